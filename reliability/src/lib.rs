@@ -1,0 +1,1 @@
+//! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
