@@ -1,1 +1,28 @@
+//! One rootcast node as a state machine. It has no sockets, no clock and no randomness: input goes
+//! to `handle_*` and the application's calls, and output comes from `poll_*`. The `rootcast` library
+//! and the simulator drive this same code.
+//!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
+
+mod batching;
+mod context;
+mod engine;
+mod event;
+mod frame;
+mod settings;
+mod topic;
+mod tree;
+
+pub use batching::Delivery;
+pub use engine::Engine;
+pub use event::{Event, Gap, Refusal};
+pub use frame::{FrameError, Lane, PROTOCOL_VERSION, Transmit};
+pub use rootcast_base::{Contact, Incarnation, NodeId, ParseNodeIdError, Time};
+pub use rootcast_overlay::{Key, Route, Start};
+pub use rootcast_reliability::{
+    Counters, MessageId, MessageNumber, SubscriptionId,
+    link::{PeerChange, PeerInfo, PeerState},
+    publisher::{Outcome, Settled},
+};
+pub use settings::Settings;
+pub use topic::{Scope, Topic, TopicError};

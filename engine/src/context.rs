@@ -1,0 +1,202 @@
+//! What all of a node's trees share: its links, its place on the ring, its publisher and its
+//! output. This is where the overlay and the reliability layer are introduced to each other.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    num::NonZeroUsize,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use lru::LruCache;
+use rootcast_base::{Contact, Incarnation, NodeId, Time};
+use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
+use rootcast_reliability::{
+    Counters, FeedId, StreamId, SubscriptionId,
+    link::Links,
+    publisher::{Publisher, Settled},
+    stream::{self, Batch, Cursor, Data, Feed},
+};
+
+use crate::{Delivery, Event, Gap, Scope, Settings, frame::Control};
+
+/// How many cursors of ended streams are kept, in case a stream comes back.
+const ENDED_CURSORS: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub now: Time,
+    pub me: Contact,
+    pub settings: Settings,
+    pub overlay: OverlaySettings,
+    /// After a pause of this node's own, nobody is given up on before this.
+    pub calm_until: Time,
+    pub links: Links<Control>,
+    pub membership: Membership,
+    pub publisher: Publisher,
+    pub counters: Counters,
+    pub scopes: BTreeMap<SubscriptionId, Scope>,
+    pub ended_cursors: LruCache<(SubscriptionId, StreamId), Cursor>,
+    pub last_edge: Edge,
+    /// Whose are the feeds that this node sends, and those that it receives.
+    pub senders: BTreeMap<FeedId, Sender>,
+    pub receivers: BTreeMap<(NodeId, FeedId), (Key, NodeId)>,
+    last_feed: FeedId,
+    /// How many topics and inboxes this node publishes on.
+    pub destinations: usize,
+    pub ring_output: Vec<RingOutput>,
+    pub events: VecDeque<Event>,
+    pub payload: VecDeque<(NodeId, Data, Bytes)>,
+    /// What this node says to itself, as publisher and root of one tree.
+    pub loopback: VecDeque<Local>,
+    stream_output: Vec<stream::Output>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Sender {
+    /// This node's own stream on this tree.
+    Publication(Key),
+    /// This publisher's stream on this tree.
+    Relay(Key, NodeId),
+}
+
+#[derive(Debug)]
+pub(crate) enum Local {
+    Control(Control),
+    Payload(Data, Bytes),
+}
+
+struct Linked<'a>(&'a Links<Control>);
+
+impl Peers for Linked<'_> {
+    fn is_usable(&self, id: NodeId) -> bool {
+        self.0.is_usable(id)
+    }
+
+    fn round_trip(&self, id: NodeId) -> Option<Duration> {
+        self.0.round_trip(id)
+    }
+}
+
+impl Context {
+    pub fn new(now: Time, me: Contact, run: Incarnation, settings: Settings, start: Start) -> Self {
+        Self {
+            now,
+            me,
+            overlay: settings.overlay(),
+            calm_until: now,
+            links: Links::new(me, run, settings.link()),
+            membership: Membership::new(now, me, start),
+            publisher: Publisher::new(me.id, run, settings.retention()),
+            counters: Counters::default(),
+            scopes: BTreeMap::new(),
+            ended_cursors: LruCache::sparse(ENDED_CURSORS),
+            last_edge: Edge::default(),
+            senders: BTreeMap::new(),
+            receivers: BTreeMap::new(),
+            last_feed: FeedId(0),
+            destinations: 0,
+            ring_output: Vec::new(),
+            events: VecDeque::new(),
+            payload: VecDeque::new(),
+            loopback: VecDeque::new(),
+            stream_output: Vec::new(),
+            settings,
+        }
+    }
+
+    /// Whether it is time to give up on somebody whose deadline is `at`.
+    pub fn has_run_out(&self, at: Time) -> bool {
+        at.max(self.calm_until) <= self.now
+    }
+
+    pub fn send(&mut self, to: Contact, message: Control) {
+        if to.id == self.me.id {
+            self.loopback.push_back(Local::Control(message));
+        } else {
+            self.links.send(self.now, to, message);
+        }
+    }
+
+    /// Sends to a peer that this node is watching, and so has a link to.
+    pub fn tell(&mut self, id: NodeId, message: Control) {
+        self.send(Contact { id, addr: None }, message);
+    }
+
+    pub fn watch(&mut self, peer: Contact) {
+        if peer.id != self.me.id {
+            self.links.watch(self.now, peer);
+        }
+    }
+
+    pub fn open_feed(&mut self, to: NodeId, sender: Sender) -> Feed {
+        self.last_feed.0 += 1;
+        self.senders.insert(self.last_feed, sender);
+        Feed::new(self.last_feed, to, self.links.timeout(to))
+    }
+
+    /// Gives the ring its turn.
+    pub fn ring<T>(
+        &mut self,
+        act: impl FnOnce(&mut Membership, &mut Turn<'_, RingOutput>) -> T,
+    ) -> T {
+        let (peers, output) = (&Linked(&self.links), &mut self.ring_output);
+        let mut turn = Turn { now: self.now, me: self.me, settings: &self.overlay, peers, output };
+        act(&mut self.membership, &mut turn)
+    }
+
+    /// Gives a branch its turn, and returns what came of it.
+    pub fn branch<O>(&mut self, act: impl FnOnce(&mut Edge, &mut Turn<'_, O>)) -> Vec<O> {
+        let mut outputs = Vec::new();
+        let (peers, output) = (&Linked(&self.links), &mut outputs);
+        let mut turn = Turn { now: self.now, me: self.me, settings: &self.overlay, peers, output };
+        act(&mut self.last_edge, &mut turn);
+        outputs
+    }
+
+    /// Gives streams their turn, and sends and delivers what came of it.
+    pub fn streams<T>(
+        &mut self,
+        act: impl FnOnce(&mut Publisher, &mut stream::Turn<'_>) -> T,
+    ) -> T {
+        let mut outputs = std::mem::take(&mut self.stream_output);
+        let (settings, counters) = (self.settings.stream(), &mut self.counters);
+        let mut turn = stream::Turn { now: self.now, settings, counters, output: &mut outputs };
+        let result = act(&mut self.publisher, &mut turn);
+        for output in outputs.drain(..) {
+            match output {
+                stream::Output::Data(to, data, body) if to == self.me.id => {
+                    self.loopback.push_back(Local::Payload(data, body));
+                }
+                stream::Output::Data(to, data, body) => self.payload.push_back((to, data, body)),
+                stream::Output::Ack(to, ack) => self.tell(to, Control::Ack(ack)),
+                stream::Output::Deliver(id, stream, batch) => self.deliver(id, stream, &batch),
+                stream::Output::Gap(id, publisher, missed) => self.gap(id, Some(publisher), missed),
+            }
+        }
+        self.stream_output = outputs;
+        result
+    }
+
+    fn deliver(&mut self, id: SubscriptionId, stream: StreamId, batch: &Batch) {
+        let opened = self.scopes.get(&id).and_then(|scope| Delivery::open(stream, batch, scope));
+        let delivery = opened.unwrap_or_else(|| {
+            self.gap(id, Some(stream.publisher), None);
+            Delivery::empty(stream, batch)
+        });
+        self.counters.delivered += delivery.len() as u64;
+        self.events.push_back(Event::Delivered(id, delivery));
+    }
+
+    /// Reports a gap. One among direct messages is for their sender to report, as an error.
+    pub fn gap(&mut self, id: SubscriptionId, publisher: Option<NodeId>, missed: Option<u64>) {
+        if id != SubscriptionId::INBOX {
+            self.counters.gaps += 1;
+            self.events.push_back(Event::Gap(id, Gap { publisher, missed }));
+        }
+    }
+
+    pub fn settle(&mut self, receipts: Vec<Settled>) {
+        self.events.extend(receipts.into_iter().map(Event::Settled));
+    }
+}

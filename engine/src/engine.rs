@@ -1,0 +1,232 @@
+//! The engine: its state, and the loop that turns whatever has come in into output.
+//!
+//! Its input from the application is in `calls`, from the network in `input`, and its orderly end
+//! in `leave`.
+
+mod calls;
+mod forest;
+mod input;
+mod leave;
+
+use bytes::Bytes;
+use rootcast_base::{Contact, Incarnation, NodeId, Time, earliest};
+use rootcast_overlay::{Key, RingOutput, Route, Start};
+use rootcast_reliability::{
+    Counters, MessageNumber, SubscriptionId,
+    link::{Outgoing, PeerInfo, PeerState},
+};
+
+use crate::{
+    Event, Lane, Scope, Settings, Transmit,
+    batching::OpenBatch,
+    context::Context,
+    frame::{Control, Header, encode},
+    tree::Tree,
+};
+use forest::Forest;
+use leave::Phase;
+
+/// One node.
+///
+/// Every call takes the time, which must never go backwards. Input is only noted; the work is done
+/// by the next poll, so that whatever was waiting shares frames and acks. After any input, drain
+/// [`poll_event`](Self::poll_event) and [`poll_transmit`](Self::poll_transmit), and then sleep until
+/// [`poll_deadline`](Self::poll_deadline).
+///
+/// The driver may lose, repeat or reorder any frame.
+#[derive(Debug)]
+pub struct Engine {
+    cx: Context,
+    trees: Forest,
+    phase: Phase,
+    has_input: bool,
+    /// The peers that are watched for the ring's sake.
+    watched: [Option<Contact>; 2],
+    open_batch: Option<OpenBatch>,
+    next_message: MessageNumber,
+    last_subscription: SubscriptionId,
+    /// The bytes that the last refused message needs.
+    room_wanted: Option<usize>,
+}
+
+impl Engine {
+    /// A member if `me` has an address, and a guest if not. The address may have an unspecified IP,
+    /// for which peers then put the one that they see.
+    pub fn new(
+        now: Time,
+        me: Contact,
+        incarnation: Incarnation,
+        settings: Settings,
+        start: Start,
+    ) -> Self {
+        let mut engine = Self {
+            cx: Context::new(now, me, incarnation, settings, start),
+            trees: Forest::default(),
+            phase: Phase::Joining,
+            has_input: true,
+            watched: [None; 2],
+            open_batch: None,
+            next_message: MessageNumber(0),
+            last_subscription: SubscriptionId::INBOX,
+            room_wanted: None,
+        };
+        engine.add_subscription(SubscriptionId::INBOX, Scope::Inbox(me.id));
+        engine
+    }
+
+    /// Notes the time of an input. If it is well past a deadline, this node has not been running,
+    /// and must not take the silence meanwhile for its peers' fault.
+    fn observe(&mut self, now: Time) {
+        self.has_input = true;
+        let before = self.cx.now;
+        self.cx.now = now.max(before);
+        let threshold = self.cx.settings.heartbeat;
+        if now - before < threshold {
+            return;
+        }
+        let lost = self.poll_deadline().map(|deadline| now - deadline.max(before));
+        if let Some(lost) = lost.filter(|lost| *lost >= threshold) {
+            self.cx.calm_until = now + lost.min(self.cx.settings.grace);
+            self.cx.ring(|ring, turn| ring.handle_pause(lost, turn));
+        }
+    }
+
+    /// Runs the timers that are due. Calling it early does no harm.
+    pub fn handle_timeout(&mut self, now: Time) {
+        self.observe(now);
+        let Context { links, membership, now, .. } = &mut self.cx;
+        links.handle_timeout(*now, |id| membership.routes_by(id));
+        self.drain_links();
+        self.cx.ring(|ring, turn| ring.handle_timeout(turn));
+        self.trees.handle_timeout(self.cx.now);
+    }
+
+    fn work(&mut self, now: Time) {
+        if !self.has_input {
+            return;
+        }
+        self.observe(now);
+        self.seal();
+        loop {
+            self.drain_links();
+            let ring_output = std::mem::take(&mut self.cx.ring_output);
+            if ring_output.iter().any(|output| matches!(output, RingOutput::Changed)) {
+                self.follow_ring();
+            }
+            // Trees first, so that a welcome follows the trees that are handed over.
+            self.trees.advance(&mut self.cx);
+            ring_output.into_iter().for_each(|output| self.serve_ring(output));
+            let has_looped = self.drain_loopback();
+            if !has_looped && !self.advance_phase() && self.cx.ring_output.is_empty() {
+                break;
+            }
+        }
+        self.cx.publisher.expire(self.cx.now);
+        if self.room_wanted.take_if(|bytes| self.cx.publisher.make_room(*bytes)).is_some() {
+            self.cx.events.push_back(Event::Room);
+        }
+        self.has_input = false;
+    }
+
+    fn follow_ring(&mut self) {
+        let watched = self.cx.membership.watched();
+        watched.iter().flatten().for_each(|peer| self.cx.watch(*peer));
+        let unwatched = std::mem::replace(&mut self.watched, watched);
+        unwatched.iter().flatten().for_each(|peer| self.cx.links.unwatch(peer.id));
+        self.trees.update_where(Tree::follows_ring, Tree::refresh);
+    }
+
+    fn serve_ring(&mut self, output: RingOutput) {
+        match output {
+            RingOutput::Send(to, message) => self.cx.send(to, Control::Ring(message)),
+            RingOutput::Check(peer) => self.cx.links.check(self.cx.now, peer),
+            RingOutput::CallBack(peer) => self.cx.links.call_back(self.cx.now, peer),
+            RingOutput::Knock => self.cx.events.push_back(Event::Knock),
+            RingOutput::Changed => {}
+        }
+    }
+
+    /// The next thing for the driver or the application.
+    pub fn poll_event(&mut self, now: Time) -> Option<Event> {
+        self.work(now);
+        self.cx.events.pop_front()
+    }
+
+    /// The next frame to send.
+    pub fn poll_transmit(&mut self, now: Time) -> Option<Transmit> {
+        self.work(now);
+        let cx = &mut self.cx;
+        loop {
+            // Control first: payload must not overtake the offer of its feed.
+            if let Some(Outgoing { to, packet, copy_of }) = cx.links.poll_packet(cx.now) {
+                cx.counters.resends += u64::from(copy_of.is_some());
+                let head = encode(&Header::Control(packet), Vec::with_capacity(64));
+                return Some(Transmit {
+                    to,
+                    lane: Lane::Control,
+                    head,
+                    body: Bytes::new(),
+                    copy_of,
+                });
+            }
+            let (to, data, body) = cx.payload.pop_front()?;
+            if let Some((to, session)) = cx.links.stamp_payload(to) {
+                let head = encode(&Header::Payload(session, data), Vec::with_capacity(32));
+                return Some(Transmit { to, lane: Lane::Bulk, head, body, copy_of: None });
+            }
+        }
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout), once both polls are drained.
+    pub fn poll_deadline(&self) -> Option<Time> {
+        let Context { links, membership, publisher, .. } = &self.cx;
+        earliest([
+            links.poll_deadline(),
+            membership.poll_deadline(),
+            publisher.deadline(),
+            self.trees.deadline(),
+            self.phase.deadline(),
+        ])
+    }
+
+    /// What this node believes of a peer. It has no belief of a stranger, or of one that has left.
+    pub fn peer_state(&self, id: NodeId) -> Option<PeerState> {
+        self.cx.links.peer(id).map(|peer| peer.state)
+    }
+
+    /// The peers that are alive or doomed.
+    pub fn peers(&self) -> Vec<PeerInfo> {
+        self.cx.links.peers().collect()
+    }
+
+    /// The leaf set, clockwise from this node.
+    pub fn leaves(&self) -> Vec<NodeId> {
+        self.cx.membership.leaves().iter().map(|leaf| leaf.id).collect()
+    }
+
+    /// The next step from here towards a key.
+    pub fn route(&self, key: Key) -> Route {
+        self.cx.membership.route(key)
+    }
+
+    /// Whether this member is the closest that it knows to the scope's key.
+    pub fn is_root(&self, scope: &Scope) -> bool {
+        self.route(scope.key()) == Route::Here
+    }
+
+    /// The node that this one gets the scope's messages from, unless it is the root or no part of
+    /// that tree.
+    pub fn parent(&self, scope: &Scope) -> Option<NodeId> {
+        self.trees.get(scope.key())?.parent()
+    }
+
+    /// How many keys this node keeps anything for. Its own inbox is one.
+    pub fn tree_count(&self) -> usize {
+        self.trees.len()
+    }
+
+    /// What this node has done since it started.
+    pub fn counters(&self) -> Counters {
+        Counters { retained_bytes: self.cx.publisher.retained() as u64, ..self.cx.counters }
+    }
+}

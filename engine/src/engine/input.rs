@@ -1,0 +1,172 @@
+//! What comes from the network, and which part of the engine it goes to.
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use rootcast_base::{Contact, NodeId, Time};
+use rootcast_overlay::{Parting, RingMessage, TreeMessage};
+use rootcast_reliability::{
+    link::{Break, Cause, LinkEvent},
+    stream::Data,
+};
+
+use super::Engine;
+use crate::{
+    Event, FrameError,
+    context::{Local, Sender},
+    frame::{Control, Header, decode},
+    tree::Tree,
+};
+
+impl Engine {
+    /// Takes a frame from a peer whose id the transport has proved. After an error the engine is as
+    /// it was, and the connection should be closed.
+    pub fn handle_frame(
+        &mut self,
+        now: Time,
+        from: NodeId,
+        seen_at: SocketAddr,
+        frame: Bytes,
+    ) -> Result<(), FrameError> {
+        let (header, body) = decode(&frame)?;
+        self.observe(now);
+        match header {
+            _ if from == self.cx.me.id => {}
+            Header::Control(packet) => {
+                self.cx.links.handle_packet(self.cx.now, from, seen_at, packet);
+                self.drain_links();
+            }
+            Header::Payload(session, data) => {
+                if self.cx.links.admit_payload(self.cx.now, from, session) {
+                    self.handle_payload(from, data, body);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A join address has answered with this id, which may be this node's own.
+    pub fn handle_seed(&mut self, now: Time, seed: Contact) {
+        self.observe(now);
+        self.cx.ring(|ring, turn| ring.handle_seed(seed, turn));
+    }
+
+    pub(super) fn drain_links(&mut self) {
+        while let Some(event) = self.cx.links.poll_event() {
+            match event {
+                LinkEvent::Message(from, message) => self.handle_control(from, message),
+                LinkEvent::Broken(broken) => self.handle_break(broken),
+                LinkEvent::Recovered(peer) => {
+                    self.cx.ring(|ring, turn| ring.handle_recovery(peer, turn));
+                    self.trees.update_where(|tree| tree.involves(peer.id), Tree::refresh);
+                }
+                LinkEvent::Changed(id, change) => self.cx.events.push_back(Event::Peer(id, change)),
+                LinkEvent::Silent(peer) => self.cx.events.push_back(Event::Redial(peer)),
+                LinkEvent::Dropped(id) => self.cx.events.push_back(Event::Disconnect(id)),
+            }
+        }
+    }
+
+    /// Returns whether this node had anything to say to itself.
+    pub(super) fn drain_loopback(&mut self) -> bool {
+        let has_any = !self.cx.loopback.is_empty();
+        while let Some(local) = self.cx.loopback.pop_front() {
+            match local {
+                Local::Control(message) => self.handle_control(self.cx.me, message),
+                Local::Payload(data, body) => self.handle_payload(self.cx.me.id, data, body),
+            }
+        }
+        has_any
+    }
+
+    fn handle_payload(&mut self, from: NodeId, data: Data, body: Bytes) {
+        if let Some(&(key, publisher)) = self.cx.receivers.get(&(from, data.feed))
+            && let Some(tree) = self.trees.touch(key)
+        {
+            tree.handle_data(publisher, data, body, &mut self.cx);
+        }
+    }
+
+    fn handle_control(&mut self, from: Contact, message: Control) {
+        let (trees, cx) = (&mut self.trees, &mut self.cx);
+        match message {
+            // The link may have ended with an earlier message of the same frame.
+            _ if !cx.links.is_usable(from.id) => {}
+            Control::Ring(message) => self.handle_ring(from, message),
+            Control::Tree(.., TreeMessage::Attach { .. })
+                if !cx.me.is_member() || self.phase.has_left_ring() =>
+            {
+                cx.send(from, Control::Ring(RingMessage::Leaving));
+            }
+            Control::Tree(key, side, edge, message) => {
+                trees.plant(key, cx.now).handle_edge(from, (side, edge), message, cx);
+            }
+            Control::Notice(key, edge, version, interest) => {
+                trees.plant(key, cx.now).handle_notice(from, edge, version, interest);
+            }
+            Control::Heard(key, edge, version) => {
+                trees.plant(key, cx.now).handle_heard(from.id, edge, version);
+            }
+            Control::Offer(key, edge, offer)
+                if !cx.receivers.contains_key(&(from.id, offer.feed)) =>
+            {
+                trees.plant(key, cx.now).handle_offer(from, edge, &offer, cx);
+            }
+            Control::Offer(..) => {}
+            Control::Ack(ack) => {
+                let (key, publisher) = match cx.senders.get(&ack.feed) {
+                    Some(&Sender::Publication(key)) => (key, None),
+                    Some(&Sender::Relay(key, publisher)) => (key, Some(publisher)),
+                    None => return,
+                };
+                trees.plant(key, cx.now).handle_ack(from.id, publisher, ack, cx);
+            }
+            Control::Withdraw(feed) => {
+                if let Some(&(key, publisher)) = cx.receivers.get(&(from.id, feed)) {
+                    trees.plant(key, cx.now).handle_withdrawal(publisher, cx);
+                }
+            }
+            Control::Decline(feed) => {
+                if let Some(&Sender::Publication(key)) = cx.senders.get(&feed) {
+                    trees.plant(key, cx.now).handle_decline(from.id, feed, cx);
+                }
+            }
+        }
+    }
+
+    fn handle_ring(&mut self, from: Contact, message: RingMessage) {
+        let cx = &mut self.cx;
+        let is_concerned = |tree: &Tree| tree.involves(from.id);
+        match message {
+            _ if from.id == cx.me.id => return,
+            RingMessage::Leaving => {
+                self.trees.update_where(is_concerned, |tree| tree.move_from(from.id, cx));
+            }
+            RingMessage::Left { .. } => {
+                let now = cx.now;
+                cx.links.part(now, from.id);
+                self.trees.update_where(is_concerned, |tree| {
+                    tree.handle_break(from, Cause::Doomed, now, cx)
+                });
+            }
+            _ => {}
+        }
+        cx.ring(|ring, turn| ring.handle_message(from, message, turn));
+    }
+
+    fn handle_break(&mut self, broken: Break<Control>) {
+        let (Break { peer, cause, since, cancelled }, cx) = (broken, &mut self.cx);
+        let is_concerned = |tree: &Tree| tree.involves(peer.id);
+        self.trees.update_where(is_concerned, |tree| tree.handle_break(peer, cause, since, cx));
+        let parting = match cause {
+            Cause::Doomed => Parting::Doomed,
+            Cause::Restarted => Parting::Restarted,
+            Cause::Reset => Parting::Reset,
+        };
+        let cancelled = cancelled.into_iter().filter_map(|message| match message {
+            Control::Ring(message) => Some(message),
+            _ => None,
+        });
+        cx.ring(|ring, turn| ring.handle_break(peer, parting, cancelled, turn));
+    }
+}

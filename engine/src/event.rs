@@ -1,0 +1,74 @@
+//! What the engine tells its driver, and why it may refuse a call.
+
+use rootcast_base::{Contact, NodeId};
+use rootcast_reliability::{SubscriptionId, link::PeerChange, publisher::Settled};
+
+use crate::Delivery;
+
+/// Something that the driver must do, or pass on to the application.
+#[derive(Debug)]
+pub enum Event {
+    /// The node is in a cluster, and can be sent to. This comes once.
+    Joined,
+    /// Resolve the join addresses anew, and call `handle_seed` for each that answers.
+    Knock,
+    /// The peer does not answer. A new connection may be quicker than the old one.
+    Redial(Contact),
+    /// The link to the peer is dropped. Its connection may close once what is queued has gone.
+    Disconnect(NodeId),
+    /// News of a peer.
+    Peer(NodeId, PeerChange),
+    /// The subscription is in force. Deliveries may come before this.
+    Subscribed(SubscriptionId),
+    /// Messages for a subscription. Report them with `consumed` as the application takes them.
+    Delivered(SubscriptionId, Delivery),
+    /// Messages that the subscription will never get.
+    Gap(SubscriptionId, Gap),
+    /// The subscription is out of touch.
+    Detached(SubscriptionId),
+    /// The subscription is back in its tree.
+    Attached(SubscriptionId),
+    /// The receipt of a run of messages. Every message is in exactly one.
+    Settled(Settled),
+    /// There is room for the message that was refused as [`Refusal::Full`].
+    Room,
+    /// The leave is over.
+    Stopped,
+}
+
+/// A hole in a subscription's stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// Whose messages are missing, if that is known.
+    pub publisher: Option<NodeId>,
+    /// How many, if that is known.
+    pub missed: Option<u64>,
+}
+
+/// Why a call was refused. Nothing was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// Unacknowledged messages fill the retention budget. Try again after [`Event::Room`].
+    #[error("unacknowledged messages fill the retention budget")]
+    Full,
+    /// The payload is past the limit.
+    #[error("the payload has {size} bytes, and `max_payload` is {limit}")]
+    TooLarge {
+        /// Its size.
+        size: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The node has as many topics as it may.
+    #[error("the node has {limit} topics already, which is `max_topics`")]
+    TooManyTopics {
+        /// The limit.
+        limit: usize,
+    },
+    /// The addressee is a peer that this node has killed.
+    #[error("the peer has been killed")]
+    Killed,
+    /// The node is leaving.
+    #[error("the node is leaving")]
+    Leaving,
+}

@@ -1,0 +1,110 @@
+//! The wire format. A frame is a `postcard` header and, for payload, a body that follows it as raw
+//! bytes, so that a relay passes the body on without copying or reading it.
+//!
+//! `postcard` does not describe itself: variants may only be appended, and any other change needs a
+//! new [`PROTOCOL_VERSION`].
+
+use bytes::Bytes;
+use rootcast_base::{Contact, Time};
+use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
+use rootcast_reliability::{
+    FeedId,
+    link::{Packet, Session},
+    stream::{Ack, Data, Offer},
+};
+use serde::{Deserialize, Serialize};
+
+/// The version of the wire format.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Header {
+    Control(Packet<Control>),
+    Payload(Session, Data),
+}
+
+/// A message that travels on the link: once and in order, or not at all once the link breaks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Control {
+    Ring(RingMessage),
+    /// About an edge of a key's subscribers or of its advertisers.
+    Tree(Key, Side, Edge, TreeMessage),
+    /// Down an advertisers' edge: what the tree wants, and a number to answer with.
+    Notice(Key, Edge, Version, Interest),
+    /// Up an advertisers' edge: every publisher below has heard that notice.
+    Heard(Key, Edge, Version),
+    /// Opens a feed: down a subscribers' edge or, with none, from a publisher to the root.
+    Offer(Key, Option<Edge>, Offer),
+    Ack(Ack),
+    /// The sender ends a feed.
+    Withdraw(FeedId),
+    /// The receiver of a publisher's feed is not the root.
+    Decline(FeedId),
+}
+
+/// Each key has two trees with one root: messages go down the first, and interest down the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Side {
+    Subscribers,
+    Advertisers,
+}
+
+/// What a root tells its publishers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Interest {
+    /// There is no word from a root, or it is in grace and knows of no subscriber yet.
+    Unknown,
+    Nothing,
+    /// Send it all to this root.
+    Everything(Contact),
+}
+
+/// Counts the changes of interest that one node has passed on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Version(pub u64);
+
+/// A frame to send: `head`, and then `body`.
+#[derive(Clone, Debug)]
+pub struct Transmit {
+    /// To whom. With no address, only a connection that is there already can carry it.
+    pub to: Contact,
+    /// Which queue it takes.
+    pub lane: Lane,
+    /// Its first part.
+    pub head: Vec<u8>,
+    /// The rest, which is shared with other frames.
+    pub body: Bytes,
+    /// For a resend, when the original went.
+    pub copy_of: Option<Time>,
+}
+
+/// Control frames must not queue behind payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Small and urgent.
+    Control,
+    /// Payload, and the probes that must stay behind it.
+    Bulk,
+}
+
+/// The bytes are not a frame.
+#[derive(Debug, thiserror::Error)]
+pub enum FrameError {
+    /// The header is malformed.
+    #[error("the frame does not decode: {0}")]
+    Malformed(postcard::Error),
+    /// A control frame has a body.
+    #[error("a control frame is followed by {0} stray bytes")]
+    StrayBytes(usize),
+}
+
+pub(crate) fn decode(frame: &Bytes) -> Result<(Header, Bytes), FrameError> {
+    match postcard::take_from_bytes(frame).map_err(FrameError::Malformed)? {
+        (Header::Control(_), rest @ [_, ..]) => Err(FrameError::StrayBytes(rest.len())),
+        (header, rest) => Ok((header, frame.slice_ref(rest))),
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize, buffer: Vec<u8>) -> Vec<u8> {
+    postcard::to_extend(value, buffer).expect("the wire types encode into a vector")
+}

@@ -1,0 +1,135 @@
+//! Topics, and the trees that a message on one may be wanted in.
+
+use std::{fmt, sync::Arc};
+
+use rootcast_base::NodeId;
+use rootcast_overlay::Key;
+
+const MAX_BYTES: usize = 1024;
+const MAX_LEVELS: usize = 32;
+
+/// A UTF-8 path, split at `/` and compared exactly.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Topic(Arc<str>);
+
+/// Why a text is not a topic.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TopicError {
+    /// It is empty.
+    #[error("a topic cannot be empty")]
+    Empty,
+    /// It has too many bytes.
+    #[error("the topic has {bytes} bytes, and the limit is {MAX_BYTES}")]
+    TooLong {
+        /// How many it has.
+        bytes: usize,
+    },
+    /// It has too many levels.
+    #[error("the topic has {levels} levels, and the limit is {MAX_LEVELS}")]
+    TooDeep {
+        /// How many it has.
+        levels: usize,
+    },
+    /// One of its levels is `*` or `**`.
+    #[error("`*` and `**` are reserved for patterns, and cannot be a level of a topic")]
+    Wildcard,
+    /// It starts with `$`.
+    #[error("topics that start with `$` are rootcast's own")]
+    Reserved,
+}
+
+impl Topic {
+    /// Checks a name.
+    pub fn new(name: &str) -> Result<Self, TopicError> {
+        let levels = || name.split('/');
+        match name.len() {
+            0 => Err(TopicError::Empty),
+            bytes if bytes > MAX_BYTES => Err(TopicError::TooLong { bytes }),
+            _ if levels().count() > MAX_LEVELS => {
+                Err(TopicError::TooDeep { levels: levels().count() })
+            }
+            _ if levels().any(|level| level == "*" || level == "**") => Err(TopicError::Wildcard),
+            _ if name.starts_with('$') => Err(TopicError::Reserved),
+            _ => Ok(Self(name.into())),
+        }
+    }
+
+    /// Its name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The keys of its own tree and of the trees of its prefixes, in that order.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
+        let ends = self.0.match_indices('/').map(|(slash, _)| slash + 1);
+        let prefixes = [0].into_iter().chain(ends).map(|end| hash(PREFIX, &self.0[..end]));
+        [hash(EXACT, &self.0)].into_iter().chain(prefixes)
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What one tree carries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The messages on one topic.
+    Topic(Topic),
+    /// The messages on every topic that starts with this prefix, which is empty or ends in `/`.
+    Under(Arc<str>),
+    /// The direct messages for one node. Its key is that node's id, so a member is the root of its
+    /// own, and a guest is found through the member closest to its id.
+    Inbox(NodeId),
+}
+
+impl Scope {
+    /// Where on the ring its tree is rooted.
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Topic(topic) => hash(EXACT, topic.as_str()),
+            Self::Under(prefix) => hash(PREFIX, prefix),
+            Self::Inbox(node) => (*node).into(),
+        }
+    }
+}
+
+const EXACT: u8 = b't';
+const PREFIX: u8 = b'p';
+
+fn hash(kind: u8, name: &str) -> Key {
+    let mut bits = [0; 16];
+    blake3::Hasher::new().update(&[kind]).update(name.as_bytes()).finalize_xof().fill(&mut bits);
+    Key::new(u128::from_be_bytes(bits))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_at_each_limit_is_taken_and_one_past_it_is_not() {
+        assert!(Topic::new(&"a".repeat(1024)).is_ok());
+        assert_eq!(Topic::new(&"a".repeat(1025)), Err(TopicError::TooLong { bytes: 1025 }));
+        assert!(Topic::new(&"/".repeat(31)).is_ok());
+        assert_eq!(Topic::new(&"/".repeat(32)), Err(TopicError::TooDeep { levels: 33 }));
+    }
+
+    #[test]
+    fn only_whole_levels_are_wildcards() {
+        assert!(Topic::new("a*/b$").is_ok());
+        let refused = ["", "a/*", "**", "$sys"].map(|name| Topic::new(name).unwrap_err());
+        use TopicError::*;
+        assert_eq!(refused, [Empty, Wildcard, Wildcard, Reserved]);
+    }
+
+    #[test]
+    fn a_message_goes_to_the_trees_of_its_topic_and_of_each_prefix() {
+        let topic = Topic::new("/a/b").unwrap();
+        let prefixes = ["", "/", "/a/"].map(|prefix| Scope::Under(prefix.into()).key());
+        let keys = Vec::from_iter(topic.keys());
+        assert_eq!((keys[0], &keys[1..]), (Scope::Topic(topic).key(), &prefixes[..]));
+    }
+}

@@ -1,0 +1,374 @@
+//! Everything that a node does for one key.
+//!
+//! Two Scribe trees share the key's root. Subscribers join one, and streams flow down it. Publishers
+//! advertise themselves in the other, and the root's interest flows down that.
+//!
+//! Input only changes state. [`Tree::advance`] then acts on all of it at once, in an order that the
+//! protocol counts on: first the tree's shape, then acks, and last the questions, answers and
+//! goodbyes that must not overtake those acks.
+
+mod adverts;
+mod publication;
+mod readers;
+mod streams;
+
+use bytes::Bytes;
+use rootcast_base::{Alarm, Contact, NodeId, Time, earliest};
+use rootcast_overlay::{Branch, BranchOutput, Edge, Key, Route, Standing, TreeMessage};
+use rootcast_reliability::{
+    Epoch, FeedId, SubscriptionId,
+    link::Cause,
+    stream::{Ack, Data, Offer},
+};
+
+use crate::{
+    context::Context,
+    frame::{Control, Interest, Side, Version},
+};
+use adverts::Adverts;
+pub(crate) use publication::Kind;
+use publication::Publication;
+use readers::Readers;
+use streams::Streams;
+
+#[derive(Debug)]
+pub(crate) struct Tree {
+    key: Key,
+    subscribers: Branch,
+    adverts: Adverts,
+    streams: Streams,
+    readers: Readers,
+    publication: Option<Publication>,
+    /// Whether more than streams may have changed since the last advance.
+    is_stale: bool,
+    is_root: bool,
+    /// Until when this node, as the root, is in grace.
+    grace_until: Option<Time>,
+    /// The deadlines of all but streams and the publication, as of the last change of shape.
+    shape_deadline: Option<Time>,
+    pub is_queued: bool,
+    pub alarm: Alarm,
+}
+
+impl Tree {
+    pub fn new(key: Key, now: Time) -> Self {
+        Self {
+            key,
+            subscribers: Branch::new(key, true, now),
+            adverts: Adverts::new(key, now),
+            streams: Streams::new(key),
+            readers: Readers::default(),
+            publication: None,
+            is_stale: true,
+            is_root: false,
+            grace_until: None,
+            shape_deadline: None,
+            is_queued: false,
+            alarm: Alarm::default(),
+        }
+    }
+
+    pub fn subscribe(&mut self, id: SubscriptionId, cx: &mut Context) {
+        self.readers.add(id, cx.now);
+        self.streams.add_readers(&self.readers.subscriptions, cx);
+        self.is_stale = true;
+    }
+
+    pub fn unsubscribe(&mut self, id: SubscriptionId) {
+        self.readers.subscriptions.remove(&id);
+        self.streams.remove_reader(id);
+        self.is_stale = true;
+    }
+
+    pub fn consumed(&mut self, id: SubscriptionId, cost: usize) {
+        if self.readers.subscriptions.get_mut(&id).is_some_and(|reader| reader.consumed(cost)) {
+            self.streams.wake_all();
+        }
+    }
+
+    pub fn is_publishing(&self) -> bool {
+        self.publication.is_some()
+    }
+
+    /// This node's own stream on this tree, which is about to get a batch.
+    pub fn stream_to_append(&mut self, kind: Kind, cx: &mut Context) -> Epoch {
+        self.is_stale |= self.publication.is_none();
+        self.publication.get_or_insert_with(|| Publication::new(self.key, kind, cx)).append(cx)
+    }
+
+    /// Ends this node's own stream once it is settled or, with `at_once`, without waiting.
+    pub fn stop_publishing(&mut self, at_once: bool) {
+        self.publication.iter_mut().for_each(|publication| publication.close(at_once));
+    }
+
+    pub fn handle_edge(
+        &mut self,
+        from: Contact,
+        (side, edge): (Side, Edge),
+        message: TreeMessage,
+        cx: &mut Context,
+    ) {
+        self.act(side, cx, |branch, _, turn| branch.handle(from, edge, message, turn));
+    }
+
+    pub fn handle_notice(
+        &mut self,
+        from: Contact,
+        edge: Edge,
+        version: Version,
+        interest: Interest,
+    ) {
+        self.adverts.handle_notice(from, edge, version, interest);
+        self.is_stale = true;
+    }
+
+    pub fn handle_heard(&mut self, from: NodeId, edge: Edge, version: Version) {
+        self.adverts.handle_heard(from, edge, version);
+        self.is_stale = true;
+    }
+
+    pub fn handle_offer(
+        &mut self,
+        from: Contact,
+        edge: Option<Edge>,
+        offer: &Offer,
+        cx: &mut Context,
+    ) {
+        let is_welcome = match edge {
+            Some(edge) => self.subscribers.is_parent(from.id, edge),
+            None => {
+                offer.stream.publisher == from.id && self.is_root_by(cx.membership.route(self.key))
+            }
+        };
+        if is_welcome {
+            let children = self.subscribers.children();
+            self.streams.accept(from, edge.is_none(), offer, children, cx);
+            self.streams.add_readers_to(offer.stream.publisher, &self.readers.subscriptions, cx);
+        } else if edge.is_none() {
+            cx.send(from, Control::Decline(offer.feed));
+        }
+        self.is_stale = true;
+    }
+
+    pub fn handle_data(&mut self, publisher: NodeId, data: Data, body: Bytes, cx: &mut Context) {
+        self.streams.handle_data(publisher, data, body, cx);
+    }
+
+    /// Takes an ack for a publisher's stream that passes through or, with none, for this node's own.
+    pub fn handle_ack(
+        &mut self,
+        from: NodeId,
+        publisher: Option<NodeId>,
+        ack: Ack,
+        cx: &mut Context,
+    ) {
+        match (publisher, &mut self.publication) {
+            (Some(publisher), _) => self.streams.handle_ack(publisher, from, ack, cx.now),
+            (None, Some(publication)) => publication.handle_ack(from, ack, cx),
+            (None, None) => {}
+        }
+    }
+
+    pub fn handle_withdrawal(&mut self, publisher: NodeId, cx: &mut Context) {
+        self.streams.withdraw(publisher, cx);
+        self.is_stale = true;
+    }
+
+    pub fn handle_decline(&mut self, from: NodeId, feed: FeedId, cx: &mut Context) {
+        self.publication
+            .iter_mut()
+            .for_each(|publication| publication.handle_decline(from, feed, cx));
+    }
+
+    /// Whether a change in this peer's state concerns the tree.
+    pub fn involves(&self, peer: NodeId) -> bool {
+        let is_neighbour = |branch: &Branch| {
+            let mut neighbours = branch.children().chain(branch.parent());
+            branch.is_moving() || neighbours.any(|(contact, _)| contact.id == peer)
+        };
+        is_neighbour(&self.subscribers)
+            || is_neighbour(&self.adverts.branch)
+            || self.streams.is_fed_by(peer)
+            || self.publication.as_ref().is_some_and(|publication| publication.involves(peer))
+    }
+
+    pub fn handle_break(&mut self, peer: Contact, cause: Cause, since: Time, cx: &mut Context) {
+        for side in [Side::Subscribers, Side::Advertisers] {
+            self.act(side, cx, |branch, _, turn| branch.handle_break(peer, since, turn));
+        }
+        self.streams.withdraw_where(|source| source == peer.id, cx);
+        self.publication
+            .iter_mut()
+            .for_each(|publication| publication.handle_break(peer.id, cause, cx));
+    }
+
+    pub fn move_from(&mut self, peer: NodeId, cx: &mut Context) {
+        for side in [Side::Subscribers, Side::Advertisers] {
+            self.act(side, cx, |branch, _, turn| branch.move_from(peer, turn));
+        }
+    }
+
+    /// Whether a change of routes or graces concerns the tree.
+    pub fn follows_ring(&self) -> bool {
+        self.is_root
+            || !self.readers.subscriptions.is_empty()
+            || (self.subscribers.parent().is_none() && self.is_needed(Side::Subscribers))
+            || (self.adverts.branch.parent().is_none() && self.is_needed(Side::Advertisers))
+    }
+
+    /// Has everything looked at again on the next advance.
+    pub fn refresh(&mut self) {
+        self.is_stale = true;
+    }
+
+    pub fn handle_timeout(&mut self, now: Time) {
+        self.is_stale |= self.shape_deadline.is_some_and(|at| at <= now);
+        self.streams.wake_all();
+    }
+
+    /// Lets a branch act, and follows up on what it did.
+    fn act(
+        &mut self,
+        side: Side,
+        cx: &mut Context,
+        act: impl FnOnce(&mut Branch, &mut Edge, &mut rootcast_overlay::Turn<'_, BranchOutput>),
+    ) {
+        self.is_stale = true;
+        let branch = match side {
+            Side::Subscribers => &mut self.subscribers,
+            Side::Advertisers => &mut self.adverts.branch,
+        };
+        for output in cx.branch(|edges, turn| act(branch, edges, turn)) {
+            match output {
+                BranchOutput::Send(to, edge, message) => {
+                    cx.send(to, Control::Tree(self.key, side, edge, message));
+                    continue;
+                }
+                BranchOutput::ChildAdded(peer, _) | BranchOutput::ParentAdded(peer) => {
+                    cx.watch(peer)
+                }
+                BranchOutput::ChildRemoved(id) | BranchOutput::ParentRemoved(id) => {
+                    cx.links.unwatch(id)
+                }
+                BranchOutput::GaveUp => {}
+            }
+            match side {
+                Side::Subscribers => self.streams.follow(&output, cx),
+                Side::Advertisers => self.adverts.follow(&output),
+            }
+        }
+    }
+
+    fn is_root_by(&self, route: Route) -> bool {
+        route == Route::Here && self.subscribers.parent().is_none()
+    }
+
+    fn is_interested(&self, side: Side) -> bool {
+        match side {
+            Side::Subscribers => !self.readers.subscriptions.is_empty(),
+            Side::Advertisers => self.publication.is_some(),
+        }
+    }
+
+    fn is_needed(&self, side: Side) -> bool {
+        self.is_interested(side)
+            || match side {
+                Side::Subscribers => self.subscribers.serves_others(),
+                Side::Advertisers => self.adverts.branch.serves_others(),
+            }
+    }
+
+    /// Does all that can be done now, and returns when to do so again.
+    pub fn advance(&mut self, cx: &mut Context) -> Option<Time> {
+        self.is_stale |= self.subscribers.is_moving();
+        if self.is_stale {
+            self.reshape(cx);
+        }
+        let interest = self.adverts.interest();
+        if self.publication.take_if(|publication| publication.advance(interest, cx)).is_some() {
+            self.is_stale = true;
+        }
+        self.readers.cut_stalled(cx, || self.streams.wake_all());
+        let is_held = self.subscribers.is_held() || self.grace_until.is_some();
+        let probe = self.streams.advance(&mut self.readers.subscriptions, is_held, cx);
+        if self.is_stale {
+            self.report(cx);
+            self.is_stale = false;
+        }
+        let publication =
+            self.publication.as_ref().and_then(|publication| publication.deadline(cx));
+        earliest([probe, publication, self.shape_deadline, self.readers.stall_deadline(cx)])
+    }
+
+    fn reshape(&mut self, cx: &mut Context) {
+        let (key, route) = (self.key, cx.membership.route(self.key));
+        let expiry = Some(cx.now).filter(|now| cx.has_run_out(*now));
+        for side in [Side::Subscribers, Side::Advertisers] {
+            let is_interested = self.is_interested(side);
+            self.act(side, cx, |branch, edges, turn| {
+                branch.place(route, is_interested, expiry, edges, turn);
+            });
+        }
+        self.is_root = self.is_root_by(route);
+        self.grace_until =
+            cx.ring(|ring, turn| ring.grace_until(key, turn)).filter(|_| self.is_root);
+        if !self.is_root {
+            self.streams.decline_publishers(cx);
+        }
+        self.streams.end_abandoned(cx);
+        self.streams.wake_all();
+
+        let own_interest = match (self.is_root, self.is_needed(Side::Subscribers), self.grace_until)
+        {
+            (true, true, _) => Interest::Everything(cx.me),
+            (true, false, None) => Interest::Nothing,
+            _ => Interest::Unknown,
+        };
+        self.adverts.advance(own_interest, cx);
+    }
+
+    fn report(&mut self, cx: &mut Context) {
+        let vouches = self.is_root && self.grace_until.is_none() && self.adverts.is_heard_by_all();
+        let is_settled = !self.subscribers.is_moving() || !self.streams.is_tentative();
+        for (side, vouches, is_settled) in
+            [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, false, true)]
+        {
+            if self.is_needed(side) {
+                self.act(side, cx, |branch, _, turn| branch.report(vouches, is_settled, turn));
+            } else {
+                self.act(side, cx, |branch, _, turn| branch.prune(turn));
+            }
+        }
+        if !self.is_needed(Side::Subscribers) {
+            self.streams.end_sourceless(cx);
+        }
+        self.readers.report(self.subscribers.standing(), cx);
+
+        let branches = [self.subscribers.deadline(), self.adverts.branch.deadline()];
+        let give_ups = [self.readers.deadline(cx), self.streams.abandon_deadline(cx)];
+        let give_up =
+            earliest(branches.into_iter().chain(give_ups)).map(|at| at.max(cx.calm_until));
+        self.shape_deadline = earliest([give_up, self.grace_until]);
+    }
+
+    /// Whether this node has a path to the root as a subscriber.
+    pub fn is_placed(&self) -> bool {
+        !matches!(self.subscribers.standing(), Standing::Adrift(_))
+    }
+
+    pub fn owes_counts(&self) -> bool {
+        self.streams.owes_counts()
+    }
+
+    /// Whether there is nothing left to remember.
+    pub fn is_spent(&self) -> bool {
+        !self.is_needed(Side::Subscribers)
+            && !self.is_needed(Side::Advertisers)
+            && self.streams.is_empty()
+    }
+
+    /// This node's parent among the subscribers.
+    pub fn parent(&self) -> Option<NodeId> {
+        self.subscribers.parent().map(|(parent, _)| parent.id)
+    }
+}

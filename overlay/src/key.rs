@@ -1,0 +1,45 @@
+//! Points on the ring, and which node is closest to one.
+
+use std::fmt;
+
+use rootcast_base::NodeId;
+use serde::{Deserialize, Serialize};
+
+/// A point on the ring: the name of a tree, or a node's own place.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(NodeId);
+
+impl Key {
+    /// The key with these bits.
+    pub const fn new(bits: u128) -> Self {
+        Self(NodeId::new(bits))
+    }
+
+    pub(crate) fn bits(self) -> u128 {
+        self.0.bits()
+    }
+
+    /// Orders all nodes by their distance from this key, with no ties. Every hop of a route and
+    /// every edge of a tree goes down in this order, which is why neither can loop.
+    pub fn rank(self, node: NodeId) -> (u128, NodeId) {
+        let clockwise = node.bits().wrapping_sub(self.bits());
+        (clockwise.min(clockwise.wrapping_neg()), node)
+    }
+
+    /// How many leading hexadecimal digits it shares with a node's id.
+    pub(crate) fn shared_digits(self, node: NodeId) -> usize {
+        (self.bits() ^ node.bits()).leading_zeros() as usize / 4
+    }
+}
+
+impl From<NodeId> for Key {
+    fn from(id: NodeId) -> Self {
+        Self(id)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,107 @@
+//! How leaf sets fill. Two members that greet each other take each other in, and each greets those
+//! of the other's leaves that belong in its own set. Joins, repairs and merges all end this way.
+
+use rootcast_base::Contact;
+
+use super::{
+    Ring, RingMessage,
+    leaf_set::SIDE,
+    message::{Greeting, Stage},
+};
+use crate::{RingOutput, turn::RingTurn};
+
+impl Ring {
+    fn greeting(&mut self, to: Contact, turn: &RingTurn<'_>) -> Greeting {
+        let lost_you = self.ghosts.recent(turn).find(|(ghost, _)| *ghost == to.id);
+        Greeting {
+            stage: self.tell_stage(to),
+            leaves: self.leaves.all().to_vec(),
+            in_grace: self.grace_began(turn).map(|since| since.age(turn.now)),
+            lost_you: lost_you.map(|(_, since)| since.age(turn.now)),
+        }
+    }
+
+    pub(super) fn greet(&mut self, member: Contact, turn: &mut RingTurn<'_>) {
+        if turn.peers.is_usable(member.id) {
+            self.greeted.insert(member.id, member);
+            let greeting = self.greeting(member, turn);
+            turn.send(member, RingMessage::Greet(greeting));
+        }
+    }
+
+    /// Greets those of `members` who would be leaves if everyone greeted so far answers.
+    pub(super) fn consider(
+        &mut self,
+        members: impl IntoIterator<Item = Contact>,
+        turn: &mut RingTurn<'_>,
+    ) {
+        let mut hoped = self.leaves.clone();
+        let usable = |member: &Contact| member.is_member() && turn.peers.is_usable(member.id);
+        let heard_of = members.into_iter().filter(usable);
+        for member in self.greeted.values().copied().chain(heard_of) {
+            if hoped.get(member.id).is_none() {
+                hoped.insert(member);
+            }
+        }
+        for &member in hoped.all() {
+            let has_answered = self.leaves.get(member.id).is_some() && self.has_welcome(member.id);
+            if !has_answered && !self.greeted.contains_key(&member.id) {
+                self.greet(member, turn);
+            }
+        }
+    }
+
+    pub(super) fn handle_greet(&mut self, from: Contact, heard: Greeting, turn: &mut RingTurn<'_>) {
+        // Before the greeter is taken in, so that it hears of its own ghost.
+        let welcome = self.greeting(from, turn);
+        turn.send(from, RingMessage::Welcome(welcome));
+        self.learn(from, heard, turn);
+    }
+
+    pub(super) fn handle_welcome(
+        &mut self,
+        from: Contact,
+        heard: Greeting,
+        turn: &mut RingTurn<'_>,
+    ) {
+        self.greeted.remove(&from.id);
+        self.note_welcome(from.id);
+        self.learn(from, heard, turn);
+    }
+
+    fn learn(&mut self, from: Contact, heard: Greeting, turn: &mut RingTurn<'_>) {
+        if let Some(age) = heard.lost_you.filter(|_| self.is_young(turn)) {
+            self.ghosts.add(self.me, turn.now - age);
+            turn.output.push(RingOutput::Changed);
+        }
+        if let Some(age) = heard.in_grace {
+            self.note_grace(from.id, turn.now - age);
+        }
+        self.note_stage(from.id, heard.stage);
+        self.search.forget(from.id);
+        if heard.stage == Stage::Active {
+            self.table.offer(from, turn.peers);
+        }
+        if self.leaves.insert(from) {
+            self.note_new_leaf(from, heard.stage, turn);
+        }
+        self.consider(heard.leaves.into_iter().take(2 * SIDE), turn);
+    }
+
+    fn note_new_leaf(&mut self, leaf: Contact, stage: Stage, turn: &mut RingTurn<'_>) {
+        self.bereft_since = None;
+        let lost_at = self.ghosts.remove(leaf.id);
+        if self.is_active() && stage == Stage::Active && self.leaves.is_adjacent(leaf.id) {
+            // Two rings are meeting, and the other has had roots of its own for our keys, unless
+            // the two were apart for less than a grace period.
+            if lost_at.is_none_or(|at| at + turn.settings.grace <= turn.now) {
+                self.ghosts.add(self.me, turn.now);
+            }
+            self.repair.want_adjacent(turn);
+        }
+        if !self.guests.is_empty() {
+            self.repair.want_spares(turn);
+        }
+        turn.output.push(RingOutput::Changed);
+    }
+}

@@ -1,0 +1,241 @@
+//! Joining the ring.
+//!
+//! A joiner has a `Find` routed to its own id, and greets the leaves that this turns up. Each of
+//! them hands over the trees whose root the joiner becomes, and then welcomes it. Until all have,
+//! the joiner routes no tree and is the root of nothing. It also waits for neighbours that are
+//! joining at the same time, since trees that are its own may be passing through them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use rootcast_base::{Contact, NodeId, Time, earliest};
+
+use super::{
+    Phase, Ring, RingMessage,
+    message::{Find, Stage},
+};
+use crate::{Key, RingOutput, turn::RingTurn};
+
+/// How long a member that is in its own join list waits for the others.
+const FOUNDING_DELAY: Duration = Duration::from_secs(1);
+
+/// More contacts than any routing table of a real ring holds.
+const MAX_ROWS_GATHERED: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct Join {
+    next_knock: Time,
+    /// Whether this node is in its own join list, and the earliest that it may start alone.
+    may_found: bool,
+    found_at: Time,
+    is_gathered: bool,
+    welcomed_by: BTreeSet<NodeId>,
+    /// The joiners that this one waits for, and those that may wait for it.
+    awaited: BTreeSet<NodeId>,
+    waiting: BTreeMap<NodeId, Contact>,
+    /// The leaves that are in grace, and since when.
+    graces: BTreeMap<NodeId, Time>,
+    rows: Vec<Contact>,
+}
+
+impl Join {
+    pub fn new(now: Time) -> Self {
+        Self {
+            next_knock: now,
+            may_found: false,
+            found_at: now + FOUNDING_DELAY,
+            is_gathered: false,
+            welcomed_by: BTreeSet::new(),
+            awaited: BTreeSet::new(),
+            waiting: BTreeMap::new(),
+            graces: BTreeMap::new(),
+            rows: Vec::new(),
+        }
+    }
+}
+
+impl Find {
+    pub(super) fn new(seeker: Contact, wants_rows: bool) -> Self {
+        Self { seeker, rows: wants_rows.then(Vec::new), next_row: 0 }
+    }
+
+    /// A node on a wildcard address does not know its own; the link to it does.
+    pub(super) fn sent_by(mut self, from: Contact) -> Self {
+        let named = self.rows.iter_mut().flatten().chain([&mut self.seeker]);
+        named.filter(|contact| contact.id == from.id).for_each(|contact| *contact = from);
+        self
+    }
+}
+
+impl Ring {
+    fn join(&mut self) -> Option<&mut Join> {
+        match &mut self.phase {
+            Phase::Joining(join) => Some(join),
+            Phase::Active | Phase::Leaving => None,
+        }
+    }
+
+    /// Whether a joiner has nobody to join yet.
+    fn is_seeking(&self) -> bool {
+        !self.is_active() && self.leaves.all().is_empty() && self.greeted.is_empty()
+    }
+
+    pub fn handle_seed(&mut self, seed: Contact, turn: &mut RingTurn<'_>) {
+        if seed.id == self.me {
+            self.join().into_iter().for_each(|join| join.may_found = true);
+        } else if self.is_active() {
+            self.search.note_seed(seed.id);
+            self.merge_with(seed, turn);
+        } else if self.is_seeking() && !self.is_leaving() {
+            self.search.note_seed(seed.id);
+            turn.send(seed, RingMessage::Find(Find::new(turn.me, true)));
+        }
+    }
+
+    pub(super) fn seek(&mut self, turn: &mut RingTurn<'_>) {
+        let is_seeking = self.is_seeking();
+        let Some(join) = self.join().filter(|_| is_seeking) else { return };
+        if join.may_found && join.found_at <= turn.now {
+            self.activate(turn);
+            self.search.hurry(turn);
+        } else if join.next_knock <= turn.now {
+            join.next_knock = turn.now + turn.settings.repair_pace;
+            turn.output.push(RingOutput::Knock);
+        }
+    }
+
+    pub(super) fn join_deadline(&self, join: &Join) -> Option<Time> {
+        let deadline = earliest([Some(join.next_knock), join.may_found.then_some(join.found_at)]);
+        deadline.filter(|_| self.is_seeking())
+    }
+
+    pub(super) fn handle_find(&mut self, mut find: Find, turn: &mut RingTurn<'_>) {
+        let seeker = find.seeker;
+        if seeker.id == self.me || !seeker.is_member() {
+            return;
+        }
+        if self.is_seeking() {
+            let may_found = self.join().is_some_and(|join| join.may_found);
+            return turn.send(seeker, RingMessage::NotYet { may_found });
+        }
+        let key = Key::from(seeker.id);
+        if let Some(rows) = &mut find.rows {
+            // Our rows are good for the seeker as far as our ids agree.
+            let last = key.shared_digits(self.me);
+            rows.extend((find.next_row.into()..=last).flat_map(|row| self.table.row(row)));
+            rows.push(turn.me);
+            rows.truncate(MAX_ROWS_GATHERED);
+            find.next_row = find.next_row.max(last as u8 + 1);
+        }
+        match self.next_hop(key, Some(seeker.id)) {
+            Some(hop) => turn.send(hop, RingMessage::Find(find)),
+            None => {
+                let (leaves, rows) = (self.leaves.all().to_vec(), find.rows.unwrap_or_default());
+                turn.send(seeker, RingMessage::Found { leaves, rows });
+            }
+        }
+    }
+
+    pub(super) fn handle_found(
+        &mut self,
+        from: Contact,
+        leaves: Vec<Contact>,
+        mut rows: Vec<Contact>,
+        turn: &mut RingTurn<'_>,
+    ) {
+        if let Some(join) = self.join() {
+            rows.truncate(MAX_ROWS_GATHERED);
+            rows.retain(|member| member.id != from.id);
+            join.rows = rows;
+        }
+        self.consider(leaves.into_iter().chain([from]), turn);
+    }
+
+    /// Of members that start together with one join list, the lowest id starts the cluster.
+    pub(super) fn handle_not_yet(&mut self, from: Contact, may_found: bool, turn: &RingTurn<'_>) {
+        let goes_first = may_found && from.id < self.me;
+        if let Some(join) = self.join().filter(|_| goes_first) {
+            join.found_at = turn.now + FOUNDING_DELAY + turn.settings.repair_pace;
+        }
+    }
+
+    /// The stage to tell a peer. One that is told of gathering is later told of its end.
+    pub(super) fn tell_stage(&mut self, to: Contact) -> Stage {
+        match self.join() {
+            None => Stage::Active,
+            Some(join) if join.is_gathered => Stage::Gathered,
+            Some(join) => {
+                join.waiting.insert(to.id, to);
+                Stage::Gathering
+            }
+        }
+    }
+
+    pub(super) fn note_stage(&mut self, id: NodeId, stage: Stage) {
+        match self.join() {
+            Some(join) if stage == Stage::Gathering => drop(join.awaited.insert(id)),
+            _ => self.stop_waiting_for(id),
+        }
+    }
+
+    pub(super) fn stop_waiting_for(&mut self, id: NodeId) {
+        if let Some(join) = self.join() {
+            join.awaited.remove(&id);
+        }
+    }
+
+    pub(super) fn note_grace(&mut self, id: NodeId, since: Time) {
+        if let Some(join) = self.join() {
+            join.graces.insert(id, since);
+        }
+    }
+
+    pub(super) fn note_welcome(&mut self, id: NodeId) {
+        if let Some(join) = self.join() {
+            join.welcomed_by.insert(id);
+        }
+    }
+
+    /// Whether a leaf has handed over all that it must.
+    pub(super) fn has_welcome(&self, id: NodeId) -> bool {
+        match &self.phase {
+            Phase::Joining(join) => join.welcomed_by.contains(&id),
+            Phase::Active | Phase::Leaving => true,
+        }
+    }
+
+    pub(super) fn advance_join(&mut self, turn: &mut RingTurn<'_>) {
+        let Phase::Joining(join) = &mut self.phase else { return };
+        if self.leaves.all().is_empty() || !self.greeted.is_empty() {
+            return;
+        }
+        join.is_gathered = true;
+        for (_, joiner) in std::mem::take(&mut join.waiting) {
+            turn.send(joiner, RingMessage::Gathered);
+        }
+        let awaited = Vec::from_iter(join.awaited.iter().filter_map(|id| self.leaves.get(*id)));
+        if awaited.is_empty() {
+            self.activate(turn);
+        } else {
+            // Not all of them are watched, and one may crash before its word.
+            self.repair.want_sweep(turn);
+        }
+    }
+
+    fn activate(&mut self, turn: &mut RingTurn<'_>) {
+        if let Phase::Joining(join) = std::mem::replace(&mut self.phase, Phase::Active) {
+            // The handover is not complete if a former root was in grace itself, or never answered.
+            let inherited = join.graces.iter().filter(|(id, _)| self.leaves.is_adjacent(**id));
+            if let Some(since) =
+                inherited.map(|(_, since)| *since).chain(self.grace_began(turn)).max()
+            {
+                self.ghosts.add(self.me, since);
+            }
+            self.introduce(join.rows, turn);
+        }
+        self.search.begin(turn);
+        turn.output.push(RingOutput::Changed);
+    }
+}

@@ -1,0 +1,116 @@
+//! The nearest members on either side. They decide who is a key's root.
+
+use rootcast_base::{Contact, NodeId};
+
+use crate::Key;
+
+/// How many members are kept on each side.
+pub(super) const SIDE: usize = 8;
+
+const HALF_RING: u128 = 1 << 127;
+
+/// Sorted clockwise from this node, so the successor is first and the predecessor last.
+#[derive(Clone, Debug)]
+pub(super) struct LeafSet {
+    me: NodeId,
+    leaves: Vec<Contact>,
+}
+
+impl LeafSet {
+    pub fn new(me: NodeId) -> Self {
+        Self { me, leaves: Vec::new() }
+    }
+
+    pub fn all(&self) -> &[Contact] {
+        &self.leaves
+    }
+
+    fn offset(&self, point: impl Into<Key>) -> u128 {
+        point.into().bits().wrapping_sub(self.me.bits())
+    }
+
+    fn search(&self, id: NodeId) -> Result<usize, usize> {
+        self.leaves.binary_search_by_key(&self.offset(id), |leaf| self.offset(leaf.id))
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<Contact> {
+        self.search(id).ok().map(|index| self.leaves[index])
+    }
+
+    /// Returns whether the member is new here. It may push the farthest one out.
+    pub fn insert(&mut self, member: Contact) -> bool {
+        match self.search(member.id) {
+            _ if member.id == self.me => false,
+            Ok(index) => {
+                self.leaves[index] = member;
+                false
+            }
+            Err(SIDE) if self.is_full() => false,
+            Err(index) => {
+                self.leaves.insert(index, member);
+                if self.leaves.len() > 2 * SIDE {
+                    self.leaves.remove(SIDE);
+                }
+                true
+            }
+        }
+    }
+
+    pub fn remove(&mut self, id: NodeId) -> bool {
+        self.search(id).map(|index| self.leaves.remove(index)).is_ok()
+    }
+
+    fn is_full(&self) -> bool {
+        self.leaves.len() == 2 * SIDE
+    }
+
+    pub fn adjacent(&self) -> [Option<Contact>; 2] {
+        [self.leaves.first().copied(), self.leaves.last().copied()]
+    }
+
+    /// Whether no leaf lies between this node and that id.
+    pub fn is_adjacent(&self, id: NodeId) -> bool {
+        match self.search(id) {
+            Ok(index) => index == 0 || index + 1 == self.leaves.len(),
+            Err(index) => index == 0 || index == self.leaves.len(),
+        }
+    }
+
+    /// The leaves on each side, and the farthest of them. A member from the other half of the ring
+    /// may fill a vacancy, but says nothing of that side.
+    pub fn sides(&self) -> [(usize, Option<Contact>); 2] {
+        let split = self.leaves.partition_point(|leaf| self.offset(leaf.id) < HALF_RING);
+        let after = &self.leaves[..split.min(SIDE)];
+        let before = &self.leaves[split.max(self.leaves.len().saturating_sub(SIDE))..];
+        [(after.len(), after.last().copied()), (before.len(), before.first().copied())]
+    }
+
+    /// Whether the key's root is a leaf, or this node.
+    pub fn spans(&self, key: Key) -> bool {
+        let [(_, after), (_, before)] = self.sides();
+        !self.is_full()
+            || after.is_some_and(|leaf| self.offset(key) <= self.offset(leaf.id))
+            || before.is_some_and(|leaf| self.offset(key) >= self.offset(leaf.id))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(place: i128) -> NodeId {
+        NodeId::new(place.cast_unsigned())
+    }
+
+    #[test]
+    fn it_keeps_the_eight_nearest_on_each_side_across_zero() {
+        let mut leaves = LeafSet::new(id(2));
+        for place in (0..61).map(|n| n * 7 % 61 - 30) {
+            leaves.insert(Contact { id: id(place), addr: None });
+        }
+        let kept = Vec::from_iter(leaves.all().iter().map(|leaf| leaf.id));
+        assert_eq!(kept, Vec::from_iter((3..=10).chain(-6..=1).map(id)));
+        let spans = [-7, -6, 2, 10, 11].map(|place| leaves.spans(id(place).into()));
+        assert_eq!(spans, [false, true, true, true, false]);
+    }
+}

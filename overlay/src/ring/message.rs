@@ -1,0 +1,82 @@
+//! What members say to each other, and to their guests, about the ring.
+
+use rootcast_base::{Age, Contact, NodeId};
+use serde::{Deserialize, Serialize};
+
+/// A message about membership.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum RingMessage {
+    /// Routed towards the seeker's id, to find its neighbours in the receiver's ring.
+    Find(Find),
+    /// The answer of the closest member.
+    Found {
+        /// Its leaf set.
+        leaves: Vec<Contact>,
+        /// The routing-table rows that were gathered on the way.
+        rows: Vec<Contact>,
+    },
+    /// The receiver of a `Find` is looking for a cluster itself.
+    NotYet {
+        /// Whether it will start one if it finds none.
+        may_found: bool,
+    },
+    /// "I belong in your leaf set, or would like to see it."
+    Greet(Greeting),
+    /// The answer. It follows the trees that the greeter has become the root of.
+    Welcome(Greeting),
+    /// A joiner has every leaf's welcome, and has passed on the trees that were not its own.
+    Gathered,
+    /// The sender has doomed this member, which was adjacent to it.
+    Lost(NodeId),
+    /// Measures the round trip for the routing table.
+    Meet {
+        /// A row of the receiver's table to send back.
+        row: Option<u8>,
+    },
+    /// The answer.
+    Met(Vec<Contact>),
+    /// A guest asks for a host.
+    Visit {
+        /// Whether it lost its last host without a goodbye.
+        is_orphan: bool,
+    },
+    /// A host names members for its guest to fail over to.
+    Spares(Vec<Contact>),
+    /// A guest has taken another host.
+    Part,
+    /// "Route around me, and move the trees that hang off me."
+    Leaving,
+    /// The last word.
+    Left {
+        /// Whether every child had found a new place first.
+        has_handed_over: bool,
+    },
+}
+
+/// A search for a member's neighbours.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Find {
+    pub(super) seeker: Contact,
+    /// The routing-table rows gathered so far, if the seeker wants them.
+    pub(super) rows: Option<Vec<Contact>>,
+    pub(super) next_row: u8,
+}
+
+/// A member's view of its neighbourhood.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub(super) stage: Stage,
+    pub(super) leaves: Vec<Contact>,
+    /// How long ago its grace began, if it is in grace for any key.
+    pub(super) in_grace: Option<Age>,
+    /// How long ago it lost the receiver, or an earlier run of it, if that was within the grace.
+    pub(super) lost_you: Option<Age>,
+}
+
+/// How far the sender of a greeting has come with its own join.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    Gathering,
+    Gathered,
+    Active,
+}

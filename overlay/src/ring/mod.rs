@@ -1,0 +1,286 @@
+//! A member's place on the Pastry ring.
+//!
+//! The leaf set and the routing table hold only members that this node has heard from itself.
+//! Hearsay is a reason to greet someone, never to route by them.
+
+mod ghosts;
+mod greeting;
+mod join;
+mod leaf_set;
+mod merge;
+mod message;
+mod repair;
+mod table;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use rootcast_base::{Contact, NodeId, Time, earliest};
+
+use crate::{Key, Parting, RingOutput, Route, Start, turn::RingTurn};
+use ghosts::Ghosts;
+use join::Join;
+use leaf_set::LeafSet;
+use merge::Search;
+pub use message::RingMessage;
+use repair::Repair;
+use table::Table;
+
+#[derive(Debug)]
+pub(crate) struct Ring {
+    me: NodeId,
+    started: Time,
+    phase: Phase,
+    leaves: LeafSet,
+    table: Table,
+    ghosts: Ghosts,
+    /// Members that were greeted, and have not answered yet.
+    greeted: BTreeMap<NodeId, Contact>,
+    guests: BTreeMap<NodeId, Contact>,
+    /// When the last leaf was doomed, if none has come since.
+    bereft_since: Option<Time>,
+    repair: Repair,
+    search: Search,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Joining(Box<Join>),
+    Active,
+    Leaving,
+}
+
+impl Ring {
+    pub fn new(now: Time, me: NodeId, start: Start) -> Self {
+        Self {
+            me,
+            started: now,
+            phase: match start {
+                Start::Alone => Phase::Active,
+                Start::Join => Phase::Joining(Join::new(now).into()),
+            },
+            leaves: LeafSet::new(me),
+            table: Table::new(me),
+            ghosts: Ghosts::default(),
+            greeted: BTreeMap::new(),
+            guests: BTreeMap::new(),
+            bereft_since: None,
+            repair: Repair::new(now),
+            search: Search::new(start),
+        }
+    }
+
+    pub fn route(&self, key: Key) -> Route {
+        match self.phase {
+            Phase::Active => self.next_hop(key, None).map_or(Route::Here, Route::Via),
+            Phase::Joining(_) | Phase::Leaving => Route::Nowhere,
+        }
+    }
+
+    /// A member that is closer to the key than this node, other than `except`.
+    fn next_hop(&self, key: Key, except: Option<NodeId>) -> Option<Contact> {
+        let is_closer =
+            |hop: &Contact| key.rank(hop.id) < key.rank(self.me) && Some(hop.id) != except;
+        let by_prefix =
+            self.table.towards(key).filter(|hop| !self.leaves.spans(key) && is_closer(hop));
+        by_prefix.or_else(|| {
+            let known = self.leaves.all().iter().copied().chain(self.table.all());
+            known.filter(is_closer).min_by_key(|hop| key.rank(hop.id))
+        })
+    }
+
+    pub fn handle_message(&mut self, from: Contact, message: RingMessage, turn: &mut RingTurn<'_>) {
+        use RingMessage::*;
+        match message {
+            Leaving => self.handle_leaving(from, turn),
+            Left { has_handed_over } => {
+                self.handle_leaving(from, turn);
+                if has_handed_over && self.ghosts.remove(from.id).is_some() {
+                    turn.output.push(RingOutput::Changed);
+                }
+            }
+            Find(_) | Greet(_) | Meet { .. } | Visit { .. } if self.is_leaving() => {
+                turn.send(from, Leaving);
+            }
+            Visit { is_orphan } => self.host(from, is_orphan, turn),
+            Part => self.forget_guest(from.id, turn),
+            _ if self.is_leaving() || !from.is_member() => {}
+            Find(find) => self.handle_find(find.sent_by(from), turn),
+            Found { leaves, rows } => self.handle_found(from, leaves, rows, turn),
+            NotYet { may_found } => self.handle_not_yet(from, may_found, turn),
+            Greet(greeting) => self.handle_greet(from, greeting, turn),
+            Welcome(greeting) => self.handle_welcome(from, greeting, turn),
+            Gathered => self.stop_waiting_for(from.id),
+            Lost(id) => turn.output.extend(self.leaves.get(id).map(RingOutput::Check)),
+            Meet { row } => self.handle_meet(from, row, turn),
+            Met(row) => self.handle_met(from, row, turn),
+            Spares(_) => {}
+        }
+        self.advance_join(turn);
+    }
+
+    fn is_leaving(&self) -> bool {
+        matches!(self.phase, Phase::Leaving)
+    }
+
+    fn is_active(&self) -> bool {
+        matches!(self.phase, Phase::Active)
+    }
+
+    /// Whether an earlier run of this node may still be missed by somebody.
+    fn is_young(&self, turn: &RingTurn<'_>) -> bool {
+        turn.now < self.started + turn.settings.inbox_grace
+    }
+
+    fn host(&mut self, guest: Contact, is_orphan: bool, turn: &mut RingTurn<'_>) {
+        if !self.is_active() {
+            return;
+        }
+        // A lone member that has restarted learns of its past only from its guests.
+        if is_orphan && self.leaves.all().is_empty() && self.is_young(turn) {
+            self.ghosts.add(self.me, turn.now);
+        }
+        self.guests.insert(guest.id, guest);
+        turn.send(guest, RingMessage::Spares(self.leaves.all().to_vec()));
+        if self.leaves.all().is_empty() {
+            turn.output.push(RingOutput::Changed);
+        }
+    }
+
+    fn forget_guest(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
+        if self.guests.remove(&id).is_some() && self.bereft_since.is_some() {
+            self.bereft_since = Some(turn.now);
+            turn.output.push(RingOutput::Changed);
+        }
+    }
+
+    fn handle_leaving(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
+        self.forget_guest(peer.id, turn);
+        self.search.forget(peer.id);
+        self.remove(peer.id, turn);
+    }
+
+    /// Takes a member out of every route, and returns whether it was in any.
+    fn remove(&mut self, id: NodeId, turn: &mut RingTurn<'_>) -> bool {
+        let was_greeted = self.greeted.remove(&id).is_some();
+        let was_leaf = self.leaves.remove(id);
+        let hole = self.table.remove(id);
+        // A joiner cannot tell what a neighbour that never answered was the root of.
+        if was_leaf || (was_greeted && !self.is_active()) {
+            self.ghosts.add(id, turn.now);
+        }
+        if was_leaf || was_greeted {
+            self.repair.want_leaves(turn);
+        }
+        if let Some(row) = hole {
+            self.repair.want_row(row, turn);
+        }
+        self.stop_waiting_for(id);
+        self.search.note_absence(id, turn);
+        let was_routed_by = was_leaf || hole.is_some();
+        if was_routed_by {
+            turn.output.push(RingOutput::Changed);
+        }
+        was_routed_by
+    }
+
+    pub fn handle_break(
+        &mut self,
+        peer: Contact,
+        parting: Parting,
+        cancelled: impl Iterator<Item = RingMessage>,
+        turn: &mut RingTurn<'_>,
+    ) {
+        self.forget_guest(peer.id, turn);
+        if self.is_leaving() {
+            return;
+        }
+        if parting != Parting::Reset {
+            self.handle_doom(peer, turn);
+        } else if self.leaves.get(peer.id).is_some() || self.greeted.contains_key(&peer.id) {
+            // It has dropped us from its leaf set, or our greeting was cancelled.
+            self.greet(peer, turn);
+        }
+        for message in cancelled {
+            if let RingMessage::Find(find) = message {
+                self.handle_find(find, turn);
+            }
+        }
+        self.advance_join(turn);
+    }
+
+    fn handle_doom(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
+        let (was_leaf, was_adjacent) = (self.leaves.get(peer.id), self.leaves.is_adjacent(peer.id));
+        if self.remove(peer.id, turn) {
+            self.search.miss(peer, turn);
+        }
+        if was_leaf.is_some() && was_adjacent {
+            for leaf in self.leaves.all() {
+                turn.send(*leaf, RingMessage::Lost(peer.id));
+            }
+        }
+        if was_leaf.is_some() && self.leaves.all().is_empty() && self.is_active() {
+            self.bereft_since = Some(turn.now);
+            self.search.hurry(turn);
+        }
+        if peer.is_member() {
+            self.repair.want_sweep(turn);
+        }
+    }
+
+    pub fn handle_pause(&mut self, lost: Duration, turn: &mut RingTurn<'_>) {
+        self.ghosts.extend(lost.min(turn.settings.grace));
+        // The others may have doomed this node, waited out their grace, and gone on without it.
+        if lost >= turn.settings.grace / 2 && !self.leaves.all().is_empty() {
+            self.ghosts.add(self.me, turn.now);
+        }
+        turn.output.push(RingOutput::Changed);
+    }
+
+    pub fn handle_timeout(&mut self, turn: &mut RingTurn<'_>) {
+        if !self.is_leaving() {
+            self.seek(turn);
+            self.mend(turn);
+            self.search.handle_timeout(turn);
+            self.advance_join(turn);
+        }
+    }
+
+    pub fn poll_deadline(&self) -> Option<Time> {
+        match &self.phase {
+            Phase::Joining(join) => earliest([self.join_deadline(join), self.repair.next_round()]),
+            Phase::Active => earliest([self.repair.deadline(), self.search.deadline()]),
+            Phase::Leaving => None,
+        }
+    }
+
+    pub fn leave(&mut self, turn: &mut RingTurn<'_>) {
+        self.phase = Phase::Leaving;
+        turn.output.push(RingOutput::Changed);
+    }
+
+    pub fn grace_until(&self, key: Key, turn: &RingTurn<'_>) -> Option<Time> {
+        self.ghosts.grace_until(key, turn)
+    }
+
+    /// When the latest grace began that this node is in for any key.
+    pub fn grace_began(&self, turn: &RingTurn<'_>) -> Option<Time> {
+        let former_roots = self.ghosts.recent(turn).filter(|(id, _)| self.leaves.is_adjacent(*id));
+        former_roots.map(|(_, since)| since).max()
+    }
+
+    pub fn isolated_since(&self) -> Option<Time> {
+        self.bereft_since.filter(|_| self.guests.is_empty())
+    }
+
+    pub fn adjacent(&self) -> [Option<Contact>; 2] {
+        self.leaves.adjacent()
+    }
+
+    pub fn leaves(&self) -> &[Contact] {
+        self.leaves.all()
+    }
+
+    pub fn routes_by(&self, id: NodeId) -> bool {
+        self.leaves.get(id).is_some() || self.table.contains(id)
+    }
+}

@@ -1,0 +1,141 @@
+//! A node's children in one tree, and the places that it holds for those that have gone.
+//!
+//! A child that is doomed or moving may have subscribers below it that are still owed messages. Its
+//! place is held until it says that they are safe elsewhere, or the grace has passed.
+
+use std::collections::BTreeMap;
+
+use rootcast_base::{Contact, NodeId, Time};
+
+use super::{BranchOutput, BranchTurn, Edge, Standing, TreeMessage};
+use crate::Key;
+
+#[derive(Debug, Default)]
+pub(super) struct Children {
+    children: BTreeMap<NodeId, Child>,
+    holds: Vec<Hold>,
+    /// Counts push-downs, to spread them.
+    pushed: usize,
+}
+
+#[derive(Debug)]
+struct Child {
+    contact: Contact,
+    edge: Edge,
+    /// Its open question, and the question of our own that will answer it.
+    question: Option<(u64, u64)>,
+    answered: u64,
+    told: Option<(u64, Standing<()>)>,
+    is_pushed_down: bool,
+}
+
+#[derive(Debug)]
+struct Hold {
+    child: NodeId,
+    edge: Edge,
+    until: Time,
+}
+
+impl Children {
+    pub fn is_empty(&self) -> bool {
+        self.children.is_empty() && self.holds.is_empty()
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = (Contact, Edge)> {
+        self.children.values().map(|child| (child.contact, child.edge))
+    }
+
+    pub fn edge(&self, id: NodeId) -> Option<Edge> {
+        self.children.get(&id).map(|child| child.edge)
+    }
+
+    /// Takes a newcomer or, past the cap, pushes it or another child down. Returns whether the
+    /// newcomer is a child now.
+    pub fn add(
+        &mut self,
+        key: Key,
+        (contact, edge): (Contact, Edge),
+        cap: usize,
+        turn: &mut BranchTurn<'_>,
+    ) -> bool {
+        let staying = self.children.values().filter(|child| !child.is_pushed_down);
+        let mut members: Vec<_> =
+            staying.map(|child| child.contact).filter(Contact::is_member).collect();
+        if contact.is_member() && members.len() >= cap.max(1) {
+            // A node only ever goes under one that is closer to the key.
+            members.sort_by_key(|member| key.rank(member.id));
+            let closer =
+                members.partition_point(|member| key.rank(member.id) < key.rank(contact.id));
+            self.pushed += 1;
+            if closer > 0 {
+                turn.send(contact, edge, TreeMessage::PushDown(members[self.pushed % closer]));
+                return false;
+            }
+            if let Some(farthest) = members.last().and_then(|last| self.children.get_mut(&last.id))
+            {
+                farthest.is_pushed_down = true;
+                turn.send(farthest.contact, farthest.edge, TreeMessage::PushDown(contact));
+            }
+        }
+        let (question, told) = (None, None);
+        let child = Child { contact, edge, question, answered: 0, told, is_pushed_down: false };
+        self.children.insert(contact.id, child);
+        turn.output.push(BranchOutput::ChildAdded(contact, edge));
+        true
+    }
+
+    /// Removes a child, and holds its place `until` then.
+    pub fn remove(&mut self, id: NodeId, until: Option<Time>, turn: &mut BranchTurn<'_>) {
+        if let Some(Child { edge, .. }) = self.children.remove(&id) {
+            self.holds.extend(until.map(|until| Hold { child: id, edge, until }));
+            turn.output.push(BranchOutput::ChildRemoved(id));
+        }
+    }
+
+    pub fn release(&mut self, id: NodeId, edge: Edge) {
+        self.holds.retain(|hold| (hold.child, hold.edge) != (id, edge));
+    }
+
+    /// Gives up the places that have been held until `now`.
+    pub fn expire(&mut self, now: Time, turn: &mut BranchTurn<'_>) {
+        if self.deadline().is_some_and(|until| until <= now) {
+            self.holds.retain(|hold| now < hold.until);
+            turn.output.push(BranchOutput::GaveUp);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.holds.iter().map(|hold| hold.until).min()
+    }
+
+    /// Notes a child's question, which our own question `ours` will answer.
+    pub fn note_question(&mut self, id: NodeId, theirs: u64, ours: u64) {
+        if let Some(child) = self.children.get_mut(&id) {
+            child.question = Some((theirs, ours));
+        }
+    }
+
+    /// Our questions are counted from the start again.
+    pub fn restart_questions(&mut self) {
+        let open = self.children.values_mut().filter_map(|child| child.question.as_mut());
+        open.for_each(|(_, ours)| *ours = 1);
+    }
+
+    /// Tells each child what is new to it, now that our questions up to `answered` are answered.
+    pub fn report(&mut self, answered: u64, standing: Standing<Time>, turn: &mut BranchTurn<'_>) {
+        for child in self.children.values_mut() {
+            if let Some((theirs, _)) = child.question.take_if(|(_, ours)| *ours <= answered) {
+                child.answered = theirs;
+            }
+            let news = Some((child.answered, standing.map(drop)));
+            if child.answered > 0 && std::mem::replace(&mut child.told, news) != news {
+                let standing = standing.map(|since| since.age(turn.now));
+                turn.send(child.contact, child.edge, TreeMessage::Status(child.answered, standing));
+            }
+        }
+    }
+}

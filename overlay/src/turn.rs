@@ -1,0 +1,66 @@
+//! What the overlay is given each time that it acts, and what the ring asks for in return.
+
+use std::time::Duration;
+
+use rootcast_base::{Contact, NodeId, Time};
+
+use crate::RingMessage;
+
+/// The overlay's times and sizes.
+#[derive(Clone, Copy, Debug)]
+pub struct OverlaySettings {
+    /// The shortest pause between two rounds of repair. The slow upkeep runs in multiples of it.
+    pub repair_pace: Duration,
+    /// How long orphans have to attach elsewhere.
+    pub grace: Duration,
+    /// How long a doomed node's own key is kept open for it.
+    pub inbox_grace: Duration,
+    /// How many members may hang off one node in one tree.
+    pub max_fan_out: usize,
+}
+
+/// What the links know of peers.
+pub trait Peers {
+    /// Whether the peer is neither doomed nor gone. A stranger is neither.
+    fn is_usable(&self, id: NodeId) -> bool;
+
+    /// The measured round trip.
+    fn round_trip(&self, id: NodeId) -> Option<Duration>;
+}
+
+/// The overlay's view of the world, and where its output goes.
+pub struct Turn<'a, O> {
+    /// The time.
+    pub now: Time,
+    /// This node.
+    pub me: Contact,
+    /// The settings.
+    pub settings: &'a OverlaySettings,
+    /// The links.
+    pub peers: &'a dyn Peers,
+    /// What comes of the turn.
+    pub output: &'a mut Vec<O>,
+}
+
+/// What the ring, or a guest, wants done.
+#[derive(Debug)]
+pub enum RingOutput {
+    /// Send this, after whatever the trees have to say to the same peer.
+    Send(Contact, RingMessage),
+    /// See whether this peer is still there.
+    Check(Contact),
+    /// Probe this killed peer once.
+    CallBack(Contact),
+    /// Find out who answers at the join addresses.
+    Knock,
+    /// Routes, roots or graces may have changed.
+    Changed,
+}
+
+pub(crate) type RingTurn<'a> = Turn<'a, RingOutput>;
+
+impl RingTurn<'_> {
+    pub(crate) fn send(&mut self, to: Contact, message: RingMessage) {
+        self.output.push(RingOutput::Send(to, message));
+    }
+}

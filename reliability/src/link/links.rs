@@ -1,0 +1,274 @@
+//! All of a node's links, their timers, and its memory of killed peers.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    net::SocketAddr,
+    num::NonZeroUsize,
+    time::Duration,
+};
+
+use lru::LruCache;
+use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Time};
+
+use super::{
+    Cause, LinkEvent, LinkSettings, Packet, PeerChange, PeerState, Session,
+    liveness::Liveness,
+    peer::{Expiry, Link, Shared},
+};
+
+/// How many killed peers are remembered as such.
+const KILLED_PEERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
+/// A peer that lets this many messages pile up is doomed, whatever it acknowledges.
+const MAX_BACKLOG: usize = 1 << 20;
+
+/// Links that carry messages of type `M`.
+#[derive(Debug)]
+pub struct Links<M> {
+    shared: Shared<M>,
+    links: BTreeMap<NodeId, Box<Link<M>>>,
+    killed: LruCache<NodeId, Contact>,
+    /// The links that may have something to send, or a deadline that has moved.
+    queue: VecDeque<NodeId>,
+    alarms: Alarms<NodeId>,
+}
+
+/// A packet to send.
+#[derive(Debug)]
+pub struct Outgoing<M> {
+    /// To whom.
+    pub to: Contact,
+    /// What.
+    pub packet: Packet<M>,
+    /// For a resend, when the original went.
+    pub copy_of: Option<Time>,
+}
+
+/// What is known of one peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PeerInfo {
+    /// Who and where.
+    pub contact: Contact,
+    /// Whether it answers.
+    pub state: PeerState,
+    /// The round trip, once measured.
+    pub round_trip: Option<Duration>,
+}
+
+impl<M: Clone> Links<M> {
+    /// The links of one run of a node.
+    pub fn new(me: Contact, incarnation: Incarnation, settings: LinkSettings) -> Self {
+        // Runs count sessions from different places, so that a packet for an earlier run is not
+        // taken for one to this. 27 bits encode in four bytes.
+        let last_session = Session(incarnation.0 % (1 << 27));
+        Self {
+            shared: Shared { me, incarnation, settings, last_session, events: VecDeque::new() },
+            links: BTreeMap::new(),
+            killed: LruCache::sparse(KILLED_PEERS),
+            queue: VecDeque::new(),
+            alarms: Alarms::default(),
+        }
+    }
+
+    /// The link to a peer, made if need be, and queued to be polled.
+    fn open(&mut self, now: Time, peer: Contact) -> (&mut Link<M>, &mut Shared<M>) {
+        let shared = &mut self.shared;
+        let link = self.links.entry(peer.id).or_insert_with(|| Link::new(now, peer, shared).into());
+        enqueue(link, &mut self.queue);
+        (link, shared)
+    }
+
+    fn touch(&mut self, id: NodeId) -> Option<(&mut Link<M>, &mut Shared<M>)> {
+        let link = self.links.get_mut(&id)?;
+        enqueue(link, &mut self.queue);
+        Some((link, &mut self.shared))
+    }
+
+    /// Sends a message, unless the peer is doomed or has left.
+    pub fn send(&mut self, now: Time, to: Contact, message: M) {
+        let (link, shared) = self.open(now, to);
+        if link.is_alive() {
+            link.outbox.push(message);
+            if link.outbox.backlog() > MAX_BACKLOG {
+                link.doom(now, Cause::Doomed, shared);
+            }
+        }
+    }
+
+    /// Checks that a peer is there. If it is not, it is doomed in due course.
+    pub fn check(&mut self, now: Time, peer: Contact) {
+        let (link, _) = self.open(now, peer);
+        if link.is_alive() {
+            link.outbox.heartbeat();
+        }
+    }
+
+    /// Sends one probe to a killed peer, in case it is back.
+    pub fn call_back(&mut self, now: Time, peer: Contact) {
+        if !self.links.contains_key(&peer.id) {
+            let (link, shared) = self.open(now, peer);
+            link.probe(now, shared.settings.fatal_lost_messages, &shared.settings);
+        }
+    }
+
+    /// Keeps heartbeats going to a peer until [`unwatch`](Self::unwatch) is called as often. Either
+    /// end of a broken link must let go of it before the peer is killed.
+    pub fn watch(&mut self, now: Time, peer: Contact) {
+        self.open(now, peer).0.watchers += 1;
+    }
+
+    /// Undoes one [`watch`](Self::watch).
+    pub fn unwatch(&mut self, id: NodeId) {
+        if let Some((link, _)) = self.touch(id) {
+            link.watchers = link.watchers.saturating_sub(1);
+        }
+    }
+
+    /// The peer has said goodbye.
+    pub fn part(&mut self, now: Time, id: NodeId) {
+        if let Some((link, shared)) = self.touch(id).filter(|(link, _)| link.is_alive()) {
+            link.part(now, shared);
+        }
+    }
+
+    /// Takes a packet from a peer whose id the transport has proved.
+    pub fn handle_packet(
+        &mut self,
+        now: Time,
+        from: NodeId,
+        seen_at: SocketAddr,
+        mut packet: Packet<M>,
+    ) {
+        let claimed = packet.hello.as_mut().and_then(|hello| hello.addr.as_mut());
+        if let Some(addr) = claimed.filter(|addr| addr.ip().is_unspecified()) {
+            addr.set_ip(seen_at.ip());
+        }
+        let (link, shared) = self.open(now, Contact { id: from, addr: None });
+        if !link.admit(now, &packet, shared) {
+            return;
+        }
+        if link.is_working() && !std::mem::replace(&mut link.is_announced, true) {
+            let was_killed = self.killed.pop(&from).is_some();
+            let change = if was_killed { PeerChange::Pardoned } else { PeerChange::Joined };
+            self.shared.events.push_back(LinkEvent::Changed(from, change));
+        }
+        if let Some(link) = self.links.get_mut(&from) {
+            link.receive(now, packet, &mut self.shared);
+        }
+    }
+
+    /// Where to send a payload frame for a peer, and the session to stamp it with. Payload is
+    /// neither numbered nor resent here: streams see to that.
+    pub fn stamp_payload(&mut self, id: NodeId) -> Option<(Contact, Session)> {
+        let (link, _) = self.touch(id).filter(|(link, _)| link.is_alive())?;
+        Some((link.contact, link.stamp_payload()))
+    }
+
+    /// Whether a payload frame with this stamp belongs to the link as it is now.
+    pub fn admit_payload(&mut self, now: Time, from: NodeId, session: Session) -> bool {
+        self.touch(from).is_some_and(|(link, _)| link.admit_payload(now, session))
+    }
+
+    /// Runs the timers that are due. An idle link stays if `is_wanted`.
+    pub fn handle_timeout(&mut self, now: Time, is_wanted: impl Fn(NodeId) -> bool) {
+        while let Some((at, id)) = self.alarms.pop_due(now) {
+            let Some(link) = self.links.get_mut(&id) else { continue };
+            if !link.alarm.rings(at) {
+                continue;
+            }
+            enqueue(link, &mut self.queue);
+            match link.handle_timeout(now, &mut self.shared) {
+                None => continue,
+                Some(Expiry::Idle) if is_wanted(id) => {
+                    link.hibernate(now);
+                    continue;
+                }
+                Some(Expiry::Killed) if link.is_announced => {
+                    link.announce(PeerChange::Killed, &mut self.shared);
+                    self.killed.put(id, link.contact);
+                }
+                Some(_) => {}
+            }
+            self.links.remove(&id);
+            self.shared.events.push_back(LinkEvent::Dropped(id));
+        }
+    }
+
+    /// The next thing that has happened.
+    pub fn poll_event(&mut self) -> Option<LinkEvent<M>> {
+        self.shared.events.pop_front()
+    }
+
+    /// The next packet to send.
+    pub fn poll_packet(&mut self, now: Time) -> Option<Outgoing<M>> {
+        while let Some(&id) = self.queue.front() {
+            if let Some(link) = self.links.get_mut(&id) {
+                if let Some((packet, copy_of)) = link.poll(now, &self.shared) {
+                    return Some(Outgoing { to: link.contact, packet, copy_of });
+                }
+                link.is_queued = false;
+                let deadline = link.deadline(&self.shared);
+                self.alarms.set(id, &mut link.alarm, deadline);
+            }
+            self.queue.pop_front();
+        }
+        None
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout), once all packets are polled.
+    pub fn poll_deadline(&self) -> Option<Time> {
+        self.alarms.next()
+    }
+
+    /// Whether a message to this peer would be sent. That is so for a stranger too.
+    pub fn is_usable(&self, id: NodeId) -> bool {
+        self.links.get(&id).is_none_or(|link| link.is_alive())
+    }
+
+    /// Whether every message has been acknowledged or given up.
+    pub fn is_flushed(&self) -> bool {
+        self.links.values().all(|link| link.outbox.is_empty())
+    }
+
+    /// The round trip to a peer, once measured.
+    pub fn round_trip(&self, id: NodeId) -> Option<Duration> {
+        Some(self.links.get(&id)?.round_trip?.lowest())
+    }
+
+    /// How long an answer from this peer should take at most.
+    pub fn timeout(&self, id: NodeId) -> Duration {
+        let settings = &self.shared.settings;
+        self.links.get(&id).map_or(settings.max_resend_timeout, |link| link.timeout(1, settings))
+    }
+
+    /// Everyone to whom there is a link, and who is neither doomed nor gone.
+    pub fn contacts(&self) -> impl Iterator<Item = Contact> {
+        self.links.values().filter(|link| link.is_alive()).map(|link| link.contact)
+    }
+
+    /// What is known of a peer that has answered at some time and has not left.
+    pub fn peer(&self, id: NodeId) -> Option<PeerInfo> {
+        let Some(link) = self.links.get(&id).filter(|link| link.is_announced) else {
+            let contact = *self.killed.peek(&id)?;
+            return Some(PeerInfo { contact, state: PeerState::Killed, round_trip: None });
+        };
+        let state = match link.liveness {
+            Liveness::Alive => PeerState::Alive,
+            Liveness::Doomed { .. } => PeerState::Doomed,
+            Liveness::Left { .. } => return None,
+        };
+        Some(PeerInfo { contact: link.contact, state, round_trip: self.round_trip(id) })
+    }
+
+    /// The peers that are alive or doomed.
+    pub fn peers(&self) -> impl Iterator<Item = PeerInfo> {
+        let known = self.links.keys().filter_map(|id| self.peer(*id));
+        known.filter(|peer| peer.state != PeerState::Killed)
+    }
+}
+
+fn enqueue<M>(link: &mut Link<M>, queue: &mut VecDeque<NodeId>) {
+    if !std::mem::replace(&mut link.is_queued, true) {
+        queue.push_back(link.contact.id);
+    }
+}

@@ -1,0 +1,93 @@
+//! Control messages between two peers, and whether the peer is alive.
+//!
+//! While a link holds, its messages arrive once and in order. When it breaks, both ends are told,
+//! each in its own time, and what was under way is cancelled. So the layers above need no resending
+//! of their own: they drop what they shared with the peer, and begin again.
+
+mod inbox;
+mod links;
+mod liveness;
+mod outbox;
+mod packet;
+mod peer;
+mod round_trip;
+
+use std::time::Duration;
+
+pub use links::{Links, Outgoing, PeerInfo};
+pub use liveness::{PeerChange, PeerState};
+pub use packet::{Packet, Session};
+use rootcast_base::{Contact, NodeId, Time};
+
+/// How patient links are.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkSettings {
+    /// The shortest wait for an ack.
+    pub min_resend_timeout: Duration,
+    /// The longest wait for an ack, unless the round trip itself is longer.
+    pub max_resend_timeout: Duration,
+    /// How often a frame is sent before the peer is doomed.
+    pub max_tries: u32,
+    /// How many frames in a row are lost before the peer is killed.
+    pub fatal_lost_messages: u32,
+    /// How long a watched link may be silent before a heartbeat is sent.
+    pub heartbeat: Duration,
+    /// How long an unused link is kept.
+    pub idle_timeout: Duration,
+}
+
+impl LinkSettings {
+    /// How long it takes to give a frame up for lost.
+    pub fn loss_time(&self) -> Duration {
+        self.max_resend_timeout * self.max_tries
+    }
+
+    /// How long an ack waits for a frame to ride on.
+    fn ack_delay(&self) -> Duration {
+        self.min_resend_timeout / 5
+    }
+}
+
+/// What [`Links`] tells the layer above.
+#[derive(Debug)]
+pub enum LinkEvent<M> {
+    /// The peer's next message.
+    Message(Contact, M),
+    /// All that was shared with the peer is void.
+    Broken(Break<M>),
+    /// A doomed or killed peer answers again.
+    Recovered(Contact),
+    /// News for the application.
+    Changed(NodeId, PeerChange),
+    /// The peer is slow to answer, and its connection may be the cause.
+    Silent(Contact),
+    /// The link is forgotten.
+    Dropped(NodeId),
+}
+
+/// A link that has broken.
+#[derive(Debug)]
+pub struct Break<M> {
+    /// The other end.
+    pub peer: Contact,
+    /// What broke it.
+    pub cause: Cause,
+    /// When it was last known to work both ways.
+    pub since: Time,
+    /// What the peer had not acknowledged. It may have arrived all the same.
+    pub cancelled: Vec<M>,
+}
+
+/// Why a link broke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The peer does not answer. It takes no messages until it has recovered.
+    Doomed,
+    /// Another run of the peer has spoken. It takes no messages until it has recovered.
+    Restarted,
+    /// The peer gave up on us, and is there to begin again.
+    Reset,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,125 @@
+//! The sending half of a link: messages are numbered in segments, and kept until acknowledged.
+
+use std::{collections::VecDeque, time::Duration};
+
+use rootcast_base::Time;
+
+use super::packet::{Segment, SegmentAck, WINDOW};
+
+const MESSAGES_PER_SEGMENT: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Outbox<M> {
+    waiting: VecDeque<M>,
+    wants_heartbeat: bool,
+    in_flight: VecDeque<Sent<M>>,
+    /// The number of the first segment in flight.
+    oldest: u64,
+    /// How often that segment has been sent, and when last.
+    tries: u32,
+    tried_at: Time,
+}
+
+#[derive(Debug)]
+struct Sent<M> {
+    messages: Vec<M>,
+    first_at: Time,
+    wants_resend: bool,
+}
+
+impl<M> Default for Outbox<M> {
+    fn default() -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            wants_heartbeat: false,
+            in_flight: VecDeque::new(),
+            oldest: 0,
+            tries: 0,
+            tried_at: Time::ZERO,
+        }
+    }
+}
+
+impl<M: Clone> Outbox<M> {
+    pub fn push(&mut self, message: M) {
+        self.waiting.push_back(message);
+    }
+
+    /// Sees to it that the peer has something to acknowledge.
+    pub fn heartbeat(&mut self) {
+        self.wants_heartbeat = self.in_flight.is_empty();
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.in_flight.is_empty() && !self.wants_heartbeat
+    }
+
+    /// How often the oldest segment has been sent and when last, if any is in flight.
+    pub fn tries(&self) -> Option<(u32, Time)> {
+        self.in_flight.front().map(|_| (self.tries, self.tried_at))
+    }
+
+    pub fn unanswered_since(&self) -> Option<Time> {
+        self.in_flight.front().map(|sent| sent.first_at)
+    }
+
+    /// The next segment to send and, if it is a copy, when the original went.
+    pub fn poll(&mut self, now: Time) -> Option<(Segment<M>, Option<Time>)> {
+        let index = match self.in_flight.iter().position(|sent| sent.wants_resend) {
+            Some(index) => index,
+            None => self.cut_segment(now)?,
+        };
+        let sent = &mut self.in_flight[index];
+        let is_copy = std::mem::take(&mut sent.wants_resend);
+        let segment = Segment {
+            number: self.oldest + index as u64,
+            oldest: self.oldest,
+            is_copy,
+            messages: sent.messages.clone(),
+        };
+        Some((segment, is_copy.then_some(sent.first_at)))
+    }
+
+    fn cut_segment(&mut self, now: Time) -> Option<usize> {
+        let has_news = std::mem::take(&mut self.wants_heartbeat) || !self.waiting.is_empty();
+        if !has_news || self.in_flight.len() == WINDOW {
+            return None;
+        }
+        if self.in_flight.is_empty() {
+            (self.tries, self.tried_at) = (1, now);
+        }
+        let count = self.waiting.len().min(MESSAGES_PER_SEGMENT);
+        let messages = self.waiting.drain(..count).collect();
+        self.in_flight.push_back(Sent { messages, first_at: now, wants_resend: false });
+        Some(self.in_flight.len() - 1)
+    }
+
+    pub fn resend(&mut self, now: Time) {
+        (self.tries, self.tried_at) = (self.tries + 1, now);
+        self.in_flight.iter_mut().for_each(|sent| sent.wants_resend = true);
+    }
+
+    /// Takes an ack, and returns the round trip that it shows.
+    pub fn acknowledge(&mut self, now: Time, ack: SegmentAck) -> Option<Duration> {
+        let count = usize::try_from(ack.next.checked_sub(self.oldest)?).ok()?;
+        let first_at = self.in_flight.get(count.checked_sub(1)?)?.first_at;
+        self.in_flight.drain(..count);
+        (self.oldest, self.tries, self.tried_at) = (ack.next, 1, now);
+        if self.is_empty() {
+            // Most links are idle most of the time, and a node has many.
+            (self.waiting, self.in_flight) = Default::default();
+        }
+        ack.held.map(|held| (now - first_at).saturating_sub(held.into()))
+    }
+
+    /// Gives up on everything. Numbers go on from where they were.
+    pub fn cancel(&mut self) -> Vec<M> {
+        let oldest = self.oldest + self.in_flight.len() as u64;
+        let old = std::mem::replace(self, Self { oldest, ..Self::default() });
+        old.in_flight.into_iter().flat_map(|sent| sent.messages).chain(old.waiting).collect()
+    }
+}

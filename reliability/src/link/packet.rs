@@ -1,0 +1,50 @@
+//! What one end of a link sends to the other.
+
+use std::net::SocketAddr;
+
+use rootcast_base::{Age, Incarnation};
+use serde::{Deserialize, Serialize};
+
+/// Names one end's memory of a link. An end that forgets takes a higher number, which is how the
+/// other end learns of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Session(pub(super) u64);
+
+/// A control frame.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Packet<M> {
+    pub(super) from: Session,
+    /// The receiver's session, as far as the sender knows.
+    pub(super) to: Option<Session>,
+    /// Sent until the receiver has echoed `from`, and always answered.
+    pub(super) hello: Option<Hello>,
+    pub(super) ack: Option<SegmentAck>,
+    pub(super) segment: Option<Segment<M>>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Hello {
+    pub incarnation: Incarnation,
+    pub addr: Option<SocketAddr>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct SegmentAck {
+    /// All segments before this one have arrived.
+    pub next: u64,
+    /// How long the last of them waited for this ack, if it tells the round trip.
+    pub held: Option<Age>,
+}
+
+/// Messages that are numbered, acknowledged and resent together. With none, it is a heartbeat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Segment<M> {
+    pub number: u64,
+    /// The segments before this one are acknowledged or cancelled.
+    pub oldest: u64,
+    pub is_copy: bool,
+    pub messages: Vec<M>,
+}
+
+/// How many segments may be unacknowledged at once.
+pub(super) const WINDOW: usize = 32;

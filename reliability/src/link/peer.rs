@@ -1,0 +1,282 @@
+//! One link: the handshake of sessions, and the timers that doom and kill.
+//!
+//! A packet counts only if it comes from the peer's current session and is not addressed to an
+//! earlier one of ours. An end takes a new session when it dooms the other, and the other, on
+//! seeing it, breaks its end too. A pardon needs our new session echoed, so a path that works in
+//! one direction only stays doomed.
+
+use std::{collections::VecDeque, time::Duration};
+
+use rootcast_base::{Alarm, Contact, Incarnation, Time, earliest};
+
+use super::{
+    Break, Cause, LinkEvent, LinkSettings, PeerChange,
+    inbox::Inbox,
+    liveness::Liveness,
+    outbox::Outbox,
+    packet::{Hello, Packet, Session},
+    round_trip::RoundTrip,
+};
+
+/// What all of a node's links share.
+#[derive(Debug)]
+pub(super) struct Shared<M> {
+    pub me: Contact,
+    pub incarnation: Incarnation,
+    pub settings: LinkSettings,
+    pub last_session: Session,
+    pub events: VecDeque<LinkEvent<M>>,
+}
+
+impl<M> Shared<M> {
+    fn new_session(&mut self) -> Session {
+        self.last_session.0 += 1;
+        self.last_session
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Link<M> {
+    pub contact: Contact,
+    pub liveness: Liveness,
+    /// Whether the application has been told of this peer.
+    pub is_announced: bool,
+    pub watchers: u32,
+    pub is_queued: bool,
+    pub alarm: Alarm,
+    pub outbox: Outbox<M>,
+    pub round_trip: Option<RoundTrip>,
+    inbox: Inbox<M>,
+    incarnation: Option<Incarnation>,
+    local: Session,
+    remote: Option<Session>,
+    /// Whether the peer has shown that it knows `local`.
+    is_echoed: bool,
+    owes_packet: bool,
+    heard_at: Time,
+    /// Whether payload has passed since the last heartbeat.
+    is_busy: bool,
+}
+
+/// What a link's timers have come to.
+pub(super) enum Expiry {
+    Killed,
+    Over,
+    Idle,
+}
+
+impl<M: Clone> Link<M> {
+    pub fn new(now: Time, contact: Contact, shared: &mut Shared<M>) -> Self {
+        Self {
+            contact,
+            liveness: Liveness::Alive,
+            is_announced: false,
+            watchers: 0,
+            is_queued: false,
+            alarm: Alarm::default(),
+            outbox: Outbox::default(),
+            round_trip: None,
+            inbox: Inbox::default(),
+            incarnation: None,
+            local: shared.new_session(),
+            remote: None,
+            is_echoed: false,
+            owes_packet: false,
+            heard_at: now,
+            is_busy: false,
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.liveness == Liveness::Alive
+    }
+
+    /// Sorts out the sessions of a packet, and says whether its content counts.
+    pub fn admit(&mut self, now: Time, packet: &Packet<M>, shared: &mut Shared<M>) -> bool {
+        if let Some(hello) = packet.hello {
+            self.owes_packet = true;
+            self.adopt(now, packet.from, hello, shared);
+        }
+        if self.remote != Some(packet.from) || packet.to.is_some_and(|to| to != self.local) {
+            self.owes_packet |= !self.is_echoed;
+            return false;
+        }
+        self.is_echoed = packet.to.is_some();
+        if self.is_echoed && matches!(self.liveness, Liveness::Doomed { .. }) {
+            self.liveness = Liveness::Alive;
+            self.announce(PeerChange::Pardoned, shared);
+            shared.events.push_back(LinkEvent::Recovered(self.contact));
+        }
+        !matches!(self.liveness, Liveness::Doomed { .. })
+    }
+
+    fn adopt(&mut self, now: Time, session: Session, hello: Hello, shared: &mut Shared<M>) {
+        if self.incarnation.replace(hello.incarnation).is_some_and(|old| old != hello.incarnation) {
+            self.doom(now, Cause::Restarted, shared);
+        }
+        match self.remote {
+            Some(known) if session <= known => return,
+            Some(_) if self.is_alive() => self.break_off(Cause::Reset, shared),
+            _ => {}
+        }
+        self.contact.addr = hello.addr;
+        self.forget_remote();
+        self.remote = Some(session);
+    }
+
+    /// Takes the content of a packet that was admitted.
+    pub fn receive(&mut self, now: Time, packet: Packet<M>, shared: &mut Shared<M>) {
+        self.heard_at = now;
+        if let Some(sample) = packet.ack.and_then(|ack| self.outbox.acknowledge(now, ack)) {
+            self.round_trip.get_or_insert(RoundTrip::new(sample)).record(sample);
+        }
+        if let Some(segment) = packet.segment {
+            let (contact, is_alive) = (self.contact, self.is_alive());
+            self.inbox.receive(now, segment, shared.settings.ack_delay(), |message| {
+                if is_alive {
+                    shared.events.push_back(LinkEvent::Message(contact, message));
+                }
+            });
+        }
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.is_alive() && self.is_echoed
+    }
+
+    pub fn stamp_payload(&mut self) -> Session {
+        self.is_busy = true;
+        self.local
+    }
+
+    pub fn admit_payload(&mut self, now: Time, session: Session) -> bool {
+        let is_current = self.is_alive() && self.remote == Some(session);
+        if is_current {
+            (self.heard_at, self.is_busy) = (now, true);
+        }
+        is_current
+    }
+
+    /// The next packet to send and, if it is a copy, when the original went.
+    pub fn poll(&mut self, now: Time, shared: &Shared<M>) -> Option<(Packet<M>, Option<Time>)> {
+        let (segment, copy_of) = self.outbox.poll(now).unzip();
+        let is_ack_due = self.inbox.ack_due().is_some_and(|due| due <= now);
+        if !std::mem::take(&mut self.owes_packet) && !is_ack_due && segment.is_none() {
+            return None;
+        }
+        let hello = Hello { incarnation: shared.incarnation, addr: shared.me.addr };
+        let packet = Packet {
+            from: self.local,
+            to: self.remote,
+            hello: (!self.is_echoed).then_some(hello),
+            ack: self.inbox.take_ack(now),
+            segment,
+        };
+        Some((packet, copy_of.flatten()))
+    }
+
+    pub fn doom(&mut self, now: Time, cause: Cause, shared: &mut Shared<M>) {
+        match self.liveness {
+            Liveness::Alive => self.announce(PeerChange::Doomed, shared),
+            Liveness::Left { .. } => self.is_announced = false,
+            Liveness::Doomed { .. } => {}
+        }
+        if !matches!(self.liveness, Liveness::Left { .. }) {
+            self.break_off(cause, shared);
+        }
+        self.local = shared.new_session();
+        self.forget_remote();
+        self.probe(now, 1, &shared.settings);
+    }
+
+    /// Asks a peer that has lost `lost` frames in a row for a sign of life.
+    pub fn probe(&mut self, now: Time, lost: u32, settings: &LinkSettings) {
+        self.liveness = Liveness::Doomed { lost, until: now + settings.loss_time() };
+        self.owes_packet = true;
+    }
+
+    pub fn part(&mut self, now: Time, shared: &mut Shared<M>) {
+        self.announce(PeerChange::Left, shared);
+        self.outbox.cancel();
+        self.liveness = Liveness::Left { until: now + shared.settings.loss_time() * 2 };
+        self.owes_packet = true;
+    }
+
+    fn break_off(&mut self, cause: Cause, shared: &mut Shared<M>) {
+        let since =
+            self.outbox.unanswered_since().map_or(self.heard_at, |at| at.min(self.heard_at));
+        let cancelled = self.outbox.cancel();
+        let broken = Break { peer: self.contact, cause, since, cancelled };
+        shared.events.push_back(LinkEvent::Broken(broken));
+    }
+
+    fn forget_remote(&mut self) {
+        (self.remote, self.is_echoed, self.inbox) = (None, false, Inbox::default());
+    }
+
+    /// Keeps an idle link, but not the peer's session, which the peer may have dropped by now. The
+    /// next packet is then good either way.
+    pub fn hibernate(&mut self, now: Time) {
+        self.forget_remote();
+        self.heard_at = now;
+    }
+
+    pub fn announce(&self, change: PeerChange, shared: &mut Shared<M>) {
+        if self.is_announced {
+            shared.events.push_back(LinkEvent::Changed(self.contact.id, change));
+        }
+    }
+
+    pub fn timeout(&self, tries: u32, settings: &LinkSettings) -> Duration {
+        self.round_trip.map_or(settings.max_resend_timeout, |trip| trip.timeout(tries, settings))
+    }
+
+    pub fn deadline(&self, shared: &Shared<M>) -> Option<Time> {
+        earliest([self.inbox.ack_due(), Some(self.silence_deadline(shared))])
+    }
+
+    /// When to act if nothing more is heard.
+    fn silence_deadline(&self, shared: &Shared<M>) -> Time {
+        let settings = &shared.settings;
+        match (self.liveness, self.outbox.tries()) {
+            (Liveness::Doomed { until, .. } | Liveness::Left { until }, _) => until,
+            (_, Some((tries, at))) => at + self.timeout(tries, settings),
+            _ if self.watchers == 0 => self.heard_at + settings.idle_timeout,
+            // Under traffic, silence is telling sooner.
+            _ if self.is_busy => self.heard_at + settings.heartbeat / 4,
+            // One end goes first, so that one exchange serves both.
+            _ if shared.me.id < self.contact.id => self.heard_at + settings.heartbeat * 9 / 10,
+            _ => self.heard_at + settings.heartbeat,
+        }
+    }
+
+    /// Acts on silence. Each call costs the peer at most one try, however late it comes, so a node
+    /// that was paused does not blame its peers for the time that it lost.
+    pub fn handle_timeout(&mut self, now: Time, shared: &mut Shared<M>) -> Option<Expiry> {
+        if now < self.silence_deadline(shared) {
+            return None;
+        }
+        let settings = shared.settings;
+        match (self.liveness, self.outbox.tries()) {
+            (Liveness::Left { .. }, _) => return Some(Expiry::Over),
+            (Liveness::Doomed { lost, .. }, _) if lost + 1 >= settings.fatal_lost_messages => {
+                return Some(Expiry::Killed);
+            }
+            (Liveness::Doomed { lost, .. }, _) => self.probe(now, lost + 1, &settings),
+            (_, Some((tries, _))) if tries >= settings.max_tries => {
+                self.doom(now, Cause::Doomed, shared);
+            }
+            (_, Some(_)) => self.outbox.resend(now),
+            _ if !self.outbox.is_empty() => {}
+            _ if self.watchers == 0 => return Some(Expiry::Idle),
+            _ => {
+                self.is_busy = false;
+                self.outbox.heartbeat();
+            }
+        }
+        if !self.is_alive() {
+            shared.events.push_back(LinkEvent::Silent(self.contact));
+        }
+        None
+    }
+}

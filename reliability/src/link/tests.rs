@@ -1,0 +1,208 @@
+//! Two ends of a link, over a wire that a test can cut in either direction.
+
+use std::{net::SocketAddr, time::Duration};
+
+use rootcast_base::{Contact, Incarnation, NodeId, Time};
+
+use super::*;
+
+const SETTINGS: LinkSettings = LinkSettings {
+    min_resend_timeout: Duration::from_millis(50),
+    max_resend_timeout: Duration::from_millis(100),
+    max_tries: 5,
+    fatal_lost_messages: 4,
+    heartbeat: Duration::from_millis(700),
+    idle_timeout: Duration::from_secs(30),
+};
+
+fn contact(end: usize) -> Contact {
+    Contact { id: NodeId::new(end as u128), addr: Some(SocketAddr::from(([127, 0, 0, 1], 1))) }
+}
+
+#[derive(Default)]
+struct Seen {
+    messages: Vec<u32>,
+    changes: Vec<PeerChange>,
+    breaks: Vec<(Cause, Vec<u32>)>,
+    segments_sent: u32,
+}
+
+struct Pair {
+    now: Time,
+    ends: [Links<u32>; 2],
+    seen: [Seen; 2],
+    /// Whether what each end sends is lost.
+    is_mute: [bool; 2],
+    /// Which of the two keeps its link when it is idle.
+    keeps: [bool; 2],
+}
+
+impl Pair {
+    /// Two ends that have exchanged message 0.
+    fn new() -> Self {
+        let ends = [0, 1].map(|end| Links::new(contact(end), Incarnation(7), SETTINGS));
+        let (is_mute, keeps) = Default::default();
+        let mut pair = Self { now: Time::ZERO, ends, seen: Default::default(), is_mute, keeps };
+        pair.send(0, 0);
+        pair.run(20);
+        pair
+    }
+
+    fn send(&mut self, from: usize, message: u32) {
+        self.ends[from].send(self.now, contact(1 - from), message);
+    }
+
+    fn run(&mut self, milliseconds: u32) {
+        for _ in 0..milliseconds {
+            self.now = self.now + Duration::from_millis(1);
+            for end in [0, 1] {
+                self.step(end);
+            }
+        }
+    }
+
+    fn step(&mut self, end: usize) {
+        self.ends[end].handle_timeout(self.now, |_| self.keeps[end]);
+        while let Some(Outgoing { packet, .. }) = self.ends[end].poll_packet(self.now) {
+            self.seen[end].segments_sent += u32::from(packet.segment.is_some());
+            if !self.is_mute[end] {
+                let Contact { id, addr } = contact(end);
+                // Every packet arrives twice.
+                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), packet.clone());
+                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), packet);
+            }
+        }
+        while let Some(event) = self.ends[end].poll_event() {
+            let seen = &mut self.seen[end];
+            match event {
+                LinkEvent::Message(_, message) => seen.messages.push(message),
+                LinkEvent::Changed(_, change) => seen.changes.push(change),
+                LinkEvent::Broken(broken) => seen.breaks.push((broken.cause, broken.cancelled)),
+                _ => {}
+            }
+        }
+    }
+
+    fn state(&self) -> Option<PeerState> {
+        self.ends[0].peer(contact(1).id).map(|peer| peer.state)
+    }
+}
+
+#[test]
+fn messages_come_once_and_in_order_through_loss() {
+    let mut pair = Pair::new();
+    for message in 1..500 {
+        pair.is_mute = [message % 3 == 0, message % 7 == 0];
+        pair.send(0, message);
+        pair.run(3);
+    }
+    pair.is_mute = [false; 2];
+    pair.run(1000);
+    assert_eq!(pair.seen[1].messages, Vec::from_iter(0..500));
+    assert_eq!(pair.seen[0].changes, [PeerChange::Joined]);
+}
+
+#[test]
+fn a_frame_is_tried_max_tries_times_and_then_cancelled() {
+    let mut pair = Pair::new();
+    (pair.is_mute[0], pair.seen[0].segments_sent) = (true, 0);
+    pair.send(0, 1);
+    pair.run(501);
+    assert_eq!(pair.seen[0].segments_sent, SETTINGS.max_tries);
+    assert_eq!(pair.seen[0].breaks, [(Cause::Doomed, vec![1])]);
+    assert_eq!(pair.state(), Some(PeerState::Doomed));
+}
+
+#[test]
+fn a_peer_is_killed_after_the_fatal_number_of_losses_and_pardoned_when_it_is_back() {
+    let mut pair = Pair::new();
+    pair.is_mute[0] = true;
+    pair.send(0, 1);
+    pair.run(2000);
+    assert_eq!(pair.state(), Some(PeerState::Doomed));
+    pair.run(1);
+    assert_eq!(pair.state(), Some(PeerState::Killed));
+    pair.is_mute[0] = false;
+    pair.ends[0].call_back(pair.now, contact(1));
+    pair.run(5);
+    use PeerChange::*;
+    assert_eq!(pair.seen[0].changes, [Joined, Doomed, Killed, Pardoned]);
+}
+
+#[test]
+fn the_other_end_learns_of_a_doom() {
+    let mut pair = Pair::new();
+    pair.is_mute[0] = true;
+    pair.send(0, 1);
+    pair.run(510);
+    pair.is_mute[0] = false;
+    pair.run(500);
+    pair.send(0, 2);
+    pair.run(5);
+    assert_eq!(pair.seen[1].breaks, [(Cause::Reset, vec![])]);
+    assert_eq!(pair.seen[1].messages, [0, 2]);
+    assert_eq!(pair.state(), Some(PeerState::Alive));
+}
+
+#[test]
+fn a_peer_that_talks_but_does_not_hear_stays_doomed() {
+    let mut pair = Pair::new();
+    pair.is_mute[0] = true;
+    pair.send(0, 1);
+    for message in 0..15 {
+        pair.send(1, message);
+        pair.run(100);
+    }
+    assert_eq!(pair.seen[0].changes, [PeerChange::Joined, PeerChange::Doomed]);
+}
+
+#[test]
+fn a_restart_dooms_the_old_run_and_pardons_the_new() {
+    let mut pair = Pair::new();
+    pair.ends[1] = Links::new(contact(1), Incarnation(3), SETTINGS);
+    pair.send(1, 9);
+    pair.run(200);
+    assert_eq!(pair.seen[0].breaks, [(Cause::Restarted, vec![])]);
+    assert_eq!(pair.seen[0].changes[1..], [PeerChange::Doomed, PeerChange::Pardoned]);
+    assert_eq!(pair.seen[0].messages, [9]);
+}
+
+#[test]
+fn only_a_watched_link_has_heartbeats_and_one_exchange_serves_both_ends() {
+    let mut pair = Pair::new();
+    pair.run(5000);
+    assert_eq!(pair.seen[0].segments_sent, 1);
+    for end in [0, 1] {
+        pair.ends[end].watch(pair.now, contact(1 - end));
+    }
+    pair.run(10);
+    pair.seen = Default::default();
+    pair.run(6400);
+    assert_eq!([pair.seen[0].segments_sent, pair.seen[1].segments_sent], [10, 0]);
+}
+
+#[test]
+fn a_pause_of_our_own_costs_the_peer_one_try() {
+    let mut pair = Pair::new();
+    pair.is_mute[0] = true;
+    pair.send(0, 1);
+    pair.run(1);
+    pair.now = pair.now + Duration::from_secs(20);
+    pair.is_mute[0] = false;
+    pair.run(5);
+    assert_eq!(pair.seen[0].changes, [PeerChange::Joined]);
+    assert_eq!(pair.seen[1].messages, [0, 1]);
+}
+
+#[test]
+fn an_idle_link_works_at_once_whichever_end_has_dropped_it() {
+    for keeps in [[false, false], [true, false], [false, true], [true, true]] {
+        let mut pair = Pair::new();
+        pair.keeps = keeps;
+        pair.run(31_000);
+        pair.send(0, 1);
+        pair.run(2);
+        assert_eq!(pair.seen[1].messages, [0, 1], "{keeps:?}");
+        assert!(pair.seen.iter().all(|seen| seen.breaks.is_empty()), "{keeps:?}");
+    }
+}

@@ -1,0 +1,199 @@
+//! The first node of one stream: its batches, its feed to the root, and what is settled.
+
+use std::{collections::VecDeque, ops::Range};
+
+use bytes::Bytes;
+use rootcast_base::Time;
+
+use super::receipt::Verdict;
+use crate::{
+    MessageNumber, Seq, StreamId,
+    stream::{Ack, Batch, Content, Feed, Marks, Offer, Store, Tally, Turn},
+};
+
+/// Whom a stream is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// Whoever subscribes. Messages are retained after their receipt, for those out of reach.
+    Subscribers,
+    /// One node. Messages are dropped with their receipt.
+    OneNode,
+}
+
+/// One stream at its publisher.
+#[derive(Debug)]
+pub struct Outlet {
+    stream: StreamId,
+    audience: Audience,
+    store: Store,
+    marks: Marks,
+    /// The end of what is published, of what has ever been sent, and of what has its verdict.
+    head: Seq,
+    sent: Option<Seq>,
+    settled: Seq,
+    /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
+    floor: Seq,
+    /// The end of the last rest, and whether messages have ever followed one.
+    rest: Option<Seq>,
+    has_resumed: bool,
+    unjudged: VecDeque<(Range<Seq>, MessageNumber)>,
+    tally: Tally,
+    feed: Option<Feed>,
+    is_wanted: bool,
+}
+
+impl Outlet {
+    pub(super) fn new(stream: StreamId, audience: Audience) -> Self {
+        Self {
+            stream,
+            audience,
+            store: Store::default(),
+            marks: Marks::default(),
+            head: Seq(0),
+            sent: None,
+            settled: Seq(0),
+            floor: Seq(0),
+            rest: None,
+            has_resumed: false,
+            unjudged: VecDeque::new(),
+            tally: Tally::default(),
+            feed: None,
+            is_wanted: false,
+        }
+    }
+
+    pub(super) fn audience(&self) -> Audience {
+        self.audience
+    }
+
+    pub(super) fn floor(&self) -> Seq {
+        self.floor
+    }
+
+    /// The end of what is published.
+    pub fn head(&self) -> Seq {
+        self.head
+    }
+
+    pub(super) fn append(
+        &mut self,
+        now: Time,
+        first: MessageNumber,
+        count: u32,
+        body: Bytes,
+    ) -> Seq {
+        self.has_resumed |= self.rest.is_some();
+        let range = self.push(now, count, Content::Messages(body));
+        self.unjudged.push_back((range.clone(), first));
+        range.start
+    }
+
+    /// Tells subscribers that the stream may end here, if any could have heard of it.
+    pub fn rest(&mut self, now: Time) {
+        let may_be_known = self.sent.is_some() && self.audience == Audience::Subscribers;
+        if may_be_known && self.rest != Some(self.head) {
+            self.rest = Some(self.push(now, 1, Content::Rest).end);
+        }
+    }
+
+    fn push(&mut self, now: Time, count: u32, content: Content) -> Range<Seq> {
+        let range = self.head..Seq(self.head.0 + u64::from(count));
+        self.head = range.end;
+        self.marks.push(self.head, now);
+        self.store.insert(Batch { range: range.clone(), published: now, content });
+        range
+    }
+
+    pub(super) fn evict(&mut self, start: Seq) {
+        if let Some(batch) = self.store.remove(start) {
+            let content = Content::Lost { is_counted: !self.has_resumed };
+            self.store.insert(Batch { content, ..batch });
+            self.store
+                .trim(|old, _| matches!(old.content, Content::Rest) && old.range.end <= start);
+        }
+    }
+
+    /// The feed to the root, if there is one.
+    pub fn feed(&self) -> Option<&Feed> {
+        self.feed.as_ref()
+    }
+
+    /// Starts a feed to a root, which must be sent the offer.
+    pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> Offer {
+        let (id, start) = (feed.id(), self.settled);
+        feed.begin(start, self.floor);
+        self.feed = Some(feed);
+        self.sent = self.sent.max(Some(start));
+        let (is_at_rest, marks) = (self.rest == Some(start), self.marks.to_wire(start, now));
+        Offer { feed: id, stream: self.stream, start, is_at_rest, marks }
+    }
+
+    /// Ends the feed. The floor stays where it is.
+    pub fn remove_feed(&mut self) -> Option<Feed> {
+        self.feed.take()
+    }
+
+    /// Says whether the feed is to push what it has not pushed yet.
+    pub fn set_wanted(&mut self, is_wanted: bool) {
+        self.is_wanted = is_wanted;
+    }
+
+    /// Takes an ack from the root.
+    pub fn handle_ack(&mut self, ack: Ack, now: Time) {
+        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.id() == ack.feed) {
+            self.tally.merge(&ack, self.head);
+            feed.handle_ack(now, ack);
+            self.floor = feed.floor().min(self.head);
+            self.settled = self.settled.max(self.floor);
+        }
+    }
+
+    /// Whether the root has acknowledged all that the feed has pushed.
+    pub fn is_drained(&self) -> bool {
+        self.feed.as_ref().is_none_or(|feed| feed.next() <= self.settled)
+    }
+
+    /// Gives up on the acks for what is before `end`, whatever may still come.
+    pub fn doubt(&mut self, end: Seq) {
+        self.tally.doubt = self.tally.doubt.max(end);
+    }
+
+    /// Settles all that is published with what is known now.
+    pub fn settle(&mut self) {
+        (self.settled, self.floor) = (self.head, self.head);
+    }
+
+    /// Whether everything has its verdict.
+    pub fn is_settled(&self) -> bool {
+        self.settled == self.head
+    }
+
+    /// Whether any message is still retained.
+    pub fn retains(&self) -> bool {
+        self.store.holds_messages()
+    }
+
+    pub(super) fn pump(&mut self, turn: &mut Turn<'_>) {
+        if let Some(feed) = &mut self.feed {
+            feed.pump(&self.store, if self.is_wanted { self.head } else { Seq(0) }, turn);
+            self.sent = self.sent.max(Some(feed.next()));
+        }
+    }
+
+    /// When to advance the stream though nothing has happened.
+    pub fn deadline(&self) -> Option<Time> {
+        self.feed.as_ref()?.deadline()
+    }
+
+    pub(super) fn poll_verdict(&mut self) -> Option<(MessageNumber, Verdict)> {
+        let (range, first) = self.unjudged.pop_front_if(|(range, _)| range.end <= self.settled)?;
+        let counts = self.tally.take(range.end);
+        let verdict = Verdict {
+            subscribers: counts.last().map_or(0, |(_, count)| *count),
+            is_in_doubt: range.start < self.tally.doubt,
+            has_uncounted: range.start < self.tally.uncounted,
+            was_sent: Some(range.start) < self.sent,
+        };
+        Some((first, verdict))
+    }
+}

@@ -1,0 +1,82 @@
+//! What a publisher is told of its messages.
+
+use std::time::Duration;
+
+use crate::{Counters, MessageNumber};
+
+/// The receipt of a run of messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settled {
+    /// The first of the run.
+    pub first: MessageNumber,
+    /// How many it has.
+    pub count: u32,
+    /// What became of them.
+    pub outcome: Outcome,
+    /// The nodes that delivered them: exact, or a lower bound if a tree was repaired meanwhile.
+    pub subscribers: u32,
+    /// How long the receipt took.
+    pub latency: Duration,
+}
+
+/// What became of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every subscription known to the reachable cluster has it.
+    Complete,
+    /// Some subscriber was lost, or did not confirm.
+    Incomplete,
+    /// Nobody was subscribed.
+    NoSubscribers,
+}
+
+impl Settled {
+    pub(super) fn count_in(&self, counters: &mut Counters) {
+        *match self.outcome {
+            Outcome::Complete => &mut counters.complete,
+            Outcome::Incomplete => &mut counters.incomplete,
+            Outcome::NoSubscribers => &mut counters.no_subscribers,
+        } += u64::from(self.count);
+    }
+}
+
+/// What one or more trees say of a batch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Verdict {
+    pub subscribers: u32,
+    pub is_in_doubt: bool,
+    /// Whether there may have been deliveries besides those counted.
+    pub has_uncounted: bool,
+    pub was_sent: bool,
+}
+
+impl Verdict {
+    pub fn merge(&mut self, other: Self) {
+        self.subscribers = self.subscribers.saturating_add(other.subscribers);
+        self.is_in_doubt |= other.is_in_doubt;
+        self.has_uncounted |= other.has_uncounted;
+        self.was_sent |= other.was_sent;
+    }
+
+    pub fn for_subscribers(self) -> Outcome {
+        if self.is_in_doubt {
+            Outcome::Incomplete
+        } else if self.subscribers > 0 || self.has_uncounted {
+            Outcome::Complete
+        } else {
+            Outcome::NoSubscribers
+        }
+    }
+
+    /// A direct message has one addressee, whose word settles it. Without that word, only one that
+    /// never left is sure not to arrive.
+    pub fn for_one_node(self) -> Outcome {
+        if self.subscribers > 0 {
+            Outcome::Complete
+        } else if self.was_sent || self.is_in_doubt {
+            Outcome::Incomplete
+        } else {
+            Outcome::NoSubscribers
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The sending end of one stream on one edge.
+//!
+//! A feed never sends payload twice of its own accord. When an ack is overdue it sends a probe
+//! behind the payload, and the receiver asks for what it then finds missing.
+
+use std::{collections::VecDeque, ops::Range, time::Duration};
+
+use bytes::Bytes;
+use rootcast_base::{NodeId, Time};
+
+use super::{
+    Ack, Batch, Data, Output, Store, Turn,
+    wire::{Progress, Round},
+};
+use crate::{FeedId, Seq};
+
+/// How many ranges one request for replay may name.
+pub(super) const MAX_RANGES: usize = 32;
+
+/// The pause between probes doubles this many times at most.
+const MAX_BACKOFF: u32 = 3;
+
+/// Pushes a stream to one neighbour within a window, and replays what that neighbour asks for.
+#[derive(Debug)]
+pub struct Feed {
+    id: FeedId,
+    to: NodeId,
+    /// The next position to push.
+    next: Seq,
+    /// The end and the cost of each pushed batch that the receiver has not passed on.
+    in_flight: VecDeque<(Seq, usize)>,
+    in_flight_cost: usize,
+    acked: Progress,
+    replay: Option<Replay>,
+    served: Round,
+    /// How long an ack should take, since when one is awaited, and the probes sent for it.
+    patience: Duration,
+    waiting_since: Time,
+    probes: u32,
+}
+
+#[derive(Debug)]
+struct Replay {
+    round: Round,
+    ranges: VecDeque<Range<Seq>>,
+    cost: usize,
+}
+
+impl Feed {
+    /// A feed to a neighbour whose acks should come within `patience`.
+    pub fn new(id: FeedId, to: NodeId, patience: Duration) -> Self {
+        Self {
+            id,
+            to,
+            next: Seq(0),
+            in_flight: VecDeque::new(),
+            in_flight_cost: 0,
+            acked: Progress::default(),
+            replay: None,
+            served: Round::default(),
+            patience,
+            waiting_since: Time::ZERO,
+            probes: 0,
+        }
+    }
+
+    /// Pushes from `start`, and holds `floor` until the receiver has said what it needs.
+    pub(crate) fn begin(&mut self, start: Seq, floor: Seq) {
+        self.next = start;
+        self.acked = Progress { head: start, floor, is_tentative: true, ..Progress::default() };
+    }
+
+    /// Its name.
+    pub fn id(&self) -> FeedId {
+        self.id
+    }
+
+    /// Its receiver.
+    pub fn to(&self) -> NodeId {
+        self.to
+    }
+
+    pub(crate) fn next(&self) -> Seq {
+        self.next
+    }
+
+    pub(crate) fn floor(&self) -> Seq {
+        self.acked.floor
+    }
+
+    pub(super) fn is_tentative(&self) -> bool {
+        self.acked.is_tentative
+    }
+
+    pub(crate) fn handle_ack(&mut self, now: Time, ack: Ack) {
+        let progress = ack.progress;
+        if (progress.head, progress.served) != (self.acked.head, self.acked.served) {
+            (self.waiting_since, self.probes) = (now, 0);
+        }
+        self.acked = progress;
+        self.next = self.next.max(progress.head);
+        while let Some((_, cost)) = self.in_flight.pop_front_if(|(end, _)| *end <= progress.taken) {
+            self.in_flight_cost -= cost;
+        }
+        if let Some((round, ranges)) = ack.want {
+            let ranges = ranges.into_iter().filter(|range| !range.is_empty()).take(MAX_RANGES);
+            self.replay = Some(Replay { round, ranges: ranges.collect(), cost: 0 });
+        }
+    }
+
+    /// Sends what the receiver asked for, and then what is before `end`, as far as `store` has it.
+    pub(crate) fn pump(&mut self, store: &Store, end: Seq, turn: &mut Turn<'_>) {
+        if !self.awaits_ack() {
+            (self.waiting_since, self.probes) = (turn.now, 0);
+        }
+        self.pump_replay(store, turn);
+        while self.next < end
+            && self.in_flight_cost < turn.settings.window
+            && let Some(batch) = store.get(self.next)
+        {
+            self.next = batch.range.end;
+            self.in_flight.push_back((self.next, batch.cost()));
+            self.in_flight_cost += batch.cost();
+            self.send(batch, turn);
+        }
+        if self.deadline().is_some_and(|deadline| deadline <= turn.now) {
+            (self.waiting_since, self.probes) = (turn.now, (self.probes + 1).min(MAX_BACKOFF));
+            self.probe(turn);
+        }
+    }
+
+    fn pump_replay(&mut self, store: &Store, turn: &mut Turn<'_>) {
+        let Some(mut replay) = self.replay.take() else { return };
+        while replay.cost < turn.settings.window
+            && let Some(range) = replay.ranges.front_mut()
+        {
+            let Some(batch) = store.get(range.start) else {
+                self.replay = Some(replay);
+                return;
+            };
+            range.start = batch.range.end;
+            replay.ranges.pop_front_if(|range| range.is_empty());
+            replay.cost += batch.cost();
+            turn.counters.replays += 1;
+            self.send(batch, turn);
+        }
+        self.served = replay.round;
+        self.probe(turn);
+    }
+
+    fn send(&self, batch: Batch, turn: &mut Turn<'_>) {
+        let (data, body) = Data::carrying(self.id, self.served, batch, turn.now);
+        turn.output.push(Output::Data(self.to, data, body));
+    }
+
+    fn probe(&self, turn: &mut Turn<'_>) {
+        let probe = Data::probe(self.id, self.served, self.next);
+        turn.output.push(Output::Data(self.to, probe, Bytes::new()));
+    }
+
+    /// What this feed would send now of the positions before `end`, if it were there.
+    pub(super) fn needs(&self, end: Seq, window: usize) -> impl Iterator<Item = Range<Seq>> {
+        let asked = self.replay.iter().flat_map(|replay| &replay.ranges);
+        let push = (self.in_flight_cost < window).then_some(self.next..end);
+        asked.map(move |range| range.start..range.end.min(end)).chain(push)
+    }
+
+    fn awaits_ack(&self) -> bool {
+        self.acked.head < self.next || self.acked.served < self.served
+    }
+
+    /// When to probe.
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        self.awaits_ack().then(|| self.waiting_since + self.patience * (1 << self.probes))
+    }
+}

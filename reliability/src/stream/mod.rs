@@ -1,0 +1,70 @@
+//! One publisher's numbered messages on their way down a tree.
+//!
+//! A stream crosses each edge as a [`Feed`]: the sender pushes batches in order, and the receiver
+//! answers with cumulative [`Ack`]s. There is one way to repair anything, be it a lost frame, a new
+//! parent or a reader that fell behind: a node asks its source for the ranges that it lacks, and
+//! the source asks its own for what it lacks too, in the end from the publisher.
+//!
+//! Every node in the tree is a [`Relay`] for the stream. Its consumers are the feeds to its
+//! children and the cursors of its own [`Subscription`]s.
+
+mod batch;
+mod feed;
+mod intake;
+mod marks;
+mod relay;
+mod store;
+mod subscription;
+mod tally;
+mod wire;
+
+use bytes::Bytes;
+use rootcast_base::{NodeId, Time};
+
+pub use batch::{Batch, Content};
+pub use feed::Feed;
+pub(crate) use marks::Marks;
+pub use relay::Relay;
+pub(crate) use store::Store;
+pub use subscription::{Cursor, Subscription, Subscriptions};
+pub(crate) use tally::Tally;
+pub use wire::{Ack, Data, Offer};
+
+use crate::{Counters, StreamId, SubscriptionId};
+
+/// How much memory streams may take.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamSettings {
+    /// The bytes that a feed may send beyond what its receiver has passed on.
+    pub window: usize,
+    /// The bytes that a node may hold of all streams that pass through it.
+    pub cache_bytes: usize,
+    /// The bytes that may wait for the application in one subscription.
+    pub queue_bytes: usize,
+}
+
+/// What streams are given when it is their turn to act.
+#[derive(Debug)]
+pub struct Turn<'a> {
+    /// The time.
+    pub now: Time,
+    /// The limits.
+    pub settings: StreamSettings,
+    /// The node's counters, which also keep the account of its cache.
+    pub counters: &'a mut Counters,
+    /// What comes of the turn.
+    pub output: &'a mut Vec<Output>,
+}
+
+/// Something to send or to deliver.
+#[derive(Debug)]
+pub enum Output {
+    /// A frame for the receiver of a feed, and its body.
+    Data(NodeId, Data, Bytes),
+    /// An ack for the sender of a feed.
+    Ack(NodeId, Ack),
+    /// Messages for a subscription, which is charged their [`Batch::cost`].
+    Deliver(SubscriptionId, StreamId, Batch),
+    /// Messages that a subscription will never get: their publisher, and their number if known.
+    Gap(SubscriptionId, NodeId, Option<u64>),
+}

@@ -1,0 +1,268 @@
+//! One stream as it passes through one node of a tree.
+//!
+//! Batches come from one source and go, in order, to every consumer. The floor that a relay reports
+//! is never above any consumer's, so the publisher still has whatever a consumer lacks.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use bytes::Bytes;
+use rootcast_base::{NodeId, Time, earliest};
+
+use super::{
+    Ack, Content, Cursor, Data, Feed, Marks, Offer, Output, Store, Subscription, Subscriptions,
+    Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
+};
+use crate::{FeedId, Seq, StreamId, SubscriptionId};
+
+/// A stream's source, store and consumers at one node.
+#[derive(Debug)]
+pub struct Relay {
+    stream: StreamId,
+    source: Option<Intake>,
+    store: Store,
+    marks: Marks,
+    /// The end of what has arrived in order. What the store lacks before it comes only on request.
+    head: Seq,
+    /// The end of the last rest.
+    rest: Option<Seq>,
+    /// The consumers that keep up have all that is before this. Those further behind do not hold
+    /// the others back: they ask for what they lack, and slow the publisher by the floor alone.
+    taken: Seq,
+    floor: Seq,
+    is_tentative: bool,
+    tally: Tally,
+    /// This node has counted itself for what is before this.
+    counted: Seq,
+    feeds: BTreeMap<NodeId, Feed>,
+    cursors: BTreeMap<SubscriptionId, Cursor>,
+}
+
+impl Relay {
+    /// A relay for the stream that is offered. [`accept`](Self::accept) the offer next.
+    pub fn new(offer: &Offer) -> Self {
+        Self {
+            stream: offer.stream,
+            source: None,
+            store: Store::default(),
+            marks: Marks::default(),
+            head: Seq(0),
+            rest: None,
+            taken: Seq(0),
+            floor: offer.start,
+            is_tentative: true,
+            tally: Tally::starting_at(offer.start),
+            counted: Seq(0),
+            feeds: BTreeMap::new(),
+            cursors: BTreeMap::new(),
+        }
+    }
+
+    /// Which stream this is.
+    pub fn stream(&self) -> StreamId {
+        self.stream
+    }
+
+    /// Who sends it here, and by which feed.
+    pub fn source(&self) -> Option<(NodeId, FeedId)> {
+        self.source.as_ref().map(|source| (source.from, source.feed))
+    }
+
+    /// Takes the stream from a new source.
+    pub fn accept(&mut self, from: NodeId, offer: &Offer, now: Time) {
+        if offer.start >= self.head {
+            self.head = offer.start;
+            self.marks = Marks::from_wire(&offer.marks, now);
+            self.rest = offer.is_at_rest.then_some(offer.start).or(self.rest);
+        }
+        self.source = Some(Intake::new(from, offer.feed, offer.start));
+        (self.taken, self.is_tentative) = (self.head, true);
+        self.tally.change_parent();
+    }
+
+    /// Loses the source, and returns the feeds that end with it. Cursors and the floor stay.
+    pub fn withdraw(&mut self) -> impl Iterator<Item = Feed> + use<> {
+        self.source = None;
+        std::mem::take(&mut self.feeds).into_values()
+    }
+
+    /// Starts a feed to a child, which must be sent the offer.
+    pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> Offer {
+        let (id, start) = (feed.id(), self.head);
+        feed.begin(start, self.floor);
+        self.feeds.insert(feed.to(), feed);
+        let (is_at_rest, marks) = (self.rest == Some(start), self.marks.to_wire(start, now));
+        Offer { feed: id, stream: self.stream, start, is_at_rest, marks }
+    }
+
+    /// Ends the feed to a child.
+    pub fn remove_feed(&mut self, child: NodeId) -> Option<Feed> {
+        self.feeds.remove(&child)
+    }
+
+    /// Lets a subscription read, unless it does already. It goes on from `earlier` if it has read
+    /// the stream before, and otherwise starts before the first message that it is owed.
+    pub fn add_reader(
+        &mut self,
+        id: SubscriptionId,
+        subscription: &Subscription,
+        earlier: Option<Cursor>,
+    ) {
+        let owed = subscription.in_force_since().map(|since| self.marks.before(since));
+        let start = owed.map_or(self.head, |owed| owed.min(self.head));
+        self.cursors.entry(id).or_insert(earlier.unwrap_or(Cursor::new(start)));
+    }
+
+    /// Forgets a subscription.
+    pub fn remove_reader(&mut self, id: SubscriptionId) {
+        self.cursors.remove(&id);
+    }
+
+    /// Takes a frame from the source.
+    pub fn handle_data(&mut self, data: Data, body: Bytes, turn: &mut Turn<'_>) {
+        let Some(source) = &mut self.source else { return };
+        source.note(&data);
+        let may_be_replay = !source.may_ask();
+        let Some(batch) = data.into_batch(body, turn.now) else { return };
+        if self.store.holds(batch.range.start) || (batch.range.end <= self.head && !may_be_replay) {
+            turn.counters.duplicates += 1;
+            return;
+        }
+        if matches!(batch.content, Content::Rest) {
+            self.rest = self.rest.max(Some(batch.range.end));
+        }
+        let before = self.store.cost();
+        self.store.insert(batch);
+        turn.counters.cached_bytes += (self.store.cost() - before) as u64;
+    }
+
+    /// Takes an ack from a child.
+    pub fn handle_ack(&mut self, from: NodeId, ack: Ack, now: Time) {
+        if let Some(feed) = self.feeds.get_mut(&from).filter(|feed| feed.id() == ack.feed) {
+            self.tally.merge(&ack, Seq(u64::MAX));
+            feed.handle_ack(now, ack);
+        }
+    }
+
+    /// A child has been given up on, so nothing that has come so far can be called complete.
+    pub fn give_up(&mut self) {
+        self.tally.doubt = self.tally.doubt.max(self.head);
+    }
+
+    /// Whether some node below has yet to say what it needs from the present source.
+    pub fn is_tentative(&self) -> bool {
+        self.source.is_some() && self.is_tentative
+    }
+
+    /// Whether this node's own deliveries have yet to be counted upward.
+    pub fn owes_counts(&self) -> bool {
+        self.source.is_some() && self.floor < self.counted
+    }
+
+    /// Whether the stream is at rest, and every reader has come that far.
+    pub fn is_read_to_rest(&self) -> bool {
+        self.rest == Some(self.head) && self.cursors.values().all(|cursor| cursor.next == self.head)
+    }
+
+    /// Does all that can be done now. While `is_held`, the floor does not rise.
+    pub fn advance(&mut self, readers: &mut Subscriptions, is_held: bool, turn: &mut Turn<'_>) {
+        while let Some(batch) = self.store.get(self.head) {
+            self.head = batch.range.end;
+            self.marks.push(self.head, batch.published);
+        }
+        self.deliver(readers, turn);
+        for feed in self.feeds.values_mut() {
+            feed.pump(&self.store, self.head, turn);
+        }
+        // With no source there are no feeds either, and the children's needs are unknown.
+        self.follow_consumers(readers, is_held || self.source.is_none());
+        self.trim(turn);
+        self.acknowledge(readers, turn);
+    }
+
+    fn deliver(&mut self, readers: &mut Subscriptions, turn: &mut Turn<'_>) {
+        for (id, cursor) in &mut self.cursors {
+            let Some(reader) = readers.get_mut(id) else { continue };
+            cursor.read((*id, reader), (self.stream, &self.store), self.head, turn, |range| {
+                if range.end > self.counted {
+                    self.counted = range.end;
+                    self.tally.add(range, 1);
+                }
+            });
+            if reader.is_cut_loose() && cursor.next < self.head {
+                self.tally.doubt = self.tally.doubt.max(self.head);
+            }
+        }
+    }
+
+    fn follow_consumers(&mut self, readers: &Subscriptions, is_held: bool) {
+        let is_waited_for = |id| readers.get(id).is_some_and(|reader| !reader.is_cut_loose());
+        let cursors = self.cursors.iter().filter(|(id, _)| is_waited_for(id));
+        let cursors = cursors.map(|(_, cursor)| cursor.next);
+
+        let positions = cursors.clone().chain(self.feeds.values().map(Feed::next));
+        self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
+        let limit = if is_held { self.floor } else { self.head };
+        self.floor = cursors.chain(self.feeds.values().map(Feed::floor)).fold(limit, Seq::min);
+        self.is_tentative &= self.feeds.values().any(Feed::is_tentative);
+    }
+
+    /// Drops what every consumer has and, if the node's cache is full, what can be fetched again.
+    fn trim(&mut self, turn: &mut Turn<'_>) {
+        let others = turn.counters.cached_bytes as usize - self.store.cost();
+        let (floor, limit) = (self.floor, turn.settings.cache_bytes);
+        self.store.trim(|batch, cost| batch.range.end <= floor || others + cost > limit);
+        turn.counters.cached_bytes = (others + self.store.cost()) as u64;
+    }
+
+    fn acknowledge(&mut self, readers: &Subscriptions, turn: &mut Turn<'_>) {
+        let Some(source) = &self.source else { return };
+        let lacking = if source.may_ask() { self.lacking(source, readers, turn) } else { vec![] };
+        let counts = self.tally.take(self.floor);
+        let progress = Progress {
+            head: self.head,
+            taken: self.taken,
+            floor: self.floor,
+            is_tentative: self.is_tentative,
+            doubt: self.tally.doubt,
+            uncounted: self.tally.uncounted,
+            served: source.served,
+        };
+        if let Some(source) = &mut self.source {
+            source.acknowledge(progress, counts, lacking, turn);
+        }
+    }
+
+    /// What was lost on the way here, and what consumers are waiting for that the store has not.
+    fn lacking(
+        &self,
+        source: &Intake,
+        readers: &Subscriptions,
+        turn: &Turn<'_>,
+    ) -> Vec<Range<Seq>> {
+        let has_room = |id| readers.get(id).is_some_and(|reader| reader.has_room(turn));
+        let cursors = self.cursors.iter().filter(|(id, _)| has_room(id));
+        let unread = cursors.map(|(_, cursor)| cursor.next..self.head);
+        let feeds =
+            self.feeds.values().flat_map(|feed| feed.needs(self.head, turn.settings.window));
+        let needs = unread.chain(feeds).chain(std::iter::once(self.head..source.sent));
+        let needs = needs.filter(|range| !range.is_empty());
+        needs.flat_map(|range| self.store.holes(range).take(MAX_RANGES)).collect()
+    }
+
+    /// When to [`advance`](Self::advance) though nothing has happened.
+    pub fn deadline(&self) -> Option<Time> {
+        earliest(self.feeds.values().map(Feed::deadline))
+    }
+
+    /// Ends the stream here. Each reader that has not read up to a rest is told of a gap. The
+    /// cursors are returned, in case the stream comes back after all.
+    pub fn end(self, turn: &mut Turn<'_>) -> BTreeMap<SubscriptionId, Cursor> {
+        turn.counters.cached_bytes -= self.store.cost() as u64;
+        for (id, cursor) in &self.cursors {
+            if self.rest != Some(self.head) || cursor.next.0 < self.head.0.saturating_sub(1) {
+                turn.output.push(Output::Gap(*id, self.stream.publisher, None));
+            }
+        }
+        self.cursors
+    }
+}

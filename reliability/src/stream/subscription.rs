@@ -1,0 +1,129 @@
+//! The last step of a stream: a subscription's bounded queue, and its cursor in each stream.
+//!
+//! The cursor is all the dedup there is. It only moves forward, and a batch is delivered only when
+//! it starts exactly there.
+
+use std::{collections::BTreeMap, ops::Range, time::Duration};
+
+use rootcast_base::Time;
+
+use super::{Content, Output, Store, Turn};
+use crate::{Seq, StreamId, SubscriptionId};
+
+/// The subscriptions that a node has on one tree.
+pub type Subscriptions = BTreeMap<SubscriptionId, Subscription>;
+
+/// What a subscription is owed, and how much more it can take.
+#[derive(Debug)]
+pub struct Subscription {
+    began: Time,
+    in_force_since: Option<Time>,
+    queued: usize,
+    pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Pace {
+    KeepingUp,
+    /// Its queue is full, it holds its publishers back, and it last read at this time.
+    Behind(Time),
+    /// It has stalled, and holds nobody back until it reads again.
+    CutLoose,
+}
+
+impl Subscription {
+    /// A subscription that was asked for at `now`, and is owed nothing yet.
+    pub fn new(now: Time) -> Self {
+        Self { began: now, in_force_since: None, queued: 0, pace: Pace::KeepingUp }
+    }
+
+    /// From now on it is owed every message. Returns whether that is news.
+    pub fn put_in_force(&mut self, now: Time) -> bool {
+        let is_news = self.in_force_since.is_none();
+        self.in_force_since.get_or_insert(now);
+        is_news
+    }
+
+    /// Since when it is owed every message.
+    pub fn in_force_since(&self) -> Option<Time> {
+        self.in_force_since
+    }
+
+    /// The application is reading, and has taken this much. Returns whether streams were waiting.
+    pub fn consumed(&mut self, cost: usize) -> bool {
+        self.queued = self.queued.saturating_sub(cost);
+        std::mem::replace(&mut self.pace, Pace::KeepingUp) != Pace::KeepingUp
+    }
+
+    /// When it counts as stalled, unless it reads.
+    pub fn stalls_at(&self, stall_timeout: Duration) -> Option<Time> {
+        match self.pace {
+            Pace::Behind(since) => Some(since + stall_timeout),
+            Pace::KeepingUp | Pace::CutLoose => None,
+        }
+    }
+
+    /// Lets its publishers go on without it.
+    pub fn cut_loose(&mut self) {
+        self.pace = Pace::CutLoose;
+    }
+
+    pub(super) fn is_cut_loose(&self) -> bool {
+        self.pace == Pace::CutLoose
+    }
+
+    pub(super) fn has_room(&self, turn: &Turn<'_>) -> bool {
+        self.queued < turn.settings.queue_bytes
+    }
+}
+
+/// How far one subscription has read in one stream.
+#[derive(Clone, Copy, Debug)]
+pub struct Cursor {
+    pub(super) next: Seq,
+    /// Whether all that follows is known to be from the subscription's own time.
+    has_begun: bool,
+}
+
+impl Cursor {
+    pub(super) fn new(next: Seq) -> Self {
+        Self { next, has_begun: false }
+    }
+
+    /// Delivers what is before `end`, as far as `store` has it and the queue has room. `count` is
+    /// told of each range that the subscription gets.
+    pub(super) fn read(
+        &mut self,
+        (id, subscription): (SubscriptionId, &mut Subscription),
+        (stream, store): (StreamId, &Store),
+        end: Seq,
+        turn: &mut Turn<'_>,
+        mut count: impl FnMut(Range<Seq>),
+    ) {
+        while self.next < end {
+            if !subscription.has_room(turn) {
+                if subscription.pace == Pace::KeepingUp {
+                    subscription.pace = Pace::Behind(turn.now);
+                }
+                return;
+            }
+            let Some(batch) = store.get(self.next) else { return };
+            self.next = batch.range.end;
+            match batch.content {
+                // Marks are coarse, so a cursor may start well before its subscription did.
+                _ if !self.has_begun && batch.published < subscription.began => {}
+                Content::Rest => {}
+                Content::Lost { is_counted } => {
+                    let missed = (is_counted && self.has_begun).then(|| batch.count());
+                    turn.output.push(Output::Gap(id, stream.publisher, missed));
+                }
+                Content::Messages(_) => {
+                    self.has_begun = true;
+                    subscription.queued += batch.cost();
+                    count(batch.range.clone());
+                    turn.output.push(Output::Deliver(id, stream, batch));
+                }
+            }
+        }
+    }
+}

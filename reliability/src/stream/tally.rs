@@ -1,0 +1,102 @@
+//! What the receipts of a stream will say, as far as one node and those below it are concerned.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use super::Ack;
+use crate::Seq;
+
+/// Sums the counts that come up, and hands each position's sum on once.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    /// Where the sum changes, and by how much.
+    steps: BTreeMap<Seq, i64>,
+    /// Sums before this are handed on.
+    reported: Seq,
+    /// The end of the last sum handed on that was not zero.
+    counted: Seq,
+    /// Before this, acks were given up on.
+    pub doubt: Seq,
+    /// Before this, there were deliveries that the sums may miss.
+    pub uncounted: Seq,
+}
+
+impl Tally {
+    pub fn starting_at(start: Seq) -> Self {
+        Self { reported: start, ..Self::default() }
+    }
+
+    pub fn add(&mut self, range: Range<Seq>, count: u32) {
+        if range.start < self.reported {
+            self.uncounted = self.uncounted.max(range.end.min(self.reported));
+        }
+        let start = range.start.max(self.reported);
+        if start < range.end {
+            self.step(start, count.into());
+            self.step(range.end, -i64::from(count));
+        }
+    }
+
+    fn step(&mut self, at: Seq, by: i64) {
+        let step = self.steps.entry(at).or_default();
+        *step = step.saturating_add(by);
+        if *step == 0 {
+            self.steps.remove(&at);
+        }
+    }
+
+    /// Takes what an ack says of positions before `end`.
+    pub fn merge(&mut self, ack: &Ack, end: Seq) {
+        self.doubt = self.doubt.max(ack.progress.doubt.min(end));
+        self.uncounted = self.uncounted.max(ack.progress.uncounted.min(end));
+        for (range, count) in &ack.counts {
+            self.add(range.clone(), *count);
+        }
+    }
+
+    /// The sums handed on so far went to another parent, and may never have reached the publisher.
+    pub fn change_parent(&mut self) {
+        self.uncounted = self.uncounted.max(self.counted);
+    }
+
+    /// Hands on the sums before `end` that are not zero.
+    pub fn take(&mut self, end: Seq) -> Vec<(Range<Seq>, u32)> {
+        let (mut sums, mut sum) = (Vec::new(), 0_i64);
+        while self.reported < end {
+            sum = sum.saturating_add(self.steps.remove(&self.reported).unwrap_or(0));
+            let until = self.steps.first_key_value().map_or(end, |(at, _)| end.min(*at));
+            if sum > 0 {
+                sums.push((self.reported..until, sum.try_into().unwrap_or(u32::MAX)));
+                self.counted = until;
+            }
+            self.reported = until;
+        }
+        if sum != 0 {
+            self.step(end, sum);
+        }
+        sums
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_counts_are_summed_and_handed_on_once() {
+        let mut tally = Tally::default();
+        tally.add(Seq(0)..Seq(4), 2);
+        tally.add(Seq(4)..Seq(6), 2);
+        tally.add(Seq(2)..Seq(9), 1);
+        assert_eq!(tally.take(Seq(3)), [(Seq(0)..Seq(2), 2), (Seq(2)..Seq(3), 3)]);
+        assert_eq!(tally.take(Seq(2)), []);
+        assert_eq!(tally.take(Seq(20)), [(Seq(3)..Seq(6), 3), (Seq(6)..Seq(9), 1)]);
+    }
+
+    #[test]
+    fn a_count_that_comes_too_late_is_owned_up_to() {
+        let mut tally = Tally::starting_at(Seq(5));
+        tally.add(Seq(3)..Seq(7), 1);
+        assert_eq!(tally.take(Seq(7)), [(Seq(5)..Seq(7), 1)]);
+        assert_eq!(tally.uncounted, Seq(5));
+    }
+}
