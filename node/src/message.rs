@@ -1,0 +1,87 @@
+//! What a subscription yields, and what counts as a topic.
+
+use bytes::Bytes;
+use rootcast_engine::{self as engine, Topic};
+
+use crate::{Error, MessageId, NodeId};
+
+/// One item of a [`Subscription`](crate::Subscription).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The next message of one publisher.
+    Message(Message),
+    /// Messages that can no longer be delivered. It comes before any later message of their
+    /// publisher.
+    Gap(Gap),
+    /// The subscription is out of touch with its topic's tree. Nothing is known to be lost yet.
+    Detached,
+    /// The subscription is back in touch. What it missed follows, or a [`Gap`] for it.
+    Attached,
+}
+
+/// A published message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub(crate) topic: Topic,
+    pub(crate) id: MessageId,
+    pub(crate) payload: Bytes,
+}
+
+impl Message {
+    /// The topic that it was published on.
+    pub fn topic(&self) -> &str {
+        self.topic.as_str()
+    }
+
+    /// The payload. It shares memory with the messages that arrived beside it, so copy a small
+    /// payload that is to be kept for long.
+    pub fn payload(&self) -> &Bytes {
+        &self.payload
+    }
+
+    /// The node that published it.
+    pub fn publisher(&self) -> NodeId {
+        NodeId(self.id.0.publisher)
+    }
+
+    /// Its id.
+    pub fn id(&self) -> MessageId {
+        self.id
+    }
+}
+
+/// A hole in a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    publisher: Option<NodeId>,
+    missed: Option<u64>,
+}
+
+impl Gap {
+    pub(crate) fn new(gap: engine::Gap) -> Self {
+        Self { publisher: gap.publisher.map(NodeId), missed: gap.missed }
+    }
+
+    /// Whose messages are missing, or `None` if they could be anyone's.
+    pub fn publisher(&self) -> Option<NodeId> {
+        self.publisher
+    }
+
+    /// How many are missing, or `None` if that is unknown. It may then be none at all.
+    pub fn missed(&self) -> Option<u64> {
+        self.missed
+    }
+}
+
+/// Checks a topic as [`Node::publish`](crate::Node::publish) would, without a node.
+///
+/// A topic is 1 to 1,024 bytes in at most 32 levels, split at `/`. No level may be `*` or `**`, and
+/// topics that start with `$` are reserved.
+pub fn check_topic(topic: &str) -> Result<(), Error> {
+    parse_topic(topic).map(drop)
+}
+
+pub(crate) fn parse_topic(topic: &str) -> Result<Topic, Error> {
+    Topic::new(topic).map_err(|error| Error::InvalidTopic { reason: error.to_string() })
+}

@@ -1,0 +1,153 @@
+//! The life of one established connection: a stream for each lane in each direction.
+//!
+//! Either side retires it by finishing its streams, and the other answers by finishing its own.
+//! It closes once both have been read to their ends, so retiring a working connection loses nothing.
+
+use std::{fmt::Display, net::SocketAddr, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use quinn::{VarInt, WriteError};
+use rootcast_engine::{Contact, Lane, NodeId, PeerState};
+use tokio::{task::coop, time::sleep};
+
+use super::{Traffic, address::canonical, framing::Deframer, outbox::Outbox};
+
+/// How long a retired connection may take to empty.
+const LINGER: Duration = Duration::from_secs(2);
+/// How often a connection checks that the engine has a link with its peer. QUIC's idle timeout alone
+/// would let a stranger keep one open with pings.
+const LINK_CHECK: Duration = Duration::from_secs(30);
+/// quinn yields one chunk for each packet.
+const CHUNKS_PER_READ: usize = 64;
+
+const CLOSE_DONE: VarInt = VarInt::from_u32(0);
+const CLOSE_BAD_FRAME: VarInt = VarInt::from_u32(1);
+
+/// The layer above: what frames are handed to, and what knows which peers matter.
+pub(crate) trait Receiver: Send + Sync + 'static {
+    /// Why a frame was refused. It costs the peer its connection.
+    type Error: Display;
+
+    fn receive(
+        &self,
+        from: NodeId,
+        seen_at: SocketAddr,
+        frames: impl Iterator<Item = Bytes>,
+    ) -> Result<(), Self::Error>;
+
+    /// A join address answered, perhaps with this node's own id.
+    fn seed_answered(&self, seed: Contact);
+
+    fn peer_state(&self, peer: NodeId) -> Option<PeerState>;
+}
+
+pub(super) struct Connection<R> {
+    pub(super) peer: NodeId,
+    pub(super) quic: quinn::Connection,
+    pub(super) outbox: Arc<Outbox>,
+    pub(super) receiver: Arc<R>,
+    pub(super) traffic: Arc<Traffic>,
+    pub(super) max_frame: usize,
+}
+
+impl<R: Receiver> Connection<R> {
+    pub(super) async fn run(self) {
+        // A writer's failure does not stop the readers: what has arrived can be read after a close.
+        let streams = async {
+            tokio::join!(
+                self.write(Lane::Control),
+                self.write(Lane::Bulk),
+                self.read(),
+                self.read()
+            )
+        };
+        let overdue = async {
+            tokio::select! {
+                () = self.outbox.retired() => {}
+                () = self.unlinked() => self.outbox.retire(),
+            }
+            sleep(LINGER).await;
+        };
+        tokio::select! {
+            _ = streams => {}
+            () = overdue => {}
+        }
+        let reason = self.quic.close_reason();
+        tracing::debug!(peer = %self.peer, ?reason, "connection ended");
+        self.quic.close(CLOSE_DONE, b"");
+    }
+
+    async fn unlinked(&self) {
+        loop {
+            sleep(LINK_CHECK).await;
+            if matches!(self.receiver.peer_state(self.peer), None | Some(PeerState::Killed)) {
+                return;
+            }
+        }
+    }
+
+    async fn write(&self, lane: Lane) {
+        if let Err(error) = self.write_stream(lane).await {
+            tracing::trace!(peer = %self.peer, %error, "stream cannot be written");
+        }
+        self.outbox.retire();
+    }
+
+    async fn write_stream(&self, lane: Lane) -> Result<(), WriteError> {
+        let mut stream = self.quic.open_uni().await?;
+        stream.set_priority(match lane {
+            Lane::Control => 1,
+            Lane::Bulk => 0,
+        })?;
+        while let Some(taken) = self.outbox.take(lane).await {
+            {
+                let mut counts = self.traffic.lock();
+                counts.frames_sent += taken.frames as u64;
+                counts.bytes_sent += taken.bytes as u64;
+            }
+            stream.write_all_chunks(&mut taken.into_chunks()).await?;
+        }
+        stream.finish()?;
+        // Closing before the peer has acknowledged the end would discard what is still in flight.
+        stream.stopped().await?;
+        Ok(())
+    }
+
+    async fn read(&self) {
+        if let Err(reason) = self.read_stream().await {
+            let address = canonical(self.quic.remote_address());
+            tracing::warn!(peer = %self.peer, %address, "closing a connection: {reason}");
+            self.quic.close(CLOSE_BAD_FRAME, reason.as_bytes());
+        }
+        self.outbox.retire();
+    }
+
+    /// Reads one of the peer's streams until it or the connection ends. An error is a bad frame.
+    async fn read_stream(&self) -> Result<(), String> {
+        let Ok(mut stream) = self.quic.accept_uni().await else { return Ok(()) };
+        let mut deframer = Deframer::new(self.max_frame);
+        let mut chunks = vec![Bytes::new(); CHUNKS_PER_READ];
+        let mut frames = Vec::new();
+        while let Ok(Some(count)) = stream.read_chunks(&mut chunks).await {
+            let mut bytes = 0;
+            // Taken, because a chunk pins the whole buffer that its packet arrived in.
+            for chunk in chunks[..count].iter_mut().map(std::mem::take) {
+                bytes += chunk.len();
+                deframer.feed(&chunk, &mut frames).map_err(|error| error.to_string())?;
+            }
+            {
+                let mut counts = self.traffic.lock();
+                counts.frames_received += frames.len() as u64;
+                counts.bytes_received += bytes as u64;
+            }
+            if !frames.is_empty() {
+                let seen_at = canonical(self.quic.remote_address());
+                let received = self.receiver.receive(self.peer, seen_at, frames.drain(..));
+                received.map_err(|error| error.to_string())?;
+            }
+            // quinn's reads never yield by themselves, and the other lane shares this task.
+            coop::consume_budget().await;
+        }
+        Ok(())
+    }
+}

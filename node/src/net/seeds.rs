@@ -1,0 +1,60 @@
+//! The join addresses: what they resolve to now, and what came of the last try at each.
+
+use std::{net::SocketAddr, sync::Mutex};
+
+use super::{Address, Endpoint, endpoint::HandshakeError};
+use crate::state::lock;
+
+struct Seed {
+    address: Address,
+    last_try: Mutex<String>,
+}
+
+/// A seed is named by its place in the list.
+pub(crate) struct Seeds {
+    list: Vec<Seed>,
+    open: bool,
+}
+
+impl Seeds {
+    /// Unless `open`, only loopback addresses are ever dialled.
+    pub(crate) fn new(addresses: Vec<Address>, open: bool) -> Self {
+        let untried = || Mutex::new(HandshakeError::Silent.to_string());
+        let list = addresses.into_iter().map(|address| Seed { address, last_try: untried() });
+        Self { list: list.collect(), open }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// The addresses of a seed that may be dialled from `endpoint`.
+    pub(super) async fn resolve(&self, seed: usize, endpoint: &Endpoint) -> Vec<SocketAddr> {
+        let address = &self.list[seed].address;
+        let mut found = address.resolve().await.unwrap_or_else(|error| {
+            self.record(seed, error);
+            Vec::new()
+        });
+        if !self.open {
+            let allowed = |addr| address.check_loopback(addr).map_err(|e| self.record(seed, e));
+            found.retain(|addr| allowed(*addr).is_ok());
+        }
+        // An address of the other IP version is worth a word only if there is no better one.
+        if found.iter().any(|addr| endpoint.can_reach(*addr)) {
+            found.retain(|addr| endpoint.can_reach(*addr));
+        }
+        found
+    }
+
+    pub(super) fn record(&self, seed: usize, result: impl ToString) {
+        let (seed, result) = (&self.list[seed], result.to_string());
+        tracing::debug!(address = %seed.address, "join address: {result}");
+        *lock(&seed.last_try) = result;
+    }
+
+    /// Each address, and what came of the last try at it.
+    pub(crate) fn attempts(&self) -> Vec<(String, String)> {
+        let attempt = |seed: &Seed| (seed.address.to_string(), lock(&seed.last_try).clone());
+        self.list.iter().map(attempt).collect()
+    }
+}

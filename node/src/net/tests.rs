@@ -1,0 +1,217 @@
+//! The network on real sockets with no engine above it, whose resends would hide a lost frame.
+
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, SocketAddr, UdpSocket},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use rootcast_engine::{Contact, Lane, NodeId, PeerState, Settings, Time, Transmit};
+use tokio::time::{sleep, timeout};
+
+use super::{endpoint::HandshakeError, *};
+
+#[derive(Default)]
+struct Recorder(Mutex<Vec<(NodeId, Bytes)>>);
+
+impl Receiver for Recorder {
+    type Error = Infallible;
+
+    fn receive(
+        &self,
+        from: NodeId,
+        _: SocketAddr,
+        frames: impl Iterator<Item = Bytes>,
+    ) -> Result<(), Infallible> {
+        self.0.lock().unwrap().extend(frames.map(|frame| (from, frame)));
+        Ok(())
+    }
+
+    fn seed_answered(&self, _: Contact) {}
+
+    fn peer_state(&self, _: NodeId) -> Option<PeerState> {
+        None
+    }
+}
+
+struct Host {
+    contact: Contact,
+    endpoint: Endpoint,
+    network: Network<Recorder>,
+    recorder: Arc<Recorder>,
+    tasks: Tasks,
+    sent: u32,
+}
+
+impl Host {
+    fn new() -> Self {
+        Self::bind(&Identity::generate().unwrap(), Some((Ipv4Addr::LOCALHOST, 0).into()))
+    }
+
+    fn bind(identity: &Identity, listen: Option<SocketAddr>) -> Self {
+        let tasks = Tasks::on_current_runtime().unwrap();
+        let endpoint = Endpoint::bind(listen, identity, &Settings::lan(), &tasks).unwrap();
+        let addr = Some((Ipv4Addr::LOCALHOST, endpoint.local_addr().port()).into());
+        let (seeds, recorder) = (Arc::new(Seeds::new(vec![], false)), Arc::<Recorder>::default());
+        let network = Network::new(endpoint.clone(), seeds, recorder.clone(), 1 << 20, &tasks);
+        let contact = Contact { id: identity.id(), addr };
+        Self { contact, endpoint, network, recorder, tasks, sent: 0 }
+    }
+
+    /// Sends a frame of `size` bytes that starts with the number of frames sent before it.
+    fn send(&mut self, to: Contact, lane: Lane, size: usize) {
+        let (head, body) = (self.sent.to_be_bytes().to_vec(), vec![0; size - 4].into());
+        self.sent += 1;
+        self.network.send(Time::ZERO, Transmit { to, lane, head, body, copy_of: None });
+    }
+
+    /// The numbers of the frames from `peer`, in the order of their arrival.
+    fn received(&self, peer: &Host) -> Vec<u32> {
+        let frames = self.recorder.0.lock().unwrap();
+        let from_peer = frames.iter().filter(|(from, _)| *from == peer.contact.id);
+        from_peer.map(|(_, frame)| u32::from_be_bytes(*frame.first_chunk().unwrap())).collect()
+    }
+
+    fn has_all_from(&self, peer: &Host) -> bool {
+        let mut received = self.received(peer);
+        received.sort();
+        received.into_iter().eq(0..peer.sent)
+    }
+
+    fn connections(&self) -> u64 {
+        self.network.traffic().counts().connections
+    }
+}
+
+/// Drives both hosts until `done`, which may also send.
+async fn run(a: &mut Host, b: &mut Host, mut done: impl FnMut(&mut Host, &mut Host) -> bool) {
+    let driving = async {
+        while !done(a, b) {
+            tokio::select! {
+                () = a.network.progress() => {}
+                () = b.network.progress() => {}
+                () = sleep(Duration::from_millis(1)) => {}
+            }
+        }
+    };
+    timeout(Duration::from_secs(20), driving).await.expect("the condition never held");
+}
+
+fn settled(a: &mut Host, b: &mut Host) -> bool {
+    (a.connections(), b.connections()) == (1, 1) && a.has_all_from(b) && b.has_all_from(a)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn peers_that_dial_each_other_at_once_keep_one_connection_and_every_frame() {
+    for _ in 0..25 {
+        let (mut a, mut b) = (Host::new(), Host::new());
+        run(&mut a, &mut b, |a, b| {
+            for lane in [Lane::Control, Lane::Bulk] {
+                a.send(b.contact, lane, 5000);
+                b.send(a.contact, lane, 5000);
+            }
+            a.sent == 40
+        })
+        .await;
+        run(&mut a, &mut b, settled).await;
+    }
+}
+
+#[tokio::test]
+async fn a_redial_from_either_side_replaces_a_busy_connection_and_loses_nothing() {
+    let (mut a, mut b) = (Host::new(), Host::new());
+    for _ in 0..4 {
+        a.send(b.contact, Lane::Bulk, 4);
+        run(&mut a, &mut b, settled).await;
+
+        a.network.dial(b.contact);
+        run(&mut a, &mut b, |a, b| {
+            a.send(b.contact, Lane::Bulk, 50_000);
+            b.send(a.contact, Lane::Bulk, 50_000);
+            a.connections() == 2
+        })
+        .await;
+        run(&mut a, &mut b, settled).await;
+        std::mem::swap(&mut a, &mut b);
+    }
+}
+
+#[tokio::test]
+async fn a_peer_that_restarts_under_its_key_replaces_its_dead_connection() {
+    let mut identities = [(); 2].map(|()| Identity::generate().unwrap());
+    for _ in 0..2 {
+        let listen = Some((Ipv4Addr::LOCALHOST, 0).into());
+        let [mut stays, mut old] = identities.each_ref().map(|key| Host::bind(key, listen));
+        old.send(stays.contact, Lane::Control, 4);
+        run(&mut stays, &mut old, settled).await;
+        old.tasks.cancel();
+
+        let mut new = Host::bind(&identities[1], listen);
+        new.network.dial(stays.contact);
+        run(&mut stays, &mut new, |stays, _| stays.connections() == 2).await;
+        stays.send(Contact { addr: None, ..new.contact }, Lane::Control, 4);
+        run(&mut stays, &mut new, |stays, new| new.has_all_from(stays) && stays.connections() == 1)
+            .await;
+        identities.reverse();
+    }
+}
+
+#[tokio::test]
+async fn a_disconnect_delivers_what_was_queued_and_then_closes_both_ends() {
+    let (mut a, mut b) = (Host::new(), Host::new());
+    a.send(b.contact, Lane::Bulk, 4);
+    run(&mut a, &mut b, settled).await;
+
+    (0..5).for_each(|_| a.send(b.contact, Lane::Bulk, 1 << 20));
+    a.network.disconnect(b.contact.id);
+    run(&mut a, &mut b, |a, b| a.connections() + b.connections() == 0).await;
+    assert_eq!(b.received(&a), [0, 1, 2, 3, 4, 5]);
+}
+
+#[tokio::test]
+async fn a_control_frame_overtakes_queued_bulk() {
+    let (mut a, mut b) = (Host::new(), Host::new());
+    (0..12).for_each(|_| a.send(b.contact, Lane::Bulk, 1 << 20));
+    run(&mut a, &mut b, |a, b| !b.received(a).is_empty()).await;
+    a.send(b.contact, Lane::Control, 4);
+    run(&mut a, &mut b, settled).await;
+
+    let place = b.received(&a).iter().position(|number| *number == 12).unwrap();
+    assert!(place <= 4, "it came after {place} of 12 bulk frames");
+}
+
+#[tokio::test]
+async fn a_dial_that_finds_another_id_fails_on_both_sides() {
+    let (a, b) = (Host::new(), Host::new());
+    let accept =
+        async { endpoint::Established::accept(b.endpoint.incoming().await.unwrap()).await };
+    let dial = a.endpoint.dial(b.contact.addr.unwrap(), Some(NodeId::new(7)));
+    let (dialled, accepted) = tokio::join!(dial, accept);
+    assert!(matches!(dialled, Err(HandshakeError::Failed(_))));
+    assert!(accepted.is_err());
+}
+
+#[tokio::test]
+async fn a_guest_accepts_no_connection() {
+    let (member, guest) = (Host::new(), Host::bind(&Identity::generate().unwrap(), None));
+    tokio::select! {
+        dialled = member.endpoint.dial(guest.contact.addr.unwrap(), None) => {
+            assert!(dialled.is_err());
+        }
+        _ = guest.endpoint.incoming() => panic!("the guest was offered a connection"),
+    }
+}
+
+#[tokio::test]
+async fn a_frame_after_a_failed_dial_starts_a_fresh_one() {
+    let silent = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let (mut a, mut b) = (Host::new(), Host::new());
+    a.send(Contact { addr: silent.local_addr().ok(), ..b.contact }, Lane::Control, 4);
+    timeout(Duration::from_secs(5), a.network.progress()).await.expect("the dial never gave up");
+
+    a.send(b.contact, Lane::Control, 4);
+    run(&mut a, &mut b, |a, b| !b.received(a).is_empty()).await;
+    assert_eq!(b.received(&a), [1]);
+}

@@ -1,0 +1,214 @@
+//! The handle that an application holds. Each call is an input to the engine, and perhaps a wait
+//! for what the driver makes of its output.
+
+use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
+
+use rootcast_engine::{Contact, Refusal, Scope};
+use tokio::task::coop;
+
+use crate::{
+    Builder, DirectMessages, Error, NodeId, Peer, PeerEvents, PendingReceipt, ReceiptStatus, Stats,
+    Subscription,
+    message::parse_topic,
+    net::{Tasks, Traffic},
+    state::{Phase, Shared},
+};
+
+/// One node of a cluster: a member if it listens, and otherwise a guest.
+///
+/// Clones are cheap and share the node. Dropping the last one begins an orderly leave in the
+/// background, which ends the node's subscriptions; call [`shutdown`](Self::shutdown) to wait for
+/// it, as a program must before it exits.
+#[derive(Clone)]
+pub struct Node(pub(crate) Arc<Running>);
+
+/// What the clones of a [`Node`] share, and the node runs for as long as.
+pub(crate) struct Running {
+    pub(crate) me: Contact,
+    pub(crate) max_payload: usize,
+    pub(crate) leave_timeout: Duration,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) tasks: Tasks,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.shared.leave(self.leave_timeout);
+        // A start that was cancelled has nothing to hand over.
+        if self.shared.lock().phase == Phase::Joining {
+            self.tasks.cancel();
+        }
+    }
+}
+
+impl Node {
+    /// Begins to describe a node.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// This node's id, which is new at each start.
+    pub fn id(&self) -> NodeId {
+        NodeId(self.0.me.id)
+    }
+
+    /// The address that a member listens on, or `None` for a guest.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.0.me.addr
+    }
+
+    /// The longest payload that can be published or sent, in bytes.
+    pub fn max_payload(&self) -> usize {
+        self.0.max_payload
+    }
+
+    /// Subscribes to a topic, and returns once that is in force: every message published from then
+    /// on is yielded, and perhaps a few from just before. While the topic's root cannot be reached,
+    /// it waits.
+    ///
+    /// Cancel-safe: a cancelled call leaves no subscription.
+    pub async fn subscribe(&self, topic: &str) -> Result<Subscription, Error> {
+        let topic = parse_topic(topic)?;
+        let shared = &self.0.shared;
+        let id = shared.until(|state| {
+            let scope = Scope::Topic(topic.clone());
+            let answer = state.request(|engine, now| engine.subscribe(now, scope));
+            self.unless_full(answer.inspect(|id| state.subscriptions.insert(*id)), None)
+        });
+        Subscription::new(shared.clone(), id.await?, topic).in_force().await
+    }
+
+    /// Publishes a message. It waits only while unacknowledged messages fill the retention budget;
+    /// await the [`PendingReceipt`] to learn who got it.
+    ///
+    /// Messages on one topic are delivered in the order in which their calls returned.
+    ///
+    /// Cancel-safe: a cancelled call has published nothing.
+    pub async fn publish(
+        &self,
+        topic: &str,
+        payload: impl AsRef<[u8]>,
+    ) -> Result<PendingReceipt, Error> {
+        // A loop of publishes must let the I/O tasks on its thread run.
+        coop::consume_budget().await;
+        let payload = payload.as_ref();
+        let accepted = self.0.shared.until(|state| {
+            let topic = match state.topic(topic) {
+                Ok(topic) => topic,
+                Err(error) => return Some(Err(error)),
+            };
+            let answer = state.request(|engine, now| engine.publish(now, &topic, payload));
+            self.unless_full(answer.map(|number| state.ledger.issue(number)), None)
+        });
+        accepted.await
+    }
+
+    /// Sends a message to one node, member or guest, and returns once that node has it.
+    ///
+    /// After [`Error::Unconfirmed`] the message may have arrived. After any other error it has not.
+    ///
+    /// Not cancel-safe: the message of a cancelled call may still arrive, once and in order.
+    pub async fn send(&self, peer: NodeId, payload: impl AsRef<[u8]>) -> Result<(), Error> {
+        let payload = payload.as_ref();
+        let accepted = self.0.shared.until(|state| {
+            let answer = state.request(|engine, now| engine.send(now, peer.0, payload));
+            self.unless_full(answer.map(|number| state.ledger.issue(number)), Some(peer))
+        });
+        match accepted.await?.await.map(|receipt| receipt.status()) {
+            Ok(ReceiptStatus::Complete) => Ok(()),
+            Ok(ReceiptStatus::NoSubscribers) => Err(Error::NoSuchNode { peer }),
+            Ok(ReceiptStatus::Incomplete) | Err(_) => Err(Error::Unconfirmed { peer }),
+        }
+    }
+
+    /// The messages sent to this node, from its start. They wait in a bounded inbox until they are
+    /// read, and senders wait while it is full.
+    pub fn direct_messages(&self) -> DirectMessages {
+        DirectMessages::new(self.0.shared.clone())
+    }
+
+    /// Listens for changes in this node's neighbours. A node's first listener hears of those since
+    /// the node started, and later ones of those since they were made.
+    pub fn peer_events(&self) -> PeerEvents {
+        self.0.shared.lock().listeners.listen()
+    }
+
+    /// Whether this node has a link with `peer` and has not killed it; a doomed peer still counts
+    /// as alive. Nodes have links with only some of a large cluster, so `false` is no proof of death.
+    pub fn is_alive(&self, peer: NodeId) -> bool {
+        let state = self.0.shared.lock();
+        !state.phase.is_over() && (peer == self.id() || state.is_alive(peer.0))
+    }
+
+    /// The peers that this node knows now.
+    pub fn peers(&self) -> Vec<Peer> {
+        let state = self.0.shared.lock();
+        let peers = if state.phase.is_over() { Vec::new() } else { state.engine.peers() };
+        peers.into_iter().map(Peer::new).collect()
+    }
+
+    /// Whether this node takes itself for the root of the topic's tree. A guest never does.
+    pub fn is_root(&self, topic: &str) -> Result<bool, Error> {
+        let scope = Scope::Topic(parse_topic(topic)?);
+        let state = self.0.shared.lock();
+        Ok(!state.phase.is_over() && state.engine.is_root(&scope))
+    }
+
+    /// The node's counters. They can still be read after it has stopped.
+    pub fn stats(&self) -> Stats {
+        let state = self.0.shared.lock();
+        Stats {
+            counters: state.engine.counters(),
+            traffic: self.0.traffic.counts(),
+            receipt_latency: state.receipt_latency.clone(),
+        }
+    }
+
+    /// Leaves the cluster, for every clone: waits for the receipts of what was published, up to the
+    /// [leave timeout](Builder::leave_timeout), hands the node's trees over and says goodbye. The
+    /// port is free when it returns.
+    ///
+    /// It may be called again. It fails only if the node was aborted before it had left.
+    ///
+    /// Cancel-safe: once begun, the leave goes on in the background.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.0.shared.leave(self.0.leave_timeout);
+        self.0.tasks.ended().await;
+        match self.0.shared.lock().phase {
+            Phase::Left => Ok(()),
+            _ => Err(Error::ShutDown),
+        }
+    }
+
+    /// Stops without a word to any peer, as a crash would. The port is free when it returns.
+    ///
+    /// Cancel-safe: once begun, the node stops.
+    pub async fn abort(&self) {
+        self.0.shared.stop(Phase::Aborted);
+        self.0.tasks.cancel();
+        self.0.tasks.ended().await;
+    }
+
+    /// The engine's answer as the caller gets it, or `None` if the call must wait for room.
+    fn unless_full<T>(
+        &self,
+        answer: Result<T, Refusal>,
+        to: Option<NodeId>,
+    ) -> Option<Result<T, Error>> {
+        Some(Err(match answer {
+            Ok(accepted) => return Some(Ok(accepted)),
+            Err(Refusal::Full) => return None,
+            Err(Refusal::TooLarge { size, limit }) => Error::PayloadTooLarge { size, limit },
+            Err(Refusal::TooManyTopics { limit }) => Error::TooManyTopics { limit },
+            Err(Refusal::Killed) => Error::PeerKilled { peer: to.unwrap_or(self.id()) },
+            Err(Refusal::Leaving) => Error::ShutDown,
+        }))
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").field("id", &self.id()).field("addr", &self.local_addr()).finish()
+    }
+}

@@ -1,0 +1,227 @@
+//! What a node knows of its peers, and the events that tell when that changes.
+
+use std::{
+    fmt,
+    future::poll_fn,
+    net::SocketAddr,
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures_core::Stream;
+use rootcast_engine::{self as engine, PeerChange, PeerInfo};
+use tokio::sync::broadcast;
+use tokio_stream::wrappers::{BroadcastStream, errors::BroadcastStreamRecvError};
+
+use crate::NodeId;
+
+/// How many events a listener may fall behind by.
+const BACKLOG: usize = 1024;
+
+/// A node that this one has a link with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peer {
+    id: NodeId,
+    addr: Option<SocketAddr>,
+    state: PeerState,
+    round_trip: Option<Duration>,
+}
+
+impl Peer {
+    pub(crate) fn new(info: PeerInfo) -> Self {
+        let state = match info.state {
+            engine::PeerState::Alive => PeerState::Alive,
+            engine::PeerState::Doomed => PeerState::Doomed,
+            engine::PeerState::Killed => PeerState::Killed,
+        };
+        let PeerInfo { contact, round_trip, .. } = info;
+        Self { id: NodeId(contact.id), addr: contact.addr, state, round_trip }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Where it listens, or `None` for a guest.
+    pub fn addr(&self) -> Option<SocketAddr> {
+        self.addr
+    }
+
+    /// Whether it answers.
+    pub fn state(&self) -> PeerState {
+        self.state
+    }
+
+    /// The smoothed round-trip time, once it has been measured.
+    pub fn round_trip(&self) -> Option<Duration> {
+        self.round_trip
+    }
+}
+
+/// Whether a peer answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PeerState {
+    /// It answers.
+    Alive,
+    /// It has stopped answering and is routed around, but still counts as alive.
+    Doomed,
+    /// It has been silent for so long that it is given up on, until it comes back by itself.
+    Killed,
+}
+
+/// A change in one peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PeerEvent {
+    peer: NodeId,
+    kind: PeerEventKind,
+    missed: u64,
+}
+
+impl PeerEvent {
+    /// The peer that changed.
+    pub fn peer(&self) -> NodeId {
+        self.peer
+    }
+
+    /// What happened to it.
+    pub fn kind(&self) -> PeerEventKind {
+        self.kind
+    }
+
+    /// How many events just before this one were dropped because the listener fell behind. If any
+    /// were, [`Node::peers`](crate::Node::peers) has the present state.
+    pub fn missed(&self) -> u64 {
+        self.missed
+    }
+}
+
+/// What happened to a peer. It is displayed as its name in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PeerEventKind {
+    /// It became a neighbour.
+    Joined,
+    /// It stopped answering.
+    Doomed,
+    /// It answered again after being doomed or killed.
+    Pardoned,
+    /// It was given up on.
+    Killed,
+    /// It said goodbye.
+    Left,
+}
+
+impl fmt::Display for PeerEventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Joined => "joined",
+            Self::Doomed => "doomed",
+            Self::Pardoned => "pardoned",
+            Self::Killed => "killed",
+            Self::Left => "left",
+        })
+    }
+}
+
+/// The changes in a node's neighbours, which are not all the nodes of a large cluster.
+///
+/// A listener never slows the node. One that falls more than 1,024 events behind loses the oldest,
+/// and [`PeerEvent::missed`] says how many.
+#[derive(Debug)]
+pub struct PeerEvents {
+    events: BroadcastStream<PeerEvent>,
+    missed: u64,
+}
+
+impl PeerEvents {
+    /// Waits for the next event. `None` means that the node has stopped.
+    ///
+    /// Cancel-safe: a cancelled call takes no event.
+    pub async fn next(&mut self) -> Option<PeerEvent> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+    }
+}
+
+impl Stream for PeerEvents {
+    type Item = PeerEvent;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<PeerEvent>> {
+        loop {
+            match ready!(Pin::new(&mut self.events).poll_next(cx)) {
+                Some(Ok(event)) => {
+                    let missed = std::mem::take(&mut self.missed);
+                    return Poll::Ready(Some(PeerEvent { missed, ..event }));
+                }
+                Some(Err(BroadcastStreamRecvError::Lagged(count))) => self.missed += count,
+                None => return Poll::Ready(None),
+            }
+        }
+    }
+}
+
+/// Tells a node's listeners of its peers.
+pub(crate) struct Listeners {
+    sender: Option<broadcast::Sender<PeerEvent>>,
+    /// Listens from before the join, until the application asks for its first listener.
+    first: Option<broadcast::Receiver<PeerEvent>>,
+}
+
+impl Default for Listeners {
+    fn default() -> Self {
+        let (sender, first) = broadcast::channel(BACKLOG);
+        Self { sender: Some(sender), first: Some(first) }
+    }
+}
+
+impl Listeners {
+    pub(crate) fn listen(&mut self) -> PeerEvents {
+        let receiver = self.first.take().or_else(|| Some(self.sender.as_ref()?.subscribe()));
+        let ended = || broadcast::channel(1).1;
+        PeerEvents { events: receiver.unwrap_or_else(ended).into(), missed: 0 }
+    }
+
+    pub(crate) fn tell(&self, peer: engine::NodeId, change: PeerChange) {
+        let kind = match change {
+            PeerChange::Joined => PeerEventKind::Joined,
+            PeerChange::Doomed => PeerEventKind::Doomed,
+            PeerChange::Pardoned => PeerEventKind::Pardoned,
+            PeerChange::Killed => PeerEventKind::Killed,
+            PeerChange::Left => PeerEventKind::Left,
+        };
+        tracing::debug!(%peer, "peer {kind}");
+        if let Some(sender) = &self.sender {
+            // It fails only when nobody listens.
+            sender.send(PeerEvent { peer: NodeId(peer), kind, missed: 0 }).ok();
+        }
+    }
+
+    /// Ends every listener after what it has yet to read.
+    pub(crate) fn end(&mut self) {
+        self.sender = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::StreamExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_listener_that_falls_behind_is_told_how_many_events_it_missed() {
+        let mut listeners = Listeners::default();
+        for n in 0..BACKLOG + 5 {
+            listeners.tell(engine::NodeId::new(n as u128), PeerChange::Joined);
+        }
+        listeners.end();
+
+        let events: Vec<_> = listeners.listen().collect().await;
+        assert_eq!(events.len(), BACKLOG);
+        assert_eq!((events[0].peer().0.bits(), events[0].missed()), (5, 5));
+        assert_eq!(events[1].missed(), 0);
+        assert_eq!(listeners.listen().next().await, None);
+    }
+}

@@ -1,0 +1,186 @@
+//! Receipts, and the ledger that carries them from the engine to whoever still wants them.
+//!
+//! Consecutive messages share a page of the ledger, so a pending receipt is one reference count.
+//! A page lives until its messages are settled and its last pending receipt is dropped.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    ops::Range,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+};
+
+use rootcast_engine::{MessageNumber, Outcome, Settled};
+
+use crate::{Error, state::lock};
+
+const PAGE_SIZE: u64 = 256;
+
+/// Who has a published message. It never promises that nobody else will get it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    status: ReceiptStatus,
+    subscribers: u32,
+}
+
+impl Receipt {
+    /// Whether everyone has it.
+    pub fn status(&self) -> ReceiptStatus {
+        self.status
+    }
+
+    /// How many nodes delivered it: exact, or a lower bound if the tree was repaired meanwhile.
+    pub fn subscribers(&self) -> u32 {
+        self.subscribers
+    }
+}
+
+/// What became of a published message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReceiptStatus {
+    /// Every subscription known to the reachable cluster has it.
+    Complete,
+    /// Some subscriber was lost or did not confirm. It may have the message all the same.
+    Incomplete,
+    /// Nobody subscribes to the topic.
+    NoSubscribers,
+}
+
+/// The [`Receipt`] of a message that is on its way.
+///
+/// Awaiting it is optional and cancel-safe; dropping it does not affect the message. It fails with
+/// [`Error::ShutDown`] only if the node was aborted first.
+pub struct PendingReceipt {
+    page: Arc<Mutex<Page>>,
+    line: usize,
+}
+
+impl Future for PendingReceipt {
+    type Output = Result<Receipt, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut page = lock(&self.page);
+        match page.receipts[self.line] {
+            Some(receipt) => Poll::Ready(Ok(receipt)),
+            None if page.abandoned => Poll::Ready(Err(Error::ShutDown)),
+            None => {
+                page.waiting.insert(self.line, cx.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl fmt::Debug for PendingReceipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PendingReceipt").field(&lock(&self.page).receipts[self.line]).finish()
+    }
+}
+
+struct Page {
+    receipts: [Option<Receipt>; PAGE_SIZE as usize],
+    settled: usize,
+    waiting: BTreeMap<usize, Waker>,
+    abandoned: bool,
+}
+
+impl Default for Page {
+    fn default() -> Self {
+        Self { receipts: [None; _], settled: 0, waiting: BTreeMap::new(), abandoned: false }
+    }
+}
+
+impl Page {
+    /// Returns whether the whole page is now settled.
+    fn settle(&mut self, lines: Range<usize>, receipt: Receipt) -> bool {
+        self.settled += lines.len();
+        self.receipts[lines.clone()].fill(Some(receipt));
+        self.waiting.extract_if(lines, |_, _| true).for_each(|(_, waker)| waker.wake());
+        self.settled == self.receipts.len()
+    }
+}
+
+/// The pages that still have an unsettled line. The engine numbers its messages without holes and
+/// settles each once, so every page but the last fills up.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pages: BTreeMap<u64, Arc<Mutex<Page>>>,
+}
+
+impl Ledger {
+    pub(crate) fn issue(&mut self, number: MessageNumber) -> PendingReceipt {
+        let page = self.pages.entry(number.0 / PAGE_SIZE).or_default().clone();
+        PendingReceipt { page, line: (number.0 % PAGE_SIZE) as usize }
+    }
+
+    pub(crate) fn settle(&mut self, run: &Settled) {
+        let status = match run.outcome {
+            Outcome::Complete => ReceiptStatus::Complete,
+            Outcome::Incomplete => ReceiptStatus::Incomplete,
+            Outcome::NoSubscribers => ReceiptStatus::NoSubscribers,
+        };
+        let receipt = Receipt { status, subscribers: run.subscribers };
+        let (first, end) = (run.first.0, run.first.0 + u64::from(run.count));
+        for index in first / PAGE_SIZE..end.div_ceil(PAGE_SIZE) {
+            let top = index * PAGE_SIZE;
+            let lines = first.saturating_sub(top) as usize..(end - top).min(PAGE_SIZE) as usize;
+            if self.pages.get(&index).is_some_and(|page| lock(page).settle(lines, receipt)) {
+                self.pages.remove(&index);
+            }
+        }
+    }
+
+    /// Fails every receipt that is still pending.
+    pub(crate) fn abandon(&mut self) {
+        for page in std::mem::take(&mut self.pages).into_values() {
+            let mut page = lock(&page);
+            page.abandoned = true;
+            std::mem::take(&mut page.waiting).into_values().for_each(Waker::wake);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn run(first: u64, count: u32, subscribers: u32) -> Settled {
+        let (first, latency) = (MessageNumber(first), Duration::ZERO);
+        Settled { first, count, outcome: Outcome::Complete, subscribers, latency }
+    }
+
+    fn subscribers(pending: &mut PendingReceipt) -> Option<u32> {
+        pending.now_or_never().map(|receipt| receipt.unwrap().subscribers())
+    }
+
+    #[test]
+    fn runs_settle_across_pages_in_any_order_and_free_them() {
+        let mut ledger = Ledger::default();
+        let mut pending: Vec<_> = (0..600).map(|n| ledger.issue(MessageNumber(n))).collect();
+
+        ledger.settle(&run(200, 399, 2));
+        let seen = [199, 200, 598, 599].map(|n| subscribers(&mut pending[n]));
+        assert_eq!(seen, [None, Some(2), Some(2), None]);
+
+        ledger.settle(&run(0, 200, 1));
+        assert_eq!(subscribers(&mut pending[199]), Some(1));
+        assert_eq!(ledger.pages.keys().collect::<Vec<_>>(), [&2]);
+    }
+
+    #[test]
+    fn abandoning_fails_only_what_is_unsettled() {
+        let mut ledger = Ledger::default();
+        let [mut settled, unsettled] = [0, 1].map(|n| ledger.issue(MessageNumber(n)));
+        ledger.settle(&run(0, 1, 3));
+        ledger.abandon();
+        assert_eq!(subscribers(&mut settled), Some(3));
+        assert!(matches!(unsettled.now_or_never(), Some(Err(Error::ShutDown))));
+    }
+}

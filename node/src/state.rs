@@ -1,0 +1,201 @@
+//! The engine, and all that waits on it, behind one lock.
+//!
+//! Application calls and connections put input into the engine directly and wake the driver, which
+//! alone takes output from it. The clock is read under the lock, so the engine's time never goes
+//! backwards, and nothing awaits while it is held.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Time, Topic};
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{
+    Error, Latency, direct::Inbox, message::parse_topic, net::Receiver, peer::Listeners,
+    receipt::Ledger, subscription::Subscriptions,
+};
+
+/// Locks a mutex even if a task panicked with it, so that one panic does not become one in every
+/// handle's `drop`.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Maps between the engine's time and tokio's.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock(Instant);
+
+impl Clock {
+    pub(crate) fn now(self) -> Time {
+        Time::ZERO + self.0.elapsed()
+    }
+
+    pub(crate) fn instant(self, time: Time) -> Option<Instant> {
+        self.0.checked_add(time - Time::ZERO)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Joining,
+    Running,
+    Leaving,
+    Left,
+    Aborted,
+}
+
+impl Phase {
+    pub(crate) fn is_over(self) -> bool {
+        matches!(self, Self::Left | Self::Aborted)
+    }
+}
+
+/// What a node's handles, connections and driver share. It holds no socket, so a handle that
+/// outlives the node keeps no port bound.
+pub(crate) struct Shared {
+    state: Mutex<State>,
+    /// Rung when a call that had to wait, for the join or for room, should look again.
+    pub(crate) changed: Notify,
+}
+
+pub(crate) struct State {
+    pub(crate) engine: Engine,
+    pub(crate) clock: Clock,
+    pub(crate) phase: Phase,
+    pub(crate) subscriptions: Subscriptions,
+    pub(crate) inbox: Inbox,
+    pub(crate) ledger: Ledger,
+    pub(crate) listeners: Listeners,
+    pub(crate) receipt_latency: Latency,
+    /// Whether the driver has been woken since it last drained the engine.
+    pub(crate) driver_woken: bool,
+    pub(crate) wake_driver: Arc<Notify>,
+    /// Spares a run of publishes on one topic from checking and allocating it each time.
+    last_topic: Option<Topic>,
+}
+
+impl Shared {
+    /// `engine` was made at [`Time::ZERO`].
+    pub(crate) fn new(engine: Engine) -> Self {
+        let state = State {
+            engine,
+            clock: Clock(Instant::now()),
+            phase: Phase::Joining,
+            subscriptions: Subscriptions::default(),
+            inbox: Inbox::default(),
+            ledger: Ledger::default(),
+            listeners: Listeners::default(),
+            receipt_latency: Latency::new(),
+            driver_woken: false,
+            wake_driver: Arc::default(),
+            last_topic: None,
+        };
+        Self { state: Mutex::new(state), changed: Notify::new() }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Runs `attempt` under the lock, and again at each change until it gives an answer.
+    pub(crate) async fn until<T>(&self, mut attempt: impl FnMut(&mut State) -> Option<T>) -> T {
+        loop {
+            let changed = {
+                let mut state = self.lock();
+                match attempt(&mut state) {
+                    Some(answer) => return answer,
+                    // Made under the lock, so that no change slips in unnoticed.
+                    None => self.changed.notified(),
+                }
+            };
+            changed.await;
+        }
+    }
+
+    /// Begins an orderly leave, unless one has begun.
+    pub(crate) fn leave(&self, patience: Duration) {
+        let mut state = self.lock();
+        if state.phase == Phase::Running {
+            state.phase = Phase::Leaving;
+            state.input(|engine, now| engine.leave(now, patience));
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Releases everything that waits on the node. The first `phase` given stands.
+    pub(crate) fn stop(&self, phase: Phase) {
+        let mut state = self.lock();
+        if !state.phase.is_over() {
+            state.phase = phase;
+            state.subscriptions.end();
+            state.inbox.end();
+            state.listeners.end();
+            state.ledger.abandon();
+            self.changed.notify_waiters();
+        }
+    }
+}
+
+impl State {
+    /// Gives the engine an input and wakes the driver. `None` means that the node has stopped.
+    pub(crate) fn input<T>(&mut self, call: impl FnOnce(&mut Engine, Time) -> T) -> Option<T> {
+        if self.phase.is_over() {
+            return None;
+        }
+        let answer = call(&mut self.engine, self.clock.now());
+        if !std::mem::replace(&mut self.driver_woken, true) {
+            self.wake_driver.notify_one();
+        }
+        Some(answer)
+    }
+
+    /// Asks the engine to take on something new, which only a running node does.
+    pub(crate) fn request<T>(
+        &mut self,
+        call: impl FnOnce(&mut Engine, Time) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        match self.phase {
+            Phase::Running => self.input(call).unwrap_or(Err(Refusal::Leaving)),
+            _ => Err(Refusal::Leaving),
+        }
+    }
+
+    pub(crate) fn topic(&mut self, text: &str) -> Result<Topic, Error> {
+        match &self.last_topic {
+            Some(topic) if topic.as_str() == text => Ok(topic.clone()),
+            _ => Ok(self.last_topic.insert(parse_topic(text)?).clone()),
+        }
+    }
+
+    pub(crate) fn is_alive(&self, peer: engine::NodeId) -> bool {
+        matches!(self.engine.peer_state(peer), Some(PeerState::Alive | PeerState::Doomed))
+    }
+}
+
+impl Receiver for Shared {
+    type Error = FrameError;
+
+    fn receive(
+        &self,
+        from: engine::NodeId,
+        seen_at: SocketAddr,
+        mut frames: impl Iterator<Item = Bytes>,
+    ) -> Result<(), FrameError> {
+        let handle = |engine: &mut Engine, now| {
+            frames.try_for_each(|frame| engine.handle_frame(now, from, seen_at, frame))
+        };
+        self.lock().input(handle).unwrap_or(Ok(()))
+    }
+
+    fn seed_answered(&self, seed: engine::Contact) {
+        self.lock().input(|engine, now| engine.handle_seed(now, seed));
+    }
+
+    fn peer_state(&self, peer: engine::NodeId) -> Option<PeerState> {
+        self.lock().engine.peer_state(peer)
+    }
+}
