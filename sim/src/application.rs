@@ -1,0 +1,69 @@
+//! The application on one run of one node. It turns the engine's events into lines of the trace.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use rootcast_engine::{Delivery, Engine, MessageNumber, Settled, SubscriptionId, Time};
+
+use crate::{Message, Node, Reader, Seen};
+
+#[derive(Debug)]
+pub(crate) struct Application {
+    pub engine: Engine,
+    pub readers: BTreeMap<SubscriptionId, Reader>,
+    /// The cost of what waits in the queue of each subscription that is not being read.
+    pub unread: BTreeMap<SubscriptionId, usize>,
+    pub unsettled: BTreeMap<MessageNumber, Message>,
+    pub has_joined: bool,
+    pub is_leaving: bool,
+}
+
+/// A payload of `size` bytes, or eight if that is more, made of the message's number.
+pub(crate) fn payload(message: Message, size: usize) -> Vec<u8> {
+    let mut payload = (message.0 as u64).to_le_bytes().repeat(size.div_ceil(8).max(1));
+    payload.truncate(size.max(8));
+    payload
+}
+
+fn message_in(bytes: &Bytes) -> Message {
+    let number = bytes.first_chunk().map(|number| u64::from_le_bytes(*number));
+    let message = Message(number.expect("every payload starts with its number") as usize);
+    assert_eq!(*bytes, payload(message, bytes.len()), "a payload was changed on its way");
+    message
+}
+
+impl Application {
+    pub fn new(engine: Engine, inbox: Reader) -> Self {
+        let (unread, unsettled) = Default::default();
+        let readers = BTreeMap::from([(SubscriptionId::INBOX, inbox)]);
+        Self { engine, readers, unread, unsettled, has_joined: false, is_leaving: false }
+    }
+
+    pub fn subscription(&self, reader: Reader) -> Option<SubscriptionId> {
+        self.readers.iter().find(|(_, known)| **known == reader).map(|(id, _)| *id)
+    }
+
+    pub fn take(
+        &mut self,
+        now: Time,
+        (id, publisher): (SubscriptionId, Node),
+        delivery: Delivery,
+    ) -> impl Iterator<Item = Seen> + use<> {
+        match self.unread.get_mut(&id) {
+            Some(unread) => *unread += delivery.cost(),
+            None => self.engine.consumed(now, id, delivery.cost()),
+        }
+        let reader = self.readers.get(&id).copied();
+        delivery.filter_map(move |(_, bytes)| {
+            Some(Seen::Delivered(reader?, message_in(&bytes), publisher))
+        })
+    }
+
+    pub fn settle(&mut self, settled: Settled) -> impl Iterator<Item = Seen> {
+        (settled.first.0..).take(settled.count as usize).map(move |number| {
+            let message = self.unsettled.remove(&MessageNumber(number));
+            let message = message.expect("a receipt is for a message that has had none");
+            Seen::Receipt(message, settled.outcome, settled.subscribers)
+        })
+    }
+}

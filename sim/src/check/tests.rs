@@ -1,0 +1,66 @@
+//! The checkers fail when they should: each is shown a trace with one promise broken.
+
+use rootcast_engine::{Outcome, Scope, Time, Topic};
+
+use crate::{Message, Node, Reader, Record, Seen, check};
+
+const PUBLISHER: Node = Node(0);
+const READER: Reader = Reader(0);
+
+fn got(message: usize) -> Seen {
+    Seen::Delivered(READER, Message(message), PUBLISHER)
+}
+
+/// The violations in a run in which three messages are published for one subscription, `then`
+/// happens, and the first `unsettled` messages never get the incomplete receipt that the rest do.
+fn violations(then: &[Seen], unsettled: usize) -> Vec<String> {
+    let topic = Scope::Topic(Topic::new("t").unwrap());
+    let mut seen = vec![Seen::Started(PUBLISHER), Seen::Started(Node(1))];
+    seen.extend([Seen::Subscribing(READER, Node(1), topic.clone()), Seen::Subscribed(READER)]);
+    seen.extend((0..3).map(|n| Seen::Published(Message(n), PUBLISHER, topic.clone())));
+    seen.extend_from_slice(then);
+    seen.extend((unsettled..3).map(|n| Seen::Receipt(Message(n), Outcome::Incomplete, 0)));
+    check(&Vec::from_iter(seen.into_iter().map(|seen| Record { at: Time::ZERO, seen }))).violations
+}
+
+#[track_caller]
+fn assert_flags(then: &[Seen], unsettled: usize, words: &str) {
+    let violations = violations(then, unsettled);
+    assert!(violations.iter().any(|violation| violation.contains(words)), "{violations:?}");
+}
+
+#[test]
+fn a_whole_stream_passes_and_so_does_one_with_an_honest_gap() {
+    assert_eq!(violations(&[got(0), got(1), got(2)], 0), [""; 0]);
+    assert_eq!(
+        violations(&[got(0), Seen::Gap(READER, Some(PUBLISHER), Some(1)), got(2)], 0),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_repeat_and_a_swap_are_caught() {
+    assert_flags(&[got(0), got(1), got(1), got(2)], 0, "twice");
+    assert_flags(&[got(0), got(2), got(1)], 0, "after Message(2)");
+}
+
+#[test]
+fn a_silent_hole_is_caught_at_the_head_in_the_middle_and_at_the_tail() {
+    assert_flags(&[got(1), got(2)], 0, "no gap for Message(0)");
+    assert_flags(&[got(0), got(2)], 0, "no gap for Message(1)");
+    assert_flags(&[got(0), got(1)], 0, "never got Message(2)");
+}
+
+#[test]
+fn a_gap_of_the_wrong_size_is_caught() {
+    assert_flags(&[got(0), Seen::Gap(READER, Some(PUBLISHER), Some(5)), got(2)], 0, "a gap of 5");
+}
+
+#[test]
+fn a_receipt_that_is_missing_early_or_boastful_is_caught() {
+    let receipt = |outcome, count| Seen::Receipt(Message(0), outcome, count);
+    assert_flags(&[got(0), got(1), got(2)], 1, "no receipt");
+    assert_flags(&[receipt(Outcome::Complete, 0), got(0), got(1), got(2)], 1, "did not have it");
+    assert_flags(&[got(0), got(1), got(2), receipt(Outcome::Complete, 2)], 1, "only 1 had it");
+    assert_flags(&[got(0), got(1), got(2), receipt(Outcome::NoSubscribers, 0)], 1, "1 had it");
+}

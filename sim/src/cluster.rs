@@ -1,0 +1,290 @@
+//! A simulated cluster, and what a test can do to it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rootcast_engine::{
+    Contact, Engine, Incarnation, NodeId, Refusal, Scope, Settings, Start, Time,
+};
+
+use crate::{
+    Conditions, Message, Node, Reader, Record, Seen,
+    application::{Application, payload},
+    driver::{Agenda, Input},
+    network::Network,
+};
+
+/// Engines on one network and one clock.
+#[derive(Debug)]
+pub struct Cluster {
+    /// The settings of the nodes that start from now on.
+    pub settings: Settings,
+    pub(crate) now: Time,
+    pub(crate) random: ChaCha8Rng,
+    pub(crate) network: Network,
+    pub(crate) agenda: Agenda,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) nodes_by_id: BTreeMap<NodeId, Node>,
+    pub(crate) trace: Vec<Record>,
+    /// The node of each reader.
+    readers: Vec<Node>,
+    messages: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub contact: Contact,
+    pub join_list: Vec<Node>,
+    pub application: Option<Application>,
+    /// What has arrived while it is frozen.
+    pub frozen: Option<Vec<Input>>,
+    /// The members that this run of a guest has dialled. No other can reach it.
+    pub dialled: BTreeSet<Node>,
+    pub wake_at: Option<Time>,
+    pub bytes_sent: u64,
+}
+
+pub(crate) fn address(node: Node) -> SocketAddr {
+    (Ipv4Addr::from_bits(0x0a00_0001 + node.0 as u32), 7420).into()
+}
+
+impl Cluster {
+    /// A cluster with no nodes yet, and the `lan` settings.
+    pub fn new(seed: u64, conditions: Conditions) -> Self {
+        Self {
+            settings: Settings::lan(),
+            now: Time::ZERO,
+            random: ChaCha8Rng::seed_from_u64(seed),
+            network: Network { conditions, cut_off: BTreeSet::new() },
+            agenda: Agenda::default(),
+            hosts: Vec::new(),
+            nodes_by_id: BTreeMap::new(),
+            trace: Vec::new(),
+            readers: Vec::new(),
+            messages: 0,
+        }
+    }
+
+    /// Starts a member. Its join list may name itself, and nodes that are yet to be added.
+    pub fn add_member(&mut self, join_list: &[Node]) -> Node {
+        self.add(Some(address(Node(self.hosts.len()))), join_list)
+    }
+
+    /// Starts a guest.
+    pub fn add_guest(&mut self, join_list: &[Node]) -> Node {
+        self.add(None, join_list)
+    }
+
+    fn add(&mut self, addr: Option<SocketAddr>, join_list: &[Node]) -> Node {
+        let (node, id) = (Node(self.hosts.len()), NodeId::new(self.random.random()));
+        self.nodes_by_id.insert(id, node);
+        self.hosts.push(Host {
+            contact: Contact { id, addr },
+            join_list: Vec::new(),
+            application: None,
+            frozen: None,
+            dialled: BTreeSet::new(),
+            wake_at: None,
+            bytes_sent: 0,
+        });
+        self.restart(node, join_list);
+        node
+    }
+
+    /// Begins a new run of a node, and crashes the old one if it is still up.
+    pub fn restart(&mut self, node: Node, join_list: &[Node]) {
+        self.crash(node);
+        self.record(Seen::Started(node));
+        let (me, run) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
+        let start = if join_list.is_empty() { Start::Alone } else { Start::Join };
+        let engine = Engine::new(self.now, me, run, self.settings.clone(), start);
+        let inbox = self.new_reader(node, Scope::Inbox(me.id));
+        let host = &mut self.hosts[node.0];
+        (host.application, host.join_list) =
+            (Some(Application::new(engine, inbox)), join_list.into());
+        self.drain(node);
+    }
+
+    /// Stops a node without a word.
+    pub fn crash(&mut self, node: Node) {
+        if self.stop(node) {
+            self.record(Seen::Crashed(node));
+        }
+    }
+
+    pub(crate) fn stop(&mut self, node: Node) -> bool {
+        let host = &mut self.hosts[node.0];
+        (host.frozen, host.wake_at) = (None, None);
+        host.dialled.clear();
+        host.application.take().is_some()
+    }
+
+    /// Begins an orderly leave.
+    pub fn leave(&mut self, node: Node) {
+        self.record(Seen::Leaving(node));
+        let (now, application) = self.application(node);
+        application.is_leaving = true;
+        application.engine.leave(now, Duration::from_secs(10));
+        self.drain(node);
+    }
+
+    /// Suspends a node. What is sent to it waits.
+    pub fn freeze(&mut self, node: Node) {
+        self.record(Seen::Frozen(node));
+        self.hosts[node.0].frozen.get_or_insert_default();
+    }
+
+    /// Lets a frozen node run again. Its timers go first, which is the worse order for its peers.
+    pub fn thaw(&mut self, node: Node) {
+        let Some(waiting) = self.hosts[node.0].frozen.take() else { return };
+        self.record(Seen::Thawed(node));
+        self.hosts[node.0].wake_at = Some(self.now);
+        [Input::Wake].into_iter().chain(waiting).for_each(|input| self.handle(node, input));
+    }
+
+    /// Cuts these nodes off from the rest.
+    pub fn split(&mut self, side: &[Node]) {
+        self.record(Seen::Split(side.into()));
+        self.network.cut_off = side.iter().copied().collect();
+    }
+
+    /// Ends a split.
+    pub fn heal(&mut self) {
+        self.record(Seen::Healed);
+        self.network.cut_off.clear();
+    }
+
+    /// Changes how the network treats frames.
+    pub fn set_conditions(&mut self, conditions: Conditions) {
+        self.network.conditions = conditions;
+    }
+
+    fn new_reader(&mut self, node: Node, scope: Scope) -> Reader {
+        let reader = Reader(self.readers.len());
+        self.readers.push(node);
+        self.record(Seen::Subscribing(reader, node, scope));
+        reader
+    }
+
+    /// Asks for a subscription. [`Seen::Subscribed`] tells when it is in force.
+    pub fn subscribe(&mut self, node: Node, scope: &Scope) -> Result<Reader, Refusal> {
+        let (now, application) = self.application(node);
+        let id = application.engine.subscribe(now, scope.clone())?;
+        let reader = self.new_reader(node, scope.clone());
+        self.application(node).1.readers.insert(id, reader);
+        self.drain(node);
+        Ok(reader)
+    }
+
+    /// Drops a subscription, unless its node has ended since.
+    pub fn unsubscribe(&mut self, reader: Reader) {
+        let node = self.readers[reader.0];
+        let (now, application) = self.application(node);
+        if let Some(id) = application.subscription(reader) {
+            application.readers.remove(&id);
+            application.engine.unsubscribe(now, id);
+            self.record(Seen::Unsubscribed(reader));
+            self.drain(node);
+        }
+    }
+
+    /// Has the application stop reading a subscription, or read all that waits and go on.
+    pub fn set_reading(&mut self, reader: Reader, is_reading: bool) {
+        let node = self.readers[reader.0];
+        let (now, application) = self.application(node);
+        let Some(id) = application.subscription(reader) else { return };
+        if !is_reading {
+            application.unread.entry(id).or_default();
+        } else if let Some(cost) = application.unread.remove(&id) {
+            application.engine.consumed(now, id, cost);
+        }
+        self.record(Seen::Reading(reader, is_reading));
+        self.drain(node);
+    }
+
+    /// Publishes on a topic, or sends to an inbox.
+    pub fn publish(&mut self, node: Node, scope: &Scope, size: usize) -> Result<Message, Refusal> {
+        let message = Message(self.messages);
+        let (now, application) = self.application(node);
+        let number = match scope {
+            Scope::Topic(topic) => application.engine.publish(now, topic, &payload(message, size)),
+            Scope::Inbox(to) => application.engine.send(now, *to, &payload(message, size)),
+            Scope::Under(_) => panic!("a prefix can be subscribed to, not published on"),
+        };
+        if let Ok(number) = number {
+            application.unsettled.insert(number, message);
+            self.messages += 1;
+            self.record(Seen::Published(message, node, scope.clone()));
+        }
+        self.drain(node);
+        number.map(|_| message)
+    }
+
+    fn application(&mut self, node: Node) -> (Time, &mut Application) {
+        let host = &mut self.hosts[node.0];
+        let running = host.application.as_mut().filter(|_| host.frozen.is_none());
+        (self.now, running.expect("only a node that is running can act"))
+    }
+
+    pub(crate) fn record(&mut self, seen: Seen) {
+        self.trace.push(Record { at: self.now, seen });
+    }
+
+    /// The time.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// All that has happened.
+    pub fn trace(&self) -> &[Record] {
+        &self.trace
+    }
+
+    /// Every node that was ever added.
+    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+        (0..self.hosts.len()).map(Node)
+    }
+
+    /// A node's id.
+    pub fn id(&self, node: Node) -> NodeId {
+        self.hosts[node.0].contact.id
+    }
+
+    /// The node with an id.
+    pub fn node(&self, id: NodeId) -> Node {
+        self.nodes_by_id[&id]
+    }
+
+    /// The node of a reader.
+    pub fn node_of(&self, reader: Reader) -> Node {
+        self.readers[reader.0]
+    }
+
+    /// Whether a node is a member, and not a guest.
+    pub fn is_member(&self, node: Node) -> bool {
+        self.hosts[node.0].contact.is_member()
+    }
+
+    /// The engine of a node that is up.
+    pub fn engine(&self, node: Node) -> Option<&Engine> {
+        self.hosts[node.0].application.as_ref().map(|application| &application.engine)
+    }
+
+    /// Whether a node has joined, and is neither frozen nor leaving.
+    pub fn is_ready(&self, node: Node) -> bool {
+        let host = &self.hosts[node.0];
+        let is_joined =
+            |application: &Application| application.has_joined && !application.is_leaving;
+        host.frozen.is_none() && host.application.as_ref().is_some_and(is_joined)
+    }
+
+    /// The bytes of all frames that a node has sent.
+    pub fn bytes_sent(&self, node: Node) -> u64 {
+        self.hosts[node.0].bytes_sent
+    }
+}

@@ -1,0 +1,21 @@
+//! Many engines in virtual time, on a seeded network that drops, delays, repeats and reorders
+//! frames, with checkers for the promises that see only what applications saw.
+//!
+//! One seed gives the same run every time.
+//!
+//! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
+
+mod application;
+mod check;
+mod cluster;
+mod driver;
+mod network;
+mod shape;
+mod trace;
+mod trial;
+
+pub use check::{Report, check};
+pub use cluster::Cluster;
+pub use network::Conditions;
+pub use trace::{Message, Node, Reader, Record, Seen};
+pub use trial::trial;

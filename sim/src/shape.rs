@@ -1,0 +1,43 @@
+//! A look at the ring and the trees from outside, as no node can take it.
+
+use rootcast_engine::{Key, Route, Scope};
+
+use crate::{Cluster, Node};
+
+impl Cluster {
+    /// The members that are ready, in the order of their ids.
+    pub fn members(&self) -> Vec<Node> {
+        let nodes = self.nodes_by_id.values().copied();
+        nodes.filter(|node| self.is_member(*node) && self.is_ready(*node)).collect()
+    }
+
+    /// Whether every member that is ready has the next and the last one for its neighbours.
+    pub fn is_one_ring(&self) -> bool {
+        let members = self.members();
+        (0..members.len()).all(|index| {
+            let at = |offset| self.id(members[(index + offset) % members.len()]);
+            let leaves = self.engine(members[index]).map(|it| it.leaves()).unwrap_or_default();
+            let neighbours = (members.len() > 1).then(|| (at(1), at(members.len() - 1)));
+            leaves.first().copied().zip(leaves.last().copied()) == neighbours
+        })
+    }
+
+    /// The member that should be the scope's root.
+    pub fn root_of(&self, scope: &Scope) -> Option<Node> {
+        self.members().into_iter().min_by_key(|member| scope.key().rank(self.id(*member)))
+    }
+
+    /// The nodes on the route from one to a key, without the first.
+    pub fn route(&self, from: Node, key: Key) -> Vec<Node> {
+        let hop = |node: &Node| match self.engine(*node)?.route(key) {
+            Route::Via(hop) => Some(self.node(hop.id)),
+            Route::Here | Route::Nowhere => None,
+        };
+        std::iter::successors(hop(&from), hop).collect()
+    }
+
+    /// The node that one gets a scope's messages from.
+    pub fn parent(&self, node: Node, scope: &Scope) -> Option<Node> {
+        self.engine(node)?.parent(scope).map(|id| self.node(id))
+    }
+}
