@@ -86,6 +86,11 @@ impl Builder {
         self
     }
 
+    /// What [`Node::max_payload`] will be, so that input can be checked before there is a node.
+    pub fn payload_limit(&self) -> usize {
+        self.settings.max_payload
+    }
+
     /// Starts the node on the current tokio runtime, and returns once it has joined. After an error
     /// the port is free again.
     ///
