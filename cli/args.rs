@@ -1,0 +1,151 @@
+//! The grammar of the command line. The doc comments here are the text of `--help`.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
+use rootcast::NodeId;
+
+use crate::failure::Failure;
+
+/// Publish/subscribe with no broker and no lost messages
+#[derive(Parser)]
+#[command(name = "rootcast", version, after_help = EXIT_CODES)]
+pub struct Args {
+    /// Print one JSON object a line on standard output
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXIT_CODES: &str = "Exit codes:
+  0  done, or stopped by SIGINT, SIGTERM or a closed standard output
+  1  another failure
+  2  bad usage, file or input, or a limit passed
+  3  could not join
+  4  nobody there: no subscriber, or no such node
+  5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a small cluster, crash a topic's root mid-stream, and count what arrived
+    Demo,
+    /// Keep N members running in one process, the first on 127.0.0.1:7420
+    Cluster(Cluster),
+    /// Be a member that relays, on 127.0.0.1:7420 by default; print direct messages and peer events
+    Node(Network),
+    /// Print each message of the given topics
+    #[command(name = "sub")]
+    Subscribe(Subscribe),
+    /// Publish, and wait for the receipts
+    #[command(name = "pub")]
+    Publish(Publish),
+    /// Send a direct message to one node, and wait until it has it
+    Send(Send),
+}
+
+#[derive(clap::Args)]
+pub struct Cluster {
+    /// How many members, from 1 to 200
+    #[arg(value_name = "N", value_parser = value_parser!(u16).range(1..=200))]
+    pub members: u16,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(clap::Args)]
+pub struct Subscribe {
+    /// A path such as prices/eur
+    #[arg(value_name = "TOPIC", required = true)]
+    pub topics: Vec<String>,
+    /// Exit after N messages, or with code 5 at the first gap
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(clap::Args)]
+pub struct Publish {
+    /// A path such as prices/eur
+    pub topic: String,
+    #[command(flatten)]
+    pub payload: Payload,
+    /// Exit with code 5 unless each message reached at least N nodes
+    #[arg(long, value_name = "N")]
+    pub expect: Option<u32>,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(clap::Args)]
+pub struct Send {
+    /// The 32 hexadecimal digits in the node's `ready` line
+    #[arg(value_name = "NODE_ID")]
+    pub to: NodeId,
+    #[command(flatten)]
+    pub payload: Payload,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(clap::Args)]
+pub struct Payload {
+    /// The message [default: all of standard input]
+    #[arg(conflicts_with_all = ["file", "lines"], allow_negative_numbers = true)]
+    pub text: Option<OsString>,
+    /// Read this file instead of standard input
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+    /// Make each line a message of its own, as it arrives
+    #[arg(long)]
+    pub lines: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Network {
+    /// Be a member on this address; port 0 picks a free one
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// Members to join through, repeated or comma-separated; any one that answers is enough
+    /// [default for a guest: 127.0.0.1:7420]
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    pub join: Vec<String>,
+    /// Allow an address other than loopback; anyone who can reach it can join
+    #[arg(long)]
+    pub open: bool,
+    /// How long to wait for a join or a last receipt
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_timeout)]
+    pub timeout: Duration,
+}
+
+impl Args {
+    /// Prints the help or the version and exits, if that is what the arguments ask for.
+    pub fn from_command_line() -> Result<Self, Failure> {
+        Self::try_parse().map_err(|error| match error.kind() {
+            ErrorKind::DisplayHelp
+            | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+            | ErrorKind::DisplayVersion => error.exit(),
+            _ => Failure::Usage(on_one_line(&error)),
+        })
+    }
+}
+
+/// Keeps the complaint and its tips, so that every error of the command is one line.
+fn on_one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs: Vec<String> = text
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"))
+        .map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" "))
+        .collect();
+    format!("{} (see --help)", paragraphs.join("; "))
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Err("it must be longer than zero".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}

@@ -1,0 +1,53 @@
+//! `rootcast cluster`: several members in one process, for the other commands to try things on.
+
+use std::net::SocketAddr;
+
+use futures_util::stream::select_all;
+use rootcast::Node;
+
+use crate::{args::Cluster, console::Console, failure::Failure, join, records::Record, stop::Stop};
+
+pub async fn run(mut args: Cluster, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    args.network.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
+    let mut members = Vec::new();
+    let outcome = stop.interrupts(serve(&args, &mut members, console)).await.unwrap_or(Ok(()));
+    let left = join::leave_together(&members).await;
+    // Their senders were told that these messages had arrived.
+    for mut inbox in members.iter().map(Node::direct_messages) {
+        while let Some(message) = inbox.try_next() {
+            console.print(&Record::Direct(&message));
+        }
+    }
+    outcome.and(left)
+}
+
+async fn serve(
+    args: &Cluster,
+    members: &mut Vec<Node>,
+    console: &mut Console,
+) -> Result<(), Failure> {
+    members.push(join::builder(&args.network).start().await?);
+    // The others join the first and listen beside it, and a wildcard is no address to join.
+    let Some(seed) = members[0].local_addr().filter(|addr| !addr.ip().is_unspecified()) else {
+        return Err(Failure::Usage(
+            "cluster needs one address to --listen on, not a wildcard".into(),
+        ));
+    };
+    for _ in 1..args.members {
+        let member = Node::builder().listen(SocketAddr::new(seed.ip(), 0)).join(seed);
+        let member = member.open(args.network.open).join_timeout(Some(args.network.timeout));
+        members.push(member.start().await?);
+    }
+
+    let mut inboxes = select_all(members.iter().map(Node::direct_messages));
+    for member in members.iter() {
+        if let Some(addr) = member.local_addr() {
+            console.print(&Record::Member(member.id(), addr));
+        }
+    }
+    console.note(join::ready_line(&members[0]));
+    while let Some(message) = console.next_to_print(&mut inboxes).await {
+        console.print(&Record::Direct(&message));
+    }
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! `rootcast demo`: a cluster on loopback loses a topic's root mid-stream, and no message.
+//!
+//! Every figure printed is counted from what the subscriptions and the receipts yielded.
+
+use std::{fmt, time::Duration};
+
+use futures_util::future::{join, join_all, try_join_all};
+use rootcast::{Node, ReceiptStatus};
+use serde::Serialize;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::tally::Tally;
+use crate::{
+    console::Console, failure::Failure, join::leave_together, records::Record, stop::Stop,
+};
+
+const MEMBERS: usize = 8;
+const TOPIC: &str = "demo/numbers";
+const MESSAGES: u32 = 3000;
+const CRASH_AFTER: u32 = 1000;
+const INTERVAL: Duration = Duration::from_millis(1);
+/// With the leave after it, this keeps even a failed demo within 20 s.
+const PATIENCE: Duration = Duration::from_secs(14);
+
+/// The counts of all subscribers together.
+#[derive(Default, Serialize)]
+pub struct Verdict {
+    published: u64,
+    complete: u64,
+    subscribers: u64,
+    expected: u64,
+    delivered: u64,
+    lost: u64,
+    duplicates: u64,
+    out_of_order: u64,
+    gaps: u64,
+    longest_silence_ms: u128,
+}
+
+struct Demo<'a> {
+    console: &'a mut Console,
+    began: Instant,
+    verdict: Verdict,
+}
+
+pub async fn run(console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    let mut demo = Demo { console, began: Instant::now(), verdict: Verdict::default() };
+    let (mut members, mut tallies) = (Vec::new(), Vec::new());
+    let played = stop.interrupts(timeout(PATIENCE, demo.play(&mut members, &mut tallies))).await;
+    let outcome = match played {
+        None => Ok(()),
+        Some(Ok(played)) => played.and_then(|()| demo.conclude(&tallies)),
+        Some(Err(_)) => demo
+            .conclude(&tallies)
+            .and(Err(Failure::Other(format!("the demo did not finish within {PATIENCE:?}")))),
+    };
+    outcome.and(leave_together(&members).await)
+}
+
+impl Demo<'_> {
+    async fn play(
+        &mut self,
+        members: &mut Vec<Node>,
+        tallies: &mut Vec<Tally>,
+    ) -> Result<(), Failure> {
+        for _ in 0..MEMBERS {
+            let mut builder = Node::builder().listen("127.0.0.1:0");
+            if let Some(seed) = members.first().and_then(Node::local_addr) {
+                builder = builder.join(seed);
+            }
+            members.push(builder.start().await?);
+        }
+        self.say(format!("{MEMBERS} members have formed a ring over QUIC on loopback"));
+
+        let root = members.iter().position(|member| matches!(member.is_root(TOPIC), Ok(true)));
+        let root =
+            members.remove(root.ok_or_else(|| Failure::Other("the topic has no root".into()))?);
+        let (publisher, subscribers) = (&members[0], &members[1..]);
+        let mut subscriptions =
+            try_join_all(subscribers.iter().map(|member| member.subscribe(TOPIC))).await?;
+        self.say(format!(
+            "{} subscribe to {TOPIC}, whose root is {}",
+            subscribers.len(),
+            name(&root)
+        ));
+
+        tallies.resize_with(subscribers.len(), Tally::default);
+        let readers = tallies.iter_mut().zip(&mut subscriptions);
+        let reading = join_all(readers.map(|(tally, events)| tally.follow(events, MESSAGES)));
+        join(self.publish(publisher, &root), reading).await.0?;
+
+        // A duplicate could come after the last message.
+        for (tally, subscription) in tallies.iter_mut().zip(&mut subscriptions) {
+            while let Some(event) = subscription.try_next() {
+                tally.count(&event);
+            }
+        }
+        if let Some(heir) = members.iter().find(|member| matches!(member.is_root(TOPIC), Ok(true)))
+        {
+            self.say(format!("the root is now {}", name(heir)));
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self, publisher: &Node, root: &Node) -> Result<(), Failure> {
+        self.say(format!("{} publishes {MESSAGES} numbered messages", name(publisher)));
+        let began = Instant::now();
+        let mut receipts = Vec::new();
+        for number in 0..MESSAGES {
+            sleep_until(began + INTERVAL * number).await;
+            if number == CRASH_AFTER {
+                root.abort().await;
+                self.say(format!(
+                    "the root has CRASHED after message {number}; publishing goes on"
+                ));
+            }
+            receipts.push(publisher.publish(TOPIC, number.to_be_bytes()).await?);
+            self.verdict.published += 1;
+        }
+        self.say("all are published; receipts wait out the grace period that follows a crash");
+        for receipt in receipts {
+            self.verdict.complete += u64::from(receipt.await?.status() == ReceiptStatus::Complete);
+        }
+        let Verdict { published, complete, .. } = self.verdict;
+        self.say(format!(
+            "{complete} receipts are complete; {} cannot be, as the dead root might have subscribed",
+            published - complete
+        ));
+        Ok(())
+    }
+
+    fn conclude(&mut self, tallies: &[Tally]) -> Result<(), Failure> {
+        let verdict = &mut self.verdict;
+        for tally in tallies {
+            verdict.subscribers += 1;
+            verdict.expected += verdict.published;
+            verdict.delivered += tally.delivered();
+            verdict.lost += verdict.published.saturating_sub(tally.delivered());
+            verdict.duplicates += tally.duplicates;
+            verdict.out_of_order += tally.out_of_order;
+            verdict.gaps += tally.gaps;
+            verdict.longest_silence_ms =
+                verdict.longest_silence_ms.max(tally.longest_silence.as_millis());
+        }
+        self.console.print(&Record::Demo(verdict));
+        self.console.flush();
+        match verdict.lost + verdict.duplicates + verdict.out_of_order + verdict.gaps {
+            0 => Ok(()),
+            _ => Err(Failure::Other("not every message arrived exactly once and in order".into())),
+        }
+    }
+
+    fn say(&mut self, what: impl fmt::Display) {
+        self.console.note(format!("{:5.2} s  {what}", self.began.elapsed().as_secs_f64()));
+    }
+}
+
+fn name(member: &Node) -> String {
+    let addr = member.local_addr().map(|addr| format!(" on {addr}")).unwrap_or_default();
+    format!("{:.8}{addr}", member.id().to_string())
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "published        {}", self.published)?;
+        writeln!(f, "subscribers      {}", self.subscribers)?;
+        writeln!(f, "delivered        {} of {}", self.delivered, self.expected)?;
+        writeln!(f, "lost             {}", self.lost)?;
+        writeln!(f, "duplicates       {}", self.duplicates)?;
+        writeln!(f, "out of order     {}", self.out_of_order)?;
+        writeln!(f, "gaps             {}", self.gaps)?;
+        write!(f, "longest silence  {} ms", self.longest_silence_ms)
+    }
+}

@@ -1,0 +1,66 @@
+//! `rootcast node`: a member that relays, and prints direct messages and peer events.
+
+use std::{pin::pin, time::Duration};
+
+use futures_util::{Stream, StreamExt, stream};
+use rootcast::{DirectMessage, Node, PeerEvent};
+use tokio::time::timeout;
+
+use crate::{args::Network, console::Console, failure::Failure, join, records::Record, stop::Stop};
+
+/// A join that takes this long is worth a word, since there will never be an error.
+const SLOW_JOIN: Duration = Duration::from_secs(2);
+
+enum News {
+    Direct(DirectMessage),
+    Peer(PeerEvent),
+}
+
+pub async fn run(mut network: Network, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    network.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
+    let Some(node) = stop.interrupts(join_at_last(&network, console)).await.transpose()? else {
+        return Ok(());
+    };
+    let mut news = stream::select(
+        node.direct_messages().map(News::Direct),
+        node.peer_events().map(News::Peer),
+    );
+    console.note(join::ready_line(&node));
+    stop.interrupts(follow(&mut news, console)).await;
+    let left = node.shutdown().await;
+    // Their senders were told that these messages had arrived.
+    while let Some(item) = news.next().await {
+        print(&item, console);
+    }
+    Ok(left?)
+}
+
+async fn join_at_last(network: &Network, console: &mut Console) -> Result<Node, Failure> {
+    let mut start = pin!(join::builder(network).join_timeout(None).start());
+    if let Ok(started) = timeout(network.timeout.min(SLOW_JOIN), &mut start).await {
+        return Ok(started?);
+    }
+    console.note(format!("not joined yet through {}; trying for ever", network.join.join(", ")));
+    Ok(start.await?)
+}
+
+async fn follow(news: &mut (impl Stream<Item = News> + Unpin), console: &mut Console) {
+    while let Some(item) = console.next_to_print(news).await {
+        print(&item, console);
+    }
+}
+
+fn print(news: &News, console: &mut Console) {
+    match news {
+        News::Direct(message) => console.print(&Record::Direct(message)),
+        News::Peer(event) => {
+            if event.missed() > 0 {
+                console.note(format!(
+                    "missed {} peer events while output was blocked",
+                    event.missed()
+                ));
+            }
+            console.print(&Record::Peer(event));
+        }
+    }
+}

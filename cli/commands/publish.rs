@@ -1,0 +1,61 @@
+//! `rootcast pub`: publishes its input without waiting on any one receipt, then waits for them all.
+
+use std::time::Duration;
+
+use rootcast::Node;
+use tokio::time::timeout;
+
+use super::receipts::Receipts;
+use crate::{
+    args::Publish, console::Console, failure::Failure, input::Input, join, records::Record,
+    stop::Stop,
+};
+
+/// The longest that receipts are waited for after a stop, however long `--timeout` is.
+const AFTER_STOP: Duration = Duration::from_secs(8);
+
+pub async fn run(args: Publish, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    let Publish { topic, payload, expect, network } = args;
+    rootcast::check_topic(&topic)?;
+    let mut receipts = Receipts::expecting(expect.unwrap_or(0));
+    let Some((node, mut input)) =
+        stop.interrupts(join::with_input(&network, payload)).await.transpose()?
+    else {
+        console.print(&Record::Published(receipts.totals()));
+        return Ok(());
+    };
+
+    let whole_job = async {
+        // What went before an unreadable part of the input still deserves its receipts.
+        let published = publish_all(&node, &topic, &mut input, &mut receipts, console).await;
+        receipts.wait(network.timeout).await;
+        published
+    };
+    let finished = stop.interrupts(whole_job).await;
+    if finished.is_none() {
+        let _ = timeout(AFTER_STOP.min(network.timeout), receipts.wait(network.timeout)).await;
+    }
+    let left = node.shutdown().await;
+    receipts.close();
+    console.print(&Record::Published(receipts.totals()));
+    if let Some(published) = finished {
+        published.and(input.outcome()).and(receipts.outcome())?;
+    }
+    Ok(left?)
+}
+
+async fn publish_all(
+    node: &Node,
+    topic: &str,
+    input: &mut Input,
+    receipts: &mut Receipts,
+    console: &mut Console,
+) -> Result<(), Failure> {
+    while let Some(batch) = input.next(console).await? {
+        for payload in batch.messages() {
+            receipts.add(node.publish(topic, payload).await?);
+        }
+        receipts.make_room().await;
+    }
+    Ok(())
+}

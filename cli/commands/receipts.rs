@@ -1,0 +1,122 @@
+//! Counts the receipts of `pub` as they come in, and turns them into its outcome.
+//!
+//! Only receipts that are still open are kept, so an endless stream takes bounded memory.
+
+use std::{collections::VecDeque, fmt, time::Duration};
+
+use futures_util::FutureExt;
+use rootcast::{PendingReceipt, Receipt, ReceiptStatus};
+use serde::Serialize;
+use tokio::time::timeout;
+
+use crate::failure::Failure;
+
+/// The node's retention budget is in bytes, and so bounds a stream of tiny messages only loosely.
+const MAX_OPEN: usize = 1 << 20;
+
+pub struct Receipts {
+    open: VecDeque<PendingReceipt>,
+    totals: Totals,
+    expect: u32,
+    /// Messages that reached fewer nodes than `expect`.
+    short: u64,
+    timed_out: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Totals {
+    published: u64,
+    complete: u64,
+    incomplete: u64,
+    no_subscribers: u64,
+    /// Of the last message.
+    subscribers: u32,
+}
+
+impl Receipts {
+    pub fn expecting(expect: u32) -> Self {
+        let (open, totals) = Default::default();
+        Self { open, totals, expect, short: 0, timed_out: false }
+    }
+
+    pub fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    pub fn add(&mut self, receipt: PendingReceipt) {
+        self.open.push_back(receipt);
+        self.totals.published += 1;
+    }
+
+    /// Counts what has come in, and waits while too many are open. Cancel-safe.
+    pub async fn make_room(&mut self) {
+        while self.count_oldest().now_or_never() == Some(true) {}
+        while self.open.len() >= MAX_OPEN {
+            self.count_oldest().await;
+        }
+    }
+
+    /// Waits until all are in, or none has come for `patience`: a slow subscriber that is still
+    /// working through the end of the stream is not given up on. Cancel-safe.
+    pub async fn wait(&mut self, patience: Duration) {
+        while !self.open.is_empty() && !self.timed_out {
+            self.timed_out = timeout(patience, self.count_oldest()).await.is_err();
+        }
+    }
+
+    /// Counts the rest without waiting. One that has not come is incomplete.
+    pub fn close(&mut self) {
+        while let Some(pending) = self.open.pop_front() {
+            self.count(pending.now_or_never().and_then(Result::ok));
+        }
+    }
+
+    pub fn outcome(&self) -> Result<(), Failure> {
+        let Totals { published, incomplete, no_subscribers, .. } = self.totals;
+        let some = |count| match published {
+            1 => "the message".to_owned(),
+            _ => format!("{count} of {published} messages"),
+        };
+        if incomplete > 0 {
+            let why = if self.timed_out { "within --timeout" } else { "by every subscriber" };
+            Err(Failure::Unconfirmed(format!("{} went unconfirmed {why}", some(incomplete))))
+        } else if self.short > 0 {
+            let (some, expect) = (some(self.short), self.expect);
+            Err(Failure::Unconfirmed(format!("{some} reached fewer nodes than --expect {expect}")))
+        } else if no_subscribers > 0 {
+            Err(Failure::Nobody(format!("{} had no subscriber", some(no_subscribers))))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// False if none is open.
+    async fn count_oldest(&mut self) -> bool {
+        let Some(oldest) = self.open.front_mut() else { return false };
+        let receipt = oldest.await.ok();
+        self.open.pop_front();
+        self.count(receipt);
+        true
+    }
+
+    fn count(&mut self, receipt: Option<Receipt>) {
+        match receipt.as_ref().map(Receipt::status) {
+            Some(ReceiptStatus::Complete) => self.totals.complete += 1,
+            Some(ReceiptStatus::NoSubscribers) => self.totals.no_subscribers += 1,
+            _ => self.totals.incomplete += 1,
+        }
+        self.totals.subscribers = receipt.map_or(0, |receipt| receipt.subscribers());
+        self.short += u64::from(self.totals.subscribers < self.expect);
+    }
+}
+
+impl fmt::Display for Totals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { published, complete, incomplete, no_subscribers, subscribers } = self;
+        write!(
+            f,
+            "published={published} complete={complete} incomplete={incomplete} \
+             no_subscribers={no_subscribers} subscribers={subscribers}"
+        )
+    }
+}

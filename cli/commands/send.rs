@@ -1,0 +1,54 @@
+//! `rootcast send`: direct messages, each confirmed before the next is sent. So what arrived is
+//! always a prefix of the input, and the count printed says how long.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+use rootcast::{Node, NodeId};
+use tokio::time::timeout;
+
+use crate::{
+    args::Send, console::Console, failure::Failure, input::Input, join, records::Record, stop::Stop,
+};
+
+pub async fn run(args: Send, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    let Send { to, payload, network } = args;
+    let Some((node, mut input)) =
+        stop.interrupts(join::with_input(&network, payload)).await.transpose()?
+    else {
+        console.print(&Record::Sent(0));
+        return Ok(());
+    };
+    let mut sender = Sender { node, to, patience: network.timeout, sent: 0 };
+    let outcome = stop.interrupts(sender.send_all(&mut input, console)).await.unwrap_or(Ok(()));
+    console.print(&Record::Sent(sender.sent));
+    let left = sender.node.shutdown().await;
+    outcome.and(left.map_err(Failure::from))
+}
+
+struct Sender {
+    node: Node,
+    to: NodeId,
+    patience: Duration,
+    sent: u64,
+}
+
+impl Sender {
+    async fn send_all(&mut self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
+        while let Some(batch) = input.next(console).await? {
+            for payload in batch.messages() {
+                let confirmed = timeout(self.patience, self.node.send(self.to, payload)).await;
+                confirmed.map_err(|_| self.timed_out())??;
+                self.sent += 1;
+            }
+        }
+        input.outcome()
+    }
+
+    fn timed_out(&self) -> Failure {
+        let (to, patience) = (self.to, format_duration(self.patience));
+        Failure::Unconfirmed(format!(
+            "node {to} did not confirm the message within {patience}; it may have arrived"
+        ))
+    }
+}

@@ -1,0 +1,75 @@
+//! What one subscriber of `demo` saw of a stream whose payloads count from 0.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use rootcast::{Event, Subscription};
+
+#[derive(Default)]
+pub struct Tally {
+    seen: HashSet<u32>,
+    highest: Option<u32>,
+    last_arrival: Option<Instant>,
+    pub duplicates: u64,
+    pub out_of_order: u64,
+    pub gaps: u64,
+    pub longest_silence: Duration,
+}
+
+impl Tally {
+    /// How many different messages came.
+    pub fn delivered(&self) -> u64 {
+        self.seen.len() as u64
+    }
+
+    /// Reads until `messages` different ones have come. Cancel-safe.
+    pub async fn follow(&mut self, subscription: &mut Subscription, messages: u32) {
+        while self.delivered() < u64::from(messages)
+            && let Some(event) = subscription.next().await
+        {
+            self.count(&event);
+        }
+    }
+
+    pub fn count(&mut self, event: &Event) {
+        match event {
+            Event::Message(message) => {
+                // A mangled payload shows as a message that never came.
+                if let Ok(number) = message.payload()[..].try_into() {
+                    self.count_message(u32::from_be_bytes(number), Instant::now());
+                }
+            }
+            Event::Gap(_) => self.gaps += 1,
+            _ => {}
+        }
+    }
+
+    fn count_message(&mut self, number: u32, now: Instant) {
+        if let Some(last) = self.last_arrival.replace(now) {
+            self.longest_silence = self.longest_silence.max(now - last);
+        }
+        if !self.seen.insert(number) {
+            self.duplicates += 1;
+        } else if self.highest > Some(number) {
+            self.out_of_order += 1;
+        }
+        self.highest = self.highest.max(Some(number));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_a_repeat_and_a_latecomer_each_show() {
+        let (mut tally, start) = (Tally::default(), Instant::now());
+        for (number, at) in [(0, 0), (2, 1), (1, 4), (2, 5), (4, 6)] {
+            tally.count_message(number, start + Duration::from_secs(at));
+        }
+        assert_eq!((tally.delivered(), tally.duplicates, tally.out_of_order), (4, 1, 1));
+        assert_eq!(tally.longest_silence, Duration::from_secs(3));
+    }
+}

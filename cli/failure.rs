@@ -1,0 +1,60 @@
+//! Why a command failed: one line for a person, and an exit code for a script.
+
+use std::{fmt, process::ExitCode};
+
+use rootcast::Error;
+
+#[derive(Debug)]
+pub enum Failure {
+    Other(String),
+    /// Bad usage, file or input, or a limit passed.
+    Usage(String),
+    NotJoined(String),
+    /// No subscriber, or no such node.
+    Nobody(String),
+    /// The message may have arrived, or a subscriber has missed some.
+    Unconfirmed(String),
+}
+
+impl Failure {
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Other(_) => 1,
+            Self::Usage(_) => 2,
+            Self::NotJoined(_) => 3,
+            Self::Nobody(_) => 4,
+            Self::Unconfirmed(_) => 5,
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let text = error.to_string();
+        match error {
+            Error::NeedsOpen { address, .. } => Self::Usage(format!(
+                "{address} is not a loopback address, and anyone who can reach it could join the \
+                 cluster; pass --open to allow that"
+            )),
+            Error::BadAddress { .. }
+            | Error::InvalidTopic { .. }
+            | Error::PayloadTooLarge { .. }
+            | Error::TooManyTopics { .. } => Self::Usage(text),
+            Error::JoinFailed { .. } => Self::NotJoined(text),
+            Error::NoSuchNode { .. } | Error::PeerKilled { .. } => Self::Nobody(text),
+            Error::Unconfirmed { .. } => Self::Unconfirmed(text),
+            _ => Self::Other(text),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Other(text)
+        | Self::Usage(text)
+        | Self::NotJoined(text)
+        | Self::Nobody(text)
+        | Self::Unconfirmed(text)) = self;
+        write!(f, "error: {text}")
+    }
+}

@@ -1,0 +1,66 @@
+//! The `rootcast` command. It uses only the public API of the library.
+//!
+//! The node and the command share one thread. Standard input, output and error can block, so they
+//! are served by other threads, and the process exits without waiting for those.
+
+mod args;
+mod commands;
+mod console;
+mod failure;
+mod input;
+mod join;
+mod records;
+mod stop;
+
+use std::{
+    env,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::{args::Args, console::Console, failure::Failure, stop::Stop};
+
+fn main() -> ExitCode {
+    start().unwrap_or_else(|failure| {
+        // With standard error closed too, the exit code is all that is left to say it with.
+        let _ = writeln!(io::stderr(), "{failure}");
+        failure.exit_code()
+    })
+}
+
+/// An error is one that came before there was a console to tell it on.
+fn start() -> Result<ExitCode, Failure> {
+    let args = Args::from_command_line()?;
+    log_if_asked()?;
+    let cannot_start = |error| Failure::Other(format!("cannot start: {error}"));
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+    let code = runtime.block_on(run(args));
+    // Dropping the runtime would wait for a thread that is still reading standard input.
+    runtime.shutdown_background();
+    code.map_err(cannot_start)
+}
+
+async fn run(args: Args) -> io::Result<ExitCode> {
+    let stop = Stop::watch()?;
+    let mut console = Console::open(args.json, stop.clone())?;
+    let outcome = commands::run(args.command, &mut console, &stop).await;
+    let printed = console.finish().await;
+    let Err(failure) = outcome.and(printed) else { return Ok(ExitCode::SUCCESS) };
+    console.note(&failure);
+    let _ = console.finish().await;
+    Ok(failure.exit_code())
+}
+
+fn log_if_asked() -> Result<(), Failure> {
+    let Some(wanted) = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty()) else {
+        return Ok(());
+    };
+    let targets: Targets =
+        wanted.parse().map_err(|error| Failure::Usage(format!("RUST_LOG={wanted}: {error}")))?;
+    let layer = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    tracing_subscriber::registry().with(layer.with_filter(targets)).init();
+    Ok(())
+}
