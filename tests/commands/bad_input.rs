@@ -1,0 +1,98 @@
+//! Bad input gets one line that names the cause, and the right code, before any join.
+
+use std::fs::File;
+
+use crate::{
+    MAX_PAYLOAD,
+    harness::{Host, Process},
+    silent_address,
+};
+
+/// The join address is silent, so a command that got as far as joining would exit 3.
+#[track_caller]
+fn refused(line: &str, words: &str) {
+    let (_socket, silent) = silent_address();
+    let ended = Host::default().run(&format!("{line} --join {silent}")).fails(2, words);
+    assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
+}
+
+#[test]
+fn the_version_and_the_help_go_to_standard_output() {
+    let host = Host::default();
+    let version = host.run("--version").exits(0).text();
+    assert_eq!(version, format!("rootcast {}\n", env!("CARGO_PKG_VERSION")));
+    let help = host.run("--help").exits(0).text();
+    for command in ["demo", "cluster", "node", "sub", "pub", "send"] {
+        assert!(help.contains(&format!("\n  {command} ")), "{help}");
+    }
+    host.run("").exits(2);
+}
+
+#[test]
+fn bad_usage_is_refused() {
+    refused("sub", "<TOPIC>");
+    refused("sub t --cuont 1", "--count");
+    refused("sub t --count many", "--count");
+    refused("pub t hi --timeout 5", "unit");
+    refused("pub t hi --timeout 0s", "longer than zero");
+    refused("pub t hi --lines", "--lines");
+    refused("pub t hi --file f", "--file");
+    refused("send abc hi", "32 hexadecimal digits");
+    refused("cluster 0", "1..=200");
+}
+
+#[test]
+fn a_bad_address_is_refused() {
+    refused("node --listen nonsense", "nonsense");
+    refused("sub t --listen 127.0.0.1:65536", "127.0.0.1:65536");
+    refused("pub t hi --join 127.0.0.1", "127.0.0.1");
+    refused("node --listen 127.0.0.1:0 --join 127.0.0.1:port", "127.0.0.1:port");
+}
+
+#[test]
+fn an_address_beyond_loopback_needs_open() {
+    refused("node --listen 0.0.0.0:0", "--open");
+}
+
+#[test]
+fn a_bad_topic_is_refused() {
+    refused(&format!("pub {} hi", "t".repeat(1025)), "1024");
+    refused("pub a/* hi", "*");
+    refused("sub good $own", "$");
+    let (_socket, silent) = silent_address();
+    for command in ["sub", "pub"] {
+        let mut command = Host::default().command(&format!("{command} --join {silent}"));
+        Process::spawn(command.arg("")).finish().fails(2, "empty");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().display();
+    for flags in ["", "--lines"] {
+        refused(&format!("pub t {flags} --file {folder}/missing"), "missing");
+        refused(&format!("pub t {flags} --file {folder}"), "directory");
+    }
+}
+
+#[test]
+fn a_payload_past_the_limit_is_refused_without_reading_it_all() {
+    let limit = MAX_PAYLOAD.to_string();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(MAX_PAYLOAD as u64 + 1).unwrap();
+    refused(&format!("pub t --file {}", file.path().display()), &limit);
+    refused(&format!("send {} --file /dev/zero", "0".repeat(32)), &limit);
+
+    let (_socket, silent) = silent_address();
+    let mut endless = Host::default().command(&format!("pub t --join {silent}"));
+    Process::spawn(endless.stdin(File::open("/dev/zero").unwrap())).finish().fails(2, &limit);
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let (_socket, taken) = silent_address();
+    for command in ["node", "cluster 2", "sub t"] {
+        Host::default().run(&format!("{command} --listen {taken}")).fails(1, &taken);
+    }
+}

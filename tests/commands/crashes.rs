@@ -1,0 +1,100 @@
+//! Peers that freeze or die: what `node` tells of them, and that a stream outlives its root.
+//!
+//! Times are printed and not asserted, since they hold only on a machine that is not overloaded.
+
+use std::{io::Write, time::Instant};
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::{
+    harness::{Host, root_of},
+    numbers,
+};
+
+#[test]
+fn the_demo_crashes_a_root_and_loses_nothing() {
+    let demo = Host::default().run("demo --json").exits(0);
+    assert!(demo.notes().iter().any(|note| note.contains("CRASHED")), "{demo}");
+    let counts = demo.json().remove(0);
+    for (key, count) in [("published", 3000), ("expected", 18_000), ("delivered", 18_000)] {
+        assert_eq!(counts[key], count, "{demo}");
+    }
+    for key in ["lost", "duplicates", "out_of_order", "gaps"] {
+        assert_eq!(counts[key], 0, "{demo}");
+    }
+}
+
+#[test]
+fn a_stopped_peer_is_doomed_and_then_pardoned() {
+    let mut members = Host::default().members(2);
+    let event = |kind: &str| json!({"type": kind, "peer": members[1].id()});
+    let [joined, doomed, pardoned] = ["joined", "doomed", "pardoned"].map(event);
+    members[0].wait_for_json(&joined);
+
+    let stopped = Instant::now();
+    members[1].signal(Signal::STOP);
+    members[0].wait_for_json(&doomed);
+    println!("doomed after {:.2?}", stopped.elapsed());
+    members[1].signal(Signal::CONT);
+    members[0].wait_for_json(&pardoned);
+    assert_eq!(members[0].transcript().json(), [joined, doomed, pardoned]);
+}
+
+#[test]
+fn a_crashed_peer_is_killed_and_a_send_to_it_is_code_4() {
+    let host = Host::default();
+    let mut members = host.members(3);
+    let victim = members[2].id();
+    let crashed = Instant::now();
+    members[2].crash();
+    for survivor in &members[..2] {
+        survivor.wait_for_json(&json!({"type": "killed", "peer": victim}));
+    }
+    println!("killed after {:.2?}", crashed.elapsed());
+    host.run(&format!("send {victim} hi --join {}", members[0].addr())).fails(4, &victim);
+}
+
+#[test]
+fn a_subscriber_says_when_it_is_out_of_touch_and_when_it_is_back() {
+    let host = Host::default();
+    let mut member = host.members(1).remove(0);
+    let plain = host.start(&format!("sub t --join {}", member.addr()));
+    let json = host.start(&format!("sub t --json --join {}", member.addr()));
+    for (signal, state) in [(Signal::STOP, "detached"), (Signal::CONT, "attached")] {
+        member.signal(signal);
+        plain.wait_for_note(state);
+        json.wait_for_json(&json!({"type": state}));
+    }
+    host.run(&format!("pub t back --expect 2 --join {}", member.addr())).exits(0);
+    plain.wait_for_lines(1);
+    assert_eq!(plain.transcript().text(), "back\n");
+}
+
+#[test]
+fn a_stream_outlives_its_root() {
+    let host = Host::default();
+    let mut members = host.members(5);
+    let mut root = members.remove(root_of("t", &members));
+    let subscribers = [&root, &members[0], &members[1]]
+        .map(|at| host.start(&format!("sub t --join {}", at.addr())));
+    let mut publisher = host.spawn(&format!("pub t --lines --json --join {}", members[2].addr()));
+    let mut input = publisher.stdin();
+
+    input.write_all(numbers(0..1000).as_bytes()).unwrap();
+    subscribers.iter().for_each(|subscriber| subscriber.wait_for_lines(1000));
+    input.write_all(numbers(1000..20_000).as_bytes()).unwrap();
+    root.crash();
+    input.write_all(numbers(20_000..30_000).as_bytes()).unwrap();
+    drop(input);
+
+    // Nobody can vouch for a subscription on the dead root itself, so some receipts are incomplete.
+    let totals = publisher.finish().fails(5, "unconfirmed").json().remove(0);
+    assert_eq!((&totals["published"], &totals["no_subscribers"]), (&json!(30_000), &json!(0)));
+    for mut subscriber in subscribers {
+        subscriber.wait_for_lines(30_000);
+        let ended = subscriber.terminate().exits(0);
+        assert!(ended.text() == numbers(0..30_000), "not once and in order\n{ended}");
+        assert!(!ended.notes().iter().any(|note| note.starts_with("gap")), "{ended}");
+    }
+}

@@ -1,0 +1,27 @@
+//! The commands as a user meets them: real processes, real sockets on loopback, and a
+//! debug build. The heavier crashes are in `tests/faults`.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod bad_input;
+mod crashes;
+mod direct;
+mod joining;
+mod publishing;
+mod stopping;
+
+/// The default limit on one payload.
+const MAX_PAYLOAD: usize = 8 << 20;
+
+/// An address that stays silent for as long as the socket lives.
+fn silent_address() -> (std::net::UdpSocket, String) {
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
+}
+
+/// One line for each number.
+fn numbers(range: std::ops::Range<usize>) -> String {
+    range.map(|number| format!("{number}\n")).collect()
+}

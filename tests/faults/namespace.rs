@@ -1,0 +1,54 @@
+//! A network namespace that holds only its own loopback, and lasts as long as its handle.
+
+use crate::harness::{Host, Process};
+
+pub struct Namespace {
+    pub host: Host,
+    _holder: Process,
+}
+
+impl Namespace {
+    pub fn new() -> Self {
+        // Without `gso_max_segs`, a burst of datagrams would pass the filter as one packet.
+        let script = "ip link set lo up mtu 1500 gso_max_segs 1 && echo ready now >&2 && exec cat";
+        let mut unshare = Host::default().program("unshare");
+        let holder =
+            Process::spawn(unshare.args(["--map-root-user", "--net", "sh", "-c", script])).ready();
+        let pid = holder.pid().to_string();
+        let host = Host::behind(&[
+            "nsenter",
+            "--target",
+            &pid,
+            "--user",
+            "--net",
+            "--preserve-credentials",
+        ]);
+        Self { host, _holder: holder }
+    }
+
+    /// From now on, each UDP packet is dropped with this chance.
+    pub fn drop_udp(&self, percent: u8) {
+        self.nft(&format!(
+            "add table inet loss
+             add counter inet loss seen
+             add counter inet loss dropped
+             add chain inet loss input {{ type filter hook input priority 0; }}
+             add rule inet loss input meta l4proto udp counter name seen \
+                 numgen random mod 100 < {percent} counter name dropped drop"
+        ));
+    }
+
+    /// How many UDP packets were dropped, and of how many.
+    pub fn losses(&self) -> (u64, u64) {
+        let packets = |counter: &str| {
+            let listing = self.nft(&format!("list counter inet loss {counter}"));
+            let mut words = listing.split_whitespace().skip_while(|word| *word != "packets");
+            words.nth(1).expect(&listing).parse().unwrap()
+        };
+        (packets("dropped"), packets("seen"))
+    }
+
+    fn nft(&self, commands: &str) -> String {
+        Process::spawn(self.host.program("nft").arg(commands)).finish().exits(0).text()
+    }
+}

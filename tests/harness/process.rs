@@ -1,0 +1,222 @@
+//! One child process: what it has printed so far, waits on that, and signals.
+
+use std::{
+    fmt,
+    io::{Read, Write},
+    net::{SocketAddr, UdpSocket},
+    process::{Child, ChildStdin, Command},
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    thread,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+/// How long any wait may last. Only a failing test takes this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Process {
+    child: Child,
+    shared: Arc<(Mutex<Transcript>, Condvar)>,
+    /// Keeps the port of a crashed member from going to another test's cluster, which the
+    /// survivors would then find and merge with.
+    port: Option<UdpSocket>,
+}
+
+/// What a process printed, and how it ended.
+#[derive(Clone, Default)]
+pub struct Transcript {
+    command: String,
+    pub stdout: Vec<u8>,
+    stderr: Vec<u8>,
+    open_streams: usize,
+    code: Option<i32>,
+}
+
+impl Process {
+    /// Records whichever of the command's outputs are `Stdio::piped`.
+    pub fn spawn(command: &mut Command) -> Self {
+        let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let transcript = Transcript { command: format!("{command:?}"), ..Transcript::default() };
+        let shared = Arc::new((Mutex::new(transcript), Condvar::new()));
+        let mut process = Self { child, shared, port: None };
+        if let Some(stdout) = process.child.stdout.take() {
+            process.record(stdout, |transcript| &mut transcript.stdout);
+        }
+        if let Some(stderr) = process.child.stderr.take() {
+            process.record(stderr, |transcript| &mut transcript.stderr);
+        }
+        process
+    }
+
+    fn record(
+        &self,
+        mut stream: impl Read + Send + 'static,
+        into: fn(&mut Transcript) -> &mut Vec<u8>,
+    ) {
+        let shared = self.shared.clone();
+        shared.0.lock().unwrap().open_streams += 1;
+        thread::spawn(move || {
+            let mut buffer = vec![0; 64 * 1024];
+            while let Ok(size @ 1..) = stream.read(&mut buffer) {
+                into(&mut shared.0.lock().unwrap()).extend(&buffer[..size]);
+                shared.1.notify_all();
+            }
+            shared.0.lock().unwrap().open_streams -= 1;
+            shared.1.notify_all();
+        });
+    }
+
+    pub fn transcript(&self) -> Transcript {
+        self.shared.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Fails as soon as the process ends without having met the condition.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, condition: impl Fn(&Transcript) -> bool) {
+        let (transcript, changed) = &*self.shared;
+        let waiting = |now: &mut Transcript| now.open_streams > 0 && !condition(now);
+        drop(changed.wait_timeout_while(transcript.lock().unwrap(), PATIENCE, waiting));
+        let transcript = self.transcript();
+        assert!(condition(&transcript), "waited in vain for {what}\n{transcript}");
+    }
+
+    /// Waits until `count` whole lines are on standard output.
+    #[track_caller]
+    pub fn wait_for_lines(&self, count: usize) {
+        self.wait_until(&format!("{count} lines"), |now| {
+            now.stdout.iter().filter(|&&byte| byte == b'\n').count() >= count
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_json(&self, object: &Value) {
+        self.wait_until(&object.to_string(), |now| now.json().contains(object));
+    }
+
+    /// Waits for a line on standard error that starts with `start`.
+    #[track_caller]
+    pub fn wait_for_note(&self, start: &str) {
+        self.wait_until(start, |now| now.notes().iter().any(|note| note.starts_with(start)));
+    }
+
+    #[track_caller]
+    pub fn ready(self) -> Self {
+        self.wait_for_note("ready ");
+        self
+    }
+
+    pub fn id(&self) -> String {
+        self.ready_field("id=")
+    }
+
+    pub fn addr(&self) -> String {
+        self.ready_field("addr=")
+    }
+
+    fn ready_field(&self, key: &str) -> String {
+        let notes = self.transcript().notes();
+        let ready = notes.iter().find(|note| note.starts_with("ready ")).expect("a ready line");
+        ready.split(' ').find_map(|field| field.strip_prefix(key)).expect(key).to_owned()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Standard input, which closes when it is dropped.
+    pub fn stdin(&mut self) -> ChildStdin {
+        self.child.stdin.take().expect("standard input is taken once")
+    }
+
+    /// Writes all of standard input in the background. The process need not read it all.
+    pub fn feed(&mut self, input: Vec<u8>) {
+        let mut stdin = self.stdin();
+        thread::spawn(move || stdin.write_all(&input));
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        // A process that has been waited for no longer owns its id.
+        assert_eq!(self.child.try_wait().unwrap(), None, "it has ended\n{}", self.transcript());
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// SIGKILL for a process that is ready.
+    pub fn crash(&mut self) {
+        self.signal(Signal::KILL);
+        self.child.wait().unwrap();
+        self.port =
+            self.addr().parse::<SocketAddr>().ok().and_then(|addr| UdpSocket::bind(addr).ok());
+    }
+
+    /// Waits for the process to end by itself.
+    #[track_caller]
+    pub fn finish(&mut self) -> Transcript {
+        self.wait_until("the process to end", |now| now.open_streams == 0);
+        Transcript { code: self.child.wait().unwrap().code(), ..self.transcript() }
+    }
+
+    #[track_caller]
+    pub fn terminate(&mut self) -> Transcript {
+        self.signal(Signal::TERM);
+        self.finish()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Transcript {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "exit code\n{self}");
+        self
+    }
+
+    /// Asserts the exit code, and that standard error ends in one error line with `words` in it.
+    #[track_caller]
+    pub fn fails(self, code: i32, words: &str) -> Self {
+        let last = self.notes().pop().unwrap_or_default();
+        assert!(
+            last.starts_with("error: ") && last.contains(words),
+            "no error with {words:?}\n{self}"
+        );
+        self.exits(code)
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).into_owned()
+    }
+
+    /// The whole lines on standard output, each of which must be JSON.
+    pub fn json(&self) -> Vec<Value> {
+        let parse = |line: &String| serde_json::from_str(line).expect(line);
+        whole_lines(&self.stdout).iter().map(parse).collect()
+    }
+
+    /// The whole lines on standard error.
+    pub fn notes(&self) -> Vec<String> {
+        whole_lines(&self.stderr)
+    }
+}
+
+fn whole_lines(bytes: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(bytes);
+    text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).map(Into::into).collect()
+}
+
+impl fmt::Display for Transcript {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.command)?;
+        for (name, bytes) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
+            let tail = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]);
+            writeln!(f, "--- end of {name} ({} bytes)\n{tail}", bytes.len())?;
+        }
+        Ok(())
+    }
+}
