@@ -6,17 +6,34 @@ use serde::{Deserialize, Serialize};
 
 /// A node's place on the ring: 128 bits of the hash of its public key.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct NodeId([u8; 16]);
+#[serde(from = "[u8; 16]", into = "[u8; 16]")]
+pub struct NodeId {
+    // Halves, because a `u128` would pad everything that holds an id to 16 bytes.
+    high: u64,
+    low: u64,
+}
 
 impl NodeId {
     /// The id with these bits.
     pub const fn new(bits: u128) -> Self {
-        Self(bits.to_be_bytes())
+        Self { high: (bits >> 64) as u64, low: bits as u64 }
     }
 
     /// The id as a number.
     pub const fn bits(self) -> u128 {
-        u128::from_be_bytes(self.0)
+        (self.high as u128) << 64 | self.low as u128
+    }
+}
+
+impl From<[u8; 16]> for NodeId {
+    fn from(bytes: [u8; 16]) -> Self {
+        Self::new(u128::from_be_bytes(bytes))
+    }
+}
+
+impl From<NodeId> for [u8; 16] {
+    fn from(id: NodeId) -> Self {
+        id.bits().to_be_bytes()
     }
 }
 

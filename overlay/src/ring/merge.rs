@@ -24,6 +24,7 @@ pub(super) struct Search {
     knocks: Option<Calls>,
     missing: VecDeque<Contact>,
     call_backs: Option<Calls>,
+    earliest_find: Option<Time>,
 }
 
 /// Calls whose pause grows with the time since the trouble began, and so does the wait for a heal.
@@ -48,8 +49,15 @@ impl Calls {
 
 impl Search {
     pub fn new(start: Start) -> Self {
-        let (seeds, missing) = Default::default();
-        Self { has_join_list: start == Start::Join, seeds, knocks: None, missing, call_backs: None }
+        let (seeds, knocks, missing, call_backs, earliest_find) = Default::default();
+        Self {
+            has_join_list: start == Start::Join,
+            seeds,
+            knocks,
+            missing,
+            call_backs,
+            earliest_find,
+        }
     }
 
     pub fn begin(&mut self, turn: &RingTurn<'_>) {
@@ -111,8 +119,12 @@ impl Search {
 
 impl Ring {
     pub fn handle_recovery(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
-        self.search.forget(peer.id);
         if peer.is_member() && !self.is_leaving() {
+            if self.search.missing.iter().any(|member| member.id == peer.id) {
+                // It wins back its place in the table, and this node its own in the peer's.
+                turn.send(peer, RingMessage::Meet { row: None });
+            }
+            self.search.forget(peer.id);
             self.merge_with(peer, turn);
         }
     }
@@ -120,7 +132,11 @@ impl Ring {
     /// Sees to it that this node and a member that answers are on one ring.
     pub(super) fn merge_with(&mut self, member: Contact, turn: &mut RingTurn<'_>) {
         self.consider([member], turn);
-        if self.leaves.get(member.id).is_none() && !self.greeted.contains_key(&member.id) {
+        let is_neighbour =
+            self.leaves.get(member.id).is_some() || self.greeted.contains_key(&member.id);
+        // When a split heals, dozens answer at once, and would all say the same.
+        if !is_neighbour && self.search.earliest_find.is_none_or(|at| at <= turn.now) {
+            self.search.earliest_find = Some(turn.now + turn.settings.repair_pace);
             turn.send(member, RingMessage::Find(Find::new(turn.me, false)));
         }
     }

@@ -76,6 +76,8 @@ impl Relay {
         }
         self.source = Some(Intake::new(from, offer.feed, offer.start));
         (self.taken, self.is_tentative) = (self.head, true);
+        // The old floor spoke for the old subtree. A node that has become the root speaks for more.
+        self.floor = self.floor.min(offer.start);
         self.tally.change_parent();
     }
 

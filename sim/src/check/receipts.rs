@@ -43,14 +43,15 @@ pub(super) fn check(history: &History<'_>, report: &mut Report) {
             (Scope::Inbox(_), Outcome::NoSubscribers) if !message.deliveries.is_empty() => {
                 fault("it arrived".into());
             }
-            (_, Outcome::NoSubscribers) if nodes > 0 => fault(format!("{nodes} had it")),
             _ => {
-                let mut lacking =
-                    subscriptions.iter().filter(|(reader, _)| !holders.contains(reader));
+                let is_wrong =
+                    |reader| outcome == Outcome::NoSubscribers || !holders.contains(reader);
+                let mut wronged = subscriptions.iter().filter(|(reader, _)| is_wrong(reader));
                 if let Some((reader, _)) =
-                    lacking.find(|(_, it)| is_vouched_for(history, it, message, line))
+                    wronged.find(|(_, it)| is_vouched_for(history, it, message, line))
                 {
-                    fault(format!("{reader:?} did not have it"));
+                    let has = if holders.contains(reader) { "had" } else { "did not have" };
+                    fault(format!("{reader:?} {has} it"));
                 }
             }
         }

@@ -62,5 +62,9 @@ fn a_receipt_that_is_missing_early_or_boastful_is_caught() {
     assert_flags(&[got(0), got(1), got(2)], 1, "no receipt");
     assert_flags(&[receipt(Outcome::Complete, 0), got(0), got(1), got(2)], 1, "did not have it");
     assert_flags(&[got(0), got(1), got(2), receipt(Outcome::Complete, 2)], 1, "only 1 had it");
-    assert_flags(&[got(0), got(1), got(2), receipt(Outcome::NoSubscribers, 0)], 1, "1 had it");
+    assert_flags(
+        &[got(0), got(1), got(2), receipt(Outcome::NoSubscribers, 0)],
+        1,
+        "Reader(0) had it",
+    );
 }
