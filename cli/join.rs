@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use rootcast::{Builder, Node};
 
 use crate::{
@@ -40,8 +39,4 @@ pub async fn with_input(network: &Network, payload: Payload) -> Result<(Node, In
 pub fn ready_line(node: &Node) -> String {
     let addr = node.local_addr().map_or_else(|| "none".into(), |addr| addr.to_string());
     format!("ready id={} addr={addr}", node.id())
-}
-
-pub async fn leave_together(nodes: &[Node]) -> Result<(), Failure> {
-    Ok(join_all(nodes.iter().map(Node::shutdown)).await.into_iter().collect::<Result<_, _>>()?)
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use futures_util::stream::select_all;
+use futures_util::{future::try_join_all, stream::select_all};
 use rootcast::Node;
 
 use crate::{args::Cluster, console::Console, failure::Failure, join, records::Record, stop::Stop};
@@ -11,14 +11,14 @@ pub async fn run(mut args: Cluster, console: &mut Console, stop: &Stop) -> Resul
     args.network.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
     let mut members = Vec::new();
     let outcome = stop.interrupts(serve(&args, &mut members, console)).await.unwrap_or(Ok(()));
-    let left = join::leave_together(&members).await;
+    let left = try_join_all(members.iter().map(Node::shutdown)).await;
     // Their senders were told that these messages had arrived.
     for mut inbox in members.iter().map(Node::direct_messages) {
         while let Some(message) = inbox.try_next() {
             console.print(&Record::Direct(&message));
         }
     }
-    outcome.and(left)
+    outcome.and(left.map(drop).map_err(Failure::from))
 }
 
 async fn serve(

@@ -10,17 +10,15 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::tally::Tally;
-use crate::{
-    console::Console, failure::Failure, join::leave_together, records::Record, stop::Stop,
-};
+use crate::{console::Console, failure::Failure, records::Record, stop::Stop};
 
 const MEMBERS: usize = 8;
 const TOPIC: &str = "demo/numbers";
 const MESSAGES: u32 = 3000;
 const CRASH_AFTER: u32 = 1000;
 const INTERVAL: Duration = Duration::from_millis(1);
-/// With the leave after it, this keeps even a failed demo within 20 s.
-const PATIENCE: Duration = Duration::from_secs(14);
+/// Keeps even a failed demo within 20 s.
+const PATIENCE: Duration = Duration::from_secs(18);
 
 /// The counts of all subscribers together.
 #[derive(Default, Serialize)]
@@ -54,7 +52,9 @@ pub async fn run(console: &mut Console, stop: &Stop) -> Result<(), Failure> {
             .conclude(&tallies)
             .and(Err(Failure::Other(format!("the demo did not finish within {PATIENCE:?}")))),
     };
-    outcome.and(leave_together(&members).await)
+    // The whole cluster ends here, so there is nobody to hand anything over to.
+    join_all(members.iter().map(Node::abort)).await;
+    outcome
 }
 
 impl Demo<'_> {
@@ -122,10 +122,12 @@ impl Demo<'_> {
             self.verdict.complete += u64::from(receipt.await?.status() == ReceiptStatus::Complete);
         }
         let Verdict { published, complete, .. } = self.verdict;
-        self.say(format!(
-            "{complete} receipts are complete; {} cannot be, as the dead root might have subscribed",
-            published - complete
-        ));
+        self.say(match published - complete {
+            0 => format!("all {complete} receipts are complete"),
+            rest => {
+                format!("{complete} receipts are complete; {rest} cannot vouch for the dead root")
+            }
+        });
         Ok(())
     }
 

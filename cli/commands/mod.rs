@@ -1,4 +1,4 @@
-//! One file for each command. A command that started a node leaves in order, however it ends.
+//! One file for each command. A command that joined a cluster leaves it in order, however it ends.
 
 mod cluster;
 mod demo;

@@ -72,13 +72,15 @@ fn a_subscriber_says_when_it_is_out_of_touch_and_when_it_is_back() {
 }
 
 #[test]
-fn a_stream_outlives_its_root() {
+fn a_stream_outlives_its_root_and_the_receipts_own_up_to_the_lost_subscriber() {
     let host = Host::default();
-    let mut members = host.members(5);
-    let mut root = members.remove(root_of("t", &members));
-    let subscribers = [&root, &members[0], &members[1]]
-        .map(|at| host.start(&format!("sub t --join {}", at.addr())));
-    let mut publisher = host.spawn(&format!("pub t --lines --json --join {}", members[2].addr()));
+    let mut subscribers = vec![host.start("sub t --listen 127.0.0.1:0")];
+    let member = format!("sub t --listen 127.0.0.1:0 --join {}", subscribers[0].addr());
+    subscribers.extend((1..5).map(|_| host.start(&member)));
+    let mut root = subscribers.remove(root_of("t", &subscribers));
+    subscribers.push(host.start(&format!("sub t --join {}", root.addr())));
+    let mut publisher =
+        host.spawn(&format!("pub t --lines --json --join {}", subscribers[0].addr()));
     let mut input = publisher.stdin();
 
     input.write_all(numbers(0..1000).as_bytes()).unwrap();
@@ -88,11 +90,12 @@ fn a_stream_outlives_its_root() {
     input.write_all(numbers(20_000..30_000).as_bytes()).unwrap();
     drop(input);
 
-    // Nobody can vouch for a subscription on the dead root itself, so some receipts are incomplete.
+    for subscriber in &subscribers {
+        subscriber.wait_for_lines(30_000);
+    }
     let totals = publisher.finish().fails(5, "unconfirmed").json().remove(0);
     assert_eq!((&totals["published"], &totals["no_subscribers"]), (&json!(30_000), &json!(0)));
-    for mut subscriber in subscribers {
-        subscriber.wait_for_lines(30_000);
+    for mut subscriber in subscribers.into_iter().rev() {
         let ended = subscriber.terminate().exits(0);
         assert!(ended.text() == numbers(0..30_000), "not once and in order\n{ended}");
         assert!(!ended.notes().iter().any(|note| note.starts_with("gap")), "{ended}");

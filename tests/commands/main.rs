@@ -1,5 +1,5 @@
-//! The commands as a user meets them: real processes, real sockets on loopback, and a
-//! debug build. The heavier crashes are in `tests/faults`.
+//! The commands as a user meets them: real processes, and real sockets on loopback.
+//! The heavier crashes are in `tests/faults`.
 
 #[path = "../harness/mod.rs"]
 mod harness;

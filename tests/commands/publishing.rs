@@ -56,7 +56,8 @@ fn nobody_there_is_code_4_and_too_few_is_code_5() {
     let (_members, join) = cluster(&host);
     let unheard =
         host.feed(&format!("pub t --lines --json {join}"), "a\nb\n").fails(4, "no subscriber");
-    let totals = json!({"published": 2, "complete": 0, "incomplete": 0, "no_subscribers": 2, "subscribers": 0});
+    let totals = json!({"published": 2, "complete": 0, "incomplete": 0,
+                        "no_subscribers": 2, "subscribers": 0});
     assert_eq!(unheard.json(), [totals]);
     host.run(&format!("pub t hi --expect 1 {join}")).fails(5, "--expect 1");
 

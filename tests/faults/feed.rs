@@ -65,7 +65,7 @@ impl Feed {
         self.progress.enough.store(true, SeqCst);
     }
 
-    /// Waits for the last receipts. A crash may leave some incomplete, but never without subscribers.
+    /// Waits for the last receipts. After a crash some may be incomplete, but none is unheard.
     pub fn finish(mut self) -> Fed {
         self.enough();
         let ended = self.publisher.finish();

@@ -174,7 +174,8 @@ fn conclude(feeds: Vec<Feed>, audits: Vec<Audit>) {
     let fed: Vec<Fed> = feeds.into_iter().map(Feed::finish).collect();
     let silence = audits.into_iter().map(|audit| audit.finish(&fed)).max().unwrap();
     println!(
-        "{} messages, {} receipts incomplete, longest wait to publish {:.2?}, longest silence {silence:.2?}",
+        "{} messages, {} receipts incomplete, longest wait to publish {:.2?}, \
+         longest silence {silence:.2?}",
         fed.iter().map(|fed| fed.lines).sum::<u64>(),
         fed.iter().map(|fed| fed.incomplete).sum::<u64>(),
         fed.iter().map(|fed| fed.longest_wait).max().unwrap(),
