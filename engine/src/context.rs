@@ -76,6 +76,10 @@ impl Peers for Linked<'_> {
     fn round_trip(&self, id: NodeId) -> Option<Duration> {
         self.0.round_trip(id)
     }
+
+    fn acquaintances(&self) -> Vec<Contact> {
+        self.0.contacts().collect()
+    }
 }
 
 impl Context {

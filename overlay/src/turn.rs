@@ -26,6 +26,9 @@ pub trait Peers {
 
     /// The measured round trip.
     fn round_trip(&self, id: NodeId) -> Option<Duration>;
+
+    /// Everyone usable that there is a link to, for whatever reason.
+    fn acquaintances(&self) -> Vec<Contact>;
 }
 
 /// The overlay's view of the world, and where its output goes.

@@ -133,11 +133,12 @@ impl Ring {
     fn refill_leaves(&mut self, turn: &mut RingTurn<'_>) {
         let short_sides = self.leaves.sides().into_iter().filter(|(count, _)| *count < SIDE);
         let mut is_short = false;
-        for (_, farthest) in short_sides {
+        for (count, farthest) in short_sides {
             is_short = true;
-            match farthest {
-                Some(leaf) => self.ask_leaf(leaf, turn),
-                None => self.consider(Vec::from_iter(self.table.all()), turn),
+            farthest.into_iter().for_each(|leaf| self.ask_leaf(leaf, turn));
+            // After a mass failure, the leaves that are left may know only each other.
+            if count < SIDE / 2 {
+                self.consider(turn.peers.acquaintances(), turn);
             }
         }
         self.repair.leaf_attempts = if is_short { self.repair.leaf_attempts - 1 } else { 0 };

@@ -31,6 +31,8 @@ pub struct Outlet {
     head: Seq,
     sent: Option<Seq>,
     settled: Seq,
+    /// The end of what went to earlier roots, where its acks may have ended too.
+    orphaned: Seq,
     /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
     floor: Seq,
     /// The end of the last rest, and whether messages have ever followed one.
@@ -52,6 +54,7 @@ impl Outlet {
             head: Seq(0),
             sent: None,
             settled: Seq(0),
+            orphaned: Seq(0),
             floor: Seq(0),
             rest: None,
             has_resumed: false,
@@ -125,12 +128,12 @@ impl Outlet {
         self.feed = Some(feed);
         self.sent = self.sent.max(Some(start));
         let (is_at_rest, marks) = (self.rest == Some(start), self.marks.to_wire(start, now));
-        Offer { feed: id, stream: self.stream, start, is_at_rest, marks }
+        Offer { feed: id, stream: self.stream, start, floor: self.floor, is_at_rest, marks }
     }
 
     /// Ends the feed. The floor stays where it is.
     pub fn remove_feed(&mut self) -> Option<Feed> {
-        self.feed.take()
+        self.feed.take().inspect(|feed| self.orphaned = self.orphaned.max(feed.next()))
     }
 
     /// Says whether the feed is to push what it has not pushed yet.
@@ -187,11 +190,15 @@ impl Outlet {
 
     pub(super) fn poll_verdict(&mut self) -> Option<(MessageNumber, Verdict)> {
         let (range, first) = self.unjudged.pop_front_if(|(range, _)| range.end <= self.settled)?;
-        let counts = self.tally.take(range.end);
+        // Those before it came too late for their receipts.
+        let own = self.tally.take(range.end).pop().filter(|(counted, _)| counted.end == range.end);
+        let subscribers = own.map_or(0, |(_, count)| count);
+        let has_uncounted = range.start < self.tally.uncounted;
+        let is_unaccounted = range.start < self.orphaned && subscribers == 0 && !has_uncounted;
         let verdict = Verdict {
-            subscribers: counts.last().map_or(0, |(_, count)| *count),
-            is_in_doubt: range.start < self.tally.doubt,
-            has_uncounted: range.start < self.tally.uncounted,
+            subscribers,
+            is_in_doubt: range.start < self.tally.doubt || is_unaccounted,
+            has_uncounted,
             was_sent: Some(range.start) < self.sent,
         };
         Some((first, verdict))

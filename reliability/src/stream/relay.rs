@@ -48,9 +48,9 @@ impl Relay {
             head: Seq(0),
             rest: None,
             taken: Seq(0),
-            floor: offer.start,
+            floor: offer.floor,
             is_tentative: true,
-            tally: Tally::starting_at(offer.start),
+            tally: Tally::default(),
             counted: Seq(0),
             feeds: BTreeMap::new(),
             cursors: BTreeMap::new(),
@@ -77,7 +77,7 @@ impl Relay {
         self.source = Some(Intake::new(from, offer.feed, offer.start));
         (self.taken, self.is_tentative) = (self.head, true);
         // The old floor spoke for the old subtree. A node that has become the root speaks for more.
-        self.floor = self.floor.min(offer.start);
+        self.floor = self.floor.min(offer.floor);
         self.tally.change_parent();
     }
 
@@ -93,7 +93,7 @@ impl Relay {
         feed.begin(start, self.floor);
         self.feeds.insert(feed.to(), feed);
         let (is_at_rest, marks) = (self.rest == Some(start), self.marks.to_wire(start, now));
-        Offer { feed: id, stream: self.stream, start, is_at_rest, marks }
+        Offer { feed: id, stream: self.stream, start, floor: self.floor, is_at_rest, marks }
     }
 
     /// Ends the feed to a child.

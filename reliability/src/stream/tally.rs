@@ -5,13 +5,11 @@ use std::{collections::BTreeMap, ops::Range};
 use super::Ack;
 use crate::Seq;
 
-/// Sums the counts that come up, and hands each position's sum on once.
+/// Sums the counts that come up, and hands each of them on once.
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
     /// Where the sum changes, and by how much.
     steps: BTreeMap<Seq, i64>,
-    /// Sums before this are handed on.
-    reported: Seq,
     /// The end of the last sum handed on that was not zero.
     counted: Seq,
     /// Before this, acks were given up on.
@@ -21,17 +19,9 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn starting_at(start: Seq) -> Self {
-        Self { reported: start, ..Self::default() }
-    }
-
     pub fn add(&mut self, range: Range<Seq>, count: u32) {
-        if range.start < self.reported {
-            self.uncounted = self.uncounted.max(range.end.min(self.reported));
-        }
-        let start = range.start.max(self.reported);
-        if start < range.end {
-            self.step(start, count.into());
+        if !range.is_empty() {
+            self.step(range.start, count.into());
             self.step(range.end, -i64::from(count));
         }
     }
@@ -61,14 +51,14 @@ impl Tally {
     /// Hands on the sums before `end` that are not zero.
     pub fn take(&mut self, end: Seq) -> Vec<(Range<Seq>, u32)> {
         let (mut sums, mut sum) = (Vec::new(), 0_i64);
-        while self.reported < end {
-            sum = sum.saturating_add(self.steps.remove(&self.reported).unwrap_or(0));
-            let until = self.steps.first_key_value().map_or(end, |(at, _)| end.min(*at));
+        while let Some(first) = self.steps.first_entry().filter(|first| *first.key() < end) {
+            let (start, step) = first.remove_entry();
+            sum = sum.saturating_add(step);
             if sum > 0 {
-                sums.push((self.reported..until, sum.try_into().unwrap_or(u32::MAX)));
-                self.counted = until;
+                let until = self.steps.first_key_value().map_or(end, |(at, _)| end.min(*at));
+                sums.push((start..until, sum.try_into().unwrap_or(u32::MAX)));
+                self.counted = self.counted.max(until);
             }
-            self.reported = until;
         }
         if sum != 0 {
             self.step(end, sum);
@@ -93,10 +83,11 @@ mod tests {
     }
 
     #[test]
-    fn a_count_that_comes_too_late_is_owned_up_to() {
-        let mut tally = Tally::starting_at(Seq(5));
+    fn a_count_that_comes_late_is_handed_on_by_itself() {
+        let mut tally = Tally::default();
+        tally.add(Seq(0)..Seq(5), 3);
+        tally.take(Seq(5));
         tally.add(Seq(3)..Seq(7), 1);
-        assert_eq!(tally.take(Seq(7)), [(Seq(5)..Seq(7), 1)]);
-        assert_eq!(tally.uncounted, Seq(5));
+        assert_eq!(tally.take(Seq(7)), [(Seq(3)..Seq(7), 1)]);
     }
 }

@@ -19,7 +19,9 @@ pub struct Offer {
     pub stream: StreamId,
     /// Where the sender starts. The receiver asks for what it needs from before.
     pub(crate) start: Seq,
-    /// Whether the stream is at rest there.
+    /// The sender's floor. The receiver reports no higher until all below it have answered.
+    pub(crate) floor: Seq,
+    /// Whether the stream is at rest at `start`.
     pub(crate) is_at_rest: bool,
     /// Positions up to `start`, each with the age of the message before it.
     pub(crate) marks: Vec<(Seq, Age)>,

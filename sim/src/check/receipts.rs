@@ -81,9 +81,10 @@ fn is_vouched_for(
     let ends = [reading.run, message.run].map(|run| history.runs[run].node);
     let was_frozen =
         history.freezes.iter().any(|(node, span)| ends.contains(node) && is_recent(span));
+    // A node knows few others, so the side that is cut off may itself fall into several rings.
     let were_apart = history
         .splits
         .iter()
-        .any(|(side, span)| is_recent(span) && side.contains(&ends[0]) != side.contains(&ends[1]));
+        .any(|(side, span)| is_recent(span) && ends.iter().any(|end| side.contains(end)));
     !is_absent && !was_frozen && !were_apart
 }

@@ -1,0 +1,78 @@
+//! Doom, kill and pardon, with the default settings.
+
+use rootcast_engine::{PeerChange::*, PeerState, Settings};
+use rootcast_sim::{Node, Seen};
+
+use crate::stage::*;
+
+#[test]
+fn a_silent_peer_is_doomed_and_killed_in_the_times_of_each_preset() {
+    for (settings, doom, kill) in
+        [(Settings::lan(), ms(1500), secs(10)), (Settings::wan(), secs(10), secs(60))]
+    {
+        for phase in 0..20 {
+            let mut stage = Stage::with(phase, 2, settings.clone());
+            stage.run_for(secs(20) + settings.heartbeat * phase as u32 / 20);
+            let crashed_at = stage.now();
+            stage.crash(Node(1));
+            assert!(stage.sees(Node(0), Node(1), Doomed) - crashed_at <= doom);
+            assert_eq!(
+                stage.engine(Node(0)).unwrap().peer_state(stage.id(Node(1))),
+                Some(PeerState::Doomed)
+            );
+            assert!(
+                (stage.sees(Node(0), Node(1), Killed) - crashed_at).abs_diff(kill) <= kill / 10
+            );
+        }
+    }
+}
+
+#[test]
+fn a_frozen_peer_is_pardoned_whether_doomed_or_killed_and_blames_nobody() {
+    for frozen_for in [2, 60] {
+        let mut stage = Stage::new(1, 3);
+        let scope = topic("t");
+        let frozen = stage.others(&scope)[0];
+        let publisher = stage.others(&scope)[1];
+        stage.reader(frozen, &scope);
+        stage.freeze(frozen);
+        stage.stream(publisher, &scope, secs(frozen_for));
+        let thawed_at = stage.now();
+        stage.thaw(frozen);
+        assert!(stage.sees(publisher, frozen, Pardoned) - thawed_at < ms(100));
+        stage.lost_nothing();
+        let blames = |seen: &Seen| matches!(seen, Seen::Peer(node, _, Doomed) if *node == frozen);
+        assert!(!stage.trace().iter().any(|record| blames(&record.seen)));
+    }
+}
+
+#[test]
+fn a_peer_that_leaves_is_seen_to_leave_and_is_never_doomed() {
+    let mut stage = Stage::new(1, 3);
+    let guest = stage.guest(Node(0));
+    for peer in [guest, Node(1)] {
+        stage.leave(peer);
+        stage.run_for(secs(60));
+        let changes = stage.trace().iter().filter_map(|record| match record.seen {
+            Seen::Peer(Node(0), it, change) if it == peer => Some(change),
+            _ => None,
+        });
+        assert_eq!(Vec::from_iter(changes), [Joined, Left]);
+    }
+}
+
+#[test]
+fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
+    let idle_bytes = |topics: usize| {
+        let mut stage = Stage::new(1, 8);
+        for index in 0..topics {
+            stage.subscribe(Node(index % 8), &topic(&index.to_string())).unwrap();
+        }
+        stage.run_for(secs(5));
+        let sent = |stage: &Stage| stage.nodes().map(|node| stage.bytes_sent(node)).sum::<u64>();
+        let before = sent(&stage);
+        stage.run_for(secs(60));
+        sent(&stage) - before
+    };
+    assert!(idle_bytes(3000) <= idle_bytes(300) * 11 / 10);
+}

@@ -1,0 +1,133 @@
+//! What receipts say.
+
+use rootcast_engine::Outcome::*;
+use rootcast_sim::{Conditions, Node, Seen};
+
+use crate::stage::*;
+
+#[test]
+fn a_receipt_counts_nodes_exactly_even_under_loss() {
+    let mut stage = Stage::new(1, 60);
+    let scope = topic("t");
+    let guest = stage.guest(Node(7));
+    for node in (0..30).map(Node).chain([guest, guest]) {
+        stage.reader(node, &scope);
+    }
+    stage.set_conditions(Conditions {
+        loss: 0.05,
+        repeats: 0.1,
+        jitter: ms(5),
+        ..Conditions::PERFECT
+    });
+    for publisher in [Node(0), Node(45), guest, stage.root_of(&scope).unwrap()] {
+        assert_eq!(stage.round_trip(publisher, &scope), (Complete, 31));
+    }
+}
+
+#[test]
+fn a_publisher_that_had_no_subscriber_has_one_the_instant_that_subscribe_returns() {
+    let mut stage = Stage::new(1, 40);
+    stage.set_conditions(Conditions { loss: 0.05, jitter: ms(20), ..Conditions::PERFECT });
+    for round in 0..100 {
+        let (scope, publisher) = (topic(&format!("t{round}")), Node(round % 40));
+        assert_eq!(stage.round_trip(publisher, &scope), (NoSubscribers, 0));
+        stage.reader(Node(round * 7 % 39), &scope);
+        assert_eq!(stage.round_trip(publisher, &scope), (Complete, 1));
+    }
+}
+
+#[test]
+fn a_message_that_a_crashed_subscriber_missed_is_incomplete_and_later_ones_are_not() {
+    for is_root in [false, true] {
+        let mut stage = Stage::new(1, 10);
+        let scope = topic("t");
+        let others = stage.others(&scope);
+        let victim = if is_root { stage.root_of(&scope).unwrap() } else { others[0] };
+        stage.reader(victim, &scope);
+        stage.reader(others[1], &scope);
+        assert_eq!(stage.round_trip(others[2], &scope), (Complete, 2));
+        stage.crash(victim);
+        assert_eq!(stage.round_trip(others[2], &scope), (Incomplete, 1));
+        assert_eq!(stage.round_trip(others[2], &scope), (Complete, 1));
+    }
+}
+
+#[test]
+fn a_new_root_does_not_take_its_old_subtree_for_the_whole_tree() {
+    for_seeds(10, |seed| {
+        let mut stage = Stage::new(seed, 12);
+        let scope = topic("t");
+        let others = stage.others(&scope);
+        let publisher = stage.guest(others[0]);
+        let slow = stage.guest(stage.root_of(&scope).unwrap());
+        others.iter().chain([&slow]).for_each(|node| _ = stage.reader(*node, &scope));
+        stage.round_trip(publisher, &scope);
+        stage.split(&[slow]);
+        let message = stage.publish(publisher, &scope, 8).unwrap();
+        stage.run_for(ms(20));
+        let crashed_at = stage.now();
+        let victim = stage.root_of(&scope).unwrap();
+        stage.crash(victim);
+        stage.receipt(message);
+        assert!(stage.now() - crashed_at > stage.settings.grace);
+    });
+}
+
+#[test]
+fn a_root_that_restarts_at_once_does_not_say_that_there_are_no_subscribers() {
+    for_seeds(12, |seed| {
+        let mut stage = Stage::new(seed, [1, 8][seed as usize % 2]);
+        let scope = topic("t");
+        let root = stage.root_of(&scope).unwrap();
+        let (publisher, subscriber) = (stage.guest(Node(0)), stage.guest(root));
+        stage.reader(subscriber, &scope);
+        stage.stream(publisher, &scope, ms(200));
+        let join_list = if seed % 4 == 1 { stage.others(&scope) } else { vec![] };
+        stage.restart(root, &join_list);
+        stage.stream(publisher, &scope, secs(6));
+        stage.lost_nothing();
+        assert_eq!(stage.engine(publisher).unwrap().counters().no_subscribers, 0);
+    });
+}
+
+#[test]
+fn a_node_that_has_lost_all_its_peers_vouches_for_nothing_and_says_that_it_is_detached() {
+    let mut stage = Stage::new(1, 4);
+    let scope = topic("t");
+    let guest = stage.guest(Node(1));
+    for node in [Node(0), guest] {
+        let reader = stage.reader(node, &scope);
+        stage.split(&[node]);
+        stage.run_for(secs(20));
+        assert_eq!(stage.round_trip(node, &scope).0, Incomplete);
+        assert_eq!(stage.news(reader), [Seen::Detached(reader)]);
+        stage.heal();
+        stage.run_for(secs(10));
+        assert_eq!(stage.news(reader), [Seen::Detached(reader), Seen::Attached(reader)]);
+    }
+    stage.lost_nothing();
+}
+
+#[test]
+fn a_node_that_starts_alone_answers_at_once() {
+    let mut stage = Stage::new(1, 1);
+    let (scope, start) = (topic("t"), stage.now());
+    assert_eq!(stage.round_trip(Node(0), &scope), (NoSubscribers, 0));
+    stage.reader(Node(0), &scope);
+    assert_eq!(stage.round_trip(Node(0), &scope), (Complete, 1));
+    assert_eq!(stage.now(), start);
+}
+
+#[test]
+fn a_publisher_that_leaves_at_once_is_heard_and_leaves_no_gap() {
+    let mut stage = Stage::new(1, 10);
+    let scope = topic("t");
+    let reader = stage.reader(Node(1), &scope);
+    let publisher = stage.guest(Node(2));
+    let message = stage.publish(publisher, &scope, 8).unwrap();
+    stage.leave(publisher);
+    stage.wait(ms(100), |it| it.engine(publisher).is_none());
+    assert_eq!(stage.receipt(message), (Complete, 1));
+    stage.run_for(secs(200));
+    assert_eq!((stage.got(reader).len(), stage.news(reader)), (1, vec![]));
+}

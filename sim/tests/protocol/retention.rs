@@ -1,0 +1,105 @@
+//! Back-pressure, stalled subscriptions, and what is past retention.
+
+use rootcast_engine::{Outcome, Refusal, Settings};
+use rootcast_sim::{Node, Seen};
+
+use crate::stage::*;
+
+fn small() -> Settings {
+    let (window_bytes, queue_bytes) = (1 << 16, 1 << 16);
+    Settings { retention_bytes: 1 << 19, window_bytes, queue_bytes, ..Settings::lan() }
+}
+
+#[test]
+fn a_stalled_subscription_costs_the_others_the_stall_timeout_and_gets_a_counted_gap() {
+    let mut stage = Stage::with(1, 10, small());
+    let scope = topic("t");
+    let (stalled, healthy) = (stage.reader(Node(1), &scope), stage.reader(Node(1), &scope));
+    let elsewhere = stage.reader(Node(2), &scope);
+    stage.set_reading(stalled, false);
+    let waited = stage.flood(Node(3), &scope, secs(6));
+    assert!((ms(4800)..ms(5100)).contains(&waited), "{waited:?}");
+    assert_eq!(stage.round_trip(Node(3), &scope).0, Outcome::Incomplete);
+    stage.set_reading(stalled, true);
+    let published = stage.kept_promises().published;
+    let missed = (published - stage.got(stalled).len()) as u64;
+    assert_eq!(stage.news(stalled), [Seen::Gap(stalled, Some(Node(3)), Some(missed))]);
+    assert_eq!([healthy, elsewhere].map(|reader| stage.got(reader).len()), [published; 2]);
+}
+
+#[test]
+fn a_slow_subscription_sets_the_pace_and_misses_nothing() {
+    let mut stage = Stage::with(1, 10, small());
+    let scope = topic("t");
+    let slow = stage.reader(Node(1), &scope);
+    for _ in 0..4 {
+        stage.set_reading(slow, false);
+        assert!(stage.flood(Node(3), &scope, secs(4)) > secs(3));
+        assert!(stage.engine(Node(3)).unwrap().counters().retained_bytes < (1 << 19) + 1024);
+        stage.set_reading(slow, true);
+    }
+    stage.lost_nothing();
+}
+
+#[test]
+fn a_stream_that_is_held_does_not_stop_another() {
+    let mut stage = Stage::with(1, 10, small());
+    let (held, free) = (topic("held"), topic("free"));
+    let stalled = stage.reader(Node(1), &held);
+    stage.reader(Node(2), &free);
+    stage.set_reading(stalled, false);
+    stage.flood(Node(3), &held, ms(20));
+    assert_eq!(stage.flood(Node(3), &free, secs(1)), ms(0));
+}
+
+#[test]
+fn relays_with_no_room_to_cache_still_deliver_everything() {
+    let mut stage = Stage::with(1, 40, Settings { cache_bytes: 20_000, ..small() });
+    let scope = topic("t");
+    let readers = Vec::from_iter(stage.nodes().map(|node| stage.reader(node, &scope)));
+    stage.set_reading(readers[7], false);
+    stage.flood(Node(3), &scope, ms(200));
+    assert!(
+        stage.nodes().all(|node| stage.engine(node).unwrap().counters().cached_bytes <= 20_000)
+    );
+    stage.set_reading(readers[7], true);
+    stage.lost_nothing();
+}
+
+#[test]
+fn a_subscriber_cut_off_for_longer_than_retention_is_detached_then_told_of_the_gap() {
+    let mut stage = Stage::with(1, 6, Settings { retention_age: secs(10), ..Settings::lan() });
+    let scope = topic("t");
+    let guest = stage.guest(Node(0));
+    let reader = stage.reader(guest, &scope);
+    stage.stream(Node(1), &scope, secs(1));
+    stage.split(&[guest]);
+    stage.stream(Node(1), &scope, secs(20));
+    assert_eq!(stage.news(reader)[0], Seen::Detached(reader));
+    stage.heal();
+    stage.stream(Node(1), &scope, secs(3));
+    let published = stage.kept_promises().published;
+    let missed = (published - stage.got(reader).len()) as u64;
+    let news = stage.news(reader);
+    assert!(
+        news.contains(&Seen::Gap(reader, None, None)) && news.contains(&Seen::Attached(reader))
+    );
+    assert!(news.contains(&Seen::Gap(reader, Some(Node(1)), Some(missed))), "{news:?}");
+}
+
+#[test]
+fn a_call_past_a_limit_is_refused_and_the_stream_goes_on() {
+    let mut stage = Stage::with(1, 3, Settings { max_topics: 2, max_payload: 1 << 20, ..small() });
+    let [a, b, c] = ["x/a", "x/b", "x/c"].map(topic);
+    stage.reader(Node(1), &a);
+    stage.reader(Node(1), &b);
+    assert_eq!(stage.subscribe(Node(1), &c), Err(Refusal::TooManyTopics { limit: 2 }));
+    let (size, limit) = ((1 << 20) + 1, 1 << 20);
+    assert_eq!(stage.publish(Node(0), &a, size), Err(Refusal::TooLarge { size, limit }));
+    let largest = stage.publish(Node(0), &a, limit).unwrap();
+    assert_eq!(stage.receipt(largest), (Outcome::Complete, 1));
+    stage.round_trip(Node(0), &b);
+    assert_eq!(stage.publish(Node(0), &c, 8), Err(Refusal::TooManyTopics { limit: 2 }));
+    stage.round_trip(Node(0), &a);
+    stage.lost_nothing();
+}

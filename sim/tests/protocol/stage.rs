@@ -1,0 +1,188 @@
+//! What makes a scenario ten lines long.
+
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};
+use rootcast_sim::{Cluster, Conditions, Message, Node, Reader, Report, Seen, check};
+
+pub fn topic(name: &str) -> Scope {
+    Scope::Topic(Topic::new(name).unwrap())
+}
+
+pub fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// Runs a scenario with several seeds, and says which one fails.
+pub fn for_seeds(count: u64, scenario: impl Fn(u64)) {
+    for seed in 0..count {
+        println!("seed {seed}");
+        scenario(seed);
+    }
+}
+
+pub struct Stage(pub Cluster);
+
+impl Deref for Stage {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.0
+    }
+}
+
+impl DerefMut for Stage {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.0
+    }
+}
+
+impl Stage {
+    pub fn new(seed: u64, members: usize) -> Self {
+        Self::with(seed, members, Settings::lan())
+    }
+
+    /// Members that have joined through the first, one after another.
+    pub fn with(seed: u64, members: usize, settings: Settings) -> Self {
+        let mut stage = Self(Cluster::new(seed, Conditions::PERFECT));
+        stage.settings = settings;
+        for index in 0..members {
+            let node = stage.add_member(&[Node(0)][..index.min(1)]);
+            stage.wait(secs(1), |it| it.is_ready(node));
+        }
+        stage
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self, limit: Duration, is_done: impl FnMut(&Cluster) -> bool) {
+        assert!(self.run_until(limit, is_done), "it has not happened after {limit:?}");
+    }
+
+    /// Waits for a line of the trace that `pick` takes, which may be there already.
+    #[track_caller]
+    pub fn wait_for<T>(&mut self, limit: Duration, pick: impl Fn(&Seen) -> Option<T>) -> (Time, T) {
+        let (mut read, mut found) = (0, None);
+        self.wait(limit, |it| {
+            let news = &it.trace()[std::mem::replace(&mut read, it.trace().len())..];
+            found = news.iter().find_map(|record| Some((record.at, pick(&record.seen)?)));
+            found.is_some()
+        });
+        found.unwrap()
+    }
+
+    /// When `node` sees this change in `peer`.
+    #[track_caller]
+    pub fn sees(&mut self, node: Node, peer: Node, change: PeerChange) -> Time {
+        self.wait_for(secs(60), |seen| (*seen == Seen::Peer(node, peer, change)).then_some(())).0
+    }
+
+    pub fn guest(&mut self, host: Node) -> Node {
+        let guest = self.add_guest(&[host]);
+        self.wait(secs(1), |it| it.is_ready(guest));
+        guest
+    }
+
+    /// Subscribes, and returns the instant that it is in force.
+    #[track_caller]
+    pub fn reader(&mut self, node: Node, scope: &Scope) -> Reader {
+        let reader = self.subscribe(node, scope).unwrap();
+        self.wait_for(secs(10), |seen| (*seen == Seen::Subscribed(reader)).then_some(()));
+        reader
+    }
+
+    #[track_caller]
+    pub fn receipt(&mut self, message: Message) -> (Outcome, u32) {
+        let pick = |seen: &Seen| match *seen {
+            Seen::Receipt(settled, outcome, count) if settled == message => Some((outcome, count)),
+            _ => None,
+        };
+        self.wait_for(secs(30), pick).1
+    }
+
+    /// Publishes one message, and waits for its receipt.
+    #[track_caller]
+    pub fn round_trip(&mut self, node: Node, scope: &Scope) -> (Outcome, u32) {
+        let message = self.publish(node, scope, 8).unwrap();
+        self.receipt(message)
+    }
+
+    /// Publishes 50 messages a second.
+    pub fn stream(&mut self, node: Node, scope: &Scope, duration: Duration) {
+        for _ in 0..duration.as_millis() / 20 {
+            self.publish(node, scope, 100).unwrap();
+            self.run_for(ms(20));
+        }
+    }
+
+    /// Offers 8 KiB every millisecond. Returns the longest time for which there was no room.
+    pub fn flood(&mut self, node: Node, scope: &Scope, duration: Duration) -> Duration {
+        let (mut accepted_at, mut longest) = (self.now(), Duration::ZERO);
+        for _ in 0..duration.as_millis() {
+            if self.publish(node, scope, 8192).is_ok() {
+                accepted_at = self.now();
+            }
+            longest = longest.max(self.now() - accepted_at);
+            self.run_for(ms(1));
+        }
+        longest
+    }
+
+    /// The members that are not the scope's root.
+    pub fn others(&self, scope: &Scope) -> Vec<Node> {
+        self.members().into_iter().filter(|node| Some(*node) != self.root_of(scope)).collect()
+    }
+
+    /// A member and its parent, which is not the root.
+    pub fn relayed(&self, scope: &Scope) -> (Node, Node) {
+        let pairs =
+            self.members().into_iter().filter_map(|node| Some((node, self.parent(node, scope)?)));
+        pairs.into_iter().find(|(_, parent)| Some(*parent) != self.root_of(scope)).unwrap()
+    }
+
+    /// What a reader has been told, other than messages.
+    pub fn news(&self, reader: Reader) -> Vec<Seen> {
+        let is_news = |seen: &&Seen| matches!(seen, Seen::Gap(it, ..) | Seen::Detached(it) | Seen::Attached(it) if *it == reader);
+        self.trace().iter().map(|record| &record.seen).filter(is_news).cloned().collect()
+    }
+
+    /// The messages that a reader has got, and when.
+    pub fn got(&self, reader: Reader) -> Vec<(Time, Message)> {
+        let deliveries = self.trace().iter().filter_map(|record| match record.seen {
+            Seen::Delivered(it, message, _) if it == reader => Some((record.at, message)),
+            _ => None,
+        });
+        deliveries.collect()
+    }
+
+    pub fn longest_silence(&self, reader: Reader) -> Duration {
+        self.got(reader).windows(2).map(|pair| pair[1].0 - pair[0].0).max().unwrap()
+    }
+
+    /// Lets all settle, and checks the promises.
+    #[track_caller]
+    pub fn kept_promises(&mut self) -> Report {
+        self.run_for(secs(15));
+        let report = check(self.trace());
+        assert!(
+            report.violations.is_empty(),
+            "{:#?}",
+            &report.violations[..report.violations.len().min(5)]
+        );
+        report
+    }
+
+    /// As `kept_promises`, and nothing is missing.
+    #[track_caller]
+    pub fn lost_nothing(&mut self) {
+        let report = self.kept_promises();
+        assert!(report.expected > 0);
+        assert_eq!((report.delivered, report.gaps), (report.expected, 0));
+    }
+}
