@@ -1,0 +1,137 @@
+//! Starting nodes for a test, and waiting on them without ever hanging.
+
+use std::{
+    net::{SocketAddr, UdpSocket},
+    ops::Range,
+    time::Duration,
+};
+
+use rootcast::{
+    Builder, Event, Message, Node, NodeId, PeerEventKind, PeerEvents, Receipt, ReceiptStatus,
+    Subscription,
+};
+use tokio::time::{sleep, timeout};
+use tracing_subscriber::EnvFilter;
+
+/// Far longer than anything should take. It only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub const TOPIC: &str = "prices/eur";
+
+#[track_caller]
+pub fn soon<T>(future: impl Future<Output = T>) -> impl Future<Output = T> {
+    let caller = std::panic::Location::caller();
+    async move { timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("hung at {caller}")) }
+}
+
+#[track_caller]
+pub fn until(mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
+    soon(async move {
+        while !condition() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    })
+}
+
+pub fn builder() -> Builder {
+    let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_default_env());
+    logs.with_test_writer().try_init().ok();
+    Node::builder()
+}
+
+pub fn address(member: &Node) -> SocketAddr {
+    member.local_addr().expect("a member has an address")
+}
+
+pub async fn first_member() -> Node {
+    builder().listen("127.0.0.1:0").start().await.unwrap()
+}
+
+pub async fn member(seed: &Node) -> Node {
+    builder().listen("127.0.0.1:0").join(address(seed)).start().await.unwrap()
+}
+
+pub async fn guest(seed: &Node) -> Node {
+    builder().join(address(seed)).start().await.unwrap()
+}
+
+pub async fn members<const N: usize>() -> [Node; N] {
+    let mut nodes = vec![first_member().await];
+    while nodes.len() < N {
+        nodes.push(member(&nodes[0]).await);
+    }
+    nodes.try_into().unwrap()
+}
+
+/// An address that never answers, and that nobody else can take while the socket lives.
+pub fn silent_address() -> (UdpSocket, SocketAddr) {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
+}
+
+/// Takes the root of [`TOPIC`] out of `members`.
+pub fn take_root(members: &mut Vec<Node>) -> Node {
+    let root = members.iter().position(|node| node.is_root(TOPIC).unwrap());
+    members.remove(root.expect("one member is the root"))
+}
+
+pub async fn subscribe(node: &Node) -> Subscription {
+    soon(node.subscribe(TOPIC)).await.unwrap()
+}
+
+/// Publishes on [`TOPIC`] and waits for the receipt.
+pub async fn publish(node: &Node, payload: impl AsRef<[u8]>) -> (ReceiptStatus, u32) {
+    let pending = soon(node.publish(TOPIC, payload)).await.unwrap();
+    summary(soon(pending).await.unwrap())
+}
+
+pub fn summary(receipt: Receipt) -> (ReceiptStatus, u32) {
+    (receipt.status(), receipt.subscribers())
+}
+
+/// The next event, which must be a message.
+pub async fn next_message(subscription: &mut Subscription) -> Message {
+    match soon(subscription.next()).await {
+        Some(Event::Message(message)) => message,
+        other => panic!("expected a message, got {other:?}"),
+    }
+}
+
+/// A payload of `size` bytes that starts with `number`.
+pub fn numbered(number: u32, size: usize) -> Vec<u8> {
+    let mut payload = number.to_be_bytes().to_vec();
+    payload.resize(size, number as u8);
+    payload
+}
+
+pub fn number_of(payload: &[u8]) -> u32 {
+    u32::from_be_bytes(*payload.first_chunk().unwrap())
+}
+
+/// Reads exactly these numbers, in order and with no gap. Being out of touch for a while is allowed.
+pub async fn expect_numbers(subscription: &mut Subscription, mut numbers: Range<u32>) {
+    while !numbers.is_empty() {
+        match soon(subscription.next()).await {
+            Some(Event::Message(message)) => {
+                assert_eq!(Some(number_of(message.payload())), numbers.next());
+            }
+            Some(Event::Detached | Event::Attached) => {}
+            other => panic!("expected message {}, got {other:?}", numbers.start),
+        }
+    }
+}
+
+/// What happens to `peer`, up to and including `last`.
+pub async fn changes(
+    events: &mut PeerEvents,
+    peer: NodeId,
+    last: PeerEventKind,
+) -> Vec<PeerEventKind> {
+    let mut seen = Vec::new();
+    while seen.last() != Some(&last) {
+        let event = soon(events.next()).await.expect("the node is running");
+        seen.extend((event.peer() == peer).then_some(event.kind()));
+    }
+    seen
+}

@@ -1,0 +1,129 @@
+//! Nodes that crash or leave, and a path that loses packets.
+
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::join_all;
+use rootcast::{
+    Error, Node,
+    PeerEventKind::{Doomed, Joined, Killed, Left},
+    PeerState,
+    ReceiptStatus::Complete,
+};
+use tokio::net::UdpSocket;
+
+use crate::cluster::*;
+
+/// Streams past the publisher's retention budget to the members and to a guest of the root, which
+/// `stop`s once the stream is flowing.
+async fn stream_while_the_root_stops(stop: impl AsyncFnOnce(&Node)) {
+    const COUNT: u32 = 50_000;
+    let mut nodes = Vec::from(members::<6>().await);
+    let root = take_root(&mut nodes);
+    let publisher = builder().join(address(&nodes[0])).retention_bytes(1 << 20);
+    let publisher = publisher.start().await.unwrap();
+    nodes.push(guest(&root).await);
+    let mut subscriptions = join_all(nodes.iter().map(subscribe)).await;
+
+    let publish = async {
+        for number in 0..COUNT {
+            soon(publisher.publish(TOPIC, numbered(number, 256))).await.unwrap();
+        }
+    };
+    let stop = async {
+        until(|| nodes[0].stats().delivered() > 0).await;
+        assert!(publisher.stats().published() < COUNT.into(), "the stream was already over");
+        stop(&root).await;
+    };
+    let read = join_all(subscriptions.iter_mut().map(|each| expect_numbers(each, 0..COUNT)));
+    tokio::join!(publish, stop, read);
+}
+
+#[tokio::test]
+async fn a_root_that_crashes_mid_stream_costs_nobody_a_message() {
+    stream_while_the_root_stops(async |root| root.abort().await).await;
+}
+
+#[tokio::test]
+async fn a_root_that_leaves_mid_stream_costs_nobody_a_message() {
+    stream_while_the_root_stops(async |root| soon(root.shutdown()).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_listener_made_after_start_hears_of_the_join_and_then_of_the_leave() {
+    let [a, b] = members().await;
+    assert_eq!(changes(&mut b.peer_events(), a.id(), Joined).await, [Joined]);
+
+    let mut events = a.peer_events();
+    soon(b.shutdown()).await.unwrap();
+    assert_eq!(changes(&mut events, b.id(), Left).await, [Joined, Left]);
+    assert!(!a.is_alive(b.id()));
+    until(|| a.stats().connections() == 0).await;
+}
+
+#[tokio::test]
+async fn a_crashed_peer_is_doomed_and_then_killed() {
+    let [a, b] = members().await;
+    let mut events = a.peer_events();
+    assert_eq!(changes(&mut events, b.id(), Joined).await, [Joined]);
+    let states = || a.peers().iter().map(|peer| (peer.id(), peer.state())).collect::<Vec<_>>();
+    assert_eq!(states(), [(b.id(), PeerState::Alive)]);
+    assert_eq!(a.peers()[0].addr(), b.local_addr());
+
+    b.abort().await;
+    let crashed = Instant::now();
+    assert_eq!(changes(&mut events, b.id(), Doomed).await, [Doomed]);
+    assert!(crashed.elapsed() < Duration::from_secs(2), "doomed after {:?}", crashed.elapsed());
+    assert_eq!(states(), [(b.id(), PeerState::Doomed)]);
+    assert!(a.is_alive(b.id()));
+
+    assert_eq!(changes(&mut events, b.id(), Killed).await, [Killed]);
+    assert!((7..14).contains(&crashed.elapsed().as_secs()), "killed after {:?}", crashed.elapsed());
+    assert!(!a.is_alive(b.id()));
+    assert!(matches!(a.send(b.id(), "hello").await, Err(Error::PeerKilled { .. })));
+    until(|| a.stats().connections() == 0).await;
+}
+
+/// Passes packets between one client and `server`, and drops about one in five each way.
+async fn lossy_path(server: SocketAddr) -> SocketAddr {
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let address = socket.local_addr().unwrap();
+    tokio::spawn(async move {
+        let (mut packet, mut client) = ([0; 2048], None);
+        for number in 0u64.. {
+            let Ok((length, from)) = socket.recv_from(&mut packet).await else { continue };
+            if from != server {
+                client = Some(from);
+            }
+            let to = if from == server { client } else { Some(server) };
+            let lost = blake3::hash(&number.to_le_bytes()).as_bytes()[0] < 52;
+            if let Some(to) = to.filter(|_| !lost) {
+                socket.send_to(&packet[..length], to).await.ok();
+            }
+        }
+    });
+    address
+}
+
+#[tokio::test]
+async fn streams_cross_a_path_that_drops_a_fifth_of_its_packets() {
+    let member = first_member().await;
+    let guest = builder().join(lossy_path(address(&member)).await).start().await.unwrap();
+    for (from, to) in [(&member, &guest), (&guest, &member)] {
+        let mut subscription = subscribe(to).await;
+        let publish = async {
+            for number in 0..2000 {
+                from.publish(TOPIC, numbered(number, 1000)).await.unwrap();
+            }
+            assert_eq!(publish(from, numbered(2000, 4)).await.0, Complete);
+        };
+        let read = async {
+            // The other direction's last messages may come first.
+            while next_message(&mut subscription).await.publisher() != from.id() {}
+            expect_numbers(&mut subscription, 1..2001).await;
+        };
+        tokio::join!(publish, read);
+    }
+}

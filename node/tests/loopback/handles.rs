@@ -1,0 +1,123 @@
+//! What dropping, cancelling and outliving a node's handles does.
+
+use std::net::UdpSocket;
+
+use futures_util::FutureExt;
+use rootcast::{
+    DirectMessages, Error, Node, PeerEventKind, PeerEvents, PendingReceipt,
+    ReceiptStatus::{Complete, NoSubscribers},
+    Subscription,
+};
+use tokio::runtime::Handle;
+
+use crate::cluster::*;
+
+fn alive_tasks() -> usize {
+    Handle::current().metrics().num_alive_tasks()
+}
+
+#[test]
+fn handles_and_their_futures_can_cross_threads() {
+    fn crosses<T: Send + Sync + Unpin + 'static>() {}
+    crosses::<(Node, Subscription, DirectMessages, PeerEvents, PendingReceipt, Error)>();
+
+    fn is_send(_: impl Send) {}
+    is_send(async {
+        let node = Node::builder().start().await?;
+        node.subscribe(TOPIC).await?.next().await;
+        node.publish(TOPIC, "").await?.await?;
+        node.send(node.id(), "").await?;
+        node.shutdown().await
+    });
+}
+
+#[tokio::test]
+async fn dropping_the_last_handle_leaves_in_order_and_frees_the_tasks_and_the_port() {
+    let [a, b] = members().await;
+    let (mut events, mut subscription) = (a.peer_events(), subscribe(&a).await);
+    let (id, ports) = (b.id(), [address(&a), address(&b)]);
+
+    b.publish(TOPIC, "last word").await.unwrap();
+    drop(b);
+    assert_eq!(next_message(&mut subscription).await.payload(), "last word");
+    changes(&mut events, id, PeerEventKind::Left).await;
+
+    drop(a);
+    assert_eq!(soon(subscription.next()).await, None);
+    until(|| alive_tasks() == 0).await;
+    assert!(ports.iter().all(|port| UdpSocket::bind(port).is_ok()));
+}
+
+#[tokio::test]
+async fn a_cancelled_start_frees_its_tasks() {
+    let (_socket, dead) = silent_address();
+    tokio::select! {
+        _ = builder().join(dead).join_timeout(None).start() => panic!("nobody could answer"),
+        () = until(|| alive_tasks() > 2) => {}
+    }
+    until(|| alive_tasks() == 0).await;
+}
+
+#[tokio::test]
+async fn dropping_a_subscription_unsubscribes_and_so_does_cancelling_the_call() {
+    let [a, b] = members().await;
+    let subscription = subscribe(&b).await;
+    assert_eq!(publish(&a, "heard").await, (Complete, 1));
+
+    drop(subscription);
+    assert!(b.subscribe(TOPIC).now_or_never().is_none());
+    soon(async { while publish(&a, "unheard").await != (NoSubscribers, 0) {} }).await;
+}
+
+#[tokio::test]
+async fn after_a_shutdown_streams_yield_what_had_arrived_and_calls_fail() {
+    let [a, b] = members().await;
+    let mut subscription = subscribe(&b).await;
+    publish(&a, "published").await;
+    soon(a.send(b.id(), "sent")).await.unwrap();
+    soon(b.shutdown()).await.unwrap();
+
+    assert_eq!(next_message(&mut subscription).await.payload(), "published");
+    assert_eq!(subscription.next().await, None);
+    let mut inbox = b.direct_messages();
+    assert_eq!(inbox.next().await.unwrap().payload(), "sent");
+    assert_eq!(inbox.next().await, None);
+
+    assert!(matches!(b.publish(TOPIC, "").await, Err(Error::ShutDown)));
+    assert!(matches!(b.subscribe(TOPIC).await, Err(Error::ShutDown)));
+    assert!(matches!(b.send(a.id(), "").await, Err(Error::ShutDown)));
+    assert!(b.shutdown().await.is_ok());
+    assert_eq!((b.stats().delivered(), b.stats().connections()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_abort_releases_whatever_waits_on_the_node() {
+    let [a, b] = members().await;
+    let mut subscription = subscribe(&a).await;
+    let _theirs = subscribe(&b).await;
+    b.abort().await;
+
+    let receipt = a.publish(TOPIC, "unanswered").await.unwrap();
+    let waiting = async {
+        let read = async { while subscription.next().await.is_some() {} };
+        tokio::join!(biased; receipt, a.send(b.id(), "hello"), read, a.abort())
+    };
+    let (receipt, sent, (), ()) = soon(waiting).await;
+    assert!(matches!(receipt, Err(Error::ShutDown)));
+    assert!(matches!(sent, Err(Error::Unconfirmed { .. })));
+    assert!(matches!(a.shutdown().await, Err(Error::ShutDown)));
+    assert!(UdpSocket::bind(address(&a)).is_ok());
+}
+
+#[test]
+fn handles_that_outlive_their_runtime_fail_and_do_not_hang() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let node = runtime.block_on(first_member());
+    let mut subscription = runtime.block_on(subscribe(&node));
+    drop(runtime);
+
+    assert_eq!(subscription.next().now_or_never(), Some(None));
+    assert!(matches!(node.shutdown().now_or_never(), Some(Err(Error::ShutDown))));
+    let start = builder().listen("127.0.0.1:0").start().now_or_never();
+    assert!(matches!(start, Some(Err(Error::Setup { .. }))));
+}
