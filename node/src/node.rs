@@ -141,11 +141,11 @@ impl Node {
         !state.phase.is_over() && (peer == self.id() || state.is_alive(peer.0))
     }
 
-    /// The peers that this node knows now.
+    /// The peers that this node has links with now. Those that were killed or left are not listed.
     pub fn peers(&self) -> Vec<Peer> {
         let state = self.0.shared.lock();
         let peers = if state.phase.is_over() { Vec::new() } else { state.engine.peers() };
-        peers.into_iter().map(Peer::new).collect()
+        peers.into_iter().filter_map(Peer::new).collect()
     }
 
     /// Whether this node takes itself for the root of the topic's tree. A guest never does.

@@ -29,14 +29,14 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub(crate) fn new(info: PeerInfo) -> Self {
+    pub(crate) fn new(info: PeerInfo) -> Option<Self> {
         let state = match info.state {
             engine::PeerState::Alive => PeerState::Alive,
             engine::PeerState::Doomed => PeerState::Doomed,
-            engine::PeerState::Killed => PeerState::Killed,
+            engine::PeerState::Killed => return None,
         };
         let PeerInfo { contact, round_trip, .. } = info;
-        Self { id: NodeId(contact.id), addr: contact.addr, state, round_trip }
+        Some(Self { id: NodeId(contact.id), addr: contact.addr, state, round_trip })
     }
 
     /// Its id.
@@ -54,7 +54,7 @@ impl Peer {
         self.state
     }
 
-    /// The smoothed round-trip time, once it has been measured.
+    /// The round-trip time, once it has been measured.
     pub fn round_trip(&self) -> Option<Duration> {
         self.round_trip
     }
@@ -68,8 +68,6 @@ pub enum PeerState {
     Alive,
     /// It has stopped answering and is routed around, but still counts as alive.
     Doomed,
-    /// It has been silent for so long that it is given up on, until it comes back by itself.
-    Killed,
 }
 
 /// A change in one peer.
@@ -102,9 +100,9 @@ impl PeerEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PeerEventKind {
-    /// It became a neighbour.
+    /// It answered for the first time.
     Joined,
-    /// It stopped answering.
+    /// It stopped answering, or restarted.
     Doomed,
     /// It answered again after being doomed or killed.
     Pardoned,
@@ -126,7 +124,7 @@ impl fmt::Display for PeerEventKind {
     }
 }
 
-/// The changes in a node's neighbours, which are not all the nodes of a large cluster.
+/// The changes in the peers that a node has links with, which are not all the nodes of a large cluster.
 ///
 /// A listener never slows the node. One that falls more than 1,024 events behind loses the oldest,
 /// and [`PeerEvent::missed`] says how many.

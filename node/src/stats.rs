@@ -26,17 +26,17 @@ impl Stats {
         self.counters.delivered
     }
 
-    /// Messages that arrived again and were discarded.
+    /// Batches of messages that arrived again and were discarded.
     pub fn duplicates(&self) -> u64 {
         self.counters.duplicates
     }
 
-    /// Frames that were not acknowledged in time and were sent again.
+    /// Control frames that were not acknowledged in time and were sent again.
     pub fn resends(&self) -> u64 {
         self.counters.resends
     }
 
-    /// Replays to peers that lacked messages.
+    /// Batches of messages sent because a peer lacked them.
     pub fn replays(&self) -> u64 {
         self.counters.replays
     }
