@@ -42,6 +42,7 @@ pub struct Engine {
     has_input: bool,
     /// The peers that are watched for the ring's sake.
     watched: [Option<Contact>; 2],
+    is_isolated: bool,
     open_batch: Option<OpenBatch>,
     next_message: MessageNumber,
     last_subscription: SubscriptionId,
@@ -65,6 +66,7 @@ impl Engine {
             phase: Phase::Joining,
             has_input: true,
             watched: [None; 2],
+            is_isolated: false,
             open_batch: None,
             next_message: MessageNumber(0),
             last_subscription: SubscriptionId::INBOX,
@@ -133,7 +135,9 @@ impl Engine {
         watched.iter().flatten().for_each(|peer| self.cx.watch(*peer));
         let unwatched = std::mem::replace(&mut self.watched, watched);
         unwatched.iter().flatten().for_each(|peer| self.cx.links.unwatch(peer.id));
-        self.trees.update_where(Tree::follows_ring, Tree::refresh);
+        let is_isolated = self.cx.membership.isolated_since().is_some();
+        let concerns_all = std::mem::replace(&mut self.is_isolated, is_isolated) != is_isolated;
+        self.trees.update_where(|tree| concerns_all || tree.follows_ring(), Tree::refresh);
     }
 
     fn serve_ring(&mut self, output: RingOutput) {
@@ -159,7 +163,6 @@ impl Engine {
         loop {
             // Control first: payload must not overtake the offer of its feed.
             if let Some(Outgoing { to, packet, copy_of }) = cx.links.poll_packet(cx.now) {
-                cx.counters.resends += u64::from(copy_of.is_some());
                 let head = encode(&Header::Control(packet), Vec::with_capacity(64));
                 return Some(Transmit {
                     to,
@@ -227,6 +230,7 @@ impl Engine {
 
     /// What this node has done since it started.
     pub fn counters(&self) -> Counters {
-        Counters { retained_bytes: self.cx.publisher.retained() as u64, ..self.cx.counters }
+        let retained_bytes = self.cx.publisher.retained() as u64;
+        Counters { retained_bytes, resends: self.cx.links.resends(), ..self.cx.counters }
     }
 }

@@ -74,7 +74,7 @@ pub struct Transmit {
     pub head: Vec<u8>,
     /// The rest, which is shared with other frames.
     pub body: Bytes,
-    /// For a resend, when the original went.
+    /// For a resend that is needless if the original arrives, when the original went.
     pub copy_of: Option<Time>,
 }
 

@@ -86,10 +86,11 @@ impl Adverts {
         }
     }
 
-    /// Passes on the parent's notice or, with no parent, this node's `own` interest.
-    pub fn advance(&mut self, own: Interest, cx: &mut Context) {
+    /// Passes on the parent's notice or, with no parent, this node's `own` interest. While it
+    /// `withholds`, the notice waits here.
+    pub fn advance(&mut self, own: Interest, withholds: bool, cx: &mut Context) {
         let parent = self.branch.parent();
-        let interest = if parent.is_some() { self.notice } else { own };
+        let interest = if parent.is_some() && !withholds { self.notice } else { own };
         if std::mem::replace(&mut self.interest, interest) != interest {
             self.version.0 += 1;
             self.is_heard_by_all = false;

@@ -42,6 +42,9 @@ pub(crate) struct Tree {
     /// Whether more than streams may have changed since the last advance.
     is_stale: bool,
     is_root: bool,
+    /// Whether it was the root, and its subscribers have not reached the new one. No parent holds
+    /// their place meanwhile, so its publishers must wait.
+    is_handing_over: bool,
     /// Until when this node, as the root, is in grace.
     grace_until: Option<Time>,
     /// The deadlines of all but streams and the publication, as of the last change of shape.
@@ -61,6 +64,7 @@ impl Tree {
             publication: None,
             is_stale: true,
             is_root: false,
+            is_handing_over: false,
             grace_until: None,
             shape_deadline: None,
             is_queued: false,
@@ -211,7 +215,6 @@ impl Tree {
     /// Whether a change of routes or graces concerns the tree.
     pub fn follows_ring(&self) -> bool {
         self.is_root
-            || !self.readers.subscriptions.is_empty()
             || (self.subscribers.parent().is_none() && self.is_needed(Side::Subscribers))
             || (self.adverts.branch.parent().is_none() && self.is_needed(Side::Advertisers))
     }
@@ -309,6 +312,8 @@ impl Tree {
                 branch.place(route, is_interested, expiry, edges, turn);
             });
         }
+        let is_adrift = self.subscribers.parent().is_some() && !self.is_placed();
+        self.is_handing_over = is_adrift && (self.is_handing_over || self.is_root);
         self.is_root = self.is_root_by(route);
         self.grace_until =
             cx.ring(|ring, turn| ring.grace_until(key, turn)).filter(|_| self.is_root);
@@ -324,7 +329,7 @@ impl Tree {
             (true, false, None) => Interest::Nothing,
             _ => Interest::Unknown,
         };
-        self.adverts.advance(own_interest, cx);
+        self.adverts.advance(own_interest, self.is_handing_over, cx);
     }
 
     fn report(&mut self, cx: &mut Context) {

@@ -136,12 +136,13 @@ impl Ring {
             return;
         }
         // A lone member that has restarted learns of its past only from its guests.
-        if is_orphan && self.leaves.all().is_empty() && self.is_young(turn) {
+        let has_past = is_orphan && self.leaves.all().is_empty() && self.is_young(turn);
+        if has_past {
             self.ghosts.add(self.me, turn.now);
         }
         self.guests.insert(guest.id, guest);
         turn.send(guest, RingMessage::Spares(self.leaves.all().to_vec()));
-        if self.leaves.all().is_empty() {
+        if has_past || self.bereft_since.is_some() {
             turn.output.push(RingOutput::Changed);
         }
     }

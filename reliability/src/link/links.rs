@@ -40,7 +40,7 @@ pub struct Outgoing<M> {
     pub to: Contact,
     /// What.
     pub packet: Packet<M>,
-    /// For a resend, when the original went.
+    /// For a resend that is needless if the original arrives, when the original went.
     pub copy_of: Option<Time>,
 }
 
@@ -62,7 +62,14 @@ impl<M: Clone> Links<M> {
         // taken for one to this. 27 bits encode in four bytes.
         let last_session = Session(incarnation.0 % (1 << 27));
         Self {
-            shared: Shared { me, incarnation, settings, last_session, events: VecDeque::new() },
+            shared: Shared {
+                me,
+                incarnation,
+                settings,
+                last_session,
+                resends: 0,
+                events: VecDeque::new(),
+            },
             links: BTreeMap::new(),
             killed: LruCache::sparse(KILLED_PEERS),
             queue: VecDeque::new(),
@@ -203,7 +210,7 @@ impl<M: Clone> Links<M> {
     pub fn poll_packet(&mut self, now: Time) -> Option<Outgoing<M>> {
         while let Some(&id) = self.queue.front() {
             if let Some(link) = self.links.get_mut(&id) {
-                if let Some((packet, copy_of)) = link.poll(now, &self.shared) {
+                if let Some((packet, copy_of)) = link.poll(now, &mut self.shared) {
                     return Some(Outgoing { to: link.contact, packet, copy_of });
                 }
                 link.is_queued = false;
@@ -223,6 +230,11 @@ impl<M: Clone> Links<M> {
     /// Whether a message to this peer would be sent. That is so for a stranger too.
     pub fn is_usable(&self, id: NodeId) -> bool {
         self.links.get(&id).is_none_or(|link| link.is_alive())
+    }
+
+    /// How many frames have been sent again.
+    pub fn resends(&self) -> u64 {
+        self.shared.resends
     }
 
     /// Whether every message has been acknowledged or given up.

@@ -25,6 +25,7 @@ pub(super) struct Shared<M> {
     pub incarnation: Incarnation,
     pub settings: LinkSettings,
     pub last_session: Session,
+    pub resends: u64,
     pub events: VecDeque<LinkEvent<M>>,
 }
 
@@ -52,6 +53,8 @@ pub(super) struct Link<M> {
     remote: Option<Session>,
     /// Whether the peer has shown that it knows `local`.
     is_echoed: bool,
+    /// Whether the peer may have discarded what is in flight, for want of a session.
+    may_be_discarded: bool,
     owes_packet: bool,
     heard_at: Time,
     /// Whether payload has passed since the last heartbeat.
@@ -81,6 +84,7 @@ impl<M: Clone> Link<M> {
             local: shared.new_session(),
             remote: None,
             is_echoed: false,
+            may_be_discarded: false,
             owes_packet: false,
             heard_at: now,
             is_busy: false,
@@ -94,7 +98,7 @@ impl<M: Clone> Link<M> {
     /// Sorts out the sessions of a packet, and says whether its content counts.
     pub fn admit(&mut self, now: Time, packet: &Packet<M>, shared: &mut Shared<M>) -> bool {
         if let Some(hello) = packet.hello {
-            self.owes_packet = true;
+            (self.owes_packet, self.may_be_discarded) = (true, true);
             self.adopt(now, packet.from, hello, shared);
         }
         if self.remote != Some(packet.from) || packet.to.is_some_and(|to| to != self.local) {
@@ -157,9 +161,12 @@ impl<M: Clone> Link<M> {
         is_current
     }
 
-    /// The next packet to send and, if it is a copy, when the original went.
-    pub fn poll(&mut self, now: Time, shared: &Shared<M>) -> Option<(Packet<M>, Option<Time>)> {
+    /// The next packet to send and, if it is a copy of one that counts once it arrives, when that went.
+    pub fn poll(&mut self, now: Time, shared: &mut Shared<M>) -> Option<(Packet<M>, Option<Time>)> {
+        self.may_be_discarded =
+            !self.is_echoed || (self.may_be_discarded && self.outbox.tries().is_some());
         let (segment, copy_of) = self.outbox.poll(now).unzip();
+        shared.resends += u64::from(copy_of.flatten().is_some());
         let is_ack_due = self.inbox.ack_due().is_some_and(|due| due <= now);
         if !std::mem::take(&mut self.owes_packet) && !is_ack_due && segment.is_none() {
             return None;
@@ -172,7 +179,7 @@ impl<M: Clone> Link<M> {
             ack: self.inbox.take_ack(now),
             segment,
         };
-        Some((packet, copy_of.flatten()))
+        Some((packet, copy_of.flatten().filter(|_| !self.may_be_discarded)))
     }
 
     pub fn doom(&mut self, now: Time, cause: Cause, shared: &mut Shared<M>) {

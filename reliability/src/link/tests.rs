@@ -206,3 +206,18 @@ fn an_idle_link_works_at_once_whichever_end_has_dropped_it() {
         assert!(pair.seen.iter().all(|seen| seen.breaks.is_empty()), "{keeps:?}");
     }
 }
+
+#[test]
+fn a_resend_is_not_called_needless_when_the_peer_has_discarded_the_original() {
+    let mut pair = Pair::new();
+    pair.keeps = [true; 2];
+    pair.now = pair.now + SETTINGS.idle_timeout;
+    pair.step(1);
+    pair.send(0, 1);
+    pair.run(10);
+    assert_eq!(pair.seen[1].messages, [0]);
+    pair.now = pair.now + SETTINGS.max_resend_timeout;
+    pair.ends[0].handle_timeout(pair.now, |_| true);
+    let resend = pair.ends[0].poll_packet(pair.now).unwrap();
+    assert_eq!((resend.packet.segment.unwrap().messages, resend.copy_of), (vec![1], None));
+}

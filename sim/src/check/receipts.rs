@@ -81,10 +81,10 @@ fn is_vouched_for(
     let ends = [reading.run, message.run].map(|run| history.runs[run].node);
     let was_frozen =
         history.freezes.iter().any(|(node, span)| ends.contains(node) && is_recent(span));
-    // A node knows few others, so the side that is cut off may itself fall into several rings.
-    let were_apart = history
-        .splits
-        .iter()
-        .any(|(side, span)| is_recent(span) && ends.iter().any(|end| side.contains(end)));
+    // A node knows few others, so the side that is cut off may itself fall into several rings. And
+    // until rings have merged, a route from either side may end at either root.
+    let were_apart = history.splits.iter().any(|(side, span)| {
+        is_recent(span) && (span.end < receipt || ends.iter().any(|end| side.contains(end)))
+    });
     !is_absent && !was_frozen && !were_apart
 }

@@ -69,10 +69,7 @@ fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
             stage.subscribe(Node(index % 8), &topic(&index.to_string())).unwrap();
         }
         stage.run_for(secs(5));
-        let sent = |stage: &Stage| stage.nodes().map(|node| stage.bytes_sent(node)).sum::<u64>();
-        let before = sent(&stage);
-        stage.run_for(secs(60));
-        sent(&stage) - before
+        stage.idle_bytes()
     };
     assert!(idle_bytes(3000) <= idle_bytes(300) * 11 / 10);
 }

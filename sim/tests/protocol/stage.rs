@@ -134,6 +134,14 @@ impl Stage {
         longest
     }
 
+    /// What all nodes send in the next two minutes.
+    pub fn idle_bytes(&mut self) -> u64 {
+        let sent = |it: &Cluster| it.nodes().map(|node| it.bytes_sent(node)).sum::<u64>();
+        let before = sent(self);
+        self.run_for(secs(120));
+        sent(self) - before
+    }
+
     /// The members that are not the scope's root.
     pub fn others(&self, scope: &Scope) -> Vec<Node> {
         self.members().into_iter().filter(|node| Some(*node) != self.root_of(scope)).collect()

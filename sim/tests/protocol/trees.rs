@@ -40,6 +40,11 @@ fn all_that_was_kept_for_a_topic_is_dropped_once_nobody_uses_it() {
             (1, 0, 0)
         );
     }
+    let mut untouched = Stage::new(1, 40);
+    let behind = stage.now() - untouched.now();
+    untouched.run_for(behind);
+    let (idle, usual) = (stage.idle_bytes(), untouched.idle_bytes());
+    assert!(idle <= usual * 101 / 100, "{idle} bytes against {usual}");
 }
 
 #[test]
