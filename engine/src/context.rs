@@ -3,25 +3,20 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    num::NonZeroUsize,
     time::Duration,
 };
 
 use bytes::Bytes;
-use lru::LruCache;
 use rootcast_base::{Contact, Incarnation, NodeId, Time};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
     Counters, FeedId, StreamId, SubscriptionId,
     link::Links,
     publisher::{Publisher, Settled},
-    stream::{self, Batch, Cursor, Data, Feed},
+    stream::{self, Batch, Data, Feed},
 };
 
 use crate::{Delivery, Event, Gap, Scope, Settings, frame::Control};
-
-/// How many cursors of ended streams are kept, in case a stream comes back.
-const ENDED_CURSORS: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -36,11 +31,10 @@ pub(crate) struct Context {
     pub publisher: Publisher,
     pub counters: Counters,
     pub scopes: BTreeMap<SubscriptionId, Scope>,
-    pub ended_cursors: LruCache<(SubscriptionId, StreamId), Cursor>,
     pub last_edge: Edge,
     /// Whose are the feeds that this node sends, and those that it receives.
     pub senders: BTreeMap<FeedId, Sender>,
-    pub receivers: BTreeMap<(NodeId, FeedId), (Key, NodeId)>,
+    pub receivers: BTreeMap<(NodeId, FeedId), (Key, StreamId)>,
     last_feed: FeedId,
     /// How many topics and inboxes this node publishes on.
     pub destinations: usize,
@@ -56,8 +50,8 @@ pub(crate) struct Context {
 pub(crate) enum Sender {
     /// This node's own stream on this tree.
     Publication(Key),
-    /// This publisher's stream on this tree.
-    Relay(Key, NodeId),
+    /// A stream that passes through on this tree.
+    Relay(Key, StreamId),
 }
 
 #[derive(Debug)]
@@ -94,7 +88,6 @@ impl Context {
             publisher: Publisher::new(me.id, run, settings.retention()),
             counters: Counters::default(),
             scopes: BTreeMap::new(),
-            ended_cursors: LruCache::sparse(ENDED_CURSORS),
             last_edge: Edge::default(),
             senders: BTreeMap::new(),
             receivers: BTreeMap::new(),

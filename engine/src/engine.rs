@@ -90,6 +90,11 @@ impl Engine {
         if let Some(lost) = lost.filter(|lost| *lost >= threshold) {
             self.cx.calm_until = now + lost.min(self.cx.settings.grace);
             self.cx.ring(|ring, turn| ring.handle_pause(lost, turn));
+            // It takes a while yet to be back in the trees.
+            let away = lost + self.cx.settings.doom_time() + self.cx.settings.grace;
+            if away >= self.cx.settings.retention_age && self.cx.links.peers().next().is_some() {
+                self.trees.update_where(|_| true, |tree| tree.miss_everything(&mut self.cx));
+            }
         }
     }
 

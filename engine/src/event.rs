@@ -65,7 +65,7 @@ pub enum Refusal {
         /// The limit.
         limit: usize,
     },
-    /// The addressee is a peer that this node has killed.
+    /// The addressee is a peer that this node has just killed.
     #[error("the peer has been killed")]
     Killed,
     /// The node is leaving.

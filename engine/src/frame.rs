@@ -38,7 +38,7 @@ pub(crate) enum Control {
     Ack(Ack),
     /// The sender ends a feed.
     Withdraw(FeedId),
-    /// The receiver of a publisher's feed is not the root.
+    /// The receiver of a publisher's feed is not the root, or has let go of a withdrawn feed.
     Decline(FeedId),
 }
 
@@ -52,8 +52,10 @@ pub(crate) enum Side {
 /// What a root tells its publishers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Interest {
-    /// There is no word from a root, or it is in grace and knows of no subscriber yet.
+    /// There is no word from a root.
     Unknown,
+    /// The root is in grace, and knows of no subscriber yet. It confirms none meanwhile.
+    Undecided,
     Nothing,
     /// Send it all to this root.
     Everything(Contact),

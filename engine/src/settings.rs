@@ -16,7 +16,7 @@ pub struct Settings {
     pub heartbeat: Duration,
     /// The shortest wait for an ack.
     pub min_resend_timeout: Duration,
-    /// The longest wait for an ack, unless the measured round trip is longer.
+    /// The longest wait for an ack.
     pub max_resend_timeout: Duration,
     /// How often a frame is sent before it is lost, and its peer doomed.
     pub max_tries: u32,
@@ -122,7 +122,18 @@ impl Settings {
 
     pub(crate) fn stream(&self) -> StreamSettings {
         let Self { window_bytes: window, cache_bytes, queue_bytes, .. } = *self;
-        StreamSettings { window, cache_bytes, queue_bytes }
+        StreamSettings {
+            window,
+            cache_bytes,
+            queue_bytes,
+            oldest_start: self.retention_age * 3 / 2,
+        }
+    }
+
+    /// How long the cursors of an abandoned stream are kept. By then all that they have passed is
+    /// older than a new cursor's `oldest_start`, by a margin for delay in transit.
+    pub(crate) fn cursor_memory(&self) -> Duration {
+        self.retention_age * 2
     }
 
     pub(crate) fn retention(&self) -> RetentionSettings {

@@ -16,5 +16,5 @@ mod turn;
 pub use key::Key;
 pub use membership::{Membership, Parting, Route, Start};
 pub use ring::RingMessage;
-pub use tree::{Branch, BranchOutput, Edge, Standing, TreeMessage};
+pub use tree::{Branch, BranchOutput, Edge, HoldId, Standing, TreeMessage};
 pub use turn::{OverlaySettings, Peers, RingOutput, Turn};

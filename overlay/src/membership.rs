@@ -155,6 +155,14 @@ impl Membership {
         self.ring()?.isolated_since()
     }
 
+    /// Whether it knows of no member that is staying, to route by or to hang off.
+    pub fn is_alone(&self) -> bool {
+        match &self.0 {
+            Role::Member(ring) => ring.is_alone(),
+            Role::Guest(guest) => guest.host().is_none(),
+        }
+    }
+
     /// The peers whose failure must show at once: the two adjacent members, or the host.
     pub fn watched(&self) -> [Option<Contact>; 2] {
         match &self.0 {

@@ -1,6 +1,6 @@
 //! The names of messages, streams and their readers.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use rootcast_base::{Incarnation, NodeId};
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ impl fmt::Display for MessageId {
 pub struct Epoch(pub u64);
 
 /// One publisher's messages on one tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StreamId {
     /// Who publishes it.
     pub publisher: NodeId,
@@ -41,6 +41,14 @@ pub struct StreamId {
     pub incarnation: Incarnation,
     /// Which of that run's streams it is.
     pub epoch: Epoch,
+}
+
+impl StreamId {
+    /// Every stream that a publisher could have.
+    pub fn all_of(publisher: NodeId) -> RangeInclusive<Self> {
+        let id = |n| Self { publisher, incarnation: Incarnation(n), epoch: Epoch(n) };
+        id(0)..=id(u64::MAX)
+    }
 }
 
 /// A position in a stream: the number of messages before it.

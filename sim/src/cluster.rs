@@ -220,6 +220,8 @@ impl Cluster {
             application.unsettled.insert(number, message);
             self.messages += 1;
             self.record(Seen::Published(message, node, scope.clone()));
+        } else if number == Err(Refusal::Full) {
+            self.record(Seen::Full(node));
         }
         self.drain(node);
         number.map(|_| message)

@@ -157,7 +157,8 @@ impl Cluster {
                 [Seen::Joined(node)].into_iter().chain(inbox).collect()
             }
             Event::Knock => return self.knock(node),
-            Event::Redial(_) | Event::Disconnect(_) | Event::Room => return,
+            Event::Redial(_) | Event::Disconnect(_) => return,
+            Event::Room => vec![Seen::Room(node)],
             Event::Peer(peer, change) => vec![Seen::Peer(node, by_id[&peer], change)],
             Event::Subscribed(id) => reader(id).map(Seen::Subscribed).into_iter().collect(),
             Event::Detached(id) => reader(id).map(Seen::Detached).into_iter().collect(),

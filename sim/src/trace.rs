@@ -62,6 +62,10 @@ pub enum Seen {
     Attached(Reader),
     /// A node has published on a topic, or sent to an inbox.
     Published(Message, Node, Scope),
+    /// A node's `publish` must wait for room.
+    Full(Node),
+    /// It may try again.
+    Room(Node),
     /// A subscription has been handed a message, as from this publisher.
     Delivered(Reader, Message, Node),
     /// A subscription has been told of a gap: whose, and of how many messages.

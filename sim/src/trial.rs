@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
-use rootcast_engine::{Scope, Time, Topic};
+use rootcast_engine::{Refusal, Scope, Settings, Time, Topic};
 
 use crate::{Cluster, Conditions, Node, Reader, Report, check};
 
@@ -14,21 +14,30 @@ const STEP: Duration = Duration::from_millis(50);
 const STEPS: u32 = 600;
 const SETTLING_TIME: Duration = Duration::from_secs(20);
 
-/// Runs `size` nodes, a tenth of them guests, through half a minute of traffic and faults. Nothing
-/// outlasts retention, so a missing message is a violation even with a gap.
+/// Runs `size` nodes, a tenth of them guests, through half a minute of traffic and faults.
+///
+/// With three seeds in four nothing outlasts retention, so a missing message is a violation even
+/// with a gap. The fourth has so little retention, window and cache that all of them run out.
 pub fn trial(seed: u64, size: usize) -> (Cluster, Report) {
     let mut trial = Trial::new(seed, size);
+    let is_cramped = seed % 4 == 3;
+    if is_cramped {
+        trial.cramp();
+    }
     trial.form(size);
     trial.disturb();
     trial.settle();
-    let mut report = check(trial.cluster.trace());
+    let mut report = check(trial.cluster.trace(), &trial.cluster.settings);
     let Report { expected, delivered, gaps_of_the_living, .. } = report;
     let is_ready = trial.cluster.nodes().all(|node| trial.cluster.is_ready(node));
     let faults = [
         (!is_ready, "a node has not joined".to_owned()),
         (!trial.cluster.is_one_ring(), "the members are not one ring".to_owned()),
-        (delivered < expected, format!("{delivered} of {expected} deliveries were made")),
-        (gaps_of_the_living > 0, format!("{gaps_of_the_living} gaps were needless")),
+        (
+            !is_cramped && delivered < expected,
+            format!("{delivered} of {expected} deliveries were made"),
+        ),
+        (!is_cramped && gaps_of_the_living > 0, format!("{gaps_of_the_living} gaps were needless")),
     ];
     report.violations.extend(faults.into_iter().filter(|fault| fault.0).map(|fault| fault.1));
     (trial.cluster, report)
@@ -40,6 +49,8 @@ struct Trial {
     topics: Vec<Scope>,
     publishers: Vec<(Node, Scope)>,
     readers: Vec<Reader>,
+    /// Those that are not read until the faults stop.
+    unread: Vec<Reader>,
     /// The nodes that are down or frozen, and when they come back.
     absent: Vec<(Node, Time)>,
     /// How likely it is in each step that a node fails.
@@ -58,9 +69,31 @@ impl Trial {
         let topics = TOPICS.iter().filter_map(|name| Topic::new(name).ok()).map(Scope::Topic);
         // A node stays up for one to ten minutes on average.
         let churn = size as f64 * STEP.as_secs_f64() / random.random_range(60.0..600.0);
-        let (publishers, readers, absent) = Default::default();
+        let (publishers, readers, unread, absent) = Default::default();
         let cluster = Cluster::new(seed, conditions);
-        Self { cluster, random, topics: topics.collect(), publishers, readers, absent, churn }
+        Self {
+            cluster,
+            random,
+            topics: topics.collect(),
+            publishers,
+            readers,
+            unread,
+            absent,
+            churn,
+        }
+    }
+
+    fn cramp(&mut self) {
+        let mut bytes = || self.random.random_range(200..4000);
+        self.cluster.settings = Settings {
+            retention_bytes: 4 * bytes(),
+            window_bytes: bytes(),
+            queue_bytes: bytes(),
+            cache_bytes: bytes(),
+            retention_age: Duration::from_secs(self.random.random_range(6..15)),
+            max_fan_out: self.random.random_range(2..8),
+            ..Settings::lan()
+        };
     }
 
     fn ready_node(&mut self) -> Option<Node> {
@@ -122,22 +155,29 @@ impl Trial {
         }
     }
 
-    fn use_cluster(&mut self) {
+    fn publish(&mut self, share: f64) {
         for (node, topic) in &self.publishers {
-            if self.cluster.is_ready(*node) && self.random.random_bool(0.2) {
-                self.cluster
-                    .publish(*node, topic, 64)
-                    .expect("retention has room for the whole run");
+            if self.cluster.is_ready(*node) && self.random.random_bool(share) {
+                let answer = self.cluster.publish(*node, topic, 64);
+                assert!(matches!(answer, Ok(_) | Err(Refusal::Full)), "{answer:?}");
             }
         }
+    }
+
+    fn ready_reader(&mut self) -> Option<Reader> {
+        let reader = self.readers.choose(&mut self.random).copied();
+        reader.filter(|reader| self.cluster.is_ready(self.cluster.node_of(*reader)))
+    }
+
+    fn use_cluster(&mut self) {
+        self.publish(0.2);
         match (self.random.random_range(0..20), self.ready_node(), self.ready_node()) {
             (0..2, ..) => self.subscribe(),
-            (2, ..) => {
-                let reader = self.readers.choose(&mut self.random).copied();
-                if let Some(reader) =
-                    reader.filter(|it| self.cluster.is_ready(self.cluster.node_of(*it)))
-                {
-                    self.cluster.unsubscribe(reader);
+            (2, ..) => self.ready_reader().into_iter().for_each(|it| self.cluster.unsubscribe(it)),
+            (4, ..) if self.random.random_bool(0.1) => {
+                if let Some(reader) = self.ready_reader().filter(|it| !self.unread.contains(it)) {
+                    self.cluster.set_reading(reader, false);
+                    self.unread.push(reader);
                 }
             }
             (3, Some(from), Some(to)) => {
@@ -175,6 +215,10 @@ impl Trial {
     fn settle(&mut self) {
         self.cluster.set_conditions(Conditions::PERFECT);
         self.bring_back(self.cluster.now() + SETTLING_TIME);
+        self.unread.iter().for_each(|reader| self.cluster.set_reading(*reader, true));
         self.cluster.run_for(SETTLING_TIME);
+        // With all calm again, these must have exact receipts.
+        self.publish(1.0);
+        self.cluster.run_for(Duration::from_secs(1));
     }
 }

@@ -1,7 +1,7 @@
 //! What the application asks of the engine: to publish, to send and to subscribe.
 
 use rootcast_base::{NodeId, Time};
-use rootcast_reliability::{MessageNumber, SubscriptionId, link::PeerState};
+use rootcast_reliability::{MessageNumber, SubscriptionId};
 
 use super::Engine;
 use crate::{
@@ -30,7 +30,8 @@ impl Engine {
         to: NodeId,
         payload: &[u8],
     ) -> Result<MessageNumber, Refusal> {
-        if self.peer_state(to) == Some(PeerState::Killed) {
+        // Later the ring knows better: the peer may be back, with no link to this node.
+        if self.cx.links.killed_at(to).is_some_and(|at| now < at + self.cx.settings.grace) {
             return Err(Refusal::Killed);
         }
         self.append(now, payload, |scope| *scope == Scope::Inbox(to), || Scope::Inbox(to))

@@ -80,10 +80,10 @@ impl Engine {
     }
 
     fn handle_payload(&mut self, from: NodeId, data: Data, body: Bytes) {
-        if let Some(&(key, publisher)) = self.cx.receivers.get(&(from, data.feed))
+        if let Some(&(key, stream)) = self.cx.receivers.get(&(from, data.feed))
             && let Some(tree) = self.trees.touch(key)
         {
-            tree.handle_data(publisher, data, body, &mut self.cx);
+            tree.handle_data(stream, data, body, &mut self.cx);
         }
     }
 
@@ -114,16 +114,16 @@ impl Engine {
             }
             Control::Offer(..) => {}
             Control::Ack(ack) => {
-                let (key, publisher) = match cx.senders.get(&ack.feed) {
+                let (key, stream) = match cx.senders.get(&ack.feed) {
                     Some(&Sender::Publication(key)) => (key, None),
-                    Some(&Sender::Relay(key, publisher)) => (key, Some(publisher)),
+                    Some(&Sender::Relay(key, stream)) => (key, Some(stream)),
                     None => return,
                 };
-                trees.plant(key, cx.now).handle_ack(from.id, publisher, ack, cx);
+                trees.plant(key, cx.now).handle_ack(from.id, stream, ack, cx);
             }
             Control::Withdraw(feed) => {
-                if let Some(&(key, publisher)) = cx.receivers.get(&(from.id, feed)) {
-                    trees.plant(key, cx.now).handle_withdrawal(publisher, cx);
+                if let Some(&(key, stream)) = cx.receivers.get(&(from.id, feed)) {
+                    trees.plant(key, cx.now).handle_withdrawal(stream, cx);
                 }
             }
             Control::Decline(feed) => {

@@ -80,9 +80,7 @@ impl Engine {
             Step::Receipts => !self.trees.any(Tree::is_publishing),
             Step::Counts => !self.trees.any(Tree::owes_counts),
             // With no other member, guests have nowhere to go.
-            Step::Handover => {
-                self.trees.len() == 0 || !self.cx.links.contacts().any(|it| it.is_member())
-            }
+            Step::Handover => self.trees.len() == 0 || self.cx.membership.is_alone(),
             Step::Goodbyes => self.cx.links.is_flushed(),
         }
     }

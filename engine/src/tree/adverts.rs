@@ -3,10 +3,10 @@
 //! A publisher that was told "nothing" answers "no subscribers" without asking. That is true only
 //! because no subscription is confirmed until every publisher has heard of it, or is given up on.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use rootcast_base::{Contact, NodeId, Time};
-use rootcast_overlay::{Branch, BranchOutput, Edge, Key};
+use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 
 use crate::{
     context::Context,
@@ -20,13 +20,20 @@ pub(super) struct Adverts {
     /// What this node passes on.
     interest: Interest,
     version: Version,
-    /// Whether everyone below has heard it. A newcomer cannot undo that, as it knows no better.
-    is_heard_by_all: bool,
+    /// The children that have been sent it.
+    told: BTreeSet<NodeId>,
+    /// The children, and the held places, that may still go by an older version. A newcomer is not
+    /// among them, as it knows no better.
+    unaware: BTreeSet<NodeId>,
+    unaware_holds: BTreeSet<HoldId>,
+    holds: BTreeSet<HoldId>,
     /// The parent's last notice, and its version until it is answered.
     notice: Interest,
     unanswered: Option<Version>,
-    /// The children that were sent the present version, and whether they have heard it.
-    told: BTreeMap<NodeId, bool>,
+    /// Whether the last root to decide wanted nothing, and every later one has had this node among
+    /// its publishers from within its grace.
+    had_no_subscribers: bool,
+    adrift_since: Option<Time>,
 }
 
 impl Adverts {
@@ -37,27 +44,47 @@ impl Adverts {
             branch: Branch::new(key, false, now),
             interest: Interest::Unknown,
             version: Version::default(),
-            is_heard_by_all: false,
+            told: BTreeSet::new(),
+            unaware: BTreeSet::new(),
+            unaware_holds: BTreeSet::new(),
+            holds: BTreeSet::new(),
             notice: Interest::Unknown,
             unanswered: None,
-            told: BTreeMap::new(),
+            had_no_subscribers: false,
+            adrift_since: None,
         }
     }
 
-    pub fn interest(&self) -> Interest {
-        self.interest
+    /// What this node's own stream goes by. A root in grace confirms no subscription, so a tree that
+    /// had none has none still. Without that, each crash of a prefix's root would hold up the
+    /// receipts of every topic under it.
+    pub fn interest_for_publisher(&self) -> Interest {
+        match self.interest {
+            Interest::Undecided if self.had_no_subscribers => Interest::Nothing,
+            interest => interest,
+        }
     }
 
-    /// Whether every publisher knows that the tree wants its messages.
+    /// Whether every publisher below knows what this node does.
     pub fn is_heard_by_all(&self) -> bool {
-        self.is_heard_by_all && self.branch.parent().is_none()
+        self.unaware.is_empty() && self.unaware_holds.is_empty()
     }
 
     pub fn follow(&mut self, change: &BranchOutput) {
-        match change {
-            BranchOutput::ChildRemoved(id) => drop(self.told.remove(id)),
+        match *change {
+            BranchOutput::ChildRemoved(id, hold) => {
+                self.told.remove(&id);
+                self.holds.extend(hold);
+                if self.unaware.remove(&id) {
+                    self.unaware_holds.extend(hold);
+                }
+            }
+            BranchOutput::HoldEnded { hold, .. } => {
+                self.holds.remove(&hold);
+                self.unaware_holds.remove(&hold);
+            }
             BranchOutput::ParentRemoved(_) => {
-                (self.notice, self.unanswered) = (Interest::Unknown, None)
+                (self.notice, self.unanswered) = (Interest::Unknown, None);
             }
             _ => {}
         }
@@ -82,7 +109,7 @@ impl Adverts {
 
     pub fn handle_heard(&mut self, from: NodeId, edge: Edge, version: Version) {
         if version == self.version && self.branch.is_child(from, edge) {
-            self.told.insert(from, true);
+            self.unaware.remove(&from);
         }
     }
 
@@ -91,23 +118,34 @@ impl Adverts {
     pub fn advance(&mut self, own: Interest, withholds: bool, cx: &mut Context) {
         let parent = self.branch.parent();
         let interest = if parent.is_some() && !withholds { self.notice } else { own };
+        self.remember(interest, cx);
         if std::mem::replace(&mut self.interest, interest) != interest {
             self.version.0 += 1;
-            self.is_heard_by_all = false;
-            self.told.clear();
+            self.unaware = std::mem::take(&mut self.told);
+            self.unaware_holds.clone_from(&self.holds);
         }
-        for (child, edge) in self.branch.children() {
-            self.told.entry(child.id).or_insert_with(|| {
+        if self.told.len() < self.branch.child_count() {
+            for (child, edge) in self.branch.children().filter(|it| self.told.insert(it.0.id)) {
                 cx.send(child, Control::Notice(self.key, edge, self.version, interest));
-                false
-            });
+            }
         }
-        self.is_heard_by_all |= !self.branch.is_held() && self.told.values().all(|heard| *heard);
+        let is_heard_by_all = self.is_heard_by_all();
         // Only a subscription waits for the answer, and only when the interest has widened.
         if let (Some((parent, edge)), Interest::Everything(_)) = (parent, interest)
-            && let Some(version) = self.unanswered.take_if(|_| self.is_heard_by_all)
+            && let Some(version) = self.unanswered.take_if(|_| is_heard_by_all)
         {
             cx.send(parent, Control::Heard(self.key, edge, version));
         }
+    }
+
+    fn remember(&mut self, interest: Interest, cx: &Context) {
+        let since = earliest([self.adrift_since, self.branch.standing().adrift_since()]);
+        let was_given_up = since.is_some_and(|since| since + cx.settings.grace <= cx.now);
+        self.adrift_since = since.filter(|_| interest == Interest::Unknown);
+        self.had_no_subscribers = match interest {
+            Interest::Nothing => true,
+            Interest::Everything(_) => false,
+            Interest::Unknown | Interest::Undecided => self.had_no_subscribers && !was_given_up,
+        };
     }
 }

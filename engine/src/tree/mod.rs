@@ -16,7 +16,7 @@ use bytes::Bytes;
 use rootcast_base::{Alarm, Contact, NodeId, Time, earliest};
 use rootcast_overlay::{Branch, BranchOutput, Edge, Key, Route, Standing, TreeMessage};
 use rootcast_reliability::{
-    Epoch, FeedId, SubscriptionId,
+    Epoch, FeedId, StreamId, SubscriptionId,
     link::Cause,
     stream::{Ack, Data, Offer},
 };
@@ -74,7 +74,7 @@ impl Tree {
 
     pub fn subscribe(&mut self, id: SubscriptionId, cx: &mut Context) {
         self.readers.add(id, cx.now);
-        self.streams.add_readers(&self.readers.subscriptions, cx);
+        self.streams.add_readers(&self.readers.subscriptions, cx.now);
         self.is_stale = true;
     }
 
@@ -145,36 +145,36 @@ impl Tree {
             }
         };
         if is_welcome {
-            let children = self.subscribers.children();
-            self.streams.accept(from, edge.is_none(), offer, children, cx);
-            self.streams.add_readers_to(offer.stream.publisher, &self.readers.subscriptions, cx);
+            let (children, readers) = (self.subscribers.children(), &self.readers.subscriptions);
+            self.streams.accept((from, edge.is_none()), offer, children, readers, cx);
+            self.is_root |= edge.is_none();
         } else if edge.is_none() {
             cx.send(from, Control::Decline(offer.feed));
         }
         self.is_stale = true;
     }
 
-    pub fn handle_data(&mut self, publisher: NodeId, data: Data, body: Bytes, cx: &mut Context) {
-        self.streams.handle_data(publisher, data, body, cx);
+    pub fn handle_data(&mut self, stream: StreamId, data: Data, body: Bytes, cx: &mut Context) {
+        self.streams.handle_data(stream, data, body, cx);
     }
 
-    /// Takes an ack for a publisher's stream that passes through or, with none, for this node's own.
+    /// Takes an ack for a stream that passes through or, with none, for this node's own.
     pub fn handle_ack(
         &mut self,
         from: NodeId,
-        publisher: Option<NodeId>,
+        stream: Option<StreamId>,
         ack: Ack,
         cx: &mut Context,
     ) {
-        match (publisher, &mut self.publication) {
-            (Some(publisher), _) => self.streams.handle_ack(publisher, from, ack, cx.now),
+        match (stream, &mut self.publication) {
+            (Some(stream), _) => self.streams.handle_ack(stream, from, ack, cx.now),
             (None, Some(publication)) => publication.handle_ack(from, ack, cx),
             (None, None) => {}
         }
     }
 
-    pub fn handle_withdrawal(&mut self, publisher: NodeId, cx: &mut Context) {
-        self.streams.withdraw(publisher, cx);
+    pub fn handle_withdrawal(&mut self, stream: StreamId, cx: &mut Context) {
+        self.streams.withdraw(stream, cx);
         self.is_stale = true;
     }
 
@@ -200,7 +200,7 @@ impl Tree {
         for side in [Side::Subscribers, Side::Advertisers] {
             self.act(side, cx, |branch, _, turn| branch.handle_break(peer, since, turn));
         }
-        self.streams.withdraw_where(|source| source == peer.id, cx);
+        self.streams.withdraw_from(peer.id, cx);
         self.publication
             .iter_mut()
             .for_each(|publication| publication.handle_break(peer.id, cause, cx));
@@ -217,6 +217,11 @@ impl Tree {
         self.is_root
             || (self.subscribers.parent().is_none() && self.is_needed(Side::Subscribers))
             || (self.adverts.branch.parent().is_none() && self.is_needed(Side::Advertisers))
+    }
+
+    /// This node has not run for so long that publishers may have come and forgotten their streams.
+    pub fn miss_everything(&mut self, cx: &mut Context) {
+        self.readers.miss_everything(cx);
     }
 
     /// Has everything looked at again on the next advance.
@@ -250,10 +255,10 @@ impl Tree {
                 BranchOutput::ChildAdded(peer, _) | BranchOutput::ParentAdded(peer) => {
                     cx.watch(peer)
                 }
-                BranchOutput::ChildRemoved(id) | BranchOutput::ParentRemoved(id) => {
+                BranchOutput::ChildRemoved(id, _) | BranchOutput::ParentRemoved(id) => {
                     cx.links.unwatch(id)
                 }
-                BranchOutput::GaveUp => {}
+                BranchOutput::HoldEnded { .. } => {}
             }
             match side {
                 Side::Subscribers => self.streams.follow(&output, cx),
@@ -287,13 +292,13 @@ impl Tree {
         if self.is_stale {
             self.reshape(cx);
         }
-        let interest = self.adverts.interest();
+        let interest = self.adverts.interest_for_publisher();
         if self.publication.take_if(|publication| publication.advance(interest, cx)).is_some() {
             self.is_stale = true;
         }
         self.readers.cut_stalled(cx, || self.streams.wake_all());
-        let is_held = self.subscribers.is_held() || self.grace_until.is_some();
-        let probe = self.streams.advance(&mut self.readers.subscriptions, is_held, cx);
+        let is_in_grace = self.grace_until.is_some();
+        let probe = self.streams.advance(&mut self.readers.subscriptions, is_in_grace, cx);
         if self.is_stale {
             self.report(cx);
             self.is_stale = false;
@@ -314,26 +319,28 @@ impl Tree {
         }
         let is_adrift = self.subscribers.parent().is_some() && !self.is_placed();
         self.is_handing_over = is_adrift && (self.is_handing_over || self.is_root);
-        self.is_root = self.is_root_by(route);
-        self.grace_until =
-            cx.ring(|ring, turn| ring.grace_until(key, turn)).filter(|_| self.is_root);
-        if !self.is_root {
+        let is_root = self.is_root_by(route);
+        if std::mem::replace(&mut self.is_root, is_root) && !is_root {
             self.streams.decline_publishers(cx);
         }
-        self.streams.end_abandoned(cx);
-        self.streams.wake_all();
+        let grace_until = cx.ring(|ring, turn| ring.grace_until(key, turn)).filter(|_| is_root);
+        if std::mem::replace(&mut self.grace_until, grace_until) != grace_until {
+            self.streams.wake_all();
+        }
 
-        let own_interest = match (self.is_root, self.is_needed(Side::Subscribers), self.grace_until)
-        {
+        let own_interest = match (is_root, self.is_needed(Side::Subscribers), grace_until) {
+            (false, ..) => Interest::Unknown,
             (true, true, _) => Interest::Everything(cx.me),
+            (true, false, Some(_)) => Interest::Undecided,
             (true, false, None) => Interest::Nothing,
-            _ => Interest::Unknown,
         };
         self.adverts.advance(own_interest, self.is_handing_over, cx);
     }
 
     fn report(&mut self, cx: &mut Context) {
-        let vouches = self.is_root && self.grace_until.is_none() && self.adverts.is_heard_by_all();
+        let is_sure = self.is_root && self.grace_until.is_none();
+        let vouches =
+            is_sure && self.adverts.branch.parent().is_none() && self.adverts.is_heard_by_all();
         let is_settled = !self.subscribers.is_moving() || !self.streams.is_tentative();
         for (side, vouches, is_settled) in
             [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, false, true)]
@@ -344,13 +351,11 @@ impl Tree {
                 self.act(side, cx, |branch, _, turn| branch.prune(turn));
             }
         }
-        if !self.is_needed(Side::Subscribers) {
-            self.streams.end_sourceless(cx);
-        }
+        self.streams.expire(self.is_needed(Side::Subscribers), cx);
         self.readers.report(self.subscribers.standing(), cx);
 
         let branches = [self.subscribers.deadline(), self.adverts.branch.deadline()];
-        let give_ups = [self.readers.deadline(cx), self.streams.abandon_deadline(cx)];
+        let give_ups = [self.readers.deadline(cx), self.streams.expiry()];
         let give_up =
             earliest(branches.into_iter().chain(give_ups)).map(|at| at.max(cx.calm_until));
         self.shape_deadline = earliest([give_up, self.grace_until]);

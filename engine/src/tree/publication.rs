@@ -29,6 +29,7 @@ pub(super) struct Publication {
     epoch: Epoch,
     /// The root that is being fed.
     root: Option<(NodeId, FeedId)>,
+    former: Option<Former>,
     /// The last feed, if it ended with messages unsettled and no other has begun.
     cut_short: Option<CutShort>,
     /// Since when there has been neither a root to feed nor word that none is needed.
@@ -37,8 +38,19 @@ pub(super) struct Publication {
     retry_at: Option<Time>,
     /// When to see whether the stream has gone out of use.
     idle_at: Time,
+    /// Whether this node has been out of touch since the last look. Subscribers may then have yet to
+    /// hear of the stream, if only of what they missed.
+    was_away: bool,
     ending: Option<Ending>,
     probe_at: Option<Time>,
+}
+
+/// A root that was left for another, and has not answered that yet.
+#[derive(Clone, Copy, Debug)]
+struct Former {
+    root: NodeId,
+    feed: FeedId,
+    head: Seq,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,10 +75,12 @@ impl Publication {
             kind,
             epoch: cx.publisher.open(audience),
             root: None,
+            former: None,
             cut_short: None,
             stranded_since: None,
             retry_at: None,
             idle_at: cx.now,
+            was_away: false,
             ending: None,
             probe_at: None,
         }
@@ -91,7 +105,9 @@ impl Publication {
     }
 
     pub fn involves(&self, peer: NodeId) -> bool {
-        self.feeds(peer) || self.cut_short.is_some_and(|cut| cut.lost_root == Some(peer))
+        self.feeds(peer)
+            || self.former.is_some_and(|former| former.root == peer)
+            || self.cut_short.is_some_and(|cut| cut.lost_root == Some(peer))
     }
 
     pub fn handle_ack(&mut self, from: NodeId, ack: Ack, cx: &mut Context) {
@@ -105,10 +121,15 @@ impl Publication {
         if self.root == Some((from, feed)) {
             self.end_feed(None, cx);
             self.retry_at = Some(cx.now + cx.overlay.repair_pace);
+        } else if self.former.is_some_and(|former| (former.root, former.feed) == (from, feed)) {
+            self.forget_former(cx);
         }
     }
 
     pub fn handle_break(&mut self, peer: NodeId, cause: Cause, cx: &mut Context) {
+        if self.former.is_some_and(|former| former.root == peer) {
+            self.doubt_former(cx);
+        }
         if self.feeds(peer) {
             self.end_feed(Some(peer), cx);
         }
@@ -128,6 +149,30 @@ impl Publication {
         outlet.remove_feed();
     }
 
+    /// Word of a new root may come before the old one is doomed, so the old one stays watched until
+    /// it has shown that it is alive.
+    fn leave_root(&mut self, cx: &mut Context) {
+        let Some((root, feed)) = self.root else { return };
+        self.doubt_former(cx);
+        self.end_feed(None, cx);
+        self.former = Some(Former { root, feed, head: self.outlet(cx).head() });
+        cx.watch(Contact { id: root, addr: None });
+        cx.senders.insert(feed, Sender::Publication(self.key));
+    }
+
+    fn forget_former(&mut self, cx: &mut Context) -> Option<Former> {
+        self.former.take().inspect(|former| {
+            cx.senders.remove(&former.feed);
+            cx.links.unwatch(former.root);
+        })
+    }
+
+    fn doubt_former(&mut self, cx: &mut Context) {
+        if let Some(former) = self.forget_former(cx) {
+            self.outlet(cx).doubt(former.head);
+        }
+    }
+
     fn doubt_last_feed(&mut self, cx: &mut Context) {
         if let Some(cut) = self.cut_short.take() {
             self.outlet(cx).doubt(cut.head);
@@ -138,7 +183,7 @@ impl Publication {
         if self.feeds(root.id) {
             return;
         }
-        self.end_feed(None, cx);
+        self.leave_root(cx);
         if self.retry_at.is_some() || !cx.links.is_usable(root.id) {
             self.retry_at.get_or_insert(cx.now + cx.overlay.repair_pace);
             return;
@@ -166,7 +211,7 @@ impl Publication {
                 self.doubt_last_feed(cx);
                 self.outlet(cx).settle();
             }
-            Interest::Nothing | Interest::Unknown => {}
+            Interest::Nothing | Interest::Undecided | Interest::Unknown => {}
         }
         self.give_up_if_stranded(interest, cx);
         self.outlet(cx).set_wanted(interest != Interest::Nothing);
@@ -181,6 +226,7 @@ impl Publication {
         let has_ended = self.ending.is_some() && self.outlet(cx).is_settled();
         if has_ended {
             self.end_feed(None, cx);
+            self.forget_former(cx);
             cx.publisher.close(self.epoch);
             cx.destinations -= usize::from(self.kind != Kind::Prefix);
         }
@@ -191,9 +237,13 @@ impl Publication {
         // A node that was not there may be by the next message, and must be asked for anew.
         let mut is_unused = self.kind == Kind::Inbox && interest == Interest::Nothing;
         if self.idle_at <= cx.now {
-            self.idle_at = cx.now + cx.settings.grace;
-            is_unused |= !self.outlet(cx).retains();
+            let was_away = std::mem::take(&mut self.was_away);
+            self.idle_at =
+                cx.now + if was_away { cx.settings.retention_age } else { cx.settings.grace };
+            is_unused |= !was_away && !self.outlet(cx).retains();
         }
+        let is_stranded = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
+        self.was_away |= is_stranded || cx.membership.isolated_since().is_some();
         if is_unused {
             self.ending.get_or_insert(Ending::WhenSettled);
         }

@@ -40,20 +40,24 @@ impl Readers {
         in_force.map(|(id, _)| *id).filter(|id| *id != SubscriptionId::INBOX)
     }
 
+    /// Publishers may have come while this node was out of touch, and forgotten their streams since.
+    pub fn miss_everything(&self, cx: &mut Context) {
+        self.in_force().for_each(|id| cx.gap(id, None, None));
+    }
+
     pub fn report(&mut self, standing: Standing<Time>, cx: &mut Context) {
         let isolated_since = cx.membership.isolated_since();
         self.touch = match (self.touch, earliest([standing.adrift_since(), isolated_since])) {
-            (Touch::Detached(since), None) => {
-                for id in self.in_force() {
-                    // Publishers that came meanwhile may have forgotten their streams by now.
-                    if since + cx.settings.retention_age <= cx.now {
-                        cx.gap(id, None, None);
-                    }
-                    cx.events.push_back(Event::Attached(id));
+            (Touch::Attached, None) => Touch::Attached,
+            (Touch::Adrift(since) | Touch::Detached(since), None) => {
+                if since + cx.settings.retention_age <= cx.now {
+                    self.miss_everything(cx);
+                }
+                if matches!(self.touch, Touch::Detached(_)) {
+                    cx.events.extend(self.in_force().map(Event::Attached));
                 }
                 Touch::Attached
             }
-            (_, None) => Touch::Attached,
             (Touch::Detached(since), _) => Touch::Detached(since),
             (_, Some(since))
                 if isolated_since.is_some() || cx.has_run_out(since + cx.settings.grace) =>

@@ -1,16 +1,17 @@
-//! The streams that pass through one node of one tree, one for each publisher.
+//! The streams that pass through one node of one tree.
 //!
 //! A stream is offered to children only while it has a source, so being offered one means that
-//! there is a chain of feeds to a live publisher. One that has lost its source keeps its cursors for
-//! the retention age. If it has not come back by then, or rested, its subscriptions get a gap.
+//! there is a chain of feeds to a live publisher. One that has had no source for the retention age,
+//! or whose publisher has begun another, is abandoned, and its subscriptions get a gap unless it had
+//! rested. Its cursors are kept until all that they have passed is too old to be delivered again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time, earliest};
-use rootcast_overlay::{BranchOutput, Edge, Key};
+use rootcast_overlay::{BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
-    SubscriptionId,
+    Seq, StreamId, SubscriptionId,
     stream::{Ack, Data, Offer, Relay, Subscriptions},
 };
 
@@ -22,9 +23,13 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Streams {
     key: Key,
-    streams: BTreeMap<NodeId, Stream>,
-    /// The publishers whose streams may have something to do.
-    awake: Vec<NodeId>,
+    streams: BTreeMap<StreamId, Stream>,
+    /// The streams with no source, by when they are abandoned or forgotten.
+    lost: BTreeSet<(Time, StreamId)>,
+    /// The places that are held for children, which bind a new stream too.
+    holds: BTreeSet<HoldId>,
+    /// The streams that may have something to do.
+    awake: Vec<StreamId>,
     /// Counts wakings of all, so that each stream gets to be first at a subscription's queue.
     wakings: usize,
 }
@@ -33,6 +38,8 @@ pub(super) struct Streams {
 struct Stream {
     relay: Relay,
     source: Source,
+    /// The floor of each child whose place is held.
+    held_floors: BTreeMap<HoldId, Seq>,
     is_awake: bool,
 }
 
@@ -40,12 +47,14 @@ struct Stream {
 enum Source {
     Parent,
     Publisher,
-    LostAt(Time),
+    Lost { until: Time },
+    Abandoned { until: Time },
 }
 
 impl Streams {
     pub fn new(key: Key) -> Self {
-        Self { key, streams: BTreeMap::new(), awake: Vec::new(), wakings: 0 }
+        let (streams, lost, holds, awake) = Default::default();
+        Self { key, streams, lost, holds, awake, wakings: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,191 +70,223 @@ impl Streams {
     }
 
     pub fn is_fed_by(&self, peer: NodeId) -> bool {
-        self.streams.get(&peer).is_some_and(|stream| stream.source == Source::Publisher)
+        self.streams.range(StreamId::all_of(peer)).any(|(_, it)| it.source == Source::Publisher)
     }
 
-    fn wake(&mut self, publisher: NodeId) -> Option<&mut Relay> {
-        let stream = self.streams.get_mut(&publisher)?;
+    fn wake(&mut self, id: StreamId) -> Option<&mut Relay> {
+        let stream = self.streams.get_mut(&id)?;
         if !std::mem::replace(&mut stream.is_awake, true) {
-            self.awake.push(publisher);
+            self.awake.push(id);
         }
         Some(&mut stream.relay)
     }
 
     pub fn wake_all(&mut self) {
-        self.streams.values_mut().for_each(|stream| stream.is_awake = true);
         self.awake.clear();
-        self.awake.extend(self.streams.keys());
+        for (id, stream) in &mut self.streams {
+            stream.is_awake = !matches!(stream.source, Source::Abandoned { .. });
+            self.awake.extend(stream.is_awake.then_some(*id));
+        }
         self.wakings += 1;
         let first = self.wakings.checked_rem(self.awake.len()).unwrap_or(0);
         self.awake.rotate_left(first);
     }
 
+    fn set_source(&mut self, id: StreamId, source: Source) {
+        let Some(stream) = self.streams.get_mut(&id) else { return };
+        let old = std::mem::replace(&mut stream.source, source);
+        if let Source::Lost { until } | Source::Abandoned { until } = old {
+            self.lost.remove(&(until, id));
+        }
+        if let Source::Lost { until } | Source::Abandoned { until } = source {
+            self.lost.insert((until, id));
+        }
+    }
+
     /// Takes a stream from its publisher or from the parent, and offers it to the children.
     pub fn accept(
         &mut self,
-        from: Contact,
-        is_publisher: bool,
+        (from, is_publisher): (Contact, bool),
         offer: &Offer,
         children: impl Iterator<Item = (Contact, Edge)>,
+        readers: &Subscriptions,
         cx: &mut Context,
     ) {
-        let (new, publisher) = (offer.stream, offer.stream.publisher);
-        match self.streams.get(&publisher).map(|stream| stream.relay.stream()) {
-            Some(old) if old.incarnation == new.incarnation && old.epoch > new.epoch => return,
-            Some(old) if old != new => self.end(publisher, cx),
-            _ => self.withdraw(publisher, cx),
+        let id = offer.stream;
+        let known =
+            Vec::from_iter(self.streams.range(StreamId::all_of(id.publisher)).map(|it| *it.0));
+        if known.iter().any(|old| old.incarnation == id.incarnation && old.epoch > id.epoch) {
+            return;
         }
+        known.into_iter().filter(|old| *old != id).for_each(|old| self.abandon(old, cx));
+        self.withdraw(id, cx);
         let source = if is_publisher { Source::Publisher } else { Source::Parent };
-        let fresh = || Stream { relay: Relay::new(offer), source, is_awake: false };
-        let stream = self.streams.entry(publisher).or_insert_with(fresh);
-        stream.source = source;
+        self.set_source(id, source);
+        let stream = self.streams.entry(id).or_insert_with(|| {
+            let relay = Relay::new(offer);
+            let held_floors = self.holds.iter().map(|hold| (*hold, relay.floor())).collect();
+            Stream { relay, source, held_floors, is_awake: false }
+        });
         stream.relay.accept(from.id, offer, cx.now);
-        cx.receivers.insert((from.id, offer.feed), (self.key, publisher));
+        stream.relay.add_readers(readers, cx.now);
+        cx.receivers.insert((from.id, offer.feed), (self.key, id));
         cx.watch(from);
-        for child in children {
-            offer_to(child, self.key, &mut stream.relay, cx);
-        }
-        self.wake(publisher);
+        children.for_each(|child| offer_to(child, self.key, &mut stream.relay, cx));
+        self.wake(id);
     }
 
     /// Gives every subscription a cursor in every stream that has a source.
-    pub fn add_readers(&mut self, readers: &Subscriptions, cx: &mut Context) {
-        for publisher in Vec::from_iter(self.streams.keys().copied()) {
-            self.add_readers_to(publisher, readers, cx);
-        }
-    }
-
-    pub fn add_readers_to(&mut self, publisher: NodeId, readers: &Subscriptions, cx: &mut Context) {
-        if let Some(relay) = self.wake(publisher).filter(|relay| relay.source().is_some()) {
-            for (id, reader) in readers {
-                relay.add_reader(*id, reader, cx.ended_cursors.pop(&(*id, relay.stream())));
-            }
-        }
+    pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
+        let fed = self.streams.values_mut().filter(|stream| stream.relay.source().is_some());
+        fed.for_each(|stream| stream.relay.add_readers(readers, now));
+        self.wake_all();
     }
 
     pub fn remove_reader(&mut self, id: SubscriptionId) {
         self.streams.values_mut().for_each(|stream| stream.relay.remove_reader(id));
+        self.wake_all();
     }
 
-    pub fn handle_data(&mut self, publisher: NodeId, data: Data, body: Bytes, cx: &mut Context) {
-        if let Some(relay) = self.wake(publisher) {
+    pub fn handle_data(&mut self, id: StreamId, data: Data, body: Bytes, cx: &mut Context) {
+        if let Some(relay) = self.wake(id) {
             cx.streams(|_, turn| relay.handle_data(data, body, turn));
         }
     }
 
-    pub fn handle_ack(&mut self, publisher: NodeId, from: NodeId, ack: Ack, now: Time) {
-        if let Some(relay) = self.wake(publisher) {
+    pub fn handle_ack(&mut self, id: StreamId, from: NodeId, ack: Ack, now: Time) {
+        if let Some(relay) = self.wake(id) {
             relay.handle_ack(from, ack, now);
         }
     }
 
-    /// Keeps the feeds in step with the tree's shape.
+    /// Keeps the feeds and the held floors in step with the tree's shape.
     pub fn follow(&mut self, change: &BranchOutput, cx: &mut Context) {
-        let relays = self.streams.values_mut().map(|stream| &mut stream.relay);
         match *change {
             BranchOutput::ChildAdded(child, edge) => {
-                let fed = relays.filter(|relay| relay.source().is_some());
-                fed.for_each(|relay| offer_to((child, edge), self.key, relay, cx));
+                let fed = self.streams.values_mut().filter(|it| it.relay.source().is_some());
+                fed.for_each(|stream| offer_to((child, edge), self.key, &mut stream.relay, cx));
             }
-            BranchOutput::ChildRemoved(child) => {
-                for feed in relays.filter_map(|relay| relay.remove_feed(child)) {
-                    cx.senders.remove(&feed.id());
+            BranchOutput::ChildRemoved(child, hold) => {
+                self.holds.extend(hold);
+                for stream in self.streams.values_mut() {
+                    let feed = stream.relay.remove_feed(child);
+                    let floor = feed.as_ref().map_or(stream.relay.floor(), |feed| feed.floor());
+                    stream.held_floors.extend(hold.map(|hold| (hold, floor)));
+                    feed.inspect(|feed| _ = cx.senders.remove(&feed.id()));
                 }
+                self.wake_all();
             }
-            BranchOutput::GaveUp => relays.for_each(Relay::give_up),
-            BranchOutput::ParentRemoved(parent) => {
-                self.withdraw_where(|source| source == parent, cx)
+            BranchOutput::HoldEnded { hold, is_given_up } => {
+                self.holds.remove(&hold);
+                for stream in self.streams.values_mut() {
+                    stream.held_floors.remove(&hold);
+                    if is_given_up {
+                        stream.relay.give_up();
+                    }
+                }
+                self.wake_all();
             }
+            BranchOutput::ParentRemoved(parent) => self.withdraw_from(parent, cx),
             BranchOutput::ParentAdded(_) | BranchOutput::Send(..) => {}
         }
     }
 
-    /// The stream has lost its source, and so have the children.
-    pub fn withdraw(&mut self, publisher: NodeId, cx: &mut Context) {
-        let Some(stream) = self.streams.get_mut(&publisher) else { return };
+    /// The stream has lost its source, and so have the children. A publisher is told that this node
+    /// has let go in good order, if it can still hear.
+    pub fn withdraw(&mut self, id: StreamId, cx: &mut Context) {
+        let Some(stream) = self.streams.get_mut(&id) else { return };
         let Some((from, feed)) = stream.relay.source() else { return };
+        if stream.source == Source::Publisher {
+            cx.tell(from, Control::Decline(feed));
+        }
         cx.receivers.remove(&(from, feed));
         cx.links.unwatch(from);
-        stream.source = Source::LostAt(cx.now);
         for feed in stream.relay.withdraw() {
             cx.senders.remove(&feed.id());
             cx.tell(feed.to(), Control::Withdraw(feed.id()));
         }
-    }
-
-    pub fn withdraw_where(&mut self, is_lost: impl Fn(NodeId) -> bool, cx: &mut Context) {
-        for publisher in self.those(|it| it.relay.source().is_some_and(|(from, _)| is_lost(from))) {
-            self.withdraw(publisher, cx);
+        if stream.relay.is_over() {
+            self.retire(id, cx);
+        } else {
+            self.set_source(id, Source::Lost { until: cx.now + cx.settings.retention_age });
         }
     }
 
-    /// This node is not the root, so publishers must feed another.
+    pub fn withdraw_from(&mut self, peer: NodeId, cx: &mut Context) {
+        for id in self.those(|it| it.relay.source().is_some_and(|(from, _)| from == peer)) {
+            self.withdraw(id, cx);
+        }
+    }
+
+    /// This node is not the root any more, so publishers must feed another.
     pub fn decline_publishers(&mut self, cx: &mut Context) {
-        for publisher in self.those(|stream| stream.source == Source::Publisher) {
-            if let Some((_, feed)) = self.streams.get(&publisher).and_then(|it| it.relay.source()) {
-                cx.tell(publisher, Control::Decline(feed));
-            }
-            self.withdraw(publisher, cx);
+        for id in self.those(|stream| stream.source == Source::Publisher) {
+            self.withdraw(id, cx);
         }
     }
 
-    /// Ends the streams that are over, and those whose publishers have been away for too long.
-    pub fn end_abandoned(&mut self, cx: &mut Context) {
-        let abandoned = self.those(|stream| match stream.source {
-            Source::LostAt(at) => {
-                stream.relay.is_read_to_rest() || cx.has_run_out(at + cx.settings.retention_age)
-            }
-            Source::Parent | Source::Publisher => false,
-        });
-        abandoned.into_iter().for_each(|publisher| self.end(publisher, cx));
-    }
-
-    pub fn abandon_deadline(&self, cx: &Context) -> Option<Time> {
-        earliest(self.streams.values().map(|stream| match stream.source {
-            Source::LostAt(at) => Some(at + cx.settings.retention_age),
-            Source::Parent | Source::Publisher => None,
-        }))
-    }
-
-    pub fn end_sourceless(&mut self, cx: &mut Context) {
-        for publisher in self.those(|stream| stream.relay.source().is_none()) {
-            self.end(publisher, cx);
+    fn abandon(&mut self, id: StreamId, cx: &mut Context) {
+        self.withdraw(id, cx);
+        if self.streams.get(&id).is_some_and(|it| matches!(it.source, Source::Lost { .. })) {
+            self.retire(id, cx);
         }
     }
 
-    fn end(&mut self, publisher: NodeId, cx: &mut Context) {
-        self.withdraw(publisher, cx);
-        if let Some(Stream { relay, .. }) = self.streams.remove(&publisher) {
-            let stream = relay.stream();
-            for (id, cursor) in cx.streams(|_, turn| relay.end(turn)) {
-                cx.ended_cursors.put((id, stream), cursor);
+    /// Keeps no more of a stream with no source than its cursors.
+    fn retire(&mut self, id: StreamId, cx: &mut Context) {
+        let Some(stream) = self.streams.get_mut(&id) else { return };
+        cx.streams(|_, turn| stream.relay.abandon(turn));
+        let memory = if stream.relay.has_readers() {
+            cx.settings.cursor_memory()
+        } else {
+            Default::default()
+        };
+        self.set_source(id, Source::Abandoned { until: cx.now + memory });
+    }
+
+    /// Abandons and forgets what is due or, if nobody here `is_needed`, all that has no source.
+    pub fn expire(&mut self, is_needed: bool, cx: &mut Context) {
+        while let Some(&(until, id)) = self.lost.first()
+            && (!is_needed || cx.has_run_out(until))
+        {
+            if self.streams.get(&id).is_some_and(|it| it.source == Source::Lost { until }) {
+                self.retire(id, cx);
+            } else {
+                self.lost.pop_first();
+                self.streams.remove(&id);
             }
         }
     }
 
-    fn those(&self, is_meant: impl Fn(&Stream) -> bool) -> Vec<NodeId> {
+    pub fn expiry(&self) -> Option<Time> {
+        self.lost.first().map(|(until, _)| *until)
+    }
+
+    fn those(&self, is_meant: impl Fn(&Stream) -> bool) -> Vec<StreamId> {
         self.streams.iter().filter(|(_, stream)| is_meant(stream)).map(|(id, _)| *id).collect()
     }
 
-    /// Advances the streams that are awake, and returns the first of their deadlines.
+    /// Advances the streams that are awake, and returns the first of their deadlines. A root that
+    /// `is_in_grace` raises no floor.
     pub fn advance(
         &mut self,
         readers: &mut Subscriptions,
-        is_held: bool,
+        is_in_grace: bool,
         cx: &mut Context,
     ) -> Option<Time> {
-        earliest(self.awake.drain(..).map(|publisher| {
-            let stream = self.streams.get_mut(&publisher)?;
-            stream.is_awake = false;
-            cx.streams(|_, turn| stream.relay.advance(readers, is_held, turn));
-            stream.relay.deadline()
+        earliest(self.awake.drain(..).map(|id| {
+            let Stream { relay, held_floors, is_awake, .. } = self.streams.get_mut(&id)?;
+            *is_awake = false;
+            let held =
+                held_floors.values().copied().chain(is_in_grace.then(|| relay.floor())).min();
+            cx.streams(|_, turn| relay.advance(readers, held, turn));
+            relay.deadline()
         }))
     }
 }
 
 fn offer_to((child, edge): (Contact, Edge), key: Key, relay: &mut Relay, cx: &mut Context) {
-    let feed = cx.open_feed(child.id, Sender::Relay(key, relay.stream().publisher));
+    let feed = cx.open_feed(child.id, Sender::Relay(key, relay.stream()));
     let offer = relay.add_feed(feed, cx.now);
     cx.send(child, Control::Offer(key, Some(edge), offer));
 }

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::{RingOutput, turn::RingTurn};
 
+/// How long a welcome is awaited before the greeting is repeated, in repair paces.
+const ANSWER_PACES: u32 = 4;
+
 impl Ring {
     fn greeting(&mut self, to: Contact, turn: &RingTurn<'_>) -> Greeting {
         let lost_you = self.ghosts.recent(turn).find(|(ghost, _)| *ghost == to.id);
@@ -23,9 +26,22 @@ impl Ring {
 
     pub(super) fn greet(&mut self, member: Contact, turn: &mut RingTurn<'_>) {
         if turn.peers.is_usable(member.id) {
+            if self.greeted.is_empty() {
+                self.greet_again_at = Some(turn.now + turn.settings.repair_pace * ANSWER_PACES);
+            }
             self.greeted.insert(member.id, member);
             let greeting = self.greeting(member, turn);
             turn.send(member, RingMessage::Greet(greeting));
+        }
+    }
+
+    /// A member may acknowledge a greeting and then be cut off or crash, and nothing else would show
+    /// that its welcome is not coming.
+    pub(super) fn greet_again(&mut self, turn: &mut RingTurn<'_>) {
+        if self.greet_again_at.take_if(|at| *at <= turn.now).is_some() {
+            std::mem::take(&mut self.greeted)
+                .into_values()
+                .for_each(|member| self.greet(member, turn));
         }
     }
 
@@ -89,7 +105,7 @@ impl Ring {
     }
 
     fn note_new_leaf(&mut self, leaf: Contact, stage: Stage, turn: &mut RingTurn<'_>) {
-        self.bereft_since = None;
+        (self.bereft_since, self.deserted_since) = (None, None);
         let lost_at = self.ghosts.remove(leaf.id);
         if self.is_active() && stage == Stage::Active && self.leaves.is_adjacent(leaf.id) {
             // Two rings are meeting, and the other has had roots of its own for our keys, unless

@@ -35,9 +35,12 @@ pub(crate) struct Ring {
     ghosts: Ghosts,
     /// Members that were greeted, and have not answered yet.
     greeted: BTreeMap<NodeId, Contact>,
+    greet_again_at: Option<Time>,
     guests: BTreeMap<NodeId, Contact>,
     /// When the last leaf was doomed, if none has come since.
     bereft_since: Option<Time>,
+    /// When a guest was doomed that was the only peer, if none has come since.
+    deserted_since: Option<Time>,
     repair: Repair,
     search: Search,
 }
@@ -62,8 +65,10 @@ impl Ring {
             table: Table::new(me),
             ghosts: Ghosts::default(),
             greeted: BTreeMap::new(),
+            greet_again_at: None,
             guests: BTreeMap::new(),
             bereft_since: None,
+            deserted_since: None,
             repair: Repair::new(now),
             search: Search::new(start),
         }
@@ -142,7 +147,7 @@ impl Ring {
         }
         self.guests.insert(guest.id, guest);
         turn.send(guest, RingMessage::Spares(self.leaves.all().to_vec()));
-        if has_past || self.bereft_since.is_some() {
+        if self.deserted_since.take().or(self.bereft_since).is_some() || has_past {
             turn.output.push(RingOutput::Changed);
         }
     }
@@ -191,9 +196,14 @@ impl Ring {
         cancelled: impl Iterator<Item = RingMessage>,
         turn: &mut RingTurn<'_>,
     ) {
+        let was_only_peer = self.is_alone() && self.guests.keys().eq([&peer.id]);
+        if was_only_peer && parting != Parting::Reset {
+            self.deserted_since = Some(turn.now);
+            turn.output.push(RingOutput::Changed);
+        }
         self.forget_guest(peer.id, turn);
         if self.is_leaving() {
-            return;
+            return self.handle_leaving(peer, turn);
         }
         if parting != Parting::Reset {
             self.handle_doom(peer, turn);
@@ -240,6 +250,7 @@ impl Ring {
     pub fn handle_timeout(&mut self, turn: &mut RingTurn<'_>) {
         if !self.is_leaving() {
             self.seek(turn);
+            self.greet_again(turn);
             self.mend(turn);
             self.search.handle_timeout(turn);
             self.advance_join(turn);
@@ -247,11 +258,12 @@ impl Ring {
     }
 
     pub fn poll_deadline(&self) -> Option<Time> {
-        match &self.phase {
-            Phase::Joining(join) => earliest([self.join_deadline(join), self.repair.next_round()]),
-            Phase::Active => earliest([self.repair.deadline(), self.search.deadline()]),
-            Phase::Leaving => None,
-        }
+        let own = match &self.phase {
+            Phase::Joining(join) => [self.join_deadline(join), self.repair.next_round()],
+            Phase::Active => [self.repair.deadline(), self.search.deadline()],
+            Phase::Leaving => return None,
+        };
+        earliest(own.into_iter().chain([self.greet_again_at.filter(|_| !self.greeted.is_empty())]))
     }
 
     pub fn leave(&mut self, turn: &mut RingTurn<'_>) {
@@ -270,7 +282,7 @@ impl Ring {
     }
 
     pub fn isolated_since(&self) -> Option<Time> {
-        self.bereft_since.filter(|_| self.guests.is_empty())
+        self.bereft_since.or(self.deserted_since).filter(|_| self.guests.is_empty())
     }
 
     pub fn adjacent(&self) -> [Option<Contact>; 2] {
@@ -279,6 +291,10 @@ impl Ring {
 
     pub fn leaves(&self) -> &[Contact] {
         self.leaves.all()
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.leaves.all().is_empty() && self.table.all().next().is_none()
     }
 
     pub fn routes_by(&self, id: NodeId) -> bool {

@@ -14,6 +14,7 @@ use crate::Key;
 pub(super) struct Children {
     children: BTreeMap<NodeId, Child>,
     holds: Vec<Hold>,
+    last_hold: HoldId,
     /// Counts push-downs, to spread them.
     pushed: usize,
 }
@@ -29,11 +30,22 @@ struct Child {
     is_pushed_down: bool,
 }
 
+/// Names one held place in one branch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HoldId(u64);
+
 #[derive(Debug)]
 struct Hold {
+    id: HoldId,
     child: NodeId,
     edge: Edge,
     until: Time,
+}
+
+impl Hold {
+    fn end(self, is_given_up: bool) -> BranchOutput {
+        BranchOutput::HoldEnded { hold: self.id, is_given_up }
+    }
 }
 
 impl Children {
@@ -41,8 +53,8 @@ impl Children {
         self.children.is_empty() && self.holds.is_empty()
     }
 
-    pub fn is_held(&self) -> bool {
-        !self.holds.is_empty()
+    pub fn count(&self) -> usize {
+        self.children.len()
     }
 
     pub fn edges(&self) -> impl Iterator<Item = (Contact, Edge)> {
@@ -91,21 +103,24 @@ impl Children {
     /// Removes a child, and holds its place `until` then.
     pub fn remove(&mut self, id: NodeId, until: Option<Time>, turn: &mut BranchTurn<'_>) {
         if let Some(Child { edge, .. }) = self.children.remove(&id) {
-            self.holds.extend(until.map(|until| Hold { child: id, edge, until }));
-            turn.output.push(BranchOutput::ChildRemoved(id));
+            let hold = until.map(|until| {
+                self.last_hold.0 += 1;
+                self.holds.push(Hold { id: self.last_hold, child: id, edge, until });
+                self.last_hold
+            });
+            turn.output.push(BranchOutput::ChildRemoved(id, hold));
         }
     }
 
-    pub fn release(&mut self, id: NodeId, edge: Edge) {
-        self.holds.retain(|hold| (hold.child, hold.edge) != (id, edge));
+    pub fn release(&mut self, id: NodeId, edge: Edge, turn: &mut BranchTurn<'_>) {
+        let released = self.holds.extract_if(.., |hold| (hold.child, hold.edge) == (id, edge));
+        turn.output.extend(released.map(|hold| hold.end(false)));
     }
 
     /// Gives up the places that have been held until `now`.
     pub fn expire(&mut self, now: Time, turn: &mut BranchTurn<'_>) {
-        if self.deadline().is_some_and(|until| until <= now) {
-            self.holds.retain(|hold| now < hold.until);
-            turn.output.push(BranchOutput::GaveUp);
-        }
+        turn.output
+            .extend(self.holds.extract_if(.., |hold| hold.until <= now).map(|hold| hold.end(true)));
     }
 
     pub fn deadline(&self) -> Option<Time> {

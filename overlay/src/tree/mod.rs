@@ -15,6 +15,7 @@ use rootcast_base::{Contact, NodeId, Time, earliest};
 
 use crate::{Key, Route, Turn};
 use children::Children;
+pub use children::HoldId;
 pub use message::{Edge, Standing, TreeMessage};
 
 /// What a [`Branch`] wants done, or has to tell.
@@ -24,14 +25,19 @@ pub enum BranchOutput {
     Send(Contact, Edge, TreeMessage),
     /// There is a new child.
     ChildAdded(Contact, Edge),
-    /// A child is gone.
-    ChildRemoved(NodeId),
+    /// A child is gone, and its place may be held.
+    ChildRemoved(NodeId, Option<HoldId>),
     /// There is a new parent.
     ParentAdded(Contact),
     /// The parent is gone.
     ParentRemoved(NodeId),
-    /// A held place has been given up, and whoever was below it may have missed something.
-    GaveUp,
+    /// A place is held no longer.
+    HoldEnded {
+        /// Which.
+        hold: HoldId,
+        /// Whether the grace ran out, so that whoever was below it may have missed something.
+        is_given_up: bool,
+    },
 }
 
 type BranchTurn<'a> = Turn<'a, BranchOutput>;
@@ -125,6 +131,11 @@ impl Branch {
         self.children.edges()
     }
 
+    /// How many children it has.
+    pub fn child_count(&self) -> usize {
+        self.children.count()
+    }
+
     /// Whether this is the edge to a child.
     pub fn is_child(&self, id: NodeId, edge: Edge) -> bool {
         self.children.edge(id) == Some(edge)
@@ -133,11 +144,6 @@ impl Branch {
     /// Whether it has a child, or holds a place for one.
     pub fn serves_others(&self) -> bool {
         !self.children.is_empty()
-    }
-
-    /// Whether it holds a place for a child that has gone.
-    pub fn is_held(&self) -> bool {
-        self.children.is_held()
     }
 
     /// Whether a former parent waits for its word.
@@ -166,7 +172,7 @@ impl Branch {
             TreeMessage::Ask(question) if is_child => self.pass_question(from.id, question),
             TreeMessage::Moving if is_child => self.lose_child(from, turn),
             TreeMessage::Leave if is_child => self.children.remove(from.id, None, turn),
-            TreeMessage::Leave => self.children.release(from.id, edge),
+            TreeMessage::Leave => self.children.release(from.id, edge, turn),
             TreeMessage::Status(answered, standing) if is_parent => {
                 if let Place::Below(parent) = &mut self.place {
                     parent.answered = answered.min(parent.asked);

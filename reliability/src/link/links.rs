@@ -27,7 +27,7 @@ const MAX_BACKLOG: usize = 1 << 20;
 pub struct Links<M> {
     shared: Shared<M>,
     links: BTreeMap<NodeId, Box<Link<M>>>,
-    killed: LruCache<NodeId, Contact>,
+    killed: LruCache<NodeId, (Contact, Time)>,
     /// The links that may have something to send, or a deadline that has moved.
     queue: VecDeque<NodeId>,
     alarms: Alarms<NodeId>,
@@ -192,7 +192,7 @@ impl<M: Clone> Links<M> {
                 }
                 Some(Expiry::Killed) if link.is_announced => {
                     link.announce(PeerChange::Killed, &mut self.shared);
-                    self.killed.put(id, link.contact);
+                    self.killed.put(id, (link.contact, now));
                 }
                 Some(_) => {}
             }
@@ -261,7 +261,7 @@ impl<M: Clone> Links<M> {
     /// What is known of a peer that has answered at some time and has not left.
     pub fn peer(&self, id: NodeId) -> Option<PeerInfo> {
         let Some(link) = self.links.get(&id).filter(|link| link.is_announced) else {
-            let contact = *self.killed.peek(&id)?;
+            let (contact, _) = *self.killed.peek(&id)?;
             return Some(PeerInfo { contact, state: PeerState::Killed, round_trip: None });
         };
         let state = match link.liveness {
@@ -270,6 +270,11 @@ impl<M: Clone> Links<M> {
             Liveness::Left { .. } => return None,
         };
         Some(PeerInfo { contact: link.contact, state, round_trip: self.round_trip(id) })
+    }
+
+    /// When a peer was killed, unless it has answered since.
+    pub fn killed_at(&self, id: NodeId) -> Option<Time> {
+        self.killed.peek(&id).map(|(_, at)| *at)
     }
 
     /// The peers that are alive or doomed.

@@ -24,7 +24,7 @@ use rootcast_base::{Contact, NodeId, Time};
 pub struct LinkSettings {
     /// The shortest wait for an ack.
     pub min_resend_timeout: Duration,
-    /// The longest wait for an ack, unless the round trip itself is longer.
+    /// The longest wait for an ack.
     pub max_resend_timeout: Duration,
     /// How often a frame is sent before the peer is doomed.
     pub max_tries: u32,

@@ -28,11 +28,11 @@ impl RoundTrip {
         self.lowest
     }
 
-    /// How long to wait after the `tries`th sending of a frame. The cap keeps the doom time, and
-    /// gives way only to a path that is really slower than it.
+    /// How long to wait after the `tries`th sending of a frame. The cap holds whatever was measured:
+    /// one slow answer from a busy peer must not keep its later crash from showing within the grace.
     pub fn timeout(&self, tries: u32, settings: &LinkSettings) -> Duration {
-        let cap = settings.max_resend_timeout.max(self.lowest * 3 / 2 + settings.ack_delay());
         let expected = self.smoothed + self.variation * 4 + settings.ack_delay();
+        let cap = settings.max_resend_timeout;
         if tries > 1 { cap } else { expected.max(settings.min_resend_timeout).min(cap) }
     }
 }

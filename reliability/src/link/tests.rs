@@ -221,3 +221,13 @@ fn a_resend_is_not_called_needless_when_the_peer_has_discarded_the_original() {
     let resend = pair.ends[0].poll_packet(pair.now).unwrap();
     assert_eq!((resend.packet.segment.unwrap().messages, resend.copy_of), (vec![1], None));
 }
+
+#[test]
+fn the_timeout_follows_the_round_trip_but_never_past_the_cap() {
+    let timeout = |round_trip| {
+        let mut trip = round_trip::RoundTrip::new(Duration::from_millis(round_trip));
+        (0..100).for_each(|_| trip.record(Duration::from_millis(round_trip)));
+        trip.timeout(1, &SETTINGS).as_millis()
+    };
+    assert_eq!([1, 60, 600].map(timeout), [50, 70, 100]);
+}

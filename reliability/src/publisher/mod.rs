@@ -57,6 +57,7 @@ impl Publisher {
     /// Forgets a stream that is settled.
     pub fn close(&mut self, epoch: Epoch) {
         self.outlets.remove(&epoch);
+        self.retention.unpin(epoch, &self.outlets);
     }
 
     /// A stream that is open.
@@ -101,6 +102,7 @@ impl Publisher {
             let receipt = self.retention.judge(turn.now, first, verdict, outlet.audience());
             receipts.extend(receipt.inspect(|receipt| receipt.count_in(turn.counters)));
         }
+        self.retention.unpin(epoch, &self.outlets);
     }
 
     /// Evicts what is past its age.
@@ -110,7 +112,7 @@ impl Publisher {
 
     /// When to [`expire`](Self::expire).
     pub fn deadline(&self) -> Option<Time> {
-        self.retention.deadline(&self.outlets)
+        self.retention.deadline()
     }
 
     /// What is retained, in bytes.

@@ -22,6 +22,8 @@ pub(super) struct Retention {
     unsettled: BTreeMap<MessageNumber, Unsettled>,
     /// In the order in which they settled, so that one held stream does not hold the others.
     settled: VecDeque<Kept>,
+    /// Settled batches that a reader is catching up on, by the stream that it reads.
+    pinned: BTreeMap<Epoch, VecDeque<Kept>>,
     /// Settled direct messages, which must not arrive after their sender was told otherwise.
     spent: Vec<Kept>,
 }
@@ -44,11 +46,12 @@ struct Unsettled {
 }
 
 impl Kept {
-    fn is_evictable(&self, outlets: &Outlets) -> bool {
-        let is_below_floor = |(epoch, start): &(Epoch, Seq)| {
-            outlets.get(epoch).is_none_or(|outlet| *start < outlet.floor())
+    /// The stream whose floor is not above it, if there is one.
+    fn pinned_by(&self, outlets: &Outlets) -> Option<Epoch> {
+        let pins = |(epoch, start): &&(Epoch, Seq)| {
+            outlets.get(epoch).is_some_and(|outlet| outlet.floor() <= *start)
         };
-        self.places.iter().all(is_below_floor)
+        self.places.iter().find(pins).map(|(epoch, _)| *epoch)
     }
 
     /// Takes it out of its streams, and returns the bytes that this frees.
@@ -64,8 +67,8 @@ impl Kept {
 
 impl Retention {
     pub fn new(settings: RetentionSettings) -> Self {
-        let (unsettled, settled, spent) = Default::default();
-        Self { settings, bytes: 0, unsettled, settled, spent }
+        let (unsettled, settled, pinned, spent) = Default::default();
+        Self { settings, bytes: 0, unsettled, settled, pinned, spent }
     }
 
     pub fn bytes(&self) -> usize {
@@ -116,30 +119,44 @@ impl Retention {
         Some(Settled { first, count, outcome, subscribers: verdict.subscribers, latency })
     }
 
+    /// Evicts the batch that settled first or, if a stream's floor has fallen to it, sets it aside.
+    fn evict_first(&mut self, outlets: &mut Outlets) -> Option<()> {
+        let kept = self.settled.pop_front()?;
+        match kept.pinned_by(outlets) {
+            Some(epoch) => self.pinned.entry(epoch).or_default().push_back(kept),
+            None => self.bytes -= kept.evict(outlets),
+        }
+        Some(())
+    }
+
+    /// A stream's floor may have risen, or the stream has closed.
+    pub fn unpin(&mut self, epoch: Epoch, outlets: &Outlets) {
+        let Entry::Occupied(mut entry) = self.pinned.entry(epoch) else { return };
+        let pinned = entry.get_mut();
+        let free = pinned.iter().take_while(|kept| kept.pinned_by(outlets) != Some(epoch)).count();
+        pinned.drain(..free).rev().for_each(|kept| self.settled.push_front(kept));
+        if pinned.is_empty() {
+            entry.remove();
+        }
+    }
+
     pub fn make_room(&mut self, bytes: usize, outlets: &mut Outlets) -> bool {
         while self.bytes > 0 && self.bytes + bytes > self.settings.bytes {
-            let Some(kept) = self.settled.pop_front_if(|kept| kept.is_evictable(outlets)) else {
+            if self.evict_first(outlets).is_none() {
                 return false;
-            };
-            self.bytes -= kept.evict(outlets);
+            }
         }
         true
     }
 
     pub fn expire(&mut self, now: Time, outlets: &mut Outlets) {
-        let age = self.settings.age;
-        let is_due = |kept: &Kept, outlets: &Outlets| {
-            kept.published + age <= now && kept.is_evictable(outlets)
-        };
-        while let Some(kept) =
-            self.spent.pop().or_else(|| self.settled.pop_front_if(|kept| is_due(kept, outlets)))
-        {
-            self.bytes -= kept.evict(outlets);
+        self.bytes -= self.spent.drain(..).map(|kept| kept.evict(outlets)).sum::<usize>();
+        while self.settled.front().is_some_and(|kept| kept.published + self.settings.age <= now) {
+            self.evict_first(outlets);
         }
     }
 
-    pub fn deadline(&self, outlets: &Outlets) -> Option<Time> {
-        let first = self.settled.front().filter(|kept| kept.is_evictable(outlets))?;
-        Some(first.published + self.settings.age + EXPIRY_SLACK)
+    pub fn deadline(&self) -> Option<Time> {
+        Some(self.settled.front()?.published + self.settings.age + EXPIRY_SLACK)
     }
 }

@@ -84,7 +84,8 @@ impl Feed {
         self.next
     }
 
-    pub(crate) fn floor(&self) -> Seq {
+    /// Everyone at and below its receiver has what is before this.
+    pub fn floor(&self) -> Seq {
         self.acked.floor
     }
 

@@ -18,6 +18,8 @@ mod subscription;
 mod tally;
 mod wire;
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use rootcast_base::{NodeId, Time};
 
@@ -26,7 +28,7 @@ pub use feed::Feed;
 pub(crate) use marks::Marks;
 pub use relay::Relay;
 pub(crate) use store::Store;
-pub use subscription::{Cursor, Subscription, Subscriptions};
+pub use subscription::{Subscription, Subscriptions};
 pub(crate) use tally::Tally;
 pub use wire::{Ack, Data, Offer};
 
@@ -41,6 +43,9 @@ pub struct StreamSettings {
     pub cache_bytes: usize,
     /// The bytes that may wait for the application in one subscription.
     pub queue_bytes: usize,
+    /// A new cursor starts with no message older than this, and reports a gap instead. Only such a
+    /// message can have been delivered under a cursor that is forgotten.
+    pub oldest_start: Duration,
 }
 
 /// What streams are given when it is their turn to act.

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, Time, earliest};
 
 use super::{
-    Ack, Content, Cursor, Data, Feed, Marks, Offer, Output, Store, Subscription, Subscriptions,
-    Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
+    Ack, Content, Data, Feed, Marks, Offer, Output, Store, Subscriptions, Tally, Turn,
+    feed::MAX_RANGES, intake::Intake, subscription::Cursor, wire::Progress,
 };
 use crate::{FeedId, Seq, StreamId, SubscriptionId};
 
@@ -62,6 +62,11 @@ impl Relay {
         self.stream
     }
 
+    /// Every consumer has what is before this.
+    pub fn floor(&self) -> Seq {
+        self.floor
+    }
+
     /// Who sends it here, and by which feed.
     pub fn source(&self) -> Option<(NodeId, FeedId)> {
         self.source.as_ref().map(|source| (source.from, source.feed))
@@ -101,17 +106,18 @@ impl Relay {
         self.feeds.remove(&child)
     }
 
-    /// Lets a subscription read, unless it does already. It goes on from `earlier` if it has read
-    /// the stream before, and otherwise starts before the first message that it is owed.
-    pub fn add_reader(
-        &mut self,
-        id: SubscriptionId,
-        subscription: &Subscription,
-        earlier: Option<Cursor>,
-    ) {
-        let owed = subscription.in_force_since().map(|since| self.marks.before(since));
-        let start = owed.map_or(self.head, |owed| owed.min(self.head));
-        self.cursors.entry(id).or_insert(earlier.unwrap_or(Cursor::new(start)));
+    /// Gives each subscription that has no cursor one before the first message that it is owed.
+    pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
+        for (id, reader) in readers {
+            let owed = reader.in_force_since().map(|since| self.marks.before(since));
+            let start = owed.map_or(self.head, |owed| owed.min(self.head));
+            self.cursors.entry(*id).or_insert(Cursor::new(start, now));
+        }
+    }
+
+    /// Whether any subscription has a cursor here.
+    pub fn has_readers(&self) -> bool {
+        !self.cursors.is_empty()
     }
 
     /// Forgets a subscription.
@@ -161,12 +167,12 @@ impl Relay {
     }
 
     /// Whether the stream is at rest, and every reader has come that far.
-    pub fn is_read_to_rest(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         self.rest == Some(self.head) && self.cursors.values().all(|cursor| cursor.next == self.head)
     }
 
-    /// Does all that can be done now. While `is_held`, the floor does not rise.
-    pub fn advance(&mut self, readers: &mut Subscriptions, is_held: bool, turn: &mut Turn<'_>) {
+    /// Does all that can be done now. The floor stays at or below `held`.
+    pub fn advance(&mut self, readers: &mut Subscriptions, held: Option<Seq>, turn: &mut Turn<'_>) {
         while let Some(batch) = self.store.get(self.head) {
             self.head = batch.range.end;
             self.marks.push(self.head, batch.published);
@@ -176,7 +182,8 @@ impl Relay {
             feed.pump(&self.store, self.head, turn);
         }
         // With no source there are no feeds either, and the children's needs are unknown.
-        self.follow_consumers(readers, is_held || self.source.is_none());
+        let limit = if self.source.is_some() { self.head } else { self.floor };
+        self.follow_consumers(readers, held.map_or(limit, |held| held.min(limit)));
         self.trim(turn);
         self.acknowledge(readers, turn);
     }
@@ -196,14 +203,13 @@ impl Relay {
         }
     }
 
-    fn follow_consumers(&mut self, readers: &Subscriptions, is_held: bool) {
+    fn follow_consumers(&mut self, readers: &Subscriptions, limit: Seq) {
         let is_waited_for = |id| readers.get(id).is_some_and(|reader| !reader.is_cut_loose());
         let cursors = self.cursors.iter().filter(|(id, _)| is_waited_for(id));
         let cursors = cursors.map(|(_, cursor)| cursor.next);
 
         let positions = cursors.clone().chain(self.feeds.values().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
-        let limit = if is_held { self.floor } else { self.head };
         self.floor = cursors.chain(self.feeds.values().map(Feed::floor)).fold(limit, Seq::min);
         self.is_tentative &= self.feeds.values().any(Feed::is_tentative);
     }
@@ -256,15 +262,14 @@ impl Relay {
         earliest(self.feeds.values().map(Feed::deadline))
     }
 
-    /// Ends the stream here. Each reader that has not read up to a rest is told of a gap. The
-    /// cursors are returned, in case the stream comes back after all.
-    pub fn end(self, turn: &mut Turn<'_>) -> BTreeMap<SubscriptionId, Cursor> {
-        turn.counters.cached_bytes -= self.store.cost() as u64;
+    /// Drops the batches of a stream that has no source, and tells each reader that has not come to
+    /// a rest of a gap. The cursors stay, in case the stream comes back after all.
+    pub fn abandon(&mut self, turn: &mut Turn<'_>) {
+        turn.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
         for (id, cursor) in &self.cursors {
             if self.rest != Some(self.head) || cursor.next.0 < self.head.0.saturating_sub(1) {
                 turn.output.push(Output::Gap(*id, self.stream.publisher, None));
             }
         }
-        self.cursors
     }
 }

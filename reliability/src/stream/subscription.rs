@@ -79,20 +79,27 @@ impl Subscription {
 
 /// How far one subscription has read in one stream.
 #[derive(Clone, Copy, Debug)]
-pub struct Cursor {
-    pub(super) next: Seq,
-    /// Whether all that follows is known to be from the subscription's own time.
-    has_begun: bool,
+pub(super) struct Cursor {
+    pub next: Seq,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    /// It was made then, and has delivered nothing yet.
+    New { made: Time, has_told_gap: bool },
+    /// All that follows is from the subscription's own time.
+    Reading,
 }
 
 impl Cursor {
-    pub(super) fn new(next: Seq) -> Self {
-        Self { next, has_begun: false }
+    pub fn new(next: Seq, now: Time) -> Self {
+        Self { next, stage: Stage::New { made: now, has_told_gap: false } }
     }
 
     /// Delivers what is before `end`, as far as `store` has it and the queue has room. `count` is
     /// told of each range that the subscription gets.
-    pub(super) fn read(
+    pub fn read(
         &mut self,
         (id, subscription): (SubscriptionId, &mut Subscription),
         (stream, store): (StreamId, &Store),
@@ -109,16 +116,30 @@ impl Cursor {
             }
             let Some(batch) = store.get(self.next) else { return };
             self.next = batch.range.end;
-            match batch.content {
+            if let Stage::New { made, has_told_gap } = &mut self.stage {
                 // Marks are coarse, so a cursor may start well before its subscription did.
-                _ if !self.has_begun && batch.published < subscription.began => {}
+                if batch.published < subscription.began || matches!(batch.content, Content::Rest) {
+                    continue;
+                }
+                let is_too_old = batch.published + turn.settings.oldest_start < *made;
+                if is_too_old || matches!(batch.content, Content::Lost { .. }) {
+                    if !std::mem::replace(has_told_gap, true) {
+                        turn.output.push(Output::Gap(id, stream.publisher, None));
+                    }
+                    continue;
+                }
+                self.stage = Stage::Reading;
+            }
+            match batch.content {
                 Content::Rest => {}
                 Content::Lost { is_counted } => {
-                    let missed = (is_counted && self.has_begun).then(|| batch.count());
-                    turn.output.push(Output::Gap(id, stream.publisher, missed));
+                    turn.output.push(Output::Gap(
+                        id,
+                        stream.publisher,
+                        is_counted.then(|| batch.count()),
+                    ));
                 }
                 Content::Messages(_) => {
-                    self.has_begun = true;
                     subscription.queued += batch.cost();
                     count(batch.range.clone());
                     turn.output.push(Output::Deliver(id, stream, batch));

@@ -125,8 +125,13 @@ impl<'a> Follower<'a> {
                 report.delivered += usize::from(message.deliveries.contains_key(&reader));
             }
         }
+        let is_owed_word = |id: &Message, progress: &Progress| {
+            let run = history.messages[id].run;
+            let is_known = progress.last.is_some_and(|last| history.messages[&last].run == run);
+            lasts(id) || (is_known && history.has_long_crashed(run))
+        };
         for progress in self.publishers.values().filter(|progress| progress.gaps.is_empty()) {
-            if let Some(id) = progress.owed.iter().find(|id| lasts(id)) {
+            if let Some(id) = progress.owed.iter().find(|id| is_owed_word(id, progress)) {
                 report.violations.push(format!("{reader:?} never got {id:?}, nor a gap for it"));
             }
         }

@@ -1,9 +1,13 @@
 //! A trace, sorted by what it is about. Moments are lines of the trace, which orders even what
 //! happened at one time.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    time::Duration,
+};
 
-use rootcast_engine::{Outcome, Scope, Time};
+use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time};
 
 use crate::{Message, Node, Reader, Record, Seen};
 
@@ -12,9 +16,17 @@ pub(super) type Line = usize;
 /// The end of what has not ended.
 pub(super) const NEVER: Line = Line::MAX;
 
+/// How long after a fault the cluster may still be mending.
+pub(super) const HEALING_TIME: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 pub(super) struct History<'a> {
     pub trace: &'a [Record],
+    pub retention_age: Duration,
+    /// The lines at which something went wrong or changed.
+    pub upsets: Vec<Line>,
+    /// The runs that were refused for want of room, and not told of any since.
+    pub starved: BTreeSet<usize>,
     pub runs: Vec<Run>,
     pub readers: BTreeMap<Reader, Reading<'a>>,
     pub messages: BTreeMap<Message, Publishing<'a>>,
@@ -57,11 +69,17 @@ fn close<'a>(spans: impl DoubleEndedIterator<Item = &'a mut Range<Line>>, line: 
 }
 
 impl<'a> History<'a> {
-    pub fn new(trace: &'a [Record]) -> Self {
-        let mut history = Self { trace, ..Self::default() };
+    pub fn new(trace: &'a [Record], settings: &Settings) -> Self {
+        let mut history = Self { trace, retention_age: settings.retention_age, ..Self::default() };
         let mut runs = BTreeMap::new();
         for (line, record) in trace.iter().enumerate() {
             history.add(line, &record.seen, &mut runs);
+            let is_routine = match record.seen {
+                Seen::Published(..) | Seen::Delivered(..) | Seen::Receipt(..) => true,
+                Seen::Peer(.., change) => change != PeerChange::Doomed,
+                _ => false,
+            };
+            history.upsets.extend((!is_routine).then_some(line));
         }
         history
     }
@@ -109,6 +127,8 @@ impl<'a> History<'a> {
             Seen::Receipt(message, outcome, count) => {
                 self.publishing(*message).receipt = Some((line, *outcome, *count));
             }
+            Seen::Full(node) => _ = self.starved.insert(runs[node]),
+            Seen::Room(node) => _ = self.starved.remove(&runs[node]),
             Seen::Joined(_) | Seen::Stopped(_) | Seen::Peer(..) => {}
         }
     }
@@ -128,6 +148,13 @@ impl<'a> History<'a> {
     /// When a subscription was dropped, or its node ended.
     pub fn end_of(&self, reading: &Reading<'_>) -> Line {
         reading.dropped.min(self.runs[reading.run].ended)
+    }
+
+    /// Whether a run crashed so long before the trace ends that its subscribers must have been told.
+    pub fn has_long_crashed(&self, run: usize) -> bool {
+        let (run, end) = (&self.runs[run], self.trace.last().map(|record| record.at));
+        let due = self.time(run.ended).map(|at| at + self.retention_age + HEALING_TIME);
+        run.has_crashed && due <= end
     }
 
     pub fn time(&self, line: Line) -> Option<Time> {

@@ -4,6 +4,8 @@ mod deliveries;
 mod history;
 mod receipts;
 
+use rootcast_engine::Settings;
+
 use crate::Record;
 use history::History;
 
@@ -22,13 +24,16 @@ pub struct Report {
     pub gaps: usize,
     /// Those of them whose publisher had never crashed or left.
     pub gaps_of_the_living: usize,
+    /// The receipts that had to be exact, because nothing went wrong or changed around them.
+    pub exact_receipts: usize,
     /// Each broken promise.
     pub violations: Vec<String>,
 }
 
-/// Checks a run that has been given time to settle after its last fault.
-pub fn check(trace: &[Record]) -> Report {
-    let history = History::new(trace);
+/// Checks a run that has been given time to settle after its last fault. Of the settings it
+/// takes only the times that the promises name.
+pub fn check(trace: &[Record], settings: &Settings) -> Report {
+    let history = History::new(trace, settings);
     let mut report = Report::default();
     deliveries::check(&history, &mut report);
     receipts::check(&history, &mut report);

@@ -1,18 +1,20 @@
 //! P3 and P7: every message gets a receipt, and what the receipt says is so.
 
-use std::{collections::BTreeSet, ops::Range, time::Duration};
+use std::{collections::BTreeSet, ops::Range};
 
 use rootcast_engine::{Outcome, Scope};
 
 use super::{
     Report,
-    history::{History, Line, Publishing, Reading},
+    history::{HEALING_TIME, History, Line, NEVER, Publishing, Reading},
 };
 
-/// How long after a split or a freeze a node may still not count as reachable.
-const HEALING_TIME: Duration = Duration::from_secs(10);
-
 pub(super) fn check(history: &History<'_>, report: &mut Report) {
+    for run in
+        history.starved.iter().map(|run| &history.runs[*run]).filter(|run| run.ended == NEVER)
+    {
+        report.violations.push(format!("{:?} waits for room for ever", run.node));
+    }
     let subscriptions = Vec::from_iter(history.readers.iter().filter(|(_, it)| !it.is_inbox()));
     for (id, message) in &history.messages {
         let Some((line, outcome, count)) = message.receipt else {
@@ -35,6 +37,12 @@ pub(super) fn check(history: &History<'_>, report: &mut Report) {
         if count as usize > nodes {
             fault(format!("only {nodes} had it"));
         }
+        if is_calm(history, message.line, line) {
+            report.exact_receipts += 1;
+            if outcome == Outcome::Incomplete || (count as usize) < nodes {
+                fault(format!("{nodes} had it, and nothing went wrong"));
+            }
+        }
         match (message.scope, outcome) {
             (_, Outcome::Incomplete) => {}
             (Scope::Inbox(_), Outcome::Complete) if holders.is_empty() => {
@@ -56,6 +64,18 @@ pub(super) fn check(history: &History<'_>, report: &mut Report) {
             }
         }
     }
+}
+
+/// Whether all was well from the healing time before one line until another.
+fn is_calm(history: &History<'_>, from: Line, until: Line) -> bool {
+    let last_upset = history.upsets[..history.upsets.partition_point(|at| *at < until)].last();
+    let is_long_ago =
+        |line: &Line| history.trace[*line].at + HEALING_TIME <= history.trace[from].at;
+    let splits = history.splits.iter().map(|(_, span)| span);
+    let freezes = history.freezes.iter().map(|(_, span)| span);
+    let absences = history.readers.values().flat_map(|reading| &reading.absences);
+    last_upset.is_none_or(is_long_ago)
+        && !splits.chain(freezes).chain(absences).any(|span| span.contains(&until))
 }
 
 /// Whether a final receipt at this line speaks for a subscription: it was in force from the

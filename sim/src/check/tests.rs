@@ -1,6 +1,8 @@
 //! The checkers fail when they should: each is shown a trace with one promise broken.
 
-use rootcast_engine::{Outcome, Scope, Time, Topic};
+use std::time::Duration;
+
+use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};
 
 use crate::{Message, Node, Reader, Record, Seen, check};
 
@@ -12,15 +14,22 @@ fn got(message: usize) -> Seen {
 }
 
 /// The violations in a run in which three messages are published for one subscription, `then`
-/// happens, and the first `unsettled` messages never get the incomplete receipt that the rest do.
-fn violations(then: &[Seen], unsettled: usize) -> Vec<String> {
+/// happens, and all but the first `unsettled` messages get an incomplete receipt. Its lines are
+/// `pace` apart, and a fault ends it, which excuses those receipts.
+fn violations_at(pace: Duration, then: &[Seen], unsettled: usize) -> Vec<String> {
     let topic = Scope::Topic(Topic::new("t").unwrap());
     let mut seen = vec![Seen::Started(PUBLISHER), Seen::Started(Node(1))];
     seen.extend([Seen::Subscribing(READER, Node(1), topic.clone()), Seen::Subscribed(READER)]);
     seen.extend((0..3).map(|n| Seen::Published(Message(n), PUBLISHER, topic.clone())));
     seen.extend_from_slice(then);
+    seen.push(Seen::Peer(PUBLISHER, Node(1), PeerChange::Doomed));
     seen.extend((unsettled..3).map(|n| Seen::Receipt(Message(n), Outcome::Incomplete, 0)));
-    check(&Vec::from_iter(seen.into_iter().map(|seen| Record { at: Time::ZERO, seen }))).violations
+    let trace = (0..).zip(seen).map(|(line, seen)| Record { at: Time::ZERO + pace * line, seen });
+    check(&Vec::from_iter(trace), &Settings::lan()).violations
+}
+
+fn violations(then: &[Seen], unsettled: usize) -> Vec<String> {
+    violations_at(Duration::from_secs(60), then, unsettled)
 }
 
 #[track_caller]
@@ -67,4 +76,24 @@ fn a_receipt_that_is_missing_early_or_boastful_is_caught() {
         1,
         "Reader(0) had it",
     );
+}
+
+#[test]
+fn a_receipt_that_is_timid_or_short_for_no_reason_is_caught() {
+    for (outcome, count) in [(Outcome::Incomplete, 1), (Outcome::Complete, 0)] {
+        let then = [got(0), got(1), got(2), Seen::Receipt(Message(0), outcome, count)];
+        assert_flags(&then, 1, "nothing went wrong");
+    }
+}
+
+#[test]
+fn the_silent_tail_of_a_crashed_publisher_is_caught_once_retention_has_passed() {
+    let then = [got(0), Seen::Crashed(PUBLISHER)];
+    assert_flags(&then, 0, "never got Message(1)");
+    assert_eq!(violations_at(Duration::from_secs(1), &then, 0), [""; 0]);
+}
+
+#[test]
+fn a_publisher_that_is_never_woken_is_caught() {
+    assert_flags(&[got(0), got(1), got(2), Seen::Full(PUBLISHER)], 0, "waits for room");
 }

@@ -58,3 +58,16 @@ fn a_send_to_a_crashed_peer_may_have_arrived_and_one_to_a_killed_peer_has_not() 
     assert_eq!(stage.round_trip(stranger, &inbox), (Complete, 1));
     stage.kept_promises();
 }
+
+#[test]
+fn a_killed_peer_that_is_back_elsewhere_can_be_sent_to_again() {
+    let mut stage = Stage::new(1, 5);
+    let sender = stage.guest(Node(0));
+    let inbox = Scope::Inbox(stage.id(Node(3)));
+    assert_eq!(stage.round_trip(sender, &inbox), (Complete, 1));
+    stage.crash(Node(3));
+    stage.sees(sender, Node(3), PeerChange::Killed);
+    stage.restart(Node(3), &[Node(0)]);
+    stage.run_for(secs(3));
+    assert_eq!(stage.round_trip(sender, &inbox), (Complete, 1));
+}

@@ -1,6 +1,6 @@
 //! What receipts say.
 
-use rootcast_engine::Outcome::*;
+use rootcast_engine::{Outcome::*, Scope};
 use rootcast_sim::{Conditions, Node, Seen};
 
 use crate::stage::*;
@@ -130,4 +130,48 @@ fn a_publisher_that_leaves_at_once_is_heard_and_leaves_no_gap() {
     assert_eq!(stage.receipt(message), (Complete, 1));
     stage.run_for(secs(200));
     assert_eq!((stage.got(reader).len(), stage.news(reader)), (1, vec![]));
+}
+
+#[test]
+fn what_a_crashed_root_missed_is_incomplete_though_the_publisher_hears_of_the_new_root_first() {
+    for_seeds(8, |seed| {
+        let mut stage = Stage::new(seed, 4);
+        let scope = topic("t");
+        stage.nodes().for_each(|node| _ = stage.reader(node, &scope));
+        let (root, host) = (stage.root_of(&scope).unwrap(), stage.others(&scope)[0]);
+        stage.settings.max_tries = 20;
+        let patient = stage.guest(host);
+        stage.stream(patient, &scope, ms(100));
+        stage.crash(root);
+        assert_eq!(stage.round_trip(patient, &scope), (Incomplete, 3));
+    });
+}
+
+#[test]
+fn a_lone_member_that_has_lost_its_only_guest_vouches_for_nothing_until_another_comes() {
+    let mut stage = Stage::new(1, 1);
+    let scope = topic("t");
+    let guest = stage.guest(Node(0));
+    stage.reader(Node(0), &scope);
+    stage.crash(guest);
+    stage.run_for(secs(6));
+    assert_eq!(stage.round_trip(Node(0), &scope), (Incomplete, 1));
+    stage.guest(Node(0));
+    assert_eq!(stage.round_trip(Node(0), &scope), (Complete, 1));
+}
+
+#[test]
+fn the_crashes_of_a_prefix_root_do_not_spoil_the_receipts_of_the_topics_under_it() {
+    let mut stage = Stage::new(1, 8);
+    let looping = stage.root_of(&Scope::Under("".into())).unwrap();
+    let mut scopes = (0..).map(|index| topic(&format!("t{index}")));
+    let scope = scopes.find(|scope| stage.root_of(scope) != Some(looping)).unwrap();
+    let others = Vec::from_iter(stage.others(&scope).into_iter().filter(|node| *node != looping));
+    stage.reader(others[0], &scope);
+    stage.round_trip(others[1], &scope);
+    for _ in 0..10 {
+        stage.restart(looping, &[others[2]]);
+        stage.stream(others[1], &scope, secs(2));
+    }
+    assert_eq!(stage.engine(others[1]).unwrap().counters().complete, 1001);
 }

@@ -154,3 +154,56 @@ fn a_publisher_that_stays_away_for_the_retention_age_leaves_a_gap() {
     stage.run_for(secs(3));
     assert_eq!(stage.news(reader), [Seen::Gap(reader, Some(publisher), None)]);
 }
+
+#[test]
+fn a_subscriber_that_keeps_crashing_holds_each_message_for_one_grace_only() {
+    let mut stage = Stage::new(1, 5);
+    let scope = topic("t");
+    stage.reader(Node(1), &scope);
+    let guest = stage.guest(Node(2));
+    for round in 0..10 {
+        stage.reader(guest, &scope);
+        stage.stream(Node(3), &scope, secs(2));
+        stage.restart(guest, &[Node(2)]);
+        let counters = stage.engine(Node(3)).unwrap().counters();
+        assert!(counters.published - counters.complete - counters.incomplete <= 200, "{round}");
+    }
+}
+
+#[test]
+fn a_publisher_that_keeps_crashing_does_not_keep_a_subscription_from_coming_into_force() {
+    let mut stage = Stage::new(1, 5);
+    let scope = topic("t");
+    let others = stage.others(&scope);
+    let mut reader = None;
+    for round in 0..5 {
+        stage.publish(others[0], &scope, 8).unwrap();
+        stage.run_for(secs(2));
+        stage.restart(others[0], &[others[1]]);
+        if round == 1 {
+            reader = stage.subscribe(others[1], &scope).ok();
+        }
+    }
+    stage.wait_for(ms(0), |seen| {
+        (Some(seen) == reader.map(Seen::Subscribed).as_ref()).then_some(())
+    });
+}
+
+#[test]
+fn thousands_of_streams_that_end_during_an_outage_are_not_delivered_again() {
+    let mut stage = Stage::new(1, 1);
+    let (publisher, subscriber) = (stage.guest(Node(0)), stage.guest(Node(0)));
+    let scopes = Vec::from_iter((0..10_000).map(|index| topic(&format!("t{index}"))));
+    scopes.iter().for_each(|scope| _ = stage.subscribe(subscriber, scope).unwrap());
+    stage.run_for(secs(2));
+    scopes.iter().for_each(|scope| _ = stage.publish(publisher, scope, 8).unwrap());
+    stage.run_for(secs(2));
+    stage.leave(publisher);
+    // The rests have left the root, and their acks will be lost.
+    stage.run_for(ms(3) / 2);
+    stage.split(&[subscriber]);
+    stage.run_for(ms(1200));
+    stage.heal();
+    stage.run_for(secs(10));
+    assert_eq!(stage.engine(subscriber).unwrap().counters().delivered, 10_000);
+}

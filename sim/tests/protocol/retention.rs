@@ -103,3 +103,72 @@ fn a_call_past_a_limit_is_refused_and_the_stream_goes_on() {
     stage.round_trip(Node(0), &a);
     stage.lost_nothing();
 }
+
+#[test]
+fn a_subscriber_that_was_suspended_for_longer_than_retention_is_told_of_a_gap() {
+    for is_guest in [false, true] {
+        let mut stage = Stage::new(1, 6);
+        let scope = topic("t");
+        let others = stage.others(&scope);
+        let node = if is_guest { stage.guest(others[2]) } else { others[0] };
+        let reader = stage.reader(node, &scope);
+        stage.freeze(node);
+        stage.run_for(secs(5));
+        stage.publish(others[1], &scope, 8).unwrap();
+        stage.run_for(secs(140));
+        stage.thaw(node);
+        stage.kept_promises();
+        assert_eq!(stage.news(reader)[0], Seen::Gap(reader, None, None));
+    }
+}
+
+#[test]
+fn a_publisher_that_was_cut_off_for_longer_than_retention_owns_up_to_what_it_dropped() {
+    for is_guest in [false, true] {
+        let mut stage = Stage::new(1, 6);
+        let scope = topic("t");
+        let reader = stage.reader(Node(1), &scope);
+        let publisher = if is_guest { stage.guest(Node(2)) } else { Node(2) };
+        stage.split(&[publisher]);
+        stage.publish(publisher, &scope, 8).unwrap();
+        stage.run_for(secs(300));
+        stage.heal();
+        stage.run_for(secs(30));
+        stage.kept_promises();
+        assert_eq!(stage.news(reader), [Seen::Gap(reader, Some(publisher), None)]);
+    }
+}
+
+#[test]
+fn what_is_still_retained_after_its_cursor_is_forgotten_is_not_delivered_again() {
+    let mut stage = Stage::with(1, 4, Settings { retention_age: secs(5), ..Settings::lan() });
+    let scope = topic("t");
+    let reader = stage.reader(Node(0), &scope);
+    stage.settings.retention_age = secs(600);
+    let publisher = stage.guest(Node(1));
+    stage.stream(publisher, &scope, ms(200));
+    stage.split(&[publisher]);
+    stage.run_for(secs(30));
+    stage.heal();
+    stage.run_for(secs(5));
+    stage.stream(publisher, &scope, ms(200));
+    stage.kept_promises();
+    assert_eq!(stage.got(reader).len(), 20);
+}
+
+#[test]
+fn a_reader_that_catches_up_on_one_topic_does_not_stop_another() {
+    let mut stage = Stage::with(1, 10, Settings { retention_bytes: 4 << 20, ..small() });
+    let (held, free) = (topic("held"), topic("free"));
+    let slow = stage.reader(Node(1), &held);
+    stage.reader(Node(2), &free);
+    stage.set_reading(slow, false);
+    stage.flood(Node(3), &held, ms(60));
+    stage.run_for(secs(6));
+    stage.set_reading(slow, true);
+    stage.set_reading(slow, false);
+    stage.run_for(ms(10));
+    assert_eq!(stage.flood(Node(3), &free, secs(2)), ms(0));
+    stage.set_reading(slow, true);
+    stage.lost_nothing();
+}

@@ -98,3 +98,16 @@ fn a_guest_never_enters_the_ring() {
     assert!(stage.members().iter().all(|node| !stage.route(*node, inbox).contains(&guest)));
     assert_eq!(stage.round_trip(guest, &topic("t")), (Outcome::NoSubscribers, 0));
 }
+
+#[test]
+fn a_joiner_gets_in_at_whatever_moment_of_its_join_its_neighbours_crash() {
+    for_seeds(30, |seed| {
+        let mut stage = Stage::new(seed, 6);
+        stage.set_conditions(Conditions { loss: 0.3, ..Conditions::PERFECT });
+        let joiner = stage.add_member(&[Node(0)]);
+        stage.run_for(ms(5 + seed * 5));
+        stage.set_conditions(Conditions::PERFECT);
+        (1..4).for_each(|node| stage.crash(Node(node)));
+        stage.wait(secs(5), |it| it.is_ready(joiner) && it.is_one_ring());
+    });
+}

@@ -177,7 +177,7 @@ impl Stage {
     #[track_caller]
     pub fn kept_promises(&mut self) -> Report {
         self.run_for(secs(15));
-        let report = check(self.trace());
+        let report = check(self.trace(), &self.settings);
         assert!(
             report.violations.is_empty(),
             "{:#?}",
