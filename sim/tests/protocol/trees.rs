@@ -104,7 +104,8 @@ fn a_whole_cluster_can_leave_at_once() {
     stage.nodes().for_each(|node| _ = stage.reader(node, &scope));
     stage.stream(Node(3), &scope, ms(200));
     stage.nodes().for_each(|node| stage.leave(node));
-    stage.wait(secs(2), |it| it.nodes().all(|node| it.engine(node).is_none()));
+    // The publisher may have to wait out the grace of whoever is left as its root.
+    stage.wait(secs(5), |it| it.nodes().all(|node| it.engine(node).is_none()));
 }
 
 #[test]
