@@ -29,15 +29,8 @@ fn fourteen_of_thirty_four_members_crash_at_once() {
     let feeds: Vec<_> = topics.iter().zip(&members[12..]).map(feed).collect();
     carry_on(&feeds, &audits, 200);
 
-    let mut victims = BTreeSet::from(topics.map(|topic| root_of(topic, &members)));
-    victims.extend([0, 1, 2, 3, 12, 13, 14]);
-    for bystander in 18..34 {
-        if victims.len() < 14 {
-            victims.insert(bystander);
-        }
-    }
-    assert_eq!(victims.len(), 14);
-    crash(&mut members, victims);
+    let roots = topics.map(|topic| root_of(topic, &members));
+    crash_fourteen(&mut members, roots.into_iter().chain([0, 1, 2, 3, 12, 13, 14]));
 
     carry_on(&feeds, &audits, 1500);
     conclude(feeds, audits);
@@ -47,13 +40,13 @@ fn fourteen_of_thirty_four_members_crash_at_once() {
 fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     let namespace = Namespace::new();
     let host = &namespace.host;
-    let mut members = host.members(12);
-    let audits = subscribe(host, &members[..3], "t");
-    let feeds = vec![Feed::start(host, &members[3], "t", FLAT_OUT)];
+    let mut members = host.members(34);
+    let audits = subscribe(host, &members[..17], "t");
+    let feeds = vec![Feed::start(host, &members[17], "t", FLAT_OUT)];
     carry_on(&feeds, &audits, BUDGET / 2);
 
-    let victims = BTreeSet::from([root_of("t", &members), 0, 3, 4, 5]);
-    crash(&mut members, victims);
+    let chosen = [root_of("t", &members), 0, 1, 2, 3, 4, 5, 17];
+    crash_fourteen(&mut members, chosen);
 
     // The input is endless, so only waiting keeps the publisher within a budget of its subscribers.
     let (end, mut lead) = (feeds[0].lines() + 4 * BUDGET, 0);
@@ -165,7 +158,15 @@ fn carry_on(feeds: &[Feed], audits: &[Audit], lines: u64) {
     }
 }
 
-fn crash(members: &mut [Process], victims: BTreeSet<usize>) {
+/// Kills the chosen members, and as many that host no guest as makes fourteen.
+fn crash_fourteen(members: &mut [Process], chosen: impl IntoIterator<Item = usize>) {
+    let mut victims = BTreeSet::from_iter(chosen);
+    for bystander in 18..34 {
+        if victims.len() < 14 {
+            victims.insert(bystander);
+        }
+    }
+    assert_eq!(victims.len(), 14);
     victims.into_iter().for_each(|victim| members[victim].signal(Signal::KILL));
 }
 

@@ -115,7 +115,7 @@ impl Ring {
             Greet(greeting) => self.handle_greet(from, greeting, turn),
             Welcome(greeting) => self.handle_welcome(from, greeting, turn),
             Gathered => self.stop_waiting_for(from.id),
-            Lost(id) => turn.output.extend(self.leaves.get(id).map(RingOutput::Check)),
+            Lost(id) => self.handle_lost(id, turn),
             Meet { row } => self.handle_meet(from, row, turn),
             Met(row) => self.handle_met(from, row, turn),
             Spares(_) => {}
@@ -234,7 +234,15 @@ impl Ring {
             self.search.hurry(turn);
         }
         if peer.is_member() {
-            self.repair.want_sweep(turn);
+            self.repair.suspect_others(turn);
+        }
+    }
+
+    /// Another's doom is only a reason to look, but it saves waiting for one of our own.
+    fn handle_lost(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
+        if let Some(leaf) = self.leaves.get(id) {
+            turn.output.push(RingOutput::Check(leaf));
+            self.repair.suspect_others(turn);
         }
     }
 

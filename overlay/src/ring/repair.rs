@@ -69,7 +69,15 @@ impl Repair {
         self.schedule(turn.now);
     }
 
-    /// Failures come in groups, and orphans cannot afford to find each dead hop by itself.
+    /// Failures come in groups, and orphans cannot afford to find each dead hop by itself. The dooms
+    /// that follow a sweep are its own findings, and call for no other.
+    pub fn suspect_others(&mut self, turn: &RingTurn<'_>) {
+        if self.earliest_sweep <= turn.now {
+            self.want_sweep(turn);
+        }
+    }
+
+    /// Has everyone checked that this node routes by.
     pub fn want_sweep(&mut self, turn: &RingTurn<'_>) {
         self.wants_sweep = true;
         self.schedule(turn.now.max(self.earliest_sweep));

@@ -207,3 +207,19 @@ fn thousands_of_streams_that_end_during_an_outage_are_not_delivered_again() {
     stage.run_for(secs(10));
     assert_eq!(stage.engine(subscriber).unwrap().counters().delivered, 10_000);
 }
+
+#[test]
+fn the_tree_is_whole_again_well_within_the_grace_when_14_of_34_members_crash() {
+    for_seeds(20, |seed| {
+        let mut stage = Stage::new(seed, 34);
+        let scope = topic("t");
+        let guests = Vec::from_iter((0..18).map(|host| stage.guest(Node(host))));
+        let readers = Vec::from_iter(guests[1..].iter().map(|guest| stage.reader(*guest, &scope)));
+        stage.stream(guests[0], &scope, ms(200 + seed * 40));
+        let root = stage.root_of(&scope).unwrap();
+        (0..13).map(|index| Node(index * 2)).chain([root]).for_each(|node| stage.crash(node));
+        stage.stream(guests[0], &scope, secs(5));
+        let silence = readers.iter().map(|reader| stage.longest_silence(*reader)).max().unwrap();
+        assert!(silence < ms(1900), "{silence:?}");
+    });
+}
