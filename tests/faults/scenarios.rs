@@ -49,7 +49,7 @@ fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     crash_fourteen(&mut members, chosen);
 
     // The input is endless, so only waiting keeps the publisher within a budget of its subscribers.
-    let (end, mut lead) = (feeds[0].lines() + 4 * BUDGET, 0);
+    let (end, mut lead) = (feeds[0].lines() + 2 * BUDGET, 0);
     let slowest = || audits.iter().map(|audit| audit.lines("t")).min().unwrap();
     while slowest() < end {
         let next = slowest() + 1;

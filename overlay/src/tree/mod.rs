@@ -108,11 +108,6 @@ impl Branch {
         self.standing
     }
 
-    /// Whether it is the root.
-    pub fn is_root(&self) -> bool {
-        matches!(self.place, Place::Root)
-    }
-
     /// Its parent, and the edge to it.
     pub fn parent(&self) -> Option<(Contact, Edge)> {
         match &self.place {

@@ -116,11 +116,6 @@ impl Outlet {
         }
     }
 
-    /// The feed to the root, if there is one.
-    pub fn feed(&self) -> Option<&Feed> {
-        self.feed.as_ref()
-    }
-
     /// Starts a feed to a root, which must be sent the offer.
     pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> Offer {
         let (id, start) = (feed.id(), self.settled);
