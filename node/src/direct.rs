@@ -103,11 +103,11 @@ impl fmt::Debug for DirectMessages {
 
 fn take_message(state: &mut State) -> Option<DirectMessage> {
     loop {
-        let (delivery, cost) = state.inbox.deliveries.front_mut()?;
+        let delivery = state.inbox.deliveries.front_mut()?;
         let message = delivery.next();
         let mut credit = 0;
         if delivery.len() == 0 {
-            credit = *cost;
+            credit = delivery.cost();
             state.inbox.deliveries.pop_front();
         }
         state.input(|engine, now| engine.consumed(now, SubscriptionId::INBOX, credit));
@@ -120,16 +120,14 @@ fn take_message(state: &mut State) -> Option<DirectMessage> {
 /// The direct messages that have not been read. The engine bounds it by credit.
 #[derive(Default)]
 pub(crate) struct Inbox {
-    /// Each delivery, and the credit that it holds.
-    deliveries: VecDeque<(Delivery, usize)>,
+    deliveries: VecDeque<Delivery>,
     arrivals: Arc<Notify>,
     ended: bool,
 }
 
 impl Inbox {
     pub(crate) fn push(&mut self, delivery: Delivery) {
-        let cost = delivery.cost();
-        self.deliveries.push_back((delivery, cost));
+        self.deliveries.push_back(delivery);
         self.arrivals.notify_waiters();
     }
 

@@ -30,8 +30,8 @@ pub struct Subscription {
     shared: Arc<Shared>,
     id: SubscriptionId,
     topic: Topic,
-    /// The delivery being read, and the credit that it holds.
-    in_hand: Option<(Delivery, usize)>,
+    /// The delivery being read.
+    in_hand: Option<Delivery>,
     progressed: Arc<AtomicBool>,
 }
 
@@ -77,8 +77,7 @@ impl Subscription {
             match ready!(state.subscriptions.poll_item(self.id, waker)) {
                 Some(Item::Delivery(delivery)) => {
                     state.subscriptions.reading.insert(self.id, self.progressed.clone());
-                    let cost = delivery.cost();
-                    self.in_hand = Some((delivery, cost));
+                    self.in_hand = Some(delivery);
                 }
                 Some(Item::Notice(event)) => return Poll::Ready(Some(event)),
                 None => return Poll::Ready(None),
@@ -87,7 +86,7 @@ impl Subscription {
     }
 
     fn next_in_hand(&mut self) -> Option<Message> {
-        let (delivery, cost) = self.in_hand.as_mut()?;
+        let delivery = self.in_hand.as_mut()?;
         let message = delivery.next().map(|(id, payload)| {
             let topic = delivery.topic().unwrap_or(&self.topic).clone();
             Message { topic, id: MessageId(id), payload }
@@ -97,7 +96,7 @@ impl Subscription {
         } else {
             let mut state = self.shared.lock();
             state.subscriptions.reading.remove(&self.id);
-            state.input(|engine, now| engine.consumed(now, self.id, *cost));
+            state.input(|engine, now| engine.consumed(now, self.id, delivery.cost()));
             self.in_hand = None;
         }
         message

@@ -86,7 +86,7 @@ impl Guest {
 
     pub fn handle_break(&mut self, peer: Contact, parting: Parting, turn: &mut RingTurn<'_>) {
         if self.is_host(peer) {
-            self.is_orphan = parting != Parting::Reset;
+            self.is_orphan = parting == Parting::Doomed;
             self.seek(turn);
         }
     }

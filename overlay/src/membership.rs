@@ -29,10 +29,8 @@ pub enum Route {
 /// How the link to a peer has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parting {
-    /// The peer does not answer.
+    /// The peer does not answer, or has restarted.
     Doomed,
-    /// The peer has restarted, and knows nothing of what it had.
-    Restarted,
     /// The peer had doomed us, and is there still.
     Reset,
 }

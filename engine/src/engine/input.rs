@@ -159,8 +159,7 @@ impl Engine {
         let is_concerned = |tree: &Tree| tree.involves(peer.id);
         self.trees.update_where(is_concerned, |tree| tree.handle_break(peer, cause, since, cx));
         let parting = match cause {
-            Cause::Doomed => Parting::Doomed,
-            Cause::Restarted => Parting::Restarted,
+            Cause::Doomed | Cause::Restarted => Parting::Doomed,
             Cause::Reset => Parting::Reset,
         };
         let cancelled = cancelled.into_iter().filter_map(|message| match message {

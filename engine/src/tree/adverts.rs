@@ -26,7 +26,6 @@ pub(super) struct Adverts {
     /// among them, as it knows no better.
     unaware: BTreeSet<NodeId>,
     unaware_holds: BTreeSet<HoldId>,
-    holds: BTreeSet<HoldId>,
     /// The parent's last notice, and its version until it is answered.
     notice: Interest,
     unanswered: Option<Version>,
@@ -47,7 +46,6 @@ impl Adverts {
             told: BTreeSet::new(),
             unaware: BTreeSet::new(),
             unaware_holds: BTreeSet::new(),
-            holds: BTreeSet::new(),
             notice: Interest::Unknown,
             unanswered: None,
             had_no_subscribers: false,
@@ -74,13 +72,11 @@ impl Adverts {
         match *change {
             BranchOutput::ChildRemoved(id, hold) => {
                 self.told.remove(&id);
-                self.holds.extend(hold);
                 if self.unaware.remove(&id) {
                     self.unaware_holds.extend(hold);
                 }
             }
             BranchOutput::HoldEnded { hold, .. } => {
-                self.holds.remove(&hold);
                 self.unaware_holds.remove(&hold);
             }
             BranchOutput::ParentRemoved(_) => {
@@ -122,7 +118,7 @@ impl Adverts {
         if std::mem::replace(&mut self.interest, interest) != interest {
             self.version.0 += 1;
             self.unaware = std::mem::take(&mut self.told);
-            self.unaware_holds.clone_from(&self.holds);
+            self.unaware_holds = self.branch.holds().collect();
         }
         if self.told.len() < self.branch.child_count() {
             for (child, edge) in self.branch.children().filter(|it| self.told.insert(it.0.id)) {

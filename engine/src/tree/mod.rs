@@ -145,8 +145,8 @@ impl Tree {
             }
         };
         if is_welcome {
-            let (children, readers) = (self.subscribers.children(), &self.readers.subscriptions);
-            self.streams.accept((from, edge.is_none()), offer, children, readers, cx);
+            let (branch, readers) = (&self.subscribers, &self.readers.subscriptions);
+            self.streams.accept((from, edge.is_none()), offer, branch, readers, cx);
             self.is_root |= edge.is_none();
         } else if edge.is_none() {
             cx.send(from, Control::Decline(offer.feed));

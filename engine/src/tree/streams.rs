@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time, earliest};
-use rootcast_overlay::{BranchOutput, Edge, HoldId, Key};
+use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
     Seq, StreamId, SubscriptionId,
     stream::{Ack, Data, Offer, Relay, Subscriptions},
@@ -26,8 +26,6 @@ pub(super) struct Streams {
     streams: BTreeMap<StreamId, Stream>,
     /// The streams with no source, by when they are abandoned or forgotten.
     lost: BTreeSet<(Time, StreamId)>,
-    /// The places that are held for children, which bind a new stream too.
-    holds: BTreeSet<HoldId>,
     /// The streams that may have something to do.
     awake: Vec<StreamId>,
     /// Counts wakings of all, so that each stream gets to be first at a subscription's queue.
@@ -53,8 +51,8 @@ enum Source {
 
 impl Streams {
     pub fn new(key: Key) -> Self {
-        let (streams, lost, holds, awake) = Default::default();
-        Self { key, streams, lost, holds, awake, wakings: 0 }
+        let (streams, lost, awake) = Default::default();
+        Self { key, streams, lost, awake, wakings: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -108,7 +106,7 @@ impl Streams {
         &mut self,
         (from, is_publisher): (Contact, bool),
         offer: &Offer,
-        children: impl Iterator<Item = (Contact, Edge)>,
+        branch: &Branch,
         readers: &Subscriptions,
         cx: &mut Context,
     ) {
@@ -124,14 +122,15 @@ impl Streams {
         self.set_source(id, source);
         let stream = self.streams.entry(id).or_insert_with(|| {
             let relay = Relay::new(offer);
-            let held_floors = self.holds.iter().map(|hold| (*hold, relay.floor())).collect();
+            // The places that are held already bind a new stream too.
+            let held_floors = branch.holds().map(|hold| (hold, relay.floor())).collect();
             Stream { relay, source, held_floors, is_awake: false }
         });
         stream.relay.accept(from.id, offer, cx.now);
         stream.relay.add_readers(readers, cx.now);
         cx.receivers.insert((from.id, offer.feed), (self.key, id));
         cx.watch(from);
-        children.for_each(|child| offer_to(child, self.key, &mut stream.relay, cx));
+        branch.children().for_each(|child| offer_to(child, self.key, &mut stream.relay, cx));
         self.wake(id);
     }
 
@@ -167,7 +166,6 @@ impl Streams {
                 fed.for_each(|stream| offer_to((child, edge), self.key, &mut stream.relay, cx));
             }
             BranchOutput::ChildRemoved(child, hold) => {
-                self.holds.extend(hold);
                 for stream in self.streams.values_mut() {
                     let feed = stream.relay.remove_feed(child);
                     let floor = feed.as_ref().map_or(stream.relay.floor(), |feed| feed.floor());
@@ -177,7 +175,6 @@ impl Streams {
                 self.wake_all();
             }
             BranchOutput::HoldEnded { hold, is_given_up } => {
-                self.holds.remove(&hold);
                 for stream in self.streams.values_mut() {
                     stream.held_floors.remove(&hold);
                     if is_given_up {

@@ -197,15 +197,15 @@ impl Ring {
         turn: &mut RingTurn<'_>,
     ) {
         let was_only_peer = self.is_alone() && self.guests.keys().eq([&peer.id]);
-        if was_only_peer && parting != Parting::Reset {
+        if was_only_peer && parting == Parting::Doomed {
             self.deserted_since = Some(turn.now);
             turn.output.push(RingOutput::Changed);
         }
-        self.forget_guest(peer.id, turn);
         if self.is_leaving() {
             return self.handle_leaving(peer, turn);
         }
-        if parting != Parting::Reset {
+        self.forget_guest(peer.id, turn);
+        if parting == Parting::Doomed {
             self.handle_doom(peer, turn);
         } else if self.leaves.get(peer.id).is_some() || self.greeted.contains_key(&peer.id) {
             // It has dropped us from its leaf set, or our greeting was cancelled.

@@ -57,6 +57,10 @@ impl Children {
         self.children.len()
     }
 
+    pub fn holds(&self) -> impl Iterator<Item = HoldId> {
+        self.holds.iter().map(|hold| hold.id)
+    }
+
     pub fn edges(&self) -> impl Iterator<Item = (Contact, Edge)> {
         self.children.values().map(|child| (child.contact, child.edge))
     }

@@ -126,6 +126,11 @@ impl Branch {
         self.children.edges()
     }
 
+    /// The places that it holds for children that have gone.
+    pub fn holds(&self) -> impl Iterator<Item = HoldId> {
+        self.children.holds()
+    }
+
     /// How many children it has.
     pub fn child_count(&self) -> usize {
         self.children.count()

@@ -117,13 +117,15 @@ impl Outlet {
     }
 
     /// Starts a feed to a root, which must be sent the offer.
-    pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> Offer {
-        let (id, start) = (feed.id(), self.settled);
-        feed.begin(start, self.floor);
-        self.feed = Some(feed);
-        self.sent = self.sent.max(Some(start));
-        let (is_at_rest, marks) = (self.rest == Some(start), self.marks.to_wire(start, now));
-        Offer { feed: id, stream: self.stream, start, floor: self.floor, is_at_rest, marks }
+    pub fn add_feed(&mut self, feed: Feed, now: Time) -> Offer {
+        self.sent = self.sent.max(Some(self.settled));
+        self.feed.insert(feed).begin(
+            self.stream,
+            (self.settled, self.floor),
+            self.rest,
+            &self.marks,
+            now,
+        )
     }
 
     /// Ends the feed. The floor stays where it is.

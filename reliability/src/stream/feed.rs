@@ -9,10 +9,10 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, Time};
 
 use super::{
-    Ack, Batch, Data, Output, Store, Turn,
+    Ack, Batch, Data, Marks, Offer, Output, Store, Turn,
     wire::{Progress, Round},
 };
-use crate::{FeedId, Seq};
+use crate::{FeedId, Seq, StreamId};
 
 /// How many ranges one request for replay may name.
 pub(super) const MAX_RANGES: usize = 32;
@@ -64,10 +64,20 @@ impl Feed {
         }
     }
 
-    /// Pushes from `start`, and holds `floor` until the receiver has said what it needs.
-    pub(crate) fn begin(&mut self, start: Seq, floor: Seq) {
+    /// Pushes from `start`, and holds `floor` until the receiver has said what it
+    /// needs. Returns the offer that tells the receiver so. `rest` is the end of the last rest.
+    pub(crate) fn begin(
+        &mut self,
+        stream: StreamId,
+        (start, floor): (Seq, Seq),
+        rest: Option<Seq>,
+        marks: &Marks,
+        now: Time,
+    ) -> Offer {
         self.next = start;
         self.acked = Progress { head: start, floor, is_tentative: true, ..Progress::default() };
+        let (is_at_rest, marks) = (rest == Some(start), marks.to_wire(start, now));
+        Offer { feed: self.id, stream, start, floor, is_at_rest, marks }
     }
 
     /// Its name.

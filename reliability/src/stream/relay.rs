@@ -94,11 +94,9 @@ impl Relay {
 
     /// Starts a feed to a child, which must be sent the offer.
     pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> Offer {
-        let (id, start) = (feed.id(), self.head);
-        feed.begin(start, self.floor);
+        let offer = feed.begin(self.stream, (self.head, self.floor), self.rest, &self.marks, now);
         self.feeds.insert(feed.to(), feed);
-        let (is_at_rest, marks) = (self.rest == Some(start), self.marks.to_wire(start, now));
-        Offer { feed: id, stream: self.stream, start, floor: self.floor, is_at_rest, marks }
+        offer
     }
 
     /// Ends the feed to a child.

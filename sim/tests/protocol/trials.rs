@@ -3,6 +3,7 @@
 use rootcast_sim::trial;
 
 fn run(seeds: std::ops::Range<u64>, nodes: usize) {
+    let mut exact_receipts = 0;
     for seed in seeds {
         let (_, report) = trial(seed, nodes);
         let replay = format!(
@@ -11,7 +12,9 @@ fn run(seeds: std::ops::Range<u64>, nodes: usize) {
         );
         assert!(report.violations.is_empty(), "{}\nto replay it: {replay}", report.violations[0]);
         assert!(report.expected > 0, "{replay}");
+        exact_receipts += report.exact_receipts;
     }
+    assert!(exact_receipts > 0, "no trial was ever calm enough to ask for exact receipts");
 }
 
 #[test]
