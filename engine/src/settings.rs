@@ -44,6 +44,9 @@ pub struct Settings {
     pub max_payload: usize,
     /// How many subscriptions a node may have, and how many topics it may publish on.
     pub max_topics: usize,
+    /// Whether what is lost on the way is fetched again. Without that, trees are plain Scribe's and
+    /// P1 does not hold, so only the simulator offers it.
+    pub replay: bool,
 }
 
 impl Settings {
@@ -66,6 +69,7 @@ impl Settings {
             max_fan_out: 16,
             max_payload: 8 * MIB,
             max_topics: 100_000,
+            replay: true,
         }
     }
 

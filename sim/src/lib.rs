@@ -10,12 +10,16 @@ mod check;
 mod cluster;
 mod driver;
 mod network;
+mod run;
+mod scenario;
 mod shape;
 mod trace;
 mod trial;
 
 pub use check::{Report, check};
 pub use cluster::Cluster;
-pub use network::Conditions;
+pub use network::{Conditions, Direction, Latency};
+pub use run::{Latencies, Load, Place, Plots, Receipts, Slice, Struck, Summary, Tree};
+pub use scenario::{Fault, FaultKind, Matrix, Scenario, Spells, Topics};
 pub use trace::{Message, Node, Reader, Record, Seen};
 pub use trial::trial;

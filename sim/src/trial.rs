@@ -61,10 +61,13 @@ impl Trial {
     fn new(seed: u64, size: usize) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(!seed);
         let conditions = Conditions {
-            latency: Duration::from_micros(random.random_range(100..15_000)),
+            latency: crate::Latency::Uniform(Duration::from_micros(
+                random.random_range(100..15_000),
+            )),
             jitter: Duration::from_micros(random.random_range(0..10_000)),
             loss: random.random_range(0.01..0.2),
-            repeats: random.random_range(0.0..0.05),
+            repeat: random.random_range(0.0..0.05),
+            ..Conditions::PERFECT
         };
         let topics = TOPICS.iter().filter_map(|name| Topic::new(name).ok()).map(Scope::Topic);
         // A node stays up for one to ten minutes on average.

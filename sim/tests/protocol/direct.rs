@@ -9,7 +9,12 @@ use crate::stage::*;
 fn members_and_guests_reach_each_other_and_themselves_in_order_under_loss() {
     let mut stage = Stage::new(1, 50);
     let nodes = [Node(3), Node(40), stage.guest(Node(1)), stage.guest(Node(2))];
-    stage.set_conditions(Conditions { loss: 0.1, repeats: 0.1, jitter: ms(10), latency: ms(1) });
+    stage.set_conditions(Conditions {
+        loss: 0.1,
+        repeat: 0.1,
+        jitter: ms(10),
+        ..Conditions::PERFECT
+    });
     for (from, to) in nodes.into_iter().flat_map(|from| nodes.map(|to| (from, to))) {
         let inbox = Scope::Inbox(stage.id(to));
         let sent = [(); 10].map(|()| stage.publish(from, &inbox, 8).unwrap());

@@ -15,7 +15,7 @@ fn a_receipt_counts_nodes_exactly_even_under_loss() {
     }
     stage.set_conditions(Conditions {
         loss: 0.05,
-        repeats: 0.1,
+        repeat: 0.1,
         jitter: ms(5),
         ..Conditions::PERFECT
     });

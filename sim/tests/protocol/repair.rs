@@ -13,9 +13,9 @@ fn a_stream_is_whole_through_heavy_loss_repeats_and_reordering() {
         stage.nodes().for_each(|node| _ = stage.reader(node, &scope));
         stage.set_conditions(Conditions {
             loss: 0.3,
-            repeats: 0.3,
+            repeat: 0.3,
             jitter: ms(30),
-            latency: ms(1),
+            ..Conditions::PERFECT
         });
         stage.stream(Node(5), &scope, secs(5));
         stage.set_conditions(Conditions::PERFECT);
@@ -44,7 +44,10 @@ fn a_slow_path_gets_no_second_copy() {
     let scope = topic("t");
     stage.nodes().for_each(|node| _ = stage.reader(node, &scope));
     stage.stream(Node(5), &scope, secs(1));
-    stage.set_conditions(Conditions { latency: ms(120), ..Conditions::PERFECT });
+    stage.set_conditions(Conditions {
+        latency: rootcast_sim::Latency::Uniform(ms(120)),
+        ..Conditions::PERFECT
+    });
     stage.stream(Node(5), &scope, secs(3));
     stage.lost_nothing();
     let counters = stage.nodes().map(|node| stage.engine(node).unwrap().counters());

@@ -1,0 +1,5 @@
+//! Running a scenario.
+
+mod outcome;
+
+pub use outcome::{Latencies, Load, Place, Plots, Receipts, Slice, Struck, Summary, Tree};

@@ -1,0 +1,123 @@
+//! What a run is to be: its nodes, network, traffic and faults.
+
+mod matrix;
+
+use std::time::Duration;
+
+use rootcast_engine::Settings;
+
+use crate::{Conditions, Direction};
+pub use matrix::Matrix;
+
+/// A run, short of its seed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scenario {
+    /// How many nodes there are, guests included.
+    pub nodes: usize,
+    /// How many of them are guests. At least one node is a member.
+    pub guests: usize,
+    /// How long the traffic lasts. The cluster forms before it and settles after it.
+    pub duration: Duration,
+    /// The settings of every node.
+    pub settings: Settings,
+    /// How many random keys are routed during the traffic.
+    pub lookups: usize,
+    /// Direct messages a second, each between two random nodes.
+    pub direct_rate: f64,
+    /// How the network treats frames.
+    pub network: Conditions,
+    /// The topics, by their shapes. They are named `t0`, `t1` and so on, across all shapes.
+    pub topics: Vec<Topics>,
+    /// How many nodes subscribe to every topic at once, by the tree of the empty prefix. Only a
+    /// swarm draws any.
+    pub prefix_subscribers: usize,
+    /// How nodes crash and come back by themselves.
+    pub churn: Option<Spells>,
+    /// What is done to the cluster, in any order.
+    pub faults: Vec<Fault>,
+}
+
+/// Topics of one shape.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Topics {
+    /// How many there are.
+    pub count: usize,
+    /// How many different nodes subscribe to each.
+    pub subscribers: usize,
+    /// How many different nodes publish on each.
+    pub publishers: usize,
+    /// Messages a second from each publisher.
+    pub rate: f64,
+    /// The bytes in a message. Its first eight hold its number, so none is shorter than that.
+    pub size: usize,
+    /// How subscribers drop their subscription and take it again.
+    pub turnover: Option<Spells>,
+}
+
+/// Something that comes and goes, for times that are exponential with these medians.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spells {
+    /// How long it is there.
+    pub on: Duration,
+    /// How long it is away.
+    pub off: Duration,
+}
+
+/// Something that is done to some nodes at one time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fault {
+    /// When, counted from the start of the traffic.
+    pub at: Duration,
+    /// What.
+    pub kind: FaultKind,
+    /// To what share of all nodes. [`FaultKind::CrashRoots`] does not look at it.
+    pub fraction: f64,
+    /// When it is undone. Without it, nodes that crashed or left stay down, and anything else lasts
+    /// until the traffic ends. The cluster settles only once all is undone.
+    pub lasting: Option<Duration>,
+}
+
+/// What a fault does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// The nodes stop without a word.
+    Crash,
+    /// The root of every topic stops without a word.
+    CrashRoots,
+    /// The nodes leave in good order.
+    Leave,
+    /// The nodes are suspended.
+    Freeze,
+    /// The nodes' applications stop reading their subscriptions.
+    Stall,
+    /// Frames between the nodes and the rest are dropped, in one direction or both.
+    Cut(Direction),
+}
+
+impl FaultKind {
+    /// Every kind.
+    pub const ALL: [Self; 8] = [
+        Self::Crash,
+        Self::CrashRoots,
+        Self::Leave,
+        Self::Freeze,
+        Self::Stall,
+        Self::Cut(Direction::Both),
+        Self::Cut(Direction::Outgoing),
+        Self::Cut(Direction::Incoming),
+    ];
+
+    /// What a scenario file calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Crash => "crash",
+            Self::CrashRoots => "crash-roots",
+            Self::Leave => "leave",
+            Self::Freeze => "freeze",
+            Self::Stall => "stall",
+            Self::Cut(Direction::Both) => "partition",
+            Self::Cut(Direction::Outgoing) => "cut-outgoing",
+            Self::Cut(Direction::Incoming) => "cut-incoming",
+        }
+    }
+}
