@@ -1,0 +1,66 @@
+//! The chart of what each node sent, from the busiest to the idlest.
+
+use std::{iter, ops::Range};
+
+use maud::Markup;
+
+use super::{
+    axis::Axis,
+    chart::{Chart, Layer, Look, Step, peak},
+    figure::{BLUE, ORANGE, absent},
+    wording::bytes,
+};
+use crate::Load;
+
+/// Up to this many nodes each have a column of the same width. More are drawn on a logarithmic
+/// axis, where the few busy ones keep their own columns and the idle share theirs.
+const EVEN_COLUMNS: usize = 200;
+/// A shared column holds one node for so many before it.
+const SHARING: usize = 25;
+
+pub fn figure(loads: &[Load]) -> Markup {
+    let total = |load: &Load| load.payload + load.upkeep;
+    let mut loads = loads.to_vec();
+    loads.sort_by(|left, right| total(right).total_cmp(&total(left)));
+    let Some(busiest) = loads.first().map(total).filter(|bytes| *bytes > 0.0) else {
+        return absent("No node sent anything during the traffic, so there is no load to show.");
+    };
+
+    let nodes = loads.len();
+    let is_even = nodes <= EVEN_COLUMNS;
+    // On an even axis a node's column is centred on its rank. A logarithmic one begins at 1.
+    let edge = |index: usize| index as f64 + if is_even { 0.5 } else { 1.0 };
+    let layer = |name, colour, height: fn(&Load) -> f64| {
+        let step = |column: Range<usize>| Step {
+            over: edge(column.start)..edge(column.end),
+            value: loads[column.clone()].iter().map(height).sum::<f64>() / column.len() as f64,
+        };
+        Layer { name, colour, look: Look::Filled, steps: columns(nodes).map(step).collect() }
+    };
+    // Upkeep hides the foot of the total, and what shows above it is the payload.
+    let layers = vec![layer("payload", BLUE, total), layer("upkeep", ORANGE, |load| load.upkeep)];
+    let span = edge(0)..edge(nodes);
+    let (x, sharing) = if is_even {
+        (Axis::linear("nodes, busiest first (rank)", span).whole(), "")
+    } else {
+        let x = Axis::logarithmic("nodes, busiest first (rank, log scale)", span);
+        (x, ", and averaged over neighbouring ranks towards the right")
+    };
+    let caption = format!(
+        "What each node sent, with payload stacked on upkeep{sharing}: the busiest sent {}/s and \
+         the median node {}/s.",
+        bytes(busiest),
+        bytes(total(&loads[nodes / 2])),
+    );
+    let y = Axis::up_to("sent (bytes a second)", peak(&layers));
+    Chart { title: "Load per node", caption: &caption, x, y, layers, faults: &[] }.figure()
+}
+
+/// The nodes of each column, by their places in the order.
+fn columns(nodes: usize) -> impl Iterator<Item = Range<usize>> {
+    let column = move |start: usize| {
+        let width = if start < EVEN_COLUMNS { 1 } else { start / SHARING };
+        (start < nodes).then(|| start..nodes.min(start + width))
+    };
+    iter::successors(column(0), move |last| column(last.end))
+}
