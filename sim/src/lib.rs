@@ -23,5 +23,6 @@ pub use network::{Conditions, Direction, Latency};
 pub use report::{report, write_series};
 pub use run::{Latencies, Load, Place, Plots, Receipts, Slice, Struck, Summary, Tree};
 pub use scenario::{Fault, FaultKind, Matrix, Scenario, Spells, Topics};
+pub use scenario::{Mistake, Override, Scalar, ScenarioFile};
 pub use trace::{Message, Node, Reader, Record, Seen};
 pub use trial::trial;

@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use super::{
+    limits,
+    mistake::{Mistake, excerpt},
+};
+
 /// A square table of round trips. More nodes than rows share rows.
 #[derive(Debug, PartialEq)]
 pub struct Matrix {
@@ -16,8 +21,77 @@ impl Matrix {
         Self { rows, round_trips: cells.collect() }
     }
 
+    /// Reads milliseconds, a row a line, from the file that mistakes will call `name`. A run of
+    /// separators counts as one, so an empty cell shows as a row that is too short.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Mistake> {
+        let (mut rows, mut columns, mut round_trips) = (0, 0, Vec::new());
+        let mut last_line = 1;
+        for (line, row) in (1..).zip(lines(text)) {
+            let mistake = |column: usize, cause: &str| {
+                Mistake::new(format_args!("{name}:{line}: column {column}"), cause)
+            };
+            let before = round_trips.len();
+            for (column, cell) in (1..).zip(cells(row)) {
+                if column > limits::MATRIX_ROWS {
+                    let cause = format!("past the limit of {} rows and columns", column - 1);
+                    return Err(mistake(column, &cause));
+                }
+                round_trips.push(milliseconds(cell).map_err(|cause| mistake(column, &cause))?);
+            }
+            let length = round_trips.len() - before;
+            if length == 0 {
+                continue;
+            } else if rows == 0 {
+                columns = length;
+            } else if length != columns {
+                let cause = format!("this row has {length} cells and the first has {columns}");
+                return Err(mistake(length.min(columns) + 1, &(cause + comma_hint(text))));
+            } else if rows == columns {
+                let cause = format!("a row too many for a square of {columns} columns");
+                return Err(mistake(1, &cause));
+            }
+            (rows, last_line) = (rows + 1, line);
+        }
+        if rows == 0 {
+            return Err(Mistake::new(name, "the matrix has no rows"));
+        } else if rows < columns {
+            let cause =
+                format!("the matrix must be square, and has {rows} rows of {columns} cells");
+            return Err(Mistake::new(format_args!("{name}:{last_line}"), cause + comma_hint(text)));
+        }
+        Ok(Self { rows, round_trips })
+    }
+
     /// The round trip between two nodes.
     pub fn round_trip(&self, from: usize, to: usize) -> Duration {
         self.round_trips[from % self.rows * self.rows + to % self.rows]
     }
+}
+
+/// Lines end in LF, CRLF or, as some spreadsheets save them, in CR alone.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'))
+}
+
+fn cells(line: &str) -> impl Iterator<Item = &str> {
+    let before_comment = line.split('#').next().unwrap_or_default();
+    let cells = before_comment.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
+    cells.map(|cell| cell.trim_matches('"')).filter(|cell| !cell.is_empty())
+}
+
+fn milliseconds(cell: &str) -> Result<Duration, String> {
+    let most = limits::DELAY.end().as_millis();
+    let number = cell.parse::<f64>().ok().filter(|number| (0.0..=most as f64).contains(number));
+    number.map(|number| Duration::from_nanos((number * 1e6).round() as u64)).ok_or_else(|| {
+        let cell = excerpt(cell);
+        format!(
+            "{cell:?} is not a number of milliseconds from 0 to {most}; a matrix has no headings"
+        )
+    })
+}
+
+/// Decimal commas make rows longer than the matrix is tall, so they never pass for separators.
+fn comma_hint(text: &str) -> &'static str {
+    let is_mixed = text.contains(',') && text.contains(['\t', ';', '"', ' ']);
+    if is_mixed { "; a comma separates cells, so write decimals with a point" } else { "" }
 }

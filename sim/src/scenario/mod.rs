@@ -1,13 +1,28 @@
 //! What a run is to be: its nodes, network, traffic and faults.
 
+mod document;
+mod file;
+mod keys;
+mod limits;
 mod matrix;
+mod mistake;
+mod overrides;
+mod quantity;
+mod read;
+mod section;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use rootcast_engine::Settings;
 
 use crate::{Conditions, Direction};
+pub use document::Scalar;
+pub use file::ScenarioFile;
 pub use matrix::Matrix;
+pub use mistake::Mistake;
+pub use overrides::Override;
 
 /// A run, short of its seed.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,0 +1,96 @@
+//! The keys of a scenario file, table by table.
+
+use super::mistake::advice;
+
+/// A kind of table.
+#[derive(Debug)]
+pub(super) struct Keys {
+    /// Its key at the top of the file.
+    pub name: &'static str,
+    /// Whether a file holds a list of them.
+    pub is_list: bool,
+    known: &'static [&'static str],
+}
+
+pub(super) const TOP: Keys = Keys {
+    name: "",
+    is_list: false,
+    known: &[
+        "nodes",
+        "guests",
+        "duration",
+        "preset",
+        "replay",
+        "lookups",
+        "direct_rate",
+        "network",
+        "node",
+        "topics",
+        "churn",
+        "faults",
+    ],
+};
+
+pub(super) const NETWORK: Keys = Keys {
+    name: "network",
+    is_list: false,
+    known: &["latency", "rtt_matrix", "jitter", "loss", "repeat", "reorder", "bandwidth"],
+};
+
+pub(super) const NODE: Keys = Keys {
+    name: "node",
+    is_list: false,
+    known: &[
+        "heartbeat",
+        "min_resend_timeout",
+        "max_resend_timeout",
+        "max_tries",
+        "fatal_lost_messages",
+        "idle_timeout",
+        "grace",
+        "stall_timeout",
+        "retention_age",
+        "retention_bytes",
+        "cache_bytes",
+        "window_bytes",
+        "queue_bytes",
+        "max_fan_out",
+        "max_payload",
+        "max_topics",
+    ],
+};
+
+pub(super) const TOPICS: Keys = Keys {
+    name: "topics",
+    is_list: true,
+    known: &["count", "subscribers", "publishers", "rate", "size", "median_stay", "median_absence"],
+};
+
+pub(super) const CHURN: Keys =
+    Keys { name: "churn", is_list: false, known: &["median_uptime", "median_downtime"] };
+
+pub(super) const FAULTS: Keys =
+    Keys { name: "faults", is_list: true, known: &["at", "kind", "fraction", "lasting"] };
+
+const ALL: [&Keys; 6] = [&TOP, &NETWORK, &NODE, &TOPICS, &CHURN, &FAULTS];
+
+impl Keys {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ALL.into_iter().find(|keys| keys.name == name && !name.is_empty())
+    }
+
+    /// How a file opens such a table.
+    pub fn header(&self) -> String {
+        if self.is_list { format!("[[{}]]", self.name) } else { format!("[{}]", self.name) }
+    }
+
+    /// What to say of `key`, unless it is one of these.
+    pub fn objection(&self, key: &str) -> Option<String> {
+        let has_it = |keys: &&Self| keys.known.contains(&key);
+        (!has_it(&self)).then(|| match ALL.into_iter().find(has_it) {
+            Some(Self { name: "", .. }) => "it belongs at the top, before any [table]".to_owned(),
+            Some(home) => format!("it belongs under {}, as {}.{key}", home.header(), home.name),
+            None => advice(key, self.known),
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! What a scenario may ask for. Within these, no sum of times or sizes overflows, and no timer is
+//! so short that virtual time stands still.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+const HOUR: Duration = Duration::from_secs(3600);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub const SCENARIO_BYTES: u64 = 4 << 20;
+pub const MATRIX_BYTES: u64 = 256 << 20;
+pub const MATRIX_ROWS: usize = 5_000;
+
+pub const NODES: usize = 200_000;
+pub const LOOKUPS: usize = 10_000_000;
+pub const TOPICS: usize = 100_000;
+pub const FAULTS: usize = 1_000;
+/// Subscribers and publishers, summed over all topics. They take memory even if nothing is sent.
+pub const ROLES: usize = 10_000_000;
+/// The deliveries that the rates add up to, direct messages included.
+pub const DELIVERIES: usize = 50_000_000;
+
+/// Of the traffic, and of a fault.
+pub const DURATION: RangeInclusive<Duration> = MILLISECOND..=DAY;
+/// Messages a second, unless there are none. The clock counts microseconds.
+pub const RATE: RangeInclusive<f64> = 1e-6..=1e6;
+/// The median of an uptime, a downtime, a stay or an absence.
+pub const SPELL: RangeInclusive<Duration> = Duration::from_millis(100)..=YEAR;
+/// A latency, a jitter or a round trip.
+pub const DELAY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(600);
+/// Bytes a second.
+pub const BANDWIDTH: RangeInclusive<u64> = 1_000..=1_000_000_000_000;
+
+pub const HEARTBEAT: RangeInclusive<Duration> = Duration::from_millis(10)..=HOUR;
+/// A node's waits, which a run sits out as it settles. The time to kill a peer is one of them.
+pub const WAIT: RangeInclusive<Duration> = MILLISECOND..=HOUR;
+/// How long a node keeps a message or an unused link.
+pub const KEEP: RangeInclusive<Duration> = MILLISECOND..=DAY;
+pub const TRIES: RangeInclusive<usize> = 1..=1_000;
+pub const BUDGET: RangeInclusive<usize> = 1..=u32::MAX as usize;
+/// Every message of a run starts with its number, in eight bytes.
+pub const PAYLOAD: RangeInclusive<usize> = 8..=1 << 30;
+pub const TOPICS_OF_A_NODE: RangeInclusive<usize> = 1..=ROLES;

@@ -1,0 +1,151 @@
+//! Readers of single values: counts, shares, times, sizes and speeds, each within its range.
+//!
+//! A reader's error is what the value should have been, and follows the words "must be".
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use bytesize::ByteSize;
+use humantime::format_duration;
+
+use super::{document::Scalar, limits};
+
+pub(super) type Reading<T> = Result<T, String>;
+
+pub(super) fn flag(value: &Scalar) -> Reading<bool> {
+    match value {
+        Scalar::Bool(flag) => Ok(*flag),
+        _ => Err("true or false".into()),
+    }
+}
+
+pub(super) fn text(value: &Scalar) -> Reading<String> {
+    match value {
+        Scalar::Text(text) if !text.is_empty() => Ok(text.clone()),
+        _ => Err("a name in quotes".into()),
+    }
+}
+
+/// One of some things, by its name in any letter case.
+pub(super) fn choice<T: Clone>(options: &[(&str, T)]) -> impl Fn(&Scalar) -> Reading<T> {
+    move |value| {
+        let wanted = text(value).unwrap_or_default().trim().replace('_', "-");
+        let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(&wanted));
+        found.map(|(_, option)| option.clone()).ok_or_else(|| {
+            let names: Vec<_> = options.iter().map(|(name, _)| *name).collect();
+            format!("one of {}", names.join(", "))
+        })
+    }
+}
+
+fn number(value: &Scalar) -> Option<f64> {
+    match *value {
+        Scalar::Integer(number) => Some(number as f64),
+        // Adding zero turns a negative zero into the ordinary one.
+        Scalar::Float(number) => Some(number + 0.0),
+        _ => None,
+    }
+}
+
+/// Every limit is far below the point at which a float loses whole numbers.
+fn whole(value: &Scalar) -> Option<u64> {
+    number(value).filter(|it| *it >= 0.0 && it.fract() == 0.0).map(|it| it as u64)
+}
+
+fn within(range: &RangeInclusive<usize>, number: Option<u64>) -> Option<usize> {
+    usize::try_from(number?).ok().filter(|number| range.contains(number))
+}
+
+pub(super) fn count(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> Reading<usize> {
+    move |value| {
+        within(&range, whole(value))
+            .ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
+    }
+}
+
+/// A number from 0 to 1 or a percentage, which passes `test`. `bounds` says what that asks.
+pub(super) fn share(test: fn(f64) -> bool, bounds: &str) -> impl Fn(&Scalar) -> Reading<f64> {
+    move |value| {
+        let percent = || text(value).ok()?.strip_suffix('%')?.trim().parse::<f64>().ok();
+        let share = number(value).or_else(|| Some(percent()? / 100.0));
+        share
+            .filter(|share| (0.0..=1.0).contains(share) && test(*share))
+            .ok_or_else(|| format!("a share {bounds}, such as 0.05 or \"5%\""))
+    }
+}
+
+pub(super) fn rate(value: &Scalar) -> Reading<f64> {
+    let (least, most) = limits::RATE.into_inner();
+    number(value)
+        .filter(|rate| *rate == 0.0 || limits::RATE.contains(rate))
+        .ok_or_else(|| format!("a number of messages a second: 0, or from {least} to {most}"))
+}
+
+pub(super) fn time(range: RangeInclusive<Duration>) -> impl Fn(&Scalar) -> Reading<Duration> {
+    move |value| {
+        let time = match value {
+            // humantime panics on a sum at the very top of its range, which takes more digits.
+            Scalar::Text(text) if text.matches(|c: char| c.is_ascii_digit()).count() < 12 => {
+                humantime::parse_duration(text.trim()).ok()
+            }
+            _ => (number(value) == Some(0.0)).then_some(Duration::ZERO),
+        };
+        let time = time.ok_or("a time with its unit, such as \"20ms\", \"30s\" or \"2m\"")?;
+        if range.contains(&time) {
+            return Ok(time);
+        }
+        Err(format!("from {} to {}", spell(*range.start()), spell(*range.end())))
+    }
+}
+
+/// A time as a file could give it.
+pub(super) fn spell(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ 86_400.. if seconds % 3600 == 0 => format!("{}h", seconds / 3600),
+        _ => format_duration(time).to_string(),
+    }
+}
+
+pub(super) fn bytes(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> Reading<usize> {
+    move |value| {
+        let size = whole(value).or_else(|| size_in(&text(value).ok()?));
+        within(&range, size).ok_or_else(|| {
+            let (least, most) = (range.start(), range.end());
+            format!("from {least} to {most} bytes, as a number or as text such as \"4KiB\"")
+        })
+    }
+}
+
+fn size_in(text: &str) -> Option<u64> {
+    text.trim().parse().ok().map(|ByteSize(size)| size)
+}
+
+/// In bytes a second.
+pub(super) fn bandwidth(value: &Scalar) -> Reading<u64> {
+    let speed = whole(value).or_else(|| speed_in(&text(value).ok()?)).ok_or(
+        "a speed that tells bits from bytes, such as \"10Mbit/s\", \"100Mbps\" or \"1MB/s\", or a \
+         number of bytes a second",
+    )?;
+    if limits::BANDWIDTH.contains(&speed) {
+        return Ok(speed);
+    }
+    let (least, most) = limits::BANDWIDTH.into_inner();
+    Err(format!("from {least} to {most} bytes a second"))
+}
+
+fn speed_in(text: &str) -> Option<u64> {
+    let text = text.trim();
+    let per_second = text.strip_suffix("/s").or_else(|| text.strip_suffix("ps"));
+    let spelled = per_second.unwrap_or(text).to_ascii_lowercase();
+    let spelled = spelled.strip_suffix('s').unwrap_or(&spelled);
+    let (amount, bits) = if let Some(amount) = spelled.strip_suffix("bit") {
+        (amount, 1)
+    } else if let Some(amount) = spelled.strip_suffix("byte") {
+        (amount, 8)
+    } else {
+        // Who writes "mb/s" does not mind letter case, and then nothing tells bits from bytes.
+        let short = per_second.filter(|short| !short.contains(['m', 'g', 't']))?;
+        let in_bits = short.strip_suffix('b').map(|amount| (amount, 1));
+        in_bits.or(short.strip_suffix('B').map(|amount| (amount, 8)))?
+    };
+    Some(size_in(&format!("{amount}B"))?.saturating_mul(bits) / 8)
+}
