@@ -3,7 +3,9 @@
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
 mod id;
+mod rare;
 mod time;
 
 pub use id::{Contact, Incarnation, NodeId, ParseNodeIdError};
+pub use rare::{Rare, RarePaths};
 pub use time::{Age, Alarm, Alarms, Time, earliest};

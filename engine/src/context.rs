@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use rootcast_base::{Contact, Incarnation, NodeId, Time};
+use rootcast_base::{Contact, Incarnation, NodeId, RarePaths, Time};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
     Counters, FeedId, StreamId, SubscriptionId,
@@ -30,6 +30,7 @@ pub(crate) struct Context {
     pub membership: Membership,
     pub publisher: Publisher,
     pub counters: Counters,
+    pub rare: RarePaths,
     pub scopes: BTreeMap<SubscriptionId, Scope>,
     pub last_edge: Edge,
     /// Whose are the feeds that this node sends, and those that it receives.
@@ -87,6 +88,7 @@ impl Context {
             membership: Membership::new(now, me, start),
             publisher: Publisher::new(me.id, run, settings.retention()),
             counters: Counters::default(),
+            rare: RarePaths::default(),
             scopes: BTreeMap::new(),
             last_edge: Edge::default(),
             senders: BTreeMap::new(),
@@ -138,7 +140,8 @@ impl Context {
         act: impl FnOnce(&mut Membership, &mut Turn<'_, RingOutput>) -> T,
     ) -> T {
         let (peers, output) = (&Linked(&self.links), &mut self.ring_output);
-        let mut turn = Turn { now: self.now, me: self.me, settings: &self.overlay, peers, output };
+        let (settings, rare) = (&self.overlay, &mut self.rare);
+        let mut turn = Turn { now: self.now, me: self.me, settings, peers, rare, output };
         act(&mut self.membership, &mut turn)
     }
 
@@ -146,7 +149,8 @@ impl Context {
     pub fn branch<O>(&mut self, act: impl FnOnce(&mut Edge, &mut Turn<'_, O>)) -> Vec<O> {
         let mut outputs = Vec::new();
         let (peers, output) = (&Linked(&self.links), &mut outputs);
-        let mut turn = Turn { now: self.now, me: self.me, settings: &self.overlay, peers, output };
+        let (settings, rare) = (&self.overlay, &mut self.rare);
+        let mut turn = Turn { now: self.now, me: self.me, settings, peers, rare, output };
         act(&mut self.last_edge, &mut turn);
         outputs
     }
@@ -158,7 +162,8 @@ impl Context {
     ) -> T {
         let mut outputs = std::mem::take(&mut self.stream_output);
         let (settings, counters) = (self.settings.stream(), &mut self.counters);
-        let mut turn = stream::Turn { now: self.now, settings, counters, output: &mut outputs };
+        let (rare, output) = (&mut self.rare, &mut outputs);
+        let mut turn = stream::Turn { now: self.now, settings, counters, rare, output };
         let result = act(&mut self.publisher, &mut turn);
         for output in outputs.drain(..) {
             match output {

@@ -4,12 +4,13 @@
 //! in `leave`.
 
 mod calls;
+mod early;
 mod forest;
 mod input;
 mod leave;
 
 use bytes::Bytes;
-use rootcast_base::{Contact, Incarnation, NodeId, Time, earliest};
+use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, earliest};
 use rootcast_overlay::{Key, RingOutput, Route, Start};
 use rootcast_reliability::{
     Counters, MessageNumber, SubscriptionId,
@@ -23,6 +24,7 @@ use crate::{
     frame::{Control, Header, encode},
     tree::Tree,
 };
+use early::Early;
 use forest::Forest;
 use leave::Phase;
 
@@ -38,6 +40,7 @@ use leave::Phase;
 pub struct Engine {
     cx: Context,
     trees: Forest,
+    early: Early,
     phase: Phase,
     has_input: bool,
     /// The peers that are watched for the ring's sake.
@@ -63,6 +66,7 @@ impl Engine {
         let mut engine = Self {
             cx: Context::new(now, me, incarnation, settings, start),
             trees: Forest::default(),
+            early: Early::default(),
             phase: Phase::Joining,
             has_input: true,
             watched: [None; 2],
@@ -88,6 +92,7 @@ impl Engine {
         }
         let lost = self.poll_deadline().map(|deadline| now - deadline.max(before));
         if let Some(lost) = lost.filter(|lost| *lost >= threshold) {
+            self.cx.rare.note(Rare::OwnPause);
             self.cx.calm_until = now + lost.min(self.cx.settings.grace);
             self.cx.ring(|ring, turn| ring.handle_pause(lost, turn));
             // It takes a while yet to be back in the trees.
@@ -106,6 +111,7 @@ impl Engine {
         self.drain_links();
         self.cx.ring(|ring, turn| ring.handle_timeout(turn));
         self.trees.handle_timeout(self.cx.now);
+        self.early.expire(self.cx.now);
     }
 
     fn work(&mut self, now: Time) {
@@ -151,6 +157,9 @@ impl Engine {
             RingOutput::Check(peer) => self.cx.links.check(self.cx.now, peer),
             RingOutput::CallBack(peer) => self.cx.links.call_back(self.cx.now, peer),
             RingOutput::Knock => self.cx.events.push_back(Event::Knock),
+            RingOutput::Arrived { tag, hops } => {
+                self.cx.events.push_back(Event::Arrived { tag, hops });
+            }
             RingOutput::Changed => {}
         }
     }
@@ -193,6 +202,7 @@ impl Engine {
             membership.poll_deadline(),
             publisher.deadline(),
             self.trees.deadline(),
+            self.early.deadline(),
             self.phase.deadline(),
         ])
     }
@@ -210,6 +220,16 @@ impl Engine {
     /// The leaf set, clockwise from this node.
     pub fn leaves(&self) -> Vec<NodeId> {
         self.cx.membership.leaves().iter().map(|leaf| leaf.id).collect()
+    }
+
+    /// Whether it knows of no member to route by or to hang off.
+    pub fn is_alone(&self) -> bool {
+        self.cx.membership.is_alone()
+    }
+
+    /// Whether it has a subscription to this scope.
+    pub fn subscribes_to(&self, scope: &Scope) -> bool {
+        self.cx.scopes.values().any(|own| own == scope)
     }
 
     /// The next step from here towards a key.
@@ -231,6 +251,11 @@ impl Engine {
     /// How many keys this node keeps anything for. Its own inbox is one.
     pub fn tree_count(&self) -> usize {
         self.trees.len()
+    }
+
+    /// The rare paths that this node has taken.
+    pub fn rare_paths(&self) -> RarePaths {
+        self.cx.rare.union(self.cx.links.rare_paths())
     }
 
     /// What this node has done since it started.

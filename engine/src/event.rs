@@ -32,6 +32,13 @@ pub enum Event {
     Settled(Settled),
     /// There is room for the message that was refused as [`Refusal::Full`].
     Room,
+    /// A lookup has ended here, at the root of its key.
+    Arrived {
+        /// What it was started with.
+        tag: u64,
+        /// How far it has come.
+        hops: u8,
+    },
     /// The leave is over.
     Stopped,
 }

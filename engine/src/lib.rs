@@ -17,7 +17,7 @@ pub use batching::Delivery;
 pub use engine::Engine;
 pub use event::{Event, Gap, Refusal};
 pub use frame::{FrameError, Lane, PROTOCOL_VERSION, Transmit};
-pub use rootcast_base::{Contact, Incarnation, NodeId, ParseNodeIdError, Time};
+pub use rootcast_base::{Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time};
 pub use rootcast_overlay::{Key, Route, Start};
 pub use rootcast_reliability::{
     Counters, MessageId, MessageNumber, SubscriptionId,

@@ -125,12 +125,13 @@ impl Settings {
     }
 
     pub(crate) fn stream(&self) -> StreamSettings {
-        let Self { window_bytes: window, cache_bytes, queue_bytes, .. } = *self;
+        let Self { window_bytes: window, cache_bytes, queue_bytes, replay, .. } = *self;
         StreamSettings {
             window,
             cache_bytes,
             queue_bytes,
             oldest_start: self.retention_age * 3 / 2,
+            replay,
         }
     }
 

@@ -121,6 +121,8 @@ impl Driver {
                 self.shared.changed.notify_waiters();
             }
             Room => self.shared.changed.notify_waiters(),
+            // Only the simulator looks keys up.
+            Arrived { .. } => {}
             Stopped => self.left = true,
         }
     }

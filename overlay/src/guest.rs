@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use rootcast_base::{Contact, Time};
+use rootcast_base::{Contact, Rare, Time};
 
 use crate::{Parting, RingMessage, RingOutput, turn::RingTurn};
 
@@ -87,6 +87,7 @@ impl Guest {
     pub fn handle_break(&mut self, peer: Contact, parting: Parting, turn: &mut RingTurn<'_>) {
         if self.is_host(peer) {
             self.is_orphan = parting == Parting::Doomed;
+            turn.rare.note_if(self.is_orphan, Rare::HostLost);
             self.seek(turn);
         }
     }

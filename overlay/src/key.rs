@@ -15,7 +15,8 @@ impl Key {
         Self(NodeId::new(bits))
     }
 
-    pub(crate) fn bits(self) -> u128 {
+    /// The key as a number.
+    pub fn bits(self) -> u128 {
         self.0.bits()
     }
 

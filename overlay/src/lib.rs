@@ -15,6 +15,6 @@ mod turn;
 
 pub use key::Key;
 pub use membership::{Membership, Parting, Route, Start};
-pub use ring::RingMessage;
+pub use ring::{Lookup, RingMessage};
 pub use tree::{Branch, BranchOutput, Edge, HoldId, Standing, TreeMessage};
 pub use turn::{OverlaySettings, Peers, RingOutput, Turn};

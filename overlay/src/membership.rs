@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rootcast_base::{Contact, NodeId, Time};
 
-use crate::{Key, RingMessage, guest::Guest, ring::Ring, turn::RingTurn};
+use crate::{Key, Lookup, RingMessage, guest::Guest, ring::Ring, turn::RingTurn};
 
 /// How a member begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +66,13 @@ impl Membership {
         match &mut self.0 {
             Role::Member(ring) => ring.handle_message(from, message, turn),
             Role::Guest(guest) => guest.handle_message(from, message, turn),
+        }
+    }
+
+    /// Starts a lookup, which only a member can.
+    pub fn look_up(&mut self, lookup: Lookup, turn: &mut RingTurn<'_>) {
+        if let Role::Member(ring) = &mut self.0 {
+            ring.handle_lookup(lookup, turn);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rootcast_base::{Contact, NodeId, Time};
+use rootcast_base::{Contact, NodeId, RarePaths, Time};
 
 use crate::RingMessage;
 
@@ -41,6 +41,8 @@ pub struct Turn<'a, O> {
     pub settings: &'a OverlaySettings,
     /// The links.
     pub peers: &'a dyn Peers,
+    /// The rare paths that the node has taken.
+    pub rare: &'a mut RarePaths,
     /// What comes of the turn.
     pub output: &'a mut Vec<O>,
 }
@@ -56,6 +58,13 @@ pub enum RingOutput {
     CallBack(Contact),
     /// Find out who answers at the join addresses.
     Knock,
+    /// A lookup has ended here.
+    Arrived {
+        /// What it was started with.
+        tag: u64,
+        /// How far it has come.
+        hops: u8,
+    },
     /// Routes, roots or graces may have changed.
     Changed,
 }

@@ -3,20 +3,23 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::{Ipv4Addr, SocketAddr},
-    time::Duration,
 };
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
-    Contact, Engine, Incarnation, NodeId, Refusal, Scope, Settings, Start, Time,
+    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Refusal, Scope, Settings, Start,
+    Time,
 };
 
 use crate::{
-    Conditions, Message, Node, Reader, Record, Seen,
+    Conditions, Cut, Direction, Message, Node, Reader, Record, Seen,
+    agenda::Agenda,
     application::{Application, payload},
-    driver::{Agenda, Input},
-    network::Network,
+    driver::Input,
+    lookups::Lookup,
+    meter::Meter,
+    network::{Network, Uplink},
 };
 
 /// Engines on one network and one clock.
@@ -27,10 +30,16 @@ pub struct Cluster {
     pub(crate) now: Time,
     pub(crate) random: ChaCha8Rng,
     pub(crate) network: Network,
-    pub(crate) agenda: Agenda,
+    pub(crate) agenda: Agenda<(Node, Input)>,
     pub(crate) hosts: Vec<Host>,
     pub(crate) nodes_by_id: BTreeMap<NodeId, Node>,
     pub(crate) trace: Vec<Record>,
+    /// Which news of peers goes into the trace.
+    pub(crate) is_traced: fn(PeerChange) -> bool,
+    pub(crate) meter: Meter,
+    pub(crate) lookups: Vec<Lookup>,
+    /// The rare paths of the runs that have ended.
+    rare: RarePaths,
     /// The node of each reader.
     readers: Vec<Node>,
     messages: usize,
@@ -40,17 +49,28 @@ pub struct Cluster {
 pub(crate) struct Host {
     pub contact: Contact,
     pub join_list: Vec<Node>,
-    pub application: Option<Application>,
+    pub application: Option<Box<Application>>,
     /// What has arrived while it is frozen.
     pub frozen: Option<Vec<Input>>,
     /// The members that this run of a guest has dialled. No other can reach it.
     pub dialled: BTreeSet<Node>,
     pub wake_at: Option<Time>,
-    pub bytes_sent: u64,
+    pub uplink: Uplink,
+    /// Counts its starts, and names the last run that crashed.
+    pub run: u32,
+    pub crashed_run: u32,
 }
 
+impl Host {
+    pub fn is_running(&self) -> bool {
+        self.application.is_some() && self.frozen.is_none()
+    }
+}
+
+const FIRST_ADDRESS: u32 = 0x0a00_0001;
+
 pub(crate) fn address(node: Node) -> SocketAddr {
-    (Ipv4Addr::from_bits(0x0a00_0001 + node.0 as u32), 7420).into()
+    (Ipv4Addr::from_bits(FIRST_ADDRESS + node.0 as u32), 7420).into()
 }
 
 impl Cluster {
@@ -60,11 +80,15 @@ impl Cluster {
             settings: Settings::lan(),
             now: Time::ZERO,
             random: ChaCha8Rng::seed_from_u64(seed),
-            network: Network { conditions, cut_off: BTreeSet::new() },
+            network: Network::new(conditions),
             agenda: Agenda::default(),
             hosts: Vec::new(),
             nodes_by_id: BTreeMap::new(),
             trace: Vec::new(),
+            is_traced: |_| true,
+            meter: Meter::default(),
+            lookups: Vec::new(),
+            rare: RarePaths::default(),
             readers: Vec::new(),
             messages: 0,
         }
@@ -90,8 +114,11 @@ impl Cluster {
             frozen: None,
             dialled: BTreeSet::new(),
             wake_at: None,
-            bytes_sent: 0,
+            uplink: Uplink::default(),
+            run: 0,
+            crashed_run: 0,
         });
+        self.meter.totals.sent.push(Default::default());
         self.restart(node, join_list);
         node
     }
@@ -106,13 +133,15 @@ impl Cluster {
         let inbox = self.new_reader(node, Scope::Inbox(me.id));
         let host = &mut self.hosts[node.0];
         (host.application, host.join_list) =
-            (Some(Application::new(engine, inbox)), join_list.into());
+            (Some(Application::new(engine, inbox).into()), join_list.into());
+        (host.run, host.uplink) = (host.run + 1, Uplink::default());
         self.drain(node);
     }
 
     /// Stops a node without a word.
     pub fn crash(&mut self, node: Node) {
         if self.stop(node) {
+            self.hosts[node.0].crashed_run = self.hosts[node.0].run;
             self.record(Seen::Crashed(node));
         }
     }
@@ -121,15 +150,18 @@ impl Cluster {
         let host = &mut self.hosts[node.0];
         (host.frozen, host.wake_at) = (None, None);
         host.dialled.clear();
-        host.application.take().is_some()
+        let Some(application) = host.application.take() else { return false };
+        self.rare = self.rare.union(application.engine.rare_paths());
+        true
     }
 
     /// Begins an orderly leave.
     pub fn leave(&mut self, node: Node) {
         self.record(Seen::Leaving(node));
+        let patience = self.settings.kill_time();
         let (now, application) = self.application(node);
         application.is_leaving = true;
-        application.engine.leave(now, Duration::from_secs(10));
+        application.engine.leave(now, patience);
         self.drain(node);
     }
 
@@ -147,16 +179,17 @@ impl Cluster {
         [Input::Wake].into_iter().chain(waiting).for_each(|input| self.handle(node, input));
     }
 
-    /// Cuts these nodes off from the rest.
-    pub fn split(&mut self, side: &[Node]) {
-        self.record(Seen::Split(side.into()));
-        self.network.cut_off = side.iter().copied().collect();
+    /// Drops the frames between these nodes and the rest.
+    pub fn cut(&mut self, side: &[Node], direction: Direction) -> Cut {
+        let cut = self.network.cut(side, direction);
+        self.record(Seen::Split(cut, side.into()));
+        cut
     }
 
-    /// Ends a split.
-    pub fn heal(&mut self) {
-        self.record(Seen::Healed);
-        self.network.cut_off.clear();
+    /// Ends a cut.
+    pub fn mend(&mut self, cut: Cut) {
+        self.network.mend(cut);
+        self.record(Seen::Healed(cut));
     }
 
     /// Changes how the network treats frames.
@@ -219,7 +252,7 @@ impl Cluster {
         if let Ok(number) = number {
             application.unsettled.insert(number, message);
             self.messages += 1;
-            self.record(Seen::Published(message, node, scope.clone()));
+            self.record(Seen::Published(message, node, scope.clone(), size as u32));
         } else if number == Err(Refusal::Full) {
             self.record(Seen::Full(node));
         }
@@ -227,13 +260,14 @@ impl Cluster {
         number.map(|_| message)
     }
 
-    fn application(&mut self, node: Node) -> (Time, &mut Application) {
+    pub(crate) fn application(&mut self, node: Node) -> (Time, &mut Application) {
         let host = &mut self.hosts[node.0];
         let running = host.application.as_mut().filter(|_| host.frozen.is_none());
         (self.now, running.expect("only a node that is running can act"))
     }
 
     pub(crate) fn record(&mut self, seen: Seen) {
+        self.meter.note_moment(self.now, &[]);
         self.trace.push(Record { at: self.now, seen });
     }
 
@@ -248,7 +282,7 @@ impl Cluster {
     }
 
     /// Every node that was ever added.
-    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+    pub fn nodes(&self) -> impl Iterator<Item = Node> + Clone + use<> {
         (0..self.hosts.len()).map(Node)
     }
 
@@ -260,6 +294,14 @@ impl Cluster {
     /// The node with an id.
     pub fn node(&self, id: NodeId) -> Node {
         self.nodes_by_id[&id]
+    }
+
+    /// As [`node`](Self::node), but an address saves the search.
+    pub(crate) fn node_at(&self, contact: Contact) -> Node {
+        match contact.addr {
+            Some(SocketAddr::V4(addr)) => Node((addr.ip().to_bits() - FIRST_ADDRESS) as usize),
+            _ => self.node(contact.id),
+        }
     }
 
     /// The node of a reader.
@@ -279,14 +321,26 @@ impl Cluster {
 
     /// Whether a node has joined, and is neither frozen nor leaving.
     pub fn is_ready(&self, node: Node) -> bool {
+        self.has_joined(node) && self.hosts[node.0].frozen.is_none()
+    }
+
+    /// Whether a node has joined, and is not leaving.
+    pub(crate) fn has_joined(&self, node: Node) -> bool {
         let host = &self.hosts[node.0];
         let is_joined =
             |application: &Application| application.has_joined && !application.is_leaving;
-        host.frozen.is_none() && host.application.as_ref().is_some_and(is_joined)
+        host.application.as_deref().is_some_and(is_joined)
     }
 
-    /// The bytes of all frames that a node has sent.
+    /// The bytes of all frames that a node has sent, with their IP and UDP headers.
     pub fn bytes_sent(&self, node: Node) -> u64 {
-        self.hosts[node.0].bytes_sent
+        let sent = self.meter.totals.sent[node.0];
+        sent.payload + sent.upkeep
+    }
+
+    /// The rare paths that any engine has taken.
+    pub fn rare_paths(&self) -> RarePaths {
+        let engines = self.nodes().filter_map(|node| self.engine(node));
+        engines.map(Engine::rare_paths).fold(self.rare, RarePaths::union)
     }
 }

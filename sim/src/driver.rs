@@ -1,48 +1,31 @@
-//! Virtual time: an agenda of what is to arrive, and the loop that hands it to the engines and
-//! takes their output. It decides nothing about the protocol.
+//! Virtual time: the loop that hands the engines what has arrived, and takes their output. It
+//! decides nothing about the protocol.
 
-use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use rootcast_engine::{Event, SubscriptionId, Time, Transmit};
 
 use crate::{Cluster, Node, Seen, cluster::address};
 
+#[derive(Clone, Debug)]
+pub(crate) struct Frame {
+    pub from: Node,
+    /// Which of the sender's runs sent it.
+    pub run: u32,
+    pub head: Vec<u8>,
+    pub body: Bytes,
+}
+
+/// What comes due for a node.
 #[derive(Debug)]
 pub(crate) enum Input {
-    Frame(Node, Bytes),
+    Frame(Frame),
+    /// A frame for it has waited its turn on the sender's link.
+    Departure(Frame),
     /// A join address has answered.
     Seed(Node),
     Wake,
-}
-
-/// Inputs by their time, and those of one time in the order in which they were added.
-#[derive(Debug, Default)]
-pub(crate) struct Agenda {
-    order: BinaryHeap<Reverse<(Time, u64, usize)>>,
-    added: u64,
-    slots: Vec<(Node, Input)>,
-    free_slots: Vec<usize>,
-}
-
-impl Agenda {
-    fn add(&mut self, at: Time, node: Node, input: Input) {
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.slots.push((node, Input::Wake));
-            self.slots.len() - 1
-        });
-        self.slots[slot] = (node, input);
-        self.added += 1;
-        self.order.push(Reverse((at, self.added, slot)));
-    }
-
-    fn pop_until(&mut self, end: Time) -> Option<(Time, Node, Input)> {
-        self.order.peek().filter(|Reverse((at, ..))| *at <= end)?;
-        let Reverse((at, _, slot)) = self.order.pop()?;
-        self.free_slots.push(slot);
-        let (node, input) = &mut self.slots[slot];
-        Some((at, *node, std::mem::replace(input, Input::Wake)))
-    }
 }
 
 impl Cluster {
@@ -56,7 +39,7 @@ impl Cluster {
     pub fn run_until(&mut self, limit: Duration, mut is_done: impl FnMut(&Self) -> bool) -> bool {
         let end = self.now + limit;
         while !is_done(self) {
-            let Some((at, node, input)) = self.agenda.pop_until(end) else {
+            let Some((at, (node, input))) = self.agenda.pop_until(end) else {
                 self.now = end;
                 return false;
             };
@@ -68,27 +51,30 @@ impl Cluster {
 
     pub(crate) fn handle(&mut self, node: Node, input: Input) {
         let now = self.now;
-        let sender = match input {
-            Input::Frame(from, _) | Input::Seed(from) => from,
+        let sender = match &input {
+            Input::Frame(frame) | Input::Departure(frame) => frame.from,
+            Input::Seed(seed) => *seed,
             Input::Wake => node,
         };
         let contact = self.hosts[sender.0].contact;
         let host = &mut self.hosts[node.0];
-        if let Some(waiting) = &mut host.frozen {
-            return waiting.push(input);
-        }
-        let Some(application) = &mut host.application else { return };
-        match input {
-            Input::Frame(from, frame) => {
+        match (input, &mut host.frozen, &mut host.application) {
+            (Input::Departure(frame), ..) => return self.depart(frame, node),
+            (input, Some(waiting), _) => return waiting.push(input),
+            (_, _, None) => return,
+            (Input::Frame(frame), _, Some(application)) => {
+                self.meter.note_received(&frame, node, host.run);
+                let Frame { mut head, body, .. } = frame;
+                head.extend_from_slice(&body);
                 let handled =
-                    application.engine.handle_frame(now, contact.id, address(from), frame);
+                    application.engine.handle_frame(now, contact.id, address(sender), head.into());
                 handled.expect("what an engine encodes, an engine decodes");
             }
-            Input::Seed(_) => application.engine.handle_seed(now, contact),
-            Input::Wake if host.wake_at.take_if(|at| *at <= now).is_some() => {
-                application.engine.handle_timeout(now);
-            }
-            Input::Wake => return,
+            (Input::Seed(_), _, Some(application)) => application.engine.handle_seed(now, contact),
+            (Input::Wake, _, Some(application)) => match host.wake_at.take_if(|at| *at <= now) {
+                Some(_) => application.engine.handle_timeout(now),
+                None => return,
+            },
         }
         self.drain(node);
     }
@@ -116,32 +102,49 @@ impl Cluster {
         let deadline = deadline.map(|at| at.max(soonest));
         if let Some(at) = deadline.filter(|at| wake_at.is_none_or(|set| *at < set)) {
             *wake_at = Some(at);
-            self.agenda.add(at, node, Input::Wake);
+            self.agenda.add(at, (node, Input::Wake));
         }
     }
 
     fn transmit(&mut self, from: Node, transmit: Transmit) {
-        let (to, frame) =
-            (self.node(transmit.to.id), [&transmit.head[..], &transmit.body].concat());
-        self.hosts[from.0].bytes_sent += frame.len() as u64;
-        if !self.is_member(from) {
-            self.hosts[from.0].dialled.insert(to);
+        let to = self.node_at(transmit.to);
+        let host = &mut self.hosts[from.0];
+        let frame = Frame { from, run: host.run, head: transmit.head, body: transmit.body };
+        self.meter.note_sent(self.now, &frame, to);
+        if !host.contact.is_member() {
+            host.dialled.insert(to);
         }
-        if self.is_member(to) || self.hosts[to.0].dialled.contains(&from) {
-            let frame = Bytes::from(frame);
-            for delay in self.network.carry(from, to, &mut self.random).into_iter().flatten() {
-                self.agenda.add(self.now + delay, to, Input::Frame(from, frame.clone()));
-            }
+        let Some(bandwidth) = self.network.conditions.bandwidth else {
+            return self.depart(frame, to);
+        };
+        if let Some(at) = host.uplink.send(self.now, transmit.lane, frame.wire_bytes(), bandwidth) {
+            self.agenda.add(at, (to, Input::Departure(frame)));
+        }
+    }
+
+    /// Puts a frame on the network. What still waited when its sender crashed goes nowhere.
+    fn depart(&mut self, frame: Frame, to: Node) {
+        let (sender, receiver) = (&self.hosts[frame.from.0], &self.hosts[to.0]);
+        let has_way = receiver.contact.is_member() || receiver.dialled.contains(&frame.from);
+        if sender.crashed_run >= frame.run || !has_way {
+            return;
+        }
+        let [delay, repeat] = self.network.carry(frame.from, to, &mut self.random);
+        if let Some(delay) = repeat {
+            self.agenda.add(self.now + delay, (to, Input::Frame(frame.clone())));
+        }
+        if let Some(delay) = delay {
+            self.agenda.add(self.now + delay, (to, Input::Frame(frame)));
         }
     }
 
     fn knock(&mut self, node: Node) {
         for seed in self.hosts[node.0].join_list.clone() {
-            let host = self.hosts.get(seed.0);
-            if host.is_some_and(|host| host.application.is_some() && host.frozen.is_none())
-                && let [Some(delay), _] = self.network.carry(node, seed, &mut self.random)
+            if self.hosts.get(seed.0).is_some_and(|host| host.is_running())
+                && let [Some(there), _] = self.network.carry(node, seed, &mut self.random)
+                && let [Some(back), _] = self.network.carry(seed, node, &mut self.random)
             {
-                self.agenda.add(self.now + delay * 2, node, Input::Seed(seed));
+                self.agenda.add(self.now + there + back, (node, Input::Seed(seed)));
             }
         }
     }
@@ -150,33 +153,38 @@ impl Cluster {
         let (now, by_id) = (self.now, &self.nodes_by_id);
         let Some(application) = &mut self.hosts[node.0].application else { return };
         let reader = |id| application.readers.get(&id).copied();
-        let seen: Vec<Seen> = match event {
+        let seen = match event {
             Event::Joined => {
-                let inbox = reader(SubscriptionId::INBOX).map(Seen::Subscribed);
+                let inbox = reader(SubscriptionId::INBOX);
                 application.has_joined = true;
-                [Seen::Joined(node)].into_iter().chain(inbox).collect()
+                self.record(Seen::Joined(node));
+                inbox.map(Seen::Subscribed)
             }
             Event::Knock => return self.knock(node),
-            Event::Redial(_) | Event::Disconnect(_) => return,
-            Event::Room => vec![Seen::Room(node)],
-            Event::Peer(peer, change) => vec![Seen::Peer(node, by_id[&peer], change)],
-            Event::Subscribed(id) => reader(id).map(Seen::Subscribed).into_iter().collect(),
-            Event::Detached(id) => reader(id).map(Seen::Detached).into_iter().collect(),
-            Event::Attached(id) => reader(id).map(Seen::Attached).into_iter().collect(),
+            Event::Redial(peer) => return self.meter.note_closed(node, by_id[&peer.id]),
+            Event::Disconnect(peer) => return self.meter.note_closed(node, by_id[&peer]),
+            Event::Arrived { tag, hops } => return self.note_arrival(node, tag, hops),
+            Event::Room => Some(Seen::Room(node)),
+            Event::Peer(_, change) if !(self.is_traced)(change) => None,
+            Event::Peer(peer, change) => Some(Seen::Peer(node, by_id[&peer], change)),
+            Event::Subscribed(id) => reader(id).map(Seen::Subscribed),
+            Event::Detached(id) => reader(id).map(Seen::Detached),
+            Event::Attached(id) => reader(id).map(Seen::Attached),
             Event::Gap(id, gap) => {
                 let publisher = gap.publisher.map(|id| by_id[&id]);
-                reader(id)
-                    .map(|reader| Seen::Gap(reader, publisher, gap.missed))
-                    .into_iter()
-                    .collect()
+                reader(id).map(|reader| Seen::Gap(reader, publisher, gap.missed))
             }
             Event::Delivered(id, delivery) => {
-                application.take(now, (id, by_id[&delivery.publisher()]), delivery).collect()
+                let seen = application.take(now, (id, by_id[&delivery.publisher()]), delivery);
+                return seen.for_each(|seen| self.record(seen));
             }
-            Event::Settled(settled) => application.settle(settled).collect(),
+            Event::Settled(settled) => {
+                let seen = Vec::from_iter(application.settle(settled));
+                return seen.into_iter().for_each(|seen| self.record(seen));
+            }
             Event::Stopped => {
                 self.stop(node);
-                vec![Seen::Stopped(node)]
+                Some(Seen::Stopped(node))
             }
         };
         seen.into_iter().for_each(|seen| self.record(seen));

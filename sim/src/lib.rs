@@ -5,24 +5,31 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
+mod agenda;
 mod application;
 mod check;
 mod cluster;
 mod driver;
+mod lookups;
+mod meter;
 mod network;
 mod report;
 mod run;
 mod scenario;
 mod shape;
+mod swarm;
 mod trace;
-mod trial;
 
-pub use check::{Report, check};
+pub use check::{Findings, Owed, check};
 pub use cluster::Cluster;
-pub use network::{Conditions, Direction, Latency};
+pub use lookups::{Arrival, Lookup};
+pub use network::{Conditions, Cut, Direction, Latency};
 pub use report::{report, write_series};
-pub use run::{Latencies, Load, Place, Plots, Receipts, Slice, Struck, Summary, Tree};
+pub use rootcast_engine::{Rare, RarePaths};
+pub use run::{
+    Latencies, Load, Place, Plots, Progress, Receipts, Run, Slice, Struck, Summary, Tree, run,
+};
 pub use scenario::{Fault, FaultKind, Matrix, Scenario, Spells, Topics};
 pub use scenario::{Mistake, Override, Scalar, ScenarioFile};
+pub use swarm::swarm;
 pub use trace::{Message, Node, Reader, Record, Seen};
-pub use trial::trial;

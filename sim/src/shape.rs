@@ -1,6 +1,6 @@
 //! A look at the ring and the trees from outside, as no node can take it.
 
-use rootcast_engine::{Key, Route, Scope};
+use rootcast_engine::{Key, NodeId, Route, Scope};
 
 use crate::{Cluster, Node};
 
@@ -24,7 +24,16 @@ impl Cluster {
 
     /// The member that should be the scope's root.
     pub fn root_of(&self, scope: &Scope) -> Option<Node> {
-        self.members().into_iter().min_by_key(|member| scope.key().rank(self.id(*member)))
+        self.closest_to(scope.key())
+    }
+
+    /// The closest member that is ready.
+    pub(crate) fn closest_to(&self, key: Key) -> Option<Node> {
+        let (all, id) = (&self.nodes_by_id, NodeId::new(key.bits()));
+        let is_fit = |(_, node): &(&NodeId, &Node)| self.is_member(**node) && self.is_ready(**node);
+        let clockwise = all.range(id..).chain(all.range(..id));
+        let nearest = [clockwise.clone().find(is_fit), clockwise.rev().find(is_fit)];
+        nearest.into_iter().flatten().min_by_key(|(id, _)| key.rank(**id)).map(|(_, node)| *node)
     }
 
     /// The nodes on the route from one to a key, without the first.

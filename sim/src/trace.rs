@@ -1,7 +1,11 @@
 //! What the applications of a run did and saw, and what was done to them. This is all that the
 //! checkers get.
 
-use rootcast_engine::{Outcome, PeerChange, Scope, Time};
+use std::{borrow::Cow, collections::BTreeMap};
+
+use rootcast_engine::{Key, Outcome, PeerChange, Scope, Time};
+
+use crate::Cut;
 
 /// A simulated host. It keeps its id and its address across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,7 +17,7 @@ pub struct Reader(pub usize);
 
 /// A message, numbered across the whole run. The number is in its payload, so the checkers need not
 /// trust the engine's ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Message(pub usize);
 
 /// One line of the trace.
@@ -42,10 +46,10 @@ pub enum Seen {
     Frozen(Node),
     /// It runs again.
     Thawed(Node),
-    /// These nodes have been cut off from the rest.
-    Split(Vec<Node>),
-    /// All can reach each other again.
-    Healed,
+    /// These nodes have been cut off from the rest, in one direction or both.
+    Split(Cut, Vec<Node>),
+    /// That cut is mended.
+    Healed(Cut),
     /// The first node has news of the second.
     Peer(Node, Node, PeerChange),
     /// A node has asked for a subscription.
@@ -60,8 +64,8 @@ pub enum Seen {
     Detached(Reader),
     /// It is back.
     Attached(Reader),
-    /// A node has published on a topic, or sent to an inbox.
-    Published(Message, Node, Scope),
+    /// A node has published on a topic, or sent to an inbox, a payload of this size.
+    Published(Message, Node, Scope, u32),
     /// A node's `publish` must wait for room.
     Full(Node),
     /// It may try again.
@@ -72,4 +76,24 @@ pub enum Seen {
     Gap(Reader, Option<Node>, Option<u64>),
     /// A publisher has its receipt, and the count on it.
     Receipt(Message, Outcome, u32),
+}
+
+/// What a scope is called wherever people read of it.
+pub(crate) fn name_of(scope: &Scope) -> Cow<'_, str> {
+    match scope {
+        Scope::Topic(topic) => topic.as_str().into(),
+        Scope::Under(prefix) => format!("{prefix}**").into(),
+        Scope::Inbox(_) => "an inbox".into(),
+    }
+}
+
+/// Counts each publisher's messages to each topic or inbox from 0, on across restarts.
+#[derive(Default)]
+pub(crate) struct Ordinals(BTreeMap<(Node, Key), u64>);
+
+impl Ordinals {
+    pub fn next(&mut self, publisher: Node, scope: &Scope) -> u64 {
+        let count = self.0.entry((publisher, scope.key())).or_default();
+        std::mem::replace(count, *count + 1)
+    }
 }

@@ -1,6 +1,7 @@
 //! What the application asks of the engine: to publish, to send and to subscribe.
 
-use rootcast_base::{NodeId, Time};
+use rootcast_base::{NodeId, Rare, Time};
+use rootcast_overlay::{Key, Lookup};
 use rootcast_reliability::{MessageNumber, SubscriptionId};
 
 use super::Engine;
@@ -32,6 +33,7 @@ impl Engine {
     ) -> Result<MessageNumber, Refusal> {
         // Later the ring knows better: the peer may be back, with no link to this node.
         if self.cx.links.killed_at(to).is_some_and(|at| now < at + self.cx.settings.grace) {
+            self.cx.rare.note(Rare::SendToKilled);
             return Err(Refusal::Killed);
         }
         self.append(now, payload, |scope| *scope == Scope::Inbox(to), || Scope::Inbox(to))
@@ -61,6 +63,7 @@ impl Engine {
         }
         if !self.cx.publisher.make_room(self.open_batch.as_ref().map_or(0, OpenBatch::len) + size) {
             self.room_wanted = Some(self.room_wanted.map_or(size, |other| other.min(size)));
+            self.cx.rare.note(Rare::RetentionFull);
             return Err(Refusal::Full);
         }
         let open = match &mut self.open_batch {
@@ -101,6 +104,14 @@ impl Engine {
         }));
         let (numbers, body) = open.seal();
         self.cx.publisher.append(self.cx.now, &streams, numbers, body);
+    }
+
+    /// Routes a key from this member to its root, which reports
+    /// [`Event::Arrived`](crate::Event::Arrived) with the tag. Nobody does if a member crashes while
+    /// it has the lookup, and two may if only the ack of a hop is lost.
+    pub fn look_up(&mut self, now: Time, key: Key, tag: u64) {
+        self.observe(now);
+        self.cx.ring(|ring, turn| ring.look_up(Lookup::new(key, tag), turn));
     }
 
     /// Subscribes. It is in force at [`Event::Subscribed`](crate::Event::Subscribed).

@@ -3,14 +3,14 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use rootcast_base::{Contact, NodeId, Time};
+use rootcast_base::{Contact, NodeId, Rare, Time};
 use rootcast_overlay::{Parting, RingMessage, TreeMessage};
 use rootcast_reliability::{
     link::{Break, Cause, LinkEvent},
     stream::Data,
 };
 
-use super::Engine;
+use super::{Engine, early::Payload};
 use crate::{
     Event, FrameError,
     context::{Local, Sender},
@@ -37,9 +37,7 @@ impl Engine {
                 self.drain_links();
             }
             Header::Payload(session, data) => {
-                if self.cx.links.admit_payload(self.cx.now, from, session) {
-                    self.handle_payload(from, data, body);
-                }
+                self.admit_payload(Payload { from, session, data, body });
             }
         }
         Ok(())
@@ -79,6 +77,16 @@ impl Engine {
         has_any
     }
 
+    fn admit_payload(&mut self, payload: Payload) {
+        let Self { cx, early, .. } = self;
+        let is_current = cx.links.admit_payload(cx.now, payload.from, payload.session);
+        if !cx.receivers.contains_key(&(payload.from, payload.data.feed)) {
+            early.keep(payload, cx.now + cx.settings.link().loss_time(), cx.settings.window_bytes);
+        } else if is_current {
+            self.handle_payload(payload.from, payload.data, payload.body);
+        }
+    }
+
     fn handle_payload(&mut self, from: NodeId, data: Data, body: Bytes) {
         if let Some(&(key, stream)) = self.cx.receivers.get(&(from, data.feed))
             && let Some(tree) = self.trees.touch(key)
@@ -111,6 +119,12 @@ impl Engine {
                 if !cx.receivers.contains_key(&(from.id, offer.feed)) =>
             {
                 trees.plant(key, cx.now).handle_offer(from, edge, &offer, cx);
+                while self.cx.receivers.contains_key(&(from.id, offer.feed))
+                    && let Some(payload) = self.early.take(from.id, offer.feed)
+                {
+                    self.cx.rare.note(Rare::PayloadBeforeOffer);
+                    self.admit_payload(payload);
+                }
             }
             Control::Offer(..) => {}
             Control::Ack(ack) => {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use rootcast_base::Time;
+use rootcast_base::{Rare, Time};
 use rootcast_overlay::RingMessage;
 
 use super::Engine;
@@ -67,6 +67,7 @@ impl Engine {
                 Phase::Running
             }
             Phase::Leaving(step, deadline) if self.is_done(step) || deadline <= self.cx.now => {
+                self.cx.rare.note_if(!self.is_done(step), Rare::LeaveTimedOut);
                 self.finish(step)
             }
             _ => return false,

@@ -13,7 +13,7 @@ mod readers;
 mod streams;
 
 use bytes::Bytes;
-use rootcast_base::{Alarm, Contact, NodeId, Time, earliest};
+use rootcast_base::{Alarm, Contact, NodeId, Rare, Time, earliest};
 use rootcast_overlay::{Branch, BranchOutput, Edge, Key, Route, Standing, TreeMessage};
 use rootcast_reliability::{
     Epoch, FeedId, StreamId, SubscriptionId,
@@ -149,6 +149,7 @@ impl Tree {
             self.streams.accept((from, edge.is_none()), offer, branch, readers, cx);
             self.is_root |= edge.is_none();
         } else if edge.is_none() {
+            cx.rare.note(Rare::OfferDeclined);
             cx.send(from, Control::Decline(offer.feed));
         }
         self.is_stale = true;
@@ -258,7 +259,9 @@ impl Tree {
                 BranchOutput::ChildRemoved(id, _) | BranchOutput::ParentRemoved(id) => {
                     cx.links.unwatch(id)
                 }
-                BranchOutput::HoldEnded { .. } => {}
+                BranchOutput::HoldEnded { is_given_up, .. } => {
+                    cx.rare.note(if is_given_up { Rare::HoldGivenUp } else { Rare::HoldReleased });
+                }
             }
             match side {
                 Side::Subscribers => self.streams.follow(&output, cx),
@@ -334,6 +337,10 @@ impl Tree {
             (true, false, Some(_)) => Interest::Undecided,
             (true, false, None) => Interest::Nothing,
         };
+        if self.is_needed(Side::Advertisers) {
+            cx.rare.note_if(self.is_handing_over, Rare::NoticeWithheld);
+            cx.rare.note_if(own_interest == Interest::Undecided, Rare::InterestUndecided);
+        }
         self.adverts.advance(own_interest, self.is_handing_over, cx);
     }
 

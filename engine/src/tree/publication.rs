@@ -1,6 +1,6 @@
 //! A node's own stream on one tree: whether it is sent, to which root, and when it ends.
 
-use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 use rootcast_overlay::Key;
 use rootcast_reliability::{
     Epoch, FeedId, Seq,
@@ -128,6 +128,7 @@ impl Publication {
 
     pub fn handle_break(&mut self, peer: NodeId, cause: Cause, cx: &mut Context) {
         if self.former.is_some_and(|former| former.root == peer) {
+            cx.rare.note(Rare::FormerRootLost);
             self.doubt_former(cx);
         }
         if self.feeds(peer) {
@@ -195,7 +196,8 @@ impl Publication {
         let (feed, now) = (cx.open_feed(root.id, Sender::Publication(self.key)), cx.now);
         self.root = Some((root.id, feed.id()));
         self.cut_short = None;
-        let offer = self.outlet(cx).add_feed(feed, now);
+        let replay = cx.settings.replay;
+        let offer = self.outlet(cx).add_feed(feed, replay, now);
         cx.send(root, Control::Offer(self.key, None, offer));
     }
 
@@ -257,6 +259,7 @@ impl Publication {
         let is_stranded = self.root.is_none() && interest != Interest::Nothing;
         self.stranded_since = is_stranded.then(|| self.stranded_since.unwrap_or(cx.now));
         let has_run_out = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
+        cx.rare.note_if(has_run_out, Rare::PublisherStranded);
         if has_run_out || self.ending == Some(Ending::AtOnce) {
             let outlet = self.outlet(cx);
             outlet.doubt(outlet.head());

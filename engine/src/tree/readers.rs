@@ -1,6 +1,6 @@
 //! A node's own subscriptions on one tree, and what they are told of their standing.
 
-use rootcast_base::{Time, earliest};
+use rootcast_base::{Rare, Time, earliest};
 use rootcast_overlay::Standing;
 use rootcast_reliability::{
     SubscriptionId,
@@ -42,7 +42,10 @@ impl Readers {
 
     /// Publishers may have come while this node was out of touch, and forgotten their streams since.
     pub fn miss_everything(&self, cx: &mut Context) {
-        self.in_force().for_each(|id| cx.gap(id, None, None));
+        for id in self.in_force() {
+            cx.rare.note(Rare::RetentionOutlasted);
+            cx.gap(id, None, None);
+        }
     }
 
     pub fn report(&mut self, standing: Standing<Time>, cx: &mut Context) {
@@ -62,6 +65,7 @@ impl Readers {
             (_, Some(since))
                 if isolated_since.is_some() || cx.has_run_out(since + cx.settings.grace) =>
             {
+                cx.rare.note_if(self.in_force().next().is_some(), Rare::SubscriptionDetached);
                 cx.events.extend(self.in_force().map(Event::Detached));
                 Touch::Detached(since)
             }
@@ -89,12 +93,13 @@ impl Readers {
         }
     }
 
-    pub fn cut_stalled(&mut self, cx: &Context, mut on_cut: impl FnMut()) {
+    pub fn cut_stalled(&mut self, cx: &mut Context, mut on_cut: impl FnMut()) {
         for subscription in self.subscriptions.values_mut() {
             if subscription
                 .stalls_at(cx.settings.stall_timeout)
                 .is_some_and(|at| cx.has_run_out(at))
             {
+                cx.rare.note(Rare::SubscriptionCutLoose);
                 subscription.cut_loose();
                 on_cut();
             }

@@ -1,7 +1,7 @@
 //! How leaf sets fill. Two members that greet each other take each other in, and each greets those
 //! of the other's leaves that belong in its own set. Joins, repairs and merges all end this way.
 
-use rootcast_base::Contact;
+use rootcast_base::{Contact, Rare};
 
 use super::{
     Ring, RingMessage,
@@ -39,6 +39,7 @@ impl Ring {
     /// that its welcome is not coming.
     pub(super) fn greet_again(&mut self, turn: &mut RingTurn<'_>) {
         if self.greet_again_at.take_if(|at| *at <= turn.now).is_some() {
+            turn.rare.note_if(!self.greeted.is_empty(), Rare::GreetingRepeated);
             std::mem::take(&mut self.greeted)
                 .into_values()
                 .for_each(|member| self.greet(member, turn));
@@ -87,6 +88,7 @@ impl Ring {
 
     fn learn(&mut self, from: Contact, heard: Greeting, turn: &mut RingTurn<'_>) {
         if let Some(age) = heard.lost_you.filter(|_| self.is_young(turn)) {
+            turn.rare.note(Rare::OwnGhostReported);
             self.ghosts.add(self.me, turn.now - age);
             turn.output.push(RingOutput::Changed);
         }
@@ -111,6 +113,7 @@ impl Ring {
             // Two rings are meeting, and the other has had roots of its own for our keys, unless
             // the two were apart for less than a grace period.
             if lost_at.is_none_or(|at| at + turn.settings.grace <= turn.now) {
+                turn.rare.note(Rare::RingsMet);
                 self.ghosts.add(self.me, turn.now);
             }
             self.repair.want_adjacent(turn);

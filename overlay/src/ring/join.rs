@@ -10,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
 use super::{
     Phase, Ring, RingMessage,
-    message::{Find, Stage},
+    message::{Find, Lookup, Stage},
 };
 use crate::{Key, RingOutput, turn::RingTurn};
 
@@ -23,6 +23,9 @@ const FOUNDING_DELAY: Duration = Duration::from_secs(1);
 
 /// More contacts than any routing table of a real ring holds.
 const MAX_ROWS_GATHERED: usize = 256;
+
+/// How many lookups wait for a joiner to be able to route them.
+const MAX_LOOKUPS_HELD: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Join {
@@ -38,6 +41,7 @@ pub(super) struct Join {
     /// The leaves that are in grace, and since when.
     graces: BTreeMap<NodeId, Time>,
     rows: Vec<Contact>,
+    lookups: Vec<Lookup>,
 }
 
 impl Join {
@@ -52,7 +56,13 @@ impl Join {
             waiting: BTreeMap::new(),
             graces: BTreeMap::new(),
             rows: Vec::new(),
+            lookups: Vec::new(),
         }
+    }
+
+    pub fn hold(&mut self, lookup: Lookup) {
+        self.lookups.push(lookup);
+        self.lookups.truncate(MAX_LOOKUPS_HELD);
     }
 }
 
@@ -98,6 +108,7 @@ impl Ring {
         let is_seeking = self.is_seeking();
         let Some(join) = self.join().filter(|_| is_seeking) else { return };
         if join.may_found && join.found_at <= turn.now {
+            turn.rare.note(Rare::FoundedAlone);
             self.activate(turn);
             self.search.hurry(turn);
         } else if join.next_knock <= turn.now {
@@ -219,6 +230,7 @@ impl Ring {
         if awaited.is_empty() {
             self.activate(turn);
         } else {
+            turn.rare.note(Rare::JoinerAwaitedJoiner);
             // Not all of them are watched, and one may crash before its word.
             self.repair.want_sweep(turn);
         }
@@ -231,9 +243,11 @@ impl Ring {
             if let Some(since) =
                 inherited.map(|(_, since)| *since).chain(self.grace_began(turn)).max()
             {
+                turn.rare.note(Rare::GraceInherited);
                 self.ghosts.add(self.me, since);
             }
             self.introduce(join.rows, turn);
+            join.lookups.into_iter().for_each(|lookup| self.handle_lookup(lookup, turn));
         }
         self.search.begin(turn);
         turn.output.push(RingOutput::Changed);

@@ -3,6 +3,8 @@
 use rootcast_base::{Age, Contact, NodeId};
 use serde::{Deserialize, Serialize};
 
+use crate::Key;
+
 /// A message about membership.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum RingMessage {
@@ -51,6 +53,16 @@ pub enum RingMessage {
         /// Whether every child had found a new place first.
         has_handed_over: bool,
     },
+    /// Routed to a key's root.
+    Lookup(Lookup),
+}
+
+/// A search for a key's root.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lookup {
+    pub(super) key: Key,
+    pub(super) tag: u64,
+    pub(super) hops: u8,
 }
 
 /// A search for a member's neighbours.

@@ -7,6 +7,7 @@ mod ghosts;
 mod greeting;
 mod join;
 mod leaf_set;
+mod lookup;
 mod merge;
 mod message;
 mod repair;
@@ -14,14 +15,14 @@ mod table;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
 use crate::{Key, Parting, RingOutput, Route, Start, turn::RingTurn};
 use ghosts::Ghosts;
 use join::Join;
 use leaf_set::LeafSet;
 use merge::Search;
-pub use message::RingMessage;
+pub use message::{Lookup, RingMessage};
 use repair::Repair;
 use table::Table;
 
@@ -108,6 +109,7 @@ impl Ring {
             }
             Visit { is_orphan } => self.host(from, is_orphan, turn),
             Part => self.forget_guest(from.id, turn),
+            Lookup(lookup) => self.handle_lookup(lookup, turn),
             _ if self.is_leaving() || !from.is_member() => {}
             Find(find) => self.handle_find(find.sent_by(from), turn),
             Found { leaves, rows } => self.handle_found(from, leaves, rows, turn),
@@ -143,6 +145,7 @@ impl Ring {
         // A lone member that has restarted learns of its past only from its guests.
         let has_past = is_orphan && self.leaves.all().is_empty() && self.is_young(turn);
         if has_past {
+            turn.rare.note(Rare::PastLearntFromGuest);
             self.ghosts.add(self.me, turn.now);
         }
         self.guests.insert(guest.id, guest);
@@ -212,9 +215,12 @@ impl Ring {
             self.greet(peer, turn);
         }
         for message in cancelled {
-            if let RingMessage::Find(find) = message {
-                self.handle_find(find, turn);
+            match message {
+                RingMessage::Find(find) => self.handle_find(find, turn),
+                RingMessage::Lookup(lookup) => self.reroute_lookup(lookup, turn),
+                _ => continue,
             }
+            turn.rare.note(Rare::HopRerouted);
         }
         self.advance_join(turn);
     }
@@ -230,6 +236,7 @@ impl Ring {
             }
         }
         if was_leaf.is_some() && self.leaves.all().is_empty() && self.is_active() {
+            turn.rare.note(Rare::LastLeafLost);
             self.bereft_since = Some(turn.now);
             self.search.hurry(turn);
         }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use rootcast_base::{Contact, Time, earliest};
+use rootcast_base::{Contact, Rare, Time, earliest};
 
 use super::{Ring, RingMessage, leaf_set::SIDE};
 use crate::{RingOutput, turn::RingTurn};
@@ -146,6 +146,7 @@ impl Ring {
             farthest.into_iter().for_each(|leaf| self.ask_leaf(leaf, turn));
             // After a mass failure, the leaves that are left may know only each other.
             if count < SIDE / 2 {
+                turn.rare.note(Rare::LeafSideLost);
                 self.consider(turn.peers.acquaintances(), turn);
             }
         }

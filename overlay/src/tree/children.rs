@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use rootcast_base::{Contact, NodeId, Time};
+use rootcast_base::{Contact, NodeId, Rare, Time};
 
 use super::{BranchOutput, BranchTurn, Edge, Standing, TreeMessage};
 use crate::Key;
@@ -88,11 +88,13 @@ impl Children {
                 members.partition_point(|member| key.rank(member.id) < key.rank(contact.id));
             self.pushed += 1;
             if closer > 0 {
+                turn.rare.note(Rare::NewcomerPushedDown);
                 turn.send(contact, edge, TreeMessage::PushDown(members[self.pushed % closer]));
                 return false;
             }
             if let Some(farthest) = members.last().and_then(|last| self.children.get_mut(&last.id))
             {
+                turn.rare.note(Rare::ChildPushedDown);
                 farthest.is_pushed_down = true;
                 turn.send(farthest.contact, farthest.edge, TreeMessage::PushDown(contact));
             }

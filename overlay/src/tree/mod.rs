@@ -11,7 +11,7 @@
 mod children;
 mod message;
 
-use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
 use crate::{Key, Route, Turn};
 use children::Children;
@@ -183,10 +183,12 @@ impl Branch {
                 self.move_from(from.id, turn);
                 let is_closer = self.key.rank(to.id) < self.key.rank(turn.me.id);
                 let is_good = is_closer && to.is_member() && turn.peers.is_usable(to.id);
+                turn.rare.note_if(!is_good, Rare::PushDownRefused);
                 self.pushed_to = Some(if is_good { (to, false) } else { (from, true) });
             }
             // A repeated frame from before a broken link can make a parent of someone.
             TreeMessage::Status(..) if self.formers.iter().all(|former| former.edge != edge) => {
+                turn.rare.note(Rare::StrayParent);
                 turn.send(from, edge, TreeMessage::Leave);
             }
             _ => {}

@@ -8,7 +8,7 @@ use std::{
 };
 
 use lru::LruCache;
-use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Time};
+use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time};
 
 use super::{
     Cause, LinkEvent, LinkSettings, Packet, PeerChange, PeerState, Session,
@@ -68,6 +68,7 @@ impl<M: Clone> Links<M> {
                 settings,
                 last_session,
                 resends: 0,
+                rare: RarePaths::default(),
                 events: VecDeque::new(),
             },
             links: BTreeMap::new(),
@@ -156,6 +157,7 @@ impl<M: Clone> Links<M> {
         }
         if link.is_working() && !std::mem::replace(&mut link.is_announced, true) {
             let was_killed = self.killed.pop(&from).is_some();
+            self.shared.rare.note_if(was_killed, Rare::KilledPeerReturned);
             let change = if was_killed { PeerChange::Pardoned } else { PeerChange::Joined };
             self.shared.events.push_back(LinkEvent::Changed(from, change));
         }
@@ -235,6 +237,11 @@ impl<M: Clone> Links<M> {
     /// How many frames have been sent again.
     pub fn resends(&self) -> u64 {
         self.shared.resends
+    }
+
+    /// The rare paths that links have taken.
+    pub fn rare_paths(&self) -> RarePaths {
+        self.shared.rare
     }
 
     /// Whether every message has been acknowledged or given up.

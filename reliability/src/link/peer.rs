@@ -7,7 +7,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use rootcast_base::{Alarm, Contact, Incarnation, Time, earliest};
+use rootcast_base::{Alarm, Contact, Incarnation, Rare, RarePaths, Time, earliest};
 
 use super::{
     Break, Cause, LinkEvent, LinkSettings, PeerChange,
@@ -26,6 +26,7 @@ pub(super) struct Shared<M> {
     pub settings: LinkSettings,
     pub last_session: Session,
     pub resends: u64,
+    pub rare: RarePaths,
     pub events: VecDeque<LinkEvent<M>>,
 }
 
@@ -102,11 +103,13 @@ impl<M: Clone> Link<M> {
             self.adopt(now, packet.from, hello, shared);
         }
         if self.remote != Some(packet.from) || packet.to.is_some_and(|to| to != self.local) {
+            shared.rare.note(Rare::StalePacket);
             self.owes_packet |= !self.is_echoed;
             return false;
         }
         self.is_echoed = packet.to.is_some();
         if self.is_echoed && matches!(self.liveness, Liveness::Doomed { .. }) {
+            shared.rare.note(Rare::DoomedPeerPardoned);
             self.liveness = Liveness::Alive;
             self.announce(PeerChange::Pardoned, shared);
             shared.events.push_back(LinkEvent::Recovered(self.contact));
@@ -116,11 +119,15 @@ impl<M: Clone> Link<M> {
 
     fn adopt(&mut self, now: Time, session: Session, hello: Hello, shared: &mut Shared<M>) {
         if self.incarnation.replace(hello.incarnation).is_some_and(|old| old != hello.incarnation) {
+            shared.rare.note(Rare::PeerRestarted);
             self.doom(now, Cause::Restarted, shared);
         }
         match self.remote {
             Some(known) if session <= known => return,
-            Some(_) if self.is_alive() => self.break_off(Cause::Reset, shared),
+            Some(_) if self.is_alive() => {
+                shared.rare.note(Rare::LinkReset);
+                self.break_off(Cause::Reset, shared);
+            }
             _ => {}
         }
         self.contact.addr = hello.addr;

@@ -116,16 +116,12 @@ impl Outlet {
         }
     }
 
-    /// Starts a feed to a root, which must be sent the offer.
-    pub fn add_feed(&mut self, feed: Feed, now: Time) -> Offer {
-        self.sent = self.sent.max(Some(self.settled));
-        self.feed.insert(feed).begin(
-            self.stream,
-            (self.settled, self.floor),
-            self.rest,
-            &self.marks,
-            now,
-        )
+    /// Starts a feed to a root, which must be sent the offer. With `replay`, it begins with what
+    /// earlier roots did not acknowledge.
+    pub fn add_feed(&mut self, feed: Feed, replay: bool, now: Time) -> Offer {
+        let start = if replay { self.settled } else { self.settled.max(self.orphaned) };
+        self.sent = self.sent.max(Some(start));
+        self.feed.insert(feed).begin(self.stream, (start, self.floor), self.rest, &self.marks, now)
     }
 
     /// Ends the feed. The floor stays where it is.

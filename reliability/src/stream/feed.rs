@@ -6,7 +6,7 @@
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
 use bytes::Bytes;
-use rootcast_base::{NodeId, Time};
+use rootcast_base::{NodeId, Rare, Time};
 
 use super::{
     Ack, Batch, Data, Marks, Offer, Output, Store, Turn,
@@ -136,6 +136,7 @@ impl Feed {
         }
         if self.deadline().is_some_and(|deadline| deadline <= turn.now) {
             (self.waiting_since, self.probes) = (turn.now, (self.probes + 1).min(MAX_BACKOFF));
+            turn.rare.note(Rare::TailProbed);
             self.probe(turn);
         }
     }
@@ -146,6 +147,7 @@ impl Feed {
             && let Some(range) = replay.ranges.front_mut()
         {
             let Some(batch) = store.get(range.start) else {
+                turn.rare.note(Rare::ReplayAskedUpward);
                 self.replay = Some(replay);
                 return;
             };

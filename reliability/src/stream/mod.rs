@@ -21,7 +21,7 @@ mod wire;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rootcast_base::{NodeId, Time};
+use rootcast_base::{NodeId, RarePaths, Time};
 
 pub use batch::{Batch, Content};
 pub use feed::Feed;
@@ -46,6 +46,8 @@ pub struct StreamSettings {
     /// A new cursor starts with no message older than this, and reports a gap instead. Only such a
     /// message can have been delivered under a cursor that is forgotten.
     pub oldest_start: Duration,
+    /// Whether what is lacking is asked for, and not given up at once.
+    pub replay: bool,
 }
 
 /// What streams are given when it is their turn to act.
@@ -57,6 +59,8 @@ pub struct Turn<'a> {
     pub settings: StreamSettings,
     /// The node's counters, which also keep the account of its cache.
     pub counters: &'a mut Counters,
+    /// The rare paths that the node has taken.
+    pub rare: &'a mut RarePaths,
     /// What comes of the turn.
     pub output: &'a mut Vec<Output>,
 }

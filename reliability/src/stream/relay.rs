@@ -6,10 +6,10 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use rootcast_base::{NodeId, Time, earliest};
+use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
-    Ack, Content, Data, Feed, Marks, Offer, Output, Store, Subscriptions, Tally, Turn,
+    Ack, Batch, Content, Data, Feed, Marks, Offer, Output, Store, Subscriptions, Tally, Turn,
     feed::MAX_RANGES, intake::Intake, subscription::Cursor, wire::Progress,
 };
 use crate::{FeedId, Seq, StreamId, SubscriptionId};
@@ -130,6 +130,7 @@ impl Relay {
         let may_be_replay = !source.may_ask();
         let Some(batch) = data.into_batch(body, turn.now) else { return };
         if self.store.holds(batch.range.start) || (batch.range.end <= self.head && !may_be_replay) {
+            turn.rare.note(Rare::BatchRepeated);
             turn.counters.duplicates += 1;
             return;
         }
@@ -171,6 +172,9 @@ impl Relay {
 
     /// Does all that can be done now. The floor stays at or below `held`.
     pub fn advance(&mut self, readers: &mut Subscriptions, held: Option<Seq>, turn: &mut Turn<'_>) {
+        if !turn.settings.replay {
+            self.give_up_lacking(readers, turn);
+        }
         while let Some(batch) = self.store.get(self.head) {
             self.head = batch.range.end;
             self.marks.push(self.head, batch.published);
@@ -181,9 +185,21 @@ impl Relay {
         }
         // With no source there are no feeds either, and the children's needs are unknown.
         let limit = if self.source.is_some() { self.head } else { self.floor };
+        let old_floor = self.floor;
         self.follow_consumers(readers, held.map_or(limit, |held| held.min(limit)));
+        turn.rare.note_if(self.floor < old_floor, Rare::FloorFell);
         self.trim(turn);
         self.acknowledge(readers, turn);
+    }
+
+    /// What plain Scribe does about a loss, except that subscriptions are told of it.
+    fn give_up_lacking(&mut self, readers: &Subscriptions, turn: &Turn<'_>) {
+        let Some(source) = &self.source else { return };
+        if let Some(end) = self.lacking(source, readers, turn).iter().map(|it| it.end).max() {
+            self.tally.doubt = self.tally.doubt.max(end);
+            let content = Content::Lost { is_counted: false };
+            self.store.insert(Batch { range: Seq(0)..end, published: turn.now, content });
+        }
     }
 
     fn deliver(&mut self, readers: &mut Subscriptions, turn: &mut Turn<'_>) {
@@ -216,13 +232,16 @@ impl Relay {
     fn trim(&mut self, turn: &mut Turn<'_>) {
         let others = turn.counters.cached_bytes as usize - self.store.cost();
         let (floor, limit) = (self.floor, turn.settings.cache_bytes);
-        self.store.trim(|batch, cost| batch.range.end <= floor || others + cost > limit);
+        self.store.trim(|batch, _| batch.range.end <= floor);
+        turn.rare.note_if(others + self.store.cost() > limit, Rare::CacheOverflowed);
+        self.store.trim(|_, cost| others + cost > limit);
         turn.counters.cached_bytes = (others + self.store.cost()) as u64;
     }
 
     fn acknowledge(&mut self, readers: &Subscriptions, turn: &mut Turn<'_>) {
         let Some(source) = &self.source else { return };
-        let lacking = if source.may_ask() { self.lacking(source, readers, turn) } else { vec![] };
+        let may_ask = source.may_ask() && turn.settings.replay;
+        let lacking = if may_ask { self.lacking(source, readers, turn) } else { vec![] };
         let counts = self.tally.take(self.floor);
         let progress = Progress {
             head: self.head,
@@ -266,6 +285,7 @@ impl Relay {
         turn.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
         for (id, cursor) in &self.cursors {
             if self.rest != Some(self.head) || cursor.next.0 < self.head.0.saturating_sub(1) {
+                turn.rare.note(Rare::GapAtEnd);
                 turn.output.push(Output::Gap(*id, self.stream.publisher, None));
             }
         }

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
-use rootcast_base::Time;
+use rootcast_base::{Rare, Time};
 
 use super::{Content, Output, Store, Turn};
 use crate::{Seq, StreamId, SubscriptionId};
@@ -124,6 +124,7 @@ impl Cursor {
                 let is_too_old = batch.published + turn.settings.oldest_start < *made;
                 if is_too_old || matches!(batch.content, Content::Lost { .. }) {
                     if !std::mem::replace(has_told_gap, true) {
+                        turn.rare.note(Rare::GapAtStart);
                         turn.output.push(Output::Gap(id, stream.publisher, None));
                     }
                     continue;
@@ -133,6 +134,7 @@ impl Cursor {
             match batch.content {
                 Content::Rest => {}
                 Content::Lost { is_counted } => {
+                    turn.rare.note(Rare::GapInStream);
                     turn.output.push(Output::Gap(
                         id,
                         stream.publisher,

@@ -1,139 +1,200 @@
-//! P1 and P2: each subscription gets each publisher's messages once and in order, and whatever it
-//! does not get is announced by a gap first. For an inbox, only the first half holds.
+//! P1 and P2: each subscription gets each publisher's messages once and in order. Whatever it does
+//! not get is announced by a gap first, and was no longer retained. An inbox is held to once and in
+//! order only.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rootcast_engine::Scope;
+use foldhash::HashSet;
+use rootcast_engine::Time;
 
 use super::{
-    Report,
+    Findings,
     history::{History, Line, NEVER, Reading},
 };
-use crate::{Message, Node, Reader, Seen};
+use crate::{Message, Node, Seen};
 
-pub(super) fn check(history: &History<'_>, report: &mut Report) {
-    let on_topics = history.messages.values().filter(|it| matches!(it.scope, Scope::Topic(_)));
-    report.published = on_topics.count();
-    for (reader, reading) in &history.readers {
-        let mut follower = Follower::new(history, *reader, reading);
-        for line in &reading.stream {
-            follower.follow(*line, report);
-        }
-        follower.finish(report);
+pub(super) fn check(history: &History<'_>, findings: &mut Findings) {
+    for reading in &history.readers {
+        let mut follower = Follower::new(history, reading, findings);
+        reading.stream.iter().for_each(|line| follower.follow(*line));
+        follower.finish();
     }
 }
 
 /// Goes through one subscription's stream.
 struct Follower<'a> {
     history: &'a History<'a>,
-    reader: Reader,
     reading: &'a Reading<'a>,
+    findings: &'a mut Findings,
     publishers: BTreeMap<Node, Progress>,
+    got: HashSet<Message>,
 }
 
 #[derive(Default)]
 struct Progress {
-    /// What was published since the subscription was in force, and has not been passed yet.
-    owed: BTreeSet<Message>,
-    last: Option<Message>,
-    /// The gaps since then.
-    gaps: Vec<Option<u64>>,
+    /// What was published since the subscription was asked for, and has not been passed yet.
+    pending: BTreeSet<Message>,
+    /// The last message, and when it came.
+    last: Option<(Message, Time)>,
+    /// The gaps since then: their lines, and their sizes.
+    gaps: Vec<(Line, Option<u64>)>,
 }
 
 impl<'a> Follower<'a> {
-    fn new(history: &'a History<'a>, reader: Reader, reading: &'a Reading<'a>) -> Self {
+    fn new(history: &'a History<'a>, reading: &'a Reading<'a>, findings: &'a mut Findings) -> Self {
         let mut publishers = BTreeMap::<_, Progress>::new();
-        let span = reading.in_force..history.end_of(reading);
-        for (id, message) in history.messages.iter().filter(|_| !reading.is_inbox()) {
-            if span.contains(&message.line) && reading.matches(message) {
-                publishers.entry(history.runs[message.run].node).or_default().owed.insert(*id);
-            }
+        for id in history.messages_for(reading) {
+            let publisher = history.runs[history.messages[id.0].run].node;
+            publishers.entry(publisher).or_default().pending.insert(id);
         }
-        Self { history, reader, reading, publishers }
+        Self { history, reading, findings, publishers, got: HashSet::default() }
     }
 
-    fn follow(&mut self, line: Line, report: &mut Report) {
+    fn describe(&self, what: &str) -> String {
+        format!("{} {what}", self.history.describe_reader(self.reading))
+    }
+
+    fn flag(&mut self, line: Line, what: &str) {
+        let at = self.history.time(line) - Time::ZERO;
+        self.findings.violations.push(format!("{}, at {at:.6?}", self.describe(what)));
+    }
+
+    fn is_owed(&self, id: Message) -> bool {
+        self.history.messages[id.0].line > self.reading.in_force && !self.reading.is_inbox()
+    }
+
+    fn follow(&mut self, line: Line) {
         match self.history.trace[line].seen {
-            Seen::Delivered(_, message, from) => {
-                if let Err(fault) = self.deliver(line, message, from) {
-                    let (reader, at) = (self.reader, self.history.trace[line].at);
-                    report
-                        .violations
-                        .push(format!("{reader:?} got {message:?} {fault}, at {at:?}"));
+            Seen::Delivered(_, id, from) => {
+                if let Err(fault) = self.deliver(line, id, from) {
+                    self.flag(line, &format!("got {} {fault}", self.history.describe_message(id)));
                 }
             }
             Seen::Gap(_, publisher, missed) => {
-                let mut runs = self.history.runs.iter();
-                let has_ended = runs.any(|run| Some(run.node) == publisher && run.ended < line);
-                report.gaps += 1;
-                report.gaps_of_the_living += usize::from(!has_ended);
+                self.findings.gaps += 1;
+                if !self.is_warranted(line, publisher) {
+                    self.flag(line, "was told of a needless gap");
+                }
+                let gap = (line, missed);
                 match publisher {
-                    Some(node) => self.publishers.entry(node).or_default().gaps.push(missed),
-                    None => self.publishers.values_mut().for_each(|it| it.gaps.push(None)),
+                    Some(node) => self.publishers.entry(node).or_default().gaps.push(gap),
+                    None => self.publishers.values_mut().for_each(|it| it.gaps.push(gap)),
                 }
             }
             _ => {}
         }
     }
 
+    fn is_warranted(&self, line: Line, publisher: Option<Node>) -> bool {
+        let history = self.history;
+        let runs = publisher.iter().flat_map(|node| &history.runs_of[node]);
+        let pending = publisher.and_then(|node| self.publishers.get(&node)?.pending.first());
+        !history.settings.replay
+            || runs.into_iter().any(|run| history.runs[*run].ended < line)
+            || pending.is_some_and(|id| history.may_have_expired(*id, line))
+            || history.trouble.may_have_lasted(history.settings.retention_age, line)
+    }
+
     fn deliver(&mut self, line: Line, id: Message, from: Node) -> Result<(), String> {
-        let (history, message) = (self.history, &self.history.messages[&id]);
+        let (history, message) = (self.history, &self.history.messages[id.0]);
+        let (run_of, now) = (|id: Message| history.messages[id.0].run, history.time(line));
         if !self.reading.matches(message) || history.runs[message.run].node != from {
-            return Err("of another topic or publisher".into());
+            return Err("as of another topic or publisher".into());
         }
-        if message.deliveries[&self.reader] != line {
+        if !self.got.insert(id) {
+            self.findings.duplicates += 1;
             return Err("twice".into());
         }
+        let is_owed = self.is_owed(id);
         let progress = self.publishers.entry(from).or_default();
-        let last = progress.last.replace(id).map(|last| (last, history.messages[&last].run));
-        if let Some((last, _)) = last.filter(|(last, run)| *last > id && *run == message.run) {
-            return Err(format!("after {last:?}"));
+        let owed = &mut self.findings.messages[id.0];
+        owed.expected += u64::from(progress.pending.remove(&id) && is_owed);
+        owed.delivered += u64::from(is_owed && message.line < self.reading.ended);
+
+        let last = progress.last.replace((id, now));
+        let before = last.filter(|(last, _)| run_of(*last) == message.run);
+        if let Some((later, _)) = before.filter(|(before, _)| *before > id) {
+            self.findings.out_of_order += 1;
+            return Err(format!("after {}", history.describe_message(later)));
         }
         // There is no word of a run that came and went unseen.
-        let is_known = |run| run == message.run || last.is_some_and(|last| last.1 == run);
-        let passed = progress.owed.extract_if(..id, |hole| is_known(history.messages[hole].run));
-        let holes = Vec::from_iter(passed);
-        progress.owed.remove(&id);
+        let is_known = |run| run == message.run || last.is_some_and(|last| run_of(last.0) == run);
+        let passed = Vec::from_iter(progress.pending.extract_if(..id, |it| is_known(run_of(*it))));
         let gaps = std::mem::take(&mut progress.gaps);
-        let is_same_run = last.is_some_and(|last| last.1 == message.run);
-        let was_owed =
-            last.is_some_and(|last| history.messages[&last.0].line > self.reading.in_force);
-        match gaps.iter().copied().sum::<Option<u64>>() {
+        let holes = Vec::from_iter(passed.into_iter().filter(|hole| self.is_owed(*hole)));
+        let before = before.filter(|(before, _)| self.is_owed(*before));
+        let silence = before.map(|(_, at)| now - at);
+        self.findings.longest_silence = self.findings.longest_silence.max(silence);
+
+        let (own, earlier): (Vec<_>, Vec<_>) =
+            holes.iter().partition(|hole| run_of(**hole) == message.run);
+        self.findings.cut_short += earlier.len() as u64;
+        let lost = self.write_off(&own, gaps.last().map(|gap| gap.0));
+        match (gaps.iter().map(|gap| gap.1).sum::<Option<u64>>(), lost) {
             _ if gaps.is_empty() && !holes.is_empty() => {
-                Err(format!("with no gap for {:?}", holes[0]))
+                Err(format!("with no gap for {}", history.describe_message(holes[0])))
             }
-            Some(missed) if is_same_run && was_owed && missed != holes.len() as u64 => {
+            (Some(missed), _) if before.is_some() && missed != holes.len() as u64 => {
                 Err(format!("after a gap of {missed}, where {} are missing", holes.len()))
+            }
+            (_, Some(lost)) if history.settings.replay => {
+                Err(format!("but not {}, which was retained", history.describe_message(lost)))
             }
             _ => Ok(()),
         }
     }
 
-    fn finish(self, report: &mut Report) {
-        let (history, reader) = (self.history, self.reader);
-        if self.reading.is_inbox() || history.end_of(self.reading) != NEVER {
-            return;
-        }
-        if self.reading.in_force == NEVER || self.reading.absences.iter().any(|it| it.end == NEVER)
-        {
-            report.violations.push(format!("{reader:?} is not in force and attached at the end"));
-        }
-        let lasts = |id: &Message| history.runs[history.messages[id].run].ended == NEVER;
-        for (id, message) in &history.messages {
-            if message.line > self.reading.in_force && self.reading.matches(message) && lasts(id) {
-                report.expected += 1;
-                report.delivered += usize::from(message.deliveries.contains_key(&reader));
+    /// Accounts for messages that did not come, and returns the first that should have.
+    fn write_off(&mut self, holes: &[Message], gap: Option<Line>) -> Option<Message> {
+        let (history, mut first_lost) = (self.history, None);
+        for &hole in holes {
+            if history.settings.replay && gap.is_some_and(|at| history.may_have_expired(hole, at)) {
+                self.findings.expired += 1;
+            } else {
+                self.findings.messages[hole.0].expected += 1;
+                first_lost.get_or_insert(hole);
             }
         }
-        let is_owed_word = |id: &Message, progress: &Progress| {
-            let run = history.messages[id].run;
-            let is_known = progress.last.is_some_and(|last| history.messages[&last].run == run);
-            lasts(id) || (is_known && history.has_long_crashed(run))
-        };
-        for progress in self.publishers.values().filter(|progress| progress.gaps.is_empty()) {
-            if let Some(id) = progress.owed.iter().find(|id| is_owed_word(id, progress)) {
-                report.violations.push(format!("{reader:?} never got {id:?}, nor a gap for it"));
-            }
+        first_lost
+    }
+
+    /// Whether a message's publisher or the subscription ended before it had to be there.
+    fn is_cut_short(&self, id: Message) -> bool {
+        let (history, message) = (self.history, &self.history.messages[id.0]);
+        let end = self.reading.ended.min(history.runs[message.run].ended);
+        let due = history.time(message.line) + history.settings.retention_age;
+        end != NEVER
+            && (history.time(end) < due + history.trouble.healing
+                || history.trouble.has_outage(message.line..end))
+    }
+
+    fn finish(mut self) {
+        let (history, reading) = (self.history, self.reading);
+        let is_absent = reading.in_force == NEVER || reading.absences().any(|it| it.end == NEVER);
+        if reading.ended == NEVER && !reading.is_inbox() && is_absent {
+            self.findings.debts.push(self.describe("is not in force and attached"));
+        }
+        for progress in std::mem::take(&mut self.publishers).into_values() {
+            let run_of = |id: Message| history.messages[id.0].run;
+            let tail = progress.pending.into_iter().filter(|id| self.is_owed(*id));
+            let (cut_short, due): (Vec<_>, Vec<_>) = tail.partition(|id| self.is_cut_short(*id));
+            self.findings.cut_short += cut_short.len() as u64;
+            let gap = progress.gaps.last().map(|gap| gap.0);
+            let lost = self.write_off(&due, gap).filter(|_| history.settings.replay);
+
+            let is_known = |run| progress.last.is_some_and(|last| run_of(last.0) == run);
+            let is_owed_word = |id: &Message| {
+                let run = run_of(*id);
+                reading.ended == NEVER && is_known(run) && history.runs[run].has_crashed
+            };
+            let untold = cut_short.into_iter().find(is_owed_word).or(due.first().copied());
+            let (id, word) = match (untold.filter(|_| gap.is_none()), lost) {
+                (Some(id), _) => (id, "nor a gap for it"),
+                (None, Some(id)) => (id, "which was retained"),
+                (None, None) => continue,
+            };
+            let debt = format!("never got {}, {word}", history.describe_message(id));
+            self.findings.debts.push(self.describe(&debt));
         }
     }
 }

@@ -4,34 +4,44 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
-    time::Duration,
 };
 
-use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time};
+use rootcast_engine::{Key, Outcome, Scope, Settings, Time};
 
-use crate::{Message, Node, Reader, Record, Seen};
+use super::trouble::Trouble;
+use crate::{
+    Message, Node, Reader, Record, Seen,
+    trace::{Ordinals, name_of},
+};
 
 pub(super) type Line = usize;
 
 /// The end of what has not ended.
 pub(super) const NEVER: Line = Line::MAX;
 
-/// How long after a fault the cluster may still be mending.
-pub(super) const HEALING_TIME: Duration = Duration::from_secs(10);
+/// More than a message costs against the retention budget, besides its payload.
+const MESSAGE_OVERHEAD: usize = 1024;
 
-#[derive(Default)]
 pub(super) struct History<'a> {
     pub trace: &'a [Record],
-    pub retention_age: Duration,
-    /// The lines at which something went wrong or changed.
-    pub upsets: Vec<Line>,
+    pub settings: &'a Settings,
+    pub trouble: Trouble<'a>,
     /// The runs that were refused for want of room, and not told of any since.
     pub starved: BTreeSet<usize>,
     pub runs: Vec<Run>,
-    pub readers: BTreeMap<Reader, Reading<'a>>,
-    pub messages: BTreeMap<Message, Publishing<'a>>,
-    pub freezes: Vec<(Node, Range<Line>)>,
-    pub splits: Vec<(&'a [Node], Range<Line>)>,
+    pub runs_of: BTreeMap<Node, Vec<usize>>,
+    /// By their numbers.
+    pub readers: Vec<Reading<'a>>,
+    pub messages: Vec<Publishing<'a>>,
+    topics: BTreeMap<Key, Audience>,
+    prefix_readers: Vec<Reader>,
+    ordinals: Ordinals,
+}
+
+#[derive(Default)]
+struct Audience {
+    messages: Vec<Message>,
+    readers: Vec<Reader>,
 }
 
 /// One run of one node.
@@ -40,15 +50,22 @@ pub(super) struct Run {
     /// When it crashed or began to leave.
     pub ended: Line,
     pub has_crashed: bool,
+    /// Since when its messages may have filled the retention budget.
+    pub filled: Line,
+    published_bytes: usize,
 }
 
 pub(super) struct Reading<'a> {
     pub run: usize,
     pub scope: &'a Scope,
+    pub key: Key,
+    pub began: Line,
     pub in_force: Line,
-    pub dropped: Line,
-    /// When it was detached, or not being read.
-    pub absences: Vec<Range<Line>>,
+    /// When it was dropped, or its node ended.
+    pub ended: Line,
+    /// When it was detached, and when it was not being read.
+    pub detachments: Vec<Range<Line>>,
+    pub stalls: Vec<Range<Line>>,
     /// The lines of its deliveries and gaps.
     pub stream: Vec<Line>,
 }
@@ -56,109 +73,182 @@ pub(super) struct Reading<'a> {
 pub(super) struct Publishing<'a> {
     pub run: usize,
     pub scope: &'a Scope,
+    key: Key,
+    ordinal: u64,
     pub line: Line,
-    /// When each reader first got it.
-    pub deliveries: BTreeMap<Reader, Line>,
+    /// Who got it, and when.
+    pub deliveries: Vec<(Reader, Line)>,
     pub receipt: Option<(Line, Outcome, u32)>,
 }
 
-fn close<'a>(spans: impl DoubleEndedIterator<Item = &'a mut Range<Line>>, line: Line) {
-    if let Some(span) = spans.rev().find(|span| span.end == NEVER) {
-        span.end = line;
+/// Opens a span or closes the last, unless it is so already.
+pub(super) fn toggle(spans: &mut Vec<Range<Line>>, is_open: bool, line: Line) {
+    match (spans.last_mut().filter(|span| span.end == NEVER), is_open) {
+        (Some(span), false) => span.end = line,
+        (None, true) => spans.push(line..NEVER),
+        _ => {}
     }
 }
 
 impl<'a> History<'a> {
-    pub fn new(trace: &'a [Record], settings: &Settings) -> Self {
-        let mut history = Self { trace, retention_age: settings.retention_age, ..Self::default() };
-        let mut runs = BTreeMap::new();
-        for (line, record) in trace.iter().enumerate() {
-            history.add(line, &record.seen, &mut runs);
-            let is_routine = match record.seen {
-                Seen::Published(..) | Seen::Delivered(..) | Seen::Receipt(..) => true,
-                Seen::Peer(.., change) => change != PeerChange::Doomed,
-                _ => false,
-            };
-            history.upsets.extend((!is_routine).then_some(line));
+    pub fn new(trace: &'a [Record], settings: &'a Settings) -> Self {
+        let (starved, runs, runs_of, readers, messages, topics, prefix_readers, ordinals) =
+            Default::default();
+        let trouble = Trouble::new(trace, settings.kill_time());
+        let mut history = Self {
+            trace,
+            settings,
+            trouble,
+            starved,
+            runs,
+            runs_of,
+            readers,
+            messages,
+            topics,
+            prefix_readers,
+            ordinals,
+        };
+        trace.iter().enumerate().for_each(|(line, record)| history.add(line, &record.seen));
+        for reading in &mut history.readers {
+            reading.ended = reading.ended.min(history.runs[reading.run].ended);
+            toggle(&mut reading.detachments, false, reading.ended);
+            toggle(&mut reading.stalls, false, reading.ended);
         }
+        history.trouble.add_absences(history.readers.iter().flat_map(Reading::absences));
         history
     }
 
-    fn add(&mut self, line: Line, seen: &'a Seen, runs: &mut BTreeMap<Node, usize>) {
-        match seen {
+    /// The node's latest run.
+    fn run(&self, node: Node) -> usize {
+        self.runs_of[&node].last().copied().unwrap_or_default()
+    }
+
+    fn add(&mut self, line: Line, seen: &'a Seen) {
+        match *seen {
             Seen::Started(node) => {
-                runs.insert(*node, self.runs.len());
-                self.runs.push(Run { node: *node, ended: NEVER, has_crashed: false });
+                self.runs_of.entry(node).or_default().push(self.runs.len());
+                let (ended, filled) = (NEVER, NEVER);
+                self.runs.push(Run { node, ended, has_crashed: false, filled, published_bytes: 0 });
             }
-            Seen::Leaving(node) => self.runs[runs[node]].ended = line,
-            Seen::Crashed(node) => {
-                let run = &mut self.runs[runs[node]];
-                (run.ended, run.has_crashed) = (run.ended.min(line), true);
-                self.thaw(*node, line);
+            Seen::Leaving(node) | Seen::Crashed(node) => {
+                let run = self.run(node);
+                self.runs[run].ended = self.runs[run].ended.min(line);
+                self.runs[run].has_crashed = matches!(seen, Seen::Crashed(_));
             }
-            Seen::Frozen(node) => self.freezes.push((*node, line..NEVER)),
-            Seen::Thawed(node) => self.thaw(*node, line),
-            Seen::Split(side) => self.splits.push((side, line..NEVER)),
-            Seen::Healed => close(self.splits.iter_mut().map(|(_, span)| span), line),
-            Seen::Subscribing(reader, node, scope) => {
-                let (run, absences, stream) = (runs[node], Vec::new(), Vec::new());
-                let reading =
-                    Reading { run, scope, in_force: NEVER, dropped: NEVER, absences, stream };
-                self.readers.insert(*reader, reading);
+            Seen::Subscribing(reader, node, ref scope) => {
+                self.add_reader(line, reader, node, scope)
             }
-            Seen::Subscribed(reader) => self.reading(*reader).in_force = line,
-            Seen::Unsubscribed(reader) => self.reading(*reader).dropped = line,
-            Seen::Detached(reader) | Seen::Reading(reader, false) => {
-                self.reading(*reader).absences.push(line..NEVER);
+            Seen::Subscribed(reader) => self.readers[reader.0].in_force = line,
+            Seen::Unsubscribed(reader) => self.readers[reader.0].ended = line,
+            Seen::Detached(reader) => toggle(&mut self.readers[reader.0].detachments, true, line),
+            Seen::Attached(reader) => toggle(&mut self.readers[reader.0].detachments, false, line),
+            Seen::Reading(reader, is_reading) => {
+                toggle(&mut self.readers[reader.0].stalls, !is_reading, line);
             }
-            Seen::Attached(reader) | Seen::Reading(reader, true) => {
-                close(self.reading(*reader).absences.iter_mut(), line);
-            }
-            Seen::Published(message, node, scope) => {
-                let (run, deliveries) = (runs[node], BTreeMap::new());
-                self.messages
-                    .insert(*message, Publishing { run, scope, line, deliveries, receipt: None });
+            Seen::Published(message, node, ref scope, size) => {
+                self.add_message(line, message, (node, scope), size as usize);
             }
             Seen::Delivered(reader, message, _) => {
-                self.reading(*reader).stream.push(line);
-                self.publishing(*message).deliveries.entry(*reader).or_insert(line);
+                self.readers[reader.0].stream.push(line);
+                self.messages[message.0].deliveries.push((reader, line));
             }
-            Seen::Gap(reader, ..) => self.reading(*reader).stream.push(line),
+            Seen::Gap(reader, ..) => self.readers[reader.0].stream.push(line),
             Seen::Receipt(message, outcome, count) => {
-                self.publishing(*message).receipt = Some((line, *outcome, *count));
+                self.messages[message.0].receipt = Some((line, outcome, count));
             }
-            Seen::Full(node) => _ = self.starved.insert(runs[node]),
-            Seen::Room(node) => _ = self.starved.remove(&runs[node]),
-            Seen::Joined(_) | Seen::Stopped(_) | Seen::Peer(..) => {}
+            Seen::Full(node) => {
+                let run = self.run(node);
+                self.runs[run].filled = self.runs[run].filled.min(line);
+                self.starved.insert(run);
+            }
+            Seen::Room(node) => _ = self.starved.remove(&self.run(node)),
+            _ => {}
         }
     }
 
-    fn thaw(&mut self, node: Node, line: Line) {
-        close(self.freezes.iter_mut().filter(|it| it.0 == node).map(|(_, span)| span), line);
+    fn add_reader(&mut self, line: Line, reader: Reader, node: Node, scope: &'a Scope) {
+        let key = scope.key();
+        match scope {
+            Scope::Topic(_) => self.topics.entry(key).or_default().readers.push(reader),
+            Scope::Under(_) => self.prefix_readers.push(reader),
+            Scope::Inbox(_) => {}
+        }
+        self.readers.push(Reading {
+            run: self.run(node),
+            scope,
+            key,
+            began: line,
+            in_force: NEVER,
+            ended: NEVER,
+            detachments: Vec::new(),
+            stalls: Vec::new(),
+            stream: Vec::new(),
+        });
     }
 
-    fn reading(&mut self, reader: Reader) -> &mut Reading<'a> {
-        self.readers.get_mut(&reader).expect("a reader is first seen subscribing")
+    fn add_message(&mut self, line: Line, id: Message, by: (Node, &'a Scope), size: usize) {
+        let (run, scope, key) = (self.run(by.0), by.1, by.1.key());
+        let publisher = &mut self.runs[run];
+        publisher.published_bytes += size + MESSAGE_OVERHEAD;
+        if publisher.published_bytes > self.settings.retention_bytes {
+            publisher.filled = publisher.filled.min(line);
+        }
+        if matches!(scope, Scope::Topic(_)) {
+            self.topics.entry(key).or_default().messages.push(id);
+        }
+        let (ordinal, deliveries) = (self.ordinals.next(by.0, scope), Vec::new());
+        self.messages.push(Publishing {
+            run,
+            scope,
+            key,
+            ordinal,
+            line,
+            deliveries,
+            receipt: None,
+        });
     }
 
-    fn publishing(&mut self, message: Message) -> &mut Publishing<'a> {
-        self.messages.get_mut(&message).expect("only what was published is delivered or settled")
+    /// What was published for a subscription while it lasted.
+    pub fn messages_for(&self, reading: &Reading<'_>) -> Vec<Message> {
+        let all = match reading.scope {
+            Scope::Topic(_) => &self.topics[&reading.key].messages,
+            Scope::Under(_) => &Vec::from_iter((0..self.messages.len()).map(Message)),
+            Scope::Inbox(_) => return Vec::new(),
+        };
+        let before = |line| all.partition_point(|id| self.messages[id.0].line < line);
+        let meanwhile = all[before(reading.began)..before(reading.ended)].iter().copied();
+        meanwhile.filter(|id| reading.matches(&self.messages[id.0])).collect()
     }
 
-    /// When a subscription was dropped, or its node ended.
-    pub fn end_of(&self, reading: &Reading<'_>) -> Line {
-        reading.dropped.min(self.runs[reading.run].ended)
+    /// The subscriptions that ever matched a message.
+    pub fn readers_of(&self, message: &Publishing<'_>) -> impl Iterator<Item = Reader> {
+        let exact = self.topics.get(&message.key).into_iter().flat_map(|topic| &topic.readers);
+        exact.chain(&self.prefix_readers).copied().filter(|it| self.readers[it.0].matches(message))
     }
 
-    /// Whether a run crashed so long before the trace ends that its subscribers must have been told.
-    pub fn has_long_crashed(&self, run: usize) -> bool {
-        let (run, end) = (&self.runs[run], self.trace.last().map(|record| record.at));
-        let due = self.time(run.ended).map(|at| at + self.retention_age + HEALING_TIME);
-        run.has_crashed && due <= end
+    /// Whether the publisher may have dropped a message from retention by that line.
+    pub fn may_have_expired(&self, id: Message, line: Line) -> bool {
+        let message = &self.messages[id.0];
+        let is_old = self.time(message.line) + self.settings.retention_age <= self.time(line);
+        (is_old || self.runs[message.run].filled < line)
+            && !self.trouble.is_calm(message.line..line)
     }
 
-    pub fn time(&self, line: Line) -> Option<Time> {
-        self.trace.get(line).map(|record| record.at)
+    /// Names a subscription as the trace file does.
+    pub fn describe_reader(&self, reading: &Reading<'_>) -> String {
+        format!("node {} on {}", self.runs[reading.run].node.0, name_of(reading.scope))
+    }
+
+    /// Names a message as the trace file does.
+    pub fn describe_message(&self, id: Message) -> String {
+        let message = &self.messages[id.0];
+        let publisher = self.runs[message.run].node.0;
+        format!("message {} of node {publisher} on {}", message.ordinal, name_of(message.scope))
+    }
+
+    /// A line past the end has the time of the last.
+    pub fn time(&self, line: Line) -> Time {
+        self.trace[line.min(self.trace.len() - 1)].at
     }
 }
 
@@ -166,11 +256,15 @@ impl Reading<'_> {
     pub fn matches(&self, message: &Publishing<'_>) -> bool {
         match (self.scope, message.scope) {
             (Scope::Under(prefix), Scope::Topic(topic)) => topic.as_str().starts_with(&**prefix),
-            (own, its) => own == its,
+            _ => self.key == message.key,
         }
     }
 
     pub fn is_inbox(&self) -> bool {
         matches!(self.scope, Scope::Inbox(_))
+    }
+
+    pub fn absences(&self) -> impl Iterator<Item = Range<Line>> {
+        self.detachments.iter().chain(&self.stalls).cloned()
     }
 }

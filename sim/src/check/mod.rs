@@ -3,6 +3,9 @@
 mod deliveries;
 mod history;
 mod receipts;
+mod trouble;
+
+use std::time::Duration;
 
 use rootcast_engine::Settings;
 
@@ -11,33 +14,64 @@ use history::History;
 
 /// What a trace shows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Report {
-    /// The messages published on topics.
-    pub published: usize,
-    /// The deliveries that are owed: of messages published while the subscription was in force,
-    /// where publisher and subscription both lasted to the end.
-    pub expected: usize,
-    /// Those of them that were made. The rest must be covered by gaps, which is right only where
-    /// retention ran out.
-    pub delivered: usize,
+pub struct Findings {
+    /// The deliveries that are owed and made of each message, by its number.
+    pub messages: Vec<Owed>,
+    /// Deliveries that are not owed, because the publisher or the subscription ended first.
+    pub cut_short: u64,
+    /// Deliveries that are not owed, because retention ran out.
+    pub expired: u64,
+    /// Messages that a subscription got again.
+    pub duplicates: u64,
+    /// Messages that a subscription got after a later one.
+    pub out_of_order: u64,
     /// The gaps reported.
-    pub gaps: usize,
-    /// Those of them whose publisher had never crashed or left.
-    pub gaps_of_the_living: usize,
+    pub gaps: u64,
+    /// The longest that a subscription waited for the next message of a publisher.
+    pub longest_silence: Option<Duration>,
     /// The receipts that had to be exact, because nothing went wrong or changed around them.
-    pub exact_receipts: usize,
-    /// Each broken promise.
+    pub exact_receipts: u64,
+    /// The promises that are broken, whatever follows.
     pub violations: Vec<String>,
+    /// What is still owed where the trace ends. Once the cluster has had time to settle, each is a
+    /// broken promise too.
+    pub debts: Vec<String>,
 }
 
-/// Checks a run that has been given time to settle after its last fault. Of the settings it
-/// takes only the times that the promises name.
-pub fn check(trace: &[Record], settings: &Settings) -> Report {
+/// Deliveries of messages that were published while the subscription was in force.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owed {
+    /// Those that P1 owes.
+    pub expected: u64,
+    /// Those of them that were made.
+    pub delivered: u64,
+}
+
+impl std::iter::Sum for Owed {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, one| Self {
+            expected: sum.expected + one.expected,
+            delivered: sum.delivered + one.delivered,
+        })
+    }
+}
+
+impl Findings {
+    /// The deliveries of all messages.
+    pub fn owed(&self) -> Owed {
+        self.messages.iter().copied().sum()
+    }
+}
+
+/// Checks a run. Of the settings it takes only the times and limits that the promises name. Without
+/// replay nothing is promised but order, and a gap for every hole.
+pub fn check(trace: &[Record], settings: &Settings) -> Findings {
     let history = History::new(trace, settings);
-    let mut report = Report::default();
-    deliveries::check(&history, &mut report);
-    receipts::check(&history, &mut report);
-    report
+    let messages = vec![Owed::default(); history.messages.len()];
+    let mut findings = Findings { messages, ..Findings::default() };
+    deliveries::check(&history, &mut findings);
+    receipts::check(&history, &mut findings);
+    findings
 }
 
 #[cfg(test)]

@@ -4,28 +4,34 @@ use std::time::Duration;
 
 use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};
 
-use crate::{Message, Node, Reader, Record, Seen, check};
+use crate::{Findings, Message, Node, Owed, Reader, Record, Seen, check};
 
 const PUBLISHER: Node = Node(0);
 const READER: Reader = Reader(0);
+const DOOM: Seen = Seen::Peer(PUBLISHER, Node(1), PeerChange::Doomed);
 
 fn got(message: usize) -> Seen {
     Seen::Delivered(READER, Message(message), PUBLISHER)
 }
 
-/// The violations in a run in which three messages are published for one subscription, `then`
+/// What is found in a run in which three messages are published for one subscription, `then`
 /// happens, and all but the first `unsettled` messages get an incomplete receipt. Its lines are
 /// `pace` apart, and a fault ends it, which excuses those receipts.
-fn violations_at(pace: Duration, then: &[Seen], unsettled: usize) -> Vec<String> {
+fn findings_at(pace: Duration, then: &[Seen], unsettled: usize) -> Findings {
     let topic = Scope::Topic(Topic::new("t").unwrap());
     let mut seen = vec![Seen::Started(PUBLISHER), Seen::Started(Node(1))];
     seen.extend([Seen::Subscribing(READER, Node(1), topic.clone()), Seen::Subscribed(READER)]);
-    seen.extend((0..3).map(|n| Seen::Published(Message(n), PUBLISHER, topic.clone())));
+    seen.extend((0..3).map(|n| Seen::Published(Message(n), PUBLISHER, topic.clone(), 8)));
     seen.extend_from_slice(then);
-    seen.push(Seen::Peer(PUBLISHER, Node(1), PeerChange::Doomed));
+    seen.push(DOOM);
     seen.extend((unsettled..3).map(|n| Seen::Receipt(Message(n), Outcome::Incomplete, 0)));
     let trace = (0..).zip(seen).map(|(line, seen)| Record { at: Time::ZERO + pace * line, seen });
-    check(&Vec::from_iter(trace), &Settings::lan()).violations
+    check(&Vec::from_iter(trace), &Settings::lan())
+}
+
+fn violations_at(pace: Duration, then: &[Seen], unsettled: usize) -> Vec<String> {
+    let findings = findings_at(pace, then, unsettled);
+    [findings.violations, findings.debts].concat()
 }
 
 fn violations(then: &[Seen], unsettled: usize) -> Vec<String> {
@@ -38,26 +44,54 @@ fn assert_flags(then: &[Seen], unsettled: usize, words: &str) {
     assert!(violations.iter().any(|violation| violation.contains(words)), "{violations:?}");
 }
 
+fn gap(missed: Option<u64>) -> Seen {
+    Seen::Gap(READER, Some(PUBLISHER), missed)
+}
+
 #[test]
-fn a_whole_stream_passes_and_so_does_one_with_an_honest_gap() {
+fn a_whole_stream_passes_and_so_does_one_with_a_gap_for_what_has_expired() {
     assert_eq!(violations(&[got(0), got(1), got(2)], 0), [""; 0]);
-    assert_eq!(
-        violations(&[got(0), Seen::Gap(READER, Some(PUBLISHER), Some(1)), got(2)], 0),
-        [""; 0]
+    assert_eq!(violations(&[got(0), DOOM, gap(Some(1)), got(2)], 0), [""; 0]);
+}
+
+#[test]
+fn a_gap_for_what_is_retained_or_for_nothing_is_caught() {
+    let soon = |then: &[Seen]| violations_at(Duration::from_secs(1), then, 0).join("\n");
+    assert!(
+        soon(&[got(0), DOOM, gap(Some(1)), got(2)])
+            .contains("message 1 of node 0 on t, which was retained")
     );
+    assert!(
+        soon(&[got(0), got(1), DOOM, gap(None)])
+            .contains("message 2 of node 0 on t, which was retained")
+    );
+    assert!(soon(&[got(0), got(1), got(2), DOOM, gap(None)]).contains("needless gap"));
+}
+
+#[test]
+fn a_gap_is_caught_however_old_its_message_if_nothing_went_wrong() {
+    assert_flags(&[got(0), gap(Some(1)), got(2)], 0, "needless gap");
+}
+
+#[test]
+fn only_what_a_crash_has_not_cut_short_is_owed() {
+    let then = [got(0), got(1), got(1), Seen::Crashed(PUBLISHER), gap(None)];
+    let findings = findings_at(Duration::from_secs(1), &then, 0);
+    assert_eq!(findings.owed(), Owed { expected: 2, delivered: 2 });
+    assert_eq!((findings.cut_short, findings.duplicates, findings.gaps), (1, 1, 1));
 }
 
 #[test]
 fn a_repeat_and_a_swap_are_caught() {
     assert_flags(&[got(0), got(1), got(1), got(2)], 0, "twice");
-    assert_flags(&[got(0), got(2), got(1)], 0, "after Message(2)");
+    assert_flags(&[got(0), got(2), got(1)], 0, "after message 2");
 }
 
 #[test]
 fn a_silent_hole_is_caught_at_the_head_in_the_middle_and_at_the_tail() {
-    assert_flags(&[got(1), got(2)], 0, "no gap for Message(0)");
-    assert_flags(&[got(0), got(2)], 0, "no gap for Message(1)");
-    assert_flags(&[got(0), got(1)], 0, "never got Message(2)");
+    assert_flags(&[got(1), got(2)], 0, "no gap for message 0");
+    assert_flags(&[got(0), got(2)], 0, "no gap for message 1");
+    assert_flags(&[got(0), got(1)], 0, "never got message 2");
 }
 
 #[test]
@@ -72,9 +106,9 @@ fn a_receipt_that_is_missing_early_or_boastful_is_caught() {
     assert_flags(&[receipt(Outcome::Complete, 0), got(0), got(1), got(2)], 1, "did not have it");
     assert_flags(&[got(0), got(1), got(2), receipt(Outcome::Complete, 2)], 1, "only 1 had it");
     assert_flags(
-        &[got(0), got(1), got(2), receipt(Outcome::NoSubscribers, 0)],
+        &[got(0), got(1), got(2), DOOM, receipt(Outcome::NoSubscribers, 0)],
         1,
-        "Reader(0) had it",
+        "node 1 on t had it",
     );
 }
 
@@ -87,10 +121,10 @@ fn a_receipt_that_is_timid_or_short_for_no_reason_is_caught() {
 }
 
 #[test]
-fn the_silent_tail_of_a_crashed_publisher_is_caught_once_retention_has_passed() {
-    let then = [got(0), Seen::Crashed(PUBLISHER)];
-    assert_flags(&then, 0, "never got Message(1)");
-    assert_eq!(violations_at(Duration::from_secs(1), &then, 0), [""; 0]);
+fn the_silent_tail_of_a_crashed_publisher_is_caught() {
+    let soon = |then: &[Seen]| violations_at(Duration::from_secs(1), then, 0);
+    assert!(soon(&[got(0), Seen::Crashed(PUBLISHER)])[0].contains("never got message 1"));
+    assert_eq!(soon(&[got(0), Seen::Crashed(PUBLISHER), gap(None)]), [""; 0]);
 }
 
 #[test]

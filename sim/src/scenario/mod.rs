@@ -46,6 +46,8 @@ pub struct Scenario {
     /// How many nodes subscribe to every topic at once, by the tree of the empty prefix. Only a
     /// swarm draws any.
     pub prefix_subscribers: usize,
+    /// Whether each publisher has one more message once all has settled. Only a swarm does.
+    pub has_last_round: bool,
     /// How nodes crash and come back by themselves.
     pub churn: Option<Spells>,
     /// What is done to the cluster, in any order.

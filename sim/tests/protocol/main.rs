@@ -9,4 +9,3 @@ mod retention;
 mod ring;
 mod stage;
 mod trees;
-mod trials;

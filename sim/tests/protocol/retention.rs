@@ -21,7 +21,7 @@ fn a_stalled_subscription_costs_the_others_the_stall_timeout_and_gets_a_counted_
     assert!((ms(4800)..ms(5100)).contains(&waited), "{waited:?}");
     assert_eq!(stage.round_trip(Node(3), &scope).0, Outcome::Incomplete);
     stage.set_reading(stalled, true);
-    let published = stage.kept_promises().published;
+    let published = stage.kept_promises().messages.len();
     let missed = (published - stage.got(stalled).len()) as u64;
     assert_eq!(stage.news(stalled), [Seen::Gap(stalled, Some(Node(3)), Some(missed))]);
     assert_eq!([healthy, elsewhere].map(|reader| stage.got(reader).len()), [published; 2]);
@@ -78,7 +78,7 @@ fn a_subscriber_cut_off_for_longer_than_retention_is_detached_then_told_of_the_g
     assert_eq!(stage.news(reader)[0], Seen::Detached(reader));
     stage.heal();
     stage.stream(Node(1), &scope, secs(3));
-    let published = stage.kept_promises().published;
+    let published = stage.kept_promises().messages.len();
     let missed = (published - stage.got(reader).len()) as u64;
     let news = stage.news(reader);
     assert!(
@@ -146,6 +146,8 @@ fn what_is_still_retained_after_its_cursor_is_forgotten_is_not_delivered_again()
     let reader = stage.reader(Node(0), &scope);
     stage.settings.retention_age = secs(600);
     let publisher = stage.guest(Node(1));
+    // The checkers go by the subscriber's own setting.
+    stage.settings.retention_age = secs(5);
     stage.stream(publisher, &scope, ms(200));
     stage.split(&[publisher]);
     stage.run_for(secs(30));

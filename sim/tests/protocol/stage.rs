@@ -6,7 +6,9 @@ use std::{
 };
 
 use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};
-use rootcast_sim::{Cluster, Conditions, Message, Node, Reader, Report, Seen, check};
+use rootcast_sim::{
+    Cluster, Conditions, Cut, Direction, Findings, Message, Node, Reader, Seen, check,
+};
 
 pub fn topic(name: &str) -> Scope {
     Scope::Topic(Topic::new(name).unwrap())
@@ -81,6 +83,17 @@ impl Stage {
     #[track_caller]
     pub fn sees(&mut self, node: Node, peer: Node, change: PeerChange) -> Time {
         self.wait_for(secs(60), |seen| (*seen == Seen::Peer(node, peer, change)).then_some(())).0
+    }
+
+    pub fn split(&mut self, side: &[Node]) {
+        self.cut(side, Direction::Both);
+    }
+
+    /// Mends the last cut.
+    pub fn heal(&mut self) {
+        let cuts = self.trace().iter().filter(|record| matches!(record.seen, Seen::Split(..)));
+        let last = Cut(cuts.count() - 1);
+        self.mend(last);
     }
 
     pub fn guest(&mut self, host: Node) -> Node {
@@ -175,22 +188,19 @@ impl Stage {
 
     /// Lets all settle, and checks the promises.
     #[track_caller]
-    pub fn kept_promises(&mut self) -> Report {
+    pub fn kept_promises(&mut self) -> Findings {
         self.run_for(secs(15));
-        let report = check(self.trace(), &self.settings);
-        assert!(
-            report.violations.is_empty(),
-            "{:#?}",
-            &report.violations[..report.violations.len().min(5)]
-        );
-        report
+        let findings = check(self.trace(), &self.settings);
+        let broken = Vec::from_iter(findings.violations.iter().chain(&findings.debts).take(5));
+        assert!(broken.is_empty(), "{broken:#?}");
+        findings
     }
 
     /// As `kept_promises`, and nothing is missing.
     #[track_caller]
     pub fn lost_nothing(&mut self) {
-        let report = self.kept_promises();
-        assert!(report.expected > 0);
-        assert_eq!((report.delivered, report.gaps), (report.expected, 0));
+        let findings = self.kept_promises();
+        assert!(findings.owed().expected > 0);
+        assert_eq!((findings.owed().delivered, findings.gaps), (findings.owed().expected, 0));
     }
 }

@@ -1,0 +1,139 @@
+//! The paths of the protocol that only faults or bad luck lead to. A node notes which it has taken,
+//! so that the simulator can tell whether its faults reach them all.
+
+macro_rules! rare_paths {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A path that a healthy cluster never takes, or seldom.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Rare {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Rare {
+            /// Every one of them.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+rare_paths! {
+    /// A new run of a peer spoke while the link to the old one was kept.
+    PeerRestarted,
+    /// A peer had doomed this node, which had not doomed it.
+    LinkReset,
+    /// A doomed peer answered.
+    DoomedPeerPardoned,
+    /// A killed peer came back.
+    KilledPeerReturned,
+    /// A packet belonged to a session that is over.
+    StalePacket,
+    /// A member found nobody at its join addresses, and started alone.
+    FoundedAlone,
+    /// A joiner waited for a neighbour that was joining too.
+    JoinerAwaitedJoiner,
+    /// A joiner took over the grace of a neighbour.
+    GraceInherited,
+    /// A restarted member heard that its earlier run is missed.
+    OwnGhostReported,
+    /// A restarted lone member learnt of its past from a guest.
+    PastLearntFromGuest,
+    /// A welcome did not come, and the greeting was repeated.
+    GreetingRepeated,
+    /// A hop was not acknowledged, and was taken another way.
+    HopRerouted,
+    /// Most leaves of one side were lost together.
+    LeafSideLost,
+    /// A member lost its last leaf.
+    LastLeafLost,
+    /// Two rings met.
+    RingsMet,
+    /// A node found that it had not been running.
+    OwnPause,
+    /// A guest lost its host without a goodbye.
+    HostLost,
+    /// A full parent sent a newcomer to one of its children.
+    NewcomerPushedDown,
+    /// A full parent sent a child to a newcomer.
+    ChildPushedDown,
+    /// A node could not go where it was pushed, and insisted.
+    PushDownRefused,
+    /// A child that had moved or been doomed released its held place.
+    HoldReleased,
+    /// A held place was given up.
+    HoldGivenUp,
+    /// A node took itself for a parent, and was told otherwise.
+    StrayParent,
+    /// A former root withheld its publishers' notice until its subscribers had moved.
+    NoticeWithheld,
+    /// A root in grace knew of publishers, but of no subscriber.
+    InterestUndecided,
+    /// A publisher offered its stream to a node that is not the root.
+    OfferDeclined,
+    /// Payload overtook the offer of its feed.
+    PayloadBeforeOffer,
+    /// A publisher lost the root that it had just left for another.
+    FormerRootLost,
+    /// A publisher had no root for so long that it gave up on its receipts.
+    PublisherStranded,
+    /// Unacknowledged messages filled the retention budget.
+    RetentionFull,
+    /// A child that lagged lowered a floor.
+    FloorFell,
+    /// An ack was overdue, and the tail was probed for.
+    TailProbed,
+    /// A relay was asked for what it did not have itself.
+    ReplayAskedUpward,
+    /// A batch arrived a second time.
+    BatchRepeated,
+    /// A full cache dropped what a consumer still needs.
+    CacheOverflowed,
+    /// A subscription stalled, and was cut loose.
+    SubscriptionCutLoose,
+    /// A subscription was out of its tree for longer than the grace.
+    SubscriptionDetached,
+    /// A subscription was out of touch for longer than the retention age.
+    RetentionOutlasted,
+    /// What a subscription was first owed of a stream was gone.
+    GapAtStart,
+    /// What a subscription was next owed of a stream was gone.
+    GapInStream,
+    /// A stream ended without a rest.
+    GapAtEnd,
+    /// A step of a leave ran out of time.
+    LeaveTimedOut,
+    /// A direct message was refused, as its addressee had been killed.
+    SendToKilled,
+}
+
+const _: () = assert!(Rare::ALL.len() <= u64::BITS as usize);
+
+/// The rare paths that were taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RarePaths(u64);
+
+impl RarePaths {
+    /// Notes one.
+    pub fn note(&mut self, path: Rare) {
+        self.note_if(true, path);
+    }
+
+    /// Notes one if it `is_taken`.
+    pub fn note_if(&mut self, is_taken: bool, path: Rare) {
+        self.0 |= u64::from(is_taken) << path as u32;
+    }
+
+    /// Whether this one was taken.
+    pub fn contains(self, path: Rare) -> bool {
+        self.0 >> path as u32 & 1 == 1
+    }
+
+    /// How many were taken.
+    pub fn count(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    /// Those that are in either.
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}

@@ -1,0 +1,47 @@
+//! Payload that has overtaken the offer of its feed, as it can because the two take different lanes.
+//! Dropped, it would cost a stream's first message a timeout and a second copy on every such edge.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use rootcast_base::{NodeId, Time};
+use rootcast_reliability::{FeedId, link::Session, stream::Data};
+
+const MAX_FRAMES: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Payload {
+    pub from: NodeId,
+    pub session: Session,
+    pub data: Data,
+    pub body: Bytes,
+}
+
+/// The newest such frames. Those of feeds that have ended land here too, and expire.
+#[derive(Debug, Default)]
+pub(super) struct Early(VecDeque<(Time, Payload)>);
+
+impl Early {
+    pub fn keep(&mut self, payload: Payload, until: Time, max_bytes: usize) {
+        self.0.push_back((until, payload));
+        let mut bytes: usize = self.0.iter().map(|(_, kept)| kept.body.len()).sum();
+        while (self.0.len() > MAX_FRAMES || bytes > max_bytes)
+            && let Some((_, oldest)) = self.0.pop_front()
+        {
+            bytes -= oldest.body.len();
+        }
+    }
+
+    pub fn take(&mut self, from: NodeId, feed: FeedId) -> Option<Payload> {
+        let is_meant = |(_, kept): &(_, Payload)| (kept.from, kept.data.feed) == (from, feed);
+        self.0.remove(self.0.iter().position(is_meant)?).map(|(_, payload)| payload)
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        self.0.retain(|(until, _)| now < *until);
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.0.back().map(|(until, _)| *until)
+    }
+}

@@ -1,0 +1,89 @@
+//! What the frames of a run add up to: bytes, connections, repeated payload, and a digest.
+
+use foldhash::{HashMap, HashSet};
+use rootcast_engine::Time;
+
+use crate::{Node, driver::Frame};
+
+/// The IP and UDP headers that each frame is charged.
+const PACKET_OVERHEAD: u64 = 28;
+
+/// A batch's header and its first message's number lie within this, and tell it from all others.
+const TELLING_BYTES: usize = 64;
+
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    pub totals: Totals,
+    digest: blake3::Hasher,
+    /// The runs of the two nodes between which each connection was opened.
+    connections: HashMap<[u32; 2], [u32; 2]>,
+    /// The batches that each run of a node has received.
+    received: HashSet<u64>,
+}
+
+/// The sums so far.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Totals {
+    /// What each node has sent.
+    pub sent: Vec<Sent>,
+    pub connections: u64,
+    pub repeated_payloads: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sent {
+    pub payload: u64,
+    pub upkeep: u64,
+}
+
+impl Frame {
+    pub fn wire_bytes(&self) -> u64 {
+        (self.head.len() + self.body.len()) as u64 + PACKET_OVERHEAD
+    }
+}
+
+impl Meter {
+    pub fn note_sent(&mut self, now: Time, frame: &Frame, to: Node) {
+        let sent = &mut self.totals.sent[frame.from.0];
+        *if frame.body.is_empty() { &mut sent.upkeep } else { &mut sent.payload } +=
+            frame.wire_bytes();
+        self.note_moment(now, &[frame.from.0, to.0, frame.body.len()]);
+        self.digest.update(&frame.head);
+    }
+
+    /// Adds to the digest.
+    pub fn note_moment(&mut self, now: Time, numbers: &[usize]) {
+        self.digest.update(&((now - Time::ZERO).as_micros() as u64).to_le_bytes());
+        numbers.iter().for_each(|number| _ = self.digest.update(&(*number as u32).to_le_bytes()));
+    }
+
+    /// `run` counts the receiver's starts.
+    pub fn note_received(&mut self, frame: &Frame, to: Node, run: u32) {
+        let mut ends = [(frame.from.0 as u32, frame.run), (to.0 as u32, run)];
+        ends.sort_unstable();
+        let runs = ends.map(|end| end.1);
+        let known = self.connections.entry(ends.map(|end| end.0)).or_default();
+        if known[0] < runs[0] || known[1] < runs[1] {
+            *known = [known[0].max(runs[0]), known[1].max(runs[1])];
+            self.totals.connections += 1;
+        }
+        if !frame.body.is_empty() {
+            let mut batch = [0; 8];
+            blake3::Hasher::new()
+                .update([to.0 as u32, run].map(u32::to_le_bytes).as_flattened())
+                .update(&frame.body[..frame.body.len().min(TELLING_BYTES)])
+                .finalize_xof()
+                .fill(&mut batch);
+            self.totals.repeated_payloads +=
+                u64::from(!self.received.insert(u64::from_le_bytes(batch)));
+        }
+    }
+
+    pub fn note_closed(&mut self, one: Node, other: Node) {
+        self.connections.remove(&[one.min(other).0 as u32, one.max(other).0 as u32]);
+    }
+
+    pub fn digest(&self) -> String {
+        self.digest.finalize().to_hex()[..32].into()
+    }
+}

@@ -1,0 +1,172 @@
+//! What the applications of a scenario do: subscribe, publish, send, and look keys up.
+
+use std::collections::BTreeMap;
+
+use rand::{RngExt, seq::index};
+use rand_chacha::ChaCha8Rng;
+use rootcast_engine::{Key, Scope, Topic};
+
+use super::play::{Action, Play};
+use crate::{Cluster, Node, Reader, Scenario, Spells};
+
+const DIRECT_MESSAGE_BYTES: usize = 64;
+
+pub(super) struct Applications {
+    /// Whether the cluster has formed, and subscribers are to subscribe.
+    pub have_begun: bool,
+    pub topics: Vec<Scope>,
+    publishers: Vec<Publisher>,
+    subscribers: Vec<Subscriber>,
+    subscribers_of: BTreeMap<Node, Vec<usize>>,
+}
+
+struct Publisher {
+    node: Node,
+    scope: Scope,
+    rate: f64,
+    size: usize,
+    /// How far into each interval it publishes, so that not all do at once.
+    phase: f64,
+}
+
+struct Subscriber {
+    node: Node,
+    scope: Scope,
+    turnover: Option<Spells>,
+    is_present: bool,
+    /// Its subscription, and the run of its node that has it.
+    reader: Option<(Reader, u32)>,
+    is_reading: bool,
+}
+
+pub(super) fn topic(index: usize) -> Scope {
+    Scope::Topic(Topic::new(&format!("t{index}")).expect("a letter and a number are a topic"))
+}
+
+impl Applications {
+    pub fn new(scenario: &Scenario, random: &mut ChaCha8Rng) -> Self {
+        let (topics, publishers, subscribers, subscribers_of) = Default::default();
+        let mut all = Self { have_begun: false, topics, publishers, subscribers, subscribers_of };
+        let some = |random: &mut _, count| index::sample(random, scenario.nodes, count).into_iter();
+        for shape in scenario.topics.iter().flat_map(|it| std::iter::repeat_n(it, it.count)) {
+            let scope = topic(all.topics.len());
+            for node in some(random, shape.subscribers) {
+                all.add_subscriber(Node(node), scope.clone(), shape.turnover);
+            }
+            for node in some(random, shape.publishers).map(Node) {
+                let (scope, rate, size) = (scope.clone(), shape.rate, shape.size);
+                all.publishers.push(Publisher { node, scope, rate, size, phase: random.random() });
+            }
+            all.topics.push(scope);
+        }
+        for node in some(random, scenario.prefix_subscribers) {
+            all.add_subscriber(Node(node), Scope::Under("".into()), None);
+        }
+        all
+    }
+
+    fn add_subscriber(&mut self, node: Node, scope: Scope, turnover: Option<Spells>) {
+        self.subscribers_of.entry(node).or_default().push(self.subscribers.len());
+        let (is_present, is_reading) = (true, true);
+        let subscriber = Subscriber { node, scope, turnover, is_present, reader: None, is_reading };
+        self.subscribers.push(subscriber);
+    }
+}
+
+impl Play<'_> {
+    pub fn plan_traffic(&mut self) {
+        (0..self.applications.publishers.len()).for_each(|index| self.plan_message(index, 0));
+        (0..self.applications.subscribers.len()).for_each(|index| self.plan_turn(index));
+        self.plan_lookup(0);
+        self.plan_direct(0);
+    }
+
+    fn plan_message(&mut self, index: usize, number: u64) {
+        let Publisher { phase, rate, .. } = self.applications.publishers[index];
+        let seconds = (number as f64 + phase) / rate;
+        self.plan(self.course.traffic.start, seconds, Action::Publish(index, number));
+    }
+
+    pub fn publish(&mut self, index: usize, number: u64) {
+        self.publish_now(index);
+        self.plan_message(index, number + 1);
+    }
+
+    /// A publisher that is down, or has to wait for room, leaves the message out.
+    fn publish_now(&mut self, index: usize) {
+        let Publisher { node, ref scope, size, .. } = self.applications.publishers[index];
+        if self.cluster.is_ready(node) {
+            _ = self.cluster.publish(node, scope, size);
+        }
+    }
+
+    pub fn publish_once_more(&mut self) {
+        (0..self.applications.publishers.len()).for_each(|index| self.publish_now(index));
+    }
+
+    fn plan_lookup(&mut self, number: usize) {
+        let Scenario { lookups, duration, .. } = *self.scenario;
+        if number < lookups {
+            let seconds = duration.as_secs_f64() * number as f64 / lookups as f64;
+            self.plan(self.course.traffic.start, seconds, Action::LookUp(number));
+        }
+    }
+
+    pub fn look_up(&mut self, number: usize) {
+        if let Some(from) = self.pick(|cluster, it| cluster.is_member(it) && cluster.is_ready(it)) {
+            self.cluster.look_up(from, Key::new(self.random.random()));
+        }
+        self.plan_lookup(number + 1);
+    }
+
+    fn plan_direct(&mut self, number: u64) {
+        let seconds = (number as f64 + 0.5) / self.scenario.direct_rate;
+        self.plan(self.course.traffic.start, seconds, Action::SendDirect(number));
+    }
+
+    /// The addressee may be down. A send to one that the sender has killed is refused.
+    pub fn send_direct(&mut self, number: u64) {
+        if let (Some(from), Some(to)) = (self.pick(Cluster::is_ready), self.pick(|_, _| true)) {
+            let inbox = Scope::Inbox(self.cluster.id(to));
+            _ = self.cluster.publish(from, &inbox, DIRECT_MESSAGE_BYTES);
+        }
+        self.plan_direct(number + 1);
+    }
+
+    fn plan_turn(&mut self, index: usize) {
+        let Subscriber { turnover, is_present, .. } = self.applications.subscribers[index];
+        if let Some(Spells { on, off }) = turnover {
+            self.plan_by_chance(if is_present { on } else { off }, Action::Turn(index));
+        }
+    }
+
+    pub fn turn(&mut self, index: usize) {
+        self.applications.subscribers[index].is_present ^= true;
+        self.resume(self.applications.subscribers[index].node);
+        self.plan_turn(index);
+    }
+
+    /// Brings a node's subscriptions to what its application wants, if that can act.
+    pub fn resume(&mut self, node: Node) {
+        let Self { applications, cluster, .. } = self;
+        if !applications.have_begun || !cluster.is_ready(node) {
+            return;
+        }
+        let (run, is_reading) = (cluster.hosts[node.0].run, self.holds[node.0].stalled == 0);
+        for index in applications.subscribers_of.get(&node).into_iter().flatten() {
+            let subscriber = &mut applications.subscribers[*index];
+            let reader = subscriber.reader.take().filter(|it| it.1 == run).map(|it| it.0);
+            let was_reading = reader.is_none() || subscriber.is_reading;
+            if !subscriber.is_present {
+                reader.into_iter().for_each(|reader| cluster.unsubscribe(reader));
+            } else if let Some(reader) =
+                reader.or_else(|| cluster.subscribe(node, &subscriber.scope).ok())
+            {
+                (subscriber.reader, subscriber.is_reading) = (Some((reader, run)), is_reading);
+                if was_reading != is_reading {
+                    cluster.set_reading(reader, is_reading);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! How the cluster comes to be, by the real join protocol, and where nodes are told to join.
+
+use std::time::Duration;
+
+use rand::seq::index;
+
+use super::play::{Action, Play};
+use crate::{Cluster, Node, Seen};
+
+/// For so many nodes that have joined, one more may be joining.
+const NODES_PER_JOINER: usize = 8;
+
+const JOIN_ADDRESSES: usize = 3;
+
+/// How many heartbeat intervals pass between the last join and the first subscription.
+const WARM_UP_HEARTBEATS: u32 = 6;
+
+impl Play<'_> {
+    /// Starts all nodes, and returns once their subscriptions are in force.
+    pub fn form(&mut self) -> Result<(), String> {
+        let (nodes, patience) = (self.scenario.nodes, self.scenario.settings.kill_time() * 3);
+        let mut is_guest = vec![false; nodes];
+        for index in index::sample(&mut self.random, nodes - 1, self.scenario.guests) {
+            is_guest[index + 1] = true;
+        }
+        self.cluster.add_member(&[]);
+        while self.joins < nodes {
+            if !self.await_join(self.cluster.now() + patience) {
+                let joins = self.joins;
+                return Err(format!(
+                    "only {joins} of {nodes} nodes joined: none did for {patience:?}"
+                ));
+            }
+            let allowed = nodes.min(self.joins + self.joins.div_ceil(NODES_PER_JOINER));
+            for node in (self.cluster.hosts.len()..allowed).map(Node) {
+                let join_list = self.join_list(node);
+                match is_guest[node.0] {
+                    true => self.cluster.add_guest(&join_list),
+                    false => self.cluster.add_member(&join_list),
+                };
+            }
+            self.tell("forming", self.joins as f64 / nodes as f64);
+        }
+        for step in 1..=WARM_UP_HEARTBEATS {
+            self.play_for(self.scenario.settings.heartbeat);
+            self.tell("warming up", f64::from(step) / f64::from(WARM_UP_HEARTBEATS));
+        }
+        self.subscribe_all(patience)
+    }
+
+    fn subscribe_all(&mut self, patience: Duration) -> Result<(), String> {
+        let mut read = self.cluster.trace().len();
+        self.applications.have_begun = true;
+        self.cluster.nodes().for_each(|node| self.resume(node));
+        let mut waiting = 0_usize;
+        let is_done = self.cluster.run_until(patience, |cluster| {
+            for record in &cluster.trace()[std::mem::replace(&mut read, cluster.trace().len())..] {
+                waiting += usize::from(matches!(record.seen, Seen::Subscribing(..)));
+                waiting -= usize::from(matches!(record.seen, Seen::Subscribed(_)));
+            }
+            waiting == 0
+        });
+        // What happens at one instant has no order that a reader of the trace could rely on.
+        self.play_for(Duration::from_millis(1));
+        is_done.then_some(()).ok_or(format!("{waiting} subscriptions never came into force"))
+    }
+
+    /// A few random members that have joined. With none, the node and the first member that is up,
+    /// of whom one will then start a cluster.
+    pub fn join_list(&mut self, node: Node) -> Vec<Node> {
+        let is_seed =
+            |cluster: &Cluster, it| it != node && cluster.is_member(it) && cluster.has_joined(it);
+        let mut list = Vec::from_iter((0..JOIN_ADDRESSES).map_while(|_| self.pick(is_seed)));
+        if list.is_empty() {
+            let cluster = &self.cluster;
+            let members = cluster.nodes().filter(|it| cluster.is_member(*it));
+            list.extend(members.clone().find(|it| cluster.engine(*it).is_some()));
+            list.extend(members.filter(|it| *it == node));
+        }
+        list.sort_unstable();
+        list.dedup();
+        list
+    }
+
+    /// A node can only be expected to get in if one of its join addresses is in the cluster. So a
+    /// node that is outside with none is given others, as its operator would. A member that has once
+    /// joined gets no such help.
+    pub fn attend(&mut self) {
+        for node in self.cluster.nodes() {
+            let cluster = &self.cluster;
+            let is_outside = cluster.engine(node).is_some_and(|engine| {
+                !cluster.has_joined(node) || (!cluster.is_member(node) && engine.is_alone())
+            });
+            if is_outside
+                && !cluster.hosts[node.0].join_list.iter().any(|it| cluster.has_joined(*it))
+            {
+                self.cluster.hosts[node.0].join_list = self.join_list(node);
+            }
+        }
+        self.script.add(self.cluster.now() + self.scenario.settings.grace, Action::Attend);
+    }
+}
