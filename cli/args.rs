@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
 use rootcast::NodeId;
 
-use crate::failure::Failure;
+use crate::{failure::Failure, sim};
 
 /// Publish/subscribe with no broker and no lost messages
 #[derive(Parser)]
@@ -15,17 +15,26 @@ pub struct Args {
     #[arg(long, global = true, display_order = 100)]
     pub json: bool,
     #[command(subcommand)]
-    pub command: Command,
+    pub mode: Mode,
 }
 
 const EXIT_CODES: &str = "Exit codes:
   0  done, or stopped by SIGINT, SIGTERM or a closed standard output
-  1  another failure
+  1  another failure; for `sim`, a broken promise
   2  bad usage, file or input, or a limit passed
   3  could not join
   4  nobody there: no subscriber, or no such node
   5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap";
 
+#[derive(Subcommand)]
+pub enum Mode {
+    #[command(flatten)]
+    Live(Command),
+    /// Simulate a cluster under loss, churn and faults, and check the promises
+    Sim(sim::Args),
+}
+
+// The commands that start real nodes. A doc comment here would replace the text of `--help`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a small cluster, crash a topic's root mid-stream, and count what arrived

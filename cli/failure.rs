@@ -3,6 +3,7 @@
 use std::{fmt, process::ExitCode};
 
 use rootcast::Error;
+use rootcast_sim::Mistake;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -45,6 +46,12 @@ impl From<Error> for Failure {
             Error::Unconfirmed { .. } => Self::Unconfirmed(text),
             _ => Self::Other(text),
         }
+    }
+}
+
+impl From<Mistake> for Failure {
+    fn from(mistake: Mistake) -> Self {
+        Self::Usage(mistake.to_string())
     }
 }
 

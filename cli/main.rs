@@ -1,4 +1,4 @@
-//! The `rootcast` command. It uses only the public API of the library.
+//! The `rootcast` command. It uses only the public API of the library and of the simulator.
 //!
 //! The node and the command share one thread. Standard input, output and error can block, so they
 //! are served by other threads, and the process exits without waiting for those.
@@ -10,6 +10,7 @@ mod failure;
 mod input;
 mod join;
 mod records;
+mod sim;
 mod stop;
 
 use std::{
@@ -20,7 +21,12 @@ use std::{
 
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::{args::Args, console::Console, failure::Failure, stop::Stop};
+use crate::{
+    args::{Args, Command, Mode},
+    console::Console,
+    failure::Failure,
+    stop::Stop,
+};
 
 fn main() -> ExitCode {
     start().unwrap_or_else(|failure| {
@@ -30,23 +36,30 @@ fn main() -> ExitCode {
     })
 }
 
-/// An error is one that came before there was a console to tell it on.
+/// An error is one that there was no console to tell on.
 fn start() -> Result<ExitCode, Failure> {
-    let args = Args::from_command_line()?;
+    let Args { json, mode } = Args::from_command_line()?;
     log_if_asked()?;
+    match mode {
+        Mode::Live(command) => start_runtime(command, json),
+        Mode::Sim(args) => sim::run(&args, json),
+    }
+}
+
+fn start_runtime(command: Command, json: bool) -> Result<ExitCode, Failure> {
     let cannot_start = |error| Failure::Other(format!("cannot start: {error}"));
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    let code = runtime.block_on(run(args));
+    let code = runtime.block_on(run(command, json));
     // Dropping the runtime would wait for a thread that is still reading standard input.
     runtime.shutdown_background();
     code.map_err(cannot_start)
 }
 
-async fn run(args: Args) -> io::Result<ExitCode> {
+async fn run(command: Command, json: bool) -> io::Result<ExitCode> {
     let stop = Stop::watch()?;
-    let mut console = Console::open(args.json, stop.clone())?;
-    let outcome = commands::run(args.command, &mut console, &stop).await;
+    let mut console = Console::open(json, stop.clone())?;
+    let outcome = commands::run(command, &mut console, &stop).await;
     let printed = console.finish().await;
     let Err(failure) = outcome.and(printed) else { return Ok(ExitCode::SUCCESS) };
     console.note(&failure);

@@ -22,7 +22,7 @@ fn the_version_and_the_help_go_to_standard_output() {
     let version = host.run("--version").exits(0).text();
     assert_eq!(version, format!("rootcast {}\n", env!("CARGO_PKG_VERSION")));
     let help = host.run("--help").exits(0).text();
-    for command in ["demo", "cluster", "node", "sub", "pub", "send"] {
+    for command in ["demo", "cluster", "node", "sub", "pub", "send", "sim"] {
         assert!(help.contains(&format!("\n  {command} ")), "{help}");
     }
     host.run("").exits(2);

@@ -9,6 +9,8 @@ mod crashes;
 mod direct;
 mod joining;
 mod publishing;
+mod sim;
+mod sim_sweeps;
 mod stopping;
 
 /// The default limit on one payload.

@@ -178,6 +178,11 @@ impl Transcript {
         self
     }
 
+    #[track_caller]
+    pub fn dies_of_a_signal(self) {
+        assert_eq!(self.code, None, "exit code\n{self}");
+    }
+
     /// Asserts the exit code, and that standard error ends in one error line with `words` in it.
     #[track_caller]
     pub fn fails(self, code: i32, words: &str) -> Self {

@@ -39,6 +39,6 @@ pub const WAIT: RangeInclusive<Duration> = MILLISECOND..=HOUR;
 pub const KEEP: RangeInclusive<Duration> = MILLISECOND..=DAY;
 pub const TRIES: RangeInclusive<usize> = 1..=1_000;
 pub const BUDGET: RangeInclusive<usize> = 1..=u32::MAX as usize;
-/// Every message of a run starts with its number, in eight bytes.
-pub const PAYLOAD: RangeInclusive<usize> = 8..=1 << 30;
+/// A run's direct messages must fit.
+pub const PAYLOAD: RangeInclusive<usize> = 64..=1 << 30;
 pub const TOPICS_OF_A_NODE: RangeInclusive<usize> = 1..=ROLES;

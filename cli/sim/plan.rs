@@ -1,0 +1,139 @@
+//! Which runs the arguments ask for, and in what order. A plan holds no mistake: every combination
+//! of values has been read as a scenario before there is one.
+
+use std::{
+    env,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rootcast_sim::{Override, Scenario, ScenarioFile, swarm};
+
+use super::{Args, args::Axis, built_in};
+use crate::failure::Failure;
+
+/// They are all checked before the first run, which must not take long.
+const MAX_COMBINATIONS: usize = 100_000;
+
+pub struct Plan {
+    /// The scenario, as the command line gave it.
+    pub name: String,
+    pub axes: Vec<Axis>,
+    pub seeds: RangeInclusive<u64>,
+    pub is_swarm: bool,
+    pub is_sweep: bool,
+    file: ScenarioFile,
+    combinations: usize,
+}
+
+/// What makes one run of a plan differ from the others.
+pub struct Case {
+    pub overrides: Vec<Override>,
+    pub seed: u64,
+}
+
+impl Plan {
+    pub fn new(args: &Args) -> Result<Self, Failure> {
+        let default = args.swarm.then_some(Path::new("swarm"));
+        let name = args.scenario.as_deref().or(default).ok_or_else(|| {
+            let names = built_in::names();
+            Failure::Usage(format!("name a scenario file, or a built-in scenario: {names}"))
+        })?;
+        let combinations = count_combinations(&args.axes)?;
+        let plan = Self {
+            name: name.to_string_lossy().into_owned(),
+            axes: args.axes.clone(),
+            seeds: args.seeds.clone().unwrap_or(args.seed..=args.seed),
+            is_swarm: args.swarm,
+            is_sweep: args.seeds.is_some() || combinations > 1,
+            file: open(name)?,
+            combinations,
+        };
+        for index in 0..combinations {
+            plan.file.scenario(&plan.combination(index))?;
+        }
+        Ok(plan)
+    }
+
+    pub fn runs(&self) -> u64 {
+        let seeds = (self.seeds.end() - self.seeds.start()).saturating_add(1);
+        seeds.saturating_mul(self.combinations as u64)
+    }
+
+    pub fn first_case(&self) -> Case {
+        Case { overrides: self.combination(0), seed: *self.seeds.start() }
+    }
+
+    /// The seed changes fastest, and the first `--set` slowest.
+    pub fn cases(self: Arc<Self>) -> impl Iterator<Item = Case> {
+        (0..self.combinations).flat_map(move |index| {
+            let overrides = self.combination(index);
+            self.seeds.clone().map(move |seed| Case { overrides: overrides.clone(), seed })
+        })
+    }
+
+    fn combination(&self, mut index: usize) -> Vec<Override> {
+        let mut overrides = Vec::new();
+        for Axis { values, .. } in self.axes.iter().rev() {
+            overrides.insert(0, values[index % values.len()].clone());
+            index /= values.len();
+        }
+        overrides
+    }
+
+    pub fn scenario(&self, case: &Case) -> Result<Scenario, Failure> {
+        let scenario = self.file.scenario(&case.overrides)?;
+        Ok(if self.is_swarm { swarm(&scenario, case.seed) } else { scenario })
+    }
+
+    /// The files that it was read from.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        self.file.inputs()
+    }
+
+    /// The shell command that runs this case alone, from the same working directory.
+    pub fn replay_command(&self, case: &Case) -> String {
+        let program = env::args_os().next().unwrap_or("rootcast".into());
+        // The name of a file may look like a flag.
+        let folder = if self.name.starts_with('-') { "./" } else { "" };
+        let name = format!("{folder}{}", self.name);
+        let mut words = vec![program.to_string_lossy().into_owned(), "sim".into(), name];
+        words.extend(case.overrides.iter().flat_map(|it| ["--set".into(), it.to_string()]));
+        words.extend(self.is_swarm.then(|| "--swarm".into()));
+        words.extend(["--seed".into(), case.seed.to_string()]);
+        // Only a NUL cannot be quoted, and no argument holds one.
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+    }
+}
+
+fn count_combinations(axes: &[Axis]) -> Result<usize, Failure> {
+    let mut combinations = 1usize;
+    for (at, Axis { key, values }) in axes.iter().enumerate() {
+        let refuse = |cause: String| Err(Failure::Usage(format!("--set {key}: {cause}")));
+        if axes[..at].iter().any(|earlier| earlier.key == *key) {
+            return refuse(
+                "the key is set twice; list its values in one --set, with commas".into(),
+            );
+        }
+        combinations = combinations.saturating_mul(values.len());
+        if combinations > MAX_COMBINATIONS {
+            return refuse(format!("past the limit of {MAX_COMBINATIONS} combinations of values"));
+        }
+    }
+    Ok(combinations)
+}
+
+/// A file comes before a built-in scenario of its name, but a folder of results does not.
+fn open(path: &Path) -> Result<ScenarioFile, Failure> {
+    let name = path.to_string_lossy();
+    let is_missing = matches!(path.try_exists(), Ok(false));
+    match built_in::text(&name) {
+        Some(text) if is_missing || path.is_dir() => Ok(ScenarioFile::parse(&name, text)?),
+        None if is_missing => Err(Failure::Usage(format!(
+            "{name:?} is neither a file nor a built-in scenario: {}",
+            built_in::names()
+        ))),
+        _ => Ok(ScenarioFile::read(path)?),
+    }
+}
