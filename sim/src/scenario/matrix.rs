@@ -36,7 +36,8 @@ impl Matrix {
                     let cause = format!("past the limit of {} rows and columns", column - 1);
                     return Err(mistake(column, &cause));
                 }
-                round_trips.push(milliseconds(cell).map_err(|cause| mistake(column, &cause))?);
+                let hint = if rows == 0 || column == 1 { "; a matrix has no headings" } else { "" };
+                round_trips.push(milliseconds(cell).map_err(|it| mistake(column, &(it + hint)))?);
             }
             let length = round_trips.len() - before;
             if length == 0 {
@@ -45,7 +46,7 @@ impl Matrix {
                 columns = length;
             } else if length != columns {
                 let cause = format!("this row has {length} cells and the first has {columns}");
-                return Err(mistake(length.min(columns) + 1, &(cause + comma_hint(text))));
+                return Err(mistake(length.min(columns) + 1, &(cause + &shape_hint(text))));
             } else if rows == columns {
                 let cause = format!("a row too many for a square of {columns} columns");
                 return Err(mistake(1, &cause));
@@ -57,7 +58,10 @@ impl Matrix {
         } else if rows < columns {
             let cause =
                 format!("the matrix must be square, and has {rows} rows of {columns} cells");
-            return Err(Mistake::new(format_args!("{name}:{last_line}"), cause + comma_hint(text)));
+            return Err(Mistake::new(
+                format_args!("{name}:{last_line}"),
+                cause + &shape_hint(text),
+            ));
         }
         Ok(Self { rows, round_trips })
     }
@@ -74,8 +78,9 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn cells(line: &str) -> impl Iterator<Item = &str> {
-    let before_comment = line.split('#').next().unwrap_or_default();
-    let cells = before_comment.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
+    // Without its space, a comment could be a spreadsheet's #N/A.
+    let line = if line.starts_with("# ") { "" } else { line };
+    let cells = line.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
     cells.map(|cell| cell.trim_matches('"')).filter(|cell| !cell.is_empty())
 }
 
@@ -84,14 +89,21 @@ fn milliseconds(cell: &str) -> Result<Duration, String> {
     let number = cell.parse::<f64>().ok().filter(|number| (0.0..=most as f64).contains(number));
     number.map(|number| Duration::from_nanos((number * 1e6).round() as u64)).ok_or_else(|| {
         let cell = excerpt(cell);
-        format!(
-            "{cell:?} is not a number of milliseconds from 0 to {most}; a matrix has no headings"
-        )
+        format!("{cell:?} is not a number of milliseconds from 0 to {most}")
     })
 }
 
-/// Decimal commas make rows longer than the matrix is tall, so they never pass for separators.
-fn comma_hint(text: &str) -> &'static str {
-    let is_mixed = text.contains(',') && text.contains(['\t', ';', '"', ' ']);
-    if is_mixed { "; a comma separates cells, so write decimals with a point" } else { "" }
+/// The likely cause of a wrong shape. Decimal commas make rows longer than the matrix is tall, so
+/// they never pass for separators.
+fn shape_hint(text: &str) -> String {
+    const SEPARATORS: [char; 3] = ['\t', ',', ';'];
+    if text.contains(',') && text.contains(['\t', ';', '"', ' ']) {
+        return "; a comma separates cells, so write decimals with a point".into();
+    }
+    let empty = (1..).zip(lines(text)).find_map(|(line, row)| {
+        let row = Some(row.trim_end_matches(SEPARATORS)).filter(|row| !row.trim().is_empty())?;
+        let column = 1 + row.split(SEPARATORS).position(str::is_empty)?;
+        Some(format!("; the cell in line {line}, column {column} is empty"))
+    });
+    empty.unwrap_or_default()
 }

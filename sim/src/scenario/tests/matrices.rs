@@ -30,6 +30,8 @@ fn a_mistake_names_its_line_and_column() {
     refused("0 1 2\n\n1 0\n2 1 0", &["m:3: column 3: this row has 2 cells and the first has 3"]);
     refused("0,1\n1,0,2", &["m:2: column 3: "]);
     refused("0,1,2\n1,,2\n2,1,0", &["m:2: ", "2 cells"]);
+    refused("0,,2\n1,0,2\n2,1,0", &["m:2: ", "line 1, column 2 is empty"]);
+    refused("#N/A,1\n1,0", &["m:1: column 1: \"#N/A\""]);
     refused("0 1\n1 0\n1 1", &["m:3: ", "square"]);
     refused("0 1 2\n1 0 2\n", &["m:2: ", "2 rows of 3 cells"]);
     refused("0,0\t1,5\n2,5\t0,0", &["m:2: ", "decimals with a point"]);
