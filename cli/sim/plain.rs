@@ -44,11 +44,19 @@ fn drawn(scenario: &Scenario) -> Vec<Line> {
             format!("loss {loss}, repeat {repeat}, reorder {reorder}, jitter {jitter}{limit}"),
         ),
         ("churn", churn),
+        ("limits", limits(scenario)),
     ];
     let mut faults = scenario.faults.clone();
     faults.sort_by_key(|fault| fault.at);
     lines.extend(faults.iter().map(|it| ("fault", fault(it))));
     lines
+}
+
+fn limits(Scenario { settings, .. }: &Scenario) -> String {
+    let [window, retention] =
+        [settings.window_bytes, settings.retention_bytes].map(|it| ByteSize(it as u64));
+    let (fan_out, age) = (settings.max_fan_out, time(settings.retention_age));
+    format!("fan-out {fan_out}, window {window}, retention {retention} for {age}")
 }
 
 fn fault(fault: &Fault) -> String {

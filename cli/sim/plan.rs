@@ -40,6 +40,10 @@ impl Plan {
             let names = built_in::names();
             Failure::Usage(format!("name a scenario file, or a built-in scenario: {names}"))
         })?;
+        if let Some(Axis { key, .. }) = args.axes.iter().find(|it| args.swarm && is_drawn(&it.key))
+        {
+            return Err(Failure::Usage(format!("--set {key}: with --swarm the seed draws that")));
+        }
         let combinations = count_combinations(&args.axes)?;
         let plan = Self {
             name: name.to_string_lossy().into_owned(),
@@ -105,6 +109,17 @@ impl Plan {
         // Only a NUL cannot be quoted, and no argument holds one.
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
+}
+
+/// Whether a swarm pays no heed to the scenario's value for this key.
+fn is_drawn(key: &str) -> bool {
+    matches!(
+        key.split('.').collect::<Vec<_>>()[..],
+        ["guests" | "direct_rate"]
+            | ["churn" | "faults", ..]
+            | ["network", "jitter" | "loss" | "repeat" | "reorder"]
+            | ["topics", .., "median_stay" | "median_absence"]
+    )
 }
 
 fn count_combinations(axes: &[Axis]) -> Result<usize, Failure> {

@@ -107,6 +107,7 @@ fn a_bad_sweep_is_refused_before_its_first_run() {
         ("--set nodes=8,,9", "empty"),
         ("--set nodes=8 --set nodes=9", "twice"),
         ("--set nodes=20,8 --set guests=0,10", "--set guests=10: "),
+        ("--swarm --set network.loss=0,0.1", "the seed draws that"),
         (&million, "100000 combinations"),
     ] {
         folder.refused(&format!("small.toml {flags}"), words);
