@@ -66,7 +66,7 @@ const SCREENS: [Screen; 2] = [
     Screen { class: "narrow", width: 360, height: 230, x_ticks: 6 },
 ];
 const LEFT: u32 = 70;
-const RIGHT: u32 = 20;
+const RIGHT: u32 = 26;
 const LANE: i32 = 17;
 const BAND_OPACITY: f64 = 0.12;
 /// Plotters divides this by 1.24, which gives 12.5 pixels.
@@ -147,6 +147,9 @@ impl Chart<'_> {
             let corners = [(band.start, ceiling), (band.end, floor)];
             plot.draw(&Rectangle::new(corners, VERMILION.mix(BAND_OPACITY).filled()))?;
         }
+        for at in self.faults.iter().map(|fault| fault.at.as_secs_f64()) {
+            plot.draw(&PathElement::new([(at, floor), (at, ceiling)], VERMILION))?;
+        }
         for Layer { colour, look, steps, .. } in &self.layers {
             for run in steps.chunk_by(|left, right| left.over.end == right.over.start) {
                 let mut outline = outline(run);
@@ -161,9 +164,6 @@ impl Chart<'_> {
                     }
                 }
             }
-        }
-        for at in self.faults.iter().map(|fault| fault.at.as_secs_f64()) {
-            plot.draw(&PathElement::new([(at, floor), (at, ceiling)], VERMILION))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::wording::{counted, time};
 use crate::Struck;
 
 /// How many rows of labels a chart may have above it.
-const LANES: usize = 3;
+const LANES: usize = 4;
 /// A generous width of a letter, in pixels. Only the reader's browser knows the font.
 const LETTER: i32 = 7;
 /// Between a label and its fault's line, and between two labels.

@@ -170,7 +170,7 @@ fn faults_are_named_if_there_is_room_and_else_numbered() {
     let crashes = [0, 500, 3900].map(|at| fault(FaultKind::Crash, at, None));
     let name = || "crash, 3 nodes".to_owned();
     assert_eq!(placed(&crashes), [(name(), 4, 0), (name(), 54, 1), (name(), 288, 0)]);
-    let numbers = [0, 1, 2].map(|lane| (format!("#{}", lane + 1), 4, lane));
+    let numbers = [0, 1, 2, 3].map(|lane| (format!("#{}", lane + 1), 4, lane));
     assert_eq!(placed(&[crashes[0]; 50]), numbers);
 }
 
