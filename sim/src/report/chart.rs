@@ -65,7 +65,7 @@ const SCREENS: [Screen; 2] = [
     Screen { class: "wide", width: 920, height: 250, x_ticks: 14 },
     Screen { class: "narrow", width: 360, height: 230, x_ticks: 6 },
 ];
-const LEFT: u32 = 70;
+const LEFT: u32 = 74;
 const RIGHT: u32 = 26;
 const LANE: i32 = 17;
 const BAND_OPACITY: f64 = 0.12;

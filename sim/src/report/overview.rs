@@ -94,7 +94,7 @@ pub fn verdict(summary: &Summary) -> Markup {
             p {
                 (deliveries)
                 @for (deliveries, why) in excused.into_iter().filter(|(count, _)| *count > 0) {
-                    " Not made and not owed because " (why) ": " (count(deliveries)) "."
+                    " Another " (count(deliveries)) " went unmade but not owed: " (why) "."
                 }
             }
             @if !violations.is_empty() { ul { @for violation in violations { li { (violation) } } } }

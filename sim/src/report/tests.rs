@@ -149,6 +149,14 @@ fn latency_that_spans_decades_has_a_log_scale() {
 }
 
 #[test]
+fn a_peak_of_arrivals_that_is_cut_off_is_told() {
+    let mut plots = plots();
+    assert!(!plotted(&plots).contains("cut off"));
+    plots.series[3].arrivals = 5000;
+    assert_says(&plotted(&plots), &["of 5,000 a second, is cut off"]);
+}
+
+#[test]
 fn a_huge_run_gives_a_small_page_and_always_the_same() {
     let load = |node| Load { payload: 1e6 / f64::from(100_000 - node), upkeep: 0.0 };
     for (fan_out, depth) in [(1, "99,999 hops deep"), (16, "5 hops deep"), (99_999, "1 hop deep")] {

@@ -1,17 +1,20 @@
 //! The charts over time, which share their x axis and the marks of the faults.
 
 use maud::{Markup, html};
-use plotters::style::RGBColor;
+use plotters::{prelude::Ranged, style::RGBColor};
 
 use super::{
     axis::Axis,
     chart::{Chart, Layer, Look, Step, peak},
     figure::{BLUE, INK, ORANGE, SKY, absent},
+    wording::number,
 };
 use crate::{Plots, Slice};
 
 /// Latency is drawn on a logarithmic scale if the longest is this many times the shortest.
 const LOGARITHMIC_SPREAD: f64 = 30.0;
+/// Arrivals are cut off at this many times what is owed, or catching up would dwarf the outage.
+const TALLEST_PEAK: f64 = 4.0;
 
 pub fn figures(plots: &Plots) -> Markup {
     if plots.series.is_empty() || plots.slice.is_zero() {
@@ -40,8 +43,8 @@ impl Timeline<'_> {
         if made.steps.is_empty() {
             return absent("No delivery was owed, so there is no share of them to show.");
         }
-        let caption = "Of the deliveries owed for the messages published at each time, the share \
-            that was made, however late: anything under 100% is a loss.";
+        let caption = "The share of owed deliveries that were made, however late, by the time of \
+            publishing: under 100% is a loss.";
         self.chart("Delivery", caption, Axis::up_to("delivered (%)", 100.0), vec![made])
     }
 
@@ -51,16 +54,23 @@ impl Timeline<'_> {
             self.line("owed, as published", ORANGE, 3, |slice| rate(slice.expected)),
             self.line("arrived", BLUE, 2, |slice| rate(slice.arrivals)),
         ];
-        let caption = "Deliveries by the time they were made: a dip under what is owed is an \
-            outage, and a peak after it is subscribers catching up.";
-        self.chart("Arrivals", caption, Axis::up_to("deliveries a second", peak(&layers)), layers)
+        let (owed, most) = (peak(&layers[..1]), peak(&layers));
+        let top = if owed > 0.0 { most.min(owed * TALLEST_PEAK) } else { most };
+        let y = Axis::up_to("deliveries a second", top);
+        let cut = format!(" (the highest, of {} a second, is cut off)", number(most));
+        let caption = format!(
+            "Deliveries by the time they were made: a dip under what is owed is an outage, and a \
+             peak after it is subscribers catching up{}.",
+            if most > y.range().end { &cut } else { "" },
+        );
+        self.chart("Arrivals", &caption, y, layers)
     }
 
     fn latency(&self) -> Markup {
         let layers = vec![
-            self.line("max", INK, 1, |slice| slice.latency_ms.max),
-            self.line("p99", ORANGE, 2, |slice| slice.latency_ms.p99),
+            self.line("p99", ORANGE, 3, |slice| slice.latency_ms.p99),
             self.line("p50", BLUE, 2, |slice| slice.latency_ms.p50),
+            self.line("max", INK, 1, |slice| slice.latency_ms.max),
         ];
         if layers.iter().all(|layer| layer.steps.is_empty()) {
             return absent("Nothing was delivered, so there is no latency to show.");

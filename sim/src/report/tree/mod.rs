@@ -70,7 +70,9 @@ impl Role {
 
 pub fn figure(tree: Option<&Tree>) -> Markup {
     let Some(Tree { topic, places }) = tree else {
-        return absent("There is no topic, so there is no tree to show.");
+        return absent(
+            "There is no tree to show: the run had no topic, or the first had no subscriber left.",
+        );
     };
     let Some(depth) = layout::depths(places).into_iter().max() else {
         return absent(&format!("Topic {topic} had no tree at the end of the run."));
