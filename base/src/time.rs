@@ -71,7 +71,7 @@ pub fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Tim
 
 /// The deadlines of many things, each named by a key and holding its own [`Alarm`].
 ///
-/// An alarm is only ever moved earlier, so a deadline that each frame pushes back costs nothing.
+/// An alarm is seldom moved later, so a deadline that each frame pushes back costs little.
 /// It may therefore ring early: its owner looks at what is really due, and sets it again.
 #[derive(Debug)]
 pub struct Alarms<K>(BinaryHeap<Reverse<(Time, K)>>);
@@ -100,6 +100,16 @@ impl<K: Ord + Copy> Alarms<K> {
             alarm.0 = Some(at);
             self.0.push(Reverse((at, key)));
         }
+    }
+
+    /// As [`set`](Self::set), for an owner that has no other deadline than this. If its alarm is the
+    /// first, it is moved later too, and does not wake the node for nothing.
+    pub fn reset(&mut self, key: K, alarm: &mut Alarm, deadline: Option<Time>) {
+        let is_first = |set| self.0.peek() == Some(&Reverse((set, key)));
+        if deadline != alarm.0 && alarm.0.take_if(|set| is_first(*set)).is_some() {
+            self.0.pop();
+        }
+        self.set(key, alarm, deadline);
     }
 
     /// When the first entry is due.
@@ -138,5 +148,12 @@ mod tests {
             .filter_map(|(at, ())| alarm.rings(at).then_some(at))
             .collect();
         assert_eq!(rung, [second(2)]);
+    }
+
+    #[test]
+    fn the_first_alarm_once_reset_does_not_ring_early() {
+        let (mut alarms, mut alarm) = (Alarms::default(), Alarm::default());
+        [2, 9].into_iter().for_each(|at| alarms.reset((), &mut alarm, Some(second(at))));
+        assert_eq!(alarms.next(), Some(second(9)));
     }
 }

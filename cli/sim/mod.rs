@@ -77,7 +77,10 @@ fn single(plan: &Plan, files: Files, format: Format) -> Result<bool, Failure> {
     };
     let printed = print(text);
     tell_violations(plan, &case, &run.summary);
-    saved.and(printed).map(|_| run.summary.violations.is_empty())
+    let is_kept = run.summary.violations.is_empty();
+    // The process ends next, and freeing a large cluster piece by piece takes a long time.
+    std::mem::forget(run);
+    saved.and(printed).map(|_| is_kept)
 }
 
 /// Says whether every promise was kept, in the runs that were made before the output closed.

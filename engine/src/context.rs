@@ -13,7 +13,7 @@ use rootcast_reliability::{
     Counters, FeedId, StreamId, SubscriptionId,
     link::Links,
     publisher::{Publisher, Settled},
-    stream::{self, Batch, Data, Feed},
+    stream::{self, Batch, Counted, Data, Feed},
 };
 
 use crate::{Delivery, Event, Gap, Scope, Settings, frame::Control};
@@ -29,6 +29,7 @@ pub(crate) struct Context {
     pub links: Links<Control>,
     pub membership: Membership,
     pub publisher: Publisher,
+    pub counted: Counted,
     pub counters: Counters,
     pub rare: RarePaths,
     pub scopes: BTreeMap<SubscriptionId, Scope>,
@@ -73,7 +74,7 @@ impl Peers for Linked<'_> {
     }
 
     fn acquaintances(&self) -> Vec<Contact> {
-        self.0.contacts().collect()
+        self.0.contacts()
     }
 }
 
@@ -87,10 +88,11 @@ impl Context {
             links: Links::new(me, run, settings.link()),
             membership: Membership::new(now, me, start),
             publisher: Publisher::new(me.id, run, settings.retention()),
+            counted: Counted::default(),
             counters: Counters::default(),
             rare: RarePaths::default(),
             scopes: BTreeMap::new(),
-            last_edge: Edge::default(),
+            last_edge: Edge::first(run),
             senders: BTreeMap::new(),
             receivers: BTreeMap::new(),
             last_feed: FeedId(0),

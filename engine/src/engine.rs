@@ -97,7 +97,7 @@ impl Engine {
             self.cx.ring(|ring, turn| ring.handle_pause(lost, turn));
             // It takes a while yet to be back in the trees.
             let away = lost + self.cx.settings.doom_time() + self.cx.settings.grace;
-            if away >= self.cx.settings.retention_age && self.cx.links.peers().next().is_some() {
+            if away >= self.cx.settings.retention_age && !self.cx.links.peers().is_empty() {
                 self.trees.update_where(|_| true, |tree| tree.miss_everything(&mut self.cx));
             }
         }
@@ -214,7 +214,7 @@ impl Engine {
 
     /// The peers that are alive or doomed.
     pub fn peers(&self) -> Vec<PeerInfo> {
-        self.cx.links.peers().collect()
+        self.cx.links.peers()
     }
 
     /// The leaf set, clockwise from this node.

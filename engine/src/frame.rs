@@ -4,6 +4,8 @@
 //! `postcard` does not describe itself: variants may only be appended, and any other change needs a
 //! new [`PROTOCOL_VERSION`].
 
+use std::fmt;
+
 use bytes::Bytes;
 use rootcast_base::{Contact, Time};
 use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
@@ -78,6 +80,38 @@ pub struct Transmit {
     pub body: Bytes,
     /// For a resend that is needless if the original arrives, when the original went.
     pub copy_of: Option<Time>,
+}
+
+/// The frame as people read it in a transcript.
+impl fmt::Display for Transmit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match postcard::from_bytes(&self.head) {
+            Ok(Header::Control(packet)) => packet.fmt(f),
+            Ok(Header::Payload(_, data)) => data.fmt(f),
+            Err(error) => error.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ring(message) => message.fmt(f),
+            Self::Tree(key, Side::Subscribers, _, message) => write!(f, "{message} {key:?}"),
+            Self::Tree(key, Side::Advertisers, _, message) => {
+                write!(f, "{message} {key:?} (advert)")
+            }
+            Self::Notice(key, .., Interest::Everything(root)) => {
+                write!(f, "Notice {key:?} Everything({:?})", root.id)
+            }
+            Self::Notice(key, .., interest) => write!(f, "Notice {key:?} {interest:?}"),
+            Self::Heard(key, ..) => write!(f, "Heard {key:?}"),
+            Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
+            Self::Ack(ack) => write!(f, "Ack {ack}"),
+            Self::Withdraw(feed) => write!(f, "Withdraw feed={}", feed.0),
+            Self::Decline(feed) => write!(f, "Decline feed={}", feed.0),
+        }
+    }
 }
 
 /// Control frames must not queue behind payload.

@@ -62,7 +62,7 @@ impl Guest {
                 }
             }
             // Somebody remembers this id as a member's.
-            RingMessage::Greet(_) | RingMessage::Meet { .. } | RingMessage::Find(_) => {
+            RingMessage::Greet(_) | RingMessage::Meet(_) | RingMessage::Find(_) => {
                 turn.send(from, RingMessage::Leaving);
             }
             _ => {}

@@ -106,6 +106,13 @@ impl Membership {
         }
     }
 
+    /// The round trip to a peer has been measured for the first time.
+    pub fn handle_measurement(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
+        if let Role::Member(ring) = &mut self.0 {
+            ring.handle_measurement(peer, turn);
+        }
+    }
+
     /// This node did not run for `lost`.
     pub fn handle_pause(&mut self, lost: Duration, turn: &mut RingTurn<'_>) {
         if let Role::Member(ring) = &mut self.0 {

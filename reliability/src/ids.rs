@@ -33,7 +33,7 @@ impl fmt::Display for MessageId {
 pub struct Epoch(pub u64);
 
 /// One publisher's messages on one tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StreamId {
     /// Who publishes it.
     pub publisher: NodeId,

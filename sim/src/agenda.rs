@@ -4,14 +4,14 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use rootcast_engine::Time;
 
-/// Items of one time come out in the order in which they were added.
+/// Items of one time come out by their rank, and then in the order in which they were added.
 #[derive(Debug)]
 pub(crate) struct Agenda<T> {
-    order: BinaryHeap<Reverse<(Time, u64, usize)>>,
+    order: BinaryHeap<Reverse<(Time, u64, u32)>>,
     added: u64,
     /// The items stay out of the heap, which would move them again and again.
     slots: Vec<Option<T>>,
-    free_slots: Vec<usize>,
+    free_slots: Vec<u32>,
 }
 
 impl<T> Default for Agenda<T> {
@@ -22,13 +22,25 @@ impl<T> Default for Agenda<T> {
 
 impl<T> Agenda<T> {
     pub fn add(&mut self, at: Time, item: T) {
+        self.add_ranked(at, 0, item);
+    }
+
+    /// Ranks go up to a million.
+    pub fn add_ranked(&mut self, at: Time, rank: usize, item: T) {
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
-            self.slots.len() - 1
+            self.slots.len() as u32 - 1
         });
-        self.slots[slot] = Some(item);
+        self.slots[slot as usize] = Some(item);
         self.added += 1;
-        self.order.push(Reverse((at, self.added, slot)));
+        self.order.push(Reverse((at, (rank as u64) << 44 | self.added, slot)));
+    }
+
+    /// Whether the next item is of this time and rank.
+    pub fn is_next(&self, time: Time, rank: usize) -> bool {
+        self.order
+            .peek()
+            .is_some_and(|Reverse((at, order, _))| (*at, order >> 44) == (time, rank as u64))
     }
 
     pub fn next(&self) -> Option<Time> {
@@ -39,6 +51,6 @@ impl<T> Agenda<T> {
         self.next().filter(|at| *at <= end)?;
         let Reverse((at, _, slot)) = self.order.pop()?;
         self.free_slots.push(slot);
-        Some((at, self.slots[slot].take()?))
+        Some((at, self.slots[slot as usize].take()?))
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     Conditions, Cut, Direction, Message, Node, Reader, Record, Seen,
     agenda::Agenda,
     application::{Application, payload},
-    driver::Input,
+    driver::{Input, Tapped},
     lookups::Lookup,
     meter::Meter,
     network::{Network, Uplink},
@@ -36,6 +36,8 @@ pub struct Cluster {
     pub(crate) trace: Vec<Record>,
     /// Which news of peers goes into the trace.
     pub(crate) is_traced: fn(PeerChange) -> bool,
+    /// Each frame as it is sent, while somebody is listening.
+    pub(crate) tap: Option<Vec<Tapped>>,
     pub(crate) meter: Meter,
     pub(crate) lookups: Vec<Lookup>,
     /// The rare paths of the runs that have ended.
@@ -55,6 +57,8 @@ pub(crate) struct Host {
     /// The members that this run of a guest has dialled. No other can reach it.
     pub dialled: BTreeSet<Node>,
     pub wake_at: Option<Time>,
+    /// Whether its engine has been given something, and not been polled since.
+    pub has_input: bool,
     pub uplink: Uplink,
     /// Counts its starts, and names the last run that crashed.
     pub run: u32,
@@ -86,6 +90,7 @@ impl Cluster {
             nodes_by_id: BTreeMap::new(),
             trace: Vec::new(),
             is_traced: |_| true,
+            tap: None,
             meter: Meter::default(),
             lookups: Vec::new(),
             rare: RarePaths::default(),
@@ -114,6 +119,7 @@ impl Cluster {
             frozen: None,
             dialled: BTreeSet::new(),
             wake_at: None,
+            has_input: false,
             uplink: Uplink::default(),
             run: 0,
             crashed_run: 0,
@@ -176,7 +182,10 @@ impl Cluster {
         let Some(waiting) = self.hosts[node.0].frozen.take() else { return };
         self.record(Seen::Thawed(node));
         self.hosts[node.0].wake_at = Some(self.now);
-        [Input::Wake].into_iter().chain(waiting).for_each(|input| self.handle(node, input));
+        for input in [Input::Wake].into_iter().chain(waiting) {
+            self.handle(node, input);
+            self.drain(node);
+        }
     }
 
     /// Drops the frames between these nodes and the rest.
@@ -281,6 +290,11 @@ impl Cluster {
         &self.trace
     }
 
+    /// The frames that were sent since the last call. None are kept before the first.
+    pub fn tap(&mut self) -> Vec<Tapped> {
+        self.tap.replace(Vec::new()).unwrap_or_default()
+    }
+
     /// Every node that was ever added.
     pub fn nodes(&self) -> impl Iterator<Item = Node> + Clone + use<> {
         (0..self.hosts.len()).map(Node)
@@ -322,6 +336,11 @@ impl Cluster {
     /// Whether a node has joined, and is neither frozen nor leaving.
     pub fn is_ready(&self, node: Node) -> bool {
         self.has_joined(node) && self.hosts[node.0].frozen.is_none()
+    }
+
+    /// Whether a node is up, and has neither joined nor begun to leave.
+    pub(crate) fn is_joining(&self, node: Node) -> bool {
+        self.hosts[node.0].application.as_ref().is_some_and(|it| !it.has_joined && !it.is_leaving)
     }
 
     /// Whether a node has joined, and is not leaving.

@@ -17,6 +17,19 @@ pub(crate) struct Frame {
     pub body: Bytes,
 }
 
+/// A frame that was sent, whatever became of it.
+#[derive(Clone, Debug)]
+pub struct Tapped {
+    /// How many lines the trace had by then.
+    pub line: usize,
+    /// When.
+    pub at: Time,
+    /// By whom.
+    pub from: Node,
+    /// What, and to whom.
+    pub transmit: Transmit,
+}
+
 /// What comes due for a node.
 #[derive(Debug)]
 pub(crate) enum Input {
@@ -34,7 +47,7 @@ impl Cluster {
         self.run_until(duration, |_| false);
     }
 
-    /// Lets time pass until `is_done`, which is asked after every input, or for `limit` at most.
+    /// Lets time pass until `is_done`, which is asked whenever a node has acted, or for `limit` at most.
     /// Returns whether it is done.
     pub fn run_until(&mut self, limit: Duration, mut is_done: impl FnMut(&Self) -> bool) -> bool {
         let end = self.now + limit;
@@ -45,8 +58,21 @@ impl Cluster {
             };
             self.now = at;
             self.handle(node, input);
+            // As a real node does, it takes all that is waiting before it acts.
+            while self.agenda.is_next(at, node.0)
+                && let Some((_, (_, input))) = self.agenda.pop_until(at)
+            {
+                self.handle(node, input);
+            }
+            if self.hosts[node.0].has_input {
+                self.drain(node);
+            }
         }
         true
+    }
+
+    fn schedule(&mut self, at: Time, node: Node, input: Input) {
+        self.agenda.add_ranked(at, node.0, (node, input));
     }
 
     pub(crate) fn handle(&mut self, node: Node, input: Input) {
@@ -76,12 +102,13 @@ impl Cluster {
                 None => return,
             },
         }
-        self.drain(node);
+        host.has_input = true;
     }
 
     /// Takes all of a node's output, and sets its timer.
     pub(crate) fn drain(&mut self, node: Node) {
         let now = self.now;
+        self.hosts[node.0].has_input = false;
         while let Some(application) = &mut self.hosts[node.0].application {
             // Frames first, so that a node which has stopped has sent its last.
             if let Some(transmit) = application.engine.poll_transmit(now) {
@@ -102,12 +129,20 @@ impl Cluster {
         let deadline = deadline.map(|at| at.max(soonest));
         if let Some(at) = deadline.filter(|at| wake_at.is_none_or(|set| *at < set)) {
             *wake_at = Some(at);
-            self.agenda.add(at, (node, Input::Wake));
+            self.schedule(at, node, Input::Wake);
         }
     }
 
     fn transmit(&mut self, from: Node, transmit: Transmit) {
         let to = self.node_at(transmit.to);
+        if let Some(tap) = &mut self.tap {
+            tap.push(Tapped {
+                line: self.trace.len(),
+                at: self.now,
+                from,
+                transmit: transmit.clone(),
+            });
+        }
         let host = &mut self.hosts[from.0];
         let frame = Frame { from, run: host.run, head: transmit.head, body: transmit.body };
         self.meter.note_sent(self.now, &frame, to);
@@ -118,7 +153,7 @@ impl Cluster {
             return self.depart(frame, to);
         };
         if let Some(at) = host.uplink.send(self.now, transmit.lane, frame.wire_bytes(), bandwidth) {
-            self.agenda.add(at, (to, Input::Departure(frame)));
+            self.schedule(at, to, Input::Departure(frame));
         }
     }
 
@@ -131,10 +166,10 @@ impl Cluster {
         }
         let [delay, repeat] = self.network.carry(frame.from, to, &mut self.random);
         if let Some(delay) = repeat {
-            self.agenda.add(self.now + delay, (to, Input::Frame(frame.clone())));
+            self.schedule(self.now + delay, to, Input::Frame(frame.clone()));
         }
         if let Some(delay) = delay {
-            self.agenda.add(self.now + delay, (to, Input::Frame(frame)));
+            self.schedule(self.now + delay, to, Input::Frame(frame));
         }
     }
 
@@ -144,7 +179,7 @@ impl Cluster {
                 && let [Some(there), _] = self.network.carry(node, seed, &mut self.random)
                 && let [Some(back), _] = self.network.carry(seed, node, &mut self.random)
             {
-                self.agenda.add(self.now + there + back, (node, Input::Seed(seed)));
+                self.schedule(self.now + there + back, node, Input::Seed(seed));
             }
         }
     }
@@ -157,7 +192,7 @@ impl Cluster {
             Event::Joined => {
                 let inbox = reader(SubscriptionId::INBOX);
                 application.has_joined = true;
-                self.record(Seen::Joined(node));
+                self.record(Seen::Joined(node, self.is_member(node)));
                 inbox.map(Seen::Subscribed)
             }
             Event::Knock => return self.knock(node),

@@ -22,6 +22,7 @@ mod trace;
 
 pub use check::{Findings, Owed, check};
 pub use cluster::Cluster;
+pub use driver::Tapped;
 pub use lookups::{Arrival, Lookup};
 pub use network::{Conditions, Cut, Direction, Latency};
 pub use report::{report, write_series};

@@ -11,10 +11,14 @@ const PACKET_OVERHEAD: u64 = 28;
 /// A batch's header and its first message's number lie within this, and tell it from all others.
 const TELLING_BYTES: usize = 64;
 
+const HASHED_AT_ONCE: usize = 16 << 10;
+
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
     pub totals: Totals,
     digest: blake3::Hasher,
+    /// What is yet to be hashed. The hash is several times faster on long input.
+    unhashed: Vec<u8>,
     /// The runs of the two nodes between which each connection was opened.
     connections: HashMap<[u32; 2], [u32; 2]>,
     /// The batches that each run of a node has received.
@@ -48,13 +52,16 @@ impl Meter {
         *if frame.body.is_empty() { &mut sent.upkeep } else { &mut sent.payload } +=
             frame.wire_bytes();
         self.note_moment(now, &[frame.from.0, to.0, frame.body.len()]);
-        self.digest.update(&frame.head);
+        self.unhashed.extend_from_slice(&frame.head);
     }
 
     /// Adds to the digest.
     pub fn note_moment(&mut self, now: Time, numbers: &[usize]) {
-        self.digest.update(&((now - Time::ZERO).as_micros() as u64).to_le_bytes());
-        numbers.iter().for_each(|number| _ = self.digest.update(&(*number as u32).to_le_bytes()));
+        if self.unhashed.len() >= HASHED_AT_ONCE {
+            self.digest.update(self.unhashed.drain(..HASHED_AT_ONCE).as_slice());
+        }
+        self.unhashed.extend(((now - Time::ZERO).as_micros() as u64).to_le_bytes());
+        numbers.iter().for_each(|number| self.unhashed.extend((*number as u32).to_le_bytes()));
     }
 
     /// `run` counts the receiver's starts.
@@ -84,6 +91,6 @@ impl Meter {
     }
 
     pub fn digest(&self) -> String {
-        self.digest.finalize().to_hex()[..32].into()
+        self.digest.clone().update(&self.unhashed).finalize().to_hex()[..32].into()
     }
 }

@@ -34,8 +34,8 @@ pub struct Record {
 pub enum Seen {
     /// A node has begun a run.
     Started(Node),
-    /// Its `start` has returned.
-    Joined(Node),
+    /// Its `start` has returned, as a member or not.
+    Joined(Node, bool),
     /// It has begun an orderly leave.
     Leaving(Node),
     /// It has finished one.

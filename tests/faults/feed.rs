@@ -46,8 +46,12 @@ pub struct Fed {
 
 impl Feed {
     /// The publisher is a guest of `member`.
-    pub fn start(host: &Host, member: &Process, topic: &str, pace: Pace) -> Self {
-        let line = format!("pub {topic} --lines --json --timeout 50s --join {}", member.addr());
+    pub fn through(host: &Host, member: &Process, topic: &str, pace: Pace) -> Self {
+        Self::start(host, &format!("--join {}", member.addr()), topic, pace)
+    }
+
+    pub fn start(host: &Host, arguments: &str, topic: &str, pace: Pace) -> Self {
+        let line = format!("pub {topic} --lines --json --timeout 50s {arguments}");
         let mut publisher = host.spawn(&line);
         let progress = Arc::new(Progress::default());
         let (input, name, shared) = (publisher.stdin(), topic.to_owned(), progress.clone());

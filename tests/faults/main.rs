@@ -15,3 +15,4 @@ mod audit;
 mod feed;
 mod namespace;
 mod scenarios;
+mod simulated;

@@ -25,7 +25,7 @@ fn fourteen_of_thirty_four_members_crash_at_once() {
     let topics = ["t0", "t1", "t2", "t3", "t4", "t5"];
     // Of the 18 guests, 12 subscribe through members 0 to 11, and 6 publish through 12 to 17.
     let audits = subscribe(host, &members[..12], &topics.join(" "));
-    let feed = |(topic, member): (&&str, _)| Feed::start(host, member, topic, STEADY);
+    let feed = |(topic, member): (&&str, _)| Feed::through(host, member, topic, STEADY);
     let feeds: Vec<_> = topics.iter().zip(&members[12..]).map(feed).collect();
     carry_on(&feeds, &audits, 200);
 
@@ -42,7 +42,7 @@ fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     let host = &namespace.host;
     let mut members = host.members(34);
     let audits = subscribe(host, &members[..17], "t");
-    let feeds = vec![Feed::start(host, &members[17], "t", FLAT_OUT)];
+    let feeds = vec![Feed::through(host, &members[17], "t", FLAT_OUT)];
     carry_on(&feeds, &audits, BUDGET / 2);
 
     let chosen = [root_of("t", &members), 0, 1, 2, 3, 4, 5, 17];
@@ -71,7 +71,7 @@ fn a_fifth_of_all_packets_are_dropped_and_the_root_crashes() {
     let mut root = members.remove(root_of("t", &members));
     let mut audits = subscribe(host, &members[..4], "t");
     audits.push(Audit::start(host, &format!("t --join {}", root.addr())));
-    let feeds = vec![Feed::start(host, &members[4], "t", STEADY)];
+    let feeds = vec![Feed::through(host, &members[4], "t", STEADY)];
     carry_on(&feeds, &audits, 600);
 
     root.crash();
@@ -94,7 +94,7 @@ fn a_subscriber_that_slept_through_more_than_is_retained_is_told_of_the_gap() {
             host.start(&format!("sub t --count 1000000 {form} --join {}", members[1].addr()));
         (sleeper, form)
     });
-    let feeds = vec![Feed::start(host, &members[2], "t", FLAT_OUT)];
+    let feeds = vec![Feed::through(host, &members[2], "t", FLAT_OUT)];
     for (sleeper, _) in &mut sleepers {
         sleeper.wait_for_lines(1);
         sleeper.signal(Signal::STOP);

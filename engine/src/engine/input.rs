@@ -58,6 +58,9 @@ impl Engine {
                     self.cx.ring(|ring, turn| ring.handle_recovery(peer, turn));
                     self.trees.update_where(|tree| tree.involves(peer.id), Tree::refresh);
                 }
+                LinkEvent::Measured(peer) => {
+                    self.cx.ring(|ring, turn| ring.handle_measurement(peer, turn));
+                }
                 LinkEvent::Changed(id, change) => self.cx.events.push_back(Event::Peer(id, change)),
                 LinkEvent::Silent(peer) => self.cx.events.push_back(Event::Redial(peer)),
                 LinkEvent::Dropped(id) => self.cx.events.push_back(Event::Disconnect(id)),

@@ -118,7 +118,7 @@ impl Engine {
     }
 
     fn tell_everyone(&mut self, message: &RingMessage) {
-        for peer in Vec::from_iter(self.cx.links.contacts()) {
+        for peer in self.cx.links.contacts() {
             self.cx.send(peer, Control::Ring(message.clone()));
         }
     }

@@ -350,7 +350,7 @@ impl Tree {
             is_sure && self.adverts.branch.parent().is_none() && self.adverts.is_heard_by_all();
         let is_settled = !self.subscribers.is_moving() || !self.streams.is_tentative();
         for (side, vouches, is_settled) in
-            [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, false, true)]
+            [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, is_sure, true)]
         {
             if self.is_needed(side) {
                 self.act(side, cx, |branch, _, turn| branch.report(vouches, is_settled, turn));

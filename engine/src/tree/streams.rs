@@ -121,7 +121,7 @@ impl Streams {
         let source = if is_publisher { Source::Publisher } else { Source::Parent };
         self.set_source(id, source);
         let stream = self.streams.entry(id).or_insert_with(|| {
-            let relay = Relay::new(offer);
+            let relay = cx.counted.relay_for(offer);
             // The places that are held already bind a new stream too.
             let held_floors = branch.holds().map(|hold| (hold, relay.floor())).collect();
             Stream { relay, source, held_floors, is_awake: false }
@@ -250,7 +250,7 @@ impl Streams {
                 self.retire(id, cx);
             } else {
                 self.lost.pop_first();
-                self.streams.remove(&id);
+                self.streams.remove(&id).into_iter().for_each(|it| cx.counted.forget(it.relay));
             }
         }
     }

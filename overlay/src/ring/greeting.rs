@@ -5,8 +5,9 @@ use rootcast_base::{Contact, Rare};
 
 use super::{
     Ring, RingMessage,
-    leaf_set::SIDE,
+    leaf_set::{LeafSet, SIDE},
     message::{Greeting, Stage},
+    sketch::Sketch,
 };
 use crate::{RingOutput, turn::RingTurn};
 
@@ -14,23 +15,40 @@ use crate::{RingOutput, turn::RingTurn};
 const ANSWER_PACES: u32 = 4;
 
 impl Ring {
-    fn greeting(&mut self, to: Contact, turn: &RingTurn<'_>) -> Greeting {
+    fn greeting(&mut self, to: Contact, sketch: Option<Sketch>, turn: &RingTurn<'_>) -> Greeting {
         let lost_you = self.ghosts.recent(turn).find(|(ghost, _)| *ghost == to.id);
         Greeting {
             stage: self.tell_stage(to),
-            leaves: self.leaves.all().to_vec(),
+            sketch,
+            leaves: Vec::new(),
             in_grace: self.grace_began(turn).map(|since| since.age(turn.now)),
             lost_you: lost_you.map(|(_, since)| since.age(turn.now)),
         }
     }
 
+    /// The leaf set as it will be if everyone greeted so far answers.
+    fn hoped(&self) -> LeafSet {
+        let mut hoped = self.leaves.clone();
+        self.greeted.values().for_each(|member| hoped.add(*member));
+        hoped
+    }
+
+    fn leaves_lacked(&self, by: Contact, sketch: Option<&Sketch>) -> Vec<Contact> {
+        let leaves = self.leaves.all().iter().copied();
+        sketch.map(|sketch| sketch.lacks(by.id, leaves)).unwrap_or_default()
+    }
+
     pub(super) fn greet(&mut self, member: Contact, turn: &mut RingTurn<'_>) {
+        self.greet_with(member, Some(Sketch::of(&self.hoped())), turn);
+    }
+
+    fn greet_with(&mut self, member: Contact, sketch: Option<Sketch>, turn: &mut RingTurn<'_>) {
         if turn.peers.is_usable(member.id) {
             if self.greeted.is_empty() {
                 self.greet_again_at = Some(turn.now + turn.settings.repair_pace * ANSWER_PACES);
             }
             self.greeted.insert(member.id, member);
-            let greeting = self.greeting(member, turn);
+            let greeting = self.greeting(member, sketch, turn);
             turn.send(member, RingMessage::Greet(greeting));
         }
     }
@@ -52,25 +70,43 @@ impl Ring {
         members: impl IntoIterator<Item = Contact>,
         turn: &mut RingTurn<'_>,
     ) {
-        let mut hoped = self.leaves.clone();
-        let usable = |member: &Contact| member.is_member() && turn.peers.is_usable(member.id);
-        let heard_of = members.into_iter().filter(usable);
-        for member in self.greeted.values().copied().chain(heard_of) {
-            if hoped.get(member.id).is_none() {
-                hoped.insert(member);
-            }
+        let is_candidate = |member: &Contact| {
+            member.is_member()
+                && self.leaves.would_take(member.id)
+                && turn.peers.is_usable(member.id)
+        };
+        let mut heard_of = members.into_iter().filter(is_candidate).peekable();
+        if heard_of.peek().is_none()
+            && self
+                .leaves
+                .all()
+                .iter()
+                .all(|leaf| self.has_welcome(leaf.id) || self.greeted.contains_key(&leaf.id))
+        {
+            return;
         }
+        let mut hoped = self.hoped();
+        heard_of.for_each(|member| hoped.add(member));
         for &member in hoped.all() {
             let has_answered = self.leaves.get(member.id).is_some() && self.has_welcome(member.id);
             if !has_answered && !self.greeted.contains_key(&member.id) {
-                self.greet(member, turn);
+                // One that only fills a vacancy at the far end has little to tell.
+                let is_asked = !self.is_active() || !hoped.is_last_of_side(member.id);
+                self.greet_with(member, is_asked.then(|| Sketch::of(&hoped)), turn);
             }
         }
     }
 
     pub(super) fn handle_greet(&mut self, from: Contact, heard: Greeting, turn: &mut RingTurn<'_>) {
+        let mut hoped = self.hoped();
+        hoped.add(from);
+        let own = Sketch::of(&hoped);
+        let theirs = heard.sketch.iter().flat_map(Sketch::places);
+        let is_curious =
+            !own.lacks(self.me, theirs.map(|id| Contact { id, addr: None })).is_empty();
         // Before the greeter is taken in, so that it hears of its own ghost.
-        let welcome = self.greeting(from, turn);
+        let mut welcome = self.greeting(from, is_curious.then_some(own), turn);
+        welcome.leaves = self.leaves_lacked(from, heard.sketch.as_ref());
         turn.send(from, RingMessage::Welcome(welcome));
         self.learn(from, heard, turn);
     }
@@ -81,6 +117,10 @@ impl Ring {
         heard: Greeting,
         turn: &mut RingTurn<'_>,
     ) {
+        let lacked = self.leaves_lacked(from, heard.sketch.as_ref());
+        if !lacked.is_empty() {
+            turn.send(from, RingMessage::Leaves(lacked));
+        }
         self.greeted.remove(&from.id);
         self.note_welcome(from.id);
         self.learn(from, heard, turn);
@@ -97,10 +137,12 @@ impl Ring {
         }
         self.note_stage(from.id, heard.stage);
         self.search.forget(from.id);
-        if heard.stage == Stage::Active {
+        let is_new_leaf = self.leaves.insert(from);
+        // A joiner that is a leaf is routed by in any case.
+        if heard.stage == Stage::Active || is_new_leaf {
             self.table.offer(from, turn.peers);
         }
-        if self.leaves.insert(from) {
+        if is_new_leaf {
             self.note_new_leaf(from, heard.stage, turn);
         }
         self.consider(heard.leaves.into_iter().take(2 * SIDE), turn);

@@ -132,16 +132,20 @@ impl Ring {
             return turn.send(seeker, RingMessage::NotYet { may_found });
         }
         let key = Key::from(seeker.id);
+        let hop = self.next_hop(key, Some(seeker.id));
         if let Some(rows) = &mut find.rows {
-            // Our rows are good for the seeker as far as our ids agree.
-            let last = key.shared_digits(self.me);
-            rows.extend((find.next_row.into()..=last).flat_map(|row| self.table.row(row)));
+            // Our rows are good for the seeker as far as our ids agree. The last of them is left to
+            // the next hop, which others route by and meet, and whose entries are therefore fresher.
+            let end = key.shared_digits(self.me) + usize::from(hop.is_none());
+            rows.extend((find.next_row.into()..end).flat_map(|row| self.table.row(row)));
             rows.push(turn.me);
             rows.truncate(MAX_ROWS_GATHERED);
-            find.next_row = find.next_row.max(last as u8 + 1);
+            find.next_row = find.next_row.max(end as u8);
         }
-        match self.next_hop(key, Some(seeker.id)) {
+        match hop {
             Some(hop) => turn.send(hop, RingMessage::Find(find)),
+            // A member that only wondered whether this is another ring needs no answer if it is not.
+            None if find.rows.is_none() && self.leaves.get(seeker.id).is_some() => {}
             None => {
                 let (leaves, rows) = (self.leaves.all().to_vec(), find.rows.unwrap_or_default());
                 turn.send(seeker, RingMessage::Found { leaves, rows });
@@ -185,6 +189,9 @@ impl Ring {
     }
 
     pub(super) fn note_stage(&mut self, id: NodeId, stage: Stage) {
+        if let Some(join) = self.join().filter(|_| stage == Stage::Active) {
+            join.waiting.remove(&id);
+        }
         match self.join() {
             Some(join) if stage == Stage::Gathering => drop(join.awaited.insert(id)),
             _ => self.stop_waiting_for(id),
@@ -246,6 +253,7 @@ impl Ring {
                 turn.rare.note(Rare::GraceInherited);
                 self.ghosts.add(self.me, since);
             }
+            self.repair.postpone_upkeep(turn);
             self.introduce(join.rows, turn);
             join.lookups.into_iter().for_each(|lookup| self.handle_lookup(lookup, turn));
         }

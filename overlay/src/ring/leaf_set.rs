@@ -18,7 +18,7 @@ pub(super) struct LeafSet {
 
 impl LeafSet {
     pub fn new(me: NodeId) -> Self {
-        Self { me, leaves: Vec::new() }
+        Self { me, leaves: Vec::with_capacity(2 * SIDE) }
     }
 
     pub fn all(&self) -> &[Contact] {
@@ -40,19 +40,30 @@ impl LeafSet {
     /// Returns whether the member is new here. It may push the farthest one out.
     pub fn insert(&mut self, member: Contact) -> bool {
         match self.search(member.id) {
-            _ if member.id == self.me => false,
             Ok(index) => {
                 self.leaves[index] = member;
                 false
             }
-            Err(SIDE) if self.is_full() => false,
-            Err(index) => {
-                self.leaves.insert(index, member);
-                if self.leaves.len() > 2 * SIDE {
-                    self.leaves.remove(SIDE);
-                }
-                true
-            }
+            Err(index) => self.insert_at(index, member),
+        }
+    }
+
+    fn insert_at(&mut self, mut index: usize, member: Contact) -> bool {
+        if !self.has_room(index, member.id) {
+            return false;
+        }
+        if self.is_full() {
+            self.leaves.remove(if index < SIDE { SIDE - 1 } else { SIDE });
+            index -= usize::from(index > SIDE);
+        }
+        self.leaves.insert(index, member);
+        true
+    }
+
+    /// Takes a member on hearsay, which changes nothing that is known of it already.
+    pub fn add(&mut self, member: Contact) {
+        if let Err(index) = self.search(member.id) {
+            self.insert_at(index, member);
         }
     }
 
@@ -83,6 +94,37 @@ impl LeafSet {
         let after = &self.leaves[..split.min(SIDE)];
         let before = &self.leaves[split.max(self.leaves.len().saturating_sub(SIDE))..];
         [(after.len(), after.last().copied()), (before.len(), before.first().copied())]
+    }
+
+    /// How far a member's leaves can be expected to reach on either side, going by these.
+    pub fn reach(&self) -> u128 {
+        let extents = self
+            .sides()
+            .map(|(_, farthest)| farthest.map_or(0, |leaf| Key::from(self.me).rank(leaf.id).0));
+        extents[0] / 2 + extents[1] / 2
+    }
+
+    /// Whether it lacks this member, and has room for it.
+    pub fn would_take(&self, id: NodeId) -> bool {
+        self.search(id).is_err_and(|index| self.has_room(index, id))
+    }
+
+    /// A small ring needs one side's vacancy for a ninth member of the other side. Where eight lie
+    /// close by, the ring is not small, and a ninth would only be pushed out again.
+    fn has_room(&self, index: usize, id: NodeId) -> bool {
+        let eighth = match self.offset(id) < HALF_RING {
+            true => (index >= SIDE).then(|| SIDE - 1),
+            false => self.leaves.len().checked_sub(SIDE).filter(|eighth| index <= *eighth),
+        };
+        let is_close = |at: usize| Key::from(self.me).rank(self.leaves[at].id).0 < HALF_RING / 8;
+        id != self.me && !(index == SIDE && self.is_full()) && !eighth.is_some_and(is_close)
+    }
+
+    /// Whether the member is the farthest of a side that is complete.
+    pub fn is_last_of_side(&self, id: NodeId) -> bool {
+        self.sides()
+            .iter()
+            .any(|(count, last)| *count == SIDE && last.is_some_and(|it| it.id == id))
     }
 
     /// Whether the key's root is a leaf, or this node.

@@ -122,7 +122,7 @@ impl Ring {
         if peer.is_member() && !self.is_leaving() {
             if self.search.missing.iter().any(|member| member.id == peer.id) {
                 // It wins back its place in the table, and this node its own in the peer's.
-                turn.send(peer, RingMessage::Meet { row: None });
+                turn.send(peer, RingMessage::Meet(None));
             }
             self.search.forget(peer.id);
             self.merge_with(peer, turn);
@@ -136,7 +136,7 @@ impl Ring {
             self.leaves.get(member.id).is_some() || self.greeted.contains_key(&member.id);
         // When a split heals, dozens answer at once, and would all say the same.
         if !is_neighbour && self.search.earliest_find.is_none_or(|at| at <= turn.now) {
-            self.search.earliest_find = Some(turn.now + turn.settings.repair_pace);
+            self.search.earliest_find = Some(turn.now + self.repair.find_pause(turn));
             turn.send(member, RingMessage::Find(Find::new(turn.me, false)));
         }
     }

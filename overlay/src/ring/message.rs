@@ -3,6 +3,7 @@
 use rootcast_base::{Age, Contact, NodeId};
 use serde::{Deserialize, Serialize};
 
+use super::sketch::Sketch;
 use crate::Key;
 
 /// A message about membership.
@@ -26,15 +27,14 @@ pub enum RingMessage {
     Greet(Greeting),
     /// The answer. It follows the trees that the greeter has become the root of.
     Welcome(Greeting),
+    /// The answer to a welcome's sketch: the leaves that it lacks.
+    Leaves(Vec<Contact>),
     /// A joiner has every leaf's welcome, and has passed on the trees that were not its own.
     Gathered,
     /// The sender has doomed this member, which was adjacent to it.
     Lost(NodeId),
-    /// Measures the round trip for the routing table.
-    Meet {
-        /// A row of the receiver's table to send back.
-        row: Option<u8>,
-    },
+    /// Measures the round trip for the routing table, and may ask for entries of the receiver's.
+    Meet(Option<Wishes>),
     /// The answer.
     Met(Vec<Contact>),
     /// A guest asks for a host.
@@ -55,6 +55,20 @@ pub enum RingMessage {
     },
     /// Routed to a key's root.
     Lookup(Lookup),
+}
+
+/// What a member would like in one row of its table, by column.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wishes {
+    pub(super) row: u8,
+    pub(super) columns: Vec<(u8, Wish)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Wish {
+    Any,
+    /// A member whose round trip from the receiver is below this many microseconds.
+    Within(u32),
 }
 
 /// A search for a key's root.
@@ -78,6 +92,9 @@ pub struct Find {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub(super) stage: Stage,
+    /// The leaves that it has or has greeted, if it would hear of others.
+    pub(super) sketch: Option<Sketch>,
+    /// In a welcome, its leaves that the greeter lacks.
     pub(super) leaves: Vec<Contact>,
     /// How long ago its grace began, if it is in grace for any key.
     pub(super) in_grace: Option<Age>,

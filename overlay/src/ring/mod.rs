@@ -3,6 +3,7 @@
 //! The leaf set and the routing table hold only members that this node has heard from itself.
 //! Hearsay is a reason to greet someone, never to route by them.
 
+mod describe;
 mod ghosts;
 mod greeting;
 mod join;
@@ -11,7 +12,9 @@ mod lookup;
 mod merge;
 mod message;
 mod repair;
+mod sketch;
 mod table;
+mod tuning;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -20,11 +23,12 @@ use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 use crate::{Key, Parting, RingOutput, Route, Start, turn::RingTurn};
 use ghosts::Ghosts;
 use join::Join;
-use leaf_set::LeafSet;
+use leaf_set::{LeafSet, SIDE};
 use merge::Search;
 pub use message::{Lookup, RingMessage};
 use repair::Repair;
 use table::Table;
+use tuning::Tuning;
 
 #[derive(Debug)]
 pub(crate) struct Ring {
@@ -43,6 +47,7 @@ pub(crate) struct Ring {
     /// When a guest was doomed that was the only peer, if none has come since.
     deserted_since: Option<Time>,
     repair: Repair,
+    tuning: Tuning,
     search: Search,
 }
 
@@ -71,6 +76,7 @@ impl Ring {
             bereft_since: None,
             deserted_since: None,
             repair: Repair::new(now),
+            tuning: Tuning::default(),
             search: Search::new(start),
         }
     }
@@ -86,12 +92,13 @@ impl Ring {
     fn next_hop(&self, key: Key, except: Option<NodeId>) -> Option<Contact> {
         let is_closer =
             |hop: &Contact| key.rank(hop.id) < key.rank(self.me) && Some(hop.id) != except;
-        let by_prefix =
-            self.table.towards(key).filter(|hop| !self.leaves.spans(key) && is_closer(hop));
-        by_prefix.or_else(|| {
-            let known = self.leaves.all().iter().copied().chain(self.table.all());
-            known.filter(is_closer).min_by_key(|hop| key.rank(hop.id))
-        })
+        let known = self.leaves.all().iter().copied().chain(self.table.all());
+        let closest = known.filter(is_closer).min_by_key(|hop| key.rank(hop.id))?;
+        // A member that close is the root or has it for a leaf, whatever digits the two share.
+        if self.leaves.spans(key) || key.rank(closest.id).0 <= self.leaves.reach() {
+            return Some(closest);
+        }
+        self.table.towards(key).filter(is_closer).or(Some(closest))
     }
 
     pub fn handle_message(&mut self, from: Contact, message: RingMessage, turn: &mut RingTurn<'_>) {
@@ -104,7 +111,7 @@ impl Ring {
                     turn.output.push(RingOutput::Changed);
                 }
             }
-            Find(_) | Greet(_) | Meet { .. } | Visit { .. } if self.is_leaving() => {
+            Find(_) | Greet(_) | Meet(_) | Visit { .. } if self.is_leaving() => {
                 turn.send(from, Leaving);
             }
             Visit { is_orphan } => self.host(from, is_orphan, turn),
@@ -116,10 +123,11 @@ impl Ring {
             NotYet { may_found } => self.handle_not_yet(from, may_found, turn),
             Greet(greeting) => self.handle_greet(from, greeting, turn),
             Welcome(greeting) => self.handle_welcome(from, greeting, turn),
+            Leaves(leaves) => self.consider(leaves.into_iter().take(2 * SIDE), turn),
             Gathered => self.stop_waiting_for(from.id),
             Lost(id) => self.handle_lost(id, turn),
-            Meet { row } => self.handle_meet(from, row, turn),
-            Met(row) => self.handle_met(from, row, turn),
+            Meet(wishes) => self.handle_meet(from, wishes, turn),
+            Met(granted) => self.handle_met(from, granted, turn),
             Spares(_) => {}
         }
         self.advance_join(turn);
@@ -178,12 +186,13 @@ impl Ring {
             self.ghosts.add(id, turn.now);
         }
         if was_leaf || was_greeted {
-            self.repair.want_leaves(turn);
+            self.repair.want_leaves(self.leaves.is_adjacent(id), turn);
         }
         if let Some(row) = hole {
             self.repair.want_row(row, turn);
         }
         self.stop_waiting_for(id);
+        self.forget_visitor(id);
         self.search.note_absence(id, turn);
         let was_routed_by = was_leaf || hole.is_some();
         if was_routed_by {
@@ -241,7 +250,7 @@ impl Ring {
             self.search.hurry(turn);
         }
         if peer.is_member() {
-            self.repair.suspect_others(turn);
+            self.suspect_others(turn);
         }
     }
 
@@ -249,7 +258,7 @@ impl Ring {
     fn handle_lost(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
         if let Some(leaf) = self.leaves.get(id) {
             turn.output.push(RingOutput::Check(leaf));
-            self.repair.suspect_others(turn);
+            self.suspect_others(turn);
         }
     }
 
@@ -267,6 +276,7 @@ impl Ring {
             self.seek(turn);
             self.greet_again(turn);
             self.mend(turn);
+            self.tune(turn);
             self.search.handle_timeout(turn);
             self.advance_join(turn);
         }
@@ -278,7 +288,8 @@ impl Ring {
             Phase::Active => [self.repair.deadline(), self.search.deadline()],
             Phase::Leaving => return None,
         };
-        earliest(own.into_iter().chain([self.greet_again_at.filter(|_| !self.greeted.is_empty())]))
+        let greet_again_at = self.greet_again_at.filter(|_| !self.greeted.is_empty());
+        earliest(own.into_iter().chain([greet_again_at, self.tuning.deadline()]))
     }
 
     pub fn leave(&mut self, turn: &mut RingTurn<'_>) {

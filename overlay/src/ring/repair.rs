@@ -1,9 +1,9 @@
-//! Keeping the leaf set and the routing table full, and the table near.
+//! Mending the leaf set and the routing table after failures.
 //!
 //! Failures only note what is wanted. One round then sees to all of it, and rounds are paced, so
 //! that a burst of failures does not bring a burst of repair that causes more.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use rootcast_base::{Contact, Rare, Time, earliest};
 
@@ -13,28 +13,28 @@ use crate::{RingOutput, turn::RingTurn};
 /// How often a short side is asked about, with growing pauses: neighbours need time to repair too.
 const LEAF_ATTEMPTS: u32 = 4;
 
-/// In repair paces: the pause between two sweeps, and between two steps of upkeep.
+/// In repair paces: the least pause between two sweeps, what it grows to while failures keep coming,
+/// and the pause between two steps of upkeep.
 const SWEEP_PACES: u32 = 4;
+const CHURN_SWEEP_PACES: u32 = 32;
 const UPKEEP_PACES: u32 = 40;
-
-/// How many members one step of upkeep measures in the hope that they are nearer.
-const MEASUREMENTS: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Repair {
     next_round: Option<Time>,
     earliest_round: Time,
     earliest_sweep: Time,
+    /// Until when a failure is taken for ordinary churn, and how many paces that was from the last.
+    inured_until: Time,
+    inured_paces: u32,
     leaf_attempts: u32,
     rows: BTreeSet<usize>,
     wants_sweep: bool,
     wants_adjacent: bool,
     wants_spares: bool,
     next_upkeep: Time,
-    /// Counts steps of upkeep and requests for rows, to take leaves and entries in turn.
+    /// Counts steps of upkeep, to take leaves and rows in turn.
     upkeeps: usize,
-    requests: usize,
-    measurements: usize,
 }
 
 impl Repair {
@@ -43,6 +43,8 @@ impl Repair {
             next_round: None,
             earliest_round: now,
             earliest_sweep: now,
+            inured_until: now,
+            inured_paces: SWEEP_PACES / 2,
             leaf_attempts: 0,
             rows: BTreeSet::new(),
             wants_sweep: false,
@@ -50,8 +52,6 @@ impl Repair {
             wants_spares: false,
             next_upkeep: now,
             upkeeps: 0,
-            requests: 0,
-            measurements: 0,
         }
     }
 
@@ -59,22 +59,15 @@ impl Repair {
         self.next_round = earliest([self.next_round, Some(at.max(self.earliest_round))]);
     }
 
-    pub fn want_leaves(&mut self, turn: &RingTurn<'_>) {
-        (self.leaf_attempts, self.wants_adjacent) = (LEAF_ATTEMPTS, true);
+    pub fn want_leaves(&mut self, has_new_neighbour: bool, turn: &RingTurn<'_>) {
+        self.leaf_attempts = LEAF_ATTEMPTS;
+        self.wants_adjacent |= has_new_neighbour;
         self.schedule(turn.now);
     }
 
     pub fn want_row(&mut self, row: usize, turn: &RingTurn<'_>) {
         self.rows.insert(row);
         self.schedule(turn.now);
-    }
-
-    /// Failures come in groups, and orphans cannot afford to find each dead hop by itself. The dooms
-    /// that follow a sweep are its own findings, and call for no other.
-    pub fn suspect_others(&mut self, turn: &RingTurn<'_>) {
-        if self.earliest_sweep <= turn.now {
-            self.want_sweep(turn);
-        }
     }
 
     /// Has everyone checked that this node routes by.
@@ -93,6 +86,20 @@ impl Repair {
         self.schedule(turn.now);
     }
 
+    pub fn postpone_upkeep(&mut self, turn: &RingTurn<'_>) {
+        self.next_upkeep = turn.now + turn.settings.repair_pace * UPKEEP_PACES;
+    }
+
+    /// How long to wait before asking another returning member whether it is on this ring. Under
+    /// steady churn they return all the time, and it is.
+    pub fn find_pause(&self, turn: &RingTurn<'_>) -> Duration {
+        turn.settings.repair_pace * if self.is_inured(turn) { CHURN_SWEEP_PACES } else { 1 }
+    }
+
+    fn is_inured(&self, turn: &RingTurn<'_>) -> bool {
+        self.inured_paces == CHURN_SWEEP_PACES && turn.now < self.inured_until
+    }
+
     pub fn next_round(&self) -> Option<Time> {
         self.next_round
     }
@@ -103,6 +110,26 @@ impl Repair {
 }
 
 impl Ring {
+    /// Failures come in groups, and orphans cannot afford to find each dead hop by itself. The dooms
+    /// that follow a sweep are its own findings, and call for no other. Under steady churn sweeps
+    /// would be most of the upkeep, so they thin out, unless the leaves show that it is worse.
+    pub(super) fn suspect_others(&mut self, turn: &RingTurn<'_>) {
+        let is_grave = self.lacks_many_leaves();
+        let (repair, pace) = (&mut self.repair, turn.settings.repair_pace);
+        if turn.now < repair.earliest_sweep || (turn.now < repair.inured_until && !is_grave) {
+            return;
+        }
+        let is_steady = turn.now < repair.inured_until + pace * repair.inured_paces;
+        repair.inured_paces =
+            if is_steady { CHURN_SWEEP_PACES.min(repair.inured_paces * 2) } else { SWEEP_PACES };
+        repair.inured_until = turn.now + pace * repair.inured_paces;
+        repair.want_sweep(turn);
+    }
+
+    fn lacks_many_leaves(&self) -> bool {
+        self.leaves.all().len() <= SIDE * 3 / 2
+    }
+
     pub(super) fn mend(&mut self, turn: &mut RingTurn<'_>) {
         if self.repair.next_round.take_if(|at| *at <= turn.now).is_some() {
             self.repair.earliest_round = turn.now + turn.settings.repair_pace;
@@ -117,7 +144,11 @@ impl Ring {
         if self.repair.wants_sweep && self.repair.earliest_sweep <= turn.now {
             self.repair.wants_sweep = false;
             self.repair.earliest_sweep = turn.now + turn.settings.repair_pace * SWEEP_PACES;
-            let known = self.leaves.all().iter().copied().chain(self.table.all());
+            // Word of a lost leaf comes from its neighbours, unless those are lost too.
+            let skips_leaves =
+                self.repair.is_inured(turn) && self.is_active() && !self.lacks_many_leaves();
+            let leaves = self.leaves.all().iter().copied().filter(|_| !skips_leaves);
+            let known = leaves.chain(self.table.all());
             turn.output.extend(known.map(RingOutput::Check));
         } else if self.repair.wants_sweep {
             self.repair.want_sweep(turn);
@@ -129,7 +160,7 @@ impl Ring {
             self.leaves.adjacent().into_iter().flatten().for_each(|leaf| self.ask_leaf(leaf, turn));
         }
         for row in std::mem::take(&mut self.repair.rows) {
-            self.ask_for_row(row, turn);
+            self.ask_for_row(row, true, turn);
         }
         if std::mem::take(&mut self.repair.wants_spares) {
             for guest in self.guests.values() {
@@ -163,19 +194,10 @@ impl Ring {
         }
     }
 
-    /// Asks a member whose ids agree with ours that far, and so has a row of the same kind.
-    fn ask_for_row(&mut self, row: usize, turn: &mut RingTurn<'_>) {
-        let peers = Vec::from_iter((row..self.table.depth()).flat_map(|row| self.table.row(row)));
-        self.repair.requests += 1;
-        if let Some(index) = self.repair.requests.checked_rem(peers.len()) {
-            turn.send(peers[index], RingMessage::Meet { row: Some(row as u8) });
-        }
-    }
-
     /// The slow round that finds what no failure has pointed at: it compares leaf sets with one
     /// leaf, or one row of the table with one member, in turn.
     fn upkeep(&mut self, turn: &mut RingTurn<'_>) {
-        self.repair.next_upkeep = turn.now + turn.settings.repair_pace * UPKEEP_PACES;
+        self.repair.postpone_upkeep(turn);
         self.repair.upkeeps += 1;
         let step = self.repair.upkeeps / 2;
         if self.repair.upkeeps % 2 == 1 {
@@ -183,42 +205,7 @@ impl Ring {
                 self.greet(self.leaves.all()[index], turn);
             }
         } else if let Some(row) = step.checked_rem(self.table.depth()) {
-            self.repair.measurements = MEASUREMENTS;
-            self.ask_for_row(row, turn);
-        }
-    }
-
-    /// A joiner fills its table, and enters others' tables, by meeting those on its way in.
-    pub(super) fn introduce(&mut self, members: Vec<Contact>, turn: &mut RingTurn<'_>) {
-        self.repair.next_upkeep = turn.now + turn.settings.repair_pace * UPKEEP_PACES;
-        let mut met = BTreeSet::from([self.me]);
-        for member in self.leaves.all().iter().copied().chain(members) {
-            if member.is_member() && met.insert(member.id) {
-                turn.send(member, RingMessage::Meet { row: None });
-            }
-        }
-    }
-
-    pub(super) fn handle_meet(&mut self, from: Contact, row: Option<u8>, turn: &mut RingTurn<'_>) {
-        let row = row.into_iter().flat_map(|row| self.table.row(row.into()));
-        turn.send(from, RingMessage::Met(row.collect()));
-        self.handle_met(from, Vec::new(), turn);
-    }
-
-    pub(super) fn handle_met(&mut self, from: Contact, row: Vec<Contact>, turn: &mut RingTurn<'_>) {
-        self.table.offer(from, turn.peers);
-        self.consider([from], turn);
-        for member in row.into_iter().take(2 * SIDE) {
-            if member.id == self.me || !member.is_member() || !turn.peers.is_usable(member.id) {
-                continue;
-            }
-            if self.table.towards(member.id.into()).is_some() {
-                if self.repair.measurements == 0 || turn.peers.round_trip(member.id).is_some() {
-                    continue;
-                }
-                self.repair.measurements -= 1;
-            }
-            turn.send(member, RingMessage::Meet { row: None });
+            self.ask_for_row(row, true, turn);
         }
     }
 }

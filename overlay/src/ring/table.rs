@@ -5,7 +5,7 @@ use rootcast_base::{Contact, NodeId};
 
 use crate::{Key, Peers};
 
-const COLUMNS: usize = 16;
+pub(super) const COLUMNS: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Table {
@@ -28,27 +28,39 @@ impl Table {
     /// The member that shares one more digit with the key than this node does.
     pub fn towards(&self, key: Key) -> Option<Contact> {
         let (row, column) = self.slot(key)?;
-        self.rows.get(row)?[column]
+        self.get(row, column)
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> Option<Contact> {
+        *self.rows.get(row)?.get(column)?
+    }
+
+    /// The columns of a row that can hold a member, and what they hold.
+    pub fn slots(&self, row: usize) -> impl Iterator<Item = (u8, Option<Contact>)> {
+        let own = (self.me.bits() << (4 * row) >> 124) as u8;
+        let columns = (0..COLUMNS as u8).filter(move |column| *column != own);
+        columns.map(move |column| (column, self.get(row, column.into())))
     }
 
     pub fn contains(&self, id: NodeId) -> bool {
         self.towards(id.into()).is_some_and(|entry| entry.id == id)
     }
 
-    /// Takes a member that has just been heard from, if its slot is free or it is clearly nearer.
-    pub fn offer(&mut self, member: Contact, peers: &dyn Peers) {
-        let Some((row, column)) = self.slot(member.id.into()) else { return };
+    /// Takes a member that has just been heard from, unless its slot holds a nearer one, and returns
+    /// the one that it replaces. The newcomer wins a tie: joiners copy these rows, and where all are
+    /// equally near, the first members would otherwise be in every table.
+    pub fn offer(&mut self, member: Contact, peers: &dyn Peers) -> Option<Contact> {
+        let (row, column) = self.slot(member.id.into())?;
         if self.rows.len() <= row {
+            self.rows.reserve_exact(row + 1 - self.rows.len());
             self.rows.resize(row + 1, [None; COLUMNS]);
         }
-        let is_better_than = |held: Contact| {
-            let (new, old) = (peers.round_trip(member.id), peers.round_trip(held.id));
-            held.id == member.id || new.is_some_and(|new| old.is_none_or(|old| new < old * 9 / 10))
+        let is_as_good_as = |held: Contact| {
+            let is_as_near = |new| peers.round_trip(held.id).is_none_or(|old| new <= old);
+            held.id == member.id || peers.round_trip(member.id).is_some_and(is_as_near)
         };
         let slot = &mut self.rows[row][column];
-        if slot.is_none_or(is_better_than) {
-            *slot = Some(member);
-        }
+        if slot.is_none_or(is_as_good_as) { slot.replace(member) } else { None }
     }
 
     /// Returns the row that now has a hole.

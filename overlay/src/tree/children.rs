@@ -15,8 +15,6 @@ pub(super) struct Children {
     children: BTreeMap<NodeId, Child>,
     holds: Vec<Hold>,
     last_hold: HoldId,
-    /// Counts push-downs, to spread them.
-    pushed: usize,
 }
 
 #[derive(Debug)]
@@ -28,6 +26,8 @@ struct Child {
     answered: u64,
     told: Option<(u64, Standing<()>)>,
     is_pushed_down: bool,
+    /// How many newcomers were pushed down to it.
+    burden: u32,
 }
 
 /// Names one held place in one branch.
@@ -86,10 +86,9 @@ impl Children {
             members.sort_by_key(|member| key.rank(member.id));
             let closer =
                 members.partition_point(|member| key.rank(member.id) < key.rank(contact.id));
-            self.pushed += 1;
-            if closer > 0 {
+            if let Some(sibling) = self.burden_nearest(&members[..closer], cap, turn) {
                 turn.rare.note(Rare::NewcomerPushedDown);
-                turn.send(contact, edge, TreeMessage::PushDown(members[self.pushed % closer]));
+                turn.send(contact, edge, TreeMessage::PushDown(sibling));
                 return false;
             }
             if let Some(farthest) = members.last().and_then(|last| self.children.get_mut(&last.id))
@@ -100,10 +99,29 @@ impl Children {
             }
         }
         let (question, told) = (None, None);
-        let child = Child { contact, edge, question, answered: 0, told, is_pushed_down: false };
+        let child =
+            Child { contact, edge, question, answered: 0, told, is_pushed_down: false, burden: 0 };
         self.children.insert(contact.id, child);
         turn.output.push(BranchOutput::ChildAdded(contact, edge));
         true
+    }
+
+    /// The child whose detour is shortest. One that has had its fill counts as twice as far.
+    fn burden_nearest(
+        &mut self,
+        among: &[Contact],
+        cap: usize,
+        turn: &BranchTurn<'_>,
+    ) -> Option<Contact> {
+        let cost = |member: &&Contact| {
+            let round_trip = turn.peers.round_trip(member.id).unwrap_or(turn.settings.grace);
+            let burden = self.children.get(&member.id).map_or(0, |child| child.burden);
+            round_trip.as_micros().max(1) * (cap.max(1) as u128 + u128::from(burden))
+        };
+        let nearest = among.iter().min_by_key(cost)?;
+        let child = self.children.get_mut(&nearest.id)?;
+        child.burden = child.burden.saturating_add(1);
+        Some(child.contact)
     }
 
     /// Removes a child, and holds its place `until` then.

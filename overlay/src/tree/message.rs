@@ -1,14 +1,22 @@
 //! What a child and its parent say to each other about their edge.
 
-use rootcast_base::{Age, Contact};
+use std::fmt;
+
+use rootcast_base::{Age, Contact, Incarnation};
 use serde::{Deserialize, Serialize};
 
 /// Names one attachment of a child to a parent. The child never uses a name twice, so what is said
 /// about an earlier edge between the same two nodes is not mistaken for the present one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edge(u64);
 
 impl Edge {
+    /// Where a run of a node begins to count. A place may still be held for an earlier run's edge,
+    /// which this one must not release. 27 bits encode in four bytes.
+    pub fn first(run: Incarnation) -> Self {
+        Self(run.0 % (1 << 27))
+    }
+
     pub(super) fn next(&mut self) -> Self {
         self.0 += 1;
         *self
@@ -34,6 +42,18 @@ pub enum TreeMessage {
     Status(u64, Standing<Age>),
     /// Down: "I am full; attach to this child of mine".
     PushDown(Contact),
+}
+
+/// As people read it in a transcript.
+impl fmt::Display for TreeMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Attach { insists: false } => write!(f, "Attach"),
+            Self::Status(answered, Standing::Adrift(_)) => write!(f, "Status({answered}, Adrift)"),
+            Self::PushDown(to) => write!(f, "PushDown({:?})", to.id),
+            plain => write!(f, "{plain:?}"),
+        }
+    }
 }
 
 /// Whether a node is in its tree.

@@ -87,6 +87,8 @@ struct Former {
     contact: Contact,
     edge: Edge,
     until: Time,
+    /// Whether it was doomed, and not left in good order.
+    was_lost: bool,
 }
 
 impl Branch {
@@ -203,9 +205,11 @@ impl Branch {
         self.children.note_question(child, question, ours);
     }
 
+    /// A node that is adrift has been so since it lost its own path, however long the nodes that it
+    /// tries next have been silent or adrift.
     fn set_standing(&mut self, standing: Standing<Time>) {
         self.standing = match (self.standing, standing) {
-            (Standing::Adrift(old), Standing::Adrift(new)) => Standing::Adrift(old.min(new)),
+            (Standing::Adrift(since), Standing::Adrift(_)) => Standing::Adrift(since),
             _ => standing,
         };
     }
@@ -217,15 +221,16 @@ impl Branch {
         self.children.remove(child.id, until, turn);
     }
 
-    fn lose_parent(&mut self, id: NodeId, since: Time, turn: &mut BranchTurn<'_>) {
+    fn lose_parent(&mut self, id: NodeId, lost_since: Option<Time>, turn: &mut BranchTurn<'_>) {
         if let Some((contact, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
             self.formers.push(Former {
                 contact,
                 edge,
                 until: turn.now + turn.settings.inbox_grace,
+                was_lost: lost_since.is_some(),
             });
             self.place = Place::Nowhere;
-            self.set_standing(Standing::Adrift(since));
+            self.set_standing(Standing::Adrift(lost_since.unwrap_or(turn.now)));
             turn.output.push(BranchOutput::ParentRemoved(id));
         }
     }
@@ -233,14 +238,14 @@ impl Branch {
     /// The link to a peer, which last worked at `since`, has broken.
     pub fn handle_break(&mut self, peer: Contact, since: Time, turn: &mut BranchTurn<'_>) {
         self.lose_child(peer, turn);
-        self.lose_parent(peer.id, since, turn);
+        self.lose_parent(peer.id, Some(since), turn);
     }
 
     /// Leaves this peer in good order, if it is the parent.
     pub fn move_from(&mut self, id: NodeId, turn: &mut BranchTurn<'_>) {
         if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
             turn.send(parent, edge, TreeMessage::Moving);
-            self.lose_parent(id, turn.now, turn);
+            self.lose_parent(id, None, turn);
         }
     }
 
@@ -304,13 +309,20 @@ impl Branch {
             }
         };
         self.children.report(answered, self.standing, turn);
-        self.release_formers(may_release, turn);
+        // A parent that was doomed may be up after all, and lead to the true root. A root that is in
+        // grace may be standing in for that one, so its word is not enough.
+        let is_confirmed = self.standing == Standing::Confirmed;
+        self.release_formers(|former| may_release && (is_confirmed || !former.was_lost), turn);
     }
 
     /// One that is doomed is kept for a while, since a pardon would find it still holding.
-    fn release_formers(&mut self, may_release: bool, turn: &mut BranchTurn<'_>) {
+    fn release_formers(
+        &mut self,
+        may_release: impl Fn(&Former) -> bool,
+        turn: &mut BranchTurn<'_>,
+    ) {
         self.formers.retain(|former| {
-            let is_released = may_release && turn.peers.is_usable(former.contact.id);
+            let is_released = may_release(former) && turn.peers.is_usable(former.contact.id);
             if is_released {
                 turn.send(former.contact, former.edge, TreeMessage::Leave);
             }
@@ -321,9 +333,9 @@ impl Branch {
     /// Leaves the tree. Nobody here or below needs it any more.
     pub fn prune(&mut self, turn: &mut BranchTurn<'_>) {
         if let Some((parent, _)) = self.parent() {
-            self.lose_parent(parent.id, turn.now, turn);
+            self.lose_parent(parent.id, None, turn);
         }
-        self.release_formers(true, turn);
+        self.release_formers(|_| true, turn);
         *self = Self::new(self.key, self.holds_guests, turn.now);
     }
 

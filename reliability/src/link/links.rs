@@ -1,12 +1,13 @@
 //! All of a node's links, their timers, and its memory of killed peers.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{HashMap, VecDeque},
     net::SocketAddr,
     num::NonZeroUsize,
     time::Duration,
 };
 
+use foldhash::fast::FixedState;
 use lru::LruCache;
 use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time};
 
@@ -26,7 +27,8 @@ const MAX_BACKLOG: usize = 1 << 20;
 #[derive(Debug)]
 pub struct Links<M> {
     shared: Shared<M>,
-    links: BTreeMap<NodeId, Box<Link<M>>>,
+    /// Looked into for every frame. Its order must reach no output.
+    links: HashMap<NodeId, Box<Link<M>>, FixedState>,
     killed: LruCache<NodeId, (Contact, Time)>,
     /// The links that may have something to send, or a deadline that has moved.
     queue: VecDeque<NodeId>,
@@ -71,7 +73,7 @@ impl<M: Clone> Links<M> {
                 rare: RarePaths::default(),
                 events: VecDeque::new(),
             },
-            links: BTreeMap::new(),
+            links: HashMap::with_hasher(FixedState::with_seed(incarnation.0)),
             killed: LruCache::sparse(KILLED_PEERS),
             queue: VecDeque::new(),
             alarms: Alarms::default(),
@@ -217,7 +219,7 @@ impl<M: Clone> Links<M> {
                 }
                 link.is_queued = false;
                 let deadline = link.deadline(&self.shared);
-                self.alarms.set(id, &mut link.alarm, deadline);
+                self.alarms.reset(id, &mut link.alarm, deadline);
             }
             self.queue.pop_front();
         }
@@ -261,8 +263,11 @@ impl<M: Clone> Links<M> {
     }
 
     /// Everyone to whom there is a link, and who is neither doomed nor gone.
-    pub fn contacts(&self) -> impl Iterator<Item = Contact> {
-        self.links.values().filter(|link| link.is_alive()).map(|link| link.contact)
+    pub fn contacts(&self) -> Vec<Contact> {
+        let alive = self.links.values().filter(|link| link.is_alive());
+        let mut contacts = Vec::from_iter(alive.map(|link| link.contact));
+        contacts.sort_unstable_by_key(|contact| contact.id);
+        contacts
     }
 
     /// What is known of a peer that has answered at some time and has not left.
@@ -285,9 +290,11 @@ impl<M: Clone> Links<M> {
     }
 
     /// The peers that are alive or doomed.
-    pub fn peers(&self) -> impl Iterator<Item = PeerInfo> {
+    pub fn peers(&self) -> Vec<PeerInfo> {
         let known = self.links.keys().filter_map(|id| self.peer(*id));
-        known.filter(|peer| peer.state != PeerState::Killed)
+        let mut peers = Vec::from_iter(known.filter(|peer| peer.state != PeerState::Killed));
+        peers.sort_unstable_by_key(|peer| peer.contact.id);
+        peers
     }
 }
 

@@ -33,6 +33,10 @@ pub(super) enum Liveness {
     Alive,
     /// One probe is out at a time, and counts as lost at `until`.
     Doomed {
+        /// Whether it was watched. If not, most probes are left out, and count as lost all the same.
+        is_missed: bool,
+        /// When the first probe went.
+        since: Time,
         lost: u32,
         until: Time,
     },

@@ -42,6 +42,11 @@ impl LinkSettings {
         self.max_resend_timeout * self.max_tries
     }
 
+    /// The longest round trip that is allowed for: a third of the time in which a peer is killed.
+    fn longest_round_trip(&self) -> Duration {
+        self.loss_time() * self.fatal_lost_messages / 3
+    }
+
     /// How long an ack waits for a frame to ride on.
     fn ack_delay(&self) -> Duration {
         self.min_resend_timeout / 5
@@ -57,6 +62,8 @@ pub enum LinkEvent<M> {
     Broken(Break<M>),
     /// A doomed or killed peer answers again.
     Recovered(Contact),
+    /// The round trip to the peer is known now.
+    Measured(Contact),
     /// News for the application.
     Changed(NodeId, PeerChange),
     /// The peer is slow to answer, and its connection may be the cause.

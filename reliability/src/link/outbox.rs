@@ -42,6 +42,10 @@ impl<M> Default for Outbox<M> {
 
 impl<M: Clone> Outbox<M> {
     pub fn push(&mut self, message: M) {
+        // Most segments hold one message, and take this buffer with them.
+        if self.waiting.is_empty() {
+            self.waiting.reserve_exact(1);
+        }
         self.waiting.push_back(message);
     }
 
@@ -91,9 +95,12 @@ impl<M: Clone> Outbox<M> {
         }
         if self.in_flight.is_empty() {
             (self.tries, self.tried_at) = (1, now);
+            self.in_flight.reserve_exact(1);
         }
-        let count = self.waiting.len().min(MESSAGES_PER_SEGMENT);
-        let messages = self.waiting.drain(..count).collect();
+        let messages = match self.waiting.len() {
+            ..=MESSAGES_PER_SEGMENT => std::mem::take(&mut self.waiting).into(),
+            _ => self.waiting.drain(..MESSAGES_PER_SEGMENT).collect(),
+        };
         self.in_flight.push_back(Sent { messages, first_at: now, wants_resend: false });
         Some(self.in_flight.len() - 1)
     }

@@ -1,6 +1,6 @@
 //! What one end of a link sends to the other.
 
-use std::net::SocketAddr;
+use std::{fmt, net::SocketAddr};
 
 use rootcast_base::{Age, Incarnation};
 use serde::{Deserialize, Serialize};
@@ -48,3 +48,17 @@ pub(super) struct Segment<M> {
 
 /// How many segments may be unacknowledged at once.
 pub(super) const WINDOW: usize = 32;
+
+/// As people read it in a transcript.
+impl<M: fmt::Display> fmt::Display for Packet<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut words = Vec::from_iter(self.hello.map(|_| "hello".to_owned()));
+        words.extend(self.ack.map(|ack| format!("ack<{}", ack.next)));
+        if let Some(Segment { number, is_copy, messages, .. }) = &self.segment {
+            let messages = Vec::from_iter(messages.iter().map(M::to_string)).join("; ");
+            let content = if messages.is_empty() { "heartbeat" } else { &messages };
+            words.push(format!("#{number}{} {content}", if *is_copy { " again" } else { "" }));
+        }
+        f.write_str(&if words.is_empty() { "echo".into() } else { words.join(" ") })
+    }
+}

@@ -108,7 +108,10 @@ impl<M: Clone> Link<M> {
             return false;
         }
         self.is_echoed = packet.to.is_some();
-        if self.is_echoed && matches!(self.liveness, Liveness::Doomed { .. }) {
+        if let (true, Liveness::Doomed { since, .. }) = (self.is_echoed, self.liveness) {
+            // A path that is slower than all tries together is never measured by an ack. The answer
+            // to a probe bounds its round trip, and the next ack corrects that.
+            self.round_trip.get_or_insert(RoundTrip::new(now - since));
             shared.rare.note(Rare::DoomedPeerPardoned);
             self.liveness = Liveness::Alive;
             self.announce(PeerChange::Pardoned, shared);
@@ -139,6 +142,9 @@ impl<M: Clone> Link<M> {
     pub fn receive(&mut self, now: Time, packet: Packet<M>, shared: &mut Shared<M>) {
         self.heard_at = now;
         if let Some(sample) = packet.ack.and_then(|ack| self.outbox.acknowledge(now, ack)) {
+            if self.round_trip.is_none() {
+                shared.events.push_back(LinkEvent::Measured(self.contact));
+            }
             self.round_trip.get_or_insert(RoundTrip::new(sample)).record(sample);
         }
         if let Some(segment) = packet.segment {
@@ -205,8 +211,16 @@ impl<M: Clone> Link<M> {
 
     /// Asks a peer that has lost `lost` frames in a row for a sign of life.
     pub fn probe(&mut self, now: Time, lost: u32, settings: &LinkSettings) {
-        self.liveness = Liveness::Doomed { lost, until: now + settings.loss_time() };
-        self.owes_packet = true;
+        let (was_missed, since) = match self.liveness {
+            Liveness::Doomed { is_missed, since, .. } => {
+                (is_missed, if lost == 1 { now } else { since })
+            }
+            Liveness::Alive | Liveness::Left { .. } => (false, now),
+        };
+        let is_missed = was_missed || self.watchers > 0;
+        self.liveness =
+            Liveness::Doomed { is_missed, since, lost, until: now + settings.loss_time() };
+        self.owes_packet |= is_missed || since == now || lost.is_power_of_two();
     }
 
     pub fn part(&mut self, now: Time, shared: &mut Shared<M>) {
@@ -288,7 +302,7 @@ impl<M: Clone> Link<M> {
                 self.outbox.heartbeat();
             }
         }
-        if !self.is_alive() {
+        if !self.is_alive() && self.owes_packet {
             shared.events.push_back(LinkEvent::Silent(self.contact));
         }
         None

@@ -4,35 +4,46 @@ use std::time::Duration;
 
 use super::LinkSettings;
 
-/// Smoothed as in RFC 6298.
+/// In microseconds, smoothed as in RFC 6298.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RoundTrip {
-    smoothed: Duration,
-    variation: Duration,
+    smoothed: u32,
+    variation: u32,
     /// Falls at once and rises slowly: the path's own delay, without a busy peer's hiccups.
-    lowest: Duration,
+    lowest: u32,
+}
+
+/// Nine minutes at most, so that no sum below overflows.
+fn micros(sample: Duration) -> u32 {
+    sample.as_micros().min((u32::MAX / 8).into()) as u32
 }
 
 impl RoundTrip {
     pub fn new(sample: Duration) -> Self {
+        let sample = micros(sample);
         Self { smoothed: sample, variation: sample / 2, lowest: sample }
     }
 
     pub fn record(&mut self, sample: Duration) {
+        let sample = micros(sample);
         self.variation = (self.variation * 3 + self.smoothed.abs_diff(sample)) / 4;
         self.smoothed = (self.smoothed * 7 + sample) / 8;
         self.lowest = sample.min((self.lowest * 7 + sample) / 8);
     }
 
     pub fn lowest(&self) -> Duration {
-        self.lowest
+        Duration::from_micros(self.lowest.into())
     }
 
-    /// How long to wait after the `tries`th sending of a frame. The cap holds whatever was measured:
-    /// one slow answer from a busy peer must not keep its later crash from showing within the grace.
+    /// How long to wait after the `tries`th sending of a frame. Only the path's own delay lifts the
+    /// cap, and only once: a slow answer from a busy peer must not keep its later crash from showing
+    /// within the grace.
     pub fn timeout(&self, tries: u32, settings: &LinkSettings) -> Duration {
-        let expected = self.smoothed + self.variation * 4 + settings.ack_delay();
+        let expected = Duration::from_micros((self.smoothed + self.variation * 4).into())
+            + settings.ack_delay();
         let cap = settings.max_resend_timeout;
-        if tries > 1 { cap } else { expected.max(settings.min_resend_timeout).min(cap) }
+        let path =
+            (self.lowest() * 9 / 8 + settings.ack_delay()).min(settings.longest_round_trip());
+        if tries > 1 { cap } else { expected.max(settings.min_resend_timeout).min(cap.max(path)) }
     }
 }

@@ -223,11 +223,11 @@ fn a_resend_is_not_called_needless_when_the_peer_has_discarded_the_original() {
 }
 
 #[test]
-fn the_timeout_follows_the_round_trip_but_never_past_the_cap() {
+fn the_timeout_follows_the_round_trip_up_to_a_third_of_the_time_in_which_a_peer_is_killed() {
     let timeout = |round_trip| {
         let mut trip = round_trip::RoundTrip::new(Duration::from_millis(round_trip));
         (0..100).for_each(|_| trip.record(Duration::from_millis(round_trip)));
         trip.timeout(1, &SETTINGS).as_millis()
     };
-    assert_eq!([1, 60, 600].map(timeout), [50, 70, 100]);
+    assert_eq!([1, 60, 400, 9000].map(timeout), [50, 70, 410, 666]);
 }

@@ -9,6 +9,8 @@
 //! children and the cursors of its own [`Subscription`]s.
 
 mod batch;
+mod counted;
+mod describe;
 mod feed;
 mod intake;
 mod marks;
@@ -24,6 +26,7 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, RarePaths, Time};
 
 pub use batch::{Batch, Content};
+pub use counted::Counted;
 pub use feed::Feed;
 pub(crate) use marks::Marks;
 pub use relay::Relay;

@@ -38,8 +38,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// A relay for the stream that is offered. [`accept`](Self::accept) the offer next.
-    pub fn new(offer: &Offer) -> Self {
+    pub(super) fn new(offer: &Offer, counted: Seq) -> Self {
         Self {
             stream: offer.stream,
             source: None,
@@ -51,7 +50,7 @@ impl Relay {
             floor: offer.floor,
             is_tentative: true,
             tally: Tally::default(),
-            counted: Seq(0),
+            counted,
             feeds: BTreeMap::new(),
             cursors: BTreeMap::new(),
         }
@@ -60,6 +59,10 @@ impl Relay {
     /// Which stream this is.
     pub fn stream(&self) -> StreamId {
         self.stream
+    }
+
+    pub(super) fn counted(&self) -> Seq {
+        self.counted
     }
 
     /// Every consumer has what is before this.

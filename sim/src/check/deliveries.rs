@@ -121,13 +121,14 @@ impl<'a> Follower<'a> {
         let is_known = |run| run == message.run || last.is_some_and(|last| run_of(last.0) == run);
         let passed = Vec::from_iter(progress.pending.extract_if(..id, |it| is_known(run_of(*it))));
         let gaps = std::mem::take(&mut progress.gaps);
-        let holes = Vec::from_iter(passed.into_iter().filter(|hole| self.is_owed(*hole)));
+        let holes = passed.into_iter().filter(|hole| self.is_owed(*hole));
+        let (mut own, earlier): (Vec<_>, Vec<_>) = holes.partition(|it| run_of(*it) == message.run);
+        self.excuse_unheard_of(last.map(|last| last.0), &mut own, Some(id));
+        let holes = [&earlier[..], &own].concat();
         let before = before.filter(|(before, _)| self.is_owed(*before));
-        let silence = before.map(|(_, at)| now - at);
+        let silence = before.map(|(_, at)| now - at.max(history.time(message.line)));
         self.findings.longest_silence = self.findings.longest_silence.max(silence);
 
-        let (own, earlier): (Vec<_>, Vec<_>) =
-            holes.iter().partition(|hole| run_of(**hole) == message.run);
         self.findings.cut_short += earlier.len() as u64;
         let lost = self.write_off(&own, gaps.last().map(|gap| gap.0));
         match (gaps.iter().map(|gap| gap.1).sum::<Option<u64>>(), lost) {
@@ -141,6 +142,33 @@ impl<'a> Follower<'a> {
                 Err(format!("but not {}, which was retained", history.describe_message(lost)))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// There is no word of a stream that was opened and forgotten within one partition. Such holes
+    /// lie between two pauses of the retention age in their publisher's messages.
+    fn excuse_unheard_of(
+        &mut self,
+        before: Option<Message>,
+        holes: &mut Vec<Message>,
+        after: Option<Message>,
+    ) {
+        let (history, age) = (self.history, self.history.settings.retention_age);
+        let are_apart = |earlier: Option<Message>, later: Option<Message>| {
+            let Some([earlier, later]) =
+                earlier.zip(later).map(|it| [it.0, it.1].map(|id| &history.messages[id.0]))
+            else {
+                return true;
+            };
+            earlier.run != later.run || history.time(earlier.line) + age <= history.time(later.line)
+        };
+        let stayed_cut =
+            |hole: &Message| history.trouble.stayed_cut(history.messages[hole.0].line, age);
+        if are_apart(before, holes.first().copied())
+            && are_apart(holes.last().copied(), after)
+            && holes.iter().all(stayed_cut)
+        {
+            self.findings.expired += holes.drain(..).len() as u64;
         }
     }
 
@@ -177,8 +205,10 @@ impl<'a> Follower<'a> {
         for progress in std::mem::take(&mut self.publishers).into_values() {
             let run_of = |id: Message| history.messages[id.0].run;
             let tail = progress.pending.into_iter().filter(|id| self.is_owed(*id));
-            let (cut_short, due): (Vec<_>, Vec<_>) = tail.partition(|id| self.is_cut_short(*id));
+            let (cut_short, mut due): (Vec<_>, Vec<_>) =
+                tail.partition(|id| self.is_cut_short(*id));
             self.findings.cut_short += cut_short.len() as u64;
+            self.excuse_unheard_of(progress.last.map(|last| last.0), &mut due, None);
             let gap = progress.gaps.last().map(|gap| gap.0);
             let lost = self.write_off(&due, gap).filter(|_| history.settings.replay);
 

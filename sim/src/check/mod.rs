@@ -27,7 +27,7 @@ pub struct Findings {
     pub out_of_order: u64,
     /// The gaps reported.
     pub gaps: u64,
-    /// The longest that a subscription waited for the next message of a publisher.
+    /// The longest that a subscription got nothing of a publisher, though a message was due.
     pub longest_silence: Option<Duration>,
     /// The receipts that had to be exact, because nothing went wrong or changed around them.
     pub exact_receipts: u64,
@@ -36,6 +36,9 @@ pub struct Findings {
     /// What is still owed where the trace ends. Once the cluster has had time to settle, each is a
     /// broken promise too.
     pub debts: Vec<String>,
+    /// Whether no member is left, or only one of several nodes. The last survivor is rightly detached
+    /// for good, and guests cannot do without a member, so no debt can then be paid.
+    pub is_deserted: bool,
 }
 
 /// Deliveries of messages that were published while the subscription was in force.
@@ -68,7 +71,8 @@ impl Findings {
 pub fn check(trace: &[Record], settings: &Settings) -> Findings {
     let history = History::new(trace, settings);
     let messages = vec![Owed::default(); history.messages.len()];
-    let mut findings = Findings { messages, ..Findings::default() };
+    let mut findings =
+        Findings { messages, is_deserted: history.trouble.ends_deserted(), ..Findings::default() };
     deliveries::check(&history, &mut findings);
     receipts::check(&history, &mut findings);
     findings

@@ -19,7 +19,9 @@ fn got(message: usize) -> Seen {
 /// `pace` apart, and a fault ends it, which excuses those receipts.
 fn findings_at(pace: Duration, then: &[Seen], unsettled: usize) -> Findings {
     let topic = Scope::Topic(Topic::new("t").unwrap());
-    let mut seen = vec![Seen::Started(PUBLISHER), Seen::Started(Node(1))];
+    let mut seen = Vec::from_iter(
+        (0..3).flat_map(|node| [Seen::Started(Node(node)), Seen::Joined(Node(node), true)]),
+    );
     seen.extend([Seen::Subscribing(READER, Node(1), topic.clone()), Seen::Subscribed(READER)]);
     seen.extend((0..3).map(|n| Seen::Published(Message(n), PUBLISHER, topic.clone(), 8)));
     seen.extend_from_slice(then);

@@ -14,6 +14,12 @@ pub(super) struct Trouble<'a> {
     freezes: BTreeMap<Node, Vec<Range<Line>>>,
     /// Each with its side in order.
     cuts: BTreeMap<Cut, (Vec<Node>, Range<Line>)>,
+    /// While there was no cluster to speak of: no member was left, or only one node. A member that
+    /// starts a new one knows nothing of the old.
+    desertions: Vec<Range<Line>>,
+    /// Whether each node that has joined and not ended is a member, and how many are.
+    present: BTreeMap<Node, bool>,
+    members: usize,
     /// The lines at which something went wrong or changed.
     upsets: Vec<Line>,
     /// While a node was frozen, a cut open or a subscription absent. In order, and apart.
@@ -22,8 +28,9 @@ pub(super) struct Trouble<'a> {
 
 impl<'a> Trouble<'a> {
     pub fn new(trace: &'a [Record], healing: Duration) -> Self {
-        let (freezes, cuts, upsets, outages) = Default::default();
-        let mut trouble = Self { trace, healing, freezes, cuts, upsets, outages };
+        let (freezes, cuts, desertions, present, members, upsets, outages) = Default::default();
+        let mut trouble =
+            Self { trace, healing, freezes, cuts, desertions, present, members, upsets, outages };
         trace.iter().enumerate().for_each(|(line, record)| trouble.add(line, &record.seen));
         trouble
     }
@@ -45,11 +52,34 @@ impl<'a> Trouble<'a> {
             _ => {}
         }
         self.upsets.push(line);
+        self.count(line, seen);
+    }
+
+    fn count(&mut self, line: Line, seen: &Seen) {
+        match *seen {
+            Seen::Joined(node, is_member) => {
+                self.present.insert(node, is_member);
+                self.members += usize::from(is_member);
+            }
+            Seen::Crashed(node) | Seen::Leaving(node) => {
+                self.members -= usize::from(self.present.remove(&node) == Some(true));
+            }
+            _ => return,
+        }
+        let is_deserted = self.members == 0 || self.present.len() == 1;
+        if !is_deserted || !matches!(seen, Seen::Joined(..)) {
+            toggle(&mut self.desertions, is_deserted, line);
+        }
+    }
+
+    /// Whether the trace ends with no cluster to speak of.
+    pub fn ends_deserted(&self) -> bool {
+        self.desertions.last().is_some_and(|span| span.end == NEVER)
     }
 
     pub fn add_absences(&mut self, absences: impl Iterator<Item = Range<Line>>) {
         let faults = self.freezes.values().flatten().chain(self.cuts.values().map(|cut| &cut.1));
-        self.outages = faults.cloned().chain(absences).collect();
+        self.outages = faults.chain(&self.desertions).cloned().chain(absences).collect();
         self.outages.sort_unstable_by_key(|span| span.start);
         self.outages.dedup_by(|next, kept| {
             let overlaps = next.start <= kept.end;
@@ -91,6 +121,19 @@ impl<'a> Trouble<'a> {
             || self.outages.iter().take_while(|span| span.start < before).any(is_long)
     }
 
+    /// Whether cuts were felt at a line, and from then on for this long.
+    pub fn stayed_cut(&self, line: Line, duration: Duration) -> bool {
+        let (start, mut reached) = (self.trace[line].at, self.trace[line].at);
+        for (_, span) in self.cuts.values() {
+            // What was published just before a cut may not have got through.
+            if self.trace[span.start].at <= reached.max(start + self.healing) {
+                let Some(end) = self.time(span.end) else { return true };
+                reached = reached.max(end + self.healing);
+            }
+        }
+        reached - start >= duration
+    }
+
     /// Whether two nodes may have been out of each other's reach within these lines.
     pub fn were_apart(&self, ends: [Node; 2], lines: Range<Line>) -> bool {
         let is_felt =
@@ -102,6 +145,6 @@ impl<'a> Trouble<'a> {
             let is_inside = |end| side.binary_search(end).is_ok();
             is_felt(span) && (span.end < lines.end || ends.iter().any(is_inside))
         });
-        was_frozen || were_cut
+        was_frozen || were_cut || self.desertions.iter().any(is_felt)
     }
 }

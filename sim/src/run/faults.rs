@@ -54,6 +54,8 @@ impl Play<'_> {
 
     fn restart_if_free(&mut self, node: Node) {
         if let Hold { is_churned: false, down: 0, .. } = self.holds[node.0] {
+            // One that is still leaving is cut short.
+            self.cluster.crash(node);
             let join_list = self.join_list(node);
             self.cluster.restart(node, &join_list);
         }

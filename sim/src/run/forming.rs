@@ -65,17 +65,19 @@ impl Play<'_> {
         is_done.then_some(()).ok_or(format!("{waiting} subscriptions never came into force"))
     }
 
-    /// A few random members that have joined. With none, the node and the first member that is up,
-    /// of whom one will then start a cluster.
+    /// A few random members that have joined. With none, the cluster has died out, and the first
+    /// member to be back starts another.
     pub fn join_list(&mut self, node: Node) -> Vec<Node> {
-        let is_seed =
-            |cluster: &Cluster, it| it != node && cluster.is_member(it) && cluster.has_joined(it);
+        let is_seed = |cluster: &Cluster, it| cluster.is_member(it) && cluster.has_joined(it);
         let mut list = Vec::from_iter((0..JOIN_ADDRESSES).map_while(|_| self.pick(is_seed)));
         if list.is_empty() {
-            let cluster = &self.cluster;
-            let members = cluster.nodes().filter(|it| cluster.is_member(*it));
-            list.extend(members.clone().find(|it| cluster.engine(*it).is_some()));
-            list.extend(members.filter(|it| *it == node));
+            let founder = &self.cluster.hosts[self.founder.0];
+            let is_founding =
+                founder.join_list == [self.founder] && self.cluster.is_joining(self.founder);
+            if !is_founding && self.cluster.is_member(node) {
+                self.founder = node;
+            }
+            list.push(self.founder);
         }
         list.sort_unstable();
         list.dedup();
@@ -89,7 +91,7 @@ impl Play<'_> {
         for node in self.cluster.nodes() {
             let cluster = &self.cluster;
             let is_outside = cluster.engine(node).is_some_and(|engine| {
-                !cluster.has_joined(node) || (!cluster.is_member(node) && engine.is_alone())
+                cluster.is_joining(node) || (!cluster.is_member(node) && engine.is_alone())
             });
             if is_outside
                 && !cluster.hosts[node.0].join_list.iter().any(|it| cluster.has_joined(*it))

@@ -55,7 +55,7 @@ pub struct Summary {
     pub connections_opened: u64,
     /// From publishing to delivery.
     pub latency_ms: Latencies,
-    /// The longest that a subscription waited for the next message of a publisher.
+    /// The longest that a subscription got nothing of a publisher, though a message was due.
     pub longest_silence_s: Option<f64>,
     /// When the traffic began, on the clock of the trace.
     pub traffic_began_s: f64,

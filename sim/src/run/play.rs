@@ -21,6 +21,8 @@ pub(super) struct Play<'a> {
     pub course: Course,
     pub applications: Applications,
     pub holds: Vec<Hold>,
+    /// The member that last started a cluster.
+    pub founder: Node,
     /// How many runs of nodes have joined, and how many lines of the trace were read to know that.
     pub joins: usize,
     read: usize,
@@ -59,6 +61,7 @@ impl<'a> Play<'a> {
             script: Agenda::default(),
             course: Course::default(),
             holds: vec![Hold::default(); scenario.nodes],
+            founder: Node(0),
             joins: 0,
             read: 0,
             progress,
@@ -125,7 +128,7 @@ impl<'a> Play<'a> {
         self.cluster.run_until(end - self.cluster.now(), |cluster| {
             while let (None, Some(Record { seen, .. })) = (joined, cluster.trace().get(*read)) {
                 *read += 1;
-                if let Seen::Joined(node) = seen {
+                if let Seen::Joined(node, _) = seen {
                     joined = Some(*node);
                 }
             }

@@ -14,7 +14,8 @@ const MAX_SLICES: u32 = 250;
 
 /// The shortest round length that covers a span, and holds a few of the messages in it.
 fn slice_length(span: Duration, messages: usize) -> Duration {
-    let slices = (messages / 4).clamp(20, MAX_SLICES as usize) as u32;
+    let filled = (messages / 4).clamp(20, MAX_SLICES as usize) as u32;
+    let slices = if messages == 0 { MAX_SLICES } else { filled };
     let round = (0..12).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
     round.map(Duration::from_millis).find(|length| *length * slices >= span).unwrap_or(span)
 }

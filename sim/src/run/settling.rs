@@ -58,9 +58,9 @@ impl Play<'_> {
         if !cluster.is_one_ring() {
             findings.debts.insert(0, "the members are not one ring".into());
         }
-        // The last survivor is rightly detached for good, and guests cannot do without a member.
-        let is_last = up.len() == 1 && self.scenario.nodes > 1;
-        if is_last || !up.iter().any(|node| cluster.is_member(*node)) {
+        if findings.is_deserted
+            && !up.iter().any(|node| cluster.is_member(*node) && cluster.is_joining(*node))
+        {
             findings.debts.clear();
         }
         findings

@@ -90,7 +90,7 @@ impl<'a> Names<'a> {
     fn line(&mut self, seen: &'a Seen) -> Option<Line<'a>> {
         match *seen {
             Seen::Started(node) => Some(Line::of("started", node)),
-            Seen::Joined(node) => Some(Line::of("joined", node)),
+            Seen::Joined(node, _) => Some(Line::of("joined", node)),
             Seen::Leaving(node) => Some(Line::of("leaving", node)),
             Seen::Stopped(node) => Some(Line::of("left", node)),
             Seen::Crashed(node) => Some(Line::of("crashed", node)),

@@ -36,7 +36,7 @@ pub const HEARTBEAT: RangeInclusive<Duration> = Duration::from_millis(10)..=HOUR
 /// A node's waits, which a run sits out as it settles. The time to kill a peer is one of them.
 pub const WAIT: RangeInclusive<Duration> = MILLISECOND..=HOUR;
 /// How long a node keeps a message or an unused link.
-pub const KEEP: RangeInclusive<Duration> = MILLISECOND..=DAY;
+pub const KEEP: RangeInclusive<Duration> = Duration::from_secs(1)..=DAY;
 pub const TRIES: RangeInclusive<usize> = 1..=1_000;
 pub const BUDGET: RangeInclusive<usize> = 1..=u32::MAX as usize;
 /// A run's direct messages must fit.

@@ -1,11 +1,15 @@
 //! The protocol's behaviour, on engines in virtual time.
 
 mod direct;
+mod figures;
 mod frames;
 mod liveness;
 mod receipts;
 mod repair;
 mod retention;
 mod ring;
+mod routing;
 mod stage;
+mod swarm;
+mod transcripts;
 mod trees;

@@ -1,7 +1,7 @@
 //! What receipts say.
 
-use rootcast_engine::{Outcome::*, Scope};
-use rootcast_sim::{Conditions, Node, Seen};
+use rootcast_engine::{Outcome::*, PeerChange, Scope, Settings};
+use rootcast_sim::{Conditions, Latency, Matrix, Node, Seen};
 
 use crate::stage::*;
 
@@ -174,4 +174,73 @@ fn the_crashes_of_a_prefix_root_do_not_spoil_the_receipts_of_the_topics_under_it
         stage.stream(others[1], &scope, secs(2));
     }
     assert_eq!(stage.engine(others[1]).unwrap().counters().complete, 1001);
+}
+
+#[test]
+fn a_restarted_relay_does_not_release_the_place_that_is_held_for_its_earlier_run() {
+    let (mut stage, scope) =
+        (Stage::with(1, 8, Settings { max_fan_out: 1, ..Settings::lan() }), topic("t"));
+    let (root, mut others) = (stage.root_of(&scope).unwrap(), stage.others(&scope));
+    others.sort_by_key(|node| scope.key().rank(stage.id(*node)));
+    let (relay, orphan) = (others[0], others[1]);
+    stage.reader(relay, &scope);
+    stage.reader(orphan, &scope);
+    assert_eq!(stage.parent(orphan, &scope), Some(relay));
+    stage.round_trip(root, &scope);
+
+    stage.freeze(orphan);
+    stage.restart(relay, &[root]);
+    let message = stage.publish(root, &scope, 8).unwrap();
+    stage.wait(secs(2), |it| it.is_ready(relay));
+    // Its first edge is given up before the parent's answer, and then once more for that answer.
+    let fleeting = stage.subscribe(relay, &scope).unwrap();
+    stage.run_for(ms(1) / 2);
+    stage.unsubscribe(fleeting);
+    assert_eq!(stage.receipt(message), (Incomplete, 0));
+}
+
+#[test]
+fn a_node_that_gets_a_message_again_under_a_new_subscription_is_counted_once() {
+    let (mut stage, scope) =
+        (Stage::with(1, 4, Settings { max_fan_out: 2, ..Settings::lan() }), topic("t"));
+    let (root, mut others) = (stage.root_of(&scope).unwrap(), stage.others(&scope));
+    others.sort_by_key(|node| scope.key().rank(stage.id(*node)));
+    let (slow, latecomer, fickle) = (others[0], others[1], others[2]);
+    stage.reader(slow, &scope);
+    let first = stage.reader(fickle, &scope);
+    stage.round_trip(root, &scope);
+
+    let round_trip = |from, to| ms(if [from, to] == [root.0, slow.0] { 80 } else { 2 });
+    let latency = Latency::Measured(Matrix::from_fn(4, round_trip).into());
+    stage.set_conditions(Conditions { latency, ..Conditions::PERFECT });
+    let message = stage.publish(root, &scope, 8).unwrap();
+    stage.run_for(ms(3));
+    stage.unsubscribe(first);
+    stage.run_for(ms(3));
+    stage.subscribe(latecomer, &scope).unwrap();
+    stage.run_for(ms(3));
+    let second = stage.subscribe(fickle, &scope).unwrap();
+
+    let receipt = stage.receipt(message);
+    assert_eq!([first, second].map(|it| stage.got(it).last().map(|got| got.1)), [Some(message); 2]);
+    assert_eq!(receipt, (Complete, 2));
+}
+
+#[test]
+fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_place_there() {
+    for_seeds(6, |seed| {
+        let (mut stage, scope) = (Stage::new(seed, 3), topic("t"));
+        let mut members = stage.members();
+        members.sort_by_key(|node| scope.key().rank(stage.id(*node)));
+        let (root, stand_in, publisher) = (members[0], members[1], members[2]);
+        stage.reader(stand_in, &scope);
+        stage.round_trip(publisher, &scope);
+        stage.freeze(root);
+        stage.sees(stand_in, root, PeerChange::Doomed);
+        let message = stage.publish(publisher, &scope, 8).unwrap();
+        stage.run_for(ms(5));
+        stage.thaw(root);
+        assert_ne!(stage.receipt(message).0, NoSubscribers);
+        stage.lost_nothing();
+    });
 }

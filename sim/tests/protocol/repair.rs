@@ -1,7 +1,7 @@
 //! Streams go on, whole, through loss, crashes and splits.
 
 use rootcast_engine::Settings;
-use rootcast_sim::{Conditions, Node, Seen};
+use rootcast_sim::{Conditions, Direction, Node, Seen};
 
 use crate::stage::*;
 
@@ -44,10 +44,7 @@ fn a_slow_path_gets_no_second_copy() {
     let scope = topic("t");
     stage.nodes().for_each(|node| _ = stage.reader(node, &scope));
     stage.stream(Node(5), &scope, secs(1));
-    stage.set_conditions(Conditions {
-        latency: rootcast_sim::Latency::Uniform(ms(120)),
-        ..Conditions::PERFECT
-    });
+    stage.set_conditions(with_latency(ms(120)));
     stage.stream(Node(5), &scope, secs(3));
     stage.lost_nothing();
     let counters = stage.nodes().map(|node| stage.engine(node).unwrap().counters());
@@ -225,4 +222,32 @@ fn the_tree_is_whole_again_well_within_the_grace_when_14_of_34_members_crash() {
         let silence = readers.iter().map(|reader| stage.longest_silence(*reader)).max().unwrap();
         assert!(silence < ms(1900), "{silence:?}");
     });
+}
+
+#[test]
+fn an_orphan_is_not_detached_early_because_the_next_parent_that_it_tries_has_long_been_quiet() {
+    for_seeds(10, |seed| {
+        let (mut stage, scope) = (Stage::new(seed, 12), topic("t"));
+        let mut members = stage.members();
+        members.sort_by_key(|node| scope.key().rank(stage.id(*node)));
+        let reader = stage.reader(members[11], &scope);
+        stage.run_for(secs(8));
+        members[..2].iter().for_each(|node| stage.crash(*node));
+        stage.run_for(secs(10));
+        assert_eq!(stage.news(reader), []);
+    });
+}
+
+#[test]
+fn both_ends_of_a_path_that_works_one_way_recover() {
+    for direction in [Direction::Outgoing, Direction::Incoming] {
+        let (mut stage, scope) = (Stage::new(1, 12), topic("t"));
+        let others = stage.others(&scope);
+        others.iter().for_each(|node| _ = stage.reader(*node, &scope));
+        let cut = stage.cut(&others[1..5], direction);
+        stage.stream(others[0], &scope, secs(15));
+        stage.mend(cut);
+        stage.wait(secs(5), |it| it.is_one_ring());
+        stage.lost_nothing();
+    }
 }

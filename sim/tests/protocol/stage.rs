@@ -7,7 +7,8 @@ use std::{
 
 use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};
 use rootcast_sim::{
-    Cluster, Conditions, Cut, Direction, Findings, Message, Node, Reader, Seen, check,
+    Cluster, Conditions, Cut, Direction, Findings, Latency, Message, Node, Reader, Scenario,
+    ScenarioFile, Seen, check,
 };
 
 pub fn topic(name: &str) -> Scope {
@@ -20,6 +21,14 @@ pub fn ms(milliseconds: u64) -> Duration {
 
 pub fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
+}
+
+pub fn with_latency(latency: Duration) -> Conditions {
+    Conditions { latency: Latency::Uniform(latency), ..Conditions::PERFECT }
+}
+
+pub fn scenario(text: &str) -> Scenario {
+    ScenarioFile::parse("test", text).unwrap().scenario(&[]).unwrap()
 }
 
 /// Runs a scenario with several seeds, and says which one fails.

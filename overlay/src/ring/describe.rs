@@ -1,0 +1,53 @@
+//! The ring's messages as people read them in a transcript.
+
+use std::fmt::{self, Display, Formatter};
+
+use rootcast_base::Contact;
+
+use super::message::{Greeting, RingMessage, Stage};
+
+struct Ids<'a>(&'a [Contact]);
+
+impl Display for Ids<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|contact| contact.id)).finish()
+    }
+}
+
+impl Display for Greeting {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(sketch) = &self.sketch {
+            write!(f, " has={:?}", Vec::from_iter(sketch.places()))?;
+        }
+        if !self.leaves.is_empty() {
+            write!(f, " you-lack={}", Ids(&self.leaves))?;
+        }
+        let notes = [
+            (self.stage != Stage::Active, " joining"),
+            (self.in_grace.is_some(), " in-grace"),
+            (self.lost_you.is_some(), " lost-you"),
+        ];
+        notes.iter().filter(|note| note.0).try_for_each(|note| f.write_str(note.1))
+    }
+}
+
+impl Display for RingMessage {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Find(find) => write!(f, "Find {:?}", find.seeker.id),
+            Self::Found { leaves, rows } => {
+                write!(f, "Found leaves={} rows={}", Ids(leaves), Ids(rows))
+            }
+            Self::Greet(greeting) => write!(f, "Greet{greeting}"),
+            Self::Welcome(greeting) => write!(f, "Welcome{greeting}"),
+            Self::Leaves(leaves) => write!(f, "Leaves {}", Ids(leaves)),
+            Self::Lost(id) => write!(f, "Lost {id:?}"),
+            Self::Meet(None) => write!(f, "Meet"),
+            Self::Meet(Some(wishes)) => write!(f, "Meet row={}", wishes.row),
+            Self::Met(granted) => write!(f, "Met {}", Ids(granted)),
+            Self::Spares(spares) => write!(f, "Spares {}", Ids(spares)),
+            Self::Lookup(lookup) => write!(f, "Lookup {:?}", lookup.key),
+            plain => write!(f, "{plain:?}"),
+        }
+    }
+}

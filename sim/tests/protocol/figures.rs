@@ -1,0 +1,139 @@
+//! A run's figures have the values that can be worked out by hand, and its faults do what they say.
+
+use rootcast_sim::{Run, Seen, run};
+
+use crate::stage::*;
+
+/// Two seconds of one publisher's messages, four a second, for everyone.
+fn run_with(nodes: usize, size: usize, rest: &str) -> Run {
+    let topics = format!("topics = [{{ subscribers = {nodes}, rate = 4, size = {size} }}]");
+    run(&scenario(&format!("nodes = {nodes}\nduration = '2s'\n{topics}\n{rest}")), 1, |_| {})
+}
+
+fn count(run: &Run, is_meant: impl Fn(&Seen) -> bool) -> usize {
+    run.cluster.trace().iter().filter(|record| is_meant(&record.seen)).count()
+}
+
+#[test]
+fn a_calm_run_counts_every_message_once() {
+    let run = run_with(10, 100, "lookups = 500\nnetwork.latency = '5ms'");
+    let summary = &run.summary;
+    assert_eq!((summary.published, summary.expected, summary.delivered), (8, 80, 80));
+    assert_eq!((summary.receipts.complete, summary.gaps, summary.redundancy), (8, 0, 0.0));
+    // Everyone knows everyone, so a route is the direct path.
+    assert_eq!(
+        (summary.lookups, summary.hops_max, summary.route_stretch),
+        (500, Some(1), Some(1.0))
+    );
+    // This seed makes the root the publisher.
+    assert_eq!((summary.latency_ms.max, summary.tree_stretch), (Some(5.0), Some(1.0)));
+
+    let plots = run.plots();
+    assert_eq!(plots.series.iter().map(|slice| slice.arrivals).sum::<u64>(), 80);
+    assert_eq!((plots.hops.iter().sum::<u64>(), plots.tree.unwrap().places.len()), (500, 10));
+}
+
+#[test]
+fn idle_upkeep_is_the_heartbeats_with_their_packet_headers() {
+    let text = "nodes = 2\nduration = '60s'\nnetwork.latency = '1ms'";
+    let summary = run(&scenario(text), 1, |_| {}).summary;
+    // Each 650 ms, one node sends 44 or 45 bytes and the other answers. Greetings add a little.
+    assert!((68.0..90.0).contains(&summary.upkeep_bytes_per_node_s), "{summary:?}");
+    assert_eq!(
+        (summary.connections_opened, summary.hops_mean, summary.tree_stretch),
+        (0, None, None)
+    );
+}
+
+#[test]
+fn payload_that_overtakes_its_offer_is_not_sent_again() {
+    let summary = run_with(40, 100, "network = { latency = '1ms', jitter = '10ms' }").summary;
+    assert_eq!((summary.delivered, summary.redundancy), (320, 0.0));
+}
+
+#[test]
+fn repeated_frames_show_as_redundancy_and_never_as_duplicates() {
+    let summary = run_with(40, 100, "network = { latency = '1ms', repeat = 0.5 }").summary;
+    assert!((0.4..0.6).contains(&summary.redundancy), "{summary:?}");
+    assert_eq!((summary.delivered, summary.duplicates), (320, 0));
+}
+
+#[test]
+fn a_narrow_link_delays_large_messages_by_their_size() {
+    let latency = |bandwidth| {
+        let network = format!("network = {{ latency = '1ms', bandwidth = {bandwidth} }}");
+        run_with(2, 100_000, &network).summary.latency_ms.max.unwrap()
+    };
+    assert!((100.0..210.0).contains(&latency(1_000_000)));
+    assert!((10.0..30.0).contains(&latency(10_000_000)));
+}
+
+#[test]
+fn without_replay_the_same_losses_stay_lost_and_are_told_as_gaps() {
+    let [with, without] = [true, false].map(|replay| {
+        let rest = format!("replay = {replay}\nnetwork = {{ latency = '1ms', loss = 0.1 }}");
+        run_with(40, 100, &rest).summary
+    });
+    assert_eq!((with.expected, with.delivered, with.gaps), (320, 320, 0));
+    assert!(without.expected == 320 && without.delivered < 310 && without.gaps > 0, "{without:?}");
+    assert_eq!([with.violations, without.violations], [[""; 0]; 2]);
+}
+
+#[test]
+fn a_fault_strikes_its_share_of_the_nodes_and_is_undone_after_the_traffic_if_need_be() {
+    let fault = |kind| {
+        let faults =
+            format!("faults = [{{ at = '1s', kind = '{kind}', fraction = 0.25, lasting = '5s' }}]");
+        let run = run_with(20, 8, &format!("network.latency = '1ms'\n{faults}"));
+        assert_eq!(run.summary.violations, [""; 0]);
+        assert_eq!(run.cluster.members().len(), 20);
+        run
+    };
+    assert_eq!(count(&fault("crash"), |seen| matches!(seen, Seen::Crashed(_))), 5);
+    assert_eq!(count(&fault("crash-roots"), |seen| matches!(seen, Seen::Crashed(_))), 1);
+    assert_eq!(count(&fault("leave"), |seen| matches!(seen, Seen::Stopped(_))), 5);
+    assert_eq!(count(&fault("freeze"), |seen| matches!(seen, Seen::Thawed(_))), 5);
+    assert_eq!(count(&fault("stall"), |seen| matches!(seen, Seen::Reading(_, false))), 5);
+    let is_cut = |seen: &Seen| matches!(seen, Seen::Split(_, side) if side.len() == 5);
+    assert_eq!(count(&fault("partition"), is_cut), 1);
+}
+
+#[test]
+fn half_of_the_nodes_crash_within_the_median_uptime() {
+    let churn = "churn = { median_uptime = '2s', median_downtime = '300d' }";
+    let run = run(
+        &scenario(&format!("nodes = 200\nduration = '2s'\nnetwork.latency = '1ms'\n{churn}")),
+        1,
+        |_| {},
+    );
+    assert!((80..120).contains(&count(&run, |seen| matches!(seen, Seen::Crashed(_)))));
+}
+
+#[test]
+fn survivors_of_a_mass_crash_get_everything_of_surviving_publishers() {
+    for fraction in [0.5, 0.8] {
+        let summary = run(
+            &scenario(&format!(
+                "nodes = 250\nduration = '8s'\nnetwork.latency = '5ms'\n\
+             topics = [{{ count = 2, subscribers = 50, publishers = 12 }}]\n\
+             faults = [{{ at = '3s', kind = 'crash', fraction = {fraction} }}]"
+            )),
+            1,
+            |_| {},
+        )
+        .summary;
+        assert_eq!((summary.delivered, summary.expired), (summary.expected, 0));
+        assert_eq!(summary.violations, [""; 0]);
+    }
+}
+
+#[test]
+fn upkeep_under_heavy_churn_stays_within_its_budget() {
+    let text = "nodes = 150\nduration = '3m'\npreset = 'wan'\nnetwork.latency = '40ms'\n\
+                churn = { median_uptime = '84s', median_downtime = '30s' }";
+    let summary = run(&scenario(text), 1, |_| {}).summary;
+    assert!(
+        summary.upkeep_bytes_per_node_s < 650.0 && summary.violations.is_empty(),
+        "{summary:?}"
+    );
+}
