@@ -134,9 +134,11 @@ impl Ring {
         let key = Key::from(seeker.id);
         let hop = self.next_hop(key, Some(seeker.id));
         if let Some(rows) = &mut find.rows {
-            // Our rows are good for the seeker as far as our ids agree. The last of them is left to
-            // the next hop, which others route by and meet, and whose entries are therefore fresher.
-            let end = key.shared_digits(self.me) + usize::from(hop.is_none());
+            // Our rows are good for the seeker as far as our ids agree. The rows that change most are
+            // those of members that joiners meet. That may be this one, as a join address, or the next
+            // hop, as an entry of many tables, so half of the seekers get the last row from each.
+            let gives_last = hop.is_none() || seeker.id.bits() % 2 == 0;
+            let end = key.shared_digits(self.me) + usize::from(gives_last);
             rows.extend((find.next_row.into()..end).flat_map(|row| self.table.row(row)));
             rows.push(turn.me);
             rows.truncate(MAX_ROWS_GATHERED);

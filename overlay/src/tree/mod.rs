@@ -312,7 +312,9 @@ impl Branch {
         // A parent that was doomed may be up after all, and lead to the true root. A root that is in
         // grace may be standing in for that one, so its word is not enough.
         let is_confirmed = self.standing == Standing::Confirmed;
-        self.release_formers(|former| may_release && (is_confirmed || !former.was_lost), turn);
+        let parent = self.parent().map(|(parent, _)| parent.id);
+        let is_safe = |it: &Former| is_confirmed || !it.was_lost || parent == Some(it.contact.id);
+        self.release_formers(|former| may_release && is_safe(former), turn);
     }
 
     /// One that is doomed is kept for a while, since a pardon would find it still holding.

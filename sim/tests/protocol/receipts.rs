@@ -244,3 +244,16 @@ fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_place_the
         stage.lost_nothing();
     });
 }
+
+#[test]
+fn guests_that_return_to_the_host_which_they_had_doomed_cost_no_receipt() {
+    let (mut stage, scope) = (Stage::new(1, 1), topic("t"));
+    let guest = stage.guest(Node(0));
+    let reader = stage.reader(guest, &scope);
+    stage.freeze(Node(0));
+    stage.wait_for(secs(5), |seen| (*seen == Seen::Detached(reader)).then_some(()));
+    stage.thaw(Node(0));
+    stage.wait_for(secs(5), |seen| (*seen == Seen::Attached(reader)).then_some(()));
+    stage.run_for(ms(20));
+    assert_eq!(stage.round_trip(Node(0), &scope), (Complete, 1));
+}
