@@ -137,7 +137,7 @@ impl Ring {
             // Our rows are good for the seeker as far as our ids agree. The rows that change most are
             // those of members that joiners meet. That may be this one, as a join address, or the next
             // hop, as an entry of many tables, so half of the seekers get the last row from each.
-            let gives_last = hop.is_none() || seeker.id.bits() % 2 == 0;
+            let gives_last = hop.is_none() || seeker.id.bits().is_multiple_of(2);
             let end = key.shared_digits(self.me) + usize::from(gives_last);
             rows.extend((find.next_row.into()..end).flat_map(|row| self.table.row(row)));
             rows.push(turn.me);

@@ -113,7 +113,7 @@ impl LeafSet {
     /// close by, the ring is not small, and a ninth would only be pushed out again.
     fn has_room(&self, index: usize, id: NodeId) -> bool {
         let eighth = match self.offset(id) < HALF_RING {
-            true => (index >= SIDE).then(|| SIDE - 1),
+            true => (index >= SIDE).then_some(SIDE - 1),
             false => self.leaves.len().checked_sub(SIDE).filter(|eighth| index <= *eighth),
         };
         let is_close = |at: usize| Key::from(self.me).rank(self.leaves[at].id).0 < HALF_RING / 8;
