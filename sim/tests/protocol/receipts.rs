@@ -190,6 +190,7 @@ fn a_restarted_relay_does_not_release_the_place_that_is_held_for_its_earlier_run
 
     stage.freeze(orphan);
     stage.restart(relay, &[root]);
+    let restarted = stage.now();
     let message = stage.publish(root, &scope, 8).unwrap();
     stage.wait(secs(2), |it| it.is_ready(relay));
     // Its first edge is given up before the parent's answer, and then once more for that answer.
@@ -197,6 +198,7 @@ fn a_restarted_relay_does_not_release_the_place_that_is_held_for_its_earlier_run
     stage.run_for(ms(1) / 2);
     stage.unsubscribe(fleeting);
     assert_eq!(stage.receipt(message), (Incomplete, 0));
+    assert!(stage.now() - restarted >= stage.settings.grace);
 }
 
 #[test]
@@ -232,14 +234,16 @@ fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_place_the
         let (mut stage, scope) = (Stage::new(seed, 3), topic("t"));
         let mut members = stage.members();
         members.sort_by_key(|node| scope.key().rank(stage.id(*node)));
-        let (root, stand_in, publisher) = (members[0], members[1], members[2]);
+        let (root, stand_in) = (members[0], members[1]);
+        // A young member that hears of its own loss goes into grace, which would hide the race.
+        stage.run_for(secs(10));
         stage.reader(stand_in, &scope);
-        stage.round_trip(publisher, &scope);
+        stage.round_trip(root, &scope);
         stage.freeze(root);
         stage.sees(stand_in, root, PeerChange::Doomed);
-        let message = stage.publish(publisher, &scope, 8).unwrap();
         stage.run_for(ms(5));
         stage.thaw(root);
+        let message = stage.publish(root, &scope, 8).unwrap();
         assert_ne!(stage.receipt(message).0, NoSubscribers);
         stage.lost_nothing();
     });
