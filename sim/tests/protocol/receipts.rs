@@ -230,7 +230,7 @@ fn a_node_that_gets_a_message_again_under_a_new_subscription_is_counted_once() {
 
 #[test]
 fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_place_there() {
-    for_seeds(6, |seed| {
+    for_seeds(30, |seed| {
         let (mut stage, scope) = (Stage::new(seed, 3), topic("t"));
         let mut members = stage.members();
         members.sort_by_key(|node| scope.key().rank(stage.id(*node)));
@@ -239,9 +239,11 @@ fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_place_the
         stage.run_for(secs(10));
         stage.reader(stand_in, &scope);
         stage.round_trip(root, &scope);
+        // The root answers a repeated probe twice, and its pardon may then overtake its greeting.
+        stage.set_conditions(Conditions { repeat: 0.9, jitter: ms(3), ..Conditions::PERFECT });
         stage.freeze(root);
         stage.sees(stand_in, root, PeerChange::Doomed);
-        stage.run_for(ms(5));
+        stage.run_for(ms(50));
         stage.thaw(root);
         let message = stage.publish(root, &scope, 8).unwrap();
         assert_ne!(stage.receipt(message).0, NoSubscribers);
