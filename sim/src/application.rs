@@ -18,17 +18,19 @@ pub(crate) struct Application {
     pub is_leaving: bool,
 }
 
-/// A payload of `size` bytes, or eight if that is more, made of the message's number.
+/// A payload of `size` bytes, or eight if that is more, made of the message's number and that size.
 pub(crate) fn payload(message: Message, size: usize) -> Vec<u8> {
-    let mut payload = (message.0 as u64).to_le_bytes().repeat(size.div_ceil(8).max(1));
-    payload.truncate(size.max(8));
+    let size = size.max(8);
+    let word = (size as u64) << 32 | message.0 as u64;
+    let mut payload = word.to_le_bytes().repeat(size.div_ceil(8));
+    payload.truncate(size);
     payload
 }
 
 fn message_in(bytes: &Bytes) -> Message {
-    let number = bytes.first_chunk().map(|number| u64::from_le_bytes(*number));
+    let number = bytes.first_chunk().map(|number| u32::from_le_bytes(*number));
     let message = Message(number.expect("every payload starts with its number") as usize);
-    assert_eq!(*bytes, payload(message, bytes.len()), "a payload was changed on its way");
+    assert!(*bytes == payload(message, bytes.len()), "a payload was changed on its way");
     message
 }
 

@@ -90,7 +90,7 @@ impl<'a> Follower<'a> {
         let runs = publisher.iter().flat_map(|node| &history.runs_of[node]);
         let pending = publisher.and_then(|node| self.publishers.get(&node)?.pending.first());
         !history.settings.replay
-            || runs.into_iter().any(|run| history.runs[*run].ended < line)
+            || runs.into_iter().any(|run| history.may_be_missed(*run, line))
             || pending.is_some_and(|id| history.may_have_expired(*id, line))
             || history.trouble.may_have_lasted(history.settings.retention_age, line)
     }
@@ -123,11 +123,14 @@ impl<'a> Follower<'a> {
         let gaps = std::mem::take(&mut progress.gaps);
         let holes = passed.into_iter().filter(|hole| self.is_owed(*hole));
         let (mut own, earlier): (Vec<_>, Vec<_>) = holes.partition(|it| run_of(*it) == message.run);
+        if is_owed {
+            let due = history.time(history.messages[own.first().unwrap_or(&id).0].line);
+            let silence = now - before.map_or(due, |(_, at)| at.max(due));
+            self.findings.longest_silence = self.findings.longest_silence.max(Some(silence));
+        }
         self.excuse_unheard_of(last.map(|last| last.0), &mut own, Some(id));
         let holes = [&earlier[..], &own].concat();
         let before = before.filter(|(before, _)| self.is_owed(*before));
-        let silence = before.map(|(_, at)| now - at.max(history.time(message.line)));
-        self.findings.longest_silence = self.findings.longest_silence.max(silence);
 
         self.findings.cut_short += earlier.len() as u64;
         let lost = self.write_off(&own, gaps.last().map(|gap| gap.0));
@@ -174,6 +177,8 @@ impl<'a> Follower<'a> {
 
     /// Accounts for messages that did not come, and returns the first that should have.
     fn write_off(&mut self, holes: &[Message], gap: Option<Line>) -> Option<Message> {
+        // A gap for a publisher that is out of reach comes before its last messages have expired.
+        let gap = gap.map(|line| self.history.trouble.end_of_outage(line));
         let (history, mut first_lost) = (self.history, None);
         for &hole in holes {
             if history.settings.replay && gap.is_some_and(|at| history.may_have_expired(hole, at)) {
@@ -186,20 +191,22 @@ impl<'a> Follower<'a> {
         first_lost
     }
 
-    /// Whether a message's publisher or the subscription ended before it had to be there.
+    /// Whether a message's publisher, the subscription or the whole cluster ended before it had to be
+    /// there.
     fn is_cut_short(&self, id: Message) -> bool {
         let (history, message) = (self.history, &self.history.messages[id.0]);
         let end = self.reading.ended.min(history.runs[message.run].ended);
         let due = history.time(message.line) + history.settings.retention_age;
-        end != NEVER
-            && (history.time(end) < due + history.trouble.healing
-                || history.trouble.has_outage(message.line..end))
+        let is_early = history.time(end) < due + history.trouble.healing;
+        history.trouble.ends_deserted()
+            || (end != NEVER && (is_early || history.trouble.has_outage(message.line..end)))
     }
 
     fn finish(mut self) {
         let (history, reading) = (self.history, self.reading);
         let is_absent = reading.in_force == NEVER || reading.absences().any(|it| it.end == NEVER);
-        if reading.ended == NEVER && !reading.is_inbox() && is_absent {
+        let lasts = reading.ended == NEVER && !reading.is_inbox();
+        if lasts && is_absent && !history.trouble.ends_deserted() {
             self.findings.debts.push(self.describe("is not in force and attached"));
         }
         for progress in std::mem::take(&mut self.publishers).into_values() {
@@ -221,7 +228,16 @@ impl<'a> Follower<'a> {
             let (id, word) = match (untold.filter(|_| gap.is_none()), lost) {
                 (Some(id), _) => (id, "nor a gap for it"),
                 (None, Some(id)) => (id, "which was retained"),
-                (None, None) => continue,
+                (None, None) => {
+                    let last = progress.last.filter(|_| lasts && gap.is_none()).map(|last| last.0);
+                    if let Some(last) = last.filter(|last| history.is_long_overdue(*last)) {
+                        let last = history.describe_message(last);
+                        self.findings
+                            .debts
+                            .push(self.describe(&format!("got no gap for the crash after {last}")));
+                    }
+                    continue;
+                }
             };
             let debt = format!("never got {}, {word}", history.describe_message(id));
             self.findings.debts.push(self.describe(&debt));

@@ -234,6 +234,24 @@ impl<'a> History<'a> {
             && !self.trouble.is_calm(message.line..line)
     }
 
+    /// Whether a run has ended so lately that its subscribers may only hear of it at this line.
+    pub fn may_be_missed(&self, run: usize, line: Line) -> bool {
+        let ended = self.runs[run].ended;
+        let due = self.time(ended) + self.settings.retention_age + self.trouble.healing;
+        ended < line && (self.time(line) <= due || self.trouble.has_outage(ended..line))
+    }
+
+    /// Whether a message's publisher crashed while its stream was in use, and so long before the
+    /// trace ends that its subscribers must have been told.
+    pub fn is_long_overdue(&self, id: Message) -> bool {
+        let (message, last) = (&self.messages[id.0], self.trace.len() - 1);
+        let ended = self.runs[message.run].ended;
+        matches!(self.trace.get(ended), Some(Record { seen: Seen::Crashed(_), .. }))
+            && self.time(ended) < self.time(message.line) + self.settings.retention_age
+            && ended < last
+            && !self.may_be_missed(message.run, last)
+    }
+
     /// Names a subscription as the trace file does.
     pub fn describe_reader(&self, reading: &Reading<'_>) -> String {
         format!("node {} on {}", self.runs[reading.run].node.0, name_of(reading.scope))

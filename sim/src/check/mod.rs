@@ -37,7 +37,7 @@ pub struct Findings {
     /// broken promise too.
     pub debts: Vec<String>,
     /// Whether no member is left, or only one of several nodes. The last survivor is rightly detached
-    /// for good, and guests cannot do without a member, so no debt can then be paid.
+    /// for good, and guests cannot do without a member, so no more deliveries are owed.
     pub is_deserted: bool,
 }
 

@@ -130,6 +130,13 @@ fn the_silent_tail_of_a_crashed_publisher_is_caught() {
 }
 
 #[test]
+fn a_crash_that_is_never_told_is_caught_though_nothing_was_lost() {
+    let then = [got(0), got(1), got(2), Seen::Crashed(PUBLISHER), DOOM, DOOM, DOOM, DOOM];
+    let told = violations_at(Duration::from_secs(20), &then, 0);
+    assert!(told[0].contains("no gap for the crash"), "{told:?}");
+}
+
+#[test]
 fn a_publisher_that_is_never_woken_is_caught() {
     assert_flags(&[got(0), got(1), got(2), Seen::Full(PUBLISHER)], 0, "waits for room");
 }

@@ -105,17 +105,24 @@ impl<'a> Trouble<'a> {
         begun.last().is_some_and(|span| self.lingers(span.end, lines.start))
     }
 
+    /// The last line of the outage that a line is in, or else that line.
+    pub fn end_of_outage(&self, line: Line) -> Line {
+        let begun = &self.outages[..self.outages.partition_point(|span| span.start <= line)];
+        begun.last().map_or(line, |span| span.end.clamp(line, self.trace.len() - 1))
+    }
+
     /// Whether all was well within these lines, and had been for the healing time.
     pub fn is_calm(&self, lines: Range<Line>) -> bool {
         let upsets = &self.upsets[..self.upsets.partition_point(|at| *at < lines.end)];
         !upsets.last().is_some_and(|at| self.lingers(*at, lines.start)) && !self.has_outage(lines)
     }
 
-    /// Whether two nodes can have been out of touch for this long, some time before a line.
+    /// Whether two nodes can have been out of touch for this long, and lately, at a line.
     pub fn may_have_lasted(&self, duration: Duration, before: Line) -> bool {
         let is_long = |span: &Range<Line>| {
             let (start, end) = (self.trace[span.start].at, self.trace[span.end.min(before)].at);
             end - start + self.healing >= duration
+                && self.trace[before].at - end <= duration + self.healing
         };
         duration <= self.healing
             || self.outages.iter().take_while(|span| span.start < before).any(is_long)

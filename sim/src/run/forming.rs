@@ -28,7 +28,8 @@ impl Play<'_> {
             if !self.await_join(self.cluster.now() + patience) {
                 let joins = self.joins;
                 return Err(format!(
-                    "only {joins} of {nodes} nodes joined: none did for {patience:?}"
+                    "only {joins} of {nodes} nodes joined: none did for {patience:?}. \
+                     The network may be too slow for the settings; try preset = \"wan\""
                 ));
             }
             let allowed = nodes.min(self.joins + self.joins.div_ceil(NODES_PER_JOINER));

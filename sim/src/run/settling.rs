@@ -1,7 +1,7 @@
 //! The end of a run: the faults stop, and everything that is still owed must come.
 
 use super::play::Play;
-use crate::{Findings, check};
+use crate::{Findings, Node, check};
 
 /// Debts are looked for at pauses that double, from one grace up to this many.
 const LONGEST_PAUSE_GRACES: u32 = 8;
@@ -50,18 +50,14 @@ impl Play<'_> {
     fn findings(&self) -> Findings {
         let cluster = &self.cluster;
         let mut findings = check(cluster.trace(), &cluster.settings);
-        let up = Vec::from_iter(cluster.nodes().filter(|node| cluster.engine(*node).is_some()));
-        let outside = up.iter().filter(|node| !cluster.is_ready(**node));
-        findings
-            .debts
-            .extend(outside.map(|node| format!("node {} has neither joined nor left", node.0)));
+        let is_outside = |node: &Node| cluster.engine(*node).is_some() && !cluster.is_ready(*node);
+        let has_way_in = |node: &Node| cluster.is_member(*node) || !findings.is_deserted;
+        let outside = Vec::from_iter(cluster.nodes().filter(is_outside).filter(has_way_in));
+        findings.debts.extend(
+            outside.iter().map(|node| format!("node {} has neither joined nor left", node.0)),
+        );
         if !cluster.is_one_ring() {
             findings.debts.insert(0, "the members are not one ring".into());
-        }
-        if findings.is_deserted
-            && !up.iter().any(|node| cluster.is_member(*node) && cluster.is_joining(*node))
-        {
-            findings.debts.clear();
         }
         findings
     }

@@ -99,6 +99,26 @@ fn a_fault_strikes_its_share_of_the_nodes_and_is_undone_after_the_traffic_if_nee
 }
 
 #[test]
+fn what_expires_during_a_partition_after_its_gap_was_told_is_not_owed() {
+    for_seeds(4, |seed| {
+        let text = "nodes = 12\nduration = '10s'\nnetwork.latency = '1ms'\n\
+                    topics = [{ subscribers = 12, rate = 2 }]\n\
+                    faults = [{ at = '5s', kind = 'partition', fraction = 0.3, lasting = '200s' }]";
+        let summary = run(&scenario(text), seed, |_| {}).summary;
+        assert_eq!(summary.violations, [""; 0]);
+        assert!(summary.expired > 0 && summary.delivered == summary.expected, "{summary:?}");
+    });
+}
+
+#[test]
+fn guests_whose_only_member_is_gone_for_good_are_owed_no_more() {
+    let rest =
+        "guests = 4\nnetwork.latency = '1ms'\nfaults = [{ at = '1s', kind = 'crash-roots' }]";
+    let summary = run_with(5, 8, rest).summary;
+    assert_eq!((summary.delivered, summary.violations.len()), (summary.expected, 0), "{summary:?}");
+}
+
+#[test]
 fn half_of_the_nodes_crash_within_the_median_uptime() {
     let churn = "churn = { median_uptime = '2s', median_downtime = '300d' }";
     let run = run(

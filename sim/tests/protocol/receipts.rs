@@ -246,7 +246,8 @@ fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_place_the
         stage.run_for(ms(50));
         stage.thaw(root);
         let message = stage.publish(root, &scope, 8).unwrap();
-        assert_ne!(stage.receipt(message).0, NoSubscribers);
+        let receipt = stage.receipt(message);
+        assert!(matches!(receipt, (Complete, 1) | (Incomplete, _)), "{receipt:?}");
         stage.lost_nothing();
     });
 }
