@@ -354,3 +354,6 @@ impl Parent {
         self.asked + 1
     }
 }
+
+#[cfg(test)]
+mod tests;
