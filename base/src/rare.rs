@@ -65,12 +65,16 @@ rare_paths! {
     StrayParent,
     /// A former root withheld its publishers' notice until its subscribers had moved.
     NoticeWithheld,
+    /// A former root had handed over to one joiner, and met a closer one.
+    HeirOvertaken,
     /// A root in grace knew of publishers, but of no subscriber.
     InterestUndecided,
     /// A publisher offered its stream to a node that is not the root.
     OfferDeclined,
     /// Payload overtook the offer of its feed.
     PayloadBeforeOffer,
+    /// The stream of what seemed an earlier run of its publisher was offered, and had to wait.
+    EarlierRunOffered,
     /// A publisher lost the root that it had just left for another.
     FormerRootLost,
     /// A publisher had no root for so long that it gave up on its receipts.

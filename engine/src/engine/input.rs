@@ -140,7 +140,7 @@ impl Engine {
             }
             Control::Withdraw(feed) => {
                 if let Some(&(key, stream)) = cx.receivers.get(&(from.id, feed)) {
-                    trees.plant(key, cx.now).handle_withdrawal(stream, cx);
+                    trees.plant(key, cx.now).handle_withdrawal((from.id, feed), stream, cx);
                 }
             }
             Control::Decline(feed) => {

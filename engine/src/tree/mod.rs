@@ -8,6 +8,7 @@
 //! goodbyes that must not overtake those acks.
 
 mod adverts;
+mod probation;
 mod publication;
 mod readers;
 mod streams;
@@ -26,6 +27,7 @@ use crate::{
     frame::{Control, Interest, Side, Version},
 };
 use adverts::Adverts;
+use probation::Probation;
 pub(crate) use publication::Kind;
 use publication::Publication;
 use readers::Readers;
@@ -37,14 +39,15 @@ pub(crate) struct Tree {
     subscribers: Branch,
     adverts: Adverts,
     streams: Streams,
+    probation: Probation,
     readers: Readers,
     publication: Option<Publication>,
     /// Whether more than streams may have changed since the last advance.
     is_stale: bool,
     is_root: bool,
-    /// Whether it was the root, and its subscribers have not reached the new one. No parent holds
-    /// their place meanwhile, so its publishers must wait.
-    is_handing_over: bool,
+    /// The next hop, if it was the root and its subscribers have not reached the new one. No parent
+    /// holds their place meanwhile, so its publishers must wait.
+    heir: Option<NodeId>,
     /// Until when this node, as the root, is in grace.
     grace_until: Option<Time>,
     /// The deadlines of all but streams and the publication, as of the last change of shape.
@@ -60,11 +63,12 @@ impl Tree {
             subscribers: Branch::new(key, true, now),
             adverts: Adverts::new(key, now),
             streams: Streams::new(key),
+            probation: Probation::default(),
             readers: Readers::default(),
             publication: None,
             is_stale: true,
             is_root: false,
-            is_handing_over: false,
+            heir: None,
             grace_until: None,
             shape_deadline: None,
             is_queued: false,
@@ -144,7 +148,9 @@ impl Tree {
                 offer.stream.publisher == from.id && self.is_root_by(cx.membership.route(self.key))
             }
         };
-        if is_welcome {
+        if is_welcome && edge.is_some() && self.streams.is_outdated(offer, cx.now) {
+            self.probation.add(self.key, from, offer, cx);
+        } else if is_welcome {
             let (branch, readers) = (&self.subscribers, &self.readers.subscriptions);
             self.streams.accept((from, edge.is_none()), offer, branch, readers, cx);
             self.is_root |= edge.is_none();
@@ -174,8 +180,15 @@ impl Tree {
         }
     }
 
-    pub fn handle_withdrawal(&mut self, stream: StreamId, cx: &mut Context) {
-        self.streams.withdraw(stream, cx);
+    pub fn handle_withdrawal(
+        &mut self,
+        (from, feed): (NodeId, FeedId),
+        stream: StreamId,
+        cx: &mut Context,
+    ) {
+        if !(self.parent() == Some(from) && self.probation.remove(Some(feed), cx)) {
+            self.streams.withdraw(stream, cx);
+        }
         self.is_stale = true;
     }
 
@@ -216,6 +229,7 @@ impl Tree {
     /// Whether a change of routes or graces concerns the tree.
     pub fn follows_ring(&self) -> bool {
         self.is_root
+            || self.heir.is_some()
             || (self.subscribers.parent().is_none() && self.is_needed(Side::Subscribers))
             || (self.adverts.branch.parent().is_none() && self.is_needed(Side::Advertisers))
     }
@@ -262,6 +276,9 @@ impl Tree {
                 BranchOutput::HoldEnded { is_given_up, .. } => {
                     cx.rare.note(if is_given_up { Rare::HoldGivenUp } else { Rare::HoldReleased });
                 }
+            }
+            if let (Side::Subscribers, BranchOutput::ParentRemoved(_)) = (side, &output) {
+                self.probation.remove(None, cx);
             }
             match side {
                 Side::Subscribers => self.streams.follow(&output, cx),
@@ -313,6 +330,11 @@ impl Tree {
 
     fn reshape(&mut self, cx: &mut Context) {
         let (key, route) = (self.key, cx.membership.route(self.key));
+        self.follow_heir(route, cx);
+        while let Some((from, offer)) = self.probation.pop_due(cx) {
+            let (branch, readers) = (&self.subscribers, &self.readers.subscriptions);
+            self.streams.accept((from, false), &offer, branch, readers, cx);
+        }
         let expiry = Some(cx.now).filter(|now| cx.has_run_out(*now));
         for side in [Side::Subscribers, Side::Advertisers] {
             let is_interested = self.is_interested(side);
@@ -321,7 +343,11 @@ impl Tree {
             });
         }
         let is_adrift = self.subscribers.parent().is_some() && !self.is_placed();
-        self.is_handing_over = is_adrift && (self.is_handing_over || self.is_root);
+        self.heir = match route {
+            _ if !is_adrift || (self.heir.is_none() && !self.is_root) => None,
+            Route::Via(hop) => Some(hop.id),
+            Route::Here | Route::Nowhere => self.heir.or(self.parent()),
+        };
         let is_root = self.is_root_by(route);
         if std::mem::replace(&mut self.is_root, is_root) && !is_root {
             self.streams.decline_publishers(cx);
@@ -338,17 +364,29 @@ impl Tree {
             (true, false, None) => Interest::Nothing,
         };
         if self.is_needed(Side::Advertisers) {
-            cx.rare.note_if(self.is_handing_over, Rare::NoticeWithheld);
+            cx.rare.note_if(self.heir.is_some(), Rare::NoticeWithheld);
             cx.rare.note_if(own_interest == Interest::Undecided, Rare::InterestUndecided);
         }
-        self.adverts.advance(own_interest, self.is_handing_over, cx);
+        self.adverts.advance(own_interest, self.heir.is_some(), cx);
+    }
+
+    /// An heir that is still joining may be slow to pass the tree on. A closer joiner takes this node's
+    /// welcome for the handover, and so must get the tree from here.
+    fn follow_heir(&mut self, route: Route, cx: &mut Context) {
+        if let (Some(heir), Route::Via(hop), Some(parent)) = (self.heir, route, self.parent())
+            && self.key.rank(hop.id) < self.key.rank(heir).min(self.key.rank(parent))
+        {
+            cx.rare.note(Rare::HeirOvertaken);
+            self.act(Side::Subscribers, cx, |branch, _, turn| branch.move_from(parent, turn));
+        }
     }
 
     fn report(&mut self, cx: &mut Context) {
         let is_sure = self.is_root && self.grace_until.is_none();
         let vouches =
             is_sure && self.adverts.branch.parent().is_none() && self.adverts.is_heard_by_all();
-        let is_settled = !self.subscribers.is_moving() || !self.streams.is_tentative();
+        let is_settled = !self.subscribers.is_moving()
+            || (!self.streams.is_tentative() && self.probation.is_empty());
         for (side, vouches, is_settled) in
             [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, is_sure, true)]
         {
@@ -362,7 +400,8 @@ impl Tree {
         self.readers.report(self.subscribers.standing(), cx);
 
         let branches = [self.subscribers.deadline(), self.adverts.branch.deadline()];
-        let give_ups = [self.readers.deadline(cx), self.streams.expiry()];
+        let give_ups =
+            [self.readers.deadline(cx), self.streams.expiry(), self.probation.deadline()];
         let give_up =
             earliest(branches.into_iter().chain(give_ups)).map(|at| at.max(cx.calm_until));
         self.shape_deadline = earliest([give_up, self.grace_until]);

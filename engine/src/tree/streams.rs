@@ -11,8 +11,8 @@ use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time, earliest};
 use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
-    Seq, StreamId, SubscriptionId,
-    stream::{Ack, Data, Offer, Relay, Subscriptions},
+    StreamId, SubscriptionId,
+    stream::{Ack, Data, Held, Offer, Relay, Subscriptions},
 };
 
 use crate::{
@@ -36,8 +36,8 @@ pub(super) struct Streams {
 struct Stream {
     relay: Relay,
     source: Source,
-    /// The floor of each child whose place is held.
-    held_floors: BTreeMap<HoldId, Seq>,
+    /// The needs of each child whose place is held.
+    holds: BTreeMap<HoldId, Held>,
     is_awake: bool,
 }
 
@@ -101,6 +101,17 @@ impl Streams {
         }
     }
 
+    /// Whether an offer seems to be of an earlier run of its publisher than one that is known here.
+    pub fn is_outdated(&self, offer: &Offer, now: Time) -> bool {
+        let (id, last) = (offer.stream, offer.last_published(now));
+        let known = self.streams.get(&id).map(|stream| stream.source);
+        let all = self.streams.range(StreamId::all_of(id.publisher));
+        all.filter(|(other, _)| other.incarnation != id.incarnation).any(|(_, other)| match known {
+            Some(source) => matches!(source, Source::Abandoned { .. }),
+            None => last.is_some() && last < other.relay.last_published(),
+        })
+    }
+
     /// Takes a stream from its publisher or from the parent, and offers it to the children.
     pub fn accept(
         &mut self,
@@ -123,8 +134,8 @@ impl Streams {
         let stream = self.streams.entry(id).or_insert_with(|| {
             let relay = cx.counted.relay_for(offer);
             // The places that are held already bind a new stream too.
-            let held_floors = branch.holds().map(|hold| (hold, relay.floor())).collect();
-            Stream { relay, source, held_floors, is_awake: false }
+            let holds = branch.holds().map(|hold| (hold, relay.held(None))).collect();
+            Stream { relay, source, holds, is_awake: false }
         });
         stream.relay.accept(from.id, offer, cx.now);
         stream.relay.add_readers(readers, cx.now);
@@ -168,15 +179,14 @@ impl Streams {
             BranchOutput::ChildRemoved(child, hold) => {
                 for stream in self.streams.values_mut() {
                     let feed = stream.relay.remove_feed(child);
-                    let floor = feed.as_ref().map_or(stream.relay.floor(), |feed| feed.floor());
-                    stream.held_floors.extend(hold.map(|hold| (hold, floor)));
+                    stream.holds.extend(hold.map(|hold| (hold, stream.relay.held(feed.as_ref()))));
                     feed.inspect(|feed| _ = cx.senders.remove(&feed.id()));
                 }
                 self.wake_all();
             }
             BranchOutput::HoldEnded { hold, is_given_up } => {
                 for stream in self.streams.values_mut() {
-                    stream.held_floors.remove(&hold);
+                    stream.holds.remove(&hold);
                     if is_given_up {
                         stream.relay.give_up();
                     }
@@ -272,10 +282,10 @@ impl Streams {
         cx: &mut Context,
     ) -> Option<Time> {
         earliest(self.awake.drain(..).map(|id| {
-            let Stream { relay, held_floors, is_awake, .. } = self.streams.get_mut(&id)?;
+            let Stream { relay, holds, is_awake, .. } = self.streams.get_mut(&id)?;
             *is_awake = false;
-            let held =
-                held_floors.values().copied().chain(is_in_grace.then(|| relay.floor())).min();
+            let in_grace = is_in_grace.then(|| Held { is_tentative: false, ..relay.held(None) });
+            let held = holds.values().copied().chain(in_grace).reduce(Held::and);
             cx.streams(|_, turn| relay.advance(readers, held, turn));
             relay.deadline()
         }))

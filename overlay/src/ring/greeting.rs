@@ -145,11 +145,19 @@ impl Ring {
         if is_new_leaf {
             self.note_new_leaf(from, heard.stage, turn);
         }
-        self.consider(heard.leaves.into_iter().take(2 * SIDE), turn);
+        self.consider(heard.leaves.into_iter().take(4 * SIDE), turn);
     }
 
     fn note_new_leaf(&mut self, leaf: Contact, stage: Stage, turn: &mut RingTurn<'_>) {
         (self.bereft_since, self.deserted_since) = (None, None);
+        // A welcome that has yet to leave must tell of a leaf that gets trees in its addressee's stead.
+        for output in turn.output.iter_mut() {
+            if let RingOutput::Send(to, RingMessage::Welcome(welcome)) = output
+                && to.id != leaf.id
+            {
+                welcome.leaves.push(leaf);
+            }
+        }
         let lost_at = self.ghosts.remove(leaf.id);
         if self.is_active() && stage == Stage::Active && self.leaves.is_adjacent(leaf.id) {
             // Two rings are meeting, and the other has had roots of its own for our keys, unless

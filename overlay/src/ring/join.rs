@@ -2,8 +2,8 @@
 //!
 //! A joiner has a `Find` routed to its own id, and greets the leaves that this turns up. Each of
 //! them hands over the trees whose root the joiner becomes, and then welcomes it. Until all have,
-//! the joiner routes no tree and is the root of nothing. It also waits for neighbours that are
-//! joining at the same time, since trees that are its own may be passing through them.
+//! the joiner routes no tree. It then passes on the trees that are not its own, and is the root of
+//! nothing until its neighbours that are joining at the same time have done so too.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -85,6 +85,11 @@ impl Ring {
             Phase::Joining(join) => Some(join),
             Phase::Active | Phase::Leaving => None,
         }
+    }
+
+    /// Whether a joiner has had all its welcomes.
+    pub(super) fn is_gathered(&self) -> bool {
+        matches!(&self.phase, Phase::Joining(join) if join.is_gathered)
     }
 
     /// Whether a joiner has nobody to join yet.
@@ -231,7 +236,9 @@ impl Ring {
         if self.leaves.all().is_empty() || !self.greeted.is_empty() {
             return;
         }
-        join.is_gathered = true;
+        if !std::mem::replace(&mut join.is_gathered, true) {
+            turn.output.push(RingOutput::Changed);
+        }
         for (_, joiner) in std::mem::take(&mut join.waiting) {
             turn.send(joiner, RingMessage::Gathered);
         }

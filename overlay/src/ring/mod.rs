@@ -84,6 +84,9 @@ impl Ring {
     pub fn route(&self, key: Key) -> Route {
         match self.phase {
             Phase::Active => self.next_hop(key, None).map_or(Route::Here, Route::Via),
+            Phase::Joining(_) if self.is_gathered() => {
+                self.next_hop(key, None).map_or(Route::Nowhere, Route::Via)
+            }
             Phase::Joining(_) | Phase::Leaving => Route::Nowhere,
         }
     }

@@ -111,8 +111,7 @@ impl Outlet {
         if let Some(batch) = self.store.remove(start) {
             let content = Content::Lost { is_counted: !self.has_resumed };
             self.store.insert(Batch { content, ..batch });
-            self.store
-                .trim(|old, _| matches!(old.content, Content::Rest) && old.range.end <= start);
+            self.store.trim(|old| matches!(old.content, Content::Rest) && old.range.end <= start);
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Feed {
     acked: Progress,
     replay: Option<Replay>,
     served: Round,
+    /// Spans what was replayed, until the receiver has seen the end of that and lacks none of it.
+    replayed: Range<Seq>,
     /// How long an ack should take, since when one is awaited, and the probes sent for it.
     patience: Duration,
     waiting_since: Time,
@@ -58,6 +60,7 @@ impl Feed {
             acked: Progress::default(),
             replay: None,
             served: Round::default(),
+            replayed: Range::default(),
             patience,
             waiting_since: Time::ZERO,
             probes: 0,
@@ -115,7 +118,12 @@ impl Feed {
         }
         if let Some((round, ranges)) = ack.want {
             let ranges = ranges.into_iter().filter(|range| !range.is_empty()).take(MAX_RANGES);
-            self.replay = Some(Replay { round, ranges: ranges.collect(), cost: 0 });
+            let ranges = VecDeque::from_iter(ranges);
+            let (first, last) = (ranges.front(), ranges.back());
+            self.replayed = first.zip(last).map_or(Range::default(), |(a, b)| a.start..b.end);
+            self.replay = Some(Replay { round, ranges, cost: 0 });
+        } else if self.replay.is_none() && progress.served == self.served {
+            self.replayed = Range::default();
         }
     }
 
@@ -176,6 +184,11 @@ impl Feed {
         let asked = self.replay.iter().flat_map(|replay| &replay.ranges);
         let push = (self.in_flight_cost < window).then_some(self.next..end);
         asked.map(move |range| range.start..range.end.min(end)).chain(push)
+    }
+
+    /// Whether the batch that starts here is on its way, and may have to be sent again.
+    pub(super) fn may_resend(&self, start: Seq) -> bool {
+        (self.acked.head..self.next).contains(&start) || self.replayed.contains(&start)
     }
 
     fn awaits_ack(&self) -> bool {

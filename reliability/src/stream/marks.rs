@@ -37,6 +37,10 @@ impl Marks {
         }
     }
 
+    pub fn latest(&self) -> Option<Time> {
+        self.0.last().map(|mark| mark.1)
+    }
+
     /// A position that is not after any message published since `time`.
     pub fn before(&self, time: Time) -> Seq {
         self.0.iter().rfind(|mark| mark.1 < time).map_or(Seq(0), |mark| mark.0)

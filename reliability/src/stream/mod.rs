@@ -29,7 +29,7 @@ pub use batch::{Batch, Content};
 pub use counted::Counted;
 pub use feed::Feed;
 pub(crate) use marks::Marks;
-pub use relay::Relay;
+pub use relay::{Held, Relay};
 pub(crate) use store::Store;
 pub use subscription::{Subscription, Subscriptions};
 pub(crate) use tally::Tally;

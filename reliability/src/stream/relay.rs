@@ -14,6 +14,26 @@ use super::{
 };
 use crate::{FeedId, Seq, StreamId, SubscriptionId};
 
+/// How many windows a node may hold beyond its cache, of batches that are on their way to children.
+const RESERVE_WINDOWS: usize = 16;
+
+/// What is known of the needs of children that have gone, and may be back.
+#[derive(Clone, Copy, Debug)]
+pub struct Held {
+    /// They have what is before this.
+    pub floor: Seq,
+    /// Whether they went before they had said so, and may need more.
+    pub is_tentative: bool,
+}
+
+impl Held {
+    /// The needs of both.
+    pub fn and(self, other: Self) -> Self {
+        let is_tentative = self.is_tentative || other.is_tentative;
+        Self { floor: self.floor.min(other.floor), is_tentative }
+    }
+}
+
 /// A stream's source, store and consumers at one node.
 #[derive(Debug)]
 pub struct Relay {
@@ -65,9 +85,15 @@ impl Relay {
         self.counted
     }
 
-    /// Every consumer has what is before this.
-    pub fn floor(&self) -> Seq {
-        self.floor
+    /// What to hold for a child whose feed has ended, or that had none.
+    pub fn held(&self, feed: Option<&Feed>) -> Held {
+        let own = Held { floor: self.floor, is_tentative: self.is_tentative };
+        feed.map_or(own, |feed| Held { floor: feed.floor(), is_tentative: feed.is_tentative() })
+    }
+
+    /// The newest time at which a message that has come is known to have been published.
+    pub fn last_published(&self) -> Option<Time> {
+        self.marks.latest()
     }
 
     /// Who sends it here, and by which feed.
@@ -173,8 +199,13 @@ impl Relay {
         self.rest == Some(self.head) && self.cursors.values().all(|cursor| cursor.next == self.head)
     }
 
-    /// Does all that can be done now. The floor stays at or below `held`.
-    pub fn advance(&mut self, readers: &mut Subscriptions, held: Option<Seq>, turn: &mut Turn<'_>) {
+    /// Does all that can be done now. `held` speaks for those that are out of touch.
+    pub fn advance(
+        &mut self,
+        readers: &mut Subscriptions,
+        held: Option<Held>,
+        turn: &mut Turn<'_>,
+    ) {
         if !turn.settings.replay {
             self.give_up_lacking(readers, turn);
         }
@@ -189,7 +220,9 @@ impl Relay {
         // With no source there are no feeds either, and the children's needs are unknown.
         let limit = if self.source.is_some() { self.head } else { self.floor };
         let old_floor = self.floor;
-        self.follow_consumers(readers, held.map_or(limit, |held| held.min(limit)));
+        self.follow_consumers(readers, held.map_or(limit, |held| held.floor.min(limit)));
+        self.is_tentative &= held.is_some_and(|held| held.is_tentative)
+            || self.feeds.values().any(Feed::is_tentative);
         turn.rare.note_if(self.floor < old_floor, Rare::FloorFell);
         self.trim(turn);
         self.acknowledge(readers, turn);
@@ -228,16 +261,19 @@ impl Relay {
         let positions = cursors.clone().chain(self.feeds.values().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
         self.floor = cursors.chain(self.feeds.values().map(Feed::floor)).fold(limit, Seq::min);
-        self.is_tentative &= self.feeds.values().any(Feed::is_tentative);
     }
 
     /// Drops what every consumer has and, if the node's cache is full, what can be fetched again.
     fn trim(&mut self, turn: &mut Turn<'_>) {
         let others = turn.counters.cached_bytes as usize - self.store.cost();
         let (floor, limit) = (self.floor, turn.settings.cache_bytes);
-        self.store.trim(|batch, _| batch.range.end <= floor);
+        self.store.trim(|batch| batch.range.end <= floor);
         turn.rare.note_if(others + self.store.cost() > limit, Rare::CacheOverflowed);
-        self.store.trim(|_, cost| others + cost > limit);
+        // If each loss had to be asked for all the way up, a long path would get nowhere.
+        let is_on_its_way = |start| self.feeds.values().any(|feed| feed.may_resend(start));
+        self.store.shed(limit.saturating_sub(others), is_on_its_way);
+        let reserve = turn.settings.window.saturating_mul(RESERVE_WINDOWS);
+        self.store.shed(limit.saturating_add(reserve).saturating_sub(others), |_| false);
         turn.counters.cached_bytes = (others + self.store.cost()) as u64;
     }
 

@@ -77,11 +77,20 @@ impl Store {
         self.batches.remove(&start).inspect(|batch| self.cost -= batch.cost())
     }
 
-    /// Drops the first batch for as long as `should_drop` says so, given the batch and the cost of
-    /// all that is held.
-    pub fn trim(&mut self, mut should_drop: impl FnMut(&Batch, usize) -> bool) {
+    /// Drops the oldest batches, except those that are spared, until the rest cost `limit` at most.
+    pub fn shed(&mut self, limit: usize, is_spared: impl Fn(Seq) -> bool) {
+        let mut dropped = self.batches.extract_if(.., |start, _| !is_spared(*start));
+        while self.cost > limit
+            && let Some((_, batch)) = dropped.next()
+        {
+            self.cost -= batch.cost();
+        }
+    }
+
+    /// Drops the first batch for as long as `should_drop` says so.
+    pub fn trim(&mut self, should_drop: impl Fn(&Batch) -> bool) {
         while let Some(first) = self.batches.first_entry()
-            && should_drop(first.get(), self.cost)
+            && should_drop(first.get())
         {
             self.cost -= first.remove().cost();
         }

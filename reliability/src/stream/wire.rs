@@ -27,6 +27,13 @@ pub struct Offer {
     pub(crate) marks: Vec<(Seq, Age)>,
 }
 
+impl Offer {
+    /// When the message before its start was published, or a later time.
+    pub fn last_published(&self, now: Time) -> Option<Time> {
+        self.marks.last().map(|(_, age)| now - *age)
+    }
+}
+
 /// Counts the requests for replay on one feed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Round(pub u64);

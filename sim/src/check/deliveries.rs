@@ -113,7 +113,7 @@ impl<'a> Follower<'a> {
 
         let last = progress.last.replace((id, now));
         let before = last.filter(|(last, _)| run_of(*last) == message.run);
-        if let Some((later, _)) = before.filter(|(before, _)| *before > id) {
+        if let Some((later, _)) = last.filter(|(last, _)| *last > id) {
             self.findings.out_of_order += 1;
             return Err(format!("after {}", history.describe_message(later)));
         }

@@ -57,6 +57,15 @@ fn a_whole_stream_passes_and_so_does_one_with_a_gap_for_what_has_expired() {
 }
 
 #[test]
+fn a_message_of_an_earlier_run_after_one_of_a_later_is_caught() {
+    let topic = Scope::Topic(Topic::new("t").unwrap());
+    let restart =
+        [Seen::Crashed(PUBLISHER), Seen::Started(PUBLISHER), Seen::Joined(PUBLISHER, true)];
+    let later = [Seen::Published(Message(3), PUBLISHER, topic, 8), gap(None), got(3), got(1)];
+    assert_flags(&[&[got(0)], &restart[..], &later].concat(), 0, "after message 3");
+}
+
+#[test]
 fn a_gap_for_what_is_retained_or_for_nothing_is_caught() {
     let soon = |then: &[Seen]| violations_at(Duration::from_secs(1), then, 0).join("\n");
     assert!(

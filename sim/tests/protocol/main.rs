@@ -4,6 +4,7 @@ mod direct;
 mod figures;
 mod frames;
 mod liveness;
+mod races;
 mod receipts;
 mod repair;
 mod retention;
