@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
 use rootcast::NodeId;
 
-use crate::{failure::Failure, sim};
+use crate::{commands::bench, failure::Failure, sim};
 
 /// Publish/subscribe with no broker and no lost messages
 #[derive(Parser)]
@@ -51,6 +51,8 @@ pub enum Command {
     Publish(Publish),
     /// Send a direct message to one node, and wait until it has it
     Send(Send),
+    /// Measure the throughput and the latency of a running cluster
+    Bench(bench::Args),
 }
 
 #[derive(clap::Args)]
@@ -124,7 +126,7 @@ pub struct Network {
     #[arg(long)]
     pub open: bool,
     /// How long to wait for a join or a last receipt
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_timeout)]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     pub timeout: Duration,
 }
 
@@ -152,7 +154,7 @@ fn on_one_line(error: &clap::Error) -> String {
     format!("{} (see --help)", paragraphs.join("; "))
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
         Ok(Duration::ZERO) => Err("it must be longer than zero".into()),
         parsed => parsed.map_err(|error| error.to_string()),

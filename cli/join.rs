@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rootcast::{Builder, Node};
+use rootcast::{Builder, Node, PeerState};
 
 use crate::{
     args::{Network, Payload},
@@ -17,16 +17,27 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub fn builder(network: &Network) -> Builder {
-    let builder = Node::builder()
-        .open(network.open)
-        .join_timeout(Some(network.timeout))
-        .leave_timeout(LEAVE_TIMEOUT);
     let builder = match &network.listen {
-        Some(address) => builder.listen(address),
-        None if network.join.is_empty() => builder.join(DEFAULT_ADDRESS),
-        None => builder,
+        Some(address) => unplaced(network).listen(address),
+        None if network.join.is_empty() => unplaced(network).join(DEFAULT_ADDRESS),
+        None => unplaced(network),
     };
     network.join.iter().map(|address| address.trim()).fold(builder, Builder::join)
+}
+
+/// A guest in the cluster that `node` has joined. Guests take the members that it knows in turn.
+pub fn guest(network: &Network, node: &Node, turn: usize) -> Builder {
+    let peers = node.peers().into_iter().filter(|peer| peer.state() == PeerState::Alive);
+    let members = Vec::from_iter(peers.filter_map(|peer| peer.addr()));
+    let host = turn.checked_rem(members.len()).map(|index| members[index]).or(node.local_addr());
+    host.into_iter().fold(unplaced(network), Builder::join)
+}
+
+fn unplaced(network: &Network) -> Builder {
+    Node::builder()
+        .open(network.open)
+        .join_timeout(Some(network.timeout))
+        .leave_timeout(LEAVE_TIMEOUT)
 }
 
 /// Opens the input first, so that a bad one is found without a cluster.

@@ -9,6 +9,7 @@ mod console;
 mod failure;
 mod input;
 mod join;
+mod progress;
 mod records;
 mod sim;
 mod stop;

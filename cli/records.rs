@@ -8,7 +8,7 @@ use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use rootcast::{DirectMessage, Gap, Message, MessageId, NodeId, PeerEvent, PeerEventKind};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
-use crate::commands::{Totals, Verdict};
+use crate::commands::{Totals, Verdict, bench::Figures};
 
 pub enum Record<'a> {
     Message(&'a Message),
@@ -25,6 +25,8 @@ pub enum Record<'a> {
     Sent(u64),
     /// What `demo` counted.
     Demo(&'a Verdict),
+    /// What `bench` measured.
+    Bench(&'a Figures),
 }
 
 impl Record<'_> {
@@ -44,6 +46,7 @@ impl Record<'_> {
             Self::Peer(event) => out.extend(format!("{} {}", event.kind(), event.peer()).bytes()),
             Self::Member(id, addr) => out.extend(format!("member id={id} addr={addr}").bytes()),
             Self::Demo(verdict) => out.extend(verdict.to_string().bytes()),
+            Self::Bench(figures) => out.extend(figures.to_string().bytes()),
             Self::Gap(gap) => {
                 let (publisher, missed) = (or_unknown(gap.publisher()), or_unknown(gap.missed()));
                 return Some(format!("gap publisher={publisher} missed={missed}"));
@@ -97,6 +100,8 @@ enum Json<'a> {
     },
     #[serde(untagged)]
     Demo(&'a Verdict),
+    #[serde(untagged)]
+    Bench(&'a Figures),
 }
 
 impl<'a> From<&Record<'a>> for Json<'a> {
@@ -124,6 +129,7 @@ impl<'a> From<&Record<'a>> for Json<'a> {
             Record::Published(totals) => Self::Published(totals),
             Record::Sent(sent) => Self::Sent { sent },
             Record::Demo(verdict) => Self::Demo(verdict),
+            Record::Bench(figures) => Self::Bench(figures),
         }
     }
 }

@@ -81,6 +81,10 @@ rare_paths! {
     PublisherStranded,
     /// Unacknowledged messages filled the retention budget.
     RetentionFull,
+    /// A publisher was so far ahead of its receipts that it let a bundle linger.
+    BundleLingered,
+    /// A batch held several topics, which were merged into the order published.
+    TopicsMerged,
     /// A child that lagged lowered a floor.
     FloorFell,
     /// An ack was overdue, and the tail was probed for.

@@ -1,5 +1,6 @@
 //! One file for each command. A command that joined a cluster leaves it in order, however it ends.
 
+pub mod bench;
 mod cluster;
 mod demo;
 mod node;
@@ -20,5 +21,6 @@ pub async fn run(command: Command, console: &mut Console, stop: &Stop) -> Result
         Command::Subscribe(args) => subscribe::run(args, console, stop).await,
         Command::Publish(args) => publish::run(args, console, stop).await,
         Command::Send(args) => send::run(args, console, stop).await,
+        Command::Bench(args) => bench::run(args, console, stop).await,
     }
 }

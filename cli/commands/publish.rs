@@ -1,18 +1,12 @@
 //! `rootcast pub`: publishes its input without waiting on any one receipt, then waits for them all.
 
-use std::time::Duration;
-
 use rootcast::Node;
-use tokio::time::timeout;
 
 use super::receipts::Receipts;
 use crate::{
     args::Publish, console::Console, failure::Failure, input::Input, join, records::Record,
     stop::Stop,
 };
-
-/// The longest that receipts are waited for after a stop, however long `--timeout` is.
-const AFTER_STOP: Duration = Duration::from_secs(8);
 
 pub async fn run(args: Publish, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
     let Publish { topic, payload, expect, network } = args;
@@ -33,7 +27,7 @@ pub async fn run(args: Publish, console: &mut Console, stop: &Stop) -> Result<()
     };
     let finished = stop.interrupts(whole_job).await;
     if finished.is_none() {
-        let _ = timeout(AFTER_STOP.min(network.timeout), receipts.wait(network.timeout)).await;
+        receipts.wait_briefly(network.timeout).await;
     }
     let left = node.shutdown().await;
     receipts.close();

@@ -1,4 +1,4 @@
-//! Counts the receipts of `pub` as they come in, and turns them into its outcome.
+//! Counts the receipts of `pub` and `bench` as they come in, and turns them into an outcome.
 //!
 //! Only receipts that are still open are kept, so an endless stream takes bounded memory.
 
@@ -13,17 +13,20 @@ use crate::failure::Failure;
 
 /// The node's retention budget is in bytes, and so bounds a stream of tiny messages only loosely.
 const MAX_OPEN: usize = 1 << 20;
+/// The longest that receipts are waited for after a stop, however long `--timeout` is.
+const AFTER_STOP: Duration = Duration::from_secs(8);
 
 pub struct Receipts {
     open: VecDeque<PendingReceipt>,
     totals: Totals,
+    deliveries: u64,
     expect: u32,
     /// Messages that reached fewer nodes than `expect`.
     short: u64,
     timed_out: bool,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Totals {
     published: u64,
     complete: u64,
@@ -36,11 +39,16 @@ pub struct Totals {
 impl Receipts {
     pub fn expecting(expect: u32) -> Self {
         let (open, totals) = Default::default();
-        Self { open, totals, expect, short: 0, timed_out: false }
+        Self { open, totals, deliveries: 0, expect, short: 0, timed_out: false }
     }
 
     pub fn totals(&self) -> &Totals {
         &self.totals
+    }
+
+    /// The sum of what the receipts have counted.
+    pub fn deliveries(&self) -> u64 {
+        self.deliveries
     }
 
     pub fn add(&mut self, receipt: PendingReceipt) {
@@ -62,6 +70,11 @@ impl Receipts {
         while !self.open.is_empty() && !self.timed_out {
             self.timed_out = timeout(patience, self.count_oldest()).await.is_err();
         }
+    }
+
+    /// The last wait of a command that was stopped.
+    pub async fn wait_briefly(&mut self, patience: Duration) {
+        let _ = timeout(AFTER_STOP.min(patience), self.wait(patience)).await;
     }
 
     /// Counts the rest without waiting. One that has not come is incomplete.
@@ -106,6 +119,7 @@ impl Receipts {
             _ => self.totals.incomplete += 1,
         }
         self.totals.subscribers = receipt.map_or(0, |receipt| receipt.subscribers());
+        self.deliveries += u64::from(self.totals.subscribers);
         self.short += u64::from(self.totals.subscribers < self.expect);
     }
 }

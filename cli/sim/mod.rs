@@ -21,7 +21,6 @@ use std::{
     thread,
 };
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rootcast_sim::{Progress, Run, Summary};
 
 pub use self::args::Args;
@@ -31,7 +30,7 @@ use self::{
     rows::Format,
     totals::Totals,
 };
-use crate::failure::Failure;
+use crate::{failure::Failure, progress::progress_bar};
 
 /// The steps of a single run's progress bar, in each stage.
 const STEPS: u64 = 1000;
@@ -127,12 +126,6 @@ fn tell_violations(plan: &Plan, case: &Case, summary: &Summary) {
         summary.violations.iter().for_each(|it| note(format_args!("broken promise: {it}")));
         note(format_args!("replay: {}", plan.replay_command(case)));
     }
-}
-
-/// It shows only if standard error is a terminal, and is wiped when it is dropped.
-fn progress_bar(length: u64, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
-    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 fn print(text: io::Result<Vec<u8>>) -> Result<ControlFlow<()>, Failure> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use rootcast_base::{Contact, Incarnation, NodeId, RarePaths, Time};
+use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
     Counters, FeedId, StreamId, SubscriptionId,
@@ -188,6 +188,7 @@ impl Context {
             self.gap(id, Some(stream.publisher), None);
             Delivery::empty(stream, batch)
         });
+        self.rare.note_if(delivery.is_mixed(), Rare::TopicsMerged);
         self.counters.delivered += delivery.len() as u64;
         self.events.push_back(Event::Delivered(id, delivery));
     }

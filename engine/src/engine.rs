@@ -1,6 +1,6 @@
 //! The engine: its state, and the loop that turns whatever has come in into output.
 //!
-//! Its input from the application is in `calls`, from the network in `input`, and its orderly end
+//! Its input from the application is in `publishing` and `calls`, from the network in `input`, and its orderly end
 //! in `leave`.
 
 mod calls;
@@ -8,6 +8,7 @@ mod early;
 mod forest;
 mod input;
 mod leave;
+mod publishing;
 
 use bytes::Bytes;
 use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, earliest};
@@ -19,7 +20,7 @@ use rootcast_reliability::{
 
 use crate::{
     Event, Lane, Scope, Settings, Transmit,
-    batching::OpenBatch,
+    bundle::Bundle,
     context::Context,
     frame::{Control, Header, encode},
     tree::Tree,
@@ -46,7 +47,7 @@ pub struct Engine {
     /// The peers that are watched for the ring's sake.
     watched: [Option<Contact>; 2],
     is_isolated: bool,
-    open_batch: Option<OpenBatch>,
+    bundle: Option<Bundle>,
     next_message: MessageNumber,
     last_subscription: SubscriptionId,
     /// The bytes that the last refused message needs.
@@ -71,7 +72,7 @@ impl Engine {
             has_input: true,
             watched: [None; 2],
             is_isolated: false,
-            open_batch: None,
+            bundle: None,
             next_message: MessageNumber(0),
             last_subscription: SubscriptionId::INBOX,
             room_wanted: None,
@@ -119,7 +120,10 @@ impl Engine {
             return;
         }
         self.observe(now);
-        self.seal();
+        match self.seal_at() {
+            Some(at) if self.cx.now < at => self.cx.rare.note(Rare::BundleLingered),
+            _ => self.seal(),
+        }
         loop {
             self.drain_links();
             let ring_output = std::mem::take(&mut self.cx.ring_output);
@@ -135,7 +139,8 @@ impl Engine {
             }
         }
         self.cx.publisher.expire(self.cx.now);
-        if self.room_wanted.take_if(|bytes| self.cx.publisher.make_room(*bytes)).is_some() {
+        if self.room_wanted.is_some_and(|size| self.make_room(size)) {
+            self.room_wanted = None;
             self.cx.events.push_back(Event::Room);
         }
         self.has_input = false;
@@ -204,6 +209,7 @@ impl Engine {
             self.trees.deadline(),
             self.early.deadline(),
             self.phase.deadline(),
+            self.seal_at(),
         ])
     }
 

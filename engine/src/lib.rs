@@ -4,8 +4,9 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
-mod batching;
+mod bundle;
 mod context;
+mod delivery;
 mod engine;
 mod event;
 mod frame;
@@ -13,7 +14,7 @@ mod settings;
 mod topic;
 mod tree;
 
-pub use batching::Delivery;
+pub use delivery::Delivery;
 pub use engine::Engine;
 pub use event::{Event, Gap, Refusal};
 pub use frame::{FrameError, Lane, PROTOCOL_VERSION, Transmit};

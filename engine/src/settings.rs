@@ -8,6 +8,7 @@ use rootcast_reliability::{
 };
 
 const MIB: usize = 1 << 20;
+const MAX_BUNDLE: usize = 8 * MIB;
 
 /// What can be set on a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +39,10 @@ pub struct Settings {
     pub window_bytes: usize,
     /// What may wait for the application in one subscription.
     pub queue_bytes: usize,
+    /// How many sections of a node's bundles may lack their receipts before the next bundle lingers.
+    pub free_backlog: usize,
+    /// How long it lingers for each section beyond those.
+    pub linger: Duration,
     /// How many members may hang off one node in one tree.
     pub max_fan_out: usize,
     /// The largest payload.
@@ -66,6 +71,8 @@ impl Settings {
             cache_bytes: 32 * MIB,
             window_bytes: 2 * MIB,
             queue_bytes: 2 * MIB,
+            free_backlog: 1024,
+            linger: Duration::from_micros(20),
             max_fan_out: 16,
             max_payload: 8 * MIB,
             max_topics: 100_000,
@@ -97,10 +104,15 @@ impl Settings {
         self.heartbeat + self.link().loss_time() * self.fatal_lost_messages
     }
 
-    /// The longest frame that a peer may send: the largest payload or a full control frame, and
-    /// their headers.
+    /// The longest frame that a peer may send: the largest payload, a bundle or a full control
+    /// frame, and their headers.
     pub fn max_frame(&self) -> usize {
-        self.max_payload.saturating_add(MIB)
+        self.max_payload.max(MAX_BUNDLE).saturating_add(MIB)
+    }
+
+    /// A bundle is retained and evicted whole, so it is a small part of the budget.
+    pub(crate) fn max_bundle(&self) -> usize {
+        MAX_BUNDLE.min(self.retention_bytes / 8)
     }
 
     pub(crate) fn link(&self) -> LinkSettings {

@@ -74,7 +74,7 @@ impl fmt::Display for Topic {
 }
 
 /// What one tree carries.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     /// The messages on one topic.
     Topic(Topic),

@@ -98,7 +98,7 @@ impl Node {
                 Ok(topic) => topic,
                 Err(error) => return Some(Err(error)),
             };
-            let answer = state.request(|engine, now| engine.publish(now, &topic, payload));
+            let answer = state.request(|engine, now| engine.publish(now, topic, payload));
             self.unless_full(answer.map(|number| state.ledger.issue(number)), None)
         });
         accepted.await

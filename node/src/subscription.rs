@@ -87,10 +87,9 @@ impl Subscription {
 
     fn next_in_hand(&mut self) -> Option<Message> {
         let delivery = self.in_hand.as_mut()?;
-        let message = delivery.next().map(|(id, payload)| {
-            let topic = delivery.topic().unwrap_or(&self.topic).clone();
-            Message { topic, id: MessageId(id), payload }
-        });
+        let topic = delivery.topic().unwrap_or(&self.topic).clone();
+        let message =
+            delivery.next().map(|(id, payload)| Message { topic, id: MessageId(id), payload });
         if delivery.len() > 0 {
             self.progressed.store(true, Relaxed);
         } else {

@@ -254,7 +254,9 @@ impl Cluster {
         let message = Message(self.messages);
         let (now, application) = self.application(node);
         let number = match scope {
-            Scope::Topic(topic) => application.engine.publish(now, topic, &payload(message, size)),
+            Scope::Topic(topic) => {
+                application.engine.publish(now, topic.clone(), &payload(message, size))
+            }
             Scope::Inbox(to) => application.engine.send(now, *to, &payload(message, size)),
             Scope::Under(_) => panic!("a prefix can be subscribed to, not published on"),
         };

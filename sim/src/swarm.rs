@@ -72,6 +72,9 @@ impl Draw {
             settings.max_fan_out = self.0.random_range(1..8);
         }
         if self.0.random_bool(0.3) {
+            (settings.free_backlog, settings.linger) = (0, self.time(base.heartbeat, 0.001..0.3));
+        }
+        if self.0.random_bool(0.3) {
             let mut bytes = || self.0.random_range(200..4000);
             (settings.window_bytes, settings.queue_bytes) = (bytes(), bytes());
             (settings.retention_bytes, settings.cache_bytes) = (4 * bytes(), bytes());

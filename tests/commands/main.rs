@@ -5,6 +5,7 @@
 mod harness;
 
 mod bad_input;
+mod bench;
 mod crashes;
 mod direct;
 mod joining;

@@ -1,5 +1,6 @@
-//! Where streams begin. A message is appended to one stream for each tree that might want it, is
-//! retained until the budget or its age says otherwise, and gets one receipt for all its streams.
+//! Where streams begin. Messages come in bundles, with a section for each topic. A message is
+//! appended to one stream for each tree that might want it, is retained with its bundle until the
+//! budget or its age says otherwise, and gets one receipt for all its streams.
 //!
 //! Nothing is evicted above any stream's floor. When what is above the floors fills the budget,
 //! there is no room, and the application waits.
@@ -7,17 +8,19 @@
 mod outlet;
 mod receipt;
 mod retention;
+mod unsettled;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use bytes::Bytes;
 use rootcast_base::{Incarnation, NodeId, Time};
 
 pub use outlet::{Audience, Outlet};
-pub use receipt::{Outcome, Settled};
+pub use receipt::{Outcome, Run, Settled};
 use retention::Retention;
+use unsettled::Ticket;
 
-use crate::{Epoch, MessageNumber, StreamId, stream::Turn};
+use crate::{Epoch, StreamId, stream::Turn};
 
 /// How much a publisher keeps for replay.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +29,17 @@ pub struct RetentionSettings {
     pub bytes: usize,
     /// How long a message is kept, at least, while the budget lasts.
     pub age: Duration,
+}
+
+/// What one stream gets of a bundle.
+#[derive(Debug)]
+pub struct Share {
+    /// Which of the bundle's sections.
+    pub sections: Range<usize>,
+    /// How many messages they hold.
+    pub count: u32,
+    /// Their bytes.
+    pub body: Bytes,
 }
 
 /// All the streams that one node publishes.
@@ -65,25 +79,28 @@ impl Publisher {
         self.outlets.get_mut(&epoch)
     }
 
-    /// Evicts until `bytes` more fit the budget, and says whether they do. A batch that is larger
+    /// Evicts until `bytes` more fit the budget, and says whether they do. A bundle that is larger
     /// than the whole budget fits when it is alone.
     pub fn make_room(&mut self, bytes: usize) -> bool {
         self.retention.make_room(bytes, &mut self.outlets)
     }
 
-    /// Appends one batch of `count` messages, numbered from `first`, to each of `streams`.
+    /// Appends each share of a bundle to its stream, as one batch. `sections` tells the messages of
+    /// each section, and `cost` what all takes in memory.
     pub fn append(
         &mut self,
         now: Time,
-        streams: &[Epoch],
-        (first, count): (MessageNumber, u32),
-        body: Bytes,
+        shares: Vec<(Epoch, Share)>,
+        sections: Vec<Vec<Run>>,
+        cost: usize,
     ) {
-        let places = streams.iter().filter_map(|epoch| {
-            let outlet = self.outlets.get_mut(epoch)?;
-            Some((*epoch, outlet.append(now, first, count, body.clone())))
+        let bundle = self.retention.next_bundle();
+        let places = shares.into_iter().filter_map(|(epoch, Share { sections, count, body })| {
+            let ticket = Ticket { bundle, sections: sections.clone() };
+            let start = self.outlets.get_mut(&epoch)?.append(now, ticket, count, body);
+            Some(((epoch, start), sections))
         });
-        self.retention.insert(now, (first, count), body.len(), places.collect());
+        self.retention.insert(now, places.collect(), sections, cost);
     }
 
     /// Sends what a stream's feed has room for, and adds the receipts that are now final to
@@ -97,11 +114,12 @@ impl Publisher {
     ) {
         let Some(outlet) = self.outlets.get_mut(&epoch) else { return };
         outlet.pump(turn);
-        while let Some((first, mut verdict)) = outlet.poll_verdict() {
+        let old = receipts.len();
+        while let Some((ticket, mut verdict)) = outlet.poll_verdict() {
             verdict.is_in_doubt |= is_isolated;
-            let receipt = self.retention.judge(turn.now, first, verdict, outlet.audience());
-            receipts.extend(receipt.inspect(|receipt| receipt.count_in(turn.counters)));
+            self.retention.judge(turn.now, (ticket, verdict), outlet.audience(), receipts);
         }
+        receipts[old..].iter().for_each(|receipt| receipt.count_in(turn.counters));
         self.retention.unpin(epoch, &self.outlets);
     }
 
@@ -113,6 +131,11 @@ impl Publisher {
     /// When to [`expire`](Self::expire).
     pub fn deadline(&self) -> Option<Time> {
         self.retention.deadline()
+    }
+
+    /// How many sections have no receipt yet.
+    pub fn backlog(&self) -> usize {
+        self.retention.backlog()
     }
 
     /// What is retained, in bytes.

@@ -5,9 +5,9 @@ use std::{collections::VecDeque, ops::Range};
 use bytes::Bytes;
 use rootcast_base::Time;
 
-use super::receipt::Verdict;
+use super::{Ticket, receipt::Verdict};
 use crate::{
-    MessageNumber, Seq, StreamId,
+    Seq, StreamId,
     stream::{Ack, Batch, Content, Feed, Marks, Offer, Store, Tally, Turn},
 };
 
@@ -38,7 +38,7 @@ pub struct Outlet {
     /// The end of the last rest, and whether messages have ever followed one.
     rest: Option<Seq>,
     has_resumed: bool,
-    unjudged: VecDeque<(Range<Seq>, MessageNumber)>,
+    unjudged: VecDeque<(Range<Seq>, Ticket)>,
     tally: Tally,
     feed: Option<Feed>,
     is_wanted: bool,
@@ -78,16 +78,10 @@ impl Outlet {
         self.head
     }
 
-    pub(super) fn append(
-        &mut self,
-        now: Time,
-        first: MessageNumber,
-        count: u32,
-        body: Bytes,
-    ) -> Seq {
+    pub(super) fn append(&mut self, now: Time, ticket: Ticket, count: u32, body: Bytes) -> Seq {
         self.has_resumed |= self.rest.is_some();
         let range = self.push(now, count, Content::Messages(body));
-        self.unjudged.push_back((range.clone(), first));
+        self.unjudged.push_back((range.clone(), ticket));
         range.start
     }
 
@@ -180,8 +174,8 @@ impl Outlet {
         self.feed.as_ref()?.deadline()
     }
 
-    pub(super) fn poll_verdict(&mut self) -> Option<(MessageNumber, Verdict)> {
-        let (range, first) = self.unjudged.pop_front_if(|(range, _)| range.end <= self.settled)?;
+    pub(super) fn poll_verdict(&mut self) -> Option<(Ticket, Verdict)> {
+        let (range, ticket) = self.unjudged.pop_front_if(|(range, _)| range.end <= self.settled)?;
         // Those before it came too late for their receipts.
         let own = self.tally.take(range.end).pop().filter(|(counted, _)| counted.end == range.end);
         let subscribers = own.map_or(0, |(_, count)| count);
@@ -193,6 +187,6 @@ impl Outlet {
             has_uncounted,
             was_sent: Some(range.start) < self.sent,
         };
-        Some((first, verdict))
+        Some((ticket, verdict))
     }
 }

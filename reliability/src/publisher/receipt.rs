@@ -4,6 +4,22 @@ use std::time::Duration;
 
 use crate::{Counters, MessageNumber};
 
+/// Messages whose numbers follow each other.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    /// The first of them.
+    pub first: MessageNumber,
+    /// How many there are.
+    pub count: u32,
+}
+
+impl Run {
+    /// The number after the last.
+    pub fn end(&self) -> u64 {
+        self.first.0 + u64::from(self.count)
+    }
+}
+
 /// The receipt of a run of messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settled {

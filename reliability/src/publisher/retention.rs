@@ -2,47 +2,46 @@
 
 use std::{
     collections::{BTreeMap, VecDeque, btree_map::Entry},
+    ops::Range,
     time::Duration,
 };
 
 use rootcast_base::Time;
 
-use super::{Audience, Outlet, RetentionSettings, Settled, receipt::Verdict};
-use crate::{Epoch, MessageNumber, Seq, stream::Batch};
+use super::{
+    Audience, Outlet, RetentionSettings, Run, Settled, Ticket, receipt::Verdict,
+    unsettled::Unsettled,
+};
+use crate::{Epoch, Seq, stream::Batch};
 
 type Outlets = BTreeMap<Epoch, Outlet>;
 
-/// Batches past their age are evicted together, rather than with a wake-up each.
+/// Bundles past their age are evicted together, rather than with a wake-up each.
 const EXPIRY_SLACK: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(super) struct Retention {
     settings: RetentionSettings,
     bytes: usize,
-    unsettled: BTreeMap<MessageNumber, Unsettled>,
+    next_bundle: u64,
+    unsettled: BTreeMap<u64, (Kept, Unsettled)>,
+    /// How many sections of those have no receipt.
+    backlog: usize,
     /// In the order in which they settled, so that one held stream does not hold the others.
     settled: VecDeque<Kept>,
-    /// Settled batches that a reader is catching up on, by the stream that it reads.
+    /// Settled bundles that a reader is catching up on, by the stream that it reads.
     pinned: BTreeMap<Epoch, VecDeque<Kept>>,
     /// Settled direct messages, which must not arrive after their sender was told otherwise.
     spent: Vec<Kept>,
 }
 
-/// One batch, whose bytes its streams share.
+/// One bundle, whose bytes its streams share.
 #[derive(Debug)]
 struct Kept {
     published: Time,
     cost: usize,
     /// Where it starts in each stream.
     places: Box<[(Epoch, Seq)]>,
-}
-
-#[derive(Debug)]
-struct Unsettled {
-    kept: Kept,
-    count: u32,
-    verdicts_due: usize,
-    verdict: Verdict,
 }
 
 impl Kept {
@@ -68,58 +67,60 @@ impl Kept {
 impl Retention {
     pub fn new(settings: RetentionSettings) -> Self {
         let (unsettled, settled, pinned, spent) = Default::default();
-        Self { settings, bytes: 0, unsettled, settled, pinned, spent }
+        Self { settings, bytes: 0, next_bundle: 0, unsettled, backlog: 0, settled, pinned, spent }
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
+    pub fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    /// The number that the next bundle gets.
+    pub fn next_bundle(&self) -> u64 {
+        self.next_bundle
+    }
+
+    /// Takes a bundle, given where each share starts and which sections it has.
     pub fn insert(
         &mut self,
         now: Time,
-        (first, count): (MessageNumber, u32),
-        length: usize,
-        places: Box<[(Epoch, Seq)]>,
+        (places, shares): (Vec<(Epoch, Seq)>, Vec<Range<usize>>),
+        sections: Vec<Vec<Run>>,
+        cost: usize,
     ) {
-        let verdicts_due = places.len();
-        let kept = Kept { published: now, cost: length + Batch::OVERHEAD * verdicts_due, places };
-        self.bytes += kept.cost;
-        let verdict = Verdict::default();
-        self.unsettled.insert(first, Unsettled { kept, count, verdicts_due, verdict });
+        let cost = cost + Batch::OVERHEAD * places.len();
+        let kept = Kept { published: now, cost, places: places.into() };
+        self.bytes += cost;
+        self.backlog += sections.len();
+        self.unsettled.insert(self.next_bundle, (kept, Unsettled::new(sections, shares)));
+        self.next_bundle += 1;
     }
 
-    /// Takes one stream's verdict on a batch. The last one makes the receipt.
+    /// Takes one stream's verdict on a batch, and adds the receipts that it completes.
     pub fn judge(
         &mut self,
         now: Time,
-        first: MessageNumber,
-        verdict: Verdict,
+        (ticket, verdict): (Ticket, Verdict),
         audience: Audience,
-    ) -> Option<Settled> {
-        let Entry::Occupied(mut entry) = self.unsettled.entry(first) else { return None };
-        let unsettled = entry.get_mut();
-        unsettled.verdict.merge(verdict);
-        unsettled.verdicts_due -= 1;
-        if unsettled.verdicts_due > 0 {
-            return None;
+        receipts: &mut Vec<Settled>,
+    ) {
+        let Entry::Occupied(mut entry) = self.unsettled.entry(ticket.bundle) else { return };
+        let (kept, unsettled) = entry.get_mut();
+        let open = unsettled.open();
+        unsettled.judge((ticket.sections, verdict), (audience, now - kept.published), receipts);
+        self.backlog -= open - unsettled.open();
+        if unsettled.open() == 0 {
+            match (audience, entry.remove()) {
+                (Audience::Subscribers, (kept, _)) => self.settled.push_back(kept),
+                (Audience::OneNode, (kept, _)) => self.spent.push(kept),
+            }
         }
-        let Unsettled { kept, count, verdict, .. } = entry.remove();
-        let latency = now - kept.published;
-        let outcome = match audience {
-            Audience::Subscribers => {
-                self.settled.push_back(kept);
-                verdict.for_subscribers()
-            }
-            Audience::OneNode => {
-                self.spent.push(kept);
-                verdict.for_one_node()
-            }
-        };
-        Some(Settled { first, count, outcome, subscribers: verdict.subscribers, latency })
     }
 
-    /// Evicts the batch that settled first or, if a stream's floor has fallen to it, sets it aside.
+    /// Evicts the bundle that settled first or, if a stream's floor has fallen to it, sets it aside.
     fn evict_first(&mut self, outlets: &mut Outlets) -> Option<()> {
         let kept = self.settled.pop_front()?;
         match kept.pinned_by(outlets) {

@@ -91,6 +91,7 @@ fn settings(top: &Section) -> Result<Settings, Mistake> {
         max_payload: node.get("max_payload", bytes(limits::PAYLOAD))?.unwrap_or(preset.max_payload),
         max_topics: number("max_topics", limits::TOPICS_OF_A_NODE, preset.max_topics)?,
         replay,
+        ..preset
     };
     check_timeouts(&settings, &node)?;
     Ok(settings)

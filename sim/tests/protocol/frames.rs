@@ -41,7 +41,7 @@ fn engines_whose_frames_are_damaged_on_the_way_do_not_panic() {
             let from = step % 3;
             now = now + ms(5);
             engines[from].handle_timeout(now);
-            engines[from].publish(now, name, b"payload").unwrap();
+            engines[from].publish(now, name.clone(), b"payload").unwrap();
             while let Some(event) = engines[from].poll_event(now) {
                 if let Event::Knock = event {
                     engines[from].handle_seed(now, contact(0));

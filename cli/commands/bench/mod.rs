@@ -1,0 +1,116 @@
+//! `rootcast bench`: sends a stream through a running cluster and back to this process.
+//!
+//! Its publisher and its subscribers are separate nodes that share this process's clock, so no two
+//! hosts' clocks are compared.
+
+mod args;
+mod figures;
+mod listener;
+
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use rootcast::Node;
+use tokio::time::{Instant, sleep_until};
+
+use self::listener::{Heard, Listener, Stamp};
+pub use self::{args::Args, figures::Figures};
+use super::receipts::Receipts;
+use crate::{
+    console::Console, failure::Failure, join, progress::progress_bar, records::Record, stop::Stop,
+};
+
+/// How far the publisher may run ahead of its receipts. It is well above the windows on the way, and
+/// small enough that the run ends soon after its time.
+const AHEAD_BYTES: usize = 16 << 20;
+/// How often the receipts are counted and the bar is moved.
+const TICK: Duration = Duration::from_millis(50);
+
+pub async fn run(args: Args, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    let builder = join::builder(&args.network).retention_bytes(AHEAD_BYTES);
+    args.check(builder.payload_limit())?;
+    let Some(publisher) = stop.interrupts(builder.start()).await.transpose()? else {
+        return Ok(());
+    };
+    let mut guests = Vec::new();
+    let outcome = measure(&args, &publisher, &mut guests, console, stop).await;
+    let left = join_all(guests.iter().map(Node::shutdown)).await;
+    let left = publisher.shutdown().await.and(left.into_iter().collect());
+    outcome.and(left.map_err(Failure::from))
+}
+
+async fn measure(
+    args: &Args,
+    publisher: &Node,
+    guests: &mut Vec<Node>,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let topic = args.topic.clone().unwrap_or_else(|| format!("bench/{}", publisher.id()));
+    let subscribing = async {
+        for index in 0..args.subscribers {
+            guests.push(join::guest(&args.network, publisher, index.into()).start().await?);
+        }
+        try_join_all(guests.iter().map(|guest| guest.subscribe(&topic))).await
+    };
+    let Some(subscriptions) = stop.interrupts(subscribing).await.transpose()? else {
+        return Ok(());
+    };
+
+    let began = Instant::now();
+    let listen = |subscription| Listener::spawn(subscription, publisher.id(), began);
+    let listeners = Vec::from_iter(subscriptions.into_iter().map(listen));
+    let mut receipts = Receipts::expecting(0);
+    let whole_job = async {
+        publish(args, (publisher, &topic), began, &mut receipts).await?;
+        receipts.wait(args.network.timeout).await;
+        Ok(())
+    };
+    let finished = stop.interrupts(whole_job).await;
+    if finished.is_none() {
+        receipts.wait_briefly(args.network.timeout).await;
+    }
+    let elapsed = began.elapsed();
+    receipts.close();
+
+    let mut heard = Heard::default();
+    for listener in listeners {
+        heard.merge(listener.finish().await?);
+    }
+    let figures = Figures::new(args.size, elapsed, &receipts, &heard, &publisher.stats());
+    console.print(&Record::Bench(&figures));
+    finished.map_or(Ok(()), |finished| finished.and(heard.outcome()).and(receipts.outcome()))
+}
+
+async fn publish(
+    args: &Args,
+    (node, topic): (&Node, &str),
+    began: Instant,
+    receipts: &mut Receipts,
+) -> Result<(), Failure> {
+    let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u64::MAX);
+    let bar = progress_bar(millis(args.duration), "{wide_bar} {percent:>3}% {msg}");
+    let (mut payload, mut next_tick) = (vec![0; args.size], Duration::ZERO);
+    for number in 0.. {
+        let due = args.rate.map_or(0.0, |rate| number as f64 / f64::from(rate));
+        let (due, mut elapsed) = (Duration::from_secs_f64(due), began.elapsed());
+        if elapsed.max(due) >= args.duration && number > 0 {
+            break;
+        }
+        if elapsed >= next_tick {
+            next_tick = elapsed + TICK;
+            receipts.make_room().await;
+            bar.set_position(millis(elapsed));
+            bar.set_message(format!("{number} published"));
+        }
+        if due > elapsed {
+            sleep_until(began + due).await;
+            elapsed = began.elapsed();
+        }
+        Stamp { number, published: elapsed }.write(&mut payload);
+        receipts.add(node.publish(topic, &payload).await?);
+    }
+    // A paced run lasts for its whole time, so that its rate is the one asked for.
+    sleep_until(began + args.duration).await;
+    Ok(())
+}

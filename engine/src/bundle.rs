@@ -1,0 +1,180 @@
+//! What a node has published since it last sent anything, laid out so that each tree's share of it
+//! is one slice of one buffer. Only the publisher and a subscriber's own node look into those bytes.
+//!
+//! Each topic has a section, and the sections are in the order of their names, so those under one
+//! prefix are side by side. A section is its topic, its records and a zero. A record is the step from
+//! the last message's number to its own, and its payload after its length.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use bytes::Bytes;
+use rootcast_base::Time;
+use rootcast_overlay::Key;
+use rootcast_reliability::{
+    MessageNumber,
+    publisher::{Run, Share},
+};
+
+use crate::{Scope, frame::encode, tree::Kind};
+
+/// A bundle is sealed before its mean section would pass this size. Only a single large message makes
+/// a longer one.
+const SECTION_BYTES: usize = 64 << 10;
+
+/// What ends a section, since no step is zero.
+const END: u8 = 0;
+
+/// The most that a record adds to its payload, in all but the first of a section.
+const RECORD_OVERHEAD: usize = 8;
+
+/// Messages on any topics, or direct messages to one node.
+#[derive(Debug)]
+pub(crate) struct Bundle {
+    pub opened: Time,
+    /// How many of its sections are for where this node is not publishing yet.
+    pub new_destinations: usize,
+    sections: Vec<Section>,
+    by_scope: BTreeMap<Scope, usize>,
+    /// The section that was added to last.
+    last: usize,
+    cost: usize,
+}
+
+#[derive(Debug)]
+struct Section {
+    scope: Scope,
+    runs: Vec<Run>,
+    bytes: Vec<u8>,
+}
+
+/// A bundle as the publisher takes it.
+pub(crate) struct Sealed {
+    pub shares: Vec<(Key, Kind, Share)>,
+    /// The messages of each section.
+    pub sections: Vec<Vec<Run>>,
+    pub cost: usize,
+}
+
+impl Bundle {
+    pub fn new(now: Time) -> Self {
+        let (sections, by_scope) = Default::default();
+        Self { opened: now, new_destinations: 0, sections, by_scope, last: 0, cost: 0 }
+    }
+
+    /// The memory that it will take once it is retained.
+    pub fn cost(&self) -> usize {
+        self.cost
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.sections.first().is_some_and(|first| matches!(first.scope, Scope::Inbox(_)))
+    }
+
+    /// Which section is this scope's, if it has one.
+    pub fn find(&self, scope: &Scope) -> Option<usize> {
+        let is_last = self.sections.get(self.last).is_some_and(|last| last.scope == *scope);
+        if is_last { Some(self.last) } else { self.by_scope.get(scope).copied() }
+    }
+
+    /// Whether a message may join it, in a section that it has or in a new one. `limit` is for the
+    /// whole bundle.
+    pub fn admits(&self, scope: &Scope, section: Option<usize>, size: usize, limit: usize) -> bool {
+        let may_mix = !self.is_direct() && !matches!(scope, Scope::Inbox(_));
+        let sections = self.sections.len() + usize::from(section.is_none());
+        (may_mix || section.is_some()) && self.cost + size <= limit.min(sections * SECTION_BYTES)
+    }
+
+    pub fn add_section(&mut self, scope: Scope) -> usize {
+        let topic = match &scope {
+            Scope::Topic(topic) => Some(topic.as_str()),
+            Scope::Under(_) | Scope::Inbox(_) => None,
+        };
+        let bytes = encode(&topic, Vec::new());
+        self.cost += bytes.len();
+        self.by_scope.insert(scope.clone(), self.sections.len());
+        self.sections.push(Section { scope, runs: Vec::new(), bytes });
+        self.sections.len() - 1
+    }
+
+    pub fn push(&mut self, section: usize, number: MessageNumber, payload: &[u8]) {
+        self.last = section;
+        let Section { runs, bytes, .. } = &mut self.sections[section];
+        let (before, expected) = (bytes.len(), runs.last().map_or(0, Run::end));
+        match runs.last_mut().filter(|_| expected == number.0) {
+            Some(run) => run.count += 1,
+            None => {
+                runs.push(Run { first: number, count: 1 });
+                self.cost += size_of::<Run>();
+            }
+        }
+        bytes.reserve(payload.len() + RECORD_OVERHEAD);
+        *bytes = encode(&(number.0 + 1 - expected, payload.len()), std::mem::take(bytes));
+        bytes.extend_from_slice(payload);
+        self.cost += bytes.len() - before;
+    }
+
+    pub fn seal(mut self) -> Sealed {
+        self.sections.sort_unstable_by(|a, b| a.scope.cmp(&b.scope));
+        let (mut spans, mut body) = (Spans::default(), Vec::new());
+        for (index, Section { scope, runs, bytes }) in self.sections.iter_mut().enumerate() {
+            let start = body.len();
+            bytes.push(END);
+            if index == 0 {
+                body = std::mem::take(bytes);
+            } else {
+                body.reserve(self.cost.saturating_sub(start));
+                body.append(bytes);
+            }
+            spans.add(scope, index, start..body.len(), runs.iter().map(|run| run.count).sum());
+        }
+        let body = Bytes::from(body.into_boxed_slice());
+        let share = |Span { key, kind, sections, bytes, count }| {
+            (key, kind, Share { sections, count, body: body.slice(bytes) })
+        };
+        Sealed {
+            shares: spans.all.into_iter().map(share).collect(),
+            sections: self.sections.into_iter().map(|section| section.runs).collect(),
+            cost: self.cost,
+        }
+    }
+}
+
+/// The stretch of a bundle that one tree gets.
+struct Span {
+    key: Key,
+    kind: Kind,
+    sections: Range<usize>,
+    bytes: Range<usize>,
+    count: u32,
+}
+
+#[derive(Default)]
+struct Spans {
+    all: Vec<Span>,
+    /// The latest span of a topic, and of a prefix of each depth.
+    latest: Vec<usize>,
+}
+
+impl Spans {
+    /// Adds the next section to the spans of all its trees.
+    fn add(&mut self, scope: &Scope, section: usize, bytes: Range<usize>, count: u32) {
+        let mut add = |depth: usize, key, kind| {
+            let latest = self.latest.get(depth).map(|index| &mut self.all[*index]);
+            if let Some(span) = latest.filter(|span| span.key == key) {
+                (span.sections.end, span.bytes.end) = (section + 1, bytes.end);
+                span.count += count;
+            } else {
+                self.latest.resize(self.latest.len().max(depth + 1), 0);
+                self.latest[depth] = self.all.len();
+                let (sections, bytes) = (section..section + 1, bytes.clone());
+                self.all.push(Span { key, kind, sections, bytes, count });
+            }
+        };
+        match scope {
+            Scope::Topic(topic) => topic.keys().enumerate().for_each(|(depth, key)| {
+                add(depth, key, if depth == 0 { Kind::Topic } else { Kind::Prefix });
+            }),
+            other => add(0, other.key(), Kind::Inbox),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! From the application's messages to batches in this node's streams.
+//!
+//! Messages gather in a bundle, which the next poll seals. Only a node that is far ahead of its
+//! receipts lets the bundle linger: its messages would queue anyway, and with many topics each would
+//! otherwise be a batch of its own.
+
+use std::time::Duration;
+
+use rootcast_base::{NodeId, Rare, Time};
+use rootcast_reliability::MessageNumber;
+
+use super::Engine;
+use crate::{
+    Refusal, Scope, Topic,
+    bundle::{Bundle, Sealed},
+    tree::Tree,
+};
+
+const MAX_LINGER: Duration = Duration::from_millis(250);
+
+impl Engine {
+    /// Publishes a message. Its receipt comes as [`Event::Settled`](crate::Event::Settled).
+    pub fn publish(
+        &mut self,
+        now: Time,
+        topic: Topic,
+        payload: &[u8],
+    ) -> Result<MessageNumber, Refusal> {
+        self.append(now, Scope::Topic(topic), payload)
+    }
+
+    /// Sends a direct message. Its receipt is complete if the node has it, says "no subscribers" if
+    /// there is no such node and it will never arrive, and is incomplete if it may have arrived.
+    pub fn send(
+        &mut self,
+        now: Time,
+        to: NodeId,
+        payload: &[u8],
+    ) -> Result<MessageNumber, Refusal> {
+        // Later the ring knows better: the peer may be back, with no link to this node.
+        if self.cx.links.killed_at(to).is_some_and(|at| now < at + self.cx.settings.grace) {
+            self.cx.rare.note(Rare::SendToKilled);
+            return Err(Refusal::Killed);
+        }
+        self.append(now, Scope::Inbox(to), payload)
+    }
+
+    fn append(
+        &mut self,
+        now: Time,
+        scope: Scope,
+        payload: &[u8],
+    ) -> Result<MessageNumber, Refusal> {
+        self.observe(now);
+        let (size, limit) = (payload.len(), self.cx.settings.max_payload);
+        if self.phase.is_leaving() {
+            return Err(Refusal::Leaving);
+        }
+        if size > limit {
+            return Err(Refusal::TooLarge { size, limit });
+        }
+        let mut section = self.bundle.as_ref().and_then(|bundle| bundle.find(&scope));
+        let limit = self.cx.settings.max_bundle();
+        if self.bundle.as_ref().is_some_and(|open| !open.admits(&scope, section, size, limit)) {
+            self.seal();
+            section = None;
+        }
+        if !self.make_room(size) {
+            self.room_wanted = Some(self.room_wanted.map_or(size, |other| other.min(size)));
+            self.cx.rare.note(Rare::RetentionFull);
+            return Err(Refusal::Full);
+        }
+        let is_new_destination = section.is_none() && self.admit_destination(&scope)?;
+        let bundle = self.bundle.get_or_insert_with(|| Bundle::new(self.cx.now));
+        bundle.new_destinations += usize::from(is_new_destination);
+        let section = section.unwrap_or_else(|| bundle.add_section(scope));
+        let number = self.next_message;
+        bundle.push(section, number, payload);
+        self.next_message.0 += 1;
+        self.cx.counters.published += 1;
+        Ok(number)
+    }
+
+    /// Whether retention has room for the open bundle and a payload of this size.
+    pub(super) fn make_room(&mut self, size: usize) -> bool {
+        self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
+    }
+
+    /// Returns whether this node is not publishing there yet.
+    fn admit_destination(&self, scope: &Scope) -> Result<bool, Refusal> {
+        let is_new = !self.trees.get(scope.key()).is_some_and(Tree::is_publishing);
+        let pending = self.bundle.as_ref().map_or(0, |bundle| bundle.new_destinations);
+        let limit = self.cx.settings.max_topics;
+        if is_new && self.cx.destinations + pending >= limit {
+            return Err(Refusal::TooManyTopics { limit });
+        }
+        Ok(is_new)
+    }
+
+    /// When the open bundle is due.
+    pub(super) fn seal_at(&self) -> Option<Time> {
+        let (bundle, settings) = (self.bundle.as_ref()?, &self.cx.settings);
+        let excess = self.cx.publisher.backlog().saturating_sub(settings.free_backlog);
+        let linger = settings.linger.saturating_mul(excess.try_into().unwrap_or(u32::MAX));
+        Some(if bundle.is_direct() {
+            bundle.opened
+        } else {
+            bundle.opened + linger.min(MAX_LINGER)
+        })
+    }
+
+    /// Appends each tree's share of the open bundle to this node's stream on that tree.
+    pub(super) fn seal(&mut self) {
+        let Some(Sealed { shares, sections, cost }) = self.bundle.take().map(Bundle::seal) else {
+            return;
+        };
+        let shares = Vec::from_iter(shares.into_iter().map(|(key, kind, share)| {
+            (self.trees.plant(key, self.cx.now).stream_to_append(kind, &mut self.cx), share)
+        }));
+        self.cx.publisher.append(self.cx.now, shares, sections, cost);
+    }
+}
