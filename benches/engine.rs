@@ -131,8 +131,8 @@ impl Star {
                     engine.consumed(self.now, id, delivery.cost());
                     delivery.for_each(|message| drop(black_box(message)));
                 }
-                Event::Settled(run) if run.outcome == Outcome::Complete => {
-                    self.complete += u64::from(run.count);
+                Event::Settled(settled) if settled.outcome == Outcome::Complete => {
+                    self.complete += settled.count();
                 }
                 _ => {}
             }

@@ -41,6 +41,8 @@ rare_paths! {
     GreetingRepeated,
     /// A hop was not acknowledged, and was taken another way.
     HopRerouted,
+    /// A member checked its routes because a peer had fallen silent in mid-stream.
+    SweptOnSuspicion,
     /// Most leaves of one side were lost together.
     LeafSideLost,
     /// A member lost its last leaf.
@@ -83,6 +85,8 @@ rare_paths! {
     RetentionFull,
     /// A publisher was so far ahead of its receipts that it let a bundle linger.
     BundleLingered,
+    /// Nobody awaited the receipts of a busy publisher, so its acks were not hurried.
+    AcksLeftToGather,
     /// A batch held several topics, which were merged into the order published.
     TopicsMerged,
     /// A child that lagged lowered a floor.

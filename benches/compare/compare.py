@@ -33,10 +33,13 @@ class Variant:
     nodes: int = 16
     publishers: int = 1
     topics: int = 1
+    awaits: bool = False
     counts_bytes: bool = False
 
 
 VARIANTS = {
+    "small-awaited": Variant("small", awaits=True),
+    "paced-awaited": Variant("paced", awaits=True),
     "small-8-publishers": Variant("small", publishers=8),
     "small-1000-topics": Variant("small", topics=1000),
     "medium-8-publishers": Variant("medium", publishers=8),
@@ -107,13 +110,15 @@ def run_variant(variant: Variant, command: list[str], seed: int) -> Figures:
     load = WORKLOADS[variant.plain]
     burst = SYSTEMS["rootcast"].burst[1] // load.size
     count = int(load.rate * load.seconds) if load.rate else burst
-    with run.cluster([*command, f"topics={variant.topics}"], variant.nodes) as nodes:
+    options = [f"topics={variant.topics}", f"await={json.dumps(variant.awaits)}"]
+    with run.cluster([*command, *options], variant.nodes) as nodes:
         if variant.publishers > 1:
             return measure_publishers(nodes, load, count, variant.publishers)
-        if not variant.counts_bytes:
-            figures = run.measure(nodes, load, count, seed)
+        if variant.topics > 1:
             # The harness compares a publisher's numbers across topics, which have no common order.
-            return figures | {"inversions": None}
+            return run.measure(nodes, load, count, seed) | {"inversions": None}
+        if not variant.counts_bytes:
+            return run.measure(nodes, load, count, seed)
         with bytes_sent(nodes[PUBLISHER]) as sent:
             figures = run.measure(nodes, load, count, seed)
             payload = (figures["published"] or 0) * load.size

@@ -2,11 +2,12 @@
 //! output. This is where the overlay and the reliability layer are introduced to each other.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     time::Duration,
 };
 
 use bytes::Bytes;
+use foldhash::fast::FixedState;
 use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
@@ -32,11 +33,12 @@ pub(crate) struct Context {
     pub counted: Counted,
     pub counters: Counters,
     pub rare: RarePaths,
-    pub scopes: BTreeMap<SubscriptionId, Scope>,
+    pub scopes: BTreeMap<SubscriptionId, (Scope, Key)>,
     pub last_edge: Edge,
-    /// Whose are the feeds that this node sends, and those that it receives.
-    pub senders: BTreeMap<FeedId, Sender>,
-    pub receivers: BTreeMap<(NodeId, FeedId), (Key, StreamId)>,
+    /// Whose are the feeds that this node sends, and those that it receives. They are looked into
+    /// for every frame, and their order must reach no output.
+    pub senders: HashMap<FeedId, Sender, FixedState>,
+    pub receivers: HashMap<(NodeId, FeedId), (Key, StreamId), FixedState>,
     last_feed: FeedId,
     /// How many topics and inboxes this node publishes on.
     pub destinations: usize,
@@ -93,8 +95,8 @@ impl Context {
             rare: RarePaths::default(),
             scopes: BTreeMap::new(),
             last_edge: Edge::first(run),
-            senders: BTreeMap::new(),
-            receivers: BTreeMap::new(),
+            senders: HashMap::default(),
+            receivers: HashMap::with_hasher(FixedState::with_seed(run.0)),
             last_feed: FeedId(0),
             destinations: 0,
             ring_output: Vec::new(),
@@ -133,7 +135,7 @@ impl Context {
     pub fn open_feed(&mut self, to: NodeId, sender: Sender) -> Feed {
         self.last_feed.0 += 1;
         self.senders.insert(self.last_feed, sender);
-        Feed::new(self.last_feed, to, self.links.timeout(to))
+        Feed::new(self.last_feed, to, self.links.timeout(to) + self.settings.link().pause())
     }
 
     /// Gives the ring its turn.
@@ -173,7 +175,16 @@ impl Context {
                     self.loopback.push_back(Local::Payload(data, body));
                 }
                 stream::Output::Data(to, data, body) => self.payload.push_back((to, data, body)),
-                stream::Output::Ack(to, ack) => self.tell(to, Control::Ack(ack)),
+                stream::Output::Ack { to, ack, is_urgent } if is_urgent || to == self.me.id => {
+                    self.tell(to, Control::Ack(ack));
+                }
+                stream::Output::Ack { to, ack, .. } => {
+                    self.links.send_soon(
+                        self.now,
+                        Contact { id: to, addr: None },
+                        Control::Ack(ack),
+                    );
+                }
                 stream::Output::Deliver(id, stream, batch) => self.deliver(id, stream, &batch),
                 stream::Output::Gap(id, publisher, missed) => self.gap(id, Some(publisher), missed),
             }
@@ -183,7 +194,8 @@ impl Context {
     }
 
     fn deliver(&mut self, id: SubscriptionId, stream: StreamId, batch: &Batch) {
-        let opened = self.scopes.get(&id).and_then(|scope| Delivery::open(stream, batch, scope));
+        let opened =
+            self.scopes.get(&id).and_then(|(scope, _)| Delivery::open(stream, batch, scope));
         let delivery = opened.unwrap_or_else(|| {
             self.gap(id, Some(stream.publisher), None);
             Delivery::empty(stream, batch)

@@ -49,6 +49,9 @@ pub struct Engine {
     is_isolated: bool,
     bundle: Option<Bundle>,
     next_message: MessageNumber,
+    /// Until when a bundle follows the last one closely, and until when its receipts are awaited.
+    busy_until: Time,
+    hurried_until: Time,
     last_subscription: SubscriptionId,
     /// The bytes that the last refused message needs.
     room_wanted: Option<usize>,
@@ -74,6 +77,8 @@ impl Engine {
             is_isolated: false,
             bundle: None,
             next_message: MessageNumber(0),
+            busy_until: now,
+            hurried_until: now,
             last_subscription: SubscriptionId::INBOX,
             room_wanted: None,
         };
@@ -192,7 +197,7 @@ impl Engine {
                 });
             }
             let (to, data, body) = cx.payload.pop_front()?;
-            if let Some((to, session)) = cx.links.stamp_payload(to) {
+            if let Some((to, session)) = cx.links.stamp_payload(cx.now, to) {
                 let head = encode(&Header::Payload(session, data), Vec::with_capacity(32));
                 return Some(Transmit { to, lane: Lane::Bulk, head, body, copy_of: None });
             }
@@ -235,7 +240,7 @@ impl Engine {
 
     /// Whether it has a subscription to this scope.
     pub fn subscribes_to(&self, scope: &Scope) -> bool {
-        self.cx.scopes.values().any(|own| own == scope)
+        self.cx.scopes.values().any(|(own, _)| own == scope)
     }
 
     /// The next step from here towards a key.

@@ -28,7 +28,7 @@ pub enum Event {
     Detached(SubscriptionId),
     /// The subscription is back in its tree.
     Attached(SubscriptionId),
-    /// The receipt of a run of messages. Every message is in exactly one.
+    /// The receipt of some messages. Every message is in exactly one.
     Settled(Settled),
     /// There is room for the message that was refused as [`Refusal::Full`].
     Room,

@@ -23,7 +23,7 @@ pub use rootcast_overlay::{Key, Route, Start};
 pub use rootcast_reliability::{
     Counters, MessageId, MessageNumber, SubscriptionId,
     link::{PeerChange, PeerInfo, PeerState},
-    publisher::{Outcome, Settled},
+    publisher::{Outcome, Run, Settled},
 };
 pub use settings::Settings;
 pub use topic::{Scope, Topic, TopicError};

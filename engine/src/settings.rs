@@ -43,6 +43,8 @@ pub struct Settings {
     pub free_backlog: usize,
     /// How long it lingers for each section beyond those.
     pub linger: Duration,
+    /// A publisher is busy while its bundles are less than this far apart.
+    pub busy_gap: Duration,
     /// How many members may hang off one node in one tree.
     pub max_fan_out: usize,
     /// The largest payload.
@@ -58,7 +60,7 @@ impl Settings {
     /// For round trips of up to some tens of milliseconds.
     pub fn lan() -> Self {
         Self {
-            heartbeat: Duration::from_millis(720),
+            heartbeat: Duration::from_millis(780),
             min_resend_timeout: Duration::from_millis(50),
             max_resend_timeout: Duration::from_millis(85),
             max_tries: 8,
@@ -71,8 +73,9 @@ impl Settings {
             cache_bytes: 32 * MIB,
             window_bytes: 2 * MIB,
             queue_bytes: 2 * MIB,
-            free_backlog: 1024,
-            linger: Duration::from_micros(20),
+            free_backlog: 512,
+            linger: Duration::from_micros(100),
+            busy_gap: Duration::from_millis(20),
             max_fan_out: 16,
             max_payload: 8 * MIB,
             max_topics: 100_000,
@@ -90,6 +93,7 @@ impl Settings {
             idle_timeout: Duration::from_secs(120),
             grace: Duration::from_secs(20),
             stall_timeout: Duration::from_secs(30),
+            free_backlog: 8192,
             ..Self::lan()
         }
     }

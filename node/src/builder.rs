@@ -129,8 +129,8 @@ impl Builder {
         let traffic = network.traffic();
         tasks.spawn(Driver::new(shared.clone(), network, tasks.clone()).run().instrument(span));
 
-        let leave_timeout = self.leave_timeout;
-        let running = Running { me, max_payload, leave_timeout, shared, traffic, tasks };
+        let (leave_timeout, effort) = (self.leave_timeout, Default::default());
+        let running = Running { me, max_payload, leave_timeout, shared, traffic, tasks, effort };
         await_join(Node(Arc::new(running)), &seeds, self.join_timeout).await
     }
 }

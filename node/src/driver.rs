@@ -73,6 +73,9 @@ impl Driver {
         let now = state.clock.now();
         state.driver_woken = false;
 
+        if state.ledger.take_awaited() {
+            state.engine.hurry(now);
+        }
         if self.deadline.is_some_and(|deadline| deadline <= now) {
             // First, so that a subscription which is only slow is not taken for stalled.
             for id in state.subscriptions.take_progress() {
@@ -109,9 +112,9 @@ impl Driver {
             Gap(id, gap) => notice(id, Event::Gap(crate::Gap::new(gap))),
             Detached(id) => notice(id, Event::Detached),
             Attached(id) => notice(id, Event::Attached),
-            Settled(run) => {
-                state.receipt_latency.record(&run);
-                state.ledger.settle(&run);
+            Settled(settled) => {
+                state.receipt_latency.record(&settled);
+                state.ledger.settle(&settled);
             }
             Joined => {
                 tracing::debug!("joined");

@@ -1,7 +1,15 @@
 //! The handle that an application holds. Each call is an input to the engine, and perhaps a wait
 //! for what the driver makes of its output.
 
-use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use rootcast_engine::{Contact, Refusal, Scope};
 use tokio::task::coop;
@@ -13,6 +21,11 @@ use crate::{
     net::{Tasks, Traffic},
     state::{Phase, Shared},
 };
+
+/// How many bytes of payload count as one operation against tokio's budget for a task, and how many
+/// a short message counts for.
+const UNIT_OF_WORK: usize = 8 << 10;
+const LEAST_EFFORT: usize = 256;
 
 /// One node of a cluster: a member if it listens, and otherwise a guest.
 ///
@@ -30,6 +43,8 @@ pub(crate) struct Running {
     pub(crate) shared: Arc<Shared>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) tasks: Tasks,
+    /// Sums the effort of all publishes.
+    pub(crate) effort: AtomicUsize,
 }
 
 impl Drop for Running {
@@ -90,9 +105,12 @@ impl Node {
         topic: &str,
         payload: impl AsRef<[u8]>,
     ) -> Result<PendingReceipt, Error> {
-        // A loop of publishes must let the I/O tasks on its thread run.
-        coop::consume_budget().await;
         let payload = payload.as_ref();
+        // A loop of publishes must let the I/O tasks on its thread run, but not starve behind them.
+        let effort = payload.len().clamp(LEAST_EFFORT, UNIT_OF_WORK);
+        if self.0.effort.fetch_add(effort, Relaxed) % UNIT_OF_WORK + effort >= UNIT_OF_WORK {
+            coop::consume_budget().await;
+        }
         let accepted = self.0.shared.until(|state| {
             let topic = match state.topic(topic) {
                 Ok(topic) => topic,

@@ -8,11 +8,14 @@ use std::{
     fmt,
     ops::Range,
     pin::Pin,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, Waker},
 };
 
-use rootcast_engine::{MessageNumber, Outcome, Settled};
+use rootcast_engine::{MessageNumber, Outcome, Run, Settled};
 
 use crate::{Error, state::lock};
 
@@ -53,6 +56,9 @@ pub enum ReceiptStatus {
 ///
 /// Awaiting it is optional and cancel-safe; dropping it does not affect the message. It fails with
 /// [`Error::ShutDown`] only if the node was aborted first.
+///
+/// While a node publishes more than 50 times a second and has not had to wait for a receipt in the
+/// last second, its subscribers save work by gathering their acks, for up to 25 ms at each hop.
 pub struct PendingReceipt {
     page: Arc<Mutex<Page>>,
     line: usize,
@@ -67,6 +73,7 @@ impl Future for PendingReceipt {
             Some(receipt) => Poll::Ready(Ok(receipt)),
             None if page.abandoned => Poll::Ready(Err(Error::ShutDown)),
             None => {
+                page.is_awaited.store(true, Relaxed);
                 page.waiting.insert(self.line, cx.waker().clone());
                 Poll::Pending
             }
@@ -85,15 +92,16 @@ struct Page {
     settled: usize,
     waiting: BTreeMap<usize, Waker>,
     abandoned: bool,
-}
-
-impl Default for Page {
-    fn default() -> Self {
-        Self { receipts: [None; _], settled: 0, waiting: BTreeMap::new(), abandoned: false }
-    }
+    /// The ledger's own flag.
+    is_awaited: Arc<AtomicBool>,
 }
 
 impl Page {
+    fn new(is_awaited: Arc<AtomicBool>) -> Self {
+        let waiting = BTreeMap::new();
+        Self { receipts: [None; _], settled: 0, waiting, abandoned: false, is_awaited }
+    }
+
     /// Returns whether the whole page is now settled.
     fn settle(&mut self, lines: Range<usize>, receipt: Receipt) -> bool {
         self.settled += lines.len();
@@ -108,22 +116,33 @@ impl Page {
 #[derive(Default)]
 pub(crate) struct Ledger {
     pages: BTreeMap<u64, Arc<Mutex<Page>>>,
+    is_awaited: Arc<AtomicBool>,
 }
 
 impl Ledger {
+    /// Whether anyone has begun to wait for a receipt since the last call.
+    pub(crate) fn take_awaited(&self) -> bool {
+        self.is_awaited.swap(false, Relaxed)
+    }
+
     pub(crate) fn issue(&mut self, number: MessageNumber) -> PendingReceipt {
-        let page = self.pages.entry(number.0 / PAGE_SIZE).or_default().clone();
+        let new = || Arc::new(Mutex::new(Page::new(self.is_awaited.clone())));
+        let page = self.pages.entry(number.0 / PAGE_SIZE).or_insert_with(new).clone();
         PendingReceipt { page, line: (number.0 % PAGE_SIZE) as usize }
     }
 
-    pub(crate) fn settle(&mut self, run: &Settled) {
-        let status = match run.outcome {
+    pub(crate) fn settle(&mut self, settled: &Settled) {
+        let status = match settled.outcome {
             Outcome::Complete => ReceiptStatus::Complete,
             Outcome::Incomplete => ReceiptStatus::Incomplete,
             Outcome::NoSubscribers => ReceiptStatus::NoSubscribers,
         };
-        let receipt = Receipt { status, subscribers: run.subscribers };
-        let (first, end) = (run.first.0, run.first.0 + u64::from(run.count));
+        let receipt = Receipt { status, subscribers: settled.subscribers };
+        settled.runs.iter().for_each(|run| self.settle_run(run, receipt));
+    }
+
+    fn settle_run(&mut self, run: &Run, receipt: Receipt) {
+        let (first, end) = (run.first.0, run.end());
         for index in first / PAGE_SIZE..end.div_ceil(PAGE_SIZE) {
             let top = index * PAGE_SIZE;
             let lines = first.saturating_sub(top) as usize..(end - top).min(PAGE_SIZE) as usize;
@@ -152,8 +171,8 @@ mod tests {
     use super::*;
 
     fn run(first: u64, count: u32, subscribers: u32) -> Settled {
-        let (first, latency) = (MessageNumber(first), Duration::ZERO);
-        Settled { first, count, outcome: Outcome::Complete, subscribers, latency }
+        let (runs, latency) = (vec![Run { first: MessageNumber(first), count }], Duration::ZERO);
+        Settled { runs, outcome: Outcome::Complete, subscribers, latency }
     }
 
     fn subscribers(pending: &mut PendingReceipt) -> Option<u32> {

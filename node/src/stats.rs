@@ -113,10 +113,10 @@ impl Latency {
         Self { micros: Histogram::new(2).expect("two significant digits are allowed") }
     }
 
-    pub(crate) fn record(&mut self, run: &Settled) {
-        let micros = run.latency.as_micros().try_into().unwrap_or(u64::MAX);
+    pub(crate) fn record(&mut self, settled: &Settled) {
+        let micros = settled.latency.as_micros().try_into().unwrap_or(u64::MAX);
         // The histogram grows to fit, and refuses only delays of millennia.
-        self.micros.record_n(micros, run.count.into()).ok();
+        self.micros.record_n(micros, settled.count()).ok();
     }
 
     /// How many delays were measured.

@@ -106,6 +106,13 @@ impl Membership {
         }
     }
 
+    /// A peer that was passing payload is slow to answer, and may be doomed soon.
+    pub fn handle_suspicion(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
+        if let (Role::Member(ring), true) = (&mut self.0, peer.is_member()) {
+            ring.handle_suspicion(peer.id, false, turn);
+        }
+    }
+
     /// The round trip to a peer has been measured for the first time.
     pub fn handle_measurement(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
         if let Role::Member(ring) = &mut self.0 {

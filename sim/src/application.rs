@@ -62,7 +62,7 @@ impl Application {
     }
 
     pub fn settle(&mut self, settled: Settled) -> impl Iterator<Item = Seen> {
-        (settled.first.0..).take(settled.count as usize).map(move |number| {
+        settled.runs.into_iter().flat_map(|run| run.first.0..run.end()).map(move |number| {
             let message = self.unsettled.remove(&MessageNumber(number));
             let message = message.expect("a receipt is for a message that has had none");
             Seen::Receipt(message, settled.outcome, settled.subscribers)

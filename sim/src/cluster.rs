@@ -271,6 +271,12 @@ impl Cluster {
         number.map(|_| message)
     }
 
+    /// The node's application waits for a receipt.
+    pub fn hurry(&mut self, node: Node) {
+        let (now, application) = self.application(node);
+        application.engine.hurry(now);
+    }
+
     pub(crate) fn application(&mut self, node: Node) -> (Time, &mut Application) {
         let host = &mut self.hosts[node.0];
         let running = host.application.as_mut().filter(|_| host.frozen.is_none());

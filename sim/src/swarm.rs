@@ -71,6 +71,9 @@ impl Draw {
         if self.0.random_bool(0.4) {
             settings.max_fan_out = self.0.random_range(1..8);
         }
+        if self.0.random_bool(0.5) {
+            settings.busy_gap = self.time(base.heartbeat, 0.1..10.0);
+        }
         if self.0.random_bool(0.3) {
             (settings.free_backlog, settings.linger) = (0, self.time(base.heartbeat, 0.001..0.3));
         }

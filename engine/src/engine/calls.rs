@@ -33,16 +33,15 @@ impl Engine {
     }
 
     pub(super) fn add_subscription(&mut self, id: SubscriptionId, scope: Scope) {
-        self.trees.plant(scope.key(), self.cx.now).subscribe(id, &mut self.cx);
-        self.cx.scopes.insert(id, scope);
+        let key = scope.key();
+        self.trees.plant(key, self.cx.now).subscribe(id, &mut self.cx);
+        self.cx.scopes.insert(id, (scope, key));
     }
 
     /// Ends a subscription. Events for it that were queued before may still be polled.
     pub fn unsubscribe(&mut self, now: Time, id: SubscriptionId) {
         self.observe(now);
-        if let Some(tree) =
-            self.cx.scopes.remove(&id).and_then(|scope| self.trees.touch(scope.key()))
-        {
+        if let Some(tree) = self.cx.scopes.remove(&id).and_then(|(_, key)| self.trees.touch(key)) {
             tree.unsubscribe(id);
         }
     }
@@ -51,9 +50,8 @@ impl Engine {
     /// of 0 says that it is reading, and so has not stalled.
     pub fn consumed(&mut self, now: Time, id: SubscriptionId, cost: usize) {
         self.observe(now);
-        if let Some(tree) = self.cx.scopes.get(&id).and_then(|scope| self.trees.touch(scope.key()))
-        {
-            tree.consumed(id, cost);
+        if let Some((_, key)) = self.cx.scopes.get(&id) {
+            self.trees.touch_if(*key, |tree| tree.consumed(id, cost));
         }
     }
 }

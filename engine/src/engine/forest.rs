@@ -39,6 +39,13 @@ impl Forest {
         Some(enqueue(key, self.trees.get_mut(&key)?, &mut self.touched))
     }
 
+    /// Has the tree advanced only if `update` says so.
+    pub fn touch_if(&mut self, key: Key, update: impl FnOnce(&mut Tree) -> bool) {
+        if self.trees.get_mut(&key).is_some_and(|tree| update(tree)) {
+            self.touch(key);
+        }
+    }
+
     /// The tree, made if need be. If nothing comes of it, the next advance drops it again.
     pub fn plant(&mut self, key: Key, now: Time) -> &mut Tree {
         let tree = self.trees.entry(key).or_insert_with(|| Tree::new(key, now).into());

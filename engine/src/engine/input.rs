@@ -58,6 +58,9 @@ impl Engine {
                     self.cx.ring(|ring, turn| ring.handle_recovery(peer, turn));
                     self.trees.update_where(|tree| tree.involves(peer.id), Tree::refresh);
                 }
+                LinkEvent::Suspected(peer) => {
+                    self.cx.ring(|ring, turn| ring.handle_suspicion(peer, turn));
+                }
                 LinkEvent::Measured(peer) => {
                     self.cx.ring(|ring, turn| ring.handle_measurement(peer, turn));
                 }

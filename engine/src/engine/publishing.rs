@@ -3,11 +3,13 @@
 //! Messages gather in a bundle, which the next poll seals. Only a node that is far ahead of its
 //! receipts lets the bundle linger: its messages would queue anyway, and with many topics each would
 //! otherwise be a batch of its own.
+//!
+//! The acks of a busy stream gather for a moment at each hop, unless its receipts are being awaited.
 
 use std::time::Duration;
 
 use rootcast_base::{NodeId, Rare, Time};
-use rootcast_reliability::MessageNumber;
+use rootcast_reliability::{MessageNumber, publisher};
 
 use super::Engine;
 use crate::{
@@ -17,6 +19,10 @@ use crate::{
 };
 
 const MAX_LINGER: Duration = Duration::from_millis(250);
+/// How long it lingers while so much is unsettled that it would queue for longer.
+const PRESSED_LINGER: Duration = Duration::from_secs(1);
+/// How long an application that has awaited a receipt is expected to await the next ones too.
+const HURRY: Duration = Duration::from_secs(1);
 
 impl Engine {
     /// Publishes a message. Its receipt comes as [`Event::Settled`](crate::Event::Settled).
@@ -81,6 +87,11 @@ impl Engine {
         Ok(number)
     }
 
+    /// The application is waiting for a receipt.
+    pub fn hurry(&mut self, now: Time) {
+        self.hurried_until = now + HURRY;
+    }
+
     /// Whether retention has room for the open bundle and a payload of this size.
     pub(super) fn make_room(&mut self, size: usize) -> bool {
         self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
@@ -101,22 +112,30 @@ impl Engine {
     pub(super) fn seal_at(&self) -> Option<Time> {
         let (bundle, settings) = (self.bundle.as_ref()?, &self.cx.settings);
         let excess = self.cx.publisher.backlog().saturating_sub(settings.free_backlog);
-        let linger = settings.linger.saturating_mul(excess.try_into().unwrap_or(u32::MAX));
-        Some(if bundle.is_direct() {
-            bundle.opened
-        } else {
-            bundle.opened + linger.min(MAX_LINGER)
-        })
+        let linger = match excess.try_into().unwrap_or(u32::MAX) {
+            _ if bundle.is_direct() => Duration::ZERO,
+            1.. if self.cx.publisher.is_pressed() => PRESSED_LINGER,
+            excess => settings.linger.saturating_mul(excess).min(MAX_LINGER),
+        };
+        Some(bundle.opened + linger)
     }
 
     /// Appends each tree's share of the open bundle to this node's stream on that tree.
     pub(super) fn seal(&mut self) {
-        let Some(Sealed { shares, sections, cost }) = self.bundle.take().map(Bundle::seal) else {
-            return;
-        };
+        let Some(bundle) = self.bundle.take() else { return };
+        let (now, opened) = (self.cx.now, bundle.opened);
+        let busy_until = std::mem::replace(&mut self.busy_until, now + self.cx.settings.busy_gap);
+        let is_urgent = bundle.is_direct()
+            || now < self.hurried_until
+            || busy_until <= now
+            || self.cx.publisher.is_pressed();
+        self.cx.rare.note_if(!is_urgent, Rare::AcksLeftToGather);
+        let Sealed { shares, sections, cost } = bundle.seal();
         let shares = Vec::from_iter(shares.into_iter().map(|(key, kind, share)| {
-            (self.trees.plant(key, self.cx.now).stream_to_append(kind, &mut self.cx), share)
+            (self.trees.plant(key, now).stream_to_append(kind, &mut self.cx), share)
         }));
-        self.cx.publisher.append(self.cx.now, shares, sections, cost);
+        self.cx
+            .publisher
+            .append(now, publisher::Bundle { opened, shares, sections, cost, is_urgent });
     }
 }

@@ -88,10 +88,14 @@ impl Tree {
         self.is_stale = true;
     }
 
-    pub fn consumed(&mut self, id: SubscriptionId, cost: usize) {
-        if self.readers.subscriptions.get_mut(&id).is_some_and(|reader| reader.consumed(cost)) {
+    /// Returns whether streams were waiting for that.
+    pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
+        let reader = self.readers.subscriptions.get_mut(&id);
+        let were_waiting = reader.is_some_and(|reader| reader.consumed(cost));
+        if were_waiting {
             self.streams.wake_all();
         }
+        were_waiting
     }
 
     pub fn is_publishing(&self) -> bool {

@@ -137,7 +137,7 @@ impl Streams {
             let holds = branch.holds().map(|hold| (hold, relay.held(None))).collect();
             Stream { relay, source, holds, is_awake: false }
         });
-        stream.relay.accept(from.id, offer, cx.now);
+        stream.relay.accept(from.id, offer, cx.publisher.is_origin_of(id), cx.now);
         stream.relay.add_readers(readers, cx.now);
         cx.receivers.insert((from.id, offer.feed), (self.key, id));
         cx.watch(from);
@@ -159,6 +159,7 @@ impl Streams {
 
     pub fn handle_data(&mut self, id: StreamId, data: Data, body: Bytes, cx: &mut Context) {
         if let Some(relay) = self.wake(id) {
+            let (data, body) = cx.publisher.restore(id, data, body);
             cx.streams(|_, turn| relay.handle_data(data, body, turn));
         }
     }

@@ -11,6 +11,7 @@ use quinn::{
     AckFrequencyConfig, ClientConfig, EndpointConfig, Incoming, MtuDiscoveryConfig, ServerConfig,
     TransportConfig, VarInt,
 };
+use quinn_proto::RandomConnectionIdGenerator;
 use rootcast_engine::{NodeId, Settings};
 use socket2::{Domain, Protocol, Socket, Type};
 use tokio::time::timeout;
@@ -29,6 +30,7 @@ const IDLE_MARGIN: Duration = Duration::from_secs(5);
 const DIAL_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A dialler counts as connected one flight before the side that accepts, which must outwait it.
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECTION_ID_BYTES: usize = 4;
 const SOCKET_BUFFER: usize = 4 << 20;
 const STREAM_WINDOW: u32 = 2 << 20;
 
@@ -94,7 +96,7 @@ impl Endpoint {
                 let socket = open_socket(address)?;
                 let local_addr = socket.local_addr()?;
                 let runtime = Arc::new(tasks.clone());
-                let quic = quinn::Endpoint::new(EndpointConfig::default(), server, socket, runtime);
+                let quic = quinn::Endpoint::new(endpoint_config(), server, socket, runtime);
                 Ok((quic?, local_addr))
             };
             open().map_err(|cause| Error::Bind { address, cause })
@@ -146,6 +148,13 @@ impl Endpoint {
     }
 }
 
+/// Every packet carries a connection id, and a quiet link's packets carry little else.
+fn endpoint_config() -> EndpointConfig {
+    let mut config = EndpointConfig::default();
+    config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES)));
+    config
+}
+
 fn open_socket(address: SocketAddr) -> io::Result<UdpSocket> {
     let socket = Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
     if address.ip() == Ipv6Addr::UNSPECIFIED {
@@ -162,9 +171,9 @@ fn open_socket(address: SocketAddr) -> io::Result<UdpSocket> {
 
 fn transport(settings: &Settings) -> TransportConfig {
     // The peer's ack delay is part of every retransmission timeout, and at QUIC's 25 ms a few losses
-    // in a row would add up to a doom.
+    // in a row would add up to a doom. Much less, and acks would miss the packets that they ride on.
     let mut acks = AckFrequencyConfig::default();
-    acks.max_ack_delay(Some(Duration::from_millis(2))).reordering_threshold(VarInt::from_u32(1));
+    acks.max_ack_delay(Some(Duration::from_millis(10))).reordering_threshold(VarInt::from_u32(1));
 
     let mut config = TransportConfig::default();
     config

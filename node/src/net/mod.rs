@@ -18,6 +18,7 @@ mod tasks;
 mod tests;
 mod tls;
 mod traffic;
+mod trains;
 
 pub(crate) use address::Address;
 pub(crate) use connection::Receiver;

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
+use super::trains::Trains;
 use crate::Error;
 
 #[derive(Clone, Debug)]
@@ -64,7 +65,9 @@ impl Runtime for Tasks {
     }
 
     fn wrap_udp_socket(&self, socket: std::net::UdpSocket) -> io::Result<Arc<dyn AsyncUdpSocket>> {
-        TokioRuntime.wrap_udp_socket(socket)
+        let trains = Trains::new(TokioRuntime.wrap_udp_socket(socket)?);
+        Tasks::spawn(self, trains.clone().dispatch());
+        Ok(trains)
     }
 
     fn now(&self) -> Instant {

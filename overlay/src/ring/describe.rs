@@ -41,6 +41,7 @@ impl Display for RingMessage {
             Self::Greet(greeting) => write!(f, "Greet{greeting}"),
             Self::Welcome(greeting) => write!(f, "Welcome{greeting}"),
             Self::Leaves(leaves) => write!(f, "Leaves {}", Ids(leaves)),
+            Self::Suspect(id) => write!(f, "Suspect {id:?}"),
             Self::Lost(id) => write!(f, "Lost {id:?}"),
             Self::Meet(None) => write!(f, "Meet"),
             Self::Meet(Some(wishes)) => write!(f, "Meet row={}", wishes.row),

@@ -33,6 +33,8 @@ pub enum RingMessage {
     Gathered,
     /// The sender has doomed this member, which was adjacent to it.
     Lost(NodeId),
+    /// This member, a neighbour of the receiver, has fallen silent in mid-stream.
+    Suspect(NodeId),
     /// Measures the round trip for the routing table, and may ask for entries of the receiver's.
     Meet(Option<Wishes>),
     /// The answer.

@@ -129,6 +129,7 @@ impl Ring {
             Leaves(leaves) => self.consider(leaves.into_iter().take(2 * SIDE), turn),
             Gathered => self.stop_waiting_for(from.id),
             Lost(id) => self.handle_lost(id, turn),
+            Suspect(id) => self.handle_suspicion(id, true, turn),
             Meet(wishes) => self.handle_meet(from, wishes, turn),
             Met(granted) => self.handle_met(from, granted, turn),
             Spares(_) => {}

@@ -5,10 +5,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use rootcast_base::{Contact, Rare, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
 use super::{Ring, RingMessage, leaf_set::SIDE};
-use crate::{RingOutput, turn::RingTurn};
+use crate::{Key, RingOutput, turn::RingTurn};
 
 /// How often a short side is asked about, with growing pauses: neighbours need time to repair too.
 const LEAF_ATTEMPTS: u32 = 4;
@@ -19,11 +19,17 @@ const SWEEP_PACES: u32 = 4;
 const CHURN_SWEEP_PACES: u32 = 32;
 const UPKEEP_PACES: u32 = 40;
 
+/// The least pause between two sweeps on mere suspicion, in repair paces, and how many of a suspect's
+/// neighbours are told.
+const ALERT_PACES: u32 = 16;
+const HEIRS: usize = 4;
+
 #[derive(Debug)]
 pub(super) struct Repair {
     next_round: Option<Time>,
     earliest_round: Time,
     earliest_sweep: Time,
+    earliest_alert: Time,
     /// Until when a failure is taken for ordinary churn, and how many paces that was from the last.
     inured_until: Time,
     inured_paces: u32,
@@ -43,6 +49,7 @@ impl Repair {
             next_round: None,
             earliest_round: now,
             earliest_sweep: now,
+            earliest_alert: now,
             inured_until: now,
             inured_paces: SWEEP_PACES / 2,
             leaf_attempts: 0,
@@ -124,6 +131,25 @@ impl Ring {
             if is_steady { CHURN_SWEEP_PACES.min(repair.inured_paces * 2) } else { SWEEP_PACES };
         repair.inured_until = turn.now + pace * repair.inured_paces;
         repair.want_sweep(turn);
+    }
+
+    /// A member has fallen silent in mid-stream. If the search for other failures waited for its doom,
+    /// the stream would stand still for two dooms in a row. The members that would take its keys may
+    /// have only a quiet link to it, so they are told too, unless this `is_hearsay`.
+    pub fn handle_suspicion(&mut self, id: NodeId, is_hearsay: bool, turn: &mut RingTurn<'_>) {
+        if turn.now < self.repair.earliest_alert || self.repair.is_inured(turn) || !self.is_active()
+        {
+            return;
+        }
+        turn.rare.note(Rare::SweptOnSuspicion);
+        self.repair.earliest_alert = turn.now + turn.settings.repair_pace * ALERT_PACES;
+        let known = self.leaves.all().iter().copied().chain(self.table.all());
+        turn.output.extend(known.map(RingOutput::Check));
+        if !is_hearsay && self.leaves.get(id).is_some() {
+            let mut heirs = Vec::from_iter(self.leaves.all().iter().filter(|leaf| leaf.id != id));
+            heirs.sort_by_key(|leaf| Key::from(id).rank(leaf.id));
+            heirs.iter().take(HEIRS).for_each(|heir| turn.send(**heir, RingMessage::Suspect(id)));
+        }
     }
 
     fn lacks_many_leaves(&self) -> bool {

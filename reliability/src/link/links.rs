@@ -96,9 +96,19 @@ impl<M: Clone> Links<M> {
 
     /// Sends a message, unless the peer is doomed or has left.
     pub fn send(&mut self, now: Time, to: Contact, message: M) {
+        self.push(now, to, message, None);
+    }
+
+    /// As [`send`](Self::send), but the message may wait a [pause](LinkSettings::pause) for others to
+    /// share its packet. No later message overtakes it.
+    pub fn send_soon(&mut self, now: Time, to: Contact, message: M) {
+        self.push(now, to, message, Some(now + self.shared.settings.pause()));
+    }
+
+    fn push(&mut self, now: Time, to: Contact, message: M, may_wait_until: Option<Time>) {
         let (link, shared) = self.open(now, to);
         if link.is_alive() {
-            link.outbox.push(message);
+            link.outbox.push(message, may_wait_until);
             if link.outbox.backlog() > MAX_BACKLOG {
                 link.doom(now, Cause::Doomed, shared);
             }
@@ -170,9 +180,9 @@ impl<M: Clone> Links<M> {
 
     /// Where to send a payload frame for a peer, and the session to stamp it with. Payload is
     /// neither numbered nor resent here: streams see to that.
-    pub fn stamp_payload(&mut self, id: NodeId) -> Option<(Contact, Session)> {
+    pub fn stamp_payload(&mut self, now: Time, id: NodeId) -> Option<(Contact, Session)> {
         let (link, _) = self.touch(id).filter(|(link, _)| link.is_alive())?;
-        Some((link.contact, link.stamp_payload()))
+        Some((link.contact, link.stamp_payload(now)))
     }
 
     /// Whether a payload frame with this stamp belongs to the link as it is now.

@@ -42,6 +42,11 @@ impl LinkSettings {
         self.max_resend_timeout * self.max_tries
     }
 
+    /// How long a message that is not urgent may wait.
+    pub fn pause(&self) -> Duration {
+        self.min_resend_timeout / 2
+    }
+
     /// The longest round trip that is allowed for: a third of the time in which a peer is killed.
     fn longest_round_trip(&self) -> Duration {
         self.loss_time() * self.fatal_lost_messages / 3
@@ -62,6 +67,8 @@ pub enum LinkEvent<M> {
     Broken(Break<M>),
     /// A doomed or killed peer answers again.
     Recovered(Contact),
+    /// The peer has stopped answering while payload was passing.
+    Suspected(Contact),
     /// The round trip to the peer is known now.
     Measured(Contact),
     /// News for the application.

@@ -11,6 +11,8 @@ const MESSAGES_PER_SEGMENT: usize = 64;
 #[derive(Debug)]
 pub(super) struct Outbox<M> {
     waiting: VecDeque<M>,
+    /// Until when they may wait for company, unless one of them is urgent.
+    held_until: Option<Time>,
     wants_heartbeat: bool,
     in_flight: VecDeque<Sent<M>>,
     /// The number of the first segment in flight.
@@ -31,6 +33,7 @@ impl<M> Default for Outbox<M> {
     fn default() -> Self {
         Self {
             waiting: VecDeque::new(),
+            held_until: None,
             wants_heartbeat: false,
             in_flight: VecDeque::new(),
             oldest: 0,
@@ -41,12 +44,25 @@ impl<M> Default for Outbox<M> {
 }
 
 impl<M: Clone> Outbox<M> {
-    pub fn push(&mut self, message: M) {
+    pub fn push(&mut self, message: M, may_wait_until: Option<Time>) {
         // Most segments hold one message, and take this buffer with them.
         if self.waiting.is_empty() {
             self.waiting.reserve_exact(1);
+            self.held_until = may_wait_until;
         }
         self.waiting.push_back(message);
+        if may_wait_until.is_none() || self.waiting.len() == MESSAGES_PER_SEGMENT {
+            self.release();
+        }
+    }
+
+    pub fn held_until(&self) -> Option<Time> {
+        self.held_until
+    }
+
+    /// Lets the messages go that are waiting for company.
+    pub fn release(&mut self) {
+        self.held_until = None;
     }
 
     /// Sees to it that the peer has something to acknowledge.
@@ -89,10 +105,13 @@ impl<M: Clone> Outbox<M> {
     }
 
     fn cut_segment(&mut self, now: Time) -> Option<usize> {
-        let has_news = std::mem::take(&mut self.wants_heartbeat) || !self.waiting.is_empty();
-        if !has_news || self.in_flight.len() == WINDOW {
+        let has_news = !self.waiting.is_empty() && self.held_until.is_none();
+        if !(std::mem::take(&mut self.wants_heartbeat) || has_news)
+            || self.in_flight.len() == WINDOW
+        {
             return None;
         }
+        self.release();
         if self.in_flight.is_empty() {
             (self.tries, self.tried_at) = (1, now);
             self.in_flight.reserve_exact(1);

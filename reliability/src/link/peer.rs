@@ -18,6 +18,9 @@ use super::{
     round_trip::RoundTrip,
 };
 
+/// How many tries go unanswered before a peer is suspected.
+const SUSPECT_TRIES: u32 = 2;
+
 /// What all of a node's links share.
 #[derive(Debug)]
 pub(super) struct Shared<M> {
@@ -58,7 +61,8 @@ pub(super) struct Link<M> {
     may_be_discarded: bool,
     owes_packet: bool,
     heard_at: Time,
-    /// Whether payload has passed since the last heartbeat.
+    /// When payload last passed, and whether that was since the last heartbeat.
+    payload_at: Option<Time>,
     is_busy: bool,
 }
 
@@ -88,6 +92,7 @@ impl<M: Clone> Link<M> {
             may_be_discarded: false,
             owes_packet: false,
             heard_at: now,
+            payload_at: None,
             is_busy: false,
         }
     }
@@ -161,15 +166,17 @@ impl<M: Clone> Link<M> {
         self.is_alive() && self.is_echoed
     }
 
-    pub fn stamp_payload(&mut self) -> Session {
-        self.is_busy = true;
+    /// An ack that is waiting goes along, and so needs no packet or timer of its own.
+    pub fn stamp_payload(&mut self, now: Time) -> Session {
+        (self.payload_at, self.is_busy) = (Some(now), true);
+        self.owes_packet |= self.inbox.ack_due().is_some();
         self.local
     }
 
     pub fn admit_payload(&mut self, now: Time, session: Session) -> bool {
         let is_current = self.is_alive() && self.remote == Some(session);
         if is_current {
-            (self.heard_at, self.is_busy) = (now, true);
+            (self.heard_at, self.payload_at, self.is_busy) = (now, Some(now), true);
         }
         is_current
     }
@@ -178,9 +185,14 @@ impl<M: Clone> Link<M> {
     pub fn poll(&mut self, now: Time, shared: &mut Shared<M>) -> Option<(Packet<M>, Option<Time>)> {
         self.may_be_discarded =
             !self.is_echoed || (self.may_be_discarded && self.outbox.tries().is_some());
+        let is_ack_due = self.inbox.ack_due().is_some_and(|due| due <= now);
+        // A little early, while the node is awake, is cheaper than a timer.
+        let soon = now + shared.settings.pause() / 4;
+        if is_ack_due || self.outbox.held_until().is_some_and(|until| until <= soon) {
+            self.outbox.release();
+        }
         let (segment, copy_of) = self.outbox.poll(now).unzip();
         shared.resends += u64::from(copy_of.flatten().is_some());
-        let is_ack_due = self.inbox.ack_due().is_some_and(|due| due <= now);
         if !std::mem::take(&mut self.owes_packet) && !is_ack_due && segment.is_none() {
             return None;
         }
@@ -260,7 +272,11 @@ impl<M: Clone> Link<M> {
     }
 
     pub fn deadline(&self, shared: &Shared<M>) -> Option<Time> {
-        earliest([self.inbox.ack_due(), Some(self.silence_deadline(shared))])
+        earliest([
+            self.inbox.ack_due(),
+            self.outbox.held_until(),
+            Some(self.silence_deadline(shared)),
+        ])
     }
 
     /// When to act if nothing more is heard.
@@ -271,7 +287,7 @@ impl<M: Clone> Link<M> {
             (_, Some((tries, at))) => at + self.timeout(tries, settings),
             _ if self.watchers == 0 => self.heard_at + settings.idle_timeout,
             // Under traffic, silence is telling sooner.
-            _ if self.is_busy => self.heard_at + settings.heartbeat / 4,
+            _ if self.is_busy => self.heard_at + settings.heartbeat / 8,
             // One end goes first, so that one exchange serves both.
             _ if shared.me.id < self.contact.id => self.heard_at + settings.heartbeat * 9 / 10,
             _ => self.heard_at + settings.heartbeat,
@@ -294,8 +310,15 @@ impl<M: Clone> Link<M> {
             (_, Some((tries, _))) if tries >= settings.max_tries => {
                 self.doom(now, Cause::Doomed, shared);
             }
-            (_, Some(_)) => self.outbox.resend(now),
-            _ if !self.outbox.is_empty() => {}
+            (_, Some((tries, _))) => {
+                self.outbox.resend(now);
+                let is_mid_stream =
+                    self.payload_at.is_some_and(|at| now - at < settings.heartbeat / 2);
+                if tries == SUSPECT_TRIES && is_mid_stream {
+                    shared.events.push_back(LinkEvent::Suspected(self.contact));
+                }
+            }
+            _ if !self.outbox.is_empty() => self.outbox.release(),
             _ if self.watchers == 0 => return Some(Expiry::Idle),
             _ => {
                 self.is_busy = false;

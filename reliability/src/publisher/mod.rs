@@ -18,9 +18,12 @@ use rootcast_base::{Incarnation, NodeId, Time};
 pub use outlet::{Audience, Outlet};
 pub use receipt::{Outcome, Run, Settled};
 use retention::Retention;
-use unsettled::Ticket;
+use unsettled::{Ticket, Unsettled};
 
-use crate::{Epoch, StreamId, stream::Turn};
+use crate::{
+    Epoch, StreamId,
+    stream::{Data, Turn},
+};
 
 /// How much a publisher keeps for replay.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +32,21 @@ pub struct RetentionSettings {
     pub bytes: usize,
     /// How long a message is kept, at least, while the budget lasts.
     pub age: Duration,
+}
+
+/// Messages that are sent and retained together.
+#[derive(Debug)]
+pub struct Bundle {
+    /// When the first of them was published.
+    pub opened: Time,
+    /// The streams that they go to.
+    pub shares: Vec<(Epoch, Share)>,
+    /// The messages of each section.
+    pub sections: Vec<Vec<Run>>,
+    /// What they take in memory.
+    pub cost: usize,
+    /// Whether their receipts are wanted at once.
+    pub is_urgent: bool,
 }
 
 /// What one stream gets of a bundle.
@@ -79,28 +97,44 @@ impl Publisher {
         self.outlets.get_mut(&epoch)
     }
 
+    /// Whether this run of this node published the stream.
+    pub fn is_origin_of(&self, stream: StreamId) -> bool {
+        stream == StreamId { epoch: stream.epoch, ..self.next_stream }
+    }
+
+    /// Puts the bytes back into a frame of this node's own stream, which has come down the tree without.
+    pub fn restore(&self, stream: StreamId, data: Data, body: Bytes) -> (Data, Bytes) {
+        data.restore(body, |start| {
+            self.outlets.get(&stream.epoch).filter(|_| self.is_origin_of(stream))?.batch(start)
+        })
+    }
+
     /// Evicts until `bytes` more fit the budget, and says whether they do. A bundle that is larger
     /// than the whole budget fits when it is alone.
     pub fn make_room(&mut self, bytes: usize) -> bool {
         self.retention.make_room(bytes, &mut self.outlets)
     }
 
-    /// Appends each share of a bundle to its stream, as one batch. `sections` tells the messages of
-    /// each section, and `cost` what all takes in memory.
-    pub fn append(
-        &mut self,
-        now: Time,
-        shares: Vec<(Epoch, Share)>,
-        sections: Vec<Vec<Run>>,
-        cost: usize,
-    ) {
-        let bundle = self.retention.next_bundle();
-        let places = shares.into_iter().filter_map(|(epoch, Share { sections, count, body })| {
-            let ticket = Ticket { bundle, sections: sections.clone() };
-            let start = self.outlets.get_mut(&epoch)?.append(now, ticket, count, body);
-            Some(((epoch, start), sections))
+    /// Appends each share of a bundle to its stream, as one batch.
+    pub fn append(&mut self, now: Time, bundle: Bundle) {
+        let (number, is_urgent) = (self.retention.next_bundle(), bundle.is_urgent);
+        let places = bundle.shares.into_iter().filter_map(|(epoch, share)| {
+            let outlet = self.outlets.get_mut(&epoch)?;
+            let ticket = Ticket { bundle: number, sections: share.sections.clone() };
+            let start = outlet.append(now, ticket, share.count, share.body);
+            if is_urgent {
+                outlet.hurry();
+            }
+            Some(((epoch, start), share.sections))
         });
-        self.retention.insert(now, places.collect(), sections, cost);
+        let (places, shares) = places.collect();
+        let unsettled = Unsettled::new(bundle.opened, bundle.sections, shares);
+        self.retention.insert(now, places, unsettled, bundle.cost);
+    }
+
+    /// Whether so much of the budget is unsettled that slow acks would soon make the application wait.
+    pub fn is_pressed(&self) -> bool {
+        self.retention.is_pressed()
     }
 
     /// Sends what a stream's feed has room for, and adds the receipts that are now final to

@@ -35,6 +35,8 @@ pub struct Outlet {
     orphaned: Seq,
     /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
     floor: Seq,
+    /// The end of what the publisher is waiting to have settled.
+    urgent: Seq,
     /// The end of the last rest, and whether messages have ever followed one.
     rest: Option<Seq>,
     has_resumed: bool,
@@ -56,6 +58,7 @@ impl Outlet {
             settled: Seq(0),
             orphaned: Seq(0),
             floor: Seq(0),
+            urgent: Seq(0),
             rest: None,
             has_resumed: false,
             unjudged: VecDeque::new(),
@@ -71,6 +74,10 @@ impl Outlet {
 
     pub(super) fn floor(&self) -> Seq {
         self.floor
+    }
+
+    pub(super) fn batch(&self, start: Seq) -> Option<Batch> {
+        self.store.get(start)
     }
 
     /// The end of what is published.
@@ -90,7 +97,13 @@ impl Outlet {
         let may_be_known = self.sent.is_some() && self.audience == Audience::Subscribers;
         if may_be_known && self.rest != Some(self.head) {
             self.rest = Some(self.push(now, 1, Content::Rest).end);
+            self.hurry();
         }
+    }
+
+    /// Asks for the acks of all that is published without delay, if some of it has yet to be sent.
+    pub(super) fn hurry(&mut self) {
+        self.urgent = self.head;
     }
 
     fn push(&mut self, now: Time, count: u32, content: Content) -> Range<Seq> {
@@ -164,7 +177,8 @@ impl Outlet {
 
     pub(super) fn pump(&mut self, turn: &mut Turn<'_>) {
         if let Some(feed) = &mut self.feed {
-            feed.pump(&self.store, if self.is_wanted { self.head } else { Seq(0) }, turn);
+            let end = if self.is_wanted { self.head } else { Seq(0) };
+            feed.pump(&self.store, end, self.urgent, turn);
             self.sent = self.sent.max(Some(feed.next()));
         }
     }

@@ -20,13 +20,11 @@ impl Run {
     }
 }
 
-/// The receipt of a run of messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The receipt of some messages.
+#[derive(Clone, Debug)]
 pub struct Settled {
-    /// The first of the run.
-    pub first: MessageNumber,
-    /// How many it has.
-    pub count: u32,
+    /// Which they are.
+    pub runs: Vec<Run>,
     /// What became of them.
     pub outcome: Outcome,
     /// The nodes that delivered them: exact, or a lower bound if a tree was repaired meanwhile.
@@ -47,12 +45,17 @@ pub enum Outcome {
 }
 
 impl Settled {
+    /// How many messages it is for.
+    pub fn count(&self) -> u64 {
+        self.runs.iter().map(|run| u64::from(run.count)).sum()
+    }
+
     pub(super) fn count_in(&self, counters: &mut Counters) {
         *match self.outcome {
             Outcome::Complete => &mut counters.complete,
             Outcome::Incomplete => &mut counters.incomplete,
             Outcome::NoSubscribers => &mut counters.no_subscribers,
-        } += u64::from(self.count);
+        } += self.count();
     }
 }
 

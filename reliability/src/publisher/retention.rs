@@ -2,15 +2,13 @@
 
 use std::{
     collections::{BTreeMap, VecDeque, btree_map::Entry},
-    ops::Range,
     time::Duration,
 };
 
 use rootcast_base::Time;
 
 use super::{
-    Audience, Outlet, RetentionSettings, Run, Settled, Ticket, receipt::Verdict,
-    unsettled::Unsettled,
+    Audience, Outlet, RetentionSettings, Settled, Ticket, receipt::Verdict, unsettled::Unsettled,
 };
 use crate::{Epoch, Seq, stream::Batch};
 
@@ -27,6 +25,7 @@ pub(super) struct Retention {
     unsettled: BTreeMap<u64, (Kept, Unsettled)>,
     /// How many sections of those have no receipt.
     backlog: usize,
+    unsettled_bytes: usize,
     /// In the order in which they settled, so that one held stream does not hold the others.
     settled: VecDeque<Kept>,
     /// Settled bundles that a reader is catching up on, by the stream that it reads.
@@ -67,7 +66,17 @@ impl Kept {
 impl Retention {
     pub fn new(settings: RetentionSettings) -> Self {
         let (unsettled, settled, pinned, spent) = Default::default();
-        Self { settings, bytes: 0, next_bundle: 0, unsettled, backlog: 0, settled, pinned, spent }
+        Self {
+            settings,
+            bytes: 0,
+            next_bundle: 0,
+            unsettled,
+            backlog: 0,
+            unsettled_bytes: 0,
+            settled,
+            pinned,
+            spent,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -83,19 +92,18 @@ impl Retention {
         self.next_bundle
     }
 
-    /// Takes a bundle, given where each share starts and which sections it has.
-    pub fn insert(
-        &mut self,
-        now: Time,
-        (places, shares): (Vec<(Epoch, Seq)>, Vec<Range<usize>>),
-        sections: Vec<Vec<Run>>,
-        cost: usize,
-    ) {
+    pub fn is_pressed(&self) -> bool {
+        self.unsettled_bytes >= self.settings.bytes / 4
+    }
+
+    /// Takes a bundle, given where it starts in each of its streams.
+    pub fn insert(&mut self, now: Time, places: Vec<(Epoch, Seq)>, bundle: Unsettled, cost: usize) {
         let cost = cost + Batch::OVERHEAD * places.len();
         let kept = Kept { published: now, cost, places: places.into() };
         self.bytes += cost;
-        self.backlog += sections.len();
-        self.unsettled.insert(self.next_bundle, (kept, Unsettled::new(sections, shares)));
+        self.unsettled_bytes += cost;
+        self.backlog += bundle.open();
+        self.unsettled.insert(self.next_bundle, (kept, bundle));
         self.next_bundle += 1;
     }
 
@@ -110,9 +118,10 @@ impl Retention {
         let Entry::Occupied(mut entry) = self.unsettled.entry(ticket.bundle) else { return };
         let (kept, unsettled) = entry.get_mut();
         let open = unsettled.open();
-        unsettled.judge((ticket.sections, verdict), (audience, now - kept.published), receipts);
+        unsettled.judge((ticket.sections, verdict), (audience, now), receipts);
         self.backlog -= open - unsettled.open();
         if unsettled.open() == 0 {
+            self.unsettled_bytes -= kept.cost;
             match (audience, entry.remove()) {
                 (Audience::Subscribers, (kept, _)) => self.settled.push_back(kept),
                 (Audience::OneNode, (kept, _)) => self.spent.push(kept),

@@ -1,6 +1,8 @@
 //! A bundle that waits for verdicts. Each section gets its receipt when all its streams have spoken.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
+
+use rootcast_base::Time;
 
 use super::{Audience, Run, Settled, receipt::Verdict};
 
@@ -13,6 +15,7 @@ pub(super) struct Ticket {
 
 #[derive(Debug)]
 pub(super) struct Unsettled {
+    opened: Time,
     sections: Vec<Section>,
     open: usize,
 }
@@ -26,11 +29,11 @@ struct Section {
 
 impl Unsettled {
     /// `shares` tells the sections of each stream.
-    pub fn new(sections: Vec<Vec<Run>>, shares: Vec<Range<usize>>) -> Self {
+    pub fn new(opened: Time, sections: Vec<Vec<Run>>, shares: Vec<Range<usize>>) -> Self {
         let section = |runs| Section { runs, verdicts_due: 0, verdict: Verdict::default() };
         let mut sections = Vec::from_iter(sections.into_iter().map(section));
         shares.into_iter().flatten().for_each(|index| sections[index].verdicts_due += 1);
-        Self { open: sections.len(), sections }
+        Self { opened, open: sections.len(), sections }
     }
 
     /// How many sections have no receipt yet.
@@ -38,11 +41,11 @@ impl Unsettled {
         self.open
     }
 
-    /// Takes one stream's verdict on its share, which has come after `latency`.
+    /// Takes one stream's verdict on its share.
     pub fn judge(
         &mut self,
         (share, verdict): (Range<usize>, Verdict),
-        (audience, latency): (Audience, Duration),
+        (audience, now): (Audience, Time),
         receipts: &mut Vec<Settled>,
     ) {
         for section in &mut self.sections[share] {
@@ -52,14 +55,13 @@ impl Unsettled {
                 continue;
             }
             self.open -= 1;
-            let subscribers = section.verdict.subscribers;
+            let (subscribers, latency) = (section.verdict.subscribers, now - self.opened);
             let outcome = match audience {
                 Audience::Subscribers => section.verdict.for_subscribers(),
                 Audience::OneNode => section.verdict.for_one_node(),
             };
-            let receipt =
-                |Run { first, count }| Settled { first, count, outcome, subscribers, latency };
-            receipts.extend(std::mem::take(&mut section.runs).into_iter().map(receipt));
+            let runs = std::mem::take(&mut section.runs);
+            receipts.push(Settled { runs, outcome, subscribers, latency });
         }
     }
 }

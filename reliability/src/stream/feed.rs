@@ -10,7 +10,7 @@ use rootcast_base::{NodeId, Rare, Time};
 
 use super::{
     Ack, Batch, Data, Marks, Offer, Output, Store, Turn,
-    wire::{Progress, Round},
+    wire::{Haste, Progress, Round},
 };
 use crate::{FeedId, Seq, StreamId};
 
@@ -19,6 +19,9 @@ pub(super) const MAX_RANGES: usize = 32;
 
 /// The pause between probes doubles this many times at most.
 const MAX_BACKOFF: u32 = 3;
+
+/// How often in a window's worth of payload an ack is asked for at once.
+const ACKS_PER_WINDOW: usize = 8;
 
 /// Pushes a stream to one neighbour within a window, and replays what that neighbour asks for.
 #[derive(Debug)]
@@ -30,15 +33,19 @@ pub struct Feed {
     /// The end and the cost of each pushed batch that the receiver has not passed on.
     in_flight: VecDeque<(Seq, usize)>,
     in_flight_cost: usize,
+    /// What was pushed since the receiver was last hurried for the window's sake.
+    unhurried_cost: usize,
     acked: Progress,
     replay: Option<Replay>,
     served: Round,
     /// Spans what was replayed, until the receiver has seen the end of that and lacks none of it.
     replayed: Range<Seq>,
-    /// How long an ack should take, since when one is awaited, and the probes sent for it.
+    /// How long an ack should take, and since when one is awaited.
     patience: Duration,
     waiting_since: Time,
-    probes: u32,
+    /// How often the patience has been doubled. A path that was only slow is likely to stay so.
+    backoff: u32,
+    has_probed: bool,
 }
 
 #[derive(Debug)]
@@ -57,13 +64,15 @@ impl Feed {
             next: Seq(0),
             in_flight: VecDeque::new(),
             in_flight_cost: 0,
+            unhurried_cost: 0,
             acked: Progress::default(),
             replay: None,
             served: Round::default(),
             replayed: Range::default(),
             patience,
             waiting_since: Time::ZERO,
-            probes: 0,
+            backoff: 0,
+            has_probed: false,
         }
     }
 
@@ -109,7 +118,9 @@ impl Feed {
     pub(crate) fn handle_ack(&mut self, now: Time, ack: Ack) {
         let progress = ack.progress;
         if (progress.head, progress.served) != (self.acked.head, self.acked.served) {
-            (self.waiting_since, self.probes) = (now, 0);
+            let was_in_time = !std::mem::take(&mut self.has_probed);
+            (self.waiting_since, self.backoff) =
+                (now, self.backoff.saturating_sub(was_in_time.into()));
         }
         self.acked = progress;
         self.next = self.next.max(progress.head);
@@ -117,6 +128,7 @@ impl Feed {
             self.in_flight_cost -= cost;
         }
         if let Some((round, ranges)) = ack.want {
+            self.backoff = 0;
             let ranges = ranges.into_iter().filter(|range| !range.is_empty()).take(MAX_RANGES);
             let ranges = VecDeque::from_iter(ranges);
             let (first, last) = (ranges.front(), ranges.back());
@@ -128,9 +140,10 @@ impl Feed {
     }
 
     /// Sends what the receiver asked for, and then what is before `end`, as far as `store` has it.
-    pub(crate) fn pump(&mut self, store: &Store, end: Seq, turn: &mut Turn<'_>) {
+    /// The publisher is waiting for the acks of what is before `urgent`.
+    pub(crate) fn pump(&mut self, store: &Store, end: Seq, urgent: Seq, turn: &mut Turn<'_>) {
         if !self.awaits_ack() {
-            (self.waiting_since, self.probes) = (turn.now, 0);
+            self.waiting_since = turn.now;
         }
         self.pump_replay(store, turn);
         while self.next < end
@@ -140,10 +153,20 @@ impl Feed {
             self.next = batch.range.end;
             self.in_flight.push_back((self.next, batch.cost()));
             self.in_flight_cost += batch.cost();
-            self.send(batch, turn);
+            self.unhurried_cost += batch.cost();
+            let haste = if batch.range.start < urgent {
+                Haste::Publisher
+            } else if self.unhurried_cost >= turn.settings.window / ACKS_PER_WINDOW {
+                self.unhurried_cost = 0;
+                Haste::Sender
+            } else {
+                Haste::Nobody
+            };
+            self.send(batch, haste, turn);
         }
         if self.deadline().is_some_and(|deadline| deadline <= turn.now) {
-            (self.waiting_since, self.probes) = (turn.now, (self.probes + 1).min(MAX_BACKOFF));
+            (self.waiting_since, self.has_probed) = (turn.now, true);
+            self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
             turn.rare.note(Rare::TailProbed);
             self.probe(turn);
         }
@@ -163,14 +186,15 @@ impl Feed {
             replay.ranges.pop_front_if(|range| range.is_empty());
             replay.cost += batch.cost();
             turn.counters.replays += 1;
-            self.send(batch, turn);
+            self.send(batch, Haste::Publisher, turn);
         }
         self.served = replay.round;
         self.probe(turn);
     }
 
-    fn send(&self, batch: Batch, turn: &mut Turn<'_>) {
-        let (data, body) = Data::carrying(self.id, self.served, batch, turn.now);
+    fn send(&self, batch: Batch, haste: Haste, turn: &mut Turn<'_>) {
+        let (data, body) = Data::carrying(self.id, self.served, (batch, haste), turn.now);
+        let (data, body) = if self.acked.is_origin { data.for_origin(body) } else { (data, body) };
         turn.output.push(Output::Data(self.to, data, body));
     }
 
@@ -197,6 +221,6 @@ impl Feed {
 
     /// When to probe.
     pub(crate) fn deadline(&self) -> Option<Time> {
-        self.awaits_ack().then(|| self.waiting_since + self.patience * (1 << self.probes))
+        self.awaits_ack().then(|| self.waiting_since + self.patience * (1 << self.backoff))
     }
 }

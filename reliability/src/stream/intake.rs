@@ -5,9 +5,9 @@ use std::ops::Range;
 use rootcast_base::NodeId;
 
 use super::{
-    Ack, Data, Output, Turn,
+    Ack, Data, Offer, Output, Turn,
     feed::MAX_RANGES,
-    wire::{Progress, Round},
+    wire::{Haste, Progress, Round},
 };
 use crate::{FeedId, Seq};
 
@@ -17,21 +17,41 @@ use crate::{FeedId, Seq};
 pub(super) struct Intake {
     pub from: NodeId,
     pub feed: FeedId,
+    pub is_origin: bool,
     /// The source has sent everything before this.
     pub sent: Seq,
     pub served: Round,
+    /// The publisher waits for the floor to come this far, and the source for what is taken.
+    pub urgent_floor: Seq,
+    urgent_taken: Seq,
     asked: Round,
     told: Option<Progress>,
 }
 
 impl Intake {
-    pub fn new(from: NodeId, feed: FeedId, start: Seq) -> Self {
-        Self { from, feed, sent: start, served: Round(0), asked: Round(0), told: None }
+    pub fn new(from: NodeId, offer: &Offer, is_origin: bool) -> Self {
+        Self {
+            from,
+            feed: offer.feed,
+            is_origin,
+            sent: offer.start,
+            served: Round(0),
+            // What came before this feed is being repaired, and is late already.
+            urgent_floor: offer.start,
+            urgent_taken: Seq(0),
+            asked: Round(0),
+            told: None,
+        }
     }
 
     pub fn note(&mut self, data: &Data) {
         self.sent = self.sent.max(data.end());
         self.served = self.served.max(data.served).min(self.asked);
+        match data.haste {
+            Haste::Nobody => {}
+            Haste::Sender => self.urgent_taken = self.urgent_taken.max(data.end()),
+            Haste::Publisher => self.urgent_floor = self.urgent_floor.max(data.end()),
+        }
     }
 
     pub fn may_ask(&self) -> bool {
@@ -46,7 +66,7 @@ impl Intake {
         mut lacking: Vec<Range<Seq>>,
         turn: &mut Turn<'_>,
     ) {
-        let has_moved = self.told.replace(progress) != Some(progress);
+        let told = self.told.replace(progress);
         lacking.sort_by_key(|range| range.start);
         lacking.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
@@ -60,9 +80,20 @@ impl Intake {
             self.asked.0 += 1;
             (self.asked, lacking)
         });
-        if has_moved || want.is_some() || !counts.is_empty() {
-            turn.output
-                .push(Output::Ack(self.from, Ack { feed: self.feed, progress, counts, want }));
+        if told != Some(progress) || want.is_some() || !counts.is_empty() {
+            let is_urgent =
+                want.is_some() || told.is_none_or(|told| self.is_urgent(told, progress));
+            let ack = Ack { feed: self.feed, progress, counts, want };
+            turn.output.push(Output::Ack { to: self.from, ack, is_urgent });
         }
+    }
+
+    /// Only the stream's steady advance can wait, and only if nobody is waiting for it.
+    fn is_urgent(&self, told: Progress, news: Progress) -> bool {
+        let Progress { head, taken, floor, .. } = news;
+        news != Progress { head, taken, floor, ..told }
+            || floor < told.floor
+            || told.floor < floor.min(self.urgent_floor)
+            || told.taken < taken.min(self.urgent_taken)
     }
 }

@@ -74,7 +74,14 @@ pub enum Output {
     /// A frame for the receiver of a feed, and its body.
     Data(NodeId, Data, Bytes),
     /// An ack for the sender of a feed.
-    Ack(NodeId, Ack),
+    Ack {
+        /// The sender.
+        to: NodeId,
+        /// What it is told.
+        ack: Ack,
+        /// Whether anyone is waiting for it.
+        is_urgent: bool,
+    },
     /// Messages for a subscription, which is charged their [`Batch::cost`].
     Deliver(SubscriptionId, StreamId, Batch),
     /// Messages that a subscription will never get: their publisher, and their number if known.

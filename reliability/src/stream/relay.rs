@@ -101,14 +101,14 @@ impl Relay {
         self.source.as_ref().map(|source| (source.from, source.feed))
     }
 
-    /// Takes the stream from a new source.
-    pub fn accept(&mut self, from: NodeId, offer: &Offer, now: Time) {
+    /// Takes the stream from a new source. If this node `is_origin`, it asks for no bytes.
+    pub fn accept(&mut self, from: NodeId, offer: &Offer, is_origin: bool, now: Time) {
         if offer.start >= self.head {
             self.head = offer.start;
             self.marks = Marks::from_wire(&offer.marks, now);
             self.rest = offer.is_at_rest.then_some(offer.start).or(self.rest);
         }
-        self.source = Some(Intake::new(from, offer.feed, offer.start));
+        self.source = Some(Intake::new(from, offer, is_origin));
         (self.taken, self.is_tentative) = (self.head, true);
         // The old floor spoke for the old subtree. A node that has become the root speaks for more.
         self.floor = self.floor.min(offer.floor);
@@ -214,8 +214,9 @@ impl Relay {
             self.marks.push(self.head, batch.published);
         }
         self.deliver(readers, turn);
+        let urgent = self.source.as_ref().map_or(Seq(0), |source| source.urgent_floor);
         for feed in self.feeds.values_mut() {
-            feed.pump(&self.store, self.head, turn);
+            feed.pump(&self.store, self.head, urgent, turn);
         }
         // With no source there are no feeds either, and the children's needs are unknown.
         let limit = if self.source.is_some() { self.head } else { self.floor };
@@ -287,6 +288,7 @@ impl Relay {
             taken: self.taken,
             floor: self.floor,
             is_tentative: self.is_tentative,
+            is_origin: source.is_origin,
             doubt: self.tally.doubt,
             uncounted: self.tally.uncounted,
             served: source.served,

@@ -50,6 +50,17 @@ pub struct Data {
     pub(super) count: u64,
     pub(super) age: Age,
     pub(super) kind: Kind,
+    pub(super) haste: Haste,
+}
+
+/// Who is waiting for the acks of a batch, and of all before it. Other acks may gather for a moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Haste {
+    Nobody,
+    /// The sender, whose window is filling.
+    Sender,
+    /// The publisher, and so every node on the way.
+    Publisher,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,21 +72,52 @@ pub(super) enum Kind {
     },
     /// Tells only that everything before `start` has been sent, which shows up a lost tail.
     Probe,
+    /// Messages that come without their bytes, since the receiver published them.
+    Own,
 }
 
 impl Data {
     pub(super) fn probe(feed: FeedId, served: Round, start: Seq) -> Self {
-        Self { feed, served, start, count: 0, age: Age::default(), kind: Kind::Probe }
+        let (age, haste) = (Age::default(), Haste::Nobody);
+        Self { feed, served, start, count: 0, age, kind: Kind::Probe, haste }
     }
 
-    pub(super) fn carrying(feed: FeedId, served: Round, batch: Batch, now: Time) -> (Self, Bytes) {
+    pub(super) fn carrying(
+        feed: FeedId,
+        served: Round,
+        (batch, haste): (Batch, Haste),
+        now: Time,
+    ) -> (Self, Bytes) {
         let (start, count, age) = (batch.range.start, batch.count(), batch.published.age(now));
         let (kind, body) = match batch.content {
             Content::Messages(bytes) => (Kind::Messages, bytes),
             Content::Rest => (Kind::Rest, Bytes::new()),
             Content::Lost { is_counted } => (Kind::Lost { is_counted }, Bytes::new()),
         };
-        (Self { feed, served, start, count, age, kind }, body)
+        (Self { feed, served, start, count, age, kind, haste }, body)
+    }
+
+    /// The frame as it is sent to the node that published it.
+    pub(super) fn for_origin(self, body: Bytes) -> (Self, Bytes) {
+        match self.kind {
+            Kind::Messages => (Self { kind: Kind::Own, ..self }, Bytes::new()),
+            _ => (self, body),
+        }
+    }
+
+    /// Undoes [`for_origin`](Self::for_origin), given the batch that the publisher has at a position.
+    pub(crate) fn restore(
+        self,
+        body: Bytes,
+        own: impl FnOnce(Seq) -> Option<Batch>,
+    ) -> (Self, Bytes) {
+        let Kind::Own = self.kind else { return (self, body) };
+        let (kind, body) = match own(self.start).map(|batch| (batch.count(), batch.content)) {
+            Some((count, Content::Messages(body))) if count == self.count => (Kind::Messages, body),
+            Some((_, Content::Lost { is_counted })) => (Kind::Lost { is_counted }, body),
+            _ => (Kind::Lost { is_counted: false }, body),
+        };
+        (Self { kind, ..self }, body)
     }
 
     pub(super) fn end(&self) -> Seq {
@@ -87,7 +129,7 @@ impl Data {
             Kind::Messages => Content::Messages(body),
             Kind::Rest => Content::Rest,
             Kind::Lost { is_counted } => Content::Lost { is_counted },
-            Kind::Probe => return None,
+            Kind::Probe | Kind::Own => return None,
         };
         let range = self.start..self.end();
         (!range.is_empty()).then_some(Batch { range, published: now - self.age, content })
@@ -118,6 +160,8 @@ pub(crate) struct Progress {
     pub floor: Seq,
     /// Whether some node below has yet to answer the offer, and so may still lower the floor.
     pub is_tentative: bool,
+    /// Whether the receiver is the run that publishes the stream, and so has its bytes.
+    pub is_origin: bool,
     /// Before this, acks were given up on.
     pub doubt: Seq,
     /// Before this, there were deliveries that the counts may miss.

@@ -10,6 +10,7 @@ mod repair;
 mod retention;
 mod ring;
 mod routing;
+mod speed;
 mod stage;
 mod swarm;
 mod transcripts;

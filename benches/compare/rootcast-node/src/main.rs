@@ -1,11 +1,14 @@
-//! A rootcast member with default settings. It awaits the receipt of every message.
+//! A rootcast member with default settings. Every message gets a receipt, and the node says on
+//! standard error if any is not complete. With `await=true` it also awaits each of them.
 //!
 //! With `topics=N`, every node subscribes to N topics and each message goes to the next of them.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use harness::{Inbox, Options, System};
-use rootcast::{Event, Node, NodeId, PendingReceipt, ReceiptStatus, Subscription};
+use rootcast::{Event, Node, NodeId, PendingReceipt, Subscription};
 use tokio::{sync::mpsc, task::JoinSet};
 
 struct Rootcast {
@@ -13,7 +16,7 @@ struct Rootcast {
     address: String,
     topics: Vec<String>,
     published: usize,
-    receipts: mpsc::UnboundedSender<PendingReceipt>,
+    receipts: Option<mpsc::UnboundedSender<PendingReceipt>>,
 }
 
 impl System for Rootcast {
@@ -31,8 +34,7 @@ impl System for Rootcast {
         for subscription in JoinSet::from_iter(subscribing).join_all().await {
             tokio::spawn(receive(subscription?, node.id(), inbox.clone()));
         }
-        let (receipts, pending) = mpsc::unbounded_channel();
-        tokio::spawn(await_receipts(pending));
+        let receipts = options.get("await", false)?.then(await_receipts);
         Ok(Self {
             node,
             address,
@@ -47,9 +49,16 @@ impl System for Rootcast {
     }
 
     async fn publish(&mut self, payload: Bytes) -> Result<()> {
+        if self.published == 0 {
+            tokio::spawn(watch_receipts(self.node.clone()));
+        }
         let topic = &self.topics[self.published % self.topics.len()];
         self.published += 1;
-        Ok(self.receipts.send(self.node.publish(topic, payload).await?)?)
+        let receipt = self.node.publish(topic, payload).await?;
+        if let Some(receipts) = &self.receipts {
+            receipts.send(receipt)?;
+        }
+        Ok(())
     }
 }
 
@@ -64,14 +73,24 @@ async fn receive(mut subscription: Subscription, me: NodeId, inbox: Inbox) {
     }
 }
 
-/// Says so whenever the receipts turn from complete to something else, or back.
-async fn await_receipts(mut pending: mpsc::UnboundedReceiver<PendingReceipt>) {
-    let mut last = ReceiptStatus::Complete;
-    while let Some(receipt) = pending.recv().await
-        && let Ok(receipt) = receipt.await
-    {
-        if std::mem::replace(&mut last, receipt.status()) != last {
-            eprintln!("rootcast-node: receipts turn {last:?}");
+fn await_receipts() -> mpsc::UnboundedSender<PendingReceipt> {
+    let (receipts, mut pending) = mpsc::unbounded_channel::<PendingReceipt>();
+    tokio::spawn(async move {
+        while let Some(receipt) = pending.recv().await {
+            receipt.await.ok();
+        }
+    });
+    receipts
+}
+
+async fn watch_receipts(node: Node) {
+    let mut told = 0;
+    loop {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let stats = node.stats();
+        let others = stats.incomplete() + stats.no_subscribers();
+        if std::mem::replace(&mut told, others) != others {
+            eprintln!("rootcast-node: {others} receipts are not complete");
         }
     }
 }

@@ -83,7 +83,7 @@ fn every_key_reaches_its_field() {
             max_payload: 1536,
             max_topics: 16,
             replay: false,
-            ..Settings::lan()
+            ..Settings::wan()
         },
         lookups: 10_000,
         direct_rate: 2.5,
