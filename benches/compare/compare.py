@@ -8,6 +8,7 @@ thing changed.
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import os
 import signal
@@ -16,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,9 @@ from run import PUBLISHER, SYSTEMS, WORKLOADS, Figures, Node, Workload
 
 HERE = Path(__file__).parent
 BINARIES = Path(os.environ.get("CARGO_TARGET_DIR", HERE / "target")) / "release"
+COMMAND = HERE.parents[1] / "target" / "release" / "rootcast"
+COMMAND_LINE = "small-command-line"
+LINES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Variant:
 VARIANTS = {
     "small-awaited": Variant("small", awaits=True),
     "paced-awaited": Variant("paced", awaits=True),
+    "small-2-nodes": Variant("small", nodes=2),
     "small-8-publishers": Variant("small", publishers=8),
     "small-1000-topics": Variant("small", topics=1000),
     "medium-8-publishers": Variant("medium", publishers=8),
@@ -125,7 +130,30 @@ def run_variant(variant: Variant, command: list[str], seed: int) -> Figures:
             return figures | {"publisher_ratio": sent() / payload}
 
 
+def measure_command_line() -> Figures:
+    """`pub --lines` into `sub | wc -l`, as two members. The time includes joining and leaving."""
+    member = ["topic0", "--listen", "127.0.0.1:0"]
+    with tempfile.TemporaryFile() as lines, ExitStack() as stack:
+        lines.writelines(itertools.repeat(b"x" * WORKLOADS["small"].size + b"\n", LINES))
+        lines.seek(0)
+        subscribe = [str(COMMAND), "sub", *member, "--count", str(LINES)]
+        subscriber = subprocess.Popen(subscribe, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        stack.enter_context(subscriber)
+        stack.callback(subscriber.kill)
+        assert subscriber.stderr
+        address = subscriber.stderr.readline().decode().split("addr=")[1].strip()
+        counter = subprocess.Popen(["wc", "-l"], stdin=subscriber.stdout, stdout=subprocess.PIPE)
+        began = time.monotonic()
+        publish = [str(COMMAND), "pub", *member, "--join", address, "--lines"]
+        subprocess.run(publish, stdin=lines, capture_output=True, check=True, timeout=120)
+        count = int(counter.communicate(timeout=30)[0])
+        seconds = time.monotonic() - began
+    return {"delivered": count / LINES, "seconds": seconds, "deliveries/s": count / seconds}
+
+
 def run_once(system: str, workload: str, certificate: list[str], seed: int) -> Figures:
+    if workload == COMMAND_LINE:
+        return measure_command_line()
     command = [str(BINARIES / SYSTEMS[system].binary), *certificate, *SYSTEMS[system].options]
     if workload in VARIANTS:
         return run_variant(VARIANTS[workload], command, seed)
@@ -134,7 +162,7 @@ def run_once(system: str, workload: str, certificate: list[str], seed: int) -> F
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="+", choices=[*WORKLOADS, *VARIANTS])
+    parser.add_argument("workloads", nargs="+", choices=[*WORKLOADS, *VARIANTS, COMMAND_LINE])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["rootcast", "zenoh"])
     parser.add_argument("--runs", type=int, default=3, choices=range(1, 21), metavar="1..20")
     args = parser.parse_args()
@@ -145,7 +173,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         certificate = run.make_certificate(folder)
         for workload in args.workloads:
-            systems = ["rootcast"] if workload in VARIANTS else args.systems
+            systems = args.systems if workload in WORKLOADS else ["rootcast"]
             runs: dict[str, list[Figures]] = {system: [] for system in systems}
             for seed in range(1, args.runs + 1):
                 for system in systems:

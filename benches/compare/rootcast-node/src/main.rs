@@ -22,7 +22,10 @@ struct Rootcast {
 impl System for Rootcast {
     async fn start(options: &Options, earlier: &[&str], inbox: Inbox) -> Result<Self> {
         let builder = Node::builder().listen("127.0.0.1:0");
-        let builder = earlier.iter().take(1).fold(builder, |it, seed| it.join(seed));
+        let builder = earlier
+            .iter()
+            .take(1)
+            .fold(builder, |it, seed| it.join(seed));
         let node = builder.start().await?;
         let address = node.local_addr().context("a member listens")?.to_string();
 
