@@ -51,6 +51,11 @@ impl Receipts {
         self.deliveries
     }
 
+    /// How many messages there were, if all are complete.
+    pub fn complete_run(&self) -> Option<u64> {
+        Some(self.totals.published).filter(|published| *published == self.totals.complete)
+    }
+
     pub fn add(&mut self, receipt: PendingReceipt) {
         self.open.push_back(receipt);
         self.totals.published += 1;

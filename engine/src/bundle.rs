@@ -33,6 +33,8 @@ pub(crate) struct Bundle {
     pub opened: Time,
     /// How many of its sections are for where this node is not publishing yet.
     pub new_destinations: usize,
+    /// Whether any of its sections follows messages that have no receipt yet.
+    pub is_behind: bool,
     sections: Vec<Section>,
     by_scope: BTreeMap<Scope, usize>,
     /// The section that was added to last.
@@ -58,7 +60,15 @@ pub(crate) struct Sealed {
 impl Bundle {
     pub fn new(now: Time) -> Self {
         let (sections, by_scope) = Default::default();
-        Self { opened: now, new_destinations: 0, sections, by_scope, last: 0, cost: 0 }
+        Self {
+            opened: now,
+            new_destinations: 0,
+            is_behind: false,
+            sections,
+            by_scope,
+            last: 0,
+            cost: 0,
+        }
     }
 
     /// The memory that it will take once it is retained.

@@ -251,6 +251,20 @@ impl Cluster {
 
     /// Publishes on a topic, or sends to an inbox.
     pub fn publish(&mut self, node: Node, scope: &Scope, size: usize) -> Result<Message, Refusal> {
+        let message = self.offer(node, scope, size);
+        self.drain(node);
+        message
+    }
+
+    /// Publishes messages of these sizes before the engine next acts, up to the first that is refused.
+    pub fn publish_together(&mut self, node: Node, all: &[(&Scope, usize)]) -> Result<(), Refusal> {
+        let taken =
+            all.iter().try_for_each(|(scope, size)| self.offer(node, scope, *size).map(drop));
+        self.drain(node);
+        taken
+    }
+
+    fn offer(&mut self, node: Node, scope: &Scope, size: usize) -> Result<Message, Refusal> {
         let message = Message(self.messages);
         let (now, application) = self.application(node);
         let number = match scope {
@@ -267,7 +281,6 @@ impl Cluster {
         } else if number == Err(Refusal::Full) {
             self.record(Seen::Full(node));
         }
-        self.drain(node);
         number.map(|_| message)
     }
 

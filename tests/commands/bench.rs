@@ -60,3 +60,14 @@ fn bad_flags_are_refused_before_joining() {
         Host::default().run(&format!("bench --listen 127.0.0.1:0 {flags}")).fails(2, complaint);
     }
 }
+
+#[test]
+fn a_run_whose_cluster_stops_answering_ends_by_its_timeout() {
+    let host = Host::default();
+    let mut member = host.start("sub t --listen 127.0.0.1:0");
+    let flags = "--topic t --size 64KiB --duration 3s --timeout 2s";
+    let mut bench = host.spawn(&format!("bench {flags} --rate 500 --join {}", member.addr()));
+    member.wait_until("a message", |seen| !seen.stdout.is_empty());
+    member.crash();
+    bench.finish().fails(5, "--timeout");
+}

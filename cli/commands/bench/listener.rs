@@ -53,18 +53,24 @@ impl Heard {
         self.out_of_turn += other.out_of_turn;
     }
 
-    pub fn outcome(&self) -> Result<(), Failure> {
-        match (self.out_of_turn, self.gaps) {
-            (0, 0) => Ok(()),
-            (0, gaps) => Err(Failure::Unconfirmed(format!("the subscribers met {gaps} gaps"))),
-            (count, _) => Err(Failure::Other(format!("{count} messages came out of turn"))),
+    pub fn check_order(&self) -> Result<(), Failure> {
+        match self.out_of_turn {
+            0 => Ok(()),
+            count => Err(Failure::Other(format!("{count} messages were missing or out of turn"))),
+        }
+    }
+
+    pub fn check_gaps(&self) -> Result<(), Failure> {
+        match self.gaps {
+            0 => Ok(()),
+            gaps => Err(Failure::Unconfirmed(format!("the subscribers met {gaps} gaps"))),
         }
     }
 }
 
 pub struct Listener {
     end: CancellationToken,
-    task: JoinHandle<Heard>,
+    task: JoinHandle<Stream>,
 }
 
 impl Listener {
@@ -80,15 +86,18 @@ impl Listener {
             };
             ended.run_until_cancelled(following).await;
             std::iter::from_fn(|| subscription.try_next()).for_each(|event| stream.take(&event));
-            stream.heard
+            stream
         });
         Self { end, task }
     }
 
-    /// Takes what has arrived, and stops.
-    pub async fn finish(self) -> Result<Heard, Failure> {
+    /// Takes what has arrived, and stops. If the receipts say so, it must have had all `confirmed`.
+    pub async fn finish(self, confirmed: Option<u64>) -> Result<Heard, Failure> {
         self.end.cancel();
-        self.task.await.map_err(|error| Failure::Other(error.to_string()))
+        let stream = self.task.await.map_err(|error| Failure::Other(error.to_string()))?;
+        let Stream { next, mut heard, .. } = stream;
+        heard.out_of_turn += confirmed.zip(next).map_or(0, |(all, next)| all.abs_diff(next));
+        Ok(heard)
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use rootcast::Node;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use self::listener::{Heard, Listener, Stamp};
 pub use self::{args::Args, figures::Figures};
@@ -62,7 +62,10 @@ async fn measure(
     let listeners = Vec::from_iter(subscriptions.into_iter().map(listen));
     let mut receipts = Receipts::expecting(0);
     let whole_job = async {
-        publish(args, (publisher, &topic), began, &mut receipts).await?;
+        let limit = args.duration.saturating_add(args.network.timeout);
+        let publishing = timeout(limit, publish(args, (publisher, &topic), began, &mut receipts));
+        let blocked = || Failure::Unconfirmed("publishing was blocked past --timeout".into());
+        publishing.await.map_err(|_| blocked())??;
         receipts.wait(args.network.timeout).await;
         Ok(())
     };
@@ -75,11 +78,12 @@ async fn measure(
 
     let mut heard = Heard::default();
     for listener in listeners {
-        heard.merge(listener.finish().await?);
+        heard.merge(listener.finish(receipts.complete_run()).await?);
     }
     let figures = Figures::new(args.size, elapsed, &receipts, &heard, &publisher.stats());
     console.print(&Record::Bench(&figures));
-    finished.map_or(Ok(()), |finished| finished.and(heard.outcome()).and(receipts.outcome()))
+    heard.check_order()?;
+    finished.map_or(Ok(()), |finished| finished.and(heard.check_gaps()).and(receipts.outcome()))
 }
 
 async fn publish(
@@ -97,18 +101,19 @@ async fn publish(
         if elapsed.max(due) >= args.duration && number > 0 {
             break;
         }
-        if elapsed >= next_tick {
-            next_tick = elapsed + TICK;
-            receipts.make_room().await;
-            bar.set_position(millis(elapsed));
-            bar.set_message(format!("{number} published"));
-        }
         if due > elapsed {
             sleep_until(began + due).await;
             elapsed = began.elapsed();
         }
         Stamp { number, published: elapsed }.write(&mut payload);
         receipts.add(node.publish(topic, &payload).await?);
+        // With a receipt still open, this also tells the node that its receipts are awaited.
+        if elapsed >= next_tick {
+            next_tick = elapsed + TICK;
+            receipts.make_room().await;
+            bar.set_position(millis(elapsed));
+            bar.set_message(format!("{number} published"));
+        }
     }
     // A paced run lasts for its whole time, so that its rate is the one asked for.
     sleep_until(began + args.duration).await;

@@ -1,7 +1,7 @@
 //! From the application's messages to batches in this node's streams.
 //!
 //! Messages gather in a bundle, which the next poll seals. Only a node that is far ahead of its
-//! receipts lets the bundle linger: its messages would queue anyway, and with many topics each would
+//! receipts on many topics lets a bundle for those linger: its messages would queue anyway, and each would
 //! otherwise be a batch of its own.
 //!
 //! The acks of a busy stream gather for a moment at each hop, unless its receipts are being awaited.
@@ -76,10 +76,8 @@ impl Engine {
             self.cx.rare.note(Rare::RetentionFull);
             return Err(Refusal::Full);
         }
-        let is_new_destination = section.is_none() && self.admit_destination(&scope)?;
-        let bundle = self.bundle.get_or_insert_with(|| Bundle::new(self.cx.now));
-        bundle.new_destinations += usize::from(is_new_destination);
-        let section = section.unwrap_or_else(|| bundle.add_section(scope));
+        let section = section.map_or_else(|| self.add_section(scope), Ok)?;
+        let bundle = self.bundle.as_mut().expect("a section is in the open bundle");
         let number = self.next_message;
         bundle.push(section, number, payload);
         self.next_message.0 += 1;
@@ -97,15 +95,18 @@ impl Engine {
         self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
     }
 
-    /// Returns whether this node is not publishing there yet.
-    fn admit_destination(&self, scope: &Scope) -> Result<bool, Refusal> {
-        let is_new = !self.trees.get(scope.key()).is_some_and(Tree::is_publishing);
+    fn add_section(&mut self, scope: Scope) -> Result<usize, Refusal> {
+        let tree = self.trees.get(scope.key());
+        let is_new = !tree.is_some_and(Tree::is_publishing);
         let pending = self.bundle.as_ref().map_or(0, |bundle| bundle.new_destinations);
         let limit = self.cx.settings.max_topics;
         if is_new && self.cx.destinations + pending >= limit {
             return Err(Refusal::TooManyTopics { limit });
         }
-        Ok(is_new)
+        let bundle = self.bundle.get_or_insert_with(|| Bundle::new(self.cx.now));
+        bundle.new_destinations += usize::from(is_new);
+        bundle.is_behind |= tree.is_some_and(|tree| tree.is_behind(&self.cx));
+        Ok(bundle.add_section(scope))
     }
 
     /// When the open bundle is due.
@@ -113,7 +114,7 @@ impl Engine {
         let (bundle, settings) = (self.bundle.as_ref()?, &self.cx.settings);
         let excess = self.cx.publisher.backlog().saturating_sub(settings.free_backlog);
         let linger = match excess.try_into().unwrap_or(u32::MAX) {
-            _ if bundle.is_direct() => Duration::ZERO,
+            _ if bundle.is_direct() || !bundle.is_behind => Duration::ZERO,
             1.. if self.cx.publisher.is_pressed() => PRESSED_LINGER,
             excess => settings.linger.saturating_mul(excess).min(MAX_LINGER),
         };

@@ -103,6 +103,11 @@ impl Tree {
         self.publication.is_some()
     }
 
+    /// Whether this node's own stream on this tree has messages with no verdict.
+    pub fn is_behind(&self, cx: &Context) -> bool {
+        self.publication.as_ref().is_some_and(|publication| publication.is_behind(cx))
+    }
+
     /// This node's own stream on this tree, which is about to get a batch.
     pub fn stream_to_append(&mut self, kind: Kind, cx: &mut Context) -> Epoch {
         self.is_stale |= self.publication.is_none();

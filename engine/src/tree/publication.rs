@@ -96,6 +96,10 @@ impl Publication {
         self.epoch
     }
 
+    pub fn is_behind(&self, cx: &Context) -> bool {
+        cx.publisher.is_behind(self.epoch)
+    }
+
     pub fn close(&mut self, at_once: bool) {
         self.ending = Some(if at_once { Ending::AtOnce } else { Ending::WhenSettled });
     }

@@ -22,8 +22,10 @@ use unsettled::{Ticket, Unsettled};
 
 use crate::{
     Epoch, StreamId,
-    stream::{Data, Turn},
+    stream::{Batch, Data, Turn},
 };
+
+const BACKLOG_OF_A_STREAM: usize = 16;
 
 /// How much a publisher keeps for replay.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +67,8 @@ pub struct Share {
 pub struct Publisher {
     next_stream: StreamId,
     outlets: BTreeMap<Epoch, Outlet>,
+    /// How many of them are behind with their verdicts.
+    behind: usize,
     retention: Retention,
 }
 
@@ -74,6 +78,7 @@ impl Publisher {
         Self {
             next_stream: StreamId { publisher, incarnation, epoch: Epoch(0) },
             outlets: BTreeMap::new(),
+            behind: 0,
             retention: Retention::new(settings),
         }
     }
@@ -103,10 +108,12 @@ impl Publisher {
     }
 
     /// Puts the bytes back into a frame of this node's own stream, which has come down the tree without.
+    /// They are a copy: a slice would keep its whole bundle alive in a cache or a queue.
     pub fn restore(&self, stream: StreamId, data: Data, body: Bytes) -> (Data, Bytes) {
-        data.restore(body, |start| {
-            self.outlets.get(&stream.epoch).filter(|_| self.is_origin_of(stream))?.batch(start)
-        })
+        let is_origin = self.is_origin_of(stream);
+        let outlet = self.outlets.get(&stream.epoch).filter(|_| is_origin);
+        let (data, body) = data.restore(body, |start| outlet?.batch(start));
+        (data, if is_origin { Bytes::copy_from_slice(&body) } else { body })
     }
 
     /// Evicts until `bytes` more fit the budget, and says whether they do. A bundle that is larger
@@ -120,15 +127,17 @@ impl Publisher {
         let (number, is_urgent) = (self.retention.next_bundle(), bundle.is_urgent);
         let places = bundle.shares.into_iter().filter_map(|(epoch, share)| {
             let outlet = self.outlets.get_mut(&epoch)?;
-            let ticket = Ticket { bundle: number, sections: share.sections.clone() };
-            let start = outlet.append(now, ticket, share.count, share.body);
+            let cost = share.body.len() + Batch::OVERHEAD;
+            let ticket = Ticket { bundle: number, sections: share.sections, cost };
+            self.behind += usize::from(!outlet.is_behind());
+            let start = outlet.append(now, ticket.clone(), share.count, share.body);
             if is_urgent {
                 outlet.hurry();
             }
-            Some(((epoch, start), share.sections))
+            Some(((epoch, start), ticket))
         });
-        let (places, shares) = places.collect();
-        let unsettled = Unsettled::new(bundle.opened, bundle.sections, shares);
+        let (places, tickets): (_, Vec<_>) = places.collect();
+        let unsettled = Unsettled::new(bundle.opened, bundle.sections, &tickets);
         self.retention.insert(now, places, unsettled, bundle.cost);
     }
 
@@ -148,11 +157,13 @@ impl Publisher {
     ) {
         let Some(outlet) = self.outlets.get_mut(&epoch) else { return };
         outlet.pump(turn);
-        let old = receipts.len();
+        let (old, was_behind) = (receipts.len(), outlet.is_behind());
         while let Some((ticket, mut verdict)) = outlet.poll_verdict() {
             verdict.is_in_doubt |= is_isolated;
             self.retention.judge(turn.now, (ticket, verdict), outlet.audience(), receipts);
         }
+        self.behind -= usize::from(was_behind && !outlet.is_behind());
+        self.retention.set_stragglers_apart(&mut self.outlets);
         receipts[old..].iter().for_each(|receipt| receipt.count_in(turn.counters));
         self.retention.unpin(epoch, &self.outlets);
     }
@@ -167,9 +178,15 @@ impl Publisher {
         self.retention.deadline()
     }
 
-    /// How many sections have no receipt yet.
+    /// How many sections have no receipt yet. A stream counts for only so many, so that it takes many
+    /// streams to make a large backlog.
     pub fn backlog(&self) -> usize {
-        self.retention.backlog()
+        self.retention.backlog().min(self.behind * BACKLOG_OF_A_STREAM)
+    }
+
+    /// Whether a stream has a batch with no verdict.
+    pub fn is_behind(&self, epoch: Epoch) -> bool {
+        self.outlets.get(&epoch).is_some_and(Outlet::is_behind)
     }
 
     /// What is retained, in bytes.

@@ -76,6 +76,22 @@ impl Outlet {
         self.floor
     }
 
+    pub(super) fn is_behind(&self) -> bool {
+        !self.unjudged.is_empty()
+    }
+
+    /// If this batch has no verdict yet, gives it memory of its own, and says so.
+    pub(super) fn detach_if_unjudged(&mut self, start: Seq) -> bool {
+        let is_unjudged = self.unjudged.front().is_some_and(|(range, _)| range.start <= start);
+        if is_unjudged && let Some(mut batch) = self.store.remove(start) {
+            if let Content::Messages(bytes) = &mut batch.content {
+                *bytes = Bytes::copy_from_slice(bytes);
+            }
+            self.store.insert(batch);
+        }
+        is_unjudged
+    }
+
     pub(super) fn batch(&self, start: Seq) -> Option<Batch> {
         self.store.get(start)
     }

@@ -26,6 +26,8 @@ pub(super) struct Retention {
     /// How many sections of those have no receipt.
     backlog: usize,
     unsettled_bytes: usize,
+    /// Those of which less than half is still open.
+    straggling: Vec<u64>,
     /// In the order in which they settled, so that one held stream does not hold the others.
     settled: VecDeque<Kept>,
     /// Settled bundles that a reader is catching up on, by the stream that it reads.
@@ -73,6 +75,7 @@ impl Retention {
             unsettled,
             backlog: 0,
             unsettled_bytes: 0,
+            straggling: Vec::new(),
             settled,
             pinned,
             spent,
@@ -118,7 +121,7 @@ impl Retention {
         let Entry::Occupied(mut entry) = self.unsettled.entry(ticket.bundle) else { return };
         let (kept, unsettled) = entry.get_mut();
         let open = unsettled.open();
-        unsettled.judge((ticket.sections, verdict), (audience, now), receipts);
+        unsettled.judge((ticket, verdict), (audience, now), receipts);
         self.backlog -= open - unsettled.open();
         if unsettled.open() == 0 {
             self.unsettled_bytes -= kept.cost;
@@ -126,6 +129,26 @@ impl Retention {
                 (Audience::Subscribers, (kept, _)) => self.settled.push_back(kept),
                 (Audience::OneNode, (kept, _)) => self.spent.push(kept),
             }
+        } else if unsettled.open_cost * 2 + Batch::OVERHEAD * 2 < kept.cost {
+            self.straggling.push(*entry.key());
+        }
+    }
+
+    /// Parts the batches that hold a bundle up from the rest of it, so that one held stream does not
+    /// fill the budget with what the others have had acknowledged.
+    pub fn set_stragglers_apart(&mut self, outlets: &mut Outlets) {
+        while let Some(bundle) = self.straggling.pop() {
+            let Some((kept, unsettled)) = self.unsettled.get_mut(&bundle) else { continue };
+            let (open, judged): (Vec<_>, Vec<_>) =
+                kept.places.iter().partition(|(epoch, start)| {
+                    outlets.get_mut(epoch).is_some_and(|outlet| outlet.detach_if_unjudged(*start))
+                });
+            let (published, cost) = (kept.published, unsettled.open_cost);
+            let whole = std::mem::replace(kept, Kept { published, cost, places: open.into() });
+            self.bytes += cost;
+            self.unsettled_bytes -= whole.cost - cost;
+            self.settled.push_back(Kept { places: judged.into(), ..whole });
+            self.make_room(0, outlets);
         }
     }
 

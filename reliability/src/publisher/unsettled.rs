@@ -7,10 +7,12 @@ use rootcast_base::Time;
 use super::{Audience, Run, Settled, receipt::Verdict};
 
 /// What one batch of a stream stands for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Ticket {
     pub bundle: u64,
     pub sections: Range<usize>,
+    /// What the batch would take by itself.
+    pub cost: usize,
 }
 
 #[derive(Debug)]
@@ -18,6 +20,8 @@ pub(super) struct Unsettled {
     opened: Time,
     sections: Vec<Section>,
     open: usize,
+    /// The cost of the batches that have no verdict yet.
+    pub open_cost: usize,
 }
 
 #[derive(Debug)]
@@ -28,12 +32,13 @@ struct Section {
 }
 
 impl Unsettled {
-    /// `shares` tells the sections of each stream.
-    pub fn new(opened: Time, sections: Vec<Vec<Run>>, shares: Vec<Range<usize>>) -> Self {
+    pub fn new(opened: Time, sections: Vec<Vec<Run>>, tickets: &[Ticket]) -> Self {
         let section = |runs| Section { runs, verdicts_due: 0, verdict: Verdict::default() };
         let mut sections = Vec::from_iter(sections.into_iter().map(section));
-        shares.into_iter().flatten().for_each(|index| sections[index].verdicts_due += 1);
-        Self { opened, open: sections.len(), sections }
+        let shares = tickets.iter().flat_map(|ticket| ticket.sections.clone());
+        shares.for_each(|index| sections[index].verdicts_due += 1);
+        let open_cost = tickets.iter().map(|ticket| ticket.cost).sum();
+        Self { opened, open: sections.len(), open_cost, sections }
     }
 
     /// How many sections have no receipt yet.
@@ -44,11 +49,12 @@ impl Unsettled {
     /// Takes one stream's verdict on its share.
     pub fn judge(
         &mut self,
-        (share, verdict): (Range<usize>, Verdict),
+        (ticket, verdict): (Ticket, Verdict),
         (audience, now): (Audience, Time),
         receipts: &mut Vec<Settled>,
     ) {
-        for section in &mut self.sections[share] {
+        self.open_cost -= ticket.cost;
+        for section in &mut self.sections[ticket.sections] {
             section.verdict.merge(verdict);
             section.verdicts_due -= 1;
             if section.verdicts_due > 0 {

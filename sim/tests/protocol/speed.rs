@@ -95,3 +95,23 @@ fn a_stream_is_back_within_a_second_when_its_root_and_the_heirs_crash_together()
         stage.lost_nothing();
     });
 }
+
+#[test]
+fn a_topic_that_is_held_neither_stalls_nor_delays_those_that_share_its_bundles() {
+    let settings = Settings { retention_bytes: 1 << 20, ..Settings::lan() };
+    let mut stage = Stage::with(1, 4, Settings { queue_bytes: 1, ..settings });
+    let (held, free) = (topic("held"), topic("free"));
+    let stalled = stage.reader(Node(1), &held);
+    let reader = stage.reader(Node(2), &free);
+    stage.set_reading(stalled, false);
+    for _ in 0..1000 {
+        stage.publish_together(Node(3), &[(&held, 8), (&free, 8192)]).unwrap();
+        stage.run_for(ms(2));
+    }
+    stage.run_for(ms(10));
+    assert_eq!(stage.got(reader).len(), 1000);
+    assert!(stage.longest_silence(reader) <= ms(10));
+    assert!(stage.engine(Node(3)).unwrap().counters().retained_bytes <= 1 << 20);
+    stage.set_reading(stalled, true);
+    stage.lost_nothing();
+}
