@@ -11,7 +11,7 @@ use foldhash::fast::FixedState;
 use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
-    Counters, FeedId, StreamId, SubscriptionId,
+    Counters, Epoch, FeedId, StreamId, SubscriptionId,
     link::Links,
     publisher::{Publisher, Settled},
     stream::{self, Batch, Counted, Data, Feed},
@@ -42,6 +42,8 @@ pub(crate) struct Context {
     last_feed: FeedId,
     /// How many topics and inboxes this node publishes on.
     pub destinations: usize,
+    /// The tree of each of this node's own streams.
+    pub own_trees: BTreeMap<Epoch, Key>,
     pub ring_output: Vec<RingOutput>,
     pub events: VecDeque<Event>,
     pub payload: VecDeque<(NodeId, Data, Bytes)>,
@@ -99,6 +101,7 @@ impl Context {
             receivers: HashMap::with_hasher(FixedState::with_seed(run.0)),
             last_feed: FeedId(0),
             destinations: 0,
+            own_trees: BTreeMap::new(),
             ring_output: Vec::new(),
             events: VecDeque::new(),
             payload: VecDeque::new(),
@@ -185,7 +188,7 @@ impl Context {
                         Control::Ack(ack),
                     );
                 }
-                stream::Output::Deliver(id, stream, batch) => self.deliver(id, stream, &batch),
+                stream::Output::Deliver(id, stream, batch) => self.deliver(id, stream, batch),
                 stream::Output::Gap(id, publisher, missed) => self.gap(id, Some(publisher), missed),
             }
         }
@@ -193,7 +196,12 @@ impl Context {
         result
     }
 
-    fn deliver(&mut self, id: SubscriptionId, stream: StreamId, batch: &Batch) {
+    fn deliver(&mut self, id: SubscriptionId, stream: StreamId, mut batch: Batch) {
+        // In a queue, a slice of one of this node's own bundles would keep all of that alive.
+        if self.publisher.is_origin_of(stream) {
+            batch.detach();
+        }
+        let batch = &batch;
         let opened =
             self.scopes.get(&id).and_then(|(scope, _)| Delivery::open(stream, batch, scope));
         let delivery = opened.unwrap_or_else(|| {

@@ -143,6 +143,7 @@ impl Engine {
                 break;
             }
         }
+        self.let_go_of_bundles();
         self.cx.publisher.expire(self.cx.now);
         if self.room_wanted.is_some_and(|size| self.make_room(size)) {
             self.room_wanted = None;

@@ -31,6 +31,11 @@ impl Forest {
         self.trees.get(&key).map(|tree| &**tree)
     }
 
+    /// For a change that gives the tree nothing to do.
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut Tree> {
+        self.trees.get_mut(&key).map(|tree| &mut **tree)
+    }
+
     pub fn any(&self, is_meant: impl Fn(&Tree) -> bool) -> bool {
         self.trees.values().any(|tree| is_meant(tree))
     }

@@ -109,6 +109,16 @@ impl Engine {
         Ok(bundle.add_section(scope))
     }
 
+    /// Has this node's trees swap their slices of its bundles for the copies that retention has made.
+    pub(super) fn let_go_of_bundles(&mut self) {
+        while let Some((stream, copy)) = self.cx.publisher.poll_detached() {
+            let key = self.cx.own_trees.get(&stream.epoch);
+            if let Some(tree) = key.and_then(|key| self.trees.get_mut(*key)) {
+                tree.replace(stream, copy);
+            }
+        }
+    }
+
     /// When the open bundle is due.
     pub(super) fn seal_at(&self) -> Option<Time> {
         let (bundle, settings) = (self.bundle.as_ref()?, &self.cx.settings);

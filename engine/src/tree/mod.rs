@@ -20,7 +20,7 @@ use rootcast_overlay::{Branch, Edge, Key, Standing, TreeMessage};
 use rootcast_reliability::{
     Epoch, FeedId, StreamId, SubscriptionId,
     link::Cause,
-    stream::{Ack, Data, Offer},
+    stream::{Ack, Batch, Data, Offer},
 };
 
 use crate::{
@@ -173,6 +173,11 @@ impl Tree {
 
     pub fn handle_data(&mut self, stream: StreamId, data: Data, body: Bytes, cx: &mut Context) {
         self.streams.handle_data(stream, data, body, cx);
+    }
+
+    /// Takes a copy of one of this node's own batches, in place of the slice that it may hold.
+    pub fn replace(&mut self, stream: StreamId, copy: Batch) {
+        self.streams.replace(stream, copy);
     }
 
     /// Takes an ack for a stream that passes through or, with none, for this node's own.

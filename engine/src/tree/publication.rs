@@ -70,10 +70,12 @@ impl Publication {
     pub fn new(key: Key, kind: Kind, cx: &mut Context) -> Self {
         let audience = if kind == Kind::Inbox { Audience::OneNode } else { Audience::Subscribers };
         cx.destinations += usize::from(kind != Kind::Prefix);
+        let epoch = cx.publisher.open(audience);
+        cx.own_trees.insert(epoch, key);
         Self {
             key,
             kind,
-            epoch: cx.publisher.open(audience),
+            epoch,
             root: None,
             former: None,
             cut_short: None,
@@ -234,6 +236,7 @@ impl Publication {
             self.end_feed(None, cx);
             self.forget_former(cx);
             cx.publisher.close(self.epoch);
+            cx.own_trees.remove(&self.epoch);
             cx.destinations -= usize::from(self.kind != Kind::Prefix);
         }
         has_ended

@@ -12,7 +12,7 @@ use rootcast_base::{Contact, NodeId, Time, earliest};
 use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
     StreamId, SubscriptionId,
-    stream::{Ack, Data, Held, Offer, Relay, Subscriptions},
+    stream::{Ack, Batch, Data, Held, Offer, Relay, Subscriptions},
 };
 
 use crate::{
@@ -161,6 +161,12 @@ impl Streams {
         if let Some(relay) = self.wake(id) {
             let (data, body) = cx.publisher.restore(id, data, body);
             cx.streams(|_, turn| relay.handle_data(data, body, turn));
+        }
+    }
+
+    pub fn replace(&mut self, id: StreamId, copy: Batch) {
+        if let Some(stream) = self.streams.get_mut(&id) {
+            stream.relay.replace(copy);
         }
     }
 

@@ -108,12 +108,19 @@ impl Publisher {
     }
 
     /// Puts the bytes back into a frame of this node's own stream, which has come down the tree without.
-    /// They are a copy: a slice would keep its whole bundle alive in a cache or a queue.
     pub fn restore(&self, stream: StreamId, data: Data, body: Bytes) -> (Data, Bytes) {
-        let is_origin = self.is_origin_of(stream);
-        let outlet = self.outlets.get(&stream.epoch).filter(|_| is_origin);
-        let (data, body) = data.restore(body, |start| outlet?.batch(start));
-        (data, if is_origin { Bytes::copy_from_slice(&body) } else { body })
+        data.restore(body, |start| {
+            self.outlets.get(&stream.epoch).filter(|_| self.is_origin_of(stream))?.batch(start)
+        })
+    }
+
+    /// A batch that was copied out of its bundle. Whatever else holds it must take this copy, or the
+    /// bundle's memory would outlive its place in the budget.
+    pub fn poll_detached(&mut self) -> Option<(StreamId, Batch)> {
+        let mut detached = std::iter::from_fn(|| self.retention.pop_detached());
+        detached.find_map(|(epoch, start)| {
+            Some((StreamId { epoch, ..self.next_stream }, self.outlets.get(&epoch)?.batch(start)?))
+        })
     }
 
     /// Evicts until `bytes` more fit the budget, and says whether they do. A bundle that is larger

@@ -84,9 +84,7 @@ impl Outlet {
     pub(super) fn detach_if_unjudged(&mut self, start: Seq) -> bool {
         let is_unjudged = self.unjudged.front().is_some_and(|(range, _)| range.start <= start);
         if is_unjudged && let Some(mut batch) = self.store.remove(start) {
-            if let Content::Messages(bytes) = &mut batch.content {
-                *bytes = Bytes::copy_from_slice(bytes);
-            }
+            batch.detach();
             self.store.insert(batch);
         }
         is_unjudged

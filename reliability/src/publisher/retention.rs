@@ -17,6 +17,9 @@ type Outlets = BTreeMap<Epoch, Outlet>;
 /// Bundles past their age are evicted together, rather than with a wake-up each.
 const EXPIRY_SLACK: Duration = Duration::from_millis(500);
 
+/// Open batches are copied out of a bundle that is this many times their size.
+const STRAGGLER_SHARE: usize = 8;
+
 #[derive(Debug)]
 pub(super) struct Retention {
     settings: RetentionSettings,
@@ -26,8 +29,9 @@ pub(super) struct Retention {
     /// How many sections of those have no receipt.
     backlog: usize,
     unsettled_bytes: usize,
-    /// Those of which less than half is still open.
+    /// Those of which little is still open, and the batches that were copied out of such.
     straggling: Vec<u64>,
+    detached: Vec<(Epoch, Seq)>,
     /// In the order in which they settled, so that one held stream does not hold the others.
     settled: VecDeque<Kept>,
     /// Settled bundles that a reader is catching up on, by the stream that it reads.
@@ -76,6 +80,7 @@ impl Retention {
             backlog: 0,
             unsettled_bytes: 0,
             straggling: Vec::new(),
+            detached: Vec::new(),
             settled,
             pinned,
             spent,
@@ -129,7 +134,7 @@ impl Retention {
                 (Audience::Subscribers, (kept, _)) => self.settled.push_back(kept),
                 (Audience::OneNode, (kept, _)) => self.spent.push(kept),
             }
-        } else if unsettled.open_cost * 2 + Batch::OVERHEAD * 2 < kept.cost {
+        } else if unsettled.open_cost * STRAGGLER_SHARE < kept.cost {
             self.straggling.push(*entry.key());
         }
     }
@@ -143,6 +148,7 @@ impl Retention {
                 kept.places.iter().partition(|(epoch, start)| {
                     outlets.get_mut(epoch).is_some_and(|outlet| outlet.detach_if_unjudged(*start))
                 });
+            self.detached.extend(&open);
             let (published, cost) = (kept.published, unsettled.open_cost);
             let whole = std::mem::replace(kept, Kept { published, cost, places: open.into() });
             self.bytes += cost;
@@ -150,6 +156,10 @@ impl Retention {
             self.settled.push_back(Kept { places: judged.into(), ..whole });
             self.make_room(0, outlets);
         }
+    }
+
+    pub fn pop_detached(&mut self) -> Option<(Epoch, Seq)> {
+        self.detached.pop()
     }
 
     /// Evicts the bundle that settled first or, if a stream's floor has fallen to it, sets it aside.

@@ -43,6 +43,13 @@ impl Batch {
         self.range.end.0 - self.range.start.0
     }
 
+    /// Gives its bytes memory of their own.
+    pub fn detach(&mut self) {
+        if let Content::Messages(bytes) = &mut self.content {
+            *bytes = Bytes::copy_from_slice(bytes);
+        }
+    }
+
     /// What it counts for against windows and budgets.
     pub fn cost(&self) -> usize {
         match &self.content {

@@ -171,6 +171,16 @@ impl Relay {
         turn.counters.cached_bytes += (self.store.cost() - before) as u64;
     }
 
+    /// Holds this copy of a batch in place of the one that it has, if it has one.
+    pub fn replace(&mut self, copy: Batch) {
+        let is_same = |held: Batch| (held.cost(), held.range) == (copy.cost(), copy.range.clone());
+        if self.store.get(copy.range.start).is_some_and(is_same)
+            && self.store.remove(copy.range.start).is_some()
+        {
+            self.store.insert(copy);
+        }
+    }
+
     /// Takes an ack from a child.
     pub fn handle_ack(&mut self, from: NodeId, ack: Ack, now: Time) {
         if let Some(feed) = self.feeds.get_mut(&from).filter(|feed| feed.id() == ack.feed) {
