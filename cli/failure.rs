@@ -38,6 +38,7 @@ impl From<Error> for Failure {
                  cluster; pass --open to allow that"
             )),
             Error::BadAddress { .. }
+            | Error::BadSettings { .. }
             | Error::InvalidTopic { .. }
             | Error::PayloadTooLarge { .. }
             | Error::TooManyTopics { .. } => Self::Usage(text),

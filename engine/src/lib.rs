@@ -25,5 +25,5 @@ pub use rootcast_reliability::{
     link::{PeerChange, PeerInfo, PeerState},
     publisher::{Outcome, Run, Settled},
 };
-pub use settings::Settings;
+pub use settings::{BadSettings, Mismatch, Range, Setting, Settings, Terms, Value, parse_time};
 pub use topic::{Scope, Topic, TopicError};

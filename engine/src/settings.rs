@@ -1,5 +1,12 @@
 //! A node's times and limits, with presets for a local network and for a wide one.
 
+mod check;
+mod table;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod value;
+
 use std::time::Duration;
 
 use rootcast_overlay::OverlaySettings;
@@ -7,53 +14,43 @@ use rootcast_reliability::{
     link::LinkSettings, publisher::RetentionSettings, stream::StreamSettings,
 };
 
+pub use self::{
+    check::BadSettings,
+    table::{Range, Setting},
+    terms::{Mismatch, Terms},
+    value::{Value, parse_time},
+};
+use crate::{Topic, TopicError, topic::TopicLimits, with_settings};
+
+const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const MAX_BUNDLE: usize = 8 * MIB;
 
-/// What can be set on a node.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Settings {
-    /// How long a link that matters may be silent before a heartbeat is sent.
-    pub heartbeat: Duration,
-    /// The shortest wait for an ack.
-    pub min_resend_timeout: Duration,
-    /// The longest wait for an ack.
-    pub max_resend_timeout: Duration,
-    /// How often a frame is sent before it is lost, and its peer doomed.
-    pub max_tries: u32,
-    /// How many frames in a row are lost before the peer is killed.
-    pub fatal_lost_messages: u32,
-    /// How long an unused link is kept.
-    pub idle_timeout: Duration,
-    /// How long orphans have to attach elsewhere.
-    pub grace: Duration,
-    /// How long a subscription that does not read may hold its publishers back.
-    pub stall_timeout: Duration,
-    /// How long a publisher keeps its messages, while the budget lasts.
-    pub retention_age: Duration,
-    /// The budget for a node's own messages.
-    pub retention_bytes: usize,
-    /// The budget for others' messages on their way through a node.
-    pub cache_bytes: usize,
-    /// What may be in flight for one stream on one edge.
-    pub window_bytes: usize,
-    /// What may wait for the application in one subscription.
-    pub queue_bytes: usize,
-    /// How many sections of a node's bundles may lack their receipts before the next bundle lingers.
-    pub free_backlog: usize,
-    /// How long it lingers for each section beyond those.
-    pub linger: Duration,
-    /// A publisher is busy while its bundles are less than this far apart.
-    pub busy_gap: Duration,
-    /// How many members may hang off one node in one tree.
-    pub max_fan_out: usize,
-    /// The largest payload.
-    pub max_payload: usize,
-    /// How many subscriptions a node may have, and how many topics it may publish on.
-    pub max_topics: usize,
-    /// Whether what is lost on the way is fetched again. Without that, trees are plain Scribe's and
-    /// P1 does not hold, so only the simulator offers it.
-    pub replay: bool,
+macro_rules! fields {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $range:expr,)*) => {
+        /// What can be set on a node: the rows of [`Setting::ALL`], and a few that are internal.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub struct Settings {
+            $($(#[$doc])* pub $name: $type,)*
+            /// How many sections of a node's bundles may lack their receipts before the next bundle
+            /// lingers.
+            pub free_backlog: usize,
+            /// How long it lingers for each section beyond those.
+            pub linger: Duration,
+            /// A publisher is busy while its bundles are less than this far apart.
+            pub busy_gap: Duration,
+            /// Whether what is lost on the way is fetched again. Without that, trees are plain
+            /// Scribe's and P1 does not hold, so only the simulator offers it.
+            pub replay: bool,
+        }
+    };
+}
+
+with_settings!(fields);
+
+/// The least grace for orphans that take `doom_time` to miss their parent, and must then move.
+fn grace_for(doom_time: Duration) -> Duration {
+    doom_time.saturating_add(doom_time / 2)
 }
 
 impl Settings {
@@ -78,7 +75,13 @@ impl Settings {
             busy_gap: Duration::from_millis(20),
             max_fan_out: 16,
             max_payload: 8 * MIB,
+            max_frame: 9 * MIB,
             max_topics: 100_000,
+            max_topic_bytes: KIB,
+            max_topic_levels: 32,
+            max_guests: 1024,
+            max_connections: 4096,
+            max_handshakes: 256,
             replay: true,
         }
     }
@@ -100,18 +103,31 @@ impl Settings {
 
     /// The longest that a silent peer goes undoomed.
     pub fn doom_time(&self) -> Duration {
-        self.heartbeat + self.link().loss_time()
+        self.heartbeat.saturating_add(self.loss_time())
     }
 
     /// About how long a silent peer goes unkilled.
     pub fn kill_time(&self) -> Duration {
-        self.heartbeat + self.link().loss_time() * self.fatal_lost_messages
+        self.heartbeat.saturating_add(self.loss_time().saturating_mul(self.fatal_lost_messages))
     }
 
-    /// The longest frame that a peer may send: the largest payload, a bundle or a full control
+    /// As the links reckon it, but also for values that have not been checked.
+    fn loss_time(&self) -> Duration {
+        self.max_resend_timeout.saturating_mul(self.max_tries)
+    }
+
+    /// The topic of this name, if this node may use it.
+    pub fn topic(&self, name: &str) -> Result<Topic, TopicError> {
+        Topic::within(
+            name,
+            TopicLimits { bytes: self.max_topic_bytes, levels: self.max_topic_levels },
+        )
+    }
+
+    /// The longest frame that this node makes: the largest payload, a bundle or a full control
     /// frame, and their headers.
-    pub fn max_frame(&self) -> usize {
-        self.max_payload.max(MAX_BUNDLE).saturating_add(MIB)
+    fn longest_frame(&self) -> usize {
+        self.max_payload.max(self.max_bundle()).saturating_add(MIB)
     }
 
     /// A bundle is retained and evicted whole, so it is a small part of the budget.

@@ -5,8 +5,17 @@ use std::{fmt, sync::Arc};
 use rootcast_base::NodeId;
 use rootcast_overlay::Key;
 
-const MAX_BYTES: usize = 1024;
-const MAX_LEVELS: usize = 32;
+/// How large a topic may be.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TopicLimits {
+    pub bytes: usize,
+    pub levels: usize,
+}
+
+impl TopicLimits {
+    /// What every node reads, whatever its settings allow its own application.
+    pub const WIRE: Self = Self { bytes: 16 << 10, levels: 128 };
+}
 
 /// A UTF-8 path, split at `/` and compared exactly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,16 +28,20 @@ pub enum TopicError {
     #[error("a topic cannot be empty")]
     Empty,
     /// It has too many bytes.
-    #[error("the topic has {bytes} bytes, and the limit is {MAX_BYTES}")]
+    #[error("the topic has {bytes} bytes, and the limit (`max_topic_bytes`) is {limit}")]
     TooLong {
         /// How many it has.
         bytes: usize,
+        /// How many it may have.
+        limit: usize,
     },
     /// It has too many levels.
-    #[error("the topic has {levels} levels, and the limit is {MAX_LEVELS}")]
+    #[error("the topic has {levels} levels, and the limit (`max_topic_levels`) is {limit}")]
     TooDeep {
         /// How many it has.
         levels: usize,
+        /// How many it may have.
+        limit: usize,
     },
     /// One of its levels is `*` or `**`.
     #[error("`*` and `**` are reserved for patterns, and cannot be a level of a topic")]
@@ -39,14 +52,21 @@ pub enum TopicError {
 }
 
 impl Topic {
-    /// Checks a name.
+    /// Checks a name that any node may have used. An application's own go through
+    /// [`Settings::topic`](crate::Settings::topic).
     pub fn new(name: &str) -> Result<Self, TopicError> {
+        Self::within(name, TopicLimits::WIRE)
+    }
+
+    pub(crate) fn within(name: &str, limits: TopicLimits) -> Result<Self, TopicError> {
         let levels = || name.split('/');
         match name.len() {
             0 => Err(TopicError::Empty),
-            bytes if bytes > MAX_BYTES => Err(TopicError::TooLong { bytes }),
-            _ if levels().count() > MAX_LEVELS => {
-                Err(TopicError::TooDeep { levels: levels().count() })
+            bytes if bytes > limits.bytes => {
+                Err(TopicError::TooLong { bytes, limit: limits.bytes })
+            }
+            _ if levels().count() > limits.levels => {
+                Err(TopicError::TooDeep { levels: levels().count(), limit: limits.levels })
             }
             _ if levels().any(|level| level == "*" || level == "**") => Err(TopicError::Wildcard),
             _ if name.starts_with('$') => Err(TopicError::Reserved),
@@ -111,10 +131,14 @@ mod tests {
 
     #[test]
     fn a_topic_at_each_limit_is_taken_and_one_past_it_is_not() {
-        assert!(Topic::new(&"a".repeat(1024)).is_ok());
-        assert_eq!(Topic::new(&"a".repeat(1025)), Err(TopicError::TooLong { bytes: 1025 }));
-        assert!(Topic::new(&"/".repeat(31)).is_ok());
-        assert_eq!(Topic::new(&"/".repeat(32)), Err(TopicError::TooDeep { levels: 33 }));
+        assert!(Topic::new(&"a".repeat(16_384)).is_ok());
+        let too_long = TopicError::TooLong { bytes: 16_385, limit: 16_384 };
+        assert_eq!(Topic::new(&"a".repeat(16_385)), Err(too_long));
+        assert!(Topic::new(&"/".repeat(127)).is_ok());
+        assert_eq!(
+            Topic::new(&"/".repeat(128)),
+            Err(TopicError::TooDeep { levels: 129, limit: 128 })
+        );
     }
 
     #[test]

@@ -79,10 +79,9 @@ impl Builder {
         self
     }
 
-    /// How many bytes of its own messages the node keeps for replay: 64 MiB by default.
-    /// [`Node::publish`] waits while unacknowledged messages fill them.
-    pub fn retention_bytes(mut self, bytes: usize) -> Self {
-        self.settings.retention_bytes = bytes;
+    /// The node's times and limits: [`Settings::lan`](crate::Settings::lan) by default.
+    pub fn settings(mut self, settings: crate::Settings) -> Self {
+        self.settings = settings.0;
         self
     }
 
@@ -96,6 +95,7 @@ impl Builder {
     ///
     /// Cancel-safe: a cancelled call stops the node, and frees the port soon after.
     pub async fn start(self) -> Result<Node, Error> {
+        crate::Settings(self.settings.clone()).check()?;
         let tasks = Tasks::on_current_runtime()?;
         let listen = self.listen.as_deref().map(Address::to_listen_on).transpose()?;
         let join = self.join.iter().map(|address| Address::to_join(address));
@@ -121,7 +121,7 @@ impl Builder {
             span.in_scope(|| Endpoint::bind(listen, &identity, &self.settings, &tasks))?;
         let me = Contact { id: identity.id(), addr: listen.map(|_| endpoint.local_addr()) };
 
-        let (max_payload, max_frame) = (self.settings.max_payload, self.settings.max_frame());
+        let (max_payload, max_frame) = (self.settings.max_payload, self.settings.max_frame);
         let engine = Engine::new(Time::ZERO, me, incarnation, self.settings, start);
         let shared = Arc::new(Shared::new(engine));
         let seeds = Arc::new(Seeds::new(join, self.open));

@@ -61,6 +61,16 @@ pub enum Error {
         timeout: Duration,
     },
 
+    /// A setting is out of range, or some contradict each other.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    BadSettings {
+        /// The settings that take part.
+        names: Vec<&'static str>,
+        /// What is wrong, with their values.
+        reason: String,
+    },
+
     /// The text is not a topic.
     #[error("invalid topic: {reason}")]
     #[non_exhaustive]

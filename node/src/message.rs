@@ -74,14 +74,15 @@ impl Gap {
     }
 }
 
-/// Checks a topic as [`Node::publish`](crate::Node::publish) would, without a node.
+/// Checks a topic as [`Node::publish`](crate::Node::publish) would with the default settings,
+/// without a node. For others there is [`Settings::check_topic`](crate::Settings::check_topic).
 ///
 /// A topic is 1 to 1,024 bytes in at most 32 levels, split at `/`. No level may be `*` or `**`, and
 /// topics that start with `$` are reserved.
 pub fn check_topic(topic: &str) -> Result<(), Error> {
-    parse_topic(topic).map(drop)
+    parse_topic(topic, &engine::Settings::lan()).map(drop)
 }
 
-pub(crate) fn parse_topic(topic: &str) -> Result<Topic, Error> {
-    Topic::new(topic).map_err(|error| Error::InvalidTopic { reason: error.to_string() })
+pub(crate) fn parse_topic(topic: &str, settings: &engine::Settings) -> Result<Topic, Error> {
+    settings.topic(topic).map_err(|error| Error::InvalidTopic { reason: error.to_string() })
 }

@@ -17,7 +17,6 @@ use tokio::task::coop;
 use crate::{
     Builder, DirectMessages, Error, NodeId, Peer, PeerEvents, PendingReceipt, ReceiptStatus, Stats,
     Subscription,
-    message::parse_topic,
     net::{Tasks, Traffic},
     state::{Phase, Shared},
 };
@@ -84,8 +83,8 @@ impl Node {
     ///
     /// Cancel-safe: a cancelled call leaves no subscription.
     pub async fn subscribe(&self, topic: &str) -> Result<Subscription, Error> {
-        let topic = parse_topic(topic)?;
         let shared = &self.0.shared;
+        let topic = shared.lock().topic(topic)?;
         let id = shared.until(|state| {
             let scope = Scope::Topic(topic.clone());
             let answer = state.request(|engine, now| engine.subscribe(now, scope));
@@ -168,8 +167,8 @@ impl Node {
 
     /// Whether this node takes itself for the root of the topic's tree. A guest never does.
     pub fn is_root(&self, topic: &str) -> Result<bool, Error> {
-        let scope = Scope::Topic(parse_topic(topic)?);
-        let state = self.0.shared.lock();
+        let mut state = self.0.shared.lock();
+        let scope = Scope::Topic(state.topic(topic)?);
         Ok(!state.phase.is_over() && state.engine.is_root(&scope))
     }
 

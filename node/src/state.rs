@@ -167,7 +167,7 @@ impl State {
     pub(crate) fn topic(&mut self, text: &str) -> Result<Topic, Error> {
         match &self.last_topic {
             Some(topic) if topic.as_str() == text => Ok(topic.clone()),
-            _ => Ok(self.last_topic.insert(parse_topic(text)?).clone()),
+            _ => Ok(self.last_topic.insert(parse_topic(text, self.engine.settings())?).clone()),
         }
     }
 

@@ -27,7 +27,8 @@ const AHEAD_BYTES: usize = 16 << 20;
 const TICK: Duration = Duration::from_millis(50);
 
 pub async fn run(args: Args, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    let builder = join::builder(&args.network).retention_bytes(AHEAD_BYTES);
+    let builder = join::builder(&args.network)
+        .settings(rootcast::Settings::lan().retention_bytes(AHEAD_BYTES));
     args.check(builder.payload_limit())?;
     let Some(publisher) = stop.interrupts(builder.start()).await.transpose()? else {
         return Ok(());

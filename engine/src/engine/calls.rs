@@ -5,9 +5,14 @@ use rootcast_overlay::{Key, Lookup};
 use rootcast_reliability::SubscriptionId;
 
 use super::Engine;
-use crate::{Refusal, Scope};
+use crate::{Refusal, Scope, Settings};
 
 impl Engine {
+    /// What it was started with.
+    pub fn settings(&self) -> &Settings {
+        &self.cx.settings
+    }
+
     /// Routes a key from this member to its root, which reports
     /// [`Event::Arrived`](crate::Event::Arrived) with the tag. Nobody does if a member crashes while
     /// it has the lookup, and two may if only the ack of a hop is lost.

@@ -39,6 +39,11 @@ pub fn builder() -> Builder {
     Node::builder()
 }
 
+/// A budget that a test can fill.
+pub fn small_retention() -> rootcast::Settings {
+    rootcast::Settings::lan().retention_bytes(1 << 20).max_payload(1 << 20)
+}
+
 pub fn address(member: &Node) -> SocketAddr {
     member.local_addr().expect("a member has an address")
 }

@@ -22,7 +22,7 @@ async fn stream_while_the_root_stops(stop: impl AsyncFnOnce(&Node)) {
     const COUNT: u32 = 50_000;
     let mut nodes = Vec::from(members::<6>().await);
     let root = take_root(&mut nodes);
-    let publisher = builder().join(address(&nodes[0])).retention_bytes(1 << 20);
+    let publisher = builder().join(address(&nodes[0])).settings(small_retention());
     let publisher = publisher.start().await.unwrap();
     nodes.push(guest(&root).await);
     let mut subscriptions = join_all(nodes.iter().map(subscribe)).await;

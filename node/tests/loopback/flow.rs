@@ -39,7 +39,8 @@ async fn a_tight_loop_of_publishes_shares_one_thread_with_its_nodes() {
 async fn a_slow_reader_holds_its_publisher_back_and_is_not_taken_for_stalled() {
     const COUNT: u32 = 200_000;
     let seed = first_member().await;
-    let publisher = builder().join(address(&seed)).retention_bytes(1 << 20).start().await.unwrap();
+    let publisher =
+        builder().join(address(&seed)).settings(small_retention()).start().await.unwrap();
     let mut subscription = subscribe(&seed).await;
     let publish = async {
         for number in 0..COUNT {
@@ -62,7 +63,8 @@ async fn a_slow_reader_holds_its_publisher_back_and_is_not_taken_for_stalled() {
 async fn a_reader_that_stops_is_cut_loose_and_told_exactly_what_it_missed() {
     const COUNT: u32 = 2000;
     let seed = first_member().await;
-    let publisher = builder().join(address(&seed)).retention_bytes(1 << 20).start().await.unwrap();
+    let publisher =
+        builder().join(address(&seed)).settings(small_retention()).start().await.unwrap();
     let (mut stalled, mut healthy) = (subscribe(&seed).await, subscribe(&seed).await);
     let started = Instant::now();
     let publish = async {

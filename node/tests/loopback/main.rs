@@ -6,5 +6,6 @@ mod direct_messages;
 mod failures;
 mod flow;
 mod handles;
+mod limits;
 mod starting_and_stopping;
 mod strangers;

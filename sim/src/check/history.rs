@@ -94,7 +94,9 @@ impl<'a> History<'a> {
     pub fn new(trace: &'a [Record], settings: &'a Settings) -> Self {
         let (starved, runs, runs_of, readers, messages, topics, prefix_readers, ordinals) =
             Default::default();
-        let trouble = Trouble::new(trace, settings.kill_time());
+        // A grace may be set longer than the kill time, and a root's heir may begin a second one.
+        let healing = settings.kill_time().max(settings.doom_time() + settings.grace * 2);
+        let trouble = Trouble::new(trace, healing);
         let mut history = Self {
             trace,
             settings,

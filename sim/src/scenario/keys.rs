@@ -1,5 +1,7 @@
 //! The keys of a scenario file, table by table.
 
+use rootcast_engine::Setting;
+
 use super::mistake::advice;
 
 /// A kind of table.
@@ -37,28 +39,7 @@ pub(super) const NETWORK: Keys = Keys {
     known: &["latency", "rtt_matrix", "jitter", "loss", "repeat", "reorder", "bandwidth"],
 };
 
-pub(super) const NODE: Keys = Keys {
-    name: "node",
-    is_list: false,
-    known: &[
-        "heartbeat",
-        "min_resend_timeout",
-        "max_resend_timeout",
-        "max_tries",
-        "fatal_lost_messages",
-        "idle_timeout",
-        "grace",
-        "stall_timeout",
-        "retention_age",
-        "retention_bytes",
-        "cache_bytes",
-        "window_bytes",
-        "queue_bytes",
-        "max_fan_out",
-        "max_payload",
-        "max_topics",
-    ],
-};
+pub(super) const NODE: Keys = Keys { name: "node", is_list: false, known: Setting::NAMES };
 
 pub(super) const TOPICS: Keys = Keys {
     name: "topics",

@@ -4,7 +4,6 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
-const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -31,14 +30,3 @@ pub const SPELL: RangeInclusive<Duration> = Duration::from_millis(100)..=YEAR;
 pub const DELAY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(600);
 /// Bytes a second.
 pub const BANDWIDTH: RangeInclusive<u64> = 1_000..=1_000_000_000_000;
-
-pub const HEARTBEAT: RangeInclusive<Duration> = Duration::from_millis(10)..=HOUR;
-/// A node's waits, which a run sits out as it settles. The time to kill a peer is one of them.
-pub const WAIT: RangeInclusive<Duration> = MILLISECOND..=HOUR;
-/// How long a node keeps a message or an unused link.
-pub const KEEP: RangeInclusive<Duration> = Duration::from_secs(1)..=DAY;
-pub const TRIES: RangeInclusive<usize> = 1..=1_000;
-pub const BUDGET: RangeInclusive<usize> = 1..=u32::MAX as usize;
-/// A run's direct messages must fit.
-pub const PAYLOAD: RangeInclusive<usize> = 64..=1 << 30;
-pub const TOPICS_OF_A_NODE: RangeInclusive<usize> = 1..=ROLES;

@@ -5,7 +5,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use bytesize::ByteSize;
-use humantime::format_duration;
+use rootcast_engine::{Range, Value, parse_time};
 
 use super::{document::Scalar, limits};
 
@@ -83,25 +83,23 @@ pub(super) fn rate(value: &Scalar) -> Reading<f64> {
 pub(super) fn time(range: RangeInclusive<Duration>) -> impl Fn(&Scalar) -> Reading<Duration> {
     move |value| {
         let time = match value {
-            // humantime panics on a sum at the very top of its range, which takes more digits.
-            Scalar::Text(text) if text.matches(|c: char| c.is_ascii_digit()).count() < 12 => {
-                humantime::parse_duration(text.trim()).ok()
-            }
+            Scalar::Text(text) => parse_time(text),
             _ => (number(value) == Some(0.0)).then_some(Duration::ZERO),
         };
         let time = time.ok_or("a time with its unit, such as \"20ms\", \"30s\" or \"2m\"")?;
         if range.contains(&time) {
             return Ok(time);
         }
-        Err(format!("from {} to {}", spell(*range.start()), spell(*range.end())))
+        Err(format!("from {} to {}", Value::Time(*range.start()), Value::Time(*range.end())))
     }
 }
 
-/// A time as a file could give it.
-pub(super) fn spell(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ 86_400.. if seconds % 3600 == 0 => format!("{}h", seconds / 3600),
-        _ => format_duration(time).to_string(),
+/// The value of a node's setting.
+pub(super) fn in_range(range: &Range) -> impl Fn(&Scalar) -> Reading<Value> {
+    move |value| match range.clone() {
+        Range::Time(range) => time(range)(value).map(Value::Time),
+        Range::Bytes(range) => bytes(range)(value).map(Value::Bytes),
+        Range::Count(range) => count(range)(value).map(Value::Count),
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rootcast_engine::Settings;
+use rootcast_engine::{Setting, Settings};
 
 use super::{
     Fault, FaultKind, Matrix, Scalar, Scenario, Spells, Topics,
     document::Origin,
     keys, limits,
     mistake::Mistake,
-    quantity::{Reading, bandwidth, bytes, choice, count, flag, rate, share, spell, text, time},
+    quantity::{Reading, bandwidth, bytes, choice, count, flag, in_range, rate, share, text, time},
     section::Section,
 };
 use crate::{Conditions, Latency};
@@ -66,54 +66,17 @@ fn settings(top: &Section) -> Result<Settings, Mistake> {
     let presets = [("lan", Settings::lan()), ("wan", Settings::wan())];
     let preset = top.get("preset", choice(&presets))?.unwrap_or_default();
     let replay = top.get("replay", flag)?.unwrap_or(true);
-    let Some(node) = top.table(&keys::NODE)? else { return Ok(Settings { replay, ..preset }) };
-
-    let span = |key, range, preset| Ok(node.get(key, time(range))?.unwrap_or(preset));
-    let wait = |key, preset| span(key, limits::WAIT, preset);
-    let number = |key, range, preset| Ok(node.get(key, count(range))?.unwrap_or(preset));
-    let tries = |key, preset: u32| number(key, limits::TRIES, preset as usize).map(|it| it as u32);
-    let budget = |key, preset| Ok(node.get(key, bytes(limits::BUDGET))?.unwrap_or(preset));
-    let settings = Settings {
-        heartbeat: span("heartbeat", limits::HEARTBEAT, preset.heartbeat)?,
-        min_resend_timeout: wait("min_resend_timeout", preset.min_resend_timeout)?,
-        max_resend_timeout: wait("max_resend_timeout", preset.max_resend_timeout)?,
-        max_tries: tries("max_tries", preset.max_tries)?,
-        fatal_lost_messages: tries("fatal_lost_messages", preset.fatal_lost_messages)?,
-        idle_timeout: span("idle_timeout", limits::KEEP, preset.idle_timeout)?,
-        grace: wait("grace", preset.grace)?,
-        stall_timeout: wait("stall_timeout", preset.stall_timeout)?,
-        retention_age: span("retention_age", limits::KEEP, preset.retention_age)?,
-        retention_bytes: budget("retention_bytes", preset.retention_bytes)?,
-        cache_bytes: budget("cache_bytes", preset.cache_bytes)?,
-        window_bytes: budget("window_bytes", preset.window_bytes)?,
-        queue_bytes: budget("queue_bytes", preset.queue_bytes)?,
-        max_fan_out: number("max_fan_out", 1..=limits::NODES, preset.max_fan_out)?,
-        max_payload: node.get("max_payload", bytes(limits::PAYLOAD))?.unwrap_or(preset.max_payload),
-        max_topics: number("max_topics", limits::TOPICS_OF_A_NODE, preset.max_topics)?,
-        replay,
-        ..preset
-    };
-    check_timeouts(&settings, &node)?;
+    let mut settings = Settings { replay, ..preset };
+    let Some(node) = top.table(&keys::NODE)? else { return Ok(settings) };
+    for setting in Setting::ALL {
+        if let Some(value) = node.get(setting.name, in_range(&setting.range))? {
+            setting.put(&mut settings, value);
+        }
+    }
+    settings
+        .check_runnable()
+        .map_err(|bad| node.mistake(node.blame(&bad.names), format_args!("cannot be so: {bad}")))?;
     Ok(settings)
-}
-
-fn check_timeouts(settings: &Settings, node: &Section) -> Result<(), Mistake> {
-    let (min, max) = (settings.min_resend_timeout, settings.max_resend_timeout);
-    if min > max {
-        let (min, max) = (spell(min), spell(max));
-        let cause = format!("leaves min_resend_timeout ({min}) above max_resend_timeout ({max})");
-        return Err(node.mistake(node.blame(&["min_resend_timeout", "max_resend_timeout"]), cause));
-    }
-    if !limits::WAIT.contains(&settings.kill_time()) {
-        let (time, limit) = (spell(settings.kill_time()), spell(*limits::WAIT.end()));
-        let cause = format!(
-            "makes it take {time} to kill a silent peer (heartbeat + max_resend_timeout x \
-             max_tries x fatal_lost_messages), past the limit of {limit}"
-        );
-        let factors = ["max_resend_timeout", "max_tries", "fatal_lost_messages", "heartbeat"];
-        return Err(node.mistake(node.blame(&factors), cause));
-    }
-    Ok(())
 }
 
 fn network(top: &Section, matrices: Matrices) -> Result<Conditions, Mistake> {

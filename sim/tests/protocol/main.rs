@@ -4,6 +4,7 @@ mod direct;
 mod figures;
 mod frames;
 mod liveness;
+mod mixed;
 mod races;
 mod receipts;
 mod repair;

@@ -90,8 +90,8 @@ fn settings_that_a_node_cannot_work_with_are_refused() {
         refused_value(&format!("node.{key}=0"), "from");
         refused_value(&format!("node.{key}=1e18"), "from");
     }
-    refused_value("node.min_resend_timeout=1s", "(1s) above max_resend_timeout (85ms)");
-    refused_value("node.max_resend_timeout=1ms", "(50ms) above max_resend_timeout (1ms)");
+    refused_value("node.min_resend_timeout=1s", "(1s) is above `max_resend_timeout` (85ms)");
+    refused_value("node.max_resend_timeout=1ms", "(50ms) is above `max_resend_timeout` (1ms)");
     refused_value("node.max_resend_timeout=1m", "to kill a silent peer");
 }
 
