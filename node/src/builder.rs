@@ -1,17 +1,18 @@
-//! Describing a node, and starting it: check the addresses, bind, spawn the driver, await the join.
+//! Describing a node, and starting it: check what was given, bind, spawn the driver, await the join.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use ring::rand::{self, SystemRandom};
 use rootcast_engine::{Contact, Engine, Incarnation, Settings, Start, Time};
 use tracing::Instrument;
 
 use crate::{
-    Error, Node,
+    Error, Node, Secret,
     driver::Driver,
-    net::{Address, Endpoint, Identity, Network, Seeds, Tasks},
+    joining::await_join,
+    net::{Address, Admission, Endpoint, Identity, KeyFile, Network, Seeds, Tasks, random},
     node::Running,
-    state::{Phase, Shared},
+    secret::MAX_SECRETS,
+    state::Shared,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,6 +23,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Builder {
     listen: Option<String>,
     join: Vec<String>,
+    advertise: Option<String>,
+    secrets: Vec<Secret>,
+    secret_files: Vec<PathBuf>,
+    key_file: Option<PathBuf>,
     open: bool,
     join_timeout: Option<Duration>,
     leave_timeout: Duration,
@@ -33,6 +38,10 @@ impl Default for Builder {
         Self {
             listen: None,
             join: Vec::new(),
+            advertise: None,
+            secrets: Vec::new(),
+            secret_files: Vec::new(),
+            key_file: None,
             open: false,
             join_timeout: Some(DEFAULT_TIMEOUT),
             leave_timeout: DEFAULT_TIMEOUT,
@@ -59,8 +68,39 @@ impl Builder {
         self
     }
 
-    /// Allows listen and join addresses other than loopback. Traffic is always encrypted, but
-    /// anyone who can reach a member can then join its cluster.
+    /// The `HOST:PORT` at which peers dial this member, where that is not the address that it listens
+    /// on. A name is resolved once, at the start.
+    ///
+    /// A join address dials it before the member joins; see [`Error::Unreachable`].
+    pub fn advertise(mut self, address: impl ToString) -> Self {
+        self.advertise = Some(address.to_string());
+        self
+    }
+
+    /// Adds a secret of the cluster. The node then talks only to peers that prove one of its secrets.
+    ///
+    /// A node holds at most two, so that a secret can be replaced without downtime: give every node
+    /// the new one as well, and then take the old one from each.
+    pub fn secret(mut self, secret: Secret) -> Self {
+        self.secrets.push(secret);
+        self
+    }
+
+    /// Adds the [secrets](Self::secret) in a file, which has one or two lines.
+    pub fn secret_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.secret_files.push(path.into());
+        self
+    }
+
+    /// Keeps the node's key, and so its id, in a file: Ed25519 as PKCS#8 in PEM. A missing file is
+    /// created with mode 0600, and one that exists is never changed. It is locked while the node runs.
+    pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.key_file = Some(path.into());
+        self
+    }
+
+    /// Allows addresses other than loopback without a [secret](Self::secret). Traffic is always
+    /// encrypted, but anyone who can reach a member can then join its cluster.
     pub fn open(mut self, open: bool) -> Self {
         self.open = open;
         self
@@ -91,64 +131,92 @@ impl Builder {
     }
 
     /// Starts the node on the current tokio runtime, and returns once it has joined. After an error
-    /// the port is free again.
+    /// the port and the key file are free again.
     ///
     /// Cancel-safe: a cancelled call stops the node, and frees the port soon after.
     pub async fn start(self) -> Result<Node, Error> {
         crate::Settings(self.settings.clone()).check()?;
         let tasks = Tasks::on_current_runtime()?;
         let listen = self.listen.as_deref().map(Address::to_listen_on).transpose()?;
-        let join = self.join.iter().map(|address| Address::to_join(address));
+        let join = self.join.iter().map(|address| Address::to_dial(address));
         let join = join.collect::<Result<Vec<_>, _>>()?;
         if listen.is_none() && join.is_empty() {
             return Err(Error::NoAddress);
         }
-        if !self.open {
+        let advertise = self.advertise.as_deref().map(Address::to_dial).transpose()?;
+        let (secrets, secret_files) = (self.secrets, self.secret_files);
+        let secrets = match secret_files.is_empty() {
+            true => gather_secrets(secrets, &[])?,
+            false => off_runtime(move || gather_secrets(secrets, &secret_files)).await?,
+        };
+        let beyond_loopback = self.open || !secrets.is_empty();
+        if !beyond_loopback {
             for address in &join {
                 address.require_loopback().await?;
             }
         }
         let listen = match listen {
-            Some(address) => Some(address.resolve_one(self.open).await?),
+            Some(address) => Some(address.resolve_one(beyond_loopback).await?),
             None => None,
         };
+        let advertise = match advertise {
+            Some(address) => Some(address.resolve_advertised(listen, beyond_loopback).await?),
+            None => None,
+        };
+        let (identity, key_file) = match self.key_file {
+            Some(path) => {
+                let (identity, file) = off_runtime(move || KeyFile::open(&path)).await?;
+                (identity, Some(file))
+            }
+            None => (Identity::generate()?, None),
+        };
 
-        let identity = Identity::generate()?;
+        let settings = &self.settings;
         let span = tracing::info_span!("node", id = ?identity.id());
         let start = if join.is_empty() { Start::Alone } else { Start::Join };
-        let incarnation = draw_incarnation()?;
-        let endpoint =
-            span.in_scope(|| Endpoint::bind(listen, &identity, &self.settings, &tasks))?;
+        let incarnation = Incarnation(u64::from_le_bytes(random()?));
+        let endpoint = span.in_scope(|| Endpoint::bind(listen, &identity, settings, &tasks))?;
         let me = Contact { id: identity.id(), addr: listen.map(|_| endpoint.local_addr()) };
 
-        let (max_payload, max_frame) = (self.settings.max_payload, self.settings.max_frame);
-        let engine = Engine::new(Time::ZERO, me, incarnation, self.settings, start);
-        let shared = Arc::new(Shared::new(engine));
-        let seeds = Arc::new(Seeds::new(join, self.open));
-        let network = Network::new(endpoint, seeds.clone(), shared.clone(), max_frame, &tasks);
+        let known_as = Contact { addr: advertise.or(me.addr), ..me };
+        let engine = Engine::new(Time::ZERO, known_as, incarnation, settings.clone(), start);
+        let shared = Arc::new(Shared::new(engine, known_as.addr, advertise.is_some()));
+        let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
+        let admission = Admission::new(endpoint, shared.clone(), secrets, incarnation, settings);
+        let network = Network::new(admission, seeds.clone(), settings, &tasks);
         let traffic = network.traffic();
-        tasks.spawn(Driver::new(shared.clone(), network, tasks.clone()).run().instrument(span));
+        let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);
+        tasks.spawn(driver.run().instrument(span));
 
-        let (leave_timeout, effort) = (self.leave_timeout, Default::default());
+        let (max_payload, leave_timeout) = (settings.max_payload, self.leave_timeout);
+        let effort = Default::default();
         let running = Running { me, max_payload, leave_timeout, shared, traffic, tasks, effort };
         await_join(Node(Arc::new(running)), &seeds, self.join_timeout).await
     }
 }
 
-fn draw_incarnation() -> Result<Incarnation, Error> {
-    let bytes = rand::generate(&SystemRandom::new());
-    let bytes = bytes.map_err(|_| Error::setup("the system gave no random numbers"))?;
-    Ok(Incarnation(u64::from_le_bytes(bytes.expose())))
+/// Runs what waits for a disk.
+async fn off_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::setup)?
 }
 
-async fn await_join(node: Node, seeds: &Seeds, timeout: Option<Duration>) -> Result<Node, Error> {
-    let timeout = timeout.unwrap_or(Duration::MAX);
-    let outcome = node.0.shared.until(|state| Some(state.phase).filter(|p| *p != Phase::Joining));
-    let error = match tokio::time::timeout(timeout, outcome).await {
-        Ok(Phase::Running) => return Ok(node),
-        Ok(_) => Error::ShutDown,
-        Err(_) => Error::JoinFailed { attempts: seeds.attempts(), timeout },
-    };
-    node.abort().await;
-    Err(error)
+fn gather_secrets(mut given: Vec<Secret>, files: &[PathBuf]) -> Result<Vec<Secret>, Error> {
+    for path in files {
+        given.extend(Secret::read(path)?);
+    }
+    let mut secrets = Vec::new();
+    for secret in given {
+        if !secrets.contains(&secret) {
+            secrets.push(secret);
+        }
+    }
+    match secrets.len() {
+        ..=MAX_SECRETS => Ok(secrets),
+        count => Err(Error::BadSettings {
+            names: vec!["secret"],
+            reason: format!("{count} different secrets were given, and a node holds at most two"),
+        }),
+    }
 }

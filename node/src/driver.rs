@@ -10,7 +10,7 @@ use tokio::{task::coop, time::Instant};
 
 use crate::{
     Event,
-    net::{Network, Tasks},
+    net::{KeyFile, Network, Tasks},
     state::{Phase, Shared, State},
     subscription::Item,
 };
@@ -30,12 +30,19 @@ pub(crate) struct Driver {
     transmits: Vec<Transmit>,
     orders: Vec<Order>,
     left: bool,
+    /// Locked for as long as the node runs.
+    _key_file: Option<KeyFile>,
 }
 
 impl Driver {
-    pub(crate) fn new(shared: Arc<Shared>, network: Network<Shared>, tasks: Tasks) -> Self {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        network: Network<Shared>,
+        tasks: Tasks,
+        _key_file: Option<KeyFile>,
+    ) -> Self {
         let (transmits, orders) = (Vec::new(), Vec::new());
-        Self { shared, network, tasks, deadline: None, transmits, orders, left: false }
+        Self { shared, network, tasks, deadline: None, transmits, orders, left: false, _key_file }
     }
 
     pub(crate) async fn run(mut self) {

@@ -1,6 +1,6 @@
 //! Everything that a call can fail with.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
 use crate::NodeId;
 
@@ -8,7 +8,7 @@ use crate::NodeId;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// An address is not `HOST:PORT`, or the host to listen on does not resolve.
+    /// An address is not `HOST:PORT`, or cannot serve as what it was given for.
     #[error("bad address {address:?}: {reason}")]
     #[non_exhaustive]
     BadAddress {
@@ -22,15 +22,26 @@ pub enum Error {
     #[error("a node needs an address to listen on, or one to join")]
     NoAddress,
 
-    /// An address other than loopback was given without [`Builder::open`](crate::Builder::open).
+    /// An address other than loopback was given with neither a secret nor
+    /// [`Builder::open`](crate::Builder::open).
     #[error(
         "{address} is not a loopback address, and anyone who can reach it could join the cluster; \
-         set `open` to allow that"
+         give the node a secret, or set `open` to allow that"
     )]
     #[non_exhaustive]
     NeedsOpen {
         /// The address as it was given.
         address: String,
+    },
+
+    /// A key file or a secret file cannot be used. It has not been changed.
+    #[error("cannot use {}: {reason}", path.display())]
+    #[non_exhaustive]
+    BadFile {
+        /// The file as it was given.
+        path: PathBuf,
+        /// What is wrong with it. This never quotes the file.
+        reason: String,
     },
 
     /// The UDP socket could not be opened, most often because the port is in use.
@@ -49,6 +60,42 @@ pub enum Error {
     Setup {
         /// What is lacking.
         reason: String,
+    },
+
+    /// A join address refused the node, and no other admitted it. Trying again will not help.
+    #[error("{address} refused this node: {reason}")]
+    #[non_exhaustive]
+    Refused {
+        /// The join address as it was given.
+        address: String,
+        /// Why: the secret, the protocol version, the settings, or a barred id.
+        reason: String,
+    },
+
+    /// Another live node has this node's key. That one goes on.
+    #[error(
+        "another live node has the key of node {id}: {evidence}; each node needs a key file of \
+         its own"
+    )]
+    #[non_exhaustive]
+    KeyInUse {
+        /// The id that both would have.
+        id: NodeId,
+        /// How the other was noticed.
+        evidence: String,
+    },
+
+    /// A join address admitted the member, but could not dial it back.
+    #[error(
+        "{tried_by} cannot reach this node at {address}; set `advertise` to an address that peers \
+         can dial over UDP, or leave out `listen` to be a guest"
+    )]
+    #[non_exhaustive]
+    Unreachable {
+        /// The address that the member advertises.
+        address: SocketAddr,
+        /// The join address, as it was given.
+        tried_by: String,
     },
 
     /// The node had not joined when the join timeout passed.

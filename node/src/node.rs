@@ -62,7 +62,7 @@ impl Node {
         Builder::default()
     }
 
-    /// This node's id, which is new at each start.
+    /// This node's id, which is new at each start unless it has a [key file](Builder::key_file).
     pub fn id(&self) -> NodeId {
         NodeId(self.0.me.id)
     }
@@ -70,6 +70,15 @@ impl Node {
     /// The address that a member listens on, or `None` for a guest.
     pub fn local_addr(&self) -> Option<SocketAddr> {
         self.0.me.addr
+    }
+
+    /// The address that peers are told to dial, or `None` for a guest.
+    ///
+    /// It has a wildcard IP if the member listens on one, was not told what to
+    /// [advertise](Builder::advertise), and joined through no other host. Each peer then takes the IP
+    /// that it sees.
+    pub fn advertised_addr(&self) -> Option<SocketAddr> {
+        self.0.shared.lock().advertised
     }
 
     /// The longest payload that can be published or sent, in bytes.

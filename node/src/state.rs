@@ -66,6 +66,11 @@ pub(crate) struct State {
     pub(crate) engine: Engine,
     pub(crate) clock: Clock,
     pub(crate) phase: Phase,
+    /// Where peers are told to dial a member.
+    pub(crate) advertised: Option<SocketAddr>,
+    /// Whether that was given and has yet to be dialled. Until then frames are dropped, since an
+    /// answer to a member that calls on this one would pass the address on to the ring.
+    pub(crate) is_address_unchecked: bool,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) inbox: Inbox,
     pub(crate) ledger: Ledger,
@@ -80,11 +85,17 @@ pub(crate) struct State {
 
 impl Shared {
     /// `engine` was made at [`Time::ZERO`].
-    pub(crate) fn new(engine: Engine) -> Self {
+    pub(crate) fn new(
+        engine: Engine,
+        advertised: Option<SocketAddr>,
+        is_address_unchecked: bool,
+    ) -> Self {
         let state = State {
             engine,
             clock: Clock(Instant::now()),
             phase: Phase::Joining,
+            advertised,
+            is_address_unchecked,
             subscriptions: Subscriptions::default(),
             inbox: Inbox::default(),
             ledger: Ledger::default(),
@@ -188,7 +199,17 @@ impl Receiver for Shared {
         let handle = |engine: &mut Engine, now| {
             frames.try_for_each(|frame| engine.handle_frame(now, from, seen_at, frame))
         };
-        self.lock().input(handle).unwrap_or(Ok(()))
+        let mut state = self.lock();
+        if state.is_address_unchecked {
+            return Ok(());
+        }
+        state.input(handle).unwrap_or(Ok(()))
+    }
+
+    fn settle_address(&self, own: SocketAddr) {
+        let mut state = self.lock();
+        (state.advertised, state.is_address_unchecked) = (Some(own), false);
+        state.engine.set_address(own);
     }
 
     fn seed_answered(&self, seed: engine::Contact) {
@@ -197,5 +218,9 @@ impl Receiver for Shared {
 
     fn peer_state(&self, peer: engine::NodeId) -> Option<PeerState> {
         self.lock().engine.peer_state(peer)
+    }
+
+    fn is_barred(&self, _: engine::NodeId) -> bool {
+        false
     }
 }

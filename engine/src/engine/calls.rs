@@ -1,5 +1,7 @@
 //! What the application asks of the engine, besides [publishing](super::publishing).
 
+use std::net::SocketAddr;
+
 use rootcast_base::Time;
 use rootcast_overlay::{Key, Lookup};
 use rootcast_reliability::SubscriptionId;
@@ -8,6 +10,13 @@ use super::Engine;
 use crate::{Refusal, Scope, Settings};
 
 impl Engine {
+    /// Changes the address that a member gives its peers. Call it before the first
+    /// [`handle_seed`](Self::handle_seed) with another's id: those who have the old one keep it.
+    pub fn set_address(&mut self, addr: SocketAddr) {
+        self.cx.me.addr = self.cx.me.addr.and(Some(addr));
+        self.cx.links.set_contact(self.cx.me);
+    }
+
     /// What it was started with.
     pub fn settings(&self) -> &Settings {
         &self.cx.settings

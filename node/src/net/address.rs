@@ -13,6 +13,11 @@ pub(super) fn canonical(mut addr: SocketAddr) -> SocketAddr {
     addr
 }
 
+/// Where a connection's packets come from.
+pub(super) fn remote(quic: &quinn::Connection) -> SocketAddr {
+    canonical(quic.remote_address())
+}
+
 /// An IP address or a name, with a port. It is well formed, but may not resolve.
 #[derive(Clone, Debug)]
 pub(crate) struct Address(String);
@@ -22,7 +27,7 @@ impl Address {
         port_of(text).map(|_| Self(text.to_owned()))
     }
 
-    pub(crate) fn to_join(text: &str) -> Result<Self, Error> {
+    pub(crate) fn to_dial(text: &str) -> Result<Self, Error> {
         match port_of(text)? {
             0 => Err(bad(text, "port 0 cannot be dialled")),
             _ => Ok(Self(text.to_owned())),
@@ -35,8 +40,31 @@ impl Address {
 
     /// The address to bind. Of a name's addresses it takes IPv4, which more peers can reach.
     pub(crate) async fn resolve_one(&self, open: bool) -> Result<SocketAddr, Error> {
+        self.resolve_preferring(false, open).await
+    }
+
+    /// The address to advertise for a socket that is bound to `listen`.
+    pub(crate) async fn resolve_advertised(
+        &self,
+        listen: Option<SocketAddr>,
+        open: bool,
+    ) -> Result<SocketAddr, Error> {
+        let guest = "only a member has an address to advertise; give it one to listen on";
+        let listen = listen.ok_or_else(|| bad(&self.0, guest))?;
+        let is_ipv6_only = listen.is_ipv6() && !listen.ip().is_unspecified();
+        let addr = self.resolve_preferring(is_ipv6_only, true).await?;
+        if addr.ip().is_unspecified() || addr.ip().is_multicast() {
+            return Err(bad(&self.0, "peers cannot dial a wildcard or multicast address"));
+        }
+        if !open {
+            self.check_loopback(addr)?;
+        }
+        Ok(addr)
+    }
+
+    async fn resolve_preferring(&self, ipv6: bool, open: bool) -> Result<SocketAddr, Error> {
         let found = self.resolve().await.map_err(|error| bad(&self.0, error))?;
-        let first = found.into_iter().min_by_key(SocketAddr::is_ipv6);
+        let first = found.into_iter().min_by_key(|addr| addr.is_ipv6() != ipv6);
         let addr = first.ok_or_else(|| bad(&self.0, "the name has no address"))?;
         if !open {
             self.check_loopback(addr)?;

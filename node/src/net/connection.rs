@@ -6,11 +6,11 @@
 use std::{fmt::Display, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use quinn::{VarInt, WriteError};
+use quinn::{ConnectionError, VarInt, WriteError};
 use rootcast_engine::{Contact, Lane, NodeId, PeerState};
 use tokio::{task::coop, time::sleep};
 
-use super::{Traffic, address::canonical, framing::Deframer, outbox::Outbox};
+use super::{Traffic, address::remote, framing::Deframer, outbox::Outbox, refusal::Refusal};
 
 /// How long a retired connection may take to empty.
 const LINGER: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ const LINK_CHECK: Duration = Duration::from_secs(30);
 /// quinn yields one chunk for each packet.
 const CHUNKS_PER_READ: usize = 64;
 
-const CLOSE_DONE: VarInt = VarInt::from_u32(0);
+pub(super) const CLOSE_DONE: VarInt = VarInt::from_u32(0);
 const CLOSE_BAD_FRAME: VarInt = VarInt::from_u32(1);
 
 /// The layer above: what frames are handed to, and what knows which peers matter.
@@ -35,10 +35,17 @@ pub(crate) trait Receiver: Send + Sync + 'static {
         frames: impl Iterator<Item = Bytes>,
     ) -> Result<(), Self::Error>;
 
+    /// The address that a joining member is to be known by. It comes once at most, before the first
+    /// join address other than the node itself.
+    fn settle_address(&self, own: SocketAddr);
+
     /// A join address answered, perhaps with this node's own id.
     fn seed_answered(&self, seed: Contact);
 
     fn peer_state(&self, peer: NodeId) -> Option<PeerState>;
+
+    /// Whether the peer is to be refused, whatever it proves.
+    fn is_barred(&self, peer: NodeId) -> bool;
 }
 
 pub(super) struct Connection<R> {
@@ -51,7 +58,8 @@ pub(super) struct Connection<R> {
 }
 
 impl<R: Receiver> Connection<R> {
-    pub(super) async fn run(self) {
+    /// Returns the peer's refusal, if that is what ended the connection.
+    pub(super) async fn run(self) -> Option<Refusal> {
         // A writer's failure does not stop the readers: what has arrived can be read after a close.
         let streams = async {
             tokio::join!(
@@ -75,6 +83,10 @@ impl<R: Receiver> Connection<R> {
         let reason = self.quic.close_reason();
         tracing::debug!(peer = %self.peer, ?reason, "connection ended");
         self.quic.close(CLOSE_DONE, b"");
+        match reason? {
+            ConnectionError::ApplicationClosed(close) => Refusal::from_close(&close),
+            _ => None,
+        }
     }
 
     async fn unlinked(&self) {
@@ -115,7 +127,7 @@ impl<R: Receiver> Connection<R> {
 
     async fn read(&self) {
         if let Err(reason) = self.read_stream().await {
-            let address = canonical(self.quic.remote_address());
+            let address = remote(&self.quic);
             tracing::warn!(peer = %self.peer, %address, "closing a connection: {reason}");
             self.quic.close(CLOSE_BAD_FRAME, reason.as_bytes());
         }
@@ -141,7 +153,7 @@ impl<R: Receiver> Connection<R> {
                 counts.bytes_received += bytes as u64;
             }
             if !frames.is_empty() {
-                let seen_at = canonical(self.quic.remote_address());
+                let seen_at = remote(&self.quic);
                 let received = self.receiver.receive(self.peer, seen_at, frames.drain(..));
                 received.map_err(|error| error.to_string())?;
             }

@@ -8,8 +8,8 @@ use std::{
 };
 
 use quinn::{
-    AckFrequencyConfig, ClientConfig, EndpointConfig, Incoming, MtuDiscoveryConfig, ServerConfig,
-    TransportConfig, VarInt,
+    AckFrequencyConfig, ClientConfig, Connection, ConnectionError, EndpointConfig, Incoming,
+    MtuDiscoveryConfig, ServerConfig, TransportConfig, VarInt,
 };
 use quinn_proto::RandomConnectionIdGenerator;
 use rootcast_engine::{NodeId, Settings};
@@ -20,16 +20,26 @@ use super::{
     Identity, Tasks,
     address::canonical,
     congestion::FlooredCubicFactory,
+    refusal::{Refusal, printable},
     tls::{self, Tls},
 };
 use crate::Error;
 
 /// How much longer than an unused link a silent connection lasts, so that the engine ends it first.
 const IDLE_MARGIN: Duration = Duration::from_secs(5);
-/// QUIC doubles its wait after each lost packet, so by now a fresh dial is quicker than this one.
-const DIAL_TIMEOUT: Duration = Duration::from_millis(1500);
-/// A dialler counts as connected one flight before the side that accepts, which must outwait it.
-const ACCEPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A dial is given up after this many of the longest waits for an ack, within these bounds. QUIC
+/// doubles its wait after each lost packet, so by then a fresh dial is quicker.
+const DIAL_RESENDS: u32 = 6;
+const LEAST_DIAL_TIMEOUT: Duration = Duration::from_millis(1500);
+const MOST_DIAL_TIMEOUT: Duration = Duration::from_secs(60);
+/// quinn's 20 ms would tell only one of a restarted node's many peers at a time.
+const RESET_INTERVAL: Duration = Duration::from_millis(1);
+/// What quinn may hold of a dial that has not been looked at, beyond its first packet.
+const INCOMING_BUFFER: u64 = 4 << 10;
+/// How many such dials it may hold at least, so that a burst is not dropped unseen.
+const LEAST_INCOMING: usize = 64;
+/// What a peer may send before it is admitted. It is the first congestion window, so costs no time.
+const STRANGER_WINDOW: u32 = 32 << 10;
 const CONNECTION_ID_BYTES: usize = 4;
 const SOCKET_BUFFER: usize = 4 << 20;
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -45,26 +55,41 @@ pub(super) enum HandshakeError {
     Anonymous,
     #[error(transparent)]
     Undiallable(#[from] quinn::ConnectError),
-    #[error(transparent)]
-    Failed(#[from] quinn::ConnectionError),
+    #[error("{}", printable(&.0.to_string()))]
+    Failed(ConnectionError),
+    /// The peer has refused this node.
+    #[error("{0}")]
+    Refused(Refusal),
+    /// This node refuses the peer.
+    #[error("{}", .0.as_given())]
+    Refusing(Refusal),
+    #[error("it cannot reach this node at {0}")]
+    Unreachable(SocketAddr),
+}
+
+impl HandshakeError {
+    /// Why a message could not be passed: the connection's end, or else the peer's fault.
+    pub(super) fn broken(quic: &Connection) -> Self {
+        quic.close_reason().map_or(Self::Refusing(Refusal::Garbled), Self::from)
+    }
+}
+
+impl From<ConnectionError> for HandshakeError {
+    fn from(error: ConnectionError) -> Self {
+        match &error {
+            ConnectionError::ApplicationClosed(close) => Refusal::from_close(close),
+            _ => None,
+        }
+        .map_or(Self::Failed(error), Self::Refused)
+    }
 }
 
 /// A connection, and who is proved to be at its other end.
-pub(super) struct Established {
-    pub(super) peer: NodeId,
-    pub(super) connection: quinn::Connection,
-}
+type Handshake = Result<(NodeId, Connection), HandshakeError>;
 
-impl Established {
-    async fn within(limit: Duration, handshake: quinn::Connecting) -> Result<Self, HandshakeError> {
-        let connection = timeout(limit, handshake).await.map_err(|_| HandshakeError::Silent)??;
-        let peer = tls::peer_id(&connection).ok_or(HandshakeError::Anonymous)?;
-        Ok(Self { peer, connection })
-    }
-
-    pub(super) async fn accept(incoming: Incoming) -> Result<Self, HandshakeError> {
-        Self::within(ACCEPT_TIMEOUT, incoming.accept()?).await
-    }
+async fn within(limit: Duration, handshake: quinn::Connecting) -> Handshake {
+    let connection = timeout(limit, handshake).await.map_err(|_| HandshakeError::Silent)??;
+    Ok((tls::peer_id(&connection).ok_or(HandshakeError::Anonymous)?, connection))
 }
 
 #[derive(Clone)]
@@ -72,6 +97,8 @@ pub(crate) struct Endpoint {
     quic: quinn::Endpoint,
     id: NodeId,
     local_addr: SocketAddr,
+    listens: bool,
+    dial_timeout: Duration,
     tls: Tls,
     transport: Arc<TransportConfig>,
 }
@@ -90,13 +117,20 @@ impl Endpoint {
                 let mut config = ServerConfig::with_crypto(Arc::new(tls.server()));
                 // A guest behind NAT may be given another port at any time.
                 config.transport_config(transport.clone()).migration(true);
+                let max_incoming = settings.max_handshakes.max(LEAST_INCOMING);
+                config
+                    .max_incoming(max_incoming)
+                    .incoming_buffer_size(INCOMING_BUFFER)
+                    .incoming_buffer_size_total(
+                        INCOMING_BUFFER.saturating_mul(max_incoming as u64),
+                    );
                 config
             });
             let open = || {
                 let socket = open_socket(address)?;
                 let local_addr = socket.local_addr()?;
                 let runtime = Arc::new(tasks.clone());
-                let quic = quinn::Endpoint::new(endpoint_config(), server, socket, runtime);
+                let quic = quinn::Endpoint::new(endpoint_config(identity), server, socket, runtime);
                 Ok((quic?, local_addr))
             };
             open().map_err(|cause| Error::Bind { address, cause })
@@ -107,7 +141,10 @@ impl Endpoint {
             None => bind((Ipv6Addr::UNSPECIFIED, 0).into())
                 .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, 0).into()))?,
         };
-        Ok(Self { quic, id: identity.id(), local_addr, tls, transport })
+        let dial_timeout = settings.max_resend_timeout.saturating_mul(DIAL_RESENDS);
+        let dial_timeout = dial_timeout.clamp(LEAST_DIAL_TIMEOUT, MOST_DIAL_TIMEOUT);
+        let (id, listens) = (identity.id(), listen.is_some());
+        Ok(Self { quic, id, local_addr, listens, dial_timeout, tls, transport })
     }
 
     pub(crate) fn local_addr(&self) -> SocketAddr {
@@ -118,18 +155,32 @@ impl Endpoint {
         self.id
     }
 
+    pub(super) fn listens(&self) -> bool {
+        self.listens
+    }
+
+    pub(super) fn dial_timeout(&self) -> Duration {
+        self.dial_timeout
+    }
+
+    /// How many connections quinn keeps state for, in whatever stage.
+    pub(super) fn connections(&self) -> usize {
+        self.quic.open_connections()
+    }
+
     /// Connects to `addr`, where `expected` must answer, or anyone if that is `None`.
-    pub(super) async fn dial(
-        &self,
-        addr: SocketAddr,
-        expected: Option<NodeId>,
-    ) -> Result<Established, HandshakeError> {
+    pub(super) async fn dial(&self, addr: SocketAddr, expected: Option<NodeId>) -> Handshake {
         if !self.can_reach(addr) {
             return Err(HandshakeError::OtherFamily);
         }
         let mut config = ClientConfig::new(Arc::new(self.tls.client(expected)));
         config.transport_config(self.transport.clone());
-        Established::within(DIAL_TIMEOUT, self.quic.connect_with(config, addr, "rootcast")?).await
+        within(self.dial_timeout, self.quic.connect_with(config, addr, "rootcast")?).await
+    }
+
+    pub(super) async fn accept(&self, incoming: Incoming) -> Handshake {
+        // A dialler counts as connected one flight before this side, which must outwait it.
+        within(self.dial_timeout * 3, incoming.accept()?).await
     }
 
     pub(super) fn can_reach(&self, addr: SocketAddr) -> bool {
@@ -148,9 +199,19 @@ impl Endpoint {
     }
 }
 
-/// Every packet carries a connection id, and a quiet link's packets carry little else.
-fn endpoint_config() -> EndpointConfig {
-    let mut config = EndpointConfig::default();
+/// Gives a peer that has been admitted room to work in.
+pub(super) fn widen(quic: &Connection) {
+    // Well above a stream's window, so that bulk can never use up control's.
+    quic.set_receive_window(VarInt::from_u32(4 * STREAM_WINDOW));
+    // The next stream need not wait until admission's is done with.
+    quic.set_max_concurrent_bi_streams(VarInt::from_u32(2));
+}
+
+fn endpoint_config(identity: &Identity) -> EndpointConfig {
+    let mut config = EndpointConfig::new(identity.reset_key());
+    config.min_reset_interval(RESET_INTERVAL);
+    // Every packet carries a connection id, and a quiet link's packets carry little else. Random ones
+    // also need no key of their own to be recognised after a restart.
     config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES)));
     config
 }
@@ -177,13 +238,12 @@ fn transport(settings: &Settings) -> TransportConfig {
 
     let mut config = TransportConfig::default();
     config
-        // One stream for each lane, and nothing else.
+        // One stream for each lane, and one for admission.
         .max_concurrent_uni_streams(VarInt::from_u32(2))
-        .max_concurrent_bidi_streams(VarInt::from_u32(0))
+        .max_concurrent_bidi_streams(VarInt::from_u32(1))
         .datagram_receive_buffer_size(None)
-        // The connection's windows are well above a stream's, so bulk can never use up control's.
         .stream_receive_window(VarInt::from_u32(STREAM_WINDOW))
-        .receive_window(VarInt::from_u32(4 * STREAM_WINDOW))
+        .receive_window(VarInt::from_u32(STRANGER_WINDOW))
         .send_window(4 * u64::from(STREAM_WINDOW))
         // The engine sends heartbeats on the links that matter.
         .keep_alive_interval(None)

@@ -1,16 +1,25 @@
 //! Frames to and from peers, over QUIC.
 //!
-//! This layer proves who a peer is and moves its frames, and may lose any of them. It knows nothing
-//! of what they say.
+//! This layer proves who a peer is, decides whether it gets in, and moves its frames, any of which
+//! it may lose. It knows nothing of what they say.
 
 mod address;
+mod admission;
 mod congestion;
 mod connection;
+mod dial_back;
 mod endpoint;
+mod exchange;
 mod framing;
+mod handshakes;
 mod identity;
+mod key_file;
 mod network;
 mod outbox;
+mod outlook;
+mod proof;
+mod refusal;
+mod roster;
 mod route;
 mod seeds;
 mod tasks;
@@ -19,12 +28,16 @@ mod tests;
 mod tls;
 mod traffic;
 mod trains;
+mod version;
 
 pub(crate) use address::Address;
+pub(crate) use admission::Admission;
 pub(crate) use connection::Receiver;
 pub(crate) use endpoint::Endpoint;
-pub(crate) use identity::Identity;
+pub(crate) use identity::{Identity, random};
+pub(crate) use key_file::KeyFile;
 pub(crate) use network::Network;
+pub(crate) use outlook::Verdict;
 pub(crate) use seeds::Seeds;
 pub(crate) use tasks::Tasks;
 pub(crate) use traffic::{Traffic, TrafficCounts};

@@ -3,6 +3,8 @@
 //! Whatever waits does so in a task of its own, and reports back with one piece of [`News`]. No
 //! call here waits on a peer.
 
+mod knocking;
+
 use std::{
     collections::{HashMap, HashSet},
     net::SocketAddr,
@@ -10,16 +12,21 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, NodeId, PeerState, Time, Transmit};
+use rootcast_engine::{Contact, NodeId, Settings, Time, Transmit};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
-    Endpoint, Receiver, Seeds, Tasks, Traffic,
-    address::canonical,
+    Admission, Receiver, Seeds, Tasks, Traffic,
+    address::{canonical, remote},
+    admission::{Admitted, Answer},
     connection::Connection,
-    endpoint::{Established, HandshakeError},
+    dial_back,
+    endpoint::HandshakeError,
+    handshakes::Handshakes,
+    refusal::{Refusal, RefusalLog},
     route::Route,
 };
+use knocking::Knocked;
 
 /// How long the peer with the higher id leaves a replaced connection for the other to retire.
 const STANDBY: Duration = Duration::from_secs(3);
@@ -27,27 +34,31 @@ const STANDBY: Duration = Duration::from_secs(3);
 /// close to leave. Only a peer that does not answer makes it wait that long.
 const LAST_FRAMES: Duration = Duration::from_millis(500);
 const LAST_PACKETS: Duration = Duration::from_millis(20);
-/// Handshakes with strangers that may be in progress. One more is ignored, and its sender retries.
-const MAX_ACCEPTING: usize = 1024;
-
-type Handshake = Result<Established, HandshakeError>;
 
 enum News {
-    Accepted(Handshake),
-    Dialled(NodeId, Handshake),
-    Resolved { seed: usize, found: Vec<SocketAddr> },
-    Knocked { seed: usize, addr: SocketAddr, handshake: Handshake },
-    Ended(NodeId),
+    Accepted(SocketAddr, Result<Option<Admitted>, HandshakeError>),
+    Dialled(NodeId, SocketAddr, Result<Answer, HandshakeError>),
+    Resolved {
+        seed: usize,
+        found: Vec<SocketAddr>,
+    },
+    Knocked {
+        seed: usize,
+        addr: SocketAddr,
+        outcome: Result<Knocked, HandshakeError>,
+    },
+    /// A dialler decides last, so its refusal ends a connection that the other side has in use.
+    Ended(NodeId, Option<(SocketAddr, Refusal)>),
 }
 
 pub(crate) struct Network<R> {
-    endpoint: Endpoint,
-    receiver: Arc<R>,
+    admission: Arc<Admission<R>>,
     tasks: Tasks,
     traffic: Arc<Traffic>,
     max_frame: usize,
     routes: HashMap<NodeId, Route>,
-    accepting: usize,
+    handshakes: Handshakes,
+    refusals: RefusalLog,
     seeds: Arc<Seeds>,
     resolving: HashSet<usize>,
     knocking: HashSet<SocketAddr>,
@@ -58,21 +69,20 @@ pub(crate) struct Network<R> {
 
 impl<R: Receiver> Network<R> {
     pub(crate) fn new(
-        endpoint: Endpoint,
+        admission: Admission<R>,
         seeds: Arc<Seeds>,
-        receiver: Arc<R>,
-        max_frame: usize,
+        settings: &Settings,
         tasks: &Tasks,
     ) -> Self {
         let (reporter, news) = mpsc::unbounded_channel();
         Self {
-            endpoint,
-            receiver,
+            admission: Arc::new(admission),
             tasks: tasks.clone(),
             traffic: Arc::default(),
-            max_frame,
+            max_frame: settings.max_frame,
             routes: HashMap::new(),
-            accepting: 0,
+            handshakes: Handshakes::new(settings),
+            refusals: RefusalLog::default(),
             seeds,
             resolving: HashSet::new(),
             knocking: HashSet::new(),
@@ -104,8 +114,10 @@ impl<R: Receiver> Network<R> {
     pub(crate) fn dial(&mut self, Contact { id, addr }: Contact) {
         let Some(addr) = addr else { return };
         if !std::mem::replace(&mut self.routes.entry(id).or_default().dialling, true) {
-            let endpoint = self.endpoint.clone();
-            self.report(async move { News::Dialled(id, endpoint.dial(addr, Some(id)).await) });
+            let admission = self.admission.clone();
+            self.report(
+                async move { News::Dialled(id, addr, admission.dial(addr, Some(id)).await) },
+            );
         }
     }
 
@@ -116,24 +128,12 @@ impl<R: Receiver> Network<R> {
         }
     }
 
-    /// Resolves the join addresses anew, and tells the receiver who answers at each.
-    pub(crate) fn knock(&mut self) {
-        for seed in 0..self.seeds.len() {
-            if self.resolving.insert(seed) {
-                let (seeds, endpoint) = (self.seeds.clone(), self.endpoint.clone());
-                self.report(async move {
-                    News::Resolved { seed, found: seeds.resolve(seed, &endpoint).await }
-                });
-            }
-        }
-    }
-
     /// Waits for one thing to happen, and deals with it. Cancel-safe.
     pub(crate) async fn progress(&mut self) {
         tokio::select! {
             biased;
             Some(news) = self.news.recv() => self.handle(news),
-            Some(incoming) = self.endpoint.incoming() => self.accept(incoming),
+            Some(incoming) = self.admission.endpoint.incoming() => self.accept(incoming),
         }
     }
 
@@ -150,30 +150,33 @@ impl<R: Receiver> Network<R> {
             }
         };
         timeout(LAST_FRAMES, emptied).await.ok();
-        timeout(LAST_PACKETS, self.endpoint.close()).await.ok();
+        timeout(LAST_PACKETS, self.admission.endpoint.close()).await.ok();
     }
 
     fn accept(&mut self, incoming: quinn::Incoming) {
-        if self.accepting >= MAX_ACCEPTING {
-            return incoming.ignore();
+        if let Some(incoming) = self.handshakes.begin(incoming, &self.admission.endpoint) {
+            let (admission, from) = (self.admission.clone(), canonical(incoming.remote_address()));
+            self.report(async move { News::Accepted(from, admission.accept(incoming).await) });
         }
-        self.accepting += 1;
-        self.report(async move { News::Accepted(Established::accept(incoming).await) });
     }
 
     fn handle(&mut self, news: News) {
         match news {
-            News::Accepted(handshake) => {
-                self.accepting -= 1;
-                match handshake {
-                    Ok(established) => self.adopt(established),
-                    Err(error) => tracing::debug!(%error, "an incoming handshake failed"),
+            News::Accepted(from, outcome) => {
+                self.handshakes.end();
+                match outcome {
+                    Ok(Some(admitted)) => self.adopt(admitted),
+                    Ok(None) => {}
+                    // Anyone can dial a member and say that it refuses.
+                    Err(HandshakeError::Refused(_)) => {}
+                    Err(error) => self.failed(from, error),
                 }
             }
-            News::Dialled(peer, handshake) => {
-                match handshake {
-                    Ok(established) => self.adopt(established),
-                    Err(error) => tracing::debug!(%peer, %error, "a dial failed"),
+            News::Dialled(peer, addr, outcome) => {
+                match outcome {
+                    Ok(Answer::Peer { admitted, .. }) => self.adopt(admitted),
+                    Ok(Answer::Itself) => {}
+                    Err(error) => self.failed(addr, error),
                 }
                 self.routes.entry(peer).or_default().end_dial();
                 self.tidy(peer);
@@ -182,56 +185,35 @@ impl<R: Receiver> Network<R> {
                 self.resolving.remove(&seed);
                 found.into_iter().for_each(|addr| self.knock_at(seed, addr));
             }
-            News::Knocked { seed, addr, handshake } => {
-                self.knocking.remove(&addr);
-                match handshake {
-                    Ok(established) => {
-                        let id = established.peer;
-                        self.adopt(established);
-                        self.seed_answered(seed, id, addr);
-                    }
-                    Err(error) => self.seeds.record(seed, error),
-                }
-            }
-            News::Ended(peer) => {
+            News::Knocked { seed, addr, outcome } => self.knocked(seed, addr, outcome),
+            News::Ended(peer, refusal) => {
                 self.traffic.lock().connections -= 1;
                 self.tidy(peer);
+                if let Some((address, refusal)) = refusal {
+                    self.failed(address, HandshakeError::Refused(refusal));
+                }
             }
         }
     }
 
-    fn knock_at(&mut self, seed: usize, addr: SocketAddr) {
-        // A connection to a peer that has fallen silent says nothing of who is at its address now.
-        let answers = |id| matches!(self.receiver.peer_state(id), None | Some(PeerState::Alive));
-        let mut routes = self.routes.iter();
-        let known = routes.find(|(id, route)| route.address() == Some(addr) && answers(**id));
-        if let Some((id, _)) = known {
-            self.seed_answered(seed, *id, addr);
-        } else if self.knocking.insert(addr) {
-            let endpoint = self.endpoint.clone();
-            self.report(async move {
-                News::Knocked { seed, addr, handshake: endpoint.dial(addr, None).await }
-            });
+    fn failed(&mut self, address: SocketAddr, error: HandshakeError) {
+        match error {
+            HandshakeError::Refused(Refusal::KeyInUse)
+                if self.seeds.outlook().note_twin(address) => {}
+            HandshakeError::Refused(refusal) => self.refusals.received(address, &refusal),
+            HandshakeError::Refusing(refusal) => self.refusals.given(address, &refusal),
+            _ => tracing::debug!(%address, %error, "a handshake failed"),
         }
-    }
-
-    fn seed_answered(&self, seed: usize, id: NodeId, addr: SocketAddr) {
-        let who = if id == self.endpoint.id() { "this node itself" } else { "answered" };
-        self.seeds.record(seed, who);
-        self.receiver.seed_answered(Contact { id, addr: Some(addr) });
     }
 
     /// Takes a connection into use. Its frames are read only from here on, so whatever answers
     /// them finds a route.
-    fn adopt(&mut self, Established { peer, connection: quic }: Established) {
-        if peer == self.endpoint.id() {
-            return;
-        }
-        let address = canonical(quic.remote_address());
+    fn adopt(&mut self, Admitted { peer: run, quic, seat }: Admitted) {
+        let (peer, address) = (run.id, remote(&quic));
         tracing::debug!(%peer, %address, side = ?quic.side(), "connected");
         let (outbox, replaced) = self.routes.entry(peer).or_default().add(address);
         match replaced {
-            Some(replaced) if self.endpoint.id() < peer => replaced.retire(),
+            Some(replaced) if self.admission.endpoint.id() < peer => replaced.retire(),
             Some(replaced) => {
                 let newer = outbox.clone();
                 self.tasks.spawn(async move {
@@ -244,11 +226,15 @@ impl<R: Receiver> Network<R> {
         }
 
         self.traffic.lock().connections += 1;
-        let (receiver, traffic) = (self.receiver.clone(), self.traffic.clone());
+        // A task of its own, so that it is not polled with every frame.
+        self.tasks.spawn(dial_back::serve(self.admission.clone(), run, quic.clone()));
+        let (receiver, traffic) = (self.admission.receiver.clone(), self.traffic.clone());
         let max_frame = self.max_frame;
         self.report(async move {
-            Connection { peer, quic, outbox, receiver, traffic, max_frame }.run().await;
-            News::Ended(peer)
+            let refusal =
+                Connection { peer, quic, outbox, receiver, traffic, max_frame }.run().await;
+            drop(seat);
+            News::Ended(peer, refusal.map(|refusal| (address, refusal)))
         });
     }
 

@@ -1,9 +1,14 @@
 //! The join addresses: what they resolve to now, and what came of the last try at each.
 
-use std::{net::SocketAddr, sync::Mutex};
+use std::{net::SocketAddr, sync::Mutex, time::Duration};
 
-use super::{Address, Endpoint, endpoint::HandshakeError};
+use rootcast_engine::Settings;
+
+use super::{Address, Endpoint, endpoint::HandshakeError, outlook::Outlook};
 use crate::state::lock;
+
+/// How long the other join addresses have after one has refused, unless paths are long.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 struct Seed {
     address: Address,
@@ -14,14 +19,35 @@ struct Seed {
 pub(crate) struct Seeds {
     list: Vec<Seed>,
     open: bool,
+    advertised: Option<SocketAddr>,
+    outlook: Outlook,
 }
 
 impl Seeds {
-    /// Unless `open`, only loopback addresses are ever dialled.
-    pub(crate) fn new(addresses: Vec<Address>, open: bool) -> Self {
+    /// Unless `open`, only loopback addresses are ever dialled. The first to admit the node must
+    /// reach it at `advertised`.
+    pub(crate) fn new(
+        addresses: Vec<Address>,
+        open: bool,
+        advertised: Option<SocketAddr>,
+        settings: &Settings,
+    ) -> Self {
         let untried = || Mutex::new(HandshakeError::Silent.to_string());
         let list = addresses.into_iter().map(|address| Seed { address, last_try: untried() });
-        Self { list: list.collect(), open }
+        let patience = settings.max_resend_timeout.saturating_mul(4).max(LEAST_PATIENCE);
+        Self { list: list.collect(), open, advertised, outlook: Outlook::new(patience) }
+    }
+
+    pub(super) fn advertised(&self) -> Option<SocketAddr> {
+        self.advertised
+    }
+
+    pub(crate) fn outlook(&self) -> &Outlook {
+        &self.outlook
+    }
+
+    pub(super) fn name(&self, seed: usize) -> String {
+        self.list[seed].address.to_string()
     }
 
     pub(super) fn len(&self) -> usize {

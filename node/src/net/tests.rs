@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use rootcast_engine::{Contact, Lane, NodeId, PeerState, Settings, Time, Transmit};
+use rootcast_engine::{Contact, Incarnation, Lane, NodeId, PeerState, Settings, Time, Transmit};
 use tokio::time::{sleep, timeout};
 
 use super::{endpoint::HandshakeError, *};
@@ -29,10 +29,16 @@ impl Receiver for Recorder {
         Ok(())
     }
 
+    fn settle_address(&self, _: SocketAddr) {}
+
     fn seed_answered(&self, _: Contact) {}
 
     fn peer_state(&self, _: NodeId) -> Option<PeerState> {
         None
+    }
+
+    fn is_barred(&self, _: NodeId) -> bool {
+        false
     }
 }
 
@@ -52,10 +58,14 @@ impl Host {
 
     fn bind(identity: &Identity, listen: Option<SocketAddr>) -> Self {
         let tasks = Tasks::on_current_runtime().unwrap();
-        let endpoint = Endpoint::bind(listen, identity, &Settings::lan(), &tasks).unwrap();
+        let settings = &Settings::lan();
+        let endpoint = Endpoint::bind(listen, identity, settings, &tasks).unwrap();
         let addr = Some((Ipv4Addr::LOCALHOST, endpoint.local_addr().port()).into());
-        let (seeds, recorder) = (Arc::new(Seeds::new(vec![], false)), Arc::<Recorder>::default());
-        let network = Network::new(endpoint.clone(), seeds, recorder.clone(), 1 << 20, &tasks);
+        let seeds = Arc::new(Seeds::new(vec![], false, None, settings));
+        let recorder = Arc::<Recorder>::default();
+        let run = Incarnation(u64::from_le_bytes(random().unwrap()));
+        let admission = Admission::new(endpoint.clone(), recorder.clone(), vec![], run, settings);
+        let network = Network::new(admission, seeds, settings, &tasks);
         let contact = Contact { id: identity.id(), addr };
         Self { contact, endpoint, network, recorder, tasks, sent: 0 }
     }
@@ -149,8 +159,8 @@ async fn a_peer_that_restarts_under_its_key_replaces_its_dead_connection() {
         old.tasks.cancel();
 
         let mut new = Host::bind(&identities[1], listen);
-        new.network.dial(stays.contact);
-        run(&mut stays, &mut new, |stays, _| stays.connections() == 2).await;
+        new.send(stays.contact, Lane::Control, 4);
+        run(&mut stays, &mut new, |stays, new| stays.received(new).len() == 2).await;
         stays.send(Contact { addr: None, ..new.contact }, Lane::Control, 4);
         run(&mut stays, &mut new, |stays, new| new.has_all_from(stays) && stays.connections() == 1)
             .await;
@@ -185,8 +195,7 @@ async fn a_control_frame_overtakes_queued_bulk() {
 #[tokio::test]
 async fn a_dial_that_finds_another_id_fails_on_both_sides() {
     let (a, b) = (Host::new(), Host::new());
-    let accept =
-        async { endpoint::Established::accept(b.endpoint.incoming().await.unwrap()).await };
+    let accept = async { b.endpoint.accept(b.endpoint.incoming().await.unwrap()).await };
     let dial = a.endpoint.dial(b.contact.addr.unwrap(), Some(NodeId::new(7)));
     let (dialled, accepted) = tokio::join!(dial, accept);
     assert!(matches!(dialled, Err(HandshakeError::Failed(_))));
@@ -214,4 +223,26 @@ async fn a_frame_after_a_failed_dial_starts_a_fresh_one() {
     a.send(b.contact, Lane::Control, 4);
     run(&mut a, &mut b, |a, b| !b.received(a).is_empty()).await;
     assert_eq!(b.received(&a), [1]);
+}
+
+#[tokio::test]
+async fn a_peer_that_restarts_on_its_port_resets_its_old_connection_whoever_dialled() {
+    for has_dialled in [true, false] {
+        let (key, mut stays) = (Identity::generate().unwrap(), Host::new());
+        let mut old = Host::bind(&key, Some((Ipv4Addr::LOCALHOST, 0).into()));
+        let (from, to) = if has_dialled { (&mut old, &mut stays) } else { (&mut stays, &mut old) };
+        from.send(to.contact, Lane::Control, 4);
+        run(from, to, settled).await;
+        to.send(from.contact, Lane::Control, 4);
+        run(from, to, settled).await;
+        let (contact, tasks) = (old.contact, old.tasks.clone());
+        tasks.cancel();
+        drop(old);
+        tasks.ended().await;
+
+        // It dials nobody, and nobody redials it. The idle timeout is beyond this test's patience.
+        let mut new = Host::bind(&key, contact.addr);
+        stays.send(contact, Lane::Control, 4);
+        run(&mut stays, &mut new, |stays, _| stays.connections() == 0).await;
+    }
 }

@@ -1,12 +1,12 @@
 //! TLS 1.3 with raw public keys (RFC 7250) on both sides.
 //!
 //! There are no certificates and no authorities. A handshake proves that the peer holds the key
-//! that its id is the hash of, and that it speaks this version of the protocol; nothing more.
+//! that its id is the hash of; nothing more.
 
 use std::sync::Arc;
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use rootcast_engine::{NodeId, PROTOCOL_VERSION};
+use rootcast_engine::NodeId;
 use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, PeerIncompatible, SignatureScheme,
     client::{
@@ -23,7 +23,10 @@ use rustls::{
     version::TLS13,
 };
 
-use super::identity::{Identity, id_of};
+use super::{
+    identity::{Identity, id_of},
+    version::alpn_names,
+};
 
 /// The provider is always passed, since the embedding program may bring another as the default.
 #[derive(Clone)]
@@ -45,7 +48,7 @@ impl Tls {
             .expect("ring supports TLS 1.3")
             .with_client_cert_verifier(self.verifier(None))
             .with_cert_resolver(Arc::new(key));
-        config.alpn_protocols = vec![alpn()];
+        config.alpn_protocols = alpn_names();
         // Every handshake proves the key afresh.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
@@ -61,7 +64,7 @@ impl Tls {
             .dangerous()
             .with_custom_certificate_verifier(self.verifier(expected))
             .with_client_cert_resolver(Arc::new(key));
-        config.alpn_protocols = vec![alpn()];
+        config.alpn_protocols = alpn_names();
         config.resumption = Resumption::disabled();
         config.enable_sni = false;
         config.try_into().expect("ring has QUIC's initial cipher suite")
@@ -76,10 +79,6 @@ impl Tls {
 /// The id that the peer proved in the handshake.
 pub(super) fn peer_id(connection: &quinn::Connection) -> Option<NodeId> {
     id_of(connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?.first()?)
-}
-
-fn alpn() -> Vec<u8> {
-    format!("rootcast/{PROTOCOL_VERSION}").into_bytes()
 }
 
 #[derive(Debug)]

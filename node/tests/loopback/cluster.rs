@@ -140,3 +140,34 @@ pub async fn changes(
     }
     seen
 }
+
+/// Why a start fails.
+pub async fn failure(builder: Builder) -> rootcast::Error {
+    soon(builder.start()).await.expect_err("the node started")
+}
+
+/// All that is logged on this thread while it lives, at every level.
+pub struct Log {
+    file: tempfile::NamedTempFile,
+    _guard: tracing::subscriber::DefaultGuard,
+}
+
+impl Log {
+    pub fn capture() -> Self {
+        // With no global subscriber, another thread could switch a line off for all.
+        drop(builder());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_ansi(false);
+        let logs = logs.with_writer(file.reopen().unwrap()).finish();
+        Self { file, _guard: tracing::subscriber::set_default(logs) }
+    }
+
+    pub fn text(&self) -> String {
+        std::fs::read_to_string(&self.file).unwrap()
+    }
+
+    pub fn warnings(&self, containing: &str) -> usize {
+        let text = self.text();
+        text.lines().filter(|line| line.contains(" WARN ") && line.contains(containing)).count()
+    }
+}

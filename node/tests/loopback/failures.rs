@@ -1,9 +1,6 @@
 //! Nodes that crash or leave, and a path that loses packets.
 
-use std::{
-    net::SocketAddr,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use rootcast::{
@@ -12,9 +9,8 @@ use rootcast::{
     PeerState,
     ReceiptStatus::Complete,
 };
-use tokio::net::UdpSocket;
 
-use crate::cluster::*;
+use crate::{cluster::*, path::Path};
 
 /// Streams past the publisher's retention budget to the members and to a guest of the root, which
 /// `stop`s once the stream is flowing.
@@ -86,31 +82,10 @@ async fn a_crashed_peer_is_doomed_and_then_killed() {
     until(|| a.stats().connections() == 0).await;
 }
 
-/// Passes packets between one client and `server`, and drops about one in five each way.
-async fn lossy_path(server: SocketAddr) -> SocketAddr {
-    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-    let address = socket.local_addr().unwrap();
-    tokio::spawn(async move {
-        let (mut packet, mut client) = ([0; 2048], None);
-        for number in 0u64.. {
-            let Ok((length, from)) = socket.recv_from(&mut packet).await else { continue };
-            if from != server {
-                client = Some(from);
-            }
-            let to = if from == server { client } else { Some(server) };
-            let lost = blake3::hash(&number.to_le_bytes()).as_bytes()[0] < 52;
-            if let Some(to) = to.filter(|_| !lost) {
-                socket.send_to(&packet[..length], to).await.ok();
-            }
-        }
-    });
-    address
-}
-
 #[tokio::test]
 async fn streams_cross_a_path_that_drops_a_fifth_of_its_packets() {
     let member = first_member().await;
-    let guest = builder().join(lossy_path(address(&member)).await).start().await.unwrap();
+    let guest = builder().join(Path::LOSSY.to(address(&member)).await).start().await.unwrap();
     for (from, to) in [(&member, &guest), (&guest, &member)] {
         let mut subscription = subscribe(to).await;
         let publish = async {

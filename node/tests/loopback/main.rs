@@ -1,11 +1,17 @@
 //! The public API on real loopback sockets. Set `RUST_LOG=rootcast=debug` to see the nodes' logs.
 
 mod addresses;
+mod advertising;
 mod cluster;
+mod crowds;
 mod direct_messages;
 mod failures;
 mod flow;
 mod handles;
+mod keys;
 mod limits;
+mod outsider;
+mod path;
+mod secrets;
 mod starting_and_stopping;
 mod strangers;

@@ -80,6 +80,11 @@ impl<M: Clone> Links<M> {
         }
     }
 
+    /// What later hellos say of this node.
+    pub fn set_contact(&mut self, me: Contact) {
+        self.shared.me = me;
+    }
+
     /// The link to a peer, made if need be, and queued to be polled.
     fn open(&mut self, now: Time, peer: Contact) -> (&mut Link<M>, &mut Shared<M>) {
         let shared = &mut self.shared;

@@ -1,0 +1,143 @@
+//! How a start is going: who has admitted the node, who has turned it away, and what follows.
+//!
+//! The engine knows nothing of refusals. It would go on knocking, or found a cluster alone.
+
+use std::{collections::HashSet, net::SocketAddr, sync::Mutex, time::Duration};
+
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::Instant,
+};
+
+use super::{endpoint::HandshakeError, refusal::Refusal};
+use crate::{Error, NodeId, state::lock};
+
+pub(crate) enum Verdict {
+    /// The start succeeds when the engine has joined, or has founded a cluster.
+    Clear,
+    /// Somebody is there and may yet admit the node, so a cluster of its own will not do.
+    Open,
+    /// The start fails then, unless the node is admitted first.
+    FailsAt(Instant),
+}
+
+pub(crate) struct Outlook {
+    /// How long the other join addresses have after one has refused.
+    patience: Duration,
+    facts: Mutex<Facts>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Facts {
+    is_over: bool,
+    is_admitted: bool,
+    /// Who said that the node's key is in use, and when. No admission makes up for that.
+    twin: Option<(String, Instant)>,
+    first_refusal: Option<(Error, Instant)>,
+    refusing: HashSet<SocketAddr>,
+    full: HashSet<SocketAddr>,
+    dialling_back: HashSet<SocketAddr>,
+}
+
+impl Outlook {
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { patience, facts: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// Whether the node is starting, and no join address has admitted it yet.
+    pub(super) fn is_seeking(&self) -> bool {
+        let facts = lock(&self.facts);
+        !facts.is_over && !facts.is_admitted
+    }
+
+    pub(crate) fn is_admitted(&self) -> bool {
+        lock(&self.facts).is_admitted
+    }
+
+    pub(super) fn has_refused(&self, seed: SocketAddr) -> bool {
+        lock(&self.facts).refusing.contains(&seed)
+    }
+
+    pub(super) fn note_dial_back(&self, seed: SocketAddr) {
+        self.update(|facts| facts.dialling_back.insert(seed));
+    }
+
+    pub(super) fn note_admission(&self) {
+        self.update(|facts| facts.is_admitted = true);
+    }
+
+    /// Notes a failed knock at `seed`, for which the join list has `name`. Returns whether `start`
+    /// is still there to report it.
+    pub(super) fn note_failure(
+        &self,
+        name: String,
+        seed: SocketAddr,
+        error: &HandshakeError,
+    ) -> bool {
+        let noted = self.update(|facts| {
+            facts.dialling_back.remove(&seed);
+            facts.full.remove(&seed);
+            let error = match error {
+                HandshakeError::Refused(Refusal::KeyInUse) => {
+                    facts.twin.get_or_insert((name, Instant::now()));
+                    return true;
+                }
+                HandshakeError::Refused(Refusal::Full(_)) => return facts.full.insert(seed),
+                HandshakeError::Refused(refusal) => {
+                    Error::Refused { address: name, reason: refusal.to_string() }
+                }
+                HandshakeError::Unreachable(address) => {
+                    Error::Unreachable { address: *address, tried_by: name }
+                }
+                _ => return false,
+            };
+            facts.refusing.insert(seed);
+            facts.first_refusal.get_or_insert((error, Instant::now()));
+            true
+        });
+        noted == Some(true)
+    }
+
+    /// The node at `witness`, which need not be a join address, knows another with this one's key.
+    /// Returns whether `start` is still there to report it.
+    pub(super) fn note_twin(&self, witness: SocketAddr) -> bool {
+        let twin = (witness.to_string(), Instant::now());
+        self.update(|facts| facts.twin = facts.twin.take().or(Some(twin))).is_some()
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Facts) -> T) -> Option<T> {
+        let mut facts = lock(&self.facts);
+        let result = (!facts.is_over).then(|| change(&mut facts));
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Completes at the next change after this call.
+    pub(crate) fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        let facts = lock(&self.facts);
+        match (&facts.twin, &facts.first_refusal) {
+            (Some((_, at)), _) => Verdict::FailsAt(*at),
+            _ if facts.is_admitted => Verdict::Clear,
+            _ if !facts.dialling_back.is_empty() || !facts.full.is_empty() => Verdict::Open,
+            (_, Some((_, at))) => Verdict::FailsAt(*at + self.patience),
+            _ => Verdict::Clear,
+        }
+    }
+
+    /// The start of the node `id` is over. Returns the weightiest refusal that it met.
+    pub(crate) fn end(&self, id: NodeId) -> Option<Error> {
+        let mut facts = lock(&self.facts);
+        let ended = Facts { is_over: true, is_admitted: facts.is_admitted, ..Facts::default() };
+        let Facts { twin, first_refusal, .. } = std::mem::replace(&mut *facts, ended);
+        let key_in_use = twin.map(|(witness, _)| Error::KeyInUse {
+            id,
+            evidence: format!("the node at {witness} has it, or is in touch with one that has"),
+        });
+        key_in_use.or(first_refusal.map(|(error, _)| error))
+    }
+}

@@ -1,0 +1,57 @@
+//! Proving the cluster's secret without showing it.
+//!
+//! A proof is a hash, keyed with the secret, of the prover's side and of a value that only the two
+//! ends of one TLS session have. It is worth nothing on another connection, or when sent back.
+
+use quinn::Side;
+use serde::{Deserialize, Serialize};
+
+use super::refusal::Refusal;
+use crate::{Secret, secret::MAX_SECRETS};
+
+const EXPORTER_LABEL: &[u8] = b"EXPORTER-rootcast-admission";
+
+/// One for each secret that the prover holds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Proofs([Option<[u8; 32]>; MAX_SECRETS]);
+
+/// What the proofs on one connection are made from.
+pub(super) struct Binding<'a> {
+    secrets: &'a [Secret],
+    exported: [u8; 32],
+    side: Side,
+}
+
+impl<'a> Binding<'a> {
+    pub(super) fn new(secrets: &'a [Secret], quic: &quinn::Connection) -> Option<Self> {
+        let mut exported = [0; 32];
+        quic.export_keying_material(&mut exported, EXPORTER_LABEL, b"").ok()?;
+        Some(Self { secrets, exported, side: quic.side() })
+    }
+
+    fn proof(&self, secret: &Secret, prover: Side) -> blake3::Hash {
+        let role: &[u8] = if prover.is_client() { b"dialler" } else { b"acceptor" };
+        secret.keyed_hash(&[&self.exported, role].concat())
+    }
+
+    pub(super) fn prove(&self) -> Proofs {
+        let proof = |index| Some(self.proof(self.secrets.get(index)?, self.side).into());
+        Proofs(std::array::from_fn(proof))
+    }
+
+    /// Passes if the two sides have a secret in common, or neither has any.
+    pub(super) fn check(&self, Proofs(theirs): &Proofs) -> Result<(), Refusal> {
+        let is_proved = |secret| {
+            // A `Hash` compares in constant time.
+            let expected = self.proof(secret, !self.side);
+            theirs.iter().flatten().any(|proof| expected == *proof)
+        };
+        match (self.secrets.is_empty(), theirs.iter().all(Option::is_none)) {
+            (true, true) => Ok(()),
+            (true, false) => Err(Refusal::UnwantedSecret),
+            (false, true) => Err(Refusal::MissingSecret),
+            (false, false) if self.secrets.iter().any(is_proved) => Ok(()),
+            (false, false) => Err(Refusal::WrongSecret),
+        }
+    }
+}

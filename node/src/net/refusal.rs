@@ -1,0 +1,131 @@
+//! Why one node turns another away, how that crosses the wire, and how it is logged.
+//!
+//! A refusal is the code and the reason of a QUIC close. Each side words it for itself, and takes
+//! text from the other only where the code alone would say too little.
+
+use std::{
+    collections::HashMap,
+    mem::{Discriminant, discriminant},
+    net::SocketAddr,
+    time::Duration,
+};
+
+use quinn::{ApplicationClose, VarInt};
+use rootcast_engine::PROTOCOL_VERSION;
+use tokio::time::Instant;
+
+/// The most that is kept of a text from the network, in bytes.
+const MAX_REASON: usize = 300;
+/// How often one kind of refusal is logged.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// It is displayed for the node that is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Refusal {
+    /// With the version of the other side.
+    #[error("it speaks version {0} of the protocol, and this node version {PROTOCOL_VERSION}")]
+    Version(u32),
+    #[error("the secret is wrong: this node and that one have none in common")]
+    WrongSecret,
+    #[error("the cluster needs a secret, and this node has none")]
+    MissingSecret,
+    #[error("this node has a secret, and the cluster has none")]
+    UnwantedSecret,
+    #[error("{0}")]
+    Terms(String),
+    #[error("another live node has this node's key")]
+    KeyInUse,
+    #[error("its application has killed this node's id, which is barred there until pardoned")]
+    Barred,
+    #[error("it is full: {0}")]
+    Full(String),
+    #[error("it did not understand this node")]
+    Garbled,
+}
+
+impl Refusal {
+    /// Codes 0 and 1 end a connection that was in use. Code 2 and its reason never change.
+    pub(super) fn close(&self, quic: &quinn::Connection) {
+        let version = PROTOCOL_VERSION.to_string();
+        let (code, reason) = match self {
+            Self::Version(_) => (2, version.as_str()),
+            Self::WrongSecret => (3, "wrong secret"),
+            Self::MissingSecret => (4, "secret needed"),
+            Self::UnwantedSecret => (5, "no secret here"),
+            Self::Terms(why) => (6, why.as_str()),
+            Self::KeyInUse => (7, "key in use"),
+            Self::Barred => (8, "barred"),
+            Self::Full(why) => (9, why.as_str()),
+            Self::Garbled => (10, "not understood"),
+        };
+        quic.close(VarInt::from_u32(code), reason.as_bytes());
+    }
+
+    pub(super) fn from_close(close: &ApplicationClose) -> Option<Self> {
+        let reason = printable(&String::from_utf8_lossy(&close.reason));
+        Some(match close.error_code.into_inner() {
+            2 => Self::Version(reason.parse().ok()?),
+            3 => Self::WrongSecret,
+            4 => Self::MissingSecret,
+            5 => Self::UnwantedSecret,
+            6 => Self::Terms(reason),
+            7 => Self::KeyInUse,
+            8 => Self::Barred,
+            9 => Self::Full(reason),
+            10 => Self::Garbled,
+            _ => return None,
+        })
+    }
+
+    /// In the words of the node that refuses.
+    pub(super) fn as_given(&self) -> String {
+        match self {
+            Self::Version(_) | Self::WrongSecret => self.to_string(),
+            Self::MissingSecret => "it has no secret".into(),
+            Self::UnwantedSecret => "it has a secret, and this node has none".into(),
+            Self::Terms(why) => format!("it is told that {why}"),
+            Self::KeyInUse => "another live node has its key".into(),
+            Self::Barred => "its id is barred".into(),
+            Self::Full(why) => format!("this node is full: {why}"),
+            Self::Garbled => "it does not follow the protocol".into(),
+        }
+    }
+}
+
+/// Text from the network, made safe for a terminal or a log.
+pub(super) fn printable(text: &str) -> String {
+    let safe = |letter: char| if letter.is_ascii_graphic() || letter == ' ' { letter } else { '?' };
+    text.chars().take(MAX_REASON).map(safe).collect()
+}
+
+/// Warns of refusals, so seldom that a stranger can neither fill the log nor hide another kind.
+#[derive(Default)]
+pub(super) struct RefusalLog {
+    /// For each kind and direction, when it was last logged and how many were left out since.
+    kinds: HashMap<(Discriminant<Refusal>, bool), (Instant, u64)>,
+}
+
+impl RefusalLog {
+    pub(super) fn given(&mut self, address: SocketAddr, refusal: &Refusal) {
+        if let Some(left_out) = self.turn(refusal, true) {
+            tracing::warn!(left_out, "refused {address}: {}", refusal.as_given());
+        }
+    }
+
+    pub(super) fn received(&mut self, address: SocketAddr, refusal: &Refusal) {
+        if let Some(left_out) = self.turn(refusal, false) {
+            tracing::warn!(left_out, "{address} refused this node: {refusal}");
+        }
+    }
+
+    fn turn(&mut self, refusal: &Refusal, is_given: bool) -> Option<u64> {
+        let (kind, now) = ((discriminant(refusal), is_given), Instant::now());
+        match self.kinds.get_mut(&kind) {
+            Some((at, left_out)) if now - *at < LOG_INTERVAL => {
+                *left_out += 1;
+                None
+            }
+            _ => Some(self.kinds.insert(kind, (now, 0)).map_or(0, |(_, left_out)| left_out)),
+        }
+    }
+}
