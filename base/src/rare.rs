@@ -25,6 +25,10 @@ rare_paths! {
     DoomedPeerPardoned,
     /// A killed peer came back.
     KilledPeerReturned,
+    /// A member passed payload on between two nodes that could not reach each other.
+    PayloadForwarded,
+    /// Two nodes that talked through a third found that they can reach each other.
+    DetourEnded,
     /// A packet belonged to a session that is over.
     StalePacket,
     /// A member found nobody at its join addresses, and started alone.
@@ -53,6 +57,8 @@ rare_paths! {
     OwnPause,
     /// A guest lost its host without a goodbye.
     HostLost,
+    /// A member had no room for another guest.
+    GuestTurnedAway,
     /// A full parent sent a newcomer to one of its children.
     NewcomerPushedDown,
     /// A full parent sent a child to a newcomer.

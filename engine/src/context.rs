@@ -17,7 +17,7 @@ use rootcast_reliability::{
     stream::{self, Batch, Counted, Data, Feed},
 };
 
-use crate::{Delivery, Event, Gap, Scope, Settings, frame::Control};
+use crate::{Delivery, Event, Gap, Scope, Settings, Transmit, frame::Control};
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -47,6 +47,8 @@ pub(crate) struct Context {
     pub ring_output: Vec<RingOutput>,
     pub events: VecDeque<Event>,
     pub payload: VecDeque<(NodeId, Data, Bytes)>,
+    /// Frames that belong to no link of this node's.
+    pub unlinked: VecDeque<Transmit>,
     /// What this node says to itself, as publisher and root of one tree.
     pub loopback: VecDeque<Local>,
     stream_output: Vec<stream::Output>,
@@ -105,6 +107,7 @@ impl Context {
             ring_output: Vec::new(),
             events: VecDeque::new(),
             payload: VecDeque::new(),
+            unlinked: VecDeque::new(),
             loopback: VecDeque::new(),
             stream_output: Vec::new(),
             settings,

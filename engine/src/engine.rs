@@ -4,6 +4,7 @@
 //! in `leave`.
 
 mod calls;
+mod detours;
 mod early;
 mod forest;
 mod input;
@@ -167,6 +168,7 @@ impl Engine {
             RingOutput::Send(to, message) => self.cx.send(to, Control::Ring(message)),
             RingOutput::Check(peer) => self.cx.links.check(self.cx.now, peer),
             RingOutput::CallBack(peer) => self.cx.links.call_back(self.cx.now, peer),
+            RingOutput::TurnedAway(host) => self.cx.events.push_back(Event::TurnedAway(host)),
             RingOutput::Knock => self.cx.events.push_back(Event::Knock),
             RingOutput::Arrived { tag, hops } => {
                 self.cx.events.push_back(Event::Arrived { tag, hops });
@@ -187,20 +189,18 @@ impl Engine {
         let cx = &mut self.cx;
         loop {
             // Control first: payload must not overtake the offer of its feed.
-            if let Some(Outgoing { to, packet, copy_of }) = cx.links.poll_packet(cx.now) {
+            if let Some(Outgoing { to, via, packet, copy_of }) = cx.links.poll_packet(cx.now) {
                 let head = encode(&Header::Control(packet), Vec::with_capacity(64));
-                return Some(Transmit {
-                    to,
-                    lane: Lane::Control,
-                    head,
-                    body: Bytes::new(),
-                    copy_of,
-                });
+                let (lane, body) = (Lane::Control, Bytes::new());
+                return Some(detours::wrap(Transmit { to, lane, head, body, copy_of }, via));
             }
-            let (to, data, body) = cx.payload.pop_front()?;
-            if let Some((to, session)) = cx.links.stamp_payload(cx.now, to) {
+            let Some((to, data, body)) = cx.payload.pop_front() else {
+                return cx.unlinked.pop_front();
+            };
+            if let Some((to, via, session)) = cx.links.stamp_payload(cx.now, to) {
                 let head = encode(&Header::Payload(session, data), Vec::with_capacity(32));
-                return Some(Transmit { to, lane: Lane::Bulk, head, body, copy_of: None });
+                let frame = Transmit { to, lane: Lane::Bulk, head, body, copy_of: None };
+                return Some(detours::wrap(frame, via));
             }
         }
     }

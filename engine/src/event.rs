@@ -12,6 +12,8 @@ pub enum Event {
     Joined,
     /// Resolve the join addresses anew, and call `handle_seed` for each that answers.
     Knock,
+    /// This member has as many guests as it may. Others are being tried.
+    TurnedAway(Contact),
     /// The peer does not answer. A new connection may be quicker than the old one.
     Redial(Contact),
     /// The link to the peer is dropped. Its connection may close once what is queued has gone.

@@ -4,10 +4,10 @@
 //! `postcard` does not describe itself: variants may only be appended, and any other change needs a
 //! new [`PROTOCOL_VERSION`].
 
-use std::fmt;
+use std::{fmt, net::SocketAddr};
 
 use bytes::Bytes;
-use rootcast_base::{Contact, Time};
+use rootcast_base::{Contact, NodeId, Time};
 use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
 use rootcast_reliability::{
     FeedId,
@@ -23,6 +23,19 @@ pub const PROTOCOL_VERSION: u32 = 1;
 pub(crate) enum Header {
     Control(Packet<Control>),
     Payload(Session, Data),
+    /// "Pass the frame that follows on to this node."
+    Forward(Contact),
+    /// The frame that follows is another node's.
+    Forwarded {
+        from: NodeId,
+        /// Where the sender of this frame saw it come from.
+        seen_at: SocketAddr,
+        /// Where the sender of this frame listens.
+        by: Option<SocketAddr>,
+    },
+    /// Asks whether the direct path works, and is answered on it.
+    Sound,
+    Sounded,
 }
 
 /// A message that travels on the link: once and in order, or not at all once the link breaks.
@@ -85,11 +98,19 @@ pub struct Transmit {
 /// The frame as people read it in a transcript.
 impl fmt::Display for Transmit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match postcard::from_bytes(&self.head) {
-            Ok(Header::Control(packet)) => packet.fmt(f),
-            Ok(Header::Payload(_, data)) => data.fmt(f),
-            Err(error) => error.fmt(f),
+        let mut head = &self.head[..];
+        while !head.is_empty() {
+            let (header, rest) = postcard::take_from_bytes(head).map_err(|_| fmt::Error)?;
+            match header {
+                Header::Control(packet) => packet.fmt(f),
+                Header::Payload(_, data) => data.fmt(f),
+                Header::Forward(to) => write!(f, "for {:?}: ", to.id),
+                Header::Forwarded { from, .. } => write!(f, "from {from:?}: "),
+                signal @ (Header::Sound | Header::Sounded) => write!(f, "{signal:?}"),
+            }?;
+            head = rest;
         }
+        Ok(())
     }
 }
 
@@ -136,7 +157,9 @@ pub enum FrameError {
 
 pub(crate) fn decode(frame: &Bytes) -> Result<(Header, Bytes), FrameError> {
     match postcard::take_from_bytes(frame).map_err(FrameError::Malformed)? {
-        (Header::Control(_), rest @ [_, ..]) => Err(FrameError::StrayBytes(rest.len())),
+        (Header::Control(_) | Header::Sound | Header::Sounded, rest @ [_, ..]) => {
+            Err(FrameError::StrayBytes(rest.len()))
+        }
         (header, rest) => Ok((header, frame.slice_ref(rest))),
     }
 }

@@ -153,6 +153,7 @@ impl Settings {
             // A doomed node counts as alive until it is killed.
             inbox_grace: self.kill_time().saturating_sub(self.doom_time()).max(self.grace),
             max_fan_out: self.max_fan_out,
+            max_guests: self.max_guests,
         }
     }
 

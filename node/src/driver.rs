@@ -20,6 +20,7 @@ enum Order {
     Knock,
     Redial(Contact),
     Disconnect(NodeId),
+    TurnedAway(Contact),
 }
 
 pub(crate) struct Driver {
@@ -112,6 +113,7 @@ impl Driver {
             Knock => self.orders.push(Order::Knock),
             Redial(contact) => self.orders.push(Order::Redial(contact)),
             Disconnect(peer) => self.orders.push(Order::Disconnect(peer)),
+            TurnedAway(host) => self.orders.push(Order::TurnedAway(host)),
             Peer(peer, change) => state.listeners.tell(peer, change),
             Subscribed(id) => state.subscriptions.confirm(id),
             Delivered(SubscriptionId::INBOX, delivery) => state.inbox.push(delivery),
@@ -147,6 +149,7 @@ impl Driver {
                 Order::Knock => self.network.knock(),
                 Order::Redial(contact) => self.network.dial(contact),
                 Order::Disconnect(peer) => self.network.disconnect(peer),
+                Order::TurnedAway(host) => self.network.turned_away(host),
             }
         }
     }

@@ -167,6 +167,22 @@ impl Node {
         !state.phase.is_over() && (peer == self.id() || state.is_alive(peer.0))
     }
 
+    /// Kills a peer, and bars it from this node until it is [pardoned](Self::pardon): its
+    /// connections are refused, and sends to it fail at once. The id need not be known yet, and this
+    /// node's own is ignored.
+    ///
+    /// The bar is this node's alone, and only between the two. To put a member out of the cluster,
+    /// bar it at every member: topics that are rooted at it do not work for a node that bars it
+    /// while others do not.
+    pub fn kill(&self, peer: NodeId) {
+        self.0.shared.lock().input(|engine, now| engine.kill(now, peer.0));
+    }
+
+    /// Lifts the bar that [`kill`](Self::kill) put on a peer, which then comes back by itself.
+    pub fn pardon(&self, peer: NodeId) {
+        self.0.shared.lock().input(|engine, now| engine.pardon(now, peer.0));
+    }
+
     /// The peers that this node has links with now. Those that were killed or left are not listed.
     pub fn peers(&self) -> Vec<Peer> {
         let state = self.0.shared.lock();

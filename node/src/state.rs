@@ -220,7 +220,7 @@ impl Receiver for Shared {
         self.lock().engine.peer_state(peer)
     }
 
-    fn is_barred(&self, _: engine::NodeId) -> bool {
-        false
+    fn is_barred(&self, peer: engine::NodeId) -> bool {
+        self.lock().engine.is_barred(peer)
     }
 }

@@ -55,6 +55,11 @@ impl Guest {
     pub fn handle_message(&mut self, from: Contact, message: RingMessage, turn: &mut RingTurn<'_>) {
         match message {
             RingMessage::Spares(spares) if from.is_member() => self.take_spares(from, spares, turn),
+            RingMessage::NoRoom(others) if self.host().is_none() => {
+                turn.output.push(RingOutput::TurnedAway(from));
+                let is_new = |other: &Contact| self.spares.iter().all(|it| it.id != other.id);
+                self.remember(Vec::from_iter(others.into_iter().take(MAX_SPARES).filter(is_new)));
+            }
             RingMessage::Leaving | RingMessage::Left { .. } => {
                 self.spares.retain(|spare| spare.id != from.id);
                 if self.is_host(from) {
@@ -77,7 +82,11 @@ impl Guest {
         if !self.is_host(from) {
             return turn.send(from, RingMessage::Part);
         }
-        for spare in spares.into_iter().take(MAX_SPARES).filter(Contact::is_member).chain([from]) {
+        self.remember(spares.into_iter().take(MAX_SPARES).chain([from]));
+    }
+
+    fn remember(&mut self, spares: impl IntoIterator<Item = Contact>) {
+        for spare in spares.into_iter().filter(Contact::is_member) {
             self.spares.retain(|known| known.id != spare.id);
             self.spares.push_front(spare);
         }

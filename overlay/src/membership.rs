@@ -98,6 +98,13 @@ impl Membership {
         }
     }
 
+    /// The link to a peer is forgotten. One that nothing watched has ended without a break.
+    pub fn handle_drop(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
+        if let Role::Member(ring) = &mut self.0 {
+            ring.forget_guest(id, turn);
+        }
+    }
+
     /// A doomed or killed peer answers again.
     pub fn handle_recovery(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
         match &mut self.0 {

@@ -17,6 +17,8 @@ pub struct OverlaySettings {
     pub inbox_grace: Duration,
     /// How many members may hang off one node in one tree.
     pub max_fan_out: usize,
+    /// How many guests may hang off one member.
+    pub max_guests: usize,
 }
 
 /// What the links know of peers.
@@ -58,6 +60,8 @@ pub enum RingOutput {
     CallBack(Contact),
     /// Find out who answers at the join addresses.
     Knock,
+    /// This member has no room for another guest.
+    TurnedAway(Contact),
     /// A lookup has ended here.
     Arrived {
         /// What it was started with.

@@ -72,6 +72,8 @@ pub enum Direction {
     Outgoing,
     /// Those from the rest to its side.
     Incoming,
+    /// Those among the nodes of its side, which all still reach the rest.
+    Within,
 }
 
 /// A cut in the network, numbered across the whole run.
@@ -138,9 +140,10 @@ impl Network {
     fn is_cut(&self, from: Node, to: Node) -> bool {
         self.cuts.iter().any(|(_, direction, side)| {
             match [from, to].map(|node| side.get(node.0) == Some(&true)) {
-                [true, false] => *direction != Direction::Incoming,
-                [false, true] => *direction != Direction::Outgoing,
-                _ => false,
+                [true, false] => matches!(direction, Direction::Both | Direction::Outgoing),
+                [false, true] => matches!(direction, Direction::Both | Direction::Incoming),
+                [true, true] => *direction == Direction::Within && from != to,
+                [false, false] => false,
             }
         })
     }
@@ -177,6 +180,7 @@ mod tests {
             (Direction::Both, [true, true, false, false]),
             (Direction::Outgoing, [true, false, false, false]),
             (Direction::Incoming, [false, true, false, false]),
+            (Direction::Within, [false, false, true, false]),
         ] {
             let mut network = Network::new(Conditions::PERFECT);
             let cut = network.cut(&[Node(0), Node(2)], direction);

@@ -23,12 +23,22 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         turnover: draw.spells(0.4, beat, [3.0..100.0, 0.01..20.0]),
         ..*shape
     });
+    let topics = topics.collect();
+    let guests = match draw.0.random_bool(0.08) {
+        true => nodes - 1,
+        false => (draw.share(0.5, 0.6) * nodes as f64) as usize,
+    };
+    let mut settings = draw.settings(&base.settings);
+    if draw.0.random_bool(0.3) {
+        // Room for all, but only just. A guest sees no further than its join addresses' leaves.
+        settings.max_guests = guests.div_ceil((nodes - guests).min(8));
+    }
     Scenario {
         nodes,
-        topics: topics.collect(),
-        guests: (draw.share(0.5, 0.6) * nodes as f64) as usize,
+        topics,
+        guests,
         duration: base.duration,
-        settings: draw.settings(&base.settings),
+        settings,
         lookups: base.lookups.max(nodes),
         direct_rate: draw.share(0.5, 5.0 / beat.as_secs_f64()),
         network: draw.network(base, nodes),

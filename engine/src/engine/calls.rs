@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use rootcast_base::Time;
+use rootcast_base::{NodeId, Time};
 use rootcast_overlay::{Key, Lookup};
 use rootcast_reliability::SubscriptionId;
 
@@ -28,6 +28,26 @@ impl Engine {
     pub fn look_up(&mut self, now: Time, key: Key, tag: u64) {
         self.observe(now);
         self.cx.ring(|ring, turn| ring.look_up(Lookup::new(key, tag), turn));
+    }
+
+    /// Kills a peer, and takes no frame from it until [`pardon`](Self::pardon).
+    pub fn kill(&mut self, now: Time, peer: NodeId) {
+        self.observe(now);
+        if peer != self.cx.me.id {
+            self.cx.links.bar(self.cx.now, peer);
+            self.drain_links();
+        }
+    }
+
+    /// Lets a peer come back that was given to [`kill`](Self::kill).
+    pub fn pardon(&mut self, now: Time, peer: NodeId) {
+        self.observe(now);
+        self.cx.links.pardon(self.cx.now, peer);
+    }
+
+    /// Whether the application has killed this peer, and not pardoned it.
+    pub fn is_barred(&self, peer: NodeId) -> bool {
+        self.cx.links.is_barred(peer)
     }
 
     /// Subscribes. It is in force at [`Event::Subscribed`](crate::Event::Subscribed).

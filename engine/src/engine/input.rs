@@ -31,16 +31,44 @@ impl Engine {
         let (header, body) = decode(&frame)?;
         self.observe(now);
         match header {
-            _ if from == self.cx.me.id => {}
+            _ if from == self.cx.me.id || self.is_barred(from) => {}
+            Header::Forward(to) => self.forward(from, seen_at, to, body),
+            Header::Forwarded { from: origin, seen_at: origin_at, by } => {
+                let addr = by.map(|by| if by.ip().is_unspecified() { seen_at } else { by });
+                // The member that passed it on is not to blame for what it holds.
+                if let Some(inner) = decode(&body).ok().filter(|_| origin != self.cx.me.id) {
+                    self.handle_link_frame(
+                        origin,
+                        origin_at,
+                        Some(Contact { id: from, addr }),
+                        inner,
+                    );
+                }
+            }
+            Header::Sound => self.signal(Contact { id: from, addr: None }, &Header::Sounded),
+            Header::Sounded => self.cx.links.go_direct(from),
+            header => self.handle_link_frame(from, seen_at, None, (header, body)),
+        }
+        Ok(())
+    }
+
+    fn handle_link_frame(
+        &mut self,
+        from: NodeId,
+        seen_at: SocketAddr,
+        via: Option<Contact>,
+        (header, body): (Header, Bytes),
+    ) {
+        match header {
             Header::Control(packet) => {
-                self.cx.links.handle_packet(self.cx.now, from, seen_at, packet);
+                self.cx.links.handle_packet(self.cx.now, from, seen_at, via, packet);
                 self.drain_links();
             }
             Header::Payload(session, data) => {
                 self.admit_payload(Payload { from, session, data, body });
             }
+            _ => {}
         }
-        Ok(())
     }
 
     /// A join address has answered with this id, which may be this node's own.
@@ -66,7 +94,11 @@ impl Engine {
                 }
                 LinkEvent::Changed(id, change) => self.cx.events.push_back(Event::Peer(id, change)),
                 LinkEvent::Silent(peer) => self.cx.events.push_back(Event::Redial(peer)),
-                LinkEvent::Dropped(id) => self.cx.events.push_back(Event::Disconnect(id)),
+                LinkEvent::Detoured(sounding) => self.sound(sounding),
+                LinkEvent::Dropped(id) => {
+                    self.cx.ring(|ring, turn| ring.handle_drop(id, turn));
+                    self.cx.events.push_back(Event::Disconnect(id));
+                }
             }
         }
     }

@@ -44,7 +44,8 @@ impl Engine {
         payload: &[u8],
     ) -> Result<MessageNumber, Refusal> {
         // Later the ring knows better: the peer may be back, with no link to this node.
-        if self.cx.links.killed_at(to).is_some_and(|at| now < at + self.cx.settings.grace) {
+        let is_fresh = |killed_at| now < killed_at + self.cx.settings.grace;
+        if self.cx.links.killed_at(to).is_some_and(is_fresh) || self.is_barred(to) {
             self.cx.rare.note(Rare::SendToKilled);
             return Err(Refusal::Killed);
         }

@@ -10,9 +10,15 @@ use crate::state::lock;
 /// How long the other join addresses have after one has refused, unless paths are long.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
+struct Try {
+    result: String,
+    /// Where it was answered, if it was.
+    answered_at: Option<SocketAddr>,
+}
+
 struct Seed {
     address: Address,
-    last_try: Mutex<String>,
+    last_try: Mutex<Try>,
 }
 
 /// A seed is named by its place in the list.
@@ -32,7 +38,8 @@ impl Seeds {
         advertised: Option<SocketAddr>,
         settings: &Settings,
     ) -> Self {
-        let untried = || Mutex::new(HandshakeError::Silent.to_string());
+        let untried =
+            || Mutex::new(Try { result: HandshakeError::Silent.to_string(), answered_at: None });
         let list = addresses.into_iter().map(|address| Seed { address, last_try: untried() });
         let patience = settings.max_resend_timeout.saturating_mul(4).max(LEAST_PATIENCE);
         Self { list: list.collect(), open, advertised, outlook: Outlook::new(patience) }
@@ -75,12 +82,29 @@ impl Seeds {
     pub(super) fn record(&self, seed: usize, result: impl ToString) {
         let (seed, result) = (&self.list[seed], result.to_string());
         tracing::debug!(address = %seed.address, "join address: {result}");
-        *lock(&seed.last_try) = result;
+        *lock(&seed.last_try) = Try { result, answered_at: None };
+    }
+
+    /// What was last recorded [at](Self::record_at) this address stands, for it says more.
+    pub(super) fn record_answer(&self, seed: usize, addr: SocketAddr, result: &str) {
+        let last_try = &self.list[seed].last_try;
+        if lock(last_try).answered_at != Some(addr) {
+            self.record(seed, result);
+            lock(last_try).answered_at = Some(addr);
+        }
+    }
+
+    /// Says more of the seeds that have answered at `addr`.
+    pub(super) fn record_at(&self, addr: SocketAddr, result: &impl ToString) {
+        let tries = self.list.iter().map(|seed| lock(&seed.last_try));
+        for mut last_try in tries.filter(|it| it.answered_at == Some(addr)) {
+            last_try.result = result.to_string();
+        }
     }
 
     /// Each address, and what came of the last try at it.
     pub(crate) fn attempts(&self) -> Vec<(String, String)> {
-        let attempt = |seed: &Seed| (seed.address.to_string(), lock(&seed.last_try).clone());
+        let attempt = |seed: &Seed| (seed.address.to_string(), lock(&seed.last_try).result.clone());
         self.list.iter().map(attempt).collect()
     }
 }

@@ -40,6 +40,19 @@ async fn guests_leave_room_for_members_and_a_full_node_admits_the_next_when_one_
 }
 
 #[tokio::test]
+async fn a_guest_past_the_limit_is_told_so_and_is_taken_by_another_member_once_there_is_one() {
+    let node = limited(Settings::lan().max_guests(2)).await;
+    let _guests = [guest(&node).await, guest(&node).await];
+    let reason = why_not(builder().join(address(&node))).await;
+    assert_eq!(reason, "it is full: it has as many guests as its `max_guests`");
+
+    let other = member(&node).await;
+    let (third, _subscription) = (guest(&node).await, subscribe(&node).await);
+    assert!(third.is_alive(other.id()));
+    assert_eq!(publish(&third, "hello").await, (Complete, 1));
+}
+
+#[tokio::test]
 async fn a_full_node_lets_a_peer_connect_again_and_its_fifth_connection_closes_its_first() {
     let node = limited(Settings::lan().max_connections(1).max_guests(0)).await;
     let (outsider, mut connections) = (Outsider::new(), Vec::new());

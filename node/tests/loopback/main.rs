@@ -2,6 +2,7 @@
 
 mod addresses;
 mod advertising;
+mod barring;
 mod cluster;
 mod crowds;
 mod direct_messages;

@@ -47,6 +47,7 @@ impl Display for RingMessage {
             Self::Meet(Some(wishes)) => write!(f, "Meet row={}", wishes.row),
             Self::Met(granted) => write!(f, "Met {}", Ids(granted)),
             Self::Spares(spares) => write!(f, "Spares {}", Ids(spares)),
+            Self::NoRoom(others) => write!(f, "NoRoom {}", Ids(others)),
             Self::Lookup(lookup) => write!(f, "Lookup {:?}", lookup.key),
             plain => write!(f, "{plain:?}"),
         }

@@ -57,6 +57,8 @@ pub enum RingMessage {
     },
     /// Routed to a key's root.
     Lookup(Lookup),
+    /// A member has as many guests as it may, and names others to try.
+    NoRoom(Vec<Contact>),
 }
 
 /// What a member would like in one row of its table, by column.

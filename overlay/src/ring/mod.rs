@@ -132,7 +132,7 @@ impl Ring {
             Suspect(id) => self.handle_suspicion(id, true, turn),
             Meet(wishes) => self.handle_meet(from, wishes, turn),
             Met(granted) => self.handle_met(from, granted, turn),
-            Spares(_) => {}
+            Spares(_) | NoRoom(_) => {}
         }
         self.advance_join(turn);
     }
@@ -154,6 +154,10 @@ impl Ring {
         if !self.is_active() {
             return;
         }
+        if self.guests.len() >= turn.settings.max_guests && !self.guests.contains_key(&guest.id) {
+            turn.rare.note(Rare::GuestTurnedAway);
+            return turn.send(guest, RingMessage::NoRoom(self.leaves.all().to_vec()));
+        }
         // A lone member that has restarted learns of its past only from its guests.
         let has_past = is_orphan && self.leaves.all().is_empty() && self.is_young(turn);
         if has_past {
@@ -167,7 +171,7 @@ impl Ring {
         }
     }
 
-    fn forget_guest(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
+    pub fn forget_guest(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
         if self.guests.remove(&id).is_some() && self.bereft_since.is_some() {
             self.bereft_since = Some(turn.now);
             turn.output.push(RingOutput::Changed);

@@ -30,8 +30,13 @@ fn member(id: u128) -> Contact {
 /// Whether `act` releases a hold.
 fn releases(act: impl FnOnce(&mut BranchTurn<'_>)) -> bool {
     let grace = Duration::from_secs(3);
-    let settings =
-        &OverlaySettings { repair_pace: grace, grace, inbox_grace: grace, max_fan_out: 16 };
+    let settings = &OverlaySettings {
+        repair_pace: grace,
+        grace,
+        inbox_grace: grace,
+        max_fan_out: 16,
+        max_guests: 16,
+    };
     let (rare, output) = (&mut RarePaths::default(), &mut Vec::new());
     act(&mut Turn { now: Time::ZERO, me: member(2), settings, peers: &AllUsable, rare, output });
     output.iter().any(|it| matches!(it, BranchOutput::Send(.., TreeMessage::Leave)))

@@ -33,6 +33,8 @@ pub struct Links<M> {
     /// The links that may have something to send, or a deadline that has moved.
     queue: VecDeque<NodeId>,
     alarms: Alarms<NodeId>,
+    /// Counts the probes that went through other members, to take those in turn.
+    scouted: usize,
 }
 
 /// A packet to send.
@@ -40,6 +42,8 @@ pub struct Links<M> {
 pub struct Outgoing<M> {
     /// To whom.
     pub to: Contact,
+    /// The member that is to pass it on, if any.
+    pub via: Option<Contact>,
     /// What.
     pub packet: Packet<M>,
     /// For a resend that is needless if the original arrives, when the original went.
@@ -77,6 +81,7 @@ impl<M: Clone> Links<M> {
             killed: LruCache::sparse(KILLED_PEERS),
             queue: VecDeque::new(),
             alarms: Alarms::default(),
+            scouted: 0,
         }
     }
 
@@ -156,12 +161,50 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// Takes a packet from a peer whose id the transport has proved.
+    /// Kills a peer, and takes nothing from it until it is [pardoned](Self::pardon).
+    pub fn bar(&mut self, now: Time, id: NodeId) {
+        let addr = self.killed.peek(&id).and_then(|(contact, _)| contact.addr);
+        let (link, shared) = self.open(now, Contact { id, addr });
+        link.bar(shared);
+    }
+
+    /// Lets a barred peer come back, and asks it to.
+    pub fn pardon(&mut self, now: Time, id: NodeId) {
+        if self.is_barred(id)
+            && let Some(barred) = self.links.remove(&id)
+        {
+            if barred.is_announced {
+                self.killed.put(id, (barred.contact, Time::ZERO));
+            }
+            let (link, shared) = self.open(now, barred.contact);
+            link.probe(now, 1, &shared.settings);
+        }
+    }
+
+    /// Whether the application has killed this peer.
+    pub fn is_barred(&self, id: NodeId) -> bool {
+        self.links.get(&id).is_some_and(|link| link.liveness == Liveness::Barred)
+    }
+
+    /// The peer has answered a sounding of the direct path.
+    pub fn go_direct(&mut self, id: NodeId) {
+        let had_detour = self.links.get_mut(&id).is_some_and(|link| link.go_direct());
+        self.shared.rare.note_if(had_detour, Rare::DetourEnded);
+    }
+
+    /// Whether nothing is known against the direct path to this peer.
+    pub fn may_reach_directly(&self, id: NodeId) -> bool {
+        self.links.get(&id).is_none_or(|link| link.is_alive() && link.detour.is_none())
+    }
+
+    /// Takes a packet from a peer whose id the transport has proved, to this node or to the member
+    /// that it came `via`.
     pub fn handle_packet(
         &mut self,
         now: Time,
         from: NodeId,
         seen_at: SocketAddr,
+        via: Option<Contact>,
         mut packet: Packet<M>,
     ) {
         let claimed = packet.hello.as_mut().and_then(|hello| hello.addr.as_mut());
@@ -169,7 +212,7 @@ impl<M: Clone> Links<M> {
             addr.set_ip(seen_at.ip());
         }
         let (link, shared) = self.open(now, Contact { id: from, addr: None });
-        if !link.admit(now, &packet, shared) {
+        if link.liveness == Liveness::Barred || !link.admit(now, &packet, via, shared) {
             return;
         }
         if link.is_working() && !std::mem::replace(&mut link.is_announced, true) {
@@ -183,11 +226,15 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// Where to send a payload frame for a peer, and the session to stamp it with. Payload is
-    /// neither numbered nor resent here: streams see to that.
-    pub fn stamp_payload(&mut self, now: Time, id: NodeId) -> Option<(Contact, Session)> {
+    /// Where to send a payload frame for a peer and through whom, and the session to stamp it with.
+    /// Payload is neither numbered nor resent here: streams see to that.
+    pub fn stamp_payload(
+        &mut self,
+        now: Time,
+        id: NodeId,
+    ) -> Option<(Contact, Option<Contact>, Session)> {
         let (link, _) = self.touch(id).filter(|(link, _)| link.is_alive())?;
-        Some((link.contact, link.stamp_payload(now)))
+        Some((link.contact, link.via(), link.stamp_payload(now)))
     }
 
     /// Whether a payload frame with this stamp belongs to the link as it is now.
@@ -230,7 +277,15 @@ impl<M: Clone> Links<M> {
         while let Some(&id) = self.queue.front() {
             if let Some(link) = self.links.get_mut(&id) {
                 if let Some((packet, copy_of)) = link.poll(now, &mut self.shared) {
-                    return Some(Outgoing { to: link.contact, packet, copy_of });
+                    return Some(Outgoing { to: link.contact, via: link.via(), packet, copy_of });
+                }
+                if link.scouts > 0 && !link.is_alive() {
+                    link.scouts -= 1;
+                    let (to, packet) = (link.contact, link.bare_packet(&self.shared));
+                    match self.next_scout() {
+                        None => continue,
+                        via => return Some(Outgoing { to, via, packet, copy_of: None }),
+                    }
                 }
                 link.is_queued = false;
                 let deadline = link.deadline(&self.shared);
@@ -239,6 +294,20 @@ impl<M: Clone> Links<M> {
             self.queue.pop_front();
         }
         None
+    }
+
+    fn next_scout(&mut self) -> Option<Contact> {
+        let is_fit = |link: &&Link<M>| {
+            link.is_alive()
+                && link.is_announced
+                && link.detour.is_none()
+                && link.contact.is_member()
+        };
+        let fit = self.links.values().map(|link| &**link).filter(is_fit);
+        let mut members = Vec::from_iter(fit.map(|link| link.contact));
+        self.scouted += 1;
+        let index = self.scouted.checked_rem(members.len())?;
+        Some(*members.select_nth_unstable_by_key(index, |member| member.id).1)
     }
 
     /// When to call [`handle_timeout`](Self::handle_timeout), once all packets are polled.
@@ -294,6 +363,7 @@ impl<M: Clone> Links<M> {
         let state = match link.liveness {
             Liveness::Alive => PeerState::Alive,
             Liveness::Doomed { .. } => PeerState::Doomed,
+            Liveness::Barred => PeerState::Killed,
             Liveness::Left { .. } => return None,
         };
         Some(PeerInfo { contact: link.contact, state, round_trip: self.round_trip(id) })

@@ -44,4 +44,6 @@ pub(super) enum Liveness {
     Left {
         until: Time,
     },
+    /// The application has killed it. Nothing is sent or taken, and the link stays until a pardon.
+    Barred,
 }

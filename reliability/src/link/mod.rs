@@ -4,6 +4,7 @@
 //! each in its own time, and what was under way is cancelled. So the layers above need no resending
 //! of their own: they drop what they shared with the peer, and begin again.
 
+mod detour;
 mod inbox;
 mod links;
 mod liveness;
@@ -14,6 +15,7 @@ mod round_trip;
 
 use std::time::Duration;
 
+pub use detour::Sounding;
 pub use links::{Links, Outgoing, PeerInfo};
 pub use liveness::{PeerChange, PeerState};
 pub use packet::{Packet, Session};
@@ -75,6 +77,8 @@ pub enum LinkEvent<M> {
     Changed(NodeId, PeerChange),
     /// The peer is slow to answer, and its connection may be the cause.
     Silent(Contact),
+    /// Frames for the peer go through a third member, and the direct path may work again.
+    Detoured(Sounding),
     /// The link is forgotten.
     Dropped(NodeId),
 }

@@ -11,6 +11,7 @@ use rootcast_base::{Alarm, Contact, Incarnation, Rare, RarePaths, Time, earliest
 
 use super::{
     Break, Cause, LinkEvent, LinkSettings, PeerChange,
+    detour::{Detour, scouts},
     inbox::Inbox,
     liveness::Liveness,
     outbox::Outbox,
@@ -51,6 +52,9 @@ pub(super) struct Link<M> {
     pub alarm: Alarm,
     pub outbox: Outbox<M>,
     pub round_trip: Option<RoundTrip>,
+    pub detour: Option<Box<Detour>>,
+    /// How many copies of the last probe have yet to go through other members.
+    pub scouts: usize,
     inbox: Inbox<M>,
     incarnation: Option<Incarnation>,
     local: Session,
@@ -84,6 +88,8 @@ impl<M: Clone> Link<M> {
             alarm: Alarm::default(),
             outbox: Outbox::default(),
             round_trip: None,
+            detour: None,
+            scouts: 0,
             inbox: Inbox::default(),
             incarnation: None,
             local: shared.new_session(),
@@ -102,10 +108,20 @@ impl<M: Clone> Link<M> {
     }
 
     /// Sorts out the sessions of a packet, and says whether its content counts.
-    pub fn admit(&mut self, now: Time, packet: &Packet<M>, shared: &mut Shared<M>) -> bool {
+    pub fn admit(
+        &mut self,
+        now: Time,
+        packet: &Packet<M>,
+        via: Option<Contact>,
+        shared: &mut Shared<M>,
+    ) -> bool {
         if let Some(hello) = packet.hello {
             (self.owes_packet, self.may_be_discarded) = (true, true);
             self.adopt(now, packet.from, hello, shared);
+        }
+        let is_opening = packet.hello.is_some() || matches!(self.liveness, Liveness::Doomed { .. });
+        if let Some(via) = via.filter(|_| is_opening && self.remote == Some(packet.from)) {
+            self.detour.get_or_insert_with(|| Detour::new(now, via).into()).via = via;
         }
         if self.remote != Some(packet.from) || packet.to.is_some_and(|to| to != self.local) {
             shared.rare.note(Rare::StalePacket);
@@ -138,7 +154,7 @@ impl<M: Clone> Link<M> {
             }
             _ => {}
         }
-        self.contact.addr = hello.addr;
+        (self.contact.addr, self.detour) = (hello.addr, None);
         self.forget_remote();
         self.remote = Some(session);
     }
@@ -146,6 +162,9 @@ impl<M: Clone> Link<M> {
     /// Takes the content of a packet that was admitted.
     pub fn receive(&mut self, now: Time, packet: Packet<M>, shared: &mut Shared<M>) {
         self.heard_at = now;
+        let sounding =
+            self.detour.as_mut().and_then(|it| it.poll(now, self.contact, &shared.settings));
+        shared.events.extend(sounding.map(LinkEvent::Detoured));
         if let Some(sample) = packet.ack.and_then(|ack| self.outbox.acknowledge(now, ack)) {
             if self.round_trip.is_none() {
                 shared.events.push_back(LinkEvent::Measured(self.contact));
@@ -160,6 +179,18 @@ impl<M: Clone> Link<M> {
                 }
             });
         }
+    }
+
+    /// The member that frames go through.
+    pub fn via(&self) -> Option<Contact> {
+        self.detour.as_ref().map(|detour| detour.via)
+    }
+
+    /// Returns whether there was a detour to end.
+    pub fn go_direct(&mut self) -> bool {
+        let had_detour = self.detour.take().is_some();
+        self.may_be_discarded |= had_detour;
+        had_detour
     }
 
     pub fn is_working(&self) -> bool {
@@ -196,22 +227,21 @@ impl<M: Clone> Link<M> {
         if !std::mem::take(&mut self.owes_packet) && !is_ack_due && segment.is_none() {
             return None;
         }
-        let hello = Hello { incarnation: shared.incarnation, addr: shared.me.addr };
-        let packet = Packet {
-            from: self.local,
-            to: self.remote,
-            hello: (!self.is_echoed).then_some(hello),
-            ack: self.inbox.take_ack(now),
-            segment,
-        };
+        let packet = Packet { ack: self.inbox.take_ack(now), segment, ..self.bare_packet(shared) };
         Some((packet, copy_of.flatten().filter(|_| !self.may_be_discarded)))
+    }
+
+    pub fn bare_packet(&self, shared: &Shared<M>) -> Packet<M> {
+        let hello = Hello { incarnation: shared.incarnation, addr: shared.me.addr };
+        let hello = (!self.is_echoed).then_some(hello);
+        Packet { from: self.local, to: self.remote, hello, ack: None, segment: None }
     }
 
     pub fn doom(&mut self, now: Time, cause: Cause, shared: &mut Shared<M>) {
         match self.liveness {
             Liveness::Alive => self.announce(PeerChange::Doomed, shared),
             Liveness::Left { .. } => self.is_announced = false,
-            Liveness::Doomed { .. } => {}
+            Liveness::Doomed { .. } | Liveness::Barred => {}
         }
         if !matches!(self.liveness, Liveness::Left { .. }) {
             self.break_off(cause, shared);
@@ -227,12 +257,29 @@ impl<M: Clone> Link<M> {
             Liveness::Doomed { is_missed, since, .. } => {
                 (is_missed, if lost == 1 { now } else { since })
             }
-            Liveness::Alive | Liveness::Left { .. } => (false, now),
+            Liveness::Alive | Liveness::Left { .. } | Liveness::Barred => (false, now),
         };
         let is_missed = was_missed || self.watchers > 0;
         self.liveness =
             Liveness::Doomed { is_missed, since, lost, until: now + settings.loss_time() };
-        self.owes_packet |= is_missed || since == now || lost.is_power_of_two();
+        if is_missed || since == now || lost.is_power_of_two() {
+            (self.owes_packet, self.detour) = (true, None);
+            // Only the guest knows which members have a connection with it.
+            self.scouts = if self.contact.is_member() { scouts(lost, is_missed) } else { 0 };
+        }
+    }
+
+    pub fn bar(&mut self, shared: &mut Shared<M>) {
+        match std::mem::replace(&mut self.liveness, Liveness::Barred) {
+            Liveness::Barred => return,
+            Liveness::Left { .. } => self.is_announced = false,
+            Liveness::Doomed { .. } => {}
+            Liveness::Alive => self.break_off(Cause::Doomed, shared),
+        }
+        self.announce(PeerChange::Killed, shared);
+        self.forget_remote();
+        (self.owes_packet, self.scouts, self.detour) = (false, 0, None);
+        shared.events.push_back(LinkEvent::Dropped(self.contact.id));
     }
 
     pub fn part(&mut self, now: Time, shared: &mut Shared<M>) {
@@ -272,17 +319,14 @@ impl<M: Clone> Link<M> {
     }
 
     pub fn deadline(&self, shared: &Shared<M>) -> Option<Time> {
-        earliest([
-            self.inbox.ack_due(),
-            self.outbox.held_until(),
-            Some(self.silence_deadline(shared)),
-        ])
+        earliest([self.inbox.ack_due(), self.outbox.held_until(), self.silence_deadline(shared)])
     }
 
     /// When to act if nothing more is heard.
-    fn silence_deadline(&self, shared: &Shared<M>) -> Time {
+    fn silence_deadline(&self, shared: &Shared<M>) -> Option<Time> {
         let settings = &shared.settings;
-        match (self.liveness, self.outbox.tries()) {
+        Some(match (self.liveness, self.outbox.tries()) {
+            (Liveness::Barred, _) => return None,
             (Liveness::Doomed { until, .. } | Liveness::Left { until }, _) => until,
             (_, Some((tries, at))) => at + self.timeout(tries, settings),
             _ if self.watchers == 0 => self.heard_at + settings.idle_timeout,
@@ -291,13 +335,13 @@ impl<M: Clone> Link<M> {
             // One end goes first, so that one exchange serves both.
             _ if shared.me.id < self.contact.id => self.heard_at + settings.heartbeat * 9 / 10,
             _ => self.heard_at + settings.heartbeat,
-        }
+        })
     }
 
     /// Acts on silence. Each call costs the peer at most one try, however late it comes, so a node
     /// that was paused does not blame its peers for the time that it lost.
     pub fn handle_timeout(&mut self, now: Time, shared: &mut Shared<M>) -> Option<Expiry> {
-        if now < self.silence_deadline(shared) {
+        if now < self.silence_deadline(shared)? {
             return None;
         }
         let settings = shared.settings;

@@ -68,8 +68,8 @@ impl Pair {
             if !self.is_mute[end] {
                 let Contact { id, addr } = contact(end);
                 // Every packet arrives twice.
-                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), packet.clone());
-                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), packet);
+                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet.clone());
+                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet);
             }
         }
         while let Some(event) = self.ends[end].poll_event() {

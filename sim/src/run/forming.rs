@@ -23,6 +23,10 @@ impl Play<'_> {
         for index in index::sample(&mut self.random, nodes - 1, self.scenario.guests) {
             is_guest[index + 1] = true;
         }
+        if self.scenario.guests > self.scenario.settings.max_guests {
+            // Members go first, or a guest might wait for room that is yet to be started.
+            is_guest.sort_unstable();
+        }
         self.cluster.add_member(&[]);
         while self.joins < nodes {
             if !self.await_join(self.cluster.now() + patience) {

@@ -113,7 +113,7 @@ pub enum FaultKind {
 
 impl FaultKind {
     /// Every kind.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Crash,
         Self::CrashRoots,
         Self::Leave,
@@ -122,6 +122,7 @@ impl FaultKind {
         Self::Cut(Direction::Both),
         Self::Cut(Direction::Outgoing),
         Self::Cut(Direction::Incoming),
+        Self::Cut(Direction::Within),
     ];
 
     /// What a scenario file calls it.
@@ -135,6 +136,7 @@ impl FaultKind {
             Self::Cut(Direction::Both) => "partition",
             Self::Cut(Direction::Outgoing) => "cut-outgoing",
             Self::Cut(Direction::Incoming) => "cut-incoming",
+            Self::Cut(Direction::Within) => "cut-within",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The protocol's behaviour, on engines in virtual time.
 
+mod detours;
 mod direct;
 mod figures;
 mod frames;

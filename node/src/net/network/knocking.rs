@@ -11,6 +11,7 @@ use crate::net::{
     admission::{Admitted, Answer},
     dial_back,
     endpoint::HandshakeError,
+    refusal::Refusal,
 };
 
 pub(super) enum Knocked {
@@ -86,9 +87,17 @@ impl<R: Receiver> Network<R> {
         }
     }
 
+    /// A member has admitted this guest, but will not be its host.
+    pub(crate) fn turned_away(&mut self, host: Contact) {
+        let Some(addr) = host.addr else { return };
+        let refusal = Refusal::Full("it has as many guests as its `max_guests`".into());
+        self.seeds.record_at(addr, &refusal);
+        self.refusals.received(addr, &refusal);
+    }
+
     fn seed_answered(&self, seed: usize, id: NodeId, addr: SocketAddr) {
         let who = if id == self.admission.endpoint.id() { "this node itself" } else { "answered" };
-        self.seeds.record(seed, who);
+        self.seeds.record_answer(seed, addr, who);
         self.admission.receiver.seed_answered(Contact { id, addr: Some(addr) });
     }
 }
