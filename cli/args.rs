@@ -12,8 +12,9 @@ use crate::{commands::bench, failure::Failure, sim};
 #[command(name = "rootcast", version, after_help = EXIT_CODES)]
 pub struct Args {
     /// Print one JSON object a line on standard output
-    #[arg(long, global = true, display_order = 100)]
-    pub json: bool,
+    #[arg(long, global = true, display_order = 100, value_name = "BOOL", value_parser = parse_bool)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub json: Option<bool>,
     #[command(subcommand)]
     pub mode: Mode,
 }
@@ -22,27 +23,29 @@ const EXIT_CODES: &str = "Exit codes:
   0  done, or stopped by SIGINT, SIGTERM or a closed standard output
   1  another failure; for `sim`, a broken promise
   2  bad usage, file or input, or a limit passed
-  3  could not join
+  3  could not join, or was refused
   4  nobody there: no subscriber, or no such node
   5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap";
 
 #[derive(Subcommand)]
 pub enum Mode {
+    /// Run a small cluster, crash a topic's root mid-stream, and count what arrived
+    Demo,
     #[command(flatten)]
     Live(Command),
+    /// Print a new cluster secret, for --secret-file
+    Secret,
     /// Simulate a cluster under loss, churn and faults, and check the promises
     Sim(sim::Args),
 }
 
-// The commands that start real nodes. A doc comment here would replace the text of `--help`.
+// The commands whose nodes are configured. A doc comment here would replace the text of `--help`.
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a small cluster, crash a topic's root mid-stream, and count what arrived
-    Demo,
     /// Keep N members running in one process, the first on 127.0.0.1:7420
     Cluster(Cluster),
     /// Be a member that relays, on 127.0.0.1:7420 by default; print direct messages and peer events
-    Node(Network),
+    Node(Flags),
     /// Print each message of the given topics
     #[command(name = "sub")]
     Subscribe(Subscribe),
@@ -55,13 +58,26 @@ pub enum Command {
     Bench(bench::Args),
 }
 
+impl Command {
+    pub fn flags(&self) -> &Flags {
+        match self {
+            Self::Node(flags)
+            | Self::Cluster(Cluster { flags, .. })
+            | Self::Subscribe(Subscribe { flags, .. })
+            | Self::Publish(Publish { flags, .. })
+            | Self::Send(Send { flags, .. })
+            | Self::Bench(bench::Args { flags, .. }) => flags,
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Cluster {
     /// How many members, from 1 to 200
     #[arg(value_name = "N", value_parser = value_parser!(u16).range(1..=200))]
     pub members: u16,
     #[command(flatten)]
-    pub network: Network,
+    pub flags: Flags,
 }
 
 #[derive(clap::Args)]
@@ -73,7 +89,7 @@ pub struct Subscribe {
     #[arg(long, value_name = "N")]
     pub count: Option<u64>,
     #[command(flatten)]
-    pub network: Network,
+    pub flags: Flags,
 }
 
 #[derive(clap::Args)]
@@ -86,7 +102,7 @@ pub struct Publish {
     #[arg(long, value_name = "N")]
     pub expect: Option<u32>,
     #[command(flatten)]
-    pub network: Network,
+    pub flags: Flags,
 }
 
 #[derive(clap::Args)]
@@ -97,7 +113,7 @@ pub struct Send {
     #[command(flatten)]
     pub payload: Payload,
     #[command(flatten)]
-    pub network: Network,
+    pub flags: Flags,
 }
 
 #[derive(clap::Args)]
@@ -114,7 +130,7 @@ pub struct Payload {
 }
 
 #[derive(clap::Args)]
-pub struct Network {
+pub struct Flags {
     /// Be a member on this address; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
@@ -122,12 +138,26 @@ pub struct Network {
     /// [default for a guest: 127.0.0.1:7420]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     pub join: Vec<String>,
-    /// Allow an address other than loopback; anyone who can reach it can join
-    #[arg(long)]
-    pub open: bool,
-    /// How long to wait for a join or a last receipt
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
-    pub timeout: Duration,
+    /// The address that peers dial, where it differs from --listen
+    #[arg(long, value_name = "HOST:PORT")]
+    pub advertise: Option<String>,
+    /// The node's identity, created if missing [default: a new one each start]
+    #[arg(long, value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+    /// The cluster's secret, as `rootcast secret` prints it
+    #[arg(long, value_name = "FILE")]
+    pub secret_file: Option<PathBuf>,
+    /// Allow an address other than loopback without a secret; anyone who can reach it can join
+    #[arg(long, value_name = "BOOL", value_parser = parse_bool)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub open: Option<bool>,
+    /// How long to wait for a join or a last receipt [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// A TOML file with settings, and with these flags as keys, such as key_file. Each is also a
+    /// variable, such as ROOTCAST_KEY_FILE. Flag beats variable beats file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
 }
 
 impl Args {
@@ -155,8 +185,20 @@ fn on_one_line(error: &clap::Error) -> String {
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // humantime panics on a sum at the very top of its range, which takes more digits.
+    if text.matches(|c: char| c.is_ascii_digit()).count() >= 12 {
+        return Err("it has too many digits".into());
+    }
     match humantime::parse_duration(text) {
         Ok(Duration::ZERO) => Err("it must be longer than zero".into()),
         parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+pub fn parse_bool(text: &str) -> Result<bool, String> {
+    match &*text.to_lowercase() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("it must be true or false".into()),
     }
 }

@@ -10,6 +10,7 @@ pub enum Failure {
     Other(String),
     /// Bad usage, file or input, or a limit passed.
     Usage(String),
+    /// Nobody answered, or the node was refused.
     NotJoined(String),
     /// No subscriber, or no such node.
     Nobody(String),
@@ -35,14 +36,18 @@ impl From<Error> for Failure {
         match error {
             Error::NeedsOpen { address, .. } => Self::Usage(format!(
                 "{address} is not a loopback address, and anyone who can reach it could join the \
-                 cluster; pass --open to allow that"
+                 cluster; give the cluster a secret with --secret-file, or pass --open to allow that"
             )),
             Error::BadAddress { .. }
+            | Error::BadFile { .. }
             | Error::BadSettings { .. }
             | Error::InvalidTopic { .. }
             | Error::PayloadTooLarge { .. }
             | Error::TooManyTopics { .. } => Self::Usage(text),
-            Error::JoinFailed { .. } => Self::NotJoined(text),
+            Error::JoinFailed { .. }
+            | Error::Refused { .. }
+            | Error::KeyInUse { .. }
+            | Error::Unreachable { .. } => Self::NotJoined(text),
             Error::NoSuchNode { .. } | Error::PeerKilled { .. } => Self::Nobody(text),
             Error::Unconfirmed { .. } => Self::Unconfirmed(text),
             _ => Self::Other(text),

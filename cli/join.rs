@@ -1,14 +1,10 @@
-//! From the flags that commands share to a node, and from that node to the `ready` line.
+//! From a command's configuration to a node, and from that node to the `ready` line.
 
 use std::time::Duration;
 
 use rootcast::{Builder, Node, PeerState};
 
-use crate::{
-    args::{Network, Payload},
-    failure::Failure,
-    input::Input,
-};
+use crate::{args::Payload, config::Config, failure::Failure, input::Input};
 
 /// Where `node` and `cluster` listen, and guests look for them, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -16,38 +12,48 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 /// Short, because a command has done its own waiting for receipts by the time it leaves.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub fn builder(network: &Network) -> Builder {
-    let builder = match &network.listen {
-        Some(address) => unplaced(network).listen(address),
-        None if network.join.is_empty() => unplaced(network).join(DEFAULT_ADDRESS),
-        None => unplaced(network),
+/// The command's own node, which is the only one to have the key and the addresses.
+pub fn builder(config: &Config) -> Builder {
+    let builder = match &config.listen {
+        Some(address) => companion(config).listen(address),
+        None if config.join.is_empty() => companion(config).join(DEFAULT_ADDRESS),
+        None => companion(config),
     };
-    network.join.iter().map(|address| address.trim()).fold(builder, Builder::join)
+    let builder = config.advertise.iter().fold(builder, Builder::advertise);
+    let builder = config.key_file.iter().fold(builder, Builder::key_file);
+    config.join.iter().fold(builder, Builder::join)
+}
+
+/// A further node in the same process, with what all nodes of a cluster share.
+pub fn companion(config: &Config) -> Builder {
+    let builder = Node::builder()
+        .settings(config.settings.clone())
+        .open(config.open)
+        .join_timeout(Some(config.timeout))
+        .leave_timeout(LEAVE_TIMEOUT);
+    config.secret_file.iter().fold(builder, Builder::secret_file)
 }
 
 /// A guest in the cluster that `node` has joined. Guests take the members that it knows in turn.
-pub fn guest(network: &Network, node: &Node, turn: usize) -> Builder {
+pub fn guest(config: &Config, node: &Node, turn: usize) -> Builder {
     let peers = node.peers().into_iter().filter(|peer| peer.state() == PeerState::Alive);
     let members = Vec::from_iter(peers.filter_map(|peer| peer.addr()));
     let host = turn.checked_rem(members.len()).map(|index| members[index]).or(node.local_addr());
-    host.into_iter().fold(unplaced(network), Builder::join)
+    host.into_iter().fold(companion(config), Builder::join)
 }
 
-fn unplaced(network: &Network) -> Builder {
-    Node::builder()
-        .open(network.open)
-        .join_timeout(Some(network.timeout))
-        .leave_timeout(LEAVE_TIMEOUT)
+pub async fn start(builder: Builder, config: &Config) -> Result<Node, Failure> {
+    builder.start().await.map_err(|error| config.blame(error))
 }
 
 /// Opens the input first, so that a bad one is found without a cluster.
-pub async fn with_input(network: &Network, payload: Payload) -> Result<(Node, Input), Failure> {
-    let builder = builder(network);
+pub async fn with_input(config: &Config, payload: Payload) -> Result<(Node, Input), Failure> {
+    let builder = builder(config);
     let input = Input::open(payload, builder.payload_limit()).await?;
-    Ok((builder.start().await?, input))
+    Ok((start(builder, config).await?, input))
 }
 
 pub fn ready_line(node: &Node) -> String {
-    let addr = node.local_addr().map_or_else(|| "none".into(), |addr| addr.to_string());
+    let addr = node.advertised_addr().map_or_else(|| "none".into(), |addr| addr.to_string());
     format!("ready id={} addr={addr}", node.id())
 }

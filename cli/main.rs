@@ -5,6 +5,7 @@
 
 mod args;
 mod commands;
+mod config;
 mod console;
 mod failure;
 mod input;
@@ -23,7 +24,8 @@ use std::{
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
-    args::{Args, Command, Mode},
+    args::{Args, Mode},
+    config::{Config, wants_json},
     console::Console,
     failure::Failure,
     stop::Stop,
@@ -42,25 +44,39 @@ fn start() -> Result<ExitCode, Failure> {
     let Args { json, mode } = Args::from_command_line()?;
     log_if_asked()?;
     match mode {
-        Mode::Live(command) => start_runtime(command, json),
-        Mode::Sim(args) => sim::run(&args, json),
+        Mode::Live(command) => {
+            let config = Config::gather(command.flags(), json)?;
+            start_runtime(config.json, async |console, stop| {
+                commands::run(command, config, console, stop).await
+            })
+        }
+        Mode::Demo => start_runtime(wants_json(json)?, commands::demo::run),
+        Mode::Secret => start_runtime(wants_json(json)?, async |it, _| commands::secret::run(it)),
+        // The flag for another format beats the variable too.
+        Mode::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),
     }
 }
 
-fn start_runtime(command: Command, json: bool) -> Result<ExitCode, Failure> {
+fn start_runtime(
+    json: bool,
+    command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
+) -> Result<ExitCode, Failure> {
     let cannot_start = |error| Failure::Other(format!("cannot start: {error}"));
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    let code = runtime.block_on(run(command, json));
+    let code = runtime.block_on(run(json, command));
     // Dropping the runtime would wait for a thread that is still reading standard input.
     runtime.shutdown_background();
     code.map_err(cannot_start)
 }
 
-async fn run(command: Command, json: bool) -> io::Result<ExitCode> {
+async fn run(
+    json: bool,
+    command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
+) -> io::Result<ExitCode> {
     let stop = Stop::watch()?;
     let mut console = Console::open(json, stop.clone())?;
-    let outcome = commands::run(command, &mut console, &stop).await;
+    let outcome = command(&mut console, &stop).await;
     let printed = console.finish().await;
     let Err(failure) = outcome.and(printed) else { return Ok(ExitCode::SUCCESS) };
     console.note(&failure);
@@ -74,7 +90,7 @@ fn log_if_asked() -> Result<(), Failure> {
     };
     let targets: Targets =
         wanted.parse().map_err(|error| Failure::Usage(format!("RUST_LOG={wanted}: {error}")))?;
-    let layer = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let layer = fmt::layer().with_ansi(false).with_writer(io::stderr).log_internal_errors(false);
     tracing_subscriber::registry().with(layer.with_filter(targets)).init();
     Ok(())
 }

@@ -5,7 +5,7 @@
 use std::{fmt::Display, net::SocketAddr};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
-use rootcast::{DirectMessage, Gap, Message, MessageId, NodeId, PeerEvent, PeerEventKind};
+use rootcast::{DirectMessage, Gap, Message, MessageId, NodeId, PeerEvent, PeerEventKind, Secret};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::commands::{Totals, Verdict, bench::Figures};
@@ -27,6 +27,8 @@ pub enum Record<'a> {
     Demo(&'a Verdict),
     /// What `bench` measured.
     Bench(&'a Figures),
+    /// What `secret` drew.
+    Secret(&'a Secret),
 }
 
 impl Record<'_> {
@@ -47,6 +49,7 @@ impl Record<'_> {
             Self::Member(id, addr) => out.extend(format!("member id={id} addr={addr}").bytes()),
             Self::Demo(verdict) => out.extend(verdict.to_string().bytes()),
             Self::Bench(figures) => out.extend(figures.to_string().bytes()),
+            Self::Secret(secret) => out.extend(secret.reveal().bytes()),
             Self::Gap(gap) => {
                 let (publisher, missed) = (or_unknown(gap.publisher()), or_unknown(gap.missed()));
                 return Some(format!("gap publisher={publisher} missed={missed}"));
@@ -102,6 +105,10 @@ enum Json<'a> {
     Demo(&'a Verdict),
     #[serde(untagged)]
     Bench(&'a Figures),
+    #[serde(untagged)]
+    Secret {
+        secret: String,
+    },
 }
 
 impl<'a> From<&Record<'a>> for Json<'a> {
@@ -130,6 +137,7 @@ impl<'a> From<&Record<'a>> for Json<'a> {
             Record::Sent(sent) => Self::Sent { sent },
             Record::Demo(verdict) => Self::Demo(verdict),
             Record::Bench(figures) => Self::Bench(figures),
+            Record::Secret(secret) => Self::Secret { secret: secret.reveal() },
         }
     }
 }

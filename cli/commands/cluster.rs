@@ -5,12 +5,20 @@ use std::net::SocketAddr;
 use futures_util::{future::try_join_all, stream::select_all};
 use rootcast::Node;
 
-use crate::{args::Cluster, console::Console, failure::Failure, join, records::Record, stop::Stop};
+use crate::{
+    config::Config, console::Console, failure::Failure, join, records::Record, stop::Stop,
+};
 
-pub async fn run(mut args: Cluster, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    args.network.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
+pub async fn run(
+    count: u16,
+    mut config: Config,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
     let mut members = Vec::new();
-    let outcome = stop.interrupts(serve(&args, &mut members, console)).await.unwrap_or(Ok(()));
+    let outcome =
+        stop.interrupts(serve(count, &config, &mut members, console)).await.unwrap_or(Ok(()));
     let left = try_join_all(members.iter().map(Node::shutdown)).await;
     // Their senders were told that these messages had arrived.
     for mut inbox in members.iter().map(Node::direct_messages) {
@@ -22,26 +30,26 @@ pub async fn run(mut args: Cluster, console: &mut Console, stop: &Stop) -> Resul
 }
 
 async fn serve(
-    args: &Cluster,
+    count: u16,
+    config: &Config,
     members: &mut Vec<Node>,
     console: &mut Console,
 ) -> Result<(), Failure> {
-    members.push(join::builder(&args.network).start().await?);
+    members.push(join::start(join::builder(config), config).await?);
     // The others join the first and listen beside it, and a wildcard is no address to join.
     let Some(seed) = members[0].local_addr().filter(|addr| !addr.ip().is_unspecified()) else {
         return Err(Failure::Usage(
             "cluster needs one address to --listen on, not a wildcard".into(),
         ));
     };
-    for _ in 1..args.members {
-        let member = Node::builder().listen(SocketAddr::new(seed.ip(), 0)).join(seed);
-        let member = member.open(args.network.open).join_timeout(Some(args.network.timeout));
+    for _ in 1..count {
+        let member = join::companion(config).listen(SocketAddr::new(seed.ip(), 0)).join(seed);
         members.push(member.start().await?);
     }
 
     let mut inboxes = select_all(members.iter().map(Node::direct_messages));
     for member in members.iter() {
-        if let Some(addr) = member.local_addr() {
+        if let Some(addr) = member.advertised_addr() {
             console.print(&Record::Member(member.id(), addr));
         }
     }

@@ -6,9 +6,11 @@ use futures_util::{Stream, StreamExt, stream};
 use rootcast::{DirectMessage, Node, PeerEvent};
 use tokio::time::timeout;
 
-use crate::{args::Network, console::Console, failure::Failure, join, records::Record, stop::Stop};
+use crate::{
+    config::Config, console::Console, failure::Failure, join, records::Record, stop::Stop,
+};
 
-/// A join that takes this long is worth a word, since there will never be an error.
+/// A join that takes this long is worth a word, since silence never becomes an error.
 const SLOW_JOIN: Duration = Duration::from_secs(2);
 
 enum News {
@@ -16,9 +18,9 @@ enum News {
     Peer(PeerEvent),
 }
 
-pub async fn run(mut network: Network, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    network.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
-    let Some(node) = stop.interrupts(join_at_last(&network, console)).await.transpose()? else {
+pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
+    let Some(node) = stop.interrupts(join_at_last(&config, console)).await.transpose()? else {
         return Ok(());
     };
     let mut news = stream::select(
@@ -35,13 +37,13 @@ pub async fn run(mut network: Network, console: &mut Console, stop: &Stop) -> Re
     Ok(left?)
 }
 
-async fn join_at_last(network: &Network, console: &mut Console) -> Result<Node, Failure> {
-    let mut start = pin!(join::builder(network).join_timeout(None).start());
-    if let Ok(started) = timeout(network.timeout.min(SLOW_JOIN), &mut start).await {
-        return Ok(started?);
+async fn join_at_last(config: &Config, console: &mut Console) -> Result<Node, Failure> {
+    let mut start = pin!(join::start(join::builder(config).join_timeout(None), config));
+    if let Ok(started) = timeout(config.timeout.min(SLOW_JOIN), &mut start).await {
+        return started;
     }
-    console.note(format!("not joined yet through {}; trying for ever", network.join.join(", ")));
-    Ok(start.await?)
+    console.note(format!("not joined yet through {}; trying for ever", config.join.join(", ")));
+    start.await
 }
 
 async fn follow(news: &mut (impl Stream<Item = News> + Unpin), console: &mut Console) {

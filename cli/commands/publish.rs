@@ -4,16 +4,21 @@ use rootcast::Node;
 
 use super::receipts::Receipts;
 use crate::{
-    args::Publish, console::Console, failure::Failure, input::Input, join, records::Record,
-    stop::Stop,
+    args::Publish, config::Config, console::Console, failure::Failure, input::Input, join,
+    records::Record, stop::Stop,
 };
 
-pub async fn run(args: Publish, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    let Publish { topic, payload, expect, network } = args;
-    rootcast::check_topic(&topic)?;
+pub async fn run(
+    args: Publish,
+    config: &Config,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let Publish { topic, payload, expect, .. } = args;
+    config.settings.check_topic(&topic)?;
     let mut receipts = Receipts::expecting(expect.unwrap_or(0));
     let Some((node, mut input)) =
-        stop.interrupts(join::with_input(&network, payload)).await.transpose()?
+        stop.interrupts(join::with_input(config, payload)).await.transpose()?
     else {
         console.print(&Record::Published(receipts.totals()));
         return Ok(());
@@ -22,12 +27,12 @@ pub async fn run(args: Publish, console: &mut Console, stop: &Stop) -> Result<()
     let whole_job = async {
         // What went before an unreadable part of the input still deserves its receipts.
         let published = publish_all(&node, &topic, &mut input, &mut receipts, console).await;
-        receipts.wait(network.timeout).await;
+        receipts.wait(config.timeout).await;
         published
     };
     let finished = stop.interrupts(whole_job).await;
     if finished.is_none() {
-        receipts.wait_briefly(network.timeout).await;
+        receipts.wait_briefly(config.timeout).await;
     }
     let left = node.shutdown().await;
     receipts.close();

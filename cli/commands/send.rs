@@ -8,18 +8,24 @@ use rootcast::{Node, NodeId};
 use tokio::time::timeout;
 
 use crate::{
-    args::Send, console::Console, failure::Failure, input::Input, join, records::Record, stop::Stop,
+    args::Send, config::Config, console::Console, failure::Failure, input::Input, join,
+    records::Record, stop::Stop,
 };
 
-pub async fn run(args: Send, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    let Send { to, payload, network } = args;
+pub async fn run(
+    args: Send,
+    config: &Config,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let Send { to, payload, .. } = args;
     let Some((node, mut input)) =
-        stop.interrupts(join::with_input(&network, payload)).await.transpose()?
+        stop.interrupts(join::with_input(config, payload)).await.transpose()?
     else {
         console.print(&Record::Sent(0));
         return Ok(());
     };
-    let mut sender = Sender { node, to, patience: network.timeout, sent: 0 };
+    let mut sender = Sender { node, to, patience: config.timeout, sent: 0 };
     let outcome = stop.interrupts(sender.send_all(&mut input, console)).await.unwrap_or(Ok(()));
     console.print(&Record::Sent(sender.sent));
     let left = sender.node.shutdown().await;

@@ -4,14 +4,21 @@ use futures_util::{future::try_join_all, stream::SelectAll};
 use rootcast::{Event, Node, Subscription};
 
 use crate::{
-    args::Subscribe, console::Console, failure::Failure, join, records::Record, stop::Stop,
+    args::Subscribe, config::Config, console::Console, failure::Failure, join, records::Record,
+    stop::Stop,
 };
 
-pub async fn run(mut args: Subscribe, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    args.topics.iter().try_for_each(|topic| rootcast::check_topic(topic))?;
+pub async fn run(
+    mut args: Subscribe,
+    config: &Config,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    args.topics.iter().try_for_each(|topic| config.settings.check_topic(topic))?;
     args.topics.sort();
     args.topics.dedup();
-    let Some(node) = stop.interrupts(join::builder(&args.network).start()).await.transpose()?
+    let Some(node) =
+        stop.interrupts(join::start(join::builder(config), config)).await.transpose()?
     else {
         return Ok(());
     };

@@ -31,7 +31,8 @@ impl Secret {
     /// The one or two secrets in a file. It blocks.
     pub(crate) fn read(path: &Path) -> Result<Vec<Self>, Error> {
         let bad = |reason| Error::BadFile { path: path.to_owned(), reason };
-        let file = File::open(path).map_err(|error| match path.to_str().map(Self::from_str) {
+        let name = path.file_name().and_then(|name| name.to_str());
+        let file = File::open(path).map_err(|error| match name.map(Self::from_str) {
             Some(Ok(_)) => Error::BadFile {
                 path: "(not shown)".into(),
                 reason: "a secret was given in place of the name of a secret file".into(),

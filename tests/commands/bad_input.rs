@@ -22,7 +22,7 @@ fn the_version_and_the_help_go_to_standard_output() {
     let version = host.run("--version").exits(0).text();
     assert_eq!(version, format!("rootcast {}\n", env!("CARGO_PKG_VERSION")));
     let help = host.run("--help").exits(0).text();
-    for command in ["demo", "cluster", "node", "sub", "pub", "send", "sim"] {
+    for command in ["demo", "cluster", "node", "sub", "pub", "send", "secret", "sim"] {
         assert!(help.contains(&format!("\n  {command} ")), "{help}");
     }
     host.run("").exits(2);
@@ -50,8 +50,10 @@ fn a_bad_address_is_refused() {
 }
 
 #[test]
-fn an_address_beyond_loopback_needs_open() {
-    refused("node --listen 0.0.0.0:0", "--open");
+fn an_address_beyond_loopback_needs_a_secret_or_open() {
+    for command in ["node", "cluster 2", "sub t", "pub t hi", "bench", "node --open=false"] {
+        refused(&format!("{command} --listen 0.0.0.0:0"), "--secret-file, or pass --open");
+    }
 }
 
 #[test]

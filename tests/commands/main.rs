@@ -4,15 +4,23 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod advertising;
 mod bad_input;
 mod bench;
+mod config_files;
 mod crashes;
 mod direct;
 mod joining;
+mod keys;
+mod precedence;
 mod publishing;
+mod secrets;
+mod settings;
 mod sim;
 mod sim_sweeps;
+mod site;
 mod stopping;
+mod versions;
 
 /// The default limit on one payload.
 const MAX_PAYLOAD: usize = 8 << 20;

@@ -7,7 +7,7 @@ use clap::value_parser;
 
 use super::listener::Stamp;
 use crate::{
-    args::{Network, parse_duration},
+    args::{Flags, parse_duration},
     failure::Failure,
 };
 
@@ -31,13 +31,12 @@ pub struct Args {
     #[arg(long)]
     pub topic: Option<String>,
     #[command(flatten)]
-    pub network: Network,
+    pub flags: Flags,
 }
 
 impl Args {
     /// Finds all that can be found before joining.
     pub fn check(&self, payload_limit: usize) -> Result<(), Failure> {
-        self.topic.as_deref().map(rootcast::check_topic).transpose()?;
         let complaint = if self.size < Stamp::BYTES {
             format!("--size must be at least {} bytes, to hold a number and a time", Stamp::BYTES)
         } else if self.size > payload_limit {

@@ -10,14 +10,15 @@ mod listener;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
-use rootcast::Node;
+use rootcast::{Node, Settings};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::listener::{Heard, Listener, Stamp};
 pub use self::{args::Args, figures::Figures};
 use super::receipts::Receipts;
 use crate::{
-    console::Console, failure::Failure, join, progress::progress_bar, records::Record, stop::Stop,
+    config::Config, console::Console, failure::Failure, join, progress::progress_bar,
+    records::Record, stop::Stop,
 };
 
 /// How far the publisher may run ahead of its receipts. It is well above the windows on the way, and
@@ -26,22 +27,36 @@ const AHEAD_BYTES: usize = 16 << 20;
 /// How often the receipts are counted and the bar is moved.
 const TICK: Duration = Duration::from_millis(50);
 
-pub async fn run(args: Args, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    let builder = join::builder(&args.network)
-        .settings(rootcast::Settings::lan().retention_bytes(AHEAD_BYTES));
+pub async fn run(
+    args: Args,
+    mut config: Config,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    config.settings = with_short_queue(config.settings);
+    let builder = join::builder(&config);
+    args.topic.iter().try_for_each(|topic| config.settings.check_topic(topic))?;
     args.check(builder.payload_limit())?;
-    let Some(publisher) = stop.interrupts(builder.start()).await.transpose()? else {
+    let Some(publisher) = stop.interrupts(join::start(builder, &config)).await.transpose()? else {
         return Ok(());
     };
     let mut guests = Vec::new();
-    let outcome = measure(&args, &publisher, &mut guests, console, stop).await;
+    let outcome = measure((&args, &config), &publisher, &mut guests, console, stop).await;
     let left = join_all(guests.iter().map(Node::shutdown)).await;
     let left = publisher.shutdown().await.and(left.into_iter().collect());
     outcome.and(left.map_err(Failure::from))
 }
 
+/// A budget that was chosen stays, and so does one that the largest payload needs.
+fn with_short_queue(settings: Settings) -> Settings {
+    let budget = |settings: &Settings| settings.get("retention_bytes");
+    let short = settings.clone().retention_bytes(AHEAD_BYTES);
+    let is_default = budget(&settings) == budget(&Settings::default());
+    if is_default && short.check().is_ok() { short } else { settings }
+}
+
 async fn measure(
-    args: &Args,
+    (args, config): (&Args, &Config),
     publisher: &Node,
     guests: &mut Vec<Node>,
     console: &mut Console,
@@ -50,7 +65,7 @@ async fn measure(
     let topic = args.topic.clone().unwrap_or_else(|| format!("bench/{}", publisher.id()));
     let subscribing = async {
         for index in 0..args.subscribers {
-            guests.push(join::guest(&args.network, publisher, index.into()).start().await?);
+            guests.push(join::guest(config, publisher, index.into()).start().await?);
         }
         try_join_all(guests.iter().map(|guest| guest.subscribe(&topic))).await
     };
@@ -63,16 +78,16 @@ async fn measure(
     let listeners = Vec::from_iter(subscriptions.into_iter().map(listen));
     let mut receipts = Receipts::expecting(0);
     let whole_job = async {
-        let limit = args.duration.saturating_add(args.network.timeout);
+        let limit = args.duration.saturating_add(config.timeout);
         let publishing = timeout(limit, publish(args, (publisher, &topic), began, &mut receipts));
         let blocked = || Failure::Unconfirmed("publishing was blocked past --timeout".into());
         publishing.await.map_err(|_| blocked())??;
-        receipts.wait(args.network.timeout).await;
+        receipts.wait(config.timeout).await;
         Ok(())
     };
     let finished = stop.interrupts(whole_job).await;
     if finished.is_none() {
-        receipts.wait_briefly(args.network.timeout).await;
+        receipts.wait_briefly(config.timeout).await;
     }
     let elapsed = began.elapsed();
     receipts.close();

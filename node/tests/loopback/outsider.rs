@@ -25,7 +25,7 @@ use rustls::{
     sign::{CertifiedKey, SigningKey},
 };
 
-use crate::cluster::*;
+use super::cluster::soon;
 
 #[derive(Debug)]
 struct AnyKey;

@@ -1,0 +1,95 @@
+//! What a command's node is to be. Each key is taken from its flag, or else from its environment
+//! variable, or else from the config file.
+
+mod file;
+mod layer;
+
+use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+
+use rootcast::{Error, Settings};
+
+use self::layer::{Given, Layer};
+use crate::{args::Flags, failure::Failure};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Config {
+    pub listen: Option<String>,
+    pub join: Vec<String>,
+    pub advertise: Option<String>,
+    pub key_file: Option<PathBuf>,
+    pub secret_file: Option<PathBuf>,
+    pub open: bool,
+    pub timeout: Duration,
+    pub json: bool,
+    pub settings: Settings,
+    /// The addresses and paths that are in force, and the variable or the line that each came from.
+    origins: Vec<(OsString, String)>,
+}
+
+impl Config {
+    pub fn gather(flags: &Flags, json: Option<bool>) -> Result<Self, Failure> {
+        let path = flags.config.clone().or_else(|| variable("config").map(|it| it.value.into()));
+        let (file, settings) = match &path {
+            Some(path) => file::read(path)?,
+            None => Default::default(),
+        };
+        let mut variables = Layer::default();
+        for key in Layer::KEYS {
+            if let Some(Given { value, origin }) = variable(key) {
+                variables.set(key, value, origin)?;
+            }
+        }
+        let Layer { listen, join, advertise, key_file, secret_file, open, timeout, json } =
+            Layer::of_flags(flags, json).or(variables).or(file);
+
+        let addresses = listen.iter().chain(join.iter().flatten()).chain(&advertise);
+        let paths = key_file.iter().chain(&secret_file);
+        let origins = addresses.filter_map(Given::trace).chain(paths.filter_map(Given::trace));
+        Ok(Self {
+            origins: origins.collect(),
+            listen: listen.map(|it| it.value),
+            join: join.into_iter().flatten().map(|it| it.value).collect(),
+            advertise: advertise.map(|it| it.value),
+            key_file: key_file.map(|it| it.value),
+            secret_file: secret_file.map(|it| it.value),
+            open: open.unwrap_or(false),
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            json: json.unwrap_or(false),
+            settings,
+        })
+    }
+
+    /// Says where a bad value came from, since the command line does not show it.
+    pub fn blame(&self, error: Error) -> Failure {
+        let culprit = match &error {
+            Error::BadAddress { address, .. } | Error::NeedsOpen { address, .. } => address.into(),
+            Error::BadFile { path, .. } => OsString::from(path),
+            _ => return error.into(),
+        };
+        match (self.origins.iter().find(|(value, _)| *value == culprit), error.into()) {
+            (Some((_, origin)), Failure::Usage(text)) => {
+                Failure::Usage(format!("{origin}: {text}"))
+            }
+            (_, failure) => failure,
+        }
+    }
+}
+
+/// Whether a command that reads no config file prints JSON.
+pub fn wants_json(flag: Option<bool>) -> Result<bool, Failure> {
+    let mut variables = Layer::default();
+    if let Some(Given { value, origin }) = variable("json") {
+        variables.set("json", value, origin)?;
+    }
+    Ok(flag.or(variables.json).unwrap_or(false))
+}
+
+/// An empty variable counts as unset, as templates leave them. White space around a value is
+/// dropped, such as the CR from a file of variables that was saved on Windows.
+fn variable(key: &str) -> Option<Given<OsString>> {
+    let name = format!("ROOTCAST_{}", key.to_uppercase());
+    let value = env::var_os(&name)?;
+    let value = value.to_str().map(|text| text.trim().into()).unwrap_or(value);
+    (!value.is_empty()).then_some(Given { value, origin: Some(name) })
+}
