@@ -4,6 +4,7 @@ mod detours;
 mod direct;
 mod figures;
 mod frames;
+mod limits;
 mod liveness;
 mod mixed;
 mod races;
