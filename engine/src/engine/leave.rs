@@ -78,7 +78,7 @@ impl Engine {
 
     fn is_done(&self, step: Step) -> bool {
         match step {
-            Step::Receipts => !self.trees.any(Tree::is_publishing),
+            Step::Receipts => self.cx.own_trees.is_empty(),
             Step::Counts => !self.trees.any(Tree::owes_counts),
             // With no other member, guests have nowhere to go.
             Step::Handover => self.trees.len() == 0 || self.cx.membership.is_alone(),

@@ -215,10 +215,7 @@ impl Tree {
 
     /// Whether a change in this peer's state concerns the tree.
     pub fn involves(&self, peer: NodeId) -> bool {
-        let is_neighbour = |branch: &Branch| {
-            let mut neighbours = branch.children().chain(branch.parent());
-            branch.is_moving() || neighbours.any(|(contact, _)| contact.id == peer)
-        };
+        let is_neighbour = |branch: &Branch| branch.is_moving() || branch.is_neighbour(peer);
         is_neighbour(&self.subscribers)
             || is_neighbour(&self.adverts.branch)
             || self.streams.is_fed_by(peer)
@@ -261,7 +258,7 @@ impl Tree {
 
     pub fn handle_timeout(&mut self, now: Time) {
         self.is_stale |= self.shape_deadline.is_some_and(|at| at <= now);
-        self.streams.wake_all();
+        self.streams.handle_timeout(now);
     }
 
     /// Does all that can be done now, and returns when to do so again.

@@ -124,7 +124,7 @@ impl Tree {
         let is_sure = self.is_root && self.grace_until.is_none();
         let vouches =
             is_sure && self.adverts.branch.parent().is_none() && self.adverts.is_heard_by_all();
-        let is_settled = !self.subscribers.is_moving()
+        let is_settled = !self.subscribers.is_settling()
             || (!self.streams.is_tentative() && self.probation.is_empty());
         for (side, vouches, is_settled) in
             [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, is_sure, true)]

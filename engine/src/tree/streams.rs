@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time};
 use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
     StreamId, SubscriptionId,
@@ -23,11 +23,13 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Streams {
     key: Key,
-    streams: BTreeMap<StreamId, Stream>,
+    /// Most trees have one, and a map takes room for eleven.
+    streams: BTreeMap<StreamId, Box<Stream>>,
     /// The streams with no source, by when they are abandoned or forgotten.
     lost: BTreeSet<(Time, StreamId)>,
     /// The streams that may have something to do.
     awake: Vec<StreamId>,
+    alarms: Alarms<StreamId>,
     /// Counts wakings of all, so that each stream gets to be first at a subscription's queue.
     wakings: usize,
 }
@@ -39,6 +41,7 @@ struct Stream {
     /// The needs of each child whose place is held.
     holds: BTreeMap<HoldId, Held>,
     is_awake: bool,
+    alarm: Alarm,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,8 +54,8 @@ enum Source {
 
 impl Streams {
     pub fn new(key: Key) -> Self {
-        let (streams, lost, awake) = Default::default();
-        Self { key, streams, lost, awake, wakings: 0 }
+        let (streams, lost, awake, alarms) = Default::default();
+        Self { key, streams, lost, awake, alarms, wakings: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,6 +72,14 @@ impl Streams {
 
     pub fn is_fed_by(&self, peer: NodeId) -> bool {
         self.streams.range(StreamId::all_of(peer)).any(|(_, it)| it.source == Source::Publisher)
+    }
+
+    pub fn handle_timeout(&mut self, now: Time) {
+        while let Some((at, id)) = self.alarms.pop_due(now) {
+            if self.streams.get_mut(&id).is_some_and(|stream| stream.alarm.rings(at)) {
+                self.wake(id);
+            }
+        }
     }
 
     fn wake(&mut self, id: StreamId) -> Option<&mut Relay> {
@@ -135,7 +146,7 @@ impl Streams {
             let relay = cx.counted.relay_for(offer);
             // The places that are held already bind a new stream too.
             let holds = branch.holds().map(|hold| (hold, relay.held(None))).collect();
-            Stream { relay, source, holds, is_awake: false }
+            Box::new(Stream { relay, source, holds, is_awake: false, alarm: Alarm::default() })
         });
         stream.relay.accept(from.id, offer, cx.publisher.is_origin_of(id), cx.now);
         stream.relay.add_readers(readers, cx.now);
@@ -171,8 +182,8 @@ impl Streams {
     }
 
     pub fn handle_ack(&mut self, id: StreamId, from: NodeId, ack: Ack, now: Time) {
-        if let Some(relay) = self.wake(id) {
-            relay.handle_ack(from, ack, now);
+        if self.streams.get_mut(&id).is_some_and(|it| it.relay.handle_ack(from, ack, now)) {
+            self.wake(id);
         }
     }
 
@@ -280,7 +291,7 @@ impl Streams {
         self.streams.iter().filter(|(_, stream)| is_meant(stream)).map(|(id, _)| *id).collect()
     }
 
-    /// Advances the streams that are awake, and returns the first of their deadlines. A root that
+    /// Advances the streams that are awake, and returns the first deadline of all. A root that
     /// `is_in_grace` raises no floor.
     pub fn advance(
         &mut self,
@@ -288,14 +299,16 @@ impl Streams {
         is_in_grace: bool,
         cx: &mut Context,
     ) -> Option<Time> {
-        earliest(self.awake.drain(..).map(|id| {
-            let Stream { relay, holds, is_awake, .. } = self.streams.get_mut(&id)?;
+        for id in self.awake.drain(..) {
+            let Some(stream) = self.streams.get_mut(&id) else { continue };
+            let Stream { relay, holds, is_awake, alarm, .. } = &mut **stream;
             *is_awake = false;
             let in_grace = is_in_grace.then(|| Held { is_tentative: false, ..relay.held(None) });
             let held = holds.values().copied().chain(in_grace).reduce(Held::and);
             cx.streams(|_, turn| relay.advance(readers, held, turn));
-            relay.deadline()
-        }))
+            self.alarms.reset(id, alarm, relay.deadline());
+        }
+        self.alarms.next()
     }
 }
 

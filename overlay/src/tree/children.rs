@@ -78,10 +78,12 @@ impl Children {
         cap: usize,
         turn: &mut BranchTurn<'_>,
     ) -> bool {
-        let staying = self.children.values().filter(|child| !child.is_pushed_down);
+        // A guest is never pushed down, so nobody need be counted for it.
+        let rivals = contact.is_member().then(|| self.children.values()).into_iter().flatten();
+        let staying = rivals.filter(|child| !child.is_pushed_down);
         let mut members: Vec<_> =
             staying.map(|child| child.contact).filter(Contact::is_member).collect();
-        if contact.is_member() && members.len() >= cap.max(1) {
+        if members.len() >= cap.max(1) {
             // A node only ever goes under one that is closer to the key.
             members.sort_by_key(|member| key.rank(member.id));
             let closer =

@@ -143,6 +143,11 @@ impl Branch {
         self.children.edge(id) == Some(edge)
     }
 
+    /// Whether this is its parent or one of its children.
+    pub fn is_neighbour(&self, id: NodeId) -> bool {
+        self.children.edge(id).is_some() || self.parent().is_some_and(|(it, _)| it.id == id)
+    }
+
     /// Whether it has a child, or holds a place for one.
     pub fn serves_others(&self) -> bool {
         !self.children.is_empty()
@@ -151,6 +156,11 @@ impl Branch {
     /// Whether a former parent waits for its word.
     pub fn is_moving(&self) -> bool {
         !self.formers.is_empty()
+    }
+
+    /// Whether it is moving, and waits for everything below to state its needs.
+    pub fn is_settling(&self) -> bool {
+        self.is_moving() && matches!(&self.place, Place::Below(it) if it.release.is_none())
     }
 
     /// Takes a neighbour's message about an edge. [`place`](Self::place) and

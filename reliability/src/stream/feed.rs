@@ -115,6 +115,19 @@ impl Feed {
         self.acked.is_tentative
     }
 
+    /// Whether an ack only tells of steady progress, when all before `end` has been pushed. It then
+    /// gives this feed nothing to send, and no earlier deadline.
+    pub(super) fn is_routine(&self, ack: &Ack, end: Seq) -> bool {
+        let Progress { head, taken, floor, .. } = ack.progress;
+        let is_calm = self.replay.is_none() && self.replayed.is_empty() && self.backoff == 0;
+        is_calm
+            && self.next == end
+            && ack.want.is_none()
+            && ack.progress == Progress { head, taken, floor, ..self.acked }
+            && (self.acked.head..=end).contains(&head)
+            && self.acked.floor <= floor
+    }
+
     pub(crate) fn handle_ack(&mut self, now: Time, ack: Ack) {
         let progress = ack.progress;
         if (progress.head, progress.served) != (self.acked.head, self.acked.served) {

@@ -49,11 +49,13 @@ pub struct Relay {
     /// the others back: they ask for what they lack, and slow the publisher by the floor alone.
     taken: Seq,
     floor: Seq,
+    /// How many feeds keep the floor where it is, or fewer.
+    at_floor: usize,
     is_tentative: bool,
     tally: Tally,
     /// This node has counted itself for what is before this.
     counted: Seq,
-    feeds: BTreeMap<NodeId, Feed>,
+    feeds: BTreeMap<NodeId, Box<Feed>>,
     cursors: BTreeMap<SubscriptionId, Cursor>,
 }
 
@@ -68,6 +70,7 @@ impl Relay {
             rest: None,
             taken: Seq(0),
             floor: offer.floor,
+            at_floor: 0,
             is_tentative: true,
             tally: Tally::default(),
             counted,
@@ -118,19 +121,23 @@ impl Relay {
     /// Loses the source, and returns the feeds that end with it. Cursors and the floor stay.
     pub fn withdraw(&mut self) -> impl Iterator<Item = Feed> + use<> {
         self.source = None;
-        std::mem::take(&mut self.feeds).into_values()
+        std::mem::take(&mut self.feeds).into_values().map(|feed| *feed)
     }
 
     /// Starts a feed to a child, which must be sent the offer.
     pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> Offer {
         let offer = feed.begin(self.stream, (self.head, self.floor), self.rest, &self.marks, now);
-        self.feeds.insert(feed.to(), feed);
+        self.feeds.insert(feed.to(), feed.into());
         offer
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.feeds.values().map(|feed| &**feed)
     }
 
     /// Ends the feed to a child.
     pub fn remove_feed(&mut self, child: NodeId) -> Option<Feed> {
-        self.feeds.remove(&child)
+        self.feeds.remove(&child).map(|feed| *feed)
     }
 
     /// Gives each subscription that has no cursor one before the first message that it is owed.
@@ -181,12 +188,19 @@ impl Relay {
         }
     }
 
-    /// Takes an ack from a child.
-    pub fn handle_ack(&mut self, from: NodeId, ack: Ack, now: Time) {
-        if let Some(feed) = self.feeds.get_mut(&from).filter(|feed| feed.id() == ack.feed) {
-            self.tally.merge(&ack, Seq(u64::MAX));
-            feed.handle_ack(now, ack);
-        }
+    /// Takes an ack from a child, and returns whether to [`advance`](Self::advance) for it. That looks
+    /// at every child, so of their routine acks only the one that frees the floor calls for it.
+    pub fn handle_ack(&mut self, from: NodeId, ack: Ack, now: Time) -> bool {
+        let Some(feed) = self.feeds.get_mut(&from).filter(|feed| feed.id() == ack.feed) else {
+            return false;
+        };
+        let is_routine = feed.is_routine(&ack, self.head)
+            && ack.counts.iter().all(|(range, _)| self.floor <= range.start);
+        let leaves_floor = feed.floor() <= self.floor && self.floor < ack.progress.floor;
+        self.at_floor = self.at_floor.saturating_sub(leaves_floor.into());
+        self.tally.merge(&ack, Seq(u64::MAX));
+        feed.handle_ack(now, ack);
+        !is_routine || (leaves_floor && self.at_floor == 0)
     }
 
     /// A child has been given up on, so nothing that has come so far can be called complete.
@@ -232,8 +246,8 @@ impl Relay {
         let limit = if self.source.is_some() { self.head } else { self.floor };
         let old_floor = self.floor;
         self.follow_consumers(readers, held.map_or(limit, |held| held.floor.min(limit)));
-        self.is_tentative &= held.is_some_and(|held| held.is_tentative)
-            || self.feeds.values().any(Feed::is_tentative);
+        self.is_tentative &=
+            held.is_some_and(|held| held.is_tentative) || self.feeds().any(Feed::is_tentative);
         turn.rare.note_if(self.floor < old_floor, Rare::FloorFell);
         self.trim(turn);
         self.acknowledge(readers, turn);
@@ -269,9 +283,10 @@ impl Relay {
         let cursors = self.cursors.iter().filter(|(id, _)| is_waited_for(id));
         let cursors = cursors.map(|(_, cursor)| cursor.next);
 
-        let positions = cursors.clone().chain(self.feeds.values().map(Feed::next));
+        let positions = cursors.clone().chain(self.feeds().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
-        self.floor = cursors.chain(self.feeds.values().map(Feed::floor)).fold(limit, Seq::min);
+        self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);
+        self.at_floor = self.feeds().filter(|feed| feed.floor() == self.floor).count();
     }
 
     /// Drops what every consumer has and, if the node's cache is full, what can be fetched again.
@@ -327,7 +342,7 @@ impl Relay {
 
     /// When to [`advance`](Self::advance) though nothing has happened.
     pub fn deadline(&self) -> Option<Time> {
-        earliest(self.feeds.values().map(Feed::deadline))
+        earliest(self.feeds().map(Feed::deadline))
     }
 
     /// Drops the batches of a stream that has no source, and tells each reader that has not come to
