@@ -4,6 +4,7 @@
 
 mod id;
 mod rare;
+mod room;
 mod time;
 
 pub use id::{Contact, Incarnation, NodeId, ParseNodeIdError};

@@ -112,6 +112,11 @@ impl<K: Ord + Copy> Alarms<K> {
         self.set(key, alarm, deadline);
     }
 
+    /// Frees the room that a burst has left behind.
+    pub fn tidy(&mut self) {
+        crate::free_spare_room!(self.0);
+    }
+
     /// When the first entry is due.
     pub fn next(&self) -> Option<Time> {
         self.0.peek().map(|Reverse((at, _))| *at)

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::fast::FixedState;
-use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time};
+use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, free_spare_room};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
     Counters, Epoch, FeedId, StreamId, SubscriptionId,
@@ -112,6 +112,14 @@ impl Context {
             stream_output: Vec::new(),
             settings,
         }
+    }
+
+    /// Frees the room that a burst has left behind.
+    pub fn tidy(&mut self) {
+        free_spare_room!(self.senders, self.receivers, self.events, self.payload);
+        free_spare_room!(self.loopback, self.stream_output);
+        self.links.tidy();
+        self.publisher.tidy();
     }
 
     /// Whether it is time to give up on somebody whose deadline is `at`.

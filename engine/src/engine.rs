@@ -11,6 +11,8 @@ mod input;
 mod leave;
 mod publishing;
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, earliest};
 use rootcast_overlay::{Key, RingOutput, Route, Start};
@@ -29,6 +31,9 @@ use crate::{
 use early::Early;
 use forest::Forest;
 use leave::Phase;
+
+/// How often spare room is freed at most. The node is not woken for that.
+const TIDY_PAUSE: Duration = Duration::from_secs(5);
 
 /// One node.
 ///
@@ -56,6 +61,7 @@ pub struct Engine {
     last_subscription: SubscriptionId,
     /// The bytes that the last refused message needs.
     room_wanted: Option<usize>,
+    tidy_at: Time,
 }
 
 impl Engine {
@@ -82,6 +88,7 @@ impl Engine {
             hurried_until: now,
             last_subscription: SubscriptionId::INBOX,
             room_wanted: None,
+            tidy_at: now,
         };
         engine.add_subscription(SubscriptionId::INBOX, Scope::Inbox(me.id));
         engine
@@ -119,6 +126,11 @@ impl Engine {
         self.cx.ring(|ring, turn| ring.handle_timeout(turn));
         self.trees.handle_timeout(self.cx.now);
         self.early.expire(self.cx.now);
+        if self.tidy_at <= self.cx.now {
+            self.tidy_at = self.cx.now + TIDY_PAUSE;
+            self.cx.tidy();
+            self.trees.tidy();
+        }
     }
 
     fn work(&mut self, now: Time) {

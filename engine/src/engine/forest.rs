@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rootcast_base::{Alarms, Time};
+use rootcast_base::{Alarms, Time, free_spare_room};
 use rootcast_overlay::Key;
 
 use crate::{context::Context, tree::Tree};
@@ -88,6 +88,11 @@ impl Forest {
                 self.alarms.set(key, &mut tree.alarm, deadline);
             }
         }
+    }
+
+    pub fn tidy(&mut self) {
+        free_spare_room!(self.touched);
+        self.alarms.tidy();
     }
 
     pub fn deadline(&self) -> Option<Time> {

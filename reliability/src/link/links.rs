@@ -9,7 +9,7 @@ use std::{
 
 use foldhash::fast::FixedState;
 use lru::LruCache;
-use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time};
+use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time, free_spare_room};
 
 use super::{
     Cause, LinkEvent, LinkSettings, Packet, PeerChange, PeerState, Session,
@@ -265,6 +265,12 @@ impl<M: Clone> Links<M> {
             self.links.remove(&id);
             self.shared.events.push_back(LinkEvent::Dropped(id));
         }
+    }
+
+    /// Frees the room that a burst has left behind.
+    pub fn tidy(&mut self) {
+        free_spare_room!(self.links, self.queue, self.shared.events);
+        self.alarms.tidy();
     }
 
     /// The next thing that has happened.

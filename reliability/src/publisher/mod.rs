@@ -180,6 +180,11 @@ impl Publisher {
         self.retention.expire(now, &mut self.outlets);
     }
 
+    /// Frees the room that a burst has left behind.
+    pub fn tidy(&mut self) {
+        self.retention.tidy();
+    }
+
     /// When to [`expire`](Self::expire).
     pub fn deadline(&self) -> Option<Time> {
         self.retention.deadline()

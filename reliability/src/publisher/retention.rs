@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_base::Time;
+use rootcast_base::{Time, free_spare_room};
 
 use super::{
     Audience, Outlet, RetentionSettings, Settled, Ticket, receipt::Verdict, unsettled::Unsettled,
@@ -197,6 +197,10 @@ impl Retention {
         while self.settled.front().is_some_and(|kept| kept.published + self.settings.age <= now) {
             self.evict_first(outlets);
         }
+    }
+
+    pub fn tidy(&mut self) {
+        free_spare_room!(self.settled, self.spent, self.straggling, self.detached);
     }
 
     pub fn deadline(&self) -> Option<Time> {
