@@ -41,8 +41,9 @@ impl Application {
         Self { engine, readers, unread, unsettled, has_joined: false, is_leaving: false }
     }
 
-    pub fn subscription(&self, reader: Reader) -> Option<SubscriptionId> {
-        self.readers.iter().find(|(_, known)| **known == reader).map(|(id, _)| *id)
+    /// Another run of the node may have given the id to another reader.
+    pub fn has(&self, id: SubscriptionId, reader: Reader) -> bool {
+        self.readers.get(&id) == Some(&reader)
     }
 
     pub fn take(

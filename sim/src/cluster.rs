@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
     Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Refusal, Scope, Settings, Start,
-    Time,
+    SubscriptionId, Time,
 };
 
 use crate::{
@@ -42,8 +42,8 @@ pub struct Cluster {
     pub(crate) lookups: Vec<Lookup>,
     /// The rare paths of the runs that have ended.
     rare: RarePaths,
-    /// The node of each reader.
-    readers: Vec<Node>,
+    /// The node of each reader, and its name there.
+    readers: Vec<(Node, SubscriptionId)>,
     messages: usize,
 }
 
@@ -136,7 +136,7 @@ impl Cluster {
         let (me, run) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
         let start = if join_list.is_empty() { Start::Alone } else { Start::Join };
         let engine = Engine::new(self.now, me, run, self.settings.clone(), start);
-        let inbox = self.new_reader(node, Scope::Inbox(me.id));
+        let inbox = self.new_reader(node, SubscriptionId::INBOX, Scope::Inbox(me.id));
         let host = &mut self.hosts[node.0];
         (host.application, host.join_list) =
             (Some(Application::new(engine, inbox).into()), join_list.into());
@@ -146,19 +146,24 @@ impl Cluster {
 
     /// Stops a node without a word.
     pub fn crash(&mut self, node: Node) {
-        if self.stop(node) {
-            self.hosts[node.0].crashed_run = self.hosts[node.0].run;
-            self.record(Seen::Crashed(node));
-        }
+        self.take_engine(node);
     }
 
-    pub(crate) fn stop(&mut self, node: Node) -> bool {
+    /// Crashes a node, and hands over its engine if it was up.
+    pub fn take_engine(&mut self, node: Node) -> Option<Engine> {
+        let engine = self.stop(node)?;
+        self.hosts[node.0].crashed_run = self.hosts[node.0].run;
+        self.record(Seen::Crashed(node));
+        Some(engine)
+    }
+
+    pub(crate) fn stop(&mut self, node: Node) -> Option<Engine> {
         let host = &mut self.hosts[node.0];
         (host.frozen, host.wake_at) = (None, None);
         host.dialled.clear();
-        let Some(application) = host.application.take() else { return false };
+        let application = host.application.take()?;
         self.rare = self.rare.union(application.engine.rare_paths());
-        true
+        Some(application.engine)
     }
 
     /// Begins an orderly leave.
@@ -206,9 +211,9 @@ impl Cluster {
         self.network.conditions = conditions;
     }
 
-    fn new_reader(&mut self, node: Node, scope: Scope) -> Reader {
+    fn new_reader(&mut self, node: Node, id: SubscriptionId, scope: Scope) -> Reader {
         let reader = Reader(self.readers.len());
-        self.readers.push(node);
+        self.readers.push((node, id));
         self.record(Seen::Subscribing(reader, node, scope));
         reader
     }
@@ -217,7 +222,7 @@ impl Cluster {
     pub fn subscribe(&mut self, node: Node, scope: &Scope) -> Result<Reader, Refusal> {
         let (now, application) = self.application(node);
         let id = application.engine.subscribe(now, scope.clone())?;
-        let reader = self.new_reader(node, scope.clone());
+        let reader = self.new_reader(node, id, scope.clone());
         self.application(node).1.readers.insert(id, reader);
         self.drain(node);
         Ok(reader)
@@ -225,9 +230,9 @@ impl Cluster {
 
     /// Drops a subscription, unless its node has ended since.
     pub fn unsubscribe(&mut self, reader: Reader) {
-        let node = self.readers[reader.0];
+        let (node, id) = self.readers[reader.0];
         let (now, application) = self.application(node);
-        if let Some(id) = application.subscription(reader) {
+        if application.has(id, reader) {
             application.readers.remove(&id);
             application.engine.unsubscribe(now, id);
             self.record(Seen::Unsubscribed(reader));
@@ -237,9 +242,11 @@ impl Cluster {
 
     /// Has the application stop reading a subscription, or read all that waits and go on.
     pub fn set_reading(&mut self, reader: Reader, is_reading: bool) {
-        let node = self.readers[reader.0];
+        let (node, id) = self.readers[reader.0];
         let (now, application) = self.application(node);
-        let Some(id) = application.subscription(reader) else { return };
+        if !application.has(id, reader) {
+            return;
+        }
         if !is_reading {
             application.unread.entry(id).or_default();
         } else if let Some(cost) = application.unread.remove(&id) {
@@ -341,7 +348,7 @@ impl Cluster {
 
     /// The node of a reader.
     pub fn node_of(&self, reader: Reader) -> Node {
-        self.readers[reader.0]
+        self.readers[reader.0].0
     }
 
     /// Whether a node is a member, and not a guest.

@@ -6,6 +6,7 @@ mod figures;
 mod frames;
 mod limits;
 mod liveness;
+mod long_lives;
 mod mixed;
 mod races;
 mod receipts;

@@ -1,0 +1,41 @@
+//! A frame in flight, and where its link's header ends and its messages begin.
+
+use rootcast_reliability::link::Packet;
+
+use crate::world::Node;
+
+#[derive(Clone)]
+pub struct Frame {
+    pub from: Node,
+    pub to: Node,
+    pub bytes: Vec<u8>,
+    /// Where its messages begin, if it has any. The byte before counts them.
+    pub content: Option<usize>,
+}
+
+/// Encoded messages.
+pub struct Messages {
+    count: u8,
+    pub bytes: Vec<u8>,
+}
+
+/// For the [`content`](Frame::content) of a control frame as an engine has made it. Read as a packet
+/// of messages that take no bytes, it leaves the real ones over.
+pub fn find_content(bytes: &[u8]) -> Option<usize> {
+    let (_, rest) = postcard::take_from_bytes::<(u8, Packet<()>)>(bytes).expect("it is a packet");
+    (!rest.is_empty()).then(|| bytes.len() - rest.len())
+}
+
+impl Frame {
+    pub fn messages(&self) -> Option<Messages> {
+        self.content
+            .map(|at| Messages { count: self.bytes[at - 1], bytes: self.bytes[at..].into() })
+    }
+
+    pub fn append(&mut self, messages: Messages) {
+        if let Some(at) = self.content {
+            self.bytes[at - 1] = self.bytes[at - 1].saturating_add(messages.count);
+            self.bytes.extend(messages.bytes);
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! The engines, and the frames between them.
+
+use std::{collections::VecDeque, net::SocketAddr, sync::LazyLock, time::Duration};
+
+use arbitrary::Arbitrary;
+use rootcast_engine::{
+    Contact, Engine, Event, Incarnation, Lane, NodeId, Scope, Settings, Start, SubscriptionId,
+    Time, Topic,
+};
+
+use crate::frame::{Frame, Messages, find_content};
+
+const RECENT_FRAMES: usize = 256;
+const LATENCY: Duration = Duration::from_millis(2);
+
+/// Far more output than one input can call for, and far more timeouts than can be due at once.
+const MAX_OUTPUT: usize = 100_000;
+const MAX_TIMEOUTS: usize = 100;
+
+/// The first two are topics.
+pub static SCOPES: LazyLock<[Scope; 4]> = LazyLock::new(|| {
+    let topic = |name| Scope::Topic(Topic::new(name).expect("it is a topic"));
+    [topic("a/x"), topic("a/y"), Scope::Under("a/".into()), Scope::Under("".into())]
+});
+
+#[derive(Arbitrary, Clone, Copy, Debug, PartialEq)]
+pub enum Node {
+    Founder,
+    Second,
+    Third,
+    Fourth,
+    Guest,
+    OtherGuest,
+}
+
+impl Node {
+    pub fn all() -> impl Iterator<Item = Self> {
+        use Node::*;
+        [Founder, Second, Third, Fourth, Guest, OtherGuest].into_iter()
+    }
+
+    pub fn id(self) -> NodeId {
+        NodeId::new(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835_u128.wrapping_mul(self as u128 + 1))
+    }
+
+    fn address(self) -> SocketAddr {
+        ([127, 0, 0, 1], self as u16 + 1).into()
+    }
+
+    fn contact(self) -> Contact {
+        let is_member = !matches!(self, Self::Guest | Self::OtherGuest);
+        Contact { id: self.id(), addr: is_member.then(|| self.address()) }
+    }
+}
+
+/// What an application does.
+#[derive(Arbitrary, Debug)]
+pub enum Call {
+    Subscribe(u8),
+    Unsubscribe(u8),
+    /// So many messages of a size, on the first topic or on both in turn.
+    Publish {
+        count: u8,
+        size: u8,
+        mixes: bool,
+    },
+    Send(Node),
+    LookUp(u8),
+    /// Stops reading, or reads all that waits and goes on.
+    ToggleReading,
+    Hurry,
+    Leave,
+}
+
+struct Host {
+    engine: Engine,
+    deadline: Option<Time>,
+    is_cut_off: bool,
+    has_stopped: bool,
+    /// What it has not read, while it is not reading.
+    unread: Option<Vec<(SubscriptionId, usize)>>,
+}
+
+pub struct World {
+    now: Time,
+    settings: Settings,
+    hosts: Vec<Host>,
+    runs: u64,
+    in_flight: VecDeque<Frame>,
+    recent: VecDeque<Frame>,
+    grafts: Vec<(Node, Node, Messages)>,
+    sent: usize,
+}
+
+impl World {
+    pub fn new(is_tight: bool) -> Self {
+        let mut settings = Settings::lan();
+        // A quick kill lets the times be short that must outlast it.
+        (settings.fatal_lost_messages, settings.retention_age) = (4, Duration::from_secs(4));
+        (settings.idle_timeout, settings.max_fan_out) = (Duration::from_secs(3), 1);
+        if is_tight {
+            (settings.window_bytes, settings.cache_bytes, settings.queue_bytes) = (500, 500, 500);
+            (settings.max_payload, settings.retention_bytes) = (200, 4000);
+            (settings.max_guests, settings.max_topics, settings.free_backlog) = (1, 3, 1);
+        }
+        settings.check().expect("the settings are sound");
+        let (hosts, in_flight, recent, grafts) = Default::default();
+        let now = Time::ZERO;
+        let mut world = Self { now, settings, hosts, runs: 0, in_flight, recent, grafts, sent: 0 };
+        world.hosts = Node::all().map(|node| world.start(node)).collect();
+        Node::all().for_each(|node| world.drain(node));
+        world
+    }
+
+    fn start(&mut self, node: Node) -> Host {
+        let start = if self.runs == 0 { Start::Alone } else { Start::Join };
+        // Sessions and edges count from here, so they are near each other but not alike.
+        self.runs += 20;
+        let (run, settings) = (Incarnation(self.runs), self.settings.clone());
+        let engine = Engine::new(self.now, node.contact(), run, settings, start);
+        Host { engine, deadline: None, is_cut_off: false, has_stopped: false, unread: None }
+    }
+
+    pub fn warm_up(&mut self) {
+        self.run(LATENCY * 50);
+        Node::all().for_each(|node| self.call(node, Call::Subscribe(0)));
+        self.call(Node::Third, Call::Subscribe(2));
+        for node in [Node::Second, Node::Guest, Node::Second] {
+            self.run(LATENCY * 15);
+            self.call(node, Call::Publish { count: 2, size: 10, mixes: true });
+        }
+        let delivered = self.hosts.iter().map(|host| host.engine.counters().delivered);
+        assert!(delivered.min() > Some(0), "the stream has not reached every node");
+    }
+
+    pub fn restart(&mut self, node: Node) {
+        self.hosts[node as usize] = self.start(node);
+        self.drain(node);
+    }
+
+    pub fn toggle_cut(&mut self, node: Node) {
+        self.hosts[node as usize].is_cut_off ^= true;
+    }
+
+    pub fn call(&mut self, node: Node, call: Call) {
+        let (now, Host { engine, unread, .. }) = (self.now, &mut self.hosts[node as usize]);
+        let scope = |pick: u8| &SCOPES[usize::from(pick) % SCOPES.len()];
+        match call {
+            Call::Subscribe(pick) => _ = engine.subscribe(now, scope(pick).clone()),
+            Call::Unsubscribe(pick) => {
+                engine.unsubscribe(now, SubscriptionId(1 + u64::from(pick % 4)));
+            }
+            Call::Publish { count, size, mixes } => {
+                for number in 0..=count % 8 {
+                    if let Scope::Topic(topic) = scope(if mixes { number % 2 } else { 0 }) {
+                        _ = engine.publish(now, topic.clone(), &[0; 256][..size.into()]);
+                    }
+                }
+            }
+            Call::Send(to) => _ = engine.send(now, to.id(), b"direct"),
+            Call::LookUp(pick) => engine.look_up(now, scope(pick).key(), 0),
+            Call::ToggleReading => match unread.take() {
+                Some(all) => all.into_iter().for_each(|(id, cost)| engine.consumed(now, id, cost)),
+                None => *unread = Some(Vec::new()),
+            },
+            Call::Hurry => engine.hurry(now),
+            Call::Leave => engine.leave(now, Duration::from_secs(1)),
+        }
+        self.drain(node);
+    }
+
+    fn drain(&mut self, node: Node) {
+        for _ in 0..MAX_OUTPUT {
+            let (now, host) = (self.now, &mut self.hosts[node as usize]);
+            if host.has_stopped {
+                return host.deadline = None;
+            } else if let Some(transmit) = host.engine.poll_transmit(now) {
+                let Some(to) = Node::all().find(|to| to.id() == transmit.to.id) else { continue };
+                let is_control = transmit.lane == Lane::Control;
+                let content = is_control.then(|| find_content(&transmit.head)).flatten();
+                let bytes = [&transmit.head[..], &transmit.body].concat();
+                self.send(Frame { from: node, to, bytes, content });
+            } else if let Some(event) = host.engine.poll_event(now) {
+                host.handle(now, event);
+            } else {
+                return host.deadline = host.engine.poll_deadline();
+            }
+        }
+        panic!("{node:?} has output without end");
+    }
+
+    fn send(&mut self, frame: Frame) {
+        self.sent += 1;
+        self.recent.truncate(RECENT_FRAMES - 1);
+        self.recent.push_front(frame.clone());
+        self.in_flight.push_back(frame);
+    }
+
+    pub fn take(&mut self, pick: u8) -> Option<Frame> {
+        self.in_flight.remove(usize::from(pick).checked_rem(self.in_flight.len())?)
+    }
+
+    pub fn recent(&self, pick: u8) -> Option<Frame> {
+        self.recent.get(usize::from(pick).checked_rem(self.recent.len())?).cloned()
+    }
+
+    pub fn recent_messages(&self, pick: u8) -> Option<Messages> {
+        self.recent.iter().filter(|it| it.content.is_some()).cycle().nth(pick.into())?.messages()
+    }
+
+    pub fn graft(&mut self, from: Node, to: Node, messages: Messages) {
+        self.grafts.push((from, to, messages));
+    }
+
+    pub fn deliver(&mut self, mut frame: Frame) {
+        let (from, to) = (frame.from, frame.to);
+        if [from, to].iter().any(|node| self.hosts[*node as usize].is_cut_off) {
+            return;
+        }
+        if frame.content.is_some() {
+            let grafts = self.grafts.extract_if(.., |graft| (graft.0, graft.1) == (from, to));
+            grafts.for_each(|(.., messages)| frame.append(messages));
+        }
+        let host = &mut self.hosts[to as usize];
+        if !host.has_stopped {
+            _ = host.engine.handle_frame(self.now, from.id(), from.address(), frame.bytes.into());
+            self.drain(to);
+        }
+    }
+
+    /// Delivers frames, but none that is sent meanwhile.
+    pub fn flow(&mut self, count: usize) {
+        for _ in 0..count.min(self.in_flight.len()) {
+            self.take(0).into_iter().for_each(|frame| self.deliver(frame));
+        }
+    }
+
+    pub fn pause(&mut self, duration: Duration) {
+        self.now = self.now + duration;
+    }
+
+    pub fn run(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        while self.now < end {
+            let arrival = (!self.in_flight.is_empty()).then_some(self.now + LATENCY);
+            let deadlines = self.hosts.iter().filter_map(|host| host.deadline);
+            self.now = arrival.or(deadlines.min()).unwrap_or(end).clamp(self.now, end);
+            self.flow(usize::MAX);
+            Node::all().for_each(|node| self.wake(node));
+        }
+    }
+
+    fn wake(&mut self, node: Node) {
+        for _ in 0..MAX_TIMEOUTS {
+            let host = &mut self.hosts[node as usize];
+            if host.deadline.is_none_or(|at| self.now < at) {
+                return;
+            }
+            host.engine.handle_timeout(self.now);
+            self.drain(node);
+        }
+        panic!("{node:?} asks to be woken at once, again and again");
+    }
+
+    /// One exchange that never ends would send a frame for each `LATENCY`.
+    pub fn assert_falls_quiet(&mut self) {
+        self.grafts.clear();
+        self.hosts.iter_mut().for_each(|host| host.is_cut_off = false);
+        let is_quiet = |_| {
+            let before = self.sent;
+            self.run(LATENCY * 500);
+            self.sent - before < 400
+        };
+        assert!((0..20).any(is_quiet), "the nodes talk without end");
+    }
+}
+
+impl Host {
+    fn handle(&mut self, now: Time, event: Event) {
+        match event {
+            Event::Knock if !self.is_cut_off => {
+                self.engine.handle_seed(now, Node::Founder.contact());
+                self.engine.handle_seed(now, Node::Second.contact());
+            }
+            Event::Delivered(id, delivery) => {
+                match &mut self.unread {
+                    Some(unread) => unread.push((id, delivery.cost())),
+                    None => self.engine.consumed(now, id, delivery.cost()),
+                }
+                assert_eq!(delivery.len(), delivery.count());
+            }
+            Event::Stopped => self.has_stopped = true,
+            _ => {}
+        }
+    }
+}
