@@ -14,6 +14,7 @@ mod progress;
 mod records;
 mod sim;
 mod stop;
+mod tasks;
 
 use std::{
     env,
@@ -75,6 +76,7 @@ async fn run(
     command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
 ) -> io::Result<ExitCode> {
     let stop = Stop::watch()?;
+    tasks::log_if_asked();
     let mut console = Console::open(json, stop.clone())?;
     let outcome = command(&mut console, &stop).await;
     let printed = console.finish().await;

@@ -9,10 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{
-    feed::Fed,
-    harness::{Host, PATIENCE, Process},
-};
+use crate::harness::{Fed, Host, PATIENCE, Process};
 
 pub struct Audit {
     pub subscriber: Process,
@@ -61,10 +58,10 @@ impl Audit {
     /// Asserts that exactly what was fed came, with no gap. Returns the longest silence.
     #[track_caller]
     pub fn finish(mut self, feeds: &[Fed]) -> Duration {
-        feeds.iter().for_each(|fed| self.wait_for(&fed.topic, fed.lines));
+        feeds.iter().for_each(|fed| self.wait_for(&fed.name, fed.lines));
         let ended = self.subscriber.terminate().exits(0);
         let findings = self.wait_until(|findings| findings.ended);
-        let exact = feeds.iter().all(|fed| findings.lines(&fed.topic) == fed.lines);
+        let exact = feeds.iter().all(|fed| findings.lines(&fed.name) == fed.lines);
         assert!(exact && findings.fault.is_none(), "{findings:#?}\n{ended}");
         assert!(!ended.notes().iter().any(|note| note.starts_with("gap")), "{ended}");
         findings.longest_silence

@@ -1,18 +1,20 @@
-//! The promise of exactly once and in order, under mass crashes, overload and packet loss.
+//! The promises under crashes, restarts, overload and faults of the network.
 //!
-//! These need Linux with `nft`, `ip`, `unshare` and `nsenter`, and the machine to themselves:
+//! These need Linux with `nft`, `ip`, `tc`, `unshare`, `nsenter`, Python and libfaketime. Those under
+//! `waiting` run all at once, and each of the others needs the machine to itself:
 //!
 //! ```text
-//! cargo test --release --features fault-tests --test faults -- --test-threads 1 --nocapture
+//! cargo test --release --features fault-tests --test faults -- waiting:: --test-threads 64 --nocapture
+//! cargo test --release --features fault-tests --test faults -- --skip waiting:: --test-threads 1 --nocapture
 //! ```
 //!
-//! Times are printed and not asserted.
+//! Times are printed, and asserted only where the product promises a bound.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod audit;
-mod feed;
-mod namespace;
+mod load;
 mod scenarios;
 mod simulated;
+mod waiting;

@@ -7,15 +7,10 @@ use serde_json::json;
 
 use crate::{
     audit::Audit,
-    feed::{Fed, Feed, Pace},
-    harness::{Host, Process, root_of},
-    namespace::Namespace,
+    harness::{Fed, Feed, Host, Namespace, Pace, Process, root_of},
 };
 
 const STEADY: Pace = Pace { line_bytes: 200, interval: Duration::from_millis(5) };
-const FLAT_OUT: Pace = Pace { line_bytes: 1024, interval: Duration::ZERO };
-/// The default retention budget of 64 MiB, in lines of `FLAT_OUT`.
-const BUDGET: u64 = 64 * 1024;
 
 #[test]
 fn fourteen_of_thirty_four_members_crash_at_once() {
@@ -42,14 +37,14 @@ fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     let host = &namespace.host;
     let mut members = host.members(34);
     let audits = subscribe(host, &members[..17], "t");
-    let feeds = vec![Feed::through(host, &members[17], "t", FLAT_OUT)];
-    carry_on(&feeds, &audits, BUDGET / 2);
+    let feeds = vec![Feed::through(host, &members[17], "t", Pace::FLAT_OUT)];
+    carry_on(&feeds, &audits, Pace::BUDGET / 2);
 
     let chosen = [root_of("t", &members), 0, 1, 2, 3, 4, 5, 17];
     crash_fourteen(&mut members, chosen);
 
     // The input is endless, so only waiting keeps the publisher within a budget of its subscribers.
-    let (end, mut lead) = (feeds[0].lines() + 2 * BUDGET, 0);
+    let (end, mut lead) = (feeds[0].lines() + 2 * Pace::BUDGET, 0);
     let slowest = || audits.iter().map(|audit| audit.lines("t")).min().unwrap();
     while slowest() < end {
         let next = slowest() + 1;
@@ -58,7 +53,7 @@ fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     }
     println!("the publisher was at most {} MiB ahead", lead / 1024);
     // Beyond the budget lie only the subscription's queue and the pipes.
-    assert!((BUDGET / 2..BUDGET * 3 / 2).contains(&lead), "{lead} lines ahead");
+    assert!((Pace::BUDGET / 2..Pace::BUDGET * 3 / 2).contains(&lead), "{lead} lines ahead");
     conclude(feeds, audits);
 }
 
@@ -94,12 +89,12 @@ fn a_subscriber_that_slept_through_more_than_is_retained_is_told_of_the_gap() {
             host.start(&format!("sub t --count 1000000 {form} --join {}", members[1].addr()));
         (sleeper, form)
     });
-    let feeds = vec![Feed::through(host, &members[2], "t", FLAT_OUT)];
+    let feeds = vec![Feed::through(host, &members[2], "t", Pace::FLAT_OUT)];
     for (sleeper, _) in &mut sleepers {
         sleeper.wait_for_lines(1);
         sleeper.signal(Signal::STOP);
     }
-    carry_on(&feeds, &audits, 3 * BUDGET);
+    carry_on(&feeds, &audits, 3 * Pace::BUDGET);
 
     for (sleeper, form) in &mut sleepers {
         sleeper.signal(Signal::CONT);
@@ -109,7 +104,7 @@ fn a_subscriber_that_slept_through_more_than_is_retained_is_told_of_the_gap() {
         } else {
             let printed = ended.json();
             let (publisher, gap) = (&printed[0]["publisher"], printed.last().unwrap());
-            let missed = gap["missed"].as_u64().filter(|&missed| missed > BUDGET);
+            let missed = gap["missed"].as_u64().filter(|&missed| missed > Pace::BUDGET);
             assert!(missed.is_some(), "{gap}");
             assert_eq!(*gap, json!({"type": "gap", "publisher": publisher, "missed": missed}));
         }
@@ -150,7 +145,7 @@ fn subscribe(host: &Host, members: &[Process], topics: &str) -> Vec<Audit> {
 /// Waits until every subscriber has all that was fed so far, and `lines` more of each feed.
 #[track_caller]
 fn carry_on(feeds: &[Feed], audits: &[Audit], lines: u64) {
-    let targets: Vec<_> = feeds.iter().map(|feed| (&feed.topic, feed.lines() + lines)).collect();
+    let targets: Vec<_> = feeds.iter().map(|feed| (&feed.name, feed.lines() + lines)).collect();
     for (topic, target) in targets {
         for audit in audits {
             audit.wait_for(topic, target);

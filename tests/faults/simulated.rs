@@ -7,9 +7,7 @@ use rustix::process::Signal;
 
 use crate::{
     audit::Audit,
-    feed::{Feed, Pace},
-    harness::{Host, root_of},
-    namespace::Namespace,
+    harness::{Feed, Host, Namespace, Pace, root_of},
 };
 
 const PACE: Pace = Pace { line_bytes: 200, interval: Duration::from_millis(20) };

@@ -16,6 +16,17 @@ impl Host {
         Self { wrapper: wrapper.iter().map(|word| word.to_string()).collect() }
     }
 
+    /// This host, with a further wrapper such as `env`.
+    pub fn through(&self, wrapper: &[&str]) -> Self {
+        Self { wrapper: [self.wrapper.clone(), Self::behind(wrapper).wrapper].concat() }
+    }
+
+    /// Runs a shell script, each command of which must succeed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        Process::spawn(self.program("sh").args(["-ec", script])).finish().exits(0).text()
+    }
+
     /// A program on this host, with a pipe on each of its three streams.
     pub fn program(&self, program: &str) -> Command {
         let mut words = self.wrapper.iter().map(String::as_str).chain([program]);

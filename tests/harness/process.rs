@@ -101,6 +101,16 @@ impl Process {
         self.wait_until(start, |now| now.notes().iter().any(|note| note.starts_with(start)));
     }
 
+    /// The peers that a `node --json` has told of with this kind of event, in order.
+    pub fn peers(&self, kind: &str) -> Vec<String> {
+        let events = self.transcript().json().into_iter().filter(|event| event["type"] == kind);
+        events.filter_map(|event| Some(event["peer"].as_str()?.to_owned())).collect()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.transcript().notes().iter().any(|note| note.starts_with("ready "))
+    }
+
     #[track_caller]
     pub fn ready(self) -> Self {
         self.wait_for_note("ready ");
@@ -136,9 +146,14 @@ impl Process {
         thread::spawn(move || stdin.write_all(&input));
     }
 
+    #[track_caller]
+    pub fn assert_running(&mut self) {
+        assert_eq!(self.child.try_wait().unwrap(), None, "it has ended\n{}", self.transcript());
+    }
+
     pub fn signal(&mut self, signal: Signal) {
         // A process that has been waited for no longer owns its id.
-        assert_eq!(self.child.try_wait().unwrap(), None, "it has ended\n{}", self.transcript());
+        self.assert_running();
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
@@ -176,6 +191,10 @@ impl Transcript {
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "exit code\n{self}");
         self
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
     }
 
     #[track_caller]

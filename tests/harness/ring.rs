@@ -1,6 +1,8 @@
-//! Works out a topic's root from the members' ids alone, so that a test can aim a crash at it.
+//! What can be told of the ring from outside: where a topic's root is, and that there is one ring.
 
-use super::Process;
+use std::time::Instant;
+
+use super::{Host, PATIENCE, Process};
 
 /// The index of the member whose id is closest to the topic's key.
 pub fn root_of<'a>(topic: &str, members: impl IntoIterator<Item = &'a Process>) -> usize {
@@ -11,4 +13,19 @@ pub fn root_of<'a>(topic: &str, members: impl IntoIterator<Item = &'a Process>) 
         id.wrapping_sub(key).min(key.wrapping_sub(id))
     };
     members.into_iter().enumerate().min_by_key(|(_, member)| distance(member)).unwrap().0
+}
+
+/// Waits until a direct message that enters at each member finds the next one. If there were two
+/// rings, one of those steps would lead from one to the other. Members are `(id, address)`.
+#[track_caller]
+pub fn wait_for_one_ring(host: &Host, flags: &str, members: &[(String, String)]) {
+    let start = Instant::now();
+    for ((_, entry), (next, _)) in members.iter().zip(members.iter().cycle().skip(1)) {
+        let send = || host.run(&format!("send {next} hello --join {entry} {flags}"));
+        while let ended = send()
+            && !ended.succeeded()
+        {
+            assert!(start.elapsed() < PATIENCE, "the ring is split\n{ended}");
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! A `pub --lines` process that is fed numbered lines until the test has seen enough.
 //!
-//! A line is `TOPIC NUMBER PADDING`, and the numbers count from 0.
+//! A line is `NAME NUMBER PADDING`, and the numbers count from 0. The name is the topic, unless the
+//! test has to tell several feeds of one topic apart.
 
 use std::{
     io::{self, Write},
@@ -12,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::harness::{Host, Process};
+use super::{Host, Process};
 
 /// How a feed writes.
 #[derive(Clone, Copy)]
@@ -22,9 +23,17 @@ pub struct Pace {
     pub interval: Duration,
 }
 
+impl Pace {
+    /// So little that dozens of tests can share two cores.
+    pub const LIGHT: Self = Self { line_bytes: 200, interval: Duration::from_millis(50) };
+    pub const FLAT_OUT: Self = Self { line_bytes: 1024, interval: Duration::ZERO };
+    /// The default retention budget of 64 MiB, in lines of `FLAT_OUT`.
+    pub const BUDGET: u64 = 64 * 1024;
+}
+
 pub struct Feed {
-    pub topic: String,
-    publisher: Process,
+    pub name: String,
+    pub publisher: Process,
     progress: Arc<Progress>,
     writer: JoinHandle<io::Result<Duration>>,
 }
@@ -37,9 +46,10 @@ struct Progress {
 
 /// How a feed ended.
 pub struct Fed {
-    pub topic: String,
+    pub name: String,
     pub lines: u64,
     pub incomplete: u64,
+    pub no_subscribers: u64,
     /// The longest that the publisher kept one line waiting.
     pub longest_wait: Duration,
 }
@@ -51,12 +61,16 @@ impl Feed {
     }
 
     pub fn start(host: &Host, arguments: &str, topic: &str, pace: Pace) -> Self {
+        Self::named(topic, host, arguments, topic, pace)
+    }
+
+    pub fn named(name: &str, host: &Host, arguments: &str, topic: &str, pace: Pace) -> Self {
         let line = format!("pub {topic} --lines --json --timeout 50s {arguments}");
         let mut publisher = host.spawn(&line);
         let progress = Arc::new(Progress::default());
-        let (input, name, shared) = (publisher.stdin(), topic.to_owned(), progress.clone());
-        let writer = thread::spawn(move || write_lines(input, &name, pace, &shared));
-        Self { topic: topic.into(), publisher, progress, writer }
+        let (input, label, shared) = (publisher.stdin(), name.to_owned(), progress.clone());
+        let writer = thread::spawn(move || write_lines(input, &label, pace, &shared));
+        Self { name: name.into(), publisher, progress, writer }
     }
 
     /// How many lines the publisher's input has taken.
@@ -70,32 +84,41 @@ impl Feed {
     }
 
     /// Waits for the last receipts. After a crash some may be incomplete, but none is unheard.
-    pub fn finish(mut self) -> Fed {
+    pub fn finish(self) -> Fed {
+        let fed = self.finish_however_received();
+        assert_eq!(fed.no_subscribers, 0, "receipts of {} with no subscribers", fed.name);
+        fed
+    }
+
+    /// For a publisher that a cut may have left in a ring with no subscriber.
+    pub fn finish_however_received(mut self) -> Fed {
         self.enough();
         let ended = self.publisher.finish();
         let lines = self.lines();
         let longest_wait =
             self.writer.join().unwrap().unwrap_or_else(|error| panic!("{error}\n{ended}"));
         let totals = ended.json().pop().unwrap_or_else(|| panic!("no totals\n{ended}"));
-        assert!(
-            totals["published"] == lines && totals["no_subscribers"] == 0,
-            "{lines} fed\n{ended}"
-        );
-        let incomplete = totals["incomplete"].as_u64().unwrap();
-        ended.exits(if incomplete == 0 { 0 } else { 5 });
-        Fed { topic: self.topic, lines, incomplete, longest_wait }
+        assert!(totals["published"] == lines, "{lines} fed\n{ended}");
+        let [incomplete, no_subscribers] =
+            ["incomplete", "no_subscribers"].map(|key| totals[key].as_u64().unwrap());
+        ended.exits(match (incomplete, no_subscribers) {
+            (0, 0) => 0,
+            (0, _) => 4,
+            _ => 5,
+        });
+        Fed { name: self.name, lines, incomplete, no_subscribers, longest_wait }
     }
 }
 
 fn write_lines(
     mut input: impl Write,
-    topic: &str,
+    name: &str,
     pace: Pace,
     progress: &Progress,
 ) -> io::Result<Duration> {
     let mut longest_wait = Duration::ZERO;
     while !progress.enough.load(SeqCst) {
-        let mut line = format!("{topic} {} ", progress.lines.load(SeqCst)).into_bytes();
+        let mut line = format!("{name} {} ", progress.lines.load(SeqCst)).into_bytes();
         line.resize(pace.line_bytes - 1, b'.');
         line.push(b'\n');
         let offered = Instant::now();

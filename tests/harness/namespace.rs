@@ -1,6 +1,6 @@
 //! A network namespace that holds only its own loopback, and lasts as long as its handle.
 
-use crate::harness::{Host, Process};
+use super::{Host, Process};
 
 pub struct Namespace {
     pub host: Host,
@@ -40,15 +40,17 @@ impl Namespace {
 
     /// How many UDP packets were dropped, and of how many.
     pub fn losses(&self) -> (u64, u64) {
-        let packets = |counter: &str| {
-            let listing = self.nft(&format!("list counter inet loss {counter}"));
-            let mut words = listing.split_whitespace().skip_while(|word| *word != "packets");
-            words.nth(1).expect(&listing).parse().unwrap()
-        };
-        (packets("dropped"), packets("seen"))
+        (self.packets("inet loss dropped"), self.packets("inet loss seen"))
     }
 
-    fn nft(&self, commands: &str) -> String {
+    /// The value of a named counter.
+    pub(super) fn packets(&self, counter: &str) -> u64 {
+        let listing = self.nft(&format!("list counter {counter}"));
+        let mut words = listing.split_whitespace().skip_while(|word| *word != "packets");
+        words.nth(1).expect(&listing).parse().unwrap()
+    }
+
+    pub fn nft(&self, commands: &str) -> String {
         Process::spawn(self.host.program("nft").arg(commands)).finish().exits(0).text()
     }
 }

@@ -1,0 +1,13 @@
+//! Tests with light traffic, which spend their time waiting for a fault to end, and can all run at
+//! once. A sleep here is how long a fault lasts.
+
+mod addresses;
+mod book;
+mod cluster;
+mod cuts;
+mod deployment;
+mod mtu;
+mod reachability;
+mod restarts;
+mod splits;
+mod time;

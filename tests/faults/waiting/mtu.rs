@@ -1,0 +1,60 @@
+//! Paths that carry packets of 1,280 bytes and no more, which is the least that IPv6 allows.
+
+use std::time::Duration;
+
+use super::cluster::Cluster;
+use crate::harness::{Feed, Lan, Ledger, Machine, Pace};
+
+const LARGE: Pace = Pace { line_bytes: 50_000, interval: Duration::from_millis(200) };
+
+/// Somewhere on the way, and with no word to the sender.
+fn narrow_the_path(lan: &Lan) {
+    lan.block("meta length > 1280");
+}
+
+/// As a tunnel does, so that the sender's own system refuses larger packets.
+fn narrow_the_interface(machine: &Machine) {
+    machine.host.shell("ip link set eth0 mtu 1280");
+}
+
+#[test]
+fn large_messages_arrive_over_a_narrow_path() {
+    let lan = Lan::new();
+    let [middle, from, to] = [(); 3].map(|()| lan.machine());
+    narrow_the_path(&lan);
+    narrow_the_interface(&from);
+    let payload = Vec::from_iter((0..1 << 20).map(|index| (index % 251) as u8));
+    for addr in [middle.addr(), format!("[{}]:7421", middle.ipv6)] {
+        let _member = middle.host.start(&format!("node --open --listen {addr}"));
+        let mut subscriber = to.host.start(&format!("sub t --count 1 --open --join {addr}"));
+        from.host.feed(&format!("pub t --open --join {addr}"), payload.clone()).exits(0);
+        assert!(subscriber.finish().exits(0).stdout == [&payload[..], b"\n"].concat());
+    }
+    assert!(lan.dropped() > 0, "no larger packet was tried");
+}
+
+#[test]
+fn a_stream_goes_on_when_its_path_narrows() {
+    narrowed_in_mid_stream("path", |cluster| narrow_the_path(&cluster.lan));
+}
+
+#[test]
+fn a_stream_goes_on_when_its_interfaces_narrow() {
+    narrowed_in_mid_stream("interfaces", |it| it.machines.iter().for_each(narrow_the_interface));
+}
+
+fn narrowed_in_mid_stream(what: &str, narrow: impl Fn(&Cluster)) {
+    let cluster = Cluster::new(3);
+    let ledger = Ledger::start(cluster.host(0), &format!("t {}", cluster.guest(1)));
+    let feed = Feed::start(cluster.host(1), &cluster.guest(2), "t", LARGE);
+    // By now the connections have found that they can use all of Ethernet's size.
+    ledger.wait_for("t", 10);
+
+    narrow(&cluster);
+    ledger.wait_for("t", feed.lines() + 60);
+    let fed = [feed.finish()];
+    let (dooms, incomplete) = (cluster.peers("doomed").len(), fed[0].incomplete);
+    println!("the {what} narrowed: {dooms} dooms, {incomplete} receipts incomplete");
+    assert_eq!(cluster.peers("killed"), [""; 0]);
+    ledger.close_whole(&fed);
+}

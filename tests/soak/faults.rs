@@ -1,0 +1,84 @@
+//! Draws the faults of a run from its seed.
+//!
+//! They come in rounds of up to three that overlap. No round lasts half the retention age, so a
+//! subscriber and a publisher that both stay up have no excuse for a gap.
+
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
+
+use crate::slot::CAST;
+
+/// Processes are named by their place in [`CAST`].
+#[derive(Debug)]
+pub enum Step {
+    Kill(usize),
+    Restart(usize),
+    Stop(usize),
+    Continue(usize),
+    /// These lose their paths to all the others.
+    Cut(Vec<usize>),
+    Heal,
+}
+
+impl Step {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Kill(_) => "kills",
+            Self::Stop(_) => "stops",
+            Self::Cut(_) => "cuts",
+            Self::Restart(_) | Self::Continue(_) | Self::Heal => "repairs",
+        }
+    }
+}
+
+/// In the order of their times. Every fault has ended by the last.
+pub fn plan(seed: u64, length: Duration) -> Vec<(Duration, Step)> {
+    let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+    let (mut steps, mut calm_from) = (Vec::new(), Duration::ZERO);
+    while calm_from < length {
+        let round = calm_from + up_to(rng, 8000);
+        let mut victims = Vec::from_iter(0..CAST.len());
+        victims.shuffle(rng);
+        let mut has_cut = false;
+        for _ in 0..rng.random_range(1..=3) {
+            let (fault, repair) = match rng.random_range(0..3) {
+                0 if !has_cut => {
+                    has_cut = true;
+                    (Step::Cut(side(rng)), Step::Heal)
+                }
+                1 => {
+                    let victim = victims.remove(0);
+                    (Step::Stop(victim), Step::Continue(victim))
+                }
+                _ => {
+                    let mortal = victims.iter().position(|victim| CAST[*victim].mortal).unwrap();
+                    let victim = victims.remove(mortal);
+                    (Step::Kill(victim), Step::Restart(victim))
+                }
+            };
+            // Too short to be noticed, long enough for a doom, and for a kill.
+            let longest = [300, 5000, 20_000][rng.random_range(0..3)];
+            let begins = round + up_to(rng, 2000);
+            let ends = begins + up_to(rng, longest);
+            steps.extend([(begins, fault), (ends, repair)]);
+            calm_from = calm_from.max(ends);
+        }
+    }
+    steps.sort_by_key(|(at, _)| *at);
+    steps
+}
+
+/// One process as often as several.
+fn side(rng: &mut ChaCha8Rng) -> Vec<usize> {
+    let mut side = Vec::from_iter(0..CAST.len());
+    side.shuffle(rng);
+    side.truncate(if rng.random() { 1 } else { rng.random_range(2..=CAST.len() / 2) });
+    side.sort();
+    side
+}
+
+fn up_to(rng: &mut ChaCha8Rng, milliseconds: u64) -> Duration {
+    Duration::from_millis(rng.random_range(0..=milliseconds))
+}

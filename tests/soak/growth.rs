@@ -1,0 +1,75 @@
+//! Watches the processes that are never killed for leaks.
+//!
+//! Faults make every figure jitter, so it compares medians: of the first third of the run after
+//! the warm-up, and of the last.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::{
+    harness::Process,
+    slot::{CAST, Slot},
+};
+
+/// Retention fills for two minutes. A run too short for that warms up for half its length.
+const WARM_UP: Duration = Duration::from_secs(120);
+
+struct Figure {
+    name: &'static str,
+    read: fn(&Process) -> Option<u64>,
+    /// The most that it may grow to from an early value.
+    ceiling: fn(u64) -> u64,
+}
+
+const FIGURES: [Figure; 4] = [
+    // The allocator keeps the pages of the worst burst so far.
+    Figure { name: "KiB", read: |it| Some(it.resident_bytes() / 1024), ceiling: |kib| kib + 2048 },
+    Figure { name: "threads", read: |it| Some(it.threads()), ceiling: |count| count },
+    Figure { name: "descriptors", read: |it| Some(it.descriptors()), ceiling: |count| count },
+    // Each connection has tasks, and a member's guests and children come and go.
+    Figure { name: "tasks", read: Process::tasks, ceiling: |count| count + 12 },
+];
+
+#[derive(Default)]
+pub struct Growth {
+    /// By process and figure.
+    samples: BTreeMap<(usize, &'static str), Vec<(Duration, u64)>>,
+}
+
+impl Growth {
+    pub fn sample(&mut self, at: Duration, slots: &[Slot]) {
+        for slot in slots.iter().filter(|slot| !slot.role.mortal) {
+            for figure in &FIGURES {
+                let value = slot.process().and_then(figure.read).map(|value| (at, value));
+                self.samples.entry((slot.index, figure.name)).or_default().extend(value);
+            }
+        }
+    }
+
+    pub fn assert_flat(&self, length: Duration) {
+        let warm = WARM_UP.min(length / 2);
+        let third = (length - warm) / 3;
+        let mut grown = Vec::new();
+        for (index, role) in CAST.iter().enumerate().filter(|(_, role)| !role.mortal) {
+            print!("{index:2} {} {:?}:", if role.member { "member" } else { "guest" }, role.job);
+            for Figure { name, ceiling, .. } in FIGURES {
+                let [early, middle, late] = [0, 1, 2].map(|part| {
+                    let span = warm + third * part..warm + third * (part + 1);
+                    let samples = self.samples[&(index, name)].iter();
+                    median(samples.filter(|(at, _)| span.contains(at)).map(|(_, value)| *value))
+                });
+                print!(" {early}/{middle}/{late} {name}");
+                if late > ceiling(early) {
+                    grown.push(format!("{name} of {index} from {early} to {late}"));
+                }
+            }
+            println!();
+        }
+        assert!(grown.is_empty(), "not flat: {grown:?}");
+    }
+}
+
+fn median(values: impl Iterator<Item = u64>) -> u64 {
+    let mut values = Vec::from_iter(values);
+    values.sort();
+    *values.get(values.len() / 2).expect("the figure was sampled")
+}
