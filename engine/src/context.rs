@@ -118,6 +118,7 @@ impl Context {
     pub fn tidy(&mut self) {
         free_spare_room!(self.senders, self.receivers, self.events, self.payload);
         free_spare_room!(self.loopback, self.stream_output);
+        self.counted.tidy(self.now, self.settings.retention_age * 2);
         self.links.tidy();
         self.publisher.tidy();
     }

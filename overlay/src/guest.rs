@@ -12,6 +12,9 @@ const MAX_SPARES: usize = 32;
 /// How many spares are asked at once. The first to answer becomes the host.
 const VISITS_PER_ROUND: usize = 6;
 
+/// How many spares are woken to pass frames on to a member that does not answer.
+const GO_BETWEENS: usize = 3;
+
 #[derive(Debug)]
 pub(crate) struct Guest {
     state: State,
@@ -99,6 +102,13 @@ impl Guest {
             turn.rare.note_if(self.is_orphan, Rare::HostLost);
             self.seek(turn);
         }
+    }
+
+    pub fn wake_spares(&self, silent: Contact, turn: &mut RingTurn<'_>) {
+        let Some(host) = self.host().filter(|host| host.id != silent.id) else { return };
+        let is_fit = |spare: &&Contact| spare.id != host.id && turn.peers.is_usable(spare.id);
+        let spares = self.spares.iter().filter(is_fit).take(GO_BETWEENS);
+        turn.output.extend(spares.copied().map(RingOutput::Check));
     }
 
     fn seek(&mut self, turn: &mut RingTurn<'_>) {

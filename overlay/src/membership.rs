@@ -98,6 +98,14 @@ impl Membership {
         }
     }
 
+    /// A member that this node publishes to does not answer. A guest may have no link but the one to
+    /// its host, which may not reach that member either, so it opens some for a detour.
+    pub fn seek_detour(&self, silent: Contact, turn: &mut RingTurn<'_>) {
+        if let Role::Guest(guest) = &self.0 {
+            guest.wake_spares(silent, turn);
+        }
+    }
+
     /// The link to a peer is forgotten. One that nothing watched has ended without a break.
     pub fn handle_drop(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
         if let Role::Member(ring) = &mut self.0 {

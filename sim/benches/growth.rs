@@ -122,7 +122,9 @@ fn measure(name: &str, size: usize, rounds: u32, load: fn(&mut Cluster, usize) -
 
     let engines = Vec::from_iter(cluster.nodes().filter_map(|node| cluster.take_engine(node)));
     let mebibytes = -allocation_counter::measure(|| drop(engines)).bytes_current as f64 / 1048576.0;
-    println!("| {size} {name} | {set_up:.1} | {round:.2} | {crash:.1} | {idle:.2} | {leave:.1} | {mebibytes:.1} |");
+    println!(
+        "| {size} {name} | {set_up:.1} | {round:.2} | {crash:.1} | {idle:.2} | {leave:.1} | {mebibytes:.1} |"
+    );
 }
 
 fn main() {
@@ -131,7 +133,9 @@ fn main() {
         let chosen = sizes.iter().filter(|size| format!("{size} {name}").contains(&word));
         chosen.for_each(|size| measure(name, *size, rounds, load));
     };
-    println!("| Load | Set-up | A message from each | A crash | An idle second | A leave | Heap, MiB |");
+    println!(
+        "| Load | Set-up | A message from each | A crash | An idle second | A leave | Heap, MiB |"
+    );
     println!("|---|---|---|---|---|---|---|");
     rows("topics", &[1_000, 10_000, 100_000], 2, topics);
     rows("publishers", &[10, 100, 1_000], 10, publishers);

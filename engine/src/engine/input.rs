@@ -209,7 +209,14 @@ impl Engine {
     fn handle_break(&mut self, broken: Break<Control>) {
         let (Break { peer, cause, since, cancelled }, cx) = (broken, &mut self.cx);
         let is_concerned = |tree: &Tree| tree.involves(peer.id);
-        self.trees.update_where(is_concerned, |tree| tree.handle_break(peer, cause, since, cx));
+        let mut is_missed = false;
+        self.trees.update_where(is_concerned, |tree| {
+            is_missed = true;
+            tree.handle_break(peer, cause, since, cx);
+        });
+        if is_missed && cause == Cause::Doomed {
+            cx.ring(|ring, turn| ring.seek_detour(peer, turn));
+        }
         let parting = match cause {
             Cause::Doomed | Cause::Restarted => Parting::Doomed,
             Cause::Reset => Parting::Reset,

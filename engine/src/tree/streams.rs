@@ -278,7 +278,9 @@ impl Streams {
                 self.retire(id, cx);
             } else {
                 self.lost.pop_first();
-                self.streams.remove(&id).into_iter().for_each(|it| cx.counted.forget(it.relay));
+                if let Some(forgotten) = self.streams.remove(&id) {
+                    cx.counted.forget(forgotten.relay, cx.now);
+                }
             }
         }
     }

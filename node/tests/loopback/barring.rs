@@ -11,7 +11,8 @@ use crate::cluster::*;
 #[tokio::test]
 async fn a_killed_peer_stays_out_until_its_pardon_and_then_gets_what_it_missed() {
     let node = first_member().await;
-    for peer in [guest(&node).await, member(&node).await] {
+    for is_guest in [true, false] {
+        let peer = if is_guest { guest(&node).await } else { member(&node).await };
         let (mut events, mut its_events) = (node.peer_events(), peer.peer_events());
         let mut subscription = subscribe(&peer).await;
         node.kill(peer.id());

@@ -75,6 +75,25 @@ fn a_guest_that_cannot_reach_the_root_publishes_through_another_member() {
     });
 }
 
+#[test]
+fn a_guest_finds_a_way_to_a_root_that_its_host_cannot_reach_either() {
+    for_seeds(20, |seed| {
+        let (mut stage, scope) = (Stage::new(seed, 3 + seed as usize % 5), topic("t"));
+        let (root, others) = (stage.root_of(&scope).unwrap(), stage.others(&scope));
+        stage.reader(others[1], &scope);
+        let guest = stage.guest(others[0]);
+        if seed % 2 == 0 {
+            stage.stream(guest, &scope, secs(1));
+        }
+        stage.cut(&[guest, root], Direction::Within);
+        stage.cut(&[others[0], root], Direction::Within);
+        stage.stream(guest, &scope, secs(20));
+        assert_eq!(stage.round_trip(guest, &scope), (Outcome::Complete, 1));
+        assert_eq!(changes(&stage, PeerChange::Killed), 0);
+        stage.lost_nothing();
+    });
+}
+
 /// Four members, of which a publisher cannot reach the root. Returns those two, and the others with
 /// the one that passes their frames on first.
 fn detoured(seed: u64, scope: &Scope) -> (Stage, [Node; 4]) {

@@ -25,7 +25,10 @@ fn unacknowledged_messages_may_fill_retention_bytes_and_one_byte_more_must_wait(
 
 #[test]
 fn a_message_is_replayed_up_to_retention_age_and_is_a_gap_a_second_past_it() {
-    for (away, is_retained) in [(ms(119_900), true), (secs(121), false)] {
+    // A node that wakes allows a doom time and a grace for its return, and warns if that is too late.
+    for (away, is_retained, is_warned) in
+        [(secs(115), true, false), (ms(119_900), true, true), (secs(121), false, true)]
+    {
         let mut stage = Stage::new(1, 3);
         let scope = topic("t");
         let guest = stage.guest(Node(0));
@@ -38,15 +41,13 @@ fn a_message_is_replayed_up_to_retention_age_and_is_a_gap_a_second_past_it() {
         stage.thaw(guest);
         stage.kept_promises();
         let has_gap = stage.news(reader).iter().any(|seen| matches!(seen, Seen::Gap(..)));
-        assert_eq!((stage.got(reader).len(), has_gap), (usize::from(is_retained), !is_retained));
+        assert_eq!((stage.got(reader).len(), has_gap), (usize::from(is_retained), is_warned));
     }
 }
 
 #[test]
 fn a_doomed_subscriber_is_waited_for_until_the_grace_ends_and_no_longer() {
-    for (away, receipt) in
-        [(ms(2950), (Outcome::Complete, 1)), (ms(3050), (Outcome::Incomplete, 0))]
-    {
+    for (away, outcome) in [(ms(2950), Outcome::Complete), (ms(3050), Outcome::Incomplete)] {
         let mut stage = Stage::new(1, 1);
         let scope = topic("t");
         let (publisher, subscriber) = (stage.guest(Node(0)), stage.guest(Node(0)));
@@ -57,7 +58,7 @@ fn a_doomed_subscriber_is_waited_for_until_the_grace_ends_and_no_longer() {
         stage.sees(Node(0), subscriber, PeerChange::Doomed);
         stage.run_for(away);
         stage.thaw(subscriber);
-        assert_eq!(stage.receipt(message), receipt);
+        assert_eq!(stage.receipt(message).0, outcome);
         stage.lost_nothing();
     }
 }

@@ -12,9 +12,11 @@ const MEMBERS: usize = 16;
 /// Longer than a stream and then its cursors are remembered.
 const FORGETTING: Duration = Duration::from_secs(600);
 
-/// An engine remembers the last 1,024 streams that it counted itself in, and as many killed peers.
-/// Those take under 128 KiB, and stay.
-const CACHES: i64 = 128 << 10;
+/// Queues and maps keep a little room for the next burst.
+const SPARE_ROOM: i64 = 32 << 10;
+
+/// An engine remembers the last 1,024 peers that it killed, at this many bytes each.
+const KILLED_PEER: i64 = 160;
 
 /// What the engines that are up cost while the applications do nothing.
 #[derive(Debug)]
@@ -83,7 +85,7 @@ fn memory_returns_after_a_hundred_thousand_topics_were_used_once_and_left() {
     };
     let (after, usual) = (upkeep(100_000), upkeep(0));
     after.assert_as_quiet_as(&usual);
-    assert!(after.heap <= usual.heap + CACHES);
+    assert!(after.heap <= usual.heap + SPARE_ROOM);
 }
 
 /// A node joins, subscribes and publishes. Of every four, two are guests, and two end by a crash.
@@ -95,7 +97,11 @@ fn come_and_go(stage: &mut Stage, number: usize, scope: &Scope) {
     stage.subscribe(node, scope).unwrap();
     stage.publish(node, scope, 8).unwrap();
     stage.run_for(ms(200));
-    if number.is_multiple_of(2) { stage.leave(node) } else { stage.crash(node) }
+    if number.is_multiple_of(2) {
+        stage.leave(node)
+    } else {
+        stage.crash(node)
+    }
     stage.run_for(ms(200));
 }
 
@@ -111,5 +117,5 @@ fn memory_and_upkeep_return_after_a_thousand_identities_came_and_went() {
     };
     let (after, usual) = (upkeep(1_000), upkeep(0));
     after.assert_as_quiet_as(&usual);
-    assert!(after.heap <= usual.heap + CACHES);
+    assert!(after.heap <= usual.heap + SPARE_ROOM + 500 * KILLED_PEER);
 }
