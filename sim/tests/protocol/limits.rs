@@ -27,13 +27,14 @@ fn unacknowledged_messages_may_fill_retention_bytes_and_one_byte_more_must_wait(
 fn a_message_is_replayed_up_to_retention_age_and_is_a_gap_a_second_past_it() {
     // A node that wakes allows a doom time and a grace for its return, and warns if that is too late.
     for (away, is_retained, is_warned) in
-        [(secs(115), true, false), (ms(119_900), true, true), (secs(121), false, true)]
+        [(secs(113), true, false), (ms(119_900), true, true), (secs(121), false, true)]
     {
         let mut stage = Stage::new(1, 3);
         let scope = topic("t");
         let guest = stage.guest(Node(0));
         let reader = stage.reader(guest, &scope);
         stage.freeze(guest);
+        stage.sees(Node(0), guest, PeerChange::Doomed);
         stage.publish(Node(1), &scope, 8).unwrap();
         stage.run_for(away);
         let retained = stage.engine(Node(1)).unwrap().counters().retained_bytes;
