@@ -100,7 +100,9 @@ impl fmt::Display for Transmit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut head = &self.head[..];
         while !head.is_empty() {
-            let (header, rest) = postcard::take_from_bytes(head).map_err(|_| fmt::Error)?;
+            let Ok((header, rest)) = postcard::take_from_bytes(head) else {
+                return f.write_str("malformed");
+            };
             match header {
                 Header::Control(packet) => packet.fmt(f),
                 Header::Payload(_, data) => data.fmt(f),

@@ -19,10 +19,14 @@ pub struct Messages {
     pub bytes: Vec<u8>,
 }
 
-/// For the [`content`](Frame::content) of a control frame as an engine has made it. Read as a packet
-/// of messages that take no bytes, it leaves the real ones over.
+/// The first byte of a link's packet that goes directly.
+const CONTROL: u8 = 0;
+
+/// For the [`content`](Frame::content) of a frame as an engine has made it. Read as a packet of
+/// messages that take no bytes, it leaves the real ones over.
 pub fn find_content(bytes: &[u8]) -> Option<usize> {
-    let (_, rest) = postcard::take_from_bytes::<(u8, Packet<()>)>(bytes).expect("it is a packet");
+    let packet = bytes.strip_prefix(&[CONTROL])?;
+    let (_, rest) = postcard::take_from_bytes::<Packet<()>>(packet).expect("it is a packet");
     (!rest.is_empty()).then(|| bytes.len() - rest.len())
 }
 

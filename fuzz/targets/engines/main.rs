@@ -42,6 +42,8 @@ enum Step {
     Pause(u8),
     /// Cuts a node off, or ends that.
     Cut(Node),
+    /// Blocks the path between two nodes, in place of the one that was blocked.
+    Estrange(Node, Node),
     Restart(Node),
     Drop(u8),
     Overtake(u8),
@@ -70,6 +72,7 @@ fn play(script: Script) {
             Step::Run(root) => world.run(span(root)),
             Step::Pause(root) => world.pause(span(root)),
             Step::Cut(node) => world.toggle_cut(node),
+            Step::Estrange(one, other) => world.estranged = Some([one, other]),
             Step::Restart(node) => world.restart(node),
             Step::Drop(pick) => drop(world.take(pick)),
             Step::Overtake(pick) => world.take(pick).into_iter().for_each(|it| world.deliver(it)),

@@ -4,8 +4,8 @@ use std::{collections::VecDeque, net::SocketAddr, sync::LazyLock, time::Duration
 
 use arbitrary::Arbitrary;
 use rootcast_engine::{
-    Contact, Engine, Event, Incarnation, Lane, NodeId, Scope, Settings, Start, SubscriptionId,
-    Time, Topic,
+    Contact, Engine, Event, Incarnation, NodeId, Scope, Settings, Start, SubscriptionId, Time,
+    Topic,
 };
 
 use crate::frame::{Frame, Messages, find_content};
@@ -69,6 +69,8 @@ pub enum Call {
     /// Stops reading, or reads all that waits and goes on.
     ToggleReading,
     Hurry,
+    Kill(Node),
+    Pardon(Node),
     Leave,
 }
 
@@ -90,6 +92,8 @@ pub struct World {
     recent: VecDeque<Frame>,
     grafts: Vec<(Node, Node, Messages)>,
     sent: usize,
+    /// Two nodes that reach all but each other.
+    pub estranged: Option<[Node; 2]>,
 }
 
 impl World {
@@ -106,7 +110,17 @@ impl World {
         settings.check().expect("the settings are sound");
         let (hosts, in_flight, recent, grafts) = Default::default();
         let now = Time::ZERO;
-        let mut world = Self { now, settings, hosts, runs: 0, in_flight, recent, grafts, sent: 0 };
+        let mut world = Self {
+            now,
+            settings,
+            hosts,
+            runs: 0,
+            in_flight,
+            recent,
+            grafts,
+            sent: 0,
+            estranged: None,
+        };
         world.hosts = Node::all().map(|node| world.start(node)).collect();
         Node::all().for_each(|node| world.drain(node));
         world
@@ -122,7 +136,8 @@ impl World {
     }
 
     pub fn warm_up(&mut self) {
-        self.run(LATENCY * 50);
+        // A guest that is turned away waits a round before it asks another member.
+        self.run(LATENCY * 350);
         Node::all().for_each(|node| self.call(node, Call::Subscribe(0)));
         self.call(Node::Third, Call::Subscribe(2));
         for node in [Node::Second, Node::Guest, Node::Second] {
@@ -163,6 +178,8 @@ impl World {
                 Some(all) => all.into_iter().for_each(|(id, cost)| engine.consumed(now, id, cost)),
                 None => *unread = Some(Vec::new()),
             },
+            Call::Kill(peer) => engine.kill(now, peer.id()),
+            Call::Pardon(peer) => engine.pardon(now, peer.id()),
             Call::Hurry => engine.hurry(now),
             Call::Leave => engine.leave(now, Duration::from_secs(1)),
         }
@@ -176,8 +193,7 @@ impl World {
                 return host.deadline = None;
             } else if let Some(transmit) = host.engine.poll_transmit(now) {
                 let Some(to) = Node::all().find(|to| to.id() == transmit.to.id) else { continue };
-                let is_control = transmit.lane == Lane::Control;
-                let content = is_control.then(|| find_content(&transmit.head)).flatten();
+                let content = find_content(&transmit.head);
                 let bytes = [&transmit.head[..], &transmit.body].concat();
                 self.send(Frame { from: node, to, bytes, content });
             } else if let Some(event) = host.engine.poll_event(now) {
@@ -214,7 +230,8 @@ impl World {
 
     pub fn deliver(&mut self, mut frame: Frame) {
         let (from, to) = (frame.from, frame.to);
-        if [from, to].iter().any(|node| self.hosts[*node as usize].is_cut_off) {
+        let is_blocked = self.estranged.is_some_and(|it| it == [from, to] || it == [to, from]);
+        if is_blocked || [from, to].iter().any(|node| self.hosts[*node as usize].is_cut_off) {
             return;
         }
         if frame.content.is_some() {
@@ -265,6 +282,7 @@ impl World {
     /// One exchange that never ends would send a frame for each `LATENCY`.
     pub fn assert_falls_quiet(&mut self) {
         self.grafts.clear();
+        self.estranged = None;
         self.hosts.iter_mut().for_each(|host| host.is_cut_off = false);
         let is_quiet = |_| {
             let before = self.sent;
