@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 /// An error is one that there was no console to tell on.
 fn start() -> Result<ExitCode, Failure> {
     let Args { json, mode } = Args::from_command_line()?;
-    log_if_asked()?;
+    start_log()?;
     match mode {
         Mode::Live(command) => {
             let config = Config::gather(command.flags(), json)?;
@@ -86,10 +86,10 @@ async fn run(
     Ok(failure.exit_code())
 }
 
-fn log_if_asked() -> Result<(), Failure> {
-    let Some(wanted) = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty()) else {
-        return Ok(());
-    };
+/// The library warns of what keeps two nodes apart, which nothing else would show.
+fn start_log() -> Result<(), Failure> {
+    let wanted = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty());
+    let wanted = wanted.unwrap_or_else(|| "rootcast=warn".into());
     let targets: Targets =
         wanted.parse().map_err(|error| Failure::Usage(format!("RUST_LOG={wanted}: {error}")))?;
     let layer = fmt::layer().with_ansi(false).with_writer(io::stderr).log_internal_errors(false);

@@ -62,11 +62,12 @@ pub enum Error {
         reason: String,
     },
 
-    /// A join address refused the node, and no other admitted it. Trying again will not help.
+    /// A join address refused the node and no other admitted it, or its settings do not fit a
+    /// member's. Trying again will not help.
     #[error("{address} refused this node: {reason}")]
     #[non_exhaustive]
     Refused {
-        /// The join address as it was given.
+        /// The join address as it was given, or the member's.
         address: String,
         /// Why: the secret, the protocol version, the settings, or a barred id.
         reason: String,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::{
     Error, Node,
@@ -10,13 +10,18 @@ use crate::{
     state::Phase,
 };
 
+const FIRST_WARNING: Duration = Duration::from_secs(4);
+
 pub(crate) async fn await_join(
     node: Node,
     seeds: &Seeds,
     timeout: Option<Duration>,
 ) -> Result<Node, Error> {
+    let outcome = match timeout {
+        Some(timeout) => tokio::time::timeout(timeout, outcome(&node, seeds)).await,
+        None => Ok(outcome_at_last(&node, seeds).await),
+    };
     let timeout = timeout.unwrap_or(Duration::MAX);
-    let outcome = tokio::time::timeout(timeout, outcome(&node, seeds)).await;
     let refusal = seeds.outlook().end(node.id());
     let error = match outcome {
         Ok(Outcome::Joined) => {
@@ -38,6 +43,19 @@ enum Outcome {
     Joined,
     TurnedAway,
     Stopped,
+}
+
+/// With no timeout there is no error to say what is wrong, so the log does, at growing pauses.
+async fn outcome_at_last(node: &Node, seeds: &Seeds) -> Outcome {
+    let (start, mut waited) = (Instant::now(), FIRST_WARNING);
+    loop {
+        if let Ok(outcome) = timeout_at(start + waited, outcome(node, seeds)).await {
+            return outcome;
+        }
+        let so_far = Error::JoinFailed { attempts: seeds.attempts(), timeout: waited };
+        tracing::warn!("still trying, but {so_far}");
+        waited *= 2;
+    }
 }
 
 async fn outcome(node: &Node, seeds: &Seeds) -> Outcome {

@@ -31,13 +31,15 @@ impl Secret {
     /// The one or two secrets in a file. It blocks.
     pub(crate) fn read(path: &Path) -> Result<Vec<Self>, Error> {
         let bad = |reason| Error::BadFile { path: path.to_owned(), reason };
-        let name = path.file_name().and_then(|name| name.to_str());
-        let file = File::open(path).map_err(|error| match name.map(Self::from_str) {
-            Some(Ok(_)) => Error::BadFile {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_secret = |digits: &str| digits.len() >= 2 * blake3::OUT_LEN;
+        let has_secret = name.split(|letter: char| !letter.is_ascii_hexdigit()).any(is_secret);
+        let file = File::open(path).map_err(|error| match has_secret {
+            true => Error::BadFile {
                 path: "(not shown)".into(),
                 reason: "a secret was given in place of the name of a secret file".into(),
             },
-            _ => bad(error.to_string()),
+            false => bad(error.to_string()),
         })?;
         let parse = |(number, line): &(usize, String)| {
             line.parse().map_err(|error| bad(format!("line {number}: {error}")))

@@ -69,6 +69,12 @@ fn a_node_outlasts_the_timeout_says_so_and_joins_when_it_can() {
 }
 
 #[test]
+fn a_node_that_keeps_trying_says_what_is_in_its_way() {
+    let node = Host::default().spawn("node --listen 127.0.0.1:0 --join [::1]:1");
+    node.wait_for_warning("still trying, but could not join within 4s: [::1]:1 (");
+}
+
+#[test]
 fn the_members_of_a_cluster_are_one_ring() {
     let host = Host::default();
     let mut cluster = host.start("cluster 4 --json --listen 127.0.0.1:0");

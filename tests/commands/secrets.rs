@@ -133,6 +133,7 @@ fn the_secret_is_in_no_output_at_any_verbosity_even_when_it_is_put_in_the_wrong_
         ("--secret-file wrong", 3),
         ("--secret-file cut", 2),
         (&format!("--secret-file {secret}"), 2),
+        (&format!("--secret-file {}", secrets.join(",")), 2),
         (&format!("--secret={secret}"), 2),
         ("--key-file right", 2),
         ("--config right", 2),

@@ -58,6 +58,18 @@ fn settings_that_contradict_each_other_end_every_command_with_code_2() {
 }
 
 #[test]
+fn a_member_that_is_ahead_of_its_turn_is_refused_though_its_join_address_admits_it() {
+    let site = Site::new();
+    site.write("wan.toml", "preset = \"wan\"");
+    site.write("between.toml", "[node]\ngrace = \"20s\"");
+    let between = site.start(&format!("{MEMBER} --config between.toml"));
+    let lan = site.start(&format!("{MEMBER} --join {}", between.addr()));
+    site.run(&format!("{MEMBER} --config wan.toml --join {}", between.addr()))
+        .fails(3, "`grace` is 3s on the peer");
+    lan.wait_for_warning("`grace` is 3s");
+}
+
+#[test]
 fn a_lan_node_is_refused_by_a_wan_one_and_the_first_pass_of_a_change_suits_both() {
     let site = Site::new();
     site.write("wan.toml", "preset = \"wan\"");

@@ -101,6 +101,12 @@ impl Process {
         self.wait_until(start, |now| now.notes().iter().any(|note| note.starts_with(start)));
     }
 
+    #[track_caller]
+    pub fn wait_for_warning(&self, words: &str) {
+        let is_it = |note: &String| note.contains(" WARN ") && note.contains(words);
+        self.wait_until(words, |now| now.notes().iter().any(is_it));
+    }
+
     /// The peers that a `node --json` has told of with this kind of event, in order.
     pub fn peers(&self, kind: &str) -> Vec<String> {
         let events = self.transcript().json().into_iter().filter(|event| event["type"] == kind);

@@ -34,6 +34,8 @@ const STANDBY: Duration = Duration::from_secs(3);
 /// close to leave. Only a peer that does not answer makes it wait that long.
 const LAST_FRAMES: Duration = Duration::from_millis(500);
 const LAST_PACKETS: Duration = Duration::from_millis(20);
+/// How many peers may be dialled at a time. Others name the addresses, and could name any number.
+const MAX_DIALS: usize = 256;
 
 enum News {
     Accepted(SocketAddr, Result<Option<Admitted>, HandshakeError>),
@@ -57,6 +59,7 @@ pub(crate) struct Network<R> {
     traffic: Arc<Traffic>,
     max_frame: usize,
     routes: HashMap<NodeId, Route>,
+    dials: usize,
     handshakes: Handshakes,
     refusals: RefusalLog,
     seeds: Arc<Seeds>,
@@ -81,6 +84,7 @@ impl<R: Receiver> Network<R> {
             traffic: Arc::default(),
             max_frame: settings.max_frame,
             routes: HashMap::new(),
+            dials: 0,
             handshakes: Handshakes::new(settings),
             refusals: RefusalLog::default(),
             seeds,
@@ -112,8 +116,9 @@ impl<R: Receiver> Network<R> {
 
     /// Makes a new connection to a member, unless one is being made. Any old one serves until then.
     pub(crate) fn dial(&mut self, Contact { id, addr }: Contact) {
-        let Some(addr) = addr else { return };
+        let Some(addr) = addr.filter(|_| self.dials < MAX_DIALS) else { return };
         if !std::mem::replace(&mut self.routes.entry(id).or_default().dialling, true) {
+            self.dials += 1;
             let admission = self.admission.clone();
             self.report(
                 async move { News::Dialled(id, addr, admission.dial(addr, Some(id)).await) },
@@ -173,6 +178,7 @@ impl<R: Receiver> Network<R> {
                 }
             }
             News::Dialled(peer, addr, outcome) => {
+                self.dials -= 1;
                 match outcome {
                     Ok(Answer::Peer { admitted, .. }) => self.adopt(admitted),
                     Ok(Answer::Itself) => {}
@@ -198,8 +204,8 @@ impl<R: Receiver> Network<R> {
 
     fn failed(&mut self, address: SocketAddr, error: HandshakeError) {
         match error {
-            HandshakeError::Refused(Refusal::KeyInUse)
-                if self.seeds.outlook().note_twin(address) => {}
+            HandshakeError::Refused(refusal)
+                if refusal.is_veto() && self.seeds.outlook().note_veto(address, &refusal) => {}
             HandshakeError::Refused(refusal) => self.refusals.received(address, &refusal),
             HandshakeError::Refusing(refusal) => self.refusals.given(address, &refusal),
             _ => tracing::debug!(%address, %error, "a handshake failed"),

@@ -32,8 +32,8 @@ pub(crate) struct Outlook {
 struct Facts {
     is_over: bool,
     is_admitted: bool,
-    /// Who said that the node's key is in use, and when. No admission makes up for that.
-    twin: Option<(String, Instant)>,
+    /// Who refused the node for a reason that no admission makes up for, why, and when.
+    veto: Option<(String, Refusal, Instant)>,
     first_refusal: Option<(Error, Instant)>,
     refusing: HashSet<SocketAddr>,
     full: HashSet<SocketAddr>,
@@ -79,8 +79,8 @@ impl Outlook {
             facts.dialling_back.remove(&seed);
             facts.full.remove(&seed);
             let error = match error {
-                HandshakeError::Refused(Refusal::KeyInUse) => {
-                    facts.twin.get_or_insert((name, Instant::now()));
+                HandshakeError::Refused(refusal) if refusal.is_veto() => {
+                    facts.veto.get_or_insert((name, refusal.clone(), Instant::now()));
                     return true;
                 }
                 HandshakeError::Refused(Refusal::Full(_)) => return facts.full.insert(seed),
@@ -99,11 +99,11 @@ impl Outlook {
         noted == Some(true)
     }
 
-    /// The node at `witness`, which need not be a join address, knows another with this one's key.
+    /// The node at `by`, which need not be a join address, has given a [veto](Refusal::is_veto).
     /// Returns whether `start` is still there to report it.
-    pub(super) fn note_twin(&self, witness: SocketAddr) -> bool {
-        let twin = (witness.to_string(), Instant::now());
-        self.update(|facts| facts.twin = facts.twin.take().or(Some(twin))).is_some()
+    pub(super) fn note_veto(&self, by: SocketAddr, refusal: &Refusal) -> bool {
+        let veto = (by.to_string(), refusal.clone(), Instant::now());
+        self.update(|facts| _ = facts.veto.get_or_insert(veto)).is_some()
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Facts) -> T) -> Option<T> {
@@ -120,8 +120,8 @@ impl Outlook {
 
     pub(crate) fn verdict(&self) -> Verdict {
         let facts = lock(&self.facts);
-        match (&facts.twin, &facts.first_refusal) {
-            (Some((_, at)), _) => Verdict::FailsAt(*at),
+        match (&facts.veto, &facts.first_refusal) {
+            (Some((.., at)), _) => Verdict::FailsAt(*at),
             _ if facts.is_admitted => Verdict::Clear,
             _ if !facts.dialling_back.is_empty() || !facts.full.is_empty() => Verdict::Open,
             (_, Some((_, at))) => Verdict::FailsAt(*at + self.patience),
@@ -133,11 +133,14 @@ impl Outlook {
     pub(crate) fn end(&self, id: NodeId) -> Option<Error> {
         let mut facts = lock(&self.facts);
         let ended = Facts { is_over: true, is_admitted: facts.is_admitted, ..Facts::default() };
-        let Facts { twin, first_refusal, .. } = std::mem::replace(&mut *facts, ended);
-        let key_in_use = twin.map(|(witness, _)| Error::KeyInUse {
-            id,
-            evidence: format!("the node at {witness} has it, or is in touch with one that has"),
+        let Facts { veto, first_refusal, .. } = std::mem::replace(&mut *facts, ended);
+        let veto = veto.map(|(address, refusal, _)| match refusal {
+            Refusal::KeyInUse => Error::KeyInUse {
+                id,
+                evidence: format!("the node at {address} has it, or is in touch with one that has"),
+            },
+            _ => Error::Refused { address, reason: refusal.to_string() },
         });
-        key_in_use.or(first_refusal.map(|(error, _)| error))
+        veto.or(first_refusal.map(|(error, _)| error))
     }
 }

@@ -44,6 +44,12 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
+    /// Whether it ends a start even if another member has admitted the node. Both come only from a
+    /// peer that has seen the secret proved, and say that the node would harm the cluster.
+    pub(super) fn is_veto(&self) -> bool {
+        matches!(self, Self::KeyInUse | Self::Terms(_))
+    }
+
     /// Codes 0 and 1 end a connection that was in use. Code 2 and its reason never change.
     pub(super) fn close(&self, quic: &quinn::Connection) {
         let version = PROTOCOL_VERSION.to_string();

@@ -246,3 +246,20 @@ async fn a_peer_that_restarts_on_its_port_resets_its_old_connection_whoever_dial
         run(&mut stays, &mut new, |stays, _| stays.connections() == 0).await;
     }
 }
+
+#[tokio::test]
+async fn a_dial_past_the_limit_is_not_made_until_others_have_ended() {
+    for (busy, is_made) in [(255, true), (256, false)] {
+        let (mut a, mut b) = (Host::new(), Host::new());
+        let silent = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        for id in (0..busy).map(NodeId::new) {
+            a.network.dial(Contact { id, addr: silent.local_addr().ok() });
+        }
+        run(&mut a, &mut b, |a, b| {
+            a.send(b.contact, Lane::Control, 4);
+            !b.received(a).is_empty()
+        })
+        .await;
+        assert_eq!(b.received(&a)[0] == 0, is_made);
+    }
+}

@@ -1,5 +1,7 @@
 //! Machines that others cannot dial, or not at the address that they listen on.
 
+use std::time::Duration;
+
 use super::cluster::Cluster;
 use crate::harness::{Feed, Lan, Ledger, Machine, Pace};
 
@@ -84,4 +86,23 @@ fn a_member_behind_a_forwarded_port_is_reached_at_the_address_that_it_advertises
     let _late = late.host.start(&format!("node {}", cluster.member(&late)));
     late.host.run(&format!("send {} hi --open --join {}", member.id(), late.addr())).exits(0);
     assert_eq!(cluster.lan.dropped(), 0, "somebody dialled the address that it listens on");
+}
+
+#[test]
+fn a_closed_cluster_forms_and_admits_guests_over_long_paths_that_lose_a_fifth() {
+    let lan = Lan::new();
+    let machines = [(); 3].map(|()| lan.machine());
+    let _delay = lan.delay(Duration::from_millis(150));
+    lan.block("iifname != delay numgen random mod 100 < 20");
+    let first = &machines[0];
+    first.file("secret", &first.host.run("secret").exits(0).text());
+    let config = "preset = 'wan'\nsecret_file = 'secret'\ntimeout = '55s'\n";
+    let flags = format!("--config {} --join {}", first.file("wan.toml", config), first.addr());
+    let member = |on: &Machine| on.host.start(&format!("node {flags} --listen {}", on.addr()));
+    let _members = machines.each_ref().map(member);
+
+    let mut subscriber = machines[1].host.start(&format!("sub t --count 1 {flags}"));
+    machines[2].host.run(&format!("pub t hi {flags}")).exits(0);
+    assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
+    assert!(lan.dropped() > 0);
 }
