@@ -1,7 +1,7 @@
 //! Watches the processes that are never killed for leaks.
 //!
-//! Faults make every figure jitter, so it compares medians: of the first third of the run after
-//! the warm-up, and of the last.
+//! Faults make every figure jitter, so it compares a typical value of the first third of the run after
+//! the warm-up with that of the last.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,17 +16,41 @@ const WARM_UP: Duration = Duration::from_secs(120);
 struct Figure {
     name: &'static str,
     read: fn(&Process) -> Option<u64>,
+    /// Which percentile of its samples is typical, for a member and for a guest.
+    percentiles: [usize; 2],
     /// The most that it may grow to from an early value.
     ceiling: fn(u64) -> u64,
 }
 
 const FIGURES: [Figure; 4] = [
     // The allocator keeps the pages of the worst burst so far.
-    Figure { name: "KiB", read: |it| Some(it.resident_bytes() / 1024), ceiling: |kib| kib + 2048 },
-    Figure { name: "threads", read: |it| Some(it.threads()), ceiling: |count| count },
-    Figure { name: "descriptors", read: |it| Some(it.descriptors()), ceiling: |count| count },
-    // Each connection has tasks, and a member's guests and children come and go.
-    Figure { name: "tasks", read: Process::tasks, ceiling: |count| count + 12 },
+    Figure {
+        name: "KiB",
+        percentiles: [50, 50],
+        read: |it| Some(it.resident_bytes() / 1024),
+        ceiling: |kib| kib + 2048,
+    },
+    Figure {
+        name: "threads",
+        percentiles: [50, 50],
+        read: |it| Some(it.threads()),
+        ceiling: |count| count,
+    },
+    Figure {
+        name: "descriptors",
+        percentiles: [50, 50],
+        read: |it| Some(it.descriptors()),
+        ceiling: |count| count,
+    },
+    // Each connection has three tasks. A member's guests and children come and go. A guest calls on
+    // its spares after a fault and keeps those links for the idle timeout, which is about half of the
+    // time here, so its median jumps between two levels. A leak would raise the lower one.
+    Figure {
+        name: "tasks",
+        percentiles: [50, 10],
+        read: Process::tasks,
+        ceiling: |count| count + 12,
+    },
 ];
 
 #[derive(Default)]
@@ -51,11 +75,15 @@ impl Growth {
         let mut grown = Vec::new();
         for (index, role) in CAST.iter().enumerate().filter(|(_, role)| !role.mortal) {
             print!("{index:2} {} {:?}:", if role.member { "member" } else { "guest" }, role.job);
-            for Figure { name, ceiling, .. } in FIGURES {
+            for Figure { name, percentiles, ceiling, .. } in FIGURES {
+                let rank = percentiles[usize::from(!role.member)];
                 let [early, middle, late] = [0, 1, 2].map(|part| {
                     let span = warm + third * part..warm + third * (part + 1);
                     let samples = self.samples[&(index, name)].iter();
-                    median(samples.filter(|(at, _)| span.contains(at)).map(|(_, value)| *value))
+                    percentile(
+                        rank,
+                        samples.filter(|(at, _)| span.contains(at)).map(|(_, value)| *value),
+                    )
                 });
                 print!(" {early}/{middle}/{late} {name}");
                 if late > ceiling(early) {
@@ -68,8 +96,8 @@ impl Growth {
     }
 }
 
-fn median(values: impl Iterator<Item = u64>) -> u64 {
+fn percentile(rank: usize, values: impl Iterator<Item = u64>) -> u64 {
     let mut values = Vec::from_iter(values);
     values.sort();
-    *values.get(values.len() / 2).expect("the figure was sampled")
+    *values.get(values.len() * rank / 100).expect("the figure was sampled")
 }
