@@ -16,6 +16,7 @@ mod intake;
 mod marks;
 mod relay;
 mod store;
+mod stretches;
 mod subscription;
 mod tally;
 mod wire;

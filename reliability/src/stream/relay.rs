@@ -10,7 +10,7 @@ use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
     Ack, Batch, Content, Data, Feed, Marks, Offer, Output, Store, Subscriptions, Tally, Turn,
-    feed::MAX_RANGES, intake::Intake, subscription::Cursor, wire::Progress,
+    feed::MAX_RANGES, intake::Intake, stretches::Stretches, subscription::Cursor, wire::Progress,
 };
 use crate::{FeedId, Seq, StreamId, SubscriptionId};
 
@@ -53,8 +53,8 @@ pub struct Relay {
     at_floor: usize,
     is_tentative: bool,
     tally: Tally,
-    /// This node has counted itself for what is before this.
-    counted: Seq,
+    /// What this node has counted itself for.
+    counted: Stretches,
     feeds: BTreeMap<NodeId, Box<Feed>>,
     cursors: BTreeMap<SubscriptionId, Cursor>,
 }
@@ -73,7 +73,7 @@ impl Relay {
             at_floor: 0,
             is_tentative: true,
             tally: Tally::default(),
-            counted,
+            counted: Stretches::up_to(counted),
             feeds: BTreeMap::new(),
             cursors: BTreeMap::new(),
         }
@@ -85,7 +85,7 @@ impl Relay {
     }
 
     pub(super) fn counted(&self) -> Seq {
-        self.counted
+        self.counted.end()
     }
 
     /// What to hold for a child whose feed has ended, or that had none.
@@ -215,7 +215,7 @@ impl Relay {
 
     /// Whether this node's own deliveries have yet to be counted upward.
     pub fn owes_counts(&self) -> bool {
-        self.source.is_some() && self.floor < self.counted
+        self.source.is_some() && self.floor < self.counted.end()
     }
 
     /// Whether the stream is at rest, and every reader has come that far.
@@ -267,8 +267,7 @@ impl Relay {
         for (id, cursor) in &mut self.cursors {
             let Some(reader) = readers.get_mut(id) else { continue };
             cursor.read((*id, reader), (self.stream, &self.store), self.head, turn, |range| {
-                if range.end > self.counted {
-                    self.counted = range.end;
+                if self.counted.insert(range.clone()) {
                     self.tally.add(range, 1);
                 }
             });
@@ -283,6 +282,7 @@ impl Relay {
         let cursors = self.cursors.iter().filter(|(id, _)| is_waited_for(id));
         let cursors = cursors.map(|(_, cursor)| cursor.next);
 
+        self.counted.close_before(cursors.clone().fold(self.counted.end(), Seq::min));
         let positions = cursors.clone().chain(self.feeds().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
         self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);

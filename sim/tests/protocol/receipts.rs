@@ -264,3 +264,28 @@ fn guests_that_return_to_the_host_which_they_had_doomed_cost_no_receipt() {
     stage.run_for(ms(20));
     assert_eq!(stage.round_trip(Node(0), &scope), (Complete, 1));
 }
+
+#[test]
+fn a_node_counts_itself_for_what_only_its_slower_subscription_gets() {
+    let (mut stage, scope) = (Stage::new(1, 3), topic("t"));
+    let slow = stage.reader(Node(1), &scope);
+    stage.set_reading(slow, false);
+    let filling = stage.publish(Node(0), &scope, 2 << 20).unwrap();
+    assert_eq!(stage.receipt(filling), (Complete, 1));
+    let mut waiting = Vec::new();
+    // Each of these gets the message of its own time, ahead of the slow one.
+    for _ in 0..3 {
+        waiting.push(stage.publish(Node(0), &scope, 8).unwrap());
+        stage.run_for(ms(100));
+        let brief = stage.reader(Node(1), &scope);
+        waiting.push(stage.publish(Node(0), &scope, 8).unwrap());
+        stage.run_for(ms(100));
+        assert_eq!(stage.got(brief).len(), 1);
+        stage.unsubscribe(brief);
+    }
+    stage.set_reading(slow, true);
+    for message in waiting {
+        assert_eq!(stage.receipt(message), (Complete, 1));
+    }
+    stage.lost_nothing();
+}
