@@ -29,11 +29,12 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         false => (draw.share(0.5, 0.6) * nodes as f64) as usize,
     };
     let mut settings = draw.settings(&base.settings);
-    if draw.0.random_bool(0.3) {
+    let is_crowded = draw.0.random_bool(0.3);
+    if is_crowded {
         // Room for all, but only just. A guest sees no further than its join addresses' leaves.
         settings.max_guests = guests.div_ceil((nodes - guests).min(8));
     }
-    Scenario {
+    let mut drawn = Scenario {
         nodes,
         topics,
         guests,
@@ -46,7 +47,12 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         has_last_round: true,
         churn: draw.spells(0.6, beat, [20.0..600.0, 0.05..20.0]),
         faults: (0..draw.0.random_range(0..5)).map(|_| draw.fault(base)).collect(),
+    };
+    if is_crowded {
+        // A member that stayed away would leave its guests with no place for good.
+        drawn.faults.iter_mut().for_each(|fault| _ = fault.lasting.get_or_insert(beat * 10));
     }
+    drawn
 }
 
 struct Draw(ChaCha8Rng);
