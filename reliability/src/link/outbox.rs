@@ -87,6 +87,11 @@ impl<M: Clone> Outbox<M> {
         self.in_flight.front().map(|sent| sent.first_at)
     }
 
+    /// When the second segment in flight went, if `ack` says that a later one than the first came.
+    pub fn overtaken_at(&self, ack: SegmentAck) -> Option<Time> {
+        self.in_flight.get(1).filter(|_| ack.next == self.oldest).map(|sent| sent.first_at)
+    }
+
     /// The next segment to send and, if it is a copy, when the original went.
     pub fn poll(&mut self, now: Time) -> Option<(Segment<M>, Option<Time>)> {
         let index = match self.in_flight.iter().position(|sent| sent.wants_resend) {

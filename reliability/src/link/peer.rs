@@ -15,7 +15,7 @@ use super::{
     inbox::Inbox,
     liveness::Liveness,
     outbox::Outbox,
-    packet::{Hello, Packet, Session},
+    packet::{Hello, Packet, SegmentAck, Session},
     round_trip::RoundTrip,
 };
 
@@ -132,7 +132,9 @@ impl<M: Clone> Link<M> {
         if let (true, Liveness::Doomed { since, .. }) = (self.is_echoed, self.liveness) {
             // A path that is slower than all tries together is never measured by an ack. The answer
             // to a probe bounds its round trip, and the next ack corrects that.
-            self.round_trip.get_or_insert(RoundTrip::new(now - since));
+            if self.round_trip.is_none_or(|trip| trip.is_bound) {
+                self.round_trip = Some(RoundTrip::at_most(now - since));
+            }
             shared.rare.note(Rare::DoomedPeerPardoned);
             self.liveness = Liveness::Alive;
             self.announce(PeerChange::Pardoned, shared);
@@ -165,11 +167,8 @@ impl<M: Clone> Link<M> {
         let sounding =
             self.detour.as_mut().and_then(|it| it.poll(now, self.contact, &shared.settings));
         shared.events.extend(sounding.map(LinkEvent::Detoured));
-        if let Some(sample) = packet.ack.and_then(|ack| self.outbox.acknowledge(now, ack)) {
-            if self.round_trip.is_none() {
-                shared.events.push_back(LinkEvent::Measured(self.contact));
-            }
-            self.round_trip.get_or_insert(RoundTrip::new(sample)).record(sample);
+        if let Some(ack) = packet.ack {
+            self.acknowledge(now, ack, shared);
         }
         if let Some(segment) = packet.segment {
             let (contact, is_alive) = (self.contact, self.is_alive());
@@ -178,6 +177,22 @@ impl<M: Clone> Link<M> {
                     shared.events.push_back(LinkEvent::Message(contact, message));
                 }
             });
+        }
+    }
+
+    fn acknowledge(&mut self, now: Time, ack: SegmentAck, shared: &mut Shared<M>) {
+        let overtaken_at = self.outbox.overtaken_at(ack);
+        if let Some(sample) = self.outbox.acknowledge(now, ack) {
+            if self.round_trip.is_none_or(|trip| trip.is_bound) {
+                self.round_trip = None;
+                shared.events.push_back(LinkEvent::Measured(self.contact));
+            }
+            self.round_trip.get_or_insert(RoundTrip::new(sample)).record(sample);
+        } else if let (Some(trip), Some(sent_at)) = (&mut self.round_trip, overtaken_at)
+            && trip.is_bound
+        {
+            // The bound may be the length of an outage, which is too long to wait with a resend.
+            *trip = RoundTrip::at_most(trip.lowest().min(now - sent_at));
         }
     }
 

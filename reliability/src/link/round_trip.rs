@@ -11,6 +11,8 @@ pub(super) struct RoundTrip {
     variation: u32,
     /// Falls at once and rises slowly: the path's own delay, without a busy peer's hiccups.
     lowest: u32,
+    /// Whether all that is known is that the round trip is no longer than this.
+    pub is_bound: bool,
 }
 
 /// Nine minutes at most, so that no sum below overflows.
@@ -21,7 +23,11 @@ fn micros(sample: Duration) -> u32 {
 impl RoundTrip {
     pub fn new(sample: Duration) -> Self {
         let sample = micros(sample);
-        Self { smoothed: sample, variation: sample / 2, lowest: sample }
+        Self { smoothed: sample, variation: sample / 2, lowest: sample, is_bound: false }
+    }
+
+    pub fn at_most(bound: Duration) -> Self {
+        Self { is_bound: true, ..Self::new(bound) }
     }
 
     pub fn record(&mut self, sample: Duration) {

@@ -38,11 +38,15 @@ struct Pair {
 }
 
 impl Pair {
-    /// Two ends that have exchanged message 0.
-    fn new() -> Self {
+    fn strangers() -> Self {
         let ends = [0, 1].map(|end| Links::new(contact(end), Incarnation(7), SETTINGS));
         let (is_mute, keeps) = Default::default();
-        let mut pair = Self { now: Time::ZERO, ends, seen: Default::default(), is_mute, keeps };
+        Self { now: Time::ZERO, ends, seen: Default::default(), is_mute, keeps }
+    }
+
+    /// Two ends that have exchanged message 0.
+    fn new() -> Self {
+        let mut pair = Self::strangers();
         pair.send(0, 0);
         pair.run(20);
         pair
@@ -127,6 +131,27 @@ fn a_peer_is_killed_after_the_fatal_number_of_losses_and_pardoned_when_it_is_bac
     pair.run(5);
     use PeerChange::*;
     assert_eq!(pair.seen[0].changes, [Joined, Doomed, Killed, Pardoned]);
+}
+
+#[test]
+fn a_loss_after_a_late_pardon_is_mended_as_soon_as_the_path_shows_that_it_is_short() {
+    let mut pair = Pair::strangers();
+    pair.is_mute[0] = true;
+    pair.send(0, 0);
+    pair.run(900);
+    pair.is_mute[0] = false;
+    pair.run(200);
+    assert_eq!(pair.state(), Some(PeerState::Alive));
+    for message in [1, 2] {
+        pair.is_mute[0] = message == 1;
+        pair.send(0, message);
+        pair.run(1);
+    }
+    pair.run(SETTINGS.max_resend_timeout.as_millis() as u32);
+    assert_eq!(pair.seen[1].messages, [1, 2]);
+    pair.send(0, 3);
+    pair.run(20);
+    assert!(pair.ends[0].round_trip(contact(1).id) < Some(Duration::from_millis(5)));
 }
 
 #[test]
