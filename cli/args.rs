@@ -46,7 +46,7 @@ pub enum Command {
     Cluster(Cluster),
     /// Be a member that relays, on 127.0.0.1:7420 by default; print direct messages and peer events
     Node(Flags),
-    /// Print each message of the given topics
+    /// Print each message that matches the given topics or patterns
     #[command(name = "sub")]
     Subscribe(Subscribe),
     /// Publish, and wait for the receipts
@@ -82,9 +82,9 @@ pub struct Cluster {
 
 #[derive(clap::Args)]
 pub struct Subscribe {
-    /// A path such as prices/eur
-    #[arg(value_name = "TOPIC", required = true)]
-    pub topics: Vec<String>,
+    /// A path such as prices/eur, in which * is any one level and a final ** is one or more
+    #[arg(value_name = "PATTERN", required = true)]
+    pub patterns: Vec<String>,
     /// Exit after N messages, or with code 5 at the first gap
     #[arg(long, value_name = "N")]
     pub count: Option<u64>,

@@ -95,6 +95,10 @@ rare_paths! {
     AcksLeftToGather,
     /// A batch held several topics, which were merged into the order published.
     TopicsMerged,
+    /// A batch had a topic that a subscription's patterns do not match.
+    SectionPassedOver,
+    /// A subscription got what another of the node's had had.
+    CountedAlready,
     /// A child that lagged lowered a floor.
     FloorFell,
     /// An ack was overdue, and the tail was probed for.

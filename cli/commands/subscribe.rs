@@ -1,4 +1,4 @@
-//! `rootcast sub`: prints the messages of some topics, and every gap among them.
+//! `rootcast sub`: prints the messages of some topics or patterns, and every gap among them.
 
 use futures_util::{future::try_join_all, stream::SelectAll};
 use rootcast::{Event, Node, Subscription};
@@ -14,33 +14,37 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    args.topics.iter().try_for_each(|topic| config.settings.check_topic(topic))?;
-    args.topics.sort();
-    args.topics.dedup();
+    args.patterns.iter().try_for_each(|pattern| config.settings.check_pattern(pattern))?;
+    args.patterns.sort();
+    args.patterns.dedup();
+    // Plain topics cannot overlap, and their own trees bring nothing else.
+    let are_topics = args.patterns.iter().all(|text| config.settings.check_topic(text).is_ok());
+    let groups = args.patterns.chunks(if are_topics { 1 } else { usize::MAX });
     let Some(node) =
         stop.interrupts(join::start(join::builder(config), config)).await.transpose()?
     else {
         return Ok(());
     };
-    let outcome = print_topics(&node, &args, console, stop).await;
+    let outcome = print_topics(&node, groups, args.count, console, stop).await;
     console.flush();
     outcome.and(node.shutdown().await.map_err(Failure::from))
 }
 
 async fn print_topics(
     node: &Node,
-    args: &Subscribe,
+    groups: impl Iterator<Item = &[String]>,
+    count: Option<u64>,
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let subscribing = try_join_all(args.topics.iter().map(|topic| node.subscribe(topic)));
+    let subscribing = try_join_all(groups.map(|patterns| node.subscribe_all(patterns)));
     let Some(subscriptions) = stop.interrupts(subscribing).await.transpose()? else {
         return Ok(());
     };
     console.note(join::ready_line(node));
 
     let mut events = SelectAll::from_iter(subscriptions);
-    let mut printer = Printer { console, wanted: args.count, printed: 0 };
+    let mut printer = Printer { console, wanted: count, printed: 0 };
     if let Some(outcome) = stop.interrupts(printer.follow(&mut events)).await {
         return outcome;
     }

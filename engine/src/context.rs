@@ -8,16 +8,16 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::fast::FixedState;
-use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, free_spare_room};
+use rootcast_base::{Contact, Incarnation, NodeId, RarePaths, Time, free_spare_room};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
     Counters, Epoch, FeedId, StreamId, SubscriptionId,
     link::Links,
     publisher::{Publisher, Settled},
-    stream::{self, Batch, Counted, Data, Feed},
+    stream::{self, Data, Feed},
 };
 
-use crate::{Delivery, Event, Gap, Scope, Settings, Transmit, frame::Control};
+use crate::{Event, Gap, Settings, Transmit, frame::Control, recipients::Recipients};
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -30,10 +30,9 @@ pub(crate) struct Context {
     pub links: Links<Control>,
     pub membership: Membership,
     pub publisher: Publisher,
-    pub counted: Counted,
+    pub recipients: Recipients,
     pub counters: Counters,
     pub rare: RarePaths,
-    pub scopes: BTreeMap<SubscriptionId, (Scope, Key)>,
     pub last_edge: Edge,
     /// Whose are the feeds that this node sends, and those that it receives. They are looked into
     /// for every frame, and their order must reach no output.
@@ -94,10 +93,9 @@ impl Context {
             links: Links::new(me, run, settings.link()),
             membership: Membership::new(now, me, start),
             publisher: Publisher::new(me.id, run, settings.retention()),
-            counted: Counted::default(),
+            recipients: Recipients::new(me.id, run),
             counters: Counters::default(),
             rare: RarePaths::default(),
-            scopes: BTreeMap::new(),
             last_edge: Edge::first(run),
             senders: HashMap::default(),
             receivers: HashMap::with_hasher(FixedState::with_seed(run.0)),
@@ -117,8 +115,8 @@ impl Context {
     /// Frees the room that a burst has left behind.
     pub fn tidy(&mut self) {
         free_spare_room!(self.senders, self.receivers, self.events, self.payload);
-        free_spare_room!(self.loopback, self.stream_output);
-        self.counted.tidy(self.now, self.settings.retention_age * 2);
+        free_spare_room!(self.loopback, self.stream_output, self.recipients.events);
+        self.recipients.counted.tidy(self.now, self.settings.retention_age * 2);
         self.links.tidy();
         self.publisher.tidy();
     }
@@ -181,8 +179,8 @@ impl Context {
     ) -> T {
         let mut outputs = std::mem::take(&mut self.stream_output);
         let (settings, counters) = (self.settings.stream(), &mut self.counters);
-        let (rare, output) = (&mut self.rare, &mut outputs);
-        let mut turn = stream::Turn { now: self.now, settings, counters, rare, output };
+        let (rare, recipient, output) = (&mut self.rare, &mut self.recipients, &mut outputs);
+        let mut turn = stream::Turn { now: self.now, settings, counters, rare, recipient, output };
         let result = act(&mut self.publisher, &mut turn);
         for output in outputs.drain(..) {
             match output {
@@ -200,37 +198,17 @@ impl Context {
                         Control::Ack(ack),
                     );
                 }
-                stream::Output::Deliver(id, stream, batch) => self.deliver(id, stream, batch),
-                stream::Output::Gap(id, publisher, missed) => self.gap(id, Some(publisher), missed),
             }
         }
         self.stream_output = outputs;
+        self.events.extend(self.recipients.events.drain(..));
         result
     }
 
-    fn deliver(&mut self, id: SubscriptionId, stream: StreamId, mut batch: Batch) {
-        // In a queue, a slice of one of this node's own bundles would keep all of that alive.
-        if self.publisher.is_origin_of(stream) {
-            batch.detach();
-        }
-        let batch = &batch;
-        let opened =
-            self.scopes.get(&id).and_then(|(scope, _)| Delivery::open(stream, batch, scope));
-        let delivery = opened.unwrap_or_else(|| {
-            self.gap(id, Some(stream.publisher), None);
-            Delivery::empty(stream, batch)
-        });
-        self.rare.note_if(delivery.is_mixed(), Rare::TopicsMerged);
-        self.counters.delivered += delivery.len() as u64;
-        self.events.push_back(Event::Delivered(id, delivery));
-    }
-
-    /// Reports a gap. One among direct messages is for their sender to report, as an error.
-    pub fn gap(&mut self, id: SubscriptionId, publisher: Option<NodeId>, missed: Option<u64>) {
-        if id != SubscriptionId::INBOX {
-            self.counters.gaps += 1;
-            self.events.push_back(Event::Gap(id, Gap { publisher, missed }));
-        }
+    /// Tells a subscription that it may have missed anything.
+    pub fn report_unknown_gap(&mut self, id: SubscriptionId) {
+        self.recipients.report(id, Gap { publisher: None, missed: None });
+        self.events.extend(self.recipients.events.drain(..));
     }
 
     pub fn settle(&mut self, receipts: Vec<Settled>) {

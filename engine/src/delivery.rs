@@ -4,16 +4,17 @@
 use std::{
     cmp::{Ordering, Reverse},
     collections::BinaryHeap,
+    ops::Range,
 };
 
 use bytes::{Buf, Bytes};
 use rootcast_base::NodeId;
 use rootcast_reliability::{
-    MessageId, MessageNumber, StreamId,
+    MessageId, MessageNumber, Seq, StreamId,
     stream::{Batch, Content},
 };
 
-use crate::{Scope, Topic};
+use crate::{Scope, Selection, Topic};
 
 /// Messages for one subscription. Their payloads are slices of the frame that brought them.
 #[derive(Debug)]
@@ -30,30 +31,56 @@ pub struct Delivery {
 #[derive(Debug, Default)]
 struct Section {
     topic: Option<Topic>,
+    pattern: usize,
     /// One more than the next message's number.
     position: u64,
     /// From the length of the next payload on. It is empty when all is read.
     records: Bytes,
 }
 
-impl Delivery {
-    /// A delivery of nothing, which only gives its cost back when it is consumed.
-    pub(crate) fn empty(stream: StreamId, batch: &Batch) -> Self {
-        let (first, others) = Default::default();
-        Self { stream, first, others, count: 0, cost: batch.cost() }
-    }
+/// What is told of each section as a batch is opened.
+pub(crate) struct Heading<'a> {
+    pub topic: Option<&'a Topic>,
+    /// It tells the section from all others of its publisher's run, and rises from bundle to bundle.
+    pub number: u64,
+    /// The positions that it fills in the stream.
+    pub range: Range<Seq>,
+    pub is_selected: bool,
+}
 
-    /// Opens a batch, unless it is malformed or does not belong in the scope.
-    pub(crate) fn open(stream: StreamId, batch: &Batch, scope: &Scope) -> Option<Self> {
+impl Delivery {
+    /// Takes what is selected of a batch, unless that is malformed or does not belong in the scope.
+    pub(crate) fn open(
+        stream: StreamId,
+        batch: &Batch,
+        selection: &Selection,
+        mut see: impl FnMut(Heading<'_>),
+    ) -> Option<Self> {
         let Content::Messages(body) = &batch.content else { return None };
-        let (mut delivery, mut rest) = (Self::empty(stream, batch), &body[..]);
-        delivery.first = Section::open(body, &mut rest, scope, &mut delivery.count)?;
+        let (first, others) = Default::default();
+        let mut delivery = Self { stream, first, others, count: 0, cost: batch.cost() };
+        let (mut rest, mut start) = (&body[..], batch.range.start);
         while !rest.is_empty() {
-            let section = Section::open(body, &mut rest, scope, &mut delivery.count)?;
-            delivery.others.push(Reverse(section));
+            let (section, count) = Section::open(body, &mut rest, selection.scope())?;
+            let end =
+                Seq(start.0.checked_add(count as u64).filter(|end| *end <= batch.range.end.0)?);
+            let (topic, range) = (section.topic.as_ref(), std::mem::replace(&mut start, end)..end);
+            let pattern = topic.map_or(Some(0), |topic| selection.find(topic));
+            see(Heading { topic, number: section.position, range, is_selected: pattern.is_some() });
+            if let Some(pattern) = pattern {
+                delivery.add(Section { pattern, ..section }, count);
+            }
         }
         delivery.choose_first();
-        (delivery.count as u64 == batch.count()).then_some(delivery)
+        (start == batch.range.end).then_some(delivery)
+    }
+
+    fn add(&mut self, section: Section, count: usize) {
+        match self.count {
+            0 => self.first = section,
+            _ => self.others.push(Reverse(section)),
+        }
+        self.count += count;
     }
 
     fn choose_first(&mut self) {
@@ -81,6 +108,12 @@ impl Delivery {
     #[inline]
     pub fn topic(&self) -> Option<&Topic> {
         self.first.topic.as_ref()
+    }
+
+    /// Which of the [selection's patterns](Selection::patterns) that topic matches.
+    #[inline]
+    pub fn pattern(&self) -> usize {
+        self.first.pattern
     }
 }
 
@@ -112,8 +145,8 @@ fn take<'a, T: serde::Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
 }
 
 impl Section {
-    /// Takes a section off `rest`, which is the end of `body`, and adds its messages to `count`.
-    fn open(body: &Bytes, rest: &mut &[u8], scope: &Scope, count: &mut usize) -> Option<Self> {
+    /// Takes a section off `rest`, which is the end of `body`, and counts its messages.
+    fn open(body: &Bytes, rest: &mut &[u8], scope: &Scope) -> Option<(Self, usize)> {
         let topic = match (scope, take::<Option<&str>>(rest)?) {
             (Scope::Topic(topic), Some(name)) if topic.as_str() == name => Some(topic.clone()),
             (Scope::Under(prefix), Some(name)) if name.starts_with(&**prefix) => {
@@ -123,12 +156,13 @@ impl Section {
             _ => return None,
         };
         let (position, records) = (take::<u64>(rest)?, *rest);
+        let mut count = 0;
         loop {
             take::<&[u8]>(rest)?;
-            *count += 1;
+            count += 1;
             if take::<u64>(rest)? == 0 {
                 let records = body.slice_ref(&records[..records.len() - rest.len()]);
-                return Some(Self { topic, position, records });
+                return Some((Self { topic, pattern: 0, position, records }, count));
             }
         }
     }
@@ -168,7 +202,7 @@ impl Eq for Section {}
 #[cfg(test)]
 mod tests {
     use rootcast_base::{Incarnation, Time};
-    use rootcast_reliability::{Epoch, Seq, publisher::Share};
+    use rootcast_reliability::{Epoch, publisher::Share};
 
     use super::*;
     use crate::bundle::Bundle;
@@ -206,7 +240,7 @@ mod tests {
     fn open(body: Bytes, count: u64, scope: &Scope) -> Option<Delivery> {
         let content = Content::Messages(body);
         let batch = Batch { range: Seq(0)..Seq(count), published: Time::ZERO, content };
-        Delivery::open(STREAM, &batch, scope)
+        Delivery::open(STREAM, &batch, &scope.into(), |_| ())
     }
 
     #[test]

@@ -90,7 +90,7 @@ impl Engine {
             room_wanted: None,
             tidy_at: now,
         };
-        engine.add_subscription(SubscriptionId::INBOX, Scope::Inbox(me.id));
+        engine.add_subscription(SubscriptionId::INBOX, Scope::Inbox(me.id).into());
         engine
     }
 
@@ -253,7 +253,7 @@ impl Engine {
 
     /// Whether it has a subscription to this scope.
     pub fn subscribes_to(&self, scope: &Scope) -> bool {
-        self.cx.scopes.values().any(|(own, _)| own == scope)
+        self.cx.recipients.selections.values().any(|(own, _)| own.scope() == scope)
     }
 
     /// The next step from here towards a key.
@@ -279,12 +279,19 @@ impl Engine {
 
     /// The rare paths that this node has taken.
     pub fn rare_paths(&self) -> RarePaths {
-        self.cx.rare.union(self.cx.links.rare_paths())
+        self.cx.rare.union(self.cx.links.rare_paths()).union(self.cx.recipients.rare)
     }
 
     /// What this node has done since it started.
     pub fn counters(&self) -> Counters {
         let retained_bytes = self.cx.publisher.retained() as u64;
-        Counters { retained_bytes, resends: self.cx.links.resends(), ..self.cx.counters }
+        let (delivered, gaps) = (self.cx.recipients.delivered, self.cx.recipients.gaps);
+        Counters {
+            retained_bytes,
+            delivered,
+            gaps,
+            resends: self.cx.links.resends(),
+            ..self.cx.counters
+        }
     }
 }

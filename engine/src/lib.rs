@@ -6,10 +6,13 @@
 
 mod bundle;
 mod context;
+mod counted;
 mod delivery;
 mod engine;
 mod event;
 mod frame;
+mod recipients;
+mod selection;
 mod settings;
 mod topic;
 mod tree;
@@ -19,11 +22,13 @@ pub use engine::Engine;
 pub use event::{Event, Gap, Refusal};
 pub use frame::{FrameError, Lane, PROTOCOL_VERSION, Transmit};
 pub use rootcast_base::{Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time};
+pub use rootcast_filter::Pattern;
 pub use rootcast_overlay::{Key, Route, Start};
 pub use rootcast_reliability::{
     Counters, MessageId, MessageNumber, SubscriptionId,
     link::{PeerChange, PeerInfo, PeerState},
     publisher::{Outcome, Run, Settled},
 };
+pub use selection::Selection;
 pub use settings::{BadSettings, Mismatch, Range, Setting, Settings, Terms, Value, parse_time};
 pub use topic::{Scope, Topic, TopicError};

@@ -20,7 +20,7 @@ pub use self::{
     terms::{Mismatch, Terms},
     value::{Value, parse_time},
 };
-use crate::{Topic, TopicError, topic::TopicLimits, with_settings};
+use crate::{Pattern, Topic, TopicError, topic::TopicLimits, with_settings};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -118,10 +118,16 @@ impl Settings {
 
     /// The topic of this name, if this node may use it.
     pub fn topic(&self, name: &str) -> Result<Topic, TopicError> {
-        Topic::within(
-            name,
-            TopicLimits { bytes: self.max_topic_bytes, levels: self.max_topic_levels },
-        )
+        Topic::within(name, self.topic_limits())
+    }
+
+    /// The pattern with this text, if this node may use it.
+    pub fn pattern(&self, text: &str) -> Result<Pattern, TopicError> {
+        self.topic_limits().pattern(text)
+    }
+
+    fn topic_limits(&self) -> TopicLimits {
+        TopicLimits { bytes: self.max_topic_bytes, levels: self.max_topic_levels }
     }
 
     /// The longest frame that this node makes: the largest payload, a bundle or a full control

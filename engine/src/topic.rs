@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use rootcast_base::NodeId;
+use rootcast_filter::{MisplacedWildcard, Pattern};
 use rootcast_overlay::Key;
 
 /// How large a topic may be.
@@ -15,13 +16,33 @@ pub(crate) struct TopicLimits {
 impl TopicLimits {
     /// What every node reads, whatever its settings allow its own application.
     pub const WIRE: Self = Self { bytes: 16 << 10, levels: 128 };
+
+    /// What holds for topics and patterns alike.
+    fn check(self, name: &str) -> Result<(), TopicError> {
+        match (name.len(), name.split('/').count()) {
+            (0, _) => Err(TopicError::Empty),
+            (bytes, _) if bytes > self.bytes => {
+                Err(TopicError::TooLong { bytes, limit: self.bytes })
+            }
+            (_, levels) if levels > self.levels => {
+                Err(TopicError::TooDeep { levels, limit: self.levels })
+            }
+            _ if name.starts_with('$') => Err(TopicError::Reserved),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn pattern(self, text: &str) -> Result<Pattern, TopicError> {
+        self.check(text)?;
+        Ok(Pattern::new(text)?)
+    }
 }
 
 /// A UTF-8 path, split at `/` and compared exactly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(Arc<str>);
 
-/// Why a text is not a topic.
+/// Why a text is not a topic, or not a pattern.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TopicError {
     /// It is empty.
@@ -46,6 +67,9 @@ pub enum TopicError {
     /// One of its levels is `*` or `**`.
     #[error("`*` and `**` are reserved for patterns, and cannot be a level of a topic")]
     Wildcard,
+    /// It is meant as a pattern, and has a `**` before its end.
+    #[error(transparent)]
+    Pattern(#[from] MisplacedWildcard),
     /// It starts with `$`.
     #[error("topics that start with `$` are rootcast's own")]
     Reserved,
@@ -59,18 +83,10 @@ impl Topic {
     }
 
     pub(crate) fn within(name: &str, limits: TopicLimits) -> Result<Self, TopicError> {
-        let levels = || name.split('/');
-        match name.len() {
-            0 => Err(TopicError::Empty),
-            bytes if bytes > limits.bytes => {
-                Err(TopicError::TooLong { bytes, limit: limits.bytes })
-            }
-            _ if levels().count() > limits.levels => {
-                Err(TopicError::TooDeep { levels: levels().count(), limit: limits.levels })
-            }
-            _ if levels().any(|level| level == "*" || level == "**") => Err(TopicError::Wildcard),
-            _ if name.starts_with('$') => Err(TopicError::Reserved),
-            _ => Ok(Self(name.into())),
+        limits.check(name)?;
+        match name.split('/').any(|level| level == "*" || level == "**") {
+            true => Err(TopicError::Wildcard),
+            false => Ok(Self(name.into())),
         }
     }
 
@@ -79,10 +95,19 @@ impl Topic {
         &self.0
     }
 
+    pub(crate) fn shared_name(&self) -> &Arc<str> {
+        &self.0
+    }
+
+    /// From the empty one to the longest that ends in `/`.
+    pub(crate) fn prefixes(&self) -> impl Iterator<Item = &str> {
+        let ends = self.0.match_indices('/').map(|(slash, _)| slash + 1);
+        [0].into_iter().chain(ends).map(|end| &self.0[..end])
+    }
+
     /// The keys of its own tree and of the trees of its prefixes, in that order.
     pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
-        let ends = self.0.match_indices('/').map(|(slash, _)| slash + 1);
-        let prefixes = [0].into_iter().chain(ends).map(|end| hash(PREFIX, &self.0[..end]));
+        let prefixes = self.prefixes().map(|prefix| hash(PREFIX, prefix));
         [hash(EXACT, &self.0)].into_iter().chain(prefixes)
     }
 }
@@ -112,6 +137,16 @@ impl Scope {
             Self::Topic(topic) => hash(EXACT, topic.as_str()),
             Self::Under(prefix) => hash(PREFIX, prefix),
             Self::Inbox(node) => (*node).into(),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Topic(topic) => topic.fmt(f),
+            Self::Under(prefix) => write!(f, "{prefix}**"),
+            Self::Inbox(_) => f.write_str("an inbox"),
         }
     }
 }

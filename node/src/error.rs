@@ -119,7 +119,7 @@ pub enum Error {
         reason: String,
     },
 
-    /// The text is not a topic.
+    /// The text is not a topic, or not a pattern.
     #[error("invalid topic: {reason}")]
     #[non_exhaustive]
     InvalidTopic {

@@ -1,7 +1,7 @@
 //! What a subscription yields, and what counts as a topic.
 
 use bytes::Bytes;
-use rootcast_engine::{self as engine, Topic};
+use rootcast_engine::{self as engine, Pattern, Topic, TopicError};
 
 use crate::{Error, MessageId, NodeId};
 
@@ -24,6 +24,8 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     pub(crate) topic: Topic,
+    /// Unless the subscription is to this topic alone.
+    pub(crate) pattern: Option<Pattern>,
     pub(crate) id: MessageId,
     pub(crate) payload: Bytes,
 }
@@ -32,6 +34,11 @@ impl Message {
     /// The topic that it was published on.
     pub fn topic(&self) -> &str {
         self.topic.as_str()
+    }
+
+    /// The first of the subscription's patterns that the topic matches.
+    pub fn pattern(&self) -> &str {
+        self.pattern.as_ref().map_or(self.topic(), Pattern::as_str)
     }
 
     /// The payload. It shares memory with the messages that arrived beside it, so copy a small
@@ -84,5 +91,13 @@ pub fn check_topic(topic: &str) -> Result<(), Error> {
 }
 
 pub(crate) fn parse_topic(topic: &str, settings: &engine::Settings) -> Result<Topic, Error> {
-    settings.topic(topic).map_err(|error| Error::InvalidTopic { reason: error.to_string() })
+    settings.topic(topic).map_err(invalid)
+}
+
+pub(crate) fn parse_pattern(pattern: &str, settings: &engine::Settings) -> Result<Pattern, Error> {
+    settings.pattern(pattern).map_err(invalid)
+}
+
+fn invalid(error: TopicError) -> Error {
+    Error::InvalidTopic { reason: error.to_string() }
 }

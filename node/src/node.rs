@@ -11,12 +11,13 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, Refusal, Scope};
+use rootcast_engine::{Contact, Refusal, Scope, Selection};
 use tokio::task::coop;
 
 use crate::{
     Builder, DirectMessages, Error, NodeId, Peer, PeerEvents, PendingReceipt, ReceiptStatus, Stats,
     Subscription,
+    message::parse_pattern,
     net::{Tasks, Traffic},
     state::{Phase, Shared},
 };
@@ -86,20 +87,38 @@ impl Node {
         self.0.max_payload
     }
 
-    /// Subscribes to a topic, and returns once that is in force: every message published from then
-    /// on is yielded, and perhaps a few from just before. While the topic's root cannot be reached,
-    /// it waits.
+    /// Subscribes to a topic or a pattern, and returns once that is in force: every matching message
+    /// published from then on is yielded, and perhaps a few from just before. While the root of its
+    /// tree cannot be reached, it waits.
+    ///
+    /// In a pattern, a level `*` is any one level, and a final `**` is one or more.
     ///
     /// Cancel-safe: a cancelled call leaves no subscription.
-    pub async fn subscribe(&self, topic: &str) -> Result<Subscription, Error> {
+    pub async fn subscribe(&self, pattern: &str) -> Result<Subscription, Error> {
+        self.subscribe_all([pattern]).await
+    }
+
+    /// As [`subscribe`](Self::subscribe), for one or more patterns. The subscription gets one copy of
+    /// a message that matches several, and each publisher's messages in order across topics.
+    ///
+    /// This node is sent every message under the levels that all the patterns start with.
+    pub async fn subscribe_all(
+        &self,
+        patterns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Subscription, Error> {
         let shared = &self.0.shared;
-        let topic = shared.lock().topic(topic)?;
+        let settings = shared.lock().engine.settings().clone();
+        let patterns = patterns.into_iter().map(|text| parse_pattern(text.as_ref(), &settings));
+        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+        if patterns.is_empty() {
+            return Err(Error::InvalidTopic { reason: "a subscription needs a pattern".into() });
+        }
+        let selection = Selection::from_iter(patterns);
         let id = shared.until(|state| {
-            let scope = Scope::Topic(topic.clone());
-            let answer = state.request(|engine, now| engine.subscribe(now, scope));
+            let answer = state.request(|engine, now| engine.subscribe(now, selection.clone()));
             self.unless_full(answer.inspect(|id| state.subscriptions.insert(*id)), None)
         });
-        Subscription::new(shared.clone(), id.await?, topic).in_force().await
+        Subscription::new(shared.clone(), id.await?, selection).in_force().await
     }
 
     /// Publishes a message. It waits only while unacknowledged messages fill the retention budget;

@@ -4,7 +4,10 @@ use std::{fmt, time::Duration};
 
 use rootcast_engine::{self as engine, BadSettings, Setting, with_settings};
 
-use crate::{Error, message::parse_topic};
+use crate::{
+    Error,
+    message::{parse_pattern, parse_topic},
+};
 
 /// A node's times and limits, for [`Builder::settings`](crate::Builder::settings): a preset, and a
 /// method to change each setting.
@@ -89,6 +92,11 @@ impl Settings {
     /// Checks a topic as a node with these settings would.
     pub fn check_topic(&self, topic: &str) -> Result<(), Error> {
         parse_topic(topic, &self.0).map(drop)
+    }
+
+    /// Checks a pattern as [`Node::subscribe`](crate::Node::subscribe) would with these settings.
+    pub fn check_pattern(&self, pattern: &str) -> Result<(), Error> {
+        parse_pattern(pattern, &self.0).map(drop)
     }
 }
 

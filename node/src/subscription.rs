@@ -16,20 +16,20 @@ use std::{
 };
 
 use futures_core::Stream;
-use rootcast_engine::{Delivery, SubscriptionId, Topic};
+use rootcast_engine::{Delivery, Pattern, Scope, Selection, SubscriptionId};
 use tokio::task::coop;
 
 use crate::{Error, Event, Message, MessageId, state::Shared};
 
-/// The messages on one topic, each once and in its publisher's order. Dropping it unsubscribes.
+/// The messages that match some patterns, each once and in its publisher's order. Dropping it unsubscribes.
 ///
-/// Reading slowly slows the topic's publishers. Not reading at all for the stall timeout lets them
+/// Reading slowly slows its publishers. Not reading at all for the stall timeout lets them
 /// go on, and what they no longer retain by the time reading resumes is reported as a
 /// [`Gap`](crate::Gap).
 pub struct Subscription {
     shared: Arc<Shared>,
     id: SubscriptionId,
-    topic: Topic,
+    selection: Selection,
     /// The delivery being read.
     in_hand: Option<Delivery>,
     progressed: Arc<AtomicBool>,
@@ -37,8 +37,8 @@ pub struct Subscription {
 
 impl Subscription {
     /// `id` is new to the engine, and has its queue.
-    pub(crate) fn new(shared: Arc<Shared>, id: SubscriptionId, topic: Topic) -> Self {
-        Self { shared, id, topic, in_hand: None, progressed: Arc::default() }
+    pub(crate) fn new(shared: Arc<Shared>, id: SubscriptionId, selection: Selection) -> Self {
+        Self { shared, id, selection, in_hand: None, progressed: Arc::default() }
     }
 
     /// Waits until the subscription is in force. Cancelling drops it, which unsubscribes.
@@ -47,9 +47,13 @@ impl Subscription {
         Ok(self)
     }
 
-    /// The topic subscribed to.
-    pub fn topic(&self) -> &str {
-        self.topic.as_str()
+    /// What was subscribed to, in the order given.
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        let topic = match self.selection.scope() {
+            Scope::Topic(topic) => Some(topic.as_str()),
+            Scope::Under(_) | Scope::Inbox(_) => None,
+        };
+        topic.into_iter().chain(self.selection.patterns().iter().map(Pattern::as_str))
     }
 
     /// Waits for the next event. `None` means that the node has stopped and all that it had
@@ -87,9 +91,14 @@ impl Subscription {
 
     fn next_in_hand(&mut self) -> Option<Message> {
         let delivery = self.in_hand.as_mut()?;
-        let topic = delivery.topic().unwrap_or(&self.topic).clone();
-        let message =
-            delivery.next().map(|(id, payload)| Message { topic, id: MessageId(id), payload });
+        let topic = delivery.topic()?.clone();
+        let pattern = self.selection.patterns().get(delivery.pattern()).cloned();
+        let message = delivery.next().map(|(id, payload)| Message {
+            topic,
+            pattern,
+            id: MessageId(id),
+            payload,
+        });
         if delivery.len() > 0 {
             self.progressed.store(true, Relaxed);
         } else {
@@ -125,7 +134,9 @@ impl Drop for Subscription {
 
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("topic", &self.topic()).finish_non_exhaustive()
+        f.debug_struct("Subscription")
+            .field("patterns", &Vec::from_iter(self.patterns()))
+            .finish_non_exhaustive()
     }
 }
 

@@ -8,8 +8,8 @@ use std::{
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
-    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Refusal, Scope, Settings, Start,
-    SubscriptionId, Time,
+    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Refusal, Scope, Selection,
+    Settings, Start, SubscriptionId, Time,
 };
 
 use crate::{
@@ -136,7 +136,7 @@ impl Cluster {
         let (me, run) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
         let start = if join_list.is_empty() { Start::Alone } else { Start::Join };
         let engine = Engine::new(self.now, me, run, self.settings.clone(), start);
-        let inbox = self.new_reader(node, SubscriptionId::INBOX, Scope::Inbox(me.id));
+        let inbox = self.new_reader(node, SubscriptionId::INBOX, Scope::Inbox(me.id).into());
         let host = &mut self.hosts[node.0];
         (host.application, host.join_list) =
             (Some(Application::new(engine, inbox).into()), join_list.into());
@@ -211,18 +211,23 @@ impl Cluster {
         self.network.conditions = conditions;
     }
 
-    fn new_reader(&mut self, node: Node, id: SubscriptionId, scope: Scope) -> Reader {
+    fn new_reader(&mut self, node: Node, id: SubscriptionId, selection: Selection) -> Reader {
         let reader = Reader(self.readers.len());
         self.readers.push((node, id));
-        self.record(Seen::Subscribing(reader, node, scope));
+        self.record(Seen::Subscribing(reader, node, selection));
         reader
     }
 
     /// Asks for a subscription. [`Seen::Subscribed`] tells when it is in force.
-    pub fn subscribe(&mut self, node: Node, scope: &Scope) -> Result<Reader, Refusal> {
+    pub fn subscribe(
+        &mut self,
+        node: Node,
+        selection: impl Into<Selection>,
+    ) -> Result<Reader, Refusal> {
+        let selection = selection.into();
         let (now, application) = self.application(node);
-        let id = application.engine.subscribe(now, scope.clone())?;
-        let reader = self.new_reader(node, id, scope.clone());
+        let id = application.engine.subscribe(now, selection.clone())?;
+        let reader = self.new_reader(node, id, selection);
         self.application(node).1.readers.insert(id, reader);
         self.drain(node);
         Ok(reader)

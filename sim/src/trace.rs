@@ -1,9 +1,9 @@
 //! What the applications of a run did and saw, and what was done to them. This is all that the
 //! checkers get.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use rootcast_engine::{Key, Outcome, PeerChange, Scope, Time};
+use rootcast_engine::{Key, Outcome, PeerChange, Scope, Selection, Time};
 
 use crate::Cut;
 
@@ -53,7 +53,7 @@ pub enum Seen {
     /// The first node has news of the second.
     Peer(Node, Node, PeerChange),
     /// A node has asked for a subscription.
-    Subscribing(Reader, Node, Scope),
+    Subscribing(Reader, Node, Selection),
     /// It is in force.
     Subscribed(Reader),
     /// It has been dropped.
@@ -76,15 +76,6 @@ pub enum Seen {
     Gap(Reader, Option<Node>, Option<u64>),
     /// A publisher has its receipt, and the count on it.
     Receipt(Message, Outcome, u32),
-}
-
-/// What a scope is called wherever people read of it.
-pub(crate) fn name_of(scope: &Scope) -> Cow<'_, str> {
-    match scope {
-        Scope::Topic(topic) => topic.as_str().into(),
-        Scope::Under(prefix) => format!("{prefix}**").into(),
-        Scope::Inbox(_) => "an inbox".into(),
-    }
 }
 
 /// Counts each publisher's messages to each topic or inbox from 0, on across restarts.

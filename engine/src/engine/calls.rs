@@ -7,7 +7,7 @@ use rootcast_overlay::{Key, Lookup};
 use rootcast_reliability::SubscriptionId;
 
 use super::Engine;
-use crate::{Refusal, Scope, Settings};
+use crate::{Refusal, Selection, Settings};
 
 impl Engine {
     /// Changes the address that a member gives its peers. Call it before the first
@@ -51,31 +51,37 @@ impl Engine {
     }
 
     /// Subscribes. It is in force at [`Event::Subscribed`](crate::Event::Subscribed).
-    pub fn subscribe(&mut self, now: Time, scope: Scope) -> Result<SubscriptionId, Refusal> {
+    pub fn subscribe(
+        &mut self,
+        now: Time,
+        selection: Selection,
+    ) -> Result<SubscriptionId, Refusal> {
         self.observe(now);
         let limit = self.cx.settings.max_topics;
         if self.phase.is_leaving() {
             return Err(Refusal::Leaving);
         }
         // The inbox does not count.
-        if self.cx.scopes.len() > limit {
+        if self.cx.recipients.selections.len() > limit || selection.patterns().len() > limit {
             return Err(Refusal::TooManyTopics { limit });
         }
         self.last_subscription.0 += 1;
-        self.add_subscription(self.last_subscription, scope);
+        self.add_subscription(self.last_subscription, selection);
         Ok(self.last_subscription)
     }
 
-    pub(super) fn add_subscription(&mut self, id: SubscriptionId, scope: Scope) {
-        let key = scope.key();
+    pub(super) fn add_subscription(&mut self, id: SubscriptionId, selection: Selection) {
+        let key = selection.scope().key();
         self.trees.plant(key, self.cx.now).subscribe(id, &mut self.cx);
-        self.cx.scopes.insert(id, (scope, key));
+        self.cx.recipients.selections.insert(id, (selection, key));
     }
 
     /// Ends a subscription. Events for it that were queued before may still be polled.
     pub fn unsubscribe(&mut self, now: Time, id: SubscriptionId) {
         self.observe(now);
-        if let Some(tree) = self.cx.scopes.remove(&id).and_then(|(_, key)| self.trees.touch(key)) {
+        if let Some(tree) =
+            self.cx.recipients.selections.remove(&id).and_then(|(_, key)| self.trees.touch(key))
+        {
             tree.unsubscribe(id);
         }
     }
@@ -84,7 +90,7 @@ impl Engine {
     /// of 0 says that it is reading, and so has not stalled.
     pub fn consumed(&mut self, now: Time, id: SubscriptionId, cost: usize) {
         self.observe(now);
-        if let Some((_, key)) = self.cx.scopes.get(&id) {
+        if let Some((_, key)) = self.cx.recipients.selections.get(&id) {
             self.trees.touch_if(*key, |tree| tree.consumed(id, cost));
         }
     }

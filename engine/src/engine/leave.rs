@@ -95,7 +95,7 @@ impl Engine {
                 Phase::Leaving(Step::Counts, now + loss_time)
             }
             Step::Counts => {
-                for id in Vec::from_iter(self.cx.scopes.keys().copied()) {
+                for id in Vec::from_iter(self.cx.recipients.selections.keys().copied()) {
                     self.unsubscribe(now, id);
                 }
                 self.cx.ring(|ring, turn| ring.leave(turn));

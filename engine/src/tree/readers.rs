@@ -44,7 +44,7 @@ impl Readers {
     pub fn miss_everything(&self, cx: &mut Context) {
         for id in self.in_force() {
             cx.rare.note(Rare::RetentionOutlasted);
-            cx.gap(id, None, None);
+            cx.report_unknown_gap(id);
         }
     }
 

@@ -143,7 +143,7 @@ impl Streams {
         let source = if is_publisher { Source::Publisher } else { Source::Parent };
         self.set_source(id, source);
         let stream = self.streams.entry(id).or_insert_with(|| {
-            let relay = cx.counted.relay_for(offer);
+            let relay = Relay::new(offer);
             // The places that are held already bind a new stream too.
             let holds = branch.holds().map(|hold| (hold, relay.held(None))).collect();
             Box::new(Stream { relay, source, holds, is_awake: false, alarm: Alarm::default() })
@@ -278,9 +278,7 @@ impl Streams {
                 self.retire(id, cx);
             } else {
                 self.lost.pop_first();
-                if let Some(forgotten) = self.streams.remove(&id) {
-                    cx.counted.forget(forgotten.relay, cx.now);
-                }
+                self.streams.remove(&id);
             }
         }
     }

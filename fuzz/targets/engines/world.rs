@@ -4,7 +4,7 @@ use std::{collections::VecDeque, net::SocketAddr, sync::LazyLock, time::Duration
 
 use arbitrary::Arbitrary;
 use rootcast_engine::{
-    Contact, Engine, Event, Incarnation, NodeId, Scope, Settings, Start, SubscriptionId, Time,
+    Contact, Engine, Event, Incarnation, NodeId, Pattern, Scope, Settings, Start, SubscriptionId, Time,
     Topic,
 };
 
@@ -161,7 +161,11 @@ impl World {
         let (now, Host { engine, unread, .. }) = (self.now, &mut self.hosts[node as usize]);
         let scope = |pick: u8| &SCOPES[usize::from(pick) % SCOPES.len()];
         match call {
-            Call::Subscribe(pick) => _ = engine.subscribe(now, scope(pick).clone()),
+            Call::Subscribe(pick @ ..128) => _ = engine.subscribe(now, scope(pick).into()),
+            Call::Subscribe(pick) => {
+                let pattern = Pattern::new(["*/x", "a/*"][usize::from(pick % 2)]);
+                _ = engine.subscribe(now, pattern.into_iter().collect());
+            }
             Call::Unsubscribe(pick) => {
                 engine.unsubscribe(now, SubscriptionId(1 + u64::from(pick % 4)));
             }

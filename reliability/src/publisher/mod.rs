@@ -166,7 +166,7 @@ impl Publisher {
         outlet.pump(turn);
         let (old, was_behind) = (receipts.len(), outlet.is_behind());
         while let Some((ticket, mut verdict)) = outlet.poll_verdict() {
-            verdict.is_in_doubt |= is_isolated;
+            verdict.common.is_in_doubt |= is_isolated;
             self.retention.judge(turn.now, (ticket, verdict), outlet.audience(), receipts);
         }
         self.behind -= usize::from(was_behind && !outlet.is_behind());

@@ -5,7 +5,10 @@ use std::{collections::VecDeque, ops::Range};
 use bytes::Bytes;
 use rootcast_base::Time;
 
-use super::{Ticket, receipt::Verdict};
+use super::{
+    Ticket,
+    receipt::{BatchVerdict, Verdict},
+};
 use crate::{
     Seq, StreamId,
     stream::{Ack, Batch, Content, Feed, Marks, Offer, Store, Tally, Turn},
@@ -202,18 +205,18 @@ impl Outlet {
         self.feed.as_ref()?.deadline()
     }
 
-    pub(super) fn poll_verdict(&mut self) -> Option<(Ticket, Verdict)> {
+    pub(super) fn poll_verdict(&mut self) -> Option<(Ticket, BatchVerdict)> {
         let (range, ticket) = self.unjudged.pop_front_if(|(range, _)| range.end <= self.settled)?;
-        // Those before it came too late for their receipts.
-        let own = self.tally.take(range.end).pop().filter(|(counted, _)| counted.end == range.end);
-        let subscribers = own.map_or(0, |(_, count)| count);
-        let has_uncounted = range.start < self.tally.uncounted;
-        let is_unaccounted = range.start < self.orphaned && subscribers == 0 && !has_uncounted;
-        let verdict = Verdict {
-            subscribers,
-            is_in_doubt: range.start < self.tally.doubt || is_unaccounted,
-            has_uncounted,
-            was_sent: Some(range.start) < self.sent,
+        let verdict = BatchVerdict {
+            common: Verdict {
+                subscribers: 0,
+                is_in_doubt: range.start < self.tally.doubt,
+                has_uncounted: range.start < self.tally.uncounted,
+                was_sent: Some(range.start) < self.sent,
+            },
+            is_orphaned: range.start < self.orphaned,
+            next: range.start,
+            counts: self.tally.take(range.end).into(),
         };
         Some((ticket, verdict))
     }

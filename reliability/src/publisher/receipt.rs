@@ -1,8 +1,8 @@
 //! What a publisher is told of its messages.
 
-use std::time::Duration;
+use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use crate::{Counters, MessageNumber};
+use crate::{Counters, MessageNumber, Seq};
 
 /// Messages whose numbers follow each other.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,36 @@ impl Settled {
     }
 }
 
-/// What one or more trees say of a batch.
+/// What one tree says of a batch. Its sections fill its positions one after another, and each has its
+/// own count, since a pattern may match only some.
+#[derive(Debug)]
+pub(super) struct BatchVerdict {
+    /// All but the counts.
+    pub common: Verdict,
+    /// Whether it went to a root that was lost, so that no count is no proof of no subscriber.
+    pub is_orphaned: bool,
+    /// Where the next section starts.
+    pub next: Seq,
+    /// In order. Those before the batch came too late for their receipts.
+    pub counts: VecDeque<(Range<Seq>, u32)>,
+}
+
+impl BatchVerdict {
+    /// The verdict on the next section, which holds these messages.
+    pub fn take(&mut self, runs: &[Run]) -> Verdict {
+        while self.counts.pop_front_if(|(range, _)| range.end <= self.next).is_some() {}
+        let mut verdict = self.common;
+        if let Some((range, count)) = self.counts.front() {
+            verdict.subscribers = if range.start <= self.next { *count } else { 0 };
+            self.next.0 += runs.iter().map(|run| u64::from(run.count)).sum::<u64>();
+        }
+        verdict.is_in_doubt |=
+            self.is_orphaned && verdict.subscribers == 0 && !verdict.has_uncounted;
+        verdict
+    }
+}
+
+/// What one or more trees say of a section.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Verdict {
     pub subscribers: u32,

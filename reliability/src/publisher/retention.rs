@@ -8,7 +8,8 @@ use std::{
 use rootcast_base::{Time, free_spare_room};
 
 use super::{
-    Audience, Outlet, RetentionSettings, Settled, Ticket, receipt::Verdict, unsettled::Unsettled,
+    Audience, Outlet, RetentionSettings, Settled, Ticket, receipt::BatchVerdict,
+    unsettled::Unsettled,
 };
 use crate::{Epoch, Seq, stream::Batch};
 
@@ -119,7 +120,7 @@ impl Retention {
     pub fn judge(
         &mut self,
         now: Time,
-        (ticket, verdict): (Ticket, Verdict),
+        (ticket, verdict): (Ticket, BatchVerdict),
         audience: Audience,
         receipts: &mut Vec<Settled>,
     ) {

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use rootcast_base::Time;
 
-use super::{Audience, Run, Settled, receipt::Verdict};
+use super::{
+    Audience, Run, Settled,
+    receipt::{BatchVerdict, Verdict},
+};
 
 /// What one batch of a stream stands for.
 #[derive(Clone, Debug)]
@@ -49,13 +52,13 @@ impl Unsettled {
     /// Takes one stream's verdict on its share.
     pub fn judge(
         &mut self,
-        (ticket, verdict): (Ticket, Verdict),
+        (ticket, mut verdict): (Ticket, BatchVerdict),
         (audience, now): (Audience, Time),
         receipts: &mut Vec<Settled>,
     ) {
         self.open_cost -= ticket.cost;
         for section in &mut self.sections[ticket.sections] {
-            section.verdict.merge(verdict);
+            section.verdict.merge(verdict.take(&section.runs));
             section.verdicts_due -= 1;
             if section.verdicts_due > 0 {
                 continue;

@@ -11,6 +11,9 @@ use super::{
 };
 use crate::{FeedId, Seq};
 
+/// The most counts in one ack. Where patterns match every other topic, each section has its own.
+const MAX_COUNTS: usize = 64;
+
 /// Remembers what the source has sent and what it has been told, so that acks say only what is
 /// new, and one request for replay is out at a time.
 #[derive(Debug)]
@@ -62,7 +65,7 @@ impl Intake {
     pub fn acknowledge(
         &mut self,
         progress: Progress,
-        counts: Vec<(Range<Seq>, u32)>,
+        mut counts: Vec<(Range<Seq>, u32)>,
         mut lacking: Vec<Range<Seq>>,
         turn: &mut Turn<'_>,
     ) {
@@ -80,6 +83,14 @@ impl Intake {
             self.asked.0 += 1;
             (self.asked, lacking)
         });
+        // They go ahead with no news of the floor, which would settle their receipts without the rest.
+        let earlier = told.unwrap_or(Progress { uncounted: progress.floor, ..progress });
+        for counts in
+            counts.drain(..counts.len().saturating_sub(MAX_COUNTS)).as_slice().chunks(MAX_COUNTS)
+        {
+            let ack = Ack { feed: self.feed, progress: earlier, counts: counts.into(), want: None };
+            turn.output.push(Output::Ack { to: self.from, ack, is_urgent: false });
+        }
         if told != Some(progress) || want.is_some() || !counts.is_empty() {
             let is_urgent =
                 want.is_some() || told.is_none_or(|told| self.is_urgent(told, progress));

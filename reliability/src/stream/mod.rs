@@ -9,14 +9,12 @@
 //! children and the cursors of its own [`Subscription`]s.
 
 mod batch;
-mod counted;
 mod describe;
 mod feed;
 mod intake;
 mod marks;
 mod relay;
 mod store;
-mod stretches;
 mod subscription;
 mod tally;
 mod wire;
@@ -27,16 +25,15 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, RarePaths, Time};
 
 pub use batch::{Batch, Content};
-pub use counted::Counted;
 pub use feed::Feed;
 pub(crate) use marks::Marks;
 pub use relay::{Held, Relay};
 pub(crate) use store::Store;
-pub use subscription::{Subscription, Subscriptions};
+pub use subscription::{Recipient, Subscription, Subscriptions};
 pub(crate) use tally::Tally;
 pub use wire::{Ack, Data, Offer};
 
-use crate::{Counters, StreamId, SubscriptionId};
+use crate::Counters;
 
 /// How much memory streams may take.
 #[derive(Clone, Copy, Debug)]
@@ -65,11 +62,13 @@ pub struct Turn<'a> {
     pub counters: &'a mut Counters,
     /// The rare paths that the node has taken.
     pub rare: &'a mut RarePaths,
-    /// What comes of the turn.
+    /// Who takes what is for the node's own subscriptions.
+    pub recipient: &'a mut dyn Recipient,
+    /// What is to be sent.
     pub output: &'a mut Vec<Output>,
 }
 
-/// Something to send or to deliver.
+/// Something to send.
 #[derive(Debug)]
 pub enum Output {
     /// A frame for the receiver of a feed, and its body.
@@ -83,8 +82,4 @@ pub enum Output {
         /// Whether anyone is waiting for it.
         is_urgent: bool,
     },
-    /// Messages for a subscription, which is charged their [`Batch::cost`].
-    Deliver(SubscriptionId, StreamId, Batch),
-    /// Messages that a subscription will never get: their publisher, and their number if known.
-    Gap(SubscriptionId, NodeId, Option<u64>),
 }

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
-    Ack, Batch, Content, Data, Feed, Marks, Offer, Output, Store, Subscriptions, Tally, Turn,
-    feed::MAX_RANGES, intake::Intake, stretches::Stretches, subscription::Cursor, wire::Progress,
+    Ack, Batch, Content, Data, Feed, Marks, Offer, Store, Subscriptions, Tally, Turn,
+    feed::MAX_RANGES, intake::Intake, subscription::Cursor, wire::Progress,
 };
 use crate::{FeedId, Seq, StreamId, SubscriptionId};
 
@@ -53,14 +53,15 @@ pub struct Relay {
     at_floor: usize,
     is_tentative: bool,
     tally: Tally,
-    /// What this node has counted itself for.
-    counted: Stretches,
+    /// The end of the last range for which this node has counted itself.
+    counted: Seq,
     feeds: BTreeMap<NodeId, Box<Feed>>,
     cursors: BTreeMap<SubscriptionId, Cursor>,
 }
 
 impl Relay {
-    pub(super) fn new(offer: &Offer, counted: Seq) -> Self {
+    /// A relay for the stream that is offered. [`accept`](Self::accept) the offer next.
+    pub fn new(offer: &Offer) -> Self {
         Self {
             stream: offer.stream,
             source: None,
@@ -73,7 +74,7 @@ impl Relay {
             at_floor: 0,
             is_tentative: true,
             tally: Tally::default(),
-            counted: Stretches::up_to(counted),
+            counted: Seq(0),
             feeds: BTreeMap::new(),
             cursors: BTreeMap::new(),
         }
@@ -82,10 +83,6 @@ impl Relay {
     /// Which stream this is.
     pub fn stream(&self) -> StreamId {
         self.stream
-    }
-
-    pub(super) fn counted(&self) -> Seq {
-        self.counted.end()
     }
 
     /// What to hold for a child whose feed has ended, or that had none.
@@ -215,7 +212,7 @@ impl Relay {
 
     /// Whether this node's own deliveries have yet to be counted upward.
     pub fn owes_counts(&self) -> bool {
-        self.source.is_some() && self.floor < self.counted.end()
+        self.source.is_some() && self.floor < self.counted
     }
 
     /// Whether the stream is at rest, and every reader has come that far.
@@ -267,9 +264,8 @@ impl Relay {
         for (id, cursor) in &mut self.cursors {
             let Some(reader) = readers.get_mut(id) else { continue };
             cursor.read((*id, reader), (self.stream, &self.store), self.head, turn, |range| {
-                if self.counted.insert(range.clone()) {
-                    self.tally.add(range, 1);
-                }
+                self.counted = self.counted.max(range.end);
+                self.tally.add(range, 1);
             });
             if reader.is_cut_loose() && cursor.next < self.head {
                 self.tally.doubt = self.tally.doubt.max(self.head);
@@ -282,7 +278,6 @@ impl Relay {
         let cursors = self.cursors.iter().filter(|(id, _)| is_waited_for(id));
         let cursors = cursors.map(|(_, cursor)| cursor.next);
 
-        self.counted.close_before(cursors.clone().fold(self.counted.end(), Seq::min));
         let positions = cursors.clone().chain(self.feeds().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
         self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);
@@ -352,7 +347,7 @@ impl Relay {
         for (id, cursor) in &self.cursors {
             if self.rest != Some(self.head) || cursor.next.0 < self.head.0.saturating_sub(1) {
                 turn.rare.note(Rare::GapAtEnd);
-                turn.output.push(Output::Gap(*id, self.stream.publisher, None));
+                turn.recipient.gap(*id, self.stream.publisher, None);
             }
         }
     }

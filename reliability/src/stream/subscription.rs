@@ -3,15 +3,34 @@
 //! The cursor is all the dedup there is. It only moves forward, and a batch is delivered only when
 //! it starts exactly there.
 
-use std::{collections::BTreeMap, ops::Range, time::Duration};
+use std::{collections::BTreeMap, fmt::Debug, ops::Range, time::Duration};
 
-use rootcast_base::{Rare, Time};
+use rootcast_base::{NodeId, Rare, Time};
 
-use super::{Content, Output, Store, Turn};
+use super::{Batch, Content, Store, Turn};
 use crate::{Seq, StreamId, SubscriptionId};
 
 /// The subscriptions that a node has on one tree.
 pub type Subscriptions = BTreeMap<SubscriptionId, Subscription>;
+
+/// Opens batches for a node's subscriptions. Streams never look into them.
+pub trait Recipient: Debug {
+    /// Gives a subscription what it wants of a batch, and tells `count` of the positions that the node
+    /// has not had before. Returns whether it wanted any, and so is charged the [`Batch::cost`].
+    fn deliver(
+        &mut self,
+        now: Time,
+        reading: (SubscriptionId, StreamId),
+        batch: Batch,
+        count: &mut dyn FnMut(Range<Seq>),
+    ) -> bool;
+
+    /// A subscription has no room for the next batch of a stream, and holds its publisher back.
+    fn wait(&mut self, now: Time, reading: (SubscriptionId, StreamId));
+
+    /// A subscription will never get some of a publisher's messages, of which there are `missed`.
+    fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>);
+}
 
 /// What a subscription is owed, and how much more it can take.
 #[derive(Debug)]
@@ -98,7 +117,7 @@ impl Cursor {
     }
 
     /// Delivers what is before `end`, as far as `store` has it and the queue has room. `count` is
-    /// told of each range that the subscription gets.
+    /// told of each range that the node is to be counted for.
     pub fn read(
         &mut self,
         (id, subscription): (SubscriptionId, &mut Subscription),
@@ -111,6 +130,9 @@ impl Cursor {
             if !subscription.has_room(turn) {
                 if subscription.pace == Pace::KeepingUp {
                     subscription.pace = Pace::Behind(turn.now);
+                }
+                if !subscription.is_cut_loose() {
+                    turn.recipient.wait(turn.now, (id, stream));
                 }
                 return;
             }
@@ -125,7 +147,7 @@ impl Cursor {
                 if is_too_old || matches!(batch.content, Content::Lost { .. }) {
                     if !std::mem::replace(has_told_gap, true) {
                         turn.rare.note(Rare::GapAtStart);
-                        turn.output.push(Output::Gap(id, stream.publisher, None));
+                        turn.recipient.gap(id, stream.publisher, None);
                     }
                     continue;
                 }
@@ -135,16 +157,13 @@ impl Cursor {
                 Content::Rest => {}
                 Content::Lost { is_counted } => {
                     turn.rare.note(Rare::GapInStream);
-                    turn.output.push(Output::Gap(
-                        id,
-                        stream.publisher,
-                        is_counted.then(|| batch.count()),
-                    ));
+                    turn.recipient.gap(id, stream.publisher, is_counted.then(|| batch.count()));
                 }
                 Content::Messages(_) => {
-                    subscription.queued += batch.cost();
-                    count(batch.range.clone());
-                    turn.output.push(Output::Deliver(id, stream, batch));
+                    let cost = batch.cost();
+                    if turn.recipient.deliver(turn.now, (id, stream), batch, &mut count) {
+                        subscription.queued += cost;
+                    }
                 }
             }
         }

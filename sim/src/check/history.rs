@@ -6,13 +6,10 @@ use std::{
     ops::Range,
 };
 
-use rootcast_engine::{Key, Outcome, Scope, Settings, Time};
+use rootcast_engine::{Key, Outcome, Scope, Selection, Settings, Time};
 
 use super::trouble::Trouble;
-use crate::{
-    Message, Node, Reader, Record, Seen,
-    trace::{Ordinals, name_of},
-};
+use crate::{Message, Node, Reader, Record, Seen, trace::Ordinals};
 
 pub(super) type Line = usize;
 
@@ -57,7 +54,7 @@ pub(super) struct Run {
 
 pub(super) struct Reading<'a> {
     pub run: usize,
-    pub scope: &'a Scope,
+    pub selection: &'a Selection,
     pub key: Key,
     pub began: Line,
     pub in_force: Line,
@@ -137,8 +134,8 @@ impl<'a> History<'a> {
                 self.runs[run].ended = self.runs[run].ended.min(line);
                 self.runs[run].has_crashed = matches!(seen, Seen::Crashed(_));
             }
-            Seen::Subscribing(reader, node, ref scope) => {
-                self.add_reader(line, reader, node, scope)
+            Seen::Subscribing(reader, node, ref selection) => {
+                self.add_reader(line, reader, node, selection)
             }
             Seen::Subscribed(reader) => self.readers[reader.0].in_force = line,
             Seen::Unsubscribed(reader) => self.readers[reader.0].ended = line,
@@ -168,16 +165,16 @@ impl<'a> History<'a> {
         }
     }
 
-    fn add_reader(&mut self, line: Line, reader: Reader, node: Node, scope: &'a Scope) {
-        let key = scope.key();
-        match scope {
+    fn add_reader(&mut self, line: Line, reader: Reader, node: Node, selection: &'a Selection) {
+        let key = selection.scope().key();
+        match selection.scope() {
             Scope::Topic(_) => self.topics.entry(key).or_default().readers.push(reader),
             Scope::Under(_) => self.prefix_readers.push(reader),
             Scope::Inbox(_) => {}
         }
         self.readers.push(Reading {
             run: self.run(node),
-            scope,
+            selection,
             key,
             began: line,
             in_force: NEVER,
@@ -212,7 +209,7 @@ impl<'a> History<'a> {
 
     /// What was published for a subscription while it lasted.
     pub fn messages_for(&self, reading: &Reading<'_>) -> Vec<Message> {
-        let all = match reading.scope {
+        let all = match reading.selection.scope() {
             Scope::Topic(_) => &self.topics[&reading.key].messages,
             Scope::Under(_) => &Vec::from_iter((0..self.messages.len()).map(Message)),
             Scope::Inbox(_) => return Vec::new(),
@@ -256,14 +253,14 @@ impl<'a> History<'a> {
 
     /// Names a subscription as the trace file does.
     pub fn describe_reader(&self, reading: &Reading<'_>) -> String {
-        format!("node {} on {}", self.runs[reading.run].node.0, name_of(reading.scope))
+        format!("node {} on {}", self.runs[reading.run].node.0, reading.selection)
     }
 
     /// Names a message as the trace file does.
     pub fn describe_message(&self, id: Message) -> String {
         let message = &self.messages[id.0];
         let publisher = self.runs[message.run].node.0;
-        format!("message {} of node {publisher} on {}", message.ordinal, name_of(message.scope))
+        format!("message {} of node {publisher} on {}", message.ordinal, message.scope)
     }
 
     /// A line past the end has the time of the last.
@@ -274,14 +271,20 @@ impl<'a> History<'a> {
 
 impl Reading<'_> {
     pub fn matches(&self, message: &Publishing<'_>) -> bool {
-        match (self.scope, message.scope) {
-            (Scope::Under(prefix), Scope::Topic(topic)) => topic.as_str().starts_with(&**prefix),
+        // By the plain rule, and not by the index that the engine goes by.
+        match (self.selection.scope(), self.selection.patterns(), message.scope) {
+            (Scope::Under(prefix), [], Scope::Topic(topic)) => {
+                topic.as_str().starts_with(&**prefix)
+            }
+            (_, patterns @ [_, ..], Scope::Topic(topic)) => {
+                patterns.iter().any(|it| it.matches(topic.as_str()))
+            }
             _ => self.key == message.key,
         }
     }
 
     pub fn is_inbox(&self) -> bool {
-        matches!(self.scope, Scope::Inbox(_))
+        matches!(self.selection.scope(), Scope::Inbox(_))
     }
 
     pub fn absences(&self) -> impl Iterator<Item = Range<Line>> {

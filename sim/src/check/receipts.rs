@@ -42,9 +42,8 @@ fn judge(
 ) -> Result<(), String> {
     let holders = message.deliveries.iter().filter(|(_, at)| *at < line);
     let holders = BTreeSet::from_iter(holders.map(|(reader, _)| *reader));
-    // A node is counted once for each tree that brings it the message.
     let nodes = holders.iter().map(|reader| &history.readers[reader.0]);
-    let nodes = BTreeSet::from_iter(nodes.map(|it| (it.run, it.key))).len();
+    let nodes = BTreeSet::from_iter(nodes.map(|it| it.run)).len();
     if count as usize > nodes {
         return Err(format!("only {nodes} had it"));
     }

@@ -22,7 +22,7 @@ fn findings_at(pace: Duration, then: &[Seen], unsettled: usize) -> Findings {
     let mut seen = Vec::from_iter(
         (0..3).flat_map(|node| [Seen::Started(Node(node)), Seen::Joined(Node(node), true)]),
     );
-    seen.extend([Seen::Subscribing(READER, Node(1), topic.clone()), Seen::Subscribed(READER)]);
+    seen.extend([Seen::Subscribing(READER, Node(1), (&topic).into()), Seen::Subscribed(READER)]);
     seen.extend((0..3).map(|n| Seen::Published(Message(n), PUBLISHER, topic.clone(), 8)));
     seen.extend_from_slice(then);
     seen.push(DOOM);

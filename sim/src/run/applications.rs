@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::{RngExt, seq::index};
 use rand_chacha::ChaCha8Rng;
-use rootcast_engine::{Key, Scope, Topic};
+use rootcast_engine::{Key, Pattern, Scope, Selection, Topic};
 
 use super::play::{Action, Play};
 use crate::{Cluster, Node, Reader, Scenario, Spells};
@@ -31,7 +31,7 @@ struct Publisher {
 
 struct Subscriber {
     node: Node,
-    scope: Scope,
+    selection: Selection,
     turnover: Option<Spells>,
     is_present: bool,
     /// Its subscription, and the run of its node that has it.
@@ -51,7 +51,7 @@ impl Applications {
         for shape in scenario.topics.iter().flat_map(|it| std::iter::repeat_n(it, it.count)) {
             let scope = topic(all.topics.len());
             for node in some(random, shape.subscribers) {
-                all.add_subscriber(Node(node), scope.clone(), shape.turnover);
+                all.add_subscriber(Node(node), (&scope).into(), shape.turnover);
             }
             for node in some(random, shape.publishers).map(Node) {
                 let (scope, rate, size) = (scope.clone(), shape.rate, shape.size);
@@ -60,15 +60,31 @@ impl Applications {
             all.topics.push(scope);
         }
         for node in some(random, scenario.prefix_subscribers) {
-            all.add_subscriber(Node(node), Scope::Under("".into()), None);
+            let (selection, turnover) =
+                (all.patterns(random), scenario.topics.last().and_then(|it| it.turnover));
+            all.add_subscriber(Node(node), selection, turnover.filter(|_| random.random()));
         }
         all
     }
 
-    fn add_subscriber(&mut self, node: Node, scope: Scope, turnover: Option<Spells>) {
+    /// A wildcard for all topics, or the names of about half of them and of one that is not in use.
+    fn patterns(&self, random: &mut ChaCha8Rng) -> Selection {
+        let texts = match random.random_range(0..4) {
+            0 => vec!["**".into()],
+            1 => vec!["*".into()],
+            _ => {
+                let some = self.topics.iter().filter(|_| random.random()).map(Scope::to_string);
+                some.chain(["unused/*".into()]).collect()
+            }
+        };
+        texts.iter().map(|text| Pattern::new(text).expect("it is a pattern")).collect()
+    }
+
+    fn add_subscriber(&mut self, node: Node, selection: Selection, turnover: Option<Spells>) {
         self.subscribers_of.entry(node).or_default().push(self.subscribers.len());
         let (is_present, is_reading) = (true, true);
-        let subscriber = Subscriber { node, scope, turnover, is_present, reader: None, is_reading };
+        let subscriber =
+            Subscriber { node, selection, turnover, is_present, reader: None, is_reading };
         self.subscribers.push(subscriber);
     }
 }
@@ -160,7 +176,7 @@ impl Play<'_> {
             if !subscriber.is_present {
                 reader.into_iter().for_each(|reader| cluster.unsubscribe(reader));
             } else if let Some(reader) =
-                reader.or_else(|| cluster.subscribe(node, &subscriber.scope).ok())
+                reader.or_else(|| cluster.subscribe(node, subscriber.selection.clone()).ok())
             {
                 (subscriber.reader, subscriber.is_reading) = (Some((reader, run)), is_reading);
                 if was_reading != is_reading {

@@ -8,7 +8,7 @@ use std::{
 use rootcast_engine::Time;
 
 use super::{Load, Place, Plots, Run, Slice, Tree, applications::topic, figures::Delays};
-use crate::{Node, trace::name_of};
+use crate::Node;
 
 const MAX_SLICES: u32 = 250;
 
@@ -99,6 +99,6 @@ impl Run {
             places.extend(below.into_iter().map(|child| place(child, Some(next))));
             next += 1;
         }
-        Some(Tree { topic: name_of(&scope).into(), places })
+        Some(Tree { topic: scope.to_string(), places })
     }
 }

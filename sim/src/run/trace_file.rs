@@ -1,26 +1,20 @@
 //! The trace as JSON lines, so that anyone can check a run.
 
-use std::{
-    borrow::Cow,
-    io::{self, BufWriter, Write},
-};
+use std::io::{self, BufWriter, Write};
 
-use rootcast_engine::{Outcome, Scope, Time};
+use rootcast_engine::{Outcome, Scope, Selection, Time};
 use serde::Serialize;
 
 use super::{Run, figures::seconds};
-use crate::{
-    Cluster, Message, Node, Reader, Seen,
-    trace::{Ordinals, name_of},
-};
+use crate::{Cluster, Message, Node, Reader, Seen, trace::Ordinals};
 
 #[derive(Default, Serialize)]
-struct Line<'a> {
+struct Line {
     t: f64,
     event: &'static str,
     node: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    topic: Option<Cow<'a, str>>,
+    topic: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     to: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,7 +31,7 @@ struct Line<'a> {
     cut: Option<usize>,
 }
 
-impl Line<'_> {
+impl Line {
     fn of(event: &'static str, node: Node) -> Self {
         Self { event, node: node.0, ..Self::default() }
     }
@@ -46,7 +40,7 @@ impl Line<'_> {
 /// What later lines refer to, by its number.
 struct Names<'a> {
     cluster: &'a Cluster,
-    scopes: Vec<&'a Scope>,
+    scopes: Vec<&'a Selection>,
     messages: Vec<(Node, &'a Scope, u64)>,
     sides: Vec<&'a [Node]>,
     ordinals: Ordinals,
@@ -72,7 +66,7 @@ impl Run {
 }
 
 impl<'a> Names<'a> {
-    fn lines(&mut self, seen: &'a Seen) -> Vec<Line<'a>> {
+    fn lines(&mut self, seen: &'a Seen) -> Vec<Line> {
         let (event, cut) = match seen {
             Seen::Split(cut, side) => {
                 self.sides.push(side);
@@ -87,7 +81,7 @@ impl<'a> Names<'a> {
             .collect()
     }
 
-    fn line(&mut self, seen: &'a Seen) -> Option<Line<'a>> {
+    fn line(&mut self, seen: &'a Seen) -> Option<Line> {
         match *seen {
             Seen::Started(node) => Some(Line::of("started", node)),
             Seen::Joined(node, _) => Some(Line::of("joined", node)),
@@ -135,19 +129,23 @@ impl<'a> Names<'a> {
     }
 
     /// An inbox is no subscription that its application knows of.
-    fn of_reader(&self, event: &'static str, reader: Reader) -> Option<Line<'a>> {
-        let scope = Some(self.scopes[reader.0]).filter(|it| !matches!(it, Scope::Inbox(_)))?;
-        Some(Line { topic: Some(name_of(scope)), ..Line::of(event, self.cluster.node_of(reader)) })
+    fn of_reader(&self, event: &'static str, reader: Reader) -> Option<Line> {
+        let scope =
+            Some(self.scopes[reader.0]).filter(|it| !matches!(it.scope(), Scope::Inbox(_)))?;
+        Some(Line {
+            topic: Some(scope.to_string()),
+            ..Line::of(event, self.cluster.node_of(reader))
+        })
     }
 
     /// The event has one name for a message on a topic, and another for a direct one.
-    fn of_message(&self, [on_topic, direct]: [&'static str; 2], message: Message) -> Line<'a> {
+    fn of_message(&self, [on_topic, direct]: [&'static str; 2], message: Message) -> Line {
         let (node, scope, n) = self.messages[message.0];
         match scope {
             Scope::Inbox(to) => {
                 Line { to: Some(self.cluster.node(*to).0), n: Some(n), ..Line::of(direct, node) }
             }
-            _ => Line { topic: Some(name_of(scope)), n: Some(n), ..Line::of(on_topic, node) },
+            _ => Line { topic: Some(scope.to_string()), n: Some(n), ..Line::of(on_topic, node) },
         }
     }
 }

@@ -1,0 +1,78 @@
+//! What one subscription wants: the tree that it joins, and which of that tree's messages.
+
+use std::{fmt, sync::Arc};
+
+use rootcast_filter::{Pattern, Patterns};
+
+use crate::{Scope, Topic};
+
+/// A scope, narrowed by patterns if it has any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    scope: Scope,
+    patterns: Option<Arc<Patterns>>,
+    /// Whether some topics of the scope are not wanted.
+    is_partial: bool,
+}
+
+impl From<Scope> for Selection {
+    fn from(scope: Scope) -> Self {
+        Self { scope, patterns: None, is_partial: false }
+    }
+}
+
+impl From<&Scope> for Selection {
+    fn from(scope: &Scope) -> Self {
+        scope.clone().into()
+    }
+}
+
+/// One topic has its own tree. All else joins that of the common prefix, which is one stream for each
+/// publisher, and so has one copy of each message and one order.
+impl FromIterator<Pattern> for Selection {
+    fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
+        let patterns = Patterns::from_iter(patterns);
+        if let [only] = patterns.as_slice()
+            && let Ok(topic) = Topic::new(only.as_str())
+        {
+            return Scope::Topic(topic).into();
+        }
+        let (scope, is_partial) = (Scope::Under(patterns.prefix().into()), !patterns.fill_prefix());
+        Self { scope, patterns: Some(patterns.into()), is_partial }
+    }
+}
+
+impl Selection {
+    /// The tree that it joins.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// Its patterns, unless it is all of one scope.
+    pub fn patterns(&self) -> &[Pattern] {
+        self.patterns.as_deref().map_or(&[], Patterns::as_slice)
+    }
+
+    pub(crate) fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    /// If it wants a topic, the place of the first pattern that says so.
+    pub fn find(&self, topic: &Topic) -> Option<usize> {
+        match (&self.patterns, &self.scope) {
+            (Some(patterns), _) => patterns.find(topic.as_str()),
+            (None, Scope::Topic(own)) => (own == topic).then_some(0),
+            (None, Scope::Under(prefix)) => topic.as_str().starts_with(&**prefix).then_some(0),
+            (None, Scope::Inbox(_)) => None,
+        }
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.patterns() {
+            [] => self.scope.fmt(f),
+            patterns => Vec::from_iter(patterns.iter().map(Pattern::as_str)).join(" ").fmt(f),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! One pattern: a path in which `*` is any one level, and a final `**` is one or more.
+
+use std::sync::Arc;
+
+/// A topic, or a family of them. A `*` inside a level is an ordinary character.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pattern(Arc<str>);
+
+/// A `**` has levels after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`**` can only be the last level of a pattern; `*` matches one level anywhere")]
+pub struct MisplacedWildcard;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level<'a> {
+    Named(&'a str),
+    One,
+    Rest,
+}
+
+impl Pattern {
+    /// Reads a pattern. Its size is the caller's to limit.
+    pub fn new(text: &str) -> Result<Self, MisplacedWildcard> {
+        match text.rsplit('/').skip(1).any(|level| level == "**") {
+            true => Err(MisplacedWildcard),
+            false => Ok(Self(text.into())),
+        }
+    }
+
+    /// As it was given.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether it has no wildcard, and so matches one topic.
+    pub fn is_exact(&self) -> bool {
+        self.levels().all(|level| matches!(level, Level::Named(_)))
+    }
+
+    pub(crate) fn levels(&self) -> impl Iterator<Item = Level<'_>> {
+        self.0.split('/').map(|level| match level {
+            "*" => Level::One,
+            "**" => Level::Rest,
+            name => Level::Named(name),
+        })
+    }
+
+    /// The levels before its first wildcard and before its last level, each with its `/`.
+    pub(crate) fn prefix(&self) -> &str {
+        let is_named = |level: &&str| level.ends_with('/') && *level != "*/";
+        &self.0[..self.0.split_inclusive('/').take_while(is_named).map(str::len).sum()]
+    }
+
+    /// The rule at its plainest, for one pattern. [`Patterns`](crate::Patterns) is held to it.
+    pub fn matches(&self, topic: &str) -> bool {
+        let mut names = topic.split('/');
+        for level in self.levels() {
+            match (level, names.next()) {
+                (Level::Rest, Some(_)) => return true,
+                (Level::One, Some(_)) => {}
+                (Level::Named(wanted), Some(name)) if wanted == name => {}
+                _ => return false,
+            }
+        }
+        names.next().is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_is_one_level_and_two_at_the_end_are_one_or_more() {
+        for (pattern, matched, others) in [
+            ("a/*", &["a/b", "a/"][..], &["a", "a/b/c", "A/b", "ab/c"][..]),
+            ("a/**", &["a/b", "a/b/c", "a/"], &["a", "ab/c"]),
+            ("*/b", &["a/b", "/b"], &["b", "a/a/b"]),
+            ("**", &["a", "/", "a/b"], &[]),
+            ("a*", &["a*"], &["a", "ab"]),
+        ] {
+            let pattern = Pattern::new(pattern).unwrap();
+            assert!(matched.iter().all(|topic| pattern.matches(topic)), "{pattern:?}");
+            assert!(!others.iter().any(|topic| pattern.matches(topic)), "{pattern:?}");
+        }
+    }
+
+    #[test]
+    fn two_stars_before_the_end_are_refused() {
+        for text in ["**/a", "a/**/b", "a/**/", "**/**"] {
+            assert_eq!(Pattern::new(text), Err(MisplacedWildcard));
+        }
+    }
+}
