@@ -61,7 +61,7 @@ impl Star {
                 engine.handle_seed(now, contact(ROOT));
             }
             if node > PUBLISHER {
-                engine.subscribe(now, Scope::Topic(topic.clone())).expect("it is running");
+                engine.subscribe(now, Scope::Topic(topic.clone()).into()).expect("it is running");
             }
             engine
         });

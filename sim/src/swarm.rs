@@ -43,7 +43,7 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         lookups: base.lookups.max(nodes),
         direct_rate: draw.share(0.5, 5.0 / beat.as_secs_f64()),
         network: draw.network(base, nodes),
-        prefix_subscribers: (draw.share(0.3, 4.0) as usize).min(nodes),
+        pattern_subscribers: (draw.share(0.3, 4.0) as usize).min(nodes),
         has_last_round: true,
         churn: draw.spells(0.6, beat, [20.0..600.0, 0.05..20.0]),
         faults: (0..draw.0.random_range(0..5)).map(|_| draw.fault(base)).collect(),

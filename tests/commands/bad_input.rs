@@ -61,6 +61,7 @@ fn a_bad_topic_is_refused() {
     refused(&format!("pub {} hi", "t".repeat(1025)), "1024");
     refused("pub a/* hi", "*");
     refused("sub good $own", "$");
+    refused("sub a/**/b", "last level");
     let (_socket, silent) = silent_address();
     for command in ["sub", "pub"] {
         let mut command = Host::default().command(&format!("{command} --join {silent}"));

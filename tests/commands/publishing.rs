@@ -39,6 +39,19 @@ fn five_guests_subscribe_and_the_receipt_of_a_sixth_says_five() {
 }
 
 #[test]
+fn overlapping_patterns_print_a_message_once() {
+    let host = Host::default();
+    let (_members, join) = cluster(&host);
+    let mut subscriber = host.start(&format!("sub a/* a/b x/** {join}"));
+    for topic in ["a/b", "x/y/z"] {
+        let publisher = host.run(&format!("pub {topic} {topic} --json {join}")).exits(0);
+        assert_eq!(publisher.json(), all_complete(1, 1));
+    }
+    host.run(&format!("pub a/b/c unheard {join}")).fails(4, "no subscriber");
+    assert_eq!(subscriber.terminate().exits(0).text(), "a/b\nx/y/z\n");
+}
+
+#[test]
 fn a_subscriber_that_leaves_at_its_count_still_confirms() {
     let host = Host::default();
     let (_members, join) = cluster(&host);

@@ -82,7 +82,7 @@ async fn ipv6_works_where_the_host_has_it() {
 async fn a_bad_topic_is_refused_everywhere_and_one_at_the_limits_is_not() {
     let node = first_member().await;
     let (longest, deepest) = ("x".repeat(1024), ["x"; 32].join("/"));
-    for topic in ["", "a/*", "a/**", "$own", &format!("{longest}x"), &format!("{deepest}/x")] {
+    for topic in ["", "a/**/b", "$own", &format!("{longest}x"), &format!("{deepest}/x")] {
         assert!(matches!(check_topic(topic), Err(Error::InvalidTopic { .. })), "{topic}");
         assert!(matches!(node.publish(topic, "").await, Err(Error::InvalidTopic { .. })));
         assert!(matches!(node.subscribe(topic).await, Err(Error::InvalidTopic { .. })));

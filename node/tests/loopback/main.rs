@@ -13,6 +13,7 @@ mod keys;
 mod limits;
 mod outsider;
 mod path;
+mod patterns;
 mod secrets;
 mod starting_and_stopping;
 mod strangers;

@@ -36,9 +36,9 @@ fn traffic(scenario: &Scenario) -> String {
             number(topics.rate),
         ));
     }
-    if scenario.prefix_subscribers > 0 {
-        let subscribers = counted(scenario.prefix_subscribers as u64, "subscriber");
-        parts.push(format!("{subscribers} to every topic"));
+    if scenario.pattern_subscribers > 0 {
+        let subscribers = counted(scenario.pattern_subscribers as u64, "subscriber");
+        parts.push(format!("{subscribers} to patterns"));
     }
     if scenario.lookups > 0 {
         parts.push(counted(scenario.lookups as u64, "lookup"));

@@ -22,7 +22,7 @@ fn page(title: &str, summary: &Summary, plots: &Plots) -> String {
         direct_rate: 0.0,
         network: Conditions::PERFECT,
         topics: Vec::new(),
-        prefix_subscribers: 0,
+        pattern_subscribers: 0,
         has_last_round: false,
         churn: None,
         faults: Vec::new(),

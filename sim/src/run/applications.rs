@@ -59,7 +59,7 @@ impl Applications {
             }
             all.topics.push(scope);
         }
-        for node in some(random, scenario.prefix_subscribers) {
+        for node in some(random, scenario.pattern_subscribers) {
             let (selection, turnover) =
                 (all.patterns(random), scenario.topics.last().and_then(|it| it.turnover));
             all.add_subscriber(Node(node), selection, turnover.filter(|_| random.random()));

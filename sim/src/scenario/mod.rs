@@ -43,9 +43,8 @@ pub struct Scenario {
     pub network: Conditions,
     /// The topics, by their shapes. They are named `t0`, `t1` and so on, across all shapes.
     pub topics: Vec<Topics>,
-    /// How many nodes subscribe to every topic at once, by the tree of the empty prefix. Only a
-    /// swarm draws any.
-    pub prefix_subscribers: usize,
+    /// How many nodes subscribe to patterns that match some topics or all. Only a swarm draws any.
+    pub pattern_subscribers: usize,
     /// Whether each publisher has one more message once all has settled. Only a swarm does.
     pub has_last_round: bool,
     /// How nodes crash and come back by themselves.

@@ -40,7 +40,7 @@ pub(super) fn scenario(top: &Section, matrices: Matrices) -> Result<Scenario, Mi
         lookups: top.get("lookups", count(0..=limits::LOOKUPS))?.unwrap_or(0),
         direct_rate: top.get("direct_rate", rate)?.unwrap_or(0.0),
         topics: shapes.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
-        prefix_subscribers: 0,
+        pattern_subscribers: 0,
         has_last_round: false,
         churn: top.table(&keys::CHURN)?.as_ref().map(churn).transpose()?,
         faults: faults.iter().map(|it| fault(it, duration)).collect::<Result<_, _>>()?,

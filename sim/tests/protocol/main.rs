@@ -8,6 +8,7 @@ mod limits;
 mod liveness;
 mod long_lives;
 mod mixed;
+mod patterns;
 mod races;
 mod receipts;
 mod repair;

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};
+use rootcast_engine::{Outcome, PeerChange, Scope, Selection, Settings, Time, Topic};
 use rootcast_sim::{
     Cluster, Conditions, Cut, Direction, Findings, Latency, Message, Node, Reader, Scenario,
     ScenarioFile, Seen, check,
@@ -113,8 +113,8 @@ impl Stage {
 
     /// Subscribes, and returns the instant that it is in force.
     #[track_caller]
-    pub fn reader(&mut self, node: Node, scope: &Scope) -> Reader {
-        let reader = self.subscribe(node, scope).unwrap();
+    pub fn reader(&mut self, node: Node, selection: impl Into<Selection>) -> Reader {
+        let reader = self.subscribe(node, selection).unwrap();
         self.wait_for(secs(10), |seen| (*seen == Seen::Subscribed(reader)).then_some(()));
         reader
     }

@@ -118,18 +118,6 @@ fn the_last_members_do_not_wait_for_guests_that_have_nowhere_to_go() {
 }
 
 #[test]
-fn a_prefix_tree_carries_the_topics_under_it_in_the_order_published() {
-    let mut stage = Stage::new(1, 20);
-    let (under, exact) =
-        (stage.reader(Node(1), &Scope::Under("a/".into())), stage.reader(Node(1), &topic("a/b")));
-    let sent = ["a/b", "a/c/d", "a", "ab/c", "a/b"]
-        .map(|name| stage.publish(Node(2), &topic(name), 8).unwrap());
-    stage.lost_nothing();
-    let got = |reader| Vec::from_iter(stage.got(reader).into_iter().map(|(_, message)| message));
-    assert_eq!((got(under), got(exact)), (vec![sent[0], sent[1], sent[4]], vec![sent[0], sent[4]]));
-}
-
-#[test]
 fn a_new_subscription_does_not_get_the_past() {
     let mut stage = Stage::new(1, 20);
     let scope = topic("t");

@@ -103,7 +103,7 @@ fn every_key_reaches_its_field() {
             size: 0,
             turnover: Some(Spells { on: ms(30_000), off: ms(3000) }),
         }],
-        prefix_subscribers: 0,
+        pattern_subscribers: 0,
         has_last_round: false,
         churn: Some(Spells { on: ms(84_000), off: ms(65_000) }),
         faults: vec![Fault {
@@ -131,7 +131,7 @@ fn what_is_left_out_has_a_default() {
         direct_rate: 0.0,
         network: Conditions { latency: Latency::Uniform(ms(5)), ..Conditions::PERFECT },
         topics: vec![topics],
-        prefix_subscribers: 0,
+        pattern_subscribers: 0,
         has_last_round: false,
         churn: Some(Spells { on: ms(300_000), off: ms(60_000) }),
         faults: vec![Fault {
