@@ -30,7 +30,7 @@ fn the_version_and_the_help_go_to_standard_output() {
 
 #[test]
 fn bad_usage_is_refused() {
-    refused("sub", "<TOPIC>");
+    refused("sub", "<PATTERN>");
     refused("sub t --cuont 1", "--count");
     refused("sub t --count many", "--count");
     refused("pub t hi --timeout 5", "unit");

@@ -119,7 +119,8 @@ fn a_signal_kills_an_endless_sweep() {
     let folder = Folder::new();
     let mut sweep = Process::spawn(&mut folder.command(ENDLESS));
     sweep.wait_for_lines(2);
-    sweep.signal(Signal::INT);
+    // A shell's background job, which the tests may be, inherits an order to ignore SIGINT.
+    sweep.signal(Signal::TERM);
     sweep.finish().dies_of_a_signal();
 }
 

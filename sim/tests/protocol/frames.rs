@@ -35,7 +35,7 @@ fn engines_whose_frames_are_damaged_on_the_way_do_not_panic() {
         let mut engines = [0, 1, 2].map(engine);
         let (scope, mut now) = (topic("a/b"), Time::ZERO);
         let Scope::Topic(name) = &scope else { unreachable!() };
-        engines.iter_mut().for_each(|engine| _ = engine.subscribe(now, scope.clone()));
+        engines.iter_mut().for_each(|engine| _ = engine.subscribe(now, (&scope).into()));
         let (mut refused, mut taken) = (0, 0);
         for step in 0..1500 {
             let from = step % 3;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rootcast_engine::{Outcome, Scope, Settings};
+use rootcast_engine::{Outcome, Settings};
 use rootcast_sim::{Node, Seen};
 
 use crate::stage::*;
