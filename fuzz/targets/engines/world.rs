@@ -4,8 +4,8 @@ use std::{collections::VecDeque, net::SocketAddr, sync::LazyLock, time::Duration
 
 use arbitrary::Arbitrary;
 use rootcast_engine::{
-    Contact, Engine, Event, Incarnation, NodeId, Pattern, Scope, Settings, Start, SubscriptionId, Time,
-    Topic,
+    Contact, Engine, Event, Incarnation, NodeId, Pattern, Scope, Settings, Start, SubscriptionId,
+    Time, Topic,
 };
 
 use crate::frame::{Frame, Messages, find_content};
