@@ -66,7 +66,7 @@ fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
     let idle_bytes = |topics: usize| {
         let mut stage = Stage::new(1, 8);
         for index in 0..topics {
-            stage.subscribe(Node(index % 8), &topic(&index.to_string())).unwrap();
+            stage.subscribe(Node(index % 8), topic(&index.to_string())).unwrap();
         }
         stage.run_for(secs(5));
         stage.idle_bytes()

@@ -119,7 +119,7 @@ fn a_node_reads_and_relays_topics_past_its_own_limits() {
     let wide = Settings { max_topic_bytes: 16 << 10, max_topic_levels: 128, ..Settings::lan() };
     let longest = Scope::Topic(wide.topic(&vec!["x".repeat(127); 128].join("/")).unwrap());
     let mut stage = mixed(1, 6, &[narrow]);
-    stage.reader(Node(1), &Scope::Under("".into()));
+    stage.reader(Node(1), Scope::Under("".into()));
     stage.settings = wide;
     let [publisher, subscriber] = [Node(2), Node(3)].map(|host| stage.guest(host));
     stage.reader(subscriber, &longest);

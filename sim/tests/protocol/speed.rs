@@ -65,7 +65,7 @@ fn a_publisher_far_ahead_on_many_topics_fills_its_batches_and_keeps_their_order(
     let mut stage = Stage::with(1, 4, Settings { free_backlog: 50, ..Settings::lan() });
     let topics = Vec::from_iter((0..100).map(|number| topic(&format!("a/{number}"))));
     topics.iter().for_each(|scope| _ = stage.reader(Node(1), scope));
-    stage.reader(Node(2), &Scope::Under("a/".into()));
+    stage.reader(Node(2), Scope::Under("a/".into()));
     stage.set_conditions(with_latency(ms(15)));
     stage.tap();
     for scope in topics.iter().cycle().take(10_000) {

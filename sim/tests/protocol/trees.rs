@@ -112,7 +112,7 @@ fn a_whole_cluster_can_leave_at_once() {
 fn the_last_members_do_not_wait_for_guests_that_have_nowhere_to_go() {
     let mut stage = Stage::new(1, 3);
     let guest = stage.guest(Node(0));
-    stage.reader(guest, &topic("t"));
+    stage.reader(guest, topic("t"));
     (0..3).for_each(|node| stage.leave(Node(node)));
     stage.wait(ms(100), |it| (0..3).all(|node| it.engine(Node(node)).is_none()));
 }
