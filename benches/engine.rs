@@ -67,7 +67,11 @@ impl Star {
         });
         let mut star =
             Self { engines: engines.collect(), frames: VecDeque::new(), topic, now, complete: 0 };
-        star.wait();
+        // The guests join and their subscriptions come into force.
+        for _ in 0..10 {
+            star.wait();
+            star.exchange(Path::Publish);
+        }
         star.pass(1, Path::Publish);
         star
     }
