@@ -109,8 +109,15 @@ impl Engine {
             self.cx.rare.note(Rare::OwnPause);
             self.cx.calm_until = now + lost.min(self.cx.settings.grace);
             self.cx.ring(|ring, turn| ring.handle_pause(lost, turn));
+            let Settings { grace, idle_timeout, .. } = self.cx.settings;
+            let mut doom_time = self.cx.settings.doom_time();
+            if lost >= idle_timeout {
+                // Every connection has lapsed, and making them all anew is this node's own delay.
+                self.cx.links.excuse_until(now + grace);
+                doom_time = doom_time.max(grace);
+            }
             // It takes a while yet to be back in the trees.
-            let away = lost + self.cx.settings.doom_time() + self.cx.settings.grace;
+            let away = lost + doom_time + grace;
             if away >= self.cx.settings.retention_age && !self.cx.links.peers().is_empty() {
                 self.trees.update_where(|_| true, |tree| tree.miss_everything(&mut self.cx));
             }

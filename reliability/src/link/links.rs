@@ -74,6 +74,7 @@ impl<M: Clone> Links<M> {
                 settings,
                 last_session,
                 resends: 0,
+                excused_until: Time::ZERO,
                 rare: RarePaths::default(),
                 events: VecDeque::new(),
             },
@@ -265,6 +266,11 @@ impl<M: Clone> Links<M> {
             self.links.remove(&id);
             self.shared.events.push_back(LinkEvent::Dropped(id));
         }
+    }
+
+    /// Has frames tried again and again until then, before silence dooms anyone.
+    pub fn excuse_until(&mut self, until: Time) {
+        self.shared.excused_until = until;
     }
 
     /// Frees the room that a burst has left behind.

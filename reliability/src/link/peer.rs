@@ -30,6 +30,8 @@ pub(super) struct Shared<M> {
     pub settings: LinkSettings,
     pub last_session: Session,
     pub resends: u64,
+    /// Until when silence dooms nobody.
+    pub excused_until: Time,
     pub rare: RarePaths,
     pub events: VecDeque<LinkEvent<M>>,
 }
@@ -366,7 +368,7 @@ impl<M: Clone> Link<M> {
                 return Some(Expiry::Killed);
             }
             (Liveness::Doomed { lost, .. }, _) => self.probe(now, lost + 1, &settings),
-            (_, Some((tries, _))) if tries >= settings.max_tries => {
+            (_, Some((tries, _))) if tries >= settings.max_tries && now >= shared.excused_until => {
                 self.doom(now, Cause::Doomed, shared);
             }
             (_, Some((tries, _))) => {

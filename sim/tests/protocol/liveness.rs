@@ -73,3 +73,20 @@ fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
     };
     assert!(idle_bytes(3000) <= idle_bytes(300) * 11 / 10);
 }
+
+#[test]
+fn a_node_whose_connections_lapsed_in_a_pause_has_a_grace_to_make_them_anew() {
+    let mut stage = Stage::new(1, 3);
+    stage.freeze(Node(0));
+    stage.run_for(secs(60));
+    stage.crash(Node(2));
+    stage.split(&[Node(0)]);
+    stage.thaw(Node(0));
+    let woken = stage.now();
+    stage.run_for(secs(2));
+    stage.heal();
+    let wait = stage.sees(Node(0), Node(2), Doomed) - woken;
+    assert!((secs(3)..secs(3) + Settings::lan().doom_time()).contains(&wait), "{wait:?}");
+    let blame = Seen::Peer(Node(0), Node(1), Doomed);
+    assert!(stage.trace().iter().all(|record| record.seen != blame));
+}
