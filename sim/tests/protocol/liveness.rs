@@ -77,10 +77,12 @@ fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
 #[test]
 fn a_node_whose_connections_lapsed_in_a_pause_has_a_grace_to_make_them_anew() {
     let mut stage = Stage::new(1, 3);
+    stage.run_for(secs(5));
+    // The cut stands for the lapsed connections: no frame waits for it, and none passes at first.
+    stage.split(&[Node(0)]);
     stage.freeze(Node(0));
     stage.run_for(secs(60));
     stage.crash(Node(2));
-    stage.split(&[Node(0)]);
     stage.thaw(Node(0));
     let woken = stage.now();
     stage.run_for(secs(2));
