@@ -32,11 +32,6 @@ impl Pattern {
         &self.0
     }
 
-    /// Whether it has no wildcard, and so matches one topic.
-    pub fn is_exact(&self) -> bool {
-        self.levels().all(|level| matches!(level, Level::Named(_)))
-    }
-
     pub(crate) fn levels(&self) -> impl Iterator<Item = Level<'_>> {
         self.0.split('/').map(|level| match level {
             "*" => Level::One,

@@ -88,6 +88,11 @@ async fn a_bad_topic_is_refused_everywhere_and_one_at_the_limits_is_not() {
         assert!(matches!(node.subscribe(topic).await, Err(Error::InvalidTopic { .. })));
         assert!(matches!(node.is_root(topic), Err(Error::InvalidTopic { .. })));
     }
+    for pattern in ["a/*", "a/**"] {
+        assert!(matches!(check_topic(pattern), Err(Error::InvalidTopic { .. })), "{pattern}");
+        assert!(matches!(node.publish(pattern, "").await, Err(Error::InvalidTopic { .. })));
+        assert!(matches!(node.is_root(pattern), Err(Error::InvalidTopic { .. })));
+    }
     let guest = guest(&node).await;
     for topic in [&longest, &deepest, "/préis/€"] {
         let mut subscription = soon(node.subscribe(topic)).await.unwrap();

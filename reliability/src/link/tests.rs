@@ -151,7 +151,7 @@ fn a_loss_after_a_late_pardon_is_mended_as_soon_as_the_path_shows_that_it_is_sho
     assert_eq!(pair.seen[1].messages, [1, 2]);
     pair.send(0, 3);
     pair.run(20);
-    assert!(pair.ends[0].round_trip(contact(1).id) < Some(Duration::from_millis(5)));
+    assert!(pair.ends[0].round_trip(contact(1).id).unwrap() < Duration::from_millis(5));
 }
 
 #[test]

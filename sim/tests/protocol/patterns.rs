@@ -67,9 +67,7 @@ fn a_thousand_topics_of_one_bundle_each_have_their_own_count() {
 
 #[test]
 fn a_gap_has_a_size_only_if_the_subscription_wants_its_whole_tree() {
-    let (window_bytes, queue_bytes) = (1 << 16, 1 << 16);
-    let small = Settings { retention_bytes: 1 << 19, window_bytes, queue_bytes, ..Settings::lan() };
-    let mut stage = Stage::with(1, 10, small);
+    let mut stage = Stage::with(1, 10, small());
     let [whole, part] = ["a/**", "a/*"].map(|texts| stage.reader(Node(1), patterns(texts)));
     [whole, part].into_iter().for_each(|reader| stage.set_reading(reader, false));
     stage.flood(Node(3), &topic("a/b"), secs(6));

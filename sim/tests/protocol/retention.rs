@@ -5,11 +5,6 @@ use rootcast_sim::{Node, Seen};
 
 use crate::stage::*;
 
-fn small() -> Settings {
-    let (window_bytes, queue_bytes) = (1 << 16, 1 << 16);
-    Settings { retention_bytes: 1 << 19, window_bytes, queue_bytes, ..Settings::lan() }
-}
-
 #[test]
 fn a_stalled_subscription_costs_the_others_the_stall_timeout_and_gets_a_counted_gap() {
     let mut stage = Stage::with(1, 10, small());

@@ -27,6 +27,12 @@ pub fn with_latency(latency: Duration) -> Conditions {
     Conditions { latency: Latency::Uniform(latency), ..Conditions::PERFECT }
 }
 
+/// Budgets that a flood soon fills.
+pub fn small() -> Settings {
+    let (window_bytes, queue_bytes) = (1 << 16, 1 << 16);
+    Settings { retention_bytes: 1 << 19, window_bytes, queue_bytes, ..Settings::lan() }
+}
+
 pub fn scenario(text: &str) -> Scenario {
     ScenarioFile::parse("test", text).unwrap().scenario(&[]).unwrap()
 }
