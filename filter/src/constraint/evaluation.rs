@@ -1,0 +1,180 @@
+//! The plain evaluator. `None` is "not evaluable" throughout.
+//!
+//! Work that grows with the message is paid for from a budget, and a term that cannot pay is not
+//! evaluable. A comparison with a literal costs no more than the literal is long, and is free: the
+//! index relies on its result not depending on the other terms.
+
+use std::borrow::Cow;
+
+use super::{Comparison, Expression};
+use crate::{Facts, datum::Datum, facts::Absence};
+
+const FIXED_STEPS: usize = 1 << 20;
+const STEPS_PER_BYTE: usize = 8;
+
+pub(super) fn evaluate(expression: &Expression, facts: &Facts<'_>) -> Option<bool> {
+    let steps = facts.size().saturating_mul(STEPS_PER_BYTE).saturating_add(FIXED_STEPS);
+    Evaluation { facts, budget: Budget(steps) }.truth(expression)
+}
+
+struct Evaluation<'e, 'a> {
+    facts: &'e Facts<'a>,
+    budget: Budget,
+}
+
+impl<'e> Evaluation<'e, '_> {
+    fn truth(&mut self, expression: &'e Expression) -> Option<bool> {
+        let is_literal = |side: &Expression| matches!(side, Expression::Literal(_));
+        let mut free = Budget(usize::MAX);
+        match expression {
+            Expression::Or(terms) => any(terms.iter().map(|term| self.truth(term))),
+            Expression::And(terms) => {
+                any(terms.iter().map(|term| self.truth(term).map(|it| !it))).map(|it| !it)
+            }
+            Expression::Not(inner) => self.truth(inner).map(|it| !it),
+            Expression::Exists(field) => match self.facts.get(field) {
+                Ok(_) => Some(true),
+                Err(Absence::Missing) => Some(false),
+                Err(Absence::Unreadable) => None,
+            },
+            Expression::Compare(comparison, sides) => {
+                let (left, right) = (self.value(&sides[0])?, self.value(&sides[1])?);
+                let budget =
+                    if sides.iter().any(is_literal) { &mut free } else { &mut self.budget };
+                budget.compare(*comparison, &left, &right)
+            }
+            Expression::In(sides) => {
+                let (wanted, list) = (self.value(&sides[0])?, self.value(&sides[1])?);
+                let budget = if is_literal(&sides[1]) { &mut free } else { &mut self.budget };
+                let items = list.items()?;
+                // Paid at once, since a spent budget would not stop the walk.
+                budget.spend(items.len())?;
+                any(items.iter().map(|item| budget.equal(&wanted, item)))
+            }
+            Expression::Like(text, glob) => {
+                let Datum::Text(text) = &*self.value(text)? else { return None };
+                self.budget.spend(if glob.searches() { text.len() } else { 0 })?;
+                Some(glob.matches(text))
+            }
+            Expression::Literal(_) | Expression::Field(_) | Expression::Arithmetic(..) => {
+                if let Datum::Bool(it) = *self.value(expression)? {
+                    Some(it)
+                } else {
+                    None
+                }
+            }
+        }
+    }
+
+    fn value(&mut self, expression: &'e Expression) -> Option<Cow<'e, Datum<'e>>> {
+        Some(match expression {
+            Expression::Literal(literal) => Cow::Borrowed(literal),
+            Expression::Field(field) => Cow::Borrowed(self.facts.get(field).ok()?),
+            Expression::Arithmetic(first, rest) => {
+                let mut number = |operand| match *self.value(operand)? {
+                    Datum::Number(number) => Some(number),
+                    _ => None,
+                };
+                let mut result = number(first)?;
+                for (operator, operand) in rest {
+                    result = result.apply(*operator, number(operand)?)?;
+                }
+                Cow::Owned(Datum::Number(result))
+            }
+            _ => Cow::Owned(Datum::Bool(self.truth(expression)?)),
+        })
+    }
+}
+
+/// SQL's `or`.
+fn any(truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+    let mut result = Some(false);
+    for truth in truths {
+        match truth {
+            Some(true) => return truth,
+            Some(false) => {}
+            None => result = None,
+        }
+    }
+    result
+}
+
+/// The steps that are left. One is a byte or an item looked at.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, steps: usize) -> Option<()> {
+        self.0 = self.0.checked_sub(steps)?;
+        Some(())
+    }
+
+    fn compare(&mut self, comparison: Comparison, a: &Datum<'_>, b: &Datum<'_>) -> Option<bool> {
+        let mut order = || match (a, b) {
+            (Datum::Number(a), Datum::Number(b)) => a.compare(*b),
+            (Datum::Text(a), Datum::Text(b)) => self.spend(a.len().min(b.len())).map(|()| a.cmp(b)),
+            _ => None,
+        };
+        Some(match comparison {
+            Comparison::Equal => self.equal(a, b)?,
+            Comparison::Unequal => !self.equal(a, b)?,
+            Comparison::Less => order()?.is_lt(),
+            Comparison::AtMost => order()?.is_le(),
+            Comparison::Greater => order()?.is_gt(),
+            Comparison::AtLeast => order()?.is_ge(),
+        })
+    }
+
+    /// Not evaluable for different types, except that anything can be compared with null.
+    fn equal(&mut self, a: &Datum<'_>, b: &Datum<'_>) -> Option<bool> {
+        match (a, b) {
+            (Datum::Number(a), Datum::Number(b)) => Some(a.compare(*b)?.is_eq()),
+            (Datum::Null, _)
+            | (_, Datum::Null)
+            | (Datum::Bool(_), Datum::Bool(_))
+            | (Datum::Text(_), Datum::Text(_))
+            | (Datum::Bytes(_), Datum::Bytes(_))
+            | (Datum::List(_) | Datum::Set(_), Datum::List(_) | Datum::Set(_))
+            | (Datum::Map(_), Datum::Map(_)) => self.same(a, b),
+            _ => None,
+        }
+    }
+
+    /// Inside a list or a map, different types merely differ.
+    fn same(&mut self, a: &Datum<'_>, b: &Datum<'_>) -> Option<bool> {
+        Some(match (a, b) {
+            (Datum::Null, Datum::Null) => true,
+            (Datum::Bool(a), Datum::Bool(b)) => a == b,
+            (Datum::Number(a), Datum::Number(b)) => a.compare(*b).is_some_and(|it| it.is_eq()),
+            (Datum::Text(a), Datum::Text(b)) => self.same_bytes(a.as_bytes(), b.as_bytes())?,
+            (Datum::Bytes(a), Datum::Bytes(b)) => self.same_bytes(a, b)?,
+            (Datum::List(a) | Datum::Set(a), Datum::List(b) | Datum::Set(b)) => {
+                self.pairwise(a, b, Self::same)?
+            }
+            (Datum::Map(a), Datum::Map(b)) => self.pairwise(a, b, |budget, a, b| {
+                Some(
+                    budget.same_bytes(a.0.as_bytes(), b.0.as_bytes())?
+                        && budget.same(&a.1, &b.1)?,
+                )
+            })?,
+            _ => false,
+        })
+    }
+
+    fn same_bytes(&mut self, a: &[u8], b: &[u8]) -> Option<bool> {
+        Some(a.len() == b.len() && self.spend(a.len()).map(|()| a == b)?)
+    }
+
+    fn pairwise<A, B>(
+        &mut self,
+        a: &[A],
+        b: &[B],
+        same: impl Fn(&mut Self, &A, &B) -> Option<bool>,
+    ) -> Option<bool> {
+        if a.len() != b.len() {
+            return Some(false);
+        }
+        self.spend(a.len())?;
+        let mut results = a.iter().zip(b).map(|(a, b)| same(self, a, b));
+        results.find(|it| *it != Some(true)).unwrap_or(Some(true))
+    }
+}

@@ -1,0 +1,205 @@
+//! The constraints under one pattern. Those with a guard are looked up, and the others are scanned.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use slab::Slab;
+
+use super::{
+    Found, Shape,
+    equality::{Guard, Key, Signature},
+    small_set::SmallSet,
+    trim,
+};
+use crate::{Constraint, Facts, Pattern, Truth, constraint::MAX_BYTES, field::Field};
+
+/// A place in `Conditions::groups`.
+type GroupId = usize;
+
+pub(super) struct Conditions<T> {
+    groups: Slab<Group<T>>,
+    by_text: BTreeMap<Constraint, GroupId>,
+    scanned: BTreeSet<GroupId>,
+    by_equality: BTreeMap<Field, HashMap<Key<'static>, SmallSet<GroupId>>>,
+    by_signature: BTreeMap<Signature, Class>,
+}
+
+/// The entries that have one constraint, which is evaluated once for them all.
+struct Group<T> {
+    constraint: Constraint,
+    shape: Shape,
+    guard: Option<Guard>,
+    entries: SmallSet<T>,
+}
+
+/// The groups whose guards have one signature.
+#[derive(Default)]
+struct Class {
+    /// The shape and the count of those that are nothing but their guard.
+    whole: Option<(Shape, usize)>,
+    partial: BTreeSet<GroupId>,
+}
+
+impl<T: Ord> Conditions<T> {
+    pub(super) fn insert(&mut self, pattern: &Pattern, constraint: &Constraint, entry: T) {
+        let known = self.by_text.get(constraint).copied();
+        let id = known.unwrap_or_else(|| self.add_group(pattern, constraint));
+        self.groups[id].entries.insert(entry);
+    }
+
+    pub(super) fn remove(&mut self, constraint: &Constraint, entry: &T) {
+        let Some(&id) = self.by_text.get(constraint) else { return };
+        self.groups[id].entries.remove(entry);
+        if self.groups[id].entries.is_empty() {
+            self.remove_group(id);
+        }
+    }
+
+    fn add_group(&mut self, pattern: &Pattern, constraint: &Constraint) -> GroupId {
+        let guard = Guard::of(constraint, &|field, key| {
+            self.by_equality.get(field).and_then(|keys| keys.get(key)).map_or(0, SmallSet::len)
+        });
+        let shape = Shape::given(pattern, constraint, guard.as_ref());
+        let id = self.groups.vacant_key();
+        if let Some(guard) = &guard {
+            for (field, key) in &guard.equalities {
+                let keys = self.by_equality.entry(field.clone()).or_default();
+                keys.entry(key.clone()).or_default().insert(id);
+            }
+            let class = self.by_signature.entry(guard.signature()).or_default();
+            if guard.is_whole {
+                class.whole.get_or_insert((shape, 0)).1 += 1;
+            } else {
+                class.partial.insert(id);
+            }
+        } else {
+            self.scanned.insert(id);
+        }
+        self.by_text.insert(constraint.clone(), id);
+        let constraint = constraint.clone();
+        self.groups.insert(Group { constraint, shape, guard, entries: SmallSet::Empty })
+    }
+
+    fn remove_group(&mut self, id: GroupId) {
+        let group = self.groups.remove(id);
+        self.by_text.remove(&group.constraint);
+        let Some(guard) = group.guard else {
+            self.scanned.remove(&id);
+            return;
+        };
+        for (field, key) in &guard.equalities {
+            let Some(keys) = self.by_equality.get_mut(field) else { continue };
+            let Some(ids) = keys.get_mut(key) else { continue };
+            ids.remove(&id);
+            if ids.is_empty() {
+                keys.remove(key);
+                trim(keys);
+            }
+            if keys.is_empty() {
+                self.by_equality.remove(field);
+            }
+        }
+        let signature = guard.signature();
+        let Some(class) = self.by_signature.get_mut(&signature) else { return };
+        if guard.is_whole {
+            class.whole =
+                class.whole.filter(|it| it.1 > 1).map(|(shape, count)| (shape, count - 1));
+        } else {
+            class.partial.remove(&id);
+        }
+        if class.whole.is_none() && class.partial.is_empty() {
+            self.by_signature.remove(&signature);
+        }
+    }
+}
+
+impl<T> Conditions<T> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &T> {
+        // Not through the slab, which would walk its vacant places too.
+        self.by_text.values().flat_map(|id| self.groups[*id].entries.iter())
+    }
+
+    pub(super) fn evaluate<'a>(&'a self, facts: &Facts<'_>, found: &mut impl FnMut(Found<'a, T>)) {
+        let hits = self.hits(facts);
+        for group in hits.iter().map(|id| &self.groups[*id]) {
+            match group.guard.as_ref().is_some_and(|guard| guard.is_whole) {
+                true => group.report(Truth::True, found),
+                false => group.evaluate(facts, found),
+            }
+        }
+
+        // What was not hit is false, unless a part of its guard is not evaluable.
+        let mut shapes_hit = None;
+        for (_, class) in self.by_signature.iter().filter(|(it, _)| !it.is_evaluable(facts)) {
+            if let Some((shape, count)) = class.whole
+                && count
+                    > shapes_hit
+                        .get_or_insert_with(|| self.tally(&hits))
+                        .get(&shape)
+                        .map_or(0, |it| *it)
+            {
+                found(Found::NotEvaluable(shape));
+            }
+            for id in class.partial.iter().filter(|id| hits.binary_search(id).is_err()) {
+                self.groups[*id].evaluate(facts, found);
+            }
+        }
+
+        for id in &self.scanned {
+            self.groups[*id].evaluate(facts, found);
+        }
+    }
+
+    /// The groups that have a true equality in their guard, in order and each once.
+    fn hits(&self, facts: &Facts<'_>) -> Vec<GroupId> {
+        let mut hits = Vec::new();
+        for (field, keys) in &self.by_equality {
+            match facts.get(field).ok().and_then(Key::of) {
+                // No literal is that long, so it need not be hashed.
+                Some(Key::Text(text)) if text.len() > MAX_BYTES => {}
+                Some(key) => hits.extend(keys.get(&key).into_iter().flat_map(SmallSet::iter)),
+                None => {}
+            }
+        }
+        hits.sort_unstable();
+        hits.dedup();
+        hits
+    }
+
+    fn tally(&self, ids: &[GroupId]) -> BTreeMap<Shape, usize> {
+        let mut counts = BTreeMap::new();
+        for id in ids {
+            *counts.entry(self.groups[*id].shape).or_default() += 1;
+        }
+        counts
+    }
+}
+
+impl<T> Group<T> {
+    fn evaluate<'a>(&'a self, facts: &Facts<'_>, found: &mut impl FnMut(Found<'a, T>)) {
+        self.report(self.constraint.evaluate(facts), found);
+    }
+
+    fn report<'a>(&'a self, truth: Truth, found: &mut impl FnMut(Found<'a, T>)) {
+        match truth {
+            Truth::True => self.entries.iter().map(Found::Match).for_each(found),
+            Truth::False => {}
+            Truth::NotEvaluable => found(Found::NotEvaluable(self.shape)),
+        }
+    }
+}
+
+impl<T> Default for Conditions<T> {
+    fn default() -> Self {
+        Self {
+            groups: Slab::new(),
+            by_text: BTreeMap::new(),
+            scanned: BTreeSet::new(),
+            by_equality: BTreeMap::new(),
+            by_signature: BTreeMap::new(),
+        }
+    }
+}
