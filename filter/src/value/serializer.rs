@@ -206,7 +206,9 @@ impl ser::SerializeMap for OpenMap {
             Value::Int(number) => number.to_string(),
             Value::Bool(truth) => truth.to_string(),
             _ => {
-                return Err(ValueError("a map's keys must be strings, integers or booleans".into()));
+                return Err(ValueError(
+                    "a map's keys must be strings, integers or booleans".into(),
+                ));
             }
         });
         Ok(())

@@ -30,7 +30,7 @@ async fn a_tight_loop_of_publishes_shares_one_thread_with_its_nodes() {
     assert!(receiver.frames_received() < u64::from(COUNT) / 10, "messages were not batched");
 
     let latency = sender.receipt_latency().unwrap();
-    assert_eq!(latency.count(), COUNT.into());
+    assert_eq!(latency.count(), u64::from(COUNT));
     assert!(Duration::ZERO < latency.percentile(50.0) && latency.percentile(50.0) <= latency.max());
     assert!(receiver.receipt_latency().is_none());
 }
