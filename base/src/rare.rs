@@ -95,8 +95,18 @@ rare_paths! {
     AcksLeftToGather,
     /// A batch held several topics, which were merged into the order published.
     TopicsMerged,
-    /// A batch had a topic that a subscription's patterns do not match.
-    SectionPassedOver,
+    /// A neighbour was sent only some of a batch.
+    BatchThinned,
+    /// A batch was thinned for wishes that had changed, and was asked for whole.
+    ThinnedBatchRefused,
+    /// A node's wishes were too many, and it asked for everything.
+    WishesWidened,
+    /// A frame named a topic by a number that its receiver did not know.
+    LabelUnknown,
+    /// A worker or a responder was lost with a task in hand.
+    TaskLost,
+    /// A task went to another of its group.
+    TaskRedelivered,
     /// A subscription got what another of the node's had had.
     CountedAlready,
     /// A child that lagged lowered a floor.
@@ -127,11 +137,11 @@ rare_paths! {
     SendToKilled,
 }
 
-const _: () = assert!(Rare::ALL.len() <= u64::BITS as usize);
+const _: () = assert!(Rare::ALL.len() <= u128::BITS as usize);
 
 /// The rare paths that were taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RarePaths(u64);
+pub struct RarePaths(u128);
 
 impl RarePaths {
     /// Notes one.
@@ -141,7 +151,7 @@ impl RarePaths {
 
     /// Notes one if it `is_taken`.
     pub fn note_if(&mut self, is_taken: bool, path: Rare) {
-        self.0 |= u64::from(is_taken) << path as u32;
+        self.0 |= u128::from(is_taken) << path as u32;
     }
 
     /// Whether this one was taken.

@@ -45,6 +45,14 @@ impl Sub<Age> for Time {
     }
 }
 
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(duration)))
+    }
+}
+
 impl Sub for Time {
     type Output = Duration;
 

@@ -1,11 +1,12 @@
 //! What a node has published since it last sent anything, laid out so that each tree's share of it
-//! is one slice of one buffer. Only the publisher and a subscriber's own node look into those bytes.
+//! is one slice of one buffer. A relay looks into those bytes only for a child that is choosy.
 //!
 //! Each topic has a section, and the sections are in the order of their names, so those under one
-//! prefix are side by side. A section is its topic, its records and a zero. A record is the step from
-//! the last message's number to its own, and its payload after its length.
+//! prefix are side by side. A section is its records and a zero, and its topic is a label of the batch. A
+//! record is the step from the last message's number to its own, twice its payload's length, and the
+//! payload. If that length has 1 added, an envelope and its length come before the payload.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use rootcast_base::Time;
@@ -13,24 +14,30 @@ use rootcast_overlay::Key;
 use rootcast_reliability::{
     MessageNumber,
     publisher::{Run, Share},
+    stream::{Batch, Cargo},
 };
 
-use crate::{Scope, frame::encode, tree::Kind};
+use crate::{
+    Post, Scope,
+    contents::{END, put_record},
+    tree::Kind,
+};
 
 /// A bundle is sealed before its mean section would pass this size. Only a single large message makes
 /// a longer one.
 const SECTION_BYTES: usize = 64 << 10;
 
-/// What ends a section, since no step is zero.
-const END: u8 = 0;
+/// The label of [calls](crate::calls). That of direct messages is empty.
+pub(crate) const CALLS: &str = "$";
 
 /// The most that a record adds to its payload, in all but the first of a section.
 const RECORD_OVERHEAD: usize = 8;
 
-/// Messages on any topics, or direct messages to one node.
+/// Messages on any topics, or direct messages or calls to one node.
 #[derive(Debug)]
 pub(crate) struct Bundle {
     pub opened: Time,
+    pub is_calls: bool,
     /// How many of its sections are for where this node is not publishing yet.
     pub new_destinations: usize,
     /// Whether any of its sections follows messages that have no receipt yet.
@@ -45,6 +52,7 @@ pub(crate) struct Bundle {
 #[derive(Debug)]
 struct Section {
     scope: Scope,
+    label: Arc<str>,
     runs: Vec<Run>,
     bytes: Vec<u8>,
 }
@@ -57,11 +65,16 @@ pub(crate) struct Sealed {
     pub cost: usize,
 }
 
+pub(crate) fn is_calls(batch: &Batch) -> bool {
+    batch.cargo().is_some_and(|cargo| matches!(&cargo.labels[..], [only] if **only == *CALLS))
+}
+
 impl Bundle {
-    pub fn new(now: Time) -> Self {
+    pub fn new(now: Time, is_calls: bool) -> Self {
         let (sections, by_scope) = Default::default();
         Self {
             opened: now,
+            is_calls,
             new_destinations: 0,
             is_behind: false,
             sections,
@@ -95,18 +108,18 @@ impl Bundle {
     }
 
     pub fn add_section(&mut self, scope: Scope) -> usize {
-        let topic = match &scope {
-            Scope::Topic(topic) => Some(topic.as_str()),
-            Scope::Under(_) | Scope::Inbox(_) => None,
+        let label = match &scope {
+            Scope::Topic(topic) => topic.shared_name().clone(),
+            _ if self.is_calls => CALLS.into(),
+            _ => Arc::default(),
         };
-        let bytes = encode(&topic, Vec::new());
-        self.cost += bytes.len();
+        self.cost += label.len() + 1;
         self.by_scope.insert(scope.clone(), self.sections.len());
-        self.sections.push(Section { scope, runs: Vec::new(), bytes });
+        self.sections.push(Section { scope, label, runs: Vec::new(), bytes: Vec::new() });
         self.sections.len() - 1
     }
 
-    pub fn push(&mut self, section: usize, number: MessageNumber, payload: &[u8]) {
+    pub fn push(&mut self, section: usize, number: MessageNumber, post: Post<'_>) {
         self.last = section;
         let Section { runs, bytes, .. } = &mut self.sections[section];
         let (before, expected) = (bytes.len(), runs.last().map_or(0, Run::end));
@@ -117,16 +130,15 @@ impl Bundle {
                 self.cost += size_of::<Run>();
             }
         }
-        bytes.reserve(payload.len() + RECORD_OVERHEAD);
-        *bytes = encode(&(number.0 + 1 - expected, payload.len()), std::mem::take(bytes));
-        bytes.extend_from_slice(payload);
+        bytes.reserve(post.size() + RECORD_OVERHEAD);
+        put_record(number.0 + 1 - expected, post.envelope, post.payload, bytes);
         self.cost += bytes.len() - before;
     }
 
     pub fn seal(mut self) -> Sealed {
         self.sections.sort_unstable_by(|a, b| a.scope.cmp(&b.scope));
         let (mut spans, mut body) = (Spans::default(), Vec::new());
-        for (index, Section { scope, runs, bytes }) in self.sections.iter_mut().enumerate() {
+        for (index, Section { scope, runs, bytes, .. }) in self.sections.iter_mut().enumerate() {
             let start = body.len();
             bytes.push(END);
             if index == 0 {
@@ -138,8 +150,14 @@ impl Bundle {
             spans.add(scope, index, start..body.len(), runs.iter().map(|run| run.count).sum());
         }
         let body = Bytes::from(body.into_boxed_slice());
+        let mut labels = (0..0, Arc::default());
         let share = |Span { key, kind, sections, bytes, count }| {
-            (key, kind, Share { sections, count, body: body.slice(bytes) })
+            if labels.0 != sections {
+                let names = self.sections[sections.clone()].iter().map(|it| it.label.clone());
+                labels = (sections.clone(), names.collect());
+            }
+            let cargo = Cargo { labels: labels.1.clone(), body: body.slice(bytes) };
+            (key, kind, Share { sections, count, cargo })
         };
         Sealed {
             shares: spans.all.into_iter().map(share).collect(),

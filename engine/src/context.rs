@@ -6,23 +6,31 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use foldhash::fast::FixedState;
 use rootcast_base::{Contact, Incarnation, NodeId, RarePaths, Time, free_spare_room};
 use rootcast_overlay::{Edge, Key, Membership, OverlaySettings, Peers, RingOutput, Start, Turn};
 use rootcast_reliability::{
-    Counters, Epoch, FeedId, StreamId, SubscriptionId,
+    Counters, Epoch, FeedId, Revision, StreamId, SubscriptionId,
     link::Links,
-    publisher::{Publisher, Settled},
-    stream::{self, Data, Feed},
+    publisher::{Judged, Publisher},
+    stream::{self, Cargo, Data, Feed, Shipment},
 };
 
-use crate::{Event, Gap, Settings, Transmit, frame::Control, recipients::Recipients};
+use crate::{
+    Event, Gap, Settings, Transmit,
+    calls::Outgoing,
+    frame::Control,
+    labels::Labels,
+    matching::{Matching, Scene},
+    recipients::Recipients,
+    wish::Heard,
+};
 
 #[derive(Debug)]
 pub(crate) struct Context {
     pub now: Time,
     pub me: Contact,
+    pub run: Incarnation,
     pub settings: Settings,
     pub overlay: OverlaySettings,
     /// After a pause of this node's own, nobody is given up on before this.
@@ -31,9 +39,12 @@ pub(crate) struct Context {
     pub membership: Membership,
     pub publisher: Publisher,
     pub recipients: Recipients,
+    pub heard: Heard,
+    pub labels: Labels,
     pub counters: Counters,
     pub rare: RarePaths,
     pub last_edge: Edge,
+    last_revision: Revision,
     /// Whose are the feeds that this node sends, and those that it receives. They are looked into
     /// for every frame, and their order must reach no output.
     pub senders: HashMap<FeedId, Sender, FixedState>,
@@ -41,11 +52,17 @@ pub(crate) struct Context {
     last_feed: FeedId,
     /// How many topics and inboxes this node publishes on.
     pub destinations: usize,
+    /// How many topics it advertises, and whether it has news of who listens on those.
+    pub leased_topics: usize,
+    pub has_word: bool,
     /// The tree of each of this node's own streams.
     pub own_trees: BTreeMap<Epoch, Key>,
     pub ring_output: Vec<RingOutput>,
     pub events: VecDeque<Event>,
-    pub payload: VecDeque<(NodeId, Data, Bytes)>,
+    /// What the streams have said of this node's messages, and what it has to say to other engines.
+    pub judged: VecDeque<Judged>,
+    pub calls: Vec<Outgoing>,
+    pub payload: VecDeque<Shipment>,
     /// Frames that belong to no link of this node's.
     pub unlinked: VecDeque<Transmit>,
     /// What this node says to itself, as publisher and root of one tree.
@@ -64,7 +81,7 @@ pub(crate) enum Sender {
 #[derive(Debug)]
 pub(crate) enum Local {
     Control(Control),
-    Payload(Data, Bytes),
+    Payload(Data, Cargo),
 }
 
 struct Linked<'a>(&'a Links<Control>);
@@ -88,22 +105,31 @@ impl Context {
         Self {
             now,
             me,
+            run,
             overlay: settings.overlay(),
             calm_until: now,
             links: Links::new(me, run, settings.link()),
             membership: Membership::new(now, me, start),
             publisher: Publisher::new(me.id, run, settings.retention()),
             recipients: Recipients::new(me.id, run),
+            heard: Heard::default(),
+            labels: Labels::default(),
             counters: Counters::default(),
             rare: RarePaths::default(),
             last_edge: Edge::first(run),
+            // A publisher may thin for another root's revision, which must be none of this one's.
+            last_revision: Revision(run.0 >> 22),
             senders: HashMap::default(),
             receivers: HashMap::with_hasher(FixedState::with_seed(run.0)),
             last_feed: FeedId(0),
             destinations: 0,
+            leased_topics: 0,
+            has_word: false,
             own_trees: BTreeMap::new(),
             ring_output: Vec::new(),
             events: VecDeque::new(),
+            judged: VecDeque::new(),
+            calls: Vec::new(),
             payload: VecDeque::new(),
             unlinked: VecDeque::new(),
             loopback: VecDeque::new(),
@@ -117,6 +143,8 @@ impl Context {
         free_spare_room!(self.senders, self.receivers, self.events, self.payload);
         free_spare_room!(self.loopback, self.stream_output, self.recipients.events);
         self.recipients.counted.tidy(self.now, self.settings.retention_age * 2);
+        free_spare_room!(self.judged, self.calls);
+        self.labels.tidy(self.now);
         self.links.tidy();
         self.publisher.tidy();
     }
@@ -142,6 +170,18 @@ impl Context {
     pub fn watch(&mut self, peer: Contact) {
         if peer.id != self.me.id {
             self.links.watch(self.now, peer);
+        }
+    }
+
+    pub fn next_revision(&mut self) -> Revision {
+        self.last_revision.0 += 1;
+        self.last_revision
+    }
+
+    /// A tree has news of its subscriptions, which matters if it `is_leased`.
+    pub fn note_word(&mut self, is_leased: bool) {
+        if is_leased && !std::mem::replace(&mut self.has_word, true) {
+            self.events.push_back(Event::Word);
         }
     }
 
@@ -175,19 +215,22 @@ impl Context {
     /// Gives streams their turn, and sends and delivers what came of it.
     pub fn streams<T>(
         &mut self,
+        scene: Scene<'_>,
         act: impl FnOnce(&mut Publisher, &mut stream::Turn<'_>) -> T,
     ) -> T {
         let mut outputs = std::mem::take(&mut self.stream_output);
         let (settings, counters) = (self.settings.stream(), &mut self.counters);
-        let (rare, recipient, output) = (&mut self.rare, &mut self.recipients, &mut outputs);
-        let mut turn = stream::Turn { now: self.now, settings, counters, rare, recipient, output };
+        let (recipients, heard, matched) = (&mut self.recipients, &self.heard, BTreeMap::new());
+        let matcher = &mut Matching { now: self.now, scene, recipients, heard, matched };
+        let (rare, output) = (&mut self.rare, &mut outputs);
+        let mut turn = stream::Turn { now: self.now, settings, counters, rare, matcher, output };
         let result = act(&mut self.publisher, &mut turn);
         for output in outputs.drain(..) {
             match output {
-                stream::Output::Data(to, data, body) if to == self.me.id => {
-                    self.loopback.push_back(Local::Payload(data, body));
+                stream::Output::Data(Shipment { to, data, cargo, .. }) if to == self.me.id => {
+                    self.loopback.push_back(Local::Payload(data, cargo));
                 }
-                stream::Output::Data(to, data, body) => self.payload.push_back((to, data, body)),
+                stream::Output::Data(shipment) => self.payload.push_back(shipment),
                 stream::Output::Ack { to, ack, is_urgent } if is_urgent || to == self.me.id => {
                     self.tell(to, Control::Ack(ack));
                 }
@@ -209,9 +252,5 @@ impl Context {
     pub fn report_unknown_gap(&mut self, id: SubscriptionId) {
         self.recipients.report(id, Gap { publisher: None, missed: None });
         self.events.extend(self.recipients.events.drain(..));
-    }
-
-    pub fn settle(&mut self, receipts: Vec<Settled>) {
-        self.events.extend(receipts.into_iter().map(Event::Settled));
     }
 }

@@ -1,17 +1,29 @@
 //! Which messages this node has had already, so that it is in each receipt once. Its subscriptions
 //! overlap, are in different trees, read at their own paces, and come and go.
 //!
-//! A subscription reads each publisher's bundles in order. So all that it has had of one run is what it
-//! selects between two message numbers, and that *span* is all that is kept. A section is known by the
-//! number of its first message, which is the same in every tree.
+//! A subscription reads each publisher's bundles in order. So all that one with no filter has had of one
+//! run is what it selects between two message numbers, and that *span* is all that is kept. For those
+//! with filters, the latest numbers are kept themselves.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    sync::Arc,
+    time::Duration,
+};
 
 use foldhash::fast::FixedState;
 use rootcast_base::{Incarnation, NodeId, Time, free_spare_room};
 use rootcast_reliability::{StreamId, SubscriptionId};
 
-use crate::{Scope, Selection, Topic};
+use crate::{
+    Scope, Selection,
+    contents::{Contents, Slot},
+    topic::prefixes,
+};
+
+/// How many runs of filtered messages are remembered of one publisher.
+const MAX_PICKED: usize = 4096;
 
 /// Its maps are looked into for every batch, and their order must reach no output.
 #[derive(Debug, Default)]
@@ -23,6 +35,9 @@ pub(crate) struct Run {
     /// By the topic or the prefix of their tree.
     trees: HashMap<Arc<str>, Spans, FixedState>,
     has_prefixes: bool,
+    /// The first and the last of each run of numbers that filters have passed, and when last.
+    picked: BTreeMap<u64, u64>,
+    picked_at: Time,
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +58,7 @@ struct Span {
     touched: Time,
 }
 
-/// The first and the last of some sections.
+/// The first and the last of some messages.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Numbers {
     first: u64,
@@ -53,11 +68,13 @@ pub(crate) struct Numbers {
 impl Numbers {
     pub const NONE: Self = Self { first: u64::MAX, last: 0 };
 
-    pub fn add(&mut self, number: u64) {
-        *self = self.and(Self { first: number, last: number });
+    /// Those of some slots of one section.
+    pub fn of(slots: &[Slot]) -> Self {
+        let ends = slots.first().zip(slots.last());
+        ends.map_or(Self::NONE, |(first, last)| Self { first: first.number.0, last: last.number.0 })
     }
 
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         Self { first: self.first.min(other.first), last: self.last.max(other.last) }
     }
 }
@@ -73,7 +90,9 @@ impl Counted {
         let is_recent = |span: &Span| now < span.touched + lifetime;
         self.0.retain(|_, run| {
             let recent = run.trees.values().flat_map(|spans| &spans.all).filter(|it| is_recent(it));
-            let Some(slowest) = recent.map(|span| span.numbers.last).min() else { return false };
+            let slowest = recent.map(|span| span.numbers.last).min();
+            let is_picking = !run.picked.is_empty() && now < run.picked_at + lifetime;
+            let Some(slowest) = slowest.or(is_picking.then_some(u64::MAX)) else { return false };
             run.trees.retain(|_, spans| {
                 spans.all.retain(|span| is_recent(span) || slowest < span.numbers.last);
                 free_spare_room!(spans.all);
@@ -87,13 +106,43 @@ impl Counted {
 }
 
 impl Run {
-    /// Whether any subscription has had the section on this topic with this number.
-    pub fn has(&self, topic: &Topic, number: u64) -> bool {
+    /// Tells of those among some slots of one section that no subscription has had, and returns whether
+    /// there are others.
+    pub fn tell_new(
+        &self,
+        contents: &Contents,
+        slots: Range<usize>,
+        mut tell: impl FnMut(Range<usize>),
+    ) -> bool {
+        let (topic, number) = (contents.label(slots.start), contents.slots[slots.start].number.0);
         let is_in = |name: &str| self.trees.get(name).is_some_and(|it| it.has(topic, number));
-        is_in(topic.as_str()) || (self.has_prefixes && topic.prefixes().any(is_in))
+        if is_in(topic) || (self.has_prefixes && prefixes(topic).any(is_in)) {
+            return true;
+        }
+        if self.picked.last_key_value().is_none_or(|(_, last)| *last < number) {
+            tell(slots);
+            return false;
+        }
+        let is_new = |slot: &usize| {
+            let number = contents.slots[*slot].number.0;
+            self.picked.range(..=number).next_back().is_none_or(|(_, last)| *last < number)
+        };
+        slots.clone().filter(is_new).map(|slot| tell(slot..slot + 1)).count() < slots.len()
     }
 
-    /// A subscription has passed these sections. With none, it is waiting for room.
+    /// A subscription with a filter has had this message.
+    pub fn add_one(&mut self, number: u64, now: Time) {
+        self.picked_at = now;
+        match self.picked.range_mut(..=number).next_back() {
+            Some((_, last)) if number <= last.saturating_add(1) => *last = number.max(*last),
+            _ => _ = self.picked.insert(number, number),
+        }
+        if self.picked.len() > MAX_PICKED {
+            self.picked.pop_first();
+        }
+    }
+
+    /// One with none has had what it selects of these. With none, it is waiting for room.
     pub fn add(&mut self, id: SubscriptionId, selection: &Selection, numbers: Numbers, now: Time) {
         let name = match selection.scope() {
             Scope::Topic(topic) => topic.shared_name(),
@@ -111,6 +160,9 @@ impl Run {
             place
         });
         let span = &mut spans.all[place];
+        if span.selection.patterns().len() != selection.patterns().len() {
+            span.selection = selection.clone();
+        }
         (span.numbers, span.touched) = (span.numbers.and(numbers), now);
         if spans.last < numbers.last {
             (spans.last, spans.leader) = (numbers.last, place);
@@ -119,9 +171,9 @@ impl Run {
 }
 
 impl Spans {
-    fn has(&self, topic: &Topic, number: u64) -> bool {
+    fn has(&self, topic: &str, number: u64) -> bool {
         let has = |Span { numbers, selection, .. }: &Span| {
-            (numbers.first..=numbers.last).contains(&number) && selection.find(topic).is_some()
+            (numbers.first..=numbers.last).contains(&number) && selection.selects(topic)
         };
         number <= self.last && self.all.get(self.leader).into_iter().chain(&self.all).any(has)
     }

@@ -1,15 +1,16 @@
 //! The engine: its state, and the loop that turns whatever has come in into output.
 //!
-//! Its input from the application is in `publishing` and `calls`, from the network in `input`, and its orderly end
-//! in `leave`.
+//! Its input from the application is in `publishing`, `subscribing`, `asking` and `operating`, from the
+//! network in `input`, and its orderly end in `leave`.
 
-mod calls;
+mod asking;
 mod detours;
 mod early;
-mod forest;
 mod input;
 mod leave;
+mod operating;
 mod publishing;
+mod subscribing;
 
 use std::time::Duration;
 
@@ -19,17 +20,19 @@ use rootcast_overlay::{Key, RingOutput, Route, Start};
 use rootcast_reliability::{
     Counters, MessageNumber, SubscriptionId,
     link::{Outgoing, PeerInfo, PeerState},
+    stream::Shipment,
 };
 
 use crate::{
-    Event, Lane, Scope, Settings, Transmit,
+    Event, Lane, Order, Scope, Settings, Transmit,
     bundle::Bundle,
+    calls::Calls,
     context::Context,
+    forest::Forest,
     frame::{Control, Header, encode},
     tree::Tree,
 };
 use early::Early;
-use forest::Forest;
 use leave::Phase;
 
 /// How often spare room is freed at most. The node is not woken for that.
@@ -47,6 +50,7 @@ const TIDY_PAUSE: Duration = Duration::from_secs(5);
 pub struct Engine {
     cx: Context,
     trees: Forest,
+    calls: Calls,
     early: Early,
     phase: Phase,
     has_input: bool,
@@ -77,6 +81,7 @@ impl Engine {
         let mut engine = Self {
             cx: Context::new(now, me, incarnation, settings, start),
             trees: Forest::default(),
+            calls: Calls::default(),
             early: Early::default(),
             phase: Phase::Joining,
             has_input: true,
@@ -86,11 +91,14 @@ impl Engine {
             next_message: MessageNumber(0),
             busy_until: now,
             hurried_until: now,
-            last_subscription: SubscriptionId::INBOX,
+            last_subscription: SubscriptionId::CALLS,
             room_wanted: None,
             tidy_at: now,
         };
-        engine.add_subscription(SubscriptionId::INBOX, Scope::Inbox(me.id).into());
+        for id in [SubscriptionId::INBOX, SubscriptionId::CALLS] {
+            let added = engine.add_subscription(id, Scope::Inbox(me.id).into(), Order::default());
+            added.expect("only a filter is refused");
+        }
         engine
     }
 
@@ -159,7 +167,10 @@ impl Engine {
             self.trees.advance(&mut self.cx);
             ring_output.into_iter().for_each(|output| self.serve_ring(output));
             let has_looped = self.drain_loopback();
-            if !has_looped && !self.advance_phase() && self.cx.ring_output.is_empty() {
+            self.calls.advance(&mut self.trees, &mut self.cx);
+            self.send_calls();
+            let is_calm = !has_looped && self.trees.is_calm();
+            if is_calm && !self.advance_phase() && self.cx.ring_output.is_empty() {
                 break;
             }
         }
@@ -213,12 +224,14 @@ impl Engine {
                 let (lane, body) = (Lane::Control, Bytes::new());
                 return Some(detours::wrap(Transmit { to, lane, head, body, copy_of }, via));
             }
-            let Some((to, data, body)) = cx.payload.pop_front() else {
+            let Some(Shipment { to, data, cargo, is_replay }) = cx.payload.pop_front() else {
                 return cx.unlinked.pop_front();
             };
             if let Some((to, via, session)) = cx.links.stamp_payload(cx.now, to) {
-                let head = encode(&Header::Payload(session, data), Vec::with_capacity(32));
-                let frame = Transmit { to, lane: Lane::Bulk, head, body, copy_of: None };
+                let labels = cx.labels.abbreviate(to.id, &cargo.labels, is_replay);
+                let head = encode(&Header::Payload(session, data, labels), Vec::with_capacity(48));
+                let frame =
+                    Transmit { to, lane: Lane::Bulk, head, body: cargo.body, copy_of: None };
                 return Some(detours::wrap(frame, via));
             }
         }
@@ -232,6 +245,7 @@ impl Engine {
             membership.poll_deadline(),
             publisher.deadline(),
             self.trees.deadline(),
+            self.calls.deadline(),
             self.early.deadline(),
             self.phase.deadline(),
             self.seal_at(),
@@ -260,7 +274,7 @@ impl Engine {
 
     /// Whether it has a subscription to this scope.
     pub fn subscribes_to(&self, scope: &Scope) -> bool {
-        self.cx.recipients.selections.values().any(|(own, _)| own.scope() == scope)
+        self.cx.recipients.subscriptions.values().any(|own| own.selection.scope() == scope)
     }
 
     /// The next step from here towards a key.

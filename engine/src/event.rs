@@ -1,9 +1,9 @@
 //! What the engine tells its driver, and why it may refuse a call.
 
 use rootcast_base::{Contact, NodeId};
-use rootcast_reliability::{SubscriptionId, link::PeerChange, publisher::Settled};
+use rootcast_reliability::{Revision, SubscriptionId, link::PeerChange, publisher::Settled};
 
-use crate::Delivery;
+use crate::{Answer, CallId, Census, Delivery};
 
 /// Something that the driver must do, or pass on to the application.
 #[derive(Debug)]
@@ -22,6 +22,21 @@ pub enum Event {
     Peer(NodeId, PeerChange),
     /// The subscription is in force. Deliveries may come before this.
     Subscribed(SubscriptionId),
+    /// In place of `Subscribed`: the tree has more than `max_named` subscriptions with a seat. This one
+    /// is to be ended.
+    Crowded(SubscriptionId),
+    /// The subscription's edits up to this one are in force.
+    Edited(SubscriptionId, Revision),
+    /// Tasks have begun to wait for this worker or responder.
+    Task(SubscriptionId),
+    /// News of a request.
+    Answered(CallId, Answer),
+    /// There will be no more news of this request.
+    Finished(CallId),
+    /// A census is over.
+    Census(CallId, Census),
+    /// Who is listening on an advertised topic may have changed.
+    Word,
     /// Messages for a subscription. Report them with `consumed` as the application takes them.
     Delivered(SubscriptionId, Delivery),
     /// Messages that the subscription will never get.
@@ -30,7 +45,7 @@ pub enum Event {
     Detached(SubscriptionId),
     /// The subscription is back in its tree.
     Attached(SubscriptionId),
-    /// The receipt of some messages. Every message is in exactly one.
+    /// The receipt of some messages. Each that was published or sent is in exactly one.
     Settled(Settled),
     /// There is room for the message that was refused as [`Refusal::Full`].
     Room,
@@ -65,6 +80,20 @@ pub enum Refusal {
     TooLarge {
         /// Its size.
         size: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The envelope is past its limit.
+    #[error("the subject, target and headers have {size} bytes, and the limit is {limit}")]
+    EnvelopeTooLarge {
+        /// Its size.
+        size: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The filter would be past `max_filter_bytes`, or an opaque rule is past its own limit.
+    #[error("the filter would have more than {limit} bytes")]
+    FilterTooLarge {
         /// The limit.
         limit: usize,
     },

@@ -10,11 +10,13 @@ use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time};
 use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
 use rootcast_reliability::{
-    FeedId,
+    FeedId, Revision,
     link::{Packet, Session},
     stream::{Ack, Data, Offer},
 };
 use serde::{Deserialize, Serialize};
+
+use crate::{labels::Label, wish::Piece};
 
 /// The version of the wire format.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -22,7 +24,7 @@ pub const PROTOCOL_VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Header {
     Control(Packet<Control>),
-    Payload(Session, Data),
+    Payload(Session, Data, Vec<Label>),
     /// "Pass the frame that follows on to this node."
     Forward(Contact),
     /// The frame that follows is another node's.
@@ -55,6 +57,11 @@ pub(crate) enum Control {
     Withdraw(FeedId),
     /// The receiver of a publisher's feed is not the root, or has let go of a withdrawn feed.
     Decline(FeedId),
+    /// Part of a change of wishes: up a subscribers' edge, or down an advertisers'.
+    Wishes(Key, Side, Edge, Piece),
+    /// The other way: every publisher beyond has heard that revision. Down a subscribers' edge, it
+    /// also tells how many subscriptions with a seat the tree has.
+    Granted(Key, Side, Edge, Revision, usize),
 }
 
 /// Each key has two trees with one root: messages go down the first, and interest down the second.
@@ -72,8 +79,10 @@ pub(crate) enum Interest {
     /// The root is in grace, and knows of no subscriber yet. It confirms none meanwhile.
     Undecided,
     Nothing,
-    /// Send it all to this root.
+    /// Send it to this root: all of it, unless there is a list of wishes.
     Everything(Contact),
+    /// The same from a root in grace, which may not know every wish yet.
+    Provisional(Contact),
 }
 
 /// Counts the changes of interest that one node has passed on.
@@ -105,7 +114,7 @@ impl fmt::Display for Transmit {
             };
             match header {
                 Header::Control(packet) => packet.fmt(f),
-                Header::Payload(_, data) => data.fmt(f),
+                Header::Payload(_, data, _) => data.fmt(f),
                 Header::Forward(to) => write!(f, "for {:?}: ", to.id),
                 Header::Forwarded { from, .. } => write!(f, "from {from:?}: "),
                 signal @ (Header::Sound | Header::Sounded) => write!(f, "{signal:?}"),
@@ -127,7 +136,12 @@ impl fmt::Display for Control {
             Self::Notice(key, .., Interest::Everything(root)) => {
                 write!(f, "Notice {key:?} Everything({:?})", root.id)
             }
+            Self::Notice(key, .., Interest::Provisional(root)) => {
+                write!(f, "Notice {key:?} Provisional({:?})", root.id)
+            }
             Self::Notice(key, .., interest) => write!(f, "Notice {key:?} {interest:?}"),
+            Self::Wishes(key, ..) => write!(f, "Wishes {key:?}"),
+            Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
             Self::Heard(key, ..) => write!(f, "Heard {key:?}"),
             Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
             Self::Ack(ack) => write!(f, "Ack {ack}"),

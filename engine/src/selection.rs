@@ -1,6 +1,6 @@
 //! What one subscription wants: the tree that it joins, and which of that tree's messages.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use rootcast_filter::{Pattern, Patterns};
 
@@ -37,7 +37,8 @@ impl FromIterator<Pattern> for Selection {
         {
             return Scope::Topic(topic).into();
         }
-        let (scope, is_partial) = (Scope::Under(patterns.prefix().into()), !patterns.fill_prefix());
+        let (scope, is_partial) =
+            (Scope::Under(patterns.prefix().into()), !patterns.fill(patterns.prefix()));
         Self { scope, patterns: Some(patterns.into()), is_partial }
     }
 }
@@ -57,14 +58,40 @@ impl Selection {
         self.is_partial
     }
 
-    /// If it wants a topic, the place of the first pattern that says so.
-    pub fn find(&self, topic: &Topic) -> Option<usize> {
+    /// Its patterns, or one that stands for its scope.
+    pub(crate) fn as_patterns(&self) -> Cow<'_, [Pattern]> {
         match (&self.patterns, &self.scope) {
-            (Some(patterns), _) => patterns.find(topic.as_str()),
-            (None, Scope::Topic(own)) => (own == topic).then_some(0),
-            (None, Scope::Under(prefix)) => topic.as_str().starts_with(&**prefix).then_some(0),
-            (None, Scope::Inbox(_)) => None,
+            (None, Scope::Topic(_) | Scope::Under(_)) => {
+                Pattern::new(&self.scope.to_string()).into_iter().collect()
+            }
+            _ => self.patterns().into(),
         }
+    }
+
+    /// The same but for one pattern, and in the same tree.
+    pub fn without(&self, pattern: &Pattern) -> Self {
+        let (Some(_), Scope::Under(prefix)) = (&self.patterns, &self.scope) else {
+            return self.clone();
+        };
+        let patterns =
+            Patterns::from_iter(self.patterns().iter().filter(|it| *it != pattern).cloned());
+        let (scope, is_partial) = (self.scope.clone(), !patterns.fill(prefix));
+        Self { scope, patterns: Some(patterns.into()), is_partial }
+    }
+
+    /// Whether it wants the topic of this name.
+    pub fn selects(&self, topic: &str) -> bool {
+        match (&self.patterns, &self.scope) {
+            (Some(patterns), _) => patterns.find(topic).is_some(),
+            (None, Scope::Topic(own)) => own.as_str() == topic,
+            (None, Scope::Under(prefix)) => topic.starts_with(&**prefix),
+            (None, Scope::Inbox(_)) => false,
+        }
+    }
+
+    /// The first of its patterns that a topic matches.
+    pub(crate) fn pattern_for(&self, topic: &str) -> Option<&Pattern> {
+        self.patterns().get(self.patterns.as_ref()?.find(topic)?)
     }
 }
 

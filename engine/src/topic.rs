@@ -18,7 +18,7 @@ impl TopicLimits {
     pub const WIRE: Self = Self { bytes: 16 << 10, levels: 128 };
 
     /// What holds for topics and patterns alike.
-    fn check(self, name: &str) -> Result<(), TopicError> {
+    pub fn check(self, name: &str) -> Result<(), TopicError> {
         match (name.len(), name.split('/').count()) {
             (0, _) => Err(TopicError::Empty),
             (bytes, _) if bytes > self.bytes => {
@@ -83,10 +83,19 @@ impl Topic {
     }
 
     pub(crate) fn within(name: &str, limits: TopicLimits) -> Result<Self, TopicError> {
+        Self::check(name, limits).map(|()| Self(name.into()))
+    }
+
+    /// As [`new`](Self::new), without a copy.
+    pub(crate) fn shared(name: &Arc<str>) -> Result<Self, TopicError> {
+        Self::check(name, TopicLimits::WIRE).map(|()| Self(name.clone()))
+    }
+
+    fn check(name: &str, limits: TopicLimits) -> Result<(), TopicError> {
         limits.check(name)?;
         match name.split('/').any(|level| level == "*" || level == "**") {
             true => Err(TopicError::Wildcard),
-            false => Ok(Self(name.into())),
+            false => Ok(()),
         }
     }
 
@@ -99,17 +108,17 @@ impl Topic {
         &self.0
     }
 
-    /// From the empty one to the longest that ends in `/`.
-    pub(crate) fn prefixes(&self) -> impl Iterator<Item = &str> {
-        let ends = self.0.match_indices('/').map(|(slash, _)| slash + 1);
-        [0].into_iter().chain(ends).map(|end| &self.0[..end])
-    }
-
     /// The keys of its own tree and of the trees of its prefixes, in that order.
     pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
-        let prefixes = self.prefixes().map(|prefix| hash(PREFIX, prefix));
+        let prefixes = prefixes(&self.0).map(|prefix| hash(PREFIX, prefix));
         [hash(EXACT, &self.0)].into_iter().chain(prefixes)
     }
+}
+
+/// A topic's prefixes, from the empty one to the longest that ends in `/`.
+pub(crate) fn prefixes(topic: &str) -> impl Iterator<Item = &str> {
+    let ends = topic.match_indices('/').map(|(slash, _)| slash + 1);
+    [0].into_iter().chain(ends).map(|end| &topic[..end])
 }
 
 impl fmt::Display for Topic {
@@ -137,6 +146,15 @@ impl Scope {
             Self::Topic(topic) => hash(EXACT, topic.as_str()),
             Self::Under(prefix) => hash(PREFIX, prefix),
             Self::Inbox(node) => (*node).into(),
+        }
+    }
+
+    /// The topic of this name, if it is one of the scope's.
+    pub(crate) fn topic_of(&self, name: &Arc<str>) -> Option<Topic> {
+        match self {
+            Self::Topic(topic) => (topic.0 == *name).then(|| topic.clone()),
+            Self::Under(prefix) if name.starts_with(&**prefix) => Topic::shared(name).ok(),
+            Self::Under(_) | Self::Inbox(_) => None,
         }
     }
 }

@@ -12,6 +12,7 @@ mod index;
 mod number;
 mod pattern;
 mod patterns;
+mod text;
 mod value;
 mod wire;
 

@@ -54,9 +54,8 @@ impl Patterns {
         common.unwrap_or_default()
     }
 
-    /// Whether they match every topic under their [`prefix`](Self::prefix).
-    pub fn fill_prefix(&self) -> bool {
-        let prefix = self.prefix();
+    /// Whether they match every topic under a prefix of theirs.
+    pub fn fill(&self, prefix: &str) -> bool {
         self.all.iter().any(|pattern| pattern.as_str().strip_prefix(prefix) == Some("**"))
     }
 }
@@ -110,7 +109,10 @@ mod tests {
                 assert_eq!(set.find(&topic).map(|it| &set.all[it]), plain, "seed {seed}: {topic}");
                 let is_under = topic.starts_with(set.prefix());
                 assert!(is_under || plain.is_none(), "seed {seed}: {topic}");
-                assert!(plain.is_some() || !is_under || !set.fill_prefix(), "seed {seed}: {topic}");
+                assert!(
+                    plain.is_some() || !is_under || !set.fill(set.prefix()),
+                    "seed {seed}: {topic}"
+                );
                 found += usize::from(plain.is_some());
             }
         }

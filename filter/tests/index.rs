@@ -134,7 +134,10 @@ fn equalities_that_lack_their_field_are_reported_once_for_all() {
 #[test]
 fn a_shape_is_the_same_in_every_build() {
     let shape = |text| Shape::of(&Pattern::new("a/*").unwrap(), &Constraint::parse(text).unwrap());
-    assert_eq!([shape("body.a[0] == 1"), shape("body.a > 1")], [Shape(0), Shape(1)]);
+    assert_eq!(
+        [shape("body.a[0] == 1"), shape("body.a > 1")],
+        [16651196182360568904, 14909226925010644836].map(Shape)
+    );
 }
 
 #[test]

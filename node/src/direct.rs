@@ -111,7 +111,7 @@ fn take_message(state: &mut State) -> Option<DirectMessage> {
             state.inbox.deliveries.pop_front();
         }
         state.input(|engine, now| engine.consumed(now, SubscriptionId::INBOX, credit));
-        if let Some((id, payload)) = message {
+        if let Some(rootcast_engine::Record { id, payload, .. }) = message {
             return Some(DirectMessage { id: MessageId(id), payload });
         }
     }

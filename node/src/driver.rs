@@ -135,6 +135,7 @@ impl Driver {
             Room => self.shared.changed.notify_waiters(),
             // Only the simulator looks keys up.
             Arrived { .. } => {}
+            Crowded(_) | Edited(..) | Task(_) | Answered(..) | Finished(_) | Census(..) | Word => {}
             Stopped => self.left = true,
         }
     }

@@ -260,7 +260,10 @@ impl Node {
         Some(Err(match answer {
             Ok(accepted) => return Some(Ok(accepted)),
             Err(Refusal::Full) => return None,
-            Err(Refusal::TooLarge { size, limit }) => Error::PayloadTooLarge { size, limit },
+            Err(Refusal::FilterTooLarge { limit }) => Error::PayloadTooLarge { size: limit, limit },
+            Err(Refusal::TooLarge { size, limit } | Refusal::EnvelopeTooLarge { size, limit }) => {
+                Error::PayloadTooLarge { size, limit }
+            }
             Err(Refusal::TooManyTopics { limit }) => Error::TooManyTopics { limit },
             Err(Refusal::Killed) => Error::PeerKilled { peer: to.unwrap_or(self.id()) },
             Err(Refusal::Leaving) => Error::ShutDown,

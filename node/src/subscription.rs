@@ -92,8 +92,8 @@ impl Subscription {
     fn next_in_hand(&mut self) -> Option<Message> {
         let delivery = self.in_hand.as_mut()?;
         let topic = delivery.topic()?.clone();
-        let pattern = self.selection.patterns().get(delivery.pattern()).cloned();
-        let message = delivery.next().map(|(id, payload)| Message {
+        let pattern = delivery.pattern().cloned();
+        let message = delivery.next().map(|rootcast_engine::Record { id, payload, .. }| Message {
             topic,
             pattern,
             id: MessageId(id),

@@ -60,11 +60,24 @@ pub struct Seq(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FeedId(pub u64);
 
+/// Counts the changes of what a node or a subscription wants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Revision(pub u64);
+
 /// A subscription of this node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct SubscriptionId(pub u64);
 
 impl SubscriptionId {
     /// The subscription that every node has to its direct messages.
     pub const INBOX: Self = Self(0);
+    /// The one that it has to the calls of other nodes.
+    pub const CALLS: Self = Self(1);
+
+    /// Whether the application has made it.
+    pub fn is_public(self) -> bool {
+        self > Self::CALLS
+    }
 }

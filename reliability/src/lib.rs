@@ -14,4 +14,4 @@ pub mod publisher;
 pub mod stream;
 
 pub use counters::Counters;
-pub use ids::{Epoch, FeedId, MessageId, MessageNumber, Seq, StreamId, SubscriptionId};
+pub use ids::{Epoch, FeedId, MessageId, MessageNumber, Revision, Seq, StreamId, SubscriptionId};

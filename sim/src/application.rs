@@ -57,8 +57,8 @@ impl Application {
             None => self.engine.consumed(now, id, delivery.cost()),
         }
         let reader = self.readers.get(&id).copied();
-        delivery.filter_map(move |(_, bytes)| {
-            Some(Seen::Delivered(reader?, message_in(&bytes), publisher))
+        delivery.filter_map(move |record| {
+            Some(Seen::Delivered(reader?, message_in(&record.payload), publisher))
         })
     }
 

@@ -195,7 +195,9 @@ impl Cluster {
                 self.record(Seen::Joined(node, self.is_member(node)));
                 inbox.map(Seen::Subscribed)
             }
-            Event::TurnedAway(_) => None,
+            Event::TurnedAway(_) | Event::Word | Event::Crowded(_) => None,
+            Event::Edited(..) | Event::Task(_) | Event::Answered(..) => None,
+            Event::Finished(_) | Event::Census(..) => None,
             Event::Knock => return self.knock(node),
             Event::Redial(peer) => return self.meter.note_closed(node, by_id[&peer.id]),
             Event::Disconnect(peer) => return self.meter.note_closed(node, by_id[&peer]),

@@ -7,6 +7,8 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, Time};
 use rootcast_reliability::{FeedId, link::Session, stream::Data};
 
+use crate::labels::Label;
+
 const MAX_FRAMES: usize = 64;
 
 #[derive(Debug)]
@@ -14,6 +16,7 @@ pub(super) struct Payload {
     pub from: NodeId,
     pub session: Session,
     pub data: Data,
+    pub labels: Vec<Label>,
     pub body: Bytes,
 }
 

@@ -7,7 +7,7 @@ use rootcast_base::{Contact, NodeId, Rare, Time};
 use rootcast_overlay::{Parting, RingMessage, TreeMessage};
 use rootcast_reliability::{
     link::{Break, Cause, LinkEvent},
-    stream::Data,
+    stream::{Cargo, Data},
 };
 
 use super::{Engine, early::Payload};
@@ -64,8 +64,8 @@ impl Engine {
                 self.cx.links.handle_packet(self.cx.now, from, seen_at, via, packet);
                 self.drain_links();
             }
-            Header::Payload(session, data) => {
-                self.admit_payload(Payload { from, session, data, body });
+            Header::Payload(session, data, labels) => {
+                self.admit_payload(Payload { from, session, data, labels, body });
             }
             _ => {}
         }
@@ -96,6 +96,7 @@ impl Engine {
                 LinkEvent::Silent(peer) => self.cx.events.push_back(Event::Redial(peer)),
                 LinkEvent::Detoured(sounding) => self.sound(sounding),
                 LinkEvent::Dropped(id) => {
+                    self.cx.labels.forget(id);
                     self.cx.ring(|ring, turn| ring.handle_drop(id, turn));
                     self.cx.events.push_back(Event::Disconnect(id));
                 }
@@ -109,7 +110,7 @@ impl Engine {
         while let Some(local) = self.cx.loopback.pop_front() {
             match local {
                 Local::Control(message) => self.handle_control(self.cx.me, message),
-                Local::Payload(data, body) => self.handle_payload(self.cx.me.id, data, body),
+                Local::Payload(data, cargo) => self.handle_payload(self.cx.me.id, data, cargo),
             }
         }
         has_any
@@ -118,18 +119,25 @@ impl Engine {
     fn admit_payload(&mut self, payload: Payload) {
         let Self { cx, early, .. } = self;
         let is_current = cx.links.admit_payload(cx.now, payload.from, payload.session);
+        // Later frames count on the names that it spells, whatever becomes of this one.
+        let labels = is_current.then(|| cx.labels.expand(payload.from, &payload.labels));
         if !cx.receivers.contains_key(&(payload.from, payload.data.feed)) {
             early.keep(payload, cx.now + cx.settings.link().loss_time(), cx.settings.window_bytes);
-        } else if is_current {
-            self.handle_payload(payload.from, payload.data, payload.body);
+        } else if let Some(labels) = labels {
+            cx.rare.note_if(labels.is_none(), Rare::LabelUnknown);
+            let (data, cargo) = match labels {
+                Some(labels) => (payload.data, Cargo { labels, body: payload.body }),
+                None => (payload.data.without_cargo(), Cargo::default()),
+            };
+            self.handle_payload(payload.from, data, cargo);
         }
     }
 
-    fn handle_payload(&mut self, from: NodeId, data: Data, body: Bytes) {
+    fn handle_payload(&mut self, from: NodeId, data: Data, cargo: Cargo) {
         if let Some(&(key, stream)) = self.cx.receivers.get(&(from, data.feed))
             && let Some(tree) = self.trees.touch(key)
         {
-            tree.handle_data(stream, data, body, &mut self.cx);
+            tree.handle_data(stream, data, cargo, &mut self.cx);
         }
     }
 
@@ -148,10 +156,16 @@ impl Engine {
                 trees.plant(key, cx.now).handle_edge(from, (side, edge), message, cx);
             }
             Control::Notice(key, edge, version, interest) => {
-                trees.plant(key, cx.now).handle_notice(from, edge, version, interest);
+                trees.plant(key, cx.now).handle_notice((from, edge), version, interest, cx);
             }
             Control::Heard(key, edge, version) => {
                 trees.plant(key, cx.now).handle_heard(from.id, edge, version);
+            }
+            Control::Wishes(key, side, edge, piece) => {
+                trees.plant(key, cx.now).handle_wishes(from.id, (side, edge), &piece, cx);
+            }
+            Control::Granted(key, side, edge, revision, named) => {
+                trees.plant(key, cx.now).handle_grant(from.id, (side, edge), revision, named);
             }
             Control::Offer(key, edge, offer)
                 if !cx.receivers.contains_key(&(from.id, offer.feed)) =>
@@ -209,6 +223,7 @@ impl Engine {
     fn handle_break(&mut self, broken: Break<Control>) {
         let (Break { peer, cause, since, cancelled }, cx) = (broken, &mut self.cx);
         let is_concerned = |tree: &Tree| tree.involves(peer.id);
+        cx.labels.forget(peer.id);
         let mut is_missed = false;
         self.trees.update_where(is_concerned, |tree| {
             is_missed = true;

@@ -20,7 +20,7 @@ pub(super) enum Phase {
 /// What a leaving node is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
-    /// The receipts of what it has published.
+    /// The receipts of what it has published, and the responses to the tasks that it has taken.
     Receipts,
     /// Its own deliveries to be counted in others' receipts.
     Counts,
@@ -33,6 +33,10 @@ pub(super) enum Step {
 impl Phase {
     pub fn is_leaving(self) -> bool {
         !matches!(self, Self::Joining | Self::Running)
+    }
+
+    pub fn may_send(self) -> bool {
+        matches!(self, Self::Joining | Self::Running | Self::Leaving(Step::Receipts, _))
     }
 
     pub fn has_left_ring(self) -> bool {
@@ -54,7 +58,12 @@ impl Engine {
         self.observe(now);
         if !self.phase.is_leaving() {
             self.seal();
-            self.trees.update_where(Tree::is_publishing, |tree| tree.stop_publishing(false));
+            self.calls.desk.close(&mut self.cx);
+            self.trees.update_where(Tree::is_publishing, |tree| {
+                // Workers are chosen by what is heard there, when the streams may have ended.
+                tree.lease(1, false, &mut self.cx);
+                tree.stop_publishing(false);
+            });
             self.phase = Phase::Leaving(Step::Receipts, self.cx.now + patience);
         }
     }
@@ -78,7 +87,7 @@ impl Engine {
 
     fn is_done(&self, step: Step) -> bool {
         match step {
-            Step::Receipts => self.cx.own_trees.is_empty(),
+            Step::Receipts => self.cx.own_trees.is_empty() && self.calls.is_idle(),
             Step::Counts => !self.trees.any(Tree::owes_counts),
             // With no other member, guests have nowhere to go.
             Step::Handover => self.trees.len() == 0 || self.cx.membership.is_alone(),
@@ -92,10 +101,14 @@ impl Engine {
         match step {
             Step::Receipts => {
                 self.trees.update_where(Tree::is_publishing, |tree| tree.stop_publishing(true));
+                self.trees.advance(&mut self.cx);
+                self.calls.advance(&mut self.trees, &mut self.cx);
+                self.calls.give_up(&mut self.cx);
+                self.trees.update_where(Tree::has_lease, |tree| tree.end_lease(&mut self.cx));
                 Phase::Leaving(Step::Counts, now + loss_time)
             }
             Step::Counts => {
-                for id in Vec::from_iter(self.cx.recipients.selections.keys().copied()) {
+                for id in Vec::from_iter(self.cx.recipients.subscriptions.keys().copied()) {
                     self.unsubscribe(now, id);
                 }
                 self.cx.ring(|ring, turn| ring.leave(turn));

@@ -13,8 +13,10 @@ use rootcast_reliability::{MessageNumber, publisher};
 
 use super::Engine;
 use crate::{
-    Refusal, Scope, Topic,
+    Envelope, Post, Refusal, Scope, Topic,
     bundle::{Bundle, Sealed},
+    calls::Outgoing,
+    frame::encode,
     tree::Tree,
 };
 
@@ -32,7 +34,22 @@ impl Engine {
         topic: Topic,
         payload: &[u8],
     ) -> Result<MessageNumber, Refusal> {
-        self.append(now, Scope::Topic(topic), payload)
+        self.post(now, topic, payload.into())
+    }
+
+    /// As [`publish`](Self::publish), with an envelope or a screening.
+    pub fn post(
+        &mut self,
+        now: Time,
+        topic: Topic,
+        post: Post<'_>,
+    ) -> Result<MessageNumber, Refusal> {
+        let number = self.append(now, Scope::Topic(topic), post)?;
+        self.cx
+            .heard
+            .screenings
+            .extend(post.screening.map(|screening| (number, screening.clone())));
+        Ok(number)
     }
 
     /// Sends a direct message. Its receipt is complete if the node has it, says "no subscribers" if
@@ -49,41 +66,91 @@ impl Engine {
             self.cx.rare.note(Rare::SendToKilled);
             return Err(Refusal::Killed);
         }
-        self.append(now, Scope::Inbox(to), payload)
+        self.append(now, Scope::Inbox(to), payload.into())
     }
 
     fn append(
         &mut self,
         now: Time,
         scope: Scope,
-        payload: &[u8],
+        post: Post<'_>,
     ) -> Result<MessageNumber, Refusal> {
         self.observe(now);
-        let (size, limit) = (payload.len(), self.cx.settings.max_payload);
         if self.phase.is_leaving() {
             return Err(Refusal::Leaving);
         }
-        if size > limit {
-            return Err(Refusal::TooLarge { size, limit });
-        }
-        let mut section = self.bundle.as_ref().and_then(|bundle| bundle.find(&scope));
-        let limit = self.cx.settings.max_bundle();
-        if self.bundle.as_ref().is_some_and(|open| !open.admits(&scope, section, size, limit)) {
-            self.seal();
-            section = None;
-        }
-        if !self.make_room(size) {
-            self.room_wanted = Some(self.room_wanted.map_or(size, |other| other.min(size)));
-            self.cx.rare.note(Rare::RetentionFull);
-            return Err(Refusal::Full);
-        }
+        self.check_post(post)?;
+        let section = self.find_section(&scope, post.size(), false);
+        self.admit_size(post.size())?;
         let section = section.map_or_else(|| self.add_section(scope), Ok)?;
-        let bundle = self.bundle.as_mut().expect("a section is in the open bundle");
-        let number = self.next_message;
-        bundle.push(section, number, payload);
-        self.next_message.0 += 1;
         self.cx.counters.published += 1;
-        Ok(number)
+        Ok(self.push(section, post))
+    }
+
+    pub(super) fn check_post(&self, post: Post<'_>) -> Result<(), Refusal> {
+        match (post.payload.len(), self.cx.settings.max_payload, post.envelope.len()) {
+            (size, limit, _) if size > limit => Err(Refusal::TooLarge { size, limit }),
+            (.., size) if size > Envelope::MAX_BYTES => {
+                Err(Refusal::EnvelopeTooLarge { size, limit: Envelope::MAX_BYTES })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn admit_size(&mut self, size: usize) -> Result<(), Refusal> {
+        if self.make_room(size) {
+            return Ok(());
+        }
+        self.room_wanted = Some(self.room_wanted.map_or(size, |other| other.min(size)));
+        self.cx.rare.note(Rare::RetentionFull);
+        Err(Refusal::Full)
+    }
+
+    /// The open bundle's section for a message. A bundle that cannot take it is sealed.
+    fn find_section(&mut self, scope: &Scope, size: usize, is_call: bool) -> Option<usize> {
+        let (bundle, limit) = (self.bundle.as_ref()?, self.cx.settings.max_bundle());
+        let section = bundle.find(scope);
+        if bundle.is_calls == is_call && bundle.admits(scope, section, size, limit) {
+            return section;
+        }
+        self.seal();
+        None
+    }
+
+    pub(super) fn take_number(&mut self) -> MessageNumber {
+        self.next_message.0 += 1;
+        MessageNumber(self.next_message.0 - 1)
+    }
+
+    fn push(&mut self, section: usize, post: Post<'_>) -> MessageNumber {
+        let number = self.take_number();
+        self.bundle.as_mut().expect("a section is in the open bundle").push(section, number, post);
+        number
+    }
+
+    /// Sends what this engine has to say to others. That waits for no room: what is asked is bounded
+    /// where it is held, and what is answered by what was asked.
+    pub(super) fn send_calls(&mut self) {
+        if self.cx.calls.is_empty() {
+            return;
+        }
+        let mut calls = std::mem::take(&mut self.cx.calls);
+        calls.retain(|_| self.phase.may_send());
+        calls.sort_by_key(|call| call.to);
+        for Outgoing { to, call, envelope, payload } in calls {
+            let mut bytes = encode(&call, Vec::with_capacity(payload.len() + 64));
+            bytes.extend_from_slice(&payload);
+            let (scope, post) =
+                (Scope::Inbox(to), Post { envelope: &envelope, ..bytes[..].into() });
+            let section = self.find_section(&scope, post.size(), true);
+            let section = section.unwrap_or_else(|| {
+                self.bundle.insert(Bundle::new(self.cx.now, true)).add_section(scope)
+            });
+            self.make_room(post.size());
+            let number = self.push(section, post);
+            self.calls.note_sent(number, &call);
+        }
+        self.seal();
     }
 
     /// The application is waiting for a receipt.
@@ -91,9 +158,11 @@ impl Engine {
         self.hurried_until = now + HURRY;
     }
 
-    /// Whether retention has room for the open bundle and a payload of this size.
+    /// Whether retention has room for the open bundle and a payload of this size. What waits for
+    /// workers and responders has a budget of half that size again.
     pub(super) fn make_room(&mut self, size: usize) -> bool {
-        self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
+        self.calls.held() <= self.cx.settings.retention_bytes / 2
+            && self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
     }
 
     fn add_section(&mut self, scope: Scope) -> Result<usize, Refusal> {
@@ -104,7 +173,7 @@ impl Engine {
         if is_new && self.cx.destinations + pending >= limit {
             return Err(Refusal::TooManyTopics { limit });
         }
-        let bundle = self.bundle.get_or_insert_with(|| Bundle::new(self.cx.now));
+        let bundle = self.bundle.get_or_insert_with(|| Bundle::new(self.cx.now, false));
         bundle.new_destinations += usize::from(is_new);
         bundle.is_behind |= tree.is_some_and(|tree| tree.is_behind(&self.cx));
         Ok(bundle.add_section(scope))
@@ -144,7 +213,12 @@ impl Engine {
         self.cx.rare.note_if(!is_urgent, Rare::AcksLeftToGather);
         let Sealed { shares, sections, cost } = bundle.seal();
         let shares = Vec::from_iter(shares.into_iter().map(|(key, kind, share)| {
-            (self.trees.plant(key, now).stream_to_append(kind, &mut self.cx), share)
+            let tree = self.trees.plant(key, now);
+            let stream = tree.stream_to_append(kind, &mut self.cx);
+            if self.phase.is_leaving() {
+                tree.stop_publishing(false);
+            }
+            (stream, share)
         }));
         self.cx
             .publisher

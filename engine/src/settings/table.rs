@@ -53,6 +53,15 @@ macro_rules! with_settings {
             max_topic_bytes: usize = Bytes(1..=TopicLimits::WIRE.bytes),
             /// The most levels in a topic that this node subscribes to or publishes on.
             max_topic_levels: usize = Count(1..=TopicLimits::WIRE.levels),
+            /// How large one subscription's filter may be, counted once for each of its patterns.
+            max_filter_bytes: usize = Bytes(1..=64 * MIB),
+            /// How much of subscriptions' patterns and filters a node passes up one tree. Past that
+            /// it asks for every message, and does the filtering itself.
+            max_interest_bytes: usize = Bytes(1..=64 * MIB),
+            /// How many triggers, workers and responders one tree may have.
+            max_named: usize = Count(1..=1_000_000),
+            /// How many tasks this node may have out with one worker or responder.
+            max_in_flight: usize = Count(1..=1_000_000),
             /// How many guests may hang off a member.
             max_guests: usize = Count(0..=1_000_000),
             /// How many connections a node may have, to members and guests together.

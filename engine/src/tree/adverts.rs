@@ -98,6 +98,7 @@ impl Adverts {
             self.notice = match interest {
                 // A root on a wildcard address does not know its own; the link to it does.
                 Interest::Everything(root) if root.id == from.id => Interest::Everything(from),
+                Interest::Provisional(root) if root.id == from.id => Interest::Provisional(from),
                 other => other,
             };
         }
@@ -140,7 +141,7 @@ impl Adverts {
         self.adrift_since = since.filter(|_| interest == Interest::Unknown);
         self.had_no_subscribers = match interest {
             Interest::Nothing => true,
-            Interest::Everything(_) => false,
+            Interest::Everything(_) | Interest::Provisional(_) => false,
             Interest::Unknown | Interest::Undecided => self.had_no_subscribers && !was_given_up,
         };
     }

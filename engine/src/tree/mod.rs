@@ -8,31 +8,41 @@
 //! goodbyes that must not overtake those acks.
 
 mod adverts;
+mod audience;
+mod demand;
 mod probation;
 mod publication;
-mod readers;
 mod shape;
 mod streams;
+mod tidings;
+mod touch;
+mod wishing;
 
-use bytes::Bytes;
+use std::time::Duration;
+
 use rootcast_base::{Alarm, Contact, NodeId, Rare, Time, earliest};
 use rootcast_overlay::{Branch, Edge, Key, Standing, TreeMessage};
 use rootcast_reliability::{
     Epoch, FeedId, StreamId, SubscriptionId,
     link::Cause,
-    stream::{Ack, Batch, Data, Offer},
+    stream::{Ack, Batch, Cargo, Data, Offer},
 };
 
 use crate::{
     context::Context,
     frame::{Control, Interest, Side, Version},
+    matching::Scene,
 };
 use adverts::Adverts;
+use audience::Lease;
+pub(crate) use audience::Word;
+pub(crate) use demand::{Demand, Holder};
 use probation::Probation;
 pub(crate) use publication::Kind;
 use publication::Publication;
-use readers::Readers;
 use streams::Streams;
+pub(crate) use tidings::Tidings;
+use touch::Touch;
 
 #[derive(Debug)]
 pub(crate) struct Tree {
@@ -41,7 +51,10 @@ pub(crate) struct Tree {
     adverts: Adverts,
     streams: Streams,
     probation: Probation,
-    readers: Readers,
+    touch: Touch,
+    demand: Demand,
+    tidings: Tidings,
+    lease: Option<Box<Lease>>,
     publication: Option<Publication>,
     /// Whether more than streams may have changed since the last advance.
     is_stale: bool,
@@ -65,7 +78,10 @@ impl Tree {
             adverts: Adverts::new(key, now),
             streams: Streams::new(key),
             probation: Probation::default(),
-            readers: Readers::default(),
+            touch: Touch::default(),
+            demand: Demand::default(),
+            tidings: Tidings::default(),
+            lease: None,
             publication: None,
             is_stale: true,
             is_root: false,
@@ -77,22 +93,32 @@ impl Tree {
         }
     }
 
-    pub fn subscribe(&mut self, id: SubscriptionId, cx: &mut Context) {
-        self.readers.add(id, cx.now);
-        self.streams.add_readers(&self.readers.subscriptions, cx.now);
-        self.is_stale = true;
+    /// Adds a subscription, which also wants what is retained from so long ago. Its wishes come next.
+    pub fn subscribe(&mut self, id: SubscriptionId, since: Duration, cx: &mut Context) {
+        self.streams.readers.insert(id, cx.now, since);
+        if !id.is_public() {
+            self.streams.readers.put_in_force(id, cx.now);
+        }
+        if !since.is_zero() {
+            self.demand.reach_back();
+        }
+        self.streams.add_readers(cx.now);
+        if let Some(publication) = &self.publication {
+            let now = cx.now;
+            publication.outlet(cx).add_readers(&self.streams.readers, now);
+        }
     }
 
-    pub fn unsubscribe(&mut self, id: SubscriptionId) {
-        self.readers.subscriptions.remove(&id);
+    /// Its wishes have gone already.
+    pub fn unsubscribe(&mut self, id: SubscriptionId, cx: &mut Context) {
+        self.demand.forget(id);
         self.streams.remove_reader(id);
-        self.is_stale = true;
+        self.publication.iter().for_each(|publication| publication.outlet(cx).remove_reader(id));
     }
 
     /// Returns whether streams were waiting for that.
     pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
-        let reader = self.readers.subscriptions.get_mut(&id);
-        let were_waiting = reader.is_some_and(|reader| reader.consumed(cost));
+        let were_waiting = self.streams.readers.consumed(id, cost);
         if were_waiting {
             self.streams.wake_all();
         }
@@ -111,7 +137,10 @@ impl Tree {
     /// This node's own stream on this tree, which is about to get a batch.
     pub fn stream_to_append(&mut self, kind: Kind, cx: &mut Context) -> Epoch {
         self.is_stale |= self.publication.is_none();
-        self.publication.get_or_insert_with(|| Publication::new(self.key, kind, cx)).append(cx)
+        let readers = &self.streams.readers;
+        self.publication
+            .get_or_insert_with(|| Publication::new(self.key, kind, readers, cx))
+            .append(cx)
     }
 
     /// Ends this node's own stream once it is settled or, with `at_once`, without waiting.
@@ -131,11 +160,14 @@ impl Tree {
 
     pub fn handle_notice(
         &mut self,
-        from: Contact,
-        edge: Edge,
+        (from, edge): (Contact, Edge),
         version: Version,
         interest: Interest,
+        cx: &mut Context,
     ) {
+        if interest != Interest::Unknown && self.adverts.branch.is_parent(from.id, edge) {
+            self.tidings.keep_only_from(edge, (self.key, &self.adverts.branch), cx);
+        }
         self.adverts.handle_notice(from, edge, version, interest);
         self.is_stale = true;
     }
@@ -161,8 +193,7 @@ impl Tree {
         if is_welcome && edge.is_some() && self.streams.is_outdated(offer, cx.now) {
             self.probation.add(self.key, from, offer, cx);
         } else if is_welcome {
-            let (branch, readers) = (&self.subscribers, &self.readers.subscriptions);
-            self.streams.accept((from, edge.is_none()), offer, branch, readers, cx);
+            self.streams.accept((from, edge.is_none()), offer, &self.subscribers, cx);
             self.is_root |= edge.is_none();
         } else if edge.is_none() {
             cx.rare.note(Rare::OfferDeclined);
@@ -171,8 +202,10 @@ impl Tree {
         self.is_stale = true;
     }
 
-    pub fn handle_data(&mut self, stream: StreamId, data: Data, body: Bytes, cx: &mut Context) {
-        self.streams.handle_data(stream, data, body, cx);
+    pub fn handle_data(&mut self, stream: StreamId, data: Data, cargo: Cargo, cx: &mut Context) {
+        let scene =
+            Scene { key: self.key, demand: &self.demand, tidings: &self.tidings, is_upward: false };
+        self.streams.handle_data(stream, (data, cargo), scene, cx);
     }
 
     /// Takes a copy of one of this node's own batches, in place of the slice that it may hold.
@@ -248,7 +281,7 @@ impl Tree {
 
     /// This node has not run for so long that publishers may have come and forgotten their streams.
     pub fn miss_everything(&mut self, cx: &mut Context) {
-        self.readers.miss_everything(cx);
+        touch::miss_everything(&self.streams.readers, cx);
     }
 
     /// Has everything looked at again on the next advance.
@@ -267,20 +300,28 @@ impl Tree {
         if self.is_stale {
             self.reshape(cx);
         }
-        let interest = self.adverts.interest_for_publisher();
-        if self.publication.take_if(|publication| publication.advance(interest, cx)).is_some() {
+        let stall_timeout = cx.settings.stall_timeout;
+        if self.streams.readers.cut_loose(|since| cx.has_run_out(since + stall_timeout)) {
+            cx.rare.note(Rare::SubscriptionCutLoose);
+            self.streams.wake_all();
+        }
+        let (interest, readers) =
+            (self.adverts.interest_for_publisher(), &mut self.streams.readers);
+        let scene =
+            Scene { key: self.key, demand: &self.demand, tidings: &self.tidings, is_upward: true };
+        if self.publication.take_if(|it| it.advance(interest, (scene, readers), cx)).is_some() {
             self.is_stale = true;
         }
-        self.readers.cut_stalled(cx, || self.streams.wake_all());
         let is_in_grace = self.grace_until.is_some();
-        let probe = self.streams.advance(&mut self.readers.subscriptions, is_in_grace, cx);
+        let probe = self.streams.advance(Scene { is_upward: false, ..scene }, is_in_grace, cx);
         if self.is_stale {
             self.report(cx);
             self.is_stale = false;
         }
         let publication =
             self.publication.as_ref().and_then(|publication| publication.deadline(cx));
-        earliest([probe, publication, self.shape_deadline, self.readers.stall_deadline(cx)])
+        let stall = self.streams.readers.stuck_since().map(|since| since + stall_timeout);
+        earliest([probe, publication, self.shape_deadline, stall.map(|at| at.max(cx.calm_until))])
     }
 
     /// Whether this node has a path to the root as a subscriber.

@@ -6,12 +6,13 @@ use rootcast_reliability::{
     Epoch, FeedId, Seq,
     link::Cause,
     publisher::{Audience, Outlet},
-    stream::Ack,
+    stream::{Ack, Subscriptions},
 };
 
 use crate::{
     context::{Context, Sender},
     frame::{Control, Interest},
+    matching::Scene,
 };
 
 /// Which of a message's trees this is.
@@ -67,10 +68,10 @@ enum Ending {
 }
 
 impl Publication {
-    pub fn new(key: Key, kind: Kind, cx: &mut Context) -> Self {
+    pub fn new(key: Key, kind: Kind, readers: &Subscriptions, cx: &mut Context) -> Self {
         let audience = if kind == Kind::Inbox { Audience::OneNode } else { Audience::Subscribers };
         cx.destinations += usize::from(kind != Kind::Prefix);
-        let epoch = cx.publisher.open(audience);
+        let epoch = cx.publisher.open(audience, readers, cx.now);
         cx.own_trees.insert(epoch, key);
         Self {
             key,
@@ -88,7 +89,7 @@ impl Publication {
         }
     }
 
-    fn outlet<'a>(&self, cx: &'a mut Context) -> &'a mut Outlet {
+    pub fn outlet<'a>(&self, cx: &'a mut Context) -> &'a mut Outlet {
         cx.publisher.outlet(self.epoch).expect("a publication's stream is open until it is dropped")
     }
 
@@ -208,11 +209,16 @@ impl Publication {
     }
 
     /// Acts on what the tree wants, and returns whether the stream has ended.
-    pub fn advance(&mut self, interest: Interest, cx: &mut Context) -> bool {
+    pub fn advance(
+        &mut self,
+        interest: Interest,
+        (scene, readers): (Scene<'_>, &mut Subscriptions),
+        cx: &mut Context,
+    ) -> bool {
         self.retry_at.take_if(|at| *at <= cx.now);
         self.wind_down(interest, cx);
         match interest {
-            Interest::Everything(root) => self.feed(root, cx),
+            Interest::Everything(root) | Interest::Provisional(root) => self.feed(root, cx),
             // What was sent is for the root to judge, and the rest had no subscriber.
             Interest::Nothing if self.outlet(cx).is_drained() => {
                 self.end_feed(None, cx);
@@ -224,18 +230,19 @@ impl Publication {
         self.give_up_if_stranded(interest, cx);
         self.outlet(cx).set_wanted(interest != Interest::Nothing);
 
-        let (mut receipts, is_isolated) = (Vec::new(), cx.membership.isolated_since().is_some());
-        cx.streams(|publisher, turn| {
-            publisher.advance(self.epoch, is_isolated, turn, &mut receipts)
+        let (mut judged, is_isolated) =
+            (std::mem::take(&mut cx.judged), cx.membership.isolated_since().is_some());
+        cx.streams(scene, |publisher, turn| {
+            publisher.advance((self.epoch, readers), is_isolated, turn, &mut judged)
         });
-        cx.settle(receipts);
+        cx.judged = judged;
         self.probe_at = self.outlet(cx).deadline();
 
         let has_ended = self.ending.is_some() && self.outlet(cx).is_settled();
         if has_ended {
             self.end_feed(None, cx);
             self.forget_former(cx);
-            cx.publisher.close(self.epoch);
+            cx.streams(scene, |publisher, turn| publisher.close(self.epoch, readers, turn));
             cx.own_trees.remove(&self.epoch);
             cx.destinations -= usize::from(self.kind != Kind::Prefix);
         }

@@ -42,8 +42,14 @@ impl Tree {
                 self.probation.remove(None, cx);
             }
             match side {
-                Side::Subscribers => self.streams.follow(&output, cx),
-                Side::Advertisers => self.adverts.follow(&output),
+                Side::Subscribers => {
+                    self.demand.follow(&output);
+                    self.streams.follow(&output, cx);
+                }
+                Side::Advertisers => {
+                    self.tidings.follow(&output);
+                    self.adverts.follow(&output);
+                }
             }
         }
     }
@@ -54,8 +60,8 @@ impl Tree {
 
     fn is_interested(&self, side: Side) -> bool {
         match side {
-            Side::Subscribers => !self.readers.subscriptions.is_empty(),
-            Side::Advertisers => self.publication.is_some(),
+            Side::Subscribers => !self.streams.readers.is_empty(),
+            Side::Advertisers => self.publication.is_some() || self.lease.is_some(),
         }
     }
 
@@ -71,8 +77,10 @@ impl Tree {
         let (key, route) = (self.key, cx.membership.route(self.key));
         self.follow_heir(route, cx);
         while let Some((from, offer)) = self.probation.pop_due(cx) {
-            let (branch, readers) = (&self.subscribers, &self.readers.subscriptions);
-            self.streams.accept((from, false), &offer, branch, readers, cx);
+            self.streams.accept((from, false), &offer, &self.subscribers, cx);
+        }
+        if self.lease_deadline().is_some_and(|at| at <= cx.now) {
+            self.end_lease(cx);
         }
         let expiry = Some(cx.now).filter(|now| cx.has_run_out(*now));
         for side in [Side::Subscribers, Side::Advertisers] {
@@ -96,9 +104,11 @@ impl Tree {
             self.streams.wake_all();
         }
 
+        self.pass_wishes_on(cx);
         let own_interest = match (is_root, self.is_needed(Side::Subscribers), grace_until) {
             (false, ..) => Interest::Unknown,
-            (true, true, _) => Interest::Everything(cx.me),
+            (true, true, Some(_)) => Interest::Provisional(cx.me),
+            (true, true, None) => Interest::Everything(cx.me),
             (true, false, Some(_)) => Interest::Undecided,
             (true, false, None) => Interest::Nothing,
         };
@@ -106,7 +116,9 @@ impl Tree {
             cx.rare.note_if(self.heir.is_some(), Rare::NoticeWithheld);
             cx.rare.note_if(own_interest == Interest::Undecided, Rare::InterestUndecided);
         }
+        let before = self.adverts.interest_for_publisher();
         self.adverts.advance(own_interest, self.heir.is_some(), cx);
+        cx.note_word(self.lease.is_some() && before != self.adverts.interest_for_publisher());
     }
 
     /// An heir that is still joining may be slow to pass the tree on. A closer joiner takes this node's
@@ -136,13 +148,20 @@ impl Tree {
             }
         }
         self.streams.expire(self.is_needed(Side::Subscribers), cx);
-        self.readers.report(self.subscribers.standing(), cx);
+        self.touch.report(self.subscribers.standing(), &self.streams.readers, cx);
+        self.pass_grants_on(cx);
+        if self.is_spent() {
+            self.tidings.clear((self.key, &self.adverts.branch), cx);
+        }
 
         let branches = [self.subscribers.deadline(), self.adverts.branch.deadline()];
-        let give_ups =
-            [self.readers.deadline(cx), self.streams.expiry(), self.probation.deadline()];
+        let give_ups = [
+            self.touch.deadline(&self.streams.readers, cx),
+            self.streams.expiry(),
+            self.probation.deadline(),
+        ];
         let give_up =
             earliest(branches.into_iter().chain(give_ups)).map(|at| at.max(cx.calm_until));
-        self.shape_deadline = earliest([give_up, self.grace_until]);
+        self.shape_deadline = earliest([give_up, self.grace_until, self.lease_deadline()]);
     }
 }

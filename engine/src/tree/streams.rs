@@ -7,22 +7,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Bytes;
 use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time};
 use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
     StreamId, SubscriptionId,
-    stream::{Ack, Batch, Data, Held, Offer, Relay, Subscriptions},
+    stream::{Ack, Batch, Cargo, Data, Held, Offer, Relay, Subscriptions},
 };
 
 use crate::{
     context::{Context, Sender},
     frame::Control,
+    matching::Scene,
 };
 
 #[derive(Debug)]
 pub(super) struct Streams {
     key: Key,
+    /// The node's own subscriptions on the tree.
+    pub readers: Subscriptions,
     /// Most trees have one, and a map takes room for eleven.
     streams: BTreeMap<StreamId, Box<Stream>>,
     /// The streams with no source, by when they are abandoned or forgotten.
@@ -54,8 +56,8 @@ enum Source {
 
 impl Streams {
     pub fn new(key: Key) -> Self {
-        let (streams, lost, awake, alarms) = Default::default();
-        Self { key, streams, lost, awake, alarms, wakings: 0 }
+        let (readers, streams, lost, awake, alarms) = Default::default();
+        Self { key, readers, streams, lost, awake, alarms, wakings: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -129,7 +131,6 @@ impl Streams {
         (from, is_publisher): (Contact, bool),
         offer: &Offer,
         branch: &Branch,
-        readers: &Subscriptions,
         cx: &mut Context,
     ) {
         let id = offer.stream;
@@ -149,7 +150,7 @@ impl Streams {
             Box::new(Stream { relay, source, holds, is_awake: false, alarm: Alarm::default() })
         });
         stream.relay.accept(from.id, offer, cx.publisher.is_origin_of(id), cx.now);
-        stream.relay.add_readers(readers, cx.now);
+        stream.relay.add_readers(&self.readers, cx.now);
         cx.receivers.insert((from.id, offer.feed), (self.key, id));
         cx.watch(from);
         branch.children().for_each(|child| offer_to(child, self.key, &mut stream.relay, cx));
@@ -157,22 +158,35 @@ impl Streams {
     }
 
     /// Gives every subscription a cursor in every stream that has a source.
-    pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
+    pub fn add_readers(&mut self, now: Time) {
         let fed = self.streams.values_mut().filter(|stream| stream.relay.source().is_some());
-        fed.for_each(|stream| stream.relay.add_readers(readers, now));
+        fed.for_each(|stream| stream.relay.add_readers(&self.readers, now));
         self.wake_all();
     }
 
     pub fn remove_reader(&mut self, id: SubscriptionId) {
+        self.readers.remove(id);
         self.streams.values_mut().for_each(|stream| stream.relay.remove_reader(id));
         self.wake_all();
     }
 
-    pub fn handle_data(&mut self, id: StreamId, data: Data, body: Bytes, cx: &mut Context) {
+    pub fn handle_data(
+        &mut self,
+        id: StreamId,
+        (data, cargo): (Data, Cargo),
+        scene: Scene<'_>,
+        cx: &mut Context,
+    ) {
         if let Some(relay) = self.wake(id) {
-            let (data, body) = cx.publisher.restore(id, data, body);
-            cx.streams(|_, turn| relay.handle_data(data, body, turn));
+            let (data, cargo) = cx.publisher.restore(id, data, cargo);
+            cx.streams(scene, |_, turn| relay.handle_data(data, cargo, turn));
         }
+    }
+
+    /// Somebody may now be owed what was skipped.
+    pub fn discard_parts(&mut self, cx: &mut Context) {
+        self.streams.values_mut().for_each(|stream| stream.relay.discard_parts(&mut cx.counters));
+        self.wake_all();
     }
 
     pub fn replace(&mut self, id: StreamId, copy: Batch) {
@@ -260,7 +274,9 @@ impl Streams {
     /// Keeps no more of a stream with no source than its cursors.
     fn retire(&mut self, id: StreamId, cx: &mut Context) {
         let Some(stream) = self.streams.get_mut(&id) else { return };
-        cx.streams(|_, turn| stream.relay.abandon(turn));
+        Scene::blind(self.key, |scene| {
+            cx.streams(scene, |_, turn| stream.relay.abandon(&self.readers, turn))
+        });
         let memory = if stream.relay.has_readers() {
             cx.settings.cursor_memory()
         } else {
@@ -295,7 +311,7 @@ impl Streams {
     /// `is_in_grace` raises no floor.
     pub fn advance(
         &mut self,
-        readers: &mut Subscriptions,
+        scene: Scene<'_>,
         is_in_grace: bool,
         cx: &mut Context,
     ) -> Option<Time> {
@@ -305,7 +321,7 @@ impl Streams {
             *is_awake = false;
             let in_grace = is_in_grace.then(|| Held { is_tentative: false, ..relay.held(None) });
             let held = holds.values().copied().chain(in_grace).reduce(Held::and);
-            cx.streams(|_, turn| relay.advance(readers, held, turn));
+            cx.streams(scene, |_, turn| relay.advance(&mut self.readers, held, turn));
             self.alarms.reset(id, alarm, relay.deadline());
         }
         self.alarms.next()

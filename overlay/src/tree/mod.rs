@@ -138,6 +138,11 @@ impl Branch {
         self.children.count()
     }
 
+    /// The edge to a child.
+    pub fn edge_to(&self, id: NodeId) -> Option<Edge> {
+        self.children.edge(id)
+    }
+
     /// Whether this is the edge to a child.
     pub fn is_child(&self, id: NodeId, edge: Edge) -> bool {
         self.children.edge(id) == Some(edge)

@@ -10,9 +10,12 @@ mod receipt;
 mod retention;
 mod unsettled;
 
-use std::{collections::BTreeMap, ops::Range, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    time::Duration,
+};
 
-use bytes::Bytes;
 use rootcast_base::{Incarnation, NodeId, Time};
 
 pub use outlet::{Audience, Outlet};
@@ -22,7 +25,7 @@ use unsettled::{Ticket, Unsettled};
 
 use crate::{
     Epoch, StreamId,
-    stream::{Batch, Data, Turn},
+    stream::{Batch, Cargo, Data, Subscriptions, Turn},
 };
 
 const BACKLOG_OF_A_STREAM: usize = 16;
@@ -59,7 +62,16 @@ pub struct Share {
     /// How many messages they hold.
     pub count: u32,
     /// Their bytes.
-    pub body: Bytes,
+    pub cargo: Cargo,
+}
+
+/// Receipts that have become final together.
+#[derive(Debug)]
+pub struct Judged {
+    /// A batch that has all their messages, and perhaps others.
+    pub batch: Option<Batch>,
+    /// The receipts.
+    pub receipts: Vec<Settled>,
 }
 
 /// All the streams that one node publishes.
@@ -83,17 +95,20 @@ impl Publisher {
         }
     }
 
-    /// Opens a stream.
-    pub fn open(&mut self, audience: Audience) -> Epoch {
+    /// Opens a stream, which the node's own subscriptions on its tree read.
+    pub fn open(&mut self, audience: Audience, readers: &Subscriptions, now: Time) -> Epoch {
         let stream = self.next_stream;
         self.next_stream.epoch.0 += 1;
-        self.outlets.insert(stream.epoch, Outlet::new(stream, audience));
+        self.outlets
+            .entry(stream.epoch)
+            .or_insert(Outlet::new(stream, audience))
+            .add_readers(readers, now);
         stream.epoch
     }
 
     /// Forgets a stream that is settled.
-    pub fn close(&mut self, epoch: Epoch) {
-        self.outlets.remove(&epoch);
+    pub fn close(&mut self, epoch: Epoch, readers: &Subscriptions, turn: &mut Turn<'_>) {
+        self.outlets.remove(&epoch).inspect(|outlet| outlet.abandon(readers, turn));
         self.retention.unpin(epoch, &self.outlets);
     }
 
@@ -108,10 +123,11 @@ impl Publisher {
     }
 
     /// Puts the bytes back into a frame of this node's own stream, which has come down the tree without.
-    pub fn restore(&self, stream: StreamId, data: Data, body: Bytes) -> (Data, Bytes) {
-        data.restore(body, |start| {
-            self.outlets.get(&stream.epoch).filter(|_| self.is_origin_of(stream))?.batch(start)
-        })
+    pub fn restore(&self, stream: StreamId, data: Data, cargo: Cargo) -> (Data, Cargo) {
+        if !self.is_origin_of(stream) {
+            return (data, cargo);
+        }
+        data.restore(cargo, |start| self.outlets.get(&stream.epoch)?.batch(start))
     }
 
     /// A batch that was copied out of its bundle. Whatever else holds it must take this copy, or the
@@ -134,10 +150,10 @@ impl Publisher {
         let (number, is_urgent) = (self.retention.next_bundle(), bundle.is_urgent);
         let places = bundle.shares.into_iter().filter_map(|(epoch, share)| {
             let outlet = self.outlets.get_mut(&epoch)?;
-            let cost = share.body.len() + Batch::OVERHEAD;
+            let cost = share.cargo.size() + Batch::OVERHEAD;
             let ticket = Ticket { bundle: number, sections: share.sections, cost };
             self.behind += usize::from(!outlet.is_behind());
-            let start = outlet.append(now, ticket.clone(), share.count, share.body);
+            let start = outlet.append(now, ticket.clone(), share.count, share.cargo);
             if is_urgent {
                 outlet.hurry();
             }
@@ -153,25 +169,28 @@ impl Publisher {
         self.retention.is_pressed()
     }
 
-    /// Sends what a stream's feed has room for, and adds the receipts that are now final to
-    /// `receipts`. A node that `is_isolated` can vouch for nothing.
+    /// Sends and delivers what there is room for, and adds the receipts that are now final to
+    /// `judged`. A node that `is_isolated` can vouch for nothing.
     pub fn advance(
         &mut self,
-        epoch: Epoch,
+        (epoch, readers): (Epoch, &mut Subscriptions),
         is_isolated: bool,
         turn: &mut Turn<'_>,
-        receipts: &mut Vec<Settled>,
+        judged: &mut VecDeque<Judged>,
     ) {
         let Some(outlet) = self.outlets.get_mut(&epoch) else { return };
-        outlet.pump(turn);
-        let (old, was_behind) = (receipts.len(), outlet.is_behind());
+        outlet.pump(readers, turn);
+        let was_behind = outlet.is_behind();
         while let Some((ticket, mut verdict)) = outlet.poll_verdict() {
             verdict.common.is_in_doubt |= is_isolated;
-            self.retention.judge(turn.now, (ticket, verdict), outlet.audience(), receipts);
+            let (start, mut receipts) = (verdict.next, Vec::new());
+            self.retention.judge(turn.now, (ticket, verdict), outlet.audience(), &mut receipts);
+            if !receipts.is_empty() {
+                judged.push_back(Judged { batch: outlet.batch(start), receipts });
+            }
         }
         self.behind -= usize::from(was_behind && !outlet.is_behind());
         self.retention.set_stragglers_apart(&mut self.outlets);
-        receipts[old..].iter().for_each(|receipt| receipt.count_in(turn.counters));
         self.retention.unpin(epoch, &self.outlets);
     }
 

@@ -1,8 +1,8 @@
-//! The first node of one stream: its batches, its feed to the root, and what is settled.
+//! The first node of one stream: its batches, its feed to the root, and what is settled. The node's own
+//! subscriptions read it here, and so owe nothing to the network.
 
 use std::{collections::VecDeque, ops::Range};
 
-use bytes::Bytes;
 use rootcast_base::Time;
 
 use super::{
@@ -10,8 +10,11 @@ use super::{
     receipt::{BatchVerdict, Verdict},
 };
 use crate::{
-    Seq, StreamId,
-    stream::{Ack, Batch, Content, Feed, Marks, Offer, Store, Tally, Turn},
+    Seq, StreamId, SubscriptionId,
+    stream::{
+        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Offer, Shelf, Store, Subscriptions,
+        Tally, Turn,
+    },
 };
 
 /// Whom a stream is for.
@@ -47,6 +50,9 @@ pub struct Outlet {
     tally: Tally,
     feed: Option<Feed>,
     is_wanted: bool,
+    cursors: Cursors,
+    /// The subscriptions that are waited for have read what is before this.
+    read: Seq,
 }
 
 impl Outlet {
@@ -68,6 +74,8 @@ impl Outlet {
             tally: Tally::default(),
             feed: None,
             is_wanted: false,
+            cursors: Cursors::default(),
+            read: Seq(0),
         }
     }
 
@@ -76,7 +84,7 @@ impl Outlet {
     }
 
     pub(super) fn floor(&self) -> Seq {
-        self.floor
+        self.floor.min(self.read)
     }
 
     pub(super) fn is_behind(&self) -> bool {
@@ -102,9 +110,9 @@ impl Outlet {
         self.head
     }
 
-    pub(super) fn append(&mut self, now: Time, ticket: Ticket, count: u32, body: Bytes) -> Seq {
+    pub(super) fn append(&mut self, now: Time, ticket: Ticket, count: u32, cargo: Cargo) -> Seq {
         self.has_resumed |= self.rest.is_some();
-        let range = self.push(now, count, Content::Messages(body));
+        let range = self.push(now, count, Content::Messages(cargo));
         self.unjudged.push_back((range.clone(), ticket));
         range.start
     }
@@ -184,7 +192,7 @@ impl Outlet {
 
     /// Whether everything has its verdict.
     pub fn is_settled(&self) -> bool {
-        self.settled == self.head
+        self.settled == self.head && !self.is_behind()
     }
 
     /// Whether any message is still retained.
@@ -192,10 +200,35 @@ impl Outlet {
         self.store.holds_messages()
     }
 
-    pub(super) fn pump(&mut self, turn: &mut Turn<'_>) {
+    /// Gives each subscription that has no cursor one.
+    pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
+        self.cursors.add(readers, &self.marks, self.head, now);
+        // One that wants the past must find it there.
+        self.read =
+            self.cursors.positions(readers, |it| !it.is_cut_loose()).fold(self.read, Seq::min);
+    }
+
+    /// Forgets a subscription.
+    pub fn remove_reader(&mut self, id: SubscriptionId) {
+        self.cursors.remove(id);
+    }
+
+    /// The stream ends, which is a gap for those that have not read it all.
+    pub(super) fn abandon(&self, readers: &Subscriptions, turn: &mut Turn<'_>) {
+        let end = Seq(self.head.0 - u64::from(self.rest == Some(self.head)));
+        self.cursors.report_unread((self.stream, end), readers, turn);
+    }
+
+    pub(super) fn pump(&mut self, readers: &mut Subscriptions, turn: &mut Turn<'_>) {
+        let shelf = Shelf { stream: self.stream, store: &self.store, end: self.head };
+        if self.cursors.read(shelf, readers, turn, &mut |range| self.tally.add(range, 1)) {
+            self.tally.doubt = self.head;
+        }
+        self.read =
+            self.cursors.positions(readers, |it| !it.is_cut_loose()).fold(self.head, Seq::min);
         if let Some(feed) = &mut self.feed {
             let end = if self.is_wanted { self.head } else { Seq(0) };
-            feed.pump(&self.store, end, self.urgent, turn);
+            feed.pump(Shelf { end, ..shelf }, self.urgent, turn);
             self.sent = self.sent.max(Some(feed.next()));
         }
     }
@@ -206,7 +239,8 @@ impl Outlet {
     }
 
     pub(super) fn poll_verdict(&mut self) -> Option<(Ticket, BatchVerdict)> {
-        let (range, ticket) = self.unjudged.pop_front_if(|(range, _)| range.end <= self.settled)?;
+        let end = self.settled.min(self.read.max(self.tally.doubt));
+        let (range, ticket) = self.unjudged.pop_front_if(|(range, _)| range.end <= end)?;
         let verdict = BatchVerdict {
             common: Verdict {
                 subscribers: 0,

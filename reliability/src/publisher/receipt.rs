@@ -50,7 +50,8 @@ impl Settled {
         self.runs.iter().map(|run| u64::from(run.count)).sum()
     }
 
-    pub(super) fn count_in(&self, counters: &mut Counters) {
+    /// Adds it to the totals.
+    pub fn count_in(&self, counters: &mut Counters) {
         *match self.outcome {
             Outcome::Complete => &mut counters.complete,
             Outcome::Incomplete => &mut counters.incomplete,
@@ -59,8 +60,8 @@ impl Settled {
     }
 }
 
-/// What one tree says of a batch. Its sections fill its positions one after another, and each has its
-/// own count, since a pattern may match only some.
+/// What one tree says of a batch. Its sections fill its positions one after another, and each message
+/// has its own count, since patterns and filters may match only some.
 #[derive(Debug)]
 pub(super) struct BatchVerdict {
     /// All but the counts.
@@ -74,22 +75,24 @@ pub(super) struct BatchVerdict {
 }
 
 impl BatchVerdict {
-    /// The verdict on the next section, which holds these messages.
-    pub fn take(&mut self, runs: &[Run]) -> Verdict {
+    /// The verdict on the next messages, of which there are `most` or, if their counts differ, fewer.
+    pub fn take(&mut self, most: u32) -> (u32, Verdict) {
         while self.counts.pop_front_if(|(range, _)| range.end <= self.next).is_some() {}
-        let mut verdict = self.common;
-        if let Some((range, count)) = self.counts.front() {
-            verdict.subscribers = if range.start <= self.next { *count } else { 0 };
-            self.next.0 += runs.iter().map(|run| u64::from(run.count)).sum::<u64>();
-        }
-        verdict.is_in_doubt |=
-            self.is_orphaned && verdict.subscribers == 0 && !verdict.has_uncounted;
-        verdict
+        let (end, subscribers) = match self.counts.front() {
+            Some((range, count)) if range.start <= self.next => (range.end, *count),
+            Some((range, _)) => (range.start, 0),
+            None => (Seq(u64::MAX), 0),
+        };
+        let length = (end.0 - self.next.0).min(most.into());
+        self.next.0 += length;
+        let mut verdict = Verdict { subscribers, ..self.common };
+        verdict.is_in_doubt |= self.is_orphaned && subscribers == 0 && !verdict.has_uncounted;
+        (length as u32, verdict)
     }
 }
 
-/// What one or more trees say of a section.
-#[derive(Clone, Copy, Debug, Default)]
+/// What one or more trees say of some messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Verdict {
     pub subscribers: u32,
     pub is_in_doubt: bool,
@@ -99,11 +102,12 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
-    pub fn merge(&mut self, other: Self) {
+    pub fn and(mut self, other: Self) -> Self {
         self.subscribers = self.subscribers.saturating_add(other.subscribers);
         self.is_in_doubt |= other.is_in_doubt;
         self.has_uncounted |= other.has_uncounted;
         self.was_sent |= other.was_sent;
+        self
     }
 
     pub fn for_subscribers(self) -> Outcome {

@@ -1,12 +1,12 @@
 //! The unit in which streams are stored, sent and acknowledged. A batch is never split or joined,
 //! so every cursor in a tree stands between two of them.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use rootcast_base::Time;
 
-use crate::Seq;
+use crate::{Revision, Seq};
 
 /// A stretch of a stream.
 #[derive(Clone, Debug)]
@@ -22,8 +22,12 @@ pub struct Batch {
 /// What a batch holds.
 #[derive(Clone, Debug)]
 pub enum Content {
-    /// Messages, as bytes that only publishers and subscribers look into.
-    Messages(Bytes),
+    /// All its messages.
+    Messages(Cargo),
+    /// The messages that the receiver wanted, as of this revision of its wishes. The rest are skipped.
+    Part(Revision, Cargo),
+    /// Messages without their bytes, since only their publisher is at or below the receiver.
+    Blank,
     /// The publisher has no more to say for now, so nothing is missed if the stream ends here. It
     /// fills a position in order to be repaired and acknowledged like a message.
     Rest,
@@ -32,6 +36,22 @@ pub enum Content {
         /// Whether each of them was a message, and none a rest.
         is_counted: bool,
     },
+}
+
+/// Messages, as bytes that streams do not look into.
+#[derive(Clone, Debug, Default)]
+pub struct Cargo {
+    /// The names that the body refers to, which links abbreviate.
+    pub labels: Arc<[Arc<str>]>,
+    /// All else.
+    pub body: Bytes,
+}
+
+impl Cargo {
+    /// The bytes of its body and of its names.
+    pub fn size(&self) -> usize {
+        self.body.len() + self.labels.iter().map(|label| label.len()).sum::<usize>()
+    }
 }
 
 impl Batch {
@@ -45,16 +65,21 @@ impl Batch {
 
     /// Gives its bytes memory of their own.
     pub fn detach(&mut self) {
-        if let Content::Messages(bytes) = &mut self.content {
-            *bytes = Bytes::copy_from_slice(bytes);
+        if let Content::Messages(Cargo { body, .. }) = &mut self.content {
+            *body = Bytes::copy_from_slice(body);
+        }
+    }
+
+    /// The messages that it has the bytes of.
+    pub fn cargo(&self) -> Option<&Cargo> {
+        match &self.content {
+            Content::Messages(cargo) | Content::Part(_, cargo) => Some(cargo),
+            Content::Blank | Content::Rest | Content::Lost { .. } => None,
         }
     }
 
     /// What it counts for against windows and budgets.
     pub fn cost(&self) -> usize {
-        match &self.content {
-            Content::Messages(bytes) => Self::OVERHEAD + bytes.len(),
-            Content::Rest | Content::Lost { .. } => Self::OVERHEAD,
-        }
+        Self::OVERHEAD + self.cargo().map_or(0, Cargo::size)
     }
 }

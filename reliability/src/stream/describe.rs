@@ -28,7 +28,8 @@ impl Display for Data {
         let (feed, span) = (self.feed.0, self.start..self.end());
         match self.kind {
             Kind::Messages => write!(f, "Payload feed={feed} {}", Span(&span)),
-            Kind::Own => write!(f, "Own feed={feed} {}", Span(&span)),
+            Kind::Part(_) => write!(f, "Part feed={feed} {}", Span(&span)),
+            Kind::Blank => write!(f, "Blank feed={feed} {}", Span(&span)),
             Kind::Rest => write!(f, "Rest feed={feed} {}", Span(&span)),
             Kind::Lost { .. } => write!(f, "Gone feed={feed} {}", Span(&span)),
             Kind::Probe => write!(f, "Probe feed={feed} sent={}", self.start.0),

@@ -5,11 +5,10 @@
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use bytes::Bytes;
 use rootcast_base::{NodeId, Rare, Time};
 
 use super::{
-    Ack, Batch, Data, Marks, Offer, Output, Store, Turn,
+    Ack, Batch, Cargo, Content, Data, Marks, Offer, Output, Shelf, Shipment, Store, Turn,
     wire::{Haste, Progress, Round},
 };
 use crate::{FeedId, Seq, StreamId};
@@ -111,6 +110,10 @@ impl Feed {
         self.acked.floor
     }
 
+    pub(super) fn needs_no_bytes(&self) -> bool {
+        self.acked.needs_no_bytes
+    }
+
     pub(super) fn is_tentative(&self) -> bool {
         self.acked.is_tentative
     }
@@ -152,17 +155,22 @@ impl Feed {
         }
     }
 
-    /// Sends what the receiver asked for, and then what is before `end`, as far as `store` has it.
+    /// Sends what the receiver asked for, and then what is new, as far as the store has it.
     /// The publisher is waiting for the acks of what is before `urgent`.
-    pub(crate) fn pump(&mut self, store: &Store, end: Seq, urgent: Seq, turn: &mut Turn<'_>) {
+    pub(crate) fn pump(&mut self, shelf: Shelf<'_>, urgent: Seq, turn: &mut Turn<'_>) {
+        let Shelf { stream, store, end } = shelf;
         if !self.awaits_ack() {
             self.waiting_since = turn.now;
         }
         self.pump_replay(store, turn);
         while self.next < end
             && self.in_flight_cost < turn.settings.window
-            && let Some(batch) = store.get(self.next)
+            && let Some(mut batch) = store.get(self.next)
         {
+            self.spare_bytes(&mut batch);
+            if let Some(part) = turn.matcher.thin(self.to, stream, &batch) {
+                batch.content = part;
+            }
             self.next = batch.range.end;
             self.in_flight.push_back((self.next, batch.cost()));
             self.in_flight_cost += batch.cost();
@@ -175,7 +183,7 @@ impl Feed {
             } else {
                 Haste::Nobody
             };
-            self.send(batch, haste, turn);
+            self.send((batch, haste), false, turn);
         }
         if self.deadline().is_some_and(|deadline| deadline <= turn.now) {
             (self.waiting_since, self.has_probed) = (turn.now, true);
@@ -190,7 +198,7 @@ impl Feed {
         while replay.cost < turn.settings.window
             && let Some(range) = replay.ranges.front_mut()
         {
-            let Some(batch) = store.get(range.start) else {
+            let Some(mut batch) = store.get(range.start) else {
                 turn.rare.note(Rare::ReplayAskedUpward);
                 self.replay = Some(replay);
                 return;
@@ -199,28 +207,38 @@ impl Feed {
             replay.ranges.pop_front_if(|range| range.is_empty());
             replay.cost += batch.cost();
             turn.counters.replays += 1;
-            self.send(batch, Haste::Publisher, turn);
+            self.spare_bytes(&mut batch);
+            self.send((batch, Haste::Publisher), true, turn);
         }
         self.served = replay.round;
         self.probe(turn);
     }
 
-    fn send(&self, batch: Batch, haste: Haste, turn: &mut Turn<'_>) {
-        let (data, body) = Data::carrying(self.id, self.served, (batch, haste), turn.now);
-        let (data, body) = if self.acked.is_origin { data.for_origin(body) } else { (data, body) };
-        turn.output.push(Output::Data(self.to, data, body));
+    fn spare_bytes(&self, batch: &mut Batch) {
+        if self.needs_no_bytes() && batch.cargo().is_some() {
+            batch.content = Content::Blank;
+        }
+    }
+
+    fn send(&self, batch: (Batch, Haste), is_replay: bool, turn: &mut Turn<'_>) {
+        let (data, cargo) = Data::carrying(self.id, self.served, batch, turn.now);
+        turn.output.push(Output::Data(Shipment { to: self.to, data, cargo, is_replay }));
     }
 
     fn probe(&self, turn: &mut Turn<'_>) {
-        let probe = Data::probe(self.id, self.served, self.next);
-        turn.output.push(Output::Data(self.to, probe, Bytes::new()));
+        let (data, cargo) = (Data::probe(self.id, self.served, self.next), Cargo::default());
+        turn.output.push(Output::Data(Shipment { to: self.to, data, cargo, is_replay: false }));
+    }
+
+    /// What the receiver has asked for, and has not been sent yet.
+    pub(super) fn asked(&self) -> impl Iterator<Item = &Range<Seq>> {
+        self.replay.iter().flat_map(|replay| &replay.ranges)
     }
 
     /// What this feed would send now of the positions before `end`, if it were there.
     pub(super) fn needs(&self, end: Seq, window: usize) -> impl Iterator<Item = Range<Seq>> {
-        let asked = self.replay.iter().flat_map(|replay| &replay.ranges);
         let push = (self.in_flight_cost < window).then_some(self.next..end);
-        asked.map(move |range| range.start..range.end.min(end)).chain(push)
+        self.asked().map(move |range| range.start..range.end.min(end)).chain(push)
     }
 
     /// Whether the batch that starts here is on its way, and may have to be sent again.

@@ -7,12 +7,17 @@
 //!
 //! Every node in the tree is a [`Relay`] for the stream. Its consumers are the feeds to its
 //! children and the cursors of its own [`Subscription`]s.
+//!
+//! What is pushed may be thinned to what the receiver wants. What is replayed never is, so a thinned
+//! batch that will not do is simply lacking.
 
 mod batch;
+mod cursors;
 mod describe;
 mod feed;
 mod intake;
 mod marks;
+mod matcher;
 mod relay;
 mod store;
 mod subscription;
@@ -21,15 +26,16 @@ mod wire;
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use rootcast_base::{NodeId, RarePaths, Time};
 
-pub use batch::{Batch, Content};
+pub use batch::{Batch, Cargo, Content};
+pub(crate) use cursors::{Cursors, Shelf};
 pub use feed::Feed;
 pub(crate) use marks::Marks;
+pub use matcher::{Matcher, Reading};
 pub use relay::{Held, Relay};
 pub(crate) use store::Store;
-pub use subscription::{Recipient, Subscription, Subscriptions};
+pub use subscription::{Subscription, Subscriptions};
 pub(crate) use tally::Tally;
 pub use wire::{Ack, Data, Offer};
 
@@ -62,17 +68,30 @@ pub struct Turn<'a> {
     pub counters: &'a mut Counters,
     /// The rare paths that the node has taken.
     pub rare: &'a mut RarePaths,
-    /// Who takes what is for the node's own subscriptions.
-    pub recipient: &'a mut dyn Recipient,
+    /// Who knows what is wanted in the tree.
+    pub matcher: &'a mut dyn Matcher,
     /// What is to be sent.
     pub output: &'a mut Vec<Output>,
+}
+
+/// A payload frame on its way out.
+#[derive(Debug)]
+pub struct Shipment {
+    /// The receiver of the feed.
+    pub to: NodeId,
+    /// Its header.
+    pub data: Data,
+    /// What it carries.
+    pub cargo: Cargo,
+    /// Whether it was asked for, and so must count on no earlier frame.
+    pub is_replay: bool,
 }
 
 /// Something to send.
 #[derive(Debug)]
 pub enum Output {
-    /// A frame for the receiver of a feed, and its body.
-    Data(NodeId, Data, Bytes),
+    /// A frame for the receiver of a feed.
+    Data(Shipment),
     /// An ack for the sender of a feed.
     Ack {
         /// The sender.

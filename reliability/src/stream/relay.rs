@@ -5,14 +5,13 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use bytes::Bytes;
 use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
-    Ack, Batch, Content, Data, Feed, Marks, Offer, Store, Subscriptions, Tally, Turn,
-    feed::MAX_RANGES, intake::Intake, subscription::Cursor, wire::Progress,
+    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Marks, Offer, Shelf, Store, Subscription,
+    Subscriptions, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
 };
-use crate::{FeedId, Seq, StreamId, SubscriptionId};
+use crate::{Counters, FeedId, Seq, StreamId, SubscriptionId};
 
 /// How many windows a node may hold beyond its cache, of batches that are on their way to children.
 const RESERVE_WINDOWS: usize = 16;
@@ -56,7 +55,9 @@ pub struct Relay {
     /// The end of the last range for which this node has counted itself.
     counted: Seq,
     feeds: BTreeMap<NodeId, Box<Feed>>,
-    cursors: BTreeMap<SubscriptionId, Cursor>,
+    cursors: Cursors,
+    /// Whether the store may have a blank batch.
+    has_blanks: bool,
 }
 
 impl Relay {
@@ -76,7 +77,8 @@ impl Relay {
             tally: Tally::default(),
             counted: Seq(0),
             feeds: BTreeMap::new(),
-            cursors: BTreeMap::new(),
+            cursors: Cursors::default(),
+            has_blanks: false,
         }
     }
 
@@ -139,10 +141,9 @@ impl Relay {
 
     /// Gives each subscription that has no cursor one before the first message that it is owed.
     pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
-        for (id, reader) in readers {
-            let owed = reader.in_force_since().map(|since| self.marks.before(since));
-            let start = owed.map_or(self.head, |owed| owed.min(self.head));
-            self.cursors.entry(*id).or_insert(Cursor::new(start, now));
+        // Those of its publisher's own node read it where it begins.
+        if self.source.as_ref().is_some_and(|source| !source.is_origin) {
+            self.cursors.add(readers, &self.marks, self.head, now);
         }
     }
 
@@ -153,26 +154,36 @@ impl Relay {
 
     /// Forgets a subscription.
     pub fn remove_reader(&mut self, id: SubscriptionId) {
-        self.cursors.remove(&id);
+        self.cursors.remove(id);
     }
 
     /// Takes a frame from the source.
-    pub fn handle_data(&mut self, data: Data, body: Bytes, turn: &mut Turn<'_>) {
+    pub fn handle_data(&mut self, data: Data, cargo: Cargo, turn: &mut Turn<'_>) {
         let Some(source) = &mut self.source else { return };
         source.note(&data);
         let may_be_replay = !source.may_ask();
-        let Some(batch) = data.into_batch(body, turn.now) else { return };
+        let Some(batch) = data.into_batch(cargo, turn.now) else { return };
         if self.store.holds(batch.range.start) || (batch.range.end <= self.head && !may_be_replay) {
             turn.rare.note(Rare::BatchRepeated);
             turn.counters.duplicates += 1;
             return;
         }
-        if matches!(batch.content, Content::Rest) {
-            self.rest = self.rest.max(Some(batch.range.end));
+        match batch.content {
+            Content::Rest => self.rest = self.rest.max(Some(batch.range.end)),
+            Content::Blank => self.has_blanks = true,
+            Content::Part(revision, _) if !turn.matcher.accepts(revision) => {
+                return turn.rare.note(Rare::ThinnedBatchRefused);
+            }
+            Content::Messages(_) | Content::Part(..) | Content::Lost { .. } => {}
         }
         let before = self.store.cost();
         self.store.insert(batch);
         turn.counters.cached_bytes += (self.store.cost() - before) as u64;
+    }
+
+    /// There is a new consumer, which may want what was skipped.
+    pub fn discard_parts(&mut self, counters: &mut Counters) {
+        discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_part, counters);
     }
 
     /// Holds this copy of a batch in place of the one that it has, if it has one.
@@ -217,7 +228,7 @@ impl Relay {
 
     /// Whether the stream is at rest, and every reader has come that far.
     pub fn is_over(&self) -> bool {
-        self.rest == Some(self.head) && self.cursors.values().all(|cursor| cursor.next == self.head)
+        self.rest == Some(self.head) && self.cursors.are_all_at(self.head)
     }
 
     /// Does all that can be done now. `held` speaks for those that are out of touch.
@@ -227,6 +238,7 @@ impl Relay {
         held: Option<Held>,
         turn: &mut Turn<'_>,
     ) {
+        let needs_no_bytes = self.discard_useless(held.is_some(), turn);
         if !turn.settings.replay {
             self.give_up_lacking(readers, turn);
         }
@@ -237,7 +249,11 @@ impl Relay {
         self.deliver(readers, turn);
         let urgent = self.source.as_ref().map_or(Seq(0), |source| source.urgent_floor);
         for feed in self.feeds.values_mut() {
-            feed.pump(&self.store, self.head, urgent, turn);
+            feed.pump(
+                Shelf { stream: self.stream, store: &self.store, end: self.head },
+                urgent,
+                turn,
+            );
         }
         // With no source there are no feeds either, and the children's needs are unknown.
         let limit = if self.source.is_some() { self.head } else { self.floor };
@@ -247,7 +263,22 @@ impl Relay {
             held.is_some_and(|held| held.is_tentative) || self.feeds().any(Feed::is_tentative);
         turn.rare.note_if(self.floor < old_floor, Rare::FloorFell);
         self.trim(turn);
-        self.acknowledge(readers, turn);
+        self.acknowledge(readers, needs_no_bytes, turn);
+    }
+
+    /// Drops the batches that a consumer needs more of, and returns whether none needs any bytes.
+    fn discard_useless(&mut self, holds_places: bool, turn: &mut Turn<'_>) -> bool {
+        let feeds_origin = self.feeds.len() == 1 && self.feeds().all(Feed::needs_no_bytes);
+        let needs_no_bytes = self.source.as_ref().is_some_and(|source| source.is_origin)
+            || (feeds_origin && self.cursors.is_empty() && !holds_places);
+        if !needs_no_bytes && std::mem::take(&mut self.has_blanks) {
+            let is_blank = |content: &Content| matches!(content, Content::Blank);
+            discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_blank, turn.counters);
+        }
+        for range in self.feeds.values().flat_map(|feed| feed.asked()) {
+            discard(&mut self.store, range.clone(), is_part, turn.counters);
+        }
+        needs_no_bytes
     }
 
     /// What plain Scribe does about a loss, except that subscriptions are told of it.
@@ -261,23 +292,18 @@ impl Relay {
     }
 
     fn deliver(&mut self, readers: &mut Subscriptions, turn: &mut Turn<'_>) {
-        for (id, cursor) in &mut self.cursors {
-            let Some(reader) = readers.get_mut(id) else { continue };
-            cursor.read((*id, reader), (self.stream, &self.store), self.head, turn, |range| {
-                self.counted = self.counted.max(range.end);
-                self.tally.add(range, 1);
-            });
-            if reader.is_cut_loose() && cursor.next < self.head {
-                self.tally.doubt = self.tally.doubt.max(self.head);
-            }
+        let shelf = Shelf { stream: self.stream, store: &self.store, end: self.head };
+        let count = &mut |range: Range<Seq>| {
+            self.counted = self.counted.max(range.end);
+            self.tally.add(range, 1);
+        };
+        if self.cursors.read(shelf, readers, turn, count) {
+            self.give_up();
         }
     }
 
     fn follow_consumers(&mut self, readers: &Subscriptions, limit: Seq) {
-        let is_waited_for = |id| readers.get(id).is_some_and(|reader| !reader.is_cut_loose());
-        let cursors = self.cursors.iter().filter(|(id, _)| is_waited_for(id));
-        let cursors = cursors.map(|(_, cursor)| cursor.next);
-
+        let cursors = self.cursors.positions(readers, |reader| !reader.is_cut_loose());
         let positions = cursors.clone().chain(self.feeds().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
         self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);
@@ -298,7 +324,7 @@ impl Relay {
         turn.counters.cached_bytes = (others + self.store.cost()) as u64;
     }
 
-    fn acknowledge(&mut self, readers: &Subscriptions, turn: &mut Turn<'_>) {
+    fn acknowledge(&mut self, readers: &Subscriptions, needs_no_bytes: bool, turn: &mut Turn<'_>) {
         let Some(source) = &self.source else { return };
         let may_ask = source.may_ask() && turn.settings.replay;
         let lacking = if may_ask { self.lacking(source, readers, turn) } else { vec![] };
@@ -308,7 +334,7 @@ impl Relay {
             taken: self.taken,
             floor: self.floor,
             is_tentative: self.is_tentative,
-            is_origin: source.is_origin,
+            needs_no_bytes,
             doubt: self.tally.doubt,
             uncounted: self.tally.uncounted,
             served: source.served,
@@ -325,9 +351,8 @@ impl Relay {
         readers: &Subscriptions,
         turn: &Turn<'_>,
     ) -> Vec<Range<Seq>> {
-        let has_room = |id| readers.get(id).is_some_and(|reader| reader.has_room(turn));
-        let cursors = self.cursors.iter().filter(|(id, _)| has_room(id));
-        let unread = cursors.map(|(_, cursor)| cursor.next..self.head);
+        let has_room = |reader: &Subscription| reader.has_room(turn.settings.queue_bytes);
+        let unread = self.cursors.positions(readers, has_room).map(|next| next..self.head);
         let feeds =
             self.feeds.values().flat_map(|feed| feed.needs(self.head, turn.settings.window));
         let needs = unread.chain(feeds).chain(std::iter::once(self.head..source.sent));
@@ -342,13 +367,25 @@ impl Relay {
 
     /// Drops the batches of a stream that has no source, and tells each reader that has not come to
     /// a rest of a gap. The cursors stay, in case the stream comes back after all.
-    pub fn abandon(&mut self, turn: &mut Turn<'_>) {
+    pub fn abandon(&mut self, readers: &Subscriptions, turn: &mut Turn<'_>) {
         turn.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
-        for (id, cursor) in &self.cursors {
-            if self.rest != Some(self.head) || cursor.next.0 < self.head.0.saturating_sub(1) {
-                turn.rare.note(Rare::GapAtEnd);
-                turn.recipient.gap(*id, self.stream.publisher, None);
-            }
-        }
+        let end =
+            if self.rest == Some(self.head) { self.head.0.saturating_sub(1) } else { u64::MAX };
+        self.cursors.report_unread((self.stream, Seq(end)), readers, turn);
     }
+}
+
+fn is_part(content: &Content) -> bool {
+    matches!(content, Content::Part(..))
+}
+
+fn discard(
+    store: &mut Store,
+    range: Range<Seq>,
+    which: fn(&Content) -> bool,
+    counters: &mut Counters,
+) {
+    let before = store.cost();
+    store.discard(range, which);
+    counters.cached_bytes -= (before - store.cost()) as u64;
 }

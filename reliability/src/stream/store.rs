@@ -77,6 +77,12 @@ impl Store {
         self.batches.remove(&start).inspect(|batch| self.cost -= batch.cost())
     }
 
+    /// Drops the batches that start in a range and whose content is useless.
+    pub fn discard(&mut self, range: Range<Seq>, is_useless: impl Fn(&Content) -> bool) {
+        let dropped = self.batches.extract_if(range, |_, batch| is_useless(&batch.content));
+        self.cost -= dropped.map(|(_, batch)| batch.cost()).sum::<usize>();
+    }
+
     /// Drops the oldest batches, except those that are spared, until the rest cost `limit` at most.
     pub fn shed(&mut self, limit: usize, is_spared: impl Fn(Seq) -> bool) {
         let mut dropped = self.batches.extract_if(.., |start, _| !is_spared(*start));

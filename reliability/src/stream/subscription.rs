@@ -1,171 +1,116 @@
-//! The last step of a stream: a subscription's bounded queue, and its cursor in each stream.
-//!
-//! The cursor is all the dedup there is. It only moves forward, and a batch is delivered only when
-//! it starts exactly there.
+//! The last step of a stream: a subscription's bounded queue, and what it is owed.
 
-use std::{collections::BTreeMap, fmt::Debug, ops::Range, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use rootcast_base::{NodeId, Rare, Time};
+use rootcast_base::Time;
 
-use super::{Batch, Content, Store, Turn};
-use crate::{Seq, StreamId, SubscriptionId};
+use crate::SubscriptionId;
 
-/// The subscriptions that a node has on one tree.
-pub type Subscriptions = BTreeMap<SubscriptionId, Subscription>;
-
-/// Opens batches for a node's subscriptions. Streams never look into them.
-pub trait Recipient: Debug {
-    /// Gives a subscription what it wants of a batch, and tells `count` of the positions that the node
-    /// has not had before. Returns whether it wanted any, and so is charged the [`Batch::cost`].
-    fn deliver(
-        &mut self,
-        now: Time,
-        reading: (SubscriptionId, StreamId),
-        batch: Batch,
-        count: &mut dyn FnMut(Range<Seq>),
-    ) -> bool;
-
-    /// A subscription has no room for the next batch of a stream, and holds its publisher back.
-    fn wait(&mut self, now: Time, reading: (SubscriptionId, StreamId));
-
-    /// A subscription will never get some of a publisher's messages, of which there are `missed`.
-    fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>);
+/// The subscriptions that a node has on one tree. A later one has a higher id.
+#[derive(Debug, Default)]
+pub struct Subscriptions {
+    pub(super) all: BTreeMap<SubscriptionId, Subscription>,
+    /// Those whose queues are full and that hold their publishers back, with when they last read.
+    behind: BTreeMap<SubscriptionId, Time>,
 }
 
 /// What a subscription is owed, and how much more it can take.
 #[derive(Debug)]
 pub struct Subscription {
     began: Time,
+    wants_from: Time,
     in_force_since: Option<Time>,
     queued: usize,
-    pace: Pace,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Pace {
-    KeepingUp,
-    /// Its queue is full, it holds its publishers back, and it last read at this time.
-    Behind(Time),
     /// It has stalled, and holds nobody back until it reads again.
-    CutLoose,
+    is_cut_loose: bool,
 }
 
-impl Subscription {
-    /// A subscription that was asked for at `now`, and is owed nothing yet.
-    pub fn new(now: Time) -> Self {
-        Self { began: now, in_force_since: None, queued: 0, pace: Pace::KeepingUp }
+impl Subscriptions {
+    /// Adds one that is asked for at `now`, and also wants what is retained from so long before.
+    pub fn insert(&mut self, id: SubscriptionId, now: Time, since: Duration) {
+        let (began, wants_from, in_force_since) = (now, now - since, None);
+        let new =
+            Subscription { began, wants_from, in_force_since, queued: 0, is_cut_loose: false };
+        self.all.insert(id, new);
     }
 
-    /// From now on it is owed every message. Returns whether that is news.
-    pub fn put_in_force(&mut self, now: Time) -> bool {
-        let is_news = self.in_force_since.is_none();
-        self.in_force_since.get_or_insert(now);
-        is_news
+    /// Forgets one.
+    pub fn remove(&mut self, id: SubscriptionId) {
+        self.all.remove(&id);
+        self.behind.remove(&id);
     }
 
-    /// Since when it is owed every message.
-    pub fn in_force_since(&self) -> Option<Time> {
-        self.in_force_since
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(super) fn get(&self, id: SubscriptionId) -> Option<&Subscription> {
+        self.all.get(&id)
+    }
+
+    /// From now on one is owed every message. Returns whether that is news.
+    pub fn put_in_force(&mut self, id: SubscriptionId, now: Time) -> bool {
+        let pending = self.all.get_mut(&id).filter(|it| it.in_force_since.is_none());
+        pending.map(|it| it.in_force_since = Some(now)).is_some()
+    }
+
+    /// Those that are owed every message.
+    pub fn in_force(&self) -> impl Iterator<Item = SubscriptionId> {
+        self.all.iter().filter(|(_, it)| it.in_force_since.is_some()).map(|(id, _)| *id)
     }
 
     /// The application is reading, and has taken this much. Returns whether streams were waiting.
-    pub fn consumed(&mut self, cost: usize) -> bool {
-        self.queued = self.queued.saturating_sub(cost);
-        std::mem::replace(&mut self.pace, Pace::KeepingUp) != Pace::KeepingUp
+    pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
+        let Some(reader) = self.all.get_mut(&id) else { return false };
+        reader.queued = reader.queued.saturating_sub(cost);
+        std::mem::take(&mut reader.is_cut_loose) | self.behind.remove(&id).is_some()
     }
 
-    /// When it counts as stalled, unless it reads.
-    pub fn stalls_at(&self, stall_timeout: Duration) -> Option<Time> {
-        match self.pace {
-            Pace::Behind(since) => Some(since + stall_timeout),
-            Pace::KeepingUp | Pace::CutLoose => None,
+    /// One has no room. Returns whether it holds its publishers back.
+    pub(super) fn fall_behind(&mut self, id: SubscriptionId, now: Time) -> bool {
+        let is_waited_for = self.get(id).is_some_and(|it| !it.is_cut_loose);
+        if is_waited_for {
+            self.behind.entry(id).or_insert(now);
         }
+        is_waited_for
     }
 
-    /// Lets its publishers go on without it.
-    pub fn cut_loose(&mut self) {
-        self.pace = Pace::CutLoose;
+    /// Since when the one that is longest behind has not read.
+    pub fn stuck_since(&self) -> Option<Time> {
+        self.behind.values().min().copied()
     }
 
-    pub(super) fn is_cut_loose(&self) -> bool {
-        self.pace == Pace::CutLoose
-    }
-
-    pub(super) fn has_room(&self, turn: &Turn<'_>) -> bool {
-        self.queued < turn.settings.queue_bytes
+    /// Lets the publishers go on without those that have stalled, and returns whether any has.
+    pub fn cut_loose(&mut self, has_stalled: impl Fn(Time) -> bool) -> bool {
+        let stalled = self.behind.extract_if(.., |_, since| has_stalled(*since));
+        stalled.map(|(id, _)| self.all.get_mut(&id).map(|it| it.is_cut_loose = true)).count() > 0
     }
 }
 
-/// How far one subscription has read in one stream.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cursor {
-    pub next: Seq,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Stage {
-    /// It was made then, and has delivered nothing yet.
-    New { made: Time, has_told_gap: bool },
-    /// All that follows is from the subscription's own time.
-    Reading,
-}
-
-impl Cursor {
-    pub fn new(next: Seq, now: Time) -> Self {
-        Self { next, stage: Stage::New { made: now, has_told_gap: false } }
+impl Subscription {
+    pub(super) fn began(&self) -> Time {
+        self.began
     }
 
-    /// Delivers what is before `end`, as far as `store` has it and the queue has room. `count` is
-    /// told of each range that the node is to be counted for.
-    pub fn read(
-        &mut self,
-        (id, subscription): (SubscriptionId, &mut Subscription),
-        (stream, store): (StreamId, &Store),
-        end: Seq,
-        turn: &mut Turn<'_>,
-        mut count: impl FnMut(Range<Seq>),
-    ) {
-        while self.next < end {
-            if !subscription.has_room(turn) {
-                if subscription.pace == Pace::KeepingUp {
-                    subscription.pace = Pace::Behind(turn.now);
-                }
-                if !subscription.is_cut_loose() {
-                    turn.recipient.wait(turn.now, (id, stream));
-                }
-                return;
-            }
-            let Some(batch) = store.get(self.next) else { return };
-            self.next = batch.range.end;
-            if let Stage::New { made, has_told_gap } = &mut self.stage {
-                // Marks are coarse, so a cursor may start well before its subscription did.
-                if batch.published < subscription.began || matches!(batch.content, Content::Rest) {
-                    continue;
-                }
-                let is_too_old = batch.published + turn.settings.oldest_start < *made;
-                if is_too_old || matches!(batch.content, Content::Lost { .. }) {
-                    if !std::mem::replace(has_told_gap, true) {
-                        turn.rare.note(Rare::GapAtStart);
-                        turn.recipient.gap(id, stream.publisher, None);
-                    }
-                    continue;
-                }
-                self.stage = Stage::Reading;
-            }
-            match batch.content {
-                Content::Rest => {}
-                Content::Lost { is_counted } => {
-                    turn.rare.note(Rare::GapInStream);
-                    turn.recipient.gap(id, stream.publisher, is_counted.then(|| batch.count()));
-                }
-                Content::Messages(_) => {
-                    let cost = batch.cost();
-                    if turn.recipient.deliver(turn.now, (id, stream), batch, &mut count) {
-                        subscription.queued += cost;
-                    }
-                }
-            }
-        }
+    pub(super) fn wants_from(&self) -> Time {
+        self.wants_from
+    }
+
+    /// From when on it is to get the messages of a stream that it has not seen yet.
+    pub(super) fn owed_since(&self) -> Option<Time> {
+        if self.wants_from < self.began { Some(self.wants_from) } else { self.in_force_since }
+    }
+
+    pub(crate) fn is_cut_loose(&self) -> bool {
+        self.is_cut_loose
+    }
+
+    pub(super) fn has_room(&self, queue_bytes: usize) -> bool {
+        self.queued < queue_bytes
+    }
+
+    pub(super) fn charge(&mut self, cost: usize) {
+        self.queued += cost;
     }
 }

@@ -3,12 +3,11 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
 use rootcast_base::{Age, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Content};
-use crate::{FeedId, Seq, StreamId};
+use super::{Batch, Cargo, Content};
+use crate::{FeedId, Revision, Seq, StreamId};
 
 /// Opens a feed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,8 +71,8 @@ pub(super) enum Kind {
     },
     /// Tells only that everything before `start` has been sent, which shows up a lost tail.
     Probe,
-    /// Messages that come without their bytes, since the receiver published them.
-    Own,
+    Blank,
+    Part(Revision),
 }
 
 impl Data {
@@ -87,49 +86,50 @@ impl Data {
         served: Round,
         (batch, haste): (Batch, Haste),
         now: Time,
-    ) -> (Self, Bytes) {
+    ) -> (Self, Cargo) {
         let (start, count, age) = (batch.range.start, batch.count(), batch.published.age(now));
-        let (kind, body) = match batch.content {
-            Content::Messages(bytes) => (Kind::Messages, bytes),
-            Content::Rest => (Kind::Rest, Bytes::new()),
-            Content::Lost { is_counted } => (Kind::Lost { is_counted }, Bytes::new()),
+        let (kind, cargo) = match batch.content {
+            Content::Messages(cargo) => (Kind::Messages, cargo),
+            Content::Part(revision, cargo) => (Kind::Part(revision), cargo),
+            Content::Blank => (Kind::Blank, Cargo::default()),
+            Content::Rest => (Kind::Rest, Cargo::default()),
+            Content::Lost { is_counted } => (Kind::Lost { is_counted }, Cargo::default()),
         };
-        (Self { feed, served, start, count, age, kind, haste }, body)
+        (Self { feed, served, start, count, age, kind, haste }, cargo)
     }
 
-    /// The frame as it is sent to the node that published it.
-    pub(super) fn for_origin(self, body: Bytes) -> (Self, Bytes) {
-        match self.kind {
-            Kind::Messages => (Self { kind: Kind::Own, ..self }, Bytes::new()),
-            _ => (self, body),
-        }
+    /// What is left of a frame whose cargo cannot be read: word that it was sent.
+    pub fn without_cargo(self) -> Self {
+        Self::probe(self.feed, self.served, self.end())
     }
 
-    /// Undoes [`for_origin`](Self::for_origin), given the batch that the publisher has at a position.
+    /// Fills a blank frame, given the batch that its publisher has at a position.
     pub(crate) fn restore(
         self,
-        body: Bytes,
+        cargo: Cargo,
         own: impl FnOnce(Seq) -> Option<Batch>,
-    ) -> (Self, Bytes) {
-        let Kind::Own = self.kind else { return (self, body) };
-        let (kind, body) = match own(self.start).map(|batch| (batch.count(), batch.content)) {
-            Some((count, Content::Messages(body))) if count == self.count => (Kind::Messages, body),
-            Some((_, Content::Lost { is_counted })) => (Kind::Lost { is_counted }, body),
-            _ => (Kind::Lost { is_counted: false }, body),
+    ) -> (Self, Cargo) {
+        let Kind::Blank = self.kind else { return (self, cargo) };
+        let (kind, cargo) = match own(self.start).map(|batch| (batch.count(), batch.content)) {
+            Some((count, Content::Messages(own))) if count == self.count => (Kind::Messages, own),
+            Some((_, Content::Lost { is_counted })) => (Kind::Lost { is_counted }, cargo),
+            _ => (Kind::Lost { is_counted: false }, cargo),
         };
-        (Self { kind, ..self }, body)
+        (Self { kind, ..self }, cargo)
     }
 
     pub(super) fn end(&self) -> Seq {
         Seq(self.start.0.saturating_add(self.count))
     }
 
-    pub(super) fn into_batch(self, body: Bytes, now: Time) -> Option<Batch> {
+    pub(super) fn into_batch(self, cargo: Cargo, now: Time) -> Option<Batch> {
         let content = match self.kind {
-            Kind::Messages => Content::Messages(body),
+            Kind::Messages => Content::Messages(cargo),
+            Kind::Part(revision) => Content::Part(revision, cargo),
+            Kind::Blank => Content::Blank,
             Kind::Rest => Content::Rest,
             Kind::Lost { is_counted } => Content::Lost { is_counted },
-            Kind::Probe | Kind::Own => return None,
+            Kind::Probe => return None,
         };
         let range = self.start..self.end();
         (!range.is_empty()).then_some(Batch { range, published: now - self.age, content })
@@ -160,8 +160,8 @@ pub(crate) struct Progress {
     pub floor: Seq,
     /// Whether some node below has yet to answer the offer, and so may still lower the floor.
     pub is_tentative: bool,
-    /// Whether the receiver is the run that publishes the stream, and so has its bytes.
-    pub is_origin: bool,
+    /// Whether the receiver publishes the stream, or passes it on to that node alone.
+    pub needs_no_bytes: bool,
     /// Before this, acks were given up on.
     pub doubt: Seq,
     /// Before this, there were deliveries that the counts may miss.

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, VecDeque};
 use rootcast_base::{Alarms, Time, free_spare_room};
 use rootcast_overlay::Key;
 
-use crate::{context::Context, tree::Tree};
+use crate::{Topic, context::Context, tree::Tree};
 
 #[derive(Debug, Default)]
-pub(super) struct Forest {
+pub(crate) struct Forest {
     trees: BTreeMap<Key, Box<Tree>>,
     touched: VecDeque<Key>,
     alarms: Alarms<Key>,
@@ -55,6 +55,29 @@ impl Forest {
     pub fn plant(&mut self, key: Key, now: Time) -> &mut Tree {
         let tree = self.trees.entry(key).or_insert_with(|| Tree::new(key, now).into());
         enqueue(key, tree, &mut self.touched)
+    }
+
+    /// Advertises in a topic's trees: for a while or, for so many `holders`, until they release it.
+    pub fn lease(&mut self, topic: &Topic, holders: usize, cx: &mut Context) {
+        for (depth, key) in topic.keys().enumerate() {
+            let tree = self.trees.entry(key).or_insert_with(|| Tree::new(key, cx.now).into());
+            if tree.lease(holders, depth == 0, cx) {
+                enqueue(key, tree, &mut self.touched);
+            }
+        }
+    }
+
+    pub fn release(&mut self, topic: &Topic) {
+        topic.keys().for_each(|key| self.touch(key).into_iter().for_each(Tree::release));
+    }
+
+    pub fn has_lease(&self, topic: &Topic) -> bool {
+        topic.keys().next().and_then(|key| self.get(key)).is_some_and(Tree::has_lease)
+    }
+
+    /// Whether no tree is waiting to be advanced.
+    pub fn is_calm(&self) -> bool {
+        self.touched.is_empty()
     }
 
     pub fn update_where(

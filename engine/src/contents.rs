@@ -1,0 +1,157 @@
+//! The messages of a batch, one by one, and batches that have only some of them.
+//!
+//! A whole batch is sections of a [bundle](crate::bundle). A thinned one has the same form, after a
+//! list of the positions that it fills and of the constraints that were not evaluable for the rest.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use rootcast_filter::Shape;
+use rootcast_reliability::{
+    MessageNumber, Seq,
+    stream::{Batch, Cargo, Content},
+};
+
+use crate::frame::encode;
+
+/// What ends a section, since no step is zero.
+pub(crate) const END: u8 = 0;
+
+/// How many shapes a thinned batch tells of.
+const MAX_MISSES: usize = 16;
+
+/// How many messages were not evaluable for the constraints of each shape.
+pub(crate) type Misses = Vec<(Shape, u32)>;
+
+/// Some of a batch's messages, as ranges of slots. They rise, and none spans two sections.
+pub(crate) type Picks = Vec<Range<usize>>;
+
+#[derive(Debug)]
+pub(crate) struct Contents {
+    pub cargo: Cargo,
+    start: Seq,
+    pub slots: Vec<Slot>,
+    /// The slots of each label.
+    pub sections: Picks,
+    /// Among the messages that were skipped before.
+    pub misses: Misses,
+}
+
+/// One message.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    pub section: usize,
+    pub seq: Seq,
+    pub number: MessageNumber,
+    /// Its record, without the step.
+    pub bytes: Range<usize>,
+}
+
+/// Takes a value off the front of `bytes`.
+#[inline]
+pub(crate) fn take<'a, T: serde::Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(value)
+}
+
+/// Takes a record's envelope and payload off the front of `bytes`.
+#[inline]
+pub(crate) fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let length = take::<usize>(bytes)?;
+    let envelope = if length % 2 == 1 { take(bytes)? } else { &[][..] };
+    Some((envelope, bytes.split_off(..length / 2)?))
+}
+
+pub(crate) fn put_record(step: u64, envelope: &[u8], payload: &[u8], bytes: &mut Vec<u8>) {
+    let length = payload.len() * 2 + usize::from(!envelope.is_empty());
+    *bytes = encode(&(step, length), std::mem::take(bytes));
+    if !envelope.is_empty() {
+        *bytes = encode(&envelope.len(), std::mem::take(bytes));
+        bytes.extend_from_slice(envelope);
+    }
+    bytes.extend_from_slice(payload);
+}
+
+impl Contents {
+    /// `None` if the batch has no messages' bytes, or is malformed.
+    pub fn of(batch: &Batch) -> Option<Self> {
+        let cargo = batch.cargo()?;
+        let (body, mut rest) = (&cargo.body[..], &cargo.body[..]);
+        let (kept, misses) = match batch.content {
+            Content::Part(..) => take::<(Vec<Range<u64>>, Misses)>(&mut rest)?,
+            _ => Default::default(),
+        };
+        let whole = matches!(batch.content, Content::Messages(_)).then(|| 0..batch.count());
+        let mut offsets = whole.into_iter().chain(kept).flatten();
+        let mut slots = Vec::with_capacity((rest.len() / 2).min(batch.count() as usize));
+        let mut sections = Vec::with_capacity(cargo.labels.len());
+        for section in 0..cargo.labels.len() {
+            let (first, mut position) = (slots.len(), 0_u64);
+            while let step @ 1.. = take::<u64>(&mut rest)? {
+                let start = body.len() - rest.len();
+                take_record(&mut rest)?;
+                position = position.checked_add(step)?;
+                let offset = offsets.next().filter(|offset| *offset < batch.count())?;
+                let (seq, number) =
+                    (Seq(batch.range.start.0 + offset), MessageNumber(position - 1));
+                slots.push(Slot { section, seq, number, bytes: start..body.len() - rest.len() });
+            }
+            sections.push(Some(first..slots.len()).filter(|slots| !slots.is_empty())?);
+        }
+        let is_sound = rest.is_empty()
+            && offsets.next().is_none()
+            && slots.is_sorted_by(|one, next| one.seq < next.seq);
+        let (cargo, start) = (cargo.clone(), batch.range.start);
+        is_sound.then_some(Self { cargo, start, slots, sections, misses })
+    }
+
+    pub fn label(&self, slot: usize) -> &Arc<str> {
+        &self.cargo.labels[self.slots[slot].section]
+    }
+
+    /// A message's envelope and payload.
+    pub fn record(&self, slot: usize) -> (&[u8], &[u8]) {
+        take_record(&mut &self.cargo.body[self.slots[slot].bytes.clone()]).unwrap_or_default()
+    }
+
+    /// The positions of some messages, in runs.
+    pub fn positions(&self, slots: Range<usize>) -> impl Iterator<Item = Range<Seq>> {
+        let runs = self.slots[slots].chunk_by(|one, next| one.seq.0 + 1 == next.seq.0);
+        runs.map(|run| run[0].seq..Seq(run[0].seq.0 + run.len() as u64))
+    }
+
+    /// The cargo of a batch that has only these messages.
+    pub fn thinned(&self, picks: &[Range<usize>], mut misses: Misses) -> Cargo {
+        let positions = picks.iter().flat_map(|slots| self.positions(slots.clone()));
+        let kept =
+            Vec::from_iter(positions.map(|it| it.start.0 - self.start.0..it.end.0 - self.start.0));
+        misses.truncate(MAX_MISSES);
+        let (mut body, mut labels) = (encode(&(kept, misses), Vec::new()), Vec::new());
+        let section_of = |slots: &Range<usize>| self.slots[slots.start].section;
+        for section in picks.chunk_by(|one, next| section_of(one) == section_of(next)) {
+            labels.push(self.label(section[0].start).clone());
+            let mut position = 0;
+            for slot in section.iter().flat_map(|slots| &self.slots[slots.clone()]) {
+                let last = std::mem::replace(&mut position, slot.number.0 + 1);
+                body = encode(&(position - last), body);
+                body.extend_from_slice(&self.cargo.body[slot.bytes.clone()]);
+            }
+            body.push(END);
+        }
+        Cargo { labels: labels.into(), body: Bytes::from(body) }
+    }
+
+    /// Adds the next message to some picks, unless it is there.
+    pub fn pick(&self, picks: &mut Picks, slot: usize) {
+        let is_first = self.sections[self.slots[slot].section].start == slot;
+        match picks.last_mut() {
+            Some(last) if last.end > slot => {}
+            Some(last) if last.end == slot && !is_first => last.end += 1,
+            _ => picks.push(slot..slot + 1),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

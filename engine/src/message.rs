@@ -1,0 +1,84 @@
+//! What a message carries besides its payload.
+
+use bytes::Bytes;
+use rootcast_base::NodeId;
+use rootcast_filter::Facts;
+use rootcast_reliability::MessageId;
+use serde::{Deserialize, Serialize};
+
+use crate::{Screening, frame::encode};
+
+/// All that filters see of a message, but for its topic, its publisher and its payload.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Whom it is about.
+    pub subject: Option<String>,
+    /// Whom it is for.
+    pub target: Option<String>,
+    /// As [`rootcast_filter::encode_headers`] makes them.
+    pub headers: Bytes,
+    /// Whether it is put to a filter that does not care about its topic.
+    pub is_universal: bool,
+    /// Whether its empty payload stands for none.
+    pub has_no_body: bool,
+    /// Subscriptions of the publisher with this session do not get it. Zero is no session.
+    pub session: u64,
+    /// The library's own, which the engine does not read.
+    pub extra: Bytes,
+}
+
+impl Envelope {
+    /// The most that one may encode to.
+    pub const MAX_BYTES: usize = 256 << 10;
+
+    /// As it travels. One that says nothing is no bytes.
+    pub fn encode(&self) -> Bytes {
+        if *self == Self::default() { Bytes::new() } else { encode(self, Vec::new()).into() }
+    }
+
+    /// `None` if the bytes are malformed.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        if bytes.is_empty() { Some(Self::default()) } else { postcard::from_bytes(bytes).ok() }
+    }
+
+    /// The message as constraints see it.
+    pub fn facts<'a>(&'a self, topic: &'a str, publisher: NodeId, payload: &'a [u8]) -> Facts<'a> {
+        let (subject, target) = (self.subject.as_deref(), self.target.as_deref());
+        let body = (!self.has_no_body).then_some(payload);
+        Facts::new(topic, publisher.bits(), subject, target, &self.headers, body)
+    }
+}
+
+/// A message as it is handed to the engine.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Post<'a> {
+    /// An encoded [`Envelope`].
+    pub envelope: &'a [u8],
+    /// Its bytes.
+    pub payload: &'a [u8],
+    /// What the filters that the engine cannot run have said of it.
+    pub screening: Option<&'a Screening>,
+}
+
+impl<'a> From<&'a [u8]> for Post<'a> {
+    fn from(payload: &'a [u8]) -> Self {
+        Self { payload, ..Self::default() }
+    }
+}
+
+impl Post<'_> {
+    pub(crate) fn size(&self) -> usize {
+        self.envelope.len() + self.payload.len()
+    }
+}
+
+/// A message as it is delivered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Its name everywhere.
+    pub id: MessageId,
+    /// An encoded [`Envelope`].
+    pub envelope: Bytes,
+    /// Its bytes.
+    pub payload: Bytes,
+}

@@ -1,0 +1,237 @@
+//! How far each of a node's subscriptions has read in one stream.
+//!
+//! A cursor is all the dedup there is. It only moves forward, and a batch is delivered only when it
+//! starts exactly there. Those that keep up share one, the *flock's*, so that a batch costs nothing for
+//! the subscriptions that do not want it. A *stray* is new or behind, and has its own.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use rootcast_base::{Rare, Time};
+
+use super::{Batch, Content, Marks, Reading, Store, Subscription, Subscriptions, Turn};
+use crate::{Seq, StreamId, SubscriptionId};
+
+#[derive(Debug, Default)]
+pub(crate) struct Cursors {
+    /// Subscriptions from this one on have no cursor yet.
+    unknown: SubscriptionId,
+    flock: Seq,
+    flock_size: usize,
+    strays: BTreeMap<SubscriptionId, Cursor>,
+    /// The end of what any of them has read.
+    furthest: Seq,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Cursor {
+    next: Seq,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    /// It was made then, and has delivered nothing yet.
+    New { made: Time, has_told_gap: bool },
+    /// All that follows is from the subscription's own time.
+    Reading,
+}
+
+/// What there is to read.
+#[derive(Clone, Copy)]
+pub(crate) struct Shelf<'a> {
+    pub stream: StreamId,
+    pub store: &'a Store,
+    pub end: Seq,
+}
+
+impl Cursors {
+    pub fn is_empty(&self) -> bool {
+        self.flock_size == 0 && self.strays.is_empty()
+    }
+
+    /// Gives each subscription that has no cursor one before the first message that it is owed.
+    pub fn add(&mut self, readers: &Subscriptions, marks: &Marks, head: Seq, now: Time) {
+        for (id, reader) in readers.all.range(self.unknown..) {
+            let next = reader.owed_since().map_or(head, |since| marks.before(since).min(head));
+            let stage = Stage::New { made: now, has_told_gap: false };
+            self.strays.insert(*id, Cursor { next, stage });
+            self.unknown = SubscriptionId(id.0 + 1);
+        }
+    }
+
+    pub fn remove(&mut self, id: SubscriptionId) {
+        if id < self.unknown && self.strays.remove(&id).is_none() {
+            self.flock_size -= 1;
+        }
+    }
+
+    /// The flock's position, and those of the strays that count.
+    pub fn positions<'a>(
+        &'a self,
+        readers: &'a Subscriptions,
+        counts: impl Fn(&Subscription) -> bool + Clone + 'a,
+    ) -> impl Iterator<Item = Seq> + Clone + 'a {
+        let counts = move |id| readers.all.get(id).is_some_and(&counts);
+        let strays = self.strays.iter().filter(move |(id, _)| counts(id)).map(|(_, it)| it.next);
+        strays.chain((self.flock_size > 0).then_some(self.flock))
+    }
+
+    pub fn are_all_at(&self, end: Seq) -> bool {
+        (self.flock_size == 0 || self.flock == end) && self.strays.values().all(|it| it.next == end)
+    }
+
+    /// Tells of a gap each subscription that has not come as far as `end`.
+    pub fn report_unread(
+        &self,
+        (stream, end): (StreamId, Seq),
+        readers: &Subscriptions,
+        turn: &mut Turn<'_>,
+    ) {
+        for id in readers.all.range(..self.unknown).map(|(id, _)| *id) {
+            if self.strays.get(&id).map_or(self.flock, |stray| stray.next) < end {
+                turn.rare.note(Rare::GapAtEnd);
+                turn.matcher.gap(id, stream.publisher, None);
+            }
+        }
+    }
+
+    /// Delivers as far as the store has batches and the queues have room. `count` is told of each
+    /// range that the node is to be counted for. Returns whether one that was cut loose is behind.
+    pub fn read(
+        &mut self,
+        shelf: Shelf<'_>,
+        readers: &mut Subscriptions,
+        turn: &mut Turn<'_>,
+        count: &mut dyn FnMut(Range<Seq>),
+    ) -> bool {
+        self.read_as_flock(shelf, readers, turn, count);
+        let Self { flock, flock_size, strays, furthest, .. } = self;
+        let mut has_straggler = false;
+        strays.retain(|id, cursor| {
+            cursor.read((*id, readers), (shelf, furthest), turn, count);
+            let is_behind = cursor.next < shelf.end;
+            has_straggler |= is_behind && readers.get(*id).is_some_and(Subscription::is_cut_loose);
+            let joins = !is_behind
+                && cursor.stage == Stage::Reading
+                && (*flock_size == 0 || *flock == cursor.next);
+            if joins {
+                (*flock, *flock_size) = (cursor.next, *flock_size + 1);
+            }
+            !joins
+        });
+        has_straggler
+    }
+
+    fn read_as_flock(
+        &mut self,
+        shelf: Shelf<'_>,
+        readers: &mut Subscriptions,
+        turn: &mut Turn<'_>,
+        count: &mut dyn FnMut(Range<Seq>),
+    ) {
+        while self.flock_size > 0
+            && self.flock < shelf.end
+            && let Some(batch) = shelf.store.get(self.flock)
+        {
+            let next = std::mem::replace(&mut self.flock, batch.range.end);
+            let Self { unknown, flock_size, strays, furthest, .. } = self;
+            if let Content::Lost { .. } = batch.content {
+                let members = readers.all.range(..*unknown).map(|(id, _)| *id);
+                for id in members.filter(|id| !strays.contains_key(id)) {
+                    report_loss(id, shelf.stream, &batch, turn);
+                }
+                continue;
+            }
+            let queue_bytes = turn.settings.queue_bytes;
+            let admit = &mut |id, cost| {
+                let is_member = id < *unknown && !strays.contains_key(&id);
+                let Some(reader) = readers.all.get_mut(&id).filter(|_| is_member) else {
+                    return false;
+                };
+                let has_room = reader.has_room(queue_bytes);
+                if has_room {
+                    reader.charge(cost);
+                } else {
+                    strays.insert(id, Cursor { next, stage: Stage::Reading });
+                    *flock_size -= 1;
+                }
+                has_room
+            };
+            let (stream, is_first) = (shelf.stream, advance(furthest, &batch));
+            turn.matcher.deliver(Reading { stream, only: None, is_first, admit, count }, &batch);
+        }
+    }
+}
+
+/// Returns whether nobody had read the batch.
+fn advance(furthest: &mut Seq, batch: &Batch) -> bool {
+    std::mem::replace(furthest, batch.range.end.max(*furthest)) < batch.range.end
+}
+
+fn report_loss(id: SubscriptionId, stream: StreamId, lost: &Batch, turn: &mut Turn<'_>) {
+    let is_counted = matches!(lost.content, Content::Lost { is_counted: true });
+    turn.rare.note(Rare::GapInStream);
+    turn.matcher.gap(id, stream.publisher, is_counted.then(|| lost.count()));
+}
+
+impl Cursor {
+    fn read(
+        &mut self,
+        (id, readers): (SubscriptionId, &mut Subscriptions),
+        (Shelf { stream, store, end }, furthest): (Shelf<'_>, &mut Seq),
+        turn: &mut Turn<'_>,
+        count: &mut dyn FnMut(Range<Seq>),
+    ) {
+        while self.next < end
+            && let Some(reader) = readers.all.get_mut(&id)
+        {
+            if !reader.has_room(turn.settings.queue_bytes) {
+                if readers.fall_behind(id, turn.now) {
+                    turn.matcher.wait(id, stream);
+                }
+                return;
+            }
+            let Some(batch) = store.get(self.next) else { return };
+            self.next = batch.range.end;
+            if !self.begins_by((id, reader), stream, &batch, turn) {
+                continue;
+            }
+            if let Content::Lost { .. } = batch.content {
+                report_loss(id, stream, &batch, turn);
+                continue;
+            }
+            let admit = &mut |_, cost| {
+                reader.charge(cost);
+                true
+            };
+            let (only, is_first) = (Some(id), advance(furthest, &batch));
+            turn.matcher.deliver(Reading { stream, only, is_first, admit, count }, &batch);
+        }
+    }
+
+    /// Whether the subscription's part of the stream has begun with this batch, or before it.
+    fn begins_by(
+        &mut self,
+        (id, reader): (SubscriptionId, &Subscription),
+        stream: StreamId,
+        batch: &Batch,
+        turn: &mut Turn<'_>,
+    ) -> bool {
+        let Stage::New { made, has_told_gap } = &mut self.stage else { return true };
+        // Marks are coarse, so a cursor may start well before its subscription wants.
+        if batch.published < reader.wants_from() || matches!(batch.content, Content::Rest) {
+            return false;
+        }
+        let is_too_old = batch.published + turn.settings.oldest_start < *made;
+        if is_too_old || matches!(batch.content, Content::Lost { .. }) {
+            // Of the past it has asked only for what is still retained.
+            if reader.began() <= batch.published && !std::mem::replace(has_told_gap, true) {
+                turn.rare.note(Rare::GapAtStart);
+                turn.matcher.gap(id, stream.publisher, None);
+            }
+            return false;
+        }
+        self.stage = Stage::Reading;
+        true
+    }
+}
