@@ -6,7 +6,8 @@ use rootcast_engine::{Contact, Engine, Incarnation, Settings, Start, Time};
 use tracing::Instrument;
 
 use crate::{
-    Error, Node, Secret,
+    CustomFilter, Error, FilterIndex, Node, Secret, Trigger,
+    custom::{Registry, Screen},
     driver::Driver,
     joining::await_join,
     net::{Address, Admission, Endpoint, Identity, KeyFile, Network, Seeds, Tasks, random},
@@ -31,6 +32,7 @@ pub struct Builder {
     join_timeout: Option<Duration>,
     leave_timeout: Duration,
     settings: Settings,
+    registry: Registry,
 }
 
 impl Default for Builder {
@@ -46,6 +48,7 @@ impl Default for Builder {
             join_timeout: Some(DEFAULT_TIMEOUT),
             leave_timeout: DEFAULT_TIMEOUT,
             settings: Settings::lan(),
+            registry: Registry::default(),
         }
     }
 }
@@ -125,6 +128,27 @@ impl Builder {
         self
     }
 
+    /// Registers a [`CustomFilter`], so that this node's subscriptions can
+    /// [name](crate::Interest::custom) it, and its publishes send nothing that it rejects.
+    pub fn filter<F: CustomFilter>(mut self, name: &str) -> Self {
+        self.registry.add_filter::<F>(name);
+        self
+    }
+
+    /// As [`filter`](Self::filter), with an index that spares a publish from asking every filter.
+    pub fn indexed_filter<F: CustomFilter, I: FilterIndex<F>>(mut self, name: &str) -> Self {
+        self.registry.add_filter::<F>(name);
+        self.registry.add_index::<F, I>(name);
+        self
+    }
+
+    /// Registers a [`Trigger`], which this node runs as it publishes for the subscriptions that
+    /// [name](crate::Interest::trigger) it. For one with a custom filter, register that too.
+    pub fn trigger<T: Trigger>(mut self, name: &str) -> Self {
+        self.registry.add_trigger::<T>(name);
+        self
+    }
+
     /// What [`Node::max_payload`] will be, so that input can be checked before there is a node.
     pub fn payload_limit(&self) -> usize {
         self.settings.max_payload
@@ -179,7 +203,11 @@ impl Builder {
         let me = Contact { id: identity.id(), addr: listen.map(|_| endpoint.local_addr()) };
 
         let known_as = Contact { addr: advertise.or(me.addr), ..me };
-        let engine = Engine::new(Time::ZERO, known_as, incarnation, settings.clone(), start);
+        let mut engine = Engine::new(Time::ZERO, known_as, incarnation, settings.clone(), start);
+        let screen = (!self.registry.is_empty()).then(|| {
+            engine.keep_hooks();
+            Screen::new((me.id, incarnation)).into()
+        });
         let shared = Arc::new(Shared::new(engine, known_as.addr, advertise.is_some()));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
         let admission = Admission::new(endpoint, shared.clone(), secrets, incarnation, settings);
@@ -188,9 +216,18 @@ impl Builder {
         let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);
         tasks.spawn(driver.run().instrument(span));
 
-        let (max_payload, leave_timeout) = (settings.max_payload, self.leave_timeout);
-        let effort = Default::default();
-        let running = Running { me, max_payload, leave_timeout, shared, traffic, tasks, effort };
+        let running = Running {
+            me,
+            max_payload: settings.max_payload,
+            leave_timeout: self.leave_timeout,
+            shared,
+            traffic,
+            tasks,
+            effort: Default::default(),
+            last_session: Default::default(),
+            registry: self.registry,
+            screen,
+        };
         await_join(Node(Arc::new(running)), &seeds, self.join_timeout).await
     }
 }

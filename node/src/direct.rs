@@ -14,7 +14,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_core::Stream;
-use rootcast_engine::{Delivery, SubscriptionId};
+use rootcast_engine::{Delivery, Record, SubscriptionId};
 use tokio::{
     sync::{Notify, futures::OwnedNotified},
     task::coop,
@@ -111,7 +111,7 @@ fn take_message(state: &mut State) -> Option<DirectMessage> {
             state.inbox.deliveries.pop_front();
         }
         state.input(|engine, now| engine.consumed(now, SubscriptionId::INBOX, credit));
-        if let Some(rootcast_engine::Record { id, payload, .. }) = message {
+        if let Some(Record { id, payload, .. }) = message {
             return Some(DirectMessage { id: MessageId(id), payload });
         }
     }

@@ -10,9 +10,10 @@ use tokio::{task::coop, time::Instant};
 
 use crate::{
     Event,
+    calls::News,
     net::{KeyFile, Network, Tasks},
+    queues::Item,
     state::{Phase, Shared, State},
-    subscription::Item,
 };
 
 /// What the engine wants of the network. It is gathered under the lock and done outside it.
@@ -116,6 +117,18 @@ impl Driver {
             TurnedAway(host) => self.orders.push(Order::TurnedAway(host)),
             Peer(peer, change) => state.listeners.tell(peer, change),
             Subscribed(id) => state.subscriptions.confirm(id),
+            Crowded(id) => state.subscriptions.turn_away(id, self.shared.settings.max_named),
+            Edited(id, revision) => {
+                state.subscriptions.reach(id, revision);
+                self.shared.changed.notify_waiters();
+            }
+            Task(id) => state.subscriptions.announce_tasks(id),
+            Answered(id, answer) => state.calls.push(id, News::Answer(answer)),
+            Finished(id) => state.calls.finish(id),
+            Census(id, census) => {
+                state.calls.push(id, News::Census(census));
+                state.calls.finish(id);
+            }
             Delivered(SubscriptionId::INBOX, delivery) => state.inbox.push(delivery),
             Delivered(id, delivery) => state.subscriptions.push(id, Item::Delivery(delivery)),
             Gap(id, gap) => notice(id, Event::Gap(crate::Gap::new(gap))),
@@ -132,10 +145,9 @@ impl Driver {
                 }
                 self.shared.changed.notify_waiters();
             }
-            Room => self.shared.changed.notify_waiters(),
+            Room | Word => self.shared.changed.notify_waiters(),
             // Only the simulator looks keys up.
             Arrived { .. } => {}
-            Crowded(_) | Edited(..) | Task(_) | Answered(..) | Finished(_) | Census(..) | Word => {}
             Stopped => self.left = true,
         }
     }

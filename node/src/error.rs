@@ -2,7 +2,13 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
-use crate::NodeId;
+use rootcast_engine::Refusal;
+use rootcast_filter::ConstraintError;
+
+use crate::{ConstraintId, NodeId};
+
+/// Any error of the application's, as a handler or a custom filter returns it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call failed. Its text is whole: it includes the cause, and says what to do.
 #[derive(Debug, thiserror::Error)]
@@ -145,6 +151,127 @@ pub enum Error {
         limit: usize,
     },
 
+    /// The headers, subject or target are past a limit. Nothing was sent.
+    #[error("bad headers: {reason}")]
+    #[non_exhaustive]
+    BadHeaders {
+        /// The limit.
+        reason: String,
+    },
+
+    /// A value cannot be written as JSON, or a body does not fit the type that it is read as.
+    #[error("bad body: {reason}")]
+    #[non_exhaustive]
+    BadBody {
+        /// What does not fit, and where.
+        reason: String,
+    },
+
+    /// A constraint is malformed, too long or too deep.
+    #[error("invalid constraint, at character {position}: {reason}")]
+    #[non_exhaustive]
+    InvalidConstraint {
+        /// Where, in characters from 1.
+        position: usize,
+        /// What is wrong there.
+        reason: String,
+    },
+
+    /// The parts of an [`Interest`](crate::Interest) or an [`Edit`](crate::Edit) do not go together, or
+    /// a custom filter is unknown or refuses what it was given.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    InvalidInterest {
+        /// What is wrong.
+        reason: String,
+    },
+
+    /// The filter has no constraint with this id. Nothing was changed.
+    #[error("the filter has no constraint {id}")]
+    #[non_exhaustive]
+    NoSuchConstraint {
+        /// The id as it was given.
+        id: ConstraintId,
+    },
+
+    /// The filter, counted once for each pattern, would be too large. Nothing was changed.
+    #[error("the filter is larger than {limit} bytes, which is the limit (`max_filter_bytes`)")]
+    #[non_exhaustive]
+    FilterTooLarge {
+        /// The most bytes allowed.
+        limit: usize,
+    },
+
+    /// The topic or prefix has as many triggers, workers and responders as it may.
+    #[error("there are {limit} triggers, workers and responders, which is the limit (`max_named`)")]
+    #[non_exhaustive]
+    Crowded {
+        /// The most that this node's settings allow. The tree's root applies its own.
+        limit: usize,
+    },
+
+    /// The session has this pattern already.
+    #[error("the session already subscribes to {pattern:?}")]
+    #[non_exhaustive]
+    AlreadySubscribed {
+        /// The pattern.
+        pattern: String,
+    },
+
+    /// The subscription or responder has been dropped.
+    #[error("the subscription has ended")]
+    Unsubscribed,
+
+    /// [`Node::try_publish`](crate::Node::try_publish) would have had to wait. Nothing was published.
+    #[error("the message cannot be published without waiting; try again later")]
+    WouldWait,
+
+    /// No responder's pattern and filter match the request.
+    #[error("no responder matches the request")]
+    NoResponder,
+
+    /// More than one responder matches a request for one. None was asked.
+    #[error("{count} responders match the request; ask them all, or put them in a queue group")]
+    #[non_exhaustive]
+    SeveralResponders {
+        /// How many, with a queue group as one.
+        count: usize,
+    },
+
+    /// The responder answered with an error.
+    #[error("the responder failed: {}", causes.join(": "))]
+    #[non_exhaustive]
+    ResponderFailed {
+        /// Its node.
+        responder: NodeId,
+        /// The error's text, then that of its cause, and so on.
+        causes: Vec<String>,
+    },
+
+    /// The responder crashed, left or dropped the request. It may have acted on it.
+    #[error("responder {responder} was lost before it answered; it may have acted on the request")]
+    #[non_exhaustive]
+    ResponderLost {
+        /// Its node.
+        responder: NodeId,
+    },
+
+    /// What was waited for did not come in time. A request may have been acted on all the same.
+    #[error("nothing came within {timeout:?}")]
+    #[non_exhaustive]
+    Timeout {
+        /// How long the call waited.
+        timeout: Duration,
+    },
+
+    /// A [`Blocking`](crate::Blocking) call was made on a thread of a tokio runtime.
+    #[error("a blocking call cannot be made inside a tokio runtime; await the node's own instead")]
+    InsideRuntime,
+
+    /// A custom filter or a trigger tried to publish or to make a request.
+    #[error("a custom filter or a trigger cannot publish; hand the message to another task")]
+    InsideFilter,
+
     /// No node in the cluster has this id. The direct message did not arrive, and will not.
     #[error("there is no node {peer} in the cluster; the message did not arrive")]
     #[non_exhaustive]
@@ -177,6 +304,41 @@ pub enum Error {
 impl Error {
     pub(crate) fn setup(reason: impl ToString) -> Self {
         Self::Setup { reason: reason.to_string() }
+    }
+
+    pub(crate) fn bad_body(reason: impl ToString) -> Self {
+        Self::BadBody { reason: reason.to_string() }
+    }
+
+    pub(crate) fn invalid_interest(reason: impl ToString) -> Self {
+        Self::InvalidInterest { reason: reason.to_string() }
+    }
+
+    pub(crate) fn invalid_constraint(error: ConstraintError) -> Self {
+        Self::InvalidConstraint { position: error.position, reason: error.reason }
+    }
+
+    pub(crate) fn envelope_too_large(size: usize, limit: usize) -> Self {
+        let reason =
+            format!("with subject and target they take {size} bytes, and may take {limit}");
+        Self::BadHeaders { reason }
+    }
+
+    /// Only a direct message can be refused as `Killed`, and its caller knows for whom.
+    pub(crate) fn refused(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Full => Self::WouldWait,
+            Refusal::TooLarge { size, limit } => Self::PayloadTooLarge { size, limit },
+            Refusal::EnvelopeTooLarge { size, limit } => Self::envelope_too_large(size, limit),
+            Refusal::FilterTooLarge { limit } => Self::FilterTooLarge { limit },
+            Refusal::TooManyTopics { limit } => Self::TooManyTopics { limit },
+            Refusal::Killed | Refusal::Leaving => Self::ShutDown,
+        }
+    }
+
+    /// The engine's answer as the caller gets it, or `None` if the call must wait for room.
+    pub(crate) fn unless_full<T>(answer: Result<T, Refusal>) -> Option<Result<T, Self>> {
+        (!matches!(answer, Err(Refusal::Full))).then(|| answer.map_err(Self::refused))
     }
 }
 

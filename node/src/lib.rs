@@ -24,37 +24,75 @@
 //! # }
 //! ```
 //!
+//! | To | See |
+//! |---|---|
+//! | send headers, a subject or JSON | [`Content`], [`View`] |
+//! | filter at the source | [`Interest`], [`Filter`], [`CustomFilter`], [`Trigger`] |
+//! | ask and answer | [`Node::request`], [`Responder`] |
+//! | share work | [`Interest::queue`], [`Subscription::handle`] |
+//! | group subscriptions | [`Session`] |
+//! | learn who is there | [`Node::advertise`], [`Node::census`] |
+//! | do without async | [`Blocking`], [`Node::try_publish`] |
+//!
 //! A node runs on the tokio runtime that started it, of either flavour, with I/O and time enabled.
 //! It logs through `tracing` and prints nothing.
 
+mod audience;
+mod blocking;
 mod builder;
+mod calls;
+mod claim;
+mod content;
+mod custom;
 mod direct;
 mod driver;
 mod error;
+mod filter;
+mod guard;
+mod handler;
 mod id;
+mod interest;
 mod joining;
 mod message;
 mod net;
 mod node;
 mod peer;
+mod publishing;
+mod queues;
 mod receipt;
+mod request;
+mod responder;
 mod secret;
+mod session;
 mod settings;
 mod state;
 mod stats;
 mod subscription;
 mod text_file;
+mod view;
 
+pub use audience::{Advertisement, Census, Listening};
+pub use blocking::Blocking;
 pub use builder::Builder;
 pub use bytes::Bytes;
+pub use content::{Content, Publishable};
+pub use custom::{CustomFilter, FilterIndex, Firing, Trigger};
 pub use direct::{DirectMessage, DirectMessages};
-pub use error::Error;
+pub use error::{BoxError, Error};
+pub use filter::{CallbackId, ConstraintId, Edit, Filter, TopicChange, check_constraint};
+pub use handler::Handler;
 pub use id::{MessageId, NodeId, ParseNodeIdError};
+pub use interest::Interest;
 pub use message::{Event, Gap, Message, check_topic};
 pub use node::Node;
 pub use peer::{Peer, PeerEvent, PeerEventKind, PeerEvents, PeerState};
 pub use receipt::{PendingReceipt, Receipt, ReceiptStatus};
+pub use request::{Replies, Reply};
+pub use responder::{Request, Responder};
+pub use rootcast_filter::{Headers, Value, ValueError};
 pub use secret::{ParseSecretError, Secret};
+pub use session::Session;
 pub use settings::Settings;
 pub use stats::{Latency, Stats};
 pub use subscription::Subscription;
+pub use view::View;

@@ -1,9 +1,11 @@
 //! What a subscription yields, and what counts as a topic.
 
+use std::ops::Deref;
+
 use bytes::Bytes;
 use rootcast_engine::{self as engine, Pattern, Topic, TopicError};
 
-use crate::{Error, MessageId, NodeId};
+use crate::{Content, Error, MessageId, NodeId, claim::Claim};
 
 /// One item of a [`Subscription`](crate::Subscription).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,14 +22,16 @@ pub enum Event {
     Attached,
 }
 
-/// A published message.
+/// A message that has arrived. It dereferences to its [`Content`], which has its headers and body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     pub(crate) topic: Topic,
     /// Unless the subscription is to this topic alone.
     pub(crate) pattern: Option<Pattern>,
     pub(crate) id: MessageId,
-    pub(crate) payload: Bytes,
+    pub(crate) content: Content,
+    /// If it is a request, or came through a queue group.
+    pub(crate) claim: Option<Claim>,
 }
 
 impl Message {
@@ -44,7 +48,12 @@ impl Message {
     /// The payload. It shares memory with the messages that arrived beside it, so copy a small
     /// payload that is to be kept for long.
     pub fn payload(&self) -> &Bytes {
-        &self.payload
+        self.content.payload()
+    }
+
+    /// Its body and headers, which can be published again as they are.
+    pub fn content(&self) -> &Content {
+        &self.content
     }
 
     /// The node that published it.
@@ -55,6 +64,28 @@ impl Message {
     /// Its id.
     pub fn id(&self) -> MessageId {
         self.id
+    }
+
+    /// Whether another of the [queue group](crate::Interest::queue) had it first, and may have acted
+    /// on it.
+    pub fn is_redelivered(&self) -> bool {
+        self.claim.as_ref().is_some_and(Claim::is_redelivered)
+    }
+
+    /// Tells the publisher that this worker of a [queue group](crate::Interest::queue) is done with
+    /// the message. If it and its clones are dropped unconfirmed, it goes to another worker.
+    ///
+    /// For any other message, and the second time, this does nothing.
+    pub fn confirm(&self) {
+        self.claim.iter().for_each(Claim::confirm);
+    }
+}
+
+impl Deref for Message {
+    type Target = Content;
+
+    fn deref(&self) -> &Content {
+        &self.content
     }
 }
 

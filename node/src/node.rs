@@ -5,27 +5,22 @@ use std::{
     fmt,
     net::SocketAddr,
     sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        Arc, Mutex,
+        atomic::{AtomicU64, AtomicUsize},
     },
     time::Duration,
 };
 
-use rootcast_engine::{Contact, Refusal, Scope, Selection};
-use tokio::task::coop;
+use rootcast_engine::{Contact, Refusal, Scope};
 
 use crate::{
-    Builder, DirectMessages, Error, NodeId, Peer, PeerEvents, PendingReceipt, ReceiptStatus, Stats,
+    Builder, DirectMessages, Error, Interest, NodeId, Peer, PeerEvents, ReceiptStatus, Stats,
     Subscription,
-    message::parse_pattern,
+    custom::{Registry, Screen},
+    interest::Purpose,
     net::{Tasks, Traffic},
     state::{Phase, Shared},
 };
-
-/// How many bytes of payload count as one operation against tokio's budget for a task, and how many
-/// a short message counts for.
-const UNIT_OF_WORK: usize = 8 << 10;
-const LEAST_EFFORT: usize = 256;
 
 /// One node of a cluster: a member if it listens, and otherwise a guest.
 ///
@@ -45,6 +40,10 @@ pub(crate) struct Running {
     pub(crate) tasks: Tasks,
     /// Sums the effort of all publishes.
     pub(crate) effort: AtomicUsize,
+    pub(crate) last_session: AtomicU64,
+    pub(crate) registry: Registry,
+    /// Unless nothing is registered.
+    pub(crate) screen: Option<Mutex<Screen>>,
 }
 
 impl Drop for Running {
@@ -100,53 +99,19 @@ impl Node {
 
     /// As [`subscribe`](Self::subscribe), for one or more patterns. The subscription gets one copy of
     /// a message that matches several, and each publisher's messages in order across topics.
-    ///
-    /// This node is sent every message under the levels that all the patterns start with.
     pub async fn subscribe_all(
         &self,
         patterns: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Subscription, Error> {
-        let shared = &self.0.shared;
-        let settings = shared.lock().engine.settings().clone();
-        let patterns = patterns.into_iter().map(|text| parse_pattern(text.as_ref(), &settings));
-        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
-        if patterns.is_empty() {
-            return Err(Error::InvalidTopic { reason: "a subscription needs a pattern".into() });
-        }
-        let selection = Selection::from_iter(patterns);
-        let id = shared.until(|state| {
-            let answer = state.request(|engine, now| engine.subscribe(now, selection.clone()));
-            self.unless_full(answer.inspect(|id| state.subscriptions.insert(*id)), None)
-        });
-        Subscription::new(shared.clone(), id.await?, selection).in_force().await
+        self.subscribe_with(Interest::any_of(patterns)).await
     }
 
-    /// Publishes a message. It waits only while unacknowledged messages fill the retention budget;
-    /// await the [`PendingReceipt`] to learn who got it.
-    ///
-    /// Messages on one topic are delivered in the order in which their calls returned.
-    ///
-    /// Cancel-safe: a cancelled call has published nothing.
-    pub async fn publish(
+    /// As [`subscribe`](Self::subscribe), with a filter or other options.
+    pub async fn subscribe_with(
         &self,
-        topic: &str,
-        payload: impl AsRef<[u8]>,
-    ) -> Result<PendingReceipt, Error> {
-        let payload = payload.as_ref();
-        // A loop of publishes must let the I/O tasks on its thread run, but not starve behind them.
-        let effort = payload.len().clamp(LEAST_EFFORT, UNIT_OF_WORK);
-        if self.0.effort.fetch_add(effort, Relaxed) % UNIT_OF_WORK + effort >= UNIT_OF_WORK {
-            coop::consume_budget().await;
-        }
-        let accepted = self.0.shared.until(|state| {
-            let topic = match state.topic(topic) {
-                Ok(topic) => topic,
-                Err(error) => return Some(Err(error)),
-            };
-            let answer = state.request(|engine, now| engine.publish(now, topic, payload));
-            self.unless_full(answer.map(|number| state.ledger.issue(number)), None)
-        });
-        accepted.await
+        interest: impl Into<Interest>,
+    ) -> Result<Subscription, Error> {
+        Subscription::open(self, interest.into(), Purpose::Subscribe { session: 0 }).await
     }
 
     /// Sends a message to one node, member or guest, and returns once that node has it.
@@ -157,8 +122,10 @@ impl Node {
     pub async fn send(&self, peer: NodeId, payload: impl AsRef<[u8]>) -> Result<(), Error> {
         let payload = payload.as_ref();
         let accepted = self.0.shared.until(|state| {
-            let answer = state.request(|engine, now| engine.send(now, peer.0, payload));
-            self.unless_full(answer.map(|number| state.ledger.issue(number)), Some(peer))
+            match state.request(|engine, now| engine.send(now, peer.0, payload)) {
+                Err(Refusal::Killed) => Some(Err(Error::PeerKilled { peer })),
+                answer => Error::unless_full(answer.map(|number| state.ledger.issue(number))),
+            }
         });
         match accepted.await?.await.map(|receipt| receipt.status()) {
             Ok(ReceiptStatus::Complete) => Ok(()),
@@ -249,25 +216,6 @@ impl Node {
         self.0.shared.stop(Phase::Aborted);
         self.0.tasks.cancel();
         self.0.tasks.ended().await;
-    }
-
-    /// The engine's answer as the caller gets it, or `None` if the call must wait for room.
-    fn unless_full<T>(
-        &self,
-        answer: Result<T, Refusal>,
-        to: Option<NodeId>,
-    ) -> Option<Result<T, Error>> {
-        Some(Err(match answer {
-            Ok(accepted) => return Some(Ok(accepted)),
-            Err(Refusal::Full) => return None,
-            Err(Refusal::FilterTooLarge { limit }) => Error::PayloadTooLarge { size: limit, limit },
-            Err(Refusal::TooLarge { size, limit } | Refusal::EnvelopeTooLarge { size, limit }) => {
-                Error::PayloadTooLarge { size, limit }
-            }
-            Err(Refusal::TooManyTopics { limit }) => Error::TooManyTopics { limit },
-            Err(Refusal::Killed) => Error::PeerKilled { peer: to.unwrap_or(self.id()) },
-            Err(Refusal::Leaving) => Error::ShutDown,
-        }))
     }
 }
 

@@ -89,7 +89,6 @@ impl fmt::Debug for PendingReceipt {
 
 struct Page {
     receipts: [Option<Receipt>; PAGE_SIZE as usize],
-    settled: usize,
     waiting: BTreeMap<usize, Waker>,
     abandoned: bool,
     /// The ledger's own flag.
@@ -99,23 +98,20 @@ struct Page {
 impl Page {
     fn new(is_awaited: Arc<AtomicBool>) -> Self {
         let waiting = BTreeMap::new();
-        Self { receipts: [None; _], settled: 0, waiting, abandoned: false, is_awaited }
+        Self { receipts: [None; _], waiting, abandoned: false, is_awaited }
     }
 
-    /// Returns whether the whole page is now settled.
-    fn settle(&mut self, lines: Range<usize>, receipt: Receipt) -> bool {
-        self.settled += lines.len();
+    fn settle(&mut self, lines: Range<usize>, receipt: Receipt) {
         self.receipts[lines.clone()].fill(Some(receipt));
         self.waiting.extract_if(lines, |_, _| true).for_each(|(_, waker)| waker.wake());
-        self.settled == self.receipts.len()
     }
 }
 
-/// The pages that still have an unsettled line. The engine numbers its messages without holes and
-/// settles each once, so every page but the last fills up.
+/// The pages that still have an unsettled line, and the newest, each with the count of those lines.
+/// The engine's numbers rise, with holes, and it settles each that it gave out once.
 #[derive(Default)]
 pub(crate) struct Ledger {
-    pages: BTreeMap<u64, Arc<Mutex<Page>>>,
+    pages: BTreeMap<u64, (Arc<Mutex<Page>>, usize)>,
     is_awaited: Arc<AtomicBool>,
 }
 
@@ -126,9 +122,16 @@ impl Ledger {
     }
 
     pub(crate) fn issue(&mut self, number: MessageNumber) -> PendingReceipt {
-        let new = || Arc::new(Mutex::new(Page::new(self.is_awaited.clone())));
-        let page = self.pages.entry(number.0 / PAGE_SIZE).or_insert_with(new).clone();
-        PendingReceipt { page, line: (number.0 % PAGE_SIZE) as usize }
+        let index = number.0 / PAGE_SIZE;
+        if let Some(newest) =
+            self.pages.last_entry().filter(|it| *it.key() < index && it.get().1 == 0)
+        {
+            newest.remove();
+        }
+        let new = || (Arc::new(Mutex::new(Page::new(self.is_awaited.clone()))), 0);
+        let (page, unsettled) = self.pages.entry(index).or_insert_with(new);
+        *unsettled += 1;
+        PendingReceipt { page: page.clone(), line: (number.0 % PAGE_SIZE) as usize }
     }
 
     pub(crate) fn settle(&mut self, settled: &Settled) {
@@ -146,7 +149,10 @@ impl Ledger {
         for index in first / PAGE_SIZE..end.div_ceil(PAGE_SIZE) {
             let top = index * PAGE_SIZE;
             let lines = first.saturating_sub(top) as usize..(end - top).min(PAGE_SIZE) as usize;
-            if self.pages.get(&index).is_some_and(|page| lock(page).settle(lines, receipt)) {
+            let Some((page, unsettled)) = self.pages.get_mut(&index) else { continue };
+            *unsettled = unsettled.saturating_sub(lines.len());
+            lock(page).settle(lines, receipt);
+            if *unsettled == 0 && self.pages.keys().next_back() != Some(&index) {
                 self.pages.remove(&index);
             }
         }
@@ -154,7 +160,7 @@ impl Ledger {
 
     /// Fails every receipt that is still pending.
     pub(crate) fn abandon(&mut self) {
-        for page in std::mem::take(&mut self.pages).into_values() {
+        for (page, _) in std::mem::take(&mut self.pages).into_values() {
             let mut page = lock(&page);
             page.abandoned = true;
             std::mem::take(&mut page.waiting).into_values().for_each(Waker::wake);
@@ -191,6 +197,20 @@ mod tests {
         ledger.settle(&run(0, 200, 1));
         assert_eq!(subscribers(&mut pending[199]), Some(1));
         assert_eq!(ledger.pages.keys().collect::<Vec<_>>(), [&2]);
+    }
+
+    #[test]
+    fn holes_in_the_numbers_keep_no_page() {
+        let mut ledger = Ledger::default();
+        let mut late = ledger.issue(MessageNumber(0));
+        for number in (3..10_000).step_by(100) {
+            let mut pending = ledger.issue(MessageNumber(number));
+            ledger.settle(&run(number, 1, 1));
+            assert_eq!(subscribers(&mut pending), Some(1));
+        }
+        assert_eq!(ledger.pages.len(), 2);
+        ledger.settle(&run(0, 1, 2));
+        assert_eq!((subscribers(&mut late), ledger.pages.len()), (Some(2), 1));
     }
 
     #[test]

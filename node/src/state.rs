@@ -12,11 +12,15 @@ use std::{
 
 use bytes::Bytes;
 use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Time, Topic};
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    runtime::Handle,
+    sync::Notify,
+    time::{Instant, Sleep},
+};
 
 use crate::{
-    Error, Latency, direct::Inbox, message::parse_topic, net::Receiver, peer::Listeners,
-    receipt::Ledger, subscription::Subscriptions,
+    Error, Latency, calls::Calls, direct::Inbox, message::parse_topic, net::Receiver,
+    peer::Listeners, queues::Subscriptions, receipt::Ledger,
 };
 
 /// Locks a mutex even if a task panicked with it, so that one panic does not become one in every
@@ -58,8 +62,12 @@ impl Phase {
 /// outlives the node keeps no port bound.
 pub(crate) struct Shared {
     state: Mutex<State>,
-    /// Rung when a call that had to wait, for the join or for room, should look again.
+    /// Rung when a call that had to wait, for the join, for room or for word from a tree, should
+    /// look again.
     pub(crate) changed: Notify,
+    pub(crate) settings: engine::Settings,
+    /// Where handlers and timers run, whichever thread asks for them.
+    pub(crate) runtime: Handle,
 }
 
 pub(crate) struct State {
@@ -72,6 +80,7 @@ pub(crate) struct State {
     /// answer to a member that calls on this one would pass the address on to the ring.
     pub(crate) is_address_unchecked: bool,
     pub(crate) subscriptions: Subscriptions,
+    pub(crate) calls: Calls,
     pub(crate) inbox: Inbox,
     pub(crate) ledger: Ledger,
     pub(crate) listeners: Listeners,
@@ -84,12 +93,13 @@ pub(crate) struct State {
 }
 
 impl Shared {
-    /// `engine` was made at [`Time::ZERO`].
+    /// `engine` was made at [`Time::ZERO`], on the current runtime.
     pub(crate) fn new(
         engine: Engine,
         advertised: Option<SocketAddr>,
         is_address_unchecked: bool,
     ) -> Self {
+        let settings = engine.settings().clone();
         let state = State {
             engine,
             clock: Clock(Instant::now()),
@@ -97,6 +107,7 @@ impl Shared {
             advertised,
             is_address_unchecked,
             subscriptions: Subscriptions::default(),
+            calls: Calls::default(),
             inbox: Inbox::default(),
             ledger: Ledger::default(),
             listeners: Listeners::default(),
@@ -105,7 +116,17 @@ impl Shared {
             wake_driver: Arc::default(),
             last_topic: None,
         };
-        Self { state: Mutex::new(state), changed: Notify::new() }
+        Self {
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            settings,
+            runtime: Handle::current(),
+        }
+    }
+
+    pub(crate) fn timer(&self, duration: Duration) -> Sleep {
+        let _entered = self.runtime.enter();
+        tokio::time::sleep(duration)
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
@@ -143,6 +164,7 @@ impl Shared {
         if !state.phase.is_over() {
             state.phase = phase;
             state.subscriptions.end();
+            state.calls.end();
             state.inbox.end();
             state.listeners.end();
             state.ledger.abandon();

@@ -1,10 +1,8 @@
-//! A subscription, and the queues that carry the engine's deliveries to it.
+//! A subscription: how one is opened, and how it is read.
 //!
-//! A subscription takes a whole delivery under the node's lock and yields its messages without it.
-//! The engine bounds each queue by credit, which is returned when a delivery has been read through.
+//! It takes a whole delivery under the node's lock and yields its messages without it.
 
 use std::{
-    collections::{HashMap, VecDeque},
     fmt,
     future::poll_fn,
     pin::Pin,
@@ -16,10 +14,22 @@ use std::{
 };
 
 use futures_core::Stream;
-use rootcast_engine::{Delivery, Pattern, Scope, Selection, SubscriptionId};
+use rootcast_engine::{
+    Delivery, Order, Pattern, Record, Response, Role, Scope, Selection, SubscriptionId, Task,
+};
 use tokio::task::coop;
 
-use crate::{Error, Event, Message, MessageId, state::Shared};
+use crate::{
+    Content, Error, Event, Filter, Handler, Interest, Message, MessageId, Node,
+    claim::Claim,
+    guard::{guarded, guarded_future},
+    interest::{Plan, Purpose},
+    queues::Item,
+    state::Shared,
+};
+
+/// How many messages a subscription's own filter may reject before other tasks get their turn.
+const REJECTIONS_IN_A_ROW: usize = 64;
 
 /// The messages that match some patterns, each once and in its publisher's order. Dropping it unsubscribes.
 ///
@@ -27,27 +37,62 @@ use crate::{Error, Event, Message, MessageId, state::Shared};
 /// go on, and what they no longer retain by the time reading resumes is reported as a
 /// [`Gap`](crate::Gap).
 pub struct Subscription {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     id: SubscriptionId,
     selection: Selection,
+    filter: Filter,
+    /// Whether the engine leaves the filter to the library.
+    is_opaque: bool,
+    is_responder: bool,
     /// The delivery being read.
     in_hand: Option<Delivery>,
     progressed: Arc<AtomicBool>,
 }
 
 impl Subscription {
-    /// `id` is new to the engine, and has its queue.
-    pub(crate) fn new(shared: Arc<Shared>, id: SubscriptionId, selection: Selection) -> Self {
-        Self { shared, id, selection, in_hand: None, progressed: Arc::default() }
+    /// Returns once it is in force. Cancelling drops it, which unsubscribes.
+    pub(crate) async fn open(
+        node: &Node,
+        interest: Interest,
+        purpose: Purpose,
+    ) -> Result<Self, Error> {
+        let shared = &node.0.shared;
+        let Plan { patterns, terms, role, since, session } =
+            interest.plan(purpose, &shared.settings, Some(&node.0.registry))?;
+        let is_responder = matches!(role, Role::Responder { .. });
+        let order = Order { tests: terms.tests()?, role, since, session };
+        let selection = Selection::from_iter(patterns.iter().cloned());
+        let seat = shared.until(|state| {
+            if let Some(held) = state.subscriptions.sessions.get(&session)
+                && let Some(pattern) = crate::session::repeated(held, &patterns)
+            {
+                return Some(Err(Error::AlreadySubscribed { pattern: pattern.as_str().into() }));
+            }
+            let (selection, order) = (selection.clone(), order.clone());
+            let answer = state.request(|engine, now| engine.subscribe_with(now, selection, order));
+            Error::unless_full(answer.map(|id| {
+                state.subscriptions.insert(id, session, &patterns);
+                state.engine.seat(id)
+            }))
+        });
+        let seat = seat.await?;
+        let filter = Filter::new(shared.clone(), seat, terms);
+        let subscription = Self {
+            shared: shared.clone(),
+            id: seat.subscription,
+            selection,
+            is_opaque: filter.is_opaque(),
+            filter,
+            is_responder,
+            in_hand: None,
+            progressed: Arc::default(),
+        };
+        poll_fn(|cx| shared.lock().subscriptions.poll_in_force(seat.subscription, cx)).await?;
+        Ok(subscription)
     }
 
-    /// Waits until the subscription is in force. Cancelling drops it, which unsubscribes.
-    pub(crate) async fn in_force(self) -> Result<Self, Error> {
-        poll_fn(|cx| self.shared.lock().subscriptions.poll_in_force(self.id, cx)).await?;
-        Ok(self)
-    }
-
-    /// What was subscribed to, in the order given.
+    /// What was subscribed to, in the order given. A pattern that its [`Session`](crate::Session) has
+    /// dropped is listed until the next read.
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         let topic = match self.selection.scope() {
             Scope::Topic(topic) => Some(topic.as_str()),
@@ -56,15 +101,20 @@ impl Subscription {
         topic.into_iter().chain(self.selection.patterns().iter().map(Pattern::as_str))
     }
 
-    /// Waits for the next event. `None` means that the node has stopped and all that it had
-    /// received has been read.
+    /// Its filter, which can be changed while it runs, and from other tasks.
+    pub fn filter(&self) -> Filter {
+        self.filter.clone()
+    }
+
+    /// Waits for the next event. `None` means that the node has stopped or the session has dropped
+    /// the subscription, and all that it had received has been read.
     ///
     /// Cancel-safe: a cancelled call takes no event.
     pub async fn next(&mut self) -> Option<Event> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
 
-    /// The next event, if one has already arrived.
+    /// The next event, if one has already arrived. It can be called from any thread.
     pub fn try_next(&mut self) -> Option<Event> {
         match self.poll_event(None) {
             Poll::Ready(event) => event,
@@ -72,33 +122,95 @@ impl Subscription {
         }
     }
 
+    /// Has `handler` called with each event, at most `concurrency` at a time, in tasks of their own
+    /// on the node's runtime. With a concurrency of 1 (or 0) events are handled in order.
+    ///
+    /// A message of a queue group is confirmed when its call returns. If that panics it goes to
+    /// another worker; either way the handler goes on.
+    ///
+    /// ```
+    /// use rootcast::{Event, Node};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rootcast::Error> {
+    /// # let node = Node::builder().listen("127.0.0.1:0").start().await?;
+    /// let printing = node.subscribe("news/*").await?.handle(4, |event| async move {
+    ///     if let Event::Message(message) = event {
+    ///         println!("{}: {:?}", message.topic(), message.payload());
+    ///     }
+    /// });
+    /// # node.publish("news/today", "nothing").await?.await?;
+    /// printing.stop().await;
+    /// # node.shutdown().await
+    /// # }
+    /// ```
+    pub fn handle<F, H>(self, concurrency: usize, mut handler: H) -> Handler
+    where
+        H: FnMut(Event) -> F + Send + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Handler::spawn(self.shared.runtime.clone(), self, concurrency, move |event| {
+            let claim = match &event {
+                Event::Message(message) => message.claim.clone(),
+                _ => None,
+            };
+            let call = guarded("a handler", || handler(event));
+            async move {
+                let outcome = match call {
+                    Some(call) => guarded_future("a handler", call).await,
+                    None => None,
+                };
+                match (claim, outcome) {
+                    (Some(claim), Some(())) => claim.confirm(),
+                    (Some(claim), None) => claim.settle(Response::Dropped),
+                    (None, _) => {}
+                }
+            }
+        })
+    }
+
     fn poll_event(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
+        let mut rejections = 0;
         loop {
-            if let Some(message) = self.next_in_hand() {
+            let message = match self.in_hand.is_some() {
+                true => self.next_in_hand(),
+                false => {
+                    let mut state = self.shared.lock();
+                    match ready!(state.poll_item(self.id, waker)) {
+                        Some(Item::Delivery(delivery)) => {
+                            state.subscriptions.reading.insert(self.id, self.progressed.clone());
+                            self.in_hand = Some(delivery);
+                            continue;
+                        }
+                        Some(Item::Task(task)) => {
+                            drop(state);
+                            self.claim(task)
+                        }
+                        Some(Item::Narrowed(pattern)) => {
+                            self.selection = self.selection.without(&pattern);
+                            continue;
+                        }
+                        Some(Item::Notice(event)) => return Poll::Ready(Some(event)),
+                        None => return Poll::Ready(None),
+                    }
+                }
+            };
+            if let Some(message) = message {
                 return Poll::Ready(Some(Event::Message(message)));
             }
-            let mut state = self.shared.lock();
-            match ready!(state.subscriptions.poll_item(self.id, waker)) {
-                Some(Item::Delivery(delivery)) => {
-                    state.subscriptions.reading.insert(self.id, self.progressed.clone());
-                    self.in_hand = Some(delivery);
-                }
-                Some(Item::Notice(event)) => return Poll::Ready(Some(event)),
-                None => return Poll::Ready(None),
+            rejections += 1;
+            if let Some(waker) = waker.filter(|_| rejections == REJECTIONS_IN_A_ROW) {
+                waker.wake_by_ref();
+                return Poll::Pending;
             }
         }
     }
 
+    /// `None` if the filter rejects it.
     fn next_in_hand(&mut self) -> Option<Message> {
         let delivery = self.in_hand.as_mut()?;
-        let topic = delivery.topic()?.clone();
-        let pattern = delivery.pattern().cloned();
-        let message = delivery.next().map(|rootcast_engine::Record { id, payload, .. }| Message {
-            topic,
-            pattern,
-            id: MessageId(id),
-            payload,
-        });
+        let (topic, pattern) = (delivery.topic().cloned(), delivery.pattern().cloned());
+        let record = delivery.next();
         if delivery.len() > 0 {
             self.progressed.store(true, Relaxed);
         } else {
@@ -107,7 +219,24 @@ impl Subscription {
             state.input(|engine, now| engine.consumed(now, self.id, delivery.cost()));
             self.in_hand = None;
         }
-        message
+        let Record { id, envelope, payload } = record?;
+        let content = Content::decode(&envelope, payload);
+        let message = Message { topic: topic?, pattern, id: MessageId(id), content, claim: None };
+        (!self.is_opaque || self.filter.admits(&message, &envelope)).then_some(message)
+    }
+
+    /// `None` if the filter rejects it.
+    fn claim(&self, task: Task) -> Option<Message> {
+        let Task { ticket, id, topic, pattern, envelope, payload, is_redelivered } = task;
+        let claim = Claim::new(self.shared.clone(), ticket, is_redelivered, self.is_responder);
+        let content = Content::decode(&envelope, payload);
+        let mut message = Message { topic, pattern, id: MessageId(id), content, claim: None };
+        if self.is_opaque && !self.filter.admits(&message, &envelope) {
+            claim.settle(Response::Declined);
+            return None;
+        }
+        message.claim = Some(claim);
+        Some(message)
     }
 }
 
@@ -125,10 +254,9 @@ impl Stream for Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut state = self.shared.lock();
-        state.subscriptions.queues.remove(&self.id);
-        state.subscriptions.reading.remove(&self.id);
-        state.input(|engine, now| engine.unsubscribe(now, self.id));
+        self.shared.lock().unsubscribe(self.id);
+        // An edit of its filter may be waiting to come into force.
+        self.shared.changed.notify_waiters();
     }
 }
 
@@ -137,93 +265,5 @@ impl fmt::Debug for Subscription {
         f.debug_struct("Subscription")
             .field("patterns", &Vec::from_iter(self.patterns()))
             .finish_non_exhaustive()
-    }
-}
-
-pub(crate) enum Item {
-    Delivery(Delivery),
-    Notice(Event),
-}
-
-#[derive(Default)]
-struct Queue {
-    items: VecDeque<Item>,
-    in_force: bool,
-    waker: Option<Waker>,
-}
-
-impl Queue {
-    fn wake(&mut self) {
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
-    }
-}
-
-/// What waits for each of a node's subscriptions.
-#[derive(Default)]
-pub(crate) struct Subscriptions {
-    queues: HashMap<SubscriptionId, Queue>,
-    /// Those in the middle of a delivery, each with the flag that it raises on taking a message.
-    reading: HashMap<SubscriptionId, Arc<AtomicBool>>,
-    ended: bool,
-}
-
-impl Subscriptions {
-    pub(crate) fn insert(&mut self, id: SubscriptionId) {
-        self.queues.insert(id, Queue::default());
-    }
-
-    pub(crate) fn confirm(&mut self, id: SubscriptionId) {
-        if let Some(queue) = self.queues.get_mut(&id) {
-            queue.in_force = true;
-            queue.wake();
-        }
-    }
-
-    pub(crate) fn push(&mut self, id: SubscriptionId, item: Item) {
-        let Some(queue) = self.queues.get_mut(&id) else { return };
-        match (queue.items.back(), item) {
-            // Notices take no credit, so a flapping link must not pile them up unread.
-            (Some(Item::Notice(Event::Attached)), Item::Notice(Event::Detached)) => {
-                queue.items.pop_back();
-            }
-            (_, item) => queue.items.push_back(item),
-        }
-        queue.wake();
-    }
-
-    /// The subscriptions that have read part of a delivery since the last call.
-    pub(crate) fn take_progress(&self) -> impl Iterator<Item = SubscriptionId> {
-        self.reading.iter().filter(|(_, flag)| flag.swap(false, Relaxed)).map(|(id, _)| *id)
-    }
-
-    /// Ends every subscription after what it has queued.
-    pub(crate) fn end(&mut self) {
-        self.ended = true;
-        self.queues.values_mut().for_each(Queue::wake);
-    }
-
-    fn poll_in_force(&mut self, id: SubscriptionId, cx: &Context<'_>) -> Poll<Result<(), Error>> {
-        match self.queues.get_mut(&id) {
-            Some(queue) if queue.in_force => Poll::Ready(Ok(())),
-            Some(queue) if !self.ended => {
-                queue.waker = Some(cx.waker().clone());
-                Poll::Pending
-            }
-            _ => Poll::Ready(Err(Error::ShutDown)),
-        }
-    }
-
-    fn poll_item(&mut self, id: SubscriptionId, waker: Option<&Waker>) -> Poll<Option<Item>> {
-        let Some(queue) = self.queues.get_mut(&id) else { return Poll::Ready(None) };
-        let item = queue.items.pop_front();
-        if item.is_some() || self.ended {
-            return Poll::Ready(item);
-        }
-        if let Some(waker) = waker {
-            queue.waker = Some(waker.clone());
-        }
-        Poll::Pending
     }
 }

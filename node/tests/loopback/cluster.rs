@@ -7,8 +7,8 @@ use std::{
 };
 
 use rootcast::{
-    Builder, Event, Message, Node, NodeId, PeerEventKind, PeerEvents, Receipt, ReceiptStatus,
-    Subscription,
+    Builder, Event, Interest, Message, Node, NodeId, PeerEventKind, PeerEvents, Publishable,
+    Receipt, ReceiptStatus, Subscription,
 };
 use tokio::time::{sleep, timeout};
 use tracing_subscriber::EnvFilter;
@@ -82,11 +82,15 @@ pub fn take_root(members: &mut Vec<Node>) -> Node {
 }
 
 pub async fn subscribe(node: &Node) -> Subscription {
-    soon(node.subscribe(TOPIC)).await.unwrap()
+    subscribe_with(node, TOPIC).await
+}
+
+pub async fn subscribe_with(node: &Node, interest: impl Into<Interest>) -> Subscription {
+    soon(node.subscribe_with(interest)).await.unwrap()
 }
 
 /// Publishes on [`TOPIC`] and waits for the receipt.
-pub async fn publish(node: &Node, payload: impl AsRef<[u8]>) -> (ReceiptStatus, u32) {
+pub async fn publish(node: &Node, payload: impl Publishable) -> (ReceiptStatus, u32) {
     let pending = soon(node.publish(TOPIC, payload)).await.unwrap();
     summary(soon(pending).await.unwrap())
 }
@@ -101,6 +105,15 @@ pub async fn next_message(subscription: &mut Subscription) -> Message {
         Some(Event::Message(message)) => message,
         other => panic!("expected a message, got {other:?}"),
     }
+}
+
+/// The payloads of the next messages.
+pub async fn next_texts(subscription: &mut Subscription, count: usize) -> Vec<String> {
+    let mut texts = Vec::new();
+    while texts.len() < count {
+        texts.push(String::from_utf8_lossy(next_message(subscription).await.payload()).into());
+    }
+    texts
 }
 
 /// A payload of `size` bytes that starts with `number`.

@@ -1,0 +1,180 @@
+//! Who is there: advertising a topic, whether anyone listens on it, and a census of its users.
+
+use std::{fmt, future::poll_fn, sync::Arc};
+
+use rootcast_engine::{self as engine, Topic};
+
+use crate::{
+    Error, Node, NodeId,
+    calls::{Call, News},
+    state::{Shared, State},
+};
+
+/// Whether anyone's patterns match a topic. Their filters may still reject every message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Listening {
+    has_subscribers: bool,
+    has_responders: bool,
+}
+
+impl Listening {
+    /// Whether there is a subscription, in a queue group or not.
+    pub fn has_subscribers(&self) -> bool {
+        self.has_subscribers
+    }
+
+    /// Whether there is a responder.
+    pub fn has_responders(&self) -> bool {
+        self.has_responders
+    }
+}
+
+/// The nodes that use a topic. Each list is sorted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Census {
+    publishers: Vec<NodeId>,
+    subscribers: Vec<NodeId>,
+    responders: Vec<NodeId>,
+    silent: Vec<NodeId>,
+}
+
+impl Census {
+    /// Those that advertise it, or have lately published on it.
+    pub fn publishers(&self) -> &[NodeId] {
+        &self.publishers
+    }
+
+    /// Those with a subscription whose pattern matches.
+    pub fn subscribers(&self) -> &[NodeId] {
+        &self.subscribers
+    }
+
+    /// Those with a responder whose pattern matches.
+    pub fn responders(&self) -> &[NodeId] {
+        &self.responders
+    }
+
+    /// Those that did not answer. They, and nodes that are reached through them, may be missing above.
+    pub fn silent(&self) -> &[NodeId] {
+        &self.silent
+    }
+}
+
+/// A topic that this node means to publish on. Dropping it withdraws it.
+///
+/// While it lives the node is told who wants the topic, so even a first message goes out at once,
+/// and only if it is wanted.
+pub struct Advertisement {
+    shared: Arc<Shared>,
+    topic: Topic,
+}
+
+impl Advertisement {
+    /// The topic.
+    pub fn topic(&self) -> &str {
+        self.topic.as_str()
+    }
+
+    /// Who listens, as far as this node has heard. It says nobody once the node is leaving.
+    pub fn listening(&self) -> Listening {
+        listening(&mut self.shared.lock(), &self.topic).and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Waits until `condition` holds of who listens.
+    ///
+    /// Cancel-safe.
+    pub async fn until(&self, mut condition: impl FnMut(Listening) -> bool) -> Result<(), Error> {
+        loop {
+            let changed = self.shared.changed.notified();
+            let heard = listening(&mut self.shared.lock(), &self.topic).transpose()?;
+            if heard.is_some_and(&mut condition) {
+                return Ok(());
+            }
+            changed.await;
+        }
+    }
+}
+
+impl Drop for Advertisement {
+    fn drop(&mut self) {
+        self.shared.lock().input(|engine, now| engine.withdraw(now, &self.topic));
+    }
+}
+
+impl fmt::Debug for Advertisement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Advertisement").field(&self.topic()).finish()
+    }
+}
+
+impl Node {
+    /// Advertises a topic before publishing on it, and returns once this node has heard who listens.
+    /// Publishing does not need it.
+    ///
+    /// Cancel-safe: a cancelled call leaves no advertisement.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rootcast::Error> {
+    /// let node = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
+    /// let frames = node.advertise("camera/1").await?;
+    /// assert!(!frames.listening().has_subscribers());
+    ///
+    /// let _viewer = node.subscribe("camera/*").await?;
+    /// frames.until(|listening| listening.has_subscribers()).await?;
+    /// # node.shutdown().await
+    /// # }
+    /// ```
+    pub async fn advertise(&self, topic: &str) -> Result<Advertisement, Error> {
+        let shared = &self.0.shared;
+        let topic = shared.lock().topic(topic)?;
+        let advertise =
+            |state: &mut State| state.request(|engine, now| engine.advertise(now, &topic));
+        shared.until(|state| Error::unless_full(advertise(state))).await?;
+        let advertisement = Advertisement { shared: shared.clone(), topic };
+        advertisement.until(|_| true).await?;
+        Ok(advertisement)
+    }
+
+    /// Whether anyone listens on a topic. It advertises the topic for a while, to find out.
+    ///
+    /// Cancel-safe.
+    pub async fn listening(&self, topic: &str) -> Result<Listening, Error> {
+        let topic = self.0.shared.lock().topic(topic)?;
+        self.0.shared.until(|state| listening(state, &topic)).await
+    }
+
+    /// Lists the nodes that publish, subscribe or respond on a topic. It asks them all, so it is for
+    /// tools and not for each message.
+    ///
+    /// Cancel-safe.
+    pub async fn census(&self, topic: &str) -> Result<Census, Error> {
+        let shared = &self.0.shared;
+        let topic = shared.lock().topic(topic)?;
+        let call = shared.until(|state| {
+            let answer = state.request(|engine, now| engine.census(now, topic.clone()));
+            Error::unless_full(answer.map(|id| Call::new(shared, state, id)))
+        });
+        let mut call = call.await?;
+        let Some(News::Census(census)) = poll_fn(|cx| call.poll(cx)).await.transpose()? else {
+            return Err(Error::ShutDown);
+        };
+        let engine::Census { publishers, subscribers, responders, silent } = census;
+        let [publishers, subscribers, responders, silent] =
+            [publishers, subscribers, responders, silent].map(|mut nodes| {
+                nodes.sort();
+                nodes.into_iter().map(NodeId).collect()
+            });
+        Ok(Census { publishers, subscribers, responders, silent })
+    }
+}
+
+/// `None` until all of the topic's trees have spoken.
+fn listening(state: &mut State, topic: &Topic) -> Option<Result<Listening, Error>> {
+    let heard = Error::unless_full(state.request(|engine, now| engine.listening(now, topic)))?;
+    let public = |engine::Listening { has_subscribers, has_responders }| Listening {
+        has_subscribers,
+        has_responders,
+    };
+    heard.map(|heard| heard.map(public)).transpose()
+}

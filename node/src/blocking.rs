@@ -1,0 +1,116 @@
+//! A node for code that is not async, on a thread of its own.
+
+use std::{thread, time::Duration};
+
+use tokio::{runtime, sync::oneshot};
+
+use crate::{
+    Builder, Error, Event, Interest, Node, PendingReceipt, Publishable, Reply, Subscription,
+};
+
+/// A [`Node`] with its own runtime, and calls that block the calling thread.
+///
+/// On a thread of a tokio runtime those fail with [`Error::InsideRuntime`]: use the node itself
+/// there. Dropping it leaves the cluster, and waits for that unless it is on such a thread.
+///
+/// ```
+/// use std::time::Duration;
+/// use rootcast::{Blocking, Event, Node};
+///
+/// let bus = Blocking::start(Node::builder().listen("127.0.0.1:0"))?;
+/// let mut ticks = bus.subscribe("ticks")?;
+///
+/// let receipt = bus.publish("ticks", "1")?;
+/// assert_eq!(bus.wait(receipt)??.subscribers(), 1);
+/// assert!(matches!(bus.next(&mut ticks, Duration::from_secs(10))?, Some(Event::Message(_))));
+/// bus.shutdown()?;
+/// # Ok::<(), rootcast::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Blocking {
+    node: Node,
+    /// What has the thread take the node out of the cluster and end, and the thread.
+    thread: Option<(oneshot::Sender<Node>, thread::JoinHandle<()>)>,
+}
+
+impl Blocking {
+    /// Starts a thread and a node on it, and returns once that has joined.
+    pub fn start(builder: Builder) -> Result<Self, Error> {
+        outside_runtime()?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::setup)?;
+        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel::<Node>());
+        let run = move || {
+            runtime.block_on(async {
+                if let Ok(node) = stopped.await {
+                    node.shutdown().await.ok();
+                }
+            });
+        };
+        let thread =
+            thread::Builder::new().name("rootcast".into()).spawn(run).map_err(Error::setup)?;
+        let node = handle.block_on(builder.start())?;
+        Ok(Self { node, thread: Some((stop, thread)) })
+    }
+
+    /// The node, for its calls that never wait, such as [`try_publish`](Node::try_publish), and for
+    /// [`wait`](Self::wait).
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// Blocks until a future is ready: any call of this library, or a receipt.
+    pub fn wait<F: IntoFuture>(&self, future: F) -> Result<F::Output, Error> {
+        outside_runtime()?;
+        Ok(self.node.0.shared.runtime.block_on(future.into_future()))
+    }
+
+    /// As [`Node::publish`].
+    pub fn publish(&self, topic: &str, content: impl Publishable) -> Result<PendingReceipt, Error> {
+        self.wait(self.node.publish(topic, content))?
+    }
+
+    /// As [`Node::subscribe_with`].
+    pub fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
+        self.wait(self.node.subscribe_with(interest))?
+    }
+
+    /// As [`Subscription::next`], but fails with [`Error::Timeout`] if nothing comes in time.
+    pub fn next(
+        &self,
+        subscription: &mut Subscription,
+        timeout: Duration,
+    ) -> Result<Option<Event>, Error> {
+        let next = async { tokio::time::timeout(timeout, subscription.next()).await };
+        self.wait(next)?.map_err(|_| Error::Timeout { timeout })
+    }
+
+    /// As [`Node::request`].
+    pub fn request(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        self.wait(self.node.request(topic, content, timeout))?
+    }
+
+    /// As [`Node::shutdown`]. The thread has ended when it returns.
+    pub fn shutdown(self) -> Result<(), Error> {
+        self.wait(self.node.shutdown())?
+    }
+}
+
+impl Drop for Blocking {
+    fn drop(&mut self) {
+        let Some((stop, thread)) = self.thread.take() else { return };
+        stop.send(self.node.clone()).ok();
+        if outside_runtime().is_ok() {
+            thread.join().ok();
+        }
+    }
+}
+
+fn outside_runtime() -> Result<(), Error> {
+    runtime::Handle::try_current().map_or(Ok(()), |_| Err(Error::InsideRuntime))
+}

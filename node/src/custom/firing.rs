@@ -1,0 +1,138 @@
+//! Triggers, and what one can do to the message that it is run on.
+
+use std::fmt;
+
+use rootcast_filter::{Constraint, encode_value};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Amendment, Custom, CustomFilter, encode};
+use crate::{BoxError, Content, NodeId, Value};
+
+/// Code that a subscription has its publishers run, on each message that passes its filter and
+/// before that is sent. A value of the type is the parameters that the subscription gave.
+///
+/// It runs within `publish`, at publishers that have [registered](crate::Builder::trigger) it, and
+/// must not call into the node. If the message has to wait for room it runs again, and only its last
+/// run counts. A run that panics changes nothing. It cannot stop the delivery.
+///
+/// ```
+/// use rootcast::{Content, Event, Firing, Interest, Node, Trigger};
+///
+/// /// Whoever speaks to the subscriber is heard from then on.
+/// #[derive(serde::Deserialize)]
+/// struct Follow;
+///
+/// impl Trigger for Follow {
+///     fn fire(&self, firing: &mut Firing<'_>) {
+///         if let Some(speaker) = firing.content().subject().map(str::to_owned) {
+///             firing.add_value("subject", speaker);
+///         }
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::Error> {
+/// let node = Node::builder().listen("127.0.0.1:0").trigger::<Follow>("follow").start().await?;
+/// let interest = Interest::new("talk").addressed_to("ada").trigger("follow", &());
+/// let mut talk = node.subscribe_with(interest).await?;
+///
+/// node.publish("talk", Content::new("hello").with_subject("bo").with_target("ada")).await?;
+/// node.publish("talk", Content::new("nice day").with_subject("bo")).await?;
+/// for text in ["hello", "nice day"] {
+///     let Some(Event::Message(message)) = talk.next().await else { panic!("no message") };
+///     assert_eq!(message.payload(), text);
+/// }
+/// # node.shutdown().await
+/// # }
+/// ```
+pub trait Trigger: DeserializeOwned + Send + Sync + 'static {
+    /// Runs on one message.
+    fn fire(&self, firing: &mut Firing<'_>);
+}
+
+/// One run of a [`Trigger`].
+///
+/// A change to the filter holds at this publisher from its next message on, and at the subscriber
+/// once that has read this one. A change that is bad or past a limit is logged and left out.
+pub struct Firing<'a> {
+    pub(super) topic: &'a str,
+    pub(super) subscriber: NodeId,
+    pub(super) content: Content,
+    pub(super) is_replaced: bool,
+    pub(super) custom: Option<Custom>,
+    pub(super) amendments: Vec<Amendment>,
+}
+
+impl Firing<'_> {
+    /// The topic of the message.
+    pub fn topic(&self) -> &str {
+        self.topic
+    }
+
+    /// The message, as the triggers before this one left it.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// The node whose subscription named the trigger.
+    pub fn subscriber(&self) -> NodeId {
+        self.subscriber
+    }
+
+    /// The subscription's custom filter, if it is an `F`.
+    pub fn parameters<F: CustomFilter>(&self) -> Option<&F> {
+        self.custom.as_ref()?.downcast()
+    }
+
+    /// Changes the message for all who get it. Subscriptions whose triggers run on it get it
+    /// whatever it becomes; other filters judge it as it is sent.
+    pub fn replace(&mut self, content: Content) {
+        match content.check() {
+            Ok(()) => (self.content, self.is_replaced) = (content, true),
+            Err(error) => tracing::warn!("a trigger's change to a message was left out: {error}"),
+        }
+    }
+
+    /// Gives the subscription's custom filter one of [its updates](CustomFilter::Update).
+    pub fn update(&mut self, update: &impl Serialize) {
+        self.amend(|custom| {
+            let custom = custom.as_mut().ok_or("only a custom filter takes updates")?;
+            let update = encode(update)?;
+            *custom = custom.updated(&update)?;
+            Ok(Amendment::Update(update))
+        });
+    }
+
+    /// Adds to [the values of `field`](crate::Interest::values) in the subscription's filter.
+    pub fn add_value(&mut self, field: &str, value: impl Into<Value>) {
+        self.set_value(field, &value.into(), true);
+    }
+
+    /// Takes one of the values of `field` out of the subscription's filter.
+    pub fn remove_value(&mut self, field: &str, value: impl Into<Value>) {
+        self.set_value(field, &value.into(), false);
+    }
+
+    fn set_value(&mut self, field: &str, value: &Value, is_present: bool) {
+        self.amend(|custom| {
+            if custom.is_some() {
+                return Err("a custom filter has no values".into());
+            }
+            Constraint::equals(field, value)?;
+            Ok(Amendment::Value { field: field.into(), value: encode_value(value)?, is_present })
+        });
+    }
+
+    fn amend(&mut self, make: impl FnOnce(&mut Option<Custom>) -> Result<Amendment, BoxError>) {
+        match make(&mut self.custom) {
+            Ok(amendment) => self.amendments.push(amendment),
+            Err(error) => tracing::warn!("a trigger's change to its filter was left out: {error}"),
+        }
+    }
+}
+
+impl fmt::Debug for Firing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Firing").field("topic", &self.topic).finish_non_exhaustive()
+    }
+}

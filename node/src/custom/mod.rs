@@ -1,0 +1,96 @@
+//! Filters and triggers that are the application's own code. Only their names and parameters travel.
+//!
+//! The engine lets every message pass such a filter. The subscriber runs it as it reads, and a
+//! publisher that has it registered runs it first, to spare the network.
+
+mod firing;
+mod mirror;
+mod registry;
+mod screen;
+mod shelves;
+mod wire;
+
+pub use firing::{Firing, Trigger};
+pub(crate) use registry::{Custom, Registry};
+pub(crate) use screen::Screen;
+use serde::{Serialize, de::DeserializeOwned};
+pub(crate) use wire::{Amendment, Head, Named, Note, Parameters, Piece, Stamp, encode};
+
+use crate::{BoxError, Content};
+
+/// A filter that is Rust code. A value of the type is its parameters, which take at most 64 KiB.
+///
+/// [Register](crate::Builder::filter) it at the subscriber, and at each publisher that should not
+/// send what it rejects. It runs within `publish`, `request` and `next`, so it should be quick, and
+/// must not call into the node. A panic rejects that message for that subscription.
+///
+/// ```
+/// use rootcast::{BoxError, Content, CustomFilter, Event, Interest, Node};
+///
+/// #[derive(Clone, serde::Serialize, serde::Deserialize)]
+/// struct Near {
+///     x: i64,
+/// }
+///
+/// impl CustomFilter for Near {
+///     const GRAMMAR: &'static str = "near-1";
+///     type Update = i64;
+///
+///     fn matches(&self, _topic: &str, content: &Content) -> bool {
+///         content.json::<i64>().is_ok_and(|x| x.abs_diff(self.x) <= 10)
+///     }
+///
+///     fn update(&mut self, step: i64) -> Result<(), BoxError> {
+///         self.x = self.x.checked_add(step).ok_or("off the map")?;
+///         Ok(())
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::Error> {
+/// let node = Node::builder().listen("127.0.0.1:0").filter::<Near>("near").start().await?;
+/// let mut heard = node.subscribe_with(Interest::new("noise").custom("near", &Near { x: 0 })).await?;
+/// heard.filter().update(&100).await?;
+///
+/// node.publish("noise", "5").await?;
+/// node.publish("noise", "105").await?;
+/// let Some(Event::Message(message)) = heard.next().await else { panic!("no message") };
+/// assert_eq!(message.payload(), "105");
+/// # node.shutdown().await
+/// # }
+/// ```
+pub trait CustomFilter: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The name of the grammar of its parameters, which [`Filter::grammar`](crate::Filter::grammar)
+    /// tells.
+    const GRAMMAR: &'static str;
+
+    /// What [`Filter::update`](crate::Filter::update) and [`Firing::update`] take.
+    type Update: DeserializeOwned;
+
+    /// Whether a message passes. Every node must give the same answer.
+    fn matches(&self, topic: &str, content: &Content) -> bool;
+
+    /// Changes the parameters. After an error they are as before, whatever it did to `self`.
+    fn update(&mut self, update: Self::Update) -> Result<(), BoxError>;
+
+    /// The topics or patterns that it cares about; none means all. Of messages on others, only
+    /// [universal](Content::universal) ones are put to it.
+    fn topics(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Finds, among a publisher's many filters of one kind, those worth asking: a grid for regions of a
+/// map, say. [Register](crate::Builder::indexed_filter) it with its filter.
+///
+/// After a panic in it, all filters of its kind are asked.
+pub trait FilterIndex<F>: Default + Send + 'static {
+    /// Takes in a filter under a key that is new. An update is a removal and an insertion.
+    fn insert(&mut self, key: u64, filter: &F);
+
+    /// Forgets what was inserted.
+    fn remove(&mut self, key: u64, filter: &F);
+
+    /// The keys of all filters that match the message, and perhaps of others.
+    fn candidates(&self, topic: &str, content: &Content) -> Vec<u64>;
+}

@@ -1,0 +1,140 @@
+//! Edits of a live filter, as the application writes them.
+
+use std::fmt;
+
+use rootcast_filter::Constraint;
+use serde::Serialize;
+
+use crate::{
+    Error, Value,
+    custom::{Parameters, encode},
+};
+
+/// Names one constraint of one [`Filter`](crate::Filter). It is never used again in that filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConstraintId(pub(super) u64);
+
+impl fmt::Display for ConstraintId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Changes that [`Filter::edit`](crate::Filter::edit) makes in this order, all or none.
+///
+/// A subscription with no filter gains one by the first change to its constraints or values, and
+/// from then on only what that filter lets pass arrives.
+#[derive(Clone, Debug, Default)]
+#[must_use = "an edit does nothing until a filter is given it"]
+pub struct Edit(pub(super) Vec<Step>);
+
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    Add(String),
+    Modify(ConstraintId, String),
+    Remove(ConstraintId),
+    RemoveAll,
+    Values(Verb, String, Vec<Value>),
+    Topics(Vec<String>),
+    Update(Parameters),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verb {
+    Add,
+    Remove,
+    Set,
+}
+
+impl Edit {
+    /// No change yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a constraint.
+    pub fn constrain(self, constraint: impl Into<String>) -> Self {
+        self.then(Step::Add(constraint.into()))
+    }
+
+    /// Gives a constraint another text.
+    pub fn modify(self, id: ConstraintId, constraint: impl Into<String>) -> Self {
+        self.then(Step::Modify(id, constraint.into()))
+    }
+
+    /// Removes a constraint.
+    pub fn remove(self, id: ConstraintId) -> Self {
+        self.then(Step::Remove(id))
+    }
+
+    /// Removes all constraints and values, after which nothing passes.
+    pub fn remove_all(self) -> Self {
+        self.then(Step::RemoveAll)
+    }
+
+    /// Lets pass what has one of these values in `field`, as well. Only what is new travels.
+    pub fn add_values(
+        self,
+        field: &str,
+        values: impl IntoIterator<Item = impl Into<Value>>,
+    ) -> Self {
+        self.values(Verb::Add, field, values)
+    }
+
+    /// Takes these out of the values of `field`. Those that are not there are ignored.
+    pub fn remove_values(
+        self,
+        field: &str,
+        values: impl IntoIterator<Item = impl Into<Value>>,
+    ) -> Self {
+        self.values(Verb::Remove, field, values)
+    }
+
+    /// Replaces the values of `field`. Only the difference travels.
+    pub fn set_values(
+        self,
+        field: &str,
+        values: impl IntoIterator<Item = impl Into<Value>>,
+    ) -> Self {
+        self.values(Verb::Set, field, values)
+    }
+
+    /// Replaces [the topics that the filter cares about](crate::Interest::topics). None means all.
+    pub fn topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.then(Step::Topics(patterns.into_iter().map(|text| text.as_ref().into()).collect()))
+    }
+
+    /// Gives a custom filter one of [its own updates](crate::CustomFilter::Update).
+    pub fn update(self, update: &impl Serialize) -> Self {
+        self.then(Step::Update(encode(update)))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn values(
+        self,
+        verb: Verb,
+        field: &str,
+        values: impl IntoIterator<Item = impl Into<Value>>,
+    ) -> Self {
+        self.then(Step::Values(verb, field.into(), values.into_iter().map(Into::into).collect()))
+    }
+
+    fn then(mut self, step: Step) -> Self {
+        self.0.push(step);
+        self
+    }
+}
+
+/// Checks a constraint as a filter would, without a node. It fails with
+/// [`Error::InvalidConstraint`] if it is malformed, longer than 4 KiB or nested more than 32 deep.
+///
+/// ```
+/// assert!(rootcast::check_constraint(r#"headers.region == "eu" and body.temp > 30.5"#).is_ok());
+/// assert!(rootcast::check_constraint("body.temp >").is_err());
+/// ```
+pub fn check_constraint(constraint: &str) -> Result<(), Error> {
+    Constraint::parse(constraint).map(drop).map_err(Error::invalid_constraint)
+}

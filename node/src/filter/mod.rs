@@ -1,0 +1,258 @@
+//! The filter of a live subscription or responder.
+//!
+//! A filter has a lock of its own, under which custom code runs. It is taken before the node's,
+//! and never by the task that does I/O.
+
+mod callbacks;
+mod edit;
+mod orders;
+mod sieve;
+mod terms;
+
+use std::{
+    fmt,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use bytes::Bytes;
+use callbacks::Callbacks;
+pub use callbacks::{CallbackId, TopicChange};
+pub use edit::{ConstraintId, Edit, check_constraint};
+use edit::{Step, Verb};
+use orders::Difference;
+use rootcast_engine::{Envelope, Revision, Seat};
+use rootcast_filter::{GRAMMAR, Truth, decode_value};
+use serde::Serialize;
+pub(crate) use sieve::{Candidate, Clause, Clauses, Frame, cares};
+pub(crate) use terms::Terms;
+
+use crate::{
+    Content, CustomFilter, Error, Message, Value,
+    custom::{Amendment, Note, Stamp},
+    state::{Shared, lock},
+};
+
+/// The filter of a [`Subscription`](crate::Subscription) or a [`Responder`](crate::Responder), which
+/// can be read and changed while that runs. Clones share it.
+///
+/// It is a set of constraints with ids and sets of values, any one of which lets a message pass; or
+/// it is one [`CustomFilter`].
+///
+/// ```
+/// use rootcast::{Edit, Interest, Node};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::Error> {
+/// let node = Node::builder().listen("127.0.0.1:0").start().await?;
+/// let moves = node.subscribe_with(Interest::new("moves").about("ada")).await?;
+///
+/// let filter = moves.filter();
+/// let loud = filter.add("headers.volume > 8").await?;
+/// filter.edit(Edit::new().remove(loud).add_values("subject", ["bo", "cy"])).await?;
+/// assert_eq!(filter.values("subject").len(), 3);
+/// # node.shutdown().await
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Filter(Arc<Live>);
+
+struct Live {
+    shared: Arc<Shared>,
+    seat: Seat,
+    terms: Mutex<Terms>,
+    callbacks: Mutex<Callbacks>,
+    /// Of the latest edit that the engine was given.
+    revision: Mutex<Option<Revision>>,
+    /// What the library's own evaluation found; the engine counts the rest.
+    not_evaluable: AtomicU64,
+}
+
+impl Filter {
+    pub(crate) fn new(shared: Arc<Shared>, seat: Seat, terms: Terms) -> Self {
+        let (callbacks, revision, not_evaluable) = Default::default();
+        Self(Arc::new(Live {
+            shared,
+            seat,
+            terms: terms.into(),
+            callbacks,
+            revision,
+            not_evaluable,
+        }))
+    }
+
+    /// Makes all of an edit's changes or, if any is bad, none. It returns once they are in force for
+    /// all that is published from then on, with the ids of the constraints that it added.
+    ///
+    /// A message that is on its way meanwhile may have to pass both the old filter and the new.
+    ///
+    /// Not cancel-safe: the edit is made when the future is first polled, and stays.
+    pub async fn edit(&self, edit: Edit) -> Result<Vec<ConstraintId>, Error> {
+        let added = self.apply(edit, None)?;
+        let (id, revision) = (self.0.seat.subscription, *lock(&self.0.revision));
+        self.0.shared.until(|state| state.subscriptions.has_reached(id, revision)).await?;
+        Ok(added)
+    }
+
+    /// An [edit](Self::edit) that adds one constraint.
+    pub async fn add(&self, constraint: &str) -> Result<ConstraintId, Error> {
+        Ok(self.edit(Edit::new().constrain(constraint)).await?[0])
+    }
+
+    /// An [edit](Self::edit) that gives one constraint another text.
+    pub async fn modify(&self, id: ConstraintId, constraint: &str) -> Result<(), Error> {
+        self.edit(Edit::new().modify(id, constraint)).await.map(drop)
+    }
+
+    /// An [edit](Self::edit) that removes one constraint.
+    pub async fn remove(&self, id: ConstraintId) -> Result<(), Error> {
+        self.edit(Edit::new().remove(id)).await.map(drop)
+    }
+
+    /// An [edit](Self::edit) that removes all constraints and values, after which nothing passes.
+    pub async fn remove_all(&self) -> Result<(), Error> {
+        self.edit(Edit::new().remove_all()).await.map(drop)
+    }
+
+    /// An [edit](Self::edit) that gives a custom filter one [update](CustomFilter::Update).
+    pub async fn update(&self, update: &impl Serialize) -> Result<(), Error> {
+        self.edit(Edit::new().update(update)).await.map(drop)
+    }
+
+    /// The texts of these constraints. It fails if any is not there.
+    pub fn get(&self, ids: &[ConstraintId]) -> Result<Vec<String>, Error> {
+        let terms = lock(&self.0.terms);
+        let text = |id| terms.constraints.get(id).ok_or(Error::NoSuchConstraint { id: *id });
+        ids.iter().map(|id| text(id).map(ToString::to_string)).collect()
+    }
+
+    /// All constraints, in the order in which they were added.
+    pub fn constraints(&self) -> Vec<(ConstraintId, String)> {
+        lock(&self.0.terms).constraints.iter().map(|(id, text)| (*id, text.to_string())).collect()
+    }
+
+    /// The values that let a message pass if `field` has one, in ascending order.
+    pub fn values(&self, field: &str) -> Vec<Value> {
+        let terms = lock(&self.0.terms);
+        terms.values.get(field).map_or_else(Vec::new, |values| values.keys().cloned().collect())
+    }
+
+    /// The custom filter as it is now, if it is an `F`.
+    pub fn parameters<F: CustomFilter>(&self) -> Option<F> {
+        let custom = lock(&self.0.terms).frame.custom.clone()?;
+        custom.downcast().cloned()
+    }
+
+    /// The name of its grammar: `rootcast-constraint-1`, or a custom filter's own.
+    pub fn grammar(&self) -> &'static str {
+        lock(&self.0.terms).frame.custom.as_ref().map_or(GRAMMAR, |custom| custom.grammar())
+    }
+
+    /// [The topics that it cares about](crate::Interest::topics), sorted. None means all.
+    pub fn topics(&self) -> Vec<String> {
+        lock(&self.0.terms).frame.topics().iter().map(|topic| topic.as_str().into()).collect()
+    }
+
+    /// For how many messages a constraint was not evaluable, because a field was missing or of the
+    /// wrong type or the body was no JSON; or a custom filter panicked.
+    ///
+    /// For a filter that is custom or has a trigger, only messages that reached this node count.
+    pub fn not_evaluable(&self) -> u64 {
+        let upstream = self.0.shared.lock().engine.not_evaluable(self.0.seat.subscription);
+        upstream.saturating_add(self.0.not_evaluable.load(Relaxed))
+    }
+
+    /// Has `callback` told whenever the [topics](Self::topics) change. It runs in the task that made
+    /// the edit, or that read the message whose trigger did, and may use the filter.
+    pub fn attach(&self, callback: impl Fn(&TopicChange) + Send + Sync + 'static) -> CallbackId {
+        lock(&self.0.callbacks).attach(Arc::new(callback))
+    }
+
+    /// The callbacks that are attached.
+    pub fn callbacks(&self) -> Vec<CallbackId> {
+        lock(&self.0.callbacks).attached.keys().copied().collect()
+    }
+
+    /// Detaches a callback, and returns whether it was attached.
+    pub fn detach(&self, id: CallbackId) -> bool {
+        let callback = lock(&self.0.callbacks).attached.remove(&id);
+        callback.is_some()
+    }
+
+    /// Whether messages must be put to [`admits`](Self::admits). This never changes.
+    pub(crate) fn is_opaque(&self) -> bool {
+        lock(&self.0.terms).is_opaque()
+    }
+
+    /// The last word on a message that is being read. What its trigger amended takes effect here.
+    pub(crate) fn admits(&self, message: &Message, envelope: &Bytes) -> bool {
+        let envelope = Envelope::decode(envelope).unwrap_or_default();
+        if let Some(note) = Note::find(&envelope.extra, self.0.seat) {
+            let id = message.id.0;
+            let stamp = Stamp { publisher: (id.publisher, id.incarnation), number: note.number };
+            self.amend(note.amendments, stamp);
+            return true;
+        }
+        let (topic, content): (_, &Content) = (message.topic(), message);
+        let facts = envelope.facts(topic, message.id.0.publisher, content.payload());
+        let truth = lock(&self.0.terms).evaluate(&Candidate { topic, content, facts });
+        if truth == Truth::NotEvaluable {
+            self.0.not_evaluable.fetch_add(1, Relaxed);
+        }
+        truth == Truth::True
+    }
+
+    fn amend(&self, amendments: Vec<Amendment>, stamp: Stamp) {
+        if amendments.is_empty() {
+            return;
+        }
+        let steps = amendments.into_iter().filter_map(|amendment| match amendment {
+            Amendment::Update(update) => Some(Step::Update(Ok(update))),
+            Amendment::Value { field, value, is_present } => {
+                let verb = if is_present { Verb::Add } else { Verb::Remove };
+                Some(Step::Values(verb, field, vec![decode_value(&value)?]))
+            }
+        });
+        match self.apply(Edit(steps.collect()), Some(stamp)) {
+            Ok(_) | Err(Error::ShutDown | Error::Unsubscribed) => {}
+            Err(error) => {
+                tracing::warn!("a trigger's change to its filter was refused: {error}");
+                // The stamp alone takes the change out of the publisher's mirror.
+                self.apply(Edit::new(), Some(stamp)).ok();
+            }
+        }
+    }
+
+    fn apply(&self, edit: Edit, stamp: Option<Stamp>) -> Result<Vec<ConstraintId>, Error> {
+        let Live { shared, seat, terms, callbacks, revision, .. } = &*self.0;
+        let commit = |difference: Difference| {
+            let (add, remove) = difference.split();
+            let mut state = shared.lock();
+            state.subscriptions.check_live(seat.subscription)?;
+            if !add.is_empty() || !remove.is_empty() {
+                let answer =
+                    state.request(|engine, now| engine.edit(now, seat.subscription, add, remove));
+                *lock(revision) = Some(answer.map_err(Error::refused)?);
+            }
+            Ok(())
+        };
+        let mut terms = lock(terms);
+        let before = terms.frame.topics().to_vec();
+        let added = terms.edit(edit, stamp, &shared.settings, commit)?;
+        let change = TopicChange::between(&before, terms.frame.topics());
+        drop(terms);
+        if let Some(change) = change {
+            let callbacks = lock(callbacks).clone();
+            callbacks.tell(&change);
+        }
+        Ok(added)
+    }
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,205 @@
+//! What a subscription or a responder wants, and the checking of it.
+
+use std::time::Duration;
+
+use rootcast_engine::{self as engine, Pattern, Role};
+use serde::Serialize;
+
+use crate::{
+    Edit, Error, Settings, Value,
+    custom::{Named, Parameters, Registry, encode},
+    filter::Terms,
+    message::parse_pattern,
+};
+
+/// Which messages are wanted, and how: patterns, a filter, and options.
+///
+/// A message passes the filter if any one of its constraints and values lets it. With none of
+/// them, all that matches the patterns passes. Nothing is checked until it is used.
+///
+/// ```
+/// use rootcast::{Content, Event, Interest, Node};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::Error> {
+/// let node = Node::builder().listen("127.0.0.1:0").start().await?;
+/// let mut hot = node.subscribe_with(Interest::new("plant/**").filter("body.temp > 30")).await?;
+///
+/// node.publish("plant/1", r#"{"temp": 20}"#).await?;
+/// node.publish("plant/2", r#"{"temp": 40}"#).await?;
+///
+/// let Some(Event::Message(message)) = hot.next().await else { panic!("no message") };
+/// assert_eq!(message.topic(), "plant/2");
+/// # node.shutdown().await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "an interest does nothing until it is subscribed with"]
+pub struct Interest {
+    patterns: Vec<String>,
+    filter: Edit,
+    custom: Option<(String, Parameters)>,
+    trigger: Option<(String, Parameters)>,
+    since: Duration,
+    queue: Option<String>,
+}
+
+/// What an [`Interest`] is used for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Subscribe { session: u64 },
+    Respond,
+}
+
+/// An [`Interest`] that has been checked.
+pub(crate) struct Plan {
+    pub(crate) patterns: Vec<Pattern>,
+    pub(crate) terms: Terms,
+    pub(crate) role: Role,
+    pub(crate) since: Duration,
+    pub(crate) session: u64,
+}
+
+impl Interest {
+    /// All messages on a topic or a pattern.
+    pub fn new(pattern: impl AsRef<str>) -> Self {
+        Self::any_of([pattern])
+    }
+
+    /// All messages on any of these, each once, and each publisher's in order across topics.
+    pub fn any_of(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            patterns: patterns.into_iter().map(|text| text.as_ref().to_owned()).collect(),
+            filter: Edit::new(),
+            custom: None,
+            trigger: None,
+            since: Duration::ZERO,
+            queue: None,
+        }
+    }
+
+    /// Lets pass what this constraint is true of, such as `headers.region == "eu"`.
+    pub fn filter(self, constraint: impl Into<String>) -> Self {
+        Self { filter: self.filter.constrain(constraint), ..self }
+    }
+
+    /// Lets pass what has one of these values in `field`, such as `subject` or `body.id`. The set
+    /// may be empty or large, and [changed later](Edit::add_values) without being sent again.
+    pub fn values(self, field: &str, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+        Self { filter: self.filter.add_values(field, values), ..self }
+    }
+
+    /// Lets pass all that is about or for `subject`: it joins the values of `subject` and `target`.
+    pub fn about(self, subject: &str) -> Self {
+        self.values("subject", [subject]).addressed_to(subject)
+    }
+
+    /// Lets pass what is for `target`: it joins the values of `target`.
+    pub fn addressed_to(self, target: &str) -> Self {
+        self.values("target", [target])
+    }
+
+    /// The topics or patterns that the filter cares about. Of messages on others, only
+    /// [universal](crate::Content::universal) ones are put to it.
+    pub fn topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { filter: self.filter.topics(patterns), ..self }
+    }
+
+    /// Filters by the [`CustomFilter`](crate::CustomFilter) that this node has registered as `name`,
+    /// in place of constraints, values and topics.
+    pub fn custom(self, name: &str, parameters: &impl Serialize) -> Self {
+        Self { custom: Some((name.into(), encode(parameters))), ..self }
+    }
+
+    /// Has each publisher that has registered a [`Trigger`](crate::Trigger) as `name` run it on
+    /// what passes the filter. Not for queue groups or responders.
+    pub fn trigger(self, name: &str, parameters: &impl Serialize) -> Self {
+        Self { trigger: Some((name.into(), encode(parameters))), ..self }
+    }
+
+    /// Begins with what was published up to this long ago, as far as its publishers still retain
+    /// it. Not for queue groups or responders.
+    pub fn since(self, age: Duration) -> Self {
+        Self { since: age, ..self }
+    }
+
+    /// Joins a queue group, whose name has 1 to 256 bytes: each message or request goes to one of
+    /// the group. A subscriber must [confirm](crate::Message::confirm) each message.
+    pub fn queue(self, group: &str) -> Self {
+        Self { queue: Some(group.into()), ..self }
+    }
+
+    /// Checks it as a node with these settings would on subscribing, without a node. Whether a custom
+    /// filter is registered, and the size of the filter, are left for the node.
+    pub fn check(&self, settings: &Settings) -> Result<(), Error> {
+        self.clone().plan(Purpose::Subscribe { session: 0 }, &settings.0, None).map(drop)
+    }
+
+    pub(crate) fn plan(
+        self,
+        purpose: Purpose,
+        settings: &engine::Settings,
+        registry: Option<&Registry>,
+    ) -> Result<Plan, Error> {
+        let patterns = self.patterns.iter().map(|text| parse_pattern(text, settings));
+        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+        if patterns.is_empty() {
+            return Err(Error::InvalidTopic { reason: "a subscription needs a pattern".into() });
+        }
+        let role = self.role(purpose)?;
+        let session = match purpose {
+            Purpose::Subscribe { session } => session,
+            Purpose::Respond => 0,
+        };
+        let named = |given: Option<(String, Parameters)>| {
+            let named =
+                given.map(|(name, bytes)| bytes.map(|parameters| Named { name, parameters }));
+            named.transpose().map_err(Error::invalid_interest)
+        };
+        let custom = match named(self.custom)? {
+            Some(_) if !self.filter.is_empty() => return Err(Terms::custom_stands_alone()),
+            Some(custom) => registry.map(|registry| registry.filter(&custom)).transpose()?,
+            None => None,
+        };
+        let terms = Terms::new(custom, named(self.trigger)?, session, self.filter, settings)?;
+        Ok(Plan { patterns, terms, role, since: self.since, session })
+    }
+
+    fn role(&self, purpose: Purpose) -> Result<Role, Error> {
+        let group = self.queue.as_deref();
+        if group.is_some_and(|group| !(1..=Role::MAX_GROUP).contains(&group.len())) {
+            let reason = format!("a queue group's name has 1 to {} bytes", Role::MAX_GROUP);
+            return Err(Error::invalid_interest(reason));
+        }
+        let role = match (purpose, group) {
+            (Purpose::Respond, _) => Role::Responder { group: group.map(Into::into) },
+            (_, Some(group)) => Role::Worker { group: group.into() },
+            (_, None) if self.trigger.is_some() => return Ok(Role::Watcher),
+            (_, None) => return Ok(Role::Reader),
+        };
+        match self.trigger.is_some() || !self.since.is_zero() {
+            true => Err(Error::invalid_interest(
+                "a queue group or a responder can have neither `since` nor a trigger",
+            )),
+            false => Ok(role),
+        }
+    }
+}
+
+impl From<&str> for Interest {
+    fn from(pattern: &str) -> Self {
+        Self::new(pattern)
+    }
+}
+
+impl From<&String> for Interest {
+    fn from(pattern: &String) -> Self {
+        Self::new(pattern)
+    }
+}
+
+impl From<String> for Interest {
+    fn from(pattern: String) -> Self {
+        Self::new(pattern)
+    }
+}

@@ -1,0 +1,181 @@
+//! Asking: a request to one responder, or to all.
+
+use std::{
+    fmt,
+    future::poll_fn,
+    ops::Deref,
+    pin::{Pin, pin},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures_core::Stream;
+use rootcast_engine::{Answer, Post, Reach, Topic};
+use tokio::time::Sleep;
+
+use crate::{
+    Content, Error, Node, NodeId, Publishable,
+    calls::{Call, News},
+    content::Outgoing,
+    publishing::Submission,
+    state::State,
+};
+
+/// What a responder answered. It dereferences to its [`Content`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    responder: NodeId,
+    content: Content,
+}
+
+impl Reply {
+    /// The node that answered.
+    pub fn responder(&self) -> NodeId {
+        self.responder
+    }
+
+    /// Its body and headers.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+}
+
+impl Deref for Reply {
+    type Target = Content;
+
+    fn deref(&self) -> &Content {
+        &self.content
+    }
+}
+
+impl Node {
+    /// Asks the one [`Responder`](crate::Responder) whose pattern and filter match, and waits for its
+    /// reply. A queue group counts as one, and subscriptions never see a request.
+    ///
+    /// | Error | Has a handler run? |
+    /// |---|---|
+    /// | [`NoResponder`](Error::NoResponder), [`SeveralResponders`](Error::SeveralResponders) | No. |
+    /// | [`ResponderFailed`](Error::ResponderFailed) | Yes. |
+    /// | [`ResponderLost`](Error::ResponderLost), [`Timeout`](Error::Timeout) | Perhaps. |
+    ///
+    /// Not cancel-safe: a cancelled call withdraws the request, but a responder may already have it.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use rootcast::{Content, Node};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rootcast::Error> {
+    /// let node = Node::builder().listen("127.0.0.1:0").start().await?;
+    /// let _adding = node.responder("sum").await?.handle(8, |message| async move {
+    ///     let terms: Vec<i64> = message.json()?;
+    ///     Ok(Content::from_json(&terms.iter().sum::<i64>())?)
+    /// });
+    ///
+    /// let reply = node.request("sum", "[1, 2, 3]", Duration::from_secs(10)).await?;
+    /// assert_eq!(reply.json::<i64>()?, 6);
+    /// # node.shutdown().await
+    /// # }
+    /// ```
+    pub async fn request(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let timer = pin!(self.0.shared.timer(timeout));
+        let answer = async {
+            let mut call = self.ask(topic, content.outgoing(), Reach::One).await?;
+            poll_fn(|cx| call.poll(cx)).await.map_or(Err(Error::ShutDown), outcome)
+        };
+        tokio::select! {
+            biased;
+            answer = answer => answer,
+            () = timer => Err(Error::Timeout { timeout }),
+        }
+    }
+
+    /// Asks every responder that matches, and one of each queue group. It returns once the request is
+    /// on its way; the timeout is for all replies together.
+    ///
+    /// Cancel-safe: a cancelled call has asked nobody.
+    pub async fn request_all(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+        timeout: Duration,
+    ) -> Result<Replies, Error> {
+        let mut timer = Box::pin(self.0.shared.timer(timeout));
+        tokio::select! {
+            biased;
+            call = self.ask(topic, content.outgoing(), Reach::All) => {
+                Ok(Replies { call: call?, timer, timeout })
+            }
+            () = &mut timer => Err(Error::Timeout { timeout }),
+        }
+    }
+
+    async fn ask(&self, topic: &str, outgoing: Outgoing<'_>, reach: Reach) -> Result<Call, Error> {
+        let accept = |state: &mut State, topic: Topic, post: Post<'_>| {
+            let id = state.request(|engine, now| engine.request(now, topic, post, reach))?;
+            Ok(Call::new(&self.0.shared, state, id))
+        };
+        self.submit(Submission { topic, outgoing, session: 0, is_request: true }, accept).await
+    }
+}
+
+/// The answers to [`Node::request_all`]: a reply or an error from each responder, as they come.
+///
+/// It ends when all have answered or are lost. [`Error::NoResponder`] or [`Error::Timeout`] is its
+/// last item, if it comes to that. Dropping it withdraws the request.
+pub struct Replies {
+    call: Call,
+    timer: Pin<Box<Sleep>>,
+    timeout: Duration,
+}
+
+impl Replies {
+    /// Waits for the next answer.
+    ///
+    /// Cancel-safe: a cancelled call takes no answer.
+    pub async fn next(&mut self) -> Option<Result<Reply, Error>> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+    }
+}
+
+impl Stream for Replies {
+    type Item = Result<Reply, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if let Poll::Ready(news) = self.call.poll(cx) {
+            return Poll::Ready(news.map(outcome));
+        }
+        ready!(self.timer.as_mut().poll(cx));
+        self.call.cancel();
+        Poll::Ready(Some(Err(Error::Timeout { timeout: self.timeout })))
+    }
+}
+
+impl fmt::Debug for Replies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replies").finish_non_exhaustive()
+    }
+}
+
+fn outcome(news: Result<News, Error>) -> Result<Reply, Error> {
+    let News::Answer(answer) = news? else { unreachable!("only a census is counted") };
+    Err(match answer {
+        Answer::Reply { from, envelope, payload } => {
+            return Ok(Reply {
+                responder: NodeId(from),
+                content: Content::decode(&envelope, payload),
+            });
+        }
+        Answer::Failed { from, causes } => {
+            Error::ResponderFailed { responder: NodeId(from), causes }
+        }
+        Answer::Lost { from } => Error::ResponderLost { responder: NodeId(from) },
+        Answer::Nobody => Error::NoResponder,
+        Answer::Several { count } => Error::SeveralResponders { count },
+    })
+}

@@ -1,0 +1,137 @@
+//! Sessions: subscriptions that belong together, and do not hear their own publishes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::atomic::Ordering::Relaxed,
+};
+
+use rootcast_engine::{Pattern, SubscriptionId};
+
+use crate::{
+    Error, Interest, Node, PendingReceipt, Publishable, Subscription,
+    interest::Purpose,
+    publishing::{Submission, publish},
+};
+
+/// One party on a node, such as a user of a chat server: its subscriptions do not get what is
+/// published through it. Dropping it ends them all. It keeps the node running, as a clone would.
+///
+/// ```
+/// use rootcast::{Event, Node};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::Error> {
+/// let node = Node::builder().listen("127.0.0.1:0").start().await?;
+/// let (ada, bo) = (node.session(), node.session());
+/// let mut heard = ada.subscribe("chat/*").await?;
+///
+/// ada.publish("chat/rust", "anyone here?").await?;
+/// bo.publish("chat/rust", "yes").await?;
+/// let Some(Event::Message(message)) = heard.next().await else { panic!("no message") };
+/// assert_eq!(message.payload(), "yes");
+///
+/// ada.unsubscribe("chat/*");
+/// assert_eq!(heard.next().await, None);
+/// # node.shutdown().await
+/// # }
+/// ```
+pub struct Session {
+    node: Node,
+    /// Never 0.
+    id: u64,
+}
+
+impl Node {
+    /// Opens a [`Session`].
+    pub fn session(&self) -> Session {
+        let id = self.0.last_session.fetch_add(1, Relaxed) + 1;
+        self.0.shared.lock().subscriptions.sessions.insert(id, BTreeMap::new());
+        Session { node: self.clone(), id }
+    }
+}
+
+impl Session {
+    /// As [`Node::subscribe_with`]. It fails with [`Error::AlreadySubscribed`] if the session has one
+    /// of the patterns already.
+    ///
+    /// Cancel-safe: a cancelled call leaves no subscription.
+    pub async fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
+        let purpose = Purpose::Subscribe { session: self.id };
+        Subscription::open(&self.node, interest.into(), purpose).await
+    }
+
+    /// As [`Node::publish`], for all but this session's own subscriptions.
+    ///
+    /// Cancel-safe: a cancelled call has published nothing.
+    pub async fn publish(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.node.submit(Submission::message(topic, &content, self.id), publish).await
+    }
+
+    /// As [`Node::try_publish`], for all but this session's own subscriptions.
+    pub fn try_publish(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.node.attempt(Submission::message(topic, &content, self.id), &publish)
+    }
+
+    /// The patterns of all its subscriptions, sorted.
+    pub fn patterns(&self) -> Vec<String> {
+        self.held().iter().map(|pattern| pattern.as_str().into()).collect()
+    }
+
+    /// Drops one pattern, and returns whether the session had it. Its subscription still yields what
+    /// had arrived, and then goes on with its other patterns, or ends if it has none.
+    pub fn unsubscribe(&self, pattern: &str) -> bool {
+        Pattern::new(pattern).is_ok_and(|pattern| self.drop_pattern(&pattern))
+    }
+
+    /// Drops every pattern. The session can still be used.
+    pub fn unsubscribe_all(&self) {
+        for pattern in self.held() {
+            self.drop_pattern(&pattern);
+        }
+    }
+
+    fn held(&self) -> Vec<Pattern> {
+        let state = self.node.0.shared.lock();
+        let held = state.subscriptions.sessions.get(&self.id);
+        held.into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    fn drop_pattern(&self, pattern: &Pattern) -> bool {
+        let shared = &self.node.0.shared;
+        let was_held = shared.lock().drop_pattern(self.id, pattern).is_some();
+        // An edit of its filter may be waiting to come into force.
+        shared.changed.notify_waiters();
+        was_held
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.unsubscribe_all();
+        self.node.0.shared.lock().subscriptions.sessions.remove(&self.id);
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("patterns", &self.patterns()).finish_non_exhaustive()
+    }
+}
+
+/// The first of `new` that a session would then have twice.
+pub(crate) fn repeated<'a>(
+    held: &BTreeMap<Pattern, SubscriptionId>,
+    new: &'a [Pattern],
+) -> Option<&'a Pattern> {
+    let mut seen = BTreeSet::new();
+    new.iter().find(|pattern| held.contains_key(pattern) || !seen.insert(*pattern))
+}
