@@ -3,9 +3,14 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
-use rootcast::NodeId;
+use rootcast::{Interest, NodeId};
 
-use crate::{commands::bench, failure::Failure, sim};
+use crate::{
+    commands::{bench, reply},
+    failure::Failure,
+    labels::Labels,
+    sim,
+};
 
 /// Publish/subscribe with no broker and no lost messages
 #[derive(Parser)]
@@ -24,8 +29,9 @@ const EXIT_CODES: &str = "Exit codes:
   1  another failure; for `sim`, a broken promise
   2  bad usage, file or input, or a limit passed
   3  could not join, or was refused
-  4  nobody there: no subscriber, or no such node
-  5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap";
+  4  nobody there: no subscriber, no responder, or no such node
+  5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap
+  6  the responder answered with an error, or there are several where one was wanted";
 
 #[derive(Subcommand)]
 pub enum Mode {
@@ -54,6 +60,10 @@ pub enum Command {
     Publish(Publish),
     /// Send a direct message to one node, and wait until it has it
     Send(Send),
+    /// Ask a responder, and print its reply
+    Request(Request),
+    /// Answer requests with a text, with themselves, or with a command's output
+    Reply(reply::Args),
     /// Measure the throughput and the latency of a running cluster
     Bench(bench::Args),
 }
@@ -66,6 +76,8 @@ impl Command {
             | Self::Subscribe(Subscribe { flags, .. })
             | Self::Publish(Publish { flags, .. })
             | Self::Send(Send { flags, .. })
+            | Self::Request(Request { flags, .. })
+            | Self::Reply(reply::Args { flags, .. })
             | Self::Bench(bench::Args { flags, .. }) => flags,
         }
     }
@@ -88,6 +100,11 @@ pub struct Subscribe {
     /// Exit after N messages, or with code 5 at the first gap
     #[arg(long, value_name = "N")]
     pub count: Option<u64>,
+    /// Begin with what was published up to this long ago, as far as it is still retained
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "queue")]
+    pub since: Option<Duration>,
+    #[command(flatten)]
+    pub choice: Choice,
     #[command(flatten)]
     pub flags: Flags,
 }
@@ -98,6 +115,8 @@ pub struct Publish {
     pub topic: String,
     #[command(flatten)]
     pub payload: Payload,
+    #[command(flatten)]
+    pub labels: Labels,
     /// Exit with code 5 unless each message reached at least N nodes
     #[arg(long, value_name = "N")]
     pub expect: Option<u32>,
@@ -114,6 +133,39 @@ pub struct Send {
     pub payload: Payload,
     #[command(flatten)]
     pub flags: Flags,
+}
+
+#[derive(clap::Args)]
+pub struct Request {
+    /// A path such as sum/int
+    pub topic: String,
+    #[command(flatten)]
+    pub payload: Payload,
+    #[command(flatten)]
+    pub labels: Labels,
+    /// Ask every responder, and one of each queue group, and print each reply
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+// Which of the messages that match its patterns a command takes.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// Take only what this constraint is true of, such as 'headers.region == "eu"'
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub filter: Option<String>,
+    /// Share the work with a queue group: each message goes to one of it
+    #[arg(long, value_name = "GROUP")]
+    pub queue: Option<String>,
+}
+
+impl Choice {
+    pub fn interest(&self, patterns: &[String]) -> Interest {
+        let interest = self.filter.iter().fold(Interest::any_of(patterns), Interest::filter);
+        self.queue.as_deref().into_iter().fold(interest, Interest::queue)
+    }
 }
 
 #[derive(clap::Args)]
@@ -151,7 +203,7 @@ pub struct Flags {
     #[arg(long, value_name = "BOOL", value_parser = parse_bool)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub open: Option<bool>,
-    /// How long to wait for a join or a last receipt [default: 10s]
+    /// How long to wait for a join, a last receipt or a reply [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// A TOML file with settings, and with these flags as keys, such as key_file. Each is also a

@@ -98,19 +98,30 @@ impl Console {
         .await
     }
 
+    /// Waits as [`finish`](Self::finish) does, and tells whether standard output has taken it all.
+    pub async fn is_written(&mut self) -> bool {
+        self.drain().await;
+        let progress = self.progress.borrow();
+        progress.pieces == self.queued && progress.error.is_none()
+    }
+
     /// Waits until all is written or, once a stop is requested, for a last moment.
     pub async fn finish(&mut self) -> Result<(), Failure> {
-        self.flush();
-        let stop = self.stop.clone();
-        tokio::select! {
-            () = self.backlog_at_most(0) => {}
-            () = async { stop.requested().await; sleep(LAST_WAIT).await } => {}
-        }
+        self.drain().await;
         match &self.progress.borrow().error {
             Some(error) if error.kind() != ErrorKind::BrokenPipe => {
                 Err(Failure::Other(format!("cannot write to standard output: {error}")))
             }
             _ => Ok(()),
+        }
+    }
+
+    async fn drain(&mut self) {
+        self.flush();
+        let stop = self.stop.clone();
+        tokio::select! {
+            () = self.backlog_at_most(0) => {}
+            () = async { stop.requested().await; sleep(LAST_WAIT).await } => {}
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{fmt, process::ExitCode};
 
+use humantime::format_duration;
 use rootcast::Error;
 use rootcast_sim::Mistake;
 
@@ -12,10 +13,12 @@ pub enum Failure {
     Usage(String),
     /// Nobody answered, or the node was refused.
     NotJoined(String),
-    /// No subscriber, or no such node.
+    /// No subscriber, no responder, or no such node.
     Nobody(String),
     /// The message may have arrived, or a subscriber has missed some.
     Unconfirmed(String),
+    /// The responder answered with an error, or there are several.
+    Responder(String),
 }
 
 impl Failure {
@@ -26,6 +29,7 @@ impl Failure {
             Self::NotJoined(_) => 3,
             Self::Nobody(_) => 4,
             Self::Unconfirmed(_) => 5,
+            Self::Responder(_) => 6,
         })
     }
 }
@@ -43,13 +47,31 @@ impl From<Error> for Failure {
             | Error::BadSettings { .. }
             | Error::InvalidTopic { .. }
             | Error::PayloadTooLarge { .. }
-            | Error::TooManyTopics { .. } => Self::Usage(text),
+            | Error::TooManyTopics { .. }
+            | Error::BadHeaders { .. }
+            | Error::BadBody { .. }
+            | Error::InvalidConstraint { .. }
+            | Error::InvalidInterest { .. }
+            | Error::NoSuchConstraint { .. }
+            | Error::FilterTooLarge { .. }
+            | Error::Crowded { .. }
+            | Error::AlreadySubscribed { .. } => Self::Usage(text),
             Error::JoinFailed { .. }
             | Error::Refused { .. }
             | Error::KeyInUse { .. }
             | Error::Unreachable { .. } => Self::NotJoined(text),
-            Error::NoSuchNode { .. } | Error::PeerKilled { .. } => Self::Nobody(text),
-            Error::Unconfirmed { .. } => Self::Unconfirmed(text),
+            Error::NoSuchNode { .. } | Error::PeerKilled { .. } | Error::NoResponder => {
+                Self::Nobody(text)
+            }
+            Error::Unconfirmed { .. } | Error::ResponderLost { .. } => Self::Unconfirmed(text),
+            Error::Timeout { timeout, .. } => Self::Unconfirmed(format!(
+                "no reply came within {}; a responder may have acted on the request",
+                format_duration(timeout)
+            )),
+            Error::ResponderFailed { .. } => Self::Responder(printable(&text)),
+            Error::SeveralResponders { count, .. } => Self::Responder(format!(
+                "{count} responders match the request; pass --all, or start them with one --queue"
+            )),
             _ => Self::Other(text),
         }
     }
@@ -67,7 +89,21 @@ impl fmt::Display for Failure {
         | Self::Usage(text)
         | Self::NotJoined(text)
         | Self::Nobody(text)
-        | Self::Unconfirmed(text)) = self;
+        | Self::Unconfirmed(text)
+        | Self::Responder(text)) = self;
         write!(f, "error: {text}")
     }
+}
+
+/// Escapes the control characters of another program's text, which would break the line or drive
+/// the terminal.
+pub fn printable(text: &str) -> String {
+    let mut line = String::new();
+    for character in text.chars() {
+        match character.is_control() {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
+        }
+    }
+    line
 }

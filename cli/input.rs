@@ -1,4 +1,5 @@
-//! The payloads of `pub` and `send`: an argument, a file or standard input, whole or line by line.
+//! The payloads of `pub`, `send` and `request`: an argument, a file or standard input, whole or
+//! line by line.
 //!
 //! Payloads are bytes and are never changed. Reading happens off the runtime's thread, and holds no
 //! more than the payload limit of any one message, however long the input is.
@@ -154,7 +155,7 @@ impl Lines {
     }
 }
 
-fn too_long(what: &str, limit: usize) -> String {
+pub fn too_long(what: &str, limit: usize) -> String {
     format!("{what} is longer than the payload limit of {limit} bytes (max_payload)")
 }
 

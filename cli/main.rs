@@ -10,6 +10,7 @@ mod console;
 mod failure;
 mod input;
 mod join;
+mod labels;
 mod progress;
 mod records;
 mod sim;

@@ -5,16 +5,27 @@
 use std::{fmt::Display, net::SocketAddr};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
-use rootcast::{DirectMessage, Gap, Message, MessageId, NodeId, PeerEvent, PeerEventKind, Secret};
+use rootcast::{
+    Content, DirectMessage, Gap, Headers, Message, MessageId, NodeId, PeerEvent, PeerEventKind,
+    Reply, Secret,
+};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
-use crate::commands::{Totals, Verdict, bench::Figures};
+use crate::{
+    commands::{Totals, Verdict, bench::Figures},
+    failure::printable,
+};
 
 pub enum Record<'a> {
     Message(&'a Message),
     Gap(&'a Gap),
     Detached,
     Attached,
+    Reply(&'a Reply),
+    /// A responder that answered `request --all` with an error, and its causes.
+    Failed(NodeId, &'a [String]),
+    /// A responder that went before it had answered `request --all`.
+    Lost(NodeId),
     Direct(&'a DirectMessage),
     Peer(&'a PeerEvent),
     /// One of the members that `cluster` runs.
@@ -41,6 +52,7 @@ impl Record<'_> {
     pub fn write_plain(&self, out: &mut Vec<u8>) -> Option<String> {
         match self {
             Self::Message(message) => out.extend_from_slice(message.payload()),
+            Self::Reply(reply) => out.extend_from_slice(reply.payload()),
             Self::Direct(direct) => {
                 out.extend(format!("direct {} ", direct.from()).bytes());
                 out.extend_from_slice(direct.payload());
@@ -56,6 +68,11 @@ impl Record<'_> {
             }
             Self::Detached => return Some("detached".into()),
             Self::Attached => return Some("attached".into()),
+            Self::Failed(responder, causes) => {
+                let causes = printable(&causes.join(": "));
+                return Some(format!("failed responder={responder}: {causes}"));
+            }
+            Self::Lost(responder) => return Some(format!("lost responder={responder}")),
             Self::Published(totals) => return Some(totals.to_string()),
             Self::Sent(count) => return Some(format!("sent={count}")),
         }
@@ -71,9 +88,10 @@ enum Json<'a> {
         topic: &'a str,
         publisher: Text<NodeId>,
         id: Text<MessageId>,
-        headers: NoHeaders,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        redelivered: bool,
         #[serde(flatten)]
-        payload: Payload<'a>,
+        content: Labelled<'a>,
     },
     Gap {
         publisher: Option<Text<NodeId>>,
@@ -81,6 +99,18 @@ enum Json<'a> {
     },
     Detached,
     Attached,
+    Reply {
+        responder: Text<NodeId>,
+        #[serde(flatten)]
+        content: Labelled<'a>,
+    },
+    Failed {
+        responder: Text<NodeId>,
+        causes: &'a [String],
+    },
+    Lost {
+        responder: Text<NodeId>,
+    },
     Direct {
         from: Text<NodeId>,
         #[serde(flatten)]
@@ -118,14 +148,21 @@ impl<'a> From<&Record<'a>> for Json<'a> {
                 topic: message.topic(),
                 publisher: Text(message.publisher()),
                 id: Text(message.id()),
-                headers: NoHeaders {},
-                payload: Payload(message.payload()),
+                redelivered: message.is_redelivered(),
+                content: message.content().into(),
             },
             Record::Gap(gap) => {
                 Self::Gap { publisher: gap.publisher().map(Text), missed: gap.missed() }
             }
             Record::Detached => Self::Detached,
             Record::Attached => Self::Attached,
+            Record::Reply(reply) => {
+                Self::Reply { responder: Text(reply.responder()), content: reply.content().into() }
+            }
+            Record::Failed(responder, causes) => {
+                Self::Failed { responder: Text(responder), causes }
+            }
+            Record::Lost(responder) => Self::Lost { responder: Text(responder) },
             Record::Direct(direct) => {
                 Self::Direct { from: Text(direct.from()), payload: Payload(direct.payload()) }
             }
@@ -143,7 +180,26 @@ impl<'a> From<&Record<'a>> for Json<'a> {
 }
 
 #[derive(Serialize)]
-struct NoHeaders {}
+struct Labelled<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a str>,
+    headers: &'a Headers,
+    #[serde(flatten)]
+    payload: Payload<'a>,
+}
+
+impl<'a> From<&'a Content> for Labelled<'a> {
+    fn from(content: &'a Content) -> Self {
+        Self {
+            subject: content.subject(),
+            target: content.target(),
+            headers: content.headers(),
+            payload: Payload(content.payload()),
+        }
+    }
+}
 
 /// A value that is written as the string it displays as.
 struct Text<T>(T);

@@ -6,6 +6,8 @@ pub mod demo;
 mod node;
 mod publish;
 mod receipts;
+pub mod reply;
+mod request;
 pub mod secret;
 mod send;
 mod subscribe;
@@ -26,6 +28,8 @@ pub async fn run(
         Command::Subscribe(args) => subscribe::run(args, &config, console, stop).await,
         Command::Publish(args) => publish::run(args, &config, console, stop).await,
         Command::Send(args) => send::run(args, &config, console, stop).await,
+        Command::Request(args) => request::run(args, &config, console, stop).await,
+        Command::Reply(args) => reply::run(args, &config, console, stop).await,
         Command::Bench(args) => bench::run(args, config, console, stop).await,
     }
 }

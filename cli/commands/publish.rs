@@ -1,6 +1,6 @@
 //! `rootcast pub`: publishes its input without waiting on any one receipt, then waits for them all.
 
-use rootcast::Node;
+use rootcast::{Bytes, Content, Node};
 
 use super::receipts::Receipts;
 use crate::{
@@ -14,8 +14,9 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let Publish { topic, payload, expect, .. } = args;
+    let Publish { topic, payload, labels, expect, .. } = args;
     config.settings.check_topic(&topic)?;
+    let labels = labels.into_content()?;
     let mut receipts = Receipts::expecting(expect.unwrap_or(0));
     let Some((node, mut input)) =
         stop.interrupts(join::with_input(config, payload)).await.transpose()?
@@ -26,7 +27,8 @@ pub async fn run(
 
     let whole_job = async {
         // What went before an unreadable part of the input still deserves its receipts.
-        let published = publish_all(&node, &topic, &mut input, &mut receipts, console).await;
+        let published =
+            publish_all(&node, &topic, labels, &mut input, &mut receipts, console).await;
         receipts.wait(config.timeout).await;
         published
     };
@@ -46,13 +48,19 @@ pub async fn run(
 async fn publish_all(
     node: &Node,
     topic: &str,
+    labels: Option<Content>,
     input: &mut Input,
     receipts: &mut Receipts,
     console: &mut Console,
 ) -> Result<(), Failure> {
     while let Some(batch) = input.next(console).await? {
         for payload in batch.messages() {
-            receipts.add(node.publish(topic, payload).await?);
+            receipts.add(match labels.clone() {
+                Some(labels) => {
+                    node.publish(topic, labels.with_body(Bytes::copy_from_slice(payload))).await?
+                }
+                None => node.publish(topic, payload).await?,
+            });
         }
         receipts.make_room().await;
     }
