@@ -1,6 +1,6 @@
 //! Bad input gets one line that names the cause, and the right code, before any join.
 
-use std::fs::File;
+use std::{fs::File, process::Stdio};
 
 use crate::{
     MAX_PAYLOAD,
@@ -12,7 +12,13 @@ use crate::{
 #[track_caller]
 fn refused(line: &str, words: &str) {
     let (_socket, silent) = silent_address();
-    let ended = Host::default().run(&format!("{line} --join {silent}")).fails(2, words);
+    let mut command = Host::default().command(line);
+    // After a `--` the flag would be the argument of another program.
+    match line.contains(" -- ") {
+        true => command.env("ROOTCAST_JOIN", silent),
+        false => command.args(["--join", &silent]),
+    };
+    let ended = Process::spawn(command.stdin(Stdio::null())).finish().fails(2, words);
     assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
 }
 
@@ -22,7 +28,7 @@ fn the_version_and_the_help_go_to_standard_output() {
     let version = host.run("--version").exits(0).text();
     assert_eq!(version, format!("rootcast {}\n", env!("CARGO_PKG_VERSION")));
     let help = host.run("--help").exits(0).text();
-    for command in ["demo", "cluster", "node", "sub", "pub", "send", "secret", "sim"] {
+    for command in "demo cluster node sub pub send request reply secret sim".split(' ') {
         assert!(help.contains(&format!("\n  {command} ")), "{help}");
     }
     host.run("").exits(2);
@@ -39,6 +45,40 @@ fn bad_usage_is_refused() {
     refused("pub t hi --file f", "--file");
     refused("send abc hi", "32 hexadecimal digits");
     refused("cluster 0", "1..=200");
+    refused("sub t --queue g --since 1m", "--since");
+    refused("sub t --queue=", "1 to 256 bytes");
+}
+
+#[test]
+fn reply_needs_exactly_one_answer_that_it_can_give() {
+    refused("reply t", "--echo");
+    refused("reply t hi --echo", "--echo");
+    refused("reply t hi -- cat", "COMMAND");
+    refused("reply t hi --concurrency 2", "--concurrency");
+    refused("reply t --concurrency 0 -- cat", "1..=256");
+    refused("reply t -- no-such-program", "no-such-program");
+}
+
+#[test]
+fn a_bad_header_is_refused() {
+    for command in ["pub t hi", "request t hi"] {
+        refused(&format!("{command} -H region"), "KEY:VALUE");
+        refused(&format!("{command} -H :eu"), "KEY:VALUE");
+        refused(&format!("{command} -H region:=eu"), "bad JSON");
+        refused(&format!("{command} -H a:1 -H a:=2"), "twice");
+        refused(&format!("{command} -H a:{}", "x".repeat(70_000)), "bad headers");
+        refused(&format!("{command} -H a:={}{}", "[".repeat(20), "]".repeat(20)), "16");
+    }
+}
+
+#[test]
+fn a_bad_constraint_is_refused_with_its_position() {
+    for command in ["sub t", "reply t hi"] {
+        refused(&format!("{command} --filter body.temp>"), "at character 11");
+        refused(&format!("{command} --filter="), "at character 1");
+        refused(&format!("{command} --filter {}1", "1+".repeat(3000)), "at character 4097");
+        refused(&format!("{command} --filter {}true", "(".repeat(40)), "at character 33");
+    }
 }
 
 #[test]
@@ -60,6 +100,8 @@ fn an_address_beyond_loopback_needs_a_secret_or_open() {
 fn a_bad_topic_is_refused() {
     refused(&format!("pub {} hi", "t".repeat(1025)), "1024");
     refused("pub a/* hi", "*");
+    refused("request a/** hi", "*");
+    refused("reply a/**/b hi", "last level");
     refused("sub good $own", "$");
     refused("sub a/**/b", "last level");
     let (_socket, silent) = silent_address();

@@ -15,7 +15,9 @@ fn a_signal_means_an_orderly_leave() {
     let host = Host::default();
     let members = host.members(1);
     for signal in [Signal::INT, Signal::TERM] {
-        for command in ["node --listen 127.0.0.1:0", "cluster 2 --listen 127.0.0.1:0", "sub t"] {
+        for command in
+            ["node --listen 127.0.0.1:0", "cluster 2 --listen 127.0.0.1:0", "sub t", "reply t hi"]
+        {
             let mut process = host.start(&format!("{command} --join {}", members[0].addr()));
             process.signal(signal);
             process.finish().exits(0);
@@ -28,9 +30,15 @@ fn a_signal_means_an_orderly_leave() {
 fn a_signal_or_a_closed_output_ends_a_join() {
     let host = Host::default();
     let send = format!("send {} hi", "0".repeat(32));
-    for command in
-        ["node --listen 127.0.0.1:0", "cluster 2 --listen 127.0.0.1:0", "sub t", "pub t hi", &send]
-    {
+    for command in [
+        "node --listen 127.0.0.1:0",
+        "cluster 2 --listen 127.0.0.1:0",
+        "sub t",
+        "pub t hi",
+        "request t hi",
+        "reply t hi",
+        &send,
+    ] {
         for by_signal in [true, false] {
             let (socket, silent) = silent_address();
             let (reader, writer) = io::pipe().unwrap();

@@ -1,0 +1,137 @@
+//! `reply -- COMMAND`: what the command is given, and what comes of each way that it can end.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, BufRead, BufReader, Write},
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::{
+    MAX_PAYLOAD,
+    cluster::Cluster,
+    harness::{Host, Process},
+};
+
+/// A named pipe, at which a command and the test wait for each other.
+fn fifo(folder: &TempDir, name: &str) -> PathBuf {
+    let path = folder.path().join(name);
+    Process::spawn(Host::default().program("mkfifo").arg(&path)).finish().exits(0);
+    path
+}
+
+#[test]
+fn the_payload_is_standard_input_and_no_shell_sees_it_or_the_arguments() {
+    let cluster = Cluster::new();
+    let _responder = cluster.start("reply t -- sed 's/^/$HOME; /'");
+    let ended = cluster.run("request t '$(echo a) `echo b`; *'").exits(0);
+    assert_eq!(ended.text(), "$HOME; $(echo a) `echo b`; *\n");
+}
+
+#[test]
+fn the_largest_payload_blocks_nothing_whether_or_not_it_is_read() {
+    let cluster = Cluster::new();
+    let _copying = cluster.start("reply copy -- tee /dev/stderr");
+    let _deaf = cluster.start("reply deaf -- head -c 1000000 /dev/zero");
+    let payload = Vec::from_iter((0..MAX_PAYLOAD).map(|index| (index % 251) as u8));
+    let copy = cluster.feed("request copy --timeout 50s", &*payload).exits(0).stdout;
+    assert!(copy.strip_suffix(b"\n") == Some(&payload));
+    assert_eq!(
+        cluster.feed("request deaf --timeout 50s", payload).exits(0).stdout.len(),
+        1_000_001
+    );
+}
+
+#[test]
+fn a_failure_reaches_the_asker_with_its_status_and_the_end_of_its_standard_error() {
+    let cluster = Cluster::new();
+    let responder = cluster.start("reply t -- sh -c 'echo half; seq 100000 >&2; exit 3'");
+    for _ in 0..2 {
+        let ended = cluster.run("request t").fails(6, "sh ended with exit status: 3: ");
+        let notes = ended.notes();
+        assert!(notes.len() == 1 && notes[0].ends_with(r"99999\n100000"), "{ended}");
+        assert!(notes[0].len() < 2000 && ended.stdout.is_empty(), "{ended}");
+    }
+    responder.wait_for_note("failed topic=t: sh ended with exit status: 3");
+}
+
+#[test]
+fn the_standard_error_of_a_success_stays_with_the_responder() {
+    let cluster = Cluster::new();
+    let responder = cluster.start("reply t -- sh -c 'echo careful >&2; echo done'");
+    let ended = cluster.run("request t").exits(0);
+    assert_eq!((ended.text(), ended.notes()), ("done\n\n".into(), vec![]));
+    responder.wait_for_note("stderr topic=t: careful");
+}
+
+#[test]
+fn a_command_is_killed_for_too_much_output_or_time() {
+    let cluster = Cluster::new();
+    let _endless = cluster.start("reply endless -- yes");
+    let _slow = cluster.start("reply slow --kill-after 50ms -- sleep 60");
+    cluster.run("request endless").fails(6, &format!("{MAX_PAYLOAD} bytes (max_payload)"));
+    cluster.run("request slow").fails(6, "killed after 50ms");
+}
+
+#[test]
+fn a_command_that_has_gone_since_the_start_is_the_responders_error() {
+    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let script = folder.path().join("script");
+    fs::write(&script, "#!/bin/sh\n").unwrap();
+    let line = format!("reply t -- {}", script.display());
+    cluster.run(&line).fails(2, "not executable");
+    fs::set_permissions(&script, Permissions::from_mode(0o700)).unwrap();
+    let _responder = cluster.start(&line);
+    fs::remove_file(&script).unwrap();
+    cluster.run("request t").fails(6, "could not be run");
+}
+
+#[test]
+fn commands_run_side_by_side_up_to_the_concurrency() {
+    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let gates = ["a", "b"].map(|name| fifo(&folder, name));
+    let _responder = cluster.start("reply t --concurrency 2 -- xargs cat");
+    let ask = |gate: &PathBuf| cluster.spawn("request t --timeout 1m", gate.to_str().unwrap());
+    let mut askers = gates.each_ref().map(ask);
+    let held = gates.map(|gate| File::create(gate).unwrap());
+
+    cluster.run("request t /dev/null --timeout 2s").fails(5, "no reply");
+    for (mut gate, asker) in held.into_iter().zip(&mut askers) {
+        gate.write_all(b"open").unwrap();
+        drop(gate);
+        assert_eq!(asker.finish().exits(0).text(), "open\n");
+    }
+    cluster.run("request t /dev/null").exits(0);
+}
+
+#[test]
+fn a_stop_lets_a_running_command_answer() {
+    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let gate = fifo(&folder, "gate");
+    let mut responder = cluster.start(&format!("reply t -- cat {}", gate.display()));
+    let mut asker = cluster.spawn("request t", "");
+    let mut gate = File::create(gate).unwrap();
+    responder.signal(Signal::TERM);
+    gate.write_all(b"just in time").unwrap();
+    drop(gate);
+    assert_eq!(asker.finish().exits(0).text(), "just in time\n");
+    responder.finish().exits(0);
+}
+
+#[test]
+fn a_stop_kills_a_command_that_goes_on_with_all_that_it_started() {
+    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let path = fifo(&folder, "alive");
+    let script = format!("(echo up; sleep 30; echo survived) > {} & wait", path.display());
+    let mut responder = cluster.start(&format!("reply t -- sh -c '{script}'"));
+    let mut asker = cluster.spawn("request t --timeout 1m", "");
+    let mut alive = BufReader::new(File::open(path).unwrap());
+    alive.skip_until(b'\n').unwrap();
+
+    responder.terminate().exits(0);
+    assert_eq!(io::read_to_string(alive).unwrap(), "");
+    asker.finish().fails(5, "was lost");
+}
