@@ -135,3 +135,21 @@ fn a_stop_kills_a_command_that_goes_on_with_all_that_it_started() {
     assert_eq!(io::read_to_string(alive).unwrap(), "");
     asker.finish().fails(5, "was lost");
 }
+
+#[test]
+fn a_request_whose_command_is_killed_goes_to_another_of_the_group_or_is_lost() {
+    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let gates = ["a", "b"].map(|name| fifo(&folder, name));
+    let start = |flags, gate: &PathBuf| {
+        cluster.start(&format!("reply t {flags} -- cat {}", gate.display()))
+    };
+    let mut leaving = [start("--queue g", &gates[0]), start("", &gates[1])];
+    let mut asker = cluster.spawn("request t --all --timeout 1m", "");
+    let _held = gates.map(|gate| File::create(gate).unwrap());
+
+    let _heir = cluster.start("reply t inherited --queue g");
+    leaving.iter_mut().for_each(|responder| responder.signal(Signal::TERM));
+    let ended = asker.finish().fails(5, "1 replied, 0 failed, 1 lost");
+    assert_eq!(ended.text(), "inherited\n");
+    assert_eq!(ended.notes()[0], format!("lost responder={}", leaving[1].id()));
+}
