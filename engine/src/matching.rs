@@ -200,7 +200,8 @@ impl Matcher for Matching<'_> {
 
     fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>) {
         // Nobody knows any more which of those messages it would have wanted.
-        let missed = missed.filter(|_| self.scene.demand.plain_readers().contains(&id));
+        let is_plain = self.scene.demand.plain_readers().contains(&id);
+        let missed = missed.filter(|_| is_plain && !self.recipients.may_echo(id, publisher));
         self.recipients.report(id, Gap { publisher: Some(publisher), missed });
     }
 }

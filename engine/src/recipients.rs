@@ -46,6 +46,20 @@ impl Recipients {
         Seat { node: self.me.0, incarnation: self.me.1, subscription }
     }
 
+    /// Whether a message of this node's was published through the session that a seat is in.
+    pub fn is_echo(&self, seat: Seat, envelope: &[u8]) -> bool {
+        let own = self
+            .subscriptions
+            .get(&seat.subscription)
+            .filter(|_| self.seat(seat.subscription) == seat);
+        own.is_some_and(|own| own.session != 0 && has_session(envelope, own.session))
+    }
+
+    /// Whether some of a publisher's messages may be echoes for a subscription.
+    pub fn may_echo(&self, id: SubscriptionId, publisher: NodeId) -> bool {
+        publisher == self.me.0 && self.subscriptions.get(&id).is_some_and(|it| it.session != 0)
+    }
+
     pub fn all_in(&self, key: Key) -> Vec<SubscriptionId> {
         self.subscriptions.iter().filter(|(_, it)| it.key == key).map(|(id, _)| *id).collect()
     }
@@ -149,10 +163,13 @@ impl Recipients {
     }
 }
 
+fn has_session(envelope: &[u8], session: u64) -> bool {
+    Envelope::decode(envelope).is_some_and(|it| it.session == session)
+}
+
 fn without_echo(contents: &Contents, picks: &[Range<usize>], session: u64) -> Picks {
     let mut kept = Picks::new();
-    let is_echo =
-        |slot| Envelope::decode(contents.record(slot).0).is_some_and(|it| it.session == session);
+    let is_echo = |slot| has_session(contents.record(slot).0, session);
     let slots = picks.iter().cloned().flatten().filter(|slot| !is_echo(*slot));
     slots.for_each(|slot| contents.pick(&mut kept, slot));
     kept

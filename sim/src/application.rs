@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use rootcast_engine::{Delivery, Engine, MessageNumber, Settled, SubscriptionId, Time};
+use rootcast_engine::{CallId, Delivery, Engine, MessageNumber, Settled, SubscriptionId, Time};
 
-use crate::{Message, Node, Reader, Seen};
+use crate::{Message, Node, Reader, Request, Seen, tasks::InHand};
 
 #[derive(Debug)]
 pub(crate) struct Application {
@@ -14,6 +14,9 @@ pub(crate) struct Application {
     /// The cost of what waits in the queue of each subscription that is not being read.
     pub unread: BTreeMap<SubscriptionId, usize>,
     pub unsettled: BTreeMap<MessageNumber, Message>,
+    pub requests: BTreeMap<CallId, Request>,
+    /// By when they are done, and the line at which they were taken.
+    pub in_hand: BTreeMap<(Time, usize), InHand>,
     pub has_joined: bool,
     pub is_leaving: bool,
 }
@@ -27,7 +30,7 @@ pub(crate) fn payload(message: Message, size: usize) -> Vec<u8> {
     payload
 }
 
-fn message_in(bytes: &Bytes) -> Message {
+pub(crate) fn message_in(bytes: &Bytes) -> Message {
     let number = bytes.first_chunk().map(|number| u32::from_le_bytes(*number));
     let message = Message(number.expect("every payload starts with its number") as usize);
     assert!(*bytes == payload(message, bytes.len()), "a payload was changed on its way");
@@ -36,9 +39,18 @@ fn message_in(bytes: &Bytes) -> Message {
 
 impl Application {
     pub fn new(engine: Engine, inbox: Reader) -> Self {
-        let (unread, unsettled) = Default::default();
+        let (unread, unsettled, requests, in_hand) = Default::default();
         let readers = BTreeMap::from([(SubscriptionId::INBOX, inbox)]);
-        Self { engine, readers, unread, unsettled, has_joined: false, is_leaving: false }
+        Self {
+            engine,
+            readers,
+            unread,
+            unsettled,
+            requests,
+            in_hand,
+            has_joined: false,
+            is_leaving: false,
+        }
     }
 
     /// Another run of the node may have given the id to another reader.

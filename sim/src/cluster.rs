@@ -8,16 +8,17 @@ use std::{
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
-    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Refusal, Scope, Selection,
-    Settings, Start, SubscriptionId, Time,
+    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Scope, Settings, Start,
+    SubscriptionId, Time,
 };
 
 use crate::{
-    Conditions, Cut, Direction, Message, Node, Reader, Record, Seen,
+    Choice, Conditions, Cut, Direction, Node, Record, Seen,
     agenda::Agenda,
-    application::{Application, payload},
+    application::Application,
     driver::{Input, Tapped},
     lookups::Lookup,
+    messaging::Held,
     meter::Meter,
     network::{Network, Uplink},
 };
@@ -42,9 +43,9 @@ pub struct Cluster {
     pub(crate) lookups: Vec<Lookup>,
     /// The rare paths of the runs that have ended.
     rare: RarePaths,
-    /// The node of each reader, and its name there.
-    readers: Vec<(Node, SubscriptionId)>,
-    messages: usize,
+    pub(crate) readers: Vec<Held>,
+    pub(crate) messages: usize,
+    pub(crate) requests: usize,
 }
 
 #[derive(Debug)]
@@ -96,6 +97,7 @@ impl Cluster {
             rare: RarePaths::default(),
             readers: Vec::new(),
             messages: 0,
+            requests: 0,
         }
     }
 
@@ -136,7 +138,8 @@ impl Cluster {
         let (me, run) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
         let start = if join_list.is_empty() { Start::Alone } else { Start::Join };
         let engine = Engine::new(self.now, me, run, self.settings.clone(), start);
-        let inbox = self.new_reader(node, SubscriptionId::INBOX, Scope::Inbox(me.id).into());
+        let held = Held { node, id: SubscriptionId::INBOX, choice: Choice::default() };
+        let inbox = self.new_reader(held, Scope::Inbox(me.id).into());
         let host = &mut self.hosts[node.0];
         (host.application, host.join_list) =
             (Some(Application::new(engine, inbox).into()), join_list.into());
@@ -211,97 +214,6 @@ impl Cluster {
         self.network.conditions = conditions;
     }
 
-    fn new_reader(&mut self, node: Node, id: SubscriptionId, selection: Selection) -> Reader {
-        let reader = Reader(self.readers.len());
-        self.readers.push((node, id));
-        self.record(Seen::Subscribing(reader, node, selection));
-        reader
-    }
-
-    /// Asks for a subscription. [`Seen::Subscribed`] tells when it is in force.
-    pub fn subscribe(
-        &mut self,
-        node: Node,
-        selection: impl Into<Selection>,
-    ) -> Result<Reader, Refusal> {
-        let selection = selection.into();
-        let (now, application) = self.application(node);
-        let id = application.engine.subscribe(now, selection.clone())?;
-        let reader = self.new_reader(node, id, selection);
-        self.application(node).1.readers.insert(id, reader);
-        self.drain(node);
-        Ok(reader)
-    }
-
-    /// Drops a subscription, unless its node has ended since.
-    pub fn unsubscribe(&mut self, reader: Reader) {
-        let (node, id) = self.readers[reader.0];
-        let (now, application) = self.application(node);
-        if application.has(id, reader) {
-            application.readers.remove(&id);
-            application.engine.unsubscribe(now, id);
-            self.record(Seen::Unsubscribed(reader));
-            self.drain(node);
-        }
-    }
-
-    /// Has the application stop reading a subscription, or read all that waits and go on.
-    pub fn set_reading(&mut self, reader: Reader, is_reading: bool) {
-        let (node, id) = self.readers[reader.0];
-        let (now, application) = self.application(node);
-        if !application.has(id, reader) {
-            return;
-        }
-        if !is_reading {
-            application.unread.entry(id).or_default();
-        } else if let Some(cost) = application.unread.remove(&id) {
-            application.engine.consumed(now, id, cost);
-        }
-        self.record(Seen::Reading(reader, is_reading));
-        self.drain(node);
-    }
-
-    /// Publishes on a topic, or sends to an inbox.
-    pub fn publish(&mut self, node: Node, scope: &Scope, size: usize) -> Result<Message, Refusal> {
-        let message = self.offer(node, scope, size);
-        self.drain(node);
-        message
-    }
-
-    /// Publishes messages of these sizes before the engine next acts, up to the first that is refused.
-    pub fn publish_together(&mut self, node: Node, all: &[(&Scope, usize)]) -> Result<(), Refusal> {
-        let taken =
-            all.iter().try_for_each(|(scope, size)| self.offer(node, scope, *size).map(drop));
-        self.drain(node);
-        taken
-    }
-
-    fn offer(&mut self, node: Node, scope: &Scope, size: usize) -> Result<Message, Refusal> {
-        let message = Message(self.messages);
-        let (now, application) = self.application(node);
-        let number = match scope {
-            Scope::Topic(topic) => {
-                application.engine.publish(now, topic.clone(), &payload(message, size))
-            }
-            Scope::Inbox(to) => application.engine.send(now, *to, &payload(message, size)),
-            Scope::Under(_) => panic!("a prefix can be subscribed to, not published on"),
-        };
-        if let Ok(number) = number {
-            application.unsettled.insert(number, message);
-            self.messages += 1;
-            self.record(Seen::Published(message, node, scope.clone(), size as u32));
-        } else if number == Err(Refusal::Full) {
-            self.record(Seen::Full(node));
-        }
-        number.map(|_| message)
-    }
-
-    /// The node's application waits for a receipt.
-    pub fn hurry(&mut self, node: Node) {
-        let (now, application) = self.application(node);
-        application.engine.hurry(now);
-    }
-
     pub(crate) fn application(&mut self, node: Node) -> (Time, &mut Application) {
         let host = &mut self.hosts[node.0];
         let running = host.application.as_mut().filter(|_| host.frozen.is_none());
@@ -349,11 +261,6 @@ impl Cluster {
             Some(SocketAddr::V4(addr)) => Node((addr.ip().to_bits() - FIRST_ADDRESS) as usize),
             _ => self.node(contact.id),
         }
-    }
-
-    /// The node of a reader.
-    pub fn node_of(&self, reader: Reader) -> Node {
-        self.readers[reader.0].0
     }
 
     /// Whether a node is a member, and not a guest.

@@ -39,6 +39,8 @@ pub(crate) enum Input {
     /// A join address has answered.
     Seed(Node),
     Wake,
+    /// Its application is done with a task.
+    Effort,
 }
 
 impl Cluster {
@@ -71,7 +73,7 @@ impl Cluster {
         true
     }
 
-    fn schedule(&mut self, at: Time, node: Node, input: Input) {
+    pub(crate) fn schedule(&mut self, at: Time, node: Node, input: Input) {
         self.agenda.add_ranked(at, node.0, (node, input));
     }
 
@@ -80,7 +82,7 @@ impl Cluster {
         let sender = match &input {
             Input::Frame(frame) | Input::Departure(frame) => frame.from,
             Input::Seed(seed) => *seed,
-            Input::Wake => node,
+            Input::Wake | Input::Effort => node,
         };
         let contact = self.hosts[sender.0].contact;
         let host = &mut self.hosts[node.0];
@@ -101,8 +103,9 @@ impl Cluster {
                 Some(_) => application.engine.handle_timeout(now),
                 None => return,
             },
+            (Input::Effort, ..) => self.finish_tasks(node),
         }
-        host.has_input = true;
+        self.hosts[node.0].has_input = true;
     }
 
     /// Takes all of a node's output, and sets its timer.
@@ -195,9 +198,17 @@ impl Cluster {
                 self.record(Seen::Joined(node, self.is_member(node)));
                 inbox.map(Seen::Subscribed)
             }
-            Event::TurnedAway(_) | Event::Word | Event::Crowded(_) => None,
-            Event::Edited(..) | Event::Task(_) | Event::Answered(..) => None,
-            Event::Finished(_) | Event::Census(..) => None,
+            Event::TurnedAway(_) => None,
+            Event::Word => Some(Seen::Word(node)),
+            Event::Crowded(id) => reader(id).map(Seen::Crowded),
+            Event::Edited(id, revision) => reader(id).map(|reader| Seen::Edited(reader, revision)),
+            Event::Task(id) => return self.take_tasks(node, id),
+            Event::Answered(id, answer) => return self.note_answer(node, id, answer),
+            Event::Finished(id) => {
+                let request = application.requests.remove(&id);
+                Some(Seen::Finished(request.expect("a request is finished once")))
+            }
+            Event::Census(_, census) => Some(Seen::Census(node, census.into())),
             Event::Knock => return self.knock(node),
             Event::Redial(peer) => return self.meter.note_closed(node, by_id[&peer.id]),
             Event::Disconnect(peer) => return self.meter.note_closed(node, by_id[&peer]),

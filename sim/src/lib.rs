@@ -8,9 +8,11 @@
 mod agenda;
 mod application;
 mod check;
+mod choice;
 mod cluster;
 mod driver;
 mod lookups;
+mod messaging;
 mod meter;
 mod network;
 mod report;
@@ -18,19 +20,22 @@ mod run;
 mod scenario;
 mod shape;
 mod swarm;
+mod tasks;
 mod trace;
 
 pub use check::{Findings, Owed, check};
+pub use choice::{Choice, Filter, Marking};
 pub use cluster::Cluster;
 pub use driver::Tapped;
 pub use lookups::{Arrival, Lookup};
+pub use messaging::Draft;
 pub use network::{Conditions, Cut, Direction, Latency};
 pub use report::{report, write_series};
 pub use rootcast_engine::{Rare, RarePaths};
 pub use run::{
     Latencies, Load, Place, Plots, Progress, Receipts, Run, Slice, Struck, Summary, Tree, run,
 };
-pub use scenario::{Fault, FaultKind, Matrix, Scenario, Spells, Topics};
+pub use scenario::{Fault, FaultKind, Matrix, Scenario, Spells, Topics, Variety};
 pub use scenario::{Mistake, Override, Scalar, ScenarioFile};
 pub use swarm::swarm;
-pub use trace::{Message, Node, Reader, Record, Seen};
+pub use trace::{Message, Node, Reader, Record, Reply, Request, Seen, Work};

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::Settings;
 
-use crate::{Conditions, Fault, FaultKind, Latency, Matrix, Scenario, Spells, Topics};
+use crate::{Conditions, Fault, FaultKind, Latency, Matrix, Scenario, Spells, Topics, Variety};
 
 /// A scenario of up to as many nodes as `base`, with its duration, its topics and about its latency.
 /// The seed draws the size, the network's faults, churn, faults, and sometimes tight limits.
@@ -44,6 +44,7 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         direct_rate: draw.share(0.5, 5.0 / beat.as_secs_f64()),
         network: draw.network(base, nodes),
         pattern_subscribers: (draw.share(0.3, 4.0) as usize).min(nodes),
+        variety: None,
         has_last_round: true,
         churn: draw.spells(0.6, beat, [20.0..600.0, 0.05..20.0]),
         faults: (0..draw.0.random_range(0..5)).map(|_| draw.fault(base)).collect(),
@@ -51,6 +52,9 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
     if is_crowded {
         // A member that stayed away would leave its guests with no place for good.
         drawn.faults.iter_mut().for_each(|fault| _ = fault.lasting.get_or_insert(beat * 10));
+    }
+    if draw.0.random_bool(0.6) {
+        drawn.variety = Some(draw.variety(&mut drawn.settings));
     }
     drawn
 }
@@ -100,6 +104,28 @@ impl Draw {
             settings.retention_age = self.time(base.grace, 2.0..5.0);
         }
         settings
+    }
+
+    fn variety(&mut self, settings: &mut Settings) -> Variety {
+        if self.0.random_bool(0.3) {
+            settings.max_interest_bytes = self.0.random_range(1..400);
+        }
+        if self.0.random_bool(0.3) {
+            settings.max_in_flight = self.0.random_range(1..4);
+        }
+        let beat = settings.heartbeat;
+        let [edit_pause, request_pause] = [0.7, 0.6]
+            .map(|chance| Some(self.time(beat, 0.1..5.0)).filter(|_| self.0.random_bool(chance)));
+        Variety {
+            // One subscription with no filter is enough to keep all above it from thinning.
+            filtered: 1.0 - self.share(0.5, 1.0),
+            edit_pause,
+            since: beat.mul_f64(self.share(0.5, 30.0)),
+            workers: self.share(0.5, 7.0) as usize,
+            responders: request_pause.map_or(0, |_| self.0.random_range(1..5)),
+            request_pause,
+            effort: self.time(beat, 0.001..2.0),
+        }
     }
 
     fn network(&mut self, base: &Scenario, nodes: usize) -> Conditions {

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use rootcast_engine::{Key, Outcome, PeerChange, Scope, Selection, Time};
+use rootcast_engine::{
+    Census, Key, Outcome, PeerChange, Reach, Revision, Scope, Selection, Time, Topic,
+};
 
-use crate::Cut;
+use crate::{Choice, Cut, Filter, Marking};
 
 /// A simulated host. It keeps its id and its address across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +21,34 @@ pub struct Reader(pub usize);
 /// trust the engine's ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Message(pub usize);
+
+/// A request, numbered as messages are, but apart from them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Request(pub usize);
+
+/// What a task is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Work {
+    /// A worker's.
+    Message(Message),
+    /// A responder's.
+    Request(Request),
+}
+
+/// What an asker is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reply {
+    /// A responder of this node has replied.
+    Done(Node),
+    /// One has failed.
+    Failed(Node),
+    /// One is lost.
+    Lost(Node),
+    /// No responder matches.
+    Nobody,
+    /// So many do, and one was wanted.
+    Several(usize),
+}
 
 /// One line of the trace.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,8 +84,16 @@ pub enum Seen {
     Peer(Node, Node, PeerChange),
     /// A node has asked for a subscription.
     Subscribing(Reader, Node, Selection),
+    /// It has asked for more than every message from now on. This follows at once.
+    Chose(Reader, Box<Choice>),
     /// It is in force.
     Subscribed(Reader),
+    /// It never will be, since its tree has too many with a seat.
+    Crowded(Reader),
+    /// It has been given another filter.
+    Editing(Reader, Revision, Filter),
+    /// Its edits up to this one are in force.
+    Edited(Reader, Revision),
     /// It has been dropped.
     Unsubscribed(Reader),
     /// Its application has stopped reading, or has gone on.
@@ -66,6 +104,8 @@ pub enum Seen {
     Attached(Reader),
     /// A node has published on a topic, or sent to an inbox, a payload of this size.
     Published(Message, Node, Scope, u32),
+    /// That message has an envelope. This follows at once.
+    Marked(Message, Marking),
     /// A node's `publish` must wait for room.
     Full(Node),
     /// It may try again.
@@ -76,6 +116,20 @@ pub enum Seen {
     Gap(Reader, Option<Node>, Option<u64>),
     /// A publisher has its receipt, and the count on it.
     Receipt(Message, Outcome, u32),
+    /// A node has made a request.
+    Asked(Request, Node, Topic, Marking, Reach),
+    /// It has news of that.
+    Answered(Request, Reply),
+    /// It will have no more.
+    Finished(Request),
+    /// A worker or a responder has taken a task, which is marked as redelivered or not.
+    Took(Reader, Work, bool),
+    /// It has finished that, or failed if it is one that does.
+    Responded(Reader, Work),
+    /// Who is listening to a node may have changed.
+    Word(Node),
+    /// A node's census is over.
+    Census(Node, Box<Census>),
 }
 
 /// Counts each publisher's messages to each topic or inbox from 0, on across restarts.

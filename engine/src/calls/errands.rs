@@ -281,7 +281,8 @@ impl Errands {
             Party::Seat(seat) => (vec![*seat], true),
             Party::Group(role) => {
                 let survey = Survey::leasing(&errand.parcel.topic, trees, cx);
-                let seats = survey.seats_for(errand.parcel.letter(cx.me.id), |other| other == role);
+                let seats =
+                    survey.seats_for(errand.parcel.letter(cx.me.id), |other| other == role, cx);
                 (Vec::from_iter(seats.into_iter().map(|(_, seat)| seat)), survey.word == Word::Sure)
             }
         };

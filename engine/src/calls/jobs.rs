@@ -120,7 +120,7 @@ impl Jobs {
             let screening = cx.heard.screenings.get(&number);
             let letter = Letter { publisher: cx.me.id, envelope, payload };
             let is_worker = |role: &Role| matches!(role, Role::Worker { .. });
-            let parties = Party::all_of(&survey.seats_for((letter, screening), is_worker));
+            let parties = Party::all_of(&survey.seats_for((letter, screening), is_worker, cx));
             let alone = Run { first: number, count: 1 };
             match receipt.runs.last_mut() {
                 _ if !parties.is_empty() => {

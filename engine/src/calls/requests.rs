@@ -121,7 +121,7 @@ impl Requests {
         cx: &mut Context,
     ) {
         let survey = Survey::leasing(&parcel.topic, trees, cx);
-        let parties = Party::all_of(&survey.seats_for(parcel.letter(cx.me.id), Role::responds));
+        let parties = Party::all_of(&survey.seats_for(parcel.letter(cx.me.id), Role::responds, cx));
         // A root in grace may not know every responder yet, but those that it knows are there.
         let needed =
             if reach == Reach::One && !parties.is_empty() { Word::Provisional } else { Word::Sure };

@@ -54,11 +54,13 @@ impl<'a> Survey<'a> {
             || self.has(|want| !want.role.responds() && want.test != crate::Test::ALL)
     }
 
-    /// The workers or the responders that a message is for. Each comes once.
+    /// The workers or the responders that a message is for. Each comes once, and no worker that it is an
+    /// echo for.
     pub fn seats_for(
         &self,
         (letter, screening): (Letter<'_>, Option<&Screening>),
         is_meant: impl Fn(&Role) -> bool,
+        cx: &Context,
     ) -> Vec<(&'a Role, Seat)> {
         let mut seats = Vec::new();
         for (tidings, wants) in self.trees.iter().filter_map(|it| Some((*it, it.wants()?))) {
@@ -67,6 +69,9 @@ impl<'a> Survey<'a> {
                 .filter(|(_, want)| is_meant(&want.role) && !tidings.is_screened(want, screening));
             seats.extend(met.filter_map(|(_, want)| Some((&want.role, want.seat?))));
         }
+        seats.retain(|(role, seat)| {
+            role.responds() || !cx.recipients.is_echo(*seat, letter.envelope)
+        });
         seats.sort_unstable();
         seats.dedup();
         seats

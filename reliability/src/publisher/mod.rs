@@ -162,6 +162,8 @@ impl Publisher {
         let (places, tickets): (_, Vec<_>) = places.collect();
         let unsettled = Unsettled::new(bundle.opened, bundle.sections, &tickets);
         self.retention.insert(now, places, unsettled, bundle.cost);
+        // Room was made for its messages, but not for what keeping them takes.
+        self.make_room(0);
     }
 
     /// Whether so much of the budget is unsettled that slow acks would soon make the application wait.

@@ -9,7 +9,8 @@ use rootcast_engine::Time;
 
 use super::{
     Findings,
-    history::{History, Line, NEVER, Reading},
+    history::{History, Line, NEVER},
+    reading::Reading,
 };
 use crate::{Message, Node, Seen};
 
@@ -59,8 +60,13 @@ impl<'a> Follower<'a> {
         self.findings.violations.push(format!("{}, at {at:.6?}", self.describe(what)));
     }
 
-    fn is_owed(&self, id: Message) -> bool {
+    /// Whether a message is owed, if the filter passes it.
+    fn is_covered(&self, id: Message) -> bool {
         self.history.messages[id.0].line > self.reading.in_force && !self.reading.is_inbox()
+    }
+
+    fn is_owed(&self, id: Message, line: Line) -> bool {
+        self.is_covered(id) && self.reading.wants(&self.history.messages[id.0], line)
     }
 
     fn follow(&mut self, line: Line) {
@@ -101,11 +107,14 @@ impl<'a> Follower<'a> {
         if !self.reading.matches(message) || history.runs[message.run].node != from {
             return Err("as of another topic or publisher".into());
         }
+        if !self.reading.choice.role.reads() || self.reading.refuses(message, line) {
+            return Err("which it does not want".into());
+        }
         if !self.got.insert(id) {
             self.findings.duplicates += 1;
             return Err("twice".into());
         }
-        let is_owed = self.is_owed(id);
+        let is_owed = self.is_owed(id, line);
         let progress = self.publishers.entry(from).or_default();
         let owed = &mut self.findings.messages[id.0];
         owed.expected += u64::from(progress.pending.remove(&id) && is_owed);
@@ -121,7 +130,10 @@ impl<'a> Follower<'a> {
         let is_known = |run| run == message.run || last.is_some_and(|last| run_of(last.0) == run);
         let passed = Vec::from_iter(progress.pending.extract_if(..id, |it| is_known(run_of(*it))));
         let gaps = std::mem::take(&mut progress.gaps);
-        let holes = passed.into_iter().filter(|hole| self.is_owed(*hole));
+        let unwanted =
+            passed.iter().filter(|id| self.is_covered(**id) && !self.is_owed(**id, line));
+        let unwanted = unwanted.count();
+        let holes = passed.into_iter().filter(|hole| self.is_owed(*hole, line));
         let (mut own, earlier): (Vec<_>, Vec<_>) = holes.partition(|it| run_of(*it) == message.run);
         if is_owed {
             let due = history.time(history.messages[own.first().unwrap_or(&id).0].line);
@@ -130,7 +142,8 @@ impl<'a> Follower<'a> {
         }
         self.excuse_unheard_of(last.map(|last| last.0), &mut own, Some(id));
         let holes = [&earlier[..], &own].concat();
-        let before = before.filter(|(before, _)| self.is_owed(*before));
+        let before = before.filter(|(before, _)| self.is_covered(*before));
+        let sizes = holes.len() as u64..=(holes.len() + unwanted) as u64;
 
         self.findings.cut_short += earlier.len() as u64;
         let lost = self.write_off(&own, gaps.last().map(|gap| gap.0));
@@ -138,7 +151,7 @@ impl<'a> Follower<'a> {
             _ if gaps.is_empty() && !holes.is_empty() => {
                 Err(format!("with no gap for {}", history.describe_message(holes[0])))
             }
-            (Some(missed), _) if before.is_some() && missed != holes.len() as u64 => {
+            (Some(missed), _) if before.is_some() && !sizes.contains(&missed) => {
                 Err(format!("after a gap of {missed}, where {} are missing", holes.len()))
             }
             (_, Some(lost)) if history.settings.replay => {
@@ -209,9 +222,13 @@ impl<'a> Follower<'a> {
         if lasts && is_absent && !history.trouble.ends_deserted() {
             self.findings.debts.push(self.describe("is not in force and attached"));
         }
+        let is_pending = reading.edits.last().is_some_and(|edit| edit.in_force == NEVER);
+        if lasts && is_pending && !history.trouble.ends_deserted() {
+            self.findings.debts.push(self.describe("has an edit that is not in force"));
+        }
         for progress in std::mem::take(&mut self.publishers).into_values() {
             let run_of = |id: Message| history.messages[id.0].run;
-            let tail = progress.pending.into_iter().filter(|id| self.is_owed(*id));
+            let tail = progress.pending.into_iter().filter(|id| self.is_owed(*id, NEVER));
             let (cut_short, mut due): (Vec<_>, Vec<_>) =
                 tail.partition(|id| self.is_cut_short(*id));
             self.findings.cut_short += cut_short.len() as u64;

@@ -6,10 +6,14 @@ use std::{
     ops::Range,
 };
 
-use rootcast_engine::{Key, Outcome, Scope, Selection, Settings, Time};
+use rootcast_engine::{Key, Outcome, Role, Scope, Selection, Settings, Time};
 
-use super::trouble::Trouble;
-use crate::{Message, Node, Reader, Record, Seen, trace::Ordinals};
+use super::{
+    reading::{Edit, Reading},
+    tasks::{Asking, Take},
+    trouble::Trouble,
+};
+use crate::{Marking, Message, Node, Reader, Record, Seen, Work, trace::Ordinals};
 
 pub(super) type Line = usize;
 
@@ -30,6 +34,9 @@ pub(super) struct History<'a> {
     /// By their numbers.
     pub readers: Vec<Reading<'a>>,
     pub messages: Vec<Publishing<'a>>,
+    pub requests: Vec<Asking<'a>>,
+    pub takes: BTreeMap<Work, Vec<Take>>,
+    pub responders: Vec<Reader>,
     topics: BTreeMap<Key, Audience>,
     prefix_readers: Vec<Reader>,
     ordinals: Ordinals,
@@ -52,25 +59,11 @@ pub(super) struct Run {
     published_bytes: usize,
 }
 
-pub(super) struct Reading<'a> {
-    pub run: usize,
-    pub selection: &'a Selection,
-    pub key: Key,
-    pub began: Line,
-    pub in_force: Line,
-    /// When it was dropped, or its node ended.
-    pub ended: Line,
-    /// When it was detached, and when it was not being read.
-    pub detachments: Vec<Range<Line>>,
-    pub stalls: Vec<Range<Line>>,
-    /// The lines of its deliveries and gaps.
-    pub stream: Vec<Line>,
-}
-
 pub(super) struct Publishing<'a> {
     pub run: usize,
     pub scope: &'a Scope,
-    key: Key,
+    pub key: Key,
+    pub marking: Marking,
     ordinal: u64,
     pub line: Line,
     /// Who got it, and when.
@@ -91,6 +84,7 @@ impl<'a> History<'a> {
     pub fn new(trace: &'a [Record], settings: &'a Settings) -> Self {
         let (starved, runs, runs_of, readers, messages, topics, prefix_readers, ordinals) =
             Default::default();
+        let (requests, takes, responders) = Default::default();
         // A grace may be set longer than the kill time, and a root's heir may begin a second one.
         let healing = settings.kill_time().max(settings.doom_time() + settings.grace * 2);
         let trouble = Trouble::new(trace, healing);
@@ -103,6 +97,9 @@ impl<'a> History<'a> {
             runs_of,
             readers,
             messages,
+            requests,
+            takes,
+            responders,
             topics,
             prefix_readers,
             ordinals,
@@ -161,7 +158,49 @@ impl<'a> History<'a> {
                 self.starved.insert(run);
             }
             Seen::Room(node) => _ = self.starved.remove(&self.run(node)),
+            Seen::Chose(reader, ref choice) => {
+                self.readers[reader.0].choice = (**choice).clone();
+                self.responders
+                    .extend(matches!(choice.role, Role::Responder { .. }).then_some(reader));
+            }
+            Seen::Editing(reader, revision, ref filter) => {
+                let edit = Edit { revision, filter, made: line, in_force: NEVER };
+                self.readers[reader.0].edits.push(edit);
+            }
+            Seen::Edited(reader, revision) => self.readers[reader.0].confirm_edits(revision, line),
+            Seen::Marked(message, marking) => self.messages[message.0].marking = marking,
+            _ => self.add_call(line, seen),
+        }
+    }
+
+    fn add_call(&mut self, line: Line, seen: &'a Seen) {
+        match *seen {
+            Seen::Asked(_, node, ref topic, marking, reach) => {
+                let (run, replies, finished) = (self.run(node), Vec::new(), NEVER);
+                self.requests.push(Asking { run, topic, marking, reach, line, replies, finished });
+                self.charge(run, 0, line);
+            }
+            Seen::Answered(request, reply) => self.requests[request.0].replies.push((line, reply)),
+            Seen::Finished(request) => self.requests[request.0].finished = line,
+            Seen::Took(reader, work, is_redelivered) => {
+                let take = Take { reader, line, is_redelivered, responded: NEVER };
+                self.takes.entry(work).or_default().push(take);
+                self.charge(self.readers[reader.0].run, 0, line);
+            }
+            Seen::Responded(reader, work) => {
+                let takes = self.takes.get_mut(&work).into_iter().flatten();
+                takes.filter(|it| it.reader == reader).for_each(|it| it.responded = line);
+            }
             _ => {}
+        }
+    }
+
+    /// A run has sent a payload of this size.
+    fn charge(&mut self, run: usize, size: usize, line: Line) {
+        let publisher = &mut self.runs[run];
+        publisher.published_bytes += size + MESSAGE_OVERHEAD;
+        if publisher.published_bytes > self.settings.retention_bytes {
+            publisher.filled = publisher.filled.min(line);
         }
     }
 
@@ -172,26 +211,12 @@ impl<'a> History<'a> {
             Scope::Under(_) => self.prefix_readers.push(reader),
             Scope::Inbox(_) => {}
         }
-        self.readers.push(Reading {
-            run: self.run(node),
-            selection,
-            key,
-            began: line,
-            in_force: NEVER,
-            ended: NEVER,
-            detachments: Vec::new(),
-            stalls: Vec::new(),
-            stream: Vec::new(),
-        });
+        self.readers.push(Reading::new(self.run(node), selection, line));
     }
 
     fn add_message(&mut self, line: Line, id: Message, by: (Node, &'a Scope), size: usize) {
         let (run, scope, key) = (self.run(by.0), by.1, by.1.key());
-        let publisher = &mut self.runs[run];
-        publisher.published_bytes += size + MESSAGE_OVERHEAD;
-        if publisher.published_bytes > self.settings.retention_bytes {
-            publisher.filled = publisher.filled.min(line);
-        }
+        self.charge(run, size, line);
         if matches!(scope, Scope::Topic(_)) {
             self.topics.entry(key).or_default().messages.push(id);
         }
@@ -200,6 +225,7 @@ impl<'a> History<'a> {
             run,
             scope,
             key,
+            marking: Marking::default(),
             ordinal,
             line,
             deliveries,
@@ -210,6 +236,7 @@ impl<'a> History<'a> {
     /// What was published for a subscription while it lasted.
     pub fn messages_for(&self, reading: &Reading<'_>) -> Vec<Message> {
         let all = match reading.selection.scope() {
+            _ if !reading.choice.role.reads() => return Vec::new(),
             Scope::Topic(_) => &self.topics[&reading.key].messages,
             Scope::Under(_) => &Vec::from_iter((0..self.messages.len()).map(Message)),
             Scope::Inbox(_) => return Vec::new(),
@@ -223,6 +250,16 @@ impl<'a> History<'a> {
     pub fn readers_of(&self, message: &Publishing<'_>) -> impl Iterator<Item = Reader> {
         let exact = self.topics.get(&message.key).into_iter().flat_map(|topic| &topic.readers);
         exact.chain(&self.prefix_readers).copied().filter(|it| self.readers[it.0].matches(message))
+    }
+
+    /// Whether a subscription was in force for all these lines, within a run's reach, and never told
+    /// otherwise.
+    pub fn is_in_reach(&self, reading: &Reading<'_>, run: usize, lines: Range<Line>) -> bool {
+        let ends = [reading.run, run].map(|run| self.runs[run].node);
+        reading.in_force < lines.start
+            && lines.end < reading.ended
+            && !reading.absences().any(|span| span.start < lines.end && lines.start < span.end)
+            && !self.trouble.were_apart(ends, lines)
     }
 
     /// Whether the publisher may have dropped a message from retention by that line.
@@ -266,28 +303,5 @@ impl<'a> History<'a> {
     /// A line past the end has the time of the last.
     pub fn time(&self, line: Line) -> Time {
         self.trace[line.min(self.trace.len() - 1)].at
-    }
-}
-
-impl Reading<'_> {
-    pub fn matches(&self, message: &Publishing<'_>) -> bool {
-        // By the plain rule, and not by the index that the engine goes by.
-        match (self.selection.scope(), self.selection.patterns(), message.scope) {
-            (Scope::Under(prefix), [], Scope::Topic(topic)) => {
-                topic.as_str().starts_with(&**prefix)
-            }
-            (_, patterns @ [_, ..], Scope::Topic(topic)) => {
-                patterns.iter().any(|it| it.matches(topic.as_str()))
-            }
-            _ => self.key == message.key,
-        }
-    }
-
-    pub fn is_inbox(&self) -> bool {
-        matches!(self.selection.scope(), Scope::Inbox(_))
-    }
-
-    pub fn absences(&self) -> impl Iterator<Item = Range<Line>> {
-        self.detachments.iter().chain(&self.stalls).cloned()
     }
 }

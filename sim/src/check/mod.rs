@@ -2,7 +2,10 @@
 
 mod deliveries;
 mod history;
+mod past;
+mod reading;
 mod receipts;
+mod tasks;
 mod trouble;
 
 use std::time::Duration;
@@ -74,6 +77,8 @@ pub fn check(trace: &[Record], settings: &Settings) -> Findings {
     let mut findings =
         Findings { messages, is_deserted: history.trouble.ends_deserted(), ..Findings::default() };
     deliveries::check(&history, &mut findings);
+    past::check(&history, &mut findings);
+    tasks::check(&history, &mut findings);
     receipts::check(&history, &mut findings);
     findings
 }

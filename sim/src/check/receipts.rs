@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use rootcast_engine::{Outcome, Scope, Time};
+use rootcast_engine::{Outcome, Role, Scope, Time};
 
 use super::{
     Findings,
-    history::{History, Line, NEVER, Publishing, Reading},
+    history::{History, Line, NEVER},
 };
-use crate::Message;
+use crate::{Message, Reader, Work};
 
 pub(super) fn check(history: &History<'_>, findings: &mut Findings) {
     let starved = history.starved.iter().map(|run| &history.runs[*run]);
@@ -24,7 +24,7 @@ pub(super) fn check(history: &History<'_>, findings: &mut Findings) {
             Some(receipt @ (line, outcome, count)) => {
                 let is_calm = history.trouble.is_calm(message.line..line);
                 findings.exact_receipts += u64::from(is_calm);
-                if let Err(but) = judge(history, message, receipt, is_calm) {
+                if let Err(but) = judge(history, Message(number), receipt, is_calm) {
                     let (name, at) = (name(), history.time(line) - Time::ZERO);
                     let says = format!("{name} is {outcome:?} with a count of {count}");
                     findings.violations.push(format!("{says}, but {but}, at {at:.6?}"));
@@ -36,18 +36,21 @@ pub(super) fn check(history: &History<'_>, findings: &mut Findings) {
 
 fn judge(
     history: &History<'_>,
-    message: &Publishing<'_>,
+    id: Message,
     (line, outcome, count): (Line, Outcome, u32),
     is_calm: bool,
 ) -> Result<(), String> {
+    let (message, work) = (&history.messages[id.0], Work::Message(id));
+    let groups = history.done_by(work, line);
     let holders = message.deliveries.iter().filter(|(_, at)| *at < line);
     let holders = BTreeSet::from_iter(holders.map(|(reader, _)| *reader));
     let nodes = holders.iter().map(|reader| &history.readers[reader.0]);
-    let nodes = BTreeSet::from_iter(nodes.map(|it| it.run)).len();
+    let nodes = BTreeSet::from_iter(nodes.map(|it| it.run)).len() + groups.len();
     if count as usize > nodes {
         return Err(format!("only {nodes} had it"));
     }
-    if is_calm && (outcome == Outcome::Incomplete || (count as usize) < nodes) {
+    let is_timid = outcome == Outcome::Incomplete && !history.has_failed(work);
+    if is_calm && (is_timid || (count as usize) < nodes) {
         return Err(format!("{nodes} had it, and nothing went wrong"));
     }
     match (message.scope, outcome) {
@@ -59,29 +62,25 @@ fn judge(
             Err("it arrived".into())
         }
         _ => {
+            let has = |reader: Reader| {
+                holders.contains(&reader) || groups.contains(&history.party(reader))
+            };
             let wronged = history.readers_of(message).find(|reader| {
-                (outcome == Outcome::NoSubscribers || !holders.contains(reader))
-                    && is_vouched_for(history, &history.readers[reader.0], message, line)
+                let reading = &history.readers[reader.0];
+                let is_wronged = match (reading.wants(message, line), outcome) {
+                    _ if matches!(reading.choice.role, Role::Responder { .. }) => false,
+                    (true, Outcome::Complete) => !has(*reader),
+                    (true, _) => true,
+                    // What a filter rejects has a subscriber, unless a session's plain one hides that.
+                    (false, Outcome::NoSubscribers) => is_calm && message.marking.session == 0,
+                    (false, _) => false,
+                };
+                is_wronged && history.is_in_reach(reading, message.run, message.line..line)
             });
             wronged.map_or(Ok(()), |reader| {
-                let has = if holders.contains(&reader) { "had" } else { "did not have" };
+                let has = if has(reader) { "had" } else { "did not have" };
                 Err(format!("{} {has} it", history.describe_reader(&history.readers[reader.0])))
             })
         }
     }
-}
-
-/// Whether a final receipt at this line speaks for a subscription: it was in force from the
-/// message's publishing to its receipt, within the publisher's reach, and never told otherwise.
-fn is_vouched_for(
-    history: &History<'_>,
-    reading: &Reading<'_>,
-    message: &Publishing<'_>,
-    receipt: Line,
-) -> bool {
-    let ends = [reading.run, message.run].map(|run| history.runs[run].node);
-    reading.in_force < message.line
-        && receipt < reading.ended
-        && !reading.absences().any(|span| span.start < receipt && message.line < span.end)
-        && !history.trouble.were_apart(ends, message.line..receipt)
 }

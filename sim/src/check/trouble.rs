@@ -38,6 +38,8 @@ impl<'a> Trouble<'a> {
     fn add(&mut self, line: Line, seen: &Seen) {
         match seen {
             Seen::Published(..) | Seen::Delivered(..) | Seen::Receipt(..) => return,
+            Seen::Marked(..) | Seen::Took(..) | Seen::Responded(..) | Seen::Word(_) => return,
+            Seen::Asked(..) | Seen::Answered(..) | Seen::Finished(_) | Seen::Census(..) => return,
             Seen::Peer(.., change) if *change != PeerChange::Doomed => return,
             Seen::Frozen(node) => toggle(self.freezes.entry(*node).or_default(), true, line),
             Seen::Thawed(node) | Seen::Crashed(node) => {

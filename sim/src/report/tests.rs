@@ -23,6 +23,7 @@ fn page(title: &str, summary: &Summary, plots: &Plots) -> String {
         network: Conditions::PERFECT,
         topics: Vec::new(),
         pattern_subscribers: 0,
+        variety: None,
         has_last_round: false,
         churn: None,
         faults: Vec::new(),

@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{Key, Pattern, Scope, Selection, Topic};
 
 use super::play::{Action, Play};
-use crate::{Cluster, Node, Reader, Scenario, Spells};
+use crate::{Choice, Cluster, Draft, Node, Reader, Scenario, Spells, Variety};
 
 const DIRECT_MESSAGE_BYTES: usize = 64;
 
@@ -16,7 +16,7 @@ pub(super) struct Applications {
     pub have_begun: bool,
     pub topics: Vec<Scope>,
     publishers: Vec<Publisher>,
-    subscribers: Vec<Subscriber>,
+    pub subscribers: Vec<Subscriber>,
     subscribers_of: BTreeMap<Node, Vec<usize>>,
 }
 
@@ -29,13 +29,14 @@ struct Publisher {
     phase: f64,
 }
 
-struct Subscriber {
-    node: Node,
+pub(super) struct Subscriber {
+    pub node: Node,
     selection: Selection,
+    choice: Choice,
     turnover: Option<Spells>,
     is_present: bool,
     /// Its subscription, and the run of its node that has it.
-    reader: Option<(Reader, u32)>,
+    pub reader: Option<(Reader, u32)>,
     is_reading: bool,
 }
 
@@ -64,6 +65,19 @@ impl Applications {
                 (all.patterns(random), scenario.topics.last().and_then(|it| it.turnover));
             all.add_subscriber(Node(node), selection, turnover.filter(|_| random.random()));
         }
+        let Some(variety) = scenario.variety else { return all };
+        all.subscribers.iter_mut().for_each(|it| it.choice = variety.reader(random));
+        let turnover = scenario.topics.last().and_then(|it| it.turnover);
+        for scope in all.topics.clone() {
+            for place in 0..variety.workers + variety.responders {
+                let draw =
+                    if place < variety.workers { Variety::worker } else { Variety::responder };
+                let selection =
+                    if random.random_bool(0.1) { all.patterns(random) } else { (&scope).into() };
+                let node = Node(random.random_range(0..scenario.nodes));
+                all.add_subscriber(node, selection, turnover).choice = draw(&variety, random);
+            }
+        }
         all
     }
 
@@ -80,12 +94,17 @@ impl Applications {
         texts.iter().map(|text| Pattern::new(text).expect("it is a pattern")).collect()
     }
 
-    fn add_subscriber(&mut self, node: Node, selection: Selection, turnover: Option<Spells>) {
+    fn add_subscriber(
+        &mut self,
+        node: Node,
+        selection: Selection,
+        turnover: Option<Spells>,
+    ) -> &mut Subscriber {
         self.subscribers_of.entry(node).or_default().push(self.subscribers.len());
-        let (is_present, is_reading) = (true, true);
+        let (choice, is_present, is_reading) = (Choice::default(), true, true);
         let subscriber =
-            Subscriber { node, selection, turnover, is_present, reader: None, is_reading };
-        self.subscribers.push(subscriber);
+            Subscriber { node, selection, choice, turnover, is_present, reader: None, is_reading };
+        self.subscribers.push_mut(subscriber)
     }
 }
 
@@ -112,7 +131,9 @@ impl Play<'_> {
     fn publish_now(&mut self, index: usize) {
         let Publisher { node, ref scope, size, .. } = self.applications.publishers[index];
         if self.cluster.is_ready(node) {
-            _ = self.cluster.publish(node, scope, size);
+            let marking = self.scenario.variety.map(|it| it.marking(&mut self.random));
+            let draft = Draft { marking: marking.unwrap_or_default(), ..Draft::new(scope, size) };
+            _ = self.cluster.post(node, draft);
         }
     }
 
@@ -175,9 +196,11 @@ impl Play<'_> {
             let was_reading = reader.is_none() || subscriber.is_reading;
             if !subscriber.is_present {
                 reader.into_iter().for_each(|reader| cluster.unsubscribe(reader));
-            } else if let Some(reader) =
-                reader.or_else(|| cluster.subscribe(node, subscriber.selection.clone()).ok())
-            {
+            } else if let Some(reader) = reader.or_else(|| {
+                cluster
+                    .subscribe_with(node, subscriber.selection.clone(), subscriber.choice.clone())
+                    .ok()
+            }) {
                 (subscriber.reader, subscriber.is_reading) = (Some((reader, run)), is_reading);
                 if was_reading != is_reading {
                     cluster.set_reading(reader, is_reading);

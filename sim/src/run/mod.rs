@@ -9,6 +9,7 @@ mod play;
 mod plots;
 mod settling;
 mod trace_file;
+mod variety;
 
 use std::{
     ops::Range,

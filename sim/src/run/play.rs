@@ -36,6 +36,9 @@ pub(super) enum Action {
     SendDirect(u64),
     /// A subscriber, by its index, comes or goes.
     Turn(usize),
+    /// A filter is edited, or a request made.
+    Edit,
+    Ask,
     /// A node's uptime or downtime is over.
     Churn(Node),
     /// The scenario's fault with this index.
@@ -78,6 +81,7 @@ impl<'a> Play<'a> {
         self.course.totals[0] = self.cluster.meter.totals.clone();
         self.cluster.set_conditions(self.scenario.network.clone());
         self.plan_traffic();
+        self.plan_variety();
         self.plan_faults();
         for step in 1..=PROGRESS_STEPS {
             self.play_until(start + duration * step / PROGRESS_STEPS);
@@ -113,6 +117,8 @@ impl<'a> Play<'a> {
                 Action::LookUp(number) => self.look_up(number),
                 Action::SendDirect(number) => self.send_direct(number),
                 Action::Turn(subscriber) => self.turn(subscriber),
+                Action::Edit => self.edit(),
+                Action::Ask => self.ask(),
                 Action::Churn(node) => self.churn(node),
                 Action::Strike(fault) => self.strike(fault),
                 Action::Undo(struck, nodes, cut) => self.undo(struck, &nodes, cut),

@@ -6,6 +6,8 @@ use crate::{Findings, Node, check};
 /// Debts are looked for at pauses that double, from one grace up to this many.
 const LONGEST_PAUSE_GRACES: u32 = 8;
 
+const LAST_REQUESTS: usize = 4;
+
 impl Play<'_> {
     /// Returns once nothing is owed, or when it has been for longer than any promise allows.
     pub fn settle(&mut self) -> Findings {
@@ -24,6 +26,7 @@ impl Play<'_> {
         // With all calm again, these messages must have exact receipts.
         self.play_for(self.scenario.settings.kill_time());
         self.publish_once_more();
+        (0..LAST_REQUESTS).for_each(|_| self.ask_now());
         self.await_payment()
     }
 

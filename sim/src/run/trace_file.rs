@@ -122,9 +122,8 @@ impl<'a> Names<'a> {
                 subscribers: Some(count),
                 ..self.of_message(["receipt", "send_result"], message)
             }),
-            Seen::Split(..) | Seen::Healed(_) | Seen::Peer(..) | Seen::Full(_) | Seen::Room(_) => {
-                None
-            }
+            Seen::Edited(reader, _) => self.of_reader("edited", reader),
+            _ => None,
         }
     }
 

@@ -45,6 +45,8 @@ pub struct Scenario {
     pub topics: Vec<Topics>,
     /// How many nodes subscribe to patterns that match some topics or all. Only a swarm draws any.
     pub pattern_subscribers: usize,
+    /// What applications do besides plain publishing. Only a swarm draws any.
+    pub variety: Option<Variety>,
     /// Whether each publisher has one more message once all has settled. Only a swarm does.
     pub has_last_round: bool,
     /// How nodes crash and come back by themselves.
@@ -68,6 +70,25 @@ pub struct Topics {
     pub size: usize,
     /// How subscribers drop their subscription and take it again.
     pub turnover: Option<Spells>,
+}
+
+/// Filters, sessions, the past, queue groups and requests, beside the traffic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Variety {
+    /// The share of subscriptions that have a filter.
+    pub filtered: f64,
+    /// The median time between two edits in the whole cluster.
+    pub edit_pause: Option<Duration>,
+    /// How far back a subscription may ask for.
+    pub since: Duration,
+    /// How many workers each topic has, in two groups.
+    pub workers: usize,
+    /// How many responders each topic has, in two groups or in none.
+    pub responders: usize,
+    /// The median time between two requests in the whole cluster.
+    pub request_pause: Option<Duration>,
+    /// The longest that a task takes.
+    pub effort: Duration,
 }
 
 /// Something that comes and goes, for times that are exponential with these medians.

@@ -41,6 +41,7 @@ pub(super) fn scenario(top: &Section, matrices: Matrices) -> Result<Scenario, Mi
         direct_rate: top.get("direct_rate", rate)?.unwrap_or(0.0),
         topics: shapes.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
         pattern_subscribers: 0,
+        variety: None,
         has_last_round: false,
         churn: top.table(&keys::CHURN)?.as_ref().map(churn).transpose()?,
         faults: faults.iter().map(|it| fault(it, duration)).collect::<Result<_, _>>()?,

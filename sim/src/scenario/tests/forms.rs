@@ -104,6 +104,7 @@ fn every_key_reaches_its_field() {
             turnover: Some(Spells { on: ms(30_000), off: ms(3000) }),
         }],
         pattern_subscribers: 0,
+        variety: None,
         has_last_round: false,
         churn: Some(Spells { on: ms(84_000), off: ms(65_000) }),
         faults: vec![Fault {
@@ -132,6 +133,7 @@ fn what_is_left_out_has_a_default() {
         network: Conditions { latency: Latency::Uniform(ms(5)), ..Conditions::PERFECT },
         topics: vec![topics],
         pattern_subscribers: 0,
+        variety: None,
         has_last_round: false,
         churn: Some(Spells { on: ms(300_000), off: ms(60_000) }),
         faults: vec![Fault {
