@@ -97,12 +97,16 @@ rare_paths! {
     TopicsMerged,
     /// A neighbour was sent only some of a batch.
     BatchThinned,
+    /// Batches of which a neighbour wanted nothing went as one.
+    SkipsJoined,
     /// A batch was thinned for wishes that had changed, and was asked for whole.
     ThinnedBatchRefused,
     /// A node's wishes were too many, and it asked for everything.
     WishesWidened,
     /// A frame named a topic by a number that its receiver did not know.
     LabelUnknown,
+    /// A receipt waited for word of its trees' workers.
+    ReceiptAwaitedWorkers,
     /// A worker or a responder was lost with a task in hand.
     TaskLost,
     /// A task went to another of its group.

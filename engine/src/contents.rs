@@ -3,7 +3,7 @@
 //! A whole batch is sections of a [bundle](crate::bundle). A thinned one has the same form, after a
 //! list of the positions that it fills and of the constraints that were not evaluable for the rest.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use rootcast_filter::Shape;
@@ -73,6 +73,27 @@ pub(crate) fn put_record(step: u64, envelope: &[u8], payload: &[u8], bytes: &mut
     bytes.extend_from_slice(payload);
 }
 
+pub(crate) fn sum_misses(all: impl Iterator<Item = (Shape, u32)>) -> Misses {
+    let mut sums = BTreeMap::<Shape, u32>::new();
+    for (shape, count) in all {
+        let sum = sums.entry(shape).or_default();
+        *sum = sum.saturating_add(count);
+    }
+    sums.into_iter().collect()
+}
+
+/// What a thinned batch starts with.
+fn preface(kept: &[Range<u64>], misses: &[(Shape, u32)]) -> Vec<u8> {
+    encode(&(kept, &misses[..misses.len().min(MAX_MISSES)]), Vec::new())
+}
+
+/// The cargo of thinned batches that have no messages, as one.
+pub(crate) fn join_skips(all: [&Cargo; 2]) -> Cargo {
+    let prefaces = all.iter().filter_map(|it| take::<(Vec<Range<u64>>, Misses)>(&mut &it.body[..]));
+    let misses = sum_misses(prefaces.flat_map(|(_, misses)| misses));
+    Cargo { labels: Arc::default(), body: preface(&[], &misses).into() }
+}
+
 impl Contents {
     /// `None` if the batch has no messages' bytes, or is malformed.
     pub fn of(batch: &Batch) -> Option<Self> {
@@ -122,12 +143,11 @@ impl Contents {
     }
 
     /// The cargo of a batch that has only these messages.
-    pub fn thinned(&self, picks: &[Range<usize>], mut misses: Misses) -> Cargo {
+    pub fn thinned(&self, picks: &[Range<usize>], misses: Misses) -> Cargo {
         let positions = picks.iter().flat_map(|slots| self.positions(slots.clone()));
         let kept =
             Vec::from_iter(positions.map(|it| it.start.0 - self.start.0..it.end.0 - self.start.0));
-        misses.truncate(MAX_MISSES);
-        let (mut body, mut labels) = (encode(&(kept, misses), Vec::new()), Vec::new());
+        let (mut body, mut labels) = (preface(&kept, &misses), Vec::new());
         let section_of = |slots: &Range<usize>| self.slots[slots.start].section;
         for section in picks.chunk_by(|one, next| section_of(one) == section_of(next)) {
             labels.push(self.label(section[0].start).clone());

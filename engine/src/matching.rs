@@ -8,12 +8,12 @@ use rootcast_filter::Shape;
 use rootcast_overlay::Key;
 use rootcast_reliability::{
     Revision, Seq, StreamId, SubscriptionId,
-    stream::{Batch, Content, Matcher, Reading},
+    stream::{Batch, Cargo, Content, Matcher, Reading},
 };
 
 use crate::{
     Gap,
-    contents::{Contents, Misses, Picks},
+    contents::{Contents, Misses, Picks, join_skips, sum_misses},
     recipients::Recipients,
     tree::{Demand, Holder, Tidings},
     wish::{Heard, Letter, Want, Wants},
@@ -74,12 +74,7 @@ impl Matched {
             kept.get(kept.partition_point(|it| it.end <= slot)).is_some_and(|it| it.start <= slot)
         };
         let own = self.misses.iter().filter(|(slot, _)| !is_kept(*slot)).map(|it| (it.1, 1));
-        let mut sums = BTreeMap::<Shape, u32>::new();
-        for (shape, count) in own.chain(self.contents.misses.iter().copied()) {
-            let sum = sums.entry(shape).or_default();
-            *sum = sum.saturating_add(count);
-        }
-        sums.into_iter().collect()
+        sum_misses(own.chain(self.contents.misses.iter().copied()))
     }
 }
 
@@ -162,6 +157,11 @@ impl Matcher for Matching<'_> {
             revision,
             matched.contents.thinned(picks, matched.misses_besides(picks)),
         ))
+    }
+
+    fn join(&mut self, one: &Cargo, next: &Cargo) -> Cargo {
+        self.recipients.rare.note(Rare::SkipsJoined);
+        join_skips([one, next])
     }
 
     fn deliver(&mut self, mut reading: Reading<'_>, batch: &Batch) {

@@ -3,13 +3,16 @@
 //! When a message's trees have all spoken, its publisher knows their wishes. It then asks one worker of
 //! each group that matches, and holds the receipt until those have confirmed. A message that nobody got
 //! is complete all the same if a filter rejected it.
+//!
+//! A root may change between a tree's verdict and that choice. The receipt then waits for the new one's word.
 
 use std::collections::BTreeMap;
 
-use rootcast_base::Time;
+use rootcast_base::{Rare, Time};
 use rootcast_reliability::{
     MessageNumber,
     publisher::{Judged, Outcome, Run, Settled},
+    stream::Batch,
 };
 
 use super::{
@@ -17,12 +20,19 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    Event, Post, Role, Topic, contents::Contents, context::Context, forest::Forest, wish::Letter,
+    Event, Post, Role, Topic,
+    contents::Contents,
+    context::Context,
+    forest::Forest,
+    tree::Workers,
+    wish::{Heard, Letter},
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Jobs {
     open: BTreeMap<MessageNumber, Job>,
+    /// Receipts that wait for word of their trees' workers, and since when.
+    deferred: Vec<(Time, Judged)>,
     bytes: usize,
 }
 
@@ -38,6 +48,47 @@ fn numbers(runs: &[Run]) -> impl Iterator<Item = MessageNumber> {
     runs.iter().flat_map(|run| run.first.0..run.end()).map(MessageNumber)
 }
 
+/// The messages of a batch, by their numbers.
+struct Messages {
+    contents: Contents,
+    slots: Vec<usize>,
+}
+
+impl Messages {
+    fn of(batch: &Batch) -> Option<Self> {
+        let contents = Contents::of(batch)?;
+        let mut slots = Vec::from_iter(0..contents.slots.len());
+        slots.sort_unstable_by_key(|slot| contents.slots[*slot].number);
+        Some(Self { contents, slots })
+    }
+
+    fn slot(&self, number: MessageNumber) -> Option<usize> {
+        let place = self.slots.binary_search_by_key(&number, |it| self.contents.slots[*it].number);
+        Some(self.slots[place.ok()?])
+    }
+
+    /// A receipt is for messages of one topic.
+    fn topic_of(&self, receipt: &Settled) -> Option<Topic> {
+        Topic::shared(self.contents.label(self.slot(receipt.runs.first()?.first)?)).ok()
+    }
+
+    fn record(&self, number: MessageNumber) -> (&[u8], &[u8]) {
+        self.slot(number).map(|slot| self.contents.record(slot)).unwrap_or_default()
+    }
+}
+
+fn is_unread(receipt: &Settled) -> bool {
+    receipt.outcome == Outcome::NoSubscribers
+}
+
+fn must_wait(receipt: &Settled, survey: &Survey<'_>) -> bool {
+    match survey.workers {
+        Workers::Known | Workers::NoneLately => false,
+        Workers::Unheard => receipt.outcome != Outcome::Incomplete,
+        Workers::Missing => true,
+    }
+}
+
 fn issue(receipt: Settled, cx: &mut Context) {
     receipt.count_in(&mut cx.counters);
     cx.events.push_back(Event::Settled(receipt));
@@ -45,7 +96,7 @@ fn issue(receipt: Settled, cx: &mut Context) {
 
 impl Jobs {
     pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+        self.open.is_empty() && self.deferred.is_empty()
     }
 
     pub fn bytes(&self) -> usize {
@@ -56,49 +107,72 @@ impl Jobs {
         &mut self,
         judged: Judged,
         errands: &mut Errands,
-        trees: &mut Forest,
+        trees: &Forest,
         cx: &mut Context,
     ) {
-        let Judged { batch, mut receipts } = judged;
-        let is_unread = |receipt: &Settled| receipt.outcome == Outcome::NoSubscribers;
+        self.judge_since((cx.now, judged), false, errands, trees, cx);
+    }
+
+    /// Looks again at the receipts that wait for word of workers. If they are `hurried`, none waits on.
+    pub fn retry(
+        &mut self,
+        is_hurried: bool,
+        errands: &mut Errands,
+        trees: &Forest,
+        cx: &mut Context,
+    ) {
+        for (since, judged) in std::mem::take(&mut self.deferred) {
+            self.bytes -= judged.batch.as_ref().map_or(0, Batch::cost);
+            let is_over = is_hurried || cx.has_run_out(since + cx.settings.kill_time());
+            self.judge_since((since, judged), is_over, errands, trees, cx);
+        }
+    }
+
+    fn judge_since(
+        &mut self,
+        (since, mut judged): (Time, Judged),
+        is_over: bool,
+        errands: &mut Errands,
+        trees: &Forest,
+        cx: &mut Context,
+    ) {
+        let Heard { workers, unsure_trees, choosy, .. } = cx.heard;
         let needs_look =
-            cx.heard.workers > 0 || (cx.heard.choosy > 0 && receipts.iter().any(is_unread));
-        if let Some(contents) = batch.filter(|_| needs_look).as_ref().and_then(Contents::of) {
-            let mut slots = Vec::from_iter(0..contents.slots.len());
-            slots.sort_unstable_by_key(|slot| contents.slots[*slot].number);
-            let slot_of = |number| {
-                Some(
-                    slots[slots
-                        .binary_search_by_key(&number, |slot| contents.slots[*slot].number)
-                        .ok()?],
-                )
+            workers + unsure_trees > 0 || (choosy > 0 && judged.receipts.iter().any(is_unread));
+        if let Some(messages) = judged.batch.as_ref().filter(|_| needs_look).and_then(Messages::of)
+        {
+            let topics = Vec::from_iter(judged.receipts.iter().map(|it| messages.topic_of(it)));
+            let surveys = topics.iter().map(|it| it.as_ref().map(|it| (it, Survey::of(it, trees))));
+            let surveys = Vec::from_iter(surveys);
+            let mut pairs = judged.receipts.iter().zip(&surveys);
+            let waits = |(receipt, it): (_, &Option<(_, Survey<'_>)>)| {
+                it.as_ref().is_some_and(|(_, survey)| must_wait(receipt, survey))
             };
+            if !is_over && pairs.any(waits) {
+                cx.rare.note(Rare::ReceiptAwaitedWorkers);
+                self.bytes += judged.batch.as_ref().map_or(0, Batch::cost);
+                return self.deferred.push((since, judged));
+            }
             let mut jobs = Vec::new();
-            for receipt in &mut receipts {
-                let label = numbers(&receipt.runs)
-                    .next()
-                    .and_then(slot_of)
-                    .map(|slot| contents.label(slot));
-                let Some(topic) = label.and_then(|label| Topic::shared(label).ok()) else {
-                    continue;
-                };
-                let survey = Survey::of(&topic, trees);
-                if is_unread(receipt) && survey.has_filter() {
+            for (receipt, survey) in judged.receipts.iter_mut().zip(surveys) {
+                let Some((topic, survey)) = survey else { continue };
+                if must_wait(receipt, &survey) {
+                    receipt.outcome = Outcome::Incomplete;
+                } else if is_unread(receipt) && survey.has_filter() {
                     receipt.outcome = Outcome::Complete;
                 }
-                if cx.heard.workers > 0 {
-                    let record = |number| Some(contents.record(slot_of(number)?));
-                    jobs.extend(self.take_jobs(receipt, (&topic, &survey), record, cx));
+                receipt.latency += cx.now - since;
+                if workers > 0 {
+                    jobs.extend(self.take_jobs(receipt, (topic, &survey), &messages, cx));
                 }
             }
             jobs.sort_by_key(|(number, ..)| *number);
             for (number, parcel, parties) in jobs {
-                parties
-                    .into_iter()
-                    .for_each(|party| errands.add(Purpose::Job(number), &parcel, party, cx.now));
+                let add = |party| errands.add(Purpose::Job(number), &parcel, party, cx.now);
+                parties.into_iter().for_each(add);
             }
         }
-        for receipt in receipts.into_iter().filter(|receipt| !receipt.runs.is_empty()) {
+        for receipt in judged.receipts.into_iter().filter(|receipt| !receipt.runs.is_empty()) {
             if !cx.heard.screenings.is_empty() {
                 numbers(&receipt.runs).for_each(|number| drop(cx.heard.screenings.remove(&number)));
             }
@@ -107,20 +181,19 @@ impl Jobs {
     }
 
     /// Takes the messages that are for workers out of a receipt.
-    fn take_jobs<'a>(
+    fn take_jobs(
         &mut self,
         receipt: &mut Settled,
         (topic, survey): (&Topic, &Survey<'_>),
-        record: impl Fn(MessageNumber) -> Option<(&'a [u8], &'a [u8])>,
+        messages: &Messages,
         cx: &mut Context,
     ) -> Vec<(MessageNumber, std::sync::Arc<Parcel>, Vec<Party>)> {
         let mut jobs = Vec::new();
         for number in numbers(&std::mem::take(&mut receipt.runs)) {
-            let (envelope, payload) = record(number).unwrap_or_default();
+            let (envelope, payload) = messages.record(number);
             let screening = cx.heard.screenings.get(&number);
             let letter = Letter { publisher: cx.me.id, envelope, payload };
-            let is_worker = |role: &Role| matches!(role, Role::Worker { .. });
-            let parties = Party::all_of(&survey.seats_for((letter, screening), is_worker, cx));
+            let parties = Party::all_of(&survey.seats_for((letter, screening), Role::works, cx));
             let alone = Run { first: number, count: 1 };
             match receipt.runs.last_mut() {
                 _ if !parties.is_empty() => {

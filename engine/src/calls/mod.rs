@@ -141,13 +141,18 @@ impl Calls {
     }
 
     /// Gives up on the receipts that wait for workers, and on the tasks in hand.
-    pub fn give_up(&mut self, cx: &mut Context) {
+    pub fn give_up(&mut self, trees: &Forest, cx: &mut Context) {
+        self.jobs.retry(true, &mut self.errands, trees, cx);
         self.errands.abandon(|errand| matches!(errand.purpose, Purpose::Job(_)));
         self.conclude(cx);
     }
 
     /// Does all that can be done now.
     pub fn advance(&mut self, trees: &mut Forest, cx: &mut Context) {
+        let is_due = self.sweep_at.take_if(|at| *at <= cx.now).is_some();
+        if std::mem::take(&mut cx.heard.has_cleared) || is_due {
+            self.jobs.retry(false, &mut self.errands, trees, cx);
+        }
         while let Some(judged) = cx.judged.pop_front() {
             if judged.batch.as_ref().is_some_and(crate::bundle::is_calls) {
                 judged.receipts.iter().for_each(|settled| self.settle(settled, cx));
@@ -158,7 +163,6 @@ impl Calls {
         for record in std::mem::take(&mut cx.recipients.calls).into_iter().flatten() {
             self.handle(record, trees, cx);
         }
-        let is_due = self.sweep_at.take_if(|at| *at <= cx.now).is_some();
         if is_due {
             self.errands.sweep(cx);
             self.desk.sweep(cx);
@@ -174,7 +178,7 @@ impl Calls {
         let is_busy = !(self.errands.is_empty()
             && self.desk.is_empty()
             && self.censuses.is_empty()
-            && self.requests.bytes() == 0);
+            && self.held() == 0);
         self.sweep_at = earliest([self.sweep_at, is_busy.then(|| cx.now + cx.settings.heartbeat)]);
     }
 

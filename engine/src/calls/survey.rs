@@ -6,7 +6,7 @@ use crate::{
     Role, Screening, Seat, Topic,
     context::Context,
     forest::Forest,
-    tree::{Tidings, Word},
+    tree::{Tidings, Word, Workers},
     wish::{Letter, Want, Wish},
 };
 
@@ -25,6 +25,7 @@ pub(super) struct Survey<'a> {
     trees: Vec<&'a Tidings>,
     /// The least that is known of any tree.
     pub word: Word,
+    pub workers: Workers,
 }
 
 impl<'a> Survey<'a> {
@@ -35,12 +36,13 @@ impl<'a> Survey<'a> {
     }
 
     pub fn of(topic: &'a Topic, forest: &'a Forest) -> Self {
-        let (mut trees, mut word) = (Vec::new(), Word::Sure);
+        let (mut trees, mut word, mut workers) = (Vec::new(), Word::Sure, Workers::Known);
         for tree in topic.keys().map(|key| forest.get(key)) {
             word = word.min(tree.map_or(Word::None, |tree| tree.word()));
+            workers = workers.max(tree.map_or(Workers::Known, |tree| tree.workers()));
             trees.extend(tree.and_then(|tree| tree.tidings()));
         }
-        Self { topic, trees, word }
+        Self { topic, trees, word, workers }
     }
 
     fn has(&self, is_meant: impl Fn(&Want) -> bool) -> bool {

@@ -103,7 +103,7 @@ impl Engine {
                 self.trees.update_where(Tree::is_publishing, |tree| tree.stop_publishing(true));
                 self.trees.advance(&mut self.cx);
                 self.calls.advance(&mut self.trees, &mut self.cx);
-                self.calls.give_up(&mut self.cx);
+                self.calls.give_up(&self.trees, &mut self.cx);
                 self.trees.update_where(Tree::has_lease, |tree| tree.end_lease(&mut self.cx));
                 Phase::Leaving(Step::Counts, now + loss_time)
             }

@@ -63,6 +63,11 @@ impl Adverts {
         }
     }
 
+    /// This node has not been among the advertisers, so what it last heard there is no word.
+    pub fn forget(&mut self) {
+        (self.interest, self.had_no_subscribers) = (Interest::Unknown, false);
+    }
+
     /// Whether every publisher below knows what this node does.
     pub fn is_heard_by_all(&self) -> bool {
         self.unaware.is_empty() && self.unaware_holds.is_empty()

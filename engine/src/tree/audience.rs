@@ -3,7 +3,11 @@
 use rootcast_base::{NodeId, Time};
 
 use super::{Holder, Tidings, Tree};
-use crate::{context::Context, frame::Interest, wish::Wants};
+use crate::{
+    context::Context,
+    frame::{Interest, Side},
+    wish::Wants,
+};
 
 /// Keeps a node among a tree's advertisers.
 #[derive(Debug)]
@@ -24,10 +28,66 @@ pub(crate) enum Word {
     Sure,
 }
 
+/// What a publisher knows of a tree's workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Workers {
+    /// It does not publish there, or has sure word and knows them all.
+    #[default]
+    Known,
+    /// It has no sure word, but the last had none. A new one is in force only once it has heard.
+    NoneLately,
+    /// It has never had sure word.
+    Unheard,
+    /// It has heard of some, and may have lost them with its root.
+    Missing,
+}
+
+impl Workers {
+    fn are_unsure(self) -> bool {
+        self >= Self::Unheard
+    }
+}
+
+/// [`Workers`] as they are, and as they will be without sure word.
+#[derive(Debug)]
+pub(super) struct Staff {
+    now: Workers,
+    if_unsure: Workers,
+}
+
+impl Default for Staff {
+    fn default() -> Self {
+        Self { now: Workers::Known, if_unsure: Workers::Unheard }
+    }
+}
+
 impl Tree {
+    pub fn workers(&self) -> Workers {
+        self.staff.now
+    }
+
+    pub(super) fn review_workers(&mut self, cx: &mut Context) {
+        let sends = self.publication.as_ref().map_or(self.has_lease(), |it| !it.is_direct());
+        let is_sure = self.word() == Word::Sure;
+        self.staff.if_unsure = match self.tidings() {
+            _ if !sends => Workers::Unheard,
+            Some(tidings) if tidings.has_workers() => Workers::Missing,
+            _ if is_sure => Workers::NoneLately,
+            _ => self.staff.if_unsure,
+        };
+        let now = if sends && !is_sure { self.staff.if_unsure } else { Workers::Known };
+        let were_unsure = std::mem::replace(&mut self.staff.now, now).are_unsure();
+        cx.heard.unsure_trees += usize::from(now.are_unsure());
+        cx.heard.unsure_trees -= usize::from(were_unsure);
+        cx.heard.has_cleared |= were_unsure && !now.are_unsure();
+    }
+
     /// Advertises for the retention age or, for so many `holders`, until they release it. Returns
     /// whether the tree must be advanced for that.
     pub fn lease(&mut self, holders: usize, is_topic: bool, cx: &mut Context) -> bool {
+        if !self.is_needed(Side::Advertisers) {
+            self.adverts.forget();
+        }
         let is_new = self.lease.is_none();
         cx.leased_topics += usize::from(is_new && is_topic);
         let lease =

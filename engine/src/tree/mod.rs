@@ -34,8 +34,8 @@ use crate::{
     matching::Scene,
 };
 use adverts::Adverts;
-use audience::Lease;
-pub(crate) use audience::Word;
+use audience::{Lease, Staff};
+pub(crate) use audience::{Word, Workers};
 pub(crate) use demand::{Demand, Holder};
 use probation::Probation;
 pub(crate) use publication::Kind;
@@ -55,6 +55,7 @@ pub(crate) struct Tree {
     demand: Demand,
     tidings: Tidings,
     lease: Option<Box<Lease>>,
+    staff: Staff,
     publication: Option<Publication>,
     /// Whether more than streams may have changed since the last advance.
     is_stale: bool,
@@ -82,6 +83,7 @@ impl Tree {
             demand: Demand::default(),
             tidings: Tidings::default(),
             lease: None,
+            staff: Staff::default(),
             publication: None,
             is_stale: true,
             is_root: false,

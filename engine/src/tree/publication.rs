@@ -99,6 +99,10 @@ impl Publication {
         self.epoch
     }
 
+    pub fn is_direct(&self) -> bool {
+        self.kind == Kind::Inbox
+    }
+
     pub fn is_behind(&self, cx: &Context) -> bool {
         cx.publisher.is_behind(self.epoch)
     }

@@ -150,6 +150,7 @@ impl Tree {
         self.streams.expire(self.is_needed(Side::Subscribers), cx);
         self.touch.report(self.subscribers.standing(), &self.streams.readers, cx);
         self.pass_grants_on(cx);
+        self.review_workers(cx);
         if self.is_spent() {
             self.tidings.clear((self.key, &self.adverts.branch), cx);
         }

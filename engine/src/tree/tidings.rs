@@ -29,6 +29,7 @@ struct List {
     wishes: BTreeSet<Wish>,
     wants: Wants<Holder>,
     hooks: BTreeMap<Arc<Want>, HookId>,
+    workers: usize,
     /// The root's revision when the list began, and now.
     base: Revision,
     revision: Revision,
@@ -56,6 +57,10 @@ fn send(key: Key, pieces: &[Piece], (child, edge): (Contact, Edge), cx: &mut Con
 impl Tidings {
     pub fn wants(&self) -> Option<&Wants<Holder>> {
         self.list.as_ref().map(|list| &list.wants)
+    }
+
+    pub(super) fn has_workers(&self) -> bool {
+        self.list.as_ref().is_some_and(|list| list.workers > 0)
     }
 
     /// The wish that stands for every message, if there is one.
@@ -190,6 +195,9 @@ impl List {
             heard.count(wish, is_in);
             let Wish::Some(want) = wish else { return };
             self.wants.set(Holder::Root, want, is_in);
+            if want.role.works() {
+                self.workers = if is_in { self.workers + 1 } else { self.workers - 1 };
+            }
             if is_in {
                 self.hooks.extend(heard.add_hook(want).map(|id| (want.clone(), id)));
             } else if let Some(id) = self.hooks.remove(want) {

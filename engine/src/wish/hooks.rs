@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rootcast_filter::Pattern;
 use rootcast_reliability::MessageNumber;
 
-use super::{Role, Rule, Seat, Want, Wish};
+use super::{Rule, Seat, Want, Wish};
 
 /// Names a [`Hook`] at one node. A later one has a higher number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +48,9 @@ pub(crate) struct Heard {
     /// How many wishes are not for everything, and how many are workers'.
     pub choosy: usize,
     pub workers: usize,
+    /// How many trees may have workers that are not among those, and whether one has since come clear.
+    pub unsure_trees: usize,
+    pub has_cleared: bool,
     seats: BTreeMap<Seat, usize>,
     /// Of the messages that have no receipt yet.
     pub screenings: BTreeMap<MessageNumber, Screening>,
@@ -65,7 +68,7 @@ impl Heard {
             step(&mut self.choosy);
         }
         let Wish::Some(want) = wish else { return };
-        if matches!(want.role, Role::Worker { .. }) {
+        if want.role.works() {
             step(&mut self.workers);
         }
         if let Some(seat) = want.seat {

@@ -83,6 +83,10 @@ impl Role {
         matches!(self, Self::Reader | Self::Watcher)
     }
 
+    pub(crate) fn works(&self) -> bool {
+        matches!(self, Self::Worker { .. })
+    }
+
     pub(crate) fn responds(&self) -> bool {
         matches!(self, Self::Responder { .. })
     }

@@ -1,11 +1,13 @@
-//! The unit in which streams are stored, sent and acknowledged. A batch is never split or joined,
-//! so every cursor in a tree stands between two of them.
+//! The unit in which streams are stored, sent and acknowledged. A batch is never split, so every
+//! cursor in a tree stands between two of them. Only skips are joined, and a cursor that stands within
+//! such finds nothing there, and asks.
 
 use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use rootcast_base::Time;
 
+use super::Matcher;
 use crate::{Revision, Seq};
 
 /// A stretch of a stream.
@@ -76,6 +78,27 @@ impl Batch {
             Content::Messages(cargo) | Content::Part(_, cargo) => Some(cargo),
             Content::Blank | Content::Rest | Content::Lost { .. } => None,
         }
+    }
+
+    /// Its revision and its cargo, if all its messages are skipped.
+    pub(super) fn skip(&self) -> Option<(Revision, &Cargo)> {
+        match &self.content {
+            Content::Part(revision, cargo) if cargo.labels.is_empty() => Some((*revision, cargo)),
+            _ => None,
+        }
+    }
+
+    /// Takes in the next batch if both are skips of one revision, and says so.
+    pub(super) fn join(&mut self, next: &Self, matcher: &mut dyn Matcher) -> bool {
+        let Some(((revision, own), (other, more))) = self.skip().zip(next.skip()) else {
+            return false;
+        };
+        let fits = revision == other && self.range.end == next.range.start;
+        if fits {
+            self.content = Content::Part(revision, matcher.join(own, more));
+            (self.range.end, self.published) = (next.range.end, next.published);
+        }
+        fits
     }
 
     /// What it counts for against windows and budgets.

@@ -2,10 +2,12 @@
 //!
 //! A feed never sends payload twice of its own accord. When an ack is overdue it sends a probe
 //! behind the payload, and the receiver asks for what it then finds missing.
+//!
+//! Batches of which the receiver wants nothing wait a moment, unless their acks are awaited, and go as one.
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use rootcast_base::{NodeId, Rare, Time};
+use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
     Ack, Batch, Cargo, Content, Data, Marks, Offer, Output, Shelf, Shipment, Store, Turn,
@@ -22,6 +24,9 @@ const MAX_BACKOFF: u32 = 3;
 /// How often in a window's worth of payload an ack is asked for at once.
 const ACKS_PER_WINDOW: usize = 8;
 
+/// How long a batch that is all skipped waits for others.
+const SKIP_LINGER: Duration = Duration::from_millis(10);
+
 /// Pushes a stream to one neighbour within a window, and replays what that neighbour asks for.
 #[derive(Debug)]
 pub struct Feed {
@@ -34,6 +39,8 @@ pub struct Feed {
     in_flight_cost: usize,
     /// What was pushed since the receiver was last hurried for the window's sake.
     unhurried_cost: usize,
+    /// The skips before `next` that have not gone yet, and when they must.
+    skipped: Option<Box<(Batch, Time)>>,
     acked: Progress,
     replay: Option<Replay>,
     served: Round,
@@ -64,6 +71,7 @@ impl Feed {
             in_flight: VecDeque::new(),
             in_flight_cost: 0,
             unhurried_cost: 0,
+            skipped: None,
             acked: Progress::default(),
             replay: None,
             served: Round::default(),
@@ -87,6 +95,8 @@ impl Feed {
     ) -> Offer {
         self.next = start;
         self.acked = Progress { head: start, floor, is_tentative: true, ..Progress::default() };
+        // If that is a later run of the publisher, its first ack says so.
+        self.acked.needs_no_bytes = self.to == stream.publisher;
         let (is_at_rest, marks) = (rest == Some(start), marks.to_wire(start, now));
         Offer { feed: self.id, stream, start, floor, is_at_rest, marks }
     }
@@ -183,13 +193,35 @@ impl Feed {
             } else {
                 Haste::Nobody
             };
-            self.send((batch, haste), false, turn);
+            self.push(batch, haste, turn);
         }
-        if self.deadline().is_some_and(|deadline| deadline <= turn.now) {
+        if self.skipped.as_ref().is_some_and(|skipped| skipped.1 <= turn.now) {
+            self.send_skipped(Haste::Nobody, turn);
+        }
+        if self.probe_at().is_some_and(|deadline| deadline <= turn.now) {
             (self.waiting_since, self.has_probed) = (turn.now, true);
             self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
             turn.rare.note(Rare::TailProbed);
             self.probe(turn);
+        }
+    }
+
+    fn push(&mut self, batch: Batch, haste: Haste, turn: &mut Turn<'_>) {
+        if !self.skipped.as_mut().is_some_and(|skipped| skipped.0.join(&batch, turn.matcher)) {
+            self.send_skipped(Haste::Nobody, turn);
+            if batch.skip().is_none() {
+                return self.send((batch, haste), false, turn);
+            }
+            self.skipped = Some((batch, turn.now + SKIP_LINGER).into());
+        }
+        if haste != Haste::Nobody {
+            self.send_skipped(haste, turn);
+        }
+    }
+
+    fn send_skipped(&mut self, haste: Haste, turn: &mut Turn<'_>) {
+        if let Some(skipped) = self.skipped.take() {
+            self.send((skipped.0, haste), false, turn);
         }
     }
 
@@ -225,7 +257,8 @@ impl Feed {
         turn.output.push(Output::Data(Shipment { to: self.to, data, cargo, is_replay }));
     }
 
-    fn probe(&self, turn: &mut Turn<'_>) {
+    fn probe(&mut self, turn: &mut Turn<'_>) {
+        self.send_skipped(Haste::Nobody, turn);
         let (data, cargo) = (Data::probe(self.id, self.served, self.next), Cargo::default());
         turn.output.push(Output::Data(Shipment { to: self.to, data, cargo, is_replay: false }));
     }
@@ -250,8 +283,12 @@ impl Feed {
         self.acked.head < self.next || self.acked.served < self.served
     }
 
-    /// When to probe.
+    /// When to [`pump`](Self::pump) though nothing has happened.
     pub(crate) fn deadline(&self) -> Option<Time> {
+        earliest([self.probe_at(), self.skipped.as_ref().map(|skipped| skipped.1)])
+    }
+
+    fn probe_at(&self) -> Option<Time> {
         self.awaits_ack().then(|| self.waiting_since + self.patience * (1 << self.backoff))
     }
 }

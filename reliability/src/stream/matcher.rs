@@ -4,7 +4,7 @@ use std::{fmt::Debug, ops::Range};
 
 use rootcast_base::NodeId;
 
-use super::{Batch, Content};
+use super::{Batch, Cargo, Content};
 use crate::{Revision, Seq, StreamId, SubscriptionId};
 
 /// Opens the batches of one tree, for the node's subscriptions and for its neighbours.
@@ -14,6 +14,9 @@ pub trait Matcher: Debug {
 
     /// What a neighbour is to be sent in place of a batch, unless it is the same.
     fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch) -> Option<Content>;
+
+    /// The cargo of two thinned batches with no messages, as one.
+    fn join(&mut self, one: &Cargo, next: &Cargo) -> Cargo;
 
     /// Gives subscriptions what they want of a batch.
     fn deliver(&mut self, reading: Reading<'_>, batch: &Batch);

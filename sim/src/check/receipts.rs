@@ -11,7 +11,13 @@ use super::{
 use crate::{Message, Reader, Work};
 
 pub(super) fn check(history: &History<'_>, findings: &mut Findings) {
-    let starved = history.starved.iter().map(|run| &history.runs[*run]);
+    // Requests that nobody is left to decide keep their room until the application gives up on them.
+    let is_stranded = |run: usize| {
+        history.trouble.ends_deserted()
+            && history.requests.iter().any(|it| it.run == run && it.finished == NEVER)
+    };
+    let starved = history.starved.iter().filter(|run| !is_stranded(**run));
+    let starved = starved.map(|run| &history.runs[*run]);
     for run in starved.filter(|run| run.ended == NEVER) {
         findings.debts.push(format!("node {} waits for room to publish", run.node.0));
     }

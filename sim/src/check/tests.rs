@@ -1,5 +1,7 @@
 //! The checkers fail when they should: each is shown a trace with one promise broken.
 
+mod choices;
+
 use std::time::Duration;
 
 use rootcast_engine::{Outcome, PeerChange, Scope, Settings, Time, Topic};

@@ -1,17 +1,9 @@
 //! Subscriptions to patterns: what each gets, and what receipts then say.
 
-use rootcast_engine::{Outcome, Pattern, Scope, Selection, Settings};
-use rootcast_sim::{Message, Node, Reader, Seen};
+use rootcast_engine::{Outcome, Scope, Settings};
+use rootcast_sim::{Message, Node, Seen};
 
 use crate::stage::*;
-
-fn patterns(texts: &str) -> Selection {
-    texts.split(' ').map(|text| Pattern::new(text).unwrap()).collect()
-}
-
-fn numbers(stage: &Stage, reader: Reader) -> Vec<usize> {
-    stage.got(reader).into_iter().map(|(_, message)| message.0).collect()
-}
 
 /// Publishes one message on each topic, all in one bundle.
 fn publish_together(stage: &mut Stage, node: Node, topics: &[Scope]) {
@@ -33,7 +25,7 @@ fn each_subscription_gets_one_copy_of_what_it_matches_and_its_node_counts_once()
         assert_eq!(counts, [complete(1), complete(2), nobody, complete(1), complete(1)]);
         stage.lost_nothing();
         let expected = [vec![0, 4], vec![0, 4], vec![0, 1, 4], vec![0, 3, 4]];
-        assert_eq!(readers.map(|reader| numbers(&stage, reader)), expected);
+        assert_eq!(readers.map(|reader| stage.numbers(reader)), expected);
     });
 }
 
@@ -93,6 +85,6 @@ fn order_across_topics_outlasts_the_crash_of_the_prefixs_root() {
             stage.run_for(ms(20));
         }
         stage.lost_nothing();
-        assert_eq!(numbers(&stage, reader), Vec::from_iter((0..300).filter(|it| it % 3 != 1)));
+        assert_eq!(stage.numbers(reader), Vec::from_iter((0..300).filter(|it| it % 3 != 1)));
     });
 }

@@ -5,14 +5,29 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Outcome, PeerChange, Scope, Selection, Settings, Time, Topic};
-use rootcast_sim::{
-    Cluster, Conditions, Cut, Direction, Findings, Latency, Message, Node, Reader, Scenario,
-    ScenarioFile, Seen, check,
+use rootcast_engine::{
+    Outcome, Pattern, PeerChange, Revision, Scope, Selection, Settings, Test, Time, Topic,
 };
+use rootcast_sim::{
+    Choice, Cluster, Conditions, Cut, Direction, Draft, Filter, Findings, Latency, Marking,
+    Message, Node, Reader, Scenario, ScenarioFile, Seen, Work, check,
+};
+
+pub const KIB: usize = 1024;
+
+/// About what IP, UDP and QUIC add to a packet.
+const PACKET_OVERHEAD: usize = 60;
 
 pub fn topic(name: &str) -> Scope {
     Scope::Topic(Topic::new(name).unwrap())
+}
+
+pub fn patterns(texts: &str) -> Selection {
+    texts.split(' ').map(|text| Pattern::new(text).unwrap()).collect()
+}
+
+pub fn only(subjects: impl IntoIterator<Item = u32>) -> Filter {
+    subjects.into_iter().collect()
 }
 
 pub fn ms(milliseconds: u64) -> Duration {
@@ -120,9 +135,57 @@ impl Stage {
     /// Subscribes, and returns the instant that it is in force.
     #[track_caller]
     pub fn reader(&mut self, node: Node, selection: impl Into<Selection>) -> Reader {
-        let reader = self.subscribe(node, selection).unwrap();
+        self.choosy(node, selection, Choice::default())
+    }
+
+    #[track_caller]
+    pub fn choosy(
+        &mut self,
+        node: Node,
+        selection: impl Into<Selection>,
+        choice: impl Into<Choice>,
+    ) -> Reader {
+        let reader = self.subscribe_with(node, selection.into(), choice.into()).unwrap();
         self.wait_for(secs(10), |seen| (*seen == Seen::Subscribed(reader)).then_some(()));
         reader
+    }
+
+    /// Edits, and returns the instant that it is in force.
+    #[track_caller]
+    pub fn refilter(&mut self, reader: Reader, filter: Filter) {
+        let revision = self.edit(reader, filter).unwrap();
+        self.await_edit(reader, revision);
+    }
+
+    /// As `refilter`, with a test that the checkers know nothing of.
+    #[track_caller]
+    pub fn add_test(&mut self, reader: Reader, test: Test) {
+        let (node, id) = (self.node_of(reader), self.id_of(reader));
+        let revision = self.call(node, |engine, now| engine.edit(now, id, vec![test], vec![]));
+        self.await_edit(reader, revision.unwrap());
+    }
+
+    #[track_caller]
+    fn await_edit(&mut self, reader: Reader, revision: Revision) {
+        self.wait_for(secs(10), |seen| (*seen == Seen::Edited(reader, revision)).then_some(()));
+    }
+
+    /// Publishes 1 KiB about a subject.
+    pub fn post_about(&mut self, node: Node, scope: &Scope, subject: u32) -> Message {
+        let draft = Draft { marking: Marking::about(subject), ..Draft::new(scope, KIB) };
+        self.post(node, draft).unwrap()
+    }
+
+    /// Who has been sent a payload of 1 KiB since the last tap, in order.
+    pub fn payload_receivers(&mut self) -> Vec<Node> {
+        let frames = self.tap().into_iter().filter(|frame| frame.transmit.body.len() >= KIB);
+        frames.map(|frame| self.node(frame.transmit.to.id)).collect()
+    }
+
+    /// What all nodes have sent since the last tap, if each frame is a packet.
+    pub fn wire_bytes(&mut self) -> usize {
+        let frames = self.tap().into_iter().map(|frame| frame.transmit);
+        frames.map(|frame| frame.head.len() + frame.body.len() + PACKET_OVERHEAD).sum()
     }
 
     #[track_caller]
@@ -195,6 +258,19 @@ impl Stage {
             _ => None,
         });
         deliveries.collect()
+    }
+
+    pub fn numbers(&self, reader: Reader) -> Vec<usize> {
+        self.got(reader).into_iter().map(|(_, message)| message.0).collect()
+    }
+
+    /// The tasks that a worker or a responder has taken, and whether each was redelivered.
+    pub fn taken(&self, reader: Reader) -> Vec<(Work, bool)> {
+        let takes = self.trace().iter().filter_map(|record| match record.seen {
+            Seen::Took(it, work, is_redelivered) if it == reader => Some((work, is_redelivered)),
+            _ => None,
+        });
+        takes.collect()
     }
 
     pub fn longest_silence(&self, reader: Reader) -> Duration {

@@ -1,0 +1,109 @@
+//! Queue groups: each message goes to one worker, and to another if that one is lost.
+
+use std::time::Duration;
+
+use rootcast_engine::{Outcome::*, Refusal, Role, Settings};
+use rootcast_sim::{Choice, Message, Node, Reader, Work};
+
+use crate::stage::*;
+
+fn worker(group: &str, effort: Duration) -> Choice {
+    Choice { effort, ..Role::Worker { group: group.into() }.into() }
+}
+
+fn publish(stage: &mut Stage, count: usize) -> Vec<Message> {
+    (0..count).map(|_| stage.publish(Node(0), &topic("t"), 8).unwrap()).collect()
+}
+
+fn workers<const N: usize>(stage: &mut Stage, effort: Duration) -> [Reader; N] {
+    std::array::from_fn(|index| stage.choosy(Node(index + 1), topic("t"), worker("g", effort)))
+}
+
+#[test]
+fn messages_are_spread_evenly_over_each_group_and_counted_once_for_it() {
+    let mut stage = Stage::new(1, 8);
+    let group = workers::<3>(&mut stage, ms(1));
+    let other = stage.choosy(Node(4), patterns("*"), worker("h", ms(1)));
+    stage.reader(Node(5), topic("t"));
+    for message in publish(&mut stage, 90) {
+        assert_eq!(stage.receipt(message), (Complete, 3));
+    }
+    assert_eq!(group.map(|it| stage.taken(it).len()), [30; 3]);
+    assert_eq!(stage.taken(other).len(), 90);
+    stage.lost_nothing();
+}
+
+#[test]
+fn only_the_workers_whose_filters_pass_a_message_share_it() {
+    let (mut stage, scope) = (Stage::new(1, 4), topic("t"));
+    let [one, two] = [1, 2].map(|subject| {
+        let choice = Choice { filter: only([subject]), ..worker("g", ms(1)) };
+        stage.choosy(Node(subject as usize), &scope, choice)
+    });
+    let sent = [1, 1, 2, 3].map(|subject| stage.post_about(Node(0), &scope, subject));
+    assert_eq!(sent.map(|it| stage.receipt(it)), [1, 1, 1, 0].map(|count| (Complete, count)));
+    assert_eq!([one, two].map(|it| stage.taken(it).len()), [2, 1]);
+    stage.kept_promises();
+}
+
+#[test]
+fn what_a_lost_worker_had_not_confirmed_goes_to_another_as_redelivered() {
+    for_seeds(8, |seed| {
+        let mut stage = Stage::new(seed, 6);
+        let [lost, heir] = workers(&mut stage, secs(1));
+        let sent = publish(&mut stage, 10);
+        stage.run_for(ms(500));
+        stage.crash(Node(1));
+        sent.into_iter().for_each(|message| assert_eq!(stage.receipt(message), (Complete, 1)));
+        let again = Vec::from_iter(stage.taken(lost).into_iter().map(|(work, _)| (work, true)));
+        assert_eq!((again.len(), &stage.taken(heir)[5..]), (5, &again[..]));
+        stage.kept_promises();
+    });
+}
+
+#[test]
+fn a_message_that_every_worker_fails_at_is_incomplete() {
+    let mut stage = Stage::new(1, 4);
+    let choice = Choice { fails: true, ..worker("g", ms(1)) };
+    let group = [1, 2].map(|node| stage.choosy(Node(node), topic("t"), choice.clone()));
+    assert_eq!(stage.round_trip(Node(0), &topic("t")), (Incomplete, 0));
+    let mut taken = group.map(|it| stage.taken(it)).concat();
+    taken.sort_unstable();
+    assert_eq!(taken, [false, true].map(|is_again| (Work::Message(Message(0)), is_again)));
+}
+
+#[test]
+fn what_a_worker_has_not_taken_when_it_stalls_or_ends_goes_to_another_unmarked() {
+    for has_ended in [false, true] {
+        let mut stage = Stage::new(1, 4);
+        let [idle, busy] = workers(&mut stage, ms(1));
+        stage.set_reading(idle, false);
+        let sent = publish(&mut stage, 10);
+        stage.run_for(ms(100));
+        if has_ended {
+            stage.unsubscribe(idle);
+        }
+        sent.into_iter().for_each(|message| assert_eq!(stage.receipt(message), (Complete, 1)));
+        assert_eq!(stage.taken(busy).iter().filter(|(_, is_again)| !is_again).count(), 10);
+    }
+}
+
+#[test]
+fn a_publisher_that_leaves_at_once_still_has_its_messages_worked_on() {
+    let mut stage = Stage::new(1, 4);
+    workers::<2>(&mut stage, ms(100));
+    let sent = publish(&mut stage, 10);
+    stage.leave(Node(0));
+    sent.into_iter().for_each(|message| assert_eq!(stage.receipt(message), (Complete, 1)));
+    stage.kept_promises();
+}
+
+#[test]
+fn slow_workers_set_their_publishers_pace() {
+    let mut stage = Stage::with(1, 4, Settings { max_in_flight: 2, ..small() });
+    workers::<1>(&mut stage, ms(100));
+    assert!(stage.flood(Node(0), &topic("t"), secs(2)) >= ms(50));
+    assert_eq!(stage.publish(Node(0), &topic("t"), 8192), Err(Refusal::Full));
+    let findings = stage.kept_promises();
+    assert!(findings.messages.len() < 100, "{}", findings.messages.len());
+}
