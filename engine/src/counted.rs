@@ -3,7 +3,7 @@
 //!
 //! A subscription reads each publisher's bundles in order. So all that one with no filter has had of one
 //! run is what it selects between two message numbers, and that *span* is all that is kept. For those
-//! with filters, the latest numbers are kept themselves.
+//! that have had a filter, or are not in force yet, the latest numbers are kept themselves.
 
 use std::{
     collections::{BTreeMap, HashMap},

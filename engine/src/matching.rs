@@ -191,7 +191,12 @@ impl Matcher for Matching<'_> {
         let body = std::cell::LazyCell::new(|| {
             if is_own { Bytes::copy_from_slice(body) } else { body.clone() }
         });
-        self.recipients.deliver(self.now, &mut reading, (&matched.contents, &|| &*body), all);
+        self.recipients.deliver(
+            (self.now, batch.published),
+            &mut reading,
+            (&matched.contents, &|| &*body),
+            all,
+        );
     }
 
     fn wait(&mut self, id: SubscriptionId, stream: StreamId) {

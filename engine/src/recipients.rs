@@ -85,7 +85,7 @@ impl Recipients {
     /// Gives subscriptions their picks of a batch, whose bytes they are to hold as `body` has them.
     pub fn deliver<'a, 'b>(
         &mut self,
-        now: Time,
+        (now, published): (Time, Time),
         reading: &mut Reading<'_>,
         (contents, body): (&Contents, &dyn Fn() -> &'b Bytes),
         all: impl Iterator<Item = (SubscriptionId, &'a [Range<usize>])>,
@@ -127,7 +127,8 @@ impl Recipients {
                 self.delivered += delivery.len() as u64;
                 self.events.push(Event::Delivered(id, delivery));
             }
-            served.push((id, subscription, picks, subscription.is_unfiltered() && !has_echo));
+            let is_unfiltered = subscription.is_unfiltered_from(published) && !has_echo;
+            served.push((id, subscription, picks, is_unfiltered));
         }
         if served.is_empty() {
             return;

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use rootcast_base::Time;
 use rootcast_filter::{Constraint, Pattern};
 use rootcast_overlay::Key;
 use rootcast_reliability::Revision;
@@ -26,6 +27,8 @@ pub(crate) struct Subscription {
     pub session: u64,
     /// Counts its edits.
     pub revision: Revision,
+    /// Since when nothing that it wants is skipped upstream.
+    pub heard_at: Option<Time>,
     seat: Option<Box<Seat>>,
     /// How often it has each test. Most have [`Test::ALL`] once and no other, which is `None`.
     tests: Option<BTreeMap<Test, usize>>,
@@ -41,14 +44,26 @@ impl Subscription {
     pub fn new(selection: Selection, role: Role, session: u64, seat: Seat) -> Self {
         let (key, seat) = (selection.scope().key(), (role != Role::Reader).then(|| seat.into()));
         let revision = Revision::default();
-        let mut new = Self { key, selection, role, session, revision, seat, tests: None, size: 0 };
+        let mut new = Self {
+            key,
+            selection,
+            role,
+            session,
+            revision,
+            heard_at: None,
+            seat,
+            tests: None,
+            size: 0,
+        };
         new.size = new.size_of(&Test::ALL);
         new
     }
 
-    /// Whether it gets every message that it selects, from whomever.
-    pub fn is_unfiltered(&self) -> bool {
-        self.tests.as_ref().is_none_or(|tests| tests.contains_key(&Test::ALL))
+    /// Whether it has got every message that it selects since one that was published then.
+    pub fn is_unfiltered_from(&self, published: Time) -> bool {
+        self.revision == Revision::default()
+            && self.heard_at.is_some_and(|at| at <= published)
+            && self.tests.as_ref().is_none_or(|tests| tests.contains_key(&Test::ALL))
     }
 
     pub fn size_of(&self, test: &Test) -> usize {

@@ -1,7 +1,7 @@
 //! Who publishes and subscribes to a topic. No node knows, so the asker walks the topic's trees: up
 //! its own advertisers' edges, and down from the roots.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use rootcast_base::{NodeId, Time};
 use serde::{Deserialize, Serialize};
@@ -66,8 +66,8 @@ struct Walk {
 
 impl Walk {
     fn ask(&mut self, id: CallId, node: NodeId, cx: &mut Context) {
-        if !self.asked.contains_key(&node) {
-            self.asked.insert(node, false);
+        if let Entry::Vacant(entry) = self.asked.entry(node) {
+            entry.insert(false);
             (self.open, self.last_word) = (self.open + 1, cx.now);
             cx.calls.push(Outgoing::bare(node, Call::Roll(id, self.topic.to_string())));
         }

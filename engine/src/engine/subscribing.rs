@@ -56,6 +56,8 @@ impl Engine {
             self.check_size(&subscription, &tests, &[Test::ALL])?;
             subscription.edit(tests, vec![Test::ALL]);
         }
+        // One that wants the past refuses what was thinned without it, and nothing thins an inbox.
+        subscription.heard_at = (!since.is_zero() || !id.is_public()).then_some(Time::ZERO);
         let (key, edits) = (subscription.key, subscription.wishes(true));
         self.cx.recipients.subscriptions.insert(id, subscription);
         self.trees.plant(key, self.cx.now).subscribe(id, since, &mut self.cx);

@@ -63,7 +63,8 @@ impl Touch {
         readers: &mut Subscriptions,
         cx: &mut Context,
     ) {
-        let Some(subscription) = cx.recipients.subscriptions.get(&id) else { return };
+        let Some(subscription) = cx.recipients.subscriptions.get_mut(&id) else { return };
+        subscription.heard_at.get_or_insert(cx.now);
         if readers.put_in_force(id, cx.now) {
             if subscription.role != Role::Reader && named > cx.settings.max_named {
                 return cx.events.push_back(Event::Crowded(id));

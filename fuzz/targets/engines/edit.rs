@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use arbitrary::Arbitrary;
 use rootcast_engine::NodeId;
 
-use crate::world::{Node, SCOPES};
+use crate::{call::SCOPES, world::Node};
 
 /// The first field says where.
 #[derive(Arbitrary, Debug)]

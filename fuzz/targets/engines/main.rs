@@ -6,6 +6,7 @@
 
 #![no_main]
 
+mod call;
 mod edit;
 mod frame;
 mod world;
@@ -14,9 +15,10 @@ use std::time::Duration;
 
 use arbitrary::Arbitrary;
 
+use call::Call;
 use edit::Edit;
 use frame::Frame;
-use world::{Call, Node, World};
+use world::{Node, World};
 
 const MAX_STEPS: usize = 128;
 const MAX_BYTES: u64 = 32 << 20;

@@ -1,14 +1,16 @@
 //! The engines, and the frames between them.
 
-use std::{collections::VecDeque, net::SocketAddr, sync::LazyLock, time::Duration};
+use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
 use arbitrary::Arbitrary;
 use rootcast_engine::{
-    Contact, Engine, Event, Incarnation, NodeId, Pattern, Scope, Settings, Start, SubscriptionId,
-    Time, Topic,
+    Contact, Engine, Event, Incarnation, NodeId, Response, Settings, Start, Time,
 };
 
-use crate::frame::{Frame, Messages, find_content};
+use crate::{
+    call::{Call, Unread},
+    frame::{Frame, Messages, find_content},
+};
 
 const RECENT_FRAMES: usize = 256;
 const LATENCY: Duration = Duration::from_millis(2);
@@ -16,12 +18,6 @@ const LATENCY: Duration = Duration::from_millis(2);
 /// Far more output than one input can call for, and far more timeouts than can be due at once.
 const MAX_OUTPUT: usize = 100_000;
 const MAX_TIMEOUTS: usize = 100;
-
-/// The first two are topics.
-pub static SCOPES: LazyLock<[Scope; 4]> = LazyLock::new(|| {
-    let topic = |name| Scope::Topic(Topic::new(name).expect("it is a topic"));
-    [topic("a/x"), topic("a/y"), Scope::Under("a/".into()), Scope::Under("".into())]
-});
 
 #[derive(Arbitrary, Clone, Copy, Debug, PartialEq)]
 pub enum Node {
@@ -53,34 +49,12 @@ impl Node {
     }
 }
 
-/// What an application does.
-#[derive(Arbitrary, Debug)]
-pub enum Call {
-    Subscribe(u8),
-    Unsubscribe(u8),
-    /// So many messages of a size, on the first topic or on both in turn.
-    Publish {
-        count: u8,
-        size: u8,
-        mixes: bool,
-    },
-    Send(Node),
-    LookUp(u8),
-    /// Stops reading, or reads all that waits and goes on.
-    ToggleReading,
-    Hurry,
-    Kill(Node),
-    Pardon(Node),
-    Leave,
-}
-
 struct Host {
     engine: Engine,
     deadline: Option<Time>,
     is_cut_off: bool,
     has_stopped: bool,
-    /// What it has not read, while it is not reading.
-    unread: Option<Vec<(SubscriptionId, usize)>>,
+    unread: Unread,
 }
 
 pub struct World {
@@ -106,6 +80,7 @@ impl World {
             (settings.window_bytes, settings.cache_bytes, settings.queue_bytes) = (500, 500, 500);
             (settings.max_payload, settings.retention_bytes) = (200, 4000);
             (settings.max_guests, settings.max_topics, settings.free_backlog) = (1, 3, 1);
+            (settings.max_interest_bytes, settings.max_named, settings.max_in_flight) = (100, 3, 1);
         }
         settings.check().expect("the settings are sound");
         let (hosts, in_flight, recent, grafts) = Default::default();
@@ -159,34 +134,7 @@ impl World {
 
     pub fn call(&mut self, node: Node, call: Call) {
         let (now, Host { engine, unread, .. }) = (self.now, &mut self.hosts[node as usize]);
-        let scope = |pick: u8| &SCOPES[usize::from(pick) % SCOPES.len()];
-        match call {
-            Call::Subscribe(pick @ ..128) => _ = engine.subscribe(now, scope(pick).into()),
-            Call::Subscribe(pick) => {
-                let pattern = Pattern::new(["*/x", "a/*"][usize::from(pick % 2)]);
-                _ = engine.subscribe(now, pattern.into_iter().collect());
-            }
-            Call::Unsubscribe(pick) => {
-                engine.unsubscribe(now, SubscriptionId(1 + u64::from(pick % 4)));
-            }
-            Call::Publish { count, size, mixes } => {
-                for number in 0..=count % 8 {
-                    if let Scope::Topic(topic) = scope(if mixes { number % 2 } else { 0 }) {
-                        _ = engine.publish(now, topic.clone(), &[0; 256][..size.into()]);
-                    }
-                }
-            }
-            Call::Send(to) => _ = engine.send(now, to.id(), b"direct"),
-            Call::LookUp(pick) => engine.look_up(now, scope(pick).key(), 0),
-            Call::ToggleReading => match unread.take() {
-                Some(all) => all.into_iter().for_each(|(id, cost)| engine.consumed(now, id, cost)),
-                None => *unread = Some(Vec::new()),
-            },
-            Call::Kill(peer) => engine.kill(now, peer.id()),
-            Call::Pardon(peer) => engine.pardon(now, peer.id()),
-            Call::Hurry => engine.hurry(now),
-            Call::Leave => engine.leave(now, Duration::from_secs(1)),
-        }
+        call.make(engine, unread, now);
         self.drain(node);
     }
 
@@ -310,6 +258,15 @@ impl Host {
                     None => self.engine.consumed(now, id, delivery.cost()),
                 }
                 assert_eq!(delivery.len(), delivery.count());
+            }
+            Event::Task(id) if self.unread.is_none() => {
+                while let Some(task) = self.engine.take_task(now, id) {
+                    _ = self.engine.respond(
+                        now,
+                        task.ticket,
+                        Response::Reply(task.payload[..].into()),
+                    );
+                }
             }
             Event::Stopped => self.has_stopped = true,
             _ => {}

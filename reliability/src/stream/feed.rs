@@ -247,7 +247,8 @@ impl Feed {
     }
 
     fn spare_bytes(&self, batch: &mut Batch) {
-        if self.needs_no_bytes() && batch.cargo().is_some() {
+        // A skip may stand for several batches, and so its publisher could not fill it in.
+        if self.needs_no_bytes() && batch.cargo().is_some() && batch.skip().is_none() {
             batch.content = Content::Blank;
         }
     }

@@ -40,6 +40,9 @@ fn traffic(scenario: &Scenario) -> String {
         let subscribers = counted(scenario.pattern_subscribers as u64, "subscriber");
         parts.push(format!("{subscribers} to patterns"));
     }
+    if scenario.variety.is_some() {
+        parts.push("filters, queue groups and requests".into());
+    }
     if scenario.lookups > 0 {
         parts.push(counted(scenario.lookups as u64, "lookup"));
     }

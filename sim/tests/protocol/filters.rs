@@ -252,3 +252,32 @@ fn one_subscription_with_a_seat_too_many_is_told_so() {
     stage.run_for(ms(50));
     stage.choosy(Node(2), &scope, Role::Watcher);
 }
+
+#[test]
+fn a_node_is_counted_for_what_one_of_its_subscriptions_skipped_while_it_had_a_filter() {
+    let mut stage = Stage::with(1, 4, Settings { queue_bytes: 1, ..Settings::lan() });
+    let scope = topic("t");
+    let [fickle, slow] = ["t", "*"].map(|text| stage.reader(Node(1), patterns(text)));
+    stage.set_reading(slow, false);
+    let sent = [Filter::All, only([]), Filter::All].map(|filter| {
+        stage.refilter(fickle, filter);
+        let message = stage.post_about(Node(2), &scope, 0);
+        stage.run_for(ms(50));
+        message
+    });
+    stage.set_reading(slow, true);
+    assert_eq!(sent.map(|message| stage.receipt(message)), [(Complete, 1); 3]);
+}
+
+#[test]
+fn joined_skips_pass_through_their_own_publisher() {
+    let mut stage = Stage::with(1, 6, Settings { max_fan_out: 1, ..Settings::lan() });
+    let scope = topic("t");
+    stage.nodes().for_each(|node| _ = stage.choosy(node, &scope, only([1])));
+    for number in 0..200 {
+        stage.nodes().for_each(|node| _ = stage.post_about(node, &scope, number % 50));
+        stage.run_for(ms(1));
+    }
+    assert!(stage.rare_paths().contains(Rare::SkipsJoined));
+    stage.lost_nothing();
+}

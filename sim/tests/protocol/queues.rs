@@ -107,3 +107,24 @@ fn slow_workers_set_their_publishers_pace() {
     let findings = stage.kept_promises();
     assert!(findings.messages.len() < 100, "{}", findings.messages.len());
 }
+
+#[test]
+fn a_message_reaches_its_group_though_the_root_is_lost_before_its_receipt() {
+    for_seeds(20, |seed| {
+        let mut stage = Stage::with(seed, 6, Settings { queue_bytes: 1, ..Settings::lan() });
+        let scope = topic("t");
+        let [publisher, other] = [0, 1].map(|index| stage.others(&scope)[index]);
+        let member = stage.choosy(other, &scope, worker("g", ms(1)));
+        let slow = stage.reader(publisher, &scope);
+        stage.set_reading(slow, false);
+        stage.round_trip(publisher, &scope);
+        let message = stage.publish(publisher, &scope, 8).unwrap();
+        stage.run_for(ms(100));
+        let root = stage.root_of(&scope).unwrap();
+        stage.crash(root);
+        stage.wait(secs(5), |it| it.parent(publisher, &scope) != Some(root));
+        stage.set_reading(slow, true);
+        stage.receipt(message);
+        assert_eq!(stage.taken(member).last(), Some(&(Work::Message(message), false)));
+    });
+}
