@@ -228,7 +228,7 @@ impl Engine {
                 return cx.unlinked.pop_front();
             };
             if let Some((to, via, session)) = cx.links.stamp_payload(cx.now, to) {
-                let labels = cx.labels.abbreviate(to.id, &cargo.labels, is_replay);
+                let labels = cx.labels.abbreviate((to.id, session), &cargo.labels, is_replay);
                 let head = encode(&Header::Payload(session, data, labels), Vec::with_capacity(48));
                 let frame =
                     Transmit { to, lane: Lane::Bulk, head, body: cargo.body, copy_of: None };

@@ -1,12 +1,14 @@
 //! Topics' names on a link: each is spelt once, with a number that stands for it from then on.
 //!
-//! Nothing is agreed on, and either end may forget. A node never gives a number twice, so a receiver
-//! that lacks one knows so: it takes the frame for lost, and the replay spells every name.
+//! Nothing is agreed on, and either end may forget. A number holds for one session of its sender, and is
+//! never given twice. So a receiver that lacks one knows so: it takes the frame for lost, and the replay spells
+//! every name.
 
 use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use foldhash::fast::FixedState;
 use rootcast_base::{NodeId, Time};
+use rootcast_reliability::link::Session;
 use serde::{Deserialize, Serialize};
 
 /// What a sender keeps of the names in use, and for how long of those that are not. A receiver keeps
@@ -25,21 +27,29 @@ pub(crate) enum Label {
     Spelt(u64, Arc<str>),
 }
 
+/// A later run of the sender counts from the start again, under other sessions.
+type Number = (Session, u64);
+
 #[derive(Debug, Default)]
 pub(crate) struct Labels {
     last: u64,
-    sent: Table<Arc<str>, u64>,
-    received: Table<u64, Arc<str>>,
+    sent: Table<Arc<str>, Number>,
+    received: Table<Number, Arc<str>>,
 }
 
 impl Labels {
-    pub fn abbreviate(&mut self, to: NodeId, names: &[Arc<str>], spells: bool) -> Vec<Label> {
-        let label = |name: &Arc<str>| match self.sent.get(to, name) {
-            Some(number) if spells => Label::Spelt(number, name.clone()),
-            Some(number) => Label::Number(number),
+    pub fn abbreviate(
+        &mut self,
+        (to, session): (NodeId, Session),
+        names: &[Arc<str>],
+        spells: bool,
+    ) -> Vec<Label> {
+        let label = |name: &Arc<str>| match self.sent.get(to, name).filter(|it| it.0 == session) {
+            Some((_, number)) if spells => Label::Spelt(number, name.clone()),
+            Some((_, number)) => Label::Number(number),
             None => {
                 self.last += 1;
-                self.sent.insert(to, name.clone(), self.last);
+                self.sent.insert(to, name.clone(), (session, self.last));
                 Label::Spelt(self.last, name.clone())
             }
         };
@@ -49,15 +59,21 @@ impl Labels {
     }
 
     /// Notes the names that are spelt, and returns all of them if it knows the rest.
-    pub fn expand(&mut self, from: NodeId, labels: &[Label]) -> Option<Arc<[Arc<str>]>> {
+    pub fn expand(
+        &mut self,
+        (from, session): (NodeId, Session),
+        labels: &[Label],
+    ) -> Option<Arc<[Arc<str>]>> {
         let mut is_known = true;
         let name = |label: &Label| match label {
-            Label::Number(number) => self.received.get(from, number).unwrap_or_else(|| {
-                is_known = false;
-                Arc::default()
-            }),
+            Label::Number(number) => {
+                self.received.get(from, &(session, *number)).unwrap_or_else(|| {
+                    is_known = false;
+                    Arc::default()
+                })
+            }
             Label::Spelt(number, name) => {
-                self.received.insert(from, *number, name.clone());
+                self.received.insert(from, (session, *number), name.clone());
                 name.clone()
             }
         };
@@ -66,7 +82,7 @@ impl Labels {
         is_known.then_some(names)
     }
 
-    /// The link has ended, and the next may be to another run.
+    /// The link has broken, and the peer may have forgotten.
     pub fn forget(&mut self, peer: NodeId) {
         self.sent.forget(peer);
         self.received.forget(peer);
@@ -82,7 +98,7 @@ impl Labels {
 type Generation<K, V> = HashMap<NodeId, HashMap<K, V, FixedState>, FixedState>;
 
 /// Two generations. What is used moves to the young one, and the old one is dropped whole.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Table<K, V> {
     young: Generation<K, V>,
     old: Generation<K, V>,
@@ -90,11 +106,18 @@ struct Table<K, V> {
     aged: Time,
 }
 
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        let (young, old, young_bytes, aged) = Default::default();
+        Self { young, old, young_bytes, aged }
+    }
+}
+
 trait Entry {
     fn bytes(&self) -> usize;
 }
 
-impl Entry for u64 {
+impl Entry for Number {
     fn bytes(&self) -> usize {
         OVERHEAD
     }

@@ -120,7 +120,8 @@ impl Engine {
         let Self { cx, early, .. } = self;
         let is_current = cx.links.admit_payload(cx.now, payload.from, payload.session);
         // Later frames count on the names that it spells, whatever becomes of this one.
-        let labels = is_current.then(|| cx.labels.expand(payload.from, &payload.labels));
+        let labels =
+            is_current.then(|| cx.labels.expand((payload.from, payload.session), &payload.labels));
         if !cx.receivers.contains_key(&(payload.from, payload.data.feed)) {
             early.keep(payload, cx.now + cx.settings.link().loss_time(), cx.settings.window_bytes);
         } else if let Some(labels) = labels {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Names one end's memory of a link. An end that forgets takes a higher number, which is how the
 /// other end learns of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Session(pub(super) u64);
 
 /// A control frame.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rootcast_engine::{Outcome::Complete, Scope};
-use rootcast_sim::{Draft, Filter, Marking, Node};
+use rootcast_sim::{Conditions, Draft, Filter, Marking, Node};
 
 use crate::stage::*;
 
@@ -83,4 +83,23 @@ fn a_topics_name_crosses_a_link_once_and_again_when_either_end_may_have_forgotte
     stage.run_for(secs(100));
     assert_eq!([(); 2].map(|()| spellings(&mut stage, publisher, &scope)), [2, 0]);
     stage.lost_nothing();
+}
+
+#[test]
+fn a_number_that_a_former_run_gave_a_topic_is_not_taken_for_the_new_runs() {
+    for_seeds(20, |seed| {
+        let (mut stage, topics) = (Stage::new(seed, 1), ["a", "b"].map(topic));
+        topics.iter().for_each(|scope| _ = stage.reader(Node(0), scope));
+        let guest = stage.guest(Node(0));
+        topics.iter().for_each(|scope| _ = stage.round_trip(guest, scope));
+        stage.leave(guest);
+        stage.wait(secs(5), |it| it.engine(guest).is_none());
+        stage.restart(guest, &[Node(0)]);
+        stage.wait(secs(5), |it| it.is_ready(guest));
+        stage.set_conditions(Conditions { loss: 0.2, ..Conditions::PERFECT });
+        (0..3).for_each(|_| _ = stage.publish(guest, &topics[1], 8).unwrap());
+        stage.run_for(secs(1));
+        stage.set_conditions(Conditions::PERFECT);
+        stage.kept_promises();
+    });
 }
