@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Seq, StreamId, SubscriptionId,
     stream::{
-        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Offer, Shelf, Store, Subscriptions,
+        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Need, Offer, Shelf, Store, Subscriptions,
         Tally, Turn,
     },
 };
@@ -227,7 +227,9 @@ impl Outlet {
         self.read =
             self.cursors.positions(readers, |it| !it.is_cut_loose()).fold(self.head, Seq::min);
         if let Some(feed) = &mut self.feed {
-            let end = if self.is_wanted { self.head } else { Seq(0) };
+            // One that reads its own stream first learns whether it is the only one that does.
+            let is_asking = feed.need() == Need::Unknown && !self.cursors.is_empty();
+            let end = if self.is_wanted && !is_asking { self.head } else { Seq(0) };
             feed.pump(Shelf { end, ..shelf }, self.urgent, turn);
             self.sent = self.sent.max(Some(feed.next()));
         }

@@ -11,7 +11,7 @@ use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
     Ack, Batch, Cargo, Content, Data, Marks, Offer, Output, Shelf, Shipment, Store, Turn,
-    wire::{Haste, Progress, Round},
+    wire::{Haste, Need, Progress, Round},
 };
 use crate::{FeedId, Seq, StreamId};
 
@@ -96,7 +96,9 @@ impl Feed {
         self.next = start;
         self.acked = Progress { head: start, floor, is_tentative: true, ..Progress::default() };
         // If that is a later run of the publisher, its first ack says so.
-        self.acked.needs_no_bytes = self.to == stream.publisher;
+        if self.to == stream.publisher {
+            self.acked.need = Need::NoBytes;
+        }
         let (is_at_rest, marks) = (rest == Some(start), marks.to_wire(start, now));
         Offer { feed: self.id, stream, start, floor, is_at_rest, marks }
     }
@@ -120,8 +122,8 @@ impl Feed {
         self.acked.floor
     }
 
-    pub(super) fn needs_no_bytes(&self) -> bool {
-        self.acked.needs_no_bytes
+    pub(crate) fn need(&self) -> Need {
+        self.acked.need
     }
 
     pub(super) fn is_tentative(&self) -> bool {
@@ -248,7 +250,7 @@ impl Feed {
 
     fn spare_bytes(&self, batch: &mut Batch) {
         // A skip may stand for several batches, and so its publisher could not fill it in.
-        if self.needs_no_bytes() && batch.cargo().is_some() && batch.skip().is_none() {
+        if self.need() == Need::NoBytes && batch.cargo().is_some() && batch.skip().is_none() {
             batch.content = Content::Blank;
         }
     }

@@ -37,6 +37,7 @@ pub use relay::{Held, Relay};
 pub(crate) use store::Store;
 pub use subscription::{Subscription, Subscriptions};
 pub(crate) use tally::Tally;
+pub(crate) use wire::Need;
 pub use wire::{Ack, Data, Offer};
 
 use crate::Counters;

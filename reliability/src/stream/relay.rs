@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
-    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Marks, Offer, Shelf, Store, Subscription,
-    Subscriptions, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
+    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Marks, Need, Offer, Shelf, Store,
+    Subscription, Subscriptions, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
 };
 use crate::{Counters, FeedId, Seq, StreamId, SubscriptionId};
 
@@ -238,7 +238,7 @@ impl Relay {
         held: Option<Held>,
         turn: &mut Turn<'_>,
     ) {
-        let needs_no_bytes = self.discard_useless(held.is_some(), turn);
+        let need = self.discard_useless(held.is_some(), turn);
         if !turn.settings.replay {
             self.give_up_lacking(readers, turn);
         }
@@ -263,22 +263,25 @@ impl Relay {
             held.is_some_and(|held| held.is_tentative) || self.feeds().any(Feed::is_tentative);
         turn.rare.note_if(self.floor < old_floor, Rare::FloorFell);
         self.trim(turn);
-        self.acknowledge(readers, needs_no_bytes, turn);
+        self.acknowledge(readers, need, turn);
     }
 
-    /// Drops the batches that a consumer needs more of, and returns whether none needs any bytes.
-    fn discard_useless(&mut self, holds_places: bool, turn: &mut Turn<'_>) -> bool {
-        let feeds_origin = self.feeds.len() == 1 && self.feeds().all(Feed::needs_no_bytes);
-        let needs_no_bytes = self.source.as_ref().is_some_and(|source| source.is_origin)
-            || (feeds_origin && self.cursors.is_empty() && !holds_places);
-        if !needs_no_bytes && std::mem::take(&mut self.has_blanks) {
+    /// Drops the batches that a consumer needs more of, and returns what all need together.
+    fn discard_useless(&mut self, holds_places: bool, turn: &mut Turn<'_>) -> Need {
+        let is_conduit = self.feeds.len() == 1 && self.cursors.is_empty() && !holds_places;
+        let need = match self.feeds().next() {
+            _ if self.source.as_ref().is_some_and(|source| source.is_origin) => Need::NoBytes,
+            Some(feed) if is_conduit => feed.need(),
+            _ => Need::Bytes,
+        };
+        if need != Need::NoBytes && std::mem::take(&mut self.has_blanks) {
             let is_blank = |content: &Content| matches!(content, Content::Blank);
             discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_blank, turn.counters);
         }
         for range in self.feeds.values().flat_map(|feed| feed.asked()) {
             discard(&mut self.store, range.clone(), is_part, turn.counters);
         }
-        needs_no_bytes
+        need
     }
 
     /// What plain Scribe does about a loss, except that subscriptions are told of it.
@@ -324,7 +327,7 @@ impl Relay {
         turn.counters.cached_bytes = (others + self.store.cost()) as u64;
     }
 
-    fn acknowledge(&mut self, readers: &Subscriptions, needs_no_bytes: bool, turn: &mut Turn<'_>) {
+    fn acknowledge(&mut self, readers: &Subscriptions, need: Need, turn: &mut Turn<'_>) {
         let Some(source) = &self.source else { return };
         let may_ask = source.may_ask() && turn.settings.replay;
         let lacking = if may_ask { self.lacking(source, readers, turn) } else { vec![] };
@@ -334,7 +337,7 @@ impl Relay {
             taken: self.taken,
             floor: self.floor,
             is_tentative: self.is_tentative,
-            needs_no_bytes,
+            need,
             doubt: self.tally.doubt,
             uncounted: self.tally.uncounted,
             served: source.served,

@@ -149,6 +149,17 @@ pub struct Ack {
     pub(crate) want: Option<(Round, Vec<Range<Seq>>)>,
 }
 
+/// Whether a receiver needs the messages' bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Need {
+    /// It has not said, or it passes the stream on to one node alone, which has not.
+    #[default]
+    Unknown,
+    Bytes,
+    /// It publishes the stream, or passes it on to that node alone.
+    NoBytes,
+}
+
 /// Where a receiver stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
@@ -160,8 +171,7 @@ pub(crate) struct Progress {
     pub floor: Seq,
     /// Whether some node below has yet to answer the offer, and so may still lower the floor.
     pub is_tentative: bool,
-    /// Whether the receiver publishes the stream, or passes it on to that node alone.
-    pub needs_no_bytes: bool,
+    pub need: Need,
     /// Before this, acks were given up on.
     pub doubt: Seq,
     /// Before this, there were deliveries that the counts may miss.
