@@ -46,6 +46,12 @@ impl Claim {
         }
     }
 
+    pub(crate) fn hand_back(&self) {
+        if !self.0.is_request {
+            self.settle(Response::Dropped);
+        }
+    }
+
     /// Does nothing if the duty has been met. After an error it has not.
     pub(crate) fn respond(&self, response: Response<'_>) -> Result<(), Error> {
         self.0.respond(response)

@@ -71,7 +71,12 @@ impl Content {
     /// Replaces the body.
     #[must_use]
     pub fn with_body(self, body: impl Into<Bytes>) -> Self {
-        Self { payload: body.into(), ..self }.label(|labels| labels.has_no_body = false)
+        let content = Self { payload: body.into(), ..self };
+        match content.body() {
+            // Its clones go on sharing their headers.
+            Some(_) => content,
+            None => content.label(|labels| labels.has_no_body = false),
+        }
     }
 
     /// Sets one header.

@@ -79,6 +79,12 @@ impl Message {
     pub fn confirm(&self) {
         self.claim.iter().for_each(Claim::confirm);
     }
+
+    /// In place of [`confirm`](Self::confirm): gives the message to another worker of its group, as if
+    /// this one were lost. In a handler, a message that is handed back is not confirmed on return.
+    pub fn hand_back(&self) {
+        self.claim.iter().for_each(Claim::hand_back);
+    }
 }
 
 impl Deref for Message {

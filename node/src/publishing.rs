@@ -58,7 +58,7 @@ impl Node {
     }
 
     /// As [`publish`](Self::publish), but fails with [`Error::WouldWait`] in place of waiting. It can
-    /// be called from any thread.
+    /// be called from any thread. On a node with triggers, [advertise](Self::advertise) the topic first.
     pub fn try_publish(
         &self,
         topic: &str,

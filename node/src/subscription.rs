@@ -162,7 +162,7 @@ impl Subscription {
                 };
                 match (claim, outcome) {
                     (Some(claim), Some(())) => claim.confirm(),
-                    (Some(claim), None) => claim.settle(Response::Dropped),
+                    (Some(claim), None) => claim.hand_back(),
                     (None, _) => {}
                 }
             }

@@ -163,3 +163,22 @@ async fn what_a_lost_worker_had_not_confirmed_goes_to_another_marked() {
         assert_eq!(summary(soon(receipt).await.unwrap()), (Complete, 1));
     }
 }
+
+#[tokio::test]
+async fn a_message_that_every_worker_hands_back_is_incomplete() {
+    let [publisher, workers] = members().await;
+    let (tried, mut log) = tokio::sync::mpsc::unbounded_channel();
+    for tried in [tried.clone(), tried] {
+        let jobs = subscribe_with(&workers, Interest::new(TOPIC).queue("g")).await;
+        let working = jobs.handle(1, move |event| {
+            if let Event::Message(message) = event {
+                tried.send(message.is_redelivered()).unwrap();
+                message.hand_back();
+            }
+            async {}
+        });
+        working.detach();
+    }
+    assert_eq!(publish(&publisher, "").await, (Incomplete, 0));
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| log.try_recv().ok())), [false, true]);
+}
