@@ -5,9 +5,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use rootcast::{
-    BoxError, Builder, Content, Error, Event, Handler, Interest, Node, ReceiptStatus, Settings,
-};
+use rootcast::{BoxError, Content, Error, Event, Handler, Interest, Node, ReceiptStatus};
 use tokio::{sync::mpsc, time::timeout};
 
 const JOBS: u32 = 9;
@@ -15,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
-    let boss = node().listen("127.0.0.1:0").start().await?;
+    let boss = Node::builder().listen("127.0.0.1:0").start().await?;
     let seed = boss.local_addr().ok_or("a member has an address")?;
     let pool = [("ada", hire(seed).await?), ("bo", hire(seed).await?)];
 
@@ -28,13 +26,8 @@ async fn main() -> Result<(), BoxError> {
     Ok(boss.shutdown().await?)
 }
 
-/// A silent node is given up on sooner than by default, to keep the story short.
-fn node() -> Builder {
-    Node::builder().settings(Settings::lan().fatal_lost_messages(2))
-}
-
 async fn hire(seed: SocketAddr) -> Result<Node, Error> {
-    node().join(seed).start().await
+    Node::builder().join(seed).start().await
 }
 
 /// `cy` takes one job and crashes. All that it had not confirmed goes to the others.

@@ -44,6 +44,16 @@ fn a_filter_passes_only_what_it_is_true_of_and_the_rest_has_a_complete_receipt()
 }
 
 #[test]
+fn what_was_rejected_is_complete_though_the_subscriber_ends_with_the_next_message() {
+    let cluster = Cluster::new();
+    for topic in 0..20 {
+        let mut subscriber = cluster.start(&format!("sub {topic} --count 1 --filter 'body > 30'"));
+        cluster.feed(&format!("pub {topic} --lines"), "1\n2\n40\n").exits(0);
+        assert_eq!(subscriber.finish().exits(0).text(), "40\n");
+    }
+}
+
+#[test]
 fn what_was_not_evaluable_is_told_of_sparingly() {
     let cluster = Cluster::new();
     let mut subscriber = cluster.start("sub t --filter 'body.temp > 30'");

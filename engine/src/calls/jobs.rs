@@ -137,8 +137,10 @@ impl Jobs {
         cx: &mut Context,
     ) {
         let Heard { workers, unsure_trees, choosy, .. } = cx.heard;
+        let published = judged.receipts.first().map_or(since, |it| since - it.latency);
+        let had_filters = choosy > 0 || cx.heard.departed_since(published).next().is_some();
         let needs_look =
-            workers + unsure_trees > 0 || (choosy > 0 && judged.receipts.iter().any(is_unread));
+            workers + unsure_trees > 0 || (had_filters && judged.receipts.iter().any(is_unread));
         if let Some(messages) = judged.batch.as_ref().filter(|_| needs_look).and_then(Messages::of)
         {
             let topics = Vec::from_iter(judged.receipts.iter().map(|it| messages.topic_of(it)));
@@ -158,7 +160,10 @@ impl Jobs {
                 let Some((topic, survey)) = survey else { continue };
                 if must_wait(receipt, &survey) {
                     receipt.outcome = Outcome::Incomplete;
-                } else if is_unread(receipt) && survey.has_filter() {
+                } else if is_unread(receipt)
+                    && (survey.has_filter()
+                        || cx.heard.departed_since(published).any(|it| it.matches(topic.as_str())))
+                {
                     receipt.outcome = Outcome::Complete;
                 }
                 receipt.latency += cx.now - since;

@@ -53,7 +53,7 @@ impl<'a> Survey<'a> {
     /// Whether a subscription to the topic may have rejected a message.
     pub fn has_filter(&self) -> bool {
         self.trees.iter().any(|tidings| tidings.wide_wish() == Some(&Wish::TooMany))
-            || self.has(|want| !want.role.responds() && want.test != crate::Test::ALL)
+            || self.has(Want::is_filter)
     }
 
     /// The workers or the responders that a message is for. Each comes once, and no worker that it is an

@@ -15,7 +15,7 @@ use crate::{
     HookId, Screening,
     context::Context,
     frame::{Control, Side},
-    wish::{Change, Heard, Piece, Pieces, Want, Wants, Wish},
+    wish::{Change, Piece, Pieces, Want, Wants, Wish},
 };
 
 #[derive(Debug, Default)]
@@ -124,7 +124,7 @@ impl Tidings {
 
     pub(super) fn clear(&mut self, (key, branch): (Key, &Branch), cx: &mut Context) {
         let Some(mut list) = self.list.take() else { return };
-        list.change(&Change { is_reset: true, ..Change::default() }, &mut cx.heard);
+        list.change(&Change { is_reset: true, ..Change::default() }, cx);
         let pieces = Change::to_plain().pieces();
         branch.children().for_each(|child| send(key, &pieces, child, cx));
     }
@@ -141,7 +141,7 @@ impl Tidings {
             return self.clear((key, branch), cx);
         }
         let list = self.list.get_or_insert_default();
-        list.change(change, &mut cx.heard);
+        list.change(change, cx);
         let mut before = std::mem::replace(&mut list.revision, change.revision);
         if change.is_reset {
             before = Revision::default();
@@ -190,9 +190,9 @@ impl Tidings {
 }
 
 impl List {
-    fn change(&mut self, change: &Change, heard: &mut Heard) {
+    fn change(&mut self, change: &Change, Context { heard, now, .. }: &mut Context) {
         change.apply(&mut self.wishes, |wish, is_in| {
-            heard.count(wish, is_in);
+            heard.count(wish, is_in, *now);
             let Wish::Some(want) = wish else { return };
             self.wants.set(Holder::Root, want, is_in);
             if want.role.works() {

@@ -153,6 +153,11 @@ impl Want {
     /// About what keeping one takes, besides its texts.
     const OVERHEAD: usize = 32;
 
+    /// Whether it may reject a published message that its pattern matches.
+    pub fn is_filter(&self) -> bool {
+        !self.role.responds() && self.test != Test::ALL
+    }
+
     pub fn constraint(&self) -> Option<&Constraint> {
         match &self.test.rule {
             Rule::Constraint(constraint) => Some(constraint),

@@ -37,8 +37,8 @@ pub struct Outlet {
     head: Seq,
     sent: Option<Seq>,
     settled: Seq,
-    /// The end of what went to earlier roots, where its acks may have ended too.
-    orphaned: Seq,
+    /// Spans what went to earlier roots and was not settled by them. Its acks may have ended there.
+    orphaned: Range<Seq>,
     /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
     floor: Seq,
     /// The end of what the publisher is waiting to have settled.
@@ -65,7 +65,7 @@ impl Outlet {
             head: Seq(0),
             sent: None,
             settled: Seq(0),
-            orphaned: Seq(0),
+            orphaned: Range::default(),
             floor: Seq(0),
             urgent: Seq(0),
             rest: None,
@@ -150,14 +150,19 @@ impl Outlet {
     /// Starts a feed to a root, which must be sent the offer. With `replay`, it begins with what
     /// earlier roots did not acknowledge.
     pub fn add_feed(&mut self, feed: Feed, replay: bool, now: Time) -> Offer {
-        let start = if replay { self.settled } else { self.settled.max(self.orphaned) };
+        let start = if replay { self.settled } else { self.settled.max(self.orphaned.end) };
         self.sent = self.sent.max(Some(start));
         self.feed.insert(feed).begin(self.stream, (start, self.floor), self.rest, &self.marks, now)
     }
 
     /// Ends the feed. The floor stays where it is.
     pub fn remove_feed(&mut self) -> Option<Feed> {
-        self.feed.take().inspect(|feed| self.orphaned = self.orphaned.max(feed.next()))
+        let feed = self.feed.take()?;
+        if self.unjudged.front().is_none_or(|(range, _)| self.orphaned.end <= range.start) {
+            self.orphaned.start = self.settled;
+        }
+        self.orphaned.end = self.orphaned.end.max(feed.next());
+        Some(feed)
     }
 
     /// Says whether the feed is to push what it has not pushed yet.
@@ -250,7 +255,7 @@ impl Outlet {
                 has_uncounted: range.start < self.tally.uncounted,
                 was_sent: Some(range.start) < self.sent,
             },
-            is_orphaned: range.start < self.orphaned,
+            is_orphaned: range.start < self.orphaned.end && self.orphaned.start < range.end,
             next: range.start,
             counts: self.tally.take(range.end).into(),
         };

@@ -235,8 +235,7 @@ fn delivery_within_a_node_needs_no_network() {
         let message = stage.publish(node, &scope, KIB).unwrap();
         assert_eq!(stage.got(reader)[number], (stage.now(), Message(number)));
         assert_eq!(stage.receipt(message), (Complete, 1));
-        // Until the root has answered the offer, the publisher cannot know that it is alone.
-        assert!(stage.payload_receivers().len() <= usize::from(number == 0));
+        assert_eq!(stage.payload_receivers(), []);
     }
     stage.lost_nothing();
 }
@@ -280,4 +279,20 @@ fn joined_skips_pass_through_their_own_publisher() {
     }
     assert!(stage.rare_paths().contains(Rare::SkipsJoined));
     stage.lost_nothing();
+}
+
+#[test]
+fn what_was_rejected_is_complete_though_the_subscriber_leaves_on_the_next_message() {
+    for_seeds(16, |seed| {
+        let (mut stage, scope) = (Stage::new(seed, 2), topic("t"));
+        let [subscriber, publisher] = [0, 1].map(|host| stage.guest(Node(host)));
+        let reader = stage.choosy(subscriber, &scope, only([1]));
+        let draft = |subject| Draft { marking: Marking::about(subject), ..Draft::new(&scope, 1) };
+        stage.post_together(publisher, [0, 1].map(draft)).unwrap();
+        stage.wait_for(secs(1), |seen| matches!(seen, Seen::Delivered(..)).then_some(()));
+        stage.unsubscribe(reader);
+        assert_eq!([0, 1].map(|it| stage.receipt(Message(it))), [(Complete, 0), (Complete, 1)]);
+        stage.run_for(ms(100));
+        assert_eq!(stage.round_trip(publisher, &scope), (NoSubscribers, 0));
+    });
 }

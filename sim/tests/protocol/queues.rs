@@ -128,3 +128,19 @@ fn a_message_reaches_its_group_though_the_root_is_lost_before_its_receipt() {
         assert_eq!(stage.taken(member).last(), Some(&(Work::Message(message), false)));
     });
 }
+
+#[test]
+fn a_crashed_guests_work_is_given_out_again_well_before_it_is_killed() {
+    for_seeds(16, |seed| {
+        let (mut stage, scope) = (Stage::new(seed, 3), topic("t"));
+        let lost = stage.guest(Node(seed as usize % 3));
+        stage.choosy(lost, &scope, worker("g", secs(100)));
+        let message = stage.publish(Node(0), &scope, KIB).unwrap();
+        stage.run_for(ms(100));
+        stage.choosy(Node(1), &scope, worker("g", ms(1)));
+        let crashed_at = stage.now();
+        stage.crash(lost);
+        assert_eq!(stage.receipt(message), (Complete, 1));
+        assert!(stage.now() - crashed_at < secs(7), "{:?}", stage.now() - crashed_at);
+    });
+}
