@@ -119,7 +119,8 @@ impl Node {
 
         let mut state = shared.lock();
         let topic = state.topic(name)?;
-        if may_fire {
+        // A filter that is heard of later lets the message pass, which would miscount responders.
+        if may_fire || is_request {
             let listening = state.request(|engine, now| engine.listening(now, &topic));
             listening.map_err(Error::refused)?.ok_or(Error::WouldWait)?;
         }

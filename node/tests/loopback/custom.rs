@@ -166,7 +166,9 @@ async fn a_trigger_changes_the_message_for_all_and_panics_harm_nobody() {
 
 #[tokio::test]
 async fn responders_with_custom_filters_shard_requests() {
-    let [client, server] = pair().await;
+    let [server, _other] = pair().await;
+    let client = builder().join(address(&server)).filter::<Awaits>("awaits");
+    let client = client.start().await.unwrap();
     for n in [1, 2] {
         let responder = soon(server.responder(awaiting(n))).await.unwrap();
         responder.handle(1, move |_| async move { Ok(n.to_string()) }).detach();
