@@ -143,7 +143,13 @@ fn judge_take(
 fn judge_request(history: &History<'_>, work: Work, request: &Asking<'_>) -> Result<(), String> {
     let (takes, lines) = (history.takes_of(work), request.line..request.finished);
     let is_calm = history.trouble.is_calm(lines.clone());
-    let owed = parties(history, request, |it| history.is_in_reach(it, request.run, lines.clone()));
+    // A responder has been out of touch for a grace when it is told that it is detached.
+    let told_by = history.time(request.finished) + history.settings.grace;
+    let is_adrift =
+        |span: &Range<Line>| lines.start < span.end && history.time(span.start) <= told_by;
+    let owed = parties(history, request, |it| {
+        history.is_in_reach(it, request.run, lines.clone()) && !it.detachments.iter().any(is_adrift)
+    });
     let asked = BTreeSet::from_iter(takes.iter().map(|take| history.party(take.reader)));
     let (told, is_for_one) = (request.replies.len(), request.reach == Reach::One);
     if told == 0 || (is_for_one && (told > 1 || asked.len() > 1)) {
