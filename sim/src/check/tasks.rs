@@ -148,7 +148,8 @@ fn judge_request(history: &History<'_>, work: Work, request: &Asking<'_>) -> Res
     let is_adrift =
         |span: &Range<Line>| lines.start < span.end && history.time(span.start) <= told_by;
     let owed = parties(history, request, |it| {
-        history.is_in_reach(it, request.run, lines.clone()) && !it.detachments.iter().any(is_adrift)
+        history.is_in_reach(it, request.run, lines.clone())
+            && (is_calm || !it.detachments.iter().any(is_adrift))
     });
     let asked = BTreeSet::from_iter(takes.iter().map(|take| history.party(take.reader)));
     let (told, is_for_one) = (request.replies.len(), request.reach == Reach::One);
