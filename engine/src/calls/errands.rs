@@ -132,6 +132,8 @@ pub(crate) struct Errands {
     /// The seats that have said since the last sweep that they are busy.
     busy: BTreeSet<Seat>,
     turns: BTreeMap<Role, usize>,
+    /// The requests that were given up since the last sweep, which ends their errands all in one pass.
+    cancelled: BTreeSet<CallId>,
     endings: VecDeque<(Purpose, Ending)>,
 }
 
@@ -153,6 +155,11 @@ impl Errands {
 
     pub(super) fn poll_ending(&mut self) -> Option<(Purpose, Ending)> {
         self.endings.pop_front()
+    }
+
+    /// No more is sent for this request.
+    pub(super) fn cancel(&mut self, id: CallId) {
+        self.cancelled.insert(id);
     }
 
     /// Ends some errands, whatever has been sent for them.
@@ -237,8 +244,10 @@ impl Errands {
             self.turns.clear();
         }
         let (age, mut lost) = (cx.settings.retention_age, Vec::new());
-        self.abandon(|errand| {
-            matches!(errand.purpose, Purpose::Job(_)) && cx.has_run_out(errand.began + age)
+        let cancelled = std::mem::take(&mut self.cancelled);
+        self.abandon(|errand| match errand.purpose {
+            Purpose::Job(_) => cx.has_run_out(errand.began + age),
+            Purpose::Request(id) => cancelled.contains(&id),
         });
         for (id, leg) in &mut self.legs {
             let is_known = cx.heard.knows(leg.seat);
@@ -277,6 +286,9 @@ impl Errands {
 
     /// Hands the errand back if it must wait.
     fn dispatch(&mut self, errand: Errand, trees: &mut Forest, cx: &mut Context) -> Option<Errand> {
+        if matches!(errand.purpose, Purpose::Request(id) if self.cancelled.contains(&id)) {
+            return None;
+        }
         let (mut seats, is_sure) = match &errand.party {
             Party::Seat(seat) => (vec![*seat], true),
             Party::Group(role) => {

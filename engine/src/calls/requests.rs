@@ -102,7 +102,7 @@ impl Requests {
             self.bytes -= parcel.cost();
         } else if let Some(open) = self.open.remove(&id) {
             self.bytes -= open.cost;
-            errands.abandon(|errand| errand.purpose == Purpose::Request(id));
+            errands.cancel(id);
         }
     }
 

@@ -182,3 +182,25 @@ async fn a_message_that_every_worker_hands_back_is_incomplete() {
     assert_eq!(publish(&publisher, "").await, (Incomplete, 0));
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| log.try_recv().ok())), [false, true]);
 }
+
+#[tokio::test]
+async fn requests_that_time_out_unsent_are_never_handled() {
+    let [client, server] = members().await;
+    let mut responder = soon(server.responder(TOPIC)).await.unwrap();
+    let late = (0..10_000).map(|_| client.request(TOPIC, "late", Duration::from_millis(200)));
+    assert!(join_all(late).await.iter().all(|it| matches!(it, Err(Error::Timeout { .. }))));
+
+    let (reply, handled) = tokio::join!(ask(&client, "last"), async {
+        let mut handled = 0;
+        while let Some(request) = soon(responder.next()).await {
+            let is_last = request.payload() == "last";
+            request.reply("").unwrap();
+            if is_last {
+                break;
+            }
+            handled += 1;
+        }
+        handled
+    });
+    assert!(reply.is_ok() && handled < 1000, "{reply:?} after {handled}");
+}
