@@ -45,6 +45,17 @@ static PLAIN: Labels = Labels {
     has_no_body: false,
 };
 
+impl Labels {
+    /// What is malformed reads as nothing: the body is still owed to the subscriber.
+    fn decode(envelope: &Bytes) -> Option<Arc<Self>> {
+        let Envelope { subject, target, headers, is_universal, has_no_body, .. } =
+            Envelope::decode(envelope).unwrap_or_default();
+        let headers = decode_headers(&headers).unwrap_or_default();
+        let labels = Self { headers, subject, target, is_universal, has_no_body };
+        (labels != PLAIN).then(|| Arc::new(labels))
+    }
+}
+
 impl Content {
     /// A body and nothing else.
     #[inline]
@@ -173,25 +184,10 @@ impl Content {
         })
     }
 
-    /// Headers that are malformed read as none: the body is still owed to the subscriber.
-    pub(crate) fn received(envelope: &Envelope, payload: Bytes) -> Self {
-        let labels = Labels {
-            headers: decode_headers(&envelope.headers).unwrap_or_default(),
-            subject: envelope.subject.clone(),
-            target: envelope.target.clone(),
-            is_universal: envelope.is_universal,
-            has_no_body: envelope.has_no_body,
-        };
-        Self { payload, labels: (labels != PLAIN).then(|| Arc::new(labels)) }
-    }
-
-    /// As [`received`](Self::received), from an envelope that is still encoded.
     #[inline]
     pub(crate) fn decode(envelope: &Bytes, payload: Bytes) -> Self {
-        match envelope.is_empty() {
-            true => Self::new(payload),
-            false => Self::received(&Envelope::decode(envelope).unwrap_or_default(), payload),
-        }
+        let labels = if envelope.is_empty() { None } else { Labels::decode(envelope) };
+        Self { payload, labels }
     }
 
     fn labels(&self) -> &Labels {

@@ -13,6 +13,7 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
+use bytes::Bytes;
 use futures_core::Stream;
 use rootcast_engine::{
     Delivery, Order, Pattern, Record, Response, Role, Scope, Selection, SubscriptionId, Task,
@@ -169,7 +170,20 @@ impl Subscription {
         })
     }
 
+    /// Most messages are in the middle of a delivery. For those, each move of one shows in a profile.
+    #[inline]
     fn poll_event(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
+        match &mut self.in_hand {
+            Some(delivery) if delivery.len() > 1 && !self.is_opaque => {
+                self.progressed.store(true, Relaxed);
+                Poll::Ready(read(delivery).map(|(message, _)| Event::Message(message)))
+            }
+            _ => self.poll_further(waker),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_further(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
         let mut rejections = 0;
         loop {
             let message = match self.in_hand.is_some() {
@@ -209,8 +223,7 @@ impl Subscription {
     /// `None` if the filter rejects it.
     fn next_in_hand(&mut self) -> Option<Message> {
         let delivery = self.in_hand.as_mut()?;
-        let (topic, pattern) = (delivery.topic().cloned(), delivery.pattern().cloned());
-        let record = delivery.next();
+        let read = read(delivery);
         if delivery.len() > 0 {
             self.progressed.store(true, Relaxed);
         } else {
@@ -219,9 +232,7 @@ impl Subscription {
             state.input(|engine, now| engine.consumed(now, self.id, delivery.cost()));
             self.in_hand = None;
         }
-        let Record { id, envelope, payload } = record?;
-        let content = Content::decode(&envelope, payload);
-        let message = Message { topic: topic?, pattern, id: MessageId(id), content, claim: None };
+        let (message, envelope) = read?;
         (!self.is_opaque || self.filter.admits(&message, &envelope)).then_some(message)
     }
 
@@ -238,6 +249,15 @@ impl Subscription {
         message.claim = Some(claim);
         Some(message)
     }
+}
+
+/// The next message, and its envelope as it came.
+#[inline(always)]
+fn read(delivery: &mut Delivery) -> Option<(Message, Bytes)> {
+    let (topic, pattern) = (delivery.topic().cloned(), delivery.pattern().cloned());
+    let Record { id, envelope, payload } = delivery.next()?;
+    let content = Content::decode(&envelope, payload);
+    Some((Message { topic: topic?, pattern, id: MessageId(id), content, claim: None }, envelope))
 }
 
 impl Stream for Subscription {
