@@ -12,7 +12,7 @@ mod operating;
 mod publishing;
 mod subscribing;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, earliest};
@@ -26,7 +26,7 @@ use rootcast_reliability::{
 use crate::{
     Event, Lane, Order, Scope, Settings, Transmit,
     bundle::Bundle,
-    calls::Calls,
+    calls::{Calls, Traffic},
     context::Context,
     forest::Forest,
     frame::{Control, Header, encode},
@@ -63,8 +63,8 @@ pub struct Engine {
     busy_until: Time,
     hurried_until: Time,
     last_subscription: SubscriptionId,
-    /// The bytes that the last refused message needs.
-    room_wanted: Option<usize>,
+    /// The fewest bytes that a refused message of each kind needs.
+    room_wanted: BTreeMap<Traffic, usize>,
     tidy_at: Time,
 }
 
@@ -92,7 +92,7 @@ impl Engine {
             busy_until: now,
             hurried_until: now,
             last_subscription: SubscriptionId::CALLS,
-            room_wanted: None,
+            room_wanted: BTreeMap::new(),
             tidy_at: now,
         };
         for id in [SubscriptionId::INBOX, SubscriptionId::CALLS] {
@@ -176,10 +176,7 @@ impl Engine {
         }
         self.let_go_of_bundles();
         self.cx.publisher.expire(self.cx.now);
-        if self.room_wanted.is_some_and(|size| self.make_room(size)) {
-            self.room_wanted = None;
-            self.cx.events.push_back(Event::Room);
-        }
+        self.announce_room();
         self.has_input = false;
     }
 

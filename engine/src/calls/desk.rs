@@ -143,6 +143,16 @@ impl Desk {
         tell(ticket, if self.open.contains(&ticket) { Told::Working } else { Told::Dropped }, cx);
     }
 
+    pub(super) fn handle_recall(&mut self, ticket: Ticket, id: SubscriptionId, cx: &mut Context) {
+        let Some(tray) = self.trays.get_mut(&id) else { return };
+        let place = tray.tasks.iter().rposition(|task| task.ticket == ticket);
+        if let Some(task) = place.and_then(|place| tray.tasks.remove(place)) {
+            tray.bytes -= cost(&task);
+            self.open.remove(&ticket);
+            tell(ticket, Told::Busy, cx);
+        }
+    }
+
     pub fn take(&mut self, id: SubscriptionId, cx: &mut Context) -> Option<Task> {
         let tray = self.trays.get_mut(&id)?;
         (tray.moved_at, tray.is_stalled) = (cx.now, false);

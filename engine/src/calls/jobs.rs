@@ -16,7 +16,9 @@ use rootcast_reliability::{
 };
 
 use super::{
-    errands::{Ending, Errands, Parcel, Party, Purpose},
+    errand::{Ending, Parcel, Purpose},
+    errands::Errands,
+    lane::Party,
     survey::Survey,
 };
 use crate::{

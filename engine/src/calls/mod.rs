@@ -6,8 +6,10 @@
 
 mod census;
 mod desk;
+mod errand;
 mod errands;
 mod jobs;
+mod lane;
 mod requests;
 mod survey;
 
@@ -27,10 +29,11 @@ pub use requests::{Answer, Reach};
 pub use survey::Listening;
 pub(crate) use survey::listening;
 
-use crate::{Record, contents::take, context::Context, forest::Forest};
+use crate::{Record, Settings, contents::take, context::Context, forest::Forest};
 use census::{Censuses, Presence};
 use desk::Desk;
-use errands::{Errands, Purpose};
+use errand::Purpose;
+use errands::Errands;
 use jobs::Jobs;
 use requests::Requests;
 
@@ -54,6 +57,8 @@ pub(crate) enum Call {
     Told(Incarnation, LegId, Told),
     Roll(CallId, String),
     Present(Incarnation, CallId, Presence),
+    /// Asks for a task back, unless it has been taken.
+    Recall(LegId, SubscriptionId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -94,6 +99,14 @@ impl Outgoing {
     }
 }
 
+/// What an application sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Traffic {
+    Message,
+    Request,
+    Direct,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
     pub desk: Desk,
@@ -113,9 +126,14 @@ impl Calls {
         self.jobs.is_empty() && self.desk.is_empty()
     }
 
-    /// The bytes of the messages that are held for errands.
-    pub fn held(&self) -> usize {
-        self.jobs.bytes() + self.requests.bytes()
+    /// Whether its own budget has room for one more of these. Each is half that of retention.
+    pub fn has_room(&self, traffic: Traffic, settings: &Settings) -> bool {
+        let held = match traffic {
+            Traffic::Message => self.jobs.bytes(),
+            Traffic::Request => self.requests.bytes(),
+            Traffic::Direct => 0,
+        };
+        held <= settings.retention_bytes / 2
     }
 
     pub fn deadline(&self) -> Option<Time> {
@@ -161,10 +179,14 @@ impl Calls {
             }
         }
         for record in std::mem::take(&mut cx.recipients.calls).into_iter().flatten() {
-            self.handle(record, trees, cx);
+            let (Record { id, envelope, .. }, mut rest) = (&record, &record.payload[..]);
+            if let Some(call) = take::<Call>(&mut rest) {
+                let load = (envelope.clone(), record.payload.slice_ref(rest));
+                self.handle((id.publisher, id.incarnation), call, load, trees, cx);
+            }
         }
         if is_due {
-            self.errands.sweep(cx);
+            self.errands.sweep(trees, cx);
             self.desk.sweep(cx);
             self.censuses.sweep(cx);
         }
@@ -173,12 +195,24 @@ impl Calls {
             self.censuses.retry(trees, cx);
             self.errands.wake();
         }
-        self.errands.advance(trees, cx);
-        self.conclude(cx);
+        loop {
+            self.errands.advance(trees, cx);
+            self.conclude(cx);
+            // What this node says to itself needs no network.
+            let (me, run) = (cx.me.id, cx.run);
+            let own = Vec::from_iter(cx.calls.extract_if(.., |call| call.to == me));
+            let has_shed = !self.has_room(Traffic::Message, &cx.settings) && self.errands.shed(cx);
+            if own.is_empty() && !has_shed {
+                break;
+            }
+            for Outgoing { call, envelope, payload, .. } in own {
+                self.handle((me, run), call, (envelope, payload), trees, cx);
+            }
+        }
         let is_busy = !(self.errands.is_empty()
             && self.desk.is_empty()
             && self.censuses.is_empty()
-            && self.held() == 0);
+            && self.jobs.bytes() + self.requests.bytes() == 0);
         self.sweep_at = earliest([self.sweep_at, is_busy.then(|| cx.now + cx.settings.heartbeat)]);
     }
 
@@ -191,24 +225,27 @@ impl Calls {
         }
     }
 
-    fn handle(&mut self, record: Record, trees: &mut Forest, cx: &mut Context) {
-        let Record { id, envelope, payload } = record;
-        let mut rest = &payload[..];
-        let Some(call) = take::<Call>(&mut rest) else { return };
-        let (from, payload) = (id.publisher, payload.slice_ref(rest));
-        let ticket = |leg| Ticket { node: from, run: id.incarnation, leg };
+    fn handle(
+        &mut self,
+        (from, their_run): (NodeId, Incarnation),
+        call: Call,
+        (envelope, payload): (Bytes, Bytes),
+        trees: &mut Forest,
+        cx: &mut Context,
+    ) {
+        let ticket = |leg| Ticket { node: from, run: their_run, leg };
         match call {
             Call::Ask(leg, ask) => {
                 self.desk.handle_ask(ticket(leg), ask, (envelope, payload), trees, cx)
             }
             Call::Ping(leg) => self.desk.handle_ping(ticket(leg), cx),
+            Call::Recall(leg, id) => self.desk.handle_recall(ticket(leg), id, cx),
             Call::Told(run, leg, told) if run == cx.run => {
                 self.errands.handle(from, leg, told, (envelope, payload), cx);
             }
             Call::Roll(census, topic) => {
                 let presence = Presence::on(&topic, trees, cx);
-                cx.calls
-                    .push(Outgoing::bare(from, Call::Present(id.incarnation, census, presence)));
+                cx.calls.push(Outgoing::bare(from, Call::Present(their_run, census, presence)));
             }
             Call::Present(run, census, presence) if run == cx.run => {
                 self.censuses.handle(census, from, presence, cx);

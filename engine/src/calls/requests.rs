@@ -8,7 +8,9 @@ use rootcast_reliability::MessageNumber;
 
 use super::{
     CallId,
-    errands::{Ending, Errands, Parcel, Party, Purpose},
+    errand::{Ending, Parcel, Purpose},
+    errands::Errands,
+    lane::Party,
     survey::Survey,
 };
 use crate::{Event, Post, Role, Topic, context::Context, forest::Forest, tree::Word};
@@ -96,13 +98,13 @@ impl Requests {
         id
     }
 
-    /// What was sent is still handled, and its answer dropped.
-    pub fn cancel(&mut self, id: CallId, errands: &mut Errands) {
+    /// What a responder has taken is still handled, and its answer dropped.
+    pub fn cancel(&mut self, id: CallId, errands: &mut Errands, cx: &mut Context) {
         if let Some((parcel, _)) = self.undecided.remove(&id) {
             self.bytes -= parcel.cost();
         } else if let Some(open) = self.open.remove(&id) {
             self.bytes -= open.cost;
-            errands.cancel(id);
+            errands.cancel(id, cx);
         }
     }
 

@@ -7,7 +7,7 @@ use rootcast_reliability::SubscriptionId;
 use super::Engine;
 use crate::{
     CallId, Hook, HookId, Listening, Post, Reach, Refusal, Response, Task, Ticket, Topic,
-    calls::{Calls, listening},
+    calls::{Calls, Traffic, listening},
 };
 
 impl Engine {
@@ -71,7 +71,7 @@ impl Engine {
     ) -> Result<CallId, Refusal> {
         self.admit_lease(now, &topic)?;
         self.check_post(post)?;
-        self.admit_size(post.size())?;
+        self.admit_size(Traffic::Request, post.size())?;
         let message = (topic, self.take_number(), post);
         let Calls { requests, errands, .. } = &mut self.calls;
         Ok(requests.add(message, reach, errands, &mut self.trees, &mut self.cx))
@@ -80,7 +80,7 @@ impl Engine {
     /// Gives up on a request or a census. Events for it that were queued before may still be polled.
     pub fn cancel(&mut self, now: Time, id: CallId) {
         self.observe(now);
-        self.calls.requests.cancel(id, &mut self.calls.errands);
+        self.calls.requests.cancel(id, &mut self.calls.errands, &mut self.cx);
         self.calls.censuses.cancel(id);
     }
 

@@ -13,9 +13,9 @@ use rootcast_reliability::{MessageNumber, publisher};
 
 use super::Engine;
 use crate::{
-    Envelope, Post, Refusal, Scope, Topic,
+    Envelope, Event, Post, Refusal, Scope, Topic,
     bundle::{Bundle, Sealed},
-    calls::Outgoing,
+    calls::{Outgoing, Traffic},
     frame::encode,
     tree::Tree,
 };
@@ -81,7 +81,8 @@ impl Engine {
         }
         self.check_post(post)?;
         let section = self.find_section(&scope, post.size(), false);
-        self.admit_size(post.size())?;
+        let is_direct = matches!(scope, Scope::Inbox(_));
+        self.admit_size(if is_direct { Traffic::Direct } else { Traffic::Message }, post.size())?;
         let section = section.map_or_else(|| self.add_section(scope), Ok)?;
         self.cx.counters.published += 1;
         Ok(self.push(section, post))
@@ -97,11 +98,26 @@ impl Engine {
         }
     }
 
-    pub(super) fn admit_size(&mut self, size: usize) -> Result<(), Refusal> {
-        if self.make_room(size) {
+    pub(super) fn announce_room(&mut self) {
+        let mut wanted = std::mem::take(&mut self.room_wanted);
+        let before = wanted.len();
+        wanted.retain(|traffic, size| !self.has_room(*traffic, *size));
+        self.cx.events.extend((wanted.len() < before).then_some(Event::Room));
+        self.room_wanted = wanted;
+    }
+
+    fn has_room(&mut self, traffic: Traffic, size: usize) -> bool {
+        self.calls.has_room(traffic, &self.cx.settings) && self.make_room(size)
+    }
+
+    pub(super) fn admit_size(&mut self, traffic: Traffic, size: usize) -> Result<(), Refusal> {
+        if self.has_room(traffic, size) {
             return Ok(());
         }
-        self.room_wanted = Some(self.room_wanted.map_or(size, |other| other.min(size)));
+        self.room_wanted
+            .entry(traffic)
+            .and_modify(|least| *least = size.min(*least))
+            .or_insert(size);
         self.cx.rare.note(Rare::RetentionFull);
         Err(Refusal::Full)
     }
@@ -158,11 +174,9 @@ impl Engine {
         self.hurried_until = now + HURRY;
     }
 
-    /// Whether retention has room for the open bundle and a payload of this size. What waits for
-    /// workers and responders has a budget of half that size again.
-    pub(super) fn make_room(&mut self, size: usize) -> bool {
-        self.calls.held() <= self.cx.settings.retention_bytes / 2
-            && self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
+    /// Whether retention has room for the open bundle and a payload of this size.
+    fn make_room(&mut self, size: usize) -> bool {
+        self.cx.publisher.make_room(self.bundle.as_ref().map_or(0, Bundle::cost) + size)
     }
 
     fn add_section(&mut self, scope: Scope) -> Result<usize, Refusal> {

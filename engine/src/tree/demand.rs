@@ -15,7 +15,7 @@ mod waiting;
 use std::collections::BTreeSet;
 
 use rootcast_base::{Contact, NodeId};
-use rootcast_overlay::{BranchOutput, Edge};
+use rootcast_overlay::{BranchOutput, Edge, HoldId};
 use rootcast_reliability::{Revision, SubscriptionId};
 
 use crate::{
@@ -89,6 +89,11 @@ impl Demand {
     pub fn width_of(&self, child: NodeId) -> (Revision, bool) {
         let width = self.lists.as_ref().and_then(|lists| lists.width_of(child));
         width.unwrap_or((Revision::default(), true))
+    }
+
+    /// Whether nobody behind a held place reads the streams.
+    pub(super) fn is_unread(&self, hold: HoldId) -> bool {
+        self.lists.as_ref().is_some_and(|lists| lists.is_unread(hold))
     }
 
     pub(super) fn is_listed(&self) -> bool {

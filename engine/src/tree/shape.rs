@@ -44,7 +44,7 @@ impl Tree {
             match side {
                 Side::Subscribers => {
                     self.demand.follow(&output);
-                    self.streams.follow(&output, cx);
+                    self.streams.follow(&output, |hold| self.demand.is_unread(hold), cx);
                 }
                 Side::Advertisers => {
                     self.tidings.follow(&output);

@@ -29,6 +29,8 @@ pub(super) struct Streams {
     streams: BTreeMap<StreamId, Box<Stream>>,
     /// The streams with no source, by when they are abandoned or forgotten.
     lost: BTreeSet<(Time, StreamId)>,
+    /// The held places that no stream waits for.
+    unread_holds: BTreeSet<HoldId>,
     /// The streams that may have something to do.
     awake: Vec<StreamId>,
     alarms: Alarms<StreamId>,
@@ -56,8 +58,8 @@ enum Source {
 
 impl Streams {
     pub fn new(key: Key) -> Self {
-        let (readers, streams, lost, awake, alarms) = Default::default();
-        Self { key, readers, streams, lost, awake, alarms, wakings: 0 }
+        let (readers, streams, lost, unread_holds, awake, alarms) = Default::default();
+        Self { key, readers, streams, lost, unread_holds, awake, alarms, wakings: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -146,7 +148,8 @@ impl Streams {
         let stream = self.streams.entry(id).or_insert_with(|| {
             let relay = Relay::new(offer);
             // The places that are held already bind a new stream too.
-            let holds = branch.holds().map(|hold| (hold, relay.held(None))).collect();
+            let holds = branch.holds().filter(|hold| !self.unread_holds.contains(hold));
+            let holds = holds.map(|hold| (hold, relay.held(None))).collect();
             Box::new(Stream { relay, source, holds, is_awake: false, alarm: Alarm::default() })
         });
         stream.relay.accept(from.id, offer, cx.publisher.is_origin_of(id), cx.now);
@@ -202,13 +205,19 @@ impl Streams {
     }
 
     /// Keeps the feeds and the held floors in step with the tree's shape.
-    pub fn follow(&mut self, change: &BranchOutput, cx: &mut Context) {
+    pub fn follow(
+        &mut self,
+        change: &BranchOutput,
+        is_unread: impl Fn(HoldId) -> bool,
+        cx: &mut Context,
+    ) {
         match *change {
             BranchOutput::ChildAdded(child, edge) => {
                 let fed = self.streams.values_mut().filter(|it| it.relay.source().is_some());
                 fed.for_each(|stream| offer_to((child, edge), self.key, &mut stream.relay, cx));
             }
-            BranchOutput::ChildRemoved(child, hold) => {
+            BranchOutput::ChildRemoved(child, mut hold) => {
+                self.unread_holds.extend(hold.take_if(|hold| is_unread(*hold)));
                 for stream in self.streams.values_mut() {
                     let feed = stream.relay.remove_feed(child);
                     stream.holds.extend(hold.map(|hold| (hold, stream.relay.held(feed.as_ref()))));
@@ -217,6 +226,7 @@ impl Streams {
                 self.wake_all();
             }
             BranchOutput::HoldEnded { hold, is_given_up } => {
+                let is_given_up = !self.unread_holds.remove(&hold) && is_given_up;
                 for stream in self.streams.values_mut() {
                     stream.holds.remove(&hold);
                     if is_given_up {

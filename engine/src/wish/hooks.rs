@@ -37,13 +37,13 @@ pub struct Hook {
 pub struct Screening {
     /// Later hooks were not asked.
     pub latest: HookId,
-    /// Those that did not reject it.
+    /// Those that did not reject it, in ascending order.
     pub passed: Vec<HookId>,
 }
 
 impl Screening {
     pub(crate) fn rejects(&self, hook: HookId) -> bool {
-        hook <= self.latest && !self.passed.contains(&hook)
+        hook <= self.latest && self.passed.binary_search(&hook).is_err()
     }
 }
 

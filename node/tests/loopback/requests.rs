@@ -184,23 +184,20 @@ async fn a_message_that_every_worker_hands_back_is_incomplete() {
 }
 
 #[tokio::test]
-async fn requests_that_time_out_unsent_are_never_handled() {
+async fn requests_that_time_out_before_they_are_taken_are_withdrawn() {
     let [client, server] = members().await;
     let mut responder = soon(server.responder(TOPIC)).await.unwrap();
     let late = (0..10_000).map(|_| client.request(TOPIC, "late", Duration::from_millis(200)));
     assert!(join_all(late).await.iter().all(|it| matches!(it, Err(Error::Timeout { .. }))));
 
-    let (reply, handled) = tokio::join!(ask(&client, "last"), async {
-        let mut handled = 0;
-        while let Some(request) = soon(responder.next()).await {
-            let is_last = request.payload() == "last";
-            request.reply("").unwrap();
-            if is_last {
-                break;
-            }
-            handled += 1;
+    let (reply, ()) = tokio::join!(ask(&client, "last"), async {
+        // The withdrawals go with the first of these at the latest.
+        for _ in 0..2 {
+            soon(client.send(server.id(), "")).await.unwrap();
         }
-        handled
+        let request = soon(responder.next()).await.unwrap();
+        assert_eq!(request.payload(), "last");
+        request.reply("").unwrap();
     });
-    assert!(reply.is_ok() && handled < 1000, "{reply:?} after {handled}");
+    reply.unwrap();
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rootcast_engine::{Outcome::*, Refusal, Role, Settings};
-use rootcast_sim::{Choice, Message, Node, Reader, Work};
+use rootcast_sim::{Choice, Message, Node, Reader, Seen, Work};
 
 use crate::stage::*;
 
@@ -143,4 +143,82 @@ fn a_crashed_guests_work_is_given_out_again_well_before_it_is_killed() {
         assert_eq!(stage.receipt(message), (Complete, 1));
         assert!(stage.now() - crashed_at < secs(7), "{:?}", stage.now() - crashed_at);
     });
+}
+
+#[test]
+fn a_backlog_that_moves_outlasts_the_retention_age() {
+    let mut stage = Stage::new(1, 3);
+    workers::<1>(&mut stage, secs(1));
+    let sent = publish(&mut stage, 200);
+    stage.run_for(secs(200));
+    sent.into_iter().for_each(|message| assert_eq!(stage.receipt(message), (Complete, 1)));
+}
+
+#[test]
+fn a_stalled_group_holds_its_publisher_for_the_stall_timeout_and_is_not_sent_all_again() {
+    let (mut stage, scope) = (Stage::with(1, 4, Settings::lan()), topic("t"));
+    let [stalled] = workers(&mut stage, ms(1));
+    stage.set_reading(stalled, false);
+    let fill = |_| {
+        stage.run_for(ms(10));
+        stage.publish(Node(0), &scope, 1 << 20).ok()
+    };
+    let sent = Vec::from_iter((0..100).map_while(fill));
+    assert!(sent.len() < 40);
+    stage.run_for(secs(6));
+    stage.publish(Node(0), &topic("other"), 8).unwrap();
+    let is_shed = |seen: &Seen| matches!(seen, Seen::Receipt(_, Incomplete, 0));
+    assert!(stage.trace().iter().any(|record| is_shed(&record.seen)));
+
+    stage.tap();
+    stage.run_for(secs(10));
+    assert!(stage.wire_bytes() < 16 << 20);
+    stage.set_reading(stalled, true);
+    assert_eq!(stage.receipt(sent[sent.len() - 1]), (Complete, 1));
+}
+
+#[test]
+fn a_crashed_worker_neither_delays_nor_spoils_what_the_others_do() {
+    for_seeds(8, |seed| {
+        let (mut stage, scope) = (Stage::new(seed, 3), topic("t"));
+        let lost = stage.guest(Node(1));
+        stage.choosy(lost, &scope, worker("g", ms(1)));
+        workers::<2>(&mut stage, ms(1));
+        let plain = stage.reader(Node(2), &scope);
+        stage.crash(lost);
+        let sent = publish(&mut stage, 9);
+        stage.run_for(secs(2));
+        assert_eq!(stage.got(plain).len(), 9);
+        sent.into_iter().for_each(|message| assert_eq!(stage.receipt(message), (Complete, 2)));
+        stage.kept_promises();
+    });
+}
+
+#[test]
+fn the_topics_of_one_group_share_neither_their_turns_nor_their_waits() {
+    let mut stage = Stage::new(1, 3);
+    let scopes = ["a", "b", "slow"].map(topic);
+    let [a, b] = [0, 1]
+        .map(|it| [1, 2].map(|node| stage.choosy(Node(node), &scopes[it], worker("g", ms(1)))));
+    stage.choosy(Node(1), &scopes[2], worker("g", secs(4)));
+    (0..100).for_each(|_| _ = stage.publish(Node(0), &scopes[2], 8));
+    let began = stage.now();
+    for scope in scopes[..2].iter().cycle().take(40) {
+        assert_eq!(stage.round_trip(Node(0), scope), (Complete, 1));
+    }
+    assert!(stage.now() - began < secs(2));
+    assert_eq!([a, b].map(|pair| pair.map(|it| stage.taken(it).len())), [[10; 2]; 2]);
+}
+
+#[test]
+fn what_waits_at_a_slow_worker_moves_to_an_idle_one() {
+    let mut stage = Stage::new(1, 3);
+    let [slow, quick] = workers(&mut stage, ms(1));
+    stage.set_reading(slow, false);
+    let sent = publish(&mut stage, 60);
+    stage.run_for(secs(4));
+    stage.set_reading(slow, true);
+    sent.into_iter().for_each(|message| assert_eq!(stage.receipt(message), (Complete, 1)));
+    assert!(stage.taken(slow).len() <= 4 && stage.taken(quick).iter().all(|it| !it.1));
+    stage.kept_promises();
 }

@@ -194,3 +194,14 @@ fn a_census_finds_all_who_use_a_topic_and_no_others() {
         assert_eq!(found, Census { publishers, subscribers, responders, silent: vec![] });
     });
 }
+
+#[test]
+fn a_request_to_a_responder_of_the_same_node_needs_no_network() {
+    let mut stage = Stage::new(1, 1);
+    let node = stage.guest(Node(0));
+    stage.choosy(node, topic(name().as_str()), responder(Filter::All));
+    let first = ask(&mut stage, node, 0, Reach::One);
+    stage.tap();
+    assert_eq!(ask(&mut stage, node, 0, Reach::One), first);
+    assert_eq!(stage.payload_receivers(), []);
+}

@@ -120,6 +120,12 @@ impl Lists {
         true
     }
 
+    /// Whether all that were behind a held place are workers and responders.
+    pub fn is_unread(&self, hold: HoldId) -> bool {
+        let is_asked = |wish: &Wish| matches!(wish, Wish::Some(want) if !want.role.reads());
+        self.holds.get(&hold).is_some_and(|list| !list.is_empty() && list.iter().all(is_asked))
+    }
+
     /// Returns whether the place had a list.
     pub fn end_hold(&mut self, hold: HoldId) -> bool {
         let list = self.holds.remove(&hold);
