@@ -24,8 +24,9 @@ const MAX_BACKOFF: u32 = 3;
 /// How often in a window's worth of payload an ack is asked for at once.
 const ACKS_PER_WINDOW: usize = 8;
 
-/// How long a batch that is all skipped waits for others.
-const SKIP_LINGER: Duration = Duration::from_millis(10);
+/// How long a batch that is all skipped waits for others. With an ack that gathers, it must stay within
+/// a feed's patience.
+const SKIP_LINGER: Duration = Duration::from_millis(40);
 
 /// Pushes a stream to one neighbour within a window, and replays what that neighbour asks for.
 #[derive(Debug)]
