@@ -60,7 +60,9 @@ async fn wire() -> Outcome<()> {
     for (load, count, pause) in [
         ("flat out", 50_000, None),
         ("1,000 a second", 5_000, Some(Duration::from_millis(1))),
+        ("200 a second", 2_000, Some(Duration::from_millis(5))),
         ("100 a second", 1_000, Some(Duration::from_millis(10))),
+        ("20 a second", 200, Some(Duration::from_millis(50))),
     ] {
         let plain = Interest::new(TOPIC);
         let all = wire_bytes(Some(plain.clone()), count, pause).await?;

@@ -46,6 +46,14 @@ pub(crate) struct Verdict {
     notes: Vec<Note>,
 }
 
+/// What a message became if triggers changed it, whose triggers ran, and what they amended.
+#[derive(Default)]
+struct Firings {
+    replaced: Option<Content>,
+    fired: BTreeSet<Seat>,
+    notes: Vec<Note>,
+}
+
 impl Screen {
     pub(crate) fn new(me: (NodeId, Incarnation)) -> Self {
         let (hooks, shelves, unknown, heads, mirrors, headless) = Default::default();
@@ -157,7 +165,7 @@ impl Screen {
         heads.sort();
 
         let original = outgoing.to_content();
-        let (content, fired, mut notes) = match may_fire {
+        let Firings { replaced: content, fired, mut notes } = match may_fire {
             true => self.fire(topic, &original, &heads)?,
             false => Default::default(),
         };
@@ -187,15 +195,14 @@ impl Screen {
         Ok(Verdict { screening: Some(Screening { latest, passed }), rewritten, notes })
     }
 
-    /// Runs, once each, the triggers whose filters pass the message as it was published. Returns
-    /// what it became if it was changed, whose triggers ran, and what they amended.
+    /// Runs, once each, the triggers whose filters pass the message as it was published.
     fn fire(
         &self,
         topic: &str,
         original: &Content,
         heads: &[(Seat, HookId)],
-    ) -> Result<(Option<Content>, BTreeSet<Seat>, Vec<Note>), Error> {
-        let (mut replaced, mut fired, mut notes) = (None, BTreeSet::new(), Vec::new());
+    ) -> Result<Firings, Error> {
+        let Firings { mut replaced, mut fired, mut notes } = Firings::default();
         let envelope = original.envelope()?;
         let facts = envelope.facts(topic, self.me.0, original.payload());
         let candidate = Candidate { topic, content: original, facts };
@@ -217,7 +224,7 @@ impl Screen {
                 });
             }
         }
-        Ok((replaced, fired, notes))
+        Ok(Firings { replaced, fired, notes })
     }
 
     /// The message has been published as the verdict had it.

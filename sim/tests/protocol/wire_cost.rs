@@ -27,7 +27,7 @@ fn cost(filter: Option<Filter>, together: u32, pause: Duration) -> usize {
 
 #[test]
 fn a_filter_that_passes_one_in_a_hundred_costs_a_twentieth_and_no_subscriber_less() {
-    for (together, pause) in [(500, ms(20)), (1, ms(10)), (1, ms(1)), (1, ms(1) / 10)] {
+    for (together, pause) in [(500, ms(20)), (1, ms(5)), (1, ms(1)), (1, ms(1) / 10)] {
         let filters = [Some(Filter::All), Some(only([7])), None];
         let [all, few, none] = filters.map(|filter| cost(filter, together, pause));
         println!("{together} every {pause:?}: {all}, {few} and {none} bytes");
