@@ -223,6 +223,8 @@ impl Engine {
         let is_urgent = bundle.is_direct()
             || now < self.hurried_until
             || busy_until <= now
+            // Workers get a message only once its acks are in.
+            || self.cx.heard.workers > 0
             || self.cx.publisher.is_pressed();
         self.cx.rare.note_if(!is_urgent, Rare::AcksLeftToGather);
         let Sealed { shares, sections, cost } = bundle.seal();
