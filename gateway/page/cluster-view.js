@@ -1,0 +1,179 @@
+// The view of a cluster: polls the gateway, keeps what the visitor chose, and hands both to the panels.
+
+/** @import { Cluster, Demo } from "./answers.js" */
+
+import { DemoPanel } from "./demo.js";
+import { showDetails } from "./details.js";
+import { byId, setText } from "./dom.js";
+import { EventLog } from "./events.js";
+import { plural, reason, shortId } from "./format.js";
+import { Refusal, request } from "./gateway.js";
+import { linkIsDown, linkIsUp } from "./link.js";
+import { Plots } from "./plots.js";
+import { Poller } from "./poller.js";
+import { PublishBox } from "./publish.js";
+import { Rates } from "./rates.js";
+import { Ring } from "./ring.js";
+import { Roster, STATE_NAMES } from "./roster.js";
+import { TailBox } from "./tail.js";
+import { TreePanel } from "./tree-panel.js";
+
+/** @typedef {{topic: string, cluster: Cluster, refusal: string}} Survey */
+
+/** The last topic that the gateway rejected. It is not asked about again. */
+let rejected = { topic: "", why: "" };
+
+export class ClusterView {
+  /** @type {Survey | null} */
+  #survey = null;
+  /** @type {string | null} */
+  #selected = null;
+  #topic = "";
+  #wasDown = false;
+
+  #roster = new Roster();
+  #rates = new Rates();
+  #ring = new Ring((id) => this.#select(id));
+  #tree = new TreePanel({
+    select: (id) => this.#select(id),
+    chooseTopic: (topic) => this.#chooseTopic(topic),
+    redraw: () => this.#draw(),
+  });
+  #plots = new Plots();
+  #events = new EventLog();
+  #publish = new PublishBox((topic) => this.#suggestTopic(topic));
+  #tail = new TailBox();
+  #demo = new DemoPanel((id) => {
+    this.#roster.markCrashed(id, performance.now());
+    this.#draw();
+  });
+
+  #clusterPoller = new Poller(
+    (signal) => survey(this.#topic, signal),
+    (answer) => this.#surveyed(answer),
+    (error) => {
+      this.#wasDown = true;
+      linkIsDown(error);
+    },
+  );
+  // On its own, so that the counts keep running while a survey waits for a crashed node.
+  #demoPoller = new Poller(
+    async (signal) => /** @type {Demo | null} */ (await (await request("v1/demo", {}, { signal })).json()),
+    (demo) => this.#demoAnswered(demo),
+    () => {},
+  );
+
+  constructor() {
+    const followAddress = () => this.#setTopic(new URLSearchParams(location.hash.slice(1)).get("topic") ?? "");
+    window.addEventListener("hashchange", followAddress);
+    followAddress();
+  }
+
+  start() {
+    this.#clusterPoller.start();
+    this.#demoPoller.start();
+  }
+
+  /** @param {Survey} answer */
+  #surveyed(answer) {
+    const now = performance.now();
+    // Whatever answers after an outage may be a demo where there was none.
+    if (this.#wasDown) this.#demoPoller.start();
+    this.#wasDown = false;
+    linkIsUp();
+    this.#survey = answer;
+    this.#roster.update(answer.cluster, now);
+    this.#rates.update(answer.cluster, now);
+    this.#events.update(answer.cluster);
+    this.#plots.draw(this.#rates.samples, answer.cluster.events, now);
+    this.#draw();
+  }
+
+  /** @param {Demo | null} demo */
+  #demoAnswered(demo) {
+    const isNew = demo !== null && this.#demo.topic === null;
+    this.#demo.update(demo);
+    if (demo === null) this.#demoPoller.stop();
+    else if (isNew) this.#suggestTopic(demo.topic);
+  }
+
+  /** @param {string} topic */
+  #suggestTopic(topic) {
+    if (this.#topic === "") this.#chooseTopic(topic);
+  }
+
+  /** @param {string} topic */
+  #chooseTopic(topic) {
+    const address = new URL(location.href);
+    address.hash = topic === "" ? "" : String(new URLSearchParams({ topic }));
+    history.replaceState(null, "", address);
+    this.#setTopic(topic);
+    this.#clusterPoller.start();
+  }
+
+  /** @param {string} topic */
+  #setTopic(topic) {
+    this.#topic = topic;
+    this.#tree.setTopic(topic);
+    this.#publish.suggest(topic === this.#demo.topic ? "" : topic);
+    this.#tail.suggest(topic);
+    this.#draw();
+  }
+
+  /** @param {string} id */
+  #select(id) {
+    this.#selected = id;
+    this.#draw();
+  }
+
+  #draw() {
+    if (this.#survey === null) return;
+    const { cluster, topic, refusal } = this.#survey;
+    const nodes = this.#roster.nodes;
+    if (this.#selected !== null && !nodes.has(this.#selected)) this.#selected = null;
+    const flowing = (/** @type {string} */ id) =>
+      topic === this.#demo.topic && (this.#rates.of(id)?.delivered ?? 0) > 0;
+    const answer = topic === this.#topic ? { trees: cluster.trees, publishers: cluster.publishers, refusal } : null;
+    const shape = this.#tree.draw(answer, nodes, this.#selected, flowing);
+    this.#ring.draw(nodes, shape, this.#selected);
+    const shown = this.#selected ?? cluster.self;
+    showDetails(nodes.get(shown), cluster, this.#rates.of(shown), shape);
+    this.#demo.aim(topic === this.#demo.topic ? shape.roots : [], this.#selected);
+    setText(byId("summary"), summarize(this.#roster, cluster.self));
+  }
+}
+
+/**
+ * A topic that the gateway rejects must not blind the rest of the page.
+ * @param {string} topic
+ * @param {AbortSignal} signal
+ * @returns {Promise<Survey>}
+ */
+async function survey(topic, signal) {
+  const ask = async (query = {}) => (await request("v1/cluster", query, { signal })).json();
+  if (topic === rejected.topic) return { topic, cluster: await ask(), refusal: rejected.why };
+  try {
+    return { topic, cluster: await ask({ topic }), refusal: "" };
+  } catch (error) {
+    if (topic === "" || !(error instanceof Refusal && [400, 413, 414, 431].includes(error.status))) throw error;
+    rejected = { topic, why: reason(error) };
+    return survey(topic, signal);
+  }
+}
+
+/**
+ * @param {Roster} roster
+ * @param {string} self
+ */
+function summarize(roster, self) {
+  const nodes = [...roster.nodes.values()];
+  const alive = nodes.filter((node) => node.state === "alive");
+  const guests = alive.filter((node) => node.guest).length;
+  const parts = [plural(alive.length - guests, "member")];
+  if (guests > 0) parts.push(plural(guests, "guest"));
+  for (const state of /** @type {const} */ (["silent", "doomed"])) {
+    const afflicted = nodes.filter((node) => node.state === state).length;
+    if (afflicted > 0) parts.push(`${afflicted} ${STATE_NAMES[state]}`);
+  }
+  return [...parts, `seen from ${shortId(self)}`].join(" · ");
+}
