@@ -7,7 +7,7 @@ import { showDetails } from "./details.js";
 import { byId, setText } from "./dom.js";
 import { EventLog } from "./events.js";
 import { plural, reason, shortId } from "./format.js";
-import { Refusal, request } from "./gateway.js";
+import { getJson, Refusal, withToken } from "./gateway.js";
 import { linkIsDown, linkIsUp } from "./link.js";
 import { Plots } from "./plots.js";
 import { Poller } from "./poller.js";
@@ -49,7 +49,7 @@ export class ClusterView {
   });
 
   #clusterPoller = new Poller(
-    (signal) => survey(this.#topic, signal),
+    () => withToken(() => survey(this.#topic)),
     (answer) => this.#surveyed(answer),
     (error) => {
       this.#wasDown = true;
@@ -58,9 +58,11 @@ export class ClusterView {
   );
   // On its own, so that the counts keep running while a survey waits for a crashed node.
   #demoPoller = new Poller(
-    async (signal) => /** @type {Demo | null} */ (await (await request("v1/demo", {}, { signal })).json()),
+    () => getJson("v1/demo"),
     (demo) => this.#demoAnswered(demo),
-    () => {},
+    () => {
+      this.#wasDown = true;
+    },
   );
 
   constructor() {
@@ -146,18 +148,16 @@ export class ClusterView {
 /**
  * A topic that the gateway rejects must not blind the rest of the page.
  * @param {string} topic
- * @param {AbortSignal} signal
  * @returns {Promise<Survey>}
  */
-async function survey(topic, signal) {
-  const ask = async (query = {}) => (await request("v1/cluster", query, { signal })).json();
-  if (topic === rejected.topic) return { topic, cluster: await ask(), refusal: rejected.why };
+async function survey(topic) {
+  if (topic === rejected.topic) return { topic, cluster: await getJson("v1/cluster"), refusal: rejected.why };
   try {
-    return { topic, cluster: await ask({ topic }), refusal: "" };
+    return { topic, cluster: await getJson("v1/cluster", { topic }), refusal: "" };
   } catch (error) {
     if (topic === "" || !(error instanceof Refusal && [400, 413, 414, 431].includes(error.status))) throw error;
     rejected = { topic, why: reason(error) };
-    return survey(topic, signal);
+    return survey(topic);
   }
 }
 

@@ -3,6 +3,9 @@
 import { reason } from "./format.js";
 import { askForToken, currentToken } from "./token.js";
 
+/** A frozen gateway keeps its connections open, so only a timeout finds it out. */
+const PATIENCE_MS = 10_000;
+
 /** The gateway answered, with an error. */
 export class Refusal extends Error {
   /**
@@ -40,6 +43,14 @@ export async function request(route, query = {}, init = {}) {
   // A proxy's error is not the gateway's JSON.
   const body = await response.json().catch(() => null);
   throw new Refusal(response.status, String(body?.message ?? `HTTP status ${response.status}`));
+}
+
+/**
+ * @param {string} route
+ * @param {Record<string, string>} query
+ */
+export async function getJson(route, query = {}) {
+  return (await request(route, query, { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
 }
 
 /**

@@ -1,12 +1,10 @@
 // Repeats a request: one at a time, and only while the page can be seen.
 
-import { needsToken, withToken } from "./gateway.js";
+import { needsToken } from "./gateway.js";
 import { onTokenChange } from "./token.js";
 
 const INTERVAL_MS = 500;
 const RETRY_MS = 1500;
-/** A frozen gateway keeps its connections open, so only a timeout finds it out. */
-const PATIENCE_MS = 10_000;
 
 /** @template T */
 export class Poller {
@@ -18,7 +16,7 @@ export class Poller {
   #timer = 0;
 
   /**
-   * @param {(signal: AbortSignal) => Promise<T>} ask
+   * @param {() => Promise<T>} ask
    * @param {(answer: T) => void} answered
    * @param {(error: unknown) => void} failed
    */
@@ -46,11 +44,11 @@ export class Poller {
     this.#busy = true;
     const began = performance.now();
     try {
-      const answer = await withToken(() => this.#ask(AbortSignal.timeout(PATIENCE_MS)));
+      const answer = await this.#ask();
       this.#pollIn(Math.max(INTERVAL_MS - (performance.now() - began), INTERVAL_MS / 5));
       this.#answered(answer);
     } catch (error) {
-      // The visitor declined to give a token. Asking again would only reopen the dialog.
+      // Asking again is of no use until there is another token.
       if (!needsToken(error)) this.#pollIn(RETRY_MS);
       this.#failed(error);
     } finally {

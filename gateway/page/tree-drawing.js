@@ -54,7 +54,10 @@ export class TreeDrawing {
   draw(shape, nodes, selected, flowing) {
     this.#shape = shape;
     const { places, publishers, width, height } = layOut(shape, this.#box.clientWidth, this.#box.clientHeight);
+    const fitted = this.#box.scrollWidth <= this.#box.clientWidth;
     setAttributes(this.#canvas, { width, height });
+    // A tree that outgrows its box opens on its root.
+    if (fitted) this.#box.scrollLeft = (places.get(shape.roots[0])?.x ?? 0) - this.#box.clientWidth / 2;
     const stale = new Map(this.#figures);
     let moved = false;
 
