@@ -4,6 +4,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
 use rootcast::{Interest, NodeId};
+pub use rootcast_gateway::parse_duration;
 
 use crate::{
     commands::{bench, reply},
@@ -36,7 +37,7 @@ const EXIT_CODES: &str = "Exit codes:
 #[derive(Subcommand)]
 pub enum Mode {
     /// Run a small cluster, crash a topic's root mid-stream, and count what arrived
-    Demo,
+    Demo(Demo),
     #[command(flatten)]
     Live(Command),
     /// Print a new cluster secret, for --secret-file
@@ -81,6 +82,20 @@ impl Command {
             | Self::Bench(bench::Args { flags, .. }) => flags,
         }
     }
+}
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Keep the cluster running, and serve a dashboard here from which to crash its nodes
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<String>,
+    /// Allow an address other than loopback without a token
+    #[arg(long, value_name = "BOOL", value_parser = parse_bool, requires = "http")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub open: Option<bool>,
+    /// A TOML file with settings, and tokens or a certificate for the dashboard
+    #[arg(long, value_name = "FILE", requires = "http")]
+    pub config: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -181,7 +196,7 @@ pub struct Payload {
     pub lines: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Flags {
     /// Be a member on this address; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
@@ -199,10 +214,14 @@ pub struct Flags {
     /// The cluster's secret, as `rootcast secret` prints it
     #[arg(long, value_name = "FILE")]
     pub secret_file: Option<PathBuf>,
-    /// Allow an address other than loopback without a secret; anyone who can reach it can join
+    /// Allow an address other than loopback without a secret, or --http there without a token;
+    /// anyone who can reach it can use it
     #[arg(long, value_name = "BOOL", value_parser = parse_bool)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub open: Option<bool>,
+    /// Serve the HTTP and WebSocket gateway, metrics and the dashboard here; port 0 picks a free one
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<String>,
     /// How long to wait for a join, a last receipt or a reply [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
@@ -234,17 +253,6 @@ fn on_one_line(error: &clap::Error) -> String {
         .map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" "))
         .collect();
     format!("{} (see --help)", paragraphs.join("; "))
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    // humantime panics on a sum at the very top of its range, which takes more digits.
-    if text.matches(|c: char| c.is_ascii_digit()).count() >= 12 {
-        return Err("it has too many digits".into());
-    }
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Err("it must be longer than zero".into()),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
 }
 
 pub fn parse_bool(text: &str) -> Result<bool, String> {

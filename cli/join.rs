@@ -42,7 +42,13 @@ pub fn guest(config: &Config, node: &Node, turn: usize) -> Builder {
     host.into_iter().fold(companion(config), Builder::join)
 }
 
+/// Starts the command's own node, and gives it to the gateway.
 pub async fn start(builder: Builder, config: &Config) -> Result<Node, Failure> {
+    start_unserved(builder, config).await.inspect(|node| config.http.serve(node))
+}
+
+/// For a command that reads its node's direct messages, and so must give it to the gateway itself.
+pub async fn start_unserved(builder: Builder, config: &Config) -> Result<Node, Failure> {
     builder.start().await.map_err(|error| config.blame(error))
 }
 
@@ -53,7 +59,8 @@ pub async fn with_input(config: &Config, payload: Payload) -> Result<(Node, Inpu
     Ok((start(builder, config).await?, input))
 }
 
-pub fn ready_line(node: &Node) -> String {
+pub fn ready_line(node: &Node, config: &Config) -> String {
     let addr = node.advertised_addr().map_or_else(|| "none".into(), |addr| addr.to_string());
-    format!("ready id={} addr={addr}", node.id())
+    let http = config.http.address().map(|addr| format!(" http={addr}")).unwrap_or_default();
+    format!("ready id={} addr={addr}{http}", node.id())
 }

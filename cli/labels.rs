@@ -1,9 +1,7 @@
-//! What `pub` and `request` write around a payload: headers, a subject and a target.
-//!
-//! The form of a header decides its type, and its value never does: `zip:01234` and `zip:12345` are
-//! both strings.
+//! The flags by which `pub` and `request` write headers, a subject and a target around a payload.
 
-use rootcast::{Content, Headers, Value};
+use rootcast::{Content, Value};
+use rootcast_gateway::labels::{headers, labelled, parse_header};
 
 use crate::failure::Failure;
 
@@ -23,27 +21,9 @@ pub struct Labels {
 impl Labels {
     /// They go on an empty body, and are within the limits. `None` if there are none.
     pub fn into_content(self) -> Result<Option<Content>, Failure> {
-        let mut headers = Headers::new();
-        for (key, value) in self.headers {
-            if headers.insert(&key, value).is_some() {
-                return Err(Failure::Usage(format!("the header {key:?} is given twice")));
-            }
-        }
-        let content = Content::default().with_headers(headers);
-        let content = self.subject.into_iter().fold(content, Content::with_subject);
-        let content = self.target.into_iter().fold(content, Content::with_target);
+        let headers = headers(self.headers).map_err(Failure::Usage)?;
+        let content = labelled(headers, self.subject, self.target);
         content.check()?;
         Ok(Some(content).filter(|content| *content != Content::default()))
     }
-}
-
-fn parse_header(text: &str) -> Result<(String, Value), String> {
-    let parts = text.split_once(':').map(|(key, value)| (key.trim(), value));
-    let (key, value) =
-        parts.filter(|(key, _)| !key.is_empty()).ok_or("it must be KEY:VALUE or KEY:=JSON")?;
-    let value = match value.strip_prefix('=') {
-        Some(json) => serde_json::from_str(json).map_err(|error| format!("bad JSON: {error}"))?,
-        None => value.trim_start().into(),
-    };
-    Ok((key.into(), value))
 }

@@ -8,6 +8,7 @@ mod commands;
 mod config;
 mod console;
 mod failure;
+mod http;
 mod input;
 mod join;
 mod labels;
@@ -26,7 +27,7 @@ use std::{
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
-    args::{Args, Mode},
+    args::{Args, Demo, Flags, Mode},
     config::{Config, wants_json},
     console::Console,
     failure::Failure,
@@ -52,7 +53,15 @@ fn start() -> Result<ExitCode, Failure> {
                 commands::run(command, config, console, stop).await
             })
         }
-        Mode::Demo => start_runtime(wants_json(json)?, commands::demo::run),
+        Mode::Demo(Demo { http: None, .. }) => {
+            start_runtime(wants_json(json)?, commands::demo::run)
+        }
+        Mode::Demo(Demo { http, open, config }) => {
+            let config = Config::gather(&Flags { http, open, config, ..Flags::default() }, json)?;
+            start_runtime(config.json, async |console, stop| {
+                commands::demo::live::run(config, console, stop).await
+            })
+        }
         Mode::Secret => start_runtime(wants_json(json)?, async |it, _| commands::secret::run(it)),
         // The flag for another format beats the variable too.
         Mode::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),

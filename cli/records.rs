@@ -4,12 +4,9 @@
 
 use std::{fmt::Display, net::SocketAddr};
 
-use base64::{display::Base64Display, prelude::BASE64_STANDARD};
-use rootcast::{
-    Content, DirectMessage, Gap, Headers, Message, MessageId, NodeId, PeerEvent, PeerEventKind,
-    Reply, Secret,
-};
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use rootcast::{DirectMessage, Gap, Message, NodeId, PeerEvent, PeerEventKind, Reply, Secret};
+use rootcast_gateway::json::{Arrival, Text};
+use serde::Serialize;
 
 use crate::{
     commands::{Totals, Verdict, bench::Figures},
@@ -84,26 +81,6 @@ impl Record<'_> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 enum Json<'a> {
-    Message {
-        topic: &'a str,
-        publisher: Text<NodeId>,
-        id: Text<MessageId>,
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        redelivered: bool,
-        #[serde(flatten)]
-        content: Labelled<'a>,
-    },
-    Gap {
-        publisher: Option<Text<NodeId>>,
-        missed: Option<u64>,
-    },
-    Detached,
-    Attached,
-    Reply {
-        responder: Text<NodeId>,
-        #[serde(flatten)]
-        content: Labelled<'a>,
-    },
     Failed {
         responder: Text<NodeId>,
         causes: &'a [String],
@@ -111,15 +88,12 @@ enum Json<'a> {
     Lost {
         responder: Text<NodeId>,
     },
-    Direct {
-        from: Text<NodeId>,
-        #[serde(flatten)]
-        payload: Payload<'a>,
-    },
     Member {
         id: Text<NodeId>,
         addr: SocketAddr,
     },
+    #[serde(untagged)]
+    Arrival(Arrival<'a>),
     #[serde(untagged)]
     Peer {
         r#type: Text<PeerEventKind>,
@@ -144,28 +118,16 @@ enum Json<'a> {
 impl<'a> From<&Record<'a>> for Json<'a> {
     fn from(record: &Record<'a>) -> Self {
         match *record {
-            Record::Message(message) => Self::Message {
-                topic: message.topic(),
-                publisher: Text(message.publisher()),
-                id: Text(message.id()),
-                redelivered: message.is_redelivered(),
-                content: message.content().into(),
-            },
-            Record::Gap(gap) => {
-                Self::Gap { publisher: gap.publisher().map(Text), missed: gap.missed() }
-            }
-            Record::Detached => Self::Detached,
-            Record::Attached => Self::Attached,
-            Record::Reply(reply) => {
-                Self::Reply { responder: Text(reply.responder()), content: reply.content().into() }
-            }
+            Record::Message(message) => Self::Arrival(Arrival::Message(message.into())),
+            Record::Gap(gap) => Self::Arrival(gap.into()),
+            Record::Detached => Self::Arrival(Arrival::Detached),
+            Record::Attached => Self::Arrival(Arrival::Attached),
+            Record::Reply(reply) => Self::Arrival(Arrival::Reply(reply.into())),
             Record::Failed(responder, causes) => {
                 Self::Failed { responder: Text(responder), causes }
             }
             Record::Lost(responder) => Self::Lost { responder: Text(responder) },
-            Record::Direct(direct) => {
-                Self::Direct { from: Text(direct.from()), payload: Payload(direct.payload()) }
-            }
+            Record::Direct(direct) => Self::Arrival(direct.into()),
             Record::Member(id, addr) => Self::Member { id: Text(id), addr },
             Record::Peer(event) => {
                 Self::Peer { r#type: Text(event.kind()), peer: Text(event.peer()) }
@@ -176,53 +138,6 @@ impl<'a> From<&Record<'a>> for Json<'a> {
             Record::Bench(figures) => Self::Bench(figures),
             Record::Secret(secret) => Self::Secret { secret: secret.reveal() },
         }
-    }
-}
-
-#[derive(Serialize)]
-struct Labelled<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    subject: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    target: Option<&'a str>,
-    headers: &'a Headers,
-    #[serde(flatten)]
-    payload: Payload<'a>,
-}
-
-impl<'a> From<&'a Content> for Labelled<'a> {
-    fn from(content: &'a Content) -> Self {
-        Self {
-            subject: content.subject(),
-            target: content.target(),
-            headers: content.headers(),
-            payload: Payload(content.payload()),
-        }
-    }
-}
-
-/// A value that is written as the string it displays as.
-struct Text<T>(T);
-
-impl<T: Display> Serialize for Text<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
-    }
-}
-
-/// The field `text` if the bytes are UTF-8, and `base64` if not.
-struct Payload<'a>(&'a [u8]);
-
-impl Serialize for Payload<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(1))?;
-        match str::from_utf8(self.0) {
-            Ok(text) => map.serialize_entry("text", text)?,
-            Err(_) => {
-                map.serialize_entry("base64", &Text(Base64Display::new(self.0, &BASE64_STANDARD)))?
-            }
-        }
-        map.end()
     }
 }
 

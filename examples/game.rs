@@ -130,7 +130,7 @@ async fn main() -> Result<(), BoxError> {
     assert!(bytes < whole / 20 && ada.listen()?.is_empty() && bo.listen()?.is_empty());
 
     println!("\nada walks over to bo");
-    ada.ears.filter().update(&(85, 0)).await?;
+    ada.ears.live_filter().update(&(85, 0)).await?;
     tick(&world, &public, [noise("an orc", (3, 4)), noise("a bell", (95, 0))]).await?;
     assert_eq!(ada.listen()?, ["a bell"]);
     assert_eq!(bo.listen()?, ["a bell"]);
@@ -141,7 +141,7 @@ async fn main() -> Result<(), BoxError> {
         .await?;
     assert_eq!(ada.listen()?, ["a bell"]);
     assert_eq!(bo.listen()?, ["a portal", "a dragon"]);
-    assert_eq!(bo.ears.filter().parameters().map(|Earshot(place)| place), Some((500, 500)));
+    assert_eq!(bo.ears.live_filter().parameters().map(|Earshot(place)| place), Some((500, 500)));
 
     for node in [ada.node, bo.node, world] {
         node.shutdown().await?;

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use futures_util::{future::try_join_all, stream::select_all};
+use futures_util::{StreamExt, future::try_join_all, stream::select_all};
 use rootcast::Node;
 
 use crate::{
@@ -35,7 +35,7 @@ async fn serve(
     members: &mut Vec<Node>,
     console: &mut Console,
 ) -> Result<(), Failure> {
-    members.push(join::start(join::builder(config), config).await?);
+    members.push(join::start_unserved(join::builder(config), config).await?);
     // The others join the first and listen beside it, and a wildcard is no address to join.
     let Some(seed) = members[0].local_addr().filter(|addr| !addr.ip().is_unspecified()) else {
         return Err(Failure::Usage(
@@ -47,13 +47,22 @@ async fn serve(
         members.push(member.start().await?);
     }
 
-    let mut inboxes = select_all(members.iter().map(Node::direct_messages));
+    let first = members[0].id();
+    let mut inboxes = select_all(members.iter().map(|member| {
+        let is_served = member.id() == first;
+        member.direct_messages().inspect(move |message| {
+            if is_served {
+                config.http.share(message);
+            }
+        })
+    }));
+    config.http.serve_sharing(&members[0]);
     for member in members.iter() {
         if let Some(addr) = member.advertised_addr() {
             console.print(&Record::Member(member.id(), addr));
         }
     }
-    console.note(join::ready_line(&members[0]));
+    console.note(join::ready_line(&members[0], config));
     while let Some(message) = console.next_to_print(&mut inboxes).await {
         console.print(&Record::Direct(&message));
     }

@@ -11,18 +11,25 @@ mod request;
 pub mod secret;
 mod send;
 mod subscribe;
-mod tally;
+
+use std::rc::Rc;
+
+use rootcast_gateway::Routes;
 
 pub use self::{demo::Verdict, receipts::Totals};
-use crate::{args::Command, config::Config, console::Console, failure::Failure, stop::Stop};
+use crate::{
+    args::Command, config::Config, console::Console, failure::Failure, http::Http, stop::Stop,
+};
 
 pub async fn run(
     command: Command,
-    config: Config,
+    mut config: Config,
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    match command {
+    let http = Rc::new(Http::start(&config, Routes::default()).await?);
+    config.http = http.clone();
+    let outcome = match command {
         Command::Cluster(args) => cluster::run(args.members, config, console, stop).await,
         Command::Node(_) => node::run(config, console, stop).await,
         Command::Subscribe(args) => subscribe::run(args, &config, console, stop).await,
@@ -31,5 +38,7 @@ pub async fn run(
         Command::Request(args) => request::run(args, &config, console, stop).await,
         Command::Reply(args) => reply::run(args, &config, console, stop).await,
         Command::Bench(args) => bench::run(args, config, console, stop).await,
-    }
+    };
+    http.close().await;
+    outcome
 }

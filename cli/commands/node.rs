@@ -24,10 +24,12 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
         return Ok(());
     };
     let mut news = stream::select(
-        node.direct_messages().map(News::Direct),
+        node.direct_messages().inspect(|message| config.http.share(message)).map(News::Direct),
         node.peer_events().map(News::Peer),
     );
-    console.note(join::ready_line(&node));
+    // After that listener, since only a node's first hears of the peers that it began with.
+    config.http.serve_sharing(&node);
+    console.note(join::ready_line(&node, &config));
     stop.interrupts(follow(&mut news, console)).await;
     let left = node.shutdown().await;
     // Their senders were told that these messages had arrived.
@@ -38,7 +40,7 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
 }
 
 async fn join_at_last(config: &Config, console: &mut Console) -> Result<Node, Failure> {
-    let mut start = pin!(join::start(join::builder(config).join_timeout(None), config));
+    let mut start = pin!(join::start_unserved(join::builder(config).join_timeout(None), config));
     if let Ok(started) = timeout(config.timeout.min(SLOW_JOIN), &mut start).await {
         return started;
     }

@@ -1,31 +1,37 @@
-//! The config file: the flags as keys, a `preset`, and settings under `[node]`.
+//! The config file: the flags as keys, a `preset`, settings under `[node]`, and `[gateway]`.
 //!
 //! A mistake names the file, the line and the key. It never quotes a line that could not be read,
 //! since that may be a secret in the wrong file.
 
-use std::{fmt::Display, fs, io::Read, path::Path};
+use std::{
+    fmt::Display,
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use bytesize::ByteSize;
 use rootcast::{Error, Settings};
+use rootcast_gateway::Options;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
-use super::layer::Layer;
+use super::{gateway, layer::Layer};
 use crate::failure::Failure;
 
 const MAX_BYTES: u64 = 1 << 20;
 
 /// A key, and its value.
-type Pair<'a> = (&'a str, &'a Spanned<DeValue<'a>>);
+pub(super) type Pair<'a> = (&'a str, &'a Spanned<DeValue<'a>>);
 
-struct File<'a> {
+pub(super) struct File<'a> {
     path: &'a Path,
     text: &'a str,
 }
 
-pub fn read(path: &Path) -> Result<(Layer, Settings), Failure> {
+pub fn read(path: &Path) -> Result<(Layer, Settings, Options), Failure> {
     let refuse = |why: &dyn Display| {
         Failure::Usage(format!("cannot read the config file {}: {why}", path.display()))
     };
@@ -46,14 +52,16 @@ pub fn read(path: &Path) -> Result<(Layer, Settings), Failure> {
 }
 
 impl File<'_> {
-    fn parse(&self) -> Result<(Layer, Settings), Failure> {
+    fn parse(&self) -> Result<(Layer, Settings, Options), Failure> {
         let top = DeTable::parse(self.text).map_err(|error| self.not_toml(&error))?;
         let (mut layer, mut settings, mut node) = (Layer::default(), Settings::lan(), Vec::new());
+        let mut gateway = None;
         for pair @ (key, value) in in_order(top.get_ref()) {
             match (key, value.get_ref()) {
                 ("preset", _) => settings = self.preset(pair)?,
                 ("node", DeValue::Table(table)) => node = in_order(table),
                 ("node", _) => return Err(self.wrong(pair, "a table, opened by [node]")),
+                ("gateway", _) => gateway = Some(pair),
                 ("join", DeValue::Array(items)) => {
                     items.iter().try_for_each(|item| self.set(&mut layer, (key, item)))?;
                 }
@@ -74,7 +82,8 @@ impl File<'_> {
             let culprit = names.iter().find_map(|name| node.iter().find(|(key, _)| key == name));
             self.mistake(culprit.map_or(0, |(_, value)| value.span().start), error)
         })?;
-        Ok((layer, settings))
+        let gateway = gateway.map(|pair| self.gateway(pair, &settings)).transpose()?;
+        Ok((layer, settings, gateway.unwrap_or_default()))
     }
 
     fn preset(&self, pair: Pair) -> Result<Settings, Failure> {
@@ -87,15 +96,17 @@ impl File<'_> {
 
     fn set(&self, layer: &mut Layer, pair @ (key, value): Pair) -> Result<(), Failure> {
         let text = self.scalar(pair)?;
-        let given = match self.path.parent().filter(|_| key.ends_with("_file")) {
-            Some(folder) => folder.join(text).into(),
-            None => text.into(),
-        };
+        let given = if key.ends_with("_file") { self.beside(&text).into() } else { text.into() };
         layer.set(key, given, Some(format!("{}: {key}", self.place(value.span().start))))
     }
 
+    /// A path in the file is relative to the file.
+    pub(super) fn beside(&self, path: &str) -> PathBuf {
+        self.path.parent().unwrap_or(self.path).join(path)
+    }
+
     /// A value as a flag would have it.
-    fn scalar(&self, pair @ (_, value): Pair) -> Result<String, Failure> {
+    pub(super) fn scalar(&self, pair @ (_, value): Pair) -> Result<String, Failure> {
         match value.get_ref() {
             DeValue::Array(_) | DeValue::Table(_) => Err(self.wrong(pair, "a single value")),
             DeValue::String(text) if text.trim().is_empty() => {
@@ -109,21 +120,20 @@ impl File<'_> {
     }
 
     fn unknown(&self, (key, value): Pair, is_under_node: bool) -> Failure {
-        let top = || Layer::KEYS.into_iter().chain(["preset", "node"]);
-        let wrong = key.to_lowercase();
-        let likeness = |name: &&str| (strsim::jaro(&wrong, name) * 1000.0) as u32;
-        let nearest = top().chain(Settings::names()).max_by_key(likeness).unwrap_or_default();
-        let home = match (top().any(|name| name == nearest), is_under_node) {
+        let top = || Layer::KEYS.into_iter().chain(["preset", "node", "gateway"]);
+        let nearest = nearest(key, top().chain(Settings::names()).chain(gateway::KEYS));
+        let home = nearest.map(|name| match (top().any(|own| own == name), is_under_node) {
             (true, true) => " at the top, before [node]",
+            (false, _) if gateway::KEYS.contains(&name) => " under [gateway]",
             (false, false) => " under [node]",
             _ => "",
-        };
-        let advice = match key {
-            "config" => "one config file cannot name another".into(),
-            _ if key == nearest && !home.is_empty() => format!("it belongs{home}"),
-            _ if likeness(&nearest) >= 700 => format!("did you mean {nearest}{home}?"),
-            _ if is_under_node => format!("use one of {}", list(Settings::names())),
-            _ => format!("use one of {}", list(top())),
+        });
+        let advice = match nearest.zip(home) {
+            _ if key == "config" => "one config file cannot name another".into(),
+            Some((name, home)) if key == name && !home.is_empty() => format!("it belongs{home}"),
+            Some((name, home)) => format!("did you mean {name}{home}?"),
+            None if is_under_node => format!("use one of {}", list(Settings::names())),
+            None => format!("use one of {}", list(top())),
         };
         let table = if is_under_node { "node." } else { "" };
         self.mistake(value.span().start, format_args!("unknown key {table}{key:.60}; {advice}"))
@@ -147,11 +157,11 @@ impl File<'_> {
         self.mistake(at, format_args!("{key}this is not TOML: {}{hint}", error.message()))
     }
 
-    fn wrong(&self, (key, value): Pair, wanted: &str) -> Failure {
+    pub(super) fn wrong(&self, (key, value): Pair, wanted: &str) -> Failure {
         self.mistake(value.span().start, format_args!("{key} must be {wanted}"))
     }
 
-    fn mistake(&self, at: usize, cause: impl Display) -> Failure {
+    pub(super) fn mistake(&self, at: usize, cause: impl Display) -> Failure {
         Failure::Usage(format!("{}: {cause}", self.place(at)).replace(char::is_control, " "))
     }
 
@@ -165,10 +175,20 @@ impl File<'_> {
 }
 
 /// As in the file, so that the first of several mistakes is the one named.
-fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<Pair<'a>> {
+pub(super) fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<Pair<'a>> {
     let mut pairs = Vec::from_iter(table.iter().map(|(key, value)| (&**key.get_ref(), value)));
     pairs.sort_by_key(|(_, value)| value.span().start);
     pairs
+}
+
+/// The name that was probably meant.
+pub(super) fn nearest(
+    key: &str,
+    names: impl Iterator<Item = &'static str>,
+) -> Option<&'static str> {
+    let wrong = key.to_lowercase();
+    let likeness = |name: &&str| (strsim::jaro(&wrong, name) * 1000.0) as u32;
+    names.max_by_key(likeness).filter(|name| likeness(name) >= 700)
 }
 
 fn list(names: impl Iterator<Item = &'static str>) -> String {

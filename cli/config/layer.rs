@@ -30,14 +30,24 @@ pub struct Layer {
     pub advertise: Option<Given<String>>,
     pub key_file: Option<Given<PathBuf>>,
     pub secret_file: Option<Given<PathBuf>>,
+    pub http: Option<Given<String>>,
     pub open: Option<bool>,
     pub timeout: Option<Duration>,
     pub json: Option<bool>,
 }
 
 impl Layer {
-    pub const KEYS: [&str; 8] =
-        ["listen", "join", "advertise", "key_file", "secret_file", "open", "timeout", "json"];
+    pub const KEYS: [&str; 9] = [
+        "listen",
+        "join",
+        "advertise",
+        "key_file",
+        "secret_file",
+        "open",
+        "http",
+        "timeout",
+        "json",
+    ];
 
     pub fn of_flags(flags: &Flags, json: Option<bool>) -> Self {
         fn given<T>(value: T) -> Given<T> {
@@ -50,6 +60,7 @@ impl Layer {
             advertise: flags.advertise.clone().map(given),
             key_file: flags.key_file.clone().map(given),
             secret_file: flags.secret_file.clone().map(given),
+            http: flags.http.clone().map(given),
             open: flags.open,
             timeout: flags.timeout,
             json,
@@ -80,6 +91,7 @@ impl Layer {
             "advertise" => self.advertise = Some(address(text)),
             "key_file" => self.key_file = path(),
             "secret_file" => self.secret_file = path(),
+            "http" => self.http = Some(address(text)),
             "open" => self.open = Some(parse_bool(text).map_err(refuse)?),
             "timeout" => self.timeout = Some(parse_duration(text).map_err(refuse)?),
             "json" => self.json = Some(parse_bool(text).map_err(refuse)?),
@@ -96,6 +108,7 @@ impl Layer {
             advertise: self.advertise.or(weaker.advertise),
             key_file: self.key_file.or(weaker.key_file),
             secret_file: self.secret_file.or(weaker.secret_file),
+            http: self.http.or(weaker.http),
             open: self.open.or(weaker.open),
             timeout: self.timeout.or(weaker.timeout),
             json: self.json.or(weaker.json),

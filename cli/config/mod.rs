@@ -2,14 +2,16 @@
 //! variable, or else from the config file.
 
 mod file;
+mod gateway;
 mod layer;
 
-use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+use std::{env, ffi::OsString, path::PathBuf, rc::Rc, time::Duration};
 
 use rootcast::{Error, Settings};
+use rootcast_gateway::Options;
 
 use self::layer::{Given, Layer};
-use crate::{args::Flags, failure::Failure};
+use crate::{args::Flags, failure::Failure, http::Http};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -23,6 +25,10 @@ pub struct Config {
     pub timeout: Duration,
     pub json: bool,
     pub settings: Settings,
+    pub http_address: Option<String>,
+    pub gateway: Options,
+    /// What serves that address, once the command has begun.
+    pub http: Rc<Http>,
     /// The addresses and paths that are in force, and the variable or the line that each came from.
     origins: Vec<(OsString, String)>,
 }
@@ -30,7 +36,7 @@ pub struct Config {
 impl Config {
     pub fn gather(flags: &Flags, json: Option<bool>) -> Result<Self, Failure> {
         let path = flags.config.clone().or_else(|| variable("config").map(|it| it.value.into()));
-        let (file, settings) = match &path {
+        let (file, settings, gateway) = match &path {
             Some(path) => file::read(path)?,
             None => Default::default(),
         };
@@ -40,12 +46,13 @@ impl Config {
                 variables.set(key, value, origin)?;
             }
         }
-        let Layer { listen, join, advertise, key_file, secret_file, open, timeout, json } =
+        let Layer { listen, join, advertise, key_file, secret_file, open, http, timeout, json } =
             Layer::of_flags(flags, json).or(variables).or(file);
 
         let addresses = listen.iter().chain(join.iter().flatten()).chain(&advertise);
         let paths = key_file.iter().chain(&secret_file);
         let origins = addresses.filter_map(Given::trace).chain(paths.filter_map(Given::trace));
+        let (open, timeout) = (open.unwrap_or(false), timeout.unwrap_or(DEFAULT_TIMEOUT));
         Ok(Self {
             origins: origins.collect(),
             listen: listen.map(|it| it.value),
@@ -53,9 +60,12 @@ impl Config {
             advertise: advertise.map(|it| it.value),
             key_file: key_file.map(|it| it.value),
             secret_file: secret_file.map(|it| it.value),
-            open: open.unwrap_or(false),
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            open,
+            timeout,
             json: json.unwrap_or(false),
+            http_address: http.map(|it| it.value),
+            gateway: Options { open, timeout, settings: settings.clone(), ..gateway },
+            http: Rc::default(),
             settings,
         })
     }

@@ -42,8 +42,8 @@ impl Responder {
     }
 
     /// Its filter, which can be changed while it runs, and from other tasks.
-    pub fn filter(&self) -> Filter {
-        self.0.filter()
+    pub fn live_filter(&self) -> Filter {
+        self.0.live_filter()
     }
 
     /// Waits for the next request. `None` means that the node has stopped.

@@ -103,7 +103,7 @@ impl Subscription {
     }
 
     /// Its filter, which can be changed while it runs, and from other tasks.
-    pub fn filter(&self) -> Filter {
+    pub fn live_filter(&self) -> Filter {
         self.filter.clone()
     }
 

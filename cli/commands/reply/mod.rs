@@ -55,7 +55,10 @@ pub async fn run(
     };
     let server = Server { node, answerer, concurrency, grace: AFTER_STOP.min(config.timeout) };
     let outcome = match stop.interrupts(server.node.responder(interest)).await {
-        Some(Ok(responder)) => server.serve(responder, console, stop).await,
+        Some(Ok(responder)) => {
+            console.note(join::ready_line(&server.node, config));
+            server.serve(responder, console, stop).await
+        }
         Some(Err(error)) => Err(error),
         None => Ok(()),
     };
@@ -77,7 +80,6 @@ impl Server {
         console: &mut Console,
         stop: &Stop,
     ) -> Result<(), Error> {
-        console.note(join::ready_line(&self.node));
         let mut running = FuturesUnordered::new();
         loop {
             // Nothing is taken until it can run, so the rest can still go to others of the group.

@@ -32,7 +32,7 @@ pub async fn run(
     else {
         return Ok(());
     };
-    let outcome = print_topics(&node, interests, &args, console, stop).await;
+    let outcome = print_topics(&node, interests, (&args, config), console, stop).await;
     console.flush();
     outcome.and(node.shutdown().await.map_err(Failure::from))
 }
@@ -40,7 +40,7 @@ pub async fn run(
 async fn print_topics(
     node: &Node,
     interests: Vec<Interest>,
-    args: &Subscribe,
+    (args, config): (&Subscribe, &Config),
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
@@ -48,9 +48,9 @@ async fn print_topics(
     let Some(subscriptions) = stop.interrupts(subscribing).await.transpose()? else {
         return Ok(());
     };
-    console.note(join::ready_line(node));
+    console.note(join::ready_line(node, config));
 
-    let misses = Misses::of(subscriptions.iter().map(Subscription::filter));
+    let misses = Misses::of(subscriptions.iter().map(Subscription::live_filter));
     let mut events = Events::from_iter(subscriptions);
     let mut printer = Printer { console, misses, wanted: args.count, printed: 0 };
     let outcome = match args.choice.queue {

@@ -50,7 +50,7 @@ use crate::{BoxError, Content};
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").filter::<Near>("near").start().await?;
 /// let mut heard = node.subscribe_with(Interest::new("noise").custom("near", &Near { x: 0 })).await?;
-/// heard.filter().update(&100).await?;
+/// heard.live_filter().update(&100).await?;
 ///
 /// node.publish("noise", "5").await?;
 /// node.publish("noise", "105").await?;

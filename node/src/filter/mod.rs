@@ -49,7 +49,7 @@ use crate::{
 /// let node = Node::builder().listen("127.0.0.1:0").start().await?;
 /// let moves = node.subscribe_with(Interest::new("moves").about("ada")).await?;
 ///
-/// let filter = moves.filter();
+/// let filter = moves.live_filter();
 /// let loud = filter.add("headers.volume > 8").await?;
 /// filter.edit(Edit::new().remove(loud).add_values("subject", ["bo", "cy"])).await?;
 /// assert_eq!(filter.values("subject").len(), 3);

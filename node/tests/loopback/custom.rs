@@ -87,7 +87,7 @@ async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_cas
     let error = ignorant.subscribe_with(awaiting(1)).await.unwrap_err();
     assert!(error.to_string().contains("not registered"), "{error}");
     let mut subscription = subscribe_with(&subscriber, awaiting(1)).await;
-    let filter = subscription.filter();
+    let filter = subscription.live_filter();
 
     publish(&publisher, numbered(0, 4)).await;
     let before = publisher.stats().bytes_sent();
@@ -138,7 +138,7 @@ async fn a_triggers_change_to_its_filter_holds_for_the_very_next_message() {
     let reading = async {
         for n in 100..3100 {
             expect_numbers(&mut subscription, n..n + 1).await;
-            assert_eq!(subscription.filter().parameters(), Some(Awaits(n + 1)));
+            assert_eq!(subscription.live_filter().parameters(), Some(Awaits(n + 1)));
         }
     };
     tokio::join!(publishing, reading);

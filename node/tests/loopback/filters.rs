@@ -36,7 +36,7 @@ async fn an_edit_is_in_force_when_it_returns() {
     let [publisher, subscriber, _other] = members().await;
     let mut subscription =
         subscribe_with(&subscriber, Interest::new("prices/*").filter("false")).await;
-    let filter = subscription.filter();
+    let filter = subscription.live_filter();
     let id = filter.constraints()[0].0;
     for n in 0..50 {
         soon(filter.modify(id, &format!("headers.n == {}", n + 1))).await.unwrap();
@@ -55,7 +55,7 @@ async fn an_edit_is_in_force_when_it_returns() {
 async fn one_bad_part_of_an_edit_changes_nothing() {
     let node = first_member().await;
     let subscription = subscribe(&node).await;
-    let filter = subscription.filter();
+    let filter = subscription.live_filter();
     let ids = filter.edit(Edit::new().constrain("body.a").constrain("body.b")).await.unwrap();
     filter.remove(ids[1]).await.unwrap();
 
@@ -84,7 +84,7 @@ async fn a_large_set_is_changed_without_being_sent_again() {
 
     let before = subscriber.stats().bytes_sent();
     let edit = Edit::new().set_values("subject", (8..=5000).map(|n| format!("orc-{n}")));
-    soon(subscription.filter().edit(edit)).await.unwrap();
+    soon(subscription.live_filter().edit(edit)).await.unwrap();
     let sent = subscriber.stats().bytes_sent() - before;
     assert!(sent < 10_000, "{sent}");
     assert_eq!(publish(&publisher, about("orc-7")).await, (Complete, 0));
@@ -114,8 +114,8 @@ async fn what_is_not_evaluable_is_counted_wherever_it_was_tried() {
     for body in [r#"{"temp": 20}"#, r#"{"tmep": 40}"#, r#"{"temp": "hot"}"#, "no JSON"] {
         assert_eq!(publish(&publisher, body).await, (Complete, 0));
     }
-    until(|| subscription.filter().not_evaluable() >= 3).await;
-    assert_eq!(subscription.filter().not_evaluable(), 3);
+    until(|| subscription.live_filter().not_evaluable() >= 3).await;
+    assert_eq!(subscription.live_filter().not_evaluable(), 3);
 }
 
 #[tokio::test]
@@ -139,7 +139,7 @@ async fn only_a_universal_message_is_put_to_a_filter_that_does_not_care_for_its_
 async fn callbacks_hear_when_the_topics_change_until_they_are_detached() {
     let node = first_member().await;
     let subscription = subscribe_with(&node, Interest::new("**").topics(["a", "b"])).await;
-    let (filter, heard) = (subscription.filter(), Arc::new(Mutex::new(Vec::new())));
+    let (filter, heard) = (subscription.live_filter(), Arc::new(Mutex::new(Vec::new())));
     let log = heard.clone();
     let faulty = filter.attach(|_| panic!("a faulty callback"));
     let id = filter.attach(move |change| {
@@ -160,7 +160,8 @@ async fn a_filter_past_its_limit_is_refused_and_stays_as_it_was() {
     let settings = Settings::lan().max_filter_bytes(64 << 10);
     let node = builder().listen("127.0.0.1:0").settings(settings).start().await.unwrap();
     let subscription = subscribe_with(&node, Interest::new(TOPIC).values("headers.n", [1])).await;
-    let error = subscription.filter().edit(Edit::new().add_values("headers.n", 0..10_000)).await;
+    let error =
+        subscription.live_filter().edit(Edit::new().add_values("headers.n", 0..10_000)).await;
     assert!(error.unwrap_err().to_string().contains("max_filter_bytes"));
     assert_eq!(publish(&node, with_n(1)).await, (Complete, 1));
     assert_eq!(publish(&node, with_n(2)).await, (Complete, 0));

@@ -2,6 +2,10 @@
 //!
 //! Every figure printed is counted from what the subscriptions and the receipts yielded.
 
+pub mod live;
+mod sequence;
+mod tally;
+
 use std::{fmt, time::Duration};
 
 use futures_util::future::{join, join_all, try_join_all};
@@ -9,7 +13,7 @@ use rootcast::{Node, ReceiptStatus};
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::tally::Tally;
+use self::tally::Tally;
 use crate::{console::Console, failure::Failure, records::Record, stop::Stop};
 
 const MEMBERS: usize = 8;

@@ -1,0 +1,200 @@
+//! `rootcast demo --http`: a cluster that keeps running, and whose members a visitor may crash.
+//!
+//! One member publishes and serves the page. The others subscribe, and each that is crashed is
+//! replaced. The counts are those of the subscriptions, each for as long as its node lives.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use axum::{
+    Extension, Json, Router,
+    http::StatusCode,
+    routing::{get, post},
+};
+use futures_util::future::{join_all, try_join_all};
+use rootcast::{Builder, Content, Event, Node, NodeId, Subscription};
+use rootcast_gateway::{Problem, Query, Rights, Routes, json::Text};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::Notify,
+    time::{MissedTickBehavior, interval, sleep},
+};
+
+use super::{
+    TOPIC,
+    sequence::{Counts, Sequence},
+};
+use crate::{config::Config, console::Console, failure::Failure, http::Http, join, stop::Stop};
+
+const MEMBERS: usize = 16;
+const INTERVAL: Duration = Duration::from_millis(20);
+/// Long enough to watch the tree heal without it.
+const DOWNTIME: Duration = Duration::from_secs(10);
+/// Tells the demo's own messages from a visitor's.
+const SUBJECT: &str = "counter";
+
+#[derive(Clone, Default)]
+struct Board(Arc<Mutex<Standing>>);
+
+#[derive(Default)]
+struct Standing {
+    subscribers: BTreeMap<NodeId, Subscriber>,
+    published: u64,
+    counts: Counts,
+    crashes: u64,
+}
+
+struct Subscriber {
+    sequence: Sequence,
+    crash: Arc<Notify>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    topic: &'static str,
+    crashable: Vec<Text<NodeId>>,
+    published: u64,
+    behind: u64,
+    crashes: u64,
+    #[serde(flatten)]
+    counts: Counts,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Victim {
+    node: Text<NodeId>,
+}
+
+impl Board {
+    fn lock(&self) -> MutexGuard<'_, Standing> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+}
+
+pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    let board = Board::default();
+    let routes = Router::new().route("/v1/demo", get(report)).route("/v1/demo/crash", post(crash));
+    let demo = Some(routes.layer(Extension(board.clone())));
+    config.http = Http::start(&config, Routes { demo }).await?.into();
+    // The whole cluster ends with the process, so there is nobody to hand anything over to.
+    let outcome = stop.interrupts(play(&config, &board, console)).await;
+    config.http.close().await;
+    outcome.transpose().map(drop)
+}
+
+async fn play(
+    config: &Config,
+    board: &Board,
+    console: &mut Console,
+) -> Result<Infallible, Failure> {
+    let member = || join::companion(config).listen("127.0.0.1:0");
+    let mut members = vec![member().start().await?];
+    while members.len() < MEMBERS {
+        members.push(beside(member(), &members[0]).start().await?);
+    }
+    // The root is the one to crash, so it must not be the one that serves the page.
+    let is_first_root = members[0].is_root(TOPIC)?;
+    let publisher = members.swap_remove(is_first_root.into());
+    let seated = try_join_all(members.into_iter().map(|node| seat(node, board))).await?;
+    config.http.serve(&publisher);
+    console.note(join::ready_line(&publisher, config));
+    let scheme = if config.gateway.tls.is_some() { "https" } else { "http" };
+    if let Some(address) = config.http.address() {
+        console.note(format!("open {scheme}://{address}/ and crash a node; Ctrl-C ends the demo"));
+    }
+
+    let replacement = || beside(member(), &publisher);
+    let places = seated.into_iter().map(|first| keep_filled(first, &replacement, board));
+    tokio::select! {
+        failure = count_up(&publisher, board) => failure,
+        _ = join_all(places) => unreachable!("a place is filled for ever"),
+    }
+}
+
+fn beside(builder: Builder, seed: &Node) -> Builder {
+    seed.local_addr().into_iter().fold(builder, Builder::join)
+}
+
+async fn count_up(publisher: &Node, board: &Board) -> Result<Infallible, Failure> {
+    let mut ticks = interval(INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    loop {
+        ticks.tick().await;
+        let number = board.lock().published;
+        board.lock().published += 1;
+        publisher.publish(TOPIC, Content::new(number.to_string()).with_subject(SUBJECT)).await?;
+    }
+}
+
+type Seated = (Node, Subscription, Arc<Notify>);
+
+async fn seat(node: Node, board: &Board) -> Result<Seated, Failure> {
+    let (subscription, crash) = (node.subscribe(TOPIC).await?, Arc::new(Notify::new()));
+    let mut standing = board.lock();
+    let sequence = Sequence::owed_from(standing.published);
+    standing.subscribers.insert(node.id(), Subscriber { sequence, crash: crash.clone() });
+    Ok((node, subscription, crash))
+}
+
+async fn keep_filled(first: Seated, replacement: &impl Fn() -> Builder, board: &Board) {
+    let mut seated = Ok(first);
+    loop {
+        match seated {
+            Ok((node, subscription, crash)) => {
+                tokio::select! {
+                    () = follow(node.id(), subscription, board) => {}
+                    () = crash.notified() => {}
+                }
+                node.abort().await;
+            }
+            Err(failure) => tracing::warn!("a new member could not start: {failure}"),
+        }
+        sleep(DOWNTIME).await;
+        seated = async { seat(replacement().start().await?, board).await }.await;
+    }
+}
+
+async fn follow(id: NodeId, mut subscription: Subscription, board: &Board) {
+    while let Some(event) = subscription.next().await {
+        let Standing { subscribers, counts, .. } = &mut *board.lock();
+        if let Event::Message(message) = event
+            && message.subject() == Some(SUBJECT)
+            && let (Ok(number), Some(subscriber)) = (message.json(), subscribers.get_mut(&id))
+        {
+            subscriber.sequence.count(number, counts);
+        }
+    }
+}
+
+async fn report(rights: Rights, board: Extension<Board>) -> Result<Json<Report>, Problem> {
+    rights.may_see()?;
+    let Standing { ref subscribers, published, counts, crashes } = *board.lock();
+    let crashable = subscribers.keys().copied().map(Text).collect();
+    let behind = subscribers.values().map(|it| it.sequence.behind(published)).sum();
+    Ok(Json(Report { topic: TOPIC, crashable, published, behind, crashes, counts }))
+}
+
+async fn crash(
+    rights: Rights,
+    board: Extension<Board>,
+    Query(Victim { node: Text(node) }): Query<Victim>,
+) -> Result<StatusCode, Problem> {
+    rights.may_see()?;
+    let mut standing = board.lock();
+    if standing.subscribers.len() < MEMBERS / 4 {
+        let why = "too few members would be left; new ones join within ten seconds";
+        return Err(Problem::new(StatusCode::CONFLICT, "too_few", why));
+    }
+    let victim = standing.subscribers.remove(&node).ok_or_else(|| {
+        let why = format!("{node} is not one of the demo's live subscribers");
+        Problem::new(StatusCode::NOT_FOUND, "no_such_node", why)
+    })?;
+    victim.crash.notify_one();
+    standing.crashes += 1;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,65 @@
+//! Judges a stream of numbers that never ends, in memory that does not grow while it is right.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+/// Of all subscribers together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Counts {
+    delivered: u64,
+    lost: u64,
+    duplicates: u64,
+    out_of_order: u64,
+}
+
+/// What one subscriber has had.
+pub struct Sequence {
+    first: u64,
+    next: u64,
+    /// The numbers that were passed over.
+    holes: Vec<Range<u64>>,
+}
+
+impl Sequence {
+    /// A few from just before `first` may come too, and count for nothing.
+    pub fn owed_from(first: u64) -> Self {
+        Self { first, next: first, holes: Vec::new() }
+    }
+
+    pub fn behind(&self, published: u64) -> u64 {
+        published.saturating_sub(self.next)
+    }
+
+    pub fn count(&mut self, number: u64, counts: &mut Counts) {
+        if number >= self.next {
+            self.holes.extend(Some(self.next..number).filter(|hole| !hole.is_empty()));
+            counts.lost = counts.lost.saturating_add(number - self.next);
+            counts.delivered += 1;
+            self.next = number.saturating_add(1);
+        } else if let Some(at) = self.holes.iter().position(|hole| hole.contains(&number)) {
+            let hole = self.holes.swap_remove(at);
+            self.holes.extend([hole.start..number, number + 1..hole.end]);
+            counts.lost -= 1;
+            counts.delivered += 1;
+            counts.out_of_order += 1;
+        } else if number >= self.first {
+            counts.duplicates += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_a_repeat_and_a_latecomer_each_show() {
+        let (mut sequence, mut counts) = (Sequence::owed_from(10), Counts::default());
+        for number in [9, 10, 13, 11, 11, 14] {
+            sequence.count(number, &mut counts);
+        }
+        assert_eq!(counts, Counts { delivered: 4, lost: 1, duplicates: 1, out_of_order: 1 });
+        assert_eq!(sequence.behind(20), 5);
+    }
+}

@@ -1,0 +1,151 @@
+//! The config file's `[gateway]` table, and its `[[gateway.tokens]]`.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use rootcast::Settings;
+use rootcast_gateway::{Options, Token, parse_duration};
+use toml::de::DeValue;
+
+use super::file::{File, Pair, in_order, nearest};
+use crate::{args::parse_bool, failure::Failure};
+
+pub const KEYS: [&str; 11] = [
+    "tokens",
+    "origins",
+    "hosts",
+    "tls_cert_file",
+    "tls_key_file",
+    "max_connections",
+    "max_subscriptions",
+    "max_client_subscriptions",
+    "client_timeout",
+    "resume_time",
+    "resume_bytes",
+];
+const TOKEN_KEYS: [&str; 5] = ["token", "publish", "subscribe", "direct", "dashboard"];
+const MAX_COUNT: usize = 1_000_000;
+const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
+
+impl File<'_> {
+    pub(super) fn gateway(&self, pair: Pair, settings: &Settings) -> Result<Options, Failure> {
+        let (mut options, mut cert, mut key) = (Options::default(), None, None);
+        for pair @ (name, _) in self.table(pair, "a table, opened by [gateway]")? {
+            let limits = &mut options.limits;
+            match name {
+                "tokens" => options.tokens = self.tokens(pair, settings)?,
+                "origins" => options.origins = self.each(pair, |text| Ok(text.into()))?,
+                "hosts" => options.hosts = self.each(pair, |text| Ok(text.into()))?,
+                "tls_cert_file" => cert = Some((self.beside(&self.scalar(pair)?), pair)),
+                "tls_key_file" => key = Some((self.beside(&self.scalar(pair)?), pair)),
+                "max_connections" => limits.max_connections = self.read(pair, count)?,
+                "max_subscriptions" => limits.max_subscriptions = self.read(pair, count)?,
+                "max_client_subscriptions" => {
+                    limits.max_client_subscriptions = self.read(pair, count)?;
+                }
+                "client_timeout" => limits.client_timeout = self.read(pair, time)?,
+                "resume_time" => limits.resume_time = self.read(pair, time)?,
+                "resume_bytes" => limits.resume_bytes = self.read(pair, size)?,
+                _ => return Err(self.unknown_in("gateway", pair, &KEYS)),
+            }
+        }
+        options.tls = match (cert, key) {
+            (Some(cert), Some(key)) => Some((cert.0, key.0)),
+            (Some((_, pair)), None) => return Err(self.wrong(pair, "given with tls_key_file")),
+            (None, Some((_, pair))) => return Err(self.wrong(pair, "given with tls_cert_file")),
+            (None, None) => None,
+        };
+        Ok(options)
+    }
+
+    fn tokens(
+        &self,
+        pair @ (name, value): Pair,
+        settings: &Settings,
+    ) -> Result<Vec<Token>, Failure> {
+        let DeValue::Array(items) = value.get_ref() else { return Err(self.wrong(pair, TABLES)) };
+        let mut tokens = Vec::<Token>::new();
+        for item in items {
+            let token = self.token((name, item), settings)?;
+            if tokens.iter().any(|earlier| earlier.has_secret_of(&token)) {
+                return Err(self.mistake(item.span().start, "this token is given twice"));
+            }
+            tokens.push(token);
+        }
+        Ok(tokens)
+    }
+
+    fn token(&self, pair: Pair, settings: &Settings) -> Result<Token, Failure> {
+        let pairs = self.table(pair, TABLES)?;
+        if let Some(stray) = pairs.iter().find(|(name, _)| !TOKEN_KEYS.contains(name)) {
+            return Err(self.unknown_in("gateway.tokens", *stray, &TOKEN_KEYS));
+        }
+        let secret = pairs.iter().find(|(name, _)| *name == "token");
+        let secret = secret.ok_or_else(|| self.wrong(pair, "tables that each have a token"))?;
+        let mut token = self.read(*secret, Token::new)?;
+        let pattern = |text: &str| match settings.check_pattern(text) {
+            Ok(()) => Ok(text.to_owned()),
+            Err(error) => Err(error.to_string()),
+        };
+        for pair @ (name, _) in pairs {
+            match name {
+                "publish" => token.publish = self.each(pair, pattern)?,
+                "subscribe" => token.subscribe = self.each(pair, pattern)?,
+                "direct" => token.direct = self.read(pair, parse_bool)?,
+                "dashboard" => token.dashboard = self.read(pair, parse_bool)?,
+                _ => {}
+            }
+        }
+        Ok(token)
+    }
+
+    fn table<'a>(&self, pair: Pair<'a>, wanted: &str) -> Result<Vec<Pair<'a>>, Failure> {
+        match pair.1.get_ref() {
+            DeValue::Table(table) => Ok(in_order(table)),
+            _ => Err(self.wrong(pair, wanted)),
+        }
+    }
+
+    /// The mistake does not quote the value, which may be a token.
+    fn read<T>(&self, pair: Pair, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Failure> {
+        let refuse = |why| self.mistake(pair.1.span().start, format_args!("{}: {why}", pair.0));
+        parse(self.scalar(pair)?.trim()).map_err(refuse)
+    }
+
+    /// A list, or one value that stands for a list of one.
+    fn each<T>(
+        &self,
+        pair @ (name, value): Pair,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>, Failure> {
+        match value.get_ref() {
+            DeValue::Array(items) => items.iter().map(|it| self.read((name, it), &parse)).collect(),
+            _ => Ok(vec![self.read(pair, parse)?]),
+        }
+    }
+
+    fn unknown_in(&self, table: &str, (name, value): Pair, keys: &[&'static str]) -> Failure {
+        let advice = match nearest(name, keys.iter().copied()) {
+            Some(key) => format!("did you mean {key}?"),
+            None => format!("use one of {}", keys.join(", ")),
+        };
+        self.mistake(value.span().start, format_args!("unknown key {table}.{name:.60}; {advice}"))
+    }
+}
+
+const TABLES: &str = "tables, each opened by [[gateway.tokens]]";
+
+fn count(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));
+    count.ok_or_else(|| format!("it must be a number from 1 to {MAX_COUNT}"))
+}
+
+fn time(text: &str) -> Result<Duration, String> {
+    let time = parse_duration(&text.to_lowercase())?;
+    (time <= MAX_TIME).then_some(time).ok_or_else(|| "it must be at most 24h".into())
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let size = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    size.ok_or_else(|| "it must be a size, such as \"64MiB\"".into())
+}

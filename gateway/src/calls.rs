@@ -1,0 +1,101 @@
+//! `POST /v1/publish` and `POST /v1/request`: the body goes out, and the answer is what came of it.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    body::{Body, HttpBody},
+    extract::State,
+    http::{HeaderName, StatusCode},
+    response::IntoResponse,
+};
+use http_body_util::BodyExt;
+use humantime::format_duration;
+use rootcast::Content;
+use serde::Deserialize;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::{Problem, Query, Rights, Site, json::Outcome, labels, query::Span};
+
+pub(crate) const RESPONDER: HeaderName = HeaderName::from_static("rootcast-responder");
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Call {
+    topic: String,
+    #[serde(default)]
+    header: Vec<String>,
+    subject: Option<String>,
+    target: Option<String>,
+    timeout: Option<Span>,
+}
+
+pub(crate) async fn publish(
+    State(site): State<Site>,
+    rights: Rights,
+    Query(call): Query<Call>,
+    body: Body,
+) -> Result<Json<Outcome>, Problem> {
+    let (topic, content, patience) = call.read(body, &rights, &site).await?;
+    let (deadline, waited) = (Instant::now() + patience, format_duration(patience));
+    let receipt =
+        timeout_at(deadline, site.node()?.publish(&topic, content)).await.map_err(|_| {
+            Problem::unavailable(format_args!(
+                "the node had no room for {waited}; nothing was published"
+            ))
+        })??;
+    let receipt = timeout_at(deadline, receipt).await.map_err(|_| {
+        Problem::timeout(format_args!("no receipt came within {waited}; the message is published"))
+    })??;
+    Ok(Json(receipt.into()))
+}
+
+pub(crate) async fn request(
+    State(site): State<Site>,
+    rights: Rights,
+    Query(call): Query<Call>,
+    body: Body,
+) -> Result<impl IntoResponse, Problem> {
+    let (topic, content, patience) = call.read(body, &rights, &site).await?;
+    let reply = site.node()?.request(&topic, content, patience).await?;
+    Ok(([(RESPONDER, reply.responder().to_string())], reply.payload().clone()))
+}
+
+impl Call {
+    /// The body is read last, once nothing else is wrong.
+    async fn read(
+        self,
+        body: Body,
+        rights: &Rights,
+        site: &Site,
+    ) -> Result<(String, Content, Duration), Problem> {
+        site.admit_topic(rights, &self.topic)?;
+        let patience = site.timeout(self.timeout)?;
+        let pairs = self.header.iter().map(|text| {
+            labels::parse_header(text).map_err(|why| format!("bad header {text:?}: {why}"))
+        });
+        let headers = pairs.collect::<Result<Vec<_>, _>>().and_then(labels::headers);
+        let headers = headers.map_err(Problem::bad_request)?;
+        let content = labels::labelled(headers, self.subject, self.target);
+        Ok((self.topic, content.with_body(payload(body, site).await?), patience))
+    }
+}
+
+async fn payload(mut body: Body, site: &Site) -> Result<Vec<u8>, Problem> {
+    let (limit, patience) = (site.node()?.max_payload(), site.0.limits.client_timeout);
+    let stalled = |_| {
+        let why = format!("no more of the body came for {}", format_duration(patience));
+        Problem::new(StatusCode::REQUEST_TIMEOUT, "slow_client", why)
+    };
+    let mut payload = Vec::new();
+    // The hint is what `Content-Length` still promises.
+    while body.size_hint().lower().saturating_add(payload.len() as u64) <= limit as u64 {
+        let Some(frame) = timeout(patience, body.frame()).await.map_err(stalled)? else {
+            return Ok(payload);
+        };
+        let frame =
+            frame.map_err(|error| Problem::bad_request(format_args!("bad body: {error}")))?;
+        payload.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    Err(Problem::too_large(format_args!("a payload is at most {limit} bytes (max_payload)")))
+}

@@ -1,0 +1,90 @@
+//! `GET /v1/subscribe`: a subscription as server-sent events, which can be resumed.
+//!
+//! A stream outlives its connection for a while. An event's id is the stream's key and the event's
+//! number, so a client that comes back with one is given exactly what followed it, or a gap.
+
+mod stream;
+mod streams;
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    extract::State,
+    http::HeaderMap,
+    response::{
+        IntoResponse, Sse,
+        sse::{Event, KeepAlive},
+    },
+};
+use futures_util::{StreamExt, stream::iter};
+use rootcast::{Interest, NodeId};
+use serde::Deserialize;
+
+pub(crate) use self::streams::Streams;
+use self::{stream::Stream, streams::EventId};
+use crate::{Problem, Query, Rights, Site, json::Text, query::Span};
+
+/// How soon a browser comes back.
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Wanted {
+    topic: Vec<String>,
+    filter: Option<String>,
+    since: Option<Span>,
+    from: Option<Text<NodeId>>,
+}
+
+pub(crate) async fn subscribe(
+    State(site): State<Site>,
+    rights: Rights,
+    Query(wanted): Query<Wanted>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Problem> {
+    wanted.topic.iter().try_for_each(|pattern| site.admit_pattern(&rights, pattern))?;
+    let last = headers.get("last-event-id").filter(|id| !id.is_empty());
+    let known = last.and_then(|id| id.to_str().ok()?.parse::<EventId>().ok());
+    let reader = match known.and_then(|id| Streams::resume(&site, id, &wanted, &rights)) {
+        Some(reader) => reader,
+        None => Streams::add(&site, open(&site, wanted, rights, last.is_some()).await?)?,
+    };
+    // With an id from the start, even a stream that has had no event can be resumed.
+    let opening = Event::default().retry(RETRY).id(reader.position().to_string());
+    let events = iter([opening]).chain(reader).take_until(site.0.closing.clone().cancelled_owned());
+    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new());
+    // Or nginx would gather events until it has a buffer full.
+    Ok(([("x-accel-buffering", "no")], events))
+}
+
+/// A client that has lost its place begins with a gap, and not with a past that it may have had.
+async fn open(
+    site: &Site,
+    wanted: Wanted,
+    rights: Rights,
+    is_lost: bool,
+) -> Result<Stream, Problem> {
+    let room = site.reserve(0, wanted.topic.len())?;
+    let constraint = wanted.filter.clone().or(wanted.from.map(|from| only_from(from.0)));
+    let interest = Interest::any_of(&wanted.topic)/*NS*/;
+    let interest = constraint.into_iter().fold(interest, Interest::filter);
+    let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
+    let subscription = site.in_force(site.node()?.subscribe_with(interest.since(since))).await?;
+    Ok(Stream::new(subscription, (wanted, rights), room, is_lost))
+}
+
+/// Keeps other publishers' messages off the network. Beside a filter of the client's own, which it
+/// would widen, only [`is_from`] applies.
+pub(crate) fn only_from(node: NodeId) -> String {
+    format!("publisher == \"{node}\"")
+}
+
+/// Whether an event concerns a client that may want only one node's messages.
+pub(crate) fn is_from(event: &rootcast::Event, node: Option<Text<NodeId>>) -> bool {
+    let publisher = match event {
+        rootcast::Event::Message(message) => Some(message.publisher()),
+        rootcast::Event::Gap(gap) => gap.publisher(),
+        _ => None,
+    };
+    node.zip(publisher).is_none_or(|(node, publisher)| node.0 == publisher)
+}

@@ -1,0 +1,178 @@
+//! All of a gateway's streams, and the handing of each from one connection to the next.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    pin::Pin,
+    str::FromStr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    task::{Context, Poll, Waker, ready},
+};
+
+use axum::response::sse::Event;
+use tokio::{runtime::Handle, task::AbortHandle, time::Instant};
+
+use super::{Wanted, stream::Stream};
+use crate::{Limits, Problem, Rights, Site, site::lock};
+
+/// More than the buffers between two ends of a TCP connection usually hold.
+const MAX_KEPT_BYTES: usize = 16 << 20;
+
+/// Random, so that no client can guess another's, and a restarted gateway knows none.
+type Key = u128;
+
+#[derive(Clone, Copy)]
+pub(super) struct EventId(Key, u64);
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}-{}", self.0, self.1)
+    }
+}
+
+impl FromStr for EventId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (key, number) = text.split_once('-').unwrap_or_default();
+        Ok(Self(Key::from_str_radix(key, 16)?, number.parse()?))
+    }
+}
+
+/// The table is locked before any stream.
+#[derive(Default)]
+pub(crate) struct Streams {
+    table: Mutex<Table>,
+    count: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Table {
+    all: HashMap<Key, Entry>,
+    dropped: BTreeSet<(Instant, Key)>,
+}
+
+struct Entry {
+    stream: Arc<Mutex<Stream>>,
+    /// When its connection went, and the timer that ends it.
+    dropped: Option<(Instant, AbortHandle)>,
+}
+
+impl Table {
+    fn stop_timer(&mut self, key: Key) {
+        if let Some((at, timer)) = self.all.get_mut(&key).and_then(|entry| entry.dropped.take()) {
+            self.dropped.remove(&(at, key));
+            timer.abort();
+        }
+    }
+}
+
+impl Streams {
+    pub(super) fn add(site: &Site, stream: Stream) -> Result<Reader, Problem> {
+        let mut key = [0; 16];
+        getrandom::fill(&mut key).map_err(Problem::unavailable)?;
+        let (key, stream) = (Key::from_be_bytes(key), Arc::new(Mutex::new(stream)));
+        let streams = &site.0.streams;
+        lock(&streams.table).all.insert(key, Entry { stream: stream.clone(), dropped: None });
+        streams.count.fetch_add(1, Relaxed);
+        Ok(Reader::new(site, stream, 0, EventId(key, 0)))
+    }
+
+    /// Also takes it from a connection whose end the gateway has not noticed yet.
+    pub(super) fn resume(
+        site: &Site,
+        had: EventId,
+        wanted: &Wanted,
+        rights: &Rights,
+    ) -> Option<Reader> {
+        let mut table = lock(&site.0.streams.table);
+        let shared = table.all.get(&had.0)?.stream.clone();
+        let mut stream = lock(&shared);
+        if (&stream.owner.0, &stream.owner.1) != (wanted, rights) || had.1 > stream.last() {
+            return None;
+        }
+        table.stop_timer(had.0);
+        stream.turn += 1;
+        stream.waker.take().into_iter().for_each(Waker::wake);
+        Some(Reader::new(site, shared.clone(), stream.turn, had))
+    }
+
+    /// Returns whether there was one.
+    pub fn forget_oldest_dropped(&self) -> bool {
+        let mut table = lock(&self.table);
+        table.dropped.first().copied().map(|(_, key)| self.forget(&mut table, key)).is_some()
+    }
+
+    fn forget(&self, table: &mut Table, key: Key) {
+        table.stop_timer(key);
+        table.all.remove(&key);
+        self.count.fetch_sub(1, Relaxed);
+    }
+}
+
+/// One connection's hold on a stream. Dropping it starts the time in which that can be resumed.
+pub(super) struct Reader {
+    site: Site,
+    runtime: Handle,
+    stream: Arc<Mutex<Stream>>,
+    turn: u64,
+    had: EventId,
+}
+
+impl Reader {
+    fn new(site: &Site, stream: Arc<Mutex<Stream>>, turn: u64, had: EventId) -> Self {
+        Self { site: site.clone(), runtime: Handle::current(), stream, turn, had }
+    }
+
+    pub fn position(&self) -> EventId {
+        self.had
+    }
+}
+
+impl futures_util::Stream for Reader {
+    type Item = Event;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        let Self { site, stream, turn, had, .. } = self.get_mut();
+        let mut stream = lock(stream);
+        if stream.turn != *turn {
+            return Poll::Ready(None);
+        }
+        stream.waker.get_or_insert_with(|| cx.waker().clone());
+        let Some((number, text)) = ready!(stream.poll_after(had.1, cx)) else {
+            return Poll::Ready(None);
+        };
+        had.1 = number;
+        let Limits { resume_bytes, resume_time, client_timeout, .. } = site.0.limits;
+        let share = resume_bytes / site.0.streams.count.load(Relaxed).max(1);
+        // A connection may have been dead for the client timeout before that is noticed.
+        stream.trim(number, share.min(MAX_KEPT_BYTES), resume_time + client_timeout);
+        Poll::Ready(Some(Event::default().id(had.to_string()).data(text)))
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let mut table = lock(&self.site.0.streams.table);
+        if lock(&self.stream).turn != self.turn {
+            return;
+        }
+        let (site, key, at) = (self.site.clone(), self.had.0, Instant::now());
+        let timer = self.runtime.spawn(async move {
+            let expiry = tokio::time::sleep(site.0.limits.resume_time);
+            site.0.closing.run_until_cancelled(expiry).await;
+            let mut table = lock(&site.0.streams.table);
+            // It may have been resumed while this waited for the lock.
+            if table.dropped.contains(&(at, key)) {
+                site.0.streams.forget(&mut table, key);
+            }
+        });
+        if let Some(entry) = table.all.get_mut(&key) {
+            entry.dropped = Some((at, timer.abort_handle()));
+            table.dropped.insert((at, key));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Keeps other sites' pages out. A browser lets any page call a gateway on its own machine or
+//! network: openly, with that page's `Origin`, or under a name of the page's own that has been
+//! pointed here, which shows in `Host`.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::{
+    extract::{Request, State},
+    http::{
+        HeaderValue, Uri,
+        header::{HOST, ORIGIN},
+        uri::Authority,
+    },
+    middleware::Next,
+    response::Response,
+};
+
+use crate::{Options, Problem, SetupError};
+
+#[derive(Debug)]
+pub(crate) struct Guard {
+    /// As browsers write them.
+    origins: Vec<HeaderValue>,
+    /// `None` if any will do, since a token is no use to a page that does not know it.
+    hosts: Option<Vec<String>>,
+    is_loopback: bool,
+    is_https: bool,
+}
+
+impl Guard {
+    pub fn new(address: &str, is_loopback: bool, options: &Options) -> Result<Self, SetupError> {
+        let origins = options.origins.iter().map(|text| {
+            origin_of(text).ok_or_else(|| {
+                SetupError::BadName(format!(
+                    "{text:?} in gateway.origins is no origin, such as \"https://example.org\""
+                ))
+            })
+        });
+        let hosts = options.hosts.iter().map(|text| {
+            host_of(text.trim()).ok_or_else(|| {
+                SetupError::BadName(format!(
+                    "{text:?} in gateway.hosts is no host name, such as \"example.org\""
+                ))
+            })
+        });
+        let mut hosts = hosts.collect::<Result<Vec<_>, _>>()?;
+        hosts.extend(host_of(address).into_iter().chain(["localhost".into()]));
+        Ok(Self {
+            origins: origins.collect::<Result<_, _>>()?,
+            hosts: options.tokens.is_empty().then_some(hosts),
+            is_loopback,
+            is_https: options.tls.is_some(),
+        })
+    }
+
+    pub fn origins(&self) -> &[HeaderValue] {
+        &self.origins
+    }
+
+    /// An IP address cannot be pointed elsewhere, and behind NAT a gateway does not know its own.
+    fn expects(&self, host: &str) -> bool {
+        let Some(hosts) = &self.hosts else { return true };
+        let Some(name) = host_of(host) else { return false };
+        let ip = name.trim_matches(['[', ']']).parse::<IpAddr>();
+        hosts.contains(&name) || ip.is_ok_and(|ip| ip.is_loopback() || !self.is_loopback)
+    }
+
+    /// A proxy may have ended TLS, so a plain gateway's own page can have either scheme.
+    fn is_own(&self, origin: &HeaderValue, host: &str) -> bool {
+        let schemes = ["https"].into_iter().chain((!self.is_https).then_some("http"));
+        schemes.filter_map(|scheme| origin_of(&format!("{scheme}://{host}"))).any(|it| it == origin)
+    }
+}
+
+pub(crate) async fn check(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    // Browsers always send a host, and the probes of some load balancers do not.
+    let host = request.headers().get(HOST).map(|host| host.to_str().unwrap_or_default());
+    if let Some(host) = host.filter(|host| !guard.expects(host)) {
+        return Err(Problem::forbidden(format_args!(
+            "the host {host:?} is not expected; list it in gateway.hosts, or use tokens"
+        )));
+    }
+    if let Some(origin) = request.headers().get(ORIGIN)
+        && !guard.origins.contains(origin)
+        && !host.is_some_and(|host| guard.is_own(origin, host))
+    {
+        return Err(Problem::forbidden(format_args!(
+            "the origin {origin:?} is foreign; list it in gateway.origins to allow it"
+        )));
+    }
+    Ok(next.run(request).await)
+}
+
+fn host_of(authority: &str) -> Option<String> {
+    let parsed = authority.parse::<Authority>().ok().filter(|_| !authority.contains(['@', '*']))?;
+    Some(parsed.host().to_ascii_lowercase())
+}
+
+/// In lower case, with no final `/` and no default port.
+fn origin_of(text: &str) -> Option<HeaderValue> {
+    let uri = text.trim().to_ascii_lowercase().parse::<Uri>().ok()?;
+    let (scheme, host) = (uri.scheme_str()?, host_of(uri.authority()?.as_str())?);
+    let port = match (scheme, uri.port_u16()) {
+        (_, None) | ("http", Some(80)) | ("https", Some(443)) => String::new(),
+        (_, Some(port)) => format!(":{port}"),
+    };
+    let is_bare = uri.path() == "/" && uri.query().is_none();
+    format!("{scheme}://{host}{port}").parse().ok().filter(|_| is_bare)
+}

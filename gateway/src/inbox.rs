@@ -1,0 +1,93 @@
+//! The node's direct messages, copied to every client that has asked for them. One that falls too
+//! far behind misses some, and is told how many.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, Weak},
+    task::{Poll, Waker},
+};
+
+use futures_util::{Stream, stream};
+use rootcast::{DirectMessage, DirectMessages};
+use tokio::sync::watch;
+
+use crate::site::lock;
+
+/// What may wait for one client.
+const MAX_BYTES: usize = 16 << 20;
+/// What a message costs beside its payload.
+const OVERHEAD: usize = 256;
+
+pub(crate) enum Item {
+    Message(DirectMessage),
+    Missed(u64),
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    queues: Mutex<Vec<Weak<Mutex<Queue>>>>,
+    /// It has a receiver for each listener.
+    listeners: watch::Sender<()>,
+    arrivals: tokio::sync::Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    items: VecDeque<Item>,
+    bytes: usize,
+    waker: Option<Waker>,
+}
+
+impl Inbox {
+    pub fn listen(&self) -> impl Stream<Item = Item> + use<> {
+        let (queue, presence) = (Arc::<Mutex<Queue>>::default(), self.listeners.subscribe());
+        let mut queues = lock(&self.queues);
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(Arc::downgrade(&queue));
+        self.arrivals.notify_one();
+        stream::poll_fn(move |cx| {
+            let (_held, mut queue) = (&presence, lock(&queue));
+            let Some(item) = queue.items.pop_front() else {
+                queue.waker = Some(cx.waker().clone());
+                return Poll::Pending;
+            };
+            if let Item::Message(message) = &item {
+                queue.bytes -= cost(message);
+            }
+            Poll::Ready(Some(item))
+        })
+    }
+
+    pub fn share(&self, message: &DirectMessage) {
+        for queue in lock(&self.queues).iter().filter_map(Weak::upgrade) {
+            let queue = &mut *lock(&queue);
+            if queue.bytes < MAX_BYTES {
+                queue.bytes += cost(message);
+                queue.items.push_back(Item::Message(message.clone()));
+            } else if let Some(Item::Missed(count)) = queue.items.back_mut() {
+                *count += 1;
+            } else {
+                queue.items.push_back(Item::Missed(1));
+            }
+            queue.waker.take().into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// While nobody listens, messages stay with the node.
+    pub async fn read(&self, mut messages: DirectMessages) {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.listeners.closed() => self.arrivals.notified().await,
+                message = messages.next() => match message {
+                    Some(message) => self.share(&message),
+                    None => return,
+                },
+            }
+        }
+    }
+}
+
+fn cost(message: &DirectMessage) -> usize {
+    message.payload().len() + OVERHEAD
+}

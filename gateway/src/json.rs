@@ -1,0 +1,178 @@
+//! What arrives, in the JSON that the command line, event streams and the WebSocket all give.
+//!
+//! Programs are written against it, so a field keeps its name and meaning.
+
+use std::{fmt::Display, str::FromStr};
+
+use base64::{display::Base64Display, prelude::BASE64_STANDARD};
+use rootcast::{
+    Content, DirectMessage, Event, Gap, Headers, Message, MessageId, NodeId, Receipt,
+    ReceiptStatus, Reply,
+};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+
+/// Something that has come to a node.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[expect(missing_docs, reason = "docs/cli.md describes each")]
+pub enum Arrival<'a> {
+    Message(Letter<'a>),
+    Request(Letter<'a>),
+    Gap {
+        publisher: Option<Text<NodeId>>,
+        missed: Option<u64>,
+    },
+    Detached,
+    Attached,
+    Reply(Answer<'a>),
+    Direct {
+        from: Text<NodeId>,
+        #[serde(flatten)]
+        payload: Payload<'a>,
+    },
+}
+
+impl<'a> Arrival<'a> {
+    /// A hole of which nothing is known.
+    pub(crate) const UNKNOWN_GAP: Self = Self::Gap { publisher: None, missed: None };
+
+    /// `None` for a kind of event that has no JSON.
+    pub(crate) fn of(event: &'a Event) -> Option<Self> {
+        match event {
+            Event::Message(message) => Some(Self::Message(message.into())),
+            Event::Gap(gap) => Some(gap.into()),
+            Event::Detached => Some(Self::Detached),
+            Event::Attached => Some(Self::Attached),
+            _ => None,
+        }
+    }
+}
+
+impl From<&Gap> for Arrival<'_> {
+    fn from(gap: &Gap) -> Self {
+        Self::Gap { publisher: gap.publisher().map(Text), missed: gap.missed() }
+    }
+}
+
+impl<'a> From<&'a DirectMessage> for Arrival<'a> {
+    fn from(direct: &'a DirectMessage) -> Self {
+        Self::Direct { from: Text(direct.from()), payload: Payload(direct.payload()) }
+    }
+}
+
+/// A message or a request.
+#[derive(Serialize)]
+pub struct Letter<'a> {
+    topic: &'a str,
+    publisher: Text<NodeId>,
+    id: Text<MessageId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    redelivered: bool,
+    #[serde(flatten)]
+    content: Labelled<'a>,
+}
+
+impl<'a> From<&'a Message> for Letter<'a> {
+    fn from(message: &'a Message) -> Self {
+        Self {
+            topic: message.topic(),
+            publisher: Text(message.publisher()),
+            id: Text(message.id()),
+            redelivered: message.is_redelivered(),
+            content: message.content().into(),
+        }
+    }
+}
+
+/// A responder's reply.
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    responder: Text<NodeId>,
+    #[serde(flatten)]
+    content: Labelled<'a>,
+}
+
+impl<'a> From<&'a Reply> for Answer<'a> {
+    fn from(reply: &'a Reply) -> Self {
+        Self { responder: Text(reply.responder()), content: reply.content().into() }
+    }
+}
+
+/// A receipt.
+#[derive(Serialize)]
+pub(crate) struct Outcome {
+    status: &'static str,
+    subscribers: u32,
+}
+
+impl From<Receipt> for Outcome {
+    fn from(receipt: Receipt) -> Self {
+        let status = match receipt.status() {
+            ReceiptStatus::Complete => "complete",
+            ReceiptStatus::NoSubscribers => "no_subscribers",
+            _ => "incomplete",
+        };
+        Self { status, subscribers: receipt.subscribers() }
+    }
+}
+
+#[derive(Serialize)]
+struct Labelled<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a str>,
+    headers: &'a Headers,
+    #[serde(flatten)]
+    payload: Payload<'a>,
+}
+
+impl<'a> From<&'a Content> for Labelled<'a> {
+    fn from(content: &'a Content) -> Self {
+        Self {
+            subject: content.subject(),
+            target: content.target(),
+            headers: content.headers(),
+            payload: Payload(content.payload()),
+        }
+    }
+}
+
+/// A value that is written as the string it displays as, and read by parsing one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Text<T>(pub T);
+
+impl<T: Display> Serialize for Text<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// The field `text` if the bytes are UTF-8, and `base64` if not.
+pub struct Payload<'a>(&'a [u8]);
+
+impl Serialize for Payload<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(1))?;
+        match str::from_utf8(self.0) {
+            Ok(text) => map.serialize_entry("text", text)?,
+            Err(_) => {
+                map.serialize_entry("base64", &Text(Base64Display::new(self.0, &BASE64_STANDARD)))?
+            }
+        }
+        map.end()
+    }
+}
+
+/// On one line. `size` is a guess at its length.
+pub(crate) fn write(value: &impl Serialize, size: usize) -> String {
+    let mut bytes = Vec::with_capacity(size + 256);
+    serde_json::to_writer(&mut bytes, value).expect("every key is a string");
+    String::from_utf8(bytes).expect("JSON is UTF-8")
+}

@@ -1,0 +1,36 @@
+//! What a client writes around a payload: headers, a subject and a target.
+//!
+//! The form of a header decides its type, and its value never does: `zip:01234` and `zip:12345` are
+//! both strings.
+
+use rootcast::{Content, Headers, Value};
+
+/// Reads `KEY:VALUE`, which is a string, or `KEY:=JSON`.
+pub fn parse_header(text: &str) -> Result<(String, Value), String> {
+    let parts = text.split_once(':').map(|(key, value)| (key.trim(), value));
+    let (key, value) =
+        parts.filter(|(key, _)| !key.is_empty()).ok_or("it must be KEY:VALUE or KEY:=JSON")?;
+    let value = match value.strip_prefix('=') {
+        Some(json) => serde_json::from_str(json).map_err(|error| format!("bad JSON: {error}"))?,
+        None => value.trim_start().into(),
+    };
+    Ok((key.into(), value))
+}
+
+/// Fails if a key is given twice.
+pub fn headers(pairs: impl IntoIterator<Item = (String, Value)>) -> Result<Headers, String> {
+    let mut headers = Headers::new();
+    for (key, value) in pairs {
+        if headers.insert(&key, value).is_some() {
+            return Err(format!("the header {key:?} is given twice"));
+        }
+    }
+    Ok(headers)
+}
+
+/// An empty body with these labels.
+pub fn labelled(headers: Headers, subject: Option<String>, target: Option<String>) -> Content {
+    let content = Content::default().with_headers(headers);
+    let content = subject.into_iter().fold(content, Content::with_subject);
+    target.into_iter().fold(content, Content::with_target)
+}

@@ -1,0 +1,30 @@
+//! A node's door for HTTP and WebSocket clients, its metrics and its dashboard.
+//!
+//! This crate is internal to the `rootcast` command: the routes are public, and these types are not.
+//! It uses only the public API of the library.
+
+mod access;
+mod calls;
+mod events;
+mod guard;
+mod inbox;
+mod inspect;
+pub mod json;
+pub mod labels;
+mod options;
+mod page;
+mod problem;
+mod query;
+mod routes;
+mod server;
+mod site;
+mod socket;
+mod tls;
+
+pub use access::{Rights, Token};
+pub use options::{Limits, Options, SetupError, parse_duration};
+pub use problem::Problem;
+pub use query::Query;
+pub use routes::Routes;
+pub use server::Gateway;
+pub use site::Site;

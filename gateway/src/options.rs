@@ -1,0 +1,108 @@
+//! What a gateway is started with, and why it may refuse to start.
+
+use std::{io, path::PathBuf, time::Duration};
+
+use rootcast::Settings;
+
+use crate::Token;
+
+/// How a gateway listens, and whom it serves.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Allows an address other than loopback without a token.
+    pub open: bool,
+    /// With none, every client may do everything.
+    pub tokens: Vec<Token>,
+    /// The other sites whose pages may call it, such as `https://example.org`.
+    pub origins: Vec<String>,
+    /// Further names that it may be called by while it has no tokens.
+    pub hosts: Vec<String>,
+    /// The PEM files of a certificate chain and of its key, for HTTPS.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// How long to wait for a receipt, a reply or a subscription, unless the client says.
+    pub timeout: Duration,
+    /// Those of its node.
+    pub settings: Settings,
+    /// What it grants its clients.
+    pub limits: Limits,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            open: false,
+            tokens: Vec::new(),
+            origins: Vec::new(),
+            hosts: Vec::new(),
+            tls: None,
+            timeout: Duration::from_secs(10),
+            settings: Settings::lan(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+/// What a gateway grants its clients.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Open connections of all kinds.
+    pub max_connections: usize,
+    /// Patterns that are subscribed to or responded on, by all clients together.
+    pub max_subscriptions: usize,
+    /// The same, for one client.
+    pub max_client_subscriptions: usize,
+    /// How long a client may take to send a request's head, or to make any progress after that.
+    pub client_timeout: Duration,
+    /// How long an event stream can be resumed after it has dropped.
+    pub resume_time: Duration,
+    /// What all event streams together keep of what they have sent.
+    pub resume_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_connections: 4096,
+            max_subscriptions: 50_000,
+            max_client_subscriptions: 1000,
+            client_timeout: Duration::from_secs(30),
+            resume_time: Duration::from_secs(30),
+            resume_bytes: 256 << 20,
+        }
+    }
+}
+
+/// Why a gateway did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// The address cannot be read or resolved.
+    #[error("the HTTP address {0:?} cannot be used: {1}; it must be HOST:PORT")]
+    BadAddress(String, io::Error),
+    /// The address is not loopback, and nothing guards it.
+    #[error(
+        "the HTTP address {0} is not loopback, and anyone who can reach it could publish and \
+         subscribe; give it [[gateway.tokens]] in the config file, or pass --open to allow that"
+    )]
+    NeedsOpen(String),
+    /// The port is in use, say.
+    #[error("cannot serve HTTP on {0}: {1}")]
+    Bind(String, io::Error),
+    /// A certificate or a key cannot be used.
+    #[error("cannot use {} for HTTPS: {}", .0.display(), .1)]
+    BadFile(PathBuf, String),
+    /// An entry of `origins` or `hosts` is malformed.
+    #[error("{0}")]
+    BadName(String),
+}
+
+/// Reads a time such as `1.5s`, which must be more than nothing.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // humantime panics on a sum at the very top of its range, which takes more digits.
+    if text.matches(|c: char| c.is_ascii_digit()).count() >= 12 {
+        return Err("it has too many digits".into());
+    }
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Err("it must be longer than zero".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}

@@ -1,0 +1,104 @@
+//! Why a call failed: a code for a program, a sentence for a person, and the status that fits.
+
+use std::fmt::Display;
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE},
+    response::{IntoResponse, Response},
+};
+use rootcast::Error;
+use serde::Serialize;
+
+/// An error, as HTTP and the WebSocket both give it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Problem {
+    #[serde(skip)]
+    status: StatusCode,
+    error: &'static str,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    responder: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    causes: Vec<String>,
+}
+
+impl Problem {
+    /// Clients match on `error`, so a code keeps its name and meaning.
+    pub fn new(status: StatusCode, error: &'static str, message: impl Display) -> Self {
+        // A message may quote its client, at any length.
+        let message = format!("{:.2000}", message.to_string());
+        Self { status, error, message, responder: None, causes: Vec::new() }
+    }
+
+    /// The client sent something malformed.
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
+    }
+
+    pub(crate) fn forbidden(message: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", message)
+    }
+
+    pub(crate) fn too_many(message: impl Display) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many", message)
+    }
+
+    pub(crate) fn too_large(message: impl Display) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+    }
+
+    pub(crate) fn timeout(message: impl Display) -> Self {
+        Self::new(StatusCode::GATEWAY_TIMEOUT, "timeout", message)
+    }
+
+    pub(crate) fn unavailable(message: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+    }
+
+    pub(crate) fn not_found(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let of = |status, code| Self::new(status, code, &error);
+        match &error {
+            Error::InvalidTopic { .. } => of(StatusCode::BAD_REQUEST, "bad_topic"),
+            Error::InvalidConstraint { .. } => of(StatusCode::BAD_REQUEST, "bad_filter"),
+            Error::BadHeaders { .. } | Error::InvalidInterest { .. } => Self::bad_request(&error),
+            Error::PayloadTooLarge { .. } | Error::FilterTooLarge { .. } => Self::too_large(&error),
+            Error::TooManyTopics { .. } | Error::Crowded { .. } => Self::too_many(&error),
+            Error::NoSuchConstraint { .. } | Error::Unsubscribed => Self::not_found(&error),
+            Error::NoResponder => of(StatusCode::NOT_FOUND, "no_responder"),
+            Error::NoSuchNode { .. } | Error::PeerKilled { .. } => {
+                of(StatusCode::NOT_FOUND, "no_such_node")
+            }
+            Error::SeveralResponders { .. } => of(StatusCode::CONFLICT, "several_responders"),
+            Error::ResponderFailed { responder, causes, .. } => Self {
+                responder: Some(responder.to_string()),
+                causes: causes.clone(),
+                ..of(StatusCode::BAD_GATEWAY, "responder_failed")
+            },
+            Error::ResponderLost { responder, .. } => Self {
+                responder: Some(responder.to_string()),
+                ..of(StatusCode::BAD_GATEWAY, "responder_lost")
+            },
+            Error::Unconfirmed { .. } => of(StatusCode::BAD_GATEWAY, "unconfirmed"),
+            Error::Timeout { .. } => Self::timeout(&error),
+            Error::ShutDown => Self::unavailable(&error),
+            _ => of(StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(&self)).into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

@@ -1,0 +1,40 @@
+//! A URL's query as a route's own type. A parameter that is misspelt is an error, never ignored.
+
+use std::time::Duration;
+
+use axum::{extract::FromRequestParts, http::request::Parts};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Deserializer, de, de::DeserializeOwned};
+
+use crate::{Problem, parse_duration};
+
+/// The query, but for `token`, which [`Rights`](crate::Rights) reads.
+#[derive(Debug)]
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = parts.uri.query().unwrap_or_default();
+        // Otherwise such bytes would be replaced, and name another topic.
+        if percent_decode_str(query).decode_utf8().is_err() {
+            return Err(Problem::bad_request("the query is not UTF-8"));
+        }
+        let own = Vec::from_iter(query.split('&').filter(|pair| !pair.starts_with("token=")));
+        let parsed = serde_html_form::from_str(&own.join("&"));
+        parsed.map(Self).map_err(|error| Problem::bad_request(format_args!("bad query: {error}")))
+    }
+}
+
+/// A time that a client gives as text, such as `5s`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span(pub Duration);
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let refuse = |why| de::Error::custom(format_args!("{text:?} is no time such as 5s: {why}"));
+        parse_duration(&text).map(Self).map_err(refuse)
+    }
+}

@@ -1,0 +1,72 @@
+//! Every route, and what is done to every request and every answer.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    http::{
+        HeaderValue, Method, StatusCode, Uri,
+        header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    },
+    middleware::{from_fn_with_state, map_response},
+    response::Response,
+    routing::{get, post},
+};
+use tower_http::cors::{AllowHeaders, CorsLayer};
+
+use crate::{
+    Problem, Site, calls, events,
+    guard::{self, Guard},
+    inspect, page, socket,
+};
+
+const OPENAPI: &str = include_str!("../openapi.json");
+
+/// The routes that depend on the command.
+#[derive(Default)]
+pub struct Routes {
+    /// `/v1/demo` and what is under it. Only the demo has them.
+    pub demo: Option<Router<Site>>,
+}
+
+pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
+    let cors = CorsLayer::new()
+        .allow_origin(guard.origins().to_vec())
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([calls::RESPONDER]);
+    let no_demo = || Router::new().route("/v1/demo", get(Json(())));
+    Router::new()
+        .route("/", get(page::index))
+        .route("/page/{name}", get(page::file))
+        .route("/v1/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
+        .route("/v1/publish", post(calls::publish))
+        .route("/v1/request", post(calls::request))
+        .route("/v1/subscribe", get(events::subscribe))
+        .route("/v1/ws", get(socket::upgrade))
+        .merge(inspect::routes())
+        .merge(more.demo.unwrap_or_else(no_demo))
+        .fallback(async |uri: Uri| {
+            Problem::not_found(format_args!("no route {}; see /v1/openapi.json", uri.path()))
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            let why = format!("{} does not take {method}", uri.path());
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", why)
+        })
+        .layer(cors)
+        .layer(from_fn_with_state(Arc::new(guard), guard::check))
+        .layer(map_response(confine))
+        .with_state(site)
+}
+
+/// No answer is cached, framed, or taken for another type than it names, whatever a payload holds.
+async fn confine(mut response: Response) -> Response {
+    for (name, value) in [
+        (CACHE_CONTROL, "no-store"),
+        (CONTENT_SECURITY_POLICY, "default-src 'self'; frame-ancestors 'none'"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,178 @@
+//! The listener: it accepts connections up to a limit, and serves each until the gateway closes.
+
+use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use axum::{Router, http::header::CONNECTION, serve::Listener};
+use hyper::{server::conn::http1, service::Service};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use rootcast::{DirectMessage, Node};
+use socket2::SockRef;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpSocket, TcpStream, lookup_host},
+    runtime::Handle,
+    sync::Semaphore,
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::{
+    Options, Problem, Routes, SetupError, Site, guard::Guard, inspect, routes, site::Room, tls,
+};
+
+/// How many connections past the limit are told so at a time. Any more are just closed.
+const MAX_REFUSALS: usize = 64;
+/// How long the last answers may take to leave.
+const LINGER: Duration = Duration::from_secs(1);
+/// So that a thousand clients can reconnect at once.
+const BACKLOG: u32 = 1024;
+
+/// Serves one node over HTTP. It stops when it is dropped.
+pub struct Gateway {
+    site: Site,
+    address: SocketAddr,
+    runtime: Handle,
+}
+
+/// A connection's place under the limit. A WebSocket keeps it after the request has ended.
+#[derive(Clone)]
+pub(crate) struct Seat(#[expect(dead_code, reason = "it is only held")] Arc<Room>);
+
+impl Gateway {
+    /// Listens, on the runtime that calls it. Until it has a [node](Self::attach) it answers 503.
+    pub async fn bind(address: &str, options: Options, more: Routes) -> Result<Self, SetupError> {
+        let found = lookup_host(address).await.and_then(|all| {
+            all.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound.into())
+        });
+        let found = found.map_err(|error| SetupError::BadAddress(address.into(), error))?;
+        let is_loopback = found.ip().to_canonical().is_loopback();
+        if !is_loopback && options.tokens.is_empty() && !options.open {
+            return Err(SetupError::NeedsOpen(address.into()));
+        }
+        let guard = Guard::new(address, is_loopback, &options)?;
+        let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
+        let (listener, address) =
+            listen(found).map_err(|error| SetupError::Bind(address.into(), error))?;
+
+        let site = Site::new(options);
+        let router = routes::all(site.clone(), guard, more);
+        let accepting = accept(listener, tls, router, site.clone());
+        site.0.tasks.spawn(site.0.closing.clone().run_until_cancelled_owned(accepting));
+        Ok(Self { site, address, runtime: Handle::current() })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Gives it its node, which has joined. Any later one is ignored.
+    pub fn attach(&self, node: &Node) {
+        if self.site.0.node.set(node.clone()).is_ok() {
+            let _entered = self.runtime.enter();
+            inspect::watch(&self.site, node);
+        }
+    }
+
+    /// Copies a direct message that the program has read to the clients that asked for them.
+    pub fn share(&self, message: &DirectMessage) {
+        self.site.0.inbox.share(message);
+    }
+
+    /// For a program that does not read its node's direct messages: does so while a client wants them.
+    pub fn read_inbox(&self, node: &Node) {
+        let (site, messages) = (self.site.clone(), node.direct_messages());
+        let reading = async move { site.0.inbox.read(messages).await };
+        self.runtime.spawn(self.site.0.closing.clone().run_until_cancelled_owned(reading));
+    }
+
+    /// Ends every stream, and gives the last answers a moment to leave.
+    pub async fn close(&self) {
+        self.site.0.closing.cancel();
+        self.site.0.tasks.close();
+        let _ = timeout(LINGER, self.site.0.tasks.wait()).await;
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.site.0.closing.cancel();
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
+}
+
+async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, site: Site) {
+    let limit = site.0.limits.max_connections;
+    let full = Problem::unavailable(format_args!(
+        "the gateway has its {limit} connections (gateway.max_connections)"
+    ));
+    let refusal = Router::new().fallback(async move || ([(CONNECTION, "close")], full));
+    let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
+    loop {
+        // This waits out errors, such as having no descriptor left.
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let (room, router) = match site.0.connections.clone().try_acquire_owned() {
+            Ok(room) => (Ok(room), &router),
+            Err(_) => (refusals.clone().try_acquire_owned(), &refusal),
+        };
+        if let Ok(room) = room {
+            let seat = Seat(room.into());
+            site.0.tasks.spawn(greet(stream, tls.clone(), router.clone(), seat, site.clone()));
+        }
+    }
+}
+
+async fn greet(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    seat: Seat,
+    site: Site,
+) {
+    let patience = site.0.limits.client_timeout;
+    let socket = SockRef::from(&stream);
+    // These fail only on a connection that is already gone, which the first read will find.
+    let _ = socket.set_tcp_nodelay(true);
+    // Streams send a sign of life, so this finds a client that has vanished or reads nothing.
+    #[cfg(target_os = "linux")]
+    let _ = socket.set_tcp_user_timeout(Some(patience));
+    let Some(tls) = tls else { return serve(stream, router, seat, site).await };
+    // Boxed, so that plain connections do not pay for the size of TLS.
+    Box::pin(async move {
+        match timeout(patience, tls.accept(stream)).await {
+            Ok(Ok(stream)) => serve(stream, router, seat, site).await,
+            Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+            Err(_) => {}
+        }
+    })
+    .await;
+}
+
+async fn serve<S>(stream: S, router: Router, seat: Seat, site: Site)
+where
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
+    let router = TowerToHyperService::new(router);
+    let service = hyper::service::service_fn(move |mut request| {
+        request.extensions_mut().insert(seat.clone());
+        router.call(request)
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(site.0.limits.client_timeout);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
+    if site.0.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(LINGER, connection).await;
+    }
+}

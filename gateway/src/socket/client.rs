@@ -1,0 +1,243 @@
+//! Carries out one client's commands, in the order given. One that waits for the cluster's answer
+//! does so beside those that follow it.
+
+use std::sync::Arc;
+
+use futures_util::{
+    FutureExt, StreamExt,
+    stream::{BoxStream, once, unfold},
+};
+use rootcast::{Content, Error, Node, NodeId, Replies};
+use serde::Serialize;
+use tokio::sync::{Mutex, Semaphore, mpsc};
+
+use super::{
+    Output,
+    command::{self, Command},
+    frame::{self, Reference},
+    subscriptions::{Subscriptions, Terms},
+    tickets::Task,
+};
+use crate::{
+    Problem, Rights, Site,
+    inbox::Item,
+    json::{self, Answer, Arrival, Outcome},
+    query::Span,
+    site::{Room, lock},
+};
+
+/// The payloads of a client's commands that may wait for an answer, in KiB.
+const IN_FLIGHT: u32 = 16 << 10;
+/// The least that one counts for, which limits their number.
+const MIN_COST: u32 = 4;
+
+pub(super) struct Client {
+    site: Site,
+    node: Node,
+    rights: Rights,
+    outputs: mpsc::Sender<Output>,
+    subscriptions: Subscriptions,
+    /// For publishes and direct messages, which wait for room.
+    sending: Arc<Semaphore>,
+    /// For requests, which are refused instead: their reply may be behind them on this socket.
+    asking: Arc<Semaphore>,
+    /// Keeps direct messages in order.
+    turn: Arc<Mutex<()>>,
+    has_inbox: bool,
+}
+
+impl Client {
+    pub fn new(site: Site, node: &Node, rights: Rights, outputs: mpsc::Sender<Output>) -> Self {
+        let window = || Arc::new(Semaphore::new(IN_FLIGHT as usize));
+        Self {
+            site,
+            node: node.clone(),
+            rights,
+            outputs,
+            subscriptions: Subscriptions::new(node.session()),
+            sending: window(),
+            asking: window(),
+            turn: Arc::default(),
+            has_inbox: false,
+        }
+    }
+
+    pub async fn greet(&self) {
+        self.put(Output::Frame(frame::hello(self.node.id()))).await;
+    }
+
+    pub async fn obey(&mut self, frame: &[u8]) {
+        let (reference, command) = command::parse(frame);
+        let reference = Reference(reference);
+        // Boxed, so that an idle client does not carry room for the largest command.
+        let outcome = Box::pin(async { self.run(command?, &reference).await }).await;
+        if outcome.is_err() {
+            self.put(Output::Frame(reference.answer(outcome))).await;
+        }
+    }
+
+    async fn run(&mut self, command: Command, reference: &Reference) -> Result<(), Problem> {
+        let Self { site, rights, subscriptions, .. } = self;
+        let mut source = None;
+        match command {
+            Command::Publish { topic, receipt, load } => {
+                return self
+                    .publish(&topic, load.into_content()?, receipt, reference.clone())
+                    .await;
+            }
+            Command::Request { topic, all, timeout, load } => {
+                let content = load.into_content()?;
+                return self.request(topic, content, all, timeout, reference.clone()).await;
+            }
+            Command::Send { to, text, base64 } => {
+                return self.send(to.0, command::payload(text, base64)?, reference.clone()).await;
+            }
+            Command::Filter { pattern, responder, edit } => {
+                let edited = subscriptions.filter(&pattern, responder)?.edit(edit, site).await?;
+                self.put(Output::Frame(reference.answer(Ok(edited)))).await;
+                return Ok(());
+            }
+            Command::Subscribe(command) => {
+                command.patterns.iter().try_for_each(|it| site.admit_pattern(rights, it))?;
+                source = subscriptions.subscribe(command, site).await?;
+            }
+            Command::Unsubscribe { patterns } => subscriptions.unsubscribe(patterns),
+            Command::Respond { pattern, filter, queue } => {
+                site.admit_pattern(rights, &pattern)?;
+                let terms = Terms { filter, from: None, queue };
+                source = subscriptions.respond(pattern, terms, site).await?;
+            }
+            Command::Withdraw { pattern } => subscriptions.withdraw(&pattern),
+            Command::Reply { ticket, load } => {
+                let content = load.into_content()?;
+                lock(&subscriptions.tickets).take_request(ticket)?.reply(content)?;
+            }
+            Command::Confirm { ticket } => lock(&subscriptions.tickets).take_job(ticket)?.confirm(),
+            Command::Fail { ticket, message } => match lock(&subscriptions.tickets).take(ticket)? {
+                Task::Request(request) => request.fail(message),
+                Task::Job(job) => job.hand_back(),
+            },
+            Command::Inbox {} => source = self.inbox()?,
+        }
+        self.put(Output::Frame(reference.answer(Ok(())))).await;
+        if let Some(source) = source {
+            self.put(Output::Source(source)).await;
+        }
+        Ok(())
+    }
+
+    async fn publish(
+        &self,
+        topic: &str,
+        content: Content,
+        wants_receipt: Option<bool>,
+        reference: Reference,
+    ) -> Result<(), Problem> {
+        self.site.admit_topic(&self.rights, topic)?;
+        let receipt = self.subscriptions.session.publish(topic, content).await?;
+        if wants_receipt != Some(false) {
+            let outcome = async move { Ok(Outcome::from(receipt.await?)) };
+            self.answer_later(self.room_to_send(0).await, reference, outcome).await;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        to: NodeId,
+        payload: Vec<u8>,
+        reference: Reference,
+    ) -> Result<(), Problem> {
+        self.rights.may_use_direct()?;
+        let room = self.room_to_send(payload.len()).await;
+        let (node, turn) = (self.node.clone(), self.turn.clone());
+        let outcome = async move {
+            let _turn = turn.lock().await;
+            Ok(node.send(to, payload).await?)
+        };
+        self.answer_later(room, reference, outcome).await;
+        Ok(())
+    }
+
+    async fn request(
+        &self,
+        topic: String,
+        content: Content,
+        is_for_all: bool,
+        timeout: Option<Span>,
+        reference: Reference,
+    ) -> Result<(), Problem> {
+        self.site.admit_topic(&self.rights, &topic)?;
+        let (node, timeout) = (self.node.clone(), self.site.timeout(timeout)?);
+        let room = self.asking.clone().try_acquire_many_owned(cost(content.payload().len()));
+        let room = room.map_err(|_| {
+            let (count, size) = (IN_FLIGHT / MIN_COST, IN_FLIGHT >> 10);
+            Problem::too_many(format_args!("a client may await {count} requests or {size} MiB"))
+        })?;
+        let frames = match is_for_all {
+            false => once(async move {
+                let (_room, reply) = (room, node.request(&topic, content, timeout).await);
+                match reply {
+                    Ok(reply) => reference.frame("ok", Answer::from(&reply)),
+                    Err(error) => reference.frame("error", Problem::from(error)),
+                }
+            })
+            .boxed(),
+            true => each_reply(node.request_all(&topic, content, timeout).await?, room, reference),
+        };
+        self.put(Output::Source(frames)).await;
+        Ok(())
+    }
+
+    fn inbox(&mut self) -> Result<Option<BoxStream<'static, String>>, Problem> {
+        self.rights.may_use_direct()?;
+        let is_new = !std::mem::replace(&mut self.has_inbox, true);
+        let frame = |item| match item {
+            Item::Message(message) => json::write(&Arrival::from(&message), 0),
+            Item::Missed(count) => frame::missed_direct(count),
+        };
+        Ok(is_new.then(|| self.site.0.inbox.listen().map(frame).boxed()))
+    }
+
+    async fn room_to_send(&self, size: usize) -> Room {
+        self.sending.clone().acquire_many_owned(cost(size)).await.expect("it is never closed")
+    }
+
+    async fn answer_later<T: Serialize>(
+        &self,
+        room: Room,
+        reference: Reference,
+        outcome: impl Future<Output = Result<T, Problem>> + Send + 'static,
+    ) {
+        let answer = outcome.map(move |outcome| (room, reference.answer(outcome)).1);
+        self.put(Output::Source(once(answer).boxed())).await;
+    }
+
+    async fn put(&self, output: Output) {
+        // It fails only once the writing half has ended, and this one ends with it.
+        let _ = self.outputs.send(output).await;
+    }
+}
+
+/// A frame for each responder, and then the command's answer.
+fn each_reply(replies: Replies, room: Room, reference: Reference) -> BoxStream<'static, String> {
+    unfold(Some((replies, room, reference)), async |state| {
+        let (mut replies, room, reference) = state?;
+        let frame = match replies.next().await {
+            Some(Ok(reply)) => reference.frame("reply", Answer::from(&reply)),
+            Some(Err(error @ (Error::ResponderFailed { .. } | Error::ResponderLost { .. }))) => {
+                reference.frame("failed", Problem::from(error))
+            }
+            Some(Err(error)) => {
+                return Some((reference.frame("error", Problem::from(error)), None));
+            }
+            None => return Some((reference.frame("ok", ()), None)),
+        };
+        Some((frame, Some((replies, room, reference))))
+    })
+    .boxed()
+}
+
+fn cost(size: usize) -> u32 {
+    u32::try_from(size >> 10).unwrap_or(IN_FLIGHT).clamp(MIN_COST, IN_FLIGHT)
+}

@@ -1,0 +1,158 @@
+//! `GET /v1/ws`: every operation over one WebSocket, which is one session.
+//!
+//! One half takes the client's commands in order. The other writes: it reads a subscription only as
+//! fast as the client takes frames, so a slow client falls behind at its own node and nowhere else.
+
+mod client;
+mod command;
+mod edit;
+mod frame;
+mod subscriptions;
+mod tickets;
+
+use std::{error::Error as _, time::Duration};
+
+use axum::{
+    Extension,
+    extract::{
+        State, WebSocketUpgrade,
+        ws::{CloseFrame, Message, WebSocket, close_code, rejection::WebSocketUpgradeRejection},
+    },
+    response::Response,
+};
+use futures_util::{
+    FutureExt, SinkExt, StreamExt,
+    stream::{BoxStream, SelectAll, SplitSink, SplitStream},
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, interval_at, timeout},
+};
+
+use self::client::Client;
+use crate::{Problem, Rights, Site, server::Seat};
+
+/// The default would be most of an idle client's memory.
+const READ_BUFFER: usize = 4 << 10;
+/// Frames are gathered up to this size while more are ready.
+const WRITE_BUFFER: usize = 16 << 10;
+/// Keeps proxies from closing an idle socket, and finds a client that has vanished.
+const PING_INTERVAL: Duration = Duration::from_secs(15);
+/// How long a last frame may take to leave.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// What the writing half is given.
+enum Output {
+    Frame(String),
+    /// Frames that come over time: a subscription's, or the answer to a command that waits.
+    Source(BoxStream<'static, String>),
+}
+
+pub(crate) async fn upgrade(
+    State(site): State<Site>,
+    Extension(seat): Extension<Seat>,
+    rights: Rights,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response, Problem> {
+    let upgrade =
+        upgrade.map_err(|why| Problem::bad_request(format_args!("this is a WebSocket: {why}")))?;
+    let node = site.node()?.clone();
+    // The largest payload in base64 or with many escapes, and the largest headers.
+    let limit = 2 * node.max_payload() + (1 << 20);
+    let upgrade = upgrade.read_buffer_size(READ_BUFFER).write_buffer_size(WRITE_BUFFER);
+    Ok(upgrade.max_message_size(limit).max_frame_size(limit).on_upgrade(move |socket| {
+        site.0.tasks.clone().track_future(async move {
+            let (outputs, queued) = mpsc::channel(32);
+            serve(socket, Client::new(site.clone(), &node, rights, outputs), queued, &site).await;
+            drop(seat);
+        })
+    }))
+}
+
+async fn serve(socket: WebSocket, client: Client, queued: mpsc::Receiver<Output>, site: &Site) {
+    let (mut sink, mut commands) = socket.split();
+    let farewell = tokio::select! {
+        farewell = read(&mut commands, client) => farewell,
+        farewell = write(&mut sink, queued, site) => farewell,
+    };
+    let _ = timeout(FAREWELL, async {
+        if farewell.is_some() {
+            sink.send(Message::Close(farewell)).await?;
+            // To close with data unread would reset the connection, and lose that frame.
+            while let Some(Ok(_)) = commands.next().await {}
+        }
+        sink.close().await
+    })
+    .await;
+}
+
+/// Returns what to close with, if the client has not closed.
+async fn read(commands: &mut SplitStream<WebSocket>, mut client: Client) -> Option<CloseFrame> {
+    client.greet().await;
+    loop {
+        match commands.next().await? {
+            Ok(Message::Text(text)) => client.obey(text.as_bytes()).await,
+            Ok(Message::Binary(bytes)) => client.obey(&bytes).await,
+            Ok(Message::Ping(_) | Message::Pong(_)) => {}
+            Ok(Message::Close(_)) => return None,
+            Err(error) => {
+                let cause = error.source().and_then(|cause| cause.downcast_ref());
+                let code = match cause {
+                    Some(tungstenite::Error::Capacity(_)) => close_code::SIZE,
+                    _ => close_code::PROTOCOL,
+                };
+                return closing(code, &format!("{:.100}", error.to_string()));
+            }
+        }
+    }
+}
+
+async fn write(
+    sink: &mut SplitSink<WebSocket, Message>,
+    mut queued: mpsc::Receiver<Output>,
+    site: &Site,
+) -> Option<CloseFrame> {
+    let mut sources = SelectAll::new();
+    let mut frames = futures_util::stream::poll_fn(|cx| {
+        // Answers go first, so that a flood of messages cannot hold up commands.
+        while let std::task::Poll::Ready(Some(output)) = queued.poll_recv(cx) {
+            match output {
+                Output::Frame(text) => return Some(text).into(),
+                Output::Source(source) => sources.push(source),
+            }
+        }
+        match sources.poll_next_unpin(cx) {
+            std::task::Poll::Ready(None) => std::task::Poll::Pending,
+            frame => frame,
+        }
+    });
+    let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
+    let mut closed = std::pin::pin!(site.0.closing.cancelled());
+    loop {
+        let first = tokio::select! {
+            biased;
+            Some(text) = frames.next() => Message::text(text),
+            () = &mut closed => return closing(close_code::AWAY, "the node is leaving"),
+            _ = pings.tick() => Message::Ping(Default::default()),
+        };
+        let batch = async {
+            let mut size = 0;
+            sink.feed(first).await?;
+            while size < WRITE_BUFFER
+                && let Some(Some(text)) = frames.next().now_or_never()
+            {
+                size += text.len();
+                sink.feed(Message::text(text)).await?;
+            }
+            sink.flush().await
+        };
+        match timeout(site.0.limits.client_timeout, batch).await {
+            Ok(sent) => sent.ok()?,
+            Err(_) => return closing(close_code::POLICY, "too slow (gateway.client_timeout)"),
+        }
+    }
+}
+
+fn closing(code: u16, reason: &str) -> Option<CloseFrame> {
+    Some(CloseFrame { code, reason: reason.into() })
+}

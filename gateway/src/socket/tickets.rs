@@ -1,0 +1,80 @@
+//! The requests and the jobs that a client has been given and has yet to answer.
+
+use std::collections::BTreeMap;
+
+use rootcast::{Message, Request};
+
+use crate::Problem;
+
+/// Past this the oldest is dropped: it goes to another of its group, or its asker is told.
+const MAX_BYTES: usize = 64 << 20;
+/// The least that one counts for, which limits their number.
+const MIN_COST: usize = 4 << 10;
+
+pub(super) enum Task {
+    Request(Request),
+    /// A message of a queue group.
+    Job(Message),
+}
+
+impl Task {
+    fn cost(&self) -> usize {
+        let payload = match self {
+            Self::Request(request) => request.payload(),
+            Self::Job(message) => message.payload(),
+        };
+        payload.len().max(MIN_COST)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tickets {
+    open: BTreeMap<u64, Task>,
+    bytes: usize,
+    last: u64,
+}
+
+impl Tickets {
+    /// Gives the task a ticket, and returns what `describe` makes of that.
+    pub fn issue(&mut self, describe: impl FnOnce(u64) -> (String, Task)) -> String {
+        while self.bytes > MAX_BYTES
+            && let Some((_, oldest)) = self.open.pop_first()
+        {
+            self.bytes -= oldest.cost();
+        }
+        self.last += 1;
+        let (frame, task) = describe(self.last);
+        self.bytes += task.cost();
+        self.open.insert(self.last, task);
+        frame
+    }
+
+    /// A ticket of the other kind stays open.
+    pub fn take_request(&mut self, ticket: u64) -> Result<Request, Problem> {
+        match self.take(ticket)? {
+            Task::Request(request) => Ok(request),
+            job => Err(self.put_back(ticket, job, "a job, which takes `confirm` or `fail`")),
+        }
+    }
+
+    pub fn take_job(&mut self, ticket: u64) -> Result<Message, Problem> {
+        match self.take(ticket)? {
+            Task::Job(job) => Ok(job),
+            other => Err(self.put_back(ticket, other, "a request, which takes `reply` or `fail`")),
+        }
+    }
+
+    fn put_back(&mut self, ticket: u64, task: Task, kind: &str) -> Problem {
+        self.bytes += task.cost();
+        self.open.insert(ticket, task);
+        Problem::bad_request(format_args!("ticket {ticket} is for {kind}"))
+    }
+
+    pub fn take(&mut self, ticket: u64) -> Result<Task, Problem> {
+        let task = self.open.remove(&ticket);
+        let task =
+            task.ok_or_else(|| Problem::not_found(format_args!("ticket {ticket} is not open")))?;
+        self.bytes -= task.cost();
+        Ok(task)
+    }
+}
