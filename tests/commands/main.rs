@@ -12,6 +12,7 @@ mod config_files;
 mod crashes;
 mod direct;
 mod filtering;
+mod http;
 mod joining;
 mod keys;
 mod precedence;

@@ -131,6 +131,10 @@ impl Process {
         self.ready_field("addr=")
     }
 
+    pub fn http(&self) -> String {
+        self.ready_field("http=")
+    }
+
     fn ready_field(&self, key: &str) -> String {
         let notes = self.transcript().notes();
         let ready = notes.iter().find(|note| note.starts_with("ready ")).expect("a ready line");

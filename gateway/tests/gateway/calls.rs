@@ -1,0 +1,88 @@
+//! Publishing and asking over plain HTTP, and the errors of every route.
+
+use rootcast::{Content, Event, Value};
+use rootcast_gateway::{Gateway, Options, Routes};
+use serde_json::json;
+
+use crate::clients::{Served, call, soon};
+
+#[tokio::test]
+async fn a_publish_carries_its_bytes_and_labels_and_is_answered_with_the_receipt() {
+    let served = Served::new().await;
+    let nobody = served.post("/v1/publish?topic=a/b", "x").await.json();
+    assert_eq!(nobody, json!({"status": "no_subscribers", "subscribers": 0}));
+
+    let peer = served.peer().await;
+    let mut heard = peer.subscribe("ü/*").await.unwrap();
+    let path = "/v1/publish?topic=%C3%BC/a%2Bb+c&header=zip:01&header=n:=7&subject=s&target=t";
+    let receipt = served.post(path, &b"\xff\r\n\0"[..]).await.json();
+    assert_eq!(receipt, json!({"status": "complete", "subscribers": 1}));
+    let Some(Event::Message(message)) = soon(heard.next()).await else { panic!("no message") };
+    let sent = Content::new(&b"\xff\r\n\0"[..]).with_subject("s").with_target("t");
+    assert_eq!(message.topic(), "ü/a+b c");
+    assert_eq!(*message.content(), sent.with_header("zip", "01").with_header("n", Value::Int(7)));
+}
+
+#[tokio::test]
+async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
+    let served = Served::new().await;
+    let peer = served.peer().await;
+    served.post("/v1/request?topic=q/echo", "").await.fails(404, "no_responder", "responder");
+
+    let _echo = peer.responder("q/*").await.unwrap().handle(4, async |message| {
+        match message.topic() {
+            "q/echo" => Ok(message.content().clone()),
+            "q/fail" => Err("no luck".into()),
+            _ => std::future::pending().await,
+        }
+    });
+    let reply = served.post("/v1/request?topic=q/echo", "<script>").await;
+    assert_eq!((reply.status, &reply.body[..]), (200, &b"<script>"[..]));
+    assert_eq!(reply.headers["content-type"], "application/octet-stream");
+    assert_eq!(reply.headers["rootcast-responder"], peer.id().to_string());
+
+    let failed = served.post("/v1/request?topic=q/fail", "").await;
+    failed.fails(502, "responder_failed", "no luck");
+    assert_eq!(failed.json()["causes"], json!(["no luck"]));
+    served.post("/v1/request?topic=q/slow&timeout=50ms", "").await.fails(504, "timeout", "50ms");
+    let _second = served.node.responder("q/echo").await.unwrap();
+    served.post("/v1/request?topic=q/echo", "").await.fails(409, "several_responders", "2");
+}
+
+#[tokio::test]
+async fn every_mistake_is_json_that_names_it() {
+    let served = Served::new().await;
+    for (line, status, code, words) in [
+        ("POST /v1/publish", 400, "bad_request", "`topic`"),
+        ("POST /v1/publish?topic=", 400, "bad_topic", "topic"),
+        ("POST /v1/publish?topic=a/*", 400, "bad_topic", "*"),
+        ("POST /v1/publish?topic=%FF", 400, "bad_request", "UTF-8"),
+        ("POST /v1/publish?topic=a&topic=b", 400, "bad_request", "query"),
+        ("POST /v1/publish?topic=a&header=x", 400, "bad_request", "KEY:VALUE"),
+        ("POST /v1/publish?topic=a&header=x:1&header=x:2", 400, "bad_request", "twice"),
+        ("POST /v1/request?topic=a&timeout=5", 400, "bad_request", "such as 5s"),
+        ("POST /v1/request?topic=a&timeout=2h", 400, "bad_request", "at most 1h"),
+        ("GET /v1/subscribe", 400, "bad_request", "`topic`"),
+        ("GET /v1/subscribe?topic=**/a", 400, "bad_topic", "last level"),
+        ("GET /v1/subscribe?topic=a&filter=body.", 400, "bad_filter", "constraint"),
+        ("GET /v1/subscribe?topic=a&fliter=true", 400, "bad_request", "`fliter`"),
+        ("GET /v1/subscribe?topic=a&from=12", 400, "bad_request", "32"),
+        ("GET /v1/ws", 400, "bad_request", "WebSocket"),
+        ("GET /v1/publish?topic=a", 405, "wrong_method", "GET"),
+        ("GET /v2", 404, "not_found", "/v2"),
+        ("GET /page/..%2FCargo.toml", 404, "not_found", "no file"),
+        ("POST /v1/demo/crash", 404, "not_found", "no route"),
+    ] {
+        let (method, path) = line.split_once(' ').unwrap();
+        served.call(method, path, &[], "").await.fails(status, code, words);
+    }
+}
+
+#[tokio::test]
+async fn before_the_join_the_page_is_served_and_the_rest_is_unavailable() {
+    let gateway = Gateway::bind("127.0.0.1:0", Options::default(), Routes::default()).await.unwrap();
+    let address = gateway.address();
+    assert_eq!(call(address, "GET", "/", &[], "").await.status, 200);
+    assert_eq!(call(address, "GET", "/healthz", &[], "").await.status, 503);
+    call(address, "POST", "/v1/publish?topic=a", &[], "").await.fails(503, "unavailable", "joined");
+}

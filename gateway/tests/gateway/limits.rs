@@ -1,0 +1,138 @@
+//! What a gateway refuses, and what becomes of a client that does not keep up.
+
+use std::time::Duration;
+
+use futures_util::SinkExt;
+use rootcast::{Event, Node, Settings};
+use rootcast_gateway::{Limits, Options};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::clients::{Served, soon, until};
+
+const FLOOD: u64 = 2000;
+
+async fn served_with(limits: Limits) -> Served {
+    // A publisher that waited for a stalled client would outlast the test.
+    let mut settings = Settings::lan();
+    for (name, value) in [
+        ("max_payload", "64KiB"),
+        ("retention_bytes", "1MiB"),
+        ("stall_timeout", "100s"),
+    ] {
+        settings.set(name, value).unwrap();
+    }
+    Served::with(Options { limits, settings, ..Options::default() }).await
+}
+
+/// Far more than the retention and all buffers hold. Another subscription at the gateway's node gets it all.
+async fn flood(served: &Served) -> Node {
+    let (peer, mut healthy) = (served.peer().await, served.node.subscribe("t").await.unwrap());
+    let publishing = async {
+        for number in 0..FLOOD {
+            peer.publish("t", format!("{number:16384}")).await.unwrap();
+        }
+    };
+    let reading = async {
+        for _ in 0..FLOOD {
+            assert!(matches!(healthy.next().await, Some(Event::Message(_))));
+        }
+    };
+    soon(async { tokio::join!(publishing, reading) }).await;
+    peer
+}
+
+/// Every message must come in order, or be counted by a gap in its place.
+async fn account_for_the_flood(mut next: impl AsyncFnMut() -> Value) {
+    let (mut number, mut gaps) = (0, 0);
+    while number < FLOOD {
+        let event = next().await;
+        match event["text"].as_str() {
+            Some(text) => assert_eq!(text.trim(), number.to_string()),
+            None => gaps += 1,
+        }
+        number += event["missed"].as_u64().unwrap_or(1);
+    }
+    assert_eq!((number, gaps > 0), (FLOOD, true));
+}
+
+#[tokio::test]
+async fn clients_that_do_not_read_hold_nobody_up_and_get_gaps() {
+    let served = served_with(Limits::default()).await;
+    let (mut socket, mut events) = (served.socket().await, served.events("topic=t", None).await);
+    socket.subscribe(&["t"]).await;
+    let _publisher = flood(&served).await;
+    account_for_the_flood(async || socket.next().await).await;
+    account_for_the_flood(async || events.next().await).await;
+}
+
+#[tokio::test]
+async fn clients_that_make_no_progress_are_closed() {
+    let client_timeout = Duration::from_secs(2);
+    let served = served_with(Limits { client_timeout, ..Limits::default() }).await;
+    let mut socket = served.socket().await;
+    socket.subscribe(&["t"]).await;
+    let mut stalled = Vec::new();
+    for start in ["", "POST /v1/publish?topic=a HTTP/1.1\r\ncontent-length: 9\r\n\r\nhalf"] {
+        stalled.push(TcpStream::connect(served.gateway.address()).await.unwrap());
+        stalled.last_mut().unwrap().write_all(start.as_bytes()).await.unwrap();
+    }
+    let _publisher = flood(&served).await;
+    until(async || !served.node.listening("t").await.unwrap().has_subscribers()).await;
+    let mut said = String::new();
+    for mut stream in stalled {
+        soon(stream.read_to_string(&mut said)).await.unwrap();
+    }
+    assert!(said.contains("slow_client"), "{said}");
+}
+
+#[tokio::test]
+async fn a_payload_of_the_limit_passes_and_one_byte_more_is_refused() {
+    let served = served_with(Limits::default()).await;
+    let limit = served.node.max_payload();
+    assert_eq!(served.post("/v1/publish?topic=t", vec![0; limit]).await.status, 200);
+    served.post("/v1/publish?topic=t", vec![0; limit + 1]).await.fails(413, "too_large", "65536");
+
+    let mut client = served.socket().await;
+    let of = |size| json!({"op": "publish", "topic": "t", "text": "\n".repeat(size)});
+    client.ok(of(limit)).await;
+    client.fails(of(limit + 1), "too_large", "max_payload").await;
+    // The gateway may close before it has all of this.
+    let _ = client.0.send(Message::text(" ".repeat(2 * limit + (1 << 20) + 1))).await;
+    assert_eq!(client.closes().await, Some(1009));
+}
+
+#[tokio::test]
+async fn connections_past_the_limit_are_told_so_until_one_closes() {
+    let served = served_with(Limits { max_connections: 2, ..Limits::default() }).await;
+    let (socket, _events) = (served.socket().await, served.events("topic=t", None).await);
+    served.get("/").await.fails(503, "unavailable", "gateway.max_connections");
+    drop(socket);
+    until(async || served.get("/").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn patterns_are_limited_for_each_client_and_for_all_and_dropped_streams_give_way() {
+    let limits = Limits { max_subscriptions: 4, max_client_subscriptions: 3, ..Limits::default() };
+    let served = served_with(Limits { resume_time: Duration::from_secs(3600), ..limits }).await;
+    let (mut first, mut second) = (served.socket().await, served.socket().await);
+    let one_more = json!({"op": "subscribe", "patterns": ["x"]});
+    first.subscribe(&["a", "b", "c"]).await;
+    first.fails(one_more.clone(), "too_many", "max_client_subscriptions").await;
+    let events = served.events("topic=d", None).await;
+    second.fails(one_more.clone(), "too_many", "gateway.max_subscriptions").await;
+    served.get("/v1/subscribe?topic=e").await.fails(429, "too_many", "max_subscriptions");
+
+    drop(events);
+    until(async || {
+        second.say(one_more.clone()).await;
+        second.next().await["type"] == "ok"
+    })
+    .await;
+    first.ok(json!({"op": "unsubscribe", "patterns": ["b"]})).await;
+    second.subscribe(&["y"]).await;
+}

@@ -1,0 +1,9 @@
+//! The routes, on real sockets: gateways and nodes in this process, and plain clients.
+
+mod access;
+mod calls;
+mod clients;
+mod events;
+mod limits;
+mod responding;
+mod socket;

@@ -1,0 +1,72 @@
+//! Requests, replies and queue groups over the WebSocket.
+
+use serde_json::json;
+
+use crate::clients::{Served, assert_problem, soon, until};
+
+#[tokio::test]
+async fn a_client_asks_and_answers_even_itself() {
+    let served = Served::new().await;
+    let mut client = served.socket().await;
+    let ask = json!({"op": "request", "topic": "q/1", "text": "ping", "ref": 1});
+    for _ in 0..2 {
+        client.ok(json!({"op": "respond", "pattern": "q/*"})).await;
+    }
+    client.say(ask.clone()).await;
+    let request = client.next().await;
+    assert_eq!([&request["type"], &request["pattern"], &request["text"]], ["request", "q/*", "ping"]);
+    let ticket = &request["ticket"];
+    client.fails(json!({"op": "confirm", "ticket": ticket}), "bad_request", "a request").await;
+    client.say(json!({"op": "reply", "ticket": ticket, "text": "pong"})).await;
+    let mut answers = [client.next().await, client.next().await];
+    answers.sort_by_key(|answer| answer["ref"].is_null());
+    let responder = served.node.id().to_string();
+    let reply = json!({"type": "ok", "ref": 1, "responder": responder, "headers": {}, "text": "pong"});
+    assert_eq!(answers, [reply, json!({"type": "ok"})]);
+
+    client.ok(json!({"op": "withdraw", "pattern": "q/*"})).await;
+    client.fails(ask, "no_responder", "").await;
+}
+
+#[tokio::test]
+async fn asking_all_gives_each_reply_failure_and_loss_and_then_ends() {
+    let served = Served::new().await;
+    let mut responders = [served.socket().await, served.socket().await, served.socket().await];
+    for responder in &mut responders {
+        responder.ok(json!({"op": "respond", "pattern": "q"})).await;
+    }
+    let ([mut good, mut bad, mut lost], mut asker) = (responders, served.socket().await);
+    asker.say(json!({"op": "request", "topic": "q", "all": true, "ref": "x"})).await;
+
+    let ticket = good.next().await["ticket"].take();
+    good.ok(json!({"op": "reply", "ticket": ticket, "text": "yes"})).await;
+    let reply = asker.next().await;
+    assert_eq!([&reply["type"], &reply["ref"], &reply["text"]], ["reply", "x", "yes"]);
+    let ticket = bad.next().await["ticket"].take();
+    bad.ok(json!({"op": "fail", "ticket": ticket, "message": "no"})).await;
+    let failed = asker.next().await;
+    assert_eq!((&failed["type"], &failed["causes"]), (&json!("failed"), &json!(["no"])));
+    lost.next().await;
+    drop(lost);
+    assert_problem(&asker.next().await, "responder_lost", "");
+    assert_eq!(asker.next().await, json!({"type": "ok", "ref": "x"}));
+}
+
+#[tokio::test]
+async fn a_job_that_a_closed_worker_had_not_confirmed_goes_to_another() {
+    let served = Served::new().await;
+    let join = json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"});
+    let (mut first, mut second) = (served.socket().await, served.socket().await);
+    first.ok(join.clone()).await;
+    let receipt = served.node.publish("jobs", "work").await.unwrap();
+    let id = first.next().await["id"].take();
+    second.ok(join).await;
+    drop(first);
+
+    let job = second.next().await;
+    assert_eq!((&job["id"], &job["redelivered"]), (&id, &json!(true)));
+    second.ok(json!({"op": "confirm", "ticket": job["ticket"]})).await;
+    assert_eq!(soon(receipt).await.unwrap().subscribers(), 1);
+    drop(second);
+    until(async || !served.node.listening("jobs").await.unwrap().has_subscribers()).await;
+}
