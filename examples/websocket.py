@@ -1,8 +1,8 @@
 """Subscribes, publishes, answers and asks over a gateway's WebSocket.
 
-    pip install websockets
-    rootcast node --http 127.0.0.1:8080 &
-    python examples/websocket.py ws://127.0.0.1:8080/v1/ws
+pip install websockets
+rootcast node --http 127.0.0.1:8080 &
+python examples/websocket.py ws://127.0.0.1:8080/v1/ws
 """
 
 import json

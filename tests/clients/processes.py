@@ -13,7 +13,10 @@ MEMBER = ("node", "--listen", "127.0.0.1:0")
 def spawn(test: unittest.TestCase, *command: str | Path) -> subprocess.Popen[str]:
     """The time limit ends a read that would otherwise wait for ever."""
     process = subprocess.Popen(
-        ["timeout", str(PATIENCE), *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ["timeout", str(PATIENCE), *command],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     )
     test.addCleanup(process.communicate)
     test.addCleanup(process.terminate)

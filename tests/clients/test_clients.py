@@ -24,7 +24,9 @@ def make_certificate(folder, name):
     kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "1"]
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     files = ["-out", folder / f"{name}.pem", "-keyout", folder / f"{name}.key"]
-    subprocess.run(["openssl", "req", "-x509", *kind, *names, *files], check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", "req", "-x509", *kind, *names, *files], check=True, capture_output=True
+    )
 
 
 class Clients(unittest.TestCase):

@@ -50,7 +50,9 @@ class Description(unittest.TestCase):
         self.assertEqual(response.status, status, line)
         path, query = urlsplit(url)[2:4]
         if status < 300:
-            self.used |= {(method, path, name) for name in [None, *parse_qs(query), *(headers or {})]}
+            self.used |= {
+                (method, path, name) for name in [None, *parse_qs(query), *(headers or {})]
+            }
         described = self.resolve(self.operations[method, path]["responses"][str(status)])
         for name, header in described.get("headers", {}).items():
             self.validate(response.headers[name], header["schema"])

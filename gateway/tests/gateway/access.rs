@@ -75,13 +75,17 @@ async fn a_foreign_origin_is_refused_everywhere_unless_it_is_listed() {
     let served = Served::with(Options { origins, ..Options::default() }).await;
     let own = format!("http://{}", served.gateway.address());
     for origin in ["https://other.example", "null", "http://127.0.0.1:1", "http://app.example"] {
-        for (method, path) in [("POST", "/v1/publish?topic=t"), ("GET", "/v1/ws"), ("OPTIONS", "/")] {
+        for (method, path) in [("POST", "/v1/publish?topic=t"), ("GET", "/v1/ws"), ("OPTIONS", "/")]
+        {
             let answer = served.call(method, path, &[("origin", origin)], "").await;
             answer.fails(403, "forbidden", "gateway.origins");
         }
     }
     assert_eq!(served.node.stats().published(), 0);
-    assert_eq!(served.call("POST", "/v1/publish?topic=t", &[("origin", &own)], "").await.status, 200);
+    assert_eq!(
+        served.call("POST", "/v1/publish?topic=t", &[("origin", &own)], "").await.status,
+        200
+    );
     let asking = [("origin", "https://app.example"), ("access-control-request-method", "POST")];
     for method in ["OPTIONS", "POST"] {
         let answer = served.call(method, "/v1/publish?topic=t", &asking, "").await;
@@ -92,9 +96,14 @@ async fn a_foreign_origin_is_refused_everywhere_unless_it_is_listed() {
 
 #[tokio::test]
 async fn an_unexpected_host_is_refused_only_without_tokens() {
-    let served = Served::with(Options { hosts: vec!["Bus.example".into()], ..Options::default() }).await;
+    let served =
+        Served::with(Options { hosts: vec!["Bus.example".into()], ..Options::default() }).await;
     for host in ["rebound.example", "localhost.example:80", "192.0.2.1", "x@localhost"] {
-        served.call("GET", "/", &[("host", host)], "").await.fails(403, "forbidden", "gateway.hosts");
+        served.call("GET", "/", &[("host", host)], "").await.fails(
+            403,
+            "forbidden",
+            "gateway.hosts",
+        );
     }
     for host in ["LOCALHOST:1", "[::1]:2", "bus.example:8080"] {
         assert_eq!(served.call("GET", "/", &[("host", host)], "").await.status, 200, "{host}");

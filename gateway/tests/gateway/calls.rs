@@ -29,13 +29,12 @@ async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
     let peer = served.peer().await;
     served.post("/v1/request?topic=q/echo", "").await.fails(404, "no_responder", "responder");
 
-    let _echo = peer.responder("q/*").await.unwrap().handle(4, async |message| {
-        match message.topic() {
+    let _echo =
+        peer.responder("q/*").await.unwrap().handle(4, async |message| match message.topic() {
             "q/echo" => Ok(message.content().clone()),
             "q/fail" => Err("no luck".into()),
             _ => std::future::pending().await,
-        }
-    });
+        });
     let reply = served.post("/v1/request?topic=q/echo", "<script>").await;
     assert_eq!((reply.status, &reply.body[..]), (200, &b"<script>"[..]));
     assert_eq!(reply.headers["content-type"], "application/octet-stream");
@@ -80,7 +79,8 @@ async fn every_mistake_is_json_that_names_it() {
 
 #[tokio::test]
 async fn before_the_join_the_page_is_served_and_the_rest_is_unavailable() {
-    let gateway = Gateway::bind("127.0.0.1:0", Options::default(), Routes::default()).await.unwrap();
+    let gateway =
+        Gateway::bind("127.0.0.1:0", Options::default(), Routes::default()).await.unwrap();
     let address = gateway.address();
     assert_eq!(call(address, "GET", "/", &[], "").await.status, 200);
     assert_eq!(call(address, "GET", "/healthz", &[], "").await.status, 503);

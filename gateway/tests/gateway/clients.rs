@@ -93,7 +93,10 @@ impl Served {
         let address = self.gateway.address();
         let opening = client_async(format!("ws://{address}{path}"), connect(address).await);
         let mut socket = Socket(soon(opening).await.unwrap().0);
-        assert_eq!(socket.next().await, json!({"type": "hello", "node": self.node.id().to_string()}));
+        assert_eq!(
+            socket.next().await,
+            json!({"type": "hello", "node": self.node.id().to_string()})
+        );
         socket
     }
 
@@ -118,12 +121,14 @@ async fn send(
     headers: &[(&str, &str)],
     body: Bytes,
 ) -> Response<Incoming> {
-    let (mut sender, connection) = http1::handshake(TokioIo::new(connect(address).await)).await.unwrap();
+    let (mut sender, connection) =
+        http1::handshake(TokioIo::new(connect(address).await)).await.unwrap();
     tokio::spawn(connection);
     let host = address.to_string();
     let host = headers.iter().all(|(name, _)| *name != "host").then_some(("host", &*host));
     let request = Request::builder().method(method).uri(path);
-    let request = headers.iter().chain(&host).fold(request, |it, (name, value)| it.header(*name, *value));
+    let request =
+        headers.iter().chain(&host).fold(request, |it, (name, value)| it.header(*name, *value));
     soon(sender.send_request(request.body(Full::new(body)).unwrap())).await.unwrap()
 }
 

@@ -21,7 +21,7 @@ async fn events_are_what_the_command_line_prints_and_heed_filter_since_and_from(
     let peer = served.peer().await;
     publish(&peer, "a/old", "1").await;
     let mut all = served.events("topic=a/*&topic=b&since=1m", None).await;
-    let mut large = served.events("topic=a/*&filter=body+>+2", None).await;
+    let mut large = served.events("topic=a/*&filter=body+%3E+2", None).await;
     let mut peers = served.events(&format!("topic=a/*&from={}", peer.id()), None).await;
 
     let mut old = all.next().await;

@@ -19,11 +19,9 @@ const FLOOD: u64 = 2000;
 async fn served_with(limits: Limits) -> Served {
     // A publisher that waited for a stalled client would outlast the test.
     let mut settings = Settings::lan();
-    for (name, value) in [
-        ("max_payload", "64KiB"),
-        ("retention_bytes", "1MiB"),
-        ("stall_timeout", "100s"),
-    ] {
+    for (name, value) in
+        [("max_payload", "64KiB"), ("retention_bytes", "1MiB"), ("stall_timeout", "100s")]
+    {
         settings.set(name, value).unwrap();
     }
     Served::with(Options { limits, settings, ..Options::default() }).await

@@ -14,14 +14,18 @@ async fn a_client_asks_and_answers_even_itself() {
     }
     client.say(ask.clone()).await;
     let request = client.next().await;
-    assert_eq!([&request["type"], &request["pattern"], &request["text"]], ["request", "q/*", "ping"]);
+    assert_eq!(
+        [&request["type"], &request["pattern"], &request["text"]],
+        ["request", "q/*", "ping"]
+    );
     let ticket = &request["ticket"];
     client.fails(json!({"op": "confirm", "ticket": ticket}), "bad_request", "a request").await;
     client.say(json!({"op": "reply", "ticket": ticket, "text": "pong"})).await;
     let mut answers = [client.next().await, client.next().await];
     answers.sort_by_key(|answer| answer["ref"].is_null());
     let responder = served.node.id().to_string();
-    let reply = json!({"type": "ok", "ref": 1, "responder": responder, "headers": {}, "text": "pong"});
+    let reply =
+        json!({"type": "ok", "ref": 1, "responder": responder, "headers": {}, "text": "pong"});
     assert_eq!(answers, [reply, json!({"type": "ok"})]);
 
     client.ok(json!({"op": "withdraw", "pattern": "q/*"})).await;

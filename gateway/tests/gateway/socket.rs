@@ -40,7 +40,9 @@ async fn commands_take_effect_in_order_without_waiting_for_answers() {
     reader.subscribe(&["t"]).await;
     let writing = async {
         for n in 0..5000 {
-            writer.say(json!({"op": "publish", "topic": "t", "text": n.to_string(), "ref": n})).await;
+            writer
+                .say(json!({"op": "publish", "topic": "t", "text": n.to_string(), "ref": n}))
+                .await;
         }
         for _ in 0..5000 {
             assert_eq!(writer.next().await["status"], "complete");
