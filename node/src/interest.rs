@@ -42,6 +42,7 @@ pub struct Interest {
     trigger: Option<(String, Parameters)>,
     since: Duration,
     queue: Option<String>,
+    never_slows: bool,
 }
 
 /// What an [`Interest`] is used for.
@@ -58,6 +59,7 @@ pub(crate) struct Plan {
     pub(crate) role: Role,
     pub(crate) since: Duration,
     pub(crate) session: u64,
+    pub(crate) never_slows: bool,
 }
 
 impl Interest {
@@ -75,6 +77,7 @@ impl Interest {
             trigger: None,
             since: Duration::ZERO,
             queue: None,
+            never_slows: false,
         }
     }
 
@@ -123,6 +126,15 @@ impl Interest {
         Self { since: age, ..self }
     }
 
+    /// Never holds a publisher back, however slowly it is read. When its queue is full it is left
+    /// behind. It catches up from what is still retained as it reads on, and gets a
+    /// [`Gap`](crate::Gap) for the rest. Not for queue groups or responders.
+    ///
+    /// What is published while it is behind has an incomplete receipt.
+    pub fn never_slow(self) -> Self {
+        Self { never_slows: true, ..self }
+    }
+
     /// Joins a queue group, whose name has 1 to 256 bytes: each message or request goes to one of
     /// the group. A subscriber must [confirm](crate::Message::confirm) each message.
     pub fn queue(self, group: &str) -> Self {
@@ -162,7 +174,7 @@ impl Interest {
             None => None,
         };
         let terms = Terms::new(custom, named(self.trigger)?, session, self.filter, settings)?;
-        Ok(Plan { patterns, terms, role, since: self.since, session })
+        Ok(Plan { patterns, terms, role, since: self.since, session, never_slows: self.never_slows })
     }
 
     fn role(&self, purpose: Purpose) -> Result<Role, Error> {
@@ -177,6 +189,10 @@ impl Interest {
             (_, None) if self.trigger.is_some() => return Ok(Role::Watcher),
             (_, None) => return Ok(Role::Reader),
         };
+        if self.never_slows {
+            let reason = "`never_slow` is not for a queue group or a responder";
+            return Err(Error::invalid_interest(reason));
+        }
         match self.trigger.is_some() || !self.since.is_zero() {
             true => Err(Error::invalid_interest(
                 "a queue group or a responder can have neither `since` nor a trigger",

@@ -36,7 +36,7 @@ const REJECTIONS_IN_A_ROW: usize = 64;
 ///
 /// Reading slowly slows its publishers. Not reading at all for the stall timeout lets them
 /// go on, and what they no longer retain by the time reading resumes is reported as a
-/// [`Gap`](crate::Gap).
+/// [`Gap`](crate::Gap). With [`Interest::never_slow`] they do not wait at all.
 pub struct Subscription {
     pub(crate) shared: Arc<Shared>,
     id: SubscriptionId,
@@ -58,10 +58,10 @@ impl Subscription {
         purpose: Purpose,
     ) -> Result<Self, Error> {
         let shared = &node.0.shared;
-        let Plan { patterns, terms, role, since, session } =
+        let Plan { patterns, terms, role, since, session, never_slows } =
             interest.plan(purpose, &shared.settings, Some(&node.0.registry))?;
         let is_responder = matches!(role, Role::Responder { .. });
-        let order = Order { tests: terms.tests()?, role, since, session };
+        let order = Order { tests: terms.tests()?, role, since, session, never_slows };
         let selection = Selection::from_iter(patterns.iter().cloned());
         let seat = shared.until(|state| {
             if let Some(held) = state.subscriptions.sessions.get(&session)

@@ -59,6 +59,8 @@ pub struct Choice {
     pub since: Duration,
     /// It does not want what its node publishes with this session. Zero is no session.
     pub session: u64,
+    /// Whether it is left behind as soon as its queue is full.
+    pub never_slows: bool,
     /// How long a task takes it.
     pub effort: Duration,
     /// Whether every task ends in an error.
@@ -80,7 +82,8 @@ impl From<Role> for Choice {
 impl Choice {
     pub(crate) fn order(&self) -> Order {
         let tests = self.filter.tests_besides(&Filter::from_iter([]));
-        Order { tests, role: self.role.clone(), since: self.since, session: self.session }
+        let Self { since, session, never_slows, .. } = *self;
+        Order { tests, role: self.role.clone(), since, session, never_slows }
     }
 }
 

@@ -50,7 +50,7 @@ impl Engine {
         selection: Selection,
         order: Order,
     ) -> Result<(), Refusal> {
-        let Order { tests, role, since, session } = order;
+        let Order { tests, role, since, session, never_slows } = order;
         let mut subscription = Subscription::new(selection, role, session, self.seat(id));
         if tests != [Test::ALL] {
             self.check_size(&subscription, &tests, &[Test::ALL])?;
@@ -60,7 +60,7 @@ impl Engine {
         subscription.heard_at = (!since.is_zero() || !id.is_public()).then_some(Time::ZERO);
         let (key, edits) = (subscription.key, subscription.wishes(true));
         self.cx.recipients.subscriptions.insert(id, subscription);
-        self.trees.plant(key, self.cx.now).subscribe(id, since, &mut self.cx);
+        self.trees.plant(key, self.cx.now).subscribe(id, since, never_slows, &mut self.cx);
         self.change_wishes(id, &edits);
         Ok(())
     }

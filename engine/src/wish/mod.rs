@@ -121,11 +121,14 @@ pub struct Order {
     pub since: Duration,
     /// It does not get what its node publishes with this session. Zero is no session.
     pub session: u64,
+    /// When its queue is full it is left behind at once. Only for a role that reads.
+    pub never_slows: bool,
 }
 
 impl Default for Order {
     fn default() -> Self {
-        Self { tests: vec![Test::ALL], role: Role::Reader, since: Duration::ZERO, session: 0 }
+        let (tests, role) = (vec![Test::ALL], Role::Reader);
+        Self { tests, role, since: Duration::ZERO, session: 0, never_slows: false }
     }
 }
 

@@ -83,7 +83,8 @@ impl Call {
             }
             Self::Choose(pick, role_pick, test_pick, has_past) => {
                 let (tests, since) = (vec![test(test_pick)], Duration::from_secs(has_past.into()));
-                let order = Order { tests, role: role(role_pick), since, session: 0 };
+                let (role, never_slows) = (role(role_pick), role_pick >= 128);
+                let order = Order { tests, role, since, session: 0, never_slows };
                 _ = engine.subscribe_with(now, scope(pick).into(), order);
             }
             Self::Edit(pick, added, removed) => {

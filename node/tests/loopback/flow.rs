@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use rootcast::{Event, ReceiptStatus::Complete};
+use rootcast::{Error, Event, Interest, NodeId, ReceiptStatus::Complete, Subscription};
 use tokio::time::sleep;
 
 use crate::cluster::*;
@@ -75,21 +75,55 @@ async fn a_reader_that_stops_is_cut_loose_and_told_exactly_what_it_missed() {
     tokio::join!(publish, expect_numbers(&mut healthy, 0..COUNT));
     assert!(started.elapsed() > Duration::from_secs(4), "nobody waited for the stall timeout");
 
+    assert!(count_missed(&mut stalled, publisher.id(), COUNT).await > 0);
+}
+
+#[tokio::test]
+async fn readers_that_never_slow_cost_nobody_a_wait_and_get_each_message_or_a_gap() {
+    const COUNT: u32 = 2000;
+    // A wait for the idle one would outlast the test's patience.
+    let patient = small_retention().stall_timeout(Duration::from_secs(3600));
+    let seed = builder().listen("127.0.0.1:0").settings(patient).start().await.unwrap();
+    let publisher =
+        builder().join(address(&seed)).settings(small_retention()).start().await.unwrap();
+    let interest = Interest::new(TOPIC).never_slow();
+    let mut idle = subscribe_with(&seed, interest.clone()).await;
+    let (mut busy, mut healthy) = (subscribe_with(&seed, interest).await, subscribe(&seed).await);
+    let publish = async {
+        for number in 0..COUNT {
+            soon(publisher.publish(TOPIC, numbered(number, 32 << 10))).await.unwrap();
+        }
+    };
+    let busy = count_missed(&mut busy, publisher.id(), COUNT);
+    tokio::join!(publish, busy, expect_numbers(&mut healthy, 0..COUNT));
+    assert!(count_missed(&mut idle, publisher.id(), COUNT).await > 0);
+}
+
+#[tokio::test]
+async fn workers_and_responders_cannot_be_never_slow() {
+    let (node, interest) = (first_member().await, Interest::new(TOPIC).never_slow());
+    let worker = node.subscribe_with(interest.clone().queue("g")).await;
+    assert!(matches!(worker, Err(Error::InvalidInterest { .. })));
+    assert!(matches!(node.responder(interest).await, Err(Error::InvalidInterest { .. })));
+}
+
+/// Reads until each of `count` numbered messages has come or been in a gap, in order.
+async fn count_missed(subscription: &mut Subscription, publisher: NodeId, count: u32) -> u32 {
     let (mut next, mut missed) = (0, 0);
-    while next < COUNT {
-        match soon(stalled.next()).await.unwrap() {
+    while next < count {
+        match soon(subscription.next()).await.unwrap() {
             Event::Message(message) => {
                 assert_eq!(number_of(message.payload()), next);
                 next += 1;
             }
             Event::Gap(gap) => {
-                assert_eq!(gap.publisher(), Some(publisher.id()));
-                let count = u32::try_from(gap.missed().unwrap()).unwrap();
-                (next, missed) = (next + count, missed + count);
+                assert_eq!(gap.publisher(), Some(publisher));
+                let size = u32::try_from(gap.missed().unwrap()).unwrap();
+                (next, missed) = (next + size, missed + size);
             }
             _ => {}
         }
     }
-    assert_eq!(next, COUNT);
-    assert!(missed > 0);
+    assert_eq!(next, count);
+    missed
 }

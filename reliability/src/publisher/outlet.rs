@@ -209,8 +209,7 @@ impl Outlet {
     pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
         self.cursors.add(readers, &self.marks, self.head, now);
         // One that wants the past must find it there.
-        self.read =
-            self.cursors.positions(readers, |it| !it.is_cut_loose()).fold(self.read, Seq::min);
+        self.read = self.cursors.awaited(readers).fold(self.read, Seq::min);
     }
 
     /// Forgets a subscription.
@@ -229,8 +228,7 @@ impl Outlet {
         if self.cursors.read(shelf, readers, turn, &mut |range| self.tally.add(range, 1)) {
             self.tally.doubt = self.head;
         }
-        self.read =
-            self.cursors.positions(readers, |it| !it.is_cut_loose()).fold(self.head, Seq::min);
+        self.read = self.cursors.awaited(readers).fold(self.head, Seq::min);
         if let Some(feed) = &mut self.feed {
             // One that reads its own stream first learns whether it is the only one that does.
             let is_asking = feed.need() == Need::Unknown && !self.cursors.is_empty();

@@ -2,7 +2,8 @@
 //!
 //! A cursor is all the dedup there is. It only moves forward, and a batch is delivered only when it
 //! starts exactly there. Those that keep up share one, the *flock's*, so that a batch costs nothing for
-//! the subscriptions that do not want it. A *stray* is new or behind, and has its own.
+//! the subscriptions that do not want it. A *stray* is new or behind, and has its own. A stray that
+//! never slows others *trails* from when its queue is full until it has caught up, and nobody waits for it.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -26,6 +27,7 @@ pub(crate) struct Cursors {
 struct Cursor {
     next: Seq,
     stage: Stage,
+    trails: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ impl Cursors {
         for (id, reader) in readers.all.range(self.unknown..) {
             let next = reader.owed_since().map_or(head, |since| marks.before(since).min(head));
             let stage = Stage::New { made: now, has_told_gap: false };
-            self.strays.insert(*id, Cursor { next, stage });
+            self.strays.insert(*id, Cursor { next, stage, trails: false });
             self.unknown = SubscriptionId(id.0 + 1);
         }
     }
@@ -65,15 +67,34 @@ impl Cursors {
         }
     }
 
-    /// The flock's position, and those of the strays that count.
+    /// The flock's position, and those of the strays that count and do not trail.
     pub fn positions<'a>(
         &'a self,
         readers: &'a Subscriptions,
         counts: impl Fn(&Subscription) -> bool + Clone + 'a,
     ) -> impl Iterator<Item = Seq> + Clone + 'a {
         let counts = move |id| readers.all.get(id).is_some_and(&counts);
-        let strays = self.strays.iter().filter(move |(id, _)| counts(id)).map(|(_, it)| it.next);
-        strays.chain((self.flock_size > 0).then_some(self.flock))
+        let strays = self.strays.iter().filter(move |(id, it)| !it.trails && counts(id));
+        strays.map(|(_, it)| it.next).chain((self.flock_size > 0).then_some(self.flock))
+    }
+
+    /// The positions that the publisher must wait for.
+    pub fn awaited<'a>(
+        &'a self,
+        readers: &'a Subscriptions,
+    ) -> impl Iterator<Item = Seq> + Clone + 'a {
+        self.positions(readers, |reader| !reader.is_cut_loose())
+    }
+
+    /// Those that trail, and their positions.
+    pub fn trailing(&self) -> impl Iterator<Item = (SubscriptionId, Seq)> {
+        self.strays.iter().filter(|(_, it)| it.trails).map(|(id, it)| (*id, it.next))
+    }
+
+    /// The positions of those that trail, and have room for most of a replay.
+    pub fn hungry(&self, readers: &Subscriptions, queue_bytes: usize) -> impl Iterator<Item = Seq> {
+        let is_hungry = move |id| readers.get(id).is_some_and(|it| it.is_hungry(queue_bytes));
+        self.trailing().filter(move |(id, _)| is_hungry(*id)).map(|(_, next)| next)
     }
 
     pub fn are_all_at(&self, end: Seq) -> bool {
@@ -96,7 +117,7 @@ impl Cursors {
     }
 
     /// Delivers as far as the store has batches and the queues have room. `count` is told of each
-    /// range that the node is to be counted for. Returns whether one that was cut loose is behind.
+    /// range that the node is to be counted for. Returns whether one that is not waited for is behind.
     pub fn read(
         &mut self,
         shelf: Shelf<'_>,
@@ -110,7 +131,13 @@ impl Cursors {
         strays.retain(|id, cursor| {
             cursor.read((*id, readers), (shelf, furthest), turn, count);
             let is_behind = cursor.next < shelf.end;
-            has_straggler |= is_behind && readers.get(*id).is_some_and(Subscription::is_cut_loose);
+            cursor.trails &= is_behind;
+            if let Some(reader) = readers.all.get_mut(id).filter(|_| is_behind) {
+                has_straggler |= cursor.trails || reader.is_cut_loose();
+                if cursor.trails {
+                    reader.note_trailing();
+                }
+            }
             let joins = !is_behind
                 && cursor.stage == Stage::Reading
                 && (*flock_size == 0 || *flock == cursor.next);
@@ -152,7 +179,7 @@ impl Cursors {
                 if has_room {
                     reader.charge(cost);
                 } else {
-                    strays.insert(id, Cursor { next, stage: Stage::Reading });
+                    strays.insert(id, Cursor { next, stage: Stage::Reading, trails: false });
                     *flock_size -= 1;
                 }
                 has_room
@@ -186,7 +213,9 @@ impl Cursor {
             && let Some(reader) = readers.all.get_mut(&id)
         {
             if !reader.has_room(turn.settings.queue_bytes) {
-                if readers.fall_behind(id, turn.now) {
+                if reader.never_slows() {
+                    self.trails = true;
+                } else if readers.fall_behind(id, turn.now) {
                     turn.matcher.wait(id, stream);
                 }
                 return;

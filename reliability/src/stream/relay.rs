@@ -8,30 +8,13 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
-    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Marks, Need, Offer, Shelf, Store,
+    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Held, Marks, Need, Offer, Shelf, Store,
     Subscription, Subscriptions, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
 };
 use crate::{Counters, FeedId, Seq, StreamId, SubscriptionId};
 
 /// How many windows a node may hold beyond its cache, of batches that are on their way to children.
 const RESERVE_WINDOWS: usize = 16;
-
-/// What is known of the needs of children that have gone, and may be back.
-#[derive(Clone, Copy, Debug)]
-pub struct Held {
-    /// They have what is before this.
-    pub floor: Seq,
-    /// Whether they went before they had said so, and may need more.
-    pub is_tentative: bool,
-}
-
-impl Held {
-    /// The needs of both.
-    pub fn and(self, other: Self) -> Self {
-        let is_tentative = self.is_tentative || other.is_tentative;
-        Self { floor: self.floor.min(other.floor), is_tentative }
-    }
-}
 
 /// A stream's source, store and consumers at one node.
 #[derive(Debug)]
@@ -306,7 +289,7 @@ impl Relay {
     }
 
     fn follow_consumers(&mut self, readers: &Subscriptions, limit: Seq) {
-        let cursors = self.cursors.positions(readers, |reader| !reader.is_cut_loose());
+        let cursors = self.cursors.awaited(readers);
         let positions = cursors.clone().chain(self.feeds().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
         self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);
@@ -317,7 +300,12 @@ impl Relay {
     fn trim(&mut self, turn: &mut Turn<'_>) {
         let others = turn.counters.cached_bytes as usize - self.store.cost();
         let (floor, limit) = (self.floor, turn.settings.cache_bytes);
-        self.store.trim(|batch| batch.range.end <= floor);
+        let trail = self.cursors.trailing().map(|(_, next)| next).fold(floor, Seq::min);
+        self.store.trim(|batch| batch.range.end <= trail);
+        if trail < floor {
+            // What only those that trail lack may take half of the cache, and saves them a replay.
+            self.store.shed((limit / 2).saturating_sub(others), |start| start >= floor);
+        }
         turn.rare.note_if(others + self.store.cost() > limit, Rare::CacheOverflowed);
         // If each loss had to be asked for all the way up, a long path would get nowhere.
         let is_on_its_way = |start| self.feeds.values().any(|feed| feed.may_resend(start));
@@ -359,8 +347,14 @@ impl Relay {
         let feeds =
             self.feeds.values().flat_map(|feed| feed.needs(self.head, turn.settings.window));
         let needs = unread.chain(feeds).chain(std::iter::once(self.head..source.sent));
-        let needs = needs.filter(|range| !range.is_empty());
-        needs.flat_map(|range| self.store.holes(range).take(MAX_RANGES)).collect()
+        let holes = |range| self.store.holes(range).take(MAX_RANGES);
+        let mut lacking = Vec::from_iter(needs.filter(|range| !range.is_empty()).flat_map(holes));
+        // A replay begins with the oldest, so those that trail would be served ahead of all others.
+        if lacking.is_empty() {
+            let hungry = self.cursors.hungry(readers, turn.settings.queue_bytes);
+            lacking.extend(hungry.flat_map(|next| holes(next..self.head)));
+        }
+        lacking
     }
 
     /// When to [`advance`](Self::advance) though nothing has happened.

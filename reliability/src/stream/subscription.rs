@@ -23,14 +23,24 @@ pub struct Subscription {
     queued: usize,
     /// It has stalled, and holds nobody back until it reads again.
     is_cut_loose: bool,
+    /// With a full queue it is left behind at once, and catches up as best it can.
+    never_slows: bool,
+    /// Some stream has left it behind, and has more for it when it has read.
+    is_trailing: bool,
 }
 
 impl Subscriptions {
     /// Adds one that is asked for at `now`, and also wants what is retained from so long before.
-    pub fn insert(&mut self, id: SubscriptionId, now: Time, since: Duration) {
-        let (began, wants_from, in_force_since) = (now, now - since, None);
-        let new =
-            Subscription { began, wants_from, in_force_since, queued: 0, is_cut_loose: false };
+    pub fn insert(&mut self, id: SubscriptionId, now: Time, since: Duration, never_slows: bool) {
+        let new = Subscription {
+            began: now,
+            wants_from: now - since,
+            in_force_since: None,
+            queued: 0,
+            is_cut_loose: false,
+            never_slows,
+            is_trailing: false,
+        };
         self.all.insert(id, new);
     }
 
@@ -64,7 +74,9 @@ impl Subscriptions {
     pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
         let Some(reader) = self.all.get_mut(&id) else { return false };
         reader.queued = reader.queued.saturating_sub(cost);
-        std::mem::take(&mut reader.is_cut_loose) | self.behind.remove(&id).is_some()
+        std::mem::take(&mut reader.is_cut_loose)
+            | std::mem::take(&mut reader.is_trailing)
+            | self.behind.remove(&id).is_some()
     }
 
     /// One has no room. Returns whether it holds its publishers back.
@@ -102,8 +114,21 @@ impl Subscription {
         if self.wants_from < self.began { Some(self.wants_from) } else { self.in_force_since }
     }
 
-    pub(crate) fn is_cut_loose(&self) -> bool {
+    pub(super) fn is_cut_loose(&self) -> bool {
         self.is_cut_loose
+    }
+
+    pub(super) fn never_slows(&self) -> bool {
+        self.never_slows
+    }
+
+    pub(super) fn note_trailing(&mut self) {
+        self.is_trailing = true;
+    }
+
+    /// Whether most of a replay would fit its queue.
+    pub(super) fn is_hungry(&self, queue_bytes: usize) -> bool {
+        self.queued <= queue_bytes / 4
     }
 
     pub(super) fn has_room(&self, queue_bytes: usize) -> bool {

@@ -9,6 +9,7 @@ mod limits;
 mod liveness;
 mod long_lives;
 mod mixed;
+mod never_slow;
 mod patterns;
 mod queues;
 mod races;
