@@ -1,12 +1,14 @@
 //! The engine: its state, and the loop that turns whatever has come in into output.
 //!
 //! Its input from the application is in `publishing`, `subscribing`, `asking` and `operating`, from the
-//! network in `input`, and its orderly end in `leave`.
+//! network in `input`, and its orderly end in `leave`. What nodes ask each other about themselves is in
+//! `inquiries`.
 
 mod asking;
 mod detours;
 mod early;
 mod input;
+mod inquiries;
 mod leave;
 mod operating;
 mod publishing;
@@ -33,6 +35,8 @@ use crate::{
     tree::Tree,
 };
 use early::Early;
+pub(crate) use inquiries::Inquiry;
+pub use inquiries::{Finding, Place, Question};
 use leave::Phase;
 
 /// How often spare room is freed at most. The node is not woken for that.

@@ -3,7 +3,7 @@
 use rootcast_base::{Contact, NodeId};
 use rootcast_reliability::{Revision, SubscriptionId, link::PeerChange, publisher::Settled};
 
-use crate::{Answer, CallId, Census, Delivery};
+use crate::{Answer, CallId, Census, Delivery, Finding, Question};
 
 /// Something that the driver must do, or pass on to the application.
 #[derive(Debug)]
@@ -35,6 +35,10 @@ pub enum Event {
     Finished(CallId),
     /// A census is over.
     Census(CallId, Census),
+    /// A node asks about this one. Call `answer`.
+    Asked(Question),
+    /// News of the inquiry with this tag.
+    Found(u64, Finding),
     /// Who is listening on an advertised topic may have changed.
     Word,
     /// Messages for a subscription. Report them with `consumed` as the application takes them.

@@ -16,7 +16,7 @@ use rootcast_reliability::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{labels::Label, wish::Piece};
+use crate::{engine::Inquiry, labels::Label, wish::Piece};
 
 /// The version of the wire format.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -62,6 +62,7 @@ pub(crate) enum Control {
     /// The other way: every publisher beyond has heard that revision. Down a subscribers' edge, it
     /// also tells how many subscriptions with a seat the tree has.
     Granted(Key, Side, Edge, Revision, usize),
+    Inquiry(Box<Inquiry>),
 }
 
 /// Each key has two trees with one root: messages go down the first, and interest down the second.
@@ -144,6 +145,7 @@ impl fmt::Display for Control {
             Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
             Self::Heard(key, ..) => write!(f, "Heard {key:?}"),
             Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
+            Self::Inquiry(_) => f.write_str("Inquiry"),
             Self::Ack(ack) => write!(f, "Ack {ack}"),
             Self::Withdraw(feed) => write!(f, "Withdraw feed={}", feed.0),
             Self::Decline(feed) => write!(f, "Decline feed={}", feed.0),

@@ -28,7 +28,7 @@ mod wish;
 
 pub use calls::{Answer, CallId, Census, Listening, Reach, Response, Task, Ticket};
 pub use delivery::Delivery;
-pub use engine::Engine;
+pub use engine::{Engine, Finding, Place, Question};
 pub use event::{Event, Gap, Refusal};
 pub use frame::{FrameError, Lane, PROTOCOL_VERSION, Transmit};
 pub use message::{Envelope, Post, Record};

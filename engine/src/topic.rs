@@ -108,6 +108,12 @@ impl Topic {
         &self.0
     }
 
+    /// Its own tree, and those of its prefixes from the longest to the empty one.
+    pub fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let under = Vec::from_iter(prefixes(&self.0).map(|prefix| Scope::Under(prefix.into())));
+        [Scope::Topic(self.clone())].into_iter().chain(under.into_iter().rev())
+    }
+
     /// The keys of its own tree and of the trees of its prefixes, in that order.
     pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
         let prefixes = prefixes(&self.0).map(|prefix| hash(PREFIX, prefix));

@@ -11,6 +11,7 @@ use tokio::{task::coop, time::Instant};
 use crate::{
     Event,
     calls::News,
+    inspection,
     net::{KeyFile, Network, Tasks},
     queues::Item,
     state::{Phase, Shared, State},
@@ -94,7 +95,7 @@ impl Driver {
         }
         loop {
             while let Some(event) = state.engine.poll_event(now) {
-                self.dispatch(state, event);
+                self.dispatch(state, now, event);
             }
             let before = self.transmits.len();
             self.transmits.extend(std::iter::from_fn(|| state.engine.poll_transmit(now)));
@@ -106,7 +107,7 @@ impl Driver {
         now
     }
 
-    fn dispatch(&mut self, state: &mut State, event: engine::Event) {
+    fn dispatch(&mut self, state: &mut State, now: Time, event: engine::Event) {
         use engine::Event::*;
 
         let mut notice = |id, event| state.subscriptions.push(id, Item::Notice(event));
@@ -129,6 +130,10 @@ impl Driver {
                 state.calls.push(id, News::Census(census));
                 state.calls.finish(id);
             }
+            Asked(question) => {
+                inspection::answer(state, self.network.traffic().counts(), now, &question);
+            }
+            Found(tag, finding) => state.inquiries.handle(tag, finding),
             Delivered(SubscriptionId::INBOX, delivery) => state.inbox.push(delivery),
             Delivered(id, delivery) => state.subscriptions.push(id, Item::Delivery(delivery)),
             Gap(id, gap) => notice(id, Event::Gap(crate::Gap::new(gap))),

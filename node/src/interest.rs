@@ -174,7 +174,14 @@ impl Interest {
             None => None,
         };
         let terms = Terms::new(custom, named(self.trigger)?, session, self.filter, settings)?;
-        Ok(Plan { patterns, terms, role, since: self.since, session, never_slows: self.never_slows })
+        Ok(Plan {
+            patterns,
+            terms,
+            role,
+            since: self.since,
+            session,
+            never_slows: self.never_slows,
+        })
     }
 
     fn role(&self, purpose: Purpose) -> Result<Role, Error> {

@@ -32,6 +32,7 @@
 //! | share work | [`Interest::queue`], [`Subscription::handle`] |
 //! | group subscriptions | [`Session`] |
 //! | learn who is there | [`Node::advertise`], [`Node::census`] |
+//! | see inside the cluster | [`Node::survey`], [`Node::status_of`] |
 //! | do without async | [`Blocking`], [`Node::try_publish`] |
 //!
 //! A node runs on the tokio runtime that started it, of either flavour, with I/O and time enabled.
@@ -51,6 +52,7 @@ mod filter;
 mod guard;
 mod handler;
 mod id;
+mod inspection;
 mod interest;
 mod joining;
 mod message;
@@ -82,6 +84,7 @@ pub use error::{BoxError, Error};
 pub use filter::{CallbackId, ConstraintId, Edit, Filter, TopicChange, check_constraint};
 pub use handler::Handler;
 pub use id::{MessageId, NodeId, ParseNodeIdError};
+pub use inspection::{Place, Silent, Status, Survey, Tree};
 pub use interest::Interest;
 pub use message::{Event, Gap, Message, check_topic};
 pub use node::Node;

@@ -19,8 +19,8 @@ use tokio::{
 };
 
 use crate::{
-    Error, Latency, calls::Calls, direct::Inbox, message::parse_topic, net::Receiver,
-    peer::Listeners, queues::Subscriptions, receipt::Ledger,
+    Error, Latency, calls::Calls, direct::Inbox, inspection::Inquiries, message::parse_topic,
+    net::Receiver, peer::Listeners, queues::Subscriptions, receipt::Ledger,
 };
 
 /// Locks a mutex even if a task panicked with it, so that one panic does not become one in every
@@ -82,6 +82,7 @@ pub(crate) struct State {
     pub(crate) subscriptions: Subscriptions,
     pub(crate) calls: Calls,
     pub(crate) inbox: Inbox,
+    pub(crate) inquiries: Inquiries,
     pub(crate) ledger: Ledger,
     pub(crate) listeners: Listeners,
     pub(crate) receipt_latency: Latency,
@@ -109,6 +110,7 @@ impl Shared {
             subscriptions: Subscriptions::default(),
             calls: Calls::default(),
             inbox: Inbox::default(),
+            inquiries: Inquiries::default(),
             ledger: Ledger::default(),
             listeners: Listeners::default(),
             receipt_latency: Latency::new(),
@@ -166,6 +168,7 @@ impl Shared {
             state.subscriptions.end();
             state.calls.end();
             state.inbox.end();
+            state.inquiries.end();
             state.listeners.end();
             state.ledger.abandon();
             self.changed.notify_waiters();

@@ -210,6 +210,16 @@ impl Membership {
         self.ring().is_some_and(|ring| ring.routes_by(id))
     }
 
+    /// A member's leaves and guests, or a guest's host.
+    pub fn neighbours(&self) -> impl Iterator<Item = Contact> {
+        let host = match &self.0 {
+            Role::Member(_) => None,
+            Role::Guest(guest) => guest.host(),
+        };
+        let guests = self.ring().into_iter().flat_map(Ring::guests);
+        self.leaves().iter().copied().chain(guests).chain(host)
+    }
+
     /// The leaf set, clockwise from this node.
     pub fn leaves(&self) -> &[Contact] {
         self.ring().map_or(&[], Ring::leaves)

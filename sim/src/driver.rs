@@ -198,7 +198,7 @@ impl Cluster {
                 self.record(Seen::Joined(node, self.is_member(node)));
                 inbox.map(Seen::Subscribed)
             }
-            Event::TurnedAway(_) => None,
+            Event::TurnedAway(_) | Event::Asked(_) | Event::Found(..) => None,
             Event::Word => Some(Seen::Word(node)),
             Event::Crowded(id) => reader(id).map(Seen::Crowded),
             Event::Edited(id, revision) => reader(id).map(|reader| Seen::Edited(reader, revision)),

@@ -180,6 +180,7 @@ impl Engine {
                 }
             }
             Control::Offer(..) => {}
+            Control::Inquiry(inquiry) => self.handle_inquiry(from, inquiry),
             Control::Ack(ack) => {
                 let (key, stream) = match cx.senders.get(&ack.feed) {
                     Some(&Sender::Publication(key)) => (key, None),

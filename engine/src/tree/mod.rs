@@ -96,7 +96,13 @@ impl Tree {
     }
 
     /// Adds a subscription, which also wants what is retained from so long ago. Its wishes come next.
-    pub fn subscribe(&mut self, id: SubscriptionId, since: Duration, never_slows: bool, cx: &mut Context) {
+    pub fn subscribe(
+        &mut self,
+        id: SubscriptionId,
+        since: Duration,
+        never_slows: bool,
+        cx: &mut Context,
+    ) {
         self.streams.readers.insert(id, cx.now, since, never_slows);
         if !id.is_public() {
             self.streams.readers.put_in_force(id, cx.now);

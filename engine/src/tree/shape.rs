@@ -5,6 +5,7 @@ use rootcast_overlay::{Branch, BranchOutput, Edge, Route};
 
 use super::Tree;
 use crate::{
+    Place,
     context::Context,
     frame::{Control, Interest, Side},
 };
@@ -71,6 +72,17 @@ impl Tree {
                 Side::Subscribers => self.subscribers.serves_others(),
                 Side::Advertisers => self.adverts.branch.serves_others(),
             }
+    }
+
+    /// All but whether this node is the root, which the ring decides.
+    pub fn place(&self) -> Place {
+        Place {
+            is_root: false,
+            is_in_tree: self.is_needed(Side::Subscribers),
+            parent: self.parent(),
+            subscriptions: self.streams.readers.len() as u64,
+            publishes: self.is_advertising(),
+        }
     }
 
     pub(super) fn reshape(&mut self, cx: &mut Context) {

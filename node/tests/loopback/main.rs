@@ -12,6 +12,7 @@ mod failures;
 mod filters;
 mod flow;
 mod handles;
+mod inspection;
 mod keys;
 mod limits;
 mod outsider;

@@ -323,6 +323,10 @@ impl Ring {
         self.leaves.adjacent()
     }
 
+    pub fn guests(&self) -> impl Iterator<Item = Contact> {
+        self.guests.values().copied()
+    }
+
     pub fn leaves(&self) -> &[Contact] {
         self.leaves.all()
     }

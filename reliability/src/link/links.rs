@@ -1,5 +1,7 @@
 //! All of a node's links, their timers, and its memory of killed peers.
 
+mod roll;
+
 use std::{
     collections::{HashMap, VecDeque},
     net::SocketAddr,
@@ -12,10 +14,11 @@ use lru::LruCache;
 use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time, free_spare_room};
 
 use super::{
-    Cause, LinkEvent, LinkSettings, Packet, PeerChange, PeerState, Session,
+    Cause, LinkEvent, LinkSettings, Packet, PeerChange, Session,
     liveness::Liveness,
     peer::{Expiry, Link, Shared},
 };
+pub use roll::PeerInfo;
 
 /// How many killed peers are remembered as such.
 const KILLED_PEERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -48,17 +51,6 @@ pub struct Outgoing<M> {
     pub packet: Packet<M>,
     /// For a resend that is needless if the original arrives, when the original went.
     pub copy_of: Option<Time>,
-}
-
-/// What is known of one peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PeerInfo {
-    /// Who and where.
-    pub contact: Contact,
-    /// Whether it answers.
-    pub state: PeerState,
-    /// The round trip, once measured.
-    pub round_trip: Option<Duration>,
 }
 
 impl<M: Clone> Links<M> {
@@ -356,42 +348,6 @@ impl<M: Clone> Links<M> {
     pub fn timeout(&self, id: NodeId) -> Duration {
         let settings = &self.shared.settings;
         self.links.get(&id).map_or(settings.max_resend_timeout, |link| link.timeout(1, settings))
-    }
-
-    /// Everyone to whom there is a link, and who is neither doomed nor gone.
-    pub fn contacts(&self) -> Vec<Contact> {
-        let alive = self.links.values().filter(|link| link.is_alive());
-        let mut contacts = Vec::from_iter(alive.map(|link| link.contact));
-        contacts.sort_unstable_by_key(|contact| contact.id);
-        contacts
-    }
-
-    /// What is known of a peer that has answered at some time and has not left.
-    pub fn peer(&self, id: NodeId) -> Option<PeerInfo> {
-        let Some(link) = self.links.get(&id).filter(|link| link.is_announced) else {
-            let (contact, _) = *self.killed.peek(&id)?;
-            return Some(PeerInfo { contact, state: PeerState::Killed, round_trip: None });
-        };
-        let state = match link.liveness {
-            Liveness::Alive => PeerState::Alive,
-            Liveness::Doomed { .. } => PeerState::Doomed,
-            Liveness::Barred => PeerState::Killed,
-            Liveness::Left { .. } => return None,
-        };
-        Some(PeerInfo { contact: link.contact, state, round_trip: self.round_trip(id) })
-    }
-
-    /// When a peer was killed, unless it has answered since.
-    pub fn killed_at(&self, id: NodeId) -> Option<Time> {
-        self.killed.peek(&id).map(|(_, at)| *at)
-    }
-
-    /// The peers that are alive or doomed.
-    pub fn peers(&self) -> Vec<PeerInfo> {
-        let known = self.links.keys().filter_map(|id| self.peer(*id));
-        let mut peers = Vec::from_iter(known.filter(|peer| peer.state != PeerState::Killed));
-        peers.sort_unstable_by_key(|peer| peer.contact.id);
-        peers
     }
 }
 

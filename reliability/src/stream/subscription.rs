@@ -50,6 +50,11 @@ impl Subscriptions {
         self.behind.remove(&id);
     }
 
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()

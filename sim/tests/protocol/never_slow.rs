@@ -23,7 +23,8 @@ fn one_that_does_not_read_costs_nobody_a_wait_and_gets_a_counted_gap() {
     for node in [Node(1), Node(3)] {
         let mut stage = Stage::with(1, 10, tight());
         let scope = topic("t");
-        let (idle, healthy) = (stage.choosy(node, &scope, never_slow()), stage.reader(node, &scope));
+        let (idle, healthy) =
+            (stage.choosy(node, &scope, never_slow()), stage.reader(node, &scope));
         assert_eq!(stage.round_trip(Node(3), &scope), (Outcome::Complete, 1));
         stage.set_reading(idle, false);
         assert_eq!(stage.flood(Node(3), &scope, secs(2)), ms(0));

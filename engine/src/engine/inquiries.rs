@@ -1,0 +1,139 @@
+//! One node asks another about itself, and that one's driver answers.
+//!
+//! An inquiry travels on links alone: straight to a member, or through one peer of the node that is
+//! asked. So it leaves nothing behind in any tree, and needs no route or root to be in good health,
+//! which is when it is wanted most. Nothing is kept for it here. It is lost if a link breaks, and the
+//! asker asks again.
+
+use bytes::Bytes;
+use rootcast_base::{Contact, NodeId, Time};
+use rootcast_overlay::{Key, Route};
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use crate::{Event, frame::Control};
+
+/// A full segment of these must fit a frame.
+const PIECE_BYTES: usize = 12 << 10;
+/// As many trees as the deepest topic has.
+const MAX_KEYS: usize = 129;
+
+/// A question or its answer on the way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Inquiry {
+    asker: NodeId,
+    subject: NodeId,
+    tag: u64,
+    content: Content,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Content {
+    Question(Vec<Key>),
+    Finding(Finding),
+}
+
+/// What comes back for an inquiry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Finding {
+    /// A part of the answer. Parts come in order, but any may be lost.
+    Piece {
+        /// How many bytes come before it.
+        offset: usize,
+        /// Whether the answer ends here.
+        is_last: bool,
+        /// What the other's driver has written.
+        bytes: Bytes,
+    },
+    /// The node that was to pass the question on has seen the subject leave, has killed it, or never knew it.
+    Absent,
+}
+
+/// What a node is asked, for [`Engine::answer`].
+#[derive(Debug)]
+pub struct Question {
+    /// The trees that the asker wants to know the node's place in.
+    pub keys: Vec<Key>,
+    asker: NodeId,
+    tag: u64,
+    came_by: Contact,
+}
+
+/// What a node is to one key's subscribers and publishers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// Whether it takes itself for the root, even if the tree is empty.
+    pub is_root: bool,
+    /// Whether it subscribes or relays.
+    pub is_in_tree: bool,
+    /// Whom it gets the messages from.
+    pub parent: Option<NodeId>,
+    /// How many of its own subscriptions are in the tree.
+    pub subscriptions: u64,
+    /// Whether it publishes there, or has said that it will.
+    pub publishes: bool,
+}
+
+impl Engine {
+    /// Asks `subject` about itself, by way of `to`: itself, or a node that has a link with it. Either
+    /// may be this node. What comes of it is [`Event::Found`] with the tag, or nothing.
+    pub fn inquire(&mut self, now: Time, to: Contact, subject: NodeId, tag: u64, keys: Vec<Key>) {
+        self.observe(now);
+        let (asker, content) = (self.cx.me.id, Content::Question(keys));
+        self.cx.send(to, Control::Inquiry(Inquiry { asker, subject, tag, content }.into()));
+    }
+
+    /// Answers an [`Event::Asked`].
+    pub fn answer(&mut self, now: Time, question: &Question, mut answer: Bytes) {
+        self.observe(now);
+        let (&Question { asker, tag, came_by, .. }, subject) = (question, self.cx.me.id);
+        let mut offset = 0;
+        while !answer.is_empty() {
+            let bytes = answer.split_to(answer.len().min(PIECE_BYTES));
+            let next = offset + bytes.len();
+            let piece = Finding::Piece { offset, is_last: answer.is_empty(), bytes };
+            let inquiry = Inquiry { asker, subject, tag, content: Content::Finding(piece) };
+            self.cx.send(came_by, Control::Inquiry(inquiry.into()));
+            offset = next;
+        }
+    }
+
+    pub(super) fn handle_inquiry(&mut self, from: Contact, inquiry: Box<Inquiry>) {
+        let (&Inquiry { asker, subject, tag, .. }, cx) = (&*inquiry, &mut self.cx);
+        match inquiry.content {
+            Content::Question(ref keys) if keys.len() > MAX_KEYS => {}
+            Content::Finding(Finding::Piece { ref bytes, .. }) if bytes.len() > PIECE_BYTES => {}
+            Content::Question(keys) if subject == cx.me.id => {
+                cx.events.push_back(Event::Asked(Question { keys, asker, tag, came_by: from }));
+            }
+            Content::Finding(finding) if asker == cx.me.id => {
+                cx.events.push_back(Event::Found(tag, finding));
+            }
+            // Either is passed on once at most.
+            Content::Question(_) if from.id == asker && cx.links.knows(subject) => {
+                cx.tell(subject, Control::Inquiry(inquiry));
+            }
+            Content::Question(_) if from.id == asker => {
+                let content = Content::Finding(Finding::Absent);
+                cx.send(from, Control::Inquiry(Inquiry { asker, subject, tag, content }.into()));
+            }
+            Content::Finding(_) if from.id == subject && cx.links.knows(asker) => {
+                cx.tell(asker, Control::Inquiry(inquiry));
+            }
+            Content::Question(_) | Content::Finding(_) => {}
+        }
+    }
+
+    /// This node's place in a key's tree. Looking makes no tree.
+    pub fn place(&self, key: Key) -> Place {
+        let is_closest = self.route(key) == Route::Here;
+        let place = self.trees.get(key).map_or(Place::default(), |tree| tree.place());
+        Place { is_root: is_closest && place.parent.is_none(), ..place }
+    }
+
+    /// The peers that this node would soon miss: its leaves and its guests, or its host. Each node of a
+    /// cluster is some other's neighbour, while a link with another peer may long outlast that peer.
+    pub fn neighbours(&self) -> Vec<Contact> {
+        self.cx.membership.neighbours().filter(|it| self.cx.links.knows(it.id)).collect()
+    }
+}

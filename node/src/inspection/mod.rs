@@ -1,0 +1,77 @@
+//! Seeing inside a cluster: each node's account of itself, and the walk that gathers those.
+
+mod inquiries;
+mod report;
+mod status;
+mod survey;
+mod walk;
+
+use std::time::Duration;
+
+use rootcast_engine::{Scope, Selection};
+
+pub(crate) use self::{inquiries::Inquiries, report::answer};
+pub use self::{
+    status::Status,
+    survey::{Place, Silent, Survey, Tree},
+};
+use crate::{Error, Node, NodeId, message::parse_pattern};
+use walk::Walk;
+
+impl Node {
+    /// Asks every node of the cluster, member or guest, about itself. With a topic or a pattern, each
+    /// also tells its place in the [trees](Survey::trees) of that.
+    ///
+    /// It returns when all have answered, or else at the timeout with the rest as
+    /// [silent](Survey::silent). It changes no tree and no count of messages, but this node has a link
+    /// with every member for a while afterwards. So it is for tools, and not for each message.
+    ///
+    /// Cancel-safe.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rootcast::Error> {
+    /// let member = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
+    /// let address = member.local_addr().expect("a member listens");
+    /// let guest = rootcast::Node::builder().join(address).start().await?;
+    /// let _prices = guest.subscribe("prices/eur").await?;
+    ///
+    /// let survey = member.survey(Some("prices/eur"), Duration::from_secs(10)).await?;
+    /// for node in survey.nodes() {
+    ///     println!("{} has delivered {}", node.id(), node.stats().delivered());
+    /// }
+    /// let subscriber = survey.trees()[0].places().iter().find(|place| place.subscriptions() > 0);
+    /// assert_eq!(subscriber.and_then(|place| place.parent()), Some(member.id()));
+    /// # guest.shutdown().await?;
+    /// # member.shutdown().await
+    /// # }
+    /// ```
+    pub async fn survey(&self, topic: Option<&str>, timeout: Duration) -> Result<Survey, Error> {
+        let pattern = topic.map(|text| parse_pattern(text, &self.0.shared.settings)).transpose()?;
+        let scopes = match pattern.map(|it| Selection::from_iter([it]).scope().clone()) {
+            Some(Scope::Topic(topic)) => topic.scopes().collect(),
+            other => Vec::from_iter(other),
+        };
+        let mut walk = Walk::new(self, scopes.iter().map(Scope::key).collect(), None);
+        walk.run(timeout).await?;
+        Ok(Survey::new(&scopes, walk.take_reports(), walk.silent()))
+    }
+
+    /// Asks one node about itself, which may be this one. `None` means that no node which answered
+    /// knows of it, and [`Error::Timeout`] that it has not answered, or has not been found yet.
+    ///
+    /// A member is found in a few steps. To find a guest, or that there is no such node, may take
+    /// as much as a [`survey`](Self::survey).
+    ///
+    /// Cancel-safe.
+    pub async fn status_of(&self, id: NodeId, timeout: Duration) -> Result<Option<Status>, Error> {
+        let mut walk = Walk::new(self, Vec::new(), Some(id.0));
+        walk.run(timeout).await?;
+        match walk.take_reports().into_iter().find(|(status, _)| status.id() == id) {
+            None if walk.may_yet_find(id.0) => Err(Error::Timeout { timeout }),
+            found => Ok(found.map(|(status, _)| status)),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! A node's account of itself, as it travels.
+//!
+//! A reader ignores counts and bytes beyond those that it knows, and takes counts that are lacking
+//! for zero. So a later version may append to either.
+
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+
+use rootcast_engine::{self as engine, Contact, Counters, PeerInfo, Place, Question, Time};
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+use crate::{Latency, NodeId, Peer, Stats, net::TrafficCounts, state::State, stats::PackedLatency};
+
+/// Twice the default of `max_connections`.
+const MAX_PEERS: usize = 8192;
+const MAX_VERSION_CHARS: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Report {
+    addr: Option<SocketAddr>,
+    version: String,
+    uptime_ms: u64,
+    counts: Vec<u64>,
+    latency: PackedLatency,
+    links: Vec<Link>,
+    /// By the number of the key in the question. Trees that it has no part in are left out.
+    places: Vec<(usize, Place)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Link {
+    peer: Contact,
+    state: LinkState,
+    is_neighbour: bool,
+    round_trip_micros: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum LinkState {
+    /// A neighbour that has only just come, and is not yet among the node's peers.
+    New,
+    Alive,
+    Doomed,
+}
+
+/// The counts in the order in which they travel.
+fn counts<'a>(own: &'a mut Counters, traffic: &'a mut TrafficCounts) -> [&'a mut u64; 16] {
+    [
+        &mut own.published,
+        &mut own.delivered,
+        &mut own.duplicates,
+        &mut own.resends,
+        &mut own.replays,
+        &mut own.gaps,
+        &mut own.complete,
+        &mut own.incomplete,
+        &mut own.no_subscribers,
+        &mut own.retained_bytes,
+        &mut own.cached_bytes,
+        &mut traffic.frames_sent,
+        &mut traffic.bytes_sent,
+        &mut traffic.frames_received,
+        &mut traffic.bytes_received,
+        &mut traffic.connections,
+    ]
+}
+
+/// What the driver does when the node is asked.
+pub(crate) fn answer(state: &mut State, mut traffic: TrafficCounts, now: Time, asked: &Question) {
+    let places = asked.keys.iter().map(|key| state.engine.place(*key)).enumerate();
+    let report = Report {
+        addr: state.advertised,
+        version: env!("CARGO_PKG_VERSION").into(),
+        uptime_ms: (now - Time::ZERO).as_millis().try_into().unwrap_or(u64::MAX),
+        counts: counts(&mut state.engine.counters(), &mut traffic).map(|count| *count).into(),
+        latency: state.receipt_latency.pack(),
+        links: links(&state.engine),
+        places: places.filter(|(_, place)| *place != Place::default()).collect(),
+    };
+    let bytes = postcard::to_allocvec(&report).expect("a report encodes into a vector");
+    state.engine.answer(now, asked, bytes.into());
+}
+
+fn links(engine: &engine::Engine) -> Vec<Link> {
+    let link = |PeerInfo { contact: peer, state, round_trip }| {
+        let state = match state {
+            engine::PeerState::Alive => LinkState::Alive,
+            engine::PeerState::Doomed | engine::PeerState::Killed => LinkState::Doomed,
+        };
+        let round_trip_micros = round_trip.and_then(|it: Duration| it.as_micros().try_into().ok());
+        (peer.id, Link { peer, state, is_neighbour: false, round_trip_micros })
+    };
+    let mut links = BTreeMap::from_iter(engine.peers().into_iter().take(MAX_PEERS).map(link));
+    for peer in engine.neighbours().into_iter().take(MAX_PEERS) {
+        let new = Link { peer, state: LinkState::New, is_neighbour: true, round_trip_micros: None };
+        links.entry(peer.id).or_insert(new).is_neighbour = true;
+    }
+    links.into_values().collect()
+}
+
+impl Report {
+    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::take_from_bytes(bytes).ok().map(|(report, _)| report)
+    }
+
+    /// Each node that it names, and whether that is sure to have been there lately.
+    pub(super) fn named(&self) -> impl Iterator<Item = (Contact, bool)> {
+        self.links.iter().map(|it| (it.peer, it.is_neighbour || it.state == LinkState::Doomed))
+    }
+
+    /// `known_as` is how others have named its author.
+    pub(super) fn open(self, known_as: Contact) -> (Status, Vec<(usize, Place)>) {
+        let (mut counters, mut traffic) = Default::default();
+        let known = counts(&mut counters, &mut traffic);
+        known.into_iter().zip(self.counts).for_each(|(count, told)| *count = told);
+        let peer = |link: Link| {
+            let state = match link.state {
+                LinkState::New => return None,
+                LinkState::Alive => engine::PeerState::Alive,
+                LinkState::Doomed => engine::PeerState::Doomed,
+            };
+            let round_trip = link.round_trip_micros.map(|it| Duration::from_micros(it.into()));
+            Peer::new(PeerInfo { contact: link.peer, state, round_trip })
+        };
+        let is_wildcard = self.addr.is_some_and(|addr| addr.ip().is_unspecified());
+        let version = self.version.chars().filter(char::is_ascii_graphic).take(MAX_VERSION_CHARS);
+        let status = Status {
+            id: NodeId(known_as.id),
+            addr: known_as.addr.filter(|_| is_wildcard).or(self.addr),
+            version: version.collect(),
+            uptime: Duration::from_millis(self.uptime_ms),
+            peers: self.links.into_iter().filter_map(peer).collect(),
+            stats: Stats { counters, traffic, receipt_latency: Latency::unpack(&self.latency) },
+        };
+        (status, self.places)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_of_another_version_is_read_as_far_as_it_is_known() {
+        for counts in [vec![7], vec![7; 40]] {
+            let report = Report {
+                addr: Some("0.0.0.0:7420".parse().unwrap()),
+                version: "9.0\x1b\n".into(),
+                uptime_ms: u64::MAX,
+                counts,
+                latency: PackedLatency::default(),
+                links: Vec::new(),
+                places: Vec::new(),
+            };
+            let mut bytes = postcard::to_allocvec(&report).unwrap();
+            assert!((0..bytes.len()).all(|end| Report::decode(&bytes[..end]).is_none()));
+            bytes.extend(b"more");
+            let addr = Some("192.0.2.1:7420".parse().unwrap());
+            let known_as = Contact { id: engine::NodeId::new(1), addr };
+            let (status, _) = Report::decode(&bytes).unwrap().open(known_as);
+            assert_eq!((status.addr(), status.version()), (addr, "9.0"));
+            assert_eq!(status.stats().published(), 7);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The answers of a whole cluster, and the trees that they describe.
+
+use std::{collections::BTreeMap, net::SocketAddr};
+
+use rootcast_engine::{self as engine, Contact, Scope};
+
+use super::{Status, walk::Answered};
+use crate::NodeId;
+
+/// What [`Node::survey`](crate::Node::survey) has found. Each list of nodes is in the order of their ids.
+///
+/// Nodes answer one by one, so this is no snapshot. While a tree is being repaired it may have no root
+/// or several, and a parent may be missing from it.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    nodes: Vec<Status>,
+    silent: Vec<Silent>,
+    trees: Vec<Tree>,
+    publishers: Vec<NodeId>,
+}
+
+impl Survey {
+    pub(super) fn new(scopes: &[Scope], answers: Vec<Answered>, silent: Vec<Contact>) -> Self {
+        let tree = |scope: &Scope| Tree { name: scope.to_string(), places: Vec::new() };
+        let mut trees = Vec::from_iter(scopes.iter().map(tree));
+        let (mut nodes, mut publishers) = (Vec::new(), Vec::new());
+        for (status, places) in answers {
+            for (index, place) in BTreeMap::from_iter(places) {
+                let Some(tree) = trees.get_mut(index) else { break };
+                if place.is_root || place.is_in_tree {
+                    tree.places.push(Place { node: status.id, place });
+                }
+                publishers.extend((index == 0 && place.publishes).then_some(status.id));
+            }
+            nodes.push(status);
+        }
+        let silent = silent.into_iter().map(|it| Silent { id: NodeId(it.id), addr: it.addr });
+        Self { nodes, silent: silent.collect(), trees, publishers }
+    }
+
+    /// The nodes that answered, this one included.
+    pub fn nodes(&self) -> &[Status] {
+        &self.nodes
+    }
+
+    /// The nodes that others count on or have doomed, and that did not answer. One that has crashed is
+    /// here until its peers have killed it. The guests of a silent member may be missing altogether.
+    pub fn silent(&self) -> &[Silent] {
+        &self.silent
+    }
+
+    /// For a topic, its own tree and then those of its prefixes, from the longest to `**`. For a
+    /// pattern, the one tree that a subscription to it joins.
+    pub fn trees(&self) -> &[Tree] {
+        &self.trees
+    }
+
+    /// The nodes that advertise in the first of the trees, or have lately published in it.
+    pub fn publishers(&self) -> &[NodeId] {
+        &self.publishers
+    }
+}
+
+/// A node that did not answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Silent {
+    id: NodeId,
+    addr: Option<SocketAddr>,
+}
+
+impl Silent {
+    /// Its id.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Where its peers dial it, or `None` for a guest.
+    pub fn addr(&self) -> Option<SocketAddr> {
+        self.addr
+    }
+}
+
+/// The way that messages take from a root to subscribers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tree {
+    name: String,
+    places: Vec<Place>,
+}
+
+impl Tree {
+    /// What it carries: a topic such as `a/b`, or all under a prefix, such as `a/**` or `**`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its root, relays and subscribers. A tree with no subscriber has only the root that it would have.
+    pub fn places(&self) -> &[Place] {
+        &self.places
+    }
+}
+
+/// One node of a [`Tree`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    node: NodeId,
+    place: engine::Place,
+}
+
+impl Place {
+    /// Whose place it is.
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
+    /// Whether the node takes itself for the root.
+    pub fn is_root(&self) -> bool {
+        self.place.is_root
+    }
+
+    /// Whom it gets the messages from. The root has no parent, nor has a node that is seeking one.
+    pub fn parent(&self) -> Option<NodeId> {
+        self.place.parent.map(NodeId)
+    }
+
+    /// How many subscriptions, workers and responders of its own it has in the tree.
+    pub fn subscriptions(&self) -> u64 {
+        self.place.subscriptions
+    }
+}
