@@ -66,7 +66,7 @@ async fn open(
 ) -> Result<Stream, Problem> {
     let room = site.reserve(0, wanted.topic.len())?;
     let constraint = wanted.filter.clone().or(wanted.from.map(|from| only_from(from.0)));
-    let interest = Interest::any_of(&wanted.topic)/*NS*/;
+    let interest = Interest::any_of(&wanted.topic).never_slow();
     let interest = constraint.into_iter().fold(interest, Interest::filter);
     let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
     let subscription = site.in_force(site.node()?.subscribe_with(interest.since(since))).await?;

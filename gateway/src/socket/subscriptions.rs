@@ -101,11 +101,7 @@ impl Subscriptions {
         }
         let mut room = site.reserve(self.groups.len() + self.offers.len(), new.len())?;
         let interest = terms.interest(&new).since(since.map_or(Duration::ZERO, |since| since.0));
-        let interest = if terms.queue.is_some() {
-            interest
-        } else {
-            interest /*NS*/
-        };
+        let interest = if terms.queue.is_some() { interest } else { interest.never_slow() };
         let subscription = site.in_force(self.session.subscribe(interest)).await?;
 
         let filter = subscription.live_filter();
