@@ -22,6 +22,7 @@ mod socket;
 mod tls;
 
 pub use access::{Rights, Token};
+pub use inspect::shapes;
 pub use options::{Limits, Options, SetupError, parse_duration};
 pub use problem::Problem;
 pub use query::Query;

@@ -9,7 +9,10 @@ use rootcast::{Node, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Limits, Options, Problem, Rights, Token, events::Streams, inbox::Inbox, query::Span};
+use crate::{
+    Limits, Options, Problem, Rights, Token, events::Streams, inbox::Inbox, inspect::Insight,
+    query::Span,
+};
 
 /// The most that a client may ask to wait.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -29,6 +32,7 @@ pub(crate) struct Shared {
     subscriptions: Arc<Semaphore>,
     pub streams: Streams,
     pub inbox: Inbox,
+    pub insight: Insight,
     /// Tells every task and every endless response to end.
     pub closing: CancellationToken,
     pub tasks: TaskTracker,
@@ -47,6 +51,7 @@ impl Site {
             subscriptions: Semaphore::new(limits.max_subscriptions).into(),
             streams: Streams::default(),
             inbox: Inbox::default(),
+            insight: Insight::default(),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }))

@@ -4,6 +4,7 @@ mod access;
 mod calls;
 mod clients;
 mod events;
+mod inspect;
 mod limits;
 mod responding;
 mod socket;
