@@ -7,7 +7,7 @@ use rootcast::{Interest, NodeId};
 pub use rootcast_gateway::parse_duration;
 
 use crate::{
-    commands::{bench, reply},
+    commands::{bench, inspect, reply},
     failure::Failure,
     labels::Labels,
     sim,
@@ -44,6 +44,8 @@ pub enum Mode {
     Secret,
     /// Simulate a cluster under loss, churn and faults, and check the promises
     Sim(sim::Args),
+    /// Print a script with which a shell completes this command
+    Completions { shell: clap_complete::Shell },
 }
 
 // The commands whose nodes are configured. A doc comment here would replace the text of `--help`.
@@ -65,6 +67,8 @@ pub enum Command {
     Request(Request),
     /// Answer requests with a text, with themselves, or with a command's output
     Reply(reply::Args),
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Measure the throughput and the latency of a running cluster
     Bench(bench::Args),
 }
@@ -80,6 +84,7 @@ impl Command {
             | Self::Request(Request { flags, .. })
             | Self::Reply(reply::Args { flags, .. })
             | Self::Bench(bench::Args { flags, .. }) => flags,
+            Self::Inspect(command) => command.flags(),
         }
     }
 }

@@ -66,6 +66,11 @@ impl Console {
         }
     }
 
+    /// Adds whole lines that are in their final form already.
+    pub fn print_text(&mut self, text: &str) {
+        self.batch.extend_from_slice(text.as_bytes());
+    }
+
     /// Writes a line on standard error, after all that was printed before it.
     pub fn note(&mut self, line: impl Display) {
         self.flush();

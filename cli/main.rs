@@ -63,6 +63,9 @@ fn start() -> Result<ExitCode, Failure> {
             })
         }
         Mode::Secret => start_runtime(wants_json(json)?, async |it, _| commands::secret::run(it)),
+        Mode::Completions { shell } => {
+            start_runtime(false, async |console, _| commands::completions::run(shell, console))
+        }
         // The flag for another format beats the variable too.
         Mode::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),
     }

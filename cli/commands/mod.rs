@@ -2,7 +2,9 @@
 
 pub mod bench;
 mod cluster;
+pub mod completions;
 pub mod demo;
+pub mod inspect;
 mod node;
 mod publish;
 mod receipts;
@@ -37,6 +39,7 @@ pub async fn run(
         Command::Send(args) => send::run(args, &config, console, stop).await,
         Command::Request(args) => request::run(args, &config, console, stop).await,
         Command::Reply(args) => reply::run(args, &config, console, stop).await,
+        Command::Inspect(command) => inspect::run(command, &config, console, stop).await,
         Command::Bench(args) => bench::run(args, config, console, stop).await,
     };
     http.close().await;

@@ -13,6 +13,7 @@ mod crashes;
 mod direct;
 mod filtering;
 mod http;
+mod inspecting;
 mod joining;
 mod keys;
 mod precedence;

@@ -1,0 +1,48 @@
+//! `rootcast members`: the members in the order of the ring, then the guests, then the silent.
+
+use super::{
+    Visit, address, age,
+    table::{row, table},
+};
+use crate::failure::Failure;
+
+pub async fn run(visit: &mut Visit<'_>) -> Result<(), Failure> {
+    let survey = visit.survey(None).await?;
+    let mut nodes = Vec::from_iter(survey.nodes().iter().filter(|it| !visit.is_own_guest(it.id())));
+    nodes.sort_by_key(|node| node.addr().is_none());
+    if visit.config.json {
+        for node in nodes {
+            let role = if node.addr().is_some() { "member" } else { "guest" };
+            visit.print_json(role, visit.summary(node));
+        }
+    } else {
+        let mut rows = vec![row![
+            "ID",
+            "ADDRESS",
+            "STATE",
+            "VERSION",
+            "UPTIME",
+            "PEERS",
+            "PUBLISHED",
+            "DELIVERED"
+        ]];
+        rows.extend(nodes.into_iter().map(|node| {
+            let (addr, uptime, stats) = (address(node.addr()), age(node.uptime()), node.stats());
+            let (peers, published) = (visit.peers_of(node).len(), stats.published());
+            row![
+                node.id(),
+                addr,
+                "alive",
+                node.version(),
+                uptime,
+                peers,
+                published,
+                stats.delivered()
+            ]
+        }));
+        rows.extend(survey.silent().iter().map(|it| row![it.id(), address(it.addr()), "silent"]));
+        visit.console.print_text(&table(&rows, 4));
+    }
+    visit.tell_of_silent(&survey);
+    Ok(())
+}
