@@ -56,7 +56,10 @@ fn judge(
         return Err(format!("only {nodes} had it"));
     }
     let is_timid = outcome == Outcome::Incomplete && !history.has_failed(work);
-    if is_calm && (is_timid || (count as usize) < nodes) {
+    // A burst can leave such a subscription behind, though it reads at once.
+    let may_trail =
+        || history.readers_of(message).any(|it| history.readers[it.0].choice.never_slows);
+    if is_calm && (is_timid || (count as usize) < nodes) && !may_trail() {
         return Err(format!("{nodes} had it, and nothing went wrong"));
     }
     match (message.scope, outcome) {

@@ -36,7 +36,11 @@ impl Variety {
             Duration::ZERO
         };
         let session = random.random_range(0..2);
-        Choice { role, since, session, ..self.filter(random).into() }
+        // From a stream of its own, so that seeds which are cited keep their scenarios.
+        let mut aside = random.clone();
+        aside.set_stream(3);
+        let never_slows = aside.random_bool(0.2);
+        Choice { role, since, session, never_slows, ..self.filter(random).into() }
     }
 
     pub(super) fn worker(&self, random: &mut ChaCha8Rng) -> Choice {
