@@ -5,7 +5,10 @@ mod status;
 mod table;
 mod tree;
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
 
 use rootcast::{Node, NodeId, Peer, Status, Survey};
 use rootcast_gateway::shapes;
@@ -79,8 +82,20 @@ impl Visit<'_> {
         self.config.timeout.min(self.config.settings.doom_time() * 4 / 3)
     }
 
-    async fn survey(&self, topic: Option<&str>) -> Result<Survey, Failure> {
-        Ok(self.node.survey(topic, self.patience()).await?)
+    /// In a large or distant cluster, making the connections may take all the patience of a first try.
+    async fn survey(&mut self, topic: Option<&str>) -> Result<Survey, Failure> {
+        let (began, patience) = (Instant::now(), self.patience());
+        loop {
+            let survey = self.node.survey(topic, patience).await?;
+            if !survey.was_cut_short() {
+                return Ok(survey);
+            }
+            if began.elapsed() + patience > self.config.timeout {
+                self.console
+                    .note("nodes were still being found at the --timeout; some may be missing");
+                return Ok(survey);
+            }
+        }
     }
 
     /// With `--listen` the command is a member, which may be a root or a relay, and is shown.

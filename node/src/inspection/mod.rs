@@ -56,7 +56,7 @@ impl Node {
         };
         let mut walk = Walk::new(self, scopes.iter().map(Scope::key).collect(), None);
         walk.run(timeout).await?;
-        Ok(Survey::new(&scopes, walk.take_reports(), walk.silent()))
+        Ok(Survey::new(&scopes, walk.take_reports(), walk.silent(), walk.was_cut_short(timeout)))
     }
 
     /// Asks one node about itself, which may be this one. `None` means that no node which answered
@@ -70,7 +70,9 @@ impl Node {
         let mut walk = Walk::new(self, Vec::new(), Some(id.0));
         walk.run(timeout).await?;
         match walk.take_reports().into_iter().find(|(status, _)| status.id() == id) {
-            None if walk.may_yet_find(id.0) => Err(Error::Timeout { timeout }),
+            None if walk.awaits(id.0) || walk.was_cut_short(timeout) => {
+                Err(Error::Timeout { timeout })
+            }
             found => Ok(found.map(|(status, _)| status)),
         }
     }

@@ -17,10 +17,16 @@ pub struct Survey {
     silent: Vec<Silent>,
     trees: Vec<Tree>,
     publishers: Vec<NodeId>,
+    was_cut_short: bool,
 }
 
 impl Survey {
-    pub(super) fn new(scopes: &[Scope], answers: Vec<Answered>, silent: Vec<Contact>) -> Self {
+    pub(super) fn new(
+        scopes: &[Scope],
+        answers: Vec<Answered>,
+        silent: Vec<Contact>,
+        was_cut_short: bool,
+    ) -> Self {
         let tree = |scope: &Scope| Tree { name: scope.to_string(), places: Vec::new() };
         let mut trees = Vec::from_iter(scopes.iter().map(tree));
         let (mut nodes, mut publishers) = (Vec::new(), Vec::new());
@@ -35,7 +41,7 @@ impl Survey {
             nodes.push(status);
         }
         let silent = silent.into_iter().map(|it| Silent { id: NodeId(it.id), addr: it.addr });
-        Self { nodes, silent: silent.collect(), trees, publishers }
+        Self { nodes, silent: silent.collect(), trees, publishers, was_cut_short }
     }
 
     /// The nodes that answered, this one included.
@@ -47,6 +53,13 @@ impl Survey {
     /// here until its peers have killed it. The guests of a silent member may be missing altogether.
     pub fn silent(&self) -> &[Silent] {
         &self.silent
+    }
+
+    /// Whether the timeout came while nodes were still being found: some of the silent had less than half
+    /// of it to answer in, and others may be missing altogether. The next survey is quicker, as it finds
+    /// its connections made.
+    pub fn was_cut_short(&self) -> bool {
+        self.was_cut_short
     }
 
     /// For a topic, its own tree and then those of its prefixes, from the longest to `**`. For a

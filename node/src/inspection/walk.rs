@@ -58,6 +58,7 @@ struct Named {
     contact: Contact,
     witness: Option<Contact>,
     tries: u32,
+    first_asked: Option<Instant>,
     /// Whether it is among the unasked, or has an alarm.
     is_scheduled: bool,
 }
@@ -99,10 +100,13 @@ impl<'a> Walk<'a> {
                 () = &mut end => break,
                 () = &mut alarm, if next.is_some() => {}
             }
-            // On a busy node, answers may be waiting every time.
-            if end.deadline() <= Instant::now() && self.outcomes.1.is_empty() {
+            // In a large cluster, an answer may be waiting every time.
+            if end.deadline() <= Instant::now() {
                 break;
             }
+        }
+        while let Ok(outcome) = self.outcomes.1.try_recv() {
+            self.handle(outcome)?;
         }
         Ok(())
     }
@@ -115,7 +119,7 @@ impl<'a> Walk<'a> {
         if !is_in_reach || !has_room || self.reports.contains_key(&id) {
             return;
         }
-        let new = Named { contact, witness, tries: 0, is_scheduled: false };
+        let new = Named { contact, witness, tries: 0, first_asked: None, is_scheduled: false };
         let named = self.nodes.entry(id).or_insert(new);
         if witness.is_some() {
             (named.contact, named.witness) = (contact, witness);
@@ -163,6 +167,7 @@ impl<'a> Walk<'a> {
         let to = named.witness.filter(|_| !is_direct).unwrap_or(named.contact);
         let shared = &self.node.0.shared;
         (named.tries, named.is_scheduled) = (named.tries + 1, true);
+        named.first_asked.get_or_insert(now);
         self.alarms.insert((now + shared.settings.max_resend_timeout * (1 << named.tries), id));
 
         let mut state = shared.lock();
@@ -209,10 +214,15 @@ impl<'a> Walk<'a> {
         self.awaited.iter().filter_map(|id| Some(self.nodes.get(id)?.contact)).collect()
     }
 
-    /// Whether a node that has not answered is known of, or the walk was cut short before it could tell.
-    pub(super) fn may_yet_find(&self, id: NodeId) -> bool {
-        let unasked = self.unasked.iter().map(|(_, id)| id);
-        unasked.chain(&self.fresh).chain([&id]).any(|id| self.awaited.contains(id))
+    pub(super) fn awaits(&self, id: NodeId) -> bool {
+        self.awaited.contains(&id)
+    }
+
+    /// Whether a node that has not answered has had no more than half of the timeout to do so.
+    pub(super) fn was_cut_short(&self, timeout: Duration) -> bool {
+        let mut silent = self.awaited.iter().filter_map(|id| self.nodes.get(id));
+        self.awaits(self.node.0.me.id)
+            || silent.any(|named| named.first_asked.is_none_or(|at| at.elapsed() <= timeout / 2))
     }
 }
 

@@ -31,6 +31,7 @@ async fn a_survey_finds_every_member_and_guest_from_any_node() {
     let members = members::<24>().await;
     let guests = join_all(members[20..].iter().map(guest)).await;
     let all = ids(members.iter().chain(&guests));
+    assert!(guests[0].survey(None, Duration::ZERO).await.unwrap().was_cut_short());
     for asker in [&members[3], &guests[0]] {
         let found = survey(asker, None).await;
         assert_eq!(answered(&found), all);
@@ -92,6 +93,7 @@ async fn the_dead_are_named_and_keep_nobody_else_from_answering() {
     let mut expected = [(dead.id(), dead.local_addr()), (lost.id(), None)];
     expected.sort();
     assert_eq!(silent, expected);
+    assert!(!found.was_cut_short());
 
     assert!(matches!(a.status_of(dead.id(), BRIEF / 4).await, Err(Error::Timeout { .. })));
     assert!(soon(a.status_of(alive.id(), NEVER)).await.unwrap().is_some());
