@@ -137,3 +137,38 @@ impl Engine {
         self.cx.membership.neighbours().filter(|it| self.cx.links.knows(it.id)).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rootcast_base::Incarnation;
+
+    use super::*;
+    use crate::{Settings, Start};
+
+    #[test]
+    fn a_long_answer_comes_in_pieces_and_a_stranger_is_absent() {
+        let me = Contact { id: NodeId::new(1), addr: "127.0.0.1:1".parse().ok() };
+        let now = Time::ZERO;
+        let mut engine = Engine::new(now, me, Incarnation(1), Settings::lan(), Start::Alone);
+        let long = Bytes::from_iter((0..PIECE_BYTES * 2 + 1).map(|n| (n % 251) as u8));
+        engine.inquire(now, me, me.id, 1, Vec::new());
+        engine.inquire(now, me, NodeId::new(2), 2, Vec::new());
+        engine.inquire(now, me, me.id, 3, vec![me.id.into(); MAX_KEYS + 1]);
+
+        let (mut answer, mut endings) = (Vec::new(), Vec::new());
+        while let Some(event) = engine.poll_event(now) {
+            match event {
+                Event::Asked(question) => engine.answer(now, &question, long.clone()),
+                Event::Found(tag, Finding::Piece { offset, is_last, bytes }) => {
+                    assert_eq!((tag, offset), (1, answer.len()));
+                    answer.extend(bytes);
+                    endings.push(Some(is_last));
+                }
+                Event::Found(2, Finding::Absent) => endings.push(None),
+                _ => {}
+            }
+        }
+        assert_eq!(endings, [None, Some(false), Some(false), Some(true)]);
+        assert!(answer == long);
+    }
+}
