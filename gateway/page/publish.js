@@ -3,7 +3,7 @@
 /** @import { Receipt } from "./answers.js" */
 
 import { byId, onSubmit, say, typed } from "./dom.js";
-import { latency, plural, reason } from "./format.js";
+import { plural, reason } from "./format.js";
 import { request, withToken } from "./gateway.js";
 
 export class PublishBox {
@@ -38,13 +38,9 @@ export class PublishBox {
     };
     show("plain", "Waiting for the receipt…");
     try {
-      let began = 0;
-      const response = await withToken(() => {
-        began = performance.now();
-        return request("v1/publish", { topic }, { method: "POST", body });
-      });
+      const response = await withToken(() => request("v1/publish", { topic }, { method: "POST", body }));
       const { status, subscribers } = /** @type {Receipt} */ (await response.json());
-      const reached = `${plural(subscribers, "subscriber")}, ${latency(performance.now() - began)}`;
+      const reached = plural(subscribers, "subscriber");
       if (status === "complete") show("good", `Complete: ${reached}`);
       else show("warn", status === "incomplete" ? `Incomplete: ${reached}` : "No subscribers");
       this.#published(topic);

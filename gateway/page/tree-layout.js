@@ -26,7 +26,7 @@ const SCALES = [
 ];
 const MARGIN = 26;
 const LEAST_LEVEL = 42;
-const MOST_LEVEL = 130;
+const MOST_LEVEL = 180;
 const MOST_ROWS = 16;
 const PUBLISHER_COLUMN = 64;
 

@@ -53,7 +53,10 @@ export class TreePanel {
    * @param {(id: string) => boolean} flowing
    */
   draw(answer, nodes, selected, flowing) {
-    const trees = (answer?.trees ?? []).filter((tree) => tree.nodes.length > 0);
+    const all = answer?.trees ?? [];
+    // Every name has a root, even one that nobody subscribes to.
+    const wanted = all.filter((tree) => tree.nodes.some((entry) => !entry.root || entry.subscriptions > 0));
+    const trees = wanted.length > 0 ? wanted : all.filter(({ name }) => name === this.#topic);
     const tree =
       trees.find(({ name }) => name === this.#name) ?? trees.find(({ name }) => name === this.#topic) ?? trees[0];
     if (tree) this.#show(tree.name);
@@ -67,7 +70,7 @@ export class TreePanel {
     if (this.#topic === "") hint = "Name a topic to see the tree that carries it.";
     else if (answer === null) hint = "Asking the nodes…";
     else if (answer.refusal) hint = answer.refusal;
-    else if (this.#shape.branches.size === 0)
+    else if (wanted.length === 0)
       hint = `Nobody subscribes to ${visible(this.#topic, 80)}. Tail it below, and its tree appears.`;
     setText(byId("tree-empty"), hint);
     return this.#shape;
@@ -104,5 +107,6 @@ function showHealth({ branches, roots, publishers }) {
 
   if (all.length === 0) say(status, "plain", "");
   else if (faults.length > 0) say(status, "warn", `Repairing: ${faults.join(", ")}`);
+  else if (subscribers === 0) say(status, "plain", "No subscribers");
   else say(status, "good", `Whole: ${plural(subscribers, "subscriber")}, ${plural(publishers.length, "publisher")}`);
 }

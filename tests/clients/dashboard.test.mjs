@@ -48,12 +48,12 @@ test("the demo's tree heals when its root is crashed from the page, and nothing 
   await shows(page, "#tree-status", /Whole: 1[45] subscribers/);
   assert.notEqual(await page.getAttribute("#tree .root", "data-node"), root);
 
-  // Nothing is proven until what was published during the repair has arrived.
+  // Nothing is proven until what was published during the repair has arrived at every subscriber.
   const published = await figure("Published");
   await page.waitForFunction((before) => {
     const values = [...document.querySelectorAll("#demo-counts dd")].map((dd) => dd.textContent?.replaceAll(",", ""));
     const [, published, , behind] = values.map(Number);
-    return published > before && behind < 14 * (published - before);
+    return behind < published - before;
   }, published);
   assert.deepEqual(await Promise.all(["Crashes", "Lost", "Duplicated", "Out of order"].map(figure)), [1, 0, 0, 0]);
   await shows(page, "#plot-messages .key", /delivered[1-9]/);
