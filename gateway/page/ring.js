@@ -159,7 +159,9 @@ function placeLabels(nodes, points, first) {
     const angle = angleOf(id);
     const clearance = 19 + 11 * Math.abs(Math.sin(angle));
     const from = Math.hypot(point.x, point.y);
-    const distance = nodes.get(id)?.guest ? from - clearance : Math.max(from, MEMBER_ORBIT) + clearance;
+    // Outside, the label of a node in an inner lane would seem to be its neighbour's.
+    const inside = nodes.get(id)?.guest || (!crowded && from < MEMBER_ORBIT - 1);
+    const distance = inside ? from - clearance : Math.max(from, MEMBER_ORBIT) + clearance;
     const at = polar(angle, distance + (crowded ? 4 : 0));
     const covers = (/** @type {Iterable<Point>} */ others, /** @type {number} */ width) =>
       [...others].some(({ x, y }) => Math.abs(x - at.x) < width && Math.abs(y - at.y) < 13);

@@ -7,6 +7,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
 
 /** @import { TestContext } from "node:test" */
 
@@ -22,10 +23,10 @@ const ENV = Object.fromEntries(Object.entries(process.env).filter(([name]) => !n
  * @param {string} input
  */
 export async function run(args, input) {
-  const child = spawn(BINARY, args, { env: ENV, stdio: ["pipe", "ignore", "inherit"] });
+  const child = spawn(BINARY, args, { env: ENV, stdio: ["pipe", "ignore", "pipe"] });
   child.stdin.end(input);
-  const [status] = await once(child, "close");
-  assert.equal(status, 0, `rootcast ${args.join(" ")}`);
+  const [[status], said] = await Promise.all([once(child, "close"), text(child.stderr)]);
+  assert.equal(status, 0, said);
 }
 
 /**
