@@ -6,16 +6,20 @@ use rootcast_base::NodeId;
 use rootcast_filter::{MisplacedWildcard, Pattern};
 use rootcast_overlay::Key;
 
+use crate::bundle::CALLS;
+
 /// How large a topic may be.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TopicLimits {
     pub bytes: usize,
     pub levels: usize,
+    /// Whether topics that start with `$` are among them.
+    pub has_reserved: bool,
 }
 
 impl TopicLimits {
     /// What every node reads, whatever its settings allow its own application.
-    pub const WIRE: Self = Self { bytes: 16 << 10, levels: 128 };
+    pub const WIRE: Self = Self { bytes: 16 << 10, levels: 128, has_reserved: true };
 
     /// What holds for topics and patterns alike.
     pub fn check(self, name: &str) -> Result<(), TopicError> {
@@ -27,7 +31,7 @@ impl TopicLimits {
             (_, levels) if levels > self.levels => {
                 Err(TopicError::TooDeep { levels, limit: self.levels })
             }
-            _ if name.starts_with('$') => Err(TopicError::Reserved),
+            _ if is_reserved(name) && !self.has_reserved => Err(TopicError::Reserved),
             _ => Ok(()),
         }
     }
@@ -73,6 +77,9 @@ pub enum TopicError {
     /// It starts with `$`.
     #[error("topics that start with `$` are rootcast's own")]
     Reserved,
+    /// It should start with `$`.
+    #[error("a reserved topic is `$` and a name")]
+    NotReserved,
 }
 
 impl Topic {
@@ -84,6 +91,12 @@ impl Topic {
 
     pub(crate) fn within(name: &str, limits: TopicLimits) -> Result<Self, TopicError> {
         Self::check(name, limits).map(|()| Self(name.into()))
+    }
+
+    /// One of rootcast's own topics, which start with `$` and which no setting limits.
+    pub fn reserved(name: &str) -> Result<Self, TopicError> {
+        let is_own = is_reserved(name) && name != CALLS;
+        if is_own { Self::new(name) } else { Err(TopicError::NotReserved) }
     }
 
     /// As [`new`](Self::new), without a copy.
@@ -121,10 +134,15 @@ impl Topic {
     }
 }
 
-/// A topic's prefixes, from the empty one to the longest that ends in `/`.
+fn is_reserved(name: &str) -> bool {
+    name.starts_with('$')
+}
+
+/// A topic's prefixes, from the empty one to the longest that ends in `/`. A reserved topic has none,
+/// so no pattern hears of it.
 pub(crate) fn prefixes(topic: &str) -> impl Iterator<Item = &str> {
     let ends = topic.match_indices('/').map(|(slash, _)| slash + 1);
-    [0].into_iter().chain(ends).map(|end| &topic[..end])
+    [0].into_iter().chain(ends).filter(|_| !is_reserved(topic)).map(|end| &topic[..end])
 }
 
 impl fmt::Display for Topic {
@@ -159,7 +177,7 @@ impl Scope {
     pub(crate) fn topic_of(&self, name: &Arc<str>) -> Option<Topic> {
         match self {
             Self::Topic(topic) => (topic.0 == *name).then(|| topic.clone()),
-            Self::Under(prefix) if name.starts_with(&**prefix) => Topic::shared(name).ok(),
+            Self::Under(prefix) if name.starts_with(&**prefix) && !is_reserved(name) => Topic::shared(name).ok(),
             Self::Under(_) | Self::Inbox(_) => None,
         }
     }
@@ -203,7 +221,7 @@ mod tests {
     #[test]
     fn only_whole_levels_are_wildcards() {
         assert!(Topic::new("a*/b$").is_ok());
-        let refused = ["", "a/*", "**", "$sys"].map(|name| Topic::new(name).unwrap_err());
+        let refused = ["", "a/*", "**", "$sys"].map(|name| crate::Settings::lan().topic(name).unwrap_err());
         use TopicError::*;
         assert_eq!(refused, [Empty, Wildcard, Wildcard, Reserved]);
     }

@@ -127,7 +127,7 @@ impl Node {
     /// ```
     pub async fn advertise(&self, topic: &str) -> Result<Advertisement, Error> {
         let shared = &self.0.shared;
-        let topic = shared.lock().topic(topic)?;
+        let topic = shared.lock().topic(topic, self.1)?;
         let advertise =
             |state: &mut State| state.request(|engine, now| engine.advertise(now, &topic));
         shared.until(|state| Error::unless_full(advertise(state))).await?;
@@ -140,7 +140,7 @@ impl Node {
     ///
     /// Cancel-safe.
     pub async fn listening(&self, topic: &str) -> Result<Listening, Error> {
-        let topic = self.0.shared.lock().topic(topic)?;
+        let topic = self.0.shared.lock().topic(topic, self.1)?;
         self.0.shared.until(|state| listening(state, &topic)).await
     }
 
@@ -150,7 +150,7 @@ impl Node {
     /// Cancel-safe.
     pub async fn census(&self, topic: &str) -> Result<Census, Error> {
         let shared = &self.0.shared;
-        let topic = shared.lock().topic(topic)?;
+        let topic = shared.lock().topic(topic, self.1)?;
         let call = shared.until(|state| {
             let answer = state.request(|engine, now| engine.census(now, topic.clone()));
             Error::unless_full(answer.map(|id| Call::new(shared, state, id)))

@@ -11,7 +11,7 @@ use crate::{
     driver::Driver,
     joining::await_join,
     net::{Address, Admission, Endpoint, Identity, KeyFile, Network, Seeds, Tasks, random},
-    node::Running,
+    node::{Realm, Running},
     secret::MAX_SECRETS,
     state::Shared,
 };
@@ -228,7 +228,7 @@ impl Builder {
             registry: self.registry,
             screen,
         };
-        await_join(Node(Arc::new(running)), &seeds, self.join_timeout).await
+        await_join(Node(Arc::new(running), Realm::Ordinary), &seeds, self.join_timeout).await
     }
 }
 

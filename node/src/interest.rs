@@ -9,7 +9,8 @@ use crate::{
     Edit, Error, Settings, Value,
     custom::{Named, Parameters, Registry, encode},
     filter::Terms,
-    message::parse_pattern,
+    message::{parse_pattern, reserved_pattern},
+    node::Realm,
 };
 
 /// Which messages are wanted, and how: patterns, a filter, and options.
@@ -144,17 +145,21 @@ impl Interest {
     /// Checks it as a node with these settings would on subscribing, without a node. Whether a custom
     /// filter is registered, and the size of the filter, are left for the node.
     pub fn check(&self, settings: &Settings) -> Result<(), Error> {
-        self.clone().plan(Purpose::Subscribe { session: 0 }, &settings.0, None).map(drop)
+        self.clone().plan(Purpose::Subscribe { session: 0 }, Realm::Ordinary, &settings.0, None).map(drop)
     }
 
     pub(crate) fn plan(
         self,
         purpose: Purpose,
+        realm: Realm,
         settings: &engine::Settings,
         registry: Option<&Registry>,
     ) -> Result<Plan, Error> {
         let patterns = self.patterns.iter().map(|text| parse_pattern(text, settings));
-        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+        let patterns = match realm {
+            Realm::Ordinary => patterns.collect::<Result<_, _>>()?,
+            Realm::Reserved => vec![reserved_pattern(&self.patterns)?],
+        };
         if patterns.is_empty() {
             return Err(Error::InvalidTopic { reason: "a subscription needs a pattern".into() });
         }

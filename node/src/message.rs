@@ -131,6 +131,16 @@ pub(crate) fn parse_topic(topic: &str, settings: &engine::Settings) -> Result<To
     settings.topic(topic).map_err(invalid)
 }
 
+pub(crate) fn parse_reserved(topic: &str) -> Result<Topic, Error> {
+    Topic::reserved(topic).map_err(invalid)
+}
+
+/// The pattern of a subscription to one reserved topic.
+pub(crate) fn reserved_pattern(patterns: &[String]) -> Result<Pattern, Error> {
+    let [only] = patterns else { return Err(invalid(TopicError::NotReserved)) };
+    Pattern::new(parse_reserved(only)?.as_str()).map_err(|error| invalid(error.into()))
+}
+
 pub(crate) fn parse_pattern(pattern: &str, settings: &engine::Settings) -> Result<Pattern, Error> {
     settings.pattern(pattern).map_err(invalid)
 }

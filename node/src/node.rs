@@ -28,7 +28,14 @@ use crate::{
 /// background, which ends the node's subscriptions; call [`shutdown`](Self::shutdown) to wait for
 /// it, as a program must before it exits.
 #[derive(Clone)]
-pub struct Node(pub(crate) Arc<Running>);
+pub struct Node(pub(crate) Arc<Running>, pub(crate) Realm);
+
+/// The topics that a handle is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Realm {
+    Ordinary,
+    Reserved,
+}
 
 /// What the clones of a [`Node`] share, and the node runs for as long as.
 pub(crate) struct Running {
@@ -60,6 +67,13 @@ impl Node {
     /// Begins to describe a node.
     pub fn builder() -> Builder {
         Builder::default()
+    }
+
+    /// The same node, for the topics that start with `$` and no others. They belong to rootcast's own
+    /// layers, such as tuple spaces: no pattern matches them, and no gateway reaches them. A
+    /// subscription or a responder has exactly one.
+    pub fn reserved(&self) -> Self {
+        Self(self.0.clone(), Realm::Reserved)
     }
 
     /// This node's id, which is new at each start unless it has a [key file](Builder::key_file).
@@ -179,7 +193,7 @@ impl Node {
     /// Whether this node takes itself for the root of the topic's tree. A guest never does.
     pub fn is_root(&self, topic: &str) -> Result<bool, Error> {
         let mut state = self.0.shared.lock();
-        let scope = Scope::Topic(state.topic(topic)?);
+        let scope = Scope::Topic(state.topic(topic, self.1)?);
         Ok(!state.phase.is_over() && state.engine.is_root(&scope))
     }
 

@@ -100,7 +100,7 @@ impl Node {
             return self.attempt_screened(screen, submission, post, accept);
         }
         let mut state = self.0.shared.lock();
-        let topic = state.topic(submission.topic)?;
+        let topic = state.topic(submission.topic, self.1)?;
         accept(&mut state, topic, post).map_err(Error::refused)
     }
 
@@ -118,7 +118,7 @@ impl Node {
         let mut screen = lock(screen);
 
         let mut state = shared.lock();
-        let topic = state.topic(name)?;
+        let topic = state.topic(name, self.1)?;
         // A filter that is heard of later lets the message pass, which would miscount responders.
         if may_fire || is_request {
             let listening = state.request(|engine, now| engine.listening(now, &topic));

@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use crate::{
-    Error, Latency, calls::Calls, direct::Inbox, inspection::Inquiries, message::parse_topic,
+    Error, Latency, calls::Calls, direct::Inbox, inspection::Inquiries, message::{parse_reserved, parse_topic}, node::Realm,
     net::Receiver, peer::Listeners, queues::Subscriptions, receipt::Ledger,
 };
 
@@ -200,8 +200,9 @@ impl State {
         }
     }
 
-    pub(crate) fn topic(&mut self, text: &str) -> Result<Topic, Error> {
+    pub(crate) fn topic(&mut self, text: &str, realm: Realm) -> Result<Topic, Error> {
         match &self.last_topic {
+            _ if realm == Realm::Reserved => parse_reserved(text),
             Some(topic) if topic.as_str() == text => Ok(topic.clone()),
             _ => Ok(self.last_topic.insert(parse_topic(text, self.engine.settings())?).clone()),
         }

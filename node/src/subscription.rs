@@ -59,7 +59,7 @@ impl Subscription {
     ) -> Result<Self, Error> {
         let shared = &node.0.shared;
         let Plan { patterns, terms, role, since, session, never_slows } =
-            interest.plan(purpose, &shared.settings, Some(&node.0.registry))?;
+            interest.plan(purpose, node.1, &shared.settings, Some(&node.0.registry))?;
         let is_responder = matches!(role, Role::Responder { .. });
         let order = Order { tests: terms.tests()?, role, since, session, never_slows };
         let selection = Selection::from_iter(patterns.iter().cloned());

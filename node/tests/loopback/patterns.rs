@@ -61,3 +61,23 @@ async fn a_bad_pattern_or_none_is_refused() {
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn reserved_topics_are_reached_only_by_the_reserved_handle() {
+    let [first, second] = members().await;
+    let (own, other) = (first.reserved(), second.reserved());
+    let (mut all, _any) = (first.subscribe("**").await.unwrap(), first.responder("**").await.unwrap());
+    let mut heard = own.subscribe("$a/b").await.unwrap();
+
+    soon(other.publish("$a/b", "hidden").await.unwrap()).await.unwrap();
+    assert_eq!(next_message(&mut heard).await.payload(), "hidden");
+    second.publish("a/b", "plain").await.unwrap();
+    assert_eq!(next_message(&mut all).await.payload(), "plain");
+    let asked = other.request("$a/b", "", std::time::Duration::MAX).await;
+    assert!(matches!(asked, Err(Error::NoResponder)));
+
+    for (node, topic) in [(&second, "$a/b"), (&other, "a/b"), (&other, "$"), (&other, "$a/*")] {
+        assert!(matches!(node.publish(topic, "").await, Err(Error::InvalidTopic { .. })));
+        assert!(matches!(node.subscribe(topic).await, Err(Error::InvalidTopic { .. })));
+    }
+}

@@ -1,0 +1,205 @@
+//! What a host tells of its spaces beside their tuples: versions, rights, shapes and use.
+
+use std::{
+    fmt,
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
+
+use rootcast::NodeId;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Template, Tuple, Type, error::invalid, wire};
+
+/// A version of a space, displayed and parsed as `major.minor`. The first is 1.0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub(crate) wire::Number);
+
+impl Version {
+    /// The version `major.minor`.
+    pub const fn new(major: u32, minor: u32) -> Self {
+        Self((major, minor))
+    }
+
+    /// The number before the dot.
+    pub fn major(self) -> u32 {
+        self.0.0
+    }
+
+    /// The number after the dot.
+    pub fn minor(self) -> u32 {
+        self.0.1
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{}", self.major(), self.minor()))
+    }
+}
+
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let (major, minor) = text.trim().split_once('.').unwrap_or_default();
+        let number = major.parse().ok().zip(minor.parse().ok());
+        number.map(Self).ok_or_else(|| invalid("a version is MAJOR.MINOR, such as 1.0"))
+    }
+}
+
+/// One of a space's versions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VersionInfo(pub(crate) wire::VersionInfo);
+
+impl VersionInfo {
+    /// Its number.
+    pub fn version(&self) -> Version {
+        Version(self.0.number)
+    }
+
+    /// The user who created it, if that had a name.
+    pub fn author(&self) -> Option<&str> {
+        self.0.author.as_deref()
+    }
+
+    /// What has been said of it.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
+    /// When it was created, by the host's clock.
+    pub fn created(&self) -> SystemTime {
+        let age = Duration::from_millis(self.0.created.unsigned_abs());
+        SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+}
+
+/// What a user may do at a host that has rights switched on. It is displayed and parsed as its name
+/// in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Right {
+    // Stores hold these by number, so a new one goes last.
+    /// To read, count and watch one space.
+    Read,
+    /// To write, take, update and delete in one space, and create versions of it.
+    Write,
+    /// Both of those, and to grant and revoke these three.
+    Manage,
+    /// To create spaces at the host. A new user has it.
+    Create,
+    /// To do everything at the host.
+    Admin,
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Right {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let parsed = serde_json::from_value(name.trim().to_lowercase().into());
+        parsed.map_err(|_| invalid("a right is read, write, manage, create or admin"))
+    }
+}
+
+/// A space, and where it is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listing {
+    pub(crate) name: String,
+    pub(crate) host: NodeId,
+}
+
+impl Listing {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The node that hosts it.
+    pub fn host(&self) -> NodeId {
+        self.host
+    }
+}
+
+/// The tuples that have the same types of field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature(pub(crate) wire::Signature);
+
+impl Signature {
+    /// Those types, in order.
+    pub fn types(&self) -> &[Type] {
+        &self.0.0
+    }
+
+    /// How many tuples have them.
+    pub fn count(&self) -> u64 {
+        self.0.1
+    }
+
+    /// The template that matches just those.
+    pub fn template(&self) -> Template {
+        Template::new(self.types().iter().map(|kind| (*kind).into()))
+    }
+}
+
+/// What a client did to tuples. It is displayed as its name in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is the `Space` call of its name, in any form")]
+pub enum Operation {
+    Write,
+    Update,
+    Read,
+    Take,
+    Delete,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One recent call that met some tuples. Those of a transaction show once it has committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Activity(pub(crate) wire::Activity);
+
+impl Activity {
+    /// Later ones have higher numbers.
+    pub fn number(&self) -> u64 {
+        self.0.number
+    }
+
+    /// The node that the client is on.
+    pub fn node(&self) -> Option<NodeId> {
+        self.0.node.parse().ok()
+    }
+
+    /// The client's user, if it has one.
+    pub fn user(&self) -> Option<&str> {
+        self.0.user.as_deref()
+    }
+
+    /// What it did.
+    pub fn operation(&self) -> Operation {
+        self.0.operation
+    }
+
+    /// To how many tuples.
+    pub fn count(&self) -> u64 {
+        self.0.count
+    }
+
+    /// The first of those, unless it is large.
+    pub fn tuple(&self) -> Option<Tuple> {
+        Some(Tuple { bytes: self.0.sample.clone()?, ttl: None })
+    }
+}

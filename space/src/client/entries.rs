@@ -1,0 +1,96 @@
+//! Reading any number of tuples, a window at a time.
+
+use std::{fmt, vec};
+
+use super::{Space, expect_answer, lease::Lease};
+use crate::{
+    Entry, Error, Template, TupleId,
+    wire::{Answer, Op},
+};
+
+/// The matches of a template, oldest first, as they were when it was made.
+///
+/// The host keeps a snapshot for it and its journal grows meanwhile, so do not leave one open for long.
+/// It fails with [`Aborted`](crate::ErrorKind::Aborted) if the host restarts.
+pub struct Entries {
+    space: Space,
+    template: Template,
+    window: usize,
+    in_hand: vec::IntoIter<Entry>,
+    last: Option<TupleId>,
+    /// Until the last window has come.
+    lease: Option<Lease>,
+}
+
+impl Space {
+    /// Reads all matches, fetching at most `window` of them, or 4 MiB, at a time. It shows what is
+    /// committed, even in a transaction.
+    pub async fn iter(&self, template: &Template, window: usize) -> Result<Entries, Error> {
+        let mut lease = Lease::new(self, self.client.link.new_handle());
+        lease.keep_renewing();
+        let mut entries = Entries {
+            space: self.clone(),
+            template: template.clone(),
+            window: window.max(1),
+            in_hand: Vec::new().into_iter(),
+            last: None,
+            lease: Some(lease),
+        };
+        entries.fetch().await.map(|()| entries)
+    }
+
+    /// The oldest matches with ids above `after`, as they are now: at most `count`, and at most 4 MiB.
+    /// It shows what is committed, even in a transaction.
+    pub async fn page(
+        &self,
+        template: &Template,
+        after: Option<TupleId>,
+        count: usize,
+    ) -> Result<Vec<Entry>, Error> {
+        Ok(self.fetch(template, after, count, None).await?.0)
+    }
+
+    async fn fetch(
+        &self,
+        template: &Template,
+        after: Option<TupleId>,
+        count: usize,
+        iterator: Option<u64>,
+    ) -> Result<(Vec<Entry>, bool), Error> {
+        let (wanted, after) = (template.0.clone(), after.map_or(0, |id| id.0));
+        let answer = self.call(Op::Page { wanted, after, limit: count as u64, iterator }).await?;
+        expect_answer!(answer, Answer::Page { found, is_last } => (self.own(found), is_last))
+    }
+}
+
+impl Entries {
+    /// The next match, or `None` at the end.
+    ///
+    /// Cancel-safe: a cancelled or a failed call skips nothing.
+    pub async fn next(&mut self) -> Result<Option<Entry>, Error> {
+        if self.in_hand.len() == 0 {
+            self.fetch().await?;
+        }
+        Ok(self.in_hand.next())
+    }
+
+    async fn fetch(&mut self) -> Result<(), Error> {
+        let Some(lease) = &mut self.lease else { return Ok(()) };
+        let fetching = self.space.fetch(&self.template, self.last, self.window, Some(lease.handle));
+        let (found, is_last) = fetching.await?;
+        if is_last {
+            // The host has closed one that had a single window.
+            self.last.is_none().then(|| lease.forget());
+            self.lease = None;
+        }
+        self.last = found.last().map(Entry::id);
+        self.in_hand = found.into_iter();
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Entries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entries").field("space", &self.space).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! One call: it is sent under one number until it is answered, so the host does it at most once.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use rootcast::Node;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Client, bells::Bells, lock, watch::Callbacks};
+use crate::{
+    Error, ErrorKind,
+    error::{invalid, of_node},
+    wire::{self, Answer, Ask, ClientId, Number, Op, Stamp},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// A try is given at least this long, even past the timeout. One that is cut short has an unknown outcome.
+const SHORTEST_TRY: Duration = Duration::from_secs(1);
+
+/// What the clones of a client share.
+pub(super) struct Link {
+    pub node: Node,
+    pub id: ClientId,
+    /// The last call's number, and those of the calls that are under way.
+    calls: Mutex<(u64, BTreeSet<u64>)>,
+    last_handle: AtomicU64,
+    pub bells: Bells,
+    pub callbacks: Callbacks,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Address {
+    pub topic: String,
+    pub space: Arc<str>,
+    pub version: Option<Number>,
+}
+
+/// A call's number, which holds the floor down until it is dropped.
+pub(super) struct Ticket<'a>(&'a Link, Stamp);
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.calls).1.remove(&self.1.number);
+    }
+}
+
+impl Link {
+    pub fn new(node: Node) -> Arc<Self> {
+        let (calls, last_handle, bells, callbacks) = Default::default();
+        Arc::new(Self { node, id: wire::random_id(), calls, last_handle, bells, callbacks })
+    }
+
+    pub fn new_handle(&self) -> u64 {
+        self.last_handle.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn ticket(&self) -> Ticket<'_> {
+        let (last, open) = &mut *lock(&self.calls);
+        *last += 1;
+        open.insert(*last);
+        Ticket(self, Stamp { client: self.id, number: *last, floor: *open.first().unwrap_or(last) })
+    }
+}
+
+pub(super) fn unreadable() -> Error {
+    invalid("the host's answer cannot be read; it may be of a newer release")
+}
+
+impl Client {
+    pub(super) fn ask(&self, address: &Address, op: Op, ticket: &Ticket) -> Ask {
+        let (login, space) = (self.login.as_deref().cloned(), address.space.to_string());
+        Ask { stamp: ticket.1, is_repeat: false, login, space, version: address.version, op }
+    }
+
+    pub(super) async fn call(&self, address: &Address, op: Op) -> Result<Answer, Error> {
+        self.login.iter().try_for_each(|login| login.check())?;
+        op.check()?;
+        let (deadline, name) = (Instant::now() + self.timeout, &address.space);
+        let mut ticket = self.link.ticket();
+        let mut ask = self.ask(address, op, &ticket);
+        let (mut pause, mut may_have_run) = (FIRST_PAUSE, false);
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now()).max(SHORTEST_TRY);
+            let reply = self.link.node.request(&address.topic, wire::encode(&ask), left).await;
+            let obstacle = match reply.map(|reply| wire::decode(reply.payload())) {
+                Ok(Some(Answer::Refused(kind @ ErrorKind::NoHost, why))) => kind.because(why),
+                // That was not this call's answer if the host failed before it could look that up.
+                Ok(Some(Answer::Refused(ErrorKind::Storage, why))) if may_have_run => {
+                    ErrorKind::Storage.because(why)
+                }
+                Ok(Some(Answer::Refused(kind, why))) => return Err(kind.because(why)),
+                Ok(Some(Answer::Again(ErrorKind::Locked, why))) => {
+                    ticket = self.link.ticket();
+                    (ask.stamp, ask.is_repeat, may_have_run) = (ticket.1, false, false);
+                    ErrorKind::Locked.because(why)
+                }
+                Ok(Some(Answer::Again(kind, why))) => kind.because(why),
+                Ok(answer) => return answer.ok_or_else(unreadable),
+                Err(rootcast::Error::NoResponder) => {
+                    ErrorKind::NoHost.because(format!("no live host has the space {name:?}"))
+                }
+                Err(rootcast::Error::SeveralResponders { count, .. }) => ErrorKind::SeveralHosts
+                    .because(format!("{count} live hosts have the space {name:?}; stop all but one")),
+                Err(error @ rootcast::Error::PayloadTooLarge { .. }) => return Err(of_node(error)),
+                Err(error) => {
+                    (ask.is_repeat, may_have_run) = (true, true);
+                    let is_over = matches!(error, rootcast::Error::ShutDown);
+                    let kind = if is_over { ErrorKind::ShutDown } else { ErrorKind::Timeout };
+                    kind.because(format!("the host of {name:?} did not answer: {error}"))
+                }
+            };
+            if Instant::now() >= deadline || obstacle.kind() == ErrorKind::ShutDown {
+                return Err(match may_have_run && ask.op.changes() {
+                    true => ErrorKind::Unknown.because(format_args!(
+                        "the outcome is unknown, and the call may have taken effect: {obstacle}"
+                    )),
+                    false => obstacle,
+                });
+            }
+            sleep_until(deadline.min(Instant::now() + pause)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The operations on one version of one space.
+
+use std::{fmt, slice, sync::Arc, time::Duration};
+
+use super::{Client, expect_answer, link::Address, waiting};
+use crate::{
+    Entry, Error, Template, Tuple, TupleId, Version,
+    limits::check_name,
+    wire::{self, Answer, Extent, Number, Op, TupleOp},
+};
+
+/// One version of a space. Clones are cheap, and any number of calls may be under way.
+///
+/// A call is atomic, and is on disk when it returns. One that has no answer is repeated until the
+/// client's timeout, and takes effect once. Where one match is wanted it is chosen at random, unless
+/// the template says [`first`](Template::first).
+///
+/// A call that changes nothing is cancel-safe. Any other may take effect though it is cancelled, and
+/// what it has taken is then lost; take in a [`Transaction`](crate::Transaction) where that matters.
+#[derive(Clone)]
+pub struct Space {
+    pub(super) client: Client,
+    pub(super) address: Arc<Address>,
+    pub(super) transaction: Option<u64>,
+}
+
+impl Space {
+    pub(super) async fn open(client: &Client, name: &str, version: Option<Number>) -> Result<Self, Error> {
+        check_name("space", name)?;
+        let mut address = Address { topic: wire::space_topic(name), space: name.into(), version };
+        let answer = client.call(&address, Op::Open).await?;
+        address.version = expect_answer!(answer, Answer::Version(number) => Some(number))?;
+        Ok(Self { client: client.clone(), address: address.into(), transaction: None })
+    }
+
+    pub(super) async fn call(&self, op: Op) -> Result<Answer, Error> {
+        self.client.call(&self.address, op).await
+    }
+
+    pub(super) async fn entries(&self, op: TupleOp) -> Result<Vec<Entry>, Error> {
+        let answer = self.call(Op::Tuples(self.transaction, op)).await?;
+        expect_answer!(answer, Answer::Found(found) => self.own(found))
+    }
+
+    pub(super) fn own(&self, found: Vec<wire::Found>) -> Vec<Entry> {
+        found.into_iter().map(|found| Entry::new(&self.address.space, found)).collect()
+    }
+
+    async fn counted(&self, op: TupleOp) -> Result<u64, Error> {
+        let answer = self.call(Op::Tuples(self.transaction, op)).await?;
+        expect_answer!(answer, Answer::Count(count) => count)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.address.space
+    }
+
+    /// The version that this handle is on.
+    pub fn version(&self) -> Version {
+        Version(self.address.version.unwrap_or_default())
+    }
+
+    /// Adds a tuple. Equal tuples are different ones.
+    pub async fn write(&self, tuple: &Tuple) -> Result<TupleId, Error> {
+        self.write_all([tuple]).await?.pop().ok_or_else(super::link::unreadable)
+    }
+
+    /// Adds all of these or none. They take at most 4 MiB, counting 32 bytes more for each.
+    pub async fn write_all<'a>(
+        &self,
+        tuples: impl IntoIterator<Item = &'a Tuple>,
+    ) -> Result<Vec<TupleId>, Error> {
+        let op = TupleOp::Write(tuples.into_iter().map(Into::into).collect());
+        let answer = self.call(Op::Tuples(self.transaction, op)).await?;
+        expect_answer!(answer, Answer::Ids(ids) => ids.into_iter().map(TupleId).collect())
+    }
+
+    /// Replaces a tuple's fields, and returns whether it was there. It keeps its expiry, unless the
+    /// new one has a time to live. While a transaction holds it, this waits up to the timeout.
+    pub async fn update(&self, id: TupleId, tuple: &Tuple) -> Result<bool, Error> {
+        Ok(self.counted(TupleOp::Update(id.0, tuple.into())).await? > 0)
+    }
+
+    /// One match, if there is any.
+    pub async fn read(&self, template: &Template) -> Result<Option<Entry>, Error> {
+        Ok(self.entries(TupleOp::Read(template.0.clone(), Extent::One)).await?.pop())
+    }
+
+    /// Removes one match and returns it. No two calls get the same.
+    pub async fn take(&self, template: &Template) -> Result<Option<Entry>, Error> {
+        Ok(self.entries(TupleOp::Take(template.0.clone(), Extent::One)).await?.pop())
+    }
+
+    /// Removes one match, and returns whether there was any.
+    pub async fn delete(&self, template: &Template) -> Result<bool, Error> {
+        Ok(self.counted(TupleOp::Delete(template.0.clone(), Extent::One)).await? > 0)
+    }
+
+    /// As [`read`](Self::read), but waits up to `wait` for a match.
+    pub async fn read_within(&self, template: &Template, wait: Duration) -> Result<Option<Entry>, Error> {
+        waiting::wait(slice::from_ref(self), TupleOp::Read, template, wait).await
+    }
+
+    /// As [`take`](Self::take), but waits up to `wait` for a match. Those who wait are served in the
+    /// order that they came. Cancelling it between its asks, which come once a second, loses nothing.
+    pub async fn take_within(&self, template: &Template, wait: Duration) -> Result<Option<Entry>, Error> {
+        waiting::wait(slice::from_ref(self), TupleOp::Take, template, wait).await
+    }
+
+    /// All matches, oldest first. Past 4 MiB it fails; [`iter`](Self::iter) has no such limit.
+    pub async fn read_all(&self, template: &Template) -> Result<Vec<Entry>, Error> {
+        self.entries(TupleOp::Read(template.0.clone(), Extent::All)).await
+    }
+
+    /// Removes all matches and returns them, oldest first. Past 4 MiB it fails and takes none.
+    pub async fn take_all(&self, template: &Template) -> Result<Vec<Entry>, Error> {
+        self.entries(TupleOp::Take(template.0.clone(), Extent::All)).await
+    }
+
+    /// Removes the oldest matches and returns them: at most `count`, and at most 4 MiB.
+    pub async fn take_up_to(&self, template: &Template, count: usize) -> Result<Vec<Entry>, Error> {
+        self.entries(TupleOp::Take(template.0.clone(), Extent::UpTo(count as u64))).await
+    }
+
+    /// Removes all matches, and returns how many.
+    pub async fn delete_all(&self, template: &Template) -> Result<u64, Error> {
+        self.counted(TupleOp::Delete(template.0.clone(), Extent::All)).await
+    }
+
+    /// How many tuples match.
+    pub async fn count(&self, template: &Template) -> Result<u64, Error> {
+        self.counted(TupleOp::Count(template.0.clone())).await
+    }
+}
+
+impl fmt::Debug for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Space({:?}, {})", self.name(), self.version())
+    }
+}

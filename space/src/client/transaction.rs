@@ -1,0 +1,64 @@
+//! Several calls that take effect together.
+
+use std::{fmt, ops::Deref};
+
+use super::{Space, lease::Lease};
+use crate::{Error, wire::Op};
+
+/// Changes to one space that others see all at once, or never. It dereferences to a [`Space`] whose
+/// calls on tuples are part of it.
+///
+/// The level of isolation is *read committed*. Each call sees what is committed by then, and the
+/// transaction's own changes. A tuple that it has taken, updated or deleted is its alone: others still
+/// read the committed one, their takes and deletes pass it by, and their updates wait.
+///
+/// It is aborted if it is dropped, if its client is silent for the host's
+/// [lease](crate::HostBuilder::lease), or if the host restarts.
+#[must_use = "dropping a transaction aborts it"]
+pub struct Transaction {
+    space: Space,
+    lease: Lease,
+}
+
+impl Space {
+    /// Begins a transaction. One that is begun from within another is independent of it.
+    pub async fn begin(&self) -> Result<Transaction, Error> {
+        let mut lease = Lease::new(self, self.client.link.new_handle());
+        self.call(Op::Begin(lease.handle)).await?;
+        lease.keep_renewing();
+        Ok(Transaction { space: Self { transaction: Some(lease.handle), ..self.clone() }, lease })
+    }
+}
+
+impl Transaction {
+    /// Returns once its changes are on disk. After [`Unknown`](crate::ErrorKind::Unknown) all of them
+    /// may be, and after any other error none is.
+    ///
+    /// Not cancel-safe: it may commit all the same.
+    pub async fn commit(mut self) -> Result<(), Error> {
+        self.space.call(Op::Commit(self.lease.handle)).await?;
+        self.lease.forget();
+        Ok(())
+    }
+
+    /// Returns once what it held is free. After an error, that is so within the host's lease.
+    ///
+    /// Cancel-safe.
+    pub async fn abort(self) -> Result<(), Error> {
+        self.lease.release().await
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Space;
+
+    fn deref(&self) -> &Space {
+        &self.space
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Transaction").field(&self.space).finish()
+    }
+}

@@ -1,0 +1,141 @@
+//! Following a space's changes. A watch reads the host's log from its own position, so it misses
+//! nothing across a restart of the host, and a slow one holds nobody up.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Mutex,
+};
+
+use futures_util::{
+    Stream,
+    stream::{self, AbortHandle, BoxStream, StreamExt},
+};
+
+use super::{Space, bells::Bell, expect_answer, lease::Lease, lock, waiting::is_absence};
+use crate::{
+    Change, ChangeKind, Error, Event, Template,
+    wire::{Answer, Op, Position},
+};
+
+/// The committed changes to tuples that match a template before or after, in the order made.
+///
+/// It waits out any absence of its host. It ends after an error, such as the loss of the right to read.
+pub struct Watch(BoxStream<'static, Result<Event, Error>>);
+
+/// Names a callback of one [`Client`](crate::Client).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallbackId(u64);
+
+pub(super) type Callbacks = Mutex<HashMap<CallbackId, AbortHandle>>;
+
+struct Follower {
+    space: Space,
+    template: Template,
+    kinds: Vec<ChangeKind>,
+    bell: Bell,
+    lease: Lease,
+    position: Option<Position>,
+    has_more: bool,
+    in_hand: VecDeque<Event>,
+}
+
+impl Space {
+    /// Returns once it is in force: it yields every such change that is committed from then on.
+    pub async fn watch(&self, template: &Template, kinds: &[ChangeKind]) -> Result<Watch, Error> {
+        let handle = self.client.link.new_handle();
+        let mut follower = Follower {
+            space: self.clone(),
+            template: template.clone(),
+            kinds: kinds.into(),
+            bell: Bell::new([(self, handle)]),
+            lease: Lease::new(self, handle),
+            position: None,
+            has_more: false,
+            in_hand: VecDeque::new(),
+        };
+        follower.fetch().await?;
+        let events = stream::try_unfold(follower, async |mut it| Ok(Some((it.next().await?, it))));
+        Ok(Watch(events.fuse().boxed()))
+    }
+
+    /// Has `callback` called with each item of such a [`watch`](Self::watch), in order, in a task of
+    /// its own, until it is [cancelled](Self::cancel) or the watch ends. A panic spoils one call.
+    pub async fn on_change(
+        &self,
+        template: &Template,
+        kinds: &[ChangeKind],
+        mut callback: impl FnMut(Result<Event, Error>) + Send + 'static,
+    ) -> Result<CallbackId, Error> {
+        let (mut events, cancel) = stream::abortable(self.watch(template, kinds).await?);
+        let link = self.client.link.clone();
+        let id = CallbackId(link.new_handle());
+        lock(&link.callbacks).insert(id, cancel);
+        tokio::spawn(async move {
+            while let Some(event) = events.next().await {
+                if catch_unwind(AssertUnwindSafe(|| callback(event))).is_err() {
+                    tracing::warn!("a space's callback panicked");
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+            lock(&link.callbacks).remove(&id);
+        });
+        Ok(id)
+    }
+
+    /// Ends a callback of this handle's client, and returns whether there was one. A call that has
+    /// begun still finishes.
+    pub fn cancel(&self, id: CallbackId) -> bool {
+        lock(&self.client.link.callbacks).remove(&id).inspect(AbortHandle::abort).is_some()
+    }
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Event, Error> {
+        loop {
+            if let Some(event) = self.in_hand.pop_front() {
+                return Ok(event);
+            } else if !self.has_more {
+                self.bell.rings().await;
+            }
+            self.fetch().await.or_else(|error| if is_absence(&error) { Ok(()) } else { Err(error) })?;
+        }
+    }
+
+    async fn fetch(&mut self) -> Result<(), Error> {
+        let (handle, wanted, kinds) = (self.lease.handle, self.template.0.clone(), self.kinds.clone());
+        let answer = self.space.call(Op::Watch { handle, wanted, kinds, after: self.position }).await?;
+        expect_answer!(answer, Answer::Changes { has_gap, changes, position, has_more } => {
+            (self.position, self.has_more) = (Some(position), has_more);
+            self.in_hand.extend(has_gap.then_some(Event::Gap));
+            self.in_hand.extend(changes.into_iter().map(|it| Event::Change(Change::new(it))));
+        })
+    }
+}
+
+impl Watch {
+    /// Waits for the next event.
+    ///
+    /// Cancel-safe: a cancelled call takes no event.
+    pub async fn next(&mut self) -> Option<Result<Event, Error>> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Watch {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(
+        mut self: std::pin::Pin<&mut Self>,
+        cx: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
+    }
+}

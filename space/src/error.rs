@@ -1,0 +1,74 @@
+//! Why a call failed.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+/// A [kind](ErrorKind) for a program, and a sentence for a person.
+///
+/// After any kind but [`Unknown`](ErrorKind::Unknown), the call has changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// What went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A tuple, a template, a name or an option is malformed.
+    Invalid,
+    /// A limit was passed.
+    Limit,
+    /// No live host had the space within the timeout.
+    NoHost,
+    /// Two live hosts have the name.
+    SeveralHosts,
+    /// There is no such version or user.
+    NotFound,
+    /// The space or the version exists already.
+    Exists,
+    /// The password is wrong, or a user is needed.
+    Unauthorized,
+    /// The user lacks the right.
+    Forbidden,
+    /// A transaction held the tuple for the whole timeout.
+    Locked,
+    /// The host no longer has the transaction or the iterator. Nothing of a transaction was done.
+    Aborted,
+    /// A call that changes nothing had no answer within the timeout.
+    Timeout,
+    /// A call that changes something had no answer within the timeout. It may have taken effect, once.
+    Unknown,
+    /// The disk is full, or the store is damaged, too new or in use.
+    Storage,
+    /// The client's node has stopped.
+    ShutDown,
+}
+
+impl ErrorKind {
+    pub(crate) fn because(self, message: impl Display) -> Error {
+        Error { kind: self, message: message.to_string() }
+    }
+}
+
+pub(crate) fn invalid(message: impl Display) -> Error {
+    ErrorKind::Invalid.because(message)
+}
+
+/// For an error of the node that has nothing to do with who answers.
+pub(crate) fn of_node(error: rootcast::Error) -> Error {
+    match error {
+        rootcast::Error::ShutDown => ErrorKind::ShutDown.because(error),
+        _ => ErrorKind::Limit.because(error),
+    }
+}

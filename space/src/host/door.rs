@@ -1,0 +1,136 @@
+//! A host's responders: one for each name that it has claimed, and two for the host itself.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::future::{BoxFuture, join_all};
+use rootcast::{Handler, Interest, Message, Node};
+
+use super::{keeper::Keeper, logins::Logins, state::Caller};
+use crate::{
+    Error, ErrorKind,
+    client::lock,
+    error::{invalid, of_node},
+    wire::{self, Answer, Ask, Op, Stamp},
+};
+
+/// How many calls for one space are in hand at a time, and so can share a commit.
+const CONCURRENCY: usize = 256;
+/// Longer than it takes to give up on a crashed host, even with the `wan` preset.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(super) struct Door {
+    node: Node,
+    store: [u8; 16],
+    pub keeper: Keeper,
+    pub logins: Logins,
+    /// By topic. Each holds the door, until they are dropped and this is `None`.
+    handlers: Mutex<Option<BTreeMap<String, Handler>>>,
+    creating: tokio::sync::Mutex<()>,
+}
+
+impl Door {
+    pub fn new(node: Node, store: [u8; 16], keeper: Keeper) -> Arc<Self> {
+        let (logins, creating) = Default::default();
+        let handlers = Mutex::new(Some(BTreeMap::new()));
+        Arc::new(Self { node, store, keeper, logins, handlers, creating })
+    }
+
+    pub async fn open(self: &Arc<Self>) -> Result<(), Error> {
+        tokio::try_join!(self.respond(wire::HOSTS.into()), self.respond(wire::host_topic(self.node.id())))?;
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        let handlers = lock(&self.handlers).take().unwrap_or_default();
+        join_all(handlers.into_values().map(Handler::stop)).await;
+        self.keeper.stop();
+        self.keeper.stopped().await;
+    }
+
+    pub fn abandon(&self) {
+        lock(&self.handlers).take();
+        self.keeper.stop();
+    }
+
+    /// The group is named for the store, so that a host which has crashed and its restart count as one.
+    async fn respond(self: &Arc<Self>, topic: String) -> Result<(), Error> {
+        let group = format!("{:032x}", u128::from_be_bytes(self.store));
+        let responder = self.node.responder(Interest::new(&topic).queue(&group)).await;
+        let door = self.clone();
+        let handler = responder.map_err(of_node)?.handle(CONCURRENCY, move |message| {
+            let answer = door.clone().answer(message);
+            async { Ok(answer.await.unwrap_or_else(|error| wire::encode(&Answer::from(error)))) }
+        });
+        lock(&self.handlers).as_mut().map(|handlers| handlers.insert(topic, handler));
+        Ok(())
+    }
+
+    /// It responds before it looks for others, so of two that start at once at least one finds the other.
+    pub async fn claim(self: &Arc<Self>, name: &str) -> Result<(), Error> {
+        let topic = wire::space_topic(name);
+        self.respond(topic.clone()).await?;
+        let stamp = Stamp { client: self.store, number: 0, floor: 0 };
+        let (space, op) = (name.into(), Op::Probe);
+        let probe = Ask { stamp, is_repeat: false, login: None, space, version: None, op };
+        let replies = self.node.request_all(&topic, wire::encode(&probe), PROBE_TIMEOUT).await;
+        let mut replies = replies.map_err(of_node)?;
+        while let Some(reply) = replies.next().await {
+            match reply {
+                Ok(reply) if reply.payload()[..] != wire::encode(&Answer::Store(self.store)) => {
+                    let host = reply.responder();
+                    let why = format!("the space {name:?} has a live host already, the node {host}");
+                    return Err(ErrorKind::SeveralHosts.because(why));
+                }
+                Err(error @ rootcast::Error::Timeout { .. }) => {
+                    let why = format!("cannot tell whether {name:?} has another host: {error}");
+                    return Err(ErrorKind::Timeout.because(why));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Boxed, as creating a space makes a responder that calls this.
+    fn answer(self: Arc<Self>, message: Message) -> BoxFuture<'static, Result<Vec<u8>, Error>> {
+        Box::pin(async move {
+            let unreadable = || invalid("the host cannot read this call; it may be of an older release");
+            let mut ask: Ask = wire::decode(message.payload()).ok_or_else(unreadable)?;
+            ask.is_repeat |= message.is_redelivered();
+            if matches!(ask.op, Op::Probe) {
+                return Ok(wire::encode(&Answer::Store(self.store)));
+            }
+            ask.op.check()?;
+            // A list goes to every host, and should not make its user known at them all.
+            let may_register = !matches!(ask.op, Op::List);
+            let user = self.logins.check(ask.login.take(), may_register, &self.keeper).await?;
+            let caller = Caller { user, node: message.publisher(), client: ask.stamp.client };
+            match ask.op {
+                Op::Create => self.create(ask, caller).await,
+                _ => self.keeper.answer(ask, caller).await,
+            }
+        })
+    }
+
+    async fn create(self: &Arc<Self>, ask: Ask, caller: Caller) -> Result<Vec<u8>, Error> {
+        let _turn = self.creating.lock().await;
+        let (name, asker) = (ask.space.clone(), caller.clone());
+        let is_new = self.keeper.run(move |state| state.may_create(&name, &asker)).await?;
+        let (name, topic) = (ask.space.clone(), wire::space_topic(&ask.space));
+        let answer = async {
+            if is_new {
+                self.claim(&name).await?;
+            }
+            self.keeper.answer(ask, caller).await
+        };
+        let answer = answer.await;
+        if is_new && answer.as_ref().ok() != Some(&wire::encode(&Answer::Done)) {
+            lock(&self.handlers).as_mut().map(|handlers| handlers.remove(&topic));
+        }
+        answer
+    }
+}

@@ -1,0 +1,163 @@
+//! Serving a store. The [door](door) takes requests and checks passwords on the node's runtime, and
+//! the [keeper](keeper) does all else, in one order, on a thread of its own.
+
+mod activity;
+mod catalogue;
+mod door;
+mod keeper;
+mod leases;
+mod logins;
+mod reading;
+mod state;
+mod transactions;
+mod tuples;
+mod waiters;
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use futures_util::future::try_join_all;
+use rootcast::Node;
+
+use self::{door::Door, keeper::Keeper, state::State};
+use crate::{
+    Error, Store,
+    error::invalid,
+    limits::{MAX_TIMEOUT, RENEWAL, check_name},
+    wire::Login,
+};
+
+/// Serves all the spaces of one [`Store`] through a node. Dropping it stops that.
+pub struct Host {
+    door: Arc<Door>,
+}
+
+/// Describes a [`Host`].
+#[must_use = "a builder does nothing until it is started"]
+pub struct HostBuilder {
+    store: Store,
+    spaces: BTreeSet<String>,
+    admins: Vec<Login>,
+    rules: Rules,
+}
+
+/// What the host's owner has decided, as against what is stored.
+#[derive(Clone, Debug)]
+struct Rules {
+    has_rights: bool,
+    admins: BTreeSet<String>,
+    spectators: BTreeSet<String>,
+    lease: Duration,
+}
+
+impl Host {
+    /// Begins to describe a host.
+    pub fn builder(store: Store) -> HostBuilder {
+        let (spaces, admins, spectators) = Default::default();
+        let lease = Duration::from_secs(10);
+        let rules = Rules { has_rights: false, admins: BTreeSet::new(), spectators, lease };
+        HostBuilder { store, spaces, admins, rules }
+    }
+
+    /// Answers the calls that it has begun, and closes the store. Open transactions are aborted.
+    /// Call it before the node's own `shutdown`.
+    ///
+    /// Cancel-safe: the host stops all the same.
+    pub async fn shutdown(self) {
+        self.door.close().await;
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.door.abandon();
+    }
+}
+
+impl HostBuilder {
+    /// Creates this space, unless the store has it. Repeatable.
+    pub fn space(mut self, name: impl Into<String>) -> Self {
+        self.spaces.insert(name.into());
+        self
+    }
+
+    /// Switches [rights](crate::Right) on. Without them everyone may do everything, and needs no user.
+    pub fn rights(mut self, are_on: bool) -> Self {
+        self.rules.has_rights = are_on;
+        self
+    }
+
+    /// Gives this user that password, and makes it an admin while this host runs. Repeatable.
+    pub fn admin(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        let login = Login { user: user.into(), password: password.into() };
+        self.rules.admins.insert(login.user.clone());
+        self.admins.push(login);
+        self
+    }
+
+    /// With rights on, this user cannot create spaces or versions. Repeatable.
+    pub fn spectator(mut self, user: impl Into<String>) -> Self {
+        self.rules.spectators.insert(user.into());
+        self
+    }
+
+    /// How long a client may be silent before its transactions are aborted and its iterators closed.
+    /// From 2 s to an hour; the default is 10 s.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.rules.lease = lease;
+        self
+    }
+
+    /// Checks it as [`start`](Self::start) would, without a node.
+    pub fn check(&self) -> Result<(), Error> {
+        self.spaces.iter().try_for_each(|name| check_name("space", name))?;
+        self.rules.spectators.iter().try_for_each(|name| check_name("user", name))?;
+        self.admins.iter().try_for_each(Login::check)?;
+        match (2 * RENEWAL..=MAX_TIMEOUT).contains(&self.rules.lease) {
+            true => Ok(()),
+            false => Err(invalid("a lease is from 2 s to an hour")),
+        }
+    }
+
+    /// Returns once clients can reach every space. It fails with
+    /// [`SeveralHosts`](crate::ErrorKind::SeveralHosts) if another live host has one of their names.
+    ///
+    /// Cancel-safe: a cancelled call leaves no host.
+    pub async fn start(self, node: &Node) -> Result<Host, Error> {
+        self.check()?;
+        let Self { store, mut spaces, admins, rules } = self;
+        let (node, store_id) = (node.reserved(), store.id);
+        let keeper = Keeper::start(State::new(store, rules), node.clone())?;
+        let host = Host { door: Door::new(node, store_id, keeper) };
+        let door = &host.door;
+        let started = async {
+            for admin in admins {
+                door.logins.set(admin, &door.keeper).await?;
+            }
+            spaces.extend(door.keeper.run(|state| state.store.spaces()).await?);
+            try_join_all(spaces.iter().map(|name| door.claim(name))).await?;
+            let create = move |state: &mut State| spaces.iter().try_for_each(|it| state.ensure_space(it));
+            door.keeper.run(create).await?;
+            door.open().await
+        };
+        match started.await {
+            Ok(()) => Ok(host),
+            Err(error) => {
+                // So that the folder is free again.
+                host.shutdown().await;
+                Err(error)
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder").field("spaces", &self.spaces).finish_non_exhaustive()
+    }
+}

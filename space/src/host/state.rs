@@ -1,0 +1,213 @@
+//! All that a host knows, and the way of one call through it: once only, then rights, then the work.
+//!
+//! What is not in the store is a client's to make again: waits, watches, iterators and transactions.
+
+use std::time::{Duration, Instant};
+
+use rootcast::NodeId;
+
+use super::{
+    Rules, activity::Recent, leases::Leases, transactions::Transactions, tuples::Place,
+    waiters::Waiters,
+};
+use crate::{
+    Error, ErrorKind, Store, Version,
+    error::invalid,
+    limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_TEXT, OVERHEAD, check_name, past},
+    store::{self, Change, Fault, Outcome, Snapshot},
+    wire::{self, Answer, Ask, ClientId, Handle, Op, TupleOp},
+};
+
+/// How many tuples expire in one tick. The rest are hidden until their turn.
+const EXPIRIES: u32 = 2000;
+const FORGET_INTERVAL: Duration = Duration::from_secs(600);
+/// After a failure, so that a full disk does not spoil every batch.
+const UPKEEP_PAUSE: Duration = Duration::from_secs(5);
+
+pub(super) struct State {
+    pub store: Store,
+    pub rules: Rules,
+    pub transactions: Transactions,
+    pub waiters: Waiters,
+    pub iterators: Leases<Snapshot>,
+    pub recent: Recent,
+    upkeep_at: Instant,
+    forget_at: Instant,
+}
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    /// Its password has been checked.
+    pub user: Option<String>,
+    pub node: NodeId,
+    pub client: ClientId,
+}
+
+impl Caller {
+    pub fn handle(&self, number: u64) -> Handle {
+        Handle(self.client, number)
+    }
+}
+
+impl Op {
+    /// Both sides check, the client so as to fail at once.
+    pub fn check(&self) -> Result<(), Error> {
+        match self {
+            Self::Tuples(_, TupleOp::Write(drafts)) => {
+                drafts.iter().try_for_each(|draft| crate::Tuple::from(draft.clone()).check())?;
+                let size: usize = drafts.iter().map(|draft| draft.0.len() + OVERHEAD).sum();
+                (size <= MAX_BATCH_BYTES).then_some(()).ok_or_else(|| past("the tuples are", "4 MiB"))
+            }
+            Self::Tuples(_, TupleOp::Update(_, draft)) => crate::Tuple::from(draft.clone()).check(),
+            Self::Tuples(_, TupleOp::Read(wanted, _) | TupleOp::Take(wanted, _))
+            | Self::Tuples(_, TupleOp::Delete(wanted, _) | TupleOp::Count(wanted))
+            | Self::Page { wanted, .. }
+            | Self::Watch { wanted, .. } => wanted.check(),
+            Self::CreateVersion(_, text) | Self::Describe(text) if text.len() > MAX_TEXT => {
+                Err(past("the description is", format_args!("{MAX_TEXT} bytes")))
+            }
+            Self::Grant { user, .. } => check_name("user", user),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl State {
+    pub fn new(store: Store, rules: Rules) -> Self {
+        Self {
+            store,
+            transactions: Transactions::new(rules.lease),
+            waiters: Waiters::new(rules.lease),
+            iterators: Leases::new(rules.lease),
+            recent: Recent::new(),
+            rules,
+            upkeep_at: Instant::now(),
+            forget_at: Instant::now(),
+        }
+    }
+
+    /// The answer is stored in the same commit as the change, so a repeat finds both or neither.
+    pub fn answer(&mut self, ask: Ask, caller: &Caller) -> Outcome<Vec<u8>> {
+        let Ask { stamp, is_repeat, .. } = ask;
+        let transaction = match ask.op {
+            _ if !ask.op.changes() => return Ok(wire::encode(&self.perform(ask, caller)?)),
+            Op::Tuples(Some(number), _) => Some(caller.handle(number)),
+            _ => None,
+        };
+        let (earlier, is_stale) = match transaction {
+            Some(handle) => self.transactions.recall(handle, stamp)?,
+            None => (self.store.answer_to(stamp)?, self.store.is_stale(stamp)?),
+        };
+        if let Some(answer) = earlier {
+            return Ok(answer);
+        } else if is_stale {
+            return Err(invalid("the client has given this call up").into());
+        }
+        let position = self.store.position;
+        let answer = wire::encode(&match self.perform(ask, caller) {
+            Err(Fault::Refused(error)) if self.store.position == position => error.into(),
+            outcome => outcome?,
+        });
+        if let Some(handle) = transaction {
+            self.transactions.remember(handle, stamp, &answer);
+        } else if is_repeat || self.store.position != position {
+            // A repeat that did nothing is stored too, or its first copy could come late and do something.
+            let (at, answer) = (store::now(), answer.clone().into());
+            self.store.apply(&Change::Answer { stamp, at, answer })?;
+        }
+        Ok(answer)
+    }
+
+    fn perform(&mut self, Ask { space, version, op, .. }: Ask, caller: &Caller) -> Outcome<Answer> {
+        match op {
+            Op::List => return self.list(caller),
+            Op::Create => return self.create(space, caller),
+            Op::Renew(number) => return Ok(self.renew(caller.handle(number))?),
+            Op::Release(number) => return self.release(caller.handle(number)).map(|()| Answer::Done),
+            _ => self.authorize(&space, &op, caller)?,
+        }
+        let Some((shelf, number)) = self.store.shelf(&space, version)? else {
+            return Err(Fault::Refused(match (version, self.store.shelf(&space, None)?) {
+                (Some(number), Some(_)) => {
+                    let why = format!("the space {space:?} has no version {}", Version(number));
+                    ErrorKind::NotFound.because(why)
+                }
+                _ => ErrorKind::NoHost.because(format!("the host has no space {space:?}")),
+            }));
+        };
+        let place = Place { shelf, caller, transaction: None, now: store::now() };
+        match op {
+            Op::Tuples(transaction, op) => {
+                let transaction = transaction.map(|number| caller.handle(number));
+                self.operate(op, Place { transaction, ..place })
+            }
+            Op::Begin(number) => Ok(self.transactions.begin(caller.handle(number), shelf)?),
+            Op::Commit(number) => self.commit(caller.handle(number), place),
+            Op::Page { wanted, after, limit, iterator } => {
+                self.page(&wanted, (after, limit), iterator, place)
+            }
+            Op::Watch { handle, wanted, kinds, after } => {
+                self.watch(caller.handle(handle), (wanted, kinds), after, shelf)
+            }
+            Op::Versions => self.store.versions(&space).map(Answer::Versions),
+            Op::CreateVersion(number, text) => self.create_version(space, number, text, place),
+            Op::Describe(text) => self.store.apply(&Change::Describe(shelf, text)).map(|()| Answer::Done),
+            Op::Grant { user, right, is_given } => self.grant(space, user, right, is_given),
+            Op::Grants => self.grants(&space, caller),
+            Op::Signatures => self.store.signatures(shelf).map(Answer::Signatures),
+            Op::Activity { after } => Ok(Answer::Activity(self.recent.after(shelf, after))),
+            _ => Ok(Answer::Version(number)),
+        }
+    }
+
+    fn renew(&mut self, handle: Handle) -> Result<Answer, Error> {
+        if self.iterators.renew(handle).is_none() {
+            self.transactions.renew(handle)?;
+        }
+        Ok(Answer::Done)
+    }
+
+    /// The tuples that it held go to whoever waits for them.
+    pub fn release(&mut self, handle: Handle) -> Outcome<()> {
+        self.iterators.remove(handle);
+        let (reserved, locked) = (self.waiters.remove(handle), self.transactions.abort(handle));
+        reserved.into_iter().chain(locked).try_for_each(|(shelf, id)| self.offer_again(shelf, id))
+    }
+
+    pub fn tick(&mut self, sent: Instant) -> Outcome<()> {
+        let lapsed = self.iterators.lapsed(sent).chain(self.transactions.lapsed(sent));
+        for handle in Vec::from_iter(lapsed.chain(self.waiters.lapsed(sent))) {
+            self.release(handle)?;
+        }
+        if sent < self.upkeep_at {
+            return Ok(());
+        }
+        for (shelf, id) in self.store.expired(store::now(), EXPIRIES)? {
+            let before = self.store.row(shelf, id)?.map(|row| row.fields);
+            self.put(shelf, (id, before, None), None)?;
+        }
+        if sent >= self.forget_at {
+            self.forget_at = sent + FORGET_INTERVAL;
+            let before = store::now() - ANSWER_AGE.as_millis() as i64;
+            if self.store.has_answers_before(before)? {
+                self.store.apply(&Change::ForgetAnswers { before })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whatever is in memory may rest on what is undone, so it goes too.
+    pub fn undo(&mut self, position: i64) {
+        self.store.roll_back(position);
+        self.transactions = Transactions::new(self.rules.lease);
+        self.waiters = Waiters::new(self.rules.lease);
+        self.recent.undo();
+        self.upkeep_at = Instant::now() + UPKEEP_PAUSE;
+    }
+
+    /// Ends a batch, and returns the bells to ring.
+    pub fn settle(&mut self) -> Vec<Handle> {
+        self.recent.settle();
+        self.waiters.take_bells()
+    }
+}

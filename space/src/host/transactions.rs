@@ -1,0 +1,156 @@
+//! Open transactions. Each keeps its changes in memory until it commits, and locks the stored tuples
+//! that they are to. Nobody waits for a lock: readers see the stored tuple, and takers pass it by.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Duration, Instant},
+};
+
+use super::{activity::Deed, leases::Leases, state::State, tuples::Place};
+use crate::{
+    Error, ErrorKind,
+    limits::{MAX_PENDING_BYTES, MAX_TRANSACTIONS, OVERHEAD, past},
+    store::{Outcome, Row, Shelf},
+    wire::{Answer, Handle, Stamp},
+};
+
+/// What a change costs beside its fields.
+const ENTRY: usize = 4 * OVERHEAD;
+/// How many of a transaction's calls show as activity.
+const MAX_DEEDS: usize = 16;
+
+pub(super) struct Transactions {
+    open: Leases<Transaction>,
+    locks: HashMap<(Shelf, i64), Handle>,
+    bytes: usize,
+}
+
+struct Transaction {
+    shelf: Shelf,
+    /// What each tuple is to become. One that is not locked is new.
+    changes: BTreeMap<i64, Option<Row>>,
+    answers: BTreeMap<u64, Vec<u8>>,
+    floor: u64,
+    deeds: Vec<Deed>,
+    bytes: usize,
+}
+
+fn aborted() -> Error {
+    ErrorKind::Aborted.because(
+        "the transaction is over: it has ended, its client was silent, or the host restarted or failed",
+    )
+}
+
+impl Transactions {
+    pub fn new(lease: Duration) -> Self {
+        Self { open: Leases::new(lease), locks: HashMap::new(), bytes: 0 }
+    }
+
+    pub fn begin(&mut self, handle: Handle, shelf: Shelf) -> Result<Answer, Error> {
+        if self.open.len() >= MAX_TRANSACTIONS {
+            return Err(past("the host's open transactions would be", MAX_TRANSACTIONS));
+        } else if self.open.renew(handle).is_none() {
+            let (changes, answers, floor, deeds, bytes) = Default::default();
+            self.open.insert(handle, Transaction { shelf, changes, answers, floor, deeds, bytes });
+        }
+        Ok(Answer::Done)
+    }
+
+    pub fn renew(&mut self, handle: Handle) -> Result<Shelf, Error> {
+        self.open.renew(handle).map(|it| it.shelf).ok_or_else(aborted)
+    }
+
+    pub fn lapsed(&self, by: Instant) -> impl Iterator<Item = Handle> {
+        self.open.lapsed(by)
+    }
+
+    /// What was said to a call before, and whether its client has done with it.
+    pub fn recall(&self, handle: Handle, stamp: Stamp) -> Result<(Option<Vec<u8>>, bool), Error> {
+        let own = self.open.get(handle).ok_or_else(aborted)?;
+        Ok((own.answers.get(&stamp.number).cloned(), stamp.number < own.floor))
+    }
+
+    pub fn remember(&mut self, handle: Handle, stamp: Stamp, answer: &[u8]) {
+        if let Some(own) = self.open.renew(handle) {
+            own.floor = own.floor.max(stamp.floor);
+            own.answers = own.answers.split_off(&own.floor);
+            own.answers.insert(stamp.number, answer.into());
+        }
+    }
+
+    pub fn has_changes(&self, handle: Handle) -> bool {
+        self.open.get(handle).is_some_and(|own| !own.changes.is_empty())
+    }
+
+    pub fn holder(&self, shelf: Shelf, id: i64) -> Option<Handle> {
+        self.locks.get(&(shelf, id)).copied()
+    }
+
+    /// The tuples that it has written or updated, oldest first.
+    pub fn own_rows(&self, handle: Option<Handle>) -> impl Iterator<Item = &Row> {
+        let own = handle.and_then(|handle| self.open.get(handle));
+        own.into_iter().flat_map(|own| own.changes.values().flatten())
+    }
+
+    /// Before the first of several changes, so that a call is done whole or not at all.
+    pub fn check_room(&self, count: usize, bytes: usize) -> Result<(), Error> {
+        let has_room = self.bytes + count * ENTRY + bytes <= MAX_PENDING_BYTES;
+        has_room.then_some(()).ok_or_else(|| past("the host's uncommitted changes would be", "256 MiB"))
+    }
+
+    pub fn record(&mut self, handle: Handle, id: i64, after: Option<Row>, is_new: bool) {
+        let Some(own) = self.open.renew(handle) else { return };
+        let cost = |row: &Option<Row>| ENTRY + row.as_ref().map_or(0, |row| row.fields.len());
+        let added = cost(&after);
+        let earlier = own.changes.insert(id, after);
+        if earlier.is_none() && !is_new {
+            self.locks.insert((own.shelf, id), handle);
+        }
+        let freed = earlier.as_ref().map_or(0, cost);
+        (own.bytes, self.bytes) = (own.bytes + added - freed, self.bytes + added - freed);
+    }
+
+    pub fn note(&mut self, handle: Handle, deed: Deed) {
+        if let Some(own) = self.open.renew(handle).filter(|own| own.deeds.len() < MAX_DEEDS) {
+            own.deeds.push(deed);
+        }
+    }
+
+    /// Ends one, and returns it with the ids that it had locked, in order.
+    fn end(&mut self, handle: Handle) -> Option<(Transaction, Vec<i64>)> {
+        let own = self.open.remove(handle)?;
+        self.bytes -= own.bytes;
+        let ids = own.changes.keys().copied();
+        let locked = ids.filter(|id| self.locks.remove(&(own.shelf, *id)).is_some()).collect();
+        Some((own, locked))
+    }
+
+    /// Returns the tuples that are free again.
+    pub fn abort(&mut self, handle: Handle) -> Vec<(Shelf, i64)> {
+        let Some((own, locked)) = self.end(handle) else { return Vec::new() };
+        locked.into_iter().map(|id| (own.shelf, id)).collect()
+    }
+}
+
+impl State {
+    pub fn commit(&mut self, handle: Handle, place: Place) -> Outcome<Answer> {
+        self.check_place(Place { transaction: Some(handle), ..place })?;
+        let (own, locked) = self.transactions.end(handle).ok_or_else(aborted)?;
+        for (id, after) in own.changes {
+            let before = self.store.row(own.shelf, id)?.map(|row| row.fields);
+            let expires = after.as_ref().and_then(|row| row.expires);
+            // One that has expired meanwhile stays gone.
+            if before.is_some() || after.is_some() && locked.binary_search(&id).is_err() {
+                self.put(own.shelf, (id, before, after.map(|row| row.fields)), expires)?;
+            }
+        }
+        own.deeds.into_iter().for_each(|deed| self.recent.note(own.shelf, place.caller, deed));
+        Ok(Answer::Done)
+    }
+
+    /// Fails unless its transaction, if it has one, is open on its shelf.
+    pub fn check_place(&mut self, place: Place) -> Result<(), Error> {
+        let shelf = place.transaction.map(|handle| self.transactions.renew(handle)).transpose()?;
+        shelf.is_none_or(|shelf| shelf == place.shelf).then_some(()).ok_or_else(aborted)
+    }
+}

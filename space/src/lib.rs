@@ -1,0 +1,51 @@
+//! Tuple spaces on a rootcast cluster: shared state that stays until somebody takes it.
+//!
+//! One node [hosts](Host) a space on its disk, and a [`Client`] on any node finds it by name. An
+//! operation that was acknowledged is on disk, and takes effect once even if the host crashes under it.
+//!
+//! ```
+//! use rootcast::Node;
+//! use rootcast_space::{Client, Host, Store, Type, template, tuple};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let store = Store::open(&folder)?;
+//! let node = Node::builder().listen("127.0.0.1:0").key_file(store.key_file()).start().await?;
+//! let host = Host::builder(store).space("jobs").start(&node).await?;
+//!
+//! let jobs = Client::new(&node).open("jobs").await?;
+//! jobs.write(&tuple!["resize", 7, true]).await?;
+//! let job = jobs.take(&template!["resize", Type::Int, true]).await?.expect("it was written");
+//! assert_eq!(job.to_string(), r#"["resize",7,true]"#);
+//!
+//! host.shutdown().await;
+//! # Ok(node.shutdown().await?)
+//! # }
+//! ```
+//!
+//! Calls must be made within a tokio runtime.
+
+mod catalogue;
+mod client;
+mod entry;
+mod error;
+mod field;
+mod host;
+mod json;
+mod limits;
+mod matching;
+mod store;
+mod template;
+mod tuple;
+mod wire;
+
+pub use catalogue::{Activity, Listing, Operation, Right, Signature, Version, VersionInfo};
+pub use client::{CallbackId, Client, Entries, Space, Transaction, Union, Watch};
+pub use entry::{Change, ChangeKind, Entry, Event, TupleId};
+pub use error::{Error, ErrorKind};
+pub use field::{Field, Type};
+pub use host::{Host, HostBuilder};
+pub use store::Store;
+pub use template::{Match, Template};
+pub use tuple::Tuple;

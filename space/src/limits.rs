@@ -1,0 +1,56 @@
+//! Every limit, and the checks of those on names.
+
+use std::time::Duration;
+
+use crate::{Error, ErrorKind};
+
+const MIB: usize = 1 << 20;
+
+/// Of a tuple or a template.
+pub(crate) const MAX_BYTES: usize = MIB;
+pub(crate) const MAX_FIELDS: usize = 256;
+/// Of a JSON or an XML field.
+pub(crate) const MAX_DEPTH: usize = 100;
+/// Of the tuples in one call or one answer, each with its [`OVERHEAD`].
+pub(crate) const MAX_BATCH_BYTES: usize = 4 * MIB;
+pub(crate) const OVERHEAD: usize = 32;
+pub(crate) const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+const MAX_NAME: usize = 128;
+pub(crate) const MAX_TEXT: usize = 1024;
+pub(crate) const MAX_SPACES: u64 = 1000;
+/// Of one space.
+pub(crate) const MAX_VERSIONS: usize = 1000;
+pub(crate) const MAX_USERS: u64 = 10_000;
+
+pub(crate) const MAX_TRANSACTIONS: usize = 10_000;
+/// Of all open transactions together.
+pub(crate) const MAX_PENDING_BYTES: usize = 256 * MIB;
+pub(crate) const MAX_ITERATORS: usize = 64;
+/// Of waiting calls, and as many again of watches.
+pub(crate) const MAX_WAITERS: usize = 10_000;
+/// Of the templates of those.
+pub(crate) const MAX_WAITING_BYTES: usize = 64 * MIB;
+/// How much of the log is kept for watches that are behind.
+pub(crate) const LOG_BYTES: i64 = 64 << 20;
+
+/// How long a client may repeat a call. Answers are kept for far longer.
+pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+pub(crate) const ANSWER_AGE: Duration = Duration::from_secs(6 * 3600);
+/// How often a client says that it still wants a wait, a watch, an iterator or a transaction.
+pub(crate) const RENEWAL: Duration = Duration::from_secs(1);
+
+/// Of a space or a user.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    let is_plain = name.trim() == name && !name.contains(char::is_control);
+    if (1..=MAX_NAME).contains(&name.len()) && is_plain {
+        return Ok(());
+    }
+    Err(ErrorKind::Invalid.because(format_args!(
+        "the name of a {what} has 1 to {MAX_NAME} bytes, no control characters, and no spaces at its ends"
+    )))
+}
+
+pub(crate) fn past(what: &str, limit: impl std::fmt::Display) -> Error {
+    ErrorKind::Limit.because(format_args!("{what} past the limit of {limit}"))
+}

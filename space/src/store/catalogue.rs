@@ -1,0 +1,64 @@
+//! Reading the spaces, versions, users and rights.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Store, damaged};
+use crate::{
+    Right,
+    wire::{Number, VersionInfo},
+};
+
+/// Stands for a space in the rights that are for the whole host.
+pub(crate) const HOST: &str = "";
+
+/// One version of one space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Shelf(pub(super) i64);
+
+impl Store {
+    pub(crate) fn spaces(&self) -> Outcome<Vec<String>> {
+        self.all("SELECT DISTINCT space FROM shelves ORDER BY space", [], |row| row.get(0))
+    }
+
+    /// That version of a space, or with `None` its latest.
+    pub(crate) fn shelf(&self, space: &str, number: Option<Number>) -> Outcome<Option<(Shelf, Number)>> {
+        let read = |row: &rusqlite::Row| Ok((Shelf(row.get(0)?), (row.get(1)?, row.get(2)?)));
+        let Some((major, minor)) = number else {
+            let sql = "SELECT id, major, minor FROM shelves WHERE space = ?1
+                       ORDER BY major DESC, minor DESC LIMIT 1";
+            return self.one(sql, [space], read);
+        };
+        let sql = "SELECT id, major, minor FROM shelves WHERE space = ?1 AND major = ?2 AND minor = ?3";
+        self.one(sql, (space, major, minor), read)
+    }
+
+    /// From the first to the latest.
+    pub(crate) fn versions(&self, space: &str) -> Outcome<Vec<VersionInfo>> {
+        let sql = "SELECT major, minor, author, description, created FROM shelves WHERE space = ?1
+                   ORDER BY major, minor";
+        self.all(sql, [space], |row| {
+            let (major, minor, author, description, created) = row.try_into()?;
+            Ok(VersionInfo { number: (major, minor), author, description, created })
+        })
+    }
+
+    pub(crate) fn password_hash(&self, user: &str) -> Outcome<Option<String>> {
+        self.one("SELECT password_hash FROM users WHERE name = ?1", [user], |row| row.get(0))
+    }
+
+    pub(crate) fn user_count(&self) -> Outcome<u64> {
+        let count = self.one("SELECT count(*) FROM users", [], |row| row.get::<_, i64>(0))?;
+        Ok(count.unwrap_or(0).unsigned_abs())
+    }
+
+    pub(crate) fn has_right(&self, space: &str, user: &str, right: Right) -> Outcome<bool> {
+        let sql = "SELECT 1 FROM grants WHERE space = ?1 AND user = ?2 AND kind = ?3";
+        Ok(self.one(sql, (space, user, right.to_string()), |_| Ok(()))?.is_some())
+    }
+
+    pub(crate) fn grants(&self, space: &str) -> Outcome<Vec<(String, Right)>> {
+        let sql = "SELECT user, kind FROM grants WHERE space = ?1";
+        let rows = self.all(sql, [space], |row| <(String, String)>::try_from(row))?;
+        rows.into_iter().map(|(user, right)| Ok((user, right.parse().map_err(damaged)?))).collect()
+    }
+}

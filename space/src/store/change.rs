@@ -1,0 +1,130 @@
+//! The log. A change holds all that was decided, such as ids, times and random choices, so applying
+//! the same changes in order gives the same tables anywhere.
+
+use bytes::Bytes;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Shelf, Store, damaged, keys};
+use crate::{
+    Right,
+    limits::LOG_BYTES,
+    wire::{self, Changed, Stamp, VersionInfo},
+};
+
+/// What a row of the log costs beside its change.
+const OVERHEAD: i64 = 32;
+
+/// Stores hold these by number, so a new one goes last.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Change {
+    Tuple { shelf: Shelf, changed: Changed, expires: Option<i64> },
+    /// A new version, which with nothing to copy is a new space.
+    Shelf { space: String, info: VersionInfo, copy_of: Option<Shelf> },
+    Describe(Shelf, String),
+    User { name: String, password_hash: String },
+    Grant { space: String, user: String, right: Right, is_given: bool },
+    Answer { stamp: Stamp, at: i64, answer: Bytes },
+    ForgetAnswers { before: i64 },
+}
+
+impl Store {
+    pub(crate) fn apply(&mut self, change: &Change) -> Outcome<()> {
+        let bytes = wire::encode(change);
+        self.position += bytes.len() as i64 + OVERHEAD;
+        let shelf = if let Change::Tuple { shelf, .. } = change { Some(shelf.0) } else { None };
+        self.execute("INSERT INTO log VALUES (?1, ?2, ?3)", params![self.position, shelf, bytes])?;
+        match change {
+            Change::Tuple { shelf, changed, expires } => self.change_tuple(*shelf, changed, *expires),
+            Change::Shelf { space, info, copy_of } => self.add_shelf(space, info, *copy_of),
+            Change::Describe(shelf, text) => {
+                self.execute("UPDATE shelves SET description = ?2 WHERE id = ?1", (shelf.0, text))
+            }
+            Change::User { name, password_hash } => {
+                self.execute("REPLACE INTO users VALUES (?1, ?2)", (name, password_hash))
+            }
+            Change::Grant { space, user, right, is_given } => {
+                let sql = match is_given {
+                    true => "REPLACE INTO grants VALUES (?1, ?2, ?3)",
+                    false => "DELETE FROM grants WHERE space = ?1 AND user = ?2 AND kind = ?3",
+                };
+                self.execute(sql, (space, user, right.to_string()))
+            }
+            Change::Answer { stamp, at, answer } => {
+                let (number, floor) = (stamp.number.cast_signed(), stamp.floor.cast_signed());
+                let sql = "DELETE FROM answers WHERE client = ?1 AND number < ?2";
+                self.execute(sql, (stamp.client, floor))?;
+                let row = (stamp.client, number, floor, at, &answer[..]);
+                self.execute("REPLACE INTO answers VALUES (?1, ?2, ?3, ?4, ?5)", row)
+            }
+            Change::ForgetAnswers { before } => {
+                self.execute("DELETE FROM answers WHERE at < ?1", [before])
+            }
+        }
+    }
+
+    fn change_tuple(&self, shelf: Shelf, changed: &Changed, expires: Option<i64>) -> Outcome<()> {
+        let (id, before, after) = changed;
+        if before.is_some() {
+            self.execute("DELETE FROM tuples WHERE shelf = ?1 AND id = ?2", (shelf.0, id))?;
+        }
+        let Some(fields) = after else { return Ok(()) };
+        let (lead, pair, signature) = keys::of_tuple(fields);
+        let row = (shelf.0, id, keys::draw(*id, fields), expires, lead, pair, signature, &fields[..]);
+        self.execute("INSERT INTO tuples VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", row)
+    }
+
+    fn add_shelf(&self, space: &str, info: &VersionInfo, copy_of: Option<Shelf>) -> Outcome<()> {
+        let VersionInfo { number: (major, minor), author, description, created } = info;
+        let row = (space, major, minor, author, description, created);
+        self.execute("INSERT INTO shelves VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)", row)?;
+        let sql = "INSERT INTO tuples SELECT ?1, id, draw, expires, lead, pair, signature, fields
+                   FROM tuples INDEXED BY by_id WHERE shelf = ?2";
+        let shelf = self.db.last_insert_rowid();
+        copy_of.map_or(Ok(()), |source| self.execute(sql, (shelf, source.0)))
+    }
+
+    pub(super) fn trim_log(&self) -> Outcome<()> {
+        self.execute("DELETE FROM log WHERE position <= ?1", [self.log_start()])
+    }
+
+    /// The log has all that follows this position.
+    pub(crate) fn log_start(&self) -> i64 {
+        self.position - LOG_BYTES
+    }
+
+    /// Gives `visit` the changes to a shelf's tuples between two positions, the second included.
+    pub(crate) fn replay(
+        &self,
+        shelf: Shelf,
+        (after, up_to): (i64, i64),
+        mut visit: impl FnMut(Changed),
+    ) -> Outcome<()> {
+        let sql = "SELECT change FROM log WHERE position > ?1 AND position <= ?2 AND shelf = ?3
+                   ORDER BY position";
+        for bytes in self.all(sql, (after, up_to, shelf.0), |row| row.get::<_, Vec<u8>>(0))? {
+            let Some(Change::Tuple { changed, .. }) = wire::decode(&bytes) else {
+                return Err(damaged("a change in its log cannot be read"));
+            };
+            visit(changed);
+        }
+        Ok(())
+    }
+
+    /// What was said to a call before.
+    pub(crate) fn answer_to(&self, stamp: Stamp) -> Outcome<Option<Vec<u8>>> {
+        let sql = "SELECT answer FROM answers WHERE client = ?1 AND number = ?2";
+        self.one(sql, (stamp.client, stamp.number.cast_signed()), |row| row.get(0))
+    }
+
+    /// Whether its client has done with a call, so that its answer may be forgotten. Floors only rise.
+    pub(crate) fn is_stale(&self, stamp: Stamp) -> Outcome<bool> {
+        let sql = "SELECT floor FROM answers WHERE client = ?1 ORDER BY number DESC LIMIT 1";
+        let floor = self.one(sql, [stamp.client], |row| row.get::<_, i64>(0))?;
+        Ok(floor > Some(stamp.number.cast_signed()))
+    }
+
+    pub(crate) fn has_answers_before(&self, time: i64) -> Outcome<bool> {
+        Ok(self.one("SELECT 1 FROM answers WHERE at < ?1", [time], |_| Ok(()))?.is_some())
+    }
+}

@@ -1,0 +1,172 @@
+//! Opening a store, and copying one. A file that is refused is never written to.
+
+use std::{
+    fmt::Display,
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, OpenFlags, backup::Backup};
+
+use super::{Fault, Outcome, Store, damaged};
+use crate::{Error, ErrorKind, wire::random_id};
+
+const FILE: &str = "spaces.db";
+/// A store gets its name only once it is whole, so an empty one is a damaged one.
+const UNFINISHED: &str = "spaces.db.new";
+const KEY: &str = "key";
+const LOCK: &str = "lock";
+
+const APPLICATION: i32 = i32::from_be_bytes(*b"rcsp");
+const FORMAT: i32 = 1;
+
+impl Store {
+    /// Opens the store in a folder, or makes both. It reads the whole file to check it, and blocks
+    /// meanwhile.
+    ///
+    /// It fails, and changes nothing, if another process has the store, or that is damaged or of a
+    /// newer format.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let folder = folder.as_ref();
+        Self::open_in(folder).map_err(|fault| blame("open the store in", folder, fault))
+    }
+
+    /// Where to keep the key of the host's node, so that it has one id for good.
+    pub fn key_file(&self) -> PathBuf {
+        self.folder.join(KEY)
+    }
+
+    /// Copies the store in `folder`, as it is at one moment, and its key, to a folder that has no
+    /// store. A host may be serving it. It blocks until the copy is on disk.
+    pub fn back_up(folder: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
+        let (folder, to) = (folder.as_ref(), to.as_ref());
+        let source = inspect(folder).map_err(|fault| blame("read the store in", folder, fault))?;
+        copy(&source, folder, to).map_err(|fault| blame("write a backup to", to, fault))
+    }
+
+    fn open_in(folder: &Path) -> Outcome<Self> {
+        let lock = lock(folder)?;
+        if !fs::exists(folder.join(FILE))? {
+            create(folder, |db| {
+                db.pragma_update(None, "application_id", APPLICATION)?;
+                db.pragma_update(None, "user_version", FORMAT)?;
+                db.execute_batch(concat!("BEGIN;", include_str!("schema.sql"), "COMMIT;"))?;
+                Ok(db.execute("INSERT INTO store VALUES (?1, 0)", [random_id()]).map(drop)?)
+            })?;
+        }
+        drop(inspect(folder)?);
+        let db = connect(&folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
+             PRAGMA journal_size_limit = 67108864;",
+        )?;
+        let sql = "SELECT id, last_tuple, (SELECT ifnull(max(position), 0) FROM log) FROM store";
+        let (id, last_tuple, position) = db.query_row(sql, [], |row| row.try_into())?;
+        Ok(Self { db, folder: std::path::absolute(folder)?, id, position, last_tuple, _lock: lock })
+    }
+}
+
+fn blame(deed: &str, folder: &Path, fault: Fault) -> Error {
+    let cause = fault.into_error();
+    ErrorKind::Storage.because(format_args!("cannot {deed} {}: {cause}", folder.display()))
+}
+
+fn refuse(why: impl Display) -> Fault {
+    ErrorKind::Storage.because(why).into()
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        refuse(error)
+    }
+}
+
+fn lock(folder: &Path) -> Outcome<File> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)?;
+    let lock = File::options().create(true).append(true).open(folder.join(LOCK))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(refuse("another host is using it")),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+fn connect(file: &Path, flags: OpenFlags) -> Outcome<Connection> {
+    // SQLite would take a relative path that starts with `file:` for a URI.
+    let file = std::path::absolute(file)?;
+    let db = Connection::open_with_flags(file, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.set_prepared_statement_cache_capacity(64);
+    db.busy_timeout(Duration::from_secs(5))?;
+    Ok(db)
+}
+
+pub(super) fn reader(folder: &Path) -> Outcome<Connection> {
+    connect(&folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// A reader of a store that is whole and of this format.
+fn inspect(folder: &Path) -> Outcome<Connection> {
+    // Beside an empty file, SQLite would delete the journal.
+    if fs::metadata(folder.join(FILE))?.len() == 0 {
+        return Err(damaged(format_args!("{FILE} is empty")));
+    }
+    let db = reader(folder)?;
+    let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
+    match (number("application_id")?, number("user_version")?) {
+        (APPLICATION, FORMAT) => {}
+        (APPLICATION, format @ FORMAT..) => {
+            return Err(refuse(format_args!(
+                "it has format {format}, and this release reads up to {FORMAT}; use a newer one"
+            )));
+        }
+        _ => return Err(refuse(format_args!("{FILE} is not a store of tuple spaces"))),
+    }
+    match &*db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+        "ok" => Ok(db),
+        finding => Err(damaged(finding.replace('\n', " "))),
+    }
+}
+
+fn create(folder: &Path, fill: impl FnOnce(&mut Connection) -> Outcome<()>) -> Outcome<()> {
+    if fs::exists(folder.join(FILE))? {
+        return Err(refuse("it has a store already"));
+    } else if fs::metadata(folder.join(format!("{FILE}-wal"))).is_ok_and(|wal| wal.len() > 0) {
+        return Err(damaged(format_args!("{FILE} is missing, and its journal is there")));
+    }
+    let unfinished = folder.join(UNFINISHED);
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.create(true).write(true).truncate(true).open(&unfinished)?;
+    let filled = connect(&unfinished, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|mut db| {
+        fill(&mut db)?;
+        Ok(db.close().map_err(|(_, error)| error)?)
+    });
+    filled.inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
+    file.sync_all()?;
+    fs::rename(unfinished, folder.join(FILE))?;
+    #[cfg(unix)]
+    File::open(folder)?.sync_all()?;
+    Ok(())
+}
+
+fn copy(source: &Connection, folder: &Path, to: &Path) -> Outcome<()> {
+    let _lock = lock(to)?;
+    create(to, |db| {
+        // In one step, or every write to the source would start it again.
+        Backup::new(source, db)?.run_to_completion(i32::MAX, Duration::from_millis(10), None)?;
+        // Its history parts from the original's here, which a watch must notice.
+        db.execute("UPDATE store SET id = ?1", [random_id()])?;
+        if fs::exists(folder.join(KEY))? && !fs::exists(to.join(KEY))? {
+            fs::copy(folder.join(KEY), to.join(KEY))?;
+            File::open(to.join(KEY))?.sync_all()?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,155 @@
+//! A host's folder: one SQLite file, the node's key, and a lock.
+//!
+//! Only [`Store::apply`] writes. Every statement is a constant, and all else is bound to it.
+
+mod catalogue;
+mod change;
+mod folder;
+mod keys;
+mod search;
+
+use std::{
+    fmt,
+    fs::File,
+    path::PathBuf,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use bytes::Bytes;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, ffi};
+
+pub(crate) use self::{
+    catalogue::{HOST, Shelf},
+    change::Change,
+    search::{Search, Snapshot},
+};
+use crate::{Error, ErrorKind, wire};
+
+/// The spaces, users and rights of one [`Host`](crate::Host), in a folder that it has to itself.
+pub struct Store {
+    db: Connection,
+    folder: PathBuf,
+    pub(crate) id: [u8; 16],
+    /// The end of the log.
+    pub(crate) position: i64,
+    /// Counts ids that were given to open transactions too.
+    pub(crate) last_tuple: i64,
+    _lock: File,
+}
+
+/// A tuple in the store.
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    pub id: i64,
+    pub fields: Bytes,
+    pub expires: Option<i64>,
+}
+
+impl Row {
+    pub fn is_live(&self, now: i64) -> bool {
+        self.expires.is_none_or(|expires| expires > now)
+    }
+
+    pub fn found(self, now: i64) -> wire::Found {
+        let left = self.expires.map(|expires| expires.saturating_sub(now).max(1).unsigned_abs());
+        (self.id, wire::Draft(self.fields, left))
+    }
+}
+
+/// Why the store's work stopped.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    /// Before anything was changed.
+    Refused(Error),
+    /// All since the last commit must be undone.
+    Broken(Error),
+}
+
+pub(crate) type Outcome<T> = Result<T, Fault>;
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        let Some(cause) = error.sqlite_error() else { return damaged(error) };
+        Self::Broken(match cause.code {
+            ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => return damaged(error),
+            ErrorCode::DiskFull => ErrorKind::Storage.because("the host's disk is full"),
+            _ if cause.extended_code == ffi::SQLITE_IOERR_FSYNC => {
+                ErrorKind::Unknown.because("the host's disk failed to sync; the outcome is unknown")
+            }
+            _ => ErrorKind::Storage.because(format_args!("the host's store failed: {error}")),
+        })
+    }
+}
+
+impl Fault {
+    pub fn into_error(self) -> Error {
+        let (Self::Refused(error) | Self::Broken(error)) = self;
+        error
+    }
+}
+
+fn damaged(how: impl fmt::Display) -> Fault {
+    let why = format!("the store is damaged ({how}); restore it from a backup");
+    Fault::Broken(ErrorKind::Storage.because(why))
+}
+
+/// By the wall clock, since a time to live outlasts the process.
+pub(crate) fn now() -> i64 {
+    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    since.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+impl Store {
+    pub(crate) fn begin(&mut self) -> Outcome<()> {
+        self.execute("BEGIN", [])
+    }
+
+    /// Returns once all is on disk.
+    pub(crate) fn commit(&mut self, began_at: i64) -> Outcome<()> {
+        if self.position != began_at {
+            self.execute("UPDATE store SET last_tuple = ?1", [self.last_tuple])?;
+            self.trim_log()?;
+        }
+        self.execute("COMMIT", [])
+    }
+
+    pub(crate) fn roll_back(&mut self, began_at: i64) {
+        self.position = began_at;
+        // After some errors SQLite has done so itself. If it cannot, the next `begin` says so.
+        let _ = self.execute("ROLLBACK", []);
+    }
+
+    fn execute(&self, sql: &'static str, params: impl Params) -> Outcome<()> {
+        Ok(self.db.prepare_cached(sql)?.execute(params).map(drop)?)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &'static str,
+        params: impl Params,
+        read: impl FnOnce(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Outcome<Option<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    fn all<T>(
+        &self,
+        sql: &'static str,
+        params: impl Params,
+        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Outcome<Vec<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.folder).finish()
+    }
+}

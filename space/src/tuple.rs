@@ -1,0 +1,100 @@
+//! A tuple, which is kept as its fields' bytes and read in place.
+
+use std::{fmt, time::Duration};
+
+use bytes::Bytes;
+
+use crate::{
+    Error, Field,
+    error::invalid,
+    limits::{MAX_BYTES, MAX_FIELDS, MAX_TTL, past},
+};
+
+/// Makes a [`Tuple`] of values that convert to [`Field`]s.
+///
+/// ```
+/// use rootcast_space::{Field, Type, tuple};
+///
+/// let letter = tuple!["letter", Type::String, Field::Json(r#"{"urgent": true}"#)];
+/// assert_eq!(letter.get(0), Some(Field::String("letter")));
+/// ```
+#[macro_export]
+macro_rules! tuple {
+    ($($field:expr),* $(,)?) => {
+        $crate::Tuple::new([$($crate::Field::from($field)),*])
+    };
+}
+
+/// 1 to 256 fields, of 1 MiB in all. Clones are cheap.
+///
+/// It is displayed and parsed as a JSON array. Two are equal if their fields are, whatever their
+/// times to live.
+#[derive(Clone)]
+pub struct Tuple {
+    pub(crate) bytes: Bytes,
+    pub(crate) ttl: Option<Duration>,
+}
+
+impl Tuple {
+    /// Nothing is [checked](Self::check) until it is written.
+    pub fn new<'a>(fields: impl IntoIterator<Item = Field<'a>>) -> Self {
+        let bytes = fields.into_iter().fold(Vec::new(), |bytes, field| field.append_to(bytes));
+        Self { bytes: bytes.into(), ttl: None }
+    }
+
+    /// Has it deleted this long after it is written, by the host's clock.
+    #[must_use]
+    pub fn with_ttl(self, ttl: Duration) -> Self {
+        Self { ttl: Some(ttl), ..self }
+    }
+
+    /// Its time to live. For a tuple that was read, what was left of it then.
+    pub fn ttl(&self) -> Option<Duration> {
+        self.ttl
+    }
+
+    /// Its fields, in order.
+    pub fn fields(&self) -> impl Iterator<Item = Field<'_>> {
+        fields(&self.bytes)
+    }
+
+    /// The field at `index`, from 0.
+    pub fn get(&self, index: usize) -> Option<Field<'_>> {
+        self.fields().nth(index)
+    }
+
+    /// Checks it as a write would.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.bytes.len() > MAX_BYTES {
+            return Err(past("the tuple is", "1 MiB"));
+        } else if self.ttl > Some(MAX_TTL) {
+            return Err(past("the time to live is", "100 years"));
+        }
+        let mut rest = &self.bytes[..];
+        for number in 1..=MAX_FIELDS {
+            let field = Field::take_from(&mut rest).ok_or_else(|| invalid("a tuple needs a field"))?;
+            field.check().map_err(|why| invalid(format_args!("field {number}: {why}")))?;
+            if rest.is_empty() {
+                return Ok(());
+            }
+        }
+        Err(past("the tuple's fields are", MAX_FIELDS))
+    }
+}
+
+pub(crate) fn fields(mut bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
+    std::iter::from_fn(move || Field::take_from(&mut bytes))
+}
+
+impl PartialEq for Tuple {
+    fn eq(&self, other: &Self) -> bool {
+        self.fields().count() == other.fields().count()
+            && self.fields().zip(other.fields()).all(|(own, other)| own.equals(other))
+    }
+}
+
+impl fmt::Debug for Tuple {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.fields()).finish()
+    }
+}
