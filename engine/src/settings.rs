@@ -131,7 +131,11 @@ impl Settings {
     }
 
     fn topic_limits(&self) -> TopicLimits {
-        TopicLimits { bytes: self.max_topic_bytes, levels: self.max_topic_levels, has_reserved: false }
+        TopicLimits {
+            bytes: self.max_topic_bytes,
+            levels: self.max_topic_levels,
+            has_reserved: false,
+        }
     }
 
     /// The longest frame that this node makes: the largest payload, a bundle or a full control

@@ -177,7 +177,9 @@ impl Scope {
     pub(crate) fn topic_of(&self, name: &Arc<str>) -> Option<Topic> {
         match self {
             Self::Topic(topic) => (topic.0 == *name).then(|| topic.clone()),
-            Self::Under(prefix) if name.starts_with(&**prefix) && !is_reserved(name) => Topic::shared(name).ok(),
+            Self::Under(prefix) if name.starts_with(&**prefix) && !is_reserved(name) => {
+                Topic::shared(name).ok()
+            }
             Self::Under(_) | Self::Inbox(_) => None,
         }
     }
@@ -221,7 +223,8 @@ mod tests {
     #[test]
     fn only_whole_levels_are_wildcards() {
         assert!(Topic::new("a*/b$").is_ok());
-        let refused = ["", "a/*", "**", "$sys"].map(|name| crate::Settings::lan().topic(name).unwrap_err());
+        let refused =
+            ["", "a/*", "**", "$sys"].map(|name| crate::Settings::lan().topic(name).unwrap_err());
         use TopicError::*;
         assert_eq!(refused, [Empty, Wildcard, Wildcard, Reserved]);
     }

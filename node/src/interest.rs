@@ -145,7 +145,9 @@ impl Interest {
     /// Checks it as a node with these settings would on subscribing, without a node. Whether a custom
     /// filter is registered, and the size of the filter, are left for the node.
     pub fn check(&self, settings: &Settings) -> Result<(), Error> {
-        self.clone().plan(Purpose::Subscribe { session: 0 }, Realm::Ordinary, &settings.0, None).map(drop)
+        self.clone()
+            .plan(Purpose::Subscribe { session: 0 }, Realm::Ordinary, &settings.0, None)
+            .map(drop)
     }
 
     pub(crate) fn plan(

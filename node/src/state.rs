@@ -19,8 +19,16 @@ use tokio::{
 };
 
 use crate::{
-    Error, Latency, calls::Calls, direct::Inbox, inspection::Inquiries, message::{parse_reserved, parse_topic}, node::Realm,
-    net::Receiver, peer::Listeners, queues::Subscriptions, receipt::Ledger,
+    Error, Latency,
+    calls::Calls,
+    direct::Inbox,
+    inspection::Inquiries,
+    message::{parse_reserved, parse_topic},
+    net::Receiver,
+    node::Realm,
+    peer::Listeners,
+    queues::Subscriptions,
+    receipt::Ledger,
 };
 
 /// Locks a mutex even if a task panicked with it, so that one panic does not become one in every

@@ -34,7 +34,9 @@ impl FromStr for Type {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         serde_json::from_value(name.trim().to_lowercase().into()).map_err(|_| {
-            invalid(format_args!("{name:.40} is no type; use bool, int, float, string, bytes, json or xml"))
+            invalid(format_args!(
+                "{name:.40} is no type; use bool, int, float, string, bytes, json or xml"
+            ))
         })
     }
 }

@@ -79,9 +79,13 @@ fn each_field<T>(
     read: fn(&RawValue) -> Result<T, String>,
 ) -> Result<Vec<T>, Error> {
     let fields: Vec<&RawValue> = serde_json::from_str(bare(text)).map_err(|error| {
-        invalid(format_args!(r#"a {what} is a JSON array, such as ["job", 7]: {:.200}"#, error.to_string()))
+        invalid(format_args!(
+            r#"a {what} is a JSON array, such as ["job", 7]: {:.200}"#,
+            error.to_string()
+        ))
     })?;
-    let read = |(field, number)| read(field).map_err(|why| invalid(format!("field {number}: {why:.300}")));
+    let read =
+        |(field, number)| read(field).map_err(|why| invalid(format!("field {number}: {why:.300}")));
     fields.into_iter().zip(1..).map(read).collect()
 }
 
@@ -114,10 +118,12 @@ fn value(raw: &RawValue) -> Result<Operand, String> {
     }
     let only = object(raw).filter(|it| it.len() == 1).and_then(|mut it| it.pop_first());
     match only.as_ref().map(|(key, inner)| (key.as_str(), *inner)) {
-        Some(("bytes" | "base64", inner)) => match BASE64_STANDARD.decode(parse::<String>(inner)?) {
-            Ok(bytes) => Ok(Operand::new(&bytes[..])),
-            Err(error) => Err(format!("bad base64: {error}")),
-        },
+        Some(("bytes" | "base64", inner)) => {
+            match BASE64_STANDARD.decode(parse::<String>(inner)?) {
+                Ok(bytes) => Ok(Operand::new(&bytes[..])),
+                Err(error) => Err(format!("bad base64: {error}")),
+            }
+        }
         Some(("json", inner)) => Ok(Operand::new(Field::Json(inner.get()))),
         Some(("xml", inner)) => Ok(Operand::new(Field::Xml(&parse::<String>(inner)?))),
         Some(("type", inner)) => Ok(Operand::new(kind(inner)?)),

@@ -59,5 +59,7 @@ fn fits_glob(glob: &str, text: &str) -> bool {
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
     let mut parts = middle.split('*');
-    between.and_then(|text| parts.try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+    between
+        .and_then(|text| parts.try_fold(text, |text, part| Some(text.split_once(part)?.1)))
+        .is_some()
 }

@@ -72,7 +72,8 @@ impl Tuple {
         }
         let mut rest = &self.bytes[..];
         for number in 1..=MAX_FIELDS {
-            let field = Field::take_from(&mut rest).ok_or_else(|| invalid("a tuple needs a field"))?;
+            let field =
+                Field::take_from(&mut rest).ok_or_else(|| invalid("a tuple needs a field"))?;
             field.check().map_err(|why| invalid(format_args!("field {number}: {why}")))?;
             if rest.is_empty() {
                 return Ok(());

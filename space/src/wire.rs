@@ -85,15 +85,31 @@ pub(crate) enum Op {
     Commit(u64),
     Renew(u64),
     Release(u64),
-    Page { wanted: Wanted, after: i64, limit: u64, iterator: Option<u64> },
-    Watch { handle: u64, wanted: Wanted, kinds: Vec<ChangeKind>, after: Option<Position> },
+    Page {
+        wanted: Wanted,
+        after: i64,
+        limit: u64,
+        iterator: Option<u64>,
+    },
+    Watch {
+        handle: u64,
+        wanted: Wanted,
+        kinds: Vec<ChangeKind>,
+        after: Option<Position>,
+    },
     Versions,
     CreateVersion(Option<Number>, String),
     Describe(String),
-    Grant { user: String, right: Right, is_given: bool },
+    Grant {
+        user: String,
+        right: Right,
+        is_given: bool,
+    },
     Grants,
     Signatures,
-    Activity { after: u64 },
+    Activity {
+        after: u64,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -131,8 +147,16 @@ pub(crate) enum Answer {
     Found(Vec<Found>),
     Count(u64),
     Version(Number),
-    Page { found: Vec<Found>, is_last: bool },
-    Changes { has_gap: bool, changes: Vec<Changed>, position: Position, has_more: bool },
+    Page {
+        found: Vec<Found>,
+        is_last: bool,
+    },
+    Changes {
+        has_gap: bool,
+        changes: Vec<Changed>,
+        position: Position,
+        has_more: bool,
+    },
     Versions(Vec<VersionInfo>),
     Grants(Vec<(String, Right)>),
     Names(Vec<String>),

@@ -66,7 +66,8 @@ async fn a_bad_pattern_or_none_is_refused() {
 async fn reserved_topics_are_reached_only_by_the_reserved_handle() {
     let [first, second] = members().await;
     let (own, other) = (first.reserved(), second.reserved());
-    let (mut all, _any) = (first.subscribe("**").await.unwrap(), first.responder("**").await.unwrap());
+    let (mut all, _any) =
+        (first.subscribe("**").await.unwrap(), first.responder("**").await.unwrap());
     let mut heard = own.subscribe("$a/b").await.unwrap();
 
     soon(other.publish("$a/b", "hidden").await.unwrap()).await.unwrap();

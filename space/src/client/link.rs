@@ -107,7 +107,9 @@ impl Client {
                     ErrorKind::NoHost.because(format!("no live host has the space {name:?}"))
                 }
                 Err(rootcast::Error::SeveralResponders { count, .. }) => ErrorKind::SeveralHosts
-                    .because(format!("{count} live hosts have the space {name:?}; stop all but one")),
+                    .because(format!(
+                        "{count} live hosts have the space {name:?}; stop all but one"
+                    )),
                 Err(error @ rootcast::Error::PayloadTooLarge { .. }) => return Err(of_node(error)),
                 Err(error) => {
                     (ask.is_repeat, may_have_run) = (true, true);

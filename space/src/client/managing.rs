@@ -14,8 +14,13 @@ impl Space {
 
     /// Makes a version that starts as a copy of this one's tuples, and returns a handle on it. With
     /// `None` it is the latest version's next minor.
-    pub async fn create_version(&self, version: Option<Version>, description: &str) -> Result<Self, Error> {
-        let answer = self.call(Op::CreateVersion(version.map(|it| it.0), description.into())).await?;
+    pub async fn create_version(
+        &self,
+        version: Option<Version>,
+        description: &str,
+    ) -> Result<Self, Error> {
+        let answer =
+            self.call(Op::CreateVersion(version.map(|it| it.0), description.into())).await?;
         let version = expect_answer!(answer, Answer::Version(number) => Some(number))?;
         let address = super::Address { version, ..(*self.address).clone() }.into();
         Ok(Self { client: self.client.clone(), address, transaction: None })

@@ -77,7 +77,10 @@ impl Client {
         names: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Union, Error> {
         let names = Vec::from_iter(names);
-        Ok(try_join_all(names.iter().map(|name| self.open(name.as_ref()))).await?.into_iter().collect())
+        Ok(try_join_all(names.iter().map(|name| self.open(name.as_ref())))
+            .await?
+            .into_iter()
+            .collect())
     }
 
     /// Creates a space at the host on that node, and opens it. Its creator manages it.
@@ -99,7 +102,8 @@ impl Client {
     pub async fn list(&self) -> Result<Vec<Listing>, Error> {
         let ask = wire::encode(&self.ask(&Address::default(), Op::List, &self.link.ticket()));
         let replies = self.link.node.request_all(wire::HOSTS, ask, self.timeout).await;
-        let (mut replies, mut listings, mut refusal) = (replies.map_err(of_node)?, Vec::new(), None);
+        let (mut replies, mut listings, mut refusal) =
+            (replies.map_err(of_node)?, Vec::new(), None);
         while let Some(reply) = replies.next().await {
             let Ok(reply) = reply else { continue };
             let host = reply.responder();

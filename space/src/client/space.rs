@@ -25,7 +25,11 @@ pub struct Space {
 }
 
 impl Space {
-    pub(super) async fn open(client: &Client, name: &str, version: Option<Number>) -> Result<Self, Error> {
+    pub(super) async fn open(
+        client: &Client,
+        name: &str,
+        version: Option<Number>,
+    ) -> Result<Self, Error> {
         check_name("space", name)?;
         let mut address = Address { topic: wire::space_topic(name), space: name.into(), version };
         let answer = client.call(&address, Op::Open).await?;
@@ -98,13 +102,21 @@ impl Space {
     }
 
     /// As [`read`](Self::read), but waits up to `wait` for a match.
-    pub async fn read_within(&self, template: &Template, wait: Duration) -> Result<Option<Entry>, Error> {
+    pub async fn read_within(
+        &self,
+        template: &Template,
+        wait: Duration,
+    ) -> Result<Option<Entry>, Error> {
         waiting::wait(slice::from_ref(self), TupleOp::Read, template, wait).await
     }
 
     /// As [`take`](Self::take), but waits up to `wait` for a match. Those who wait are served in the
     /// order that they came. Cancelling it between its asks, which come once a second, loses nothing.
-    pub async fn take_within(&self, template: &Template, wait: Duration) -> Result<Option<Entry>, Error> {
+    pub async fn take_within(
+        &self,
+        template: &Template,
+        wait: Duration,
+    ) -> Result<Option<Entry>, Error> {
         waiting::wait(slice::from_ref(self), TupleOp::Take, template, wait).await
     }
 

@@ -52,12 +52,20 @@ impl Union {
     }
 
     /// As [`Space::read_within`].
-    pub async fn read_within(&self, template: &Template, wait: Duration) -> Result<Option<Entry>, Error> {
+    pub async fn read_within(
+        &self,
+        template: &Template,
+        wait: Duration,
+    ) -> Result<Option<Entry>, Error> {
         waiting::wait(&self.0, TupleOp::Read, template, wait).await
     }
 
     /// As [`Space::take_within`]. It takes from one space only.
-    pub async fn take_within(&self, template: &Template, wait: Duration) -> Result<Option<Entry>, Error> {
+    pub async fn take_within(
+        &self,
+        template: &Template,
+        wait: Duration,
+    ) -> Result<Option<Entry>, Error> {
         waiting::wait(&self.0, TupleOp::Take, template, wait).await
     }
 

@@ -32,7 +32,8 @@ pub(super) async fn wait(
     patience: Duration,
 ) -> Result<Option<Entry>, Error> {
     let lease = |space: &Space| Lease::new(space, space.client.link.new_handle());
-    let mut leases = Vec::from_iter(in_turn(spaces, template).into_iter().map(|it| (it, lease(it))));
+    let mut leases =
+        Vec::from_iter(in_turn(spaces, template).into_iter().map(|it| (it, lease(it))));
     let bell = Bell::new(leases.iter().map(|(space, lease)| (*space, lease.handle)));
     let mut deadline = std::pin::pin!(sleep(patience));
     let mut is_last = patience.is_zero();

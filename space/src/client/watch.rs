@@ -99,13 +99,17 @@ impl Follower {
             } else if !self.has_more {
                 self.bell.rings().await;
             }
-            self.fetch().await.or_else(|error| if is_absence(&error) { Ok(()) } else { Err(error) })?;
+            self.fetch()
+                .await
+                .or_else(|error| if is_absence(&error) { Ok(()) } else { Err(error) })?;
         }
     }
 
     async fn fetch(&mut self) -> Result<(), Error> {
-        let (handle, wanted, kinds) = (self.lease.handle, self.template.0.clone(), self.kinds.clone());
-        let answer = self.space.call(Op::Watch { handle, wanted, kinds, after: self.position }).await?;
+        let (handle, wanted, kinds) =
+            (self.lease.handle, self.template.0.clone(), self.kinds.clone());
+        let answer =
+            self.space.call(Op::Watch { handle, wanted, kinds, after: self.position }).await?;
         expect_answer!(answer, Answer::Changes { has_gap, changes, position, has_more } => {
             (self.position, self.has_more) = (Some(position), has_more);
             self.in_hand.extend(has_gap.then_some(Event::Gap));

@@ -21,14 +21,19 @@ impl State {
         let right = match op {
             // These show no tuple, and a user with either right needs them.
             Op::Open | Op::Begin(_) | Op::Versions | Op::Commit(_)
-                if !self.commits_changes(op, caller) && self.has(space, caller, Right::Write)? =>
+                if !self.commits_changes(op, caller)
+                    && self.has(space, caller, Right::Write)? =>
             {
                 return Ok(());
             }
             Op::Commit(_) if self.commits_changes(op, caller) => Right::Write,
             Op::Tuples(_, TupleOp::Read(..) | TupleOp::Count(_)) => Right::Read,
             Op::Tuples(..) | Op::Describe(_) => Right::Write,
-            Op::CreateVersion(..) => return self.refuse_spectator(caller).and_then(|()| self.require(space, caller, Right::Write)),
+            Op::CreateVersion(..) => {
+                return self
+                    .refuse_spectator(caller)
+                    .and_then(|()| self.require(space, caller, Right::Write));
+            }
             Op::Grant { right, .. } if is_for_host(*right) => Right::Admin,
             Op::Grant { .. } | Op::Grants => Right::Manage,
             _ => Right::Read,
@@ -56,22 +61,21 @@ impl State {
     fn require(&self, space: &str, caller: &Caller, right: Right) -> Outcome<()> {
         let refusal = match &caller.user {
             _ if self.has(space, caller, right)? => return Ok(()),
-            None => ErrorKind::Unauthorized.because("the host has rights on, and needs a user and a password"),
-            Some(user) if is_for_host(right) => {
-                ErrorKind::Forbidden.because(format!("{user:?} lacks the right `{right}` at this host"))
-            }
-            Some(user) => {
-                ErrorKind::Forbidden.because(format!("{user:?} lacks the right `{right}` for {space:?}"))
-            }
+            None => ErrorKind::Unauthorized
+                .because("the host has rights on, and needs a user and a password"),
+            Some(user) if is_for_host(right) => ErrorKind::Forbidden
+                .because(format!("{user:?} lacks the right `{right}` at this host")),
+            Some(user) => ErrorKind::Forbidden
+                .because(format!("{user:?} lacks the right `{right}` for {space:?}")),
         };
         Err(refusal.into())
     }
 
     fn refuse_spectator(&self, caller: &Caller) -> Outcome<()> {
         match caller.user.as_ref().filter(|user| self.rules.spectators.contains(*user)) {
-            Some(user) if !self.has(HOST, caller, Right::Admin)? => {
-                Err(ErrorKind::Forbidden.because(format!("{user:?} is a spectator, and cannot create")).into())
-            }
+            Some(user) if !self.has(HOST, caller, Right::Admin)? => Err(ErrorKind::Forbidden
+                .because(format!("{user:?} is a spectator, and cannot create"))
+                .into()),
             _ => Ok(()),
         }
     }
@@ -85,7 +89,13 @@ impl State {
         self.grant(HOST.into(), name, Right::Create, true).map(drop)
     }
 
-    pub fn grant(&mut self, space: String, user: String, right: Right, is_given: bool) -> Outcome<Answer> {
+    pub fn grant(
+        &mut self,
+        space: String,
+        user: String,
+        right: Right,
+        is_given: bool,
+    ) -> Outcome<Answer> {
         // Or the right would go to whoever took the name first.
         if self.store.password_hash(&user)?.is_none() {
             let why = format!("the host has no user {user:?}; a user's first call registers it");
@@ -127,7 +137,9 @@ impl State {
 
     pub fn create(&mut self, space: String, caller: &Caller) -> Outcome<Answer> {
         if !self.may_create(&space, caller)? {
-            return Err(ErrorKind::Exists.because(format!("the host has {space:?} already")).into());
+            return Err(ErrorKind::Exists
+                .because(format!("the host has {space:?} already"))
+                .into());
         }
         self.add_space(&space, caller.user.clone())?;
         let manage = caller.user.clone().map(|user| self.grant(space, user, Right::Manage, true));

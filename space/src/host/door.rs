@@ -40,7 +40,10 @@ impl Door {
     }
 
     pub async fn open(self: &Arc<Self>) -> Result<(), Error> {
-        tokio::try_join!(self.respond(wire::HOSTS.into()), self.respond(wire::host_topic(self.node.id())))?;
+        tokio::try_join!(
+            self.respond(wire::HOSTS.into()),
+            self.respond(wire::host_topic(self.node.id()))
+        )?;
         Ok(())
     }
 
@@ -82,7 +85,8 @@ impl Door {
             match reply {
                 Ok(reply) if reply.payload()[..] != wire::encode(&Answer::Store(self.store)) => {
                     let host = reply.responder();
-                    let why = format!("the space {name:?} has a live host already, the node {host}");
+                    let why =
+                        format!("the space {name:?} has a live host already, the node {host}");
                     return Err(ErrorKind::SeveralHosts.because(why));
                 }
                 Err(error @ rootcast::Error::Timeout { .. }) => {
@@ -98,7 +102,8 @@ impl Door {
     /// Boxed, as creating a space makes a responder that calls this.
     fn answer(self: Arc<Self>, message: Message) -> BoxFuture<'static, Result<Vec<u8>, Error>> {
         Box::pin(async move {
-            let unreadable = || invalid("the host cannot read this call; it may be of an older release");
+            let unreadable =
+                || invalid("the host cannot read this call; it may be of an older release");
             let mut ask: Ask = wire::decode(message.payload()).ok_or_else(unreadable)?;
             ask.is_repeat |= message.is_redelivered();
             if matches!(ask.op, Op::Probe) {

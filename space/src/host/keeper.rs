@@ -56,7 +56,8 @@ impl Keeper {
             keep(state, queue, &node, &should_stop);
             drop(on_end);
         });
-        thread.map_err(|error| ErrorKind::Limit.because(format!("cannot start a thread: {error}")))?;
+        thread
+            .map_err(|error| ErrorKind::Limit.because(format!("cannot start a thread: {error}")))?;
         let ticks = jobs.clone();
         tokio::spawn(async move {
             while ticks.send(Job::Tick(Instant::now())).await.is_ok() {
@@ -91,7 +92,9 @@ impl Keeper {
         match self.submit(move |state| state.answer(ask, &caller)).await {
             Fate::Done(answer) => Ok(answer),
             Fate::Failed(error) => Err(error),
-            Fate::Spoilt(error) => Ok(wire::encode(&Answer::Again(ErrorKind::Storage, error.to_string()))),
+            Fate::Spoilt(error) => {
+                Ok(wire::encode(&Answer::Again(ErrorKind::Storage, error.to_string())))
+            }
         }
     }
 

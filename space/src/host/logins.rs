@@ -50,7 +50,8 @@ impl Logins {
     ) -> Result<Option<String>, Error> {
         let Some(login) = login else { return Ok(None) };
         login.check()?;
-        let (user, quick) = (login.user.clone(), blake3::keyed_hash(&self.key, login.password.as_bytes()));
+        let (user, quick) =
+            (login.user.clone(), blake3::keyed_hash(&self.key, login.password.as_bytes()));
         let has_passed = || lock(&self.passed).get(&user).map(|known| *known == quick);
         let is_right = match has_passed() {
             Some(true) => true,

@@ -135,7 +135,8 @@ impl HostBuilder {
             }
             spaces.extend(door.keeper.run(|state| state.store.spaces()).await?);
             try_join_all(spaces.iter().map(|name| door.claim(name))).await?;
-            let create = move |state: &mut State| spaces.iter().try_for_each(|it| state.ensure_space(it));
+            let create =
+                move |state: &mut State| spaces.iter().try_for_each(|it| state.ensure_space(it));
             door.keeper.run(create).await?;
             door.open().await
         };

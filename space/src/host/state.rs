@@ -56,7 +56,9 @@ impl Op {
             Self::Tuples(_, TupleOp::Write(drafts)) => {
                 drafts.iter().try_for_each(|draft| crate::Tuple::from(draft.clone()).check())?;
                 let size: usize = drafts.iter().map(|draft| draft.0.len() + OVERHEAD).sum();
-                (size <= MAX_BATCH_BYTES).then_some(()).ok_or_else(|| past("the tuples are", "4 MiB"))
+                (size <= MAX_BATCH_BYTES)
+                    .then_some(())
+                    .ok_or_else(|| past("the tuples are", "4 MiB"))
             }
             Self::Tuples(_, TupleOp::Update(_, draft)) => crate::Tuple::from(draft.clone()).check(),
             Self::Tuples(_, TupleOp::Read(wanted, _) | TupleOp::Take(wanted, _))
@@ -123,7 +125,9 @@ impl State {
             Op::List => return self.list(caller),
             Op::Create => return self.create(space, caller),
             Op::Renew(number) => return Ok(self.renew(caller.handle(number))?),
-            Op::Release(number) => return self.release(caller.handle(number)).map(|()| Answer::Done),
+            Op::Release(number) => {
+                return self.release(caller.handle(number)).map(|()| Answer::Done);
+            }
             _ => self.authorize(&space, &op, caller)?,
         }
         let Some((shelf, number)) = self.store.shelf(&space, version)? else {
@@ -151,7 +155,9 @@ impl State {
             }
             Op::Versions => self.store.versions(&space).map(Answer::Versions),
             Op::CreateVersion(number, text) => self.create_version(space, number, text, place),
-            Op::Describe(text) => self.store.apply(&Change::Describe(shelf, text)).map(|()| Answer::Done),
+            Op::Describe(text) => {
+                self.store.apply(&Change::Describe(shelf, text)).map(|()| Answer::Done)
+            }
             Op::Grant { user, right, is_given } => self.grant(space, user, right, is_given),
             Op::Grants => self.grants(&space, caller),
             Op::Signatures => self.store.signatures(shelf).map(Answer::Signatures),

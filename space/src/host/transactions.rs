@@ -95,7 +95,9 @@ impl Transactions {
     /// Before the first of several changes, so that a call is done whole or not at all.
     pub fn check_room(&self, count: usize, bytes: usize) -> Result<(), Error> {
         let has_room = self.bytes + count * ENTRY + bytes <= MAX_PENDING_BYTES;
-        has_room.then_some(()).ok_or_else(|| past("the host's uncommitted changes would be", "256 MiB"))
+        has_room
+            .then_some(())
+            .ok_or_else(|| past("the host's uncommitted changes would be", "256 MiB"))
     }
 
     pub fn record(&mut self, handle: Handle, id: i64, after: Option<Row>, is_new: bool) {

@@ -76,7 +76,8 @@ impl State {
             Extent::All => match self.gather(&wanted, u64::MAX, removes, place)? {
                 (rows, true) => rows,
                 (_, false) => {
-                    let why = "the matches are past the limit of 4 MiB for one call; get them in parts";
+                    let why =
+                        "the matches are past the limit of 4 MiB for one call; get them in parts";
                     return Err(ErrorKind::Limit.because(why).into());
                 }
             },
@@ -110,7 +111,8 @@ impl State {
         let Some(before) = self.gather(&wanted, 1, false, place)?.0.pop() else {
             return Ok(Answer::Count(0));
         };
-        if self.transactions.holder(place.shelf, id).is_some_and(|it| Some(it) != place.transaction) {
+        if self.transactions.holder(place.shelf, id).is_some_and(|it| Some(it) != place.transaction)
+        {
             return Ok(again("an open transaction has taken or updated the tuple"));
         }
         self.check_room(place, 1, fields.len())?;
@@ -148,7 +150,13 @@ impl State {
         Ok(Answer::Count(ids.len() as u64))
     }
 
-    fn wait(&mut self, handle: Handle, wanted: Wanted, takes: bool, place: Place) -> Outcome<Option<Row>> {
+    fn wait(
+        &mut self,
+        handle: Handle,
+        wanted: Wanted,
+        takes: bool,
+        place: Place,
+    ) -> Outcome<Option<Row>> {
         let offered = match self.waiters.renew(handle, place.shelf) {
             // A transaction's own writes are offered to nobody.
             Standing::InLine if place.transaction.is_none() => return Ok(None),
@@ -192,7 +200,13 @@ impl State {
     }
 
     /// The oldest matches that fit one answer, and whether they are all.
-    fn gather(&self, wanted: &Wanted, limit: u64, removes: bool, place: Place) -> Outcome<(Vec<Row>, bool)> {
+    fn gather(
+        &self,
+        wanted: &Wanted,
+        limit: u64,
+        removes: bool,
+        place: Place,
+    ) -> Outcome<(Vec<Row>, bool)> {
         let mut batch = Batch::up_to(limit);
         let is_all = self.oldest_first(wanted, removes, place, |row| batch.add(row))?;
         Ok((batch.rows, is_all))
@@ -207,10 +221,11 @@ impl State {
         mut visit: impl FnMut(Row) -> bool,
     ) -> Outcome<bool> {
         let mut own = self.own_matches(wanted, place).cloned().peekable();
-        let wants_more = self.store.search(place.shelf, wanted, place.now).oldest_first(0, |row| {
-            std::iter::from_fn(|| own.next_if(|own| own.id < row.id)).all(&mut visit)
-                && (!self.is_open(row.id, removes, place) || visit(row))
-        })?;
+        let wants_more =
+            self.store.search(place.shelf, wanted, place.now).oldest_first(0, |row| {
+                std::iter::from_fn(|| own.next_if(|own| own.id < row.id)).all(&mut visit)
+                    && (!self.is_open(row.id, removes, place) || visit(row))
+            })?;
         Ok(wants_more && own.all(visit))
     }
 
@@ -236,7 +251,11 @@ impl State {
             return Ok(());
         }
         let fields = |row: Option<&Row>| row.map(|row| row.fields.clone());
-        self.put(place.shelf, (id, fields(before), fields(after)), after.and_then(|row| row.expires))
+        self.put(
+            place.shelf,
+            (id, fields(before), fields(after)),
+            after.and_then(|row| row.expires),
+        )
     }
 
     /// Every change to a stored tuple comes through here.
@@ -249,7 +268,8 @@ impl State {
     }
 
     pub fn offer_again(&mut self, shelf: Shelf, id: i64) -> Outcome<()> {
-        let is_free = self.transactions.holder(shelf, id).is_none() && !self.waiters.is_reserved(shelf, id);
+        let is_free =
+            self.transactions.holder(shelf, id).is_none() && !self.waiters.is_reserved(shelf, id);
         if let Some(row) = self.store.row(shelf, id)?.filter(|_| is_free) {
             self.waiters.offer(shelf, &row);
         }

@@ -82,7 +82,13 @@ impl Waiters {
     }
 
     /// One that is in the line keeps its place.
-    pub fn queue(&mut self, handle: Handle, shelf: Shelf, wanted: Wanted, takes: bool) -> Result<(), Error> {
+    pub fn queue(
+        &mut self,
+        handle: Handle,
+        shelf: Shelf,
+        wanted: Wanted,
+        takes: bool,
+    ) -> Result<(), Error> {
         if self.turns.get(handle).is_none() {
             self.charge(self.turns.len(), &wanted)?;
             self.last_turn += 1;
@@ -143,7 +149,8 @@ impl Waiters {
     }
 
     pub fn tell_watches(&mut self, shelf: Shelf, changed: &Changed) {
-        let concerned = self.watches.iter().filter(|(_, it)| it.0 == shelf && is_watched(&it.1, changed));
+        let concerned =
+            self.watches.iter().filter(|(_, it)| it.0 == shelf && is_watched(&it.1, changed));
         for handle in Vec::from_iter(concerned.map(|(handle, _)| handle)) {
             self.remove(handle);
             self.bells.push(handle);
@@ -152,8 +159,12 @@ impl Waiters {
 
     /// Those that were silent for their lease, or did not come for what was set aside.
     pub fn lapsed(&self, by: Instant) -> impl Iterator<Item = Handle> {
-        let absent = self.offered.values().filter(move |(waiter, _, until)| waiter.takes && *until < by);
-        absent.map(|(waiter, ..)| waiter.handle).chain(self.turns.lapsed(by)).chain(self.watches.lapsed(by))
+        let absent =
+            self.offered.values().filter(move |(waiter, _, until)| waiter.takes && *until < by);
+        absent
+            .map(|(waiter, ..)| waiter.handle)
+            .chain(self.turns.lapsed(by))
+            .chain(self.watches.lapsed(by))
     }
 
     pub fn take_bells(&mut self) -> Vec<Handle> {

@@ -21,14 +21,19 @@ impl Store {
     }
 
     /// That version of a space, or with `None` its latest.
-    pub(crate) fn shelf(&self, space: &str, number: Option<Number>) -> Outcome<Option<(Shelf, Number)>> {
+    pub(crate) fn shelf(
+        &self,
+        space: &str,
+        number: Option<Number>,
+    ) -> Outcome<Option<(Shelf, Number)>> {
         let read = |row: &rusqlite::Row| Ok((Shelf(row.get(0)?), (row.get(1)?, row.get(2)?)));
         let Some((major, minor)) = number else {
             let sql = "SELECT id, major, minor FROM shelves WHERE space = ?1
                        ORDER BY major DESC, minor DESC LIMIT 1";
             return self.one(sql, [space], read);
         };
-        let sql = "SELECT id, major, minor FROM shelves WHERE space = ?1 AND major = ?2 AND minor = ?3";
+        let sql =
+            "SELECT id, major, minor FROM shelves WHERE space = ?1 AND major = ?2 AND minor = ?3";
         self.one(sql, (space, major, minor), read)
     }
 

@@ -18,14 +18,36 @@ const OVERHEAD: i64 = 32;
 /// Stores hold these by number, so a new one goes last.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Change {
-    Tuple { shelf: Shelf, changed: Changed, expires: Option<i64> },
+    Tuple {
+        shelf: Shelf,
+        changed: Changed,
+        expires: Option<i64>,
+    },
     /// A new version, which with nothing to copy is a new space.
-    Shelf { space: String, info: VersionInfo, copy_of: Option<Shelf> },
+    Shelf {
+        space: String,
+        info: VersionInfo,
+        copy_of: Option<Shelf>,
+    },
     Describe(Shelf, String),
-    User { name: String, password_hash: String },
-    Grant { space: String, user: String, right: Right, is_given: bool },
-    Answer { stamp: Stamp, at: i64, answer: Bytes },
-    ForgetAnswers { before: i64 },
+    User {
+        name: String,
+        password_hash: String,
+    },
+    Grant {
+        space: String,
+        user: String,
+        right: Right,
+        is_given: bool,
+    },
+    Answer {
+        stamp: Stamp,
+        at: i64,
+        answer: Bytes,
+    },
+    ForgetAnswers {
+        before: i64,
+    },
 }
 
 impl Store {
@@ -35,7 +57,9 @@ impl Store {
         let shelf = if let Change::Tuple { shelf, .. } = change { Some(shelf.0) } else { None };
         self.execute("INSERT INTO log VALUES (?1, ?2, ?3)", params![self.position, shelf, bytes])?;
         match change {
-            Change::Tuple { shelf, changed, expires } => self.change_tuple(*shelf, changed, *expires),
+            Change::Tuple { shelf, changed, expires } => {
+                self.change_tuple(*shelf, changed, *expires)
+            }
             Change::Shelf { space, info, copy_of } => self.add_shelf(space, info, *copy_of),
             Change::Describe(shelf, text) => {
                 self.execute("UPDATE shelves SET description = ?2 WHERE id = ?1", (shelf.0, text))
@@ -70,7 +94,8 @@ impl Store {
         }
         let Some(fields) = after else { return Ok(()) };
         let (lead, pair, signature) = keys::of_tuple(fields);
-        let row = (shelf.0, id, keys::draw(*id, fields), expires, lead, pair, signature, &fields[..]);
+        let row =
+            (shelf.0, id, keys::draw(*id, fields), expires, lead, pair, signature, &fields[..]);
         self.execute("INSERT INTO tuples VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", row)
     }
 

@@ -21,7 +21,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, ffi};
 pub(crate) use self::{
     catalogue::{HOST, Shelf},
     change::Change,
-    search::{Search, Snapshot},
+    search::Snapshot,
 };
 use crate::{Error, ErrorKind, wire};
 
@@ -79,7 +79,7 @@ impl From<rusqlite::Error> for Fault {
         Self::Broken(match cause.code {
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => return damaged(error),
             ErrorCode::DiskFull => ErrorKind::Storage.because("the host's disk is full"),
-            _ if cause.extended_code == ffi::SQLITE_IOERR_FSYNC => {
+            _ if cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC => {
                 ErrorKind::Unknown.because("the host's disk failed to sync; the outcome is unknown")
             }
             _ => ErrorKind::Storage.because(format_args!("the host's store failed: {error}")),

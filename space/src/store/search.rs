@@ -82,7 +82,8 @@ impl Store {
     /// Even if it has expired.
     pub(crate) fn row(&self, shelf: Shelf, id: i64) -> Outcome<Option<Row>> {
         let (wanted, mut found) = (Wanted { id: Some(id), ..Wanted::default() }, None);
-        self.search(shelf, &wanted, i64::MIN).oldest_first(0, |row| found.replace(row).is_some())?;
+        self.search(shelf, &wanted, i64::MIN)
+            .oldest_first(0, |row| found.replace(row).is_some())?;
         Ok(found)
     }
 
@@ -163,7 +164,9 @@ impl Search<'_> {
             return Ok(few.transpose()?.flatten().unwrap_or_else(lead));
         }
         let types = terms.iter().map(Term::kind).collect::<Option<Vec<_>>>();
-        let Some(types) = types.filter(|types| !types.is_empty()) else { return Ok(Candidates::All) };
+        let Some(types) = types.filter(|types| !types.is_empty()) else {
+            return Ok(Candidates::All);
+        };
         let key = keys::of_types(types.into_iter());
         Ok(self.few(IDS_BY_SIGNATURE, (self.shelf, key))?.unwrap_or(Candidates::Signature(key)))
     }
