@@ -141,7 +141,7 @@ def measure_command_line() -> Figures:
         stack.enter_context(subscriber)
         stack.callback(subscriber.kill)
         assert subscriber.stderr
-        address = subscriber.stderr.readline().decode().split("addr=")[1].strip()
+        address = subscriber.stderr.readline().decode().split("addr=")[1].split()[0]
         counter = subprocess.Popen(["wc", "-l"], stdin=subscriber.stdout, stdout=subprocess.PIPE)
         began = time.monotonic()
         publish = [str(COMMAND), "pub", *member, "--join", address, "--lines"]
