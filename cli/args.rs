@@ -7,7 +7,7 @@ use rootcast::{Interest, NodeId};
 pub use rootcast_gateway::parse_duration;
 
 use crate::{
-    commands::{bench, inspect, reply},
+    commands::{bench, inspect, reply, space},
     failure::Failure,
     labels::Labels,
     sim,
@@ -30,9 +30,9 @@ const EXIT_CODES: &str = "Exit codes:
   1  another failure; for `sim`, a broken promise
   2  bad usage, file or input, or a limit passed
   3  could not join, or was refused
-  4  nobody there: no subscriber, no responder, or no such node
+  4  nobody there: no subscriber, responder, such node, host or matching tuple
   5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap
-  6  the responder answered with an error, or there are several where one was wanted";
+  6  the other side answered with an error, or there are several where one was wanted";
 
 #[derive(Subcommand)]
 pub enum Mode {
@@ -69,6 +69,9 @@ pub enum Command {
     Reply(reply::Args),
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Host tuple spaces, and write, read and take their tuples
+    #[command(subcommand)]
+    Space(space::Command),
     /// Measure the throughput and the latency of a running cluster
     Bench(bench::Args),
 }
@@ -85,6 +88,14 @@ impl Command {
             | Self::Reply(reply::Args { flags, .. })
             | Self::Bench(bench::Args { flags, .. }) => flags,
             Self::Inspect(command) => command.flags(),
+            Self::Space(command) => &command.joining().flags,
+        }
+    }
+
+    pub fn login(&self) -> Option<&Login> {
+        match self {
+            Self::Space(command) => Some(&command.joining().login),
+            _ => None,
         }
     }
 }
@@ -234,6 +245,16 @@ pub struct Flags {
     /// variable, such as ROOTCAST_KEY_FILE. Flag beats variable beats file
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Login {
+    /// Call as this user, whom a host registers if it is new; for `serve`, an admin
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// A file with that user's password
+    #[arg(long, value_name = "FILE")]
+    pub password_file: Option<PathBuf>,
 }
 
 impl Args {

@@ -69,6 +69,9 @@ impl Console {
     /// Adds whole lines that are in their final form already.
     pub fn print_text(&mut self, text: &str) {
         self.batch.extend_from_slice(text.as_bytes());
+        if self.batch.len() >= BATCH_BYTES {
+            self.flush();
+        }
     }
 
     /// Writes a line on standard error, after all that was printed before it.

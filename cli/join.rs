@@ -1,16 +1,20 @@
 //! From a command's configuration to a node, and from that node to the `ready` line.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use rootcast::{Builder, Node, PeerState};
+use tokio::time::timeout;
 
-use crate::{args::Payload, config::Config, failure::Failure, input::Input};
+use crate::{args::Payload, config::Config, console::Console, failure::Failure, input::Input};
 
 /// Where `node` and `cluster` listen, and guests look for them, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 
 /// Short, because a command has done its own waiting for receipts by the time it leaves.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// A join that takes this long is worth a word, since silence never becomes an error.
+const SLOW_JOIN: Duration = Duration::from_secs(2);
 
 /// The command's own node, which is the only one to have the key and the addresses.
 pub fn builder(config: &Config) -> Builder {
@@ -50,6 +54,16 @@ pub async fn start(builder: Builder, config: &Config) -> Result<Node, Failure> {
 /// For a command that reads its node's direct messages, and so must give it to the gateway itself.
 pub async fn start_unserved(builder: Builder, config: &Config) -> Result<Node, Failure> {
     builder.start().await.map_err(|error| config.blame(error))
+}
+
+/// Keeps trying for ever, and says so. The gateway is not given the node.
+pub async fn at_last(config: &Config, console: &mut Console) -> Result<Node, Failure> {
+    let mut start = pin!(start_unserved(builder(config).join_timeout(None), config));
+    if let Ok(started) = timeout(config.timeout.min(SLOW_JOIN), &mut start).await {
+        return started;
+    }
+    console.note(format!("not joined yet through {}; trying for ever", config.join.join(", ")));
+    start.await
 }
 
 /// Opens the input first, so that a bad one is found without a cluster.

@@ -16,6 +16,7 @@ mod progress;
 mod records;
 mod sim;
 mod stop;
+mod table;
 mod tasks;
 
 use std::{
@@ -48,7 +49,7 @@ fn start() -> Result<ExitCode, Failure> {
     start_log()?;
     match mode {
         Mode::Live(command) => {
-            let config = Config::gather(command.flags(), json)?;
+            let config = Config::gather(command.flags(), command.login(), json)?;
             start_runtime(config.json, async |console, stop| {
                 commands::run(command, config, console, stop).await
             })
@@ -57,7 +58,8 @@ fn start() -> Result<ExitCode, Failure> {
             start_runtime(wants_json(json)?, commands::demo::run)
         }
         Mode::Demo(Demo { http, open, config }) => {
-            let config = Config::gather(&Flags { http, open, config, ..Flags::default() }, json)?;
+            let config =
+                Config::gather(&Flags { http, open, config, ..Flags::default() }, None, json)?;
             start_runtime(config.json, async |console, stop| {
                 commands::demo::live::run(config, console, stop).await
             })

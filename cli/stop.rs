@@ -36,6 +36,10 @@ impl Stop {
         self.0.cancel();
     }
 
+    pub fn is_requested(&self) -> bool {
+        self.0.is_cancelled()
+    }
+
     pub async fn requested(&self) {
         self.0.cancelled().await;
     }

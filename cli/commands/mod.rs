@@ -12,6 +12,7 @@ pub mod reply;
 mod request;
 pub mod secret;
 mod send;
+pub mod space;
 mod subscribe;
 
 use std::rc::Rc;
@@ -29,6 +30,8 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
+    // A backup starts no node, and may share its config with a host that has the address.
+    config.http_address.take_if(|_| matches!(command, Command::Space(space::Command::Backup(_))));
     let http = Rc::new(Http::start(&config, Routes::default()).await?);
     config.http = http.clone();
     let outcome = match command {
@@ -40,6 +43,7 @@ pub async fn run(
         Command::Request(args) => request::run(args, &config, console, stop).await,
         Command::Reply(args) => reply::run(args, &config, console, stop).await,
         Command::Inspect(command) => inspect::run(command, &config, console, stop).await,
+        Command::Space(command) => space::run(command, config, console, stop).await,
         Command::Bench(args) => bench::run(args, config, console, stop).await,
     };
     http.close().await;

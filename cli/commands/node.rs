@@ -1,17 +1,11 @@
 //! `rootcast node`: a member that relays, and prints direct messages and peer events.
 
-use std::{pin::pin, time::Duration};
-
 use futures_util::{Stream, StreamExt, stream};
-use rootcast::{DirectMessage, Node, PeerEvent};
-use tokio::time::timeout;
+use rootcast::{DirectMessage, PeerEvent};
 
 use crate::{
     config::Config, console::Console, failure::Failure, join, records::Record, stop::Stop,
 };
-
-/// A join that takes this long is worth a word, since silence never becomes an error.
-const SLOW_JOIN: Duration = Duration::from_secs(2);
 
 enum News {
     Direct(DirectMessage),
@@ -20,7 +14,7 @@ enum News {
 
 pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
     config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
-    let Some(node) = stop.interrupts(join_at_last(&config, console)).await.transpose()? else {
+    let Some(node) = stop.interrupts(join::at_last(&config, console)).await.transpose()? else {
         return Ok(());
     };
     let mut news = stream::select(
@@ -37,15 +31,6 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
         print(&item, console);
     }
     Ok(left?)
-}
-
-async fn join_at_last(config: &Config, console: &mut Console) -> Result<Node, Failure> {
-    let mut start = pin!(join::start_unserved(join::builder(config).join_timeout(None), config));
-    if let Ok(started) = timeout(config.timeout.min(SLOW_JOIN), &mut start).await {
-        return started;
-    }
-    console.note(format!("not joined yet through {}; trying for ever", config.join.join(", ")));
-    start.await
 }
 
 async fn follow(news: &mut (impl Stream<Item = News> + Unpin), console: &mut Console) {

@@ -1,4 +1,4 @@
-//! The config file: the flags as keys, a `preset`, settings under `[node]`, and `[gateway]`.
+//! The config file: the flags as keys, a `preset`, settings under `[node]`, `[gateway]` and `[space]`.
 //!
 //! A mistake names the file, the line and the key. It never quotes a line that could not be read,
 //! since that may be a secret in the wrong file.
@@ -18,7 +18,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::{gateway, layer::Layer};
+use super::{Hosting, gateway, layer::Layer, space};
 use crate::failure::Failure;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -31,7 +31,7 @@ pub(super) struct File<'a> {
     text: &'a str,
 }
 
-pub fn read(path: &Path) -> Result<(Layer, Settings, Options), Failure> {
+pub fn read(path: &Path) -> Result<(Layer, Settings, Options, Hosting), Failure> {
     let refuse = |why: &dyn Display| {
         Failure::Usage(format!("cannot read the config file {}: {why}", path.display()))
     };
@@ -52,16 +52,17 @@ pub fn read(path: &Path) -> Result<(Layer, Settings, Options), Failure> {
 }
 
 impl File<'_> {
-    fn parse(&self) -> Result<(Layer, Settings, Options), Failure> {
+    fn parse(&self) -> Result<(Layer, Settings, Options, Hosting), Failure> {
         let top = DeTable::parse(self.text).map_err(|error| self.not_toml(&error))?;
         let (mut layer, mut settings, mut node) = (Layer::default(), Settings::lan(), Vec::new());
-        let mut gateway = None;
+        let (mut gateway, mut hosting) = (None, Hosting::default());
         for pair @ (key, value) in in_order(top.get_ref()) {
             match (key, value.get_ref()) {
                 ("preset", _) => settings = self.preset(pair)?,
                 ("node", DeValue::Table(table)) => node = in_order(table),
                 ("node", _) => return Err(self.wrong(pair, "a table, opened by [node]")),
                 ("gateway", _) => gateway = Some(pair),
+                ("space", _) => hosting = self.space(pair)?,
                 ("join", DeValue::Array(items)) => {
                     items.iter().try_for_each(|item| self.set(&mut layer, (key, item)))?;
                 }
@@ -83,7 +84,7 @@ impl File<'_> {
             self.mistake(culprit.map_or(0, |(_, value)| value.span().start), error)
         })?;
         let gateway = gateway.map(|pair| self.gateway(pair, &settings)).transpose()?;
-        Ok((layer, settings, gateway.unwrap_or_default()))
+        Ok((layer, settings, gateway.unwrap_or_default(), hosting))
     }
 
     fn preset(&self, pair: Pair) -> Result<Settings, Failure> {
@@ -120,11 +121,13 @@ impl File<'_> {
     }
 
     fn unknown(&self, (key, value): Pair, is_under_node: bool) -> Failure {
-        let top = || Layer::KEYS.into_iter().chain(["preset", "node", "gateway"]);
-        let nearest = nearest(key, top().chain(Settings::names()).chain(gateway::KEYS));
+        let top = || Layer::KEYS.into_iter().chain(["preset", "node", "gateway", "space"]);
+        let nearest =
+            nearest(key, top().chain(Settings::names()).chain(gateway::KEYS).chain(space::KEYS));
         let home = nearest.map(|name| match (top().any(|own| own == name), is_under_node) {
             (true, true) => " at the top, before [node]",
             (false, _) if gateway::KEYS.contains(&name) => " under [gateway]",
+            (false, _) if space::KEYS.contains(&name) => " under [space]",
             (false, false) => " under [node]",
             _ => "",
         });
@@ -165,7 +168,7 @@ impl File<'_> {
         Failure::Usage(format!("{}: {cause}", self.place(at)).replace(char::is_control, " "))
     }
 
-    fn place(&self, at: usize) -> String {
+    pub(super) fn place(&self, at: usize) -> String {
         format!("{}:{}", self.path.display(), self.line_at(at))
     }
 

@@ -99,7 +99,7 @@ impl File<'_> {
         Ok(token)
     }
 
-    fn table<'a>(&self, pair: Pair<'a>, wanted: &str) -> Result<Vec<Pair<'a>>, Failure> {
+    pub(super) fn table<'a>(&self, pair: Pair<'a>, wanted: &str) -> Result<Vec<Pair<'a>>, Failure> {
         match pair.1.get_ref() {
             DeValue::Table(table) => Ok(in_order(table)),
             _ => Err(self.wrong(pair, wanted)),
@@ -107,13 +107,17 @@ impl File<'_> {
     }
 
     /// The mistake does not quote the value, which may be a token.
-    fn read<T>(&self, pair: Pair, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Failure> {
+    pub(super) fn read<T>(
+        &self,
+        pair: Pair,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T, Failure> {
         let refuse = |why| self.mistake(pair.1.span().start, format_args!("{}: {why}", pair.0));
         parse(self.scalar(pair)?.trim()).map_err(refuse)
     }
 
     /// A list, or one value that stands for a list of one.
-    fn each<T>(
+    pub(super) fn each<T>(
         &self,
         pair @ (name, value): Pair,
         parse: impl Fn(&str) -> Result<T, String>,
@@ -124,7 +128,12 @@ impl File<'_> {
         }
     }
 
-    fn unknown_in(&self, table: &str, (name, value): Pair, keys: &[&'static str]) -> Failure {
+    pub(super) fn unknown_in(
+        &self,
+        table: &str,
+        (name, value): Pair,
+        keys: &[&'static str],
+    ) -> Failure {
         let advice = match nearest(name, keys.iter().copied()) {
             Some(key) => format!("did you mean {key}?"),
             None => format!("use one of {}", keys.join(", ")),

@@ -7,10 +7,11 @@ use std::{
 };
 
 use crate::{
-    args::{Flags, parse_bool, parse_duration},
+    args::{Flags, Login, parse_bool, parse_duration},
     failure::Failure,
 };
 
+#[derive(Clone)]
 pub struct Given<T> {
     pub value: T,
     /// The variable, or the file, line and key. A flag needs no explaining.
@@ -34,10 +35,12 @@ pub struct Layer {
     pub open: Option<bool>,
     pub timeout: Option<Duration>,
     pub json: Option<bool>,
+    pub user: Option<Given<String>>,
+    pub password_file: Option<Given<PathBuf>>,
 }
 
 impl Layer {
-    pub const KEYS: [&str; 9] = [
+    pub const KEYS: [&str; 11] = [
         "listen",
         "join",
         "advertise",
@@ -47,9 +50,11 @@ impl Layer {
         "http",
         "timeout",
         "json",
+        "user",
+        "password_file",
     ];
 
-    pub fn of_flags(flags: &Flags, json: Option<bool>) -> Self {
+    pub fn of_flags(flags: &Flags, login: Option<&Login>, json: Option<bool>) -> Self {
         fn given<T>(value: T) -> Given<T> {
             Given { value, origin: None }
         }
@@ -64,6 +69,8 @@ impl Layer {
             open: flags.open,
             timeout: flags.timeout,
             json,
+            user: login.and_then(|it| it.user.clone()).map(given),
+            password_file: login.and_then(|it| it.password_file.clone()).map(given),
         }
     }
 
@@ -76,25 +83,27 @@ impl Layer {
     ) -> Result<(), Failure> {
         let text = value.to_string_lossy();
         let text = text.trim();
-        let address = |text: &str| Given { value: text.to_owned(), origin: origin.clone() };
+        let given = |text: &str| Given { value: text.to_owned(), origin: origin.clone() };
         let path = || Some(Given { value: PathBuf::from(&value), origin: origin.clone() });
         let refuse = |why| {
             let origin = origin.as_deref().unwrap_or(key);
             Failure::Usage(format!("{origin}: invalid value {text:?}: {why}"))
         };
         match key {
-            "listen" => self.listen = Some(address(text)),
+            "listen" => self.listen = Some(given(text)),
             "join" => {
                 let addresses = text.split(',').map(str::trim).filter(|part| !part.is_empty());
-                self.join.get_or_insert_default().extend(addresses.map(address));
+                self.join.get_or_insert_default().extend(addresses.map(given));
             }
-            "advertise" => self.advertise = Some(address(text)),
+            "advertise" => self.advertise = Some(given(text)),
             "key_file" => self.key_file = path(),
             "secret_file" => self.secret_file = path(),
-            "http" => self.http = Some(address(text)),
+            "http" => self.http = Some(given(text)),
             "open" => self.open = Some(parse_bool(text).map_err(refuse)?),
             "timeout" => self.timeout = Some(parse_duration(text).map_err(refuse)?),
             "json" => self.json = Some(parse_bool(text).map_err(refuse)?),
+            "user" => self.user = Some(given(text)),
+            "password_file" => self.password_file = path(),
             _ => unreachable!("{key} is not one of the keys"),
         }
         Ok(())
@@ -112,6 +121,8 @@ impl Layer {
             open: self.open.or(weaker.open),
             timeout: self.timeout.or(weaker.timeout),
             json: self.json.or(weaker.json),
+            user: self.user.or(weaker.user),
+            password_file: self.password_file.or(weaker.password_file),
         }
     }
 }

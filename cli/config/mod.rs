@@ -4,14 +4,20 @@
 mod file;
 mod gateway;
 mod layer;
+mod space;
 
 use std::{env, ffi::OsString, path::PathBuf, rc::Rc, time::Duration};
 
 use rootcast::{Error, Settings};
 use rootcast_gateway::Options;
 
-use self::layer::{Given, Layer};
-use crate::{args::Flags, failure::Failure, http::Http};
+use self::layer::Layer;
+pub use self::{layer::Given, space::Hosting};
+use crate::{
+    args::{Flags, Login},
+    failure::Failure,
+    http::Http,
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -24,6 +30,9 @@ pub struct Config {
     pub open: bool,
     pub timeout: Duration,
     pub json: bool,
+    pub user: Option<Given<String>>,
+    pub password_file: Option<Given<PathBuf>>,
+    pub hosting: Hosting,
     pub settings: Settings,
     pub http_address: Option<String>,
     pub gateway: Options,
@@ -34,9 +43,13 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn gather(flags: &Flags, json: Option<bool>) -> Result<Self, Failure> {
+    pub fn gather(
+        flags: &Flags,
+        login: Option<&Login>,
+        json: Option<bool>,
+    ) -> Result<Self, Failure> {
         let path = flags.config.clone().or_else(|| variable("config").map(|it| it.value.into()));
-        let (file, settings, gateway) = match &path {
+        let (file, settings, gateway, hosting) = match &path {
             Some(path) => file::read(path)?,
             None => Default::default(),
         };
@@ -46,8 +59,19 @@ impl Config {
                 variables.set(key, value, origin)?;
             }
         }
-        let Layer { listen, join, advertise, key_file, secret_file, open, http, timeout, json } =
-            Layer::of_flags(flags, json).or(variables).or(file);
+        let Layer {
+            listen,
+            join,
+            advertise,
+            key_file,
+            secret_file,
+            open,
+            http,
+            timeout,
+            json,
+            user,
+            password_file,
+        } = Layer::of_flags(flags, login, json).or(variables).or(file);
 
         let addresses = listen.iter().chain(join.iter().flatten()).chain(&advertise);
         let paths = key_file.iter().chain(&secret_file);
@@ -63,6 +87,9 @@ impl Config {
             open,
             timeout,
             json: json.unwrap_or(false),
+            user,
+            password_file,
+            hosting,
             http_address: http.map(|it| it.value),
             gateway: Options { open, timeout, settings: settings.clone(), ..gateway },
             http: Rc::default(),

@@ -26,6 +26,7 @@ mod settings;
 mod sim;
 mod sim_sweeps;
 mod site;
+mod space;
 mod stopping;
 mod versions;
 

@@ -1,10 +1,10 @@
 //! `rootcast members`: the members in the order of the ring, then the guests, then the silent.
 
-use super::{
-    Visit, address, age,
+use super::{Visit, address, age};
+use crate::{
+    failure::Failure,
     table::{row, table},
 };
-use crate::failure::Failure;
 
 pub async fn run(visit: &mut Visit<'_>) -> Result<(), Failure> {
     let survey = visit.survey(None).await?;

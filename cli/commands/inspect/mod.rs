@@ -2,7 +2,6 @@
 
 mod members;
 mod status;
-mod table;
 mod tree;
 
 use std::{

@@ -8,11 +8,12 @@ use rootcast_gateway::shapes::{self, millis};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    Visit, address, age,
+use super::{Visit, address, age};
+use crate::{
+    failure::Failure,
+    join::DEFAULT_ADDRESS,
     table::{row, table},
 };
-use crate::{failure::Failure, join::DEFAULT_ADDRESS};
 
 pub async fn run(id: Option<NodeId>, visit: &mut Visit<'_>) -> Result<(), Failure> {
     let (id, patience) = (id.unwrap_or_else(|| joined_through(visit)), visit.patience());

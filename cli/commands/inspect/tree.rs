@@ -6,11 +6,11 @@ use rootcast::{NodeId, Survey, Tree};
 use rootcast_gateway::shapes;
 use serde_json::json;
 
-use super::{
-    Visit, address,
+use super::{Visit, address};
+use crate::{
+    failure::{Failure, printable},
     table::{row, table},
 };
-use crate::failure::{Failure, printable};
 
 pub async fn run(topic: &str, visit: &mut Visit<'_>) -> Result<(), Failure> {
     let survey = visit.survey(Some(topic)).await?;

@@ -24,4 +24,4 @@ pub fn table(rows: &[Vec<String>], numbers_from: usize) -> String {
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
-pub(super) use row;
+pub(crate) use row;

@@ -1,0 +1,275 @@
+//! The grammar of `rootcast space`. The doc comments here are the text of `--help`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Subcommand, ValueEnum};
+use rootcast::NodeId;
+use rootcast_space::{Right, TupleId, Version};
+
+use crate::args::{Flags, Login, parse_duration};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Host the spaces of a data folder, as a member on 127.0.0.1:7420 by default
+    Serve(Serve),
+    /// Add a tuple
+    Write(Write),
+    /// Replace the fields of the tuple that has an id
+    Update(Update),
+    /// Print a tuple that matches a template, and leave it there
+    Read(Find),
+    /// Remove a tuple that matches a template, and print it
+    Take(Find),
+    /// Print how many tuples match a template
+    Count(Count),
+    /// Remove all tuples that match a template, and print how many
+    Delete(Query),
+    /// Print each change to a tuple that matches a template
+    Watch(Watch),
+    /// Print the spaces of all hosts
+    List(Joining),
+    /// Create a space at a running host
+    Create(Create),
+    /// Print a space's versions, and mark the current one
+    Versions(Versions),
+    /// Create a version that starts as a copy of the current tuples
+    NewVersion(NewVersion),
+    /// Replace a version's description
+    Describe(Describe),
+    /// Give a user a right
+    Grant(Grant),
+    /// Take a right from a user
+    Revoke(Grant),
+    /// Print who has which right
+    Grants(Target),
+    /// Print all tuples as they are at one moment, with their times to live
+    Export(Target),
+    /// Write the tuples that `export` or `read --all` printed: all of them, or none
+    Import(Import),
+    /// Copy a data folder, even while it is served; needs no cluster
+    Backup(Backup),
+}
+
+impl Command {
+    pub fn joining(&self) -> &Joining {
+        match self {
+            Self::Serve(Serve { joining, .. })
+            | Self::List(joining)
+            | Self::Create(Create { joining, .. })
+            | Self::Backup(Backup { joining, .. }) => joining,
+            Self::Write(Write { target, .. })
+            | Self::Update(Update { target, .. })
+            | Self::Versions(Versions { target, .. })
+            | Self::NewVersion(NewVersion { target, .. })
+            | Self::Describe(Describe { target, .. })
+            | Self::Grant(Grant { target, .. })
+            | Self::Revoke(Grant { target, .. })
+            | Self::Import(Import { target, .. })
+            | Self::Grants(target)
+            | Self::Export(target) => &target.joining,
+            Self::Read(Find { query, .. })
+            | Self::Take(Find { query, .. })
+            | Self::Count(Count { query, .. })
+            | Self::Watch(Watch { query, .. })
+            | Self::Delete(query) => &query.target.joining,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Joining")]
+pub struct Joining {
+    #[command(flatten)]
+    pub login: Login,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The space
+    pub name: String,
+    /// The version to work on [default: the latest]
+    #[arg(long, value_name = "MAJOR.MINOR")]
+    pub version: Option<Version>,
+    #[command(flatten)]
+    pub joining: Joining,
+}
+
+#[derive(clap::Args)]
+pub struct Query {
+    #[command(flatten)]
+    pub target: Target,
+    /// A JSON array such as '["job", {"type":"int"}]', or - for standard input; [] matches all
+    #[arg(help_heading = None)]
+    pub template: String,
+}
+
+#[derive(clap::Args)]
+pub struct Also {
+    /// Look in the latest version of this space too; repeatable
+    #[arg(long = "also", value_name = "NAME")]
+    pub names: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Spaces to create if the folder lacks them; all that it has are served
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+    /// The folder with the tuples and the host's key, created if missing
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+    #[command(flatten)]
+    pub joining: Joining,
+}
+
+#[derive(clap::Args)]
+pub struct Write {
+    /// Have the tuple deleted after this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub ttl: Option<Duration>,
+    #[command(flatten)]
+    pub target: Target,
+    /// A JSON array such as '["job", 7, true]', or - for standard input
+    #[arg(help_heading = None)]
+    pub tuple: String,
+}
+
+#[derive(clap::Args)]
+pub struct Update {
+    /// Have the tuple deleted after this long [default: it keeps its expiry]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub ttl: Option<Duration>,
+    #[command(flatten)]
+    pub target: Target,
+    /// The tuple's id, as `write` and `read --ids` print it
+    #[arg(help_heading = None)]
+    pub id: TupleId,
+    /// A JSON array such as '["job", 7, true]', or - for standard input
+    #[arg(help_heading = None)]
+    pub tuple: String,
+}
+
+#[derive(clap::Args)]
+pub struct Find {
+    /// If nothing matches, wait this long for a tuple that does
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub wait: Option<Duration>,
+    /// Every match, the oldest first
+    #[arg(long)]
+    pub all: bool,
+    /// The oldest match [default: one at random]
+    #[arg(long)]
+    pub first: bool,
+    /// Print objects with the id, the space, the seconds left to live and the tuple
+    #[arg(long)]
+    pub ids: bool,
+    #[command(flatten)]
+    pub also: Also,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(clap::Args)]
+pub struct Count {
+    #[command(flatten)]
+    pub also: Also,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(clap::Args)]
+pub struct Watch {
+    /// Exit after N changes, or with code 5 at the first gap
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    /// The kinds of change, repeated or comma-separated [default: all]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
+    pub on: Vec<Kind>,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Kind {
+    Write,
+    Update,
+    Delete,
+}
+
+#[derive(clap::Args)]
+pub struct Create {
+    /// The new space
+    pub name: String,
+    /// The 32 hexadecimal digits in the host's `ready` line
+    #[arg(long, value_name = "NODE_ID")]
+    pub host: NodeId,
+    #[command(flatten)]
+    pub joining: Joining,
+}
+
+#[derive(clap::Args)]
+pub struct Versions {
+    /// Only those that this user created
+    #[arg(long)]
+    pub mine: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct NewVersion {
+    /// What the version is for
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub description: Option<String>,
+    #[command(flatten)]
+    pub target: Target,
+    /// Its number [default: the latest version's next minor]
+    #[arg(value_name = "MAJOR.MINOR", help_heading = None)]
+    pub number: Option<Version>,
+}
+
+#[derive(clap::Args)]
+pub struct Describe {
+    #[command(flatten)]
+    pub target: Target,
+    /// What the version is for
+    #[arg(help_heading = None)]
+    pub text: String,
+}
+
+#[derive(clap::Args)]
+pub struct Grant {
+    #[command(flatten)]
+    pub target: Target,
+    /// A user who has called the host before
+    #[arg(value_name = "USER", help_heading = None)]
+    pub holder: String,
+    /// read, write or manage for the space; create or admin for its host
+    #[arg(help_heading = None)]
+    pub right: Right,
+}
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// Read this file instead of standard input
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+    /// Commit part by part, so that there is no limit; after a failure, the earlier parts stay
+    #[arg(long)]
+    pub in_parts: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// The folder that `serve` was given
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+    /// A folder with no store in it, created if missing; `serve --data` can be given it
+    pub to: PathBuf,
+    #[command(flatten)]
+    pub joining: Joining,
+}

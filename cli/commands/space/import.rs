@@ -1,0 +1,157 @@
+//! `space import`. The input is read a part at a time, so memory stays flat here however long it is.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::PathBuf,
+};
+
+use bytesize::ByteSize;
+use rootcast_space::{Error, ErrorKind, Space, Tuple};
+
+use super::{
+    ABORT_TIMEOUT, Halt, Visit, args::Import, blocking, lines, text::MAX_TEXT, unless_stopped,
+};
+use crate::{
+    failure::{Failure, printable},
+    stop::Stop,
+};
+
+/// With one more tuple, of at most 1 MiB, a part is well within the 4 MiB of a call.
+const PART_BYTES: usize = 1 << 20;
+/// More than a field, or a tuple, costs in a call beside its text.
+const OVERHEAD: usize = 32;
+
+pub async fn run(args: Import, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    // The first part is read before joining, so that a wrong file is found without a cluster.
+    let opening = blocking(move || Input::open(args.file)?.with_next_part());
+    let input = unless_stopped(visit.stop, opening).await?;
+    let space = visit.open(&args.target).await?;
+    let mut done = Progress::default();
+    let outcome = match args.in_parts {
+        true => write_parts(input, &space, &mut done, visit.stop).await,
+        false => write_whole(input, &space, &mut done, visit.stop).await,
+    };
+    match &outcome {
+        Ok(()) => visit.report("imported", done.tuples),
+        Err(_) if args.in_parts => visit.console.note(format_args!(
+            "imported {} tuples, from the first {} lines",
+            done.tuples, done.lines
+        )),
+        Err(Halt::Stopped) => visit.console.note("stopped: nothing was imported"),
+        Err(Halt::Failed(_)) => {}
+    }
+    outcome
+}
+
+#[derive(Default)]
+struct Progress {
+    tuples: usize,
+    lines: u64,
+}
+
+async fn write_whole(
+    mut input: Input,
+    space: &Space,
+    done: &mut Progress,
+    stop: &Stop,
+) -> Result<(), Halt> {
+    let transaction = unless_stopped(stop, space.begin()).await?;
+    let writing = async {
+        while !input.part.is_empty() {
+            done.tuples += transaction.write_all(&input.part).await.map_err(with_advice)?.len();
+            input = blocking(|| input.with_next_part()).await?;
+        }
+        Ok::<_, Failure>(())
+    };
+    if let Err(halt) = unless_stopped(stop, writing).await {
+        // It would lapse anyway, but holds the host's memory until then.
+        let _ = tokio::time::timeout(ABORT_TIMEOUT, transaction.abort()).await;
+        return Err(halt);
+    }
+    Ok(transaction.commit().await?)
+}
+
+async fn write_parts(
+    mut input: Input,
+    space: &Space,
+    done: &mut Progress,
+    stop: &Stop,
+) -> Result<(), Halt> {
+    while !input.part.is_empty() {
+        done.tuples += space.write_all(&input.part).await?.len();
+        done.lines = input.lines;
+        input = unless_stopped(stop, blocking(|| input.with_next_part())).await?;
+    }
+    Ok(())
+}
+
+fn with_advice(error: Error) -> Failure {
+    match (error.kind(), error.into()) {
+        (ErrorKind::Limit, Failure::Usage(text)) => Failure::Usage(format!(
+            "{text}; nothing was imported; pass --in-parts to commit as it goes"
+        )),
+        (_, failure) => failure,
+    }
+}
+
+struct Input {
+    name: String,
+    reader: BufReader<Box<dyn Read + Send>>,
+    /// How many have been read.
+    lines: u64,
+    /// Empty at the end.
+    part: Vec<Tuple>,
+    has_ended: bool,
+}
+
+impl Input {
+    fn open(file: Option<PathBuf>) -> Result<Self, Failure> {
+        let (name, reader): (_, Box<dyn Read + Send>) = match file.filter(|path| path != "-") {
+            None => ("standard input".into(), Box::new(io::stdin())),
+            Some(path) => {
+                let name = path.display().to_string();
+                let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+                (name, Box::new(file))
+            }
+        };
+        let reader = BufReader::new(reader);
+        Ok(Self { name, reader, lines: 0, part: Vec::new(), has_ended: false })
+    }
+
+    fn with_next_part(mut self) -> Result<Self, Failure> {
+        self.part.clear();
+        let (mut bytes, mut line) = (0, Vec::new());
+        while bytes < PART_BYTES && !self.has_ended {
+            line.clear();
+            let read = (&mut self.reader).take(MAX_TEXT + 1).read_until(b'\n', &mut line);
+            self.has_ended = read.map_err(|error| unreadable(&self.name, &error))? == 0;
+            self.lines += u64::from(!self.has_ended);
+            if let Some(tuple) = self.parse(&line)? {
+                bytes += line.len() + OVERHEAD * (1 + tuple.fields().count());
+                self.part.push(tuple);
+            }
+        }
+        Ok(self)
+    }
+
+    fn parse(&self, line: &[u8]) -> Result<Option<Tuple>, Failure> {
+        let refuse = |why: &dyn Display| {
+            Failure::Usage(printable(&format!("line {} of {}: {why}", self.lines, self.name)))
+        };
+        if line.len() as u64 > MAX_TEXT {
+            return Err(refuse(&format_args!("it is past the limit of {}", ByteSize(MAX_TEXT))));
+        }
+        let text = str::from_utf8(line).map_err(|_| refuse(&"it is not UTF-8; save it as that"))?;
+        // Files that were joined have a byte-order mark on more lines than the first.
+        match text.trim_start_matches('\u{feff}').trim() {
+            "" => Ok(None),
+            text => lines::parse(text).map(Some).map_err(|why| refuse(&why)),
+        }
+    }
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Failure {
+    Failure::Usage(format!("cannot read {name}: {error}"))
+}

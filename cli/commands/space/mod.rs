@@ -1,0 +1,109 @@
+//! `rootcast space`: hosts tuple spaces, and uses them.
+
+mod args;
+mod catalogue;
+mod change;
+mod import;
+mod lines;
+mod password;
+mod read;
+mod serve;
+mod take;
+mod text;
+mod visit;
+mod watch;
+
+use std::time::Duration;
+
+use rootcast_space::{Error, ErrorKind};
+
+pub use self::args::Command;
+use self::visit::Visit;
+use crate::{
+    config::Config,
+    console::Console,
+    failure::{Failure, printable},
+    stop::Stop,
+};
+
+/// After this long a host is left to find out by itself that a transaction is over.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub async fn run(
+    command: Command,
+    config: Config,
+    console: &mut Console,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let mut visit = Visit::new(config, console, stop);
+    let it = &mut visit;
+    let outcome = match command {
+        Command::Serve(args) => serve::serve(args, it).await,
+        Command::Backup(args) => serve::back_up(args).await,
+        Command::Write(args) => change::write(args, it).await,
+        Command::Update(args) => change::update(args, it).await,
+        Command::Delete(args) => change::delete(args, it).await,
+        Command::Read(args) => read::read(args, it).await,
+        Command::Count(args) => read::count(args, it).await,
+        Command::Export(args) => read::export(args, it).await,
+        Command::Take(args) => take::run(args, it).await,
+        Command::Watch(args) => watch::run(args, it).await,
+        Command::Import(args) => import::run(args, it).await,
+        Command::List(_) => catalogue::list(it).await,
+        Command::Create(args) => catalogue::create(args, it).await,
+        Command::Versions(args) => catalogue::versions(args, it).await,
+        Command::NewVersion(args) => catalogue::new_version(args, it).await,
+        Command::Describe(args) => catalogue::describe(args, it).await,
+        Command::Grant(args) => catalogue::grant(args, it).await,
+        Command::Revoke(args) => catalogue::revoke(args, it).await,
+        Command::Grants(args) => catalogue::grants(args, it).await,
+    };
+    let left = visit.leave().await;
+    match outcome {
+        Ok(()) | Err(Halt::Stopped) => left,
+        Err(Halt::Failed(failure)) => Err(failure),
+    }
+}
+
+/// Why a command ends early.
+enum Halt {
+    /// By a signal or a closed output, which is no failure.
+    Stopped,
+    Failed(Failure),
+}
+
+impl<T: Into<Failure>> From<T> for Halt {
+    fn from(cause: T) -> Self {
+        Self::Failed(cause.into())
+    }
+}
+
+/// Runs `work`, which must be cancel-safe, unless a stop is requested first.
+async fn unless_stopped<T>(
+    stop: &Stop,
+    work: impl Future<Output = Result<T, impl Into<Halt>>>,
+) -> Result<T, Halt> {
+    stop.interrupts(work).await.ok_or(Halt::Stopped)?.map_err(Into::into)
+}
+
+/// Runs `work` off the node's thread.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Other(error.to_string()))?
+}
+
+impl From<Error> for Failure {
+    /// As a client meets it.
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let text = printable(&error.to_string());
+        match error.kind() {
+            Invalid | Limit => Self::Usage(text),
+            NoHost | NotFound => Self::Nobody(text),
+            Timeout | Unknown | Locked | Aborted => Self::Unconfirmed(text),
+            SeveralHosts | Exists | Unauthorized | Forbidden | Storage => Self::Responder(text),
+            _ => Self::Other(text),
+        }
+    }
+}

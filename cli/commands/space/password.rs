@@ -1,0 +1,58 @@
+//! Password files. A mistake never quotes what is in one.
+
+use std::{fmt::Display, fs::File, io::Read, path::PathBuf};
+
+use super::blocking;
+use crate::{
+    config::{Config, Given},
+    failure::{Failure, printable},
+};
+
+const MAX_PASSWORD: usize = 1024;
+/// Room for the longest password in UTF-16.
+const MAX_FILE: u64 = 4096;
+
+/// The command's own user and password, if it has them.
+pub async fn login(config: &Config) -> Result<Option<(String, String)>, Failure> {
+    match (&config.user, &config.password_file) {
+        (None, None) => Ok(None),
+        (Some(user), Some(file)) => Ok(Some((user.value.clone(), read(file).await?))),
+        (Some(user), None) => Err(blame(user, "a user needs a password; pass --password-file")),
+        (None, Some(file)) => Err(blame(file, "a password file needs a user; pass --user")),
+    }
+}
+
+/// The file may be a pipe, which can block.
+pub async fn read(file: &Given<PathBuf>) -> Result<String, Failure> {
+    let file = file.clone();
+    blocking(move || {
+        let refuse = |why: &dyn Display| {
+            let path = file.value.display();
+            blame(&file, format_args!("cannot read the password file {path}: {why}"))
+        };
+        let mut bytes = Vec::new();
+        let read = File::open(&file.value).and_then(|it| it.take(MAX_FILE).read_to_end(&mut bytes));
+        read.map_err(|error| refuse(&error))?;
+        parse(&bytes).map_err(|why| refuse(&why))
+    })
+    .await
+}
+
+/// Spaces are part of a password; a byte-order mark and the ends of lines are not.
+fn parse(bytes: &[u8]) -> Result<String, String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text.trim_matches(['\r', '\n']) {
+        "" => Err("it is empty".into()),
+        text if text.len() > MAX_PASSWORD => {
+            Err(format!("a password has at most {MAX_PASSWORD} bytes"))
+        }
+        text if is_malformed || text.contains('\0') => Err("it is not UTF-8 text".into()),
+        text if text.contains(['\r', '\n']) => Err("it has more than one line".into()),
+        text => Ok(text.into()),
+    }
+}
+
+fn blame<T>(given: &Given<T>, cause: impl Display) -> Failure {
+    let origin = given.origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default();
+    Failure::Usage(printable(&format!("{origin}{cause}")))
+}

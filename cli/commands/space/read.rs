@@ -1,0 +1,86 @@
+//! `space read`, `count` and `export`, which change nothing and so can stop at any moment.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+use rootcast_space::{Error, Space, Template};
+
+use super::{
+    Halt, Visit,
+    args::{Count, Find, Target},
+    lines, text, unless_stopped,
+};
+use crate::{console::Console, failure::Failure};
+
+/// How many tuples are fetched at a time.
+const WINDOW: usize = 1000;
+
+pub async fn read(args: Find, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    let template = text::template(&args, visit.stop).await?;
+    let union = visit.open_union(&args.query.target, &args.also).await?;
+    let console = &mut *visit.console;
+    let reading = async {
+        let one = match args.wait {
+            Some(wait) => {
+                Some(union.read_within(&template, wait).await?.ok_or(no_match(args.wait))?)
+            }
+            None if args.all => None,
+            None => union.read(&template).await?,
+        };
+        let mut printed = 0;
+        for space in union.spaces().iter().filter(|_| args.all) {
+            printed += print_all(space, &template, args.ids, console).await?;
+        }
+        // With --all, the one that ended the wait may have been taken since.
+        if printed == 0 {
+            console.print_text(&lines::print(&one.ok_or(no_match(None))?, args.ids));
+        }
+        Ok::<_, Failure>(())
+    };
+    unless_stopped(visit.stop, reading).await
+}
+
+pub async fn count(args: Count, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    let template = text::parse(&args.query.template, visit.stop).await?;
+    let union = visit.open_union(&args.query.target, &args.also).await?;
+    let count = unless_stopped(visit.stop, union.count(&template)).await?;
+    visit.print(count);
+    Ok(())
+}
+
+pub async fn export(target: Target, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    let (space, everything) = (visit.open(&target).await?, Template::new([]));
+    let printing = print_all(&space, &everything, true, visit.console);
+    let printed = unless_stopped(visit.stop, printing).await;
+    if let Err(Halt::Stopped) = printed {
+        visit.console.note("stopped: the export is not whole");
+    }
+    printed.map(drop)
+}
+
+/// Returns how many there were.
+async fn print_all(
+    space: &Space,
+    template: &Template,
+    as_objects: bool,
+    console: &mut Console,
+) -> Result<usize, Error> {
+    let (mut entries, mut printed) = (space.iter(template, WINDOW).await?, 0);
+    while let Some(entry) = entries.next().await? {
+        console.print_text(&lines::print(&entry, as_objects));
+        printed += 1;
+        if printed % WINDOW == 0 {
+            console.flush();
+        }
+        console.room().await;
+    }
+    console.flush();
+    Ok(printed)
+}
+
+pub fn no_match(wait: Option<Duration>) -> Failure {
+    Failure::Nobody(match wait {
+        Some(wait) => format!("no tuple matched within {}", format_duration(wait)),
+        None => "no tuple matches".into(),
+    })
+}

@@ -1,0 +1,48 @@
+//! The tuples and templates of the command line, which are checked before joining.
+
+use std::{
+    io::{self, Read},
+    str::FromStr,
+    time::Duration,
+};
+
+use bytesize::ByteSize;
+use rootcast_space::{Error, Template, Tuple};
+
+use super::{Halt, args::Find, blocking, unless_stopped};
+use crate::{failure::Failure, stop::Stop};
+
+/// Room for the largest tuple with each of its bytes escaped.
+pub const MAX_TEXT: u64 = 8 << 20;
+
+/// `-` stands for all of standard input.
+pub async fn parse<T: FromStr<Err = Error>>(argument: &str, stop: &Stop) -> Result<T, Halt> {
+    match argument {
+        "-" => Ok(unless_stopped(stop, blocking(standard_input)).await?.parse()?),
+        _ => Ok(argument.parse()?),
+    }
+}
+
+pub async fn tuple(argument: &str, ttl: Option<Duration>, stop: &Stop) -> Result<Tuple, Halt> {
+    let tuple = ttl.into_iter().fold(parse(argument, stop).await?, Tuple::with_ttl);
+    tuple.check()?;
+    Ok(tuple)
+}
+
+pub async fn template(args: &Find, stop: &Stop) -> Result<Template, Halt> {
+    let template: Template = parse(&args.query.template, stop).await?;
+    Ok(if args.first || args.all { template.first() } else { template })
+}
+
+fn standard_input() -> Result<String, Failure> {
+    let refuse = |why: String| Failure::Usage(format!("cannot read standard input: {why}"));
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(MAX_TEXT + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| refuse(error.to_string()))? as u64 > MAX_TEXT {
+        return Err(refuse(format!("it is past the limit of {}", ByteSize(MAX_TEXT))));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        _ => Err(refuse("it is not UTF-8".into())),
+    }
+}

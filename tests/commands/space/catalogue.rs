@@ -1,0 +1,47 @@
+//! Creating and listing spaces, and their versions.
+
+use serde_json::json;
+
+use super::Served;
+use crate::harness::Process;
+
+#[test]
+fn a_client_creates_a_space_at_a_host_that_has_none() {
+    let served = Served::new("");
+    let id = served.host.id();
+    assert_eq!(served.ok("list --json"), "");
+    served.ok(&format!("create new --host {id}"));
+    served.run(&format!("create new --host {id}")).fails(6, "already");
+    served.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(4, "no node");
+    assert_eq!(served.run("list --json").json(), [json!({"name": "new", "host": id})]);
+    assert_eq!(served.ok("list"), format!("NAME  HOST\nnew   {id}\n"));
+}
+
+#[test]
+fn a_version_starts_as_a_copy_and_goes_its_own_way() {
+    let served = Served::new("s");
+    served.site.write("password", "sesame");
+    let ann = "--user ann --password-file password";
+    served.ok("write s [1]");
+    assert_eq!(served.ok(&format!("new-version s --description trial {ann}")), "1.1\n");
+    served.ok("write s [2]");
+    assert_eq!(served.ok("read s [] --all"), "[1]\n[2]\n");
+    assert_eq!(served.ok("new-version s 2.0 --version 1.0 --json"), "{\"version\":\"2.0\"}\n");
+    assert_eq!([served.ok("count s []"), served.ok("count s [] --version 1.1")], ["1\n", "2\n"]);
+    served.run("new-version s 2.0").fails(6, "already");
+    served.run("count s [] --version 3.0").fails(4, "3.0");
+
+    let all = served.run("versions s --json").exits(0).json();
+    assert_eq!(Vec::from_iter(all.iter().map(|it| &it["current"])), [false, false, true]);
+    let own = served.run(&format!("versions s --mine --json {ann}")).exits(0).json();
+    assert_eq!(own, all[1..2]);
+    assert_eq!([&own[0]["author"], &own[0]["description"]], ["ann", "trial"]);
+}
+
+#[test]
+fn a_description_cannot_drive_the_terminal() {
+    let served = Served::new("s");
+    Process::spawn(served.command("describe s").arg("a\u{1b}[2J\nb")).finish().exits(0);
+    let table = served.ok("versions s");
+    assert!(table.ends_with("a\\u{1b}[2J\\nb\n") && table.contains("1.0      *"), "{table}");
+}

@@ -1,0 +1,100 @@
+//! `rootcast space`.
+
+mod catalogue;
+mod copies;
+mod crashes;
+mod rights;
+mod stores;
+mod taking;
+mod tuples;
+
+use std::{process::Command, time::Instant};
+
+use crate::{
+    harness::{PATIENCE, Process, Transcript},
+    site::Site,
+};
+
+const SERVE: &str = "space serve --listen 127.0.0.1:0";
+
+/// A host with the folder `data`, and the commands of its clients.
+struct Served {
+    host: Process,
+    site: Site,
+}
+
+impl Served {
+    #[track_caller]
+    fn new(arguments: &str) -> Self {
+        Self::at(Site::new(), arguments)
+    }
+
+    #[track_caller]
+    fn at(site: Site, arguments: &str) -> Self {
+        Self { host: site.start(&format!("{SERVE} --data data {arguments}")), site }
+    }
+
+    fn command(&self, line: &str) -> Command {
+        self.site.command(&format!("space {line} --join {}", self.host.addr()))
+    }
+
+    fn spawn(&self, line: &str) -> Process {
+        Process::spawn(&mut self.command(line))
+    }
+
+    #[track_caller]
+    fn feed(&self, line: &str, input: impl Into<Vec<u8>>) -> Transcript {
+        let mut process = self.spawn(line);
+        process.feed(input.into());
+        process.finish()
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> Transcript {
+        self.feed(line, "")
+    }
+
+    /// What a command that succeeds prints.
+    #[track_caller]
+    fn ok(&self, line: &str) -> String {
+        self.run(line).exits(0).text()
+    }
+
+    /// Starts a client of the space `s`, and returns once the host has had a call from it.
+    #[track_caller]
+    fn spawn_known(&self, line: &str, user: &str) -> Process {
+        self.site.write("password", "sesame");
+        let client = self.spawn(&format!("{line} --user {user} --password-file password"));
+        until("the client's first call", || self.run(&format!("grant s {user} read")).succeeded());
+        client
+    }
+
+    /// Kills the host, and starts it again on its port.
+    #[track_caller]
+    fn restart(mut self, flags: &str) -> Self {
+        self.host.crash();
+        let (address, site) = (self.host.addr(), self.site);
+        drop(self.host);
+        let line = format!("space serve --data data --listen {address} {flags}");
+        Self { host: site.start(&line), site }
+    }
+}
+
+#[track_caller]
+fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
+    }
+}
+
+/// One line with a tuple for each number.
+fn jobs(numbers: std::ops::Range<usize>) -> String {
+    numbers.map(|number| format!("[\"job\",{number}]\n")).collect()
+}
+
+fn sorted(text: &str) -> Vec<&str> {
+    let mut lines = Vec::from_iter(text.lines());
+    lines.sort_unstable();
+    lines
+}

@@ -1,0 +1,65 @@
+//! Users, their passwords and their rights.
+
+use serde_json::json;
+
+use super::Served;
+use crate::site::Site;
+
+const CONFIG: &str = "[space]\nrights = true\nspectators = ['eve']\nlease = '5s'\n";
+
+#[test]
+fn a_password_is_the_same_however_its_file_was_saved() {
+    let served = Served::new("s");
+    let utf16 = "\u{feff}open sésame\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms = ["open sésame", "open sésame\n", "\u{feff}open sésame\r\n\r\n"].map(Vec::from);
+    for form in forms.into_iter().chain([utf16]) {
+        served.site.write("password", form);
+        served.ok("count s [] --user ann --password-file password");
+    }
+    served.site.write("etc/c.toml", "user = 'ann'\npassword_file = 'wrong'");
+    served.site.write("etc/wrong", "open sésame ");
+    served.run("count s [] --config etc/c.toml").fails(6, "wrong password for \"ann\"");
+    let line = format!("space count s [] --config etc/c.toml --join {}", served.host.addr());
+    served.site.run(&format!("ROOTCAST_PASSWORD_FILE=password {line}")).exits(0);
+    served.site.run(&format!("ROOTCAST_USER=bob {line}")).exits(0);
+}
+
+#[test]
+fn rights_are_granted_and_revoked() {
+    let site = Site::new();
+    site.write("password", "sesame");
+    site.write("etc/c.toml", format!("{CONFIG}[space.admins]\nboss = '../password'"));
+    let served = Served::at(site, "s --config etc/c.toml --user root --password-file password");
+    assert_eq!(served.host.transcript().notes().len(), 1);
+    let by = |user: &str, line: &str| {
+        served.run(&format!("{line} --user {user} --password-file password"))
+    };
+    served.run("count s []").fails(6, "needs a user");
+    by("root", "write s [1]").exits(0);
+    by("boss", "grant s ann read").fails(4, "no user \"ann\"");
+    by("ann", "read s []").fails(6, "lacks the right `read`");
+    by("boss", "grant s ann read").exits(0);
+    by("ann", "read s []").exits(0);
+    for line in ["take s []", "take s [] --wait 1s", "write s [2]", "delete s []", "grants s"] {
+        by("ann", line).fails(6, "lacks the right");
+    }
+    let grants = by("root", "grants s --json").exits(0).json();
+    assert!(grants.contains(&json!({"user": "ann", "right": "read"})), "{grants:?}");
+    by("root", "revoke s ann read").exits(0);
+    for line in ["export s", "watch s []"] {
+        by("ann", line).fails(6, "lacks the right");
+    }
+
+    let create = format!("create own --host {}", served.host.id());
+    by("eve", &create).fails(6, "spectator");
+    by("ann", &create).exits(0);
+    by("ann", "write own [1]").exits(0);
+    by("ann", "read own [] --also s").fails(6, "lacks the right");
+}
+
+#[test]
+fn rights_without_an_admin_are_warned_of() {
+    let site = Site::new();
+    site.write("c.toml", CONFIG);
+    Served::at(site, "s --config c.toml").host.wait_for_note("warning: rights are on and no admin");
+}

@@ -1,0 +1,117 @@
+//! The operations on tuples: what each prints, and its exit codes.
+
+use serde_json::json;
+
+use super::{Served, jobs};
+use crate::{silent_address, site::Site};
+
+#[test]
+fn a_tuple_is_written_read_updated_and_taken() {
+    let served = Served::new("s");
+    let written = served.run(r#"write s ["job",7,true]"#).exits(0);
+    assert_eq!((written.text(), written.notes()), (String::new(), vec!["id=1".into()]));
+    assert_eq!(served.ok(r#"write s ["other"] --json"#), "{\"id\":2}\n");
+    for flag in ["", "--json"] {
+        let line = format!(r#"read s ["job",{{"type":"int","min":5}},{{"wildcard":true}}] {flag}"#);
+        assert_eq!(served.ok(&line), "[\"job\",7,true]\n");
+    }
+    served.ok(r#"update s 1 ["job",8]"#);
+    served.run(r#"update s 9 ["job",8]"#).fails(4, "no tuple has the id 9");
+    assert_eq!(
+        served.run("take s [] --first --ids").exits(0).json(),
+        [json!({"id": 1, "space": "s", "ttl": null, "tuple": ["job", 8]})]
+    );
+    assert_eq!(served.ok("count s []"), "1\n");
+    assert_eq!(served.ok("delete s []"), "1\n");
+    assert_eq!([served.ok("count s []"), served.ok("delete s []")], ["0\n", "0\n"]);
+}
+
+#[test]
+fn no_match_and_no_host_are_nobody_there() {
+    let served = Served::new("s");
+    for command in ["read", "take"] {
+        for flags in ["", "--all", "--wait 50ms", "--all --wait 50ms", "--wait 1ms"] {
+            let missed = served.run(&format!("{command} s [] {flags}")).fails(4, "no tuple match");
+            assert_eq!(missed.text(), "");
+        }
+    }
+    served.run("count nowhere [] --timeout 1s").fails(4, "no live host");
+}
+
+#[test]
+fn all_means_more_than_one_window_or_batch_the_oldest_first() {
+    let served = Served::new("s");
+    served.feed("import s", jobs(0..2100)).exits(0);
+    assert_eq!(served.ok("read s [] --all"), jobs(0..2100));
+    assert_eq!(served.ok("take s [] --all --wait 1s"), jobs(0..2100));
+    assert_eq!(served.ok("count s []"), "0\n");
+}
+
+#[test]
+fn a_union_is_read_counted_and_taken_from() {
+    let served = Served::new("a b");
+    served.ok("write a [1]");
+    served.feed("import b", "[2]\n[3]").exits(0);
+    assert_eq!(served.ok("count a [] --also b --also a"), "3\n");
+    assert_eq!(served.ok("read b [] --also a --all"), "[2]\n[3]\n[1]\n");
+    assert_eq!(served.run("take a [3] --also b --wait 1s --ids").json()[0]["space"], "b");
+    assert_eq!(served.ok("take a [] --also b --all"), "[1]\n[2]\n");
+}
+
+#[test]
+fn a_tuple_too_long_for_an_argument_comes_on_standard_input() {
+    let served = Served::new("s");
+    let tuple = format!("[\"{}\"]\n", "x".repeat(500_000));
+    served.feed("write s -", format!("\u{feff}{tuple}\r\n")).exits(0);
+    assert_eq!(served.feed("take s -", &*tuple).exits(0).text(), tuple);
+    served.feed("write s -", format!("[\"{}\"]", "x".repeat(2 << 20))).fails(2, "1 MiB");
+}
+
+#[test]
+fn bad_input_is_refused_before_joining() {
+    let ((_socket, silent), site) = (silent_address(), Site::new());
+    site.write("bad", "[1]\n\n[null]\n");
+    site.write("empty", "\n");
+    for (line, words) in [
+        ("write s job", "a tuple is a JSON array"),
+        ("write s []", "needs a field"),
+        ("write s [1] --ttl 200y", "100 years"),
+        ("update s x [1]", "whole number"),
+        ("update s 1 [null]", "field 1"),
+        (r#"read s [{"typ":"int"}]"#, "no match"),
+        ("take s [", "a template is"),
+        ("count s 7", "a template is"),
+        ("delete s {}", "a template is"),
+        ("watch s [[]]", "field 1"),
+        ("watch s [] --on take", "write, update, delete"),
+        ("read s [] --version 1", "MAJOR.MINOR"),
+        ("grant s ann all", "a right is"),
+        ("import s --file bad", "line 3 of bad"),
+        ("import s --file missing", "cannot read missing"),
+        ("list --user ann", "--password-file"),
+        ("list --password-file empty", "--user"),
+        ("list --user ann --password-file empty", "it is empty"),
+        ("list --user ann --password-file bad", "more than one line"),
+        ("list --user ann --password-file missing", "password file missing"),
+    ] {
+        site.run(&format!("space {line} --timeout 1h --join {silent}")).fails(2, words);
+    }
+}
+
+#[test]
+fn a_watch_prints_the_changes_that_it_asked_for() {
+    let served = Served::new("s");
+    let mut all = served.spawn(r#"watch s [{"type":"int"}] --count 3"#).ready();
+    let mut some = served.spawn("watch s [] --on update,delete").ready();
+    for line in ["write s [1]", "write s [true]", "update s 1 [2]", "take s [2]"] {
+        served.ok(line);
+    }
+    let changes = [
+        json!({"type": "write", "id": 1, "before": null, "after": [1]}),
+        json!({"type": "update", "id": 1, "before": [1], "after": [2]}),
+        json!({"type": "delete", "id": 1, "before": [2], "after": null}),
+    ];
+    assert_eq!(all.finish().exits(0).json(), changes);
+    some.wait_for_lines(2);
+    assert_eq!(some.terminate().exits(0).json(), changes[1..]);
+}
