@@ -160,9 +160,13 @@ fn check_xml(text: &str) -> Result<(), String> {
         .ignore_invalid_encoding_declarations(true)
         .max_attributes(1024)
         .max_entity_expansion_length(0);
+    // The parser copies every namespace in scope for each element, which takes quadratic time. Being
+    // well-formed does not depend on them, so they are made plain names with letters that look alike.
+    let plain = text.trim_start_matches('\u{feff}').replace(':', "꞉").replace("xmlns", "xmlnſ");
     let mut depth = 0;
-    for event in config.create_reader(text.trim_start_matches('\u{feff}').as_bytes()) {
-        match event.map_err(|error| format!("bad XML: {:.200}", error.to_string()))? {
+    for event in config.create_reader(plain.as_bytes()) {
+        let why = |error: xml::reader::Error| error.to_string().replace('꞉', ":").replace('ſ', "s");
+        match event.map_err(|error| format!("bad XML: {:.200}", why(error)))? {
             XmlEvent::Doctype { .. } => return Err("XML may have no DOCTYPE".into()),
             XmlEvent::StartElement { .. } if depth == MAX_DEPTH => return Err(too_deep()),
             XmlEvent::StartElement { .. } => depth += 1,

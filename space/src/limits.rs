@@ -13,6 +13,8 @@ pub(crate) const MAX_FIELDS: usize = 256;
 pub(crate) const MAX_DEPTH: usize = 100;
 /// Of the tuples in one call or one answer, each with its [`OVERHEAD`].
 pub(crate) const MAX_BATCH_BYTES: usize = 4 * MIB;
+/// What a host's node must be able to send, or a take could be done and never answered.
+pub(crate) const MAX_ANSWER: usize = 5 * MIB;
 pub(crate) const OVERHEAD: usize = 32;
 pub(crate) const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 

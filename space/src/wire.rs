@@ -163,6 +163,8 @@ pub(crate) enum Answer {
     Signatures(Vec<Signature>),
     Activity(Vec<Activity>),
     Store([u8; 16]),
+    /// This copy of the call failed, and the host cannot tell what an earlier one did.
+    Unsure(ErrorKind, String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -26,8 +26,7 @@ impl Space {
     /// Reads all matches, fetching at most `window` of them, or 4 MiB, at a time. It shows what is
     /// committed, even in a transaction.
     pub async fn iter(&self, template: &Template, window: usize) -> Result<Entries, Error> {
-        let mut lease = Lease::new(self, self.client.link.new_handle());
-        lease.keep_renewing();
+        let lease = Lease::new(self, self.client.link.new_handle());
         let mut entries = Entries {
             space: self.clone(),
             template: template.clone(),
@@ -36,7 +35,10 @@ impl Space {
             last: None,
             lease: Some(lease),
         };
-        entries.fetch().await.map(|()| entries)
+        entries.fetch().await?;
+        // Only now, since a renewal of what the host does not have yet would be the last.
+        entries.lease.iter_mut().for_each(Lease::keep_renewing);
+        Ok(entries)
     }
 
     /// The oldest matches with ids above `after`, as they are now: at most `count`, and at most 4 MiB.

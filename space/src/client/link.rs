@@ -12,7 +12,7 @@ use std::{
 use rootcast::Node;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Client, bells::Bells, lock, watch::Callbacks};
+use super::{Client, bells::Bells, lock, waiting::is_absence, watch::Callbacks};
 use crate::{
     Error, ErrorKind,
     error::{invalid, of_node},
@@ -73,6 +73,10 @@ pub(super) fn unreadable() -> Error {
     invalid("the host's answer cannot be read; it may be of a newer release")
 }
 
+fn may_pass(obstacle: &Error) -> bool {
+    is_absence(obstacle) || matches!(obstacle.kind(), ErrorKind::Locked | ErrorKind::Storage)
+}
+
 impl Client {
     pub(super) fn ask(&self, address: &Address, op: Op, ticket: &Ticket) -> Ask {
         let (login, space) = (self.login.as_deref().cloned(), address.space.to_string());
@@ -91,9 +95,9 @@ impl Client {
             let reply = self.link.node.request(&address.topic, wire::encode(&ask), left).await;
             let obstacle = match reply.map(|reply| wire::decode(reply.payload())) {
                 Ok(Some(Answer::Refused(kind @ ErrorKind::NoHost, why))) => kind.because(why),
-                // That was not this call's answer if the host failed before it could look that up.
-                Ok(Some(Answer::Refused(ErrorKind::Storage, why))) if may_have_run => {
-                    ErrorKind::Storage.because(why)
+                Ok(Some(Answer::Unsure(kind, why))) => {
+                    (ask.is_repeat, may_have_run) = (true, true);
+                    kind.because(why)
                 }
                 Ok(Some(Answer::Refused(kind, why))) => return Err(kind.because(why)),
                 Ok(Some(Answer::Again(ErrorKind::Locked, why))) => {
@@ -102,7 +106,11 @@ impl Client {
                     ErrorKind::Locked.because(why)
                 }
                 Ok(Some(Answer::Again(kind, why))) => kind.because(why),
-                Ok(answer) => return answer.ok_or_else(unreadable),
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) => {
+                    may_have_run = true;
+                    unreadable()
+                }
                 Err(rootcast::Error::NoResponder) => {
                     ErrorKind::NoHost.because(format!("no live host has the space {name:?}"))
                 }
@@ -118,7 +126,7 @@ impl Client {
                     kind.because(format!("the host of {name:?} did not answer: {error}"))
                 }
             };
-            if Instant::now() >= deadline || obstacle.kind() == ErrorKind::ShutDown {
+            if Instant::now() >= deadline || !may_pass(&obstacle) {
                 return Err(match may_have_run && ask.op.changes() {
                     true => ErrorKind::Unknown.because(format_args!(
                         "the outcome is unknown, and the call may have taken effect: {obstacle}"

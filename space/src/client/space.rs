@@ -2,7 +2,7 @@
 
 use std::{fmt, slice, sync::Arc, time::Duration};
 
-use super::{Client, expect_answer, link::Address, waiting};
+use super::{Client, expect_answer, link::Address, transaction::Open, waiting};
 use crate::{
     Entry, Error, Template, Tuple, TupleId, Version,
     limits::check_name,
@@ -21,7 +21,7 @@ use crate::{
 pub struct Space {
     pub(super) client: Client,
     pub(super) address: Arc<Address>,
-    pub(super) transaction: Option<u64>,
+    pub(super) transaction: Option<Arc<Open>>,
 }
 
 impl Space {
@@ -41,8 +41,15 @@ impl Space {
         self.client.call(&self.address, op).await
     }
 
+    async fn operate(&self, op: TupleOp) -> Result<Answer, Error> {
+        match &self.transaction {
+            Some(open) => open.operate(self, op).await,
+            None => self.call(Op::Tuples(None, op)).await,
+        }
+    }
+
     pub(super) async fn entries(&self, op: TupleOp) -> Result<Vec<Entry>, Error> {
-        let answer = self.call(Op::Tuples(self.transaction, op)).await?;
+        let answer = self.operate(op).await?;
         expect_answer!(answer, Answer::Found(found) => self.own(found))
     }
 
@@ -51,7 +58,7 @@ impl Space {
     }
 
     async fn counted(&self, op: TupleOp) -> Result<u64, Error> {
-        let answer = self.call(Op::Tuples(self.transaction, op)).await?;
+        let answer = self.operate(op).await?;
         expect_answer!(answer, Answer::Count(count) => count)
     }
 
@@ -76,7 +83,7 @@ impl Space {
         tuples: impl IntoIterator<Item = &'a Tuple>,
     ) -> Result<Vec<TupleId>, Error> {
         let op = TupleOp::Write(tuples.into_iter().map(Into::into).collect());
-        let answer = self.call(Op::Tuples(self.transaction, op)).await?;
+        let answer = self.operate(op).await?;
         expect_answer!(answer, Answer::Ids(ids) => ids.into_iter().map(TupleId).collect())
     }
 

@@ -1,9 +1,16 @@
 //! Several calls that take effect together.
 
-use std::{fmt, ops::Deref};
+use std::{
+    fmt,
+    ops::Deref,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use super::{Space, lease::Lease};
-use crate::{Error, wire::Op};
+use crate::{
+    Error, ErrorKind,
+    wire::{Answer, Op, TupleOp},
+};
 
 /// Changes to one space that others see all at once, or never. It dereferences to a [`Space`] whose
 /// calls on tuples are part of it.
@@ -20,13 +27,34 @@ pub struct Transaction {
     lease: Lease,
 }
 
+/// What the clones of a transaction's space share.
+pub(super) struct Open {
+    handle: u64,
+    /// The changes that were asked for and whose outcome the caller has not learnt.
+    doubts: AtomicUsize,
+}
+
+impl Open {
+    pub async fn operate(&self, space: &Space, op: TupleOp) -> Result<Answer, Error> {
+        let op = Op::Tuples(Some(self.handle), op);
+        let doubt = usize::from(op.changes());
+        self.doubts.fetch_add(doubt, Relaxed);
+        let answer = space.call(op).await;
+        if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unknown) {
+            self.doubts.fetch_sub(doubt, Relaxed);
+        }
+        answer
+    }
+}
+
 impl Space {
     /// Begins a transaction. One that is begun from within another is independent of it.
     pub async fn begin(&self) -> Result<Transaction, Error> {
         let mut lease = Lease::new(self, self.client.link.new_handle());
         self.call(Op::Begin(lease.handle)).await?;
         lease.keep_renewing();
-        Ok(Transaction { space: Self { transaction: Some(lease.handle), ..self.clone() }, lease })
+        let transaction = Some(Open { handle: lease.handle, doubts: 0.into() }.into());
+        Ok(Transaction { space: Self { transaction, ..self.clone() }, lease })
     }
 }
 
@@ -34,8 +62,15 @@ impl Transaction {
     /// Returns once its changes are on disk. After [`Unknown`](crate::ErrorKind::Unknown) all of them
     /// may be, and after any other error none is.
     ///
+    /// It aborts instead if one of its changes was cancelled or had an unknown outcome, since that
+    /// may have taken a tuple that nobody saw.
+    ///
     /// Not cancel-safe: it may commit all the same.
     pub async fn commit(mut self) -> Result<(), Error> {
+        if self.space.transaction.as_ref().is_some_and(|open| open.doubts.load(Relaxed) > 0) {
+            let why = "the transaction is aborted: one of its calls was cancelled or had no answer";
+            return Err(ErrorKind::Aborted.because(why));
+        }
         self.space.call(Op::Commit(self.lease.handle)).await?;
         self.lease.forget();
         Ok(())

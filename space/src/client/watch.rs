@@ -48,7 +48,7 @@ impl Space {
         let mut follower = Follower {
             space: self.clone(),
             template: template.clone(),
-            kinds: kinds.into(),
+            kinds: ChangeKind::ALL.iter().copied().filter(|kind| kinds.contains(kind)).collect(),
             bell: Bell::new([(self, handle)]),
             lease: Lease::new(self, handle),
             position: None,

@@ -7,9 +7,13 @@ use std::{
 };
 
 use futures_util::future::{BoxFuture, join_all};
-use rootcast::{Handler, Interest, Message, Node};
+use rootcast::{Handler, Interest, Message, Node, NodeId};
 
-use super::{keeper::Keeper, logins::Logins, state::Caller};
+use super::{
+    keeper::Keeper,
+    logins::{Logins, slowly},
+    state::Caller,
+};
 use crate::{
     Error, ErrorKind,
     client::lock,
@@ -19,6 +23,8 @@ use crate::{
 
 /// How many calls for one space are in hand at a time, and so can share a commit.
 const CONCURRENCY: usize = 256;
+/// A longer one is checked off the node's runtime, where its XML or JSON would delay heartbeats.
+const LONG_CALL: usize = 64 << 10;
 /// Longer than it takes to give up on a crashed host, even with the `wan` preset.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -59,9 +65,10 @@ impl Door {
         self.keeper.stop();
     }
 
-    /// The group is named for the store, so that a host which has crashed and its restart count as one.
+    /// The group is named for the store and the node, so that a host which has crashed and its restart
+    /// count as one, and a copy of its store on another node does not.
     async fn respond(self: &Arc<Self>, topic: String) -> Result<(), Error> {
-        let group = format!("{:032x}", u128::from_be_bytes(self.store));
+        let group = format!("{:032x}{}", u128::from_be_bytes(self.store), self.node.id());
         let responder = self.node.responder(Interest::new(&topic).queue(&group)).await;
         let door = self.clone();
         let handler = responder.map_err(of_node)?.handle(CONCURRENCY, move |message| {
@@ -81,9 +88,10 @@ impl Door {
         let probe = Ask { stamp, is_repeat: false, login: None, space, version: None, op };
         let replies = self.node.request_all(&topic, wire::encode(&probe), PROBE_TIMEOUT).await;
         let mut replies = replies.map_err(of_node)?;
+        let own = (self.node.id(), &wire::encode(&Answer::Store(self.store))[..]);
         while let Some(reply) = replies.next().await {
             match reply {
-                Ok(reply) if reply.payload()[..] != wire::encode(&Answer::Store(self.store)) => {
+                Ok(reply) if (reply.responder(), &reply.payload()[..]) != own => {
                     let host = reply.responder();
                     let why =
                         format!("the space {name:?} has a live host already, the node {host}");
@@ -102,23 +110,36 @@ impl Door {
     /// Boxed, as creating a space makes a responder that calls this.
     fn answer(self: Arc<Self>, message: Message) -> BoxFuture<'static, Result<Vec<u8>, Error>> {
         Box::pin(async move {
-            let unreadable =
-                || invalid("the host cannot read this call; it may be of an older release");
-            let mut ask: Ask = wire::decode(message.payload()).ok_or_else(unreadable)?;
+            let (payload, node) = (message.payload().clone(), message.publisher());
+            let mut ask = match payload.len() > LONG_CALL {
+                true => slowly(move || read(&payload)).await??,
+                false => read(&payload)?,
+            };
             ask.is_repeat |= message.is_redelivered();
-            if matches!(ask.op, Op::Probe) {
-                return Ok(wire::encode(&Answer::Store(self.store)));
-            }
-            ask.op.check()?;
-            // A list goes to every host, and should not make its user known at them all.
-            let may_register = !matches!(ask.op, Op::List);
-            let user = self.logins.check(ask.login.take(), may_register, &self.keeper).await?;
-            let caller = Caller { user, node: message.publisher(), client: ask.stamp.client };
-            match ask.op {
-                Op::Create => self.create(ask, caller).await,
-                _ => self.keeper.answer(ask, caller).await,
+            let may_have_run =
+                ask.is_repeat && ask.op.changes() && !matches!(ask.op, Op::Tuples(Some(_), _));
+            match self.serve(ask, node).await {
+                // It failed before it came to the stored answer, so it says nothing of an earlier copy.
+                Err(error) if may_have_run => {
+                    Ok(wire::encode(&Answer::Unsure(error.kind(), error.to_string())))
+                }
+                answer => answer,
             }
         })
+    }
+
+    async fn serve(self: &Arc<Self>, mut ask: Ask, node: NodeId) -> Result<Vec<u8>, Error> {
+        if matches!(ask.op, Op::Probe) {
+            return Ok(wire::encode(&Answer::Store(self.store)));
+        }
+        // A list goes to every host, and should not make its user known at them all.
+        let may_register = !matches!(ask.op, Op::List);
+        let user = self.logins.check(ask.login.take(), may_register, &self.keeper).await?;
+        let caller = Caller { user, node, client: ask.stamp.client };
+        match ask.op {
+            Op::Create => self.create(ask, caller).await,
+            _ => self.keeper.answer(ask, caller).await,
+        }
     }
 
     async fn create(self: &Arc<Self>, ask: Ask, caller: Caller) -> Result<Vec<u8>, Error> {
@@ -138,4 +159,10 @@ impl Door {
         }
         answer
     }
+}
+
+fn read(payload: &[u8]) -> Result<Ask, Error> {
+    let unreadable = || invalid("the host cannot read this call; it may be of an older release");
+    let ask: Ask = wire::decode(payload).ok_or_else(unreadable)?;
+    ask.op.check().map(|()| ask)
 }

@@ -89,9 +89,13 @@ impl Keeper {
     }
 
     pub async fn answer(&self, ask: Ask, caller: Caller) -> Result<Vec<u8>, Error> {
+        let is_repeat = ask.is_repeat;
         match self.submit(move |state| state.answer(ask, &caller)).await {
             Fate::Done(answer) => Ok(answer),
             Fate::Failed(error) => Err(error),
+            Fate::Spoilt(error) if is_repeat => {
+                Ok(wire::encode(&Answer::Unsure(ErrorKind::Storage, error.to_string())))
+            }
             Fate::Spoilt(error) => {
                 Ok(wire::encode(&Answer::Again(ErrorKind::Storage, error.to_string())))
             }

@@ -98,6 +98,8 @@ async fn register(Login { user, password }: Login, keeper: &Keeper) -> Result<()
     keeper.run(move |state| state.register(user, hash)).await
 }
 
-async fn slowly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+pub(super) async fn slowly<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(|_| super::keeper::stopping())
 }

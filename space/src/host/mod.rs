@@ -22,7 +22,7 @@ use self::{door::Door, keeper::Keeper, state::State};
 use crate::{
     Error, Store,
     error::invalid,
-    limits::{MAX_TIMEOUT, RENEWAL, check_name},
+    limits::{MAX_ANSWER, MAX_TIMEOUT, RENEWAL, check_name},
     wire::Login,
 };
 
@@ -124,6 +124,9 @@ impl HostBuilder {
     /// Cancel-safe: a cancelled call leaves no host.
     pub async fn start(self, node: &Node) -> Result<Host, Error> {
         self.check()?;
+        if node.max_payload() < MAX_ANSWER {
+            return Err(invalid("a host's node needs a max_payload of at least 5 MiB"));
+        }
         let Self { store, mut spaces, admins, rules } = self;
         let (node, store_id) = (node.reserved(), store.id);
         let keeper = Keeper::start(State::new(store, rules), node.clone())?;

@@ -44,6 +44,9 @@ impl State {
         // Any later page may have to be repeated, so then the client closes it.
         if let Some(handle) = handle.filter(|_| is_last && after == 0) {
             self.iterators.remove(handle);
+        } else if let Some(handle) = handle {
+            // The search may have outlasted the lease.
+            self.iterators.renew(handle);
         }
         let found = batch.rows.into_iter().map(|row| row.found(place.now)).collect();
         Ok(Answer::Page { found, is_last })

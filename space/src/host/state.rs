@@ -11,7 +11,7 @@ use super::{
     waiters::Waiters,
 };
 use crate::{
-    Error, ErrorKind, Store, Version,
+    ChangeKind, Error, ErrorKind, Store, Version,
     error::invalid,
     limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_TEXT, OVERHEAD, check_name, past},
     store::{self, Change, Fault, Outcome, Snapshot},
@@ -53,6 +53,9 @@ impl Op {
     /// Both sides check, the client so as to fail at once.
     pub fn check(&self) -> Result<(), Error> {
         match self {
+            Self::Watch { kinds, .. } if kinds.len() > ChangeKind::ALL.len() => {
+                Err(invalid("a watch names each kind of change at most once"))
+            }
             Self::Tuples(_, TupleOp::Write(drafts)) => {
                 drafts.iter().try_for_each(|draft| crate::Tuple::from(draft.clone()).check())?;
                 let size: usize = drafts.iter().map(|draft| draft.0.len() + OVERHEAD).sum();

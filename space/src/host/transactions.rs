@@ -71,11 +71,13 @@ impl Transactions {
     }
 
     pub fn remember(&mut self, handle: Handle, stamp: Stamp, answer: &[u8]) {
-        if let Some(own) = self.open.renew(handle) {
-            own.floor = own.floor.max(stamp.floor);
-            own.answers = own.answers.split_off(&own.floor);
-            own.answers.insert(stamp.number, answer.into());
-        }
+        let Some(own) = self.open.renew(handle) else { return };
+        own.floor = own.floor.max(stamp.floor);
+        let done = own.answers.extract_if(..own.floor, |_, _| true);
+        let freed: usize = done.map(|(_, answer)| ENTRY + answer.len()).sum();
+        own.answers.insert(stamp.number, answer.into());
+        let added = ENTRY + answer.len();
+        (own.bytes, self.bytes) = (own.bytes + added - freed, self.bytes + added - freed);
     }
 
     pub fn has_changes(&self, handle: Handle) -> bool {
@@ -86,10 +88,11 @@ impl Transactions {
         self.locks.get(&(shelf, id)).copied()
     }
 
-    /// The tuples that it has written or updated, oldest first.
-    pub fn own_rows(&self, handle: Option<Handle>) -> impl Iterator<Item = &Row> {
+    /// The tuples that it has written or updated, oldest first, or just the one with that id.
+    pub fn own_rows(&self, handle: Option<Handle>, id: Option<i64>) -> impl Iterator<Item = &Row> {
         let own = handle.and_then(|handle| self.open.get(handle));
-        own.into_iter().flat_map(|own| own.changes.values().flatten())
+        let ids = id.map_or(i64::MIN..=i64::MAX, |id| id..=id);
+        own.into_iter().flat_map(move |own| own.changes.range(ids.clone())).flat_map(|(_, row)| row)
     }
 
     /// Before the first of several changes, so that a call is done whole or not at all.
@@ -139,7 +142,8 @@ impl State {
         self.check_place(Place { transaction: Some(handle), ..place })?;
         let (own, locked) = self.transactions.end(handle).ok_or_else(aborted)?;
         for (id, after) in own.changes {
-            let before = self.store.row(own.shelf, id)?.map(|row| row.fields);
+            let before = self.store.row(own.shelf, id)?.filter(|row| row.is_live(place.now));
+            let before = before.map(|row| row.fields);
             let expires = after.as_ref().and_then(|row| row.expires);
             // One that has expired meanwhile stays gone.
             if before.is_some() || after.is_some() && locked.binary_search(&id).is_err() {

@@ -14,6 +14,8 @@ use crate::{
     wire::{Answer, Changed, Draft, Extent, Handle, TupleOp},
 };
 
+const SET_ASIDE: &str = "every match was set aside for a waiting take";
+
 /// Where, for whom and when a call is done.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
@@ -66,13 +68,16 @@ impl State {
         let rows = match extent {
             Extent::One => match self.pick(&wanted, removes, place)? {
                 // Whoever it is set aside for will have it in a moment, or is dead.
-                (None, true) => return Ok(again("every match was set aside for a waiting take")),
+                (None, true) => return Ok(again(SET_ASIDE)),
                 (row, _) => Vec::from_iter(row),
             },
             Extent::Waiting(number) => {
                 Vec::from_iter(self.wait(place.caller.handle(number), wanted, removes, place)?)
             }
-            Extent::UpTo(limit) => self.gather(&wanted, limit, removes, place)?.0,
+            Extent::UpTo(limit) => match self.oldest_free(&wanted, limit, removes, place)? {
+                (rows, true) if rows.is_empty() => return Ok(again(SET_ASIDE)),
+                (rows, _) => rows,
+            },
             Extent::All => match self.gather(&wanted, u64::MAX, removes, place)? {
                 (rows, true) => rows,
                 (_, false) => {
@@ -157,6 +162,10 @@ impl State {
         takes: bool,
         place: Place,
     ) -> Outcome<Option<Row>> {
+        if takes {
+            // Before the offer is withdrawn, so that a refusal leaves it to be passed on.
+            self.check_room(place, 1, 0)?;
+        }
         let offered = match self.waiters.renew(handle, place.shelf) {
             // A transaction's own writes are offered to nobody.
             Standing::InLine if place.transaction.is_none() => return Ok(None),
@@ -179,24 +188,35 @@ impl State {
 
     /// One match, and whether any was passed by for being set aside.
     fn pick(&self, wanted: &Wanted, removes: bool, place: Place) -> Outcome<(Option<Row>, bool)> {
+        if wanted.wants_oldest {
+            let (mut rows, has_passed) = self.oldest_free(wanted, 1, removes, place)?;
+            return Ok((rows.pop(), has_passed));
+        }
         let mut has_passed = false;
-        let mut is_free = |id| {
+        let mut pool = self.store.search(place.shelf, wanted, place.now).sample(|id| {
             let is_reserved = removes && self.waiters.is_reserved(place.shelf, id);
             has_passed |= is_reserved;
-            !is_reserved
-        };
-        let mut pool = Vec::new();
-        if wanted.wants_oldest {
-            self.oldest_first(wanted, removes, place, |row| {
-                pool.extend(is_free(row.id).then_some(row));
-                pool.is_empty()
-            })?;
-        } else {
-            let search = self.store.search(place.shelf, wanted, place.now);
-            pool = search.sample(|id| self.is_open(id, removes, place) && is_free(id))?;
-            pool.extend(self.own_matches(wanted, place).cloned());
-        }
+            !is_reserved && self.is_open(id, removes, place)
+        })?;
+        pool.extend(self.own_matches(wanted, place).cloned());
         Ok((fastrand::choice(pool), has_passed))
+    }
+
+    /// The oldest matches that fit one answer, and whether any was passed by for being set aside.
+    fn oldest_free(
+        &self,
+        wanted: &Wanted,
+        limit: u64,
+        removes: bool,
+        place: Place,
+    ) -> Outcome<(Vec<Row>, bool)> {
+        let (mut batch, mut has_passed) = (Batch::up_to(limit), false);
+        self.oldest_first(wanted, removes, place, |row| {
+            let is_reserved = removes && self.waiters.is_reserved(place.shelf, row.id);
+            has_passed |= is_reserved;
+            is_reserved || batch.add(row) && (batch.rows.len() as u64) < limit
+        })?;
+        Ok((batch.rows, has_passed))
     }
 
     /// The oldest matches that fit one answer, and whether they are all.
@@ -236,7 +256,7 @@ impl State {
     }
 
     fn own_matches(&self, wanted: &Wanted, place: Place) -> impl Iterator<Item = &Row> {
-        let (rows, now) = (self.transactions.own_rows(place.transaction), place.now);
+        let (rows, now) = (self.transactions.own_rows(place.transaction, wanted.id), place.now);
         rows.filter(move |row| row.is_live(now) && wanted.matches(row.id, &row.fields))
     }
 

@@ -126,8 +126,13 @@ impl Waiters {
 
     /// A tuple is new, has changed, or is free again.
     pub fn offer(&mut self, shelf: Shelf, row: &Row) {
-        self.reserved.remove(&(shelf, row.id));
-        let mut is_free = true;
+        // An update does not take it from the waiter that it is set aside for.
+        let holder = self.reserved.get(&(shelf, row.id)).and_then(|handle| self.turns.get(*handle));
+        let holder = holder.and_then(|turn| self.offered.get(turn));
+        let mut is_free = holder.is_none_or(|(it, ..)| !it.wanted.matches(row.id, &row.fields));
+        if is_free {
+            self.reserved.remove(&(shelf, row.id));
+        }
         let is_for = |_: &Turn, waiter: &mut Waiter| {
             let is_for = (is_free || !waiter.takes) && waiter.wanted.matches(row.id, &row.fields);
             is_free &= !(is_for && waiter.takes);

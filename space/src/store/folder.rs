@@ -10,7 +10,7 @@ use std::{
 
 use rusqlite::{Connection, OpenFlags, backup::Backup};
 
-use super::{Fault, Outcome, Store, damaged};
+use super::{Fault, Outcome, Store, audit::audit, damaged};
 use crate::{Error, ErrorKind, wire::random_id};
 
 const FILE: &str = "spaces.db";
@@ -127,10 +127,7 @@ fn inspect(folder: &Path) -> Outcome<Connection> {
         }
         _ => return Err(refuse(format_args!("{FILE} is not a store of tuple spaces"))),
     }
-    match &*db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-        "ok" => Ok(db),
-        finding => Err(damaged(finding.replace('\n', " "))),
-    }
+    audit(&db).map(|()| db)
 }
 
 fn create(folder: &Path, fill: impl FnOnce(&mut Connection) -> Outcome<()>) -> Outcome<()> {

@@ -2,6 +2,7 @@
 //!
 //! Only [`Store::apply`] writes. Every statement is a constant, and all else is bound to it.
 
+mod audit;
 mod catalogue;
 mod change;
 mod folder;
