@@ -1,4 +1,16 @@
 //! The public API, with hosts and clients on loopback.
 
+mod callbacks;
+mod crashes;
+mod fixture;
+mod forms;
+mod hosts;
+mod limits;
+mod matching;
 mod operations;
+mod rights;
+mod searching;
 mod site;
+mod stores;
+mod transactions;
+mod waiting;

@@ -1,0 +1,89 @@
+//! Watches and callbacks: what they see, in which order, and what they are told that they missed.
+
+use rootcast_space::{ChangeKind, Event, Store, Type, template, tuple};
+use tokio::sync::mpsc;
+
+use crate::site::{MIB, NAME, Site, change, soon};
+
+#[tokio::test]
+async fn a_watch_has_the_changes_that_it_asked_for_with_the_tuple_before_and_after() {
+    let site = Site::new().await;
+    let (space, numbers) = (site.space().await, template![Type::Int]);
+    space.write(&tuple![0]).await.unwrap();
+    let other_version = space.create_version(None, "").await.unwrap();
+    let mut all = space.watch(&numbers, ChangeKind::ALL).await.unwrap();
+    let mut updates = space.watch(&numbers, &[ChangeKind::Update]).await.unwrap();
+    other_version.write(&tuple![9]).await.unwrap();
+    let id = space.write_all(&[tuple!["unwanted"], tuple![1]]).await.unwrap()[1];
+    space.update(id, &tuple!["one"]).await.unwrap();
+    space.take(&template!["one"]).await.unwrap();
+    space.take(&template![0]).await.unwrap();
+
+    let update = (Some(tuple![1]), Some(tuple!["one"]));
+    assert_eq!(change(&mut all).await, (None, Some(tuple![1])));
+    assert_eq!(change(&mut all).await, update);
+    assert_eq!(change(&mut all).await, (Some(tuple![0]), None));
+    assert_eq!(change(&mut updates).await, update);
+}
+
+#[tokio::test]
+async fn a_watch_sees_only_what_is_committed_and_misses_nothing_across_a_restart() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
+    let (aborted, committed) = (space.begin().await.unwrap(), space.begin().await.unwrap());
+    aborted.write(&tuple!["never"]).await.unwrap();
+    committed.write(&tuple![1]).await.unwrap();
+    space.write(&tuple![0]).await.unwrap();
+    aborted.abort().await.unwrap();
+    committed.commit().await.unwrap();
+    let _site = site.restart().await;
+    space.write_all(&Vec::from_iter((2..500).map(|n| tuple![n]))).await.unwrap();
+    for n in 0..500 {
+        assert_eq!(change(&mut watch).await, (None, Some(tuple![n])));
+    }
+}
+
+#[tokio::test]
+async fn a_callback_is_called_in_order_past_a_panic_until_it_is_cancelled() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    let (sender, mut calls) = mpsc::unbounded_channel();
+    let callback = move |event| {
+        let Ok(Event::Change(change)) = event else { return };
+        assert_ne!(change.after(), Some(&tuple!["spoils one call"]));
+        sender.send(change.id()).unwrap();
+    };
+    let id = space.on_change(&template![], ChangeKind::ALL, callback).await.unwrap();
+    let ids = space.write_all(&[tuple![1], tuple!["spoils one call"], tuple![2]]).await.unwrap();
+    assert_eq!([soon(calls.recv()).await, soon(calls.recv()).await], [Some(ids[0]), Some(ids[2])]);
+    assert!(space.cancel(id) && !space.cancel(id));
+    space.write(&tuple![3]).await.unwrap();
+    assert_eq!(soon(calls.recv()).await, None);
+}
+
+#[tokio::test]
+async fn a_watch_that_falls_behind_the_log_has_a_gap_and_goes_on() {
+    let site = Site::new().await;
+    let space = site.local().open(NAME).await.unwrap();
+    let mut watch = space.watch(&template![Type::Int], ChangeKind::ALL).await.unwrap();
+    let large = tuple![&vec![0; MIB - 4][..]];
+    let id = space.write_all([&tuple![1], &large]).await.unwrap()[1];
+    for _ in 0..32 {
+        space.update(id, &large).await.unwrap();
+    }
+    space.write(&tuple![2]).await.unwrap();
+    assert_eq!(soon(watch.next()).await, Some(Ok(Event::Gap)));
+    assert_eq!(change(&mut watch).await, (None, Some(tuple![2])));
+}
+
+#[tokio::test]
+async fn a_watch_has_a_gap_when_its_host_goes_back_to_a_backup() {
+    let site = Site::new().await;
+    let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
+    let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
+    Store::back_up(&site.folder, &backup).unwrap();
+    space.write(&tuple!["undone"]).await.unwrap();
+    let _site = Site::resume((site.stop().await.0, backup)).await;
+    assert_eq!(soon(watch.next()).await, Some(Ok(Event::Gap)));
+}

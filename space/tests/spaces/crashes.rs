@@ -1,0 +1,125 @@
+//! Calls that are cut off, repeated or garbled. Each takes effect once, or says that it may have.
+
+use std::{cell::RefCell, time::Duration};
+
+use futures_util::future::join_all;
+use rootcast::Node;
+use rootcast_space::{Client, ErrorKind, Host, Match, Space, Store, Type, template, tuple};
+use tokio::sync::Notify;
+
+use crate::site::{NAME, PATIENCE, Site, contents, deliver, kind, soon, swallow, tuples};
+
+/// A host, and a member that outlives it.
+async fn with_seed() -> (Node, Site) {
+    let seed = Node::builder().listen("127.0.0.1:0").start().await.unwrap();
+    let site = Site::start(Some(&seed), tempfile::tempdir().unwrap(), |it| it.space(NAME)).await;
+    (seed, site)
+}
+
+#[tokio::test]
+async fn each_tuple_is_taken_once_and_answered_once_though_the_host_crashes_under_load() {
+    let (seed, site) = with_seed().await;
+    let open = async || Client::new(&seed).with_timeout(PATIENCE).open(NAME).await.unwrap();
+    let (master, jobs) = (open().await, template!["job", Type::Int]);
+    let written = master.write_all(&Vec::from_iter((0..60).map(|n| tuple!["job", n]))).await;
+    let (taken, under_load) = (RefCell::new(Vec::new()), Notify::new());
+    let work = async |space: Space| {
+        while let Some(job) = space.take(&jobs).await.unwrap() {
+            taken.borrow_mut().push(job.id());
+            if taken.borrow().len() == 20 {
+                under_load.notify_one();
+            }
+            space.write(&tuple!["done", job.get(1).unwrap()]).await.unwrap();
+        }
+    };
+    let workers = join_all(join_all([(); 4].map(|()| open())).await.into_iter().map(work));
+    let crash = async {
+        under_load.notified().await;
+        let folder = site.crash().await;
+        assert!(taken.borrow().len() < 60);
+        Site::start(Some(&seed), folder, |host| host).await
+    };
+    let _site = soon(async { tokio::join!(workers, crash) }).await;
+
+    taken.borrow_mut().sort();
+    assert_eq!(taken.take(), written.unwrap());
+    let results = contents(&master).await;
+    assert!(results.len() == 60 && (0..60).all(|n| results.contains(&tuple!["done", n])));
+}
+
+#[tokio::test]
+async fn a_call_whose_answer_was_lost_gets_that_answer_after_a_restart() {
+    let site = Site::new().await;
+    let (space, all) = (site.space().await, template![].first());
+    space.write_all(&[tuple![1], tuple![2], tuple![3]]).await.unwrap();
+    let stopped = site.stop().await;
+    let mut take = Box::pin(space.take(&all));
+    let copy = swallow(&stopped.0, &mut take).await;
+    let site = Site::resume(stopped).await;
+    let answer = deliver(&site.node, &copy).await;
+    let site = site.restart().await;
+    assert_eq!(deliver(&site.node, &copy).await, answer);
+    assert_eq!(tuples(take.await.unwrap()), [tuple![1]]);
+
+    // Its answer is forgotten now, and a late copy still takes nothing.
+    assert_eq!(tuples(space.take(&all).await.unwrap()), [tuple![2]]);
+    assert_ne!(deliver(&site.node, &copy).await, answer);
+    assert_eq!(contents(&space).await, [tuple![3]]);
+}
+
+#[tokio::test]
+async fn a_repeat_that_is_turned_away_at_the_door_has_an_unknown_outcome() {
+    let site = Site::new().await;
+    let space = site.client().await.with_user("ada", "old").open(NAME).await.unwrap();
+    space.write(&tuple![1]).await.unwrap();
+    let (stopped, all) = (site.stop().await, template![]);
+    let mut take = Box::pin(space.take(&all));
+    let copy = swallow(&stopped.0, &mut take).await;
+    let site = Site::resume(stopped).await;
+    deliver(&site.node, &copy).await;
+
+    let (node, folder) = site.stop().await;
+    let host = Host::builder(Store::open(&folder).unwrap()).admin("ada", "new");
+    let _host = host.start(&node).await.unwrap();
+    assert_eq!(kind(take.await), ErrorKind::Unknown);
+    assert_eq!(kind(space.take(&all).await), ErrorKind::Unauthorized);
+}
+
+#[tokio::test]
+async fn a_take_with_no_answer_says_that_its_outcome_is_unknown_and_a_read_does_not() {
+    let (seed, site) = with_seed().await;
+    let client = Client::new(&seed);
+    client.open(NAME).await.unwrap();
+    let space = client.with_timeout(Duration::from_millis(100)).open(NAME).await.unwrap();
+    let (_folder, all) = (site.crash().await, template![]);
+    let (take, read) = tokio::join!(space.take(&all), space.read(&all));
+    assert!(take.as_ref().is_err_and(|error| error.to_string().contains("unknown")), "{take:?}");
+    assert_eq!(kind(take), ErrorKind::Unknown);
+    assert!(matches!(kind(read), ErrorKind::Timeout | ErrorKind::NoHost));
+}
+
+#[tokio::test]
+async fn a_host_answers_every_garbled_call_and_goes_on() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    space.write_all(&[tuple!["a", 1, 1.5], tuple![Type::String, 2]]).await.unwrap();
+    let stopped = site.stop().await;
+    let wanted = template![Match::glob("a*"), Match::between(1, 2), Match::wildcard()];
+    let (node, tuple) = (&stopped.0, tuple![true, "b"].with_ttl(PATIENCE));
+    let copies = [
+        swallow(node, space.read_within(&wanted, PATIENCE)).await,
+        swallow(node, space.write(&tuple)).await,
+        swallow(node, space.page(&wanted, None, 1)).await,
+    ];
+    let site = Site::resume(stopped).await;
+    for copy in copies {
+        for at in 0..copy.len() {
+            let with = |byte: &[u8]| [&copy[..at], byte, &copy[at + 1..]].concat();
+            let huge = [255, 255, 255, 255, 255, 255, 255, 255, 255, 1];
+            let garbled = [copy[..at].to_vec(), with(&[copy[at] ^ 1]), with(&[10]), with(&huge)];
+            join_all(garbled.iter().map(|garbled| deliver(&site.node, garbled))).await;
+        }
+    }
+    space.write(&tuple!["after"]).await.unwrap();
+    assert_eq!(space.count(&template!["after"]).await, Ok(1));
+}

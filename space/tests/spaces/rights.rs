@@ -1,0 +1,169 @@
+//! Users, and what each right allows on every path.
+
+use std::time::Duration;
+
+use rootcast_space::{
+    ChangeKind, Client, Error, ErrorKind, Right, Space, TupleId, Union, template, tuple,
+};
+
+use crate::site::{NAME, PATIENCE, Site, begun, contents, kind, soon};
+
+async fn guarded() -> (Site, Space) {
+    let site = Site::with(|host| host.rights(true).admin("root", "pw").spectator("sam")).await;
+    let space = user(&site, "root").open(NAME).await.unwrap();
+    (site, space)
+}
+
+fn user(site: &Site, name: &str) -> Client {
+    site.local().with_user(name, "pw")
+}
+
+/// Tries every call, and returns how it went and the right that it needs.
+async fn try_all(space: &Space) -> Vec<(Result<(), Error>, Right)> {
+    let (all, one, now) = (&template![], &tuple![1], Duration::ZERO);
+    let (union, id) = (Union::from_iter([space.clone()]), "1".parse::<TupleId>().unwrap());
+    let reads = [
+        space.read(all).await.map(drop),
+        space.read_within(all, now).await.map(drop),
+        space.read_all(all).await.map(drop),
+        space.count(all).await.map(drop),
+        space.iter(all, 1).await.map(drop),
+        space.page(all, None, 1).await.map(drop),
+        space.watch(all, ChangeKind::ALL).await.map(drop),
+        space.on_change(all, ChangeKind::ALL, drop).await.map(|id| assert!(space.cancel(id))),
+        space.signatures().await.map(drop),
+        space.activity(0).await.map(drop),
+        async { space.begin().await?.read(all).await.map(drop) }.await,
+        union.read(all).await.map(drop),
+        union.read_within(all, now).await.map(drop),
+        union.read_all(all).await.map(drop),
+        union.count(all).await.map(drop),
+    ];
+    let writes = [
+        space.write(one).await.map(drop),
+        space.update(id, one).await.map(drop),
+        space.take(all).await.map(drop),
+        space.take_within(all, now).await.map(drop),
+        space.take_all(all).await.map(drop),
+        space.take_up_to(all, 1).await.map(drop),
+        space.delete(all).await.map(drop),
+        space.delete_all(all).await.map(drop),
+        space.describe("").await,
+        space.create_version(None, "").await.map(drop),
+        async { space.begin().await?.write(one).await.map(drop) }.await,
+        union.write(NAME, one).await.map(drop),
+        union.take(all).await.map(drop),
+        union.take_within(all, now).await.map(drop),
+    ];
+    let managing = [
+        space.grant("root", Right::Manage).await,
+        space.revoke("root", Right::Manage).await,
+        space.grants().await.map(drop),
+    ];
+    let at_host =
+        [space.grant("root", Right::Create).await, space.revoke("root", Right::Admin).await];
+    let needing =
+        |results: &[_], right| Vec::from_iter(results.iter().cloned().map(|it| (it, right)));
+    [
+        needing(&reads, Right::Read),
+        needing(&writes, Right::Write),
+        needing(&managing, Right::Manage),
+        needing(&at_host, Right::Admin),
+    ]
+    .concat()
+}
+
+#[tokio::test]
+async fn each_right_allows_its_calls_and_no_others() {
+    use Right::{Admin, Create, Manage, Read, Write};
+    let (site, root) = guarded().await;
+    let ada = user(&site, "ada");
+    assert_eq!(kind(site.local().open(NAME).await), ErrorKind::Unauthorized);
+    assert_eq!(kind(ada.open(NAME).await), ErrorKind::Forbidden);
+    // What she manages elsewhere counts for nothing here.
+    ada.create(site.node.id(), "own").await.unwrap();
+    assert_eq!(kind(ada.open_union(["own", NAME]).await), ErrorKind::Forbidden);
+    root.grant("ada", Read).await.unwrap();
+    let space = ada.open(NAME).await.unwrap();
+    root.revoke("ada", Read).await.unwrap();
+
+    for (given, allowed) in [
+        (Create, &[][..]),
+        (Read, &[Read]),
+        (Write, &[Write]),
+        (Manage, &[Read, Write, Manage]),
+        (Admin, &[Read, Write, Manage, Admin]),
+    ] {
+        root.grant("ada", given).await.unwrap();
+        for (at, (result, needed)) in try_all(&space).await.into_iter().enumerate() {
+            let expected = allowed.contains(&needed).then_some(()).ok_or(ErrorKind::Forbidden);
+            assert_eq!(result.map_err(|error| error.kind()), expected, "call {at} with {given}");
+        }
+        assert_eq!(space.versions().await.is_ok(), !allowed.is_empty());
+        assert_eq!(ada.list().await.unwrap().len(), 1 + usize::from(!allowed.is_empty()));
+        root.revoke("ada", given).await.unwrap();
+    }
+    assert_eq!(site.local().list().await, Ok(vec![]));
+}
+
+#[tokio::test]
+async fn a_revocation_ends_what_is_under_way() {
+    let (site, root) = guarded().await;
+    let ada = user(&site, "ada");
+    ada.open(NAME).await.unwrap_err();
+    root.grant("ada", Right::Manage).await.unwrap();
+    root.write_all(&[tuple![1], tuple![2]]).await.unwrap();
+    let (space, all, late) = (ada.open(NAME).await.unwrap(), template![], template![3]);
+    let mut watch = space.watch(&all, ChangeKind::ALL).await.unwrap();
+    let mut entries = space.iter(&all, 1).await.unwrap();
+    entries.next().await.unwrap();
+    let open = space.begin().await.unwrap();
+    open.take(&all).await.unwrap();
+    let reader = begun(&space, space.read_within(&late, PATIENCE)).await;
+
+    root.revoke("ada", Right::Manage).await.unwrap();
+    root.write(&tuple![3]).await.unwrap();
+    assert_eq!(kind(soon(watch.next()).await.unwrap()), ErrorKind::Forbidden);
+    assert_eq!(watch.next().await, None);
+    assert_eq!(kind(entries.next().await), ErrorKind::Forbidden);
+    assert_eq!(kind(open.commit().await), ErrorKind::Forbidden);
+    assert_eq!(kind(reader.await), ErrorKind::Forbidden);
+    assert_eq!(contents(&root).await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_creator_manages_and_passes_that_on_and_a_spectator_cannot_create() {
+    let (site, root) = guarded().await;
+    let (ada, sam, host) = (user(&site, "ada"), user(&site, "sam"), site.node.id());
+    let own = ada.create(host, "own").await.unwrap();
+    assert_eq!(kind(own.grant("sam", Right::Read).await), ErrorKind::NotFound);
+    assert_eq!(kind(sam.create(host, "more").await), ErrorKind::Forbidden);
+    assert_eq!(kind(site.local().create(host, "more").await), ErrorKind::Unauthorized);
+
+    own.grant("sam", Right::Manage).await.unwrap();
+    let passed_on = sam.open("own").await.unwrap();
+    passed_on.revoke("ada", Right::Manage).await.unwrap();
+    assert_eq!(passed_on.grants().await, Ok(vec![("sam".into(), Right::Manage)]));
+    assert_eq!(kind(passed_on.create_version(None, "").await), ErrorKind::Forbidden);
+    assert_eq!(kind(own.count(&template![]).await), ErrorKind::Forbidden);
+    root.revoke("ada", Right::Create).await.unwrap();
+    assert_eq!(kind(ada.create(host, "more").await), ErrorKind::Forbidden);
+}
+
+#[tokio::test]
+async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_do_all() {
+    let site = Site::new().await;
+    let (right, wrong) = ("correct horse", site.local().with_user("root", "battery"));
+    wrong.list().await.expect("a list registers nobody");
+    let space = site.local().with_user("root", right).open(NAME).await.unwrap();
+    assert!(try_all(&space).await.iter().all(|(result, _)| result.is_ok()));
+    assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
+
+    let stopped = site.stop().await;
+    let file = std::fs::read(stopped.1.path().join("spaces.db")).unwrap();
+    let text = String::from_utf8_lossy(&file);
+    assert!(text.contains("$argon2id$") && !text.contains(right));
+    let _site = Site::resume(stopped).await;
+    assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
+    space.write(&tuple![1]).await.unwrap();
+}

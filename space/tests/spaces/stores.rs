@@ -1,0 +1,123 @@
+//! The data folder: what is refused, a store that fails while it is served, and backups.
+
+use std::{fs, path::PathBuf};
+
+use rootcast_space::{ErrorKind, Store, Type, template, tuple};
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use crate::site::{NAME, PATIENCE, Site, contents, copy_folder, kind, soon};
+
+fn file(folder: &TempDir) -> PathBuf {
+    folder.path().join("spaces.db")
+}
+
+async fn filled() -> TempDir {
+    let site = Site::new().await;
+    let tuples = Vec::from_iter((0..10).map(|n| tuple!["a needle", n].with_ttl(PATIENCE * 60)));
+    site.local().open(NAME).await.unwrap().write_all(&tuples).await.unwrap();
+    site.stop().await.1
+}
+
+/// The bytes of the one page that a small table or index has.
+fn page_of(folder: &TempDir, name: &str) -> std::ops::Range<usize> {
+    let sql = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = ?1";
+    let db = Connection::open(file(folder)).unwrap();
+    let (page, size): (u32, u32) = db.query_row(sql, [name], |row| row.try_into()).unwrap();
+    ((page - 1) * size) as usize..(page * size) as usize
+}
+
+#[track_caller]
+fn assert_refused(whole: &TempDir, fault: &str, spoil: impl FnOnce(&mut Vec<u8>)) {
+    let (folder, backup) = (copy_folder(whole), tempfile::tempdir().unwrap());
+    let mut bytes = fs::read(file(&folder)).unwrap();
+    spoil(&mut bytes);
+    fs::write(file(&folder), &bytes).unwrap();
+    for error in [Store::open(&folder).unwrap_err(), Store::back_up(&folder, &backup).unwrap_err()]
+    {
+        assert!(error.kind() == ErrorKind::Storage && error.to_string().contains(fault), "{error}");
+    }
+    assert!(fs::read(file(&folder)).unwrap() == bytes && !file(&backup).exists());
+}
+
+#[tokio::test]
+async fn a_store_that_is_newer_foreign_or_cut_short_is_refused_untouched() {
+    let whole = filled().await;
+    // The last bytes of SQLite's `user_version` and `application_id`.
+    assert_refused(&whole, "format 2", |bytes| bytes[63] = 2);
+    assert_refused(&whole, "not a store", |bytes| bytes[71] = 0);
+    assert_refused(&whole, "damaged", |bytes| *bytes = b"some notes\n".repeat(500));
+    assert_refused(&whole, "empty", Vec::clear);
+    assert_refused(&whole, "damaged", |bytes| bytes.truncate(bytes.len() / 2));
+}
+
+#[tokio::test]
+async fn a_flipped_bit_in_a_tuple_or_any_index_is_refused_untouched() {
+    let whole = filled().await;
+    let indexes = ["id", "draw", "lead_id", "lead_draw", "pair", "signature", "expiry"];
+    for name in indexes.map(|name| format!("by_{name}")).into_iter().chain(["tuples".into()]) {
+        let page = page_of(&whole, &name);
+        assert_refused(&whole, "damaged", |bytes| bytes[page.start] ^= 0x40);
+        assert_refused(&whole, "damaged", |bytes| bytes[page.end - 2] ^= 4);
+    }
+}
+
+#[tokio::test]
+async fn a_folder_has_one_host_and_a_lost_file_is_not_made_anew_beside_its_journal() {
+    let site = Site::new().await;
+    assert!(Store::open(&site.folder).unwrap_err().to_string().contains("another host"));
+    let copy = copy_folder(&site.folder);
+    fs::remove_file(file(&copy)).unwrap();
+    assert!(Store::open(&copy).unwrap_err().to_string().contains("missing"));
+}
+
+#[tokio::test]
+async fn what_was_acknowledged_is_in_the_files_as_a_kill_would_leave_them() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
+    space.take(&template![1]).await.unwrap();
+    let open = space.begin().await.unwrap();
+    open.take(&template![2]).await.unwrap();
+    let copy = Site::start(None, copy_folder(&site.folder), |host| host).await;
+    assert_eq!(contents(&copy.space().await).await, [tuple![2]]);
+}
+
+#[tokio::test]
+async fn a_call_that_the_store_fails_halfway_through_changes_nothing() {
+    let site = Site::new().await;
+    let (space, all) = (site.space().await, template![]);
+    space.write(&tuple![1]).await.unwrap();
+    let db = Connection::open(file(&site.folder)).unwrap();
+    let refuse = "CREATE TRIGGER t BEFORE INSERT ON answers BEGIN SELECT raise(FAIL, 'no'); END";
+    db.execute_batch(refuse).unwrap();
+    assert_eq!(kind(space.take(&all).await), ErrorKind::Storage);
+    assert_eq!(kind(space.write(&tuple![2]).await), ErrorKind::Storage);
+    assert_eq!(contents(&space).await, [tuple![1]]);
+    db.execute_batch("DROP TRIGGER t").unwrap();
+    assert_eq!(*space.take(&all).await.unwrap().unwrap(), tuple![1]);
+}
+
+#[tokio::test]
+async fn a_backup_under_load_is_of_one_moment_and_is_the_same_host() {
+    let site = Site::new().await;
+    let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
+    let pair = [tuple![1], tuple!["one"]];
+    space.write_all(&pair).await.unwrap();
+    let (from, to) = (site.folder.path().to_owned(), backup.path().to_owned());
+    let copying = tokio::task::spawn_blocking(move || Store::back_up(from, to));
+    let writing = async {
+        while !copying.is_finished() {
+            space.write_all(&pair).await.unwrap();
+        }
+    };
+    soon(writing).await;
+    copying.await.unwrap().unwrap();
+    assert!(Store::back_up(&site.folder, &backup).unwrap_err().to_string().contains("already"));
+
+    let restored = Site::start(None, backup, |host| host).await;
+    assert_eq!(restored.node.id(), site.node.id());
+    let space = restored.space().await;
+    let numbers = space.count(&template![Type::Int]).await.unwrap();
+    assert!(numbers > 0 && space.count(&template![Type::String]).await == Ok(numbers));
+}

@@ -1,0 +1,143 @@
+//! Transactions, and their level of isolation: read committed.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use rootcast_space::{Client, ErrorKind, Space, Template, template, tuple};
+
+use crate::site::{LEASE, NAME, PATIENCE, Site, begun, contents, kind, soon, tuples};
+
+#[tokio::test]
+async fn others_see_nothing_before_the_commit_and_all_after_it() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    let before = [tuple!["taken"], tuple!["old"]];
+    let ids = space.write_all(&before).await.unwrap();
+    for commits in [false, true] {
+        let own = space.begin().await.unwrap();
+        own.take(&template!["taken"]).await.unwrap().unwrap();
+        own.update(ids[1], &tuple!["updated"]).await.unwrap();
+        let new = own.write_all(&[tuple!["draft"], tuple!["passing"]]).await.unwrap();
+        assert_eq!(own.update(new[0], &tuple!["written"]).await, Ok(true));
+        assert_eq!(own.delete_all(&template!["passing"]).await, Ok(1));
+        assert_eq!(own.read(&Template::id(ids[0])).await, Ok(None));
+        let after = [tuple!["updated"], tuple!["written"]];
+        assert_eq!(contents(&own).await, after);
+        assert_eq!(contents(&space).await, before);
+        if commits { own.commit().await } else { own.abort().await }.unwrap();
+        assert_eq!(&contents(&space).await, if commits { &after } else { &before });
+    }
+}
+
+#[tokio::test]
+async fn a_read_is_not_repeatable_as_it_sees_each_commit() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    let id = space.write(&tuple![1]).await.unwrap();
+    let own = space.begin().await.unwrap();
+    assert_eq!(contents(&own).await, [tuple![1]]);
+    assert_eq!(space.update(id, &tuple![2]).await, Ok(true));
+    space.write(&tuple![3]).await.unwrap();
+    assert_eq!(contents(&own).await, [tuple![2], tuple![3]]);
+    own.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn what_one_holds_is_passed_by_and_only_an_update_of_it_waits() {
+    let site = Site::new().await;
+    let (space, all) = (site.space().await, template![]);
+    let id = space.write(&tuple!["held"]).await.unwrap();
+    let (own, other) = (space.begin().await.unwrap(), space.begin().await.unwrap());
+    own.update(id, &tuple!["first"]).await.unwrap();
+    assert_eq!(other.take(&all).await, Ok(None));
+    assert_eq!(space.delete_all(&all).await, Ok(0));
+    space.write(&tuple!["unrelated"]).await.unwrap();
+    assert_eq!(tuples(space.take_all(&all).await.unwrap()), [tuple!["unrelated"]]);
+
+    let second = tuple!["second"];
+    let hasty = site.local().with_timeout(Duration::from_millis(50)).open(NAME).await.unwrap();
+    assert_eq!(kind(hasty.update(id, &second).await), ErrorKind::Locked);
+    let update = begun(&space, space.update(id, &second)).await;
+    own.commit().await.unwrap();
+    assert_eq!(update.await, Ok(true));
+    assert_eq!(contents(&space).await, [second]);
+}
+
+#[tokio::test]
+async fn taking_and_writing_back_loses_no_increment() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    space.write(&tuple![""]).await.unwrap();
+    let count = async || {
+        for _ in 0..10 {
+            let own = space.begin().await.unwrap();
+            let tally = own.take_within(&template![], PATIENCE).await.unwrap().unwrap();
+            let marks = tally.get(0).unwrap().to_string().replace('"', "") + "|";
+            own.write(&tuple![&marks]).await.unwrap();
+            own.commit().await.unwrap();
+        }
+    };
+    tokio::join!(count(), count(), count());
+    assert_eq!(contents(&space).await, [tuple![&"|".repeat(30)]]);
+}
+
+#[tokio::test]
+async fn one_whose_client_dies_is_aborted_and_an_idle_one_is_not() {
+    let site = Site::with(|host| host.lease(LEASE)).await;
+    let (node, space) = (site.guest().await, site.space().await);
+    space.write(&tuple!["job"]).await.unwrap();
+    let idle = space.begin().await.unwrap();
+    let doomed = Client::new(&node).open(NAME).await.unwrap().begin().await.unwrap();
+    doomed.take(&template!["job"]).await.unwrap().unwrap();
+    doomed.write(&tuple!["half done"]).await.unwrap();
+    node.abort().await;
+    assert!(gets_job(&space).await);
+    assert_eq!(contents(&space).await, []);
+    idle.commit().await.unwrap();
+}
+
+async fn gets_job(space: &Space) -> bool {
+    space.take_within(&template!["job"], PATIENCE).await.unwrap().is_some()
+}
+
+#[tokio::test]
+async fn one_that_is_dropped_or_whose_host_restarts_is_aborted() {
+    let site = Site::with(|host| host.lease(PATIENCE * 2)).await;
+    let space = site.space().await;
+    space.write_all(&[tuple!["job"], tuple!["kept"]]).await.unwrap();
+    space.begin().await.unwrap().take(&template!["job"]).await.unwrap().unwrap();
+    assert!(gets_job(&space).await);
+
+    let own = space.begin().await.unwrap();
+    own.take(&template!["kept"]).await.unwrap().unwrap();
+    let _site = site.restart().await;
+    assert_eq!(kind(own.write(&tuple![1]).await), ErrorKind::Aborted);
+    assert_eq!(kind(own.commit().await), ErrorKind::Aborted);
+    assert_eq!(contents(&space).await, [tuple!["kept"]]);
+}
+
+#[tokio::test]
+async fn a_take_that_nobody_saw_is_never_committed() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    space.write(&tuple!["job"]).await.unwrap();
+    let (own, all) = (space.begin().await.unwrap(), template![]);
+    let mut take = Box::pin(own.take(&all));
+    assert!(take.as_mut().now_or_never().is_none());
+    soon(async { while own.count(&all).await.unwrap() > 0 {} }).await;
+    drop(take);
+    assert_eq!(kind(own.commit().await), ErrorKind::Aborted);
+    assert!(gets_job(&space).await);
+}
+
+#[tokio::test]
+async fn a_commit_does_not_bring_back_what_has_expired() {
+    let site = Site::new().await;
+    let space = site.space().await;
+    let own = space.begin().await.unwrap();
+    let id = space.write(&tuple![1].with_ttl(Duration::from_millis(200))).await.unwrap();
+    own.update(id, &tuple![2].with_ttl(PATIENCE)).await.unwrap();
+    soon(async { while space.count(&template![]).await.unwrap() > 0 {} }).await;
+    own.commit().await.unwrap();
+    assert_eq!(contents(&space).await, []);
+}
