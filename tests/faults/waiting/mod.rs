@@ -6,6 +6,7 @@ mod book;
 mod cluster;
 mod cuts;
 mod deployment;
+mod full_disk;
 mod mtu;
 mod reachability;
 mod restarts;
