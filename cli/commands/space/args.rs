@@ -154,7 +154,7 @@ pub struct Update {
 #[derive(clap::Args)]
 pub struct Find {
     /// If nothing matches, wait this long for a tuple that does
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
     pub wait: Option<Duration>,
     /// Every match, the oldest first
     #[arg(long)]
@@ -272,4 +272,13 @@ pub struct Backup {
     pub to: PathBuf,
     #[command(flatten)]
     pub joining: Joining,
+}
+
+/// A script that counts its patience down may reach zero.
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    let is_zero = !text.contains(|c| matches!(c, '1'..='9'));
+    match is_zero && humantime::parse_duration(text).is_ok() {
+        true => Ok(Duration::ZERO),
+        false => parse_duration(text),
+    }
 }

@@ -60,7 +60,7 @@ async fn write_whole(
     let transaction = unless_stopped(stop, space.begin()).await?;
     let writing = async {
         while !input.part.is_empty() {
-            done.tuples += transaction.write_all(&input.part).await.map_err(with_advice)?.len();
+            done.tuples += transaction.write_all(&input.part).await.map_err(before_commit)?.len();
             input = blocking(|| input.with_next_part()).await?;
         }
         Ok::<_, Failure>(())
@@ -87,11 +87,15 @@ async fn write_parts(
     Ok(())
 }
 
-fn with_advice(error: Error) -> Failure {
+fn before_commit(error: Error) -> Failure {
     match (error.kind(), error.into()) {
         (ErrorKind::Limit, Failure::Usage(text)) => Failure::Usage(format!(
             "{text}; nothing was imported; pass --in-parts to commit as it goes"
         )),
+        // Whatever became of that call, its transaction will not be committed.
+        (ErrorKind::Unknown, _) => {
+            Failure::Unconfirmed("the host did not answer in time; nothing was imported".into())
+        }
         (_, failure) => failure,
     }
 }
@@ -147,7 +151,10 @@ impl Input {
         // Files that were joined have a byte-order mark on more lines than the first.
         match text.trim_start_matches('\u{feff}').trim() {
             "" => Ok(None),
-            text => lines::parse(text).map(Some).map_err(|why| refuse(&why)),
+            text => lines::parse(text).map(Some).map_err(|why| {
+                // The parser has seen only this line.
+                refuse(&why.replace(" at line 1 column ", " at column "))
+            }),
         }
     }
 }

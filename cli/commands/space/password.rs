@@ -38,17 +38,18 @@ pub async fn read(file: &Given<PathBuf>) -> Result<String, Failure> {
     .await
 }
 
-/// Spaces are part of a password; a byte-order mark and the ends of lines are not.
+/// Spaces are part of a password; a byte-order mark, the ends of lines and blank lines are not.
 fn parse(bytes: &[u8]) -> Result<String, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text.trim_matches(['\r', '\n']) {
-        "" => Err("it is empty".into()),
-        text if text.len() > MAX_PASSWORD => {
+    let lines = Vec::from_iter(text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()));
+    match lines[..] {
+        [] => Err("it is empty".into()),
+        [line] if line.len() > MAX_PASSWORD => {
             Err(format!("a password has at most {MAX_PASSWORD} bytes"))
         }
-        text if is_malformed || text.contains('\0') => Err("it is not UTF-8 text".into()),
-        text if text.contains(['\r', '\n']) => Err("it has more than one line".into()),
-        text => Ok(text.into()),
+        _ if is_malformed || text.contains('\0') => Err("it is not UTF-8 text".into()),
+        [line] => Ok(line.into()),
+        _ => Err("it has more than one line".into()),
     }
 }
 

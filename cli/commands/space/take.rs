@@ -15,6 +15,7 @@ use rootcast_space::{Entry, Error, ErrorKind, Space, Template, Transaction, Unio
 use tokio::{task::yield_now, time::timeout};
 
 use super::{ABORT_TIMEOUT, Halt, Visit, args::Find, lines, read::no_match, text};
+use crate::failure::Failure;
 
 /// How many tuples `--all` has in hand at a time, and so the most that a SIGKILL can cost.
 const BATCH: usize = 100;
@@ -83,6 +84,10 @@ async fn wait_for(
         match error.kind() {
             Aborted if !left.is_zero() => {}
             NoHost | Timeout | Unknown | SeveralHosts if began.elapsed() < wait => {}
+            Unknown => {
+                let why = "the host did not answer in time; nothing was taken";
+                return Err(Failure::Unconfirmed(why.into()).into());
+            }
             _ => return Err(error.into()),
         }
     }

@@ -11,7 +11,7 @@ const CONFIG: &str = "[space]\nrights = true\nspectators = ['eve']\nlease = '5s'
 fn a_password_is_the_same_however_its_file_was_saved() {
     let served = Served::new("s");
     let utf16 = "\u{feff}open sésame\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms = ["open sésame", "open sésame\n", "\u{feff}open sésame\r\n\r\n"].map(Vec::from);
+    let forms = ["open sésame", "open sésame\n", "\u{feff}open sésame\r\n \r\n"].map(Vec::from);
     for form in forms.into_iter().chain([utf16]) {
         served.site.write("password", form);
         served.ok("count s [] --user ann --password-file password");

@@ -36,7 +36,7 @@ fn a_stopped_waiter_gives_up_its_place_in_line() {
     assert_eq!(waiter.finish().exits(0).text(), "");
     served.ok("write s [1]");
     // This form does not wait for a tuple that is set aside.
-    assert_eq!(served.ok("take s [] --wait 1ms"), "[1]\n");
+    assert_eq!(served.ok("take s [] --wait 0s"), "[1]\n");
 }
 
 #[test]

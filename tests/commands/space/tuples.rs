@@ -30,7 +30,7 @@ fn a_tuple_is_written_read_updated_and_taken() {
 fn no_match_and_no_host_are_nobody_there() {
     let served = Served::new("s");
     for command in ["read", "take"] {
-        for flags in ["", "--all", "--wait 50ms", "--all --wait 50ms", "--wait 1ms"] {
+        for flags in ["", "--all", "--wait 50ms", "--all --wait 50ms", "--wait 0s"] {
             let missed = served.run(&format!("{command} s [] {flags}")).fails(4, "no tuple match");
             assert_eq!(missed.text(), "");
         }
