@@ -162,7 +162,7 @@ pub struct Find {
     /// The oldest match [default: one at random]
     #[arg(long)]
     pub first: bool,
-    /// Print objects with the id, the space, the seconds left to live and the tuple
+    /// Print objects with the id, the space, the milliseconds left to live and the tuple
     #[arg(long)]
     pub ids: bool,
     #[command(flatten)]

@@ -3,15 +3,21 @@
 use std::time::Duration;
 
 use rootcast_space::{Entry, Error, Tuple};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-/// A tuple's text is passed on as it is, so that no number in it is rounded.
+/// A tuple's text is passed on as it is, so that no number in it is rounded. Another key is refused,
+/// since it may be a misspelt time to live.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Object<'a> {
     #[serde(borrow)]
     tuple: &'a RawValue,
-    ttl: Option<f64>,
+    ttl_ms: Option<u64>,
+    #[serde(default, rename = "id")]
+    _id: IgnoredAny,
+    #[serde(default, rename = "space")]
+    _space: IgnoredAny,
 }
 
 pub fn print(entry: &Entry, as_object: bool) -> String {
@@ -20,8 +26,8 @@ pub fn print(entry: &Entry, as_object: bool) -> String {
         return format!("{tuple}\n");
     }
     let (id, space) = (entry.id(), Value::from(entry.space()));
-    let ttl = Value::from(tuple.ttl().map(|ttl| ttl.as_millis() as f64 / 1000.0));
-    format!("{{\"id\":{id},\"space\":{space},\"ttl\":{ttl},\"tuple\":{tuple}}}\n")
+    let ttl = Value::from(tuple.ttl().map(|ttl| ttl.as_millis() as u64));
+    format!("{{\"id\":{id},\"space\":{space},\"ttl_ms\":{ttl},\"tuple\":{tuple}}}\n")
 }
 
 /// Reads either form.
@@ -30,11 +36,10 @@ pub fn parse(line: &str) -> Result<Tuple, String> {
     if !line.starts_with('{') {
         return line.parse().map_err(cause);
     }
-    let Object { tuple, ttl } = serde_json::from_str(line).map_err(|error| {
+    let Object { tuple, ttl_ms, .. } = serde_json::from_str(line).map_err(|error| {
         format!(r#"an object is as `export` prints it, with a "tuple": {:.200}"#, error.to_string())
     })?;
-    let ttl = ttl.map(Duration::try_from_secs_f64).transpose();
-    let ttl = ttl.map_err(|_| r#""ttl" is the seconds left to live, or null"#)?;
+    let ttl = ttl_ms.map(Duration::from_millis);
     let tuple = ttl.into_iter().fold(tuple.get().parse().map_err(cause)?, Tuple::with_ttl);
     tuple.check().map(|()| tuple).map_err(cause)
 }

@@ -17,8 +17,8 @@ fn an_export_keeps_every_field_and_the_times_to_live() {
 
     assert_eq!(served.ok("read b [] --all"), format!("{EVERY_TYPE}[1]\n"));
     let copy = served.run("export b").exits(0).json();
-    assert!(copy[0]["ttl"].is_null());
-    assert!((3400.0..=3600.0).contains(&copy[2]["ttl"].as_f64().unwrap()), "{copy:?}");
+    assert!(copy[0]["ttl_ms"].is_null());
+    assert!((3_400_000..=3_600_000).contains(&copy[2]["ttl_ms"].as_u64().unwrap()), "{copy:?}");
 }
 
 #[test]
@@ -28,7 +28,8 @@ fn an_import_reads_what_editors_save() {
     served.feed("import s", "").exits(0);
     assert_eq!(served.ok("read s [] --all"), "[1]\n[2]\n[3]\n");
     served.feed("import s", b"\xff\xfe[\x001\x00]\x00").fails(2, "not UTF-8");
-    served.feed("import s", "[1]\n{\"tuple\":[2],\"ttl\":-1}").fails(2, "line 2");
+    served.feed("import s", "[1]\n{\"tuple\":[2],\"ttl_ms\":-1}").fails(2, "line 2");
+    served.feed("import s", r#"{"tuple":[2],"ttl":1}"#).fails(2, "ttl_ms");
 }
 
 #[test]

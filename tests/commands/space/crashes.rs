@@ -74,8 +74,8 @@ fn the_id_and_the_times_to_live_hold_across_a_crash() {
     assert_eq!(served.host.id(), id);
     until("the expiry", || served.ok("count s []") == "2\n");
     let left = served.run("export s").exits(0).json();
-    assert!((3400.0..3599.1).contains(&left[0]["ttl"].as_f64().unwrap()), "{left:?}");
-    assert!(left[1]["ttl"].is_null());
+    assert!((3_400_000..3_599_100).contains(&left[0]["ttl_ms"].as_u64().unwrap()), "{left:?}");
+    assert!(left[1]["ttl_ms"].is_null());
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn a_tuple_is_written_read_updated_and_taken() {
     served.run(r#"update s 9 ["job",8]"#).fails(4, "no tuple has the id 9");
     assert_eq!(
         served.run("take s [] --first --ids").exits(0).json(),
-        [json!({"id": 1, "space": "s", "ttl": null, "tuple": ["job", 8]})]
+        [json!({"id": 1, "space": "s", "ttl_ms": null, "tuple": ["job", 8]})]
     );
     assert_eq!(served.ok("count s []"), "1\n");
     assert_eq!(served.ok("delete s []"), "1\n");
