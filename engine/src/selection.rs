@@ -1,6 +1,6 @@
 //! What one subscription wants: the tree that it joins, and which of that tree's messages.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, collections::BTreeSet, fmt, sync::Arc};
 
 use rootcast_filter::{Pattern, Patterns};
 
@@ -68,13 +68,13 @@ impl Selection {
         }
     }
 
-    /// The same but for one pattern, and in the same tree.
-    pub fn without(&self, pattern: &Pattern) -> Self {
+    /// The same but for some patterns, and in the same tree.
+    pub fn without(&self, dropped: &BTreeSet<Pattern>) -> Self {
         let (Some(_), Scope::Under(prefix)) = (&self.patterns, &self.scope) else {
             return self.clone();
         };
         let patterns =
-            Patterns::from_iter(self.patterns().iter().filter(|it| *it != pattern).cloned());
+            Patterns::from_iter(self.patterns().iter().filter(|it| !dropped.contains(it)).cloned());
         let (scope, is_partial) = (self.scope.clone(), !patterns.fill(prefix));
         Self { scope, patterns: Some(patterns.into()), is_partial }
     }

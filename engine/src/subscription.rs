@@ -1,7 +1,7 @@
 //! One of the node's subscriptions: what it selects, its filter, and the wishes that come of those.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, LazyLock},
 };
 
@@ -120,9 +120,9 @@ impl Subscription {
         edits
     }
 
-    pub fn drop_pattern(&mut self, pattern: &Pattern) -> Edits {
+    pub fn drop_patterns(&mut self, patterns: &BTreeSet<Pattern>) -> Edits {
         let mut edits = self.wishes(false);
-        self.selection = self.selection.without(pattern);
+        self.selection = self.selection.without(patterns);
         edits.extend(self.wishes(true));
         self.size = match &self.tests {
             None => self.size_of(&Test::ALL),

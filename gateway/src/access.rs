@@ -102,7 +102,13 @@ impl FromRequestParts<Site> for Rights {
             )
         })?;
         let token = site.tokens().iter().find(|token| token.hash == shown);
-        Ok(Self(Some(token.ok_or_else(|| refuse("the token is not known"))?.clone())))
+        Ok(Self(Some(
+            token
+                .ok_or_else(|| {
+                    refuse("the token is not known; in a query it must be percent-encoded")
+                })?
+                .clone(),
+        )))
     }
 }
 

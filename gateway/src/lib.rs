@@ -20,6 +20,7 @@ mod server;
 mod site;
 mod socket;
 mod tls;
+mod unread;
 
 pub use access::{Rights, Token};
 pub use inspect::shapes;

@@ -23,7 +23,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         }
         let own = Vec::from_iter(query.split('&').filter(|pair| !pair.starts_with("token=")));
         let parsed = serde_html_form::from_str(&own.join("&"));
-        parsed.map(Self).map_err(|error| Problem::bad_request(format_args!("bad query: {error}")))
+        parsed.map(Self).map_err(|error| {
+            // That is what the parser calls several values where one is wanted.
+            let why = error.to_string().replace("unsupported value", "a parameter is given twice");
+            Problem::bad_request(format_args!("bad query: {why}"))
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use axum::{
         HeaderValue, Method, StatusCode, Uri,
         header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
     },
-    middleware::{from_fn_with_state, map_response},
+    middleware::{from_fn_with_state, map_request, map_response},
     response::Response,
     routing::{get, post},
 };
@@ -55,6 +55,7 @@ pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
         })
         .layer(cors)
         .layer(from_fn_with_state(Arc::new(guard), guard::check))
+        .layer(map_request(crate::unread::drain_on_drop))
         .layer(map_response(confine))
         .with_state(site)
 }

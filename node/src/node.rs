@@ -134,18 +134,32 @@ impl Node {
     ///
     /// Not cancel-safe: the message of a cancelled call may still arrive, once and in order.
     pub async fn send(&self, peer: NodeId, payload: impl AsRef<[u8]>) -> Result<(), Error> {
-        let payload = payload.as_ref();
+        self.begin_send(peer, payload.as_ref()).await?.await
+    }
+
+    /// The first half of [`send`](Self::send): returns once the message is on its way, behind all sent
+    /// to that node before. Await what it returns for the outcome, or drop that at no cost.
+    ///
+    /// Cancel-safe: a cancelled call has sent nothing.
+    pub async fn begin_send(
+        &self,
+        peer: NodeId,
+        payload: &[u8],
+    ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
         let accepted = self.0.shared.until(|state| {
             match state.request(|engine, now| engine.send(now, peer.0, payload)) {
                 Err(Refusal::Killed) => Some(Err(Error::PeerKilled { peer })),
                 answer => Error::unless_full(answer.map(|number| state.ledger.issue(number))),
             }
         });
-        match accepted.await?.await.map(|receipt| receipt.status()) {
-            Ok(ReceiptStatus::Complete) => Ok(()),
-            Ok(ReceiptStatus::NoSubscribers) => Err(Error::NoSuchNode { peer }),
-            Ok(ReceiptStatus::Incomplete) | Err(_) => Err(Error::Unconfirmed { peer }),
-        }
+        let receipt = accepted.await?;
+        Ok(async move {
+            match receipt.await.map(|receipt| receipt.status()) {
+                Ok(ReceiptStatus::Complete) => Ok(()),
+                Ok(ReceiptStatus::NoSubscribers) => Err(Error::NoSuchNode { peer }),
+                Ok(ReceiptStatus::Incomplete) | Err(_) => Err(Error::Unconfirmed { peer }),
+            }
+        })
     }
 
     /// The messages sent to this node, from its start. They wait in a bounded inbox until they are

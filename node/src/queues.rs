@@ -4,7 +4,7 @@
 //! What is for one of a group stays in the engine until it is taken, so that it can still go to another.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,7 +21,7 @@ pub(crate) enum Item {
     Task(Task),
     Notice(Event),
     /// Its session has dropped this pattern.
-    Narrowed(Pattern),
+    Narrowed(BTreeSet<Pattern>),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -208,19 +208,27 @@ impl State {
         }
     }
 
-    /// Takes a pattern from the subscription that has it in a session, and ends that with its last.
-    pub(crate) fn drop_pattern(&mut self, session: u64, pattern: &Pattern) -> Option<()> {
-        let id = self.subscriptions.sessions.get_mut(&session)?.remove(pattern)?;
-        let queue = self.subscriptions.queues.get_mut(&id)?;
-        queue.held.retain(|(_, held)| held != pattern);
-        queue.wake();
-        if queue.held.is_empty() {
-            queue.standing = Standing::Closed;
-            self.input(|engine, now| engine.unsubscribe(now, id));
-        } else {
-            queue.items.push_front(Item::Narrowed(pattern.clone()));
-            self.input(|engine, now| engine.drop_pattern(now, id, pattern));
+    /// Takes patterns from the subscriptions that have them in a session, and ends each with its last.
+    /// Returns how many were held. A subscription is changed once, as that costs as much as all its patterns.
+    pub(crate) fn drop_patterns(&mut self, session: u64, patterns: Vec<Pattern>) -> usize {
+        let Some(held) = self.subscriptions.sessions.get_mut(&session) else { return 0 };
+        let mut dropped = BTreeMap::<_, BTreeSet<_>>::new();
+        for (pattern, id) in patterns.iter().filter_map(|pattern| held.remove_entry(pattern)) {
+            dropped.entry(id).or_default().insert(pattern);
         }
-        Some(())
+        let count = dropped.values().map(BTreeSet::len).sum();
+        for (id, patterns) in dropped {
+            let Some(queue) = self.subscriptions.queues.get_mut(&id) else { continue };
+            queue.held.retain(|(_, held)| !patterns.contains(held));
+            queue.wake();
+            if queue.held.is_empty() {
+                queue.standing = Standing::Closed;
+                self.input(|engine, now| engine.unsubscribe(now, id));
+            } else {
+                queue.items.push_front(Item::Narrowed(patterns.clone()));
+                self.input(|engine, now| engine.drop_patterns(now, id, &patterns));
+            }
+        }
+        count
     }
 }

@@ -89,14 +89,19 @@ impl Session {
     /// Drops one pattern, and returns whether the session had it. Its subscription still yields what
     /// had arrived, and then goes on with its other patterns, or ends if it has none.
     pub fn unsubscribe(&self, pattern: &str) -> bool {
-        Pattern::new(pattern).is_ok_and(|pattern| self.drop_pattern(&pattern))
+        self.unsubscribe_from([pattern]) > 0
+    }
+
+    /// As [`unsubscribe`](Self::unsubscribe) for each, and quicker. Returns how many the session had.
+    pub fn unsubscribe_from(&self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
+        self.drop_patterns(
+            patterns.into_iter().filter_map(|it| Pattern::new(it.as_ref()).ok()).collect(),
+        )
     }
 
     /// Drops every pattern. The session can still be used.
     pub fn unsubscribe_all(&self) {
-        for pattern in self.held() {
-            self.drop_pattern(&pattern);
-        }
+        self.drop_patterns(self.held());
     }
 
     fn held(&self) -> Vec<Pattern> {
@@ -105,12 +110,12 @@ impl Session {
         held.into_iter().flat_map(BTreeMap::keys).cloned().collect()
     }
 
-    fn drop_pattern(&self, pattern: &Pattern) -> bool {
+    fn drop_patterns(&self, patterns: Vec<Pattern>) -> usize {
         let shared = &self.node.0.shared;
-        let was_held = shared.lock().drop_pattern(self.id, pattern).is_some();
+        let count = shared.lock().drop_patterns(self.id, patterns);
         // An edit of its filter may be waiting to come into force.
         shared.changed.notify_waiters();
-        was_held
+        count
     }
 }
 

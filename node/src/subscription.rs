@@ -200,8 +200,8 @@ impl Subscription {
                             drop(state);
                             self.claim(task)
                         }
-                        Some(Item::Narrowed(pattern)) => {
-                            self.selection = self.selection.without(&pattern);
+                        Some(Item::Narrowed(patterns)) => {
+                            self.selection = self.selection.without(&patterns);
                             continue;
                         }
                         Some(Item::Notice(event)) => return Poll::Ready(Some(event)),

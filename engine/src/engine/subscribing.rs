@@ -1,5 +1,7 @@
 //! Subscriptions: making, changing, reading and ending them.
 
+use std::collections::BTreeSet;
+
 use rootcast_base::Time;
 use rootcast_filter::Pattern;
 use rootcast_reliability::{Revision, SubscriptionId};
@@ -119,11 +121,11 @@ impl Engine {
         Ok(revision)
     }
 
-    /// Takes one of its patterns from a subscription that has several.
-    pub fn drop_pattern(&mut self, now: Time, id: SubscriptionId, pattern: &Pattern) {
+    /// Takes some of its patterns, but not all, from a subscription.
+    pub fn drop_patterns(&mut self, now: Time, id: SubscriptionId, patterns: &BTreeSet<Pattern>) {
         self.observe(now);
         if let Some(subscription) = self.cx.recipients.subscriptions.get_mut(&id) {
-            let edits = subscription.drop_pattern(pattern);
+            let edits = subscription.drop_patterns(patterns);
             self.change_wishes(id, &edits);
         }
     }

@@ -103,7 +103,7 @@ impl Tree {
         never_slows: bool,
         cx: &mut Context,
     ) {
-        self.streams.readers.insert(id, cx.now, since, never_slows);
+        self.streams.readers.insert(id, cx.now, since, never_slows.then(|| cx.spare.clone()));
         if !id.is_public() {
             self.streams.readers.put_in_force(id, cx.now);
         }

@@ -10,7 +10,7 @@ use std::{convert::Infallible, time::Duration};
 
 use axum::{
     extract::State,
-    http::HeaderMap,
+    http::{HeaderMap, Method, StatusCode},
     response::{
         IntoResponse, Sse,
         sse::{Event, KeepAlive},
@@ -40,8 +40,13 @@ pub(crate) async fn subscribe(
     State(site): State<Site>,
     rights: Rights,
     Query(wanted): Query<Wanted>,
+    method: Method,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
+    // It would leave a subscription behind, to be resumed by nobody.
+    if method == Method::HEAD {
+        return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "use GET"));
+    }
     wanted.topic.iter().try_for_each(|pattern| site.admit_pattern(&rights, pattern))?;
     let last = headers.get("last-event-id").filter(|id| !id.is_empty());
     let known = last.and_then(|id| id.to_str().ok()?.parse::<EventId>().ok());
@@ -70,7 +75,12 @@ async fn open(
     let interest = constraint.into_iter().fold(interest, Interest::filter);
     let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
     let subscription = site.in_force(site.node()?.subscribe_with(interest.since(since))).await?;
-    Ok(Stream::new(subscription, (wanted, rights), room, is_lost))
+    Ok(Stream::new(
+        subscription,
+        (wanted, rights),
+        (room, site.0.streams.kept_bytes.clone()),
+        is_lost,
+    ))
 }
 
 /// Keeps other publishers' messages off the network. Beside a filter of the client's own, which it

@@ -2,8 +2,11 @@
 
 use std::{
     collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     task::{Context, Poll, Waker, ready},
-    time::Duration,
 };
 
 use futures_util::StreamExt;
@@ -12,11 +15,13 @@ use tokio::time::Instant;
 
 use super::{Wanted, is_from};
 use crate::{
-    Rights,
+    Limits, Rights,
     json::{self, Arrival},
     site::Room,
 };
 
+/// More than the buffers between two ends of a TCP connection usually hold.
+const MAX_KEPT_BYTES: usize = 16 << 20;
 /// What an event costs beside its payload and its headers.
 const OVERHEAD: usize = 256;
 
@@ -28,6 +33,10 @@ pub(super) struct Stream {
     /// Events are kept as they came, so that streams share their payloads.
     kept: VecDeque<Kept>,
     kept_bytes: usize,
+    /// The sum of that over all streams.
+    total: Arc<AtomicUsize>,
+    /// The last event that its present connection has been given.
+    pub sent: u64,
     /// The number of the last event that is no longer kept. The first of all is 1.
     forgotten: u64,
     /// Counts its connections. Only the latest reads.
@@ -45,12 +54,23 @@ impl Stream {
     pub fn new(
         subscription: Subscription,
         owner: (Wanted, Rights),
-        room: Room,
+        (room, total): (Room, Arc<AtomicUsize>),
         is_lost: bool,
     ) -> Self {
-        let (kept, kept_bytes, turn, waker) = Default::default();
+        let (kept, kept_bytes, sent, turn, waker) = Default::default();
         let forgotten = is_lost.into();
-        Self { subscription, owner, _room: room, kept, kept_bytes, forgotten, turn, waker }
+        Self {
+            subscription,
+            owner,
+            _room: room,
+            kept,
+            kept_bytes,
+            total,
+            sent,
+            forgotten,
+            turn,
+            waker,
+        }
     }
 
     pub fn last(&self) -> u64 {
@@ -77,20 +97,37 @@ impl Stream {
             let cost = text.len() + OVERHEAD;
             self.kept.push_back(Kept { event, cost, sent_at: Instant::now() });
             self.kept_bytes += cost;
+            self.total.fetch_add(cost, Relaxed);
             return Poll::Ready(Some((had + 1, text)));
         }
         Poll::Ready(None)
     }
 
-    /// Of the events up to `sent`, forgets the oldest until the rest are within both limits.
-    pub fn trim(&mut self, sent: u64, bytes: usize, age: Duration) {
-        let Some(now) = self.kept.back().map(|kept| kept.sent_at) else { return };
-        while self.forgotten < sent
-            && let Some(oldest) =
-                self.kept.pop_front_if(|it| self.kept_bytes > bytes || now - it.sent_at > age)
+    /// Forgets the oldest of what was sent. A stream is held to its share only once all together are
+    /// past their limit, so idle ones take nothing from a busy one.
+    pub fn trim(&mut self, limits: &Limits, streams: usize) {
+        // A connection may have been dead for the client timeout before that is noticed.
+        let (now, age) = (Instant::now(), limits.resume_time + limits.client_timeout);
+        let share = limits.resume_bytes / streams.max(1);
+        while self.forgotten < self.sent
+            && let Some(oldest) = self.kept.pop_front_if(|oldest| {
+                self.kept_bytes > MAX_KEPT_BYTES
+                    || self.kept_bytes > share && self.total.load(Relaxed) > limits.resume_bytes
+                    || now - oldest.sent_at > age
+            })
         {
             self.kept_bytes -= oldest.cost;
+            self.total.fetch_sub(oldest.cost, Relaxed);
             self.forgotten += 1;
         }
+        if self.kept.len() < self.kept.capacity() / 4 {
+            self.kept.shrink_to(self.kept.len() * 2);
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.kept_bytes, Relaxed);
     }
 }

@@ -10,16 +10,17 @@ use std::{
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll, Waker, ready},
+    time::Duration,
 };
 
 use axum::response::sse::Event;
 use tokio::{runtime::Handle, task::AbortHandle, time::Instant};
 
 use super::{Wanted, stream::Stream};
-use crate::{Limits, Problem, Rights, Site, site::lock};
+use crate::{Problem, Rights, Site, site::lock};
 
-/// More than the buffers between two ends of a TCP connection usually hold.
-const MAX_KEPT_BYTES: usize = 16 << 20;
+/// How often streams that send nothing let go of what they keep.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Random, so that no client can guess another's, and a restarted gateway knows none.
 type Key = u128;
@@ -47,12 +48,14 @@ impl FromStr for EventId {
 pub(crate) struct Streams {
     table: Mutex<Table>,
     count: AtomicUsize,
+    pub(super) kept_bytes: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
 struct Table {
     all: HashMap<Key, Entry>,
     dropped: BTreeSet<(Instant, Key)>,
+    is_swept: bool,
 }
 
 struct Entry {
@@ -76,7 +79,11 @@ impl Streams {
         getrandom::fill(&mut key).map_err(Problem::unavailable)?;
         let (key, stream) = (Key::from_be_bytes(key), Arc::new(Mutex::new(stream)));
         let streams = &site.0.streams;
-        lock(&streams.table).all.insert(key, Entry { stream: stream.clone(), dropped: None });
+        let mut table = lock(&streams.table);
+        table.all.insert(key, Entry { stream: stream.clone(), dropped: None });
+        if !std::mem::replace(&mut table.is_swept, true) {
+            tokio::spawn(site.0.closing.clone().run_until_cancelled_owned(sweep(site.clone())));
+        }
         streams.count.fetch_add(1, Relaxed);
         Ok(Reader::new(site, stream, 0, EventId(key, 0)))
     }
@@ -95,7 +102,7 @@ impl Streams {
             return None;
         }
         table.stop_timer(had.0);
-        stream.turn += 1;
+        (stream.turn, stream.sent) = (stream.turn + 1, had.1);
         stream.waker.take().into_iter().for_each(Waker::wake);
         Some(Reader::new(site, shared.clone(), stream.turn, had))
     }
@@ -110,6 +117,19 @@ impl Streams {
         table.stop_timer(key);
         table.all.remove(&key);
         self.count.fetch_sub(1, Relaxed);
+    }
+}
+
+/// It ends with the last stream, so an unused gateway never wakes.
+async fn sweep(site: Site) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let mut table = lock(&site.0.streams.table);
+        table.all.values().for_each(|it| lock(&it.stream).trim(&site.0.limits, table.all.len()));
+        if table.all.is_empty() {
+            table.is_swept = false;
+            return;
+        }
     }
 }
 
@@ -145,11 +165,8 @@ impl futures_util::Stream for Reader {
         let Some((number, text)) = ready!(stream.poll_after(had.1, cx)) else {
             return Poll::Ready(None);
         };
-        had.1 = number;
-        let Limits { resume_bytes, resume_time, client_timeout, .. } = site.0.limits;
-        let share = resume_bytes / site.0.streams.count.load(Relaxed).max(1);
-        // A connection may have been dead for the client timeout before that is noticed.
-        stream.trim(number, share.min(MAX_KEPT_BYTES), resume_time + client_timeout);
+        (had.1, stream.sent) = (number, number);
+        stream.trim(&site.0.limits, site.0.streams.count.load(Relaxed));
         Poll::Ready(Some(Event::default().id(had.to_string()).data(text)))
     }
 }
@@ -173,6 +190,11 @@ impl Drop for Reader {
         if let Some(entry) = table.all.get_mut(&key) {
             entry.dropped = Some((at, timer.abort_handle()));
             table.dropped.insert((at, key));
+        }
+        // Each has a queue, and no connection to limit their number.
+        if table.dropped.len() > self.site.0.limits.max_connections {
+            drop(table);
+            self.site.0.streams.forget_oldest_dropped();
         }
     }
 }

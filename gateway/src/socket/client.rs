@@ -9,7 +9,7 @@ use futures_util::{
 };
 use rootcast::{Content, Error, Node, NodeId, Replies};
 use serde::Serialize;
-use tokio::sync::{Mutex, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     Output,
@@ -41,8 +41,6 @@ pub(super) struct Client {
     sending: Arc<Semaphore>,
     /// For requests, which are refused instead: their reply may be behind them on this socket.
     asking: Arc<Semaphore>,
-    /// Keeps direct messages in order.
-    turn: Arc<Mutex<()>>,
     has_inbox: bool,
 }
 
@@ -57,7 +55,6 @@ impl Client {
             subscriptions: Subscriptions::new(node.session()),
             sending: window(),
             asking: window(),
-            turn: Arc::default(),
             has_inbox: false,
         }
     }
@@ -137,7 +134,7 @@ impl Client {
         let receipt = self.subscriptions.session.publish(topic, content).await?;
         if wants_receipt != Some(false) {
             let outcome = async move { Ok(Outcome::from(receipt.await?)) };
-            self.answer_later(self.room_to_send(0).await, reference, outcome).await;
+            self.answer_later(reference, outcome).await;
         }
         Ok(())
     }
@@ -149,13 +146,8 @@ impl Client {
         reference: Reference,
     ) -> Result<(), Problem> {
         self.rights.may_use_direct()?;
-        let room = self.room_to_send(payload.len()).await;
-        let (node, turn) = (self.node.clone(), self.turn.clone());
-        let outcome = async move {
-            let _turn = turn.lock().await;
-            Ok(node.send(to, payload).await?)
-        };
-        self.answer_later(room, reference, outcome).await;
+        let outcome = self.node.begin_send(to, &payload).await?;
+        self.answer_later(reference, async { Ok(outcome.await?) }).await;
         Ok(())
     }
 
@@ -199,16 +191,12 @@ impl Client {
         Ok(is_new.then(|| self.site.0.inbox.listen().map(frame).boxed()))
     }
 
-    async fn room_to_send(&self, size: usize) -> Room {
-        self.sending.clone().acquire_many_owned(cost(size)).await.expect("it is never closed")
-    }
-
     async fn answer_later<T: Serialize>(
         &self,
-        room: Room,
         reference: Reference,
         outcome: impl Future<Output = Result<T, Problem>> + Send + 'static,
     ) {
+        let room = self.sending.clone().acquire_many_owned(MIN_COST).await;
         let answer = outcome.map(move |outcome| (room, reference.answer(outcome)).1);
         self.put(Output::Source(once(answer).boxed())).await;
     }

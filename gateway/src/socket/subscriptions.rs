@@ -115,12 +115,11 @@ impl Subscriptions {
 
     /// Drops these patterns, or all. One that is not held is no error.
     pub fn unsubscribe(&mut self, patterns: Option<Vec<String>>) {
-        for pattern in patterns.unwrap_or_else(|| self.groups.keys().cloned().collect()) {
-            if let Some((group, _)) = self.groups.remove(&pattern) {
-                lock(&group.patterns).remove(&pattern);
-                self.session.unsubscribe(&pattern);
-            }
+        let patterns = patterns.unwrap_or_else(|| self.groups.keys().cloned().collect());
+        for (pattern, (group, _)) in patterns.iter().filter_map(|it| self.groups.remove_entry(it)) {
+            lock(&group.patterns).remove(&pattern);
         }
+        self.session.unsubscribe_from(patterns);
     }
 
     pub async fn respond(&mut self, pattern: String, terms: Terms, site: &Site) -> Opened {

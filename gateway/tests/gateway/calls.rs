@@ -56,7 +56,7 @@ async fn every_mistake_is_json_that_names_it() {
         ("POST /v1/publish?topic=", 400, "bad_topic", "topic"),
         ("POST /v1/publish?topic=a/*", 400, "bad_topic", "*"),
         ("POST /v1/publish?topic=%FF", 400, "bad_request", "UTF-8"),
-        ("POST /v1/publish?topic=a&topic=b", 400, "bad_request", "query"),
+        ("POST /v1/publish?topic=a&topic=b", 400, "bad_request", "twice"),
         ("POST /v1/publish?topic=a&header=x", 400, "bad_request", "KEY:VALUE"),
         ("POST /v1/publish?topic=a&header=x:1&header=x:2", 400, "bad_request", "twice"),
         ("POST /v1/request?topic=a&timeout=5", 400, "bad_request", "such as 5s"),

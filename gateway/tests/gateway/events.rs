@@ -118,3 +118,17 @@ async fn coming_back_to_what_is_no_longer_kept_gets_a_gap_and_then_the_rest() {
         assert_eq!(events.next().await["text"], number.to_string());
     }
 }
+
+#[tokio::test]
+async fn idle_streams_take_nothing_from_what_a_busy_one_keeps() {
+    let served = served_with(Limits { resume_bytes: 20_000, ..Limits::default() }).await;
+    let _idle =
+        futures_util::future::join_all([(); 20].map(|()| served.events("topic=u", None))).await;
+    let mut events = served.events("topic=t", None).await;
+    let start = events.id.clone();
+    for number in 0..20 {
+        publish(&served.node, "t", &number.to_string()).await;
+        events.next().await;
+    }
+    assert_eq!(served.events("topic=t", Some(&start)).await.next().await["text"], "0");
+}

@@ -134,3 +134,31 @@ async fn patterns_are_limited_for_each_client_and_for_all_and_dropped_streams_gi
     first.ok(json!({"op": "unsubscribe", "patterns": ["b"]})).await;
     second.subscribe(&["y"]).await;
 }
+
+#[tokio::test]
+async fn a_client_that_sends_a_whole_large_body_first_still_gets_its_error() {
+    let served = Served::new().await;
+    for (topic, size, code) in [("t", 20 << 20, "too_large"), ("*", 8 << 20, "bad_topic")] {
+        let mut stream = TcpStream::connect(served.gateway.address()).await.unwrap();
+        let head =
+            format!("POST /v1/publish?topic={topic} HTTP/1.0\r\ncontent-length: {size}\r\n\r\n");
+        soon(stream.write_all(&[head.as_bytes(), &vec![0; size]].concat())).await.unwrap();
+        let mut said = String::new();
+        soon(stream.read_to_string(&mut said)).await.unwrap();
+        assert!(said.contains(code), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_burst_waits_at_the_node_for_a_client_though_its_publisher_has_left() {
+    let served = Served::new().await;
+    let (peer, mut events) = (served.peer().await, served.events("topic=t", None).await);
+    for number in 0..FLOOD {
+        peer.publish("t", format!("{number:20000}")).await.unwrap();
+    }
+    peer.shutdown().await.unwrap();
+    assert_eq!(peer.stats().complete(), FLOOD);
+    for number in 0..FLOOD {
+        assert_eq!(events.next().await["text"].as_str().unwrap().trim(), number.to_string());
+    }
+}

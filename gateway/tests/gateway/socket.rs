@@ -126,6 +126,24 @@ async fn direct_messages_go_out_in_order_and_come_to_each_client_that_asks() {
 }
 
 #[tokio::test]
+async fn direct_messages_go_though_one_before_them_is_stuck_and_the_client_closes() {
+    let served = Served::new().await;
+    let (peer, crashed, mut client) =
+        (served.peer().await, served.peer().await, served.socket().await);
+    crashed.abort().await;
+    client.say(json!({"op": "send", "to": crashed.id().to_string()})).await;
+    for n in 0..100 {
+        client.say(json!({"op": "send", "to": peer.id().to_string(), "text": n.to_string()})).await;
+    }
+    client.0.close(None).await.unwrap();
+    client.closes().await;
+    let mut inbox = peer.direct_messages();
+    for n in 0..100 {
+        assert_eq!(*soon(inbox.next()).await.unwrap().payload(), n.to_string());
+    }
+}
+
+#[tokio::test]
 async fn a_bad_command_is_answered_under_its_ref_and_the_socket_goes_on() {
     let served = Served::new().await;
     let mut client = served.socket().await;

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use rootcast_base::Time;
 
+use super::spare::{Loan, Spare};
 use crate::SubscriptionId;
 
 /// The subscriptions that a node has on one tree. A later one has a higher id.
@@ -23,22 +24,23 @@ pub struct Subscription {
     queued: usize,
     /// It has stalled, and holds nobody back until it reads again.
     is_cut_loose: bool,
-    /// With a full queue it is left behind at once, and catches up as best it can.
-    never_slows: bool,
+    /// If it never slows anyone. With no more room it is left behind, and catches up as best it can.
+    loan: Option<Loan>,
     /// Some stream has left it behind, and has more for it when it has read.
     is_trailing: bool,
 }
 
 impl Subscriptions {
     /// Adds one that is asked for at `now`, and also wants what is retained from so long before.
-    pub fn insert(&mut self, id: SubscriptionId, now: Time, since: Duration, never_slows: bool) {
+    /// One that is given spare room never slows anyone.
+    pub fn insert(&mut self, id: SubscriptionId, now: Time, since: Duration, spare: Option<Spare>) {
         let new = Subscription {
             began: now,
             wants_from: now - since,
             in_force_since: None,
             queued: 0,
             is_cut_loose: false,
-            never_slows,
+            loan: spare.map(Loan::new),
             is_trailing: false,
         };
         self.all.insert(id, new);
@@ -78,7 +80,7 @@ impl Subscriptions {
     /// The application is reading, and has taken this much. Returns whether streams were waiting.
     pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
         let Some(reader) = self.all.get_mut(&id) else { return false };
-        reader.queued = reader.queued.saturating_sub(cost);
+        reader.set_queued(reader.queued.saturating_sub(cost));
         std::mem::take(&mut reader.is_cut_loose)
             | std::mem::take(&mut reader.is_trailing)
             | self.behind.remove(&id).is_some()
@@ -124,7 +126,7 @@ impl Subscription {
     }
 
     pub(super) fn never_slows(&self) -> bool {
-        self.never_slows
+        self.loan.is_some()
     }
 
     pub(super) fn note_trailing(&mut self) {
@@ -137,10 +139,15 @@ impl Subscription {
     }
 
     pub(super) fn has_room(&self, queue_bytes: usize) -> bool {
-        self.queued < queue_bytes
+        self.queued < queue_bytes || self.loan.as_ref().is_some_and(Loan::has_room)
     }
 
     pub(super) fn charge(&mut self, cost: usize) {
-        self.queued += cost;
+        self.set_queued(self.queued + cost);
+    }
+
+    fn set_queued(&mut self, queued: usize) {
+        self.queued = queued;
+        self.loan.iter_mut().for_each(|loan| loan.cover(queued));
     }
 }

@@ -186,7 +186,9 @@ fn a_pattern_that_is_dropped_is_no_longer_sent_and_the_others_go_on() {
     let reader = stage.reader(Node(1), patterns("a/b a/c/*"));
     let (kept, dropped, id) = (topic("a/b"), topic("a/c/d"), stage.id_of(reader));
     assert_eq!(stage.round_trip(publisher, &dropped), (Complete, 1));
-    stage.call(Node(1), |it, now| it.drop_pattern(now, id, &Pattern::new("a/c/*").unwrap()));
+    stage.call(Node(1), |it, now| {
+        it.drop_patterns(now, id, &[Pattern::new("a/c/*").unwrap()].into())
+    });
     stage.run_for(ms(50));
     stage.tap();
     let message = stage.post_about(publisher, &dropped, 0);
