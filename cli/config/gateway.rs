@@ -10,7 +10,7 @@ use toml::de::DeValue;
 use super::file::{File, Pair, in_order, nearest};
 use crate::{args::parse_bool, failure::Failure};
 
-pub const KEYS: [&str; 11] = [
+pub const KEYS: [&str; 12] = [
     "tokens",
     "origins",
     "hosts",
@@ -19,11 +19,12 @@ pub const KEYS: [&str; 11] = [
     "max_connections",
     "max_subscriptions",
     "max_client_subscriptions",
+    "max_transactions",
     "client_timeout",
     "resume_time",
     "resume_bytes",
 ];
-const TOKEN_KEYS: [&str; 5] = ["token", "publish", "subscribe", "direct", "dashboard"];
+const TOKEN_KEYS: [&str; 6] = ["token", "publish", "subscribe", "direct", "dashboard", "spaces"];
 const MAX_COUNT: usize = 1_000_000;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
 
@@ -43,6 +44,7 @@ impl File<'_> {
                 "max_client_subscriptions" => {
                     limits.max_client_subscriptions = self.read(pair, count)?;
                 }
+                "max_transactions" => limits.max_transactions = self.read(pair, count)?,
                 "client_timeout" => limits.client_timeout = self.read(pair, time)?,
                 "resume_time" => limits.resume_time = self.read(pair, time)?,
                 "resume_bytes" => limits.resume_bytes = self.read(pair, size)?,
@@ -93,6 +95,7 @@ impl File<'_> {
                 "subscribe" => token.subscribe = self.each(pair, pattern)?,
                 "direct" => token.direct = self.read(pair, parse_bool)?,
                 "dashboard" => token.dashboard = self.read(pair, parse_bool)?,
+                "spaces" => token.spaces = self.read(pair, parse_bool)?,
                 _ => {}
             }
         }

@@ -25,6 +25,8 @@ pub struct Token {
     pub direct: bool,
     /// Whether it may see the dashboard and the metrics.
     pub dashboard: bool,
+    /// Whether it may call on tuple spaces, as far as their hosts let the user.
+    pub spaces: bool,
 }
 
 impl Token {
@@ -36,8 +38,15 @@ impl Token {
                  `rootcast secret` prints a good one"
             ));
         }
-        let (publish, subscribe, direct, dashboard) = Default::default();
-        Ok(Self { hash: blake3::hash(secret.as_bytes()), publish, subscribe, direct, dashboard })
+        let (publish, subscribe, direct, dashboard, spaces) = Default::default();
+        Ok(Self {
+            hash: blake3::hash(secret.as_bytes()),
+            publish,
+            subscribe,
+            direct,
+            dashboard,
+            spaces,
+        })
     }
 
     /// Whether they have one secret, whatever their rights.
@@ -69,6 +78,10 @@ impl Rights {
 
     pub(crate) fn may_use_direct(&self) -> Result<(), Problem> {
         self.require(|token| token.direct, format_args!("use direct messages"))
+    }
+
+    pub(crate) fn may_use_spaces(&self) -> Result<(), Problem> {
+        self.require(|token| token.spaces, format_args!("use tuple spaces"))
     }
 
     /// Fails unless it may see the dashboard and the metrics.

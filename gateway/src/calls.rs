@@ -81,8 +81,20 @@ impl Call {
     }
 }
 
-async fn payload(mut body: Body, site: &Site) -> Result<Vec<u8>, Problem> {
-    let (limit, patience) = (site.node()?.max_payload(), site.0.limits.client_timeout);
+async fn payload(body: Body, site: &Site) -> Result<Vec<u8>, Problem> {
+    let limit = site.node()?.max_payload();
+    read_body(body, limit, site).await?.ok_or_else(|| {
+        Problem::too_large(format_args!("a payload is at most {limit} bytes (max_payload)"))
+    })
+}
+
+/// `None` if it is longer than `limit`.
+pub(crate) async fn read_body(
+    mut body: Body,
+    limit: usize,
+    site: &Site,
+) -> Result<Option<Vec<u8>>, Problem> {
+    let patience = site.0.limits.client_timeout;
     let stalled = |_| {
         let why = format!("no more of the body came for {}", format_duration(patience));
         Problem::new(StatusCode::REQUEST_TIMEOUT, "slow_client", why)
@@ -91,11 +103,11 @@ async fn payload(mut body: Body, site: &Site) -> Result<Vec<u8>, Problem> {
     // The hint is what `Content-Length` still promises.
     while body.size_hint().lower().saturating_add(payload.len() as u64) <= limit as u64 {
         let Some(frame) = timeout(patience, body.frame()).await.map_err(stalled)? else {
-            return Ok(payload);
+            return Ok(Some(payload));
         };
         let frame =
             frame.map_err(|error| Problem::bad_request(format_args!("bad body: {error}")))?;
         payload.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
     }
-    Err(Problem::too_large(format_args!("a payload is at most {limit} bytes (max_payload)")))
+    Ok(None)
 }

@@ -19,6 +19,7 @@ mod routes;
 mod server;
 mod site;
 mod socket;
+mod spaces;
 mod tls;
 mod unread;
 

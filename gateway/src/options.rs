@@ -51,6 +51,8 @@ pub struct Limits {
     pub max_subscriptions: usize,
     /// The same, for one client.
     pub max_client_subscriptions: usize,
+    /// Open transactions on tuple spaces, of all clients together.
+    pub max_transactions: usize,
     /// How long a client may take to send a request's head, or to make any progress after that.
     pub client_timeout: Duration,
     /// How long an event stream can be resumed after it has dropped.
@@ -65,6 +67,7 @@ impl Default for Limits {
             max_connections: 4096,
             max_subscriptions: 50_000,
             max_client_subscriptions: 1000,
+            max_transactions: 1000,
             client_timeout: Duration::from_secs(30),
             resume_time: Duration::from_secs(30),
             resume_bytes: 256 << 20,

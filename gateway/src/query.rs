@@ -16,19 +16,29 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let query = parts.uri.query().unwrap_or_default();
-        // Otherwise such bytes would be replaced, and name another topic.
-        if percent_decode_str(query).decode_utf8().is_err() {
-            return Err(Problem::bad_request("the query is not UTF-8"));
-        }
-        let own = Vec::from_iter(query.split('&').filter(|pair| !pair.starts_with("token=")));
-        let parsed = serde_html_form::from_str(&own.join("&"));
-        parsed.map(Self).map_err(|error| {
-            // That is what the parser calls several values where one is wanted.
-            let why = error.to_string().replace("unsupported value", "a parameter is given twice");
-            Problem::bad_request(format_args!("bad query: {why}"))
-        })
+        parse(parts, |_| true).map(Self)
     }
+}
+
+/// Reads the parameters whose names are wanted, for a query that two types share.
+pub(crate) fn parse<T: DeserializeOwned>(
+    parts: &Parts,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<T, Problem> {
+    let query = parts.uri.query().unwrap_or_default();
+    // Otherwise such bytes would be replaced, and name another topic.
+    if percent_decode_str(query).decode_utf8().is_err() {
+        return Err(Problem::bad_request("the query is not UTF-8"));
+    }
+    let own = query.split('&').filter(|pair| {
+        !pair.starts_with("token=") && is_wanted(pair.split_once('=').map_or(pair, |it| it.0))
+    });
+    let parsed = serde_html_form::from_str(&Vec::from_iter(own).join("&"));
+    parsed.map_err(|error| {
+        // That is what the parser calls several values where one is wanted.
+        let why = error.to_string().replace("unsupported value", "a parameter is given twice");
+        Problem::bad_request(format_args!("bad query: {why}"))
+    })
 }
 
 /// A time that a client gives as text, such as `5s`.

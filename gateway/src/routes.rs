@@ -17,7 +17,7 @@ use tower_http::cors::{AllowHeaders, CorsLayer};
 use crate::{
     Problem, Site, calls, events,
     guard::{self, Guard},
-    inspect, page, socket,
+    inspect, page, socket, spaces,
 };
 
 const OPENAPI: &str = include_str!("../openapi.json");
@@ -45,6 +45,7 @@ pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
         .route("/v1/subscribe", get(events::subscribe))
         .route("/v1/ws", get(socket::upgrade))
         .merge(inspect::routes())
+        .merge(spaces::routes())
         .merge(more.demo.unwrap_or_else(no_demo))
         .fallback(async |uri: Uri| {
             Problem::not_found(format_args!("no route {}; see /v1/openapi.json", uri.path()))

@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Limits, Options, Problem, Rights, Token, events::Streams, inbox::Inbox, inspect::Insight,
-    query::Span,
+    query::Span, spaces::Spaces,
 };
 
 /// The most that a client may ask to wait.
@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     pub streams: Streams,
     pub inbox: Inbox,
     pub insight: Insight,
+    pub spaces: Spaces,
     /// Tells every task and every endless response to end.
     pub closing: CancellationToken,
     pub tasks: TaskTracker,
@@ -52,6 +53,7 @@ impl Site {
             streams: Streams::default(),
             inbox: Inbox::default(),
             insight: Insight::default(),
+            spaces: Spaces::default(),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }))

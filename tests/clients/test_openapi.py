@@ -3,6 +3,7 @@
 import json
 import tempfile
 import unittest
+from base64 import b64encode
 from http.client import HTTPConnection
 from urllib.parse import parse_qs, urlsplit
 
@@ -53,7 +54,9 @@ class Description(unittest.TestCase):
             self.used |= {
                 (method, path, name) for name in [None, *parse_qs(query), *(headers or {})]
             }
-        described = self.resolve(self.operations[method, path]["responses"][str(status)])
+        responses = self.operations[method, path]["responses"]
+        fallback = "default" if status >= 400 else None
+        described = self.resolve(responses.get(str(status)) or responses[fallback])
         for name, header in described.get("headers", {}).items():
             self.validate(response.headers[name], header["schema"])
         if "content" in described:
@@ -63,6 +66,55 @@ class Description(unittest.TestCase):
                 self.validate(value, content["schema"])
                 return value
         return response
+
+    def use_spaces(self):
+        data = self.enterContext(tempfile.TemporaryDirectory())
+        listen = ("--listen", "127.0.0.1:0", "--join", self.node["addr"])
+        host = start(self, "space", "serve", "a", "--data", data, *listen)
+
+        def check(line, status=200, body=None, **headers):
+            method, route = line.split(" ")
+            headers["Authorization"] = f"Basic {b64encode(b'ann:hers').decode()}"
+            return self.check(self.node, f"{method} /v1/spaces{route}", status, headers, body)
+
+        space = "space=b&timeout=30s"
+        version = f"{space}&version=1.0"
+        check(f"POST ?{space}&host={host['id']}", 201)
+        check(f"POST ?{space}&host={host['id']}", 409)
+        check(f"POST /write?{space}", 413, None, **{"Content-Length": str(9 << 20)})
+        self.assertEqual(len(check("GET ?timeout=30s")["spaces"]), 2)
+        watch = f"GET /watch?{version}&template=[]&kind=write"
+        events = check(watch, 200, None, **{"Last-Event-ID": "lost"})
+
+        for end in [None, "commit", "abort"]:
+            place = version
+            if end:
+                place = f"transaction={check(f'POST /begin?{version}')['transaction']}"
+            first, *_ = [check(f"POST /write?{place}&ttl=1h", body="[1]") for _ in range(2)]
+            check(f"POST /update?{place}&id={first['id']}&ttl=1h", body="[2]")
+            self.assertEqual(check(f"POST /count?{place}", body="[2]"), {"count": 1})
+            for options, template in [("first=true&wait=1s", "[1]"), ("all=true", "[2]")]:
+                for route in ["read", "take"]:
+                    found = check(f"POST /{route}?{place}&{options}", body=template)
+                    self.assertEqual(len(found["tuples"]), 1)
+            check(f"POST /delete?{place}&all=false&first=true", body="[]")
+            if end:
+                check(f"POST /{end}?{place}", 204)
+        for kind in ["gap", "write"]:
+            event = json.loads(next(line for line in events if line.startswith(b"data:"))[5:])
+            self.validate(event, {"$ref": "#/components/schemas/Change"})
+            self.assertEqual(event["type"], kind)
+
+        check(f"POST /write?{version}", body="[1]")
+        check(f"POST /versions?{version}&new=2.0", 201, "second")
+        check(f"POST /describe?{version}", 204, "first")
+        check(f"POST /grant?{space}&user=ann&right=read", 204)
+        check(f"POST /revoke?{space}&user=ann&right=read", 204)
+        self.assertTrue(check(f"POST /page?{version}&after=0&limit=1", body="[]")["tuples"])
+        self.assertTrue(check(f"GET /signatures?{version}")["signatures"])
+        self.assertTrue(check(f"GET /activity?{version}&after=0")["activity"])
+        self.assertTrue(check(f"GET /versions?{space}&own=true")["versions"])
+        self.assertTrue(check(f"GET /grants?{space}")["grants"])
 
     def test_it_is_valid_and_every_route_and_parameter_in_it_works_as_described(self):
         openapi_spec_validator.validate(self.spec)
@@ -94,6 +146,8 @@ class Description(unittest.TestCase):
         self.check(node, crash, 404)
         self.check(demo, crash, 204)
         self.check(demo, crash, 404)
+
+        self.use_spaces()
 
         for (method, path), operation in self.operations.items():
             parameters = [self.resolve(parameter) for parameter in operation.get("parameters", [])]

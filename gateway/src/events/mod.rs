@@ -12,7 +12,7 @@ use axum::{
     extract::State,
     http::{HeaderMap, Method, StatusCode},
     response::{
-        IntoResponse, Sse,
+        IntoResponse, Response, Sse,
         sse::{Event, KeepAlive},
     },
 };
@@ -55,11 +55,20 @@ pub(crate) async fn subscribe(
         None => Streams::add(&site, open(&site, wanted, rights, last.is_some()).await?)?,
     };
     // With an id from the start, even a stream that has had no event can be resumed.
-    let opening = Event::default().retry(RETRY).id(reader.position().to_string());
-    let events = iter([opening]).chain(reader).take_until(site.0.closing.clone().cancelled_owned());
+    Ok(respond(&site, reader.position().to_string(), reader))
+}
+
+/// An event stream that opens with an id, and ends when the gateway closes.
+pub(crate) fn respond(
+    site: &Site,
+    id: String,
+    events: impl futures_util::Stream<Item = Event> + Send + 'static,
+) -> Response {
+    let opening = Event::default().retry(RETRY).id(id);
+    let events = iter([opening]).chain(events).take_until(site.0.closing.clone().cancelled_owned());
     let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new());
     // Or nginx would gather events until it has a buffer full.
-    Ok(([("x-accel-buffering", "no")], events))
+    ([("x-accel-buffering", "no")], events).into_response()
 }
 
 /// A client that has lost its place begins with a gap, and not with a past that it may have had.

@@ -76,8 +76,11 @@ impl Served {
     /// Returns once the subscription is in force.
     pub async fn events(&self, query: &str, last: Option<&str>) -> Events {
         let headers = Vec::from_iter(last.map(|id| ("last-event-id", id)));
-        let path = format!("/v1/subscribe?{query}");
-        let response = send(self.gateway.address(), "GET", &path, &headers, Bytes::new()).await;
+        self.events_at(&format!("/v1/subscribe?{query}"), &headers).await
+    }
+
+    pub async fn events_at(&self, path: &str, headers: &[(&str, &str)]) -> Events {
+        let response = send(self.gateway.address(), "GET", path, headers, Bytes::new()).await;
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         let mut events = Events { body: response.into_body(), unread: Vec::new(), id: "".into() };

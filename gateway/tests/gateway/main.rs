@@ -8,3 +8,5 @@ mod inspect;
 mod limits;
 mod responding;
 mod socket;
+mod space_rights;
+mod spaces;

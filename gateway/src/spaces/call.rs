@@ -1,0 +1,180 @@
+//! What every request says before its own options: who calls, and on which space.
+
+use std::{str::FromStr, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::FromRequestParts,
+    http::{header::AUTHORIZATION, request::Parts},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::future::try_join_all;
+use rootcast_space::{Client, Space, Union, Version};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::transactions::{Hold, Transactions};
+use crate::{
+    Problem, Rights, Site, calls,
+    json::Text,
+    query::{self, Span},
+};
+
+const MAX_UNION: usize = 64;
+/// A tuple of 1 MiB takes up to six times that as JSON.
+const MAX_BODY: usize = 8 << 20;
+
+/// A request whose token may use spaces, with the part of its query that is the route's own.
+pub(super) struct Call<T = Nothing>(pub Caller, pub T);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+pub(super) struct Caller {
+    pub site: Site,
+    pub client: Client,
+    pub identity: Identity,
+    pub place: Place,
+}
+
+/// The token, and a hash of the user and the password.
+#[derive(Clone, PartialEq)]
+pub(super) struct Identity(Rights, Option<blake3::Hash>);
+
+#[derive(Deserialize)]
+pub(super) struct Place {
+    #[serde(default)]
+    space: Vec<String>,
+    version: Option<Text<Version>>,
+    transaction: Option<String>,
+    timeout: Option<Span>,
+}
+
+impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self, Problem> {
+        let rights = Rights::from_request_parts(parts, site).await?;
+        rights.may_use_spaces()?;
+        let is_shared = |name: &str| ["space", "version", "transaction", "timeout"].contains(&name);
+        let place: Place = query::parse(parts, is_shared)?;
+        let own = query::parse(parts, |name| !is_shared(name))?;
+
+        let (node, login) = (site.node()?, login(parts)?);
+        let client = site.0.spaces.client.get_or_init(|| Client::new(node)).clone();
+        let mut client = client.with_timeout(site.timeout(place.timeout)?);
+        if let Some(login) = &login {
+            let (user, password) = login.split_once(':').ok_or_else(bad_login)?;
+            client = client.with_user(user, password);
+        }
+        let identity = Identity(rights, login.map(|login| blake3::hash(login.as_bytes())));
+        Ok(Self(Caller { site: site.clone(), client, identity, place }, own))
+    }
+}
+
+/// The `user:password` of HTTP Basic.
+fn login(parts: &Parts) -> Result<Option<String>, Problem> {
+    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match header.and_then(|header| header.split_once(' ')) {
+        Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
+            let bytes = BASE64_STANDARD.decode(encoded.trim()).map_err(|_| bad_login())?;
+            String::from_utf8(bytes).map(Some).map_err(|_| bad_login())
+        }
+        _ => Ok(None),
+    }
+}
+
+fn bad_login() -> Problem {
+    Problem::bad_request("`Authorization: Basic` takes USER:PASSWORD, as UTF-8 in base64")
+}
+
+impl Place {
+    pub fn check_empty(&self) -> Result<(), Problem> {
+        match (&self.space[..], &self.version, &self.transaction) {
+            ([], None, None) => Ok(()),
+            _ => Err(Problem::bad_request("this takes no `space`, `version` or `transaction`")),
+        }
+    }
+
+    /// For a route that concerns all versions of a space.
+    pub fn name(&self) -> Result<&str, Problem> {
+        match (&self.space[..], &self.version, &self.transaction) {
+            ([name], None, None) => Ok(name),
+            _ => Err(Problem::bad_request("give one `space`, and no `version` or `transaction`")),
+        }
+    }
+
+    pub fn transaction(&self) -> Result<&str, Problem> {
+        match (&self.space[..], &self.version, &self.transaction, self.timeout) {
+            ([], None, Some(id), None) => Ok(id),
+            _ => Err(Problem::bad_request(
+                "give a `transaction` without `space`, `version` or `timeout`, which are those of its begin",
+            )),
+        }
+    }
+}
+
+impl Caller {
+    /// For a route that has no use for a version.
+    pub async fn latest(&self) -> Result<Space, Problem> {
+        Ok(self.client.open(self.place.name()?).await?)
+    }
+
+    /// For a route that is never part of a transaction.
+    pub async fn committed(&self) -> Result<Space, Problem> {
+        let Place { space, version, transaction, .. } = &self.place;
+        let name = match (&space[..], transaction) {
+            ([name], None) => name,
+            (_, None) => return Err(Problem::bad_request("give one `space`")),
+            _ => return Err(Problem::bad_request("this route takes no `transaction`")),
+        };
+        let latest = self.client.open(name).await?;
+        match version {
+            Some(Text(version)) if *version != latest.version() => {
+                Ok(latest.switch(*version).await?)
+            }
+            _ => Ok(latest),
+        }
+    }
+
+    /// One space, or a transaction on one, which is not idle while the hold lasts.
+    pub async fn space(&self) -> Result<(Space, Option<Hold>), Problem> {
+        match self.place.transaction {
+            Some(_) => Transactions::hold(self).map(|(space, hold)| (space, Some(hold))),
+            None => Ok((self.committed().await?, None)),
+        }
+    }
+
+    /// As [`space`](Self::space), or the latest versions of several.
+    pub async fn union(&self) -> Result<(Union, Option<Hold>), Problem> {
+        let Place { space: names, version, transaction, .. } = &self.place;
+        if names.len() <= 1 {
+            return self.space().await.map(|(space, hold)| (Union::from_iter([space]), hold));
+        } else if version.is_some() || transaction.is_some() {
+            return Err(Problem::bad_request("several spaces take no `version` or `transaction`"));
+        } else if names.len() > MAX_UNION {
+            return Err(Problem::too_many(format_args!("a union has at most {MAX_UNION} spaces")));
+        }
+        let spaces = try_join_all(names.iter().map(|name| self.client.open(name))).await?;
+        Ok((Union::from_iter(spaces), None))
+    }
+
+    pub fn patience(&self, wait: Option<Span>) -> Result<Option<Duration>, Problem> {
+        let too_long = |_| Problem::bad_request("a wait is at most 1h");
+        wait.map(|wait| self.site.timeout(Some(wait)).map_err(too_long)).transpose()
+    }
+
+    pub async fn text(&self, body: Body) -> Result<String, Problem> {
+        let too_large = || Problem::too_large("a body for a space is at most 8 MiB");
+        let bytes = calls::read_body(body, MAX_BODY, &self.site).await?.ok_or_else(too_large)?;
+        String::from_utf8(bytes).map_err(|_| Problem::bad_request("the body is not UTF-8"))
+    }
+
+    /// A tuple or a template. It is parsed from its own text, so that no number is rounded.
+    pub async fn parse<T>(&self, body: Body) -> Result<T, Problem>
+    where
+        T: FromStr<Err = rootcast_space::Error>,
+    {
+        Ok(self.text(body).await?.parse()?)
+    }
+}

@@ -1,0 +1,117 @@
+//! Spaces, their versions and rights, and what shows how they are used.
+
+use axum::{Json, body::Body, http::StatusCode};
+use rootcast::NodeId;
+use rootcast_space::{Listing, Right, Signature, Space, Version, VersionInfo};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{call::Call, shapes::Deeds};
+use crate::{Problem, json::Text};
+
+type Answer = Result<Json<Value>, Problem>;
+type Created = Result<(StatusCode, Json<Value>), Problem>;
+
+pub(super) async fn list(Call(caller, _): Call) -> Answer {
+    caller.place.check_empty()?;
+    let shape = |listing: &Listing| json!({"name": listing.name(), "host": Text(listing.host())});
+    Ok(Json(json!({"spaces": Vec::from_iter(caller.client.list().await?.iter().map(shape))})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Creating {
+    host: Option<Text<NodeId>>,
+}
+
+pub(super) async fn create(Call(caller, Creating { host }): Call<Creating>) -> Created {
+    let host = host.map_or(caller.site.node()?.id(), |host| host.0);
+    created(&caller.client.create(host, caller.place.name()?).await?)
+}
+
+fn created(space: &Space) -> Created {
+    Ok((
+        StatusCode::CREATED,
+        Json(json!({"space": space.name(), "version": Text(space.version())})),
+    ))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Whose {
+    #[serde(default)]
+    own: bool,
+}
+
+pub(super) async fn versions(Call(caller, Whose { own }): Call<Whose>) -> Answer {
+    let space = caller.latest().await?;
+    let versions = if own { space.own_versions().await? } else { space.versions().await? };
+    let shape = |info: &VersionInfo| {
+        json!({
+            "version": Text(info.version()),
+            "author": info.author(),
+            "description": info.description(),
+            "created_ms": info.created().duration_since(std::time::UNIX_EPOCH).map_or(0, |age| age.as_millis()),
+        })
+    };
+    Ok(Json(json!({"versions": Vec::from_iter(versions.iter().map(shape))})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Branching {
+    new: Option<Text<Version>>,
+}
+
+pub(super) async fn create_version(
+    Call(caller, Branching { new }): Call<Branching>,
+    body: Body,
+) -> Created {
+    let description = caller.text(body).await?;
+    created(&caller.committed().await?.create_version(new.map(|new| new.0), &description).await?)
+}
+
+pub(super) async fn describe(Call(caller, _): Call, body: Body) -> Result<StatusCode, Problem> {
+    let description = caller.text(body).await?;
+    caller.committed().await?.describe(&description).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn grants(Call(caller, _): Call) -> Answer {
+    let grants = caller.latest().await?.grants().await?;
+    let shape = |(user, right)| json!({"user": user, "right": right});
+    Ok(Json(json!({"grants": Vec::from_iter(grants.into_iter().map(shape))})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Grant {
+    user: String,
+    right: Text<Right>,
+}
+
+pub(super) async fn grant(Call(caller, grant): Call<Grant>) -> Result<StatusCode, Problem> {
+    caller.latest().await?.grant(&grant.user, grant.right.0).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn revoke(Call(caller, grant): Call<Grant>) -> Result<StatusCode, Problem> {
+    caller.latest().await?.revoke(&grant.user, grant.right.0).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn signatures(Call(caller, _): Call) -> Answer {
+    let signatures = caller.committed().await?.signatures().await?;
+    let shape = |signature: &Signature| json!({"types": Vec::from_iter(signature.types().iter().map(Text)), "count": signature.count()});
+    Ok(Json(json!({"signatures": Vec::from_iter(signatures.iter().map(shape))})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Since {
+    after: Option<u64>,
+}
+
+pub(super) async fn activity(Call(caller, since): Call<Since>) -> Result<Json<Deeds>, Problem> {
+    Ok(Json(caller.committed().await?.activity(since.after.unwrap_or(0)).await?.into()))
+}

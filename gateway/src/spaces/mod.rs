@@ -1,0 +1,52 @@
+//! Tuple spaces over HTTP. The gateway is a client of whichever host has the space, and calls it as
+//! the user that the request names, so it is the host that checks every right.
+
+mod call;
+mod catalogue;
+mod problem;
+mod shapes;
+mod transactions;
+mod tuples;
+mod waiting;
+mod watch;
+
+use std::sync::OnceLock;
+
+use axum::{
+    Router,
+    routing::{get, post},
+};
+use rootcast_space::Client;
+
+use crate::Site;
+
+/// What these routes keep between requests.
+#[derive(Default)]
+pub(crate) struct Spaces {
+    /// One for all users, as a host keeps a record of each client.
+    client: OnceLock<Client>,
+    transactions: transactions::Transactions,
+}
+
+pub(crate) fn routes() -> Router<Site> {
+    Router::new()
+        .route("/v1/spaces", get(catalogue::list).post(catalogue::create))
+        .route("/v1/spaces/write", post(tuples::write))
+        .route("/v1/spaces/update", post(tuples::update))
+        .route("/v1/spaces/read", post(tuples::read))
+        .route("/v1/spaces/take", post(tuples::take))
+        .route("/v1/spaces/delete", post(tuples::delete))
+        .route("/v1/spaces/count", post(tuples::count))
+        .route("/v1/spaces/page", post(tuples::page))
+        .route("/v1/spaces/watch", get(watch::watch))
+        .route("/v1/spaces/signatures", get(catalogue::signatures))
+        .route("/v1/spaces/activity", get(catalogue::activity))
+        .route("/v1/spaces/versions", get(catalogue::versions).post(catalogue::create_version))
+        .route("/v1/spaces/describe", post(catalogue::describe))
+        .route("/v1/spaces/grants", get(catalogue::grants))
+        .route("/v1/spaces/grant", post(catalogue::grant))
+        .route("/v1/spaces/revoke", post(catalogue::revoke))
+        .route("/v1/spaces/begin", post(transactions::begin))
+        .route("/v1/spaces/commit", post(transactions::commit))
+        .route("/v1/spaces/abort", post(transactions::abort))
+}

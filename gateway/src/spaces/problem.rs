@@ -1,0 +1,34 @@
+//! The status and the code of each of a space's errors.
+
+use axum::http::StatusCode;
+use rootcast_space::{Error, ErrorKind};
+
+use crate::Problem;
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (status, code) = match error.kind() {
+            ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "bad_request"),
+            // Not the codes of a token, so that a client knows which of the two to ask for.
+            ErrorKind::Unauthorized => (StatusCode::UNAUTHORIZED, "user_unauthorized"),
+            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, "user_forbidden"),
+            ErrorKind::NoHost => (StatusCode::NOT_FOUND, "no_host"),
+            ErrorKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+            ErrorKind::SeveralHosts => (StatusCode::CONFLICT, "several_hosts"),
+            ErrorKind::Exists => (StatusCode::CONFLICT, "exists"),
+            ErrorKind::Locked => (StatusCode::CONFLICT, "locked"),
+            ErrorKind::Aborted => return aborted(error),
+            ErrorKind::Limit => (StatusCode::UNPROCESSABLE_ENTITY, "limit"),
+            ErrorKind::ShutDown => return Self::unavailable(error),
+            ErrorKind::Timeout => return Self::timeout(error),
+            ErrorKind::Unknown => (StatusCode::GATEWAY_TIMEOUT, "outcome_unknown"),
+            ErrorKind::Storage => (StatusCode::INSUFFICIENT_STORAGE, "storage"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+        };
+        Self::new(status, code, error)
+    }
+}
+
+pub(super) fn aborted(why: impl std::fmt::Display) -> Problem {
+    Problem::new(StatusCode::GONE, "aborted", why)
+}

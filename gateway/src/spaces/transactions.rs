@@ -1,0 +1,112 @@
+//! Transactions that span requests. The gateway keeps each alive at its host, so it is the gateway
+//! that must abort one whose client has gone quiet.
+
+use std::{collections::HashMap, sync::Mutex};
+
+use axum::{Json, http::StatusCode};
+use rootcast_space::{Space, Transaction};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    call::{Call, Caller, Identity},
+    problem::aborted,
+};
+use crate::{Problem, Site, site::lock};
+
+#[derive(Default)]
+pub(super) struct Transactions(Mutex<HashMap<String, Open>>);
+
+/// To drop it is to abort it.
+struct Open {
+    transaction: Transaction,
+    owner: Identity,
+    holds: usize,
+    used_at: Instant,
+    _expiry: AbortOnDropHandle<()>,
+}
+
+/// One request's use of a transaction.
+pub(super) struct Hold {
+    site: Site,
+    id: String,
+    /// Whether to drop this is to abort the transaction.
+    pub aborts: bool,
+}
+
+pub(super) async fn begin(Call(caller, _): Call) -> Result<Json<Value>, Problem> {
+    let transaction = caller.committed().await?.begin().await?;
+    let Caller { site, identity: owner, .. } = caller;
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(Problem::unavailable)?;
+    let id = format!("{:032x}", u128::from_be_bytes(bytes));
+    let answer = json!({"transaction": id, "version": transaction.version().to_string()});
+
+    let (mut all, limit) = (lock(&site.0.spaces.transactions.0), site.0.limits.max_transactions);
+    if all.len() >= limit {
+        return Err(Problem::too_many(format_args!(
+            "the gateway has its {limit} open transactions (gateway.max_transactions)"
+        )));
+    }
+    let _expiry = AbortOnDropHandle::new(tokio::spawn(expire(site.clone(), id.clone())));
+    all.insert(id, Open { transaction, owner, holds: 0, used_at: Instant::now(), _expiry });
+    Ok(Json(answer))
+}
+
+pub(super) async fn commit(Call(caller, _): Call) -> Result<StatusCode, Problem> {
+    Transactions::end(&caller)?.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn abort(Call(caller, _): Call) -> Result<StatusCode, Problem> {
+    Transactions::end(&caller)?.abort().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn expire(site: Site, id: String) {
+    let (all, patience) = (&site.0.spaces.transactions.0, site.0.limits.client_timeout);
+    let due = |open: &Open| if open.holds > 0 { Instant::now() } else { open.used_at } + patience;
+    let next = || lock(all).get(&id).map(due).filter(|due| *due > Instant::now());
+    while let Some(due) = next()
+        && site.0.closing.run_until_cancelled(sleep_until(due)).await.is_some()
+    {}
+    lock(all).remove(&id);
+}
+
+impl Transactions {
+    pub fn hold(caller: &Caller) -> Result<(Space, Hold), Problem> {
+        let (id, site) = (caller.place.transaction()?, &caller.site);
+        let mut all = lock(&site.0.spaces.transactions.0);
+        let open = all.get_mut(id).filter(|it| it.owner == caller.identity).ok_or_else(unknown)?;
+        open.holds += 1;
+        let hold = Hold { site: site.clone(), id: id.into(), aborts: false };
+        Ok((Space::clone(&open.transaction), hold))
+    }
+
+    fn end(caller: &Caller) -> Result<Transaction, Problem> {
+        let id = caller.place.transaction()?;
+        let mut all = lock(&caller.site.0.spaces.transactions.0);
+        let is_own = all.get(id).is_some_and(|open| open.owner == caller.identity);
+        is_own.then(|| all.remove(id)).flatten().map(|open| open.transaction).ok_or_else(unknown)
+    }
+}
+
+/// The same for another's transaction, so that ids cannot be probed.
+fn unknown() -> Problem {
+    aborted(
+        "this gateway has no such transaction for this token and user: it has ended, \
+         or was idle for gateway.client_timeout",
+    )
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut all = lock(&self.site.0.spaces.transactions.0);
+        if self.aborts {
+            all.remove(&self.id);
+        } else if let Some(open) = all.get_mut(&self.id) {
+            (open.holds, open.used_at) = (open.holds - 1, Instant::now());
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Tuple spaces, through a gateway on another node than their host.
+
+use std::time::Duration;
+
+use rootcast::Node;
+use rootcast_gateway::Options;
+use rootcast_space::{Client, Host, HostBuilder, Store, template, tuple};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::clients::{Answer, Served, soon, until};
+
+/// The spaces `a` and `b`.
+pub struct Hosted {
+    pub served: Served,
+    pub node: Node,
+    host: Host,
+    folder: TempDir,
+}
+
+impl Hosted {
+    async fn new() -> Self {
+        Self::with(Options::default(), |host| host).await
+    }
+
+    pub async fn with(options: Options, rules: fn(HostBuilder) -> HostBuilder) -> Self {
+        let (served, folder) = (Served::with(options).await, tempfile::tempdir().unwrap());
+        let node = served.peer().await;
+        let host = Host::builder(Store::open(&folder).unwrap()).space("a").space("b");
+        Self { host: soon(rules(host).start(&node)).await.unwrap(), served, node, folder }
+    }
+
+    async fn post(&self, route: &str, body: &str) -> Answer {
+        self.served.post(&format!("/v1/spaces/{route}"), body.to_owned()).await
+    }
+
+    async fn ok(&self, route: &str, body: &str) -> Value {
+        let answer = self.post(route, body).await;
+        assert!(answer.status < 300, "{route}: {answer:?}");
+        if answer.status == 204 { Value::Null } else { answer.json() }
+    }
+
+    async fn tuples(&self, route: &str, template: &str) -> Value {
+        let answer = self.ok(route, template).await;
+        answer["tuples"].as_array().unwrap().iter().map(|found| found["tuple"].clone()).collect()
+    }
+
+    async fn count(&self, query: &str) -> Value {
+        self.ok(&format!("count?{query}"), "[]").await["count"].take()
+    }
+
+    async fn begin(&self) -> String {
+        let begun = self.ok("begin?space=a", "").await;
+        format!("transaction={}", begun["transaction"].as_str().unwrap())
+    }
+
+    /// Starts a take that waits. The gateway says `100 Continue` once the route has begun.
+    async fn waiting_take(&self, query: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.served.gateway.address()).await.unwrap();
+        let head = "Content-Length: 2\r\nExpect: 100-continue\r\nConnection: close";
+        let head = format!("POST /v1/spaces/take?wait=1m&{query} HTTP/1.1\r\n{head}\r\n\r\n");
+        stream.write_all(head.as_bytes()).await.unwrap();
+        soon(stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()])).await.unwrap();
+        stream.write_all(b"[]").await.unwrap();
+        // A later call that takes as many steps, so that the take has most likely been to the host.
+        self.ok("read?space=b&wait=20ms", "[0]").await;
+        stream
+    }
+}
+
+async fn rest(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    soon(stream.read_to_string(&mut text)).await.unwrap();
+    text
+}
+
+#[tokio::test]
+async fn a_tuple_comes_back_digit_for_digit_from_a_space_of_any_name() {
+    let it = Hosted::new().await;
+    let space = "space=..%2F*+%26%3F%C3%A9";
+    let create = format!("/v1/spaces?{space}&host={}", it.node.id());
+    let created = it.served.post(&create, "").await;
+    assert_eq!(created.json(), json!({"space": "../* &?é", "version": "1.0"}));
+    it.served.post(&create, "").await.fails(409, "exists", "already");
+    assert_eq!(it.served.get("/v1/spaces").await.json()["spaces"][0]["name"], "../* &?é");
+
+    let tuple =
+        r#"[9223372036854775807,1.0,{"json":{"z":1.10,"a":123456789012345678901234567890}}]"#;
+    let id = it.ok(&format!("write?{space}"), tuple).await["id"].take();
+    let expected = format!(r#"{{"tuples":[{{"space":"../* &?é","id":{id},"tuple":{tuple}}}]}}"#);
+    assert_eq!(it.post(&format!("take?{space}"), tuple).await.body, expected);
+    assert_eq!(it.ok(&format!("take?{space}"), tuple).await, json!({"tuples": []}));
+}
+
+#[tokio::test]
+async fn tuples_are_found_in_order_in_pages_and_across_a_union() {
+    let it = Hosted::new().await;
+    for (space, tuple) in [("a", "[1]"), ("a", "[2]"), ("a", "[3]"), ("b", "[4]")] {
+        it.ok(&format!("write?space={space}"), tuple).await;
+    }
+    assert_eq!(it.tuples("read?space=a&space=b&all=true", "[]").await, json!([[1], [2], [3], [4]]));
+    let page = it.ok("page?space=a&limit=2", "[]").await;
+    assert_eq!(page["next"], page["tuples"][1]["id"]);
+    let last = it.ok(&format!("page?space=a&limit=1&after={}", page["next"]), "[]").await;
+    assert_eq!((&last["tuples"][0]["tuple"], last.get("next")), (&json!([3]), None));
+
+    let update = format!("update?space=a&id={}&ttl=1h", page["next"]);
+    assert_eq!(it.ok(&update, "[true]").await, json!({"count": 1}));
+    assert!(
+        it.ok("read?space=a", "[true]").await["tuples"][0]["ttl_ms"].as_u64() > Some(3_000_000)
+    );
+    assert_eq!(it.tuples("take?space=b&space=a&first=true&wait=1m", "[]").await, json!([[4]]));
+    assert_eq!(it.ok("delete?space=a&first=true", "[]").await, json!({"count": 1}));
+    assert_eq!(it.count("space=a&space=b").await, 2);
+    assert_eq!(it.tuples("take?space=a&all=true", "[]").await, json!([[true], [3]]));
+    assert_eq!(it.ok(&update, "[true]").await, json!({"count": 0}));
+}
+
+#[tokio::test]
+async fn a_version_is_a_copy_and_the_latest_is_the_default() {
+    let it = Hosted::new().await;
+    it.ok("write?space=a", "[1]").await;
+    assert_eq!(it.ok("versions?space=a", "next").await["version"], "1.1");
+    it.ok("write?space=a", "[2]").await;
+    assert_eq!(it.ok("versions?space=a&version=1.0&new=2.0", "").await["version"], "2.0");
+    it.ok("describe?space=a", "again").await;
+    assert_eq!([it.count("space=a&version=1.1").await, it.count("space=a").await], [2, 1]);
+    let versions = it.served.get("/v1/spaces/versions?space=a").await.json();
+    assert_eq!([1, 2].map(|n| &versions["versions"][n]["description"]), ["next", "again"]);
+}
+
+#[tokio::test]
+async fn a_mistake_is_named_and_changes_nothing() {
+    let it = Hosted::new().await;
+    it.ok("write?space=a", "[1]").await;
+    for (route, body, words) in [
+        ("write?space=a", "[9223372036854775808]", "64 bits"),
+        ("write?space=a&space=b", "[1]", "one `space`"),
+        ("write?space=a&wait=1s", "[1]", "unknown field"),
+        ("delete?space=a&all=true", "", "a template is a JSON array"),
+        ("take", "[]", "one `space`"),
+        ("take?space=a&all=true&wait=1s", "[]", "neither"),
+        ("take?space=a&space=b&all=true", "[]", "one space at a time"),
+        ("take?space=a&space=b&version=1.0", "[]", "several spaces"),
+        ("take?space=a&transaction=1", "[]", "without `space`"),
+        ("take?space=a&wait=2h", "[]", "at most 1h"),
+        ("page?space=a&limit=0", "[]", "from 1 to"),
+        ("page?transaction=1", "[]", "no `transaction`"),
+    ] {
+        it.post(route, body).await.fails(400, "bad_request", words);
+    }
+    it.post("take?space=c&timeout=1ms", "[]").await.fails(404, "no_host", "\"c\"");
+    it.post("take?space=a&version=7.0", "[]").await.fails(404, "not_found", "7.0");
+    let large = format!("[\"{}\"]", "x".repeat(1 << 20));
+    it.post("write?space=a", &large).await.fails(422, "limit", "1 MiB");
+    assert_eq!(it.count("space=a").await, 1);
+}
+
+#[tokio::test]
+async fn a_client_that_hangs_up_while_it_waits_takes_nothing() {
+    let it = Hosted::new().await;
+    let mut gone = it.waiting_take("space=a").await;
+    gone.shutdown().await.unwrap();
+    assert_eq!(rest(gone).await, "");
+    it.ok("write?space=a", "[1]").await;
+    assert_eq!(it.tuples("take?space=a&wait=1m", "[]").await, json!([[1]]));
+
+    let transaction = it.begin().await;
+    let mut gone = it.waiting_take(&transaction).await;
+    gone.shutdown().await.unwrap();
+    assert_eq!(rest(gone).await, "");
+    it.post(&format!("commit?{transaction}"), "").await.fails(410, "aborted", "no such");
+}
+
+#[tokio::test]
+async fn a_waiting_take_outlasts_a_restart_of_the_host() {
+    let it = Hosted::new().await;
+    let waiting = it.waiting_take("space=a").await;
+    it.host.shutdown().await;
+    let host = Host::builder(Store::open(&it.folder).unwrap()).start(&it.node);
+    let _host = soon(host).await.unwrap();
+    let space = Client::new(&it.node).open("a").await.unwrap();
+    space.write(&tuple!["late"]).await.unwrap();
+    assert!(rest(waiting).await.ends_with(r#"["late"]}]}"#));
+    assert_eq!(space.count(&template![]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_transaction_shows_once_it_is_committed() {
+    let it = Hosted::new().await;
+    for (end, count) in [("abort", 0), ("commit", 1)] {
+        let transaction = it.begin().await;
+        it.ok(&format!("write?{transaction}"), "[1]").await;
+        assert_eq!([it.count(&transaction).await, it.count("space=a").await], [1, 0]);
+        it.ok(&format!("{end}?{transaction}"), "").await;
+        assert_eq!(it.count("space=a").await, count);
+        it.post(&format!("write?{transaction}"), "[1]").await.fails(410, "aborted", "ended");
+    }
+}
+
+#[tokio::test]
+async fn transactions_are_bounded_and_an_idle_one_gives_its_tuples_back() {
+    let mut options = Options::default();
+    (options.limits.max_transactions, options.limits.client_timeout) = (1, Duration::from_secs(2));
+    let it = Hosted::with(options, |host| host).await;
+    it.ok("write?space=a", "[1]").await;
+    let transaction = it.begin().await;
+    // A wait that is longer than the limit is not idleness.
+    assert_eq!(it.tuples(&format!("take?{transaction}&wait=2200ms"), "[2]").await, json!([]));
+    assert_eq!(it.tuples(&format!("take?{transaction}"), "[1]").await, json!([[1]]));
+    it.post("begin?space=a", "").await.fails(429, "too_many", "max_transactions");
+    assert_eq!(it.tuples("take?space=a&wait=1m", "[]").await, json!([[1]]));
+    it.post(&format!("commit?{transaction}"), "").await.fails(410, "aborted", "idle");
+    it.begin().await;
+}
+
+#[tokio::test]
+async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() {
+    let mut options = Options::default();
+    options.limits.max_subscriptions = 1;
+    let it = Hosted::with(options, |host| host).await;
+    let path = "/v1/spaces/watch?space=a&template=[2]&kind=update&kind=delete";
+    let mut events = it.served.events_at(path, &[]).await;
+    it.served.get(path).await.fails(429, "too_many", "max_subscriptions");
+    it.ok("write?space=a", "[2]").await;
+    let id = it.ok("write?space=a", "[1]").await["id"].take();
+    it.ok(&format!("update?space=a&id={id}"), "[2]").await;
+    it.ok("take?space=a", &format!(r#"{{"id":{id}}}"#)).await;
+    assert_eq!(
+        events.next().await,
+        json!({"type": "update", "id": id, "before": [1], "after": [2]})
+    );
+    assert_eq!(
+        events.next().await,
+        json!({"type": "delete", "id": id, "before": [2], "after": null})
+    );
+
+    let last = events.id.clone();
+    drop(events);
+    // A watch of a missing version is refused for that only once there is room.
+    until(async || it.served.get(&format!("{path}&version=9.0")).await.status == 404).await;
+    let mut events = it.served.events_at(path, &[("last-event-id", &last)]).await;
+    assert_eq!(events.next().await, json!({"type": "gap"}));
+    it.served.gateway.close().await;
+    events.ends().await;
+}
