@@ -32,6 +32,8 @@ use crate::{config::Config, console::Console, failure::Failure, http::Http, join
 
 const MEMBERS: usize = 16;
 const INTERVAL: Duration = Duration::from_millis(20);
+/// With the default, so few members would all hang off the root, and show no tree.
+const FAN_OUT: usize = 3;
 /// Long enough to watch the tree heal without it.
 const DOWNTIME: Duration = Duration::from_secs(10);
 /// Tells the demo's own messages from a visitor's.
@@ -77,6 +79,7 @@ impl Board {
 }
 
 pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    config.settings = config.settings.clone().max_fan_out(FAN_OUT);
     let board = Board::default();
     let routes = Router::new().route("/v1/demo", get(report)).route("/v1/demo/crash", post(crash));
     let demo = Some(routes.layer(Extension(board.clone())));
