@@ -2,6 +2,7 @@
 
 /** @import { Cluster, Demo } from "./answers.js" */
 
+import { choose, chosen, followAddress } from "./address.js";
 import { DemoPanel } from "./demo.js";
 import { showDetails } from "./details.js";
 import { byId, setText } from "./dom.js";
@@ -66,14 +67,17 @@ export class ClusterView {
   );
 
   constructor() {
-    const followAddress = () => this.#setTopic(new URLSearchParams(location.hash.slice(1)).get("topic") ?? "");
-    window.addEventListener("hashchange", followAddress);
-    followAddress();
+    followAddress(() => this.#setTopic(chosen("topic")));
   }
 
   start() {
     this.#clusterPoller.start();
     this.#demoPoller.start();
+  }
+
+  stop() {
+    this.#clusterPoller.stop();
+    this.#demoPoller.stop();
   }
 
   /** @param {Survey} answer */
@@ -106,10 +110,7 @@ export class ClusterView {
 
   /** @param {string} topic */
   #chooseTopic(topic) {
-    const address = new URL(location.href);
-    address.hash = topic === "" ? "" : String(new URLSearchParams({ topic }));
-    history.replaceState(null, "", address);
-    this.#setTopic(topic);
+    choose({ topic });
     this.#clusterPoller.start();
   }
 

@@ -43,6 +43,11 @@ export function rate(value) {
 }
 
 /** @param {number} value */
+export function perSecond(value) {
+  return `${rate(Number(value.toFixed(value < 10 ? 1 : 0)))}/s`;
+}
+
+/** @param {number} value */
 export function bytes(value) {
   const units = ["B", "kB", "MB", "GB", "TB"];
   const step = Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), units.length - 1);

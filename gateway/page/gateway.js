@@ -11,16 +11,18 @@ export class Refusal extends Error {
   /**
    * @param {number} status
    * @param {string} message
+   * @param {string} code Empty if the answer was not the gateway's own.
    */
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message.charAt(0).toUpperCase() + message.slice(1));
     this.status = status;
+    this.code = code;
   }
 }
 
 /** @param {unknown} error */
 export function needsToken(error) {
-  return error instanceof Refusal && (error.status === 401 || error.status === 403);
+  return error instanceof Refusal && [401, 403].includes(error.status) && !error.code.startsWith("user_");
 }
 
 /**
@@ -29,12 +31,14 @@ export function needsToken(error) {
  * @param {RequestInit} init
  */
 export async function request(route, query = {}, init = {}) {
-  const search = Object.entries(query)
+  const headers = new Headers(init.headers);
+  // A space's user takes the header, which leaves the query for the token.
+  const token = headers.has("Authorization") ? currentToken() : "";
+  if (currentToken() && !token) headers.set("Authorization", `Bearer ${currentToken()}`);
+  const search = Object.entries({ ...query, token })
     .filter(([, value]) => value !== "")
     .map(([name, value]) => `${name}=${encodeURIComponent(value)}`)
     .join("&");
-  const headers = new Headers(init.headers);
-  if (currentToken()) headers.set("Authorization", `Bearer ${currentToken()}`);
   const url = search ? `${route}?${search}` : route;
   const response = await fetch(url, { ...init, headers, cache: "no-store" }).catch((cause) => {
     throw new Error("The gateway does not answer", { cause });
@@ -42,7 +46,11 @@ export async function request(route, query = {}, init = {}) {
   if (response.ok) return response;
   // A proxy's error is not the gateway's JSON.
   const body = await response.json().catch(() => null);
-  throw new Refusal(response.status, String(body?.message ?? `HTTP status ${response.status}`));
+  throw new Refusal(
+    response.status,
+    String(body?.message ?? `HTTP status ${response.status}`),
+    String(body?.error ?? ""),
+  );
 }
 
 /**

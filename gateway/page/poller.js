@@ -11,7 +11,9 @@ export class Poller {
   #ask;
   #answered;
   #failed;
+  #pause;
   #wanted = false;
+  #isOutdated = false;
   #busy = false;
   #timer = 0;
 
@@ -19,8 +21,10 @@ export class Poller {
    * @param {() => Promise<T>} ask
    * @param {(answer: T) => void} answered
    * @param {(error: unknown) => void} failed
+   * @param {(tookMs: number) => number} pause How long to wait after an answer.
    */
-  constructor(ask, answered, failed) {
+  constructor(ask, answered, failed, pause = (tookMs) => Math.max(INTERVAL_MS - tookMs, INTERVAL_MS / 5)) {
+    this.#pause = pause;
     this.#ask = ask;
     this.#answered = answered;
     this.#failed = failed;
@@ -28,9 +32,14 @@ export class Poller {
     onTokenChange(() => this.#poll());
   }
 
-  /** Asks now, unless a request is under way, and keeps on asking. */
+  /** As `start`, unless it is running. */
+  resume() {
+    if (!this.#wanted) this.start();
+  }
+
+  /** Asks now, or after the request that is under way, and keeps on asking. */
   start() {
-    this.#wanted = true;
+    this.#wanted = this.#isOutdated = true;
     this.#poll();
   }
 
@@ -42,10 +51,11 @@ export class Poller {
     if (this.#busy || !this.#wanted || document.hidden) return;
     clearTimeout(this.#timer);
     this.#busy = true;
+    this.#isOutdated = false;
     const began = performance.now();
     try {
       const answer = await this.#ask();
-      this.#pollIn(Math.max(INTERVAL_MS - (performance.now() - began), INTERVAL_MS / 5));
+      this.#pollIn(this.#isOutdated ? 0 : this.#pause(performance.now() - began));
       this.#answered(answer);
     } catch (error) {
       // Asking again is of no use until there is another token.

@@ -22,10 +22,10 @@ export function launch() {
  * @param {TestContext} t
  * @param {Browser} browser
  * @param {string} http The gateway's address.
- * @param {BrowserContextOptions & {topic?: string, expected?: RegExp}} options `expected` excuses
+ * @param {BrowserContextOptions & {choices?: Record<string, string>, topic?: string, expected?: RegExp}} options `expected` excuses
  *   the line that Chromium itself logs for a request that the test makes fail.
  */
-export async function open(t, browser, http, { topic, expected, ...options } = {}) {
+export async function open(t, browser, http, { topic, choices = topic ? { topic } : {}, expected, ...options } = {}) {
   const origin = `http://${http}`;
   const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
   page.setDefaultTimeout(20_000);
@@ -39,7 +39,7 @@ export async function open(t, browser, http, { topic, expected, ...options } = {
   page.on("request", (request) => {
     if (new URL(request.url()).origin !== origin) faults.push(`a request to ${request.url()}`);
   });
-  await page.goto(topic ? `${origin}/#${new URLSearchParams({ topic })}` : origin);
+  await page.goto(`${origin}/#${new URLSearchParams(choices)}`);
   t.after(() => page.close());
   return { page, assertClean: () => assert.deepEqual(faults, []) };
 }
