@@ -49,10 +49,12 @@ pub enum ErrorKind {
     Timeout,
     /// A call that changes something had no answer within the timeout. It may have taken effect, once.
     Unknown,
-    /// The disk is full, or the store is damaged, too new or in use.
+    /// The disk is full, or the store is damaged or too new.
     Storage,
     /// The client's node has stopped.
     ShutDown,
+    /// Another process has the store's folder.
+    InUse,
 }
 
 impl ErrorKind {

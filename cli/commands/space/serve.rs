@@ -66,11 +66,8 @@ fn ruled(store: Store, hosting: &Hosting) -> HostBuilder {
 fn refusal(error: Error) -> Failure {
     let text = printable(&error.to_string());
     match error.kind() {
-        ErrorKind::Storage if text.ends_with("another host is using it") => {
-            Failure::NotJoined(text)
-        }
         ErrorKind::Storage => Failure::Usage(text),
-        ErrorKind::SeveralHosts | ErrorKind::Timeout => Failure::NotJoined(text),
+        ErrorKind::InUse | ErrorKind::SeveralHosts | ErrorKind::Timeout => Failure::NotJoined(text),
         _ => error.into(),
     }
 }

@@ -71,7 +71,7 @@ impl Store {
 
 fn blame(deed: &str, folder: &Path, fault: Fault) -> Error {
     let cause = fault.into_error();
-    ErrorKind::Storage.because(format_args!("cannot {deed} {}: {cause}", folder.display()))
+    cause.kind().because(format_args!("cannot {deed} {}: {cause}", folder.display()))
 }
 
 fn refuse(why: impl Display) -> Fault {
@@ -92,7 +92,9 @@ fn lock(folder: &Path) -> Outcome<File> {
     let lock = File::options().create(true).append(true).open(folder.join(LOCK))?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => Err(refuse("another host is using it")),
+        Err(TryLockError::WouldBlock) => {
+            Err(ErrorKind::InUse.because("another host is using it").into())
+        }
         Err(TryLockError::Error(error)) => Err(error.into()),
     }
 }
