@@ -149,7 +149,7 @@ async fn writes() {
     );
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main]
 async fn main() {
     writes().await;
     growth().await;
