@@ -149,7 +149,7 @@ impl Bundle {
             }
             spans.add(scope, index, start..body.len(), runs.iter().map(|run| run.count).sum());
         }
-        let body = Bytes::from(body.into_boxed_slice());
+        let body = to_retain(body);
         let mut labels = (0..0, Arc::default());
         let share = |Span { key, kind, sections, bytes, count }| {
             if labels.0 != sections {
@@ -165,6 +165,19 @@ impl Bundle {
             cost: self.cost,
         }
     }
+}
+
+/// Copies a body that has room to spare into a block of a round size, so that the next one fits where
+/// it was evicted. Shrunk in place it would leave a hole too small to grow another in, and the process
+/// would come to take twice its budget.
+fn to_retain(body: Vec<u8>) -> Bytes {
+    let size = body.len().next_multiple_of((body.len().next_power_of_two() / 128).max(1));
+    if body.capacity() <= size {
+        return body.into();
+    }
+    let mut block = Vec::with_capacity(size);
+    block.extend_from_slice(&body);
+    block.into()
 }
 
 /// The stretch of a bundle that one tree gets.

@@ -32,10 +32,13 @@ impl Site {
         Self { node, _host: host, _folder: folder }
     }
 
-    async fn space(&self) -> Space {
-        let guest = Node::builder().join(self.node.local_addr().unwrap()).start().await.unwrap();
-        Client::new(&guest).with_timeout(Duration::from_secs(120)).open("bench").await.unwrap()
+    async fn guest(&self) -> Node {
+        Node::builder().join(self.node.local_addr().unwrap()).start().await.unwrap()
     }
+}
+
+async fn open(node: &Node) -> Space {
+    Client::new(node).with_timeout(Duration::from_secs(120)).open("bench").await.unwrap()
 }
 
 /// Half the tuples share one leading value, and each of the others has its own.
@@ -78,7 +81,7 @@ async fn growth() {
     let mut sites = Vec::new();
     for size in SIZES {
         let site = Site::new().await;
-        let space = site.space().await;
+        let space = open(&site.guest().await).await;
         for first in (0..size).step_by(50_000) {
             let tuples = Vec::from_iter((first..size.min(first + 50_000)).map(job));
             space.write_all(&tuples).await.unwrap();
@@ -125,9 +128,10 @@ fn plain_writes() -> f64 {
     count.sum::<usize>() as f64 / began.elapsed().as_secs_f64()
 }
 
-async fn writes() {
+async fn writes(nodes: usize) {
     let site = Site::new().await;
-    let spaces = join_all((0..CLIENTS).map(|_| site.space())).await;
+    let guests = join_all((0..nodes).map(|_| site.guest())).await;
+    let spaces = join_all(guests.iter().cycle().take(CLIENTS).map(open)).await;
     let (mut ours, mut plain) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let began = Instant::now();
@@ -144,13 +148,15 @@ async fn writes() {
     }
     let (ours, plain) = (median(ours), median(plain));
     println!(
-        "writes/s: {ours:.0} by {CLIENTS} clients, {plain:.0} by plain SQLite = {:.2}",
+        "writes/s: {ours:.0} by {CLIENTS} clients on {nodes} nodes, {plain:.0} by plain SQLite = {:.2}",
         ours / plain
     );
 }
 
 #[tokio::main]
 async fn main() {
-    writes().await;
+    for nodes in [1, 4, CLIENTS] {
+        writes(nodes).await;
+    }
     growth().await;
 }
