@@ -45,16 +45,16 @@ impl From<Error> for Failure {
             Error::BadAddress { .. }
             | Error::BadFile { .. }
             | Error::BadSettings { .. }
-            | Error::InvalidTopic { .. }
+            | Error::BadTopic { .. }
             | Error::PayloadTooLarge { .. }
             | Error::TooManyTopics { .. }
             | Error::BadHeaders { .. }
-            | Error::BadBody { .. }
-            | Error::InvalidConstraint { .. }
-            | Error::InvalidInterest { .. }
+            | Error::BadPayload { .. }
+            | Error::BadConstraint { .. }
+            | Error::BadInterest { .. }
             | Error::NoSuchConstraint { .. }
             | Error::FilterTooLarge { .. }
-            | Error::Crowded { .. }
+            | Error::TooManyNamed { .. }
             | Error::AlreadySubscribed { .. } => Self::Usage(text),
             Error::JoinFailed { .. }
             | Error::Refused { .. }

@@ -69,7 +69,7 @@ pub async fn at_last(config: &Config, console: &mut Console) -> Result<Node, Fai
 /// Opens the input first, so that a bad one is found without a cluster.
 pub async fn with_input(config: &Config, payload: Payload) -> Result<(Node, Input), Failure> {
     let builder = builder(config);
-    let input = Input::open(payload, builder.payload_limit()).await?;
+    let input = Input::open(payload, config.settings.get_max_payload()).await?;
     Ok((start(builder, config).await?, input))
 }
 

@@ -51,7 +51,7 @@ impl Record<'_> {
             Self::Message(message) => out.extend_from_slice(message.payload()),
             Self::Reply(reply) => out.extend_from_slice(reply.payload()),
             Self::Direct(direct) => {
-                out.extend(format!("direct {} ", direct.from()).bytes());
+                out.extend(format!("direct {} ", direct.sender()).bytes());
                 out.extend_from_slice(direct.payload());
             }
             Self::Peer(event) => out.extend(format!("{} {}", event.kind(), event.peer()).bytes()),

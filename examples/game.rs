@@ -8,7 +8,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rootcast::{
-    BoxError, Builder, Content, CustomFilter, Event, FilterIndex, Firing, Interest, Node,
+    BoxError, Builder, Content, CustomFilter, Edit, Event, FilterIndex, Firing, Interest, Node,
     ReceiptStatus, Subscription, Trigger, View,
 };
 use serde::{Deserialize, Serialize};
@@ -109,7 +109,7 @@ async fn main() -> Result<(), BoxError> {
     let mut ada = Player::enter(&world, "ada", (0, 0)).await?;
     let mut bo = Player::enter(&world, "bo", (100, 0)).await?;
     // A node with triggers must know who listens before it can publish without waiting.
-    let _advertisement = world.advertise(TOPIC).await?;
+    let _advertisement = world.advertise_topic(TOPIC).await?;
 
     let public = View::new("public", ["what", "at", "leads_to"]);
     let opened = public.extend("opened", ["loot"]);
@@ -130,7 +130,7 @@ async fn main() -> Result<(), BoxError> {
     assert!(bytes < whole / 20 && ada.listen()?.is_empty() && bo.listen()?.is_empty());
 
     println!("\nada walks over to bo");
-    ada.ears.live_filter().update(&(85, 0)).await?;
+    ada.ears.live_filter().edit(Edit::new().update(&(85, 0))).await?;
     tick(&world, &public, [noise("an orc", (3, 4)), noise("a bell", (95, 0))]).await?;
     assert_eq!(ada.listen()?, ["a bell"]);
     assert_eq!(bo.listen()?, ["a bell"]);
@@ -141,7 +141,7 @@ async fn main() -> Result<(), BoxError> {
         .await?;
     assert_eq!(ada.listen()?, ["a bell"]);
     assert_eq!(bo.listen()?, ["a portal", "a dragon"]);
-    assert_eq!(bo.ears.live_filter().parameters().map(|Earshot(place)| place), Some((500, 500)));
+    assert_eq!(bo.ears.live_filter().custom_filter().map(|Earshot(place)| place), Some((500, 500)));
 
     for node in [ada.node, bo.node, world] {
         node.shutdown().await?;
@@ -151,7 +151,7 @@ async fn main() -> Result<(), BoxError> {
 
 /// Code never travels, so each node registers it.
 fn game() -> Builder {
-    Node::builder().indexed_filter::<Earshot, Grid>("earshot").trigger::<Portals>("portals")
+    Node::builder().indexed_custom_filter::<Earshot, Grid>("earshot").trigger::<Portals>("portals")
 }
 
 /// One turn of the world's loop, which never waits to publish. Only the story awaits the receipts.
@@ -171,9 +171,10 @@ impl Player {
     async fn enter(world: &Node, name: &'static str, place: Place) -> Result<Self, BoxError> {
         let node =
             game().join(world.local_addr().ok_or("a member has an address")?).start().await?;
-        let near = Interest::new(TOPIC).custom("earshot", &Earshot(place)).trigger("portals", &());
+        let near =
+            Interest::new(TOPIC).custom_filter("earshot", &Earshot(place)).trigger("portals", &());
         println!("{name} enters at {place:?}");
-        Ok(Self { name, ears: node.subscribe_with(near).await?, node })
+        Ok(Self { name, ears: node.subscribe(near).await?, node })
     }
 
     /// One turn of a player's loop: all that has arrived, with no waiting.

@@ -38,7 +38,7 @@ async fn share_jobs(boss: &Node, pool: &[(&'static str, Node)], cy: Node) -> Res
     for &(name, ref node) in pool {
         let report = report.clone();
         // A job is confirmed when its call returns.
-        handlers.push(node.subscribe_with(jobs.clone()).await?.handle(2, move |event| {
+        handlers.push(node.subscribe(jobs.clone()).await?.handle(2, move |event| {
             let report = report.clone();
             async move {
                 if let Event::Message(job) = event {
@@ -47,7 +47,7 @@ async fn share_jobs(boss: &Node, pool: &[(&'static str, Node)], cy: Node) -> Res
             }
         }));
     }
-    let mut doomed = cy.subscribe_with(jobs).await?;
+    let mut doomed = cy.subscribe(jobs).await?;
 
     println!("the boss publishes {JOBS} jobs for ada, bo and cy");
     let mut receipts = Vec::new();
@@ -86,7 +86,11 @@ async fn shard_requests(boss: &Node, pool: &[(&'static str, Node)]) -> Result<()
         handlers.push(keep_accounts(node, first).await?);
     }
     let ask = |account: u32| {
-        boss.request("balance", Content::without_body().with_header("account", account), PATIENCE)
+        boss.request(
+            "balance",
+            Content::without_payload().with_header("account", account),
+            PATIENCE,
+        )
     };
     for (account, (name, keeper)) in [7, 142].into_iter().zip(pool) {
         let reply = ask(account).await?;

@@ -57,7 +57,8 @@ async fn publish_all(
         for payload in batch.messages() {
             receipts.add(match labels.clone() {
                 Some(labels) => {
-                    node.publish(topic, labels.with_body(Bytes::copy_from_slice(payload))).await?
+                    node.publish(topic, labels.with_payload(Bytes::copy_from_slice(payload)))
+                        .await?
                 }
                 None => node.publish(topic, payload).await?,
             });

@@ -41,7 +41,7 @@ impl Asker {
     async fn ask_each(&self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
         while let Some(batch) = input.next(console).await? {
             for payload in batch.messages() {
-                let content = self.labels.clone().with_body(Bytes::copy_from_slice(payload));
+                let content = self.labels.clone().with_payload(Bytes::copy_from_slice(payload));
                 match self.all {
                     true => self.ask_all(content, console).await?,
                     false => self.ask_one(content, console).await?,

@@ -77,7 +77,7 @@ impl Call {
         let headers = pairs.collect::<Result<Vec<_>, _>>().and_then(labels::headers);
         let headers = headers.map_err(Problem::bad_request)?;
         let content = labels::labelled(headers, self.subject, self.target);
-        Ok((self.topic, content.with_body(payload(body, site).await?), patience))
+        Ok((self.topic, content.with_payload(payload(body, site).await?), patience))
     }
 }
 

@@ -56,7 +56,7 @@ impl From<&Gap> for Arrival<'_> {
 
 impl<'a> From<&'a DirectMessage> for Arrival<'a> {
     fn from(direct: &'a DirectMessage) -> Self {
-        Self::Direct { from: Text(direct.from()), payload: Payload(direct.payload()) }
+        Self::Direct { from: Text(direct.sender()), payload: Payload(direct.payload()) }
     }
 }
 

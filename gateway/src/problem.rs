@@ -65,11 +65,11 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let of = |status, code| Self::new(status, code, &error);
         match &error {
-            Error::InvalidTopic { .. } => of(StatusCode::BAD_REQUEST, "bad_topic"),
-            Error::InvalidConstraint { .. } => of(StatusCode::BAD_REQUEST, "bad_filter"),
-            Error::BadHeaders { .. } | Error::InvalidInterest { .. } => Self::bad_request(&error),
+            Error::BadTopic { .. } => of(StatusCode::BAD_REQUEST, "bad_topic"),
+            Error::BadConstraint { .. } => of(StatusCode::BAD_REQUEST, "bad_filter"),
+            Error::BadHeaders { .. } | Error::BadInterest { .. } => Self::bad_request(&error),
             Error::PayloadTooLarge { .. } | Error::FilterTooLarge { .. } => Self::too_large(&error),
-            Error::TooManyTopics { .. } | Error::Crowded { .. } => Self::too_many(&error),
+            Error::TooManyTopics { .. } | Error::TooManyNamed { .. } => Self::too_many(&error),
             Error::NoSuchConstraint { .. } | Error::Unsubscribed => Self::not_found(&error),
             Error::NoResponder => of(StatusCode::NOT_FOUND, "no_responder"),
             Error::NoSuchNode { .. } | Error::PeerKilled { .. } => {

@@ -87,7 +87,7 @@ async fn wire_bytes(
 ) -> Outcome<f64> {
     let nodes = members(4).await?;
     for (node, interest) in nodes[1..].iter().zip(interest.iter().cycle()) {
-        node.subscribe_with(interest.clone()).await?.handle(1, async |_| {}).detach();
+        node.subscribe(interest.clone()).await?.handle(1, async |_| {}).detach();
     }
     let (body, mut ticks) = (Content::new(vec![0x5a; 1024]), pause.map(interval));
     let (before, mut receipts) = (loopback_bytes()?, Vec::new());
@@ -145,7 +145,7 @@ async fn match_cost(shape: Shape, count: usize) -> Outcome<Duration> {
     let nodes = members(2).await?;
     let mut subscriptions: Vec<Subscription> = Vec::new();
     for first in (0..count).step_by(100) {
-        let hundred = (first..first + 100).map(|n| nodes[1].subscribe_with(shape(n).0));
+        let hundred = (first..first + 100).map(|n| nodes[1].subscribe(shape(n).0));
         subscriptions.extend(try_join_all(hundred).await?);
     }
     let targets = Vec::from_iter((0..count).step_by(count / 100).map(|n| (n, shape(n))));
@@ -178,7 +178,7 @@ async fn requests() -> Outcome<()> {
     let address = server.id();
     tokio::spawn(async move {
         while let Some(message) = server_inbox.next().await {
-            server.send(message.from(), message.payload()).await.ok();
+            server.send(message.sender(), message.payload()).await.ok();
         }
     });
     let (payload, mut direct, mut asked) = ([0x5a; 128], Vec::new(), Vec::new());

@@ -12,12 +12,12 @@ use crate::{
 
 /// Whether anyone's patterns match a topic. Their filters may still reject every message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Listening {
+pub struct Audience {
     has_subscribers: bool,
     has_responders: bool,
 }
 
-impl Listening {
+impl Audience {
     /// Whether there is a subscription, in a queue group or not.
     pub fn has_subscribers(&self) -> bool {
         self.has_subscribers
@@ -64,6 +64,7 @@ impl Census {
 ///
 /// While it lives the node is told who wants the topic, so even a first message goes out at once,
 /// and only if it is wanted.
+#[must_use = "dropping an advertisement withdraws it"]
 pub struct Advertisement {
     shared: Arc<Shared>,
     topic: Topic,
@@ -76,17 +77,17 @@ impl Advertisement {
     }
 
     /// Who listens, as far as this node has heard. It says nobody once the node is leaving.
-    pub fn listening(&self) -> Listening {
-        listening(&mut self.shared.lock(), &self.topic).and_then(Result::ok).unwrap_or_default()
+    pub fn audience(&self) -> Audience {
+        audience(&mut self.shared.lock(), &self.topic).and_then(Result::ok).unwrap_or_default()
     }
 
     /// Waits until `condition` holds of who listens.
     ///
     /// Cancel-safe.
-    pub async fn until(&self, mut condition: impl FnMut(Listening) -> bool) -> Result<(), Error> {
+    pub async fn until(&self, mut condition: impl FnMut(Audience) -> bool) -> Result<(), Error> {
         loop {
             let changed = self.shared.changed.notified();
-            let heard = listening(&mut self.shared.lock(), &self.topic).transpose()?;
+            let heard = audience(&mut self.shared.lock(), &self.topic).transpose()?;
             if heard.is_some_and(&mut condition) {
                 return Ok(());
             }
@@ -117,15 +118,15 @@ impl Node {
     /// # #[tokio::main(flavor = "current_thread")]
     /// # async fn main() -> Result<(), rootcast::Error> {
     /// let node = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
-    /// let frames = node.advertise("camera/1").await?;
-    /// assert!(!frames.listening().has_subscribers());
+    /// let frames = node.advertise_topic("camera/1").await?;
+    /// assert!(!frames.audience().has_subscribers());
     ///
     /// let _viewer = node.subscribe("camera/*").await?;
-    /// frames.until(|listening| listening.has_subscribers()).await?;
+    /// frames.until(|audience| audience.has_subscribers()).await?;
     /// # node.shutdown().await
     /// # }
     /// ```
-    pub async fn advertise(&self, topic: &str) -> Result<Advertisement, Error> {
+    pub async fn advertise_topic(&self, topic: &str) -> Result<Advertisement, Error> {
         let shared = &self.0.shared;
         let topic = shared.lock().topic(topic, self.1)?;
         let advertise =
@@ -139,9 +140,9 @@ impl Node {
     /// Whether anyone listens on a topic. It advertises the topic for a while, to find out.
     ///
     /// Cancel-safe.
-    pub async fn listening(&self, topic: &str) -> Result<Listening, Error> {
+    pub async fn audience(&self, topic: &str) -> Result<Audience, Error> {
         let topic = self.0.shared.lock().topic(topic, self.1)?;
-        self.0.shared.until(|state| listening(state, &topic)).await
+        self.0.shared.until(|state| audience(state, &topic)).await
     }
 
     /// Lists the nodes that publish, subscribe or respond on a topic. It asks them all, so it is for
@@ -170,9 +171,9 @@ impl Node {
 }
 
 /// `None` until all of the topic's trees have spoken.
-fn listening(state: &mut State, topic: &Topic) -> Option<Result<Listening, Error>> {
+fn audience(state: &mut State, topic: &Topic) -> Option<Result<Audience, Error>> {
     let heard = Error::unless_full(state.request(|engine, now| engine.listening(now, topic)))?;
-    let public = |engine::Listening { has_subscribers, has_responders }| Listening {
+    let public = |engine::Listening { has_subscribers, has_responders }| Audience {
         has_subscribers,
         has_responders,
     };

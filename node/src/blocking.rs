@@ -15,9 +15,9 @@ use crate::{
 ///
 /// ```
 /// use std::time::Duration;
-/// use rootcast::{Blocking, Event, Node};
+/// use rootcast::{BlockingNode, Event, Node};
 ///
-/// let bus = Blocking::start(Node::builder().listen("127.0.0.1:0"))?;
+/// let bus = BlockingNode::start(Node::builder().listen("127.0.0.1:0"))?;
 /// let mut ticks = bus.subscribe("ticks")?;
 ///
 /// let receipt = bus.publish("ticks", "1")?;
@@ -27,13 +27,14 @@ use crate::{
 /// # Ok::<(), rootcast::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Blocking {
+#[must_use = "dropping it leaves the cluster"]
+pub struct BlockingNode {
     node: Node,
     /// What has the thread take the node out of the cluster and end, and the thread.
     thread: Option<(oneshot::Sender<Node>, thread::JoinHandle<()>)>,
 }
 
-impl Blocking {
+impl BlockingNode {
     /// Starts a thread and a node on it, and returns once that has joined.
     pub fn start(builder: Builder) -> Result<Self, Error> {
         outside_runtime()?;
@@ -70,9 +71,9 @@ impl Blocking {
         self.wait(self.node.publish(topic, content))?
     }
 
-    /// As [`Node::subscribe_with`].
+    /// As [`Node::subscribe`].
     pub fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
-        self.wait(self.node.subscribe_with(interest))?
+        self.wait(self.node.subscribe(interest))?
     }
 
     /// As [`Subscription::next`], but fails with [`Error::Timeout`] if nothing comes in time.
@@ -82,7 +83,7 @@ impl Blocking {
         timeout: Duration,
     ) -> Result<Option<Event>, Error> {
         let next = async { tokio::time::timeout(timeout, subscription.next()).await };
-        self.wait(next)?.map_err(|_| Error::Timeout { timeout })
+        self.wait(next)?.map_err(|_| Error::timeout(timeout, "the subscription's next event"))
     }
 
     /// As [`Node::request`].
@@ -101,7 +102,7 @@ impl Blocking {
     }
 }
 
-impl Drop for Blocking {
+impl Drop for BlockingNode {
     fn drop(&mut self) {
         let Some((stop, thread)) = self.thread.take() else { return };
         stop.send(self.node.clone()).ok();

@@ -12,7 +12,7 @@ use crate::{
     joining::await_join,
     net::{Address, Admission, Endpoint, Identity, KeyFile, Network, Seeds, Tasks, random},
     node::{Realm, Running},
-    secret::MAX_SECRETS,
+    secret::gather_secrets,
     state::Shared,
 };
 
@@ -129,14 +129,14 @@ impl Builder {
     }
 
     /// Registers a [`CustomFilter`], so that this node's subscriptions can
-    /// [name](crate::Interest::custom) it, and its publishes send nothing that it rejects.
-    pub fn filter<F: CustomFilter>(mut self, name: &str) -> Self {
+    /// [name](crate::Interest::custom_filter) it, and its publishes send nothing that it rejects.
+    pub fn custom_filter<F: CustomFilter>(mut self, name: &str) -> Self {
         self.registry.add_filter::<F>(name);
         self
     }
 
-    /// As [`filter`](Self::filter), with an index that spares a publish from asking every filter.
-    pub fn indexed_filter<F: CustomFilter, I: FilterIndex<F>>(mut self, name: &str) -> Self {
+    /// As [`custom_filter`](Self::custom_filter), with an index that spares a publish from asking every filter.
+    pub fn indexed_custom_filter<F: CustomFilter, I: FilterIndex<F>>(mut self, name: &str) -> Self {
         self.registry.add_filter::<F>(name);
         self.registry.add_index::<F, I>(name);
         self
@@ -147,11 +147,6 @@ impl Builder {
     pub fn trigger<T: Trigger>(mut self, name: &str) -> Self {
         self.registry.add_trigger::<T>(name);
         self
-    }
-
-    /// What [`Node::max_payload`] will be, so that input can be checked before there is a node.
-    pub fn payload_limit(&self) -> usize {
-        self.settings.max_payload
     }
 
     /// Starts the node on the current tokio runtime, and returns once it has joined. After an error
@@ -237,23 +232,4 @@ async fn off_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(Error::setup)?
-}
-
-fn gather_secrets(mut given: Vec<Secret>, files: &[PathBuf]) -> Result<Vec<Secret>, Error> {
-    for path in files {
-        given.extend(Secret::read(path)?);
-    }
-    let mut secrets = Vec::new();
-    for secret in given {
-        if !secrets.contains(&secret) {
-            secrets.push(secret);
-        }
-    }
-    match secrets.len() {
-        ..=MAX_SECRETS => Ok(secrets),
-        count => Err(Error::BadSettings {
-            names: vec!["secret"],
-            reason: format!("{count} different secrets were given, and a node holds at most two"),
-        }),
-    }
 }

@@ -1,6 +1,6 @@
-//! What a message holds, on its way out and on its way in: a body, and what is written around it.
+//! What a message holds, on its way out and on its way in: a payload, and what is written around it.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use rootcast_engine::Envelope;
@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Error, Headers, Value, View};
 
-/// A body, with headers, a subject and a target if it has any. Clones are cheap.
+/// A payload, with headers, a subject and a target if it has any. Clones are cheap.
 ///
 /// Messages, requests and replies are made from one, and dereference to one when they arrive.
 ///
@@ -21,7 +21,7 @@ use crate::{Error, Headers, Value, View};
 /// assert_eq!(content.subject(), Some("orc-7"));
 /// # Ok::<(), rootcast::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Content {
     payload: Bytes,
     /// A plain message has none, and so allocates nothing.
@@ -46,7 +46,7 @@ static PLAIN: Labels = Labels {
 };
 
 impl Labels {
-    /// What is malformed reads as nothing: the body is still owed to the subscriber.
+    /// What is malformed reads as nothing: the payload is still owed to the subscriber.
     fn decode(envelope: &Bytes) -> Option<Arc<Self>> {
         let Envelope { subject, target, headers, is_universal, has_no_body, .. } =
             Envelope::decode(envelope).unwrap_or_default();
@@ -57,36 +57,37 @@ impl Labels {
 }
 
 impl Content {
-    /// A body and nothing else.
+    /// A payload and nothing else.
     #[inline]
-    pub fn new(body: impl Into<Bytes>) -> Self {
-        Self { payload: body.into(), labels: None }
+    pub fn new(payload: impl Into<Bytes>) -> Self {
+        Self { payload: payload.into(), labels: None }
     }
 
-    /// No body, which a receiver can tell from an empty one.
-    pub fn without_body() -> Self {
+    /// No payload, which a receiver can tell from an empty one.
+    pub fn without_payload() -> Self {
         Self::default().label(|labels| labels.has_no_body = true)
     }
 
-    /// A JSON body, whose fields constraints can test.
+    /// Writes `value` as a JSON payload, whose fields constraints can test as `body.…`. Text that is
+    /// JSON already goes to [`new`](Self::new).
     pub fn from_json(value: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
-        serde_json::to_vec(value).map(Self::new).map_err(Error::bad_body)
+        serde_json::to_vec(value).map(Self::new).map_err(Error::bad_payload)
     }
 
-    /// A JSON body with only the fields that `view` names.
+    /// A JSON payload with only the fields that `view` names.
     pub fn from_view(value: &(impl Serialize + ?Sized), view: &View) -> Result<Self, Error> {
         // By way of text, since a direct conversion would widen each `f32` and add digits to it.
         Self::from_json(&view.select(Self::from_json(value)?.json()?)?)
     }
 
-    /// Replaces the body.
+    /// Replaces the payload.
     #[must_use]
-    pub fn with_body(self, body: impl Into<Bytes>) -> Self {
-        let content = Self { payload: body.into(), ..self };
-        match content.body() {
+    pub fn with_payload(self, payload: impl Into<Bytes>) -> Self {
+        let content = Self { payload: payload.into(), ..self };
+        match content.has_payload() {
             // Its clones go on sharing their headers.
-            Some(_) => content,
-            None => content.label(|labels| labels.has_no_body = false),
+            true => content,
+            false => content.label(|labels| labels.has_no_body = false),
         }
     }
 
@@ -121,23 +122,26 @@ impl Content {
         self.label(|labels| labels.is_universal = true)
     }
 
-    /// The body, or no bytes if there is none. One that was received shares memory with the messages
+    /// The payload, or no bytes if there is none. One that was received shares memory with the messages
     /// that arrived beside it, so copy a small one that is to be kept for long.
     #[inline]
     pub fn payload(&self) -> &Bytes {
         &self.payload
     }
 
-    /// The body, if there is one.
-    pub fn body(&self) -> Option<&Bytes> {
-        (!self.labels().has_no_body).then_some(&self.payload)
+    /// Whether it has a payload, even an empty one. Only [`without_payload`](Self::without_payload)
+    /// makes one that has none.
+    pub fn has_payload(&self) -> bool {
+        !self.labels().has_no_body
     }
 
-    /// Reads a JSON body. Fields that `T` lacks are ignored, and an `Option` that the body lacks is
-    /// `None`. It fails with [`Error::BadBody`] if the body does not fit.
+    /// Reads a JSON payload. Fields that `T` lacks are ignored, and an `Option` that the payload lacks is
+    /// `None`. It fails with [`Error::BadPayload`] if the payload does not fit.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let body = self.body().ok_or_else(|| Error::bad_body("the message has none"))?;
-        serde_json::from_slice(body).map_err(Error::bad_body)
+        if !self.has_payload() {
+            return Err(Error::bad_payload("the message has none"));
+        }
+        serde_json::from_slice(&self.payload).map_err(Error::bad_payload)
     }
 
     /// The headers.
@@ -190,6 +194,11 @@ impl Content {
         Self { payload, labels }
     }
 
+    #[inline]
+    pub(crate) fn has_labels(&self) -> bool {
+        self.labels.is_some()
+    }
+
     fn labels(&self) -> &Labels {
         self.labels.as_deref().unwrap_or(&PLAIN)
     }
@@ -200,6 +209,18 @@ impl Content {
     }
 }
 
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Content")
+            .field("payload", &self.has_payload().then_some(&self.payload))
+            .field("headers", self.headers())
+            .field("subject", &self.subject())
+            .field("target", &self.target())
+            .field("is_universal", &self.is_universal())
+            .finish()
+    }
+}
+
 impl PartialEq for Content {
     fn eq(&self, other: &Self) -> bool {
         self.payload == other.payload && self.labels() == other.labels()
@@ -207,72 +228,3 @@ impl PartialEq for Content {
 }
 
 impl Eq for Content {}
-
-/// What can be published, asked or replied: a [`Content`], or any bytes or text as a plain body.
-pub trait Publishable: sealed::Sealed {}
-
-impl<T: sealed::Sealed> Publishable for T {}
-
-pub(crate) use sealed::Outgoing;
-
-mod sealed {
-    use super::{Content, Envelope, Error};
-    use bytes::Bytes;
-
-    /// Borrowed, so that a plain body is copied only into the engine.
-    #[derive(Clone, Copy)]
-    pub enum Outgoing<'a> {
-        Plain(&'a [u8]),
-        Content(&'a Content),
-    }
-
-    impl<'a> Outgoing<'a> {
-        #[inline]
-        pub(crate) fn payload(self) -> &'a [u8] {
-            match self {
-                Self::Plain(payload) => payload,
-                Self::Content(content) => content.payload(),
-            }
-        }
-
-        /// `None` if there is nothing to write on it.
-        #[inline]
-        pub(crate) fn encode_envelope(self, session: u64) -> Result<Option<Bytes>, Error> {
-            let envelope = match self {
-                Self::Content(content) if content.labels.is_some() => content.envelope()?,
-                _ if session == 0 => return Ok(None),
-                _ => Envelope::default(),
-            };
-            Ok(Some(Envelope { session, ..envelope }.encode()))
-        }
-
-        pub(crate) fn to_content(self) -> Content {
-            match self {
-                Self::Plain(payload) => Content::new(Bytes::copy_from_slice(payload)),
-                Self::Content(content) => content.clone(),
-            }
-        }
-    }
-
-    pub trait Sealed {
-        fn outgoing(&self) -> Outgoing<'_>;
-    }
-
-    impl<T: AsRef<[u8]>> Sealed for T {
-        fn outgoing(&self) -> Outgoing<'_> {
-            Outgoing::Plain(self.as_ref())
-        }
-    }
-
-    impl Sealed for Content {
-        fn outgoing(&self) -> Outgoing<'_> {
-            Outgoing::Content(self)
-        }
-    }
-
-    impl Sealed for &Content {
-        fn outgoing(&self) -> Outgoing<'_> {
-            Outgoing::Content(self)
-        }
-    }
-}

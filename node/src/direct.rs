@@ -14,16 +14,89 @@ use std::{
 
 use bytes::Bytes;
 use futures_core::Stream;
-use rootcast_engine::{Delivery, Record, SubscriptionId};
+use rootcast_engine::{Delivery, Record, Refusal, SubscriptionId};
 use tokio::{
     sync::{Notify, futures::OwnedNotified},
     task::coop,
 };
 
 use crate::{
-    MessageId, NodeId,
+    Error, MessageId, Node, NodeId, PendingReceipt, ReceiptStatus,
     state::{Shared, State},
 };
+
+impl Node {
+    /// Sends a message to one node, member or guest, and returns once that node has it.
+    ///
+    /// After [`Error::Unconfirmed`] the message may have arrived. After any other error it has not.
+    ///
+    /// Not cancel-safe: the message of a cancelled call may still arrive, once and in order.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rootcast::Error> {
+    /// let member = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
+    /// let address = member.local_addr().expect("a member listens");
+    /// let guest = rootcast::Node::builder().join(address).start().await?;
+    ///
+    /// guest.send(member.id(), "hello").await?;
+    /// let message = member.direct_messages().next().await.expect("the node runs");
+    /// assert_eq!((message.sender(), &message.payload()[..]), (guest.id(), &b"hello"[..]));
+    /// # guest.shutdown().await?;
+    /// # member.shutdown().await
+    /// # }
+    /// ```
+    pub async fn send(&self, peer: NodeId, payload: impl AsRef<[u8]>) -> Result<(), Error> {
+        self.begin_send(peer, payload).await?.await
+    }
+
+    /// The first half of [`send`](Self::send): returns once the message is on its way, behind all sent
+    /// to that node before. Await what it returns for the outcome, or drop that at no cost.
+    ///
+    /// Cancel-safe: a cancelled call has sent nothing.
+    pub async fn begin_send(
+        &self,
+        peer: NodeId,
+        payload: impl AsRef<[u8]>,
+    ) -> Result<PendingSend, Error> {
+        let payload = payload.as_ref();
+        let accepted = self.0.shared.until(|state| {
+            match state.request(|engine, now| engine.send(now, peer.0, payload)) {
+                Err(Refusal::Killed) => Some(Err(Error::PeerKilled { peer })),
+                answer => Error::unless_full(answer.map(|number| state.ledger.issue(number))),
+            }
+        });
+        Ok(PendingSend { peer, receipt: accepted.await? })
+    }
+
+    /// The messages sent to this node, from its start. They wait in a bounded inbox until they are
+    /// read, and senders wait while it is full.
+    pub fn direct_messages(&self) -> DirectMessages {
+        DirectMessages { shared: self.0.shared.clone(), arrival: None }
+    }
+}
+
+/// The outcome of a direct message that is on its way, as [`Node::send`] gives it.
+///
+/// Awaiting it is optional and cancel-safe; dropping it does not affect the message.
+#[derive(Debug)]
+pub struct PendingSend {
+    peer: NodeId,
+    receipt: PendingReceipt,
+}
+
+impl Future for PendingSend {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let (peer, receipt) = (self.peer, ready!(Pin::new(&mut self.receipt).poll(cx)));
+        Poll::Ready(match receipt.map(|receipt| receipt.status()) {
+            Ok(ReceiptStatus::Complete) => Ok(()),
+            Ok(ReceiptStatus::NoSubscribers) => Err(Error::NoSuchNode { peer }),
+            Ok(ReceiptStatus::Incomplete) | Err(_) => Err(Error::Unconfirmed { peer }),
+        })
+    }
+}
 
 /// A message that was sent to this node alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +107,7 @@ pub struct DirectMessage {
 
 impl DirectMessage {
     /// The node that sent it.
-    pub fn from(&self) -> NodeId {
+    pub fn sender(&self) -> NodeId {
         NodeId(self.id.0.publisher)
     }
 
@@ -52,16 +125,13 @@ impl DirectMessage {
 /// The messages sent to this node, each once and in its sender's order.
 ///
 /// All such streams of a node share one inbox, and each message goes to one of them.
+#[must_use = "a stream does nothing unless it is read"]
 pub struct DirectMessages {
     shared: Arc<Shared>,
     arrival: Option<Pin<Box<OwnedNotified>>>,
 }
 
 impl DirectMessages {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, arrival: None }
-    }
-
     /// Waits for the next message. `None` means that the node has stopped and its inbox is empty.
     ///
     /// Cancel-safe: a cancelled call takes no message.

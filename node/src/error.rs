@@ -126,9 +126,9 @@ pub enum Error {
     },
 
     /// The text is not a topic, or not a pattern.
-    #[error("invalid topic: {reason}")]
+    #[error("bad topic: {reason}")]
     #[non_exhaustive]
-    InvalidTopic {
+    BadTopic {
         /// The rule that it breaks.
         reason: String,
     },
@@ -159,18 +159,18 @@ pub enum Error {
         reason: String,
     },
 
-    /// A value cannot be written as JSON, or a body does not fit the type that it is read as.
-    #[error("bad body: {reason}")]
+    /// A value cannot be written as JSON, or a payload does not fit the type that it is read as.
+    #[error("bad payload: {reason}")]
     #[non_exhaustive]
-    BadBody {
+    BadPayload {
         /// What does not fit, and where.
         reason: String,
     },
 
     /// A constraint is malformed, too long or too deep.
-    #[error("invalid constraint, at character {position}: {reason}")]
+    #[error("bad constraint, at character {position}: {reason}")]
     #[non_exhaustive]
-    InvalidConstraint {
+    BadConstraint {
         /// Where, in characters from 1.
         position: usize,
         /// What is wrong there.
@@ -181,7 +181,7 @@ pub enum Error {
     /// a custom filter is unknown or refuses what it was given.
     #[error("{reason}")]
     #[non_exhaustive]
-    InvalidInterest {
+    BadInterest {
         /// What is wrong.
         reason: String,
     },
@@ -205,7 +205,7 @@ pub enum Error {
     /// The topic or prefix has as many triggers, workers and responders as it may.
     #[error("there are {limit} triggers, workers and responders, which is the limit (`max_named`)")]
     #[non_exhaustive]
-    Crowded {
+    TooManyNamed {
         /// The most that this node's settings allow. The tree's root applies its own.
         limit: usize,
     },
@@ -257,14 +257,16 @@ pub enum Error {
     },
 
     /// What was waited for did not come in time. A request may have been acted on all the same.
-    #[error("nothing came within {timeout:?}")]
+    #[error("timed out after {timeout:?} waiting for {awaited}")]
     #[non_exhaustive]
     Timeout {
         /// How long the call waited.
         timeout: Duration,
+        /// What it waited for, in words.
+        awaited: String,
     },
 
-    /// A [`Blocking`](crate::Blocking) call was made on a thread of a tokio runtime.
+    /// A [`BlockingNode`](crate::BlockingNode) call was made on a thread of a tokio runtime.
     #[error("a blocking call cannot be made inside a tokio runtime; await the node's own instead")]
     InsideRuntime,
 
@@ -306,16 +308,20 @@ impl Error {
         Self::Setup { reason: reason.to_string() }
     }
 
-    pub(crate) fn bad_body(reason: impl ToString) -> Self {
-        Self::BadBody { reason: reason.to_string() }
+    pub(crate) fn timeout(timeout: Duration, awaited: impl ToString) -> Self {
+        Self::Timeout { timeout, awaited: awaited.to_string() }
     }
 
-    pub(crate) fn invalid_interest(reason: impl ToString) -> Self {
-        Self::InvalidInterest { reason: reason.to_string() }
+    pub(crate) fn bad_payload(reason: impl ToString) -> Self {
+        Self::BadPayload { reason: reason.to_string() }
     }
 
-    pub(crate) fn invalid_constraint(error: ConstraintError) -> Self {
-        Self::InvalidConstraint { position: error.position, reason: error.reason }
+    pub(crate) fn bad_interest(reason: impl ToString) -> Self {
+        Self::BadInterest { reason: reason.to_string() }
+    }
+
+    pub(crate) fn bad_constraint(error: ConstraintError) -> Self {
+        Self::BadConstraint { position: error.position, reason: error.reason }
     }
 
     pub(crate) fn envelope_too_large(size: usize, limit: usize) -> Self {

@@ -9,8 +9,8 @@ use crate::{
     Edit, Error, Settings, Value,
     custom::{Named, Parameters, Registry, encode},
     filter::Terms,
-    message::{parse_pattern, reserved_pattern},
     node::Realm,
+    topic::{parse_pattern, reserved_pattern},
 };
 
 /// Which messages are wanted, and how: patterns, a filter, and options.
@@ -24,7 +24,7 @@ use crate::{
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").start().await?;
-/// let mut hot = node.subscribe_with(Interest::new("plant/**").filter("body.temp > 30")).await?;
+/// let mut hot = node.subscribe(Interest::new("plant/**").filter("body.temp > 30")).await?;
 ///
 /// node.publish("plant/1", r#"{"temp": 20}"#).await?;
 /// node.publish("plant/2", r#"{"temp": 40}"#).await?;
@@ -84,7 +84,7 @@ impl Interest {
 
     /// Lets pass what this constraint is true of, such as `headers.region == "eu"`.
     pub fn filter(self, constraint: impl Into<String>) -> Self {
-        Self { filter: self.filter.constrain(constraint), ..self }
+        Self { filter: self.filter.add_constraint(constraint), ..self }
     }
 
     /// Lets pass what has one of these values in `field`, such as `subject` or `body.id`. The set
@@ -106,12 +106,12 @@ impl Interest {
     /// The topics or patterns that the filter cares about. Of messages on others, only
     /// [universal](crate::Content::universal) ones are put to it.
     pub fn topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self { filter: self.filter.topics(patterns), ..self }
+        Self { filter: self.filter.set_topics(patterns), ..self }
     }
 
     /// Filters by the [`CustomFilter`](crate::CustomFilter) that this node has registered as `name`,
     /// in place of constraints, values and topics.
-    pub fn custom(self, name: &str, parameters: &impl Serialize) -> Self {
+    pub fn custom_filter(self, name: &str, parameters: &impl Serialize) -> Self {
         Self { custom: Some((name.into(), encode(parameters))), ..self }
     }
 
@@ -163,7 +163,7 @@ impl Interest {
             Realm::Reserved => vec![reserved_pattern(&self.patterns)?],
         };
         if patterns.is_empty() {
-            return Err(Error::InvalidTopic { reason: "a subscription needs a pattern".into() });
+            return Err(Error::BadTopic { reason: "a subscription needs a pattern".into() });
         }
         let role = self.role(purpose)?;
         let session = match purpose {
@@ -173,7 +173,7 @@ impl Interest {
         let named = |given: Option<(String, Parameters)>| {
             let named =
                 given.map(|(name, bytes)| bytes.map(|parameters| Named { name, parameters }));
-            named.transpose().map_err(Error::invalid_interest)
+            named.transpose().map_err(Error::bad_interest)
         };
         let custom = match named(self.custom)? {
             Some(_) if !self.filter.is_empty() => return Err(Terms::custom_stands_alone()),
@@ -195,7 +195,7 @@ impl Interest {
         let group = self.queue.as_deref();
         if group.is_some_and(|group| !(1..=Role::MAX_GROUP).contains(&group.len())) {
             let reason = format!("a queue group's name has 1 to {} bytes", Role::MAX_GROUP);
-            return Err(Error::invalid_interest(reason));
+            return Err(Error::bad_interest(reason));
         }
         let role = match (purpose, group) {
             (Purpose::Respond, _) => Role::Responder { group: group.map(Into::into) },
@@ -205,10 +205,10 @@ impl Interest {
         };
         if self.never_slows {
             let reason = "`never_slow` is not for a queue group or a responder";
-            return Err(Error::invalid_interest(reason));
+            return Err(Error::bad_interest(reason));
         }
         match self.trigger.is_some() || !self.since.is_zero() {
-            true => Err(Error::invalid_interest(
+            true => Err(Error::bad_interest(
                 "a queue group or a responder can have neither `since` nor a trigger",
             )),
             false => Ok(role),

@@ -31,12 +31,14 @@
 //! | ask and answer | [`Node::request`], [`Responder`] |
 //! | share work | [`Interest::queue`], [`Subscription::handle`] |
 //! | group subscriptions | [`Session`] |
-//! | learn who is there | [`Node::advertise`], [`Node::census`] |
+//! | learn who is there | [`Node::advertise_topic`], [`Node::census`] |
 //! | see inside the cluster | [`Node::survey`], [`Node::status_of`] |
-//! | do without async | [`Blocking`], [`Node::try_publish`] |
+//! | do without async | [`BlockingNode`], [`Node::try_publish`] |
 //!
 //! A node runs on the tokio runtime that started it, of either flavour, with I/O and time enabled.
 //! It logs through `tracing` and prints nothing.
+
+#![warn(missing_debug_implementations, unnameable_types)]
 
 mod audience;
 mod blocking;
@@ -55,10 +57,14 @@ mod id;
 mod inspection;
 mod interest;
 mod joining;
+mod latency;
+mod ledger;
 mod message;
 mod net;
 mod node;
 mod peer;
+mod peer_events;
+mod publishable;
 mod publishing;
 mod queues;
 mod receipt;
@@ -71,31 +77,36 @@ mod state;
 mod stats;
 mod subscription;
 mod text_file;
+mod topic;
 mod view;
 
-pub use audience::{Advertisement, Census, Listening};
-pub use blocking::Blocking;
+pub use audience::{Advertisement, Audience, Census};
+pub use blocking::BlockingNode;
 pub use builder::Builder;
 pub use bytes::Bytes;
-pub use content::{Content, Publishable};
+pub use content::Content;
 pub use custom::{CustomFilter, FilterIndex, Firing, Trigger};
-pub use direct::{DirectMessage, DirectMessages};
+pub use direct::{DirectMessage, DirectMessages, PendingSend};
 pub use error::{BoxError, Error};
-pub use filter::{CallbackId, ConstraintId, Edit, Filter, TopicChange, check_constraint};
+pub use filter::{CallbackId, ConstraintId, Edit, Filter, TopicChange};
 pub use handler::Handler;
 pub use id::{MessageId, NodeId, ParseNodeIdError};
-pub use inspection::{Place, Silent, Status, Survey, Tree};
+pub use inspection::{NodeStatus, Place, SilentNode, Survey, Tree};
 pub use interest::Interest;
-pub use message::{Event, Gap, Message, check_topic};
+pub use latency::Latency;
+pub use ledger::PendingReceipt;
+pub use message::{Event, Gap, Message};
 pub use node::Node;
-pub use peer::{Peer, PeerEvent, PeerEventKind, PeerEvents, PeerState};
-pub use receipt::{PendingReceipt, Receipt, ReceiptStatus};
+pub use peer::{Peer, PeerState};
+pub use peer_events::{PeerEvent, PeerEventKind, PeerEvents};
+pub use publishable::Publishable;
+pub use receipt::{Receipt, ReceiptStatus};
 pub use request::{Replies, Reply};
 pub use responder::{Request, Responder};
 pub use rootcast_filter::{Headers, Value, ValueError};
 pub use secret::{ParseSecretError, Secret};
 pub use session::Session;
 pub use settings::Settings;
-pub use stats::{Latency, Stats};
+pub use stats::Stats;
 pub use subscription::Subscription;
 pub use view::View;

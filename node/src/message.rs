@@ -1,11 +1,11 @@
-//! What a subscription yields, and what counts as a topic.
+//! What a subscription yields.
 
-use std::ops::Deref;
+use std::{fmt, ops::Deref};
 
 use bytes::Bytes;
-use rootcast_engine::{self as engine, Pattern, Topic, TopicError};
+use rootcast_engine::{self as engine, Pattern, Topic};
 
-use crate::{Content, Error, MessageId, NodeId, claim::Claim};
+use crate::{Content, MessageId, NodeId, claim::Claim};
 
 /// One item of a [`Subscription`](crate::Subscription).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,8 +22,8 @@ pub enum Event {
     Attached,
 }
 
-/// A message that has arrived. It dereferences to its [`Content`], which has its headers and body.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A message that has arrived. It dereferences to its [`Content`], which has its payload and headers.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Message {
     pub(crate) topic: Topic,
     /// Unless the subscription is to this topic alone.
@@ -45,13 +45,12 @@ impl Message {
         self.pattern.as_ref().map_or(self.topic(), Pattern::as_str)
     }
 
-    /// The payload. It shares memory with the messages that arrived beside it, so copy a small
-    /// payload that is to be kept for long.
+    /// Its [payload](Content::payload).
     pub fn payload(&self) -> &Bytes {
         self.content.payload()
     }
 
-    /// Its body and headers, which can be published again as they are.
+    /// Its payload and headers, which can be published again as they are.
     pub fn content(&self) -> &Content {
         &self.content
     }
@@ -95,8 +94,18 @@ impl Deref for Message {
     }
 }
 
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("topic", &self.topic())
+            .field("id", &self.id)
+            .field("content", &self.content)
+            .finish_non_exhaustive()
+    }
+}
+
 /// A hole in a subscription.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gap {
     publisher: Option<NodeId>,
     missed: Option<u64>,
@@ -116,35 +125,4 @@ impl Gap {
     pub fn missed(&self) -> Option<u64> {
         self.missed
     }
-}
-
-/// Checks a topic as [`Node::publish`](crate::Node::publish) would with the default settings,
-/// without a node. For others there is [`Settings::check_topic`](crate::Settings::check_topic).
-///
-/// A topic is 1 to 1,024 bytes in at most 32 levels, split at `/`. No level may be `*` or `**`, and
-/// topics that start with `$` are reserved.
-pub fn check_topic(topic: &str) -> Result<(), Error> {
-    parse_topic(topic, &engine::Settings::lan()).map(drop)
-}
-
-pub(crate) fn parse_topic(topic: &str, settings: &engine::Settings) -> Result<Topic, Error> {
-    settings.topic(topic).map_err(invalid)
-}
-
-pub(crate) fn parse_reserved(topic: &str) -> Result<Topic, Error> {
-    Topic::reserved(topic).map_err(invalid)
-}
-
-/// The pattern of a subscription to one reserved topic.
-pub(crate) fn reserved_pattern(patterns: &[String]) -> Result<Pattern, Error> {
-    let [only] = patterns else { return Err(invalid(TopicError::NotReserved)) };
-    Pattern::new(parse_reserved(only)?.as_str()).map_err(|error| invalid(error.into()))
-}
-
-pub(crate) fn parse_pattern(pattern: &str, settings: &engine::Settings) -> Result<Pattern, Error> {
-    settings.pattern(pattern).map_err(invalid)
-}
-
-fn invalid(error: TopicError) -> Error {
-    Error::InvalidTopic { reason: error.to_string() }
 }

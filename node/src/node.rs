@@ -11,11 +11,10 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, Refusal, Scope};
+use rootcast_engine::{Contact, Scope};
 
 use crate::{
-    Builder, DirectMessages, Error, Interest, NodeId, Peer, PeerEvents, ReceiptStatus, Stats,
-    Subscription,
+    Builder, Error, Interest, NodeId, Stats, Subscription,
     custom::{Registry, Screen},
     interest::Purpose,
     net::{Tasks, Traffic},
@@ -72,6 +71,7 @@ impl Node {
     /// The same node, for the topics that start with `$` and no others. They belong to rootcast's own
     /// layers, such as tuple spaces: no pattern matches them, and no gateway reaches them. A
     /// subscription or a responder has exactly one.
+    #[must_use]
     pub fn reserved(&self) -> Self {
         Self(self.0.clone(), Realm::Reserved)
     }
@@ -100,108 +100,16 @@ impl Node {
         self.0.max_payload
     }
 
-    /// Subscribes to a topic or a pattern, and returns once that is in force: every matching message
-    /// published from then on is yielded, and perhaps a few from just before. While the root of its
-    /// tree cannot be reached, it waits.
+    /// Subscribes to a topic, a pattern or an [`Interest`], and returns once that is in force: every
+    /// matching message published from then on is yielded, and perhaps a few from just before. While
+    /// the root of its tree cannot be reached, it waits.
     ///
-    /// In a pattern, a level `*` is any one level, and a final `**` is one or more.
+    /// In a pattern, a level `*` is any one level, and a final `**` is one or more. An [`Interest`]
+    /// can hold several patterns, a filter and options.
     ///
     /// Cancel-safe: a cancelled call leaves no subscription.
-    pub async fn subscribe(&self, pattern: &str) -> Result<Subscription, Error> {
-        self.subscribe_all([pattern]).await
-    }
-
-    /// As [`subscribe`](Self::subscribe), for one or more patterns. The subscription gets one copy of
-    /// a message that matches several, and each publisher's messages in order across topics.
-    pub async fn subscribe_all(
-        &self,
-        patterns: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> Result<Subscription, Error> {
-        self.subscribe_with(Interest::any_of(patterns)).await
-    }
-
-    /// As [`subscribe`](Self::subscribe), with a filter or other options.
-    pub async fn subscribe_with(
-        &self,
-        interest: impl Into<Interest>,
-    ) -> Result<Subscription, Error> {
+    pub async fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
         Subscription::open(self, interest.into(), Purpose::Subscribe { session: 0 }).await
-    }
-
-    /// Sends a message to one node, member or guest, and returns once that node has it.
-    ///
-    /// After [`Error::Unconfirmed`] the message may have arrived. After any other error it has not.
-    ///
-    /// Not cancel-safe: the message of a cancelled call may still arrive, once and in order.
-    pub async fn send(&self, peer: NodeId, payload: impl AsRef<[u8]>) -> Result<(), Error> {
-        self.begin_send(peer, payload.as_ref()).await?.await
-    }
-
-    /// The first half of [`send`](Self::send): returns once the message is on its way, behind all sent
-    /// to that node before. Await what it returns for the outcome, or drop that at no cost.
-    ///
-    /// Cancel-safe: a cancelled call has sent nothing.
-    pub async fn begin_send(
-        &self,
-        peer: NodeId,
-        payload: &[u8],
-    ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
-        let accepted = self.0.shared.until(|state| {
-            match state.request(|engine, now| engine.send(now, peer.0, payload)) {
-                Err(Refusal::Killed) => Some(Err(Error::PeerKilled { peer })),
-                answer => Error::unless_full(answer.map(|number| state.ledger.issue(number))),
-            }
-        });
-        let receipt = accepted.await?;
-        Ok(async move {
-            match receipt.await.map(|receipt| receipt.status()) {
-                Ok(ReceiptStatus::Complete) => Ok(()),
-                Ok(ReceiptStatus::NoSubscribers) => Err(Error::NoSuchNode { peer }),
-                Ok(ReceiptStatus::Incomplete) | Err(_) => Err(Error::Unconfirmed { peer }),
-            }
-        })
-    }
-
-    /// The messages sent to this node, from its start. They wait in a bounded inbox until they are
-    /// read, and senders wait while it is full.
-    pub fn direct_messages(&self) -> DirectMessages {
-        DirectMessages::new(self.0.shared.clone())
-    }
-
-    /// Listens for changes in this node's neighbours. A node's first listener hears of those since
-    /// the node started, and later ones of those since they were made.
-    pub fn peer_events(&self) -> PeerEvents {
-        self.0.shared.lock().listeners.listen()
-    }
-
-    /// Whether this node has a link with `peer` and has not killed it; a doomed peer still counts
-    /// as alive. Nodes have links with only some of a large cluster, so `false` is no proof of death.
-    pub fn is_alive(&self, peer: NodeId) -> bool {
-        let state = self.0.shared.lock();
-        !state.phase.is_over() && (peer == self.id() || state.is_alive(peer.0))
-    }
-
-    /// Kills a peer, and bars it from this node until it is [pardoned](Self::pardon): its
-    /// connections are refused, and sends to it fail at once. The id need not be known yet, and this
-    /// node's own is ignored.
-    ///
-    /// The bar is this node's alone, and only between the two. To put a member out of the cluster,
-    /// bar it at every member: topics that are rooted at it do not work for a node that bars it
-    /// while others do not.
-    pub fn kill(&self, peer: NodeId) {
-        self.0.shared.lock().input(|engine, now| engine.kill(now, peer.0));
-    }
-
-    /// Lifts the bar that [`kill`](Self::kill) put on a peer, which then comes back by itself.
-    pub fn pardon(&self, peer: NodeId) {
-        self.0.shared.lock().input(|engine, now| engine.pardon(now, peer.0));
-    }
-
-    /// The peers that this node has links with now. Those that were killed or left are not listed.
-    pub fn peers(&self) -> Vec<Peer> {
-        let state = self.0.shared.lock();
-        let peers = if state.phase.is_over() { Vec::new() } else { state.engine.peers() };
-        peers.into_iter().filter_map(Peer::new).collect()
     }
 
     /// Whether this node takes itself for the root of the topic's tree. A guest never does.

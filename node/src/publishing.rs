@@ -11,8 +11,8 @@ use tokio::task::coop;
 
 use crate::{
     Error, Node, PendingReceipt, Publishable,
-    content::Outgoing,
     custom::Screen,
+    publishable::Outgoing,
     state::{State, lock},
 };
 
@@ -42,8 +42,8 @@ pub(crate) trait Accept<T>: Fn(&mut State, Topic, Post<'_>) -> Result<T, Refusal
 impl<T, F: Fn(&mut State, Topic, Post<'_>) -> Result<T, Refusal>> Accept<T> for F {}
 
 impl Node {
-    /// Publishes a body, or a [`Content`](crate::Content). It waits only while unacknowledged
-    /// messages fill the retention budget; await the [`PendingReceipt`] to learn who got it. A node
+    /// Publishes a payload, or a [`Content`](crate::Content). It waits only while unacknowledged
+    /// messages fill the retention budget; await the [`PendingReceipt`] to learn whether it arrived. A node
     /// with [triggers](crate::Builder::trigger) also waits to hear who listens on a topic new to it.
     ///
     /// Messages on one topic are delivered in the order in which their calls returned.
@@ -58,7 +58,7 @@ impl Node {
     }
 
     /// As [`publish`](Self::publish), but fails with [`Error::WouldWait`] in place of waiting. It can
-    /// be called from any thread. On a node with triggers, [advertise](Self::advertise) the topic first.
+    /// be called from any thread. On a node with triggers, [advertise](Self::advertise_topic) the topic first.
     pub fn try_publish(
         &self,
         topic: &str,

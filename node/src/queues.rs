@@ -159,7 +159,7 @@ impl Subscriptions {
         };
         Poll::Ready(match queue.standing {
             Standing::InForce => Ok(()),
-            Standing::Crowded(limit) => Err(Error::Crowded { limit }),
+            Standing::Crowded(limit) => Err(Error::TooManyNamed { limit }),
             Standing::Closed => Err(Error::Unsubscribed),
             Standing::Joining if self.ended => Err(Error::ShutDown),
             Standing::Joining => {

@@ -16,10 +16,15 @@ use tokio::time::Sleep;
 use crate::{
     Content, Error, Node, NodeId, Publishable,
     calls::{Call, News},
-    content::Outgoing,
+    publishable::Outgoing,
     publishing::Submission,
     state::State,
 };
+
+const NO_REPLY: &str = "a reply; a responder may have acted on the request";
+const NOT_SENT: &str = "the request to go out; no responder was asked";
+const NOT_ALL_REPLIES: &str =
+    "the remaining replies; their responders may have acted on the request";
 
 /// What a responder answered. It dereferences to its [`Content`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +39,7 @@ impl Reply {
         self.responder
     }
 
-    /// Its body and headers.
+    /// Its payload and headers.
     pub fn content(&self) -> &Content {
         &self.content
     }
@@ -91,7 +96,7 @@ impl Node {
         tokio::select! {
             biased;
             answer = answer => answer,
-            () = timer => Err(Error::Timeout { timeout }),
+            () = timer => Err(Error::timeout(timeout, NO_REPLY)),
         }
     }
 
@@ -111,7 +116,7 @@ impl Node {
             call = self.ask(topic, content.outgoing(), Reach::All) => {
                 Ok(Replies { call: call?, timer, timeout })
             }
-            () = &mut timer => Err(Error::Timeout { timeout }),
+            () = &mut timer => Err(Error::timeout(timeout, NOT_SENT)),
         }
     }
 
@@ -128,6 +133,7 @@ impl Node {
 ///
 /// It ends when all have answered or are lost. [`Error::NoResponder`] or [`Error::Timeout`] is its
 /// last item, if it comes to that. Dropping it withdraws the request.
+#[must_use = "dropping it withdraws the request"]
 pub struct Replies {
     call: Call,
     timer: Pin<Box<Sleep>>,
@@ -152,7 +158,7 @@ impl Stream for Replies {
         }
         ready!(self.timer.as_mut().poll(cx));
         self.call.cancel();
-        Poll::Ready(Some(Err(Error::Timeout { timeout: self.timeout })))
+        Poll::Ready(Some(Err(Error::timeout(self.timeout, NOT_ALL_REPLIES))))
     }
 }
 

@@ -33,6 +33,7 @@ impl Node {
 
 /// The requests that match some patterns and a filter. Dropping it withdraws the offer; requests
 /// that it has yielded can still be answered.
+#[must_use = "dropping a responder withdraws it"]
 pub struct Responder(Subscription);
 
 impl Responder {
@@ -69,10 +70,7 @@ impl Responder {
         Handler::spawn(self.0.shared.runtime.clone(), self, concurrency, move |request| {
             let call = guarded("a handler", || handler(request.message.clone()));
             async move {
-                let outcome = match call {
-                    Some(call) => guarded_future("a handler", call).await,
-                    None => None,
-                };
+                let outcome = guarded_future("a handler", call).await;
                 guarded("a handler's answer", || match outcome {
                     Some(Ok(reply)) => drop(request.reply(reply)),
                     Some(Err(error)) => request.fail(error),

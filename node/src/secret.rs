@@ -1,6 +1,11 @@
 //! A cluster's secret as text and in a file. Only [`Secret::reveal`] ever shows one.
 
-use std::{fmt, fs::File, path::Path, str::FromStr};
+use std::{
+    fmt,
+    fs::File,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use crate::{Error, net::random, text_file};
 
@@ -29,7 +34,7 @@ impl Secret {
     }
 
     /// The one or two secrets in a file. It blocks.
-    pub(crate) fn read(path: &Path) -> Result<Vec<Self>, Error> {
+    fn read(path: &Path) -> Result<Vec<Self>, Error> {
         let bad = |reason| Error::BadFile { path: path.to_owned(), reason };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_secret = |digits: &str| digits.len() >= 2 * blake3::OUT_LEN;
@@ -50,6 +55,29 @@ impl Secret {
             ..=MAX_SECRETS => Ok(secrets),
             count => Err(bad(format!("it has {count} secrets, and a node holds at most two"))),
         }
+    }
+}
+
+/// Those given and those in the files, each once. It blocks if there are files.
+pub(crate) fn gather_secrets(
+    mut given: Vec<Secret>,
+    files: &[PathBuf],
+) -> Result<Vec<Secret>, Error> {
+    for path in files {
+        given.extend(Secret::read(path)?);
+    }
+    let mut secrets = Vec::new();
+    for secret in given {
+        if !secrets.contains(&secret) {
+            secrets.push(secret);
+        }
+    }
+    match secrets.len() {
+        ..=MAX_SECRETS => Ok(secrets),
+        count => Err(Error::BadSettings {
+            names: vec!["secret"],
+            reason: format!("{count} different secrets were given, and a node holds at most two"),
+        }),
     }
 }
 

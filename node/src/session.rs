@@ -36,6 +36,7 @@ use crate::{
 /// # node.shutdown().await
 /// # }
 /// ```
+#[must_use = "dropping a session ends its subscriptions"]
 pub struct Session {
     node: Node,
     /// Never 0.
@@ -52,7 +53,7 @@ impl Node {
 }
 
 impl Session {
-    /// As [`Node::subscribe_with`]. It fails with [`Error::AlreadySubscribed`] if the session has one
+    /// As [`Node::subscribe`]. It fails with [`Error::AlreadySubscribed`] if the session has one
     /// of the patterns already.
     ///
     /// Cancel-safe: a cancelled call leaves no subscription.
@@ -89,11 +90,11 @@ impl Session {
     /// Drops one pattern, and returns whether the session had it. Its subscription still yields what
     /// had arrived, and then goes on with its other patterns, or ends if it has none.
     pub fn unsubscribe(&self, pattern: &str) -> bool {
-        self.unsubscribe_from([pattern]) > 0
+        self.unsubscribe_many([pattern]) > 0
     }
 
     /// As [`unsubscribe`](Self::unsubscribe) for each, and quicker. Returns how many the session had.
-    pub fn unsubscribe_from(&self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
+    pub fn unsubscribe_many(&self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
         self.drop_patterns(
             patterns.into_iter().filter_map(|it| Pattern::new(it.as_ref()).ok()).collect(),
         )

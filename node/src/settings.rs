@@ -6,7 +6,7 @@ use rootcast_engine::{self as engine, BadSettings, Setting, with_settings};
 
 use crate::{
     Error,
-    message::{parse_pattern, parse_topic},
+    topic::{parse_pattern, parse_topic},
 };
 
 /// A node's times and limits, for [`Builder::settings`](crate::Builder::settings): a preset, and a
@@ -51,6 +51,12 @@ impl Settings {
 
     with_settings!(methods);
 
+    /// The value of [`max_payload`](Self::max_payload), so that input can be checked before there is
+    /// a node.
+    pub fn get_max_payload(&self) -> usize {
+        self.0.max_payload
+    }
+
     /// The longest that a silent peer goes undoomed: `heartbeat + max_resend_timeout * max_tries`.
     pub fn doom_time(&self) -> Duration {
         self.0.doom_time()
@@ -89,7 +95,10 @@ impl Settings {
         self.0.check().map_err(|BadSettings { names, reason }| Error::BadSettings { names, reason })
     }
 
-    /// Checks a topic as a node with these settings would.
+    /// Checks a topic as [`Node::publish`](crate::Node::publish) would with these settings.
+    ///
+    /// By default a topic is 1 to 1,024 bytes in at most 32 levels, split at `/`. No level may be `*`
+    /// or `**`, and topics that start with `$` are reserved.
     pub fn check_topic(&self, topic: &str) -> Result<(), Error> {
         parse_topic(topic, &self.0).map(drop)
     }

@@ -23,12 +23,12 @@ use crate::{
     calls::Calls,
     direct::Inbox,
     inspection::Inquiries,
-    message::{parse_reserved, parse_topic},
+    ledger::Ledger,
     net::Receiver,
     node::Realm,
-    peer::Listeners,
+    peer_events::Listeners,
     queues::Subscriptions,
-    receipt::Ledger,
+    topic::{parse_reserved, parse_topic},
 };
 
 /// Locks a mutex even if a task panicked with it, so that one panic does not become one in every

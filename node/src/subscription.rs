@@ -37,6 +37,7 @@ const REJECTIONS_IN_A_ROW: usize = 64;
 /// Reading slowly slows its publishers. Not reading at all for the stall timeout lets them
 /// go on, and what they no longer retain by the time reading resumes is reported as a
 /// [`Gap`](crate::Gap). With [`Interest::never_slow`] they do not wait at all.
+#[must_use = "dropping a subscription unsubscribes"]
 pub struct Subscription {
     pub(crate) shared: Arc<Shared>,
     id: SubscriptionId,
@@ -157,11 +158,7 @@ impl Subscription {
             };
             let call = guarded("a handler", || handler(event));
             async move {
-                let outcome = match call {
-                    Some(call) => guarded_future("a handler", call).await,
-                    None => None,
-                };
-                match (claim, outcome) {
+                match (claim, guarded_future("a handler", call).await) {
                     (Some(claim), Some(())) => claim.confirm(),
                     (Some(claim), None) => claim.hand_back(),
                     (None, _) => {}

@@ -1,4 +1,4 @@
-//! Views: named subsets of the fields of a JSON body.
+//! Views: named subsets of the fields of a JSON payload.
 
 use std::collections::BTreeSet;
 
@@ -61,7 +61,7 @@ impl View {
         match keep(&mut value, &Vec::from_iter(self.fields())) {
             true => Ok(value),
             false => {
-                Err(Error::bad_body(format!("the view {:?} needs a struct or a map", self.name)))
+                Err(Error::bad_payload(format!("the view {:?} needs a struct or a map", self.name)))
             }
         }
     }
@@ -96,6 +96,6 @@ mod tests {
         });
         let expected = json!({ "id": { "all": 1 }, "bag": [{ "kind": "key" }, null] });
         assert_eq!(view.select(value).unwrap(), expected);
-        assert!(matches!(view.select(json!(3)), Err(Error::BadBody { .. })));
+        assert!(matches!(view.select(json!(3)), Err(Error::BadPayload { .. })));
     }
 }

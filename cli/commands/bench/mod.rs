@@ -36,7 +36,7 @@ pub async fn run(
     config.settings = with_short_queue(config.settings);
     let builder = join::builder(&config);
     args.topic.iter().try_for_each(|topic| config.settings.check_topic(topic))?;
-    args.check(builder.payload_limit())?;
+    args.check(config.settings.get_max_payload())?;
     let Some(publisher) = stop.interrupts(join::start(builder, &config)).await.transpose()? else {
         return Ok(());
     };

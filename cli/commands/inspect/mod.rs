@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rootcast::{Node, NodeId, Peer, Status, Survey};
+use rootcast::{Node, NodeId, NodeStatus, Peer, Survey};
 use rootcast_gateway::shapes;
 use serde::Serialize;
 
@@ -102,11 +102,11 @@ impl Visit<'_> {
         id == self.node.id() && self.node.local_addr().is_none()
     }
 
-    fn peers_of<'a>(&self, status: &'a Status) -> Vec<&'a Peer> {
+    fn peers_of<'a>(&self, status: &'a NodeStatus) -> Vec<&'a Peer> {
         status.peers().iter().filter(|peer| !self.is_own_guest(peer.id())).collect()
     }
 
-    fn summary(&self, status: &Status) -> shapes::Summary {
+    fn summary(&self, status: &NodeStatus) -> shapes::Summary {
         shapes::Summary::from(status).with_peers(self.peers_of(status).len())
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use humantime::format_duration;
-use rootcast::{Error, Latency, NodeId, Peer, Status};
+use rootcast::{Error, Latency, NodeId, NodeStatus, Peer};
 use rootcast_gateway::shapes::{self, millis};
 use serde::Serialize;
 use serde_json::json;
@@ -77,7 +77,7 @@ impl Percentiles {
     }
 }
 
-fn plain(status: &Status, peers: &[&Peer]) -> String {
+fn plain(status: &NodeStatus, peers: &[&Peer]) -> String {
     let mut facts = vec![
         row!["id", status.id()],
         row!["address", address(status.addr())],

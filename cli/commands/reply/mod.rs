@@ -39,7 +39,7 @@ pub async fn run(
     let interest = choice.interest(&[pattern]);
     interest.check(&config.settings)?;
     let builder = join::builder(config);
-    let limit = builder.payload_limit();
+    let limit = config.settings.get_max_payload();
     let answerer = match (text, command.split_first()) {
         (Some(text), _) if text.len() > limit => {
             return Err(Failure::Usage(too_long("TEXT", limit)));

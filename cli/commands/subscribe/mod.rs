@@ -44,7 +44,7 @@ async fn print_topics(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let subscribing = try_join_all(interests.into_iter().map(|it| node.subscribe_with(it)));
+    let subscribing = try_join_all(interests.into_iter().map(|it| node.subscribe(it)));
     let Some(subscriptions) = stop.interrupts(subscribing).await.transpose()? else {
         return Ok(());
     };

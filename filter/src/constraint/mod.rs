@@ -10,7 +10,6 @@ use std::{
     cmp::Ordering,
     fmt,
     hash::{Hash, Hasher},
-    str::FromStr,
     sync::Arc,
 };
 
@@ -126,14 +125,6 @@ fn write_literal(text: &mut String, value: &Value, depth: usize) -> Result<(), S
         _ => text.push_str(&serde_json::to_string(value).map_err(|error| error.to_string())?),
     }
     Ok(())
-}
-
-impl FromStr for Constraint {
-    type Err = ConstraintError;
-
-    fn from_str(text: &str) -> Result<Self, ConstraintError> {
-        Self::parse(text)
-    }
 }
 
 impl fmt::Display for Constraint {

@@ -83,7 +83,7 @@ async fn open(
     let interest = Interest::any_of(&wanted.topic).never_slow();
     let interest = constraint.into_iter().fold(interest, Interest::filter);
     let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
-    let subscription = site.in_force(site.node()?.subscribe_with(interest.since(since))).await?;
+    let subscription = site.in_force(site.node()?.subscribe(interest.since(since))).await?;
     Ok(Stream::new(
         subscription,
         (wanted, rights),

@@ -4,7 +4,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use rootcast::{NodeId, Peer, PeerState, Place, Stats, Status, Survey};
+use rootcast::{NodeId, NodeStatus, Peer, PeerState, Place, Stats, Survey};
 use serde::{Serialize, Serializer};
 
 use crate::json::Text;
@@ -100,8 +100,8 @@ fn as_map<S: Serializer>(entries: &[(&str, u64)], serializer: S) -> Result<S::Ok
     serializer.collect_map(entries.iter().copied())
 }
 
-impl From<&Status> for Summary {
-    fn from(status: &Status) -> Self {
+impl From<&NodeStatus> for Summary {
+    fn from(status: &NodeStatus) -> Self {
         let doomed = status.peers().iter().filter(|peer| peer.state() == PeerState::Doomed);
         Self {
             id: Text(status.id()),
@@ -129,8 +129,8 @@ pub struct Silent {
     addr: Option<SocketAddr>,
 }
 
-impl From<&rootcast::Silent> for Silent {
-    fn from(silent: &rootcast::Silent) -> Self {
+impl From<&rootcast::SilentNode> for Silent {
+    fn from(silent: &rootcast::SilentNode) -> Self {
         Self { id: Text(silent.id()), addr: silent.addr() }
     }
 }

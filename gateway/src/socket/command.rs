@@ -92,7 +92,7 @@ pub(super) struct Load {
 impl Load {
     pub fn into_content(self) -> Result<Content, Problem> {
         let content = labelled(self.headers, self.subject, self.target);
-        Ok(content.with_body(payload(self.text, self.base64)?))
+        Ok(content.with_payload(payload(self.text, self.base64)?))
     }
 }
 

@@ -52,12 +52,12 @@ impl OwnFilter {
         };
         let stand_in =
             self.stand_in.filter(|id| !steps.is_empty() && self.filter.get(&[*id]).is_ok());
-        let mut edit = stand_in.into_iter().fold(Edit::new(), Edit::remove);
+        let mut edit = stand_in.into_iter().fold(Edit::new(), Edit::remove_constraint);
         for step in steps {
             edit = match step {
-                Step::Add(constraint) => edit.constrain(constraint),
-                Step::Modify { id, constraint } => edit.modify(known(id)?, constraint),
-                Step::Remove(id) => edit.remove(known(id)?),
+                Step::Add(constraint) => edit.add_constraint(constraint),
+                Step::Modify { id, constraint } => edit.modify_constraint(known(id)?, constraint),
+                Step::Remove(id) => edit.remove_constraint(known(id)?),
                 Step::RemoveAll => edit.remove_all(),
                 Step::AddValues(it) => edit.add_values(&it.field, it.values),
                 Step::RemoveValues(it) => edit.remove_values(&it.field, it.values),

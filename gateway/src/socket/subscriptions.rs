@@ -119,7 +119,7 @@ impl Subscriptions {
         for (pattern, (group, _)) in patterns.iter().filter_map(|it| self.groups.remove_entry(it)) {
             lock(&group.patterns).remove(&pattern);
         }
-        self.session.unsubscribe_from(patterns);
+        self.session.unsubscribe_many(patterns);
     }
 
     pub async fn respond(&mut self, pattern: String, terms: Terms, site: &Site) -> Opened {

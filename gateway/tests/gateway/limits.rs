@@ -80,7 +80,7 @@ async fn clients_that_make_no_progress_are_closed() {
         stalled.last_mut().unwrap().write_all(start.as_bytes()).await.unwrap();
     }
     let _publisher = flood(&served).await;
-    until(async || !served.node.listening("t").await.unwrap().has_subscribers()).await;
+    until(async || !served.node.audience("t").await.unwrap().has_subscribers()).await;
     let mut said = String::new();
     for mut stream in stalled {
         soon(stream.read_to_string(&mut said)).await.unwrap();

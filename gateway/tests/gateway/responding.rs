@@ -72,5 +72,5 @@ async fn a_job_that_a_closed_worker_had_not_confirmed_goes_to_another() {
     second.ok(json!({"op": "confirm", "ticket": job["ticket"]})).await;
     assert_eq!(soon(receipt).await.unwrap().subscribers(), 1);
     drop(second);
-    until(async || !served.node.listening("jobs").await.unwrap().has_subscribers()).await;
+    until(async || !served.node.audience("jobs").await.unwrap().has_subscribers()).await;
 }

@@ -34,7 +34,7 @@ use crate::{BoxError, Content, NodeId, Value};
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").trigger::<Follow>("follow").start().await?;
 /// let interest = Interest::new("talk").addressed_to("ada").trigger("follow", &());
-/// let mut talk = node.subscribe_with(interest).await?;
+/// let mut talk = node.subscribe(interest).await?;
 ///
 /// node.publish("talk", Content::new("hello").with_subject("bo").with_target("ada")).await?;
 /// node.publish("talk", Content::new("nice day").with_subject("bo")).await?;
@@ -80,7 +80,7 @@ impl Firing<'_> {
     }
 
     /// The subscription's custom filter, if it is an `F`.
-    pub fn parameters<F: CustomFilter>(&self) -> Option<&F> {
+    pub fn custom_filter<F: CustomFilter>(&self) -> Option<&F> {
         self.custom.as_ref()?.downcast()
     }
 

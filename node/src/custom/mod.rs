@@ -20,12 +20,12 @@ use crate::{BoxError, Content};
 
 /// A filter that is Rust code. A value of the type is its parameters, which take at most 64 KiB.
 ///
-/// [Register](crate::Builder::filter) it at the subscriber, and at each publisher that should not
+/// [Register](crate::Builder::custom_filter) it at the subscriber, and at each publisher that should not
 /// send what it rejects. It runs within `publish`, `request` and `next`, so it should be quick, and
 /// must not call into the node. A panic rejects that message for that subscription.
 ///
 /// ```
-/// use rootcast::{BoxError, Content, CustomFilter, Event, Interest, Node};
+/// use rootcast::{BoxError, Content, CustomFilter, Edit, Event, Interest, Node};
 ///
 /// #[derive(Clone, serde::Serialize, serde::Deserialize)]
 /// struct Near {
@@ -48,9 +48,9 @@ use crate::{BoxError, Content};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), rootcast::Error> {
-/// let node = Node::builder().listen("127.0.0.1:0").filter::<Near>("near").start().await?;
-/// let mut heard = node.subscribe_with(Interest::new("noise").custom("near", &Near { x: 0 })).await?;
-/// heard.live_filter().update(&100).await?;
+/// let node = Node::builder().listen("127.0.0.1:0").custom_filter::<Near>("near").start().await?;
+/// let mut heard = node.subscribe(Interest::new("noise").custom_filter("near", &Near { x: 0 })).await?;
+/// heard.live_filter().edit(Edit::new().update(&100)).await?;
 ///
 /// node.publish("noise", "5").await?;
 /// node.publish("noise", "105").await?;
@@ -64,14 +64,17 @@ pub trait CustomFilter: Clone + Serialize + DeserializeOwned + Send + Sync + 'st
     /// tells.
     const GRAMMAR: &'static str;
 
-    /// What [`Filter::update`](crate::Filter::update) and [`Firing::update`] take.
+    /// What [`Edit::update`](crate::Edit::update) and [`Firing::update`] take; `()` if it has no updates.
     type Update: DeserializeOwned;
 
     /// Whether a message passes. Every node must give the same answer.
     fn matches(&self, topic: &str, content: &Content) -> bool;
 
-    /// Changes the parameters. After an error they are as before, whatever it did to `self`.
-    fn update(&mut self, update: Self::Update) -> Result<(), BoxError>;
+    /// Changes the parameters. After an error they are as before, whatever it did to `self`. By
+    /// default it refuses every update.
+    fn update(&mut self, _update: Self::Update) -> Result<(), BoxError> {
+        Err("it takes no updates".into())
+    }
 
     /// The topics or patterns that it cares about; none means all. Of messages on others, only
     /// [universal](Content::universal) ones are put to it.
@@ -81,7 +84,7 @@ pub trait CustomFilter: Clone + Serialize + DeserializeOwned + Send + Sync + 'st
 }
 
 /// Finds, among a publisher's many filters of one kind, those worth asking: a grid for regions of a
-/// map, say. [Register](crate::Builder::indexed_filter) it with its filter.
+/// map, say. [Register](crate::Builder::indexed_custom_filter) it with its filter.
 ///
 /// After a panic in it, all filters of its kind are asked.
 pub trait FilterIndex<F>: Default + Send + 'static {

@@ -100,9 +100,9 @@ impl Custom {
             topics.dedup();
             Ok(Self(Arc::new(Instance { filter, named, topics })))
         };
-        guarded("a custom filter", instance).unwrap_or_else(|| Err("it panicked".into())).map_err(
-            |cause| Error::invalid_interest(format!("the custom filter {name:?}: {cause}")),
-        )
+        guarded("a custom filter", instance)
+            .unwrap_or_else(|| Err("it panicked".into()))
+            .map_err(|cause| Error::bad_interest(format!("the custom filter {name:?}: {cause}")))
     }
 
     pub(crate) fn updated(&self, update: &[u8]) -> Result<Self, Error> {

@@ -11,8 +11,8 @@ use rootcast_filter::{Constraint, Index};
 use super::{Note, Piece, Registry, mirror::Mirror, shelves::Shelves};
 use crate::{
     Content, Error,
-    content::Outgoing,
     filter::{Candidate, Clause},
+    publishable::Outgoing,
 };
 
 pub(crate) struct Screen {

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use rootcast_filter::Constraint;
 use serde::Serialize;
 
 use crate::{
-    Error, Value,
+    Value,
     custom::{Parameters, encode},
 };
 
@@ -53,17 +52,17 @@ impl Edit {
     }
 
     /// Adds a constraint.
-    pub fn constrain(self, constraint: impl Into<String>) -> Self {
+    pub fn add_constraint(self, constraint: impl Into<String>) -> Self {
         self.then(Step::Add(constraint.into()))
     }
 
     /// Gives a constraint another text.
-    pub fn modify(self, id: ConstraintId, constraint: impl Into<String>) -> Self {
+    pub fn modify_constraint(self, id: ConstraintId, constraint: impl Into<String>) -> Self {
         self.then(Step::Modify(id, constraint.into()))
     }
 
     /// Removes a constraint.
-    pub fn remove(self, id: ConstraintId) -> Self {
+    pub fn remove_constraint(self, id: ConstraintId) -> Self {
         self.then(Step::Remove(id))
     }
 
@@ -100,7 +99,7 @@ impl Edit {
     }
 
     /// Replaces [the topics that the filter cares about](crate::Interest::topics). None means all.
-    pub fn topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn set_topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.then(Step::Topics(patterns.into_iter().map(|text| text.as_ref().into()).collect()))
     }
 
@@ -126,15 +125,4 @@ impl Edit {
         self.0.push(step);
         self
     }
-}
-
-/// Checks a constraint as a filter would, without a node. It fails with
-/// [`Error::InvalidConstraint`] if it is malformed, longer than 4 KiB or nested more than 32 deep.
-///
-/// ```
-/// assert!(rootcast::check_constraint(r#"headers.region == "eu" and body.temp > 30.5"#).is_ok());
-/// assert!(rootcast::check_constraint("body.temp >").is_err());
-/// ```
-pub fn check_constraint(constraint: &str) -> Result<(), Error> {
-    Constraint::parse(constraint).map(drop).map_err(Error::invalid_constraint)
 }

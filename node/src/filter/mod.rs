@@ -20,12 +20,11 @@ use std::{
 use bytes::Bytes;
 use callbacks::Callbacks;
 pub use callbacks::{CallbackId, TopicChange};
-pub use edit::{ConstraintId, Edit, check_constraint};
+pub use edit::{ConstraintId, Edit};
 use edit::{Step, Verb};
 use orders::Difference;
 use rootcast_engine::{Envelope, Revision, Seat};
 use rootcast_filter::{GRAMMAR, Truth, decode_value};
-use serde::Serialize;
 pub(crate) use sieve::{Candidate, Clause, Clauses, Frame, cares};
 pub(crate) use terms::Terms;
 
@@ -47,11 +46,12 @@ use crate::{
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").start().await?;
-/// let moves = node.subscribe_with(Interest::new("moves").about("ada")).await?;
+/// let moves = node.subscribe(Interest::new("moves").about("ada")).await?;
 ///
 /// let filter = moves.live_filter();
-/// let loud = filter.add("headers.volume > 8").await?;
-/// filter.edit(Edit::new().remove(loud).add_values("subject", ["bo", "cy"])).await?;
+/// let added = filter.edit(Edit::new().add_constraint("headers.volume > 8")).await?;
+/// let edit = Edit::new().remove_constraint(added[0]).add_values("subject", ["bo", "cy"]);
+/// filter.edit(edit).await?;
 /// assert_eq!(filter.values("subject").len(), 3);
 /// # node.shutdown().await
 /// # }
@@ -96,31 +96,6 @@ impl Filter {
         Ok(added)
     }
 
-    /// An [edit](Self::edit) that adds one constraint.
-    pub async fn add(&self, constraint: &str) -> Result<ConstraintId, Error> {
-        Ok(self.edit(Edit::new().constrain(constraint)).await?[0])
-    }
-
-    /// An [edit](Self::edit) that gives one constraint another text.
-    pub async fn modify(&self, id: ConstraintId, constraint: &str) -> Result<(), Error> {
-        self.edit(Edit::new().modify(id, constraint)).await.map(drop)
-    }
-
-    /// An [edit](Self::edit) that removes one constraint.
-    pub async fn remove(&self, id: ConstraintId) -> Result<(), Error> {
-        self.edit(Edit::new().remove(id)).await.map(drop)
-    }
-
-    /// An [edit](Self::edit) that removes all constraints and values, after which nothing passes.
-    pub async fn remove_all(&self) -> Result<(), Error> {
-        self.edit(Edit::new().remove_all()).await.map(drop)
-    }
-
-    /// An [edit](Self::edit) that gives a custom filter one [update](CustomFilter::Update).
-    pub async fn update(&self, update: &impl Serialize) -> Result<(), Error> {
-        self.edit(Edit::new().update(update)).await.map(drop)
-    }
-
     /// The texts of these constraints. It fails if any is not there.
     pub fn get(&self, ids: &[ConstraintId]) -> Result<Vec<String>, Error> {
         let terms = lock(&self.0.terms);
@@ -140,7 +115,7 @@ impl Filter {
     }
 
     /// The custom filter as it is now, if it is an `F`.
-    pub fn parameters<F: CustomFilter>(&self) -> Option<F> {
+    pub fn custom_filter<F: CustomFilter>(&self) -> Option<F> {
         let custom = lock(&self.0.terms).frame.custom.clone()?;
         custom.downcast().cloned()
     }
@@ -156,7 +131,7 @@ impl Filter {
     }
 
     /// For how many messages a constraint was not evaluable, because a field was missing or of the
-    /// wrong type or the body was no JSON; or a custom filter panicked.
+    /// wrong type or the payload was no JSON; or a custom filter panicked.
     ///
     /// For a filter that is custom or has a trigger, only messages that reached this node count.
     pub fn not_evaluable(&self) -> u64 {
@@ -166,7 +141,10 @@ impl Filter {
 
     /// Has `callback` told whenever the [topics](Self::topics) change. It runs in the task that made
     /// the edit, or that read the message whose trigger did, and may use the filter.
-    pub fn attach(&self, callback: impl Fn(&TopicChange) + Send + Sync + 'static) -> CallbackId {
+    pub fn attach_callback(
+        &self,
+        callback: impl Fn(&TopicChange) + Send + Sync + 'static,
+    ) -> CallbackId {
         lock(&self.0.callbacks).attach(Arc::new(callback))
     }
 
@@ -176,7 +154,7 @@ impl Filter {
     }
 
     /// Detaches a callback, and returns whether it was attached.
-    pub fn detach(&self, id: CallbackId) -> bool {
+    pub fn detach_callback(&self, id: CallbackId) -> bool {
         let callback = lock(&self.0.callbacks).attached.remove(&id);
         callback.is_some()
     }

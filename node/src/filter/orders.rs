@@ -75,7 +75,7 @@ impl Orders<'_> {
             (None, None) => return Ok(()),
         };
         if matches!(&rule, Rule::Opaque(bytes) if bytes.len() > Rule::MAX_OPAQUE) {
-            return Err(Error::invalid_interest(format!(
+            return Err(Error::bad_interest(format!(
                 "a trigger and a custom filter may take {} KiB together",
                 Rule::MAX_OPAQUE >> 10
             )));

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Error, Value,
     custom::{Custom, Named, Stamp},
-    message::parse_pattern,
+    topic::parse_pattern,
 };
 
 /// Where a clause is kept.
@@ -62,7 +62,7 @@ impl Terms {
     }
 
     pub(crate) fn custom_stands_alone() -> Error {
-        Error::invalid_interest("a custom filter has no constraints, values or topics beside it")
+        Error::bad_interest("a custom filter has no constraints, values or topics beside it")
     }
 
     /// Whether the engine lets everything through, and leaves the last word to the library.
@@ -113,13 +113,13 @@ impl Terms {
     }
 
     fn take(&mut self, step: Step, settings: &Settings, log: &mut Journal) -> Result<(), Error> {
-        let parse = |text: &str| Constraint::parse(text).map_err(Error::invalid_constraint);
+        let parse = |text: &str| Constraint::parse(text).map_err(Error::bad_constraint);
         match (step, &mut self.frame.custom) {
             (Step::Update(update), Some(custom)) => {
-                *custom = custom.updated(&update.map_err(Error::invalid_interest)?)?;
+                *custom = custom.updated(&update.map_err(Error::bad_interest)?)?;
             }
             (Step::Update(_), None) => {
-                return Err(Error::invalid_interest("only a custom filter takes updates"));
+                return Err(Error::bad_interest("only a custom filter takes updates"));
             }
             (_, Some(_)) => return Err(Self::custom_stands_alone()),
             (Step::Topics(texts), None) => {
@@ -156,8 +156,7 @@ impl Terms {
         values: Vec<Value>,
         log: &mut Journal,
     ) -> Result<(), Error> {
-        let equals =
-            |value: &_| Constraint::equals(field, value).map_err(Error::invalid_constraint);
+        let equals = |value: &_| Constraint::equals(field, value).map_err(Error::bad_constraint);
         // A bad field is an error even with no values.
         equals(&Value::Null)?;
         if verb == Verb::Set {
@@ -275,17 +274,17 @@ mod tests {
             assert_eq!(sent(terms, Edit::new().set_values("body.n", 1..1002)), 3);
             assert_eq!(sent(terms, Edit::new().add_values("body.n", [5])), 0);
             assert_eq!(sent(terms, Edit::new().remove_values("body.n", [5, -1])), 1);
-            sent(terms, Edit::new().constrain("body.n == 6").topics(["a", "b/*"]));
-            sent(terms, Edit::new().topics(["a"]).remove_all().constrain("true"));
+            sent(terms, Edit::new().add_constraint("body.n == 6").set_topics(["a", "b/*"]));
+            sent(terms, Edit::new().set_topics(["a"]).remove_all().add_constraint("true"));
         }
     }
 
     #[test]
     fn an_edit_that_the_engine_refuses_is_undone() {
-        let first = Edit::new().constrain("true").add_values("subject", ["a"]);
+        let first = Edit::new().add_constraint("true").add_values("subject", ["a"]);
         let mut terms = Terms::new(None, None, 0, first, &Settings::lan()).unwrap();
         let before = terms.tests().unwrap();
-        let edit = Edit::new().remove_all().topics(["t"]).add_values("target", ["b"]);
+        let edit = Edit::new().remove_all().set_topics(["t"]).add_values("target", ["b"]);
         assert!(terms.edit(edit, None, &Settings::lan(), |_| Err(Error::ShutDown)).is_err());
         assert_eq!(terms.tests().unwrap(), before);
     }

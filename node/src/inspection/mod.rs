@@ -12,10 +12,10 @@ use rootcast_engine::{Scope, Selection};
 
 pub(crate) use self::{inquiries::Inquiries, report::answer};
 pub use self::{
-    status::Status,
-    survey::{Place, Silent, Survey, Tree},
+    status::NodeStatus,
+    survey::{Place, SilentNode, Survey, Tree},
 };
-use crate::{Error, Node, NodeId, message::parse_pattern};
+use crate::{Error, Node, NodeId, topic::parse_pattern};
 use walk::Walk;
 
 impl Node {
@@ -66,12 +66,16 @@ impl Node {
     /// as much as a [`survey`](Self::survey).
     ///
     /// Cancel-safe.
-    pub async fn status_of(&self, id: NodeId, timeout: Duration) -> Result<Option<Status>, Error> {
+    pub async fn status_of(
+        &self,
+        id: NodeId,
+        timeout: Duration,
+    ) -> Result<Option<NodeStatus>, Error> {
         let mut walk = Walk::new(self, Vec::new(), Some(id.0));
         walk.run(timeout).await?;
         match walk.take_reports().into_iter().find(|(status, _)| status.id() == id) {
             None if walk.awaits(id.0) || walk.was_cut_short(timeout) => {
-                Err(Error::Timeout { timeout })
+                Err(Error::timeout(timeout, format_args!("the status of node {id}")))
             }
             found => Ok(found.map(|(status, _)| status)),
         }

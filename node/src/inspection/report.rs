@@ -8,8 +8,10 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 use rootcast_engine::{self as engine, Contact, Counters, PeerInfo, Place, Question, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Status;
-use crate::{Latency, NodeId, Peer, Stats, net::TrafficCounts, state::State, stats::PackedLatency};
+use super::NodeStatus;
+use crate::{
+    Latency, NodeId, Peer, Stats, latency::PackedLatency, net::TrafficCounts, state::State,
+};
 
 /// Twice the default of `max_connections`.
 const MAX_PEERS: usize = 8192;
@@ -109,7 +111,7 @@ impl Report {
     }
 
     /// `known_as` is how others have named its author.
-    pub(super) fn open(self, known_as: Contact) -> (Status, Vec<(usize, Place)>) {
+    pub(super) fn open(self, known_as: Contact) -> (NodeStatus, Vec<(usize, Place)>) {
         let (mut counters, mut traffic) = Default::default();
         let known = counts(&mut counters, &mut traffic);
         known.into_iter().zip(self.counts).for_each(|(count, told)| *count = told);
@@ -124,7 +126,7 @@ impl Report {
         };
         let is_wildcard = self.addr.is_some_and(|addr| addr.ip().is_unspecified());
         let version = self.version.chars().filter(char::is_ascii_graphic).take(MAX_VERSION_CHARS);
-        let status = Status {
+        let status = NodeStatus {
             id: NodeId(known_as.id),
             addr: known_as.addr.filter(|_| is_wildcard).or(self.addr),
             version: version.collect(),

@@ -7,7 +7,7 @@ use crate::{NodeId, Peer, Stats};
 /// One node's answer to [`Node::status_of`](crate::Node::status_of) or to a
 /// [survey](crate::Node::survey).
 #[derive(Clone, Debug)]
-pub struct Status {
+pub struct NodeStatus {
     pub(super) id: NodeId,
     pub(super) addr: Option<SocketAddr>,
     pub(super) version: String,
@@ -16,7 +16,7 @@ pub struct Status {
     pub(super) stats: Stats,
 }
 
-impl Status {
+impl NodeStatus {
     /// Its id.
     pub fn id(&self) -> NodeId {
         self.id

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use rootcast_engine::{self as engine, Contact, Scope};
 
-use super::{Status, walk::Answered};
+use super::{NodeStatus, walk::Answered};
 use crate::NodeId;
 
 /// What [`Node::survey`](crate::Node::survey) has found. Each list of nodes is in the order of their ids.
@@ -13,8 +13,8 @@ use crate::NodeId;
 /// or several, and a parent may be missing from it.
 #[derive(Clone, Debug)]
 pub struct Survey {
-    nodes: Vec<Status>,
-    silent: Vec<Silent>,
+    nodes: Vec<NodeStatus>,
+    silent: Vec<SilentNode>,
     trees: Vec<Tree>,
     publishers: Vec<NodeId>,
     was_cut_short: bool,
@@ -40,18 +40,18 @@ impl Survey {
             }
             nodes.push(status);
         }
-        let silent = silent.into_iter().map(|it| Silent { id: NodeId(it.id), addr: it.addr });
+        let silent = silent.into_iter().map(|it| SilentNode { id: NodeId(it.id), addr: it.addr });
         Self { nodes, silent: silent.collect(), trees, publishers, was_cut_short }
     }
 
     /// The nodes that answered, this one included.
-    pub fn nodes(&self) -> &[Status] {
+    pub fn nodes(&self) -> &[NodeStatus] {
         &self.nodes
     }
 
     /// The nodes that others count on or have doomed, and that did not answer. One that has crashed is
     /// here until its peers have killed it. The guests of a silent member may be missing altogether.
-    pub fn silent(&self) -> &[Silent] {
+    pub fn silent(&self) -> &[SilentNode] {
         &self.silent
     }
 
@@ -75,13 +75,13 @@ impl Survey {
 }
 
 /// A node that did not answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Silent {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SilentNode {
     id: NodeId,
     addr: Option<SocketAddr>,
 }
 
-impl Silent {
+impl SilentNode {
     /// Its id.
     pub fn id(&self) -> NodeId {
         self.id
@@ -113,7 +113,7 @@ impl Tree {
 }
 
 /// One node of a [`Tree`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     node: NodeId,
     place: engine::Place,

@@ -19,7 +19,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Status, inquiries::Outcome, report::Report};
+use super::{NodeStatus, inquiries::Outcome, report::Report};
 use crate::{Error, Node};
 
 /// How many first questions are out at a time, in a survey and in a search for one node. One that is
@@ -32,7 +32,7 @@ const MAX_NODES: usize = 1 << 16;
 const MAX_TRIES: u32 = 8;
 
 /// A node's status, and its places by the number of the key.
-pub(super) type Answered = (Status, Vec<(usize, Place)>);
+pub(super) type Answered = (NodeStatus, Vec<(usize, Place)>);
 
 pub(super) struct Walk<'a> {
     node: &'a Node,

@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, net::UdpSocket, time::Duration};
 
-use rootcast::{Error, ReceiptStatus::Complete, check_topic};
+use rootcast::{Error, ReceiptStatus::Complete, Settings};
 
 use crate::cluster::*;
 
@@ -83,15 +83,21 @@ async fn a_bad_topic_is_refused_everywhere_and_one_at_the_limits_is_not() {
     let node = first_member().await;
     let (longest, deepest) = ("x".repeat(1024), ["x"; 32].join("/"));
     for topic in ["", "a/**/b", "$own", &format!("{longest}x"), &format!("{deepest}/x")] {
-        assert!(matches!(check_topic(topic), Err(Error::InvalidTopic { .. })), "{topic}");
-        assert!(matches!(node.publish(topic, "").await, Err(Error::InvalidTopic { .. })));
-        assert!(matches!(node.subscribe(topic).await, Err(Error::InvalidTopic { .. })));
-        assert!(matches!(node.is_root(topic), Err(Error::InvalidTopic { .. })));
+        assert!(
+            matches!(Settings::lan().check_topic(topic), Err(Error::BadTopic { .. })),
+            "{topic}"
+        );
+        assert!(matches!(node.publish(topic, "").await, Err(Error::BadTopic { .. })));
+        assert!(matches!(node.subscribe(topic).await, Err(Error::BadTopic { .. })));
+        assert!(matches!(node.is_root(topic), Err(Error::BadTopic { .. })));
     }
     for pattern in ["a/*", "a/**"] {
-        assert!(matches!(check_topic(pattern), Err(Error::InvalidTopic { .. })), "{pattern}");
-        assert!(matches!(node.publish(pattern, "").await, Err(Error::InvalidTopic { .. })));
-        assert!(matches!(node.is_root(pattern), Err(Error::InvalidTopic { .. })));
+        assert!(
+            matches!(Settings::lan().check_topic(pattern), Err(Error::BadTopic { .. })),
+            "{pattern}"
+        );
+        assert!(matches!(node.publish(pattern, "").await, Err(Error::BadTopic { .. })));
+        assert!(matches!(node.is_root(pattern), Err(Error::BadTopic { .. })));
     }
     let guest = guest(&node).await;
     for topic in [&longest, &deepest, "/préis/€"] {

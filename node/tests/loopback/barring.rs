@@ -15,7 +15,7 @@ async fn a_killed_peer_stays_out_until_its_pardon_and_then_gets_what_it_missed()
         let peer = if is_guest { guest(&node).await } else { member(&node).await };
         let (mut events, mut its_events) = (node.peer_events(), peer.peer_events());
         let mut subscription = subscribe(&peer).await;
-        node.kill(peer.id());
+        node.bar(peer.id());
         assert_eq!(changes(&mut events, peer.id(), Killed).await.last(), Some(&Killed));
         assert!(matches!(node.send(peer.id(), "x").await, Err(Error::PeerKilled { .. })));
         drop(node.publish(TOPIC, numbered(0, 8)).await.unwrap());
@@ -25,7 +25,7 @@ async fn a_killed_peer_stays_out_until_its_pardon_and_then_gets_what_it_missed()
         assert!(!node.is_alive(peer.id()) && node.peers().is_empty());
         assert_eq!(peer.stats().delivered(), 0);
 
-        node.pardon(peer.id());
+        node.unbar(peer.id());
         assert_eq!(changes(&mut events, peer.id(), Pardoned).await, [Pardoned]);
         expect_numbers(&mut subscription, 0..1).await;
         soon(node.send(peer.id(), "x")).await.unwrap();
@@ -40,10 +40,10 @@ async fn an_id_that_is_barred_is_refused_with_the_reason_after_a_restart_too() {
     let peer = joiner.clone().start().await.unwrap();
     soon(peer.shutdown()).await.unwrap();
 
-    node.kill(peer.id());
+    node.bar(peer.id());
     let error = failure(joiner.clone()).await;
     assert!(matches!(error, Error::Refused { .. }) && error.to_string().contains("barred"));
-    node.pardon(peer.id());
+    node.unbar(peer.id());
     let peer = soon(joiner.start()).await.unwrap();
     soon(node.send(peer.id(), "x")).await.unwrap();
 }
@@ -53,7 +53,7 @@ async fn a_member_that_all_others_bar_is_out_and_its_topics_move() {
     let mut nodes = Vec::from(members::<4>().await);
     let root = take_root(&mut nodes);
     let mut subscription = subscribe(&nodes[0]).await;
-    nodes.iter().for_each(|node| node.kill(root.id()));
+    nodes.iter().for_each(|node| node.bar(root.id()));
     assert_eq!(publish(&nodes[1], numbered(0, 8)).await, (Complete, 1));
     expect_numbers(&mut subscription, 0..1).await;
     assert!(nodes.iter().any(|node| node.is_root(TOPIC).unwrap()));
@@ -63,7 +63,7 @@ async fn a_member_that_all_others_bar_is_out_and_its_topics_move() {
 async fn a_bar_holds_against_frames_that_a_third_member_passes_on() {
     let [a, b, c] = members().await;
     let mut events = b.peer_events();
-    a.kill(b.id());
+    a.bar(b.id());
     changes(&mut events, a.id(), Killed).await;
     assert!(!a.is_alive(b.id()) && c.is_alive(a.id()) && c.is_alive(b.id()));
 }
@@ -72,12 +72,12 @@ async fn a_bar_holds_against_frames_that_a_third_member_passes_on() {
 async fn its_own_id_and_a_needless_pardon_change_nothing() {
     let [a, b] = members().await;
     let mut events = a.peer_events();
-    a.kill(a.id());
-    a.pardon(b.id());
+    a.bar(a.id());
+    a.unbar(b.id());
     soon(a.send(a.id(), "x")).await.unwrap();
     soon(a.send(b.id(), "x")).await.unwrap();
-    a.kill(b.id());
-    a.kill(b.id());
-    a.pardon(b.id());
+    a.bar(b.id());
+    a.bar(b.id());
+    a.unbar(b.id());
     assert_eq!(changes(&mut events, b.id(), Pardoned).await, [Joined, Killed, Pardoned]);
 }

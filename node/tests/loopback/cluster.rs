@@ -86,7 +86,7 @@ pub async fn subscribe(node: &Node) -> Subscription {
 }
 
 pub async fn subscribe_with(node: &Node, interest: impl Into<Interest>) -> Subscription {
-    soon(node.subscribe_with(interest)).await.unwrap()
+    soon(node.subscribe(interest)).await.unwrap()
 }
 
 /// Publishes on [`TOPIC`] and waits for the receipt.

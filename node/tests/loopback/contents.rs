@@ -1,4 +1,4 @@
-//! Headers, missing bodies and typed bodies, from one node to another.
+//! Headers, missing payloads and typed payloads, from one node to another.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,20 +23,20 @@ async fn all_that_is_written_on_a_message_arrives() {
     let route = Route { hops: vec![1, 2], zones, weights, note: None };
     let full = Content::new("x").with_headers(Headers::from_serde(&route).unwrap());
     let contents =
-        [full.with_subject("s").with_target(""), Content::new(""), Content::without_body()];
+        [full.with_subject("s").with_target(""), Content::new(""), Content::without_payload()];
     for content in &contents {
         publisher.publish(TOPIC, content).await.unwrap();
     }
-    let mut bodies = Vec::new();
+    let mut payloads = Vec::new();
     for content in &contents {
         let message = next_message(&mut subscription).await;
         assert_eq!(message.content(), content);
-        bodies.push(message.body().map(|body| body.len()));
+        payloads.push(message.has_payload().then(|| message.payload().len()));
         if !message.headers().is_empty() {
             assert_eq!(message.headers().to_serde::<Route>().unwrap(), route);
         }
     }
-    assert_eq!(bodies, [Some(1), Some(0), None]);
+    assert_eq!(payloads, [Some(1), Some(0), None]);
 }
 
 #[tokio::test]
@@ -54,7 +54,7 @@ async fn a_body_that_does_not_fit_spoils_only_itself() {
     publisher.publish(TOPIC, Content::from_view(&player, &view).unwrap()).await.unwrap();
 
     let spoilt = next_message(&mut subscription).await.json::<Seen>();
-    assert!(matches!(spoilt, Err(Error::BadBody { .. })));
+    assert!(matches!(spoilt, Err(Error::BadPayload { .. })));
     let seen: Seen = next_message(&mut subscription).await.json().unwrap();
     assert_eq!(seen, Seen { name: "a".into(), health: None });
 }

@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::BTreeSet};
 
 use rootcast::{
-    BoxError, Builder, Content, CustomFilter, Error, FilterIndex, Firing, Interest, Node,
+    BoxError, Builder, Content, CustomFilter, Edit, Error, FilterIndex, Firing, Interest, Node,
     ReceiptStatus::*, Settings, Trigger,
 };
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,7 @@ impl Trigger for Act {
 }
 
 fn knowing() -> Builder {
-    builder().listen("127.0.0.1:0").filter::<Awaits>("awaits").trigger::<Act>("act")
+    builder().listen("127.0.0.1:0").custom_filter::<Awaits>("awaits").trigger::<Act>("act")
 }
 
 async fn pair() -> [Node; 2] {
@@ -77,14 +77,14 @@ async fn pair() -> [Node; 2] {
 }
 
 fn awaiting(n: u32) -> Interest {
-    Interest::new(TOPIC).custom("awaits", &Awaits(n))
+    Interest::new(TOPIC).custom_filter("awaits", &Awaits(n))
 }
 
 #[tokio::test]
 async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_case() {
     let [publisher, subscriber] = pair().await;
     let ignorant = guest(&publisher).await;
-    let error = ignorant.subscribe_with(awaiting(1)).await.unwrap_err();
+    let error = ignorant.subscribe(awaiting(1)).await.unwrap_err();
     assert!(error.to_string().contains("not registered"), "{error}");
     let mut subscription = subscribe_with(&subscriber, awaiting(1)).await;
     let filter = subscription.live_filter();
@@ -98,9 +98,16 @@ async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_cas
     }
     expect_numbers(&mut subscription, 1..2).await;
 
-    assert!(filter.update(&u32::MAX).await.unwrap_err().to_string().contains("too far"));
-    soon(filter.update(&1)).await.unwrap();
-    assert_eq!((filter.parameters(), filter.grammar()), (Some(Awaits(2)), "awaits-1"));
+    assert!(
+        filter
+            .edit(Edit::new().update(&u32::MAX))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("too far")
+    );
+    soon(filter.edit(Edit::new().update(&1))).await.unwrap();
+    assert_eq!((filter.custom_filter(), filter.grammar()), (Some(Awaits(2)), "awaits-1"));
     assert_eq!(publish(&publisher, numbered(1, 4)).await, (Complete, 0));
     assert_eq!(publish(&publisher, numbered(2, 4)).await, (Complete, 1));
     expect_numbers(&mut subscription, 2..3).await;
@@ -110,9 +117,9 @@ async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_cas
 async fn an_index_spares_the_publisher_from_asking_every_filter() {
     let subscriber = knowing().start().await.unwrap();
     let publisher =
-        builder().join(address(&subscriber)).indexed_filter::<Awaits, ByNumber>("awaits");
+        builder().join(address(&subscriber)).indexed_custom_filter::<Awaits, ByNumber>("awaits");
     let publisher = publisher.start().await.unwrap();
-    let _advertisement = soon(publisher.advertise(TOPIC)).await.unwrap();
+    let _advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
     let mut subscriptions = Vec::new();
     for n in 100..200 {
         subscriptions.push(subscribe_with(&subscriber, awaiting(n)).await);
@@ -138,7 +145,7 @@ async fn a_triggers_change_to_its_filter_holds_for_the_very_next_message() {
     let reading = async {
         for n in 100..3100 {
             expect_numbers(&mut subscription, n..n + 1).await;
-            assert_eq!(subscription.live_filter().parameters(), Some(Awaits(n + 1)));
+            assert_eq!(subscription.live_filter().custom_filter(), Some(Awaits(n + 1)));
         }
     };
     tokio::join!(publishing, reading);
@@ -167,7 +174,7 @@ async fn a_trigger_changes_the_message_for_all_and_panics_harm_nobody() {
 #[tokio::test]
 async fn responders_with_custom_filters_shard_requests() {
     let [server, _other] = pair().await;
-    let client = builder().join(address(&server)).filter::<Awaits>("awaits");
+    let client = builder().join(address(&server)).custom_filter::<Awaits>("awaits");
     let client = client.start().await.unwrap();
     for n in [1, 2] {
         let responder = soon(server.responder(awaiting(n))).await.unwrap();
@@ -182,9 +189,9 @@ async fn responders_with_custom_filters_shard_requests() {
 #[tokio::test]
 async fn the_number_of_triggers_has_a_limit() {
     let node = knowing().settings(Settings::lan().max_named(2)).start().await.unwrap();
-    let watch = || soon(node.subscribe_with(Interest::new(TOPIC).trigger("act", &Act::Stamp)));
+    let watch = || soon(node.subscribe(Interest::new(TOPIC).trigger("act", &Act::Stamp)));
     let (first, _second) = (watch().await.unwrap(), watch().await.unwrap());
-    assert!(matches!(watch().await, Err(Error::Crowded { limit: 2, .. })));
+    assert!(matches!(watch().await, Err(Error::TooManyNamed { limit: 2, .. })));
     drop(first);
-    watch().await.unwrap();
+    _ = watch().await.unwrap();
 }

@@ -16,7 +16,7 @@ async fn members_and_guests_reach_each_other_and_themselves() {
 
             let mut inbox = to.direct_messages();
             let message = inbox.try_next().expect("it is there when `send` returns");
-            assert_eq!((message.from(), &message.payload()[..]), (from.id(), text.as_bytes()));
+            assert_eq!((message.sender(), &message.payload()[..]), (from.id(), text.as_bytes()));
             assert_eq!(inbox.try_next(), None);
         }
     }

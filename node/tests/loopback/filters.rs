@@ -39,14 +39,16 @@ async fn an_edit_is_in_force_when_it_returns() {
     let filter = subscription.live_filter();
     let id = filter.constraints()[0].0;
     for n in 0..50 {
-        soon(filter.modify(id, &format!("headers.n == {}", n + 1))).await.unwrap();
+        soon(filter.edit(Edit::new().modify_constraint(id, format!("headers.n == {}", n + 1))))
+            .await
+            .unwrap();
         for n in n..n + 3 {
             publisher.publish(TOPIC, with_n(n)).await.unwrap();
         }
         expect_numbers(&mut subscription, n + 1..n + 2).await;
         assert_eq!(publish(&publisher, with_n(999)).await, (Complete, 0));
     }
-    soon(filter.remove_all()).await.unwrap();
+    soon(filter.edit(Edit::new().remove_all())).await.unwrap();
     assert_eq!(publish(&publisher, with_n(50)).await, (Complete, 0));
     assert_eq!(subscription.try_next(), None);
 }
@@ -56,19 +58,26 @@ async fn one_bad_part_of_an_edit_changes_nothing() {
     let node = first_member().await;
     let subscription = subscribe(&node).await;
     let filter = subscription.live_filter();
-    let ids = filter.edit(Edit::new().constrain("body.a").constrain("body.b")).await.unwrap();
-    filter.remove(ids[1]).await.unwrap();
+    let ids =
+        filter.edit(Edit::new().add_constraint("body.a").add_constraint("body.b")).await.unwrap();
+    filter.edit(Edit::new().remove_constraint(ids[1])).await.unwrap();
 
-    let error = filter.edit(Edit::new().remove(ids[0]).remove(ids[1])).await.unwrap_err();
+    let error = filter
+        .edit(Edit::new().remove_constraint(ids[0]).remove_constraint(ids[1]))
+        .await
+        .unwrap_err();
     assert!(matches!(error, Error::NoSuchConstraint { id, .. } if id == ids[1]), "{error}");
-    let error = filter.edit(Edit::new().remove_all().constrain("body.c >")).await.unwrap_err();
-    assert!(matches!(error, Error::InvalidConstraint { position: 9, .. }), "{error}");
+    let error = filter.edit(Edit::new().remove_all().add_constraint("body.c >")).await.unwrap_err();
+    assert!(matches!(error, Error::BadConstraint { position: 9, .. }), "{error}");
     assert_eq!(filter.get(&ids[..1]).unwrap(), ["body.a"]);
     assert!(filter.get(&ids).is_err());
     assert_eq!(filter.grammar(), "rootcast-constraint-1");
 
     drop(subscription);
-    assert!(matches!(filter.add("true").await, Err(Error::Unsubscribed)));
+    assert!(matches!(
+        filter.edit(Edit::new().add_constraint("true")).await,
+        Err(Error::Unsubscribed)
+    ));
 }
 
 #[tokio::test]
@@ -141,16 +150,16 @@ async fn callbacks_hear_when_the_topics_change_until_they_are_detached() {
     let subscription = subscribe_with(&node, Interest::new("**").topics(["a", "b"])).await;
     let (filter, heard) = (subscription.live_filter(), Arc::new(Mutex::new(Vec::new())));
     let log = heard.clone();
-    let faulty = filter.attach(|_| panic!("a faulty callback"));
-    let id = filter.attach(move |change| {
+    let faulty = filter.attach_callback(|_| panic!("a faulty callback"));
+    let id = filter.attach_callback(move |change| {
         log.lock().unwrap().push(format!("+{:?} -{:?}", change.added(), change.removed()));
     });
     assert_eq!(filter.callbacks(), [faulty, id]);
 
-    filter.edit(Edit::new().topics(["c", "b"])).await.unwrap();
-    filter.add("true").await.unwrap();
-    assert_eq!([filter.detach(id), filter.detach(id)], [true, false]);
-    filter.edit(Edit::new().topics(["d"])).await.unwrap();
+    filter.edit(Edit::new().set_topics(["c", "b"])).await.unwrap();
+    filter.edit(Edit::new().add_constraint("true")).await.unwrap();
+    assert_eq!([filter.detach_callback(id), filter.detach_callback(id)], [true, false]);
+    filter.edit(Edit::new().set_topics(["d"])).await.unwrap();
     assert_eq!(*heard.lock().unwrap(), [r#"+["c"] -["a"]"#]);
     assert_eq!(filter.topics(), ["d"]);
 }

@@ -102,9 +102,9 @@ async fn readers_that_never_slow_cost_nobody_a_wait_and_get_each_message_or_a_ga
 #[tokio::test]
 async fn workers_and_responders_cannot_be_never_slow() {
     let (node, interest) = (first_member().await, Interest::new(TOPIC).never_slow());
-    let worker = node.subscribe_with(interest.clone().queue("g")).await;
-    assert!(matches!(worker, Err(Error::InvalidInterest { .. })));
-    assert!(matches!(node.responder(interest).await, Err(Error::InvalidInterest { .. })));
+    let worker = node.subscribe(interest.clone().queue("g")).await;
+    assert!(matches!(worker, Err(Error::BadInterest { .. })));
+    assert!(matches!(node.responder(interest).await, Err(Error::BadInterest { .. })));
 }
 
 /// Reads until each of `count` numbered messages has come or been in a gap, in order.

@@ -1,12 +1,11 @@
 //! What dropping, cancelling and outliving a node's handles does.
 
-use std::net::UdpSocket;
+use std::{net::UdpSocket, time::Duration};
 
 use futures_util::FutureExt;
 use rootcast::{
-    DirectMessages, Error, Node, PeerEventKind, PeerEvents, PendingReceipt,
+    Edit, Error, Node, PeerEventKind,
     ReceiptStatus::{Complete, NoSubscribers},
-    Subscription,
 };
 use tokio::runtime::Handle;
 
@@ -16,17 +15,34 @@ fn alive_tasks() -> usize {
     Handle::current().metrics().num_alive_tasks()
 }
 
+/// The snapshot of the public API has the auto traits of types, but cannot see those of futures.
 #[test]
-fn handles_and_their_futures_can_cross_threads() {
-    fn crosses<T: Send + Sync + Unpin + 'static>() {}
-    crosses::<(Node, Subscription, DirectMessages, PeerEvents, PendingReceipt, Error)>();
-
+fn the_future_of_every_call_can_cross_threads() {
     fn is_send(_: impl Send) {}
     is_send(async {
-        let node = Node::builder().start().await?;
-        node.subscribe(TOPIC).await?.next().await;
+        let (node, timeout) = (Node::builder().start().await?, Duration::ZERO);
+        let mut subscription = node.subscribe(TOPIC).await?;
+        subscription.next().await;
+        subscription.live_filter().edit(Edit::new()).await?;
+        let handler = subscription.handle(1, async |_| {});
+        handler.finished().await;
+        handler.stop().await;
         node.publish(TOPIC, "").await?.await?;
+        node.session().subscribe(TOPIC).await?.next().await;
+        node.session().publish(TOPIC, "").await?;
         node.send(node.id(), "").await?;
+        node.begin_send(node.id(), "").await?.await?;
+        node.direct_messages().next().await;
+        node.peer_events().next().await;
+        node.responder(TOPIC).await?.next().await;
+        node.request(TOPIC, "", timeout).await?;
+        node.request_all(TOPIC, "", timeout).await?.next().await;
+        node.advertise_topic(TOPIC).await?.until(|_| true).await?;
+        node.audience(TOPIC).await?;
+        node.census(TOPIC).await?;
+        node.survey(None, timeout).await?;
+        node.status_of(node.id(), timeout).await?;
+        node.abort().await;
         node.shutdown().await
     });
 }

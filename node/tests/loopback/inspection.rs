@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rootcast::{Error, Node, NodeId, Place, ReceiptStatus::Complete, Status, Survey};
+use rootcast::{Error, Node, NodeId, NodeStatus, Place, ReceiptStatus::Complete, Survey};
 
 use crate::cluster::*;
 
@@ -22,7 +22,7 @@ fn ids<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<NodeId> {
 }
 
 fn answered(survey: &Survey) -> Vec<NodeId> {
-    survey.nodes().iter().map(Status::id).collect()
+    survey.nodes().iter().map(NodeStatus::id).collect()
 }
 
 #[tokio::test]
@@ -78,7 +78,7 @@ async fn a_survey_draws_the_trees_of_a_topic_and_makes_none() {
         assert!(matches!(unused.trees()[0].places(), [only] if only.is_root()));
         assert!(unused.publishers().is_empty());
     }
-    assert!(matches!(root.survey(Some("**/a"), NEVER).await, Err(Error::InvalidTopic { .. })));
+    assert!(matches!(root.survey(Some("**/a"), NEVER).await, Err(Error::BadTopic { .. })));
 }
 
 #[tokio::test]
@@ -95,7 +95,9 @@ async fn the_dead_are_named_and_keep_nobody_else_from_answering() {
     assert_eq!(silent, expected);
     assert!(!found.was_cut_short());
 
-    assert!(matches!(a.status_of(dead.id(), BRIEF / 4).await, Err(Error::Timeout { .. })));
+    let error = a.status_of(dead.id(), BRIEF / 4).await.unwrap_err();
+    assert!(matches!(error, Error::Timeout { .. }), "{error}");
+    assert!(error.to_string().ends_with(&format!("waiting for the status of node {}", dead.id())));
     assert!(soon(a.status_of(alive.id(), NEVER)).await.unwrap().is_some());
 }
 
@@ -150,7 +152,7 @@ async fn a_status_has_the_counters_and_the_peers_of_its_node() {
 async fn a_member_that_bars_the_asker_is_reached_through_another() {
     let [a, b] = members().await;
     let asker = guest(&a).await;
-    b.kill(asker.id());
+    b.bar(asker.id());
     assert_eq!(answered(&survey(&asker, None).await), ids([&a, &b, &asker]));
 }
 

@@ -78,7 +78,7 @@ async fn fill_with_topics(settings: Settings, limit: usize) {
     }
 
     subscriptions.pop();
-    soon(member.subscribe("more")).await.unwrap();
+    _ = soon(member.subscribe("more")).await.unwrap();
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Subscriptions to wildcards, and to several patterns at once.
 
-use rootcast::{Error, Node, ReceiptStatus::*, Subscription};
+use rootcast::{Error, Interest, Node, ReceiptStatus::*, Subscription};
 
 use crate::cluster::*;
 
@@ -32,7 +32,7 @@ async fn overlapping_subscriptions_of_one_node_each_get_one_copy_with_one_id() {
 async fn several_patterns_give_one_copy_in_the_order_published() {
     let [publisher, subscriber] = members().await;
     let patterns = ["a/b", "*/b", "c/**", "a/b"];
-    let mut subscription = soon(subscriber.subscribe_all(patterns)).await.unwrap();
+    let mut subscription = soon(subscriber.subscribe(Interest::any_of(patterns))).await.unwrap();
     assert_eq!(Vec::from_iter(subscription.patterns()), patterns[..3]);
     for topic in ["c/d/e", "a/b", "c", "c/b"].repeat(500) {
         publisher.publish(topic, "").await.unwrap();
@@ -56,8 +56,8 @@ async fn a_bad_pattern_or_none_is_refused() {
     let node = first_member().await;
     for (patterns, cause) in [(&["a", "**/b"][..], "last level"), (&["$a/*"], "$"), (&[], "needs")]
     {
-        let error = node.subscribe_all(patterns).await.unwrap_err();
-        assert!(matches!(error, Error::InvalidTopic { .. }), "{error}");
+        let error = node.subscribe(Interest::any_of(patterns)).await.unwrap_err();
+        assert!(matches!(error, Error::BadTopic { .. }), "{error}");
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
@@ -78,7 +78,7 @@ async fn reserved_topics_are_reached_only_by_the_reserved_handle() {
     assert!(matches!(asked, Err(Error::NoResponder)));
 
     for (node, topic) in [(&second, "$a/b"), (&other, "a/b"), (&other, "$"), (&other, "$a/*")] {
-        assert!(matches!(node.publish(topic, "").await, Err(Error::InvalidTopic { .. })));
-        assert!(matches!(node.subscribe(topic).await, Err(Error::InvalidTopic { .. })));
+        assert!(matches!(node.publish(topic, "").await, Err(Error::BadTopic { .. })));
+        assert!(matches!(node.subscribe(topic).await, Err(Error::BadTopic { .. })));
     }
 }

@@ -83,6 +83,10 @@ async fn a_responders_error_panic_silence_and_loss_are_told_apart() {
     assert!(matches!(lost, Err(Error::ResponderLost { .. })), "{lost:?}");
     let silent = client.request(TOPIC, "", Duration::from_millis(50)).await;
     assert!(matches!(silent, Err(Error::Timeout { .. })), "{silent:?}");
+    assert_eq!(
+        silent.unwrap_err().to_string(),
+        "timed out after 50ms waiting for a reply; a responder may have acted on the request"
+    );
 }
 
 #[tokio::test]

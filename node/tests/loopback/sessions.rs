@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rootcast::{Blocking, Error, Event, Interest, ReceiptStatus::*};
+use rootcast::{BlockingNode, Error, Event, Interest, ReceiptStatus::*};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::cluster::*;
@@ -101,12 +101,13 @@ async fn a_handler_runs_no_more_at_once_than_it_may_and_outlives_a_panic() {
 #[test]
 fn code_that_is_not_async_publishes_reads_and_asks() {
     let member =
-        Blocking::start(builder().listen("127.0.0.1:0").settings(small_retention())).unwrap();
+        BlockingNode::start(builder().listen("127.0.0.1:0").settings(small_retention())).unwrap();
     let guest = builder().join(address(member.node())).settings(small_retention());
-    let guest = Blocking::start(guest).unwrap();
+    let guest = BlockingNode::start(guest).unwrap();
     let (mut subscription, patience) = (guest.subscribe(TOPIC).unwrap(), Duration::from_secs(60));
     let nothing = guest.next(&mut subscription, Duration::from_millis(1));
     assert!(matches!(nothing, Err(Error::Timeout { .. })));
+    assert!(nothing.unwrap_err().to_string().ends_with("the subscription's next event"));
 
     let attempt = |n| member.node().try_publish(TOPIC, numbered(n, 100_000));
     let (accepted, refusal) = (0..).find_map(|n| Some((n, attempt(n).err()?))).unwrap();
@@ -123,13 +124,13 @@ fn code_that_is_not_async_publishes_reads_and_asks() {
 #[tokio::test]
 async fn an_advertisement_follows_who_listens() {
     let [publisher, other] = members().await;
-    let advertisement = soon(publisher.advertise(TOPIC)).await.unwrap();
-    assert_eq!(advertisement.listening(), Default::default());
+    let advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
+    assert_eq!(advertisement.audience(), Default::default());
 
     let unrelated = subscribe_with(&other, "prices/*/bid").await;
-    assert_eq!(advertisement.listening(), Default::default());
+    assert_eq!(advertisement.audience(), Default::default());
     let subscription = subscribe_with(&other, "prices/*").await;
-    assert!(advertisement.listening().has_subscribers());
+    assert!(advertisement.audience().has_subscribers());
     let _responder = soon(other.responder(TOPIC)).await.unwrap();
     drop((subscription, unrelated));
     soon(advertisement.until(|it| it.has_responders() && !it.has_subscribers())).await.unwrap();
@@ -139,7 +140,7 @@ async fn an_advertisement_follows_who_listens() {
 async fn a_census_names_who_publishes_subscribes_and_responds() {
     let [asker, publisher, subscriber, responder] = members().await;
     let visitor = guest(&asker).await;
-    let _advertisement = soon(publisher.advertise(TOPIC)).await.unwrap();
+    let _advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
     let _subscriptions = (
         subscribe(&subscriber).await,
         subscribe_with(&visitor, "**").await,
