@@ -247,7 +247,7 @@ pub struct Flags {
     pub config: Option<PathBuf>,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Login {
     /// Call as this user, whom a host registers if it is new; for `serve`, an admin
     #[arg(long, value_name = "NAME")]

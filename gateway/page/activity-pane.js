@@ -86,7 +86,7 @@ export class ActivityPane {
   #list(calls) {
     const list = byId("calls");
     for (const call of calls.slice(-LISTED)) {
-      const who = visible(call.user ?? shortId(call.node ?? ""), 14);
+      const who = visible(call.user ?? shortId(call.node), 14);
       const more = call.count > 1 ? `${count(call.count)} × ` : "";
       list.prepend(
         html(

@@ -2,7 +2,7 @@
 // clients, of samples and of flights.
 
 /** @typedef {typeof OPERATIONS[number]} Operation */
-/** @typedef {{user: string | null, node: string | null, operation: Operation, count: number, tuple: string}} Call */
+/** @typedef {{user: string | null, node: string, operation: Operation, count: number, tuple: string}} Call */
 /** @typedef {{key: string, user: string, node: string, seenAt: number}} Client */
 /** @typedef {{seat: number, operation: Operation, startsAt: number, label: string}} Flight */
 
@@ -83,7 +83,7 @@ export class Traffic {
     let seat = own.findIndex((client) => client?.key === key);
     if (seat < 0) seat = own.indexOf(null);
     if (seat < 0) seat = own.findIndex((client) => client && now - client.seenAt > WINDOW_MS);
-    const client = seat < 0 ? { key: "", user: "others", node: "" } : { key, user: user ?? "", node: node ?? "" };
+    const client = seat < 0 ? { key: "", user: "others", node: "" } : { key, user: user ?? "", node };
     if (seat < 0) seat = SEATS - 1;
     this.seats[seat] = { ...client, seenAt: now };
     return seat;

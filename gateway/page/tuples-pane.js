@@ -125,7 +125,7 @@ export class TuplesPane {
    * @param {Record<string, string>[]} rows
    */
   #drawTable(types, rows) {
-    const expires = rows.some((row) => row.ttl_ms);
+    const expires = rows.some((row) => row.ttl_ms !== "null");
     const table = typed("tuples", HTMLTableElement);
     const drawn = JSON.stringify([types, expires, rows.map((row) => [row.id, row.tuple])]);
     // To replace the same rows would drop the visitor's selection.
@@ -147,7 +147,7 @@ export class TuplesPane {
       table.replaceChildren(html("thead", {}, html("tr", {}, ...heads)), html("tbody", {}, ...lines));
     }
     table.querySelectorAll(".expiry").forEach((td, index) => {
-      setText(td, rows[index].ttl_ms ? duration(Number(rows[index].ttl_ms)) : "");
+      setText(td, rows[index].ttl_ms === "null" ? "" : duration(Number(rows[index].ttl_ms)));
     });
     setAttributes(table, { "aria-label": `Tuples of ${types.join(", ")}` });
     table.hidden = rows.length === 0;

@@ -70,8 +70,10 @@ impl VersionInfo {
 
     /// When it was created, by the host's clock.
     pub fn created(&self) -> SystemTime {
-        let age = Duration::from_millis(self.0.created.unsigned_abs());
-        SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH)
+        // The end of 9999, past which a time cannot be printed as a date.
+        const LATEST: i64 = 253_402_300_799_999;
+        SystemTime::UNIX_EPOCH
+            + Duration::from_millis(self.0.created.clamp(0, LATEST).unsigned_abs())
     }
 }
 
@@ -106,6 +108,25 @@ impl FromStr for Right {
     fn from_str(name: &str) -> Result<Self, Error> {
         let parsed = serde_json::from_value(name.trim().to_lowercase().into());
         parsed.map_err(|_| invalid("a right is read, write, manage, create or admin"))
+    }
+}
+
+/// A right that a user has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub(crate) user: String,
+    pub(crate) right: Right,
+}
+
+impl Grant {
+    /// Who has it.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// What that user may do.
+    pub fn right(&self) -> Right {
+        self.right
     }
 }
 
@@ -153,12 +174,17 @@ impl Signature {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each is the `Space` call of its name, in any form")]
 pub enum Operation {
+    // Answers hold these by number, so a new one goes last.
+    /// It added them.
     Write,
+    /// It replaced the fields of one.
     Update,
+    /// It got them, and left them there.
     Read,
+    /// It got them, and removed them.
     Take,
+    /// It removed them.
     Delete,
 }
 
@@ -170,17 +196,21 @@ impl fmt::Display for Operation {
 
 /// One recent call that met some tuples. Those of a transaction show once it has committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Activity(pub(crate) wire::Activity);
+pub struct Activity(wire::Activity, NodeId);
 
 impl Activity {
+    pub(crate) fn new(activity: wire::Activity) -> Option<Self> {
+        activity.node.parse().ok().map(|node| Self(activity, node))
+    }
+
     /// Later ones have higher numbers.
     pub fn number(&self) -> u64 {
         self.0.number
     }
 
     /// The node that the client is on.
-    pub fn node(&self) -> Option<NodeId> {
-        self.0.node.parse().ok()
+    pub fn node(&self) -> NodeId {
+        self.1
     }
 
     /// The client's user, if it has one.

@@ -69,6 +69,7 @@ pub enum Event {
     /// A change that was committed.
     Change(Change),
     /// Changes were missed here, as the host no longer has them. Read the space to catch up.
+    #[non_exhaustive]
     Gap,
 }
 
@@ -77,6 +78,7 @@ pub enum Event {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ChangeKind {
+    // Calls hold these by number, so a new one goes last.
     /// It was written.
     Write,
     /// Its fields were replaced.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// A [kind](ErrorKind) for a program, and a sentence for a person.
 ///
-/// After any kind but [`Unknown`](ErrorKind::Unknown), the call has changed nothing.
+/// After any kind but [`OutcomeUnknown`](ErrorKind::OutcomeUnknown), the call has changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -23,8 +23,10 @@ impl Error {
 
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
+    // Answers hold these by number, so a new one goes last.
     /// A tuple, a template, a name or an option is malformed.
     Invalid,
     /// A limit was passed.
@@ -48,7 +50,7 @@ pub enum ErrorKind {
     /// A call that changes nothing had no answer within the timeout.
     Timeout,
     /// A call that changes something had no answer within the timeout. It may have taken effect, once.
-    Unknown,
+    OutcomeUnknown,
     /// The disk is full, or the store is damaged or too new.
     Storage,
     /// The client's node has stopped.

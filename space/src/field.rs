@@ -11,15 +11,21 @@ use crate::{Error, error::invalid, limits::MAX_DEPTH};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each is that of the `Field` of its name")]
 pub enum Type {
     // Stores hold these by number, so a new one goes last.
+    /// That of [`Field::Bool`].
     Bool,
+    /// That of [`Field::Int`].
     Int,
+    /// That of [`Field::Float`].
     Float,
+    /// That of [`Field::String`].
     String,
+    /// That of [`Field::Bytes`].
     Bytes,
+    /// That of [`Field::Json`].
     Json,
+    /// That of [`Field::Xml`].
     Xml,
 }
 

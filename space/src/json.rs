@@ -59,9 +59,12 @@ impl FromStr for Template {
         struct ById {
             id: i64,
         }
-        if bare(text).starts_with('{')
-            && let Ok(ById { id }) = serde_json::from_str(bare(text))
-        {
+        if bare(text).starts_with('{') {
+            let ById { id } = serde_json::from_str(bare(text)).map_err(|_| {
+                invalid(
+                    r#"a template is a JSON array, such as ["job", 7], or an id, such as {"id":7}"#,
+                )
+            })?;
             return Ok(Self(Wanted { id: Some(id), ..Wanted::default() }));
         }
         let template = Self::new(each_field("template", text, term)?);
@@ -118,12 +121,10 @@ fn value(raw: &RawValue) -> Result<Operand, String> {
     }
     let only = object(raw).filter(|it| it.len() == 1).and_then(|mut it| it.pop_first());
     match only.as_ref().map(|(key, inner)| (key.as_str(), *inner)) {
-        Some(("bytes" | "base64", inner)) => {
-            match BASE64_STANDARD.decode(parse::<String>(inner)?) {
-                Ok(bytes) => Ok(Operand::new(&bytes[..])),
-                Err(error) => Err(format!("bad base64: {error}")),
-            }
-        }
+        Some(("bytes", inner)) => match BASE64_STANDARD.decode(parse::<String>(inner)?) {
+            Ok(bytes) => Ok(Operand::new(&bytes[..])),
+            Err(error) => Err(format!("bad base64: {error}")),
+        },
         Some(("json", inner)) => Ok(Operand::new(Field::Json(inner.get()))),
         Some(("xml", inner)) => Ok(Operand::new(Field::Xml(&parse::<String>(inner)?))),
         Some(("type", inner)) => Ok(Operand::new(kind(inner)?)),
@@ -140,7 +141,7 @@ fn term(raw: &RawValue) -> Result<Match, String> {
         ["glob"] => Ok(Match::glob(parse::<String>(object["glob"])?)),
         ["not"] => Ok(Match(Term::Not(value(object["not"])?))),
         ["wildcard"] if object["wildcard"].get() == "true" => Ok(Match::wildcard()),
-        ["bytes" | "base64" | "json" | "xml" | "type"] => Ok(value(raw)?.field().into()),
+        ["bytes" | "json" | "xml" | "type"] => Ok(value(raw)?.field().into()),
         ["max" | "min"] | ["max", "min"] | ["max" | "min", "type"] | ["max", "min", "type"] => {
             let kind = object.get("type").map(|raw| kind(raw)).transpose()?;
             let [min, max] = ["min", "max"].map(|key| object.get(key).map(|it| bound(it, kind)));

@@ -40,12 +40,13 @@ mod template;
 mod tuple;
 mod wire;
 
-pub use catalogue::{Activity, Listing, Operation, Right, Signature, Version, VersionInfo};
+pub use catalogue::{Activity, Grant, Listing, Operation, Right, Signature, Version, VersionInfo};
 pub use client::{CallbackId, Client, Entries, Space, Transaction, Union, Watch};
 pub use entry::{Change, ChangeKind, Entry, Event, TupleId};
 pub use error::{Error, ErrorKind};
 pub use field::{Field, Type};
 pub use host::{Host, HostBuilder};
+pub use limits::check_name;
 pub use store::Store;
 pub use template::{Match, Template};
 pub use tuple::Tuple;

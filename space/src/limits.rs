@@ -42,8 +42,13 @@ pub(crate) const ANSWER_AGE: Duration = Duration::from_secs(6 * 3600);
 /// How often a client says that it still wants a wait, a watch, an iterator or a transaction.
 pub(crate) const RENEWAL: Duration = Duration::from_secs(1);
 
-/// Of a space or a user.
-pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
+/// Checks the name of a space or a user as a call would: it has 1 to 128 bytes, no control characters,
+/// and no spaces at its ends.
+pub fn check_name(name: &str) -> Result<(), Error> {
+    check_name_of("space or a user", name)
+}
+
+pub(crate) fn check_name_of(what: &str, name: &str) -> Result<(), Error> {
     let is_plain = name.trim() == name && !name.contains(char::is_control);
     if (1..=MAX_NAME).contains(&name.len()) && is_plain {
         return Ok(());

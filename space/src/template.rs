@@ -99,7 +99,7 @@ impl Match {
     }
 
     /// Any one field, of any type, but this value.
-    pub fn other_than<'a>(value: impl Into<Field<'a>>) -> Self {
+    pub fn not<'a>(value: impl Into<Field<'a>>) -> Self {
         Self(Term::Not(Operand::new(value)))
     }
 
@@ -116,7 +116,7 @@ impl Template {
     }
 
     /// Matches the one tuple with this id.
-    pub fn id(id: TupleId) -> Self {
+    pub fn by_id(id: TupleId) -> Self {
         Self(Wanted { id: Some(id.0), ..Wanted::default() })
     }
 

@@ -5,6 +5,9 @@
 //!
 //! Answers are also stored. Variants are numbered, so a new one goes last.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use bytes::Bytes;

@@ -4,6 +4,7 @@ import json
 import tempfile
 import unittest
 from base64 import b64encode
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import parse_qs, urlsplit
 
@@ -19,16 +20,18 @@ UPGRADE = {
 }
 
 
+@contextmanager
 def call(server, method, url, headers=None, body=None):
-    connection = HTTPConnection(server["http"], timeout=PATIENCE)
-    connection.request(method, url, body, {"Connection": "close", **(headers or {})})
-    return connection.getresponse()
+    with closing(HTTPConnection(server["http"], timeout=PATIENCE)) as connection:
+        connection.request(method, url, body, {"Connection": "close", **(headers or {})})
+        with connection.getresponse() as response:
+            yield response
 
 
 class Description(unittest.TestCase):
     def setUp(self):
         self.node = serve(self, *MEMBER)
-        self.spec = json.load(call(self.node, "GET", "/v1/openapi.json"))
+        self.spec = json.load(self.enterContext(call(self.node, "GET", "/v1/openapi.json")))
         self.operations = {
             (method.upper(), path): operation
             for path, methods in self.spec["paths"].items()

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Subcommand, ValueEnum};
 use rootcast::NodeId;
-use rootcast_space::{Right, TupleId, Version};
+use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
 use crate::args::{Flags, Login, parse_duration};
 
@@ -33,7 +33,7 @@ pub enum Command {
     /// Print a space's versions, and mark the current one
     Versions(Versions),
     /// Create a version that starts as a copy of the current tuples
-    NewVersion(NewVersion),
+    CreateVersion(CreateVersion),
     /// Replace a version's description
     Describe(Describe),
     /// Give a user a right
@@ -41,7 +41,7 @@ pub enum Command {
     /// Take a right from a user
     Revoke(Grant),
     /// Print who has which right
-    Grants(Target),
+    Grants(Named),
     /// Print all tuples as they are at one moment, with their times to live
     Export(Target),
     /// Write the tuples that `export` or `read --all` printed: all of them, or none
@@ -57,15 +57,15 @@ impl Command {
             | Self::List(joining)
             | Self::Create(Create { joining, .. })
             | Self::Backup(Backup { joining, .. }) => joining,
+            Self::Grant(Grant { space, .. })
+            | Self::Revoke(Grant { space, .. })
+            | Self::Grants(space) => &space.joining,
             Self::Write(Write { target, .. })
             | Self::Update(Update { target, .. })
             | Self::Versions(Versions { target, .. })
-            | Self::NewVersion(NewVersion { target, .. })
+            | Self::CreateVersion(CreateVersion { target, .. })
             | Self::Describe(Describe { target, .. })
-            | Self::Grant(Grant { target, .. })
-            | Self::Revoke(Grant { target, .. })
             | Self::Import(Import { target, .. })
-            | Self::Grants(target)
             | Self::Export(target) => &target.joining,
             Self::Read(Find { query, .. })
             | Self::Take(Find { query, .. })
@@ -76,7 +76,7 @@ impl Command {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Joining")]
 pub struct Joining {
     #[command(flatten)]
@@ -86,8 +86,18 @@ pub struct Joining {
 }
 
 #[derive(clap::Args)]
+pub struct Named {
+    /// The space
+    #[arg(value_parser = parse_name)]
+    pub name: String,
+    #[command(flatten)]
+    pub joining: Joining,
+}
+
+#[derive(clap::Args)]
 pub struct Target {
     /// The space
+    #[arg(value_parser = parse_name)]
     pub name: String,
     /// The version to work on [default: the latest]
     #[arg(long, value_name = "MAJOR.MINOR")]
@@ -108,14 +118,14 @@ pub struct Query {
 #[derive(clap::Args)]
 pub struct Also {
     /// Look in the latest version of this space too; repeatable
-    #[arg(long = "also", value_name = "NAME")]
+    #[arg(long = "also", value_name = "NAME", value_parser = parse_name)]
     pub names: Vec<String>,
 }
 
 #[derive(clap::Args)]
 pub struct Serve {
     /// Spaces to create if the folder lacks them; all that it has are served
-    #[arg(value_name = "NAME")]
+    #[arg(value_name = "NAME", value_parser = parse_name)]
     pub names: Vec<String>,
     /// The folder with the tuples and the host's key, created if missing
     #[arg(long, value_name = "DIR")]
@@ -186,7 +196,7 @@ pub struct Watch {
     pub count: Option<u64>,
     /// The kinds of change, repeated or comma-separated [default: all]
     #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
-    pub on: Vec<Kind>,
+    pub kind: Vec<Kind>,
     #[command(flatten)]
     pub query: Query,
 }
@@ -201,6 +211,7 @@ pub enum Kind {
 #[derive(clap::Args)]
 pub struct Create {
     /// The new space
+    #[arg(value_parser = parse_name)]
     pub name: String,
     /// The 32 hexadecimal digits in the host's `ready` line
     #[arg(long, value_name = "NODE_ID")]
@@ -213,13 +224,13 @@ pub struct Create {
 pub struct Versions {
     /// Only those that this user created
     #[arg(long)]
-    pub mine: bool,
+    pub own: bool,
     #[command(flatten)]
     pub target: Target,
 }
 
 #[derive(clap::Args)]
-pub struct NewVersion {
+pub struct CreateVersion {
     /// What the version is for
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub description: Option<String>,
@@ -242,9 +253,9 @@ pub struct Describe {
 #[derive(clap::Args)]
 pub struct Grant {
     #[command(flatten)]
-    pub target: Target,
+    pub space: Named,
     /// A user who has called the host before
-    #[arg(value_name = "USER", help_heading = None)]
+    #[arg(value_name = "USER", value_parser = parse_name, help_heading = None)]
     pub holder: String,
     /// read, write or manage for the space; create or admin for its host
     #[arg(help_heading = None)]
@@ -270,8 +281,12 @@ pub struct Backup {
     pub data: PathBuf,
     /// A folder with no store in it, created if missing; `serve --data` can be given it
     pub to: PathBuf,
-    #[command(flatten)]
+    #[arg(skip)]
     pub joining: Joining,
+}
+
+fn parse_name(text: &str) -> Result<String, Error> {
+    check_name(text).map(|()| text.into())
 }
 
 /// A script that counts its patience down may reach zero.

@@ -1,19 +1,14 @@
 //! The commands on spaces, their versions and their rights. What a host says is escaped in a table.
 
-use std::time::{Duration, SystemTime};
-
 use humantime::format_rfc3339_seconds;
 use serde_json::{Value, json};
 
 use super::{
     Halt, Visit,
-    args::{Create, Describe, Grant, NewVersion, Target, Versions},
+    args::{Create, CreateVersion, Describe, Grant, Named, Versions},
     unless_stopped,
 };
 use crate::{failure::printable, table::table};
-
-/// The last second that RFC 3339 can express.
-const END_OF_9999: Duration = Duration::from_secs(253_402_300_799);
 
 pub async fn list(visit: &mut Visit<'_>) -> Result<(), Halt> {
     let client = visit.join().await?;
@@ -30,17 +25,15 @@ pub async fn create(args: Create, visit: &mut Visit<'_>) -> Result<(), Halt> {
 
 pub async fn versions(args: Versions, visit: &mut Visit<'_>) -> Result<(), Halt> {
     let space = visit.open(&args.target).await?;
-    let versions = match args.mine {
+    let versions = match args.own {
         true => unless_stopped(visit.stop, space.own_versions()).await?,
         false => unless_stopped(visit.stop, space.versions()).await?,
     };
     let rows = versions.iter().map(|it| {
-        let created =
-            format_rfc3339_seconds(it.created().min(SystemTime::UNIX_EPOCH + END_OF_9999));
         [
             json!(it.version().to_string()),
             json!(it.version() == space.version()),
-            json!(created.to_string()),
+            json!(format_rfc3339_seconds(it.created()).to_string()),
             json!(it.author()),
             json!(it.description()),
         ]
@@ -49,7 +42,7 @@ pub async fn versions(args: Versions, visit: &mut Visit<'_>) -> Result<(), Halt>
     Ok(())
 }
 
-pub async fn new_version(args: NewVersion, visit: &mut Visit<'_>) -> Result<(), Halt> {
+pub async fn create_version(args: CreateVersion, visit: &mut Visit<'_>) -> Result<(), Halt> {
     let (space, description) = (visit.open(&args.target).await?, args.description);
     let new = space.create_version(args.number, &description.unwrap_or_default()).await?;
     match visit.config.json {
@@ -64,17 +57,21 @@ pub async fn describe(args: Describe, visit: &mut Visit<'_>) -> Result<(), Halt>
 }
 
 pub async fn grant(args: Grant, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    Ok(visit.open(&args.target).await?.grant(&args.holder, args.right).await?)
+    Ok(visit.open_latest(&args.space.name).await?.grant(&args.holder, args.right).await?)
 }
 
 pub async fn revoke(args: Grant, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    Ok(visit.open(&args.target).await?.revoke(&args.holder, args.right).await?)
+    Ok(visit.open_latest(&args.space.name).await?.revoke(&args.holder, args.right).await?)
 }
 
-pub async fn grants(target: Target, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let space = visit.open(&target).await?;
+pub async fn grants(args: Named, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    let space = visit.open_latest(&args.name).await?;
     let grants = unless_stopped(visit.stop, space.grants()).await?;
-    print_rows(["user", "right"], grants.iter().map(|it| [json!(it.0), json!(it.1)]), visit);
+    print_rows(
+        ["user", "right"],
+        grants.iter().map(|it| [json!(it.user()), json!(it.right())]),
+        visit,
+    );
     Ok(())
 }
 

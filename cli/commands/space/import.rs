@@ -93,7 +93,7 @@ fn before_commit(error: Error) -> Failure {
             "{text}; nothing was imported; pass --in-parts to commit as it goes"
         )),
         // Whatever became of that call, its transaction will not be committed.
-        (ErrorKind::Unknown, _) => {
+        (ErrorKind::OutcomeUnknown, _) => {
             Failure::Unconfirmed("the host did not answer in time; nothing was imported".into())
         }
         (_, failure) => failure,

@@ -39,7 +39,7 @@ pub async fn run(
     let it = &mut visit;
     let outcome = match command {
         Command::Serve(args) => serve::serve(args, it).await,
-        Command::Backup(args) => serve::back_up(args).await,
+        Command::Backup(args) => serve::backup(args).await,
         Command::Write(args) => change::write(args, it).await,
         Command::Update(args) => change::update(args, it).await,
         Command::Delete(args) => change::delete(args, it).await,
@@ -52,7 +52,7 @@ pub async fn run(
         Command::List(_) => catalogue::list(it).await,
         Command::Create(args) => catalogue::create(args, it).await,
         Command::Versions(args) => catalogue::versions(args, it).await,
-        Command::NewVersion(args) => catalogue::new_version(args, it).await,
+        Command::CreateVersion(args) => catalogue::create_version(args, it).await,
         Command::Describe(args) => catalogue::describe(args, it).await,
         Command::Grant(args) => catalogue::grant(args, it).await,
         Command::Revoke(args) => catalogue::revoke(args, it).await,
@@ -101,7 +101,7 @@ impl From<Error> for Failure {
         match error.kind() {
             Invalid | Limit => Self::Usage(text),
             NoHost | NotFound => Self::Nobody(text),
-            Timeout | Unknown | Locked | Aborted => Self::Unconfirmed(text),
+            Timeout | OutcomeUnknown | Locked | Aborted => Self::Unconfirmed(text),
             SeveralHosts | Exists | Unauthorized | Forbidden | Storage => Self::Responder(text),
             _ => Self::Other(text),
         }

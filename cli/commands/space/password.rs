@@ -2,6 +2,8 @@
 
 use std::{fmt::Display, fs::File, io::Read, path::PathBuf};
 
+use rootcast_space::check_name;
+
 use super::blocking;
 use crate::{
     config::{Config, Given},
@@ -16,7 +18,10 @@ const MAX_FILE: u64 = 4096;
 pub async fn login(config: &Config) -> Result<Option<(String, String)>, Failure> {
     match (&config.user, &config.password_file) {
         (None, None) => Ok(None),
-        (Some(user), Some(file)) => Ok(Some((user.value.clone(), read(file).await?))),
+        (Some(user), Some(file)) => {
+            check_name(&user.value).map_err(|error| blame(user, error))?;
+            Ok(Some((user.value.clone(), read(file).await?)))
+        }
         (Some(user), None) => Err(blame(user, "a user needs a password; pass --password-file")),
         (None, Some(file)) => Err(blame(file, "a password file needs a user; pass --user")),
     }

@@ -66,7 +66,7 @@ async fn print_all(
     console: &mut Console,
 ) -> Result<usize, Error> {
     let (mut entries, mut printed) = (space.iter(template, WINDOW).await?, 0);
-    while let Some(entry) = entries.next().await? {
+    while let Some(entry) = entries.next_entry().await? {
         console.print_text(&lines::print(&entry, as_objects));
         printed += 1;
         if printed % WINDOW == 0 {

@@ -42,8 +42,8 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
 }
 
 /// It is not interrupted, so an exit with 0 always means a whole copy.
-pub async fn back_up(Backup { data, to, .. }: Backup) -> Result<(), Halt> {
-    Ok(blocking(move || Store::back_up(data, to).map_err(refusal)).await?)
+pub async fn backup(Backup { data, to, .. }: Backup) -> Result<(), Halt> {
+    Ok(blocking(move || Store::backup(data, to).map_err(refusal)).await?)
 }
 
 /// The command's own user comes last, so that its password is the one that holds.

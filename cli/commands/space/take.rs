@@ -74,7 +74,7 @@ async fn wait_for(
 
         let error = match (held.ok_or(Halt::Stopped)?, committed) {
             (Ok(found), Ok(())) => return Ok(found.ok_or(no_match(Some(wait)))?),
-            (Ok(Some(entry)), Err(error)) if error.kind() == Unknown => {
+            (Ok(Some(entry)), Err(error)) if error.kind() == OutcomeUnknown => {
                 visit.console.note(format_args!("in doubt: {}", entry.tuple()));
                 return Err(error.into());
             }
@@ -83,8 +83,8 @@ async fn wait_for(
         // Nothing was taken. The host has restarted, or may do so within the wait.
         match error.kind() {
             Aborted if !left.is_zero() => {}
-            NoHost | Timeout | Unknown | SeveralHosts if began.elapsed() < wait => {}
-            Unknown => {
+            NoHost | Timeout | OutcomeUnknown | SeveralHosts if began.elapsed() < wait => {}
+            OutcomeUnknown => {
                 let why = "the host did not answer in time; nothing was taken";
                 return Err(Failure::Unconfirmed(why.into()).into());
             }

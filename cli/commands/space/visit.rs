@@ -38,6 +38,12 @@ impl<'a> Visit<'a> {
         unless_stopped(self.stop, open(&client, target)).await
     }
 
+    /// For a command that concerns all versions of a space.
+    pub(super) async fn open_latest(&mut self, name: &str) -> Result<Space, Halt> {
+        let client = self.join().await?;
+        unless_stopped(self.stop, client.open(name)).await
+    }
+
     /// Joins, and finds several.
     pub(super) async fn open_union(&mut self, target: &Target, also: &Also) -> Result<Union, Halt> {
         let client = self.join().await?;

@@ -1,4 +1,4 @@
-//! `space watch`: prints each change as a JSON object, and a gap as `sub` does.
+//! `space watch`: prints each change as a JSON object, and tells of each gap.
 
 use rootcast_space::{Change, ChangeKind, Event, Tuple};
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::{failure::Failure, join};
 pub async fn run(args: Watch, visit: &mut Visit<'_>) -> Result<(), Halt> {
     let stop = visit.stop;
     let template = text::parse(&args.query.template, stop).await?;
-    let kinds = Vec::from_iter(args.on.iter().map(|kind| match kind {
+    let kinds = Vec::from_iter(args.kind.iter().map(|kind| match kind {
         Kind::Write => ChangeKind::Write,
         Kind::Update => ChangeKind::Update,
         Kind::Delete => ChangeKind::Delete,
@@ -33,10 +33,10 @@ pub async fn run(args: Watch, visit: &mut Visit<'_>) -> Result<(), Halt> {
                 visit.print(object(&change));
                 printed += 1;
             }
-            Event::Gap => {
+            Event::Gap { .. } => {
                 match visit.config.json {
-                    true => visit.print(json!({"type": "gap", "publisher": null, "missed": null})),
-                    false => visit.console.note("gap publisher=unknown missed=unknown"),
+                    true => visit.print(json!({"type": "gap"})),
+                    false => visit.console.note("gap"),
                 }
                 if let Some(wanted) = args.count {
                     let complaint = format!("met a gap after {printed} of {wanted} changes");

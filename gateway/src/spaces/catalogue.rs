@@ -2,7 +2,7 @@
 
 use axum::{Json, body::Body, http::StatusCode};
 use rootcast::NodeId;
-use rootcast_space::{Listing, Right, Signature, Space, Version, VersionInfo};
+use rootcast_space::{Grant, Listing, Right, Signature, Space, Version, VersionInfo};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,7 +51,7 @@ pub(super) async fn versions(Call(caller, Whose { own }): Call<Whose>) -> Answer
             "version": Text(info.version()),
             "author": info.author(),
             "description": info.description(),
-            "created_ms": info.created().duration_since(std::time::UNIX_EPOCH).map_or(0, |age| age.as_millis()),
+            "created": Text(humantime::format_rfc3339_seconds(info.created())),
         })
     };
     Ok(Json(json!({"versions": Vec::from_iter(versions.iter().map(shape))})))
@@ -79,23 +79,23 @@ pub(super) async fn describe(Call(caller, _): Call, body: Body) -> Result<Status
 
 pub(super) async fn grants(Call(caller, _): Call) -> Answer {
     let grants = caller.latest().await?.grants().await?;
-    let shape = |(user, right)| json!({"user": user, "right": right});
-    Ok(Json(json!({"grants": Vec::from_iter(grants.into_iter().map(shape))})))
+    let shape = |grant: &Grant| json!({"user": grant.user(), "right": grant.right()});
+    Ok(Json(json!({"grants": Vec::from_iter(grants.iter().map(shape))})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Grant {
+pub(super) struct Granting {
     user: String,
     right: Text<Right>,
 }
 
-pub(super) async fn grant(Call(caller, grant): Call<Grant>) -> Result<StatusCode, Problem> {
+pub(super) async fn grant(Call(caller, grant): Call<Granting>) -> Result<StatusCode, Problem> {
     caller.latest().await?.grant(&grant.user, grant.right.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn revoke(Call(caller, grant): Call<Grant>) -> Result<StatusCode, Problem> {
+pub(super) async fn revoke(Call(caller, grant): Call<Granting>) -> Result<StatusCode, Problem> {
     caller.latest().await?.revoke(&grant.user, grant.right.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }

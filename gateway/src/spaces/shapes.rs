@@ -30,9 +30,8 @@ pub(super) struct Tuples {
 struct Found {
     space: String,
     id: Raw<TupleId>,
-    tuple: Raw<Tuple>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     ttl_ms: Option<u128>,
+    tuple: Raw<Tuple>,
 }
 
 impl Tuples {
@@ -40,8 +39,8 @@ impl Tuples {
         let found = |entry: Entry| Found {
             space: entry.space().into(),
             id: Raw(entry.id()),
-            tuple: Raw(entry.tuple().clone()),
             ttl_ms: entry.ttl().map(|ttl| ttl.as_millis()),
+            tuple: Raw(entry.tuple().clone()),
         };
         Self { tuples: entries.into_iter().map(found).collect(), next: next.map(Raw) }
     }
@@ -55,7 +54,7 @@ pub(super) struct Deeds {
 #[derive(Serialize)]
 struct Deed {
     number: u64,
-    node: Option<Text<NodeId>>,
+    node: Text<NodeId>,
     user: Option<String>,
     operation: Operation,
     count: u64,
@@ -66,7 +65,7 @@ impl From<Vec<Activity>> for Deeds {
     fn from(all: Vec<Activity>) -> Self {
         let deed = |activity: Activity| Deed {
             number: activity.number(),
-            node: activity.node().map(Text),
+            node: Text(activity.node()),
             user: activity.user().map(Into::into),
             operation: activity.operation(),
             count: activity.count(),

@@ -113,7 +113,7 @@ pub(super) async fn take(
         (_, Some(wait)) if hold.is_some() => {
             union.take_within(&template, wait).await.map(Vec::from_iter)
         }
-        (_, Some(wait)) => waiting::take(&union, &template, wait).await.map(Vec::from_iter),
+        (_, Some(wait)) => Ok(Vec::from_iter(waiting::take(&union, &template, wait).await?)),
     };
     hold.iter_mut().for_each(|hold| hold.aborts = false);
     Ok(Json(Tuples::new(found?, None)))

@@ -30,15 +30,16 @@ pub(super) async fn watch(
     let watch = caller.committed().await?.watch(&template, kinds).await?;
 
     let is_back = headers.get("last-event-id").is_some_and(|id| !id.is_empty());
-    let changes = iter(is_back.then_some(Ok(Event::Gap))).chain(watch).map(move |event| {
+    let send = |watched: Watched| sse::Event::default().data(json::write(&watched, 0));
+    let changes = watch.map(move |event| {
         let _held = &room;
-        let watched = match &event {
+        send(match &event {
             Ok(Event::Change(change)) => Watched::change(change),
             Ok(_) => Watched::GAP,
             Err(error) => Watched::error(error.clone().into()),
-        };
-        sse::Event::default().data(json::write(&watched, 0))
+        })
     });
+    let changes = iter(is_back.then(|| send(Watched::GAP))).chain(changes);
     // Any id makes a browser say that it has been here before.
     Ok(events::respond(&caller.site, "watch".into(), changes))
 }

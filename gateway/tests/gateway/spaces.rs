@@ -91,7 +91,8 @@ async fn a_tuple_comes_back_digit_for_digit_from_a_space_of_any_name() {
     let tuple =
         r#"[9223372036854775807,1.0,{"json":{"z":1.10,"a":123456789012345678901234567890}}]"#;
     let id = it.ok(&format!("write?{space}"), tuple).await["id"].take();
-    let expected = format!(r#"{{"tuples":[{{"space":"../* &?é","id":{id},"tuple":{tuple}}}]}}"#);
+    let expected =
+        format!(r#"{{"tuples":[{{"space":"../* &?é","id":{id},"ttl_ms":null,"tuple":{tuple}}}]}}"#);
     assert_eq!(it.post(&format!("take?{space}"), tuple).await.body, expected);
     assert_eq!(it.ok(&format!("take?{space}"), tuple).await, json!({"tuples": []}));
 }
@@ -187,6 +188,25 @@ async fn a_waiting_take_outlasts_a_restart_of_the_host() {
     space.write(&tuple!["late"]).await.unwrap();
     assert!(rest(waiting).await.ends_with(r#"["late"]}]}"#));
     assert_eq!(space.count(&template![]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_waiting_take_outlasts_a_host_that_loses_its_calls_for_longer_than_the_timeout() {
+    /// A call ends with its kind and its handle.
+    const BEGIN: u8 = 5;
+    let it = Hosted::new().await;
+    let waiting = it.waiting_take("space=a&timeout=2s").await;
+    it.host.shutdown().await;
+    let topic = format!("$space/named/{:.32}", blake3::hash(b"a").to_hex().as_str());
+    let mut calls = it.node.reserved().responder(topic.as_str()).await.unwrap();
+    soon(async { while !matches!(calls.next().await.unwrap().payload()[..], [.., BEGIN, _]) {} })
+        .await;
+    drop(calls);
+
+    let host = Host::builder(Store::open(&it.folder).unwrap()).start(&it.node);
+    let _host = soon(host).await.unwrap();
+    Client::new(&it.node).open("a").await.unwrap().write(&tuple!["late"]).await.unwrap();
+    assert!(rest(waiting).await.ends_with(r#"["late"]}]}"#));
 }
 
 #[tokio::test]

@@ -41,26 +41,26 @@ impl Space {
         Ok(entries)
     }
 
-    /// The oldest matches with ids above `after`, as they are now: at most `count`, and at most 4 MiB.
+    /// The oldest matches with ids above `after`, as they are now: at most `limit`, and at most 4 MiB.
     /// It shows what is committed, even in a transaction.
     pub async fn page(
         &self,
         template: &Template,
         after: Option<TupleId>,
-        count: usize,
+        limit: usize,
     ) -> Result<Vec<Entry>, Error> {
-        Ok(self.fetch(template, after, count, None).await?.0)
+        Ok(self.fetch(template, after, limit, None).await?.0)
     }
 
     async fn fetch(
         &self,
         template: &Template,
         after: Option<TupleId>,
-        count: usize,
+        limit: usize,
         iterator: Option<u64>,
     ) -> Result<(Vec<Entry>, bool), Error> {
         let (wanted, after) = (template.0.clone(), after.map_or(0, |id| id.0));
-        let answer = self.call(Op::Page { wanted, after, limit: count as u64, iterator }).await?;
+        let answer = self.call(Op::Page { wanted, after, limit: limit as u64, iterator }).await?;
         expect_answer!(answer, Answer::Page { found, is_last } => (self.own(found), is_last))
     }
 }
@@ -69,7 +69,7 @@ impl Entries {
     /// The next match, or `None` at the end.
     ///
     /// Cancel-safe: a cancelled or a failed call skips nothing.
-    pub async fn next(&mut self) -> Result<Option<Entry>, Error> {
+    pub async fn next_entry(&mut self) -> Result<Option<Entry>, Error> {
         if self.in_hand.len() == 0 {
             self.fetch().await?;
         }

@@ -20,7 +20,7 @@ use crate::{
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// A try is given at least this long, even past the timeout. One that is cut short has an unknown outcome.
 const SHORTEST_TRY: Duration = Duration::from_secs(1);
 
@@ -128,7 +128,7 @@ impl Client {
             };
             if Instant::now() >= deadline || !may_pass(&obstacle) {
                 return Err(match may_have_run && ask.op.changes() {
-                    true => ErrorKind::Unknown.because(format_args!(
+                    true => ErrorKind::OutcomeUnknown.because(format_args!(
                         "the outcome is unknown, and the call may have taken effect: {obstacle}"
                     )),
                     false => obstacle,

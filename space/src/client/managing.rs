@@ -2,7 +2,7 @@
 
 use super::{Space, expect_answer};
 use crate::{
-    Activity, Error, Right, Signature, Version, VersionInfo,
+    Activity, Error, Grant, Right, Signature, Version, VersionInfo,
     wire::{Answer, Op},
 };
 
@@ -49,14 +49,16 @@ impl Space {
         self.call(Op::Grant { user: user.into(), right, is_given: true }).await.map(drop)
     }
 
-    /// Undoes a [`grant`](Self::grant), from the user's next call on.
+    /// Undoes a [`grant`](Self::grant), from the user's next call on. An admin that the host's
+    /// [builder](crate::HostBuilder::admin) names stays one.
     pub async fn revoke(&self, user: &str, right: Right) -> Result<(), Error> {
         self.call(Op::Grant { user: user.into(), right, is_given: false }).await.map(drop)
     }
 
     /// Who has which right for this space and, if an admin asks, at its host. It is sorted.
-    pub async fn grants(&self) -> Result<Vec<(String, Right)>, Error> {
-        expect_answer!(self.call(Op::Grants).await?, Answer::Grants(grants) => grants)
+    pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
+        let (answer, grant) = (self.call(Op::Grants).await?, |(user, right)| Grant { user, right });
+        expect_answer!(answer, Answer::Grants(all) => all.into_iter().map(grant).collect())
     }
 
     /// The 1,000 commonest signatures among its tuples, the commonest first.
@@ -69,6 +71,6 @@ impl Space {
     /// among the host's last 1,000. It is for displays; to miss nothing, [`watch`](Self::watch).
     pub async fn activity(&self, after: u64) -> Result<Vec<Activity>, Error> {
         let answer = self.call(Op::Activity { after }).await?;
-        expect_answer!(answer, Answer::Activity(all) => all.into_iter().map(Activity).collect())
+        expect_answer!(answer, Answer::Activity(all) => all.into_iter().filter_map(Activity::new).collect())
     }
 }

@@ -19,8 +19,9 @@ use std::{
 
 use futures_util::future::try_join_all;
 use rootcast::{Node, NodeId};
+use tokio::time::{Instant, sleep};
 
-use self::link::{Address, Link};
+use self::link::{Address, LONGEST_PAUSE, Link};
 pub use self::{
     entries::Entries,
     space::Space,
@@ -31,7 +32,7 @@ pub use self::{
 use crate::{
     Error, ErrorKind, Listing,
     error::of_node,
-    limits::{MAX_TIMEOUT, check_name},
+    limits::{MAX_TIMEOUT, check_name_of},
     wire::{self, Answer, Login, Op},
 };
 
@@ -87,7 +88,7 @@ impl Client {
     ///
     /// Not cancel-safe: the space may be created all the same.
     pub async fn create(&self, host: NodeId, name: &str) -> Result<Space, Error> {
-        check_name("space", name)?;
+        check_name_of("space", name)?;
         let address = Address { topic: wire::host_topic(host), space: name.into(), version: None };
         self.call(&address, Op::Create).await.map_err(|error| match error.kind() {
             ErrorKind::NoHost => ErrorKind::NoHost.because(format!("no node {host} hosts spaces")),
@@ -100,6 +101,19 @@ impl Client {
     ///
     /// Cancel-safe.
     pub async fn list(&self) -> Result<Vec<Listing>, Error> {
+        let deadline = Instant::now() + self.timeout;
+        self.login.iter().try_for_each(|login| login.check())?;
+        loop {
+            match self.list_once().await {
+                Err(error) if error.kind() == ErrorKind::Timeout && Instant::now() < deadline => {
+                    sleep(LONGEST_PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn list_once(&self) -> Result<Vec<Listing>, Error> {
         let ask = wire::encode(&self.ask(&Address::default(), Op::List, &self.link.ticket()));
         let replies = self.link.node.request_all(wire::HOSTS, ask, self.timeout).await;
         let (mut replies, mut listings, mut refusal) =
@@ -112,6 +126,7 @@ impl Client {
                     listings.extend(names.into_iter().map(|name| Listing { name, host }));
                 }
                 Some(Answer::Refused(kind, why)) => refusal = Some(kind.because(why)),
+                Some(Answer::Again(kind, why)) => return Err(kind.because(why)),
                 _ => {}
             }
         }

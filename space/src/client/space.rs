@@ -5,7 +5,7 @@ use std::{fmt, slice, sync::Arc, time::Duration};
 use super::{Client, expect_answer, link::Address, transaction::Open, waiting};
 use crate::{
     Entry, Error, Template, Tuple, TupleId, Version,
-    limits::check_name,
+    limits::check_name_of,
     wire::{self, Answer, Extent, Number, Op, TupleOp},
 };
 
@@ -30,7 +30,7 @@ impl Space {
         name: &str,
         version: Option<Number>,
     ) -> Result<Self, Error> {
-        check_name("space", name)?;
+        check_name_of("space", name)?;
         let mut address = Address { topic: wire::space_topic(name), space: name.into(), version };
         let answer = client.call(&address, Op::Open).await?;
         address.version = expect_answer!(answer, Answer::Version(number) => Some(number))?;
@@ -137,9 +137,9 @@ impl Space {
         self.entries(TupleOp::Take(template.0.clone(), Extent::All)).await
     }
 
-    /// Removes the oldest matches and returns them: at most `count`, and at most 4 MiB.
-    pub async fn take_up_to(&self, template: &Template, count: usize) -> Result<Vec<Entry>, Error> {
-        self.entries(TupleOp::Take(template.0.clone(), Extent::UpTo(count as u64))).await
+    /// Removes the oldest matches and returns them: at most `limit`, and at most 4 MiB.
+    pub async fn take_up_to(&self, template: &Template, limit: usize) -> Result<Vec<Entry>, Error> {
+        self.entries(TupleOp::Take(template.0.clone(), Extent::UpTo(limit as u64))).await
     }
 
     /// Removes all matches, and returns how many.

@@ -21,6 +21,29 @@ use crate::{
 ///
 /// It is aborted if it is dropped, if its client is silent for the host's
 /// [lease](crate::HostBuilder::lease), or if the host restarts.
+///
+/// ```
+/// # use rootcast_space::{Client, Host, Store};
+/// use rootcast_space::{template, tuple};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::BoxError> {
+/// # let folder = tempfile::tempdir()?;
+/// # let node = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
+/// # let host = Host::builder(Store::open(&folder)?).space("jobs").start(&node).await?;
+/// # let jobs = Client::new(&node).open("jobs").await?;
+/// jobs.write(&tuple!["resize", 7]).await?;
+///
+/// let transaction = jobs.begin().await?;
+/// transaction.take(&template!["resize", 7]).await?.expect("it was written");
+/// transaction.write(&tuple!["done", 7]).await?;
+/// assert_eq!(jobs.count(&template!["done", 7]).await?, 0);
+/// transaction.commit().await?;
+/// assert_eq!(jobs.count(&template!["done", 7]).await?, 1);
+/// # host.shutdown().await;
+/// # Ok(node.shutdown().await?)
+/// # }
+/// ```
 #[must_use = "dropping a transaction aborts it"]
 pub struct Transaction {
     space: Space,
@@ -40,7 +63,7 @@ impl Open {
         let doubt = usize::from(op.changes());
         self.doubts.fetch_add(doubt, Relaxed);
         let answer = space.call(op).await;
-        if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unknown) {
+        if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown) {
             self.doubts.fetch_sub(doubt, Relaxed);
         }
         answer
@@ -59,7 +82,7 @@ impl Space {
 }
 
 impl Transaction {
-    /// Returns once its changes are on disk. After [`Unknown`](crate::ErrorKind::Unknown) all of them
+    /// Returns once its changes are on disk. After [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) all of them
     /// may be, and after any other error none is.
     ///
     /// It aborts instead if one of its changes was cancelled or had an unknown outcome, since that

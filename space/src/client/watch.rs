@@ -22,6 +22,26 @@ use crate::{
 /// The committed changes to tuples that match a template before or after, in the order made.
 ///
 /// It waits out any absence of its host. It ends after an error, such as the loss of the right to read.
+///
+/// ```
+/// # use rootcast_space::{Client, Host, Store};
+/// use rootcast_space::{ChangeKind, Event, Type, template, tuple};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::BoxError> {
+/// # let folder = tempfile::tempdir()?;
+/// # let node = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
+/// # let host = Host::builder(Store::open(&folder)?).space("jobs").start(&node).await?;
+/// # let jobs = Client::new(&node).open("jobs").await?;
+/// let mut watch = jobs.watch(&template!["resize", Type::Int], ChangeKind::ALL).await?;
+/// jobs.write(&tuple!["resize", 7]).await?;
+///
+/// let Some(Ok(Event::Change(change))) = watch.next().await else { panic!("it was in force") };
+/// assert_eq!((change.before(), change.after()), (None, Some(&tuple!["resize", 7])));
+/// # host.shutdown().await;
+/// # Ok(node.shutdown().await?)
+/// # }
+/// ```
 pub struct Watch(BoxStream<'static, Result<Event, Error>>);
 
 /// Names a callback of one [`Client`](crate::Client).

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     ErrorKind, Right, Version,
-    limits::{MAX_SPACES, MAX_USERS, MAX_VERSIONS, check_name, past},
+    limits::{MAX_SPACES, MAX_USERS, MAX_VERSIONS, check_name_of, past},
     store::{self, Change, HOST, Outcome},
     wire::{Answer, Number, Op, TupleOp, VersionInfo},
 };
@@ -129,7 +129,7 @@ impl State {
 
     /// Fails unless the caller may create that space. Returns whether the name is new here.
     pub fn may_create(&self, space: &str, caller: &Caller) -> Outcome<bool> {
-        check_name("space", space)?;
+        check_name_of("space", space)?;
         self.refuse_spectator(caller)?;
         self.require(HOST, caller, Right::Create)?;
         Ok(self.store.shelf(space, None)?.is_none())

@@ -123,6 +123,9 @@ impl Door {
                 Err(error) if may_have_run => {
                     Ok(wire::encode(&Answer::Unsure(error.kind(), error.to_string())))
                 }
+                Err(error) if error.kind() == ErrorKind::Timeout => {
+                    Ok(wire::encode(&Answer::Again(error.kind(), error.to_string())))
+                }
                 answer => answer,
             }
         })

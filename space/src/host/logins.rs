@@ -1,5 +1,6 @@
 //! Passwords. Argon2 is slow on purpose, so it runs off the store's thread and one at a time, and a
-//! password that has passed is remembered as a quick keyed hash.
+//! password that has passed is remembered as a quick keyed hash. The line for it is short, since a
+//! call in that line has one of the places that the calls of users who have passed need too.
 
 use std::{collections::HashMap, sync::Mutex};
 
@@ -7,32 +8,37 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier},
 };
+use tokio::sync::Semaphore;
 
 use super::keeper::Keeper;
 use crate::{
     Error, ErrorKind,
     client::lock,
     error::invalid,
-    limits::{MAX_TEXT, check_name},
+    limits::{MAX_TEXT, check_name_of},
     wire::{Login, random_id},
 };
+
+/// How many calls may wait for Argon2. Any more are told to come again.
+const LINE: usize = 32;
 
 pub(super) struct Logins {
     key: [u8; 32],
     passed: Mutex<HashMap<String, blake3::Hash>>,
+    line: Semaphore,
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Default for Logins {
     fn default() -> Self {
         let (passed, turn) = Default::default();
-        Self { key: blake3::hash(&random_id()).into(), passed, turn }
+        Self { key: blake3::hash(&random_id()).into(), passed, line: Semaphore::new(LINE), turn }
     }
 }
 
 impl Login {
     pub fn check(&self) -> Result<(), Error> {
-        check_name("user", &self.user)?;
+        check_name_of("user", &self.user)?;
         match self.password.len() {
             1..=MAX_TEXT => Ok(()),
             _ => Err(invalid(format_args!("a password has 1 to {MAX_TEXT} bytes"))),
@@ -57,6 +63,8 @@ impl Logins {
             Some(true) => true,
             // Even a password that is known to be wrong waits its turn, which slows guessing.
             _ => {
+                let busy = |_| ErrorKind::Timeout.because("the host is busy checking passwords");
+                let _place = self.line.try_acquire().map_err(busy)?;
                 let _turn = self.turn.lock().await;
                 let is_right = match (has_passed(), stored_hash(&user, keeper).await?) {
                     (Some(true), _) => true,

@@ -9,6 +9,8 @@ mod leases;
 mod logins;
 mod reading;
 mod state;
+#[cfg(test)]
+mod tests;
 mod transactions;
 mod tuples;
 mod waiters;
@@ -22,7 +24,7 @@ use self::{door::Door, keeper::Keeper, state::State};
 use crate::{
     Error, Store,
     error::invalid,
-    limits::{MAX_ANSWER, MAX_TIMEOUT, RENEWAL, check_name},
+    limits::{MAX_ANSWER, MAX_TIMEOUT, RENEWAL, check_name_of},
     wire::Login,
 };
 
@@ -32,6 +34,26 @@ pub struct Host {
 }
 
 /// Describes a [`Host`].
+///
+/// ```
+/// use rootcast_space::{Client, ErrorKind, Host, Right, Store};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), rootcast::BoxError> {
+/// # let folder = tempfile::tempdir()?;
+/// # let node = rootcast::Node::builder().listen("127.0.0.1:0").start().await?;
+/// let builder = Host::builder(Store::open(&folder)?).space("jobs");
+/// let host = builder.rights(true).admin("ann", "sesame").start(&node).await?;
+///
+/// let bo = Client::new(&node).with_user("bo", "his own");
+/// assert_eq!(bo.open("jobs").await.unwrap_err().kind(), ErrorKind::Forbidden);
+/// let ann = Client::new(&node).with_user("ann", "sesame");
+/// ann.open("jobs").await?.grant("bo", Right::Read).await?;
+/// bo.open("jobs").await?;
+/// # host.shutdown().await;
+/// # Ok(node.shutdown().await?)
+/// # }
+/// ```
 #[must_use = "a builder does nothing until it is started"]
 pub struct HostBuilder {
     store: Store,
@@ -109,8 +131,8 @@ impl HostBuilder {
 
     /// Checks it as [`start`](Self::start) would, without a node.
     pub fn check(&self) -> Result<(), Error> {
-        self.spaces.iter().try_for_each(|name| check_name("space", name))?;
-        self.rules.spectators.iter().try_for_each(|name| check_name("user", name))?;
+        self.spaces.iter().try_for_each(|name| check_name_of("space", name))?;
+        self.rules.spectators.iter().try_for_each(|name| check_name_of("user", name))?;
         self.admins.iter().try_for_each(Login::check)?;
         match (2 * RENEWAL..=MAX_TIMEOUT).contains(&self.rules.lease) {
             true => Ok(()),

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     ChangeKind, Error, ErrorKind, Store, Version,
     error::invalid,
-    limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_TEXT, OVERHEAD, check_name, past},
+    limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_TEXT, OVERHEAD, check_name_of, past},
     store::{self, Change, Fault, Outcome, Snapshot},
     wire::{self, Answer, Ask, ClientId, Handle, Op, TupleOp},
 };
@@ -71,7 +71,7 @@ impl Op {
             Self::CreateVersion(_, text) | Self::Describe(text) if text.len() > MAX_TEXT => {
                 Err(past("the description is", format_args!("{MAX_TEXT} bytes")))
             }
-            Self::Grant { user, .. } => check_name("user", user),
+            Self::Grant { user, .. } => check_name_of("user", user),
             _ => Ok(()),
         }
     }

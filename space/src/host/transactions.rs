@@ -47,9 +47,10 @@ impl Transactions {
     }
 
     pub fn begin(&mut self, handle: Handle, shelf: Shelf) -> Result<Answer, Error> {
-        if self.open.len() >= MAX_TRANSACTIONS {
-            return Err(past("the host's open transactions would be", MAX_TRANSACTIONS));
-        } else if self.open.renew(handle).is_none() {
+        if self.open.renew(handle).is_none() {
+            if self.open.len() >= MAX_TRANSACTIONS {
+                return Err(past("the host's open transactions would be", MAX_TRANSACTIONS));
+            }
             let (changes, answers, floor, deeds, bytes) = Default::default();
             self.open.insert(handle, Transaction { shelf, changes, answers, floor, deeds, bytes });
         }

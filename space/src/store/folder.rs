@@ -40,7 +40,7 @@ impl Store {
 
     /// Copies the store in `folder`, as it is at one moment, and its key, to a folder that has no
     /// store. A host may be serving it. It blocks until the copy is on disk.
-    pub fn back_up(folder: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
+    pub fn backup(folder: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
         let (folder, to) = (folder.as_ref(), to.as_ref());
         let source = inspect(folder).map_err(|fault| blame("read the store in", folder, fault))?;
         copy(&source, folder, to).map_err(|fault| blame("write a backup to", to, fault))

@@ -80,9 +80,8 @@ impl From<rusqlite::Error> for Fault {
         Self::Broken(match cause.code {
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => return damaged(error),
             ErrorCode::DiskFull => ErrorKind::Storage.because("the host's disk is full"),
-            _ if cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC => {
-                ErrorKind::Unknown.because("the host's disk failed to sync; the outcome is unknown")
-            }
+            _ if cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC => ErrorKind::OutcomeUnknown
+                .because("the host's disk failed to sync; the outcome is unknown"),
             _ => ErrorKind::Storage.because(format_args!("the host's store failed: {error}")),
         })
     }

@@ -73,7 +73,7 @@ async fn a_watch_that_falls_behind_the_log_has_a_gap_and_goes_on() {
         space.update(id, &large).await.unwrap();
     }
     space.write(&tuple![2]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, Some(Ok(Event::Gap)));
+    assert!(matches!(soon(watch.next()).await, Some(Ok(Event::Gap { .. }))));
     assert_eq!(change(&mut watch).await, (None, Some(tuple![2])));
 }
 
@@ -82,8 +82,8 @@ async fn a_watch_has_a_gap_when_its_host_goes_back_to_a_backup() {
     let site = Site::new().await;
     let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
     let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
-    Store::back_up(&site.folder, &backup).unwrap();
+    Store::backup(&site.folder, &backup).unwrap();
     space.write(&tuple!["undone"]).await.unwrap();
     let _site = Site::resume((site.stop().await.0, backup)).await;
-    assert_eq!(soon(watch.next()).await, Some(Ok(Event::Gap)));
+    assert!(matches!(soon(watch.next()).await, Some(Ok(Event::Gap { .. }))));
 }

@@ -81,7 +81,7 @@ async fn a_repeat_that_is_turned_away_at_the_door_has_an_unknown_outcome() {
     let (node, folder) = site.stop().await;
     let host = Host::builder(Store::open(&folder).unwrap()).admin("ada", "new");
     let _host = host.start(&node).await.unwrap();
-    assert_eq!(kind(take.await), ErrorKind::Unknown);
+    assert_eq!(kind(take.await), ErrorKind::OutcomeUnknown);
     assert_eq!(kind(space.take(&all).await), ErrorKind::Unauthorized);
 }
 
@@ -94,7 +94,7 @@ async fn a_take_with_no_answer_says_that_its_outcome_is_unknown_and_a_read_does_
     let (_folder, all) = (site.crash().await, template![]);
     let (take, read) = tokio::join!(space.take(&all), space.read(&all));
     assert!(take.as_ref().is_err_and(|error| error.to_string().contains("unknown")), "{take:?}");
-    assert_eq!(kind(take), ErrorKind::Unknown);
+    assert_eq!(kind(take), ErrorKind::OutcomeUnknown);
     assert!(matches!(kind(read), ErrorKind::Timeout | ErrorKind::NoHost));
 }
 

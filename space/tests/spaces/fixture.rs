@@ -6,7 +6,7 @@ use rootcast_space::{
     ErrorKind, Field, Match, Right, Template, Tuple, Type, Version, template, tuple,
 };
 
-use crate::site::{NAME, Site, contents, copy_folder, deliver, kind, tuples};
+use crate::site::{NAME, Site, contents, copy_folder, deliver, grants, kind, tuples};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
 
@@ -39,7 +39,7 @@ async fn a_store_of_format_1_opens_with_all_that_it_had() {
     for (tuple, id) in written().into_iter().zip(1..) {
         let (id, lead) = (format!("{id}").parse().unwrap(), Match::from(tuple.get(0).unwrap()));
         for template in [
-            Template::id(id),
+            Template::by_id(id),
             Template::new(tuple.fields().map(Match::from)),
             Template::new(tuple.fields().map(|field| field.kind().into())),
             Template::new([lead, Match::wildcard()]),
@@ -56,8 +56,7 @@ async fn a_store_of_format_1_opens_with_all_that_it_had() {
     let [_, info] = &latest.versions().await.unwrap()[..] else { panic!("it has two versions") };
     assert_eq!((latest.version(), info.author()), (Version::new(2, 5), Some("ada")));
     assert!(info.description() == "one taken" && info.created() > UNIX_EPOCH);
-    let grants = vec![("ada".into(), Right::Manage), ("bo".into(), Right::Read)];
-    assert_eq!(latest.grants().await, Ok(grants));
+    assert_eq!(grants(&latest).await, [("ada".into(), Right::Manage), ("bo".into(), Right::Read)]);
     assert_eq!(kind(site.local().with_user("bo", "?").open(NAME).await), ErrorKind::Unauthorized);
     let reader = site.local().with_user("bo", "bo's").open(NAME).await.unwrap();
     assert_eq!(kind(reader.write(&tuple![1]).await), ErrorKind::Forbidden);

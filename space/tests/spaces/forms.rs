@@ -27,7 +27,7 @@ fn every_field_comes_back_from_its_text_as_it_was() {
     let tuple: Tuple = text.parse().unwrap();
     assert_eq!(Vec::from_iter(tuple.fields()), fields);
     assert!(text.parse::<Template>().unwrap().matches(&tuple));
-    assert_eq!(r#"{"id": 7}"#.parse(), Ok(Template::id("7".parse().unwrap())));
+    assert_eq!(r#"{"id": 7}"#.parse(), Ok(Template::by_id("7".parse().unwrap())));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_bad_tuple_is_refused_with_its_fault() {
 #[test]
 fn a_bad_template_is_refused_with_its_fault() {
     for (text, fault) in [
-        (r#"{"id":"x"}"#, "a JSON array"),
+        (r#"{"id":"x"}"#, r#"a JSON array, such as ["job", 7], or an id"#),
         ("[{}]", "is no match"),
         (r#"[1,{"wildcard":false}]"#, "field 2"),
         (r#"[{"glob":"*","min":1}]"#, "is no match"),

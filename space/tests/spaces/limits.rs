@@ -53,7 +53,7 @@ async fn more_than_one_answer_holds_is_refused_whole_and_can_be_had_in_parts() {
     assert_eq!(kind(space.take_all(&all).await), ErrorKind::Limit);
 
     let (mut entries, mut count) = (space.iter(&all, usize::MAX).await.unwrap(), 0);
-    while entries.next().await.unwrap().is_some() {
+    while entries.next_entry().await.unwrap().is_some() {
         count += 1;
     }
     assert_eq!(count, 5);

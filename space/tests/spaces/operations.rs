@@ -23,15 +23,15 @@ async fn a_job_goes_from_a_master_to_a_worker_and_its_result_comes_back() {
     };
     let job = tuple!["job", 7];
     let (id, ()) = tokio::join!(master.write(&job), working);
-    assert_eq!(master.read(&Template::id(id.unwrap())).await, Ok(None));
+    assert_eq!(master.read(&Template::by_id(id.unwrap())).await, Ok(None));
 
     for kind in [ChangeKind::Write, ChangeKind::Delete, ChangeKind::Write] {
         let Some(Ok(Event::Change(change))) = soon(watch.next()).await else { panic!("no change") };
         assert_eq!(change.kind(), kind);
     }
     let mut all = master.iter(&template![], 1).await.unwrap();
-    assert_eq!(*all.next().await.unwrap().unwrap(), tuple!["done", "7"]);
-    assert_eq!(all.next().await, Ok(None));
+    assert_eq!(*all.next_entry().await.unwrap().unwrap(), tuple!["done", "7"]);
+    assert_eq!(all.next_entry().await, Ok(None));
     site.host.shutdown().await;
     rootcast_space::Store::open(&site.folder).unwrap();
 }
@@ -47,8 +47,8 @@ async fn updates_takes_and_deletes_touch_just_what_they_are_for() {
     assert_eq!(space.update(ids[1], &tuple!["gone"]).await, Ok(false));
     assert_eq!(space.take_up_to(&numbers, 0).await, Ok(vec![]));
     assert_eq!(tuples(space.take_up_to(&numbers, 1).await.unwrap()), [tuple!["n", 2]]);
-    assert_eq!(space.delete(&Template::id(ids[3])).await, Ok(true));
-    assert_eq!(space.delete(&Template::id(ids[3])).await, Ok(false));
+    assert_eq!(space.delete(&Template::by_id(ids[3])).await, Ok(true));
+    assert_eq!(space.delete(&Template::by_id(ids[3])).await, Ok(false));
     assert_eq!(space.delete_all(&template!["n", Match::at_least(6)]).await, Ok(2));
     assert_eq!(tuples(space.take_all(&numbers).await.unwrap()), [tuple!["n", 4], tuple!["n", 5]]);
     assert_eq!(contents(&space).await, [tuple!["kept"]]);
@@ -69,13 +69,13 @@ async fn an_iterator_shows_the_space_as_it_was_until_its_host_restarts() {
     assert_eq!(space.delete_all(&template![Type::Int]).await, Ok(49));
     space.write(&tuple!["late"]).await.unwrap();
     for tuple in written {
-        assert_eq!(*all.next().await.unwrap().unwrap(), tuple);
+        assert_eq!(*all.next_entry().await.unwrap().unwrap(), tuple);
     }
-    assert_eq!(all.next().await, Ok(None));
+    assert_eq!(all.next_entry().await, Ok(None));
 
     let _site = site.restart().await;
-    assert_eq!(*cut_off.next().await.unwrap().unwrap(), tuple![0]);
-    assert_eq!(kind(cut_off.next().await), ErrorKind::Aborted);
+    assert_eq!(*cut_off.next_entry().await.unwrap().unwrap(), tuple![0]);
+    assert_eq!(kind(cut_off.next_entry().await), ErrorKind::Aborted);
 }
 
 #[tokio::test]
@@ -91,8 +91,8 @@ async fn an_idle_iterator_outlives_the_lease_though_its_host_was_away_when_it_wa
     tokio::time::sleep(LEASE / 8).await;
     let mut all = opening.await.unwrap();
     tokio::time::sleep(LEASE * 9 / 8).await;
-    all.next().await.unwrap();
-    assert_eq!(*all.next().await.unwrap().unwrap(), tuple![2]);
+    all.next_entry().await.unwrap();
+    assert_eq!(*all.next_entry().await.unwrap().unwrap(), tuple![2]);
 }
 
 #[tokio::test]

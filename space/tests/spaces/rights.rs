@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use futures_util::{
+    StreamExt,
+    future::{join_all, try_join_all},
+    stream::FuturesUnordered,
+};
 use rootcast_space::{
     ChangeKind, Client, Error, ErrorKind, Right, Space, TupleId, Union, template, tuple,
 };
 
-use crate::site::{NAME, PATIENCE, Site, begun, contents, kind, soon};
+use crate::site::{NAME, PATIENCE, Site, begun, contents, grants, kind, soon};
 
 async fn guarded() -> (Site, Space) {
     let site = Site::with(|host| host.rights(true).admin("root", "pw").spectator("sam")).await;
@@ -116,7 +121,7 @@ async fn a_revocation_ends_what_is_under_way() {
     let (space, all, late) = (ada.open(NAME).await.unwrap(), template![], template![3]);
     let mut watch = space.watch(&all, ChangeKind::ALL).await.unwrap();
     let mut entries = space.iter(&all, 1).await.unwrap();
-    entries.next().await.unwrap();
+    entries.next_entry().await.unwrap();
     let open = space.begin().await.unwrap();
     open.take(&all).await.unwrap();
     let reader = begun(&space, space.read_within(&late, PATIENCE)).await;
@@ -125,7 +130,7 @@ async fn a_revocation_ends_what_is_under_way() {
     root.write(&tuple![3]).await.unwrap();
     assert_eq!(kind(soon(watch.next()).await.unwrap()), ErrorKind::Forbidden);
     assert_eq!(watch.next().await, None);
-    assert_eq!(kind(entries.next().await), ErrorKind::Forbidden);
+    assert_eq!(kind(entries.next_entry().await), ErrorKind::Forbidden);
     assert_eq!(kind(open.commit().await), ErrorKind::Forbidden);
     assert_eq!(kind(reader.await), ErrorKind::Forbidden);
     assert_eq!(contents(&root).await.len(), 3);
@@ -143,7 +148,7 @@ async fn a_creator_manages_and_passes_that_on_and_a_spectator_cannot_create() {
     own.grant("sam", Right::Manage).await.unwrap();
     let passed_on = sam.open("own").await.unwrap();
     passed_on.revoke("ada", Right::Manage).await.unwrap();
-    assert_eq!(passed_on.grants().await, Ok(vec![("sam".into(), Right::Manage)]));
+    assert_eq!(grants(&passed_on).await, [("sam".into(), Right::Manage)]);
     assert_eq!(kind(passed_on.create_version(None, "").await), ErrorKind::Forbidden);
     assert_eq!(kind(own.count(&template![]).await), ErrorKind::Forbidden);
     root.revoke("ada", Right::Create).await.unwrap();
@@ -166,4 +171,34 @@ async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_
     let _site = Site::resume(stopped).await;
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
     space.write(&tuple![1]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_crowd_with_a_wrong_password_does_not_hold_up_a_user_who_has_passed() {
+    const CROWD: usize = 600;
+    let (site, root) = guarded().await;
+    let (wrong, all) = (site.client().await.with_user("root", "wrong"), template![]);
+    let mut crowd = FuturesUnordered::from_iter((0..CROWD).map(|_| wrong.open(NAME)));
+    assert_eq!(kind(crowd.next().await.unwrap()), ErrorKind::Unauthorized);
+    let mut count = Box::pin(root.count(&all));
+    loop {
+        tokio::select! {
+            count = &mut count => break assert_eq!(count, Ok(0)),
+            refusal = crowd.next() => assert_eq!(kind(refusal.unwrap()), ErrorKind::Unauthorized),
+        }
+    }
+    // Behind them in one line, it would have come after all but the 256 that a host has in hand.
+    assert!(crowd.len() > CROWD / 2, "only {} were left", crowd.len());
+}
+
+#[tokio::test]
+async fn more_first_calls_at_once_than_may_wait_for_a_password_all_succeed() {
+    let (site, _) = guarded().await;
+    let site = site.restart().await;
+    let root = user(&site, "root");
+    let lists = join_all((0..100).map(|_| root.list()));
+    let opens = try_join_all((0..100).map(|_| root.open(NAME)));
+    let (lists, opens) = tokio::join!(lists, opens);
+    assert_eq!(opens.unwrap().len(), 100);
+    assert!(lists.into_iter().all(|list| list.unwrap().len() == 1));
 }

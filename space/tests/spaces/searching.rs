@@ -120,7 +120,7 @@ fn any_terms(rng: &mut Rng, model: &[Value]) -> Vec<Term> {
 fn template_of(terms: &[Term]) -> Template {
     Template::new(terms.iter().map(|term| match term.clone() {
         Term::Is(value) => value.0.into(),
-        Term::Not(value) => Match::other_than(value.0),
+        Term::Not(value) => Match::not(value.0),
         Term::Any(kind) => kind.into(),
         Term::Within(_, Some(min), Some(max)) => Match::between(min.0, max.0),
         Term::Within(_, Some(min), None) => Match::at_least(min.0),
@@ -170,7 +170,7 @@ async fn every_index_finds_what_a_plain_matcher_does() {
         let page = expected.iter().copied().filter(|id| *id > after).take(20);
         let found = ids(space.page(&template, Some(after), 20).await.unwrap());
         assert_eq!(found, Vec::from_iter(page), "page: {case}");
-        check_reads(&space, &Template::id(after), &[after], case).await;
+        check_reads(&space, &Template::by_id(after), &[after], case).await;
 
         if round % 6 == 0 {
             model[chosen].1 = any_tuple(rng);

@@ -5,7 +5,8 @@ use std::{fmt::Debug, path::Path, pin::Pin, time::Duration};
 use bytes::Bytes;
 use rootcast::Node;
 use rootcast_space::{
-    Client, Entry, Error, ErrorKind, Event, Host, HostBuilder, Space, Store, Tuple, Watch, template,
+    Client, Entry, Error, ErrorKind, Event, Host, HostBuilder, Right, Space, Store, Tuple, Watch,
+    template,
 };
 use tempfile::TempDir;
 
@@ -26,6 +27,10 @@ pub fn kind<T: Debug>(result: Result<T, Error>) -> ErrorKind {
 
 pub fn tuples(entries: impl IntoIterator<Item = Entry>) -> Vec<Tuple> {
     entries.into_iter().map(|entry| entry.tuple().clone()).collect()
+}
+
+pub async fn grants(space: &Space) -> Vec<(String, Right)> {
+    space.grants().await.unwrap().iter().map(|it| (it.user().into(), it.right())).collect()
 }
 
 pub async fn contents(space: &Space) -> Vec<Tuple> {
@@ -112,7 +117,7 @@ impl Site {
         let opening = async {
             loop {
                 match Store::open(&folder) {
-                    Err(error) if error.to_string().contains("another host") => {
+                    Err(error) if error.kind() == ErrorKind::InUse => {
                         tokio::task::yield_now().await;
                     }
                     store => break store.unwrap(),

@@ -33,8 +33,7 @@ fn assert_refused(whole: &TempDir, fault: &str, spoil: impl FnOnce(&mut Vec<u8>)
     let mut bytes = fs::read(file(&folder)).unwrap();
     spoil(&mut bytes);
     fs::write(file(&folder), &bytes).unwrap();
-    for error in [Store::open(&folder).unwrap_err(), Store::back_up(&folder, &backup).unwrap_err()]
-    {
+    for error in [Store::open(&folder).unwrap_err(), Store::backup(&folder, &backup).unwrap_err()] {
         assert!(error.kind() == ErrorKind::Storage && error.to_string().contains(fault), "{error}");
     }
     assert!(fs::read(file(&folder)).unwrap() == bytes && !file(&backup).exists());
@@ -105,7 +104,7 @@ async fn a_backup_under_load_is_of_one_moment_and_is_the_same_host() {
     let pair = [tuple![1], tuple!["one"]];
     space.write_all(&pair).await.unwrap();
     let (from, to) = (site.folder.path().to_owned(), backup.path().to_owned());
-    let copying = tokio::task::spawn_blocking(move || Store::back_up(from, to));
+    let copying = tokio::task::spawn_blocking(move || Store::backup(from, to));
     let writing = async {
         while !copying.is_finished() {
             space.write_all(&pair).await.unwrap();
@@ -113,7 +112,7 @@ async fn a_backup_under_load_is_of_one_moment_and_is_the_same_host() {
     };
     soon(writing).await;
     copying.await.unwrap().unwrap();
-    assert!(Store::back_up(&site.folder, &backup).unwrap_err().to_string().contains("already"));
+    assert!(Store::backup(&site.folder, &backup).unwrap_err().to_string().contains("already"));
 
     let restored = Site::start(None, backup, |host| host).await;
     assert_eq!(restored.node.id(), site.node.id());

@@ -20,7 +20,7 @@ async fn others_see_nothing_before_the_commit_and_all_after_it() {
         let new = own.write_all(&[tuple!["draft"], tuple!["passing"]]).await.unwrap();
         assert_eq!(own.update(new[0], &tuple!["written"]).await, Ok(true));
         assert_eq!(own.delete_all(&template!["passing"]).await, Ok(1));
-        assert_eq!(own.read(&Template::id(ids[0])).await, Ok(None));
+        assert_eq!(own.read(&Template::by_id(ids[0])).await, Ok(None));
         let after = [tuple!["updated"], tuple!["written"]];
         assert_eq!(contents(&own).await, after);
         assert_eq!(contents(&space).await, before);

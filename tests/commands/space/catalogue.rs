@@ -23,17 +23,17 @@ fn a_version_starts_as_a_copy_and_goes_its_own_way() {
     served.site.write("password", "sesame");
     let ann = "--user ann --password-file password";
     served.ok("write s [1]");
-    assert_eq!(served.ok(&format!("new-version s --description trial {ann}")), "1.1\n");
+    assert_eq!(served.ok(&format!("create-version s --description trial {ann}")), "1.1\n");
     served.ok("write s [2]");
     assert_eq!(served.ok("read s [] --all"), "[1]\n[2]\n");
-    assert_eq!(served.ok("new-version s 2.0 --version 1.0 --json"), "{\"version\":\"2.0\"}\n");
+    assert_eq!(served.ok("create-version s 2.0 --version 1.0 --json"), "{\"version\":\"2.0\"}\n");
     assert_eq!([served.ok("count s []"), served.ok("count s [] --version 1.1")], ["1\n", "2\n"]);
-    served.run("new-version s 2.0").fails(6, "already");
+    served.run("create-version s 2.0").fails(6, "already");
     served.run("count s [] --version 3.0").fails(4, "3.0");
 
     let all = served.run("versions s --json").exits(0).json();
     assert_eq!(Vec::from_iter(all.iter().map(|it| &it["current"])), [false, false, true]);
-    let own = served.run(&format!("versions s --mine --json {ann}")).exits(0).json();
+    let own = served.run(&format!("versions s --own --json {ann}")).exits(0).json();
     assert_eq!(own, all[1..2]);
     assert_eq!([&own[0]["author"], &own[0]["description"]], ["ann", "trial"]);
 }

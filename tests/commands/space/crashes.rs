@@ -86,10 +86,10 @@ fn a_watch_tells_of_a_gap_when_a_backup_takes_over() {
     let mut served = Served::at(site, &format!("s {join}"));
     let watch = |flags: &str| served.site.start(&format!("space watch s [] {join} {flags}"));
     let (mut plain, json) = (watch("--count 1"), watch("--json"));
-    served.ok("backup --data data copy");
+    served.site.run("space backup --data data copy").exits(0);
     served.host.terminate().exits(0);
     let _copy = served.site.start(&format!("{} --data copy {join}", super::SERVE));
 
-    assert!(plain.finish().fails(5, "met a gap").notes()[1].starts_with("gap "));
-    json.wait_for_json(&serde_json::json!({"type": "gap", "publisher": null, "missed": null}));
+    assert_eq!(plain.finish().fails(5, "met a gap").notes()[1], "gap");
+    json.wait_for_json(&serde_json::json!({"type": "gap"}));
 }

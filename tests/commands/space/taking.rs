@@ -75,3 +75,20 @@ fn a_signal_while_the_output_is_blocked_loses_nothing() {
     reader.read_to_string(&mut found).unwrap();
     assert!(sorted(&found) == sorted(&all), "{} lines of 300", found.lines().count());
 }
+
+#[test]
+fn a_take_that_its_host_does_not_answer_has_an_unknown_outcome() {
+    let mut served = Served::new("s");
+    let line = |number| format!("[{number},\"{}\"]\n", "x".repeat(20_000));
+    served.feed("import s", String::from_iter((0..101).map(line))).exits(0);
+    let (mut reader, writer) = io::pipe().unwrap();
+    let mut taker = Process::spawn(served.command("take s [] --all --timeout 3s").stdout(writer));
+    // The first batch does not fit the pipe, so the next call waits until that is read.
+    until("the first batch", || served.ok("count s []") == "1\n");
+    served.host.signal(Signal::STOP);
+
+    let mut printed = String::new();
+    reader.read_to_string(&mut printed).unwrap();
+    taker.finish().fails(5, "the outcome is unknown");
+    assert!(printed == String::from_iter((0..100).map(line)), "{} lines", printed.lines().count());
+}

@@ -72,6 +72,7 @@ fn bad_input_is_refused_before_joining() {
     let ((_socket, silent), site) = (silent_address(), Site::new());
     site.write("bad", "[1]\n\n[null]\n");
     site.write("empty", "\n");
+    let long = "n".repeat(129);
     for (line, words) in [
         ("write s job", "a tuple is a JSON array"),
         ("write s []", "needs a field"),
@@ -83,9 +84,16 @@ fn bad_input_is_refused_before_joining() {
         ("count s 7", "a template is"),
         ("delete s {}", "a template is"),
         ("watch s [[]]", "field 1"),
-        ("watch s [] --on take", "write, update, delete"),
+        ("watch s [] --kind take", "write, update, delete"),
         ("read s [] --version 1", "MAJOR.MINOR"),
         ("grant s ann all", "a right is"),
+        (&format!("count {long} []"), "1 to 128 bytes"),
+        (&format!("count s [] --also {long}"), "1 to 128 bytes"),
+        (&format!("create {long} --host {}", "0".repeat(32)), "1 to 128 bytes"),
+        (&format!("grants {long}"), "1 to 128 bytes"),
+        (&format!("grant s {long} read"), "1 to 128 bytes"),
+        (&format!("serve {long} --data data"), "1 to 128 bytes"),
+        (&format!("list --user {long} --password-file bad"), "1 to 128 bytes"),
         ("import s --file bad", "line 3 of bad"),
         ("import s --file missing", "cannot read missing"),
         ("list --user ann", "--password-file"),
@@ -96,13 +104,14 @@ fn bad_input_is_refused_before_joining() {
     ] {
         site.run(&format!("space {line} --timeout 1h --join {silent}")).fails(2, words);
     }
+    assert!(!site.path("data").exists());
 }
 
 #[test]
 fn a_watch_prints_the_changes_that_it_asked_for() {
     let served = Served::new("s");
     let mut all = served.spawn(r#"watch s [{"type":"int"}] --count 3"#).ready();
-    let mut some = served.spawn("watch s [] --on update,delete").ready();
+    let mut some = served.spawn("watch s [] --kind update,delete").ready();
     for line in ["write s [1]", "write s [true]", "update s 1 [2]", "take s [2]"] {
         served.ok(line);
     }

@@ -1,0 +1,177 @@
+//! Every kind of call and answer, held to the bytes in `frames.txt`. Other releases read and write
+//! those, so a line there is never changed or removed. A new kind gets a new line.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::{Field, Match, Template, TupleId, template, tuple};
+
+#[derive(Default)]
+struct Frames(Vec<String>);
+
+impl Frames {
+    fn add<T: Serialize + DeserializeOwned>(&mut self, name: &str, value: &T) {
+        let bytes = encode(value);
+        assert_eq!(decode::<T>(&bytes).map(|it| encode(&it)).as_ref(), Some(&bytes), "{name}");
+        let hex = String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+        self.0.push(format!("{name} {hex}"));
+    }
+
+    /// Fails unless there is one of each variant.
+    fn add_all<T: Serialize + DeserializeOwned>(&mut self, name: &str, values: &[T]) {
+        // This error is the only place where serde lists the variants.
+        let unknown = serde_json::from_str::<T>(r#""?""#).err().unwrap().to_string();
+        let variants = Vec::from_iter(unknown.split('`').skip(3).step_by(2));
+        let mut missing = BTreeSet::from_iter(&variants);
+        for value in values {
+            let variant = &variants[usize::from(encode(value)[0])];
+            missing.remove(variant);
+            self.add(&format!("{name}.{variant}"), value);
+        }
+        assert!(missing.is_empty(), "no frame of {name} is recorded for {missing:?}");
+    }
+}
+
+fn wanted() -> Wanted {
+    template!["job", Type::Int].0
+}
+
+fn draft() -> Draft {
+    (&tuple!["job", 7].with_ttl(Duration::from_secs(60))).into()
+}
+
+fn calls(frames: &mut Frames) {
+    let stamp = Stamp { client: [1; 16], number: 300, floor: 2 };
+    let login = Some(Login { user: "ann".into(), password: "sesame".into() });
+    let (space, version) = (String::from("jobs"), Some((2, 5)));
+    let ask = Ask { stamp, is_repeat: true, login, space, version, op: Op::Open };
+    frames.add("ask", &ask);
+    frames.add("ask.bare", &Ask { is_repeat: false, login: None, version: None, ..ask });
+    let (kinds, after) = (vec![ChangeKind::Update], Some(([3; 16], 4)));
+    frames.add_all(
+        "op",
+        &[
+            Op::Probe,
+            Op::List,
+            Op::Create,
+            Op::Open,
+            Op::Tuples(Some(1), TupleOp::Count(wanted())),
+            Op::Begin(1),
+            Op::Commit(1),
+            Op::Renew(1),
+            Op::Release(1),
+            Op::Page { wanted: wanted(), after: 2, limit: 3, iterator: Some(1) },
+            Op::Watch { handle: 1, wanted: wanted(), kinds, after },
+            Op::Versions,
+            Op::CreateVersion(Some((2, 5)), "new".into()),
+            Op::Describe("text".into()),
+            Op::Grant { user: "bo".into(), right: Right::Manage, is_given: true },
+            Op::Grants,
+            Op::Signatures,
+            Op::Activity { after: 1 },
+        ],
+    );
+    frames.add_all(
+        "tuples",
+        &[
+            TupleOp::Write(vec![draft(), (&tuple![true]).into()]),
+            TupleOp::Update(1, draft()),
+            TupleOp::Read(wanted(), Extent::One),
+            TupleOp::Take(wanted(), Extent::Waiting(1)),
+            TupleOp::Delete(wanted(), Extent::All),
+            TupleOp::Count(wanted()),
+        ],
+    );
+    frames.add_all("extent", &[Extent::One, Extent::Waiting(1), Extent::UpTo(2), Extent::All]);
+}
+
+fn answers(frames: &mut Frames) {
+    let (author, description) = (Some("ann".into()), "text".into());
+    let version = VersionInfo { number: (2, 5), author, description, created: 1_800_000_000_000 };
+    let activity = Activity {
+        number: 1,
+        node: "ab".repeat(16),
+        user: Some("ann".into()),
+        operation: Operation::Take,
+        count: 2,
+        sample: Some(draft().0),
+    };
+    let changes = vec![(1, Some(draft().0), None)];
+    frames.add_all(
+        "answer",
+        &[
+            Answer::Refused(ErrorKind::Forbidden, "why".into()),
+            Answer::Again(ErrorKind::Locked, "why".into()),
+            Answer::Done,
+            Answer::Ids(vec![1, 2]),
+            Answer::Found(vec![(1, draft())]),
+            Answer::Count(3),
+            Answer::Version((2, 5)),
+            Answer::Page { found: vec![(1, draft())], is_last: true },
+            Answer::Changes { has_gap: true, changes, position: ([3; 16], 4), has_more: false },
+            Answer::Versions(vec![version]),
+            Answer::Grants(vec![("bo".into(), Right::Write)]),
+            Answer::Names(vec!["jobs".into()]),
+            Answer::Signatures(vec![(vec![Type::String, Type::Int], 3)]),
+            Answer::Activity(vec![activity]),
+            Answer::Store([3; 16]),
+            Answer::Unsure(ErrorKind::Storage, "why".into()),
+        ],
+    );
+}
+
+fn tuples_and_templates(frames: &mut Frames) {
+    let (bytes, json, xml) = (&b"hi"[..], Field::Json("[1]"), Field::Xml("<a/>"));
+    let tuple = tuple![true, -7, 1.5, "é", bytes, json, xml, Type::Int];
+    frames.add("tuple", &Draft::from(&tuple));
+    frames.add("template.oldest", &template![1].first().0);
+    frames.add("template.id", &Template::by_id(TupleId(7)).0);
+    let (range, glob) = (Match::between(1, 5), Match::glob("a*"));
+    let terms = template![1, Type::Int, range, glob, Match::not(1), Match::wildcard()].0.terms;
+    frames.add_all("term", &terms);
+}
+
+fn names(frames: &mut Frames) {
+    use {ErrorKind::*, Operation as O, Right as R, Type::*};
+    frames.add_all("type", &[Bool, Int, Float, String, Bytes, Json, Xml]);
+    frames.add_all("right", &[R::Read, R::Write, R::Manage, R::Create, R::Admin]);
+    frames.add_all("change", ChangeKind::ALL);
+    frames.add_all("operation", &[O::Write, O::Update, O::Read, O::Take, O::Delete]);
+    frames.add_all(
+        "error",
+        &[
+            Invalid,
+            Limit,
+            NoHost,
+            SeveralHosts,
+            NotFound,
+            Exists,
+            Unauthorized,
+            Forbidden,
+            Locked,
+            Aborted,
+            Timeout,
+            OutcomeUnknown,
+            Storage,
+            ShutDown,
+            InUse,
+        ],
+    );
+}
+
+fn topics(frames: &mut Frames) {
+    let host = host_topic("ab".repeat(16).parse().unwrap());
+    let topics = [HOSTS.into(), space_topic("jobs"), host, bell_topic([1; 16])];
+    frames.0.extend(topics.map(|topic| format!("topic {topic}")));
+}
+
+#[test]
+fn every_call_and_answer_has_its_recorded_bytes() {
+    let mut frames = Frames::default();
+    [calls, answers, tuples_and_templates, names, topics].iter().for_each(|add| add(&mut frames));
+    let made = BTreeSet::from_iter(frames.0.iter().map(String::as_str));
+    let recorded = BTreeSet::from_iter(include_str!("frames.txt").lines());
+    let [broken, new] =
+        [&recorded - &made, &made - &recorded].map(|it| Vec::from_iter(it).join("\n"));
+    assert!(made == recorded, "\nno longer made:\n{broken}\nnot recorded:\n{new}\n");
+}
