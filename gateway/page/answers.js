@@ -15,7 +15,7 @@
  * @property {number} peers
  * @property {string[]} doomed
  * @property {Record<Counter, number>} counters
- * @property {number[]} latency Receipts at or below each bound, then all of them.
+ * @property {number[]} receipt_latency Receipts at or below each bound, then all of them.
  */
 
 /** @typedef {{id: string, root: boolean, parent: string | null, subscriptions: number}} TreeEntry */
@@ -28,8 +28,8 @@
  * @property {string} self
  * @property {Report[]} nodes
  * @property {{id: string, addr: string | null}[]} silent
- * @property {number[]} latency_bounds_ms
- * @property {{id: string, state: "alive" | "doomed", round_trip_ms: number | null}[]} peers
+ * @property {number[]} receipt_latency_bounds_ms
+ * @property {{id: string, state: "alive" | "doomed", round_trip_ms: number | null}[]} links
  * @property {Tree[]} trees
  * @property {string[]} publishers
  * @property {PeerEvent[]} events

@@ -36,7 +36,7 @@ export function showDetails(node, cluster, flow, shape) {
   say(byId("node-state"), TONES[node.state], STATE_NAMES[node.state]);
   setText(byId("node-role"), roles.filter(Boolean).join(" · "));
 
-  const roundTrip = cluster.peers.find((peer) => peer.id === id)?.round_trip_ms ?? null;
+  const roundTrip = cluster.links.find((peer) => peer.id === id)?.round_trip_ms ?? null;
   const counters = report?.counters;
   const total = (/** @type {"published" | "delivered"} */ name) =>
     counters ? count(counters[name]) + (flow?.[name] ? ` · ${rate(flow[name])}/s` : "") : UNKNOWN;

@@ -36,19 +36,19 @@ export class Rates {
     const measured = [...this.#recent.values()].filter((reports) => reports.length > 1);
     if (!fresh || measured.length === 0) return;
     const flow = noFlow();
-    const receipts = new Array(cluster.latency_bounds_ms.length + 1).fill(0);
+    const receipts = new Array(cluster.receipt_latency_bounds_ms.length + 1).fill(0);
     for (const reports of measured) {
       const own = flowOf(reports);
       for (const name of FLOWS) flow[name] += own[name];
-      reports.at(-1)?.latency.forEach((total, bucket) => {
-        receipts[bucket] += total - reports[0].latency[bucket];
+      reports.at(-1)?.receipt_latency.forEach((total, bucket) => {
+        receipts[bucket] += total - reports[0].receipt_latency[bucket];
       });
     }
     this.samples.push({
       at: now,
       flow,
-      receipts: histogramQuantiles(receipts, cluster.latency_bounds_ms),
-      roundTrips: listQuantiles(cluster.peers.flatMap((peer) => (peer.state === "alive" && peer.round_trip_ms) || [])),
+      receipts: histogramQuantiles(receipts, cluster.receipt_latency_bounds_ms),
+      roundTrips: listQuantiles(cluster.links.flatMap((peer) => (peer.state === "alive" && peer.round_trip_ms) || [])),
     });
   }
 

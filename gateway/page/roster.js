@@ -37,7 +37,7 @@ export class Roster {
     /** @type {Map<string, number>} */
     const dooms = new Map();
     for (const id of cluster.nodes.flatMap((node) => node.doomed)) dooms.set(id, (dooms.get(id) ?? 0) + 1);
-    for (const { id, state } of cluster.peers) if (state === "doomed" && !dooms.has(id)) dooms.set(id, 1);
+    for (const { id, state } of cluster.links) if (state === "doomed" && !dooms.has(id)) dooms.set(id, 1);
     const reports = new Map(cluster.nodes.map((node) => [node.id, node]));
     const silent = new Map(cluster.silent.map((node) => [node.id, node]));
 

@@ -6,6 +6,7 @@
 mod access;
 mod calls;
 mod events;
+mod from;
 mod guard;
 mod inbox;
 mod inspect;

@@ -33,8 +33,9 @@ pub(crate) fn parse<T: DeserializeOwned>(
     let own = query.split('&').filter(|pair| {
         !pair.starts_with("token=") && is_wanted(pair.split_once('=').map_or(pair, |it| it.0))
     });
-    let parsed = serde_html_form::from_str(&Vec::from_iter(own).join("&"));
-    parsed.map_err(|error| {
+    let own = Vec::from_iter(own).join("&");
+    let form = serde_html_form::Deserializer::from_bytes(own.as_bytes());
+    serde_path_to_error::deserialize(form).map_err(|error| {
         // That is what the parser calls several values where one is wanted.
         let why = error.to_string().replace("unsupported value", "a parameter is given twice");
         Problem::bad_request(format_args!("bad query: {why}"))

@@ -13,9 +13,9 @@ import { noShape, shapeOf } from "../../gateway/page/tree-shape.js";
  * @param {string} id
  * @returns {Report}
  */
-function report(id, uptime_ms = 0, delivered = 0, latency = [0, 0, 0]) {
+function report(id, uptime_ms = 0, delivered = 0, receipt_latency = [0, 0, 0]) {
   const counters = /** @type {Report["counters"]} */ ({ delivered, published: 0, bytes_sent: 0, bytes_received: 0 });
-  return { id, addr: "127.0.0.1:1", version: "", uptime_ms, peers: 0, doomed: [], counters, latency };
+  return { id, addr: "127.0.0.1:1", version: "", uptime_ms, peers: 0, doomed: [], counters, receipt_latency };
 }
 
 /**
@@ -23,7 +23,8 @@ function report(id, uptime_ms = 0, delivered = 0, latency = [0, 0, 0]) {
  * @returns {Cluster}
  */
 function cluster(...nodes) {
-  return { self: "a", nodes, silent: [], latency_bounds_ms: [1, 11], peers: [], trees: [], publishers: [], events: [] };
+  const quiet = { silent: [], links: [], trees: [], publishers: [], events: [] };
+  return { self: "a", nodes, receipt_latency_bounds_ms: [1, 11], ...quiet };
 }
 
 /** @param {Record<string, string | null>} parents "root" for a root. */

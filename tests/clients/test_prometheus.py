@@ -73,7 +73,7 @@ class Metrics(unittest.TestCase):
             time.sleep(0.1)
         for expression, value in [
             ("up", 1),
-            ('rootcast_receipts_total{outcome="no_subscribers"}', 3),
+            ('rootcast_receipts_total{status="no_subscribers"}', 3),
             ('rootcast_receipt_latency_seconds_bucket{le="+Inf"}', 3),
             ("rootcast_retention_limit_bytes", 64 << 20),
         ]:

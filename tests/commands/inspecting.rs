@@ -74,6 +74,7 @@ fn status_is_of_the_member_joined_through_or_of_any_node() {
     assert_eq!(ids_of(&lines, "status"), [guest.id()]);
     assert_eq!(lines[0]["counters"]["delivered"], 1);
     assert_eq!(lines[0]["links"][0]["id"], members[0].id());
+    assert_eq!(lines[0].get("receipt_latency_ms"), Some(&json!(null)));
 
     let nobody = "7".repeat(32);
     host.run(&format!("status {nobody} {join}")).fails(4, &nobody);

@@ -36,7 +36,7 @@ pub async fn run(id: Option<NodeId>, visit: &mut Visit<'_>) -> Result<(), Failur
     if visit.config.json {
         let line = Line {
             summary: visit.summary(&status),
-            latency_ms: status.stats().receipt_latency().map(Percentiles::of),
+            receipt_latency_ms: status.stats().receipt_latency().map(Percentiles::of),
             links: peers.into_iter().map(Into::into).collect(),
         };
         visit.print_json("status", line);
@@ -59,7 +59,7 @@ fn joined_through(visit: &Visit<'_>) -> NodeId {
 struct Line {
     #[serde(flatten)]
     summary: shapes::Summary,
-    latency_ms: Option<Percentiles>,
+    receipt_latency_ms: Option<Percentiles>,
     links: Vec<shapes::Link>,
 }
 

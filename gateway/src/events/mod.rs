@@ -22,7 +22,7 @@ use serde::Deserialize;
 
 pub(crate) use self::streams::Streams;
 use self::{stream::Stream, streams::EventId};
-use crate::{Problem, Query, Rights, Site, json::Text, query::Span};
+use crate::{Problem, Query, Rights, Site, from, json::Text, query::Span};
 
 /// How soon a browser comes back.
 const RETRY: Duration = Duration::from_secs(1);
@@ -79,7 +79,7 @@ async fn open(
     is_lost: bool,
 ) -> Result<Stream, Problem> {
     let room = site.reserve(0, wanted.topic.len())?;
-    let constraint = wanted.filter.clone().or(wanted.from.map(|from| only_from(from.0)));
+    let constraint = from::constraint(wanted.filter.as_deref(), wanted.from);
     let interest = Interest::any_of(&wanted.topic).never_slow();
     let interest = constraint.into_iter().fold(interest, Interest::filter);
     let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
@@ -90,20 +90,4 @@ async fn open(
         (room, site.0.streams.kept_bytes.clone()),
         is_lost,
     ))
-}
-
-/// Keeps other publishers' messages off the network. Beside a filter of the client's own, which it
-/// would widen, only [`is_from`] applies.
-pub(crate) fn only_from(node: NodeId) -> String {
-    format!("publisher == \"{node}\"")
-}
-
-/// Whether an event concerns a client that may want only one node's messages.
-pub(crate) fn is_from(event: &rootcast::Event, node: Option<Text<NodeId>>) -> bool {
-    let publisher = match event {
-        rootcast::Event::Message(message) => Some(message.publisher()),
-        rootcast::Event::Gap(gap) => gap.publisher(),
-        _ => None,
-    };
-    node.zip(publisher).is_none_or(|(node, publisher)| node.0 == publisher)
 }

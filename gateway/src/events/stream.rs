@@ -13,9 +13,10 @@ use futures_util::StreamExt;
 use rootcast::{Event, Subscription};
 use tokio::time::Instant;
 
-use super::{Wanted, is_from};
+use super::Wanted;
 use crate::{
     Limits, Rights,
+    from::is_from,
     json::{self, Arrival},
     site::Room,
 };

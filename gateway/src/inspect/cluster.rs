@@ -34,7 +34,7 @@ struct Row {
     #[serde(flatten)]
     summary: shapes::Summary,
     /// How many receipts took no longer than each bound, and then how many there were.
-    latency: Vec<u64>,
+    receipt_latency: Vec<u64>,
 }
 
 #[derive(Serialize)]
@@ -43,8 +43,8 @@ struct Cluster<'a> {
     own: Text<NodeId>,
     #[serde(flatten)]
     findings: &'a Findings,
-    latency_bounds_ms: [f64; LATENCY_BOUNDS.len()],
-    peers: Vec<shapes::Link>,
+    receipt_latency_bounds_ms: [f64; LATENCY_BOUNDS.len()],
+    links: Vec<shapes::Link>,
     events: Vec<Entry>,
 }
 
@@ -52,7 +52,7 @@ impl Findings {
     pub fn new(survey: &Survey) -> Self {
         let rows = survey.nodes().iter().map(|status| Row {
             summary: status.into(),
-            latency: shapes::latency_counts(status.stats()),
+            receipt_latency: shapes::latency_counts(status.stats()),
         });
         Self {
             nodes: rows.collect(),
@@ -77,8 +77,8 @@ pub(super) async fn describe(
     let cluster = Cluster {
         own: Text(node.id()),
         findings: &findings,
-        latency_bounds_ms: LATENCY_BOUNDS.map(millis),
-        peers: node.peers().iter().map(Into::into).collect(),
+        receipt_latency_bounds_ms: LATENCY_BOUNDS.map(millis),
+        links: node.peers().iter().map(Into::into).collect(),
         events: insight.history.entries(),
     };
     Ok(Json(cluster).into_response())

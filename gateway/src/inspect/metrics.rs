@@ -74,14 +74,10 @@ impl Collector for Scrape {
 
 fn messages(page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
     for (name, help, count) in [
-        ("messages_published", "Messages published or sent.", stats.published()),
-        (
-            "messages_delivered",
-            "Messages handed to subscriptions and the inbox.",
-            stats.delivered(),
-        ),
+        ("published", "Messages published or sent.", stats.published()),
+        ("delivered", "Messages handed to subscriptions and the inbox.", stats.delivered()),
         ("gaps", "Gaps reported to subscriptions.", stats.gaps()),
-        ("duplicates_dropped", "Batches that arrived again.", stats.duplicates()),
+        ("duplicates", "Batches that arrived again.", stats.duplicates()),
         ("resends", "Control frames sent again after a timeout.", stats.resends()),
         ("replays", "Batches sent because a peer lacked them.", stats.replays()),
         ("sent_frames", "Frames handed to QUIC.", stats.frames_sent()),
@@ -91,12 +87,12 @@ fn messages(page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
     ] {
         page.family(Counter, name, help, &[(&[], count)])?;
     }
-    let outcomes: [Series<'_>; 3] = [
-        (&[("outcome", "complete")], stats.complete()),
-        (&[("outcome", "incomplete")], stats.incomplete()),
-        (&[("outcome", "no_subscribers")], stats.no_subscribers()),
+    let statuses: [Series<'_>; 3] = [
+        (&[("status", "complete")], stats.complete()),
+        (&[("status", "incomplete")], stats.incomplete()),
+        (&[("status", "no_subscribers")], stats.no_subscribers()),
     ];
-    page.family(Counter, "receipts", "Receipts of this node's messages.", &outcomes)
+    page.family(Counter, "receipts", "Receipts of this node's messages.", &statuses)
 }
 
 fn latency(page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
@@ -118,9 +114,9 @@ impl Scrape {
         };
         let [retention, cache] =
             ["retention_bytes", "cache_bytes"].map(|it| limit(it).unwrap_or(0));
-        page.gauge("retention_used_bytes", "Own messages retained.", stats.retained_bytes())?;
+        page.gauge("retained_bytes", "Own messages retained.", stats.retained_bytes())?;
         page.gauge("retention_limit_bytes", "The setting retention_bytes.", retention)?;
-        page.gauge("cache_used_bytes", "Other publishers' messages held.", stats.cached_bytes())?;
+        page.gauge("cached_bytes", "Other publishers' messages held.", stats.cached_bytes())?;
         page.gauge("cache_limit_bytes", "The setting cache_bytes.", cache)
     }
 
@@ -134,7 +130,7 @@ impl Scrape {
             (&labels[..], in_role.filter(|peer| state_of(peer) == *state).count() as u64)
         });
         page.family(Gauge, "peers", "Nodes that this one has links with.", &series)?;
-        page.gauge("quic_connections", "Open QUIC connections.", stats.connections())?;
+        page.gauge("connections", "Open QUIC connections.", stats.connections())?;
         let is_healthy = !is_cut_off(&self.site, &self.node);
         page.gauge("healthy", "1 while /healthz answers 200, and else 0.", is_healthy.into())?;
         let id = self.node.id().to_string();

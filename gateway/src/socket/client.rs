@@ -213,8 +213,11 @@ fn each_reply(replies: Replies, room: Room, reference: Reference) -> BoxStream<'
         let (mut replies, room, reference) = state?;
         let frame = match replies.next().await {
             Some(Ok(reply)) => reference.frame("reply", Answer::from(&reply)),
-            Some(Err(error @ (Error::ResponderFailed { .. } | Error::ResponderLost { .. }))) => {
+            Some(Err(error @ Error::ResponderFailed { .. })) => {
                 reference.frame("failed", Problem::from(error))
+            }
+            Some(Err(error @ Error::ResponderLost { .. })) => {
+                reference.frame("lost", Problem::from(error))
             }
             Some(Err(error)) => {
                 return Some((reference.frame("error", Problem::from(error)), None));

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Problem, Site,
     access::covers,
-    events::{is_from, only_from},
+    from::{self, is_from},
     json::Text,
     site::{Room, lock},
 };
@@ -63,7 +63,7 @@ pub(super) struct Subscriptions {
 
 impl Terms {
     fn interest(&self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Interest {
-        let constraint = self.filter.clone().or(self.from.map(|from| only_from(from.0)));
+        let constraint = from::constraint(self.filter.as_deref(), self.from);
         let interest = constraint.into_iter().fold(Interest::any_of(patterns), Interest::filter);
         self.queue.as_deref().into_iter().fold(interest, Interest::queue)
     }

@@ -60,6 +60,7 @@ async fn every_mistake_is_json_that_names_it() {
         ("POST /v1/publish?topic=a&header=x", 400, "bad_request", "KEY:VALUE"),
         ("POST /v1/publish?topic=a&header=x:1&header=x:2", 400, "bad_request", "twice"),
         ("POST /v1/request?topic=a&timeout=5", 400, "bad_request", "such as 5s"),
+        ("POST /v1/request?topic=a&timeout=soon", 400, "bad_request", "query: timeout: "),
         ("POST /v1/request?topic=a&timeout=2h", 400, "bad_request", "at most 1h"),
         ("GET /v1/subscribe", 400, "bad_request", "`topic`"),
         ("GET /v1/subscribe?topic=**/a", 400, "bad_topic", "last level"),

@@ -66,10 +66,10 @@ async fn metrics_count_what_the_node_has_done_in_either_format() {
         assert!(answer.headers["content-type"].to_str().unwrap().starts_with(format));
         let text = str::from_utf8(&answer.body).unwrap();
         for line in [
-            "messages_published_total 3",
-            "messages_delivered_total 2",
-            r#"receipts_total{outcome="complete"} 2"#,
-            r#"receipts_total{outcome="no_subscribers"} 1"#,
+            "published_total 3",
+            "delivered_total 2",
+            r#"receipts_total{status="complete"} 2"#,
+            r#"receipts_total{status="no_subscribers"} 1"#,
             r#"receipt_latency_seconds_bucket{le="+Inf"} 3"#,
             "receipt_latency_seconds_count 3",
             "retention_limit_bytes 67108864",
@@ -94,10 +94,10 @@ async fn the_cluster_has_its_nodes_and_the_trees_that_are_in_use() {
     let row = entry(&cluster["nodes"], member).unwrap();
     assert_eq!([&row["addr"], &row["peers"]], [&json!(member.local_addr()), &json!(1)]);
     assert_eq!(row["counters"]["complete"], 1);
-    let bounds = cluster["latency_bounds_ms"].as_array().unwrap();
-    assert_eq!((&bounds[0], &row["latency"][bounds.len()]), (&json!(0.1), &json!(1)));
+    let bounds = cluster["receipt_latency_bounds_ms"].as_array().unwrap();
+    assert_eq!((&bounds[0], &row["receipt_latency"][bounds.len()]), (&json!(0.1), &json!(1)));
     assert_eq!(entry(&cluster["nodes"], &listener).unwrap()["addr"], Value::Null);
-    assert_eq!(entry(&cluster["peers"], &listener).unwrap()["state"], "alive");
+    assert_eq!(entry(&cluster["links"], &listener).unwrap()["state"], "alive");
 
     let trees = cluster["trees"].as_array().unwrap();
     assert_eq!(Vec::from_iter(trees.iter().map(|tree| &tree["name"])), ["a/b", "**"]);

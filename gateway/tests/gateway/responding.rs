@@ -52,7 +52,9 @@ async fn asking_all_gives_each_reply_failure_and_loss_and_then_ends() {
     assert_eq!((&failed["type"], &failed["causes"]), (&json!("failed"), &json!(["no"])));
     lost.next().await;
     drop(lost);
-    assert_problem(&asker.next().await, "responder_lost", "");
+    let loss = asker.next().await;
+    assert_problem(&loss, "responder_lost", "");
+    assert_eq!(loss["type"], "lost");
     assert_eq!(asker.next().await, json!({"type": "ok", "ref": "x"}));
 }
 
