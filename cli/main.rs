@@ -37,8 +37,8 @@ use crate::{
 
 fn main() -> ExitCode {
     start().unwrap_or_else(|failure| {
-        // With standard error closed too, the exit code is all that is left to say it with.
-        let _ = writeln!(io::stderr(), "{failure}");
+        // One write keeps the line whole beside other processes. If it fails, the code must do.
+        let _ = io::stderr().write_all(format!("{failure}\n").as_bytes());
         failure.exit_code()
     })
 }

@@ -3,33 +3,24 @@
 //! A mistake names the file, the line and the key. It never quotes a line that could not be read,
 //! since that may be a secret in the wrong file.
 
-use std::{
-    fmt::Display,
-    fs,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{fmt::Display, fs, io::Read, path::Path};
 
 use bytesize::ByteSize;
 use rootcast::{Error, Settings};
 use rootcast_gateway::Options;
-use toml::{
-    Spanned,
-    de::{DeTable, DeValue},
-};
+use toml::de::{DeTable, DeValue};
 
-use super::{Hosting, gateway, layer::Layer, space};
+use super::{
+    Hosting, gateway,
+    layer::Layer,
+    space,
+    values::{File, Pair, in_order, nearest},
+};
 use crate::failure::Failure;
 
+/// Those at the top that are no flags.
+pub const KEYS: [&str; 4] = ["preset", "node", "gateway", "space"];
 const MAX_BYTES: u64 = 1 << 20;
-
-/// A key, and its value.
-pub(super) type Pair<'a> = (&'a str, &'a Spanned<DeValue<'a>>);
-
-pub(super) struct File<'a> {
-    path: &'a Path,
-    text: &'a str,
-}
 
 pub fn read(path: &Path) -> Result<(Layer, Settings, Options, Hosting), Failure> {
     let refuse = |why: &dyn Display| {
@@ -101,27 +92,8 @@ impl File<'_> {
         layer.set(key, given, Some(format!("{}: {key}", self.place(value.span().start))))
     }
 
-    /// A path in the file is relative to the file.
-    pub(super) fn beside(&self, path: &str) -> PathBuf {
-        self.path.parent().unwrap_or(self.path).join(path)
-    }
-
-    /// A value as a flag would have it.
-    pub(super) fn scalar(&self, pair @ (_, value): Pair) -> Result<String, Failure> {
-        match value.get_ref() {
-            DeValue::Array(_) | DeValue::Table(_) => Err(self.wrong(pair, "a single value")),
-            DeValue::String(text) if text.trim().is_empty() => {
-                Err(self.wrong(pair, "given a value, or left out"))
-            }
-            DeValue::String(text) => Ok(text.to_string()),
-            DeValue::Integer(number) => Ok(i128::from_str_radix(number.as_str(), number.radix())
-                .map_or_else(|_| number.to_string(), |number| number.to_string())),
-            _ => Ok(self.text[value.span()].to_owned()),
-        }
-    }
-
     fn unknown(&self, (key, value): Pair, is_under_node: bool) -> Failure {
-        let top = || Layer::KEYS.into_iter().chain(["preset", "node", "gateway", "space"]);
+        let top = || Layer::KEYS.into_iter().chain(KEYS);
         let nearest =
             nearest(key, top().chain(Settings::names()).chain(gateway::KEYS).chain(space::KEYS));
         let home = nearest.map(|name| match (top().any(|own| own == name), is_under_node) {
@@ -159,39 +131,6 @@ impl File<'_> {
         };
         self.mistake(at, format_args!("{key}this is not TOML: {}{hint}", error.message()))
     }
-
-    pub(super) fn wrong(&self, (key, value): Pair, wanted: &str) -> Failure {
-        self.mistake(value.span().start, format_args!("{key} must be {wanted}"))
-    }
-
-    pub(super) fn mistake(&self, at: usize, cause: impl Display) -> Failure {
-        Failure::Usage(format!("{}: {cause}", self.place(at)).replace(char::is_control, " "))
-    }
-
-    pub(super) fn place(&self, at: usize) -> String {
-        format!("{}:{}", self.path.display(), self.line_at(at))
-    }
-
-    fn line_at(&self, at: usize) -> usize {
-        1 + self.text.bytes().take(at).filter(|byte| *byte == b'\n').count()
-    }
-}
-
-/// As in the file, so that the first of several mistakes is the one named.
-pub(super) fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<Pair<'a>> {
-    let mut pairs = Vec::from_iter(table.iter().map(|(key, value)| (&**key.get_ref(), value)));
-    pairs.sort_by_key(|(_, value)| value.span().start);
-    pairs
-}
-
-/// The name that was probably meant.
-pub(super) fn nearest(
-    key: &str,
-    names: impl Iterator<Item = &'static str>,
-) -> Option<&'static str> {
-    let wrong = key.to_lowercase();
-    let likeness = |name: &&str| (strsim::jaro(&wrong, name) * 1000.0) as u32;
-    names.max_by_key(likeness).filter(|name| likeness(name) >= 700)
 }
 
 fn list(names: impl Iterator<Item = &'static str>) -> String {

@@ -7,7 +7,7 @@ use rootcast::Settings;
 use rootcast_gateway::{Options, Token, parse_duration};
 use toml::de::DeValue;
 
-use super::file::{File, Pair, in_order, nearest};
+use super::values::{File, Pair};
 use crate::{args::parse_bool, failure::Failure};
 
 pub const KEYS: [&str; 12] = [
@@ -24,7 +24,8 @@ pub const KEYS: [&str; 12] = [
     "resume_time",
     "resume_bytes",
 ];
-const TOKEN_KEYS: [&str; 6] = ["token", "publish", "subscribe", "direct", "dashboard", "spaces"];
+pub const TOKEN_KEYS: [&str; 6] =
+    ["token", "publish", "subscribe", "direct", "dashboard", "spaces"];
 const MAX_COUNT: usize = 1_000_000;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
 
@@ -100,48 +101,6 @@ impl File<'_> {
             }
         }
         Ok(token)
-    }
-
-    pub(super) fn table<'a>(&self, pair: Pair<'a>, wanted: &str) -> Result<Vec<Pair<'a>>, Failure> {
-        match pair.1.get_ref() {
-            DeValue::Table(table) => Ok(in_order(table)),
-            _ => Err(self.wrong(pair, wanted)),
-        }
-    }
-
-    /// The mistake does not quote the value, which may be a token.
-    pub(super) fn read<T>(
-        &self,
-        pair: Pair,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<T, Failure> {
-        let refuse = |why| self.mistake(pair.1.span().start, format_args!("{}: {why}", pair.0));
-        parse(self.scalar(pair)?.trim()).map_err(refuse)
-    }
-
-    /// A list, or one value that stands for a list of one.
-    pub(super) fn each<T>(
-        &self,
-        pair @ (name, value): Pair,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Vec<T>, Failure> {
-        match value.get_ref() {
-            DeValue::Array(items) => items.iter().map(|it| self.read((name, it), &parse)).collect(),
-            _ => Ok(vec![self.read(pair, parse)?]),
-        }
-    }
-
-    pub(super) fn unknown_in(
-        &self,
-        table: &str,
-        (name, value): Pair,
-        keys: &[&'static str],
-    ) -> Failure {
-        let advice = match nearest(name, keys.iter().copied()) {
-            Some(key) => format!("did you mean {key}?"),
-            None => format!("use one of {}", keys.join(", ")),
-        };
-        self.mistake(value.span().start, format_args!("unknown key {table}.{name:.60}; {advice}"))
     }
 }
 

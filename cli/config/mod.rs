@@ -5,6 +5,9 @@ mod file;
 mod gateway;
 mod layer;
 mod space;
+#[cfg(test)]
+mod surface;
+mod values;
 
 use std::{env, ffi::OsString, path::PathBuf, rc::Rc, time::Duration};
 
@@ -125,8 +128,12 @@ pub fn wants_json(flag: Option<bool>) -> Result<bool, Failure> {
 /// An empty variable counts as unset, as templates leave them. White space around a value is
 /// dropped, such as the CR from a file of variables that was saved on Windows.
 fn variable(key: &str) -> Option<Given<OsString>> {
-    let name = format!("ROOTCAST_{}", key.to_uppercase());
+    let name = variable_name(key);
     let value = env::var_os(&name)?;
     let value = value.to_str().map(|text| text.trim().into()).unwrap_or(value);
     (!value.is_empty()).then_some(Given { value, origin: Some(name) })
+}
+
+fn variable_name(key: &str) -> String {
+    format!("ROOTCAST_{}", key.to_uppercase())
 }

@@ -3,8 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use super::{
-    file::{File, Pair},
     layer::Given,
+    values::{File, Pair},
 };
 use crate::{
     args::{parse_bool, parse_duration},

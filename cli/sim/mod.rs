@@ -145,5 +145,5 @@ fn written(outcome: io::Result<()>, to: impl Display) -> Result<ControlFlow<()>,
 
 /// The data matters more than the notes, so a closed standard error stops nothing.
 fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }

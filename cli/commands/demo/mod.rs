@@ -140,10 +140,10 @@ impl Demo<'_> {
         for tally in tallies {
             verdict.subscribers += 1;
             verdict.expected += verdict.published;
-            verdict.delivered += tally.delivered();
-            verdict.lost += verdict.published.saturating_sub(tally.delivered());
-            verdict.duplicates += tally.duplicates;
-            verdict.out_of_order += tally.out_of_order;
+            verdict.delivered += tally.counts.delivered;
+            verdict.lost += verdict.published.saturating_sub(tally.counts.delivered);
+            verdict.duplicates += tally.counts.duplicates;
+            verdict.out_of_order += tally.counts.out_of_order;
             verdict.gaps += tally.gaps;
             verdict.longest_silence_ms =
                 verdict.longest_silence_ms.max(tally.longest_silence.as_millis());

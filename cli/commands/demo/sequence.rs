@@ -1,4 +1,4 @@
-//! Judges a stream of numbers that never ends, in memory that does not grow while it is right.
+//! Judges a stream of numbers, in memory that does not grow while it is right.
 
 use std::ops::Range;
 
@@ -7,13 +7,14 @@ use serde::Serialize;
 /// Of all subscribers together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Counts {
-    delivered: u64,
-    lost: u64,
-    duplicates: u64,
-    out_of_order: u64,
+    pub delivered: u64,
+    pub lost: u64,
+    pub duplicates: u64,
+    pub out_of_order: u64,
 }
 
 /// What one subscriber has had.
+#[derive(Default)]
 pub struct Sequence {
     first: u64,
     next: u64,

@@ -1,32 +1,24 @@
 //! What one subscriber of `demo` saw of a stream whose payloads count from 0.
 
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use rootcast::{Event, Subscription};
 
+use super::sequence::{Counts, Sequence};
+
 #[derive(Default)]
 pub struct Tally {
-    seen: HashSet<u32>,
-    highest: Option<u32>,
+    sequence: Sequence,
     last_arrival: Option<Instant>,
-    pub duplicates: u64,
-    pub out_of_order: u64,
+    pub counts: Counts,
     pub gaps: u64,
     pub longest_silence: Duration,
 }
 
 impl Tally {
-    /// How many different messages came.
-    pub fn delivered(&self) -> u64 {
-        self.seen.len() as u64
-    }
-
     /// Reads until `messages` different ones have come. Cancel-safe.
     pub async fn follow(&mut self, subscription: &mut Subscription, messages: u32) {
-        while self.delivered() < u64::from(messages)
+        while self.counts.delivered < u64::from(messages)
             && let Some(event) = subscription.next().await
         {
             self.count(&event);
@@ -50,12 +42,7 @@ impl Tally {
         if let Some(last) = self.last_arrival.replace(now) {
             self.longest_silence = self.longest_silence.max(now - last);
         }
-        if !self.seen.insert(number) {
-            self.duplicates += 1;
-        } else if self.highest > Some(number) {
-            self.out_of_order += 1;
-        }
-        self.highest = self.highest.max(Some(number));
+        self.sequence.count(number.into(), &mut self.counts);
     }
 }
 
@@ -69,7 +56,7 @@ mod tests {
         for (number, at) in [(0, 0), (2, 1), (1, 4), (2, 5), (4, 6)] {
             tally.count_message(number, start + Duration::from_secs(at));
         }
-        assert_eq!((tally.delivered(), tally.duplicates, tally.out_of_order), (4, 1, 1));
+        assert_eq!(tally.counts, Counts { delivered: 4, lost: 1, duplicates: 1, out_of_order: 1 });
         assert_eq!(tally.longest_silence, Duration::from_secs(3));
     }
 }
