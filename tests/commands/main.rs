@@ -19,6 +19,7 @@ mod keys;
 mod precedence;
 mod publishing;
 mod queues;
+mod readme;
 mod replying;
 mod requests;
 mod secrets;
