@@ -299,7 +299,7 @@ pub enum Error {
     },
 
     /// The node is leaving or has stopped.
-    #[error("the node has shut down")]
+    #[error("this node has shut down")]
     ShutDown,
 }
 

@@ -24,7 +24,8 @@ impl Receipt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReceiptStatus {
-    /// Every subscription known to the reachable cluster has it.
+    /// Every subscription known to the reachable cluster has it. One that was given up on earlier
+    /// does not count, so compare [`Receipt::subscribers`] with the number that you expect.
     Complete,
     /// Some subscriber was lost or did not confirm. It may have the message all the same.
     Incomplete,

@@ -113,14 +113,14 @@ pub(super) struct RefusalLog {
 
 impl RefusalLog {
     pub(super) fn given(&mut self, address: SocketAddr, refusal: &Refusal) {
-        if let Some(left_out) = self.turn(refusal, true) {
-            tracing::warn!(left_out, "refused {address}: {}", refusal.as_given());
+        if let Some(unlogged_repeats) = self.turn(refusal, true) {
+            tracing::warn!(unlogged_repeats, "refused {address}: {}", refusal.as_given());
         }
     }
 
     pub(super) fn received(&mut self, address: SocketAddr, refusal: &Refusal) {
-        if let Some(left_out) = self.turn(refusal, false) {
-            tracing::warn!(left_out, "{address} refused this node: {refusal}");
+        if let Some(unlogged_repeats) = self.turn(refusal, false) {
+            tracing::warn!(unlogged_repeats, "{address} refused this node: {refusal}");
         }
     }
 
