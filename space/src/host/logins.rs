@@ -19,7 +19,8 @@ use crate::{
     wire::{Login, random_id},
 };
 
-/// How many calls may wait for Argon2. Any more are told to come again.
+/// How many calls may wait for Argon2. Any more are told to come again. It is half the default
+/// `max_in_flight`, since all the users of a gateway share that many calls.
 const LINE: usize = 32;
 
 pub(super) struct Logins {

@@ -175,9 +175,12 @@ async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_
 
 #[tokio::test]
 async fn a_crowd_with_a_wrong_password_does_not_hold_up_a_user_who_has_passed() {
-    const CROWD: usize = 600;
-    let (site, root) = guarded().await;
-    let (wrong, all) = (site.client().await.with_user("root", "wrong"), template![]);
+    const CROWD: usize = 300;
+    let (site, _) = guarded().await;
+    // As at a gateway, they share the few calls that one node may have out with the host.
+    let shared = site.client().await;
+    let root = shared.clone().with_user("root", "pw").open(NAME).await.unwrap();
+    let (wrong, all) = (shared.with_user("root", "wrong"), template![]);
     let mut crowd = FuturesUnordered::from_iter((0..CROWD).map(|_| wrong.open(NAME)));
     assert_eq!(kind(crowd.next().await.unwrap()), ErrorKind::Unauthorized);
     let mut count = Box::pin(root.count(&all));
@@ -187,7 +190,7 @@ async fn a_crowd_with_a_wrong_password_does_not_hold_up_a_user_who_has_passed() 
             refusal = crowd.next() => assert_eq!(kind(refusal.unwrap()), ErrorKind::Unauthorized),
         }
     }
-    // Behind them in one line, it would have come after all but the 256 that a host has in hand.
+    // Behind them in one line, it would have come after all but the last 64.
     assert!(crowd.len() > CROWD / 2, "only {} were left", crowd.len());
 }
 

@@ -83,11 +83,11 @@ fn a_take_that_its_host_does_not_answer_has_an_unknown_outcome() {
     served.feed("import s", String::from_iter((0..101).map(line))).exits(0);
     let (mut reader, writer) = io::pipe().unwrap();
     let mut taker = Process::spawn(served.command("take s [] --all --timeout 3s").stdout(writer));
-    // The first batch does not fit the pipe, so the next call waits until that is read.
-    until("the first batch", || served.ok("count s []") == "1\n");
+    // The first batch does not fit the pipe, so the next call waits until the rest of it is read.
+    reader.read_exact(&mut [0]).unwrap();
     served.host.signal(Signal::STOP);
 
-    let mut printed = String::new();
+    let mut printed = String::from("[");
     reader.read_to_string(&mut printed).unwrap();
     taker.finish().fails(5, "the outcome is unknown");
     assert!(printed == String::from_iter((0..100).map(line)), "{} lines", printed.lines().count());
