@@ -25,7 +25,7 @@ const ALLOWED: [&str; 9] = [
 fn read(name: &str) -> PublicApi {
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("../doc/{name}.json"));
     let api = Builder::from_rustdoc_json(file).omit_blanket_impls(true).build();
-    api.expect("run node/tests/api/check, with a toolchain whose rustdoc JSON `public-api` can read")
+    api.expect("run node/tests/api/check, with a toolchain whose JSON `public-api` can read")
 }
 
 /// Adds the variants, methods and trait impls of the types that `rootcast` re-exports from the filter
