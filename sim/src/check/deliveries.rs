@@ -94,11 +94,20 @@ impl<'a> Follower<'a> {
     fn is_warranted(&self, line: Line, publisher: Option<Node>) -> bool {
         let history = self.history;
         let runs = publisher.iter().flat_map(|node| &history.runs_of[node]);
-        let pending = publisher.and_then(|node| self.publishers.get(&node)?.pending.first());
+        let progress = publisher.and_then(|node| self.publishers.get(&node));
+        let next = progress.and_then(|it| self.next_of_past(it).or(it.pending.first().copied()));
         !history.settings.replay
             || runs.into_iter().any(|run| history.may_be_missed(*run, line))
-            || pending.is_some_and(|id| history.may_have_expired(*id, line))
+            || next.is_some_and(|id| history.may_have_expired(id, line))
             || history.trouble.may_have_lasted(history.settings.retention_age, line)
+    }
+
+    /// A relay may have the beginning of a past whose middle its publisher no longer retains.
+    fn next_of_past(&self, progress: &Progress) -> Option<Message> {
+        let (Message(last), messages) = (progress.last?.0, &self.history.messages);
+        let later = messages.iter().enumerate().skip(last + 1);
+        let mut past = later.take_while(|(_, it)| it.line < self.reading.began);
+        past.find(|(_, it)| it.run == messages[last].run).map(|(id, _)| Message(id))
     }
 
     fn deliver(&mut self, line: Line, id: Message, from: Node) -> Result<(), String> {

@@ -89,6 +89,17 @@ fn a_past_that_is_passed_over_is_caught() {
 }
 
 #[test]
+fn a_gap_in_the_past_is_needless_unless_what_it_skips_may_have_gone() {
+    let sent = &[publishes(0, 1), publishes(1, 1), publishes(2, 1)].concat();
+    let reader =
+        &subscribes(READER, Choice { since: Duration::from_secs(99), ..Choice::default() });
+    let (gap, full) = (super::gap(Some(1)), [Seen::Full(PUBLISHER), Seen::Room(PUBLISHER)]);
+    assert_finds(&[sent, &full, reader, &[got(0), gap.clone(), got(2)]], "");
+    assert_finds(&[sent, &full, reader, &[got(0), got(1), got(2), gap.clone()]], "needless gap");
+    assert_finds(&[sent, reader, &[got(1), gap]], "needless gap");
+}
+
+#[test]
 fn a_group_that_gets_a_message_twice_or_not_at_all_is_caught() {
     let group = [READER, OTHER].map(|it| subscribes(it, Role::Worker { group: "g".into() }));
     let sent = &[&group.concat()[..], &publishes(0, 1)].concat();
