@@ -87,6 +87,10 @@ impl<M: Clone> Outbox<M> {
         self.in_flight.front().map(|sent| sent.first_at)
     }
 
+    pub fn is_news(&self, ack: SegmentAck) -> bool {
+        self.oldest < ack.next
+    }
+
     /// When the second segment in flight went, if `ack` says that a later one than the first came.
     pub fn overtaken_at(&self, ack: SegmentAck) -> Option<Time> {
         self.in_flight.get(1).filter(|_| ack.next == self.oldest).map(|sent| sent.first_at)

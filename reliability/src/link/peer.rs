@@ -63,6 +63,8 @@ pub(super) struct Link<M> {
     remote: Option<Session>,
     /// Whether the peer has shown that it knows `local`.
     is_echoed: bool,
+    /// Whether it has acknowledged nothing since its pardon.
+    is_unproven: bool,
     /// Whether the peer may have discarded what is in flight, for want of a session.
     may_be_discarded: bool,
     owes_packet: bool,
@@ -97,6 +99,7 @@ impl<M: Clone> Link<M> {
             local: shared.new_session(),
             remote: None,
             is_echoed: false,
+            is_unproven: false,
             may_be_discarded: false,
             owes_packet: false,
             heard_at: now,
@@ -132,9 +135,10 @@ impl<M: Clone> Link<M> {
         }
         self.is_echoed = packet.to.is_some();
         if let (true, Liveness::Doomed { since, .. }) = (self.is_echoed, self.liveness) {
-            // A path that is slower than all tries together is never measured by an ack. The answer
-            // to a probe bounds its round trip, and the next ack corrects that.
-            if self.round_trip.is_none_or(|trip| trip.is_bound) {
+            // A path that is, or has become, slower than all tries together is never measured by an ack.
+            // The answer to a probe bounds its round trip, and the next ack corrects that.
+            let has_relapsed = std::mem::replace(&mut self.is_unproven, true);
+            if has_relapsed || self.round_trip.is_none_or(|trip| trip.is_bound) {
                 self.round_trip = Some(RoundTrip::at_most(now - since));
             }
             shared.rare.note(Rare::DoomedPeerPardoned);
@@ -184,6 +188,7 @@ impl<M: Clone> Link<M> {
 
     fn acknowledge(&mut self, now: Time, ack: SegmentAck, shared: &mut Shared<M>) {
         let overtaken_at = self.outbox.overtaken_at(ack);
+        self.is_unproven &= !self.outbox.is_news(ack);
         if let Some(sample) = self.outbox.acknowledge(now, ack) {
             if self.round_trip.is_none_or(|trip| trip.is_bound) {
                 self.round_trip = None;

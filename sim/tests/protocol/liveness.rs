@@ -92,3 +92,20 @@ fn a_node_whose_connections_lapsed_in_a_pause_has_a_grace_to_make_them_anew() {
     let blame = Seen::Peer(Node(0), Node(1), Doomed);
     assert!(stage.trace().iter().all(|record| record.seen != blame));
 }
+
+#[test]
+fn a_path_that_becomes_slower_than_all_tries_is_measured_anew_and_stops_flapping() {
+    for_seeds(4, |seed| {
+        let mut stage = Stage::new(seed, 4);
+        let scope = topic("t");
+        stage.nodes().for_each(|node| _ = stage.reader(node, &scope));
+        stage.stream(Node(0), &scope, secs(1));
+        stage.set_conditions(with_latency(ms(600)));
+        stage.stream(Node(0), &scope, secs(30));
+        let settled = stage.trace().len();
+        stage.stream(Node(0), &scope, secs(20));
+        let later = stage.trace()[settled..].iter();
+        assert_eq!(later.filter(|it| matches!(it.seen, Seen::Peer(.., Doomed))).count(), 0);
+        stage.lost_nothing();
+    });
+}
