@@ -104,7 +104,8 @@ impl Contents {
             _ => Default::default(),
         };
         let whole = matches!(batch.content, Content::Messages(_)).then(|| 0..batch.count());
-        let mut offsets = whole.into_iter().chain(kept).flatten();
+        let is_whole = whole.is_some();
+let mut offsets = whole.into_iter().chain(kept).flatten();
         let mut slots = Vec::with_capacity((rest.len() / 2).min(batch.count() as usize));
         let mut sections = Vec::with_capacity(cargo.labels.len());
         for section in 0..cargo.labels.len() {
@@ -122,7 +123,7 @@ impl Contents {
         }
         let is_sound = rest.is_empty()
             && offsets.next().is_none()
-            && slots.is_sorted_by(|one, next| one.seq < next.seq);
+            && (is_whole || slots.is_sorted_by(|one, next| one.seq < next.seq));
         let (cargo, start) = (cargo.clone(), batch.range.start);
         is_sound.then_some(Self { cargo, start, slots, sections, misses })
     }
@@ -138,11 +139,16 @@ impl Contents {
 
     /// The positions of some messages, in runs.
     pub fn positions(&self, slots: Range<usize>) -> impl Iterator<Item = Range<Seq>> {
-        let runs = self.slots[slots].chunk_by(|one, next| one.seq.0 + 1 == next.seq.0);
-        runs.map(|run| run[0].seq..Seq(run[0].seq.0 + run.len() as u64))
-    }
+        let slots = &self.slots[slots];
+// Positions rise, so the ends tell whether all are one run, as they are in a whole batch.
+let ends = slots.first().zip(slots.last());
+let is_one = ends.is_some_and(|(first, last)| last.seq.0 - first.seq.0 < slots.len() as u64);
+let broken = if is_one { &[] } else { slots };
+let runs = broken.chunk_by(|one, next| one.seq.0 + 1 == next.seq.0);
+runs.chain(is_one.then_some(slots)).map(|run| run[0].seq..Seq(run[0].seq.0 + run.len() as u64))
+}
 
-    /// The cargo of a batch that has only these messages.
+/// The cargo of a batch that has only these messages.
     pub fn thinned(&self, picks: &[Range<usize>], misses: Misses) -> Cargo {
         let positions = picks.iter().flat_map(|slots| self.positions(slots.clone()));
         let kept =

@@ -17,12 +17,12 @@ use rootcast_reliability::{
 };
 
 use crate::{
-    Event, Gap, Settings, Transmit,
+    Event, Seat, Settings, Transmit,
     calls::Outgoing,
     frame::Control,
     labels::Labels,
     matching::{Matching, Scene},
-    recipients::Recipients,
+    message::has_session, recipients::Recipients,
     wish::Heard,
 };
 
@@ -30,7 +30,7 @@ use crate::{
 pub(crate) struct Context {
     pub now: Time,
     pub me: Contact,
-    pub run: Incarnation,
+    pub incarnation: Incarnation,
     pub settings: Settings,
     pub overlay: OverlaySettings,
     /// After a pause of this node's own, nobody is given up on before this.
@@ -102,27 +102,27 @@ impl Peers for Linked<'_> {
 }
 
 impl Context {
-    pub fn new(now: Time, me: Contact, run: Incarnation, settings: Settings, start: Start) -> Self {
+    pub fn new(now: Time, me: Contact, incarnation: Incarnation, settings: Settings, start: Start) -> Self {
         Self {
             now,
             me,
-            run,
+            incarnation,
             overlay: settings.overlay(),
             calm_until: now,
-            links: Links::new(me, run, settings.link()),
+            links: Links::new(me, incarnation, settings.link()),
             membership: Membership::new(now, me, start),
-            publisher: Publisher::new(me.id, run, settings.retention()),
-            recipients: Recipients::new(me.id, run),
+            publisher: Publisher::new(me.id, incarnation, settings.retention()),
+            recipients: Recipients::default(),
             spare: stream::Spare::new(settings.retention_bytes, settings.queue_bytes),
             heard: Heard::default(),
             labels: Labels::default(),
             counters: Counters::default(),
             rare: RarePaths::default(),
-            last_edge: Edge::first(run),
+            last_edge: Edge::first(incarnation),
             // A publisher may thin for another root's revision, which must be none of this one's.
-            last_revision: Revision(run.0 >> 22),
+            last_revision: Revision(incarnation.0 >> 22),
             senders: HashMap::default(),
-            receivers: HashMap::with_hasher(FixedState::with_seed(run.0)),
+            receivers: HashMap::with_hasher(FixedState::with_seed(incarnation.0)),
             last_feed: FeedId(0),
             destinations: 0,
             leased_topics: 0,
@@ -143,9 +143,9 @@ impl Context {
     /// Frees the room that a burst has left behind.
     pub fn tidy(&mut self) {
         free_spare_room!(self.senders, self.receivers, self.events, self.payload);
-        free_spare_room!(self.loopback, self.stream_output, self.recipients.events);
-        self.recipients.counted.tidy(self.now, self.settings.retention_age * 2);
-        free_spare_room!(self.judged, self.calls);
+        free_spare_room!(self.loopback, self.stream_output, self.judged, self.calls);
+        self.recipients.counted.tidy(self.now, self.settings.cursor_memory());
+        
         self.labels.tidy(self.now);
         self.links.tidy();
         self.publisher.tidy();
@@ -222,9 +222,8 @@ impl Context {
     ) -> T {
         let mut outputs = std::mem::take(&mut self.stream_output);
         let (settings, counters) = (self.settings.stream(), &mut self.counters);
-        let (recipients, heard, matched) = (&mut self.recipients, &self.heard, BTreeMap::new());
-        let matcher = &mut Matching { now: self.now, scene, recipients, heard, matched };
-        let (rare, output) = (&mut self.rare, &mut outputs);
+        let matcher = &mut Matching { now: self.now, me: (self.me.id, self.incarnation), scene, recipients: &mut self.recipients, heard: &self.heard, events: &mut self.events, matched: BTreeMap::new() };
+let (rare, output) = (&mut self.rare, &mut outputs);
         let mut turn = stream::Turn { now: self.now, settings, counters, rare, matcher, output };
         let result = act(&mut self.publisher, &mut turn);
         for output in outputs.drain(..) {
@@ -246,13 +245,17 @@ impl Context {
             }
         }
         self.stream_output = outputs;
-        self.events.extend(self.recipients.events.drain(..));
         result
     }
 
-    /// Tells a subscription that it may have missed anything.
-    pub fn report_unknown_gap(&mut self, id: SubscriptionId) {
-        self.recipients.report(id, Gap { publisher: None, missed: None });
-        self.events.extend(self.recipients.events.drain(..));
-    }
+    /// The name of one of this node's subscriptions in the whole cluster.
+pub fn seat(&self, subscription: SubscriptionId) -> Seat {
+Seat { node: self.me.id, incarnation: self.incarnation, subscription }
+}
+
+/// Whether a message of this node's was published through the session that a seat is in.
+pub fn is_echo(&self, seat: Seat, envelope: &[u8]) -> bool {
+let own = self.recipients.subscriptions.get(&seat.subscription);
+own.filter(|_| self.seat(seat.subscription) == seat).is_some_and(|own| own.session != 0 && has_session(envelope, own.session))
+}
 }

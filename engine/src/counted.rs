@@ -27,11 +27,11 @@ const MAX_PICKED: usize = 4096;
 
 /// Its maps are looked into for every batch, and their order must reach no output.
 #[derive(Debug, Default)]
-pub(crate) struct Counted(HashMap<(NodeId, Incarnation), Run, FixedState>);
+pub(crate) struct Counted(HashMap<(NodeId, Incarnation), Had, FixedState>);
 
 /// What the node has had of one run of a publisher.
 #[derive(Debug, Default)]
-pub(crate) struct Run {
+pub(crate) struct Had {
     /// By the topic or the prefix of their tree.
     trees: HashMap<Arc<str>, Spans, FixedState>,
     has_prefixes: bool,
@@ -80,7 +80,7 @@ impl Numbers {
 }
 
 impl Counted {
-    pub fn run_of(&mut self, stream: StreamId) -> &mut Run {
+    pub fn had_of(&mut self, stream: StreamId) -> &mut Had {
         self.0.entry((stream.publisher, stream.incarnation)).or_default()
     }
 
@@ -88,24 +88,24 @@ impl Counted {
     /// receipts, unless a subscription that is still reading has yet to come that far.
     pub fn tidy(&mut self, now: Time, lifetime: Duration) {
         let is_recent = |span: &Span| now < span.touched + lifetime;
-        self.0.retain(|_, run| {
-            let recent = run.trees.values().flat_map(|spans| &spans.all).filter(|it| is_recent(it));
+        self.0.retain(|_, had| {
+            let recent = had.trees.values().flat_map(|spans| &spans.all).filter(|it| is_recent(it));
             let slowest = recent.map(|span| span.numbers.last).min();
-            let is_picking = !run.picked.is_empty() && now < run.picked_at + lifetime;
+            let is_picking = !had.picked.is_empty() && now < had.picked_at + lifetime;
             let Some(slowest) = slowest.or(is_picking.then_some(u64::MAX)) else { return false };
-            run.trees.retain(|_, spans| {
+            had.trees.retain(|_, spans| {
                 spans.all.retain(|span| is_recent(span) || slowest < span.numbers.last);
                 free_spare_room!(spans.all);
                 !spans.all.is_empty()
             });
-            free_spare_room!(run.trees);
+            free_spare_room!(had.trees);
             true
         });
         free_spare_room!(self.0);
     }
 }
 
-impl Run {
+impl Had {
     /// Tells of those among some slots of one section that no subscription has had, and returns whether
     /// there are others.
     pub fn tell_new(

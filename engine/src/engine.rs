@@ -2,7 +2,7 @@
 //!
 //! Its input from the application is in `publishing`, `subscribing`, `asking` and `operating`, from the
 //! network in `input`, and its orderly end in `leave`. What nodes ask each other about themselves is in
-//! `inquiries`.
+//! `inquiries`, and what can be seen of one is in `views`.
 
 mod asking;
 mod detours;
@@ -13,15 +13,16 @@ mod leave;
 mod operating;
 mod publishing;
 mod subscribing;
+mod views;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use rootcast_base::{Contact, Incarnation, NodeId, Rare, RarePaths, Time, earliest};
-use rootcast_overlay::{Key, RingOutput, Route, Start};
+use rootcast_base::{Contact, Incarnation, Rare, Time, earliest};
+use rootcast_overlay::{RingOutput, Start};
 use rootcast_reliability::{
-    Counters, MessageNumber, SubscriptionId,
-    link::{Outgoing, PeerInfo, PeerState},
+    MessageNumber, SubscriptionId,
+    link::Outgoing,
     stream::Shipment,
 };
 
@@ -36,8 +37,9 @@ use crate::{
 };
 use early::Early;
 pub(crate) use inquiries::Inquiry;
-pub use inquiries::{Finding, Place, Question};
+pub use inquiries::{Finding, Question};
 use leave::Phase;
+pub use views::Place;
 
 /// How often spare room is freed at most. The node is not woken for that.
 const TIDY_PAUSE: Duration = Duration::from_secs(5);
@@ -211,7 +213,13 @@ impl Engine {
     /// The next thing for the driver or the application.
     pub fn poll_event(&mut self, now: Time) -> Option<Event> {
         self.work(now);
-        self.cx.events.pop_front()
+let event = self.cx.events.pop_front()?;
+match &event {
+Event::Delivered(_, delivery) => self.cx.counters.delivered += delivery.len() as u64,
+Event::Gap(..) => self.cx.counters.gaps += 1,
+_ => {}
+}
+Some(event)
     }
 
     /// The next frame to send.
@@ -253,67 +261,4 @@ impl Engine {
         ])
     }
 
-    /// What this node believes of a peer. It has no belief of a stranger, or of one that has left.
-    pub fn peer_state(&self, id: NodeId) -> Option<PeerState> {
-        self.cx.links.peer(id).map(|peer| peer.state)
     }
-
-    /// The peers that are alive or doomed.
-    pub fn peers(&self) -> Vec<PeerInfo> {
-        self.cx.links.peers()
-    }
-
-    /// The leaf set, clockwise from this node.
-    pub fn leaves(&self) -> Vec<NodeId> {
-        self.cx.membership.leaves().iter().map(|leaf| leaf.id).collect()
-    }
-
-    /// Whether it knows of no member to route by or to hang off.
-    pub fn is_alone(&self) -> bool {
-        self.cx.membership.is_alone()
-    }
-
-    /// Whether it has a subscription to this scope.
-    pub fn subscribes_to(&self, scope: &Scope) -> bool {
-        self.cx.recipients.subscriptions.values().any(|own| own.selection.scope() == scope)
-    }
-
-    /// The next step from here towards a key.
-    pub fn route(&self, key: Key) -> Route {
-        self.cx.membership.route(key)
-    }
-
-    /// Whether this member is the closest that it knows to the scope's key.
-    pub fn is_root(&self, scope: &Scope) -> bool {
-        self.route(scope.key()) == Route::Here
-    }
-
-    /// The node that this one gets the scope's messages from, unless it is the root or no part of
-    /// that tree.
-    pub fn parent(&self, scope: &Scope) -> Option<NodeId> {
-        self.trees.get(scope.key())?.parent()
-    }
-
-    /// How many keys this node keeps anything for. Its own inbox is one.
-    pub fn tree_count(&self) -> usize {
-        self.trees.len()
-    }
-
-    /// The rare paths that this node has taken.
-    pub fn rare_paths(&self) -> RarePaths {
-        self.cx.rare.union(self.cx.links.rare_paths()).union(self.cx.recipients.rare)
-    }
-
-    /// What this node has done since it started.
-    pub fn counters(&self) -> Counters {
-        let retained_bytes = self.cx.publisher.retained() as u64;
-        let (delivered, gaps) = (self.cx.recipients.delivered, self.cx.recipients.gaps);
-        Counters {
-            retained_bytes,
-            delivered,
-            gaps,
-            resends: self.cx.links.resends(),
-            ..self.cx.counters
-        }
-    }
-}

@@ -1,10 +1,13 @@
 //! The wire format. A frame is a `postcard` header and, for payload, a body that follows it as raw
 //! bytes, so that a relay passes the body on without copying or reading it.
 //!
-//! `postcard` does not describe itself: variants may only be appended, and any other change needs a
-//! new [`PROTOCOL_VERSION`].
+//! `postcard` does not describe itself, and a frame that does not decode costs its connection. So a new
+//! variant goes last, and only to a peer that is known to read it. Any other change needs a new
+//! [`PROTOCOL_VERSION`].
 
-use std::{fmt, net::SocketAddr};
+mod describe;
+
+use std::net::SocketAddr;
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time};
@@ -103,54 +106,6 @@ pub struct Transmit {
     pub body: Bytes,
     /// For a resend that is needless if the original arrives, when the original went.
     pub copy_of: Option<Time>,
-}
-
-/// The frame as people read it in a transcript.
-impl fmt::Display for Transmit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut head = &self.head[..];
-        while !head.is_empty() {
-            let Ok((header, rest)) = postcard::take_from_bytes(head) else {
-                return f.write_str("malformed");
-            };
-            match header {
-                Header::Control(packet) => packet.fmt(f),
-                Header::Payload(_, data, _) => data.fmt(f),
-                Header::Forward(to) => write!(f, "for {:?}: ", to.id),
-                Header::Forwarded { from, .. } => write!(f, "from {from:?}: "),
-                signal @ (Header::Sound | Header::Sounded) => write!(f, "{signal:?}"),
-            }?;
-            head = rest;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Control {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ring(message) => message.fmt(f),
-            Self::Tree(key, Side::Subscribers, _, message) => write!(f, "{message} {key:?}"),
-            Self::Tree(key, Side::Advertisers, _, message) => {
-                write!(f, "{message} {key:?} (advert)")
-            }
-            Self::Notice(key, .., Interest::Everything(root)) => {
-                write!(f, "Notice {key:?} Everything({:?})", root.id)
-            }
-            Self::Notice(key, .., Interest::Provisional(root)) => {
-                write!(f, "Notice {key:?} Provisional({:?})", root.id)
-            }
-            Self::Notice(key, .., interest) => write!(f, "Notice {key:?} {interest:?}"),
-            Self::Wishes(key, ..) => write!(f, "Wishes {key:?}"),
-            Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
-            Self::Heard(key, ..) => write!(f, "Heard {key:?}"),
-            Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
-            Self::Inquiry(_) => f.write_str("Inquiry"),
-            Self::Ack(ack) => write!(f, "Ack {ack}"),
-            Self::Withdraw(feed) => write!(f, "Withdraw feed={}", feed.0),
-            Self::Decline(feed) => write!(f, "Decline feed={}", feed.0),
-        }
-    }
 }
 
 /// Control frames must not queue behind payload.

@@ -1,9 +1,10 @@
 //! Who wants which messages of a batch: what each neighbour is sent, and each subscription given.
 
-use std::{collections::BTreeMap, rc::Rc};
+mod handout;
 
-use bytes::Bytes;
-use rootcast_base::{NodeId, Rare, Time};
+use std::{collections::{BTreeMap, VecDeque}, rc::Rc};
+
+use rootcast_base::{Incarnation, NodeId, Rare, RarePaths, Time};
 use rootcast_filter::Shape;
 use rootcast_overlay::Key;
 use rootcast_reliability::{
@@ -12,9 +13,8 @@ use rootcast_reliability::{
 };
 
 use crate::{
-    Gap,
-    contents::{Contents, Misses, Picks, join_skips, sum_misses},
-    recipients::Recipients,
+    Event, Gap, contents::{Contents, Misses, Picks, join_skips, sum_misses},
+    counted::Numbers, recipients::Recipients,
     tree::{Demand, Holder, Tidings},
     wish::{Heard, Letter, Want, Wants},
 };
@@ -47,9 +47,11 @@ impl Scene<'_> {
 #[derive(Debug)]
 pub(crate) struct Matching<'a> {
     pub now: Time,
+pub me: (NodeId, Incarnation),
     pub scene: Scene<'a>,
     pub recipients: &'a mut Recipients,
     pub heard: &'a Heard,
+pub events: &'a mut VecDeque<Event>,
     /// The batches that were matched with the demand, by their starts.
     pub matched: BTreeMap<Seq, Rc<Matched>>,
 }
@@ -79,7 +81,11 @@ impl Matched {
 }
 
 impl Matching<'_> {
-    fn match_with(
+fn is_own(&self, stream: StreamId) -> bool {
+(stream.publisher, stream.incarnation) == self.me
+}
+
+fn match_with(
         &self,
         wants: Option<&Wants<Holder>>,
         stream: StreamId,
@@ -87,7 +93,7 @@ impl Matching<'_> {
     ) -> Option<Matched> {
         let contents = Contents::of(batch)?;
         let (mut picks, mut misses) = (BTreeMap::<Holder, Picks>::new(), Vec::new());
-        let is_own = self.recipients.is_own(stream);
+        let is_own = self.is_own(stream);
         for (wants, slots) in
             wants.into_iter().flat_map(|it| contents.sections.iter().map(move |slots| (it, slots)))
         {
@@ -117,14 +123,11 @@ impl Matching<'_> {
 
     /// Many children and strays may ask for one batch in a turn.
     fn match_with_demand(&mut self, stream: StreamId, batch: &Batch) -> Option<Rc<Matched>> {
-        let wants = self.scene.demand.wants();
         if let Some(matched) = self.matched.get(&batch.range.start) {
             return Some(matched.clone());
         }
-        let matched = Rc::new(self.match_with(wants, stream, batch)?);
-        if wants.is_some() {
-            self.matched.insert(batch.range.start, matched.clone());
-        }
+        let matched = Rc::new(self.match_with(self.scene.demand.wants(), stream, batch)?);
+self.matched.insert(batch.range.start, matched.clone());
         Some(matched)
     }
 }
@@ -134,7 +137,7 @@ impl Matcher for Matching<'_> {
         self.scene.demand.accepts(revision)
     }
 
-    fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch) -> Option<Content> {
+    fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch, rare: &mut RarePaths) -> Option<Content> {
         let cargo = batch.cargo()?;
         let Scene { demand, tidings, is_upward, .. } = self.scene;
         let (holder, (revision, is_wide)) = match is_upward {
@@ -151,7 +154,7 @@ impl Matcher for Matching<'_> {
             let is_part = matches!(batch.content, Content::Part(..));
             return is_part.then(|| Content::Part(revision, cargo.clone()));
         };
-        self.recipients.rare.note(Rare::BatchThinned);
+        rare.note(Rare::BatchThinned);
         let picks = matched.picks_of(holder);
         Some(Content::Part(
             revision,
@@ -159,54 +162,45 @@ impl Matcher for Matching<'_> {
         ))
     }
 
-    fn join(&mut self, one: &Cargo, next: &Cargo) -> Cargo {
-        self.recipients.rare.note(Rare::SkipsJoined);
+    fn join(&self, one: &Cargo, next: &Cargo) -> Cargo {
+        
         join_skips([one, next])
     }
 
-    fn deliver(&mut self, mut reading: Reading<'_>, batch: &Batch) {
-        let (stream, Scene { key, demand, .. }) = (reading.stream, self.scene);
-        if batch.cargo().is_none() {
-            return;
-        }
-        let Some(matched) = self.match_with_demand(stream, batch) else {
-            let all = reading.only.map_or_else(|| self.recipients.all_in(key), |id| vec![id]);
-            let admitted = all.into_iter().filter(|id| (reading.admit)(*id, 0));
-            return admitted.for_each(|id| self.gap(id, stream.publisher, None));
-        };
-        if reading.is_first && demand.wants().is_some() {
-            self.recipients.note_misses(key, matched.misses_besides(&[]));
-        }
-        let ids = reading.only.map_or(SubscriptionId(0)..=SubscriptionId(u64::MAX), |id| id..=id);
-        let plain = demand.plain_readers();
-        let choosy = matched.picks.range(Holder::Reader(*ids.start())..=Holder::Reader(*ids.end()));
-        let choosy = choosy.filter_map(|(holder, picks)| match holder {
-            Holder::Reader(id) if !plain.contains(id) => Some((*id, &picks[..])),
-            _ => None,
-        });
-        let all = plain.range(ids).map(|id| (*id, &matched.contents.sections[..])).chain(choosy);
-        // In a queue, a slice of one of this node's own bundles would keep all of that alive.
-        let body = &matched.contents.cargo.body;
-        let is_own = self.recipients.is_own(stream);
-        let body = std::cell::LazyCell::new(|| {
-            if is_own { Bytes::copy_from_slice(body) } else { body.clone() }
-        });
-        self.recipients.deliver(
-            (self.now, batch.published),
-            &mut reading,
-            (&matched.contents, &|| &*body),
-            all,
-        );
-    }
+    fn deliver(&mut self, reading: Reading<'_>, batch: &Batch) {
+let (stream, Scene { key, demand, .. }) = (reading.stream, self.scene);
+if batch.cargo().is_none() {
+return;
+}
+if demand.wants().is_none() {
+if let Some(matched) = self.match_with(None, stream, batch) {
+return self.hand_out(&matched, batch.published, reading);
+}
+} else if let Some(matched) = self.match_with_demand(stream, batch) {
+if reading.is_first {
+self.recipients.misses.note(key, matched.misses_besides(&[]));
+}
+return self.hand_out(&matched, batch.published, reading);
+}
+// The batch is malformed.
+let all = reading.only.map_or_else(|| self.recipients.all_in(key), |id| vec![id]);
+let admitted = all.into_iter().filter(|id| (reading.admit)(*id, 0));
+admitted.for_each(|id| self.gap(id, stream.publisher, None));
+}
 
-    fn wait(&mut self, id: SubscriptionId, stream: StreamId) {
-        self.recipients.wait(self.now, id, stream);
-    }
+fn wait(&mut self, id: SubscriptionId, stream: StreamId) {
+let Recipients { subscriptions, counted, .. } = self.recipients;
+if let Some(subscription) = subscriptions.get(&id) {
+counted.had_of(stream).add(id, &subscription.selection, Numbers::NONE, self.now);
+}
+}
 
-    fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>) {
+fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>) {
         // Nobody knows any more which of those messages it would have wanted.
         let is_plain = self.scene.demand.plain_readers().contains(&id);
-        let missed = missed.filter(|_| is_plain && !self.recipients.may_echo(id, publisher));
-        self.recipients.report(id, Gap { publisher: Some(publisher), missed });
+        let has_session = self.recipients.subscriptions.get(&id).is_some_and(|it| it.session != 0);
+let may_echo = has_session && publisher == self.me.0;
+let missed = missed.filter(|_| is_plain && !may_echo);
+        self.recipients.report(id, Gap { publisher: Some(publisher), missed }, self.events);
     }
 }

@@ -82,3 +82,8 @@ pub struct Record {
     /// Its bytes.
     pub payload: Bytes,
 }
+
+/// Whether a message with this encoded envelope was published through that session.
+pub(crate) fn has_session(envelope: &[u8], session: u64) -> bool {
+    Envelope::decode(envelope).is_some_and(|it| it.session == session)
+}

@@ -9,7 +9,7 @@ use rootcast_filter::Shape;
 use rootcast_overlay::Key;
 use rootcast_reliability::SubscriptionId;
 
-use crate::wish::Want;
+use crate::{contents::Misses, wish::Want};
 
 #[derive(Debug, Default)]
 pub(crate) struct MissCounts {
@@ -59,13 +59,15 @@ impl MissCounts {
         self.earlier.remove(&id);
     }
 
-    pub fn note(&mut self, key: Key, shape: Shape, count: u32) {
-        if let Some(all) = self.totals.get_mut(&(key, shape)) {
-            all.total += u64::from(count);
-        }
-    }
+    pub fn note(&mut self, key: Key, misses: Misses) {
+for (shape, count) in misses {
+if let Some(all) = self.totals.get_mut(&(key, shape)) {
+all.total += u64::from(count);
+}
+}
+}
 
-    pub fn of(&self, id: SubscriptionId, key: Key) -> u64 {
+pub fn of(&self, id: SubscriptionId, key: Key) -> u64 {
         let held = self.held.range((id, Shape(0))..=(id, Shape(u64::MAX)));
         let rises = held.filter_map(|((_, shape), from)| {
             Some(self.totals.get(&(key, *shape))?.total - from.total)

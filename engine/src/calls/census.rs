@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 use rootcast_base::{NodeId, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Call, CallId, Outgoing, survey::Survey};
+use super::{Call, CallId, Outgoing, listeners::Listeners};
 use crate::{Event, Topic, context::Context, forest::Forest, tree::Word};
 
 /// The nodes that use a topic, each list in the order of their ids.
@@ -99,7 +99,7 @@ impl Censuses {
 
     pub(super) fn retry(&mut self, trees: &mut Forest, cx: &mut Context) {
         for (id, walk) in self.0.iter_mut().filter(|(_, walk)| walk.asked.is_empty()) {
-            if Survey::leasing(&walk.topic, trees, cx).word == Word::Sure {
+            if Listeners::leasing(&walk.topic, trees, cx).word == Word::Sure {
                 walk.ask(*id, cx.me.id, cx);
             }
         }

@@ -22,7 +22,7 @@ const OVERHEAD: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
     pub(super) node: NodeId,
-    pub(super) run: Incarnation,
+    pub(super) incarnation: Incarnation,
     pub(super) leg: LegId,
 }
 
@@ -81,8 +81,8 @@ fn cost(task: &Task) -> usize {
     OVERHEAD + task.envelope.len() + task.payload.len()
 }
 
-fn tell(Ticket { node, run, leg }: Ticket, told: Told, cx: &mut Context) {
-    cx.calls.push(Outgoing::bare(node, Call::Told(run, leg, told)));
+fn tell(Ticket { node, incarnation, leg }: Ticket, told: Told, cx: &mut Context) {
+    cx.calls.push(Outgoing::bare(node, Call::Told(incarnation, leg, told)));
 }
 
 impl Desk {
@@ -99,7 +99,7 @@ impl Desk {
         cx: &mut Context,
     ) {
         // The run that it is meant for may have had it too.
-        if ask.run != cx.run {
+        if ask.incarnation != cx.incarnation {
             return tell(ticket, Told::Dropped, cx);
         }
         let (id, recipients) = (ask.subscription, &mut cx.recipients);
@@ -126,7 +126,7 @@ impl Desk {
         }
         let task = Task {
             ticket,
-            id: MessageId { publisher: ticket.node, incarnation: ticket.run, number: ask.number },
+            id: MessageId { publisher: ticket.node, incarnation: ticket.incarnation, number: ask.number },
             pattern: subscription.selection.pattern_for(topic.as_str()).cloned(),
             topic,
             envelope,
@@ -158,7 +158,7 @@ impl Desk {
         (tray.moved_at, tray.is_stalled) = (cx.now, false);
         let task = tray.tasks.pop_front()?;
         tray.bytes -= cost(&task);
-        cx.recipients.delivered += 1;
+        cx.counters.delivered += 1;
         Some(task)
     }
 
@@ -176,7 +176,7 @@ impl Desk {
             Response::Declined => (Told::Declined, Post::default()),
         };
         let [envelope, payload] = [post.envelope, post.payload].map(Bytes::copy_from_slice);
-        let call = Call::Told(ticket.run, ticket.leg, told);
+        let call = Call::Told(ticket.incarnation, ticket.leg, told);
         cx.calls.push(Outgoing { to: ticket.node, call, envelope, payload });
     }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use rootcast_base::NodeId;
 use rootcast_reliability::MessageNumber;
 
-use super::{Ask, Call, CallId, LegId, Outgoing, lane::Party, survey::Survey};
+use super::{Ask, Call, CallId, LegId, Outgoing, lane::Party, listeners::Listeners};
 use crate::{
     Post, Screening, Seat, Topic, context::Context, forest::Forest, tree::Word, wish::Letter,
 };
@@ -73,9 +73,9 @@ impl Errand {
         let (mut seats, is_sure) = match &self.party {
             Party::Seat(seat) => (vec![*seat], true),
             Party::Group(role, _) => {
-                let survey = Survey::leasing(&self.parcel.topic, trees, cx);
-                let seats = survey.seats_for(self.parcel.letter(cx.me.id), |it| it == role, cx);
-                (Vec::from_iter(seats.into_iter().map(|(_, seat)| seat)), survey.word == Word::Sure)
+                let listeners = Listeners::leasing(&self.parcel.topic, trees, cx);
+                let seats = listeners.seats_for(self.parcel.letter(cx.me.id), |it| it == role, cx);
+                (Vec::from_iter(seats.into_iter().map(|(_, seat)| seat)), listeners.word == Word::Sure)
             }
         };
         seats.retain(|seat| !self.spent.contains(seat));
@@ -85,7 +85,7 @@ impl Errand {
     pub fn call(&self, leg: LegId, seat: Seat) -> Outgoing {
         let Parcel { topic, number, envelope, payload, .. } = &*self.parcel;
         let ask = Ask {
-            run: seat.incarnation,
+            incarnation: seat.incarnation,
             subscription: seat.subscription,
             topic: topic.to_string(),
             number: *number,

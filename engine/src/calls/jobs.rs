@@ -19,7 +19,7 @@ use super::{
     errand::{Ending, Parcel, Purpose},
     errands::Errands,
     lane::Party,
-    survey::Survey,
+    listeners::Listeners,
 };
 use crate::{
     Event, Post, Role, Topic,
@@ -83,8 +83,8 @@ fn is_unread(receipt: &Settled) -> bool {
     receipt.outcome == Outcome::NoSubscribers
 }
 
-fn must_wait(receipt: &Settled, survey: &Survey<'_>) -> bool {
-    match survey.workers {
+fn must_wait(receipt: &Settled, listeners: &Listeners<'_>) -> bool {
+    match listeners.workers {
         Workers::Known | Workers::NoneLately => false,
         Workers::Unheard => receipt.outcome != Outcome::Incomplete,
         Workers::Missing => true,
@@ -146,11 +146,11 @@ impl Jobs {
         if let Some(messages) = judged.batch.as_ref().filter(|_| needs_look).and_then(Messages::of)
         {
             let topics = Vec::from_iter(judged.receipts.iter().map(|it| messages.topic_of(it)));
-            let surveys = topics.iter().map(|it| it.as_ref().map(|it| (it, Survey::of(it, trees))));
-            let surveys = Vec::from_iter(surveys);
-            let mut pairs = judged.receipts.iter().zip(&surveys);
-            let waits = |(receipt, it): (_, &Option<(_, Survey<'_>)>)| {
-                it.as_ref().is_some_and(|(_, survey)| must_wait(receipt, survey))
+            let all_listeners = topics.iter().map(|it| it.as_ref().map(|it| (it, Listeners::of(it, trees))));
+            let all_listeners = Vec::from_iter(all_listeners);
+            let mut pairs = judged.receipts.iter().zip(&all_listeners);
+            let waits = |(receipt, it): (_, &Option<(_, Listeners<'_>)>)| {
+                it.as_ref().is_some_and(|(_, listeners)| must_wait(receipt, listeners))
             };
             if !is_over && pairs.any(waits) {
                 cx.rare.note(Rare::ReceiptAwaitedWorkers);
@@ -158,19 +158,19 @@ impl Jobs {
                 return self.deferred.push((since, judged));
             }
             let mut jobs = Vec::new();
-            for (receipt, survey) in judged.receipts.iter_mut().zip(surveys) {
-                let Some((topic, survey)) = survey else { continue };
-                if must_wait(receipt, &survey) {
+            for (receipt, listeners) in judged.receipts.iter_mut().zip(all_listeners) {
+                let Some((topic, listeners)) = listeners else { continue };
+                if must_wait(receipt, &listeners) {
                     receipt.outcome = Outcome::Incomplete;
                 } else if is_unread(receipt)
-                    && (survey.has_filter()
+                    && (listeners.has_filter()
                         || cx.heard.departed_since(published).any(|it| it.matches(topic.as_str())))
                 {
                     receipt.outcome = Outcome::Complete;
                 }
                 receipt.latency += cx.now - since;
                 if workers > 0 {
-                    jobs.extend(self.take_jobs(receipt, (topic, &survey), &messages, cx));
+                    jobs.extend(self.take_jobs(receipt, (topic, &listeners), &messages, cx));
                 }
             }
             jobs.sort_by_key(|(number, ..)| *number);
@@ -191,7 +191,7 @@ impl Jobs {
     fn take_jobs(
         &mut self,
         receipt: &mut Settled,
-        (topic, survey): (&Topic, &Survey<'_>),
+        (topic, listeners): (&Topic, &Listeners<'_>),
         messages: &Messages,
         cx: &mut Context,
     ) -> Vec<(MessageNumber, std::sync::Arc<Parcel>, Vec<Party>)> {
@@ -200,7 +200,7 @@ impl Jobs {
             let (envelope, payload) = messages.record(number);
             let screening = cx.heard.screenings.get(&number);
             let letter = Letter { publisher: cx.me.id, envelope, payload };
-            let parties = Party::all_of(&survey.seats_for((letter, screening), Role::works, cx));
+            let parties = Party::all_of(&listeners.seats_for((letter, screening), Role::works, cx));
             let alone = Run { first: number, count: 1 };
             match receipt.runs.last_mut() {
                 _ if !parties.is_empty() => {

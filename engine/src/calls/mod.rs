@@ -11,7 +11,7 @@ mod errands;
 mod jobs;
 mod lane;
 mod requests;
-mod survey;
+mod listeners;
 
 use std::collections::BTreeMap;
 
@@ -26,8 +26,8 @@ use serde::{Deserialize, Serialize};
 pub use census::Census;
 pub use desk::{Response, Task, Ticket};
 pub use requests::{Answer, Reach};
-pub use survey::Listening;
-pub(crate) use survey::listening;
+pub use listeners::Listening;
+pub(crate) use listeners::listening;
 
 use crate::{Record, Settings, contents::take, context::Context, forest::Forest};
 use census::{Censuses, Presence};
@@ -63,7 +63,7 @@ pub(crate) enum Call {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Ask {
-    run: Incarnation,
+    incarnation: Incarnation,
     subscription: SubscriptionId,
     topic: String,
     number: MessageNumber,
@@ -199,14 +199,14 @@ impl Calls {
             self.errands.advance(trees, cx);
             self.conclude(cx);
             // What this node says to itself needs no network.
-            let (me, run) = (cx.me.id, cx.run);
+            let (me, incarnation) = (cx.me.id, cx.incarnation);
             let own = Vec::from_iter(cx.calls.extract_if(.., |call| call.to == me));
             let has_shed = !self.has_room(Traffic::Message, &cx.settings) && self.errands.shed(cx);
             if own.is_empty() && !has_shed {
                 break;
             }
             for Outgoing { call, envelope, payload, .. } in own {
-                self.handle((me, run), call, (envelope, payload), trees, cx);
+                self.handle((me, incarnation), call, (envelope, payload), trees, cx);
             }
         }
         let is_busy = !(self.errands.is_empty()
@@ -227,27 +227,27 @@ impl Calls {
 
     fn handle(
         &mut self,
-        (from, their_run): (NodeId, Incarnation),
+        (from, theirs): (NodeId, Incarnation),
         call: Call,
         (envelope, payload): (Bytes, Bytes),
         trees: &mut Forest,
         cx: &mut Context,
     ) {
-        let ticket = |leg| Ticket { node: from, run: their_run, leg };
+        let ticket = |leg| Ticket { node: from, incarnation: theirs, leg };
         match call {
             Call::Ask(leg, ask) => {
                 self.desk.handle_ask(ticket(leg), ask, (envelope, payload), trees, cx)
             }
             Call::Ping(leg) => self.desk.handle_ping(ticket(leg), cx),
             Call::Recall(leg, id) => self.desk.handle_recall(ticket(leg), id, cx),
-            Call::Told(run, leg, told) if run == cx.run => {
+            Call::Told(incarnation, leg, told) if incarnation == cx.incarnation => {
                 self.errands.handle(from, leg, told, (envelope, payload), cx);
             }
             Call::Roll(census, topic) => {
                 let presence = Presence::on(&topic, trees, cx);
-                cx.calls.push(Outgoing::bare(from, Call::Present(their_run, census, presence)));
+                cx.calls.push(Outgoing::bare(from, Call::Present(theirs, census, presence)));
             }
-            Call::Present(run, census, presence) if run == cx.run => {
+            Call::Present(incarnation, census, presence) if incarnation == cx.incarnation => {
                 self.censuses.handle(census, from, presence, cx);
             }
             Call::Told(..) | Call::Present(..) => {}

@@ -45,12 +45,12 @@ impl Engine {
 
     /// From now on, keeps the opaque rules that this node hears of for [`poll_hook`](Self::poll_hook).
     pub fn keep_hooks(&mut self) {
-        self.cx.heard.keeps_hooks = true;
+        self.cx.heard.hooks.are_kept = true;
     }
 
     /// The next hook that has come or, with `None`, gone. Those that have gone are first.
     pub fn poll_hook(&mut self) -> Option<(HookId, Option<Hook>)> {
-        self.cx.heard.poll_hook()
+        self.cx.heard.hooks.poll()
     }
 
     /// Finds out who uses a topic, which comes as [`Event::Census`](crate::Event::Census).

@@ -7,7 +7,7 @@
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time};
-use rootcast_overlay::{Key, Route};
+use rootcast_overlay::Key;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -57,21 +57,6 @@ pub struct Question {
     asker: NodeId,
     tag: u64,
     came_by: Contact,
-}
-
-/// What a node is to one key's subscribers and publishers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    /// Whether it takes itself for the root, even if the tree is empty.
-    pub is_root: bool,
-    /// Whether it subscribes or relays.
-    pub is_in_tree: bool,
-    /// Whom it gets the messages from.
-    pub parent: Option<NodeId>,
-    /// How many of its own subscriptions are in the tree.
-    pub subscriptions: u64,
-    /// Whether it publishes there, or has said that it will.
-    pub publishes: bool,
 }
 
 impl Engine {
@@ -124,19 +109,7 @@ impl Engine {
         }
     }
 
-    /// This node's place in a key's tree. Looking makes no tree.
-    pub fn place(&self, key: Key) -> Place {
-        let is_closest = self.route(key) == Route::Here;
-        let place = self.trees.get(key).map_or(Place::default(), |tree| tree.place());
-        Place { is_root: is_closest && place.parent.is_none(), ..place }
     }
-
-    /// The peers that this node would soon miss: its leaves and its guests, or its host. Each node of a
-    /// cluster is some other's neighbour, while a link with another peer may long outlast that peer.
-    pub fn neighbours(&self) -> Vec<Contact> {
-        self.cx.membership.neighbours().filter(|it| self.cx.links.knows(it.id)).collect()
-    }
-}
 
 #[cfg(test)]
 mod tests {

@@ -132,7 +132,7 @@ impl Engine {
 
     /// The name of one of this node's subscriptions in the whole cluster.
     pub fn seat(&self, id: SubscriptionId) -> Seat {
-        self.cx.recipients.seat(id)
+        self.cx.seat(id)
     }
 
     /// How often a constraint of the subscription was not evaluable for a message, here or upstream.

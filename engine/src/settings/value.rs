@@ -57,7 +57,7 @@ impl Range {
     }
 
     /// The least value and the greatest.
-    pub fn ends(&self) -> [Value; 2] {
+    pub(super) fn ends(&self) -> [Value; 2] {
         match self {
             Self::Time(range) => [*range.start(), *range.end()].map(Value::Time),
             Self::Bytes(range) => [*range.start(), *range.end()].map(Value::Bytes),

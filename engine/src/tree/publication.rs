@@ -6,7 +6,7 @@ use rootcast_reliability::{
     Epoch, FeedId, Seq,
     link::Cause,
     publisher::{Audience, Outlet},
-    stream::{Ack, Subscriptions},
+    stream::{Ack, Readers},
 };
 
 use crate::{
@@ -68,7 +68,7 @@ enum Ending {
 }
 
 impl Publication {
-    pub fn new(key: Key, kind: Kind, readers: &Subscriptions, cx: &mut Context) -> Self {
+    pub fn new(key: Key, kind: Kind, readers: &Readers, cx: &mut Context) -> Self {
         let audience = if kind == Kind::Inbox { Audience::OneNode } else { Audience::Subscribers };
         cx.destinations += usize::from(kind != Kind::Prefix);
         let epoch = cx.publisher.open(audience, readers, cx.now);
@@ -216,7 +216,7 @@ impl Publication {
     pub fn advance(
         &mut self,
         interest: Interest,
-        (scene, readers): (Scene<'_>, &mut Subscriptions),
+        (scene, readers): (Scene<'_>, &mut Readers),
         cx: &mut Context,
     ) -> bool {
         self.retry_at.take_if(|at| *at <= cx.now);

@@ -11,7 +11,7 @@ use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time};
 use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
     StreamId, SubscriptionId,
-    stream::{Ack, Batch, Cargo, Data, Held, Offer, Relay, Subscriptions},
+    stream::{Ack, Batch, Cargo, Data, Held, Offer, Relay, Readers},
 };
 
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
 pub(super) struct Streams {
     key: Key,
     /// The node's own subscriptions on the tree.
-    pub readers: Subscriptions,
+    pub readers: Readers,
     /// Most trees have one, and a map takes room for eleven.
     streams: BTreeMap<StreamId, Box<Stream>>,
     /// The streams with no source, by when they are abandoned or forgotten.

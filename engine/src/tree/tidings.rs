@@ -199,9 +199,9 @@ impl List {
                 self.workers = if is_in { self.workers + 1 } else { self.workers - 1 };
             }
             if is_in {
-                self.hooks.extend(heard.add_hook(want).map(|id| (want.clone(), id)));
+                self.hooks.extend(heard.hooks.add(want).map(|id| (want.clone(), id)));
             } else if let Some(id) = self.hooks.remove(want) {
-                heard.remove_hook(id);
+                heard.hooks.remove(id);
             }
         });
     }

@@ -2,9 +2,9 @@
 
 use rootcast_base::{Rare, Time, earliest};
 use rootcast_overlay::Standing;
-use rootcast_reliability::{Revision, SubscriptionId, stream::Subscriptions};
+use rootcast_reliability::{Revision, SubscriptionId, stream::Readers};
 
-use crate::{Event, Role, context::Context};
+use crate::{Event, Gap, Role, context::Context};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) enum Touch {
@@ -17,20 +17,20 @@ pub(super) enum Touch {
 }
 
 /// The subscriptions that the application holds.
-fn in_force(readers: &Subscriptions) -> impl Iterator<Item = SubscriptionId> {
+fn in_force(readers: &Readers) -> impl Iterator<Item = SubscriptionId> {
     readers.in_force().filter(|id| id.is_public())
 }
 
 /// Publishers may have come while this node was out of touch, and forgotten their streams since.
-pub(super) fn miss_everything(readers: &Subscriptions, cx: &mut Context) {
+pub(super) fn miss_everything(readers: &Readers, cx: &mut Context) {
     for id in in_force(readers) {
         cx.rare.note(Rare::RetentionOutlasted);
-        cx.report_unknown_gap(id);
+        cx.recipients.report(id, Gap { publisher: None, missed: None }, &mut cx.events);
     }
 }
 
 impl Touch {
-    pub fn report(&mut self, standing: Standing<Time>, readers: &Subscriptions, cx: &mut Context) {
+    pub fn report(&mut self, standing: Standing<Time>, readers: &Readers, cx: &mut Context) {
         let isolated_since = cx.membership.isolated_since();
         *self = match (*self, earliest([standing.adrift_since(), isolated_since])) {
             (Self::Attached, None) => Self::Attached,
@@ -60,7 +60,7 @@ impl Touch {
         self,
         (id, revision): (SubscriptionId, Revision),
         named: usize,
-        readers: &mut Subscriptions,
+        readers: &mut Readers,
         cx: &mut Context,
     ) {
         let Some(subscription) = cx.recipients.subscriptions.get_mut(&id) else { return };
@@ -78,7 +78,7 @@ impl Touch {
     }
 
     /// When they are to be told that they are detached.
-    pub fn deadline(self, readers: &Subscriptions, cx: &Context) -> Option<Time> {
+    pub fn deadline(self, readers: &Readers, cx: &Context) -> Option<Time> {
         match self {
             Self::Adrift(since) if !readers.is_empty() => Some(since + cx.settings.grace),
             _ => None,

@@ -1,17 +1,11 @@
-//! What a node has heard of others' wishes in all the trees that it advertises in, and the part of
-//! that which only the library can run.
+//! The rules among others' wishes that only the library can run, and what it says of a message.
 
-use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use rootcast_base::Time;
 use rootcast_filter::Pattern;
-use rootcast_reliability::MessageNumber;
 
-use super::{Rule, Seat, Want, Wish};
-
-/// Of how many patterns it is remembered that a filter has gone.
-const MAX_DEPARTED: usize = 64;
+use super::{Rule, Seat, Want};
 
 /// Names a [`Hook`] at one node. A later one has a higher number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,77 +41,33 @@ impl Screening {
     }
 }
 
+/// The hooks that have come and gone since the library last asked.
 #[derive(Debug, Default)]
-pub(crate) struct Heard {
-    /// How many wishes are not for everything, and how many are workers'.
-    pub choosy: usize,
-    pub workers: usize,
-    /// How many trees may have workers that are not among those, and whether one has since come clear.
-    pub unsure_trees: usize,
-    pub has_cleared: bool,
-    seats: BTreeMap<Seat, usize>,
-    /// The patterns of the filters that have gone last, and when, the latest last.
-    departed: VecDeque<(Time, Pattern)>,
-    /// Of the messages that have no receipt yet.
-    pub screenings: BTreeMap<MessageNumber, Screening>,
-    pub keeps_hooks: bool,
-    last_hook: HookId,
-    added: BTreeMap<HookId, Hook>,
-    removed: Vec<HookId>,
+pub(crate) struct Hooks {
+pub are_kept: bool,
+last: HookId,
+added: BTreeMap<HookId, Hook>,
+removed: Vec<HookId>,
 }
 
-impl Heard {
-    /// Counts a wish that has come (`true`) or gone.
-    pub fn count(&mut self, wish: &Wish, has_come: bool, now: Time) {
-        let step = |count: &mut usize| *count = if has_come { *count + 1 } else { *count - 1 };
-        if *wish != Wish::Everything {
-            step(&mut self.choosy);
-        }
-        let Wish::Some(want) = wish else { return };
-        if want.is_filter() && !has_come {
-            self.departed.retain(|(_, pattern)| *pattern != want.pattern);
-            self.departed.drain(..self.departed.len().saturating_sub(MAX_DEPARTED - 1));
-            self.departed.push_back((now, want.pattern.clone()));
-        }
-        if want.role.works() {
-            step(&mut self.workers);
-        }
-        if let Some(seat) = want.seat {
-            step(self.seats.entry(seat).or_default());
-            if let Entry::Occupied(entry) = self.seats.entry(seat)
-                && *entry.get() == 0
-            {
-                entry.remove();
-            }
-        }
-    }
-
-    /// The patterns of filters that may have rejected a message of that time, and have gone since.
-    pub fn departed_since(&self, time: Time) -> impl Iterator<Item = &Pattern> {
-        self.departed.iter().rev().take_while(move |(at, _)| time < *at).map(|(_, it)| it)
-    }
-
-    pub fn knows(&self, seat: Seat) -> bool {
-        self.seats.contains_key(&seat)
-    }
-
-    pub fn add_hook(&mut self, want: &Want) -> Option<HookId> {
-        let (Rule::Opaque(rule), true) = (&want.test.rule, self.keeps_hooks) else { return None };
+impl Hooks {
+pub fn add(&mut self, want: &Want) -> Option<HookId> {
+        let (Rule::Opaque(rule), true) = (&want.test.rule, self.are_kept) else { return None };
         let (pattern, cares, rule) = (want.pattern.clone(), want.test.cares.clone(), rule.clone());
         let hook =
             Hook { pattern, cares, rule, seat: want.seat, is_responder: want.role.responds() };
-        self.last_hook.0 += 1;
-        self.added.insert(self.last_hook, hook);
-        Some(self.last_hook)
+        self.last.0 += 1;
+        self.added.insert(self.last, hook);
+        Some(self.last)
     }
 
-    pub fn remove_hook(&mut self, id: HookId) {
+    pub fn remove(&mut self, id: HookId) {
         if self.added.remove(&id).is_none() {
             self.removed.push(id);
         }
     }
 
-    pub fn poll_hook(&mut self) -> Option<(HookId, Option<Hook>)> {
+    pub fn poll(&mut self) -> Option<(HookId, Option<Hook>)> {
         let removed = self.removed.pop().map(|id| (id, None));
         removed.or_else(|| self.added.pop_first().map(|(id, hook)| (id, Some(hook))))
     }

@@ -2,6 +2,7 @@
 //! hop, and down the advertisers' tree to the publishers.
 
 mod change;
+mod heard;
 mod hooks;
 mod index;
 
@@ -14,7 +15,7 @@ use rootcast_reliability::SubscriptionId;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use change::{Change, Piece, Pieces};
-pub(crate) use hooks::Heard;
+pub(crate) use heard::Heard;
 pub use hooks::{Hook, HookId, Screening};
 pub(crate) use index::{Letter, Wants};
 

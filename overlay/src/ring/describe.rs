@@ -44,7 +44,7 @@ impl Display for RingMessage {
             Self::Suspect(id) => write!(f, "Suspect {id:?}"),
             Self::Lost(id) => write!(f, "Lost {id:?}"),
             Self::Meet(None) => write!(f, "Meet"),
-            Self::Meet(Some(wishes)) => write!(f, "Meet row={}", wishes.row),
+            Self::Meet(Some(query)) => write!(f, "Meet row={}", query.row),
             Self::Met(granted) => write!(f, "Met {}", Ids(granted)),
             Self::Spares(spares) => write!(f, "Spares {}", Ids(spares)),
             Self::NoRoom(others) => write!(f, "NoRoom {}", Ids(others)),

@@ -36,7 +36,7 @@ pub enum RingMessage {
     /// This member, a neighbour of the receiver, has fallen silent in mid-stream.
     Suspect(NodeId),
     /// Measures the round trip for the routing table, and may ask for entries of the receiver's.
-    Meet(Option<Wishes>),
+    Meet(Option<RowQuery>),
     /// The answer.
     Met(Vec<Contact>),
     /// A guest asks for a host.
@@ -63,13 +63,13 @@ pub enum RingMessage {
 
 /// What a member would like in one row of its table, by column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wishes {
+pub struct RowQuery {
     pub(super) row: u8,
-    pub(super) columns: Vec<(u8, Wish)>,
+    pub(super) columns: Vec<(u8, Nearness)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Wish {
+pub(super) enum Nearness {
     Any,
     /// A member whose round trip from the receiver is below this many microseconds.
     Within(u32),

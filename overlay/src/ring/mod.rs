@@ -130,7 +130,7 @@ impl Ring {
             Gathered => self.stop_waiting_for(from.id),
             Lost(id) => self.handle_lost(id, turn),
             Suspect(id) => self.handle_suspicion(id, true, turn),
-            Meet(wishes) => self.handle_meet(from, wishes, turn),
+            Meet(query) => self.handle_meet(from, query, turn),
             Met(granted) => self.handle_met(from, granted, turn),
             Spares(_) | NoRoom(_) => {}
         }

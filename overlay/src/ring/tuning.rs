@@ -13,7 +13,7 @@ use rootcast_base::{Contact, NodeId, Time};
 
 use super::{
     Ring, RingMessage,
-    message::{Wish, Wishes},
+    message::{Nearness, RowQuery},
     table::COLUMNS,
 };
 use crate::turn::RingTurn;
@@ -97,30 +97,30 @@ impl Ring {
         let Some(index) = turn_of.checked_rem(advisers.len()) else { return };
         let (distance, adviser) = advisers[index];
 
-        let wishes = self.table.slots(row).filter_map(|(column, held)| match held {
-            None => fills_holes.then_some((column, Wish::Any)),
+        let columns = self.table.slots(row).filter_map(|(column, held)| match held {
+            None => fills_holes.then_some((column, Nearness::Any)),
             Some(held) => {
                 let limit = clearly_below(round_trip(held)?);
                 let micros = limit.as_micros().try_into().unwrap_or(u32::MAX);
-                (distance? < limit).then_some((column, Wish::Within(micros)))
+                (distance? < limit).then_some((column, Nearness::Within(micros)))
             }
         });
-        let wishes = Wishes { row: row as u8, columns: wishes.collect() };
-        if !wishes.columns.is_empty() {
-            turn.send(adviser, RingMessage::Meet(Some(wishes)));
+        let query = RowQuery { row: row as u8, columns: columns.collect() };
+        if !query.columns.is_empty() {
+            turn.send(adviser, RingMessage::Meet(Some(query)));
         }
     }
 
-    fn grant(&self, wishes: Wishes, turn: &RingTurn<'_>) -> Vec<Contact> {
-        let granted = wishes.columns.into_iter().take(COLUMNS).filter_map(|(column, wish)| {
-            let member = self.table.get(wishes.row.into(), column.into())?;
-            let is_wished = match wish {
-                Wish::Any => true,
-                Wish::Within(micros) => {
+    fn grant(&self, query: RowQuery, turn: &RingTurn<'_>) -> Vec<Contact> {
+        let granted = query.columns.into_iter().take(COLUMNS).filter_map(|(column, nearness)| {
+            let member = self.table.get(query.row.into(), column.into())?;
+            let is_near = match nearness {
+                Nearness::Any => true,
+                Nearness::Within(micros) => {
                     turn.peers.round_trip(member.id)?.as_micros() < micros.into()
                 }
             };
-            is_wished.then_some(member)
+            is_near.then_some(member)
         });
         granted.collect()
     }
@@ -128,10 +128,10 @@ impl Ring {
     pub(super) fn handle_meet(
         &mut self,
         from: Contact,
-        wishes: Option<Wishes>,
+        query: Option<RowQuery>,
         turn: &mut RingTurn<'_>,
     ) {
-        let granted = wishes.map(|wishes| self.grant(wishes, turn)).unwrap_or_default();
+        let granted = query.map(|query| self.grant(query, turn)).unwrap_or_default();
         turn.send(from, RingMessage::Met(granted));
         if turn.peers.round_trip(from.id).is_none() {
             self.tuning.visitors.push_front(from.id);

@@ -13,8 +13,8 @@ pub struct Edge(u64);
 impl Edge {
     /// Where a run of a node begins to count. A place may still be held for an earlier run's edge,
     /// which this one must not release. 27 bits encode in four bytes.
-    pub fn first(run: Incarnation) -> Self {
-        Self(run.0 % (1 << 27))
+    pub fn first(incarnation: Incarnation) -> Self {
+        Self(incarnation.0 % (1 << 27))
     }
 
     pub(super) fn next(&mut self) -> Self {

@@ -25,7 +25,7 @@ use unsettled::{Ticket, Unsettled};
 
 use crate::{
     Epoch, StreamId,
-    stream::{Batch, Cargo, Data, Subscriptions, Turn},
+    stream::{Batch, Cargo, Data, Readers, Turn},
 };
 
 const BACKLOG_OF_A_STREAM: usize = 16;
@@ -96,7 +96,7 @@ impl Publisher {
     }
 
     /// Opens a stream, which the node's own subscriptions on its tree read.
-    pub fn open(&mut self, audience: Audience, readers: &Subscriptions, now: Time) -> Epoch {
+    pub fn open(&mut self, audience: Audience, readers: &Readers, now: Time) -> Epoch {
         let stream = self.next_stream;
         self.next_stream.epoch.0 += 1;
         self.outlets
@@ -107,7 +107,7 @@ impl Publisher {
     }
 
     /// Forgets a stream that is settled.
-    pub fn close(&mut self, epoch: Epoch, readers: &Subscriptions, turn: &mut Turn<'_>) {
+    pub fn close(&mut self, epoch: Epoch, readers: &Readers, turn: &mut Turn<'_>) {
         self.outlets.remove(&epoch).inspect(|outlet| outlet.abandon(readers, turn));
         self.retention.unpin(epoch, &self.outlets);
     }
@@ -175,7 +175,7 @@ impl Publisher {
     /// `judged`. A node that `is_isolated` can vouch for nothing.
     pub fn advance(
         &mut self,
-        (epoch, readers): (Epoch, &mut Subscriptions),
+        (epoch, readers): (Epoch, &mut Readers),
         is_isolated: bool,
         turn: &mut Turn<'_>,
         judged: &mut VecDeque<Judged>,

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Seq, StreamId, SubscriptionId,
     stream::{
-        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Need, Offer, Shelf, Store, Subscriptions,
+        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Need, Offer, Shelf, Store, Readers,
         Tally, Turn,
     },
 };
@@ -206,7 +206,7 @@ impl Outlet {
     }
 
     /// Gives each subscription that has no cursor one.
-    pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
+    pub fn add_readers(&mut self, readers: &Readers, now: Time) {
         self.cursors.add(readers, &self.marks, self.head, now);
         // One that wants the past must find it there.
         self.read = self.cursors.awaited(readers).fold(self.read, Seq::min);
@@ -218,12 +218,12 @@ impl Outlet {
     }
 
     /// The stream ends, which is a gap for those that have not read it all.
-    pub(super) fn abandon(&self, readers: &Subscriptions, turn: &mut Turn<'_>) {
+    pub(super) fn abandon(&self, readers: &Readers, turn: &mut Turn<'_>) {
         let end = Seq(self.head.0 - u64::from(self.rest == Some(self.head)));
         self.cursors.report_unread((self.stream, end), readers, turn);
     }
 
-    pub(super) fn pump(&mut self, readers: &mut Subscriptions, turn: &mut Turn<'_>) {
+    pub(super) fn pump(&mut self, readers: &mut Readers, turn: &mut Turn<'_>) {
         let shelf = Shelf { stream: self.stream, store: &self.store, end: self.head };
         if self.cursors.read(shelf, readers, turn, &mut |range| self.tally.add(range, 1)) {
             self.tally.doubt = self.head;

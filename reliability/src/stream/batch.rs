@@ -66,7 +66,7 @@ impl Batch {
     }
 
     /// Gives its bytes memory of their own.
-    pub fn detach(&mut self) {
+    pub(crate) fn detach(&mut self) {
         if let Content::Messages(Cargo { body, .. }) = &mut self.content {
             *body = Bytes::copy_from_slice(body);
         }
@@ -89,7 +89,7 @@ impl Batch {
     }
 
     /// Takes in the next batch if both are skips of one revision, and says so.
-    pub(super) fn join(&mut self, next: &Self, matcher: &mut dyn Matcher) -> bool {
+    pub(super) fn join(&mut self, next: &Self, matcher: &dyn Matcher) -> bool {
         let Some(((revision, own), (other, more))) = self.skip().zip(next.skip()) else {
             return false;
         };

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_base::{Rare, Time};
 
-use super::{Batch, Content, Marks, Reading, Store, Subscription, Subscriptions, Turn};
+use super::{Batch, Content, Marks, Reading, Store, Reader, Readers, Turn};
 use crate::{Seq, StreamId, SubscriptionId};
 
 #[derive(Debug, Default)]
@@ -52,7 +52,7 @@ impl Cursors {
     }
 
     /// Gives each subscription that has no cursor one before the first message that it is owed.
-    pub fn add(&mut self, readers: &Subscriptions, marks: &Marks, head: Seq, now: Time) {
+    pub fn add(&mut self, readers: &Readers, marks: &Marks, head: Seq, now: Time) {
         for (id, reader) in readers.all.range(self.unknown..) {
             let next = reader.owed_since().map_or(head, |since| marks.before(since).min(head));
             let stage = Stage::New { made: now, has_told_gap: false };
@@ -70,8 +70,8 @@ impl Cursors {
     /// The flock's position, and those of the strays that count and do not trail.
     pub fn positions<'a>(
         &'a self,
-        readers: &'a Subscriptions,
-        counts: impl Fn(&Subscription) -> bool + Clone + 'a,
+        readers: &'a Readers,
+        counts: impl Fn(&Reader) -> bool + Clone + 'a,
     ) -> impl Iterator<Item = Seq> + Clone + 'a {
         let counts = move |id| readers.all.get(id).is_some_and(&counts);
         let strays = self.strays.iter().filter(move |(id, it)| !it.trails && counts(id));
@@ -81,7 +81,7 @@ impl Cursors {
     /// The positions that the publisher must wait for.
     pub fn awaited<'a>(
         &'a self,
-        readers: &'a Subscriptions,
+        readers: &'a Readers,
     ) -> impl Iterator<Item = Seq> + Clone + 'a {
         self.positions(readers, |reader| !reader.is_cut_loose())
     }
@@ -92,7 +92,7 @@ impl Cursors {
     }
 
     /// The positions of those that trail, and have room for most of a replay.
-    pub fn hungry(&self, readers: &Subscriptions, queue_bytes: usize) -> impl Iterator<Item = Seq> {
+    pub fn hungry(&self, readers: &Readers, queue_bytes: usize) -> impl Iterator<Item = Seq> {
         let is_hungry = move |id| readers.get(id).is_some_and(|it| it.is_hungry(queue_bytes));
         self.trailing().filter(move |(id, _)| is_hungry(*id)).map(|(_, next)| next)
     }
@@ -105,7 +105,7 @@ impl Cursors {
     pub fn report_unread(
         &self,
         (stream, end): (StreamId, Seq),
-        readers: &Subscriptions,
+        readers: &Readers,
         turn: &mut Turn<'_>,
     ) {
         for id in readers.all.range(..self.unknown).map(|(id, _)| *id) {
@@ -121,7 +121,7 @@ impl Cursors {
     pub fn read(
         &mut self,
         shelf: Shelf<'_>,
-        readers: &mut Subscriptions,
+        readers: &mut Readers,
         turn: &mut Turn<'_>,
         count: &mut dyn FnMut(Range<Seq>),
     ) -> bool {
@@ -152,7 +152,7 @@ impl Cursors {
     fn read_as_flock(
         &mut self,
         shelf: Shelf<'_>,
-        readers: &mut Subscriptions,
+        readers: &mut Readers,
         turn: &mut Turn<'_>,
         count: &mut dyn FnMut(Range<Seq>),
     ) {
@@ -185,7 +185,8 @@ impl Cursors {
                 has_room
             };
             let (stream, is_first) = (shelf.stream, advance(furthest, &batch));
-            turn.matcher.deliver(Reading { stream, only: None, is_first, admit, count }, &batch);
+            let reading = Reading { stream, only: None, is_first, admit, count, rare: turn.rare };
+turn.matcher.deliver(reading, &batch);
         }
     }
 }
@@ -204,7 +205,7 @@ fn report_loss(id: SubscriptionId, stream: StreamId, lost: &Batch, turn: &mut Tu
 impl Cursor {
     fn read(
         &mut self,
-        (id, readers): (SubscriptionId, &mut Subscriptions),
+        (id, readers): (SubscriptionId, &mut Readers),
         (Shelf { stream, store, end }, furthest): (Shelf<'_>, &mut Seq),
         turn: &mut Turn<'_>,
         count: &mut dyn FnMut(Range<Seq>),
@@ -234,14 +235,15 @@ impl Cursor {
                 true
             };
             let (only, is_first) = (Some(id), advance(furthest, &batch));
-            turn.matcher.deliver(Reading { stream, only, is_first, admit, count }, &batch);
+            let reading = Reading { stream, only, is_first, admit, count, rare: turn.rare };
+turn.matcher.deliver(reading, &batch);
         }
     }
 
     /// Whether the subscription's part of the stream has begun with this batch, or before it.
     fn begins_by(
         &mut self,
-        (id, reader): (SubscriptionId, &Subscription),
+        (id, reader): (SubscriptionId, &Reader),
         stream: StreamId,
         batch: &Batch,
         turn: &mut Turn<'_>,

@@ -181,7 +181,7 @@ impl Feed {
             && let Some(mut batch) = store.get(self.next)
         {
             self.spare_bytes(&mut batch);
-            if let Some(part) = turn.matcher.thin(self.to, stream, &batch) {
+            if let Some(part) = turn.matcher.thin(self.to, stream, &batch, turn.rare) {
                 batch.content = part;
             }
             self.next = batch.range.end;
@@ -210,7 +210,9 @@ impl Feed {
     }
 
     fn push(&mut self, batch: Batch, haste: Haste, turn: &mut Turn<'_>) {
-        if !self.skipped.as_mut().is_some_and(|skipped| skipped.0.join(&batch, turn.matcher)) {
+        if self.skipped.as_mut().is_some_and(|skipped| skipped.0.join(&batch, turn.matcher)) {
+turn.rare.note(Rare::SkipsJoined);
+} else {
             self.send_skipped(Haste::Nobody, turn);
             if batch.skip().is_none() {
                 return self.send((batch, haste), false, turn);

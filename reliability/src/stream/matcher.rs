@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, ops::Range};
 
-use rootcast_base::NodeId;
+use rootcast_base::{NodeId, RarePaths};
 
 use super::{Batch, Cargo, Content};
 use crate::{Revision, Seq, StreamId, SubscriptionId};
@@ -13,10 +13,10 @@ pub trait Matcher: Debug {
     fn accepts(&self, revision: Revision) -> bool;
 
     /// What a neighbour is to be sent in place of a batch, unless it is the same.
-    fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch) -> Option<Content>;
+    fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch, rare: &mut RarePaths) -> Option<Content>;
 
     /// The cargo of two thinned batches with no messages, as one.
-    fn join(&mut self, one: &Cargo, next: &Cargo) -> Cargo;
+    fn join(&self, one: &Cargo, next: &Cargo) -> Cargo;
 
     /// Gives subscriptions what they want of a batch.
     fn deliver(&mut self, reading: Reading<'_>, batch: &Batch);
@@ -40,4 +40,6 @@ pub struct Reading<'a> {
     pub admit: &'a mut dyn FnMut(SubscriptionId, usize) -> bool,
     /// Is told of the delivered positions that the node has not had before.
     pub count: &'a mut dyn FnMut(Range<Seq>),
+/// The rare paths that the node has taken.
+pub rare: &'a mut RarePaths,
 }

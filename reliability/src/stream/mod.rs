@@ -6,7 +6,7 @@
 //! the source asks its own for what it lacks too, in the end from the publisher.
 //!
 //! Every node in the tree is a [`Relay`] for the stream. Its consumers are the feeds to its
-//! children and the cursors of its own [`Subscription`]s.
+//! children and the cursors of its own [`Readers`].
 //!
 //! What is pushed may be thinned to what the receiver wants. What is replayed never is, so a thinned
 //! batch that will not do is simply lacking.
@@ -22,7 +22,7 @@ mod matcher;
 mod relay;
 mod spare;
 mod store;
-mod subscription;
+mod readers;
 mod tally;
 mod wire;
 
@@ -39,7 +39,8 @@ pub use matcher::{Matcher, Reading};
 pub use relay::Relay;
 pub use spare::Spare;
 pub(crate) use store::Store;
-pub use subscription::{Subscription, Subscriptions};
+pub(crate) use readers::Reader;
+pub use readers::Readers;
 pub(crate) use tally::Tally;
 pub(crate) use wire::Need;
 pub use wire::{Ack, Data, Offer};

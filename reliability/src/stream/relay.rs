@@ -9,7 +9,7 @@ use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
     Ack, Batch, Cargo, Content, Cursors, Data, Feed, Held, Marks, Need, Offer, Shelf, Store,
-    Subscription, Subscriptions, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
+    Reader, Readers, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
 };
 use crate::{Counters, FeedId, Seq, StreamId, SubscriptionId};
 
@@ -123,7 +123,7 @@ impl Relay {
     }
 
     /// Gives each subscription that has no cursor one before the first message that it is owed.
-    pub fn add_readers(&mut self, readers: &Subscriptions, now: Time) {
+    pub fn add_readers(&mut self, readers: &Readers, now: Time) {
         // Those of its publisher's own node read it where it begins.
         if self.source.as_ref().is_some_and(|source| !source.is_origin) {
             self.cursors.add(readers, &self.marks, self.head, now);
@@ -217,7 +217,7 @@ impl Relay {
     /// Does all that can be done now. `held` speaks for those that are out of touch.
     pub fn advance(
         &mut self,
-        readers: &mut Subscriptions,
+        readers: &mut Readers,
         held: Option<Held>,
         turn: &mut Turn<'_>,
     ) {
@@ -268,7 +268,7 @@ impl Relay {
     }
 
     /// What plain Scribe does about a loss, except that subscriptions are told of it.
-    fn give_up_lacking(&mut self, readers: &Subscriptions, turn: &Turn<'_>) {
+    fn give_up_lacking(&mut self, readers: &Readers, turn: &Turn<'_>) {
         let Some(source) = &self.source else { return };
         if let Some(end) = self.lacking(source, readers, turn).iter().map(|it| it.end).max() {
             self.tally.doubt = self.tally.doubt.max(end);
@@ -277,7 +277,7 @@ impl Relay {
         }
     }
 
-    fn deliver(&mut self, readers: &mut Subscriptions, turn: &mut Turn<'_>) {
+    fn deliver(&mut self, readers: &mut Readers, turn: &mut Turn<'_>) {
         let shelf = Shelf { stream: self.stream, store: &self.store, end: self.head };
         let count = &mut |range: Range<Seq>| {
             self.counted = self.counted.max(range.end);
@@ -288,7 +288,7 @@ impl Relay {
         }
     }
 
-    fn follow_consumers(&mut self, readers: &Subscriptions, limit: Seq) {
+    fn follow_consumers(&mut self, readers: &Readers, limit: Seq) {
         let cursors = self.cursors.awaited(readers);
         let positions = cursors.clone().chain(self.feeds().map(Feed::next));
         self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
@@ -315,7 +315,7 @@ impl Relay {
         turn.counters.cached_bytes = (others + self.store.cost()) as u64;
     }
 
-    fn acknowledge(&mut self, readers: &Subscriptions, need: Need, turn: &mut Turn<'_>) {
+    fn acknowledge(&mut self, readers: &Readers, need: Need, turn: &mut Turn<'_>) {
         let Some(source) = &self.source else { return };
         let may_ask = source.may_ask() && turn.settings.replay;
         let lacking = if may_ask { self.lacking(source, readers, turn) } else { vec![] };
@@ -339,10 +339,10 @@ impl Relay {
     fn lacking(
         &self,
         source: &Intake,
-        readers: &Subscriptions,
+        readers: &Readers,
         turn: &Turn<'_>,
     ) -> Vec<Range<Seq>> {
-        let has_room = |reader: &Subscription| reader.has_room(turn.settings.queue_bytes);
+        let has_room = |reader: &Reader| reader.has_room(turn.settings.queue_bytes);
         let unread = self.cursors.positions(readers, has_room).map(|next| next..self.head);
         let feeds =
             self.feeds.values().flat_map(|feed| feed.needs(self.head, turn.settings.window));
@@ -364,7 +364,7 @@ impl Relay {
 
     /// Drops the batches of a stream that has no source, and tells each reader that has not come to
     /// a rest of a gap. The cursors stay, in case the stream comes back after all.
-    pub fn abandon(&mut self, readers: &Subscriptions, turn: &mut Turn<'_>) {
+    pub fn abandon(&mut self, readers: &Readers, turn: &mut Turn<'_>) {
         turn.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
         let end =
             if self.rest == Some(self.head) { self.head.0.saturating_sub(1) } else { u64::MAX };

@@ -20,7 +20,7 @@ pub struct Listening {
 }
 
 /// The trees of a topic that anybody is in.
-pub(super) struct Survey<'a> {
+pub(super) struct Listeners<'a> {
     topic: &'a Topic,
     trees: Vec<&'a Tidings>,
     /// The least that is known of any tree.
@@ -28,7 +28,7 @@ pub(super) struct Survey<'a> {
     pub workers: Workers,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Listeners<'a> {
     /// Also advertises in those trees for a while, so that their word comes and stays fresh.
     pub fn leasing(topic: &'a Topic, trees: &'a mut Forest, cx: &mut Context) -> Self {
         trees.lease(topic, 0, cx);
@@ -72,7 +72,7 @@ impl<'a> Survey<'a> {
             seats.extend(met.filter_map(|(_, want)| Some((&want.role, want.seat?))));
         }
         seats.retain(|(role, seat)| {
-            role.responds() || !cx.recipients.is_echo(*seat, letter.envelope)
+            role.responds() || !cx.is_echo(*seat, letter.envelope)
         });
         seats.sort_unstable();
         seats.dedup();
@@ -82,10 +82,10 @@ impl<'a> Survey<'a> {
 
 /// `None` while a tree has yet to speak or, unless a subscriber is known, may not know all.
 pub(crate) fn listening(topic: &Topic, trees: &mut Forest, cx: &mut Context) -> Option<Listening> {
-    let survey = Survey::leasing(topic, trees, cx);
-    let has_subscribers = survey.trees.iter().any(|tidings| tidings.wide_wish().is_some())
-        || survey.has(|want| !want.role.responds());
-    let has_responders = survey.has(|want| want.role.responds());
+    let listeners = Listeners::leasing(topic, trees, cx);
+    let has_subscribers = listeners.trees.iter().any(|tidings| tidings.wide_wish().is_some())
+        || listeners.has(|want| !want.role.responds());
+    let has_responders = listeners.has(|want| want.role.responds());
     let needed = if has_subscribers { Word::Provisional } else { Word::Sure };
-    (survey.word >= needed).then_some(Listening { has_subscribers, has_responders })
+    (listeners.word >= needed).then_some(Listening { has_subscribers, has_responders })
 }

@@ -1,4 +1,4 @@
-//! The last step of a stream: a subscription's bounded queue, and what it is owed.
+//! A *reader* is a subscription as streams see it: a bounded queue, and what it is owed.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,15 +9,15 @@ use crate::SubscriptionId;
 
 /// The subscriptions that a node has on one tree. A later one has a higher id.
 #[derive(Debug, Default)]
-pub struct Subscriptions {
-    pub(super) all: BTreeMap<SubscriptionId, Subscription>,
+pub struct Readers {
+    pub(super) all: BTreeMap<SubscriptionId, Reader>,
     /// Those whose queues are full and that hold their publishers back, with when they last read.
     behind: BTreeMap<SubscriptionId, Time>,
 }
 
 /// What a subscription is owed, and how much more it can take.
 #[derive(Debug)]
-pub struct Subscription {
+pub(crate) struct Reader {
     began: Time,
     wants_from: Time,
     in_force_since: Option<Time>,
@@ -30,11 +30,11 @@ pub struct Subscription {
     is_trailing: bool,
 }
 
-impl Subscriptions {
+impl Readers {
     /// Adds one that is asked for at `now`, and also wants what is retained from so long before.
     /// One that is given spare room never slows anyone.
     pub fn insert(&mut self, id: SubscriptionId, now: Time, since: Duration, spare: Option<Spare>) {
-        let new = Subscription {
+        let new = Reader {
             began: now,
             wants_from: now - since,
             in_force_since: None,
@@ -62,7 +62,7 @@ impl Subscriptions {
         self.all.is_empty()
     }
 
-    pub(super) fn get(&self, id: SubscriptionId) -> Option<&Subscription> {
+    pub(super) fn get(&self, id: SubscriptionId) -> Option<&Reader> {
         self.all.get(&id)
     }
 
@@ -107,7 +107,7 @@ impl Subscriptions {
     }
 }
 
-impl Subscription {
+impl Reader {
     pub(super) fn began(&self) -> Time {
         self.began
     }

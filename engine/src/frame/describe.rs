@@ -1,0 +1,53 @@
+//! Frames as people read them in a transcript.
+
+use std::fmt;
+
+use super::{Control, Header, Interest, Side, Transmit};
+
+impl fmt::Display for Transmit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut head = &self.head[..];
+        while !head.is_empty() {
+            let Ok((header, rest)) = postcard::take_from_bytes(head) else {
+                return f.write_str("malformed");
+            };
+            match header {
+                Header::Control(packet) => packet.fmt(f),
+                Header::Payload(_, data, _) => data.fmt(f),
+                Header::Forward(to) => write!(f, "for {:?}: ", to.id),
+                Header::Forwarded { from, .. } => write!(f, "from {from:?}: "),
+                signal @ (Header::Sound | Header::Sounded) => write!(f, "{signal:?}"),
+            }?;
+            head = rest;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ring(message) => message.fmt(f),
+            Self::Tree(key, Side::Subscribers, _, message) => write!(f, "{message} {key:?}"),
+            Self::Tree(key, Side::Advertisers, _, message) => {
+                write!(f, "{message} {key:?} (advert)")
+            }
+            Self::Notice(key, .., Interest::Everything(root)) => {
+                write!(f, "Notice {key:?} Everything({:?})", root.id)
+            }
+            Self::Notice(key, .., Interest::Provisional(root)) => {
+                write!(f, "Notice {key:?} Provisional({:?})", root.id)
+            }
+            Self::Notice(key, .., interest) => write!(f, "Notice {key:?} {interest:?}"),
+            Self::Wishes(key, ..) => write!(f, "Wishes {key:?}"),
+            Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
+            Self::Heard(key, ..) => write!(f, "Heard {key:?}"),
+            Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
+            Self::Inquiry(_) => f.write_str("Inquiry"),
+            Self::Ack(ack) => write!(f, "Ack {ack}"),
+            Self::Withdraw(feed) => write!(f, "Withdraw feed={}", feed.0),
+            Self::Decline(feed) => write!(f, "Decline feed={}", feed.0),
+        }
+    }
+}
+
