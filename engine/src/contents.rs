@@ -105,7 +105,7 @@ impl Contents {
         };
         let whole = matches!(batch.content, Content::Messages(_)).then(|| 0..batch.count());
         let is_whole = whole.is_some();
-let mut offsets = whole.into_iter().chain(kept).flatten();
+        let mut offsets = whole.into_iter().chain(kept).flatten();
         let mut slots = Vec::with_capacity((rest.len() / 2).min(batch.count() as usize));
         let mut sections = Vec::with_capacity(cargo.labels.len());
         for section in 0..cargo.labels.len() {
@@ -140,15 +140,17 @@ let mut offsets = whole.into_iter().chain(kept).flatten();
     /// The positions of some messages, in runs.
     pub fn positions(&self, slots: Range<usize>) -> impl Iterator<Item = Range<Seq>> {
         let slots = &self.slots[slots];
-// Positions rise, so the ends tell whether all are one run, as they are in a whole batch.
-let ends = slots.first().zip(slots.last());
-let is_one = ends.is_some_and(|(first, last)| last.seq.0 - first.seq.0 < slots.len() as u64);
-let broken = if is_one { &[] } else { slots };
-let runs = broken.chunk_by(|one, next| one.seq.0 + 1 == next.seq.0);
-runs.chain(is_one.then_some(slots)).map(|run| run[0].seq..Seq(run[0].seq.0 + run.len() as u64))
-}
+        // Positions rise, so the ends tell whether all are one run, as they are in a whole batch.
+        let ends = slots.first().zip(slots.last());
+        let is_one =
+            ends.is_some_and(|(first, last)| last.seq.0 - first.seq.0 < slots.len() as u64);
+        let broken = if is_one { &[] } else { slots };
+        let runs = broken.chunk_by(|one, next| one.seq.0 + 1 == next.seq.0);
+        runs.chain(is_one.then_some(slots))
+            .map(|run| run[0].seq..Seq(run[0].seq.0 + run.len() as u64))
+    }
 
-/// The cargo of a batch that has only these messages.
+    /// The cargo of a batch that has only these messages.
     pub fn thinned(&self, picks: &[Range<usize>], misses: Misses) -> Cargo {
         let positions = picks.iter().flat_map(|slots| self.positions(slots.clone()));
         let kept =

@@ -22,7 +22,8 @@ use crate::{
     frame::Control,
     labels::Labels,
     matching::{Matching, Scene},
-    message::has_session, recipients::Recipients,
+    message::has_session,
+    recipients::Recipients,
     wish::Heard,
 };
 
@@ -102,7 +103,13 @@ impl Peers for Linked<'_> {
 }
 
 impl Context {
-    pub fn new(now: Time, me: Contact, incarnation: Incarnation, settings: Settings, start: Start) -> Self {
+    pub fn new(
+        now: Time,
+        me: Contact,
+        incarnation: Incarnation,
+        settings: Settings,
+        start: Start,
+    ) -> Self {
         Self {
             now,
             me,
@@ -145,7 +152,7 @@ impl Context {
         free_spare_room!(self.senders, self.receivers, self.events, self.payload);
         free_spare_room!(self.loopback, self.stream_output, self.judged, self.calls);
         self.recipients.counted.tidy(self.now, self.settings.cursor_memory());
-        
+
         self.labels.tidy(self.now);
         self.links.tidy();
         self.publisher.tidy();
@@ -222,8 +229,16 @@ impl Context {
     ) -> T {
         let mut outputs = std::mem::take(&mut self.stream_output);
         let (settings, counters) = (self.settings.stream(), &mut self.counters);
-        let matcher = &mut Matching { now: self.now, me: (self.me.id, self.incarnation), scene, recipients: &mut self.recipients, heard: &self.heard, events: &mut self.events, matched: BTreeMap::new() };
-let (rare, output) = (&mut self.rare, &mut outputs);
+        let matcher = &mut Matching {
+            now: self.now,
+            me: (self.me.id, self.incarnation),
+            scene,
+            recipients: &mut self.recipients,
+            heard: &self.heard,
+            events: &mut self.events,
+            matched: BTreeMap::new(),
+        };
+        let (rare, output) = (&mut self.rare, &mut outputs);
         let mut turn = stream::Turn { now: self.now, settings, counters, rare, matcher, output };
         let result = act(&mut self.publisher, &mut turn);
         for output in outputs.drain(..) {
@@ -249,13 +264,14 @@ let (rare, output) = (&mut self.rare, &mut outputs);
     }
 
     /// The name of one of this node's subscriptions in the whole cluster.
-pub fn seat(&self, subscription: SubscriptionId) -> Seat {
-Seat { node: self.me.id, incarnation: self.incarnation, subscription }
-}
+    pub fn seat(&self, subscription: SubscriptionId) -> Seat {
+        Seat { node: self.me.id, incarnation: self.incarnation, subscription }
+    }
 
-/// Whether a message of this node's was published through the session that a seat is in.
-pub fn is_echo(&self, seat: Seat, envelope: &[u8]) -> bool {
-let own = self.recipients.subscriptions.get(&seat.subscription);
-own.filter(|_| self.seat(seat.subscription) == seat).is_some_and(|own| own.session != 0 && has_session(envelope, own.session))
-}
+    /// Whether a message of this node's was published through the session that a seat is in.
+    pub fn is_echo(&self, seat: Seat, envelope: &[u8]) -> bool {
+        let own = self.recipients.subscriptions.get(&seat.subscription);
+        own.filter(|_| self.seat(seat.subscription) == seat)
+            .is_some_and(|own| own.session != 0 && has_session(envelope, own.session))
+    }
 }

@@ -20,11 +20,7 @@ use std::{collections::BTreeMap, time::Duration};
 use bytes::Bytes;
 use rootcast_base::{Contact, Incarnation, Rare, Time, earliest};
 use rootcast_overlay::{RingOutput, Start};
-use rootcast_reliability::{
-    MessageNumber, SubscriptionId,
-    link::Outgoing,
-    stream::Shipment,
-};
+use rootcast_reliability::{MessageNumber, SubscriptionId, link::Outgoing, stream::Shipment};
 
 use crate::{
     Event, Lane, Order, Scope, Settings, Transmit,
@@ -213,13 +209,13 @@ impl Engine {
     /// The next thing for the driver or the application.
     pub fn poll_event(&mut self, now: Time) -> Option<Event> {
         self.work(now);
-let event = self.cx.events.pop_front()?;
-match &event {
-Event::Delivered(_, delivery) => self.cx.counters.delivered += delivery.len() as u64,
-Event::Gap(..) => self.cx.counters.gaps += 1,
-_ => {}
-}
-Some(event)
+        let event = self.cx.events.pop_front()?;
+        match &event {
+            Event::Delivered(_, delivery) => self.cx.counters.delivered += delivery.len() as u64,
+            Event::Gap(..) => self.cx.counters.gaps += 1,
+            _ => {}
+        }
+        Some(event)
     }
 
     /// The next frame to send.
@@ -260,5 +256,4 @@ Some(event)
             self.seal_at(),
         ])
     }
-
-    }
+}

@@ -6,6 +6,8 @@
 //! [`PROTOCOL_VERSION`].
 
 mod describe;
+#[cfg(test)]
+mod recorded;
 
 use std::net::SocketAddr;
 

@@ -2,7 +2,10 @@
 
 mod handout;
 
-use std::{collections::{BTreeMap, VecDeque}, rc::Rc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    rc::Rc,
+};
 
 use rootcast_base::{Incarnation, NodeId, Rare, RarePaths, Time};
 use rootcast_filter::Shape;
@@ -13,8 +16,10 @@ use rootcast_reliability::{
 };
 
 use crate::{
-    Event, Gap, contents::{Contents, Misses, Picks, join_skips, sum_misses},
-    counted::Numbers, recipients::Recipients,
+    Event, Gap,
+    contents::{Contents, Misses, Picks, join_skips, sum_misses},
+    counted::Numbers,
+    recipients::Recipients,
     tree::{Demand, Holder, Tidings},
     wish::{Heard, Letter, Want, Wants},
 };
@@ -47,11 +52,11 @@ impl Scene<'_> {
 #[derive(Debug)]
 pub(crate) struct Matching<'a> {
     pub now: Time,
-pub me: (NodeId, Incarnation),
+    pub me: (NodeId, Incarnation),
     pub scene: Scene<'a>,
     pub recipients: &'a mut Recipients,
     pub heard: &'a Heard,
-pub events: &'a mut VecDeque<Event>,
+    pub events: &'a mut VecDeque<Event>,
     /// The batches that were matched with the demand, by their starts.
     pub matched: BTreeMap<Seq, Rc<Matched>>,
 }
@@ -81,11 +86,11 @@ impl Matched {
 }
 
 impl Matching<'_> {
-fn is_own(&self, stream: StreamId) -> bool {
-(stream.publisher, stream.incarnation) == self.me
-}
+    fn is_own(&self, stream: StreamId) -> bool {
+        (stream.publisher, stream.incarnation) == self.me
+    }
 
-fn match_with(
+    fn match_with(
         &self,
         wants: Option<&Wants<Holder>>,
         stream: StreamId,
@@ -127,7 +132,7 @@ fn match_with(
             return Some(matched.clone());
         }
         let matched = Rc::new(self.match_with(self.scene.demand.wants(), stream, batch)?);
-self.matched.insert(batch.range.start, matched.clone());
+        self.matched.insert(batch.range.start, matched.clone());
         Some(matched)
     }
 }
@@ -137,7 +142,13 @@ impl Matcher for Matching<'_> {
         self.scene.demand.accepts(revision)
     }
 
-    fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch, rare: &mut RarePaths) -> Option<Content> {
+    fn thin(
+        &mut self,
+        to: NodeId,
+        stream: StreamId,
+        batch: &Batch,
+        rare: &mut RarePaths,
+    ) -> Option<Content> {
         let cargo = batch.cargo()?;
         let Scene { demand, tidings, is_upward, .. } = self.scene;
         let (holder, (revision, is_wide)) = match is_upward {
@@ -163,44 +174,43 @@ impl Matcher for Matching<'_> {
     }
 
     fn join(&self, one: &Cargo, next: &Cargo) -> Cargo {
-        
         join_skips([one, next])
     }
 
     fn deliver(&mut self, reading: Reading<'_>, batch: &Batch) {
-let (stream, Scene { key, demand, .. }) = (reading.stream, self.scene);
-if batch.cargo().is_none() {
-return;
-}
-if demand.wants().is_none() {
-if let Some(matched) = self.match_with(None, stream, batch) {
-return self.hand_out(&matched, batch.published, reading);
-}
-} else if let Some(matched) = self.match_with_demand(stream, batch) {
-if reading.is_first {
-self.recipients.misses.note(key, matched.misses_besides(&[]));
-}
-return self.hand_out(&matched, batch.published, reading);
-}
-// The batch is malformed.
-let all = reading.only.map_or_else(|| self.recipients.all_in(key), |id| vec![id]);
-let admitted = all.into_iter().filter(|id| (reading.admit)(*id, 0));
-admitted.for_each(|id| self.gap(id, stream.publisher, None));
-}
+        let (stream, Scene { key, demand, .. }) = (reading.stream, self.scene);
+        if batch.cargo().is_none() {
+            return;
+        }
+        if demand.wants().is_none() {
+            if let Some(matched) = self.match_with(None, stream, batch) {
+                return self.hand_out(&matched, batch.published, reading);
+            }
+        } else if let Some(matched) = self.match_with_demand(stream, batch) {
+            if reading.is_first {
+                self.recipients.misses.note(key, matched.misses_besides(&[]));
+            }
+            return self.hand_out(&matched, batch.published, reading);
+        }
+        // The batch is malformed.
+        let all = reading.only.map_or_else(|| self.recipients.all_in(key), |id| vec![id]);
+        let admitted = all.into_iter().filter(|id| (reading.admit)(*id, 0));
+        admitted.for_each(|id| self.gap(id, stream.publisher, None));
+    }
 
-fn wait(&mut self, id: SubscriptionId, stream: StreamId) {
-let Recipients { subscriptions, counted, .. } = self.recipients;
-if let Some(subscription) = subscriptions.get(&id) {
-counted.had_of(stream).add(id, &subscription.selection, Numbers::NONE, self.now);
-}
-}
+    fn wait(&mut self, id: SubscriptionId, stream: StreamId) {
+        let Recipients { subscriptions, counted, .. } = self.recipients;
+        if let Some(subscription) = subscriptions.get(&id) {
+            counted.had_of(stream).add(id, &subscription.selection, Numbers::NONE, self.now);
+        }
+    }
 
-fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>) {
+    fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>) {
         // Nobody knows any more which of those messages it would have wanted.
         let is_plain = self.scene.demand.plain_readers().contains(&id);
         let has_session = self.recipients.subscriptions.get(&id).is_some_and(|it| it.session != 0);
-let may_echo = has_session && publisher == self.me.0;
-let missed = missed.filter(|_| is_plain && !may_echo);
+        let may_echo = has_session && publisher == self.me.0;
+        let missed = missed.filter(|_| is_plain && !may_echo);
         self.recipients.report(id, Gap { publisher: Some(publisher), missed }, self.events);
     }
 }

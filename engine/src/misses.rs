@@ -60,14 +60,14 @@ impl MissCounts {
     }
 
     pub fn note(&mut self, key: Key, misses: Misses) {
-for (shape, count) in misses {
-if let Some(all) = self.totals.get_mut(&(key, shape)) {
-all.total += u64::from(count);
-}
-}
-}
+        for (shape, count) in misses {
+            if let Some(all) = self.totals.get_mut(&(key, shape)) {
+                all.total += u64::from(count);
+            }
+        }
+    }
 
-pub fn of(&self, id: SubscriptionId, key: Key) -> u64 {
+    pub fn of(&self, id: SubscriptionId, key: Key) -> u64 {
         let held = self.held.range((id, Shape(0))..=(id, Shape(u64::MAX)));
         let rises = held.filter_map(|((_, shape), from)| {
             Some(self.totals.get(&(key, *shape))?.total - from.total)

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use rootcast_overlay::Key;
 use rootcast_reliability::SubscriptionId;
 
-use crate::{Delivery, Event, Gap, counted::Counted, misses::MissCounts, subscription::Subscription};
+use crate::{
+    Delivery, Event, Gap, counted::Counted, misses::MissCounts, subscription::Subscription,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Recipients {

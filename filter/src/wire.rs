@@ -162,3 +162,37 @@ impl<'a> Reader<'a> {
         entries.collect::<Option<_>>().map(Datum::map)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rootcast_recorder::Recording;
+
+    use super::*;
+    use crate::{Constraint, Pattern, Shape};
+
+    #[test]
+    fn values_headers_and_shapes_are_as_recorded() {
+        let (mut recording, mut headers) = (Recording::default(), Headers::new());
+        recording.add_type::<Head<'_>>();
+        let json = serde_json::json!({"a": [null, true, -1, 0.5], "b": {"c": "d"}});
+        let value = Value::from_serde(&json).unwrap();
+        let bytes = encode_value(&value).unwrap();
+        assert_eq!(decode_value(&bytes).as_ref(), Some(&value));
+        recording.add(format!("the value {json}"), bytes);
+
+        headers.insert("h", value);
+        let bytes = encode_headers(&headers).unwrap();
+        assert_eq!(decode_headers(&bytes), Some(headers));
+        recording.add("headers with that value as h", bytes);
+
+        for text in [
+            "topic == 'a' or publisher == 'b' or subject == null or target == 'c'",
+            "headers.a == true or body.b[1] == 2",
+            "body.a < 1",
+        ] {
+            let shape = Shape::of(&Pattern::new("a/*").unwrap(), &Constraint::parse(text).unwrap());
+            recording.add(format!("the shape of {text} on a/*"), shape.0.to_be_bytes());
+        }
+        insta::assert_snapshot!("values", recording);
+    }
+}

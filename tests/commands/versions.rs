@@ -19,10 +19,11 @@ mod cluster {
 #[tokio::test]
 async fn another_protocol_version_is_code_3_and_both_are_named() {
     let (ours, theirs) = (PROTOCOL_VERSION, PROTOCOL_VERSION + 1);
-    let later = Outsider { version: theirs, ..Outsider::new() }.listen(move |connection, _| {
-        connection.close(2u32.into(), theirs.to_string().as_bytes());
-        None
-    });
+    let later =
+        Outsider { versions: vec![theirs], ..Outsider::new() }.listen(move |connection, _| {
+            connection.close(2u32.into(), theirs.to_string().as_bytes());
+            None
+        });
     let said = format!("it speaks version {theirs} of the protocol, and this node version {ours}");
     let commands = move || {
         for command in [MEMBER, "pub t hi"] {

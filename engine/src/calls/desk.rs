@@ -126,7 +126,11 @@ impl Desk {
         }
         let task = Task {
             ticket,
-            id: MessageId { publisher: ticket.node, incarnation: ticket.incarnation, number: ask.number },
+            id: MessageId {
+                publisher: ticket.node,
+                incarnation: ticket.incarnation,
+                number: ask.number,
+            },
             pattern: subscription.selection.pattern_for(topic.as_str()).cloned(),
             topic,
             envelope,

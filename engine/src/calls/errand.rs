@@ -75,7 +75,10 @@ impl Errand {
             Party::Group(role, _) => {
                 let listeners = Listeners::leasing(&self.parcel.topic, trees, cx);
                 let seats = listeners.seats_for(self.parcel.letter(cx.me.id), |it| it == role, cx);
-                (Vec::from_iter(seats.into_iter().map(|(_, seat)| seat)), listeners.word == Word::Sure)
+                (
+                    Vec::from_iter(seats.into_iter().map(|(_, seat)| seat)),
+                    listeners.word == Word::Sure,
+                )
             }
         };
         seats.retain(|seat| !self.spent.contains(seat));

@@ -249,7 +249,9 @@ impl Errands {
         }
         // Publishers that each send only one message must not all begin with the same worker.
         let turn = match errand.party.is_group() {
-            true => self.turns.entry(errand.party.clone()).or_insert(cx.incarnation.0 as u32 as usize),
+            true => {
+                self.turns.entry(errand.party.clone()).or_insert(cx.incarnation.0 as u32 as usize)
+            }
             false => &mut 0,
         };
         let mut in_turn = (*turn..).take(seats.len()).map(|turn| (turn, seats[turn % seats.len()]));

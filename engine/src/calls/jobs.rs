@@ -146,7 +146,8 @@ impl Jobs {
         if let Some(messages) = judged.batch.as_ref().filter(|_| needs_look).and_then(Messages::of)
         {
             let topics = Vec::from_iter(judged.receipts.iter().map(|it| messages.topic_of(it)));
-            let all_listeners = topics.iter().map(|it| it.as_ref().map(|it| (it, Listeners::of(it, trees))));
+            let all_listeners =
+                topics.iter().map(|it| it.as_ref().map(|it| (it, Listeners::of(it, trees))));
             let all_listeners = Vec::from_iter(all_listeners);
             let mut pairs = judged.receipts.iter().zip(&all_listeners);
             let waits = |(receipt, it): (_, &Option<(_, Listeners<'_>)>)| {

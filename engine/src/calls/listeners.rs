@@ -71,9 +71,7 @@ impl<'a> Listeners<'a> {
                 .filter(|(_, want)| is_meant(&want.role) && !tidings.is_screened(want, screening));
             seats.extend(met.filter_map(|(_, want)| Some((&want.role, want.seat?))));
         }
-        seats.retain(|(role, seat)| {
-            role.responds() || !cx.is_echo(*seat, letter.envelope)
-        });
+        seats.retain(|(role, seat)| role.responds() || !cx.is_echo(*seat, letter.envelope));
         seats.sort_unstable();
         seats.dedup();
         seats

@@ -10,8 +10,8 @@ mod errand;
 mod errands;
 mod jobs;
 mod lane;
-mod requests;
 mod listeners;
+mod requests;
 
 use std::collections::BTreeMap;
 
@@ -25,9 +25,9 @@ use serde::{Deserialize, Serialize};
 
 pub use census::Census;
 pub use desk::{Response, Task, Ticket};
-pub use requests::{Answer, Reach};
 pub use listeners::Listening;
 pub(crate) use listeners::listening;
+pub use requests::{Answer, Reach};
 
 use crate::{Record, Settings, contents::take, context::Context, forest::Forest};
 use census::{Censuses, Presence};

@@ -123,12 +123,15 @@ impl Requests {
         cx: &mut Context,
     ) {
         let listeners = Listeners::leasing(&parcel.topic, trees, cx);
-        let parties = Party::all_of(&listeners.seats_for(parcel.letter(cx.me.id), Role::responds, cx));
+        let parties =
+            Party::all_of(&listeners.seats_for(parcel.letter(cx.me.id), Role::responds, cx));
         // A root in grace may not know every responder yet, but those that it knows are there.
         let needed =
             if reach == Reach::One && !parties.is_empty() { Word::Provisional } else { Word::Sure };
         let refusal = match parties.len() {
-            _ if listeners.word < needed => return drop(self.undecided.insert(id, (parcel, reach))),
+            _ if listeners.word < needed => {
+                return drop(self.undecided.insert(id, (parcel, reach)));
+            }
             0 => Answer::Nobody,
             count @ 2.. if reach == Reach::One => Answer::Several { count },
             count => {

@@ -108,8 +108,7 @@ impl Engine {
             Content::Question(_) | Content::Finding(_) => {}
         }
     }
-
-    }
+}
 
 #[cfg(test)]
 mod tests {

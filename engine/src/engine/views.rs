@@ -2,7 +2,10 @@
 
 use rootcast_base::{Contact, NodeId, RarePaths};
 use rootcast_overlay::{Key, Route};
-use rootcast_reliability::{Counters, link::{PeerInfo, PeerState}};
+use rootcast_reliability::{
+    Counters,
+    link::{PeerInfo, PeerState},
+};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -24,7 +27,7 @@ pub struct Place {
 }
 
 impl Engine {
-/// What this node believes of a peer. It has no belief of a stranger, or of one that has left.
+    /// What this node believes of a peer. It has no belief of a stranger, or of one that has left.
     pub fn peer_state(&self, id: NodeId) -> Option<PeerState> {
         self.cx.links.peer(id).map(|peer| peer.state)
     }
@@ -78,15 +81,11 @@ impl Engine {
     /// What this node has done since it started.
     pub fn counters(&self) -> Counters {
         let retained_bytes = self.cx.publisher.retained() as u64;
-        
-        Counters {
-            retained_bytes,
-            resends: self.cx.links.resends(),
-            ..self.cx.counters
-        }
+
+        Counters { retained_bytes, resends: self.cx.links.resends(), ..self.cx.counters }
     }
 
-/// This node's place in a key's tree. Looking makes no tree.
+    /// This node's place in a key's tree. Looking makes no tree.
     pub fn place(&self, key: Key) -> Place {
         let is_closest = self.route(key) == Route::Here;
         let place = self.trees.get(key).map_or(Place::default(), |tree| tree.place());
@@ -99,4 +98,3 @@ impl Engine {
         self.cx.membership.neighbours().filter(|it| self.cx.links.knows(it.id)).collect()
     }
 }
-

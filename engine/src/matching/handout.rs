@@ -42,7 +42,8 @@ impl Matching<'_> {
         let Recipients { subscriptions, counted, calls, .. } = &mut *self.recipients;
         // In a queue, a slice of one of this node's own bundles would keep all of that alive.
         let body = &contents.cargo.body;
-        let body = LazyCell::new(|| if is_own { Bytes::copy_from_slice(body) } else { body.clone() });
+        let body =
+            LazyCell::new(|| if is_own { Bytes::copy_from_slice(body) } else { body.clone() });
         let mut served = Vec::new();
         for (id, picks) in matched.by_reader(self.scene.demand, reading.only) {
             let Some(subscription) = subscriptions.get(&id) else { continue };
@@ -76,7 +77,7 @@ impl Matching<'_> {
                 calls.push(delivery);
             } else {
                 reading.rare.note_if(delivery.is_mixed(), Rare::TopicsMerged);
-                
+
                 self.events.push_back(Event::Delivered(id, delivery));
             }
             let is_unfiltered = subscription.is_unfiltered_from(published) && !has_echo;
@@ -115,7 +116,6 @@ impl Matching<'_> {
         }
     }
 }
-
 
 fn without_echo(contents: &Contents, picks: &[Range<usize>], session: u64) -> Picks {
     let mut kept = Picks::new();

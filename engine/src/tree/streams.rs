@@ -11,7 +11,7 @@ use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time};
 use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
 use rootcast_reliability::{
     StreamId, SubscriptionId,
-    stream::{Ack, Batch, Cargo, Data, Held, Offer, Relay, Readers},
+    stream::{Ack, Batch, Cargo, Data, Held, Offer, Readers, Relay},
 };
 
 use crate::{

@@ -61,5 +61,4 @@ impl Heard {
     pub fn knows(&self, seat: Seat) -> bool {
         self.seats.contains_key(&seat)
     }
-
-    }
+}

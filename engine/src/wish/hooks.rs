@@ -44,14 +44,14 @@ impl Screening {
 /// The hooks that have come and gone since the library last asked.
 #[derive(Debug, Default)]
 pub(crate) struct Hooks {
-pub are_kept: bool,
-last: HookId,
-added: BTreeMap<HookId, Hook>,
-removed: Vec<HookId>,
+    pub are_kept: bool,
+    last: HookId,
+    added: BTreeMap<HookId, Hook>,
+    removed: Vec<HookId>,
 }
 
 impl Hooks {
-pub fn add(&mut self, want: &Want) -> Option<HookId> {
+    pub fn add(&mut self, want: &Want) -> Option<HookId> {
         let (Rule::Opaque(rule), true) = (&want.test.rule, self.are_kept) else { return None };
         let (pattern, cares, rule) = (want.pattern.clone(), want.test.cares.clone(), rule.clone());
         let hook =

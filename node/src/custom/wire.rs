@@ -90,3 +90,17 @@ impl Note {
         postcard::from_bytes::<Vec<Self>>(notes).ok()?.into_iter().find(|note| note.seat == seat)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_and_notes_are_as_recorded() {
+        let mut recording = rootcast_recorder::Recording::default();
+        insta::assert_snapshot!(
+            "rules_and_notes",
+            recording.add_type::<Piece>().add_type::<Vec<Note>>()
+        );
+    }
+}

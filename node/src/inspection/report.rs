@@ -143,6 +143,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn reports_are_as_recorded() {
+        let (mut own, mut traffic) = Default::default();
+        counts(&mut own, &mut traffic)
+            .into_iter()
+            .zip(0..)
+            .for_each(|(count, place)| *count = place);
+        let mut recording = rootcast_recorder::Recording::default();
+        recording.add_type::<Report>();
+        insta::assert_snapshot!(
+            "reports",
+            format!("{recording}The places of the counts: {own:?} {traffic:?}")
+        );
+    }
+
+    #[test]
     fn a_report_of_another_version_is_read_as_far_as_it_is_known() {
         for counts in [vec![7], vec![7; 40]] {
             let report = Report {

@@ -39,14 +39,14 @@ enum Purpose {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Hello {
+pub(super) struct Hello {
     proofs: Proofs,
     card: Card,
     purpose: Purpose,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Welcome {
+pub(super) struct Welcome {
     proofs: Proofs,
     card: Card,
     /// Where the dialler's packets come from.

@@ -12,7 +12,8 @@ use rustls::{crypto::ring::sign::any_eddsa_type, sign::CertifiedKey};
 use crate::Error;
 
 /// What comes before the 32 bytes of an Ed25519 key in its SubjectPublicKeyInfo (RFC 8410).
-const ED25519_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0];
+pub(super) const ED25519_PREFIX: [u8; 12] =
+    [0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0];
 /// What comes before the 32 bytes of a private one in PKCS#8. This is version 1, since OpenSSL 3.0
 /// cannot read the version 2 that ring writes.
 const PKCS8_PREFIX: [u8; 16] =

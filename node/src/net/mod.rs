@@ -18,6 +18,8 @@ mod network;
 mod outbox;
 mod outlook;
 mod proof;
+#[cfg(test)]
+mod recorded;
 mod refusal;
 mod roster;
 mod route;

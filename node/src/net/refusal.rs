@@ -21,6 +21,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// It is displayed for the node that is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 pub(super) enum Refusal {
     /// With the version of the other side.
     #[error("it speaks version {0} of the protocol, and this node version {PROTOCOL_VERSION}")]
@@ -50,8 +51,13 @@ impl Refusal {
         matches!(self, Self::KeyInUse | Self::Terms(_))
     }
 
-    /// Codes 0 and 1 end a connection that was in use. Code 2 and its reason never change.
     pub(super) fn close(&self, quic: &quinn::Connection) {
+        let ApplicationClose { error_code, reason } = self.to_close();
+        quic.close(error_code, &reason);
+    }
+
+    /// Codes 0 and 1 end a connection that was in use. Code 2 and its reason never change.
+    pub(super) fn to_close(&self) -> ApplicationClose {
         let version = PROTOCOL_VERSION.to_string();
         let (code, reason) = match self {
             Self::Version(_) => (2, version.as_str()),
@@ -64,7 +70,7 @@ impl Refusal {
             Self::Full(why) => (9, why.as_str()),
             Self::Garbled => (10, "not understood"),
         };
-        quic.close(VarInt::from_u32(code), reason.as_bytes());
+        ApplicationClose { error_code: VarInt::from_u32(code), reason: reason.to_owned().into() }
     }
 
     pub(super) fn from_close(close: &ApplicationClose) -> Option<Self> {

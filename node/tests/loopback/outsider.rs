@@ -122,7 +122,8 @@ fn provider() -> Arc<CryptoProvider> {
 
 #[derive(Clone)]
 pub struct Outsider {
-    pub version: u32,
+    /// The newest first.
+    pub versions: Vec<u32>,
     pub shows: Arc<dyn SigningKey>,
     pub signs_with: Arc<dyn SigningKey>,
 }
@@ -130,7 +131,7 @@ pub struct Outsider {
 impl Outsider {
     pub fn new() -> Self {
         let key = new_key();
-        Self { version: PROTOCOL_VERSION, shows: key.clone(), signs_with: key }
+        Self { versions: vec![PROTOCOL_VERSION], shows: key.clone(), signs_with: key }
     }
 
     fn key(&self) -> Arc<CertifiedKey> {
@@ -139,7 +140,8 @@ impl Outsider {
     }
 
     fn alpn(&self) -> Vec<Vec<u8>> {
-        vec![format!("rootcast/{}", self.version).into(), "rootcast/version".into()]
+        let names = self.versions.iter().map(|version| format!("rootcast/{version}").into());
+        names.chain(["rootcast/version".into()]).collect()
     }
 
     pub async fn dial(&self, node: SocketAddr) -> Result<Connection, ConnectionError> {

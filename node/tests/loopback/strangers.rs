@@ -60,21 +60,34 @@ fn both_versions() -> String {
 #[tokio::test]
 async fn a_dialler_of_another_version_is_told_this_one_and_both_are_logged() {
     let (log, node) = (Log::capture(), first_member().await);
-    let newer = Outsider { version: PROTOCOL_VERSION + 1, ..Outsider::new() };
+    let newer = Outsider { versions: vec![PROTOCOL_VERSION + 1], ..Outsider::new() };
     let connection = newer.dial(address(&node)).await.unwrap();
-    let answer = say(&connection, &newer.version.to_be_bytes()).await;
+    let answer = say(&connection, &newer.versions[0].to_be_bytes()).await;
     assert_eq!(answer, Err((2, PROTOCOL_VERSION.to_string())));
     until(|| log.warnings(&both_versions()) == 1).await;
 }
 
 #[tokio::test]
+async fn a_later_release_that_also_speaks_this_version_and_says_more_is_admitted() {
+    let node = first_member().await;
+    let newer =
+        Outsider { versions: vec![PROTOCOL_VERSION + 1, PROTOCOL_VERSION], ..Outsider::new() };
+    let connection = newer.dial(address(&node)).await.unwrap();
+    let answer = say(&connection, &[&hello([None; 2])[..], b"more"].concat()).await;
+    assert_eq!(proofs_in(&answer.unwrap()), [None; 2]);
+    until(|| node.stats().connections() == 1).await;
+}
+
+#[tokio::test]
 async fn a_join_address_of_another_version_is_told_this_one_and_the_error_names_both() {
     let version = PROTOCOL_VERSION + 1;
-    let newer = Outsider { version, ..Outsider::new() }.listen(move |connection, message| {
-        assert_eq!(message, PROTOCOL_VERSION.to_be_bytes());
-        connection.close(2u32.into(), version.to_string().as_bytes());
-        None
-    });
+    let newer = Outsider { versions: vec![version], ..Outsider::new() }.listen(
+        move |connection, message| {
+            assert_eq!(message, PROTOCOL_VERSION.to_be_bytes());
+            connection.close(2u32.into(), version.to_string().as_bytes());
+            None
+        },
+    );
     let error = failure(builder().join(newer)).await;
     assert_eq!(error.to_string(), format!("{newer} refused this node: {}", both_versions()));
 }

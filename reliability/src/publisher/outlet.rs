@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Seq, StreamId, SubscriptionId,
     stream::{
-        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Need, Offer, Shelf, Store, Readers,
+        Ack, Batch, Cargo, Content, Cursors, Feed, Marks, Need, Offer, Readers, Shelf, Store,
         Tally, Turn,
     },
 };

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_base::{Rare, Time};
 
-use super::{Batch, Content, Marks, Reading, Store, Reader, Readers, Turn};
+use super::{Batch, Content, Marks, Reader, Readers, Reading, Store, Turn};
 use crate::{Seq, StreamId, SubscriptionId};
 
 #[derive(Debug, Default)]
@@ -79,10 +79,7 @@ impl Cursors {
     }
 
     /// The positions that the publisher must wait for.
-    pub fn awaited<'a>(
-        &'a self,
-        readers: &'a Readers,
-    ) -> impl Iterator<Item = Seq> + Clone + 'a {
+    pub fn awaited<'a>(&'a self, readers: &'a Readers) -> impl Iterator<Item = Seq> + Clone + 'a {
         self.positions(readers, |reader| !reader.is_cut_loose())
     }
 
@@ -186,7 +183,7 @@ impl Cursors {
             };
             let (stream, is_first) = (shelf.stream, advance(furthest, &batch));
             let reading = Reading { stream, only: None, is_first, admit, count, rare: turn.rare };
-turn.matcher.deliver(reading, &batch);
+            turn.matcher.deliver(reading, &batch);
         }
     }
 }
@@ -236,7 +233,7 @@ impl Cursor {
             };
             let (only, is_first) = (Some(id), advance(furthest, &batch));
             let reading = Reading { stream, only, is_first, admit, count, rare: turn.rare };
-turn.matcher.deliver(reading, &batch);
+            turn.matcher.deliver(reading, &batch);
         }
     }
 

@@ -211,8 +211,8 @@ impl Feed {
 
     fn push(&mut self, batch: Batch, haste: Haste, turn: &mut Turn<'_>) {
         if self.skipped.as_mut().is_some_and(|skipped| skipped.0.join(&batch, turn.matcher)) {
-turn.rare.note(Rare::SkipsJoined);
-} else {
+            turn.rare.note(Rare::SkipsJoined);
+        } else {
             self.send_skipped(Haste::Nobody, turn);
             if batch.skip().is_none() {
                 return self.send((batch, haste), false, turn);

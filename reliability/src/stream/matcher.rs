@@ -13,7 +13,13 @@ pub trait Matcher: Debug {
     fn accepts(&self, revision: Revision) -> bool;
 
     /// What a neighbour is to be sent in place of a batch, unless it is the same.
-    fn thin(&mut self, to: NodeId, stream: StreamId, batch: &Batch, rare: &mut RarePaths) -> Option<Content>;
+    fn thin(
+        &mut self,
+        to: NodeId,
+        stream: StreamId,
+        batch: &Batch,
+        rare: &mut RarePaths,
+    ) -> Option<Content>;
 
     /// The cargo of two thinned batches with no messages, as one.
     fn join(&self, one: &Cargo, next: &Cargo) -> Cargo;
@@ -40,6 +46,6 @@ pub struct Reading<'a> {
     pub admit: &'a mut dyn FnMut(SubscriptionId, usize) -> bool,
     /// Is told of the delivered positions that the node has not had before.
     pub count: &'a mut dyn FnMut(Range<Seq>),
-/// The rare paths that the node has taken.
-pub rare: &'a mut RarePaths,
+    /// The rare paths that the node has taken.
+    pub rare: &'a mut RarePaths,
 }

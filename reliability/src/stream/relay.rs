@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
-    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Held, Marks, Need, Offer, Shelf, Store,
-    Reader, Readers, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
+    Ack, Batch, Cargo, Content, Cursors, Data, Feed, Held, Marks, Need, Offer, Reader, Readers,
+    Shelf, Store, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
 };
 use crate::{Counters, FeedId, Seq, StreamId, SubscriptionId};
 
@@ -215,12 +215,7 @@ impl Relay {
     }
 
     /// Does all that can be done now. `held` speaks for those that are out of touch.
-    pub fn advance(
-        &mut self,
-        readers: &mut Readers,
-        held: Option<Held>,
-        turn: &mut Turn<'_>,
-    ) {
+    pub fn advance(&mut self, readers: &mut Readers, held: Option<Held>, turn: &mut Turn<'_>) {
         let need = self.discard_useless(held.is_some(), turn);
         if !turn.settings.replay {
             self.give_up_lacking(readers, turn);
@@ -336,12 +331,7 @@ impl Relay {
     }
 
     /// What was lost on the way here, and what consumers are waiting for that the store has not.
-    fn lacking(
-        &self,
-        source: &Intake,
-        readers: &Readers,
-        turn: &Turn<'_>,
-    ) -> Vec<Range<Seq>> {
+    fn lacking(&self, source: &Intake, readers: &Readers, turn: &Turn<'_>) -> Vec<Range<Seq>> {
         let has_room = |reader: &Reader| reader.has_room(turn.settings.queue_bytes);
         let unread = self.cursors.positions(readers, has_room).map(|next| next..self.head);
         let feeds =

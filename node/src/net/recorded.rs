@@ -1,0 +1,39 @@
+//! What a connection carries besides the engine's frames, held to its recording.
+
+use std::mem::discriminant;
+
+use bytes::Bytes;
+use rootcast_recorder::Recording;
+
+use super::{
+    admission::{Hello, Welcome},
+    framing::Framer,
+    identity::{ED25519_PREFIX, id_of},
+    refusal::Refusal,
+    version::alpn_names,
+};
+
+#[test]
+fn the_handshake_is_as_recorded() {
+    let mut recording = Recording::default();
+    for name in alpn_names() {
+        recording.add(format!("the ALPN name {}", name.escape_ascii()), name);
+    }
+    let id = id_of(&[&ED25519_PREFIX[..], &[7; 32]].concat()).unwrap();
+    recording.add("the id of the public key whose bytes are all 7", <[u8; 16]>::from(id));
+    recording.add_type::<Hello>().add_type::<Welcome>();
+
+    for (words, refusal) in recording.samples::<Refusal>() {
+        let close = refusal.to_close();
+        assert_eq!(
+            Refusal::from_close(&close).map(|it| discriminant(&it)),
+            Some(discriminant(&refusal))
+        );
+        recording.add(format!("{words} closes with code {}", close.error_code), close.reason);
+    }
+
+    let mut framer = Framer::default();
+    framer.push(b"head", Bytes::from_static(b"body"));
+    recording.add("a frame of head and body on its stream", framer.into_chunks().concat());
+    insta::assert_snapshot!("handshake", recording);
+}
