@@ -46,8 +46,8 @@ pub(crate) async fn publish(
         })??;
     let receipt = timeout_at(deadline, receipt).await.map_err(|_| {
         Problem::timeout(format_args!("no receipt came within {waited}; the message is published"))
-    })??;
-    Ok(Json(receipt.into()))
+    })?;
+    Ok(Json(receipt.map_err(Problem::after_sending)?.into()))
 }
 
 pub(crate) async fn request(
@@ -57,7 +57,8 @@ pub(crate) async fn request(
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
     let (topic, content, patience) = call.read(body, &rights, &site).await?;
-    let reply = site.node()?.request(&topic, content, patience).await?;
+    let reply = site.node()?.request(&topic, content, patience).await;
+    let reply = reply.map_err(Problem::after_sending)?;
     Ok(([(RESPONDER, reply.responder().to_string())], reply.payload().clone()))
 }
 

@@ -56,6 +56,20 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
     }
 
+    /// For a call that may have gone out. `unavailable` would invite the client to repeat it.
+    pub(crate) fn after_sending(error: Error) -> Self {
+        match error {
+            Error::ShutDown => Self::outcome_unknown(format_args!(
+                "{error}; what was sent may have arrived, and been acted on"
+            )),
+            error => error.into(),
+        }
+    }
+
+    fn outcome_unknown(message: impl Display) -> Self {
+        Self::new(StatusCode::GATEWAY_TIMEOUT, "outcome_unknown", message)
+    }
+
     pub(crate) fn not_found(message: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
@@ -85,7 +99,7 @@ impl From<Error> for Problem {
                 responder: Some(responder.to_string()),
                 ..of(StatusCode::BAD_GATEWAY, "responder_lost")
             },
-            Error::Unconfirmed { .. } => of(StatusCode::BAD_GATEWAY, "unconfirmed"),
+            Error::Unconfirmed { .. } => Self::outcome_unknown(&error),
             Error::Timeout { .. } => Self::timeout(&error),
             Error::ShutDown => Self::unavailable(&error),
             _ => of(StatusCode::INTERNAL_SERVER_ERROR, "internal"),

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use futures_util::{
-    FutureExt, StreamExt,
+    FutureExt, StreamExt, TryFutureExt,
     stream::{BoxStream, once, unfold},
 };
 use rootcast::{Content, Error, Node, NodeId, Replies};
@@ -133,7 +133,7 @@ impl Client {
         self.site.admit_topic(&self.rights, topic)?;
         let receipt = self.subscriptions.session.publish(topic, content).await?;
         if wants_receipt != Some(false) {
-            let outcome = async move { Ok(Outcome::from(receipt.await?)) };
+            let outcome = async move { receipt.await.map(Outcome::from) };
             self.answer_later(reference, outcome).await;
         }
         Ok(())
@@ -147,7 +147,7 @@ impl Client {
     ) -> Result<(), Problem> {
         self.rights.may_use_direct()?;
         let outcome = self.node.begin_send(to, &payload).await?;
-        self.answer_later(reference, async { Ok(outcome.await?) }).await;
+        self.answer_later(reference, outcome).await;
         Ok(())
     }
 
@@ -171,7 +171,7 @@ impl Client {
                 let (_room, reply) = (room, node.request(&topic, content, timeout).await);
                 match reply {
                     Ok(reply) => reference.frame("ok", Answer::from(&reply)),
-                    Err(error) => reference.frame("error", Problem::from(error)),
+                    Err(error) => reference.frame("error", Problem::after_sending(error)),
                 }
             })
             .boxed(),
@@ -194,9 +194,10 @@ impl Client {
     async fn answer_later<T: Serialize>(
         &self,
         reference: Reference,
-        outcome: impl Future<Output = Result<T, Problem>> + Send + 'static,
+        outcome: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) {
         let room = self.sending.clone().acquire_many_owned(MIN_COST).await;
+        let outcome = outcome.map_err(Problem::after_sending);
         let answer = outcome.map(move |outcome| (room, reference.answer(outcome)).1);
         self.put(Output::Source(once(answer).boxed())).await;
     }
@@ -220,7 +221,7 @@ fn each_reply(replies: Replies, room: Room, reference: Reference) -> BoxStream<'
                 reference.frame("lost", Problem::from(error))
             }
             Some(Err(error)) => {
-                return Some((reference.frame("error", Problem::from(error)), None));
+                return Some((reference.frame("error", Problem::after_sending(error)), None));
             }
             None => return Some((reference.frame("ok", ()), None)),
         };

@@ -1,9 +1,11 @@
 //! What a client may say. A field that is not known is an error, so a misspelt filter is never ignored.
 
+use std::fmt::Display;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rootcast::{Content, Headers, NodeId};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::edit::Step;
 use crate::{Problem, json::Text, labels::labelled, query::Span};
@@ -12,7 +14,7 @@ use crate::{Problem, json::Text, labels::labelled, query::Span};
 const MAX_REF: usize = 256;
 
 #[derive(Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(super) enum Command {
     Subscribe(Subscribe),
     Unsubscribe {
@@ -108,8 +110,7 @@ pub(super) fn payload(text: Option<String>, base64: Option<String>) -> Result<Ve
 
 /// The `ref` is read apart, so that even a malformed command is answered under it.
 pub(super) fn parse(frame: &[u8]) -> (Option<Value>, Result<Command, Problem>) {
-    let bad = |error| Problem::bad_request(format_args!("bad command: {error}"));
-    let mut fields = match serde_json::from_slice::<serde_json::Map<_, _>>(frame) {
+    let mut fields = match serde_json::from_slice::<Map<_, _>>(frame) {
         Ok(fields) => fields,
         Err(error) => return (None, Err(bad(error))),
     };
@@ -122,5 +123,22 @@ pub(super) fn parse(frame: &[u8]) -> (Option<Value>, Result<Command, Problem>) {
             return (None, Err(Problem::bad_request(why)));
         }
     }
-    (reference, serde_json::from_value(fields.into()).map_err(bad))
+    (reference, command(fields, frame))
+}
+
+/// An error names its field. serde loses that name behind a tag, so `op` becomes an outer key, and
+/// in a flattened load, so that is read again by itself.
+fn command(mut fields: Map<String, Value>, frame: &[u8]) -> Result<Command, Problem> {
+    let Some(Value::String(op)) = fields.remove("op") else {
+        return Err(bad("it needs an `op`, as a string"));
+    };
+    let tagged = Value::from_iter([(op, fields)]);
+    serde_path_to_error::deserialize(tagged).map_err(|error| {
+        let mut again = serde_json::Deserializer::from_slice(frame);
+        bad(serde_path_to_error::deserialize::<_, Load>(&mut again).err().unwrap_or(error))
+    })
+}
+
+fn bad(why: impl Display) -> Problem {
+    Problem::bad_request(format_args!("bad command: {why}"))
 }

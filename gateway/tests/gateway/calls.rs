@@ -1,10 +1,10 @@
 //! Publishing and asking over plain HTTP, and the errors of every route.
 
-use rootcast::{Content, Event, Value};
+use rootcast::{Content, Event, Interest, Value};
 use rootcast_gateway::{Gateway, Options, Routes};
 use serde_json::json;
 
-use crate::clients::{Served, call, soon};
+use crate::clients::{Served, assert_problem, call, soon};
 
 #[tokio::test]
 async fn a_publish_carries_its_bytes_and_labels_and_is_answered_with_the_receipt() {
@@ -46,6 +46,33 @@ async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
     served.post("/v1/request?topic=q/slow&timeout=50ms", "").await.fails(504, "timeout", "50ms");
     let _second = served.node.responder("q/echo").await.unwrap();
     served.post("/v1/request?topic=q/echo", "").await.fails(409, "several_responders", "2");
+}
+
+#[tokio::test]
+async fn a_call_that_has_gone_out_when_the_node_stops_is_not_called_unsent() {
+    let served = Served::new().await;
+    let (peer, mut socket) = (served.peer().await, served.socket().await);
+    let mut requests = peer.responder("q").await.unwrap();
+    let mut jobs = peer.subscribe(Interest::new("jobs").queue("g")).await.unwrap();
+    socket.say(json!({"op": "request", "topic": "q"})).await;
+    socket.say(json!({"op": "request", "topic": "q", "all": true})).await;
+    socket.say(json!({"op": "publish", "topic": "jobs"})).await;
+    let stopping = async {
+        let held = [requests.next().await, requests.next().await, requests.next().await];
+        let unconfirmed = [jobs.next().await, jobs.next().await];
+        served.node.abort().await;
+        (held, unconfirmed)
+    };
+    let asking = served.post("/v1/request?topic=q", "");
+    let publishing = served.post("/v1/publish?topic=jobs", "");
+    let (asked, published, _held) = tokio::join!(asking, publishing, soon(stopping));
+    for answer in [asked, published] {
+        answer.fails(504, "outcome_unknown", "may have arrived");
+    }
+    for _ in 0..3 {
+        assert_problem(&socket.next().await, "outcome_unknown", "may have arrived");
+    }
+    served.post("/v1/publish?topic=jobs", "").await.fails(503, "unavailable", "shut down");
 }
 
 #[tokio::test]

@@ -156,6 +156,8 @@ async fn a_bad_command_is_answered_under_its_ref_and_the_socket_goes_on() {
         (json!({"op": "publish", "topic": "a", "txet": ""}), "bad_request", "`txet`"),
         (json!({"op": "publish", "topic": "a", "base64": "!"}), "bad_request", "base64"),
         (json!({"op": "publish", "topic": "a", "text": "", "base64": ""}), "bad_request", "both"),
+        (json!({"op": "publish", "topic": "a", "text": {}}), "bad_request", "text: invalid"),
+        (json!({"op": "request", "topic": "a", "timeout": 5}), "bad_request", "timeout: invalid"),
         (json!({"op": "filter", "pattern": "a"}), "not_found", "does not subscribe"),
         (json!({"op": "reply", "ticket": 1}), "not_found", "not open"),
     ] {
