@@ -194,7 +194,7 @@ pub struct Choice {
 
 impl Choice {
     pub fn interest(&self, patterns: &[String]) -> Interest {
-        let interest = self.filter.iter().fold(Interest::any_of(patterns), Interest::filter);
+        let interest = self.filter.iter().fold(Interest::any_of(patterns), Interest::pass_if);
         self.queue.as_deref().into_iter().fold(interest, Interest::queue)
     }
 }

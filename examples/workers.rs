@@ -109,7 +109,7 @@ async fn shard_requests(boss: &Node, pool: &[(&'static str, Node)]) -> Result<()
 
 async fn keep_accounts(node: &Node, first: u32) -> Result<Handler, Error> {
     let range = format!("headers.account >= {first} and headers.account < {first} + 100");
-    let responder = node.responder(Interest::new("balance").filter(range)).await?;
+    let responder = node.responder(Interest::new("balance").pass_if(range)).await?;
     Ok(responder.handle(8, |request| async move {
         match request.headers().get("account").and_then(|account| account.as_i64()) {
             Some(13) => Err("the account is frozen".into()),

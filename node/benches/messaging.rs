@@ -66,7 +66,7 @@ async fn wire() -> Outcome<()> {
     ] {
         let plain = Interest::new(TOPIC);
         let all = wire_bytes(Some(plain.clone()), count, pause).await?;
-        let few = wire_bytes(Some(plain.filter("headers.n == 0")), count, pause).await?;
+        let few = wire_bytes(Some(plain.pass_if("headers.n == 0")), count, pause).await?;
         let none = wire_bytes(None, count, pause).await?;
         println!(
             "wire, {load}: {:.0} bytes a message unfiltered; {:.2}% of that if 1% pass; \
@@ -124,7 +124,7 @@ async fn matching() -> Outcome<()> {
             (Interest::new(format!("plant/*/{n}")), format!("plant/heat/{n}"), Content::new("1"))
         }),
         ("equality on one topic", |n| {
-            let interest = Interest::new(TOPIC).filter(format!("headers.n == {n}"));
+            let interest = Interest::new(TOPIC).pass_if(format!("headers.n == {n}"));
             (interest, TOPIC.into(), Content::new("1").with_header("n", n as i64))
         }),
     ];

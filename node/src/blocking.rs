@@ -60,7 +60,10 @@ impl BlockingNode {
         &self.node
     }
 
-    /// Blocks until a future is ready: any call of this library, or a receipt.
+    /// Blocks until a future is ready: any call of this library or of tuple spaces, or a receipt.
+    ///
+    /// What needs a runtime when it is made, as `tokio::time::timeout` does, must be made inside an
+    /// `async` block.
     pub fn wait<F: IntoFuture>(&self, future: F) -> Result<F::Output, Error> {
         outside_runtime()?;
         Ok(self.node.0.shared.runtime.block_on(future.into_future()))

@@ -298,7 +298,8 @@ pub enum Error {
         peer: NodeId,
     },
 
-    /// The node is leaving or has stopped.
+    /// This node is leaving or has stopped. What was under way may have taken effect: a request may
+    /// have been acted on, and a message whose receipt was pending may have arrived.
     #[error("this node has shut down")]
     ShutDown,
 }

@@ -15,8 +15,9 @@ use crate::{
 
 /// Which messages are wanted, and how: patterns, a filter, and options.
 ///
-/// A message passes the filter if any one of its constraints and values lets it. With none of
-/// them, all that matches the patterns passes. Nothing is checked until it is used.
+/// With no filter, all that matches the patterns passes. The `pass_` methods make one, and a message
+/// passes it if any one of them lets it: each further call widens it. To narrow it, write `and` in a
+/// constraint. Nothing is checked until it is used.
 ///
 /// ```
 /// use rootcast::{Content, Event, Interest, Node};
@@ -24,7 +25,7 @@ use crate::{
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").start().await?;
-/// let mut hot = node.subscribe(Interest::new("plant/**").filter("body.temp > 30")).await?;
+/// let mut hot = node.subscribe(Interest::new("plant/**").pass_if("body.temp > 30")).await?;
 ///
 /// node.publish("plant/1", r#"{"temp": 20}"#).await?;
 /// node.publish("plant/2", r#"{"temp": 40}"#).await?;
@@ -83,24 +84,29 @@ impl Interest {
     }
 
     /// Lets pass what this constraint is true of, such as `headers.region == "eu"`.
-    pub fn filter(self, constraint: impl Into<String>) -> Self {
+    #[doc(alias = "filter")]
+    pub fn pass_if(self, constraint: impl Into<String>) -> Self {
         Self { filter: self.filter.add_constraint(constraint), ..self }
     }
 
     /// Lets pass what has one of these values in `field`, such as `subject` or `body.id`. The set
     /// may be empty or large, and [changed later](Edit::add_values) without being sent again.
-    pub fn values(self, field: &str, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+    pub fn pass_values(
+        self,
+        field: &str,
+        values: impl IntoIterator<Item = impl Into<Value>>,
+    ) -> Self {
         Self { filter: self.filter.add_values(field, values), ..self }
     }
 
     /// Lets pass all that is about or for `subject`: it joins the values of `subject` and `target`.
-    pub fn about(self, subject: &str) -> Self {
-        self.values("subject", [subject]).addressed_to(subject)
+    pub fn pass_about(self, subject: &str) -> Self {
+        self.pass_values("subject", [subject]).pass_addressed_to(subject)
     }
 
     /// Lets pass what is for `target`: it joins the values of `target`.
-    pub fn addressed_to(self, target: &str) -> Self {
-        self.values("target", [target])
+    pub fn pass_addressed_to(self, target: &str) -> Self {
+        self.pass_values("target", [target])
     }
 
     /// The topics or patterns that the filter cares about. Of messages on others, only

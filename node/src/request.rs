@@ -61,7 +61,7 @@ impl Node {
     /// |---|---|
     /// | [`NoResponder`](Error::NoResponder), [`SeveralResponders`](Error::SeveralResponders) | No. |
     /// | [`ResponderFailed`](Error::ResponderFailed) | Yes. |
-    /// | [`ResponderLost`](Error::ResponderLost), [`Timeout`](Error::Timeout) | Perhaps. |
+    /// | [`ResponderLost`](Error::ResponderLost), [`Timeout`](Error::Timeout), [`ShutDown`](Error::ShutDown) | Perhaps. |
     ///
     /// Not cancel-safe: a cancelled call withdraws the request, but a responder may already have it.
     ///
@@ -131,8 +131,9 @@ impl Node {
 
 /// The answers to [`Node::request_all`]: a reply or an error from each responder, as they come.
 ///
-/// It ends when all have answered or are lost. [`Error::NoResponder`] or [`Error::Timeout`] is its
-/// last item, if it comes to that. Dropping it withdraws the request.
+/// It ends when all have answered or are lost. [`Error::NoResponder`], [`Error::Timeout`] or
+/// [`Error::ShutDown`] is its last item, if it comes to that; after the last two, responders that
+/// have not answered may have acted. Dropping it withdraws the request.
 #[must_use = "dropping it withdraws the request"]
 pub struct Replies {
     call: Call,

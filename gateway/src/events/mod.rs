@@ -81,7 +81,7 @@ async fn open(
     let room = site.reserve(0, wanted.topic.len())?;
     let constraint = from::constraint(wanted.filter.as_deref(), wanted.from);
     let interest = Interest::any_of(&wanted.topic).never_slow();
-    let interest = constraint.into_iter().fold(interest, Interest::filter);
+    let interest = constraint.into_iter().fold(interest, Interest::pass_if);
     let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
     let subscription = site.in_force(site.node()?.subscribe(interest.since(since))).await?;
     Ok(Stream::new(

@@ -64,7 +64,7 @@ pub(super) struct Subscriptions {
 impl Terms {
     fn interest(&self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Interest {
         let constraint = from::constraint(self.filter.as_deref(), self.from);
-        let interest = constraint.into_iter().fold(Interest::any_of(patterns), Interest::filter);
+        let interest = constraint.into_iter().fold(Interest::any_of(patterns), Interest::pass_if);
         self.queue.as_deref().into_iter().fold(interest, Interest::queue)
     }
 

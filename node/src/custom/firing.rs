@@ -33,7 +33,7 @@ use crate::{BoxError, Content, NodeId, Value};
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").trigger::<Follow>("follow").start().await?;
-/// let interest = Interest::new("talk").addressed_to("ada").trigger("follow", &());
+/// let interest = Interest::new("talk").pass_addressed_to("ada").trigger("follow", &());
 /// let mut talk = node.subscribe(interest).await?;
 ///
 /// node.publish("talk", Content::new("hello").with_subject("bo").with_target("ada")).await?;
@@ -103,7 +103,7 @@ impl Firing<'_> {
         });
     }
 
-    /// Adds to [the values of `field`](crate::Interest::values) in the subscription's filter.
+    /// Adds to [the values of `field`](crate::Interest::pass_values) in the subscription's filter.
     pub fn add_value(&mut self, field: &str, value: impl Into<Value>) {
         self.set_value(field, &value.into(), true);
     }

@@ -59,7 +59,7 @@ impl Mirror {
         self.forgotten.take_if(|number| Some(*number) <= read);
 
         let topics = head.topics.iter().filter_map(|text| Pattern::new(text).ok()).collect();
-        let custom = head.custom.as_ref().map(|named| registry.filter(named)).transpose();
+        let custom = head.custom.as_ref().map(|told| registry.told(told).ok_or(())).transpose();
         self.frame = custom.ok().map(|custom| Frame { is_open: head.is_open, topics, custom });
         self.head = Some(head);
         self.unread.iter().for_each(|(_, change)| change.make(&mut self.frame));

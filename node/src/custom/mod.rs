@@ -1,4 +1,4 @@
-//! Filters and triggers that are the application's own code. Only their names and parameters travel.
+//! Filters and triggers that are the application's own code. No code travels.
 //!
 //! The engine lets every message pass such a filter. The subscriber runs it as it reads, and a
 //! publisher that has it registered runs it first, to spare the network.
@@ -61,7 +61,8 @@ use crate::{BoxError, Content};
 /// ```
 pub trait CustomFilter: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The name of the grammar of its parameters, which [`Filter::grammar`](crate::Filter::grammar)
-    /// tells.
+    /// tells. Change it whenever their meaning changes: a publisher whose filter of the same name has
+    /// another grammar does not run it, and leaves it to the subscriber.
     const GRAMMAR: &'static str;
 
     /// What [`Edit::update`](crate::Edit::update) and [`Firing::update`] take; `()` if it has no updates.

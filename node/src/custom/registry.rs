@@ -7,7 +7,10 @@ use std::{any::Any, collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
 use rootcast_engine::Pattern;
 use rootcast_filter::Truth;
 
-use super::{CustomFilter, FilterIndex, Firing, Named, Trigger, encode, wire::decode};
+use super::{
+    CustomFilter, FilterIndex, Firing, Named, Trigger, encode,
+    wire::{Told, decode},
+};
 use crate::{
     BoxError, Content, Error,
     filter::{Candidate, cares},
@@ -54,6 +57,11 @@ impl Registry {
             let make = self.filters.get(&named.name).ok_or("it is not registered on this node")?;
             make(&named.parameters)
         })
+    }
+
+    /// Another node's filter, unless this one lacks it or would give it another meaning.
+    pub(super) fn told(&self, told: &Told) -> Option<Custom> {
+        self.filter(&told.named).ok().filter(|custom| custom.grammar() == told.grammar)
     }
 
     pub(super) fn index(&self, name: &str) -> Option<Box<dyn AnyIndex>> {
@@ -118,8 +126,12 @@ impl Custom {
         }
     }
 
-    pub(crate) fn named(&self) -> &Named {
-        &self.0.named
+    pub(super) fn name(&self) -> &str {
+        &self.0.named.name
+    }
+
+    pub(crate) fn told(&self) -> Told {
+        Told { named: self.0.named.clone(), grammar: self.grammar().into() }
     }
 
     pub(crate) fn topics(&self) -> &[Pattern] {

@@ -85,7 +85,7 @@ impl Screen {
         let Hook { pattern, rule, seat, is_responder, .. } = hook;
         self.latest = self.latest.max(Some(id));
         let kind = match (postcard::from_bytes(&rule), seat) {
-            (Ok(Piece::Custom(named)), _) => registry.filter(&named).ok().map(|filter| {
+            (Ok(Piece::Custom(told)), _) => registry.told(&told).map(|filter| {
                 self.shelves[usize::from(is_responder)].insert(id, &pattern, filter, registry);
                 Kind::Custom { is_responder }
             }),

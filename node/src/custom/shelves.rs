@@ -27,9 +27,9 @@ impl Shelves {
         filter: Custom,
         registry: &Registry,
     ) {
-        let name = &filter.named().name;
+        let name = filter.name();
         let new = || Shelf { index: registry.index(name), ..Shelf::default() };
-        let shelf = self.0.entry(name.clone()).or_insert_with(new);
+        let shelf = self.0.entry(name.into()).or_insert_with(new);
         shelf.by_pattern.insert(pattern, None, id);
         shelf.tell_index(id, &filter, true);
         shelf.filters.insert(id, (pattern.clone(), filter));

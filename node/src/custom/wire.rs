@@ -26,11 +26,18 @@ pub(crate) struct Named {
     pub(crate) parameters: Vec<u8>,
 }
 
+/// A custom filter. A publisher runs it only if its own of that name has the same grammar.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub(crate) named: Named,
+    pub(crate) grammar: String,
+}
+
 /// The content of an opaque rule.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Piece {
     /// All of a filter that has no trigger.
-    Custom(Named),
+    Custom(Told),
     /// Each subscription with a trigger has one.
     Head(Head),
     /// It has one of these for each constraint and value, so that only changes travel.
@@ -45,7 +52,7 @@ pub(crate) struct Head {
     pub(crate) applied: Vec<Stamp>,
     pub(crate) is_open: bool,
     pub(crate) topics: Vec<String>,
-    pub(crate) custom: Option<Named>,
+    pub(crate) custom: Option<Told>,
 }
 
 impl Piece {

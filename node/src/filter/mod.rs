@@ -46,7 +46,7 @@ use crate::{
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), rootcast::Error> {
 /// let node = Node::builder().listen("127.0.0.1:0").start().await?;
-/// let moves = node.subscribe(Interest::new("moves").about("ada")).await?;
+/// let moves = node.subscribe(Interest::new("moves").pass_about("ada")).await?;
 ///
 /// let filter = moves.live_filter();
 /// let added = filter.edit(Edit::new().add_constraint("headers.volume > 8")).await?;

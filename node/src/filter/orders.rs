@@ -7,7 +7,7 @@ use rootcast_engine::{Rule, Test};
 use super::{Clause, Frame};
 use crate::{
     Error,
-    custom::{Head, Named, Piece, Stamp},
+    custom::{Custom, Head, Named, Piece, Stamp},
 };
 
 /// How many publishers' amendments are acknowledged at once. One has seen its stamp long before so
@@ -63,7 +63,7 @@ pub(super) struct Orders<'a> {
 impl Orders<'_> {
     pub(super) fn count_frame(self, into: &mut Difference, change: isize) -> Result<(), Error> {
         let Frame { is_open, topics, custom } = self.frame;
-        let custom = custom.as_ref().map(|custom| custom.named().clone());
+        let custom = custom.as_ref().map(Custom::told);
         let rule = match (self.watch.cloned(), custom) {
             (Some(Watch { trigger, session, applied }), custom) => {
                 let topics = topics.iter().map(|pattern| pattern.as_str().into()).collect();

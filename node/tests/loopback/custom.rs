@@ -98,19 +98,40 @@ async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_cas
     }
     expect_numbers(&mut subscription, 1..2).await;
 
-    assert!(
-        filter
-            .edit(Edit::new().update(&u32::MAX))
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("too far")
-    );
+    let error = filter.edit(Edit::new().update(&u32::MAX)).await.unwrap_err();
+    assert!(error.to_string().contains("too far"), "{error}");
     soon(filter.edit(Edit::new().update(&1))).await.unwrap();
     assert_eq!((filter.custom_filter(), filter.grammar()), (Some(Awaits(2)), "awaits-1"));
     assert_eq!(publish(&publisher, numbered(1, 4)).await, (Complete, 0));
     assert_eq!(publish(&publisher, numbered(2, 4)).await, (Complete, 1));
     expect_numbers(&mut subscription, 2..3).await;
+}
+
+#[tokio::test]
+async fn a_publisher_whose_filter_has_another_grammar_leaves_it_to_the_subscriber() {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Shuns(u32);
+
+    impl CustomFilter for Shuns {
+        const GRAMMAR: &'static str = "awaits-2";
+        type Update = ();
+
+        fn matches(&self, _: &str, content: &Content) -> bool {
+            number_of(content.payload()) != self.0
+        }
+    }
+
+    let subscriber = knowing().start().await.unwrap();
+    let publisher = builder().join(address(&subscriber)).custom_filter::<Shuns>("awaits");
+    let publisher = publisher.trigger::<Act>("act").start().await.unwrap();
+    let _advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
+    for interest in [awaiting(1), awaiting(1).trigger("act", &Act::Stamp)] {
+        let mut subscription = subscribe_with(&subscriber, interest).await;
+        for n in [0, 1] {
+            assert_eq!(publish(&publisher, numbered(n, 4)).await, (Complete, 1));
+        }
+        expect_numbers(&mut subscription, 1..2).await;
+    }
 }
 
 #[tokio::test]
@@ -159,8 +180,8 @@ async fn a_trigger_changes_the_message_for_all_and_panics_harm_nobody() {
     for interest in [
         Interest::new(TOPIC),
         Interest::new(TOPIC).trigger("act", &Act::Panic),
-        Interest::new("prices/*").filter("not exists headers.seen").trigger("act", &Act::Stamp),
-        Interest::new(TOPIC).filter("headers.seen"),
+        Interest::new("prices/*").pass_if("not exists headers.seen").trigger("act", &Act::Stamp),
+        Interest::new(TOPIC).pass_if("headers.seen"),
     ] {
         others.push(subscribe_with(&subscriber, interest).await);
     }

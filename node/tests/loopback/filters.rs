@@ -13,7 +13,7 @@ fn with_n(n: u32) -> Content {
 #[tokio::test]
 async fn what_no_filter_passes_stays_at_the_publisher_and_is_complete() {
     let [first, subscriber, _other] = members().await;
-    let interest = Interest::new(TOPIC).filter("headers.n >= 1990");
+    let interest = Interest::new(TOPIC).pass_if("headers.n >= 1990");
     let mut subscription = subscribe_with(&subscriber, interest).await;
     let publisher = guest(&first).await;
     assert_eq!(publish(&publisher, with_n(0)).await, (Complete, 0));
@@ -35,7 +35,7 @@ async fn what_no_filter_passes_stays_at_the_publisher_and_is_complete() {
 async fn an_edit_is_in_force_when_it_returns() {
     let [publisher, subscriber, _other] = members().await;
     let mut subscription =
-        subscribe_with(&subscriber, Interest::new("prices/*").filter("false")).await;
+        subscribe_with(&subscriber, Interest::new("prices/*").pass_if("false")).await;
     let filter = subscription.live_filter();
     let id = filter.constraints()[0].0;
     for n in 0..50 {
@@ -86,7 +86,7 @@ async fn a_large_set_is_changed_without_being_sent_again() {
     let subscriber = guest(&first).await;
     let names = (0..5000).map(|n| format!("orc-{n}"));
     let mut subscription =
-        subscribe_with(&subscriber, Interest::new(TOPIC).values("subject", names)).await;
+        subscribe_with(&subscriber, Interest::new(TOPIC).pass_values("subject", names)).await;
     let about = |subject: &str| Content::new(subject.to_owned()).with_subject(subject);
     assert_eq!(publish(&publisher, about("orc-7")).await, (Complete, 1));
     assert_eq!(publish(&publisher, about("orc-5000")).await, (Complete, 0));
@@ -104,8 +104,9 @@ async fn a_large_set_is_changed_without_being_sent_again() {
 #[tokio::test]
 async fn the_ready_filters_know_subject_from_target() {
     let [publisher, subscriber] = members().await;
-    let mut about = subscribe_with(&subscriber, Interest::new(TOPIC).about("a")).await;
-    let mut addressed = subscribe_with(&subscriber, Interest::new(TOPIC).addressed_to("a")).await;
+    let mut about = subscribe_with(&subscriber, Interest::new(TOPIC).pass_about("a")).await;
+    let mut addressed =
+        subscribe_with(&subscriber, Interest::new(TOPIC).pass_addressed_to("a")).await;
     publish(&publisher, Content::new("neither").with_subject("b")).await;
     publish(&publisher, Content::new("about").with_subject("a").with_target("b")).await;
     publish(&publisher, Content::new("for").with_target("a")).await;
@@ -118,7 +119,7 @@ async fn the_ready_filters_know_subject_from_target() {
 async fn what_is_not_evaluable_is_counted_wherever_it_was_tried() {
     let [first, subscriber, _other] = members().await;
     let subscription =
-        subscribe_with(&subscriber, Interest::new(TOPIC).filter("body.temp > 30")).await;
+        subscribe_with(&subscriber, Interest::new(TOPIC).pass_if("body.temp > 30")).await;
     let publisher = guest(&first).await;
     for body in [r#"{"temp": 20}"#, r#"{"tmep": 40}"#, r#"{"temp": "hot"}"#, "no JSON"] {
         assert_eq!(publish(&publisher, body).await, (Complete, 0));
@@ -130,7 +131,7 @@ async fn what_is_not_evaluable_is_counted_wherever_it_was_tried() {
 #[tokio::test]
 async fn only_a_universal_message_is_put_to_a_filter_that_does_not_care_for_its_topic() {
     let [publisher, subscriber] = members().await;
-    let interest = Interest::new("world/*").topics(["world/moves"]).filter("headers.n > 0");
+    let interest = Interest::new("world/*").topics(["world/moves"]).pass_if("headers.n > 0");
     let mut subscription = subscribe_with(&subscriber, interest).await;
     for (topic, content) in [
         ("world/chat", with_n(1)),
@@ -168,7 +169,8 @@ async fn callbacks_hear_when_the_topics_change_until_they_are_detached() {
 async fn a_filter_past_its_limit_is_refused_and_stays_as_it_was() {
     let settings = Settings::lan().max_filter_bytes(64 << 10);
     let node = builder().listen("127.0.0.1:0").settings(settings).start().await.unwrap();
-    let subscription = subscribe_with(&node, Interest::new(TOPIC).values("headers.n", [1])).await;
+    let subscription =
+        subscribe_with(&node, Interest::new(TOPIC).pass_values("headers.n", [1])).await;
     let error =
         subscription.live_filter().edit(Edit::new().add_values("headers.n", 0..10_000)).await;
     assert!(error.unwrap_err().to_string().contains("max_filter_bytes"));

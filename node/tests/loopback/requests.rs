@@ -39,9 +39,9 @@ async fn many_requests_in_flight_each_get_their_own_reply() {
 async fn only_responders_that_match_count_and_none_runs_for_several() {
     let [client, low, high] = members().await;
     assert!(matches!(ask(&client, "1").await, Err(Error::NoResponder)));
-    let _low = answer(&low, Interest::new(TOPIC).filter("body.n <= 5"), "low").await;
+    let _low = answer(&low, Interest::new(TOPIC).pass_if("body.n <= 5"), "low").await;
     let mut by_hand =
-        soon(high.responder(Interest::new("**").filter("body.n >= 5"))).await.unwrap();
+        soon(high.responder(Interest::new("**").pass_if("body.n >= 5"))).await.unwrap();
 
     let several = ask(&client, r#"{"n": 5}"#).await;
     assert!(matches!(several, Err(Error::SeveralResponders { count: 2, .. })), "{several:?}");
