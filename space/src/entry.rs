@@ -7,9 +7,21 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Tuple, error::invalid, wire};
 
 /// Names a tuple at its host. A later write has a higher one, an update keeps it, and so does the
-/// tuple's copy in a new version. It is displayed and parsed as a number.
+/// tuple's copy in a new version. It is displayed and parsed as a number, and converts to and from one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TupleId(pub(crate) i64);
+
+impl From<i64> for TupleId {
+    fn from(number: i64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<TupleId> for i64 {
+    fn from(id: TupleId) -> Self {
+        id.0
+    }
+}
 
 impl fmt::Display for TupleId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -83,7 +95,7 @@ pub enum ChangeKind {
     Write,
     /// Its fields were replaced.
     Update,
-    /// It was deleted or taken, or it expired.
+    /// It was deleted or taken, or it [expired](Change::is_expiry).
     Delete,
 }
 
@@ -106,17 +118,23 @@ pub struct Change {
     id: TupleId,
     before: Option<Tuple>,
     after: Option<Tuple>,
+    is_expiry: bool,
 }
 
 impl Change {
-    pub(crate) fn new((id, before, after): wire::Changed) -> Self {
+    pub(crate) fn new(((id, before, after), is_expiry): (wire::Changed, bool)) -> Self {
         let [before, after] = [before, after].map(|it| it.map(|bytes| Tuple { bytes, ttl: None }));
-        Self { id: TupleId(id), before, after }
+        Self { id: TupleId(id), before, after, is_expiry }
     }
 
     /// What was done.
     pub fn kind(&self) -> ChangeKind {
         ChangeKind::of(&self.before, &self.after)
+    }
+
+    /// Whether it is a [`Delete`](ChangeKind::Delete) that no call made: the time to live ran out.
+    pub fn is_expiry(&self) -> bool {
+        self.is_expiry
     }
 
     /// The tuple's id.

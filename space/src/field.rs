@@ -101,6 +101,31 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Its value, if it is a [`Bool`](Self::Bool).
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(value) = *self { Some(value) } else { None }
+    }
+
+    /// Its value, if it is an [`Int`](Self::Int).
+    pub fn as_i64(&self) -> Option<i64> {
+        if let Self::Int(value) = *self { Some(value) } else { None }
+    }
+
+    /// Its value, if it is a [`Float`](Self::Float).
+    pub fn as_f64(&self) -> Option<f64> {
+        if let Self::Float(value) = *self { Some(value) } else { None }
+    }
+
+    /// Its value, if it is a [`String`](Self::String).
+    pub fn as_str(&self) -> Option<&'a str> {
+        if let Self::String(value) = *self { Some(value) } else { None }
+    }
+
+    /// Its value, if it is [`Bytes`](Self::Bytes).
+    pub fn as_bytes(&self) -> Option<&'a [u8]> {
+        if let Self::Bytes(value) = *self { Some(value) } else { None }
+    }
+
     pub(crate) fn append_to(self, bytes: Vec<u8>) -> Vec<u8> {
         postcard::to_extend(&Encoded(self), bytes).expect("a vector always has room")
     }

@@ -24,7 +24,7 @@
 //! # }
 //! ```
 //!
-//! Calls must be made within a tokio runtime.
+//! Calls must be made within a tokio runtime, or through [`rootcast::BlockingNode::wait`].
 
 mod catalogue;
 mod client;

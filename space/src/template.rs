@@ -103,7 +103,8 @@ impl Match {
         Self(Term::Not(Operand::new(value)))
     }
 
-    /// Any number of fields of any types, or none.
+    /// Any number of fields of any types, or none. It is not "any one field": for that, give the
+    /// field's [`Type`]. The string `"*"` is no wildcard either, and matches only itself.
     pub fn wildcard() -> Self {
         Self(Term::Wildcard)
     }

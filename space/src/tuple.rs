@@ -58,6 +58,16 @@ impl Tuple {
         fields(&self.bytes)
     }
 
+    /// How many fields it has.
+    pub fn len(&self) -> usize {
+        self.fields().count()
+    }
+
+    /// Whether it has no field, and so cannot be written.
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
     /// The field at `index`, from 0.
     pub fn get(&self, index: usize) -> Option<Field<'_>> {
         self.fields().nth(index)
@@ -89,7 +99,7 @@ pub(crate) fn fields(mut bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
 
 impl PartialEq for Tuple {
     fn eq(&self, other: &Self) -> bool {
-        self.fields().count() == other.fields().count()
+        self.len() == other.len()
             && self.fields().zip(other.fields()).all(|(own, other)| own.equals(other))
     }
 }

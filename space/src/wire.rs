@@ -156,7 +156,8 @@ pub(crate) enum Answer {
     },
     Changes {
         has_gap: bool,
-        changes: Vec<Changed>,
+        /// Each with whether it is an expiry.
+        changes: Vec<(Changed, bool)>,
         position: Position,
         has_more: bool,
     },

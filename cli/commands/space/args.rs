@@ -32,7 +32,7 @@ pub enum Command {
     Create(Create),
     /// Print a space's versions, and mark the current one
     Versions(Versions),
-    /// Create a version that starts as a copy of the current tuples
+    /// Create a version that starts as a copy of the current tuples; the highest is the default
     CreateVersion(CreateVersion),
     /// Replace a version's description
     Describe(Describe),

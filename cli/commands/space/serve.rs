@@ -17,8 +17,12 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
     let Visit { config, console, stop, node } = visit;
     let admins = unless_stopped(stop, admins(config)).await?;
     let has_admin = !admins.is_empty();
+    let folder = printable(&args.data.display().to_string());
     let opening = blocking(move || Store::open(args.data).map_err(refusal));
     let store = unless_stopped(stop, opening).await?;
+    if store.is_new() {
+        console.note(format_args!("created a new store in {folder}"));
+    }
     config.key_file.get_or_insert_with(|| store.key_file());
     config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
 
@@ -34,6 +38,9 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
 
     let node = node.insert(unless_stopped(stop, join::at_last(config, console)).await?);
     let host = unless_stopped(stop, async { builder.start(node).await.map_err(refusal) }).await?;
+    for name in host.created_spaces() {
+        console.note(format_args!("created the space {name:?}"));
+    }
     config.http.serve(node);
     console.note(join::ready_line(node, config));
     stop.requested().await;

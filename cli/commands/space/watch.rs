@@ -50,8 +50,8 @@ pub async fn run(args: Watch, visit: &mut Visit<'_>) -> Result<(), Halt> {
 }
 
 fn object(change: &Change) -> String {
-    let (kind, id) = (json!(change.kind()), change.id());
+    let (kind, id, expired) = (json!(change.kind()), change.id(), change.is_expiry());
     let [before, after] =
         [change.before(), change.after()].map(|it| it.map_or("null".into(), Tuple::to_string));
-    format!(r#"{{"type":{kind},"id":{id},"before":{before},"after":{after}}}"#)
+    format!(r#"{{"type":{kind},"id":{id},"before":{before},"after":{after},"expired":{expired}}}"#)
 }

@@ -10,7 +10,10 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::try_join_all;
 use rootcast_space::{Client, Space, Union, Version};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IntoDeserializer},
+};
 
 use super::transactions::{Hold, Transactions};
 use crate::{
@@ -48,6 +51,21 @@ pub(super) struct Place {
     version: Option<Text<Version>>,
     transaction: Option<String>,
     timeout: Option<Span>,
+}
+
+/// Unlike a timeout, it may be zero.
+#[derive(Clone, Copy)]
+pub(super) struct Wait(Span);
+
+impl<'de> Deserialize<'de> for Wait {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let has_only_zeros = !text.contains(|letter| matches!(letter, '1'..='9'));
+        match has_only_zeros && humantime::parse_duration(&text).is_ok() {
+            true => Ok(Self(Span(Duration::ZERO))),
+            false => Span::deserialize(text.into_deserializer()).map(Self),
+        }
+    }
 }
 
 impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {
@@ -159,9 +177,9 @@ impl Caller {
         Ok((Union::from_iter(spaces), None))
     }
 
-    pub fn patience(&self, wait: Option<Span>) -> Result<Option<Duration>, Problem> {
+    pub fn patience(&self, wait: Option<Wait>) -> Result<Option<Duration>, Problem> {
         let too_long = |_| Problem::bad_request("a wait is at most 1h");
-        wait.map(|wait| self.site.timeout(Some(wait)).map_err(too_long)).transpose()
+        wait.map(|wait| self.site.timeout(Some(wait.0)).map_err(too_long)).transpose()
     }
 
     pub async fn text(&self, body: Body) -> Result<String, Problem> {

@@ -2,7 +2,7 @@
 
 use axum::{Json, body::Body, http::StatusCode};
 use rootcast::NodeId;
-use rootcast_space::{Grant, Listing, Right, Signature, Space, Version, VersionInfo};
+use rootcast_space::{ErrorKind, Grant, Listing, Right, Signature, Space, Version, VersionInfo};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -25,8 +25,16 @@ pub(super) struct Creating {
 }
 
 pub(super) async fn create(Call(caller, Creating { host }): Call<Creating>) -> Created {
-    let host = host.map_or(caller.site.node()?.id(), |host| host.0);
-    created(&caller.client.create(host, caller.place.name()?).await?)
+    let own = caller.site.node()?.id();
+    let host = host.map_or(own, |host| host.0);
+    match caller.client.create(host, caller.place.name()?).await {
+        Err(error) if error.kind() == ErrorKind::NoHost && host == own => {
+            let why =
+                "this gateway's node hosts no spaces; give `host`, the id of a node that does";
+            Err(Problem::new(StatusCode::NOT_FOUND, "no_host", why))
+        }
+        space => created(&space?),
+    }
 }
 
 fn created(space: &Space) -> Created {

@@ -84,6 +84,7 @@ pub(super) enum Watched<'a> {
         id: Raw<TupleId>,
         before: Option<Raw<&'a Tuple>>,
         after: Option<Raw<&'a Tuple>>,
+        expired: bool,
     },
     Other {
         r#type: &'static str,
@@ -97,7 +98,13 @@ impl<'a> Watched<'a> {
 
     pub fn change(change: &'a Change) -> Self {
         let (before, after) = (change.before().map(Raw), change.after().map(Raw));
-        Self::Change { r#type: change.kind(), id: Raw(change.id()), before, after }
+        Self::Change {
+            r#type: change.kind(),
+            id: Raw(change.id()),
+            before,
+            after,
+            expired: change.is_expiry(),
+        }
     }
 
     pub fn error(problem: Problem) -> Self {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    call::{Call, Caller},
+    call::{Call, Caller, Wait},
     shapes::{Raw, Tuples},
     waiting,
 };
@@ -60,7 +60,7 @@ fn lasting(tuple: Tuple, ttl: Option<Span>) -> Tuple {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Finding {
-    wait: Option<Span>,
+    wait: Option<Wait>,
     #[serde(default)]
     all: bool,
     #[serde(default)]

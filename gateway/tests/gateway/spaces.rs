@@ -148,12 +148,17 @@ async fn a_mistake_is_named_and_changes_nothing() {
         ("take?space=a&space=b&all=true", "[]", "one space at a time"),
         ("take?space=a&space=b&version=1.0", "[]", "several spaces"),
         ("take?space=a&transaction=1", "[]", "without `space`"),
+        ("take?space=a&wait=5", "[]", "wait: "),
+        ("take?space=a&all", "[]", "all: "),
         ("take?space=a&wait=2h", "[]", "at most 1h"),
         ("page?space=a&limit=0", "[]", "from 1 to"),
         ("page?transaction=1", "[]", "no `transaction`"),
     ] {
         it.post(route, body).await.fails(400, "bad_request", words);
     }
+    let unhosted = it.served.post("/v1/spaces?space=c&timeout=1h", "");
+    soon(unhosted).await.fails(404, "no_host", "give `host`");
+    assert_eq!(it.tuples("take?space=b&wait=0s", "[0]").await, json!([]));
     it.post("take?space=c&timeout=1ms", "[]").await.fails(404, "no_host", "\"c\"");
     it.post("take?space=a&version=7.0", "[]").await.fails(404, "not_found", "7.0");
     let large = format!("[\"{}\"]", "x".repeat(1 << 20));
@@ -252,11 +257,11 @@ async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() 
     it.ok("take?space=a", &format!(r#"{{"id":{id}}}"#)).await;
     assert_eq!(
         events.next().await,
-        json!({"type": "update", "id": id, "before": [1], "after": [2]})
+        json!({"type": "update", "id": id, "before": [1], "after": [2], "expired": false})
     );
     assert_eq!(
         events.next().await,
-        json!({"type": "delete", "id": id, "before": [2], "after": null})
+        json!({"type": "delete", "id": id, "before": [2], "after": null, "expired": false})
     );
 
     let last = events.id.clone();

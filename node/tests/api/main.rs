@@ -9,12 +9,13 @@ use std::{
 use public_api::{Builder, PublicApi};
 use regex::Regex;
 
-/// The crates whose types may appear in the public API.
-const ALLOWED: [&str; 9] = [
+/// The crates whose types may appear in the public API, and a primitive that begins a path there.
+const ALLOWED: [&str; 10] = [
     "alloc",
     "bytes",
     "core",
     "futures_core",
+    "i64",
     "rootcast",
     "rootcast_space",
     "serde",

@@ -83,6 +83,19 @@ impl Client {
         Ask { stamp: ticket.1, is_repeat: false, login, space, version: address.version, op }
     }
 
+    fn unanswered(&self, name: &str, error: &rootcast::Error) -> Error {
+        let silence = format!("the host of {name:?} did not answer");
+        match error {
+            rootcast::Error::ShutDown => {
+                ErrorKind::ShutDown.because("this client's own node has shut down")
+            }
+            // The node's error has only the last try's share of the time.
+            rootcast::Error::Timeout { .. } => ErrorKind::Timeout
+                .because(format!("{silence} within {:?}", self.timeout.max(SHORTEST_TRY))),
+            _ => ErrorKind::Timeout.because(format!("{silence}: {error}")),
+        }
+    }
+
     pub(super) async fn call(&self, address: &Address, op: Op) -> Result<Answer, Error> {
         self.login.iter().try_for_each(|login| login.check())?;
         op.check()?;
@@ -111,6 +124,12 @@ impl Client {
                     may_have_run = true;
                     unreadable()
                 }
+                // A node need not wait to learn what it hosts itself.
+                Err(rootcast::Error::NoResponder)
+                    if !may_have_run && address.topic == wire::host_topic(self.link.node.id()) =>
+                {
+                    return Err(ErrorKind::NoHost.because("this node hosts no spaces"));
+                }
                 Err(rootcast::Error::NoResponder) => {
                     ErrorKind::NoHost.because(format!("no live host has the space {name:?}"))
                 }
@@ -121,9 +140,7 @@ impl Client {
                 Err(error @ rootcast::Error::PayloadTooLarge { .. }) => return Err(of_node(error)),
                 Err(error) => {
                     (ask.is_repeat, may_have_run) = (true, true);
-                    let is_over = matches!(error, rootcast::Error::ShutDown);
-                    let kind = if is_over { ErrorKind::ShutDown } else { ErrorKind::Timeout };
-                    kind.because(format!("the host of {name:?} did not answer: {error}"))
+                    self.unanswered(name, &error)
                 }
             };
             if Instant::now() >= deadline || !may_pass(&obstacle) {

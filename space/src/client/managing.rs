@@ -9,16 +9,21 @@ use crate::{
 impl Space {
     /// A handle on another of its versions.
     pub async fn switch(&self, version: Version) -> Result<Self, Error> {
+        self.refuse_in_transaction("switch")?;
         Self::open(&self.client, self.name(), Some(version.0)).await
     }
 
     /// Makes a version that starts as a copy of this one's tuples, and returns a handle on it. With
     /// `None` it is the latest version's next minor.
+    ///
+    /// If it is the highest, [`open`](crate::Client::open) gives the copy from then on, while the
+    /// handles and watches that exist stay where they are and are not told.
     pub async fn create_version(
         &self,
         version: Option<Version>,
         description: &str,
     ) -> Result<Self, Error> {
+        self.refuse_in_transaction("create_version")?;
         let answer =
             self.call(Op::CreateVersion(version.map(|it| it.0), description.into())).await?;
         let version = expect_answer!(answer, Answer::Version(number) => Some(number))?;
@@ -28,6 +33,7 @@ impl Space {
 
     /// Replaces this version's description, of at most 1,024 bytes.
     pub async fn describe(&self, description: &str) -> Result<(), Error> {
+        self.refuse_in_transaction("describe")?;
         self.call(Op::Describe(description.into())).await.map(drop)
     }
 
@@ -46,12 +52,14 @@ impl Space {
     /// Gives a user that the host knows a right: for this space in all its versions or, if it is
     /// [`Create`](Right::Create) or [`Admin`](Right::Admin), at its host.
     pub async fn grant(&self, user: &str, right: Right) -> Result<(), Error> {
+        self.refuse_in_transaction("grant")?;
         self.call(Op::Grant { user: user.into(), right, is_given: true }).await.map(drop)
     }
 
-    /// Undoes a [`grant`](Self::grant), from the user's next call on. An admin that the host's
-    /// [builder](crate::HostBuilder::admin) names stays one.
+    /// Undoes a [`grant`](Self::grant), from the user's next call on. To revoke `Admin` from one that
+    /// the host's [builder](crate::HostBuilder::admin) names is [`Invalid`](crate::ErrorKind::Invalid).
     pub async fn revoke(&self, user: &str, right: Right) -> Result<(), Error> {
+        self.refuse_in_transaction("revoke")?;
         self.call(Op::Grant { user: user.into(), right, is_given: false }).await.map(drop)
     }
 

@@ -84,14 +84,17 @@ impl Client {
             .collect())
     }
 
-    /// Creates a space at the host on that node, and opens it. Its creator manages it.
+    /// Creates a space at the host on that node, and opens it. Its creator manages it. It waits for
+    /// that host for the timeout, unless the node is this client's own.
     ///
     /// Not cancel-safe: the space may be created all the same.
     pub async fn create(&self, host: NodeId, name: &str) -> Result<Space, Error> {
         check_name_of("space", name)?;
         let address = Address { topic: wire::host_topic(host), space: name.into(), version: None };
         self.call(&address, Op::Create).await.map_err(|error| match error.kind() {
-            ErrorKind::NoHost => ErrorKind::NoHost.because(format!("no node {host} hosts spaces")),
+            ErrorKind::NoHost => {
+                ErrorKind::NoHost.because(format!("no host of spaces runs on the node {host}"))
+            }
             _ => error,
         })?;
         self.open(name).await

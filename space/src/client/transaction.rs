@@ -9,11 +9,14 @@ use std::{
 use super::{Space, lease::Lease};
 use crate::{
     Error, ErrorKind,
+    error::invalid,
     wire::{Answer, Op, TupleOp},
 };
 
 /// Changes to one space that others see all at once, or never. It dereferences to a [`Space`] whose
-/// calls on tuples are part of it.
+/// calls on tuples are part of it, as are those of that space's clones. What it could not undo fails
+/// with [`Invalid`](ErrorKind::Invalid): `begin`, `switch`, `create_version`, `describe`, `grant` and
+/// `revoke`. `iter`, `page`, `watch` and `signatures` show only what is committed.
 ///
 /// The level of isolation is *read committed*. Each call sees what is committed by then, and the
 /// transaction's own changes. A tuple that it has taken, updated or deleted is its alone: others still
@@ -71,8 +74,18 @@ impl Open {
 }
 
 impl Space {
-    /// Begins a transaction. One that is begun from within another is independent of it.
+    pub(super) fn refuse_in_transaction(&self, call: &str) -> Result<(), Error> {
+        match self.transaction {
+            Some(_) => Err(invalid(format_args!(
+                "`{call}` cannot be part of a transaction; call it on the space itself"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Begins a transaction. They do not nest.
     pub async fn begin(&self) -> Result<Transaction, Error> {
+        self.refuse_in_transaction("begin")?;
         let mut lease = Lease::new(self, self.client.link.new_handle());
         self.call(Op::Begin(lease.handle)).await?;
         lease.keep_renewing();

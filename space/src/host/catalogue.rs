@@ -100,6 +100,11 @@ impl State {
         if self.store.password_hash(&user)?.is_none() {
             let why = format!("the host has no user {user:?}; a user's first call registers it");
             return Err(ErrorKind::NotFound.because(why).into());
+        } else if !is_given && right == Right::Admin && self.rules.admins.contains(&user) {
+            let why = format!(
+                "{user:?} was named an admin when the host was started; start it without that"
+            );
+            return Err(ErrorKind::Invalid.because(why).into());
         }
         let space = if is_for_host(right) { HOST.into() } else { space };
         self.store.apply(&Change::Grant { space, user, right, is_given }).map(|()| Answer::Done)

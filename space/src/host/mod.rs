@@ -31,6 +31,7 @@ use crate::{
 /// Serves all the spaces of one [`Store`] through a node. Dropping it stops that.
 pub struct Host {
     door: Arc<Door>,
+    created: Vec<String>,
 }
 
 /// Describes a [`Host`].
@@ -78,6 +79,11 @@ impl Host {
         let lease = Duration::from_secs(10);
         let rules = Rules { has_rights: false, admins: BTreeSet::new(), spectators, lease };
         HostBuilder { store, spaces, admins, rules }
+    }
+
+    /// The spaces that were [named](HostBuilder::space) to its builder and that the store lacked, sorted.
+    pub fn created_spaces(&self) -> &[String] {
+        &self.created
     }
 
     /// Answers the calls that it has begun, and closes the store. Open transactions are aborted.
@@ -152,13 +158,15 @@ impl HostBuilder {
         let Self { store, mut spaces, admins, rules } = self;
         let (node, store_id) = (node.reserved(), store.id);
         let keeper = Keeper::start(State::new(store, rules), node.clone())?;
-        let host = Host { door: Door::new(node, store_id, keeper) };
+        let mut host = Host { door: Door::new(node, store_id, keeper), created: Vec::new() };
         let door = &host.door;
         let started = async {
             for admin in admins {
                 door.logins.set(admin, &door.keeper).await?;
             }
-            spaces.extend(door.keeper.run(|state| state.store.spaces()).await?);
+            let stored = door.keeper.run(|state| state.store.spaces()).await?;
+            host.created.extend(spaces.iter().filter(|name| !stored.contains(name)).cloned());
+            spaces.extend(stored);
             try_join_all(spaces.iter().map(|name| door.claim(name))).await?;
             let create =
                 move |state: &mut State| spaces.iter().try_for_each(|it| state.ensure_space(it));

@@ -66,7 +66,9 @@ impl State {
             Some((_, position)) => (position.max(start), position < start),
         };
         let (up_to, mut changes) = (end.min(from + STRETCH), Vec::new());
-        let keep = |changed| changes.extend(is_watched(&watched, &changed).then_some(changed));
+        let keep = |changed, is_expiry| {
+            changes.extend(is_watched(&watched, &changed).then_some((changed, is_expiry)))
+        };
         self.store.replay(shelf, (from, up_to), keep)?;
         if up_to == end {
             self.waiters.watch(handle, shelf, watched)?;

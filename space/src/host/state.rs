@@ -192,8 +192,9 @@ impl State {
             return Ok(());
         }
         for (shelf, id) in self.store.expired(store::now(), EXPIRIES)? {
-            let before = self.store.row(shelf, id)?.map(|row| row.fields);
-            self.put(shelf, (id, before, None), None)?;
+            if let Some(row) = self.store.row(shelf, id)? {
+                self.put(shelf, (id, Some(row.fields), None), row.expires)?;
+            }
         }
         if sent >= self.forget_at {
             self.forget_at = sent + FORGET_INTERVAL;

@@ -37,7 +37,8 @@ struct Transaction {
 
 fn aborted() -> Error {
     ErrorKind::Aborted.because(
-        "the transaction is over: it has ended, its client was silent, or the host restarted or failed",
+        "the transaction is over: it was committed or aborted, its client was silent, or the host \
+         restarted or failed",
     )
 }
 

@@ -21,6 +21,7 @@ pub(crate) enum Change {
     Tuple {
         shelf: Shelf,
         changed: Changed,
+        /// When it will expire. A removal has this only if it is that expiry.
         expires: Option<i64>,
     },
     /// A new version, which with nothing to copy is a new space.
@@ -118,20 +119,22 @@ impl Store {
         self.position - LOG_BYTES
     }
 
-    /// Gives `visit` the changes to a shelf's tuples between two positions, the second included.
+    /// Gives `visit` the changes to a shelf's tuples between two positions, the second included,
+    /// and whether each is an expiry.
     pub(crate) fn replay(
         &self,
         shelf: Shelf,
         (after, up_to): (i64, i64),
-        mut visit: impl FnMut(Changed),
+        mut visit: impl FnMut(Changed, bool),
     ) -> Outcome<()> {
         let sql = "SELECT change FROM log WHERE position > ?1 AND position <= ?2 AND shelf = ?3
                    ORDER BY position";
         for bytes in self.all(sql, (after, up_to, shelf.0), |row| row.get::<_, Vec<u8>>(0))? {
-            let Some(Change::Tuple { changed, .. }) = wire::decode(&bytes) else {
+            let Some(Change::Tuple { changed, expires, .. }) = wire::decode(&bytes) else {
                 return Err(damaged("a change in its log cannot be read"));
             };
-            visit(changed);
+            let is_expiry = changed.2.is_none() && expires.is_some();
+            visit(changed, is_expiry);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::{
 
 use rusqlite::{Connection, OpenFlags, backup::Backup};
 
-use super::{Fault, Outcome, Store, audit::audit, damaged};
+use super::{Fault, Outcome, Store, audit::audit, damaged, now};
 use crate::{Error, ErrorKind, wire::random_id};
 
 const FILE: &str = "spaces.db";
@@ -21,6 +21,11 @@ const LOCK: &str = "lock";
 
 const APPLICATION: i32 = i32::from_be_bytes(*b"rcsp");
 const FORMAT: i32 = 1;
+
+/// Half of the whole numbers that JavaScript holds exactly. The clock comes to it in 2112.
+const HIGHEST_RESTART: i64 = 1 << 52;
+/// How far a backup's ids skip if they are ahead of the clock.
+const SKIP: i64 = 1 << 32;
 
 impl Store {
     /// Opens the store in a folder, or makes both. It reads the whole file to check it, and blocks
@@ -33,22 +38,31 @@ impl Store {
         Self::open_in(folder).map_err(|fault| blame("open the store in", folder, fault))
     }
 
+    /// Whether [`open`](Self::open) made it, as the folder had none.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
     /// Where to keep the key of the host's node, so that it has one id for good.
     pub fn key_file(&self) -> PathBuf {
         self.folder.join(KEY)
     }
 
-    /// Copies the store in `folder`, as it is at one moment, and its key, to a folder that has no
-    /// store. A host may be serving it. It blocks until the copy is on disk.
+    /// Copies the store in `folder`, as it is at one moment, to a folder that has no store. A host
+    /// may be serving it. It blocks until the copy is on disk.
+    ///
+    /// The key is left out, so that a cluster can tell the copy's host from the original's. Once the
+    /// copy is opened, its new tuples get ids far above those that the original has given since.
     pub fn backup(folder: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
         let (folder, to) = (folder.as_ref(), to.as_ref());
         let source = inspect(folder).map_err(|fault| blame("read the store in", folder, fault))?;
-        copy(&source, folder, to).map_err(|fault| blame("write a backup to", to, fault))
+        copy(&source, to).map_err(|fault| blame("write a backup to", to, fault))
     }
 
     fn open_in(folder: &Path) -> Outcome<Self> {
         let lock = lock(folder)?;
-        if !fs::exists(folder.join(FILE))? {
+        let is_new = !fs::exists(folder.join(FILE))?;
+        if is_new {
             create(folder, |db| {
                 db.pragma_update(None, "application_id", APPLICATION)?;
                 db.pragma_update(None, "user_version", FORMAT)?;
@@ -63,10 +77,21 @@ impl Store {
              PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
              PRAGMA journal_size_limit = 67108864;",
         )?;
+        restore(&db)?;
         let sql = "SELECT id, last_tuple, (SELECT ifnull(max(position), 0) FROM log) FROM store";
         let (id, last_tuple, position) = db.query_row(sql, [], |row| row.try_into())?;
-        Ok(Self { db, folder: std::path::absolute(folder)?, id, position, last_tuple, _lock: lock })
+        let folder = std::path::absolute(folder)?;
+        Ok(Self { db, folder, id, position, last_tuple, is_new, _lock: lock })
     }
+}
+
+/// Makes a backup a store of its own, whose tuple ids go on from the time in microseconds. No host
+/// gives ids that fast, so they are above the original's, and those of an earlier restore of this backup.
+fn restore(db: &Connection) -> Outcome<()> {
+    let sql = "UPDATE store SET id = ?1, last_tuple = iif(last_tuple < ?2, ?2, last_tuple + ?3)
+               WHERE id = x''";
+    let clock = now().saturating_mul(1000).min(HIGHEST_RESTART);
+    Ok(db.execute(sql, (random_id(), clock, SKIP)).map(drop)?)
 }
 
 fn blame(deed: &str, folder: &Path, fault: Fault) -> Error {
@@ -155,17 +180,12 @@ fn create(folder: &Path, fill: impl FnOnce(&mut Connection) -> Outcome<()>) -> O
     Ok(())
 }
 
-fn copy(source: &Connection, folder: &Path, to: &Path) -> Outcome<()> {
+fn copy(source: &Connection, to: &Path) -> Outcome<()> {
     let _lock = lock(to)?;
     create(to, |db| {
         // In one step, or every write to the source would start it again.
         Backup::new(source, db)?.run_to_completion(i32::MAX, Duration::from_millis(10), None)?;
         // Its history parts from the original's here, which a watch must notice.
-        db.execute("UPDATE store SET id = ?1", [random_id()])?;
-        if fs::exists(folder.join(KEY))? && !fs::exists(to.join(KEY))? {
-            fs::copy(folder.join(KEY), to.join(KEY))?;
-            File::open(to.join(KEY))?.sync_all()?;
-        }
-        Ok(())
+        Ok(db.execute("UPDATE store SET id = x''", []).map(drop)?)
     })
 }

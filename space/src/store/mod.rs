@@ -35,6 +35,7 @@ pub struct Store {
     pub(crate) position: i64,
     /// Counts ids that were given to open transactions too.
     pub(crate) last_tuple: i64,
+    is_new: bool,
     _lock: File,
 }
 

@@ -1,5 +1,6 @@
 -- Format 1. Times are milliseconds since 1970.
 
+-- The id of a backup is empty until it is first opened.
 CREATE TABLE store (id BLOB NOT NULL, last_tuple INTEGER NOT NULL) STRICT;
 
 -- Every change, in order, of which the tables below are the sum. Its oldest part is dropped.

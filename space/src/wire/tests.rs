@@ -96,7 +96,7 @@ fn answers(frames: &mut Frames) {
         count: 2,
         sample: Some(draft().0),
     };
-    let changes = vec![(1, Some(draft().0), None)];
+    let changes = vec![((1, Some(draft().0), None), true)];
     frames.add_all(
         "answer",
         &[

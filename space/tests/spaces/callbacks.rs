@@ -1,5 +1,7 @@
 //! Watches and callbacks: what they see, in which order, and what they are told that they missed.
 
+use std::time::Duration;
+
 use rootcast_space::{ChangeKind, Event, Store, Type, template, tuple};
 use tokio::sync::mpsc;
 
@@ -86,4 +88,19 @@ async fn a_watch_has_a_gap_when_its_host_goes_back_to_a_backup() {
     space.write(&tuple!["undone"]).await.unwrap();
     let _site = Site::resume((site.stop().await.0, backup)).await;
     assert!(matches!(soon(watch.next()).await, Some(Ok(Event::Gap { .. }))));
+}
+
+#[tokio::test]
+async fn an_expiry_is_a_delete_that_says_so_even_after_a_restart() {
+    let site = Site::new().await;
+    let space = site.local().open(NAME).await.unwrap();
+    let mut watch = space.watch(&template![], &[ChangeKind::Delete]).await.unwrap();
+    space.write(&tuple!["taken"].with_ttl(Duration::from_secs(3600))).await.unwrap();
+    space.take(&template!["taken"]).await.unwrap().unwrap();
+    space.write(&tuple!["expired"].with_ttl(Duration::from_millis(1))).await.unwrap();
+    let _site = site.restart().await;
+    for (name, is_expiry) in [("taken", false), ("expired", true)] {
+        let Some(Ok(Event::Change(change))) = soon(watch.next()).await else { panic!("no change") };
+        assert_eq!((change.before(), change.is_expiry()), (Some(&tuple![name]), is_expiry));
+    }
 }

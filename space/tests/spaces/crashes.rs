@@ -7,7 +7,7 @@ use rootcast::Node;
 use rootcast_space::{Client, ErrorKind, Host, Match, Space, Store, Type, template, tuple};
 use tokio::sync::Notify;
 
-use crate::site::{NAME, PATIENCE, Site, contents, deliver, kind, soon, swallow, tuples};
+use crate::site::{NAME, PATIENCE, Site, contents, deliver, kind, soon, swallow, topic, tuples};
 
 /// A host, and a member that outlives it.
 async fn with_seed() -> (Node, Site) {
@@ -122,4 +122,17 @@ async fn a_host_answers_every_garbled_call_and_goes_on() {
     }
     space.write(&tuple!["after"]).await.unwrap();
     assert_eq!(space.count(&template!["after"]).await, Ok(1));
+}
+
+#[tokio::test]
+async fn an_error_tells_a_silent_host_from_the_clients_own_stop() {
+    let site = Site::new().await;
+    let client = site.local().with_timeout(std::time::Duration::from_secs(1));
+    let (node, _folder) = site.stop().await;
+    let _silent = node.reserved().responder(topic().as_str()).await.unwrap();
+    let error = client.open(NAME).await.unwrap_err();
+    assert_eq!(error.to_string(), r#"the host of "jobs" did not answer within 1s"#);
+    node.abort().await;
+    let error = client.open(NAME).await.unwrap_err();
+    assert_eq!(error.to_string(), "this client's own node has shut down");
 }

@@ -131,3 +131,14 @@ fn many_namespaces_do_not_make_each_element_slow() {
     assert_eq!(tuple![Field::Xml(&xml)].check(), Ok(()));
     assert!(began.elapsed() < PATIENCE / 6);
 }
+
+#[test]
+fn a_field_gives_its_value_only_as_its_own_type() {
+    let tuple = tuple![true, 7, 1.5, "a", &b"b"[..], Field::Json("1"), Type::Int];
+    assert_eq!((tuple.len(), tuple.is_empty(), tuple![].is_empty()), (7, false, true));
+    assert!(tuple.fields().filter_map(|it| it.as_bool()).eq([true]));
+    assert!(tuple.fields().filter_map(|it| it.as_i64()).eq([7]));
+    assert!(tuple.fields().filter_map(|it| it.as_f64()).eq([1.5]));
+    assert!(tuple.fields().filter_map(|it| it.as_str()).eq(["a"]));
+    assert!(tuple.fields().filter_map(|it| it.as_bytes()).eq([b"b"]));
+}

@@ -66,7 +66,7 @@ async fn try_all(space: &Space) -> Vec<(Result<(), Error>, Right)> {
         space.grants().await.map(drop),
     ];
     let at_host =
-        [space.grant("root", Right::Create).await, space.revoke("root", Right::Admin).await];
+        [space.grant("root", Right::Admin).await, space.revoke("root", Right::Create).await];
     let needing =
         |results: &[_], right| Vec::from_iter(results.iter().cloned().map(|it| (it, right)));
     [
@@ -204,4 +204,16 @@ async fn more_first_calls_at_once_than_may_wait_for_a_password_all_succeed() {
     let (lists, opens) = tokio::join!(lists, opens);
     assert_eq!(opens.unwrap().len(), 100);
     assert!(lists.into_iter().all(|list| list.unwrap().len() == 1));
+}
+
+#[tokio::test]
+async fn only_an_admin_that_was_granted_can_be_revoked() {
+    let (site, root) = guarded().await;
+    assert_eq!(kind(root.revoke("root", Right::Admin).await), ErrorKind::Invalid);
+    let ada = user(&site, "ada");
+    assert_eq!(kind(ada.open(NAME).await), ErrorKind::Forbidden);
+    root.grant("ada", Right::Admin).await.unwrap();
+    ada.open(NAME).await.unwrap();
+    root.revoke("ada", Right::Admin).await.unwrap();
+    assert_eq!(kind(ada.open(NAME).await), ErrorKind::Forbidden);
 }

@@ -61,7 +61,7 @@ pub async fn begun<F: Future<Output: Debug>>(space: &Space, call: F) -> Pin<Box<
     }
 }
 
-fn topic() -> String {
+pub fn topic() -> String {
     format!("$space/named/{:.32}", blake3::hash(NAME.as_bytes()).to_hex().as_str())
 }
 

@@ -98,7 +98,7 @@ async fn a_call_that_the_store_fails_halfway_through_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_backup_under_load_is_of_one_moment_and_is_the_same_host() {
+async fn a_backup_under_load_is_of_one_moment_and_is_another_host() {
     let site = Site::new().await;
     let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
     let pair = [tuple![1], tuple!["one"]];
@@ -115,8 +115,37 @@ async fn a_backup_under_load_is_of_one_moment_and_is_the_same_host() {
     assert!(Store::backup(&site.folder, &backup).unwrap_err().to_string().contains("already"));
 
     let restored = Site::start(None, backup, |host| host).await;
-    assert_eq!(restored.node.id(), site.node.id());
+    assert_ne!(restored.node.id(), site.node.id());
     let space = restored.space().await;
     let numbers = space.count(&template![Type::Int]).await.unwrap();
     assert!(numbers > 0 && space.count(&template![Type::String]).await == Ok(numbers));
+}
+
+#[tokio::test]
+async fn no_id_is_given_again_after_a_restore_even_of_one_backup_twice() {
+    let site = Site::new().await;
+    let (space, backup) = (site.local().open(NAME).await.unwrap(), tempfile::tempdir().unwrap());
+    Store::backup(&site.folder, &backup).unwrap();
+    let mut last = space.write(&tuple!["lost"]).await.unwrap();
+    for _ in 0..2 {
+        let restored = Site::start(None, copy_folder(&backup), |host| host).await;
+        let space = restored.local().open(NAME).await.unwrap();
+        let id = space.write(&tuple!["new"]).await.unwrap();
+        assert!(id > last && i64::from(id) < 1 << 53, "{id} after {last}");
+        assert_eq!(space.update(last, &tuple!["stale"]).await, Ok(false));
+        let _restarted = restored.restart().await;
+        last = space.write(&tuple!["next"]).await.unwrap();
+        assert_eq!(last, (i64::from(id) + 1).into());
+    }
+}
+
+#[tokio::test]
+async fn ids_that_are_ahead_of_the_clock_skip_too() {
+    let (folder, backup) = (filled().await, tempfile::tempdir().unwrap());
+    let db = Connection::open(file(&folder)).unwrap();
+    db.execute("UPDATE store SET last_tuple = 1 << 52", []).unwrap();
+    Store::backup(&folder, &backup).unwrap();
+    let restored = Site::start(None, backup, |host| host).await;
+    let id = restored.local().open(NAME).await.unwrap().write(&tuple![1]).await.unwrap();
+    assert_eq!(i64::from(id), (1 << 52) + (1 << 32) + 1);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use rootcast_space::{Client, ErrorKind, Space, Template, template, tuple};
+use rootcast_space::{Client, ErrorKind, Right, Space, Template, template, tuple};
 
 use crate::site::{LEASE, NAME, PATIENCE, Site, begun, contents, kind, soon, tuples};
 
@@ -140,4 +140,23 @@ async fn a_commit_does_not_bring_back_what_has_expired() {
     soon(async { while space.count(&template![]).await.unwrap() > 0 {} }).await;
     own.commit().await.unwrap();
     assert_eq!(contents(&space).await, []);
+}
+
+#[tokio::test]
+async fn what_an_abort_could_not_undo_is_refused_and_the_transaction_goes_on() {
+    let site = Site::new().await;
+    let space = site.local().with_user("ada", "ada's").open(NAME).await.unwrap();
+    let own = space.begin().await.unwrap();
+    let refused = [
+        kind(own.begin().await),
+        kind(own.switch(space.version()).await),
+        kind(own.create_version(None, "").await),
+        kind(Space::clone(&own).describe("text").await),
+        kind(own.grant("ada", Right::Read).await),
+        kind(own.revoke("ada", Right::Create).await),
+    ];
+    assert_eq!(refused, [ErrorKind::Invalid; 6]);
+    own.write(&tuple![1]).await.unwrap();
+    own.commit().await.unwrap();
+    assert_eq!(contents(&space).await, [tuple![1]]);
 }

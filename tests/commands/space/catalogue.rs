@@ -12,7 +12,7 @@ fn a_client_creates_a_space_at_a_host_that_has_none() {
     assert_eq!(served.ok("list --json"), "");
     served.ok(&format!("create new --host {id}"));
     served.run(&format!("create new --host {id}")).fails(6, "already");
-    served.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(4, "no node");
+    served.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(4, "no host");
     assert_eq!(served.run("list --json").json(), [json!({"name": "new", "host": id})]);
     assert_eq!(served.ok("list"), format!("NAME  HOST\nnew   {id}\n"));
 }
@@ -36,6 +36,10 @@ fn a_version_starts_as_a_copy_and_goes_its_own_way() {
     let own = served.run(&format!("versions s --own --json {ann}")).exits(0).json();
     assert_eq!(own, all[1..2]);
     assert_eq!([&own[0]["author"], &own[0]["description"]], ["ann", "trial"]);
+
+    assert!(served.run("create-version s 1.5").exits(0).notes().is_empty());
+    let notes = served.run("create-version s").exits(0).notes();
+    assert!(notes[0].starts_with("the copy, 2.1, is now the default"), "{notes:?}");
 }
 
 #[test]
@@ -44,4 +48,13 @@ fn a_description_cannot_drive_the_terminal() {
     Process::spawn(served.command("describe s").arg("a\u{1b}[2J\nb")).finish().exits(0);
     let table = served.ok("versions s");
     assert!(table.ends_with("a\\u{1b}[2J\\nb\n") && table.contains("1.0      *"), "{table}");
+}
+
+#[test]
+fn a_host_says_what_it_has_created() {
+    let served = Served::new("a");
+    let notes = served.host.transcript().notes();
+    assert_eq!(notes[..2], ["created a new store in data", r#"created the space "a""#]);
+    let notes = served.restart("a b").host.transcript().notes();
+    assert_eq!(notes[..notes.len() - 1], [r#"created the space "b""#]);
 }

@@ -27,7 +27,16 @@ fn an_import_reads_what_editors_save() {
     served.feed("import s", "\u{feff}[1]\r\n\r\n \t\n{\"tuple\": [2]} \r\n\u{feff}[3]").exits(0);
     served.feed("import s", "").exits(0);
     assert_eq!(served.ok("read s [] --all"), "[1]\n[2]\n[3]\n");
-    served.feed("import s", b"\xff\xfe[\x001\x00]\x00").fails(2, "not UTF-8");
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        // Between them, these letters have the bytes of a line's end in either order.
+        let wide = "\u{feff}[\"ĀਊĀ\"]\r\n[4]".encode_utf16().flat_map(order);
+        served.feed("import s", Vec::from_iter(wide)).exits(0);
+    }
+    assert_eq!(served.ok(r#"count s ["ĀਊĀ"]"#), "2\n");
+    served
+        .feed("import s", b"\xff\xfe\n\0\0\xd8")
+        .fails(2, "line 2 of standard input: it is not UTF-16");
+    served.feed("import s", b"[\"\xe9\"]").fails(2, "not UTF-8");
     served.feed("import s", "[1]\n{\"tuple\":[2],\"ttl_ms\":-1}").fails(2, "line 2");
     served.feed("import s", r#"{"tuple":[2],"ttl":1}"#).fails(2, "ttl_ms");
 }
@@ -46,7 +55,7 @@ fn a_bad_line_late_in_the_input_imports_nothing_unless_in_parts() {
 }
 
 #[test]
-fn a_live_backup_can_be_served_as_the_same_host() {
+fn a_live_backup_can_be_served_as_another_host() {
     let mut served = Served::new("s");
     served.feed("import s", jobs(0..100)).exits(0);
     served.site.run("space backup --data data copy").exits(0);
@@ -56,7 +65,7 @@ fn a_live_backup_can_be_served_as_the_same_host() {
     served.host.terminate().exits(0);
 
     let copy = served.site.start(&format!("{SERVE} --data copy"));
-    assert_eq!(copy.id(), served.host.id());
+    assert_ne!(copy.id(), served.host.id());
     served.host = copy;
     assert_eq!(served.ok("read s [] --all"), jobs(0..100));
 }

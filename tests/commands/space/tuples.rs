@@ -116,11 +116,15 @@ fn a_watch_prints_the_changes_that_it_asked_for() {
         served.ok(line);
     }
     let changes = [
-        json!({"type": "write", "id": 1, "before": null, "after": [1]}),
-        json!({"type": "update", "id": 1, "before": [1], "after": [2]}),
-        json!({"type": "delete", "id": 1, "before": [2], "after": null}),
+        json!({"type": "write", "id": 1, "before": null, "after": [1], "expired": false}),
+        json!({"type": "update", "id": 1, "before": [1], "after": [2], "expired": false}),
+        json!({"type": "delete", "id": 1, "before": [2], "after": null, "expired": false}),
     ];
     assert_eq!(all.finish().exits(0).json(), changes);
     some.wait_for_lines(2);
     assert_eq!(some.terminate().exits(0).json(), changes[1..]);
+
+    let mut timer = served.spawn("watch s [] --kind delete --count 1").ready();
+    served.ok("write s [3] --ttl 1ms");
+    assert_eq!(timer.finish().exits(0).json()[0]["expired"], true);
 }
