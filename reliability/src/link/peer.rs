@@ -1,13 +1,10 @@
-//! One link: the handshake of sessions, and the timers that doom and kill.
-//!
-//! A packet counts only if it comes from the peer's current session and is not addressed to an
-//! earlier one of ours. An end takes a new session when it dooms the other, and the other, on
-//! seeing it, breaks its end too. A pardon needs our new session echoed, so a path that works in
-//! one direction only stays doomed.
+//! One link: its packets, and the timers that doom and kill.
+
+mod handshake;
 
 use std::{collections::VecDeque, time::Duration};
 
-use rootcast_base::{Alarm, Contact, Incarnation, Rare, RarePaths, Time, earliest};
+use rootcast_base::{Alarm, Contact, Incarnation, RarePaths, Time, earliest};
 
 use super::{
     Break, Cause, LinkEvent, LinkSettings, PeerChange,
@@ -68,6 +65,8 @@ pub(super) struct Link<M> {
     /// Whether the peer may have discarded what is in flight, for want of a session.
     may_be_discarded: bool,
     owes_packet: bool,
+    /// Until when a stale packet that carries nothing gets no answer.
+    mute_until: Time,
     heard_at: Time,
     /// When payload last passed, and whether that was since the last heartbeat.
     payload_at: Option<Time>,
@@ -102,6 +101,7 @@ impl<M: Clone> Link<M> {
             is_unproven: false,
             may_be_discarded: false,
             owes_packet: false,
+            mute_until: Time::ZERO,
             heard_at: now,
             payload_at: None,
             is_busy: false,
@@ -110,61 +110,6 @@ impl<M: Clone> Link<M> {
 
     pub fn is_alive(&self) -> bool {
         self.liveness == Liveness::Alive
-    }
-
-    /// Sorts out the sessions of a packet, and says whether its content counts.
-    pub fn admit(
-        &mut self,
-        now: Time,
-        packet: &Packet<M>,
-        via: Option<Contact>,
-        shared: &mut Shared<M>,
-    ) -> bool {
-        if let Some(hello) = packet.hello {
-            (self.owes_packet, self.may_be_discarded) = (true, true);
-            self.adopt(now, packet.from, hello, shared);
-        }
-        let is_opening = packet.hello.is_some() || matches!(self.liveness, Liveness::Doomed { .. });
-        if let Some(via) = via.filter(|_| is_opening && self.remote == Some(packet.from)) {
-            self.detour.get_or_insert_with(|| Detour::new(now, via).into()).via = via;
-        }
-        if self.remote != Some(packet.from) || packet.to.is_some_and(|to| to != self.local) {
-            shared.rare.note(Rare::StalePacket);
-            self.owes_packet |= !self.is_echoed;
-            return false;
-        }
-        self.is_echoed = packet.to.is_some();
-        if let (true, Liveness::Doomed { since, .. }) = (self.is_echoed, self.liveness) {
-            // A path that is, or has become, slower than all tries together is never measured by an ack.
-            // The answer to a probe bounds its round trip, and the next ack corrects that.
-            let has_relapsed = std::mem::replace(&mut self.is_unproven, true);
-            if has_relapsed || self.round_trip.is_none_or(|trip| trip.is_bound) {
-                self.round_trip = Some(RoundTrip::at_most(now - since));
-            }
-            shared.rare.note(Rare::DoomedPeerPardoned);
-            self.liveness = Liveness::Alive;
-            self.announce(PeerChange::Pardoned, shared);
-            shared.events.push_back(LinkEvent::Recovered(self.contact));
-        }
-        !matches!(self.liveness, Liveness::Doomed { .. })
-    }
-
-    fn adopt(&mut self, now: Time, session: Session, hello: Hello, shared: &mut Shared<M>) {
-        if self.incarnation.replace(hello.incarnation).is_some_and(|old| old != hello.incarnation) {
-            shared.rare.note(Rare::PeerRestarted);
-            self.doom(now, Cause::Restarted, shared);
-        }
-        match self.remote {
-            Some(known) if session <= known => return,
-            Some(_) if self.is_alive() => {
-                shared.rare.note(Rare::LinkReset);
-                self.break_off(Cause::Reset, shared);
-            }
-            _ => {}
-        }
-        (self.contact.addr, self.detour) = (hello.addr, None);
-        self.forget_remote();
-        self.remote = Some(session);
     }
 
     /// Takes the content of a packet that was admitted.

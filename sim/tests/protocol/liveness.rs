@@ -109,3 +109,21 @@ fn a_path_that_becomes_slower_than_all_tries_is_measured_anew_and_stops_flapping
         stage.lost_nothing();
     });
 }
+
+#[test]
+fn greetings_that_always_come_too_late_do_not_pile_up() {
+    let mut stage = Stage::new(1, 1);
+    let guest = stage.guest(Node(0));
+    let reader = stage.reader(guest, &topic("t"));
+    stage.set_conditions(with_latency(secs(12)));
+    stage.run_for(secs(600));
+    stage.tap();
+    stage.run_for(secs(60));
+    let frames = stage.tap().len();
+    assert!(frames <= 60 * 2 * 10, "{frames}");
+    stage.set_conditions(with_latency(ms(5)));
+    stage.run_for(secs(60));
+    stage.stream(Node(0), &topic("t"), secs(1));
+    stage.kept_promises();
+    assert_eq!(stage.got(reader).len(), 50);
+}
