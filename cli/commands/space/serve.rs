@@ -20,9 +20,7 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
     let folder = printable(&args.data.display().to_string());
     let opening = blocking(move || Store::open(args.data).map_err(refusal));
     let store = unless_stopped(stop, opening).await?;
-    if store.is_new() {
-        console.note(format_args!("created a new store in {folder}"));
-    }
+    let is_new = store.is_new();
     config.key_file.get_or_insert_with(|| store.key_file());
     config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
 
@@ -38,11 +36,15 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
 
     let node = node.insert(unless_stopped(stop, join::at_last(config, console)).await?);
     let host = unless_stopped(stop, async { builder.start(node).await.map_err(refusal) }).await?;
+    config.http.serve(node);
+    console.note(join::ready_line(node, config));
+    // After that line, which a script may expect to be the first.
+    if is_new {
+        console.note(format_args!("created a new store in {folder}"));
+    }
     for name in host.created_spaces() {
         console.note(format_args!("created the space {name:?}"));
     }
-    config.http.serve(node);
-    console.note(join::ready_line(node, config));
     stop.requested().await;
     host.shutdown().await;
     Ok(())

@@ -53,8 +53,10 @@ fn a_description_cannot_drive_the_terminal() {
 #[test]
 fn a_host_says_what_it_has_created() {
     let served = Served::new("a");
+    served.host.wait_for_note("created the space");
     let notes = served.host.transcript().notes();
-    assert_eq!(notes[..2], ["created a new store in data", r#"created the space "a""#]);
-    let notes = served.restart("a b").host.transcript().notes();
-    assert_eq!(notes[..notes.len() - 1], [r#"created the space "b""#]);
+    assert_eq!(notes[1..], ["created a new store in data", r#"created the space "a""#]);
+    let served = served.restart("a b");
+    served.host.wait_for_note("created the space");
+    assert_eq!(served.host.transcript().notes()[1..], [r#"created the space "b""#]);
 }
