@@ -53,7 +53,7 @@ impl<'a> Datum<'a> {
                 it.try_into().map_or(Value::Float(it as f64), Value::Int)
             }
             Self::Number(Number::Float(it)) => Value::Float(it),
-            Self::Text(it) => Value::Text(it.into()),
+            Self::Text(it) => Value::String(it.into()),
             Self::Bytes(it) => it.into(),
             Self::List(items) => Value::List(items.into_iter().map(Self::into_value).collect()),
             Self::Set(items) => Value::Set(items.into_iter().map(Self::into_value).collect()),

@@ -91,7 +91,7 @@ impl Writer {
             Value::Bool(true) => self.put(&Head::True),
             Value::Int(it) => self.put(&Head::Int(*it)),
             Value::Float(it) => self.put(&Head::Float(*it)),
-            Value::Text(it) => self.put(&Head::Text(it)),
+            Value::String(it) => self.put(&Head::Text(it)),
             Value::Bytes(it) => self.put(&Head::Bytes(it)),
             _ if depth == MAX_DEPTH => {
                 Err(ValueError(format!("{} must be nested at most {MAX_DEPTH} deep", self.what)))

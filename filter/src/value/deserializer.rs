@@ -56,7 +56,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
             Value::Bool(it) => visitor.visit_bool(*it),
             Value::Int(it) => visitor.visit_i64(*it),
             Value::Float(it) => visitor.visit_f64(*it),
-            Value::Text(it) => visitor.visit_borrowed_str(it),
+            Value::String(it) => visitor.visit_borrowed_str(it),
             Value::Bytes(it) => visitor.visit_borrowed_bytes(it),
             Value::List(it) => self.items(it.iter())?.deserialize_any(visitor),
             Value::Set(it) => self.items(it.iter())?.deserialize_any(visitor),
@@ -100,7 +100,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
 
     fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         match self.0 {
-            Value::Text(name) => visitor.visit_enum(name.as_str().into_deserializer()),
+            Value::String(name) => visitor.visit_enum(name.as_str().into_deserializer()),
             Value::Map(map) if map.len() == 1 => {
                 visitor.visit_enum(MapAccessDeserializer::new(self.entries(map.iter())?))
             }

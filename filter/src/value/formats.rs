@@ -28,7 +28,7 @@ impl Serialize for Nested<'_> {
             Value::Bool(it) => serializer.serialize_bool(*it),
             Value::Int(it) => serializer.serialize_i64(*it),
             Value::Float(it) => serializer.serialize_f64(*it),
-            Value::Text(it) => serializer.serialize_str(it),
+            Value::String(it) => serializer.serialize_str(it),
             Value::Bytes(it) => serializer.serialize_bytes(it),
             Value::List(it) => Items(it.iter(), deeper()?).serialize(serializer),
             Value::Set(it) => {

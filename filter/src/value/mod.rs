@@ -36,7 +36,7 @@ pub enum Value {
     /// A floating-point number.
     Float(f64),
     /// A string.
-    Text(String),
+    String(String),
     /// A byte string.
     Bytes(Bytes),
     /// Values in the order given.
@@ -122,7 +122,7 @@ impl Value {
 
     /// The string, if it is one.
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::Text(it) = self { Some(it) } else { None }
+        if let Self::String(it) = self { Some(it) } else { None }
     }
 
     /// The byte string, if it is one.
@@ -155,7 +155,7 @@ impl Value {
                 let bits = it.to_bits().cast_signed();
                 Ordered::Float(if bits < 0 { bits ^ i64::MAX } else { bits })
             }
-            Self::Text(it) => Ordered::Text(it),
+            Self::String(it) => Ordered::String(it),
             Self::Bytes(it) => Ordered::Bytes(it),
             Self::List(it) => Ordered::List(it),
             Self::Set(it) => Ordered::Set(it),
@@ -171,7 +171,7 @@ enum Ordered<'a> {
     Bool(bool),
     Int(i64),
     Float(i64),
-    Text(&'a str),
+    String(&'a str),
     Bytes(&'a [u8]),
     List(&'a [Value]),
     Set(&'a BTreeSet<Value>),
@@ -218,7 +218,7 @@ from! {
     Bool: bool;
     Int: i8, i16, i32, i64, u8, u16, u32;
     Float: f32, f64;
-    Text: &str, &String, String;
+    String: &str, &String, String;
     Bytes: Bytes;
     List: Vec<Value>;
     Set: BTreeSet<Value>;

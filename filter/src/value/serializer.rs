@@ -74,7 +74,7 @@ impl Serializer for Builder {
     wide_integers! { serialize_u64(u64), serialize_i128(i128), serialize_u128(u128) }
 
     fn serialize_char(self, value: char) -> Result {
-        Ok(Value::Text(value.into()))
+        Ok(Value::String(value.into()))
     }
 
     fn serialize_none(self) -> Result {
@@ -202,7 +202,7 @@ impl ser::SerializeMap for OpenMap {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
         self.key = Some(match key.serialize(self.inner)? {
-            Value::Text(name) => name,
+            Value::String(name) => name,
             Value::Int(number) => number.to_string(),
             Value::Bool(truth) => truth.to_string(),
             _ => {
