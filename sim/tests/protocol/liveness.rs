@@ -114,7 +114,7 @@ fn a_path_that_becomes_slower_than_all_tries_is_measured_anew_and_stops_flapping
 fn greetings_that_always_come_too_late_do_not_pile_up() {
     let mut stage = Stage::new(1, 1);
     let guest = stage.guest(Node(0));
-    let reader = stage.reader(guest, &topic("t"));
+    let reader = stage.reader(guest, topic("t"));
     stage.set_conditions(with_latency(secs(12)));
     stage.run_for(secs(600));
     stage.tap();
