@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
 use rootcast::{Interest, NodeId};
-pub use rootcast_gateway::parse_duration;
+pub use rootcast_gateway::{parse_duration, parse_wait};
 
 use crate::{
     commands::{bench, inspect, reply, space},

@@ -26,7 +26,7 @@ mod unread;
 
 pub use access::{Rights, Token};
 pub use inspect::shapes;
-pub use options::{Limits, Options, SetupError, parse_duration};
+pub use options::{Limits, Options, SetupError, parse_duration, parse_wait};
 pub use problem::Problem;
 pub use query::Query;
 pub use routes::Routes;

@@ -100,12 +100,17 @@ pub enum SetupError {
 
 /// Reads a time such as `1.5s`, which must be more than nothing.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match parse_wait(text)? {
+        Duration::ZERO => Err("it must be longer than zero".into()),
+        time => Ok(time),
+    }
+}
+
+/// Reads a time that may be zero, which a script that counts its patience down can reach.
+pub fn parse_wait(text: &str) -> Result<Duration, String> {
     // humantime panics on a sum at the very top of its range, which takes more digits.
     if text.matches(|c: char| c.is_ascii_digit()).count() >= 12 {
         return Err("it has too many digits".into());
     }
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Err("it must be longer than zero".into()),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
+    humantime::parse_duration(text).map_err(|error| error.to_string())
 }

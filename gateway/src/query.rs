@@ -6,7 +6,7 @@ use axum::{extract::FromRequestParts, http::request::Parts};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer, de, de::DeserializeOwned};
 
-use crate::{Problem, parse_duration};
+use crate::{Problem, parse_duration, parse_wait};
 
 /// The query, but for `token`, which [`Rights`](crate::Rights) reads.
 #[derive(Debug)]
@@ -48,8 +48,25 @@ pub(crate) struct Span(pub Duration);
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let refuse = |why| de::Error::custom(format_args!("{text:?} is no time such as 5s: {why}"));
-        parse_duration(&text).map(Self).map_err(refuse)
+        time(deserializer, parse_duration).map(Self)
     }
+}
+
+/// A [`Span`] that may be zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Wait(pub Span);
+
+impl<'de> Deserialize<'de> for Wait {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        time(deserializer, parse_wait).map(Span).map(Self)
+    }
+}
+
+fn time<'de, D: Deserializer<'de>>(
+    deserializer: D,
+    parse: fn(&str) -> Result<Duration, String>,
+) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let refuse = |why| de::Error::custom(format_args!("{text:?} is no time such as 5s: {why}"));
+    parse(&text).map_err(refuse)
 }

@@ -41,6 +41,8 @@ mod tuple;
 mod wire;
 
 pub use catalogue::{Activity, Grant, Listing, Operation, Right, Signature, Version, VersionInfo};
+#[doc(hidden)]
+pub use client::patient;
 pub use client::{CallbackId, Client, Entries, Space, Transaction, Union, Watch};
 pub use entry::{Change, ChangeKind, Entry, Event, TupleId};
 pub use error::{Error, ErrorKind};

@@ -6,7 +6,7 @@ use clap::{Subcommand, ValueEnum};
 use rootcast::NodeId;
 use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
-use crate::args::{Flags, Login, parse_duration};
+use crate::args::{Flags, Login, parse_duration, parse_wait};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -287,13 +287,4 @@ pub struct Backup {
 
 fn parse_name(text: &str) -> Result<String, Error> {
     check_name(text).map(|()| text.into())
-}
-
-/// A script that counts its patience down may reach zero.
-fn parse_wait(text: &str) -> Result<Duration, String> {
-    let is_zero = !text.contains(|c| matches!(c, '1'..='9'));
-    match is_zero && humantime::parse_duration(text).is_ok() {
-        true => Ok(Duration::ZERO),
-        false => parse_duration(text),
-    }
 }

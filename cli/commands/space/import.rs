@@ -5,15 +5,14 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Cursor, Read},
     path::PathBuf,
+    time::Duration,
 };
 
 use bytesize::ByteSize;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use rootcast_space::{Error, ErrorKind, Space, Tuple};
 
-use super::{
-    ABORT_TIMEOUT, Halt, Visit, args::Import, blocking, lines, text::MAX_TEXT, unless_stopped,
-};
+use super::{Halt, Visit, args::Import, blocking, lines, text::MAX_TEXT, unless_stopped};
 use crate::{
     failure::{Failure, printable},
     stop::Stop,
@@ -24,6 +23,8 @@ use crate::{
 const PART_BYTES: usize = 1 << 20;
 /// More than a field, or a tuple, costs in a call beside its text.
 const OVERHEAD: usize = 32;
+/// After this long a host is left to find out by itself that a transaction is over.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub async fn run(args: Import, visit: &mut Visit<'_>) -> Result<(), Halt> {
     // The first part is read before joining, so that a wrong file is found without a cluster.

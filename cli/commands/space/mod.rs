@@ -13,8 +13,6 @@ mod text;
 mod visit;
 mod watch;
 
-use std::time::Duration;
-
 use rootcast_space::{Error, ErrorKind};
 
 pub use self::args::Command;
@@ -25,9 +23,6 @@ use crate::{
     failure::{Failure, printable},
     stop::Stop,
 };
-
-/// After this long a host is left to find out by itself that a transaction is over.
-const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub async fn run(
     command: Command,

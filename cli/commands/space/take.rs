@@ -1,21 +1,20 @@
 //! `space take`. A tuple that has left the space is printed, or else put back.
 //!
-//! So a call that removes tuples is never cut short. A wait must be, and therefore takes within a
-//! transaction: until that commits, to stop or to die costs nothing. Printing follows the commit, as a
-//! tuple printed before it would be given out again if the host crashed.
+//! So a call that removes tuples is never cut short. Printing follows the commit, as a tuple printed
+//! before it would be given out again if the host crashed.
 
 use std::{
     io::{self, Write},
     slice,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use futures_util::future::join_all;
-use rootcast_space::{Entry, Error, ErrorKind, Space, Template, Transaction, Union};
-use tokio::{task::yield_now, time::timeout};
+use rootcast_space::{
+    Entry, Error, Space, Template, Union,
+    patient::{self, Taking},
+};
 
-use super::{ABORT_TIMEOUT, Halt, Visit, args::Find, lines, read::no_match, text};
-use crate::failure::Failure;
+use super::{Halt, Visit, args::Find, lines, read::no_match, text};
 
 /// How many tuples `--all` has in hand at a time, and so the most that a SIGKILL can cost.
 const BATCH: usize = 100;
@@ -56,54 +55,15 @@ async fn wait_for(
     wait: Duration,
     visit: &mut Visit<'_>,
 ) -> Result<Entry, Halt> {
-    use ErrorKind::*;
-    let began = Instant::now();
-    loop {
-        let (left, mut open) = (wait.saturating_sub(began.elapsed()), Vec::new());
-        let held = visit.stop.interrupts(hold(union, template, left, &mut open)).await;
-        let holder = held.iter().flatten().flatten().next().and_then(|entry| {
-            open.iter().position(|transaction| transaction.name() == entry.space())
-        });
-        let committed = match holder {
-            Some(index) => open.swap_remove(index).commit().await,
-            None => Ok(()),
-        };
-        // A wait that was cut short gives up its place in line from a task, which goes first.
-        yield_now().await;
-        let _ = timeout(ABORT_TIMEOUT, join_all(open.into_iter().map(Transaction::abort))).await;
-
-        let error = match (held.ok_or(Halt::Stopped)?, committed) {
-            (Ok(found), Ok(())) => return Ok(found.ok_or(no_match(Some(wait)))?),
-            (Ok(Some(entry)), Err(error)) if error.kind() == OutcomeUnknown => {
-                visit.console.note(format_args!("in doubt: {}", entry.tuple()));
-                return Err(error.into());
-            }
-            (Err(error), _) | (_, Err(error)) => error,
-        };
-        // Nothing was taken. The host has restarted, or may do so within the wait.
-        match error.kind() {
-            Aborted if !left.is_zero() => {}
-            NoHost | Timeout | OutcomeUnknown | SeveralHosts if began.elapsed() < wait => {}
-            OutcomeUnknown => {
-                let why = "the host did not answer in time; nothing was taken";
-                return Err(Failure::Unconfirmed(why.into()).into());
-            }
-            _ => return Err(error.into()),
+    match patient::take(union, template, wait, visit.stop.requested()).await? {
+        Taking::Taken(entry) => Ok(entry),
+        Taking::InDoubt(entry, error) => {
+            visit.console.note(format_args!("in doubt: {}", entry.tuple()));
+            Err(error.into())
         }
+        Taking::NoMatch => Err(no_match(Some(wait)).into()),
+        Taking::Stopped => Err(Halt::Stopped),
     }
-}
-
-/// Takes within a transaction on each space, and leaves those in `open`. Cancel-safe.
-async fn hold(
-    union: &Union,
-    template: &Template,
-    wait: Duration,
-    open: &mut Vec<Transaction>,
-) -> Result<Option<Entry>, Error> {
-    for space in union.spaces() {
-        open.push(space.begin().await?);
-    }
-    Union::from_iter(open.iter().map(|it| Space::clone(it))).take_within(template, wait).await
 }
 
 /// One at a time, so that it is known which the output has not taken.

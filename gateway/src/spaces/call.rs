@@ -10,16 +10,13 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::try_join_all;
 use rootcast_space::{Client, Space, Union, Version};
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, IntoDeserializer},
-};
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::transactions::{Hold, Transactions};
 use crate::{
     Problem, Rights, Site, calls,
     json::Text,
-    query::{self, Span},
+    query::{self, Span, Wait},
 };
 
 const MAX_UNION: usize = 64;
@@ -51,21 +48,6 @@ pub(super) struct Place {
     version: Option<Text<Version>>,
     transaction: Option<String>,
     timeout: Option<Span>,
-}
-
-/// Unlike a timeout, it may be zero.
-#[derive(Clone, Copy)]
-pub(super) struct Wait(Span);
-
-impl<'de> Deserialize<'de> for Wait {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let has_only_zeros = !text.contains(|letter| matches!(letter, '1'..='9'));
-        match has_only_zeros && humantime::parse_duration(&text).is_ok() {
-            true => Ok(Self(Span(Duration::ZERO))),
-            false => Span::deserialize(text.into_deserializer()).map(Self),
-        }
-    }
 }
 
 impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {

@@ -7,7 +7,6 @@ mod problem;
 mod shapes;
 mod transactions;
 mod tuples;
-mod waiting;
 mod watch;
 
 use std::sync::OnceLock;

@@ -1,18 +1,24 @@
 //! Writing, finding and removing tuples. The body is the tuple or the template.
 
-use std::time::Duration;
+use std::{future::pending, time::Duration};
 
 use axum::{Json, body::Body};
-use rootcast_space::{Template, Tuple, TupleId};
+use rootcast_space::{
+    Template, Tuple, TupleId,
+    patient::{self, Taking},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    call::{Call, Caller, Wait},
+    call::{Call, Caller},
     shapes::{Raw, Tuples},
-    waiting,
 };
-use crate::{Problem, json::Text, query::Span};
+use crate::{
+    Problem,
+    json::Text,
+    query::{Span, Wait},
+};
 
 const PAGE: usize = 100;
 const MAX_PAGE: usize = 10_000;
@@ -113,7 +119,12 @@ pub(super) async fn take(
         (_, Some(wait)) if hold.is_some() => {
             union.take_within(&template, wait).await.map(Vec::from_iter)
         }
-        (_, Some(wait)) => Ok(Vec::from_iter(waiting::take(&union, &template, wait).await?)),
+        // A client that hangs up drops this call.
+        (_, Some(wait)) => match patient::take(&union, &template, wait, pending()).await? {
+            Taking::Taken(entry) => Ok(vec![entry]),
+            Taking::InDoubt(_, error) => Err(error),
+            Taking::NoMatch | Taking::Stopped => Ok(Vec::new()),
+        },
     };
     hold.iter_mut().for_each(|hold| hold.aborts = false);
     Ok(Json(Tuples::new(found?, None)))

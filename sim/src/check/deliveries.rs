@@ -107,7 +107,8 @@ impl<'a> Follower<'a> {
         let (Message(last), messages) = (progress.last?.0, &self.history.messages);
         let later = messages.iter().enumerate().skip(last + 1);
         let mut past = later.take_while(|(_, it)| it.line < self.reading.began);
-        past.find(|(_, it)| it.run == messages[last].run).map(|(id, _)| Message(id))
+        past.find(|(_, it)| it.run == messages[last].run && self.reading.matches(it))
+            .map(|(id, _)| Message(id))
     }
 
     fn deliver(&mut self, line: Line, id: Message, from: Node) -> Result<(), String> {

@@ -73,6 +73,10 @@ pub(super) fn unreadable() -> Error {
     invalid("the host's answer cannot be read; it may be of a newer release")
 }
 
+pub(super) fn time_for_try(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now()).max(SHORTEST_TRY)
+}
+
 fn may_pass(obstacle: &Error) -> bool {
     is_absence(obstacle) || matches!(obstacle.kind(), ErrorKind::Locked | ErrorKind::Storage)
 }
@@ -104,7 +108,7 @@ impl Client {
         let mut ask = self.ask(address, op, &ticket);
         let (mut pause, mut may_have_run) = (FIRST_PAUSE, false);
         loop {
-            let left = deadline.saturating_duration_since(Instant::now()).max(SHORTEST_TRY);
+            let left = time_for_try(deadline);
             let reply = self.link.node.request(&address.topic, wire::encode(&ask), left).await;
             let obstacle = match reply.map(|reply| wire::decode(reply.payload())) {
                 Ok(Some(Answer::Refused(kind @ ErrorKind::NoHost, why))) => kind.because(why),
@@ -124,14 +128,14 @@ impl Client {
                     may_have_run = true;
                     unreadable()
                 }
-                // A node need not wait to learn what it hosts itself.
-                Err(rootcast::Error::NoResponder)
-                    if !may_have_run && address.topic == wire::host_topic(self.link.node.id()) =>
-                {
-                    return Err(ErrorKind::NoHost.because("this node hosts no spaces"));
-                }
                 Err(rootcast::Error::NoResponder) => {
-                    ErrorKind::NoHost.because(format!("no live host has the space {name:?}"))
+                    let error =
+                        ErrorKind::NoHost.because(format!("no live host has the space {name:?}"));
+                    // A node need not wait to learn what it hosts itself.
+                    if !may_have_run && address.topic == wire::host_topic(self.link.node.id()) {
+                        return Err(error);
+                    }
+                    error
                 }
                 Err(rootcast::Error::SeveralResponders { count, .. }) => ErrorKind::SeveralHosts
                     .because(format!(

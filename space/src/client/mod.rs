@@ -5,6 +5,7 @@ mod entries;
 mod lease;
 mod link;
 mod managing;
+pub mod patient;
 mod space;
 mod transaction;
 mod union;
@@ -21,7 +22,7 @@ use futures_util::future::try_join_all;
 use rootcast::{Node, NodeId};
 use tokio::time::{Instant, sleep};
 
-use self::link::{Address, LONGEST_PAUSE, Link};
+use self::link::{Address, LONGEST_PAUSE, Link, time_for_try};
 pub use self::{
     entries::Entries,
     space::Space,
@@ -107,7 +108,7 @@ impl Client {
         let deadline = Instant::now() + self.timeout;
         self.login.iter().try_for_each(|login| login.check())?;
         loop {
-            match self.list_once().await {
+            match self.list_once(time_for_try(deadline)).await {
                 Err(error) if error.kind() == ErrorKind::Timeout && Instant::now() < deadline => {
                     sleep(LONGEST_PAUSE).await;
                 }
@@ -116,9 +117,9 @@ impl Client {
         }
     }
 
-    async fn list_once(&self) -> Result<Vec<Listing>, Error> {
+    async fn list_once(&self, timeout: Duration) -> Result<Vec<Listing>, Error> {
         let ask = wire::encode(&self.ask(&Address::default(), Op::List, &self.link.ticket()));
-        let replies = self.link.node.request_all(wire::HOSTS, ask, self.timeout).await;
+        let replies = self.link.node.request_all(wire::HOSTS, ask, timeout).await;
         let (mut replies, mut listings, mut refusal) =
             (replies.map_err(of_node)?, Vec::new(), None);
         while let Some(reply) = replies.next().await {
