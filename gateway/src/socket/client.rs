@@ -59,6 +59,11 @@ impl Client {
         }
     }
 
+    /// Whether it is given requests or jobs, which others wait for.
+    pub fn is_relied_on(&self) -> bool {
+        self.subscriptions.takes_tasks()
+    }
+
     pub async fn greet(&self) {
         self.put(Output::Frame(frame::hello(self.node.id()))).await;
     }

@@ -26,7 +26,7 @@ use futures_util::{
 };
 use tokio::{
     sync::mpsc,
-    time::{Instant, interval_at, timeout},
+    time::{Instant, MissedTickBehavior, interval_at, timeout},
 };
 
 use self::client::Client;
@@ -72,7 +72,7 @@ pub(crate) async fn upgrade(
 async fn serve(socket: WebSocket, client: Client, queued: mpsc::Receiver<Output>, site: &Site) {
     let (mut sink, mut commands) = socket.split();
     let farewell = tokio::select! {
-        farewell = read(&mut commands, client) => farewell,
+        farewell = read(&mut commands, client, site) => farewell,
         farewell = write(&mut sink, queued, site) => farewell,
     };
     let _ = timeout(FAREWELL, async {
@@ -87,10 +87,23 @@ async fn serve(socket: WebSocket, client: Client, queued: mpsc::Receiver<Output>
 }
 
 /// Returns what to close with, if the client has not closed.
-async fn read(commands: &mut SplitStream<WebSocket>, mut client: Client) -> Option<CloseFrame> {
+async fn read(
+    commands: &mut SplitStream<WebSocket>,
+    mut client: Client,
+    site: &Site,
+) -> Option<CloseFrame> {
+    let patience = site.0.limits.client_timeout.saturating_add(ping_interval(site));
     client.greet().await;
     loop {
-        match commands.next().await? {
+        // The kernel of a frozen client goes on taking frames, so only its silence gives it away.
+        let command = match client.is_relied_on() {
+            true => timeout(patience, commands.next()).await,
+            false => Ok(commands.next().await),
+        };
+        let Ok(command) = command else {
+            return closing(close_code::POLICY, "no answer to a ping (gateway.client_timeout)");
+        };
+        match command? {
             Ok(Message::Text(text)) => client.obey(text.as_bytes()).await,
             Ok(Message::Binary(bytes)) => client.obey(&bytes).await,
             Ok(Message::Ping(_) | Message::Pong(_)) => {}
@@ -126,14 +139,15 @@ async fn write(
             frame => frame,
         }
     });
-    let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
+    let mut pings = interval_at(Instant::now() + ping_interval(site), ping_interval(site));
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut closed = std::pin::pin!(site.0.closing.cancelled());
     loop {
         let first = tokio::select! {
             biased;
+            _ = pings.tick() => Message::Ping(Default::default()),
             Some(text) = frames.next() => Message::text(text),
             () = &mut closed => return closing(close_code::AWAY, "the node is leaving"),
-            _ = pings.tick() => Message::Ping(Default::default()),
         };
         let batch = async {
             let mut size = 0;
@@ -151,6 +165,10 @@ async fn write(
             Err(_) => return closing(close_code::POLICY, "too slow (gateway.client_timeout)"),
         }
     }
+}
+
+fn ping_interval(site: &Site) -> Duration {
+    PING_INTERVAL.min(site.0.limits.client_timeout)
 }
 
 fn closing(code: u16, reason: &str) -> Option<CloseFrame> {

@@ -58,6 +58,8 @@ pub(super) struct Subscriptions {
     pub session: Session,
     pub tickets: Arc<Mutex<Tickets>>,
     groups: BTreeMap<String, (Arc<Group>, Option<Room>)>,
+    /// How many of those patterns are of a queue group.
+    queues: usize,
     offers: BTreeMap<String, Offer>,
 }
 
@@ -79,7 +81,11 @@ impl Terms {
 impl Subscriptions {
     pub fn new(session: Session) -> Self {
         let (tickets, groups, offers) = Default::default();
-        Self { session, tickets, groups, offers }
+        Self { session, tickets, groups, queues: 0, offers }
+    }
+
+    pub fn takes_tasks(&self) -> bool {
+        self.queues > 0 || !self.offers.is_empty() || !lock(&self.tickets).is_empty()
     }
 
     pub async fn subscribe(&mut self, command: Subscribe, site: &Site) -> Opened {
@@ -107,6 +113,7 @@ impl Subscriptions {
         let filter = subscription.live_filter();
         let stand_in = filter.constraints().pop().filter(|_| terms.filter.is_none()).map(|it| it.0);
         let filter = OwnFilter { filter, stand_in };
+        self.queues += if terms.queue.is_some() { new.len() } else { 0 };
         let group = Arc::new(Group { terms, filter, patterns: patterns.into() });
         self.groups.extend(new.into_iter().map(|it| (it, (group.clone(), room.split(1)))));
         let tickets = self.tickets.clone();
@@ -118,6 +125,7 @@ impl Subscriptions {
         let patterns = patterns.unwrap_or_else(|| self.groups.keys().cloned().collect());
         for (pattern, (group, _)) in patterns.iter().filter_map(|it| self.groups.remove_entry(it)) {
             lock(&group.patterns).remove(&pattern);
+            self.queues -= usize::from(group.terms.queue.is_some());
         }
         self.session.unsubscribe_many(patterns);
     }

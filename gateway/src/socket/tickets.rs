@@ -35,6 +35,10 @@ pub(super) struct Tickets {
 }
 
 impl Tickets {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     /// Gives the task a ticket, and returns what `describe` makes of that.
     pub fn issue(&mut self, describe: impl FnOnce(u64) -> (String, Task)) -> String {
         while self.bytes > MAX_BYTES

@@ -1,5 +1,8 @@
 //! Requests, replies and queue groups over the WebSocket.
 
+use std::time::Duration;
+
+use rootcast_gateway::Options;
 use serde_json::json;
 
 use crate::clients::{Served, assert_problem, soon, until};
@@ -75,4 +78,29 @@ async fn a_job_that_a_closed_worker_had_not_confirmed_goes_to_another() {
     assert_eq!(soon(receipt).await.unwrap().subscribers(), 1);
     drop(second);
     until(async || !served.node.audience("jobs").await.unwrap().has_subscribers()).await;
+}
+
+#[tokio::test]
+async fn a_worker_or_a_responder_that_answers_no_ping_is_closed_and_a_subscriber_is_not() {
+    let mut options = Options::default();
+    options.limits.client_timeout = Duration::from_secs(2);
+    let served = Served::with(options).await;
+    // These clients answer pings only while they are read.
+    let mut subscriber = served.socket().await;
+    subscriber.subscribe(&["t"]).await;
+    let mut responder = served.socket().await;
+    responder.ok(json!({"op": "respond", "pattern": "q"})).await;
+    let join = json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"});
+    let (mut frozen, mut healthy) = (served.socket().await, served.socket().await);
+    frozen.ok(join.clone()).await;
+    let receipt = served.node.publish("jobs", "work").await.unwrap();
+    frozen.next().await;
+    healthy.ok(join).await;
+
+    let job = healthy.next().await;
+    assert_eq!(job["redelivered"], true);
+    healthy.ok(json!({"op": "confirm", "ticket": job["ticket"]})).await;
+    assert_eq!(soon(receipt).await.unwrap().subscribers(), 1);
+    subscriber.fails(json!({"op": "request", "topic": "q"}), "no_responder", "").await;
+    assert_eq!(served.audience("t").await, 1);
 }
