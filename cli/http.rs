@@ -61,6 +61,13 @@ impl Http {
         self.gateway().inspect(|gateway| gateway.share(message));
     }
 
+    /// While the node can still reach the hosts of spaces.
+    pub async fn release(&self) {
+        if let Some(gateway) = self.gateway() {
+            gateway.release().await;
+        }
+    }
+
     /// After the node has left, so that clients get their last receipts and messages.
     pub async fn close(&self) {
         if let Some(gateway) = self.gateway() {

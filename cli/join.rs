@@ -66,6 +66,12 @@ pub async fn at_last(config: &Config, console: &mut Console) -> Result<Node, Fai
     start.await
 }
 
+/// Shuts the command's own node down, once its gateway holds nothing through it.
+pub async fn leave(node: &Node, config: &Config) -> Result<(), rootcast::Error> {
+    config.http.release().await;
+    node.shutdown().await
+}
+
 /// Opens the input first, so that a bad one is found without a cluster.
 pub async fn with_input(config: &Config, payload: Payload) -> Result<(Node, Input), Failure> {
     let builder = builder(config);

@@ -25,7 +25,7 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
     config.http.serve_sharing(&node);
     console.note(join::ready_line(&node, &config));
     stop.interrupts(follow(&mut news, console)).await;
-    let left = node.shutdown().await;
+    let left = join::leave(&node, &config).await;
     // Their senders were told that these messages had arrived.
     while let Some(item) = news.next().await {
         print(&item, console);

@@ -36,7 +36,7 @@ pub async fn run(
     if finished.is_none() {
         receipts.wait_briefly(config.timeout).await;
     }
-    let left = node.shutdown().await;
+    let left = join::leave(&node, config).await;
     receipts.close();
     console.print(&Record::Published(receipts.totals()));
     if let Some(published) = finished {

@@ -26,7 +26,7 @@ pub async fn run(
     };
     let asker = Asker { node, topic, labels, all, patience: config.timeout };
     let outcome = stop.interrupts(asker.ask_each(&mut input, console)).await.unwrap_or(Ok(()));
-    outcome.and(asker.node.shutdown().await.map_err(Failure::from))
+    outcome.and(join::leave(&asker.node, config).await.map_err(Failure::from))
 }
 
 struct Asker {

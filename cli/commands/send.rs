@@ -28,7 +28,7 @@ pub async fn run(
     let mut sender = Sender { node, to, patience: config.timeout, sent: 0 };
     let outcome = stop.interrupts(sender.send_all(&mut input, console)).await.unwrap_or(Ok(()));
     console.print(&Record::Sent(sender.sent));
-    let left = sender.node.shutdown().await;
+    let left = join::leave(&sender.node, config).await;
     outcome.and(left.map_err(Failure::from))
 }
 

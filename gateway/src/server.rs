@@ -89,6 +89,11 @@ impl Gateway {
         self.runtime.spawn(self.site.0.closing.clone().run_until_cancelled_owned(reading));
     }
 
+    /// Before the node leaves: gives back the tuples that clients hold, if their hosts answer in a moment.
+    pub async fn release(&self) {
+        let _ = timeout(LINGER, self.site.0.spaces.release()).await;
+    }
+
     /// Ends every stream, and gives the last answers a moment to leave.
     pub async fn close(&self) {
         self.site.0.closing.cancel();

@@ -43,7 +43,7 @@ pub async fn run(
     let mut guests = Vec::new();
     let outcome = measure((&args, &config), &publisher, &mut guests, console, stop).await;
     let left = join_all(guests.iter().map(Node::shutdown)).await;
-    let left = publisher.shutdown().await.and(left.into_iter().collect());
+    let left = join::leave(&publisher, &config).await.and(left.into_iter().collect());
     outcome.and(left.map_err(Failure::from))
 }
 

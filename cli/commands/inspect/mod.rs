@@ -65,7 +65,7 @@ pub async fn run(
     };
     let outcome = stop.interrupts(inspection).await.unwrap_or(Ok(()));
     console.flush();
-    let left = node.shutdown().await;
+    let left = join::leave(&node, config).await;
     outcome.and(left.map_err(Failure::from))
 }
 

@@ -62,7 +62,7 @@ pub async fn run(
         Some(Err(error)) => Err(error),
         None => Ok(()),
     };
-    Ok(outcome.and(server.node.shutdown().await)?)
+    Ok(outcome.and(join::leave(&server.node, config).await)?)
 }
 
 struct Server {

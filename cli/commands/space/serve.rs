@@ -46,6 +46,7 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
         console.note(format_args!("created the space {name:?}"));
     }
     stop.requested().await;
+    config.http.release().await;
     host.shutdown().await;
     Ok(())
 }

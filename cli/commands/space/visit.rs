@@ -68,7 +68,7 @@ impl<'a> Visit<'a> {
     pub async fn leave(self) -> Result<(), Failure> {
         self.console.flush();
         let Some(node) = self.node else { return Ok(()) };
-        Ok(node.shutdown().await?)
+        Ok(join::leave(&node, &self.config).await?)
     }
 }
 

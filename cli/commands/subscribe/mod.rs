@@ -34,7 +34,7 @@ pub async fn run(
     };
     let outcome = print_topics(&node, interests, (&args, config), console, stop).await;
     console.flush();
-    outcome.and(node.shutdown().await.map_err(Failure::from))
+    outcome.and(join::leave(&node, config).await.map_err(Failure::from))
 }
 
 async fn print_topics(

@@ -4,6 +4,7 @@
 use std::{collections::HashMap, sync::Mutex};
 
 use axum::{Json, http::StatusCode};
+use futures_util::future::join_all;
 use rootcast_space::{Space, Transaction};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -11,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     call::{Call, Caller, Identity},
+    leaving,
     problem::aborted,
 };
 use crate::{Problem, Site, site::lock};
@@ -44,6 +46,9 @@ pub(super) async fn begin(Call(caller, _): Call) -> Result<Json<Value>, Problem>
     let answer = json!({"transaction": id, "version": transaction.version().to_string()});
 
     let (mut all, limit) = (lock(&site.0.spaces.transactions.0), site.0.limits.max_transactions);
+    if site.0.spaces.leaving.is_cancelled() {
+        return Err(leaving());
+    }
     if all.len() >= limit {
         return Err(Problem::too_many(format_args!(
             "the gateway has its {limit} open transactions (gateway.max_transactions)"
@@ -75,6 +80,11 @@ async fn expire(site: Site, id: String) {
 }
 
 impl Transactions {
+    pub async fn abort_all(&self) {
+        let all = std::mem::take(&mut *lock(&self.0));
+        join_all(all.into_values().map(|open| open.transaction.abort())).await;
+    }
+
     pub fn hold(caller: &Caller) -> Result<(Space, Hold), Problem> {
         let (id, site) = (caller.place.transaction()?, &caller.site);
         let mut all = lock(&site.0.spaces.transactions.0);
@@ -95,8 +105,8 @@ impl Transactions {
 /// The same for another's transaction, so that ids cannot be probed.
 fn unknown() -> Problem {
     aborted(
-        "this gateway has no such transaction for this token and user: it has ended, \
-         or was idle for gateway.client_timeout",
+        "this gateway has no such transaction for this token and user: it was committed or \
+         aborted, or was idle for gateway.client_timeout",
     )
 }
 

@@ -1,6 +1,6 @@
 //! Writing, finding and removing tuples. The body is the tuple or the template.
 
-use std::{future::pending, time::Duration};
+use std::time::Duration;
 
 use axum::{Json, body::Body};
 use rootcast_space::{
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     call::{Call, Caller},
+    leaving,
     shapes::{Raw, Tuples},
 };
 use crate::{
@@ -120,11 +121,16 @@ pub(super) async fn take(
             union.take_within(&template, wait).await.map(Vec::from_iter)
         }
         // A client that hangs up drops this call.
-        (_, Some(wait)) => match patient::take(&union, &template, wait, pending()).await? {
-            Taking::Taken(entry) => Ok(vec![entry]),
-            Taking::InDoubt(_, error) => Err(error),
-            Taking::NoMatch | Taking::Stopped => Ok(Vec::new()),
-        },
+        (_, Some(wait)) => {
+            let spaces = &caller.site.0.spaces;
+            let taking = patient::take(&union, &template, wait, spaces.leaving.cancelled());
+            match spaces.takes.track_future(taking).await? {
+                Taking::Taken(entry) => Ok(vec![entry]),
+                Taking::InDoubt(_, error) => Err(error),
+                Taking::NoMatch => Ok(Vec::new()),
+                Taking::Stopped => return Err(leaving()),
+            }
+        }
     };
     hold.iter_mut().for_each(|hold| hold.aborts = false);
     Ok(Json(Tuples::new(found?, None)))

@@ -223,7 +223,7 @@ async fn a_transaction_shows_once_it_is_committed() {
         assert_eq!([it.count(&transaction).await, it.count("space=a").await], [1, 0]);
         it.ok(&format!("{end}?{transaction}"), "").await;
         assert_eq!(it.count("space=a").await, count);
-        it.post(&format!("write?{transaction}"), "[1]").await.fails(410, "aborted", "ended");
+        it.post(&format!("write?{transaction}"), "[1]").await.fails(410, "aborted", "was committed");
     }
 }
 
@@ -241,6 +241,29 @@ async fn transactions_are_bounded_and_an_idle_one_gives_its_tuples_back() {
     assert_eq!(it.tuples("take?space=a&wait=1m", "[]").await, json!([[1]]));
     it.post(&format!("commit?{transaction}"), "").await.fails(410, "aborted", "idle");
     it.begin().await;
+}
+
+#[tokio::test]
+async fn a_gateway_that_leaves_gives_back_what_its_clients_hold() {
+    let it = Hosted::new().await;
+    it.ok("write?space=a", "[1]").await;
+    let transaction = it.begin().await;
+    assert_eq!(it.tuples(&format!("take?{transaction}"), "[1]").await, json!([[1]]));
+    let mut waiting = it.waiting_take("space=b").await;
+
+    it.served.gateway.release().await;
+    it.post("begin?space=a", "").await.fails(503, "unavailable", "leaving");
+    let mut answer = String::new();
+    soon(waiting.read_to_string(&mut answer)).await.unwrap();
+    assert!(answer.contains("503"), "{answer}");
+    it.served.node.shutdown().await.unwrap();
+
+    let client = Client::new(&it.node);
+    let (a, b) = (client.open("a").await.unwrap(), client.open("b").await.unwrap());
+    b.write(&tuple![1]).await.unwrap();
+    for space in [a, b] {
+        assert!(space.take(&template![1]).await.unwrap().is_some(), "{}", space.name());
+    }
 }
 
 #[tokio::test]
