@@ -130,7 +130,7 @@ impl Filter {
         lock(&self.0.terms).frame.topics().iter().map(|topic| topic.as_str().into()).collect()
     }
 
-    /// For how many messages a constraint was not evaluable, because a field was missing or of the
+    /// How often a constraint was not evaluable for a message, because a field was missing or of the
     /// wrong type or the payload was no JSON; or a custom filter panicked.
     ///
     /// For a filter that is custom or has a trigger, only messages that reached this node count.
