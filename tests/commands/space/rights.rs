@@ -30,6 +30,7 @@ fn rights_are_granted_and_revoked() {
     site.write("password", "sesame");
     site.write("etc/c.toml", format!("{CONFIG}[space.admins]\nboss = '../password'"));
     let served = Served::at(site, "s --config etc/c.toml --user root --password-file password");
+    served.host.wait_for_note("created the space");
     assert_eq!(served.host.transcript().notes().len(), 3, "two creations, ready, and no warning");
     let by = |user: &str, line: &str| {
         served.run(&format!("{line} --user {user} --password-file password"))
