@@ -13,6 +13,11 @@ impl Process {
         self.status("VmRSS:") * 1024
     }
 
+    /// Without the pages of its program, which come in as more of the code is used.
+    pub fn anonymous_bytes(&self) -> u64 {
+        self.status("RssAnon:") * 1024
+    }
+
     pub fn peak_resident_bytes(&self) -> u64 {
         self.status("VmHWM:") * 1024
     }

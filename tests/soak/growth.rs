@@ -27,7 +27,7 @@ const FIGURES: [Figure; 4] = [
     Figure {
         name: "KiB",
         percentiles: [50, 50],
-        read: |it| Some(it.resident_bytes() / 1024),
+        read: |it| Some(it.anonymous_bytes() / 1024),
         ceiling: |kib| kib + 2048,
     },
     Figure {
