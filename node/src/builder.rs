@@ -205,7 +205,8 @@ impl Builder {
         });
         let shared = Arc::new(Shared::new(engine, known_as.addr, advertise.is_some()));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
-        let admission = Admission::new(endpoint, shared.clone(), secrets, incarnation, settings);
+        let admission =
+            Admission::new(endpoint, shared.clone(), seeds.clone(), secrets, incarnation, settings);
         let network = Network::new(admission, seeds.clone(), settings, &tasks);
         let traffic = network.traffic();
         let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::{
-    Error, Node,
+    Error, Node, Peer,
     net::{Seeds, Verdict},
     state::Phase,
 };
@@ -63,6 +63,9 @@ async fn outcome(node: &Node, seeds: &Seeds) -> Outcome {
     loop {
         let (news, progress) = (outlook.changed(), shared.changed.notified());
         let phase = shared.lock().phase;
+        if phase == Phase::Running {
+            outlook.note_peers(node.peers().iter().map(Peer::id));
+        }
         let fails_at = match (outlook.verdict(), phase) {
             (_, Phase::Leaving | Phase::Left | Phase::Aborted) => return Outcome::Stopped,
             (Verdict::Clear, Phase::Running) => return Outcome::Joined,

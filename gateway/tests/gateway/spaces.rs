@@ -223,7 +223,11 @@ async fn a_transaction_shows_once_it_is_committed() {
         assert_eq!([it.count(&transaction).await, it.count("space=a").await], [1, 0]);
         it.ok(&format!("{end}?{transaction}"), "").await;
         assert_eq!(it.count("space=a").await, count);
-        it.post(&format!("write?{transaction}"), "[1]").await.fails(410, "aborted", "was committed");
+        it.post(&format!("write?{transaction}"), "[1]").await.fails(
+            410,
+            "aborted",
+            "was committed",
+        );
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::{
-    Endpoint, Receiver,
+    Endpoint, Receiver, Seeds,
     address::remote,
     endpoint::{self, HandshakeError},
     exchange,
@@ -69,6 +69,7 @@ pub(super) enum Answer {
 pub(crate) struct Admission<R> {
     pub(super) endpoint: Endpoint,
     pub(super) receiver: Arc<R>,
+    seeds: Arc<Seeds>,
     secrets: Vec<Secret>,
     card: Card,
     roster: Arc<Roster>,
@@ -78,12 +79,13 @@ impl<R: Receiver> Admission<R> {
     pub(crate) fn new(
         endpoint: Endpoint,
         receiver: Arc<R>,
+        seeds: Arc<Seeds>,
         secrets: Vec<Secret>,
         incarnation: Incarnation,
         settings: &Settings,
     ) -> Self {
         let card = Card { incarnation, is_guest: !endpoint.listens(), terms: settings.terms() };
-        Self { endpoint, receiver, secrets, card, roster: Roster::new(settings) }
+        Self { endpoint, receiver, seeds, secrets, card, roster: Roster::new(settings) }
     }
 
     /// Connects to `addr`, where `expected` must answer, or anyone if that is `None`.
@@ -180,8 +182,14 @@ impl<R: Receiver> Admission<R> {
         if self.receiver.is_barred(id) {
             return Err(Refusal::Barred);
         }
-        // From the peer's point of view, since it is the peer that is told.
-        card.terms.check(&self.card.terms).map_err(|why| Refusal::Terms(why.to_string()))?;
+        // Each side is told from its own point of view.
+        let fit = |told: &Card, other: &Card| {
+            told.terms.check(&other.terms).map_err(|why| Refusal::Terms(why.to_string()))
+        };
+        if !card.is_guest {
+            self.seeds.outlook().note_fit(crate::NodeId(id), remote(quic), fit(&self.card, card));
+        }
+        fit(card, &self.card)?;
         let peer = Run { id, incarnation: card.incarnation, is_guest: card.is_guest };
         let seat = self.roster.seat(peer, quic).await?;
         endpoint::widen(quic);

@@ -2,7 +2,12 @@
 //!
 //! The engine knows nothing of refusals. It would go on knocking, or found a cluster alone.
 
-use std::{collections::HashSet, net::SocketAddr, sync::Mutex, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    net::SocketAddr,
+    sync::Mutex,
+    time::Duration,
+};
 
 use tokio::{
     sync::{Notify, futures::Notified},
@@ -11,6 +16,9 @@ use tokio::{
 
 use super::{endpoint::HandshakeError, refusal::Refusal};
 use crate::{Error, NodeId, state::lock};
+
+/// Far more members than dial one joiner.
+const MAX_MISFITS: usize = 1024;
 
 pub(crate) enum Verdict {
     /// The start succeeds when the engine has joined, or has founded a cluster.
@@ -35,6 +43,8 @@ struct Facts {
     /// Who refused the node for a reason that no admission makes up for, why, and when.
     veto: Option<(String, Refusal, Instant)>,
     first_refusal: Option<(Error, Instant)>,
+    /// The members that this node has refused for their settings, and what they would say to it.
+    misfits: HashMap<NodeId, (SocketAddr, Refusal)>,
     refusing: HashSet<SocketAddr>,
     full: HashSet<SocketAddr>,
     dialling_back: HashSet<SocketAddr>,
@@ -106,6 +116,25 @@ impl Outlook {
         self.update(|facts| _ = facts.veto.get_or_insert(veto)).is_some()
     }
 
+    /// A member has proved the secret, and its settings fit this node's or do not.
+    pub(super) fn note_fit(&self, member: NodeId, at: SocketAddr, fit: Result<(), Refusal>) {
+        self.update(|facts| match fit {
+            Err(refusal) if facts.misfits.len() < MAX_MISFITS => {
+                facts.misfits.insert(member, (at, refusal))
+            }
+            _ => facts.misfits.remove(&member),
+        });
+    }
+
+    /// A member that this node has refused goes on through a third, so the join can end before it
+    /// has refused in turn. One that is no peer has only knocked, and must not end the start.
+    pub(crate) fn note_peers(&self, mut peers: impl Iterator<Item = NodeId>) {
+        let misfit = peers.find_map(|peer| lock(&self.facts).misfits.remove(&peer));
+        if let Some((at, refusal)) = misfit {
+            self.note_veto(at, &refusal);
+        }
+    }
+
     fn update<T>(&self, change: impl FnOnce(&mut Facts) -> T) -> Option<T> {
         let mut facts = lock(&self.facts);
         let result = (!facts.is_over).then(|| change(&mut facts));
@@ -142,5 +171,29 @@ impl Outlook {
             _ => Error::Refused { address, reason: refusal.to_string() },
         });
         veto.or(first_refusal.map(|(error, _)| error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_that_does_not_fit_ends_a_start_only_as_a_peer() {
+        let [me, misfit, mended] = ["1", "2", "3"].map(|it| it.repeat(32).parse().unwrap());
+        let (outlook, at) = (Outlook::new(Duration::ZERO), "127.0.0.1:7".parse().unwrap());
+        outlook.note_admission();
+        for member in [misfit, mended] {
+            outlook.note_fit(member, at, Err(Refusal::Terms("grace".into())));
+        }
+        outlook.note_fit(mended, at, Ok(()));
+        outlook.note_peers([mended].into_iter());
+        assert!(matches!(outlook.verdict(), Verdict::Clear));
+
+        outlook.note_peers([mended, misfit].into_iter());
+        assert!(matches!(outlook.verdict(), Verdict::FailsAt(_)));
+        assert!(
+            matches!(outlook.end(me), Some(Error::Refused { reason, .. }) if reason == "grace")
+        );
     }
 }

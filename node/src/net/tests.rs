@@ -64,7 +64,14 @@ impl Host {
         let seeds = Arc::new(Seeds::new(vec![], false, None, settings));
         let recorder = Arc::<Recorder>::default();
         let run = Incarnation(u64::from_le_bytes(random().unwrap()));
-        let admission = Admission::new(endpoint.clone(), recorder.clone(), vec![], run, settings);
+        let admission = Admission::new(
+            endpoint.clone(),
+            recorder.clone(),
+            seeds.clone(),
+            vec![],
+            run,
+            settings,
+        );
         let network = Network::new(admission, seeds, settings, &tasks);
         let contact = Contact { id: identity.id(), addr };
         Self { contact, endpoint, network, recorder, tasks, sent: 0 }
