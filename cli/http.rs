@@ -1,6 +1,6 @@
 //! `--http`: the gateway, on threads of its own so that no number of clients starves the node.
 
-use std::{net::SocketAddr, thread};
+use std::{net::SocketAddr, thread, time::Duration};
 
 use rootcast::{DirectMessage, Node};
 use rootcast_gateway::{Gateway, Routes, SetupError};
@@ -61,10 +61,10 @@ impl Http {
         self.gateway().inspect(|gateway| gateway.share(message));
     }
 
-    /// While the node can still reach the hosts of spaces.
-    pub async fn release(&self) {
+    /// Before the node leaves: refuses new work, and lets what is under way finish for up to `timeout`.
+    pub async fn drain(&self, timeout: Duration) {
         if let Some(gateway) = self.gateway() {
-            gateway.release().await;
+            gateway.drain(timeout).await;
         }
     }
 

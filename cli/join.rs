@@ -68,7 +68,7 @@ pub async fn at_last(config: &Config, console: &mut Console) -> Result<Node, Fai
 
 /// Shuts the command's own node down, once its gateway holds nothing through it.
 pub async fn leave(node: &Node, config: &Config) -> Result<(), rootcast::Error> {
-    config.http.release().await;
+    config.http.drain(config.timeout).await;
     node.shutdown().await
 }
 

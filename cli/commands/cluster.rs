@@ -19,7 +19,7 @@ pub async fn run(
     let mut members = Vec::new();
     let outcome =
         stop.interrupts(serve(count, &config, &mut members, console)).await.unwrap_or(Ok(()));
-    config.http.release().await;
+    config.http.drain(config.timeout).await;
     let left = try_join_all(members.iter().map(Node::shutdown)).await;
     // Their senders were told that these messages had arrived.
     for mut inbox in members.iter().map(Node::direct_messages) {

@@ -5,6 +5,7 @@
 
 mod access;
 mod calls;
+mod drain;
 mod events;
 mod from;
 mod guard;

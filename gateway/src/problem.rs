@@ -56,6 +56,14 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
     }
 
+    pub(crate) fn leaving() -> Self {
+        Self::unavailable("the node is leaving")
+    }
+
+    pub(crate) fn internal(message: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
+    }
+
     /// For a call that may have gone out. `unavailable` would invite the client to repeat it.
     pub(crate) fn after_sending(error: Error) -> Self {
         match error {
@@ -102,7 +110,7 @@ impl From<Error> for Problem {
             Error::Unconfirmed { .. } => Self::outcome_unknown(&error),
             Error::Timeout { .. } => Self::timeout(&error),
             Error::ShutDown => Self::unavailable(&error),
-            _ => of(StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+            _ => Self::internal(&error),
         }
     }
 }

@@ -15,7 +15,7 @@ use axum::{
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use crate::{
-    Problem, Site, calls, events,
+    Problem, Site, calls, drain, events,
     guard::{self, Guard},
     inspect, page, socket, spaces,
 };
@@ -36,16 +36,19 @@ pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([calls::RESPONDER]);
     let no_demo = || Router::new().route("/v1/demo", get(Json(())));
-    Router::new()
-        .route("/", get(page::index))
-        .route("/page/{name}", get(page::file))
-        .route("/v1/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
+    let work = Router::new()
         .route("/v1/publish", post(calls::publish))
         .route("/v1/request", post(calls::request))
         .route("/v1/subscribe", get(events::subscribe))
         .route("/v1/ws", get(socket::upgrade))
-        .merge(inspect::routes())
         .merge(spaces::routes())
+        .route_layer(from_fn_with_state(site.clone(), drain::track_request));
+    Router::new()
+        .route("/", get(page::index))
+        .route("/page/{name}", get(page::file))
+        .route("/v1/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
+        .merge(work)
+        .merge(inspect::routes())
         .merge(more.demo.unwrap_or_else(no_demo))
         .fallback(async |uri: Uri| {
             Problem::not_found(format_args!("no route {}; see /v1/openapi.json", uri.path()))

@@ -89,8 +89,12 @@ impl Gateway {
         self.runtime.spawn(self.site.0.closing.clone().run_until_cancelled_owned(reading));
     }
 
-    /// Before the node leaves: gives back the tuples that clients hold, if their hosts answer in a moment.
-    pub async fn release(&self) {
+    /// Call this before the node leaves. New work is refused from then on, and the work under way may
+    /// take up to `limit` to finish. Transactions that are still open after that are aborted.
+    pub async fn drain(&self, limit: Duration) {
+        if timeout(limit, self.site.0.drain.run()).await.is_err() {
+            tracing::warn!("the gateway stops with clients' work unfinished after {limit:?}");
+        }
         let _ = timeout(LINGER, self.site.0.spaces.release()).await;
     }
 

@@ -10,8 +10,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Limits, Options, Problem, Rights, Token, events::Streams, inbox::Inbox, inspect::Insight,
-    query::Span, spaces::Spaces,
+    Limits, Options, Problem, Rights, Token, drain::Drain, events::Streams, inbox::Inbox,
+    inspect::Insight, query::Span, spaces::Spaces,
 };
 
 /// The most that a client may ask to wait.
@@ -34,6 +34,7 @@ pub(crate) struct Shared {
     pub inbox: Inbox,
     pub insight: Insight,
     pub spaces: Spaces,
+    pub drain: Drain,
     /// Tells every task and every endless response to end.
     pub closing: CancellationToken,
     pub tasks: TaskTracker,
@@ -54,6 +55,7 @@ impl Site {
             inbox: Inbox::default(),
             insight: Insight::default(),
             spaces: Spaces::default(),
+            drain: Drain::default(),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }))

@@ -46,7 +46,7 @@ pub async fn serve(args: Serve, visit: &mut Visit<'_>) -> Result<(), Halt> {
         console.note(format_args!("created the space {name:?}"));
     }
     stop.requested().await;
-    config.http.release().await;
+    config.http.drain(config.timeout).await;
     host.shutdown().await;
     Ok(())
 }

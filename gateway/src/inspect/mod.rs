@@ -40,6 +40,7 @@ pub(crate) fn watch(site: &Site, node: &Node) {
 }
 
 async fn health(State(site): State<Site>) -> Result<&'static str, Problem> {
+    site.0.drain.check()?;
     match is_cut_off(&site, site.node()?) {
         true => Err(Problem::unavailable("the node has lost all the members that it knew")),
         false => Ok("ok\n"),

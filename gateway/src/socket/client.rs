@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     Problem, Rights, Site,
+    drain::Work,
     inbox::Item,
     json::{self, Answer, Arrival, Outcome},
     query::Span,
@@ -79,20 +80,22 @@ impl Client {
     }
 
     async fn run(&mut self, command: Command, reference: &Reference) -> Result<(), Problem> {
+        let work = self.admit(&command)?;
         let Self { site, rights, subscriptions, .. } = self;
         let mut source = None;
         match command {
             Command::Publish { topic, receipt, load } => {
-                return self
-                    .publish(&topic, load.into_content()?, receipt, reference.clone())
-                    .await;
+                let content = load.into_content()?;
+                return self.publish(&topic, content, receipt, reference.clone(), work).await;
             }
             Command::Request { topic, all, timeout, load } => {
                 let content = load.into_content()?;
-                return self.request(topic, content, all, timeout, reference.clone()).await;
+                return self.request(topic, content, all, timeout, reference.clone(), work).await;
             }
             Command::Send { to, text, base64 } => {
-                return self.send(to.0, command::payload(text, base64)?, reference.clone()).await;
+                return self
+                    .send(to.0, command::payload(text, base64)?, reference.clone(), work)
+                    .await;
             }
             Command::Filter { pattern, responder, edit } => {
                 let edited = subscriptions.filter(&pattern, responder)?.edit(edit, site).await?;
@@ -128,18 +131,31 @@ impl Client {
         Ok(())
     }
 
+    /// During a stop a client may only wind down, and send what the tasks that it holds need.
+    fn admit(&self, command: &Command) -> Result<Work, Problem> {
+        let is_new_work = match command {
+            Command::Subscribe(_) | Command::Respond { .. } => true,
+            Command::Publish { .. } | Command::Request { .. } | Command::Send { .. } => {
+                lock(&self.subscriptions.tickets).is_empty()
+            }
+            _ => false,
+        };
+        if is_new_work { self.site.0.drain.admit() } else { Ok(self.site.0.drain.track()) }
+    }
+
     async fn publish(
         &self,
         topic: &str,
         content: Content,
         wants_receipt: Option<bool>,
         reference: Reference,
+        work: Work,
     ) -> Result<(), Problem> {
         self.site.admit_topic(&self.rights, topic)?;
         let receipt = self.subscriptions.session.publish(topic, content).await?;
         if wants_receipt != Some(false) {
             let outcome = async move { receipt.await.map(Outcome::from) };
-            self.answer_later(reference, outcome).await;
+            self.answer_later(reference, work, outcome).await;
         }
         Ok(())
     }
@@ -149,10 +165,11 @@ impl Client {
         to: NodeId,
         payload: Vec<u8>,
         reference: Reference,
+        work: Work,
     ) -> Result<(), Problem> {
         self.rights.may_use_direct()?;
         let outcome = self.node.begin_send(to, &payload).await?;
-        self.answer_later(reference, outcome).await;
+        self.answer_later(reference, work, outcome).await;
         Ok(())
     }
 
@@ -163,6 +180,7 @@ impl Client {
         is_for_all: bool,
         timeout: Option<Span>,
         reference: Reference,
+        work: Work,
     ) -> Result<(), Problem> {
         self.site.admit_topic(&self.rights, &topic)?;
         let (node, timeout) = (self.node.clone(), self.site.timeout(timeout)?);
@@ -182,7 +200,7 @@ impl Client {
             .boxed(),
             true => each_reply(node.request_all(&topic, content, timeout).await?, room, reference),
         };
-        self.put(Output::Source(frames)).await;
+        self.put(Output::Answers(frames, work)).await;
         Ok(())
     }
 
@@ -199,12 +217,13 @@ impl Client {
     async fn answer_later<T: Serialize>(
         &self,
         reference: Reference,
+        work: Work,
         outcome: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) {
         let room = self.sending.clone().acquire_many_owned(MIN_COST).await;
         let outcome = outcome.map_err(Problem::after_sending);
         let answer = outcome.map(move |outcome| (room, reference.answer(outcome)).1);
-        self.put(Output::Source(once(answer).boxed())).await;
+        self.put(Output::Answers(once(answer).boxed(), work)).await;
     }
 
     async fn put(&self, output: Output) {

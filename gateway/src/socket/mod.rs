@@ -21,7 +21,7 @@ use axum::{
     response::Response,
 };
 use futures_util::{
-    FutureExt, SinkExt, StreamExt,
+    FutureExt, SinkExt, Stream, StreamExt,
     stream::{BoxStream, SelectAll, SplitSink, SplitStream},
 };
 use tokio::{
@@ -30,7 +30,7 @@ use tokio::{
 };
 
 use self::client::Client;
-use crate::{Problem, Rights, Site, server::Seat};
+use crate::{Problem, Rights, Site, drain::Work, server::Seat};
 
 /// The default would be most of an idle client's memory.
 const READ_BUFFER: usize = 4 << 10;
@@ -44,8 +44,10 @@ const FAREWELL: Duration = Duration::from_secs(1);
 /// What the writing half is given.
 enum Output {
     Frame(String),
-    /// Frames that come over time: a subscription's, or the answer to a command that waits.
+    /// Frames that come without end, such as a subscription's.
     Source(BoxStream<'static, String>),
+    /// The answers to a command that waits. A stop waits until they have been written.
+    Answers(BoxStream<'static, String>, Work),
 }
 
 pub(crate) async fn upgrade(
@@ -130,8 +132,9 @@ async fn write(
         // Answers go first, so that a flood of messages cannot hold up commands.
         while let std::task::Poll::Ready(Some(output)) = queued.poll_recv(cx) {
             match output {
-                Output::Frame(text) => return Some(text).into(),
-                Output::Source(source) => sources.push(source),
+                Output::Frame(text) => return Some((text, None)).into(),
+                Output::Source(source) => sources.push(with_work(source, None)),
+                Output::Answers(source, work) => sources.push(with_work(source, Some(work))),
             }
         }
         match sources.poll_next_unpin(cx) {
@@ -143,19 +146,20 @@ async fn write(
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut closed = std::pin::pin!(site.0.closing.cancelled());
     loop {
-        let first = tokio::select! {
+        let (first, work) = tokio::select! {
             biased;
-            _ = pings.tick() => Message::Ping(Default::default()),
-            Some(text) = frames.next() => Message::text(text),
+            _ = pings.tick() => (Message::Ping(Default::default()), None),
+            Some((text, work)) = frames.next() => (Message::text(text), work),
             () = &mut closed => return closing(close_code::AWAY, "the node is leaving"),
         };
         let batch = async {
-            let mut size = 0;
+            let (mut size, mut unwritten) = (0, Vec::from_iter(work));
             sink.feed(first).await?;
             while size < WRITE_BUFFER
-                && let Some(Some(text)) = frames.next().now_or_never()
+                && let Some(Some((text, work))) = frames.next().now_or_never()
             {
                 size += text.len();
+                unwritten.extend(work);
                 sink.feed(Message::text(text)).await?;
             }
             sink.flush().await
@@ -165,6 +169,13 @@ async fn write(
             Err(_) => return closing(close_code::POLICY, "too slow (gateway.client_timeout)"),
         }
     }
+}
+
+fn with_work(
+    source: BoxStream<'static, String>,
+    work: Option<Work>,
+) -> impl Stream<Item = (String, Option<Work>)> {
+    source.map(move |text| (text, work.clone()))
 }
 
 fn ping_interval(site: &Site) -> Duration {

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     Problem, Site,
     access::covers,
+    drain::Drain,
     from::{self, is_from},
     json::Text,
     site::{Room, lock},
@@ -116,8 +117,15 @@ impl Subscriptions {
         self.queues += if terms.queue.is_some() { new.len() } else { 0 };
         let group = Arc::new(Group { terms, filter, patterns: patterns.into() });
         self.groups.extend(new.into_iter().map(|it| (it, (group.clone(), room.split(1)))));
-        let tickets = self.tickets.clone();
-        Ok(Some(subscription.filter_map(move |event| ready(group.frame(event, &tickets))).boxed()))
+        // A worker leaves its group when the stop begins, so its waiting jobs go to others.
+        let events = match group.terms.queue {
+            Some(_) => subscription.take_until(site.0.drain.begun()).left_stream(),
+            None => subscription.right_stream(),
+        };
+        let (tickets, drain) = (self.tickets.clone(), site.0.drain.clone());
+        Ok(Some(
+            events.filter_map(move |event| ready(group.frame(event, &tickets, &drain))).boxed(),
+        ))
     }
 
     /// Drops these patterns, or all. One that is not held is no error.
@@ -137,12 +145,13 @@ impl Subscriptions {
         let _room = site.reserve(self.groups.len() + self.offers.len(), 1)?;
         let responder = site.in_force(site.node()?.responder(terms.interest([&pattern]))).await?;
         let filter = OwnFilter { filter: responder.live_filter(), stand_in: None };
-        let (requests, end) = stream::abortable(responder);
+        let (requests, end) = stream::abortable(responder.take_until(site.0.drain.begun()));
         self.offers.insert(pattern, Offer { terms, filter, end, _room });
-        let tickets = self.tickets.clone();
+        let (tickets, drain) = (self.tickets.clone(), site.0.drain.clone());
         let issue = move |request| {
-            lock(&tickets)
-                .issue(|ticket| (frame::request(&request, ticket), Task::Request(request)))
+            lock(&tickets).issue(drain.track(), |ticket| {
+                (frame::request(&request, ticket), Task::Request(request))
+            })
         };
         Ok(Some(requests.map(issue).boxed()))
     }
@@ -164,7 +173,7 @@ impl Subscriptions {
 
 impl Group {
     /// Nothing of a pattern follows the answer to `unsubscribe`, even if it had already arrived.
-    fn frame(&self, event: Event, tickets: &Mutex<Tickets>) -> Option<String> {
+    fn frame(&self, event: Event, tickets: &Mutex<Tickets>, drain: &Drain) -> Option<String> {
         let patterns = lock(&self.patterns);
         if patterns.is_empty() || !is_from(&event, self.terms.from) {
             return None;
@@ -176,7 +185,7 @@ impl Group {
         let pattern = patterns.get(message.pattern()).or_else(another)?;
         Some(match self.terms.queue {
             None => frame::message(&message, pattern, None),
-            Some(_) => lock(tickets).issue(|ticket| {
+            Some(_) => lock(tickets).issue(drain.track(), |ticket| {
                 (frame::message(&message, pattern, Some(ticket)), Task::Job(message))
             }),
         })

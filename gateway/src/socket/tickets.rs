@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rootcast::{Message, Request};
 
-use crate::Problem;
+use crate::{Problem, drain::Work};
 
 /// Past this the oldest is dropped: it goes to another of its group, or its asker is told.
 const MAX_BYTES: usize = 64 << 20;
@@ -29,7 +29,7 @@ impl Task {
 
 #[derive(Default)]
 pub(super) struct Tickets {
-    open: BTreeMap<u64, Task>,
+    open: BTreeMap<u64, (Task, Work)>,
     bytes: usize,
     last: u64,
 }
@@ -40,45 +40,49 @@ impl Tickets {
     }
 
     /// Gives the task a ticket, and returns what `describe` makes of that.
-    pub fn issue(&mut self, describe: impl FnOnce(u64) -> (String, Task)) -> String {
+    pub fn issue(&mut self, work: Work, describe: impl FnOnce(u64) -> (String, Task)) -> String {
         while self.bytes > MAX_BYTES
-            && let Some((_, oldest)) = self.open.pop_first()
+            && let Some((_, (oldest, _))) = self.open.pop_first()
         {
             self.bytes -= oldest.cost();
         }
         self.last += 1;
         let (frame, task) = describe(self.last);
         self.bytes += task.cost();
-        self.open.insert(self.last, task);
+        self.open.insert(self.last, (task, work));
         frame
     }
 
     /// A ticket of the other kind stays open.
     pub fn take_request(&mut self, ticket: u64) -> Result<Request, Problem> {
-        match self.take(ticket)? {
-            Task::Request(request) => Ok(request),
+        match self.take_with_work(ticket)? {
+            (Task::Request(request), _) => Ok(request),
             job => Err(self.put_back(ticket, job, "a job, which takes `confirm` or `fail`")),
         }
     }
 
     pub fn take_job(&mut self, ticket: u64) -> Result<Message, Problem> {
-        match self.take(ticket)? {
-            Task::Job(job) => Ok(job),
+        match self.take_with_work(ticket)? {
+            (Task::Job(job), _) => Ok(job),
             other => Err(self.put_back(ticket, other, "a request, which takes `reply` or `fail`")),
         }
     }
 
-    fn put_back(&mut self, ticket: u64, task: Task, kind: &str) -> Problem {
-        self.bytes += task.cost();
-        self.open.insert(ticket, task);
+    fn put_back(&mut self, ticket: u64, entry: (Task, Work), kind: &str) -> Problem {
+        self.bytes += entry.0.cost();
+        self.open.insert(ticket, entry);
         Problem::bad_request(format_args!("ticket {ticket} is for {kind}"))
     }
 
     pub fn take(&mut self, ticket: u64) -> Result<Task, Problem> {
-        let task = self.open.remove(&ticket);
-        let task =
-            task.ok_or_else(|| Problem::not_found(format_args!("ticket {ticket} is not open")))?;
-        self.bytes -= task.cost();
-        Ok(task)
+        self.take_with_work(ticket).map(|(task, _)| task)
+    }
+
+    fn take_with_work(&mut self, ticket: u64) -> Result<(Task, Work), Problem> {
+        let entry = self.open.remove(&ticket);
+        let entry =
+            entry.ok_or_else(|| Problem::not_found(format_args!("ticket {ticket} is not open")))?;
+        self.bytes -= entry.0.cost();
+        Ok(entry)
     }
 }

@@ -16,9 +16,9 @@ use axum::{
     routing::{get, post},
 };
 use rootcast_space::Client;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::task::TaskTracker;
 
-use crate::{Problem, Site};
+use crate::Site;
 
 /// What these routes keep between requests.
 #[derive(Default)]
@@ -26,8 +26,6 @@ pub(crate) struct Spaces {
     /// One for all users, as a host keeps a record of each client.
     client: OnceLock<Client>,
     transactions: transactions::Transactions,
-    /// From then on nothing more is held at a host.
-    leaving: CancellationToken,
     /// Each waits within transactions of its own.
     takes: TaskTracker,
 }
@@ -35,14 +33,9 @@ pub(crate) struct Spaces {
 impl Spaces {
     /// Gives back all that clients hold at hosts, which would otherwise stay held for the lease.
     pub async fn release(&self) {
-        self.leaving.cancel();
         self.takes.close();
         tokio::join!(self.transactions.abort_all(), self.takes.wait());
     }
-}
-
-fn leaving() -> Problem {
-    Problem::unavailable("the node is leaving")
 }
 
 pub(crate) fn routes() -> Router<Site> {

@@ -12,10 +12,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     call::{Call, Caller, Identity},
-    leaving,
     problem::aborted,
 };
-use crate::{Problem, Site, site::lock};
+use crate::{Problem, Site, drain::Work, site::lock};
 
 #[derive(Default)]
 pub(super) struct Transactions(Mutex<HashMap<String, Open>>);
@@ -27,6 +26,7 @@ struct Open {
     holds: usize,
     used_at: Instant,
     _expiry: AbortOnDropHandle<()>,
+    _work: Work,
 }
 
 /// One request's use of a transaction.
@@ -46,16 +46,14 @@ pub(super) async fn begin(Call(caller, _): Call) -> Result<Json<Value>, Problem>
     let answer = json!({"transaction": id, "version": transaction.version().to_string()});
 
     let (mut all, limit) = (lock(&site.0.spaces.transactions.0), site.0.limits.max_transactions);
-    if site.0.spaces.leaving.is_cancelled() {
-        return Err(leaving());
-    }
+    let _work = site.0.drain.admit()?;
     if all.len() >= limit {
         return Err(Problem::too_many(format_args!(
             "the gateway has its {limit} open transactions (gateway.max_transactions)"
         )));
     }
     let _expiry = AbortOnDropHandle::new(tokio::spawn(expire(site.clone(), id.clone())));
-    all.insert(id, Open { transaction, owner, holds: 0, used_at: Instant::now(), _expiry });
+    all.insert(id, Open { transaction, owner, holds: 0, used_at: Instant::now(), _expiry, _work });
     Ok(Json(answer))
 }
 

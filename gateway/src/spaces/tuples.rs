@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 
 use super::{
     call::{Call, Caller},
-    leaving,
     shapes::{Raw, Tuples},
 };
 use crate::{
@@ -93,10 +92,15 @@ pub(super) async fn read(
     body: Body,
 ) -> Result<Json<Tuples>, Problem> {
     let (template, wait) = finding.read(&caller, body).await?;
-    let (union, _hold) = caller.union().await?;
+    let (union, mut hold) = caller.union().await?;
     let found = match wait {
         _ if finding.all => union.read_all(&template).await?,
-        Some(wait) => Vec::from_iter(union.read_within(&template, wait).await?),
+        Some(wait) => {
+            let found = caller.site.0.drain.interrupt(union.read_within(&template, wait)).await;
+            // A transaction that was only waiting must not hold up the stop.
+            hold.iter_mut().for_each(|hold| hold.aborts = found.is_err());
+            Vec::from_iter(found??)
+        }
         None => Vec::from_iter(union.read(&template).await?),
     };
     Ok(Json(Tuples::new(found, None)))
@@ -118,17 +122,18 @@ pub(super) async fn take(
         }
         (_, None) => union.take(&template).await.map(Vec::from_iter),
         (_, Some(wait)) if hold.is_some() => {
-            union.take_within(&template, wait).await.map(Vec::from_iter)
+            let taking = union.take_within(&template, wait);
+            caller.site.0.drain.interrupt(taking).await?.map(Vec::from_iter)
         }
         // A client that hangs up drops this call.
         (_, Some(wait)) => {
             let spaces = &caller.site.0.spaces;
-            let taking = patient::take(&union, &template, wait, spaces.leaving.cancelled());
+            let taking = patient::take(&union, &template, wait, caller.site.0.drain.begun());
             match spaces.takes.track_future(taking).await? {
                 Taking::Taken(entry) => Ok(vec![entry]),
                 Taking::InDoubt(_, error) => Err(error),
                 Taking::NoMatch => Ok(Vec::new()),
-                Taking::Stopped => return Err(leaving()),
+                Taking::Stopped => return Err(Problem::leaving()),
             }
         }
     };

@@ -1,9 +1,9 @@
 //! A gateway with its node, and the three kinds of client. Every wait has a limit.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, pin::pin, time::Duration};
 
 use axum::http::{HeaderMap, Request, Response};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
@@ -101,6 +101,14 @@ impl Served {
             json!({"type": "hello", "node": self.node.id().to_string()})
         );
         socket
+    }
+
+    /// Stops the gateway, which must wait for what `finishing` finishes and for nothing else.
+    pub async fn drain_during(&self, finishing: impl Future<Output = ()>) {
+        let mut draining = pin!(self.gateway.drain(Duration::from_secs(3600)));
+        assert!(draining.as_mut().now_or_never().is_none(), "the stop did not wait");
+        finishing.await;
+        soon(draining).await;
     }
 
     /// How many nodes have a subscription to the topic, by a message's receipt.

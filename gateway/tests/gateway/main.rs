@@ -10,3 +10,4 @@ mod responding;
 mod socket;
 mod space_rights;
 mod spaces;
+mod stopping;

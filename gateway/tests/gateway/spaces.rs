@@ -255,7 +255,7 @@ async fn a_gateway_that_leaves_gives_back_what_its_clients_hold() {
     assert_eq!(it.tuples(&format!("take?{transaction}"), "[1]").await, json!([[1]]));
     let mut waiting = it.waiting_take("space=b").await;
 
-    it.served.gateway.release().await;
+    it.served.gateway.drain(Duration::from_millis(100)).await;
     it.post("begin?space=a", "").await.fails(503, "unavailable", "leaving");
     let mut answer = String::new();
     soon(waiting.read_to_string(&mut answer)).await.unwrap();
@@ -268,6 +268,27 @@ async fn a_gateway_that_leaves_gives_back_what_its_clients_hold() {
     for space in [a, b] {
         assert!(space.take(&template![1]).await.unwrap().is_some(), "{}", space.name());
     }
+}
+
+#[tokio::test]
+async fn a_stop_lets_an_open_transaction_commit_and_ends_every_wait() {
+    let it = Hosted::new().await;
+    it.ok("write?space=a", "[1]").await;
+    let (working, idle) = (it.begin().await, it.begin().await);
+    assert_eq!(it.tuples(&format!("take?{working}"), "[1]").await, json!([[1]]));
+    let _watch = it.served.events_at("/v1/spaces/watch?space=a", &[]).await;
+    let _waiting = it.waiting_take("space=b").await;
+
+    let finishing = async {
+        it.post("write?space=a", "[3]").await.fails(503, "unavailable", "leaving");
+        it.post(&format!("read?{idle}&wait=1h"), "[9]").await.fails(503, "unavailable", "leaving");
+        it.ok(&format!("write?{working}"), "[2]").await;
+        assert_eq!(it.post(&format!("commit?{working}"), "").await.status, 204);
+    };
+    it.served.drain_during(finishing).await;
+    let space = Client::new(&it.node).open("a").await.unwrap();
+    assert_eq!(space.count(&template![1]).await.unwrap(), 0);
+    assert_eq!(space.count(&template![2]).await.unwrap(), 1);
 }
 
 #[tokio::test]
