@@ -130,6 +130,53 @@ impl Grant {
     }
 }
 
+/// A user of a host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User(pub(crate) wire::User);
+
+impl User {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether it has [`Right::Admin`], by a grant or by the host's configuration.
+    pub fn is_admin(&self) -> bool {
+        self.0.is_admin
+    }
+
+    /// Whether the host's configuration [names it an admin](crate::HostBuilder::admin). Only there
+    /// can such a user be removed or given another password.
+    pub fn is_configured(&self) -> bool {
+        self.0.is_configured
+    }
+
+    /// Whether the host's configuration [names it a spectator](crate::HostBuilder::spectator).
+    pub fn is_spectator(&self) -> bool {
+        self.0.is_spectator
+    }
+}
+
+/// A host that would not list its spaces.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub(crate) host: NodeId,
+    pub(crate) error: Error,
+}
+
+impl Refusal {
+    /// The node that it runs on.
+    pub fn host(&self) -> NodeId {
+        self.host
+    }
+
+    /// Why: [`Unauthorized`](crate::ErrorKind::Unauthorized) for a wrong password, and
+    /// [`NotFound`](crate::ErrorKind::NotFound) if it has rights on and does not know the user.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+}
+
 /// A space, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listing {

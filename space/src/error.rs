@@ -57,6 +57,8 @@ pub enum ErrorKind {
     ShutDown,
     /// Another process has the store's folder.
     InUse,
+    /// Several tuples match where only one may.
+    SeveralMatches,
 }
 
 impl ErrorKind {

@@ -40,7 +40,9 @@ mod template;
 mod tuple;
 mod wire;
 
-pub use catalogue::{Activity, Grant, Listing, Operation, Right, Signature, Version, VersionInfo};
+pub use catalogue::{
+    Activity, Grant, Listing, Operation, Refusal, Right, Signature, User, Version, VersionInfo,
+};
 #[doc(hidden)]
 pub use client::patient;
 pub use client::{CallbackId, Client, Entries, Space, Transaction, Union, Watch};

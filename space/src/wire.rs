@@ -3,6 +3,9 @@
 //! No request waits at the host, since a node has only so many in flight. A client that waits asks
 //! again when the host rings its bell, and once a second in case that was lost.
 //!
+//! A reply is an [`Answer`]. If the call named no version of its space, the number of the version
+//! that it was done on follows that.
+//!
 //! Answers are also stored. Variants are numbered, so a new one goes last.
 
 #[cfg(test)]
@@ -81,6 +84,7 @@ pub(crate) enum Op {
     Probe,
     List,
     Create,
+    /// Registers a user that the host does not know, as `Create` does and no other call.
     Open,
     /// With the transaction that it is in.
     Tuples(Option<u64>, TupleOp),
@@ -113,6 +117,22 @@ pub(crate) enum Op {
     Activity {
         after: u64,
     },
+    /// As `Open` and `Create`, but they refuse a user that the host does not know.
+    OpenAsKnownUser,
+    CreateAsKnownUser,
+    /// As `Watch`, on whichever version was the latest at each position of the log.
+    WatchLatest {
+        handle: u64,
+        wanted: Wanted,
+        kinds: Vec<ChangeKind>,
+        after: Option<(Position, Number)>,
+    },
+    Users,
+    RemoveUser(String),
+    /// The door replaces the password with its hash before the store's thread gets the call.
+    SetPassword(Login),
+    /// Puts back what the client's take of this number removed, as nobody has received it.
+    UndoTake(u64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -123,6 +143,8 @@ pub(crate) enum TupleOp {
     Take(Wanted, Extent),
     Delete(Wanted, Extent),
     Count(Wanted),
+    /// Undoes a transaction's removal of these tuples.
+    Release(Vec<i64>),
 }
 
 /// How many matches a call is for.
@@ -134,6 +156,8 @@ pub(crate) enum Extent {
     /// The oldest, as many as fit one answer.
     UpTo(u64),
     All,
+    /// The one match. Several are refused.
+    Only,
 }
 
 /// A tuple's fields, and its time to live in milliseconds.
@@ -169,6 +193,22 @@ pub(crate) enum Answer {
     Store([u8; 16]),
     /// This copy of the call failed, and the host cannot tell what an earlier one did.
     Unsure(ErrorKind, String),
+    /// As `Changes`, with the version that was the latest at `position`.
+    LatestChanges {
+        has_gap: bool,
+        changes: Vec<(Changed, bool)>,
+        position: (Position, Number),
+        has_more: bool,
+    },
+    Users(Vec<User>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct User {
+    pub name: String,
+    pub is_admin: bool,
+    pub is_configured: bool,
+    pub is_spectator: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,8 +235,10 @@ impl Op {
     pub fn changes(&self) -> bool {
         match self {
             Self::Tuples(_, op) => !matches!(op, TupleOp::Read(..) | TupleOp::Count(_)),
-            Self::Create | Self::Commit(_) | Self::CreateVersion(..) => true,
-            Self::Describe(_) | Self::Grant { .. } => true,
+            Self::Create | Self::CreateAsKnownUser | Self::CreateVersion(..) => true,
+            Self::Commit(_) => true,
+            Self::Describe(_) | Self::Grant { .. } | Self::UndoTake(_) => true,
+            Self::RemoveUser(_) | Self::SetPassword(_) => true,
             _ => false,
         }
     }
@@ -227,6 +269,18 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::from_bytes(bytes).ok()
+}
+
+pub(crate) fn encode_reply(answer: &Answer, version: Option<Number>) -> Vec<u8> {
+    match version {
+        Some(number) => encode(&(answer, number)),
+        None => encode(answer),
+    }
+}
+
+pub(crate) fn decode_reply(bytes: &[u8]) -> Option<(Answer, Option<Number>)> {
+    let (answer, rest) = postcard::take_from_bytes(bytes).ok()?;
+    Some((answer, decode(rest)))
 }
 
 /// The system's generator fails only where no node could have made its key either.

@@ -130,10 +130,8 @@ impl Caller {
         };
         let latest = self.client.open(name).await?;
         match version {
-            Some(Text(version)) if *version != latest.version() => {
-                Ok(latest.switch(*version).await?)
-            }
-            _ => Ok(latest),
+            Some(Text(version)) => Ok(latest.switch(*version).await?),
+            None => Ok(latest),
         }
     }
 

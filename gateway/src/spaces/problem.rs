@@ -15,6 +15,7 @@ impl From<Error> for Problem {
             ErrorKind::NoHost => (StatusCode::NOT_FOUND, "no_host"),
             ErrorKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             ErrorKind::SeveralHosts => (StatusCode::CONFLICT, "several_hosts"),
+            ErrorKind::SeveralMatches => (StatusCode::CONFLICT, "several_matches"),
             ErrorKind::Exists => (StatusCode::CONFLICT, "exists"),
             ErrorKind::Locked => (StatusCode::CONFLICT, "locked"),
             ErrorKind::Aborted => return aborted(error),

@@ -23,8 +23,12 @@ impl Lease {
     pub fn keep_renewing(&mut self) {
         let (Some(space), handle) = (self.space.clone(), self.handle) else { return };
         self.renewing = Some(AbortOnDropHandle::new(self.runtime.spawn(async move {
-            let is_over =
-                |error: Error| matches!(error.kind(), ErrorKind::Aborted | ErrorKind::ShutDown);
+            let is_over = |error: Error| {
+                matches!(
+                    error.kind(),
+                    ErrorKind::Aborted | ErrorKind::ShutDown | ErrorKind::Unauthorized
+                )
+            };
             loop {
                 tokio::time::sleep(RENEWAL).await;
                 if space.call(Op::Renew(handle)).await.is_err_and(is_over) {

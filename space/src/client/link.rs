@@ -9,14 +9,14 @@ use std::{
     time::Duration,
 };
 
-use rootcast::Node;
+use rootcast::{Node, NodeId};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Client, bells::Bells, lock, waiting::is_absence, watch::Callbacks};
+use super::{Client, bells::Bells, lock, undo::UndoOnDrop, waiting::is_absence, watch::Callbacks};
 use crate::{
     Error, ErrorKind,
     error::{invalid, of_node},
-    wire::{self, Answer, Ask, ClientId, Number, Op, Stamp},
+    wire::{self, Answer, Ask, ClientId, Number, Op, Stamp, TupleOp},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -39,13 +39,48 @@ pub(super) struct Link {
 pub(super) struct Address {
     pub topic: String,
     pub space: Arc<str>,
+    /// `None` follows the latest.
     pub version: Option<Number>,
+    /// The latest version, as far as the host's replies have told.
+    latest: Arc<Mutex<Option<Number>>>,
 }
 
-/// A call's number, which holds the floor down until it is dropped.
-pub(super) struct Ticket<'a>(&'a Link, Stamp);
+impl Address {
+    pub fn of_space(name: &str, version: Option<Number>) -> Self {
+        Self { topic: wire::space_topic(name), space: name.into(), version, latest: Arc::default() }
+    }
 
-impl Drop for Ticket<'_> {
+    pub fn of_host(host: NodeId, name: &str) -> Self {
+        Self { topic: wire::host_topic(host), ..Self::of_space(name, None) }
+    }
+
+    pub fn current_version(&self) -> Option<Number> {
+        self.version.or(*lock(&self.latest))
+    }
+
+    /// Replies may overtake each other, so a lower number counts only if none has come since the
+    /// call was sent with `known`. Then the host has gone back to a backup.
+    pub fn learn_latest(&self, number: Number, known: Option<Number>) {
+        let mut latest = lock(&self.latest);
+        if *latest < Some(number) || *latest == known {
+            *latest = Some(number);
+        }
+    }
+}
+
+/// A call's number, which holds the floor down until its last clone is dropped.
+#[derive(Clone)]
+pub(super) struct Ticket(Arc<OpenCall>);
+
+struct OpenCall(Arc<Link>, Stamp);
+
+impl Ticket {
+    pub fn stamp(&self) -> Stamp {
+        self.0.1
+    }
+}
+
+impl Drop for OpenCall {
     fn drop(&mut self) {
         lock(&self.0.calls).1.remove(&self.1.number);
     }
@@ -61,11 +96,12 @@ impl Link {
         self.last_handle.fetch_add(1, Relaxed) + 1
     }
 
-    pub fn ticket(&self) -> Ticket<'_> {
+    pub fn ticket(self: &Arc<Self>) -> Ticket {
         let (last, open) = &mut *lock(&self.calls);
         *last += 1;
         open.insert(*last);
-        Ticket(self, Stamp { client: self.id, number: *last, floor: *open.first().unwrap_or(last) })
+        let stamp = Stamp { client: self.id, number: *last, floor: *open.first().unwrap_or(last) };
+        Ticket(Arc::new(OpenCall(self.clone(), stamp)))
     }
 }
 
@@ -84,7 +120,7 @@ fn may_pass(obstacle: &Error) -> bool {
 impl Client {
     pub(super) fn ask(&self, address: &Address, op: Op, ticket: &Ticket) -> Ask {
         let (login, space) = (self.login.as_deref().cloned(), address.space.to_string());
-        Ask { stamp: ticket.1, is_repeat: false, login, space, version: address.version, op }
+        Ask { stamp: ticket.stamp(), is_repeat: false, login, space, version: address.version, op }
     }
 
     fn unanswered(&self, name: &str, error: &rootcast::Error) -> Error {
@@ -107,10 +143,19 @@ impl Client {
         let mut ticket = self.link.ticket();
         let mut ask = self.ask(address, op, &ticket);
         let (mut pause, mut may_have_run) = (FIRST_PAUSE, false);
+        let is_take = matches!(ask.op, Op::Tuples(None, TupleOp::Take(..)));
+        let mut undo = UndoOnDrop::new(self, address);
         loop {
-            let left = time_for_try(deadline);
+            let (left, known) = (time_for_try(deadline), address.current_version());
+            undo.unanswered = is_take.then(|| ticket.clone());
             let reply = self.link.node.request(&address.topic, wire::encode(&ask), left).await;
-            let obstacle = match reply.map(|reply| wire::decode(reply.payload())) {
+            undo.unanswered = None;
+            let reply = reply.map(|reply| {
+                let (answer, version) = wire::decode_reply(reply.payload())?;
+                version.inspect(|number| address.learn_latest(*number, known));
+                Some(answer)
+            });
+            let obstacle = match reply {
                 Ok(Some(Answer::Refused(kind @ ErrorKind::NoHost, why))) => kind.because(why),
                 Ok(Some(Answer::Unsure(kind, why))) => {
                     (ask.is_repeat, may_have_run) = (true, true);
@@ -119,7 +164,7 @@ impl Client {
                 Ok(Some(Answer::Refused(kind, why))) => return Err(kind.because(why)),
                 Ok(Some(Answer::Again(ErrorKind::Locked, why))) => {
                     ticket = self.link.ticket();
-                    (ask.stamp, ask.is_repeat, may_have_run) = (ticket.1, false, false);
+                    (ask.stamp, ask.is_repeat, may_have_run) = (ticket.stamp(), false, false);
                     ErrorKind::Locked.because(why)
                 }
                 Ok(Some(Answer::Again(kind, why))) => kind.because(why),
@@ -147,6 +192,7 @@ impl Client {
                     self.unanswered(name, &error)
                 }
             };
+            undo.unanswered = (is_take && may_have_run).then(|| ticket.clone());
             if Instant::now() >= deadline || !may_pass(&obstacle) {
                 return Err(match may_have_run && ask.op.changes() {
                     true => ErrorKind::OutcomeUnknown.because(format_args!(

@@ -1,13 +1,13 @@
-//! A space's versions and rights, and what shows how it is used.
+//! A space's versions, rights and users, and what shows how it is used.
 
-use super::{Space, expect_answer};
+use super::{Space, expect_answer, link::Address};
 use crate::{
-    Activity, Error, Grant, Right, Signature, Version, VersionInfo,
+    Activity, Error, Grant, Right, Signature, User, Version, VersionInfo,
     wire::{Answer, Op},
 };
 
 impl Space {
-    /// A handle on another of its versions.
+    /// A handle that is pinned to one of its versions, and stays there when others are created.
     pub async fn switch(&self, version: Version) -> Result<Self, Error> {
         self.refuse_in_transaction("switch")?;
         Self::open(&self.client, self.name(), Some(version.0)).await
@@ -16,8 +16,8 @@ impl Space {
     /// Makes a version that starts as a copy of this one's tuples, and returns a handle on it. With
     /// `None` it is the latest version's next minor.
     ///
-    /// If it is the highest, [`open`](crate::Client::open) gives the copy from then on, while the
-    /// handles and watches that exist stay where they are and are not told.
+    /// If it is the highest, every handle that is not pinned is on the copy from then on. The handle
+    /// that this returns is pinned if this one is, or if `version` is given.
     pub async fn create_version(
         &self,
         version: Option<Version>,
@@ -26,8 +26,12 @@ impl Space {
         self.refuse_in_transaction("create_version")?;
         let answer =
             self.call(Op::CreateVersion(version.map(|it| it.0), description.into())).await?;
-        let version = expect_answer!(answer, Answer::Version(number) => Some(number))?;
-        let address = super::Address { version, ..(*self.address).clone() }.into();
+        let number = expect_answer!(answer, Answer::Version(number) => number)?;
+        self.address.learn_latest(number, None);
+        if version.is_none() && self.address.version.is_none() {
+            return Ok(self.clone());
+        }
+        let address = Address::of_space(self.name(), Some(number)).into();
         Ok(Self { client: self.client.clone(), address, transaction: None })
     }
 
@@ -51,6 +55,8 @@ impl Space {
 
     /// Gives a user that the host knows a right: for this space in all its versions or, if it is
     /// [`Create`](Right::Create) or [`Admin`](Right::Admin), at its host.
+    ///
+    /// The caller needs [`Manage`](Right::Manage), or `Admin` for those two, even while rights are off.
     pub async fn grant(&self, user: &str, right: Right) -> Result<(), Error> {
         self.refuse_in_transaction("grant")?;
         self.call(Op::Grant { user: user.into(), right, is_given: true }).await.map(drop)
@@ -67,6 +73,32 @@ impl Space {
     pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
         let (answer, grant) = (self.call(Op::Grants).await?, |(user, right)| Grant { user, right });
         expect_answer!(answer, Answer::Grants(all) => all.into_iter().map(grant).collect())
+    }
+
+    /// The users of its host, sorted by name. It is for admins, even while rights are off.
+    pub async fn users(&self) -> Result<Vec<User>, Error> {
+        let answer = self.call(Op::Users).await?;
+        expect_answer!(answer, Answer::Users(all) => all.into_iter().map(User).collect())
+    }
+
+    /// Removes a user from its host, with its rights and its name on the versions that it created.
+    /// Its waits, watches, iterators and transactions end. Whoever registers the name later is a new user.
+    ///
+    /// It is for admins, even while rights are off. To remove oneself, or an admin that the host's
+    /// [builder](crate::HostBuilder::admin) names, is [`Invalid`](crate::ErrorKind::Invalid).
+    pub async fn remove_user(&self, name: &str) -> Result<(), Error> {
+        self.refuse_in_transaction("remove_user")?;
+        self.call(Op::RemoveUser(name.into())).await.map(drop)
+    }
+
+    /// Replaces the password of a user at its host. The old one stops working at once, also for the
+    /// handles that carry it, and the user's waits, watches, iterators and transactions end.
+    ///
+    /// It is for admins, even while rights are off, and for that user itself. For an admin that the
+    /// host's [builder](crate::HostBuilder::admin) names it is [`Invalid`](crate::ErrorKind::Invalid).
+    pub async fn set_password(&self, user: &str, password: &str) -> Result<(), Error> {
+        self.refuse_in_transaction("set_password")?;
+        self.client.set_password(self.name(), user, password).await
     }
 
     /// The 1,000 commonest signatures among its tuples, the commonest first.

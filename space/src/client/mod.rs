@@ -8,6 +8,7 @@ mod managing;
 pub mod patient;
 mod space;
 mod transaction;
+mod undo;
 mod union;
 mod waiting;
 mod watch;
@@ -31,7 +32,7 @@ pub use self::{
     watch::{CallbackId, Watch},
 };
 use crate::{
-    Error, ErrorKind, Listing,
+    Error, ErrorKind, Listing, Refusal,
     error::of_node,
     limits::{MAX_TIMEOUT, check_name_of},
     wire::{self, Answer, Login, Op},
@@ -42,19 +43,34 @@ use crate::{
 pub struct Client {
     link: Arc<Link>,
     login: Option<Arc<Login>>,
+    registers: bool,
     timeout: Duration,
 }
 
 impl Client {
     /// One with no user, and a timeout of 10 s.
     pub fn new(node: &Node) -> Self {
-        Self { link: Link::new(node.reserved()), login: None, timeout: Duration::from_secs(10) }
+        Self {
+            link: Link::new(node.reserved()),
+            login: None,
+            registers: true,
+            timeout: Duration::from_secs(10),
+        }
     }
 
-    /// Calls as this user. A host that does not know the name registers it with this password.
+    /// Calls as this user. A host that does not know the name registers it with this password, when
+    /// a space is opened or created there.
     #[must_use]
     pub fn with_user(self, user: impl Into<String>, password: impl Into<String>) -> Self {
         Self { login: Some(Login { user: user.into(), password: password.into() }.into()), ..self }
+    }
+
+    /// Has [`open`](Self::open) and [`create`](Self::create) fail with
+    /// [`Unauthorized`](ErrorKind::Unauthorized) at a host that
+    /// does not know the user, so that a mistyped name or password is never registered.
+    #[must_use]
+    pub fn without_registering(self) -> Self {
+        Self { registers: false, ..self }
     }
 
     /// How long a call that has had no answer is repeated. More than an hour counts as an hour.
@@ -63,8 +79,8 @@ impl Client {
         Self { timeout: timeout.min(MAX_TIMEOUT), ..self }
     }
 
-    /// Finds a space by its name, and opens the version that is its latest now. It waits for a host
-    /// for the timeout.
+    /// Finds a space by its name, and returns a handle that follows its latest version. It waits for
+    /// a host for the timeout.
     ///
     /// Cancel-safe.
     pub async fn open(&self, name: &str) -> Result<Space, Error> {
@@ -91,8 +107,9 @@ impl Client {
     /// Not cancel-safe: the space may be created all the same.
     pub async fn create(&self, host: NodeId, name: &str) -> Result<Space, Error> {
         check_name_of("space", name)?;
-        let address = Address { topic: wire::host_topic(host), space: name.into(), version: None };
-        self.call(&address, Op::Create).await.map_err(|error| match error.kind() {
+        let address = Address::of_host(host, name);
+        let op = if self.registers { Op::Create } else { Op::CreateAsKnownUser };
+        self.call(&address, op).await.map_err(|error| match error.kind() {
             ErrorKind::NoHost => {
                 ErrorKind::NoHost.because(format!("no host of spaces runs on the node {host}"))
             }
@@ -101,10 +118,37 @@ impl Client {
         self.open(name).await
     }
 
+    /// Replaces a user's password at the host of a space, as [`Space::set_password`] does, without
+    /// opening the space. So a user that has no right to it can still set its own.
+    pub async fn set_password(&self, space: &str, user: &str, password: &str) -> Result<(), Error> {
+        check_name_of("space", space)?;
+        let login = Login { user: user.into(), password: password.into() };
+        self.call(&Address::of_space(space, None), Op::SetPassword(login)).await.map(drop)
+    }
+
     /// The spaces that this user may read or write, of all the hosts that answer, sorted by name.
+    ///
+    /// Users belong to a host, so one host's refusal of the password is an error only if no space is
+    /// listed, and is otherwise logged. [`list_with_refusals`](Self::list_with_refusals) returns each.
     ///
     /// Cancel-safe.
     pub async fn list(&self) -> Result<Vec<Listing>, Error> {
+        let (listings, refusals) = self.list_with_refusals().await?;
+        // A user may use no space at a host that does not know it.
+        for Refusal { host, error } in refusals {
+            match error.kind() {
+                ErrorKind::NotFound => {}
+                _ if listings.is_empty() => return Err(error),
+                _ => tracing::warn!("the spaces of the host {host} are not listed: {error}"),
+            }
+        }
+        Ok(listings)
+    }
+
+    /// As [`list`](Self::list), with the hosts that refused, sorted by id. It registers no user.
+    ///
+    /// Cancel-safe.
+    pub async fn list_with_refusals(&self) -> Result<(Vec<Listing>, Vec<Refusal>), Error> {
         let deadline = Instant::now() + self.timeout;
         self.login.iter().try_for_each(|login| login.check())?;
         loop {
@@ -117,11 +161,11 @@ impl Client {
         }
     }
 
-    async fn list_once(&self, timeout: Duration) -> Result<Vec<Listing>, Error> {
+    async fn list_once(&self, timeout: Duration) -> Result<(Vec<Listing>, Vec<Refusal>), Error> {
         let ask = wire::encode(&self.ask(&Address::default(), Op::List, &self.link.ticket()));
         let replies = self.link.node.request_all(wire::HOSTS, ask, timeout).await;
-        let (mut replies, mut listings, mut refusal) =
-            (replies.map_err(of_node)?, Vec::new(), None);
+        let (mut replies, mut listings, mut refusals) =
+            (replies.map_err(of_node)?, Vec::new(), Vec::new());
         while let Some(reply) = replies.next().await {
             let Ok(reply) = reply else { continue };
             let host = reply.responder();
@@ -129,14 +173,16 @@ impl Client {
                 Some(Answer::Names(names)) => {
                     listings.extend(names.into_iter().map(|name| Listing { name, host }));
                 }
-                Some(Answer::Refused(kind, why)) => refusal = Some(kind.because(why)),
+                Some(Answer::Refused(kind, why)) => {
+                    refusals.push(Refusal { host, error: kind.because(why) });
+                }
                 Some(Answer::Again(kind, why)) => return Err(kind.because(why)),
-                _ => {}
+                _ => refusals.push(Refusal { host, error: link::unreadable() }),
             }
         }
         listings.sort();
-        // Users belong to a host, so one host's refusal need not hide the spaces of another.
-        refusal.filter(|_| listings.is_empty()).map_or(Ok(listings), Err)
+        refusals.sort_by_key(Refusal::host);
+        Ok((listings, refusals))
     }
 }
 

@@ -1,22 +1,28 @@
-//! The operations on one version of one space.
+//! The operations on one space.
 
 use std::{fmt, slice, sync::Arc, time::Duration};
 
 use super::{Client, expect_answer, link::Address, transaction::Open, waiting};
 use crate::{
     Entry, Error, Template, Tuple, TupleId, Version,
+    error::invalid,
     limits::check_name_of,
     wire::{self, Answer, Extent, Number, Op, TupleOp},
 };
 
-/// One version of a space. Clones are cheap, and any number of calls may be under way.
+/// A handle on a space. Clones are cheap, and any number of calls may be under way.
+///
+/// It follows the space's latest version, with its waits, watches and transactions, unless it was
+/// pinned to one by [`switch`](Self::switch).
 ///
 /// A call is atomic, and is on disk when it returns. One that has no answer is repeated until the
 /// client's timeout, and takes effect once. Where one match is wanted it is chosen at random, unless
 /// the template says [`first`](Template::first).
 ///
-/// A call that changes nothing is cancel-safe. Any other may take effect though it is cancelled, and
-/// what it has taken is then lost; take in a [`Transaction`](crate::Transaction) where that matters.
+/// A call that changes nothing is cancel-safe. So is a take: if it is cancelled, or ends
+/// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), a task puts back what it removed, for which
+/// the program must go on running. Any other call may take effect though it is cancelled. To keep a
+/// job from being lost with its worker, take it in a [`Transaction`](crate::Transaction).
 #[derive(Clone)]
 pub struct Space {
     pub(super) client: Client,
@@ -31,9 +37,15 @@ impl Space {
         version: Option<Number>,
     ) -> Result<Self, Error> {
         check_name_of("space", name)?;
-        let mut address = Address { topic: wire::space_topic(name), space: name.into(), version };
-        let answer = client.call(&address, Op::Open).await?;
-        address.version = expect_answer!(answer, Answer::Version(number) => Some(number))?;
+        let address = Address::of_space(name, version);
+        let op = if client.registers { Op::Open } else { Op::OpenAsKnownUser };
+        expect_answer!(client.call(&address, op).await?, Answer::Version(_) => ())?;
+        // Such a host names no version in its reply, and would leave waits and watches behind.
+        if address.current_version().is_none() {
+            return Err(invalid(format_args!(
+                "the host of {name:?} is of an older release; upgrade it"
+            )));
+        }
         Ok(Self { client: client.clone(), address: address.into(), transaction: None })
     }
 
@@ -41,7 +53,7 @@ impl Space {
         self.client.call(&self.address, op).await
     }
 
-    async fn operate(&self, op: TupleOp) -> Result<Answer, Error> {
+    pub(super) async fn operate(&self, op: TupleOp) -> Result<Answer, Error> {
         match &self.transaction {
             Some(open) => open.operate(self, op).await,
             None => self.call(Op::Tuples(None, op)).await,
@@ -67,9 +79,9 @@ impl Space {
         &self.address.space
     }
 
-    /// The version that this handle is on.
+    /// The version that this handle is pinned to, or else the latest as of its last call.
     pub fn version(&self) -> Version {
-        Version(self.address.version.unwrap_or_default())
+        Version(self.address.current_version().unwrap_or_default())
     }
 
     /// Adds a tuple. Equal tuples are different ones.
@@ -108,6 +120,15 @@ impl Space {
         Ok(self.counted(TupleOp::Delete(template.0.clone(), Extent::One)).await? > 0)
     }
 
+    /// Removes the one match, and returns whether there was any. If several match it removes none,
+    /// and fails with [`SeveralMatches`](crate::ErrorKind::SeveralMatches).
+    ///
+    /// A tuple that another transaction holds counts as a match. If it is the only one, this waits
+    /// for that transaction up to the timeout.
+    pub async fn delete_only(&self, template: &Template) -> Result<bool, Error> {
+        Ok(self.counted(TupleOp::Delete(template.0.clone(), Extent::Only)).await? > 0)
+    }
+
     /// As [`read`](Self::read), but waits up to `wait` for a match.
     pub async fn read_within(
         &self,
@@ -118,7 +139,7 @@ impl Space {
     }
 
     /// As [`take`](Self::take), but waits up to `wait` for a match. Those who wait are served in the
-    /// order that they came. Cancelling it between its asks, which come once a second, loses nothing.
+    /// order that they came.
     pub async fn take_within(
         &self,
         template: &Template,

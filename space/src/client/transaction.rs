@@ -8,22 +8,23 @@ use std::{
 
 use super::{Space, lease::Lease};
 use crate::{
-    Error, ErrorKind,
+    Error, ErrorKind, TupleId,
     error::invalid,
     wire::{Answer, Op, TupleOp},
 };
 
 /// Changes to one space that others see all at once, or never. It dereferences to a [`Space`] whose
 /// calls on tuples are part of it, as are those of that space's clones. What it could not undo fails
-/// with [`Invalid`](ErrorKind::Invalid): `begin`, `switch`, `create_version`, `describe`, `grant` and
-/// `revoke`. `iter`, `page`, `watch` and `signatures` show only what is committed.
+/// with [`Invalid`](ErrorKind::Invalid): `begin`, `switch`, `create_version`, `describe`, `grant`,
+/// `revoke`, `remove_user` and `set_password`. `iter`, `page`, `watch` and `signatures` show only what is committed.
 ///
 /// The level of isolation is *read committed*. Each call sees what is committed by then, and the
 /// transaction's own changes. A tuple that it has taken, updated or deleted is its alone: others still
 /// read the committed one, their takes and deletes pass it by, and their updates wait.
 ///
 /// It is aborted if it is dropped, if its client is silent for the host's
-/// [lease](crate::HostBuilder::lease), or if the host restarts.
+/// [lease](crate::HostBuilder::lease), or if the host restarts. Unless its space is pinned, it moves
+/// to a new latest version with all that it holds, or is aborted if that is a copy of an older one.
 ///
 /// ```
 /// # use rootcast_space::{Client, Host, Store};
@@ -95,6 +96,16 @@ impl Space {
 }
 
 impl Transaction {
+    /// Undoes its take or delete of these tuples. They stay in the space with their ids, place and
+    /// expiry, and are free for others at once. Its other changes can still be committed, and so can
+    /// its own earlier write or update of one of these.
+    ///
+    /// If it has not removed one of them, this releases none and fails with
+    /// [`NotFound`](ErrorKind::NotFound).
+    pub async fn release(&self, ids: &[TupleId]) -> Result<(), Error> {
+        self.space.operate(TupleOp::Release(ids.iter().map(|id| id.0).collect())).await.map(drop)
+    }
+
     /// Returns once its changes are on disk. After [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) all of them
     /// may be, and after any other error none is.
     ///

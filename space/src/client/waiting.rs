@@ -37,14 +37,15 @@ pub(super) async fn wait(
     let bell = Bell::new(leases.iter().map(|(space, lease)| (*space, lease.handle)));
     let mut deadline = std::pin::pin!(sleep(patience));
     let mut is_last = patience.is_zero();
-    let found = 'waiting: loop {
+    loop {
         for (space, lease) in &mut leases {
             let op = verb(template.0.clone(), Extent::Waiting(lease.handle));
             match space.entries(op).await.map(|mut found| found.pop()) {
                 Ok(None) => {}
                 Ok(found) => {
                     lease.forget();
-                    break 'waiting found;
+                    // With no await before it, at which a cancelled call would lose the tuple.
+                    return Ok(found);
                 }
                 // Nothing was done, and the host may be back within the wait.
                 Err(error) if is_absence(&error) && !is_last => {
@@ -56,17 +57,17 @@ pub(super) async fn wait(
             }
         }
         if is_last {
-            break None;
+            break;
         }
         tokio::select! {
             biased;
             () = &mut deadline => is_last = true,
             () = bell.rings() => {}
         }
-    };
+    }
     // So that nothing is set aside for a program that exits at once.
     let _ = timeout(RENEWAL, join_all(leases.into_iter().map(|(_, lease)| lease.release()))).await;
-    Ok(found)
+    Ok(None)
 }
 
 /// Whether a call failed only for want of one host that answers, and changed nothing.

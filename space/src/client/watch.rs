@@ -13,13 +13,16 @@ use futures_util::{
     stream::{self, AbortHandle, BoxStream, StreamExt},
 };
 
-use super::{Space, bells::Bell, expect_answer, lease::Lease, lock, waiting::is_absence};
+use super::{Space, bells::Bell, lease::Lease, link::unreadable, lock, waiting::is_absence};
 use crate::{
     Change, ChangeKind, Error, Event, Template,
-    wire::{Answer, Op, Position},
+    wire::{Answer, Number, Op, Position},
 };
 
 /// The committed changes to tuples that match a template before or after, in the order made.
+///
+/// Unless its space is pinned it goes on in each new latest version, with a gap if that is a copy of
+/// an older one.
 ///
 /// It waits out any absence of its host. It ends after an error, such as the loss of the right to read.
 ///
@@ -56,7 +59,8 @@ struct Follower {
     kinds: Vec<ChangeKind>,
     bell: Bell,
     lease: Lease,
-    position: Option<Position>,
+    /// With the version that it is reading there.
+    position: Option<(Position, Number)>,
     has_more: bool,
     in_hand: VecDeque<Event>,
 }
@@ -128,13 +132,24 @@ impl Follower {
     async fn fetch(&mut self) -> Result<(), Error> {
         let (handle, wanted, kinds) =
             (self.lease.handle, self.template.0.clone(), self.kinds.clone());
-        let answer =
-            self.space.call(Op::Watch { handle, wanted, kinds, after: self.position }).await?;
-        expect_answer!(answer, Answer::Changes { has_gap, changes, position, has_more } => {
-            (self.position, self.has_more) = (Some(position), has_more);
-            self.in_hand.extend(has_gap.then_some(Event::Gap));
-            self.in_hand.extend(changes.into_iter().map(|it| Event::Change(Change::new(it))));
-        })
+        let (pinned, after) = (self.space.address.version, self.position);
+        let op = match pinned {
+            Some(_) => Op::Watch { handle, wanted, kinds, after: after.map(|it| it.0) },
+            None => Op::WatchLatest { handle, wanted, kinds, after },
+        };
+        let (has_gap, changes, position, has_more) = match (self.space.call(op).await?, pinned) {
+            (Answer::Changes { has_gap, changes, position, has_more }, Some(version)) => {
+                (has_gap, changes, (position, version), has_more)
+            }
+            (Answer::LatestChanges { has_gap, changes, position, has_more }, None) => {
+                (has_gap, changes, position, has_more)
+            }
+            _ => return Err(unreadable()),
+        };
+        (self.position, self.has_more) = (Some(position), has_more);
+        self.in_hand.extend(has_gap.then_some(Event::Gap));
+        self.in_hand.extend(changes.into_iter().map(|it| Event::Change(Change::new(it))));
+        Ok(())
     }
 }
 

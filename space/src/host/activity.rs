@@ -18,13 +18,27 @@ const MAX_SAMPLE: usize = 256;
 pub(super) struct Deed {
     operation: Operation,
     count: u64,
+    first_id: i64,
     sample: Option<Bytes>,
 }
 
 impl Deed {
     pub fn new(operation: Operation, count: usize, first: &Row) -> Self {
         let sample = (first.fields.len() <= MAX_SAMPLE).then(|| first.fields.clone());
-        Self { operation, count: count as u64, sample }
+        Self { operation, count: count as u64, first_id: first.id, sample }
+    }
+
+    /// Takes released tuples out of a transaction's removals, the last removals first.
+    pub fn discount(deeds: &mut Vec<Self>, released: &[i64]) {
+        let mut left = released.len() as u64;
+        for deed in deeds.iter_mut().rev() {
+            if matches!(deed.operation, Operation::Take | Operation::Delete) {
+                let count = left.min(deed.count);
+                (deed.count, left) = (deed.count - count, left - count);
+                deed.sample.take_if(|_| released.contains(&deed.first_id));
+            }
+        }
+        deeds.retain(|deed| deed.count > 0);
     }
 }
 
@@ -54,6 +68,12 @@ impl Recent {
         let (number, node, user) = (self.last, caller.node, caller.user.clone());
         self.kept.push_back(Noted { shelf, number, node, user, deed });
         self.kept.drain(..self.kept.len().saturating_sub(KEPT));
+    }
+
+    pub fn forget_user(&mut self, name: &str) {
+        for noted in &mut self.kept {
+            noted.user.take_if(|user| user == name);
+        }
     }
 
     pub fn settle(&mut self) {

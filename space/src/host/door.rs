@@ -12,7 +12,7 @@ use rootcast::{Handler, Interest, Message, Node, NodeId};
 use super::{
     keeper::Keeper,
     logins::{Logins, slowly},
-    state::Caller,
+    state::{Caller, stale_login},
 };
 use crate::{
     Error, ErrorKind,
@@ -119,6 +119,8 @@ impl Door {
             let may_have_run =
                 ask.is_repeat && ask.op.changes() && !matches!(ask.op, Op::Tuples(Some(_), _));
             match self.serve(ask, node).await {
+                // The password is checked again, against what the store has now.
+                Err(error) if error == stale_login() => self.answer(message).await,
                 // It failed before it came to the stored answer, so it says nothing of an earlier copy.
                 Err(error) if may_have_run => {
                     Ok(wire::encode(&Answer::Unsure(error.kind(), error.to_string())))
@@ -135,13 +137,57 @@ impl Door {
         if matches!(ask.op, Op::Probe) {
             return Ok(wire::encode(&Answer::Store(self.store)));
         }
-        // A list goes to every host, and should not make its user known at them all.
-        let may_register = !matches!(ask.op, Op::List);
-        let user = self.logins.check(ask.login.take(), may_register, &self.keeper).await?;
-        let caller = Caller { user, node, client: ask.stamp.client };
-        match ask.op {
-            Op::Create => self.create(ask, caller).await,
+        let caller = self.log_in(&mut ask, node).await?;
+        let mut changed_user = None;
+        match &mut ask.op {
+            Op::RemoveUser(user) => changed_user = Some(user.clone()),
+            Op::SetPassword(login) => {
+                login.password = self.logins.hash(login.password.clone()).await?;
+                changed_user = Some(login.user.clone());
+            }
+            _ => {}
+        }
+        let user = caller.user.clone();
+        let answer = match ask.op {
+            Op::Create | Op::CreateAsKnownUser => self.create(ask, caller).await,
             _ => self.keeper.answer(ask, caller).await,
+        };
+        if answer.as_ref().is_err_and(|error| *error == stale_login()) {
+            user.inspect(|user| self.logins.forget(user));
+        } else if let Ok(answer) = &answer
+            && let Some(user) = changed_user
+            && matches!(wire::decode(answer), Some(Answer::Done))
+        {
+            self.logins.forget(&user);
+        }
+        answer
+    }
+
+    async fn log_in(&self, ask: &mut Ask, node: NodeId) -> Result<Caller, Error> {
+        let nobody = Caller { user: None, password_hash: None, node, client: ask.stamp.client };
+        let Some(login) = ask.login.take() else { return Ok(nobody) };
+        // Only the calls that make a handle, so a removed user's waits and watches do not bring it back.
+        let may_register = matches!(ask.op, Op::Open | Op::Create);
+        let checked = match (self.logins.check(&login, may_register, &self.keeper).await, &ask.op) {
+            // The first copy of the call may have replaced the password that this one carries.
+            (Err(error), Op::SetPassword(new))
+                if error.kind() == ErrorKind::Unauthorized
+                    && ask.is_repeat
+                    && new.user == login.user =>
+            {
+                self.logins.check(new, false, &self.keeper).await?
+            }
+            (checked, _) => checked?,
+        };
+        if checked.is_some() {
+            return Ok(Caller { user: Some(login.user), password_hash: checked, ..nobody });
+        }
+        let unknown = format!("the host has no user {:?}", login.user);
+        match ask.op {
+            // A list goes to every host, also to those where the user has never been.
+            Op::List if !self.keeper.run(|state| Ok(state.rules.has_rights)).await? => Ok(nobody),
+            Op::List => Err(ErrorKind::NotFound.because(unknown)),
+            _ => Err(ErrorKind::Unauthorized.because(unknown)),
         }
     }
 

@@ -7,9 +7,23 @@ use std::{
 
 use crate::wire::Handle;
 
+/// Whom something is kept for.
+#[derive(Clone)]
+pub(super) struct Holder {
+    pub user: Option<String>,
+    /// Whether it named no version, and so moves to each new latest one.
+    pub follows: bool,
+}
+
 pub(super) struct Leases<T> {
     length: Duration,
-    held: BTreeMap<Handle, (T, Instant)>,
+    held: BTreeMap<Handle, Lease<T>>,
+}
+
+struct Lease<T> {
+    value: T,
+    holder: Holder,
+    until: Instant,
 }
 
 impl<T> Leases<T> {
@@ -21,30 +35,41 @@ impl<T> Leases<T> {
         self.held.len()
     }
 
-    pub fn insert(&mut self, handle: Handle, value: T) {
-        self.held.insert(handle, (value, Instant::now() + self.length));
+    pub fn insert(&mut self, handle: Handle, holder: Holder, value: T) {
+        self.held.insert(handle, Lease { value, holder, until: Instant::now() + self.length });
     }
 
     pub fn get(&self, handle: Handle) -> Option<&T> {
-        self.held.get(&handle).map(|(value, _)| value)
+        self.held.get(&handle).map(|lease| &lease.value)
     }
 
     pub fn renew(&mut self, handle: Handle) -> Option<&mut T> {
-        let (value, until) = self.held.get_mut(&handle)?;
-        *until = Instant::now() + self.length;
-        Some(value)
+        let lease = self.held.get_mut(&handle)?;
+        lease.until = Instant::now() + self.length;
+        Some(&mut lease.value)
     }
 
     pub fn remove(&mut self, handle: Handle) -> Option<T> {
-        self.held.remove(&handle).map(|(value, _)| value)
+        self.held.remove(&handle).map(|lease| lease.value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
-        self.held.iter().map(|(handle, (value, _))| (*handle, value))
+        self.held.iter().map(|(handle, lease)| (*handle, &lease.value))
+    }
+
+    /// Those that follow the latest version. This renews none.
+    pub fn following(&mut self) -> impl Iterator<Item = (Handle, &mut T)> {
+        let following = self.held.iter_mut().filter(|(_, lease)| lease.holder.follows);
+        following.map(|(handle, lease)| (*handle, &mut lease.value))
+    }
+
+    pub fn held_by(&self, user: &str) -> impl Iterator<Item = Handle> {
+        let own = self.held.iter().filter(move |(_, it)| it.holder.user.as_deref() == Some(user));
+        own.map(|(handle, _)| *handle)
     }
 
     /// Those that had run out by then.
     pub fn lapsed(&self, by: Instant) -> impl Iterator<Item = Handle> {
-        self.held.iter().filter(move |(_, (_, until))| *until < by).map(|(handle, _)| *handle)
+        self.held.iter().filter(move |(_, lease)| lease.until < by).map(|(handle, _)| *handle)
     }
 }

@@ -8,7 +8,7 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier},
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{MutexGuard, Semaphore, SemaphorePermit};
 
 use super::keeper::Keeper;
 use crate::{
@@ -25,7 +25,8 @@ const LINE: usize = 32;
 
 pub(super) struct Logins {
     key: [u8; 32],
-    passed: Mutex<HashMap<String, blake3::Hash>>,
+    /// By user: the quick hash, and the stored hash that the password was checked against.
+    passed: Mutex<HashMap<String, (blake3::Hash, String)>>,
     line: Semaphore,
     turn: tokio::sync::Mutex<()>,
 }
@@ -48,46 +49,56 @@ impl Login {
 }
 
 impl Logins {
-    /// The user that it proves. A new one is registered if that is allowed, and is otherwise nobody.
+    /// The stored hash that the password fits, which the store's thread compares with the present
+    /// one. A new user is registered if that is allowed, and otherwise has none.
     pub async fn check(
         &self,
-        login: Option<Login>,
+        login: &Login,
         may_register: bool,
         keeper: &Keeper,
     ) -> Result<Option<String>, Error> {
-        let Some(login) = login else { return Ok(None) };
         login.check()?;
-        let (user, quick) =
-            (login.user.clone(), blake3::keyed_hash(&self.key, login.password.as_bytes()));
-        let has_passed = || lock(&self.passed).get(&user).map(|known| *known == quick);
-        let is_right = match has_passed() {
-            Some(true) => true,
-            // Even a password that is known to be wrong waits its turn, which slows guessing.
-            _ => {
-                let busy = |_| ErrorKind::Timeout.because("the host is busy checking passwords");
-                let _place = self.line.try_acquire().map_err(busy)?;
-                let _turn = self.turn.lock().await;
-                let is_right = match (has_passed(), stored_hash(&user, keeper).await?) {
-                    (Some(true), _) => true,
-                    (_, Some(hash)) => verify(login.password, hash).await?,
-                    (_, None) if may_register => register(login, keeper).await.map(|()| true)?,
-                    (_, None) => return Ok(None),
-                };
-                lock(&self.passed).extend(is_right.then(|| (user.clone(), quick)));
-                is_right
-            }
-        };
-        match is_right {
-            true => Ok(Some(user)),
-            false => Err(ErrorKind::Unauthorized.because(format!("wrong password for {user:?}"))),
+        let (user, quick) = (&login.user, blake3::keyed_hash(&self.key, login.password.as_bytes()));
+        let passed =
+            || lock(&self.passed).get(user).filter(|it| it.0 == quick).map(|it| it.1.clone());
+        if let Some(hash) = passed() {
+            return Ok(Some(hash));
         }
+        // Even a password that is known to be wrong waits its turn, which slows guessing.
+        let _turn = self.wait_for_turn().await?;
+        let hash = match (passed(), stored_hash(user, keeper).await?) {
+            (Some(hash), _) => hash,
+            (_, Some(hash)) if verify(login.password.clone(), hash.clone()).await? => hash,
+            (_, Some(_)) => {
+                return Err(ErrorKind::Unauthorized.because(format!("wrong password for {user:?}")));
+            }
+            (_, None) if may_register => register(login.clone(), keeper).await?,
+            (_, None) => return Ok(None),
+        };
+        lock(&self.passed).insert(user.clone(), (quick, hash.clone()));
+        Ok(Some(hash))
+    }
+
+    /// The user's next call has its password checked against the store.
+    pub fn forget(&self, user: &str) {
+        lock(&self.passed).remove(user);
+    }
+
+    pub async fn hash(&self, password: String) -> Result<String, Error> {
+        let _turn = self.wait_for_turn().await?;
+        hash(password).await
+    }
+
+    async fn wait_for_turn(&self) -> Result<(SemaphorePermit<'_>, MutexGuard<'_, ()>), Error> {
+        let busy = |_| ErrorKind::Timeout.because("the host is busy checking passwords");
+        Ok((self.line.try_acquire().map_err(busy)?, self.turn.lock().await))
     }
 
     /// Before any client is served.
     pub async fn set(&self, login: Login, keeper: &Keeper) -> Result<(), Error> {
         match stored_hash(&login.user, keeper).await? {
             Some(hash) if verify(login.password.clone(), hash.clone()).await? => Ok(()),
-            _ => register(login, keeper).await,
+            _ => register(login, keeper).await.map(drop),
         }
     }
 }
@@ -101,10 +112,15 @@ async fn verify(password: String, hash: String) -> Result<bool, Error> {
     slowly(move || Argon2::default().verify_password(password.as_bytes(), &*hash).is_ok()).await
 }
 
-async fn register(Login { user, password }: Login, keeper: &Keeper) -> Result<(), Error> {
+async fn hash(password: String) -> Result<String, Error> {
     let hash = slowly(move || Argon2::default().hash_password(password.as_bytes())).await?;
-    let hash = hash.map_err(invalid)?.to_string();
-    keeper.run(move |state| state.register(user, hash)).await
+    Ok(hash.map_err(invalid)?.to_string())
+}
+
+/// Returns the hash that it has stored.
+async fn register(Login { user, password }: Login, keeper: &Keeper) -> Result<String, Error> {
+    let hash = hash(password).await?;
+    keeper.run(move |state| state.register(user, hash.clone()).map(|()| hash)).await
 }
 
 pub(super) async fn slowly<T: Send + 'static>(

@@ -8,11 +8,14 @@ mod keeper;
 mod leases;
 mod logins;
 mod reading;
+mod rights;
 mod state;
 #[cfg(test)]
 mod tests;
 mod transactions;
 mod tuples;
+mod users;
+mod versions;
 mod waiters;
 
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
@@ -108,7 +111,8 @@ impl HostBuilder {
         self
     }
 
-    /// Switches [rights](crate::Right) on. Without them everyone may do everything, and needs no user.
+    /// Switches [rights](crate::Right) on. Without them everyone may use every space, and needs no
+    /// user. Granting, revoking and managing users need their rights either way.
     pub fn rights(mut self, are_on: bool) -> Self {
         self.rules.has_rights = are_on;
         self

@@ -11,11 +11,11 @@ use super::{
     waiters::Waiters,
 };
 use crate::{
-    ChangeKind, Error, ErrorKind, Store, Version,
+    ChangeKind, Error, ErrorKind, Store,
     error::invalid,
     limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_TEXT, OVERHEAD, check_name_of, past},
     store::{self, Change, Fault, Outcome, Snapshot},
-    wire::{self, Answer, Ask, ClientId, Handle, Op, TupleOp},
+    wire::{self, Answer, Ask, ClientId, Handle, Number, Op, Stamp, TupleOp},
 };
 
 /// How many tuples expire in one tick. The rest are hidden until their turn.
@@ -39,6 +39,8 @@ pub(super) struct State {
 pub(super) struct Caller {
     /// Its password has been checked.
     pub user: Option<String>,
+    /// What that was checked against.
+    pub password_hash: Option<String>,
     pub node: NodeId,
     pub client: ClientId,
 }
@@ -49,11 +51,22 @@ impl Caller {
     }
 }
 
+/// The password was checked against a hash that has been replaced or removed since.
+pub(super) fn stale_login() -> Error {
+    ErrorKind::Unauthorized.because("the user or its password has changed")
+}
+
+pub(super) fn given_up() -> Error {
+    invalid("the client has given this call up")
+}
+
 impl Op {
     /// Both sides check, the client so as to fail at once.
     pub fn check(&self) -> Result<(), Error> {
         match self {
-            Self::Watch { kinds, .. } if kinds.len() > ChangeKind::ALL.len() => {
+            Self::Watch { kinds, .. } | Self::WatchLatest { kinds, .. }
+                if kinds.len() > ChangeKind::ALL.len() =>
+            {
                 Err(invalid("a watch names each kind of change at most once"))
             }
             Self::Tuples(_, TupleOp::Write(drafts)) => {
@@ -67,11 +80,13 @@ impl Op {
             Self::Tuples(_, TupleOp::Read(wanted, _) | TupleOp::Take(wanted, _))
             | Self::Tuples(_, TupleOp::Delete(wanted, _) | TupleOp::Count(wanted))
             | Self::Page { wanted, .. }
+            | Self::WatchLatest { wanted, .. }
             | Self::Watch { wanted, .. } => wanted.check(),
             Self::CreateVersion(_, text) | Self::Describe(text) if text.len() > MAX_TEXT => {
                 Err(past("the description is", format_args!("{MAX_TEXT} bytes")))
             }
-            Self::Grant { user, .. } => check_name_of("user", user),
+            Self::Grant { user, .. } | Self::RemoveUser(user) => check_name_of("user", user),
+            Self::SetPassword(login) => login.check(),
             _ => Ok(()),
         }
     }
@@ -93,26 +108,29 @@ impl State {
 
     /// The answer is stored in the same commit as the change, so a repeat finds both or neither.
     pub fn answer(&mut self, ask: Ask, caller: &Caller) -> Outcome<Vec<u8>> {
+        self.check_login(caller)?;
         let Ask { stamp, is_repeat, .. } = ask;
         let transaction = match ask.op {
-            _ if !ask.op.changes() => return Ok(wire::encode(&self.perform(ask, caller)?)),
+            _ if !ask.op.changes() => return self.reply(ask, caller),
             Op::Tuples(Some(number), _) => Some(caller.handle(number)),
             _ => None,
         };
         let (earlier, is_stale) = match transaction {
             Some(handle) => self.transactions.recall(handle, stamp)?,
-            None => (self.store.answer_to(stamp)?, self.store.is_stale(stamp)?),
+            None => (self.store.answer_to(stamp)?.map(|it| it.0), self.store.is_stale(stamp)?),
         };
         if let Some(answer) = earlier {
             return Ok(answer);
         } else if is_stale {
-            return Err(invalid("the client has given this call up").into());
+            return Err(given_up().into());
         }
         let position = self.store.position;
-        let answer = wire::encode(&match self.perform(ask, caller) {
-            Err(Fault::Refused(error)) if self.store.position == position => error.into(),
+        let answer = match self.reply(ask, caller) {
+            Err(Fault::Refused(error)) if self.store.position == position => {
+                wire::encode(&Answer::from(error))
+            }
             outcome => outcome?,
-        });
+        };
         if let Some(handle) = transaction {
             self.transactions.remember(handle, stamp, &answer);
         } else if is_repeat || self.store.position != position {
@@ -123,49 +141,68 @@ impl State {
         Ok(answer)
     }
 
-    fn perform(&mut self, Ask { space, version, op, .. }: Ask, caller: &Caller) -> Outcome<Answer> {
-        match op {
-            Op::List => return self.list(caller),
-            Op::Create => return self.create(space, caller),
-            Op::Renew(number) => return Ok(self.renew(caller.handle(number))?),
-            Op::Release(number) => {
-                return self.release(caller.handle(number)).map(|()| Answer::Done);
+    /// A password is checked before its call is queued, and may be replaced while that waits.
+    fn check_login(&self, caller: &Caller) -> Outcome<()> {
+        match &caller.user {
+            Some(user) if self.store.password_hash(user)? != caller.password_hash => {
+                Err(stale_login().into())
             }
-            _ => self.authorize(&space, &op, caller)?,
+            _ => Ok(()),
         }
-        let Some((shelf, number)) = self.store.shelf(&space, version)? else {
-            return Err(Fault::Refused(match (version, self.store.shelf(&space, None)?) {
-                (Some(number), Some(_)) => {
-                    let why = format!("the space {space:?} has no version {}", Version(number));
-                    ErrorKind::NotFound.because(why)
-                }
-                _ => ErrorKind::NoHost.because(format!("the host has no space {space:?}")),
-            }));
+    }
+
+    fn reply(&mut self, ask: Ask, caller: &Caller) -> Outcome<Vec<u8>> {
+        let Ask { stamp, space, version, op, .. } = ask;
+        let answer = match op {
+            Op::List => self.list(caller)?,
+            Op::Create | Op::CreateAsKnownUser => self.create(space, caller)?,
+            Op::Renew(number) => self.renew(caller.handle(number))?,
+            Op::Release(number) => self.release(caller.handle(number)).map(|()| Answer::Done)?,
+            _ => {
+                self.authorize(&space, &op, caller)?;
+                let ((shelf, number), now) = (self.find_version(&space, version)?, store::now());
+                let place = Place { space: &space, version, shelf, caller, transaction: None, now };
+                let answer = self.perform(op, stamp, place, number)?;
+                return Ok(wire::encode_reply(&answer, version.is_none().then_some(number)));
+            }
         };
-        let place = Place { shelf, caller, transaction: None, now: store::now() };
+        Ok(wire::encode(&answer))
+    }
+
+    fn perform(&mut self, op: Op, stamp: Stamp, place: Place, version: Number) -> Outcome<Answer> {
+        let Place { space, shelf, caller, .. } = place;
         match op {
             Op::Tuples(transaction, op) => {
                 let transaction = transaction.map(|number| caller.handle(number));
                 self.operate(op, Place { transaction, ..place })
             }
-            Op::Begin(number) => Ok(self.transactions.begin(caller.handle(number), shelf)?),
+            Op::UndoTake(number) => self.undo_take(Stamp { number, ..stamp }, place),
+            Op::Begin(number) => {
+                Ok(self.transactions.begin(caller.handle(number), place.holder(), shelf)?)
+            }
             Op::Commit(number) => self.commit(caller.handle(number), place),
             Op::Page { wanted, after, limit, iterator } => {
                 self.page(&wanted, (after, limit), iterator, place)
             }
             Op::Watch { handle, wanted, kinds, after } => {
-                self.watch(caller.handle(handle), (wanted, kinds), after, shelf)
+                self.watch(caller.handle(handle), (wanted, kinds), after, place)
             }
-            Op::Versions => self.store.versions(&space).map(Answer::Versions),
-            Op::CreateVersion(number, text) => self.create_version(space, number, text, place),
+            Op::WatchLatest { handle, wanted, kinds, after } => {
+                self.watch_latest(caller.handle(handle), (wanted, kinds), after, (place, version))
+            }
+            Op::Versions => self.store.versions(space).map(Answer::Versions),
+            Op::CreateVersion(number, text) => self.create_version(number, text, place),
             Op::Describe(text) => {
                 self.store.apply(&Change::Describe(shelf, text)).map(|()| Answer::Done)
             }
-            Op::Grant { user, right, is_given } => self.grant(space, user, right, is_given),
-            Op::Grants => self.grants(&space, caller),
+            Op::Grant { user, right, is_given } => self.grant(space.into(), user, right, is_given),
+            Op::Grants => self.grants(space, caller),
+            Op::Users => self.users(),
+            Op::RemoveUser(name) => self.remove_user(name, caller.user.as_deref()),
+            Op::SetPassword(login) => self.set_password(login.user, login.password),
             Op::Signatures => self.store.signatures(shelf).map(Answer::Signatures),
             Op::Activity { after } => Ok(Answer::Activity(self.recent.after(shelf, after))),
-            _ => Ok(Answer::Version(number)),
+            _ => Ok(Answer::Version(version)),
         }
     }
 

@@ -34,7 +34,12 @@ impl Bench {
     fn call(&mut self, space: &str, op: Op) -> Result<(), ErrorKind> {
         self.calls += 1;
         let stamp = Stamp { client: [0; 16], number: self.calls, floor: self.calls };
-        let caller = Caller { user: None, node: "0".repeat(32).parse().unwrap(), client: [0; 16] };
+        let caller = Caller {
+            user: None,
+            password_hash: None,
+            node: "0".repeat(32).parse().unwrap(),
+            client: [0; 16],
+        };
         let ask =
             Ask { stamp, is_repeat: false, login: None, space: space.into(), version: None, op };
         let answer = self.state.answer(ask, &caller).map_err(|it| it.into_error().kind())?;

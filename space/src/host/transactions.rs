@@ -6,7 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{activity::Deed, leases::Leases, state::State, tuples::Place};
+use super::{
+    activity::Deed,
+    leases::{Holder, Leases},
+    state::State,
+    tuples::Place,
+};
 use crate::{
     Error, ErrorKind,
     limits::{MAX_PENDING_BYTES, MAX_TRANSACTIONS, OVERHEAD, past},
@@ -29,6 +34,8 @@ struct Transaction {
     shelf: Shelf,
     /// What each tuple is to become. One that is not locked is new.
     changes: BTreeMap<i64, Option<Row>>,
+    /// What it had written or updated and then removed, for a release to bring back.
+    removed: BTreeMap<i64, Row>,
     answers: BTreeMap<u64, Vec<u8>>,
     floor: u64,
     deeds: Vec<Deed>,
@@ -37,8 +44,8 @@ struct Transaction {
 
 fn aborted() -> Error {
     ErrorKind::Aborted.because(
-        "the transaction is over: it was committed or aborted, its client was silent, or the host \
-         restarted or failed",
+        "the transaction is over: it was committed or aborted, its client was silent, its user \
+         or its version was replaced, or the host restarted or failed",
     )
 }
 
@@ -47,13 +54,14 @@ impl Transactions {
         Self { open: Leases::new(lease), locks: HashMap::new(), bytes: 0 }
     }
 
-    pub fn begin(&mut self, handle: Handle, shelf: Shelf) -> Result<Answer, Error> {
+    pub fn begin(&mut self, handle: Handle, holder: Holder, shelf: Shelf) -> Result<Answer, Error> {
         if self.open.renew(handle).is_none() {
             if self.open.len() >= MAX_TRANSACTIONS {
                 return Err(past("the host's open transactions would be", MAX_TRANSACTIONS));
             }
-            let (changes, answers, floor, deeds, bytes) = Default::default();
-            self.open.insert(handle, Transaction { shelf, changes, answers, floor, deeds, bytes });
+            let (changes, removed, answers, floor, deeds, bytes) = Default::default();
+            let new = Transaction { shelf, changes, removed, answers, floor, deeds, bytes };
+            self.open.insert(handle, holder, new);
         }
         Ok(Answer::Done)
     }
@@ -108,13 +116,65 @@ impl Transactions {
     pub fn record(&mut self, handle: Handle, id: i64, after: Option<Row>, is_new: bool) {
         let Some(own) = self.open.renew(handle) else { return };
         let cost = |row: &Option<Row>| ENTRY + row.as_ref().map_or(0, |row| row.fields.len());
-        let added = cost(&after);
+        let (added, is_removal) = (cost(&after), after.is_none());
         let earlier = own.changes.insert(id, after);
         if earlier.is_none() && !is_new {
             self.locks.insert((own.shelf, id), handle);
         }
-        let freed = earlier.as_ref().map_or(0, cost);
+        let freed = match earlier {
+            Some(Some(row)) if is_removal => {
+                own.removed.insert(id, row);
+                0
+            }
+            earlier => earlier.as_ref().map_or(0, cost),
+        };
         (own.bytes, self.bytes) = (own.bytes + added - freed, self.bytes + added - freed);
+    }
+
+    /// Undoes the removal of all these tuples, or of none. No id may come twice.
+    fn release(&mut self, handle: Handle, ids: &[i64]) -> Result<(), Error> {
+        let own = self.open.renew(handle).ok_or_else(aborted)?;
+        if let Some(id) = ids.iter().find(|id| !matches!(own.changes.get(id), Some(None))) {
+            let why = format!("the transaction has not taken the tuple {id}");
+            return Err(ErrorKind::NotFound.because(why));
+        }
+        for id in ids {
+            if let Some(row) = own.removed.remove(id) {
+                own.changes.insert(*id, Some(row));
+            } else {
+                own.changes.remove(id);
+                self.locks.remove(&(own.shelf, *id));
+            }
+        }
+        let freed = ids.len() * ENTRY;
+        (own.bytes, self.bytes) = (own.bytes - freed, self.bytes - freed);
+        Deed::discount(&mut own.deeds, ids);
+        Ok(())
+    }
+
+    pub fn held_by(&self, user: &str) -> impl Iterator<Item = Handle> {
+        self.open.held_by(user)
+    }
+
+    /// Those on a shelf that follow the latest version.
+    pub fn following(&mut self, shelf: Shelf) -> Vec<Handle> {
+        self.open.following().filter(|(_, own)| own.shelf == shelf).map(|it| it.0).collect()
+    }
+
+    /// Moves those that follow the latest version to its copy, with their locks.
+    pub fn move_to_copy(&mut self, from: Shelf, to: Shelf) {
+        for (handle, own) in self.open.following().filter(|(_, own)| own.shelf == from) {
+            own.shelf = to;
+            for id in own.changes.keys() {
+                if self.locks.remove(&(from, *id)).is_some() {
+                    self.locks.insert((to, *id), handle);
+                }
+            }
+        }
+    }
+
+    pub fn locked_ids(&self, shelf: Shelf) -> impl Iterator<Item = i64> {
+        self.locks.keys().filter(move |key| key.0 == shelf).map(|key| key.1)
     }
 
     pub fn note(&mut self, handle: Handle, deed: Deed) {
@@ -153,6 +213,14 @@ impl State {
             }
         }
         own.deeds.into_iter().for_each(|deed| self.recent.note(own.shelf, place.caller, deed));
+        Ok(Answer::Done)
+    }
+
+    pub fn release_tuples(&mut self, mut ids: Vec<i64>, place: Place) -> Outcome<Answer> {
+        ids.sort_unstable();
+        ids.dedup();
+        self.transactions.release(place.transaction.ok_or_else(aborted)?, &ids)?;
+        ids.into_iter().try_for_each(|id| self.offer_again(place.shelf, id))?;
         Ok(Answer::Done)
     }
 

@@ -3,7 +3,8 @@
 
 use super::{
     activity::Deed,
-    state::{Caller, State},
+    leases::Holder,
+    state::{Caller, State, given_up},
     waiters::Standing,
 };
 use crate::{
@@ -11,14 +12,18 @@ use crate::{
     limits::{MAX_BATCH_BYTES, OVERHEAD},
     store::{Change, Outcome, Row, Shelf},
     template::Wanted,
-    wire::{Answer, Changed, Draft, Extent, Handle, TupleOp},
+    wire::{self, Answer, Changed, Draft, Extent, Handle, Number, Stamp, TupleOp},
 };
 
 const SET_ASIDE: &str = "every match was set aside for a waiting take";
+const HELD: &str = "an open transaction has taken or updated the tuple";
 
 /// Where, for whom and when a call is done.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
+    pub space: &'a str,
+    /// The one that the call named.
+    pub version: Option<Number>,
     pub shelf: Shelf,
     pub caller: &'a Caller,
     pub transaction: Option<Handle>,
@@ -47,6 +52,10 @@ impl Batch {
 }
 
 impl Place<'_> {
+    pub fn holder(&self) -> Holder {
+        Holder { user: self.caller.user.clone(), follows: self.version.is_none() }
+    }
+
     fn expiry(&self, ttl: Option<u64>) -> Option<i64> {
         ttl.map(|ttl| self.now.saturating_add_unsigned(ttl))
     }
@@ -59,6 +68,7 @@ impl State {
             TupleOp::Write(drafts) => return self.write(drafts, place),
             TupleOp::Update(id, draft) => return self.update(id, draft, place),
             TupleOp::Count(wanted) => return self.count(&wanted, place),
+            TupleOp::Release(ids) => return self.release_tuples(ids, place),
             TupleOp::Delete(wanted, Extent::All) => return self.delete_all(&wanted, place),
             TupleOp::Read(wanted, extent) => (Operation::Read, wanted, extent),
             TupleOp::Take(wanted, extent) => (Operation::Take, wanted, extent),
@@ -77,6 +87,15 @@ impl State {
             Extent::UpTo(limit) => match self.oldest_free(&wanted, limit, removes, place)? {
                 (rows, true) if rows.is_empty() => return Ok(again(SET_ASIDE)),
                 (rows, _) => rows,
+            },
+            Extent::Only => match self.only(&wanted, place)? {
+                Some(row) if removes && !self.is_open_to_change(row.id, place) => {
+                    return Ok(again(HELD));
+                }
+                Some(row) if removes && self.waiters.is_reserved(place.shelf, row.id) => {
+                    return Ok(again(SET_ASIDE));
+                }
+                row => Vec::from_iter(row),
             },
             Extent::All => match self.gather(&wanted, u64::MAX, removes, place)? {
                 (rows, true) => rows,
@@ -116,9 +135,8 @@ impl State {
         let Some(before) = self.gather(&wanted, 1, false, place)?.0.pop() else {
             return Ok(Answer::Count(0));
         };
-        if self.transactions.holder(place.shelf, id).is_some_and(|it| Some(it) != place.transaction)
-        {
-            return Ok(again("an open transaction has taken or updated the tuple"));
+        if !self.is_open_to_change(id, place) {
+            return Ok(again(HELD));
         }
         self.check_room(place, 1, fields.len())?;
         let after = Row { id, fields, expires: place.expiry(ttl).or(before.expires) };
@@ -134,6 +152,41 @@ impl State {
             true
         })?;
         Ok(Answer::Count(count))
+    }
+
+    /// The one match. Those that other transactions hold count too, as they may come back.
+    fn only(&self, wanted: &Wanted, place: Place) -> Outcome<Option<Row>> {
+        let (mut count, mut first) = (0_u64, None);
+        self.oldest_first(wanted, false, place, |row| {
+            count += 1;
+            first.get_or_insert(row);
+            true
+        })?;
+        if count > 1 {
+            let why = format!("{count} tuples match, so none was removed");
+            return Err(ErrorKind::SeveralMatches.because(why).into());
+        }
+        Ok(first)
+    }
+
+    /// Puts back what a take removed, with its ids and expiry. The take's stored answer becomes a
+    /// refusal, so that a copy of it which comes late takes nothing.
+    pub fn undo_take(&mut self, take: Stamp, place: Place) -> Outcome<Answer> {
+        if let Some((answer, at)) = self.store.answer_to(take)?
+            && let Some(Answer::Found(found)) = wire::decode(&answer)
+        {
+            for (id, Draft(fields, left)) in found {
+                if self.store.row(place.shelf, id)?.is_none() {
+                    let expires = left.map(|left| at.saturating_add_unsigned(left));
+                    let row = Row { id, fields, expires };
+                    self.change(None, Some(&row), place)?;
+                    self.note(Operation::Write, 1, Some(&row), place);
+                }
+            }
+        }
+        let answer = wire::encode(&Answer::from(given_up())).into();
+        self.store.apply(&Change::Answer { stamp: take, at: place.now, answer })?;
+        Ok(Answer::Done)
     }
 
     /// It keeps only ids, as there may be any number.
@@ -181,7 +234,7 @@ impl State {
         };
         match found {
             Some(_) => self.release(handle)?,
-            None => self.waiters.queue(handle, place.shelf, wanted, takes)?,
+            None => self.waiters.queue(handle, place.holder(), place.shelf, wanted, takes)?,
         }
         Ok(found)
     }
@@ -253,6 +306,10 @@ impl State {
     fn is_open(&self, id: i64, removes: bool, place: Place) -> bool {
         let holder = self.transactions.holder(place.shelf, id);
         holder.is_none() || !removes && holder != place.transaction
+    }
+
+    fn is_open_to_change(&self, id: i64, place: Place) -> bool {
+        self.transactions.holder(place.shelf, id).is_none_or(|it| Some(it) == place.transaction)
     }
 
     fn own_matches(&self, wanted: &Wanted, place: Place) -> impl Iterator<Item = &Row> {

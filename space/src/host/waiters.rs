@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::leases::Leases;
+use super::leases::{Holder, Leases};
 use crate::{
     ChangeKind, Error,
     limits::{MAX_WAITERS, MAX_WAITING_BYTES, RENEWAL, past},
@@ -85,6 +85,7 @@ impl Waiters {
     pub fn queue(
         &mut self,
         handle: Handle,
+        holder: Holder,
         shelf: Shelf,
         wanted: Wanted,
         takes: bool,
@@ -92,7 +93,7 @@ impl Waiters {
         if self.turns.get(handle).is_none() {
             self.charge(self.turns.len(), &wanted)?;
             self.last_turn += 1;
-            self.turns.insert(handle, (shelf, self.last_turn));
+            self.turns.insert(handle, holder, (shelf, self.last_turn));
             self.line.insert((shelf, self.last_turn), Waiter { handle, wanted, takes });
         }
         Ok(())
@@ -145,10 +146,16 @@ impl Waiters {
         }
     }
 
-    pub fn watch(&mut self, handle: Handle, shelf: Shelf, watched: Watched) -> Result<(), Error> {
+    pub fn watch(
+        &mut self,
+        handle: Handle,
+        holder: Holder,
+        shelf: Shelf,
+        watched: Watched,
+    ) -> Result<(), Error> {
         if self.watches.renew(handle).is_none() {
             self.charge(self.watches.len(), &watched.0)?;
-            self.watches.insert(handle, (shelf, watched));
+            self.watches.insert(handle, holder, (shelf, watched));
         }
         Ok(())
     }
@@ -160,6 +167,44 @@ impl Waiters {
             self.remove(handle);
             self.bells.push(handle);
         }
+    }
+
+    /// The waits and watches on a shelf that follow the latest version.
+    pub fn following(&mut self, shelf: Shelf) -> Vec<Handle> {
+        let waits = self.turns.following().filter(|(_, it)| it.0 == shelf).map(|it| it.0);
+        let watches = self.watches.following().filter(|(_, it)| it.0 == shelf).map(|it| it.0);
+        waits.chain(watches).collect()
+    }
+
+    /// Moves the waits and watches that follow the latest version to its copy. A wait keeps its
+    /// place in line, and the tuple that is set aside for it.
+    pub fn move_to_copy(&mut self, from: Shelf, to: Shelf) {
+        for (handle, turn) in self.turns.following().filter(|(_, turn)| turn.0 == from) {
+            let old = std::mem::replace(turn, (to, turn.1));
+            if let Some(waiter) = self.line.remove(&old) {
+                self.line.insert(*turn, waiter);
+            } else if let Some(offer) = self.offered.remove(&old) {
+                if self.reserved.get(&(from, offer.1.id)) == Some(&handle) {
+                    self.reserved.remove(&(from, offer.1.id));
+                    self.reserved.insert((to, offer.1.id), handle);
+                }
+                self.offered.insert(*turn, offer);
+            }
+        }
+        self.watches.following().filter(|(_, it)| it.0 == from).for_each(|(_, it)| it.0 = to);
+    }
+
+    pub fn reserved_ids(&self, shelf: Shelf) -> impl Iterator<Item = i64> {
+        self.reserved.keys().filter(move |key| key.0 == shelf).map(|key| key.1)
+    }
+
+    pub fn held_by(&self, user: &str) -> impl Iterator<Item = Handle> {
+        self.turns.held_by(user).chain(self.watches.held_by(user))
+    }
+
+    /// Has its client ask again at once.
+    pub fn ring(&mut self, handle: Handle) {
+        self.bells.push(handle);
     }
 
     /// Those that were silent for their lease, or did not come for what was set aside.

@@ -1,5 +1,6 @@
 //! Reading the spaces, versions, users and rights.
 
+use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Store, damaged};
@@ -15,6 +16,23 @@ pub(crate) const HOST: &str = "";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Shelf(pub(super) i64);
 
+pub(super) fn find_shelf(
+    db: &Connection,
+    space: &str,
+    number: Option<Number>,
+) -> Outcome<Option<(Shelf, Number)>> {
+    const LATEST: &str = "SELECT id, major, minor FROM shelves WHERE space = ?1
+                          ORDER BY major DESC, minor DESC LIMIT 1";
+    const NUMBERED: &str =
+        "SELECT id, major, minor FROM shelves WHERE space = ?1 AND major = ?2 AND minor = ?3";
+    let read = |row: &rusqlite::Row| Ok((Shelf(row.get(0)?), (row.get(1)?, row.get(2)?)));
+    let found = match number {
+        None => db.prepare_cached(LATEST)?.query_row([space], read),
+        Some((major, minor)) => db.prepare_cached(NUMBERED)?.query_row((space, major, minor), read),
+    };
+    Ok(found.optional()?)
+}
+
 impl Store {
     pub(crate) fn spaces(&self) -> Outcome<Vec<String>> {
         self.all("SELECT DISTINCT space FROM shelves ORDER BY space", [], |row| row.get(0))
@@ -26,15 +44,7 @@ impl Store {
         space: &str,
         number: Option<Number>,
     ) -> Outcome<Option<(Shelf, Number)>> {
-        let read = |row: &rusqlite::Row| Ok((Shelf(row.get(0)?), (row.get(1)?, row.get(2)?)));
-        let Some((major, minor)) = number else {
-            let sql = "SELECT id, major, minor FROM shelves WHERE space = ?1
-                       ORDER BY major DESC, minor DESC LIMIT 1";
-            return self.one(sql, [space], read);
-        };
-        let sql =
-            "SELECT id, major, minor FROM shelves WHERE space = ?1 AND major = ?2 AND minor = ?3";
-        self.one(sql, (space, major, minor), read)
+        find_shelf(&self.db, space, number)
     }
 
     /// From the first to the latest.
@@ -49,6 +59,10 @@ impl Store {
 
     pub(crate) fn password_hash(&self, user: &str) -> Outcome<Option<String>> {
         self.one("SELECT password_hash FROM users WHERE name = ?1", [user], |row| row.get(0))
+    }
+
+    pub(crate) fn users(&self) -> Outcome<Vec<String>> {
+        self.all("SELECT name FROM users ORDER BY name", [], |row| row.get(0))
     }
 
     pub(crate) fn user_count(&self) -> Outcome<u64> {

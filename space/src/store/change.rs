@@ -5,11 +5,10 @@ use bytes::Bytes;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Shelf, Store, damaged, keys};
+use super::{Fault, Outcome, Shelf, Store, damaged, keys};
 use crate::{
     Right,
-    limits::LOG_BYTES,
-    wire::{self, Changed, Stamp, VersionInfo},
+    wire::{self, Changed, Number, Stamp, VersionInfo},
 };
 
 /// What a row of the log costs beside its change.
@@ -49,6 +48,15 @@ pub(crate) enum Change {
     ForgetAnswers {
         before: i64,
     },
+    /// With its rights, and its name on the versions that it created.
+    RemoveUser(String),
+}
+
+/// The entry of the log at which a version became the latest of its space.
+pub(crate) struct NewVersion {
+    pub position: i64,
+    pub number: Number,
+    pub copy_of: Option<Shelf>,
 }
 
 impl Store {
@@ -85,6 +93,11 @@ impl Store {
             Change::ForgetAnswers { before } => {
                 self.execute("DELETE FROM answers WHERE at < ?1", [before])
             }
+            Change::RemoveUser(name) => {
+                self.execute("DELETE FROM users WHERE name = ?1", [name])?;
+                self.execute("DELETE FROM grants WHERE user = ?1", [name])?;
+                self.execute("UPDATE shelves SET author = NULL WHERE author = ?1", [name])
+            }
         }
     }
 
@@ -110,13 +123,15 @@ impl Store {
         copy_of.map_or(Ok(()), |source| self.execute(sql, (shelf, source.0)))
     }
 
-    pub(super) fn trim_log(&self) -> Outcome<()> {
-        self.execute("DELETE FROM log WHERE position <= ?1", [self.log_start()])
+    /// Drops the changes up to a position.
+    pub(super) fn trim_log(&self, up_to: i64) -> Outcome<()> {
+        self.execute("DELETE FROM log WHERE position <= ?1", [up_to])
     }
 
     /// The log has all that follows this position.
-    pub(crate) fn log_start(&self) -> i64 {
-        self.position - LOG_BYTES
+    pub(crate) fn log_start(&self) -> Outcome<i64> {
+        let sql = "SELECT position - length(change) - ?1 FROM log ORDER BY position LIMIT 1";
+        Ok(self.one(sql, [OVERHEAD], |row| row.get(0))?.unwrap_or(self.position))
     }
 
     /// Gives `visit` the changes to a shelf's tuples between two positions, the second included,
@@ -131,7 +146,7 @@ impl Store {
                    ORDER BY position";
         for bytes in self.all(sql, (after, up_to, shelf.0), |row| row.get::<_, Vec<u8>>(0))? {
             let Some(Change::Tuple { changed, expires, .. }) = wire::decode(&bytes) else {
-                return Err(damaged("a change in its log cannot be read"));
+                return Err(unreadable());
             };
             let is_expiry = changed.2.is_none() && expires.is_some();
             visit(changed, is_expiry);
@@ -139,10 +154,33 @@ impl Store {
         Ok(())
     }
 
-    /// What was said to a call before.
-    pub(crate) fn answer_to(&self, stamp: Stamp) -> Outcome<Option<Vec<u8>>> {
-        let sql = "SELECT answer FROM answers WHERE client = ?1 AND number = ?2";
-        self.one(sql, (stamp.client, stamp.number.cast_signed()), |row| row.get(0))
+    /// The first version of a space above `latest` that was created between two positions, the
+    /// second included.
+    pub(crate) fn next_version(
+        &self,
+        name: &str,
+        latest: Number,
+        (after, up_to): (i64, i64),
+    ) -> Outcome<Option<NewVersion>> {
+        let sql = "SELECT position, change FROM log
+                   WHERE position > ?1 AND position <= ?2 AND shelf IS NULL ORDER BY position";
+        let entries = self.all(sql, (after, up_to), |row| <(i64, Vec<u8>)>::try_from(row))?;
+        for (position, bytes) in entries {
+            let change = wire::decode(&bytes).ok_or_else(unreadable)?;
+            if let Change::Shelf { space, info: VersionInfo { number, .. }, copy_of } = change
+                && space == name
+                && number > latest
+            {
+                return Ok(Some(NewVersion { position, number, copy_of }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What was said to a call before, and when.
+    pub(crate) fn answer_to(&self, stamp: Stamp) -> Outcome<Option<(Vec<u8>, i64)>> {
+        let sql = "SELECT answer, at FROM answers WHERE client = ?1 AND number = ?2";
+        self.one(sql, (stamp.client, stamp.number.cast_signed()), |row| row.try_into())
     }
 
     /// Whether its client has done with a call, so that its answer may be forgotten. Floors only rise.
@@ -155,4 +193,8 @@ impl Store {
     pub(crate) fn has_answers_before(&self, time: i64) -> Outcome<bool> {
         Ok(self.one("SELECT 1 FROM answers WHERE at < ?1", [time], |_| Ok(()))?.is_some())
     }
+}
+
+fn unreadable() -> Fault {
+    damaged("a change in its log cannot be read")
 }

@@ -24,7 +24,7 @@ pub(crate) use self::{
     change::Change,
     search::Snapshot,
 };
-use crate::{Error, ErrorKind, wire};
+use crate::{Error, ErrorKind, limits::LOG_BYTES, wire};
 
 /// The spaces, users and rights of one [`Host`](crate::Host), in a folder that it has to itself.
 pub struct Store {
@@ -115,7 +115,7 @@ impl Store {
     pub(crate) fn commit(&mut self, began_at: i64) -> Outcome<()> {
         if self.position != began_at {
             self.execute("UPDATE store SET last_tuple = ?1", [self.last_tuple])?;
-            self.trim_log()?;
+            self.trim_log(self.position - LOG_BYTES)?;
         }
         self.execute("COMMIT", [])
     }

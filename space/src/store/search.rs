@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use rusqlite::{Connection, Params};
 
-use super::{Outcome, Row, Shelf, Store, damaged, folder, keys};
+use super::{Outcome, Row, Shelf, Store, catalogue::find_shelf, damaged, folder, keys};
 use crate::{
     Field,
     template::{Term, Wanted},
     tuple::fields,
-    wire,
+    wire::{self, Number},
 };
 
 /// So many candidates are simply all read.
@@ -45,8 +45,12 @@ const IDS_BY_PAIR: &str = "SELECT id FROM tuples INDEXED BY by_pair
 const IDS_BY_SIGNATURE: &str =
     "SELECT id FROM tuples INDEXED BY by_signature WHERE shelf = ?1 AND signature = ?2";
 
-/// A view of the store as it was at one moment. While it lives, the journal only grows.
-pub(crate) struct Snapshot(Connection, i64);
+/// A view of one shelf as it was at one moment. While it lives, the journal only grows.
+pub(crate) struct Snapshot {
+    db: Connection,
+    shelf: Shelf,
+    now: i64,
+}
 
 /// The tuples of one shelf that match a template, and have not expired.
 pub(crate) struct Search<'a> {
@@ -70,13 +74,18 @@ impl Store {
         Search { db: &self.db, shelf: shelf.0, wanted, now }
     }
 
-    /// Of what has been committed.
-    pub(crate) fn snapshot(&self, now: i64) -> Outcome<Snapshot> {
+    /// Of what has been committed, which decides what the latest version is too. `None` if the
+    /// version is not yet part of that.
+    pub(crate) fn snapshot(
+        &self,
+        space: &str,
+        version: Option<Number>,
+        now: i64,
+    ) -> Outcome<Option<Snapshot>> {
         let db = folder::reader(&self.folder)?;
         // The view is fixed by the first read.
         db.execute_batch("BEGIN")?;
-        db.query_row("SELECT 1 FROM store", [], |_| Ok(()))?;
-        Ok(Snapshot(db, now))
+        Ok(find_shelf(&db, space, version)?.map(|(shelf, _)| Snapshot { db, shelf, now }))
     }
 
     /// Even if it has expired.
@@ -106,8 +115,8 @@ impl Store {
 }
 
 impl Snapshot {
-    pub fn search<'a>(&'a self, shelf: Shelf, wanted: &'a Wanted) -> Search<'a> {
-        Search { db: &self.0, shelf: shelf.0, wanted, now: self.1 }
+    pub fn search<'a>(&'a self, wanted: &'a Wanted) -> Search<'a> {
+        Search { db: &self.db, shelf: self.shelf.0, wanted, now: self.now }
     }
 }
 

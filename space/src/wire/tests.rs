@@ -61,7 +61,7 @@ fn calls(frames: &mut Frames) {
             Op::Renew(1),
             Op::Release(1),
             Op::Page { wanted: wanted(), after: 2, limit: 3, iterator: Some(1) },
-            Op::Watch { handle: 1, wanted: wanted(), kinds, after },
+            Op::Watch { handle: 1, wanted: wanted(), kinds: kinds.clone(), after },
             Op::Versions,
             Op::CreateVersion(Some((2, 5)), "new".into()),
             Op::Describe("text".into()),
@@ -69,6 +69,13 @@ fn calls(frames: &mut Frames) {
             Op::Grants,
             Op::Signatures,
             Op::Activity { after: 1 },
+            Op::OpenAsKnownUser,
+            Op::CreateAsKnownUser,
+            Op::WatchLatest { handle: 1, wanted: wanted(), kinds, after: after.zip(version) },
+            Op::Users,
+            Op::RemoveUser("bo".into()),
+            Op::SetPassword(Login { user: "bo".into(), password: "new".into() }),
+            Op::UndoTake(1),
         ],
     );
     frames.add_all(
@@ -80,9 +87,13 @@ fn calls(frames: &mut Frames) {
             TupleOp::Take(wanted(), Extent::Waiting(1)),
             TupleOp::Delete(wanted(), Extent::All),
             TupleOp::Count(wanted()),
+            TupleOp::Release(vec![1, 2]),
         ],
     );
-    frames.add_all("extent", &[Extent::One, Extent::Waiting(1), Extent::UpTo(2), Extent::All]);
+    frames.add_all(
+        "extent",
+        &[Extent::One, Extent::Waiting(1), Extent::UpTo(2), Extent::All, Extent::Only],
+    );
 }
 
 fn answers(frames: &mut Frames) {
@@ -108,7 +119,12 @@ fn answers(frames: &mut Frames) {
             Answer::Count(3),
             Answer::Version((2, 5)),
             Answer::Page { found: vec![(1, draft())], is_last: true },
-            Answer::Changes { has_gap: true, changes, position: ([3; 16], 4), has_more: false },
+            Answer::Changes {
+                has_gap: true,
+                changes: changes.clone(),
+                position: ([3; 16], 4),
+                has_more: false,
+            },
             Answer::Versions(vec![version]),
             Answer::Grants(vec![("bo".into(), Right::Write)]),
             Answer::Names(vec!["jobs".into()]),
@@ -116,8 +132,21 @@ fn answers(frames: &mut Frames) {
             Answer::Activity(vec![activity]),
             Answer::Store([3; 16]),
             Answer::Unsure(ErrorKind::Storage, "why".into()),
+            Answer::LatestChanges {
+                has_gap: true,
+                changes,
+                position: (([3; 16], 4), (2, 5)),
+                has_more: false,
+            },
+            Answer::Users(vec![User {
+                name: "bo".into(),
+                is_admin: true,
+                is_configured: false,
+                is_spectator: true,
+            }]),
         ],
     );
+    frames.add("reply.latest", &(Answer::Count(3), (2_u32, 5_u32)));
 }
 
 fn tuples_and_templates(frames: &mut Frames) {
@@ -155,6 +184,7 @@ fn names(frames: &mut Frames) {
             Storage,
             ShutDown,
             InUse,
+            SeveralMatches,
         ],
     );
 }

@@ -12,7 +12,8 @@ async fn a_watch_has_the_changes_that_it_asked_for_with_the_tuple_before_and_aft
     let site = Site::new().await;
     let (space, numbers) = (site.space().await, template![Type::Int]);
     space.write(&tuple![0]).await.unwrap();
-    let other_version = space.create_version(None, "").await.unwrap();
+    let other_version = space.switch(space.version()).await.unwrap();
+    space.create_version(None, "").await.unwrap();
     let mut all = space.watch(&numbers, ChangeKind::ALL).await.unwrap();
     let mut updates = space.watch(&numbers, &[ChangeKind::Update]).await.unwrap();
     other_version.write(&tuple![9]).await.unwrap();

@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use rootcast::Node;
 use rootcast_space::{Client, ErrorKind, Host, Match, Space, Store, Type, template, tuple};
 use tokio::sync::Notify;
@@ -83,6 +86,50 @@ async fn a_repeat_that_is_turned_away_at_the_door_has_an_unknown_outcome() {
     let _host = host.start(&node).await.unwrap();
     assert_eq!(kind(take.await), ErrorKind::OutcomeUnknown);
     assert_eq!(kind(space.take(&all).await), ErrorKind::Unauthorized);
+}
+
+#[tokio::test]
+async fn a_take_that_is_cancelled_after_the_host_has_done_it_puts_its_tuples_back() {
+    let site = Site::new().await;
+    let (space, all) = (site.space().await, template![]);
+    let ids = space.write_all(&[tuple![1].with_ttl(PATIENCE * 10), tuple![2]]).await.unwrap();
+    let takes: [BoxFuture<()>; 3] = [
+        space.take(&all).map(drop).boxed(),
+        space.take_within(&all, PATIENCE).map(drop).boxed(),
+        space.take_all(&all).map(drop).boxed(),
+    ];
+    for mut take in takes {
+        assert!(take.as_mut().now_or_never().is_none());
+        soon(async { while space.count(&all).await.unwrap() == 2 {} }).await;
+        drop(take);
+        soon(async { while space.count(&all).await.unwrap() < 2 {} }).await;
+        let found = space.read_all(&all).await.unwrap();
+        assert_eq!(Vec::from_iter(found.iter().map(|it| it.id())), ids);
+        assert!(found[0].ttl() > Some(PATIENCE) && found[1].ttl().is_none());
+    }
+}
+
+#[tokio::test]
+async fn a_take_with_an_unknown_outcome_is_undone_when_its_host_is_back() {
+    let site = Site::new().await;
+    let client = site.client().await.with_timeout(Duration::from_secs(1));
+    let (space, all) = (client.open(NAME).await.unwrap(), template![]);
+    space.write(&tuple![1]).await.unwrap();
+    let (node, folder) = site.stop().await;
+    let mut take = Box::pin(space.take(&all));
+    let copy = swallow(&node, &mut take).await;
+    // The store does the take where the client cannot hear of it.
+    let apart =
+        Site::resume((Node::builder().listen("127.0.0.1:0").start().await.unwrap(), folder)).await;
+    let answer = deliver(&apart.node, &copy).await;
+    assert_eq!(contents(&apart.local().open(NAME).await.unwrap()).await, []);
+    assert_eq!(kind(take.await), ErrorKind::OutcomeUnknown);
+
+    let site = Site::resume((node, apart.stop().await.1)).await;
+    let space = site.local().open(NAME).await.unwrap();
+    assert_eq!(tuples(space.read_within(&all, PATIENCE).await.unwrap()), [tuple![1]]);
+    assert_ne!(deliver(&site.node, &copy).await, answer);
+    assert_eq!(contents(&space).await, [tuple![1]]);
 }
 
 #[tokio::test]

@@ -14,4 +14,6 @@ mod searching;
 mod site;
 mod stores;
 mod transactions;
+mod users;
+mod versions;
 mod waiting;

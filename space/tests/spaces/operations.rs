@@ -6,7 +6,7 @@ use rootcast_space::{
     ChangeKind, ErrorKind, Event, Match, Operation, Template, Type, Version, template, tuple,
 };
 
-use crate::site::{LEASE, NAME, PATIENCE, Site, change, contents, kind, soon, tuples};
+use crate::site::{LEASE, NAME, PATIENCE, Site, begun, change, contents, kind, soon, tuples};
 
 #[tokio::test]
 async fn a_job_goes_from_a_master_to_a_worker_and_its_result_comes_back() {
@@ -55,6 +55,27 @@ async fn updates_takes_and_deletes_touch_just_what_they_are_for() {
 
     let _site = site.restart().await;
     assert!(space.write(&tuple![1]).await.unwrap() > ids[7], "an id was given twice");
+}
+
+#[tokio::test]
+async fn delete_only_removes_the_one_match_and_none_of_several() {
+    let site = Site::new().await;
+    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    space.write_all(&[tuple![1], tuple![2], tuple![3]]).await.unwrap();
+    let error = space.delete_only(&all).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::SeveralMatches);
+    assert_eq!(error.to_string(), "3 tuples match, so none was removed");
+    assert_eq!(space.delete_only(&template![2]).await, Ok(true));
+    assert_eq!(space.delete_only(&template![2]).await, Ok(false));
+
+    let worker = space.begin().await.unwrap();
+    worker.take(&template![1]).await.unwrap().unwrap();
+    assert_eq!(kind(space.delete_only(&all).await), ErrorKind::SeveralMatches);
+    let held = template![1];
+    let deleting = begun(&space, space.delete_only(&held)).await;
+    worker.abort().await.unwrap();
+    assert_eq!(deleting.await, Ok(true));
+    assert_eq!(contents(&space).await, [tuple![3]]);
 }
 
 #[tokio::test]
@@ -117,7 +138,7 @@ async fn a_tuple_expires_across_a_restart_and_that_is_a_delete() {
 async fn a_version_starts_as_a_copy_and_then_goes_its_own_way() {
     let site = Site::new().await;
     let (anybody, ada) = (site.local(), site.local().with_user("ada", "pw"));
-    let first = ada.open(NAME).await.unwrap();
+    let first = ada.open(NAME).await.unwrap().switch(Version::new(1, 0)).await.unwrap();
     let id = first.write(&tuple!["both"]).await.unwrap();
     let second = first.create_version(None, "draft").await.unwrap();
     assert_eq!((first.version(), second.version()), (Version::new(1, 0), Version::new(1, 1)));

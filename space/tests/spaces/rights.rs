@@ -156,12 +156,14 @@ async fn a_creator_manages_and_passes_that_on_and_a_spectator_cannot_create() {
 }
 
 #[tokio::test]
-async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_do_all() {
+async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_use_all() {
     let site = Site::new().await;
     let (right, wrong) = ("correct horse", site.local().with_user("root", "battery"));
     wrong.list().await.expect("a list registers nobody");
     let space = site.local().with_user("root", right).open(NAME).await.unwrap();
-    assert!(try_all(&space).await.iter().all(|(result, _)| result.is_ok()));
+    let tried = try_all(&space).await;
+    let mut uses = tried.iter().filter(|(_, right)| matches!(right, Right::Read | Right::Write));
+    assert!(uses.all(|(result, _)| result.is_ok()));
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
 
     let stopped = site.stop().await;
@@ -171,6 +173,33 @@ async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_
     let _site = Site::resume(stopped).await;
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
     space.write(&tuple![1]).await.unwrap();
+}
+
+#[tokio::test]
+async fn nothing_that_is_done_while_rights_are_off_gives_an_unearned_right_once_they_are_on() {
+    use Right::{Admin, Create, Manage, Read, Write};
+    let site = Site::with(|host| host.admin("root", "pw").spectator("sam")).await;
+    let (host, nobody) = (site.node.id(), site.local().open(NAME).await.unwrap());
+    let open = async |name| user(&site, name).open(NAME).await.unwrap();
+    let (root, eve, _ada) = (open("root").await, open("eve").await, open("ada").await);
+    root.revoke("eve", Create).await.unwrap();
+    root.grant("ada", Read).await.unwrap();
+    for right in [Admin, Create, Manage, Read, Write] {
+        assert_eq!(kind(eve.grant("eve", right).await), ErrorKind::Forbidden);
+        assert_eq!(kind(eve.revoke("ada", right).await), ErrorKind::Forbidden);
+        assert_eq!(kind(nobody.grant("eve", right).await), ErrorKind::Unauthorized);
+    }
+    for name in ["eve", "sam", "ada"] {
+        user(&site, name).create(host, name).await.unwrap();
+    }
+
+    let (node, folder) = site.stop().await;
+    node.shutdown().await.unwrap();
+    let site = Site::start(None, folder, |host| host.rights(true).spectator("sam")).await;
+    for (name, expected) in [("eve", &[][..]), ("sam", &[]), ("ada", &["ada", NAME])] {
+        let listed = user(&site, name).list().await.unwrap();
+        assert_eq!(Vec::from_iter(listed.iter().map(|it| it.name())), expected, "{name}");
+    }
 }
 
 #[tokio::test]

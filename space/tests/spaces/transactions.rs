@@ -131,6 +131,42 @@ async fn a_take_that_nobody_saw_is_never_committed() {
 }
 
 #[tokio::test]
+async fn released_tuples_stay_as_they_were_and_are_free_before_the_commit() {
+    let site = Site::new().await;
+    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let written = [1, 2, 3, 4].map(|n| tuple![n].with_ttl(PATIENCE * 10));
+    let ids = space.write_all(&written).await.unwrap();
+    let own = space.begin().await.unwrap();
+    assert_eq!(own.take_up_to(&all, 9).await.unwrap().len(), 4);
+    let waiter = begun(&space, space.take_within(&all, PATIENCE)).await;
+    assert_eq!(kind(own.release(&[ids[0], 99.into()]).await), ErrorKind::NotFound);
+    own.release(&[ids[3], ids[1], ids[2], ids[2]]).await.unwrap();
+    assert_eq!(waiter.await.unwrap().unwrap().id(), ids[1]);
+    own.commit().await.unwrap();
+
+    let left = space.read_all(&all).await.unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|it| it.id())), ids[2..]);
+    assert!(left.iter().all(|it| it.ttl() > Some(PATIENCE)));
+    let last = space.activity(0).await.unwrap().into_iter().rev().nth(1).unwrap();
+    assert_eq!((last.count(), last.tuple()), (1, Some(tuple![1])));
+}
+
+#[tokio::test]
+async fn a_release_keeps_the_write_or_update_that_came_before_the_take() {
+    let site = Site::new().await;
+    let space = site.local().open(NAME).await.unwrap();
+    let old = space.write(&tuple!["old"]).await.unwrap();
+    let own = space.begin().await.unwrap();
+    own.update(old, &tuple!["updated"]).await.unwrap();
+    let new = own.write(&tuple!["new"]).await.unwrap();
+    assert_eq!(own.take_all(&template![]).await.unwrap().len(), 2);
+    own.release(&[old, new]).await.unwrap();
+    assert_eq!(space.take(&template![]).await, Ok(None));
+    own.commit().await.unwrap();
+    assert_eq!(contents(&space).await, [tuple!["updated"], tuple!["new"]]);
+}
+
+#[tokio::test]
 async fn a_commit_does_not_bring_back_what_has_expired() {
     let site = Site::new().await;
     let space = site.space().await;
@@ -154,8 +190,10 @@ async fn what_an_abort_could_not_undo_is_refused_and_the_transaction_goes_on() {
         kind(Space::clone(&own).describe("text").await),
         kind(own.grant("ada", Right::Read).await),
         kind(own.revoke("ada", Right::Create).await),
+        kind(own.remove_user("bo").await),
+        kind(own.set_password("ada", "new").await),
     ];
-    assert_eq!(refused, [ErrorKind::Invalid; 6]);
+    assert_eq!(refused, [ErrorKind::Invalid; 8]);
     own.write(&tuple![1]).await.unwrap();
     own.commit().await.unwrap();
     assert_eq!(contents(&space).await, [tuple![1]]);
