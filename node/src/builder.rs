@@ -10,7 +10,10 @@ use crate::{
     custom::{Registry, Screen},
     driver::Driver,
     joining::await_join,
-    net::{Address, Admission, Endpoint, Identity, KeyFile, Network, Seeds, Tasks, random},
+    net::{
+        Address, Admission, ClusterName, Credentials, Endpoint, Identity, KeyFile, Network, Seeds,
+        Tasks, random,
+    },
     node::{Realm, Running},
     secret::gather_secrets,
     state::Shared,
@@ -25,6 +28,7 @@ pub struct Builder {
     listen: Option<String>,
     join: Vec<String>,
     advertise: Option<String>,
+    cluster: Option<String>,
     secrets: Vec<Secret>,
     secret_files: Vec<PathBuf>,
     key_file: Option<PathBuf>,
@@ -41,6 +45,7 @@ impl Default for Builder {
             listen: None,
             join: Vec::new(),
             advertise: None,
+            cluster: None,
             secrets: Vec::new(),
             secret_files: Vec::new(),
             key_file: None,
@@ -77,6 +82,16 @@ impl Builder {
     /// A join address dials it before the member joins; see [`Error::Unreachable`].
     pub fn advertise(mut self, address: impl ToString) -> Self {
         self.advertise = Some(address.to_string());
+        self
+    }
+
+    /// Names the node's cluster, in 1 to 64 bytes with no control character. The node then refuses
+    /// peers with another name or none, even if they have its [secret](Self::secret).
+    ///
+    /// This keeps two clusters from merging when one takes over an address of the other. A name guards
+    /// against mistakes, and is no secret.
+    pub fn cluster(mut self, name: impl Into<String>) -> Self {
+        self.cluster = Some(name.into());
         self
     }
 
@@ -155,6 +170,7 @@ impl Builder {
     /// Cancel-safe: a cancelled call stops the node, and frees the port soon after.
     pub async fn start(self) -> Result<Node, Error> {
         crate::Settings(self.settings.clone()).check()?;
+        let cluster = self.cluster.map(ClusterName::new).transpose()?.unwrap_or_default();
         let tasks = Tasks::on_current_runtime()?;
         let listen = self.listen.as_deref().map(Address::to_listen_on).transpose()?;
         let join = self.join.iter().map(|address| Address::to_dial(address));
@@ -205,8 +221,15 @@ impl Builder {
         });
         let shared = Arc::new(Shared::new(engine, known_as.addr, advertise.is_some()));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
-        let admission =
-            Admission::new(endpoint, shared.clone(), seeds.clone(), secrets, incarnation, settings);
+        let credentials = Credentials { secrets, cluster };
+        let admission = Admission::new(
+            endpoint,
+            shared.clone(),
+            seeds.clone(),
+            credentials,
+            incarnation,
+            settings,
+        );
         let network = Network::new(admission, seeds.clone(), settings, &tasks);
         let traffic = network.traffic();
         let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);

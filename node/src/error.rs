@@ -75,7 +75,7 @@ pub enum Error {
     Refused {
         /// The join address as it was given, or the member's.
         address: String,
-        /// Why: the secret, the protocol version, the settings, or a barred id.
+        /// Why: the secret, the cluster's name, the protocol version, the settings, or a barred id.
         reason: String,
     },
 

@@ -2,11 +2,11 @@
 //!
 //! The dialler sends a [`Hello`], and the acceptor answers with a [`Welcome`] or closes the
 //! connection with a [`Refusal`]. The secret is checked before all else, so no other refusal
-//! tells a stranger anything.
+//! tells a stranger anything. The cluster's name is next, so a node of another cluster has no effect.
 
 use std::{net::SocketAddr, sync::Arc};
 
-use quinn::{Connection, Incoming};
+use quinn::{Connection, Incoming, Side};
 use rootcast_engine::{Incarnation, NodeId, Settings, Terms};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::{
     Endpoint, Receiver, Seeds,
     address::remote,
+    cluster_name::{ClusterName, EncryptedName},
     endpoint::{self, HandshakeError},
     exchange,
     proof::{Binding, Proofs},
@@ -22,6 +23,13 @@ use super::{
     version,
 };
 use crate::Secret;
+
+/// What a peer must have in common with this node.
+#[derive(Default)]
+pub(crate) struct Credentials {
+    pub(crate) secrets: Vec<Secret>,
+    pub(crate) cluster: ClusterName,
+}
 
 /// What a node says of itself.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,6 +51,8 @@ pub(super) struct Hello {
     proofs: Proofs,
     card: Card,
     purpose: Purpose,
+    #[serde(deserialize_with = "EncryptedName::or_absent")]
+    cluster: EncryptedName,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +61,8 @@ pub(super) struct Welcome {
     card: Card,
     /// Where the dialler's packets come from.
     seen_at: SocketAddr,
+    #[serde(deserialize_with = "EncryptedName::or_absent")]
+    cluster: EncryptedName,
 }
 
 /// A connection that may carry frames, and who is proved to be at its other end.
@@ -71,6 +83,7 @@ pub(crate) struct Admission<R> {
     pub(super) receiver: Arc<R>,
     seeds: Arc<Seeds>,
     secrets: Vec<Secret>,
+    cluster: ClusterName,
     card: Card,
     roster: Arc<Roster>,
 }
@@ -80,12 +93,12 @@ impl<R: Receiver> Admission<R> {
         endpoint: Endpoint,
         receiver: Arc<R>,
         seeds: Arc<Seeds>,
-        secrets: Vec<Secret>,
+        Credentials { secrets, cluster }: Credentials,
         incarnation: Incarnation,
         settings: &Settings,
     ) -> Self {
         let card = Card { incarnation, is_guest: !endpoint.listens(), terms: settings.terms() };
-        Self { endpoint, receiver, seeds, secrets, card, roster: Roster::new(settings) }
+        Self { endpoint, receiver, seeds, secrets, cluster, card, roster: Roster::new(settings) }
     }
 
     /// Connects to `addr`, where `expected` must answer, or anyone if that is `None`.
@@ -139,13 +152,23 @@ impl<R: Receiver> Admission<R> {
     async fn greet(&self, quic: &Connection, purpose: Purpose) -> Result<Welcome, HandshakeError> {
         version::agree(quic).await?;
         let binding = Binding::new(&self.secrets, quic).ok_or(HandshakeError::Anonymous)?;
-        let hello = Hello { proofs: binding.prove(), card: self.card.clone(), purpose };
+        let cluster = self.cluster.encrypt(&binding.name_keys(Side::Client));
+        let hello = Hello { proofs: binding.prove(), card: self.card.clone(), purpose, cluster };
         let welcome: Welcome = exchange::ask(quic, &hello).await?;
         // Whoever welcomes without the secret has only pretended to check it.
         binding.check(&welcome.proofs).map_err(|refusal| {
             refusal.close(quic);
             HandshakeError::Refused(Refusal::WrongSecret)
         })?;
+        let theirs = welcome.cluster.decrypt(&binding.name_keys(Side::Server));
+        let theirs = theirs.ok_or(HandshakeError::Refusing(Refusal::Garbled))?;
+        // An acceptor that ignores names welcomes anyone. It counts as having refused, like the others.
+        if theirs != self.cluster {
+            let ours = self.cluster.clone();
+            Refusal::OtherCluster { refuser: ours.clone(), refused: theirs.clone() }.close(quic);
+            let refusal = Refusal::OtherCluster { refuser: theirs, refused: ours };
+            return Err(HandshakeError::Refused(refusal));
+        }
         Ok(welcome)
     }
 
@@ -157,8 +180,14 @@ impl<R: Receiver> Admission<R> {
         version::agree(quic).await?;
         let binding = Binding::new(&self.secrets, quic).ok_or(HandshakeError::Anonymous)?;
         let (mut send, mut receive) = quic.accept_bi().await?;
-        let Hello { proofs, card, purpose } = exchange::read(quic, &mut receive).await?;
+        let Hello { proofs, card, purpose, cluster } = exchange::read(quic, &mut receive).await?;
         binding.check(&proofs).map_err(HandshakeError::Refusing)?;
+        let theirs = cluster.decrypt(&binding.name_keys(Side::Client));
+        let theirs = theirs.ok_or(HandshakeError::Refusing(Refusal::Garbled))?;
+        if theirs != self.cluster {
+            let refusal = Refusal::OtherCluster { refuser: self.cluster.clone(), refused: theirs };
+            return Err(HandshakeError::Refusing(refusal));
+        }
 
         let is_itself = (id, card.incarnation) == (self.endpoint.id(), self.card.incarnation);
         let admitted = match purpose == Purpose::Frames && !is_itself {
@@ -166,7 +195,8 @@ impl<R: Receiver> Admission<R> {
             false => None,
         };
         let (proofs, card, seen_at) = (binding.prove(), self.card.clone(), remote(quic));
-        exchange::write(quic, &mut send, &Welcome { proofs, card, seen_at }).await?;
+        let cluster = self.cluster.encrypt(&binding.name_keys(Side::Server));
+        exchange::write(quic, &mut send, &Welcome { proofs, card, seen_at, cluster }).await?;
         if admitted.is_none() {
             // The connection closes when this returns, and must deliver the welcome first.
             send.stopped().await.ok();

@@ -5,6 +5,7 @@
 
 mod address;
 mod admission;
+mod cluster_name;
 mod congestion;
 mod connection;
 mod dial_back;
@@ -33,7 +34,8 @@ mod trains;
 mod version;
 
 pub(crate) use address::Address;
-pub(crate) use admission::Admission;
+pub(crate) use admission::{Admission, Credentials};
+pub(crate) use cluster_name::ClusterName;
 pub(crate) use connection::Receiver;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use identity::{Identity, random};

@@ -34,6 +34,17 @@ impl<'a> Binding<'a> {
         secret.keyed_hash(&[&self.exported, role].concat())
     }
 
+    /// The keys under which `sender` encrypts its cluster's name: one for each secret, or with no
+    /// secret one that the TLS session alone gives.
+    pub(super) fn name_keys(&self, sender: Side) -> Vec<blake3::Hash> {
+        let role: &[u8] = if sender.is_client() { b"dialler's name" } else { b"acceptor's name" };
+        let input = [&self.exported, role].concat();
+        match self.secrets {
+            [] => vec![blake3::hash(&input)],
+            secrets => secrets.iter().map(|secret| secret.keyed_hash(&input)).collect(),
+        }
+    }
+
     pub(super) fn prove(&self) -> Proofs {
         let proof = |index| Some(self.proof(self.secrets.get(index)?, self.side).into());
         Proofs(std::array::from_fn(proof))

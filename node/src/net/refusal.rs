@@ -14,6 +14,8 @@ use quinn::{ApplicationClose, VarInt};
 use rootcast_engine::PROTOCOL_VERSION;
 use tokio::time::Instant;
 
+use super::ClusterName;
+
 /// The most that is kept of a text from the network, in bytes.
 const MAX_REASON: usize = 300;
 /// How often one kind of refusal is logged.
@@ -42,6 +44,8 @@ pub(super) enum Refusal {
     Full(String),
     #[error("it did not understand this node")]
     Garbled,
+    #[error("it belongs to {refuser}, and this node to {refused}")]
+    OtherCluster { refuser: ClusterName, refused: ClusterName },
 }
 
 impl Refusal {
@@ -58,9 +62,8 @@ impl Refusal {
 
     /// Codes 0 and 1 end a connection that was in use. Code 2 and its reason never change.
     pub(super) fn to_close(&self) -> ApplicationClose {
-        let version = PROTOCOL_VERSION.to_string();
-        let (code, reason) = match self {
-            Self::Version(_) => (2, version.as_str()),
+        let (code, reason): (_, &str) = match self {
+            Self::Version(_) => (2, &PROTOCOL_VERSION.to_string()),
             Self::WrongSecret => (3, "wrong secret"),
             Self::MissingSecret => (4, "secret needed"),
             Self::UnwantedSecret => (5, "no secret here"),
@@ -69,6 +72,9 @@ impl Refusal {
             Self::Barred => (8, "barred"),
             Self::Full(why) => (9, why.as_str()),
             Self::Garbled => (10, "not understood"),
+            Self::OtherCluster { refuser, refused } => {
+                (11, &format!("{}\n{}", refuser.as_str(), refused.as_str()))
+            }
         };
         ApplicationClose { error_code: VarInt::from_u32(code), reason: reason.to_owned().into() }
     }
@@ -85,6 +91,11 @@ impl Refusal {
             8 => Self::Barred,
             9 => Self::Full(reason),
             10 => Self::Garbled,
+            11 => {
+                let mut names =
+                    close.reason.split(|byte| *byte == b'\n').map(ClusterName::from_peer);
+                Self::OtherCluster { refuser: names.next()?, refused: names.next()? }
+            }
             _ => return None,
         })
     }
@@ -100,6 +111,9 @@ impl Refusal {
             Self::Barred => "its id is barred".into(),
             Self::Full(why) => format!("this node is full: {why}"),
             Self::Garbled => "it does not follow the protocol".into(),
+            Self::OtherCluster { refuser, refused } => {
+                format!("it belongs to {refused}, and this node to {refuser}")
+            }
         }
     }
 }

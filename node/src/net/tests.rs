@@ -68,7 +68,7 @@ impl Host {
             endpoint.clone(),
             recorder.clone(),
             seeds.clone(),
-            vec![],
+            Credentials::default(),
             run,
             settings,
         );

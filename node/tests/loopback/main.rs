@@ -4,6 +4,7 @@ mod addresses;
 mod advertising;
 mod barring;
 mod cluster;
+mod cluster_names;
 mod contents;
 mod crowds;
 mod custom;
