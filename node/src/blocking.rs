@@ -85,7 +85,7 @@ impl BlockingNode {
         subscription: &mut Subscription,
         timeout: Duration,
     ) -> Result<Option<Event>, Error> {
-        let next = async { tokio::time::timeout(timeout, subscription.next()).await };
+        let next = rootcast_clock::timeout(timeout, subscription.next());
         self.wait(next)?.map_err(|_| Error::timeout(timeout, "the subscription's next event"))
     }
 

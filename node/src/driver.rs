@@ -3,10 +3,11 @@
 //! It sleeps until an input wakes it, the network has news or the engine's deadline comes. It never
 //! waits on a peer or on the application, and makes no decision of the protocol.
 
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 
+use rootcast_clock::{Instant, sleep_until};
 use rootcast_engine::{self as engine, Contact, NodeId, SubscriptionId, Time, Transmit};
-use tokio::{task::coop, time::Instant};
+use tokio::task::coop;
 
 use crate::{
     Event,
@@ -53,16 +54,16 @@ impl Driver {
             let state = self.shared.lock();
             (state.clock, state.wake_driver.clone())
         };
-        let mut timer = pin!(tokio::time::sleep_until(Instant::now()));
+        let mut timer = sleep_until(Instant::now());
         loop {
             let now = self.drain_engine();
             self.instruct_network(now);
             if self.left {
                 break;
             }
-            let deadline = self.deadline.and_then(|deadline| clock.instant(deadline));
+            let deadline = self.deadline.map(|deadline| clock.instant(deadline));
             if let Some(deadline) = deadline.filter(|deadline| *deadline != timer.deadline()) {
-                timer.as_mut().reset(deadline);
+                timer.reset(deadline);
             }
             // On a busy node the wait below is always over at once, and would never yield.
             coop::consume_budget().await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until, timeout_at};
+use rootcast_clock::{Instant, sleep_until, timeout_at};
 
 use crate::{
     Error, Node, Peer,
@@ -18,7 +18,7 @@ pub(crate) async fn await_join(
     timeout: Option<Duration>,
 ) -> Result<Node, Error> {
     let outcome = match timeout {
-        Some(timeout) => tokio::time::timeout(timeout, outcome(&node, seeds)).await,
+        Some(timeout) => rootcast_clock::timeout(timeout, outcome(&node, seeds)).await,
         None => Ok(outcome_at_last(&node, seeds).await),
     };
     let timeout = timeout.unwrap_or(Duration::MAX);

@@ -4,14 +4,14 @@ use std::{
     fmt,
     future::poll_fn,
     ops::Deref,
-    pin::{Pin, pin},
+    pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use futures_core::Stream;
+use rootcast_clock::Sleep;
 use rootcast_engine::{Answer, Post, Reach, Topic};
-use tokio::time::Sleep;
 
 use crate::{
     Content, Error, Node, NodeId, Publishable,
@@ -88,7 +88,7 @@ impl Node {
         content: impl Publishable,
         timeout: Duration,
     ) -> Result<Reply, Error> {
-        let timer = pin!(self.0.shared.timer(timeout));
+        let timer = self.0.shared.timer(timeout);
         let answer = async {
             let mut call = self.ask(topic, content.outgoing(), Reach::One).await?;
             poll_fn(|cx| call.poll(cx)).await.map_or(Err(Error::ShutDown), outcome)
@@ -110,7 +110,7 @@ impl Node {
         content: impl Publishable,
         timeout: Duration,
     ) -> Result<Replies, Error> {
-        let mut timer = Box::pin(self.0.shared.timer(timeout));
+        let mut timer = self.0.shared.timer(timeout);
         tokio::select! {
             biased;
             call = self.ask(topic, content.outgoing(), Reach::All) => {
@@ -137,7 +137,7 @@ impl Node {
 #[must_use = "dropping it withdraws the request"]
 pub struct Replies {
     call: Call,
-    timer: Pin<Box<Sleep>>,
+    timer: Sleep,
     timeout: Duration,
 }
 
@@ -157,7 +157,7 @@ impl Stream for Replies {
         if let Poll::Ready(news) = self.call.poll(cx) {
             return Poll::Ready(news.map(outcome));
         }
-        ready!(self.timer.as_mut().poll(cx));
+        ready!(Pin::new(&mut self.timer).poll(cx));
         self.call.cancel();
         Poll::Ready(Some(Err(Error::timeout(self.timeout, NOT_ALL_REPLIES))))
     }

@@ -11,12 +11,9 @@ use std::{
 };
 
 use bytes::Bytes;
+use rootcast_clock::{Instant, Sleep};
 use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Time, Topic};
-use tokio::{
-    runtime::Handle,
-    sync::Notify,
-    time::{Instant, Sleep},
-};
+use tokio::{runtime::Handle, sync::Notify};
 
 use crate::{
     Error, Latency,
@@ -37,7 +34,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Maps between the engine's time and tokio's.
+/// The engine's time. It counts the time that the machine sleeps, as the clocks of its peers do: the
+/// engine compares ages that they send with its own past.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock(Instant);
 
@@ -46,8 +44,8 @@ impl Clock {
         Time::ZERO + self.0.elapsed()
     }
 
-    pub(crate) fn instant(self, time: Time) -> Option<Instant> {
-        self.0.checked_add(time - Time::ZERO)
+    pub(crate) fn instant(self, time: Time) -> Instant {
+        self.0 + (time - Time::ZERO)
     }
 }
 
@@ -136,7 +134,7 @@ impl Shared {
 
     pub(crate) fn timer(&self, duration: Duration) -> Sleep {
         let _entered = self.runtime.enter();
-        tokio::time::sleep(duration)
+        rootcast_clock::sleep(duration)
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {

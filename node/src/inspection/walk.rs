@@ -9,15 +9,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    pin::pin,
     time::Duration,
 };
 
+use rootcast_clock::Instant;
 use rootcast_engine::{Contact, Key, NodeId, Place};
-use tokio::{
-    sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    time::Instant,
-};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{NodeStatus, inquiries::Outcome, report::Report};
 use crate::{Error, Node};
@@ -87,13 +84,13 @@ impl<'a> Walk<'a> {
     /// Goes on until there is nobody to wait for, or the time is up.
     pub(super) async fn run(&mut self, timeout: Duration) -> Result<(), Error> {
         let shared = &self.node.0.shared;
-        let (mut end, mut alarm) = (pin!(shared.timer(timeout)), pin!(shared.timer(timeout)));
+        let (mut end, mut alarm) = (shared.timer(timeout), shared.timer(timeout));
         while !self.awaited.is_empty()
             && !self.goal.is_some_and(|id| self.reports.contains_key(&id))
         {
             self.ask_those_due()?;
             let next = self.alarms.first().map(|(at, _)| *at);
-            next.into_iter().for_each(|at| alarm.as_mut().reset(at));
+            next.into_iter().for_each(|at| alarm.reset(at));
             tokio::select! {
                 biased;
                 Some(outcome) = self.outcomes.1.recv() => self.handle(outcome)?,

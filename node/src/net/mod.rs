@@ -2,6 +2,10 @@
 //!
 //! This layer proves who a peer is, decides whether it gets in, and moves its frames, any of which
 //! it may lose. It knows nothing of what they say.
+//!
+//! Its timers, and quinn's, stop while the machine sleeps. No promise rests on them: the engine's
+//! clock decides when a link has lapsed, and a peer that has dropped a connection answers the next
+//! packet on it with a stateless reset.
 
 mod address;
 mod admission;

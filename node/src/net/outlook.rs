@@ -9,10 +9,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::{
-    sync::{Notify, futures::Notified},
-    time::Instant,
-};
+use rootcast_clock::Instant;
+use tokio::sync::{Notify, futures::Notified};
 
 use super::{endpoint::HandshakeError, refusal::Refusal};
 use crate::{Error, NodeId, state::lock};
