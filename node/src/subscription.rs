@@ -108,6 +108,14 @@ impl Subscription {
         self.filter.clone()
     }
 
+    /// Says whether nobody is there to read it, as when it serves a client that has disconnected and
+    /// may come back. Messages still arrive and can be read later, but their receipts are incomplete.
+    ///
+    /// It has no effect on a worker of a queue group, whose receipts wait for [`Message::confirm`].
+    pub fn set_unattended(&self, is_unattended: bool) {
+        self.shared.lock().input(|engine, now| engine.set_unattended(now, self.id, is_unattended));
+    }
+
     /// Waits for the next event. `None` means that the node has stopped or the session has dropped
     /// the subscription, and all that it had received has been read.
     ///

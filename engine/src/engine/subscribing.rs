@@ -153,6 +153,14 @@ impl Engine {
         self.trees.plant(key, self.cx.now).unsubscribe(id, &mut self.cx);
     }
 
+    /// While a subscription is unattended, what is delivered to it gets an incomplete receipt.
+    pub fn set_unattended(&mut self, now: Time, id: SubscriptionId, is_unattended: bool) {
+        self.observe(now);
+        if let Some(subscription) = self.cx.recipients.subscriptions.get(&id) {
+            self.trees.plant(subscription.key, self.cx.now).set_unattended(id, is_unattended);
+        }
+    }
+
     /// The application has taken deliveries of this summed cost, which makes room for more. A cost
     /// of 0 says that it is reading, and so has not stalled.
     pub fn consumed(&mut self, now: Time, id: SubscriptionId, cost: usize) {

@@ -133,6 +133,10 @@ impl Tree {
         were_waiting
     }
 
+    pub fn set_unattended(&mut self, id: SubscriptionId, is_unattended: bool) {
+        self.streams.readers.set_unattended(id, is_unattended);
+    }
+
     pub fn is_publishing(&self) -> bool {
         self.publication.is_some()
     }

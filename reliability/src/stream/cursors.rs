@@ -114,7 +114,8 @@ impl Cursors {
     }
 
     /// Delivers as far as the store has batches and the queues have room. `count` is told of each
-    /// range that the node is to be counted for. Returns whether one that is not waited for is behind.
+    /// range that the node is to be counted for. Returns whether receipts must be incomplete: one that is
+    /// not waited for is behind, or one that is unattended was given a message.
     pub fn read(
         &mut self,
         shelf: Shelf<'_>,
@@ -122,11 +123,12 @@ impl Cursors {
         turn: &mut Turn<'_>,
         count: &mut dyn FnMut(Range<Seq>),
     ) -> bool {
-        self.read_as_flock(shelf, readers, turn, count);
+        let mut is_unread = false;
+        self.read_as_flock(shelf, readers, turn, count, &mut is_unread);
         let Self { flock, flock_size, strays, furthest, .. } = self;
         let mut has_straggler = false;
         strays.retain(|id, cursor| {
-            cursor.read((*id, readers), (shelf, furthest), turn, count);
+            cursor.read((*id, readers), (shelf, furthest), turn, count, &mut is_unread);
             let is_behind = cursor.next < shelf.end;
             cursor.trails &= is_behind;
             if let Some(reader) = readers.all.get_mut(id).filter(|_| is_behind) {
@@ -143,7 +145,7 @@ impl Cursors {
             }
             !joins
         });
-        has_straggler
+        has_straggler || is_unread
     }
 
     fn read_as_flock(
@@ -152,6 +154,7 @@ impl Cursors {
         readers: &mut Readers,
         turn: &mut Turn<'_>,
         count: &mut dyn FnMut(Range<Seq>),
+        is_unread: &mut bool,
     ) {
         while self.flock_size > 0
             && self.flock < shelf.end
@@ -175,6 +178,7 @@ impl Cursors {
                 let has_room = reader.has_room(queue_bytes);
                 if has_room {
                     reader.charge(cost);
+                    *is_unread |= reader.is_unattended();
                 } else {
                     strays.insert(id, Cursor { next, stage: Stage::Reading, trails: false });
                     *flock_size -= 1;
@@ -206,6 +210,7 @@ impl Cursor {
         (Shelf { stream, store, end }, furthest): (Shelf<'_>, &mut Seq),
         turn: &mut Turn<'_>,
         count: &mut dyn FnMut(Range<Seq>),
+        is_unread: &mut bool,
     ) {
         while self.next < end
             && let Some(reader) = readers.all.get_mut(&id)
@@ -229,6 +234,7 @@ impl Cursor {
             }
             let admit = &mut |_, cost| {
                 reader.charge(cost);
+                *is_unread |= reader.is_unattended();
                 true
             };
             let (only, is_first) = (Some(id), advance(furthest, &batch));

@@ -28,6 +28,8 @@ pub(crate) struct Reader {
     loan: Option<Loan>,
     /// Some stream has left it behind, and has more for it when it has read.
     is_trailing: bool,
+    /// Nobody is there to read it, so what is queued for it does not count as delivered.
+    is_unattended: bool,
 }
 
 impl Readers {
@@ -42,6 +44,7 @@ impl Readers {
             is_cut_loose: false,
             loan: spare.map(Loan::new),
             is_trailing: false,
+            is_unattended: false,
         };
         self.all.insert(id, new);
     }
@@ -86,6 +89,13 @@ impl Readers {
             | self.behind.remove(&id).is_some()
     }
 
+    /// While one is unattended, the messages that are queued for it get incomplete receipts.
+    pub fn set_unattended(&mut self, id: SubscriptionId, is_unattended: bool) {
+        if let Some(reader) = self.all.get_mut(&id) {
+            reader.is_unattended = is_unattended;
+        }
+    }
+
     /// One has no room. Returns whether it holds its publishers back.
     pub(super) fn fall_behind(&mut self, id: SubscriptionId, now: Time) -> bool {
         let is_waited_for = self.get(id).is_some_and(|it| !it.is_cut_loose);
@@ -123,6 +133,10 @@ impl Reader {
 
     pub(super) fn is_cut_loose(&self) -> bool {
         self.is_cut_loose
+    }
+
+    pub(super) fn is_unattended(&self) -> bool {
+        self.is_unattended
     }
 
     pub(super) fn never_slows(&self) -> bool {
