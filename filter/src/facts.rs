@@ -3,8 +3,10 @@
 use std::cell::OnceCell;
 
 use crate::{
+    body::Body,
     datum::Datum,
     field::{Field, Root, Step},
+    view::View,
     wire::read_headers,
 };
 
@@ -12,19 +14,19 @@ use crate::{
 /// for.
 #[derive(Debug)]
 pub struct Facts<'a> {
-    topic: Datum<'a>,
-    publisher: (u128, OnceCell<Datum<'static>>),
-    subject: Option<Datum<'a>>,
-    target: Option<Datum<'a>>,
-    headers: Encoded<'a>,
-    body: Option<Encoded<'a>>,
+    topic: &'a str,
+    publisher: (u128, OnceCell<String>),
+    subject: Option<&'a str>,
+    target: Option<&'a str>,
+    headers: Encoded<'a, Datum<'a>>,
+    body: Option<Encoded<'a, Body>>,
     size: usize,
 }
 
 #[derive(Debug)]
-struct Encoded<'a> {
+struct Encoded<'a, T> {
     bytes: &'a [u8],
-    decoded: OnceCell<Option<Datum<'a>>>,
+    decoded: OnceCell<Option<T>>,
 }
 
 /// Why a field has no value.
@@ -35,12 +37,12 @@ pub(crate) enum Absence {
     Unreadable,
 }
 
-impl<'a> Encoded<'a> {
+impl<'a, T> Encoded<'a, T> {
     fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, decoded: OnceCell::new() }
     }
 
-    fn get(&self, decode: fn(&'a [u8]) -> Option<Datum<'a>>) -> Result<&Datum<'a>, Absence> {
+    fn get(&self, decode: fn(&'a [u8]) -> Option<T>) -> Result<&T, Absence> {
         self.decoded.get_or_init(|| decode(self.bytes)).as_ref().ok_or(Absence::Unreadable)
     }
 }
@@ -56,13 +58,12 @@ impl<'a> Facts<'a> {
         headers: &'a [u8],
         body: Option<&'a [u8]>,
     ) -> Self {
-        let text = |text: &'a str| Datum::Text(text.into());
         let names = topic.len() + subject.map_or(0, str::len) + target.map_or(0, str::len);
         Self {
-            topic: text(topic),
+            topic,
             publisher: (publisher, OnceCell::new()),
-            subject: subject.map(text),
-            target: target.map(text),
+            subject,
+            target,
             headers: Encoded::new(headers),
             body: body.map(Encoded::new),
             size: names + headers.len() + body.map_or(0, <[u8]>::len),
@@ -74,24 +75,22 @@ impl<'a> Facts<'a> {
         self.size
     }
 
-    pub(crate) fn get(&self, field: &Field) -> Result<&Datum<'a>, Absence> {
+    pub(crate) fn get(&self, field: &Field) -> Result<View<'_>, Absence> {
         let root = match field.root {
-            Root::Topic => &self.topic,
+            Root::Topic => View::Text(self.topic),
             Root::Publisher => {
                 let (id, text) = &self.publisher;
-                text.get_or_init(|| Datum::Text(format!("{id:032x}").into()))
+                View::Text(text.get_or_init(|| format!("{id:032x}")))
             }
-            Root::Subject => self.subject.as_ref().ok_or(Absence::Missing)?,
-            Root::Target => self.target.as_ref().ok_or(Absence::Missing)?,
-            Root::Headers => self.headers.get(read_headers)?,
-            Root::Body => {
-                let body = self.body.as_ref().ok_or(Absence::Missing)?;
-                body.get(|bytes| serde_json::from_slice(bytes).ok())?
-            }
+            Root::Subject => View::Text(self.subject.ok_or(Absence::Missing)?),
+            Root::Target => View::Text(self.target.ok_or(Absence::Missing)?),
+            Root::Headers => View::of(self.headers.get(read_headers)?),
+            Root::Body => self.body.as_ref().ok_or(Absence::Missing)?.get(Body::parse)?.view(),
         };
-        let found = field.steps.iter().try_fold(root, |datum, step| match step {
-            Step::Name(name) => datum.get(name),
-            Step::Place(place) => datum.items()?.get(usize::try_from(*place).ok()?),
+        let found = field.steps.iter().try_fold(root, |view, step| match (view, step) {
+            (View::Map(members), Step::Name(name)) => members.get(name),
+            (View::List(items), Step::Place(place)) => items.get(usize::try_from(*place).ok()?),
+            _ => None,
         });
         found.ok_or(Absence::Missing)
     }

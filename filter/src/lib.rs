@@ -3,17 +3,20 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
+mod body;
 mod constraint;
 mod datum;
 mod facts;
 mod field;
 mod headers;
 mod index;
+pub mod json;
 mod number;
 mod pattern;
 mod patterns;
 mod text;
 mod value;
+mod view;
 mod wire;
 
 pub use constraint::{Constraint, ConstraintError, GRAMMAR, Truth};

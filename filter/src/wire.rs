@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
-use crate::{Headers, Value, ValueError, datum::Datum, number::Number};
+use crate::{Headers, Value, ValueError, datum::Datum};
 
-const MAX_BYTES: usize = 64 << 10;
-const MAX_DEPTH: usize = 16;
+pub(crate) const MAX_BYTES: usize = 64 << 10;
+pub(crate) const MAX_DEPTH: usize = 16;
 
 /// A scalar, or the count of what follows. Variants may only be appended.
 #[derive(Serialize, Deserialize)]
@@ -66,6 +66,14 @@ pub(crate) fn read_headers(bytes: &[u8]) -> Option<Datum<'_>> {
     })
 }
 
+pub(crate) fn too_large(what: &str) -> ValueError {
+    ValueError(format!("{what} must encode to at most {} KiB", MAX_BYTES >> 10))
+}
+
+pub(crate) fn too_deep(what: &str) -> ValueError {
+    ValueError(format!("{what} must be nested at most {MAX_DEPTH} deep"))
+}
+
 struct Writer {
     bytes: Vec<u8>,
     what: &'static str,
@@ -77,8 +85,7 @@ impl Writer {
         // Measured first, so that a huge string is not copied only to be refused.
         let size: usize = postcard::serialize_with_flavor(item, Size::default()).map_err(failed)?;
         if size > MAX_BYTES - self.bytes.len() {
-            let (what, limit) = (self.what, MAX_BYTES >> 10);
-            return Err(ValueError(format!("{what} must encode to at most {limit} KiB")));
+            return Err(too_large(self.what));
         }
         self.bytes = postcard::to_extend(item, std::mem::take(&mut self.bytes)).map_err(failed)?;
         Ok(())
@@ -93,9 +100,7 @@ impl Writer {
             Value::Float(it) => self.put(&Head::Float(*it)),
             Value::String(it) => self.put(&Head::Text(it)),
             Value::Bytes(it) => self.put(&Head::Bytes(it)),
-            _ if depth == MAX_DEPTH => {
-                Err(ValueError(format!("{} must be nested at most {MAX_DEPTH} deep", self.what)))
-            }
+            _ if depth == MAX_DEPTH => Err(too_deep(self.what)),
             Value::List(items) => {
                 self.put(&Head::List(items.len()))?;
                 items.iter().try_for_each(|item| self.value(item, depth + 1))
@@ -142,8 +147,8 @@ impl<'a> Reader<'a> {
             Head::Null => Datum::Null,
             Head::False => Datum::Bool(false),
             Head::True => Datum::Bool(true),
-            Head::Int(it) => Datum::Number(Number::Int(it.into())),
-            Head::Float(it) => Datum::Number(Number::Float(it)),
+            Head::Int(it) => Datum::Int(it.into()),
+            Head::Float(it) => Datum::Float(it),
             Head::Text(it) => Datum::Text(it.into()),
             Head::Bytes(it) => Datum::Bytes(it),
             _ if depth == MAX_DEPTH => return None,

@@ -113,6 +113,54 @@ fn these_are_not_evaluable() {
 }
 
 #[test]
+fn integers_of_any_length_compare_exactly() {
+    let ascending = [
+        "-1e300",
+        "-340282366920938463463374607431768211457",
+        "-340282366920938463463374607431768211456.0",
+        "-9223372036854775809",
+        "-9223372036854775808.0",
+        "0.5",
+        "18446744073709551615",
+        "18446744073709551616.0",
+        "18446744073709551617",
+        "100000000000000000001",
+        "100000000000000000002",
+        "340282366920938463463374607431768211455",
+        "340282366920938463463374607431768211456.0",
+        "340282366920938463463374607431768211457",
+    ];
+    // Digits in strings and earlier numbers must not be taken for those of a long integer.
+    let body = format!(r#"{{"1": ["2\"3\\", 4, -0, 5e0], "n": [{}]}}"#, ascending.join(", "));
+    for a in 0..ascending.len() {
+        for (b, literal) in ascending.iter().enumerate() {
+            for (operator, holds) in [("<", a < b), ("==", a == b), (">", a > b)] {
+                let text = format!("body.n[{a}] {operator} {literal}");
+                let expected = if holds { True } else { False };
+                assert_eq!(truth(&text, &[], Some(&body)), expected, "{text}");
+            }
+        }
+    }
+    assert_all(
+        True,
+        "18446744073709551616 == 18446744073709551616.0 and -018446744073709551617 == -18446744073709551617
+        100000000000000000002 - 100000000000000000001 == 1 and 100000000000000000000 / 1e20 == 1",
+    );
+    assert_all(NotEvaluable, "100000000000000000001 + 1 > 0");
+}
+
+#[test]
+fn containers_of_a_body_keep_their_own_contents() {
+    let body = r#"[{"b": [1, {"x": 2}], "": 0, "a": [], "": 1}, [[3], {}], {"a": [], "\u0062": [1, {"x": 2}], "": 1}]"#;
+    let text = r#"body[0] == body[2] and body[0][""] == 1 and body[2].b[1].x == 2 and body[1][0] == [3]
+        and body[1][1] != body[0].b[1] and not exists body[0].b[2] and not exists body[1][1].x"#;
+    assert_eq!(truth(text, &[], Some(body)), True);
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    assert_eq!(truth("body == body", &[], Some(&nested(127))), True);
+    assert_eq!(truth("body == body", &[], Some(&nested(128))), NotEvaluable);
+}
+
+#[test]
 fn what_cannot_be_read_is_not_evaluable_and_what_is_absent_does_not_exist() {
     for body in ["", "hello", "{} x", &"[".repeat(100_000)] {
         assert_eq!(truth("exists body.x", &[], Some(body)), NotEvaluable);

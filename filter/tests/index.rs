@@ -10,7 +10,24 @@ type Entry = (Pattern, Option<Constraint>, u32);
 
 const FIELDS: &[&str] = &["body.a", "body['a']", "body.b", "subject"];
 /// Each is JSON too.
-const LITERALS: &[&str] = &["1", "1.0", "2", "0", "-0.0", "1.5", "\"x\"", "true", "null", "[1]"];
+const LITERALS: &[&str] = &[
+    "1",
+    "1.0",
+    "2",
+    "0",
+    "-0.0",
+    "1.5",
+    "\"x\"",
+    "true",
+    "null",
+    "[1]",
+    "18446744073709551616",
+    "18446744073709551616.0",
+    "18446744073709551617",
+    "-9223372036854775808",
+    "-9223372036854775808.0",
+    "-9223372036854775809",
+];
 
 fn pick<'a>(random: &mut ChaCha8Rng, choices: &[&'a str]) -> &'a str {
     choices[random.random_range(0..choices.len())]

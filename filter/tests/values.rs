@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rootcast_filter::{Headers, Value, decode_headers, decode_value, encode_headers, encode_value};
+use rootcast_filter::{
+    Headers, Value, decode_headers, decode_value, encode_headers, encode_value, json,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -123,4 +125,32 @@ fn the_wire_form_is_at_most_16_deep() {
     assert!(encode_value(&nested(17)).unwrap_err().to_string().contains("at most 16 deep"));
     let lists = |depth| decode_value(&[[7, 1].repeat(depth), vec![0]].concat());
     assert_eq!([lists(16), lists(17), lists(30_000)], [Some(nested(16)), None, None]);
+}
+
+#[test]
+fn json_is_refused_at_the_first_token_past_a_limit() {
+    // None of these is complete, so a parser that built it first would report the missing end.
+    for (start, reason) in [
+        (format!("[{}", "{\"a\":0},".repeat(30_000)), "at most 64 KiB"),
+        (format!("[\"{}\"", "a".repeat(70_000)), "at most 64 KiB"),
+        ("[".repeat(17), "at most 16 deep"),
+        ("[18446744073709551617".into(), "18446744073709551617 does not fit"),
+        (format!("[{}", "9".repeat(1000)), "999... does not fit"),
+    ] {
+        let as_header = json::read_headers(&format!("{{\"h\":{start}")).unwrap_err();
+        for error in [json::read_value(&start).unwrap_err(), as_header] {
+            assert!(error.to_string().contains(reason), "{error}");
+        }
+    }
+}
+
+#[test]
+fn json_keeps_floats_and_the_digits_in_strings() {
+    let text = r#"["\"18446744073709551617", 18446744073709551617.0, 1e30, -9223372036854775808]"#;
+    let items =
+        vec!["\"18446744073709551617".into(), 2_f64.powi(64).into(), 1e30.into(), i64::MIN.into()];
+    assert_eq!(json::read_value(text), Ok(Value::List(items)));
+    for broken in ["", "\"", "\"\\", "\"\\é", "-", "é]"] {
+        assert!(json::read_value(broken).unwrap_err().to_string().starts_with("bad JSON"));
+    }
 }

@@ -4,10 +4,8 @@
 //! evaluable. A comparison with a literal costs no more than the literal is long, and is free: the
 //! index relies on its result not depending on the other terms.
 
-use std::borrow::Cow;
-
 use super::{Comparison, Expression};
-use crate::{Facts, datum::Datum, facts::Absence};
+use crate::{Facts, facts::Absence, view::View};
 
 const FIXED_STEPS: usize = 1 << 20;
 const STEPS_PER_BYTE: usize = 8;
@@ -41,23 +39,23 @@ impl<'e> Evaluation<'e, '_> {
                 let (left, right) = (self.value(&sides[0])?, self.value(&sides[1])?);
                 let budget =
                     if sides.iter().any(is_literal) { &mut free } else { &mut self.budget };
-                budget.compare(*comparison, &left, &right)
+                budget.compare(*comparison, left, right)
             }
             Expression::In(sides) => {
                 let (wanted, list) = (self.value(&sides[0])?, self.value(&sides[1])?);
                 let budget = if is_literal(&sides[1]) { &mut free } else { &mut self.budget };
-                let items = list.items()?;
+                let View::List(items) = list else { return None };
                 // Paid at once, since a spent budget would not stop the walk.
                 budget.spend(items.len())?;
-                any(items.iter().map(|item| budget.equal(&wanted, item)))
+                any(items.iter().map(|item| budget.equal(wanted, item)))
             }
             Expression::Like(text, glob) => {
-                let Datum::Text(text) = &*self.value(text)? else { return None };
+                let View::Text(text) = self.value(text)? else { return None };
                 self.budget.spend(if glob.searches() { text.len() } else { 0 })?;
                 Some(glob.matches(text))
             }
             Expression::Literal(_) | Expression::Field(_) | Expression::Arithmetic(..) => {
-                if let Datum::Bool(it) = *self.value(expression)? {
+                if let View::Bool(it) = self.value(expression)? {
                     Some(it)
                 } else {
                     None
@@ -66,22 +64,22 @@ impl<'e> Evaluation<'e, '_> {
         }
     }
 
-    fn value(&mut self, expression: &'e Expression) -> Option<Cow<'e, Datum<'e>>> {
+    fn value(&mut self, expression: &'e Expression) -> Option<View<'e>> {
         Some(match expression {
-            Expression::Literal(literal) => Cow::Borrowed(literal),
-            Expression::Field(field) => Cow::Borrowed(self.facts.get(field).ok()?),
+            Expression::Literal(literal) => View::of(literal),
+            Expression::Field(field) => self.facts.get(field).ok()?,
             Expression::Arithmetic(first, rest) => {
-                let mut number = |operand| match *self.value(operand)? {
-                    Datum::Number(number) => Some(number),
+                let mut number = |operand| match self.value(operand)? {
+                    View::Number(number) => Some(number),
                     _ => None,
                 };
                 let mut result = number(first)?;
                 for (operator, operand) in rest {
                     result = result.apply(*operator, number(operand)?)?;
                 }
-                Cow::Owned(Datum::Number(result))
+                View::Number(result)
             }
-            _ => Cow::Owned(Datum::Bool(self.truth(expression)?)),
+            _ => View::Bool(self.truth(expression)?),
         })
     }
 }
@@ -108,10 +106,10 @@ impl Budget {
         Some(())
     }
 
-    fn compare(&mut self, comparison: Comparison, a: &Datum<'_>, b: &Datum<'_>) -> Option<bool> {
+    fn compare(&mut self, comparison: Comparison, a: View<'_>, b: View<'_>) -> Option<bool> {
         let mut order = || match (a, b) {
-            (Datum::Number(a), Datum::Number(b)) => a.compare(*b),
-            (Datum::Text(a), Datum::Text(b)) => self.spend(a.len().min(b.len())).map(|()| a.cmp(b)),
+            (View::Number(a), View::Number(b)) => a.compare(b),
+            (View::Text(a), View::Text(b)) => self.spend(a.len().min(b.len())).map(|()| a.cmp(b)),
             _ => None,
         };
         Some(match comparison {
@@ -125,37 +123,38 @@ impl Budget {
     }
 
     /// Not evaluable for different types, except that anything can be compared with null.
-    fn equal(&mut self, a: &Datum<'_>, b: &Datum<'_>) -> Option<bool> {
+    fn equal(&mut self, a: View<'_>, b: View<'_>) -> Option<bool> {
         match (a, b) {
-            (Datum::Number(a), Datum::Number(b)) => Some(a.compare(*b)?.is_eq()),
-            (Datum::Null, _)
-            | (_, Datum::Null)
-            | (Datum::Bool(_), Datum::Bool(_))
-            | (Datum::Text(_), Datum::Text(_))
-            | (Datum::Bytes(_), Datum::Bytes(_))
-            | (Datum::List(_) | Datum::Set(_), Datum::List(_) | Datum::Set(_))
-            | (Datum::Map(_), Datum::Map(_)) => self.same(a, b),
+            (View::Number(a), View::Number(b)) => Some(a.compare(b)?.is_eq()),
+            (View::Null, _)
+            | (_, View::Null)
+            | (View::Bool(_), View::Bool(_))
+            | (View::Text(_), View::Text(_))
+            | (View::Bytes(_), View::Bytes(_))
+            | (View::List(_), View::List(_))
+            | (View::Map(_), View::Map(_)) => self.same(a, b),
             _ => None,
         }
     }
 
     /// Inside a list or a map, different types merely differ.
-    fn same(&mut self, a: &Datum<'_>, b: &Datum<'_>) -> Option<bool> {
+    fn same(&mut self, a: View<'_>, b: View<'_>) -> Option<bool> {
         Some(match (a, b) {
-            (Datum::Null, Datum::Null) => true,
-            (Datum::Bool(a), Datum::Bool(b)) => a == b,
-            (Datum::Number(a), Datum::Number(b)) => a.compare(*b).is_some_and(|it| it.is_eq()),
-            (Datum::Text(a), Datum::Text(b)) => self.same_bytes(a.as_bytes(), b.as_bytes())?,
-            (Datum::Bytes(a), Datum::Bytes(b)) => self.same_bytes(a, b)?,
-            (Datum::List(a) | Datum::Set(a), Datum::List(b) | Datum::Set(b)) => {
-                self.pairwise(a, b, Self::same)?
+            (View::Null, View::Null) => true,
+            (View::Bool(a), View::Bool(b)) => a == b,
+            (View::Number(a), View::Number(b)) => a.compare(b).is_some_and(|it| it.is_eq()),
+            (View::Text(a), View::Text(b)) => self.same_bytes(a.as_bytes(), b.as_bytes())?,
+            (View::Bytes(a), View::Bytes(b)) => self.same_bytes(a, b)?,
+            (View::List(a), View::List(b)) if a.len() == b.len() => {
+                self.spend(a.len())?;
+                all_until_unknown(a.iter().zip(b.iter()).map(|(a, b)| self.same(a, b)))?
             }
-            (Datum::Map(a), Datum::Map(b)) => self.pairwise(a, b, |budget, a, b| {
-                Some(
-                    budget.same_bytes(a.0.as_bytes(), b.0.as_bytes())?
-                        && budget.same(&a.1, &b.1)?,
-                )
-            })?,
+            (View::Map(a), View::Map(b)) if a.len() == b.len() => {
+                self.spend(a.len())?;
+                all_until_unknown(a.iter().zip(b.iter()).map(|(a, b)| {
+                    Some(self.same_bytes(a.0.as_bytes(), b.0.as_bytes())? && self.same(a.1, b.1)?)
+                }))?
+            }
             _ => false,
         })
     }
@@ -163,18 +162,9 @@ impl Budget {
     fn same_bytes(&mut self, a: &[u8], b: &[u8]) -> Option<bool> {
         Some(a.len() == b.len() && self.spend(a.len()).map(|()| a == b)?)
     }
+}
 
-    fn pairwise<A, B>(
-        &mut self,
-        a: &[A],
-        b: &[B],
-        same: impl Fn(&mut Self, &A, &B) -> Option<bool>,
-    ) -> Option<bool> {
-        if a.len() != b.len() {
-            return Some(false);
-        }
-        self.spend(a.len())?;
-        let mut results = a.iter().zip(b).map(|(a, b)| same(self, a, b));
-        results.find(|it| *it != Some(true)).unwrap_or(Some(true))
-    }
+/// The first result that is not true, or else true.
+fn all_until_unknown(mut results: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+    results.find(|it| *it != Some(true)).unwrap_or(Some(true))
 }

@@ -3,6 +3,8 @@
 //! It never goes back, so an error is at the first token that cannot be right. Every cycle of calls
 //! passes through `nested`, which bounds the recursion.
 
+use rootcast_base::excerpt;
+
 use super::{
     Comparison, ConstraintError, Expression, MAX_BYTES, MAX_DEPTH,
     glob::Glob,
@@ -12,7 +14,7 @@ use super::{
 use crate::{
     datum::Datum,
     field::{Field, Root, Step},
-    number::{Number, Operator},
+    number::Operator,
 };
 
 type Parsed<T = Expression> = Result<T, ConstraintError>;
@@ -151,7 +153,7 @@ impl<'a> Parser<'a> {
         if let Some(literal) = self.literal()? {
             Ok(Expression::Literal(literal))
         } else if self.is_at("-") {
-            let zero = Expression::Literal(Datum::Number(Number::Int(0)));
+            let zero = Expression::Literal(Datum::Int(0));
             let negated = [(Operator::Subtract, self.nested(Self::operand)?)];
             Ok(Expression::Arithmetic(zero.into(), negated.into()))
         } else if self.is_at("(") {
@@ -166,10 +168,8 @@ impl<'a> Parser<'a> {
     /// `None`, with nothing taken, if no literal starts here.
     fn literal(&mut self) -> Parsed<Option<Datum<'static>>> {
         let after = self.tokens.get(self.next + 1).map(|(_, token)| token);
-        let number = |text: &str| {
-            let number = Number::parse(text).map(Datum::Number);
-            number.ok_or_else(|| self.error("this number is too large"))
-        };
+        let number =
+            |text: &str| Datum::number(text).ok_or_else(|| self.error("this number is too large"));
         let (literal, length) = match (self.peek(), after) {
             (Token::Symbol("["), _) => return self.nested(Self::list).map(Some),
             (Token::Symbol("-"), Some(Token::Number(digits))) => {
@@ -293,7 +293,7 @@ impl<'a> Parser<'a> {
             Token::End => "the end".into(),
             Token::Text(_) => "a string".into(),
             Token::Symbol(it) if it.contains(char::is_control) => format!("{it:?}"),
-            Token::Word(it) | Token::Number(it) | Token::Symbol(it) => format!("`{it}`"),
+            Token::Word(it) | Token::Number(it) | Token::Symbol(it) => format!("`{}`", excerpt(it)),
         };
         let hint = match self.peek() {
             Token::Symbol("=") => "; equality is written `==`",
@@ -308,15 +308,17 @@ impl<'a> Parser<'a> {
     }
 
     fn unknown_field(&self, name: &str) -> ConstraintError {
-        let before = &self.text[..self.tokens[self.next].0];
+        let (before, shown) = (&self.text[..self.tokens[self.next].0], excerpt(name).to_string());
         let hint = if before.strip_suffix('-').is_some_and(|it| it.ends_with(char::is_alphanumeric))
         {
             r#"a name with `-` in it is written as in `headers["content-type"]`"#.into()
+        } else if shown != name {
+            "a string goes in quotes".into()
         } else {
             format!(r#"did you mean `headers.{name}`, `body.{name}` or the string "{name}"?"#)
         };
         self.error(format!(
-            "unknown field `{name}`: expected topic, publisher, subject, target, headers or body; {hint}"
+            "unknown field `{shown}`: expected topic, publisher, subject, target, headers or body; {hint}"
         ))
     }
 }

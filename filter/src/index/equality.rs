@@ -9,7 +9,8 @@ use crate::{
     constraint::{Comparison, Expression},
     datum::Datum,
     field::Field,
-    number::Number,
+    number::{Number, long_digits},
+    view::View,
 };
 
 /// A scalar, in a form that is equal just when `==` is true.
@@ -18,6 +19,8 @@ pub(super) enum Key<'a> {
     Null,
     Bool(bool),
     Whole(i128),
+    /// The digits of a whole number that is past 64 bits.
+    Long(Cow<'a, str>),
     /// The bits of any other float.
     Float(u64),
     Text(Cow<'a, str>),
@@ -46,19 +49,20 @@ pub(super) struct Signature(Box<[(Field, Type)]>);
 type Crowd<'a> = &'a dyn Fn(&Field, &Key<'static>) -> usize;
 
 impl<'a> Key<'a> {
-    pub(super) fn of(datum: &'a Datum<'_>) -> Option<Self> {
-        Some(match *datum {
-            Datum::Null => Self::Null,
-            Datum::Bool(it) => Self::Bool(it),
-            Datum::Number(Number::Int(it)) => Self::Whole(it),
-            Datum::Number(Number::Float(it)) if it.is_nan() => return None,
-            // The bound is past every integer, and short of where the cast saturates.
-            Datum::Number(Number::Float(it)) if it.fract() == 0.0 && it.abs() < 1e30 => {
-                Self::Whole(it as i128)
-            }
-            Datum::Number(Number::Float(it)) => Self::Float(it.to_bits()),
-            Datum::Text(ref it) => Self::Text(Cow::Borrowed(it)),
-            Datum::Bytes(_) | Datum::List(_) | Datum::Set(_) | Datum::Map(_) => return None,
+    pub(super) fn of(view: View<'a>) -> Option<Self> {
+        Some(match view {
+            View::Null => Self::Null,
+            View::Bool(it) => Self::Bool(it),
+            View::Number(Number::Int(it)) => Self::Whole(it),
+            View::Number(Number::Long(it)) => Self::Long(it.into()),
+            View::Number(Number::Float(it)) if it.is_nan() => return None,
+            View::Number(Number::Float(it)) => match long_digits(it) {
+                Some(digits) => Self::Long(digits.into()),
+                None if it.fract() == 0.0 => Self::Whole(it as i128),
+                None => Self::Float(it.to_bits()),
+            },
+            View::Text(it) => Self::Text(it.into()),
+            View::Bytes(_) | View::List(_) | View::Map(_) => return None,
         })
     }
 
@@ -67,6 +71,7 @@ impl<'a> Key<'a> {
             Self::Null => Key::Null,
             Self::Bool(it) => Key::Bool(it),
             Self::Whole(it) => Key::Whole(it),
+            Self::Long(it) => Key::Long(it.into_owned().into()),
             Self::Float(it) => Key::Float(it),
             Self::Text(it) => Key::Text(it.into_owned().into()),
         }
@@ -76,7 +81,7 @@ impl<'a> Key<'a> {
         match self {
             Self::Null => Type::Null,
             Self::Bool(_) => Type::Bool,
-            Self::Whole(_) | Self::Float(_) => Type::Number,
+            Self::Whole(_) | Self::Long(_) | Self::Float(_) => Type::Number,
             Self::Text(_) => Type::Text,
         }
     }
@@ -127,7 +132,8 @@ impl Guard {
     }
 
     fn among(field: &Field, literals: &[Datum<'_>]) -> Option<Self> {
-        let equalities = literals.iter().map(|it| Some((field.clone(), Key::of(it)?.into_owned())));
+        let equalities =
+            literals.iter().map(|it| Some((field.clone(), Key::of(View::of(it))?.into_owned())));
         let equalities: Vec<_> = equalities.collect::<Option<_>>()?;
         (!equalities.is_empty()).then_some(Self { equalities, is_whole: true })
     }
@@ -144,8 +150,8 @@ impl Signature {
     /// Whether each equality of a guard with this signature is true or false.
     pub(super) fn is_evaluable(&self, facts: &Facts<'_>) -> bool {
         self.0.iter().all(|(field, wanted)| {
-            facts.get(field).is_ok_and(|datum| {
-                let found = Key::of(datum).map(|key| key.kind());
+            facts.get(field).is_ok_and(|view| {
+                let found = Key::of(view).map(|key| key.kind());
                 *wanted == Type::Null || found == Some(Type::Null) || found == Some(*wanted)
             })
         })

@@ -80,9 +80,11 @@ impl Depth {
 }
 
 fn integer<N: TryInto<i64> + Display + Copy>(number: N) -> Result<Value, ValueError> {
-    number.try_into().map(Value::Int).map_err(|_| {
-        ValueError(format!("{number} does not fit in a signed 64-bit integer; use a string for it"))
-    })
+    number.try_into().map(Value::Int).map_err(|_| too_long(number))
+}
+
+pub(crate) fn too_long(integer: impl Display) -> ValueError {
+    ValueError(format!("{integer} does not fit in a signed 64-bit integer; use a string for it"))
 }
 
 impl Value {
