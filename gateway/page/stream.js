@@ -10,24 +10,23 @@ import { Refusal, request, withToken } from "./gateway.js";
 const RETRY_MS = 1000;
 
 /**
- * Runs until `signal` aborts, and resumes a broken connection. Throws if the gateway refuses.
+ * Runs until `signal` aborts, and reconnects with a gap. Throws if the gateway refuses.
+ *
+ * The stream ends with its connection. One that waited to be resumed after Stop, or after the tab has
+ * closed, would make every matching receipt incomplete meanwhile.
  * @param {{topic: string, filter: string}} query
  * @param {AbortSignal} signal
  * @param {{opened: () => void, broke: () => void, received: (event: StreamEvent) => void}} listener
  */
 export async function subscribe(query, signal, { opened, broke, received }) {
-  let lastId = "";
   let wasOpen = false;
   while (!signal.aborted) {
     try {
-      const headers = new Headers(lastId ? { "Last-Event-ID": lastId } : {});
-      const response = await withToken(() => request("v1/subscribe", query, { headers, signal }));
-      // With no id to resume from, the gateway cannot know that anything was missed.
-      if (wasOpen && !lastId) received({ type: "gap", publisher: null, missed: null });
+      const response = await withToken(() => request("v1/subscribe", { ...query, resume: "false" }, { signal }));
+      if (wasOpen) received({ type: "gap", publisher: null, missed: null });
       wasOpen = true;
       opened();
-      await readEvents(response, (id, data) => {
-        lastId = id || lastId;
+      await readEvents(response, (data) => {
         if (data && !signal.aborted) received(JSON.parse(data));
       });
     } catch (error) {
@@ -41,12 +40,12 @@ export async function subscribe(query, signal, { opened, broke, received }) {
 
 /**
  * @param {Response} response
- * @param {(id: string, data: string) => void} dispatch
+ * @param {(data: string) => void} dispatch
  */
 async function readEvents(response, dispatch) {
   if (!response.body) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let [unfinished, id, data] = ["", "", ""];
+  let [unfinished, data] = ["", ""];
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     // Only the new chunk is searched, so a line of megabytes is not scanned again and again.
     const lines = chunk.value.split("\n");
@@ -54,10 +53,9 @@ async function readEvents(response, dispatch) {
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
       if (line.startsWith("data:")) data += line.slice("data:".length);
-      else if (line.startsWith("id:")) id = line.slice("id:".length).trim();
       else if (line === "" || line === "\r") {
-        dispatch(id, data.trim());
-        [id, data] = ["", ""];
+        dispatch(data.trim());
+        data = "";
       }
     }
   }

@@ -6,6 +6,7 @@ use axum::{
     extract::FromRequestParts,
     http::{StatusCode, header::AUTHORIZATION, request::Parts},
 };
+use rootcast_base::excerpt;
 
 use crate::{Problem, Site};
 
@@ -68,12 +69,12 @@ pub struct Rights(Option<Arc<Token>>);
 impl Rights {
     pub(crate) fn may_publish(&self, topic: &str) -> Result<(), Problem> {
         let is_granted = |token: &Token| token.publish.iter().any(|own| covers(own, topic));
-        self.require(is_granted, format_args!("publish on {topic:?}"))
+        self.require(is_granted, format_args!("publish on \"{}\"", excerpt(topic)))
     }
 
     pub(crate) fn may_subscribe(&self, pattern: &str) -> Result<(), Problem> {
         let is_granted = |token: &Token| token.subscribe.iter().any(|own| covers(own, pattern));
-        self.require(is_granted, format_args!("subscribe to {pattern:?}"))
+        self.require(is_granted, format_args!("subscribe to \"{}\"", excerpt(pattern)))
     }
 
     pub(crate) fn may_use_direct(&self) -> Result<(), Problem> {

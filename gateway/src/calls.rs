@@ -12,8 +12,9 @@ use axum::{
 use http_body_util::BodyExt;
 use humantime::format_duration;
 use rootcast::Content;
+use rootcast_base::excerpt;
+use rootcast_clock::{Instant, timeout, timeout_at};
 use serde::Deserialize;
-use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{Problem, Query, Rights, Site, json::Outcome, labels, query::Span};
 
@@ -73,7 +74,8 @@ impl Call {
         site.admit_topic(rights, &self.topic)?;
         let patience = site.timeout(self.timeout)?;
         let pairs = self.header.iter().map(|text| {
-            labels::parse_header(text).map_err(|why| format!("bad header {text:?}: {why}"))
+            labels::parse_header(text)
+                .map_err(|why| format!("bad header \"{}\": {why}", excerpt(text)))
         });
         let headers = pairs.collect::<Result<Vec<_>, _>>().and_then(labels::headers);
         let headers = headers.map_err(Problem::bad_request)?;

@@ -1,6 +1,6 @@
 //! Keeps other sites' pages out. A browser lets any page call a gateway on its own machine or
-//! network: openly, with that page's `Origin`, or under a name of the page's own that has been
-//! pointed here, which shows in `Host`.
+//! network: openly, with that page's `Origin`; by a link, an image or a frame, which shows in
+//! `Sec-Fetch-Site`; or under a name of the page's own that has been pointed here, which shows in `Host`.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -14,8 +14,9 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use rootcast_base::excerpt;
 
-use crate::{Options, Problem, SetupError};
+use crate::{Options, Problem, SetupError, page};
 
 #[derive(Debug)]
 pub(crate) struct Guard {
@@ -81,7 +82,8 @@ pub(crate) async fn check(
     let host = request.headers().get(HOST).map(|host| host.to_str().unwrap_or_default());
     if let Some(host) = host.filter(|host| !guard.expects(host)) {
         return Err(Problem::forbidden(format_args!(
-            "the host {host:?} is not expected; list it in gateway.hosts, or use tokens"
+            "the host \"{}\" is not expected; list it in gateway.hosts, or use tokens",
+            excerpt(host)
         )));
     }
     if let Some(origin) = request.headers().get(ORIGIN)
@@ -89,10 +91,29 @@ pub(crate) async fn check(
         && !host.is_some_and(|host| guard.is_own(origin, host))
     {
         return Err(Problem::forbidden(format_args!(
-            "the origin {origin:?} is foreign; list it in gateway.origins to allow it"
+            "the origin \"{}\" is foreign; list it in gateway.origins to allow it",
+            excerpt(&String::from_utf8_lossy(origin.as_bytes()))
         )));
     }
+    if is_from_unnamed_site(&request) && !is_public(request.uri().path()) {
+        return Err(Problem::forbidden(
+            "another site made this request without an `Origin` (see `Sec-Fetch-Site`); its pages \
+             must use CORS, from an origin in gateway.origins",
+        ));
+    }
     Ok(next.run(request).await)
+}
+
+/// `same-site` is foreign too: it covers every other port of this host, and its sibling domains.
+fn is_from_unnamed_site(request: &Request) -> bool {
+    let site = request.headers().get("sec-fetch-site");
+    site.is_some_and(|site| site == "cross-site" || site == "same-site")
+        && !request.headers().contains_key(ORIGIN)
+}
+
+/// These files are the same at every gateway, so any site may link to them.
+fn is_public(path: &str) -> bool {
+    page::has(path) || path == "/v1/openapi.json"
 }
 
 fn host_of(authority: &str) -> Option<String> {

@@ -4,6 +4,8 @@
 //! both strings.
 
 use rootcast::{Content, Headers, Value};
+use rootcast_base::excerpt;
+use rootcast_filter::json;
 
 /// Reads `KEY:VALUE`, which is a string, or `KEY:=JSON`.
 pub fn parse_header(text: &str) -> Result<(String, Value), String> {
@@ -11,7 +13,7 @@ pub fn parse_header(text: &str) -> Result<(String, Value), String> {
     let (key, value) =
         parts.filter(|(key, _)| !key.is_empty()).ok_or("it must be KEY:VALUE or KEY:=JSON")?;
     let value = match value.strip_prefix('=') {
-        Some(json) => serde_json::from_str(json).map_err(|error| format!("bad JSON: {error}"))?,
+        Some(json) => json::read_value(json).map_err(|error| error.to_string())?,
         None => value.trim_start().into(),
     };
     Ok((key.into(), value))
@@ -22,7 +24,7 @@ pub fn headers(pairs: impl IntoIterator<Item = (String, Value)>) -> Result<Heade
     let mut headers = Headers::new();
     for (key, value) in pairs {
         if headers.insert(&key, value).is_some() {
-            return Err(format!("the header {key:?} is given twice"));
+            return Err(format!("the header \"{}\" is given twice", excerpt(&key)));
         }
     }
     Ok(headers)

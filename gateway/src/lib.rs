@@ -1,10 +1,11 @@
 //! A node's door for HTTP and WebSocket clients, its metrics and its dashboard.
 //!
 //! This crate is internal to the `rootcast` command: the routes are public, and these types are not.
-//! It uses only the public API of the library.
+//! It reaches its node only through the public API of the library.
 
 mod access;
 mod calls;
+mod descriptors;
 mod drain;
 mod events;
 mod from;

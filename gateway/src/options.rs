@@ -108,6 +108,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Reads a time that may be zero, which a script that counts its patience down can reach.
 pub fn parse_wait(text: &str) -> Result<Duration, String> {
+    // humantime's errors quote an unknown unit whole.
+    if text.len() > 100 {
+        return Err("it is too long".into());
+    }
     // humantime panics on a sum at the very top of its range, which takes more digits.
     if text.matches(|c: char| c.is_ascii_digit()).count() >= 12 {
         return Err("it has too many digits".into());

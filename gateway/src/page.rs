@@ -5,10 +5,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use include_dir::{Dir, include_dir};
+use rootcast_base::excerpt;
 
 use crate::Problem;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/page");
+
+/// Whether a path is that of the dashboard or of one of its files.
+pub(crate) fn has(path: &str) -> bool {
+    path == "/" || path.starts_with("/page/")
+}
 
 pub(crate) async fn index() -> Result<Response, Problem> {
     named("index.html")
@@ -19,7 +25,7 @@ pub(crate) async fn file(uri: Uri) -> Result<Response, Problem> {
 }
 
 fn named(name: &str) -> Result<Response, Problem> {
-    let missing = || Problem::not_found(format_args!("the page has no file {name}"));
+    let missing = || Problem::not_found(format_args!("the page has no file {}", excerpt(name)));
     let kind = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

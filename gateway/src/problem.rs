@@ -8,6 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rootcast::Error;
+use rootcast_base::excerpt;
 use serde::Serialize;
 
 /// An error, as HTTP and the WebSocket both give it.
@@ -15,6 +16,9 @@ use serde::Serialize;
 pub struct Problem {
     #[serde(skip)]
     status: StatusCode,
+    /// Whether the same call may succeed later.
+    #[serde(skip)]
+    is_temporary: bool,
     error: &'static str,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,9 +30,23 @@ pub struct Problem {
 impl Problem {
     /// Clients match on `error`, so a code keeps its name and meaning.
     pub fn new(status: StatusCode, error: &'static str, message: impl Display) -> Self {
-        // A message may quote its client, at any length.
+        // Messages that other nodes wrote may have any length.
         let message = format!("{:.2000}", message.to_string());
-        Self { status, error, message, responder: None, causes: Vec::new() }
+        let is_temporary =
+            matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT);
+        Self { status, is_temporary, error, message, responder: None, causes: Vec::new() }
+    }
+
+    pub(crate) fn code(&self) -> &'static str {
+        self.error
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub(crate) fn is_temporary(&self) -> bool {
+        self.is_temporary
     }
 
     /// The client sent something malformed.
@@ -42,6 +60,11 @@ impl Problem {
 
     pub(crate) fn too_many(message: impl Display) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many", message)
+    }
+
+    /// A limit that all clients share is reached, and others may yet make room.
+    pub(crate) fn full(message: impl Display) -> Self {
+        Self { is_temporary: true, ..Self::too_many(message) }
     }
 
     pub(crate) fn too_large(message: impl Display) -> Self {
@@ -91,7 +114,7 @@ impl From<Error> for Problem {
             Error::BadConstraint { .. } => of(StatusCode::BAD_REQUEST, "bad_filter"),
             Error::BadHeaders { .. } | Error::BadInterest { .. } => Self::bad_request(&error),
             Error::PayloadTooLarge { .. } | Error::FilterTooLarge { .. } => Self::too_large(&error),
-            Error::TooManyTopics { .. } | Error::TooManyNamed { .. } => Self::too_many(&error),
+            Error::TooManyTopics { .. } | Error::TooManyNamed { .. } => Self::full(&error),
             Error::NoSuchConstraint { .. } | Error::Unsubscribed => Self::not_found(&error),
             Error::NoResponder => of(StatusCode::NOT_FOUND, "no_responder"),
             Error::NoSuchNode { .. } | Error::PeerKilled { .. } => {
@@ -121,6 +144,20 @@ impl IntoResponse for Problem {
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        response.extensions_mut().insert(self);
         response
     }
+}
+
+/// Says what serde found wrong and where. serde quotes the bad input whole, so that part is cut.
+pub(crate) fn describe(error: &serde_path_to_error::Error<impl Display>) -> String {
+    let (path, message) = (error.path().to_string(), error.inner().to_string());
+    let quotes = ["unknown ", "invalid type", "invalid value"];
+    let quotes_input = quotes.iter().any(|start| message.starts_with(start));
+    let end = message.rfind(", expected ").max(message.rfind(", there are no "));
+    let message = match end.filter(|_| quotes_input) {
+        Some(end) => format!("{}{}", excerpt(&message[..end]), &message[end..]),
+        None => message,
+    };
+    if path == "." { message } else { format!("{}: {message}", excerpt(&path)) }
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
 use percent_encoding::percent_decode_str;
+use rootcast_base::excerpt;
 use serde::{Deserialize, Deserializer, de, de::DeserializeOwned};
 
-use crate::{Problem, parse_duration, parse_wait};
+use crate::{Problem, parse_duration, parse_wait, problem::describe};
 
 /// The query, but for `token`, which [`Rights`](crate::Rights) reads.
 #[derive(Debug)]
@@ -37,7 +38,7 @@ pub(crate) fn parse<T: DeserializeOwned>(
     let form = serde_html_form::Deserializer::from_bytes(own.as_bytes());
     serde_path_to_error::deserialize(form).map_err(|error| {
         // That is what the parser calls several values where one is wanted.
-        let why = error.to_string().replace("unsupported value", "a parameter is given twice");
+        let why = describe(&error).replace("unsupported value", "a parameter is given twice");
         Problem::bad_request(format_args!("bad query: {why}"))
     })
 }
@@ -67,6 +68,8 @@ fn time<'de, D: Deserializer<'de>>(
     parse: fn(&str) -> Result<Duration, String>,
 ) -> Result<Duration, D::Error> {
     let text = String::deserialize(deserializer)?;
-    let refuse = |why| de::Error::custom(format_args!("{text:?} is no time such as 5s: {why}"));
+    let refuse = |why| {
+        de::Error::custom(format_args!("\"{}\" is no time such as 5s: {why}", excerpt(&text)))
+    };
     parse(&text).map_err(refuse)
 }

@@ -8,16 +8,17 @@ use axum::{
         HeaderValue, Method, StatusCode, Uri,
         header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
     },
-    middleware::{from_fn_with_state, map_request, map_response},
+    middleware::{from_fn, from_fn_with_state, map_request, map_response},
     response::Response,
     routing::{get, post},
 };
+use rootcast_base::excerpt;
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use crate::{
     Problem, Site, calls, drain, events,
     guard::{self, Guard},
-    inspect, page, socket, spaces,
+    inspect, page, server, socket, spaces,
 };
 
 const OPENAPI: &str = include_str!("../openapi.json");
@@ -51,12 +52,16 @@ pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
         .merge(inspect::routes())
         .merge(more.demo.unwrap_or_else(no_demo))
         .fallback(async |uri: Uri| {
-            Problem::not_found(format_args!("no route {}; see /v1/openapi.json", uri.path()))
+            let path = excerpt(uri.path());
+            Problem::not_found(format_args!("no route {path}; see /v1/openapi.json"))
         })
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
-            let why = format!("{} does not take {method}", uri.path());
+            let why = format!("{} does not take {}", excerpt(uri.path()), excerpt(method.as_str()));
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", why)
         })
+        // Within CORS, so that the pages of allowed origins can read these refusals too.
+        .layer(from_fn(server::refuse_surplus))
+        .layer(from_fn(events::invite_retry))
         .layer(cors)
         .layer(from_fn_with_state(Arc::new(guard), guard::check))
         .layer(map_request(crate::unread::drain_on_drop))

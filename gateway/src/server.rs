@@ -2,29 +2,37 @@
 
 use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use axum::{Router, http::header::CONNECTION, serve::Listener};
+use axum::{
+    Extension, Router,
+    extract::Request,
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
 use hyper::{server::conn::http1, service::Service};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use rootcast::{DirectMessage, Node};
+use rootcast_clock::timeout;
 use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream, lookup_host},
     runtime::Handle,
     sync::Semaphore,
-    time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    Options, Problem, Routes, SetupError, Site, guard::Guard, inspect, routes, site::Room, tls,
+    Limits, Options, Problem, Routes, SetupError, Site, descriptors::Acceptor, guard::Guard,
+    inspect, routes, site::Room, tls,
 };
 
 /// How many connections past the limit are told so at a time. Any more are just closed.
 const MAX_REFUSALS: usize = 64;
+/// How long a connection may keep a reserved file descriptor, which the next in line is waiting for.
+const SHORTAGE_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long the last answers may take to leave.
 const LINGER: Duration = Duration::from_secs(1);
 /// So that a thousand clients can reconnect at once.
@@ -39,7 +47,11 @@ pub struct Gateway {
 
 /// A connection's place under the limit. A WebSocket keeps it after the request has ended.
 #[derive(Clone)]
-pub(crate) struct Seat(#[expect(dead_code, reason = "it is only held")] Arc<Room>);
+pub(crate) struct Seat {
+    _room: Arc<Room>,
+    /// Why the connection is only there to be refused.
+    refusal: Option<Arc<str>>,
+}
 
 impl Gateway {
     /// Listens, on the runtime that calls it. Until it has a [node](Self::attach) it answers 503.
@@ -59,7 +71,7 @@ impl Gateway {
 
         let site = Site::new(options);
         let router = routes::all(site.clone(), guard, more);
-        let accepting = accept(listener, tls, router, site.clone());
+        let accepting = accept(Acceptor::new(listener), tls, router, site.clone());
         site.0.tasks.spawn(site.0.closing.clone().run_until_cancelled_owned(accepting));
         Ok(Self { site, address, runtime: Handle::current() })
     }
@@ -120,24 +132,43 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, bound))
 }
 
-async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, site: Site) {
-    let limit = site.0.limits.max_connections;
-    let full = Problem::unavailable(format_args!(
-        "the gateway has its {limit} connections (gateway.max_connections)"
-    ));
-    let refusal = Router::new().fallback(async move || ([(CONNECTION, "close")], full));
+async fn accept(mut acceptor: Acceptor, tls: Option<TlsAcceptor>, router: Router, site: Site) {
+    let Limits { max_connections, client_timeout, .. } = site.0.limits;
     let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
+    let greet = |stream, seat| greet(stream, tls.clone(), router.clone(), seat, site.clone());
     loop {
-        // This waits out errors, such as having no descriptor left.
-        let (stream, _) = Listener::accept(&mut listener).await;
-        let (room, router) = match site.0.connections.clone().try_acquire_owned() {
-            Ok(room) => (Ok(room), &router),
-            Err(_) => (refusals.clone().try_acquire_owned(), &refusal),
+        let (stream, shortage) = acceptor.accept().await;
+        let (why, limit) = match shortage {
+            Some(why) => (why, SHORTAGE_TIMEOUT),
+            None => match site.0.connections.clone().try_acquire_owned() {
+                Ok(room) => {
+                    site.0.tasks.spawn(greet(stream, Seat { _room: room.into(), refusal: None }));
+                    continue;
+                }
+                Err(_) => {
+                    let why = format!(
+                        "the gateway has its {max_connections} connections (gateway.max_connections)"
+                    );
+                    (why, client_timeout)
+                }
+            },
         };
-        if let Ok(room) = room {
-            let seat = Seat(room.into());
-            site.0.tasks.spawn(greet(stream, tls.clone(), router.clone(), seat, site.clone()));
+        if let Ok(room) = refusals.clone().try_acquire_owned() {
+            let seat = Seat { _room: room.into(), refusal: Some(why.into()) };
+            site.0.tasks.spawn(timeout(limit, greet(stream, seat)));
         }
+    }
+}
+
+/// Answers 503 on a connection that is past a limit.
+pub(crate) async fn refuse_surplus(
+    Extension(seat): Extension<Seat>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match seat.refusal {
+        Some(why) => Problem::unavailable(why).into_response(),
+        None => next.run(request).await,
     }
 }
 
@@ -171,12 +202,13 @@ async fn serve<S>(stream: S, router: Router, seat: Seat, site: Site)
 where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
 {
+    let mut builder = http1::Builder::new();
+    builder.keep_alive(seat.refusal.is_none());
     let router = TowerToHyperService::new(router);
     let service = hyper::service::service_fn(move |mut request| {
         request.extensions_mut().insert(seat.clone());
         router.call(request)
     });
-    let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(site.0.limits.client_timeout);
     let mut connection =
         pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());

@@ -99,7 +99,7 @@ impl Site {
     ) -> Result<T, Problem> {
         let waited = humantime::format_duration(self.0.timeout);
         let late = |_| Problem::timeout(format_args!("the tree did not answer within {waited}"));
-        Ok(tokio::time::timeout(self.0.timeout, call).await.map_err(late)??)
+        Ok(rootcast_clock::timeout(self.0.timeout, call).await.map_err(late)??)
     }
 
     /// Room for `more` patterns of a client that has `held`. Streams that have dropped give way.
@@ -117,7 +117,7 @@ impl Site {
                 Ok(room) => return Ok(room),
                 Err(_) if self.0.streams.forget_oldest_dropped() => {}
                 Err(_) => {
-                    return Err(Problem::too_many(format_args!(
+                    return Err(Problem::full(format_args!(
                         "the gateway has its {max_subscriptions} patterns \
                          (gateway.max_subscriptions)"
                     )));

@@ -3,6 +3,7 @@
 //! A stream outlives its connection for a while. An event's id is the stream's key and the event's
 //! number, so a client that comes back with one is given exactly what followed it, or a gap.
 
+mod retry;
 mod stream;
 mod streams;
 
@@ -20,7 +21,7 @@ use futures_util::{StreamExt, stream::iter};
 use rootcast::{Interest, NodeId};
 use serde::Deserialize;
 
-pub(crate) use self::streams::Streams;
+pub(crate) use self::{retry::invite_retry, streams::Streams};
 use self::{stream::Stream, streams::EventId};
 use crate::{Problem, Query, Rights, Site, from, json::Text, query::Span};
 
@@ -34,6 +35,8 @@ pub(crate) struct Wanted {
     filter: Option<String>,
     since: Option<Span>,
     from: Option<Text<NodeId>>,
+    /// If false, the stream ends with its connection.
+    resume: Option<bool>,
 }
 
 pub(crate) async fn subscribe(
@@ -49,10 +52,15 @@ pub(crate) async fn subscribe(
     }
     wanted.topic.iter().try_for_each(|pattern| site.admit_pattern(&rights, pattern))?;
     let last = headers.get("last-event-id").filter(|id| !id.is_empty());
+    let start = match last {
+        None => Start::New,
+        Some(id) if id == retry::NEVER_OPENED => Start::Late,
+        Some(_) => Start::Lost,
+    };
     let known = last.and_then(|id| id.to_str().ok()?.parse::<EventId>().ok());
     let reader = match known.and_then(|id| Streams::resume(&site, id, &wanted, &rights)) {
         Some(reader) => reader,
-        None => Streams::add(&site, open(&site, wanted, rights, last.is_some()).await?)?,
+        None => Streams::add(&site, open(&site, wanted, rights, start).await?)?,
     };
     // With an id from the start, even a stream that has had no event can be resumed.
     Ok(respond(&site, reader.position().to_string(), reader))
@@ -71,23 +79,33 @@ pub(crate) fn respond(
     ([("x-accel-buffering", "no")], events).into_response()
 }
 
-/// A client that has lost its place begins with a gap, and not with a past that it may have had.
+/// How a client comes to a new stream.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    New,
+    /// Its first call was put off. It begins with a gap, since it was told that it was connected.
+    Late,
+    /// It has lost its place. It begins with a gap, and not with a past that it may have had.
+    Lost,
+}
+
 async fn open(
     site: &Site,
     wanted: Wanted,
     rights: Rights,
-    is_lost: bool,
+    start: Start,
 ) -> Result<Stream, Problem> {
     let room = site.reserve(0, wanted.topic.len())?;
     let constraint = from::constraint(wanted.filter.as_deref(), wanted.from);
     let interest = Interest::any_of(&wanted.topic).never_slow();
     let interest = constraint.into_iter().fold(interest, Interest::pass_if);
-    let since = wanted.since.filter(|_| !is_lost).map_or(Duration::ZERO, |since| since.0);
+    let since =
+        wanted.since.filter(|_| start != Start::Lost).map_or(Duration::ZERO, |since| since.0);
     let subscription = site.in_force(site.node()?.subscribe(interest.since(since))).await?;
     Ok(Stream::new(
         subscription,
         (wanted, rights),
         (room, site.0.streams.kept_bytes.clone()),
-        is_lost,
+        start != Start::New,
     ))
 }

@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::StreamExt;
 use rootcast::{Event, Subscription};
-use tokio::time::Instant;
+use rootcast_clock::Instant;
 
 use super::Wanted;
 use crate::{
@@ -72,6 +72,11 @@ impl Stream {
             turn,
             waker,
         }
+    }
+
+    /// While it has no connection, the messages that it gets must not count as delivered.
+    pub fn set_connected(&self, is_connected: bool) {
+        self.subscription.set_unattended(!is_connected);
     }
 
     pub fn last(&self) -> u64 {

@@ -14,7 +14,8 @@ use std::{
 };
 
 use axum::response::sse::Event;
-use tokio::{runtime::Handle, task::AbortHandle, time::Instant};
+use rootcast_clock::{Instant, sleep_until};
+use tokio::{runtime::Handle, task::AbortHandle};
 
 use super::{Wanted, stream::Stream};
 use crate::{Problem, Rights, Site, site::lock};
@@ -102,6 +103,7 @@ impl Streams {
             return None;
         }
         table.stop_timer(had.0);
+        stream.set_connected(true);
         (stream.turn, stream.sent) = (stream.turn + 1, had.1);
         stream.waker.take().into_iter().for_each(Waker::wake);
         Some(Reader::new(site, shared.clone(), stream.turn, had))
@@ -174,12 +176,19 @@ impl futures_util::Stream for Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         let mut table = lock(&self.site.0.streams.table);
-        if lock(&self.stream).turn != self.turn {
+        let stream = lock(&self.stream);
+        if stream.turn != self.turn {
             return;
+        }
+        stream.set_connected(false);
+        let is_resumable = stream.owner.0.resume != Some(false);
+        drop(stream);
+        if !is_resumable {
+            return self.site.0.streams.forget(&mut table, self.had.0);
         }
         let (site, key, at) = (self.site.clone(), self.had.0, Instant::now());
         let timer = self.runtime.spawn(async move {
-            let expiry = tokio::time::sleep(site.0.limits.resume_time);
+            let expiry = sleep_until(at + site.0.limits.resume_time);
             site.0.closing.run_until_cancelled(expiry).await;
             let mut table = lock(&site.0.streams.table);
             // It may have been resumed while this waited for the lock.

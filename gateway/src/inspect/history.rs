@@ -6,10 +6,10 @@ use std::{
         Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Instant,
 };
 
 use rootcast::{Node, NodeId, PeerEvent, PeerEventKind};
+use rootcast_clock::Instant;
 use serde::Serialize;
 
 use super::shapes::whole_millis;

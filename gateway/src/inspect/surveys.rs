@@ -6,10 +6,11 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use rootcast::Node;
+use rootcast_clock::Instant;
 use tokio::sync::OnceCell;
 
 use super::cluster::Findings;

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     Output,
-    command::{self, Command},
+    command::{Command, Parser},
     frame::{self, Reference},
     subscriptions::{Subscriptions, Terms},
     tickets::Task,
@@ -36,6 +36,7 @@ pub(super) struct Client {
     site: Site,
     node: Node,
     rights: Rights,
+    parser: Parser,
     outputs: mpsc::Sender<Output>,
     subscriptions: Subscriptions,
     /// For publishes and direct messages, which wait for room.
@@ -49,6 +50,7 @@ impl Client {
     pub fn new(site: Site, node: &Node, rights: Rights, outputs: mpsc::Sender<Output>) -> Self {
         let window = || Arc::new(Semaphore::new(IN_FLIGHT as usize));
         Self {
+            parser: Parser::new(&site),
             site,
             node: node.clone(),
             rights,
@@ -70,8 +72,7 @@ impl Client {
     }
 
     pub async fn obey(&mut self, frame: &[u8]) {
-        let (reference, command) = command::parse(frame);
-        let reference = Reference(reference);
+        let (reference, command) = self.parser.parse(frame);
         // Boxed, so that an idle client does not carry room for the largest command.
         let outcome = Box::pin(async { self.run(command?, &reference).await }).await;
         if outcome.is_err() {
@@ -79,23 +80,19 @@ impl Client {
         }
     }
 
-    async fn run(&mut self, command: Command, reference: &Reference) -> Result<(), Problem> {
+    async fn run(&mut self, command: Command<'_>, reference: &Reference) -> Result<(), Problem> {
         let work = self.admit(&command)?;
         let Self { site, rights, subscriptions, .. } = self;
         let mut source = None;
         match command {
-            Command::Publish { topic, receipt, load } => {
-                let content = load.into_content()?;
+            Command::Publish { topic, receipt, content } => {
                 return self.publish(&topic, content, receipt, reference.clone(), work).await;
             }
-            Command::Request { topic, all, timeout, load } => {
-                let content = load.into_content()?;
+            Command::Request { topic, all, timeout, content } => {
                 return self.request(topic, content, all, timeout, reference.clone(), work).await;
             }
-            Command::Send { to, text, base64 } => {
-                return self
-                    .send(to.0, command::payload(text, base64)?, reference.clone(), work)
-                    .await;
+            Command::Send { to, payload } => {
+                return self.send(to.0, payload, reference.clone(), work).await;
             }
             Command::Filter { pattern, responder, edit } => {
                 let edited = subscriptions.filter(&pattern, responder)?.edit(edit, site).await?;
@@ -113,16 +110,22 @@ impl Client {
                 source = subscriptions.respond(pattern, terms, site).await?;
             }
             Command::Withdraw { pattern } => subscriptions.withdraw(&pattern),
-            Command::Reply { ticket, load } => {
-                let content = load.into_content()?;
-                lock(&subscriptions.tickets).take_request(ticket)?.reply(content)?;
+            Command::Reply { ticket, content } => {
+                let request = lock(&subscriptions.tickets).take_request(ticket)?;
+                match content {
+                    Ok(content) => request.reply(content)?,
+                    Err(problem) => {
+                        request.fail(format!("the reply could not be sent: {}", problem.message()));
+                        return Err(problem);
+                    }
+                }
             }
             Command::Confirm { ticket } => lock(&subscriptions.tickets).take_job(ticket)?.confirm(),
             Command::Fail { ticket, message } => match lock(&subscriptions.tickets).take(ticket)? {
                 Task::Request(request) => request.fail(message),
                 Task::Job(job) => job.hand_back(),
             },
-            Command::Inbox {} => source = self.inbox()?,
+            Command::Inbox => source = self.inbox()?,
         }
         self.put(Output::Frame(reference.answer(Ok(())))).await;
         if let Some(source) = source {
@@ -132,7 +135,7 @@ impl Client {
     }
 
     /// During a stop a client may only wind down, and send what the tasks that it holds need.
-    fn admit(&self, command: &Command) -> Result<Work, Problem> {
+    fn admit(&self, command: &Command<'_>) -> Result<Work, Problem> {
         let is_new_work = match command {
             Command::Subscribe(_) | Command::Respond { .. } => true,
             Command::Publish { .. } | Command::Request { .. } | Command::Send { .. } => {

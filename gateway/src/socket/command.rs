@@ -1,46 +1,48 @@
 //! What a client may say. A field that is not known is an error, so a misspelt filter is never ignored.
 
-use std::fmt::Display;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bytesize::ByteSize;
 use rootcast::{Content, Headers, NodeId};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use rootcast_base::excerpt;
+use rootcast_filter::json::read_headers;
+use serde_json::value::RawValue;
 
-use super::edit::Step;
-use crate::{Problem, json::Text, labels::labelled, query::Span};
+use super::{
+    edit::{self, Step},
+    fields::{Fields, bad, missing},
+    frame::Reference,
+};
+use crate::{Problem, Site, json::Text, labels::labelled, query::Span};
 
 /// A `ref` is kept until its answer, so it cannot be of any size.
 const MAX_REF: usize = 256;
+/// The least that a list in a command may hold, however low the settings are.
+const MIN_ITEMS: usize = 1 << 16;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Command {
+const OPS: &str = "`subscribe`, `unsubscribe`, `filter`, `publish`, `request`, `respond`, `withdraw`, \
+                   `reply`, `fail`, `confirm`, `send`, `inbox`";
+
+pub(super) enum Command<'a> {
     Subscribe(Subscribe),
+    /// All of them, if `patterns` is left out.
     Unsubscribe {
-        /// All of them, if left out.
         patterns: Option<Vec<String>>,
     },
     Filter {
         pattern: String,
-        #[serde(default)]
         responder: bool,
-        #[serde(default)]
-        edit: Vec<Step>,
+        edit: Vec<Step<'a>>,
     },
     Publish {
         topic: String,
         receipt: Option<bool>,
-        #[serde(flatten)]
-        load: Load,
+        content: Content,
     },
     Request {
         topic: String,
-        #[serde(default)]
         all: bool,
         timeout: Option<Span>,
-        #[serde(flatten)]
-        load: Load,
+        content: Content,
     },
     Respond {
         pattern: String,
@@ -50,10 +52,10 @@ pub(super) enum Command {
     Withdraw {
         pattern: String,
     },
+    /// If the content is refused, the asker must be told too.
     Reply {
         ticket: u64,
-        #[serde(flatten)]
-        load: Load,
+        content: Result<Content, Problem>,
     },
     Fail {
         ticket: u64,
@@ -64,14 +66,11 @@ pub(super) enum Command {
     },
     Send {
         to: Text<NodeId>,
-        text: Option<String>,
-        base64: Option<String>,
+        payload: Vec<u8>,
     },
-    Inbox {},
+    Inbox,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(super) struct Subscribe {
     pub patterns: Vec<String>,
     pub filter: Option<String>,
@@ -80,65 +79,132 @@ pub(super) struct Subscribe {
     pub queue: Option<String>,
 }
 
-/// A payload and its labels.
-#[derive(Deserialize)]
-pub(super) struct Load {
-    text: Option<String>,
-    base64: Option<String>,
-    #[serde(default)]
-    headers: Headers,
-    subject: Option<String>,
-    target: Option<String>,
+/// Reads commands within the limits of one node.
+pub(super) struct Parser {
+    max_payload: usize,
+    max_filter_bytes: usize,
+    max_items: usize,
 }
 
-impl Load {
-    pub fn into_content(self) -> Result<Content, Problem> {
-        let content = labelled(self.headers, self.subject, self.target);
-        Ok(content.with_payload(payload(self.text, self.base64)?))
+impl Parser {
+    pub fn new(site: &Site) -> Self {
+        let size = site.0.settings.get("max_filter_bytes").and_then(|it| it.parse().ok());
+        let max_filter_bytes = size.map_or(0, |ByteSize(bytes)| bytes as usize);
+        let max_items = (max_filter_bytes / edit::OVERHEAD)
+            .max(site.0.limits.max_client_subscriptions)
+            .max(MIN_ITEMS);
+        Self { max_payload: site.0.settings.get_max_payload(), max_filter_bytes, max_items }
     }
-}
 
-pub(super) fn payload(text: Option<String>, base64: Option<String>) -> Result<Vec<u8>, Problem> {
-    match (text, base64) {
-        (Some(_), Some(_)) => Err(Problem::bad_request("give `text` or `base64`, not both")),
-        (_, Some(base64)) => BASE64_STANDARD
-            .decode(base64)
-            .map_err(|error| Problem::bad_request(format_args!("bad base64: {error}"))),
-        (text, None) => Ok(text.unwrap_or_default().into()),
+    /// The `ref` is read first, so that even a malformed command is answered under it.
+    pub fn parse<'a>(&self, frame: &'a [u8]) -> (Reference, Result<Command<'a>, Problem>) {
+        let mut fields = match Fields::new(frame, self.max_items) {
+            Ok(fields) => fields,
+            Err(problem) => return (Reference(None), Err(problem)),
+        };
+        let reference = fields.raw("ref");
+        if reference.is_some_and(|it| !is_reference(it)) {
+            let why = format!("a `ref` is a number or a string, of at most {MAX_REF} bytes");
+            return (Reference(None), Err(Problem::bad_request(why)));
+        }
+        let command = self.command(&mut fields).and_then(|it| fields.finish().map(|()| it));
+        (Reference(reference.map(ToOwned::to_owned)), command)
     }
-}
 
-/// The `ref` is read apart, so that even a malformed command is answered under it.
-pub(super) fn parse(frame: &[u8]) -> (Option<Value>, Result<Command, Problem>) {
-    let mut fields = match serde_json::from_slice::<Map<_, _>>(frame) {
-        Ok(fields) => fields,
-        Err(error) => return (None, Err(bad(error))),
-    };
-    let reference = fields.remove("ref");
-    match &reference {
-        None | Some(Value::Number(_) | Value::Null) => {}
-        Some(Value::String(text)) if text.len() <= MAX_REF => {}
-        Some(_) => {
-            let why = format!("a `ref` is a number, or a string of at most {MAX_REF} bytes");
-            return (None, Err(Problem::bad_request(why)));
+    fn command<'a>(&self, fields: &mut Fields<'a>) -> Result<Command<'a>, Problem> {
+        let op = fields.text("op").ok().flatten();
+        Ok(match &*op.ok_or_else(|| bad("it needs an `op`, as a string"))? {
+            "subscribe" => Command::Subscribe(Subscribe {
+                patterns: fields.required("patterns")?,
+                filter: fields.optional("filter")?,
+                since: fields.optional("since")?,
+                from: fields.optional("from")?,
+                queue: fields.optional("queue")?,
+            }),
+            "unsubscribe" => Command::Unsubscribe { patterns: fields.optional("patterns")? },
+            "filter" => {
+                let edit: Vec<_> = fields.optional("edit")?.unwrap_or_default();
+                edit::check_size(&edit, self.max_filter_bytes)?;
+                let responder = fields.optional("responder")?.unwrap_or(false);
+                Command::Filter { pattern: fields.required("pattern")?, responder, edit }
+            }
+            "publish" => Command::Publish {
+                topic: fields.required("topic")?,
+                receipt: fields.optional("receipt")?,
+                content: self.content(fields)?,
+            },
+            "request" => Command::Request {
+                topic: fields.required("topic")?,
+                all: fields.optional("all")?.unwrap_or(false),
+                timeout: fields.optional("timeout")?,
+                content: self.content(fields)?,
+            },
+            "respond" => Command::Respond {
+                pattern: fields.required("pattern")?,
+                filter: fields.optional("filter")?,
+                queue: fields.optional("queue")?,
+            },
+            "withdraw" => Command::Withdraw { pattern: fields.required("pattern")? },
+            "reply" => {
+                Command::Reply { ticket: fields.required("ticket")?, content: self.content(fields) }
+            }
+            "fail" => Command::Fail {
+                ticket: fields.required("ticket")?,
+                message: fields.text("message")?.ok_or_else(|| missing("message"))?.into(),
+            },
+            "confirm" => Command::Confirm { ticket: fields.required("ticket")? },
+            "send" => Command::Send { to: fields.required("to")?, payload: self.payload(fields)? },
+            "inbox" => Command::Inbox,
+            op => {
+                return Err(bad(format_args!(
+                    "unknown op `{}`, expected one of {OPS}",
+                    excerpt(op)
+                )));
+            }
+        })
+    }
+
+    /// It takes all its fields even if one is bad, so that the others are not reported as unknown.
+    fn content(&self, fields: &mut Fields<'_>) -> Result<Content, Problem> {
+        let headers = fields.raw("headers").map_or(Ok(Headers::new()), |it| read_headers(it.get()));
+        let (subject, target) = (fields.optional("subject"), fields.optional("target"));
+        let payload = self.payload(fields);
+        let headers =
+            headers.map_err(|why| Problem::bad_request(format_args!("bad headers: {why}")));
+        Ok(labelled(headers?, subject?, target?).with_payload(payload?))
+    }
+
+    fn payload(&self, fields: &mut Fields<'_>) -> Result<Vec<u8>, Problem> {
+        let limit = self.max_payload;
+        let check = |size| match size <= limit {
+            true => Ok(()),
+            false => Err(Problem::too_large(format_args!(
+                "a payload is at most {limit} bytes (max_payload)"
+            ))),
+        };
+        let (text, base64) = (fields.text("text"), fields.text("base64"));
+        match (text?, base64?) {
+            (Some(_), Some(_)) => Err(Problem::bad_request("give `text` or `base64`, not both")),
+            (Some(text), None) => check(text.len()).map(|()| text.into_owned().into()),
+            (None, Some(base64)) => {
+                check(base64.trim_end_matches('=').len() * 3 / 4)?;
+                BASE64_STANDARD
+                    .decode(&*base64)
+                    .map_err(|error| Problem::bad_request(format_args!("bad base64: {error}")))
+            }
+            (None, None) => Ok(Vec::new()),
         }
     }
-    (reference, command(fields, frame))
 }
 
-/// An error names its field. serde loses that name behind a tag, so `op` becomes an outer key, and
-/// in a flattened load, so that is read again by itself.
-fn command(mut fields: Map<String, Value>, frame: &[u8]) -> Result<Command, Problem> {
-    let Some(Value::String(op)) = fields.remove("op") else {
-        return Err(bad("it needs an `op`, as a string"));
-    };
-    let tagged = Value::from_iter([(op, fields)]);
-    serde_path_to_error::deserialize(tagged).map_err(|error| {
-        let mut again = serde_json::Deserializer::from_slice(frame);
-        bad(serde_path_to_error::deserialize::<_, Load>(&mut again).err().unwrap_or(error))
-    })
-}
-
-fn bad(why: impl Display) -> Problem {
-    Problem::bad_request(format_args!("bad command: {why}"))
+fn is_reference(json: &RawValue) -> bool {
+    let text = json.get();
+    match text.as_bytes().first() {
+        // An escape takes up to six bytes for one.
+        Some(b'"') if text.len() <= 6 * MAX_REF + 2 => {
+            serde_json::from_str::<String>(text).is_ok_and(|text| text.len() <= MAX_REF)
+        }
+        Some(b'-' | b'0'..=b'9' | b'n') => text.len() <= MAX_REF,
+        _ => false,
+    }
 }

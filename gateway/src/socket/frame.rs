@@ -2,29 +2,29 @@
 
 use rootcast::{Event, Message, NodeId, Request};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::{
     Problem,
     json::{self, Arrival, Text},
 };
 
-/// What a command was marked with, and all its answers are.
+/// What a command was marked with, and all its answers are. It is kept as text, so no number is rounded.
 #[derive(Clone)]
-pub(super) struct Reference(pub Option<Value>);
+pub(super) struct Reference(pub Option<Box<RawValue>>);
 
 #[derive(Serialize)]
 struct Frame<'a, T> {
     r#type: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    r#ref: Option<&'a Value>,
+    r#ref: Option<&'a RawValue>,
     #[serde(flatten)]
     fields: T,
 }
 
 impl Reference {
     pub fn frame(&self, r#type: &str, fields: impl Serialize) -> String {
-        json::write(&Frame { r#type, r#ref: self.0.as_ref(), fields }, 0)
+        json::write(&Frame { r#type, r#ref: self.0.as_deref(), fields }, 0)
     }
 
     /// A command's last answer.

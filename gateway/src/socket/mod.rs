@@ -6,6 +6,7 @@
 mod client;
 mod command;
 mod edit;
+mod fields;
 mod frame;
 mod subscriptions;
 mod tickets;
@@ -24,9 +25,10 @@ use futures_util::{
     FutureExt, SinkExt, Stream, StreamExt,
     stream::{BoxStream, SelectAll, SplitSink, SplitStream},
 };
+use rootcast_clock::timeout;
 use tokio::{
     sync::mpsc,
-    time::{Instant, MissedTickBehavior, interval_at, timeout},
+    time::{Instant, MissedTickBehavior, interval_at},
 };
 
 use self::client::Client;
@@ -114,9 +116,12 @@ async fn read(
                 let cause = error.source().and_then(|cause| cause.downcast_ref());
                 let code = match cause {
                     Some(tungstenite::Error::Capacity(_)) => close_code::SIZE,
+                    Some(tungstenite::Error::Utf8(_)) => close_code::INVALID,
                     _ => close_code::PROTOCOL,
                 };
-                return closing(code, &format!("{:.100}", error.to_string()));
+                // A close frame has room for a reason of 123 bytes.
+                let why = error.to_string();
+                return closing(code, &why[..why.floor_char_boundary(123)]);
             }
         }
     }

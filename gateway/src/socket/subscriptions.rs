@@ -13,6 +13,7 @@ use futures_util::{
     stream::{self, AbortHandle, BoxStream},
 };
 use rootcast::{Event, Interest, NodeId, Session};
+use rootcast_base::excerpt;
 
 use super::{
     command::Subscribe,
@@ -72,8 +73,9 @@ impl Terms {
     }
 
     fn repeat(&self, held: &Self, pattern: &str) -> Result<(), Problem> {
+        let pattern = excerpt(pattern);
         let why =
-            format!("{pattern:?} is held with another filter, `from` or queue; drop it first");
+            format!("\"{pattern}\" is held with another filter, `from` or queue; drop it first");
         let conflict = || Problem::new(StatusCode::CONFLICT, "already_subscribed", why);
         (self == held).then_some(()).ok_or_else(conflict)
     }
@@ -165,8 +167,9 @@ impl Subscriptions {
             true => (self.offers.get(pattern).map(|offer| &offer.filter), "respond on"),
             false => (self.groups.get(pattern).map(|(group, _)| &group.filter), "subscribe to"),
         };
+        let pattern = excerpt(pattern);
         let missing =
-            || Problem::not_found(format_args!("this client does not {deed} {pattern:?}"));
+            || Problem::not_found(format_args!("this client does not {deed} \"{pattern}\""));
         filter.ok_or_else(missing)
     }
 }

@@ -95,6 +95,37 @@ async fn a_foreign_origin_is_refused_everywhere_unless_it_is_listed() {
 }
 
 #[tokio::test]
+async fn another_site_that_sends_no_origin_gets_only_the_page() {
+    let origins = vec!["https://app.example".into()];
+    let served = Served::with(Options { origins, ..Options::default() }).await;
+    for site in ["cross-site", "same-site"] {
+        let headers = [("sec-fetch-site", site), ("sec-fetch-mode", "navigate")];
+        for (method, path) in [
+            ("GET", "/v1/subscribe?topic=t"),
+            ("GET", "/v1/spaces/watch?space=a"),
+            ("GET", "/v1/spaces"),
+            ("GET", "/v1/cluster"),
+            ("GET", "/v1/ws"),
+            ("GET", "/metrics"),
+            ("POST", "/v1/publish?topic=t"),
+        ] {
+            served.call(method, path, &headers, "").await.fails(403, "forbidden", "Sec-Fetch-Site");
+        }
+        for path in ["/", "/page/main.js", "/v1/openapi.json"] {
+            assert_eq!(served.call("GET", path, &headers, "").await.status, 200, "{path}");
+        }
+    }
+    assert_eq!(served.audience("t").await, 0);
+    for headers in [
+        &[("sec-fetch-site", "cross-site"), ("origin", "https://app.example")][..],
+        &[("sec-fetch-site", "same-origin")],
+        &[("sec-fetch-site", "none")],
+    ] {
+        served.events_at("/v1/subscribe?topic=t", headers).await;
+    }
+}
+
+#[tokio::test]
 async fn an_unexpected_host_is_refused_only_without_tokens() {
     let served =
         Served::with(Options { hosts: vec!["Bus.example".into()], ..Options::default() }).await;

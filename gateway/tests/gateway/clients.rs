@@ -169,6 +169,17 @@ impl Answer {
         serde_json::from_slice(&self.body).unwrap()
     }
 
+    /// It must be an event stream that only says why it ends and when to try again. Returns its id.
+    #[track_caller]
+    pub fn invites_retry(&self, words: &str) -> Option<String> {
+        assert_eq!(self.status, 200, "{self:?}");
+        assert_eq!(self.headers["content-type"], "text/event-stream");
+        let text = str::from_utf8(&self.body).unwrap();
+        assert!(text.contains(words) && text.contains("\nretry: 1000\n"), "{text}");
+        assert!(text.ends_with("\n\n") && !text.contains("data:"), "{text}");
+        text.lines().find_map(|line| line.strip_prefix("id: ")).map(Into::into)
+    }
+
     #[track_caller]
     pub fn fails(&self, status: u16, code: &str, words: &str) {
         assert_eq!(self.status, status, "{self:?}");

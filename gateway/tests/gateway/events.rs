@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use rootcast_gateway::{Limits, Options};
+use rootcast::{Node, ReceiptStatus};
+use rootcast_gateway::{Gateway, Limits, Options, Routes};
 use serde_json::{Value, json};
 
-use crate::clients::{Served, publish, until};
+use crate::clients::{Served, call, publish, soon, until};
+
+const EVENT_SOURCE: (&str, &str) = ("accept", "text/event-stream");
 
 fn unknown_gap() -> Value {
     json!({"type": "gap", "publisher": null, "missed": null})
@@ -131,4 +134,96 @@ async fn idle_streams_take_nothing_from_what_a_busy_one_keeps() {
         events.next().await;
     }
     assert_eq!(served.events("topic=t", Some(&start)).await.next().await["text"], "0");
+}
+
+async fn status(node: &Node, topic: &str, text: &str) -> ReceiptStatus {
+    soon(node.publish(topic, text).await.unwrap()).await.unwrap().status()
+}
+
+#[tokio::test]
+async fn receipts_are_incomplete_while_a_client_is_gone_and_it_still_misses_nothing() {
+    let resume_time = Duration::from_secs(3600);
+    let served = served_with(Limits { resume_time, ..Limits::default() }).await;
+    let (peer, query) = (served.peer().await, "topic=t&filter=body%3E0");
+    let _other = served.events("topic=t", None).await;
+    let id = served.events(query, None).await.id;
+    until(async || status(&peer, "t", "1").await == ReceiptStatus::Incomplete).await;
+
+    let newcomer = served.peer().await;
+    for publisher in [&peer, &newcomer, &served.node] {
+        assert_eq!(status(publisher, "t", "2").await, ReceiptStatus::Incomplete);
+        assert_eq!(status(publisher, "t", "0").await, ReceiptStatus::Complete);
+    }
+    newcomer.shutdown().await.unwrap();
+
+    let mut events = served.events(query, Some(&id)).await;
+    assert_eq!(status(&peer, "t", "3").await, ReceiptStatus::Complete);
+    let mut texts = Vec::new();
+    while texts.last().is_none_or(|text| text != "3") {
+        texts.push(events.next().await["text"].take());
+    }
+    texts.retain(|text| text != "1");
+    assert_eq!(texts, ["2", "2", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_stream_that_is_not_to_be_resumed_ends_with_its_connection() {
+    let resume_time = Duration::from_secs(3600);
+    let served = served_with(Limits { resume_time, ..Limits::default() }).await;
+    let events = served.events("topic=t&resume=false", None).await;
+    assert_eq!(status(&served.node, "t", "1").await, ReceiptStatus::Complete);
+    drop(events);
+    until(async || status(&served.node, "t", "2").await == ReceiptStatus::NoSubscribers).await;
+}
+
+#[tokio::test]
+async fn a_browser_that_comes_while_the_gateway_starts_is_told_to_retry_and_later_gets_a_gap() {
+    let gateway =
+        Gateway::bind("127.0.0.1:0", Options::default(), Routes::default()).await.unwrap();
+    let (address, back) = (gateway.address(), [EVENT_SOURCE, ("last-event-id", "ab-7")]);
+    let mut first_id = None;
+    for path in ["/v1/subscribe?topic=t", "/v1/spaces/watch?space=a"] {
+        call(address, "GET", path, &[], "").await.fails(503, "unavailable", "not joined");
+        assert_eq!(call(address, "GET", path, &back, "").await.invites_retry("not joined"), None);
+        first_id =
+            call(address, "GET", path, &[EVENT_SOURCE], "").await.invites_retry("not joined");
+    }
+
+    let served = Served::new().await;
+    publish(&served.node, "t", "before").await;
+    let mut returning = served.events("topic=t&since=1m", Some("ab-7")).await;
+    let mut new = served.events("topic=t&since=1m", Some(&first_id.unwrap())).await;
+    publish(&served.node, "t", "after").await;
+    assert_eq!([returning.next().await, new.next().await], [unknown_gap(), unknown_gap()]);
+    assert_eq!(returning.next().await["text"], "after");
+    assert_eq!([&new.next().await["text"], &new.next().await["text"]], ["before", "after"]);
+}
+
+#[tokio::test]
+async fn a_browser_is_told_to_retry_by_a_gateway_that_is_full_and_may_read_that_from_its_origin() {
+    let mut options = Options { origins: vec!["https://app.example".into()], ..Options::default() };
+    options.limits.max_connections = 1;
+    let served = Served::with(options).await;
+    let _holder = served.socket().await;
+    let headers = [EVENT_SOURCE, ("origin", "https://app.example")];
+    let answer = served.call("GET", "/v1/subscribe?topic=t", &headers, "").await;
+    answer.invites_retry("gateway.max_connections");
+    assert_eq!(answer.headers["access-control-allow-origin"], "https://app.example");
+}
+
+#[tokio::test]
+async fn a_browser_is_told_to_retry_only_if_that_can_help() {
+    let limits = Limits { max_subscriptions: 1, max_client_subscriptions: 1, ..Limits::default() };
+    let served = served_with(limits).await;
+    let browse = async |path| served.call("GET", path, &[EVENT_SOURCE], "").await;
+    let watch = "/v1/spaces/watch?space=a";
+    browse(watch).await.fails(404, "no_host", "");
+    served.call("GET", watch, &[("last-event-id", "watch")], "").await.invites_retry("no_host");
+
+    let _holder = served.events("topic=t", None).await;
+    browse("/v1/subscribe?topic=t").await.invites_retry("gateway.max_subscriptions");
+    browse("/v1/subscribe?topic=t&topic=u").await.fails(429, "too_many", "max_client");
+    browse("/v1/subscribe?topic=**/a").await.fails(400, "bad_topic", "");
+    served.gateway.drain(Duration::from_secs(60)).await;
+    browse("/v1/subscribe?topic=t").await.invites_retry("leaving");
 }

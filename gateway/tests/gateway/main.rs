@@ -1,6 +1,7 @@
 //! The routes, on real sockets: gateways and nodes in this process, and plain clients.
 
 mod access;
+mod bad_input;
 mod calls;
 mod clients;
 mod events;
