@@ -6,7 +6,10 @@ use std::{
 };
 
 use rootcast::{Node, Settings};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::coop::cooperative,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -64,6 +67,12 @@ impl Site {
     /// The node, or the answer to give while there is none.
     pub fn node(&self) -> Result<&Node, Problem> {
         self.0.node.get().ok_or_else(|| Problem::unavailable("the node has not joined yet"))
+    }
+
+    /// Completes when the gateway closes, but not while the task has only run out of its turn. So a
+    /// task that polls its messages first sends all that have arrived before it ends.
+    pub(crate) fn closed(&self) -> impl Future<Output = ()> + use<> {
+        cooperative(self.0.closing.clone().cancelled_owned())
     }
 
     pub(crate) fn tokens(&self) -> &[Arc<Token>] {

@@ -7,7 +7,7 @@ mod retry;
 mod stream;
 mod streams;
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, task::Poll, time::Duration};
 
 use axum::{
     extract::State,
@@ -17,7 +17,10 @@ use axum::{
         sse::{Event, KeepAlive},
     },
 };
-use futures_util::{StreamExt, stream::iter};
+use futures_util::{
+    StreamExt,
+    stream::{iter, poll_fn},
+};
 use rootcast::{Interest, NodeId};
 use serde::Deserialize;
 
@@ -66,14 +69,19 @@ pub(crate) async fn subscribe(
     Ok(respond(&site, reader.position().to_string(), reader))
 }
 
-/// An event stream that opens with an id, and ends when the gateway closes.
+/// An event stream that opens with an id, and ends when the gateway has closed and no event is waiting.
 pub(crate) fn respond(
     site: &Site,
     id: String,
     events: impl futures_util::Stream<Item = Event> + Send + 'static,
 ) -> Response {
     let opening = Event::default().retry(RETRY).id(id);
-    let events = iter([opening]).chain(events).take_until(site.0.closing.clone().cancelled_owned());
+    let (mut events, mut closed) =
+        (Box::pin(iter([opening]).chain(events)), Box::pin(site.closed()));
+    let events = poll_fn(move |cx| match events.poll_next_unpin(cx) {
+        Poll::Pending => closed.as_mut().poll(cx).map(|()| None),
+        event => event,
+    });
     let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new());
     // Or nginx would gather events until it has a buffer full.
     ([("x-accel-buffering", "no")], events).into_response()

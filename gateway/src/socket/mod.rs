@@ -149,7 +149,7 @@ async fn write(
     });
     let mut pings = interval_at(Instant::now() + ping_interval(site), ping_interval(site));
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut closed = std::pin::pin!(site.0.closing.cancelled());
+    let mut closed = std::pin::pin!(site.closed());
     loop {
         let (first, work) = tokio::select! {
             biased;

@@ -121,3 +121,23 @@ async fn a_stop_gives_up_on_a_task_at_its_timeout() {
     socket.next().await;
     soon(served.gateway.drain(Duration::from_millis(10))).await;
 }
+
+#[tokio::test]
+async fn clients_get_a_burst_that_had_arrived_when_the_gateway_closed() {
+    let served = Served::new().await;
+    let (mut socket, mut events) = (served.socket().await, served.events("topic=t", None).await);
+    socket.subscribe(&["t"]).await;
+    // The gateway shares this thread, so it sends none of them before it is closed.
+    let burst = async {
+        for number in 0..500 {
+            served.node.publish("t", number.to_string()).await.unwrap();
+        }
+    };
+    tokio::task::coop::unconstrained(burst).await;
+    served.node.shutdown().await.unwrap();
+    served.gateway.close().await;
+    for number in 0..500 {
+        assert_eq!(events.next().await["text"], number.to_string());
+        assert_eq!(socket.next().await["text"], number.to_string());
+    }
+}
