@@ -8,6 +8,7 @@ mod calls;
 mod descriptors;
 mod drain;
 mod events;
+mod footprint;
 mod from;
 mod guard;
 mod inbox;

@@ -128,7 +128,7 @@ class Description(unittest.TestCase):
             self.check(node, f"GET {path}", 200)
         self.check(node, "GET /v1/ws", 101, UPGRADE)
 
-        wanted = f"topic=a/*&filter=true&since=1s&from={node['id']}"
+        wanted = f"topic=a/*&filter=true&since=1s&resume=true&from={node['id']}"
         events = self.check(node, f"GET /v1/subscribe?{wanted}", 200, {"Last-Event-ID": "lost"})
         labels = "header=n:=1&subject=s&target=t&timeout=30s"
         for body in [b"text", b"\xff"]:

@@ -15,7 +15,7 @@ use rootcast_clock::Instant;
 
 use super::Wanted;
 use crate::{
-    Limits, Rights,
+    Limits, Rights, footprint,
     from::is_from,
     json::{self, Arrival},
     site::Room,
@@ -93,14 +93,16 @@ impl Stream {
             return Poll::Ready(Some((had + 1, json::write(&Arrival::of(&kept.event), kept.cost))));
         }
         while let Some(event) = ready!(self.subscription.poll_next_unpin(cx)) {
-            let size =
-                if let Event::Message(message) = &event { message.payload().len() } else { 0 };
+            let size = match &event {
+                Event::Message(message) => footprint::of_content(message),
+                _ => 0,
+            };
             let Some(arrival) = Arrival::of(&event).filter(|_| is_from(&event, self.owner.0.from))
             else {
                 continue;
             };
             let text = json::write(&arrival, size);
-            let cost = text.len() + OVERHEAD;
+            let cost = text.len().max(size) + OVERHEAD;
             self.kept.push_back(Kept { event, cost, sent_at: Instant::now() });
             self.kept_bytes += cost;
             self.total.fetch_add(cost, Relaxed);

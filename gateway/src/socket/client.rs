@@ -21,13 +21,14 @@ use super::{
 use crate::{
     Problem, Rights, Site,
     drain::Work,
+    footprint,
     inbox::Item,
     json::{self, Answer, Arrival, Outcome},
     query::Span,
     site::{Room, lock},
 };
 
-/// The payloads of a client's commands that may wait for an answer, in KiB.
+/// The contents of a client's commands that may wait for an answer, in KiB.
 const IN_FLIGHT: u32 = 16 << 10;
 /// The least that one counts for, which limits their number.
 const MIN_COST: u32 = 4;
@@ -187,7 +188,8 @@ impl Client {
     ) -> Result<(), Problem> {
         self.site.admit_topic(&self.rights, &topic)?;
         let (node, timeout) = (self.node.clone(), self.site.timeout(timeout)?);
-        let room = self.asking.clone().try_acquire_many_owned(cost(content.payload().len()));
+        let room =
+            self.asking.clone().try_acquire_many_owned(cost(footprint::of_content(&content)));
         let room = room.map_err(|_| {
             let (count, size) = (IN_FLIGHT / MIN_COST, IN_FLIGHT >> 10);
             Problem::too_many(format_args!("a client may await {count} requests or {size} MiB"))

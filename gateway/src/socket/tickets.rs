@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rootcast::{Message, Request};
 
-use crate::{Problem, drain::Work};
+use crate::{Problem, drain::Work, footprint};
 
 /// Past this the oldest is dropped: it goes to another of its group, or its asker is told.
 const MAX_BYTES: usize = 64 << 20;
@@ -19,11 +19,11 @@ pub(super) enum Task {
 
 impl Task {
     fn cost(&self) -> usize {
-        let payload = match self {
-            Self::Request(request) => request.payload(),
-            Self::Job(message) => message.payload(),
+        let content = match self {
+            Self::Request(request) => request.content(),
+            Self::Job(message) => message.content(),
         };
-        payload.len().max(MIN_COST)
+        footprint::of_content(content).max(MIN_COST)
     }
 }
 

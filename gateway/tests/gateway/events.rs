@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rootcast::{Node, ReceiptStatus};
+use rootcast::{Content, Node, ReceiptStatus};
 use rootcast_gateway::{Gateway, Limits, Options, Routes};
 use serde_json::{Value, json};
 
@@ -120,6 +120,17 @@ async fn coming_back_to_what_is_no_longer_kept_gets_a_gap_and_then_the_rest() {
     for number in first + 1..20 {
         assert_eq!(events.next().await["text"], number.to_string());
     }
+}
+
+#[tokio::test]
+async fn headers_count_toward_what_is_kept_by_their_size_in_memory() {
+    let served = served_with(Limits { resume_bytes: 1 << 20, ..Limits::default() }).await;
+    let mut events = served.events("topic=t", None).await;
+    let start = events.id.clone();
+    let maps = rootcast::Value::from_serde(&vec![json!({"a": 0}); 5000]).unwrap();
+    served.node.publish("t", Content::new("").with_header("h", maps)).await.unwrap();
+    events.next().await;
+    assert_eq!(served.events("topic=t", Some(&start)).await.next().await, unknown_gap());
 }
 
 #[tokio::test]
