@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
+pub mod bounded;
 mod excerpt;
 mod id;
 mod rare;

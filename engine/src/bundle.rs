@@ -20,12 +20,16 @@ use rootcast_reliability::{
 use crate::{
     Post, Scope,
     contents::{END, put_record},
+    settings::MAX_BUNDLE,
     tree::Kind,
 };
 
 /// A bundle is sealed before its mean section would pass this size. Only a single large message makes
 /// a longer one.
 const SECTION_BYTES: usize = 64 << 10;
+
+/// No bundle has more sections, since each is charged for a run and more.
+pub(crate) const MAX_SECTIONS: usize = MAX_BUNDLE / size_of::<Run>();
 
 /// The label of [calls](crate::calls). That of direct messages is empty.
 pub(crate) const CALLS: &str = "$";

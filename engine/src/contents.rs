@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
+use rootcast_base::bounded;
 use rootcast_filter::Shape;
 use rootcast_reliability::{
     MessageNumber, Seq,
@@ -87,9 +88,14 @@ fn preface(kept: &[Range<u64>], misses: &[(Shape, u32)]) -> Vec<u8> {
     encode(&(kept, &misses[..misses.len().min(MAX_MISSES)]), Vec::new())
 }
 
+fn take_preface(bytes: &mut &[u8]) -> Option<(Vec<Range<u64>>, Misses)> {
+    let (kept, misses) = take::<(_, bounded::List<_, MAX_MISSES>)>(bytes)?;
+    Some((kept, misses.0))
+}
+
 /// The cargo of thinned batches that have no messages, as one.
 pub(crate) fn join_skips(all: [&Cargo; 2]) -> Cargo {
-    let prefaces = all.iter().filter_map(|it| take::<(Vec<Range<u64>>, Misses)>(&mut &it.body[..]));
+    let prefaces = all.iter().filter_map(|it| take_preface(&mut &it.body[..]));
     let misses = sum_misses(prefaces.flat_map(|(_, misses)| misses));
     Cargo { labels: Arc::default(), body: preface(&[], &misses).into() }
 }
@@ -100,7 +106,7 @@ impl Contents {
         let cargo = batch.cargo()?;
         let (body, mut rest) = (&cargo.body[..], &cargo.body[..]);
         let (kept, misses) = match batch.content {
-            Content::Part(..) => take::<(Vec<Range<u64>>, Misses)>(&mut rest)?,
+            Content::Part(..) => take_preface(&mut rest)?,
             _ => Default::default(),
         };
         let whole = matches!(batch.content, Content::Messages(_)).then(|| 0..batch.count());

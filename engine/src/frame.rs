@@ -7,12 +7,14 @@
 
 mod describe;
 #[cfg(test)]
+mod limits;
+#[cfg(test)]
 mod recorded;
 
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use rootcast_base::{Contact, NodeId, Time};
+use rootcast_base::{Contact, NodeId, Time, bounded};
 use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
 use rootcast_reliability::{
     FeedId, Revision,
@@ -21,7 +23,7 @@ use rootcast_reliability::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::Inquiry, labels::Label, wish::Piece};
+use crate::{bundle::MAX_SECTIONS, engine::Inquiry, labels::Label, wish::Piece};
 
 /// The version of the wire format.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -29,7 +31,11 @@ pub const PROTOCOL_VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Header {
     Control(Packet<Control>),
-    Payload(Session, Data, Vec<Label>),
+    Payload(
+        Session,
+        Data,
+        #[serde(deserialize_with = "bounded::list::<MAX_SECTIONS, _, _>")] Vec<Label>,
+    ),
     /// "Pass the frame that follows on to this node."
     Forward(Contact),
     /// The frame that follows is another node's.
@@ -125,13 +131,23 @@ pub enum FrameError {
     /// The header is malformed.
     #[error("the frame does not decode: {0}")]
     Malformed(postcard::Error),
+    /// The header has an unknown variant, or a list or a text that is longer than any node sends.
+    #[error(
+        "the frame does not decode: it has an unknown variant, or a list or text past its limit"
+    )]
+    OutOfRange,
     /// A control frame has a body.
     #[error("a control frame is followed by {0} stray bytes")]
     StrayBytes(usize),
 }
 
 pub(crate) fn decode(frame: &Bytes) -> Result<(Header, Bytes), FrameError> {
-    match postcard::take_from_bytes(frame).map_err(FrameError::Malformed)? {
+    let explain = |error| match error {
+        // `postcard` drops the words of such an error.
+        postcard::Error::SerdeDeCustom => FrameError::OutOfRange,
+        error => FrameError::Malformed(error),
+    };
+    match postcard::take_from_bytes(frame).map_err(explain)? {
         (Header::Control(_) | Header::Sound | Header::Sounded, rest @ [_, ..]) => {
             Err(FrameError::StrayBytes(rest.len()))
         }

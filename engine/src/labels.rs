@@ -7,9 +7,11 @@
 use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use foldhash::fast::FixedState;
-use rootcast_base::{NodeId, Time};
+use rootcast_base::{NodeId, Time, bounded};
 use rootcast_reliability::link::Session;
 use serde::{Deserialize, Serialize};
+
+use crate::topic::TopicLimits;
 
 /// What a sender keeps of the names in use, and for how long of those that are not. A receiver keeps
 /// more, and for longer.
@@ -24,7 +26,20 @@ const OVERHEAD: usize = 64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Label {
     Number(u64),
-    Spelt(u64, Arc<str>),
+    Spelt(
+        u64,
+        #[serde(deserialize_with = "bounded::text::<{ TopicLimits::WIRE.bytes }, _, _>")] Arc<str>,
+    ),
+}
+
+impl Label {
+    /// About what it takes in memory.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Number(_) => size_of::<Self>(),
+            Self::Spelt(_, name) => OVERHEAD + name.len(),
+        }
+    }
 }
 
 /// A later run of the sender counts from the start again, under other sessions.

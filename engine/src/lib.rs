@@ -32,7 +32,9 @@ pub use engine::{Engine, Finding, Place, Question};
 pub use event::{Event, Gap, Refusal};
 pub use frame::{FrameError, Lane, PROTOCOL_VERSION, Transmit};
 pub use message::{Envelope, Post, Record};
-pub use rootcast_base::{Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time};
+pub use rootcast_base::{
+    Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time, bounded, excerpt,
+};
 pub use rootcast_filter::{Constraint, Pattern};
 pub use rootcast_overlay::{Key, Route, Start};
 pub use rootcast_reliability::{

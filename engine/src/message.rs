@@ -36,9 +36,13 @@ impl Envelope {
         if *self == Self::default() { Bytes::new() } else { encode(self, Vec::new()).into() }
     }
 
-    /// `None` if the bytes are malformed.
+    /// `None` if the bytes are malformed, or too many.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        if bytes.is_empty() { Some(Self::default()) } else { postcard::from_bytes(bytes).ok() }
+        match bytes.len() {
+            0 => Some(Self::default()),
+            1..=Self::MAX_BYTES => postcard::from_bytes(bytes).ok(),
+            _ => None,
+        }
     }
 
     /// The message as constraints see it.

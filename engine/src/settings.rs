@@ -24,7 +24,9 @@ use crate::{Pattern, Topic, TopicError, topic::TopicLimits, with_settings};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-const MAX_BUNDLE: usize = 8 * MIB;
+pub(crate) const MAX_BUNDLE: usize = 8 * MIB;
+/// The highest `max_interest_bytes`.
+pub(crate) const MAX_INTEREST: usize = 64 * MIB;
 
 macro_rules! fields {
     ($($(#[$doc:meta])* $name:ident: $type:ty = $range:expr,)*) => {

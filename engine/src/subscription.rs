@@ -66,7 +66,17 @@ impl Subscription {
             && self.tests.as_ref().is_none_or(|tests| tests.contains_key(&Test::ALL))
     }
 
-    pub fn size_of(&self, test: &Test) -> usize {
+    /// The sum of [`size_of`](Self::size_of), in time that does not grow with patterns times tests.
+    pub fn size_of_all(&self, tests: &[Test]) -> usize {
+        let patterns = self.selection.as_patterns();
+        let of_patterns: usize = patterns.iter().map(|pattern| pattern.as_str().len()).sum();
+        let of_tests: usize = tests.iter().map(Test::size).sum();
+        of_patterns
+            .saturating_mul(tests.len())
+            .saturating_add(of_tests.saturating_mul(patterns.len()))
+    }
+
+    fn size_of(&self, test: &Test) -> usize {
         self.selection.as_patterns().iter().map(|pattern| Want::size_of(pattern, test)).sum()
     }
 

@@ -1,11 +1,21 @@
 //! Everything that a call can fail with.
 
-use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use rootcast_engine::Refusal;
+use rootcast_engine::{Refusal, excerpt};
 use rootcast_filter::ConstraintError;
 
 use crate::{ConstraintId, NodeId};
+
+/// The longest path that Linux takes.
+const MAX_PATH_BYTES: usize = 4096;
+/// How much is kept of each end of a reason that is too long.
+const REASON_END_BYTES: usize = 150;
 
 /// Any error of the application's, as a handler or a custom filter returns it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -18,7 +28,7 @@ pub enum Error {
     #[error("bad address {address:?}: {reason}")]
     #[non_exhaustive]
     BadAddress {
-        /// The address as it was given.
+        /// The address as it was given, or its start if it is too long for one.
         address: String,
         /// What is wrong with it.
         reason: String,
@@ -44,7 +54,7 @@ pub enum Error {
     #[error("cannot use {}: {reason}", path.display())]
     #[non_exhaustive]
     BadFile {
-        /// The file as it was given.
+        /// The file as it was given, or the start of a name that is too long for one.
         path: PathBuf,
         /// What is wrong with it. This never quotes the file.
         reason: String,
@@ -313,12 +323,20 @@ impl Error {
         Self::Timeout { timeout, awaited: awaited.to_string() }
     }
 
+    pub(crate) fn bad_file(path: &Path, reason: String) -> Self {
+        let path = match path.as_os_str().len() {
+            ..=MAX_PATH_BYTES => path.to_owned(),
+            _ => excerpt(&path.to_string_lossy()).to_string().into(),
+        };
+        Self::BadFile { path, reason }
+    }
+
     pub(crate) fn bad_payload(reason: impl ToString) -> Self {
-        Self::BadPayload { reason: reason.to_string() }
+        Self::BadPayload { reason: abridged(&reason) }
     }
 
     pub(crate) fn bad_interest(reason: impl ToString) -> Self {
-        Self::BadInterest { reason: reason.to_string() }
+        Self::BadInterest { reason: abridged(&reason) }
     }
 
     pub(crate) fn bad_constraint(error: ConstraintError) -> Self {
@@ -347,6 +365,18 @@ impl Error {
     pub(crate) fn unless_full<T>(answer: Result<T, Refusal>) -> Option<Result<T, Self>> {
         (!matches!(answer, Err(Refusal::Full))).then(|| answer.map_err(Self::refused))
     }
+}
+
+/// Leaves out the middle of a long reason. serde quotes all of a text that does not fit its type, and
+/// says only after it what was expected.
+pub(crate) fn abridged(reason: &impl ToString) -> String {
+    let reason = reason.to_string();
+    if reason.len() <= 2 * REASON_END_BYTES {
+        return reason;
+    }
+    let head = reason.floor_char_boundary(REASON_END_BYTES);
+    let tail = reason.ceil_char_boundary(reason.len() - REASON_END_BYTES);
+    format!("{}...{}", &reason[..head], &reason[tail..])
 }
 
 fn list(attempts: &[(String, String)]) -> String {

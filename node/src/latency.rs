@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use hdrhistogram::Histogram;
-use rootcast_engine::Settled;
+use rootcast_engine::{Settled, bounded};
 use serde::{Deserialize, Serialize};
 
 /// A distribution of delays, accurate to 1%.
@@ -18,11 +18,14 @@ pub struct Latency {
 pub(crate) struct PackedLatency {
     sum_micros: u64,
     /// For each bucket in use, how many microseconds it is above the last, and its count.
+    #[serde(deserialize_with = "bounded::list::<MAX_BUCKETS, _, _>")]
     steps: Vec<(u64, u64)>,
 }
 
 /// Far past any receipt, and it bounds the size of a histogram.
 const LONGEST: Duration = Duration::from_secs(1 << 20);
+/// Up to that delay, a histogram has about half as many.
+const MAX_BUCKETS: usize = 8192;
 
 fn micros(delay: Duration) -> u64 {
     delay.min(LONGEST).as_micros() as u64

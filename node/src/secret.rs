@@ -35,7 +35,7 @@ impl Secret {
 
     /// The one or two secrets in a file. It blocks.
     fn read(path: &Path) -> Result<Vec<Self>, Error> {
-        let bad = |reason| Error::BadFile { path: path.to_owned(), reason };
+        let bad = |reason| Error::bad_file(path, reason);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_secret = |digits: &str| digits.len() >= 2 * blake3::OUT_LEN;
         let has_secret = name.split(|letter: char| !letter.is_ascii_hexdigit()).any(is_secret);

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use rootcast_engine::{self as engine, BadSettings, Setting, with_settings};
+use rootcast_engine::{self as engine, BadSettings, Setting, excerpt, with_settings};
 
 use crate::{
     Error,
@@ -77,9 +77,10 @@ impl Settings {
     /// It fails if there is no such setting, or the value is not in its range.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
         let refuse = |names, reason| Error::BadSettings { names, reason };
-        let unknown = || refuse(Vec::new(), format!("there is no setting {name:?}"));
+        let unknown = || refuse(Vec::new(), format!("there is no setting \"{}\"", excerpt(name)));
         let setting @ Setting { name, range, .. } = Setting::named(name).ok_or_else(unknown)?;
-        let wrong = || refuse(vec![name], format!("`{name}` must be {range}, not {value:?}"));
+        let wrong =
+            || refuse(vec![name], format!("`{name}` must be {range}, not \"{}\"", excerpt(value)));
         setting.put(&mut self.0, range.read(value).ok_or_else(wrong)?);
         Ok(())
     }

@@ -12,8 +12,8 @@ use super::{Ask, Call, LegId, Outgoing, Told};
 use crate::{Event, Post, Topic, context::Context, forest::Forest, tree::Holder, wish::Letter};
 
 /// How much of a chain of causes is sent.
-const MAX_CAUSES: usize = 16;
-const MAX_CAUSE_BYTES: usize = 4 << 10;
+pub(super) const MAX_CAUSES: usize = 16;
+pub(super) const MAX_CAUSE_BYTES: usize = 4 << 10;
 
 /// About what a task takes, besides its bytes.
 const OVERHEAD: usize = 256;

@@ -16,12 +16,12 @@ mod requests;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId, Time, earliest};
+use rootcast_base::{Incarnation, NodeId, Time, bounded, earliest};
 use rootcast_reliability::{
     MessageNumber, SubscriptionId,
     publisher::{Outcome, Settled},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use census::Census;
 pub use desk::{Response, Task, Ticket};
@@ -29,9 +29,11 @@ pub use listeners::Listening;
 pub(crate) use listeners::listening;
 pub use requests::{Answer, Reach};
 
-use crate::{Record, Settings, contents::take, context::Context, forest::Forest};
+use crate::{
+    Record, Settings, contents::take, context::Context, forest::Forest, topic::TopicLimits,
+};
 use census::{Censuses, Presence};
-use desk::Desk;
+use desk::{Desk, MAX_CAUSE_BYTES, MAX_CAUSES};
 use errand::Purpose;
 use errands::Errands;
 use jobs::Jobs;
@@ -55,7 +57,10 @@ pub(crate) enum Call {
     Ping(LegId),
     /// For that run of the asker.
     Told(Incarnation, LegId, Told),
-    Roll(CallId, String),
+    Roll(
+        CallId,
+        #[serde(deserialize_with = "bounded::text::<{ TopicLimits::WIRE.bytes }, _, _>")] String,
+    ),
     Present(Incarnation, CallId, Presence),
     /// Asks for a task back, unless it has been taken.
     Recall(LegId, SubscriptionId),
@@ -65,6 +70,7 @@ pub(crate) enum Call {
 pub(crate) struct Ask {
     incarnation: Incarnation,
     subscription: SubscriptionId,
+    #[serde(deserialize_with = "bounded::text::<{ TopicLimits::WIRE.bytes }, _, _>")]
     topic: String,
     number: MessageNumber,
     is_redelivered: bool,
@@ -74,7 +80,7 @@ pub(crate) struct Ask {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Told {
     Done,
-    Failed(Vec<String>),
+    Failed(#[serde(deserialize_with = "causes")] Vec<String>),
     /// It may have been begun, and will not be finished.
     Dropped,
     /// It was not begun, as it does not match or the subscription has ended.
@@ -82,6 +88,11 @@ pub(crate) enum Told {
     /// It was not begun, and may be asked for again.
     Busy,
     Working,
+}
+
+fn causes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let causes = bounded::list::<MAX_CAUSES, bounded::Text<MAX_CAUSE_BYTES>, _>(from)?;
+    Ok(causes.into_iter().map(|cause| cause.0.to_owned()).collect())
 }
 
 /// A call on its way out.

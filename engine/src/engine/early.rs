@@ -22,29 +22,37 @@ pub(super) struct Payload {
 
 /// The newest such frames. Those of feeds that have ended land here too, and expire.
 #[derive(Debug, Default)]
-pub(super) struct Early(VecDeque<(Time, Payload)>);
+pub(super) struct Early(VecDeque<Kept>);
+
+#[derive(Debug)]
+struct Kept {
+    payload: Payload,
+    until: Time,
+    bytes: usize,
+}
 
 impl Early {
     pub fn keep(&mut self, payload: Payload, until: Time, max_bytes: usize) {
-        self.0.push_back((until, payload));
-        let mut bytes: usize = self.0.iter().map(|(_, kept)| kept.body.len()).sum();
+        let bytes = payload.body.len() + payload.labels.iter().map(Label::size).sum::<usize>();
+        self.0.push_back(Kept { payload, until, bytes });
+        let mut bytes: usize = self.0.iter().map(|kept| kept.bytes).sum();
         while (self.0.len() > MAX_FRAMES || bytes > max_bytes)
-            && let Some((_, oldest)) = self.0.pop_front()
+            && let Some(oldest) = self.0.pop_front()
         {
-            bytes -= oldest.body.len();
+            bytes -= oldest.bytes;
         }
     }
 
     pub fn take(&mut self, from: NodeId, feed: FeedId) -> Option<Payload> {
-        let is_meant = |(_, kept): &(_, Payload)| (kept.from, kept.data.feed) == (from, feed);
-        self.0.remove(self.0.iter().position(is_meant)?).map(|(_, payload)| payload)
+        let is_meant = |kept: &Kept| (kept.payload.from, kept.payload.data.feed) == (from, feed);
+        self.0.remove(self.0.iter().position(is_meant)?).map(|kept| kept.payload)
     }
 
     pub fn expire(&mut self, now: Time) {
-        self.0.retain(|(until, _)| now < *until);
+        self.0.retain(|kept| now < kept.until);
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.0.back().map(|(until, _)| *until)
+        self.0.back().map(|kept| kept.until)
     }
 }

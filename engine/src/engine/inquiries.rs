@@ -6,7 +6,7 @@
 //! asker asks again.
 
 use bytes::Bytes;
-use rootcast_base::{Contact, NodeId, Time};
+use rootcast_base::{Contact, NodeId, Time, bounded};
 use rootcast_overlay::Key;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub(crate) struct Inquiry {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Content {
-    Question(Vec<Key>),
+    Question(#[serde(deserialize_with = "bounded::list::<MAX_KEYS, _, _>")] Vec<Key>),
     Finding(Finding),
 }
 
@@ -43,6 +43,7 @@ pub enum Finding {
         /// Whether the answer ends here.
         is_last: bool,
         /// What the other's driver has written.
+        #[serde(deserialize_with = "bounded::bytes::<PIECE_BYTES, _, _>")]
         bytes: Bytes,
     },
     /// The node that was to pass the question on has seen the subject leave, has killed it, or never knew it.
@@ -86,8 +87,6 @@ impl Engine {
     pub(super) fn handle_inquiry(&mut self, from: Contact, inquiry: Box<Inquiry>) {
         let (&Inquiry { asker, subject, tag, .. }, cx) = (&*inquiry, &mut self.cx);
         match inquiry.content {
-            Content::Question(ref keys) if keys.len() > MAX_KEYS => {}
-            Content::Finding(Finding::Piece { ref bytes, .. }) if bytes.len() > PIECE_BYTES => {}
             Content::Question(keys) if subject == cx.me.id => {
                 cx.events.push_back(Event::Asked(Question { keys, asker, tag, came_by: from }));
             }
@@ -125,7 +124,6 @@ mod tests {
         let long = Bytes::from_iter((0..PIECE_BYTES * 2 + 1).map(|n| (n % 251) as u8));
         engine.inquire(now, me, me.id, 1, Vec::new());
         engine.inquire(now, me, NodeId::new(2), 2, Vec::new());
-        engine.inquire(now, me, me.id, 3, vec![me.id.into(); MAX_KEYS + 1]);
 
         let (mut answer, mut endings) = (Vec::new(), Vec::new());
         while let Some(event) = engine.poll_event(now) {

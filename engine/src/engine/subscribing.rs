@@ -76,12 +76,12 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let is_long =
             |test: &Test| matches!(&test.rule, Rule::Opaque(rule) if rule.len() > Rule::MAX_OPAQUE);
-        let size_of =
-            |tests: &[Test]| tests.iter().map(|test| subscription.size_of(test)).sum::<usize>();
         let limit = self.cx.settings.max_filter_bytes;
         if added.iter().any(is_long) {
             Err(Refusal::FilterTooLarge { limit: Rule::MAX_OPAQUE })
-        } else if !added.is_empty() && subscription.size + size_of(added) > limit + size_of(removed)
+        } else if !added.is_empty()
+            && subscription.size.saturating_add(subscription.size_of_all(added))
+                > limit.saturating_add(subscription.size_of_all(removed))
         {
             Err(Refusal::FilterTooLarge { limit })
         } else {

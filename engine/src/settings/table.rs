@@ -5,7 +5,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use super::{KIB, MIB, Settings, Value};
+use super::{KIB, MAX_INTEREST, MIB, Settings, Value};
 use crate::topic::TopicLimits;
 
 /// Calls a macro with every setting, as `/// docs` and `name: Type = Range(least..=most),`.
@@ -57,7 +57,7 @@ macro_rules! with_settings {
             max_filter_bytes: usize = Bytes(1..=64 * MIB),
             /// How much of subscriptions' patterns and filters a node passes up one tree. Past that
             /// it asks for every message, and does the filtering itself.
-            max_interest_bytes: usize = Bytes(1..=64 * MIB),
+            max_interest_bytes: usize = Bytes(1..=MAX_INTEREST),
             /// How many triggers, workers and responders one tree may have.
             max_named: usize = Count(1..=1_000_000),
             /// How many tasks this node may have out with one worker or responder.

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use rootcast_base::bounded;
 use rootcast_reliability::Revision;
 use serde::{Deserialize, Serialize};
 
-use super::Wish;
-use crate::{frame::encode, topic::TopicLimits};
+use super::{Wish, read};
+use crate::frame::encode;
 
 /// A full segment of such pieces fits the room that every frame has.
 const PIECE_BYTES: usize = 12 << 10;
@@ -21,12 +22,15 @@ pub(crate) struct Change {
     pub is_reset: bool,
     /// Whether it holds for what was published before it too.
     pub is_retroactive: bool,
+    #[serde(deserialize_with = "read::wishes")]
     pub added: Vec<Wish>,
+    #[serde(deserialize_with = "read::wishes")]
     pub removed: Vec<Wish>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Piece {
+    #[serde(deserialize_with = "bounded::bytes::<PIECE_BYTES, _, _>")]
     bytes: Bytes,
     is_last: bool,
 }
@@ -59,27 +63,25 @@ impl Change {
         self.removed.iter().filter(|wish| list.remove(wish)).for_each(|wish| tell(wish, false));
         self.added.iter().filter(|wish| list.insert((*wish).clone())).for_each(|it| tell(it, true));
     }
-
-    fn is_within_limits(&self) -> bool {
-        self.added.iter().all(|wish| match wish {
-            Wish::Some(want) => TopicLimits::WIRE.check(want.pattern.as_str()).is_ok(),
-            Wish::Everything | Wish::TooMany => true,
-        })
-    }
 }
 
 /// The pieces of a change that have come on one edge.
 #[derive(Debug, Default)]
-pub(crate) struct Pieces(Vec<u8>);
+pub(crate) struct Pieces {
+    bytes: Vec<u8>,
+    is_too_long: bool,
+}
 
 impl Pieces {
     /// The change, once it is whole. One that cannot be read asks for everything, which is safe.
     pub fn add(&mut self, piece: &Piece) -> Option<Change> {
-        if self.0.len() <= MAX_BYTES {
-            self.0.extend_from_slice(&piece.bytes);
+        self.is_too_long |= self.bytes.len() + piece.bytes.len() > MAX_BYTES;
+        match self.is_too_long {
+            true => self.bytes = Vec::new(),
+            false => self.bytes.extend_from_slice(&piece.bytes),
         }
-        let whole = piece.is_last.then(|| std::mem::take(&mut self.0))?;
-        let change = postcard::from_bytes(&whole).ok().filter(Change::is_within_limits);
+        let whole = piece.is_last.then(|| std::mem::take(self))?;
+        let change = postcard::from_bytes(&whole.bytes).ok();
         Some(change.unwrap_or_else(|| Change { is_retroactive: true, ..Change::to_plain() }))
     }
 }

@@ -5,11 +5,12 @@ mod change;
 mod heard;
 mod hooks;
 mod index;
+mod read;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId};
+use rootcast_base::{Incarnation, NodeId, bounded};
 use rootcast_filter::{Constraint, Pattern};
 use rootcast_reliability::SubscriptionId;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,7 @@ pub(crate) use index::{Letter, Wants};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Test {
     /// Messages on other topics fail it, unless they are universal.
+    #[serde(deserialize_with = "read::optional_pattern")]
     pub cares: Option<Pattern>,
     /// What is asked of the rest.
     pub rule: Rule,
@@ -31,6 +33,16 @@ pub struct Test {
 impl Test {
     /// Every message passes.
     pub const ALL: Self = Self { cares: None, rule: Rule::All };
+
+    /// What a wish with this test counts for against the limits, besides its pattern.
+    pub(crate) fn size(&self) -> usize {
+        let rule = match &self.rule {
+            Rule::All => 0,
+            Rule::Constraint(constraint) => constraint.as_str().len(),
+            Rule::Opaque(bytes) => bytes.len(),
+        };
+        Want::OVERHEAD + rule + self.cares.as_ref().map_or(0, |cares| cares.as_str().len())
+    }
 }
 
 impl From<Constraint> for Test {
@@ -47,7 +59,7 @@ pub enum Rule {
     /// That this is true.
     Constraint(Constraint),
     /// Something that only the library can run. Every message passes that no [`Screening`] rules out.
-    Opaque(Bytes),
+    Opaque(#[serde(deserialize_with = "bounded::bytes::<{ Rule::MAX_OPAQUE }, _, _>")] Bytes),
 }
 
 impl Rule {
@@ -66,11 +78,13 @@ pub enum Role {
     /// It shares the messages with the others of its group.
     Worker {
         /// The group's name.
+        #[serde(deserialize_with = "bounded::text::<{ Role::MAX_GROUP }, _, _>")]
         group: Arc<str>,
     },
     /// It answers requests.
     Responder {
         /// Those that it shares them with.
+        #[serde(deserialize_with = "read::optional_group")]
         group: Option<Arc<str>>,
     },
 }
@@ -146,6 +160,7 @@ pub(crate) enum Wish {
 /// The messages on a pattern that pass a test.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Want {
+    #[serde(deserialize_with = "read::pattern")]
     pub pattern: Pattern,
     pub test: Test,
     pub role: Role,
@@ -175,12 +190,6 @@ impl Want {
     }
 
     pub fn size_of(pattern: &Pattern, test: &Test) -> usize {
-        let rule = match &test.rule {
-            Rule::All => 0,
-            Rule::Constraint(constraint) => constraint.as_str().len(),
-            Rule::Opaque(bytes) => bytes.len(),
-        };
-        let patterns = test.cares.iter().chain([pattern]).map(|it| it.as_str().len());
-        Self::OVERHEAD + rule + patterns.sum::<usize>()
+        pattern.as_str().len() + test.size()
     }
 }

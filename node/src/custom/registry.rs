@@ -4,7 +4,7 @@
 
 use std::{any::Any, collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
 
-use rootcast_engine::Pattern;
+use rootcast_engine::{Pattern, excerpt};
 use rootcast_filter::Truth;
 
 use super::{
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     BoxError, Content, Error,
+    error::abridged,
     filter::{Candidate, cares},
     guard::guarded,
 };
@@ -71,7 +72,9 @@ impl Registry {
     pub(super) fn trigger(&self, Named { name, parameters }: &Named) -> Option<AnyTrigger> {
         let make = self.triggers.get(name)?;
         let trigger = guarded("a trigger", || make(parameters))?;
-        trigger.inspect_err(|error| tracing::warn!("the trigger {name:?} cannot run: {error}")).ok()
+        let warn =
+            |error: &_| tracing::warn!("the trigger {name:?} cannot run: {}", abridged(error));
+        trigger.inspect_err(warn).ok()
     }
 }
 
@@ -108,9 +111,11 @@ impl Custom {
             topics.dedup();
             Ok(Self(Arc::new(Instance { filter, named, topics })))
         };
-        guarded("a custom filter", instance)
-            .unwrap_or_else(|| Err("it panicked".into()))
-            .map_err(|cause| Error::bad_interest(format!("the custom filter {name:?}: {cause}")))
+        guarded("a custom filter", instance).unwrap_or_else(|| Err("it panicked".into())).map_err(
+            |cause| {
+                Error::bad_interest(format!("the custom filter \"{}\": {cause}", excerpt(name)))
+            },
+        )
     }
 
     pub(crate) fn updated(&self, update: &[u8]) -> Result<Self, Error> {

@@ -5,7 +5,9 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
-use rootcast_engine::{self as engine, Contact, Counters, PeerInfo, Place, Question, Time};
+use rootcast_engine::{
+    self as engine, Contact, Counters, PeerInfo, Place, Question, Time, bounded,
+};
 use serde::{Deserialize, Serialize};
 
 use super::NodeStatus;
@@ -16,16 +18,21 @@ use crate::{
 /// Twice the default of `max_connections`.
 const MAX_PEERS: usize = 8192;
 const MAX_VERSION_CHARS: usize = 64;
+/// Far more counts than there are, and more trees than a topic has.
+const MAX_ITEMS: usize = 256;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
     addr: Option<SocketAddr>,
     version: String,
     uptime_ms: u64,
+    #[serde(deserialize_with = "bounded::list::<MAX_ITEMS, _, _>")]
     counts: Vec<u64>,
     latency: PackedLatency,
+    #[serde(deserialize_with = "bounded::list::<{ 2 * MAX_PEERS }, _, _>")]
     links: Vec<Link>,
     /// By the number of the key in the question. Trees that it has no part in are left out.
+    #[serde(deserialize_with = "bounded::list::<MAX_ITEMS, _, _>")]
     places: Vec<(usize, Place)>,
 }
 
@@ -155,6 +162,21 @@ mod tests {
             "reports",
             format!("{recording}The places of the counts: {own:?} {traffic:?}")
         );
+    }
+
+    #[test]
+    fn a_report_with_a_list_past_its_limit_is_not_read() {
+        // What comes before each list, its limit, the bytes of an item, and how many lists follow.
+        for (before, limit, item, after) in
+            [(3, 256, 1, 4), (5, 8192, 2, 2), (6, 16_384, 20, 1), (7, 256, 6, 0)]
+        {
+            let is_read = |count: usize| {
+                let length = postcard::to_allocvec(&count).unwrap();
+                Report::decode(&[vec![0; before], length, vec![0; count * item + after]].concat())
+                    .is_some()
+            };
+            assert!(is_read(limit) && !is_read(limit + 1), "the list after {before} bytes");
+        }
     }
 
     #[test]

@@ -2,8 +2,12 @@
 
 use std::{fmt, io, net::SocketAddr, time::Duration};
 
+use rootcast_engine::excerpt;
+
 use crate::Error;
 
+/// The longest name in DNS with its final dot, a colon and a port.
+const MAX_BYTES: usize = 260;
 /// A name that is slow to resolve is not a loopback name, and must not hold up a start.
 const LOOPBACK_LOOKUP: Duration = Duration::from_secs(2);
 
@@ -97,6 +101,10 @@ impl fmt::Display for Address {
 }
 
 fn port_of(text: &str) -> Result<u16, Error> {
+    if text.len() > MAX_BYTES {
+        let reason = format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len());
+        return Err(bad(&excerpt(text).to_string(), reason));
+    }
     if let Ok(addr) = text.parse::<SocketAddr>() {
         return Ok(addr.port());
     }

@@ -18,7 +18,11 @@ pub(crate) struct KeyFile(File);
 impl KeyFile {
     /// Reads and locks the file, after making it if there is none. It blocks.
     pub(crate) fn open(path: &Path) -> Result<(Identity, Self), Error> {
-        let bad = |reason| Error::BadFile { path: path.to_owned(), reason };
+        let bad = |reason| Error::bad_file(path, reason);
+        if path.to_string_lossy().contains("PRIVATE KEY-----") {
+            let reason = "a key was given in place of the name of a key file".into();
+            return Err(Error::bad_file(Path::new("(not shown)"), reason));
+        }
         match fs::metadata(path) {
             Ok(found) if found.is_file() => {}
             Ok(found) if found.is_dir() => return Err(bad("it is a folder".into())),

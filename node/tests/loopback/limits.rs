@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use rootcast::{Error, Node, ReceiptStatus::Complete, Settings};
+use rootcast::{Content, Error, Interest, Node, ReceiptStatus::Complete, Settings};
 
 use crate::cluster::*;
 
@@ -117,4 +117,37 @@ async fn a_node_works_with_every_time_and_budget_at_its_greatest() {
     let (member, guest) = pair(settings).await;
     let _subscription = subscribe(&member).await;
     assert_eq!(publish(&guest, "hello").await, (Complete, 1));
+}
+
+#[tokio::test]
+async fn an_error_quotes_only_a_short_part_of_long_input() {
+    let (long, node) = ("x".repeat(1 << 20), first_member().await);
+    let member = || builder().listen("127.0.0.1:0");
+    let errors = [
+        failure(builder().join(format!("{long}:1"))).await,
+        failure(builder().listen(&long)).await,
+        failure(member().secret_file(&long)).await,
+        failure(member().key_file(&long)).await,
+        Settings::lan().set(&long, "1").unwrap_err(),
+        Settings::lan().set("grace", &long).unwrap_err(),
+        node.subscribe(Interest::new("t").custom_filter(&long, &())).await.unwrap_err(),
+        Content::from_json(&long).unwrap().json::<u32>().unwrap_err(),
+    ];
+    for said in errors.iter().map(Error::to_string) {
+        assert!(said.len() < 400 && said.contains("xxx..."), "{said:.1000}");
+    }
+    assert!(errors[7].to_string().contains("expected u32"));
+}
+
+#[tokio::test]
+async fn an_endless_file_or_a_key_in_place_of_its_file_is_refused() {
+    let member = || builder().listen("127.0.0.1:0");
+    let key = "-----BEGIN PRIVATE KEY-----\nMC4CAQAw\n-----END PRIVATE KEY-----";
+    for (builder, expected) in [
+        (member().secret_file("/dev/zero"), "/dev/zero: it is longer than 16384 bytes"),
+        (member().key_file("/dev/zero"), "/dev/zero: it is not a regular file"),
+        (member().key_file(key), "(not shown): a key was given in place of the name of a key file"),
+    ] {
+        assert_eq!(failure(builder).await.to_string(), format!("cannot use {expected}"));
+    }
 }

@@ -6,7 +6,7 @@ use rootcast_base::{Contact, Rare};
 use super::{
     Ring, RingMessage,
     leaf_set::{LeafSet, SIDE},
-    message::{Greeting, Stage},
+    message::{Greeting, MAX_CONTACTS, Stage},
     sketch::Sketch,
 };
 use crate::{RingOutput, turn::RingTurn};
@@ -154,6 +154,7 @@ impl Ring {
         for output in turn.output.iter_mut() {
             if let RingOutput::Send(to, RingMessage::Welcome(welcome)) = output
                 && to.id != leaf.id
+                && welcome.leaves.len() < MAX_CONTACTS
             {
                 welcome.leaves.push(leaf);
             }

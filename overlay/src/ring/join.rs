@@ -14,15 +14,12 @@ use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
 use super::{
     Phase, Ring, RingMessage,
-    message::{Find, Lookup, Stage},
+    message::{Find, Lookup, MAX_CONTACTS, Stage},
 };
 use crate::{Key, RingOutput, turn::RingTurn};
 
 /// How long a member that is in its own join list waits for the others.
 const FOUNDING_DELAY: Duration = Duration::from_secs(1);
-
-/// More contacts than any routing table of a real ring holds.
-const MAX_ROWS_GATHERED: usize = 256;
 
 /// How many lookups wait for a joiner to be able to route them.
 const MAX_LOOKUPS_HELD: usize = 256;
@@ -146,7 +143,7 @@ impl Ring {
             let end = key.shared_digits(self.me) + usize::from(gives_last);
             rows.extend((find.next_row.into()..end).flat_map(|row| self.table.row(row)));
             rows.push(turn.me);
-            rows.truncate(MAX_ROWS_GATHERED);
+            rows.truncate(MAX_CONTACTS);
             find.next_row = find.next_row.max(end as u8);
         }
         match hop {
@@ -168,7 +165,6 @@ impl Ring {
         turn: &mut RingTurn<'_>,
     ) {
         if let Some(join) = self.join() {
-            rows.truncate(MAX_ROWS_GATHERED);
             rows.retain(|member| member.id != from.id);
             join.rows = rows;
         }

@@ -1,10 +1,21 @@
 //! What members say to each other, and to their guests, about the ring.
 
-use rootcast_base::{Age, Contact, NodeId};
-use serde::{Deserialize, Serialize};
+use rootcast_base::{Age, Contact, NodeId, bounded};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::sketch::Sketch;
+use super::{sketch::Sketch, table::COLUMNS};
 use crate::Key;
+
+/// The most contacts in one list, which is more than any routing table of a real ring holds.
+pub(super) const MAX_CONTACTS: usize = 256;
+
+fn contacts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Contact>, D::Error> {
+    bounded::list::<MAX_CONTACTS, _, _>(from)
+}
+
+fn optional_contacts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Contact>>, D::Error> {
+    Ok(Option::<bounded::List<_, MAX_CONTACTS>>::deserialize(from)?.map(|list| list.0))
+}
 
 /// A message about membership.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,8 +25,10 @@ pub enum RingMessage {
     /// The answer of the closest member.
     Found {
         /// Its leaf set.
+        #[serde(deserialize_with = "contacts")]
         leaves: Vec<Contact>,
         /// The routing-table rows that were gathered on the way.
+        #[serde(deserialize_with = "contacts")]
         rows: Vec<Contact>,
     },
     /// The receiver of a `Find` is looking for a cluster itself.
@@ -28,7 +41,7 @@ pub enum RingMessage {
     /// The answer. It follows the trees that the greeter has become the root of.
     Welcome(Greeting),
     /// The answer to a welcome's sketch: the leaves that it lacks.
-    Leaves(Vec<Contact>),
+    Leaves(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A joiner has every leaf's welcome, and has passed on the trees that were not its own.
     Gathered,
     /// The sender has doomed this member, which was adjacent to it.
@@ -38,14 +51,14 @@ pub enum RingMessage {
     /// Measures the round trip for the routing table, and may ask for entries of the receiver's.
     Meet(Option<RowQuery>),
     /// The answer.
-    Met(Vec<Contact>),
+    Met(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest asks for a host.
     Visit {
         /// Whether it lost its last host without a goodbye.
         is_orphan: bool,
     },
     /// A host names members for its guest to fail over to.
-    Spares(Vec<Contact>),
+    Spares(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest has taken another host.
     Part,
     /// "Route around me, and move the trees that hang off me."
@@ -58,13 +71,14 @@ pub enum RingMessage {
     /// Routed to a key's root.
     Lookup(Lookup),
     /// A member has as many guests as it may, and names others to try.
-    NoRoom(Vec<Contact>),
+    NoRoom(#[serde(deserialize_with = "contacts")] Vec<Contact>),
 }
 
 /// What a member would like in one row of its table, by column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowQuery {
     pub(super) row: u8,
+    #[serde(deserialize_with = "bounded::list::<COLUMNS, _, _>")]
     pub(super) columns: Vec<(u8, Nearness)>,
 }
 
@@ -88,6 +102,7 @@ pub struct Lookup {
 pub struct Find {
     pub(super) seeker: Contact,
     /// The routing-table rows gathered so far, if the seeker wants them.
+    #[serde(deserialize_with = "optional_contacts")]
     pub(super) rows: Option<Vec<Contact>>,
     pub(super) next_row: u8,
 }
@@ -99,6 +114,7 @@ pub struct Greeting {
     /// The leaves that it has or has greeted, if it would hear of others.
     pub(super) sketch: Option<Sketch>,
     /// In a welcome, its leaves that the greeter lacks.
+    #[serde(deserialize_with = "contacts")]
     pub(super) leaves: Vec<Contact>,
     /// How long ago its grace began, if it is in grace for any key.
     pub(super) in_grace: Option<Age>,

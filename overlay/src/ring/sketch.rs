@@ -1,7 +1,7 @@
 //! A leaf set in a quarter of its bytes. Neighbours mostly know the same members, so each says where
 //! its leaves are, and is sent only those that it lacks.
 
-use rootcast_base::{Contact, NodeId};
+use rootcast_base::{Contact, NodeId, bounded};
 use serde::{Deserialize, Serialize};
 
 use super::leaf_set::{LeafSet, SIDE};
@@ -11,7 +11,7 @@ use super::leaf_set::{LeafSet, SIDE};
 type Point = [u8; 6];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sketch(Vec<Point>);
+pub struct Sketch(#[serde(deserialize_with = "bounded::list::<{ 2 * SIDE }, _, _>")] Vec<Point>);
 
 fn point(id: NodeId) -> Point {
     let bytes = <[u8; 16]>::from(id);
@@ -28,7 +28,7 @@ impl Sketch {
     }
 
     pub(super) fn places(&self) -> impl Iterator<Item = NodeId> + Clone {
-        self.0.iter().take(2 * SIDE).copied().map(place)
+        self.0.iter().copied().map(place)
     }
 
     /// Those of `members` that the leaf set of `owner`, which this is the sketch of, would keep if

@@ -112,7 +112,7 @@ impl Ring {
     }
 
     fn grant(&self, query: RowQuery, turn: &RingTurn<'_>) -> Vec<Contact> {
-        let granted = query.columns.into_iter().take(COLUMNS).filter_map(|(column, nearness)| {
+        let granted = query.columns.into_iter().filter_map(|(column, nearness)| {
             let member = self.table.get(query.row.into(), column.into())?;
             let is_near = match nearness {
                 Nearness::Any => true,

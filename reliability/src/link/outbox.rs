@@ -4,9 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use rootcast_base::Time;
 
-use super::packet::{Segment, SegmentAck, WINDOW};
-
-const MESSAGES_PER_SEGMENT: usize = 64;
+use super::packet::{MESSAGES_PER_SEGMENT, Segment, SegmentAck, WINDOW};
 
 #[derive(Debug)]
 pub(super) struct Outbox<M> {

@@ -2,7 +2,7 @@
 
 use std::{fmt, net::SocketAddr};
 
-use rootcast_base::{Age, Incarnation};
+use rootcast_base::{Age, Incarnation, bounded};
 use serde::{Deserialize, Serialize};
 
 /// Names one end's memory of a link. An end that forgets takes a higher number, which is how the
@@ -43,8 +43,12 @@ pub(super) struct Segment<M> {
     /// The segments before this one are acknowledged or cancelled.
     pub oldest: u64,
     pub is_copy: bool,
+    #[serde(deserialize_with = "bounded::list::<MESSAGES_PER_SEGMENT, _, _>")]
+    #[serde(bound(deserialize = "M: Deserialize<'de>"))]
     pub messages: Vec<M>,
 }
+
+pub(super) const MESSAGES_PER_SEGMENT: usize = 64;
 
 /// How many segments may be unacknowledged at once.
 pub(super) const WINDOW: usize = 32;

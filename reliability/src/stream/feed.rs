@@ -15,9 +15,6 @@ use super::{
 };
 use crate::{FeedId, Seq, StreamId};
 
-/// How many ranges one request for replay may name.
-pub(super) const MAX_RANGES: usize = 32;
-
 /// The pause between probes doubles this many times at most.
 const MAX_BACKOFF: u32 = 3;
 
@@ -158,7 +155,7 @@ impl Feed {
         }
         if let Some((round, ranges)) = ack.want {
             self.backoff = 0;
-            let ranges = ranges.into_iter().filter(|range| !range.is_empty()).take(MAX_RANGES);
+            let ranges = ranges.into_iter().filter(|range| !range.is_empty());
             let ranges = VecDeque::from_iter(ranges);
             let (first, last) = (ranges.front(), ranges.back());
             self.replayed = first.zip(last).map_or(Range::default(), |(a, b)| a.start..b.end);

@@ -6,13 +6,9 @@ use rootcast_base::NodeId;
 
 use super::{
     Ack, Data, Offer, Output, Turn,
-    feed::MAX_RANGES,
-    wire::{Haste, Progress, Round},
+    wire::{Haste, MAX_COUNTS, MAX_RANGES, Progress, Round},
 };
 use crate::{FeedId, Seq};
-
-/// The most counts in one ack. Where patterns match every other topic, each section has its own.
-const MAX_COUNTS: usize = 64;
 
 /// Remembers what the source has sent and what it has been told, so that acks say only what is
 /// new, and one request for replay is out at a time.

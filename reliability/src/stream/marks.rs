@@ -7,16 +7,15 @@
 
 use rootcast_base::{Age, Time};
 
+use super::wire::MAX_MARKS;
 use crate::Seq;
-
-const MAX_MARKS: usize = 12;
 
 #[derive(Debug, Default)]
 pub(crate) struct Marks(Vec<(Seq, Time)>);
 
 impl Marks {
     pub fn from_wire(marks: &[(Seq, Age)], now: Time) -> Self {
-        Self(marks.iter().take(MAX_MARKS).map(|&(seq, age)| (seq, now - age)).collect())
+        Self(marks.iter().map(|&(seq, age)| (seq, now - age)).collect())
     }
 
     pub fn to_wire(&self, until: Seq, now: Time) -> Vec<(Seq, Age)> {

@@ -3,11 +3,18 @@
 
 use std::ops::Range;
 
-use rootcast_base::{Age, Time};
-use serde::{Deserialize, Serialize};
+use rootcast_base::{Age, Time, bounded};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Batch, Cargo, Content};
 use crate::{FeedId, Revision, Seq, StreamId};
+
+/// The most marks in an offer.
+pub(super) const MAX_MARKS: usize = 12;
+/// The most counts in one ack. Where patterns match every other topic, each section has its own.
+pub(super) const MAX_COUNTS: usize = 64;
+/// How many ranges one request for replay may name.
+pub(super) const MAX_RANGES: usize = 32;
 
 /// Opens a feed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,6 +30,7 @@ pub struct Offer {
     /// Whether the stream is at rest at `start`.
     pub(crate) is_at_rest: bool,
     /// Positions up to `start`, each with the age of the message before it.
+    #[serde(deserialize_with = "bounded::list::<MAX_MARKS, _, _>")]
     pub(crate) marks: Vec<(Seq, Age)>,
 }
 
@@ -144,9 +152,18 @@ pub struct Ack {
     pub(crate) progress: Progress,
     /// How many nodes delivered the positions that have come under the floor. Each node is counted
     /// in one ack only, so a repair can lose counts but never doubles them.
+    #[serde(deserialize_with = "bounded::list::<MAX_COUNTS, _, _>")]
     pub(crate) counts: Vec<(Range<Seq>, u32)>,
     /// A new request for replay, which replaces the last.
-    pub(crate) want: Option<(Round, Vec<Range<Seq>>)>,
+    #[serde(deserialize_with = "replay_request")]
+    pub(crate) want: Option<ReplayRequest>,
+}
+
+type ReplayRequest = (Round, Vec<Range<Seq>>);
+
+fn replay_request<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ReplayRequest>, D::Error> {
+    let request = Option::<(Round, bounded::List<_, MAX_RANGES>)>::deserialize(from)?;
+    Ok(request.map(|(round, ranges)| (round, ranges.0)))
 }
 
 /// Whether a receiver needs the messages' bytes.

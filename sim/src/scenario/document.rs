@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use rootcast_engine::excerpt;
 use serde::Serialize;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
-use super::mistake::{Mistake, excerpt, line_at};
+use super::mistake::{Mistake, line_at};
 
 /// A single value.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -77,7 +78,8 @@ impl Document {
     pub fn parse(name: &str, text: &str) -> Result<Self, Mistake> {
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
-            let written = excerpt(text.lines().nth(line - 1).unwrap_or_default().trim());
+            let written =
+                excerpt(text.lines().nth(line - 1).unwrap_or_default().trim()).to_string();
             // Only text in quotes may hold a unit, and that is the commonest slip.
             let is_bare = written.contains('=') && !written.contains(['"', '\'']);
             let is_repeat = error.message().contains("duplicate");
@@ -120,7 +122,7 @@ impl fmt::Display for Value {
             Self::Scalar(Scalar::Bool(value)) => write!(f, "{value}"),
             Self::Scalar(Scalar::Integer(number)) => write!(f, "{number}"),
             Self::Scalar(Scalar::Float(number)) => write!(f, "{number:?}"),
-            Self::Scalar(Scalar::Text(text)) => write!(f, "{:?}", excerpt(text)),
+            Self::Scalar(Scalar::Text(text)) => write!(f, "\"{}\"", excerpt(text)),
             Self::List(_) => f.write_str("a list"),
             Self::Table(_) => f.write_str("a table"),
         }

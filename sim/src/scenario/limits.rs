@@ -7,7 +7,9 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
-pub const SCENARIO_BYTES: u64 = 4 << 20;
+/// The TOML parser can take several hundred times as much memory.
+pub const SCENARIO_BYTES: u64 = 256 << 10;
+pub const PATH_BYTES: usize = 4096;
 pub const MATRIX_BYTES: u64 = 256 << 20;
 pub const MATRIX_ROWS: usize = 5_000;
 

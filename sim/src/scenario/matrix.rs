@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::{
-    limits,
-    mistake::{Mistake, excerpt},
-};
+use rootcast_engine::excerpt;
+
+use super::{limits, mistake::Mistake};
 
 /// A square table of round trips. More nodes than rows share rows.
 #[derive(Debug, PartialEq)]
@@ -89,7 +88,7 @@ fn milliseconds(cell: &str) -> Result<Duration, String> {
     let number = cell.parse::<f64>().ok().filter(|number| (0.0..=most as f64).contains(number));
     number.map(|number| Duration::from_nanos((number * 1e6).round() as u64)).ok_or_else(|| {
         let cell = excerpt(cell);
-        format!("{cell:?} is not a number of milliseconds from 0 to {most}")
+        format!("\"{cell}\" is not a number of milliseconds from 0 to {most}")
     })
 }
 

@@ -3,6 +3,7 @@
 use std::{fmt::Display, fs::File, io::Read, path::Path};
 
 use bytesize::ByteSize;
+use rootcast_engine::excerpt;
 
 use super::Override;
 
@@ -18,7 +19,7 @@ impl Mistake {
 
     /// Names the overrides too, since a line of the file may be wrong only because of them.
     pub(super) fn given(self, overrides: &[Override]) -> Self {
-        let arguments = overrides.iter().map(|it| format!("--set {it}"));
+        let arguments = overrides.iter().map(Override::quoted);
         let others: Vec<_> = arguments.filter(|it| !self.0.contains(it)).collect();
         if others.is_empty() {
             return self;
@@ -27,18 +28,9 @@ impl Mistake {
     }
 }
 
-/// A user's text, short enough for a message.
-pub(super) fn excerpt(text: &str) -> String {
-    const LONGEST: usize = 60;
-    match text.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 /// What to write in place of `wrong`: the nearest of `right` if one is near, or else all of them.
 pub(super) fn advice(wrong: &str, right: &[&str]) -> String {
-    let wrong = excerpt(wrong).to_lowercase();
+    let wrong = excerpt(wrong).to_string().to_lowercase();
     let likeness = right.iter().map(|name| (strsim::jaro(&wrong, name), name));
     match likeness.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((0.8.., name)) => format!("did you mean {name}?"),

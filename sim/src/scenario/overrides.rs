@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use rootcast_engine::excerpt;
 use toml::de::DeValue;
 
 use super::{
@@ -30,7 +31,7 @@ impl Override {
     /// Makes the tables that the key leads through. Whether the last part of the key is known is
     /// found when the scenario is read, as for a key in the file.
     pub(super) fn apply(&self, root: &mut Table) -> Result<(), Mistake> {
-        let parts: Vec<&str> = self.key.split('.').collect();
+        let parts: Vec<&str> = self.key.splitn(4, '.').collect();
         let (name, index, key) = match parts[..] {
             [key] => {
                 self.put(root, key);
@@ -42,7 +43,7 @@ impl Override {
         };
         let Some(keys) = Keys::named(name) else {
             let advice = keys::TOP.objection(name).unwrap_or("it has no keys under it".into());
-            return Err(self.mistake(format_args!("there is no table {name}; {advice}")));
+            return Err(self.mistake(format_args!("there is no table {}; {advice}", excerpt(name))));
         };
         for entry in self.choose(self.entries(root, keys), keys, index)? {
             // Anything else is the file's own mistake, and is named as that.
@@ -118,11 +119,16 @@ impl Override {
     }
 
     fn entry(&self, value: Value) -> Entry {
-        Entry { value, origin: Origin::Argument(format!("--set {self}")) }
+        Entry { value, origin: Origin::Argument(self.quoted()) }
     }
 
     fn mistake(&self, cause: impl fmt::Display) -> Mistake {
-        Mistake::new(format_args!("--set {self}"), cause)
+        Mistake::new(self.quoted(), cause)
+    }
+
+    /// As a mistake names it.
+    pub(super) fn quoted(&self) -> String {
+        format!("--set {}={}", excerpt(&self.key), excerpt(&self.text))
     }
 }
 

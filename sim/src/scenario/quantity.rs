@@ -18,10 +18,17 @@ pub(super) fn flag(value: &Scalar) -> Reading<bool> {
     }
 }
 
-pub(super) fn text(value: &Scalar) -> Reading<String> {
+fn text(value: &Scalar) -> Reading<String> {
     match value {
         Scalar::Text(text) if !text.is_empty() => Ok(text.clone()),
         _ => Err("a name in quotes".into()),
+    }
+}
+
+pub(super) fn path(value: &Scalar) -> Reading<String> {
+    match text(value)? {
+        path if path.len() <= limits::PATH_BYTES => Ok(path),
+        _ => Err(format!("a name of at most {} bytes", limits::PATH_BYTES)),
     }
 }
 

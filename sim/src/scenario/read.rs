@@ -9,7 +9,7 @@ use super::{
     document::Origin,
     keys, limits,
     mistake::Mistake,
-    quantity::{Reading, bandwidth, bytes, choice, count, flag, in_range, rate, share, text, time},
+    quantity::{Reading, bandwidth, bytes, choice, count, flag, in_range, path, rate, share, time},
     section::Section,
 };
 use crate::{Conditions, Latency};
@@ -85,7 +85,7 @@ fn network(top: &Section, matrices: Matrices) -> Result<Conditions, Mistake> {
         return Err(top.mistake("network.latency", "is missing; give it or network.rtt_matrix"));
     };
     let uniform = network.get("latency", time(limits::DELAY))?;
-    let latency = match (uniform, network.get("rtt_matrix", text)?) {
+    let latency = match (uniform, network.get("rtt_matrix", path)?) {
         (Some(latency), None) => Latency::Uniform(latency),
         (None, Some(name)) => Latency::Measured(matrices(&name, network.origin("rtt_matrix"))?),
         (None, None) => return Err(network.mistake("latency", "is missing; give it or rtt_matrix")),

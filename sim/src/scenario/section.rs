@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 
+use rootcast_engine::excerpt;
+
 use super::{
     document::{Document, Entry, Origin, Scalar, Value},
     keys::Keys,
-    mistake::{Mistake, excerpt},
+    mistake::Mistake,
     quantity::Reading,
 };
 

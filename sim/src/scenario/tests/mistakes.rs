@@ -131,5 +131,16 @@ fn a_file_that_is_no_text_is_refused() {
     let wide = format!("\u{feff}{LEAST}");
     fs::write(&path, wide.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     assert_says(ScenarioFile::read(&path), &[name, "UTF-16"]);
-    assert_says(ScenarioFile::read(Path::new("/dev/zero")), &["/dev/zero: ", "limit of 4.0 MiB"]);
+    assert_says(ScenarioFile::read(Path::new("/dev/zero")), &["/dev/zero: ", "limit of 256.0 KiB"]);
+}
+
+#[test]
+fn long_text_is_quoted_only_in_part() {
+    let long = "x".repeat(100_000);
+    for set in
+        [format!("network.rtt_matrix={long}"), format!("{long}.a=1"), format!("nodes={long}")]
+    {
+        let mistake = read(LEAST, &set).unwrap_err().to_string();
+        assert!(mistake.len() < 400 && mistake.contains("xxx..."), "{mistake:.1000}");
+    }
 }
