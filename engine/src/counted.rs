@@ -3,27 +3,23 @@
 //!
 //! A subscription reads each publisher's bundles in order. So all that one with no filter has had of one
 //! run is what it selects between two message numbers, and that *span* is all that is kept. For those
-//! that have had a filter, or are not in force yet, the latest numbers are kept themselves.
+//! that have had a filter, or are not in force yet, the latest numbers are kept themselves. A message
+//! from before those is not counted, so that a count may be too low but is never too high.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Range,
-    sync::Arc,
-    time::Duration,
-};
+mod picked;
+
+use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
 use foldhash::fast::FixedState;
 use rootcast_base::{Incarnation, NodeId, Time, free_spare_room};
-use rootcast_reliability::{StreamId, SubscriptionId};
+use rootcast_reliability::{StreamId, SubscriptionId, stream::Novelty};
 
 use crate::{
     Scope, Selection,
     contents::{Contents, Slot},
     topic::prefixes,
 };
-
-/// How many runs of filtered messages are remembered of one publisher.
-const MAX_PICKED: usize = 4096;
+use picked::Picked;
 
 /// Its maps are looked into for every batch, and their order must reach no output.
 #[derive(Debug, Default)]
@@ -35,8 +31,8 @@ pub(crate) struct Had {
     /// By the topic or the prefix of their tree.
     trees: HashMap<Arc<str>, Spans, FixedState>,
     has_prefixes: bool,
-    /// The first and the last of each run of numbers that filters have passed, and when last.
-    picked: BTreeMap<u64, u64>,
+    /// The numbers that filters have passed, and when last.
+    picked: Picked,
     picked_at: Time,
 }
 
@@ -91,7 +87,7 @@ impl Counted {
         self.0.retain(|_, had| {
             let recent = had.trees.values().flat_map(|spans| &spans.all).filter(|it| is_recent(it));
             let slowest = recent.map(|span| span.numbers.last).min();
-            let is_picking = !had.picked.is_empty() && now < had.picked_at + lifetime;
+            let is_picking = had.picked.last().is_some() && now < had.picked_at + lifetime;
             let Some(slowest) = slowest.or(is_picking.then_some(u64::MAX)) else { return false };
             had.trees.retain(|_, spans| {
                 spans.all.retain(|span| is_recent(span) || slowest < span.numbers.last);
@@ -106,40 +102,38 @@ impl Counted {
 }
 
 impl Had {
-    /// Tells of those among some slots of one section that no subscription has had, and returns whether
-    /// there are others.
+    /// Tells of those among some slots of one section that no subscription is known to have had, and
+    /// returns whether there are others.
     pub fn tell_new(
         &self,
         contents: &Contents,
         slots: Range<usize>,
-        mut tell: impl FnMut(Range<usize>),
+        mut tell: impl FnMut(Range<usize>, Novelty),
     ) -> bool {
         let (topic, number) = (contents.label(slots.start), contents.slots[slots.start].number.0);
         let is_in = |name: &str| self.trees.get(name).is_some_and(|it| it.has(topic, number));
         if is_in(topic) || (self.has_prefixes && prefixes(topic).any(is_in)) {
             return true;
         }
-        if self.picked.last_key_value().is_none_or(|(_, last)| *last < number) {
-            tell(slots);
+        if self.picked.last() < Some(number) {
+            tell(slots, Novelty::New);
             return false;
         }
-        let is_new = |slot: &usize| {
-            let number = contents.slots[*slot].number.0;
-            self.picked.range(..=number).next_back().is_none_or(|(_, last)| *last < number)
-        };
-        slots.clone().filter(is_new).map(|slot| tell(slot..slot + 1)).count() < slots.len()
+        let mut has_others = false;
+        for slot in slots {
+            match self.picked.contains(contents.slots[slot].number.0) {
+                Some(true) => has_others = true,
+                Some(false) => tell(slot..slot + 1, Novelty::New),
+                None => tell(slot..slot + 1, Novelty::Unknown),
+            }
+        }
+        has_others
     }
 
     /// A subscription with a filter has had this message.
     pub fn add_one(&mut self, number: u64, now: Time) {
         self.picked_at = now;
-        match self.picked.range_mut(..=number).next_back() {
-            Some((_, last)) if number <= last.saturating_add(1) => *last = number.max(*last),
-            _ => _ = self.picked.insert(number, number),
-        }
-        if self.picked.len() > MAX_PICKED {
-            self.picked.pop_first();
-        }
+        self.picked.insert(number);
     }
 
     /// One with none has had what it selects of these. With none, it is waiting for room.

@@ -4,7 +4,10 @@ use std::{borrow::Cow, cell::LazyCell, ops::Range};
 
 use bytes::Bytes;
 use rootcast_base::{Rare, Time};
-use rootcast_reliability::{SubscriptionId, stream::Reading};
+use rootcast_reliability::{
+    SubscriptionId,
+    stream::{Novelty, Reading},
+};
 
 use super::{Matched, Matching};
 use crate::{
@@ -97,9 +100,11 @@ impl Matching<'_> {
         let is_direct = matches!(served[0].1.selection.scope(), Scope::Inbox(_));
         let mut was_had = served.len() > 1;
         for slots in handed.iter().cloned() {
-            let mut count = |slots| contents.positions(slots).for_each(&mut *reading.count);
+            let mut count = |slots, novelty| {
+                contents.positions(slots).for_each(|range| (reading.count)(range, novelty));
+            };
             match is_direct {
-                true => count(slots),
+                true => count(slots, Novelty::New),
                 false => was_had |= had.tell_new(contents, slots, count),
             }
         }

@@ -225,7 +225,8 @@ impl Outlet {
 
     pub(super) fn pump(&mut self, readers: &mut Readers, turn: &mut Turn<'_>) {
         let shelf = Shelf { stream: self.stream, store: &self.store, end: self.head };
-        if self.cursors.read(shelf, readers, turn, &mut |range| self.tally.add(range, 1)) {
+        let count = &mut |range, novelty| self.tally.add_own(range, novelty);
+        if self.cursors.read(shelf, readers, turn, count) {
             self.tally.doubt = self.head;
         }
         self.read = self.cursors.awaited(readers).fold(self.head, Seq::min);

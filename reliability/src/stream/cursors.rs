@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_base::{Rare, Time};
 
-use super::{Batch, Content, Marks, Reader, Readers, Reading, Store, Turn};
+use super::{Batch, Content, Marks, Novelty, Reader, Readers, Reading, Store, Turn};
 use crate::{Seq, StreamId, SubscriptionId};
 
 #[derive(Debug, Default)]
@@ -121,7 +121,7 @@ impl Cursors {
         shelf: Shelf<'_>,
         readers: &mut Readers,
         turn: &mut Turn<'_>,
-        count: &mut dyn FnMut(Range<Seq>),
+        count: &mut dyn FnMut(Range<Seq>, Novelty),
     ) -> bool {
         let mut is_unread = false;
         self.read_as_flock(shelf, readers, turn, count, &mut is_unread);
@@ -153,7 +153,7 @@ impl Cursors {
         shelf: Shelf<'_>,
         readers: &mut Readers,
         turn: &mut Turn<'_>,
-        count: &mut dyn FnMut(Range<Seq>),
+        count: &mut dyn FnMut(Range<Seq>, Novelty),
         is_unread: &mut bool,
     ) {
         while self.flock_size > 0
@@ -209,7 +209,7 @@ impl Cursor {
         (id, readers): (SubscriptionId, &mut Readers),
         (Shelf { stream, store, end }, furthest): (Shelf<'_>, &mut Seq),
         turn: &mut Turn<'_>,
-        count: &mut dyn FnMut(Range<Seq>),
+        count: &mut dyn FnMut(Range<Seq>, Novelty),
         is_unread: &mut bool,
     ) {
         while self.next < end

@@ -34,6 +34,15 @@ pub trait Matcher: Debug {
     fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>);
 }
 
+/// Whether a node delivers some messages for the first time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Novelty {
+    /// It does, and counts in their receipts.
+    New,
+    /// It cannot tell, so their receipts have a lower bound.
+    Unknown,
+}
+
 /// Who is reading a batch.
 pub struct Reading<'a> {
     /// What the batch is from.
@@ -44,8 +53,8 @@ pub struct Reading<'a> {
     pub is_first: bool,
     /// Is asked for each that wants any of it, and charges that one's queue with a cost.
     pub admit: &'a mut dyn FnMut(SubscriptionId, usize) -> bool,
-    /// Is told of the delivered positions that the node has not had before.
-    pub count: &'a mut dyn FnMut(Range<Seq>),
+    /// Is told of the delivered positions that the node is not known to have had before.
+    pub count: &'a mut dyn FnMut(Range<Seq>, Novelty),
     /// The rare paths that the node has taken.
     pub rare: &'a mut RarePaths,
 }

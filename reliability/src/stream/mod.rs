@@ -35,7 +35,7 @@ pub(crate) use cursors::{Cursors, Shelf};
 pub use feed::Feed;
 pub use held::Held;
 pub(crate) use marks::Marks;
-pub use matcher::{Matcher, Reading};
+pub use matcher::{Matcher, Novelty, Reading};
 pub(crate) use readers::Reader;
 pub use readers::Readers;
 pub use relay::Relay;

@@ -9,7 +9,9 @@ use rootcast_base::{NodeId, Rare, Time, earliest};
 
 use super::{
     Ack, Batch, Cargo, Content, Cursors, Data, Feed, Held, Marks, Need, Offer, Reader, Readers,
-    Shelf, Store, Tally, Turn, feed::MAX_RANGES, intake::Intake, wire::Progress,
+    Shelf, Store, Tally, Turn,
+    intake::Intake,
+    wire::{MAX_RANGES, Progress},
 };
 use crate::{Counters, FeedId, Seq, StreamId, SubscriptionId};
 
@@ -274,9 +276,9 @@ impl Relay {
 
     fn deliver(&mut self, readers: &mut Readers, turn: &mut Turn<'_>) {
         let shelf = Shelf { stream: self.stream, store: &self.store, end: self.head };
-        let count = &mut |range: Range<Seq>| {
+        let count = &mut |range: Range<Seq>, novelty| {
             self.counted = self.counted.max(range.end);
-            self.tally.add(range, 1);
+            self.tally.add_own(range, novelty);
         };
         if self.cursors.read(shelf, readers, turn, count) {
             self.give_up();

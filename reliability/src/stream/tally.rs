@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::Ack;
+use super::{Ack, Novelty};
 use crate::Seq;
 
 /// Sums the counts that come up, and hands each of them on once.
@@ -19,7 +19,15 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, range: Range<Seq>, count: u32) {
+    /// Counts this node for what it has delivered.
+    pub fn add_own(&mut self, range: Range<Seq>, novelty: Novelty) {
+        match novelty {
+            Novelty::New => self.add(range, 1),
+            Novelty::Unknown => self.uncounted = self.uncounted.max(range.end),
+        }
+    }
+
+    fn add(&mut self, range: Range<Seq>, count: u32) {
         if !range.is_empty() {
             self.step(range.start, count.into());
             self.step(range.end, -i64::from(count));
@@ -80,6 +88,14 @@ mod tests {
         assert_eq!(tally.take(Seq(3)), [(Seq(0)..Seq(2), 2), (Seq(2)..Seq(3), 3)]);
         assert_eq!(tally.take(Seq(2)), []);
         assert_eq!(tally.take(Seq(20)), [(Seq(3)..Seq(6), 3), (Seq(6)..Seq(9), 1)]);
+    }
+
+    #[test]
+    fn a_delivery_that_may_be_a_repeat_makes_the_sums_a_lower_bound() {
+        let mut tally = Tally::default();
+        tally.add_own(Seq(0)..Seq(2), Novelty::Unknown);
+        tally.add_own(Seq(2)..Seq(3), Novelty::New);
+        assert_eq!((tally.take(Seq(3)), tally.uncounted), (vec![(Seq(2)..Seq(3), 1)], Seq(2)));
     }
 
     #[test]

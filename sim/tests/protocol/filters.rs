@@ -31,6 +31,25 @@ fn a_payload_goes_only_down_the_edges_that_want_it() {
 }
 
 #[test]
+fn a_node_counts_once_though_a_filter_has_passed_thousands_that_another_subscription_has_yet_to_read()
+ {
+    let mut stage = Stage::with(1, 4, Settings { queue_bytes: 1 << 12, ..Settings::lan() });
+    let (scope, slow) = (topic("a/b"), stage.reader(Node(1), patterns("a/*")));
+    stage.choosy(Node(1), &scope, only([1]));
+    stage.set_reading(slow, false);
+    let draft =
+        |number: u32| Draft { marking: Marking::about(number % 2), ..Draft::new(&scope, 8) };
+    for _ in 0..12 {
+        stage.post_together(Node(2), (0..1000).map(draft)).unwrap();
+    }
+    stage.run_for(secs(1));
+    stage.set_reading(slow, true);
+    stage.lost_nothing();
+    let is_exact = |seen: &Seen| matches!(seen, Seen::Receipt(_, Complete, 1));
+    assert_eq!(stage.trace().iter().filter(|record| is_exact(&record.seen)).count(), 12_000);
+}
+
+#[test]
 fn what_every_filter_rejects_stays_at_its_publisher_and_is_complete() {
     let (mut stage, scope) = (Stage::new(1, 8), topic("a/b"));
     let publisher = stage.guest(Node(0));
