@@ -57,6 +57,7 @@ pub(crate) enum Call {
     Ping(LegId),
     /// For that run of the asker.
     Told(Incarnation, LegId, Told),
+    /// Asks what a node does on a topic: for a census, or to learn that a responder is alive.
     Roll(
         CallId,
         #[serde(deserialize_with = "bounded::text::<{ TopicLimits::WIRE.bytes }, _, _>")] String,
@@ -258,8 +259,9 @@ impl Calls {
                 let presence = Presence::on(&topic, trees, cx);
                 cx.calls.push(Outgoing::bare(from, Call::Present(theirs, census, presence)));
             }
-            Call::Present(incarnation, census, presence) if incarnation == cx.incarnation => {
-                self.censuses.handle(census, from, presence, cx);
+            Call::Present(incarnation, id, presence) if incarnation == cx.incarnation => {
+                self.requests.note_alive(id, (from, theirs), &mut self.errands, trees, cx);
+                self.censuses.handle(id, from, presence, cx);
             }
             Call::Told(..) | Call::Present(..) => {}
         }

@@ -1,19 +1,26 @@
 //! Requests, from when they are made until all that were asked have answered or are lost.
+//!
+//! A responder that has crashed stays listed for a doom time and a grace, beside the one that replaces
+//! it. So a request for one responder is refused for matching several only once two have proved to be
+//! alive. Until then it waits, and goes out when the list has only one left.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
-use rootcast_base::NodeId;
+use rootcast_base::{Incarnation, NodeId};
 use rootcast_reliability::MessageNumber;
 
 use super::{
-    CallId,
+    Call, CallId, Outgoing,
     errand::{Ending, Parcel, Purpose},
     errands::Errands,
     lane::Party,
     listeners::Listeners,
 };
-use crate::{Event, Post, Role, Topic, context::Context, forest::Forest, tree::Word};
+use crate::{Event, Post, Role, Seat, Topic, context::Context, forest::Forest, tree::Word};
 
 /// Whom a request is for. A queue group counts as one responder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,10 +66,31 @@ pub enum Answer {
 
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
-    /// Those that wait for word of their trees, and those that are being asked.
-    undecided: BTreeMap<CallId, (Arc<Parcel>, Reach)>,
+    /// Those that wait to learn whom to ask, and those that are being asked.
+    undecided: BTreeMap<CallId, Undecided>,
     open: BTreeMap<CallId, Open>,
     bytes: usize,
+}
+
+#[derive(Debug)]
+struct Undecided {
+    parcel: Arc<Parcel>,
+    reach: Reach,
+    /// The runs of responders' nodes that were asked whether they are alive, and those that answered.
+    probed: BTreeSet<(NodeId, Incarnation)>,
+    alive: BTreeSet<(NodeId, Incarnation)>,
+}
+
+impl Undecided {
+    /// Probes the nodes of these responders, and returns whether two parties have answered.
+    fn has_several_alive(&mut self, id: CallId, seats: &[(&Role, Seat)], cx: &mut Context) -> bool {
+        let run = |seat: &Seat| (seat.node, seat.incarnation);
+        for (_, seat) in seats.iter().filter(|(_, seat)| self.probed.insert(run(seat))) {
+            cx.calls.push(Outgoing::bare(seat.node, Call::Roll(id, self.parcel.topic.to_string())));
+        }
+        let alive = seats.iter().filter(|(_, seat)| self.alive.contains(&run(seat)));
+        Party::all_of(&Vec::from_iter(alive.copied())).len() > 1
+    }
 }
 
 #[derive(Debug)]
@@ -89,18 +117,19 @@ impl Requests {
         self.bytes += parcel.cost();
         // It must not overtake an earlier one.
         let is_behind =
-            self.undecided.values().next_back().is_some_and(|it| it.0.topic == parcel.topic);
+            self.undecided.values().next_back().is_some_and(|it| it.parcel.topic == parcel.topic);
+        let request = Undecided { parcel, reach, probed: BTreeSet::new(), alive: BTreeSet::new() };
         if is_behind {
-            self.undecided.insert(id, (parcel, reach));
+            self.undecided.insert(id, request);
         } else {
-            self.decide(id, (parcel, reach), errands, trees, cx);
+            self.decide(id, request, errands, trees, cx);
         }
         id
     }
 
     /// What a responder has taken is still handled, and its answer dropped.
     pub fn cancel(&mut self, id: CallId, errands: &mut Errands, cx: &mut Context) {
-        if let Some((parcel, _)) = self.undecided.remove(&id) {
+        if let Some(Undecided { parcel, .. }) = self.undecided.remove(&id) {
             self.bytes -= parcel.cost();
         } else if let Some(open) = self.open.remove(&id) {
             self.bytes -= open.cost;
@@ -114,26 +143,45 @@ impl Requests {
         }
     }
 
-    fn decide(
+    /// A run of a node has answered a probe.
+    pub(super) fn note_alive(
         &mut self,
         id: CallId,
-        (parcel, reach): (Arc<Parcel>, Reach),
+        run: (NodeId, Incarnation),
         errands: &mut Errands,
         trees: &mut Forest,
         cx: &mut Context,
     ) {
+        if let Some(mut request) = self.undecided.remove(&id) {
+            request.alive.insert(run);
+            self.decide(id, request, errands, trees, cx);
+        }
+    }
+
+    fn decide(
+        &mut self,
+        id: CallId,
+        mut request: Undecided,
+        errands: &mut Errands,
+        trees: &mut Forest,
+        cx: &mut Context,
+    ) {
+        let (parcel, reach) = (request.parcel.clone(), request.reach);
         let listeners = Listeners::leasing(&parcel.topic, trees, cx);
-        let parties =
-            Party::all_of(&listeners.seats_for(parcel.letter(cx.me.id), Role::responds, cx));
+        let seats = listeners.seats_for(parcel.letter(cx.me.id), Role::responds, cx);
+        let parties = Party::all_of(&seats);
         // A root in grace may not know every responder yet, but those that it knows are there.
         let needed =
             if reach == Reach::One && !parties.is_empty() { Word::Provisional } else { Word::Sure };
         let refusal = match parties.len() {
-            _ if listeners.word < needed => {
-                return drop(self.undecided.insert(id, (parcel, reach)));
-            }
+            _ if listeners.word < needed => return drop(self.undecided.insert(id, request)),
             0 => Answer::Nobody,
-            count @ 2.. if reach == Reach::One => Answer::Several { count },
+            count @ 2.. if reach == Reach::One => {
+                if !request.has_several_alive(id, &seats, cx) {
+                    return drop(self.undecided.insert(id, request));
+                }
+                Answer::Several { count }
+            }
             count => {
                 self.open
                     .insert(id, Open { cost: parcel.cost(), errands: count, is_answered: false });

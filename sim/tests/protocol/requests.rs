@@ -50,16 +50,36 @@ fn a_request_reaches_the_one_responder_that_matches_and_no_subscriber() {
 }
 
 #[test]
-fn nobody_and_several_are_told_at_once_and_run_no_handler() {
+fn nobody_is_told_at_once_and_several_after_a_round_trip_and_no_handler_runs() {
     let mut stage = Stage::new(1, 8);
     assert_eq!(ask(&mut stage, Node(0), 0, Reach::One), [Reply::Nobody]);
     let both = [1, 2].map(|node| stage.choosy(Node(node), topic("a/b"), responder(only([1]))));
     let began = stage.now();
     assert_eq!(ask(&mut stage, Node(0), 0, Reach::All), [Reply::Nobody]);
-    assert_eq!(ask(&mut stage, Node(0), 1, Reach::One), [Reply::Several(2)]);
     assert_eq!(stage.now(), began);
+    // The first request makes the paths to the responders and back.
+    for asker in [Node(1), Node(0)] {
+        assert_eq!(ask(&mut stage, asker, 1, Reach::One), [Reply::Several(2)]);
+    }
+    let began = stage.now();
+    assert_eq!(ask(&mut stage, Node(0), 1, Reach::One), [Reply::Several(2)]);
+    assert_eq!(stage.now() - began, ms(2));
     stage.kept_promises();
     assert_eq!(both.map(|it| stage.taken(it).len()), [0, 0]);
+}
+
+#[test]
+fn a_crashed_responder_does_not_count_beside_the_one_that_replaces_it() {
+    for_seeds(10, |seed| {
+        let mut stage = Stage::new(seed, 8);
+        let crashed = stage.guest(Node(1));
+        stage.choosy(crashed, topic("a/b"), responder(Filter::All));
+        stage.crash(crashed);
+        let successor = stage.guest(Node(2));
+        stage.choosy(successor, topic("a/b"), responder(Filter::All));
+        assert_eq!(ask(&mut stage, Node(0), 0, Reach::One), [Reply::Done(successor)]);
+        stage.kept_promises();
+    });
 }
 
 #[test]
