@@ -1,6 +1,6 @@
 //! The promises under crashes, restarts, overload and faults of the network.
 //!
-//! These need Linux with `nft`, `ip`, `tc`, `unshare`, `nsenter`, Python and libfaketime. Those under
+//! These need Linux with `nft`, `ip`, `tc`, `unshare`, `nsenter`, `cc`, curl, Python and libfaketime. Those under
 //! `waiting` run all at once, and each of the others needs the machine to itself:
 //!
 //! ```text
