@@ -76,3 +76,15 @@ fn read_clock() -> Duration {
     static ORIGIN: LazyLock<time::Instant> = LazyLock::new(time::Instant::now);
     ORIGIN.elapsed()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    #[test]
+    fn it_is_not_the_wall_clock() {
+        assert!(Instant::now().0 < UNIX_EPOCH.elapsed().unwrap() / 2);
+    }
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{cluster::Cluster, laptop::Laptop};
-use crate::harness::{Book, Host, Process};
+use crate::harness::{Book, Host, Process, Transcript};
 
 /// Longer than a transaction's lease.
 const SLEEP: Duration = Duration::from_secs(15);
@@ -49,8 +49,12 @@ impl<'a> Taken<'a> {
     }
 
     fn take_elsewhere(&self) -> String {
-        let line = format!("space take jobs [] --wait 30s {}", self.cluster.guest(0));
-        self.cluster.host(0).run(&line).exits(0).text()
+        self.run("take jobs [] --wait 30s").exits(0).text()
+    }
+
+    /// Runs a `space` command in a process of its own.
+    fn run(&self, line: &str) -> Transcript {
+        self.cluster.host(0).run(&format!("space {line} {}", self.cluster.guest(0)))
     }
 }
 
@@ -66,13 +70,29 @@ fn a_client_that_sleeps_past_its_lease_loses_its_transaction() {
 }
 
 #[test]
-fn a_host_that_sleeps_past_a_lease_keeps_the_transaction_of_a_live_client() {
+fn a_transaction_whose_host_has_slept_commits_whole_or_gives_the_job_back() {
     let cluster = Cluster::new(1);
     let laptop = Laptop::on(cluster.host(0));
     let taken = Taken::new(&cluster, &laptop.host, cluster.host(0));
     laptop.sleep(&[&taken.space_host], SLEEP, || ());
-    assert_eq!(taken.commit(), 204);
-    cluster.host(0).run(&format!("space read jobs [] {}", cluster.guest(0))).exits(4);
+    // It depends on whether a renewal reaches the host before it looks at its leases.
+    match taken.commit() {
+        204 => drop(taken.run("read jobs []").exits(4)),
+        410 => assert_eq!(taken.take_elsewhere(), "[7]\n"),
+        other => panic!("the commit was answered with {other}"),
+    }
+}
+
+#[test]
+fn the_lease_of_a_crashed_client_runs_out_while_its_host_sleeps() {
+    let cluster = Cluster::new(1);
+    let laptop = Laptop::on(cluster.host(0));
+    let mut taken = Taken::new(&cluster, &laptop.host, cluster.host(0));
+    taken.gateway.crash();
+    laptop.sleep(&[&taken.space_host], SLEEP, || ());
+    taken.run("read jobs [] --timeout 30s").exits(0);
+    // Far less than the lease.
+    assert_eq!(taken.run("take jobs [] --wait 2s").exits(0).text(), "[7]\n");
 }
 
 #[test]

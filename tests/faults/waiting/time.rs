@@ -97,7 +97,8 @@ fn nothing_happens_when_the_wall_clock_jumps() {
     }
 }
 
-/// Processes read the wall clock from a file, and the monotonic one as ever.
+/// Processes read the wall clock from a file, and the monotonic one as ever. The engine's clock does not
+/// go through libc, so a test in `clock/` shows that it is not the wall clock.
 fn with_a_false_clock(machine: &Machine) -> Host {
     let library = format!("/usr/lib/{ARCH}-linux-gnu/faketime/libfaketimeMT.so.1");
     assert!(Path::new(&library).exists(), "{library} is missing: install libfaketime");
