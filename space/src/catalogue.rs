@@ -9,7 +9,7 @@ use std::{
 use rootcast::NodeId;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Template, Tuple, Type, error::invalid, wire};
+use crate::{Error, Template, Tuple, Type, error::invalid, limits::parse_name, wire};
 
 /// A version of a space, displayed and parsed as `major.minor`. The first is 1.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -106,8 +106,7 @@ impl FromStr for Right {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let parsed = serde_json::from_value(name.trim().to_lowercase().into());
-        parsed.map_err(|_| invalid("a right is read, write, manage, create or admin"))
+        parse_name(name).ok_or_else(|| invalid("a right is read, write, manage, create or admin"))
     }
 }
 

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Tuple, error::invalid, wire};
 
-/// Names a tuple at its host. A later write has a higher one, an update keeps it, and so does the
+/// Names a tuple at its host. A later write has a higher one, whenever its transaction commits.
+/// An update keeps it, and so does the
 /// tuple's copy in a new version. It is displayed and parsed as a number, and converts to and from one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TupleId(pub(crate) i64);

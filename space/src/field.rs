@@ -2,10 +2,15 @@
 
 use std::{cmp::Ordering, fmt, str::FromStr};
 
+use rootcast_base::excerpt;
 use serde::{Deserialize, Serialize};
-use xml::reader::{ParserConfig, XmlEvent};
 
-use crate::{Error, error::invalid, limits::MAX_DEPTH};
+use crate::{
+    Error,
+    document::{check_json, check_xml, is_same_json},
+    error::invalid,
+    limits::parse_name,
+};
 
 /// The type of a field. It is displayed and parsed as its name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,9 +44,10 @@ impl FromStr for Type {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        serde_json::from_value(name.trim().to_lowercase().into()).map_err(|_| {
+        parse_name(name).ok_or_else(|| {
+            let name = excerpt(name);
             invalid(format_args!(
-                "{name:.40} is no type; use bool, int, float, string, bytes, json or xml"
+                "{name} is no type; use bool, int, float, string, bytes, json or xml"
             ))
         })
     }
@@ -61,7 +67,8 @@ pub enum Field<'a> {
     String(&'a str),
     /// Bytes.
     Bytes(&'a [u8]),
-    /// A JSON document. Spacing and the order of keys do not count in a match.
+    /// A JSON document. Spacing and the order of keys do not count in a match, and its numbers are
+    /// compared exactly, by value.
     Json(&'a str),
     /// A well-formed XML document with no DOCTYPE. It is matched as text.
     Xml(&'a str),
@@ -150,9 +157,8 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn equals(self, other: Self) -> bool {
-        let parse = |text| serde_json::from_str::<serde_json::Value>(text).ok();
         match (self, other) {
-            (Self::Json(a), Self::Json(b)) => a == b || parse(a) == parse(b),
+            (Self::Json(a), Self::Json(b)) => is_same_json(a, b),
             _ => self == other,
         }
     }
@@ -160,52 +166,11 @@ impl<'a> Field<'a> {
     pub(crate) fn check(self) -> Result<(), String> {
         match self {
             Self::Float(number) if !number.is_finite() => Err("a float must be finite".into()),
-            Self::Json(text) => match serde_json::from_str(text) {
-                Ok(value) if depth(&value) > MAX_DEPTH => Err(too_deep()),
-                Ok(_) => Ok(()),
-                Err(error) => Err(format!("bad JSON: {error}")),
-            },
+            Self::Json(text) => check_json(text),
             Self::Xml(text) => check_xml(text),
             _ => Ok(()),
         }
     }
-}
-
-/// The parser has a limit of its own, which bounds this recursion.
-fn depth(value: &serde_json::Value) -> usize {
-    match value {
-        serde_json::Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        serde_json::Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
-fn too_deep() -> String {
-    format!("it is nested past the limit of {MAX_DEPTH}")
-}
-
-fn check_xml(text: &str) -> Result<(), String> {
-    let config = ParserConfig::new()
-        .allow_multiple_root_elements(false)
-        .override_encoding(Some(xml::Encoding::Utf8))
-        .ignore_invalid_encoding_declarations(true)
-        .max_attributes(1024)
-        .max_entity_expansion_length(0);
-    // The parser copies every namespace in scope for each element, which takes quadratic time. Being
-    // well-formed does not depend on them, so they are made plain names with letters that look alike.
-    let plain = text.trim_start_matches('\u{feff}').replace(':', "꞉").replace("xmlns", "xmlnſ");
-    let mut depth = 0;
-    for event in config.create_reader(plain.as_bytes()) {
-        let why = |error: xml::reader::Error| error.to_string().replace('꞉', ":").replace('ſ', "s");
-        match event.map_err(|error| format!("bad XML: {:.200}", why(error)))? {
-            XmlEvent::Doctype { .. } => return Err("XML may have no DOCTYPE".into()),
-            XmlEvent::StartElement { .. } if depth == MAX_DEPTH => return Err(too_deep()),
-            XmlEvent::StartElement { .. } => depth += 1,
-            XmlEvent::EndElement { .. } => depth -= 1,
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 macro_rules! from {

@@ -1,17 +1,29 @@
 //! Tuples and templates as JSON. Numbers and JSON fields are read from their text, so none is rounded
-//! or reordered on its way.
+//! or reordered on its way. Reading stops at the first field that is past a limit.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
+use rootcast_base::excerpt;
+use serde::{
+    Deserializer,
+    de::{self, MapAccess, SeqAccess, Visitor},
+};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     Error, Field, Match, Template, Tuple, Type,
     error::invalid,
+    limits::{MAX_BYTES, MAX_FIELDS, past},
     template::{Operand, Term, Wanted},
 };
+
+/// The most keys that the object of a field has: `type`, `min` and `max`.
+const MAX_KEYS: usize = 3;
+/// No valid key comes near this length.
+const SHORT: usize = 1024;
+/// A byte takes at most six as text, as in `\u0000`. A field that is longer is not even decoded.
+const MAX_FIELD_TEXT: usize = 6 * MAX_BYTES + SHORT;
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
@@ -43,7 +55,7 @@ impl FromStr for Tuple {
 
     /// Also checks it.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let fields = each_field("tuple", text, value)?;
+        let fields = each_field("tuple", text, value, Operand::size)?;
         let tuple = Self::new(fields.iter().map(Operand::field));
         tuple.check().map(|()| tuple)
     }
@@ -54,22 +66,22 @@ impl FromStr for Template {
 
     /// Reads an array, or `{"id":7}`. Also checks it.
     fn from_str(text: &str) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct ById {
-            id: i64,
-        }
         if bare(text).starts_with('{') {
-            let ById { id } = serde_json::from_str(bare(text)).map_err(|_| {
+            let id = by_id(bare(text)).ok_or_else(|| {
                 invalid(
                     r#"a template is a JSON array, such as ["job", 7], or an id, such as {"id":7}"#,
                 )
             })?;
             return Ok(Self(Wanted { id: Some(id), ..Wanted::default() }));
         }
-        let template = Self::new(each_field("template", text, term)?);
+        let template = Self::new(each_field("template", text, term, |it| it.0.size())?);
         template.check().map(|()| template)
     }
+}
+
+fn by_id(text: &str) -> Option<i64> {
+    let object = object(serde_json::from_str(text).ok()?).filter(|it| it.len() == 1)?;
+    object.get("id")?.get().parse().ok()
 }
 
 fn bare(text: &str) -> &str {
@@ -80,36 +92,102 @@ fn each_field<T>(
     what: &str,
     text: &str,
     read: fn(&RawValue) -> Result<T, String>,
+    size_of: fn(&T) -> usize,
 ) -> Result<Vec<T>, Error> {
-    let fields: Vec<&RawValue> = serde_json::from_str(bare(text)).map_err(|error| {
-        invalid(format_args!(
-            r#"a {what} is a JSON array, such as ["job", 7]: {:.200}"#,
-            error.to_string()
-        ))
-    })?;
-    let read =
-        |(field, number)| read(field).map_err(|why| invalid(format!("field {number}: {why:.300}")));
-    fields.into_iter().zip(1..).map(read).collect()
+    let too_large = || past(&format!("the {what} is"), "1 MiB");
+    let (mut fields, mut size) = (Vec::new(), 0);
+    for (raw, number) in split(what, bare(text))?.into_iter().zip(1..) {
+        if raw.get().len() > MAX_FIELD_TEXT {
+            return Err(too_large());
+        }
+        let field = read(raw).map_err(|why| invalid(format_args!("field {number}: {why}")))?;
+        size += size_of(&field);
+        if size > MAX_BYTES {
+            return Err(too_large());
+        }
+        fields.push(field);
+    }
+    Ok(fields)
 }
 
-fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, String> {
+/// The text of each item of an array.
+fn split<'a>(what: &str, text: &'a str) -> Result<Vec<&'a RawValue>, Error> {
+    struct Items<'v, 'a>(&'v mut Vec<&'a RawValue>);
+
+    impl<'a> Visitor<'a> for Items<'_, 'a> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<(), A::Error> {
+            while self.0.len() <= MAX_FIELDS
+                && let Some(item) = array.next_element()?
+            {
+                self.0.push(item);
+            }
+            Ok(())
+        }
+    }
+
+    let no_array = |why: &dyn fmt::Display| {
+        invalid(format_args!(r#"a {what} is a JSON array, such as ["job", 7]: {why}"#))
+    };
+    // Of the parser's errors, only that for a value of another type would quote the input.
+    if !text.starts_with('[') {
+        return Err(no_array(&format_args!("`{}` is none", excerpt(text))));
+    }
+    let (mut items, mut parser) = (Vec::new(), serde_json::Deserializer::from_str(text));
+    match parser.deserialize_seq(Items(&mut items)).and_then(|()| parser.end()) {
+        _ if items.len() > MAX_FIELDS => Err(past(&format!("the {what}'s fields are"), MAX_FIELDS)),
+        Ok(()) => Ok(items),
+        Err(error) => Err(no_array(&error)),
+    }
+}
+
+fn string(raw: &RawValue) -> Result<String, String> {
+    if !raw.get().starts_with('"') {
+        return Err(format!("expected a string, not {}", excerpt(raw.get())));
+    }
     serde_json::from_str(raw.get()).map_err(|error| error.to_string())
 }
 
-/// With its keys in lower case.
+/// With its keys in lower case. `None` unless it is an object that a field could be.
 fn object(raw: &RawValue) -> Option<Object<'_>> {
-    let entries = parse::<Object>(raw).ok()?.into_iter();
-    Some(entries.map(|(key, value)| (key.to_lowercase(), value)).collect())
+    struct Members;
+
+    impl<'a> Visitor<'a> for Members {
+        type Value = Object<'a>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Object<'a>, A::Error> {
+            let mut object = Object::new();
+            while let Some((key, value)) = members.next_entry::<String, _>()? {
+                if object.len() == MAX_KEYS || key.len() > SHORT {
+                    return Err(de::Error::custom("no field has such keys"));
+                }
+                object.insert(key.to_lowercase(), value);
+            }
+            Ok(object)
+        }
+    }
+
+    let text = Some(raw.get()).filter(|text| text.starts_with('{'))?;
+    serde_json::Deserializer::from_str(text).deserialize_map(Members).ok()
 }
 
 fn kind(raw: &RawValue) -> Result<Type, String> {
-    parse::<String>(raw)?.parse().map_err(|error: Error| error.to_string())
+    string(raw)?.parse().map_err(|error: Error| error.to_string())
 }
 
 fn value(raw: &RawValue) -> Result<Operand, String> {
     let text = raw.get();
     if text.starts_with('"') {
-        return Ok(Operand::new(&parse::<String>(raw)?));
+        return Ok(Operand::new(&string(raw)?));
     } else if let Ok(truth) = text.parse::<bool>() {
         return Ok(Operand::new(truth));
     } else if let Ok(number) = text.parse::<f64>() {
@@ -121,15 +199,16 @@ fn value(raw: &RawValue) -> Result<Operand, String> {
     }
     let only = object(raw).filter(|it| it.len() == 1).and_then(|mut it| it.pop_first());
     match only.as_ref().map(|(key, inner)| (key.as_str(), *inner)) {
-        Some(("bytes", inner)) => match BASE64_STANDARD.decode(parse::<String>(inner)?) {
+        Some(("bytes", inner)) => match BASE64_STANDARD.decode(string(inner)?) {
             Ok(bytes) => Ok(Operand::new(&bytes[..])),
             Err(error) => Err(format!("bad base64: {error}")),
         },
         Some(("json", inner)) => Ok(Operand::new(Field::Json(inner.get()))),
-        Some(("xml", inner)) => Ok(Operand::new(Field::Xml(&parse::<String>(inner)?))),
+        Some(("xml", inner)) => Ok(Operand::new(Field::Xml(&string(inner)?))),
         Some(("type", inner)) => Ok(Operand::new(kind(inner)?)),
         _ => Err(format!(
-            r#"{text:.40} is no field; use a boolean, a number, a string, or an object with one of the keys "json", "xml", "bytes" and "type""#
+            r#"{} is no field; use a boolean, a number, a string, or an object with one of the keys "json", "xml", "bytes" and "type""#,
+            excerpt(text)
         )),
     }
 }
@@ -138,7 +217,7 @@ fn term(raw: &RawValue) -> Result<Match, String> {
     let Some(object) = object(raw) else { return Ok(value(raw)?.field().into()) };
     let keys = Vec::from_iter(object.keys().map(String::as_str));
     match keys[..] {
-        ["glob"] => Ok(Match::glob(parse::<String>(object["glob"])?)),
+        ["glob"] => Ok(Match::glob(string(object["glob"])?)),
         ["not"] => Ok(Match(Term::Not(value(object["not"])?))),
         ["wildcard"] if object["wildcard"].get() == "true" => Ok(Match::wildcard()),
         ["bytes" | "json" | "xml" | "type"] => Ok(value(raw)?.field().into()),
@@ -148,8 +227,8 @@ fn term(raw: &RawValue) -> Result<Match, String> {
             Ok(Match(Term::Range(min.transpose()?, max.transpose()?)))
         }
         _ => Err(format!(
-            r#"{:.40} is no match; use a value, {{"type":…}} with or without "min" and "max", {{"glob":…}}, {{"not":…}} or {{"wildcard":true}}"#,
-            raw.get()
+            r#"{} is no match; use a value, {{"type":…}} with or without "min" and "max", {{"glob":…}}, {{"not":…}} or {{"wildcard":true}}"#,
+            excerpt(raw.get())
         )),
     }
 }
@@ -160,7 +239,7 @@ fn bound(raw: &RawValue, kind: Option<Type>) -> Result<Operand, String> {
     }
     let bound = value(raw)?;
     match kind.filter(|kind| *kind != bound.field().kind()) {
-        Some(kind) => Err(format!("the bound {:.40} is not of type {kind}", raw.get())),
+        Some(kind) => Err(format!("the bound {} is not of type {kind}", excerpt(raw.get()))),
         None => Ok(bound),
     }
 }

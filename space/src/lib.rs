@@ -26,8 +26,10 @@
 //!
 //! Calls must be made within a tokio runtime, or through [`rootcast::BlockingNode::wait`].
 
+mod bounded;
 mod catalogue;
 mod client;
+mod document;
 mod entry;
 mod error;
 mod field;

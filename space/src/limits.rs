@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+
 use crate::{Error, ErrorKind};
 
 const MIB: usize = 1 << 20;
@@ -16,6 +18,8 @@ pub(crate) const MAX_BATCH_BYTES: usize = 4 * MIB;
 /// What a host's node must be able to send, or a take could be done and never answered.
 pub(crate) const MAX_ANSWER: usize = 5 * MIB;
 pub(crate) const OVERHEAD: usize = 32;
+/// Of any list in a call or an answer.
+pub(crate) const MAX_ITEMS: usize = MAX_BATCH_BYTES / OVERHEAD;
 pub(crate) const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 const MAX_NAME: usize = 128;
@@ -56,6 +60,12 @@ pub(crate) fn check_name_of(what: &str, name: &str) -> Result<(), Error> {
     Err(ErrorKind::Invalid.because(format_args!(
         "the name of a {what} has 1 to {MAX_NAME} bytes, no control characters, and no spaces at its ends"
     )))
+}
+
+/// The variant of an enum that has this name, in any case.
+pub(crate) fn parse_name<T: DeserializeOwned>(name: &str) -> Option<T> {
+    let name = Some(name.trim()).filter(|name| name.len() <= MAX_NAME)?;
+    serde_json::from_value(name.to_lowercase().into()).ok()
 }
 
 pub(crate) fn past(what: &str, limit: impl std::fmt::Display) -> Error {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Field, TupleId, Type,
+    Error, Field, TupleId, Type, bounded,
     error::invalid,
     limits::{MAX_BYTES, MAX_FIELDS, OVERHEAD, past},
 };
@@ -33,6 +33,7 @@ pub struct Template(pub(crate) Wanted);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Wanted {
+    #[serde(deserialize_with = "bounded::fields")]
     pub terms: Vec<Term>,
     pub id: Option<i64>,
     pub wants_oldest: bool,
@@ -60,6 +61,10 @@ pub(crate) struct Operand(Bytes);
 impl Operand {
     pub fn new<'a>(field: impl Into<Field<'a>>) -> Self {
         Self(field.into().append_to(Vec::new()).into())
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
     }
 
     /// Bytes from the network that are no field read as a blank, which a check refuses.
@@ -166,9 +171,9 @@ impl Term {
         operands.into_iter().flatten()
     }
 
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let glob = if let Self::Glob(glob) = self { glob.len() } else { 0 };
-        glob + self.operands().map(|operand| operand.0.len()).sum::<usize>()
+        glob + self.operands().map(Operand::size).sum::<usize>()
     }
 
     /// The type of all that it matches, if there is just one.

@@ -17,7 +17,9 @@ use bytes::Bytes;
 use rootcast::NodeId;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{ChangeKind, Error, ErrorKind, Operation, Right, Tuple, Type, template::Wanted};
+use crate::{
+    ChangeKind, Error, ErrorKind, Operation, Right, Tuple, Type, bounded, template::Wanted,
+};
 
 /// Every host answers on it.
 pub(crate) const HOSTS: &str = "$space/hosts";
@@ -101,6 +103,7 @@ pub(crate) enum Op {
     Watch {
         handle: u64,
         wanted: Wanted,
+        #[serde(deserialize_with = "bounded::items")]
         kinds: Vec<ChangeKind>,
         after: Option<Position>,
     },
@@ -124,6 +127,7 @@ pub(crate) enum Op {
     WatchLatest {
         handle: u64,
         wanted: Wanted,
+        #[serde(deserialize_with = "bounded::items")]
         kinds: Vec<ChangeKind>,
         after: Option<(Position, Number)>,
     },
@@ -133,18 +137,20 @@ pub(crate) enum Op {
     SetPassword(Login),
     /// Puts back what the client's take of this number removed, as nobody has received it.
     UndoTake(u64),
+    /// The client has the answer to its take of this number, so the host need not keep the tuples.
+    ForgetTake(u64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum TupleOp {
-    Write(Vec<Draft>),
+    Write(#[serde(deserialize_with = "bounded::items")] Vec<Draft>),
     Update(i64, Draft),
     Read(Wanted, Extent),
     Take(Wanted, Extent),
     Delete(Wanted, Extent),
     Count(Wanted),
     /// Undoes a transaction's removal of these tuples.
-    Release(Vec<i64>),
+    Release(#[serde(deserialize_with = "bounded::items")] Vec<i64>),
 }
 
 /// How many matches a call is for.
@@ -170,37 +176,40 @@ pub(crate) enum Answer {
     /// Nothing was done, and may be in a moment. With what to say if it never is.
     Again(ErrorKind, String),
     Done,
-    Ids(Vec<i64>),
-    Found(Vec<Found>),
+    Ids(#[serde(deserialize_with = "bounded::items")] Vec<i64>),
+    Found(#[serde(deserialize_with = "bounded::items")] Vec<Found>),
     Count(u64),
     Version(Number),
     Page {
+        #[serde(deserialize_with = "bounded::items")]
         found: Vec<Found>,
         is_last: bool,
     },
     Changes {
         has_gap: bool,
         /// Each with whether it is an expiry.
+        #[serde(deserialize_with = "bounded::items")]
         changes: Vec<(Changed, bool)>,
         position: Position,
         has_more: bool,
     },
-    Versions(Vec<VersionInfo>),
-    Grants(Vec<(String, Right)>),
-    Names(Vec<String>),
-    Signatures(Vec<Signature>),
-    Activity(Vec<Activity>),
+    Versions(#[serde(deserialize_with = "bounded::items")] Vec<VersionInfo>),
+    Grants(#[serde(deserialize_with = "bounded::items")] Vec<(String, Right)>),
+    Names(#[serde(deserialize_with = "bounded::items")] Vec<String>),
+    Signatures(#[serde(deserialize_with = "bounded::items")] Vec<Signature>),
+    Activity(#[serde(deserialize_with = "bounded::items")] Vec<Activity>),
     Store([u8; 16]),
     /// This copy of the call failed, and the host cannot tell what an earlier one did.
     Unsure(ErrorKind, String),
     /// As `Changes`, with the version that was the latest at `position`.
     LatestChanges {
         has_gap: bool,
+        #[serde(deserialize_with = "bounded::items")]
         changes: Vec<(Changed, bool)>,
         position: (Position, Number),
         has_more: bool,
     },
-    Users(Vec<User>),
+    Users(#[serde(deserialize_with = "bounded::items")] Vec<User>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,7 +247,7 @@ impl Op {
             Self::Create | Self::CreateAsKnownUser | Self::CreateVersion(..) => true,
             Self::Commit(_) => true,
             Self::Describe(_) | Self::Grant { .. } | Self::UndoTake(_) => true,
-            Self::RemoveUser(_) | Self::SetPassword(_) => true,
+            Self::RemoveUser(_) | Self::SetPassword(_) | Self::ForgetTake(_) => true,
             _ => false,
         }
     }

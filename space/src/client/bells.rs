@@ -43,7 +43,7 @@ impl Bell {
 
     /// Returns when it rings, or has rung, or it is time to ask anyway.
     pub async fn rings(&self) {
-        let _ = tokio::time::timeout(RENEWAL, self.rung.notified()).await;
+        let _ = rootcast_clock::timeout(RENEWAL, self.rung.notified()).await;
     }
 }
 

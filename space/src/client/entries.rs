@@ -41,8 +41,11 @@ impl Space {
         Ok(entries)
     }
 
-    /// The oldest matches with ids above `after`, as they are now: at most `limit`, and at most 4 MiB.
-    /// It shows what is committed, even in a transaction.
+    /// The oldest matches that come after the tuple `after`, as they are now: at most `limit`, and at
+    /// most 4 MiB. It shows what is committed, even in a transaction.
+    ///
+    /// To go on, pass the id of a page's last entry. That misses no committed tuple: one whose
+    /// transaction commits after a page has passed its id comes later, out of the order of ids.
     pub async fn page(
         &self,
         template: &Template,

@@ -30,7 +30,7 @@ impl Lease {
                 )
             };
             loop {
-                tokio::time::sleep(RENEWAL).await;
+                rootcast_clock::sleep(RENEWAL).await;
                 if space.call(Op::Renew(handle)).await.is_err_and(is_over) {
                     break;
                 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    future::ready,
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -10,12 +11,13 @@ use std::{
 };
 
 use rootcast::{Node, NodeId};
-use tokio::time::{Instant, sleep_until};
+use rootcast_clock::{Instant, sleep_until};
 
 use super::{Client, bells::Bells, lock, undo::UndoOnDrop, waiting::is_absence, watch::Callbacks};
 use crate::{
     Error, ErrorKind,
     error::{invalid, of_node},
+    limits::MAX_TIMEOUT,
     wire::{self, Answer, Ask, ClientId, Number, Op, Stamp, TupleOp},
 };
 
@@ -110,7 +112,13 @@ pub(super) fn unreadable() -> Error {
 }
 
 pub(super) fn time_for_try(deadline: Instant) -> Duration {
-    deadline.saturating_duration_since(Instant::now()).max(SHORTEST_TRY)
+    deadline.duration_since(Instant::now()).max(SHORTEST_TRY)
+}
+
+fn outcome_unknown(obstacle: &Error) -> Error {
+    ErrorKind::OutcomeUnknown.because(format_args!(
+        "the outcome is unknown, and the call may have taken effect: {obstacle}"
+    ))
 }
 
 fn may_pass(obstacle: &Error) -> bool {
@@ -137,6 +145,16 @@ impl Client {
     }
 
     pub(super) async fn call(&self, address: &Address, op: Op) -> Result<Answer, Error> {
+        self.call_then(address, op, ready(())).await
+    }
+
+    /// If the call finds tuples, `on_found` is part of it: to cancel that still undoes a take.
+    pub(super) async fn call_then(
+        &self,
+        address: &Address,
+        op: Op,
+        on_found: impl Future<Output = ()>,
+    ) -> Result<Answer, Error> {
         self.login.iter().try_for_each(|login| login.check())?;
         op.check()?;
         let (deadline, name) = (Instant::now() + self.timeout, &address.space);
@@ -168,6 +186,12 @@ impl Client {
                     ErrorKind::Locked.because(why)
                 }
                 Ok(Some(Answer::Again(kind, why))) => kind.because(why),
+                Ok(Some(Answer::Found(found))) if !found.is_empty() => {
+                    undo.unanswered = is_take.then_some(ticket);
+                    on_found.await;
+                    undo.disarm(&found);
+                    return Ok(Answer::Found(found));
+                }
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {
                     may_have_run = true;
@@ -195,13 +219,15 @@ impl Client {
             undo.unanswered = (is_take && may_have_run).then(|| ticket.clone());
             if Instant::now() >= deadline || !may_pass(&obstacle) {
                 return Err(match may_have_run && ask.op.changes() {
-                    true => ErrorKind::OutcomeUnknown.because(format_args!(
-                        "the outcome is unknown, and the call may have taken effect: {obstacle}"
-                    )),
+                    true => outcome_unknown(&obstacle),
                     false => obstacle,
                 });
             }
             sleep_until(deadline.min(Instant::now() + pause)).await;
+            // After a long stop or sleep the host may have dropped its answer, and would do it again.
+            if may_have_run && ask.op.changes() && Instant::now() > deadline + MAX_TIMEOUT {
+                return Err(outcome_unknown(&obstacle));
+            }
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }

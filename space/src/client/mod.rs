@@ -21,7 +21,7 @@ use std::{
 
 use futures_util::future::try_join_all;
 use rootcast::{Node, NodeId};
-use tokio::time::{Instant, sleep};
+use rootcast_clock::{Instant, sleep};
 
 use self::link::{Address, LONGEST_PAUSE, Link, time_for_try};
 pub use self::{

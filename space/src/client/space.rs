@@ -1,6 +1,6 @@
 //! The operations on one space.
 
-use std::{fmt, slice, sync::Arc, time::Duration};
+use std::{fmt, future::ready, slice, sync::Arc, time::Duration};
 
 use super::{Client, expect_answer, link::Address, transaction::Open, waiting};
 use crate::{
@@ -53,15 +53,28 @@ impl Space {
         self.client.call(&self.address, op).await
     }
 
-    pub(super) async fn operate(&self, op: TupleOp) -> Result<Answer, Error> {
+    pub(super) async fn operate(
+        &self,
+        op: TupleOp,
+        on_found: impl Future<Output = ()>,
+    ) -> Result<Answer, Error> {
         match &self.transaction {
-            Some(open) => open.operate(self, op).await,
-            None => self.call(Op::Tuples(None, op)).await,
+            Some(open) => open.operate(self, op, on_found).await,
+            None => self.client.call_then(&self.address, Op::Tuples(None, op), on_found).await,
         }
     }
 
     pub(super) async fn entries(&self, op: TupleOp) -> Result<Vec<Entry>, Error> {
-        let answer = self.operate(op).await?;
+        self.entries_then(op, ready(())).await
+    }
+
+    /// If it finds any, `on_found` is part of the call.
+    pub(super) async fn entries_then(
+        &self,
+        op: TupleOp,
+        on_found: impl Future<Output = ()>,
+    ) -> Result<Vec<Entry>, Error> {
+        let answer = self.operate(op, on_found).await?;
         expect_answer!(answer, Answer::Found(found) => self.own(found))
     }
 
@@ -70,7 +83,7 @@ impl Space {
     }
 
     async fn counted(&self, op: TupleOp) -> Result<u64, Error> {
-        let answer = self.operate(op).await?;
+        let answer = self.operate(op, ready(())).await?;
         expect_answer!(answer, Answer::Count(count) => count)
     }
 
@@ -95,7 +108,7 @@ impl Space {
         tuples: impl IntoIterator<Item = &'a Tuple>,
     ) -> Result<Vec<TupleId>, Error> {
         let op = TupleOp::Write(tuples.into_iter().map(Into::into).collect());
-        let answer = self.operate(op).await?;
+        let answer = self.operate(op, ready(())).await?;
         expect_answer!(answer, Answer::Ids(ids) => ids.into_iter().map(TupleId).collect())
     }
 

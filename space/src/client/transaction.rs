@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    future::ready,
     ops::Deref,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
@@ -62,11 +63,16 @@ pub(super) struct Open {
 }
 
 impl Open {
-    pub async fn operate(&self, space: &Space, op: TupleOp) -> Result<Answer, Error> {
+    pub async fn operate(
+        &self,
+        space: &Space,
+        op: TupleOp,
+        on_found: impl Future<Output = ()>,
+    ) -> Result<Answer, Error> {
         let op = Op::Tuples(Some(self.handle), op);
         let doubt = usize::from(op.changes());
         self.doubts.fetch_add(doubt, Relaxed);
-        let answer = space.call(op).await;
+        let answer = space.client.call_then(&space.address, op, on_found).await;
         if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown) {
             self.doubts.fetch_sub(doubt, Relaxed);
         }
@@ -82,6 +88,14 @@ impl Space {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// [`Transaction::release`], for the gateway, whose requests have only a clone of the space.
+    #[doc(hidden)]
+    pub async fn release_taken(&self, ids: &[TupleId]) -> Result<(), Error> {
+        self.operate(TupleOp::Release(ids.iter().map(|id| id.0).collect()), ready(()))
+            .await
+            .map(drop)
     }
 
     /// Begins a transaction. They do not nest.
@@ -103,7 +117,7 @@ impl Transaction {
     /// If it has not removed one of them, this releases none and fails with
     /// [`NotFound`](ErrorKind::NotFound).
     pub async fn release(&self, ids: &[TupleId]) -> Result<(), Error> {
-        self.space.operate(TupleOp::Release(ids.iter().map(|id| id.0).collect())).await.map(drop)
+        self.space.release_taken(ids).await
     }
 
     /// Returns once its changes are on disk. After [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) all of them

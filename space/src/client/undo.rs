@@ -1,4 +1,5 @@
-//! Putting back what a take removed when its caller never got it.
+//! After a take outside a transaction: putting back what its caller never got, or letting the host
+//! drop its copy of what the caller has.
 
 use tokio::runtime::Handle;
 
@@ -6,7 +7,13 @@ use super::{
     Client,
     link::{Address, Ticket},
 };
-use crate::{limits::MAX_TIMEOUT, wire::Op};
+use crate::{
+    limits::{MAX_TIMEOUT, OVERHEAD},
+    wire::{Found, Op},
+};
+
+/// The host keeps a shorter answer until the client's next change, which saves a call.
+const LONG_ANSWER: usize = 16 << 10;
 
 /// Undoes a take outside a transaction, if it is dropped while the host may have done that take.
 pub(super) struct UndoOnDrop<'a> {
@@ -20,6 +27,16 @@ pub(super) struct UndoOnDrop<'a> {
 impl<'a> UndoOnDrop<'a> {
     pub fn new(client: &'a Client, address: &'a Address) -> Self {
         Self { client, address, runtime: Handle::current(), unanswered: None }
+    }
+
+    /// The caller gets these tuples. On a full disk, the host's copy would keep the room that they freed.
+    pub fn disarm(&mut self, found: &[Found]) {
+        let length: usize = found.iter().map(|(_, draft)| draft.0.len() + OVERHEAD).sum();
+        if let Some(take) = self.unanswered.take().filter(|_| length > LONG_ANSWER) {
+            let (client, address) = (self.client.clone(), self.address.clone());
+            let op = Op::ForgetTake(take.stamp().number);
+            self.runtime.spawn(async move { client.call(&address, op).await });
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use rootcast_base::excerpt;
 
 use super::{
     Space,
@@ -37,7 +38,9 @@ impl Union {
 
     /// Writes to the one of its spaces that has this name.
     pub async fn write(&self, space: &str, tuple: &Tuple) -> Result<TupleId, Error> {
-        let missing = || ErrorKind::NotFound.because(format!("the union has no space {space:?}"));
+        let missing = || {
+            ErrorKind::NotFound.because(format!("the union has no space \"{}\"", excerpt(space)))
+        };
         self.0.iter().find(|own| own.name() == space).ok_or_else(missing)?.write(tuple).await
     }
 

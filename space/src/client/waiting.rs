@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{sleep, timeout};
+use rootcast_clock::{Instant, sleep_until, timeout};
 
 use super::{Space, bells::Bell, lease::Lease};
 use crate::{
@@ -31,43 +31,41 @@ pub(super) async fn wait(
     template: &Template,
     patience: Duration,
 ) -> Result<Option<Entry>, Error> {
-    let lease = |space: &Space| Lease::new(space, space.client.link.new_handle());
-    let mut leases =
-        Vec::from_iter(in_turn(spaces, template).into_iter().map(|it| (it, lease(it))));
-    let bell = Bell::new(leases.iter().map(|(space, lease)| (*space, lease.handle)));
-    let mut deadline = std::pin::pin!(sleep(patience));
+    let turns = in_turn(spaces, template).into_iter();
+    let turns = Vec::from_iter(turns.map(|space| (space, space.client.link.new_handle())));
+    let mut leases = Vec::from_iter(turns.iter().map(|(space, handle)| Lease::new(space, *handle)));
+    let bell = Bell::new(turns.iter().copied());
+    let deadline = Instant::now() + patience;
     let mut is_last = patience.is_zero();
     loop {
-        for (space, lease) in &mut leases {
-            let op = verb(template.0.clone(), Extent::Waiting(lease.handle));
-            match space.entries(op).await.map(|mut found| found.pop()) {
+        for (at, (space, handle)) in turns.iter().enumerate() {
+            let op = verb(template.0.clone(), Extent::Waiting(*handle));
+            // The host that has a match ends the wait there itself.
+            let leave_others = leave_lines(&mut leases, Some(at));
+            match space.entries_then(op, leave_others).await.map(|mut found| found.pop()) {
                 Ok(None) => {}
-                Ok(found) => {
-                    lease.forget();
-                    // With no await before it, at which a cancelled call would lose the tuple.
-                    return Ok(found);
-                }
+                Ok(found) => return Ok(found),
                 // Nothing was done, and the host may be back within the wait.
-                Err(error) if is_absence(&error) && !is_last => {
-                    if timeout(Duration::ZERO, &mut deadline).await.is_ok() {
-                        return Err(error);
-                    }
-                }
+                Err(error) if is_absence(&error) && !is_last && Instant::now() < deadline => {}
                 Err(error) => return Err(error),
             }
         }
         if is_last {
-            break;
+            leave_lines(&mut leases, None).await;
+            return Ok(None);
         }
         tokio::select! {
             biased;
-            () = &mut deadline => is_last = true,
+            () = sleep_until(deadline) => is_last = true,
             () = bell.rings() => {}
         }
     }
-    // So that nothing is set aside for a program that exits at once.
-    let _ = timeout(RENEWAL, join_all(leases.into_iter().map(|(_, lease)| lease.release()))).await;
-    Ok(None)
+}
+
+/// So that nothing stays set aside for a wait that is over, even if its program exits at once.
+async fn leave_lines(leases: &mut Vec<Lease>, served: Option<usize>) {
+    served.inspect(|at| leases[*at].forget());
+    let _ = timeout(RENEWAL, join_all(leases.drain(..).map(Lease::release))).await;
 }
 
 /// Whether a call failed only for want of one host that answers, and changed nothing.

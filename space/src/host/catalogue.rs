@@ -33,6 +33,7 @@ impl State {
                 .because(format!("the host has {space:?} already"))
                 .into());
         }
+        self.store.require_room(1, 0)?;
         self.add_space(&space, caller.user.clone())?;
         match caller.user.clone() {
             // Not a user who could create it only because rights are off.

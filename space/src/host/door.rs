@@ -18,6 +18,7 @@ use crate::{
     Error, ErrorKind,
     client::lock,
     error::{invalid, of_node},
+    limits::check_name_of,
     wire::{self, Answer, Ask, Op, Stamp},
 };
 
@@ -211,7 +212,15 @@ impl Door {
 }
 
 fn read(payload: &[u8]) -> Result<Ask, Error> {
-    let unreadable = || invalid("the host cannot read this call; it may be of an older release");
+    let unreadable = || {
+        invalid(
+            "the host cannot read this call: it is malformed or past a limit, or the host is of an older release",
+        )
+    };
     let ask: Ask = wire::decode(payload).ok_or_else(unreadable)?;
+    // A list names no space.
+    if !matches!(ask.op, Op::List) {
+        check_name_of("space", &ask.space)?;
+    }
     ask.op.check().map(|()| ask)
 }

@@ -1,12 +1,10 @@
 //! The thread that has the store. It does all the jobs that are waiting in one SQLite transaction, and
 //! answers none of them until that is on disk, so one sync serves many clients.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::{thread, time::Duration};
 
 use rootcast::Node;
+use rootcast_clock::Instant;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -61,7 +59,7 @@ impl Keeper {
         let ticks = jobs.clone();
         tokio::spawn(async move {
             while ticks.send(Job::Tick(Instant::now())).await.is_ok() {
-                tokio::time::sleep(TICK).await;
+                rootcast_clock::sleep(TICK).await;
             }
         });
         Ok(Self { jobs, stop, stopped })
@@ -156,7 +154,7 @@ fn keep(mut state: State, mut queue: mpsc::Receiver<Job>, node: &Node, stop: &Ca
                     finishes.push(finish);
                 }
             }
-            if fault.is_none() && began.elapsed() < BATCH_TIME {
+            if fault.is_none() && began.elapsed() < BATCH_TIME && !state.store.needs_checkpoint() {
                 next = queue.try_recv().ok();
             }
         }

@@ -1,9 +1,8 @@
 //! What a host keeps for a client only for as long as that renews it.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Duration};
+
+use rootcast_clock::Instant;
 
 use crate::wire::Handle;
 

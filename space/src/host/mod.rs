@@ -10,6 +10,7 @@ mod logins;
 mod reading;
 mod rights;
 mod state;
+mod takes;
 #[cfg(test)]
 mod tests;
 mod transactions;

@@ -22,15 +22,30 @@ impl State {
         &mut self,
         wanted: &Wanted,
         (after, limit): (i64, u64),
-        iterator: Option<u64>,
         place: Place,
     ) -> Outcome<Answer> {
-        let handle = iterator.map(|number| place.caller.handle(number));
-        if let Some(handle) = handle.filter(|handle| self.iterators.renew(*handle).is_none()) {
-            if after > 0 {
-                let why = "the iterator is over: its client was silent, or the host restarted";
-                return Err(ErrorKind::Aborted.because(why).into());
-            } else if self.iterators.len() >= MAX_ITERATORS {
+        let mut last = self.store.late_place(place.shelf, after)?.unwrap_or(after);
+        let mut batch = Batch::up_to(limit);
+        let is_last =
+            self.store.in_page_order((place.shelf, wanted, place.now), last, |at, row| {
+                let has_room = batch.add(row);
+                last = if has_room { at } else { last };
+                has_room
+            })?;
+        self.transactions.note_page(place.shelf, last.min(self.store.last_tuple));
+        Ok(batch.into_page(is_last, place))
+    }
+
+    /// A page of an iterator's snapshot.
+    pub fn window(
+        &mut self,
+        handle: Handle,
+        wanted: &Wanted,
+        (after, limit): (i64, u64),
+        place: Place,
+    ) -> Outcome<Answer> {
+        if after == 0 && self.iterators.get(handle).is_none() {
+            if self.iterators.len() >= MAX_ITERATORS {
                 return Err(past("the host's open iterators would be", MAX_ITERATORS).into());
             }
             let Some(snapshot) = self.store.snapshot(place.space, place.version, place.now)? else {
@@ -41,21 +56,19 @@ impl State {
             };
             self.iterators.insert(handle, place.holder(), snapshot);
         }
-        let search = match handle.and_then(|handle| self.iterators.get(handle)) {
-            Some(snapshot) => snapshot.search(wanted),
-            None => self.store.search(place.shelf, wanted, place.now),
+        let Some(snapshot) = self.iterators.get(handle) else {
+            let why = "the iterator is over: its client was silent, or the host restarted";
+            return Err(ErrorKind::Aborted.because(why).into());
         };
         let mut batch = Batch::up_to(limit);
-        let is_last = search.oldest_first(after, |row| batch.add(row))?;
+        let is_last = snapshot.search(wanted).oldest_first(after, |row| batch.add(row))?;
         // Any later page may have to be repeated, so then the client closes it.
-        if let Some(handle) = handle.filter(|_| is_last && after == 0) {
+        if is_last && after == 0 {
             self.iterators.remove(handle);
-        } else if let Some(handle) = handle {
-            // The search may have outlasted the lease.
+        } else {
             self.iterators.renew(handle);
         }
-        let found = batch.rows.into_iter().map(|row| row.found(place.now)).collect();
-        Ok(Answer::Page { found, is_last })
+        Ok(batch.into_page(is_last, place))
     }
 
     pub fn watch(

@@ -2,9 +2,10 @@
 //!
 //! What is not in the store is a client's to make again: waits, watches, iterators and transactions.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rootcast::NodeId;
+use rootcast_clock::Instant;
 
 use super::{
     Rules, activity::Recent, leases::Leases, transactions::Transactions, tuples::Place,
@@ -13,12 +14,12 @@ use super::{
 use crate::{
     ChangeKind, Error, ErrorKind, Store,
     error::invalid,
-    limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_TEXT, OVERHEAD, check_name_of, past},
+    limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_ITEMS, MAX_TEXT, OVERHEAD, check_name_of, past},
     store::{self, Change, Fault, Outcome, Snapshot},
     wire::{self, Answer, Ask, ClientId, Handle, Number, Op, Stamp, TupleOp},
 };
 
-/// How many tuples expire in one tick. The rest are hidden until their turn.
+/// How many tuples expire in one tick, up to 4 MiB of them. The rest are hidden until their turn.
 const EXPIRIES: u32 = 2000;
 const FORGET_INTERVAL: Duration = Duration::from_secs(600);
 /// After a failure, so that a full disk does not spoil every batch.
@@ -70,11 +71,17 @@ impl Op {
                 Err(invalid("a watch names each kind of change at most once"))
             }
             Self::Tuples(_, TupleOp::Write(drafts)) => {
-                drafts.iter().try_for_each(|draft| crate::Tuple::from(draft.clone()).check())?;
-                let size: usize = drafts.iter().map(|draft| draft.0.len() + OVERHEAD).sum();
-                (size <= MAX_BATCH_BYTES)
-                    .then_some(())
-                    .ok_or_else(|| past("the tuples are", "4 MiB"))
+                let mut size = 0;
+                drafts.iter().try_for_each(|draft| {
+                    crate::Tuple::from(draft.clone()).check()?;
+                    size += draft.0.len() + OVERHEAD;
+                    (size <= MAX_BATCH_BYTES)
+                        .then_some(())
+                        .ok_or_else(|| past("the tuples are", "4 MiB"))
+                })
+            }
+            Self::Tuples(_, TupleOp::Release(ids)) if ids.len() > MAX_ITEMS => {
+                Err(past("the tuples to release are", MAX_ITEMS))
             }
             Self::Tuples(_, TupleOp::Update(_, draft)) => crate::Tuple::from(draft.clone()).check(),
             Self::Tuples(_, TupleOp::Read(wanted, _) | TupleOp::Take(wanted, _))
@@ -177,13 +184,15 @@ impl State {
                 self.operate(op, Place { transaction, ..place })
             }
             Op::UndoTake(number) => self.undo_take(Stamp { number, ..stamp }, place),
+            Op::ForgetTake(number) => self.forget_take(Stamp { number, ..stamp }, place),
             Op::Begin(number) => {
                 Ok(self.transactions.begin(caller.handle(number), place.holder(), shelf)?)
             }
             Op::Commit(number) => self.commit(caller.handle(number), place),
-            Op::Page { wanted, after, limit, iterator } => {
-                self.page(&wanted, (after, limit), iterator, place)
-            }
+            Op::Page { wanted, after, limit, iterator } => match iterator {
+                Some(number) => self.window(caller.handle(number), &wanted, (after, limit), place),
+                None => self.page(&wanted, (after, limit), place),
+            },
             Op::Watch { handle, wanted, kinds, after } => {
                 self.watch(caller.handle(handle), (wanted, kinds), after, place)
             }
@@ -228,7 +237,11 @@ impl State {
         if sent < self.upkeep_at {
             return Ok(());
         }
+        let full = self.store.position + MAX_BATCH_BYTES as i64;
         for (shelf, id) in self.store.expired(store::now(), EXPIRIES)? {
+            if self.store.position > full {
+                break;
+            }
             if let Some(row) = self.store.row(shelf, id)? {
                 self.put(shelf, (id, Some(row.fields), None), row.expires)?;
             }

@@ -1,4 +1,7 @@
-//! The limits on how many of a thing a host has. Through a node, reaching them would take minutes.
+//! The limits on how many of a thing a host has, and on its disk. Through a node, reaching them would
+//! take minutes.
+
+use std::{fs, path::Path};
 
 use tempfile::TempDir;
 
@@ -7,7 +10,7 @@ use super::{
     state::{Caller, State},
 };
 use crate::{
-    ChangeKind, ErrorKind, Store, Template, template,
+    ChangeKind, ErrorKind, Store, Template, template, tuple,
     wire::{self, Answer, Ask, Extent, Op, Stamp, TupleOp},
 };
 
@@ -17,18 +20,18 @@ const LIMIT: Result<(), ErrorKind> = Err(ErrorKind::Limit);
 struct Bench {
     state: State,
     calls: u64,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Bench {
-    /// With one space. Nothing is ever committed.
+    /// With one space. Only `commit` commits.
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let builder = Host::builder(Store::open(&folder).unwrap()).admin("root", "pw");
         let mut state = State::new(builder.store, builder.rules);
         state.store.begin().unwrap();
         state.ensure_space(NAME).unwrap();
-        Self { state, calls: 0, _folder: folder }
+        Self { state, calls: 0, folder }
     }
 
     fn call(&mut self, space: &str, op: Op) -> Result<(), ErrorKind> {
@@ -47,6 +50,15 @@ impl Bench {
             Answer::Refused(kind, _) => Err(kind),
             _ => Ok(()),
         }
+    }
+
+    /// A call in a batch of its own.
+    fn commit(&mut self, op: Op) -> Result<(), ErrorKind> {
+        let position = self.state.store.position;
+        let outcome = self.call(NAME, op);
+        self.state.store.commit(position).unwrap();
+        self.state.store.begin().unwrap();
+        outcome
     }
 
     /// Just so many handles can be open, and to release one makes room for one.
@@ -116,4 +128,39 @@ fn the_templates_that_wait_at_a_host_take_64_mib() {
     // With its type, its length and what keeping it costs, this is 1 MiB.
     let large = template![&vec![7; (1 << 20) - 68][..]];
     Bench::new().has_room_for(64, |handle| wait(&large, handle));
+}
+
+#[test]
+fn a_full_disk_refuses_only_what_adds_tuples_and_removals_make_room() {
+    const DISK: u64 = 2 << 20;
+    fn taken(folder: &Path) -> u64 {
+        fs::read_dir(folder).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
+    }
+    let mut host = Bench::new();
+    host.state.store.measure_free_space_with(|folder| DISK.saturating_sub(taken(folder)));
+    host.commit(Op::Open).unwrap();
+    let write =
+        |within| Op::Tuples(within, TupleOp::Write(vec![(&tuple![&"x".repeat(20_000)]).into()]));
+    let fill = |host: &mut Bench| {
+        let count = (0..1000).take_while(|_| host.commit(write(None)).is_ok()).count();
+        assert_eq!(host.commit(write(None)), Err(ErrorKind::Storage));
+        assert!(taken(host.folder.path()) <= DISK);
+        count
+    };
+    let count = fill(&mut host);
+    assert!(count > 10, "{count}");
+
+    for (handle, op) in [
+        (1, write(Some(1))),
+        (2, Op::Tuples(Some(2), TupleOp::Take(template![].0, Extent::UpTo(5)))),
+    ] {
+        host.commit(Op::Begin(handle)).unwrap();
+        host.commit(op).unwrap();
+    }
+    assert_eq!(host.commit(Op::Commit(1)), Err(ErrorKind::Storage));
+    assert_eq!(host.commit(Op::CreateVersion(None, String::new())), Err(ErrorKind::Storage));
+    host.commit(Op::Commit(2)).unwrap();
+    assert!(fill(&mut host) >= 3);
+    host.commit(Op::Tuples(None, TupleOp::Delete(template![].0, Extent::All))).unwrap();
+    assert!(fill(&mut host) > count / 2);
 }

@@ -3,8 +3,10 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
+    time::Duration,
 };
+
+use rootcast_clock::Instant;
 
 use super::{
     activity::Deed,
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     Error, ErrorKind,
     limits::{MAX_PENDING_BYTES, MAX_TRANSACTIONS, OVERHEAD, past},
-    store::{Outcome, Row, Shelf},
+    store::{Change, Outcome, Row, Shelf},
     wire::{Answer, Handle, Stamp},
 };
 
@@ -27,6 +29,8 @@ const MAX_DEEDS: usize = 16;
 pub(super) struct Transactions {
     open: Leases<Transaction>,
     locks: HashMap<(Shelf, i64), Handle>,
+    /// The furthest place that a page of each shelf has reached.
+    paged: HashMap<Shelf, i64>,
     bytes: usize,
 }
 
@@ -51,7 +55,7 @@ fn aborted() -> Error {
 
 impl Transactions {
     pub fn new(lease: Duration) -> Self {
-        Self { open: Leases::new(lease), locks: HashMap::new(), bytes: 0 }
+        Self { open: Leases::new(lease), locks: HashMap::new(), paged: HashMap::new(), bytes: 0 }
     }
 
     pub fn begin(&mut self, handle: Handle, holder: Holder, shelf: Shelf) -> Result<Answer, Error> {
@@ -152,6 +156,15 @@ impl Transactions {
         Ok(())
     }
 
+    pub fn note_page(&mut self, shelf: Shelf, reached: i64) {
+        let furthest = self.paged.entry(shelf).or_default();
+        *furthest = reached.max(*furthest);
+    }
+
+    fn paged(&self, shelf: Shelf) -> i64 {
+        self.paged.get(&shelf).copied().unwrap_or_default()
+    }
+
     pub fn held_by(&self, user: &str) -> impl Iterator<Item = Handle> {
         self.open.held_by(user)
     }
@@ -163,6 +176,7 @@ impl Transactions {
 
     /// Moves those that follow the latest version to its copy, with their locks.
     pub fn move_to_copy(&mut self, from: Shelf, to: Shelf) {
+        self.note_page(to, self.paged(from));
         for (handle, own) in self.open.following().filter(|(_, own)| own.shelf == from) {
             own.shelf = to;
             for id in own.changes.keys() {
@@ -202,14 +216,26 @@ impl Transactions {
 impl State {
     pub fn commit(&mut self, handle: Handle, place: Place) -> Outcome<Answer> {
         self.check_place(Place { transaction: Some(handle), ..place })?;
+        let sizes = self.transactions.own_rows(Some(handle), None).map(|row| row.fields.len());
+        let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
+        if count > 0 {
+            self.store.require_room(count, bytes)?;
+        }
         let (own, locked) = self.transactions.end(handle).ok_or_else(aborted)?;
+        let paged = self.transactions.paged(own.shelf);
         for (id, after) in own.changes {
+            let is_new = after.is_some() && locked.binary_search(&id).is_err();
             let before = self.store.row(own.shelf, id)?.filter(|row| row.is_live(place.now));
             let before = before.map(|row| row.fields);
             let expires = after.as_ref().and_then(|row| row.expires);
             // One that has expired meanwhile stays gone.
-            if before.is_some() || after.is_some() && locked.binary_search(&id).is_err() {
+            if before.is_some() || is_new {
                 self.put(own.shelf, (id, before, after.map(|row| row.fields)), expires)?;
+            }
+            if is_new && id <= paged {
+                self.store.last_tuple += 1;
+                let (shelf, at) = (own.shelf, place.now);
+                self.store.apply(&Change::Late { shelf, id, place: self.store.last_tuple, at })?;
             }
         }
         own.deeds.into_iter().for_each(|deed| self.recent.note(own.shelf, place.caller, deed));

@@ -4,7 +4,7 @@
 use super::{
     activity::Deed,
     leases::Holder,
-    state::{Caller, State, given_up},
+    state::{Caller, State},
     waiters::Standing,
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     limits::{MAX_BATCH_BYTES, OVERHEAD},
     store::{Change, Outcome, Row, Shelf},
     template::Wanted,
-    wire::{self, Answer, Changed, Draft, Extent, Handle, Number, Stamp, TupleOp},
+    wire::{Answer, Changed, Draft, Extent, Handle, Number, TupleOp},
 };
 
 const SET_ASIDE: &str = "every match was set aside for a waiting take";
@@ -48,6 +48,11 @@ impl Batch {
         let has_room = (self.rows.len() as u64) < self.limit && self.bytes <= MAX_BATCH_BYTES;
         self.rows.extend(has_room.then_some(row));
         has_room
+    }
+
+    pub fn into_page(self, is_last: bool, place: Place) -> Answer {
+        let found = self.rows.into_iter().map(|row| row.found(place.now)).collect();
+        Answer::Page { found, is_last }
     }
 }
 
@@ -118,7 +123,11 @@ impl State {
     }
 
     fn write(&mut self, drafts: Vec<Draft>, place: Place) -> Outcome<Answer> {
-        self.check_room(place, drafts.len(), drafts.iter().map(|draft| draft.0.len()).sum())?;
+        let bytes = drafts.iter().map(|draft| draft.0.len()).sum();
+        self.check_room(place, drafts.len(), bytes)?;
+        if place.transaction.is_none() {
+            self.store.require_room(drafts.len(), bytes)?;
+        }
         let mut rows = Vec::new();
         for Draft(fields, ttl) in drafts {
             self.store.last_tuple += 1;
@@ -139,6 +148,10 @@ impl State {
             return Ok(again(HELD));
         }
         self.check_room(place, 1, fields.len())?;
+        // So a lock can still be renewed on a full disk.
+        if place.transaction.is_none() && fields.len() > before.fields.len() {
+            self.store.require_room(1, fields.len())?;
+        }
         let after = Row { id, fields, expires: place.expiry(ttl).or(before.expires) };
         self.change(Some(&before), Some(&after), place)?;
         self.note(Operation::Update, 1, Some(&after), place);
@@ -167,26 +180,6 @@ impl State {
             return Err(ErrorKind::SeveralMatches.because(why).into());
         }
         Ok(first)
-    }
-
-    /// Puts back what a take removed, with its ids and expiry. The take's stored answer becomes a
-    /// refusal, so that a copy of it which comes late takes nothing.
-    pub fn undo_take(&mut self, take: Stamp, place: Place) -> Outcome<Answer> {
-        if let Some((answer, at)) = self.store.answer_to(take)?
-            && let Some(Answer::Found(found)) = wire::decode(&answer)
-        {
-            for (id, Draft(fields, left)) in found {
-                if self.store.row(place.shelf, id)?.is_none() {
-                    let expires = left.map(|left| at.saturating_add_unsigned(left));
-                    let row = Row { id, fields, expires };
-                    self.change(None, Some(&row), place)?;
-                    self.note(Operation::Write, 1, Some(&row), place);
-                }
-            }
-        }
-        let answer = wire::encode(&Answer::from(given_up())).into();
-        self.store.apply(&Change::Answer { stamp: take, at: place.now, answer })?;
-        Ok(Answer::Done)
     }
 
     /// It keeps only ids, as there may be any number.

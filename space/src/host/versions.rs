@@ -27,6 +27,8 @@ impl State {
         } else if self.store.versions(space)?.len() >= MAX_VERSIONS {
             return Err(past("the space's versions would be", MAX_VERSIONS).into());
         }
+        let (count, bytes) = self.store.shelf_size(place.shelf)?;
+        self.store.require_room(count, bytes)?;
         let (author, created) = (place.caller.user.clone(), place.now);
         let info = VersionInfo { number, author, description, created };
         self.store.apply(&Change::Shelf {

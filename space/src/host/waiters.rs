@@ -5,8 +5,10 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
+    time::Duration,
 };
+
+use rootcast_clock::Instant;
 
 use super::leases::{Holder, Leases};
 use crate::{

@@ -57,6 +57,13 @@ impl Store {
         })
     }
 
+    /// How many tuples it has, and how many bytes their fields take.
+    pub(crate) fn shelf_size(&self, shelf: Shelf) -> Outcome<(usize, usize)> {
+        let sql = "SELECT count(*), ifnull(sum(length(fields)), 0) FROM tuples WHERE shelf = ?1";
+        let size = self.one(sql, [shelf.0], |row| <(i64, i64)>::try_from(row))?.unwrap_or_default();
+        Ok((size.0 as usize, size.1 as usize))
+    }
+
     pub(crate) fn password_hash(&self, user: &str) -> Outcome<Option<String>> {
         self.one("SELECT password_hash FROM users WHERE name = ?1", [user], |row| row.get(0))
     }

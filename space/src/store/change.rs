@@ -1,5 +1,5 @@
 //! The log. A change holds all that was decided, such as ids, times and random choices, so applying
-//! the same changes in order gives the same tables anywhere.
+//! the same changes in order gives the same tables anywhere. The log lacks only the text of answers.
 
 use bytes::Bytes;
 use rusqlite::params;
@@ -45,11 +45,19 @@ pub(crate) enum Change {
         at: i64,
         answer: Bytes,
     },
+    /// Also the places of late tuples that have been removed.
     ForgetAnswers {
         before: i64,
     },
     /// With its rights, and its name on the versions that it created.
     RemoveUser(String),
+    /// Gives a tuple a place in [the order of pages](super::paging) other than its id.
+    Late {
+        shelf: Shelf,
+        id: i64,
+        place: i64,
+        at: i64,
+    },
 }
 
 /// The entry of the log at which a version became the latest of its space.
@@ -61,7 +69,14 @@ pub(crate) struct NewVersion {
 
 impl Store {
     pub(crate) fn apply(&mut self, change: &Change) -> Outcome<()> {
-        let bytes = wire::encode(change);
+        self.before_change()?;
+        let bytes = match change {
+            // That of a take has its tuples, which the log has already.
+            Change::Answer { stamp, at, .. } => {
+                wire::encode(&Change::Answer { stamp: *stamp, at: *at, answer: Bytes::new() })
+            }
+            _ => wire::encode(change),
+        };
         self.position += bytes.len() as i64 + OVERHEAD;
         let shelf = if let Change::Tuple { shelf, .. } = change { Some(shelf.0) } else { None };
         self.execute("INSERT INTO log VALUES (?1, ?2, ?3)", params![self.position, shelf, bytes])?;
@@ -91,7 +106,12 @@ impl Store {
                 self.execute("REPLACE INTO answers VALUES (?1, ?2, ?3, ?4, ?5)", row)
             }
             Change::ForgetAnswers { before } => {
+                self.execute("DELETE FROM late_tuples WHERE is_removed AND at < ?1", [before])?;
                 self.execute("DELETE FROM answers WHERE at < ?1", [before])
+            }
+            Change::Late { shelf, id, place, at } => {
+                let sql = "REPLACE INTO late_tuples VALUES (?1, ?2, ?3, ?4, 0)";
+                self.execute(sql, (shelf.0, id, place, at))
             }
             Change::RemoveUser(name) => {
                 self.execute("DELETE FROM users WHERE name = ?1", [name])?;
@@ -106,7 +126,10 @@ impl Store {
         if before.is_some() {
             self.execute("DELETE FROM tuples WHERE shelf = ?1 AND id = ?2", (shelf.0, id))?;
         }
-        let Some(fields) = after else { return Ok(()) };
+        let Some(fields) = after else {
+            let sql = "UPDATE late_tuples SET is_removed = 1 WHERE shelf = ?1 AND id = ?2";
+            return self.execute(sql, (shelf.0, id));
+        };
         let (lead, pair, signature) = keys::of_tuple(fields);
         let row =
             (shelf.0, id, keys::draw(*id, fields), expires, lead, pair, signature, &fields[..]);
@@ -117,10 +140,14 @@ impl Store {
         let VersionInfo { number: (major, minor), author, description, created } = info;
         let row = (space, major, minor, author, description, created);
         self.execute("INSERT INTO shelves VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)", row)?;
+        let Some(source) = copy_of else { return Ok(()) };
+        let shelves = (self.db.last_insert_rowid(), source.0);
         let sql = "INSERT INTO tuples SELECT ?1, id, draw, expires, lead, pair, signature, fields
                    FROM tuples INDEXED BY by_id WHERE shelf = ?2";
-        let shelf = self.db.last_insert_rowid();
-        copy_of.map_or(Ok(()), |source| self.execute(sql, (shelf, source.0)))
+        self.execute(sql, shelves)?;
+        let sql = "INSERT INTO late_tuples SELECT ?1, id, place, at, is_removed
+                   FROM late_tuples WHERE shelf = ?2";
+        self.execute(sql, shelves)
     }
 
     /// Drops the changes up to a position.
@@ -190,8 +217,11 @@ impl Store {
         Ok(floor > Some(stamp.number.cast_signed()))
     }
 
+    /// Whether [`Change::ForgetAnswers`] would drop anything.
     pub(crate) fn has_answers_before(&self, time: i64) -> Outcome<bool> {
-        Ok(self.one("SELECT 1 FROM answers WHERE at < ?1", [time], |_| Ok(()))?.is_some())
+        let sql = "SELECT 1 FROM answers WHERE at < ?1
+                   UNION ALL SELECT 1 FROM late_tuples WHERE is_removed AND at < ?1";
+        Ok(self.one(sql, [time], |_| Ok(()))?.is_some())
     }
 }
 

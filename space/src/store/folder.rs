@@ -1,4 +1,4 @@
-//! Opening a store, and copying one. A file that is refused is never written to.
+//! Opening and creating a store. A file that is refused is never written to.
 
 use std::{
     fmt::Display,
@@ -8,16 +8,17 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, OpenFlags, backup::Backup};
+use rusqlite::{Connection, OpenFlags};
 
-use super::{Fault, Outcome, Store, audit::audit, damaged, now};
+use super::{Fault, Outcome, Store, audit::audit, damaged, disk::Disk, now};
 use crate::{Error, ErrorKind, wire::random_id};
 
-const FILE: &str = "spaces.db";
+pub(super) const FILE: &str = "spaces.db";
+pub(super) const JOURNAL: &str = "spaces.db-wal";
 /// A store gets its name only once it is whole, so an empty one is a damaged one.
 const UNFINISHED: &str = "spaces.db.new";
 const KEY: &str = "key";
-const LOCK: &str = "lock";
+pub(super) const LOCK: &str = "lock";
 
 const APPLICATION: i32 = i32::from_be_bytes(*b"rcsp");
 const FORMAT: i32 = 1;
@@ -32,7 +33,7 @@ impl Store {
     /// meanwhile.
     ///
     /// It fails, and changes nothing, if another process has the store, or that is damaged or of a
-    /// newer format.
+    /// newer format. It also fails on read-only media, from which [`backup`](Self::backup) restores.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         Self::open_in(folder).map_err(|fault| blame("open the store in", folder, fault))
@@ -48,40 +49,31 @@ impl Store {
         self.folder.join(KEY)
     }
 
-    /// Copies the store in `folder`, as it is at one moment, to a folder that has no store. A host
-    /// may be serving it. It blocks until the copy is on disk.
-    ///
-    /// The key is left out, so that a cluster can tell the copy's host from the original's. Once the
-    /// copy is opened, its new tuples get ids far above those that the original has given since.
-    pub fn backup(folder: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
-        let (folder, to) = (folder.as_ref(), to.as_ref());
-        let source = inspect(folder).map_err(|fault| blame("read the store in", folder, fault))?;
-        copy(&source, to).map_err(|fault| blame("write a backup to", to, fault))
-    }
-
     fn open_in(folder: &Path) -> Outcome<Self> {
         let lock = lock(folder)?;
+        let disk = Disk::open(std::path::absolute(folder)?);
         let is_new = !fs::exists(folder.join(FILE))?;
         if is_new {
             create(folder, |db| {
-                db.pragma_update(None, "application_id", APPLICATION)?;
-                db.pragma_update(None, "user_version", FORMAT)?;
                 db.execute_batch(concat!("BEGIN;", include_str!("schema.sql"), "COMMIT;"))?;
                 Ok(db.execute("INSERT INTO store VALUES (?1, 0)", [random_id()]).map(drop)?)
             })?;
         }
-        drop(inspect(folder)?);
+        inspect(&open_to_inspect(folder)?)?;
         let db = connect(&folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
              PRAGMA journal_size_limit = 67108864;",
         )?;
+        db.execute_batch(concat!("BEGIN;", include_str!("paging.sql"), "COMMIT;"))?;
         restore(&db)?;
         let sql = "SELECT id, last_tuple, (SELECT ifnull(max(position), 0) FROM log) FROM store";
         let (id, last_tuple, position) = db.query_row(sql, [], |row| row.try_into())?;
         let folder = std::path::absolute(folder)?;
-        Ok(Self { db, folder, id, position, last_tuple, is_new, _lock: lock })
+        let mut store = Self { db, folder, disk, id, position, last_tuple, is_new, _lock: lock };
+        store.take_over_reserve();
+        Ok(store)
     }
 }
 
@@ -94,7 +86,7 @@ fn restore(db: &Connection) -> Outcome<()> {
     Ok(db.execute(sql, (random_id(), clock, SKIP)).map(drop)?)
 }
 
-fn blame(deed: &str, folder: &Path, fault: Fault) -> Error {
+pub(super) fn blame(deed: &str, folder: &Path, fault: Fault) -> Error {
     let cause = fault.into_error();
     cause.kind().because(format_args!("cannot {deed} {}: {cause}", folder.display()))
 }
@@ -109,12 +101,19 @@ impl From<io::Error> for Fault {
     }
 }
 
-fn lock(folder: &Path) -> Outcome<File> {
+pub(super) fn lock(folder: &Path) -> Outcome<File> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder)?;
-    let lock = File::options().create(true).append(true).open(folder.join(LOCK))?;
+    let lock = match File::options().create(true).append(true).open(folder.join(LOCK)) {
+        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => {
+            return Err(refuse(
+                "the folder is read-only; to serve a store from there, back it up to a folder that is not",
+            ));
+        }
+        lock => lock?,
+    };
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => {
@@ -133,17 +132,24 @@ fn connect(file: &Path, flags: OpenFlags) -> Outcome<Connection> {
     Ok(db)
 }
 
+pub(super) fn has_journal(folder: &Path) -> bool {
+    fs::metadata(folder.join(JOURNAL)).is_ok_and(|journal| journal.len() > 0)
+}
+
 pub(super) fn reader(folder: &Path) -> Outcome<Connection> {
     connect(&folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
 
-/// A reader of a store that is whole and of this format.
-fn inspect(folder: &Path) -> Outcome<Connection> {
+pub(super) fn open_to_inspect(folder: &Path) -> Outcome<Connection> {
     // Beside an empty file, SQLite would delete the journal.
     if fs::metadata(folder.join(FILE))?.len() == 0 {
         return Err(damaged(format_args!("{FILE} is empty")));
     }
-    let db = reader(folder)?;
+    reader(folder)
+}
+
+/// Fails unless the store is whole and of this format.
+pub(super) fn inspect(db: &Connection) -> Outcome<()> {
     let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
     match (number("application_id")?, number("user_version")?) {
         (APPLICATION, FORMAT) => {}
@@ -154,13 +160,16 @@ fn inspect(folder: &Path) -> Outcome<Connection> {
         }
         _ => return Err(refuse(format_args!("{FILE} is not a store of tuple spaces"))),
     }
-    audit(&db).map(|()| db)
+    audit(db)
 }
 
-fn create(folder: &Path, fill: impl FnOnce(&mut Connection) -> Outcome<()>) -> Outcome<()> {
+pub(super) fn create(
+    folder: &Path,
+    fill: impl FnOnce(&mut Connection) -> Outcome<()>,
+) -> Outcome<()> {
     if fs::exists(folder.join(FILE))? {
         return Err(refuse("it has a store already"));
-    } else if fs::metadata(folder.join(format!("{FILE}-wal"))).is_ok_and(|wal| wal.len() > 0) {
+    } else if has_journal(folder) {
         return Err(damaged(format_args!("{FILE} is missing, and its journal is there")));
     }
     let unfinished = folder.join(UNFINISHED);
@@ -169,6 +178,8 @@ fn create(folder: &Path, fill: impl FnOnce(&mut Connection) -> Outcome<()>) -> O
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let file = options.create(true).write(true).truncate(true).open(&unfinished)?;
     let filled = connect(&unfinished, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|mut db| {
+        db.pragma_update(None, "application_id", APPLICATION)?;
+        db.pragma_update(None, "user_version", FORMAT)?;
         fill(&mut db)?;
         Ok(db.close().map_err(|(_, error)| error)?)
     });
@@ -178,14 +189,4 @@ fn create(folder: &Path, fill: impl FnOnce(&mut Connection) -> Outcome<()>) -> O
     #[cfg(unix)]
     File::open(folder)?.sync_all()?;
     Ok(())
-}
-
-fn copy(source: &Connection, to: &Path) -> Outcome<()> {
-    let _lock = lock(to)?;
-    create(to, |db| {
-        // In one step, or every write to the source would start it again.
-        Backup::new(source, db)?.run_to_completion(i32::MAX, Duration::from_millis(10), None)?;
-        // Its history parts from the original's here, which a watch must notice.
-        Ok(db.execute("UPDATE store SET id = x''", []).map(drop)?)
-    })
 }

@@ -1,12 +1,15 @@
-//! A host's folder: one SQLite file, the node's key, and a lock.
+//! A host's folder: one SQLite file, room in reserve for it, the node's key, and a lock.
 //!
-//! Only [`Store::apply`] writes. Every statement is a constant, and all else is bound to it.
+//! Only [`Store::apply`] writes. No statement holds text from a client: all that is bound to it.
 
 mod audit;
+mod backup;
 mod catalogue;
 mod change;
+mod disk;
 mod folder;
 mod keys;
+mod paging;
 mod search;
 
 use std::{
@@ -30,6 +33,8 @@ use crate::{Error, ErrorKind, limits::LOG_BYTES, wire};
 pub struct Store {
     db: Connection,
     folder: PathBuf,
+    /// Dropped after `db`.
+    disk: disk::Disk,
     pub(crate) id: [u8; 16],
     /// The end of the log.
     pub(crate) position: i64,
@@ -80,7 +85,7 @@ impl From<rusqlite::Error> for Fault {
         let Some(cause) = error.sqlite_error() else { return damaged(error) };
         Self::Broken(match cause.code {
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => return damaged(error),
-            ErrorCode::DiskFull => ErrorKind::Storage.because("the host's disk is full"),
+            ErrorCode::DiskFull => disk_full(),
             _ if cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC => ErrorKind::OutcomeUnknown
                 .because("the host's disk failed to sync; the outcome is unknown"),
             _ => ErrorKind::Storage.because(format_args!("the host's store failed: {error}")),
@@ -93,6 +98,10 @@ impl Fault {
         let (Self::Refused(error) | Self::Broken(error)) = self;
         error
     }
+}
+
+fn disk_full() -> Error {
+    ErrorKind::Storage.because("the host's disk is full")
 }
 
 fn damaged(how: impl fmt::Display) -> Fault {
@@ -108,6 +117,7 @@ pub(crate) fn now() -> i64 {
 
 impl Store {
     pub(crate) fn begin(&mut self) -> Outcome<()> {
+        self.before_batch();
         self.execute("BEGIN", [])
     }
 

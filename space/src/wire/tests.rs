@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::{Field, Match, Template, TupleId, template, tuple};
+use crate::{Field, Match, Template, TupleId, limits::MAX_ITEMS, template, tuple};
 
 #[derive(Default)]
 struct Frames(Vec<String>);
@@ -76,6 +76,7 @@ fn calls(frames: &mut Frames) {
             Op::RemoveUser("bo".into()),
             Op::SetPassword(Login { user: "bo".into(), password: "new".into() }),
             Op::UndoTake(1),
+            Op::ForgetTake(1),
         ],
     );
     frames.add_all(
@@ -204,4 +205,22 @@ fn every_call_and_answer_has_its_recorded_bytes() {
     let [broken, new] =
         [&recorded - &made, &made - &recorded].map(|it| Vec::from_iter(it).join("\n"));
     assert!(made == recorded, "\nno longer made:\n{broken}\nnot recorded:\n{new}\n");
+}
+
+#[test]
+fn a_list_that_is_past_its_limit_is_not_decoded() {
+    let template = |count| encode(&Template::new(vec![Match::wildcard(); count]).0);
+    assert!(
+        decode::<Wanted>(&template(256)).is_some() && decode::<Wanted>(&template(257)).is_none()
+    );
+    for (count, is_decoded) in [(MAX_ITEMS, true), (MAX_ITEMS + 1, false)] {
+        let empty = Draft(Bytes::new(), None);
+        let call = encode(&TupleOp::Write(vec![empty.clone(); count]));
+        assert_eq!(decode::<TupleOp>(&call).is_some(), is_decoded);
+        for answer in
+            [Answer::Found(vec![(0, empty); count]), Answer::Names(vec![String::new(); count])]
+        {
+            assert_eq!(decode_reply(&encode(&answer)).is_some(), is_decoded);
+        }
+    }
 }

@@ -73,6 +73,46 @@ fn a_bad_template_is_refused_with_its_fault() {
 }
 
 #[test]
+fn reading_stops_at_the_first_limit_that_is_passed() {
+    // What follows the limit is malformed, so a parser that went on would say that.
+    let wide = format!("[{}!", "1,".repeat(257));
+    let large = format!(r#"["{0}","{0}",null]"#, "x".repeat(600_000));
+    let long = format!(r#"[{{"bytes":"{}"}}]"#, "!".repeat(7 << 20));
+    for text in [wide, large, long] {
+        assert_eq!(
+            [kind(text.parse::<Tuple>()), kind(text.parse::<Template>())],
+            [ErrorKind::Limit; 2]
+        );
+    }
+}
+
+#[test]
+fn an_error_quotes_only_the_start_of_bad_input() {
+    let long = "x".repeat(100_000);
+    let keys = String::from_iter((0..10_000).map(|n| format!(r#""k{n}":0,"#)));
+    for form in [
+        "@",
+        r#""@""#,
+        r#"{"id":"@"}"#,
+        r#"{"@":1}"#,
+        r#"[["@"]]"#,
+        r#"[{"@":1}]"#,
+        r#"[{"type":"@"}]"#,
+        r#"[{"glob":["@"]}]"#,
+        r#"[{"bytes":"!@"}]"#,
+        r#"[{"json":"\ud800@"}]"#,
+        r#"[{"xml":"<@></a>"}]"#,
+        r#"[{"type":"int","min":"@"}]"#,
+        &format!(r#"[{{{keys}"json":1}}]"#),
+    ] {
+        let text = form.replace('@', &long);
+        for error in [text.parse::<Tuple>().unwrap_err(), text.parse::<Template>().unwrap_err()] {
+            assert!(error.kind() == ErrorKind::Invalid && error.to_string().len() < 250, "{error}");
+        }
+    }
+}
+
+#[test]
 fn nesting_stops_at_a_hundred() {
     for (depth, is_allowed) in [(100, true), (101, false), (100_000, false)] {
         let json = "[".repeat(depth) + &"]".repeat(depth);

@@ -1,12 +1,12 @@
 //! The data folder: what is refused, a store that fails while it is served, and backups.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Duration};
 
-use rootcast_space::{ErrorKind, Store, Type, template, tuple};
+use rootcast_space::{ErrorKind, Store, Template, Type, template, tuple};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use crate::site::{NAME, PATIENCE, Site, contents, copy_folder, kind, soon};
+use crate::site::{NAME, PATIENCE, Site, contents, copy_folder, deliver, kind, soon, swallow};
 
 fn file(folder: &TempDir) -> PathBuf {
     folder.path().join("spaces.db")
@@ -119,6 +119,59 @@ async fn a_backup_under_load_is_of_one_moment_and_is_another_host() {
     let space = restored.space().await;
     let numbers = space.count(&template![Type::Int]).await.unwrap();
     assert!(numbers > 0 && space.count(&template![Type::String]).await == Ok(numbers));
+}
+
+#[tokio::test]
+async fn a_backup_has_no_text_of_a_tuple_that_is_gone_and_a_repeated_take_takes_no_other() {
+    let site = Site::new().await;
+    let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
+    let long = "a secret ".repeat(2000);
+    let written = [tuple!["a secret"], tuple![&long], tuple!["a secret", 1], tuple!["a needle"]];
+    let ids = space.write_all(&written).await.unwrap();
+    space.delete(&Template::by_id(ids[1])).await.unwrap();
+    space.update(ids[2], &tuple!["updated"]).await.unwrap();
+    space.write(&tuple!["a secret", 2].with_ttl(Duration::ZERO)).await.unwrap();
+    let (stopped, oldest) = (site.stop().await, template![].first());
+    let mut take = Box::pin(space.take(&oldest));
+    let copy = swallow(&stopped.0, &mut take).await;
+    let site = Site::resume(stopped).await;
+    deliver(&site.node, &copy).await;
+
+    Store::backup(&site.folder, &backup).unwrap();
+    let files = fs::read_dir(&backup).unwrap().flat_map(|it| fs::read(it.unwrap().path()).unwrap());
+    let text = String::from_utf8_lossy(&Vec::from_iter(files)).into_owned();
+    assert!(text.contains("a needle") && !text.contains("secret"));
+    let site = Site::start(None, backup, |host| host).await;
+    deliver(&site.node, &copy).await;
+    assert_eq!(contents(&site.space().await).await, [tuple!["updated"], tuple!["a needle"]]);
+}
+
+#[tokio::test]
+async fn a_host_keeps_no_copy_of_a_large_take_for_a_client_that_makes_no_further_call() {
+    let site = Site::new().await;
+    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    space.write(&tuple![&"x".repeat(100_000)]).await.unwrap();
+    space.take(&all).await.unwrap().unwrap();
+    let db = Connection::open(file(&site.folder)).unwrap();
+    let kept =
+        || db.query_row("SELECT sum(length(answer)) FROM answers", [], |row| row.get::<_, i64>(0));
+    soon(async {
+        while kept().unwrap() > 1000 {
+            assert_eq!(space.count(&all).await, Ok(0));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_backup_is_read_without_a_file_being_made_beside_it() {
+    let [first, second] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    Store::backup(filled().await, &first).unwrap();
+    fs::remove_file(first.path().join("lock")).unwrap();
+    Store::backup(&first, &second).unwrap();
+    assert_eq!(fs::read_dir(&first).unwrap().count(), 1);
+    let restored = Site::start(None, second, |host| host).await;
+    assert_eq!(contents(&restored.space().await).await.len(), 10);
 }
 
 #[tokio::test]

@@ -167,6 +167,38 @@ async fn a_release_keeps_the_write_or_update_that_came_before_the_take() {
 }
 
 #[tokio::test]
+async fn paging_misses_no_tuple_whose_transaction_commits_after_a_page_has_passed_it() {
+    let site = Site::new().await;
+    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let late = space.begin().await.unwrap();
+    let [first, second] = late.write_all(&[tuple![1], tuple![2]]).await.unwrap()[..] else {
+        panic!("two")
+    };
+    let ids = space.write_all(&[tuple![3], tuple![4]]).await.unwrap();
+    assert_eq!(tuples(space.page(&all, None, 1).await.unwrap()), [tuple![3]]);
+    space.create_version(None, "").await.unwrap();
+    late.commit().await.unwrap();
+    space.write(&tuple![5]).await.unwrap();
+    space.create_version(None, "").await.unwrap();
+    let _site = site.restart().await;
+
+    let (mut after, mut seen) = (ids[0], Vec::new());
+    while let Some(entry) = space.page(&all, Some(after), 1).await.unwrap().pop() {
+        after = entry.id();
+        seen.push(entry);
+    }
+    assert_eq!((seen[1].id(), seen[2].id()), (first, second));
+    assert_eq!(tuples(seen), [4, 1, 2, 5].map(|n| tuple![n]));
+    assert_eq!(
+        tuples(space.page(&all, None, 9).await.unwrap()),
+        [3, 4, 1, 2, 5].map(|n| tuple![n])
+    );
+    assert_eq!(tuples(space.page(&template![2], None, 9).await.unwrap()), [tuple![2]]);
+    space.delete(&Template::by_id(first)).await.unwrap();
+    assert_eq!(tuples(space.page(&all, Some(first), 9).await.unwrap()), [tuple![2], tuple![5]]);
+}
+
+#[tokio::test]
 async fn a_commit_does_not_bring_back_what_has_expired() {
     let site = Site::new().await;
     let space = site.space().await;

@@ -1,53 +1,160 @@
 //! A host of tuple spaces whose disk fills up: a small tmpfs in a mount namespace of its own.
 
+use tempfile::TempDir;
+
 use crate::harness::{Host, Process};
+
+struct Disk {
+    inside: Host,
+    folder: TempDir,
+    _holder: Process,
+}
+
+impl Disk {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = folder.path().display();
+        let script =
+            format!("mount -t tmpfs -o size=4m disk {disk} && echo ready now >&2 && exec cat");
+        let mut unshare = Host::default().program("unshare");
+        let holder =
+            Process::spawn(unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]))
+                .ready();
+        let pid = holder.pid().to_string();
+        let inside = Host::behind(&[
+            "nsenter",
+            "--target",
+            &pid,
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+        ]);
+        Self { inside, folder, _holder: holder }
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).display().to_string()
+    }
+
+    fn serve(&self) -> Process {
+        self.inside
+            .start(&format!("space serve s --listen 127.0.0.1:0 --data {}", self.path("data")))
+    }
+
+    /// Another program takes every byte that is left.
+    fn fill(&self) {
+        self.inside.shell(&format!("cat /dev/zero >> {} || true", self.path("rest")));
+    }
+}
+
+fn at(host: &Process, line: &str) -> String {
+    format!("space {line} --join {}", host.addr())
+}
+
+fn output(host: &Process, line: &str) -> String {
+    Host::default().run(&at(host, line)).exits(0).text().to_string()
+}
+
+fn tuple(number: usize) -> String {
+    format!("[{number},\"{}\"]\n", "x".repeat(20_000))
+}
+
+/// Returns the tuples that were acknowledged.
+fn write_until_full(host: &Process) -> Vec<String> {
+    let is_written = |tuple: &String| {
+        let write = Host::default().run(&at(host, &format!("write s {tuple}")));
+        let is_written = write.succeeded();
+        if !is_written {
+            write.fails(6, "full");
+        }
+        is_written
+    };
+    (0..).map(tuple).take_while(is_written).collect()
+}
+
+#[track_caller]
+fn assert_holds(host: &Process, tuples: &[String]) {
+    assert!(output(host, "read s [] --all") == tuples.concat(), "other tuples are there");
+}
 
 #[test]
 fn a_full_disk_refuses_writes_and_loses_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let disk = folder.path().to_str().unwrap();
-    let script = format!("mount -t tmpfs -o size=4m disk {disk} && echo ready now >&2 && exec cat");
-    let mut unshare = Host::default().program("unshare");
-    let holder =
-        Process::spawn(unshare.args(["--map-root-user", "--mount", "sh", "-c", &script])).ready();
-    let pid = holder.pid().to_string();
-    let inside =
-        Host::behind(&["nsenter", "--target", &pid, "--user", "--mount", "--preserve-credentials"]);
-    inside.shell(&format!("head -c 3M /dev/zero > {disk}/ballast"));
-
-    let serve = || inside.start(&format!("space serve s --listen 127.0.0.1:0 --data {disk}/data"));
-    let run = |host: &Process, line: &str| {
-        Host::default().run(&format!("space {line} --join {}", host.addr()))
-    };
-    let tuple = |number: usize| format!("[{number},\"{}\"]\n", "x".repeat(20_000));
-    let mut host = serve();
-    let mut acknowledged = String::new();
-    for number in 0.. {
-        let write = run(&host, &format!("write s {}", tuple(number)));
-        if !write.succeeded() {
-            println!("after {number} writes: {:?}", write.fails(6, "full").notes());
-            break;
-        }
-        acknowledged += &tuple(number);
-    }
+    let disk = Disk::new();
+    disk.inside.shell(&format!("head -c 3M /dev/zero > {}", disk.path("ballast")));
+    let mut host = disk.serve();
+    let mut acknowledged = write_until_full(&host);
     assert!(!acknowledged.is_empty());
-    let holds = |host: &Process, expected: &str| {
-        assert!(run(host, "read s [] --all").exits(0).text() == expected, "other tuples are there");
-    };
-    holds(&host, &acknowledged);
-
-    // Not a byte is left now, and a take needs some too.
-    inside.shell(&format!("cat /dev/zero > {disk}/rest || true"));
-    assert_eq!(run(&host, "take s [] --all").fails(6, "full").text(), "");
-    holds(&host, &acknowledged);
+    disk.fill();
+    assert_holds(&host, &acknowledged);
     host.crash();
-    host = serve();
-    holds(&host, &acknowledged);
+    host = disk.serve();
+    assert_holds(&host, &acknowledged);
 
-    inside.shell(&format!("rm {disk}/ballast"));
-    run(&host, &format!("write s {}", tuple(1000))).exits(0);
-    acknowledged += &tuple(1000);
-    holds(&host, &acknowledged);
+    disk.inside.shell(&format!("rm {}", disk.path("ballast")));
+    output(&host, &format!("write s {}", tuple(1000)));
+    acknowledged.push(tuple(1000));
+    assert_holds(&host, &acknowledged);
     host.crash();
-    holds(&serve(), &acknowledged);
+    assert_holds(&disk.serve(), &acknowledged);
+}
+
+#[test]
+fn every_removal_works_on_a_full_disk_and_makes_room_also_after_a_restart() {
+    let disk = Disk::new();
+    let mut host = disk.serve();
+    let written = write_until_full(&host);
+    let mut left = written.iter().enumerate();
+    for crashes in [true, false] {
+        // The second takes in a transaction.
+        for line in ["take s [] --first", "take s [] --first --wait 1m"] {
+            disk.fill();
+            assert!(output(&host, line) == *left.next().unwrap().1, "another tuple was taken");
+        }
+        disk.fill();
+        output(&host, &format!("delete s {{\"id\":{}}}", left.next().unwrap().0 + 1));
+
+        let mut watch = Host::default().start(&at(&host, "watch s [] --kind delete --count 1"));
+        let (number, tuple) = left.next().unwrap();
+        disk.fill();
+        output(&host, &format!("update s {} {tuple} --ttl 1ms", number + 1));
+        assert!(watch.finish().exits(0).text().contains(r#""expired":true"#));
+
+        if crashes {
+            host.crash();
+        } else {
+            host.terminate().exits(0);
+        }
+        disk.fill();
+        host = disk.serve();
+    }
+    disk.fill();
+    let left = String::from_iter(left.map(|(_, tuple)| tuple.as_str()));
+    assert!(output(&host, "take s [] --all") == left, "other tuples were there");
+    disk.fill();
+    let again = write_until_full(&host);
+    println!("{} tuples fitted, and then {}", written.len(), again.len());
+    assert!(again.len() > written.len() / 2);
+    assert_holds(&host, &again);
+}
+
+#[test]
+fn a_store_and_its_backup_are_restored_from_read_only_media() {
+    let disk = Disk::new();
+    let mut host = disk.serve();
+    output(&host, "write s [1]");
+    host.terminate().exits(0);
+    disk.inside
+        .run(&format!("space backup --data {} {}", disk.path("data"), disk.path("backup")))
+        .exits(0);
+    disk.inside.shell(&format!("mount -o remount,bind,ro {}", disk.path("")));
+    for name in ["data", "backup"] {
+        let (from, restored) = (disk.path(name), tempfile::tempdir().unwrap());
+        disk.inside
+            .run(&format!("space serve --listen 127.0.0.1:0 --data {from}"))
+            .fails(2, "back it up");
+        let to = restored.path().display();
+        disk.inside.run(&format!("space backup --data {from} {to}")).exits(0);
+        let host = Host::default().start(&format!("space serve --listen 127.0.0.1:0 --data {to}"));
+        assert_eq!(output(&host, "read s [] --all"), "[1]\n");
+    }
 }
