@@ -12,7 +12,8 @@ import { TuplesPane } from "./tuples-pane.js";
 
 /** @typedef {(route: string, query?: Record<string, string>, body?: string) => Promise<Response>} Ask */
 /** @typedef {{version: string, author: string | null, description: string}} Version */
-/** @typedef {{spaces: {name: string, host: string}[], space: string, versions: Version[], error?: unknown}} Catalogue */
+/** @typedef {{host: string, message: string}} HostRefusal */
+/** @typedef {{spaces: {name: string, host: string}[], refusals: HostRefusal[], space: string, versions: Version[], error?: unknown}} Catalogue */
 
 /** A space without a host is only found out by waiting, so this is short. */
 const HOST_TIMEOUT = "5s";
@@ -78,7 +79,8 @@ export class SpacesView {
     withToken(() =>
       request(
         `v1/spaces${route}`,
-        { ...query, timeout: HOST_TIMEOUT },
+        // Or a mistyped name or password would become a user at every host that does not know the name.
+        { ...query, timeout: HOST_TIMEOUT, register: "false" },
         {
           method: body === undefined ? "GET" : "POST",
           body,
@@ -90,9 +92,10 @@ export class SpacesView {
 
   async #survey() {
     /** @type {Catalogue} */
-    const found = { spaces: [], space: chosen("space"), versions: [] };
+    const found = { spaces: [], refusals: [], space: chosen("space"), versions: [] };
     try {
-      found.spaces = (await (await this.#ask("")).json()).spaces;
+      const { spaces, refusals = [] } = await (await this.#ask("")).json();
+      [found.spaces, found.refusals] = [spaces, refusals];
       // A space that is being looked at stays, whatever is created or lost beside it.
       found.space ||= this.#place.space || (found.spaces[0]?.name ?? "");
       if (found.space) found.versions = (await (await this.#ask("/versions", { space: found.space })).json()).versions;
@@ -103,8 +106,11 @@ export class SpacesView {
   }
 
   /** @param {Catalogue} catalogue */
-  #surveyed({ spaces, space, versions, error }) {
+  #surveyed({ spaces, refusals, space, versions, error }) {
     linkIsUp();
+    const refused = refusals.map(({ host, message }) => `Host ${shortId(host)} refused: ${visible(message, 200)}.`);
+    setText(byId("space-refusals"), refused.join(" "));
+    byId("space-refusals").hidden = refused.length === 0;
     const latest = versions.at(-1)?.version ?? "";
     const version = chosen("version") || latest;
     const names = new Set([...spaces.map(({ name }) => name), space].filter((name) => name !== ""));

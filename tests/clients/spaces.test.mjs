@@ -20,13 +20,15 @@ after(() => browser.close());
 /**
  * @param {TestContext} t
  * @param {string} space
+ * @param {string[]} more
  */
-async function host(t, space, toml = "") {
+async function host(t, space, toml = "", more = []) {
   const config = await configFile(t, toml);
   const [data, password] = ["data", "password"].map((name) => join(dirname(config), name));
   await writeFile(password, ADMIN.split(":")[1]);
   const files = ["--config", config, "--data", data, "--user", "admin", "--password-file", password];
-  const { http } = await start(t, "space", "serve", space, "--listen", ANY_PORT, "--http", ANY_PORT, ...files);
+  const flags = ["--listen", ANY_PORT, "--http", ANY_PORT, ...files, ...more];
+  const { id, addr, http } = await start(t, "space", "serve", space, ...flags);
   const post = async (/** @type {string} */ route, body = "", query = {}, login = ADMIN) => {
     const url = `http://${http}/v1/spaces/${route}?${new URLSearchParams({ space, token: TOKEN, ...query })}`;
     const headers = { Authorization: `Basic ${Buffer.from(login).toString("base64")}` };
@@ -35,7 +37,7 @@ async function host(t, space, toml = "") {
     assert.ok(response.ok, text);
     return text && JSON.parse(text);
   };
-  return { http, post };
+  return { id, addr, http, post };
 }
 
 /**
@@ -156,6 +158,9 @@ test("the page shows a space only with the token, the password and the right", a
   await refuses("needs a user");
   await signIn("admin:guess");
   await refuses("Wrong password");
+  await signIn("ann:mistyped");
+  await refuses("has no user");
+  await assert.rejects(post("count", "[]", {}, "ann:hers"), /lacks the right/);
   await signIn("ann:hers");
   await refuses("lacks the right `read`");
 
@@ -170,6 +175,23 @@ test("the page shows a space only with the token, the password and the right", a
   await shows(page, "#tuples", "secret");
   await page.click("#login-toggle");
   await refuses("needs a user");
+  assertClean();
+});
+
+test("a mistyped password is shown as refused, and is registered at no other host", async (t) => {
+  const first = await host(t, "known");
+  const second = await host(t, "other", "", ["--join", first.addr]);
+  await first.post("count", "[]", {}, "ann:hers");
+  const choices = { view: "tuples" };
+  const { page, assertClean } = await open(t, browser, first.http, { choices, expected: /status of 401/ });
+  await page.selectOption("#space", "other");
+  await page.click("#login-toggle");
+  await page.fill("#login-user", "ann");
+  await page.fill("#login-password", "mistyped");
+  await page.keyboard.press("Enter");
+  await shows(page, "#space-refusals", new RegExp(`Host ${first.id.slice(0, 4)}.* refused: wrong password`));
+  await shows(page, "#space-notice", "has no user");
+  await second.post("count", "[]", {}, "ann:hers");
   assertClean();
 });
 

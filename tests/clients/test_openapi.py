@@ -73,19 +73,26 @@ class Description(unittest.TestCase):
     def use_spaces(self):
         data = self.enterContext(tempfile.TemporaryDirectory())
         listen = ("--listen", "127.0.0.1:0", "--join", self.node["addr"])
-        host = start(self, "space", "serve", "a", "--data", data, *listen)
+        password = self.enterContext(tempfile.NamedTemporaryFile("w"))
+        print("hers", file=password, flush=True)
+        admin = ("--user", "ann", "--password-file", password.name)
+        host = start(self, "space", "serve", "a", "--data", data, *listen, *admin)
 
-        def check(line, status=200, body=None, **headers):
+        def check(line, status=200, body=None, login=b"ann:hers", **headers):
             method, route = line.split(" ")
-            headers["Authorization"] = f"Basic {b64encode(b'ann:hers').decode()}"
+            headers["Authorization"] = f"Basic {b64encode(login).decode()}"
             return self.check(self.node, f"{method} /v1/spaces{route}", status, headers, body)
 
-        space = "space=b&timeout=30s"
+        space = "space=b&timeout=30s&register=true"
         version = f"{space}&version=1.0"
         check(f"POST ?{space}&host={host['id']}", 201)
         check(f"POST ?{space}&host={host['id']}", 409)
         check(f"POST /write?{space}", 413, None, **{"Content-Length": str(9 << 20)})
-        self.assertEqual(len(check("GET ?timeout=30s")["spaces"]), 2)
+        self.assertEqual(len(check("GET ?timeout=30s&register=false")["spaces"]), 2)
+        check(f"POST /count?{space}", body="[]", login=b"bo:his")
+        check(f"POST /set-password?{space}&user=bo", 204, "new")
+        self.assertEqual(len(check(f"GET /users?{space}")["users"]), 2)
+        check(f"POST /remove-user?{space}&user=bo", 204)
         watch = f"GET /watch?{version}&template=[]&kind=write"
         events = check(watch, 200, None, **{"Last-Event-ID": "lost"})
 
@@ -100,7 +107,9 @@ class Description(unittest.TestCase):
                 for route in ["read", "take"]:
                     found = check(f"POST /{route}?{place}&{options}", body=template)
                     self.assertEqual(len(found["tuples"]), 1)
-            check(f"POST /delete?{place}&all=false&first=true", body="[]")
+            if end:
+                check(f"POST /release?{place}&id={first['id']}", 204)
+            check(f"POST /delete?{place}&all=false&first=true&only=false", body="[]")
             if end:
                 check(f"POST /{end}?{place}", 204)
         for kind in ["gap", "write"]:

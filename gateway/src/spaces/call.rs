@@ -5,7 +5,7 @@ use std::{str::FromStr, time::Duration};
 use axum::{
     body::Body,
     extract::FromRequestParts,
-    http::{header::AUTHORIZATION, request::Parts},
+    http::{StatusCode, header::AUTHORIZATION, request::Parts},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::try_join_all;
@@ -22,6 +22,8 @@ use crate::{
 const MAX_UNION: usize = 64;
 /// A tuple of 1 MiB takes up to six times that as JSON.
 const MAX_BODY: usize = 8 << 20;
+/// Of a description or a password, with a line end. The library checks the exact limit.
+const MAX_SHORT_BODY: usize = 1024 + 2;
 
 /// A request whose token may use spaces, with the part of its query that is the route's own.
 pub(super) struct Call<T = Nothing>(pub Caller, pub T);
@@ -48,6 +50,7 @@ pub(super) struct Place {
     version: Option<Text<Version>>,
     transaction: Option<String>,
     timeout: Option<Span>,
+    register: Option<bool>,
 }
 
 impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {
@@ -56,7 +59,8 @@ impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self, Problem> {
         let rights = Rights::from_request_parts(parts, site).await?;
         rights.may_use_spaces()?;
-        let is_shared = |name: &str| ["space", "version", "transaction", "timeout"].contains(&name);
+        let is_shared =
+            |name: &str| ["space", "version", "transaction", "timeout", "register"].contains(&name);
         let place: Place = query::parse(parts, is_shared)?;
         let own = query::parse(parts, |name| !is_shared(name))?;
 
@@ -66,6 +70,9 @@ impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {
         if let Some(login) = &login {
             let (user, password) = login.split_once(':').ok_or_else(bad_login)?;
             client = client.with_user(user, password);
+        }
+        if place.register == Some(false) {
+            client = client.without_registering();
         }
         let identity = Identity(rights, login.map(|login| blake3::hash(login.as_bytes())));
         Ok(Self(Caller { site: site.clone(), client, identity, place }, own))
@@ -162,10 +169,17 @@ impl Caller {
         wait.map(|wait| self.site.timeout(Some(wait.0)).map_err(too_long)).transpose()
     }
 
-    pub async fn text(&self, body: Body) -> Result<String, Problem> {
-        let too_large = || Problem::too_large("a body for a space is at most 8 MiB");
-        let bytes = calls::read_body(body, MAX_BODY, &self.site).await?.ok_or_else(too_large)?;
-        String::from_utf8(bytes).map_err(|_| Problem::bad_request("the body is not UTF-8"))
+    pub async fn short_text(&self, what: &str, body: Body) -> Result<String, Problem> {
+        self.text(body, MAX_SHORT_BODY).await?.ok_or_else(|| {
+            let why = format!("the {what} is past the limit of 1024 bytes");
+            Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "limit", why)
+        })
+    }
+
+    /// `None` if it is past the limit.
+    async fn text(&self, body: Body, limit: usize) -> Result<Option<String>, Problem> {
+        let text = calls::read_body(body, limit, &self.site).await?.map(String::from_utf8);
+        text.transpose().map_err(|_| Problem::bad_request("the body is not UTF-8"))
     }
 
     /// A tuple or a template. It is parsed from its own text, so that no number is rounded.
@@ -173,6 +187,7 @@ impl Caller {
     where
         T: FromStr<Err = rootcast_space::Error>,
     {
-        Ok(self.text(body).await?.parse()?)
+        let too_large = || Problem::too_large("a body for a space is at most 8 MiB");
+        Ok(self.text(body, MAX_BODY).await?.ok_or_else(too_large)?.parse()?)
     }
 }

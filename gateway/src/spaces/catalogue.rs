@@ -2,7 +2,9 @@
 
 use axum::{Json, body::Body, http::StatusCode};
 use rootcast::NodeId;
-use rootcast_space::{ErrorKind, Grant, Listing, Right, Signature, Space, Version, VersionInfo};
+use rootcast_space::{
+    ErrorKind, Grant, Listing, Refusal, Right, Signature, Space, Version, VersionInfo,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,8 +16,24 @@ type Created = Result<(StatusCode, Json<Value>), Problem>;
 
 pub(super) async fn list(Call(caller, _): Call) -> Answer {
     caller.place.check_empty()?;
+    let (listings, refusals) = caller.client.list_with_refusals().await?;
+    // A user may use no space at a host that does not know it, which is no error.
+    let mut errors =
+        refusals.iter().map(Refusal::error).filter(|it| it.kind() != ErrorKind::NotFound);
+    if let Some(error) = errors.next().filter(|_| listings.is_empty()) {
+        return Err(error.clone().into());
+    }
     let shape = |listing: &Listing| json!({"name": listing.name(), "host": Text(listing.host())});
-    Ok(Json(json!({"spaces": Vec::from_iter(caller.client.list().await?.iter().map(shape))})))
+    let mut answer = json!({"spaces": Vec::from_iter(listings.iter().map(shape))});
+    if !refusals.is_empty() {
+        let shape = |refusal: &Refusal| {
+            let mut problem = json!(Problem::from(refusal.error().clone()));
+            problem["host"] = json!(Text(refusal.host()));
+            problem
+        };
+        answer["refusals"] = refusals.iter().map(shape).collect();
+    }
+    Ok(Json(answer))
 }
 
 #[derive(Deserialize)]
@@ -75,12 +93,12 @@ pub(super) async fn create_version(
     Call(caller, Branching { new }): Call<Branching>,
     body: Body,
 ) -> Created {
-    let description = caller.text(body).await?;
+    let description = caller.short_text("description", body).await?;
     created(&caller.committed().await?.create_version(new.map(|new| new.0), &description).await?)
 }
 
 pub(super) async fn describe(Call(caller, _): Call, body: Body) -> Result<StatusCode, Problem> {
-    let description = caller.text(body).await?;
+    let description = caller.short_text("description", body).await?;
     caller.committed().await?.describe(&description).await?;
     Ok(StatusCode::NO_CONTENT)
 }

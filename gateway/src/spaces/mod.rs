@@ -3,10 +3,12 @@
 
 mod call;
 mod catalogue;
+mod commits;
 mod problem;
 mod shapes;
 mod transactions;
 mod tuples;
+mod users;
 mod watch;
 
 use std::sync::OnceLock;
@@ -26,6 +28,7 @@ pub(crate) struct Spaces {
     /// One for all users, as a host keeps a record of each client.
     client: OnceLock<Client>,
     transactions: transactions::Transactions,
+    commits: commits::Commits,
     /// Each waits within transactions of its own.
     takes: TaskTracker,
 }
@@ -56,7 +59,11 @@ pub(crate) fn routes() -> Router<Site> {
         .route("/v1/spaces/grants", get(catalogue::grants))
         .route("/v1/spaces/grant", post(catalogue::grant))
         .route("/v1/spaces/revoke", post(catalogue::revoke))
+        .route("/v1/spaces/users", get(users::list))
+        .route("/v1/spaces/remove-user", post(users::remove))
+        .route("/v1/spaces/set-password", post(users::set_password))
         .route("/v1/spaces/begin", post(transactions::begin))
+        .route("/v1/spaces/release", post(tuples::release))
         .route("/v1/spaces/commit", post(transactions::commit))
         .route("/v1/spaces/abort", post(transactions::abort))
 }

@@ -5,13 +5,14 @@ use std::{collections::HashMap, sync::Mutex};
 
 use axum::{Json, http::StatusCode};
 use futures_util::future::join_all;
+use rootcast_clock::{Instant, sleep_until};
 use rootcast_space::{Space, Transaction};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     call::{Call, Caller, Identity},
+    commits::Outcome,
     problem::aborted,
 };
 use crate::{Problem, Site, drain::Work, site::lock};
@@ -40,9 +41,7 @@ pub(super) struct Hold {
 pub(super) async fn begin(Call(caller, _): Call) -> Result<Json<Value>, Problem> {
     let transaction = caller.committed().await?.begin().await?;
     let Caller { site, identity: owner, .. } = caller;
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(Problem::unavailable)?;
-    let id = format!("{:032x}", u128::from_be_bytes(bytes));
+    let id = site.0.spaces.commits.new_id()?;
     let answer = json!({"transaction": id, "version": transaction.version().to_string()});
 
     let (mut all, limit) = (lock(&site.0.spaces.transactions.0), site.0.limits.max_transactions);
@@ -58,12 +57,14 @@ pub(super) async fn begin(Call(caller, _): Call) -> Result<Json<Value>, Problem>
 }
 
 pub(super) async fn commit(Call(caller, _): Call) -> Result<StatusCode, Problem> {
-    Transactions::end(&caller)?.commit().await?;
+    Transactions::commit(&caller)?.await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn abort(Call(caller, _): Call) -> Result<StatusCode, Problem> {
-    Transactions::end(&caller)?.abort().await?;
+    let (id, all) = (caller.place.transaction()?, &caller.site.0.spaces.transactions.0);
+    let open = remove_own(&mut lock(all), id, &caller.identity).ok_or_else(unknown)?;
+    open.transaction.abort().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -92,12 +93,25 @@ impl Transactions {
         Ok((Space::clone(&open.transaction), hold))
     }
 
-    fn end(caller: &Caller) -> Result<Transaction, Problem> {
-        let id = caller.place.transaction()?;
-        let mut all = lock(&caller.site.0.spaces.transactions.0);
-        let is_own = all.get(id).is_some_and(|open| open.owner == caller.identity);
-        is_own.then(|| all.remove(id)).flatten().map(|open| open.transaction).ok_or_else(unknown)
+    /// The outcome of this commit, or of the earlier one that it repeats.
+    fn commit(caller: &Caller) -> Result<Outcome, Problem> {
+        let (id, spaces) = (caller.place.transaction()?, &caller.site.0.spaces);
+        // Held to the end, so that a repeat finds the transaction or its outcome.
+        let mut all = lock(&spaces.transactions.0);
+        let Some(Open { transaction, owner, _work, .. }) =
+            remove_own(&mut all, id, &caller.identity)
+        else {
+            return spaces.commits.earlier(id, &caller.identity)?.ok_or_else(unknown);
+        };
+        Ok(spaces.commits.start(id, owner, async move {
+            let _work = _work;
+            Ok(transaction.commit().await?)
+        }))
     }
+}
+
+fn remove_own(all: &mut HashMap<String, Open>, id: &str, owner: &Identity) -> Option<Open> {
+    all.get(id).is_some_and(|open| open.owner == *owner).then(|| all.remove(id)).flatten()
 }
 
 /// The same for another's transaction, so that ids cannot be probed.

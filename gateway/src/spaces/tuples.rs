@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::{Json, body::Body};
+use axum::{Json, body::Body, http::StatusCode};
 use rootcast_space::{
     Template, Tuple, TupleId,
     patient::{self, Taking},
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     call::{Call, Caller},
     shapes::{Raw, Tuples},
+    transactions::Transactions,
 };
 use crate::{
     Problem,
@@ -148,19 +149,43 @@ pub(super) struct Deleting {
     all: bool,
     #[serde(default)]
     first: bool,
+    #[serde(default)]
+    only: bool,
 }
 
 pub(super) async fn delete(
-    Call(caller, Deleting { all, first }): Call<Deleting>,
+    Call(caller, Deleting { all, first, only }): Call<Deleting>,
     body: Body,
 ) -> Result<Json<Value>, Problem> {
+    if only && (all || first) {
+        return Err(Problem::bad_request("`only` goes with neither `all` nor `first`"));
+    }
     let (template, _) = Finding { wait: None, all, first }.read(&caller, body).await?;
     let (space, _hold) = caller.space().await?;
     let count = match all {
         true => space.delete_all(&template).await?,
+        false if only => space.delete_only(&template).await?.into(),
         false => space.delete(&template).await?.into(),
     };
     Ok(Json(json!({"count": count})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Releasing {
+    id: Vec<Text<TupleId>>,
+}
+
+pub(super) async fn release(
+    Call(caller, Releasing { id }): Call<Releasing>,
+) -> Result<StatusCode, Problem> {
+    let (space, mut hold) = Transactions::hold(&caller)?;
+    // As for a take: a client that has hung up does not know what it would commit.
+    hold.aborts = true;
+    let released = space.release_taken(&Vec::from_iter(id.iter().map(|id| id.0))).await;
+    hold.aborts = false;
+    released?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn count(Call(caller, _): Call, body: Body) -> Result<Json<Value>, Problem> {

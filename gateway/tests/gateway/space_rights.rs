@@ -38,6 +38,12 @@ const MANAGING: [&str; 3] = [
     "POST revoke?space=a&user=ann&right=read",
 ];
 
+const ADMINISTERING: [&str; 3] = [
+    "GET users?space=a",
+    "POST set-password?space=a&user=admin",
+    "POST remove-user?space=a&user=admin",
+];
+
 fn basic(login: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(login))
 }
@@ -68,7 +74,7 @@ async fn every_route_needs_its_right_at_the_host() {
         host.rights(true).admin("admin", "pass:wörd").spectator("ann")
     })
     .await;
-    let all = [&READING[..], &WRITING, &EITHER, &MANAGING].concat();
+    let all = [&READING[..], &WRITING, &EITHER, &MANAGING, &ADMINISTERING].concat();
     let create = format!("POST ?space=c&host={}", it.node.id());
     for line in all.iter().chain([&&*create]) {
         let answer = call(&it, "", line).await;
@@ -103,6 +109,34 @@ async fn every_route_needs_its_right_at_the_host() {
 }
 
 #[tokio::test]
+async fn users_are_registered_only_if_that_is_wanted_and_an_admin_manages_them() {
+    let it = Hosted::with(Options::default(), |host| host.rights(true).admin("admin", "pass:wörd"))
+        .await;
+    let names = async || {
+        let answer = call(&it, ADMIN, ADMINISTERING[0]).await.json();
+        Vec::from_iter(answer["users"].as_array().unwrap().iter().map(|user| user["name"].clone()))
+    };
+    call(&it, ANN, "GET signatures?space=a&register=false").await.fails(
+        401,
+        "user_unauthorized",
+        "no user",
+    );
+    let refusal = json!({"host": it.node.id().to_string(), "error": "not_found", "message": "the host has no user \"ann\""});
+    assert_eq!(call(&it, ANN, "GET ?").await.json(), json!({"spaces": [], "refusals": [refusal]}));
+    let admin = json!({"name": "admin", "admin": true, "configured": true, "spectator": false});
+    assert_eq!(call(&it, ADMIN, ADMINISTERING[0]).await.json(), json!({"users": [admin]}));
+
+    forbid(&it, &READING[..1]).await;
+    assert_eq!(names().await, ["admin", "ann"]);
+    // Every request's body here is `[1]`.
+    allow(&it, ANN, &["POST set-password?space=a&user=ann"]).await;
+    call(&it, ANN, READING[0]).await.fails(401, "user_unauthorized", "wrong password");
+    allow(&it, "ann:[1]", &["GET ?"]).await;
+    allow(&it, ADMIN, &["POST remove-user?space=a&user=ann"]).await;
+    assert_eq!(names().await, ["admin"]);
+}
+
+#[tokio::test]
 async fn a_token_needs_the_right_and_a_transaction_serves_one_token_and_user() {
     let secrets = ["first-0123456789", "second-0123456789", "other-0123456789"];
     let mut tokens = secrets.map(|secret| Token::new(secret).unwrap());
@@ -110,7 +144,7 @@ async fn a_token_needs_the_right_and_a_transaction_serves_one_token_and_user() {
     let it = Hosted::with(Options { tokens: tokens.into(), ..Options::default() }, |it| it).await;
     let [first, second, other] = secrets.map(|secret| format!("token={secret}"));
     let rest = ["GET ?", "POST ?space=c", "POST commit?transaction=1", "POST abort?transaction=1"];
-    for line in [&READING[..], &WRITING, &EITHER, &MANAGING, &rest].concat() {
+    for line in [&READING[..], &WRITING, &EITHER, &MANAGING, &ADMINISTERING, &rest].concat() {
         call(&it, ANN, line).await.fails(401, "unauthorized", "needs a token");
         call(&it, ANN, &format!("{line}&{other}")).await.fails(403, "forbidden", "tuple spaces");
     }

@@ -135,6 +135,74 @@ async fn a_version_is_a_copy_and_the_latest_is_the_default() {
 }
 
 #[tokio::test]
+async fn a_watch_and_a_transaction_follow_the_latest_version_unless_they_name_one() {
+    let it = Hosted::new().await;
+    it.ok("write?space=a", "[1]").await;
+    let mut following = it.served.events_at("/v1/spaces/watch?space=a", &[]).await;
+    let mut pinned = it.served.events_at("/v1/spaces/watch?space=a&version=1.0", &[]).await;
+    let transaction = it.begin().await;
+    assert_eq!(it.tuples(&format!("take?{transaction}"), "[]").await, json!([[1]]));
+    it.ok("versions?space=a", "").await;
+    assert_eq!(it.tuples("take?space=a", "[]").await, json!([]));
+    it.ok(&format!("commit?{transaction}"), "").await;
+    it.ok("write?space=a&version=1.0", "[2]").await;
+    assert_eq!([it.count("space=a").await, it.count("space=a&version=1.0").await], [0, 2]);
+    assert_eq!(following.next().await["before"], json!([1]));
+    assert_eq!(pinned.next().await["after"], json!([2]));
+}
+
+#[tokio::test]
+async fn paging_by_next_finds_a_tuple_that_is_committed_late() {
+    let it = Hosted::new().await;
+    let transaction = it.begin().await;
+    for (place, tuple) in [(&*transaction, "[1]"), ("space=a", "[2]"), ("space=a", "[3]")] {
+        it.ok(&format!("write?{place}"), tuple).await;
+    }
+    let mut page = it.ok("page?space=a&limit=1", "[]").await;
+    it.ok(&format!("commit?{transaction}"), "").await;
+    let mut seen = vec![page["tuples"][0]["id"].take()];
+    while let Some(next) = page.get("next") {
+        page = it.ok(&format!("page?space=a&limit=1&after={next}"), "[]").await;
+        seen.push(page["tuples"][0]["id"].take());
+    }
+    assert_eq!(seen, [2, 3, 1]);
+}
+
+#[tokio::test]
+async fn a_delete_of_the_only_match_and_a_release_leave_the_other_tuples() {
+    let it = Hosted::new().await;
+    for tuple in ["[1]", "[2]", "[3]", "[4]"] {
+        it.ok("write?space=a", tuple).await;
+    }
+    it.post("delete?space=a&only=true", "[]").await.fails(409, "several_matches", "4 tuples");
+    assert_eq!(it.ok("delete?space=a&only=true", "[4]").await, json!({"count": 1}));
+    let transaction = it.begin().await;
+    it.ok(&format!("take?{transaction}&all=true"), "[]").await;
+    it.post(&format!("release?{transaction}&id=4"), "").await.fails(404, "not_found", "tuple 4");
+    it.ok(&format!("release?{transaction}&id=2&id=3"), "").await;
+    it.ok(&format!("commit?{transaction}"), "").await;
+    assert_eq!(it.tuples("read?space=a&all=true", "[]").await, json!([[2], [3]]));
+}
+
+#[tokio::test]
+async fn the_repeat_of_a_commit_is_never_told_that_it_was_aborted() {
+    let (it, other) = (Hosted::new().await, Served::with(Options::default()).await);
+    let (committed, aborted) = (it.begin().await, it.begin().await);
+    it.ok(&format!("write?{committed}"), "[1]").await;
+    it.ok(&format!("abort?{aborted}"), "").await;
+    let commit = format!("commit?{committed}");
+    tokio::join!(it.ok(&commit, ""), it.ok(&commit, ""));
+    it.ok(&commit, "").await;
+    assert_eq!(it.count("space=a").await, 1);
+    it.post(&format!("commit?{aborted}"), "").await.fails(410, "aborted", "no such");
+    other.post(&format!("/v1/spaces/{commit}"), "").await.fails(
+        504,
+        "outcome_unknown",
+        "cannot tell",
+    );
+}
+
+#[tokio::test]
 async fn a_mistake_is_named_and_changes_nothing() {
     let it = Hosted::new().await;
     it.ok("write?space=a", "[1]").await;
@@ -143,6 +211,7 @@ async fn a_mistake_is_named_and_changes_nothing() {
         ("write?space=a&space=b", "[1]", "one `space`"),
         ("write?space=a&wait=1s", "[1]", "unknown field"),
         ("delete?space=a&all=true", "", "a template is a JSON array"),
+        ("delete?space=a&all=true&only=true", "[]", "neither"),
         ("take", "[]", "one `space`"),
         ("take?space=a&all=true&wait=1s", "[]", "neither"),
         ("take?space=a&space=b&all=true", "[]", "one space at a time"),
@@ -163,6 +232,9 @@ async fn a_mistake_is_named_and_changes_nothing() {
     it.post("take?space=a&version=7.0", "[]").await.fails(404, "not_found", "7.0");
     let large = format!("[\"{}\"]", "x".repeat(1 << 20));
     it.post("write?space=a", &large).await.fails(422, "limit", "1 MiB");
+    let wide = format!("[{}1]", "1,".repeat(4_000_000));
+    it.post("write?space=a", &wide).await.fails(422, "limit", "256");
+    it.post("describe?space=a", &"x".repeat(2000)).await.fails(422, "limit", "1024");
     assert_eq!(it.count("space=a").await, 1);
 }
 

@@ -1,0 +1,44 @@
+//! The users of the host that has a space.
+
+use axum::{Json, body::Body, http::StatusCode};
+use rootcast_space::User;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::Call;
+use crate::Problem;
+
+pub(super) async fn list(Call(caller, _): Call) -> Result<Json<Value>, Problem> {
+    let users = caller.latest().await?.users().await?;
+    let shape = |user: &User| {
+        json!({
+            "name": user.name(),
+            "admin": user.is_admin(),
+            "configured": user.is_configured(),
+            "spectator": user.is_spectator(),
+        })
+    };
+    Ok(Json(json!({"users": Vec::from_iter(users.iter().map(shape))})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Named {
+    user: String,
+}
+
+pub(super) async fn remove(Call(caller, named): Call<Named>) -> Result<StatusCode, Problem> {
+    caller.latest().await?.remove_user(&named.user).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The password is the body, as a URL would be logged. A file's last line end is no part of it.
+pub(super) async fn set_password(
+    Call(caller, named): Call<Named>,
+    body: Body,
+) -> Result<StatusCode, Problem> {
+    let text = caller.short_text("password", body).await?;
+    let password = text.trim_end_matches(['\r', '\n']);
+    caller.client.set_password(caller.place.name()?, &named.user, password).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
