@@ -177,6 +177,14 @@ impl Driver {
 impl Drop for Driver {
     /// However the driver ends, be it with its runtime, nothing is left waiting or running.
     fn drop(&mut self) {
+        // After a leave or an abort, there are none.
+        let pending = self.shared.lock().ledger.pending();
+        if pending > 0 {
+            tracing::warn!(
+                "the node ended with {pending} messages unconfirmed, which may be lost; await \
+                 `Node::shutdown` before the runtime is dropped"
+            );
+        }
         self.shared.stop(Phase::Aborted);
         self.tasks.cancel();
     }

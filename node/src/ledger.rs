@@ -127,6 +127,11 @@ impl Ledger {
         }
     }
 
+    /// How many receipts are pending.
+    pub(crate) fn pending(&self) -> usize {
+        self.pages.values().map(|(_, unsettled)| unsettled).sum()
+    }
+
     /// Fails every receipt that is still pending.
     pub(crate) fn abandon(&mut self) {
         for (page, _) in std::mem::take(&mut self.pages).into_values() {

@@ -137,3 +137,13 @@ fn handles_that_outlive_their_runtime_fail_and_do_not_hang() {
     let start = builder().listen("127.0.0.1:0").start().now_or_never();
     assert!(matches!(start, Some(Err(Error::Setup { .. }))));
 }
+
+#[test]
+fn a_runtime_that_is_dropped_with_messages_unconfirmed_says_how_many() {
+    let log = Log::capture();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let node = runtime.block_on(first_member());
+    let _pending = [(); 2].map(|()| node.try_publish(TOPIC, "last words").unwrap());
+    drop(runtime);
+    assert_eq!(log.warnings("ended with 2 messages unconfirmed"), 1);
+}
