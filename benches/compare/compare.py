@@ -29,6 +29,7 @@ BINARIES = Path(os.environ.get("CARGO_TARGET_DIR", HERE / "target")) / "release"
 COMMAND = HERE.parents[1] / "target" / "release" / "rootcast"
 COMMAND_LINE = "small-command-line"
 LINES = 4_000_000
+DEFAULT_SYSTEMS = ["rootcast", "zenoh-tls", "nats"]
 
 
 @dataclass(frozen=True)
@@ -163,10 +164,11 @@ def run_once(system: str, workload: str, certificate: list[str], seed: int) -> F
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="+", choices=[*WORKLOADS, *VARIANTS, COMMAND_LINE])
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["rootcast", "zenoh"])
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=DEFAULT_SYSTEMS)
     parser.add_argument("--runs", type=int, default=3, choices=range(1, 21), metavar="1..20")
+    parser.add_argument("--mtu", type=int, default=run.LOOPBACK_MTU, help="1500 is Ethernet's")
     args = parser.parse_args()
-    run.enter_namespace()
+    run.enter_namespace(args.mtu)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 
     rows: dict[str, Figures] = {}
