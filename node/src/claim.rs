@@ -52,6 +52,12 @@ impl Claim {
         }
     }
 
+    pub(crate) fn retry(&self) {
+        if !self.0.is_request {
+            self.settle(Response::Failed(&[]));
+        }
+    }
+
     /// Does nothing if the duty has been met. After an error it has not.
     pub(crate) fn respond(&self, response: Response<'_>) -> Result<(), Error> {
         self.0.respond(response)

@@ -84,6 +84,13 @@ impl Message {
     pub fn hand_back(&self) {
         self.claim.iter().for_each(Claim::hand_back);
     }
+
+    /// As [`hand_back`](Self::hand_back), except that this worker may get the message again once every
+    /// worker of the group has failed at it. The publisher gives it up after eight failures. It
+    /// comes back at once, so a worker that wants a pause makes it before its next read.
+    pub fn retry(&self) {
+        self.claim.iter().for_each(Claim::retry);
+    }
 }
 
 impl Deref for Message {

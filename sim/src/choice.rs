@@ -65,6 +65,8 @@ pub struct Choice {
     pub effort: Duration,
     /// Whether every task ends in an error.
     pub fails: bool,
+    /// Whether a worker that fails may have the message again. The checkers do not allow for that.
+    pub retries: bool,
 }
 
 impl From<Filter> for Choice {

@@ -101,9 +101,12 @@ impl Cluster {
                 Work::Request(request) => payload(request),
                 Work::Message(_) => Vec::new(),
             };
-            let (fails, causes) = (self.readers[reader.0].choice.fails, ["it fails".into()]);
-            let response =
-                if fails { Response::Failed(&causes) } else { Response::Reply(reply[..].into()) };
+            let (choice, causes) = (&self.readers[reader.0].choice, ["it fails".into()]);
+            let response = match work {
+                _ if !choice.fails => Response::Reply(reply[..].into()),
+                Work::Message(_) if !choice.retries => Response::Dropped,
+                _ => Response::Failed(&causes),
+            };
             let responded = self.application(node).1.engine.respond(now, ticket, response);
             responded.expect("so short a reply is within every limit");
             self.record(Seen::Responded(reader, work));

@@ -50,7 +50,8 @@ pub struct Task {
 pub enum Response<'a> {
     /// It is done. A worker's reply is empty.
     Reply(Post<'a>),
-    /// It has failed with this error and these causes. A worker's then goes to another.
+    /// It has failed with this error and these causes. A worker's then goes to another, or to the same
+    /// one again if all have failed at it.
     Failed(&'a [String]),
     /// It will not be finished, and goes to another of the group if there is one.
     Dropped,

@@ -55,13 +55,16 @@ pub(super) struct Errand {
     pub party: Party,
     /// Those that are not to be asked again.
     pub spent: Vec<Seat>,
+    /// The workers that have failed at it, and may be asked again when no other is left.
+    pub retriable: Vec<Seat>,
     /// The nodes of those that may have begun it.
     pub failed: Vec<NodeId>,
 }
 
 impl Errand {
     pub fn new(purpose: Purpose, parcel: Arc<Parcel>, party: Party) -> Self {
-        Self { purpose, parcel, party, spent: Vec::new(), failed: Vec::new() }
+        let (spent, retriable, failed) = Default::default();
+        Self { purpose, parcel, party, spent, retriable, failed }
     }
 
     pub fn number(&self) -> MessageNumber {
@@ -82,6 +85,9 @@ impl Errand {
             }
         };
         seats.retain(|seat| !self.spent.contains(seat));
+        if seats.iter().any(|seat| !self.retriable.contains(seat)) {
+            seats.retain(|seat| !self.retriable.contains(seat));
+        }
         (seats, is_sure)
     }
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{Seat, context::Context, forest::Forest};
 
-/// A message that may have made so many of a group fail is given to no more.
+/// A message on which a group has failed so many times is given up.
 const MAX_FAILURES: usize = 8;
 /// Past so many groups, whose turn it is in each is forgotten.
 const MAX_TURNS: usize = 1024;
@@ -120,9 +120,16 @@ impl Errands {
     }
 
     pub(super) fn lose(&mut self, id: LegId, cx: &mut Context) {
+        self.fail(id, false, cx);
+    }
+
+    fn fail(&mut self, id: LegId, is_retriable: bool, cx: &mut Context) {
         let Some((Leg { mut errand, seat, .. }, lane)) = self.end_leg(id) else { return };
         cx.rare.note(Rare::TaskLost);
-        errand.spent.push(seat);
+        match is_retriable {
+            true => errand.retriable.push(seat),
+            false => errand.spent.push(seat),
+        }
         errand.failed.push(seat.node);
         match errand.party.is_group() && errand.failed.len() < MAX_FAILURES {
             true => lane.put_back(errand),
@@ -147,7 +154,8 @@ impl Errands {
             Told::Failed(causes) if matches!(purpose, Purpose::Request(_)) => {
                 Ending::Failed { by, causes }
             }
-            Told::Failed(_) | Told::Dropped => return self.lose(id, cx),
+            Told::Failed(_) => return self.fail(id, true, cx),
+            Told::Dropped => return self.lose(id, cx),
             Told::Declined | Told::Busy => {
                 let Some((Leg { mut errand, seat, .. }, lane)) = self.end_leg(id) else { return };
                 match told {

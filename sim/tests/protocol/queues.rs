@@ -73,6 +73,29 @@ fn a_message_that_every_worker_fails_at_is_incomplete() {
 }
 
 #[test]
+fn the_only_worker_may_retry_a_message_until_it_has_failed_eight_times() {
+    let mut stage = Stage::new(1, 4);
+    let choice = Choice { fails: true, retries: true, ..worker("g", ms(1)) };
+    let only = stage.choosy(Node(1), topic("t"), choice);
+    assert_eq!(stage.round_trip(Node(0), &topic("t")), (Incomplete, 0));
+    let tries = (0..8).map(|count| (Work::Message(Message(0)), count > 0));
+    assert_eq!(stage.taken(only), Vec::from_iter(tries));
+}
+
+#[test]
+fn a_worker_that_retries_does_not_get_a_message_again_while_another_has_not_tried() {
+    let mut stage = Stage::new(1, 4);
+    let choice = Choice { fails: true, retries: true, ..worker("g", ms(1)) };
+    let failing = stage.choosy(Node(1), topic("t"), choice);
+    stage.choosy(Node(2), topic("t"), worker("g", ms(1)));
+    for message in publish(&mut stage, 40) {
+        assert_eq!(stage.receipt(message), (Complete, 1));
+    }
+    assert!(!stage.taken(failing).is_empty());
+    stage.kept_promises();
+}
+
+#[test]
 fn what_a_worker_has_not_taken_when_it_stalls_or_ends_goes_to_another_unmarked() {
     for has_ended in [false, true] {
         let mut stage = Stage::new(1, 4);
