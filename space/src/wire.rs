@@ -139,6 +139,8 @@ pub(crate) enum Op {
     UndoTake(u64),
     /// The client has the answer to its take of this number, so the host need not keep the tuples.
     ForgetTake(u64),
+    /// Makes a transaction that has only taken tuples outlast a restart of the host.
+    Prepare(u64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

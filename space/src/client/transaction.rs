@@ -120,6 +120,11 @@ impl Transaction {
         self.space.release_taken(ids).await
     }
 
+    /// Makes its takes outlast a restart of the host. Afterwards it can only release, commit or abort.
+    pub(super) async fn prepare(&self) -> Result<(), Error> {
+        self.space.call(Op::Prepare(self.lease.handle)).await.map(drop)
+    }
+
     /// Returns once its changes are on disk. After [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) all of them
     /// may be, and after any other error none is.
     ///

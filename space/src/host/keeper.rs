@@ -158,7 +158,8 @@ fn keep(mut state: State, mut queue: mpsc::Receiver<Job>, node: &Node, stop: &Ca
                 next = queue.try_recv().ok();
             }
         }
-        let fault = fault.or_else(|| state.store.commit(position).err().map(Fault::into_error));
+        let mut commit = || state.save_prepared().and_then(|()| state.store.commit(position));
+        let fault = fault.or_else(|| commit().err().map(Fault::into_error));
         if let Some(error) = &fault {
             state.undo(position);
             if last_fault.replace(error.clone()).as_ref() != Some(error) {

@@ -42,6 +42,10 @@ impl<T> Leases<T> {
         self.held.get(&handle).map(|lease| &lease.value)
     }
 
+    pub fn holder(&self, handle: Handle) -> Option<&Holder> {
+        self.held.get(&handle).map(|lease| &lease.holder)
+    }
+
     pub fn renew(&mut self, handle: Handle) -> Option<&mut T> {
         let lease = self.held.get_mut(&handle)?;
         lease.until = Instant::now() + self.length;

@@ -162,7 +162,9 @@ impl HostBuilder {
         }
         let Self { store, mut spaces, admins, rules } = self;
         let (node, store_id) = (node.reserved(), store.id);
-        let keeper = Keeper::start(State::new(store, rules), node.clone())?;
+        let mut state = State::new(store, rules);
+        state.restore_prepared().map_err(crate::store::Fault::into_error)?;
+        let keeper = Keeper::start(state, node.clone())?;
         let mut host = Host { door: Door::new(node, store_id, keeper), created: Vec::new() };
         let door = &host.door;
         let started = async {

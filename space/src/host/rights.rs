@@ -27,7 +27,8 @@ impl State {
             }
             Op::Commit(_) if self.commits_changes(op, caller) => Right::Write,
             Op::Tuples(_, TupleOp::Read(..) | TupleOp::Count(_)) => Right::Read,
-            Op::Tuples(..) | Op::Describe(_) | Op::UndoTake(_) | Op::ForgetTake(_) => Right::Write,
+            Op::Tuples(..) | Op::Prepare(_) | Op::Describe(_) => Right::Write,
+            Op::UndoTake(_) | Op::ForgetTake(_) => Right::Write,
             Op::CreateVersion(..) => {
                 self.refuse_spectator(caller)?;
                 Right::Write

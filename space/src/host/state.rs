@@ -1,6 +1,7 @@
 //! All that a host knows, and the way of one call through it: once only, then rights, then the work.
 //!
-//! What is not in the store is a client's to make again: waits, watches, iterators and transactions.
+//! What is not in the store is a client's to make again: waits, watches, iterators, and
+//! transactions that are not prepared.
 
 use std::time::Duration;
 
@@ -188,6 +189,7 @@ impl State {
             Op::Begin(number) => {
                 Ok(self.transactions.begin(caller.handle(number), place.holder(), shelf)?)
             }
+            Op::Prepare(number) => Ok(self.transactions.prepare(caller.handle(number))?),
             Op::Commit(number) => self.commit(caller.handle(number), place),
             Op::Page { wanted, after, limit, iterator } => match iterator {
                 Some(number) => self.window(caller.handle(number), &wanted, (after, limit), place),
@@ -260,6 +262,9 @@ impl State {
     pub fn undo(&mut self, position: i64) {
         self.store.roll_back(position);
         self.transactions = Transactions::new(self.rules.lease);
+        if let Err(fault) = self.restore_prepared() {
+            tracing::warn!("prepared transactions are aborted: {}", fault.into_error());
+        }
         self.waiters = Waiters::new(self.rules.lease);
         self.recent.undo();
         self.upkeep_at = Instant::now() + UPKEEP_PAUSE;

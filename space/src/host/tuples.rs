@@ -69,6 +69,11 @@ impl Place<'_> {
 impl State {
     pub fn operate(&mut self, op: TupleOp, place: Place) -> Outcome<Answer> {
         self.check_place(place)?;
+        let is_prepared = place.transaction.is_some_and(|it| self.transactions.is_prepared(it));
+        if is_prepared && !matches!(op, TupleOp::Release(_)) {
+            let why = "a prepared transaction can only release tuples, commit or abort";
+            return Err(ErrorKind::Invalid.because(why).into());
+        }
         let (operation, wanted, extent) = match op {
             TupleOp::Write(drafts) => return self.write(drafts, place),
             TupleOp::Update(id, draft) => return self.update(id, draft, place),

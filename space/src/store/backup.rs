@@ -78,7 +78,7 @@ fn fill(source: &Connection, copy: &Connection) -> Outcome<()> {
 
 fn copy_rows(source: &Connection, copy: &Connection, table: &str) -> Outcome<()> {
     let condition = match table {
-        "log" => return Ok(()),
+        "log" | "prepared" => return Ok(()),
         "tuples" => format!("expires ISNULL OR expires > {}", now()),
         _ => "true".into(),
     };

@@ -5,10 +5,10 @@ use bytes::Bytes;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Outcome, Shelf, Store, damaged, keys};
+use super::{Fault, Outcome, Prepared, Shelf, Store, damaged, keys};
 use crate::{
     Right,
-    wire::{self, Changed, Number, Stamp, VersionInfo},
+    wire::{self, Changed, ClientId, Handle, Number, Stamp, VersionInfo},
 };
 
 /// What a row of the log costs beside its change.
@@ -57,6 +57,12 @@ pub(crate) enum Change {
         id: i64,
         place: i64,
         at: i64,
+    },
+    /// With `None` that transaction has ended.
+    Prepared {
+        client: ClientId,
+        number: u64,
+        prepared: Option<Prepared>,
     },
 }
 
@@ -112,6 +118,9 @@ impl Store {
             Change::Late { shelf, id, place, at } => {
                 let sql = "REPLACE INTO late_tuples VALUES (?1, ?2, ?3, ?4, 0)";
                 self.execute(sql, (shelf.0, id, place, at))
+            }
+            Change::Prepared { client, number, prepared } => {
+                self.set_prepared(Handle(*client, *number), prepared.as_ref())
             }
             Change::RemoveUser(name) => {
                 self.execute("DELETE FROM users WHERE name = ?1", [name])?;

@@ -66,7 +66,12 @@ impl Store {
              PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
              PRAGMA journal_size_limit = 67108864;",
         )?;
-        db.execute_batch(concat!("BEGIN;", include_str!("paging.sql"), "COMMIT;"))?;
+        db.execute_batch(concat!(
+            "BEGIN;",
+            include_str!("paging.sql"),
+            include_str!("prepared.sql"),
+            "COMMIT;"
+        ))?;
         restore(&db)?;
         let sql = "SELECT id, last_tuple, (SELECT ifnull(max(position), 0) FROM log) FROM store";
         let (id, last_tuple, position) = db.query_row(sql, [], |row| row.try_into())?;

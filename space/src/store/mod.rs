@@ -10,6 +10,7 @@ mod disk;
 mod folder;
 mod keys;
 mod paging;
+mod prepared;
 mod search;
 
 use std::{
@@ -25,6 +26,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, ffi};
 pub(crate) use self::{
     catalogue::{HOST, Shelf},
     change::Change,
+    prepared::Prepared,
     search::Snapshot,
 };
 use crate::{Error, ErrorKind, limits::LOG_BYTES, wire};

@@ -77,6 +77,7 @@ fn calls(frames: &mut Frames) {
             Op::SetPassword(Login { user: "bo".into(), password: "new".into() }),
             Op::UndoTake(1),
             Op::ForgetTake(1),
+            Op::Prepare(1),
         ],
     );
     frames.add_all(

@@ -8,6 +8,7 @@ mod hosts;
 mod limits;
 mod matching;
 mod operations;
+mod prepared;
 mod recipes;
 mod rights;
 mod searching;

@@ -1,8 +1,10 @@
 //! Open transactions. Each keeps its changes in memory until it commits, and locks the stored tuples
 //! that they are to. Nobody waits for a lock: readers see the stored tuple, and takers pass it by.
 
+mod prepared;
+
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -31,6 +33,8 @@ pub(super) struct Transactions {
     locks: HashMap<(Shelf, i64), Handle>,
     /// The furthest place that a page of each shelf has reached.
     paged: HashMap<Shelf, i64>,
+    /// The prepared transactions that have changed or ended in this batch.
+    unsaved: BTreeSet<Handle>,
     bytes: usize,
 }
 
@@ -44,6 +48,7 @@ struct Transaction {
     floor: u64,
     deeds: Vec<Deed>,
     bytes: usize,
+    is_prepared: bool,
 }
 
 fn aborted() -> Error {
@@ -55,7 +60,8 @@ fn aborted() -> Error {
 
 impl Transactions {
     pub fn new(lease: Duration) -> Self {
-        Self { open: Leases::new(lease), locks: HashMap::new(), paged: HashMap::new(), bytes: 0 }
+        let (locks, paged, unsaved) = Default::default();
+        Self { open: Leases::new(lease), locks, paged, unsaved, bytes: 0 }
     }
 
     pub fn begin(&mut self, handle: Handle, holder: Holder, shelf: Shelf) -> Result<Answer, Error> {
@@ -63,8 +69,9 @@ impl Transactions {
             if self.open.len() >= MAX_TRANSACTIONS {
                 return Err(past("the host's open transactions would be", MAX_TRANSACTIONS));
             }
-            let (changes, removed, answers, floor, deeds, bytes) = Default::default();
-            let new = Transaction { shelf, changes, removed, answers, floor, deeds, bytes };
+            let (changes, removed, answers, floor, deeds, bytes, is_prepared) = Default::default();
+            let new =
+                Transaction { shelf, changes, removed, answers, floor, deeds, bytes, is_prepared };
             self.open.insert(handle, holder, new);
         }
         Ok(Answer::Done)
@@ -153,6 +160,7 @@ impl Transactions {
         let freed = ids.len() * ENTRY;
         (own.bytes, self.bytes) = (own.bytes - freed, self.bytes - freed);
         Deed::discount(&mut own.deeds, ids);
+        self.unsaved.extend(own.is_prepared.then_some(handle));
         Ok(())
     }
 
@@ -179,6 +187,7 @@ impl Transactions {
         self.note_page(to, self.paged(from));
         for (handle, own) in self.open.following().filter(|(_, own)| own.shelf == from) {
             own.shelf = to;
+            self.unsaved.extend(own.is_prepared.then_some(handle));
             for id in own.changes.keys() {
                 if self.locks.remove(&(from, *id)).is_some() {
                     self.locks.insert((to, *id), handle);
@@ -201,6 +210,7 @@ impl Transactions {
     fn end(&mut self, handle: Handle) -> Option<(Transaction, Vec<i64>)> {
         let own = self.open.remove(handle)?;
         self.bytes -= own.bytes;
+        self.unsaved.extend(own.is_prepared.then_some(handle));
         let ids = own.changes.keys().copied();
         let locked = ids.filter(|id| self.locks.remove(&(own.shelf, *id)).is_some()).collect();
         Some((own, locked))
