@@ -2,15 +2,20 @@
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use clap::{Parser, Subcommand, error::ErrorKind, value_parser};
+use clap::{
+    Parser, Subcommand,
+    error::{ContextKind, ContextValue, ErrorKind},
+    value_parser,
+};
 use rootcast::{Interest, NodeId};
+use rootcast_base::excerpt;
 pub use rootcast_gateway::{parse_duration, parse_wait};
 
 use crate::{
     commands::{bench, inspect, reply, space},
     failure::Failure,
     labels::Labels,
-    sim,
+    sim, worker,
 };
 
 /// Publish/subscribe with no broker and no lost messages
@@ -26,26 +31,44 @@ pub struct Args {
 }
 
 const EXIT_CODES: &str = "Exit codes:
-  0  done, or stopped by SIGINT, SIGTERM or a closed standard output
+  0  done, or a command that runs until it is stopped was stopped
   1  another failure; for `sim`, a broken promise
   2  bad usage, file or input, or a limit passed
-  3  could not join, or was refused
-  4  nobody there: no subscriber, responder, such node, host or matching tuple
+  3  could not join, was refused, or no live host has the space
+  4  nobody there: no subscriber, responder, such node or matching tuple
   5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap
-  6  the other side answered with an error, or there are several where one was wanted";
+  6  the other side or a job's command failed, or there are several where one was wanted
+A command that has a job to finish dies by SIGINT, SIGTERM or SIGHUP, after an orderly leave.";
 
 #[derive(Subcommand)]
 pub enum Mode {
     /// Run a small cluster, crash a topic's root mid-stream, and count what arrived
     Demo(Demo),
     #[command(flatten)]
-    Live(Command),
+    Live(Box<Command>),
     /// Print a new cluster secret, for --secret-file
     Secret,
     /// Simulate a cluster under loss, churn and faults, and check the promises
     Sim(sim::Args),
     /// Print a script with which a shell completes this command
     Completions { shell: clap_complete::Shell },
+}
+
+impl Mode {
+    /// Whether it has no end of its own, unlike a command that has a job to finish.
+    pub fn runs_until_stopped(&self) -> bool {
+        match self {
+            Self::Demo(demo) => demo.http.is_some(),
+            Self::Live(command) => match &**command {
+                Command::Cluster(_) | Command::Node(_) | Command::Reply(_) => true,
+                Command::Space(space::Command::Serve(_)) => true,
+                Command::Space(space::Command::Watch(args)) => args.count.is_none(),
+                Command::Subscribe(args) => args.count.is_none(),
+                _ => false,
+            },
+            _ => false,
+        }
+    }
 }
 
 // The commands whose nodes are configured. A doc comment here would replace the text of `--help`.
@@ -55,7 +78,7 @@ pub enum Command {
     Cluster(Cluster),
     /// Be a member that relays, on 127.0.0.1:7420 by default; print direct messages and peer events
     Node(Flags),
-    /// Print each message that matches the given topics or patterns
+    /// Print each message that matches the given topics or patterns, or run a command for each job
     #[command(name = "sub")]
     Subscribe(Subscribe),
     /// Publish, and wait for the receipts
@@ -124,6 +147,7 @@ pub struct Cluster {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("command", |command| command.requires("queue")))]
 pub struct Subscribe {
     /// A path such as prices/eur, in which * is any one level and a final ** is one or more
     #[arg(value_name = "PATTERN", required = true)]
@@ -134,8 +158,13 @@ pub struct Subscribe {
     /// Begin with what was published up to this long ago, as far as it is still retained
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "queue")]
     pub since: Option<Duration>,
+    /// Never hold publishers back: a reader that falls far behind gets a gap instead
+    #[arg(long, conflicts_with = "queue")]
+    pub never_slow: bool,
     #[command(flatten)]
     pub choice: Choice,
+    #[command(flatten)]
+    pub worker: worker::Args,
     #[command(flatten)]
     pub flags: Flags,
 }
@@ -230,6 +259,9 @@ pub struct Flags {
     /// The cluster's secret, as `rootcast secret` prints it
     #[arg(long, value_name = "FILE")]
     pub secret_file: Option<PathBuf>,
+    /// The cluster's name. Nodes with different names refuse each other, even with one secret
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
     /// Allow an address other than loopback without a secret, or --http there without a token;
     /// anyone who can reach it can use it
     #[arg(long, value_name = "BOOL", value_parser = parse_bool)]
@@ -238,7 +270,8 @@ pub struct Flags {
     /// Serve the HTTP and WebSocket gateway, metrics and the dashboard here; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
     pub http: Option<String>,
-    /// How long to wait for a join, a last receipt or a reply [default: 10s]
+    /// How long to wait for a join, a last receipt or a reply, and for running jobs after a stop
+    /// [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// A TOML file with settings, and with these flags as keys, such as key_file. Each is also a
@@ -264,13 +297,26 @@ impl Args {
             ErrorKind::DisplayHelp
             | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
             | ErrorKind::DisplayVersion => error.exit(),
-            _ => Failure::Usage(on_one_line(&error)),
+            _ => Failure::Usage(on_one_line(error)),
         })
     }
 }
 
 /// Keeps the complaint and its tips, so that every error of the command is one line.
-fn on_one_line(error: &clap::Error) -> String {
+fn on_one_line(mut error: clap::Error) -> String {
+    let typed = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    if let Some(ContextValue::String(text)) = error.get(typed) {
+        let short = excerpt(text).to_string();
+        if short != *text {
+            // The tips quote it too.
+            error.remove(ContextKind::Suggested);
+            error.insert(typed, ContextValue::String(short));
+        }
+    }
     let text = error.to_string();
     let paragraphs: Vec<String> = text
         .trim_start_matches("error: ")

@@ -1,27 +1,36 @@
 //! Why a command failed: one line for a person, and an exit code for a script.
 
-use std::{fmt, process::ExitCode};
+use std::{fmt, io, process::ExitCode};
 
 use humantime::format_duration;
 use rootcast::Error;
 use rootcast_sim::Mistake;
+
+/// How much of each end of a long complaint about usage is shown.
+const START_BYTES: usize = 500;
+const END_BYTES: usize = 300;
 
 #[derive(Debug)]
 pub enum Failure {
     Other(String),
     /// Bad usage, file or input, or a limit passed.
     Usage(String),
-    /// Nobody answered, or the node was refused.
+    /// Nobody answered, the node was refused, or no live host has the space.
     NotJoined(String),
-    /// No subscriber, no responder, or no such node.
+    /// No subscriber, responder, such node or matching tuple.
     Nobody(String),
     /// The message may have arrived, or a subscriber has missed some.
     Unconfirmed(String),
-    /// The responder answered with an error, or there are several.
+    /// The other side or a job's command has failed, or there are several where one was wanted.
     Responder(String),
 }
 
 impl Failure {
+    /// The system has refused a thread or a runtime.
+    pub fn cannot_start(error: io::Error) -> Self {
+        Self::Other(format!("cannot start: {error}"))
+    }
+
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
             Self::Other(_) => 1,
@@ -85,13 +94,20 @@ impl From<Mistake> for Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Other(text)
-        | Self::Usage(text)
-        | Self::NotJoined(text)
-        | Self::Nobody(text)
-        | Self::Unconfirmed(text)
-        | Self::Responder(text)) = self;
-        write!(f, "error: {text}")
+        match self {
+            // It quotes a path or an address of any length, and the cause comes last.
+            Self::Usage(text) if text.len() > START_BYTES + END_BYTES => {
+                let start = &text[..text.floor_char_boundary(START_BYTES)];
+                let end = &text[text.ceil_char_boundary(text.len() - END_BYTES)..];
+                write!(f, "error: {start}...{end}")
+            }
+            Self::Other(text)
+            | Self::Usage(text)
+            | Self::NotJoined(text)
+            | Self::Nobody(text)
+            | Self::Unconfirmed(text)
+            | Self::Responder(text) => write!(f, "error: {text}"),
+        }
     }
 }
 

@@ -35,6 +35,7 @@ pub fn companion(config: &Config) -> Builder {
         .open(config.open)
         .join_timeout(Some(config.timeout))
         .leave_timeout(LEAVE_TIMEOUT);
+    let builder = config.cluster.iter().fold(builder, Builder::cluster);
     config.secret_file.iter().fold(builder, Builder::secret_file)
 }
 

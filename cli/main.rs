@@ -12,24 +12,28 @@ mod http;
 mod input;
 mod join;
 mod labels;
+mod patterns;
 mod progress;
 mod records;
 mod sim;
 mod stop;
 mod table;
 mod tasks;
+mod worker;
 
 use std::{
     env,
     io::{self, Write},
     process::ExitCode,
+    time::Duration,
 };
 
+use rootcast_base::excerpt;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
     args::{Args, Demo, Flags, Mode},
-    config::{Config, wants_json},
+    config::{Config, DEFAULT_TIMEOUT, wants_json},
     console::Console,
     failure::Failure,
     stop::Stop,
@@ -47,66 +51,80 @@ fn main() -> ExitCode {
 fn start() -> Result<ExitCode, Failure> {
     let Args { json, mode } = Args::from_command_line()?;
     start_log()?;
+    let runs_until_stopped = mode.runs_until_stopped();
+    let run = |json, timeout| Run { json, timeout, runs_until_stopped };
     match mode {
         Mode::Live(command) => {
             let config = Config::gather(command.flags(), command.login(), json)?;
-            start_runtime(config.json, async |console, stop| {
-                commands::run(command, config, console, stop).await
-            })
+            run(config.json, config.timeout)
+                .start(async |console, stop| commands::run(*command, config, console, stop).await)
         }
         Mode::Demo(Demo { http: None, .. }) => {
-            start_runtime(wants_json(json)?, commands::demo::run)
+            run(wants_json(json)?, DEFAULT_TIMEOUT).start(commands::demo::run)
         }
         Mode::Demo(Demo { http, open, config }) => {
             let config =
                 Config::gather(&Flags { http, open, config, ..Flags::default() }, None, json)?;
-            start_runtime(config.json, async |console, stop| {
-                commands::demo::live::run(config, console, stop).await
-            })
+            run(config.json, config.timeout)
+                .start(async |console, stop| commands::demo::live::run(config, console, stop).await)
         }
-        Mode::Secret => start_runtime(wants_json(json)?, async |it, _| commands::secret::run(it)),
-        Mode::Completions { shell } => {
-            start_runtime(false, async |console, _| commands::completions::run(shell, console))
-        }
+        Mode::Secret => run(wants_json(json)?, DEFAULT_TIMEOUT)
+            .start(async |console, _| commands::secret::run(console)),
+        Mode::Completions { shell } => run(false, DEFAULT_TIMEOUT)
+            .start(async |console, _| commands::completions::run(shell, console)),
         // The flag for another format beats the variable too.
         Mode::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),
     }
 }
 
-fn start_runtime(
+/// How a command is run: with a runtime, a console, and the signals that stop it.
+struct Run {
     json: bool,
-    command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
-) -> Result<ExitCode, Failure> {
-    let cannot_start = |error| Failure::Other(format!("cannot start: {error}"));
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    let code = runtime.block_on(run(json, command));
-    // Dropping the runtime would wait for a thread that is still reading standard input.
-    runtime.shutdown_background();
-    code.map_err(cannot_start)
+    timeout: Duration,
+    /// A signal is then its normal end. Any other command dies by the signal, once it has left.
+    runs_until_stopped: bool,
 }
 
-async fn run(
-    json: bool,
-    command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
-) -> io::Result<ExitCode> {
-    let stop = Stop::watch()?;
-    tasks::log_if_asked();
-    let mut console = Console::open(json, stop.clone())?;
-    let outcome = command(&mut console, &stop).await;
-    let printed = console.finish().await;
-    let Err(failure) = outcome.and(printed) else { return Ok(ExitCode::SUCCESS) };
-    console.note(&failure);
-    let _ = console.finish().await;
-    Ok(failure.exit_code())
+impl Run {
+    fn start(
+        self,
+        command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
+    ) -> Result<ExitCode, Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Failure::cannot_start)?;
+        let code = runtime.block_on(self.run(command));
+        // Dropping the runtime would wait for a thread that is still reading standard input.
+        runtime.shutdown_background();
+        code.map_err(Failure::cannot_start)
+    }
+
+    async fn run(
+        self,
+        command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
+    ) -> io::Result<ExitCode> {
+        let stop = Stop::on_signals()?;
+        tasks::log_if_asked();
+        let mut console = Console::open(self.json, self.timeout, stop.clone())?;
+        let outcome = command(&mut console, &stop).await;
+        let code = match outcome.and(console.finish().await) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(failure) => {
+                console.note(&failure);
+                let _ = console.finish().await;
+                failure.exit_code()
+            }
+        };
+        Ok(if self.runs_until_stopped { code } else { stop.die_if_signalled().unwrap_or(code) })
+    }
 }
 
 /// The library warns of what keeps two nodes apart, which nothing else would show.
 fn start_log() -> Result<(), Failure> {
     let wanted = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty());
     let wanted = wanted.unwrap_or_else(|| "rootcast=warn".into());
-    let targets: Targets =
-        wanted.parse().map_err(|error| Failure::Usage(format!("RUST_LOG={wanted}: {error}")))?;
+    let targets: Targets = wanted
+        .parse()
+        .map_err(|error| Failure::Usage(format!("RUST_LOG={}: {error}", excerpt(&wanted))))?;
     let layer = fmt::layer().with_ansi(false).with_writer(io::stderr).log_internal_errors(false);
     tracing_subscriber::registry().with(layer.with_filter(targets)).init();
     Ok(())

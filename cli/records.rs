@@ -40,14 +40,12 @@ pub enum Record<'a> {
 }
 
 impl Record<'_> {
-    pub fn write_json(&self, out: &mut Vec<u8>) {
-        serde_json::to_writer(&mut *out, &Json::from(self)).expect("every key is a string");
-        out.push(b'\n');
-    }
-
     /// Appends data to `out`. What is not data is returned instead, as a line for standard error.
-    pub fn write_plain(&self, out: &mut Vec<u8>) -> Option<String> {
+    pub fn write(&self, json: bool, out: &mut Vec<u8>) -> Option<String> {
         match self {
+            _ if json => {
+                serde_json::to_writer(&mut *out, &Json::from(self)).expect("every key is a string");
+            }
             Self::Message(message) => out.extend_from_slice(message.payload()),
             Self::Reply(reply) => out.extend_from_slice(reply.payload()),
             Self::Direct(direct) => {

@@ -15,6 +15,7 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
+    console.stop_with_output()?;
     config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
     let mut members = Vec::new();
     let outcome =

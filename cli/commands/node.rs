@@ -13,6 +13,7 @@ enum News {
 }
 
 pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
+    console.stop_with_output()?;
     config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
     let Some(node) = stop.interrupts(join::at_last(&config, console)).await.transpose()? else {
         return Ok(());

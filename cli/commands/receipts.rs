@@ -6,8 +6,8 @@ use std::{collections::VecDeque, fmt, time::Duration};
 
 use futures_util::FutureExt;
 use rootcast::{PendingReceipt, Receipt, ReceiptStatus};
+use rootcast_clock::timeout;
 use serde::Serialize;
-use tokio::time::timeout;
 
 use crate::failure::Failure;
 

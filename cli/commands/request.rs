@@ -41,6 +41,8 @@ impl Asker {
     async fn ask_each(&self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
         while let Some(batch) = input.next(console).await? {
             for payload in batch.messages() {
+                // An exit with 0 would say that all the input was asked.
+                console.check()?;
                 let content = self.labels.clone().with_payload(Bytes::copy_from_slice(payload));
                 match self.all {
                     true => self.ask_all(content, console).await?,

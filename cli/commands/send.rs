@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use rootcast::{Node, NodeId};
-use tokio::time::timeout;
+use rootcast_clock::timeout;
 
 use crate::{
     args::Send, config::Config, console::Console, failure::Failure, input::Input, join,

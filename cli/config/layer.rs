@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use rootcast_base::excerpt;
+
 use crate::{
     args::{Flags, Login, parse_bool, parse_duration},
     failure::Failure,
@@ -31,6 +33,7 @@ pub struct Layer {
     pub advertise: Option<Given<String>>,
     pub key_file: Option<Given<PathBuf>>,
     pub secret_file: Option<Given<PathBuf>>,
+    pub cluster: Option<Given<String>>,
     pub http: Option<Given<String>>,
     pub open: Option<bool>,
     pub timeout: Option<Duration>,
@@ -40,12 +43,13 @@ pub struct Layer {
 }
 
 impl Layer {
-    pub const KEYS: [&str; 11] = [
+    pub const KEYS: [&str; 12] = [
         "listen",
         "join",
         "advertise",
         "key_file",
         "secret_file",
+        "cluster",
         "open",
         "http",
         "timeout",
@@ -65,6 +69,7 @@ impl Layer {
             advertise: flags.advertise.clone().map(given),
             key_file: flags.key_file.clone().map(given),
             secret_file: flags.secret_file.clone().map(given),
+            cluster: flags.cluster.as_deref().map(|name| given(name.trim().into())),
             http: flags.http.clone().map(given),
             open: flags.open,
             timeout: flags.timeout,
@@ -87,7 +92,7 @@ impl Layer {
         let path = || Some(Given { value: PathBuf::from(&value), origin: origin.clone() });
         let refuse = |why| {
             let origin = origin.as_deref().unwrap_or(key);
-            Failure::Usage(format!("{origin}: invalid value {text:?}: {why}"))
+            Failure::Usage(format!("{origin}: invalid value \"{}\": {why}", excerpt(text)))
         };
         match key {
             "listen" => self.listen = Some(given(text)),
@@ -98,6 +103,7 @@ impl Layer {
             "advertise" => self.advertise = Some(given(text)),
             "key_file" => self.key_file = path(),
             "secret_file" => self.secret_file = path(),
+            "cluster" => self.cluster = Some(given(text)),
             "http" => self.http = Some(given(text)),
             "open" => self.open = Some(parse_bool(text).map_err(refuse)?),
             "timeout" => self.timeout = Some(parse_duration(text).map_err(refuse)?),
@@ -117,6 +123,7 @@ impl Layer {
             advertise: self.advertise.or(weaker.advertise),
             key_file: self.key_file.or(weaker.key_file),
             secret_file: self.secret_file.or(weaker.secret_file),
+            cluster: self.cluster.or(weaker.cluster),
             http: self.http.or(weaker.http),
             open: self.open.or(weaker.open),
             timeout: self.timeout.or(weaker.timeout),

@@ -22,7 +22,7 @@ use crate::{
     http::Http,
 };
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Config {
     pub listen: Option<String>,
@@ -30,6 +30,7 @@ pub struct Config {
     pub advertise: Option<String>,
     pub key_file: Option<PathBuf>,
     pub secret_file: Option<PathBuf>,
+    pub cluster: Option<String>,
     pub open: bool,
     pub timeout: Duration,
     pub json: bool,
@@ -68,6 +69,7 @@ impl Config {
             advertise,
             key_file,
             secret_file,
+            cluster,
             open,
             http,
             timeout,
@@ -87,6 +89,7 @@ impl Config {
             advertise: advertise.map(|it| it.value),
             key_file: key_file.map(|it| it.value),
             secret_file: secret_file.map(|it| it.value),
+            cluster: cluster.map(|it| it.value),
             open,
             timeout,
             json: json.unwrap_or(false),

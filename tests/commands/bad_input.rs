@@ -50,6 +50,41 @@ fn bad_usage_is_refused() {
 }
 
 #[test]
+fn an_error_quotes_only_the_start_of_a_long_argument() {
+    let long = "x".repeat(100_000);
+    for line in [
+        "LONG",
+        "sub t --LONG",
+        "sub LONG",
+        "sub t --count LONG",
+        "sub t --since LONG",
+        "sub t --filter LONG",
+        "sub t --queue LONG",
+        "sub t --join LONG",
+        "sub t --config LONG",
+        "sub t --key-file LONG",
+        "sub t --secret-file LONG",
+        "sub t --http LONG",
+        "pub t hi -H LONG",
+        "pub t hi -H k:=LONG",
+        "pub t --file LONG",
+        "send LONG hi",
+        "reply t -- LONG",
+        "space write s LONG",
+        "space read s [{\"LONG\":1}]",
+        "space read s [] --version LONG",
+        "space grant s ann LONG",
+        "space import s --file LONG",
+        "sim LONG",
+    ] {
+        let ended = Host::default().run(&line.replace("LONG", &long));
+        let lengths = Vec::from_iter(ended.notes().iter().map(String::len));
+        assert!(matches!(lengths[..], [..1000]), "{line}: {lengths:?}");
+        ended.exits(2);
+    }
+}
+
+#[test]
 fn reply_needs_exactly_one_answer_that_it_can_give() {
     refused("reply t", "--echo");
     refused("reply t hi --echo", "--echo");

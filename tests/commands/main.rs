@@ -8,6 +8,7 @@ mod advertising;
 mod bad_input;
 mod bench;
 mod cluster;
+mod cluster_names;
 mod config_files;
 mod crashes;
 mod direct;
@@ -16,6 +17,7 @@ mod http;
 mod inspecting;
 mod joining;
 mod keys;
+mod output;
 mod precedence;
 mod publishing;
 mod queues;
@@ -30,6 +32,7 @@ mod site;
 mod space;
 mod stopping;
 mod versions;
+mod workers;
 
 /// The default limit on one payload.
 const MAX_PAYLOAD: usize = 8 << 20;
@@ -44,4 +47,35 @@ fn silent_address() -> (std::net::UdpSocket, String) {
 /// One line for each number.
 fn numbers(range: std::ops::Range<usize>) -> String {
     range.map(|number| format!("{number}\n")).collect()
+}
+
+/// A named pipe, at which a command and the test wait for each other.
+fn fifo(folder: &tempfile::TempDir, name: &str) -> std::path::PathBuf {
+    let path = folder.path().join(name);
+    harness::Process::spawn(harness::Host::default().program("mkfifo").arg(&path))
+        .finish()
+        .exits(0);
+    path
+}
+
+#[track_caller]
+fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < harness::PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+/// Reads one line and no byte more, as a shell's `read` does.
+fn read_line(pipe: &mut std::io::PipeReader) -> String {
+    let mut line = String::new();
+    std::io::BufRead::read_line(&mut std::io::BufReader::with_capacity(1, pipe), &mut line)
+        .unwrap();
+    line
+}
+
+#[track_caller]
+fn until_readable(pipe: &std::io::PipeReader) {
+    until("something in the pipe", || rustix::io::ioctl_fionread(pipe).unwrap() > 0);
 }

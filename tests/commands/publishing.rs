@@ -196,3 +196,17 @@ fn one_subscriber_takes_several_topics_and_no_other() {
     host.run(&format!("pub b two {join}")).exits(0);
     assert_eq!(subscriber.terminate().exits(0).text(), "one\ntwo\n");
 }
+
+#[test]
+fn the_wildcards_of_other_systems_draw_a_hint() {
+    let cluster = crate::cluster::Cluster::new();
+    let hints = |line| {
+        let notes = cluster.start(line).transcript().notes();
+        let names_ours = |note: &&String| ["/", " * ", "**"].iter().all(|it| note.contains(it));
+        notes.iter().filter(|note| note.starts_with("hint: ")).filter(names_ours).count()
+    };
+    assert_eq!(hints("sub 'sensors/+/status' 'sensors/#'"), 2);
+    assert_eq!(hints("sub 'orders.>'"), 1);
+    assert_eq!(hints("reply 'orders.*' hi"), 1);
+    assert_eq!(hints("sub 'sensors/*/status' 'sensors/**' c++"), 0);
+}

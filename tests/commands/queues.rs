@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::{cluster::Cluster, harness::Process, numbers};
+use crate::{cluster::Cluster, harness::Process, numbers, read_line, until_readable};
 
 fn sorted(text: &str) -> Vec<usize> {
     let mut numbers = Vec::from_iter(text.lines().map(|line| line.parse::<usize>().unwrap()));
@@ -54,5 +54,34 @@ fn a_message_that_was_not_written_whole_goes_to_another_worker() {
     blocked.finish().exits(0);
     let printed = other.finish().exits(0).json();
     assert!(printed[0]["redelivered"] == true && printed[0]["text"] == job);
+    publisher.finish().exits(0);
+}
+
+#[test]
+fn only_a_job_that_was_read_from_the_pipe_has_a_complete_receipt() {
+    let cluster = Cluster::new();
+    let (mut reader, writer) = io::pipe().unwrap();
+    let _worker = Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
+    let mut publisher = cluster.spawn("pub jobs --lines --json --timeout 3s", numbers(0..100));
+    assert_eq!([(); 3].map(|()| read_line(&mut reader)).concat(), numbers(0..3));
+    let totals = publisher.finish().exits(5).json().remove(0);
+    assert_eq!([&totals["complete"], &totals["incomplete"]], [3, 97]);
+    assert_eq!(rustix::io::ioctl_fionread(&reader).unwrap(), 2, "one job is in the pipe");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stopped_worker_takes_its_unread_job_out_of_the_pipe_and_gives_it_back() {
+    let cluster = Cluster::new();
+    let (reader, writer) = io::pipe().unwrap();
+    let mut worker =
+        Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
+    let mut publisher = cluster.spawn("pub jobs --timeout 1m", "job");
+    until_readable(&reader);
+
+    let mut other = cluster.start("sub jobs --queue g --count 1");
+    worker.terminate().exits(0);
+    assert_eq!(io::read_to_string(reader).unwrap(), "");
+    assert_eq!(other.finish().exits(0).text(), "job\n");
     publisher.finish().exits(0);
 }

@@ -8,20 +8,8 @@ use std::{
 };
 
 use rustix::process::Signal;
-use tempfile::TempDir;
 
-use crate::{
-    MAX_PAYLOAD,
-    cluster::Cluster,
-    harness::{Host, Process},
-};
-
-/// A named pipe, at which a command and the test wait for each other.
-fn fifo(folder: &TempDir, name: &str) -> PathBuf {
-    let path = folder.path().join(name);
-    Process::spawn(Host::default().program("mkfifo").arg(&path)).finish().exits(0);
-    path
-}
+use crate::{MAX_PAYLOAD, cluster::Cluster, fifo};
 
 #[test]
 fn the_payload_is_standard_input_and_no_shell_sees_it_or_the_arguments() {
@@ -108,11 +96,12 @@ fn commands_run_side_by_side_up_to_the_concurrency() {
 }
 
 #[test]
-fn a_stop_lets_a_running_command_answer() {
+fn a_stop_lets_a_running_command_answer_within_the_timeout() {
     let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
     let gate = fifo(&folder, "gate");
-    let mut responder = cluster.start(&format!("reply t -- cat {}", gate.display()));
-    let mut asker = cluster.spawn("request t", "");
+    let mut responder =
+        cluster.start(&format!("reply t --timeout 1m -- sh -c 'cat {}; sleep 3'", gate.display()));
+    let mut asker = cluster.spawn("request t --timeout 1m", "");
     let mut gate = File::create(gate).unwrap();
     responder.signal(Signal::TERM);
     gate.write_all(b"just in time").unwrap();
@@ -126,7 +115,7 @@ fn a_stop_kills_a_command_that_goes_on_with_all_that_it_started() {
     let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
     let path = fifo(&folder, "alive");
     let script = format!("(echo up; sleep 30; echo survived) > {} & wait", path.display());
-    let mut responder = cluster.start(&format!("reply t -- sh -c '{script}'"));
+    let mut responder = cluster.start(&format!("reply t --timeout 3s -- sh -c '{script}'"));
     let mut asker = cluster.spawn("request t --timeout 1m", "");
     let mut alive = BufReader::new(File::open(path).unwrap());
     alive.skip_until(b'\n').unwrap();
@@ -141,7 +130,7 @@ fn a_request_whose_command_is_killed_goes_to_another_of_the_group_or_is_lost() {
     let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
     let gates = ["a", "b"].map(|name| fifo(&folder, name));
     let start = |flags, gate: &PathBuf| {
-        cluster.start(&format!("reply t {flags} -- cat {}", gate.display()))
+        cluster.start(&format!("reply t {flags} --timeout 3s -- cat {}", gate.display()))
     };
     let mut leaving = [start("--queue g", &gates[0]), start("", &gates[1])];
     let mut asker = cluster.spawn("request t --all --timeout 1m", "");

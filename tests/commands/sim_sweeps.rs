@@ -121,7 +121,7 @@ fn a_signal_kills_an_endless_sweep() {
     sweep.wait_for_lines(2);
     // A shell's background job, which the tests may be, inherits an order to ignore SIGINT.
     sweep.signal(Signal::TERM);
-    sweep.finish().dies_of_a_signal();
+    sweep.finish().dies_by(Signal::TERM);
 }
 
 #[test]

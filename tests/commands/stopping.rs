@@ -1,8 +1,8 @@
-//! Signals and closed or blocked streams: each ends in an orderly leave, and none in a hang.
+//! Signals: each ends in an orderly leave, and a command that had a job to finish then dies by it.
 
-use std::io::{self, Write};
+use std::{io::Write, os::unix::process::CommandExt};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 fn a_signal_means_an_orderly_leave() {
     let host = Host::default();
     let members = host.members(1);
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         for command in
             ["node --listen 127.0.0.1:0", "cluster 2 --listen 127.0.0.1:0", "sub t", "reply t hi"]
         {
@@ -27,73 +27,66 @@ fn a_signal_means_an_orderly_leave() {
 }
 
 #[test]
-fn a_signal_or_a_closed_output_ends_a_join() {
-    let host = Host::default();
+fn a_signal_ends_a_join_and_kills_only_a_command_with_a_job_to_finish() {
     let send = format!("send {} hi", "0".repeat(32));
-    for command in [
+    let staying = [
         "node --listen 127.0.0.1:0",
         "cluster 2 --listen 127.0.0.1:0",
         "sub t",
-        "pub t hi",
-        "request t hi",
         "reply t hi",
+        "space watch s []",
+    ];
+    let with_a_job = [
+        "pub t hi",
         &send,
-    ] {
-        for by_signal in [true, false] {
+        "request t hi",
+        "sub t --count 1",
+        "sub t --queue g --count 1 -- true",
+        "members",
+        "bench",
+        "space write s [1]",
+        "space take s [] --all -- true",
+        "space watch s [] --count 1",
+    ];
+    for command in staying.iter().chain(&with_a_job) {
+        for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
             let (socket, silent) = silent_address();
-            let (reader, writer) = io::pipe().unwrap();
-            let line = format!("{command} --timeout 1h --join {silent}");
-            let mut process = Process::spawn(host.command(&line).stdout(writer));
+            let mut command_line = Host::default().command(command);
+            command_line.envs([("ROOTCAST_JOIN", &*silent), ("ROOTCAST_TIMEOUT", "1h")]);
+            let mut process = Process::spawn(&mut command_line);
             socket.set_read_timeout(Some(PATIENCE)).unwrap();
             socket.recv(&mut [0; 2048]).expect("a first packet");
-            if by_signal {
-                process.signal(Signal::INT);
-            } else {
-                drop(reader);
-            }
-            process.finish().exits(0);
+            process.signal(signal);
+            match staying.contains(command) {
+                true => process.finish().exits(0),
+                false => process.finish().dies_by(signal),
+            };
         }
     }
 }
 
 #[test]
-fn a_closed_output_means_an_orderly_leave_even_on_a_quiet_topic() {
+fn ctrl_c_ends_a_script_and_not_only_its_command() {
     let host = Host::default();
     let members = host.members(1);
-    let (reader, writer) = io::pipe().unwrap();
-    let line = format!("sub t --join {}", members[0].addr());
-    let mut subscriber = Process::spawn(host.command(&line).stdout(writer)).ready();
-    drop(reader);
-    assert_eq!(subscriber.finish().exits(0).notes().len(), 1);
-    members[0].wait_for_json(&json!({"type": "left", "peer": subscriber.id()}));
+    let script = r#"for i in 1 2 3; do "$0" sub x --count 1 --join "$1"; done"#;
+    let mut shell = host.program("bash");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_rootcast"), &members[0].addr()]);
+    let mut shell = Process::spawn(shell.process_group(0)).ready();
+    kill_process_group(Pid::from_raw(shell.pid() as i32).unwrap(), Signal::INT).unwrap();
+    assert_eq!(shell.finish().dies_by(Signal::INT).notes().len(), 1);
+    members[0].wait_for_json(&json!({"type": "left", "peer": shell.id()}));
 }
 
-#[cfg(target_os = "linux")]
 #[test]
-fn an_output_that_cannot_be_written_is_a_failure() {
+fn a_hangup_that_was_inherited_as_ignored_stays_ignored() {
     let host = Host::default();
     let members = host.members(1);
     let join = format!("--join {}", members[0].addr());
-    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
-    let mut subscriber =
-        Process::spawn(host.command(&format!("sub t {join}")).stdout(full)).ready();
+    let mut subscriber = host.through(&["nohup"]).start(&format!("sub t --count 1 {join}"));
+    subscriber.signal(Signal::HUP);
     host.run(&format!("pub t hi {join}")).exits(0);
-    subscriber.finish().fails(1, "cannot write to standard output");
-}
-
-#[test]
-fn a_blocked_output_stops_neither_the_node_nor_the_exit() {
-    let host = Host::default();
-    let members = host.members(1);
-    let join = format!("--join {}", members[0].addr());
-    let (_unread, writer) = io::pipe().unwrap();
-    let mut blocked = Process::spawn(host.command(&format!("sub t {join}")).stdout(writer)).ready();
-    host.feed(&format!("pub t {join}"), vec![b'x'; 1 << 20]).exits(0);
-
-    // That message cannot fit the pipe, and yet the node goes on confirming.
-    host.run(&format!("pub t more {join}")).exits(0);
-    blocked.terminate().exits(0);
-    members[0].wait_for_json(&json!({"type": "left", "peer": blocked.id()}));
+    assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
 }
 
 #[test]
@@ -107,7 +100,7 @@ fn a_signal_settles_what_was_published_while_the_input_is_still_open() {
     input.write_all(numbers(0..3).as_bytes()).unwrap();
     subscriber.wait_for_lines(3);
 
-    let totals = publisher.terminate().exits(0).json().remove(0);
+    let totals = publisher.terminate().dies_by(Signal::TERM).json().remove(0);
     assert_eq!((&totals["published"], &totals["complete"]), (&json!(3), &json!(3)));
 }
 
@@ -118,5 +111,5 @@ fn a_signal_ends_the_wait_for_a_whole_input() {
     let mut input = publisher.stdin();
     // More than a pipe holds, so the command is reading by the time this returns.
     input.write_all(&vec![0; 2 << 20]).unwrap();
-    publisher.terminate().exits(0);
+    publisher.terminate().dies_by(Signal::TERM);
 }

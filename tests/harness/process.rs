@@ -4,7 +4,8 @@ use std::{
     fmt,
     io::{Read, Write},
     net::{SocketAddr, UdpSocket},
-    process::{Child, ChildStdin, Command},
+    os::unix::process::ExitStatusExt,
+    process::{Child, ChildStdin, Command, ExitStatus},
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread,
     time::Duration,
@@ -31,7 +32,7 @@ pub struct Transcript {
     pub stdout: Vec<u8>,
     stderr: Vec<u8>,
     open_streams: usize,
-    code: Option<i32>,
+    status: Option<ExitStatus>,
 }
 
 impl Process {
@@ -179,7 +180,7 @@ impl Process {
     #[track_caller]
     pub fn finish(&mut self) -> Transcript {
         self.wait_until("the process to end", |now| now.open_streams == 0);
-        Transcript { code: self.child.wait().unwrap().code(), ..self.transcript() }
+        Transcript { status: Some(self.child.wait().unwrap()), ..self.transcript() }
     }
 
     #[track_caller]
@@ -199,17 +200,20 @@ impl Drop for Process {
 impl Transcript {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "exit code\n{self}");
+        let status = self.status.expect("it has ended");
+        assert_eq!(status.code(), Some(code), "{status}\n{self}");
         self
     }
 
     pub fn succeeded(&self) -> bool {
-        self.code == Some(0)
+        self.status.is_some_and(|status| status.success())
     }
 
     #[track_caller]
-    pub fn dies_of_a_signal(self) {
-        assert_eq!(self.code, None, "exit code\n{self}");
+    pub fn dies_by(self, signal: Signal) -> Self {
+        let status = self.status.expect("it has ended");
+        assert_eq!(status.signal(), Some(signal.as_raw()), "{status}\n{self}");
+        self
     }
 
     /// Asserts the exit code, and that standard error ends in one error line with `words` in it.

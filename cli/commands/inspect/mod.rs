@@ -6,6 +6,7 @@ mod tree;
 
 use std::{
     net::SocketAddr,
+    slice,
     time::{Duration, Instant},
 };
 
@@ -13,7 +14,9 @@ use rootcast::{Node, NodeId, NodeStatus, Peer, Survey};
 use rootcast_gateway::shapes;
 use serde::Serialize;
 
-use crate::{args::Flags, config::Config, console::Console, failure::Failure, join, stop::Stop};
+use crate::{
+    args::Flags, config::Config, console::Console, failure::Failure, join, patterns, stop::Stop,
+};
 
 // A doc comment here would replace the text of `--help`.
 #[derive(clap::Subcommand)]
@@ -52,6 +55,7 @@ pub async fn run(
 ) -> Result<(), Failure> {
     if let Command::Tree { topic, .. } = &command {
         config.settings.check_pattern(topic)?;
+        patterns::hint(slice::from_ref(topic), console);
     }
     let started = stop.interrupts(join::start(join::builder(config), config)).await;
     let Some(node) = started.transpose()? else { return Ok(()) };

@@ -1,32 +1,28 @@
 //! `rootcast reply`: answers requests with a text, with themselves, or with a command's output.
 
 mod args;
-mod program;
 
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rootcast::{Content, Error, Node, Request, Responder};
-use tokio::time::timeout;
+use rootcast_clock::timeout;
 
 pub use self::args::Args;
-use self::program::Program;
 use crate::{
     config::Config,
     console::Console,
     failure::{Failure, printable},
     input::too_long,
-    join,
+    join, patterns,
     stop::Stop,
+    worker::Program,
 };
-
-/// The longest that running commands get to finish after a stop, however long `--timeout` is.
-const AFTER_STOP: Duration = Duration::from_secs(2);
 
 enum Answerer {
     Text(Content),
     Echo,
-    Program(Program),
+    Program { program: Program, output_limit: usize, time_limit: Option<Duration> },
 }
 
 pub async fn run(
@@ -36,24 +32,26 @@ pub async fn run(
     stop: &Stop,
 ) -> Result<(), Failure> {
     let Args { pattern, text, command, concurrency, kill_after, choice, .. } = args;
-    let interest = choice.interest(&[pattern]);
+    let patterns = [pattern];
+    let interest = choice.interest(&patterns);
     interest.check(&config.settings)?;
+    patterns::hint(&patterns, console);
     let builder = join::builder(config);
     let limit = config.settings.get_max_payload();
-    let answerer = match (text, command.split_first()) {
+    let answerer = match (text, Program::find(&command)?) {
         (Some(text), _) if text.len() > limit => {
             return Err(Failure::Usage(too_long("TEXT", limit)));
         }
         (Some(text), _) => Answerer::Text(Content::new(text.into_encoded_bytes())),
-        (None, Some((name, arguments))) => {
-            Answerer::Program(Program::find(name, arguments, limit, kill_after)?)
+        (None, Some(program)) => {
+            Answerer::Program { program, output_limit: limit, time_limit: kill_after }
         }
         (None, None) => Answerer::Echo,
     };
     let Some(node) = stop.interrupts(join::start(builder, config)).await.transpose()? else {
         return Ok(());
     };
-    let server = Server { node, answerer, concurrency, grace: AFTER_STOP.min(config.timeout) };
+    let server = Server { node, answerer, concurrency, grace: config.timeout };
     let outcome = match stop.interrupts(server.node.responder(interest)).await {
         Some(Ok(responder)) => {
             console.note(join::ready_line(&server.node, config));
@@ -69,6 +67,7 @@ struct Server {
     node: Node,
     answerer: Answerer,
     concurrency: u16,
+    /// How long running commands have after a stop.
     grace: Duration,
 }
 
@@ -121,17 +120,20 @@ impl Answerer {
         let (reply, remark) = match self {
             Self::Text(text) => (text.clone(), None),
             Self::Echo => (request.content().clone(), None),
-            Self::Program(program) => match program.run(request.payload()).await {
-                Ok(output) => {
-                    let remark = output.stderr.map(|text| format!("stderr topic={topic}: {text}"));
-                    (Content::new(output.stdout), remark)
+            Self::Program { program, output_limit, time_limit } => {
+                match program.capture(request.payload(), *output_limit, *time_limit).await {
+                    Ok(output) => {
+                        let remark =
+                            output.stderr.map(|text| format!("stderr topic={topic}: {text}"));
+                        (Content::new(output.stdout), remark)
+                    }
+                    Err(error) => {
+                        let remark = failed(&error);
+                        request.fail(error);
+                        return Some(remark);
+                    }
                 }
-                Err(error) => {
-                    let remark = failed(&error);
-                    request.fail(error);
-                    return Some(remark);
-                }
-            },
+            }
         };
         request.reply(reply).err().map(|error| failed(&error)).or(remark)
     }

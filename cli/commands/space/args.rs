@@ -6,24 +6,27 @@ use clap::{Subcommand, ValueEnum};
 use rootcast::NodeId;
 use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
-use crate::args::{Flags, Login, parse_duration, parse_wait};
+use crate::{
+    args::{Flags, Login, parse_duration, parse_wait},
+    worker,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Host the spaces of a data folder, as a member on 127.0.0.1:7420 by default
     Serve(Serve),
-    /// Add a tuple
+    /// Add a tuple, or one for each line of standard input
     Write(Write),
     /// Replace the fields of the tuple that has an id
     Update(Update),
     /// Print a tuple that matches a template, and leave it there
     Read(Find),
-    /// Remove a tuple that matches a template, and print it
-    Take(Find),
+    /// Remove a tuple that matches a template, and print it or run a command for it
+    Take(Take),
     /// Print how many tuples match a template
     Count(Count),
-    /// Remove all tuples that match a template, and print how many
-    Delete(Query),
+    /// Remove the one tuple that matches a template, or all of them, and print how many
+    Delete(Delete),
     /// Print each change to a tuple that matches a template
     Watch(Watch),
     /// Print the spaces of all hosts
@@ -42,6 +45,12 @@ pub enum Command {
     Revoke(Grant),
     /// Print who has which right
     Grants(Named),
+    /// Print the users of a space's host
+    Users(Named),
+    /// Remove a user from a space's host, with all its rights
+    RemoveUser(RemoveUser),
+    /// Replace a user's password at a space's host
+    SetPassword(SetPassword),
     /// Print all tuples as they are at one moment, with their times to live
     Export(Target),
     /// Write the tuples that `export` or `read --all` printed: all of them, or none
@@ -59,6 +68,9 @@ impl Command {
             | Self::Backup(Backup { joining, .. }) => joining,
             Self::Grant(Grant { space, .. })
             | Self::Revoke(Grant { space, .. })
+            | Self::RemoveUser(RemoveUser { space, .. })
+            | Self::SetPassword(SetPassword { space, .. })
+            | Self::Users(space)
             | Self::Grants(space) => &space.joining,
             Self::Write(Write { target, .. })
             | Self::Update(Update { target, .. })
@@ -68,10 +80,10 @@ impl Command {
             | Self::Import(Import { target, .. })
             | Self::Export(target) => &target.joining,
             Self::Read(Find { query, .. })
-            | Self::Take(Find { query, .. })
+            | Self::Take(Take { find: Find { query, .. }, .. })
             | Self::Count(Count { query, .. })
             | Self::Watch(Watch { query, .. })
-            | Self::Delete(query) => &query.target.joining,
+            | Self::Delete(Delete { query, .. }) => &query.target.joining,
         }
     }
 }
@@ -139,11 +151,14 @@ pub struct Write {
     /// Have the tuple deleted after this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub ttl: Option<Duration>,
+    /// Write one tuple for each line of standard input, as it arrives
+    #[arg(long)]
+    pub lines: bool,
     #[command(flatten)]
     pub target: Target,
     /// A JSON array such as '["job", 7, true]', or - for standard input
-    #[arg(help_heading = None)]
-    pub tuple: String,
+    #[arg(help_heading = None, required_unless_present = "lines")]
+    pub tuple: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -177,6 +192,23 @@ pub struct Find {
     pub ids: bool,
     #[command(flatten)]
     pub also: Also,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(clap::Args)]
+pub struct Take {
+    #[command(flatten)]
+    pub find: Find,
+    #[command(flatten)]
+    pub worker: worker::Args,
+}
+
+#[derive(clap::Args)]
+pub struct Delete {
+    /// Remove every match [default: if several match, remove none and exit with code 6]
+    #[arg(long)]
+    pub all: bool,
     #[command(flatten)]
     pub query: Query,
 }
@@ -260,6 +292,27 @@ pub struct Grant {
     /// read, write or manage for the space; create or admin for its host
     #[arg(help_heading = None)]
     pub right: Right,
+}
+
+#[derive(clap::Args)]
+pub struct RemoveUser {
+    #[command(flatten)]
+    pub space: Named,
+    /// The user to remove
+    #[arg(value_name = "USER", value_parser = parse_name, help_heading = None)]
+    pub holder: String,
+}
+
+#[derive(clap::Args)]
+pub struct SetPassword {
+    /// A file with the new password, such as /dev/stdin
+    #[arg(long, value_name = "FILE")]
+    pub new_password_file: PathBuf,
+    #[command(flatten)]
+    pub space: Named,
+    /// Whose password; only an admin may set another's [default: that of --user]
+    #[arg(value_name = "USER", value_parser = parse_name, help_heading = None)]
+    pub holder: Option<String>,
 }
 
 #[derive(clap::Args)]

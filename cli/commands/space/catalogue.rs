@@ -49,14 +49,6 @@ pub async fn create_version(args: CreateVersion, visit: &mut Visit<'_>) -> Resul
         true => visit.print(json!({"version": new.version().to_string()})),
         false => visit.print(new.version()),
     }
-    // The version exists by now, so a failure to learn the latest must not fail the command.
-    let versions = unless_stopped(visit.stop, new.versions()).await.unwrap_or_default();
-    if versions.last().is_some_and(|latest| latest.version() == new.version()) {
-        visit.console.note(format_args!(
-            "the copy, {}, is now the default; running clients and watches stay on their version",
-            new.version()
-        ));
-    }
     Ok(())
 }
 
@@ -84,7 +76,7 @@ pub async fn grants(args: Named, visit: &mut Visit<'_>) -> Result<(), Halt> {
 }
 
 /// As objects with these keys, or as a table under them.
-fn print_rows<const N: usize>(
+pub fn print_rows<const N: usize>(
     keys: [&str; N],
     rows: impl Iterator<Item = [Value; N]>,
     visit: &mut Visit<'_>,

@@ -4,12 +4,14 @@ mod args;
 mod catalogue;
 mod change;
 mod import;
+mod input;
 mod lines;
 mod password;
 mod read;
 mod serve;
 mod take;
 mod text;
+mod users;
 mod visit;
 mod watch;
 
@@ -52,6 +54,9 @@ pub async fn run(
         Command::Grant(args) => catalogue::grant(args, it).await,
         Command::Revoke(args) => catalogue::revoke(args, it).await,
         Command::Grants(args) => catalogue::grants(args, it).await,
+        Command::Users(args) => users::list(args, it).await,
+        Command::RemoveUser(args) => users::remove(args, it).await,
+        Command::SetPassword(args) => users::set_password(args, it).await,
     };
     let left = visit.leave().await;
     match outcome {
@@ -62,7 +67,7 @@ pub async fn run(
 
 /// Why a command ends early.
 enum Halt {
-    /// By a signal or a closed output, which is no failure.
+    /// By a signal or a closed output, and with no error to report.
     Stopped,
     Failed(Failure),
 }
@@ -95,7 +100,9 @@ impl From<Error> for Failure {
         let text = printable(&error.to_string());
         match error.kind() {
             Invalid | Limit => Self::Usage(text),
-            NoHost | NotFound => Self::Nobody(text),
+            NoHost => Self::NotJoined(text),
+            NotFound => Self::Nobody(text),
+            SeveralMatches => Self::Responder(format!("{text}; pass --all to remove them all")),
             Timeout | OutcomeUnknown | Locked | Aborted => Self::Unconfirmed(text),
             SeveralHosts | Exists | Unauthorized | Forbidden | Storage => Self::Responder(text),
             _ => Self::Other(text),

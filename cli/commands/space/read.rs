@@ -16,6 +16,7 @@ use crate::{console::Console, failure::Failure};
 const WINDOW: usize = 1000;
 
 pub async fn read(args: Find, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    visit.console.stop_with_output()?;
     let template = text::template(&args, visit.stop).await?;
     let union = visit.open_union(&args.query.target, &args.also).await?;
     let console = &mut *visit.console;
@@ -49,6 +50,7 @@ pub async fn count(args: Count, visit: &mut Visit<'_>) -> Result<(), Halt> {
 }
 
 pub async fn export(target: Target, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    visit.console.stop_with_output()?;
     let (space, everything) = (visit.open(&target).await?, Template::new([]));
     let printing = print_all(&space, &everything, true, visit.console);
     let printed = unless_stopped(visit.stop, printing).await;

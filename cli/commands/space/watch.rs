@@ -11,6 +11,7 @@ use super::{
 use crate::{failure::Failure, join};
 
 pub async fn run(args: Watch, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    visit.console.stop_with_output()?;
     let stop = visit.stop;
     let template = text::parse(&args.query.template, stop).await?;
     let kinds = Vec::from_iter(args.kind.iter().map(|kind| match kind {

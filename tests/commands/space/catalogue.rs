@@ -12,7 +12,7 @@ fn a_client_creates_a_space_at_a_host_that_has_none() {
     assert_eq!(served.ok("list --json"), "");
     served.ok(&format!("create new --host {id}"));
     served.run(&format!("create new --host {id}")).fails(6, "already");
-    served.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(4, "no host");
+    served.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(3, "no host");
     assert_eq!(served.run("list --json").json(), [json!({"name": "new", "host": id})]);
     assert_eq!(served.ok("list"), format!("NAME  HOST\nnew   {id}\n"));
 }
@@ -36,10 +36,20 @@ fn a_version_starts_as_a_copy_and_goes_its_own_way() {
     let own = served.run(&format!("versions s --own --json {ann}")).exits(0).json();
     assert_eq!(own, all[1..2]);
     assert_eq!([&own[0]["author"], &own[0]["description"]], ["ann", "trial"]);
+}
 
-    assert!(served.run("create-version s 1.5").exits(0).notes().is_empty());
-    let notes = served.run("create-version s").exits(0).notes();
-    assert!(notes[0].starts_with("the copy, 2.1, is now the default"), "{notes:?}");
+#[test]
+fn a_running_command_follows_the_latest_version_unless_it_named_one() {
+    let served = Served::with_admin();
+    let mut following = served.spawn("watch s [] --count 1").ready();
+    let mut pinned = served.spawn("watch s [] --count 1 --version 1.0").ready();
+    let mut waiter = served.spawn_known("take s [] --wait 1h", "waiter");
+    served.ok("create-version s");
+    served.ok("write s [11]");
+    served.ok("write s [10] --version 1.0");
+    assert_eq!(following.finish().exits(0).json()[0]["after"], json!([11]));
+    assert_eq!(pinned.finish().exits(0).json()[0]["after"], json!([10]));
+    assert_eq!(waiter.finish().exits(0).text(), "[11]\n");
 }
 
 #[test]

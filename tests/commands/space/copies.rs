@@ -61,7 +61,7 @@ fn a_live_backup_can_be_served_as_another_host() {
     served.site.run("space backup --data data copy").exits(0);
     served.site.run("space backup --data data copy").fails(2, "has a store already");
     served.site.run("space backup --data missing other").fails(2, "missing");
-    served.ok("delete s []");
+    served.ok("delete s [] --all");
     served.host.terminate().exits(0);
 
     let copy = served.site.start(&format!("{SERVE} --data copy"));

@@ -55,7 +55,7 @@ fn each_tuple_is_taken_once_across_a_crash_within_a_cluster() {
 
 #[test]
 fn a_wait_outlasts_a_crash() {
-    let served = Served::new("s");
+    let served = Served::with_admin();
     let mut waiter = served.spawn_known("take s [] --wait 1h", "waiter");
     let served = served.restart("");
     served.ok("write s [1]");

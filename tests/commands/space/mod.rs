@@ -7,12 +7,14 @@ mod rights;
 mod stores;
 mod taking;
 mod tuples;
+mod workers;
 
-use std::{process::Command, time::Instant};
+use std::process::Command;
 
 use crate::{
-    harness::{PATIENCE, Process, Transcript},
+    harness::{Process, Transcript},
     site::Site,
+    until,
 };
 
 const SERVE: &str = "space serve --listen 127.0.0.1:0";
@@ -29,6 +31,14 @@ impl Served {
         Self::at(Site::new(), arguments)
     }
 
+    /// The space `s`, at a host whose admin is `root`.
+    #[track_caller]
+    fn with_admin() -> Self {
+        let site = Site::new();
+        site.write("password", "sesame");
+        Self::at(site, "s --user root --password-file password")
+    }
+
     #[track_caller]
     fn at(site: Site, arguments: &str) -> Self {
         Self { host: site.start(&format!("{SERVE} --data data {arguments}")), site }
@@ -36,6 +46,11 @@ impl Served {
 
     fn command(&self, line: &str) -> Command {
         self.site.command(&format!("space {line} --join {}", self.host.addr()))
+    }
+
+    /// A worker whose command is a shell script, which runs in the site's folder.
+    fn worker(&self, line: &str, script: &str) -> Process {
+        Process::spawn(self.command(line).args(["--", "sh", "-c", script]))
     }
 
     fn spawn(&self, line: &str) -> Process {
@@ -60,12 +75,14 @@ impl Served {
         self.run(line).exits(0).text()
     }
 
-    /// Starts a client of the space `s`, and returns once the host has had a call from it.
+    /// Starts a client of the space `s`, and returns once the host has had a call from it. That needs
+    /// [an admin](Self::with_admin).
     #[track_caller]
     fn spawn_known(&self, line: &str, user: &str) -> Process {
-        self.site.write("password", "sesame");
         let client = self.spawn(&format!("{line} --user {user} --password-file password"));
-        until("the client's first call", || self.run(&format!("grant s {user} read")).succeeded());
+        until("the client's first call", || {
+            self.ok("users s --user root --password-file password").contains(user)
+        });
         client
     }
 
@@ -77,14 +94,6 @@ impl Served {
         drop(self.host);
         let line = format!("space serve --data data --listen {address} {flags}");
         Self { host: site.start(&line), site }
-    }
-}
-
-#[track_caller]
-fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
     }
 }
 

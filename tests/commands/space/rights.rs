@@ -59,6 +59,30 @@ fn rights_are_granted_and_revoked() {
 }
 
 #[test]
+fn an_admin_manages_users_and_a_user_its_own_password() {
+    let site = Site::new();
+    ["old", "new", "reset"].iter().for_each(|name| site.write(name, name));
+    let served = Served::at(site, "s --user root --password-file old");
+    let by = |user: &str, password: &str, line: &str| {
+        served.run(&format!("{line} --user {user} --password-file {password}"))
+    };
+    by("ann", "old", "set-password s --new-password-file new").exits(0);
+    by("ann", "old", "count s []").fails(6, "wrong password");
+    for line in ["users s", "remove-user s root", "set-password s root --new-password-file new"] {
+        by("ann", "new", line).fails(6, "admin");
+    }
+    assert_eq!(
+        by("root", "old", "users s --json").exits(0).json(),
+        [json!({"user": "ann", "admin": false}), json!({"user": "root", "admin": true})]
+    );
+    by("root", "old", "set-password s ann --new-password-file reset").exits(0);
+    by("ann", "reset", "count s []").exits(0);
+    by("root", "old", "remove-user s ann").exits(0);
+    by("root", "old", "remove-user s ann").fails(4, "ann");
+    assert_eq!(by("root", "old", "users s").exits(0).text(), "USER  ADMIN\nroot  *\n");
+}
+
+#[test]
 fn rights_without_an_admin_are_warned_of() {
     let site = Site::new();
     site.write("c.toml", CONFIG);

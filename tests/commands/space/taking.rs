@@ -1,15 +1,15 @@
 //! A take that is interrupted loses nothing.
 
-use std::io::{self, Read};
+use std::io;
 
 use rustix::process::Signal;
 
-use super::{Served, jobs, sorted, until};
-use crate::harness::Process;
+use super::{Served, jobs};
+use crate::{harness::Process, read_line, until, until_readable};
 
 #[test]
 fn a_wait_ends_with_the_write() {
-    let served = Served::new("s");
+    let served = Served::with_admin();
     let mut reader = served.spawn_known("read s [1] --wait 1h", "reader");
     let mut taker = served.spawn_known("take s [2] --wait 1h", "taker");
     served.feed("import s", "[1]\n[2]").exits(0);
@@ -20,20 +20,20 @@ fn a_wait_ends_with_the_write() {
 
 #[test]
 fn a_killed_waiter_loses_no_tuple() {
-    let served = Served::new("s");
+    let served = Served::with_admin();
     let mut waiter = served.spawn_known("take s [] --wait 1h", "waiter");
     waiter.signal(Signal::KILL);
-    waiter.finish().dies_of_a_signal();
+    waiter.finish().dies_by(Signal::KILL);
     served.ok("write s [1]");
     assert_eq!(served.ok("take s []"), "[1]\n");
 }
 
 #[test]
 fn a_stopped_waiter_gives_up_its_place_in_line() {
-    let served = Served::new("s");
+    let served = Served::with_admin();
     let mut waiter = served.spawn_known("take s [] --wait 1h", "waiter");
     waiter.signal(Signal::INT);
-    assert_eq!(waiter.finish().exits(0).text(), "");
+    assert_eq!(waiter.finish().dies_by(Signal::INT).text(), "");
     served.ok("write s [1]");
     // This form does not wait for a tuple that is set aside.
     assert_eq!(served.ok("take s [] --wait 0s"), "[1]\n");
@@ -41,54 +41,99 @@ fn a_stopped_waiter_gives_up_its_place_in_line() {
 
 #[test]
 fn a_waiter_stops_at_once_while_its_host_is_gone() {
-    let mut served = Served::new("s");
+    let mut served = Served::with_admin();
     let mut waiter = served.spawn_known("take s [] --wait 1h --timeout 1h", "waiter");
     served.host.crash();
-    waiter.terminate().exits(0);
+    waiter.terminate().dies_by(Signal::TERM);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn what_cannot_be_printed_is_put_back() {
+fn what_cannot_be_printed_stays_in_its_place() {
     let served = Served::new("s");
     served.feed("import s", jobs(0..3)).exits(0);
     for flags in ["", "--all", "--wait 1s"] {
         let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
         let mut taker = Process::spawn(served.command(&format!("take s [] {flags}")).stdout(full));
         taker.finish().fails(1, "cannot write to standard output");
-        assert_eq!(sorted(&served.ok("read s [] --all")), sorted(&jobs(0..3)));
+        assert_eq!(served.ok("read s [] --all"), jobs(0..3));
+    }
+}
+
+/// A `take --all` of 500 jobs, whose reader has read `count` and has the next one waiting.
+fn taker_with_a_blocked_reader(served: &Served, count: usize) -> (Process, io::PipeReader) {
+    served.feed("import s", jobs(0..500)).exits(0);
+    let (mut reader, writer) = io::pipe().unwrap();
+    let taker = Process::spawn(served.command("take s [] --all --timeout 30s").stdout(writer));
+    assert_eq!(String::from_iter((0..count).map(|_| read_line(&mut reader))), jobs(0..count));
+    until_readable(&reader);
+    (taker, reader)
+}
+
+#[test]
+fn what_the_reader_has_not_read_when_it_ends_stays_in_its_place() {
+    for count in [1, 170] {
+        let served = Served::new("s");
+        let (mut taker, reader) = taker_with_a_blocked_reader(&served, count);
+        drop(reader);
+        taker.finish().exits(0);
+        assert_eq!(served.ok("take s [] --all"), jobs(count..500));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_signal_while_the_reader_is_blocked_neither_loses_nor_doubles_a_tuple() {
+    for signal in [Signal::HUP, Signal::TERM] {
+        let served = Served::new("s");
+        let (mut taker, reader) = taker_with_a_blocked_reader(&served, 20);
+        taker.signal(signal);
+        taker.finish().dies_by(signal);
+        assert_eq!(io::read_to_string(reader).unwrap(), "");
+        assert_eq!(served.ok("take s [] --all"), jobs(20..500));
     }
 }
 
 #[test]
-fn a_signal_while_the_output_is_blocked_loses_nothing() {
+fn a_killed_taker_loses_no_tuple_that_was_not_read() {
     let served = Served::new("s");
-    let padding = "x".repeat(2000);
-    let all = String::from_iter((0..300).map(|number| format!("[{number},\"{padding}\"]\n")));
-    served.feed("import s", &*all).exits(0);
-    let (mut reader, writer) = io::pipe().unwrap();
-    let mut taker = Process::spawn(served.command("take s [] --all").stdout(writer));
-    until("the first batch", || served.ok("count s []") != "300\n");
-    taker.terminate().exits(0);
+    let (mut taker, _reader) = taker_with_a_blocked_reader(&served, 0);
+    taker.signal(Signal::KILL);
+    taker.finish().dies_by(Signal::KILL);
+    assert_eq!(served.ok(r#"take s ["job",0] --wait 1m"#), jobs(0..1));
+    assert_eq!(served.ok("take s [] --all"), jobs(1..500));
+}
 
-    let mut found = served.ok("read s [] --all");
-    reader.read_to_string(&mut found).unwrap();
-    assert!(sorted(&found) == sorted(&all), "{} lines of 300", found.lines().count());
+#[test]
+fn a_blocked_reader_keeps_only_one_tuple_from_other_takers() {
+    let served = Served::new("s");
+    let (_taker, _reader) = taker_with_a_blocked_reader(&served, 70);
+    let mut taken = 0;
+    until("all the others to be free", || {
+        taken += served.run("take s [] --all").text().lines().count();
+        taken == 500 - 71
+    });
+}
+
+#[test]
+fn a_tuple_that_waits_in_the_pipe_is_taken_once_across_a_crash_of_the_host() {
+    let served = Served::new("s");
+    let (mut taker, reader) = taker_with_a_blocked_reader(&served, 0);
+    let served = served.restart("");
+    assert_eq!(served.ok("take s [] --all"), jobs(1..500));
+    assert_eq!(io::read_to_string(reader).unwrap(), jobs(0..1));
+    taker.finish().exits(0);
+    assert_eq!(served.ok("count s []"), "0\n");
 }
 
 #[test]
 fn a_take_that_its_host_does_not_answer_has_an_unknown_outcome() {
     let mut served = Served::new("s");
-    let line = |number| format!("[{number},\"{}\"]\n", "x".repeat(20_000));
-    served.feed("import s", String::from_iter((0..101).map(line))).exits(0);
-    let (mut reader, writer) = io::pipe().unwrap();
-    let mut taker = Process::spawn(served.command("take s [] --all --timeout 3s").stdout(writer));
-    // The first batch does not fit the pipe, so the next call waits until the rest of it is read.
-    reader.read_exact(&mut [0]).unwrap();
+    served.ok("write s [1]");
+    let (reader, writer) = io::pipe().unwrap();
+    let mut taker = Process::spawn(served.command("take s [] --timeout 3s").stdout(writer));
+    until_readable(&reader);
     served.host.signal(Signal::STOP);
-
-    let mut printed = String::from("[");
-    reader.read_to_string(&mut printed).unwrap();
+    assert_eq!(io::read_to_string(reader).unwrap(), "[1]\n");
     taker.finish().fails(5, "the outcome is unknown");
-    assert!(printed == String::from_iter((0..100).map(line)), "{} lines", printed.lines().count());
 }

@@ -1,5 +1,7 @@
 //! The operations on tuples: what each prints, and its exit codes.
 
+use std::io::Write;
+
 use serde_json::json;
 
 use super::{Served, jobs};
@@ -27,7 +29,7 @@ fn a_tuple_is_written_read_updated_and_taken() {
 }
 
 #[test]
-fn no_match_and_no_host_are_nobody_there() {
+fn no_match_and_no_host_have_different_codes() {
     let served = Served::new("s");
     for command in ["read", "take"] {
         for flags in ["", "--all", "--wait 50ms", "--all --wait 50ms", "--wait 0s"] {
@@ -35,7 +37,43 @@ fn no_match_and_no_host_are_nobody_there() {
             assert_eq!(missed.text(), "");
         }
     }
-    served.run("count nowhere [] --timeout 1s").fails(4, "no live host");
+    let lines = ["count", "read", "take", "take --all --wait 1s", "delete"];
+    for mut command in lines.map(|it| served.spawn(&format!("{it} nowhere [] --timeout 1s"))) {
+        command.finish().fails(3, "no live host");
+    }
+}
+
+#[test]
+fn delete_removes_several_tuples_only_with_all() {
+    let served = Served::new("s");
+    served.feed("import s", jobs(0..3)).exits(0);
+    let refused = served.run("delete s []").fails(6, "--all").fails(6, "3 tuples");
+    assert_eq!([refused.text(), served.ok("count s []")], ["", "3\n"]);
+    assert_eq!(served.ok(r#"delete s ["job",1]"#), "1\n");
+    assert_eq!(served.ok("delete s [] --all"), "2\n");
+    assert_eq!(served.ok("count s []"), "0\n");
+}
+
+#[test]
+fn lines_are_written_as_they_arrive() {
+    let served = Served::new("s");
+    let mut writer = served.spawn("write s --lines --json --ttl 1h");
+    let mut input = writer.stdin();
+    input.write_all(b"[1]\r\n\n[2").unwrap();
+    writer.wait_for_lines(1);
+    assert_eq!(served.ok("read s [] --all"), "[1]\n");
+    input.write_all(b"]").unwrap();
+    drop(input);
+    assert_eq!(writer.finish().exits(0).json(), [json!({"id": 1}), json!({"id": 2})]);
+    assert!(served.run("read s [2] --ids").json()[0]["ttl_ms"].is_u64());
+}
+
+#[test]
+fn a_bad_line_ends_the_writing_after_the_lines_before_it() {
+    let served = Served::new("s");
+    let ended = served.feed("write s --lines", jobs(0..3000) + "oops\n[1]\n");
+    assert_eq!(ended.fails(2, "line 3001 of standard input").notes()[0], "written=3000");
+    assert_eq!(served.ok("read s [] --all"), jobs(0..3000));
 }
 
 #[test]
@@ -75,6 +113,9 @@ fn bad_input_is_refused_before_joining() {
     let long = "n".repeat(129);
     for (line, words) in [
         ("write s job", "a tuple is a JSON array"),
+        ("write s [1] --lines", "not both"),
+        ("take s [] --concurrency 2", "COMMAND"),
+        ("set-password s --new-password-file bad", "needs a user"),
         ("write s []", "needs a field"),
         ("write s [1] --ttl 200y", "100 years"),
         ("update s x [1]", "whole number"),

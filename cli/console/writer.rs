@@ -1,0 +1,105 @@
+//! The thread that writes to standard output and standard error, in the order given.
+
+use std::{
+    io::{self, ErrorKind, Write},
+    sync::mpsc,
+    thread,
+};
+
+use tokio::sync::watch;
+
+use super::pipe::Pipe;
+use crate::stop::Stop;
+
+/// A long write is made in parts of this size, so that a slow reader's progress shows.
+const PART_BYTES: usize = 64 * 1024;
+
+pub enum Piece {
+    Data(Vec<u8>),
+    /// Data that counts as written only once the reader of a pipe has read it.
+    Job(Vec<u8>),
+    /// A line for standard error.
+    Note(String),
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// How many pieces the thread is done with, whatever came of them.
+    pub pieces: u64,
+    /// How many bytes standard output has accepted.
+    pub bytes: u64,
+    /// Why standard output takes no more. Whatever followed would hide the hole.
+    pub error: Option<io::Error>,
+}
+
+pub struct Writer {
+    pieces: mpsc::Sender<Piece>,
+    /// How many pieces it has been given.
+    pub queued: u64,
+    pub progress: watch::Receiver<Progress>,
+}
+
+impl Writer {
+    pub fn start(stop: Stop) -> io::Result<Self> {
+        Self::start_from(Progress::default(), stop)
+    }
+
+    /// One that takes standard output for closed.
+    pub fn for_notes(stop: Stop) -> io::Result<Self> {
+        let error = Some(ErrorKind::BrokenPipe.into());
+        Self::start_from(Progress { error, ..Progress::default() }, stop)
+    }
+
+    fn start_from(progress: Progress, stop: Stop) -> io::Result<Self> {
+        let (pieces, queue) = mpsc::channel();
+        let (report, progress) = watch::channel(progress);
+        thread::Builder::new().spawn(move || write_all(queue, &report, &stop))?;
+        Ok(Self { pieces, queued: 0, progress })
+    }
+
+    pub fn queue(&mut self, piece: Piece) {
+        self.queued += u64::from(self.pieces.send(piece).is_ok());
+    }
+
+    /// Cancel-safe.
+    pub async fn backlog_at_most(&mut self, limit: u64) {
+        let needed = self.queued.saturating_sub(limit);
+        // Looking first spares each message the cost of setting up a wait.
+        if self.progress.borrow().pieces < needed {
+            let _ = self.progress.wait_for(|progress| progress.pieces >= needed).await;
+        }
+    }
+}
+
+fn write_all(queue: mpsc::Receiver<Piece>, report: &watch::Sender<Progress>, stop: &Stop) {
+    let pipe = Pipe::of_stdout();
+    for piece in queue {
+        let outcome = match piece {
+            // The data matters more than the notes, so a closed standard error stops nothing.
+            Piece::Note(line) => io::stderr().write_all(line.as_bytes()).or(Ok(())),
+            _ if report.borrow().error.is_some() => Ok(()),
+            Piece::Data(bytes) => write_data(&bytes, report),
+            Piece::Job(bytes) => write_data(&bytes, report).and_then(|()| {
+                let is_read = |pipe: Pipe| pipe.wait_until_read(&bytes, || stop.is_requested());
+                pipe.is_none_or(is_read).then_some(()).ok_or(ErrorKind::BrokenPipe.into())
+            }),
+        };
+        report.send_modify(|progress| {
+            progress.pieces += 1;
+            progress.error = progress.error.take().or(outcome.err());
+        });
+    }
+}
+
+fn write_data(bytes: &[u8], report: &watch::Sender<Progress>) -> io::Result<()> {
+    let mut stdout = io::stdout();
+    for part in bytes.chunks(PART_BYTES) {
+        stdout.write_all(part).and_then(|()| stdout.flush())?;
+        // Those who wait are woken once for each piece, and not for each part.
+        report.send_if_modified(|progress| {
+            progress.bytes += part.len() as u64;
+            false
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! A COMMAND: one process for each job or request, with that on its standard input.
+//!
+//! Its streams are served together, so none can block another. It leads a process group, which
+//! keeps a terminal's Ctrl-C from it and is killed if the run is given up.
+
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    future::pending,
+    io,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use humantime::format_duration;
+use rootcast_base::excerpt;
+use rootcast_clock::timeout;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{Child, ChildStderr, ChildStdout, Command},
+};
+
+use crate::{failure::Failure, input::too_long};
+
+/// How much of the end of standard error is kept.
+const TAIL_BYTES: usize = 1024;
+
+pub struct Program {
+    name: OsString,
+    arguments: Vec<OsString>,
+}
+
+pub struct Output {
+    pub stdout: Vec<u8>,
+    /// Its end, unless that is blank.
+    pub stderr: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("could not be run: {0}")]
+    Io(#[from] io::Error),
+    #[error("ended with {0}")]
+    Status(ExitStatus),
+    #[error("was killed: {}", too_long("its output", *.0))]
+    TooMuchOutput(usize),
+    #[error("was killed after {} (--kill-after)", format_duration(*.0))]
+    TooSlow(Duration),
+}
+
+impl Program {
+    /// `None` if there are no words. Fails if there is no such executable file, without running it.
+    pub fn find(words: &[OsString]) -> Result<Option<Self>, Failure> {
+        let Some((name, arguments)) = words.split_first() else { return Ok(None) };
+        which::which(name).map_err(|_| {
+            let name = name.to_string_lossy();
+            let name = excerpt(&name);
+            Failure::Usage(format!("cannot run \"{name}\": it is not found, or not executable"))
+        })?;
+        Ok(Some(Self { name: name.clone(), arguments: arguments.into() }))
+    }
+
+    pub fn name(&self) -> impl Display {
+        self.name.display()
+    }
+
+    /// Runs it with this process's own outputs. An error says how it failed. Cancelling kills it.
+    pub async fn run(&self, input: &[u8]) -> Result<(), String> {
+        let outcome = self.spawn(input, Stdio::inherit, succeeds).await;
+        outcome.map_err(|fault| format!("{} {fault}", self.name()))
+    }
+
+    /// Runs it and collects its outputs. An error says how it failed. Cancelling kills it.
+    pub async fn capture(
+        &self,
+        input: &[u8],
+        output_limit: usize,
+        time_limit: Option<Duration>,
+    ) -> Result<Output, String> {
+        let mut tail = Vec::new();
+        let running = self.spawn(input, Stdio::piped, async |child| {
+            let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("piped");
+            let (output, ()) =
+                tokio::try_join!(read_up_to(output_limit, stdout), keep_tail(stderr, &mut tail))?;
+            succeeds(child).await.map(|()| output)
+        });
+        let outcome = match time_limit {
+            Some(limit) => timeout(limit, running).await.unwrap_or(Err(Fault::TooSlow(limit))),
+            None => running.await,
+        };
+        let stderr = String::from_utf8_lossy(&tail).trim().to_owned();
+        let stderr = Some(stderr).filter(|text| !text.is_empty());
+        match (outcome, stderr) {
+            (Ok(stdout), stderr) => Ok(Output { stdout, stderr }),
+            (Err(fault), None) => Err(format!("{} {fault}", self.name())),
+            (Err(fault), Some(stderr)) => Err(format!("{} {fault}: {stderr}", self.name())),
+        }
+    }
+
+    /// Starts it, and feeds it `input` until `supervise` returns.
+    async fn spawn<T>(
+        &self,
+        input: &[u8],
+        output: fn() -> Stdio,
+        supervise: impl AsyncFnOnce(&mut Child) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut command = Command::new(&self.name);
+        command.stdin(Stdio::piped()).stdout(output()).stderr(output());
+        let mut group = Group(command.args(&self.arguments).process_group(0).spawn()?);
+        let mut stdin = group.0.stdin.take().expect("piped");
+        let feeding = async move {
+            // A command need not read its input.
+            let _ = stdin.write_all(input).await;
+            drop(stdin);
+            pending().await
+        };
+        tokio::select! {
+            outcome = supervise(&mut group.0) => outcome,
+            never = feeding => never,
+        }
+    }
+}
+
+async fn succeeds(child: &mut Child) -> Result<(), Fault> {
+    let status = child.wait().await?;
+    status.success().then_some(()).ok_or(Fault::Status(status))
+}
+
+async fn read_up_to(limit: usize, stdout: ChildStdout) -> Result<Vec<u8>, Fault> {
+    let mut output = Vec::new();
+    match stdout.take(limit as u64 + 1).read_to_end(&mut output).await? {
+        size if size > limit => Err(Fault::TooMuchOutput(limit)),
+        _ => Ok(output),
+    }
+}
+
+async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> Result<(), Fault> {
+    tail.reserve(8 * TAIL_BYTES);
+    while stderr.read_buf(tail).await? > 0 {
+        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+    }
+    Ok(())
+}
+
+/// A child and all that it has started.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // A child that has been waited for has no id, which may be another's by now.
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
