@@ -28,7 +28,7 @@ use crate::{
 /// a longer one.
 const SECTION_BYTES: usize = 64 << 10;
 
-/// No bundle has more sections, since each is charged for a run and more.
+/// No bundle has more sections, since each counts toward the bundle's size with at least one `Run`.
 pub(crate) const MAX_SECTIONS: usize = MAX_BUNDLE / size_of::<Run>();
 
 /// The label of [calls](crate::calls). That of direct messages is empty.

@@ -115,9 +115,10 @@ impl Requests {
     ) -> CallId {
         let (id, parcel) = (CallId(number.0), Parcel::new(topic, number, post));
         self.bytes += parcel.cost();
-        // It must not overtake an earlier one.
+        // It must not overtake an earlier one, unless that only waits for its own probes.
+        let last = self.undecided.values().next_back();
         let is_behind =
-            self.undecided.values().next_back().is_some_and(|it| it.parcel.topic == parcel.topic);
+            last.is_some_and(|it| it.parcel.topic == parcel.topic && it.probed.is_empty());
         let request = Undecided { parcel, reach, probed: BTreeSet::new(), alive: BTreeSet::new() };
         if is_behind {
             self.undecided.insert(id, request);
@@ -138,7 +139,9 @@ impl Requests {
     }
 
     pub(super) fn retry(&mut self, errands: &mut Errands, trees: &mut Forest, cx: &mut Context) {
-        for (id, request) in std::mem::take(&mut self.undecided) {
+        for (id, mut request) in std::mem::take(&mut self.undecided) {
+            // A probe that has no answer may have been given up, so it is sent again.
+            request.probed.clone_from(&request.alive);
             self.decide(id, request, errands, trees, cx);
         }
     }

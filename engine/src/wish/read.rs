@@ -32,7 +32,8 @@ pub(super) fn optional_group<'de, D: Deserializer<'de>>(
     Ok(Option::<bounded::Text<{ Role::MAX_GROUP }>>::deserialize(from)?.map(|name| name.0.into()))
 }
 
-/// Wishes with a seat never widen, so only the length of the whole change limits them.
+/// The wishes of workers, responders and triggers are never merged into one for everything, so their
+/// number has no limit but the length of the whole change.
 pub(super) fn wishes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Wish>, D::Error> {
     from.deserialize_seq(WishesVisitor)
 }

@@ -69,6 +69,22 @@ fn nobody_is_told_at_once_and_several_after_a_round_trip_and_no_handler_runs() {
 }
 
 #[test]
+fn a_request_that_matches_several_delays_no_later_one() {
+    let mut stage = Stage::new(1, 8);
+    stage.choosy(Node(1), topic("a/b"), responder(only([1, 2])));
+    stage.choosy(Node(2), topic("a/b"), responder(only([1])));
+    let time_of_a_request = |stage: &mut Stage| {
+        let began = stage.now();
+        assert_eq!(ask(stage, Node(0), 2, Reach::One), [Reply::Done(Node(1))]);
+        stage.now() - began
+    };
+    time_of_a_request(&mut stage);
+    let alone = time_of_a_request(&mut stage);
+    send(&mut stage, Node(0), 1, Reach::One);
+    assert_eq!(time_of_a_request(&mut stage), alone);
+}
+
+#[test]
 fn a_crashed_responder_does_not_count_beside_the_one_that_replaces_it() {
     for_seeds(10, |seed| {
         let mut stage = Stage::new(seed, 8);
