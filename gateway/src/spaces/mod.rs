@@ -17,8 +17,8 @@ use axum::{
     Router,
     routing::{get, post},
 };
+use futures_util::future::OptionFuture;
 use rootcast_space::Client;
-use tokio_util::task::TaskTracker;
 
 use crate::Site;
 
@@ -29,15 +29,13 @@ pub(crate) struct Spaces {
     client: OnceLock<Client>,
     transactions: transactions::Transactions,
     commits: commits::Commits,
-    /// Each waits within transactions of its own.
-    takes: TaskTracker,
 }
 
 impl Spaces {
     /// Gives back all that clients hold at hosts, which would otherwise stay held for the lease.
     pub async fn release(&self) {
-        self.takes.close();
-        tokio::join!(self.transactions.abort_all(), self.takes.wait());
+        let undos = OptionFuture::from(self.client.get().map(Client::wait_for_undos));
+        tokio::join!(self.transactions.abort_all(), undos);
     }
 }
 

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use axum::{Json, body::Body, http::StatusCode};
-use rootcast_space::{
-    Template, Tuple, TupleId,
-    patient::{self, Taking},
-};
+use rootcast_space::{Template, Tuple, TupleId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -122,20 +119,10 @@ pub(super) async fn take(
             return Err(Problem::bad_request("take `all` from one space at a time"));
         }
         (_, None) => union.take(&template).await.map(Vec::from_iter),
-        (_, Some(wait)) if hold.is_some() => {
+        // A client that hangs up drops this call, which undoes the take.
+        (_, Some(wait)) => {
             let taking = union.take_within(&template, wait);
             caller.site.0.drain.interrupt(taking).await?.map(Vec::from_iter)
-        }
-        // A client that hangs up drops this call.
-        (_, Some(wait)) => {
-            let spaces = &caller.site.0.spaces;
-            let taking = patient::take(&union, &template, wait, caller.site.0.drain.begun());
-            match spaces.takes.track_future(taking).await? {
-                Taking::Taken(entry) => Ok(vec![entry]),
-                Taking::InDoubt(_, error) => Err(error),
-                Taking::NoMatch => Ok(Vec::new()),
-                Taking::Stopped => return Err(Problem::leaving()),
-            }
         }
     };
     hold.iter_mut().for_each(|hold| hold.aborts = false);

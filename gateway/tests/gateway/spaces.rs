@@ -269,14 +269,14 @@ async fn a_waiting_take_outlasts_a_restart_of_the_host() {
 
 #[tokio::test]
 async fn a_waiting_take_outlasts_a_host_that_loses_its_calls_for_longer_than_the_timeout() {
-    /// A call ends with its kind and its handle.
-    const BEGIN: u8 = 5;
+    /// The call that follows a take with no answer ends with this kind, and the take's number.
+    const UNDO: u8 = 24;
     let it = Hosted::new().await;
     let waiting = it.waiting_take("space=a&timeout=2s").await;
     it.host.shutdown().await;
     let topic = format!("$space/named/{:.32}", blake3::hash(b"a").to_hex().as_str());
     let mut calls = it.node.reserved().responder(topic.as_str()).await.unwrap();
-    soon(async { while !matches!(calls.next().await.unwrap().payload()[..], [.., BEGIN, _]) {} })
+    soon(async { while !matches!(calls.next().await.unwrap().payload()[..], [.., UNDO, _]) {} })
         .await;
     drop(calls);
 

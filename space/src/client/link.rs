@@ -12,6 +12,7 @@ use std::{
 
 use rootcast::{Node, NodeId};
 use rootcast_clock::{Instant, sleep_until};
+use tokio_util::task::TaskTracker;
 
 use super::{Client, bells::Bells, lock, undo::UndoOnDrop, waiting::is_absence, watch::Callbacks};
 use crate::{
@@ -35,6 +36,8 @@ pub(super) struct Link {
     last_handle: AtomicU64,
     pub bells: Bells,
     pub callbacks: Callbacks,
+    /// The tasks that undo takes.
+    pub undos: TaskTracker,
 }
 
 #[derive(Clone, Default)]
@@ -91,7 +94,10 @@ impl Drop for OpenCall {
 impl Link {
     pub fn new(node: Node) -> Arc<Self> {
         let (calls, last_handle, bells, callbacks) = Default::default();
-        Arc::new(Self { node, id: wire::random_id(), calls, last_handle, bells, callbacks })
+        // Closed, so that a wait ends whenever it is empty. It still tracks new tasks.
+        let undos = TaskTracker::new();
+        undos.close();
+        Arc::new(Self { node, id: wire::random_id(), calls, last_handle, bells, callbacks, undos })
     }
 
     pub fn new_handle(&self) -> u64 {
@@ -179,7 +185,11 @@ impl Client {
                     (ask.is_repeat, may_have_run) = (true, true);
                     kind.because(why)
                 }
-                Ok(Some(Answer::Refused(kind, why))) => return Err(kind.because(why)),
+                Ok(Some(Answer::Refused(kind, why))) => {
+                    let may_have_taken = is_take && kind == ErrorKind::OutcomeUnknown;
+                    undo.unanswered = may_have_taken.then_some(ticket);
+                    return Err(kind.because(why));
+                }
                 Ok(Some(Answer::Again(ErrorKind::Locked, why))) => {
                     ticket = self.link.ticket();
                     (ask.stamp, ask.is_repeat, may_have_run) = (ticket.stamp(), false, false);

@@ -4,8 +4,7 @@ use std::{fmt, future::ready, slice, sync::Arc, time::Duration};
 
 use super::{Client, expect_answer, link::Address, transaction::Open, waiting};
 use crate::{
-    Entry, Error, Template, Tuple, TupleId, Version,
-    error::invalid,
+    Entry, Error, ErrorKind, Template, Tuple, TupleId, Version,
     limits::check_name_of,
     wire::{self, Answer, Extent, Number, Op, TupleOp},
 };
@@ -42,9 +41,8 @@ impl Space {
         expect_answer!(client.call(&address, op).await?, Answer::Version(_) => ())?;
         // Such a host names no version in its reply, and would leave waits and watches behind.
         if address.current_version().is_none() {
-            return Err(invalid(format_args!(
-                "the host of {name:?} is of an older release; upgrade it"
-            )));
+            return Err(ErrorKind::NoHost
+                .because(format_args!("the host of {name:?} is of an older release; upgrade it")));
         }
         Ok(Self { client: client.clone(), address: address.into(), transaction: None })
     }

@@ -15,6 +15,16 @@ use crate::{
 /// The host keeps a shorter answer until the client's next change, which saves a call.
 const LONG_ANSWER: usize = 16 << 10;
 
+impl Client {
+    /// Waits until every take that was cancelled, or had an unknown outcome, has been undone or given up.
+    /// A program calls it before it exits. While a host is away this can take an hour.
+    ///
+    /// Cancel-safe.
+    pub async fn wait_for_undos(&self) {
+        self.link.undos.wait().await;
+    }
+}
+
 /// Undoes a take outside a transaction, if it is dropped while the host may have done that take.
 pub(super) struct UndoOnDrop<'a> {
     client: &'a Client,
@@ -45,12 +55,12 @@ impl Drop for UndoOnDrop<'_> {
         let Some(take) = self.unanswered.take() else { return };
         let (client, address) =
             (self.client.clone().with_timeout(MAX_TIMEOUT), self.address.clone());
-        self.runtime.spawn(async move {
+        self.runtime.spawn(self.client.link.undos.track_future(async move {
             if let Err(error) = client.call(&address, Op::UndoTake(take.stamp().number)).await {
                 let space = &address.space;
                 tracing::warn!("a take from {space:?} that had no answer was not undone: {error}");
             }
             drop(take);
-        });
+        }));
     }
 }

@@ -45,8 +45,9 @@ pub(super) async fn wait(
             match space.entries_then(op, leave_others).await.map(|mut found| found.pop()) {
                 Ok(None) => {}
                 Ok(found) => return Ok(found),
-                // Nothing was done, and the host may be back within the wait.
-                Err(error) if is_absence(&error) && !is_last && Instant::now() < deadline => {}
+                // The host may be back within the wait.
+                Err(error)
+                    if is_harmless(&error, space) && !is_last && Instant::now() < deadline => {}
                 Err(error) => return Err(error),
             }
         }
@@ -66,6 +67,11 @@ pub(super) async fn wait(
 async fn leave_lines(leases: &mut Vec<Lease>, served: Option<usize>) {
     served.inspect(|at| leases[*at].forget());
     let _ = timeout(RENEWAL, join_all(leases.drain(..).map(Lease::release))).await;
+}
+
+/// Whether an ask that failed has taken nothing, or is being undone.
+fn is_harmless(error: &Error, space: &Space) -> bool {
+    is_absence(error) || error.kind() == ErrorKind::OutcomeUnknown && space.transaction.is_none()
 }
 
 /// Whether a call failed only for want of one host that answers, and changed nothing.

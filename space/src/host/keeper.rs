@@ -170,7 +170,7 @@ fn keep(mut state: State, mut queue: mpsc::Receiver<Job>, node: &Node, stop: &Ca
         }
         finishes.into_iter().for_each(|finish| finish(fault.as_ref()));
         for Handle(client, number) in state.settle() {
-            // A bell that does not ring costs its client a second.
+            // A lost wake-up is harmless, because the client also polls once a second.
             let _ = node.try_publish(&wire::bell_topic(client), number.to_be_bytes());
         }
     }

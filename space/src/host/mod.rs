@@ -178,6 +178,8 @@ impl HostBuilder {
             let create =
                 move |state: &mut State| spaces.iter().try_for_each(|it| state.ensure_space(it));
             door.keeper.run(create).await?;
+            // It fails only if the first upkeep shares its batch and fails, which is tried again.
+            let _ = door.keeper.run(State::begin_upkeep).await;
             door.open().await
         };
         match started.await {

@@ -3,7 +3,7 @@
 //! What is not in the store is a client's to make again: waits, watches, iterators, and
 //! transactions that are not prepared.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use rootcast::NodeId;
 use rootcast_clock::Instant;
@@ -15,7 +15,9 @@ use super::{
 use crate::{
     ChangeKind, Error, ErrorKind, Store,
     error::invalid,
-    limits::{ANSWER_AGE, MAX_BATCH_BYTES, MAX_ITEMS, MAX_TEXT, OVERHEAD, check_name_of, past},
+    limits::{
+        ANSWER_AGE, MAX_BATCH_BYTES, MAX_ITEMS, MAX_TEXT, OVERHEAD, RENEWAL, check_name_of, past,
+    },
     store::{self, Change, Fault, Outcome, Snapshot},
     wire::{self, Answer, Ask, ClientId, Handle, Number, Op, Stamp, TupleOp},
 };
@@ -33,6 +35,9 @@ pub(super) struct State {
     pub waiters: Waiters,
     pub iterators: Leases<Snapshot>,
     pub recent: Recent,
+    ticked_at: Instant,
+    /// Before this, no transaction or iterator loses its lease.
+    grace_until: Instant,
     upkeep_at: Instant,
     forget_at: Instant,
 }
@@ -109,7 +114,9 @@ impl State {
             iterators: Leases::new(rules.lease),
             recent: Recent::new(),
             rules,
-            upkeep_at: Instant::now(),
+            ticked_at: Instant::now(),
+            grace_until: Instant::now(),
+            upkeep_at: Instant::now() + Duration::MAX,
             forget_at: Instant::now(),
         }
     }
@@ -231,8 +238,19 @@ impl State {
         reserved.into_iter().chain(locked).try_for_each(|(shelf, id)| self.offer_again(shelf, id))
     }
 
+    /// Called once the host has started. On a full disk upkeep can fail, and the start would fail with it.
+    pub fn begin_upkeep(&mut self) -> Outcome<()> {
+        self.upkeep_at = Instant::now();
+        Ok(())
+    }
+
     pub fn tick(&mut self, sent: Instant) -> Outcome<()> {
+        // A host that was stopped or asleep could hear no renewal, so its clients get a whole lease.
+        if mem::replace(&mut self.ticked_at, sent) + RENEWAL < sent {
+            self.grace_until = sent + self.rules.lease;
+        }
         let lapsed = self.iterators.lapsed(sent).chain(self.transactions.lapsed(sent));
+        let lapsed = lapsed.filter(|_| sent >= self.grace_until);
         for handle in Vec::from_iter(lapsed.chain(self.waiters.lapsed(sent))) {
             self.release(handle)?;
         }

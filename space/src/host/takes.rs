@@ -27,7 +27,11 @@ impl State {
                     Row { id, fields, expires: left.map(|left| at.saturating_add_unsigned(left)) };
                 self.put(shelf, (id, None, Some(row.fields.clone())), row.expires)?;
                 self.recent.note(shelf, place.caller, Deed::new(Operation::Write, 1, &row));
-                if let Some(place) = self.store.late_place(shelf, id)? {
+                let former = self.store.late_place(shelf, id)?;
+                // A page may have passed its place while it was out.
+                if former.unwrap_or(id) <= self.transactions.paged(shelf) {
+                    self.place_last(shelf, id, at)?;
+                } else if let Some(place) = former {
                     self.store.apply(&Change::Late { shelf, id, place, at })?;
                 }
             }

@@ -61,7 +61,9 @@ impl State {
 
     pub fn require_known(&self, user: &str) -> Outcome<()> {
         if self.store.password_hash(user)?.is_none() {
-            let why = format!("the host has no user {user:?}; a user's first call registers it");
+            let why = format!(
+                "the host has no user {user:?}; a user is registered when it first opens a space"
+            );
             return Err(ErrorKind::NotFound.because(why).into());
         }
         Ok(())

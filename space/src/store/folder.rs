@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Fault, Outcome, Store, audit::audit, damaged, disk::Disk, now};
 use crate::{Error, ErrorKind, wire::random_id};
@@ -66,12 +66,7 @@ impl Store {
              PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
              PRAGMA journal_size_limit = 67108864;",
         )?;
-        db.execute_batch(concat!(
-            "BEGIN;",
-            include_str!("paging.sql"),
-            include_str!("prepared.sql"),
-            "COMMIT;"
-        ))?;
+        add_optional_tables(&db)?;
         restore(&db)?;
         let sql = "SELECT id, last_tuple, (SELECT ifnull(max(position), 0) FROM log) FROM store";
         let (id, last_tuple, position) = db.query_row(sql, [], |row| row.try_into())?;
@@ -194,4 +189,22 @@ pub(super) fn create(
     #[cfg(unix)]
     File::open(folder)?.sync_all()?;
     Ok(())
+}
+
+/// Adds the tables that a store of format 1 may lack. A store on a full disk must still open, so it
+/// has them in memory until its next start.
+fn add_optional_tables(db: &Connection) -> Outcome<()> {
+    let sql =
+        concat!("BEGIN;", include_str!("paging.sql"), include_str!("prepared.sql"), "COMMIT;");
+    match db.execute_batch(sql) {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => {
+            tracing::warn!("the host's disk is full; make room, and then restart the host");
+            if !db.is_autocommit() {
+                db.execute_batch("ROLLBACK")?;
+            }
+            db.execute_batch("PRAGMA temp_store = MEMORY")?;
+            Ok(db.execute_batch(&sql.replace("IF NOT EXISTS ", "IF NOT EXISTS temp."))?)
+        }
+        outcome => Ok(outcome?),
+    }
 }

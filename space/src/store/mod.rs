@@ -88,6 +88,8 @@ impl From<rusqlite::Error> for Fault {
         Self::Broken(match cause.code {
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => return damaged(error),
             ErrorCode::DiskFull => disk_full(),
+            // The index of the journal could not grow.
+            _ if cause.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => disk_full(),
             _ if cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC => ErrorKind::OutcomeUnknown
                 .because("the host's disk failed to sync; the outcome is unknown"),
             _ => ErrorKind::Storage.because(format_args!("the host's store failed: {error}")),

@@ -110,6 +110,21 @@ async fn a_take_that_is_cancelled_after_the_host_has_done_it_puts_its_tuples_bac
 }
 
 #[tokio::test]
+async fn a_tuple_whose_take_is_undone_comes_in_a_later_page() {
+    let site = Site::new().await;
+    let client = site.client().await;
+    let (space, all, first) = (client.open(NAME).await.unwrap(), template![], template![1]);
+    space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
+    let mut take = space.take(&first).boxed();
+    assert!(take.as_mut().now_or_never().is_none());
+    soon(async { while space.count(&all).await.unwrap() == 2 {} }).await;
+    let page = space.page(&all, None, 1).await.unwrap();
+    drop(take);
+    soon(client.wait_for_undos()).await;
+    assert_eq!(tuples(space.page(&all, Some(page[0].id()), 9).await.unwrap()), [tuple![1]]);
+}
+
+#[tokio::test]
 async fn a_take_with_an_unknown_outcome_is_undone_when_its_host_is_back() {
     let site = Site::new().await;
     let client = site.client().await.with_timeout(Duration::from_secs(1));

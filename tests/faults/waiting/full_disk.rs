@@ -158,3 +158,24 @@ fn a_store_and_its_backup_are_restored_from_read_only_media() {
         assert_eq!(output(&host, "read s [] --all"), "[1]\n");
     }
 }
+
+#[test]
+fn a_store_of_the_first_release_opens_on_a_full_disk() {
+    let disk = Disk::new();
+    let (data, room) = (disk.path("data"), disk.path("room"));
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/space/tests/format-1/spaces.db");
+    let key = disk.path("data/key");
+    disk.inside
+        .shell(&format!("mkdir {data} && cp {stored} {data} && head -c 32K /dev/zero > {room}"));
+    disk.inside.start(&format!("node --listen 127.0.0.1:0 --key-file {key}")).terminate().exits(0);
+    disk.fill();
+    // SQLite needs so much to read a store at all.
+    disk.inside.shell(&format!("rm {room}"));
+    let host = disk.inside.start(&format!("space serve --listen 127.0.0.1:0 --data {data}"));
+    host.wait_for_warning("disk is full");
+    let copy = tempfile::tempdir().unwrap();
+    std::fs::copy(stored, copy.path().join("spaces.db")).unwrap();
+    let serve = format!("space serve --listen 127.0.0.1:0 --data {}", copy.path().display());
+    let (roomy, all) = (Host::default().start(&serve), "read jobs [] --all");
+    assert_eq!(output(&host, all), output(&roomy, all));
+}

@@ -70,29 +70,25 @@ fn a_client_that_sleeps_past_its_lease_loses_its_transaction() {
 }
 
 #[test]
-fn a_transaction_whose_host_has_slept_commits_whole_or_gives_the_job_back() {
+fn a_transaction_outlasts_a_sleep_of_its_host() {
     let cluster = Cluster::new(1);
     let laptop = Laptop::on(cluster.host(0));
     let taken = Taken::new(&cluster, &laptop.host, cluster.host(0));
     laptop.sleep(&[&taken.space_host], SLEEP, || ());
-    // It depends on whether a renewal reaches the host before it looks at its leases.
-    match taken.commit() {
-        204 => drop(taken.run("read jobs []").exits(4)),
-        410 => assert_eq!(taken.take_elsewhere(), "[7]\n"),
-        other => panic!("the commit was answered with {other}"),
-    }
+    taken.run("take jobs [] --timeout 30s").exits(4);
+    assert_eq!(taken.commit(), 204);
+    taken.run("read jobs []").exits(4);
 }
 
 #[test]
-fn the_lease_of_a_crashed_client_runs_out_while_its_host_sleeps() {
+fn the_job_of_a_client_that_crashed_is_free_again_after_a_sleep_of_its_host() {
     let cluster = Cluster::new(1);
     let laptop = Laptop::on(cluster.host(0));
     let mut taken = Taken::new(&cluster, &laptop.host, cluster.host(0));
     taken.gateway.crash();
     laptop.sleep(&[&taken.space_host], SLEEP, || ());
     taken.run("read jobs [] --timeout 30s").exits(0);
-    // Far less than the lease.
-    assert_eq!(taken.run("take jobs [] --wait 2s").exits(0).text(), "[7]\n");
+    assert_eq!(taken.take_elsewhere(), "[7]\n");
 }
 
 #[test]

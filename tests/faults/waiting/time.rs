@@ -119,3 +119,25 @@ fn set_clock(machine: &Machine, year: u32) {
     let next = machine.file("next-clock", &format!("@{year}-06-01 12:00:00\n"));
     fs::rename(next, machine.path("clock")).unwrap();
 }
+
+/// The preloaded library of the sleep tests cannot tell this, since the clock is not read through libc.
+#[test]
+fn the_clock_is_the_one_that_counts_sleep() {
+    const NAME: &str = "waiting::time::the_clock_is_the_one_that_counts_sleep";
+    const SLEPT: u64 = 500_000_000;
+    let seconds = |reading: &str| -> u64 {
+        let digits = reading.split_once("Instant(").unwrap().1;
+        digits.split(['.', 's']).next().unwrap().parse().unwrap()
+    };
+    let now = format!("{:?}", rootcast_clock::Instant::now());
+    if std::env::var_os("PRINT_THE_CLOCK").is_some() {
+        return println!("{now}");
+    }
+    // This test again, in a time namespace in which only CLOCK_BOOTTIME is ahead.
+    let test = std::env::current_exe().unwrap();
+    let printed = Host::default().shell(&format!(
+        "PRINT_THE_CLOCK=1 unshare -r --time --boottime {SLEPT} --fork {} --exact {NAME} --nocapture",
+        test.display()
+    ));
+    assert!(seconds(&printed) >= seconds(&now) + SLEPT, "{printed}");
+}

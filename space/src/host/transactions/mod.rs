@@ -169,7 +169,7 @@ impl Transactions {
         *furthest = reached.max(*furthest);
     }
 
-    fn paged(&self, shelf: Shelf) -> i64 {
+    pub fn paged(&self, shelf: Shelf) -> i64 {
         self.paged.get(&shelf).copied().unwrap_or_default()
     }
 
@@ -243,13 +243,17 @@ impl State {
                 self.put(own.shelf, (id, before, after.map(|row| row.fields)), expires)?;
             }
             if is_new && id <= paged {
-                self.store.last_tuple += 1;
-                let (shelf, at) = (own.shelf, place.now);
-                self.store.apply(&Change::Late { shelf, id, place: self.store.last_tuple, at })?;
+                self.place_last(own.shelf, id, place.now)?;
             }
         }
         own.deeds.into_iter().for_each(|deed| self.recent.note(own.shelf, place.caller, deed));
         Ok(Answer::Done)
+    }
+
+    /// Makes a tuple come after all others in the order of pages.
+    pub fn place_last(&mut self, shelf: Shelf, id: i64, at: i64) -> Outcome<()> {
+        self.store.last_tuple += 1;
+        self.store.apply(&Change::Late { shelf, id, place: self.store.last_tuple, at })
     }
 
     pub fn release_tuples(&mut self, mut ids: Vec<i64>, place: Place) -> Outcome<Answer> {
