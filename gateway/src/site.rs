@@ -69,8 +69,8 @@ impl Site {
         self.0.node.get().ok_or_else(|| Problem::unavailable("the node has not joined yet"))
     }
 
-    /// Completes when the gateway closes, but not while the task has only run out of its turn. So a
-    /// task that polls its messages first sends all that have arrived before it ends.
+    /// Completes when the gateway closes, but not while the task has used up tokio's cooperative
+    /// budget. So a task that polls its messages first sends all that have arrived before it ends.
     pub(crate) fn closed(&self) -> impl Future<Output = ()> + use<> {
         cooperative(self.0.closing.clone().cancelled_owned())
     }

@@ -91,7 +91,7 @@ pub(crate) fn respond(
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
     New,
-    /// Its first call was put off. It begins with a gap, since it was told that it was connected.
+    /// Its first call got 200 and an empty stream, so it may believe that it was subscribed. It begins with a gap.
     Late,
     /// It has lost its place. It begins with a gap, and not with a past that it may have had.
     Lost,

@@ -107,7 +107,14 @@ impl Parser {
             let why = format!("a `ref` is a number or a string, of at most {MAX_REF} bytes");
             return (Reference(None), Err(Problem::bad_request(why)));
         }
-        let command = self.command(&mut fields).and_then(|it| fields.finish().map(|()| it));
+        let command =
+            self.command(&mut fields).and_then(|command| match (command, fields.finish()) {
+                // Its request must fail too, or the asker would wait for nothing.
+                (Command::Reply { ticket, .. }, Err(problem)) => {
+                    Ok(Command::Reply { ticket, content: Err(problem) })
+                }
+                (command, known) => known.map(|()| command),
+            });
         (Reference(reference.map(ToOwned::to_owned)), command)
     }
 

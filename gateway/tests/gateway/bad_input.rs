@@ -76,13 +76,17 @@ async fn a_reply_that_is_refused_fails_its_request() {
     let served = Served::new().await;
     let mut socket = served.socket().await;
     socket.ok(json!({"op": "respond", "pattern": "q"})).await;
-    let replying = async {
-        let ticket = socket.next().await["ticket"].take();
-        let reply = json!({"op": "reply", "ticket": ticket, "headers": {"h": "a".repeat(70_000)}});
-        socket.fails(reply, "bad_request", "64 KiB").await;
-    };
-    let (answer, ()) = tokio::join!(served.post("/v1/request?topic=q", ""), replying);
-    answer.fails(502, "responder_failed", "64 KiB");
+    for (field, value, words) in
+        [("headers", json!({"h": "a".repeat(70_000)}), "64 KiB"), ("txt", json!("a"), "`txt`")]
+    {
+        let replying = async {
+            let ticket = socket.next().await["ticket"].take();
+            let reply = json!({"op": "reply", "ticket": ticket, field: value});
+            socket.fails(reply, "bad_request", words).await;
+        };
+        let (answer, ()) = tokio::join!(served.post("/v1/request?topic=q", ""), replying);
+        answer.fails(502, "responder_failed", words);
+    }
 }
 
 #[tokio::test]
