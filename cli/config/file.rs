@@ -21,6 +21,8 @@ use crate::failure::Failure;
 /// Those at the top that are no flags.
 pub const KEYS: [&str; 4] = ["preset", "node", "gateway", "space"];
 const MAX_BYTES: u64 = 1 << 20;
+/// Of dots and opening brackets. Each may begin a table, for which the parser takes a kilobyte.
+const MAX_TABLES: usize = 100_000;
 
 pub fn read(path: &Path) -> Result<(Layer, Settings, Options, Hosting), Failure> {
     let refuse = |why: &dyn Display| {
@@ -37,6 +39,10 @@ pub fn read(path: &Path) -> Result<(Layer, Settings, Options, Hosting), Failure>
     let is_foreign = |c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER;
     if let Some(at) = text.find(is_foreign) {
         let cause = "this is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8";
+        return Err(file.mistake(at, cause));
+    }
+    if let Some((at, _)) = text.match_indices(['.', '[', '{']).nth(MAX_TABLES) {
+        let cause = format!("the file is past the limit of {MAX_TABLES} dots and opening brackets");
         return Err(file.mistake(at, cause));
     }
     file.parse()

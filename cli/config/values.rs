@@ -111,7 +111,7 @@ pub(super) fn nearest(
     key: &str,
     names: impl Iterator<Item = &'static str>,
 ) -> Option<&'static str> {
-    let wrong = key.to_lowercase();
+    let wrong = rootcast_base::excerpt(key).to_string().to_lowercase();
     let likeness = |name: &&str| (strsim::jaro(&wrong, name) * 1000.0) as u32;
     names.max_by_key(likeness).filter(|name| likeness(name) >= 700)
 }

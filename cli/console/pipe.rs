@@ -2,27 +2,39 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, ErrorKind, Read, Write},
+    iter,
     time::Duration,
 };
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    fs::{FileType, Mode, OFlags, fstat, open},
-    io::{ioctl_fionread, retry_on_intr},
+    fs::{FileType, FlockOperation, Mode, OFlags, fcntl_lock, fstat, open},
+    io::{Errno, ioctl_fionread, retry_on_intr, write},
+    pipe::PIPE_BUF,
 };
 
+const CLOSED: PollFlags = PollFlags::ERR.union(PollFlags::HUP);
 /// No event tells that a pipe is empty, so it is polled, at pauses that double between these.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// Whether the reader has gone within `patience`. With `None` it blocks until then.
 pub fn closes_within(patience: Option<Duration>) -> bool {
+    wait_for(PollFlags::empty(), patience).intersects(CLOSED)
+}
+
+/// Returns what is so of standard output, as soon as that is `wanted` or closed.
+fn wait_for(wanted: PollFlags, patience: Option<Duration>) -> PollFlags {
     let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    let mut watched = [PollFd::new(&stdout, wanted)];
     let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-    retry_on_intr(|| poll(&mut watched, patience.as_ref())).is_ok()
-        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+    let polled = retry_on_intr(|| poll(&mut watched, patience.as_ref()));
+    polled.map_or(PollFlags::empty(), |_| watched[0].revents())
+}
+
+fn pauses() -> impl Iterator<Item = Duration> {
+    iter::successors(Some(SHORTEST_PAUSE), |pause| Some(LONGEST_PAUSE.min(*pause * 2)))
 }
 
 /// Standard output, if that is a pipe.
@@ -40,36 +52,76 @@ impl Pipe {
         ioctl_fionread(io::stdout()).unwrap_or(0)
     }
 
-    /// Blocks until the reader has read `job`, which was the last thing written. Returns false if the
-    /// reader has gone without it, or if `is_stopping` and the job could be taken back.
-    pub fn wait_until_read(self, job: &[u8], is_stopping: impl Fn() -> bool) -> bool {
-        let mut pause = SHORTEST_PAUSE;
-        while self.unread() > 0 {
-            if closes_within(Some(pause)) {
-                return self.unread() == 0;
+    /// Writes a job, and blocks until it is read. Fails if the reader has gone without it, or if
+    /// `is_stopping` and the reader has not begun it. `on_write` hears of each write's size.
+    pub fn deliver(
+        self,
+        job: &[u8],
+        is_stopping: impl Fn() -> bool,
+        on_write: impl Fn(usize),
+    ) -> io::Result<()> {
+        let _turn = self.wait_for_turn(&is_stopping)?;
+        let (mut written, mut pauses) = (0, pauses());
+        loop {
+            let rest = &job[written..];
+            let state = match rest {
+                [] => wait_for(PollFlags::empty(), pauses.next()),
+                _ => wait_for(PollFlags::OUT, Some(LONGEST_PAUSE)),
+            };
+            if rest.is_empty() && self.unread() == 0 {
+                return Ok(());
+            } else if state.intersects(CLOSED) || is_stopping() && self.take_back(&job[..written]) {
+                return Err(ErrorKind::BrokenPipe.into());
+            } else if state.contains(PollFlags::OUT) {
+                // A pipe that has room takes this much without blocking.
+                let size =
+                    retry_on_intr(|| write(io::stdout(), &rest[..rest.len().min(PIPE_BUF)]))?;
+                written += size;
+                on_write(size);
             }
-            if is_stopping() && self.take_back(job).unwrap_or(false) {
-                return false;
-            }
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
-        true
     }
 
-    /// Reads `job` out of the pipe if its reader has not begun it. Otherwise the reader would do the
-    /// job later, although it has gone to another worker. Only Linux can reopen a pipe for reading.
-    fn take_back(self, job: &[u8]) -> io::Result<bool> {
-        if self.unread() != job.len() as u64 {
-            return Ok(false);
+    /// Waits until the pipe is empty and no other worker that shares it is delivering. Otherwise the
+    /// count of unread bytes would include theirs. A system that cannot lock a pipe goes without.
+    fn wait_for_turn(self, is_stopping: impl Fn() -> bool) -> io::Result<Turn> {
+        let mut pauses = pauses();
+        loop {
+            let locking = fcntl_lock(io::stdout(), FlockOperation::NonBlockingLockExclusive);
+            let turn = (!matches!(locking, Err(Errno::AGAIN | Errno::ACCESS))).then(|| Turn);
+            if let Some(turn) = turn.filter(|_| self.unread() == 0) {
+                return Ok(turn);
+            } else if closes_within(pauses.next()) || is_stopping() {
+                return Err(ErrorKind::BrokenPipe.into());
+            }
         }
+    }
+
+    /// Reads what was `written` of a job out of the pipe, if its reader has not begun it. Otherwise the
+    /// reader would do the job later, although it has gone to another worker.
+    fn take_back(self, written: &[u8]) -> bool {
+        if self.unread() != written.len() as u64 {
+            return false;
+        }
+        // Only Linux can reopen a pipe for reading.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let mut found = vec![0; job.len()];
-        let size = File::from(open("/proc/self/fd/1", flags, Mode::empty())?).read(&mut found)?;
-        if found[..size] == *job {
-            return Ok(true);
+        let reader = open("/proc/self/fd/1", flags, Mode::empty()).map(File::from);
+        let mut found = vec![0; written.len()];
+        let size = reader.map_or(0, |mut reader| reader.read(&mut found).unwrap_or(0));
+        if found[..size] != *written {
+            // The reader has begun since the count, and needs the rest.
+            let mut stdout = io::stdout();
+            let _ = stdout.write_all(&found[..size]).and_then(|()| stdout.flush());
         }
-        // The reader has begun since the count, and needs the rest.
-        let mut stdout = io::stdout();
-        stdout.write_all(&found[..size]).and_then(|()| stdout.flush()).map(|()| false)
+        found[..size] == *written
+    }
+}
+
+/// This process's lock on the pipe.
+struct Turn;
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let _ = fcntl_lock(io::stdout(), FlockOperation::NonBlockingUnlock);
     }
 }

@@ -73,16 +73,22 @@ impl Writer {
 
 fn write_all(queue: mpsc::Receiver<Piece>, report: &watch::Sender<Progress>, stop: &Stop) {
     let pipe = Pipe::of_stdout();
+    // Those who wait are woken once for each piece, and not for each write.
+    let count = |size: usize| {
+        report.send_if_modified(|progress| {
+            progress.bytes += size as u64;
+            false
+        });
+    };
     for piece in queue {
-        let outcome = match piece {
+        let outcome = match (piece, pipe) {
             // The data matters more than the notes, so a closed standard error stops nothing.
-            Piece::Note(line) => io::stderr().write_all(line.as_bytes()).or(Ok(())),
+            (Piece::Note(line), _) => io::stderr().write_all(line.as_bytes()).or(Ok(())),
             _ if report.borrow().error.is_some() => Ok(()),
-            Piece::Data(bytes) => write_data(&bytes, report),
-            Piece::Job(bytes) => write_data(&bytes, report).and_then(|()| {
-                let is_read = |pipe: Pipe| pipe.wait_until_read(&bytes, || stop.is_requested());
-                pipe.is_none_or(is_read).then_some(()).ok_or(ErrorKind::BrokenPipe.into())
-            }),
+            (Piece::Job(job), Some(pipe)) => pipe.deliver(&job, || stop.is_requested(), count),
+            (Piece::Job(bytes) | Piece::Data(bytes), _) => bytes
+                .chunks(PART_BYTES)
+                .try_for_each(|part| RawStdout.write_all(part).map(|()| count(part.len()))),
         };
         report.send_modify(|progress| {
             progress.pieces += 1;
@@ -91,15 +97,15 @@ fn write_all(queue: mpsc::Receiver<Piece>, report: &watch::Sender<Progress>, sto
     }
 }
 
-fn write_data(bytes: &[u8], report: &watch::Sender<Progress>) -> io::Result<()> {
-    let mut stdout = io::stdout();
-    for part in bytes.chunks(PART_BYTES) {
-        stdout.write_all(part).and_then(|()| stdout.flush())?;
-        // Those who wait are woken once for each piece, and not for each part.
-        report.send_if_modified(|progress| {
-            progress.bytes += part.len() as u64;
-            false
-        });
+/// Standard output with no buffer. Unlike `io::Stdout`, it reports a descriptor that cannot be written.
+struct RawStdout;
+
+impl Write for RawStdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::io::write(io::stdout(), bytes)?)
     }
-    Ok(())
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -58,21 +58,24 @@ impl Worker {
 
     /// Runs the command once. An error says why the job is not done.
     pub async fn run(&self, job: &[u8]) -> Result<(), String> {
-        let outcome = tokio::select! {
+        let name = self.program.name();
+        let fault = tokio::select! {
             biased;
-            outcome = self.program.run(job) => outcome,
+            outcome = self.program.run(job) => outcome.err(),
             () = self.stop.requested_and_waited(self.grace) => {
-                let (name, grace) = (self.program.name(), format_duration(self.grace));
-                Err(format!("{name} was killed {grace} after the stop (--timeout)"))
+                let grace = format_duration(self.grace);
+                return Err(format!("{name} was killed {grace} after the stop (--timeout)"));
             }
         };
-        if outcome.is_ok() {
+        let Some(fault) = fault else {
             self.backoff.take();
-        } else if is_output_closed() {
-            // A command that cannot write its output would fail at every later job too.
+            return Ok(());
+        };
+        // A command that cannot write its output would fail at every later job too.
+        if fault.is_broken_pipe() && is_output_closed() {
             self.stop.request();
         }
-        outcome
+        Err(format!("{name} {fault}"))
     }
 
     /// Begins a pause, which is longer after each failure until a command succeeds.

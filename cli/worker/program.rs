@@ -8,6 +8,7 @@ use std::{
     fmt::Display,
     future::pending,
     io,
+    os::unix::process::ExitStatusExt,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
@@ -38,7 +39,7 @@ pub struct Output {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+pub enum Fault {
     #[error("could not be run: {0}")]
     Io(#[from] io::Error),
     #[error("ended with {0}")]
@@ -47,6 +48,14 @@ enum Fault {
     TooMuchOutput(usize),
     #[error("was killed after {} (--kill-after)", format_duration(*.0))]
     TooSlow(Duration),
+}
+
+impl Fault {
+    /// Whether the command died by SIGPIPE, or is a shell whose last command did.
+    pub fn is_broken_pipe(&self) -> bool {
+        let number = Signal::PIPE.as_raw();
+        matches!(self, Self::Status(it) if it.signal() == Some(number) || it.code() == Some(128 + number))
+    }
 }
 
 impl Program {
@@ -65,10 +74,9 @@ impl Program {
         self.name.display()
     }
 
-    /// Runs it with this process's own outputs. An error says how it failed. Cancelling kills it.
-    pub async fn run(&self, input: &[u8]) -> Result<(), String> {
-        let outcome = self.spawn(input, Stdio::inherit, succeeds).await;
-        outcome.map_err(|fault| format!("{} {fault}", self.name()))
+    /// Runs it with this process's own outputs. Cancelling kills it.
+    pub async fn run(&self, input: &[u8]) -> Result<(), Fault> {
+        self.spawn(input, Stdio::inherit, succeeds).await
     }
 
     /// Runs it and collects its outputs. An error says how it failed. Cancelling kills it.

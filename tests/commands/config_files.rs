@@ -85,3 +85,14 @@ fn a_config_file_may_be_a_mebibyte_and_no_more() {
     site.write("node.toml", "#".repeat((1 << 20) + 1));
     site.run(command).fails(2, "past the limit of 1.0 MiB");
 }
+
+#[test]
+fn a_file_of_too_many_tables_is_refused_before_it_is_parsed() {
+    let site = Site::new();
+    site.write(
+        "c.toml",
+        String::from_iter((0..6000).map(|n| format!("k{n}{}=1\n", ".a".repeat(70)))),
+    );
+    site.run("members --config c.toml")
+        .fails(2, "c.toml:1429: the file is past the limit of 100000");
+}

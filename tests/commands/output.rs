@@ -23,7 +23,6 @@ fn a_closed_output_ends_the_join_of_a_command_that_prints_data() {
         "node --listen 127.0.0.1:0",
         "cluster 2 --listen 127.0.0.1:0",
         "sub t",
-        "space take s [] --wait 1h",
         "space read s []",
         "space watch s []",
         "space export s",
@@ -31,6 +30,8 @@ fn a_closed_output_ends_the_join_of_a_command_that_prints_data() {
         let line = format!("{command} --timeout 1h --join {silent}");
         with_closed_output(Host::default().command(&line)).finish().exits(0);
     }
+    let take = Host::default().command(&format!("space take s [] --timeout 1h --join {silent}"));
+    with_closed_output(take).finish().fails(1, "nothing was taken");
 }
 
 #[test]

@@ -66,6 +66,7 @@ fn an_admin_manages_users_and_a_user_its_own_password() {
     let by = |user: &str, password: &str, line: &str| {
         served.run(&format!("{line} --user {user} --password-file {password}"))
     };
+    by("ann", "old", "count s []").exits(0);
     by("ann", "old", "set-password s --new-password-file new").exits(0);
     by("ann", "old", "count s []").fails(6, "wrong password");
     for line in ["users s", "remove-user s root", "set-password s root --new-password-file new"] {

@@ -4,7 +4,7 @@ use std::io;
 
 use rustix::process::Signal;
 
-use super::{Served, jobs};
+use super::{Served, jobs, sorted};
 use crate::{harness::Process, read_line, until, until_readable};
 
 #[test]
@@ -52,8 +52,9 @@ fn a_waiter_stops_at_once_while_its_host_is_gone() {
 fn what_cannot_be_printed_stays_in_its_place() {
     let served = Served::new("s");
     served.feed("import s", jobs(0..3)).exits(0);
-    for flags in ["", "--all", "--wait 1s"] {
-        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    // The last is open only for reading.
+    for (flags, writes) in [("", true), ("--all", true), ("--wait 1s", true), ("--all", false)] {
+        let full = std::fs::File::options().read(true).write(writes).open("/dev/full").unwrap();
         let mut taker = Process::spawn(served.command(&format!("take s [] {flags}")).stdout(full));
         taker.finish().fails(1, "cannot write to standard output");
         assert_eq!(served.ok("read s [] --all"), jobs(0..3));
@@ -92,6 +93,33 @@ fn a_signal_while_the_reader_is_blocked_neither_loses_nor_doubles_a_tuple() {
         assert_eq!(io::read_to_string(reader).unwrap(), "");
         assert_eq!(served.ok("take s [] --all"), jobs(20..500));
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stop_leaves_no_part_of_a_tuple_that_is_longer_than_the_pipe() {
+    let (served, tuple) = (Served::new("s"), format!("[\"{}\"]\n", "x".repeat(200_000)));
+    served.feed("write s -", &*tuple).exits(0);
+    let (reader, writer) = io::pipe().unwrap();
+    let mut taker = Process::spawn(served.command("take s []").stdout(writer));
+    until_readable(&reader);
+    taker.terminate().dies_by(Signal::TERM);
+    assert_eq!(io::read_to_string(reader).unwrap(), "");
+    assert!(served.ok("take s []") == tuple);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn takers_that_share_a_pipe_remove_just_what_was_read() {
+    let served = Served::new("s");
+    served.feed("import s", jobs(0..200)).exits(0);
+    let (mut reader, writer) = io::pipe().unwrap();
+    let mut takers = [writer.try_clone().unwrap(), writer]
+        .map(|writer| Process::spawn(served.command("take s [] --all").stdout(writer)));
+    let read = String::from_iter((0..150).map(|_| read_line(&mut reader)));
+    drop(reader);
+    takers.iter_mut().for_each(|taker| drop(taker.finish()));
+    assert_eq!(sorted(&(read + &served.ok("take s [] --all"))), sorted(&jobs(0..200)));
 }
 
 #[test]

@@ -47,12 +47,15 @@ fn a_worker_whose_host_is_down_fails_and_does_not_end_as_if_idle() {
     let member = crate::harness::Host::default().members(1).remove(0);
     let mut served = Served::new(&format!("s --join {}", member.addr()));
     served.ok("write s [1]");
-    let line =
-        format!("space take s [] --all --wait 5s --timeout 3s --join {} -- cat", member.addr());
-    let mut worker = Process::spawn(&mut served.site.command(&line));
-    crate::until("the first job", || served.ok("count s []") == "0\n");
+    let folder = tempfile::tempdir().unwrap();
+    let (gate, join) = (fifo(&folder, "gate"), member.addr());
+    let line = format!("space take s [] --all --wait 2s --timeout 3s --join {join} -- cat");
+    let mut worker = Process::spawn(served.site.command(&line).arg(&gate));
+    let gate = File::create(gate).unwrap();
     served.host.terminate().exits(0);
-    worker.finish().fails(3, "no live host");
+    drop(gate);
+    let notes = worker.finish().fails(3, "no live host").notes();
+    assert!(notes[0].contains("may be given out again"), "{notes:?}");
 }
 
 #[test]
@@ -62,6 +65,17 @@ fn a_failed_job_is_tried_again() {
     let script = "echo >> tries; test $(wc -l < tries) -ge 4 && cat";
     let ended = served.worker("take s [] --all", script).finish().exits(0);
     assert_eq!((ended.text(), ended.notes().len()), (jobs(0..1), 3));
+    assert_eq!(served.ok("count s []"), "0\n");
+}
+
+#[test]
+fn a_closed_output_does_not_end_a_worker_whose_command_fails_for_another_cause() {
+    let served = Served::new("s");
+    served.feed("import s", jobs(0..3)).exits(0);
+    let ((_, writer), script) =
+        (std::io::pipe().unwrap(), "test -e once || { touch once; false; }");
+    let mut command = served.command("take s [] --all");
+    Process::spawn(command.args(["--", "sh", "-c", script]).stdout(writer)).finish().exits(0);
     assert_eq!(served.ok("count s []"), "0\n");
 }
 

@@ -14,23 +14,23 @@ use rootcast_space::{
     patient::{self, Held},
 };
 
-use super::{Halt, Visit, args::Take, text};
+use super::{
+    Halt, Visit,
+    args::{Find, Take},
+    text,
+};
 use crate::{stop::Stop, worker::Worker};
 
 pub async fn run(args: Take, visit: &mut Visit<'_>) -> Result<(), Halt> {
     let Take { find: mut args, worker } = args;
-    let worker = Worker::new(&worker, visit.stop, visit.config.timeout)?;
-    match worker {
-        Some(_) => args.first = true,
-        None => visit.console.stop_with_output()?,
-    }
-    let template = text::template(&args, visit.stop).await?;
-    let union = visit.open_union(&args.query.target, &args.also).await?;
-    let source = Source { union, template, stop: visit.stop };
-    match &worker {
-        Some(worker) if args.all => work::all(&source, worker, &args, visit.console).await,
-        Some(worker) => work::one(&source, worker, &args).await,
-        None => print::run(&source, &args, visit.console).await,
+    let Some(worker) = Worker::new(&worker, visit.stop, visit.config.timeout)? else {
+        return print::run(&args, visit).await;
+    };
+    args.first = true;
+    let source = Source::open(&args, visit).await?;
+    match args.all {
+        true => work::all(&source, &worker, &args, visit.console).await,
+        false => work::one(&source, &worker, &args).await,
     }
 }
 
@@ -41,7 +41,13 @@ struct Source<'a> {
     stop: &'a Stop,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    async fn open(args: &Find, visit: &mut Visit<'a>) -> Result<Self, Halt> {
+        let template = text::template(args, visit.stop).await?;
+        let union = visit.open_union(&args.query.target, &args.also).await?;
+        Ok(Self { union, template, stop: visit.stop })
+    }
+
     /// Holds up to `limit` matches of one space. `None` if there is none within `wait`.
     async fn hold(&self, limit: usize, wait: Option<Duration>) -> Result<Option<Held>, Halt> {
         let holding =

@@ -5,10 +5,10 @@ use std::{pin::pin, time::Duration};
 use rootcast_clock::{Instant, timeout_at};
 use rootcast_space::{Entry, Error, ErrorKind, Transaction, patient::Held};
 
-use super::{Halt, Source, not_removed};
+use super::{Halt, Source, Visit, not_removed};
 use crate::{
     commands::space::{args::Find, lines, read::no_match},
-    console::Console,
+    console::{Console, is_output_closed},
     failure::{Failure, printable},
 };
 
@@ -18,16 +18,30 @@ const MAX_BATCH: usize = 100;
 /// What the reader has not reached by this time is released, so a slow one keeps no tuples from others.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 
-pub async fn run(source: &Source<'_>, args: &Find, console: &mut Console) -> Result<(), Halt> {
+pub async fn run(args: &Find, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    visit.console.stop_with_output()?;
+    let mut delivered = 0;
+    match take(args, &mut delivered, visit).await {
+        // An exit with 0 would say that a tuple was taken, and a loop around this command would spin.
+        Err(Halt::Stopped) if delivered == 0 && is_output_closed() => {
+            Err(Failure::Other("standard output is closed; nothing was taken".into()).into())
+        }
+        outcome => outcome,
+    }
+}
+
+async fn take(args: &Find, delivered: &mut usize, visit: &mut Visit<'_>) -> Result<(), Halt> {
+    let source = Source::open(args, visit).await?;
     let mut held = source.hold(1, args.wait).await?.ok_or_else(|| no_match(args.wait))?;
     loop {
-        let delivered = deliver(held, args.ids, console).await?;
-        if delivered == 0 {
+        let count = deliver(held, args.ids, visit.console).await?;
+        *delivered += count;
+        if count == 0 {
             return Err(Halt::Stopped);
         } else if !args.all {
             return Ok(());
         }
-        match source.hold(MAX_BATCH.min(2 * delivered), None).await? {
+        match source.hold(MAX_BATCH.min(2 * count), None).await? {
             Some(next) => held = next,
             None => return Ok(()),
         }
@@ -42,7 +56,7 @@ async fn deliver(mut held: Held, with_ids: bool, console: &mut Console) -> Resul
         let is_delivered = match timeout_at(deadline, &mut delivery).await {
             Ok(is_delivered) => is_delivered,
             Err(_) => {
-                // After an error they are still listed, and the release below tries again.
+                // After an error they are still listed, so nothing below commits their removal.
                 let _ = release(&held.transaction, &mut held.entries, delivered + 1).await;
                 delivery.await
             }

@@ -48,6 +48,7 @@ pub async fn all(
     console: &mut Console,
 ) -> Result<(), Halt> {
     let stop = source.stop;
+    let waits = args.wait.is_some_and(|wait| !wait.is_zero());
     let next_job = async || {
         stop.interrupts(worker.ready()).await;
         source.hold(1, args.wait).await
@@ -74,10 +75,7 @@ pub async fn all(
                     (has_taken, may_match) = (true, true);
                 }
                 // A worker that waits keeps waiting while it is not idle.
-                Ok(None) => {
-                    let waits = args.wait.is_some_and(|wait| !wait.is_zero());
-                    may_match |= waits && (!running.is_empty() || retries.any_left());
-                }
+                Ok(None) => may_match |= waits && (!running.is_empty() || retries.any_left()),
                 Err(cause) => halt = halt.or(Some(cause)),
             },
             Some(outcome) = running.next() => {
@@ -89,10 +87,12 @@ pub async fn all(
                         console.note(printable(&format!("failed id={id}: {why}")));
                         retries.add(held, worker).await;
                     }
-                    Attempt::NotRemoved(error) if error.kind() == ErrorKind::Aborted => {
+                    // A host that stays away, or refuses, also fails the next search.
+                    Attempt::NotRemoved(error) if waits || error.kind() == ErrorKind::Aborted => {
                         console.note(printable(&format!("warning: {}", not_removed(&error))));
                     }
                     Attempt::NotRemoved(error) => {
+                        search.set(Fuse::terminated());
                         halt = Some(Failure::Unconfirmed(printable(&not_removed(&error))).into());
                     }
                 }
