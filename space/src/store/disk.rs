@@ -173,6 +173,14 @@ impl Store {
         }
     }
 
+    /// A long batch may have used up the reserve, so that is restored before its calls are answered.
+    /// Until the next batch, another program could fill the disk.
+    pub(super) fn after_commit(&mut self) {
+        if self.position.abs_diff(self.disk.batch.began_at) > MIN_RESERVE / 16 {
+            self.before_batch();
+        }
+    }
+
     pub(super) fn before_change(&mut self) -> Outcome<()> {
         if !self.disk.batch.has_changed && self.disk.batch.free < SHORT {
             // A removal is tried even if this makes none.

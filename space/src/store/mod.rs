@@ -131,7 +131,7 @@ impl Store {
             self.execute("UPDATE store SET last_tuple = ?1", [self.last_tuple])?;
             self.trim_log(self.position - LOG_BYTES)?;
         }
-        self.execute("COMMIT", [])
+        self.execute("COMMIT", []).inspect(|()| self.after_commit())
     }
 
     pub(crate) fn roll_back(&mut self, began_at: i64) {

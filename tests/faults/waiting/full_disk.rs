@@ -179,3 +179,21 @@ fn a_store_of_the_first_release_opens_on_a_full_disk() {
     let (roomy, all) = (Host::default().start(&serve), "read jobs [] --all");
     assert_eq!(output(&host, all), output(&roomy, all));
 }
+
+#[test]
+fn removals_work_on_a_disk_that_fills_right_after_a_large_write() {
+    let disk = Disk::new();
+    let mut host = disk.inside.start(&format!(
+        "space serve s --listen 127.0.0.1:0 --http 127.0.0.1:0 --data {}",
+        disk.path("data")
+    ));
+    let url = format!("http://{}/v1/spaces/write?space=s", host.http());
+    // The host is stopped as soon as it has answered, so it has no later batch in which to act.
+    Host::default().shell(&format!(
+        r#"printf '["%0400000d"]' 0 | curl -sf --noproxy '*' '{url}' -d @- && kill -STOP {}"#,
+        host.pid()
+    ));
+    disk.fill();
+    host.signal(rustix::process::Signal::CONT);
+    assert_eq!(output(&host, "delete s []"), "1\n");
+}
