@@ -11,10 +11,10 @@ use std::{
 use bytes::Bytes;
 use criterion::{BenchmarkId, Criterion, Throughput};
 use rootcast_engine::{
-    Contact, Engine, Event, Incarnation, Key, Lane, NodeId, Outcome, Scope, Settings, Start, Time,
-    Topic,
+    Contact, Engine, Event, Incarnation, Key, NodeId, ReceiptOutcome, Scope, Settings, StartMode,
+    Time, Topic, TrafficClass,
 };
-use rootcast_sim::{Cluster, Conditions, Node};
+use rootcast_sim::{NetworkConditions, SimCluster, SimNode};
 
 const ROOT: usize = 0;
 const PUBLISHER: usize = 1;
@@ -22,7 +22,7 @@ const SUBSCRIBERS: usize = 15;
 const PAYLOAD: [u8; 128] = [0x5a; _];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Path {
+enum HotPath {
     /// The publisher takes messages, and makes a frame of them.
     Publish,
     /// The root takes that frame, and makes one for each child.
@@ -36,7 +36,7 @@ enum Path {
 /// A member, and guests that hang off it.
 struct Star {
     engines: Vec<Engine>,
-    frames: VecDeque<(usize, usize, Lane, Bytes)>,
+    frames: VecDeque<(usize, usize, TrafficClass, Bytes)>,
     topic: Topic,
     now: Time,
     complete: u64,
@@ -54,7 +54,7 @@ impl Star {
     fn new() -> Self {
         let (now, topic) = (Time::ZERO, Topic::new("prices").expect("it is a topic"));
         let engines = (0..=PUBLISHER + SUBSCRIBERS).map(|node| {
-            let start = if node == ROOT { Start::Alone } else { Start::Join };
+            let start = if node == ROOT { StartMode::Alone } else { StartMode::Join };
             let mut engine =
                 Engine::new(now, contact(node), Incarnation(0), Settings::lan(), start);
             if node != ROOT {
@@ -70,21 +70,21 @@ impl Star {
         // The guests join and their subscriptions come into force.
         for _ in 0..10 {
             star.wait();
-            star.exchange(Path::Publish);
+            star.exchange(HotPath::Publish);
         }
-        star.pass(1, Path::Publish);
+        star.pass(1, HotPath::Publish);
         star
     }
 
     /// Sends one batch, lets it settle, and returns what was spent on `path`.
-    fn pass(&mut self, messages: u64, path: Path) -> Duration {
+    fn pass(&mut self, messages: u64, path: HotPath) -> Duration {
         let (began, due) = (Instant::now(), self.complete + messages);
         for _ in 0..messages {
             let published = self.engines[PUBLISHER].publish(self.now, self.topic.clone(), &PAYLOAD);
             published.expect("all before it is settled");
         }
         let transmits = self.drain(PUBLISHER);
-        let mut spent = if path == Path::Publish { began.elapsed() } else { Duration::ZERO };
+        let mut spent = if path == HotPath::Publish { began.elapsed() } else { Duration::ZERO };
         self.send(PUBLISHER, transmits);
         spent += self.exchange(path);
         for _ in 0..10 {
@@ -107,19 +107,19 @@ impl Star {
         }
     }
 
-    fn exchange(&mut self, path: Path) -> Duration {
+    fn exchange(&mut self, path: HotPath) -> Duration {
         let mut spent = Duration::ZERO;
-        while let Some((from, to, lane, frame)) = self.frames.pop_front() {
+        while let Some((from, to, class, frame)) = self.frames.pop_front() {
             let began = Instant::now();
             let handled =
                 self.engines[to].handle_frame(self.now, contact(from).id, address(), frame);
             handled.expect("an engine made the frame");
             let transmits = self.drain(to);
             let is_timed = match path {
-                Path::Publish => false,
-                Path::Relay => (to, lane) == (ROOT, Lane::Bulk),
-                Path::Deliver => (to, lane) == (PUBLISHER + 1, Lane::Bulk),
-                Path::Ack => (to, lane) == (ROOT, Lane::Control),
+                HotPath::Publish => false,
+                HotPath::Relay => (to, class) == (ROOT, TrafficClass::Bulk),
+                HotPath::Deliver => (to, class) == (PUBLISHER + 1, TrafficClass::Bulk),
+                HotPath::Ack => (to, class) == (ROOT, TrafficClass::Control),
             };
             spent += if is_timed { began.elapsed() } else { Duration::ZERO };
             self.send(to, transmits);
@@ -135,7 +135,7 @@ impl Star {
                     engine.consumed(self.now, id, delivery.cost());
                     delivery.for_each(|message| drop(black_box(message)));
                 }
-                Event::Settled(settled) if settled.outcome == Outcome::Complete => {
+                Event::Settled(settled) if settled.outcome == ReceiptOutcome::Complete => {
                     self.complete += settled.count();
                 }
                 _ => {}
@@ -146,17 +146,17 @@ impl Star {
 
     fn send(&mut self, from: usize, transmits: Vec<rootcast_engine::Transmit>) {
         self.frames.extend(transmits.into_iter().map(|it| {
-            (from, it.to.id.bits() as usize, it.lane, [&it.head[..], &it.body].concat().into())
+            (from, it.to.id.bits() as usize, it.class, [&it.head[..], &it.body].concat().into())
         }));
     }
 }
 
-fn streams(criterion: &mut Criterion) {
+fn flows(criterion: &mut Criterion) {
     let paths = [
-        ("publish", Path::Publish),
-        ("relay", Path::Relay),
-        ("deliver", Path::Deliver),
-        ("ack", Path::Ack),
+        ("publish", HotPath::Publish),
+        ("relay", HotPath::Relay),
+        ("deliver", HotPath::Deliver),
+        ("ack", HotPath::Ack),
     ];
     for (name, path) in paths {
         let mut group = criterion.benchmark_group(name);
@@ -172,12 +172,12 @@ fn streams(criterion: &mut Criterion) {
 
 /// One member of a thousand picks the next hop towards a key.
 fn route(criterion: &mut Criterion) {
-    let mut cluster = Cluster::new(0, Conditions::PERFECT);
+    let mut cluster = SimCluster::new(0, NetworkConditions::PERFECT);
     for index in 0..1000 {
-        let node = cluster.add_member(&[Node(0)][..index.min(1)]);
+        let node = cluster.add_member(&[SimNode(0)][..index.min(1)]);
         assert!(cluster.run_until(Duration::from_secs(1), |it| it.is_ready(node)));
     }
-    let (engine, mut bits) = (cluster.engine(Node(500)).expect("it is running"), 0_u128);
+    let (engine, mut bits) = (cluster.engine(SimNode(500)).expect("it is running"), 0_u128);
     criterion.bench_function("route", |bencher| {
         bencher.iter(|| {
             // An odd step of about the golden ratio spreads the keys evenly.
@@ -190,7 +190,7 @@ fn route(criterion: &mut Criterion) {
 fn main() {
     let criterion = Criterion::default().warm_up_time(Duration::from_secs(1));
     let mut criterion = criterion.measurement_time(Duration::from_secs(3)).configure_from_args();
-    streams(&mut criterion);
+    flows(&mut criterion);
     route(&mut criterion);
     criterion.final_summary();
 }

@@ -31,12 +31,12 @@ const WINDOW: usize = 4000;
 const STEP: usize = 100;
 const RUNS: usize = 3;
 
-type Socket = WebSocketStream<TcpStream>;
+type WsStream = WebSocketStream<TcpStream>;
 
 /// A process that has printed a `ready` line.
-struct Server(Child, String);
+struct ServerProcess(Child, String);
 
-impl Server {
+impl ServerProcess {
     fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut ready = String::new();
@@ -54,7 +54,7 @@ impl Server {
         value.trim_end_matches("kB").trim().parse().unwrap()
     }
 
-    async fn connect(&self) -> Socket {
+    async fn connect(&self) -> WsStream {
         let address = self.field("http=");
         let (url, stream) = (format!("ws://{address}/v1/ws"), TcpStream::connect(address).await);
         let config = WebSocketConfig::default().read_buffer_size(16 << 10);
@@ -62,14 +62,14 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).unwrap();
     }
 }
 
 #[derive(Clone, Copy)]
-struct Run {
+struct Measurement {
     rate: f64,
     /// For each client, in KiB.
     idle: f64,
@@ -79,11 +79,11 @@ struct Run {
 
 /// Reads `count` messages at every client, while `publish` runs.
 async fn measure(
-    server: &Server,
+    server: &ServerProcess,
     before: f64,
-    clients: Vec<Socket>,
+    clients: Vec<WsStream>,
     publish: impl AsyncFnOnce(usize, watch::Receiver<usize>),
-) -> Run {
+) -> Measurement {
     let (number, count) = (clients.len(), DELIVERIES / clients.len());
     let idle = (server.kib("VmRSS:") - before) / number as f64;
     let (progress, began) = (watch::Sender::new(0), Instant::now());
@@ -92,12 +92,12 @@ async fn measure(
         async move {
             // The floor waits for this, and the gateway ignores it.
             client.send(Message::Pong(Default::default())).await.unwrap();
-            let (mut had, mut size) = (0, 0);
-            while had < count {
+            let (mut received, mut size) = (0, 0);
+            while received < count {
                 let Message::Text(text) = client.next().await.unwrap().unwrap() else { continue };
                 assert!(text.starts_with(r#"{"type":"message""#), "{text}");
-                (had, size) = (had + 1, text.len());
-                if had % STEP == 0 {
+                (received, size) = (received + 1, text.len());
+                if received % STEP == 0 {
                     progress.send_modify(|total| *total += STEP);
                 }
             }
@@ -107,12 +107,18 @@ async fn measure(
     publish(count, progress.subscribe()).await;
     let finished = readers.join_all().await;
     let rate = DELIVERIES as f64 / began.elapsed().as_secs_f64();
-    Run { rate, idle, peak: (server.kib("VmHWM:") - before) / number as f64, frame: finished[0].1 }
+    Measurement {
+        rate,
+        idle,
+        peak: (server.kib("VmHWM:") - before) / number as f64,
+        frame: finished[0].1,
+    }
 }
 
-async fn gateway(number: usize) -> Run {
+async fn gateway(number: usize) -> Measurement {
     let line = "node --listen 127.0.0.1:0 --http 127.0.0.1:0";
-    let server = Server::start(Command::new(env!("CARGO_BIN_EXE_rootcast")).args(line.split(' ')));
+    let server =
+        ServerProcess::start(Command::new(env!("CARGO_BIN_EXE_rootcast")).args(line.split(' ')));
     let publisher = Node::builder().join(server.field("addr=")).start().await.unwrap();
     let (before, mut clients) = (server.kib("VmRSS:"), Vec::new());
     for _ in 0..number {
@@ -135,9 +141,10 @@ async fn gateway(number: usize) -> Run {
     run
 }
 
-async fn floor(number: usize, frame: usize) -> Run {
+async fn floor(number: usize, frame: usize) -> Measurement {
     let mut command = Command::new(env::current_exe().unwrap());
-    let server = Server::start(command.env("FLOOR", format!("{} {frame}", DELIVERIES / number)));
+    let server =
+        ServerProcess::start(command.env("FLOOR", format!("{} {frame}", DELIVERIES / number)));
     let (before, mut clients) = (server.kib("VmRSS:"), Vec::new());
     for _ in 0..number {
         clients.push(server.connect().await);
@@ -163,7 +170,7 @@ async fn serve_floor(count: usize, size: usize) {
     }
 }
 
-fn median(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
+fn median(runs: &[Measurement], figure: impl Fn(&Measurement) -> f64) -> f64 {
     let mut figures = Vec::from_iter(runs.iter().map(figure));
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
@@ -173,8 +180,8 @@ fn median(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
 async fn main() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
-    if let Ok(order) = env::var("FLOOR") {
-        let (count, size) = order.split_once(' ').unwrap();
+    if let Ok(spec) = env::var("FLOOR") {
+        let (count, size) = spec.split_once(' ').unwrap();
         return serve_floor(count.parse().unwrap(), size.parse().unwrap()).await;
     }
     println!("clients  deliveries/s      floor  ratio   KiB idle  floor   KiB peak  floor");
@@ -184,7 +191,8 @@ async fn main() {
             ours.push(gateway(number).await);
             floors.push(floor(number, ours[run].frame).await);
         }
-        let both = |figure: fn(&Run) -> f64| (median(&ours, figure), median(&floors, figure));
+        let both =
+            |figure: fn(&Measurement) -> f64| (median(&ours, figure), median(&floors, figure));
         let (rate, idle, peak) = (both(|it| it.rate), both(|it| it.idle), both(|it| it.peak));
         print!("{number:7} {:13.0} {:10.0} {:6.2}", rate.0, rate.1, rate.0 / rate.1);
         println!(" {:10.1} {:6.1} {:10.1} {:6.1}", idle.0, idle.1, peak.0, peak.1);

@@ -14,7 +14,7 @@ pub use rootcast_gateway::{parse_duration, parse_wait};
 use crate::{
     commands::{bench, inspect, reply, space},
     failure::Failure,
-    labels::Labels,
+    metadata::MetadataFlags,
     sim, worker,
 };
 
@@ -43,7 +43,7 @@ A command that has a job to finish dies by SIGINT, SIGTERM or SIGHUP, after an o
 #[derive(Subcommand)]
 pub enum Mode {
     /// Run a small cluster, crash a topic's root mid-stream, and count what arrived
-    Demo(Demo),
+    Demo(DemoArgs),
     #[command(flatten)]
     Live(Box<Command>),
     /// Print a new cluster secret, for --secret-file
@@ -75,19 +75,19 @@ impl Mode {
 #[derive(Subcommand)]
 pub enum Command {
     /// Keep N members running in one process, the first on 127.0.0.1:7420
-    Cluster(Cluster),
+    Cluster(ClusterArgs),
     /// Be a member that relays, on 127.0.0.1:7420 by default; print direct messages and peer events
     Node(Flags),
     /// Print each message that matches the given topics or patterns, or run a command for each job
     #[command(name = "sub")]
-    Subscribe(Subscribe),
+    Subscribe(SubscribeArgs),
     /// Publish, and wait for the receipts
     #[command(name = "pub")]
-    Publish(Publish),
+    Publish(PublishArgs),
     /// Send a direct message to one node, and wait until it has it
-    Send(Send),
+    Send(SendArgs),
     /// Ask a responder, and print its reply
-    Request(Request),
+    Request(RequestArgs),
     /// Answer requests with a text, with themselves, or with a command's output
     Reply(reply::Args),
     #[command(flatten)]
@@ -103,11 +103,11 @@ impl Command {
     pub fn flags(&self) -> &Flags {
         match self {
             Self::Node(flags)
-            | Self::Cluster(Cluster { flags, .. })
-            | Self::Subscribe(Subscribe { flags, .. })
-            | Self::Publish(Publish { flags, .. })
-            | Self::Send(Send { flags, .. })
-            | Self::Request(Request { flags, .. })
+            | Self::Cluster(ClusterArgs { flags, .. })
+            | Self::Subscribe(SubscribeArgs { flags, .. })
+            | Self::Publish(PublishArgs { flags, .. })
+            | Self::Send(SendArgs { flags, .. })
+            | Self::Request(RequestArgs { flags, .. })
             | Self::Reply(reply::Args { flags, .. })
             | Self::Bench(bench::Args { flags, .. }) => flags,
             Self::Inspect(command) => command.flags(),
@@ -115,7 +115,7 @@ impl Command {
         }
     }
 
-    pub fn login(&self) -> Option<&Login> {
+    pub fn login(&self) -> Option<&LoginFlags> {
         match self {
             Self::Space(command) => Some(&command.joining().login),
             _ => None,
@@ -124,7 +124,7 @@ impl Command {
 }
 
 #[derive(clap::Args)]
-pub struct Demo {
+pub struct DemoArgs {
     /// Keep the cluster running, and serve a dashboard here from which to crash its nodes
     #[arg(long, value_name = "ADDR")]
     pub http: Option<String>,
@@ -138,7 +138,7 @@ pub struct Demo {
 }
 
 #[derive(clap::Args)]
-pub struct Cluster {
+pub struct ClusterArgs {
     /// How many members, from 1 to 200
     #[arg(value_name = "N", value_parser = value_parser!(u16).range(1..=200))]
     pub members: u16,
@@ -148,7 +148,7 @@ pub struct Cluster {
 
 #[derive(clap::Args)]
 #[command(mut_arg("command", |command| command.requires("queue")))]
-pub struct Subscribe {
+pub struct SubscribeArgs {
     /// A path such as prices/eur, in which * is any one level and a final ** is one or more
     #[arg(value_name = "PATTERN", required = true)]
     pub patterns: Vec<String>,
@@ -162,7 +162,7 @@ pub struct Subscribe {
     #[arg(long, conflicts_with = "queue")]
     pub never_slow: bool,
     #[command(flatten)]
-    pub choice: Choice,
+    pub filtering: FilterFlags,
     #[command(flatten)]
     pub worker: worker::Args,
     #[command(flatten)]
@@ -170,13 +170,13 @@ pub struct Subscribe {
 }
 
 #[derive(clap::Args)]
-pub struct Publish {
+pub struct PublishArgs {
     /// A path such as prices/eur
     pub topic: String,
     #[command(flatten)]
-    pub payload: Payload,
+    pub payload: PayloadArgs,
     #[command(flatten)]
-    pub labels: Labels,
+    pub metadata: MetadataFlags,
     /// Exit with code 5 unless each message reached at least N nodes
     #[arg(long, value_name = "N")]
     pub expect: Option<u32>,
@@ -185,24 +185,24 @@ pub struct Publish {
 }
 
 #[derive(clap::Args)]
-pub struct Send {
+pub struct SendArgs {
     /// The 32 hexadecimal digits in the node's `ready` line
     #[arg(value_name = "NODE_ID")]
     pub to: NodeId,
     #[command(flatten)]
-    pub payload: Payload,
+    pub payload: PayloadArgs,
     #[command(flatten)]
     pub flags: Flags,
 }
 
 #[derive(clap::Args)]
-pub struct Request {
+pub struct RequestArgs {
     /// A path such as sum/int
     pub topic: String,
     #[command(flatten)]
-    pub payload: Payload,
+    pub payload: PayloadArgs,
     #[command(flatten)]
-    pub labels: Labels,
+    pub metadata: MetadataFlags,
     /// Ask every responder, and one of each queue group, and print each reply
     #[arg(long)]
     pub all: bool,
@@ -212,7 +212,7 @@ pub struct Request {
 
 // Which of the messages that match its patterns a command takes.
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct FilterFlags {
     /// Take only what this constraint is true of, such as 'headers.region == "eu"'
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     pub filter: Option<String>,
@@ -221,7 +221,7 @@ pub struct Choice {
     pub queue: Option<String>,
 }
 
-impl Choice {
+impl FilterFlags {
     pub fn interest(&self, patterns: &[String]) -> Interest {
         let interest = self.filter.iter().fold(Interest::any_of(patterns), Interest::pass_if);
         self.queue.as_deref().into_iter().fold(interest, Interest::queue)
@@ -229,7 +229,7 @@ impl Choice {
 }
 
 #[derive(clap::Args)]
-pub struct Payload {
+pub struct PayloadArgs {
     /// The message [default: all of standard input]
     #[arg(conflicts_with_all = ["file", "lines"], allow_negative_numbers = true)]
     pub text: Option<OsString>,
@@ -281,7 +281,7 @@ pub struct Flags {
 }
 
 #[derive(Default, clap::Args)]
-pub struct Login {
+pub struct LoginFlags {
     /// Call as this user, whom a host registers if it is new; for `serve`, an admin
     #[arg(long, value_name = "NAME")]
     pub user: Option<String>,
@@ -302,7 +302,7 @@ impl Args {
     }
 }
 
-/// Keeps the complaint and its tips, so that every error of the command is one line.
+/// Keeps the message and its tips, so that every error of the command is one line.
 fn on_one_line(mut error: clap::Error) -> String {
     let typed = match error.kind() {
         ErrorKind::UnknownArgument => ContextKind::InvalidArg,

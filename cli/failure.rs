@@ -4,9 +4,9 @@ use std::{fmt, io, process::ExitCode};
 
 use humantime::format_duration;
 use rootcast::Error;
-use rootcast_sim::Mistake;
+use rootcast_sim::ScenarioError;
 
-/// How much of each end of a long complaint about usage is shown.
+/// How much of each end of a long usage error is shown.
 const START_BYTES: usize = 500;
 const END_BYTES: usize = 300;
 
@@ -18,7 +18,7 @@ pub enum Failure {
     /// Nobody answered, the node was refused, or no live host has the space.
     NotJoined(String),
     /// No subscriber, responder, such node or matching tuple.
-    Nobody(String),
+    NotFound(String),
     /// The message may have arrived, or a subscriber has missed some.
     Unconfirmed(String),
     /// The other side or a job's command has failed, or there are several where one was wanted.
@@ -36,7 +36,7 @@ impl Failure {
             Self::Other(_) => 1,
             Self::Usage(_) => 2,
             Self::NotJoined(_) => 3,
-            Self::Nobody(_) => 4,
+            Self::NotFound(_) => 4,
             Self::Unconfirmed(_) => 5,
             Self::Responder(_) => 6,
         })
@@ -70,7 +70,7 @@ impl From<Error> for Failure {
             | Error::KeyInUse { .. }
             | Error::Unreachable { .. } => Self::NotJoined(text),
             Error::NoSuchNode { .. } | Error::PeerKilled { .. } | Error::NoResponder => {
-                Self::Nobody(text)
+                Self::NotFound(text)
             }
             Error::Unconfirmed { .. } | Error::ResponderLost { .. } => Self::Unconfirmed(text),
             Error::Timeout { timeout, .. } => Self::Unconfirmed(format!(
@@ -86,9 +86,9 @@ impl From<Error> for Failure {
     }
 }
 
-impl From<Mistake> for Failure {
-    fn from(mistake: Mistake) -> Self {
-        Self::Usage(mistake.to_string())
+impl From<ScenarioError> for Failure {
+    fn from(error: ScenarioError) -> Self {
+        Self::Usage(error.to_string())
     }
 }
 
@@ -104,7 +104,7 @@ impl fmt::Display for Failure {
             Self::Other(text)
             | Self::Usage(text)
             | Self::NotJoined(text)
-            | Self::Nobody(text)
+            | Self::NotFound(text)
             | Self::Unconfirmed(text)
             | Self::Responder(text) => write!(f, "error: {text}"),
         }

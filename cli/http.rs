@@ -19,7 +19,8 @@ impl Http {
     /// Before the join, so that a bad address is found at once and `/healthz` can tell of the wait.
     pub async fn start(config: &Config, routes: Routes) -> Result<Self, Failure> {
         let Some(address) = config.http_address.clone() else { return Ok(Self(None)) };
-        // The usual soft limit is 1,024 descriptors. Where it cannot be raised, that many it is.
+        // The usual soft limit is 1,024 descriptors. If it cannot be raised, the gateway runs with
+        // that many.
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 

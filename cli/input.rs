@@ -13,19 +13,19 @@ use std::{
 
 use tokio::{sync::mpsc, task::spawn_blocking};
 
-use crate::{args::Payload, console::Console, failure::Failure};
+use crate::{args::PayloadArgs, console::Console, failure::Failure};
 
 const READ_BYTES: usize = 64 * 1024;
 
 /// The messages that are still to be sent.
 pub struct Input {
-    batches: mpsc::Receiver<Result<Batch, Failure>>,
+    batches: mpsc::Receiver<Result<InputBatch, Failure>>,
     skipped: u64,
 }
 
 /// The messages that could be read without waiting.
 #[derive(Default)]
-pub struct Batch {
+pub struct InputBatch {
     bytes: Vec<u8>,
     ends: Vec<usize>,
     /// What to say of a line that came after these messages and was too long to be one.
@@ -35,14 +35,14 @@ pub struct Batch {
 impl Input {
     /// Returns once all is found that can be found before joining: a single message is read whole,
     /// and a source of lines is open.
-    pub async fn open(payload: Payload, limit: usize) -> Result<Self, Failure> {
+    pub async fn open(payload: PayloadArgs, limit: usize) -> Result<Self, Failure> {
         let (sender, batches) = mpsc::channel(2);
         let opening = spawn_blocking(move || {
             let source = match payload.text {
-                Some(text) => Source::new("TEXT", io::Cursor::new(text.into_encoded_bytes())),
+                Some(text) => InputSource::new("TEXT", io::Cursor::new(text.into_encoded_bytes())),
                 None => match payload.file {
-                    Some(path) => Source::file(&path)?,
-                    None => Source::new("standard input", io::stdin()),
+                    Some(path) => InputSource::file(&path)?,
+                    None => InputSource::new("standard input", io::stdin()),
                 },
             };
             if payload.lines {
@@ -57,11 +57,11 @@ impl Input {
     }
 
     /// Tells the console of a line that is skipped. Nothing follows an error. Cancel-safe.
-    pub async fn next(&mut self, console: &mut Console) -> Result<Option<Batch>, Failure> {
-        console.room().await;
+    pub async fn next(&mut self, console: &mut Console) -> Result<Option<InputBatch>, Failure> {
+        console.wait_for_capacity().await;
         let batch = self.batches.recv().await.transpose()?;
-        if let Some(Batch { skipped: Some(complaint), .. }) = &batch {
-            console.note(complaint);
+        if let Some(InputBatch { skipped: Some(message), .. }) = &batch {
+            console.note(message);
             self.skipped += 1;
         }
         Ok(batch)
@@ -77,19 +77,19 @@ impl Input {
     }
 }
 
-impl Batch {
+impl InputBatch {
     pub fn messages(&self) -> impl Iterator<Item = &[u8]> {
         let starts = iter::once(&0).chain(&self.ends);
         starts.zip(&self.ends).map(|(&start, &end)| &self.bytes[start..end])
     }
 }
 
-struct Source {
+struct InputSource {
     name: String,
     reader: BufReader<Box<dyn Read + Send>>,
 }
 
-impl Source {
+impl InputSource {
     fn new(name: &str, reader: impl Read + Send + 'static) -> Self {
         Self { name: name.into(), reader: BufReader::with_capacity(READ_BYTES, Box::new(reader)) }
     }
@@ -102,25 +102,25 @@ impl Source {
         Ok(Self::new(&name, file.map_err(|error| unreadable(&name, &error))?))
     }
 
-    fn whole(self, limit: usize) -> Result<Batch, Failure> {
+    fn whole(self, limit: usize) -> Result<InputBatch, Failure> {
         let Self { name, reader } = self;
         let mut bytes = Vec::new();
         let read = reader.take(limit as u64 + 1).read_to_end(&mut bytes);
         match read.map_err(|error| unreadable(&name, &error))? {
             size if size > limit => Err(Failure::Usage(too_long(&name, limit))),
-            size => Ok(Batch { bytes, ends: vec![size], skipped: None }),
+            size => Ok(InputBatch { bytes, ends: vec![size], skipped: None }),
         }
     }
 }
 
 struct Lines {
-    source: Source,
+    source: InputSource,
     limit: usize,
     read: u64,
 }
 
 impl Lines {
-    fn forward(mut self, sender: &mpsc::Sender<Result<Batch, Failure>>) {
+    fn forward(mut self, sender: &mpsc::Sender<Result<InputBatch, Failure>>) {
         while let Some(batch) = self.next_batch().transpose() {
             let batch = batch.map_err(|error| unreadable(&self.source.name, &error));
             let failed = batch.is_err();
@@ -132,9 +132,9 @@ impl Lines {
 
     /// Only a batch's first line can wait or fail: the others come out of the buffer. So no
     /// finished line is held back by an unfinished one, or lost to an error.
-    fn next_batch(&mut self) -> io::Result<Option<Batch>> {
+    fn next_batch(&mut self) -> io::Result<Option<InputBatch>> {
         let reader = &mut self.source.reader;
-        let mut batch = Batch::default();
+        let mut batch = InputBatch::default();
         loop {
             let size = reader.take(self.limit as u64 + 1).read_until(b'\n', &mut batch.bytes)?;
             if size == 0 {
@@ -169,7 +169,8 @@ mod tests {
 
     /// The messages in `input`, with `!` where a line was skipped.
     fn split(input: &'static str, limit: usize) -> Vec<String> {
-        let mut lines = Lines { source: Source::new("test", input.as_bytes()), limit, read: 0 };
+        let mut lines =
+            Lines { source: InputSource::new("test", input.as_bytes()), limit, read: 0 };
         let mut found = Vec::new();
         while let Some(batch) = lines.next_batch().unwrap() {
             found.extend(batch.messages().map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
@@ -198,7 +199,7 @@ mod tests {
 
     #[test]
     fn a_whole_input_may_be_as_long_as_the_limit_and_no_longer() {
-        assert!(Source::new("test", &b"abc"[..]).whole(3).is_ok());
-        assert!(Source::new("test", io::repeat(0)).whole(3).is_err());
+        assert!(InputSource::new("test", &b"abc"[..]).whole(3).is_ok());
+        assert!(InputSource::new("test", io::repeat(0)).whole(3).is_err());
     }
 }

@@ -5,7 +5,7 @@ use std::{pin::pin, time::Duration};
 use rootcast::{Builder, Node, PeerState};
 use tokio::time::timeout;
 
-use crate::{args::Payload, config::Config, console::Console, failure::Failure, input::Input};
+use crate::{args::PayloadArgs, config::Config, console::Console, failure::Failure, input::Input};
 
 /// Where `node` and `cluster` listen, and guests look for them, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -13,15 +13,15 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 /// Short, because a command has done its own waiting for receipts by the time it leaves.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// A join that takes this long is worth a word, since silence never becomes an error.
+/// A join that takes this long is reported, because the retries never end in an error.
 const SLOW_JOIN: Duration = Duration::from_secs(2);
 
 /// The command's own node, which is the only one to have the key and the addresses.
 pub fn builder(config: &Config) -> Builder {
     let builder = match &config.listen {
-        Some(address) => companion(config).listen(address),
-        None if config.join.is_empty() => companion(config).join(DEFAULT_ADDRESS),
-        None => companion(config),
+        Some(address) => base_builder(config).listen(address),
+        None if config.join.is_empty() => base_builder(config).join(DEFAULT_ADDRESS),
+        None => base_builder(config),
     };
     let builder = config.advertise.iter().fold(builder, Builder::advertise);
     let builder = config.key_file.iter().fold(builder, Builder::key_file);
@@ -29,7 +29,7 @@ pub fn builder(config: &Config) -> Builder {
 }
 
 /// A further node in the same process, with what all nodes of a cluster share.
-pub fn companion(config: &Config) -> Builder {
+pub fn base_builder(config: &Config) -> Builder {
     let builder = Node::builder()
         .settings(config.settings.clone())
         .open(config.open)
@@ -44,22 +44,22 @@ pub fn guest(config: &Config, node: &Node, turn: usize) -> Builder {
     let peers = node.peers().into_iter().filter(|peer| peer.state() == PeerState::Alive);
     let members = Vec::from_iter(peers.filter_map(|peer| peer.addr()));
     let host = turn.checked_rem(members.len()).map(|index| members[index]).or(node.local_addr());
-    host.into_iter().fold(companion(config), Builder::join)
+    host.into_iter().fold(base_builder(config), Builder::join)
 }
 
 /// Starts the command's own node, and gives it to the gateway.
 pub async fn start(builder: Builder, config: &Config) -> Result<Node, Failure> {
-    start_unserved(builder, config).await.inspect(|node| config.http.serve(node))
+    start_without_gateway(builder, config).await.inspect(|node| config.http.serve(node))
 }
 
 /// For a command that reads its node's direct messages, and so must give it to the gateway itself.
-pub async fn start_unserved(builder: Builder, config: &Config) -> Result<Node, Failure> {
-    builder.start().await.map_err(|error| config.blame(error))
+pub async fn start_without_gateway(builder: Builder, config: &Config) -> Result<Node, Failure> {
+    builder.start().await.map_err(|error| config.with_origin(error))
 }
 
 /// Keeps trying for ever, and says so. The gateway is not given the node.
-pub async fn at_last(config: &Config, console: &mut Console) -> Result<Node, Failure> {
-    let mut start = pin!(start_unserved(builder(config).join_timeout(None), config));
+pub async fn start_retrying(config: &Config, console: &mut Console) -> Result<Node, Failure> {
+    let mut start = pin!(start_without_gateway(builder(config).join_timeout(None), config));
     if let Ok(started) = timeout(config.timeout.min(SLOW_JOIN), &mut start).await {
         return started;
     }
@@ -67,14 +67,14 @@ pub async fn at_last(config: &Config, console: &mut Console) -> Result<Node, Fai
     start.await
 }
 
-/// Shuts the command's own node down, once its gateway holds nothing through it.
+/// Drains the gateway, and then shuts the command's own node down.
 pub async fn leave(node: &Node, config: &Config) -> Result<(), rootcast::Error> {
     config.http.drain(config.timeout).await;
     node.shutdown().await
 }
 
 /// Opens the input first, so that a bad one is found without a cluster.
-pub async fn with_input(config: &Config, payload: Payload) -> Result<(Node, Input), Failure> {
+pub async fn with_input(config: &Config, payload: PayloadArgs) -> Result<(Node, Input), Failure> {
     let builder = builder(config);
     let input = Input::open(payload, config.settings.get_max_payload()).await?;
     Ok((start(builder, config).await?, input))

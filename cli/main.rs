@@ -11,7 +11,7 @@ mod failure;
 mod http;
 mod input;
 mod join;
-mod labels;
+mod metadata;
 mod patterns;
 mod progress;
 mod records;
@@ -32,7 +32,7 @@ use rootcast_base::excerpt;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
-    args::{Args, Demo, Flags, Mode},
+    args::{Args, DemoArgs, Flags, Mode},
     config::{Config, DEFAULT_TIMEOUT, wants_json},
     console::Console,
     failure::Failure,
@@ -41,28 +41,29 @@ use crate::{
 
 fn main() -> ExitCode {
     start().unwrap_or_else(|failure| {
-        // One write keeps the line whole beside other processes. If it fails, the code must do.
+        // One write keeps the line whole beside other processes. If it fails, only the exit code
+        // reports the error.
         let _ = io::stderr().write_all(format!("{failure}\n").as_bytes());
         failure.exit_code()
     })
 }
 
-/// An error is one that there was no console to tell on.
+/// Returns an error only if it came before there was a console to print it on.
 fn start() -> Result<ExitCode, Failure> {
     let Args { json, mode } = Args::from_command_line()?;
     start_log()?;
     let runs_until_stopped = mode.runs_until_stopped();
-    let run = |json, timeout| Run { json, timeout, runs_until_stopped };
+    let run = |json, timeout| CommandRunner { json, timeout, runs_until_stopped };
     match mode {
         Mode::Live(command) => {
             let config = Config::gather(command.flags(), command.login(), json)?;
             run(config.json, config.timeout)
                 .start(async |console, stop| commands::run(*command, config, console, stop).await)
         }
-        Mode::Demo(Demo { http: None, .. }) => {
+        Mode::Demo(DemoArgs { http: None, .. }) => {
             run(wants_json(json)?, DEFAULT_TIMEOUT).start(commands::demo::run)
         }
-        Mode::Demo(Demo { http, open, config }) => {
+        Mode::Demo(DemoArgs { http, open, config }) => {
             let config =
                 Config::gather(&Flags { http, open, config, ..Flags::default() }, None, json)?;
             run(config.json, config.timeout)
@@ -78,14 +79,14 @@ fn start() -> Result<ExitCode, Failure> {
 }
 
 /// How a command is run: with a runtime, a console, and the signals that stop it.
-struct Run {
+struct CommandRunner {
     json: bool,
     timeout: Duration,
     /// A signal is then its normal end. Any other command dies by the signal, once it has left.
     runs_until_stopped: bool,
 }
 
-impl Run {
+impl CommandRunner {
     fn start(
         self,
         command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,

@@ -5,15 +5,15 @@
 use std::{fmt::Display, net::SocketAddr};
 
 use rootcast::{DirectMessage, Gap, Message, NodeId, PeerEvent, PeerEventKind, Reply, Secret};
-use rootcast_gateway::json::{Arrival, Text};
+use rootcast_gateway::json::{AsString, EventJson};
 use serde::Serialize;
 
 use crate::{
-    commands::{Totals, Verdict, bench::Figures},
+    commands::{DemoResult, ReceiptTotals, bench::BenchReport},
     failure::printable,
 };
 
-pub enum Record<'a> {
+pub enum OutputRecord<'a> {
     Message(&'a Message),
     Gap(&'a Gap),
     Detached,
@@ -28,23 +28,24 @@ pub enum Record<'a> {
     /// One of the members that `cluster` runs.
     Member(NodeId, SocketAddr),
     /// The receipts of `pub`.
-    Published(&'a Totals),
+    Published(&'a ReceiptTotals),
     /// How many messages of `send` were confirmed.
     Sent(u64),
     /// What `demo` counted.
-    Demo(&'a Verdict),
+    Demo(&'a DemoResult),
     /// What `bench` measured.
-    Bench(&'a Figures),
+    Bench(&'a BenchReport),
     /// What `secret` drew.
     Secret(&'a Secret),
 }
 
-impl Record<'_> {
+impl OutputRecord<'_> {
     /// Appends data to `out`. What is not data is returned instead, as a line for standard error.
     pub fn write(&self, json: bool, out: &mut Vec<u8>) -> Option<String> {
         match self {
             _ if json => {
-                serde_json::to_writer(&mut *out, &Json::from(self)).expect("every key is a string");
+                serde_json::to_writer(&mut *out, &RecordJson::from(self))
+                    .expect("every key is a string");
             }
             Self::Message(message) => out.extend_from_slice(message.payload()),
             Self::Reply(reply) => out.extend_from_slice(reply.payload()),
@@ -54,8 +55,8 @@ impl Record<'_> {
             }
             Self::Peer(event) => out.extend(format!("{} {}", event.kind(), event.peer()).bytes()),
             Self::Member(id, addr) => out.extend(format!("member id={id} addr={addr}").bytes()),
-            Self::Demo(verdict) => out.extend(verdict.to_string().bytes()),
-            Self::Bench(figures) => out.extend(figures.to_string().bytes()),
+            Self::Demo(result) => out.extend(result.to_string().bytes()),
+            Self::Bench(report) => out.extend(report.to_string().bytes()),
             Self::Secret(secret) => out.extend(secret.reveal().bytes()),
             Self::Gap(gap) => {
                 let (publisher, missed) = (or_unknown(gap.publisher()), or_unknown(gap.missed()));
@@ -78,63 +79,63 @@ impl Record<'_> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-enum Json<'a> {
+enum RecordJson<'a> {
     Failed {
-        responder: Text<NodeId>,
+        responder: AsString<NodeId>,
         causes: &'a [String],
     },
     Lost {
-        responder: Text<NodeId>,
+        responder: AsString<NodeId>,
     },
     Member {
-        id: Text<NodeId>,
+        id: AsString<NodeId>,
         addr: SocketAddr,
     },
     #[serde(untagged)]
-    Arrival(Arrival<'a>),
+    Event(EventJson<'a>),
     #[serde(untagged)]
     Peer {
-        r#type: Text<PeerEventKind>,
-        peer: Text<NodeId>,
+        r#type: AsString<PeerEventKind>,
+        peer: AsString<NodeId>,
     },
     #[serde(untagged)]
-    Published(&'a Totals),
+    Published(&'a ReceiptTotals),
     #[serde(untagged)]
     Sent {
         sent: u64,
     },
     #[serde(untagged)]
-    Demo(&'a Verdict),
+    Demo(&'a DemoResult),
     #[serde(untagged)]
-    Bench(&'a Figures),
+    Bench(&'a BenchReport),
     #[serde(untagged)]
     Secret {
         secret: String,
     },
 }
 
-impl<'a> From<&Record<'a>> for Json<'a> {
-    fn from(record: &Record<'a>) -> Self {
+impl<'a> From<&OutputRecord<'a>> for RecordJson<'a> {
+    fn from(record: &OutputRecord<'a>) -> Self {
         match *record {
-            Record::Message(message) => Self::Arrival(Arrival::Message(message.into())),
-            Record::Gap(gap) => Self::Arrival(gap.into()),
-            Record::Detached => Self::Arrival(Arrival::Detached),
-            Record::Attached => Self::Arrival(Arrival::Attached),
-            Record::Reply(reply) => Self::Arrival(Arrival::Reply(reply.into())),
-            Record::Failed(responder, causes) => {
-                Self::Failed { responder: Text(responder), causes }
+            OutputRecord::Message(message) => Self::Event(EventJson::Message(message.into())),
+            OutputRecord::Gap(gap) => Self::Event(gap.into()),
+            OutputRecord::Detached => Self::Event(EventJson::Detached),
+            OutputRecord::Attached => Self::Event(EventJson::Attached),
+            OutputRecord::Reply(reply) => Self::Event(EventJson::Reply(reply.into())),
+            OutputRecord::Failed(responder, causes) => {
+                Self::Failed { responder: AsString(responder), causes }
             }
-            Record::Lost(responder) => Self::Lost { responder: Text(responder) },
-            Record::Direct(direct) => Self::Arrival(direct.into()),
-            Record::Member(id, addr) => Self::Member { id: Text(id), addr },
-            Record::Peer(event) => {
-                Self::Peer { r#type: Text(event.kind()), peer: Text(event.peer()) }
+            OutputRecord::Lost(responder) => Self::Lost { responder: AsString(responder) },
+            OutputRecord::Direct(direct) => Self::Event(direct.into()),
+            OutputRecord::Member(id, addr) => Self::Member { id: AsString(id), addr },
+            OutputRecord::Peer(event) => {
+                Self::Peer { r#type: AsString(event.kind()), peer: AsString(event.peer()) }
             }
-            Record::Published(totals) => Self::Published(totals),
-            Record::Sent(sent) => Self::Sent { sent },
-            Record::Demo(verdict) => Self::Demo(verdict),
-            Record::Bench(figures) => Self::Bench(figures),
-            Record::Secret(secret) => Self::Secret { secret: secret.reveal() },
+            OutputRecord::Published(totals) => Self::Published(totals),
+            OutputRecord::Sent(sent) => Self::Sent { sent },
+            OutputRecord::Demo(result) => Self::Demo(result),
+            OutputRecord::Bench(report) => Self::Bench(report),
+            OutputRecord::Secret(secret) => Self::Secret { secret: secret.reveal() },
         }
     }
 }

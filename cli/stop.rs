@@ -57,10 +57,10 @@ impl Stop {
         self.token.cancelled().await;
     }
 
-    /// Waits for the request, and then for `grace` more.
-    pub async fn requested_and_waited(&self, grace: Duration) {
+    /// Waits for the request, and then for `stop_timeout` more.
+    pub async fn requested_and_waited(&self, stop_timeout: Duration) {
         self.requested().await;
-        rootcast_clock::sleep(grace).await;
+        rootcast_clock::sleep(stop_timeout).await;
     }
 
     /// Runs `work` to its end, unless the request comes first.

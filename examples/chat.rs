@@ -8,10 +8,10 @@ use rootcast::{
     BoxError, Content, Error, Event, Interest, Node, ReceiptStatus, Session, Subscription,
 };
 
-struct User {
+struct ChatUser {
     name: &'static str,
     session: Session,
-    screen: Subscription,
+    subscription: Subscription,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -21,9 +21,9 @@ async fn main() -> Result<(), BoxError> {
     let west = Node::builder().listen("127.0.0.1:0").join(seed).start().await?;
 
     println!("ada joins two channels, bo joins one, and cy moderates them all");
-    let mut ada = User::join(&east, "ada", Interest::any_of(["chat/rust", "chat/tea"])).await?;
-    let mut bo = User::join(&east, "bo", Interest::new("chat/rust")).await?;
-    let mut cy = User::join(&west, "cy", Interest::new("chat/*")).await?;
+    let mut ada = ChatUser::join(&east, "ada", Interest::any_of(["chat/rust", "chat/tea"])).await?;
+    let mut bo = ChatUser::join(&east, "bo", Interest::new("chat/rust")).await?;
+    let mut cy = ChatUser::join(&west, "cy", Interest::new("chat/*")).await?;
     let again = bo.session.subscribe("chat/rust").await;
     assert!(matches!(again, Err(Error::AlreadySubscribed { .. })));
 
@@ -48,7 +48,7 @@ async fn main() -> Result<(), BoxError> {
     println!("\ndee comes late, as a guest, and asks for the last minute of chat/rust");
     let phone = Node::builder().join(seed).start().await?;
     let recent = Interest::new("chat/rust").since(Duration::from_secs(60));
-    let mut dee = User::join(&phone, "dee", recent).await?;
+    let mut dee = ChatUser::join(&phone, "dee", recent).await?;
     assert_eq!(dee.wait().await?, "chat/rust <ada> is it fast?");
     assert_eq!(dee.wait().await?, "chat/rust <bo> fast enough");
 
@@ -58,10 +58,10 @@ async fn main() -> Result<(), BoxError> {
     Ok(())
 }
 
-impl User {
+impl ChatUser {
     async fn join(node: &Node, name: &'static str, channels: Interest) -> Result<Self, Error> {
         let session = node.session();
-        Ok(Self { name, screen: session.subscribe(channels).await?, session })
+        Ok(Self { name, subscription: session.subscribe(channels).await?, session })
     }
 
     /// Returns once all who are in the channel have it.
@@ -75,13 +75,14 @@ impl User {
 
     /// The lines that have arrived.
     fn read(&mut self) -> Vec<String> {
-        let events = std::iter::from_fn(|| self.screen.try_next());
+        let events = std::iter::from_fn(|| self.subscription.try_next());
         events.filter_map(|event| show(self.name, &event)).collect()
     }
 
     async fn wait(&mut self) -> Result<String, BoxError> {
         loop {
-            let event = tokio::time::timeout(Duration::from_secs(10), self.screen.next()).await?;
+            let event =
+                tokio::time::timeout(Duration::from_secs(10), self.subscription.next()).await?;
             if let Some(line) = show(self.name, &event.ok_or(Error::ShutDown)?) {
                 return Ok(line);
             }

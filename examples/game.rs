@@ -17,14 +17,14 @@ const TOPIC: &str = "world/noises";
 /// How far a noise carries, and the side of a cell of the grid.
 const RANGE: i32 = 10;
 
-type Place = (i32, i32);
+type Position = (i32, i32);
 
 /// What the world knows of a noise. Players are sent a view of it.
 #[derive(Default, Serialize)]
 struct Noise {
     what: &'static str,
-    at: Place,
-    leads_to: Option<Place>,
+    at: Position,
+    leads_to: Option<Position>,
     loot: u32,
 }
 
@@ -32,18 +32,18 @@ struct Noise {
 #[derive(Deserialize)]
 struct Heard {
     what: String,
-    at: Place,
-    leads_to: Option<Place>,
+    at: Position,
+    leads_to: Option<Position>,
     loot: Option<u32>,
 }
 
 /// The custom filter: all within range of a place.
 #[derive(Clone, Serialize, Deserialize)]
-struct Earshot(Place);
+struct Earshot(Position);
 
 impl CustomFilter for Earshot {
     const GRAMMAR: &'static str = "earshot-1";
-    type Update = Place;
+    type Update = Position;
 
     fn matches(&self, _topic: &str, content: &Content) -> bool {
         let apart = |a, b| f64::from(a) - f64::from(b);
@@ -52,17 +52,17 @@ impl CustomFilter for Earshot {
         })
     }
 
-    fn update(&mut self, place: Place) -> Result<(), BoxError> {
-        self.0 = place;
+    fn update(&mut self, position: Position) -> Result<(), BoxError> {
+        self.0 = position;
         Ok(())
     }
 }
 
 /// Its index: only those in the nine cells around a noise can be in range.
 #[derive(Default)]
-struct Grid(HashMap<Place, BTreeSet<u64>>);
+struct Grid(HashMap<Position, BTreeSet<u64>>);
 
-fn cell((x, y): Place) -> Place {
+fn cell((x, y): Position) -> Position {
     (x.div_euclid(RANGE), y.div_euclid(RANGE))
 }
 
@@ -91,8 +91,8 @@ struct Portals;
 
 impl Trigger for Portals {
     fn fire(&self, firing: &mut Firing<'_>) {
-        if let Ok(Heard { leads_to: Some(place), .. }) = firing.content().json() {
-            firing.update(&place);
+        if let Ok(Heard { leads_to: Some(position), .. }) = firing.content().json() {
+            firing.update(&position);
         }
     }
 }
@@ -100,7 +100,7 @@ impl Trigger for Portals {
 struct Player {
     name: &'static str,
     node: Node,
-    ears: Subscription,
+    subscription: Subscription,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -130,7 +130,7 @@ async fn main() -> Result<(), BoxError> {
     assert!(bytes < whole / 20 && ada.listen()?.is_empty() && bo.listen()?.is_empty());
 
     println!("\nada walks over to bo");
-    ada.ears.live_filter().edit(Edit::new().update(&(85, 0))).await?;
+    ada.subscription.live_filter().edit(Edit::new().update(&(85, 0))).await?;
     tick(&world, &public, [noise("an orc", (3, 4)), noise("a bell", (95, 0))]).await?;
     assert_eq!(ada.listen()?, ["a bell"]);
     assert_eq!(bo.listen()?, ["a bell"]);
@@ -141,7 +141,10 @@ async fn main() -> Result<(), BoxError> {
         .await?;
     assert_eq!(ada.listen()?, ["a bell"]);
     assert_eq!(bo.listen()?, ["a portal", "a dragon"]);
-    assert_eq!(bo.ears.live_filter().custom_filter().map(|Earshot(place)| place), Some((500, 500)));
+    assert_eq!(
+        bo.subscription.live_filter().custom_filter().map(|Earshot(position)| position),
+        Some((500, 500))
+    );
 
     for node in [ada.node, bo.node, world] {
         node.shutdown().await?;
@@ -149,12 +152,13 @@ async fn main() -> Result<(), BoxError> {
     Ok(())
 }
 
-/// Code never travels, so each node registers it.
+/// Code is never sent over the network, so each node registers it.
 fn game() -> Builder {
     Node::builder().indexed_custom_filter::<Earshot, Grid>("earshot").trigger::<Portals>("portals")
 }
 
-/// One turn of the world's loop, which never waits to publish. Only the story awaits the receipts.
+/// One turn of the world's loop, which never waits to publish. It awaits the receipts only to keep
+/// the example's output in order.
 async fn tick(
     world: &Node,
     view: &View,
@@ -168,19 +172,20 @@ async fn tick(
 }
 
 impl Player {
-    async fn enter(world: &Node, name: &'static str, place: Place) -> Result<Self, BoxError> {
+    async fn enter(world: &Node, name: &'static str, position: Position) -> Result<Self, BoxError> {
         let node =
             game().join(world.local_addr().ok_or("a member has an address")?).start().await?;
-        let near =
-            Interest::new(TOPIC).custom_filter("earshot", &Earshot(place)).trigger("portals", &());
-        println!("{name} enters at {place:?}");
-        Ok(Self { name, ears: node.subscribe(near).await?, node })
+        let near = Interest::new(TOPIC)
+            .custom_filter("earshot", &Earshot(position))
+            .trigger("portals", &());
+        println!("{name} enters at {position:?}");
+        Ok(Self { name, subscription: node.subscribe(near).await?, node })
     }
 
     /// One turn of a player's loop: all that has arrived, with no waiting.
     fn listen(&mut self) -> Result<Vec<String>, BoxError> {
         let mut heard = Vec::new();
-        while let Some(event) = self.ears.try_next() {
+        while let Some(event) = self.subscription.try_next() {
             let Event::Message(message) = event else { continue };
             let Heard { mut what, at, loot, .. } = message.json()?;
             what.extend(loot.map(|gold| format!(" with {gold} gold")));

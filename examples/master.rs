@@ -9,7 +9,7 @@ use rootcast::{BoxError, Node};
 use rootcast_space::{Client, Field, Host, Space, Store, Transaction, Type, template, tuple};
 
 const JOBS: i64 = 8;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
@@ -24,7 +24,7 @@ async fn main() -> Result<(), BoxError> {
     master.write_all(&Vec::from_iter((1..=JOBS).map(|number| tuple!["job", number]))).await?;
     println!("the master writes {JOBS} jobs for ada, bo and cy");
 
-    let (cy, space) = hire(seed).await?;
+    let (cy, space) = start_worker(seed).await?;
     let (_never_committed, number) = begin_job(&space).await?.ok_or("cy gets a job")?;
     cy.abort().await;
     println!("  cy dies in the middle of job {number}, and the host waits {lease:?} for it");
@@ -38,26 +38,26 @@ async fn main() -> Result<(), BoxError> {
     Ok(node.shutdown().await?)
 }
 
-async fn hire(seed: SocketAddr) -> Result<(Node, Space), BoxError> {
+async fn start_worker(seed: SocketAddr) -> Result<(Node, Space), BoxError> {
     let node = Node::builder().join(seed).start().await?;
     let space = Client::new(&node).open("squares").await?;
     Ok((node, space))
 }
 
-/// Until the transaction commits, the job is only lent.
+/// Until the transaction commits, the job can still return to the space.
 async fn begin_job(space: &Space) -> Result<Option<(Transaction, i64)>, BoxError> {
     let transaction = space.begin().await?;
-    let job = transaction.take_within(&template![Type::String, Type::Int], PATIENCE).await?;
+    let job = transaction.take_within(&template![Type::String, Type::Int], TIMEOUT).await?;
     let job = job.ok_or("the master has gone quiet")?;
     match (job.get(0), job.get(1)) {
         (Some(Field::String("job")), Some(Field::Int(number))) => Ok(Some((transaction, number))),
-        // The word to stop goes back, for the next worker.
+        // The stop tuple is put back, for the next worker.
         _ => Ok(transaction.abort().await.map(|()| None)?),
     }
 }
 
 async fn work(name: &str, seed: SocketAddr) -> Result<(), BoxError> {
-    let (node, space) = hire(seed).await?;
+    let (node, space) = start_worker(seed).await?;
     while let Some((transaction, number)) = begin_job(&space).await? {
         transaction.write(&tuple!["result", number, number * number]).await?;
         transaction.commit().await?;
@@ -68,7 +68,7 @@ async fn work(name: &str, seed: SocketAddr) -> Result<(), BoxError> {
 
 async fn collect(master: &Space) -> Result<(), BoxError> {
     for number in 1..=JOBS {
-        let result = master.take_within(&template!["result", number, Type::Int], PATIENCE).await?;
+        let result = master.take_within(&template!["result", number, Type::Int], TIMEOUT).await?;
         assert_eq!(result.ok_or("a job was lost")?.get(2), Some(Field::Int(number * number)));
     }
     master.write(&tuple!["stop", 0]).await?;

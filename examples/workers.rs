@@ -9,15 +9,15 @@ use rootcast::{BoxError, Content, Error, Event, Handler, Interest, Node, Receipt
 use tokio::{sync::mpsc, time::timeout};
 
 const JOBS: u32 = 9;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
     let boss = Node::builder().listen("127.0.0.1:0").start().await?;
     let seed = boss.local_addr().ok_or("a member has an address")?;
-    let pool = [("ada", hire(seed).await?), ("bo", hire(seed).await?)];
+    let pool = [("ada", start_worker(seed).await?), ("bo", start_worker(seed).await?)];
 
-    timeout(PATIENCE, share_jobs(&boss, &pool, hire(seed).await?)).await??;
+    timeout(TIMEOUT, share_jobs(&boss, &pool, start_worker(seed).await?)).await??;
     shard_requests(&boss, &pool).await?;
 
     for (_, node) in pool {
@@ -26,7 +26,7 @@ async fn main() -> Result<(), BoxError> {
     Ok(boss.shutdown().await?)
 }
 
-async fn hire(seed: SocketAddr) -> Result<Node, Error> {
+async fn start_worker(seed: SocketAddr) -> Result<Node, Error> {
     Node::builder().join(seed).start().await
 }
 
@@ -47,14 +47,14 @@ async fn share_jobs(boss: &Node, pool: &[(&'static str, Node)], cy: Node) -> Res
             }
         }));
     }
-    let mut doomed = cy.subscribe(jobs).await?;
+    let mut cy_jobs = cy.subscribe(jobs).await?;
 
     println!("the boss publishes {JOBS} jobs for ada, bo and cy");
     let mut receipts = Vec::new();
     for job in 0..JOBS {
         receipts.push(boss.publish("jobs", Content::from_json(&job)?).await?);
     }
-    let Some(Event::Message(unfinished)) = doomed.next().await else { panic!("cy gets a share") };
+    let Some(Event::Message(unfinished)) = cy_jobs.next().await else { panic!("cy gets a share") };
     let interrupted: u32 = unfinished.json()?;
     cy.abort().await;
     println!("  cy crashes in the middle of job {interrupted}");
@@ -83,31 +83,27 @@ async fn shard_requests(boss: &Node, pool: &[(&'static str, Node)]) -> Result<()
     println!("\nada keeps accounts 0 to 99, and bo 100 to 199");
     let mut handlers = Vec::new();
     for ((_, node), first) in pool.iter().zip([0, 100]) {
-        handlers.push(keep_accounts(node, first).await?);
+        handlers.push(serve_accounts(node, first).await?);
     }
     let ask = |account: u32| {
-        boss.request(
-            "balance",
-            Content::without_payload().with_header("account", account),
-            PATIENCE,
-        )
+        boss.request("balance", Content::without_payload().with_header("account", account), TIMEOUT)
     };
-    for (account, (name, keeper)) in [7, 142].into_iter().zip(pool) {
+    for (account, (name, owner)) in [7, 142].into_iter().zip(pool) {
         let reply = ask(account).await?;
-        assert_eq!((reply.responder(), reply.json::<u32>()?), (keeper.id(), account * 10));
+        assert_eq!((reply.responder(), reply.json::<u32>()?), (owner.id(), account * 10));
         println!("  account {account}: {name} answers {}", account * 10);
     }
 
-    let frozen = ask(13).await.expect_err("its keeper refuses");
+    let frozen = ask(13).await.expect_err("its owner refuses");
     println!("  account 13: {frozen}");
     assert!(matches!(frozen, Error::ResponderFailed { .. }));
-    let unknown = ask(900).await.expect_err("it has no keeper");
+    let unknown = ask(900).await.expect_err("it has no owner");
     println!("  account 900: {unknown}");
     assert!(matches!(unknown, Error::NoResponder));
     Ok(())
 }
 
-async fn keep_accounts(node: &Node, first: u32) -> Result<Handler, Error> {
+async fn serve_accounts(node: &Node, first: u32) -> Result<Handler, Error> {
     let range = format!("headers.account >= {first} and headers.account < {first} + 100");
     let responder = node.responder(Interest::new("balance").pass_if(range)).await?;
     Ok(responder.handle(8, |request| async move {

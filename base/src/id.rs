@@ -1,10 +1,10 @@
-//! Who a node is, which run of it this is, and where it can be reached.
+//! A node's id, its incarnation, and the address at which it can be reached.
 
 use std::{fmt, net::SocketAddr, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// A node's place on the ring: 128 bits of the hash of its public key.
+/// A node's position on the ring: 128 bits of the hash of its public key.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "[u8; 16]", into = "[u8; 16]")]
 pub struct NodeId {
@@ -66,15 +66,15 @@ impl FromStr for NodeId {
     }
 }
 
-/// One run of a node. It is drawn at random at each start, so it tells runs apart but does not
-/// order them.
+/// One lifetime of a node, from a start to a stop. It is drawn at random at each start, so it tells
+/// incarnations apart but does not order them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Incarnation(pub u64);
 
 /// A node, and the address to dial it at. A guest has no address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contact {
-    /// Who must answer.
+    /// The id that the node at the address must prove.
     pub id: NodeId,
     /// Where a member listens.
     pub addr: Option<SocketAddr>,

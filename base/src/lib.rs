@@ -1,12 +1,12 @@
-//! The few words that all of rootcast's crates share: who a node is, what time it is, and how bad input is quoted.
+//! The basic types that all of rootcast's crates share: node ids, time, and the quoting of bad input.
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
 pub mod bounded;
+mod capacity;
 mod excerpt;
 mod id;
 mod rare;
-mod room;
 mod time;
 
 pub use excerpt::excerpt;

@@ -17,7 +17,7 @@ macro_rules! rare_paths {
 }
 
 rare_paths! {
-    /// A new run of a peer spoke while the link to the old one was kept.
+    /// A new incarnation of a peer sent a packet while the link to the old one was kept.
     PeerRestarted,
     /// A peer had doomed this node, which had not doomed it.
     LinkReset,
@@ -37,15 +37,15 @@ rare_paths! {
     JoinerAwaitedJoiner,
     /// A joiner took over the grace of a neighbour.
     GraceInherited,
-    /// A restarted member heard that its earlier run is missed.
-    OwnGhostReported,
-    /// A restarted lone member learnt of its past from a guest.
-    PastLearntFromGuest,
+    /// A restarted member heard that a neighbour had lost its earlier incarnation.
+    OwnFailureReported,
+    /// A member with no leaves learnt from a guest that it had restarted.
+    RestartLearntFromGuest,
     /// A welcome did not come, and the greeting was repeated.
     GreetingRepeated,
     /// A hop was not acknowledged, and was taken another way.
     HopRerouted,
-    /// A member checked its routes because a peer had fallen silent in mid-stream.
+    /// A member checked its routes because a peer had fallen silent in mid-flow.
     SweptOnSuspicion,
     /// Most leaves of one side were lost together.
     LeafSideLost,
@@ -55,85 +55,86 @@ rare_paths! {
     RingsMet,
     /// A node found that it had not been running.
     OwnPause,
-    /// A guest lost its host without a goodbye.
+    /// A guest lost its host without an orderly leave.
     HostLost,
     /// A member had no room for another guest.
-    GuestTurnedAway,
+    GuestRefused,
     /// A full parent sent a newcomer to one of its children.
     NewcomerPushedDown,
     /// A full parent sent a child to a newcomer.
     ChildPushedDown,
-    /// A node could not go where it was pushed, and insisted.
+    /// A node could not attach where it was pushed, and forced its old parent to take it.
     PushDownRefused,
-    /// A child that had moved or been doomed released its held place.
+    /// A child that had moved or been doomed released its hold.
     HoldReleased,
-    /// A held place was given up.
+    /// A hold was given up.
     HoldGivenUp,
-    /// A node took itself for a parent, and was told otherwise.
-    StrayParent,
+    /// A node acted as the parent of an edge that no longer exists, and was told so.
+    StaleParent,
     /// A former root withheld its publishers' notice until its subscribers had moved.
     NoticeWithheld,
     /// A former root had handed over to one joiner, and met a closer one.
-    HeirOvertaken,
+    SuccessorOvertaken,
     /// A root in grace knew of publishers, but of no subscriber.
     InterestUndecided,
-    /// A publisher offered its stream to a node that is not the root.
+    /// A publisher offered its flow to a node that is not the root.
     OfferDeclined,
     /// Payload overtook the offer of its feed.
     PayloadBeforeOffer,
-    /// The stream of what seemed an earlier run of its publisher was offered, and had to wait.
-    EarlierRunOffered,
+    /// A flow that seemed to be from an earlier incarnation of its publisher was offered, and had to
+    /// wait.
+    EarlierIncarnationOffered,
     /// A publisher lost the root that it had just left for another.
     FormerRootLost,
     /// A publisher had no root for so long that it gave up on its receipts.
-    PublisherStranded,
+    PublisherWithoutRoot,
     /// Unacknowledged messages filled the retention budget.
     RetentionFull,
     /// A publisher was so far ahead of its receipts that it let a bundle linger.
     BundleLingered,
-    /// Nobody awaited the receipts of a busy publisher, so its acks were not hurried.
-    AcksLeftToGather,
+    /// Nobody awaited the receipts of a busy publisher, so its batches were not marked urgent.
+    AcksDelayed,
     /// A batch held several topics, which were merged into the order published.
     TopicsMerged,
     /// A neighbour was sent only some of a batch.
-    BatchThinned,
-    /// Batches of which a neighbour wanted nothing went as one.
-    SkipsJoined,
-    /// A batch was thinned for wishes that had changed, and was asked for whole.
-    ThinnedBatchRefused,
-    /// A node's wishes were too many, and it asked for everything.
-    WishesWidened,
-    /// A frame named a topic by a number that its receiver did not know.
-    LabelUnknown,
-    /// A receipt waited for word of its trees' workers.
+    BatchFiltered,
+    /// Batches of which a neighbour wanted nothing were merged into one.
+    SkipsMerged,
+    /// A batch was filtered for an interest that had since changed, and was requested in full.
+    FilteredBatchRefused,
+    /// A node had too many interest entries, and asked for everything.
+    InterestWidened,
+    /// A frame used a topic alias that its receiver did not know.
+    TopicAliasUnknown,
+    /// A receipt waited for the list of its trees' workers.
     ReceiptAwaitedWorkers,
-    /// A worker or a responder was lost with a task in hand.
+    /// A worker or a responder was lost while it had a task.
     TaskLost,
-    /// A task went to another of its group.
+    /// A task went to another worker of its group.
     TaskRedelivered,
-    /// A subscription got what another of the node's had had.
+    /// A subscription got a message that another subscription of the node had already received.
     CountedAlready,
     /// A child that lagged lowered a floor.
     FloorFell,
     /// An ack was overdue, and the tail was probed for.
     TailProbed,
-    /// A relay was asked for what it did not have itself.
+    /// A relay was asked to replay what it did not have itself.
     ReplayAskedUpward,
     /// A batch arrived a second time.
     BatchRepeated,
     /// A full cache dropped what a consumer still needs.
     CacheOverflowed,
-    /// A subscription stalled, and was cut loose.
-    SubscriptionCutLoose,
+    /// A subscription stalled, and its publishers stopped waiting for it.
+    SubscriptionStalled,
     /// A subscription was out of its tree for longer than the grace.
     SubscriptionDetached,
-    /// A subscription was out of touch for longer than the retention age.
+    /// A subscription was unreachable for longer than the retention age.
     RetentionOutlasted,
-    /// What a subscription was first owed of a stream was gone.
+    /// The first messages of a flow that a subscription was owed were no longer retained.
     GapAtStart,
-    /// What a subscription was next owed of a stream was gone.
-    GapInStream,
-    /// A stream ended without a rest.
+    /// The next messages of a flow that a subscription was owed were no longer retained.
+    GapInFlow,
+    /// A flow ended without an idle marker.
     GapAtEnd,
     /// A step of a leave ran out of time.
     LeaveTimedOut,
@@ -148,12 +149,12 @@ const _: () = assert!(Rare::ALL.len() <= u128::BITS as usize);
 pub struct RarePaths(u128);
 
 impl RarePaths {
-    /// Notes one.
+    /// Notes that a path was taken.
     pub fn note(&mut self, path: Rare) {
         self.note_if(true, path);
     }
 
-    /// Notes one if it `is_taken`.
+    /// Notes a path if it `is_taken`.
     pub fn note_if(&mut self, is_taken: bool, path: Rare) {
         self.0 |= u128::from(is_taken) << path as u32;
     }

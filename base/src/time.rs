@@ -79,18 +79,18 @@ pub fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Tim
 
 /// The deadlines of many things, each named by a key and holding its own [`Alarm`].
 ///
-/// An alarm is seldom moved later, so a deadline that each frame pushes back costs little.
-/// It may therefore ring early: its owner looks at what is really due, and sets it again.
+/// An alarm is seldom moved later, so a deadline that each frame pushes back costs little. It may
+/// therefore fire early: its owner checks what is really due, and sets it again.
 #[derive(Debug)]
 pub struct Alarms<K>(BinaryHeap<Reverse<(Time, K)>>);
 
-/// When its owner's entry in [`Alarms`] rings.
+/// When its owner's entry in [`Alarms`] fires.
 #[derive(Debug, Default)]
 pub struct Alarm(Option<Time>);
 
 impl Alarm {
     /// Whether the entry that came due `at` is this alarm's own, and not one that it has replaced.
-    pub fn rings(&mut self, at: Time) -> bool {
+    pub fn fires(&mut self, at: Time) -> bool {
         self.0.take_if(|set| *set == at).is_some()
     }
 }
@@ -102,7 +102,7 @@ impl<K: Ord> Default for Alarms<K> {
 }
 
 impl<K: Ord + Copy> Alarms<K> {
-    /// Makes `alarm` ring no later than `deadline`.
+    /// Makes `alarm` fire no later than `deadline`.
     pub fn set(&mut self, key: K, alarm: &mut Alarm, deadline: Option<Time>) {
         if let Some(at) = deadline.filter(|at| alarm.0.is_none_or(|set| *at < set)) {
             alarm.0 = Some(at);
@@ -120,9 +120,9 @@ impl<K: Ord + Copy> Alarms<K> {
         self.set(key, alarm, deadline);
     }
 
-    /// Frees the room that a burst has left behind.
-    pub fn tidy(&mut self) {
-        crate::free_spare_room!(self.0);
+    /// Frees the excess capacity that a burst has left behind.
+    pub fn shrink(&mut self) {
+        crate::shrink_excess_capacity!(self.0);
     }
 
     /// When the first entry is due.
@@ -130,7 +130,7 @@ impl<K: Ord + Copy> Alarms<K> {
         self.0.peek().map(|Reverse((at, _))| *at)
     }
 
-    /// Takes an entry that is due. Put it to [`Alarm::rings`].
+    /// Takes an entry that is due. Pass its time to [`Alarm::fires`].
     pub fn pop_due(&mut self, now: Time) -> Option<(Time, K)> {
         self.next().filter(|at| *at <= now)?;
         self.0.pop().map(|Reverse(entry)| entry)
@@ -152,19 +152,19 @@ mod tests {
     }
 
     #[test]
-    fn an_alarm_rings_once_at_its_earliest_setting() {
+    fn an_alarm_fires_once_at_its_earliest_setting() {
         let (mut alarms, mut alarm) = (Alarms::default(), Alarm::default());
         for at in [5, 2, 9] {
             alarms.set((), &mut alarm, Some(second(at)));
         }
-        let rung: Vec<_> = std::iter::from_fn(|| alarms.pop_due(second(10)))
-            .filter_map(|(at, ())| alarm.rings(at).then_some(at))
+        let fired: Vec<_> = std::iter::from_fn(|| alarms.pop_due(second(10)))
+            .filter_map(|(at, ())| alarm.fires(at).then_some(at))
             .collect();
-        assert_eq!(rung, [second(2)]);
+        assert_eq!(fired, [second(2)]);
     }
 
     #[test]
-    fn the_first_alarm_once_reset_does_not_ring_early() {
+    fn the_first_alarm_once_reset_does_not_fire_early() {
         let (mut alarms, mut alarm) = (Alarms::default(), Alarm::default());
         [2, 9].into_iter().for_each(|at| alarms.reset((), &mut alarm, Some(second(at))));
         assert_eq!(alarms.next(), Some(second(9)));

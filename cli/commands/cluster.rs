@@ -6,7 +6,7 @@ use futures_util::{StreamExt, future::try_join_all, stream::select_all};
 use rootcast::Node;
 
 use crate::{
-    config::Config, console::Console, failure::Failure, join, records::Record, stop::Stop,
+    config::Config, console::Console, failure::Failure, join, records::OutputRecord, stop::Stop,
 };
 
 pub async fn run(
@@ -25,7 +25,7 @@ pub async fn run(
     // Their senders were told that these messages had arrived.
     for mut inbox in members.iter().map(Node::direct_messages) {
         while let Some(message) = inbox.try_next() {
-            console.print(&Record::Direct(&message));
+            console.print(&OutputRecord::Direct(&message));
         }
     }
     outcome.and(left.map(drop).map_err(Failure::from))
@@ -37,7 +37,7 @@ async fn serve(
     members: &mut Vec<Node>,
     console: &mut Console,
 ) -> Result<(), Failure> {
-    members.push(join::start_unserved(join::builder(config), config).await?);
+    members.push(join::start_without_gateway(join::builder(config), config).await?);
     // The others join the first and listen beside it, and a wildcard is no address to join.
     let Some(seed) = members[0].local_addr().filter(|addr| !addr.ip().is_unspecified()) else {
         return Err(Failure::Usage(
@@ -45,7 +45,7 @@ async fn serve(
         ));
     };
     for _ in 1..count {
-        let member = join::companion(config).listen(SocketAddr::new(seed.ip(), 0)).join(seed);
+        let member = join::base_builder(config).listen(SocketAddr::new(seed.ip(), 0)).join(seed);
         members.push(member.start().await?);
     }
 
@@ -61,12 +61,12 @@ async fn serve(
     config.http.serve_sharing(&members[0]);
     for member in members.iter() {
         if let Some(addr) = member.advertised_addr() {
-            console.print(&Record::Member(member.id(), addr));
+            console.print(&OutputRecord::Member(member.id(), addr));
         }
     }
     console.note(join::ready_line(&members[0], config));
     while let Some(message) = console.next_to_print(&mut inboxes).await {
-        console.print(&Record::Direct(&message));
+        console.print(&OutputRecord::Direct(&message));
     }
     Ok(())
 }

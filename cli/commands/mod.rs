@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 use rootcast_gateway::Routes;
 
-pub use self::{demo::Verdict, receipts::Totals};
+pub use self::{demo::DemoResult, receipts::ReceiptTotals};
 use crate::{
     args::Command, config::Config, console::Console, failure::Failure, http::Http, stop::Stop,
 };

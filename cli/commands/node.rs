@@ -4,10 +4,10 @@ use futures_util::{Stream, StreamExt, stream};
 use rootcast::{DirectMessage, PeerEvent};
 
 use crate::{
-    config::Config, console::Console, failure::Failure, join, records::Record, stop::Stop,
+    config::Config, console::Console, failure::Failure, join, records::OutputRecord, stop::Stop,
 };
 
-enum News {
+enum NodeOutput {
     Direct(DirectMessage),
     Peer(PeerEvent),
 }
@@ -15,42 +15,45 @@ enum News {
 pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
     console.stop_with_output()?;
     config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
-    let Some(node) = stop.interrupts(join::at_last(&config, console)).await.transpose()? else {
+    let Some(node) = stop.interrupts(join::start_retrying(&config, console)).await.transpose()?
+    else {
         return Ok(());
     };
-    let mut news = stream::select(
-        node.direct_messages().inspect(|message| config.http.share(message)).map(News::Direct),
-        node.peer_events().map(News::Peer),
+    let mut outputs = stream::select(
+        node.direct_messages()
+            .inspect(|message| config.http.share(message))
+            .map(NodeOutput::Direct),
+        node.peer_events().map(NodeOutput::Peer),
     );
-    // After that listener, since only a node's first hears of the peers that it began with.
+    // This must follow `peer_events`, because only a node's first listener hears of its initial peers.
     config.http.serve_sharing(&node);
     console.note(join::ready_line(&node, &config));
-    stop.interrupts(follow(&mut news, console)).await;
+    stop.interrupts(follow(&mut outputs, console)).await;
     let left = join::leave(&node, &config).await;
     // Their senders were told that these messages had arrived.
-    while let Some(item) = news.next().await {
+    while let Some(item) = outputs.next().await {
         print(&item, console);
     }
     Ok(left?)
 }
 
-async fn follow(news: &mut (impl Stream<Item = News> + Unpin), console: &mut Console) {
-    while let Some(item) = console.next_to_print(news).await {
+async fn follow(outputs: &mut (impl Stream<Item = NodeOutput> + Unpin), console: &mut Console) {
+    while let Some(item) = console.next_to_print(outputs).await {
         print(&item, console);
     }
 }
 
-fn print(news: &News, console: &mut Console) {
-    match news {
-        News::Direct(message) => console.print(&Record::Direct(message)),
-        News::Peer(event) => {
+fn print(outputs: &NodeOutput, console: &mut Console) {
+    match outputs {
+        NodeOutput::Direct(message) => console.print(&OutputRecord::Direct(message)),
+        NodeOutput::Peer(event) => {
             if event.missed() > 0 {
                 console.note(format!(
                     "missed {} peer events while output was blocked",
                     event.missed()
                 ));
             }
-            console.print(&Record::Peer(event));
+            console.print(&OutputRecord::Peer(event));
         }
     }
 }

@@ -2,33 +2,33 @@
 
 use rootcast::{Bytes, Content, Node};
 
-use super::receipts::Receipts;
+use super::receipts::ReceiptCounter;
 use crate::{
-    args::Publish, config::Config, console::Console, failure::Failure, input::Input, join,
-    records::Record, stop::Stop,
+    args::PublishArgs, config::Config, console::Console, failure::Failure, input::Input, join,
+    records::OutputRecord, stop::Stop,
 };
 
 pub async fn run(
-    args: Publish,
+    args: PublishArgs,
     config: &Config,
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let Publish { topic, payload, labels, expect, .. } = args;
+    let PublishArgs { topic, payload, metadata, expect, .. } = args;
     config.settings.check_topic(&topic)?;
-    let labels = labels.into_content()?;
-    let mut receipts = Receipts::expecting(expect.unwrap_or(0));
+    let metadata = metadata.into_content()?;
+    let mut receipts = ReceiptCounter::expecting(expect.unwrap_or(0));
     let Some((node, mut input)) =
         stop.interrupts(join::with_input(config, payload)).await.transpose()?
     else {
-        console.print(&Record::Published(receipts.totals()));
+        console.print(&OutputRecord::Published(receipts.totals()));
         return Ok(());
     };
 
     let whole_job = async {
         // What went before an unreadable part of the input still deserves its receipts.
         let published =
-            publish_all(&node, &topic, labels, &mut input, &mut receipts, console).await;
+            publish_all(&node, &topic, metadata, &mut input, &mut receipts, console).await;
         receipts.wait(config.timeout).await;
         published
     };
@@ -38,7 +38,7 @@ pub async fn run(
     }
     let left = join::leave(&node, config).await;
     receipts.close();
-    console.print(&Record::Published(receipts.totals()));
+    console.print(&OutputRecord::Published(receipts.totals()));
     if let Some(published) = finished {
         published.and(input.outcome()).and(receipts.outcome())?;
     }
@@ -48,22 +48,22 @@ pub async fn run(
 async fn publish_all(
     node: &Node,
     topic: &str,
-    labels: Option<Content>,
+    metadata: Option<Content>,
     input: &mut Input,
-    receipts: &mut Receipts,
+    receipts: &mut ReceiptCounter,
     console: &mut Console,
 ) -> Result<(), Failure> {
     while let Some(batch) = input.next(console).await? {
         for payload in batch.messages() {
-            receipts.add(match labels.clone() {
-                Some(labels) => {
-                    node.publish(topic, labels.with_payload(Bytes::copy_from_slice(payload)))
+            receipts.add(match metadata.clone() {
+                Some(metadata) => {
+                    node.publish(topic, metadata.with_payload(Bytes::copy_from_slice(payload)))
                         .await?
                 }
                 None => node.publish(topic, payload).await?,
             });
         }
-        receipts.make_room().await;
+        receipts.wait_for_capacity().await;
     }
     Ok(())
 }

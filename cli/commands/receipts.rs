@@ -1,6 +1,6 @@
 //! Counts the receipts of `pub` and `bench` as they come in, and turns them into an outcome.
 //!
-//! Only receipts that are still open are kept, so an endless stream takes bounded memory.
+//! Only receipts that are still open are kept, so an endless input takes bounded memory.
 
 use std::{collections::VecDeque, fmt, time::Duration};
 
@@ -11,14 +11,14 @@ use serde::Serialize;
 
 use crate::failure::Failure;
 
-/// The node's retention budget is in bytes, and so bounds a stream of tiny messages only loosely.
+/// The node's retention budget is in bytes, and so bounds a flow of tiny messages only loosely.
 const MAX_OPEN: usize = 1 << 20;
 /// The longest that receipts are waited for after a stop, however long `--timeout` is.
 const AFTER_STOP: Duration = Duration::from_secs(8);
 
-pub struct Receipts {
+pub struct ReceiptCounter {
     open: VecDeque<PendingReceipt>,
-    totals: Totals,
+    totals: ReceiptTotals,
     deliveries: u64,
     expect: u32,
     /// Messages that reached fewer nodes than `expect`.
@@ -27,7 +27,7 @@ pub struct Receipts {
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Totals {
+pub struct ReceiptTotals {
     published: u64,
     complete: u64,
     incomplete: u64,
@@ -36,13 +36,13 @@ pub struct Totals {
     subscribers: u32,
 }
 
-impl Receipts {
+impl ReceiptCounter {
     pub fn expecting(expect: u32) -> Self {
         let (open, totals) = Default::default();
         Self { open, totals, deliveries: 0, expect, short: 0, timed_out: false }
     }
 
-    pub fn totals(&self) -> &Totals {
+    pub fn totals(&self) -> &ReceiptTotals {
         &self.totals
     }
 
@@ -62,24 +62,24 @@ impl Receipts {
     }
 
     /// Counts what has come in, and waits while too many are open. Cancel-safe.
-    pub async fn make_room(&mut self) {
+    pub async fn wait_for_capacity(&mut self) {
         while self.count_oldest().now_or_never() == Some(true) {}
         while self.open.len() >= MAX_OPEN {
             self.count_oldest().await;
         }
     }
 
-    /// Waits until all are in, or none has come for `patience`: a slow subscriber that is still
-    /// working through the end of the stream is not given up on. Cancel-safe.
-    pub async fn wait(&mut self, patience: Duration) {
+    /// Waits until all are in, or none has come for `time_limit`: a slow subscriber that is still
+    /// working through the end of the flow is not given up on. Cancel-safe.
+    pub async fn wait(&mut self, time_limit: Duration) {
         while !self.open.is_empty() && !self.timed_out {
-            self.timed_out = timeout(patience, self.count_oldest()).await.is_err();
+            self.timed_out = timeout(time_limit, self.count_oldest()).await.is_err();
         }
     }
 
     /// The last wait of a command that was stopped.
-    pub async fn wait_briefly(&mut self, patience: Duration) {
-        let _ = timeout(AFTER_STOP.min(patience), self.wait(patience)).await;
+    pub async fn wait_briefly(&mut self, time_limit: Duration) {
+        let _ = timeout(AFTER_STOP.min(time_limit), self.wait(time_limit)).await;
     }
 
     /// Counts the rest without waiting. One that has not come is incomplete.
@@ -90,7 +90,7 @@ impl Receipts {
     }
 
     pub fn outcome(&self) -> Result<(), Failure> {
-        let Totals { published, incomplete, no_subscribers, .. } = self.totals;
+        let ReceiptTotals { published, incomplete, no_subscribers, .. } = self.totals;
         let some = |count| match published {
             1 => "the message".to_owned(),
             _ => format!("{count} of {published} messages"),
@@ -102,7 +102,7 @@ impl Receipts {
             let (some, expect) = (some(self.short), self.expect);
             Err(Failure::Unconfirmed(format!("{some} reached fewer nodes than --expect {expect}")))
         } else if no_subscribers > 0 {
-            Err(Failure::Nobody(format!("{} had no subscriber", some(no_subscribers))))
+            Err(Failure::NotFound(format!("{} had no subscriber", some(no_subscribers))))
         } else {
             Ok(())
         }
@@ -129,7 +129,7 @@ impl Receipts {
     }
 }
 
-impl fmt::Display for Totals {
+impl fmt::Display for ReceiptTotals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { published, complete, incomplete, no_subscribers, subscribers } = self;
         write!(

@@ -6,85 +6,86 @@ use std::time::Duration;
 use rootcast::{Bytes, Content, Error, Node};
 
 use crate::{
-    args::Request, config::Config, console::Console, failure::Failure, input::Input, join,
-    records::Record, stop::Stop,
+    args::RequestArgs, config::Config, console::Console, failure::Failure, input::Input, join,
+    records::OutputRecord, stop::Stop,
 };
 
 pub async fn run(
-    args: Request,
+    args: RequestArgs,
     config: &Config,
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let Request { topic, payload, labels, all, .. } = args;
+    let RequestArgs { topic, payload, metadata, all, .. } = args;
     config.settings.check_topic(&topic)?;
-    let labels = labels.into_content()?.unwrap_or_default();
+    let metadata = metadata.into_content()?.unwrap_or_default();
     let Some((node, mut input)) =
         stop.interrupts(join::with_input(config, payload)).await.transpose()?
     else {
         return Ok(());
     };
-    let asker = Asker { node, topic, labels, all, patience: config.timeout };
-    let outcome = stop.interrupts(asker.ask_each(&mut input, console)).await.unwrap_or(Ok(()));
-    outcome.and(join::leave(&asker.node, config).await.map_err(Failure::from))
+    let requester = Requester { node, topic, metadata, all, timeout: config.timeout };
+    let outcome =
+        stop.interrupts(requester.request_each(&mut input, console)).await.unwrap_or(Ok(()));
+    outcome.and(join::leave(&requester.node, config).await.map_err(Failure::from))
 }
 
-struct Asker {
+struct Requester {
     node: Node,
     topic: String,
-    labels: Content,
+    metadata: Content,
     all: bool,
-    patience: Duration,
+    timeout: Duration,
 }
 
-impl Asker {
-    async fn ask_each(&self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
+impl Requester {
+    async fn request_each(&self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
         while let Some(batch) = input.next(console).await? {
             for payload in batch.messages() {
                 // An exit with 0 would say that all the input was asked.
                 console.check()?;
-                let content = self.labels.clone().with_payload(Bytes::copy_from_slice(payload));
+                let content = self.metadata.clone().with_payload(Bytes::copy_from_slice(payload));
                 match self.all {
-                    true => self.ask_all(content, console).await?,
-                    false => self.ask_one(content, console).await?,
+                    true => self.request_all(content, console).await?,
+                    false => self.request_one(content, console).await?,
                 }
-                console.room().await;
+                console.wait_for_capacity().await;
             }
         }
         input.outcome()
     }
 
-    async fn ask_one(&self, content: Content, console: &mut Console) -> Result<(), Failure> {
-        let reply = self.node.request(&self.topic, content, self.patience).await?;
-        console.print(&Record::Reply(&reply));
+    async fn request_one(&self, content: Content, console: &mut Console) -> Result<(), Failure> {
+        let reply = self.node.request(&self.topic, content, self.timeout).await?;
+        console.print(&OutputRecord::Reply(&reply));
         console.flush();
         Ok(())
     }
 
     /// One responder's failure does not end the wait for the others.
-    async fn ask_all(&self, content: Content, console: &mut Console) -> Result<(), Failure> {
-        let mut answers = self.node.request_all(&self.topic, content, self.patience).await?;
-        let (mut replied, mut failed, mut lost, mut last_word) = (0, 0, 0, Ok(()));
+    async fn request_all(&self, content: Content, console: &mut Console) -> Result<(), Failure> {
+        let mut answers = self.node.request_all(&self.topic, content, self.timeout).await?;
+        let (mut replied, mut failed, mut lost, mut final_result) = (0, 0, 0, Ok(()));
         while let Some(answer) = answers.next().await {
             match answer {
                 Ok(reply) => {
-                    console.print(&Record::Reply(&reply));
+                    console.print(&OutputRecord::Reply(&reply));
                     replied += 1;
                 }
                 Err(Error::ResponderFailed { responder, causes, .. }) => {
-                    console.print(&Record::Failed(responder, &causes));
+                    console.print(&OutputRecord::Failed(responder, &causes));
                     failed += 1;
                 }
                 Err(Error::ResponderLost { responder, .. }) => {
-                    console.print(&Record::Lost(responder));
+                    console.print(&OutputRecord::Lost(responder));
                     lost += 1;
                 }
-                Err(error) => last_word = Err(error),
+                Err(error) => final_result = Err(error),
             }
             console.flush();
         }
         let counts = format!("{replied} replied, {failed} failed, {lost} lost");
-        match last_word {
+        match final_result {
             Err(Error::Timeout { .. }) => Err(Failure::Unconfirmed(format!(
                 "not every responder answered within --timeout: {counts}"
             ))),

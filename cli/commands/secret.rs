@@ -2,9 +2,9 @@
 
 use rootcast::Secret;
 
-use crate::{console::Console, failure::Failure, records::Record};
+use crate::{console::Console, failure::Failure, records::OutputRecord};
 
 pub fn run(console: &mut Console) -> Result<(), Failure> {
-    console.print(&Record::Secret(&Secret::generate()?));
+    console.print(&OutputRecord::Secret(&Secret::generate()?));
     Ok(())
 }

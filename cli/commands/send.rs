@@ -8,42 +8,42 @@ use rootcast::{Node, NodeId};
 use rootcast_clock::timeout;
 
 use crate::{
-    args::Send, config::Config, console::Console, failure::Failure, input::Input, join,
-    records::Record, stop::Stop,
+    args::SendArgs, config::Config, console::Console, failure::Failure, input::Input, join,
+    records::OutputRecord, stop::Stop,
 };
 
 pub async fn run(
-    args: Send,
+    args: SendArgs,
     config: &Config,
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let Send { to, payload, .. } = args;
+    let SendArgs { to, payload, .. } = args;
     let Some((node, mut input)) =
         stop.interrupts(join::with_input(config, payload)).await.transpose()?
     else {
-        console.print(&Record::Sent(0));
+        console.print(&OutputRecord::Sent(0));
         return Ok(());
     };
-    let mut sender = Sender { node, to, patience: config.timeout, sent: 0 };
+    let mut sender = DirectSender { node, to, timeout: config.timeout, sent: 0 };
     let outcome = stop.interrupts(sender.send_all(&mut input, console)).await.unwrap_or(Ok(()));
-    console.print(&Record::Sent(sender.sent));
+    console.print(&OutputRecord::Sent(sender.sent));
     let left = join::leave(&sender.node, config).await;
     outcome.and(left.map_err(Failure::from))
 }
 
-struct Sender {
+struct DirectSender {
     node: Node,
     to: NodeId,
-    patience: Duration,
+    timeout: Duration,
     sent: u64,
 }
 
-impl Sender {
+impl DirectSender {
     async fn send_all(&mut self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
         while let Some(batch) = input.next(console).await? {
             for payload in batch.messages() {
-                let confirmed = timeout(self.patience, self.node.send(self.to, payload)).await;
+                let confirmed = timeout(self.timeout, self.node.send(self.to, payload)).await;
                 confirmed.map_err(|_| self.timed_out())??;
                 self.sent += 1;
             }
@@ -52,9 +52,9 @@ impl Sender {
     }
 
     fn timed_out(&self) -> Failure {
-        let (to, patience) = (self.to, format_duration(self.patience));
+        let (to, timeout) = (self.to, format_duration(self.timeout));
         Failure::Unconfirmed(format!(
-            "node {to} did not confirm the message within {patience}; it may have arrived"
+            "node {to} did not confirm the message within {timeout}; it may have arrived"
         ))
     }
 }

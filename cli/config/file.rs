@@ -1,6 +1,6 @@
 //! The config file: the flags as keys, a `preset`, settings under `[node]`, `[gateway]` and `[space]`.
 //!
-//! A mistake names the file, the line and the key. It never quotes a line that could not be read,
+//! An error names the file, the line and the key. It never quotes a line that could not be read,
 //! since that may be a secret in the wrong file.
 
 use std::{fmt::Display, fs, io::Read, path::Path};
@@ -11,20 +11,20 @@ use rootcast_gateway::Options;
 use toml::de::{DeTable, DeValue};
 
 use super::{
-    Hosting, gateway,
-    layer::Layer,
+    SpaceConfig, gateway,
+    layer::ConfigLayer,
     space,
     values::{File, Pair, in_order, nearest},
 };
 use crate::failure::Failure;
 
-/// Those at the top that are no flags.
+/// The top-level keys that are not flags.
 pub const KEYS: [&str; 4] = ["preset", "node", "gateway", "space"];
 const MAX_BYTES: u64 = 1 << 20;
 /// Of dots and opening brackets. Each may begin a table, for which the parser takes a kilobyte.
 const MAX_TABLES: usize = 100_000;
 
-pub fn read(path: &Path) -> Result<(Layer, Settings, Options, Hosting), Failure> {
+pub fn read(path: &Path) -> Result<(ConfigLayer, Settings, Options, SpaceConfig), Failure> {
     let refuse = |why: &dyn Display| {
         Failure::Usage(format!("cannot read the config file {}: {why}", path.display()))
     };
@@ -39,31 +39,32 @@ pub fn read(path: &Path) -> Result<(Layer, Settings, Options, Hosting), Failure>
     let is_foreign = |c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER;
     if let Some(at) = text.find(is_foreign) {
         let cause = "this is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8";
-        return Err(file.mistake(at, cause));
+        return Err(file.error_at(at, cause));
     }
     if let Some((at, _)) = text.match_indices(['.', '[', '{']).nth(MAX_TABLES) {
         let cause = format!("the file is past the limit of {MAX_TABLES} dots and opening brackets");
-        return Err(file.mistake(at, cause));
+        return Err(file.error_at(at, cause));
     }
     file.parse()
 }
 
 impl File<'_> {
-    fn parse(&self) -> Result<(Layer, Settings, Options, Hosting), Failure> {
+    fn parse(&self) -> Result<(ConfigLayer, Settings, Options, SpaceConfig), Failure> {
         let top = DeTable::parse(self.text).map_err(|error| self.not_toml(&error))?;
-        let (mut layer, mut settings, mut node) = (Layer::default(), Settings::lan(), Vec::new());
-        let (mut gateway, mut hosting) = (None, Hosting::default());
+        let (mut layer, mut settings, mut node) =
+            (ConfigLayer::default(), Settings::lan(), Vec::new());
+        let (mut gateway, mut space_config) = (None, SpaceConfig::default());
         for pair @ (key, value) in in_order(top.get_ref()) {
             match (key, value.get_ref()) {
                 ("preset", _) => settings = self.preset(pair)?,
                 ("node", DeValue::Table(table)) => node = in_order(table),
-                ("node", _) => return Err(self.wrong(pair, "a table, opened by [node]")),
+                ("node", _) => return Err(self.wrong_value(pair, "a table, opened by [node]")),
                 ("gateway", _) => gateway = Some(pair),
-                ("space", _) => hosting = self.space(pair)?,
+                ("space", _) => space_config = self.space(pair)?,
                 ("join", DeValue::Array(items)) => {
                     items.iter().try_for_each(|item| self.set(&mut layer, (key, item)))?;
                 }
-                _ if Layer::KEYS.contains(&key) => self.set(&mut layer, pair)?,
+                _ if ConfigLayer::KEYS.contains(&key) => self.set(&mut layer, pair)?,
                 _ => return Err(self.unknown(pair, false)),
             }
         }
@@ -72,52 +73,55 @@ impl File<'_> {
                 return Err(self.unknown(pair, true));
             }
             let outcome = settings.set(key, &self.scalar(pair)?);
-            outcome.map_err(|error| self.mistake(value.span().start, error))?;
+            outcome.map_err(|error| self.error_at(value.span().start, error))?;
         }
         settings.check().map_err(|error| {
             let names =
                 if let Error::BadSettings { names, .. } = &error { &names[..] } else { &[] };
-            let culprit = names.iter().find_map(|name| node.iter().find(|(key, _)| key == name));
-            self.mistake(culprit.map_or(0, |(_, value)| value.span().start), error)
+            let bad_pair = names.iter().find_map(|name| node.iter().find(|(key, _)| key == name));
+            self.error_at(bad_pair.map_or(0, |(_, value)| value.span().start), error)
         })?;
         let gateway = gateway.map(|pair| self.gateway(pair, &settings)).transpose()?;
-        Ok((layer, settings, gateway.unwrap_or_default(), hosting))
+        Ok((layer, settings, gateway.unwrap_or_default(), space_config))
     }
 
     fn preset(&self, pair: Pair) -> Result<Settings, Failure> {
         match &*self.scalar(pair)?.trim().to_lowercase() {
             "lan" => Ok(Settings::lan()),
             "wan" => Ok(Settings::wan()),
-            _ => Err(self.wrong(pair, "\"lan\" or \"wan\"")),
+            _ => Err(self.wrong_value(pair, "\"lan\" or \"wan\"")),
         }
     }
 
-    fn set(&self, layer: &mut Layer, pair @ (key, value): Pair) -> Result<(), Failure> {
+    fn set(&self, layer: &mut ConfigLayer, pair @ (key, value): Pair) -> Result<(), Failure> {
         let text = self.scalar(pair)?;
-        let given = if key.ends_with("_file") { self.beside(&text).into() } else { text.into() };
-        layer.set(key, given, Some(format!("{}: {key}", self.place(value.span().start))))
+        let sourced =
+            if key.ends_with("_file") { self.resolve_path(&text).into() } else { text.into() };
+        layer.set(key, sourced, Some(format!("{}: {key}", self.location(value.span().start))))
     }
 
     fn unknown(&self, (key, value): Pair, is_under_node: bool) -> Failure {
-        let top = || Layer::KEYS.into_iter().chain(KEYS);
+        let top = || ConfigLayer::KEYS.into_iter().chain(KEYS);
         let nearest =
             nearest(key, top().chain(Settings::names()).chain(gateway::KEYS).chain(space::KEYS));
-        let home = nearest.map(|name| match (top().any(|own| own == name), is_under_node) {
+        let section = nearest.map(|name| match (top().any(|own| own == name), is_under_node) {
             (true, true) => " at the top, before [node]",
             (false, _) if gateway::KEYS.contains(&name) => " under [gateway]",
             (false, _) if space::KEYS.contains(&name) => " under [space]",
             (false, false) => " under [node]",
             _ => "",
         });
-        let advice = match nearest.zip(home) {
+        let advice = match nearest.zip(section) {
             _ if key == "config" => "one config file cannot name another".into(),
-            Some((name, home)) if key == name && !home.is_empty() => format!("it belongs{home}"),
-            Some((name, home)) => format!("did you mean {name}{home}?"),
+            Some((name, section)) if key == name && !section.is_empty() => {
+                format!("it belongs{section}")
+            }
+            Some((name, section)) => format!("did you mean {name}{section}?"),
             None if is_under_node => format!("use one of {}", list(Settings::names())),
             None => format!("use one of {}", list(top())),
         };
         let table = if is_under_node { "node." } else { "" };
-        self.mistake(value.span().start, format_args!("unknown key {table}{key:.60}; {advice}"))
+        self.error_at(value.span().start, format_args!("unknown key {table}{key:.60}; {advice}"))
     }
 
     fn not_toml(&self, error: &toml::de::Error) -> Failure {
@@ -135,7 +139,7 @@ impl File<'_> {
                 (format!("{:.60}: ", key.trim()), hint)
             }
         };
-        self.mistake(at, format_args!("{key}this is not TOML: {}{hint}", error.message()))
+        self.error_at(at, format_args!("{key}this is not TOML: {}{hint}", error.message()))
     }
 }
 

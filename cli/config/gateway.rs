@@ -38,8 +38,8 @@ impl File<'_> {
                 "tokens" => options.tokens = self.tokens(pair, settings)?,
                 "origins" => options.origins = self.each(pair, |text| Ok(text.into()))?,
                 "hosts" => options.hosts = self.each(pair, |text| Ok(text.into()))?,
-                "tls_cert_file" => cert = Some((self.beside(&self.scalar(pair)?), pair)),
-                "tls_key_file" => key = Some((self.beside(&self.scalar(pair)?), pair)),
+                "tls_cert_file" => cert = Some((self.resolve_path(&self.scalar(pair)?), pair)),
+                "tls_key_file" => key = Some((self.resolve_path(&self.scalar(pair)?), pair)),
                 "max_connections" => limits.max_connections = self.read(pair, count)?,
                 "max_subscriptions" => limits.max_subscriptions = self.read(pair, count)?,
                 "max_client_subscriptions" => {
@@ -54,8 +54,12 @@ impl File<'_> {
         }
         options.tls = match (cert, key) {
             (Some(cert), Some(key)) => Some((cert.0, key.0)),
-            (Some((_, pair)), None) => return Err(self.wrong(pair, "given with tls_key_file")),
-            (None, Some((_, pair))) => return Err(self.wrong(pair, "given with tls_cert_file")),
+            (Some((_, pair)), None) => {
+                return Err(self.wrong_value(pair, "given with tls_key_file"));
+            }
+            (None, Some((_, pair))) => {
+                return Err(self.wrong_value(pair, "given with tls_cert_file"));
+            }
             (None, None) => None,
         };
         Ok(options)
@@ -66,12 +70,14 @@ impl File<'_> {
         pair @ (name, value): Pair,
         settings: &Settings,
     ) -> Result<Vec<Token>, Failure> {
-        let DeValue::Array(items) = value.get_ref() else { return Err(self.wrong(pair, TABLES)) };
+        let DeValue::Array(items) = value.get_ref() else {
+            return Err(self.wrong_value(pair, TABLES));
+        };
         let mut tokens = Vec::<Token>::new();
         for item in items {
             let token = self.token((name, item), settings)?;
             if tokens.iter().any(|earlier| earlier.has_secret_of(&token)) {
-                return Err(self.mistake(item.span().start, "this token is given twice"));
+                return Err(self.error_at(item.span().start, "this token is given twice"));
             }
             tokens.push(token);
         }
@@ -80,11 +86,12 @@ impl File<'_> {
 
     fn token(&self, pair: Pair, settings: &Settings) -> Result<Token, Failure> {
         let pairs = self.table(pair, TABLES)?;
-        if let Some(stray) = pairs.iter().find(|(name, _)| !TOKEN_KEYS.contains(name)) {
-            return Err(self.unknown_in("gateway.tokens", *stray, &TOKEN_KEYS));
+        if let Some(unknown_key) = pairs.iter().find(|(name, _)| !TOKEN_KEYS.contains(name)) {
+            return Err(self.unknown_in("gateway.tokens", *unknown_key, &TOKEN_KEYS));
         }
         let secret = pairs.iter().find(|(name, _)| *name == "token");
-        let secret = secret.ok_or_else(|| self.wrong(pair, "tables that each have a token"))?;
+        let secret =
+            secret.ok_or_else(|| self.wrong_value(pair, "tables that each have a token"))?;
         let mut token = self.read(*secret, Token::new)?;
         let pattern = |text: &str| match settings.check_pattern(text) {
             Ok(()) => Ok(text.to_owned()),

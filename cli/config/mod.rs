@@ -14,10 +14,10 @@ use std::{env, ffi::OsString, path::PathBuf, rc::Rc, time::Duration};
 use rootcast::{Error, Settings};
 use rootcast_gateway::Options;
 
-use self::layer::Layer;
-pub use self::{layer::Given, space::Hosting};
+use self::layer::ConfigLayer;
+pub use self::{layer::Sourced, space::SpaceConfig};
 use crate::{
-    args::{Flags, Login},
+    args::{Flags, LoginFlags},
     failure::Failure,
     http::Http,
 };
@@ -34,9 +34,9 @@ pub struct Config {
     pub open: bool,
     pub timeout: Duration,
     pub json: bool,
-    pub user: Option<Given<String>>,
-    pub password_file: Option<Given<PathBuf>>,
-    pub hosting: Hosting,
+    pub user: Option<Sourced<String>>,
+    pub password_file: Option<Sourced<PathBuf>>,
+    pub space: SpaceConfig,
     pub settings: Settings,
     pub http_address: Option<String>,
     pub gateway: Options,
@@ -49,21 +49,21 @@ pub struct Config {
 impl Config {
     pub fn gather(
         flags: &Flags,
-        login: Option<&Login>,
+        login: Option<&LoginFlags>,
         json: Option<bool>,
     ) -> Result<Self, Failure> {
         let path = flags.config.clone().or_else(|| variable("config").map(|it| it.value.into()));
-        let (file, settings, gateway, hosting) = match &path {
+        let (file, settings, gateway, space) = match &path {
             Some(path) => file::read(path)?,
             None => Default::default(),
         };
-        let mut variables = Layer::default();
-        for key in Layer::KEYS {
-            if let Some(Given { value, origin }) = variable(key) {
+        let mut variables = ConfigLayer::default();
+        for key in ConfigLayer::KEYS {
+            if let Some(Sourced { value, origin }) = variable(key) {
                 variables.set(key, value, origin)?;
             }
         }
-        let Layer {
+        let ConfigLayer {
             listen,
             join,
             advertise,
@@ -76,11 +76,11 @@ impl Config {
             json,
             user,
             password_file,
-        } = Layer::of_flags(flags, login, json).or(variables).or(file);
+        } = ConfigLayer::of_flags(flags, login, json).or(variables).or(file);
 
         let addresses = listen.iter().chain(join.iter().flatten()).chain(&advertise);
         let paths = key_file.iter().chain(&secret_file);
-        let origins = addresses.filter_map(Given::trace).chain(paths.filter_map(Given::trace));
+        let origins = addresses.filter_map(Sourced::trace).chain(paths.filter_map(Sourced::trace));
         let (open, timeout) = (open.unwrap_or(false), timeout.unwrap_or(DEFAULT_TIMEOUT));
         Ok(Self {
             origins: origins.collect(),
@@ -95,7 +95,7 @@ impl Config {
             json: json.unwrap_or(false),
             user,
             password_file,
-            hosting,
+            space,
             http_address: http.map(|it| it.value),
             gateway: Options { open, timeout, settings: settings.clone(), ..gateway },
             http: Rc::default(),
@@ -104,13 +104,13 @@ impl Config {
     }
 
     /// Says where a bad value came from, since the command line does not show it.
-    pub fn blame(&self, error: Error) -> Failure {
-        let culprit = match &error {
+    pub fn with_origin(&self, error: Error) -> Failure {
+        let bad_value = match &error {
             Error::BadAddress { address, .. } | Error::NeedsOpen { address, .. } => address.into(),
             Error::BadFile { path, .. } => OsString::from(path),
             _ => return error.into(),
         };
-        match (self.origins.iter().find(|(value, _)| *value == culprit), error.into()) {
+        match (self.origins.iter().find(|(value, _)| *value == bad_value), error.into()) {
             (Some((_, origin)), Failure::Usage(text)) => {
                 Failure::Usage(format!("{origin}: {text}"))
             }
@@ -121,8 +121,8 @@ impl Config {
 
 /// Whether a command that reads no config file prints JSON.
 pub fn wants_json(flag: Option<bool>) -> Result<bool, Failure> {
-    let mut variables = Layer::default();
-    if let Some(Given { value, origin }) = variable("json") {
+    let mut variables = ConfigLayer::default();
+    if let Some(Sourced { value, origin }) = variable("json") {
         variables.set("json", value, origin)?;
     }
     Ok(flag.or(variables.json).unwrap_or(false))
@@ -130,11 +130,11 @@ pub fn wants_json(flag: Option<bool>) -> Result<bool, Failure> {
 
 /// An empty variable counts as unset, as templates leave them. White space around a value is
 /// dropped, such as the CR from a file of variables that was saved on Windows.
-fn variable(key: &str) -> Option<Given<OsString>> {
+fn variable(key: &str) -> Option<Sourced<OsString>> {
     let name = variable_name(key);
     let value = env::var_os(&name)?;
     let value = value.to_str().map(|text| text.trim().into()).unwrap_or(value);
-    (!value.is_empty()).then_some(Given { value, origin: Some(name) })
+    (!value.is_empty()).then_some(Sourced { value, origin: Some(name) })
 }
 
 fn variable_name(key: &str) -> String {

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use super::{
-    layer::Given,
+    layer::Sourced,
     values::{File, Pair},
 };
 use crate::{
@@ -14,34 +14,36 @@ use crate::{
 pub const KEYS: [&str; 4] = ["rights", "admins", "spectators", "lease"];
 
 #[derive(Default)]
-pub struct Hosting {
+pub struct SpaceConfig {
     pub rights: bool,
     /// With their password files, which a client that shares the config need not be able to read.
-    pub admins: Vec<(String, Given<PathBuf>)>,
+    pub admins: Vec<(String, Sourced<PathBuf>)>,
     pub spectators: Vec<String>,
     pub lease: Option<Duration>,
 }
 
 impl File<'_> {
-    pub(super) fn space(&self, pair: Pair) -> Result<Hosting, Failure> {
-        let mut hosting = Hosting::default();
+    pub(super) fn space(&self, pair: Pair) -> Result<SpaceConfig, Failure> {
+        let mut space_config = SpaceConfig::default();
         for pair @ (name, _) in self.table(pair, "a table, opened by [space]")? {
             match name {
-                "rights" => hosting.rights = self.read(pair, parse_bool)?,
-                "admins" => hosting.admins = self.admins(pair)?,
-                "spectators" => hosting.spectators = self.each(pair, |text| Ok(text.into()))?,
-                "lease" => hosting.lease = Some(self.read(pair, lease)?),
+                "rights" => space_config.rights = self.read(pair, parse_bool)?,
+                "admins" => space_config.admins = self.admins(pair)?,
+                "spectators" => {
+                    space_config.spectators = self.each(pair, |text| Ok(text.into()))?
+                }
+                "lease" => space_config.lease = Some(self.read(pair, lease)?),
                 _ => return Err(self.unknown_in("space", pair, &KEYS)),
             }
         }
-        Ok(hosting)
+        Ok(space_config)
     }
 
-    fn admins(&self, pair: Pair) -> Result<Vec<(String, Given<PathBuf>)>, Failure> {
+    fn admins(&self, pair: Pair) -> Result<Vec<(String, Sourced<PathBuf>)>, Failure> {
         let wanted = "a table of name = \"password file\", opened by [space.admins]";
         let admin = |pair @ (name, value): Pair| {
-            let origin = Some(format!("{}: {name:.60}", self.place(value.span().start)));
-            Ok((name.to_owned(), Given { value: self.beside(&self.scalar(pair)?), origin }))
+            let origin = Some(format!("{}: {name:.60}", self.location(value.span().start)));
+            Ok((name.to_owned(), Sourced { value: self.resolve_path(&self.scalar(pair)?), origin }))
         };
         self.table(pair, wanted)?.into_iter().map(admin).collect()
     }

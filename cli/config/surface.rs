@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use clap::{Arg, Command, CommandFactory};
 use rootcast::Settings;
 
-use super::{file, gateway, layer::Layer, space, variable_name};
+use super::{file, gateway, layer::ConfigLayer, space, variable_name};
 use crate::args::Args;
 
 #[test]
@@ -24,8 +24,8 @@ fn the_variables_and_the_config_keys_keep_their_names() {
     let under =
         |table: &str, keys: &[&str]| Vec::from_iter(keys.iter().map(|key| format!("{table}{key}")));
     let mut lines = [
-        Vec::from_iter(Layer::KEYS.into_iter().chain(["config"]).map(variable_name)),
-        under("", &Layer::KEYS),
+        Vec::from_iter(ConfigLayer::KEYS.into_iter().chain(["config"]).map(variable_name)),
+        under("", &ConfigLayer::KEYS),
         under("", &file::KEYS),
         under("node.", &Vec::from_iter(Settings::names())),
         under("gateway.", &gateway::KEYS),

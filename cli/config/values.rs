@@ -1,4 +1,4 @@
-//! Reads the values of a config file, whatever their table. A mistake names the file and the line.
+//! Reads the values of a config file, whatever their table. An error names the file and the line.
 
 use std::{
     fmt::Display,
@@ -22,16 +22,16 @@ pub(super) struct File<'a> {
 
 impl File<'_> {
     /// A path in the file is relative to the file.
-    pub(super) fn beside(&self, path: &str) -> PathBuf {
+    pub(super) fn resolve_path(&self, path: &str) -> PathBuf {
         self.path.parent().unwrap_or(self.path).join(path)
     }
 
     /// A value as a flag would have it.
     pub(super) fn scalar(&self, pair @ (_, value): Pair) -> Result<String, Failure> {
         match value.get_ref() {
-            DeValue::Array(_) | DeValue::Table(_) => Err(self.wrong(pair, "a single value")),
+            DeValue::Array(_) | DeValue::Table(_) => Err(self.wrong_value(pair, "a single value")),
             DeValue::String(text) if text.trim().is_empty() => {
-                Err(self.wrong(pair, "given a value, or left out"))
+                Err(self.wrong_value(pair, "given a value, or left out"))
             }
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Integer(number) => Ok(i128::from_str_radix(number.as_str(), number.radix())
@@ -43,17 +43,17 @@ impl File<'_> {
     pub(super) fn table<'a>(&self, pair: Pair<'a>, wanted: &str) -> Result<Vec<Pair<'a>>, Failure> {
         match pair.1.get_ref() {
             DeValue::Table(table) => Ok(in_order(table)),
-            _ => Err(self.wrong(pair, wanted)),
+            _ => Err(self.wrong_value(pair, wanted)),
         }
     }
 
-    /// The mistake does not quote the value, which may be a token.
+    /// The error does not quote the value, which may be a token.
     pub(super) fn read<T>(
         &self,
         pair: Pair,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T, Failure> {
-        let refuse = |why| self.mistake(pair.1.span().start, format_args!("{}: {why}", pair.0));
+        let refuse = |why| self.error_at(pair.1.span().start, format_args!("{}: {why}", pair.0));
         parse(self.scalar(pair)?.trim()).map_err(refuse)
     }
 
@@ -79,18 +79,18 @@ impl File<'_> {
             Some(key) => format!("did you mean {key}?"),
             None => format!("use one of {}", keys.join(", ")),
         };
-        self.mistake(value.span().start, format_args!("unknown key {table}.{name:.60}; {advice}"))
+        self.error_at(value.span().start, format_args!("unknown key {table}.{name:.60}; {advice}"))
     }
 
-    pub(super) fn wrong(&self, (key, value): Pair, wanted: &str) -> Failure {
-        self.mistake(value.span().start, format_args!("{key} must be {wanted}"))
+    pub(super) fn wrong_value(&self, (key, value): Pair, wanted: &str) -> Failure {
+        self.error_at(value.span().start, format_args!("{key} must be {wanted}"))
     }
 
-    pub(super) fn mistake(&self, at: usize, cause: impl Display) -> Failure {
-        Failure::Usage(format!("{}: {cause}", self.place(at)).replace(char::is_control, " "))
+    pub(super) fn error_at(&self, at: usize, cause: impl Display) -> Failure {
+        Failure::Usage(format!("{}: {cause}", self.location(at)).replace(char::is_control, " "))
     }
 
-    pub(super) fn place(&self, at: usize) -> String {
+    pub(super) fn location(&self, at: usize) -> String {
         format!("{}:{}", self.path.display(), self.line_at(at))
     }
 
@@ -99,7 +99,7 @@ impl File<'_> {
     }
 }
 
-/// As in the file, so that the first of several mistakes is the one named.
+/// In the order of the file, so that the first of several errors is the one reported.
 pub(super) fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<Pair<'a>> {
     let mut pairs = Vec::from_iter(table.iter().map(|(key, value)| (&**key.get_ref(), value)));
     pairs.sort_by_key(|(_, value)| value.span().start);
@@ -111,7 +111,7 @@ pub(super) fn nearest(
     key: &str,
     names: impl Iterator<Item = &'static str>,
 ) -> Option<&'static str> {
-    let wrong = rootcast_base::excerpt(key).to_string().to_lowercase();
-    let likeness = |name: &&str| (strsim::jaro(&wrong, name) * 1000.0) as u32;
+    let typed = rootcast_base::excerpt(key).to_string().to_lowercase();
+    let likeness = |name: &&str| (strsim::jaro(&typed, name) * 1000.0) as u32;
     names.max_by_key(likeness).filter(|name| likeness(name) >= 700)
 }

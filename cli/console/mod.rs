@@ -1,6 +1,6 @@
 //! Standard output and standard error, written in order by a thread of their own.
 //!
-//! Printing never blocks. A command that prints without end awaits [`Console::room`] as it goes,
+//! Printing never blocks. A command that prints without end awaits [`Console::wait_for_capacity`] as it goes,
 //! so a slow reader slows the command, and never the node's acks and heartbeats.
 
 mod pipe;
@@ -19,24 +19,24 @@ use tokio::time::{sleep, timeout};
 
 use self::{
     pipe::Pipe,
-    writer::{Piece, Writer},
+    writer::{ConsoleWriter, WriteRequest},
 };
-use crate::{failure::Failure, records::Record, stop::Stop};
+use crate::{failure::Failure, records::OutputRecord, stop::Stop};
 
 /// Small enough that a subscription sees a slow reader's progress well within the stall timeout.
 const BATCH_BYTES: usize = 16 * 1024;
-/// How many writes may wait for the thread before there is no more room.
+/// How many writes may wait for the thread before [`Console::wait_for_capacity`] waits.
 const BACKLOG: u64 = 16;
 /// After a stop, a reader that takes nothing for this long is given up on.
-const STALL: Duration = Duration::from_secs(2);
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Console {
     json: bool,
     batch: Vec<u8>,
-    writer: Writer,
+    writer: ConsoleWriter,
     stop: Stop,
     /// The longest that a reader is waited for after a stop, even while it reads.
-    patience: Duration,
+    drain_timeout: Duration,
     has_given_up: bool,
 }
 
@@ -46,9 +46,9 @@ pub fn is_output_closed() -> bool {
 }
 
 impl Console {
-    pub fn open(json: bool, patience: Duration, stop: Stop) -> io::Result<Self> {
-        let writer = Writer::start(stop.clone())?;
-        Ok(Self { json, batch: Vec::new(), writer, stop, patience, has_given_up: false })
+    pub fn open(json: bool, drain_timeout: Duration, stop: Stop) -> io::Result<Self> {
+        let writer = ConsoleWriter::start(stop.clone())?;
+        Ok(Self { json, batch: Vec::new(), writer, stop, drain_timeout, has_given_up: false })
     }
 
     /// For a command whose job is to print: requests a stop when standard output fails or closes.
@@ -66,7 +66,7 @@ impl Console {
     }
 
     /// Adds a record to the batch, which is written when it is full or flushed.
-    pub fn print(&mut self, record: &Record) {
+    pub fn print(&mut self, record: &OutputRecord) {
         if let Some(note) = record.write(self.json, &mut self.batch) {
             self.note(note);
         }
@@ -90,7 +90,7 @@ impl Console {
             return false;
         }
         self.flush();
-        self.writer.queue(Piece::Job(job));
+        self.writer.queue(WriteRequest::Job(job));
         self.drain().await;
         let is_delivered = !self.has_given_up && self.check().is_ok();
         if !is_delivered {
@@ -102,24 +102,24 @@ impl Console {
     /// Writes a line on standard error, after all that was printed before it.
     pub fn note(&mut self, line: impl Display) {
         self.flush();
-        self.writer.queue(Piece::Note(format!("{line}\n")));
+        self.writer.queue(WriteRequest::Note(format!("{line}\n")));
     }
 
     pub fn flush(&mut self) {
         if !self.batch.is_empty() {
-            self.writer.queue(Piece::Data(mem::take(&mut self.batch)));
+            self.writer.queue(WriteRequest::Data(mem::take(&mut self.batch)));
         }
     }
 
     /// Waits until the reader has caught up enough. Cancel-safe.
-    pub async fn room(&mut self) {
+    pub async fn wait_for_capacity(&mut self) {
         self.writer.backlog_at_most(BACKLOG).await;
     }
 
-    /// Takes the next item once there is room to print it. What was printed is flushed as soon as
+    /// Takes the next item once there is capacity to print it. What was printed is flushed as soon as
     /// no item is waiting, so a lone one shows at once and a flood goes in batches. Cancel-safe.
     pub async fn next_to_print<S: Stream + Unpin>(&mut self, items: &mut S) -> Option<S::Item> {
-        self.room().await;
+        self.wait_for_capacity().await;
         poll_fn(|context| {
             let next = items.poll_next_unpin(context);
             if next.is_pending() {
@@ -151,7 +151,7 @@ impl Console {
             return;
         }
         // The first thread is blocked, and notes would wait behind it.
-        if let Ok(writer) = Writer::for_notes(self.stop.clone()) {
+        if let Ok(writer) = ConsoleWriter::for_notes(self.stop.clone()) {
             self.writer = writer;
             self.note("warning: stopped before standard output had taken all that was printed");
             self.is_drained_in_time().await;
@@ -164,13 +164,13 @@ impl Console {
         let stalled = async {
             let mut last = None;
             while last.replace(position()) != last {
-                sleep(STALL).await;
+                sleep(STALL_TIMEOUT).await;
             }
         };
         tokio::select! {
             biased;
             () = self.writer.backlog_at_most(0) => true,
-            _ = async { self.stop.requested().await; timeout(self.patience, stalled).await } => false,
+            _ = async { self.stop.requested().await; timeout(self.drain_timeout, stalled).await } => false,
         }
     }
 }

@@ -19,17 +19,17 @@ const CLOSED: PollFlags = PollFlags::ERR.union(PollFlags::HUP);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
-/// Whether the reader has gone within `patience`. With `None` it blocks until then.
-pub fn closes_within(patience: Option<Duration>) -> bool {
-    wait_for(PollFlags::empty(), patience).intersects(CLOSED)
+/// Whether the reader has gone within `timeout`. With `None` it blocks until then.
+pub fn closes_within(timeout: Option<Duration>) -> bool {
+    wait_for(PollFlags::empty(), timeout).intersects(CLOSED)
 }
 
-/// Returns what is so of standard output, as soon as that is `wanted` or closed.
-fn wait_for(wanted: PollFlags, patience: Option<Duration>) -> PollFlags {
+/// Polls standard output until it has one of the `wanted` events or is closed, and returns its events.
+fn wait_for(wanted: PollFlags, timeout: Option<Duration>) -> PollFlags {
     let stdout = io::stdout();
     let mut watched = [PollFd::new(&stdout, wanted)];
-    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-    let polled = retry_on_intr(|| poll(&mut watched, patience.as_ref()));
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    let polled = retry_on_intr(|| poll(&mut watched, timeout.as_ref()));
     polled.map_or(PollFlags::empty(), |_| watched[0].revents())
 }
 
@@ -60,7 +60,7 @@ impl Pipe {
         is_stopping: impl Fn() -> bool,
         on_write: impl Fn(usize),
     ) -> io::Result<()> {
-        let _turn = self.wait_for_turn(&is_stopping)?;
+        let _lock = self.wait_for_lock(&is_stopping)?;
         let (mut written, mut pauses) = (0, pauses());
         loop {
             let rest = &job[written..];
@@ -84,13 +84,13 @@ impl Pipe {
 
     /// Waits until the pipe is empty and no other worker that shares it is delivering. Otherwise the
     /// count of unread bytes would include theirs. A system that cannot lock a pipe goes without.
-    fn wait_for_turn(self, is_stopping: impl Fn() -> bool) -> io::Result<Turn> {
+    fn wait_for_lock(self, is_stopping: impl Fn() -> bool) -> io::Result<PipeLock> {
         let mut pauses = pauses();
         loop {
             let locking = fcntl_lock(io::stdout(), FlockOperation::NonBlockingLockExclusive);
-            let turn = (!matches!(locking, Err(Errno::AGAIN | Errno::ACCESS))).then(|| Turn);
-            if let Some(turn) = turn.filter(|_| self.unread() == 0) {
-                return Ok(turn);
+            let lock = (!matches!(locking, Err(Errno::AGAIN | Errno::ACCESS))).then(|| PipeLock);
+            if let Some(lock) = lock.filter(|_| self.unread() == 0) {
+                return Ok(lock);
             } else if closes_within(pauses.next()) || is_stopping() {
                 return Err(ErrorKind::BrokenPipe.into());
             }
@@ -118,9 +118,9 @@ impl Pipe {
 }
 
 /// This process's lock on the pipe.
-struct Turn;
+struct PipeLock;
 
-impl Drop for Turn {
+impl Drop for PipeLock {
     fn drop(&mut self) {
         let _ = fcntl_lock(io::stdout(), FlockOperation::NonBlockingUnlock);
     }

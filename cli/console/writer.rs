@@ -14,7 +14,7 @@ use crate::stop::Stop;
 /// A long write is made in parts of this size, so that a slow reader's progress shows.
 const PART_BYTES: usize = 64 * 1024;
 
-pub enum Piece {
+pub enum WriteRequest {
     Data(Vec<u8>),
     /// Data that counts as written only once the reader of a pipe has read it.
     Job(Vec<u8>),
@@ -23,75 +23,82 @@ pub enum Piece {
 }
 
 #[derive(Default)]
-pub struct Progress {
-    /// How many pieces the thread is done with, whatever came of them.
-    pub pieces: u64,
+pub struct WriterProgress {
+    /// How many requests the thread has finished, successfully or not.
+    pub requests: u64,
     /// How many bytes standard output has accepted.
     pub bytes: u64,
-    /// Why standard output takes no more. Whatever followed would hide the hole.
+    /// The first error of standard output. Nothing is written after it, since that would hide the
+    /// missing data.
     pub error: Option<io::Error>,
 }
 
-pub struct Writer {
-    pieces: mpsc::Sender<Piece>,
-    /// How many pieces it has been given.
+pub struct ConsoleWriter {
+    requests: mpsc::Sender<WriteRequest>,
+    /// How many requests it has been given.
     pub queued: u64,
-    pub progress: watch::Receiver<Progress>,
+    pub progress: watch::Receiver<WriterProgress>,
 }
 
-impl Writer {
+impl ConsoleWriter {
     pub fn start(stop: Stop) -> io::Result<Self> {
-        Self::start_from(Progress::default(), stop)
+        Self::start_from(WriterProgress::default(), stop)
     }
 
-    /// One that takes standard output for closed.
+    /// A writer for standard error only. It treats standard output as closed.
     pub fn for_notes(stop: Stop) -> io::Result<Self> {
         let error = Some(ErrorKind::BrokenPipe.into());
-        Self::start_from(Progress { error, ..Progress::default() }, stop)
+        Self::start_from(WriterProgress { error, ..WriterProgress::default() }, stop)
     }
 
-    fn start_from(progress: Progress, stop: Stop) -> io::Result<Self> {
-        let (pieces, queue) = mpsc::channel();
+    fn start_from(progress: WriterProgress, stop: Stop) -> io::Result<Self> {
+        let (requests, queue) = mpsc::channel();
         let (report, progress) = watch::channel(progress);
         thread::Builder::new().spawn(move || write_all(queue, &report, &stop))?;
-        Ok(Self { pieces, queued: 0, progress })
+        Ok(Self { requests, queued: 0, progress })
     }
 
-    pub fn queue(&mut self, piece: Piece) {
-        self.queued += u64::from(self.pieces.send(piece).is_ok());
+    pub fn queue(&mut self, request: WriteRequest) {
+        self.queued += u64::from(self.requests.send(request).is_ok());
     }
 
     /// Cancel-safe.
     pub async fn backlog_at_most(&mut self, limit: u64) {
         let needed = self.queued.saturating_sub(limit);
         // Looking first spares each message the cost of setting up a wait.
-        if self.progress.borrow().pieces < needed {
-            let _ = self.progress.wait_for(|progress| progress.pieces >= needed).await;
+        if self.progress.borrow().requests < needed {
+            let _ = self.progress.wait_for(|progress| progress.requests >= needed).await;
         }
     }
 }
 
-fn write_all(queue: mpsc::Receiver<Piece>, report: &watch::Sender<Progress>, stop: &Stop) {
+fn write_all(
+    queue: mpsc::Receiver<WriteRequest>,
+    report: &watch::Sender<WriterProgress>,
+    stop: &Stop,
+) {
     let pipe = Pipe::of_stdout();
-    // Those who wait are woken once for each piece, and not for each write.
+    // Those who wait are woken once for each request, and not for each write.
     let count = |size: usize| {
         report.send_if_modified(|progress| {
             progress.bytes += size as u64;
             false
         });
     };
-    for piece in queue {
-        let outcome = match (piece, pipe) {
+    for request in queue {
+        let outcome = match (request, pipe) {
             // The data matters more than the notes, so a closed standard error stops nothing.
-            (Piece::Note(line), _) => io::stderr().write_all(line.as_bytes()).or(Ok(())),
+            (WriteRequest::Note(line), _) => io::stderr().write_all(line.as_bytes()).or(Ok(())),
             _ if report.borrow().error.is_some() => Ok(()),
-            (Piece::Job(job), Some(pipe)) => pipe.deliver(&job, || stop.is_requested(), count),
-            (Piece::Job(bytes) | Piece::Data(bytes), _) => bytes
+            (WriteRequest::Job(job), Some(pipe)) => {
+                pipe.deliver(&job, || stop.is_requested(), count)
+            }
+            (WriteRequest::Job(bytes) | WriteRequest::Data(bytes), _) => bytes
                 .chunks(PART_BYTES)
                 .try_for_each(|part| RawStdout.write_all(part).map(|()| count(part.len()))),
         };
         report.send_modify(|progress| {
-            progress.pieces += 1;
+            progress.requests += 1;
             progress.error = progress.error.take().or(outcome.err());
         });
     }

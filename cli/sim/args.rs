@@ -21,7 +21,7 @@ pub struct Args {
     /// Set a key such as nodes, network.loss or topics.0.rate, and run once for each value;
     /// repeat it to run every combination
     #[arg(long = "set", value_name = "KEY=V1,V2", value_parser = parse_axis)]
-    pub axes: Vec<Axis>,
+    pub axes: Vec<SweepAxis>,
     /// Let the seed draw the size, the network's faults, the churn and the faults
     #[arg(long)]
     pub swarm: bool,
@@ -49,7 +49,7 @@ const EXIT_CODES: &str = "Exit codes:
 
 /// One `--set`: a key, and at least one value for it.
 #[derive(Clone)]
-pub struct Axis {
+pub struct SweepAxis {
     pub key: String,
     pub values: Vec<Override>,
 }
@@ -66,7 +66,7 @@ fn parse_seeds(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     Ok(first..=last.ok_or("the range is empty; A..B stops before B")?)
 }
 
-fn parse_axis(text: &str) -> Result<Axis, &'static str> {
+fn parse_axis(text: &str) -> Result<SweepAxis, &'static str> {
     let (key, values) = text.split_once('=').ok_or("write KEY=VALUE, such as nodes=100,200")?;
     let key = key.trim().to_owned();
     let value = |text: &str| Override { key: key.clone(), text: text.trim().to_owned() };
@@ -74,5 +74,5 @@ fn parse_axis(text: &str) -> Result<Axis, &'static str> {
     if key.is_empty() || values.iter().any(|value| value.text.is_empty()) {
         return Err("the key or a value is empty");
     }
-    Ok(Axis { key, values })
+    Ok(SweepAxis { key, values })
 }

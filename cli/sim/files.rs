@@ -8,29 +8,29 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rootcast_sim::{Run, Scenario, report, write_series};
+use rootcast_sim::{Scenario, SimRun, report, write_series};
 
-use super::{Args, plan::Plan};
+use super::{Args, plan::SweepPlan};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy)]
-enum Content {
+enum FileContent {
     Trace,
     Report,
     Series,
 }
 
-pub struct Files(Vec<(Content, PathBuf, File)>);
+pub struct Files(Vec<(FileContent, PathBuf, File)>);
 
 impl Files {
-    pub fn open(args: &Args, plan: &Plan) -> Result<Self, Failure> {
+    pub fn open(args: &Args, plan: &SweepPlan) -> Result<Self, Failure> {
         let inputs = plan.inputs().into_iter().filter_map(|path| fs::metadata(path).ok());
         let mut taken: Vec<_> = inputs.map(|input| (identity(&input), "an input")).collect();
         let mut files = Vec::new();
         for (content, flag, path) in [
-            (Content::Trace, "--trace", &args.trace),
-            (Content::Report, "--report", &args.report),
-            (Content::Series, "--series", &args.series),
+            (FileContent::Trace, "--trace", &args.trace),
+            (FileContent::Report, "--report", &args.report),
+            (FileContent::Series, "--series", &args.series),
         ] {
             let Some(path) = path else { continue };
             let refuse = |cause| Failure::Usage(format!("{flag} {}: {cause}", path.display()));
@@ -48,16 +48,16 @@ impl Files {
         Ok(Self(files))
     }
 
-    pub fn write(self, title: &str, scenario: &Scenario, run: &Run) -> Result<(), Failure> {
+    pub fn write(self, title: &str, scenario: &Scenario, run: &SimRun) -> Result<(), Failure> {
         let write = |content, file: File| {
             if file.metadata()?.is_file() {
                 file.set_len(0)?;
             }
             let mut out = BufWriter::new(file);
             match content {
-                Content::Trace => run.write_trace(&mut out)?,
-                Content::Series => write_series(&run.plots(), &mut out)?,
-                Content::Report => {
+                FileContent::Trace => run.write_trace(&mut out)?,
+                FileContent::Series => write_series(&run.plots(), &mut out)?,
+                FileContent::Report => {
                     out.write_all(report(title, scenario, &run.summary, &run.plots()).as_bytes())?;
                 }
             }
@@ -70,13 +70,13 @@ impl Files {
 }
 
 /// What tells one file from another under any name. Devices and pipes may be shared.
-type Identity = Option<(u64, u64)>;
+type FileIdentity = Option<(u64, u64)>;
 
-fn identity(metadata: &Metadata) -> Identity {
+fn identity(metadata: &Metadata) -> FileIdentity {
     metadata.is_file().then(|| (metadata.dev(), metadata.ino()))
 }
 
-fn open(path: &Path) -> io::Result<(File, Identity)> {
+fn open(path: &Path) -> io::Result<(File, FileIdentity)> {
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
     let identity = identity(&file.metadata()?);
     Ok((file, identity))

@@ -21,14 +21,14 @@ use std::{
     thread,
 };
 
-use rootcast_sim::{Progress, Run, Summary};
+use rootcast_sim::{RunProgress, RunSummary, SimRun};
 
 pub use self::args::Args;
 use self::{
     files::Files,
-    plan::{Case, Plan},
+    plan::{SweepCase, SweepPlan},
     rows::Format,
-    totals::Totals,
+    totals::SweepTotals,
 };
 use crate::{failure::Failure, progress::progress_bar};
 
@@ -42,7 +42,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode, Failure> {
         (false, true) => Format::Csv,
         (false, false) => Format::Plain,
     };
-    let plan = Plan::new(args)?;
+    let plan = SweepPlan::new(args)?;
     let files = Files::open(args, &plan)?;
     let all_kept = if plan.is_sweep {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
@@ -54,12 +54,12 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode, Failure> {
 }
 
 /// Says whether every promise was kept.
-fn single(plan: &Plan, files: Files, format: Format) -> Result<bool, Failure> {
+fn single(plan: &SweepPlan, files: Files, format: Format) -> Result<bool, Failure> {
     let case = plan.first_case();
     let scenario = plan.scenario(&case)?;
     let bar = progress_bar(STEPS, "{msg:10} {wide_bar} {percent:>3}% {elapsed}");
     let mut shown = "";
-    let run = rootcast_sim::run(&scenario, case.seed, |Progress { stage, done }| {
+    let run = rootcast_sim::run(&scenario, case.seed, |RunProgress { stage, done }| {
         if stage != shown {
             bar.set_message(stage);
             shown = stage;
@@ -75,7 +75,7 @@ fn single(plan: &Plan, files: Files, format: Format) -> Result<bool, Failure> {
         _ => rows::line(format, plan, &case, &run.summary, true),
     };
     let printed = print(text);
-    tell_violations(plan, &case, &run.summary);
+    report_violations(plan, &case, &run.summary);
     let is_kept = run.summary.violations.is_empty();
     // The process ends next, and freeing a large cluster piece by piece takes a long time.
     std::mem::forget(run);
@@ -83,10 +83,10 @@ fn single(plan: &Plan, files: Files, format: Format) -> Result<bool, Failure> {
 }
 
 /// Says whether every promise was kept, in the runs that were made before the output closed.
-fn sweep(plan: Arc<Plan>, jobs: usize, format: Format) -> Result<bool, Failure> {
+fn sweep(plan: Arc<SweepPlan>, jobs: usize, format: Format) -> Result<bool, Failure> {
     let shared = plan.clone();
-    let work = move |case: Case| {
-        let Run { summary, rare, .. } =
+    let work = move |case: SweepCase| {
+        let SimRun { summary, rare, .. } =
             rootcast_sim::run(&shared.scenario(&case)?, case.seed, drop);
         Ok::<_, Failure>((case, summary, rare))
     };
@@ -94,14 +94,14 @@ fn sweep(plan: Arc<Plan>, jobs: usize, format: Format) -> Result<bool, Failure> 
         .map_err(|error| Failure::Other(format!("cannot start {jobs} threads: {error}")))?;
     let bar = progress_bar(plan.runs(), "{pos}/{len} runs {wide_bar} {elapsed}, {eta} left");
     bar.tick();
-    let mut totals = Totals::new(plan.is_swarm);
+    let mut totals = SweepTotals::new(plan.is_swarm);
     for result in results {
         let (case, summary, rare) = result.ok_or(Failure::Other("a run panicked".into()))??;
         let line = rows::line(format, &plan, &case, &summary, totals.runs == 0);
         totals.add(&summary, &rare);
         let printed = bar.suspend(|| {
             let printed = print(line);
-            tell_violations(&plan, &case, &summary);
+            report_violations(&plan, &case, &summary);
             printed
         });
         if printed?.is_break() {
@@ -114,14 +114,14 @@ fn sweep(plan: Arc<Plan>, jobs: usize, format: Format) -> Result<bool, Failure> 
     Ok(totals.broken == 0)
 }
 
-fn title(plan: &Plan, case: &Case) -> String {
+fn title(plan: &SweepPlan, case: &SweepCase) -> String {
     let mut parts = vec![plan.name.clone()];
     parts.extend(case.overrides.iter().map(ToString::to_string));
     parts.push(format!("{}seed {}", if plan.is_swarm { "drawn by " } else { "" }, case.seed));
     parts.join(", ")
 }
 
-fn tell_violations(plan: &Plan, case: &Case, summary: &Summary) {
+fn report_violations(plan: &SweepPlan, case: &SweepCase, summary: &RunSummary) {
     if !summary.violations.is_empty() {
         summary.violations.iter().for_each(|it| note(format_args!("broken promise: {it}")));
         note(format_args!("replay: {}", plan.replay_command(case)));

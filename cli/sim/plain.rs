@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use rootcast_sim::{Fault, FaultKind, Latencies, Receipts, Scenario, Spells, Summary};
+use rootcast_sim::{
+    FaultKind, FaultSpec, Latencies, OnOffTimes, ReceiptCounts, RunSummary, Scenario,
+};
 
 /// A label, and what is said beside it.
-type Line = (&'static str, String);
+type LabelledLine = (&'static str, String);
 
-pub fn summary(title: &str, scenario: &Scenario, is_drawn: bool, summary: &Summary) -> String {
+pub fn summary(title: &str, scenario: &Scenario, is_drawn: bool, summary: &RunSummary) -> String {
     let size = format!("{}, of which {} guests", scenario.nodes, scenario.guests);
     let mut setting = vec![("nodes", size), ("traffic", time(scenario.duration))];
     if is_drawn {
@@ -29,13 +31,13 @@ pub fn figure(value: Option<f64>, decimals: usize) -> String {
     value.map_or("-".into(), |value| format!("{value:.decimals$}"))
 }
 
-fn drawn(scenario: &Scenario) -> Vec<Line> {
+fn drawn(scenario: &Scenario) -> Vec<LabelledLine> {
     let network = &scenario.network;
     let [loss, repeat, reorder] = [network.loss, network.repeat, network.reorder].map(percent);
     let jitter = time(network.jitter);
     let limit = network.bandwidth.map(|it| format!(", {}/s", ByteSize(it).display().si()));
     let limit = limit.unwrap_or_default();
-    let churn = scenario.churn.map_or("none".into(), |Spells { on, off }| {
+    let churn = scenario.churn.map_or("none".into(), |OnOffTimes { on, off }| {
         format!("median uptime {}, median downtime {}", time(on), time(off))
     });
     let mut lines = vec![
@@ -59,7 +61,7 @@ fn limits(Scenario { settings, .. }: &Scenario) -> String {
     format!("fan-out {fan_out}, window {window}, retention {retention} for {age}")
 }
 
-fn fault(fault: &Fault) -> String {
+fn fault(fault: &FaultSpec) -> String {
     let mut text = format!("at {}: {}", time(fault.at), fault.kind.name());
     if fault.kind != FaultKind::CrashRoots {
         text += &format!(", {} of the nodes", percent(fault.fraction));
@@ -68,10 +70,10 @@ fn fault(fault: &Fault) -> String {
     text
 }
 
-fn deliveries(summary: &Summary) -> Vec<Line> {
-    let Summary { published, expected, delivered, cut_short, expired, .. } = *summary;
-    let Summary { duplicates, out_of_order, gaps, .. } = *summary;
-    let Receipts { complete, incomplete, no_subscribers } = summary.receipts;
+fn deliveries(summary: &RunSummary) -> Vec<LabelledLine> {
+    let RunSummary { published, expected, delivered, cut_short, expired, .. } = *summary;
+    let RunSummary { duplicates, out_of_order, gaps, .. } = *summary;
+    let ReceiptCounts { complete, incomplete, no_subscribers } = summary.receipts;
     let lost = expected.saturating_sub(delivered);
     let mut lines = vec![("published", published.to_string())];
     if !summary.replay {
@@ -99,8 +101,8 @@ fn deliveries(summary: &Summary) -> Vec<Line> {
     lines
 }
 
-fn costs(summary: &Summary) -> Vec<Line> {
-    let Summary { lookups, misrouted, redundancy, connections_opened, .. } = *summary;
+fn costs(summary: &RunSummary) -> Vec<LabelledLine> {
+    let RunSummary { lookups, misrouted, redundancy, connections_opened, .. } = *summary;
     let stretch = |label, it: f64| (label, format!("{it:.2} times the delay of a direct path"));
     let mut lines = Vec::new();
     if let (Some(mean), Some(max)) = (summary.hops_mean, summary.hops_max) {

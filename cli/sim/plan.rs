@@ -1,4 +1,4 @@
-//! Which runs the arguments ask for, and in what order. A plan holds no mistake: every combination
+//! Which runs the arguments ask for, and in what order. A plan holds no error: every combination
 //! of values has been read as a scenario before there is one.
 
 use std::{
@@ -10,16 +10,16 @@ use std::{
 
 use rootcast_sim::{Override, Scenario, ScenarioFile, swarm};
 
-use super::{Args, args::Axis, built_in};
+use super::{Args, args::SweepAxis, built_in};
 use crate::failure::Failure;
 
 /// They are all checked before the first run, which must not take long.
 const MAX_COMBINATIONS: usize = 100_000;
 
-pub struct Plan {
+pub struct SweepPlan {
     /// The scenario, as the command line gave it.
     pub name: String,
-    pub axes: Vec<Axis>,
+    pub axes: Vec<SweepAxis>,
     pub seeds: RangeInclusive<u64>,
     pub is_swarm: bool,
     pub is_sweep: bool,
@@ -28,19 +28,20 @@ pub struct Plan {
 }
 
 /// What makes one run of a plan differ from the others.
-pub struct Case {
+pub struct SweepCase {
     pub overrides: Vec<Override>,
     pub seed: u64,
 }
 
-impl Plan {
+impl SweepPlan {
     pub fn new(args: &Args) -> Result<Self, Failure> {
         let default = args.swarm.then_some(Path::new("swarm"));
         let name = args.scenario.as_deref().or(default).ok_or_else(|| {
             let names = built_in::names();
             Failure::Usage(format!("name a scenario file, or a built-in scenario: {names}"))
         })?;
-        if let Some(Axis { key, .. }) = args.axes.iter().find(|it| args.swarm && is_drawn(&it.key))
+        if let Some(SweepAxis { key, .. }) =
+            args.axes.iter().find(|it| args.swarm && is_drawn(&it.key))
         {
             return Err(Failure::Usage(format!("--set {key}: with --swarm the seed draws that")));
         }
@@ -65,28 +66,28 @@ impl Plan {
         seeds.saturating_mul(self.combinations as u64)
     }
 
-    pub fn first_case(&self) -> Case {
-        Case { overrides: self.combination(0), seed: *self.seeds.start() }
+    pub fn first_case(&self) -> SweepCase {
+        SweepCase { overrides: self.combination(0), seed: *self.seeds.start() }
     }
 
     /// The seed changes fastest, and the first `--set` slowest.
-    pub fn cases(self: Arc<Self>) -> impl Iterator<Item = Case> {
+    pub fn cases(self: Arc<Self>) -> impl Iterator<Item = SweepCase> {
         (0..self.combinations).flat_map(move |index| {
             let overrides = self.combination(index);
-            self.seeds.clone().map(move |seed| Case { overrides: overrides.clone(), seed })
+            self.seeds.clone().map(move |seed| SweepCase { overrides: overrides.clone(), seed })
         })
     }
 
     fn combination(&self, mut index: usize) -> Vec<Override> {
         let mut overrides = Vec::new();
-        for Axis { values, .. } in self.axes.iter().rev() {
+        for SweepAxis { values, .. } in self.axes.iter().rev() {
             overrides.insert(0, values[index % values.len()].clone());
             index /= values.len();
         }
         overrides
     }
 
-    pub fn scenario(&self, case: &Case) -> Result<Scenario, Failure> {
+    pub fn scenario(&self, case: &SweepCase) -> Result<Scenario, Failure> {
         let scenario = self.file.scenario(&case.overrides)?;
         Ok(if self.is_swarm { swarm(&scenario, case.seed) } else { scenario })
     }
@@ -97,7 +98,7 @@ impl Plan {
     }
 
     /// The shell command that runs this case alone, from the same working directory.
-    pub fn replay_command(&self, case: &Case) -> String {
+    pub fn replay_command(&self, case: &SweepCase) -> String {
         let program = env::args_os().next().unwrap_or("rootcast".into());
         // The name of a file may look like a flag.
         let folder = if self.name.starts_with('-') { "./" } else { "" };
@@ -122,9 +123,9 @@ fn is_drawn(key: &str) -> bool {
     )
 }
 
-fn count_combinations(axes: &[Axis]) -> Result<usize, Failure> {
+fn count_combinations(axes: &[SweepAxis]) -> Result<usize, Failure> {
     let mut combinations = 1usize;
-    for (at, Axis { key, values }) in axes.iter().enumerate() {
+    for (at, SweepAxis { key, values }) in axes.iter().enumerate() {
         let refuse = |cause: String| Err(Failure::Usage(format!("--set {key}: {cause}")));
         if axes[..at].iter().any(|earlier| earlier.key == *key) {
             return refuse(

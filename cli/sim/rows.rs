@@ -2,13 +2,13 @@
 
 use std::io;
 
-use rootcast_sim::Summary;
+use rootcast_sim::RunSummary;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
     plain::figure,
-    plan::{Case, Plan},
+    plan::{SweepCase, SweepPlan},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,16 +21,16 @@ pub enum Format {
 /// The line of a run, after the header if the format has one and this is the first.
 pub fn line(
     format: Format,
-    plan: &Plan,
-    case: &Case,
-    summary: &Summary,
+    plan: &SweepPlan,
+    case: &SweepCase,
+    summary: &RunSummary,
     is_first: bool,
 ) -> io::Result<Vec<u8>> {
     let set: Map<_, _> =
         case.overrides.iter().map(|it| (it.key.clone(), json!(it.value()))).collect();
     match format {
         Format::Plain => Ok(table_row(plan, case, summary, is_first).into_bytes()),
-        Format::Json => Ok((serde_json::to_string(&Object { summary, set })? + "\n").into_bytes()),
+        Format::Json => Ok((serde_json::to_string(&JsonRow { summary, set })? + "\n").into_bytes()),
         Format::Csv => {
             let mut cells = Vec::new();
             flatten("set", set.into(), &mut cells);
@@ -46,9 +46,9 @@ pub fn line(
 }
 
 #[derive(Serialize)]
-struct Object<'a> {
+struct JsonRow<'a> {
     #[serde(flatten)]
-    summary: &'a Summary,
+    summary: &'a RunSummary,
     #[serde(skip_serializing_if = "Map::is_empty")]
     set: Map<String, Value>,
 }
@@ -64,9 +64,9 @@ fn flatten(name: &str, value: Value, cells: &mut Vec<(String, String)>) {
             return;
         }
         Value::Null => String::new(),
-        Value::String(text) => inert(text),
+        Value::String(text) => escape_formula(text),
         Value::Array(items) => {
-            inert(items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("; "))
+            escape_formula(items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("; "))
         }
         Value::Bool(_) | Value::Number(_) => value.to_string(),
     };
@@ -74,12 +74,12 @@ fn flatten(name: &str, value: Value, cells: &mut Vec<(String, String)>) {
 }
 
 /// Keeps a spreadsheet from running text as a formula.
-fn inert(text: String) -> String {
+fn escape_formula(text: String) -> String {
     if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text }
 }
 
 /// Rows are printed as they come, so no width depends on a result.
-fn table_row(plan: &Plan, case: &Case, summary: &Summary, is_first: bool) -> String {
+fn table_row(plan: &SweepPlan, case: &SweepCase, summary: &RunSummary, is_first: bool) -> String {
     let varied = plan.axes.iter().zip(&case.overrides).map(|(axis, value)| {
         let width = axis.values.iter().map(|it| it.text.chars().count()).max().unwrap_or(0);
         (axis.key.as_str(), width, value.text.clone())

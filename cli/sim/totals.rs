@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use rootcast_sim::{Rare, RarePaths, Summary};
+use rootcast_sim::{Rare, RarePaths, RunSummary};
 
 #[derive(Default)]
-pub struct Totals {
+pub struct SweepTotals {
     pub runs: u64,
     pub broken: u64,
     expected: u64,
@@ -14,13 +14,13 @@ pub struct Totals {
     reached: Vec<(Rare, u64)>,
 }
 
-impl Totals {
+impl SweepTotals {
     pub fn new(is_swarm: bool) -> Self {
         let paths = if is_swarm { Rare::ALL } else { &[] };
         Self { reached: paths.iter().map(|path| (*path, 0)).collect(), ..Self::default() }
     }
 
-    pub fn add(&mut self, summary: &Summary, rare: &RarePaths) {
+    pub fn add(&mut self, summary: &RunSummary, rare: &RarePaths) {
         self.runs += 1;
         self.broken += u64::from(!summary.violations.is_empty());
         self.expected += summary.expected;
@@ -31,7 +31,7 @@ impl Totals {
     }
 }
 
-impl fmt::Display for Totals {
+impl fmt::Display for SweepTotals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { runs, broken, expected, delivered, ref reached } = *self;
         if !reached.is_empty() {

@@ -34,18 +34,18 @@ pub struct Worker {
     backoff: RefCell<Backoff>,
     stop: Stop,
     /// How long a running command has after a stop.
-    grace: Duration,
+    stop_timeout: Duration,
 }
 
 impl Worker {
     /// `None` if there is no COMMAND. Fails if it names no executable file.
-    pub fn new(args: &Args, stop: &Stop, grace: Duration) -> Result<Option<Self>, Failure> {
+    pub fn new(args: &Args, stop: &Stop, stop_timeout: Duration) -> Result<Option<Self>, Failure> {
         Ok(Program::find(&args.command)?.map(|program| Self {
             program,
             concurrency: args.concurrency.into(),
             backoff: RefCell::default(),
             stop: stop.clone(),
-            grace,
+            stop_timeout,
         }))
     }
 
@@ -59,23 +59,23 @@ impl Worker {
     /// Runs the command once. An error says why the job is not done.
     pub async fn run(&self, job: &[u8]) -> Result<(), String> {
         let name = self.program.name();
-        let fault = tokio::select! {
+        let error = tokio::select! {
             biased;
             outcome = self.program.run(job) => outcome.err(),
-            () = self.stop.requested_and_waited(self.grace) => {
-                let grace = format_duration(self.grace);
-                return Err(format!("{name} was killed {grace} after the stop (--timeout)"));
+            () = self.stop.requested_and_waited(self.stop_timeout) => {
+                let stop_timeout = format_duration(self.stop_timeout);
+                return Err(format!("{name} was killed {stop_timeout} after the stop (--timeout)"));
             }
         };
-        let Some(fault) = fault else {
+        let Some(error) = error else {
             self.backoff.take();
             return Ok(());
         };
         // A command that cannot write its output would fail at every later job too.
-        if fault.is_broken_pipe() && is_output_closed() {
+        if error.is_broken_pipe() && is_output_closed() {
             self.stop.request();
         }
-        Err(format!("{name} {fault}"))
+        Err(format!("{name} {error}"))
     }
 
     /// Begins a pause, which is longer after each failure until a command succeeds.

@@ -32,14 +32,14 @@ pub struct Program {
     arguments: Vec<OsString>,
 }
 
-pub struct Output {
+pub struct ProgramOutput {
     pub stdout: Vec<u8>,
     /// Its end, unless that is blank.
     pub stderr: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ProgramError {
     #[error("could not be run: {0}")]
     Io(#[from] io::Error),
     #[error("ended with {0}")]
@@ -50,7 +50,7 @@ pub enum Fault {
     TooSlow(Duration),
 }
 
-impl Fault {
+impl ProgramError {
     /// Whether the command died by SIGPIPE, or is a shell whose last command did.
     pub fn is_broken_pipe(&self) -> bool {
         let number = Signal::PIPE.as_raw();
@@ -75,7 +75,7 @@ impl Program {
     }
 
     /// Runs it with this process's own outputs. Cancelling kills it.
-    pub async fn run(&self, input: &[u8]) -> Result<(), Fault> {
+    pub async fn run(&self, input: &[u8]) -> Result<(), ProgramError> {
         self.spawn(input, Stdio::inherit, succeeds).await
     }
 
@@ -85,7 +85,7 @@ impl Program {
         input: &[u8],
         output_limit: usize,
         time_limit: Option<Duration>,
-    ) -> Result<Output, String> {
+    ) -> Result<ProgramOutput, String> {
         let mut tail = Vec::new();
         let running = self.spawn(input, Stdio::piped, async |child| {
             let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("piped");
@@ -94,15 +94,17 @@ impl Program {
             succeeds(child).await.map(|()| output)
         });
         let outcome = match time_limit {
-            Some(limit) => timeout(limit, running).await.unwrap_or(Err(Fault::TooSlow(limit))),
+            Some(limit) => {
+                timeout(limit, running).await.unwrap_or(Err(ProgramError::TooSlow(limit)))
+            }
             None => running.await,
         };
         let stderr = String::from_utf8_lossy(&tail).trim().to_owned();
         let stderr = Some(stderr).filter(|text| !text.is_empty());
         match (outcome, stderr) {
-            (Ok(stdout), stderr) => Ok(Output { stdout, stderr }),
-            (Err(fault), None) => Err(format!("{} {fault}", self.name())),
-            (Err(fault), Some(stderr)) => Err(format!("{} {fault}: {stderr}", self.name())),
+            (Ok(stdout), stderr) => Ok(ProgramOutput { stdout, stderr }),
+            (Err(error), None) => Err(format!("{} {error}", self.name())),
+            (Err(error), Some(stderr)) => Err(format!("{} {error}: {stderr}", self.name())),
         }
     }
 
@@ -111,11 +113,11 @@ impl Program {
         &self,
         input: &[u8],
         output: fn() -> Stdio,
-        supervise: impl AsyncFnOnce(&mut Child) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        supervise: impl AsyncFnOnce(&mut Child) -> Result<T, ProgramError>,
+    ) -> Result<T, ProgramError> {
         let mut command = Command::new(&self.name);
         command.stdin(Stdio::piped()).stdout(output()).stderr(output());
-        let mut group = Group(command.args(&self.arguments).process_group(0).spawn()?);
+        let mut group = ProcessGroup(command.args(&self.arguments).process_group(0).spawn()?);
         let mut stdin = group.0.stdin.take().expect("piped");
         let feeding = async move {
             // A command need not read its input.
@@ -130,20 +132,20 @@ impl Program {
     }
 }
 
-async fn succeeds(child: &mut Child) -> Result<(), Fault> {
+async fn succeeds(child: &mut Child) -> Result<(), ProgramError> {
     let status = child.wait().await?;
-    status.success().then_some(()).ok_or(Fault::Status(status))
+    status.success().then_some(()).ok_or(ProgramError::Status(status))
 }
 
-async fn read_up_to(limit: usize, stdout: ChildStdout) -> Result<Vec<u8>, Fault> {
+async fn read_up_to(limit: usize, stdout: ChildStdout) -> Result<Vec<u8>, ProgramError> {
     let mut output = Vec::new();
     match stdout.take(limit as u64 + 1).read_to_end(&mut output).await? {
-        size if size > limit => Err(Fault::TooMuchOutput(limit)),
+        size if size > limit => Err(ProgramError::TooMuchOutput(limit)),
         _ => Ok(output),
     }
 }
 
-async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> Result<(), Fault> {
+async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> Result<(), ProgramError> {
     tail.reserve(8 * TAIL_BYTES);
     while stderr.read_buf(tail).await? > 0 {
         tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
@@ -152,9 +154,9 @@ async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> Result<(), Fa
 }
 
 /// A child and all that it has started.
-struct Group(Child);
+struct ProcessGroup(Child);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // A child that has been waited for has no id, which may be another's by now.
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {

@@ -1,10 +1,12 @@
-//! What a node has published since it last sent anything, laid out so that each tree's share of it
-//! is one slice of one buffer. A relay looks into those bytes only for a child that is choosy.
+//! A bundle holds what a node has published since it last sent anything. It is laid out so that
+//! each tree's share is one slice of one buffer. A relay parses those bytes only for a child with a
+//! filter.
 //!
-//! Each topic has a section, and the sections are in the order of their names, so those under one
-//! prefix are side by side. A section is its records and a zero, and its topic is a label of the batch. A
-//! record is the step from the last message's number to its own, twice its payload's length, and the
-//! payload. If that length has 1 added, an envelope and its length come before the payload.
+//! Each topic has a section. Sections are sorted by topic name, so those under one prefix are
+//! adjacent. A section is its records followed by a zero, and its topic is listed in the batch's
+//! `topics`. A record is the step from the previous message's number to its own, twice its
+//! payload's length, and the payload. If that length has 1 added, an envelope and its length come
+//! before the payload.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -13,40 +15,43 @@ use rootcast_base::Time;
 use rootcast_overlay::Key;
 use rootcast_reliability::{
     MessageNumber,
-    publisher::{Run, Share},
-    stream::{Batch, Cargo},
+    flow::{Batch, BatchPayload},
+    publisher::{FlowShare, MessageRange},
 };
 
 use crate::{
-    Post, Scope,
+    OutgoingMessage, Scope,
     contents::{END, put_record},
     settings::MAX_BUNDLE,
-    tree::Kind,
+    tree::TreeKind,
 };
 
-/// A bundle is sealed before its mean section would pass this size. Only a single large message makes
-/// a longer one.
+/// A bundle is sealed before its mean section would pass this size. Only a single large message
+/// makes a longer one.
 const SECTION_BYTES: usize = 64 << 10;
 
-/// No bundle has more sections, since each counts toward the bundle's size with at least one `Run`.
-pub(crate) const MAX_SECTIONS: usize = MAX_BUNDLE / size_of::<Run>();
+/// No bundle has more sections, since each counts toward the bundle's size with at least one
+/// `MessageRange`.
+pub(crate) const MAX_SECTIONS: usize = MAX_BUNDLE / size_of::<MessageRange>();
 
-/// The label of [calls](crate::calls). That of direct messages is empty.
-pub(crate) const CALLS: &str = "$";
+/// The topic name of a batch of [service messages](crate::services). That of direct messages is
+/// empty.
+pub(crate) const SERVICES: &str = "$";
 
 /// The most that a record adds to its payload, in all but the first of a section.
 const RECORD_OVERHEAD: usize = 8;
 
-/// Messages on any topics, or direct messages or calls to one node.
+/// Holds either messages on any topics, or direct messages to one node, or service messages to one
+/// node.
 #[derive(Debug)]
-pub(crate) struct Bundle {
+pub(crate) struct OpenBundle {
     pub opened: Time,
-    pub is_calls: bool,
-    /// How many of its sections are for where this node is not publishing yet.
+    pub is_service: bool,
+    /// How many of its sections are for topics or inboxes that this node is not publishing to yet.
     pub new_destinations: usize,
     /// Whether any of its sections follows messages that have no receipt yet.
     pub is_behind: bool,
-    sections: Vec<Section>,
+    sections: Vec<BundleSection>,
     by_scope: BTreeMap<Scope, usize>,
     /// The section that was added to last.
     last: usize,
@@ -54,31 +59,33 @@ pub(crate) struct Bundle {
 }
 
 #[derive(Debug)]
-struct Section {
+struct BundleSection {
     scope: Scope,
-    label: Arc<str>,
-    runs: Vec<Run>,
+    topic_name: Arc<str>,
+    ranges: Vec<MessageRange>,
     bytes: Vec<u8>,
 }
 
-/// A bundle as the publisher takes it.
-pub(crate) struct Sealed {
-    pub shares: Vec<(Key, Kind, Share)>,
+/// A finished bundle, in the form that the publisher takes.
+pub(crate) struct SealedBundle {
+    pub shares: Vec<(Key, TreeKind, FlowShare)>,
     /// The messages of each section.
-    pub sections: Vec<Vec<Run>>,
+    pub sections: Vec<Vec<MessageRange>>,
     pub cost: usize,
 }
 
-pub(crate) fn is_calls(batch: &Batch) -> bool {
-    batch.cargo().is_some_and(|cargo| matches!(&cargo.labels[..], [only] if **only == *CALLS))
+pub(crate) fn is_service(batch: &Batch) -> bool {
+    batch
+        .payload()
+        .is_some_and(|payload| matches!(&payload.topics[..], [only] if **only == *SERVICES))
 }
 
-impl Bundle {
-    pub fn new(now: Time, is_calls: bool) -> Self {
+impl OpenBundle {
+    pub fn new(now: Time, is_service: bool) -> Self {
         let (sections, by_scope) = Default::default();
         Self {
             opened: now,
-            is_calls,
+            is_service,
             new_destinations: 0,
             is_behind: false,
             sections,
@@ -103,7 +110,7 @@ impl Bundle {
         if is_last { Some(self.last) } else { self.by_scope.get(scope).copied() }
     }
 
-    /// Whether a message may join it, in a section that it has or in a new one. `limit` is for the
+    /// Whether a message may be added, to an existing section or a new one. `limit` is for the
     /// whole bundle.
     pub fn admits(&self, scope: &Scope, section: Option<usize>, size: usize, limit: usize) -> bool {
         let may_mix = !self.is_direct() && !matches!(scope, Scope::Inbox(_));
@@ -112,37 +119,44 @@ impl Bundle {
     }
 
     pub fn add_section(&mut self, scope: Scope) -> usize {
-        let label = match &scope {
+        let topic_name = match &scope {
             Scope::Topic(topic) => topic.shared_name().clone(),
-            _ if self.is_calls => CALLS.into(),
+            _ if self.is_service => SERVICES.into(),
             _ => Arc::default(),
         };
-        self.cost += label.len() + 1;
+        self.cost += topic_name.len() + 1;
         self.by_scope.insert(scope.clone(), self.sections.len());
-        self.sections.push(Section { scope, label, runs: Vec::new(), bytes: Vec::new() });
+        self.sections.push(BundleSection {
+            scope,
+            topic_name,
+            ranges: Vec::new(),
+            bytes: Vec::new(),
+        });
         self.sections.len() - 1
     }
 
-    pub fn push(&mut self, section: usize, number: MessageNumber, post: Post<'_>) {
+    pub fn push(&mut self, section: usize, number: MessageNumber, message: OutgoingMessage<'_>) {
         self.last = section;
-        let Section { runs, bytes, .. } = &mut self.sections[section];
-        let (before, expected) = (bytes.len(), runs.last().map_or(0, Run::end));
-        match runs.last_mut().filter(|_| expected == number.0) {
-            Some(run) => run.count += 1,
+        let BundleSection { ranges, bytes, .. } = &mut self.sections[section];
+        let (before, expected) = (bytes.len(), ranges.last().map_or(0, MessageRange::end));
+        match ranges.last_mut().filter(|_| expected == number.0) {
+            Some(range) => range.count += 1,
             None => {
-                runs.push(Run { first: number, count: 1 });
-                self.cost += size_of::<Run>();
+                ranges.push(MessageRange { first: number, count: 1 });
+                self.cost += size_of::<MessageRange>();
             }
         }
-        bytes.reserve(post.size() + RECORD_OVERHEAD);
-        put_record(number.0 + 1 - expected, post.envelope, post.payload, bytes);
+        bytes.reserve(message.size() + RECORD_OVERHEAD);
+        put_record(number.0 + 1 - expected, message.envelope, message.payload, bytes);
         self.cost += bytes.len() - before;
     }
 
-    pub fn seal(mut self) -> Sealed {
+    pub fn seal(mut self) -> SealedBundle {
         self.sections.sort_unstable_by(|a, b| a.scope.cmp(&b.scope));
-        let (mut spans, mut body) = (Spans::default(), Vec::new());
-        for (index, Section { scope, runs, bytes, .. }) in self.sections.iter_mut().enumerate() {
+        let (mut spans, mut body) = (TreeSpans::default(), Vec::new());
+        for (index, BundleSection { scope, ranges, bytes, .. }) in
+            self.sections.iter_mut().enumerate()
+        {
             let start = body.len();
             bytes.push(END);
             if index == 0 {
@@ -151,29 +165,34 @@ impl Bundle {
                 body.reserve(self.cost.saturating_sub(start));
                 body.append(bytes);
             }
-            spans.add(scope, index, start..body.len(), runs.iter().map(|run| run.count).sum());
+            spans.add(
+                scope,
+                index,
+                start..body.len(),
+                ranges.iter().map(|range| range.count).sum(),
+            );
         }
         let body = to_retain(body);
-        let mut labels = (0..0, Arc::default());
-        let share = |Span { key, kind, sections, bytes, count }| {
-            if labels.0 != sections {
-                let names = self.sections[sections.clone()].iter().map(|it| it.label.clone());
-                labels = (sections.clone(), names.collect());
+        let mut topics = (0..0, Arc::default());
+        let share = |TreeSpan { key, kind, sections, bytes, count }| {
+            if topics.0 != sections {
+                let names = self.sections[sections.clone()].iter().map(|it| it.topic_name.clone());
+                topics = (sections.clone(), names.collect());
             }
-            let cargo = Cargo { labels: labels.1.clone(), body: body.slice(bytes) };
-            (key, kind, Share { sections, count, cargo })
+            let payload = BatchPayload { topics: topics.1.clone(), body: body.slice(bytes) };
+            (key, kind, FlowShare { sections, count, payload })
         };
-        Sealed {
+        SealedBundle {
             shares: spans.all.into_iter().map(share).collect(),
-            sections: self.sections.into_iter().map(|section| section.runs).collect(),
+            sections: self.sections.into_iter().map(|section| section.ranges).collect(),
             cost: self.cost,
         }
     }
 }
 
-/// Copies a body that has room to spare into a block of a round size, so that the next one fits where
-/// it was evicted. Shrunk in place it would leave a hole too small to grow another in, and the process
-/// would come to take twice its budget.
+/// Copies a body with excess capacity into a block of a round size, so that the next body fits
+/// where this one is evicted. Shrinking it in place would leave a hole too small to grow another
+/// body in, and the process would come to take twice its budget.
 fn to_retain(body: Vec<u8>) -> Bytes {
     let size = body.len().next_multiple_of((body.len().next_power_of_two() / 128).max(1));
     if body.capacity() <= size {
@@ -184,23 +203,23 @@ fn to_retain(body: Vec<u8>) -> Bytes {
     block.into()
 }
 
-/// The stretch of a bundle that one tree gets.
-struct Span {
+/// The part of a bundle that one tree gets.
+struct TreeSpan {
     key: Key,
-    kind: Kind,
+    kind: TreeKind,
     sections: Range<usize>,
     bytes: Range<usize>,
     count: u32,
 }
 
 #[derive(Default)]
-struct Spans {
-    all: Vec<Span>,
+struct TreeSpans {
+    all: Vec<TreeSpan>,
     /// The latest span of a topic, and of a prefix of each depth.
     latest: Vec<usize>,
 }
 
-impl Spans {
+impl TreeSpans {
     /// Adds the next section to the spans of all its trees.
     fn add(&mut self, scope: &Scope, section: usize, bytes: Range<usize>, count: u32) {
         let mut add = |depth: usize, key, kind| {
@@ -212,14 +231,14 @@ impl Spans {
                 self.latest.resize(self.latest.len().max(depth + 1), 0);
                 self.latest[depth] = self.all.len();
                 let (sections, bytes) = (section..section + 1, bytes.clone());
-                self.all.push(Span { key, kind, sections, bytes, count });
+                self.all.push(TreeSpan { key, kind, sections, bytes, count });
             }
         };
         match scope {
             Scope::Topic(topic) => topic.keys().enumerate().for_each(|(depth, key)| {
-                add(depth, key, if depth == 0 { Kind::Topic } else { Kind::Prefix });
+                add(depth, key, if depth == 0 { TreeKind::Topic } else { TreeKind::Prefix });
             }),
-            other => add(0, other.key(), Kind::Inbox),
+            other => add(0, other.key(), TreeKind::Inbox),
         }
     }
 }

@@ -1,16 +1,17 @@
-//! The messages of a batch, one by one, and batches that have only some of them.
+//! Parses a batch into its messages, and builds filtered batches, which have only some of them.
 //!
-//! A whole batch is sections of a [bundle](crate::bundle). A thinned one has the same form, after a
-//! list of the positions that it fills and of the constraints that were not evaluable for the rest.
+//! A whole batch is sections of a [bundle](crate::bundle). A filtered batch has the same form,
+//! after a preface. That lists the positions of the kept messages, and the constraints that were
+//! not evaluable for the skipped ones.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use rootcast_base::bounded;
-use rootcast_filter::Shape;
+use rootcast_filter::ConstraintShape;
 use rootcast_reliability::{
     MessageNumber, Seq,
-    stream::{Batch, Cargo, Content},
+    flow::{Batch, BatchContent, BatchPayload},
 };
 
 use crate::frame::encode;
@@ -18,29 +19,29 @@ use crate::frame::encode;
 /// What ends a section, since no step is zero.
 pub(crate) const END: u8 = 0;
 
-/// How many shapes a thinned batch tells of.
+/// How many constraint shapes a filtered batch reports at most.
 const MAX_MISSES: usize = 16;
 
 /// How many messages were not evaluable for the constraints of each shape.
-pub(crate) type Misses = Vec<(Shape, u32)>;
+pub(crate) type Misses = Vec<(ConstraintShape, u32)>;
 
-/// Some of a batch's messages, as ranges of slots. They rise, and none spans two sections.
+/// Some of a batch's messages, as ascending ranges of slots. No range spans two sections.
 pub(crate) type Picks = Vec<Range<usize>>;
 
 #[derive(Debug)]
-pub(crate) struct Contents {
-    pub cargo: Cargo,
+pub(crate) struct ParsedBatch {
+    pub payload: BatchPayload,
     start: Seq,
-    pub slots: Vec<Slot>,
-    /// The slots of each label.
+    pub slots: Vec<MessageSlot>,
+    /// The slots of each topic.
     pub sections: Picks,
-    /// Among the messages that were skipped before.
+    /// The misses among the messages that were skipped upstream.
     pub misses: Misses,
 }
 
 /// One message.
 #[derive(Debug)]
-pub(crate) struct Slot {
+pub(crate) struct MessageSlot {
     pub section: usize,
     pub seq: Seq,
     pub number: MessageNumber,
@@ -74,8 +75,8 @@ pub(crate) fn put_record(step: u64, envelope: &[u8], payload: &[u8], bytes: &mut
     bytes.extend_from_slice(payload);
 }
 
-pub(crate) fn sum_misses(all: impl Iterator<Item = (Shape, u32)>) -> Misses {
-    let mut sums = BTreeMap::<Shape, u32>::new();
+pub(crate) fn sum_misses(all: impl Iterator<Item = (ConstraintShape, u32)>) -> Misses {
+    let mut sums = BTreeMap::<ConstraintShape, u32>::new();
     for (shape, count) in all {
         let sum = sums.entry(shape).or_default();
         *sum = sum.saturating_add(count);
@@ -83,8 +84,8 @@ pub(crate) fn sum_misses(all: impl Iterator<Item = (Shape, u32)>) -> Misses {
     sums.into_iter().collect()
 }
 
-/// What a thinned batch starts with.
-fn preface(kept: &[Range<u64>], misses: &[(Shape, u32)]) -> Vec<u8> {
+/// Encodes the start of a filtered batch.
+fn preface(kept: &[Range<u64>], misses: &[(ConstraintShape, u32)]) -> Vec<u8> {
     encode(&(kept, &misses[..misses.len().min(MAX_MISSES)]), Vec::new())
 }
 
@@ -93,28 +94,28 @@ fn take_preface(bytes: &mut &[u8]) -> Option<(Vec<Range<u64>>, Misses)> {
     Some((kept, misses.0))
 }
 
-/// The cargo of thinned batches that have no messages, as one.
-pub(crate) fn join_skips(all: [&Cargo; 2]) -> Cargo {
+/// Merges the payloads of two filtered batches that have no messages.
+pub(crate) fn merge_skips(all: [&BatchPayload; 2]) -> BatchPayload {
     let prefaces = all.iter().filter_map(|it| take_preface(&mut &it.body[..]));
     let misses = sum_misses(prefaces.flat_map(|(_, misses)| misses));
-    Cargo { labels: Arc::default(), body: preface(&[], &misses).into() }
+    BatchPayload { topics: Arc::default(), body: preface(&[], &misses).into() }
 }
 
-impl Contents {
-    /// `None` if the batch has no messages' bytes, or is malformed.
+impl ParsedBatch {
+    /// `None` if the batch has no payload, or is malformed.
     pub fn of(batch: &Batch) -> Option<Self> {
-        let cargo = batch.cargo()?;
-        let (body, mut rest) = (&cargo.body[..], &cargo.body[..]);
+        let payload = batch.payload()?;
+        let (body, mut rest) = (&payload.body[..], &payload.body[..]);
         let (kept, misses) = match batch.content {
-            Content::Part(..) => take_preface(&mut rest)?,
+            BatchContent::Filtered(..) => take_preface(&mut rest)?,
             _ => Default::default(),
         };
-        let whole = matches!(batch.content, Content::Messages(_)).then(|| 0..batch.count());
+        let whole = matches!(batch.content, BatchContent::Messages(_)).then(|| 0..batch.count());
         let is_whole = whole.is_some();
         let mut offsets = whole.into_iter().chain(kept).flatten();
         let mut slots = Vec::with_capacity((rest.len() / 2).min(batch.count() as usize));
-        let mut sections = Vec::with_capacity(cargo.labels.len());
-        for section in 0..cargo.labels.len() {
+        let mut sections = Vec::with_capacity(payload.topics.len());
+        for section in 0..payload.topics.len() {
             let (first, mut position) = (slots.len(), 0_u64);
             while let step @ 1.. = take::<u64>(&mut rest)? {
                 let start = body.len() - rest.len();
@@ -123,30 +124,36 @@ impl Contents {
                 let offset = offsets.next().filter(|offset| *offset < batch.count())?;
                 let (seq, number) =
                     (Seq(batch.range.start.0 + offset), MessageNumber(position - 1));
-                slots.push(Slot { section, seq, number, bytes: start..body.len() - rest.len() });
+                slots.push(MessageSlot {
+                    section,
+                    seq,
+                    number,
+                    bytes: start..body.len() - rest.len(),
+                });
             }
             sections.push(Some(first..slots.len()).filter(|slots| !slots.is_empty())?);
         }
         let is_sound = rest.is_empty()
             && offsets.next().is_none()
             && (is_whole || slots.is_sorted_by(|one, next| one.seq < next.seq));
-        let (cargo, start) = (cargo.clone(), batch.range.start);
-        is_sound.then_some(Self { cargo, start, slots, sections, misses })
+        let (payload, start) = (payload.clone(), batch.range.start);
+        is_sound.then_some(Self { payload, start, slots, sections, misses })
     }
 
-    pub fn label(&self, slot: usize) -> &Arc<str> {
-        &self.cargo.labels[self.slots[slot].section]
+    pub fn topic_name(&self, slot: usize) -> &Arc<str> {
+        &self.payload.topics[self.slots[slot].section]
     }
 
     /// A message's envelope and payload.
     pub fn record(&self, slot: usize) -> (&[u8], &[u8]) {
-        take_record(&mut &self.cargo.body[self.slots[slot].bytes.clone()]).unwrap_or_default()
+        take_record(&mut &self.payload.body[self.slots[slot].bytes.clone()]).unwrap_or_default()
     }
 
-    /// The positions of some messages, in runs.
+    /// The positions of some messages, as contiguous ranges.
     pub fn positions(&self, slots: Range<usize>) -> impl Iterator<Item = Range<Seq>> {
         let slots = &self.slots[slots];
-        // Positions rise, so the ends tell whether all are one run, as they are in a whole batch.
+        // Positions ascend, so the two ends show whether all are contiguous, as they are in a whole
+        // batch.
         let ends = slots.first().zip(slots.last());
         let is_one =
             ends.is_some_and(|(first, last)| last.seq.0 - first.seq.0 < slots.len() as u64);
@@ -156,27 +163,27 @@ impl Contents {
             .map(|run| run[0].seq..Seq(run[0].seq.0 + run.len() as u64))
     }
 
-    /// The cargo of a batch that has only these messages.
-    pub fn thinned(&self, picks: &[Range<usize>], misses: Misses) -> Cargo {
+    /// The payload of a batch that has only these messages.
+    pub fn filtered(&self, picks: &[Range<usize>], misses: Misses) -> BatchPayload {
         let positions = picks.iter().flat_map(|slots| self.positions(slots.clone()));
         let kept =
             Vec::from_iter(positions.map(|it| it.start.0 - self.start.0..it.end.0 - self.start.0));
-        let (mut body, mut labels) = (preface(&kept, &misses), Vec::new());
+        let (mut body, mut topics) = (preface(&kept, &misses), Vec::new());
         let section_of = |slots: &Range<usize>| self.slots[slots.start].section;
         for section in picks.chunk_by(|one, next| section_of(one) == section_of(next)) {
-            labels.push(self.label(section[0].start).clone());
+            topics.push(self.topic_name(section[0].start).clone());
             let mut position = 0;
             for slot in section.iter().flat_map(|slots| &self.slots[slots.clone()]) {
                 let last = std::mem::replace(&mut position, slot.number.0 + 1);
                 body = encode(&(position - last), body);
-                body.extend_from_slice(&self.cargo.body[slot.bytes.clone()]);
+                body.extend_from_slice(&self.payload.body[slot.bytes.clone()]);
             }
             body.push(END);
         }
-        Cargo { labels: labels.into(), body: Bytes::from(body) }
+        BatchPayload { topics: topics.into(), body: Bytes::from(body) }
     }
 
-    /// Adds the next message to some picks, unless it is there.
+    /// Adds the next message to `picks`, unless it is there already.
     pub fn pick(&self, picks: &mut Picks, slot: usize) {
         let is_first = self.sections[self.slots[slot].section].start == slot;
         match picks.last_mut() {

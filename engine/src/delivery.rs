@@ -1,5 +1,5 @@
 //! A batch as a subscription reads it: runs of records from the sections of a
-//! [bundle](crate::bundle), merged into the order in which their messages were published.
+//! [bundle](crate::bundle), merged into the order of publication.
 
 use std::{
     cmp::{Ordering, Reverse},
@@ -10,50 +10,50 @@ use std::{
 use bytes::{Buf, Bytes};
 use rootcast_base::NodeId;
 use rootcast_filter::Pattern;
-use rootcast_reliability::{MessageId, MessageNumber, StreamId, stream::Batch};
+use rootcast_reliability::{FlowId, MessageId, MessageNumber, flow::Batch};
 
 use crate::{
-    Record, Scope, Topic,
-    contents::{Contents, take, take_record},
+    DeliveredMessage, Scope, Topic,
+    contents::{ParsedBatch, take, take_record},
 };
 
 /// Messages for one subscription. Their payloads are slices of the frame that brought them.
 #[derive(Debug)]
 pub struct Delivery {
-    stream: StreamId,
+    flow: FlowId,
     /// The run of the next message.
-    first: Run,
-    others: BinaryHeap<Reverse<Run>>,
+    first: RecordRun,
+    others: BinaryHeap<Reverse<RecordRun>>,
     count: usize,
     cost: usize,
 }
 
-/// What is unread of some records in a row. Runs are ordered by their next messages.
+/// The unread part of some consecutive records. Runs are ordered by their next messages.
 #[derive(Debug, Default)]
-struct Run {
+struct RecordRun {
     topic: Option<Topic>,
     pattern: Option<Pattern>,
     number: u64,
-    /// From after the next record's step. It is empty when all is read.
+    /// Starts after the next record's step. It is empty when all records are read.
     records: Bytes,
 }
 
 impl Delivery {
-    /// Takes some slots, each run with the pattern that it matches. `body` is that of the contents,
-    /// or a copy, and their labels are those of the scope.
+    /// Takes ranges of slots, each with the pattern that it matches. `body` is the body of
+    /// `contents`, or a copy of it. The slots' topics must be in `scope`.
     pub(crate) fn new(
-        stream: StreamId,
-        (contents, body): (&Contents, &Bytes),
+        flow: FlowId,
+        (contents, body): (&ParsedBatch, &Bytes),
         scope: &Scope,
         picks: impl Iterator<Item = (Range<usize>, Option<Pattern>)>,
     ) -> Self {
         let ((first, others), cost) = (Default::default(), Self::cost_of(contents));
-        let mut delivery = Self { stream, first, others, count: 0, cost };
+        let mut delivery = Self { flow, first, others, count: 0, cost };
         for (slots, pattern) in picks {
-            let topic = scope.topic_of(contents.label(slots.start));
+            let topic = scope.topic_of(contents.topic_name(slots.start));
             let (first, last) = (&contents.slots[slots.start], &contents.slots[slots.end - 1]);
             let records = body.slice(first.bytes.start..last.bytes.end);
-            let run = Run { topic, pattern, number: first.number.0, records };
+            let run = RecordRun { topic, pattern, number: first.number.0, records };
             match delivery.count {
                 0 => delivery.first = run,
                 _ => delivery.others.push(Reverse(run)),
@@ -64,9 +64,9 @@ impl Delivery {
         delivery
     }
 
-    /// However few messages it has, it keeps their whole frame alive.
-    pub(crate) fn cost_of(contents: &Contents) -> usize {
-        Batch::OVERHEAD + contents.cargo.body.len()
+    /// However few messages a delivery has, it keeps their whole frame in memory.
+    pub(crate) fn cost_of(contents: &ParsedBatch) -> usize {
+        Batch::OVERHEAD + contents.payload.body.len()
     }
 
     fn choose_first(&mut self) {
@@ -87,7 +87,7 @@ impl Delivery {
 
     /// Who published the messages.
     pub fn publisher(&self) -> NodeId {
-        self.stream.publisher
+        self.flow.publisher
     }
 
     /// The topic of the next message. Direct messages have none.
@@ -104,14 +104,14 @@ impl Delivery {
 }
 
 impl Iterator for Delivery {
-    type Item = Record;
+    type Item = DeliveredMessage;
 
     #[inline]
-    fn next(&mut self) -> Option<Record> {
-        let Run { number, records, .. } = &mut self.first;
+    fn next(&mut self) -> Option<DeliveredMessage> {
+        let RecordRun { number, records, .. } = &mut self.first;
         let mut rest = &records[..];
         let (envelope, payload) = take_record(&mut rest)?;
-        let StreamId { publisher, incarnation, .. } = self.stream;
+        let FlowId { publisher, incarnation, .. } = self.flow;
         let id = MessageId { publisher, incarnation, number: MessageNumber(*number) };
         let (envelope, payload) = (records.slice_ref(envelope), records.slice_ref(payload));
         if !rest.is_empty() {
@@ -120,7 +120,7 @@ impl Iterator for Delivery {
         records.advance(records.len() - rest.len());
         self.choose_first();
         self.count -= 1;
-        Some(Record { id, envelope, payload })
+        Some(DeliveredMessage { id, envelope, payload })
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -130,23 +130,23 @@ impl Iterator for Delivery {
 
 impl ExactSizeIterator for Delivery {}
 
-impl Ord for Run {
+impl Ord for RecordRun {
     fn cmp(&self, other: &Self) -> Ordering {
         let rank = |run: &Self| (run.records.is_empty(), run.number);
         rank(self).cmp(&rank(other))
     }
 }
 
-impl PartialOrd for Run {
+impl PartialOrd for RecordRun {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Run {
+impl PartialEq for RecordRun {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Run {}
+impl Eq for RecordRun {}

@@ -1,10 +1,10 @@
-//! The engine: its state, and the loop that turns whatever has come in into output.
+//! The engine: its state, and the loop that turns input into output.
 //!
-//! Its input from the application is in `publishing`, `subscribing`, `asking` and `operating`, from the
-//! network in `input`, and its orderly end in `leave`. What nodes ask each other about themselves is in
-//! `inquiries`, and what can be seen of one is in `views`.
+//! Input from the application is handled in `publishing`, `subscribing`, `requesting` and
+//! `operating`, and input from the network in `input`. `leave` has the orderly shutdown,
+//! `inquiries` the questions that nodes ask each other about themselves, and `views` the read-only
+//! accessors.
 
-mod asking;
 mod detours;
 mod early;
 mod input;
@@ -12,6 +12,7 @@ mod inquiries;
 mod leave;
 mod operating;
 mod publishing;
+mod requesting;
 mod subscribing;
 mod views;
 
@@ -19,54 +20,57 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 use rootcast_base::{Contact, Incarnation, Rare, Time, earliest};
-use rootcast_overlay::{RingOutput, Start};
-use rootcast_reliability::{MessageNumber, SubscriptionId, link::Outgoing, stream::Shipment};
+use rootcast_overlay::{RingOutput, StartMode};
+use rootcast_reliability::{
+    MessageNumber, SubscriptionId, flow::OutboundBatch, link::OutgoingPacket,
+};
 
 use crate::{
-    Event, Lane, Order, Scope, Settings, Transmit,
-    bundle::Bundle,
-    calls::{Calls, Traffic},
+    Event, Scope, Settings, SubscribeOptions, TrafficClass, Transmit,
+    bundle::OpenBundle,
     context::Context,
-    forest::Forest,
     frame::{Control, Header, encode},
+    services::{SendKind, Services},
     tree::Tree,
+    trees::Trees,
 };
-use early::Early;
+use early::EarlyPayloads;
 pub(crate) use inquiries::Inquiry;
-pub use inquiries::{Finding, Question};
-use leave::Phase;
-pub use views::Place;
+pub use inquiries::{InquiryReply, InquiryRequest};
+use leave::LifecyclePhase;
+pub use views::TreePosition;
 
-/// How often spare room is freed at most. The node is not woken for that.
-const TIDY_PAUSE: Duration = Duration::from_secs(5);
+/// The shortest interval at which excess capacity is freed. The node is not woken for that.
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// One node.
 ///
 /// Every call takes the time, which must never go backwards. Input is only noted; the work is done
 /// by the next poll, so that whatever was waiting shares frames and acks. After any input, drain
-/// [`poll_event`](Self::poll_event) and [`poll_transmit`](Self::poll_transmit), and then sleep until
-/// [`poll_deadline`](Self::poll_deadline).
+/// [`poll_event`](Self::poll_event) and [`poll_transmit`](Self::poll_transmit), and then sleep
+/// until [`poll_deadline`](Self::poll_deadline).
 ///
 /// The driver may lose, repeat or reorder any frame.
 #[derive(Debug)]
 pub struct Engine {
     cx: Context,
-    trees: Forest,
-    calls: Calls,
-    early: Early,
-    phase: Phase,
+    trees: Trees,
+    services: Services,
+    early: EarlyPayloads,
+    phase: LifecyclePhase,
     has_input: bool,
-    /// The peers that are watched for the ring's sake.
+    /// The peers that are watched on behalf of the ring.
     watched: [Option<Contact>; 2],
     is_isolated: bool,
-    bundle: Option<Bundle>,
+    bundle: Option<OpenBundle>,
     next_message: MessageNumber,
-    /// Until when a bundle follows the last one closely, and until when its receipts are awaited.
+    /// A bundle sealed before `busy_until` follows the last one closely. One sealed before
+    /// `expedited_until` is expected to have its receipts awaited.
     busy_until: Time,
-    hurried_until: Time,
+    expedited_until: Time,
     last_subscription: SubscriptionId,
-    /// The fewest bytes that a refused message of each kind needs.
-    room_wanted: BTreeMap<Traffic, usize>,
+    /// For each kind of message, the size of the smallest that was refused for lack of room.
+    room_wanted: BTreeMap<SendKind, usize>,
     tidy_at: Time,
 }
 
@@ -78,34 +82,38 @@ impl Engine {
         me: Contact,
         incarnation: Incarnation,
         settings: Settings,
-        start: Start,
+        start: StartMode,
     ) -> Self {
         let mut engine = Self {
             cx: Context::new(now, me, incarnation, settings, start),
-            trees: Forest::default(),
-            calls: Calls::default(),
-            early: Early::default(),
-            phase: Phase::Joining,
+            trees: Trees::default(),
+            services: Services::default(),
+            early: EarlyPayloads::default(),
+            phase: LifecyclePhase::Joining,
             has_input: true,
             watched: [None; 2],
             is_isolated: false,
             bundle: None,
             next_message: MessageNumber(0),
             busy_until: now,
-            hurried_until: now,
-            last_subscription: SubscriptionId::CALLS,
+            expedited_until: now,
+            last_subscription: SubscriptionId::SERVICES,
             room_wanted: BTreeMap::new(),
             tidy_at: now,
         };
-        for id in [SubscriptionId::INBOX, SubscriptionId::CALLS] {
-            let added = engine.add_subscription(id, Scope::Inbox(me.id).into(), Order::default());
+        for id in [SubscriptionId::INBOX, SubscriptionId::SERVICES] {
+            let added = engine.add_subscription(
+                id,
+                Scope::Inbox(me.id).into(),
+                SubscribeOptions::default(),
+            );
             added.expect("only a filter is refused");
         }
         engine
     }
 
-    /// Notes the time of an input. If it is well past a deadline, this node has not been running,
-    /// and must not take the silence meanwhile for its peers' fault.
+    /// Records the time of an input. If it is well past a deadline, this node has not been running,
+    /// and must not blame its peers for the silence.
     fn observe(&mut self, now: Time) {
         self.has_input = true;
         let before = self.cx.now;
@@ -117,19 +125,20 @@ impl Engine {
         let lost = self.poll_deadline().map(|deadline| now - deadline.max(before));
         if let Some(lost) = lost.filter(|lost| *lost >= threshold) {
             self.cx.rare.note(Rare::OwnPause);
-            self.cx.calm_until = now + lost.min(self.cx.settings.grace);
-            self.cx.ring(|ring, turn| ring.handle_pause(lost, turn));
+            self.cx.no_give_up_until = now + lost.min(self.cx.settings.grace);
+            self.cx.ring(|ring, inner_cx| ring.handle_pause(lost, inner_cx));
             let Settings { grace, idle_timeout, .. } = self.cx.settings;
             let mut doom_time = self.cx.settings.doom_time();
             if lost >= idle_timeout {
-                // Every connection has lapsed, and making them all anew is this node's own delay.
-                self.cx.links.excuse_until(now + grace);
+                // Every connection has timed out, and the delay of reconnecting is not the peers'
+                // fault.
+                self.cx.links.suspend_dooms_until(now + grace);
                 doom_time = doom_time.max(grace);
             }
-            // It takes a while yet to be back in the trees.
+            // Rejoining the trees takes further time.
             let away = lost + doom_time + grace;
             if away >= self.cx.settings.retention_age && !self.cx.links.peers().is_empty() {
-                self.trees.update_where(|_| true, |tree| tree.miss_everything(&mut self.cx));
+                self.trees.update_where(|_| true, |tree| tree.report_unknown_gap(&mut self.cx));
             }
         }
     }
@@ -140,11 +149,11 @@ impl Engine {
         let Context { links, membership, now, .. } = &mut self.cx;
         links.handle_timeout(*now, |id| membership.routes_by(id));
         self.drain_links();
-        self.cx.ring(|ring, turn| ring.handle_timeout(turn));
+        self.cx.ring(|ring, inner_cx| ring.handle_timeout(inner_cx));
         self.trees.handle_timeout(self.cx.now);
         self.early.expire(self.cx.now);
         if self.tidy_at <= self.cx.now {
-            self.tidy_at = self.cx.now + TIDY_PAUSE;
+            self.tidy_at = self.cx.now + TIDY_INTERVAL;
             self.cx.tidy();
             self.trees.tidy();
         }
@@ -169,14 +178,14 @@ impl Engine {
             self.trees.advance(&mut self.cx);
             ring_output.into_iter().for_each(|output| self.serve_ring(output));
             let has_looped = self.drain_loopback();
-            self.calls.advance(&mut self.trees, &mut self.cx);
-            self.send_calls();
-            let is_calm = !has_looped && self.trees.is_calm();
-            if is_calm && !self.advance_phase() && self.cx.ring_output.is_empty() {
+            self.services.advance(&mut self.trees, &mut self.cx);
+            self.send_service_messages();
+            let is_idle = !has_looped && self.trees.is_idle();
+            if is_idle && !self.advance_phase() && self.cx.ring_output.is_empty() {
                 break;
             }
         }
-        self.let_go_of_bundles();
+        self.replace_bundle_slices();
         self.cx.publisher.expire(self.cx.now);
         self.announce_room();
         self.has_input = false;
@@ -196,10 +205,10 @@ impl Engine {
         match output {
             RingOutput::Send(to, message) => self.cx.send(to, Control::Ring(message)),
             RingOutput::Check(peer) => self.cx.links.check(self.cx.now, peer),
-            RingOutput::CallBack(peer) => self.cx.links.call_back(self.cx.now, peer),
-            RingOutput::TurnedAway(host) => self.cx.events.push_back(Event::TurnedAway(host)),
-            RingOutput::Knock => self.cx.events.push_back(Event::Knock),
-            RingOutput::Arrived { tag, hops } => {
+            RingOutput::ProbeKilled(peer) => self.cx.links.probe_killed(self.cx.now, peer),
+            RingOutput::RefusedBy(host) => self.cx.events.push_back(Event::GuestRefused(host)),
+            RingOutput::DialSeeds => self.cx.events.push_back(Event::DialSeeds),
+            RingOutput::LookupArrived { tag, hops } => {
                 self.cx.events.push_back(Event::Arrived { tag, hops });
             }
             RingOutput::Changed => {}
@@ -224,19 +233,28 @@ impl Engine {
         let cx = &mut self.cx;
         loop {
             // Control first: payload must not overtake the offer of its feed.
-            if let Some(Outgoing { to, via, packet, copy_of }) = cx.links.poll_packet(cx.now) {
+            if let Some(OutgoingPacket { to, via, packet, copy_of }) = cx.links.poll_packet(cx.now)
+            {
                 let head = encode(&Header::Control(packet), Vec::with_capacity(64));
-                let (lane, body) = (Lane::Control, Bytes::new());
-                return Some(detours::wrap(Transmit { to, lane, head, body, copy_of }, via));
+                let (class, body) = (TrafficClass::Control, Bytes::new());
+                return Some(detours::wrap(Transmit { to, class, head, body, copy_of }, via));
             }
-            let Some(Shipment { to, data, cargo, is_replay }) = cx.payload.pop_front() else {
+            let Some(OutboundBatch { to, header, payload, is_replay }) =
+                cx.outbound_batches.pop_front()
+            else {
                 return cx.unlinked.pop_front();
             };
             if let Some((to, via, session)) = cx.links.stamp_payload(cx.now, to) {
-                let labels = cx.labels.abbreviate((to.id, session), &cargo.labels, is_replay);
-                let head = encode(&Header::Payload(session, data, labels), Vec::with_capacity(48));
-                let frame =
-                    Transmit { to, lane: Lane::Bulk, head, body: cargo.body, copy_of: None };
+                let aliases = cx.aliases.abbreviate((to.id, session), &payload.topics, is_replay);
+                let head =
+                    encode(&Header::Payload(session, header, aliases), Vec::with_capacity(48));
+                let frame = Transmit {
+                    to,
+                    class: TrafficClass::Bulk,
+                    head,
+                    body: payload.body,
+                    copy_of: None,
+                };
                 return Some(detours::wrap(frame, via));
             }
         }
@@ -250,7 +268,7 @@ impl Engine {
             membership.poll_deadline(),
             publisher.deadline(),
             self.trees.deadline(),
-            self.calls.deadline(),
+            self.services.deadline(),
             self.early.deadline(),
             self.phase.deadline(),
             self.seal_at(),

@@ -1,9 +1,9 @@
-//! What the engine tells its driver, and why it may refuse a call.
+//! The events that the engine gives its driver, and the reasons why it may refuse an operation.
 
 use rootcast_base::{Contact, NodeId};
-use rootcast_reliability::{Revision, SubscriptionId, link::PeerChange, publisher::Settled};
+use rootcast_reliability::{Revision, SubscriptionId, link::PeerChange, publisher::SettledReceipt};
 
-use crate::{Answer, CallId, Census, Delivery, Finding, Question};
+use crate::{Census, Delivery, InquiryReply, InquiryRequest, RequestId, RequestResult};
 
 /// Something that the driver must do, or pass on to the application.
 #[derive(Debug)]
@@ -11,46 +11,47 @@ pub enum Event {
     /// The node is in a cluster, and can be sent to. This comes once.
     Joined,
     /// Resolve the join addresses anew, and call `handle_seed` for each that answers.
-    Knock,
-    /// This member has as many guests as it may. Others are being tried.
-    TurnedAway(Contact),
+    DialSeeds,
+    /// This member has rejected the node, as it has `max_guests` already. Other members are being
+    /// tried.
+    GuestRefused(Contact),
     /// The peer does not answer. A new connection may be quicker than the old one.
     Redial(Contact),
     /// The link to the peer is dropped. Its connection may close once what is queued has gone.
     Disconnect(NodeId),
-    /// News of a peer.
+    /// A peer's state has changed.
     Peer(NodeId, PeerChange),
     /// The subscription is in force. Deliveries may come before this.
     Subscribed(SubscriptionId),
-    /// In place of `Subscribed`: the tree has more than `max_named` subscriptions with a seat. This one
-    /// is to be ended.
-    Crowded(SubscriptionId),
+    /// In place of `Subscribed`: the tree has more than `max_named` triggers, workers and
+    /// responders. The driver must end this subscription.
+    TooManyNamed(SubscriptionId),
     /// The subscription's edits up to this one are in force.
     Edited(SubscriptionId, Revision),
     /// Tasks have begun to wait for this worker or responder.
     Task(SubscriptionId),
-    /// News of a request.
-    Answered(CallId, Answer),
-    /// There will be no more news of this request.
-    Finished(CallId),
+    /// One result of a request.
+    Answered(RequestId, RequestResult),
+    /// The request will have no more results.
+    Finished(RequestId),
     /// A census is over.
-    Census(CallId, Census),
+    Census(RequestId, Census),
     /// A node asks about this one. Call `answer`.
-    Asked(Question),
-    /// News of the inquiry with this tag.
-    Found(u64, Finding),
+    InquiryReceived(InquiryRequest),
+    /// A reply to the inquiry with this tag.
+    InquiryReplied(u64, InquiryReply),
     /// Who is listening on an advertised topic may have changed.
-    Word,
+    InterestChanged,
     /// Messages for a subscription. Report them with `consumed` as the application takes them.
     Delivered(SubscriptionId, Delivery),
     /// Messages that the subscription will never get.
     Gap(SubscriptionId, Gap),
-    /// The subscription is out of touch.
+    /// The subscription has lost its path to the root.
     Detached(SubscriptionId),
     /// The subscription is back in its tree.
     Attached(SubscriptionId),
     /// The receipt of some messages. Each that was published or sent is in exactly one.
-    Settled(Settled),
+    Settled(SettledReceipt),
     /// There is room for the message that was refused as [`Refusal::Full`].
     Room,
     /// A lookup has ended here, at the root of its key.
@@ -64,7 +65,7 @@ pub enum Event {
     Stopped,
 }
 
-/// A hole in a subscription's stream.
+/// A hole in a subscription's messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
     /// Whose messages are missing, if that is known.
@@ -73,7 +74,7 @@ pub struct Gap {
     pub missed: Option<u64>,
 }
 
-/// Why a call was refused. Nothing was sent.
+/// Why an operation was refused. Nothing was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// Unacknowledged messages fill the retention budget. Try again after [`Event::Room`].

@@ -1,8 +1,8 @@
 //! The wire format. A frame is a `postcard` header and, for payload, a body that follows it as raw
 //! bytes, so that a relay passes the body on without copying or reading it.
 //!
-//! `postcard` does not describe itself, and a frame that does not decode costs its connection. So a new
-//! variant goes last, and only to a peer that is known to read it. Any other change needs a new
+//! `postcard` does not describe itself, and a frame that does not decode costs its connection. So a
+//! new variant goes last, and only to a peer that is known to read it. Any other change needs a new
 //! [`PROTOCOL_VERSION`].
 
 mod describe;
@@ -18,12 +18,12 @@ use rootcast_base::{Contact, NodeId, Time, bounded};
 use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
 use rootcast_reliability::{
     FeedId, Revision,
-    link::{Packet, Session},
-    stream::{Ack, Data, Offer},
+    flow::{Ack, DataHeader, FeedOffer},
+    link::{LinkSession, Packet},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{bundle::MAX_SECTIONS, engine::Inquiry, labels::Label, wish::Piece};
+use crate::{aliases::TopicAlias, bundle::MAX_SECTIONS, engine::Inquiry, interest::ChangeChunk};
 
 /// The version of the wire format.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -32,9 +32,9 @@ pub const PROTOCOL_VERSION: u32 = 1;
 pub(crate) enum Header {
     Control(Packet<Control>),
     Payload(
-        Session,
-        Data,
-        #[serde(deserialize_with = "bounded::list::<MAX_SECTIONS, _, _>")] Vec<Label>,
+        LinkSession,
+        DataHeader,
+        #[serde(deserialize_with = "bounded::list::<MAX_SECTIONS, _, _>")] Vec<TopicAlias>,
     ),
     /// "Pass the frame that follows on to this node."
     Forward(Contact),
@@ -47,8 +47,8 @@ pub(crate) enum Header {
         by: Option<SocketAddr>,
     },
     /// Asks whether the direct path works, and is answered on it.
-    Sound,
-    Sounded,
+    PathProbe,
+    PathProbeAck,
 }
 
 /// A message that travels on the link: once and in order, or not at all once the link breaks.
@@ -57,21 +57,21 @@ pub(crate) enum Control {
     Ring(RingMessage),
     /// About an edge of a key's subscribers or of its advertisers.
     Tree(Key, Side, Edge, TreeMessage),
-    /// Down an advertisers' edge: what the tree wants, and a number to answer with.
-    Notice(Key, Edge, Version, Interest),
-    /// Up an advertisers' edge: every publisher below has heard that notice.
-    Heard(Key, Edge, Version),
+    /// Down an advertisers' edge: what the tree wants, and a version to acknowledge.
+    Notice(Key, Edge, NoticeVersion, RootInterest),
+    /// Up an advertisers' edge: every publisher below has received that notice.
+    NoticeAck(Key, Edge, NoticeVersion),
     /// Opens a feed: down a subscribers' edge or, with none, from a publisher to the root.
-    Offer(Key, Option<Edge>, Offer),
+    Offer(Key, Option<Edge>, FeedOffer),
     Ack(Ack),
     /// The sender ends a feed.
     Withdraw(FeedId),
-    /// The receiver of a publisher's feed is not the root, or has let go of a withdrawn feed.
+    /// The receiver of a publisher's feed is not the root, or has released a withdrawn feed.
     Decline(FeedId),
-    /// Part of a change of wishes: up a subscribers' edge, or down an advertisers'.
-    Wishes(Key, Side, Edge, Piece),
-    /// The other way: every publisher beyond has heard that revision. Down a subscribers' edge, it
-    /// also tells how many subscriptions with a seat the tree has.
+    /// A chunk of an interest change: up a subscribers' edge, or down an advertisers' edge.
+    InterestChange(Key, Side, Edge, ChangeChunk),
+    /// In the opposite direction: every publisher beyond this edge has received that revision. Down
+    /// a subscribers' edge, it also carries the number of named subscriptions in the tree.
     Granted(Key, Side, Edge, Revision, usize),
     Inquiry(Box<Inquiry>),
 }
@@ -85,40 +85,41 @@ pub(crate) enum Side {
 
 /// What a root tells its publishers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Interest {
-    /// There is no word from a root.
+pub(crate) enum RootInterest {
+    /// No root has sent a notice.
     Unknown,
     /// The root is in grace, and knows of no subscriber yet. It confirms none meanwhile.
     Undecided,
     Nothing,
-    /// Send it to this root: all of it, unless there is a list of wishes.
+    /// Send the messages to this root: all of them, unless there is an interest list.
     Everything(Contact),
-    /// The same from a root in grace, which may not know every wish yet.
+    /// The same from a root in grace, whose interest list may be incomplete.
     Provisional(Contact),
 }
 
-/// Counts the changes of interest that one node has passed on.
+/// Counts the changes of root interest that one node has passed on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Version(pub u64);
+pub(crate) struct NoticeVersion(pub u64);
 
 /// A frame to send: `head`, and then `body`.
 #[derive(Clone, Debug)]
 pub struct Transmit {
-    /// To whom. With no address, only a connection that is there already can carry it.
+    /// The receiver. If it has no address, only an existing connection can carry the frame.
     pub to: Contact,
     /// Which queue it takes.
-    pub lane: Lane,
+    pub class: TrafficClass,
     /// Its first part.
     pub head: Vec<u8>,
     /// The rest, which is shared with other frames.
     pub body: Bytes,
-    /// For a resend that is needless if the original arrives, when the original went.
+    /// Set on a resend that is needless if the original arrives: the time when the original was
+    /// sent.
     pub copy_of: Option<Time>,
 }
 
-/// Control frames must not queue behind payload.
+/// The queue that a frame takes. Control frames must not queue behind payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
+pub enum TrafficClass {
     /// Small and urgent.
     Control,
     /// Payload, and the probes that must stay behind it.
@@ -137,19 +138,19 @@ pub enum FrameError {
     )]
     OutOfRange,
     /// A control frame has a body.
-    #[error("a control frame is followed by {0} stray bytes")]
-    StrayBytes(usize),
+    #[error("a control frame is followed by {0} trailing bytes")]
+    TrailingBytes(usize),
 }
 
 pub(crate) fn decode(frame: &Bytes) -> Result<(Header, Bytes), FrameError> {
     let explain = |error| match error {
-        // `postcard` drops the words of such an error.
+        // `postcard` drops the message of such an error.
         postcard::Error::SerdeDeCustom => FrameError::OutOfRange,
         error => FrameError::Malformed(error),
     };
     match postcard::take_from_bytes(frame).map_err(explain)? {
-        (Header::Control(_) | Header::Sound | Header::Sounded, rest @ [_, ..]) => {
-            Err(FrameError::StrayBytes(rest.len()))
+        (Header::Control(_) | Header::PathProbe | Header::PathProbeAck, rest @ [_, ..]) => {
+            Err(FrameError::TrailingBytes(rest.len()))
         }
         (header, rest) => Ok((header, frame.slice_ref(rest))),
     }

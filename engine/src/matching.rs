@@ -1,6 +1,7 @@
-//! Who wants which messages of a batch: what each neighbour is sent, and each subscription given.
+//! Matches a batch against interest, to decide which messages each neighbour is sent and each
+//! subscription is given.
 
-mod handout;
+mod deliver;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -8,74 +9,75 @@ use std::{
 };
 
 use rootcast_base::{Incarnation, NodeId, Rare, RarePaths, Time};
-use rootcast_filter::Shape;
+use rootcast_filter::ConstraintShape;
 use rootcast_overlay::Key;
 use rootcast_reliability::{
-    Revision, Seq, StreamId, SubscriptionId,
-    stream::{Batch, Cargo, Content, Matcher, Reading},
+    FlowId, Revision, Seq, SubscriptionId,
+    flow::{Batch, BatchContent, BatchPayload, BatchRead, Matcher},
 };
 
 use crate::{
     Event, Gap,
-    contents::{Contents, Misses, Picks, join_skips, sum_misses},
-    counted::Numbers,
-    recipients::Recipients,
-    tree::{Demand, Holder, Tidings},
-    wish::{Heard, Letter, Want, Wants},
+    contents::{Misses, ParsedBatch, Picks, merge_skips, sum_misses},
+    history::NumberRange,
+    interest::{InterestIndex, InterestSpec, MessageView, RemoteInterest},
+    local::LocalSubscriptions,
+    tree::{AggregatedInterest, InterestOwner, SubtreeInterest},
 };
 
-/// What is wanted in one tree.
+/// The interest in one tree.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Scene<'a> {
+pub(crate) struct MatchContext<'a> {
     pub key: Key,
-    /// By this node and those below it.
-    pub demand: &'a Demand,
-    /// By all, as far as this node has heard.
-    pub tidings: &'a Tidings,
+    /// The interest of this node and those below it.
+    pub subtree: &'a SubtreeInterest,
+    /// The interest of the whole tree, as far as this node has received it.
+    pub aggregated: &'a AggregatedInterest,
     /// Whether the feed goes from the publisher to the root, and not down the tree.
     pub is_upward: bool,
 }
 
-impl Scene<'_> {
-    /// For a turn in which no batch is looked into.
-    pub fn blind<T>(key: Key, act: impl FnOnce(Scene<'_>) -> T) -> T {
-        act(Scene {
+impl MatchContext<'_> {
+    /// A context with no interest, for an operation that matches no batch.
+    pub fn empty<T>(key: Key, act: impl FnOnce(MatchContext<'_>) -> T) -> T {
+        act(MatchContext {
             key,
-            demand: &Demand::default(),
-            tidings: &Tidings::default(),
+            subtree: &SubtreeInterest::default(),
+            aggregated: &AggregatedInterest::default(),
             is_upward: false,
         })
     }
 }
 
-/// The [`Matcher`] for one turn of one stream.
+/// The [`Matcher`] for one operation on one flow.
 #[derive(Debug)]
 pub(crate) struct Matching<'a> {
     pub now: Time,
     pub me: (NodeId, Incarnation),
-    pub scene: Scene<'a>,
-    pub recipients: &'a mut Recipients,
-    pub heard: &'a Heard,
+    pub match_context: MatchContext<'a>,
+    pub local: &'a mut LocalSubscriptions,
+    pub remote: &'a RemoteInterest,
     pub events: &'a mut VecDeque<Event>,
-    /// The batches that were matched with the demand, by their starts.
+    /// The batches that were matched with the subtree's interest, by their start positions.
     pub matched: BTreeMap<Seq, Rc<Matched>>,
 }
 
-/// A batch, and what each holder of wishes wants of it.
+/// A batch, and the messages that each owner of interest wants of it.
 #[derive(Debug)]
 pub(crate) struct Matched {
-    contents: Contents,
-    picks: BTreeMap<Holder, Picks>,
+    contents: ParsedBatch,
+    picks: BTreeMap<InterestOwner, Picks>,
     /// The slots for which some constraints are not evaluable.
-    misses: Vec<(usize, Shape)>,
+    misses: Vec<(usize, ConstraintShape)>,
 }
 
 impl Matched {
-    fn picks_of(&self, holder: Holder) -> &[std::ops::Range<usize>] {
-        self.picks.get(&holder).map_or(&[], Vec::as_slice)
+    fn picks_of(&self, owner: InterestOwner) -> &[std::ops::Range<usize>] {
+        self.picks.get(&owner).map_or(&[], Vec::as_slice)
     }
 
-    /// Among the messages that were skipped before, and those that are not `kept` now.
+    /// The misses among the messages that were skipped upstream, and among those that are not
+    /// `kept` now.
     fn misses_besides(&self, kept: &[std::ops::Range<usize>]) -> Misses {
         let is_kept = |slot| {
             kept.get(kept.partition_point(|it| it.end <= slot)).is_some_and(|it| it.start <= slot)
@@ -86,25 +88,25 @@ impl Matched {
 }
 
 impl Matching<'_> {
-    fn is_own(&self, stream: StreamId) -> bool {
-        (stream.publisher, stream.incarnation) == self.me
+    fn is_own(&self, flow: FlowId) -> bool {
+        (flow.publisher, flow.incarnation) == self.me
     }
 
     fn match_with(
         &self,
-        wants: Option<&Wants<Holder>>,
-        stream: StreamId,
+        index: Option<&InterestIndex<InterestOwner>>,
+        flow: FlowId,
         batch: &Batch,
     ) -> Option<Matched> {
-        let contents = Contents::of(batch)?;
-        let (mut picks, mut misses) = (BTreeMap::<Holder, Picks>::new(), Vec::new());
-        let is_own = self.is_own(stream);
-        for (wants, slots) in
-            wants.into_iter().flat_map(|it| contents.sections.iter().map(move |slots| (it, slots)))
+        let contents = ParsedBatch::of(batch)?;
+        let (mut picks, mut misses) = (BTreeMap::<InterestOwner, Picks>::new(), Vec::new());
+        let is_own = self.is_own(flow);
+        for (index, slots) in
+            index.into_iter().flat_map(|it| contents.sections.iter().map(move |slots| (it, slots)))
         {
-            let on_topic = wants.on(contents.label(slots.start));
-            for (holder, _) in on_topic.certain().filter(|(_, want)| want.role.reads()) {
-                let picks = picks.entry(holder).or_default();
+            let on_topic = index.on(contents.topic_name(slots.start));
+            for (owner, _) in on_topic.certain().filter(|(_, spec)| spec.role.reads()) {
+                let picks = picks.entry(owner).or_default();
                 picks.extend((picks.last() != Some(slots)).then(|| slots.clone()));
             }
             for slot in slots.clone().filter({
@@ -112,26 +114,29 @@ impl Matching<'_> {
                 move |_| any
             }) {
                 let (envelope, payload) = contents.record(slot);
-                let screening =
-                    self.heard.screenings.get(&contents.slots[slot].number).filter(|_| is_own);
-                let met = |holder, want: &Want| {
-                    if want.role.reads() && !self.scene.tidings.is_screened(want, screening) {
-                        contents.pick(picks.entry(holder).or_default(), slot);
+                let verdicts =
+                    self.remote.verdicts.get(&contents.slots[slot].number).filter(|_| is_own);
+                let met = |owner, spec: &InterestSpec| {
+                    if spec.role.reads()
+                        && !self.match_context.aggregated.is_rejected(spec, verdicts)
+                    {
+                        contents.pick(picks.entry(owner).or_default(), slot);
                     }
                 };
-                let letter = Letter { publisher: stream.publisher, envelope, payload };
-                on_topic.evaluate(letter, met, |shape| misses.push((slot, shape)));
+                let view = MessageView { publisher: flow.publisher, envelope, payload };
+                on_topic.evaluate(view, met, |shape| misses.push((slot, shape)));
             }
         }
         Some(Matched { contents, picks, misses })
     }
 
-    /// Many children and strays may ask for one batch in a turn.
-    fn match_with_demand(&mut self, stream: StreamId, batch: &Batch) -> Option<Rc<Matched>> {
+    /// The result is cached, since many children and cursors may ask for the same batch in one
+    /// operation.
+    fn match_with_subtree(&mut self, flow: FlowId, batch: &Batch) -> Option<Rc<Matched>> {
         if let Some(matched) = self.matched.get(&batch.range.start) {
             return Some(matched.clone());
         }
-        let matched = Rc::new(self.match_with(self.scene.demand.wants(), stream, batch)?);
+        let matched = Rc::new(self.match_with(self.match_context.subtree.index(), flow, batch)?);
         self.matched.insert(batch.range.start, matched.clone());
         Some(matched)
     }
@@ -139,78 +144,84 @@ impl Matching<'_> {
 
 impl Matcher for Matching<'_> {
     fn accepts(&self, revision: Revision) -> bool {
-        self.scene.demand.accepts(revision)
+        self.match_context.subtree.accepts(revision)
     }
 
-    fn thin(
+    fn filter_for(
         &mut self,
         to: NodeId,
-        stream: StreamId,
+        flow: FlowId,
         batch: &Batch,
         rare: &mut RarePaths,
-    ) -> Option<Content> {
-        let cargo = batch.cargo()?;
-        let Scene { demand, tidings, is_upward, .. } = self.scene;
-        let (holder, (revision, is_wide)) = match is_upward {
-            true => (Holder::Root, tidings.width()),
-            false => (Holder::Child(to), demand.width_of(to)),
+    ) -> Option<BatchContent> {
+        let payload = batch.payload()?;
+        let MatchContext { subtree, aggregated, is_upward, .. } = self.match_context;
+        let (owner, (revision, wants_all)) = match is_upward {
+            true => (InterestOwner::Root, aggregated.coverage()),
+            false => (InterestOwner::Child(to), subtree.coverage_of(to)),
         };
         let matched = match is_upward {
-            _ if is_wide => None,
-            true => self.match_with(tidings.wants(), stream, batch).map(Rc::new),
-            false => self.match_with_demand(stream, batch),
+            _ if wants_all => None,
+            true => self.match_with(aggregated.index(), flow, batch).map(Rc::new),
+            false => self.match_with_subtree(flow, batch),
         };
-        let count = |it: &Matched| it.picks_of(holder).iter().map(|it| it.len()).sum::<usize>();
+        let count = |it: &Matched| it.picks_of(owner).iter().map(|it| it.len()).sum::<usize>();
         let Some(matched) = matched.filter(|it| count(it) < it.contents.slots.len()) else {
-            let is_part = matches!(batch.content, Content::Part(..));
-            return is_part.then(|| Content::Part(revision, cargo.clone()));
+            let is_filtered = matches!(batch.content, BatchContent::Filtered(..));
+            return is_filtered.then(|| BatchContent::Filtered(revision, payload.clone()));
         };
-        rare.note(Rare::BatchThinned);
-        let picks = matched.picks_of(holder);
-        Some(Content::Part(
+        rare.note(Rare::BatchFiltered);
+        let picks = matched.picks_of(owner);
+        Some(BatchContent::Filtered(
             revision,
-            matched.contents.thinned(picks, matched.misses_besides(picks)),
+            matched.contents.filtered(picks, matched.misses_besides(picks)),
         ))
     }
 
-    fn join(&self, one: &Cargo, next: &Cargo) -> Cargo {
-        join_skips([one, next])
+    fn merge_skips(&self, one: &BatchPayload, next: &BatchPayload) -> BatchPayload {
+        merge_skips([one, next])
     }
 
-    fn deliver(&mut self, reading: Reading<'_>, batch: &Batch) {
-        let (stream, Scene { key, demand, .. }) = (reading.stream, self.scene);
-        if batch.cargo().is_none() {
+    fn deliver(&mut self, read: BatchRead<'_>, batch: &Batch) {
+        let (flow, MatchContext { key, subtree, .. }) = (read.flow, self.match_context);
+        if batch.payload().is_none() {
             return;
         }
-        if demand.wants().is_none() {
-            if let Some(matched) = self.match_with(None, stream, batch) {
-                return self.hand_out(&matched, batch.published, reading);
+        if subtree.index().is_none() {
+            if let Some(matched) = self.match_with(None, flow, batch) {
+                return self.deliver_matched(&matched, batch.published, read);
             }
-        } else if let Some(matched) = self.match_with_demand(stream, batch) {
-            if reading.is_first {
-                self.recipients.misses.note(key, matched.misses_besides(&[]));
+        } else if let Some(matched) = self.match_with_subtree(flow, batch) {
+            if read.is_first {
+                self.local.misses.note(key, matched.misses_besides(&[]));
             }
-            return self.hand_out(&matched, batch.published, reading);
+            return self.deliver_matched(&matched, batch.published, read);
         }
         // The batch is malformed.
-        let all = reading.only.map_or_else(|| self.recipients.all_in(key), |id| vec![id]);
-        let admitted = all.into_iter().filter(|id| (reading.admit)(*id, 0));
-        admitted.for_each(|id| self.gap(id, stream.publisher, None));
+        let all = read.only.map_or_else(|| self.local.all_in(key), |id| vec![id]);
+        let admitted = all.into_iter().filter(|id| (read.admit)(*id, 0));
+        admitted.for_each(|id| self.gap(id, flow.publisher, None));
     }
 
-    fn wait(&mut self, id: SubscriptionId, stream: StreamId) {
-        let Recipients { subscriptions, counted, .. } = self.recipients;
+    fn wait(&mut self, id: SubscriptionId, flow: FlowId) {
+        let LocalSubscriptions { subscriptions, history, .. } = self.local;
         if let Some(subscription) = subscriptions.get(&id) {
-            counted.had_of(stream).add(id, &subscription.selection, Numbers::NONE, self.now);
+            history.of_publisher(flow).add(
+                id,
+                &subscription.selection,
+                NumberRange::NONE,
+                self.now,
+            );
         }
     }
 
     fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>) {
-        // Nobody knows any more which of those messages it would have wanted.
-        let is_plain = self.scene.demand.plain_readers().contains(&id);
-        let has_session = self.recipients.subscriptions.get(&id).is_some_and(|it| it.session != 0);
+        // Unless the subscription wants everything, it is unknown how many of the lost messages it
+        // wanted.
+        let is_plain = self.match_context.subtree.plain_readers().contains(&id);
+        let has_session = self.local.subscriptions.get(&id).is_some_and(|it| it.session != 0);
         let may_echo = has_session && publisher == self.me.0;
         let missed = missed.filter(|_| is_plain && !may_echo);
-        self.recipients.report(id, Gap { publisher: Some(publisher), missed }, self.events);
+        self.local.report(id, Gap { publisher: Some(publisher), missed }, self.events);
     }
 }

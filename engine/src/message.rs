@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use rootcast_base::NodeId;
-use rootcast_filter::Facts;
+use rootcast_filter::MessageFields;
 use rootcast_reliability::MessageId;
 use serde::{Deserialize, Serialize};
 
-use crate::{Screening, frame::encode};
+use crate::{FilterVerdicts, frame::encode};
 
 /// All that filters see of a message, but for its topic, its publisher and its payload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,21 +17,21 @@ pub struct Envelope {
     pub target: Option<String>,
     /// As [`rootcast_filter::encode_headers`] makes them.
     pub headers: Bytes,
-    /// Whether it is put to a filter that does not care about its topic.
+    /// Whether it is also tested by a filter that does not care about its topic.
     pub is_universal: bool,
     /// Whether its empty payload stands for none.
     pub has_no_body: bool,
     /// Subscriptions of the publisher with this session do not get it. Zero is no session.
     pub session: u64,
-    /// The library's own, which the engine does not read.
+    /// Data of the library's, which the engine does not read.
     pub extra: Bytes,
 }
 
 impl Envelope {
-    /// The most that one may encode to.
+    /// The largest encoded size.
     pub const MAX_BYTES: usize = 256 << 10;
 
-    /// As it travels. One that says nothing is no bytes.
+    /// The wire form. A default envelope encodes to no bytes.
     pub fn encode(&self) -> Bytes {
         if *self == Self::default() { Bytes::new() } else { encode(self, Vec::new()).into() }
     }
@@ -46,31 +46,36 @@ impl Envelope {
     }
 
     /// The message as constraints see it.
-    pub fn facts<'a>(&'a self, topic: &'a str, publisher: NodeId, payload: &'a [u8]) -> Facts<'a> {
+    pub fn fields<'a>(
+        &'a self,
+        topic: &'a str,
+        publisher: NodeId,
+        payload: &'a [u8],
+    ) -> MessageFields<'a> {
         let (subject, target) = (self.subject.as_deref(), self.target.as_deref());
         let body = (!self.has_no_body).then_some(payload);
-        Facts::new(topic, publisher.bits(), subject, target, &self.headers, body)
+        MessageFields::new(topic, publisher.bits(), subject, target, &self.headers, body)
     }
 }
 
 /// A message as it is handed to the engine.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Post<'a> {
+pub struct OutgoingMessage<'a> {
     /// An encoded [`Envelope`].
     pub envelope: &'a [u8],
     /// Its bytes.
     pub payload: &'a [u8],
-    /// What the filters that the engine cannot run have said of it.
-    pub screening: Option<&'a Screening>,
+    /// The results of the filters that the engine cannot run.
+    pub verdicts: Option<&'a FilterVerdicts>,
 }
 
-impl<'a> From<&'a [u8]> for Post<'a> {
+impl<'a> From<&'a [u8]> for OutgoingMessage<'a> {
     fn from(payload: &'a [u8]) -> Self {
         Self { payload, ..Self::default() }
     }
 }
 
-impl Post<'_> {
+impl OutgoingMessage<'_> {
     pub(crate) fn size(&self) -> usize {
         self.envelope.len() + self.payload.len()
     }
@@ -78,8 +83,8 @@ impl Post<'_> {
 
 /// A message as it is delivered.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Record {
-    /// Its name everywhere.
+pub struct DeliveredMessage {
+    /// Its cluster-wide id.
     pub id: MessageId,
     /// An encoded [`Envelope`].
     pub envelope: Bytes,

@@ -1,33 +1,34 @@
-//! How often each subscription's constraints were not evaluable.
+//! Counts the *misses* of each subscription: how often its constraints were not evaluable.
 //!
-//! The index and the nodes upstream tell of a [`Shape`] once, however many subscriptions have it. So
-//! there is one total for each, and a subscription takes the rise of those that it has.
+//! The index and the nodes upstream report a [`ConstraintShape`] once, however many subscriptions
+//! have it. So there is one total for each shape, and a subscription counts the increase of the
+//! totals of its own shapes.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use rootcast_filter::Shape;
+use rootcast_filter::ConstraintShape;
 use rootcast_overlay::Key;
 use rootcast_reliability::SubscriptionId;
 
-use crate::{contents::Misses, wish::Want};
+use crate::{contents::Misses, interest::InterestSpec};
 
 #[derive(Debug, Default)]
 pub(crate) struct MissCounts {
-    totals: BTreeMap<(Key, Shape), Count>,
-    /// Each with the total at which the subscription came to have it.
-    held: BTreeMap<(SubscriptionId, Shape), Count>,
-    /// Of the shapes that it had.
+    totals: BTreeMap<(Key, ConstraintShape), MissTotal>,
+    /// For each subscription and shape, the shape's total when the subscription acquired it.
+    held: BTreeMap<(SubscriptionId, ConstraintShape), MissTotal>,
+    /// The misses of the shapes that a subscription no longer has.
     earlier: BTreeMap<SubscriptionId, u64>,
 }
 
 #[derive(Debug, Default)]
-struct Count {
+struct MissTotal {
     holders: usize,
     total: u64,
 }
 
 /// Returns the total, and whether that was the last holder.
-fn release<K: Ord>(counts: &mut BTreeMap<K, Count>, key: K) -> Option<(u64, bool)> {
+fn release<K: Ord>(counts: &mut BTreeMap<K, MissTotal>, key: K) -> Option<(u64, bool)> {
     let Entry::Occupied(mut entry) = counts.entry(key) else { return None };
     entry.get_mut().holders -= 1;
     Some(if entry.get().holders == 0 {
@@ -38,15 +39,17 @@ fn release<K: Ord>(counts: &mut BTreeMap<K, Count>, key: K) -> Option<(u64, bool
 }
 
 impl MissCounts {
-    /// A subscription's wish comes (`true`) or goes.
-    pub fn set(&mut self, (id, key): (SubscriptionId, Key), want: &Want, is_in: bool) {
-        let Some(shape) = want.constraint().map(|it| Shape::of(&want.pattern, it)) else { return };
+    /// Adds (`true`) or removes one of a subscription's specs.
+    pub fn set(&mut self, (id, key): (SubscriptionId, Key), spec: &InterestSpec, is_in: bool) {
+        let Some(shape) = spec.constraint().map(|it| ConstraintShape::of(&spec.pattern, it)) else {
+            return;
+        };
         if is_in {
             let all = self.totals.entry((key, shape)).or_default();
             all.holders += 1;
             self.held
                 .entry((id, shape))
-                .or_insert(Count { holders: 0, total: all.total })
+                .or_insert(MissTotal { holders: 0, total: all.total })
                 .holders += 1;
         } else if let (Some((total, _)), Some((from, true))) =
             (release(&mut self.totals, (key, shape)), release(&mut self.held, (id, shape)))
@@ -68,7 +71,7 @@ impl MissCounts {
     }
 
     pub fn of(&self, id: SubscriptionId, key: Key) -> u64 {
-        let held = self.held.range((id, Shape(0))..=(id, Shape(u64::MAX)));
+        let held = self.held.range((id, ConstraintShape(0))..=(id, ConstraintShape(u64::MAX)));
         let rises = held.filter_map(|((_, shape), from)| {
             Some(self.totals.get(&(key, *shape))?.total - from.total)
         });

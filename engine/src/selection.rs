@@ -27,7 +27,7 @@ impl From<&Scope> for Selection {
     }
 }
 
-/// One topic has its own tree. All else joins that of the common prefix, which is one stream for each
+/// One topic has its own tree. All else joins that of the common prefix, which is one flow for each
 /// publisher, and so has one copy of each message and one order.
 impl FromIterator<Pattern> for Selection {
     fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
@@ -38,7 +38,7 @@ impl FromIterator<Pattern> for Selection {
             return Scope::Topic(topic).into();
         }
         let (scope, is_partial) =
-            (Scope::Under(patterns.prefix().into()), !patterns.fill(patterns.prefix()));
+            (Scope::Under(patterns.prefix().into()), !patterns.covers(patterns.prefix()));
         Self { scope, patterns: Some(patterns.into()), is_partial }
     }
 }
@@ -75,7 +75,7 @@ impl Selection {
         };
         let patterns =
             Patterns::from_iter(self.patterns().iter().filter(|it| !dropped.contains(it)).cloned());
-        let (scope, is_partial) = (self.scope.clone(), !patterns.fill(prefix));
+        let (scope, is_partial) = (self.scope.clone(), !patterns.covers(prefix));
         Self { scope, patterns: Some(patterns.into()), is_partial }
     }
 

@@ -1,8 +1,8 @@
 //! A node's times and limits, with presets for a local network and for a wide one.
 
 mod check;
+mod handshake;
 mod table;
-mod terms;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -10,15 +10,13 @@ mod value;
 use std::time::Duration;
 
 use rootcast_overlay::OverlaySettings;
-use rootcast_reliability::{
-    link::LinkSettings, publisher::RetentionSettings, stream::StreamSettings,
-};
+use rootcast_reliability::{flow::FlowSettings, link::LinkSettings, publisher::RetentionSettings};
 
 pub use self::{
     check::BadSettings,
-    table::{Range, Setting},
-    terms::{Mismatch, Terms},
-    value::{Value, parse_time},
+    handshake::{HandshakeSettings, SettingsMismatch},
+    table::{Setting, SettingRange},
+    value::{SettingValue, parse_time},
 };
 use crate::{Pattern, Topic, TopicError, topic::TopicLimits, with_settings};
 
@@ -173,9 +171,9 @@ impl Settings {
         }
     }
 
-    pub(crate) fn stream(&self) -> StreamSettings {
+    pub(crate) fn flow(&self) -> FlowSettings {
         let Self { window_bytes: window, cache_bytes, queue_bytes, replay, .. } = *self;
-        StreamSettings {
+        FlowSettings {
             window,
             cache_bytes,
             queue_bytes,
@@ -184,7 +182,7 @@ impl Settings {
         }
     }
 
-    /// How long the cursors of an abandoned stream are kept. By then all that they have passed is
+    /// How long the cursors of an abandoned flow are kept. By then all that they have passed is
     /// older than a new cursor's `oldest_start`, by a margin for delay in transit.
     pub(crate) fn cursor_memory(&self) -> Duration {
         self.retention_age * 2

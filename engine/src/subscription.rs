@@ -1,4 +1,5 @@
-//! One of the node's subscriptions: what it selects, its filter, and the wishes that come of those.
+//! One of the node's subscriptions: what it selects, its filter, and the interest entries that
+//! follow from them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,12 +12,13 @@ use rootcast_overlay::Key;
 use rootcast_reliability::Revision;
 
 use crate::{
-    Role, Seat, Selection, Test,
-    wish::{Want, Wish},
+    Predicate, Role, Selection, SubscriptionAddress,
+    interest::{InterestEntry, InterestSpec},
 };
 
-/// Stands in for a filter with no tests, so that publishers know that somebody rejects their messages.
-static NOTHING: LazyLock<Test> =
+/// Stands in for a filter with no predicates, so that publishers know that somebody rejects their
+/// messages.
+static NOTHING: LazyLock<Predicate> =
     LazyLock::new(|| Constraint::parse("false").expect("that is a constraint").into());
 
 #[derive(Debug)]
@@ -27,22 +29,29 @@ pub(crate) struct Subscription {
     pub session: u64,
     /// Counts its edits.
     pub revision: Revision,
-    /// Since when nothing that it wants is skipped upstream.
-    pub heard_at: Option<Time>,
-    seat: Option<Box<Seat>>,
-    /// How often it has each test. Most have [`Test::ALL`] once and no other, which is `None`.
-    tests: Option<BTreeMap<Test, usize>>,
-    /// What its wishes count for against the limit.
+    /// From this time on, no message that it wants is skipped upstream.
+    pub granted_at: Option<Time>,
+    address: Option<Box<SubscriptionAddress>>,
+    /// How often it has each predicate. `None` stands for the usual case: [`Predicate::ALL`] once,
+    /// and no other.
+    predicates: Option<BTreeMap<Predicate, usize>>,
+    /// The size that its entries count against the limit.
     pub size: usize,
 }
 
-/// Wishes that come (`true`) and go.
-pub(crate) type Edits = Vec<(Wish, bool)>;
+/// Interest entries to add (`true`) and to remove.
+pub(crate) type InterestEdits = Vec<(InterestEntry, bool)>;
 
 impl Subscription {
-    /// One with [`Test::ALL`].
-    pub fn new(selection: Selection, role: Role, session: u64, seat: Seat) -> Self {
-        let (key, seat) = (selection.scope().key(), (role != Role::Reader).then(|| seat.into()));
+    /// A subscription with [`Predicate::ALL`].
+    pub fn new(
+        selection: Selection,
+        role: Role,
+        session: u64,
+        address: SubscriptionAddress,
+    ) -> Self {
+        let (key, address) =
+            (selection.scope().key(), (role != Role::Reader).then(|| address.into()));
         let revision = Revision::default();
         let mut new = Self {
             key,
@@ -50,94 +59,112 @@ impl Subscription {
             role,
             session,
             revision,
-            heard_at: None,
-            seat,
-            tests: None,
+            granted_at: None,
+            address,
+            predicates: None,
             size: 0,
         };
-        new.size = new.size_of(&Test::ALL);
+        new.size = new.size_of(&Predicate::ALL);
         new
     }
 
-    /// Whether it has got every message that it selects since one that was published then.
+    /// Whether it receives every message that it selects, of those published from `published` on.
     pub fn is_unfiltered_from(&self, published: Time) -> bool {
         self.revision == Revision::default()
-            && self.heard_at.is_some_and(|at| at <= published)
-            && self.tests.as_ref().is_none_or(|tests| tests.contains_key(&Test::ALL))
+            && self.granted_at.is_some_and(|at| at <= published)
+            && self
+                .predicates
+                .as_ref()
+                .is_none_or(|predicates| predicates.contains_key(&Predicate::ALL))
     }
 
-    /// The sum of [`size_of`](Self::size_of), in time that does not grow with patterns times tests.
-    pub fn size_of_all(&self, tests: &[Test]) -> usize {
+    /// The sum of [`size_of`](Self::size_of), in time that does not grow with patterns times
+    /// predicates.
+    pub fn size_of_all(&self, predicates: &[Predicate]) -> usize {
         let patterns = self.selection.as_patterns();
         let of_patterns: usize = patterns.iter().map(|pattern| pattern.as_str().len()).sum();
-        let of_tests: usize = tests.iter().map(Test::size).sum();
+        let of_predicates: usize = predicates.iter().map(Predicate::size).sum();
         of_patterns
-            .saturating_mul(tests.len())
-            .saturating_add(of_tests.saturating_mul(patterns.len()))
+            .saturating_mul(predicates.len())
+            .saturating_add(of_predicates.saturating_mul(patterns.len()))
     }
 
-    fn size_of(&self, test: &Test) -> usize {
-        self.selection.as_patterns().iter().map(|pattern| Want::size_of(pattern, test)).sum()
+    fn size_of(&self, predicate: &Predicate) -> usize {
+        self.selection
+            .as_patterns()
+            .iter()
+            .map(|pattern| InterestSpec::size_of(pattern, predicate))
+            .sum()
     }
 
-    fn wishes_for(&self, test: &Test) -> Vec<Wish> {
-        if *test == Test::ALL && self.role == Role::Reader && !self.selection.is_partial() {
-            return vec![Wish::Everything];
+    fn entries_for(&self, predicate: &Predicate) -> Vec<InterestEntry> {
+        if *predicate == Predicate::ALL && self.role == Role::Reader && !self.selection.is_partial()
+        {
+            return vec![InterestEntry::Everything];
         }
-        let want = |pattern: &Pattern| {
-            let (pattern, test, role) = (pattern.clone(), test.clone(), self.role.clone());
-            Wish::Some(Arc::new(Want { pattern, test, role, seat: self.seat.as_deref().copied() }))
+        let spec = |pattern: &Pattern| {
+            let (pattern, predicate, role) =
+                (pattern.clone(), predicate.clone(), self.role.clone());
+            InterestEntry::Matching(Arc::new(InterestSpec {
+                pattern,
+                predicate,
+                role,
+                address: self.address.as_deref().copied(),
+            }))
         };
-        self.selection.as_patterns().iter().map(want).collect()
+        self.selection.as_patterns().iter().map(spec).collect()
     }
 
-    /// All its wishes, as coming or going.
-    pub fn wishes(&self, are_in: bool) -> Edits {
-        let wishes = match &self.tests {
-            None => self.wishes_for(&Test::ALL),
-            Some(tests) if tests.is_empty() => self.wishes_for(&NOTHING),
-            Some(tests) => tests.keys().flat_map(|test| self.wishes_for(test)).collect(),
+    /// All its interest entries, as additions or as removals.
+    pub fn entries(&self, are_in: bool) -> InterestEdits {
+        let entries = match &self.predicates {
+            None => self.entries_for(&Predicate::ALL),
+            Some(predicates) if predicates.is_empty() => self.entries_for(&NOTHING),
+            Some(predicates) => {
+                predicates.keys().flat_map(|predicate| self.entries_for(predicate)).collect()
+            }
         };
-        wishes.into_iter().map(|wish| (wish, are_in)).collect()
+        entries.into_iter().map(|entry| (entry, are_in)).collect()
     }
 
-    /// Changes its tests. Removing one that it does not have does nothing.
-    pub fn edit(&mut self, added: Vec<Test>, removed: Vec<Test>) -> Edits {
-        let mut tests = self.tests.take().unwrap_or_else(|| BTreeMap::from([(Test::ALL, 1)]));
-        let mut changes = Vec::from_iter(tests.is_empty().then(|| (NOTHING.clone(), false)));
-        for test in added {
-            let count = tests.entry(test.clone()).or_default();
+    /// Changes its predicates. Removing one that it does not have does nothing.
+    pub fn edit(&mut self, added: Vec<Predicate>, removed: Vec<Predicate>) -> InterestEdits {
+        let mut predicates =
+            self.predicates.take().unwrap_or_else(|| BTreeMap::from([(Predicate::ALL, 1)]));
+        let mut changes = Vec::from_iter(predicates.is_empty().then(|| (NOTHING.clone(), false)));
+        for predicate in added {
+            let count = predicates.entry(predicate.clone()).or_default();
             *count += 1;
-            changes.extend((*count == 1).then_some((test, true)));
+            changes.extend((*count == 1).then_some((predicate, true)));
         }
-        for test in removed {
-            let Some(count) = tests.get_mut(&test) else { continue };
+        for predicate in removed {
+            let Some(count) = predicates.get_mut(&predicate) else { continue };
             *count -= 1;
             if *count == 0 {
-                tests.remove(&test);
-                changes.push((test, false));
+                predicates.remove(&predicate);
+                changes.push((predicate, false));
             }
         }
-        changes.extend(tests.is_empty().then(|| (NOTHING.clone(), true)));
-        let is_usual = tests.len() == 1 && tests.get(&Test::ALL) == Some(&1);
-        self.tests = (!is_usual).then_some(tests);
-        let mut edits = Edits::new();
-        for (test, is_in) in changes {
-            let size = self.size_of(&test);
+        changes.extend(predicates.is_empty().then(|| (NOTHING.clone(), true)));
+        let is_usual = predicates.len() == 1 && predicates.get(&Predicate::ALL) == Some(&1);
+        self.predicates = (!is_usual).then_some(predicates);
+        let mut edits = InterestEdits::new();
+        for (predicate, is_in) in changes {
+            let size = self.size_of(&predicate);
             self.size = if is_in { self.size + size } else { self.size - size };
-            edits.extend(self.wishes_for(&test).into_iter().map(|wish| (wish, is_in)));
+            edits.extend(self.entries_for(&predicate).into_iter().map(|entry| (entry, is_in)));
         }
         edits
     }
 
-    pub fn drop_patterns(&mut self, patterns: &BTreeSet<Pattern>) -> Edits {
-        let mut edits = self.wishes(false);
+    pub fn drop_patterns(&mut self, patterns: &BTreeSet<Pattern>) -> InterestEdits {
+        let mut edits = self.entries(false);
         self.selection = self.selection.without(patterns);
-        edits.extend(self.wishes(true));
-        self.size = match &self.tests {
-            None => self.size_of(&Test::ALL),
-            Some(tests) if tests.is_empty() => self.size_of(&NOTHING),
-            Some(tests) => tests.keys().map(|test| self.size_of(test)).sum(),
+        edits.extend(self.entries(true));
+        self.size = match &self.predicates {
+            None => self.size_of(&Predicate::ALL),
+            Some(predicates) if predicates.is_empty() => self.size_of(&NOTHING),
+            Some(predicates) => predicates.keys().map(|predicate| self.size_of(predicate)).sum(),
         };
         edits
     }

@@ -6,7 +6,7 @@ use rootcast_base::NodeId;
 use rootcast_filter::{MisplacedWildcard, Pattern};
 use rootcast_overlay::Key;
 
-use crate::bundle::CALLS;
+use crate::bundle::SERVICES;
 
 /// How large a topic may be.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +95,7 @@ impl Topic {
 
     /// One of rootcast's own topics, which start with `$` and which no setting limits.
     pub fn reserved(name: &str) -> Result<Self, TopicError> {
-        let is_own = is_reserved(name) && name != CALLS;
+        let is_own = is_reserved(name) && name != SERVICES;
         if is_own { Self::new(name) } else { Err(TopicError::NotReserved) }
     }
 
@@ -138,8 +138,8 @@ fn is_reserved(name: &str) -> bool {
     name.starts_with('$')
 }
 
-/// A topic's prefixes, from the empty one to the longest that ends in `/`. A reserved topic has none,
-/// so no pattern hears of it.
+/// A topic's prefixes, from the empty one to the longest that ends in `/`. A reserved topic has
+/// none, so no pattern hears of it.
 pub(crate) fn prefixes(topic: &str) -> impl Iterator<Item = &str> {
     let ends = topic.match_indices('/').map(|(slash, _)| slash + 1);
     [0].into_iter().chain(ends).filter(|_| !is_reserved(topic)).map(|end| &topic[..end])

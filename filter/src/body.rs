@@ -12,52 +12,52 @@ use serde::{
 };
 
 use crate::{
-    json::{Token, is_integer, tokens},
+    json::{JsonToken, is_integer, tokens},
     number::Number,
-    view::{Items, Members, View},
+    view::{ListView, MapView, ValueView},
 };
 
 #[derive(Debug)]
 pub(crate) struct Body {
-    root: Node,
-    contents: Contents,
+    root: BodyNode,
+    contents: BodyArena,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Contents {
+pub(crate) struct BodyArena {
     /// All strings and names, unescaped, and the digits of long integers.
     text: String,
-    levels: Vec<Level>,
+    levels: Vec<NestingLevel>,
 }
 
 #[derive(Debug, Default)]
-struct Level {
-    items: Vec<Node>,
+struct NestingLevel {
+    items: Vec<BodyNode>,
     /// Those of one object are sorted by name, each name once.
-    members: Vec<(Span, Node)>,
+    members: Vec<(ArenaRange, BodyNode)>,
 }
 
 /// Numbers are kept as bytes, whose alignment does not pad a node to 16 bytes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Node {
+pub(crate) enum BodyNode {
     Null,
     Bool(bool),
     Signed([u8; 8]),
     Unsigned([u8; 8]),
     Float([u8; 8]),
-    Long(Span),
-    Text(Span),
-    List { level: u8, items: Span },
-    Map { level: u8, members: Span },
+    Long(ArenaRange),
+    Text(ArenaRange),
+    List { level: u8, items: ArenaRange },
+    Map { level: u8, members: ArenaRange },
 }
 
-const _: () = assert!(size_of::<Node>() == 12);
+const _: () = assert!(size_of::<BodyNode>() == 12);
 
 /// A range in one of the arrays. None is longer than the body, whose length fits a `u32`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Span(u32, u32);
+pub(crate) struct ArenaRange(u32, u32);
 
-impl Span {
+impl ArenaRange {
     fn new(range: Range<usize>) -> Self {
         Self(range.start as u32, range.end as u32)
     }
@@ -73,54 +73,58 @@ impl Body {
         u32::try_from(bytes.len()).ok()?;
         let json = str::from_utf8(bytes).ok()?;
         let mut numbers = tokens(json).filter_map(|token| match token {
-            Token::Number(text) => Some(text),
+            JsonToken::Number(text) => Some(text),
             _ => None,
         });
-        let mut builder =
-            Builder { contents: Contents::default(), level: 0, numbers: &mut numbers, unseen: 0 };
+        let mut builder = BodyBuilder {
+            contents: BodyArena::default(),
+            level: 0,
+            numbers: &mut numbers,
+            unseen: 0,
+        };
         let mut deserializer = serde_json::Deserializer::from_str(json);
         let root = builder.deserialize(&mut deserializer).ok()?;
         deserializer.end().ok()?;
         Some(Self { root, contents: builder.contents })
     }
 
-    pub(crate) fn view(&self) -> View<'_> {
+    pub(crate) fn view(&self) -> ValueView<'_> {
         self.contents.view(self.root)
     }
 }
 
-impl Contents {
-    pub(crate) fn text(&self, span: Span) -> &str {
+impl BodyArena {
+    pub(crate) fn text(&self, span: ArenaRange) -> &str {
         &self.text[span.range()]
     }
 
-    pub(crate) fn view(&self, node: Node) -> View<'_> {
+    pub(crate) fn view(&self, node: BodyNode) -> ValueView<'_> {
         let at = |level: u8| &self.levels[usize::from(level)];
         match node {
-            Node::Null => View::Null,
-            Node::Bool(it) => View::Bool(it),
-            Node::Signed(it) => View::Number(Number::Int(i64::from_ne_bytes(it).into())),
-            Node::Unsigned(it) => View::Number(Number::Int(u64::from_ne_bytes(it).into())),
-            Node::Float(it) => View::Number(Number::Float(f64::from_ne_bytes(it))),
-            Node::Long(digits) => View::Number(Number::Long(self.text(digits))),
-            Node::Text(text) => View::Text(self.text(text)),
-            Node::List { level, items } => {
-                View::List(Items::Body(self, &at(level).items[items.range()]))
+            BodyNode::Null => ValueView::Null,
+            BodyNode::Bool(it) => ValueView::Bool(it),
+            BodyNode::Signed(it) => ValueView::Number(Number::Int(i64::from_ne_bytes(it).into())),
+            BodyNode::Unsigned(it) => ValueView::Number(Number::Int(u64::from_ne_bytes(it).into())),
+            BodyNode::Float(it) => ValueView::Number(Number::Float(f64::from_ne_bytes(it))),
+            BodyNode::Long(digits) => ValueView::Number(Number::Long(self.text(digits))),
+            BodyNode::Text(text) => ValueView::Text(self.text(text)),
+            BodyNode::List { level, items } => {
+                ValueView::List(ListView::Body(self, &at(level).items[items.range()]))
             }
-            Node::Map { level, members } => {
-                View::Map(Members::Body(self, &at(level).members[members.range()]))
+            BodyNode::Map { level, members } => {
+                ValueView::Map(MapView::Body(self, &at(level).members[members.range()]))
             }
         }
     }
 
-    fn push_text(&mut self, text: &str) -> Span {
+    fn push_text(&mut self, text: &str) -> ArenaRange {
         self.text.push_str(text);
-        Span::new(self.text.len() - text.len()..self.text.len())
+        ArenaRange::new(self.text.len() - text.len()..self.text.len())
     }
 }
 
-struct Builder<'a> {
-    contents: Contents,
+struct BodyBuilder<'a> {
+    contents: BodyArena,
     /// The level of the next container that opens.
     level: u8,
     /// The texts of the body's numbers. It is only advanced to find the digits of a long integer.
@@ -129,12 +133,12 @@ struct Builder<'a> {
     unseen: usize,
 }
 
-impl Builder<'_> {
+impl BodyBuilder<'_> {
     /// Begins a container, and returns its level.
     fn open(&mut self) -> usize {
         let level = usize::from(self.level);
         if self.contents.levels.len() == level {
-            self.contents.levels.push(Level::default());
+            self.contents.levels.push(NestingLevel::default());
         }
         self.level += 1;
         level
@@ -147,83 +151,84 @@ impl Builder<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
-    type Value = Node;
+impl<'de> DeserializeSeed<'de> for &mut BodyBuilder<'_> {
+    type Value = BodyNode;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<BodyNode, D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for &mut Builder<'_> {
-    type Value = Node;
+impl<'de> Visitor<'de> for &mut BodyBuilder<'_> {
+    type Value = BodyNode;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("JSON")
     }
 
-    fn visit_unit<E: Error>(self) -> Result<Node, E> {
-        Ok(Node::Null)
+    fn visit_unit<E: Error>(self) -> Result<BodyNode, E> {
+        Ok(BodyNode::Null)
     }
 
-    fn visit_bool<E: Error>(self, value: bool) -> Result<Node, E> {
-        Ok(Node::Bool(value))
+    fn visit_bool<E: Error>(self, value: bool) -> Result<BodyNode, E> {
+        Ok(BodyNode::Bool(value))
     }
 
-    fn visit_i64<E: Error>(self, value: i64) -> Result<Node, E> {
+    fn visit_i64<E: Error>(self, value: i64) -> Result<BodyNode, E> {
         self.unseen += 1;
-        Ok(Node::Signed(value.to_ne_bytes()))
+        Ok(BodyNode::Signed(value.to_ne_bytes()))
     }
 
-    fn visit_u64<E: Error>(self, value: u64) -> Result<Node, E> {
+    fn visit_u64<E: Error>(self, value: u64) -> Result<BodyNode, E> {
         self.unseen += 1;
-        Ok(Node::Unsigned(value.to_ne_bytes()))
+        Ok(BodyNode::Unsigned(value.to_ne_bytes()))
     }
 
     /// A float of this size may be an integer that serde_json has rounded.
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Node, E> {
+    fn visit_f64<E: Error>(self, value: f64) -> Result<BodyNode, E> {
         if value.abs() < i64::MAX as f64 {
             self.unseen += 1;
         } else if let Some(text) = self.numbers.nth(std::mem::take(&mut self.unseen))
             && is_integer(text)
         {
-            return Ok(Node::Long(self.contents.push_text(text)));
+            return Ok(BodyNode::Long(self.contents.push_text(text)));
         }
-        Ok(Node::Float(value.to_ne_bytes()))
+        Ok(BodyNode::Float(value.to_ne_bytes()))
     }
 
-    fn visit_str<E: Error>(self, value: &str) -> Result<Node, E> {
-        Ok(Node::Text(self.contents.push_text(value)))
+    fn visit_str<E: Error>(self, value: &str) -> Result<BodyNode, E> {
+        Ok(BodyNode::Text(self.contents.push_text(value)))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<BodyNode, A::Error> {
         let level = self.open();
         let start = self.contents.levels[level].items.len();
         while let Some(item) = items.next_element_seed(&mut *self)? {
             self.contents.levels[level].items.push(item);
         }
-        let items = Span::new(start..self.contents.levels[level].items.len());
-        Ok(Node::List { level: self.close(), items })
+        let items = ArenaRange::new(start..self.contents.levels[level].items.len());
+        Ok(BodyNode::List { level: self.close(), items })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<BodyNode, A::Error> {
         let level = self.open();
         let start = self.contents.levels[level].members.len();
-        while let Some(Node::Text(name)) = entries.next_key_seed(&mut *self)? {
+        while let Some(BodyNode::Text(name)) = entries.next_key_seed(&mut *self)? {
             let value = entries.next_value_seed(&mut *self)?;
             self.contents.levels[level].members.push((name, value));
         }
 
         // Of members with the same name the last counts, as it does for most readers of JSON.
-        let Contents { text, levels } = &mut self.contents;
-        let (members, name) = (&mut levels[level].members, |span: Span| &text[span.range()]);
+        let BodyArena { text, levels } = &mut self.contents;
+        let (members, name) = (&mut levels[level].members, |span: ArenaRange| &text[span.range()]);
         members[start..].reverse();
         members[start..].sort_by_key(|member| name(member.0));
         let mut previous = None;
-        let repeats = |it: &mut (Span, Node)| previous.replace(name(it.0)) == Some(name(it.0));
+        let repeats =
+            |it: &mut (ArenaRange, BodyNode)| previous.replace(name(it.0)) == Some(name(it.0));
         members.extract_if(start.., repeats).for_each(drop);
 
-        let members = Span::new(start..members.len());
-        Ok(Node::Map { level: self.close(), members })
+        let members = ArenaRange::new(start..members.len());
+        Ok(BodyNode::Map { level: self.close(), members })
     }
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use crate::{Value, json::is_integer};
 
-/// Whatever makes one bounds its depth, so that it can be walked by recursion.
+/// Every constructor bounds its depth, so that it can be walked by recursion.
 #[derive(Clone, Debug)]
 pub(crate) enum Datum<'a> {
     Null,

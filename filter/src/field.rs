@@ -1,18 +1,18 @@
-//! A place in a message, such as `body.tags[0]`. Two spellings of one place are equal.
+//! A path into a message, such as `body.tags[0]`. Two spellings of one path are equal.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
-/// Its serialized form goes into a [`Shape`](crate::Shape), which nodes must agree on.
+/// Its serialized form goes into a [`ConstraintShape`](crate::ConstraintShape), which nodes must agree on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Field {
-    pub(crate) root: Root,
-    pub(crate) steps: Arc<[Step]>,
+pub(crate) struct FieldPath {
+    pub(crate) root: FieldRoot,
+    pub(crate) steps: Arc<[PathStep]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(crate) enum Root {
+pub(crate) enum FieldRoot {
     Topic,
     Publisher,
     Subject,
@@ -22,18 +22,18 @@ pub(crate) enum Root {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(crate) enum Step {
+pub(crate) enum PathStep {
     Name(Box<str>),
-    Place(u64),
+    Index(u64),
 }
 
-impl Serialize for Field {
+impl Serialize for FieldPath {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (self.root, &*self.steps).serialize(serializer)
     }
 }
 
-impl Root {
+impl FieldRoot {
     pub(crate) fn named(name: &str) -> Option<Self> {
         Some(match name {
             "topic" => Self::Topic,

@@ -13,7 +13,7 @@ use crate::{
 
 /// A piece of JSON text. Commas, colons and spaces are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Token<'a> {
+pub enum JsonToken<'a> {
     /// `[`
     OpenArray,
     /// `{`
@@ -25,10 +25,10 @@ pub enum Token<'a> {
     /// A number's text.
     Number(&'a str),
     /// `true`, `false` or `null`.
-    Word,
+    Keyword,
 }
 
-impl Token<'_> {
+impl JsonToken<'_> {
     /// A lower bound of the bytes that it takes, in the wire form and in a constraint's text.
     pub fn min_size(self) -> usize {
         match self {
@@ -42,31 +42,31 @@ impl Token<'_> {
 }
 
 /// The tokens of a JSON text, in order. What is not JSON gives tokens that mean nothing.
-pub fn tokens(json: &str) -> impl Iterator<Item = Token<'_>> {
+pub fn tokens(json: &str) -> impl Iterator<Item = JsonToken<'_>> {
     let (bytes, mut at) = (json.as_bytes(), 0);
     std::iter::from_fn(move || {
         loop {
             let (start, first) = (at, *bytes.get(at)?);
             at += 1;
             return Some(match first {
-                b'[' => Token::OpenArray,
-                b'{' => Token::OpenObject,
-                b']' | b'}' => Token::Close,
+                b'[' => JsonToken::OpenArray,
+                b'{' => JsonToken::OpenObject,
+                b']' | b'}' => JsonToken::Close,
                 b'"' => {
                     while let Some(byte) = bytes.get(at).filter(|byte| **byte != b'"') {
                         at += if *byte == b'\\' { 2 } else { 1 };
                     }
                     at += 1;
-                    Token::String(&json[start + 1..json.len().min(at - 1)])
+                    JsonToken::String(&json[start + 1..json.len().min(at - 1)])
                 }
                 b'-' | b'0'..=b'9' => {
                     let is_part =
                         |it: &&u8| matches!(it, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-');
                     at += bytes[at..].iter().take_while(is_part).count();
-                    Token::Number(&json[start..at])
+                    JsonToken::Number(&json[start..at])
                 }
                 // Each of the three words has one of these letters.
-                b't' | b'f' | b'n' => Token::Word,
+                b't' | b'f' | b'n' => JsonToken::Keyword,
                 _ => continue,
             });
         }
@@ -95,12 +95,12 @@ fn check(json: &str, what: &str, max_depth: usize) -> Result<(), ValueError> {
         size += token.min_size();
         match token {
             _ if size > MAX_BYTES + 1 => return Err(too_large(what)),
-            Token::OpenArray | Token::OpenObject if depth == max_depth => {
+            JsonToken::OpenArray | JsonToken::OpenObject if depth == max_depth => {
                 return Err(too_deep(what));
             }
-            Token::OpenArray | Token::OpenObject => depth += 1,
-            Token::Close => depth = depth.saturating_sub(1),
-            Token::Number(text) if is_integer(text) && text.parse::<i64>().is_err() => {
+            JsonToken::OpenArray | JsonToken::OpenObject => depth += 1,
+            JsonToken::Close => depth = depth.saturating_sub(1),
+            JsonToken::Number(text) if is_integer(text) && text.parse::<i64>().is_err() => {
                 return Err(too_long(excerpt(text)));
             }
             _ => {}

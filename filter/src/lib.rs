@@ -1,16 +1,16 @@
 //! Which messages a subscription wants: topic patterns, headers, constraints, and the index that
-//! matches them. It has no I/O, and knows nothing of trees or streams.
+//! matches them. It has no I/O, and knows nothing of trees or flows.
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
 mod body;
 mod constraint;
 mod datum;
-mod facts;
 mod field;
 mod headers;
 mod index;
 pub mod json;
+mod message_fields;
 mod number;
 mod pattern;
 mod patterns;
@@ -20,9 +20,9 @@ mod view;
 mod wire;
 
 pub use constraint::{Constraint, ConstraintError, GRAMMAR, Truth};
-pub use facts::Facts;
 pub use headers::Headers;
-pub use index::{Candidates, Found, Index, Shape};
+pub use index::{ConstraintShape, Index, IndexCandidates, IndexResult};
+pub use message_fields::MessageFields;
 pub use pattern::{MisplacedWildcard, Pattern};
 pub use patterns::Patterns;
 pub use value::{Value, ValueError};

@@ -12,7 +12,7 @@ pub struct Pattern(Arc<str>);
 pub struct MisplacedWildcard;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level<'a> {
+pub(crate) enum PatternLevel<'a> {
     Named(&'a str),
     One,
     Rest,
@@ -32,11 +32,11 @@ impl Pattern {
         &self.0
     }
 
-    pub(crate) fn levels(&self) -> impl Iterator<Item = Level<'_>> {
+    pub(crate) fn levels(&self) -> impl Iterator<Item = PatternLevel<'_>> {
         self.0.split('/').map(|level| match level {
-            "*" => Level::One,
-            "**" => Level::Rest,
-            name => Level::Named(name),
+            "*" => PatternLevel::One,
+            "**" => PatternLevel::Rest,
+            name => PatternLevel::Named(name),
         })
     }
 
@@ -46,14 +46,14 @@ impl Pattern {
         &self.0[..self.0.split_inclusive('/').take_while(is_named).map(str::len).sum()]
     }
 
-    /// The rule at its plainest, for one pattern. [`Patterns`](crate::Patterns) is held to it.
+    /// The reference matcher, for one pattern. [`Patterns`](crate::Patterns) is tested against it.
     pub fn matches(&self, topic: &str) -> bool {
         let mut names = topic.split('/');
         for level in self.levels() {
             match (level, names.next()) {
-                (Level::Rest, Some(_)) => return true,
-                (Level::One, Some(_)) => {}
-                (Level::Named(wanted), Some(name)) if wanted == name => {}
+                (PatternLevel::Rest, Some(_)) => return true,
+                (PatternLevel::One, Some(_)) => {}
+                (PatternLevel::Named(wanted), Some(name)) if wanted == name => {}
                 _ => return false,
             }
         }

@@ -1,24 +1,24 @@
-//! Several patterns as a tree of levels, so that a topic visits only those that fit it so far.
+//! Several patterns as a trie of levels, so that a topic visits only those that fit it so far.
 
 use std::{collections::BTreeMap, str::Split};
 
-use crate::{Pattern, pattern::Level};
+use crate::{Pattern, pattern::PatternLevel};
 
 /// Patterns in the order given, each once.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Patterns {
     all: Vec<Pattern>,
-    root: Fork,
+    root: PatternTrie,
 }
 
-/// The patterns that have the same levels up to here, by their places in the list.
+/// The patterns that have the same levels up to here, by their positions in the list.
 #[derive(Debug, Default, PartialEq, Eq)]
-struct Fork {
+struct PatternTrie {
     ending: Option<usize>,
     /// The one that goes on with `**`.
     rest: Option<usize>,
-    named: BTreeMap<Box<str>, Fork>,
-    any: Option<Box<Fork>>,
+    named: BTreeMap<Box<str>, PatternTrie>,
+    any: Option<Box<PatternTrie>>,
 }
 
 impl FromIterator<Pattern> for Patterns {
@@ -26,7 +26,7 @@ impl FromIterator<Pattern> for Patterns {
         let mut set = Self::default();
         for pattern in patterns {
             let next = set.all.len();
-            if *set.root.place_of(&pattern).get_or_insert(next) == next {
+            if *set.root.slot_of(&pattern).get_or_insert(next) == next {
                 set.all.push(pattern);
             }
         }
@@ -40,7 +40,7 @@ impl Patterns {
         &self.all
     }
 
-    /// The place of the first one that matches the topic.
+    /// The position of the first pattern that matches the topic.
     pub fn find(&self, topic: &str) -> Option<usize> {
         self.root.find(topic.split('/'))
     }
@@ -55,28 +55,28 @@ impl Patterns {
     }
 
     /// Whether they match every topic under a prefix of theirs.
-    pub fn fill(&self, prefix: &str) -> bool {
+    pub fn covers(&self, prefix: &str) -> bool {
         self.all.iter().any(|pattern| pattern.as_str().strip_prefix(prefix) == Some("**"))
     }
 }
 
-impl Fork {
-    fn place_of(&mut self, pattern: &Pattern) -> &mut Option<usize> {
-        let mut fork = self;
+impl PatternTrie {
+    fn slot_of(&mut self, pattern: &Pattern) -> &mut Option<usize> {
+        let mut node = self;
         for level in pattern.levels() {
-            fork = match level {
-                Level::Named(name) => fork.named.entry(name.into()).or_default(),
-                Level::One => fork.any.get_or_insert_default(),
-                Level::Rest => return &mut fork.rest,
+            node = match level {
+                PatternLevel::Named(name) => node.named.entry(name.into()).or_default(),
+                PatternLevel::One => node.any.get_or_insert_default(),
+                PatternLevel::Rest => return &mut node.rest,
             };
         }
-        &mut fork.ending
+        &mut node.ending
     }
 
     fn find(&self, mut names: Split<'_, char>) -> Option<usize> {
         let Some(name) = names.next() else { return self.ending };
         let below = self.named.get(name).into_iter().chain(self.any.as_deref());
-        below.filter_map(|fork| fork.find(names.clone())).chain(self.rest).min()
+        below.filter_map(|node| node.find(names.clone())).chain(self.rest).min()
     }
 }
 
@@ -110,7 +110,7 @@ mod tests {
                 let is_under = topic.starts_with(set.prefix());
                 assert!(is_under || plain.is_none(), "seed {seed}: {topic}");
                 assert!(
-                    plain.is_some() || !is_under || !set.fill(set.prefix()),
+                    plain.is_some() || !is_under || !set.covers(set.prefix()),
                     "seed {seed}: {topic}"
                 );
                 found += usize::from(plain.is_some());

@@ -3,37 +3,37 @@
 use std::borrow::Cow;
 
 use crate::{
-    body::{Contents, Node, Span},
+    body::{ArenaRange, BodyArena, BodyNode},
     datum::Datum,
     number::Number,
 };
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum View<'a> {
+pub(crate) enum ValueView<'a> {
     Null,
     Bool(bool),
     Number(Number<'a>),
     Text(&'a str),
     Bytes(&'a [u8]),
     /// A list or a set.
-    List(Items<'a>),
-    Map(Members<'a>),
+    List(ListView<'a>),
+    Map(MapView<'a>),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Items<'a> {
+pub(crate) enum ListView<'a> {
     Data(&'a [Datum<'a>]),
-    Body(&'a Contents, &'a [Node]),
+    Body(&'a BodyArena, &'a [BodyNode]),
 }
 
 /// Sorted by name, each name once.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Members<'a> {
+pub(crate) enum MapView<'a> {
     Data(&'a [(Cow<'a, str>, Datum<'a>)]),
-    Body(&'a Contents, &'a [(Span, Node)]),
+    Body(&'a BodyArena, &'a [(ArenaRange, BodyNode)]),
 }
 
-impl<'a> View<'a> {
+impl<'a> ValueView<'a> {
     pub(crate) fn of(datum: &'a Datum<'a>) -> Self {
         match datum {
             Datum::Null => Self::Null,
@@ -43,13 +43,13 @@ impl<'a> View<'a> {
             Datum::Float(it) => Self::Number(Number::Float(*it)),
             Datum::Text(it) => Self::Text(it),
             Datum::Bytes(it) => Self::Bytes(it),
-            Datum::List(it) | Datum::Set(it) => Self::List(Items::Data(it)),
-            Datum::Map(it) => Self::Map(Members::Data(it)),
+            Datum::List(it) | Datum::Set(it) => Self::List(ListView::Data(it)),
+            Datum::Map(it) => Self::Map(MapView::Data(it)),
         }
     }
 }
 
-impl<'a> Items<'a> {
+impl<'a> ListView<'a> {
     pub(crate) fn len(self) -> usize {
         match self {
             Self::Data(items) => items.len(),
@@ -57,19 +57,19 @@ impl<'a> Items<'a> {
         }
     }
 
-    pub(crate) fn get(self, place: usize) -> Option<View<'a>> {
+    pub(crate) fn get(self, position: usize) -> Option<ValueView<'a>> {
         match self {
-            Self::Data(items) => items.get(place).map(View::of),
-            Self::Body(body, items) => items.get(place).map(|item| body.view(*item)),
+            Self::Data(items) => items.get(position).map(ValueView::of),
+            Self::Body(body, items) => items.get(position).map(|item| body.view(*item)),
         }
     }
 
-    pub(crate) fn iter(self) -> impl Iterator<Item = View<'a>> {
-        (0..).map_while(move |place| self.get(place))
+    pub(crate) fn iter(self) -> impl Iterator<Item = ValueView<'a>> {
+        (0..).map_while(move |position| self.get(position))
     }
 }
 
-impl<'a> Members<'a> {
+impl<'a> MapView<'a> {
     pub(crate) fn len(self) -> usize {
         match self {
             Self::Data(members) => members.len(),
@@ -77,23 +77,23 @@ impl<'a> Members<'a> {
         }
     }
 
-    pub(crate) fn get(self, name: &str) -> Option<View<'a>> {
-        let place = match self {
+    pub(crate) fn get(self, name: &str) -> Option<ValueView<'a>> {
+        let position = match self {
             Self::Data(members) => members.binary_search_by(|it| (*it.0).cmp(name)),
             Self::Body(body, members) => members.binary_search_by(|it| body.text(it.0).cmp(name)),
         };
-        self.at(place.ok()?).map(|(_, value)| value)
+        self.at(position.ok()?).map(|(_, value)| value)
     }
 
-    pub(crate) fn iter(self) -> impl Iterator<Item = (&'a str, View<'a>)> {
-        (0..).map_while(move |place| self.at(place))
+    pub(crate) fn iter(self) -> impl Iterator<Item = (&'a str, ValueView<'a>)> {
+        (0..).map_while(move |position| self.at(position))
     }
 
-    fn at(self, place: usize) -> Option<(&'a str, View<'a>)> {
+    fn at(self, position: usize) -> Option<(&'a str, ValueView<'a>)> {
         match self {
-            Self::Data(members) => members.get(place).map(|it| (&*it.0, View::of(&it.1))),
+            Self::Data(members) => members.get(position).map(|it| (&*it.0, ValueView::of(&it.1))),
             Self::Body(body, members) => {
-                members.get(place).map(|it| (body.text(it.0), body.view(it.1)))
+                members.get(position).map(|it| (body.text(it.0), body.view(it.1)))
             }
         }
     }

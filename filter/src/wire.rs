@@ -30,7 +30,7 @@ enum Head<'a> {
 
 /// At most 64 KiB, with each value nested at most 16 deep. No headers are no bytes.
 pub fn encode_headers(headers: &Headers) -> Result<Vec<u8>, ValueError> {
-    let mut writer = Writer { bytes: Vec::new(), what: "the headers" };
+    let mut writer = ValueWriter { bytes: Vec::new(), what: "the headers" };
     if !headers.is_empty() {
         writer.put(&headers.len())?;
         writer.entries(&headers.0, 0)?;
@@ -40,7 +40,7 @@ pub fn encode_headers(headers: &Headers) -> Result<Vec<u8>, ValueError> {
 
 /// At most 64 KiB, and nested at most 16 deep.
 pub fn encode_value(value: &Value) -> Result<Vec<u8>, ValueError> {
-    let mut writer = Writer { bytes: Vec::new(), what: "a value" };
+    let mut writer = ValueWriter { bytes: Vec::new(), what: "a value" };
     writer.value(value, 0)?;
     Ok(writer.bytes)
 }
@@ -55,12 +55,12 @@ pub fn decode_headers(bytes: &[u8]) -> Option<Headers> {
 
 /// `None` if the bytes are malformed or past a limit.
 pub fn decode_value(bytes: &[u8]) -> Option<Value> {
-    Reader::whole(bytes, |reader| reader.value(0)).map(Datum::into_value)
+    ValueReader::whole(bytes, |reader| reader.value(0)).map(Datum::into_value)
 }
 
 /// The headers as a map that borrows its strings.
 pub(crate) fn read_headers(bytes: &[u8]) -> Option<Datum<'_>> {
-    Reader::whole(bytes, |reader| {
+    ValueReader::whole(bytes, |reader| {
         let count = if bytes.is_empty() { 0 } else { reader.take()? };
         reader.entries(count, 0)
     })
@@ -74,12 +74,12 @@ pub(crate) fn too_deep(what: &str) -> ValueError {
     ValueError(format!("{what} must be nested at most {MAX_DEPTH} deep"))
 }
 
-struct Writer {
+struct ValueWriter {
     bytes: Vec<u8>,
     what: &'static str,
 }
 
-impl Writer {
+impl ValueWriter {
     fn put(&mut self, item: &impl Serialize) -> Result<(), ValueError> {
         let failed = |error: postcard::Error| ValueError(error.to_string());
         // Measured first, so that a huge string is not copied only to be refused.
@@ -125,9 +125,9 @@ impl Writer {
 }
 
 /// It reserves nothing for a count, which is only a peer's claim.
-struct Reader<'a>(&'a [u8]);
+struct ValueReader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> ValueReader<'a> {
     fn whole(
         bytes: &'a [u8],
         read: impl FnOnce(&mut Self) -> Option<Datum<'a>>,
@@ -173,7 +173,7 @@ mod tests {
     use rootcast_recorder::Recording;
 
     use super::*;
-    use crate::{Constraint, Pattern, Shape};
+    use crate::{Constraint, ConstraintShape, Pattern};
 
     #[test]
     fn values_headers_and_shapes_are_as_recorded() {
@@ -195,7 +195,10 @@ mod tests {
             "headers.a == true or body.b[1] == 2",
             "body.a < 1",
         ] {
-            let shape = Shape::of(&Pattern::new("a/*").unwrap(), &Constraint::parse(text).unwrap());
+            let shape = ConstraintShape::of(
+                &Pattern::new("a/*").unwrap(),
+                &Constraint::parse(text).unwrap(),
+            );
             recording.add(format!("the shape of {text} on a/*"), shape.0.to_be_bytes());
         }
         insta::assert_snapshot!("values", recording);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rootcast_filter::{
-    Constraint, Facts, Headers,
+    Constraint, Headers, MessageFields,
     Truth::{self, False, NotEvaluable, True},
     Value, encode_headers,
 };
@@ -14,9 +14,15 @@ const BODY: &str = r#"{"temp": 31.5, "n": 7, "ok": true, "none": null, "tags": [
     "long": 0.30000000000000004441}"#;
 
 fn truth(text: &str, headers: &[u8], body: Option<&str>) -> Truth {
-    let facts =
-        Facts::new("plant/7/temp", 0xab, Some("ann"), None, headers, body.map(str::as_bytes));
-    Constraint::parse(text).unwrap_or_else(|error| panic!("{text}: {error}")).evaluate(&facts)
+    let fields = MessageFields::new(
+        "plant/7/temp",
+        0xab,
+        Some("ann"),
+        None,
+        headers,
+        body.map(str::as_bytes),
+    );
+    Constraint::parse(text).unwrap_or_else(|error| panic!("{text}: {error}")).evaluate(&fields)
 }
 
 /// One constraint on each line.

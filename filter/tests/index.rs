@@ -1,12 +1,14 @@
-//! The index is held to `Pattern::matches` and `Constraint::evaluate`.
+//! The index is tested against `Pattern::matches` and `Constraint::evaluate`.
 
 use std::collections::BTreeSet;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use rootcast_filter::{Constraint, Facts, Found, Index, Pattern, Shape, Truth};
+use rootcast_filter::{
+    Constraint, ConstraintShape, Index, IndexResult, MessageFields, Pattern, Truth,
+};
 
-type Entry = (Pattern, Option<Constraint>, u32);
+type IndexEntry = (Pattern, Option<Constraint>, u32);
 
 const FIELDS: &[&str] = &["body.a", "body['a']", "body.b", "subject"];
 /// Each is JSON too.
@@ -52,11 +54,15 @@ fn condition(random: &mut ChaCha8Rng, depth: u32) -> String {
     }
 }
 
-fn evaluate(index: &Index<u32>, topic: &str, facts: &Facts<'_>) -> (Vec<u32>, Vec<Shape>) {
+fn evaluate(
+    index: &Index<u32>,
+    topic: &str,
+    fields: &MessageFields<'_>,
+) -> (Vec<u32>, Vec<ConstraintShape>) {
     let (mut matches, mut shapes) = (Vec::new(), Vec::new());
-    index.look_up(topic).evaluate(facts, |found| match found {
-        Found::Match(entry) => matches.push(*entry),
-        Found::NotEvaluable(shape) => shapes.push(shape),
+    index.look_up(topic).evaluate(fields, |found| match found {
+        IndexResult::Match(entry) => matches.push(*entry),
+        IndexResult::NotEvaluable(shape) => shapes.push(shape),
     });
     (sorted(matches), sorted(shapes))
 }
@@ -68,12 +74,12 @@ fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 /// Returns how many entries a random message matched.
-fn check(index: &Index<u32>, entries: &[Entry], random: &mut ChaCha8Rng, seed: u64) -> usize {
+fn check(index: &Index<u32>, entries: &[IndexEntry], random: &mut ChaCha8Rng, seed: u64) -> usize {
     let topic = path(random, &["a", "b", ""]);
     let (a, name, b) = (pick(random, LITERALS), pick(random, &["b", "c"]), pick(random, LITERALS));
     let body = format!(r#"{{"a": {a}, "{name}": {b}{}"#, pick(random, &["}", "}", "}", ""]));
     let subject = random.random_bool(0.7).then(|| pick(random, &["x", "y"]));
-    let facts = Facts::new(&topic, 0, subject, None, &[], Some(body.as_bytes()));
+    let fields = MessageFields::new(&topic, 0, subject, None, &[], Some(body.as_bytes()));
 
     let (mut plain, mut conditional, mut matches) = (Vec::new(), Vec::new(), Vec::new());
     let (mut unknown, mut rejected) = (BTreeSet::new(), BTreeSet::new());
@@ -83,10 +89,10 @@ fn check(index: &Index<u32>, entries: &[Entry], random: &mut ChaCha8Rng, seed: u
             continue;
         };
         conditional.push(*entry);
-        match constraint.evaluate(&facts) {
+        match constraint.evaluate(&fields) {
             Truth::True => matches.push(*entry),
-            Truth::False => rejected.extend([Shape::of(pattern, constraint)]),
-            Truth::NotEvaluable => unknown.extend([Shape::of(pattern, constraint)]),
+            Truth::False => rejected.extend([ConstraintShape::of(pattern, constraint)]),
+            Truth::NotEvaluable => unknown.extend([ConstraintShape::of(pattern, constraint)]),
         }
     }
     let (candidates, count) = (index.look_up(&topic), matches.len());
@@ -94,7 +100,7 @@ fn check(index: &Index<u32>, entries: &[Entry], random: &mut ChaCha8Rng, seed: u
     assert_eq!(candidates.has_conditional(), !conditional.is_empty(), "seed {seed}");
     assert_eq!(sorted(candidates.unconditional().copied()), sorted(plain), "seed {seed}");
     assert_eq!(sorted(candidates.conditional().copied()), sorted(conditional), "seed {seed}");
-    assert_eq!(evaluate(index, &topic, &facts), (sorted(matches), sorted(unknown)), "seed {seed}");
+    assert_eq!(evaluate(index, &topic, &fields), (sorted(matches), sorted(unknown)), "seed {seed}");
     count
 }
 
@@ -107,7 +113,7 @@ fn the_index_finds_what_the_plain_evaluator_finds() {
         let texts = (0..=seed % 20).map(|_| path(random, &["a", "b", "", "*", "*", "**"]));
         let mut patterns = Vec::from_iter(texts.filter_map(|text| Pattern::new(&text).ok()));
         patterns.push(Pattern::new("a/**").unwrap());
-        let (mut index, mut entries) = (Index::default(), Vec::<Entry>::new());
+        let (mut index, mut entries) = (Index::default(), Vec::<IndexEntry>::new());
         for step in 0.. {
             let mut entry = (
                 patterns[random.random_range(0..patterns.len())].clone(),
@@ -142,18 +148,21 @@ fn equalities_that_lack_their_field_are_reported_once_for_all() {
     let about = |it| Constraint::parse(&format!("subject == '{it}' or target == '{it}'")).unwrap();
     let mut index = Index::default();
     (0..1000).for_each(|it| index.insert(&pattern, Some(&about(it)), it));
-    let found = |target| evaluate(&index, "a", &Facts::new("a", 0, Some("7"), target, &[], None));
-    assert_eq!(found(None), (vec![7], vec![Shape::of(&pattern, &about(0))]));
+    let found =
+        |target| evaluate(&index, "a", &MessageFields::new("a", 0, Some("7"), target, &[], None));
+    assert_eq!(found(None), (vec![7], vec![ConstraintShape::of(&pattern, &about(0))]));
     assert_eq!(found(Some("7")), (vec![7], vec![]));
     assert_eq!(found(Some("8")), (vec![7, 8], vec![]));
 }
 
 #[test]
 fn a_shape_is_the_same_in_every_build() {
-    let shape = |text| Shape::of(&Pattern::new("a/*").unwrap(), &Constraint::parse(text).unwrap());
+    let shape = |text| {
+        ConstraintShape::of(&Pattern::new("a/*").unwrap(), &Constraint::parse(text).unwrap())
+    };
     assert_eq!(
         [shape("body.a[0] == 1"), shape("body.a > 1")],
-        [16651196182360568904, 14909226925010644836].map(Shape)
+        [16651196182360568904, 14909226925010644836].map(ConstraintShape)
     );
 }
 

@@ -8,7 +8,7 @@ use rootcast_filter::{
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Kind {
+enum PurchaseKind {
     Unit,
     Newtype(u8),
     Tuple(i8, char),
@@ -19,11 +19,11 @@ enum Kind {
 struct Id(u64);
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Order {
-    kinds: Vec<Kind>,
+struct Purchase {
+    kinds: Vec<PurchaseKind>,
     options: (Option<u128>, Option<String>, ()),
     by_id: BTreeMap<Id, f32>,
-    by_kind: BTreeMap<Kind, BTreeSet<i64>>,
+    by_kind: BTreeMap<PurchaseKind, BTreeSet<i64>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,14 +41,19 @@ fn nested(depth: usize) -> Value {
 
 #[test]
 fn a_serde_type_comes_back_as_it_was_and_has_the_shape_of_its_json() {
-    let order = Order {
-        kinds: vec![Kind::Unit, Kind::Newtype(1), Kind::Tuple(-1, 'é'), Kind::Struct { on: true }],
+    let order = Purchase {
+        kinds: vec![
+            PurchaseKind::Unit,
+            PurchaseKind::Newtype(1),
+            PurchaseKind::Tuple(-1, 'é'),
+            PurchaseKind::Struct { on: true },
+        ],
         options: (Some(5), None, ()),
         by_id: [(Id(7), 0.5)].into(),
-        by_kind: [(Kind::Unit, [1, 2].into())].into(),
+        by_kind: [(PurchaseKind::Unit, [1, 2].into())].into(),
     };
     let headers = Headers::from_serde(&order).unwrap();
-    assert_eq!(headers.to_serde::<Order>().unwrap(), order);
+    assert_eq!(headers.to_serde::<Purchase>().unwrap(), order);
     assert_eq!(serde_json::to_value(&headers).unwrap(), serde_json::to_value(&order).unwrap());
     let json = serde_json::to_string(&order).unwrap();
     assert_eq!(serde_json::from_str::<Headers>(&json).unwrap(), headers);
@@ -72,7 +77,7 @@ fn what_does_not_convert_says_why() {
         (Value::from_serde(&BTreeMap::from([((1, 2), 3)])).unwrap_err(), "keys must be"),
         (Headers::from_serde(&1).unwrap_err(), "a struct or a map"),
         (Value::Int(256).to_serde::<u8>().unwrap_err(), "expected u8"),
-        (Headers::new().to_serde::<Order>().unwrap_err(), "missing field `kinds`"),
+        (Headers::new().to_serde::<Purchase>().unwrap_err(), "missing field `kinds`"),
         (Value::from_serde(&chain).unwrap_err(), "more than 128 deep"),
         (Value::Int(1).to_serde::<Chain>().unwrap_err(), "more than 128 deep"),
         (Value::from_serde(&nested(129)).unwrap_err(), "more than 128 deep"),

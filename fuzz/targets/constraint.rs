@@ -7,7 +7,8 @@
 #![no_main]
 
 use rootcast_filter::{
-    Constraint, Facts, Found, Index, Pattern, Shape, Truth, decode_headers, encode_headers,
+    Constraint, ConstraintShape, Index, IndexResult, MessageFields, Pattern, Truth, decode_headers,
+    encode_headers,
 };
 
 /// Enough that the index does not keep them as a plain list.
@@ -27,18 +28,24 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(constraint) => constraint,
         Err(error) => return assert!((1..=text.chars().count() + 1).contains(&error.position)),
     };
-    let facts = Facts::new("a/b", 1, subject.as_deref(), None, headers, body);
+    let fields = MessageFields::new("a/b", 1, subject.as_deref(), None, headers, body);
     let (pattern, mut index) = (Pattern::new("a/*").unwrap(), Index::default());
     (0..ENTRIES).for_each(|entry| index.insert(&pattern, Some(&constraint), entry));
     let mut found = Vec::new();
-    index.look_up("a/b").evaluate(&facts, |it| found.push(it));
-    match constraint.evaluate(&facts) {
+    index.look_up("a/b").evaluate(&fields, |it| found.push(it));
+    match constraint.evaluate(&fields) {
         Truth::True => {
-            assert!(found.len() == ENTRIES && found.iter().all(|it| matches!(it, Found::Match(_))));
+            assert!(
+                found.len() == ENTRIES
+                    && found.iter().all(|it| matches!(it, IndexResult::Match(_)))
+            );
         }
         Truth::False => assert_eq!(found, []),
         Truth::NotEvaluable => {
-            assert_eq!(found, [Found::NotEvaluable(Shape::of(&pattern, &constraint))]);
+            assert_eq!(
+                found,
+                [IndexResult::NotEvaluable(ConstraintShape::of(&pattern, &constraint))]
+            );
         }
     }
 });

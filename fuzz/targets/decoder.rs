@@ -7,7 +7,7 @@ use std::{hint::black_box, net::SocketAddr};
 
 use bytes::Bytes;
 use rootcast_engine::{
-    Contact, Engine, Incarnation, Lane, NodeId, Settings, Start, Time, Transmit,
+    Contact, Engine, Incarnation, NodeId, Settings, StartMode, Time, TrafficClass, Transmit,
 };
 
 /// Serde reserves up to 1 MiB for each list that it is in, whatever length the list claims.
@@ -23,7 +23,7 @@ fn drain(engine: &mut Engine) -> usize {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let addr = SocketAddr::from(([127, 0, 0, 1], 1));
     let me = Contact { id: NodeId::new(0), addr: Some(addr) };
-    let mut engine = Engine::new(Time::ZERO, me, Incarnation(0), Settings::lan(), Start::Alone);
+    let mut engine = Engine::new(Time::ZERO, me, Incarnation(0), Settings::lan(), StartMode::Alone);
     drain(&mut engine);
     let frame = Bytes::copy_from_slice(bytes);
     let used = allocation_counter::measure(|| {
@@ -34,5 +34,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(used.bytes_max <= FIXED_BYTES + BYTES_PER_BYTE * bytes.len() as u64, "{used:?}");
 
     let (head, body) = (bytes.to_vec(), Bytes::new());
-    black_box(Transmit { to: me, lane: Lane::Control, head, body, copy_of: None }.to_string());
+    black_box(
+        Transmit { to: me, class: TrafficClass::Control, head, body, copy_of: None }.to_string(),
+    );
 });

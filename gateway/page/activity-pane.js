@@ -76,9 +76,9 @@ export class ActivityPane {
    * @param {Traffic} traffic
    * @param {boolean} hasMissed
    */
-  #summarize({ seats }, hasMissed) {
-    const clients = plural(seats.filter((client) => client?.key).length, "client");
-    const who = seats.some(Boolean) ? `${clients}${seats.at(-1) ? " and others" : ""}` : "Waiting for calls";
+  #summarize({ slots }, hasMissed) {
+    const clients = plural(slots.filter((client) => client?.key).length, "client");
+    const who = slots.some(Boolean) ? `${clients}${slots.at(-1) ? " and others" : ""}` : "Waiting for calls";
     say(byId("traffic-status"), hasMissed ? "warn" : "plain", hasMissed ? `${who}; too fast to count every call` : who);
   }
 

@@ -9,13 +9,13 @@ import { byId, setText } from "./dom.js";
 import { EventLog } from "./events.js";
 import { plural, reason, shortId } from "./format.js";
 import { getJson, Refusal, withToken } from "./gateway.js";
+import { KnownNodes, STATE_NAMES } from "./known-nodes.js";
 import { linkIsDown, linkIsUp } from "./link.js";
 import { Plots } from "./plots.js";
 import { Poller } from "./poller.js";
 import { PublishBox } from "./publish.js";
 import { Rates } from "./rates.js";
 import { Ring } from "./ring.js";
-import { Roster, STATE_NAMES } from "./roster.js";
 import { TailBox } from "./tail.js";
 import { TreePanel } from "./tree-panel.js";
 
@@ -32,7 +32,7 @@ export class ClusterView {
   #topic = "";
   #wasDown = false;
 
-  #roster = new Roster();
+  #knownNodes = new KnownNodes();
   #rates = new Rates();
   #ring = new Ring((id) => this.#select(id));
   #tree = new TreePanel({
@@ -45,7 +45,7 @@ export class ClusterView {
   #publish = new PublishBox((topic) => this.#suggestTopic(topic));
   #tail = new TailBox();
   #demo = new DemoPanel((id) => {
-    this.#roster.markCrashed(id, performance.now());
+    this.#knownNodes.markCrashed(id, performance.now());
     this.#draw();
   });
 
@@ -88,7 +88,7 @@ export class ClusterView {
     this.#wasDown = false;
     linkIsUp();
     this.#survey = answer;
-    this.#roster.update(answer.cluster, now);
+    this.#knownNodes.update(answer.cluster, now);
     this.#rates.update(answer.cluster, now);
     this.#events.update(answer.cluster);
     this.#plots.draw(this.#rates.samples, answer.cluster.events, now);
@@ -132,7 +132,7 @@ export class ClusterView {
   #draw() {
     if (this.#survey === null) return;
     const { cluster, topic, refusal } = this.#survey;
-    const nodes = this.#roster.nodes;
+    const nodes = this.#knownNodes.nodes;
     if (this.#selected !== null && !nodes.has(this.#selected)) this.#selected = null;
     const flowing = (/** @type {string} */ id) =>
       topic === this.#demo.topic && (this.#rates.of(id)?.delivered ?? 0) > 0;
@@ -141,8 +141,8 @@ export class ClusterView {
     this.#ring.draw(nodes, shape, this.#selected);
     const shown = this.#selected ?? cluster.self;
     showDetails(nodes.get(shown), cluster, this.#rates.of(shown), shape);
-    this.#demo.aim(topic === this.#demo.topic ? shape.roots : [], this.#selected);
-    setText(byId("summary"), summarize(this.#roster, cluster.self));
+    this.#demo.setTargets(topic === this.#demo.topic ? shape.roots : [], this.#selected);
+    setText(byId("summary"), summarize(this.#knownNodes, cluster.self));
   }
 }
 
@@ -163,18 +163,18 @@ async function survey(topic) {
 }
 
 /**
- * @param {Roster} roster
+ * @param {KnownNodes} knownNodes
  * @param {string} self
  */
-function summarize(roster, self) {
-  const nodes = [...roster.nodes.values()];
+function summarize(knownNodes, self) {
+  const nodes = [...knownNodes.nodes.values()];
   const alive = nodes.filter((node) => node.state === "alive");
   const guests = alive.filter((node) => node.guest).length;
   const parts = [plural(alive.length - guests, "member")];
   if (guests > 0) parts.push(plural(guests, "guest"));
   for (const state of /** @type {const} */ (["silent", "doomed"])) {
-    const afflicted = nodes.filter((node) => node.state === state).length;
-    if (afflicted > 0) parts.push(`${afflicted} ${STATE_NAMES[state]}`);
+    const inState = nodes.filter((node) => node.state === state).length;
+    if (inState > 0) parts.push(`${inState} ${STATE_NAMES[state]}`);
   }
   return [...parts, `seen from ${shortId(self)}`].join(" · ");
 }

@@ -51,7 +51,7 @@ export class DemoPanel {
    * @param {string[]} roots
    * @param {string | null} selected
    */
-  aim(roots, selected) {
+  setTargets(roots, selected) {
     this.#targets = { root: roots[0] ?? null, selected };
     this.#label();
   }

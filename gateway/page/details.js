@@ -1,25 +1,25 @@
 // What is known of one node.
 
 /** @import { Cluster } from "./answers.js" */
-/** @import { Flow } from "./rates.js" */
-/** @import { Known } from "./roster.js" */
+/** @import { Throughput } from "./rates.js" */
+/** @import { KnownNode } from "./known-nodes.js" */
 /** @import { Shape } from "./tree-shape.js" */
 
 import { byId, say, setFacts, setText } from "./dom.js";
 import { bytes, count, duration, latency, plural, rate, visible } from "./format.js";
-import { STATE_NAMES } from "./roster.js";
+import { STATE_NAMES } from "./known-nodes.js";
 import { describe } from "./tree-drawing.js";
 
 const TONES = /** @type {const} */ ({ alive: "good", silent: "warn", doomed: "bad", gone: "plain" });
 const UNKNOWN = "–";
 
 /**
- * @param {Known | undefined} node
+ * @param {KnownNode | undefined} node
  * @param {Cluster} cluster
- * @param {Flow | null} flow
+ * @param {Throughput | null} throughput
  * @param {Shape} shape
  */
-export function showDetails(node, cluster, flow, shape) {
+export function showDetails(node, cluster, throughput, shape) {
   if (!node) return;
   const { id, report } = node;
   const branch = shape.branches.get(id);
@@ -39,7 +39,7 @@ export function showDetails(node, cluster, flow, shape) {
   const roundTrip = cluster.links.find((peer) => peer.id === id)?.round_trip_ms ?? null;
   const counters = report?.counters;
   const total = (/** @type {"published" | "delivered"} */ name) =>
-    counters ? count(counters[name]) + (flow?.[name] ? ` · ${rate(flow[name])}/s` : "") : UNKNOWN;
+    counters ? count(counters[name]) + (throughput?.[name] ? ` · ${rate(throughput[name])}/s` : "") : UNKNOWN;
   const pair = (/** @type {number | undefined} */ first, /** @type {number | undefined} */ second, format = count) =>
     first === undefined || second === undefined ? UNKNOWN : `${format(first)} / ${format(second)}`;
   setFacts(byId("node-facts"), [

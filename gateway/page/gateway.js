@@ -4,7 +4,7 @@ import { reason } from "./format.js";
 import { askForToken, currentToken } from "./token.js";
 
 /** A frozen gateway keeps its connections open, so only a timeout finds it out. */
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 
 /** The gateway answered, with an error. */
 export class Refusal extends Error {
@@ -58,7 +58,7 @@ export async function request(route, query = {}, init = {}) {
  * @param {Record<string, string>} query
  */
 export async function getJson(route, query = {}) {
-  return (await request(route, query, { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
+  return (await request(route, query, { signal: AbortSignal.timeout(TIMEOUT_MS) })).json();
 }
 
 /**

@@ -4,7 +4,7 @@
 import { html, setAttributes, setText, svg } from "./dom.js";
 
 /**
- * @typedef {object} Look
+ * @typedef {object} MarkStyle
  * @property {string[]} kinds Classes of drawings.css. Empty ones are ignored.
  * @property {number} radius
  */
@@ -18,8 +18,8 @@ export class Mark {
   #title = svg("title");
   element = svg("g", {}, this.#title, this.#halo, this.#crown, this.#body, this.#cross, this.#label);
 
-  /** @param {Look} look */
-  dress({ kinds, radius }) {
+  /** @param {MarkStyle} style */
+  applyStyle({ kinds, radius }) {
     const rim = Math.min(radius / 2 + 1, 4);
     const arm = radius * 0.42;
     setAttributes(this.element, { class: ["mark", ...kinds].filter(Boolean).join(" ") });
@@ -78,7 +78,7 @@ function outline(kinds, r) {
 export function fillLegend(list, entries) {
   for (const [name, kinds] of Object.entries(entries)) {
     const mark = new Mark();
-    mark.dress({ kinds, radius: kinds.includes("root") ? 4 : 5 });
+    mark.applyStyle({ kinds, radius: kinds.includes("root") ? 4 : 5 });
     list.append(html("li", {}, svg("svg", { viewBox: "-8 -8 16 16", "aria-hidden": "true" }, mark.element), name));
   }
 }

@@ -34,13 +34,19 @@ export class Plots {
     this.#messages.draw({
       ...time,
       title: "Messages a second",
-      series: [series("delivered", ({ flow }) => flow.delivered), series("published", ({ flow }) => flow.published)],
+      series: [
+        series("delivered", ({ throughput }) => throughput.delivered),
+        series("published", ({ throughput }) => throughput.published),
+      ],
       format: rate,
     });
     this.#bytes.draw({
       ...time,
       title: "Traffic a second",
-      series: [series("sent", ({ flow }) => flow.bytes_sent), series("received", ({ flow }) => flow.bytes_received)],
+      series: [
+        series("sent", ({ throughput }) => throughput.bytes_sent),
+        series("received", ({ throughput }) => throughput.bytes_received),
+      ],
       format: bytes,
     });
     const source = samples.some((sample) => sample.receipts) ? "receipts" : "roundTrips";

@@ -30,11 +30,11 @@ export class PublishBox {
   }
 
   async #publish() {
-    const turn = ++this.#latest;
+    const generation = ++this.#latest;
     const [topic, body] = [this.#topic.value, this.#payload.value];
     /** @type {(tone: "good" | "warn" | "bad" | "plain", text: string) => void} */
     const show = (tone, text) => {
-      if (turn === this.#latest) say(byId("receipt"), tone, text);
+      if (generation === this.#latest) say(byId("receipt"), tone, text);
     };
     show("plain", "Waiting for the receipt…");
     try {

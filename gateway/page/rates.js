@@ -5,15 +5,15 @@
 
 /** @import { Cluster, Report } from "./answers.js" */
 
-/** @typedef {{published: number, delivered: number, bytes_sent: number, bytes_received: number}} Flow */
+/** @typedef {{published: number, delivered: number, bytes_sent: number, bytes_received: number}} Throughput */
 /** @typedef {{p50: number, p99: number}} Quantiles */
-/** @typedef {{at: number, flow: Flow, receipts: Quantiles | null, roundTrips: Quantiles | null}} Sample */
+/** @typedef {{at: number, throughput: Throughput, receipts: Quantiles | null, roundTrips: Quantiles | null}} Sample */
 
 export const HISTORY_MS = 60_000;
 /** After a longer silence the plots show a hole, not an average that nobody saw. */
 export const HOLE_MS = 6000;
 const SMOOTHING_MS = 900;
-const FLOWS = /** @type {const} */ (["published", "delivered", "bytes_sent", "bytes_received"]);
+const RATE_COUNTERS = /** @type {const} */ (["published", "delivered", "bytes_sent", "bytes_received"]);
 
 export class Rates {
   /** @type {Sample[]} */
@@ -35,18 +35,18 @@ export class Rates {
 
     const measured = [...this.#recent.values()].filter((reports) => reports.length > 1);
     if (!fresh || measured.length === 0) return;
-    const flow = noFlow();
+    const throughput = noThroughput();
     const receipts = new Array(cluster.receipt_latency_bounds_ms.length + 1).fill(0);
     for (const reports of measured) {
-      const own = flowOf(reports);
-      for (const name of FLOWS) flow[name] += own[name];
+      const own = throughputOf(reports);
+      for (const name of RATE_COUNTERS) throughput[name] += own[name];
       reports.at(-1)?.receipt_latency.forEach((total, bucket) => {
         receipts[bucket] += total - reports[0].receipt_latency[bucket];
       });
     }
     this.samples.push({
       at: now,
-      flow,
+      throughput,
       receipts: histogramQuantiles(receipts, cluster.receipt_latency_bounds_ms),
       roundTrips: listQuantiles(cluster.links.flatMap((peer) => (peer.state === "alive" && peer.round_trip_ms) || [])),
     });
@@ -55,7 +55,7 @@ export class Rates {
   /** @param {string} id */
   of(id) {
     const reports = this.#recent.get(id) ?? [];
-    return reports.length > 1 ? flowOf(reports) : null;
+    return reports.length > 1 ? throughputOf(reports) : null;
   }
 }
 
@@ -67,25 +67,27 @@ function extend(reports, next) {
   const last = reports.at(-1);
   if (last?.uptime_ms === next.uptime_ms) return reports;
   const continues =
-    last && last.uptime_ms < next.uptime_ms && FLOWS.every((name) => last.counters[name] <= next.counters[name]);
+    last &&
+    last.uptime_ms < next.uptime_ms &&
+    RATE_COUNTERS.every((name) => last.counters[name] <= next.counters[name]);
   if (!continues) return [next];
   const kept = [...reports, next];
   while (next.uptime_ms - kept[1].uptime_ms >= SMOOTHING_MS) kept.shift();
   return kept;
 }
 
-/** @returns {Flow} */
-function noFlow() {
+/** @returns {Throughput} */
+function noThroughput() {
   return { published: 0, delivered: 0, bytes_sent: 0, bytes_received: 0 };
 }
 
 /** @param {Report[]} reports At least two. */
-function flowOf(reports) {
+function throughputOf(reports) {
   const [first, last] = [reports[0], reports[reports.length - 1]];
   const seconds = (last.uptime_ms - first.uptime_ms) / 1000;
-  const flow = noFlow();
-  for (const name of FLOWS) flow[name] = (last.counters[name] - first.counters[name]) / seconds;
-  return flow;
+  const throughput = noThroughput();
+  for (const name of RATE_COUNTERS) throughput[name] = (last.counters[name] - first.counters[name]) / seconds;
+  return throughput;
 }
 
 /**

@@ -1,14 +1,14 @@
 // Draws the ring: each node at the angle of its id, clockwise from the top, and the chosen tree's
 // edges as chords. Guests are on a circle of their own inside it.
 
-/** @import { Known } from "./roster.js" */
+/** @import { KnownNode } from "./known-nodes.js" */
 /** @import { Shape } from "./tree-shape.js" */
 
 import { byId, setAttributes, svg } from "./dom.js";
 import { shortId } from "./format.js";
+import { STATE_NAMES } from "./known-nodes.js";
 import { fillLegend, Mark } from "./mark.js";
 import { Picker } from "./picker.js";
-import { STATE_NAMES } from "./roster.js";
 
 const MEMBER_ORBIT = 140;
 const GUEST_ORBIT = 84;
@@ -49,7 +49,7 @@ export class Ring {
   }
 
   /**
-   * @param {Map<string, Known>} nodes
+   * @param {Map<string, KnownNode>} nodes
    * @param {Shape} shape
    * @param {string | null} selected
    */
@@ -63,12 +63,12 @@ export class Ring {
     const points = place([...nodes.values()], radius);
     const labels = placeLabels(nodes, points, [selected ?? "", ...shape.roots]);
     for (const [id, point] of points) {
-      const node = /** @type {Known} */ (nodes.get(id));
+      const node = /** @type {KnownNode} */ (nodes.get(id));
       const mark = this.#markOf(id);
       const root = shape.roots.includes(id) ? "root" : "";
       const kind = node.guest ? "guest" : "member";
       const label = labels.get(id);
-      mark.dress({ kinds: [kind, node.state, root], radius });
+      mark.applyStyle({ kinds: [kind, node.state, root], radius });
       mark.moveTo(point.x, point.y);
       mark.label(label ? shortId(id) : "", (label?.x ?? 0) - point.x, (label?.y ?? 0) - point.y, "middle");
       const description = [shortId(id), kind, STATE_NAMES[node.state], root].filter(Boolean).join(", ");
@@ -122,7 +122,7 @@ function polar(angle, distance) {
 }
 
 /**
- * @param {Known[]} nodes
+ * @param {KnownNode[]} nodes
  * @param {number} radius
  */
 function place(nodes, radius) {
@@ -145,7 +145,7 @@ function place(nodes, radius) {
 
 /**
  * A label that would cover another label or a node is left out, unless it is one of `first`.
- * @param {Map<string, Known>} nodes
+ * @param {Map<string, KnownNode>} nodes
  * @param {Map<string, Point>} points
  * @param {string[]} first
  */

@@ -17,7 +17,7 @@ import { TuplesPane } from "./tuples-pane.js";
 
 /** A space without a host is only found out by waiting, so this is short. */
 const HOST_TIMEOUT = "5s";
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 const NO_SPACES =
   "There is no space to show. Start one with “rootcast space serve”. A host with rights on lists a space only for a user who may use it.";
 
@@ -28,15 +28,15 @@ export class SpacesView {
   /** What the panes hold. It is replaced when it changes, so that a late answer is known by it. */
   #place = { space: "", version: "" };
   /** Counts changes of the address and the user, for the same purpose. */
-  #turn = 0;
+  #generation = 0;
   #login = new Login(() => {
     this.#moveTo("", "");
     this.#restart();
   });
 
   #catalogue = new Poller(
-    async () => ({ turn: this.#turn, catalogue: await this.#survey() }),
-    ({ turn, catalogue }) => turn === this.#turn && this.#surveyed(catalogue),
+    async () => ({ generation: this.#generation, catalogue: await this.#survey() }),
+    ({ generation, catalogue }) => generation === this.#generation && this.#surveyed(catalogue),
     linkIsDown,
     () => 3000,
   );
@@ -62,14 +62,14 @@ export class SpacesView {
 
   stop() {
     this.#shown = null;
-    this.#turn++;
+    this.#generation++;
     this.#moveTo("", "");
     this.#catalogue.stop();
     this.#content.stop();
   }
 
   #restart() {
-    this.#turn++;
+    this.#generation++;
     this.#content.stop();
     this.#catalogue.start();
   }
@@ -85,7 +85,7 @@ export class SpacesView {
           method: body === undefined ? "GET" : "POST",
           body,
           headers: this.#login.header ? { Authorization: this.#login.header } : {},
-          signal: AbortSignal.timeout(PATIENCE_MS),
+          signal: AbortSignal.timeout(TIMEOUT_MS),
         },
       ),
     );
@@ -147,9 +147,9 @@ export class SpacesView {
 
   /** Resolves to what shows the answer. */
   async #fetch() {
-    const [place, name, turn] = [this.#place, this.#shown ?? "tuples", this.#turn];
+    const [place, name, generation] = [this.#place, this.#shown ?? "tuples", this.#generation];
     const ifCurrent = (/** @type {() => void} */ apply) => () =>
-      place === this.#place && turn === this.#turn && apply();
+      place === this.#place && generation === this.#generation && apply();
     try {
       const draw = await this.#panes[name].fetch((route, query, body) =>
         this.#ask(route, { ...place, ...query }, body),

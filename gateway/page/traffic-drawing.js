@@ -22,11 +22,11 @@ export const SHAPES = {
 const PATHS = new Map(OPERATIONS.map((operation) => [operation, new Path2D(SHAPES[operation])]));
 /** In degrees, in an order that looks balanced however many are taken. */
 const ANGLES = [180, 0, 240, 60, 120, 300, 210, 30, 150, 330, 270, 90];
-const stillness = matchMedia("(prefers-reduced-motion: reduce)");
+const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class TrafficDrawing {
   #canvas;
-  #pen;
+  #context;
   /** @type {{traffic: Traffic, space: string, version: string} | null} */
   #scene = null;
   #frame = 0;
@@ -38,7 +38,7 @@ export class TrafficDrawing {
   /** @param {HTMLCanvasElement} canvas */
   constructor(canvas) {
     this.#canvas = canvas;
-    this.#pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.#context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.#style = getComputedStyle(canvas);
     new ResizeObserver(([{ contentRect }]) => {
       this.#size = { x: contentRect.width, y: contentRect.height };
@@ -62,32 +62,33 @@ export class TrafficDrawing {
   /** @param {number} now */
   #animate(now) {
     this.#draw(now);
-    if (stillness.matches || !this.#scene?.traffic.flights.some((flight) => now < flight.startsAt + FLIGHT_MS)) return;
+    if (reducedMotion.matches || !this.#scene?.traffic.flights.some((flight) => now < flight.startsAt + FLIGHT_MS))
+      return;
     this.#frame = requestAnimationFrame(() => this.#animate(performance.now()));
   }
 
   /** @param {number} now */
   #draw(now) {
-    const pen = this.#pen;
-    pen.reset();
+    const context = this.#context;
+    context.reset();
     this.#colours.clear();
     if (this.#scene === null || this.#canvas.width === 0) return;
     const { traffic, space, version } = this.#scene;
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, this.#canvas.width / 2, this.#canvas.height / 2);
-    pen.textAlign = "center";
-    pen.textBaseline = "middle";
-    pen.lineJoin = "round";
-    const seated = traffic.seats.flatMap((client, seat) => (client ? [{ ...client, seat }] : []));
-    for (const { seat } of seated) this.#lanes(traffic, seat);
-    if (!stillness.matches) this.#flights(traffic, now);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, this.#canvas.width / 2, this.#canvas.height / 2);
+    context.textAlign = "center";
+    context.textBaseline = "middle";
+    context.lineJoin = "round";
+    const occupied = traffic.slots.flatMap((client, slot) => (client ? [{ ...client, slot }] : []));
+    for (const { slot } of occupied) this.#lanes(traffic, slot);
+    if (!reducedMotion.matches) this.#flights(traffic, now);
 
     const radius = Math.min(66, this.#size.x / 8);
     this.#disc({ x: 0, y: 0 }, radius, "accent");
     this.#text(visible(space, radius / 5), { x: 0, y: -8 }, "ink", `650 ${radius / 4 + 1}px`);
     this.#text(version, { x: 0, y: 13 }, "quiet", "12px");
-    for (const { seat, user, node } of seated) {
-      const { x, y } = this.#place(seat);
-      const calls = OPERATIONS.reduce((sum, operation) => sum + traffic.rate(operation, seat), 0);
+    for (const { slot, user, node } of occupied) {
+      const { x, y } = this.#place(slot);
+      const calls = OPERATIONS.reduce((sum, operation) => sum + traffic.rate(operation, slot), 0);
       const side = y < -1 ? -1 : 1;
       this.#disc({ x, y }, 21, calls > 0 ? "member" : "rule");
       this.#text(node ? shortId(node) : "…", { x, y }, "quiet", "11px");
@@ -98,25 +99,25 @@ export class TrafficDrawing {
 
   /**
    * @param {Traffic} traffic
-   * @param {number} seat
+   * @param {number} slot
    */
-  #lanes(traffic, seat) {
-    const pen = this.#pen;
-    const { x, y } = this.#place(seat);
+  #lanes(traffic, slot) {
+    const context = this.#context;
+    const { x, y } = this.#place(slot);
     for (const operation of OPERATIONS) {
-      const calls = traffic.rate(operation, seat);
+      const calls = traffic.rate(operation, slot);
       if (calls === 0) continue;
-      const bend = this.#bend(seat, operation);
-      pen.globalAlpha = stillness.matches ? 1 : 0.22;
-      pen.strokeStyle = this.#colour(operation);
-      pen.lineWidth = 1.5 + 1.5 * Math.log10(1 + calls);
-      pen.beginPath();
-      pen.moveTo(x, y);
-      pen.quadraticCurveTo(bend.x, bend.y, 0, 0);
-      pen.stroke();
-      if (stillness.matches) this.#mark(operation, this.#along(seat, operation, 0.5), 1.5);
+      const bend = this.#bend(slot, operation);
+      context.globalAlpha = reducedMotion.matches ? 1 : 0.22;
+      context.strokeStyle = this.#colour(operation);
+      context.lineWidth = 1.5 + 1.5 * Math.log10(1 + calls);
+      context.beginPath();
+      context.moveTo(x, y);
+      context.quadraticCurveTo(bend.x, bend.y, 0, 0);
+      context.stroke();
+      if (reducedMotion.matches) this.#mark(operation, this.#along(slot, operation, 0.5), 1.5);
     }
-    pen.globalAlpha = 1;
+    context.globalAlpha = 1;
   }
 
   /**
@@ -124,43 +125,43 @@ export class TrafficDrawing {
    * @param {number} now
    */
   #flights(traffic, now) {
-    for (const { seat, operation, startsAt, label } of traffic.flights) {
+    for (const { slot, operation, startsAt, label } of traffic.flights) {
       const done = (now - startsAt) / FLIGHT_MS;
       if (done < 0 || done > 1) continue;
-      const at = this.#along(seat, operation, operation === "read" || operation === "take" ? 1 - done : done);
+      const at = this.#along(slot, operation, operation === "read" || operation === "take" ? 1 - done : done);
       this.#mark(operation, at, 1);
       if (label === "") continue;
-      this.#pen.globalAlpha = Math.max(0, Math.min(1, 5 * done - 0.5, 4.5 - 5 * done));
+      this.#context.globalAlpha = Math.max(0, Math.min(1, 5 * done - 0.5, 4.5 - 5 * done));
       this.#text(visible(label, 26), { x: at.x, y: at.y - 16 }, operation, "12px");
-      this.#pen.globalAlpha = 1;
+      this.#context.globalAlpha = 1;
     }
   }
 
-  /** @param {number} seat */
-  #place(seat) {
-    const angle = (ANGLES[seat] * Math.PI) / 180;
+  /** @param {number} slot */
+  #place(slot) {
+    const angle = (ANGLES[slot] * Math.PI) / 180;
     const across = this.#size.x / 2 - Math.min(80, this.#size.x / 8);
     return { x: Math.cos(angle) * across, y: Math.round(Math.sin(angle) * (this.#size.y / 2 - 62)) };
   }
 
   /**
    * The control point of a lane.
-   * @param {number} seat
+   * @param {number} slot
    * @param {Operation} operation
    */
-  #bend(seat, operation) {
-    const { x, y } = this.#place(seat);
+  #bend(slot, operation) {
+    const { x, y } = this.#place(slot);
     const aside = ((OPERATIONS.indexOf(operation) - 2) * Math.min(26, this.#size.x / 32)) / Math.hypot(x, y);
     return { x: x * 0.6 - y * aside, y: y * 0.6 + x * aside };
   }
 
   /**
-   * @param {number} seat
+   * @param {number} slot
    * @param {Operation} operation
    * @param {number} part 0 at the client, and 1 at the space.
    */
-  #along(seat, operation, part) {
-    const [from, bend] = [this.#place(seat), this.#bend(seat, operation)];
+  #along(slot, operation, part) {
+    const [from, bend] = [this.#place(slot), this.#bend(slot, operation)];
     const [near, far] = [(1 - part) ** 2, 2 * part * (1 - part)];
     return { x: near * from.x + far * bend.x, y: near * from.y + far * bend.y };
   }
@@ -171,12 +172,12 @@ export class TrafficDrawing {
    * @param {number} scale
    */
   #mark(operation, { x, y }, scale) {
-    const pen = this.#pen;
-    pen.save();
-    pen.transform(scale, 0, 0, scale, x, y);
-    pen.fillStyle = this.#colour(operation);
-    pen.fill(/** @type {Path2D} */ (PATHS.get(operation)));
-    pen.restore();
+    const context = this.#context;
+    context.save();
+    context.transform(scale, 0, 0, scale, x, y);
+    context.fillStyle = this.#colour(operation);
+    context.fill(/** @type {Path2D} */ (PATHS.get(operation)));
+    context.restore();
   }
 
   /**
@@ -185,12 +186,12 @@ export class TrafficDrawing {
    * @param {string} colour
    */
   #disc({ x, y }, radius, colour) {
-    const pen = this.#pen;
-    [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = [this.#colour("well"), this.#colour(colour), 2.5];
-    pen.beginPath();
-    pen.arc(x, y, radius, 0, 2 * Math.PI);
-    pen.fill();
-    pen.stroke();
+    const context = this.#context;
+    [context.fillStyle, context.strokeStyle, context.lineWidth] = [this.#colour("well"), this.#colour(colour), 2.5];
+    context.beginPath();
+    context.arc(x, y, radius, 0, 2 * Math.PI);
+    context.fill();
+    context.stroke();
   }
 
   /**
@@ -200,9 +201,9 @@ export class TrafficDrawing {
    * @param {string} font
    */
   #text(text, { x, y }, colour, font) {
-    this.#pen.font = `${font} ${this.#style.fontFamily}`;
-    this.#pen.fillStyle = this.#colour(colour);
-    this.#pen.fillText(text, x, y);
+    this.#context.font = `${font} ${this.#style.fontFamily}`;
+    this.#context.fillStyle = this.#colour(colour);
+    this.#context.fillText(text, x, y);
   }
 
   /** @param {string} name */

@@ -4,22 +4,22 @@
 /** @typedef {typeof OPERATIONS[number]} Operation */
 /** @typedef {{user: string | null, node: string, operation: Operation, count: number, tuple: string}} Call */
 /** @typedef {{key: string, user: string, node: string, seenAt: number}} Client */
-/** @typedef {{seat: number, operation: Operation, startsAt: number, label: string}} Flight */
+/** @typedef {{slot: number, operation: Operation, startsAt: number, label: string}} Flight */
 
 export const OPERATIONS = /** @type {const} */ (["write", "update", "read", "take", "delete"]);
-/** The last is shared by the clients that find no other. */
-export const SEATS = 12;
+/** The last slot is shared by the clients that find no free one. */
+export const SLOTS = 12;
 export const FLIGHT_MS = 1400;
 export const MAX_FLIGHTS = 400;
 const FLIGHTS_A_SECOND = 160;
 /** With more in the air, labels would cover each other. */
 const MAX_LABELLED = 8;
 const WINDOW_MS = 3000;
-const SEATED_MS = 15_000;
+const SLOT_EXPIRY_MS = 15_000;
 
 export class Traffic {
   /** @type {(Client | null)[]} */
-  seats = Array(SEATS).fill(null);
+  slots = Array(SLOTS).fill(null);
   /** @type {Flight[]} */
   flights = [];
   /** @type {{at: number, spanMs: number, lanes: Map<string, number>}[]} */
@@ -38,7 +38,7 @@ export class Traffic {
   add(calls, now) {
     const spanMs = Math.max(now - this.#last, 1);
     this.#last = now;
-    this.seats = this.seats.map((client) => (client && now - client.seenAt < SEATED_MS ? client : null));
+    this.slots = this.slots.map((client) => (client && now - client.seenAt < SLOT_EXPIRY_MS ? client : null));
     this.flights = this.flights.filter((flight) => now < flight.startsAt + FLIGHT_MS);
 
     // They leave over as long as they took to gather, so that polling does not show as a pulse.
@@ -48,27 +48,27 @@ export class Traffic {
     const lanes = new Map();
     calls.forEach((call, index) => {
       const { operation } = call;
-      const seat = this.#seat(call, now);
-      const earlier = lanes.get(`${seat} ${operation}`) ?? 0;
-      lanes.set(`${seat} ${operation}`, earlier + 1);
+      const slot = this.#slot(call, now);
+      const earlier = lanes.get(`${slot} ${operation}`) ?? 0;
+      lanes.set(`${slot} ${operation}`, earlier + 1);
       // A rare call is not lost among the many of a busy client.
       if ((earlier === 0 || Math.random() < share) && this.flights.length < MAX_FLIGHTS) {
         const startsAt = now + (spreadMs * (index + Math.random())) / calls.length;
-        this.flights.push({ seat, operation, startsAt, label: isSparse ? call.tuple : "" });
+        this.flights.push({ slot, operation, startsAt, label: isSparse ? call.tuple : "" });
       }
     });
     this.#samples = [...this.#samples.filter((sample) => now - sample.at < WINDOW_MS), { at: now, spanMs, lanes }];
   }
 
   /**
-   * Calls a second, of one seat or of all.
+   * Calls a second, of one slot or of all.
    * @param {Operation} operation
-   * @param {number} [seat]
+   * @param {number} [slot]
    * @returns {number}
    */
-  rate(operation, seat) {
-    if (seat === undefined) return this.seats.reduce((sum, _, seat) => sum + this.rate(operation, seat), 0);
-    const calls = this.#samples.reduce((sum, { lanes }) => sum + (lanes.get(`${seat} ${operation}`) ?? 0), 0);
+  rate(operation, slot) {
+    if (slot === undefined) return this.slots.reduce((sum, _, slot) => sum + this.rate(operation, slot), 0);
+    const calls = this.#samples.reduce((sum, { lanes }) => sum + (lanes.get(`${slot} ${operation}`) ?? 0), 0);
     const spanMs = this.#samples.reduce((sum, sample) => sum + sample.spanMs, 0);
     return (1000 * calls) / Math.max(spanMs, 1000);
   }
@@ -77,15 +77,15 @@ export class Traffic {
    * @param {Call} call
    * @param {number} now
    */
-  #seat({ user, node }, now) {
+  #slot({ user, node }, now) {
     const key = `${node} ${user ?? ""}`;
-    const own = this.seats.slice(0, -1);
-    let seat = own.findIndex((client) => client?.key === key);
-    if (seat < 0) seat = own.indexOf(null);
-    if (seat < 0) seat = own.findIndex((client) => client && now - client.seenAt > WINDOW_MS);
-    const client = seat < 0 ? { key: "", user: "others", node: "" } : { key, user: user ?? "", node };
-    if (seat < 0) seat = SEATS - 1;
-    this.seats[seat] = { ...client, seenAt: now };
-    return seat;
+    const own = this.slots.slice(0, -1);
+    let slot = own.findIndex((client) => client?.key === key);
+    if (slot < 0) slot = own.indexOf(null);
+    if (slot < 0) slot = own.findIndex((client) => client && now - client.seenAt > WINDOW_MS);
+    const client = slot < 0 ? { key: "", user: "others", node: "" } : { key, user: user ?? "", node };
+    if (slot < 0) slot = SLOTS - 1;
+    this.slots[slot] = { ...client, seenAt: now };
+    return slot;
   }
 }

@@ -1,6 +1,6 @@
 // Draws a tree, and moves its marks and edges to their new places when it changes.
 
-/** @import { Known } from "./roster.js" */
+/** @import { KnownNode } from "./known-nodes.js" */
 /** @import { Place } from "./tree-layout.js" */
 /** @import { Branch, Shape } from "./tree-shape.js" */
 
@@ -47,7 +47,7 @@ export class TreeDrawing {
 
   /**
    * @param {Shape} shape
-   * @param {Map<string, Known>} nodes
+   * @param {Map<string, KnownNode>} nodes
    * @param {string | null} selected
    * @param {(id: string) => boolean} flowing Whether messages are known to reach this node.
    */
@@ -78,7 +78,7 @@ export class TreeDrawing {
     for (const [id, place] of publishers) {
       const root = places.get(shape.roots[0]);
       const { mark, edge } = figureAt(`publisher-${id}`, place, root);
-      dress(mark, id, place, ["publisher"]);
+      applyStyle(mark, id, place, ["publisher"]);
       mark.offer(`publisher-${id}`, id, `${shortId(id)}, publisher`, id === selected);
       setAttributes(edge, { class: "edge feed" });
     }
@@ -87,7 +87,7 @@ export class TreeDrawing {
       const branch = /** @type {Branch} */ (shape.branches.get(id));
       const { role, orphan, parent } = branch;
       const { mark, edge, pulse } = figureAt(`tree-${id}`, place, places.get(parent?.id ?? ""));
-      dress(mark, id, place, [role, orphan ? "orphan" : "", nodes.get(id)?.guest ? "guest" : ""]);
+      applyStyle(mark, id, place, [role, orphan ? "orphan" : "", nodes.get(id)?.guest ? "guest" : ""]);
       mark.offer(`tree-${id}`, id, `${shortId(id)}, ${describe(branch)}`, id === selected);
       const broken = orphan || role === "missing";
       setAttributes(edge, { class: broken ? "edge broken" : path.has(id) ? "edge chosen" : "edge" });
@@ -153,8 +153,8 @@ function paint({ mark, edge, pulse, pose: { x, y, stem, drop, endX, endY } }) {
  * @param {Place} place
  * @param {string[]} kinds
  */
-function dress(mark, id, { radius, label }, kinds) {
-  mark.dress({ kinds, radius });
+function applyStyle(mark, id, { radius, label }, kinds) {
+  mark.applyStyle({ kinds, radius });
   const text = label === "none" ? "" : shortId(id);
   if (label === "below") mark.label(text, 0, radius + 14, "middle");
   else mark.label(text, radius + (kinds.includes("root") ? 11 : 6), 0, "start");

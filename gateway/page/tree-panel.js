@@ -1,7 +1,7 @@
-// The panel around a tree: the choice of topic and of tree, and a word on the tree's health.
+// The panel around a tree: the choice of topic and of tree, and a line on the tree's health.
 
 /** @import { Tree } from "./answers.js" */
-/** @import { Known } from "./roster.js" */
+/** @import { KnownNode } from "./known-nodes.js" */
 /** @import { Shape } from "./tree-shape.js" */
 
 import { byId, html, onSubmit, say, setText, typed } from "./dom.js";
@@ -48,7 +48,7 @@ export class TreePanel {
 
   /**
    * @param {{trees: Tree[], publishers: string[], refusal: string} | null} answer Null until this topic has one.
-   * @param {Map<string, Known>} nodes
+   * @param {Map<string, KnownNode>} nodes
    * @param {string | null} selected
    * @param {(id: string) => boolean} flowing
    */

@@ -4,7 +4,7 @@
 // roots, parents that are not listed, or a loop. The result never holds a loop.
 
 /** @import { TreeEntry } from "./answers.js" */
-/** @import { Known } from "./roster.js" */
+/** @import { KnownNode } from "./known-nodes.js" */
 
 /**
  * @typedef {object} Branch
@@ -36,7 +36,7 @@ export function noShape() {
 /**
  * @param {TreeEntry[]} entries
  * @param {string[]} publishers
- * @param {Map<string, Known>} nodes
+ * @param {Map<string, KnownNode>} nodes
  * @param {Shape} before Tells where a missing node used to hang.
  * @param {number} now
  * @returns {Shape}

@@ -14,7 +14,7 @@ export class TuplesPane {
   #signature = "";
   /** The id that each page up to the present one comes after, but for the first. */
   /** @type {string[]} */
-  #trail = [];
+  #cursors = [];
   #next = "";
   #list = typed("signatures", HTMLFieldSetElement);
   /** @type {Map<string, HTMLElement>} */
@@ -29,17 +29,17 @@ export class TuplesPane {
     });
     /**
      * @param {string} id
-     * @param {() => string[]} trail
+     * @param {() => string[]} cursors
      */
-    const turns = (id, trail) =>
+    const turns = (id, cursors) =>
       byId(id).addEventListener("click", () => {
         if (byId(id).ariaDisabled === "true") return;
-        [this.#trail, this.#next] = [trail(), ""];
+        [this.#cursors, this.#next] = [cursors(), ""];
         changed();
       });
     turns("page-first", () => []);
-    turns("page-back", () => this.#trail.slice(0, -1));
-    turns("page-next", () => (this.#next ? [...this.#trail, this.#next] : this.#trail));
+    turns("page-back", () => this.#cursors.slice(0, -1));
+    turns("page-next", () => (this.#next ? [...this.#cursors, this.#next] : this.#cursors));
   }
 
   reset() {
@@ -50,7 +50,7 @@ export class TuplesPane {
 
   /** @param {string} signature */
   #pick(signature) {
-    [this.#signature, this.#trail, this.#next] = [signature, [], ""];
+    [this.#signature, this.#cursors, this.#next] = [signature, [], ""];
   }
 
   /**
@@ -63,28 +63,28 @@ export class TuplesPane {
 
   /** @param {Ask} ask */
   async fetch(ask) {
-    const asked = this.#trail;
+    const asked = this.#cursors;
     /** @type {Signature[]} */
     const all = (await (await ask("/signatures")).json()).signatures;
     const signature = all.find((it) => key(it) === this.#signature) ?? all[0];
-    let trail = signature && key(signature) === this.#signature ? asked : [];
+    let cursors = signature && key(signature) === this.#signature ? asked : [];
     const template = JSON.stringify(signature?.types.map((type) => ({ type })));
     const read = async () =>
-      members(await (await ask("/page", { after: trail.at(-1) ?? "", limit: String(PAGE) }, template)).text());
+      members(await (await ask("/page", { after: cursors.at(-1) ?? "", limit: String(PAGE) }, template)).text());
     let page = signature ? await read() : { tuples: "[]" };
     // The tuples of a later page may all have been taken.
-    if (page.tuples === "[]" && trail.length > 0) {
-      trail = [];
+    if (page.tuples === "[]" && cursors.length > 0) {
+      cursors = [];
       page = await read();
     }
     return () => {
-      if (asked !== this.#trail) return;
-      [this.#signature, this.#trail, this.#next] = [signature ? key(signature) : "", trail, page.next ?? ""];
+      if (asked !== this.#cursors) return;
+      [this.#signature, this.#cursors, this.#next] = [signature ? key(signature) : "", cursors, page.next ?? ""];
       this.#drawSignatures(all);
       this.#drawTable(signature?.types ?? [], pieces(page.tuples).map(members));
       setText(byId("tuples-count"), signature ? `${plural(signature.count, "tuple")}, oldest first` : "");
-      setText(byId("page-number"), `Page ${count(trail.length + 1)}`);
-      for (const id of ["page-first", "page-back"]) byId(id).ariaDisabled = String(trail.length === 0);
+      setText(byId("page-number"), `Page ${count(cursors.length + 1)}`);
+      for (const id of ["page-first", "page-back"]) byId(id).ariaDisabled = String(cursors.length === 0);
       byId("page-next").ariaDisabled = String(this.#next === "");
     };
   }

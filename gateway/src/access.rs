@@ -8,9 +8,9 @@ use axum::{
 };
 use rootcast_base::excerpt;
 
-use crate::{Problem, Site};
+use crate::{GatewayState, Problem};
 
-/// Anything shorter could be guessed, as tries are not slowed.
+/// A shorter token could be guessed, because attempts are not rate-limited.
 const MIN_TOKEN: usize = 16;
 
 /// A secret, and the rights that it gives. It starts with none.
@@ -62,7 +62,7 @@ impl fmt::Debug for Token {
     }
 }
 
-/// What one client may do: that of its token or, at a gateway that has none, everything.
+/// What one client may do: what its token grants, or everything if the gateway has no tokens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rights(Option<Arc<Token>>);
 
@@ -86,36 +86,36 @@ impl Rights {
     }
 
     /// Fails unless it may see the dashboard and the metrics.
-    pub fn may_see(&self) -> Result<(), Problem> {
+    pub fn may_inspect(&self) -> Result<(), Problem> {
         self.require(|token| token.dashboard, format_args!("see the dashboard or the metrics"))
     }
 
     fn require(
         &self,
         is_granted: impl Fn(&Token) -> bool,
-        deed: fmt::Arguments<'_>,
+        action: fmt::Arguments<'_>,
     ) -> Result<(), Problem> {
         match self.0.as_deref().is_none_or(is_granted) {
             true => Ok(()),
-            false => Err(Problem::forbidden(format_args!("this token may not {deed}"))),
+            false => Err(Problem::forbidden(format_args!("this token may not {action}"))),
         }
     }
 }
 
-impl FromRequestParts<Site> for Rights {
+impl FromRequestParts<GatewayState> for Rights {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self, Problem> {
-        if site.tokens().is_empty() {
+    async fn from_request_parts(parts: &mut Parts, state: &GatewayState) -> Result<Self, Problem> {
+        if state.tokens().is_empty() {
             return Ok(Self(None));
         }
         let refuse = |why| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", why);
-        let shown = shown_token(parts).ok_or_else(|| {
+        let presented = presented_token(parts).ok_or_else(|| {
             refuse(
                 "this needs a token, as `Authorization: Bearer TOKEN` or as `token=` in the query",
             )
         })?;
-        let token = site.tokens().iter().find(|token| token.hash == shown);
+        let token = state.tokens().iter().find(|token| token.hash == presented);
         Ok(Self(Some(
             token
                 .ok_or_else(|| {
@@ -126,8 +126,9 @@ impl FromRequestParts<Site> for Rights {
     }
 }
 
-/// A browser can give an `EventSource` or a `WebSocket` no header, hence the query.
-fn shown_token(parts: &Parts) -> Option<blake3::Hash> {
+/// The token may be in the query, because a browser cannot set headers on an `EventSource` or a
+/// `WebSocket`.
+fn presented_token(parts: &Parts) -> Option<blake3::Hash> {
     let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     if let Some((scheme, token)) = header.and_then(|header| header.split_once(' '))
         && scheme.eq_ignore_ascii_case("bearer")

@@ -13,10 +13,10 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use crate::{Problem, Site};
+use crate::{GatewayState, Problem};
 
 /// One piece of work under way. The stop waits until this and its clones are dropped.
-pub(crate) type Work = TaskTrackerToken;
+pub(crate) type WorkGuard = TaskTrackerToken;
 
 #[derive(Clone, Default)]
 pub(crate) struct Drain {
@@ -26,14 +26,14 @@ pub(crate) struct Drain {
 
 impl Drain {
     /// Tracks new work, or refuses it if the stop has begun.
-    pub fn admit(&self) -> Result<Work, Problem> {
+    pub fn admit(&self) -> Result<WorkGuard, Problem> {
         // Tracked before the check, so that a stop either sees the work or refuses it.
         let work = self.track();
         self.check().map(|()| work)
     }
 
     /// Tracks a step of work that is already under way, which is never refused.
-    pub fn track(&self) -> Work {
+    pub fn track(&self) -> WorkGuard {
         self.work.token()
     }
 
@@ -62,18 +62,21 @@ impl Drain {
 
 /// Tracks a request until its answer has been written to the socket.
 pub(crate) async fn track_request(
-    State(site): State<Site>,
+    State(state): State<GatewayState>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let drain = &site.0.drain;
+    let drain = &state.0.drain;
     let work = if is_in_transaction(&request) { drain.track() } else { drain.admit()? };
     let (head, body) = next.run(request).await.into_parts();
     if body.size_hint().exact().is_none() {
         return Ok(Response::from_parts(head, body));
     }
     let bytes = to_bytes(body, usize::MAX).await.map_err(Problem::internal)?;
-    Ok(Response::from_parts(head, Body::from(Bytes::from_owner(Unwritten { bytes, _work: work }))))
+    Ok(Response::from_parts(
+        head,
+        Body::from(Bytes::from_owner(TrackedBody { bytes, _work: work })),
+    ))
 }
 
 /// An open transaction is work under way, so its client may still use it and commit it.
@@ -84,12 +87,12 @@ fn is_in_transaction(request: &Request) -> bool {
 }
 
 /// An answer's body. The server drops it when it has written the last byte.
-struct Unwritten {
+struct TrackedBody {
     bytes: Bytes,
-    _work: Work,
+    _work: WorkGuard,
 }
 
-impl AsRef<[u8]> for Unwritten {
+impl AsRef<[u8]> for TrackedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }

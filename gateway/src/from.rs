@@ -2,16 +2,17 @@
 
 use rootcast::{Event, NodeId};
 
-use crate::json::Text;
+use crate::json::AsString;
 
-/// The client's filter, or else one that keeps other publishers' messages off the network. Both
-/// together would pass what either does, so beside a filter only [`is_from`] applies.
-pub(crate) fn constraint(filter: Option<&str>, from: Option<Text<NodeId>>) -> Option<String> {
-    filter.map(str::to_owned).or(from.map(|Text(node)| format!("publisher == \"{node}\"")))
+/// The client's filter, or else one that keeps other publishers' messages off the network. Two
+/// constraints would pass what either one passes, so a client that has a filter is narrowed only by
+/// [`is_from`].
+pub(crate) fn constraint(filter: Option<&str>, from: Option<AsString<NodeId>>) -> Option<String> {
+    filter.map(str::to_owned).or(from.map(|AsString(node)| format!("publisher == \"{node}\"")))
 }
 
 /// Whether an event concerns a client that may want only one node's messages.
-pub(crate) fn is_from(event: &Event, node: Option<Text<NodeId>>) -> bool {
+pub(crate) fn is_from(event: &Event, node: Option<AsString<NodeId>>) -> bool {
     let publisher = match event {
         Event::Message(message) => Some(message.publisher()),
         Event::Gap(gap) => gap.publisher(),

@@ -19,16 +19,16 @@ use rootcast_base::excerpt;
 use crate::{Options, Problem, SetupError, page};
 
 #[derive(Debug)]
-pub(crate) struct Guard {
+pub(crate) struct OriginGuard {
     /// As browsers write them.
     origins: Vec<HeaderValue>,
-    /// `None` if any will do, since a token is no use to a page that does not know it.
+    /// `None` if any host name is accepted, since a token is no use to a page that does not know it.
     hosts: Option<Vec<String>>,
     is_loopback: bool,
     is_https: bool,
 }
 
-impl Guard {
+impl OriginGuard {
     pub fn new(address: &str, is_loopback: bool, options: &Options) -> Result<Self, SetupError> {
         let origins = options.origins.iter().map(|text| {
             origin_of(text).ok_or_else(|| {
@@ -74,7 +74,7 @@ impl Guard {
 }
 
 pub(crate) async fn check(
-    State(guard): State<Arc<Guard>>,
+    State(guard): State<Arc<OriginGuard>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {

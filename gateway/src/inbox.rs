@@ -11,36 +11,36 @@ use futures_util::{Stream, stream};
 use rootcast::{DirectMessage, DirectMessages};
 use tokio::sync::watch;
 
-use crate::site::lock;
+use crate::state::lock;
 
 /// What may wait for one client.
 const MAX_BYTES: usize = 16 << 20;
 /// What a message costs beside its payload.
 const OVERHEAD: usize = 256;
 
-pub(crate) enum Item {
+pub(crate) enum InboxItem {
     Message(DirectMessage),
     Missed(u64),
 }
 
 #[derive(Default)]
-pub(crate) struct Inbox {
-    queues: Mutex<Vec<Weak<Mutex<Queue>>>>,
+pub(crate) struct SharedInbox {
+    queues: Mutex<Vec<Weak<Mutex<ClientQueue>>>>,
     /// It has a receiver for each listener.
     listeners: watch::Sender<()>,
     arrivals: tokio::sync::Notify,
 }
 
 #[derive(Default)]
-struct Queue {
-    items: VecDeque<Item>,
+struct ClientQueue {
+    items: VecDeque<InboxItem>,
     bytes: usize,
     waker: Option<Waker>,
 }
 
-impl Inbox {
-    pub fn listen(&self) -> impl Stream<Item = Item> + use<> {
-        let (queue, presence) = (Arc::<Mutex<Queue>>::default(), self.listeners.subscribe());
+impl SharedInbox {
+    pub fn listen(&self) -> impl Stream<Item = InboxItem> + use<> {
+        let (queue, presence) = (Arc::<Mutex<ClientQueue>>::default(), self.listeners.subscribe());
         let mut queues = lock(&self.queues);
         queues.retain(|queue| queue.strong_count() > 0);
         queues.push(Arc::downgrade(&queue));
@@ -51,7 +51,7 @@ impl Inbox {
                 queue.waker = Some(cx.waker().clone());
                 return Poll::Pending;
             };
-            if let Item::Message(message) = &item {
+            if let InboxItem::Message(message) = &item {
                 queue.bytes -= cost(message);
             }
             Poll::Ready(Some(item))
@@ -63,11 +63,11 @@ impl Inbox {
             let queue = &mut *lock(&queue);
             if queue.bytes < MAX_BYTES {
                 queue.bytes += cost(message);
-                queue.items.push_back(Item::Message(message.clone()));
-            } else if let Some(Item::Missed(count)) = queue.items.back_mut() {
+                queue.items.push_back(InboxItem::Message(message.clone()));
+            } else if let Some(InboxItem::Missed(count)) = queue.items.back_mut() {
                 *count += 1;
             } else {
-                queue.items.push_back(Item::Missed(1));
+                queue.items.push_back(InboxItem::Missed(1));
             }
             queue.waker.take().into_iter().for_each(Waker::wake);
         }

@@ -1,4 +1,5 @@
-//! What arrives, in the JSON that the command line, event streams and the WebSocket all give.
+//! Messages and other events, in the JSON that the command line, event streams and the WebSocket
+//! all give.
 //!
 //! Programs are written against it, so a field keeps its name and meaning.
 
@@ -11,29 +12,29 @@ use rootcast::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 
-/// Something that has come to a node.
+/// A message, request, reply or subscription event that a node has received.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 #[expect(missing_docs, reason = "docs/cli.md describes each")]
-pub enum Arrival<'a> {
-    Message(Letter<'a>),
-    Request(Letter<'a>),
+pub enum EventJson<'a> {
+    Message(MessageJson<'a>),
+    Request(MessageJson<'a>),
     Gap {
-        publisher: Option<Text<NodeId>>,
+        publisher: Option<AsString<NodeId>>,
         missed: Option<u64>,
     },
     Detached,
     Attached,
-    Reply(Answer<'a>),
+    Reply(ReplyJson<'a>),
     Direct {
-        from: Text<NodeId>,
+        from: AsString<NodeId>,
         #[serde(flatten)]
-        payload: Payload<'a>,
+        payload: PayloadJson<'a>,
     },
 }
 
-impl<'a> Arrival<'a> {
-    /// A hole of which nothing is known.
+impl<'a> EventJson<'a> {
+    /// A gap whose publisher and size are unknown.
     pub(crate) const UNKNOWN_GAP: Self = Self::Gap { publisher: None, missed: None };
 
     /// `None` for a kind of event that has no JSON.
@@ -48,36 +49,36 @@ impl<'a> Arrival<'a> {
     }
 }
 
-impl From<&Gap> for Arrival<'_> {
+impl From<&Gap> for EventJson<'_> {
     fn from(gap: &Gap) -> Self {
-        Self::Gap { publisher: gap.publisher().map(Text), missed: gap.missed() }
+        Self::Gap { publisher: gap.publisher().map(AsString), missed: gap.missed() }
     }
 }
 
-impl<'a> From<&'a DirectMessage> for Arrival<'a> {
+impl<'a> From<&'a DirectMessage> for EventJson<'a> {
     fn from(direct: &'a DirectMessage) -> Self {
-        Self::Direct { from: Text(direct.sender()), payload: Payload(direct.payload()) }
+        Self::Direct { from: AsString(direct.sender()), payload: PayloadJson(direct.payload()) }
     }
 }
 
 /// A message or a request.
 #[derive(Serialize)]
-pub struct Letter<'a> {
+pub struct MessageJson<'a> {
     topic: &'a str,
-    publisher: Text<NodeId>,
-    id: Text<MessageId>,
+    publisher: AsString<NodeId>,
+    id: AsString<MessageId>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     redelivered: bool,
     #[serde(flatten)]
-    content: Labelled<'a>,
+    content: ContentJson<'a>,
 }
 
-impl<'a> From<&'a Message> for Letter<'a> {
+impl<'a> From<&'a Message> for MessageJson<'a> {
     fn from(message: &'a Message) -> Self {
         Self {
             topic: message.topic(),
-            publisher: Text(message.publisher()),
-            id: Text(message.id()),
+            publisher: AsString(message.publisher()),
+            id: AsString(message.id()),
             redelivered: message.is_redelivered(),
             content: message.content().into(),
         }
@@ -86,26 +87,26 @@ impl<'a> From<&'a Message> for Letter<'a> {
 
 /// A responder's reply.
 #[derive(Serialize)]
-pub struct Answer<'a> {
-    responder: Text<NodeId>,
+pub struct ReplyJson<'a> {
+    responder: AsString<NodeId>,
     #[serde(flatten)]
-    content: Labelled<'a>,
+    content: ContentJson<'a>,
 }
 
-impl<'a> From<&'a Reply> for Answer<'a> {
+impl<'a> From<&'a Reply> for ReplyJson<'a> {
     fn from(reply: &'a Reply) -> Self {
-        Self { responder: Text(reply.responder()), content: reply.content().into() }
+        Self { responder: AsString(reply.responder()), content: reply.content().into() }
     }
 }
 
 /// A receipt.
 #[derive(Serialize)]
-pub(crate) struct Outcome {
+pub(crate) struct ReceiptJson {
     status: &'static str,
     subscribers: u32,
 }
 
-impl From<Receipt> for Outcome {
+impl From<Receipt> for ReceiptJson {
     fn from(receipt: Receipt) -> Self {
         let status = match receipt.status() {
             ReceiptStatus::Complete => "complete",
@@ -117,54 +118,55 @@ impl From<Receipt> for Outcome {
 }
 
 #[derive(Serialize)]
-struct Labelled<'a> {
+struct ContentJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     subject: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<&'a str>,
     headers: &'a Headers,
     #[serde(flatten)]
-    payload: Payload<'a>,
+    payload: PayloadJson<'a>,
 }
 
-impl<'a> From<&'a Content> for Labelled<'a> {
+impl<'a> From<&'a Content> for ContentJson<'a> {
     fn from(content: &'a Content) -> Self {
         Self {
             subject: content.subject(),
             target: content.target(),
             headers: content.headers(),
-            payload: Payload(content.payload()),
+            payload: PayloadJson(content.payload()),
         }
     }
 }
 
 /// A value that is written as the string it displays as, and read by parsing one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Text<T>(pub T);
+pub struct AsString<T>(pub T);
 
-impl<T: Display> Serialize for Text<T> {
+impl<T: Display> Serialize for AsString<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&self.0)
     }
 }
 
-impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for AsString<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
     }
 }
 
 /// The field `text` if the bytes are UTF-8, and `base64` if not.
-pub struct Payload<'a>(&'a [u8]);
+pub struct PayloadJson<'a>(&'a [u8]);
 
-impl Serialize for Payload<'_> {
+impl Serialize for PayloadJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(1))?;
         match str::from_utf8(self.0) {
             Ok(text) => map.serialize_entry("text", text)?,
-            Err(_) => {
-                map.serialize_entry("base64", &Text(Base64Display::new(self.0, &BASE64_STANDARD)))?
-            }
+            Err(_) => map.serialize_entry(
+                "base64",
+                &AsString(Base64Display::new(self.0, &BASE64_STANDARD)),
+            )?,
         }
         map.end()
     }

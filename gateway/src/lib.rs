@@ -1,4 +1,4 @@
-//! A node's door for HTTP and WebSocket clients, its metrics and its dashboard.
+//! Serves a node to HTTP and WebSocket clients, with its metrics and its dashboard.
 //!
 //! This crate is internal to the `rootcast` command: the routes are public, and these types are not.
 //! It reaches its node only through the public API of the library.
@@ -14,16 +14,16 @@ mod guard;
 mod inbox;
 mod inspect;
 pub mod json;
-pub mod labels;
+pub mod metadata;
 mod options;
 mod page;
 mod problem;
 mod query;
 mod routes;
 mod server;
-mod site;
 mod socket;
 mod spaces;
+mod state;
 mod tls;
 mod unread;
 
@@ -34,4 +34,4 @@ pub use problem::Problem;
 pub use query::Query;
 pub use routes::Routes;
 pub use server::Gateway;
-pub use site::Site;
+pub use state::GatewayState;

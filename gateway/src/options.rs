@@ -21,7 +21,7 @@ pub struct Options {
     pub tls: Option<(PathBuf, PathBuf)>,
     /// How long to wait for a receipt, a reply or a subscription, unless the client says.
     pub timeout: Duration,
-    /// Those of its node.
+    /// The settings of its node.
     pub settings: Settings,
     /// What it grants its clients.
     pub limits: Limits,
@@ -98,7 +98,7 @@ pub enum SetupError {
     BadName(String),
 }
 
-/// Reads a time such as `1.5s`, which must be more than nothing.
+/// Reads a time such as `1.5s`, which must be longer than zero.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match parse_wait(text)? {
         Duration::ZERO => Err("it must be longer than zero".into()),
@@ -106,7 +106,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// Reads a time that may be zero, which a script that counts its patience down can reach.
+/// Reads a time that may be zero, because a script that counts its timeout down can reach zero.
 pub fn parse_wait(text: &str) -> Result<Duration, String> {
     // humantime's errors quote an unknown unit whole.
     if text.len() > 100 {

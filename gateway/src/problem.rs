@@ -62,7 +62,7 @@ impl Problem {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many", message)
     }
 
-    /// A limit that all clients share is reached, and others may yet make room.
+    /// A limit that all clients share is reached, and other clients may yet release their share.
     pub(crate) fn full(message: impl Display) -> Self {
         Self { is_temporary: true, ..Self::too_many(message) }
     }

@@ -45,21 +45,21 @@ pub(crate) fn parse<T: DeserializeOwned>(
 
 /// A time that a client gives as text, such as `5s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Span(pub Duration);
+pub(crate) struct DurationParam(pub Duration);
 
-impl<'de> Deserialize<'de> for Span {
+impl<'de> Deserialize<'de> for DurationParam {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         time(deserializer, parse_duration).map(Self)
     }
 }
 
-/// A [`Span`] that may be zero.
+/// A [`DurationParam`] that may be zero.
 #[derive(Clone, Copy)]
-pub(crate) struct Wait(pub Span);
+pub(crate) struct WaitParam(pub DurationParam);
 
-impl<'de> Deserialize<'de> for Wait {
+impl<'de> Deserialize<'de> for WaitParam {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        time(deserializer, parse_wait).map(Span).map(Self)
+        time(deserializer, parse_wait).map(DurationParam).map(Self)
     }
 }
 

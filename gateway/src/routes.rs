@@ -16,8 +16,8 @@ use rootcast_base::excerpt;
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use crate::{
-    Problem, Site, calls, drain, events,
-    guard::{self, Guard},
+    GatewayState, Problem, calls, drain, events,
+    guard::{self, OriginGuard},
     inspect, page, server, socket, spaces,
 };
 
@@ -27,10 +27,10 @@ const OPENAPI: &str = include_str!("../openapi.json");
 #[derive(Default)]
 pub struct Routes {
     /// `/v1/demo` and what is under it. Only the demo has them.
-    pub demo: Option<Router<Site>>,
+    pub demo: Option<Router<GatewayState>>,
 }
 
-pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
+pub(crate) fn all(state: GatewayState, guard: OriginGuard, more: Routes) -> Router {
     let cors = CorsLayer::new()
         .allow_origin(guard.origins().to_vec())
         .allow_methods([Method::GET, Method::POST])
@@ -43,7 +43,7 @@ pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
         .route("/v1/subscribe", get(events::subscribe))
         .route("/v1/ws", get(socket::upgrade))
         .merge(spaces::routes())
-        .route_layer(from_fn_with_state(site.clone(), drain::track_request));
+        .route_layer(from_fn_with_state(state.clone(), drain::track_request));
     Router::new()
         .route("/", get(page::index))
         .route("/page/{name}", get(page::file))
@@ -60,17 +60,17 @@ pub(crate) fn all(site: Site, guard: Guard, more: Routes) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", why)
         })
         // Within CORS, so that the pages of allowed origins can read these refusals too.
-        .layer(from_fn(server::refuse_surplus))
+        .layer(from_fn(server::refuse_over_limit))
         .layer(from_fn(events::invite_retry))
         .layer(cors)
         .layer(from_fn_with_state(Arc::new(guard), guard::check))
         .layer(map_request(crate::unread::drain_on_drop))
-        .layer(map_response(confine))
-        .with_state(site)
+        .layer(map_response(add_security_headers))
+        .with_state(state)
 }
 
 /// No answer is cached, framed, or taken for another type than it names, whatever a payload holds.
-async fn confine(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in [
         (CACHE_CONTROL, "no-store"),
         (CONTENT_SECURITY_POLICY, "default-src 'self'; frame-ancestors 'none'"),

@@ -25,8 +25,8 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    Limits, Options, Problem, Routes, SetupError, Site, descriptors::Acceptor, guard::Guard,
-    inspect, routes, site::Room, tls,
+    GatewayState, Limits, Options, Problem, Routes, SetupError, descriptors::Acceptor,
+    guard::OriginGuard, inspect, routes, state::Permit, tls,
 };
 
 /// How many connections past the limit are told so at a time. Any more are just closed.
@@ -40,15 +40,15 @@ const BACKLOG: u32 = 1024;
 
 /// Serves one node over HTTP. It stops when it is dropped.
 pub struct Gateway {
-    site: Site,
+    state: GatewayState,
     address: SocketAddr,
     runtime: Handle,
 }
 
-/// A connection's place under the limit. A WebSocket keeps it after the request has ended.
+/// A connection's permit under the connection limit. A WebSocket keeps it after the request has ended.
 #[derive(Clone)]
-pub(crate) struct Seat {
-    _room: Arc<Room>,
+pub(crate) struct ConnectionSlot {
+    _permit: Arc<Permit>,
     /// Why the connection is only there to be refused.
     refusal: Option<Arc<str>>,
 }
@@ -64,16 +64,16 @@ impl Gateway {
         if !is_loopback && options.tokens.is_empty() && !options.open {
             return Err(SetupError::NeedsOpen(address.into()));
         }
-        let guard = Guard::new(address, is_loopback, &options)?;
+        let guard = OriginGuard::new(address, is_loopback, &options)?;
         let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
         let (listener, address) =
             listen(found).map_err(|error| SetupError::Bind(address.into(), error))?;
 
-        let site = Site::new(options);
-        let router = routes::all(site.clone(), guard, more);
-        let accepting = accept(Acceptor::new(listener), tls, router, site.clone());
-        site.0.tasks.spawn(site.0.closing.clone().run_until_cancelled_owned(accepting));
-        Ok(Self { site, address, runtime: Handle::current() })
+        let state = GatewayState::new(options);
+        let router = routes::all(state.clone(), guard, more);
+        let accepting = accept(Acceptor::new(listener), tls, router, state.clone());
+        state.0.tasks.spawn(state.0.closing.clone().run_until_cancelled_owned(accepting));
+        Ok(Self { state, address, runtime: Handle::current() })
     }
 
     /// The address that it listens on.
@@ -81,46 +81,46 @@ impl Gateway {
         self.address
     }
 
-    /// Gives it its node, which has joined. Any later one is ignored.
+    /// Attaches the node, which must have joined. Later calls are ignored.
     pub fn attach(&self, node: &Node) {
-        if self.site.0.node.set(node.clone()).is_ok() {
+        if self.state.0.node.set(node.clone()).is_ok() {
             let _entered = self.runtime.enter();
-            inspect::watch(&self.site, node);
+            inspect::watch(&self.state, node);
         }
     }
 
     /// Copies a direct message that the program has read to the clients that asked for them.
     pub fn share(&self, message: &DirectMessage) {
-        self.site.0.inbox.share(message);
+        self.state.0.inbox.share(message);
     }
 
     /// For a program that does not read its node's direct messages: does so while a client wants them.
     pub fn read_inbox(&self, node: &Node) {
-        let (site, messages) = (self.site.clone(), node.direct_messages());
-        let reading = async move { site.0.inbox.read(messages).await };
-        self.runtime.spawn(self.site.0.closing.clone().run_until_cancelled_owned(reading));
+        let (state, messages) = (self.state.clone(), node.direct_messages());
+        let reading = async move { state.0.inbox.read(messages).await };
+        self.runtime.spawn(self.state.0.closing.clone().run_until_cancelled_owned(reading));
     }
 
     /// Call this before the node leaves. New work is refused from then on, and the work under way may
     /// take up to `limit` to finish. Transactions that are still open after that are aborted.
     pub async fn drain(&self, limit: Duration) {
-        if timeout(limit, self.site.0.drain.run()).await.is_err() {
+        if timeout(limit, self.state.0.drain.run()).await.is_err() {
             tracing::warn!("the gateway stops with clients' work unfinished after {limit:?}");
         }
-        let _ = timeout(LINGER, self.site.0.spaces.release()).await;
+        let _ = timeout(LINGER, self.state.0.spaces.abort_and_undo()).await;
     }
 
-    /// Ends every stream, and gives the last answers a moment to leave.
+    /// Ends every event stream, and gives the last answers a moment to leave.
     pub async fn close(&self) {
-        self.site.0.closing.cancel();
-        self.site.0.tasks.close();
-        let _ = timeout(LINGER, self.site.0.tasks.wait()).await;
+        self.state.0.closing.cancel();
+        self.state.0.tasks.close();
+        let _ = timeout(LINGER, self.state.0.tasks.wait()).await;
     }
 }
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        self.site.0.closing.cancel();
+        self.state.0.closing.cancel();
     }
 }
 
@@ -132,17 +132,26 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, bound))
 }
 
-async fn accept(mut acceptor: Acceptor, tls: Option<TlsAcceptor>, router: Router, site: Site) {
-    let Limits { max_connections, client_timeout, .. } = site.0.limits;
+async fn accept(
+    mut acceptor: Acceptor,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    state: GatewayState,
+) {
+    let Limits { max_connections, client_timeout, .. } = state.0.limits;
     let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
-    let greet = |stream, seat| greet(stream, tls.clone(), router.clone(), seat, site.clone());
+    let set_up =
+        |stream, slot| set_up_connection(stream, tls.clone(), router.clone(), slot, state.clone());
     loop {
         let (stream, shortage) = acceptor.accept().await;
         let (why, limit) = match shortage {
             Some(why) => (why, SHORTAGE_TIMEOUT),
-            None => match site.0.connections.clone().try_acquire_owned() {
-                Ok(room) => {
-                    site.0.tasks.spawn(greet(stream, Seat { _room: room.into(), refusal: None }));
+            None => match state.0.connections.clone().try_acquire_owned() {
+                Ok(permit) => {
+                    state.0.tasks.spawn(set_up(
+                        stream,
+                        ConnectionSlot { _permit: permit.into(), refusal: None },
+                    ));
                     continue;
                 }
                 Err(_) => {
@@ -153,44 +162,45 @@ async fn accept(mut acceptor: Acceptor, tls: Option<TlsAcceptor>, router: Router
                 }
             },
         };
-        if let Ok(room) = refusals.clone().try_acquire_owned() {
-            let seat = Seat { _room: room.into(), refusal: Some(why.into()) };
-            site.0.tasks.spawn(timeout(limit, greet(stream, seat)));
+        if let Ok(permit) = refusals.clone().try_acquire_owned() {
+            let slot = ConnectionSlot { _permit: permit.into(), refusal: Some(why.into()) };
+            state.0.tasks.spawn(timeout(limit, set_up(stream, slot)));
         }
     }
 }
 
 /// Answers 503 on a connection that is past a limit.
-pub(crate) async fn refuse_surplus(
-    Extension(seat): Extension<Seat>,
+pub(crate) async fn refuse_over_limit(
+    Extension(slot): Extension<ConnectionSlot>,
     request: Request,
     next: Next,
 ) -> Response {
-    match seat.refusal {
+    match slot.refusal {
         Some(why) => Problem::unavailable(why).into_response(),
         None => next.run(request).await,
     }
 }
 
-async fn greet(
+async fn set_up_connection(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     router: Router,
-    seat: Seat,
-    site: Site,
+    slot: ConnectionSlot,
+    state: GatewayState,
 ) {
-    let patience = site.0.limits.client_timeout;
+    let client_timeout = state.0.limits.client_timeout;
     let socket = SockRef::from(&stream);
     // These fail only on a connection that is already gone, which the first read will find.
     let _ = socket.set_tcp_nodelay(true);
-    // Streams send a sign of life, so this finds a client that has vanished or reads nothing.
+    // Event streams and WebSockets send keep-alives, so this finds a client that has vanished or
+    // reads nothing.
     #[cfg(target_os = "linux")]
-    let _ = socket.set_tcp_user_timeout(Some(patience));
-    let Some(tls) = tls else { return serve(stream, router, seat, site).await };
+    let _ = socket.set_tcp_user_timeout(Some(client_timeout));
+    let Some(tls) = tls else { return serve(stream, router, slot, state).await };
     // Boxed, so that plain connections do not pay for the size of TLS.
     Box::pin(async move {
-        match timeout(patience, tls.accept(stream)).await {
-            Ok(Ok(stream)) => serve(stream, router, seat, site).await,
+        match timeout(client_timeout, tls.accept(stream)).await {
+            Ok(Ok(stream)) => serve(stream, router, slot, state).await,
             Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => {}
         }
@@ -198,21 +208,21 @@ async fn greet(
     .await;
 }
 
-async fn serve<S>(stream: S, router: Router, seat: Seat, site: Site)
+async fn serve<S>(stream: S, router: Router, slot: ConnectionSlot, state: GatewayState)
 where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
 {
     let mut builder = http1::Builder::new();
-    builder.keep_alive(seat.refusal.is_none());
+    builder.keep_alive(slot.refusal.is_none());
     let router = TowerToHyperService::new(router);
     let service = hyper::service::service_fn(move |mut request| {
-        request.extensions_mut().insert(seat.clone());
+        request.extensions_mut().insert(slot.clone());
         router.call(request)
     });
-    builder.timer(TokioTimer::new()).header_read_timeout(site.0.limits.client_timeout);
+    builder.timer(TokioTimer::new()).header_read_timeout(state.0.limits.client_timeout);
     let mut connection =
         pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
-    if site.0.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+    if state.0.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = timeout(LINGER, connection).await;
     }

@@ -18,15 +18,16 @@ use hyper::body::{Frame, SizeHint};
 const MAX_BYTES: usize = 128 << 20;
 const MAX_TIME: Duration = Duration::from_secs(10);
 
-/// With whether more is coming. A client that sent `Expect` sends nothing until it is read.
-struct Drained(Body, bool);
+/// A body, and whether more of it is coming. A client that sent `Expect` sends nothing until it is
+/// read.
+struct DrainOnDrop(Body, bool);
 
 pub(crate) async fn drain_on_drop(request: Request) -> Request {
     let is_coming = !request.headers().contains_key(EXPECT);
-    request.map(|body| Body::new(Drained(body, is_coming)))
+    request.map(|body| Body::new(DrainOnDrop(body, is_coming)))
 }
 
-impl HttpBody for Drained {
+impl HttpBody for DrainOnDrop {
     type Data = Bytes;
     type Error = axum::Error;
 
@@ -46,7 +47,7 @@ impl HttpBody for Drained {
     }
 }
 
-impl Drop for Drained {
+impl Drop for DrainOnDrop {
     fn drop(&mut self) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current()
             && self.1

@@ -14,12 +14,12 @@ use futures_util::future::try_join_all;
 use rootcast::{BoxError, Content, Interest, Node, PendingReceipt, Subscription};
 use tokio::time::interval;
 
-type Outcome<T> = Result<T, BoxError>;
+type BenchResult<T> = Result<T, BoxError>;
 
 const TOPIC: &str = "plant/readings";
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Outcome<()> {
+async fn main() -> BenchResult<()> {
     let names = Vec::from_iter(env::args().skip(1).filter(|name| !name.starts_with('-')));
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     if is_wanted("wire") {
@@ -34,7 +34,7 @@ async fn main() -> Outcome<()> {
     Ok(())
 }
 
-async fn members(count: usize) -> Outcome<Vec<Node>> {
+async fn members(count: usize) -> BenchResult<Vec<Node>> {
     let mut nodes = Vec::new();
     while nodes.len() < count {
         let seed: Option<SocketAddr> = nodes.first().and_then(Node::local_addr);
@@ -50,13 +50,13 @@ async fn stop(nodes: Vec<Node>) {
     }
 }
 
-fn loopback_bytes() -> Outcome<f64> {
+fn loopback_bytes() -> BenchResult<f64> {
     let table = fs::read_to_string("/proc/self/net/dev")?;
     let row = table.lines().find_map(|line| line.trim_start().strip_prefix("lo:"));
     Ok(row.and_then(|row| row.split_whitespace().next()).ok_or("no loopback interface")?.parse()?)
 }
 
-async fn wire() -> Outcome<()> {
+async fn wire() -> BenchResult<()> {
     for (load, count, pause) in [
         ("flat out", 50_000, None),
         ("1,000 a second", 5_000, Some(Duration::from_millis(1))),
@@ -84,7 +84,7 @@ async fn wire_bytes(
     interest: Option<Interest>,
     count: u32,
     pause: Option<Duration>,
-) -> Outcome<f64> {
+) -> BenchResult<f64> {
     let nodes = members(4).await?;
     for (node, interest) in nodes[1..].iter().zip(interest.iter().cycle()) {
         node.subscribe(interest.clone()).await?.handle(1, async |_| {}).detach();
@@ -104,7 +104,7 @@ async fn wire_bytes(
     Ok(bytes)
 }
 
-async fn deliveries(receipts: Vec<PendingReceipt>) -> Outcome<u32> {
+async fn deliveries(receipts: Vec<PendingReceipt>) -> BenchResult<u32> {
     let mut sum = 0;
     for receipt in receipts {
         sum += receipt.await?.subscribers();
@@ -113,10 +113,10 @@ async fn deliveries(receipts: Vec<PendingReceipt>) -> Outcome<u32> {
 }
 
 /// What the `n`th subscription wants, and the topic and content of a message that it alone matches.
-type Shape = fn(usize) -> (Interest, String, Content);
+type MatchCase = fn(usize) -> (Interest, String, Content);
 
-async fn matching() -> Outcome<()> {
-    let shapes: [(&str, Shape); 3] = [
+async fn matching() -> BenchResult<()> {
+    let cases: [(&str, MatchCase); 3] = [
         ("patterns with their own prefixes", |n| {
             (Interest::new(format!("plant/{n}/*")), format!("plant/{n}/heat"), Content::new("1"))
         }),
@@ -128,8 +128,8 @@ async fn matching() -> Outcome<()> {
             (interest, TOPIC.into(), Content::new("1").with_header("n", n as i64))
         }),
     ];
-    for (name, shape) in shapes {
-        let [few, many] = [match_cost(shape, 100).await?, match_cost(shape, 99_900).await?];
+    for (name, case) in cases {
+        let [few, many] = [match_cost(case, 100).await?, match_cost(case, 99_900).await?];
         let ratio = many.div_duration_f64(few);
         println!(
             "matching, {name}: {few:.2?} among 100, {many:.2?} among 100,000; ratio {ratio:.2}"
@@ -140,15 +140,15 @@ async fn matching() -> Outcome<()> {
 
 /// The time of one message from publish to `next` on another node, which has `count` subscriptions.
 /// The messages go to 100 of them in turn.
-async fn match_cost(shape: Shape, count: usize) -> Outcome<Duration> {
+async fn match_cost(case: MatchCase, count: usize) -> BenchResult<Duration> {
     const ROUNDS: u32 = 100;
     let nodes = members(2).await?;
     let mut subscriptions: Vec<Subscription> = Vec::new();
     for first in (0..count).step_by(100) {
-        let hundred = (first..first + 100).map(|n| nodes[1].subscribe(shape(n).0));
+        let hundred = (first..first + 100).map(|n| nodes[1].subscribe(case(n).0));
         subscriptions.extend(try_join_all(hundred).await?);
     }
-    let targets = Vec::from_iter((0..count).step_by(count / 100).map(|n| (n, shape(n))));
+    let targets = Vec::from_iter((0..count).step_by(count / 100).map(|n| (n, case(n))));
     let mut times = Vec::new();
     for _ in 0..15 {
         let began = Instant::now();
@@ -170,7 +170,7 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 /// A request and its reply, against a direct message and one back, taken in turn.
-async fn requests() -> Outcome<()> {
+async fn requests() -> BenchResult<()> {
     let nodes = members(4).await?;
     let (client, server) = (&nodes[0], nodes[1].clone());
     let (mut inbox, mut server_inbox) = (client.direct_messages(), server.direct_messages());

@@ -1,4 +1,4 @@
-//! Who is there: advertising a topic, whether anyone listens on it, and a census of its users.
+//! Finding out who uses a topic: advertisements, the audience of a topic, and the census.
 
 use std::{fmt, future::poll_fn, sync::Arc};
 
@@ -6,8 +6,8 @@ use rootcast_engine::{self as engine, Topic};
 
 use crate::{
     Error, Node, NodeId,
-    calls::{Call, News},
-    state::{Shared, State},
+    open_requests::{RequestEvent, RequestHandle},
+    state::{NodeState, SharedNode},
 };
 
 /// Whether anyone's patterns match a topic. Their filters may still reject every message.
@@ -39,22 +39,23 @@ pub struct Census {
 }
 
 impl Census {
-    /// Those that advertise it, or have lately published on it.
+    /// The nodes that advertise the topic, or have recently published on it.
     pub fn publishers(&self) -> &[NodeId] {
         &self.publishers
     }
 
-    /// Those with a subscription whose pattern matches.
+    /// The nodes with a subscription whose pattern matches.
     pub fn subscribers(&self) -> &[NodeId] {
         &self.subscribers
     }
 
-    /// Those with a responder whose pattern matches.
+    /// The nodes with a responder whose pattern matches.
     pub fn responders(&self) -> &[NodeId] {
         &self.responders
     }
 
-    /// Those that did not answer. They, and nodes that are reached through them, may be missing above.
+    /// The nodes that did not answer. They, and nodes that are reached through them, may be missing
+    /// from the other lists.
     pub fn silent(&self) -> &[NodeId] {
         &self.silent
     }
@@ -66,7 +67,7 @@ impl Census {
 /// and only if it is wanted.
 #[must_use = "dropping an advertisement withdraws it"]
 pub struct Advertisement {
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     topic: Topic,
 }
 
@@ -76,19 +77,19 @@ impl Advertisement {
         self.topic.as_str()
     }
 
-    /// Who listens, as far as this node has heard. It says nobody once the node is leaving.
+    /// The topic's audience, as far as this node knows. It is empty once the node is leaving.
     pub fn audience(&self) -> Audience {
         audience(&mut self.shared.lock(), &self.topic).and_then(Result::ok).unwrap_or_default()
     }
 
-    /// Waits until `condition` holds of who listens.
+    /// Waits until `condition` is true of the audience.
     ///
     /// Cancel-safe.
     pub async fn until(&self, mut condition: impl FnMut(Audience) -> bool) -> Result<(), Error> {
         loop {
             let changed = self.shared.changed.notified();
-            let heard = audience(&mut self.shared.lock(), &self.topic).transpose()?;
-            if heard.is_some_and(&mut condition) {
+            let known = audience(&mut self.shared.lock(), &self.topic).transpose()?;
+            if known.is_some_and(&mut condition) {
                 return Ok(());
             }
             changed.await;
@@ -109,8 +110,8 @@ impl fmt::Debug for Advertisement {
 }
 
 impl Node {
-    /// Advertises a topic before publishing on it, and returns once this node has heard who listens.
-    /// Publishing does not need it.
+    /// Advertises a topic before publishing on it, and returns once this node knows the topic's
+    /// audience. Publishing does not need it.
     ///
     /// Cancel-safe: a cancelled call leaves no advertisement.
     ///
@@ -130,7 +131,7 @@ impl Node {
         let shared = &self.0.shared;
         let topic = shared.lock().topic(topic, self.1)?;
         let advertise =
-            |state: &mut State| state.request(|engine, now| engine.advertise(now, &topic));
+            |state: &mut NodeState| state.request(|engine, now| engine.advertise(now, &topic));
         shared.until(|state| Error::unless_full(advertise(state))).await?;
         let advertisement = Advertisement { shared: shared.clone(), topic };
         advertisement.until(|_| true).await?;
@@ -152,12 +153,14 @@ impl Node {
     pub async fn census(&self, topic: &str) -> Result<Census, Error> {
         let shared = &self.0.shared;
         let topic = shared.lock().topic(topic, self.1)?;
-        let call = shared.until(|state| {
+        let request_handle = shared.until(|state| {
             let answer = state.request(|engine, now| engine.census(now, topic.clone()));
-            Error::unless_full(answer.map(|id| Call::new(shared, state, id)))
+            Error::unless_full(answer.map(|id| RequestHandle::new(shared, state, id)))
         });
-        let mut call = call.await?;
-        let Some(News::Census(census)) = poll_fn(|cx| call.poll(cx)).await.transpose()? else {
+        let mut request_handle = request_handle.await?;
+        let Some(RequestEvent::Census(census)) =
+            poll_fn(|cx| request_handle.poll(cx)).await.transpose()?
+        else {
             return Err(Error::ShutDown);
         };
         let engine::Census { publishers, subscribers, responders, silent } = census;
@@ -170,12 +173,12 @@ impl Node {
     }
 }
 
-/// `None` until all of the topic's trees have spoken.
-fn audience(state: &mut State, topic: &Topic) -> Option<Result<Audience, Error>> {
-    let heard = Error::unless_full(state.request(|engine, now| engine.listening(now, topic)))?;
+/// `None` until the aggregated interest of each of the topic's trees has arrived.
+fn audience(state: &mut NodeState, topic: &Topic) -> Option<Result<Audience, Error>> {
+    let known = Error::unless_full(state.request(|engine, now| engine.listening(now, topic)))?;
     let public = |engine::Listening { has_subscribers, has_responders }| Audience {
         has_subscribers,
         has_responders,
     };
-    heard.map(|heard| heard.map(public)).transpose()
+    known.map(|known| known.map(public)).transpose()
 }

@@ -10,8 +10,8 @@ use crate::{
 
 /// A [`Node`] with its own runtime, and calls that block the calling thread.
 ///
-/// On a thread of a tokio runtime those fail with [`Error::InsideRuntime`]: use the node itself
-/// there. Dropping it leaves the cluster, and waits for that unless it is on such a thread.
+/// On a thread of a tokio runtime those calls fail with [`Error::InsideRuntime`]: use the node
+/// itself there. Dropping it leaves the cluster, and waits for that unless it is on such a thread.
 ///
 /// ```
 /// use std::time::Duration;
@@ -30,7 +30,7 @@ use crate::{
 #[must_use = "dropping it leaves the cluster"]
 pub struct BlockingNode {
     node: Node,
-    /// What has the thread take the node out of the cluster and end, and the thread.
+    /// The runtime's thread, and the sender that tells it to shut the node down and exit.
     thread: Option<(oneshot::Sender<Node>, thread::JoinHandle<()>)>,
 }
 
@@ -62,8 +62,8 @@ impl BlockingNode {
 
     /// Blocks until a future is ready: any call of this library or of tuple spaces, or a receipt.
     ///
-    /// What needs a runtime when it is made, as `tokio::time::timeout` does, must be made inside an
-    /// `async` block.
+    /// A future that needs a runtime when it is created, as `tokio::time::timeout` does, must be
+    /// made inside an `async` block.
     pub fn wait<F: IntoFuture>(&self, future: F) -> Result<F::Output, Error> {
         outside_runtime()?;
         Ok(self.node.0.shared.runtime.block_on(future.into_future()))

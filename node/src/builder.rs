@@ -2,21 +2,21 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use rootcast_engine::{Contact, Engine, Incarnation, Settings, Start, Time};
+use rootcast_engine::{Contact, Engine, Incarnation, Settings, StartMode, Time};
 use tracing::Instrument;
 
 use crate::{
     CustomFilter, Error, FilterIndex, Node, Secret, Trigger,
-    custom::{Registry, Screen},
+    custom::{PublisherFilters, Registry},
     driver::Driver,
     joining::await_join,
     net::{
-        Address, Admission, ClusterName, Credentials, Endpoint, Identity, KeyFile, Network, Seeds,
-        Tasks, random,
+        Admission, ClusterName, Credentials, Endpoint, HostPort, KeyFile, NodeIdentity,
+        QuicNetwork, Seeds, Tasks, random,
     },
-    node::{Realm, Running},
+    node::{NodeInner, TopicNamespace},
     secret::gather_secrets,
-    state::Shared,
+    state::SharedNode,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -150,7 +150,8 @@ impl Builder {
         self
     }
 
-    /// As [`custom_filter`](Self::custom_filter), with an index that spares a publish from asking every filter.
+    /// As [`custom_filter`](Self::custom_filter), with an index, so that a publish need not
+    /// evaluate every filter.
     pub fn indexed_custom_filter<F: CustomFilter, I: FilterIndex<F>>(mut self, name: &str) -> Self {
         self.registry.add_filter::<F>(name);
         self.registry.add_index::<F, I>(name);
@@ -172,13 +173,13 @@ impl Builder {
         crate::Settings(self.settings.clone()).check()?;
         let cluster = self.cluster.map(ClusterName::new).transpose()?.unwrap_or_default();
         let tasks = Tasks::on_current_runtime()?;
-        let listen = self.listen.as_deref().map(Address::to_listen_on).transpose()?;
-        let join = self.join.iter().map(|address| Address::to_dial(address));
+        let listen = self.listen.as_deref().map(HostPort::to_listen_on).transpose()?;
+        let join = self.join.iter().map(|address| HostPort::to_dial(address));
         let join = join.collect::<Result<Vec<_>, _>>()?;
         if listen.is_none() && join.is_empty() {
             return Err(Error::NoAddress);
         }
-        let advertise = self.advertise.as_deref().map(Address::to_dial).transpose()?;
+        let advertise = self.advertise.as_deref().map(HostPort::to_dial).transpose()?;
         let (secrets, secret_files) = (self.secrets, self.secret_files);
         let secrets = match secret_files.is_empty() {
             true => gather_secrets(secrets, &[])?,
@@ -203,23 +204,23 @@ impl Builder {
                 let (identity, file) = off_runtime(move || KeyFile::open(&path)).await?;
                 (identity, Some(file))
             }
-            None => (Identity::generate()?, None),
+            None => (NodeIdentity::generate()?, None),
         };
 
         let settings = &self.settings;
         let span = tracing::info_span!("node", id = ?identity.id());
-        let start = if join.is_empty() { Start::Alone } else { Start::Join };
+        let start = if join.is_empty() { StartMode::Alone } else { StartMode::Join };
         let incarnation = Incarnation(u64::from_le_bytes(random()?));
         let endpoint = span.in_scope(|| Endpoint::bind(listen, &identity, settings, &tasks))?;
         let me = Contact { id: identity.id(), addr: listen.map(|_| endpoint.local_addr()) };
 
         let known_as = Contact { addr: advertise.or(me.addr), ..me };
         let mut engine = Engine::new(Time::ZERO, known_as, incarnation, settings.clone(), start);
-        let screen = (!self.registry.is_empty()).then(|| {
-            engine.keep_hooks();
-            Screen::new((me.id, incarnation)).into()
+        let publisher_filters = (!self.registry.is_empty()).then(|| {
+            engine.track_opaque_rules();
+            PublisherFilters::new((me.id, incarnation)).into()
         });
-        let shared = Arc::new(Shared::new(engine, known_as.addr, advertise.is_some()));
+        let shared = Arc::new(SharedNode::new(engine, known_as.addr, advertise.is_some()));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
         let credentials = Credentials { secrets, cluster };
         let admission = Admission::new(
@@ -230,28 +231,29 @@ impl Builder {
             incarnation,
             settings,
         );
-        let network = Network::new(admission, seeds.clone(), settings, &tasks);
+        let network = QuicNetwork::new(admission, seeds.clone(), settings, &tasks);
         let traffic = network.traffic();
         let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);
         tasks.spawn(driver.run().instrument(span));
 
-        let running = Running {
+        let running = NodeInner {
             me,
             max_payload: settings.max_payload,
             leave_timeout: self.leave_timeout,
             shared,
             traffic,
             tasks,
-            effort: Default::default(),
+            publish_cost: Default::default(),
             last_session: Default::default(),
             registry: self.registry,
-            screen,
+            publisher_filters,
         };
-        await_join(Node(Arc::new(running), Realm::Ordinary), &seeds, self.join_timeout).await
+        await_join(Node(Arc::new(running), TopicNamespace::Ordinary), &seeds, self.join_timeout)
+            .await
     }
 }
 
-/// Runs what waits for a disk.
+/// Runs blocking file I/O on tokio's blocking pool.
 async fn off_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {

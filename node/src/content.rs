@@ -1,4 +1,4 @@
-//! What a message holds, on its way out and on its way in: a payload, and what is written around it.
+//! The content of a message, sent or received: a payload and its metadata.
 
 use std::{fmt, sync::Arc};
 
@@ -25,11 +25,11 @@ use crate::{Error, Headers, Value, View};
 pub struct Content {
     payload: Bytes,
     /// A plain message has none, and so allocates nothing.
-    labels: Option<Arc<Labels>>,
+    metadata: Option<Arc<Metadata>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Labels {
+struct Metadata {
     headers: Headers,
     subject: Option<String>,
     target: Option<String>,
@@ -37,7 +37,7 @@ struct Labels {
     has_no_body: bool,
 }
 
-static PLAIN: Labels = Labels {
+static NO_METADATA: Metadata = Metadata {
     headers: Headers::new(),
     subject: None,
     target: None,
@@ -45,14 +45,14 @@ static PLAIN: Labels = Labels {
     has_no_body: false,
 };
 
-impl Labels {
-    /// What is malformed reads as nothing: the payload is still owed to the subscriber.
+impl Metadata {
+    /// Malformed metadata is treated as absent, because the payload must still be delivered.
     fn decode(envelope: &Bytes) -> Option<Arc<Self>> {
         let Envelope { subject, target, headers, is_universal, has_no_body, .. } =
             Envelope::decode(envelope).unwrap_or_default();
         let headers = decode_headers(&headers).unwrap_or_default();
-        let labels = Self { headers, subject, target, is_universal, has_no_body };
-        (labels != PLAIN).then(|| Arc::new(labels))
+        let metadata = Self { headers, subject, target, is_universal, has_no_body };
+        (metadata != NO_METADATA).then(|| Arc::new(metadata))
     }
 }
 
@@ -60,12 +60,12 @@ impl Content {
     /// A payload and nothing else.
     #[inline]
     pub fn new(payload: impl Into<Bytes>) -> Self {
-        Self { payload: payload.into(), labels: None }
+        Self { payload: payload.into(), metadata: None }
     }
 
     /// No payload, which a receiver can tell from an empty one.
     pub fn without_payload() -> Self {
-        Self::default().label(|labels| labels.has_no_body = true)
+        Self::default().edit_metadata(|metadata| metadata.has_no_body = true)
     }
 
     /// Writes `value` as a JSON payload, whose fields constraints can test as `body.…`. Text that is
@@ -87,39 +87,41 @@ impl Content {
         match content.has_payload() {
             // Its clones go on sharing their headers.
             true => content,
-            false => content.label(|labels| labels.has_no_body = false),
+            false => content.edit_metadata(|metadata| metadata.has_no_body = false),
         }
     }
 
     /// Sets one header.
     #[must_use]
     pub fn with_header(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.label(|labels| drop(labels.headers.insert(name, value)))
+        self.edit_metadata(|metadata| drop(metadata.headers.insert(name, value)))
     }
 
     /// Replaces all headers.
     #[must_use]
     pub fn with_headers(self, headers: Headers) -> Self {
-        self.label(|labels| labels.headers = headers)
+        self.edit_metadata(|metadata| metadata.headers = headers)
     }
 
-    /// Says whom it is about.
+    /// Sets the subject: whom the message is about.
     #[must_use]
     pub fn with_subject(self, subject: impl Into<String>) -> Self {
-        self.label(|labels| labels.subject = Some(subject.into()))
+        self.edit_metadata(|metadata| metadata.subject = Some(subject.into()))
     }
 
-    /// Says whom it is for. Only filters heed this: a subscription without one gets it too.
+    /// Sets the target: whom the message is for. Only filters look at it: a subscription without
+    /// one gets it too.
     #[must_use]
     pub fn with_target(self, target: impl Into<String>) -> Self {
-        self.label(|labels| labels.target = Some(target.into()))
+        self.edit_metadata(|metadata| metadata.target = Some(target.into()))
     }
 
-    /// Has it put to the filter of every subscription whose pattern matches, even if its topic is
-    /// not among [those that the filter cares about](crate::Interest::topics).
+    /// Marks the message as universal: the filter of every subscription whose pattern matches
+    /// evaluates it, even if its topic is not among [those that the filter cares
+    /// about](crate::Interest::topics).
     #[must_use]
     pub fn universal(self) -> Self {
-        self.label(|labels| labels.is_universal = true)
+        self.edit_metadata(|metadata| metadata.is_universal = true)
     }
 
     /// The payload, or no bytes if there is none. One that was received shares memory with the messages
@@ -132,7 +134,7 @@ impl Content {
     /// Whether it has a payload, even an empty one. Only [`without_payload`](Self::without_payload)
     /// makes one that has none.
     pub fn has_payload(&self) -> bool {
-        !self.labels().has_no_body
+        !self.metadata().has_no_body
     }
 
     /// Reads a JSON payload. Fields that `T` lacks are ignored, and an `Option` that the payload lacks is
@@ -146,22 +148,22 @@ impl Content {
 
     /// The headers.
     pub fn headers(&self) -> &Headers {
-        &self.labels().headers
+        &self.metadata().headers
     }
 
-    /// Whom it is about.
+    /// The subject: whom the message is about.
     pub fn subject(&self) -> Option<&str> {
-        self.labels().subject.as_deref()
+        self.metadata().subject.as_deref()
     }
 
-    /// Whom it is for.
+    /// The target: whom the message is for.
     pub fn target(&self) -> Option<&str> {
-        self.labels().target.as_deref()
+        self.metadata().target.as_deref()
     }
 
     /// Whether it was marked [universal](Self::universal).
     pub fn is_universal(&self) -> bool {
-        self.labels().is_universal
+        self.metadata().is_universal
     }
 
     /// Checks the limits on headers, subject and target as sending it would, without a node.
@@ -175,7 +177,7 @@ impl Content {
     }
 
     pub(crate) fn envelope(&self) -> Result<Envelope, Error> {
-        let Labels { headers, subject, target, is_universal, has_no_body } = self.labels();
+        let Metadata { headers, subject, target, is_universal, has_no_body } = self.metadata();
         let headers = encode_headers(headers)
             .map_err(|error| Error::BadHeaders { reason: error.to_string() })?;
         Ok(Envelope {
@@ -190,21 +192,21 @@ impl Content {
 
     #[inline]
     pub(crate) fn decode(envelope: &Bytes, payload: Bytes) -> Self {
-        let labels = if envelope.is_empty() { None } else { Labels::decode(envelope) };
-        Self { payload, labels }
+        let metadata = if envelope.is_empty() { None } else { Metadata::decode(envelope) };
+        Self { payload, metadata }
     }
 
     #[inline]
-    pub(crate) fn has_labels(&self) -> bool {
-        self.labels.is_some()
+    pub(crate) fn has_metadata(&self) -> bool {
+        self.metadata.is_some()
     }
 
-    fn labels(&self) -> &Labels {
-        self.labels.as_deref().unwrap_or(&PLAIN)
+    fn metadata(&self) -> &Metadata {
+        self.metadata.as_deref().unwrap_or(&NO_METADATA)
     }
 
-    fn label(mut self, change: impl FnOnce(&mut Labels)) -> Self {
-        change(Arc::make_mut(self.labels.get_or_insert_default()));
+    fn edit_metadata(mut self, change: impl FnOnce(&mut Metadata)) -> Self {
+        change(Arc::make_mut(self.metadata.get_or_insert_default()));
         self
     }
 }
@@ -223,7 +225,7 @@ impl fmt::Debug for Content {
 
 impl PartialEq for Content {
     fn eq(&self, other: &Self) -> bool {
-        self.payload == other.payload && self.labels() == other.labels()
+        self.payload == other.payload && self.metadata() == other.metadata()
     }
 }
 

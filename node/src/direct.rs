@@ -1,7 +1,7 @@
 //! Direct messages, and the inbox where they wait.
 //!
-//! A node has one inbox however many streams read it. Messages leave it one at a time, so a stream
-//! that is dropped takes none with it.
+//! A node has one inbox however many [`DirectMessages`] read it. Messages leave it one at a time,
+//! so dropping a reader loses none.
 
 use std::{
     collections::VecDeque,
@@ -14,7 +14,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_core::Stream;
-use rootcast_engine::{Delivery, Record, Refusal, SubscriptionId};
+use rootcast_engine::{DeliveredMessage, Delivery, Refusal, SubscriptionId};
 use tokio::{
     sync::{Notify, futures::OwnedNotified},
     task::coop,
@@ -22,7 +22,7 @@ use tokio::{
 
 use crate::{
     Error, MessageId, Node, NodeId, PendingReceipt, ReceiptStatus,
-    state::{Shared, State},
+    state::{NodeState, SharedNode},
 };
 
 impl Node {
@@ -63,7 +63,9 @@ impl Node {
         let accepted = self.0.shared.until(|state| {
             match state.request(|engine, now| engine.send(now, peer.0, payload)) {
                 Err(Refusal::Killed) => Some(Err(Error::PeerKilled { peer })),
-                answer => Error::unless_full(answer.map(|number| state.ledger.issue(number))),
+                answer => {
+                    Error::unless_full(answer.map(|number| state.pending_receipts.register(number)))
+                }
             }
         });
         Ok(PendingSend { peer, receipt: accepted.await? })
@@ -127,7 +129,7 @@ impl DirectMessage {
 /// All such streams of a node share one inbox, and each message goes to one of them.
 #[must_use = "a stream does nothing unless it is read"]
 pub struct DirectMessages {
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     arrival: Option<Pin<Box<OwnedNotified>>>,
 }
 
@@ -171,7 +173,7 @@ impl fmt::Debug for DirectMessages {
     }
 }
 
-fn take_message(state: &mut State) -> Option<DirectMessage> {
+fn take_message(state: &mut NodeState) -> Option<DirectMessage> {
     loop {
         let delivery = state.inbox.deliveries.front_mut()?;
         let message = delivery.next();
@@ -181,7 +183,7 @@ fn take_message(state: &mut State) -> Option<DirectMessage> {
             state.inbox.deliveries.pop_front();
         }
         state.input(|engine, now| engine.consumed(now, SubscriptionId::INBOX, credit));
-        if let Some(Record { id, payload, .. }) = message {
+        if let Some(DeliveredMessage { id, payload, .. }) = message {
             return Some(DirectMessage { id: MessageId(id), payload });
         }
     }
@@ -189,19 +191,19 @@ fn take_message(state: &mut State) -> Option<DirectMessage> {
 
 /// The direct messages that have not been read. The engine bounds it by credit.
 #[derive(Default)]
-pub(crate) struct Inbox {
+pub(crate) struct DirectInbox {
     deliveries: VecDeque<Delivery>,
     arrivals: Arc<Notify>,
     ended: bool,
 }
 
-impl Inbox {
+impl DirectInbox {
     pub(crate) fn push(&mut self, delivery: Delivery) {
         self.deliveries.push_back(delivery);
         self.arrivals.notify_waiters();
     }
 
-    /// Ends every stream after what is queued.
+    /// Ends every reader once the queued messages have been read.
     pub(crate) fn end(&mut self) {
         self.ended = true;
         self.arrivals.notify_waiters();

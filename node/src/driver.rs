@@ -1,7 +1,7 @@
 //! The task that takes the engine's output and carries it out.
 //!
-//! It sleeps until an input wakes it, the network has news or the engine's deadline comes. It never
-//! waits on a peer or on the application, and makes no decision of the protocol.
+//! It sleeps until an input wakes it, the network has an event or the engine's deadline comes. It
+//! never waits on a peer or on the application, and makes no decision of the protocol.
 
 use std::sync::Arc;
 
@@ -10,29 +10,28 @@ use rootcast_engine::{self as engine, Contact, NodeId, SubscriptionId, Time, Tra
 use tokio::task::coop;
 
 use crate::{
-    Event,
-    calls::News,
-    inspection,
-    net::{KeyFile, Network, Tasks},
-    queues::Item,
-    state::{Phase, Shared, State},
+    Event, inspection,
+    net::{KeyFile, QuicNetwork, Tasks},
+    open_requests::RequestEvent,
+    queues::QueueItem,
+    state::{NodePhase, NodeState, SharedNode},
 };
 
 /// What the engine wants of the network. It is gathered under the lock and done outside it.
-enum Order {
-    Knock,
+enum NetworkCommand {
+    DialSeeds,
     Redial(Contact),
     Disconnect(NodeId),
-    TurnedAway(Contact),
+    GuestRefused(Contact),
 }
 
 pub(crate) struct Driver {
-    shared: Arc<Shared>,
-    network: Network<Shared>,
+    shared: Arc<SharedNode>,
+    network: QuicNetwork<SharedNode>,
     tasks: Tasks,
     deadline: Option<Time>,
     transmits: Vec<Transmit>,
-    orders: Vec<Order>,
+    commands: Vec<NetworkCommand>,
     left: bool,
     /// Locked for as long as the node runs.
     _key_file: Option<KeyFile>,
@@ -40,13 +39,13 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn new(
-        shared: Arc<Shared>,
-        network: Network<Shared>,
+        shared: Arc<SharedNode>,
+        network: QuicNetwork<SharedNode>,
         tasks: Tasks,
         _key_file: Option<KeyFile>,
     ) -> Self {
-        let (transmits, orders) = (Vec::new(), Vec::new());
-        Self { shared, network, tasks, deadline: None, transmits, orders, left: false, _key_file }
+        let (transmits, commands) = (Vec::new(), Vec::new());
+        Self { shared, network, tasks, deadline: None, transmits, commands, left: false, _key_file }
     }
 
     pub(crate) async fn run(mut self) {
@@ -57,7 +56,7 @@ impl Driver {
         let mut timer = sleep_until(Instant::now());
         loop {
             let now = self.drain_engine();
-            self.instruct_network(now);
+            self.flush_to_network(now);
             if self.left {
                 break;
             }
@@ -74,7 +73,7 @@ impl Driver {
                 () = &mut timer, if deadline.is_some() => {}
             }
         }
-        self.shared.stop(Phase::Left);
+        self.shared.stop(NodePhase::Left);
         self.network.close().await;
     }
 
@@ -84,8 +83,8 @@ impl Driver {
         let now = state.clock.now();
         state.driver_woken = false;
 
-        if state.ledger.take_awaited() {
-            state.engine.hurry(now);
+        if state.pending_receipts.take_awaited() {
+            state.engine.expedite_receipts(now);
         }
         if self.deadline.is_some_and(|deadline| deadline <= now) {
             // First, so that a subscription which is only slow is not taken for stalled.
@@ -108,84 +107,85 @@ impl Driver {
         now
     }
 
-    fn dispatch(&mut self, state: &mut State, now: Time, event: engine::Event) {
+    fn dispatch(&mut self, state: &mut NodeState, now: Time, event: engine::Event) {
         use engine::Event::*;
 
-        let mut notice = |id, event| state.subscriptions.push(id, Item::Notice(event));
+        let mut notice = |id, event| state.subscriptions.push(id, QueueItem::Notice(event));
         match event {
-            Knock => self.orders.push(Order::Knock),
-            Redial(contact) => self.orders.push(Order::Redial(contact)),
-            Disconnect(peer) => self.orders.push(Order::Disconnect(peer)),
-            TurnedAway(host) => self.orders.push(Order::TurnedAway(host)),
-            Peer(peer, change) => state.listeners.tell(peer, change),
+            DialSeeds => self.commands.push(NetworkCommand::DialSeeds),
+            Redial(contact) => self.commands.push(NetworkCommand::Redial(contact)),
+            Disconnect(peer) => self.commands.push(NetworkCommand::Disconnect(peer)),
+            GuestRefused(host) => self.commands.push(NetworkCommand::GuestRefused(host)),
+            Peer(peer, change) => state.listeners.notify(peer, change),
             Subscribed(id) => state.subscriptions.confirm(id),
-            Crowded(id) => state.subscriptions.turn_away(id, self.shared.settings.max_named),
+            TooManyNamed(id) => state.subscriptions.reject(id, self.shared.settings.max_named),
             Edited(id, revision) => {
-                state.subscriptions.reach(id, revision);
+                state.subscriptions.set_revision(id, revision);
                 self.shared.changed.notify_waiters();
             }
             Task(id) => state.subscriptions.announce_tasks(id),
-            Answered(id, answer) => state.calls.push(id, News::Answer(answer)),
-            Finished(id) => state.calls.finish(id),
+            Answered(id, answer) => state.open_requests.push(id, RequestEvent::Answer(answer)),
+            Finished(id) => state.open_requests.finish(id),
             Census(id, census) => {
-                state.calls.push(id, News::Census(census));
-                state.calls.finish(id);
+                state.open_requests.push(id, RequestEvent::Census(census));
+                state.open_requests.finish(id);
             }
-            Asked(question) => {
-                inspection::answer(state, self.network.traffic().counts(), now, &question);
+            InquiryReceived(request) => {
+                inspection::answer(state, self.network.traffic().counts(), now, &request);
             }
-            Found(tag, finding) => state.inquiries.handle(tag, finding),
+            InquiryReplied(tag, reply) => state.inquiries.handle(tag, reply),
             Delivered(SubscriptionId::INBOX, delivery) => state.inbox.push(delivery),
-            Delivered(id, delivery) => state.subscriptions.push(id, Item::Delivery(delivery)),
+            Delivered(id, delivery) => state.subscriptions.push(id, QueueItem::Delivery(delivery)),
             Gap(id, gap) => notice(id, Event::Gap(crate::Gap::new(gap))),
             Detached(id) => notice(id, Event::Detached),
             Attached(id) => notice(id, Event::Attached),
             Settled(settled) => {
                 state.receipt_latency.record(&settled);
-                state.ledger.settle(&settled);
+                state.pending_receipts.settle(&settled);
             }
             Joined => {
                 tracing::debug!("joined");
-                if state.phase == Phase::Joining {
-                    state.phase = Phase::Running;
+                if state.phase == NodePhase::Joining {
+                    state.phase = NodePhase::Running;
                 }
                 self.shared.changed.notify_waiters();
             }
-            Room | Word => self.shared.changed.notify_waiters(),
+            Room | InterestChanged => self.shared.changed.notify_waiters(),
             // Only the simulator looks keys up.
             Arrived { .. } => {}
             Stopped => self.left = true,
         }
     }
 
-    fn instruct_network(&mut self, now: Time) {
-        // Frames go first, so that a last word is queued before its connection is retired.
+    fn flush_to_network(&mut self, now: Time) {
+        // Frames go first, so that a final frame is queued before its connection is retired.
         for transmit in self.transmits.drain(..) {
             self.network.send(now, transmit);
         }
-        for order in self.orders.drain(..) {
-            match order {
-                Order::Knock => self.network.knock(),
-                Order::Redial(contact) => self.network.dial(contact),
-                Order::Disconnect(peer) => self.network.disconnect(peer),
-                Order::TurnedAway(host) => self.network.turned_away(host),
+        for command in self.commands.drain(..) {
+            match command {
+                NetworkCommand::DialSeeds => self.network.dial_seeds(),
+                NetworkCommand::Redial(contact) => self.network.dial(contact),
+                NetworkCommand::Disconnect(peer) => self.network.disconnect(peer),
+                NetworkCommand::GuestRefused(host) => self.network.handle_guest_rejected(host),
             }
         }
     }
 }
 
 impl Drop for Driver {
-    /// However the driver ends, be it with its runtime, nothing is left waiting or running.
+    /// However the driver ends, even by its runtime being dropped, nothing is left waiting or
+    /// running.
     fn drop(&mut self) {
-        // After a leave or an abort, there are none.
-        let pending = self.shared.lock().ledger.pending();
+        // After a leave or an abort, no receipts are pending.
+        let pending = self.shared.lock().pending_receipts.pending();
         if pending > 0 {
             tracing::warn!(
                 "the node ended with {pending} messages unconfirmed, which may be lost; await \
                  `Node::shutdown` before the runtime is dropped"
             );
         }
-        self.shared.stop(Phase::Aborted);
+        self.shared.stop(NodePhase::Aborted);
         self.tasks.cancel();
     }
 }

@@ -20,7 +20,7 @@ const REASON_END_BYTES: usize = 150;
 /// Any error of the application's, as a handler or a custom filter returns it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a call failed. Its text is whole: it includes the cause, and says what to do.
+/// Why a call failed. Its text is complete: it includes the cause, and says what to do.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -89,7 +89,7 @@ pub enum Error {
         reason: String,
     },
 
-    /// Another live node has this node's key. That one goes on.
+    /// Another live node has this node's key. The other node keeps running.
     #[error(
         "another live node has the key of node {id}: {evidence}; each node needs a key file of \
          its own"
@@ -119,7 +119,7 @@ pub enum Error {
     #[error("could not join within {timeout:?}: {}", list(attempts))]
     #[non_exhaustive]
     JoinFailed {
-        /// Each join address, and what came of the last try at it.
+        /// Each join address, and the result of the last attempt on it.
         attempts: Vec<(String, String)>,
         /// How long the node tried.
         timeout: Duration,

@@ -7,10 +7,10 @@ use tokio::{runtime::Handle, task::JoinSet};
 use tokio_stream::StreamExt;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// A handler at work, from [`Subscription::handle`](crate::Subscription::handle) or
+/// A running handler, from [`Subscription::handle`](crate::Subscription::handle) or
 /// [`Responder::handle`](crate::Responder::handle).
 ///
-/// Dropping it takes no more and unsubscribes; calls that are running go on to their end. A call
+/// Dropping it stops reading and unsubscribes; calls that are running go on to their end. A call
 /// shares its thread with other tasks, so work that blocks belongs in `spawn_blocking`.
 #[derive(Debug)]
 #[must_use = "dropping a handler stops it; keep it, or call `detach`"]
@@ -47,7 +47,7 @@ impl Handler {
                 };
                 let Some(item) = item else { break };
                 let mut work = Box::pin(call(item));
-                // One at a time needs no task for a call that is over at once.
+                // With a concurrency of 1, a call that completes on its first poll needs no task.
                 if concurrency > 1
                     || poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await.is_pending()
                 {
@@ -60,7 +60,7 @@ impl Handler {
         Self { stop: stop.drop_guard(), finished }
     }
 
-    /// Takes no more, unsubscribes, and waits for the calls that are running.
+    /// Stops reading, unsubscribes, and waits for the calls that are running.
     ///
     /// Cancel-safe: the handler stops all the same.
     pub async fn stop(self) {
@@ -68,7 +68,8 @@ impl Handler {
         self.finished.cancelled().await;
     }
 
-    /// Waits until what it reads has ended, as it does when the node stops, and so have its calls.
+    /// Waits until its subscription or responder has ended, as happens when the node stops, and all
+    /// calls have returned.
     ///
     /// Cancel-safe.
     pub async fn finished(&self) {

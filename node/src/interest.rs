@@ -7,17 +7,17 @@ use serde::Serialize;
 
 use crate::{
     Edit, Error, Settings, Value,
-    custom::{Named, Parameters, Registry, encode},
-    filter::Terms,
-    node::Realm,
+    custom::{EncodedParameters, NamedParameters, Registry, encode},
+    filter::FilterDefinition,
+    node::TopicNamespace,
     topic::{parse_pattern, reserved_pattern},
 };
 
 /// Which messages are wanted, and how: patterns, a filter, and options.
 ///
-/// With no filter, all that matches the patterns passes. The `pass_` methods make one, and a message
-/// passes it if any one of them lets it: each further call widens it. To narrow it, write `and` in a
-/// constraint. Nothing is checked until it is used.
+/// With no filter, all that matches the patterns passes. The `pass_` methods make one, and a
+/// message passes if any one of them accepts it: each further call widens it. To narrow it, write
+/// `and` in a constraint. Nothing is checked until it is used.
 ///
 /// ```
 /// use rootcast::{Content, Event, Interest, Node};
@@ -40,8 +40,8 @@ use crate::{
 pub struct Interest {
     patterns: Vec<String>,
     filter: Edit,
-    custom: Option<(String, Parameters)>,
-    trigger: Option<(String, Parameters)>,
+    custom: Option<(String, EncodedParameters)>,
+    trigger: Option<(String, EncodedParameters)>,
     since: Duration,
     queue: Option<String>,
     never_slows: bool,
@@ -49,15 +49,15 @@ pub struct Interest {
 
 /// What an [`Interest`] is used for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum InterestPurpose {
     Subscribe { session: u64 },
     Respond,
 }
 
 /// An [`Interest`] that has been checked.
-pub(crate) struct Plan {
+pub(crate) struct CheckedInterest {
     pub(crate) patterns: Vec<Pattern>,
-    pub(crate) terms: Terms,
+    pub(crate) definition: FilterDefinition,
     pub(crate) role: Role,
     pub(crate) since: Duration,
     pub(crate) session: u64,
@@ -83,14 +83,15 @@ impl Interest {
         }
     }
 
-    /// Lets pass what this constraint is true of, such as `headers.region == "eu"`.
+    /// Passes messages that satisfy this constraint, such as `headers.region == "eu"`.
     #[doc(alias = "filter")]
     pub fn pass_if(self, constraint: impl Into<String>) -> Self {
         Self { filter: self.filter.add_constraint(constraint), ..self }
     }
 
-    /// Lets pass what has one of these values in `field`, such as `subject` or `body.id`. The set
-    /// may be empty or large, and [changed later](Edit::add_values) without being sent again.
+    /// Passes messages that have one of these values in `field`, such as `subject` or `body.id`.
+    /// The set may be empty or large, and [changed later](Edit::add_values) without being sent
+    /// again.
     pub fn pass_values(
         self,
         field: &str,
@@ -99,18 +100,19 @@ impl Interest {
         Self { filter: self.filter.add_values(field, values), ..self }
     }
 
-    /// Lets pass all that is about or for `subject`: it joins the values of `subject` and `target`.
+    /// Passes messages about or for `subject`, by adding it to the values of `subject` and
+    /// `target`.
     pub fn pass_about(self, subject: &str) -> Self {
         self.pass_values("subject", [subject]).pass_addressed_to(subject)
     }
 
-    /// Lets pass what is for `target`: it joins the values of `target`.
+    /// Passes messages for `target`, by adding it to the values of `target`.
     pub fn pass_addressed_to(self, target: &str) -> Self {
         self.pass_values("target", [target])
     }
 
-    /// The topics or patterns that the filter cares about. Of messages on others, only
-    /// [universal](crate::Content::universal) ones are put to it.
+    /// The topics or patterns that the filter cares about. On other topics, it is applied only to
+    /// [universal](crate::Content::universal) messages.
     pub fn topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self { filter: self.filter.set_topics(patterns), ..self }
     }
@@ -152,44 +154,52 @@ impl Interest {
     /// filter is registered, and the size of the filter, are left for the node.
     pub fn check(&self, settings: &Settings) -> Result<(), Error> {
         self.clone()
-            .plan(Purpose::Subscribe { session: 0 }, Realm::Ordinary, &settings.0, None)
+            .validate(
+                InterestPurpose::Subscribe { session: 0 },
+                TopicNamespace::Ordinary,
+                &settings.0,
+                None,
+            )
             .map(drop)
     }
 
-    pub(crate) fn plan(
+    pub(crate) fn validate(
         self,
-        purpose: Purpose,
-        realm: Realm,
+        purpose: InterestPurpose,
+        namespace: TopicNamespace,
         settings: &engine::Settings,
         registry: Option<&Registry>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<CheckedInterest, Error> {
         let patterns = self.patterns.iter().map(|text| parse_pattern(text, settings));
-        let patterns = match realm {
-            Realm::Ordinary => patterns.collect::<Result<_, _>>()?,
-            Realm::Reserved => vec![reserved_pattern(&self.patterns)?],
+        let patterns = match namespace {
+            TopicNamespace::Ordinary => patterns.collect::<Result<_, _>>()?,
+            TopicNamespace::Reserved => vec![reserved_pattern(&self.patterns)?],
         };
         if patterns.is_empty() {
             return Err(Error::BadTopic { reason: "a subscription needs a pattern".into() });
         }
         let role = self.role(purpose)?;
         let session = match purpose {
-            Purpose::Subscribe { session } => session,
-            Purpose::Respond => 0,
+            InterestPurpose::Subscribe { session } => session,
+            InterestPurpose::Respond => 0,
         };
-        let named = |given: Option<(String, Parameters)>| {
-            let named =
-                given.map(|(name, bytes)| bytes.map(|parameters| Named { name, parameters }));
+        let named = |given: Option<(String, EncodedParameters)>| {
+            let named = given
+                .map(|(name, bytes)| bytes.map(|parameters| NamedParameters { name, parameters }));
             named.transpose().map_err(Error::bad_interest)
         };
         let custom = match named(self.custom)? {
-            Some(_) if !self.filter.is_empty() => return Err(Terms::custom_stands_alone()),
+            Some(_) if !self.filter.is_empty() => {
+                return Err(FilterDefinition::custom_filter_conflict());
+            }
             Some(custom) => registry.map(|registry| registry.filter(&custom)).transpose()?,
             None => None,
         };
-        let terms = Terms::new(custom, named(self.trigger)?, session, self.filter, settings)?;
-        Ok(Plan {
+        let definition =
+            FilterDefinition::new(custom, named(self.trigger)?, session, self.filter, settings)?;
+        Ok(CheckedInterest {
             patterns,
-            terms,
+            definition,
             role,
             since: self.since,
             session,
@@ -197,14 +207,14 @@ impl Interest {
         })
     }
 
-    fn role(&self, purpose: Purpose) -> Result<Role, Error> {
+    fn role(&self, purpose: InterestPurpose) -> Result<Role, Error> {
         let group = self.queue.as_deref();
         if group.is_some_and(|group| !(1..=Role::MAX_GROUP).contains(&group.len())) {
             let reason = format!("a queue group's name has 1 to {} bytes", Role::MAX_GROUP);
             return Err(Error::bad_interest(reason));
         }
         let role = match (purpose, group) {
-            (Purpose::Respond, _) => Role::Responder { group: group.map(Into::into) },
+            (InterestPurpose::Respond, _) => Role::Responder { group: group.map(Into::into) },
             (_, Some(group)) => Role::Worker { group: group.into() },
             (_, None) if self.trigger.is_some() => return Ok(Role::Watcher),
             (_, None) => return Ok(Role::Reader),

@@ -1,4 +1,4 @@
-//! The wait in `start`: until the node has joined, has been turned away, or is out of time.
+//! The wait in `start`: until the node has joined, has been refused, or is out of time.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use rootcast_clock::{Instant, sleep_until, timeout_at};
 
 use crate::{
     Error, Node, Peer,
-    net::{Seeds, Verdict},
-    state::Phase,
+    net::{JoinDecision, Seeds},
+    state::NodePhase,
 };
 
 const FIRST_WARNING: Duration = Duration::from_secs(4);
@@ -17,40 +17,41 @@ pub(crate) async fn await_join(
     seeds: &Seeds,
     timeout: Option<Duration>,
 ) -> Result<Node, Error> {
-    let outcome = match timeout {
-        Some(timeout) => rootcast_clock::timeout(timeout, outcome(&node, seeds)).await,
-        None => Ok(outcome_at_last(&node, seeds).await),
+    let result = match timeout {
+        Some(timeout) => rootcast_clock::timeout(timeout, wait_for_result(&node, seeds)).await,
+        None => Ok(wait_with_warnings(&node, seeds).await),
     };
     let timeout = timeout.unwrap_or(Duration::MAX);
-    let refusal = seeds.outlook().end(node.id());
-    let error = match outcome {
-        Ok(Outcome::Joined) => {
+    let refusal = seeds.join_status().end(node.id());
+    let error = match result {
+        Ok(JoinResult::Joined) => {
             node.0.shared.lock().is_address_unchecked = false;
             refusal.inspect(|refusal| tracing::warn!("joined all the same: {refusal}"));
             return Ok(node);
         }
-        Ok(Outcome::Stopped) => Error::ShutDown,
-        Ok(Outcome::TurnedAway) => refusal.unwrap_or(Error::ShutDown),
+        Ok(JoinResult::Stopped) => Error::ShutDown,
+        Ok(JoinResult::Refused) => refusal.unwrap_or(Error::ShutDown),
         Err(_) => refusal
-            .filter(|_| !seeds.outlook().is_admitted())
+            .filter(|_| !seeds.join_status().is_admitted())
             .unwrap_or_else(|| Error::JoinFailed { attempts: seeds.attempts(), timeout }),
     };
     node.abort().await;
     Err(error)
 }
 
-enum Outcome {
+enum JoinResult {
     Joined,
-    TurnedAway,
+    Refused,
     Stopped,
 }
 
-/// With no timeout there is no error to say what is wrong, so the log does, at growing pauses.
-async fn outcome_at_last(node: &Node, seeds: &Seeds) -> Outcome {
+/// With no timeout there is no error to say what is wrong, so this logs warnings, at doubling
+/// intervals.
+async fn wait_with_warnings(node: &Node, seeds: &Seeds) -> JoinResult {
     let (start, mut waited) = (Instant::now(), FIRST_WARNING);
     loop {
-        if let Ok(outcome) = timeout_at(start + waited, outcome(node, seeds)).await {
-            return outcome;
+        if let Ok(result) = timeout_at(start + waited, wait_for_result(node, seeds)).await {
+            return result;
         }
         let so_far = Error::JoinFailed { attempts: seeds.attempts(), timeout: waited };
         tracing::warn!("still trying, but {so_far}");
@@ -58,23 +59,25 @@ async fn outcome_at_last(node: &Node, seeds: &Seeds) -> Outcome {
     }
 }
 
-async fn outcome(node: &Node, seeds: &Seeds) -> Outcome {
-    let (shared, outlook) = (&node.0.shared, seeds.outlook());
+async fn wait_for_result(node: &Node, seeds: &Seeds) -> JoinResult {
+    let (shared, join_status) = (&node.0.shared, seeds.join_status());
     loop {
-        let (news, progress) = (outlook.changed(), shared.changed.notified());
+        let (status_changed, progress) = (join_status.changed(), shared.changed.notified());
         let phase = shared.lock().phase;
-        if phase == Phase::Running {
-            outlook.note_peers(node.peers().iter().map(Peer::id));
+        if phase == NodePhase::Running {
+            join_status.check_peers(node.peers().iter().map(Peer::id));
         }
-        let fails_at = match (outlook.verdict(), phase) {
-            (_, Phase::Leaving | Phase::Left | Phase::Aborted) => return Outcome::Stopped,
-            (Verdict::Clear, Phase::Running) => return Outcome::Joined,
-            (Verdict::Clear | Verdict::Open, _) => None,
-            (Verdict::FailsAt(at), _) if at <= Instant::now() => return Outcome::TurnedAway,
-            (Verdict::FailsAt(at), _) => Some(at),
+        let fails_at = match (join_status.decision(), phase) {
+            (_, NodePhase::Leaving | NodePhase::Left | NodePhase::Aborted) => {
+                return JoinResult::Stopped;
+            }
+            (JoinDecision::CanSucceed, NodePhase::Running) => return JoinResult::Joined,
+            (JoinDecision::CanSucceed | JoinDecision::Undecided, _) => None,
+            (JoinDecision::FailsAt(at), _) if at <= Instant::now() => return JoinResult::Refused,
+            (JoinDecision::FailsAt(at), _) => Some(at),
         };
         tokio::select! {
-            () = news => {}
+            () = status_changed => {}
             () = progress => {}
             () = sleep_until(fails_at.unwrap_or_else(Instant::now)), if fails_at.is_some() => {}
         }

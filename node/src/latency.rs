@@ -1,9 +1,9 @@
-//! The distribution of a node's receipt latencies, and the form in which it travels.
+//! The distribution of a node's receipt latencies, and its wire format.
 
 use std::{fmt, time::Duration};
 
 use hdrhistogram::Histogram;
-use rootcast_engine::{Settled, bounded};
+use rootcast_engine::{SettledReceipt, bounded};
 use serde::{Deserialize, Serialize};
 
 /// A distribution of delays, accurate to 1%.
@@ -13,7 +13,7 @@ pub struct Latency {
     sum: Duration,
 }
 
-/// A [`Latency`] as it travels.
+/// The wire format of a [`Latency`].
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct PackedLatency {
     sum_micros: u64,
@@ -22,9 +22,9 @@ pub(crate) struct PackedLatency {
     steps: Vec<(u64, u64)>,
 }
 
-/// Far past any receipt, and it bounds the size of a histogram.
+/// Far longer than any receipt takes. It bounds the size of a histogram.
 const LONGEST: Duration = Duration::from_secs(1 << 20);
-/// Up to that delay, a histogram has about half as many.
+/// Up to that delay, a histogram has about half this many buckets.
 const MAX_BUCKETS: usize = 8192;
 
 fn micros(delay: Duration) -> u64 {
@@ -37,7 +37,7 @@ impl Latency {
         Self { micros, sum: Duration::ZERO }
     }
 
-    pub(crate) fn record(&mut self, settled: &Settled) {
+    pub(crate) fn record(&mut self, settled: &SettledReceipt) {
         let count = settled.count();
         // The histogram grows to fit.
         self.micros.record_n(micros(settled.latency), count).ok();
@@ -76,7 +76,7 @@ impl Latency {
         self.micros.count_between(0, micros(bound))
     }
 
-    /// All of them together.
+    /// The sum of all delays.
     pub fn sum(&self) -> Duration {
         self.sum
     }

@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref};
 use bytes::Bytes;
 use rootcast_engine::{self as engine, Pattern, Topic};
 
-use crate::{Content, MessageId, NodeId, claim::Claim};
+use crate::{Content, MessageId, NodeId, response_handle::ResponseHandle};
 
 /// One item of a [`Subscription`](crate::Subscription).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,9 +16,9 @@ pub enum Event {
     /// Messages that can no longer be delivered. It comes before any later message of their
     /// publisher.
     Gap(Gap),
-    /// The subscription is out of touch with its topic's tree. Nothing is known to be lost yet.
+    /// The subscription has lost contact with its topic's tree. Nothing is known to be lost yet.
     Detached,
-    /// The subscription is back in touch. What it missed follows, or a [`Gap`] for it.
+    /// The subscription is in contact again. What it missed follows, or a [`Gap`] for it.
     Attached,
 }
 
@@ -26,12 +26,12 @@ pub enum Event {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Message {
     pub(crate) topic: Topic,
-    /// Unless the subscription is to this topic alone.
+    /// `None` if the subscription is to this topic alone.
     pub(crate) pattern: Option<Pattern>,
     pub(crate) id: MessageId,
     pub(crate) content: Content,
-    /// If it is a request, or came through a queue group.
-    pub(crate) claim: Option<Claim>,
+    /// Set if the message is a request, or came through a queue group.
+    pub(crate) response_handle: Option<ResponseHandle>,
 }
 
 impl Message {
@@ -65,10 +65,10 @@ impl Message {
         self.id
     }
 
-    /// Whether another of the [queue group](crate::Interest::queue) had it first, and may have acted
-    /// on it.
+    /// Whether another worker of the [queue group](crate::Interest::queue) had it first, and may
+    /// have acted on it.
     pub fn is_redelivered(&self) -> bool {
-        self.claim.as_ref().is_some_and(Claim::is_redelivered)
+        self.response_handle.as_ref().is_some_and(ResponseHandle::is_redelivered)
     }
 
     /// Tells the publisher that this worker of a [queue group](crate::Interest::queue) is done with
@@ -76,20 +76,20 @@ impl Message {
     ///
     /// For any other message, and the second time, this does nothing.
     pub fn confirm(&self) {
-        self.claim.iter().for_each(Claim::confirm);
+        self.response_handle.iter().for_each(ResponseHandle::confirm);
     }
 
     /// In place of [`confirm`](Self::confirm): gives the message to another worker of its group, as if
     /// this one were lost. In a handler, a message that is handed back is not confirmed on return.
     pub fn hand_back(&self) {
-        self.claim.iter().for_each(Claim::hand_back);
+        self.response_handle.iter().for_each(ResponseHandle::hand_back);
     }
 
     /// As [`hand_back`](Self::hand_back), except that this worker may get the message again once every
     /// worker of the group has failed at it. The publisher gives it up after eight failures. It
     /// comes back at once, so a worker that wants a pause makes it before its next read.
     pub fn retry(&self) {
-        self.claim.iter().for_each(Claim::retry);
+        self.response_handle.iter().for_each(ResponseHandle::retry);
     }
 }
 

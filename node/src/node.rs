@@ -15,10 +15,10 @@ use rootcast_engine::{Contact, Scope};
 
 use crate::{
     Builder, Error, Interest, NodeId, Stats, Subscription,
-    custom::{Registry, Screen},
-    interest::Purpose,
-    net::{Tasks, Traffic},
-    state::{Phase, Shared},
+    custom::{PublisherFilters, Registry},
+    interest::InterestPurpose,
+    net::{Tasks, TrafficMeter},
+    state::{NodePhase, SharedNode},
 };
 
 /// One node of a cluster: a member if it listens, and otherwise a guest.
@@ -27,36 +27,36 @@ use crate::{
 /// background, which ends the node's subscriptions; call [`shutdown`](Self::shutdown) to wait for
 /// it, as a program must before it exits.
 #[derive(Clone)]
-pub struct Node(pub(crate) Arc<Running>, pub(crate) Realm);
+pub struct Node(pub(crate) Arc<NodeInner>, pub(crate) TopicNamespace);
 
 /// The topics that a handle is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Realm {
+pub(crate) enum TopicNamespace {
     Ordinary,
     Reserved,
 }
 
-/// What the clones of a [`Node`] share, and the node runs for as long as.
-pub(crate) struct Running {
+/// The state that the clones of a [`Node`] share. The node leaves when this is dropped.
+pub(crate) struct NodeInner {
     pub(crate) me: Contact,
     pub(crate) max_payload: usize,
     pub(crate) leave_timeout: Duration,
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) shared: Arc<SharedNode>,
+    pub(crate) traffic: Arc<TrafficMeter>,
     pub(crate) tasks: Tasks,
-    /// Sums the effort of all publishes.
-    pub(crate) effort: AtomicUsize,
+    /// The total cost of all publishes, which decides when one yields to other tasks.
+    pub(crate) publish_cost: AtomicUsize,
     pub(crate) last_session: AtomicU64,
     pub(crate) registry: Registry,
-    /// Unless nothing is registered.
-    pub(crate) screen: Option<Mutex<Screen>>,
+    /// `None` if no custom filter or trigger is registered.
+    pub(crate) publisher_filters: Option<Mutex<PublisherFilters>>,
 }
 
-impl Drop for Running {
+impl Drop for NodeInner {
     fn drop(&mut self) {
         self.shared.leave(self.leave_timeout);
         // A start that was cancelled has nothing to hand over.
-        if self.shared.lock().phase == Phase::Joining {
+        if self.shared.lock().phase == NodePhase::Joining {
             self.tasks.cancel();
         }
     }
@@ -73,7 +73,7 @@ impl Node {
     /// subscription or a responder has exactly one.
     #[must_use]
     pub fn reserved(&self) -> Self {
-        Self(self.0.clone(), Realm::Reserved)
+        Self(self.0.clone(), TopicNamespace::Reserved)
     }
 
     /// This node's id, which is new at each start unless it has a [key file](Builder::key_file).
@@ -109,10 +109,10 @@ impl Node {
     ///
     /// Cancel-safe: a cancelled call leaves no subscription.
     pub async fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
-        Subscription::open(self, interest.into(), Purpose::Subscribe { session: 0 }).await
+        Subscription::open(self, interest.into(), InterestPurpose::Subscribe { session: 0 }).await
     }
 
-    /// Whether this node takes itself for the root of the topic's tree. A guest never does.
+    /// Whether this node considers itself the root of the topic's tree. A guest never does.
     pub fn is_root(&self, topic: &str) -> Result<bool, Error> {
         let mut state = self.0.shared.lock();
         let scope = Scope::Topic(state.topic(topic, self.1)?);
@@ -130,8 +130,8 @@ impl Node {
     }
 
     /// Leaves the cluster, for every clone: waits for the receipts of what was published, up to the
-    /// [leave timeout](Builder::leave_timeout), hands the node's trees over and says goodbye. The
-    /// port is free when it returns.
+    /// [leave timeout](Builder::leave_timeout), hands the node's trees over and notifies its peers.
+    /// The port is free when it returns.
     ///
     /// It may be called again. It fails only if the node was aborted before it had left.
     ///
@@ -140,16 +140,16 @@ impl Node {
         self.0.shared.leave(self.0.leave_timeout);
         self.0.tasks.ended().await;
         match self.0.shared.lock().phase {
-            Phase::Left => Ok(()),
+            NodePhase::Left => Ok(()),
             _ => Err(Error::ShutDown),
         }
     }
 
-    /// Stops without a word to any peer, as a crash would. The port is free when it returns.
+    /// Stops without notifying any peer, as a crash would. The port is free when it returns.
     ///
     /// Cancel-safe: once begun, the node stops.
     pub async fn abort(&self) {
-        self.0.shared.stop(Phase::Aborted);
+        self.0.shared.stop(NodePhase::Aborted);
         self.0.tasks.cancel();
         self.0.tasks.ended().await;
     }

@@ -18,8 +18,8 @@ use crate::{Node, NodeId};
 const BACKLOG: usize = 1024;
 
 impl Node {
-    /// Listens for changes in this node's neighbours. A node's first listener hears of those since
-    /// the node started, and later ones of those since they were made.
+    /// Listens for changes in this node's neighbours. A node's first listener gets the changes
+    /// since the node started, and later listeners get those since they were created.
     pub fn peer_events(&self) -> PeerEvents {
         self.0.shared.lock().listeners.listen()
     }
@@ -61,9 +61,9 @@ pub enum PeerEventKind {
     Doomed,
     /// It answered again after being doomed or killed.
     Pardoned,
-    /// It was given up on.
+    /// It was declared dead.
     Killed,
-    /// It said goodbye.
+    /// It left the cluster in an orderly way.
     Left,
 }
 
@@ -117,27 +117,27 @@ impl Stream for PeerEvents {
 }
 
 /// Tells a node's listeners of its peers.
-pub(crate) struct Listeners {
+pub(crate) struct PeerListeners {
     sender: Option<broadcast::Sender<PeerEvent>>,
     /// Listens from before the join, until the application asks for its first listener.
     first: Option<broadcast::Receiver<PeerEvent>>,
 }
 
-impl Default for Listeners {
+impl Default for PeerListeners {
     fn default() -> Self {
         let (sender, first) = broadcast::channel(BACKLOG);
         Self { sender: Some(sender), first: Some(first) }
     }
 }
 
-impl Listeners {
+impl PeerListeners {
     pub(crate) fn listen(&mut self) -> PeerEvents {
         let receiver = self.first.take().or_else(|| Some(self.sender.as_ref()?.subscribe()));
         let ended = || broadcast::channel(1).1;
         PeerEvents { events: receiver.unwrap_or_else(ended).into(), missed: 0 }
     }
 
-    pub(crate) fn tell(&self, peer: engine::NodeId, change: PeerChange) {
+    pub(crate) fn notify(&self, peer: engine::NodeId, change: PeerChange) {
         let kind = match change {
             PeerChange::Joined => PeerEventKind::Joined,
             PeerChange::Doomed => PeerEventKind::Doomed,
@@ -166,9 +166,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_listener_that_falls_behind_is_told_how_many_events_it_missed() {
-        let mut listeners = Listeners::default();
+        let mut listeners = PeerListeners::default();
         for n in 0..BACKLOG + 5 {
-            listeners.tell(engine::NodeId::new(n as u128), PeerChange::Joined);
+            listeners.notify(engine::NodeId::new(n as u128), PeerChange::Joined);
         }
         listeners.end();
 

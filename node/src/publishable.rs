@@ -57,11 +57,11 @@ impl<'a> Outgoing<'a> {
         }
     }
 
-    /// `None` if there is nothing to write on it.
+    /// `None` if the envelope would be empty.
     #[inline]
     pub(crate) fn encode_envelope(self, session: u64) -> Result<Option<Bytes>, Error> {
         let envelope = match self {
-            Self::Content(content) if content.has_labels() => content.envelope()?,
+            Self::Content(content) if content.has_metadata() => content.envelope()?,
             _ if session == 0 => return Ok(None),
             _ => Envelope::default(),
         };

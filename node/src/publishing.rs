@@ -1,29 +1,30 @@
-//! The way of a message or a request into the engine: past the custom filters and triggers, if the
-//! node has any, and through the wait for room.
+//! The path of a message or a request into the engine: through the custom filters and triggers, if
+//! the node has any, and through the wait for room.
 
 use std::{
     cell::Cell,
     sync::{Mutex, atomic::Ordering::Relaxed},
 };
 
-use rootcast_engine::{Post, Refusal, Topic};
+use rootcast_engine::{OutgoingMessage, Refusal, Topic};
 use tokio::task::coop;
 
 use crate::{
     Error, Node, PendingReceipt, Publishable,
-    custom::Screen,
+    custom::PublisherFilters,
     publishable::Outgoing,
-    state::{State, lock},
+    state::{NodeState, lock},
 };
 
 /// How many bytes of payload count as one operation against tokio's budget for a task, and how many
 /// a short message counts for.
-const UNIT_OF_WORK: usize = 8 << 10;
-const LEAST_EFFORT: usize = 256;
+const BYTES_PER_BUDGET_UNIT: usize = 8 << 10;
+const MIN_PUBLISH_COST: usize = 256;
 
 thread_local! {
-    /// Whether this thread holds a screen's lock, for which a filter that published would wait.
-    static IS_SCREENING: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread holds the lock of a `PublisherFilters`. A filter that published would
+    /// deadlock on it.
+    static IS_FILTERING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A message or a request on its way in.
@@ -37,14 +38,18 @@ pub(crate) struct Submission<'a> {
 }
 
 /// Gives a submission to the engine.
-pub(crate) trait Accept<T>: Fn(&mut State, Topic, Post<'_>) -> Result<T, Refusal> {}
+pub(crate) trait Accept<T>:
+    Fn(&mut NodeState, Topic, OutgoingMessage<'_>) -> Result<T, Refusal>
+{
+}
 
-impl<T, F: Fn(&mut State, Topic, Post<'_>) -> Result<T, Refusal>> Accept<T> for F {}
+impl<T, F: Fn(&mut NodeState, Topic, OutgoingMessage<'_>) -> Result<T, Refusal>> Accept<T> for F {}
 
 impl Node {
     /// Publishes a payload, or a [`Content`](crate::Content). It waits only while unacknowledged
-    /// messages fill the retention budget; await the [`PendingReceipt`] to learn whether it arrived. A node
-    /// with [triggers](crate::Builder::trigger) also waits to hear who listens on a topic new to it.
+    /// messages fill the retention budget; await the [`PendingReceipt`] to learn whether it
+    /// arrived. A node with [triggers](crate::Builder::trigger) also waits to learn the audience of
+    /// a topic that is new to it.
     ///
     /// Messages on one topic are delivered in the order in which their calls returned.
     ///
@@ -73,12 +78,15 @@ impl Node {
         accept: impl Accept<T>,
     ) -> Result<T, Error> {
         // A loop of publishes must let the I/O tasks on its thread run, but not starve behind them.
-        let effort = submission.outgoing.payload().len().clamp(LEAST_EFFORT, UNIT_OF_WORK);
-        if self.0.effort.fetch_add(effort, Relaxed) % UNIT_OF_WORK + effort >= UNIT_OF_WORK {
+        let cost =
+            submission.outgoing.payload().len().clamp(MIN_PUBLISH_COST, BYTES_PER_BUDGET_UNIT);
+        if self.0.publish_cost.fetch_add(cost, Relaxed) % BYTES_PER_BUDGET_UNIT + cost
+            >= BYTES_PER_BUDGET_UNIT
+        {
             coop::consume_budget().await;
         }
         loop {
-            // Made first, so that no change slips in unnoticed.
+            // Created before the attempt, so that no notification is missed.
             let changed = self.0.shared.changed.notified();
             match self.attempt(submission, &accept) {
                 Err(Error::WouldWait) => changed.await,
@@ -95,53 +103,55 @@ impl Node {
         let envelope = submission.outgoing.encode_envelope(submission.session)?;
         let (envelope, payload) =
             (envelope.as_deref().unwrap_or(&[]), submission.outgoing.payload());
-        let post = Post { envelope, payload, screening: None };
-        if let Some(screen) = &self.0.screen {
-            return self.attempt_screened(screen, submission, post, accept);
+        let message = OutgoingMessage { envelope, payload, verdicts: None };
+        if let Some(publisher_filters) = &self.0.publisher_filters {
+            return self.attempt_filtered(publisher_filters, submission, message, accept);
         }
         let mut state = self.0.shared.lock();
         let topic = state.topic(submission.topic, self.1)?;
-        accept(&mut state, topic, post).map_err(Error::refused)
+        accept(&mut state, topic, message).map_err(Error::refused)
     }
 
-    fn attempt_screened<T>(
+    fn attempt_filtered<T>(
         &self,
-        screen: &Mutex<Screen>,
+        publisher_filters: &Mutex<PublisherFilters>,
         submission: Submission<'_>,
-        original: Post<'_>,
+        original: OutgoingMessage<'_>,
         accept: &impl Accept<T>,
     ) -> Result<T, Error> {
         let Submission { topic: name, outgoing, session, is_request } = submission;
         let (shared, registry) = (&self.0.shared, &self.0.registry);
         let mut may_fire = registry.has_triggers() && !is_request;
-        let _screening = Screening::begin()?;
-        let mut screen = lock(screen);
+        let _filtering = FilteringGuard::begin()?;
+        let mut publisher_filters = lock(publisher_filters);
 
         let mut state = shared.lock();
         let topic = state.topic(name, self.1)?;
-        // A filter that is heard of later lets the message pass, which would miscount responders.
+        // A filter that this node has not learned yet lets the message pass, which would miscount
+        // responders.
         if may_fire || is_request {
             let listening = state.request(|engine, now| engine.listening(now, &topic));
             listening.map_err(Error::refused)?.ok_or(Error::WouldWait)?;
         }
-        let news = std::iter::from_fn(|| state.engine.poll_hook()).collect();
+        let updates = std::iter::from_fn(|| state.engine.poll_opaque_rule()).collect();
         drop(state);
-        screen.learn(news, registry);
+        publisher_filters.apply_updates(updates, registry);
 
         loop {
-            let verdict = screen.judge(name, outgoing, session, is_request, may_fire)?;
-            let rewritten = verdict.rewritten.as_ref().map(|(it, content)| (it.encode(), content));
-            let post = match &rewritten {
+            let result =
+                publisher_filters.evaluate(name, outgoing, session, is_request, may_fire)?;
+            let rewritten = result.rewritten.as_ref().map(|(it, content)| (it.encode(), content));
+            let message = match &rewritten {
                 Some((envelope, content)) => {
-                    Post { envelope, payload: content.payload(), ..original }
+                    OutgoingMessage { envelope, payload: content.payload(), ..original }
                 }
                 None => original,
             };
-            let post = Post { screening: verdict.screening.as_ref(), ..post };
-            let answer = accept(&mut shared.lock(), topic.clone(), post);
+            let message = OutgoingMessage { verdicts: result.verdicts.as_ref(), ..message };
+            let answer = accept(&mut shared.lock(), topic.clone(), message);
             match answer {
                 Ok(accepted) => {
-                    screen.commit(verdict);
+                    publisher_filters.commit(result);
                     return Ok(accepted);
                 }
                 Err(Refusal::TooLarge { .. } | Refusal::EnvelopeTooLarge { .. })
@@ -166,25 +176,25 @@ impl<'a> Submission<'a> {
 
 #[inline]
 pub(crate) fn publish(
-    state: &mut State,
+    state: &mut NodeState,
     topic: Topic,
-    post: Post<'_>,
+    message: OutgoingMessage<'_>,
 ) -> Result<PendingReceipt, Refusal> {
-    let number = state.request(|engine, now| engine.post(now, topic, post))?;
-    Ok(state.ledger.issue(number))
+    let number = state.request(|engine, now| engine.publish_with(now, topic, message))?;
+    Ok(state.pending_receipts.register(number))
 }
 
-/// Marks this thread for as long as it lives.
-struct Screening;
+/// Sets `IS_FILTERING` on this thread until it is dropped.
+struct FilteringGuard;
 
-impl Screening {
+impl FilteringGuard {
     fn begin() -> Result<Self, Error> {
-        if IS_SCREENING.replace(true) { Err(Error::InsideFilter) } else { Ok(Self) }
+        if IS_FILTERING.replace(true) { Err(Error::InsideFilter) } else { Ok(Self) }
     }
 }
 
-impl Drop for Screening {
+impl Drop for FilteringGuard {
     fn drop(&mut self) {
-        IS_SCREENING.set(false);
+        IS_FILTERING.set(false);
     }
 }

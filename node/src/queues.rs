@@ -1,7 +1,8 @@
 //! The queues that carry the engine's output to each subscription and responder.
 //!
 //! The engine bounds each queue by credit, which is returned when a delivery has been read through.
-//! What is for one of a group stays in the engine until it is taken, so that it can still go to another.
+//! A task for a queue group stays in the engine until it is taken, so that it can still go to
+//! another worker.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -14,40 +15,41 @@ use std::{
 
 use rootcast_engine::{Delivery, Pattern, Revision, SubscriptionId, Task};
 
-use crate::{Error, Event, state::State};
+use crate::{Error, Event, state::NodeState};
 
-pub(crate) enum Item {
+pub(crate) enum QueueItem {
     Delivery(Delivery),
     Task(Task),
     Notice(Event),
     /// Its session has dropped this pattern.
-    Narrowed(BTreeSet<Pattern>),
+    PatternsDropped(BTreeSet<Pattern>),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Standing {
+enum SubscriptionStatus {
     #[default]
     Joining,
     InForce,
-    /// It was turned away, since its tree has this many that must be known by name.
-    Crowded(usize),
+    /// It was rejected, because its tree has this many triggers, workers and responders
+    /// (`max_named`).
+    OverLimit(usize),
     /// Its session has dropped it.
     Closed,
 }
 
 #[derive(Default)]
-struct Queue {
-    items: VecDeque<Item>,
-    standing: Standing,
+struct SubscriptionQueue {
+    items: VecDeque<QueueItem>,
+    status: SubscriptionStatus,
     has_tasks: bool,
     /// The last edit that is in force.
     revision: Option<Revision>,
-    /// What it holds in its session, if it has one.
-    held: Vec<(u64, Pattern)>,
+    /// Its patterns with the id of its session, if it belongs to one.
+    session_patterns: Vec<(u64, Pattern)>,
     waker: Option<Waker>,
 }
 
-impl Queue {
+impl SubscriptionQueue {
     fn wake(&mut self) {
         if let Some(waker) = self.waker.take() {
             waker.wake();
@@ -57,46 +59,50 @@ impl Queue {
 
 /// What waits for each of a node's subscriptions.
 #[derive(Default)]
-pub(crate) struct Subscriptions {
-    queues: HashMap<SubscriptionId, Queue>,
-    /// Those in the middle of a delivery, each with the flag that it raises on taking a message.
+pub(crate) struct SubscriptionQueues {
+    queues: HashMap<SubscriptionId, SubscriptionQueue>,
+    /// The subscriptions in the middle of a delivery, each with the flag that it sets on taking a
+    /// message.
     pub(crate) reading: HashMap<SubscriptionId, Arc<AtomicBool>>,
     /// The patterns of each session.
     pub(crate) sessions: HashMap<u64, BTreeMap<Pattern, SubscriptionId>>,
     ended: bool,
 }
 
-impl Subscriptions {
+impl SubscriptionQueues {
     pub(crate) fn insert(&mut self, id: SubscriptionId, session: u64, patterns: &[Pattern]) {
-        let mut queue = Queue::default();
+        let mut queue = SubscriptionQueue::default();
         if let Some(held) = self.sessions.get_mut(&session) {
             held.extend(patterns.iter().map(|pattern| (pattern.clone(), id)));
-            queue.held.extend(patterns.iter().map(|pattern| (session, pattern.clone())));
+            queue
+                .session_patterns
+                .extend(patterns.iter().map(|pattern| (session, pattern.clone())));
         }
         self.queues.insert(id, queue);
     }
 
     pub(crate) fn confirm(&mut self, id: SubscriptionId) {
-        self.decide(id, Standing::InForce);
+        self.finish_joining(id, SubscriptionStatus::InForce);
     }
 
-    pub(crate) fn turn_away(&mut self, id: SubscriptionId, limit: usize) {
-        self.decide(id, Standing::Crowded(limit));
+    pub(crate) fn reject(&mut self, id: SubscriptionId, limit: usize) {
+        self.finish_joining(id, SubscriptionStatus::OverLimit(limit));
     }
 
-    fn decide(&mut self, id: SubscriptionId, standing: Standing) {
-        if let Some(queue) = self.queues.get_mut(&id).filter(|it| it.standing == Standing::Joining)
+    fn finish_joining(&mut self, id: SubscriptionId, status: SubscriptionStatus) {
+        if let Some(queue) =
+            self.queues.get_mut(&id).filter(|it| it.status == SubscriptionStatus::Joining)
         {
-            queue.standing = standing;
+            queue.status = status;
             queue.wake();
         }
     }
 
-    pub(crate) fn push(&mut self, id: SubscriptionId, item: Item) {
+    pub(crate) fn push(&mut self, id: SubscriptionId, item: QueueItem) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         match (queue.items.back(), item) {
             // Notices take no credit, so a flapping link must not pile them up unread.
-            (Some(Item::Notice(Event::Attached)), Item::Notice(Event::Detached)) => {
+            (Some(QueueItem::Notice(Event::Attached)), QueueItem::Notice(Event::Detached)) => {
                 queue.items.pop_back();
             }
             (_, item) => queue.items.push_back(item),
@@ -111,7 +117,7 @@ impl Subscriptions {
         }
     }
 
-    pub(crate) fn reach(&mut self, id: SubscriptionId, revision: Revision) {
+    pub(crate) fn set_revision(&mut self, id: SubscriptionId, revision: Revision) {
         if let Some(queue) = self.queues.get_mut(&id) {
             queue.revision = Some(revision);
         }
@@ -133,7 +139,7 @@ impl Subscriptions {
     pub(crate) fn check_live(&self, id: SubscriptionId) -> Result<(), Error> {
         match self.queues.get(&id) {
             _ if self.ended => Err(Error::ShutDown),
-            Some(queue) if queue.standing != Standing::Closed => Ok(()),
+            Some(queue) if queue.status != SubscriptionStatus::Closed => Ok(()),
             _ => Err(Error::Unsubscribed),
         }
     }
@@ -146,7 +152,7 @@ impl Subscriptions {
     /// Ends every subscription after what it has queued.
     pub(crate) fn end(&mut self) {
         self.ended = true;
-        self.queues.values_mut().for_each(Queue::wake);
+        self.queues.values_mut().for_each(SubscriptionQueue::wake);
     }
 
     pub(crate) fn poll_in_force(
@@ -157,12 +163,12 @@ impl Subscriptions {
         let Some(queue) = self.queues.get_mut(&id) else {
             return Poll::Ready(Err(Error::ShutDown));
         };
-        Poll::Ready(match queue.standing {
-            Standing::InForce => Ok(()),
-            Standing::Crowded(limit) => Err(Error::TooManyNamed { limit }),
-            Standing::Closed => Err(Error::Unsubscribed),
-            Standing::Joining if self.ended => Err(Error::ShutDown),
-            Standing::Joining => {
+        Poll::Ready(match queue.status {
+            SubscriptionStatus::InForce => Ok(()),
+            SubscriptionStatus::OverLimit(limit) => Err(Error::TooManyNamed { limit }),
+            SubscriptionStatus::Closed => Err(Error::Unsubscribed),
+            SubscriptionStatus::Joining if self.ended => Err(Error::ShutDown),
+            SubscriptionStatus::Joining => {
                 queue.waker = Some(cx.waker().clone());
                 return Poll::Pending;
             }
@@ -170,17 +176,17 @@ impl Subscriptions {
     }
 }
 
-impl State {
+impl NodeState {
     pub(crate) fn poll_item(
         &mut self,
         id: SubscriptionId,
         waker: Option<&Waker>,
-    ) -> Poll<Option<Item>> {
+    ) -> Poll<Option<QueueItem>> {
         loop {
-            let Subscriptions { queues, ended, .. } = &mut self.subscriptions;
+            let SubscriptionQueues { queues, ended, .. } = &mut self.subscriptions;
             let Some(queue) = queues.get_mut(&id) else { return Poll::Ready(None) };
             let item = queue.items.pop_front();
-            if item.is_some() || *ended || queue.standing == Standing::Closed {
+            if item.is_some() || *ended || queue.status == SubscriptionStatus::Closed {
                 return Poll::Ready(item);
             }
             if !std::mem::take(&mut queue.has_tasks) {
@@ -191,7 +197,7 @@ impl State {
             }
             if let Some(task) = self.input(|engine, now| engine.take_task(now, id)).flatten() {
                 self.subscriptions.announce_tasks(id);
-                return Poll::Ready(Some(Item::Task(task)));
+                return Poll::Ready(Some(QueueItem::Task(task)));
             }
         }
     }
@@ -200,16 +206,17 @@ impl State {
     pub(crate) fn unsubscribe(&mut self, id: SubscriptionId) {
         let Some(queue) = self.subscriptions.queues.remove(&id) else { return };
         self.subscriptions.reading.remove(&id);
-        for (session, pattern) in queue.held {
+        for (session, pattern) in queue.session_patterns {
             self.subscriptions.sessions.get_mut(&session).map(|held| held.remove(&pattern));
         }
-        if queue.standing != Standing::Closed {
+        if queue.status != SubscriptionStatus::Closed {
             self.input(|engine, now| engine.unsubscribe(now, id));
         }
     }
 
-    /// Takes patterns from the subscriptions that have them in a session, and ends each with its last.
-    /// Returns how many were held. A subscription is changed once, as that costs as much as all its patterns.
+    /// Takes patterns from the subscriptions that have them in a session, and ends each
+    /// subscription that has none left. Returns how many patterns were removed. Each subscription
+    /// is changed only once, because a change costs time in proportion to all its patterns.
     pub(crate) fn drop_patterns(&mut self, session: u64, patterns: Vec<Pattern>) -> usize {
         let Some(held) = self.subscriptions.sessions.get_mut(&session) else { return 0 };
         let mut dropped = BTreeMap::<_, BTreeSet<_>>::new();
@@ -219,13 +226,13 @@ impl State {
         let count = dropped.values().map(BTreeSet::len).sum();
         for (id, patterns) in dropped {
             let Some(queue) = self.subscriptions.queues.get_mut(&id) else { continue };
-            queue.held.retain(|(_, held)| !patterns.contains(held));
+            queue.session_patterns.retain(|(_, held)| !patterns.contains(held));
             queue.wake();
-            if queue.held.is_empty() {
-                queue.standing = Standing::Closed;
+            if queue.session_patterns.is_empty() {
+                queue.status = SubscriptionStatus::Closed;
                 self.input(|engine, now| engine.unsubscribe(now, id));
             } else {
-                queue.items.push_front(Item::Narrowed(patterns.clone()));
+                queue.items.push_front(QueueItem::PatternsDropped(patterns.clone()));
                 self.input(|engine, now| engine.drop_patterns(now, id, &patterns));
             }
         }

@@ -11,14 +11,14 @@ use std::{
 
 use futures_core::Stream;
 use rootcast_clock::Sleep;
-use rootcast_engine::{Answer, Post, Reach, Topic};
+use rootcast_engine::{OutgoingMessage, RequestMode, RequestResult, Topic};
 
 use crate::{
     Content, Error, Node, NodeId, Publishable,
-    calls::{Call, News},
+    open_requests::{RequestEvent, RequestHandle},
     publishable::Outgoing,
     publishing::Submission,
-    state::State,
+    state::NodeState,
 };
 
 const NO_REPLY: &str = "a reply; a responder may have acted on the request";
@@ -90,8 +90,8 @@ impl Node {
     ) -> Result<Reply, Error> {
         let timer = self.0.shared.timer(timeout);
         let answer = async {
-            let mut call = self.ask(topic, content.outgoing(), Reach::One).await?;
-            poll_fn(|cx| call.poll(cx)).await.map_or(Err(Error::ShutDown), outcome)
+            let mut request_handle = self.ask(topic, content.outgoing(), RequestMode::One).await?;
+            poll_fn(|cx| request_handle.poll(cx)).await.map_or(Err(Error::ShutDown), into_reply)
         };
         tokio::select! {
             biased;
@@ -113,17 +113,22 @@ impl Node {
         let mut timer = self.0.shared.timer(timeout);
         tokio::select! {
             biased;
-            call = self.ask(topic, content.outgoing(), Reach::All) => {
-                Ok(Replies { call: call?, timer, timeout })
+            request_handle = self.ask(topic, content.outgoing(), RequestMode::All) => {
+                Ok(Replies { request_handle: request_handle?, timer, timeout })
             }
             () = &mut timer => Err(Error::timeout(timeout, NOT_SENT)),
         }
     }
 
-    async fn ask(&self, topic: &str, outgoing: Outgoing<'_>, reach: Reach) -> Result<Call, Error> {
-        let accept = |state: &mut State, topic: Topic, post: Post<'_>| {
-            let id = state.request(|engine, now| engine.request(now, topic, post, reach))?;
-            Ok(Call::new(&self.0.shared, state, id))
+    async fn ask(
+        &self,
+        topic: &str,
+        outgoing: Outgoing<'_>,
+        mode: RequestMode,
+    ) -> Result<RequestHandle, Error> {
+        let accept = |state: &mut NodeState, topic: Topic, message: OutgoingMessage<'_>| {
+            let id = state.request(|engine, now| engine.request(now, topic, message, mode))?;
+            Ok(RequestHandle::new(&self.0.shared, state, id))
         };
         self.submit(Submission { topic, outgoing, session: 0, is_request: true }, accept).await
     }
@@ -132,11 +137,11 @@ impl Node {
 /// The answers to [`Node::request_all`]: a reply or an error from each responder, as they come.
 ///
 /// It ends when all have answered or are lost. [`Error::NoResponder`], [`Error::Timeout`] or
-/// [`Error::ShutDown`] is its last item, if it comes to that; after the last two, responders that
-/// have not answered may have acted. Dropping it withdraws the request.
+/// [`Error::ShutDown`] is its last item, if it occurs; after the last two, responders that have not
+/// answered may have acted. Dropping it withdraws the request.
 #[must_use = "dropping it withdraws the request"]
 pub struct Replies {
-    call: Call,
+    request_handle: RequestHandle,
     timer: Sleep,
     timeout: Duration,
 }
@@ -154,11 +159,11 @@ impl Stream for Replies {
     type Item = Result<Reply, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if let Poll::Ready(news) = self.call.poll(cx) {
-            return Poll::Ready(news.map(outcome));
+        if let Poll::Ready(event) = self.request_handle.poll(cx) {
+            return Poll::Ready(event.map(into_reply));
         }
         ready!(Pin::new(&mut self.timer).poll(cx));
-        self.call.cancel();
+        self.request_handle.cancel();
         Poll::Ready(Some(Err(Error::timeout(self.timeout, NOT_ALL_REPLIES))))
     }
 }
@@ -169,20 +174,20 @@ impl fmt::Debug for Replies {
     }
 }
 
-fn outcome(news: Result<News, Error>) -> Result<Reply, Error> {
-    let News::Answer(answer) = news? else { unreachable!("only a census is counted") };
+fn into_reply(event: Result<RequestEvent, Error>) -> Result<Reply, Error> {
+    let RequestEvent::Answer(answer) = event? else { unreachable!("a request gets no census") };
     Err(match answer {
-        Answer::Reply { from, envelope, payload } => {
+        RequestResult::Reply { from, envelope, payload } => {
             return Ok(Reply {
                 responder: NodeId(from),
                 content: Content::decode(&envelope, payload),
             });
         }
-        Answer::Failed { from, causes } => {
+        RequestResult::Failed { from, causes } => {
             Error::ResponderFailed { responder: NodeId(from), causes }
         }
-        Answer::Lost { from } => Error::ResponderLost { responder: NodeId(from) },
-        Answer::Nobody => Error::NoResponder,
-        Answer::Several { count } => Error::SeveralResponders { count },
+        RequestResult::Lost { from } => Error::ResponderLost { responder: NodeId(from) },
+        RequestResult::NoResponders => Error::NoResponder,
+        RequestResult::SeveralResponders { count } => Error::SeveralResponders { count },
     })
 }

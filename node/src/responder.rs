@@ -9,16 +9,16 @@ use std::{
 };
 
 use futures_core::Stream;
-use rootcast_engine::{Post, Response};
+use rootcast_engine::{OutgoingMessage, TaskResponse};
 
 use crate::{
     BoxError, Error, Event, Filter, Handler, Interest, Message, Node, Publishable, Subscription,
-    claim::Claim,
-    guard::{guarded, guarded_future},
-    interest::Purpose,
+    interest::InterestPurpose,
+    panics::{catch_panic, catch_panic_async},
+    response_handle::ResponseHandle,
 };
 
-/// How many causes of an error travel. A chain may even be a loop.
+/// How many causes of an error are sent. A chain may even be a loop.
 const MAX_CAUSES: usize = 16;
 
 impl Node {
@@ -27,7 +27,7 @@ impl Node {
     ///
     /// Cancel-safe: a cancelled call leaves no responder.
     pub async fn responder(&self, interest: impl Into<Interest>) -> Result<Responder, Error> {
-        Subscription::open(self, interest.into(), Purpose::Respond).await.map(Responder)
+        Subscription::open(self, interest.into(), InterestPurpose::Respond).await.map(Responder)
     }
 }
 
@@ -60,7 +60,7 @@ impl Responder {
     }
 
     /// Has `handler` answer each request, at most `concurrency` at a time, in tasks of their own on
-    /// the node's runtime. Its error or its panic reaches the asker as [`Error::ResponderFailed`].
+    /// the node's runtime. Its error or its panic reaches the caller as [`Error::ResponderFailed`].
     pub fn handle<R, F, H>(self, concurrency: usize, mut handler: H) -> Handler
     where
         H: FnMut(Message) -> F + Send + 'static,
@@ -68,10 +68,10 @@ impl Responder {
         R: Publishable,
     {
         Handler::spawn(self.0.shared.runtime.clone(), self, concurrency, move |request| {
-            let call = guarded("a handler", || handler(request.message.clone()));
+            let call = catch_panic("a handler", || handler(request.message.clone()));
             async move {
-                let outcome = guarded_future("a handler", call).await;
-                guarded("a handler's answer", || match outcome {
+                let outcome = catch_panic_async("a handler", call).await;
+                catch_panic("a handler's answer", || match outcome {
                     Some(Ok(reply)) => drop(request.reply(reply)),
                     Some(Err(error)) => request.fail(error),
                     None => request.fail("the handler panicked"),
@@ -85,7 +85,8 @@ impl Stream for Responder {
     type Item = Request;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Request>> {
-        // Word of gaps and of being out of touch is for the asker to get, as an error.
+        // Gap and detach events are skipped. It is the caller that learns of such trouble, as an
+        // error.
         while let Some(event) = ready!(Pin::new(&mut self.0).poll_next(cx)) {
             if let Some(request) = Request::new(event) {
                 return Poll::Ready(Some(request));
@@ -104,41 +105,45 @@ impl fmt::Debug for Responder {
 }
 
 /// A request that waits for its answer. It dereferences to its [`Message`], whose publisher is the
-/// asker.
+/// caller.
 ///
-/// If it is dropped unanswered it goes to another of its queue group, or the asker gets
+/// If it is dropped unanswered it goes to another of its queue group, or the caller gets
 /// [`Error::ResponderLost`].
 #[derive(Debug)]
-#[must_use = "the asker waits for `reply` or `fail`"]
+#[must_use = "the caller waits for `reply` or `fail`"]
 pub struct Request {
     message: Message,
-    claim: Claim,
+    response_handle: ResponseHandle,
 }
 
 impl Request {
     fn new(event: Event) -> Option<Self> {
         let Event::Message(message) = event else { return None };
-        Some(Self { claim: message.claim.clone()?, message })
+        Some(Self { response_handle: message.response_handle.clone()?, message })
     }
 
-    /// Answers it. This never waits, and does not tell whether the asker is still there. If the reply
-    /// is past a limit, the asker gets that error too.
+    /// Answers the request. This never waits, and does not tell whether the caller is still there.
+    /// If the reply is past a limit, the caller gets that error too.
     pub fn reply(self, content: impl Publishable) -> Result<(), Error> {
         let outgoing = content.outgoing();
         let sent = outgoing.encode_envelope(0).and_then(|envelope| {
             let (envelope, payload) = (envelope.as_deref().unwrap_or(&[]), outgoing.payload());
-            self.claim.respond(Response::Reply(Post { envelope, payload, screening: None }))
+            self.response_handle.respond(TaskResponse::Reply(OutgoingMessage {
+                envelope,
+                payload,
+                verdicts: None,
+            }))
         });
         sent.inspect_err(|error| self.fail(format!("the reply could not be sent: {error}")))
     }
 
-    /// Answers it with an error, which the asker gets with its chain of causes.
+    /// Answers it with an error, which the caller gets with its chain of causes.
     pub fn fail(self, error: impl Into<BoxError>) {
         let error = error.into();
         let chain =
             std::iter::successors(Some(&*error as &dyn std::error::Error), |it| it.source());
         let causes = Vec::from_iter(chain.take(MAX_CAUSES).map(ToString::to_string));
-        self.claim.settle(Response::Failed(&causes));
+        self.response_handle.respond_or_ignore(TaskResponse::Failed(&causes));
     }
 }
 
@@ -153,6 +158,6 @@ impl Deref for Request {
 impl Drop for Request {
     /// A clone of its message may live on, and cannot answer.
     fn drop(&mut self) {
-        self.claim.settle(Response::Dropped);
+        self.response_handle.respond_or_ignore(TaskResponse::Dropped);
     }
 }

@@ -96,8 +96,8 @@ impl FromStr for Secret {
         // The library's own error would quote a character.
         blake3::Hash::from_hex(text).map(Self).map_err(|_| {
             ParseSecretError(match text.chars().position(|digit| !digit.is_ascii_hexdigit()) {
-                Some(index) => Flaw::Character(index + 1),
-                None => Flaw::Length(text.len()),
+                Some(index) => SecretFormatError::Character(index + 1),
+                None => SecretFormatError::Length(text.len()),
             })
         })
     }
@@ -106,10 +106,10 @@ impl FromStr for Secret {
 /// The text is not a [`Secret`]. The error does not repeat any of it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a secret is 64 hexadecimal digits, as `rootcast secret` prints, but {0}")]
-pub struct ParseSecretError(Flaw);
+pub struct ParseSecretError(SecretFormatError);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Flaw {
+enum SecretFormatError {
     #[error("character {0} is not one")]
     Character(usize),
     #[error("this has {0}")]

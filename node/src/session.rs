@@ -10,7 +10,7 @@ use rootcast_engine::{Pattern, SubscriptionId};
 
 use crate::{
     Error, Interest, Node, PendingReceipt, Publishable, Subscription,
-    interest::Purpose,
+    interest::InterestPurpose,
     publishing::{Submission, publish},
 };
 
@@ -58,7 +58,7 @@ impl Session {
     ///
     /// Cancel-safe: a cancelled call leaves no subscription.
     pub async fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
-        let purpose = Purpose::Subscribe { session: self.id };
+        let purpose = InterestPurpose::Subscribe { session: self.id };
         Subscription::open(&self.node, interest.into(), purpose).await
     }
 

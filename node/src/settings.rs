@@ -1,4 +1,4 @@
-//! A node's times and limits. The engine has the list of them, and this is its public face.
+//! A node's times and limits. The engine defines them, and this is their public wrapper.
 
 use std::{fmt, time::Duration};
 
@@ -57,13 +57,14 @@ impl Settings {
         self.0.max_payload
     }
 
-    /// The longest that a silent peer goes undoomed: `heartbeat + max_resend_timeout * max_tries`.
+    /// The longest time until a silent peer is doomed: `heartbeat + max_resend_timeout *
+    /// max_tries`.
     pub fn doom_time(&self) -> Duration {
         self.0.doom_time()
     }
 
-    /// About how long a silent peer goes unkilled:
-    /// `heartbeat + max_resend_timeout * max_tries * fatal_lost_messages`.
+    /// The approximate time until a silent peer is killed: `heartbeat + max_resend_timeout *
+    /// max_tries * fatal_lost_messages`.
     pub fn kill_time(&self) -> Duration {
         self.0.kill_time()
     }

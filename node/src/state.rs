@@ -17,14 +17,14 @@ use tokio::{runtime::Handle, sync::Notify};
 
 use crate::{
     Error, Latency,
-    calls::Calls,
-    direct::Inbox,
+    direct::DirectInbox,
     inspection::Inquiries,
-    ledger::Ledger,
-    net::Receiver,
-    node::Realm,
-    peer_events::Listeners,
-    queues::Subscriptions,
+    net::FrameHandler,
+    node::TopicNamespace,
+    open_requests::OpenRequests,
+    peer_events::PeerListeners,
+    pending_receipts::PendingReceipts,
+    queues::SubscriptionQueues,
     topic::{parse_reserved, parse_topic},
 };
 
@@ -50,7 +50,7 @@ impl Clock {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum NodePhase {
     Joining,
     Running,
     Leaving,
@@ -58,7 +58,7 @@ pub(crate) enum Phase {
     Aborted,
 }
 
-impl Phase {
+impl NodePhase {
     pub(crate) fn is_over(self) -> bool {
         matches!(self, Self::Left | Self::Aborted)
     }
@@ -66,40 +66,41 @@ impl Phase {
 
 /// What a node's handles, connections and driver share. It holds no socket, so a handle that
 /// outlives the node keeps no port bound.
-pub(crate) struct Shared {
-    state: Mutex<State>,
-    /// Rung when a call that had to wait, for the join, for room or for word from a tree, should
-    /// look again.
+pub(crate) struct SharedNode {
+    state: Mutex<NodeState>,
+    /// Notified when a waiting call should check again. Calls wait for the join, for room, or for a
+    /// tree's aggregated interest.
     pub(crate) changed: Notify,
     pub(crate) settings: engine::Settings,
     /// Where handlers and timers run, whichever thread asks for them.
     pub(crate) runtime: Handle,
 }
 
-pub(crate) struct State {
+pub(crate) struct NodeState {
     pub(crate) engine: Engine,
     pub(crate) clock: Clock,
-    pub(crate) phase: Phase,
+    pub(crate) phase: NodePhase,
     /// Where peers are told to dial a member.
     pub(crate) advertised: Option<SocketAddr>,
-    /// Whether that was given and has yet to be dialled. Until then frames are dropped, since an
-    /// answer to a member that calls on this one would pass the address on to the ring.
+    /// Whether the advertised address was configured and no seed has dialled it back yet. Until
+    /// then frames are dropped, since an answer to a member that dials this one would pass the
+    /// address on to the ring.
     pub(crate) is_address_unchecked: bool,
-    pub(crate) subscriptions: Subscriptions,
-    pub(crate) calls: Calls,
-    pub(crate) inbox: Inbox,
+    pub(crate) subscriptions: SubscriptionQueues,
+    pub(crate) open_requests: OpenRequests,
+    pub(crate) inbox: DirectInbox,
     pub(crate) inquiries: Inquiries,
-    pub(crate) ledger: Ledger,
-    pub(crate) listeners: Listeners,
+    pub(crate) pending_receipts: PendingReceipts,
+    pub(crate) listeners: PeerListeners,
     pub(crate) receipt_latency: Latency,
     /// Whether the driver has been woken since it last drained the engine.
     pub(crate) driver_woken: bool,
     pub(crate) wake_driver: Arc<Notify>,
-    /// Spares a run of publishes on one topic from checking and allocating it each time.
+    /// A cache, so that repeated publishes on one topic do not validate and allocate it each time.
     last_topic: Option<Topic>,
 }
 
-impl Shared {
+impl SharedNode {
     /// `engine` was made at [`Time::ZERO`], on the current runtime.
     pub(crate) fn new(
         engine: Engine,
@@ -107,18 +108,18 @@ impl Shared {
         is_address_unchecked: bool,
     ) -> Self {
         let settings = engine.settings().clone();
-        let state = State {
+        let state = NodeState {
             engine,
             clock: Clock(Instant::now()),
-            phase: Phase::Joining,
+            phase: NodePhase::Joining,
             advertised,
             is_address_unchecked,
-            subscriptions: Subscriptions::default(),
-            calls: Calls::default(),
-            inbox: Inbox::default(),
+            subscriptions: SubscriptionQueues::default(),
+            open_requests: OpenRequests::default(),
+            inbox: DirectInbox::default(),
             inquiries: Inquiries::default(),
-            ledger: Ledger::default(),
-            listeners: Listeners::default(),
+            pending_receipts: PendingReceipts::default(),
+            listeners: PeerListeners::default(),
             receipt_latency: Latency::new(),
             driver_woken: false,
             wake_driver: Arc::default(),
@@ -137,18 +138,18 @@ impl Shared {
         rootcast_clock::sleep(duration)
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, NodeState> {
         lock(&self.state)
     }
 
     /// Runs `attempt` under the lock, and again at each change until it gives an answer.
-    pub(crate) async fn until<T>(&self, mut attempt: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub(crate) async fn until<T>(&self, mut attempt: impl FnMut(&mut NodeState) -> Option<T>) -> T {
         loop {
             let changed = {
                 let mut state = self.lock();
                 match attempt(&mut state) {
                     Some(answer) => return answer,
-                    // Made under the lock, so that no change slips in unnoticed.
+                    // Created under the lock, so that no notification is missed.
                     None => self.changed.notified(),
                 }
             };
@@ -157,32 +158,32 @@ impl Shared {
     }
 
     /// Begins an orderly leave, unless one has begun.
-    pub(crate) fn leave(&self, patience: Duration) {
+    pub(crate) fn leave(&self, timeout: Duration) {
         let mut state = self.lock();
-        if state.phase == Phase::Running {
-            state.phase = Phase::Leaving;
-            state.input(|engine, now| engine.leave(now, patience));
+        if state.phase == NodePhase::Running {
+            state.phase = NodePhase::Leaving;
+            state.input(|engine, now| engine.leave(now, timeout));
             self.changed.notify_waiters();
         }
     }
 
-    /// Releases everything that waits on the node. The first `phase` given stands.
-    pub(crate) fn stop(&self, phase: Phase) {
+    /// Releases everything that waits on the node. Only the first call has an effect.
+    pub(crate) fn stop(&self, phase: NodePhase) {
         let mut state = self.lock();
         if !state.phase.is_over() {
             state.phase = phase;
             state.subscriptions.end();
-            state.calls.end();
+            state.open_requests.end();
             state.inbox.end();
             state.inquiries.end();
             state.listeners.end();
-            state.ledger.abandon();
+            state.pending_receipts.abandon();
             self.changed.notify_waiters();
         }
     }
 }
 
-impl State {
+impl NodeState {
     /// Gives the engine an input and wakes the driver. `None` means that the node has stopped.
     pub(crate) fn input<T>(&mut self, call: impl FnOnce(&mut Engine, Time) -> T) -> Option<T> {
         if self.phase.is_over() {
@@ -201,14 +202,14 @@ impl State {
         call: impl FnOnce(&mut Engine, Time) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         match self.phase {
-            Phase::Running => self.input(call).unwrap_or(Err(Refusal::Leaving)),
+            NodePhase::Running => self.input(call).unwrap_or(Err(Refusal::Leaving)),
             _ => Err(Refusal::Leaving),
         }
     }
 
-    pub(crate) fn topic(&mut self, text: &str, realm: Realm) -> Result<Topic, Error> {
+    pub(crate) fn topic(&mut self, text: &str, namespace: TopicNamespace) -> Result<Topic, Error> {
         match &self.last_topic {
-            _ if realm == Realm::Reserved => parse_reserved(text),
+            _ if namespace == TopicNamespace::Reserved => parse_reserved(text),
             Some(topic) if topic.as_str() == text => Ok(topic.clone()),
             _ => Ok(self.last_topic.insert(parse_topic(text, self.engine.settings())?).clone()),
         }
@@ -219,7 +220,7 @@ impl State {
     }
 }
 
-impl Receiver for Shared {
+impl FrameHandler for SharedNode {
     type Error = FrameError;
 
     fn receive(
@@ -238,7 +239,7 @@ impl Receiver for Shared {
         state.input(handle).unwrap_or(Ok(()))
     }
 
-    fn settle_address(&self, own: SocketAddr) {
+    fn set_own_address(&self, own: SocketAddr) {
         let mut state = self.lock();
         (state.advertised, state.is_address_unchecked) = (Some(own), false);
         state.engine.set_address(own);

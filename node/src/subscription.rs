@@ -16,17 +16,18 @@ use std::{
 use bytes::Bytes;
 use futures_core::Stream;
 use rootcast_engine::{
-    Delivery, Order, Pattern, Record, Response, Role, Scope, Selection, SubscriptionId, Task,
+    DeliveredMessage, Delivery, Pattern, Role, Scope, Selection, SubscribeOptions, SubscriptionId,
+    Task, TaskResponse,
 };
 use tokio::task::coop;
 
 use crate::{
     Content, Error, Event, Filter, Handler, Interest, Message, MessageId, Node,
-    claim::Claim,
-    guard::{guarded, guarded_future},
-    interest::{Plan, Purpose},
-    queues::Item,
-    state::Shared,
+    interest::{CheckedInterest, InterestPurpose},
+    panics::{catch_panic, catch_panic_async},
+    queues::QueueItem,
+    response_handle::ResponseHandle,
+    state::SharedNode,
 };
 
 /// How many messages a subscription's own filter may reject before other tasks get their turn.
@@ -39,7 +40,7 @@ const REJECTIONS_IN_A_ROW: usize = 64;
 /// [`Gap`](crate::Gap). With [`Interest::never_slow`] they do not wait at all.
 #[must_use = "dropping a subscription unsubscribes"]
 pub struct Subscription {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) shared: Arc<SharedNode>,
     id: SubscriptionId,
     selection: Selection,
     filter: Filter,
@@ -47,7 +48,7 @@ pub struct Subscription {
     is_opaque: bool,
     is_responder: bool,
     /// The delivery being read.
-    in_hand: Option<Delivery>,
+    current_delivery: Option<Delivery>,
     progressed: Arc<AtomicBool>,
 }
 
@@ -56,40 +57,47 @@ impl Subscription {
     pub(crate) async fn open(
         node: &Node,
         interest: Interest,
-        purpose: Purpose,
+        purpose: InterestPurpose,
     ) -> Result<Self, Error> {
         let shared = &node.0.shared;
-        let Plan { patterns, terms, role, since, session, never_slows } =
-            interest.plan(purpose, node.1, &shared.settings, Some(&node.0.registry))?;
+        let CheckedInterest { patterns, definition, role, since, session, never_slows } =
+            interest.validate(purpose, node.1, &shared.settings, Some(&node.0.registry))?;
         let is_responder = matches!(role, Role::Responder { .. });
-        let order = Order { tests: terms.tests()?, role, since, session, never_slows };
+        let options = SubscribeOptions {
+            predicates: definition.predicates()?,
+            role,
+            since,
+            session,
+            never_slows,
+        };
         let selection = Selection::from_iter(patterns.iter().cloned());
-        let seat = shared.until(|state| {
+        let address = shared.until(|state| {
             if let Some(held) = state.subscriptions.sessions.get(&session)
                 && let Some(pattern) = crate::session::repeated(held, &patterns)
             {
                 return Some(Err(Error::AlreadySubscribed { pattern: pattern.as_str().into() }));
             }
-            let (selection, order) = (selection.clone(), order.clone());
-            let answer = state.request(|engine, now| engine.subscribe_with(now, selection, order));
+            let (selection, options) = (selection.clone(), options.clone());
+            let answer =
+                state.request(|engine, now| engine.subscribe_with(now, selection, options));
             Error::unless_full(answer.map(|id| {
                 state.subscriptions.insert(id, session, &patterns);
-                state.engine.seat(id)
+                state.engine.subscription_address(id)
             }))
         });
-        let seat = seat.await?;
-        let filter = Filter::new(shared.clone(), seat, terms);
+        let address = address.await?;
+        let filter = Filter::new(shared.clone(), address, definition);
         let subscription = Self {
             shared: shared.clone(),
-            id: seat.subscription,
+            id: address.subscription,
             selection,
             is_opaque: filter.is_opaque(),
             filter,
             is_responder,
-            in_hand: None,
+            current_delivery: None,
             progressed: Arc::default(),
         };
-        poll_fn(|cx| shared.lock().subscriptions.poll_in_force(seat.subscription, cx)).await?;
+        poll_fn(|cx| shared.lock().subscriptions.poll_in_force(address.subscription, cx)).await?;
         Ok(subscription)
     }
 
@@ -132,8 +140,8 @@ impl Subscription {
         }
     }
 
-    /// Has `handler` called with each event, at most `concurrency` at a time, in tasks of their own
-    /// on the node's runtime. With a concurrency of 1 (or 0) events are handled in order.
+    /// Calls `handler` with each event, at most `concurrency` at a time, in tasks of their own on
+    /// the node's runtime. With a concurrency of 1 (or 0) events are handled in order.
     ///
     /// A message of a queue group is confirmed when its call returns. If that panics it goes to
     /// another worker; either way the handler goes on.
@@ -160,56 +168,57 @@ impl Subscription {
         F: Future<Output = ()> + Send + 'static,
     {
         Handler::spawn(self.shared.runtime.clone(), self, concurrency, move |event| {
-            let claim = match &event {
-                Event::Message(message) => message.claim.clone(),
+            let response_handle = match &event {
+                Event::Message(message) => message.response_handle.clone(),
                 _ => None,
             };
-            let call = guarded("a handler", || handler(event));
+            let call = catch_panic("a handler", || handler(event));
             async move {
-                match (claim, guarded_future("a handler", call).await) {
-                    (Some(claim), Some(())) => claim.confirm(),
-                    (Some(claim), None) => claim.hand_back(),
+                match (response_handle, catch_panic_async("a handler", call).await) {
+                    (Some(response_handle), Some(())) => response_handle.confirm(),
+                    (Some(response_handle), None) => response_handle.hand_back(),
                     (None, _) => {}
                 }
             }
         })
     }
 
-    /// Most messages are in the middle of a delivery. For those, each move of one shows in a profile.
+    /// The fast path is for a message in the middle of a delivery, as most are. On that path, each
+    /// move of a `Message` shows in a profile.
     #[inline]
     fn poll_event(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
-        match &mut self.in_hand {
+        match &mut self.current_delivery {
             Some(delivery) if delivery.len() > 1 && !self.is_opaque => {
                 self.progressed.store(true, Relaxed);
                 Poll::Ready(read(delivery).map(|(message, _)| Event::Message(message)))
             }
-            _ => self.poll_further(waker),
+            _ => self.poll_slow_path(waker),
         }
     }
 
     #[inline(never)]
-    fn poll_further(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
+    fn poll_slow_path(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
         let mut rejections = 0;
         loop {
-            let message = match self.in_hand.is_some() {
-                true => self.next_in_hand(),
+            let message = match self.current_delivery.is_some() {
+                true => self.next_from_delivery(),
                 false => {
                     let mut state = self.shared.lock();
                     match ready!(state.poll_item(self.id, waker)) {
-                        Some(Item::Delivery(delivery)) => {
+                        Some(QueueItem::Delivery(delivery)) => {
                             state.subscriptions.reading.insert(self.id, self.progressed.clone());
-                            self.in_hand = Some(delivery);
+                            self.current_delivery = Some(delivery);
                             continue;
                         }
-                        Some(Item::Task(task)) => {
+                        Some(QueueItem::Task(task)) => {
                             drop(state);
-                            self.claim(task)
+                            self.message_from_task(task)
                         }
-                        Some(Item::Narrowed(patterns)) => {
+                        Some(QueueItem::PatternsDropped(patterns)) => {
                             self.selection = self.selection.without(&patterns);
                             continue;
                         }
-                        Some(Item::Notice(event)) => return Poll::Ready(Some(event)),
+                        Some(QueueItem::Notice(event)) => return Poll::Ready(Some(event)),
                         None => return Poll::Ready(None),
                     }
                 }
@@ -226,8 +235,8 @@ impl Subscription {
     }
 
     /// `None` if the filter rejects it.
-    fn next_in_hand(&mut self) -> Option<Message> {
-        let delivery = self.in_hand.as_mut()?;
+    fn next_from_delivery(&mut self) -> Option<Message> {
+        let delivery = self.current_delivery.as_mut()?;
         let read = read(delivery);
         if delivery.len() > 0 {
             self.progressed.store(true, Relaxed);
@@ -235,23 +244,25 @@ impl Subscription {
             let mut state = self.shared.lock();
             state.subscriptions.reading.remove(&self.id);
             state.input(|engine, now| engine.consumed(now, self.id, delivery.cost()));
-            self.in_hand = None;
+            self.current_delivery = None;
         }
         let (message, envelope) = read?;
         (!self.is_opaque || self.filter.admits(&message, &envelope)).then_some(message)
     }
 
     /// `None` if the filter rejects it.
-    fn claim(&self, task: Task) -> Option<Message> {
-        let Task { ticket, id, topic, pattern, envelope, payload, is_redelivered } = task;
-        let claim = Claim::new(self.shared.clone(), ticket, is_redelivered, self.is_responder);
+    fn message_from_task(&self, task: Task) -> Option<Message> {
+        let Task { token, id, topic, pattern, envelope, payload, is_redelivered } = task;
+        let response_handle =
+            ResponseHandle::new(self.shared.clone(), token, is_redelivered, self.is_responder);
         let content = Content::decode(&envelope, payload);
-        let mut message = Message { topic, pattern, id: MessageId(id), content, claim: None };
+        let mut message =
+            Message { topic, pattern, id: MessageId(id), content, response_handle: None };
         if self.is_opaque && !self.filter.admits(&message, &envelope) {
-            claim.settle(Response::Declined);
+            response_handle.respond_or_ignore(TaskResponse::Declined);
             return None;
         }
-        message.claim = Some(claim);
+        message.response_handle = Some(response_handle);
         Some(message)
     }
 }
@@ -260,9 +271,12 @@ impl Subscription {
 #[inline(always)]
 fn read(delivery: &mut Delivery) -> Option<(Message, Bytes)> {
     let (topic, pattern) = (delivery.topic().cloned(), delivery.pattern().cloned());
-    let Record { id, envelope, payload } = delivery.next()?;
+    let DeliveredMessage { id, envelope, payload } = delivery.next()?;
     let content = Content::decode(&envelope, payload);
-    Some((Message { topic: topic?, pattern, id: MessageId(id), content, claim: None }, envelope))
+    Some((
+        Message { topic: topic?, pattern, id: MessageId(id), content, response_handle: None },
+        envelope,
+    ))
 }
 
 impl Stream for Subscription {

@@ -47,7 +47,7 @@ impl View {
         view
     }
 
-    /// Its name, which does not travel.
+    /// Its name, which is not sent.
     pub fn name(&self) -> &str {
         &self.name
     }

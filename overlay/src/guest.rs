@@ -1,30 +1,31 @@
-//! A node that only dials out. It hangs off one member, its host, and keeps spares to fail over to.
-//! The ring never hears of it.
+//! A node that only dials out. It attaches to one member, its host, and keeps a list of fallback
+//! peers to fail over to. It is not part of the ring.
 
 use std::collections::VecDeque;
 
 use rootcast_base::{Contact, Rare, Time};
 
-use crate::{Parting, RingMessage, RingOutput, turn::RingTurn};
+use crate::{LinkLoss, RingMessage, RingOutput, context::RingContext};
 
-const MAX_SPARES: usize = 32;
+const MAX_FALLBACK_PEERS: usize = 32;
 
-/// How many spares are asked at once. The first to answer becomes the host.
-const VISITS_PER_ROUND: usize = 6;
+/// How many fallback peers are asked at once. The first to answer becomes the host.
+const HOST_REQUESTS_PER_ROUND: usize = 6;
 
-/// How many spares are woken to pass frames on to a member that does not answer.
-const GO_BETWEENS: usize = 3;
+/// How many fallback peers are connected to, so that they can forward frames to a member that does
+/// not answer.
+const INTERMEDIARIES: usize = 3;
 
 #[derive(Debug)]
 pub(crate) struct Guest {
-    state: State,
-    spares: VecDeque<Contact>,
-    /// Whether it lost a host without a goodbye, so that its trees are orphans.
+    state: GuestState,
+    fallback_peers: VecDeque<Contact>,
+    /// Whether it lost its host without an orderly leave, so that its trees are orphans.
     is_orphan: bool,
 }
 
 #[derive(Debug)]
-enum State {
+enum GuestState {
     Seeking { next_round: Time, rounds: u32 },
     Hosted(Contact),
     Leaving(Option<Contact>),
@@ -32,15 +33,15 @@ enum State {
 
 impl Guest {
     pub fn new(now: Time) -> Self {
-        let state = State::Seeking { next_round: now, rounds: 0 };
-        Self { state, spares: VecDeque::new(), is_orphan: false }
+        let state = GuestState::Seeking { next_round: now, rounds: 0 };
+        Self { state, fallback_peers: VecDeque::new(), is_orphan: false }
     }
 
     pub fn host(&self) -> Option<Contact> {
         match self.state {
-            State::Seeking { .. } => None,
-            State::Hosted(host) => Some(host),
-            State::Leaving(host) => host,
+            GuestState::Seeking { .. } => None,
+            GuestState::Hosted(host) => Some(host),
+            GuestState::Leaving(host) => host,
         }
     }
 
@@ -49,103 +50,120 @@ impl Guest {
     }
 
     /// Asks a member to be the host, if there is none.
-    pub fn visit(&mut self, member: Contact, turn: &mut RingTurn<'_>) {
-        if matches!(self.state, State::Seeking { .. }) && member.is_member() {
-            turn.send(member, RingMessage::Visit { is_orphan: self.is_orphan });
+    pub fn request_host(&mut self, member: Contact, cx: &mut RingContext<'_>) {
+        if matches!(self.state, GuestState::Seeking { .. }) && member.is_member() {
+            cx.send(member, RingMessage::HostRequest { is_orphan: self.is_orphan });
         }
     }
 
-    pub fn handle_message(&mut self, from: Contact, message: RingMessage, turn: &mut RingTurn<'_>) {
+    pub fn handle_message(
+        &mut self,
+        from: Contact,
+        message: RingMessage,
+        cx: &mut RingContext<'_>,
+    ) {
         match message {
-            RingMessage::Spares(spares) if from.is_member() => self.take_spares(from, spares, turn),
-            RingMessage::NoRoom(others) if self.host().is_none() => {
-                turn.output.push(RingOutput::TurnedAway(from));
-                let is_new = |other: &Contact| self.spares.iter().all(|it| it.id != other.id);
-                self.remember(Vec::from_iter(others.into_iter().take(MAX_SPARES).filter(is_new)));
+            RingMessage::FallbackPeers(fallback_peers) if from.is_member() => {
+                self.handle_fallback_peers(from, fallback_peers, cx)
+            }
+            RingMessage::HostFull(others) if self.host().is_none() => {
+                cx.output.push(RingOutput::RefusedBy(from));
+                let is_new =
+                    |other: &Contact| self.fallback_peers.iter().all(|it| it.id != other.id);
+                self.remember(Vec::from_iter(
+                    others.into_iter().take(MAX_FALLBACK_PEERS).filter(is_new),
+                ));
             }
             RingMessage::Leaving | RingMessage::Left { .. } => {
-                self.spares.retain(|spare| spare.id != from.id);
+                self.fallback_peers.retain(|fallback| fallback.id != from.id);
                 if self.is_host(from) {
-                    self.seek(turn);
+                    self.seek(cx);
                 }
             }
-            // Somebody remembers this id as a member's.
-            RingMessage::Greet(_) | RingMessage::Meet(_) | RingMessage::Find(_) => {
-                turn.send(from, RingMessage::Leaving);
+            // The sender remembers this id as a member's.
+            RingMessage::Greet(_) | RingMessage::TableProbe(_) | RingMessage::Find(_) => {
+                cx.send(from, RingMessage::Leaving);
             }
             _ => {}
         }
     }
 
-    fn take_spares(&mut self, from: Contact, spares: Vec<Contact>, turn: &mut RingTurn<'_>) {
-        if matches!(self.state, State::Seeking { .. }) {
-            (self.state, self.is_orphan) = (State::Hosted(from), false);
-            turn.output.push(RingOutput::Changed);
+    fn handle_fallback_peers(
+        &mut self,
+        from: Contact,
+        fallback_peers: Vec<Contact>,
+        cx: &mut RingContext<'_>,
+    ) {
+        if matches!(self.state, GuestState::Seeking { .. }) {
+            (self.state, self.is_orphan) = (GuestState::Hosted(from), false);
+            cx.output.push(RingOutput::Changed);
         }
         if !self.is_host(from) {
-            return turn.send(from, RingMessage::Part);
+            return cx.send(from, RingMessage::ReleaseHost);
         }
-        self.remember(spares.into_iter().take(MAX_SPARES).chain([from]));
+        self.remember(fallback_peers.into_iter().take(MAX_FALLBACK_PEERS).chain([from]));
     }
 
-    fn remember(&mut self, spares: impl IntoIterator<Item = Contact>) {
-        for spare in spares.into_iter().filter(Contact::is_member) {
-            self.spares.retain(|known| known.id != spare.id);
-            self.spares.push_front(spare);
+    fn remember(&mut self, fallback_peers: impl IntoIterator<Item = Contact>) {
+        for fallback in fallback_peers.into_iter().filter(Contact::is_member) {
+            self.fallback_peers.retain(|known| known.id != fallback.id);
+            self.fallback_peers.push_front(fallback);
         }
-        self.spares.truncate(MAX_SPARES);
+        self.fallback_peers.truncate(MAX_FALLBACK_PEERS);
     }
 
-    pub fn handle_break(&mut self, peer: Contact, parting: Parting, turn: &mut RingTurn<'_>) {
+    pub fn handle_break(&mut self, peer: Contact, loss: LinkLoss, cx: &mut RingContext<'_>) {
         if self.is_host(peer) {
-            self.is_orphan = parting == Parting::Doomed;
-            turn.rare.note_if(self.is_orphan, Rare::HostLost);
-            self.seek(turn);
+            self.is_orphan = loss == LinkLoss::Doomed;
+            cx.rare.note_if(self.is_orphan, Rare::HostLost);
+            self.seek(cx);
         }
     }
 
-    pub fn wake_spares(&self, silent: Contact, turn: &mut RingTurn<'_>) {
+    pub fn connect_intermediaries(&self, silent: Contact, cx: &mut RingContext<'_>) {
         let Some(host) = self.host().filter(|host| host.id != silent.id) else { return };
-        let is_fit = |spare: &&Contact| spare.id != host.id && turn.peers.is_usable(spare.id);
-        let spares = self.spares.iter().filter(is_fit).take(GO_BETWEENS);
-        turn.output.extend(spares.copied().map(RingOutput::Check));
+        let is_eligible =
+            |fallback: &&Contact| fallback.id != host.id && cx.peers.is_usable(fallback.id);
+        let fallback_peers = self.fallback_peers.iter().filter(is_eligible).take(INTERMEDIARIES);
+        cx.output.extend(fallback_peers.copied().map(RingOutput::Check));
     }
 
-    fn seek(&mut self, turn: &mut RingTurn<'_>) {
+    fn seek(&mut self, cx: &mut RingContext<'_>) {
         self.state = match self.state {
-            State::Leaving(_) => State::Leaving(None),
-            _ => State::Seeking { next_round: turn.now, rounds: 0 },
+            GuestState::Leaving(_) => GuestState::Leaving(None),
+            _ => GuestState::Seeking { next_round: cx.now, rounds: 0 },
         };
-        turn.output.push(RingOutput::Changed);
-        self.handle_timeout(turn);
+        cx.output.push(RingOutput::Changed);
+        self.handle_timeout(cx);
     }
 
-    pub fn handle_timeout(&mut self, turn: &mut RingTurn<'_>) {
-        let State::Seeking { next_round, rounds } = &mut self.state else { return };
-        if turn.now < *next_round {
+    pub fn handle_timeout(&mut self, cx: &mut RingContext<'_>) {
+        let GuestState::Seeking { next_round, rounds } = &mut self.state else { return };
+        if cx.now < *next_round {
             return;
         }
-        if *rounds > 0 || self.spares.is_empty() {
-            turn.output.push(RingOutput::Knock);
+        if *rounds > 0 || self.fallback_peers.is_empty() {
+            cx.output.push(RingOutput::DialSeeds);
         }
         *rounds = rounds.saturating_add(1);
-        *next_round = turn.now + turn.settings.repair_pace * (*rounds / 16).clamp(1, 4);
+        *next_round = cx.now + cx.settings.repair_pace * (*rounds / 16).clamp(1, 4);
 
-        let usable = self.spares.iter().copied().filter(|spare| turn.peers.is_usable(spare.id));
-        for spare in Vec::from_iter(usable.take(VISITS_PER_ROUND)) {
-            self.visit(spare, turn);
+        let usable =
+            self.fallback_peers.iter().copied().filter(|fallback| cx.peers.is_usable(fallback.id));
+        for fallback in Vec::from_iter(usable.take(HOST_REQUESTS_PER_ROUND)) {
+            self.request_host(fallback, cx);
         }
-        self.spares.rotate_left(VISITS_PER_ROUND.min(self.spares.len()));
+        self.fallback_peers.rotate_left(HOST_REQUESTS_PER_ROUND.min(self.fallback_peers.len()));
     }
 
     pub fn poll_deadline(&self) -> Option<Time> {
         match self.state {
-            State::Seeking { next_round, .. } => Some(next_round),
-            State::Hosted(_) | State::Leaving(_) => None,
+            GuestState::Seeking { next_round, .. } => Some(next_round),
+            GuestState::Hosted(_) | GuestState::Leaving(_) => None,
         }
     }
 
     pub fn leave(&mut self) {
-        self.state = State::Leaving(self.host());
+        self.state = GuestState::Leaving(self.host());
     }
 }

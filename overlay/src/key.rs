@@ -5,7 +5,7 @@ use std::fmt;
 use rootcast_base::NodeId;
 use serde::{Deserialize, Serialize};
 
-/// A point on the ring: the name of a tree, or a node's own place.
+/// A point on the ring: the name of a tree, or a node's own position.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(NodeId);
 

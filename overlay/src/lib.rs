@@ -6,15 +6,15 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
+mod context;
 mod guest;
 mod key;
 mod membership;
 mod ring;
 mod tree;
-mod turn;
 
+pub use context::{OverlayContext, OverlaySettings, Peers, RingOutput};
 pub use key::Key;
-pub use membership::{Membership, Parting, Route, Start};
-pub use ring::{Lookup, RingMessage};
-pub use tree::{Branch, BranchOutput, Edge, HoldId, Standing, TreeMessage};
-pub use turn::{OverlaySettings, Peers, RingOutput, Turn};
+pub use membership::{LinkLoss, Membership, NextHop, StartMode};
+pub use ring::{KeyLookup, RingMessage};
+pub use tree::{Edge, HoldId, PathState, TreeMessage, TreeNode, TreeNodeOutput};

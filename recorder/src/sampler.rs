@@ -1,4 +1,5 @@
-//! A deserializer that reads nothing: it makes up whatever a type asks for, and writes that in words.
+//! A deserializer that reads nothing: it makes up whatever a type asks for, and writes a
+//! description of it.
 //!
 //! Numbers count up, so that no two fields are alike. Options are `Some` and lists have one item, so
 //! that every part of the type is reached.
@@ -14,41 +15,41 @@ use serde::de::{
 const TEXT: &str = "true";
 
 /// Which variant to take at each enum that is met in turn. Past its end, the first is taken.
-type Route = Vec<u32>;
-type Names = &'static [&'static str];
+type VariantPath = Vec<u32>;
+type FieldNames = &'static [&'static str];
 
 pub(crate) struct Sampler<'a> {
-    pub words: String,
-    /// Those to the other variants of the enums that were not `known`.
-    pub other_routes: Vec<Route>,
+    pub description: String,
+    /// The paths to the other variants of the enums that were not `known`.
+    pub other_paths: Vec<VariantPath>,
     known: &'a mut BTreeSet<&'static str>,
-    route: Route,
+    path: VariantPath,
     enums_met: usize,
     last_number: u8,
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(route: Route, known: &'a mut BTreeSet<&'static str>) -> Self {
-        let (words, other_routes) = Default::default();
-        Self { words, other_routes, known, route, enums_met: 0, last_number: 0 }
+    pub fn new(path: VariantPath, known: &'a mut BTreeSet<&'static str>) -> Self {
+        let (description, other_paths) = Default::default();
+        Self { description, other_paths, known, path, enums_met: 0, last_number: 0 }
     }
 
     fn choose(&mut self, enum_type: &'static str, variants: u32) -> u32 {
-        if self.enums_met == self.route.len() {
+        if self.enums_met == self.path.len() {
             if self.known.insert(enum_type) {
-                let others = (1..variants).map(|other| [&self.route[..], &[other]].concat());
-                self.other_routes.extend(others);
+                let others = (1..variants).map(|other| [&self.path[..], &[other]].concat());
+                self.other_paths.extend(others);
             }
-            self.route.push(0);
+            self.path.push(0);
         }
         self.enums_met += 1;
-        self.route[self.enums_met - 1]
+        self.path[self.enums_met - 1]
     }
 
     fn within<T>(&mut self, [open, close]: [&str; 2], make: impl FnOnce(&mut Self) -> T) -> T {
-        self.words += open;
+        self.description += open;
         let made = make(self);
-        self.words += close;
+        self.description += close;
         made
     }
 
@@ -56,18 +57,20 @@ impl<'a> Sampler<'a> {
         &mut self,
         brackets: [&str; 2],
         count: usize,
-        names: Names,
+        names: FieldNames,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.within(brackets, |sampler| visitor.visit_seq(Items { sampler, names, count, next: 0 }))
+        self.within(brackets, |sampler| {
+            visitor.visit_seq(SampledItems { sampler, names, count, next: 0 })
+        })
     }
 }
 
 macro_rules! numbers {
-    ($($deserialize:ident $visit:ident $words:literal,)*) => {$(
+    ($($deserialize:ident $visit:ident $description:literal,)*) => {$(
         fn $deserialize<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value, Error> {
             self.last_number = self.last_number.wrapping_add(1);
-            self.words += &format!($words, self.last_number);
+            self.description += &format!($description, self.last_number);
             visitor.$visit(self.last_number.into())
         }
     )*};
@@ -76,7 +79,7 @@ macro_rules! numbers {
 macro_rules! constants {
     ($($deserialize:ident $visit:ident $value:expr,)*) => {$(
         fn $deserialize<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value, Error> {
-            self.words += &format!("{:?}", $value);
+            self.description += &format!("{:?}", $value);
             visitor.$visit($value)
         }
     )*};
@@ -123,28 +126,28 @@ impl Deserializer<'static> for &mut Sampler<'_> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.words += name;
+        self.description += name;
         self.within(["(", ")"], |sampler| visitor.visit_newtype_struct(sampler))
     }
 
     fn deserialize_struct<V: Visitor<'static>>(
         self,
         name: &'static str,
-        fields: Names,
+        fields: FieldNames,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.words += name;
+        self.description += name;
         self.struct_variant(fields, visitor)
     }
 
     fn deserialize_enum<V: Visitor<'static>>(
         self,
         name: &'static str,
-        variants: Names,
+        variants: FieldNames,
         visitor: V,
     ) -> Result<V::Value, Error> {
         let index = self.choose(type_name::<V::Value>(), variants.len() as u32);
-        self.words += &format!("{name}::{}", variants[index as usize]);
+        self.description += &format!("{name}::{}", variants[index as usize]);
         visitor.visit_enum(Variant { sampler: self, index })
     }
 
@@ -162,14 +165,14 @@ impl Deserializer<'static> for &mut Sampler<'_> {
     }
 }
 
-struct Items<'a, 'b> {
+struct SampledItems<'a, 'b> {
     sampler: &'a mut Sampler<'b>,
-    names: Names,
+    names: FieldNames,
     count: usize,
     next: usize,
 }
 
-impl SeqAccess<'static> for Items<'_, '_> {
+impl SeqAccess<'static> for SampledItems<'_, '_> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'static>>(
@@ -179,8 +182,8 @@ impl SeqAccess<'static> for Items<'_, '_> {
         if self.next == self.count {
             return Ok(None);
         }
-        self.sampler.words.extend((self.next > 0).then_some(' '));
-        self.sampler.words.extend(self.names.get(self.next).map(|name| format!("{name}=")));
+        self.sampler.description.extend((self.next > 0).then_some(' '));
+        self.sampler.description.extend(self.names.get(self.next).map(|name| format!("{name}=")));
         self.next += 1;
         seed.deserialize(&mut *self.sampler).map(Some)
     }
@@ -224,7 +227,7 @@ impl VariantAccess<'static> for &mut Sampler<'_> {
 
     fn struct_variant<V: Visitor<'static>>(
         self,
-        fields: Names,
+        fields: FieldNames,
         visitor: V,
     ) -> Result<V::Value, Error> {
         self.items(["{", "}"], fields.len(), fields, visitor)

@@ -23,6 +23,6 @@ pub struct Counters {
     pub no_subscribers: u64,
     /// What retention holds of this node's own messages.
     pub retained_bytes: u64,
-    /// What this node holds of the streams that pass through it.
+    /// What this node holds of the flows that pass through it.
     pub cached_bytes: u64,
 }

@@ -1,23 +1,23 @@
-//! The names of messages, streams and their readers.
+//! The names of messages, flows and their readers.
 
 use std::{fmt, ops::RangeInclusive};
 
 use rootcast_base::{Incarnation, NodeId};
 use serde::{Deserialize, Serialize};
 
-/// Counts everything that one run of a node has published or sent, from 0.
+/// Numbers everything that one incarnation of a node has published or sent, from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageNumber(pub u64);
 
-/// Names a message wherever it is delivered. It owes nothing to the payload, so equal payloads are
+/// Names a message wherever it is delivered. It does not depend on the payload, so equal payloads are
 /// different messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
     /// Who published it.
     pub publisher: NodeId,
-    /// In which run.
+    /// In which incarnation.
     pub incarnation: Incarnation,
-    /// Which of that run's messages it is.
+    /// Which of that incarnation's messages it is.
     pub number: MessageNumber,
 }
 
@@ -27,36 +27,36 @@ impl fmt::Display for MessageId {
     }
 }
 
-/// Counts the streams that one run of a node has opened, so that a stream which is forgotten and
-/// opened again is another stream.
+/// Counts the flows that one incarnation of a node has opened, so that a flow which is forgotten and
+/// opened again is another flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
 /// One publisher's messages on one tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct StreamId {
+pub struct FlowId {
     /// Who publishes it.
     pub publisher: NodeId,
-    /// In which run.
+    /// In which incarnation.
     pub incarnation: Incarnation,
-    /// Which of that run's streams it is.
+    /// Which of that incarnation's flows it is.
     pub epoch: Epoch,
 }
 
-impl StreamId {
-    /// Every stream that a publisher could have.
+impl FlowId {
+    /// Every flow that a publisher could have.
     pub fn all_of(publisher: NodeId) -> RangeInclusive<Self> {
         let id = |n| Self { publisher, incarnation: Incarnation(n), epoch: Epoch(n) };
         id(0)..=id(u64::MAX)
     }
 }
 
-/// A position in a stream: the number of messages before it.
+/// A position in a flow: the number of messages before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Seq(pub u64);
 
-/// One stream on one edge, numbered by the node that sends it. Frames carry this in place of the
-/// tree and the stream, and since it is never reused, those of an earlier edge mean nothing.
+/// One flow on one edge, numbered by the node that sends it. Frames carry this in place of the
+/// tree and the flow, and since it is never reused, those of an earlier edge mean nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FeedId(pub u64);
 
@@ -73,11 +73,11 @@ pub struct SubscriptionId(pub u64);
 impl SubscriptionId {
     /// The subscription that every node has to its direct messages.
     pub const INBOX: Self = Self(0);
-    /// The one that it has to the calls of other nodes.
-    pub const CALLS: Self = Self(1);
+    /// The subscription that every node has to the service messages of other nodes.
+    pub const SERVICES: Self = Self(1);
 
     /// Whether the application has made it.
     pub fn is_public(self) -> bool {
-        self > Self::CALLS
+        self > Self::SERVICES
     }
 }

@@ -8,65 +8,65 @@ use std::{
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
-    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Scope, Settings, Start,
+    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Scope, Settings, StartMode,
     SubscriptionId, Time,
 };
 
 use crate::{
-    Choice, Conditions, Cut, Direction, Node, Record, Seen,
-    agenda::Agenda,
+    Cut, CutDirection, NetworkConditions, SimNode, SubscriptionSpec, TraceEvent, TraceRecord,
     application::Application,
-    driver::{Input, Tapped},
-    lookups::Lookup,
-    messaging::Held,
+    driver::{HostInput, TappedFrame},
+    event_queue::EventQueue,
+    lookups::SimLookup,
+    messaging::SubscriptionEntry,
     meter::Meter,
-    network::{Network, Uplink},
+    network::{SimNetwork, SimUplink},
 };
 
 /// Engines on one network and one clock.
 #[derive(Debug)]
-pub struct Cluster {
+pub struct SimCluster {
     /// The settings of the nodes that start from now on.
     pub settings: Settings,
     pub(crate) now: Time,
     pub(crate) random: ChaCha8Rng,
-    pub(crate) network: Network,
-    pub(crate) agenda: Agenda<(Node, Input)>,
-    pub(crate) hosts: Vec<Host>,
-    pub(crate) nodes_by_id: BTreeMap<NodeId, Node>,
-    pub(crate) trace: Vec<Record>,
-    /// Which news of peers goes into the trace.
+    pub(crate) network: SimNetwork,
+    pub(crate) event_queue: EventQueue<(SimNode, HostInput)>,
+    pub(crate) hosts: Vec<SimHost>,
+    pub(crate) nodes_by_id: BTreeMap<NodeId, SimNode>,
+    pub(crate) trace: Vec<TraceRecord>,
+    /// Which changes of a peer's state go into the trace.
     pub(crate) is_traced: fn(PeerChange) -> bool,
-    /// Each frame as it is sent, while somebody is listening.
-    pub(crate) tap: Option<Vec<Tapped>>,
+    /// Each frame as it is sent, once [`tap`](Self::tap) has been called.
+    pub(crate) tap: Option<Vec<TappedFrame>>,
     pub(crate) meter: Meter,
-    pub(crate) lookups: Vec<Lookup>,
-    /// The rare paths of the runs that have ended.
+    pub(crate) lookups: Vec<SimLookup>,
+    /// The rare paths of the incarnations that have ended.
     rare: RarePaths,
-    pub(crate) readers: Vec<Held>,
+    pub(crate) subscriptions: Vec<SubscriptionEntry>,
     pub(crate) messages: usize,
     pub(crate) requests: usize,
 }
 
 #[derive(Debug)]
-pub(crate) struct Host {
+pub(crate) struct SimHost {
     pub contact: Contact,
-    pub join_list: Vec<Node>,
+    pub join_list: Vec<SimNode>,
     pub application: Option<Box<Application>>,
     /// What has arrived while it is frozen.
-    pub frozen: Option<Vec<Input>>,
-    /// The members that this run of a guest has dialled. No other can reach it.
-    pub dialled: BTreeSet<Node>,
+    pub frozen: Option<Vec<HostInput>>,
+    /// The members that this incarnation of a guest has dialled. No other can reach it.
+    pub dialled: BTreeSet<SimNode>,
     pub wake_at: Option<Time>,
     /// Whether its engine has been given something, and not been polled since.
     pub has_input: bool,
-    pub uplink: Uplink,
-    /// Counts its starts, and names the last run that crashed.
-    pub run: u32,
-    pub crashed_run: u32,
+    pub uplink: SimUplink,
+    /// The number of its current incarnation, from 1, and that of the last one that crashed.
+    pub incarnation: u32,
+    pub crashed_incarnation: u32,
 }
 
-impl Host {
+impl SimHost {
     pub fn is_running(&self) -> bool {
         self.application.is_some() && self.frozen.is_none()
     }
@@ -74,19 +74,19 @@ impl Host {
 
 const FIRST_ADDRESS: u32 = 0x0a00_0001;
 
-pub(crate) fn address(node: Node) -> SocketAddr {
+pub(crate) fn address(node: SimNode) -> SocketAddr {
     (Ipv4Addr::from_bits(FIRST_ADDRESS + node.0 as u32), 7420).into()
 }
 
-impl Cluster {
+impl SimCluster {
     /// A cluster with no nodes yet, and the `lan` settings.
-    pub fn new(seed: u64, conditions: Conditions) -> Self {
+    pub fn new(seed: u64, conditions: NetworkConditions) -> Self {
         Self {
             settings: Settings::lan(),
             now: Time::ZERO,
             random: ChaCha8Rng::seed_from_u64(seed),
-            network: Network::new(conditions),
-            agenda: Agenda::default(),
+            network: SimNetwork::new(conditions),
+            event_queue: EventQueue::default(),
             hosts: Vec::new(),
             nodes_by_id: BTreeMap::new(),
             trace: Vec::new(),
@@ -95,26 +95,26 @@ impl Cluster {
             meter: Meter::default(),
             lookups: Vec::new(),
             rare: RarePaths::default(),
-            readers: Vec::new(),
+            subscriptions: Vec::new(),
             messages: 0,
             requests: 0,
         }
     }
 
     /// Starts a member. Its join list may name itself, and nodes that are yet to be added.
-    pub fn add_member(&mut self, join_list: &[Node]) -> Node {
-        self.add(Some(address(Node(self.hosts.len()))), join_list)
+    pub fn add_member(&mut self, join_list: &[SimNode]) -> SimNode {
+        self.add(Some(address(SimNode(self.hosts.len()))), join_list)
     }
 
     /// Starts a guest.
-    pub fn add_guest(&mut self, join_list: &[Node]) -> Node {
+    pub fn add_guest(&mut self, join_list: &[SimNode]) -> SimNode {
         self.add(None, join_list)
     }
 
-    fn add(&mut self, addr: Option<SocketAddr>, join_list: &[Node]) -> Node {
-        let (node, id) = (Node(self.hosts.len()), NodeId::new(self.random.random()));
+    fn add(&mut self, addr: Option<SocketAddr>, join_list: &[SimNode]) -> SimNode {
+        let (node, id) = (SimNode(self.hosts.len()), NodeId::new(self.random.random()));
         self.nodes_by_id.insert(id, node);
-        self.hosts.push(Host {
+        self.hosts.push(SimHost {
             contact: Contact { id, addr },
             join_list: Vec::new(),
             application: None,
@@ -122,45 +122,49 @@ impl Cluster {
             dialled: BTreeSet::new(),
             wake_at: None,
             has_input: false,
-            uplink: Uplink::default(),
-            run: 0,
-            crashed_run: 0,
+            uplink: SimUplink::default(),
+            incarnation: 0,
+            crashed_incarnation: 0,
         });
         self.meter.totals.sent.push(Default::default());
         self.restart(node, join_list);
         node
     }
 
-    /// Begins a new run of a node, and crashes the old one if it is still up.
-    pub fn restart(&mut self, node: Node, join_list: &[Node]) {
+    /// Starts a new incarnation of a node, and crashes the old one if it is still up.
+    pub fn restart(&mut self, node: SimNode, join_list: &[SimNode]) {
         self.crash(node);
-        self.record(Seen::Started(node));
-        let (me, run) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
-        let start = if join_list.is_empty() { Start::Alone } else { Start::Join };
-        let engine = Engine::new(self.now, me, run, self.settings.clone(), start);
-        let held = Held { node, id: SubscriptionId::INBOX, choice: Choice::default() };
-        let inbox = self.new_reader(held, Scope::Inbox(me.id).into());
+        self.record(TraceEvent::Started(node));
+        let (me, incarnation) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
+        let start = if join_list.is_empty() { StartMode::Alone } else { StartMode::Join };
+        let engine = Engine::new(self.now, me, incarnation, self.settings.clone(), start);
+        let entry = SubscriptionEntry {
+            node,
+            id: SubscriptionId::INBOX,
+            spec: SubscriptionSpec::default(),
+        };
+        let inbox = self.new_subscription(entry, Scope::Inbox(me.id).into());
         let host = &mut self.hosts[node.0];
         (host.application, host.join_list) =
             (Some(Application::new(engine, inbox).into()), join_list.into());
-        (host.run, host.uplink) = (host.run + 1, Uplink::default());
+        (host.incarnation, host.uplink) = (host.incarnation + 1, SimUplink::default());
         self.drain(node);
     }
 
-    /// Stops a node without a word.
-    pub fn crash(&mut self, node: Node) {
+    /// Stops a node without telling its peers.
+    pub fn crash(&mut self, node: SimNode) {
         self.take_engine(node);
     }
 
     /// Crashes a node, and hands over its engine if it was up.
-    pub fn take_engine(&mut self, node: Node) -> Option<Engine> {
+    pub fn take_engine(&mut self, node: SimNode) -> Option<Engine> {
         let engine = self.stop(node)?;
-        self.hosts[node.0].crashed_run = self.hosts[node.0].run;
-        self.record(Seen::Crashed(node));
+        self.hosts[node.0].crashed_incarnation = self.hosts[node.0].incarnation;
+        self.record(TraceEvent::Crashed(node));
         Some(engine)
     }
 
-    pub(crate) fn stop(&mut self, node: Node) -> Option<Engine> {
+    pub(crate) fn stop(&mut self, node: SimNode) -> Option<Engine> {
         let host = &mut self.hosts[node.0];
         (host.frozen, host.wake_at) = (None, None);
         host.dialled.clear();
@@ -170,59 +174,59 @@ impl Cluster {
     }
 
     /// Begins an orderly leave.
-    pub fn leave(&mut self, node: Node) {
-        self.record(Seen::Leaving(node));
-        let patience = self.settings.kill_time();
+    pub fn leave(&mut self, node: SimNode) {
+        self.record(TraceEvent::Leaving(node));
+        let timeout = self.settings.kill_time();
         let (now, application) = self.application(node);
         application.is_leaving = true;
-        application.engine.leave(now, patience);
+        application.engine.leave(now, timeout);
         self.drain(node);
     }
 
     /// Suspends a node. What is sent to it waits.
-    pub fn freeze(&mut self, node: Node) {
-        self.record(Seen::Frozen(node));
+    pub fn freeze(&mut self, node: SimNode) {
+        self.record(TraceEvent::Frozen(node));
         self.hosts[node.0].frozen.get_or_insert_default();
     }
 
     /// Lets a frozen node run again. Its timers go first, which is the worse order for its peers.
-    pub fn thaw(&mut self, node: Node) {
+    pub fn thaw(&mut self, node: SimNode) {
         let Some(waiting) = self.hosts[node.0].frozen.take() else { return };
-        self.record(Seen::Thawed(node));
+        self.record(TraceEvent::Thawed(node));
         self.hosts[node.0].wake_at = Some(self.now);
-        for input in [Input::Wake].into_iter().chain(waiting) {
+        for input in [HostInput::Wake].into_iter().chain(waiting) {
             self.handle(node, input);
             self.drain(node);
         }
     }
 
     /// Drops the frames between these nodes and the rest.
-    pub fn cut(&mut self, side: &[Node], direction: Direction) -> Cut {
+    pub fn cut(&mut self, side: &[SimNode], direction: CutDirection) -> Cut {
         let cut = self.network.cut(side, direction);
-        self.record(Seen::Split(cut, side.into()));
+        self.record(TraceEvent::Split(cut, side.into()));
         cut
     }
 
     /// Ends a cut.
-    pub fn mend(&mut self, cut: Cut) {
-        self.network.mend(cut);
-        self.record(Seen::Healed(cut));
+    pub fn heal(&mut self, cut: Cut) {
+        self.network.heal(cut);
+        self.record(TraceEvent::Healed(cut));
     }
 
     /// Changes how the network treats frames.
-    pub fn set_conditions(&mut self, conditions: Conditions) {
+    pub fn set_conditions(&mut self, conditions: NetworkConditions) {
         self.network.conditions = conditions;
     }
 
-    pub(crate) fn application(&mut self, node: Node) -> (Time, &mut Application) {
+    pub(crate) fn application(&mut self, node: SimNode) -> (Time, &mut Application) {
         let host = &mut self.hosts[node.0];
         let running = host.application.as_mut().filter(|_| host.frozen.is_none());
         (self.now, running.expect("only a node that is running can act"))
     }
 
-    pub(crate) fn record(&mut self, seen: Seen) {
-        self.meter.note_moment(self.now, &[]);
-        self.trace.push(Record { at: self.now, seen });
+    pub(crate) fn record(&mut self, event: TraceEvent) {
+        self.meter.add_to_digest(self.now, &[]);
+        self.trace.push(TraceRecord { at: self.now, event });
     }
 
     /// The time.
@@ -231,60 +235,60 @@ impl Cluster {
     }
 
     /// All that has happened.
-    pub fn trace(&self) -> &[Record] {
+    pub fn trace(&self) -> &[TraceRecord] {
         &self.trace
     }
 
     /// The frames that were sent since the last call. None are kept before the first.
-    pub fn tap(&mut self) -> Vec<Tapped> {
+    pub fn tap(&mut self) -> Vec<TappedFrame> {
         self.tap.replace(Vec::new()).unwrap_or_default()
     }
 
     /// Every node that was ever added.
-    pub fn nodes(&self) -> impl Iterator<Item = Node> + Clone + use<> {
-        (0..self.hosts.len()).map(Node)
+    pub fn nodes(&self) -> impl Iterator<Item = SimNode> + Clone + use<> {
+        (0..self.hosts.len()).map(SimNode)
     }
 
     /// A node's id.
-    pub fn id(&self, node: Node) -> NodeId {
+    pub fn id(&self, node: SimNode) -> NodeId {
         self.hosts[node.0].contact.id
     }
 
     /// The node with an id.
-    pub fn node(&self, id: NodeId) -> Node {
+    pub fn node(&self, id: NodeId) -> SimNode {
         self.nodes_by_id[&id]
     }
 
     /// As [`node`](Self::node), but an address saves the search.
-    pub(crate) fn node_at(&self, contact: Contact) -> Node {
+    pub(crate) fn node_at(&self, contact: Contact) -> SimNode {
         match contact.addr {
-            Some(SocketAddr::V4(addr)) => Node((addr.ip().to_bits() - FIRST_ADDRESS) as usize),
+            Some(SocketAddr::V4(addr)) => SimNode((addr.ip().to_bits() - FIRST_ADDRESS) as usize),
             _ => self.node(contact.id),
         }
     }
 
     /// Whether a node is a member, and not a guest.
-    pub fn is_member(&self, node: Node) -> bool {
+    pub fn is_member(&self, node: SimNode) -> bool {
         self.hosts[node.0].contact.is_member()
     }
 
     /// The engine of a node that is up.
-    pub fn engine(&self, node: Node) -> Option<&Engine> {
+    pub fn engine(&self, node: SimNode) -> Option<&Engine> {
         self.hosts[node.0].application.as_ref().map(|application| &application.engine)
     }
 
     /// Whether a node has joined, and is neither frozen nor leaving.
-    pub fn is_ready(&self, node: Node) -> bool {
+    pub fn is_ready(&self, node: SimNode) -> bool {
         self.has_joined(node) && self.hosts[node.0].frozen.is_none()
     }
 
     /// Whether a node is up, and has neither joined nor begun to leave.
-    pub(crate) fn is_joining(&self, node: Node) -> bool {
+    pub(crate) fn is_joining(&self, node: SimNode) -> bool {
         self.hosts[node.0].application.as_ref().is_some_and(|it| !it.has_joined && !it.is_leaving)
     }
 
     /// Whether a node has joined, and is not leaving.
-    pub(crate) fn has_joined(&self, node: Node) -> bool {
+    pub(crate) fn has_joined(&self, node: SimNode) -> bool {
         let host = &self.hosts[node.0];
         let is_joined =
             |application: &Application| application.has_joined && !application.is_leaving;
@@ -292,7 +296,7 @@ impl Cluster {
     }
 
     /// The bytes of all frames that a node has sent, with their IP and UDP headers.
-    pub fn bytes_sent(&self, node: Node) -> u64 {
+    pub fn bytes_sent(&self, node: SimNode) -> u64 {
         let sent = self.meter.totals.sent[node.0];
         sent.payload + sent.upkeep
     }

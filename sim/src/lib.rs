@@ -5,12 +5,11 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
-mod agenda;
 mod application;
 mod check;
-mod choice;
 mod cluster;
 mod driver;
+mod event_queue;
 mod lookups;
 mod messaging;
 mod meter;
@@ -18,24 +17,30 @@ mod network;
 mod report;
 mod run;
 mod scenario;
-mod shape;
+mod spec;
 mod swarm;
 mod tasks;
+mod topology;
 mod trace;
 
-pub use check::{Findings, Owed, check};
-pub use choice::{Choice, Filter, Marking};
-pub use cluster::Cluster;
-pub use driver::Tapped;
-pub use lookups::{Arrival, Lookup};
-pub use messaging::Draft;
-pub use network::{Conditions, Cut, Direction, Latency};
+pub use check::{CheckFindings, OwedDeliveries, check};
+pub use cluster::SimCluster;
+pub use driver::TappedFrame;
+pub use lookups::{LookupArrival, SimLookup};
+pub use messaging::MessageSpec;
+pub use network::{Cut, CutDirection, LatencyModel, NetworkConditions};
 pub use report::{report, write_series};
 pub use rootcast_engine::{Rare, RarePaths};
 pub use run::{
-    Latencies, Load, Place, Plots, Progress, Receipts, Run, Slice, Struck, Summary, Tree, run,
+    InjectedFault, Latencies, NodeLoad, Plots, ReceiptCounts, RunProgress, RunSummary, SimRun,
+    TimeSlice, TreeSnapshot, TreeVertex, run,
 };
-pub use scenario::{Fault, FaultKind, Matrix, Scenario, Spells, Topics, Variety};
-pub use scenario::{Mistake, Override, Scalar, ScenarioFile};
+pub use scenario::{
+    FaultKind, FaultSpec, MixedWorkload, OnOffTimes, RttMatrix, Scenario, TopicSpec,
+};
+pub use scenario::{Override, Scalar, ScenarioError, ScenarioFile};
+pub use spec::{MessageAttributes, SubjectFilter, SubscriptionSpec};
 pub use swarm::swarm;
-pub use trace::{Message, Node, Reader, Record, Reply, Request, Seen, Work};
+pub use trace::{
+    SimMessage, SimNode, SimReply, SimRequest, SimSubscription, TraceEvent, TraceRecord, WorkItem,
+};

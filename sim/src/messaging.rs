@@ -1,105 +1,117 @@
 //! Simulated applications as subscribers and publishers.
 
 use rootcast_engine::{
-    Engine, Post, Refusal, Revision, Scope, Screening, Selection, SubscriptionId, Time,
+    Engine, FilterVerdicts, OutgoingMessage, Refusal, Revision, Scope, Selection, SubscriptionId,
+    Time,
 };
 
-use crate::{Choice, Cluster, Filter, Marking, Message, Node, Reader, Seen, application::payload};
+use crate::{
+    MessageAttributes, SimCluster, SimMessage, SimNode, SimSubscription, SubjectFilter,
+    SubscriptionSpec, TraceEvent, application::payload,
+};
 
-/// What a [`Reader`] stands for.
+/// The node, local id and spec behind a [`SimSubscription`].
 #[derive(Debug)]
-pub(crate) struct Held {
-    pub node: Node,
+pub(crate) struct SubscriptionEntry {
+    pub node: SimNode,
     pub id: SubscriptionId,
     /// With the filter as it was last edited.
-    pub choice: Choice,
+    pub spec: SubscriptionSpec,
 }
 
 /// A message that is yet to be published.
 #[derive(Clone, Copy, Debug)]
-pub struct Draft<'a> {
+pub struct MessageSpec<'a> {
     /// Its topic, or its addressee's inbox.
     pub scope: &'a Scope,
     /// The bytes of its payload.
     pub size: usize,
     /// Its envelope. A direct message has none.
-    pub marking: Marking,
-    /// What opaque rules have said of it.
-    pub screening: Option<&'a Screening>,
+    pub attributes: MessageAttributes,
+    /// The verdicts of the publisher-side filters on it.
+    pub verdicts: Option<&'a FilterVerdicts>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> MessageSpec<'a> {
     /// One with no envelope.
     pub fn new(scope: &'a Scope, size: usize) -> Self {
-        Self { scope, size, marking: Marking::default(), screening: None }
+        Self { scope, size, attributes: MessageAttributes::default(), verdicts: None }
     }
 }
 
-impl Cluster {
-    pub(crate) fn new_reader(&mut self, held: Held, selection: Selection) -> Reader {
-        let reader = Reader(self.readers.len());
-        self.record(Seen::Subscribing(reader, held.node, selection));
-        if held.choice != Choice::default() {
-            self.record(Seen::Chose(reader, held.choice.clone().into()));
+impl SimCluster {
+    pub(crate) fn new_subscription(
+        &mut self,
+        entry: SubscriptionEntry,
+        selection: Selection,
+    ) -> SimSubscription {
+        let subscription = SimSubscription(self.subscriptions.len());
+        self.record(TraceEvent::Subscribing(subscription, entry.node, selection));
+        if entry.spec != SubscriptionSpec::default() {
+            self.record(TraceEvent::Specified(subscription, entry.spec.clone().into()));
         }
-        self.readers.push(held);
-        reader
+        self.subscriptions.push(entry);
+        subscription
     }
 
-    /// Asks for a subscription. [`Seen::Subscribed`] tells when it is in force.
+    /// Asks for a subscription. [`TraceEvent::Subscribed`] tells when it is in force.
     pub fn subscribe(
         &mut self,
-        node: Node,
+        node: SimNode,
         selection: impl Into<Selection>,
-    ) -> Result<Reader, Refusal> {
-        self.subscribe_with(node, selection.into(), Choice::default())
+    ) -> Result<SimSubscription, Refusal> {
+        self.subscribe_with(node, selection.into(), SubscriptionSpec::default())
     }
 
-    /// As [`subscribe`](Self::subscribe), with a filter, a role or a past.
+    /// As [`subscribe`](Self::subscribe), with a filter, a role or `since`.
     pub fn subscribe_with(
         &mut self,
-        node: Node,
+        node: SimNode,
         selection: Selection,
-        choice: Choice,
-    ) -> Result<Reader, Refusal> {
+        spec: SubscriptionSpec,
+    ) -> Result<SimSubscription, Refusal> {
         let (now, application) = self.application(node);
-        let id = application.engine.subscribe_with(now, selection.clone(), choice.order())?;
-        let reader = self.new_reader(Held { node, id, choice }, selection);
-        self.application(node).1.readers.insert(id, reader);
+        let id = application.engine.subscribe_with(now, selection.clone(), spec.options())?;
+        let subscription = self.new_subscription(SubscriptionEntry { node, id, spec }, selection);
+        self.application(node).1.subscriptions.insert(id, subscription);
         self.drain(node);
-        Ok(reader)
+        Ok(subscription)
     }
 
-    /// Gives a subscription that lasts another filter. [`Seen::Edited`] tells when that is in force.
-    pub fn edit(&mut self, reader: Reader, filter: Filter) -> Result<Revision, Refusal> {
-        let Held { node, id, ref choice } = self.readers[reader.0];
-        let old = &choice.filter;
-        let (added, removed) = (filter.tests_besides(old), old.tests_besides(&filter));
+    /// Replaces the filter of a live subscription. [`TraceEvent::Edited`] tells when that is in force.
+    pub fn edit(
+        &mut self,
+        subscription: SimSubscription,
+        filter: SubjectFilter,
+    ) -> Result<Revision, Refusal> {
+        let SubscriptionEntry { node, id, ref spec } = self.subscriptions[subscription.0];
+        let old = &spec.filter;
+        let (added, removed) = (filter.predicates_not_in(old), old.predicates_not_in(&filter));
         let (now, application) = self.application(node);
         let revision = application.engine.edit(now, id, added, removed)?;
-        self.readers[reader.0].choice.filter = filter.clone();
-        self.record(Seen::Editing(reader, revision, filter));
+        self.subscriptions[subscription.0].spec.filter = filter.clone();
+        self.record(TraceEvent::Editing(subscription, revision, filter));
         self.drain(node);
         Ok(revision)
     }
 
     /// Drops a subscription, unless its node has ended since.
-    pub fn unsubscribe(&mut self, reader: Reader) {
-        let Held { node, id, .. } = self.readers[reader.0];
+    pub fn unsubscribe(&mut self, subscription: SimSubscription) {
+        let SubscriptionEntry { node, id, .. } = self.subscriptions[subscription.0];
         let (now, application) = self.application(node);
-        if application.has(id, reader) {
-            application.readers.remove(&id);
+        if application.has(id, subscription) {
+            application.subscriptions.remove(&id);
             application.engine.unsubscribe(now, id);
-            self.record(Seen::Unsubscribed(reader));
+            self.record(TraceEvent::Unsubscribed(subscription));
             self.drain(node);
         }
     }
 
     /// Has the application stop reading a subscription, or read all that waits and go on.
-    pub fn set_reading(&mut self, reader: Reader, is_reading: bool) {
-        let Held { node, id, .. } = self.readers[reader.0];
+    pub fn set_reading(&mut self, subscription: SimSubscription, is_reading: bool) {
+        let SubscriptionEntry { node, id, .. } = self.subscriptions[subscription.0];
         let (now, application) = self.application(node);
-        if !application.has(id, reader) {
+        if !application.has(id, subscription) {
             return;
         }
         if !is_reading {
@@ -107,84 +119,109 @@ impl Cluster {
         } else if let Some(cost) = application.unread.remove(&id) {
             application.engine.consumed(now, id, cost);
         }
-        self.record(Seen::Reading(reader, is_reading));
+        self.record(TraceEvent::Reading(subscription, is_reading));
         self.take_tasks(node, id);
         self.drain(node);
     }
 
     /// Publishes on a topic, or sends to an inbox.
-    pub fn publish(&mut self, node: Node, scope: &Scope, size: usize) -> Result<Message, Refusal> {
-        self.post(node, Draft::new(scope, size))
+    pub fn publish(
+        &mut self,
+        node: SimNode,
+        scope: &Scope,
+        size: usize,
+    ) -> Result<SimMessage, Refusal> {
+        self.publish_with(node, MessageSpec::new(scope, size))
     }
 
-    /// As [`publish`](Self::publish), with an envelope or a screening.
-    pub fn post(&mut self, node: Node, draft: Draft<'_>) -> Result<Message, Refusal> {
-        let message = self.offer(node, draft);
+    /// As [`publish`](Self::publish), with attributes or filter verdicts.
+    pub fn publish_with(
+        &mut self,
+        node: SimNode,
+        message_spec: MessageSpec<'_>,
+    ) -> Result<SimMessage, Refusal> {
+        let message = self.try_publish(node, message_spec);
         self.drain(node);
         message
     }
 
     /// Publishes messages of these sizes before the engine next acts, up to the first that is refused.
-    pub fn publish_together(&mut self, node: Node, all: &[(&Scope, usize)]) -> Result<(), Refusal> {
-        self.post_together(node, all.iter().map(|(scope, size)| Draft::new(scope, *size)))
+    pub fn publish_together(
+        &mut self,
+        node: SimNode,
+        all: &[(&Scope, usize)],
+    ) -> Result<(), Refusal> {
+        self.publish_together_with(
+            node,
+            all.iter().map(|(scope, size)| MessageSpec::new(scope, *size)),
+        )
     }
 
-    /// As [`publish_together`](Self::publish_together), with envelopes.
-    pub fn post_together<'a>(
+    /// As [`publish_together`](Self::publish_together), with attributes.
+    pub fn publish_together_with<'a>(
         &mut self,
-        node: Node,
-        all: impl IntoIterator<Item = Draft<'a>>,
+        node: SimNode,
+        all: impl IntoIterator<Item = MessageSpec<'a>>,
     ) -> Result<(), Refusal> {
-        let taken = all.into_iter().try_for_each(|draft| self.offer(node, draft).map(drop));
+        let taken = all
+            .into_iter()
+            .try_for_each(|message_spec| self.try_publish(node, message_spec).map(drop));
         self.drain(node);
         taken
     }
 
-    fn offer(&mut self, node: Node, draft: Draft<'_>) -> Result<Message, Refusal> {
-        let (Draft { scope, size, marking, screening }, message) = (draft, Message(self.messages));
+    fn try_publish(
+        &mut self,
+        node: SimNode,
+        message_spec: MessageSpec<'_>,
+    ) -> Result<SimMessage, Refusal> {
+        let (MessageSpec { scope, size, attributes, verdicts }, message) =
+            (message_spec, SimMessage(self.messages));
         let (now, application) = self.application(node);
-        let (envelope, payload) = (&marking.envelope(), &payload(message, size));
+        let (envelope, payload) = (&attributes.envelope(), &payload(message, size));
         let number = match scope {
-            Scope::Topic(topic) => {
-                application.engine.post(now, topic.clone(), Post { envelope, payload, screening })
-            }
+            Scope::Topic(topic) => application.engine.publish_with(
+                now,
+                topic.clone(),
+                OutgoingMessage { envelope, payload, verdicts },
+            ),
             Scope::Inbox(to) => application.engine.send(now, *to, payload),
             Scope::Under(_) => panic!("a prefix can be subscribed to, not published on"),
         };
         if let Ok(number) = number {
             application.unsettled.insert(number, message);
             self.messages += 1;
-            self.record(Seen::Published(message, node, scope.clone(), size as u32));
-            if marking != Marking::default() {
-                self.record(Seen::Marked(message, marking));
+            self.record(TraceEvent::Published(message, node, scope.clone(), size as u32));
+            if attributes != MessageAttributes::default() {
+                self.record(TraceEvent::HasAttributes(message, attributes));
             }
         } else if number == Err(Refusal::Full) {
-            self.record(Seen::Full(node));
+            self.record(TraceEvent::Full(node));
         }
         number.map(|_| message)
     }
 
     /// The node's application waits for a receipt.
-    pub fn hurry(&mut self, node: Node) {
+    pub fn expedite_receipts(&mut self, node: SimNode) {
         let (now, application) = self.application(node);
-        application.engine.hurry(now);
+        application.engine.expedite_receipts(now);
     }
 
-    /// Calls a node's engine in a way that the trace does not tell of, and so the checkers do not know.
-    pub fn call<T>(&mut self, node: Node, call: impl FnOnce(&mut Engine, Time) -> T) -> T {
+    /// Calls a node's engine directly. The call is not traced, so the checkers do not know of it.
+    pub fn call<T>(&mut self, node: SimNode, call: impl FnOnce(&mut Engine, Time) -> T) -> T {
         let (now, application) = self.application(node);
         let result = call(&mut application.engine, now);
         self.drain(node);
         result
     }
 
-    /// The node of a reader.
-    pub fn node_of(&self, reader: Reader) -> Node {
-        self.readers[reader.0].node
+    /// The node of a subscription.
+    pub fn node_of(&self, subscription: SimSubscription) -> SimNode {
+        self.subscriptions[subscription.0].node
     }
 
-    /// What its node's engine calls a reader.
-    pub fn id_of(&self, reader: Reader) -> SubscriptionId {
-        self.readers[reader.0].id
+    /// A subscription's local id in its node's engine.
+    pub fn id_of(&self, subscription: SimSubscription) -> SubscriptionId {
+        self.subscriptions[subscription.0].id
     }
 }

@@ -1,5 +1,5 @@
-//! Scenarios that a seed draws. Each kind of trouble is left out of many of them, since one that is
-//! always there hides the faults that need its absence.
+//! Swarm testing: random scenarios drawn from a seed. Each kind of fault is left out of many of
+//! them, since a fault that is always present hides the bugs that need its absence.
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -7,30 +7,34 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::Settings;
 
-use crate::{Conditions, Fault, FaultKind, Latency, Matrix, Scenario, Spells, Topics, Variety};
+use crate::{
+    FaultKind, FaultSpec, LatencyModel, MixedWorkload, NetworkConditions, OnOffTimes, RttMatrix,
+    Scenario, TopicSpec,
+};
 
 /// A scenario of up to as many nodes as `base`, with its duration, its topics and about its latency.
 /// The seed draws the size, the network's faults, churn, faults, and sometimes tight limits.
 pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
-    let mut draw = Draw(ChaCha8Rng::seed_from_u64(seed));
-    draw.0.set_stream(2);
-    let nodes = (draw.scale(2.0..base.nodes.max(2) as f64 + 1.0) as usize).min(base.nodes);
+    let mut generator = Generator(ChaCha8Rng::seed_from_u64(seed));
+    generator.0.set_stream(2);
+    let nodes =
+        (generator.log_uniform(2.0..base.nodes.max(2) as f64 + 1.0) as usize).min(base.nodes);
     // Times are in heartbeats, so that they mean the same under any settings.
-    let beat = base.settings.heartbeat;
-    let topics = base.topics.iter().map(|shape| Topics {
-        subscribers: shape.subscribers.min(draw.0.random_range(nodes.div_ceil(4)..=nodes)),
-        publishers: shape.publishers.min(nodes),
-        turnover: draw.spells(0.4, beat, [3.0..100.0, 0.01..20.0]),
-        ..*shape
+    let heartbeat = base.settings.heartbeat;
+    let topics = base.topics.iter().map(|spec| TopicSpec {
+        subscribers: spec.subscribers.min(generator.0.random_range(nodes.div_ceil(4)..=nodes)),
+        publishers: spec.publishers.min(nodes),
+        turnover: generator.on_off(0.4, heartbeat, [3.0..100.0, 0.01..20.0]),
+        ..*spec
     });
     let topics = topics.collect();
-    let guests = match draw.0.random_bool(0.08) {
+    let guests = match generator.0.random_bool(0.08) {
         true => nodes - 1,
-        false => (draw.share(0.5, 0.6) * nodes as f64) as usize,
+        false => (generator.share(0.5, 0.6) * nodes as f64) as usize,
     };
-    let mut settings = draw.settings(&base.settings);
-    let is_crowded = draw.0.random_bool(0.3);
-    if is_crowded {
+    let mut settings = generator.settings(&base.settings);
+    let has_tight_guest_limit = generator.0.random_bool(0.3);
+    if has_tight_guest_limit {
         // Room for all, but only just. A guest sees no further than its join addresses' leaves.
         settings.max_guests = guests.div_ceil((nodes - guests).min(8));
     }
@@ -41,29 +45,29 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         duration: base.duration,
         settings,
         lookups: base.lookups.max(nodes),
-        direct_rate: draw.share(0.5, 5.0 / beat.as_secs_f64()),
-        network: draw.network(base, nodes),
-        pattern_subscribers: (draw.share(0.3, 4.0) as usize).min(nodes),
-        variety: None,
+        direct_rate: generator.share(0.5, 5.0 / heartbeat.as_secs_f64()),
+        network: generator.network(base, nodes),
+        pattern_subscribers: (generator.share(0.3, 4.0) as usize).min(nodes),
+        workload: None,
         has_last_round: true,
-        churn: draw.spells(0.6, beat, [20.0..600.0, 0.05..20.0]),
-        faults: (0..draw.0.random_range(0..5)).map(|_| draw.fault(base)).collect(),
+        churn: generator.on_off(0.6, heartbeat, [20.0..600.0, 0.05..20.0]),
+        faults: (0..generator.0.random_range(0..5)).map(|_| generator.fault(base)).collect(),
     };
-    if is_crowded {
-        // A member that stayed away would leave its guests with no place for good.
-        drawn.faults.iter_mut().for_each(|fault| _ = fault.lasting.get_or_insert(beat * 10));
+    if has_tight_guest_limit {
+        // A member that stayed away would leave its guests with no host for good.
+        drawn.faults.iter_mut().for_each(|fault| _ = fault.lasting.get_or_insert(heartbeat * 10));
     }
-    if draw.0.random_bool(0.6) {
-        drawn.variety = Some(draw.variety(&mut drawn.settings));
+    if generator.0.random_bool(0.6) {
+        drawn.workload = Some(generator.workload(&mut drawn.settings));
     }
     drawn
 }
 
-struct Draw(ChaCha8Rng);
+struct Generator(ChaCha8Rng);
 
-impl Draw {
+impl Generator {
     /// As likely in one order of magnitude as in another.
-    fn scale(&mut self, range: Range<f64>) -> f64 {
+    fn log_uniform(&mut self, range: Range<f64>) -> f64 {
         range.start * (range.end / range.start).powf(self.0.random())
     }
 
@@ -73,17 +77,17 @@ impl Draw {
     }
 
     fn time(&mut self, unit: Duration, range: Range<f64>) -> Duration {
-        Duration::from_millis(unit.mul_f64(self.scale(range)).as_millis() as u64 + 1)
+        Duration::from_millis(unit.mul_f64(self.log_uniform(range)).as_millis() as u64 + 1)
     }
 
-    fn spells(
+    fn on_off(
         &mut self,
         chance: f64,
         unit: Duration,
         [on, off]: [Range<f64>; 2],
-    ) -> Option<Spells> {
-        let spells = Spells { on: self.time(unit, on), off: self.time(unit, off) };
-        self.0.random_bool(chance).then_some(spells)
+    ) -> Option<OnOffTimes> {
+        let on_off = OnOffTimes { on: self.time(unit, on), off: self.time(unit, off) };
+        self.0.random_bool(chance).then_some(on_off)
     }
 
     fn settings(&mut self, base: &Settings) -> Settings {
@@ -106,39 +110,42 @@ impl Draw {
         settings
     }
 
-    fn variety(&mut self, settings: &mut Settings) -> Variety {
+    fn workload(&mut self, settings: &mut Settings) -> MixedWorkload {
         if self.0.random_bool(0.3) {
             settings.max_interest_bytes = self.0.random_range(1..400);
         }
         if self.0.random_bool(0.3) {
             settings.max_in_flight = self.0.random_range(1..4);
         }
-        let beat = settings.heartbeat;
-        let [edit_pause, request_pause] = [0.7, 0.6]
-            .map(|chance| Some(self.time(beat, 0.1..5.0)).filter(|_| self.0.random_bool(chance)));
-        Variety {
-            // One subscription with no filter is enough to keep all above it from thinning.
+        let heartbeat = settings.heartbeat;
+        let [edit_pause, request_pause] = [0.7, 0.6].map(|chance| {
+            Some(self.time(heartbeat, 0.1..5.0)).filter(|_| self.0.random_bool(chance))
+        });
+        MixedWorkload {
+            // One subscription with no filter is enough to keep all above it from filtering.
             filtered: 1.0 - self.share(0.5, 1.0),
             edit_pause,
-            since: beat.mul_f64(self.share(0.5, 30.0)),
+            since: heartbeat.mul_f64(self.share(0.5, 30.0)),
             workers: self.share(0.5, 7.0) as usize,
             responders: request_pause.map_or(0, |_| self.0.random_range(1..5)),
             request_pause,
-            effort: self.time(beat, 0.001..2.0),
+            task_duration: self.time(heartbeat, 0.001..2.0),
         }
     }
 
-    fn network(&mut self, base: &Scenario, nodes: usize) -> Conditions {
+    fn network(&mut self, base: &Scenario, nodes: usize) -> NetworkConditions {
         let latency = match base.network.latency {
-            Latency::Uniform(latency) if self.0.random_bool(0.5) => self.plane(latency, nodes),
-            Latency::Uniform(latency) => Latency::Uniform(latency.mul_f64(self.scale(0.02..3.0))),
+            LatencyModel::Uniform(latency) if self.0.random_bool(0.5) => self.plane(latency, nodes),
+            LatencyModel::Uniform(latency) => {
+                LatencyModel::Uniform(latency.mul_f64(self.log_uniform(0.02..3.0)))
+            }
             ref measured => measured.clone(),
         };
-        let published = base.topics.iter().map(|shape| {
-            (shape.count * shape.publishers) as f64 * shape.rate * (shape.size + 64) as f64
+        let published = base.topics.iter().map(|spec| {
+            (spec.count * spec.publishers) as f64 * spec.rate * (spec.size + 64) as f64
         });
-        let bandwidth = published.sum::<f64>().max(4000.0) * self.scale(20.0..400.0);
-        Conditions {
+        let bandwidth = published.sum::<f64>().max(4000.0) * self.log_uniform(20.0..400.0);
+        NetworkConditions {
             latency,
             jitter: base.settings.min_resend_timeout.mul_f64(self.share(0.7, 0.2)),
             loss: self.share(0.7, 0.2),
@@ -153,20 +160,20 @@ impl Draw {
     }
 
     /// Hosts on a square, whose mean distance takes about this long.
-    fn plane(&mut self, latency: Duration, nodes: usize) -> Latency {
-        let places = Vec::from_iter((0..nodes.min(256)).map(|_| self.0.random::<[f64; 2]>()));
-        Latency::Measured(Arc::new(Matrix::from_fn(places.len(), |from, to| {
-            let [across, down] = [0, 1].map(|axis| places[from][axis] - places[to][axis]);
+    fn plane(&mut self, latency: Duration, nodes: usize) -> LatencyModel {
+        let points = Vec::from_iter((0..nodes.min(256)).map(|_| self.0.random::<[f64; 2]>()));
+        LatencyModel::Measured(Arc::new(RttMatrix::from_fn(points.len(), |from, to| {
+            let [across, down] = [0, 1].map(|axis| points[from][axis] - points[to][axis]);
             latency.mul_f64(4.0 * (across * across + down * down).sqrt())
         })))
     }
 
-    fn fault(&mut self, base: &Scenario) -> Fault {
+    fn fault(&mut self, base: &Scenario) -> FaultSpec {
         let lasting = self.time(base.settings.heartbeat, 0.1..40.0);
-        Fault {
+        FaultSpec {
             at: Duration::from_millis(self.0.random_range(0..=base.duration.as_millis() as u64)),
             kind: FaultKind::ALL[self.0.random_range(0..FaultKind::ALL.len())],
-            fraction: self.scale(0.02..0.8),
+            fraction: self.log_uniform(0.02..0.8),
             lasting: self.0.random_bool(0.8).then_some(lasting),
         }
     }

@@ -4,140 +4,140 @@
 use std::collections::BTreeMap;
 
 use rootcast_engine::{
-    Census, Key, Outcome, PeerChange, Reach, Revision, Scope, Selection, Time, Topic,
+    Census, Key, PeerChange, ReceiptOutcome, RequestMode, Revision, Scope, Selection, Time, Topic,
 };
 
-use crate::{Choice, Cut, Filter, Marking};
+use crate::{Cut, MessageAttributes, SubjectFilter, SubscriptionSpec};
 
 /// A simulated host. It keeps its id and its address across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Node(pub usize);
+pub struct SimNode(pub usize);
 
-/// A subscription, or the inbox of one run of a node, numbered across the whole run.
+/// A subscription, or the inbox of one incarnation of a node, numbered across the whole run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reader(pub usize);
+pub struct SimSubscription(pub usize);
 
 /// A message, numbered across the whole run. The number is in its payload, so the checkers need not
 /// trust the engine's ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Message(pub usize);
+pub struct SimMessage(pub usize);
 
 /// A request, numbered as messages are, but apart from them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Request(pub usize);
+pub struct SimRequest(pub usize);
 
-/// What a task is.
+/// The message or request that a task carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Work {
+pub enum WorkItem {
     /// A worker's.
-    Message(Message),
+    Message(SimMessage),
     /// A responder's.
-    Request(Request),
+    Request(SimRequest),
 }
 
-/// What an asker is told.
+/// What the caller of a request is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reply {
+pub enum SimReply {
     /// A responder of this node has replied.
-    Done(Node),
-    /// One has failed.
-    Failed(Node),
-    /// One is lost.
-    Lost(Node),
+    Done(SimNode),
+    /// A responder of this node has failed.
+    Failed(SimNode),
+    /// A responder of this node is lost.
+    Lost(SimNode),
     /// No responder matches.
     Nobody,
-    /// So many do, and one was wanted.
+    /// This many responders match, and the request was for one.
     Several(usize),
 }
 
 /// One line of the trace.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Record {
+pub struct TraceRecord {
     /// When.
     pub at: Time,
     /// What.
-    pub seen: Seen,
+    pub event: TraceEvent,
 }
 
 /// Something that happened.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Seen {
-    /// A node has begun a run.
-    Started(Node),
+pub enum TraceEvent {
+    /// A node has started a new incarnation.
+    Started(SimNode),
     /// Its `start` has returned, as a member or not.
-    Joined(Node, bool),
+    Joined(SimNode, bool),
     /// It has begun an orderly leave.
-    Leaving(Node),
+    Leaving(SimNode),
     /// It has finished one.
-    Stopped(Node),
-    /// It has stopped without a word.
-    Crashed(Node),
+    Stopped(SimNode),
+    /// It has stopped without telling its peers.
+    Crashed(SimNode),
     /// It has been suspended.
-    Frozen(Node),
+    Frozen(SimNode),
     /// It runs again.
-    Thawed(Node),
+    Thawed(SimNode),
     /// These nodes have been cut off from the rest, in one direction or both.
-    Split(Cut, Vec<Node>),
-    /// That cut is mended.
+    Split(Cut, Vec<SimNode>),
+    /// That cut is healed.
     Healed(Cut),
-    /// The first node has news of the second.
-    Peer(Node, Node, PeerChange),
+    /// The first node has seen the second change state.
+    Peer(SimNode, SimNode, PeerChange),
     /// A node has asked for a subscription.
-    Subscribing(Reader, Node, Selection),
+    Subscribing(SimSubscription, SimNode, Selection),
     /// It has asked for more than every message from now on. This follows at once.
-    Chose(Reader, Box<Choice>),
+    Specified(SimSubscription, Box<SubscriptionSpec>),
     /// It is in force.
-    Subscribed(Reader),
-    /// It never will be, since its tree has too many with a seat.
-    Crowded(Reader),
+    Subscribed(SimSubscription),
+    /// It never will be, since its tree has `max_named` named subscriptions already.
+    TooManyNamed(SimSubscription),
     /// It has been given another filter.
-    Editing(Reader, Revision, Filter),
+    Editing(SimSubscription, Revision, SubjectFilter),
     /// Its edits up to this one are in force.
-    Edited(Reader, Revision),
+    Edited(SimSubscription, Revision),
     /// It has been dropped.
-    Unsubscribed(Reader),
+    Unsubscribed(SimSubscription),
     /// Its application has stopped reading, or has gone on.
-    Reading(Reader, bool),
-    /// It is out of touch.
-    Detached(Reader),
-    /// It is back.
-    Attached(Reader),
+    Reading(SimSubscription, bool),
+    /// It has lost its path to the root.
+    Detached(SimSubscription),
+    /// It has that path again.
+    Attached(SimSubscription),
     /// A node has published on a topic, or sent to an inbox, a payload of this size.
-    Published(Message, Node, Scope, u32),
+    Published(SimMessage, SimNode, Scope, u32),
     /// That message has an envelope. This follows at once.
-    Marked(Message, Marking),
+    HasAttributes(SimMessage, MessageAttributes),
     /// A node's `publish` must wait for room.
-    Full(Node),
+    Full(SimNode),
     /// It may try again.
-    Room(Node),
+    Room(SimNode),
     /// A subscription has been handed a message, as from this publisher.
-    Delivered(Reader, Message, Node),
+    Delivered(SimSubscription, SimMessage, SimNode),
     /// A subscription has been told of a gap: whose, and of how many messages.
-    Gap(Reader, Option<Node>, Option<u64>),
+    Gap(SimSubscription, Option<SimNode>, Option<u64>),
     /// A publisher has its receipt, and the count on it.
-    Receipt(Message, Outcome, u32),
+    Receipt(SimMessage, ReceiptOutcome, u32),
     /// A node has made a request.
-    Asked(Request, Node, Topic, Marking, Reach),
-    /// It has news of that.
-    Answered(Request, Reply),
-    /// It will have no more.
-    Finished(Request),
+    Asked(SimRequest, SimNode, Topic, MessageAttributes, RequestMode),
+    /// That request has a result.
+    Answered(SimRequest, SimReply),
+    /// That request will have no more results.
+    Finished(SimRequest),
     /// A worker or a responder has taken a task, which is marked as redelivered or not.
-    Took(Reader, Work, bool),
-    /// It has finished that, or failed if it is one that does.
-    Responded(Reader, Work),
-    /// Who is listening to a node may have changed.
-    Word(Node),
+    Took(SimSubscription, WorkItem, bool),
+    /// It has finished that task, with an error if its spec has `fails`.
+    Responded(SimSubscription, WorkItem),
+    /// The interest in a node's topics may have changed.
+    InterestChanged(SimNode),
     /// A node's census is over.
-    Census(Node, Box<Census>),
+    Census(SimNode, Box<Census>),
 }
 
 /// Counts each publisher's messages to each topic or inbox from 0, on across restarts.
 #[derive(Default)]
-pub(crate) struct Ordinals(BTreeMap<(Node, Key), u64>);
+pub(crate) struct Ordinals(BTreeMap<(SimNode, Key), u64>);
 
 impl Ordinals {
-    pub fn next(&mut self, publisher: Node, scope: &Scope) -> u64 {
+    pub fn next(&mut self, publisher: SimNode, scope: &Scope) -> u64 {
         let count = self.0.entry((publisher, scope.key())).or_default();
         std::mem::replace(count, *count + 1)
     }

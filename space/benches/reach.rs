@@ -16,15 +16,15 @@ const CLIENTS: usize = 32;
 const WRITING: Duration = Duration::from_secs(2);
 
 /// Makes a template for the tuple of some number.
-type Shape = fn(u32) -> Template;
+type MakeTemplate = fn(u32) -> Template;
 
-struct Site {
+struct BenchServer {
     node: Node,
     _host: Host,
     _folder: TempDir,
 }
 
-impl Site {
+impl BenchServer {
     async fn new() -> Self {
         let (folder, node) = (tempfile::tempdir().unwrap(), Node::builder().listen("127.0.0.1:0"));
         let (store, node) = (Store::open(&folder).unwrap(), node.start().await.unwrap());
@@ -55,15 +55,15 @@ fn median(mut figures: Vec<f64>) -> f64 {
 }
 
 /// Microseconds for a read, for a take that is not committed, and for one that is.
-async fn costs(space: &Space, wanted: impl Fn() -> Template) -> [f64; 3] {
+async fn costs(space: &Space, template: impl Fn() -> Template) -> [f64; 3] {
     let mut times = [const { Vec::new() }; 3];
     for _ in 0..CALLS {
         for (kind, times) in times.iter_mut().enumerate() {
             let transaction = if kind == 1 { Some(space.begin().await.unwrap()) } else { None };
-            let (wanted, began) = (wanted(), Instant::now());
+            let (template, began) = (template(), Instant::now());
             let found = match kind {
-                0 => space.read(&wanted).await,
-                _ => transaction.as_deref().unwrap_or(space).take(&wanted).await,
+                0 => space.read(&template).await,
+                _ => transaction.as_deref().unwrap_or(space).take(&template).await,
             };
             times.push(began.elapsed().as_secs_f64() * 1e6);
             let found = found.unwrap().expect("every template has a match");
@@ -78,31 +78,31 @@ async fn costs(space: &Space, wanted: impl Fn() -> Template) -> [f64; 3] {
 }
 
 async fn growth() {
-    let mut sites = Vec::new();
+    let mut servers = Vec::new();
     for size in SIZES {
-        let site = Site::new().await;
-        let space = open(&site.guest().await).await;
+        let server = BenchServer::new().await;
+        let space = open(&server.guest().await).await;
         for first in (0..size).step_by(50_000) {
             let tuples = Vec::from_iter((first..size.min(first + 50_000)).map(job));
             space.write_all(&tuples).await.unwrap();
         }
-        sites.push((size, space, site));
+        servers.push((size, space, server));
     }
-    let shapes: [(&str, Shape); 4] = [
-        ("a lead of its own", |n| template![n | 1, Type::Int, Type::String]),
-        ("a shared lead, at random", |_| template!["job", Type::Int, Type::String]),
-        ("a shared lead, the oldest", |_| template!["job", Type::Int, Type::String].first()),
+    let templates: [(&str, MakeTemplate); 4] = [
+        ("a unique first field", |n| template![n | 1, Type::Int, Type::String]),
+        ("a shared first field, random", |_| template!["job", Type::Int, Type::String]),
+        ("a shared first field, oldest", |_| template!["job", Type::Int, Type::String].first()),
         ("two leading values", |n| template!["job", n & !1, Type::String]),
     ];
     println!("µs with {SIZES:?} tuples: read; take in a transaction; take, on disk");
-    for (name, shape) in shapes {
+    for (name, make_template) in templates {
         let mut rounds = [const { Vec::new() }; 2];
         for _ in 0..ROUNDS {
-            for ((size, space, _), rounds) in sites.iter().zip(&mut rounds) {
-                rounds.push(costs(space, || shape(fastrand::u32(..*size))).await);
+            for ((size, space, _), rounds) in servers.iter().zip(&mut rounds) {
+                rounds.push(costs(space, || make_template(fastrand::u32(..*size))).await);
             }
         }
-        print!("{name:26}");
+        print!("{name:28}");
         for kind in 0..3 {
             let [few, many] =
                 rounds.each_ref().map(|it| median(it.iter().map(|it| it[kind]).collect()));
@@ -129,8 +129,8 @@ fn plain_writes() -> f64 {
 }
 
 async fn writes(nodes: usize) {
-    let site = Site::new().await;
-    let guests = join_all((0..nodes).map(|_| site.guest())).await;
+    let server = BenchServer::new().await;
+    let guests = join_all((0..nodes).map(|_| server.guest())).await;
     let spaces = join_all(guests.iter().cycle().take(CLIENTS).map(open)).await;
     let (mut ours, mut plain) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {

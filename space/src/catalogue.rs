@@ -1,4 +1,4 @@
-//! What a host tells of its spaces beside their tuples: versions, rights, shapes and use.
+//! A host's metadata: spaces, versions, users, rights, signatures and activity.
 
 use std::{
     fmt,
@@ -13,7 +13,7 @@ use crate::{Error, Template, Tuple, Type, error::invalid, limits::parse_name, wi
 
 /// A version of a space, displayed and parsed as `major.minor`. The first is 1.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version(pub(crate) wire::Number);
+pub struct Version(pub(crate) wire::VersionNumber);
 
 impl Version {
     /// The version `major.minor`.
@@ -63,7 +63,7 @@ impl VersionInfo {
         self.0.author.as_deref()
     }
 
-    /// What has been said of it.
+    /// Its description.
     pub fn description(&self) -> &str {
         &self.0.description
     }
@@ -83,7 +83,7 @@ impl VersionInfo {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Right {
-    // Stores hold these by number, so a new one goes last.
+    // Variants are encoded by index, so a new one goes last.
     /// To read, count and watch one space.
     Read,
     /// To write, take, update and delete in one space, and create versions of it.
@@ -221,7 +221,7 @@ impl Signature {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Operation {
-    // Answers hold these by number, so a new one goes last.
+    // Variants are encoded by index, so a new one goes last.
     /// It added them.
     Write,
     /// It replaced the fields of one.
@@ -240,7 +240,7 @@ impl fmt::Display for Operation {
     }
 }
 
-/// One recent call that met some tuples. Those of a transaction show once it has committed.
+/// One recent call that read or changed tuples. A transaction's calls show once it has committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Activity(wire::Activity, NodeId);
 

@@ -47,8 +47,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(space: &Arc<str>, (id, draft): wire::Found) -> Self {
-        Self { space: space.clone(), id: TupleId(id), tuple: draft.into() }
+    pub(crate) fn new(space: &Arc<str>, (id, tuple): wire::FoundTuple) -> Self {
+        Self { space: space.clone(), id: TupleId(id), tuple: tuple.into() }
     }
 
     /// The name of the space that it was found in.
@@ -91,7 +91,7 @@ pub enum Event {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ChangeKind {
-    // Calls hold these by number, so a new one goes last.
+    // Variants are encoded by index, so a new one goes last.
     /// It was written.
     Write,
     /// Its fields were replaced.
@@ -123,7 +123,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn new(((id, before, after), is_expiry): (wire::Changed, bool)) -> Self {
+    pub(crate) fn new(((id, before, after), is_expiry): (wire::TupleChange, bool)) -> Self {
         let [before, after] = [before, after].map(|it| it.map(|bytes| Tuple { bytes, ttl: None }));
         Self { id: TupleId(id), before, after, is_expiry }
     }

@@ -26,7 +26,7 @@ impl Error {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
-    // Answers hold these by number, so a new one goes last.
+    // Variants are encoded by index, so a new one goes last.
     /// A tuple, a template, a name or an option is malformed.
     Invalid,
     /// A limit was passed.
@@ -71,8 +71,8 @@ pub(crate) fn invalid(message: impl Display) -> Error {
     ErrorKind::Invalid.because(message)
 }
 
-/// For an error of the node that has nothing to do with who answers.
-pub(crate) fn of_node(error: rootcast::Error) -> Error {
+/// Converts a node error that does not depend on any host.
+pub(crate) fn from_node_error(error: rootcast::Error) -> Error {
     match error {
         rootcast::Error::ShutDown => ErrorKind::ShutDown.because(error),
         _ => ErrorKind::Limit.because(error),

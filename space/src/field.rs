@@ -17,7 +17,7 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Type {
-    // Stores hold these by number, so a new one goes last.
+    // Variants are stored by index, so a new one goes last.
     /// That of [`Field::Bool`].
     Bool,
     /// That of [`Field::Int`].
@@ -76,10 +76,10 @@ pub enum Field<'a> {
     Blank(Type),
 }
 
-/// A field's encoding, which the public type should not have to show. Stores hold these by number.
+/// A field's encoding, kept out of the public type. Variants are stored by index.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Field")]
-enum Layout<'a> {
+enum FieldLayout<'a> {
     Blank(Type),
     Bool(bool),
     Int(i64),
@@ -91,7 +91,7 @@ enum Layout<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Encoded<'a>(#[serde(borrow, with = "Layout")] Field<'a>);
+struct EncodedField<'a>(#[serde(borrow, with = "FieldLayout")] Field<'a>);
 
 impl<'a> Field<'a> {
     /// Its type, or the one that it stands for.
@@ -134,12 +134,12 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn append_to(self, bytes: Vec<u8>) -> Vec<u8> {
-        postcard::to_extend(&Encoded(self), bytes).expect("a vector always has room")
+        postcard::to_extend(&EncodedField(self), bytes).expect("a vector always has room")
     }
 
     /// Takes one from the front of `bytes`.
     pub(crate) fn take_from(bytes: &mut &'a [u8]) -> Option<Self> {
-        let (Encoded(field), rest) = postcard::take_from_bytes(bytes).ok()?;
+        let (EncodedField(field), rest) = postcard::take_from_bytes(bytes).ok()?;
         *bytes = rest;
         Some(field)
     }

@@ -14,18 +14,18 @@ use serde_json::{Value, value::RawValue};
 use crate::{
     Error, Field, Match, Template, Tuple, Type,
     error::invalid,
-    limits::{MAX_BYTES, MAX_FIELDS, past},
-    template::{Operand, Term, Wanted},
+    limits::{MAX_BYTES, MAX_FIELDS, limit_exceeded},
+    template::{Operand, Term, WireTemplate},
 };
 
 /// The most keys that the object of a field has: `type`, `min` and `max`.
 const MAX_KEYS: usize = 3;
 /// No valid key comes near this length.
-const SHORT: usize = 1024;
-/// A byte takes at most six as text, as in `\u0000`. A field that is longer is not even decoded.
-const MAX_FIELD_TEXT: usize = 6 * MAX_BYTES + SHORT;
+const MAX_KEY_BYTES: usize = 1024;
+/// A byte takes at most six bytes as text, as in `\u0000`. A longer field is not even decoded.
+const MAX_FIELD_TEXT: usize = 6 * MAX_BYTES + MAX_KEY_BYTES;
 
-type Object<'a> = BTreeMap<String, &'a RawValue>;
+type FieldObject<'a> = BTreeMap<String, &'a RawValue>;
 
 impl fmt::Display for Field<'_> {
     /// As JSON, on one line.
@@ -36,7 +36,7 @@ impl fmt::Display for Field<'_> {
             Self::Float(value) => write!(f, "{}", Value::from(value)),
             Self::String(text) => write!(f, "{}", Value::from(text)),
             Self::Bytes(bytes) => write!(f, r#"{{"bytes":"{}"}}"#, BASE64_STANDARD.encode(bytes)),
-            // In JSON these can only be spacing.
+            // In valid JSON, line ends can only be whitespace between tokens.
             Self::Json(text) => write!(f, r#"{{"json":{}}}"#, text.replace(['\r', '\n'], " ")),
             Self::Xml(text) => write!(f, r#"{{"xml":{}}}"#, Value::from(text)),
             Self::Blank(kind) => write!(f, r#"{{"type":"{kind}"}}"#),
@@ -66,13 +66,13 @@ impl FromStr for Template {
 
     /// Reads an array, or `{"id":7}`. Also checks it.
     fn from_str(text: &str) -> Result<Self, Error> {
-        if bare(text).starts_with('{') {
-            let id = by_id(bare(text)).ok_or_else(|| {
+        if trimmed(text).starts_with('{') {
+            let id = by_id(trimmed(text)).ok_or_else(|| {
                 invalid(
                     r#"a template is a JSON array, such as ["job", 7], or an id, such as {"id":7}"#,
                 )
             })?;
-            return Ok(Self(Wanted { id: Some(id), ..Wanted::default() }));
+            return Ok(Self(WireTemplate { id: Some(id), ..WireTemplate::default() }));
         }
         let template = Self::new(each_field("template", text, term, |it| it.0.size())?);
         template.check().map(|()| template)
@@ -84,7 +84,7 @@ fn by_id(text: &str) -> Option<i64> {
     object.get("id")?.get().parse().ok()
 }
 
-fn bare(text: &str) -> &str {
+fn trimmed(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()
 }
 
@@ -94,9 +94,9 @@ fn each_field<T>(
     read: fn(&RawValue) -> Result<T, String>,
     size_of: fn(&T) -> usize,
 ) -> Result<Vec<T>, Error> {
-    let too_large = || past(&format!("the {what} is"), "1 MiB");
+    let too_large = || limit_exceeded(&format!("the {what} is"), "1 MiB");
     let (mut fields, mut size) = (Vec::new(), 0);
-    for (raw, number) in split(what, bare(text))?.into_iter().zip(1..) {
+    for (raw, number) in split(what, trimmed(text))?.into_iter().zip(1..) {
         if raw.get().len() > MAX_FIELD_TEXT {
             return Err(too_large());
         }
@@ -112,9 +112,9 @@ fn each_field<T>(
 
 /// The text of each item of an array.
 fn split<'a>(what: &str, text: &'a str) -> Result<Vec<&'a RawValue>, Error> {
-    struct Items<'v, 'a>(&'v mut Vec<&'a RawValue>);
+    struct ArrayVisitor<'v, 'a>(&'v mut Vec<&'a RawValue>);
 
-    impl<'a> Visitor<'a> for Items<'_, 'a> {
+    impl<'a> Visitor<'a> for ArrayVisitor<'_, 'a> {
         type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -139,8 +139,10 @@ fn split<'a>(what: &str, text: &'a str) -> Result<Vec<&'a RawValue>, Error> {
         return Err(no_array(&format_args!("`{}` is none", excerpt(text))));
     }
     let (mut items, mut parser) = (Vec::new(), serde_json::Deserializer::from_str(text));
-    match parser.deserialize_seq(Items(&mut items)).and_then(|()| parser.end()) {
-        _ if items.len() > MAX_FIELDS => Err(past(&format!("the {what}'s fields are"), MAX_FIELDS)),
+    match parser.deserialize_seq(ArrayVisitor(&mut items)).and_then(|()| parser.end()) {
+        _ if items.len() > MAX_FIELDS => {
+            Err(limit_exceeded(&format!("the {what}'s fields are"), MAX_FIELDS))
+        }
         Ok(()) => Ok(items),
         Err(error) => Err(no_array(&error)),
     }
@@ -154,20 +156,20 @@ fn string(raw: &RawValue) -> Result<String, String> {
 }
 
 /// With its keys in lower case. `None` unless it is an object that a field could be.
-fn object(raw: &RawValue) -> Option<Object<'_>> {
-    struct Members;
+fn object(raw: &RawValue) -> Option<FieldObject<'_>> {
+    struct ObjectVisitor;
 
-    impl<'a> Visitor<'a> for Members {
-        type Value = Object<'a>;
+    impl<'a> Visitor<'a> for ObjectVisitor {
+        type Value = FieldObject<'a>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("an object")
         }
 
-        fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Object<'a>, A::Error> {
-            let mut object = Object::new();
+        fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<FieldObject<'a>, A::Error> {
+            let mut object = FieldObject::new();
             while let Some((key, value)) = members.next_entry::<String, _>()? {
-                if object.len() == MAX_KEYS || key.len() > SHORT {
+                if object.len() == MAX_KEYS || key.len() > MAX_KEY_BYTES {
                     return Err(de::Error::custom("no field has such keys"));
                 }
                 object.insert(key.to_lowercase(), value);
@@ -177,7 +179,7 @@ fn object(raw: &RawValue) -> Option<Object<'_>> {
     }
 
     let text = Some(raw.get()).filter(|text| text.starts_with('{'))?;
-    serde_json::Deserializer::from_str(text).deserialize_map(Members).ok()
+    serde_json::Deserializer::from_str(text).deserialize_map(ObjectVisitor).ok()
 }
 
 fn kind(raw: &RawValue) -> Result<Type, String> {

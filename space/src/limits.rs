@@ -1,4 +1,4 @@
-//! Every limit, and the checks of those on names.
+//! All limits, and the validation of names.
 
 use std::time::Duration;
 
@@ -8,43 +8,44 @@ use crate::{Error, ErrorKind};
 
 const MIB: usize = 1 << 20;
 
-/// Of a tuple or a template.
+/// The size of a tuple or a template.
 pub(crate) const MAX_BYTES: usize = MIB;
 pub(crate) const MAX_FIELDS: usize = 256;
-/// Of a JSON or an XML field.
+/// The nesting depth of a JSON or an XML field.
 pub(crate) const MAX_DEPTH: usize = 100;
-/// Of the tuples in one call or one answer, each with its [`OVERHEAD`].
+/// The total size of the tuples in one call or one answer, each with its [`OVERHEAD`].
 pub(crate) const MAX_BATCH_BYTES: usize = 4 * MIB;
-/// What a host's node must be able to send, or a take could be done and never answered.
+/// The payload size that a host's node must be able to send, or a take could be done and never
+/// answered.
 pub(crate) const MAX_ANSWER: usize = 5 * MIB;
 pub(crate) const OVERHEAD: usize = 32;
-/// Of any list in a call or an answer.
+/// The length of any list in a call or an answer.
 pub(crate) const MAX_ITEMS: usize = MAX_BATCH_BYTES / OVERHEAD;
 pub(crate) const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 const MAX_NAME: usize = 128;
 pub(crate) const MAX_TEXT: usize = 1024;
 pub(crate) const MAX_SPACES: u64 = 1000;
-/// Of one space.
+/// The number of versions of one space.
 pub(crate) const MAX_VERSIONS: usize = 1000;
 pub(crate) const MAX_USERS: u64 = 10_000;
 
 pub(crate) const MAX_TRANSACTIONS: usize = 10_000;
-/// Of all open transactions together.
+/// The memory of all open transactions together.
 pub(crate) const MAX_PENDING_BYTES: usize = 256 * MIB;
 pub(crate) const MAX_ITERATORS: usize = 64;
-/// Of waiting calls, and as many again of watches.
+/// The number of waiting calls. Watches have a separate limit of the same size.
 pub(crate) const MAX_WAITERS: usize = 10_000;
-/// Of the templates of those.
+/// The total size of the templates of waiting calls and watches.
 pub(crate) const MAX_WAITING_BYTES: usize = 64 * MIB;
 /// How much of the log is kept for watches that are behind.
 pub(crate) const LOG_BYTES: i64 = 64 << 20;
 
 /// How long a client may repeat a call. Answers are kept for far longer.
 pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
-pub(crate) const ANSWER_AGE: Duration = Duration::from_secs(6 * 3600);
-/// How often a client says that it still wants a wait, a watch, an iterator or a transaction.
-pub(crate) const RENEWAL: Duration = Duration::from_secs(1);
+pub(crate) const MAX_ANSWER_AGE: Duration = Duration::from_secs(6 * 3600);
+/// How often a client renews the lease of a wait, a watch, an iterator or a transaction.
+pub(crate) const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Checks the name of a space or a user as a call would: it has 1 to 128 bytes, no control characters,
 /// and no spaces at its ends.
@@ -68,6 +69,6 @@ pub(crate) fn parse_name<T: DeserializeOwned>(name: &str) -> Option<T> {
     serde_json::from_value(name.to_lowercase().into()).ok()
 }
 
-pub(crate) fn past(what: &str, limit: impl std::fmt::Display) -> Error {
+pub(crate) fn limit_exceeded(what: &str, limit: impl std::fmt::Display) -> Error {
     ErrorKind::Limit.because(format_args!("{what} past the limit of {limit}"))
 }

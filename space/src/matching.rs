@@ -4,17 +4,17 @@ use std::cmp::Ordering;
 
 use crate::{
     Field,
-    template::{Operand, Term, Wanted},
+    template::{Operand, Term, WireTemplate},
 };
 
-impl Wanted {
+impl WireTemplate {
     pub fn matches(&self, id: i64, fields: &[u8]) -> bool {
-        self.id.is_none_or(|own| own == id) && self.fits(fields)
+        self.id.is_none_or(|own| own == id) && self.matches_fields(fields)
     }
 
-    /// After a mismatch only the last wildcard takes one more field: what an earlier one could take,
-    /// it can too.
-    pub fn fits(&self, mut fields: &[u8]) -> bool {
+    /// After a mismatch, only the last wildcard backtracks and takes one more field. That is
+    /// enough, because it can take whatever an earlier wildcard could.
+    pub fn matches_fields(&self, mut fields: &[u8]) -> bool {
         let (mut terms, mut retry) = (&self.terms[..], None);
         while !self.terms.is_empty() {
             if let [Term::Wildcard, rest @ ..] = terms {
@@ -48,13 +48,13 @@ impl Term {
             (Self::Range(min, max), _) => {
                 is_within(min, Ordering::Less) && is_within(max, Ordering::Greater)
             }
-            (Self::Glob(glob), Field::String(text)) => fits_glob(glob, text),
+            (Self::Glob(glob), Field::String(text)) => matches_glob(glob, text),
             (Self::Glob(_) | Self::Wildcard, _) => false,
         }
     }
 }
 
-fn fits_glob(glob: &str, text: &str) -> bool {
+fn matches_glob(glob: &str, text: &str) -> bool {
     let Some((head, rest)) = glob.split_once('*') else { return glob == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));

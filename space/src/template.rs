@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Field, TupleId, Type, bounded,
     error::invalid,
-    limits::{MAX_BYTES, MAX_FIELDS, OVERHEAD, past},
+    limits::{MAX_BYTES, MAX_FIELDS, OVERHEAD, limit_exceeded},
 };
 
 /// Makes a [`Template`] of values, [`Type`]s and [`Match`]es.
@@ -29,10 +29,10 @@ macro_rules! template {
 ///
 /// It has the limits of a tuple, and is parsed from a JSON array.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Template(pub(crate) Wanted);
+pub struct Template(pub(crate) WireTemplate);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Wanted {
+pub(crate) struct WireTemplate {
     #[serde(deserialize_with = "bounded::fields")]
     pub terms: Vec<Term>,
     pub id: Option<i64>,
@@ -67,7 +67,7 @@ impl Operand {
         self.0.len()
     }
 
-    /// Bytes from the network that are no field read as a blank, which a check refuses.
+    /// Malformed bytes from the network decode as a blank, which validation then refuses.
     pub fn field(&self) -> Field<'_> {
         Field::take_from(&mut &self.0[..]).unwrap_or(Field::Blank(Type::Bool))
     }
@@ -118,23 +118,26 @@ impl Match {
 impl Template {
     /// Nothing is [checked](Self::check) until it is used.
     pub fn new(fields: impl IntoIterator<Item = Match>) -> Self {
-        Self(Wanted { terms: fields.into_iter().map(|it| it.0).collect(), ..Wanted::default() })
+        Self(WireTemplate {
+            terms: fields.into_iter().map(|it| it.0).collect(),
+            ..WireTemplate::default()
+        })
     }
 
     /// Matches the one tuple with this id.
     pub fn by_id(id: TupleId) -> Self {
-        Self(Wanted { id: Some(id.0), ..Wanted::default() })
+        Self(WireTemplate { id: Some(id.0), ..WireTemplate::default() })
     }
 
     /// Where one match is wanted, gives the one that was written first and not one at random.
     #[must_use]
     pub fn first(self) -> Self {
-        Self(Wanted { wants_oldest: true, ..self.0 })
+        Self(WireTemplate { wants_oldest: true, ..self.0 })
     }
 
     /// Whether a tuple's fields match. A tuple alone has no id, so that is not looked at.
     pub fn matches(&self, tuple: &crate::Tuple) -> bool {
-        self.0.fits(&tuple.bytes)
+        self.0.matches_fields(&tuple.bytes)
     }
 
     /// Checks it as a call would.
@@ -143,19 +146,19 @@ impl Template {
     }
 }
 
-impl Wanted {
+impl WireTemplate {
     pub fn check(&self) -> Result<(), Error> {
         if self.terms.len() > MAX_FIELDS {
-            return Err(past("the template's fields are", MAX_FIELDS));
+            return Err(limit_exceeded("the template's fields are", MAX_FIELDS));
         } else if self.terms.iter().map(Term::size).sum::<usize>() > MAX_BYTES {
-            return Err(past("the template is", "1 MiB"));
+            return Err(limit_exceeded("the template is", "1 MiB"));
         }
         self.terms.iter().zip(1..).try_for_each(|(term, number)| {
             term.check().map_err(|why| invalid(format_args!("field {number}: {why}")))
         })
     }
 
-    /// What it takes to keep.
+    /// The memory that it counts for while a host keeps it.
     pub fn size(&self) -> usize {
         self.terms.iter().map(|term| term.size() + 2 * OVERHEAD).sum()
     }

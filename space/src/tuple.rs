@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::{
     Error, Field,
     error::invalid,
-    limits::{MAX_BYTES, MAX_FIELDS, MAX_TTL, past},
+    limits::{MAX_BYTES, MAX_FIELDS, MAX_TTL, limit_exceeded},
 };
 
 /// Makes a [`Tuple`] of values that convert to [`Field`]s.
@@ -76,9 +76,9 @@ impl Tuple {
     /// Checks it as a write would.
     pub fn check(&self) -> Result<(), Error> {
         if self.bytes.len() > MAX_BYTES {
-            return Err(past("the tuple is", "1 MiB"));
+            return Err(limit_exceeded("the tuple is", "1 MiB"));
         } else if self.ttl > Some(MAX_TTL) {
-            return Err(past("the time to live is", "100 years"));
+            return Err(limit_exceeded("the time to live is", "100 years"));
         }
         let mut rest = &self.bytes[..];
         for number in 1..=MAX_FIELDS {
@@ -89,7 +89,7 @@ impl Tuple {
                 return Ok(());
             }
         }
-        Err(past("the tuple's fields are", MAX_FIELDS))
+        Err(limit_exceeded("the tuple's fields are", MAX_FIELDS))
     }
 }
 

@@ -1,12 +1,12 @@
-//! What a client and a host say to each other: a request, its reply, and a bell.
+//! The wire format between a client and a host: requests, replies and wake-ups.
 //!
-//! No request waits at the host, since a node has only so many in flight. A client that waits asks
-//! again when the host rings its bell, and once a second in case that was lost.
+//! No request waits at the host, since a node has only so many in flight. A client that waits polls
+//! again when the host sends it a wake-up, and once a second in case that was lost.
 //!
-//! A reply is an [`Answer`]. If the call named no version of its space, the number of the version
-//! that it was done on follows that.
+//! A reply is a [`SpaceAnswer`]. If the call named no version of its space, the answer is followed
+//! by the number of the version that was used.
 //!
-//! Answers are also stored. Variants are numbered, so a new one goes last.
+//! Answers are also stored. Variants are encoded by index, so a new one goes last.
 
 #[cfg(test)]
 mod tests;
@@ -18,13 +18,15 @@ use rootcast::NodeId;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ChangeKind, Error, ErrorKind, Operation, Right, Tuple, Type, bounded, template::Wanted,
+    ChangeKind, Error, ErrorKind, Operation, Right, Tuple, Type, bounded, template::WireTemplate,
 };
 
-/// Every host answers on it.
+/// The topic on which every host answers. All `$space/` topics are part of the wire format:
+/// `named/` is the host of one space, `host/` the host on one node, and `bell/` one client's
+/// wake-ups.
 pub(crate) const HOSTS: &str = "$space/hosts";
 
-/// By its hash, so that a name may hold what a topic may not.
+/// The topic has the name's hash, so that a name may hold characters that a topic may not.
 pub(crate) fn space_topic(name: &str) -> String {
     format!("$space/named/{:.32}", blake3::hash(name.as_bytes()).to_hex().as_str())
 }
@@ -33,32 +35,33 @@ pub(crate) fn host_topic(host: NodeId) -> String {
     format!("$space/host/{host}")
 }
 
-/// The payload is the number of the handle to ask about.
-pub(crate) fn bell_topic(client: ClientId) -> String {
+/// A wake-up's payload is the number of the lease to poll.
+pub(crate) fn wakeup_topic(client: ClientId) -> String {
     format!("$space/bell/{:032x}", u128::from_be_bytes(client))
 }
 
 pub(crate) type ClientId = [u8; 16];
 /// Major and minor.
-pub(crate) type Number = (u32, u32);
-/// With its id.
-pub(crate) type Found = (i64, Draft);
+pub(crate) type VersionNumber = (u32, u32);
+/// A tuple with its id.
+pub(crate) type FoundTuple = (i64, WireTuple);
 /// An id, and the fields before and after.
-pub(crate) type Changed = (i64, Option<Bytes>, Option<Bytes>);
+pub(crate) type TupleChange = (i64, Option<Bytes>, Option<Bytes>);
 pub(crate) type Signature = (Vec<Type>, u64);
-/// A store's id, and a place in its log.
-pub(crate) type Position = ([u8; 16], i64);
+/// A store's id, and a position in its log.
+pub(crate) type LogPosition = ([u8; 16], i64);
 
-/// A wait, a watch, an iterator or a transaction, numbered by its client.
+/// Identifies the lease of a wait, a watch, an iterator or a transaction: its client, and the
+/// number that the client gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Handle(pub ClientId, pub u64);
+pub(crate) struct LeaseId(pub ClientId, pub u64);
 
-/// Names one call, however often it is sent.
+/// Identifies one call. Every retry has the same id, so the host can deduplicate.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub(crate) struct SpaceCallId {
     pub client: ClientId,
     pub number: u64,
-    /// The client has done with all its calls below this.
+    /// The client has finished all its calls below this number, so the host can drop their answers.
     pub floor: u64,
 }
 
@@ -69,14 +72,14 @@ pub(crate) struct Login {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ask {
-    pub stamp: Stamp,
-    /// An earlier copy may still come.
+pub(crate) struct SpaceRequest {
+    pub call_id: SpaceCallId,
+    /// Whether this is a retry. An earlier copy may have run, or may still arrive.
     pub is_repeat: bool,
     pub login: Option<Login>,
     pub space: String,
     /// `None` is the latest.
-    pub version: Option<Number>,
+    pub version: Option<VersionNumber>,
     pub op: Op,
 }
 
@@ -88,27 +91,27 @@ pub(crate) enum Op {
     Create,
     /// Registers a user that the host does not know, as `Create` does and no other call.
     Open,
-    /// With the transaction that it is in.
+    /// An operation on tuples, with the lease number of its transaction if it has one.
     Tuples(Option<u64>, TupleOp),
     Begin(u64),
     Commit(u64),
     Renew(u64),
-    Release(u64),
+    EndLease(u64),
     Page {
-        wanted: Wanted,
+        template: WireTemplate,
         after: i64,
         limit: u64,
         iterator: Option<u64>,
     },
     Watch {
-        handle: u64,
-        wanted: Wanted,
+        lease_number: u64,
+        template: WireTemplate,
         #[serde(deserialize_with = "bounded::items")]
         kinds: Vec<ChangeKind>,
-        after: Option<Position>,
+        after: Option<LogPosition>,
     },
     Versions,
-    CreateVersion(Option<Number>, String),
+    CreateVersion(Option<VersionNumber>, String),
     Describe(String),
     Grant {
         user: String,
@@ -125,15 +128,15 @@ pub(crate) enum Op {
     CreateAsKnownUser,
     /// As `Watch`, on whichever version was the latest at each position of the log.
     WatchLatest {
-        handle: u64,
-        wanted: Wanted,
+        lease_number: u64,
+        template: WireTemplate,
         #[serde(deserialize_with = "bounded::items")]
         kinds: Vec<ChangeKind>,
-        after: Option<(Position, Number)>,
+        after: Option<(LogPosition, VersionNumber)>,
     },
     Users,
     RemoveUser(String),
-    /// The door replaces the password with its hash before the store's thread gets the call.
+    /// The RPC server replaces the password with its hash before the store thread gets the call.
     SetPassword(Login),
     /// Puts back what the client's take of this number removed, as nobody has received it.
     UndoTake(u64),
@@ -145,21 +148,21 @@ pub(crate) enum Op {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum TupleOp {
-    Write(#[serde(deserialize_with = "bounded::items")] Vec<Draft>),
-    Update(i64, Draft),
-    Read(Wanted, Extent),
-    Take(Wanted, Extent),
-    Delete(Wanted, Extent),
-    Count(Wanted),
+    Write(#[serde(deserialize_with = "bounded::items")] Vec<WireTuple>),
+    Update(i64, WireTuple),
+    Read(WireTemplate, Cardinality),
+    Take(WireTemplate, Cardinality),
+    Delete(WireTemplate, Cardinality),
+    Count(WireTemplate),
     /// Undoes a transaction's removal of these tuples.
     Release(#[serde(deserialize_with = "bounded::items")] Vec<i64>),
 }
 
 /// How many matches a call is for.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Extent {
+pub(crate) enum Cardinality {
     One,
-    /// If there is none, the handle is queued for one.
+    /// One match. If there is none, the lease with this number joins the wait queue.
     Waiting(u64),
     /// The oldest, as many as fit one answer.
     UpTo(u64),
@@ -170,29 +173,29 @@ pub(crate) enum Extent {
 
 /// A tuple's fields, and its time to live in milliseconds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Draft(pub Bytes, pub Option<u64>);
+pub(crate) struct WireTuple(pub Bytes, pub Option<u64>);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Answer {
+pub(crate) enum SpaceAnswer {
     Refused(ErrorKind, String),
-    /// Nothing was done, and may be in a moment. With what to say if it never is.
-    Again(ErrorKind, String),
+    /// Nothing was done, but a retry may succeed. Carries the error to report if none does.
+    Retry(ErrorKind, String),
     Done,
     Ids(#[serde(deserialize_with = "bounded::items")] Vec<i64>),
-    Found(#[serde(deserialize_with = "bounded::items")] Vec<Found>),
+    Found(#[serde(deserialize_with = "bounded::items")] Vec<FoundTuple>),
     Count(u64),
-    Version(Number),
+    Version(VersionNumber),
     Page {
         #[serde(deserialize_with = "bounded::items")]
-        found: Vec<Found>,
+        found: Vec<FoundTuple>,
         is_last: bool,
     },
     Changes {
         has_gap: bool,
         /// Each with whether it is an expiry.
         #[serde(deserialize_with = "bounded::items")]
-        changes: Vec<(Changed, bool)>,
-        position: Position,
+        changes: Vec<(TupleChange, bool)>,
+        position: LogPosition,
         has_more: bool,
     },
     Versions(#[serde(deserialize_with = "bounded::items")] Vec<VersionInfo>),
@@ -202,13 +205,13 @@ pub(crate) enum Answer {
     Activity(#[serde(deserialize_with = "bounded::items")] Vec<Activity>),
     Store([u8; 16]),
     /// This copy of the call failed, and the host cannot tell what an earlier one did.
-    Unsure(ErrorKind, String),
+    Indeterminate(ErrorKind, String),
     /// As `Changes`, with the version that was the latest at `position`.
     LatestChanges {
         has_gap: bool,
         #[serde(deserialize_with = "bounded::items")]
-        changes: Vec<(Changed, bool)>,
-        position: (Position, Number),
+        changes: Vec<(TupleChange, bool)>,
+        position: (LogPosition, VersionNumber),
         has_more: bool,
     },
     Users(#[serde(deserialize_with = "bounded::items")] Vec<User>),
@@ -224,7 +227,7 @@ pub(crate) struct User {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct VersionInfo {
-    pub number: Number,
+    pub number: VersionNumber,
     pub author: Option<String>,
     pub description: String,
     /// In milliseconds since 1970.
@@ -255,21 +258,21 @@ impl Op {
     }
 }
 
-impl From<Error> for Answer {
+impl From<Error> for SpaceAnswer {
     fn from(error: Error) -> Self {
         Self::Refused(error.kind(), error.to_string())
     }
 }
 
-impl From<&Tuple> for Draft {
+impl From<&Tuple> for WireTuple {
     fn from(tuple: &Tuple) -> Self {
         let millis = |ttl: Duration| ttl.as_nanos().div_ceil(1_000_000).try_into();
         Self(tuple.bytes.clone(), tuple.ttl.map(|ttl| millis(ttl).unwrap_or(u64::MAX)))
     }
 }
 
-impl From<Draft> for Tuple {
-    fn from(Draft(bytes, ttl): Draft) -> Self {
+impl From<WireTuple> for Tuple {
+    fn from(WireTuple(bytes, ttl): WireTuple) -> Self {
         Self { bytes, ttl: ttl.map(Duration::from_millis) }
     }
 }
@@ -282,14 +285,14 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::from_bytes(bytes).ok()
 }
 
-pub(crate) fn encode_reply(answer: &Answer, version: Option<Number>) -> Vec<u8> {
+pub(crate) fn encode_reply(answer: &SpaceAnswer, version: Option<VersionNumber>) -> Vec<u8> {
     match version {
         Some(number) => encode(&(answer, number)),
         None => encode(answer),
     }
 }
 
-pub(crate) fn decode_reply(bytes: &[u8]) -> Option<(Answer, Option<Number>)> {
+pub(crate) fn decode_reply(bytes: &[u8]) -> Option<(SpaceAnswer, Option<VersionNumber>)> {
     let (answer, rest) = postcard::take_from_bytes(bytes).ok()?;
     Some((answer, decode(rest)))
 }

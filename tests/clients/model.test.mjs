@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { KnownNodes } from "../../gateway/page/known-nodes.js";
 import { Rates } from "../../gateway/page/rates.js";
-import { Roster } from "../../gateway/page/roster.js";
 import { layOut } from "../../gateway/page/tree-layout.js";
 import { noShape, shapeOf } from "../../gateway/page/tree-shape.js";
 
@@ -29,15 +29,15 @@ function cluster(...nodes) {
 
 /** @param {Record<string, string | null>} parents "root" for a root. */
 function shape(parents) {
-  const roster = new Roster();
-  roster.update(cluster(...Object.keys(parents).map((id) => report(id))), 0);
+  const knownNodes = new KnownNodes();
+  knownNodes.update(cluster(...Object.keys(parents).map((id) => report(id))), 0);
   const entries = Object.entries(parents).map(([id, parent]) => ({
     id,
     root: parent === "root",
     parent: parent === "root" ? null : parent,
     subscriptions: 1,
   }));
-  return shapeOf(entries, [], roster.nodes, noShape(), 0);
+  return shapeOf(entries, [], knownNodes.nodes, noShape(), 0);
 }
 
 test("a node that appears, restarts or vanishes makes no spike, and a cached answer no dip", () => {
@@ -53,7 +53,7 @@ test("a node that appears, restarts or vanishes makes no spike, and a cached ans
     rates.update(answer, index * 500);
   });
   assert.deepEqual(
-    rates.samples.map((sample) => sample.flow.delivered),
+    rates.samples.map((sample) => sample.throughput.delivered),
     [10, 15, 10, 10],
   );
 });
@@ -70,7 +70,7 @@ test("latency is that of the new receipts only, and stops at the last bound", ()
 });
 
 test("a node goes from silent to doomed to gone, and is then forgotten", () => {
-  const roster = new Roster();
+  const knownNodes = new KnownNodes();
   const silent = [{ id: "b", addr: "127.0.0.1:2" }];
   const states = [
     cluster(report("a"), report("b")),
@@ -79,8 +79,8 @@ test("a node goes from silent to doomed to gone, and is then forgotten", () => {
     cluster(report("a")),
     cluster(report("a")),
   ].map((answer, index) => {
-    roster.update(answer, index * 10_000);
-    return roster.nodes.get("b")?.state;
+    knownNodes.update(answer, index * 10_000);
+    return knownNodes.nodes.get("b")?.state;
   });
   assert.deepEqual(states, ["alive", "silent", "doomed", "gone", undefined]);
 });

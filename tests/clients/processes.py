@@ -6,14 +6,14 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 60
+TIMEOUT = 60
 MEMBER = ("node", "--listen", "127.0.0.1:0")
 
 
 def spawn(test: unittest.TestCase, *command: str | Path) -> subprocess.Popen[str]:
     """The time limit ends a read that would otherwise wait for ever."""
     process = subprocess.Popen(
-        ["timeout", str(PATIENCE), *command],
+        ["timeout", str(TIMEOUT), *command],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -39,4 +39,4 @@ def serve(test: unittest.TestCase, *args: str | Path) -> dict[str, str]:
 
 
 def run(*command: str | Path) -> str:
-    return subprocess.check_output(command, text=True, timeout=PATIENCE)
+    return subprocess.check_output(command, text=True, timeout=TIMEOUT)

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
-import { FLIGHT_MS, MAX_FLIGHTS, OPERATIONS, SEATS, Traffic } from "../../gateway/page/traffic.js";
+import { FLIGHT_MS, MAX_FLIGHTS, OPERATIONS, SLOTS, Traffic } from "../../gateway/page/traffic.js";
 import { launch, open, shows, tabTo } from "./browser.mjs";
 import { ANY_PORT, configFile, start } from "./rootcast.mjs";
 
@@ -206,9 +206,9 @@ test("a flood of calls from many clients is counted, bounded, and hides no rare 
     assert.ok(traffic.flights.length <= MAX_FLIGHTS);
   }
   assert.equal(Math.round(traffic.rate("write")), 1000);
-  assert.equal(traffic.seats.length, SEATS);
+  assert.equal(traffic.slots.length, SLOTS);
   traffic.add([...flood, { ...call, node: "rare", operation: "delete" }], now + FLIGHT_MS);
   assert.ok(traffic.flights.some((flight) => flight.operation === "delete"));
   traffic.add([], now + 60_000);
-  assert.deepEqual([traffic.flights, traffic.seats.filter(Boolean), traffic.rate("write")], [[], [], 0]);
+  assert.deepEqual([traffic.flights, traffic.slots.filter(Boolean), traffic.rate("write")], [[], [], 0]);
 });

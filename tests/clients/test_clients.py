@@ -12,7 +12,7 @@ from pathlib import Path
 from processes import MEMBER, ROOT, run, serve, spawn
 
 CURL = ("curl", "--silent", "--show-error", "--noproxy", "*")
-TOLD = [
+EXPECTED = [
     'heard on plant/7: {"temp":35}',
     "published 20: complete, to 0",
     "published 35: complete, to 1",
@@ -35,7 +35,7 @@ class Clients(unittest.TestCase):
 
     def assert_example(self, *command):
         printed = run(*command, f"ws://{serve(self, *MEMBER)['http']}/v1/ws")
-        self.assertEqual(sorted(printed.replace('": ', '":').splitlines()), TOLD)
+        self.assertEqual(sorted(printed.replace('": ', '":').splitlines()), EXPECTED)
 
     def test_curl_publishes_on_one_node_and_receives_on_another(self):
         first = serve(self, *MEMBER)

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
 import openapi_spec_validator
-from processes import MEMBER, PATIENCE, serve, start
+from processes import MEMBER, TIMEOUT, serve, start
 
 UPGRADE = {
     "Connection": "upgrade",
@@ -22,7 +22,7 @@ UPGRADE = {
 
 @contextmanager
 def call(server, method, url, headers=None, body=None):
-    with closing(HTTPConnection(server["http"], timeout=PATIENCE)) as connection:
+    with closing(HTTPConnection(server["http"], timeout=TIMEOUT)) as connection:
         connection.request(method, url, body, {"Connection": "close", **(headers or {})})
         with connection.getresponse() as response:
             yield response
@@ -139,16 +139,16 @@ class Description(unittest.TestCase):
 
         wanted = f"topic=a/*&filter=true&since=1s&resume=true&from={node['id']}"
         events = self.check(node, f"GET /v1/subscribe?{wanted}", 200, {"Last-Event-ID": "lost"})
-        labels = "header=n:=1&subject=s&target=t&timeout=30s"
+        metadata = "header=n:=1&subject=s&target=t&timeout=30s"
         for body in [b"text", b"\xff"]:
-            self.check(node, f"POST /v1/publish?topic=a/b&{labels}", 200, body=body)
+            self.check(node, f"POST /v1/publish?topic=a/b&{metadata}", 200, body=body)
         for kind in ["gap", "message", "message"]:
             event = json.loads(next(line for line in events if line.startswith(b"data:"))[5:])
             self.validate(event, {"$ref": "#/components/schemas/Event"})
             self.assertEqual(event["type"], kind)
         self.assertTrue(self.check(node, "GET /v1/cluster?topic=a/b", 200)["trees"])
 
-        self.check(node, f"POST /v1/request?topic=echo&{labels}", 200)
+        self.check(node, f"POST /v1/request?topic=echo&{metadata}", 200)
         self.check(node, "POST /v1/request?topic=nobody", 404)
         self.check(node, "POST /v1/request?topic=fail", 502)
         self.check(node, "POST /v1/publish?topic=a", 413, {"Content-Length": str(9 << 20)})

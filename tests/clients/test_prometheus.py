@@ -10,14 +10,14 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from processes import MEMBER, PATIENCE, serve, spawn
+from processes import MEMBER, TIMEOUT, serve, spawn
 
 # Everything here is on loopback, whatever proxy the environment names.
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def fetch(url: str, body: bytes | None = None) -> bytes:
-    with OPENER.open(url, body, timeout=PATIENCE) as response:
+    with OPENER.open(url, body, timeout=TIMEOUT) as response:
         return bytes(response.read())
 
 
@@ -68,7 +68,7 @@ class Metrics(unittest.TestCase):
 
     def test_prometheus_scrapes_it_and_answers_queries(self) -> None:
         address = self.start_prometheus()
-        # Prometheus is stopped after PATIENCE, which ends this with an error.
+        # Prometheus is stopped after TIMEOUT, which ends this with an error.
         while not query(address, "up"):
             time.sleep(0.1)
         for expression, value in [

@@ -4,7 +4,7 @@ use std::{fs::File, process::Stdio};
 
 use crate::{
     MAX_PAYLOAD,
-    harness::{Host, Process},
+    harness::{Launcher, Process},
     silent_address,
 };
 
@@ -12,7 +12,7 @@ use crate::{
 #[track_caller]
 fn refused(line: &str, words: &str) {
     let (_socket, silent) = silent_address();
-    let mut command = Host::default().command(line);
+    let mut command = Launcher::default().command(line);
     // After a `--` the flag would be the argument of another program.
     match line.contains(" -- ") {
         true => command.env("ROOTCAST_JOIN", silent),
@@ -24,14 +24,14 @@ fn refused(line: &str, words: &str) {
 
 #[test]
 fn the_version_and_the_help_go_to_standard_output() {
-    let host = Host::default();
-    let version = host.run("--version").exits(0).text();
+    let launcher = Launcher::default();
+    let version = launcher.run("--version").exits(0).text();
     assert_eq!(version, format!("rootcast {}\n", env!("CARGO_PKG_VERSION")));
-    let help = host.run("--help").exits(0).text();
+    let help = launcher.run("--help").exits(0).text();
     for command in "demo cluster node sub pub send request reply secret sim".split(' ') {
         assert!(help.contains(&format!("\n  {command} ")), "{help}");
     }
-    host.run("").exits(2);
+    launcher.run("").exits(2);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn an_error_quotes_only_the_start_of_a_long_argument() {
         "space import s --file LONG",
         "sim LONG",
     ] {
-        let ended = Host::default().run(&line.replace("LONG", &long));
+        let ended = Launcher::default().run(&line.replace("LONG", &long));
         let lengths = Vec::from_iter(ended.notes().iter().map(String::len));
         assert!(matches!(lengths[..], [..1000]), "{line}: {lengths:?}");
         ended.exits(2);
@@ -141,7 +141,7 @@ fn a_bad_topic_is_refused() {
     refused("sub a/**/b", "last level");
     let (_socket, silent) = silent_address();
     for command in ["sub", "pub"] {
-        let mut command = Host::default().command(&format!("{command} --join {silent}"));
+        let mut command = Launcher::default().command(&format!("{command} --join {silent}"));
         Process::spawn(command.arg("")).finish().fails(2, "empty");
     }
 }
@@ -165,7 +165,7 @@ fn a_payload_past_the_limit_is_refused_without_reading_it_all() {
     refused(&format!("send {} --file /dev/zero", "0".repeat(32)), &limit);
 
     let (_socket, silent) = silent_address();
-    let mut endless = Host::default().command(&format!("pub t --join {silent}"));
+    let mut endless = Launcher::default().command(&format!("pub t --join {silent}"));
     Process::spawn(endless.stdin(File::open("/dev/zero").unwrap())).finish().fails(2, &limit);
 }
 
@@ -173,6 +173,6 @@ fn a_payload_past_the_limit_is_refused_without_reading_it_all() {
 fn a_port_in_use_is_named() {
     let (_socket, taken) = silent_address();
     for command in ["node", "cluster 2", "sub t"] {
-        Host::default().run(&format!("{command} --listen {taken}")).fails(1, &taken);
+        Launcher::default().run(&format!("{command} --listen {taken}")).fails(1, &taken);
     }
 }

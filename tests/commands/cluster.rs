@@ -2,20 +2,20 @@
 
 use std::process::Command;
 
-use crate::harness::{Host, Process, Transcript};
+use crate::harness::{Launcher, Process, Transcript};
 
-pub struct Cluster {
+pub struct CommandCluster {
     members: Vec<Process>,
 }
 
-impl Cluster {
+impl CommandCluster {
     pub fn new() -> Self {
-        Self { members: Host::default().members(2) }
+        Self { members: Launcher::default().members(2) }
     }
 
     /// `line` is split as a shell would split it.
     pub fn command(&self, member: usize, line: &str) -> Command {
-        let mut command = Host::default().command("");
+        let mut command = Launcher::default().command("");
         command.env("ROOTCAST_JOIN", self.members[member].addr()).args(shlex::split(line).unwrap());
         command
     }

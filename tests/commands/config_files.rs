@@ -1,32 +1,32 @@
-//! `--config`: the forms in which a file is read, and the place that each mistake is traced to.
+//! `--config`: the forms in which a file is read, and the location that each error names.
 
 use crate::{
     silent_address,
-    site::{MEMBER, Site, joiners, saved_forms},
+    workdir::{MEMBER, WorkDir, joining_commands, saved_forms},
 };
 
 #[test]
 fn a_config_file_reads_the_same_however_it_was_saved_and_finds_files_beside_it() {
-    let (site, (_socket, silent)) = (Site::new(), silent_address());
-    site.secret("etc/geheimnis-ü");
-    site.write("wan.toml", "preset = \"wan\"");
-    let member = site.start(&format!("{MEMBER} --config wan.toml --secret-file etc/geheimnis-ü"));
+    let (dir, (_socket, silent)) = (WorkDir::new(), silent_address());
+    dir.secret("etc/geheimnis-ü");
+    dir.write("wan.toml", "preset = \"wan\"");
+    let member = dir.start(&format!("{MEMBER} --config wan.toml --secret-file etc/geheimnis-ü"));
     let text = format!(
         "# Für alle\njoin = [\n  \"{silent}\",\n  \"{}\",\n]\nsecret_file = \"geheimnis-ü\"\n\
          json = true\npreset = \"WAN\"\n[node]\nmax_topic_bytes = 4\n",
         member.addr()
     );
     for form in saved_forms(&text) {
-        site.write("etc/node.toml", form);
-        let ended = site.run("pub four hi --config etc/node.toml").exits(4);
+        dir.write("etc/node.toml", form);
+        let ended = dir.run("pub four hi --config etc/node.toml").exits(4);
         assert_eq!(ended.json()[0]["no_subscribers"], 1);
-        site.run("pub fives hi --config etc/node.toml").fails(2, "`max_topic_bytes`");
+        dir.run("pub fives hi --config etc/node.toml").fails(2, "`max_topic_bytes`");
     }
 }
 
 #[test]
-fn a_mistake_is_one_line_with_its_place_and_what_to_do() {
-    let site = Site::new();
+fn an_error_is_one_line_with_its_location_and_what_to_do() {
+    let dir = WorkDir::new();
     for (text, said) in [
         ("lisen = \"a\"", "2: unknown key lisen; did you mean listen?"),
         ("key-file = \"a\"", "2: unknown key key-file; did you mean key_file?"),
@@ -50,8 +50,8 @@ fn a_mistake_is_one_line_with_its_place_and_what_to_do() {
         ("timeout = 5s", "2: timeout: this is not TOML"),
         ("key_file = \"C:\\keys\"", "2: key_file: this is not TOML"),
     ] {
-        site.write("node.toml", format!("# A comment\r\n{text}\r\n"));
-        let ended = site.run(&format!("{MEMBER} --config node.toml"));
+        dir.write("node.toml", format!("# A comment\r\n{text}\r\n"));
+        let ended = dir.run(&format!("{MEMBER} --config node.toml"));
         let ended = ended.fails(2, &format!("error: node.toml:{said}"));
         assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
     }
@@ -59,40 +59,40 @@ fn a_mistake_is_one_line_with_its_place_and_what_to_do() {
 
 #[test]
 fn what_is_no_config_file_is_refused() {
-    let site = Site::new();
-    for command in joiners() {
-        site.run(&format!("{command} --config missing.toml"))
+    let dir = WorkDir::new();
+    for command in joining_commands() {
+        dir.run(&format!("{command} --config missing.toml"))
             .fails(2, "cannot read the config file missing.toml");
     }
-    site.write("latin.toml", b"\nkey_file = \"cl\xe9\"");
-    site.write("deep.toml", format!("join = {}", "[".repeat(100_000)));
+    dir.write("latin.toml", b"\nkey_file = \"cl\xe9\"");
+    dir.write("deep.toml", format!("join = {}", "[".repeat(100_000)));
     for (file, said) in [
         (".", "directory"),
         ("/dev/zero", "past the limit of 1.0 MiB"),
         ("latin.toml", "latin.toml:2: this is not UTF-8"),
         ("deep.toml", "deep.toml:1: join: this is not TOML"),
     ] {
-        site.run(&format!("{MEMBER} --config {file}")).fails(2, said);
+        dir.run(&format!("{MEMBER} --config {file}")).fails(2, said);
     }
 }
 
 #[test]
 fn a_config_file_may_be_a_mebibyte_and_no_more() {
-    let site = Site::new();
+    let dir = WorkDir::new();
     let command = "pub t hi --listen 127.0.0.1:0 --config node.toml";
-    site.write("node.toml", "#".repeat(1 << 20));
-    site.run(command).exits(4);
-    site.write("node.toml", "#".repeat((1 << 20) + 1));
-    site.run(command).fails(2, "past the limit of 1.0 MiB");
+    dir.write("node.toml", "#".repeat(1 << 20));
+    dir.run(command).exits(4);
+    dir.write("node.toml", "#".repeat((1 << 20) + 1));
+    dir.run(command).fails(2, "past the limit of 1.0 MiB");
 }
 
 #[test]
 fn a_file_of_too_many_tables_is_refused_before_it_is_parsed() {
-    let site = Site::new();
-    site.write(
+    let dir = WorkDir::new();
+    dir.write(
         "c.toml",
         String::from_iter((0..6000).map(|n| format!("k{n}{}=1\n", ".a".repeat(70)))),
     );
-    site.run("members --config c.toml")
+    dir.run("members --config c.toml")
         .fails(2, "c.toml:1429: the file is past the limit of 100000");
 }

@@ -1,4 +1,4 @@
-//! Peers that freeze or die: what `node` tells of them, and that a stream outlives its root.
+//! Peers that freeze or die: what `node` tells of them, and that a flow outlives its root.
 //!
 //! Times are printed and not asserted, since they hold only on a machine that is not overloaded.
 
@@ -8,13 +8,13 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    harness::{Host, root_of},
+    harness::{Launcher, root_of},
     numbers,
 };
 
 #[test]
 fn the_demo_crashes_a_root_and_loses_nothing() {
-    let demo = Host::default().run("demo --json").exits(0);
+    let demo = Launcher::default().run("demo --json").exits(0);
     assert!(demo.notes().iter().any(|note| note.contains("CRASHED")), "{demo}");
     let counts = demo.json().remove(0);
     for (key, count) in [("published", 3000), ("expected", 18_000), ("delivered", 18_000)] {
@@ -27,7 +27,7 @@ fn the_demo_crashes_a_root_and_loses_nothing() {
 
 #[test]
 fn a_stopped_peer_is_doomed_and_then_pardoned() {
-    let mut members = Host::default().members(2);
+    let mut members = Launcher::default().members(2);
     let event = |kind: &str| json!({"type": kind, "peer": members[1].id()});
     let [joined, doomed, pardoned] = ["joined", "doomed", "pardoned"].map(event);
     members[0].wait_for_json(&joined);
@@ -43,8 +43,8 @@ fn a_stopped_peer_is_doomed_and_then_pardoned() {
 
 #[test]
 fn a_crashed_peer_is_killed_and_a_send_to_it_is_code_4() {
-    let host = Host::default();
-    let mut members = host.members(3);
+    let launcher = Launcher::default();
+    let mut members = launcher.members(3);
     let victim = members[2].id();
     let crashed = Instant::now();
     members[2].crash();
@@ -52,35 +52,35 @@ fn a_crashed_peer_is_killed_and_a_send_to_it_is_code_4() {
         survivor.wait_for_json(&json!({"type": "killed", "peer": victim}));
     }
     println!("killed after {:.2?}", crashed.elapsed());
-    host.run(&format!("send {victim} hi --join {}", members[0].addr())).fails(4, &victim);
+    launcher.run(&format!("send {victim} hi --join {}", members[0].addr())).fails(4, &victim);
 }
 
 #[test]
-fn a_subscriber_says_when_it_is_out_of_touch_and_when_it_is_back() {
-    let host = Host::default();
-    let mut member = host.members(1).remove(0);
-    let plain = host.start(&format!("sub t --join {}", member.addr()));
-    let json = host.start(&format!("sub t --json --join {}", member.addr()));
+fn a_subscriber_says_when_it_is_detached_and_when_it_is_back() {
+    let launcher = Launcher::default();
+    let mut member = launcher.members(1).remove(0);
+    let plain = launcher.start(&format!("sub t --join {}", member.addr()));
+    let json = launcher.start(&format!("sub t --json --join {}", member.addr()));
     for (signal, state) in [(Signal::STOP, "detached"), (Signal::CONT, "attached")] {
         member.signal(signal);
         plain.wait_for_note(state);
         json.wait_for_json(&json!({"type": state}));
     }
-    host.run(&format!("pub t back --expect 2 --join {}", member.addr())).exits(0);
+    launcher.run(&format!("pub t back --expect 2 --join {}", member.addr())).exits(0);
     plain.wait_for_lines(1);
     assert_eq!(plain.transcript().text(), "back\n");
 }
 
 #[test]
-fn a_stream_outlives_its_root_and_the_receipts_own_up_to_the_lost_subscriber() {
-    let host = Host::default();
-    let mut subscribers = vec![host.start("sub t --listen 127.0.0.1:0")];
+fn a_flow_outlives_its_root_and_the_receipts_report_the_lost_subscriber() {
+    let launcher = Launcher::default();
+    let mut subscribers = vec![launcher.start("sub t --listen 127.0.0.1:0")];
     let member = format!("sub t --listen 127.0.0.1:0 --join {}", subscribers[0].addr());
-    subscribers.extend((1..5).map(|_| host.start(&member)));
+    subscribers.extend((1..5).map(|_| launcher.start(&member)));
     let mut root = subscribers.remove(root_of("t", &subscribers));
-    subscribers.push(host.start(&format!("sub t --join {}", root.addr())));
+    subscribers.push(launcher.start(&format!("sub t --join {}", root.addr())));
     let mut publisher =
-        host.spawn(&format!("pub t --lines --json --join {}", subscribers[0].addr()));
+        launcher.spawn(&format!("pub t --lines --json --join {}", subscribers[0].addr()));
     let mut input = publisher.stdin();
 
     input.write_all(numbers(0..1000).as_bytes()).unwrap();

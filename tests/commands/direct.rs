@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::{harness::Host, numbers};
+use crate::{harness::Launcher, numbers};
 
 #[test]
 fn a_direct_message_reaches_only_its_node() {
-    let host = Host::default();
-    let mut members = host.members(3);
+    let launcher = Launcher::default();
+    let mut members = launcher.members(3);
     let send = format!("send {} --json --join {}", members[2].id(), members[0].addr());
-    assert_eq!(host.run(&format!("{send} hi")).exits(0).json(), [json!({"sent": 1})]);
-    host.feed(&send, [0xff]).exits(0);
+    assert_eq!(launcher.run(&format!("{send} hi")).exits(0).json(), [json!({"sent": 1})]);
+    launcher.feed(&send, [0xff]).exits(0);
 
     let mut direct = |index: usize| -> Vec<Value> {
         let printed = members[index].terminate().exits(0).json();
@@ -25,10 +25,10 @@ fn a_direct_message_reaches_only_its_node() {
 
 #[test]
 fn lines_are_sent_in_order() {
-    let host = Host::default();
-    let mut member = host.start("node --listen 127.0.0.1:0");
+    let launcher = Launcher::default();
+    let mut member = launcher.start("node --listen 127.0.0.1:0");
     let send = format!("send {} --lines --join {}", member.id(), member.addr());
-    assert_eq!(host.feed(&send, numbers(0..500)).exits(0).notes(), ["sent=500"]);
+    assert_eq!(launcher.feed(&send, numbers(0..500)).exits(0).notes(), ["sent=500"]);
 
     let printed = member.terminate().exits(0).text();
     let direct = printed.split_inclusive('\n').filter_map(|line| line.strip_prefix("direct "));
@@ -38,8 +38,8 @@ fn lines_are_sent_in_order() {
 
 #[test]
 fn no_such_node_is_code_4() {
-    let host = Host::default();
-    let members = host.members(2);
+    let launcher = Launcher::default();
+    let members = launcher.members(2);
     let nobody = "7".repeat(32);
-    host.run(&format!("send {nobody} hi --join {}", members[0].addr())).fails(4, &nobody);
+    launcher.run(&format!("send {nobody} hi --join {}", members[0].addr())).fails(4, &nobody);
 }

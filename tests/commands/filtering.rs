@@ -4,11 +4,11 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::{cluster::Cluster, harness::Process};
+use crate::{cluster::CommandCluster, harness::Process};
 
 #[test]
 fn the_form_of_a_header_decides_its_type() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut subscriber = cluster.start("sub t --json --count 3");
     let headers =
         r#"-H zip:12345 -H n:=7 -H 'at: 12:30' -H none: -H 'more:={"a":[1.5,null,true]}'"#;
@@ -29,7 +29,7 @@ fn the_form_of_a_header_decides_its_type() {
 
 #[test]
 fn a_filter_passes_only_what_it_is_true_of_and_the_rest_has_a_complete_receipt() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let filter = r#"headers.region == "eu" and headers.size > 5 or subject == "ada""#;
     let mut subscriber = cluster.start(&format!("sub 'orders/*' --count 2 --filter '{filter}'"));
     for order in [
@@ -45,7 +45,7 @@ fn a_filter_passes_only_what_it_is_true_of_and_the_rest_has_a_complete_receipt()
 
 #[test]
 fn what_was_rejected_is_complete_though_the_subscriber_ends_with_the_next_message() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     for topic in 0..20 {
         let mut subscriber = cluster.start(&format!("sub {topic} --count 1 --filter 'body > 30'"));
         cluster.feed(&format!("pub {topic} --lines"), "1\n2\n40\n").exits(0);
@@ -54,8 +54,8 @@ fn what_was_rejected_is_complete_though_the_subscriber_ends_with_the_next_messag
 }
 
 #[test]
-fn what_was_not_evaluable_is_told_of_sparingly() {
-    let cluster = Cluster::new();
+fn what_was_not_evaluable_is_reported_sparingly() {
+    let cluster = CommandCluster::new();
     let mut subscriber = cluster.start("sub t --filter 'body.temp > 30'");
     cluster.run("pub t warm").exits(0);
     subscriber.wait_for_note("not evaluable: 1 so far");
@@ -70,12 +70,12 @@ fn what_was_not_evaluable_is_told_of_sparingly() {
 
 #[test]
 fn since_begins_with_what_a_running_publisher_retains() {
-    let cluster = Cluster::new();
-    let witness = cluster.start("sub t");
+    let cluster = CommandCluster::new();
+    let observer = cluster.start("sub t");
     let mut publisher = Process::spawn(&mut cluster.command(1, "pub t --lines"));
     let mut input = publisher.stdin();
     input.write_all(b"1\n2\n3\n").unwrap();
-    witness.wait_for_lines(3);
+    observer.wait_for_lines(3);
 
     let mut late = cluster.start("sub t --since 1m --count 3 --filter 'body != 2'");
     let mut live = cluster.start("sub t --count 1");

@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    harness::{PATIENCE, Process},
-    site::{MEMBER, Site, joiners, saved_forms},
+    harness::{Process, TIMEOUT},
+    workdir::{MEMBER, WorkDir, joining_commands, saved_forms},
 };
 
 const TOKEN: &str = "0123456789abcdef";
@@ -15,7 +15,7 @@ const TOKEN: &str = "0123456789abcdef";
 /// The whole response.
 fn call(server: &Process, line: &str, body: &str) -> String {
     let mut stream = TcpStream::connect(server.http()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let head = format!("connection: close\r\nhost: localhost\r\ncontent-length: {}", body.len());
     write!(stream, "{line} HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
     let mut response = String::new();
@@ -25,12 +25,12 @@ fn call(server: &Process, line: &str, body: &str) -> String {
 
 #[test]
 fn every_command_that_stays_serves_its_node_and_still_leaves_in_order() {
-    let site = Site::new();
-    let member = site.start(MEMBER);
+    let dir = WorkDir::new();
+    let member = dir.start(MEMBER);
     let join = format!("--join {}", member.addr());
-    let mut reader = site.start(&format!("ROOTCAST_HTTP=127.0.0.1:0 sub t --count 4 {join}"));
+    let mut reader = dir.start(&format!("ROOTCAST_HTTP=127.0.0.1:0 sub t --count 4 {join}"));
     for command in [MEMBER, "cluster 2 --listen 127.0.0.1:0", "reply q hi", "sub other"] {
-        let mut server = site.start(&format!("{command} {join} --http 127.0.0.1:0"));
+        let mut server = dir.start(&format!("{command} {join} --http 127.0.0.1:0"));
         let response = call(&server, "POST /v1/publish?topic=t", "hello");
         assert!(response.ends_with(r#"{"status":"complete","subscribers":1}"#), "{response}");
         server.terminate().exits(0);
@@ -40,25 +40,25 @@ fn every_command_that_stays_serves_its_node_and_still_leaves_in_order() {
 
 #[test]
 fn an_address_that_cannot_be_served_stops_every_command_before_it_joins() {
-    let (site, taken) = (Site::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    for command in joiners().into_iter().chain(["demo".into()]) {
-        site.run(&format!("{command} --http 0.0.0.0:0")).fails(2, "--open");
-        site.run(&format!("{command} --http 8080")).fails(2, "HOST:PORT");
+    let (dir, taken) = (WorkDir::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    for command in joining_commands().into_iter().chain(["demo".into()]) {
+        dir.run(&format!("{command} --http 0.0.0.0:0")).fails(2, "--open");
+        dir.run(&format!("{command} --http 8080")).fails(2, "HOST:PORT");
         let busy = taken.local_addr().unwrap();
-        site.run(&format!("{command} --http {busy}")).fails(1, "cannot serve HTTP on");
+        dir.run(&format!("{command} --http {busy}")).fails(1, "cannot serve HTTP on");
     }
 }
 
 #[test]
 fn tokens_read_the_same_however_the_file_was_saved() {
-    let site = Site::new();
+    let dir = WorkDir::new();
     let text = format!(
         "http = \"127.0.0.1:0\"\n[gateway]\nresume_time = \"1S\"\n\n[[gateway.tokens]]\n\
          token = \"{TOKEN}\"\npublish = \"ü/*\"\n"
     );
     for form in saved_forms(&text) {
-        site.write("node.toml", form);
-        let server = site.start(&format!("{MEMBER} --config node.toml"));
+        dir.write("node.toml", form);
+        let server = dir.start(&format!("{MEMBER} --config node.toml"));
         for (query, status) in [
             ("topic=%C3%BC/1".into(), "401"),
             (format!("topic=%C3%BC/1&token={TOKEN}"), "200"),
@@ -70,8 +70,8 @@ fn tokens_read_the_same_however_the_file_was_saved() {
 }
 
 #[test]
-fn a_mistake_in_the_gateways_keys_is_named_and_no_token_is_quoted() {
-    let site = Site::new();
+fn an_error_in_the_gateways_keys_is_named_and_no_token_is_quoted() {
+    let dir = WorkDir::new();
     let token = format!("[[gateway.tokens]]\ntoken = \"{TOKEN}\"\n");
     for (text, said) in [
         ("origins = []".into(), "1: unknown key origins; it belongs under [gateway]"),
@@ -89,8 +89,8 @@ fn a_mistake_in_the_gateways_keys_is_named_and_no_token_is_quoted() {
         (format!("{token}publsh = []"), "3: unknown key gateway.tokens.publsh; did you mean"),
         (format!("{token}subscribe = [\"**/a\"]"), "3: subscribe: "),
     ] {
-        site.write("node.toml", text);
-        let ended = site.run(&format!("{MEMBER} --http 127.0.0.1:0 --config node.toml"));
+        dir.write("node.toml", text);
+        let ended = dir.run(&format!("{MEMBER} --http 127.0.0.1:0 --config node.toml"));
         assert!(!ended.fails(2, said).notes().concat().contains("0123456789"));
     }
 }

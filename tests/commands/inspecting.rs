@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Host, Process};
+use crate::harness::{Launcher, Process};
 
 fn ids_of(lines: &[Value], kind: &str) -> Vec<String> {
     let lines = lines.iter().filter(|line| line["type"] == kind);
@@ -19,18 +19,18 @@ fn sorted_ids(processes: &[Process]) -> Vec<String> {
 
 #[test]
 fn members_lists_every_node_but_its_own_guest() {
-    let host = Host::default();
-    let members = host.members(3);
-    let guest = host.start(&format!("sub t --join {}", members[2].addr()));
+    let launcher = Launcher::default();
+    let members = launcher.members(3);
+    let guest = launcher.start(&format!("sub t --join {}", members[2].addr()));
     let command = format!("members --join {}", members[1].addr());
 
-    let lines = host.run(&format!("{command} --json")).exits(0).json();
+    let lines = launcher.run(&format!("{command} --json")).exits(0).json();
     assert_eq!(ids_of(&lines, "member"), sorted_ids(&members));
     assert_eq!((ids_of(&lines, "guest"), lines.len()), (vec![guest.id()], 4));
     let first = lines.iter().find(|line| line["id"] == members[0].id()).unwrap();
     assert_eq!((&first["addr"], &first["peers"]), (&json!(members[0].addr()), &json!(2)));
 
-    let printed = host.run(&command).exits(0);
+    let printed = launcher.run(&command).exits(0);
     let text = printed.text();
     let rows = Vec::from_iter(text.lines());
     assert!(rows.len() == 5 && rows.iter().all(|row| row.len() == rows[0].len()), "{text}");
@@ -39,57 +39,57 @@ fn members_lists_every_node_but_its_own_guest() {
 
 #[test]
 fn tree_draws_the_way_to_each_subscriber() {
-    let host = Host::default();
-    let member = host.start("node --listen 127.0.0.1:0");
+    let launcher = Launcher::default();
+    let member = launcher.start("node --listen 127.0.0.1:0");
     let join = format!("--join {}", member.addr());
-    let [exact, wide] = ["a/b", "a/*"].map(|it| host.start(&format!("sub {it} {join}")));
+    let [exact, wide] = ["a/b", "a/*"].map(|it| launcher.start(&format!("sub {it} {join}")));
     let tree = |name: &str, leaf: &Process| {
         let (root, addr, leaf) = (member.id(), member.addr(), leaf.id());
         let guest = format!("{:1$}", "guest", addr.len());
         format!("tree {name}\n{root}     {addr}  root\n└─ {leaf}  {guest}  1 subscription\n")
     };
-    let drawn = host.run(&format!("tree a/b {join}")).exits(0).text();
+    let drawn = launcher.run(&format!("tree a/b {join}")).exits(0).text();
     assert_eq!(drawn, [tree("a/b", &exact), tree("a/**", &wide)].join("\n"));
 
-    let lines = host.run(&format!("tree a/* --json {join}")).exits(0).json();
+    let lines = launcher.run(&format!("tree a/* --json {join}")).exits(0).json();
     let leaf = json!({"id": wide.id(), "root": false, "parent": member.id(), "subscriptions": 1});
     assert_eq!((lines.len(), &lines[0]["name"]), (1, &json!("a/**")));
     assert!(lines[0]["nodes"].as_array().unwrap().contains(&leaf));
-    host.run(&format!("tree **/a {join}")).fails(2, "**");
+    launcher.run(&format!("tree **/a {join}")).fails(2, "**");
 }
 
 #[test]
 fn status_is_of_the_member_joined_through_or_of_any_node() {
-    let host = Host::default();
-    let members = host.members(3);
-    let guest = host.start(&format!("sub t --join {}", members[0].addr()));
+    let launcher = Launcher::default();
+    let members = launcher.members(3);
+    let guest = launcher.start(&format!("sub t --join {}", members[0].addr()));
     let join = format!("--join {}", members[1].addr());
-    host.run(&format!("pub t hi {join}")).exits(0);
+    launcher.run(&format!("pub t hi {join}")).exits(0);
 
-    let text = host.run(&format!("status {join}")).exits(0).text();
+    let text = launcher.run(&format!("status {join}")).exits(0).text();
     assert_eq!(Vec::from_iter(text.split_whitespace().take(2)), ["id", &members[1].id()]);
     assert!(members.iter().all(|member| text.contains(&member.addr())), "{text}");
 
-    let lines = host.run(&format!("status {} --json {join}", guest.id())).exits(0).json();
+    let lines = launcher.run(&format!("status {} --json {join}", guest.id())).exits(0).json();
     assert_eq!(ids_of(&lines, "status"), [guest.id()]);
     assert_eq!(lines[0]["counters"]["delivered"], 1);
     assert_eq!(lines[0]["links"][0]["id"], members[0].id());
     assert_eq!(lines[0].get("receipt_latency_ms"), Some(&json!(null)));
 
     let nobody = "7".repeat(32);
-    host.run(&format!("status {nobody} {join}")).fails(4, &nobody);
+    launcher.run(&format!("status {nobody} {join}")).fails(4, &nobody);
 }
 
 #[test]
 fn a_dead_node_is_named_and_is_not_waited_for_until_the_timeout() {
-    let host = Host::default();
-    let mut members = host.members(3);
+    let launcher = Launcher::default();
+    let mut members = launcher.members(3);
     let (dead, addr) = (members[2].id(), members[2].addr());
     members[2].crash();
     let started = Instant::now();
     let [mut table, mut lines, mut tree, mut status] =
         ["members", "members --json", "tree t", &format!("status {dead}")]
-            .map(|it| host.spawn(&format!("{it} --timeout 50s --join {}", members[0].addr())));
+            .map(|it| launcher.spawn(&format!("{it} --timeout 50s --join {}", members[0].addr())));
 
     for printed in [table.finish().exits(0), tree.finish().exits(0)] {
         assert!(printed.text().contains(&format!("{dead}  {addr}")), "{}", printed.text());
@@ -104,10 +104,10 @@ fn a_dead_node_is_named_and_is_not_waited_for_until_the_timeout() {
 
 #[test]
 fn completions_know_the_commands_and_their_flags() {
-    let host = Host::default();
+    let launcher = Launcher::default();
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
-        let script = host.run(&format!("completions {shell}")).exits(0).text();
+        let script = launcher.run(&format!("completions {shell}")).exits(0).text();
         assert!(script.contains("members") && script.contains("secret-file"), "{shell}");
     }
-    host.run("completions dos").fails(2, "bash");
+    launcher.run("completions dos").fails(2, "bash");
 }

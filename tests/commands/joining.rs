@@ -6,15 +6,15 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    harness::{Host, Process},
+    harness::{Launcher, Process},
     silent_address,
 };
 
 #[test]
 fn the_ready_line_has_the_id_and_the_address_and_nothing_else_is_said() {
-    let host = Host::default();
-    let mut member = host.start("node --listen 127.0.0.1:0");
-    let mut guest = host.start(&format!("sub t --join {}", member.addr()));
+    let launcher = Launcher::default();
+    let mut member = launcher.start("node --listen 127.0.0.1:0");
+    let mut guest = launcher.start(&format!("sub t --join {}", member.addr()));
 
     let (id, addr) = (member.id(), member.addr().parse::<SocketAddr>().unwrap());
     assert!(id.len() == 32 && id.bytes().all(|digit| digit.is_ascii_hexdigit()), "{id}");
@@ -25,9 +25,9 @@ fn the_ready_line_has_the_id_and_the_address_and_nothing_else_is_said() {
 
 #[test]
 fn logs_come_when_rust_log_asks() {
-    let host = Host::default();
-    let members = host.members(1);
-    let mut command = host.command(&format!("pub t hi --json --join {}", members[0].addr()));
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
+    let mut command = launcher.command(&format!("pub t hi --json --join {}", members[0].addr()));
     let ended = Process::spawn(command.env("RUST_LOG", "rootcast=debug")).finish().exits(4);
     assert!(ended.notes().iter().any(|note| note.contains("DEBUG")), "{ended}");
     assert_eq!(ended.json().len(), 1);
@@ -38,7 +38,7 @@ fn a_dead_join_address_is_named_with_code_3() {
     let (_socket, silent) = silent_address();
     let send = format!("send {} hi", "0".repeat(32));
     for command in ["sub t", "pub t hi", &send, "sub t --listen 127.0.0.1:0"] {
-        Host::default()
+        Launcher::default()
             .run(&format!("{command} --timeout 300ms --join {silent}"))
             .fails(3, &silent);
     }
@@ -46,22 +46,22 @@ fn a_dead_join_address_is_named_with_code_3() {
 
 #[test]
 fn any_one_join_address_that_answers_is_enough() {
-    let host = Host::default();
+    let launcher = Launcher::default();
     let (_socket, silent) = silent_address();
-    let members = host.members(1);
+    let members = launcher.members(1);
     let live = members[0].addr();
-    let mut subscriber = host.start(&format!("sub t --count 1 --join {silent},{live}"));
-    host.run(&format!("pub t hi --join {silent} --join {live}")).exits(0);
+    let mut subscriber = launcher.start(&format!("sub t --count 1 --join {silent},{live}"));
+    launcher.run(&format!("pub t hi --join {silent} --join {live}")).exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
 }
 
 #[test]
 fn a_node_outlasts_the_timeout_says_so_and_joins_when_it_can() {
-    let host = Host::default();
-    let mut seed = host.members(1).remove(0);
+    let launcher = Launcher::default();
+    let mut seed = launcher.members(1).remove(0);
     seed.signal(Signal::STOP);
-    let late =
-        host.spawn(&format!("node --listen 127.0.0.1:0 --timeout 200ms --join {}", seed.addr()));
+    let late = launcher
+        .spawn(&format!("node --listen 127.0.0.1:0 --timeout 200ms --join {}", seed.addr()));
     late.wait_for_note(&format!("not joined yet through {}; trying for ever", seed.addr()));
     seed.signal(Signal::CONT);
     let late = late.ready();
@@ -70,23 +70,23 @@ fn a_node_outlasts_the_timeout_says_so_and_joins_when_it_can() {
 
 #[test]
 fn a_node_that_keeps_trying_says_what_is_in_its_way() {
-    let node = Host::default().spawn("node --listen 127.0.0.1:0 --join [::1]:1");
+    let node = Launcher::default().spawn("node --listen 127.0.0.1:0 --join [::1]:1");
     node.wait_for_warning("still trying, but could not join within 4s: [::1]:1 (");
 }
 
 #[test]
 fn the_members_of_a_cluster_are_one_ring() {
-    let host = Host::default();
-    let mut cluster = host.start("cluster 4 --json --listen 127.0.0.1:0");
+    let launcher = Launcher::default();
+    let mut cluster = launcher.start("cluster 4 --json --listen 127.0.0.1:0");
     cluster.wait_for_lines(4);
     let members = cluster.transcript().json();
     assert_eq!(members[0], json!({"type": "member", "id": cluster.id(), "addr": cluster.addr()}));
     let field = |index: usize, key: &str| members[index][key].as_str().unwrap().to_owned();
 
-    let mut subscriber = host.start(&format!("sub t --count 1 --join {}", field(3, "addr")));
-    host.run(&format!("pub t hi --join {}", field(1, "addr"))).exits(0);
+    let mut subscriber = launcher.start(&format!("sub t --count 1 --join {}", field(3, "addr")));
+    launcher.run(&format!("pub t hi --join {}", field(1, "addr"))).exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
 
-    host.run(&format!("send {} hello --join {}", field(2, "id"), cluster.addr())).exits(0);
+    launcher.run(&format!("send {} hello --join {}", field(2, "id"), cluster.addr())).exits(0);
     assert_eq!(cluster.terminate().exits(0).json()[4]["text"], "hello");
 }

@@ -28,10 +28,10 @@ mod secrets;
 mod settings;
 mod sim;
 mod sim_sweeps;
-mod site;
 mod space;
 mod stopping;
 mod versions;
+mod workdir;
 mod workers;
 
 /// The default limit on one payload.
@@ -52,7 +52,7 @@ fn numbers(range: std::ops::Range<usize>) -> String {
 /// A named pipe, at which a command and the test wait for each other.
 fn fifo(folder: &tempfile::TempDir, name: &str) -> std::path::PathBuf {
     let path = folder.path().join(name);
-    harness::Process::spawn(harness::Host::default().program("mkfifo").arg(&path))
+    harness::Process::spawn(harness::Launcher::default().program("mkfifo").arg(&path))
         .finish()
         .exits(0);
     path
@@ -62,7 +62,7 @@ fn fifo(folder: &tempfile::TempDir, name: &str) -> std::path::PathBuf {
 fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = std::time::Instant::now();
     while !condition() {
-        assert!(began.elapsed() < harness::PATIENCE, "waited in vain for {what}");
+        assert!(began.elapsed() < harness::TIMEOUT, "waited in vain for {what}");
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
 }

@@ -6,8 +6,8 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    cluster::Cluster,
-    harness::{Host, Process},
+    cluster::CommandCluster,
+    harness::{Launcher, Process},
     numbers, silent_address, until_readable,
 };
 
@@ -28,15 +28,16 @@ fn a_closed_output_ends_the_join_of_a_command_that_prints_data() {
         "space export s",
     ] {
         let line = format!("{command} --timeout 1h --join {silent}");
-        with_closed_output(Host::default().command(&line)).finish().exits(0);
+        with_closed_output(Launcher::default().command(&line)).finish().exits(0);
     }
-    let take = Host::default().command(&format!("space take s [] --timeout 1h --join {silent}"));
+    let take =
+        Launcher::default().command(&format!("space take s [] --timeout 1h --join {silent}"));
     with_closed_output(take).finish().fails(1, "nothing was taken");
 }
 
 #[test]
 fn a_closed_output_does_not_end_a_command_whose_job_is_elsewhere() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let feed = |line: &str, input: String| {
         let mut process = with_closed_output(cluster.command(0, line));
         process.feed(input.into());
@@ -62,16 +63,16 @@ fn a_closed_output_does_not_end_a_command_whose_job_is_elsewhere() {
 
 #[test]
 fn requests_that_a_closed_output_leaves_unasked_are_a_failure() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _responder = cluster.start("reply t --echo");
-    let mut asker = with_closed_output(cluster.command(0, "request t --lines"));
-    asker.feed(numbers(0..1000).into());
-    asker.finish().fails(1, "cannot write to standard output");
+    let mut requester = with_closed_output(cluster.command(0, "request t --lines"));
+    requester.feed(numbers(0..1000).into());
+    requester.finish().fails(1, "cannot write to standard output");
 }
 
 #[test]
 fn a_stopped_subscriber_waits_for_a_reader_that_is_still_reading() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let (mut reader, writer) = io::pipe().unwrap();
     let mut subscriber =
         Process::spawn(cluster.command(0, "sub t --timeout 1m").stdout(writer)).ready();
@@ -89,7 +90,7 @@ fn a_stopped_subscriber_waits_for_a_reader_that_is_still_reading() {
 
 #[test]
 fn a_subscriber_that_is_never_slow_holds_no_publisher_back() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let config = folder.path().join("small.toml");
     let settings = "stall_timeout = '1h'\nretention_bytes = '1MiB'\nmax_payload = '1MiB'";
     std::fs::write(&config, format!("[node]\n{settings}")).unwrap();
@@ -105,11 +106,11 @@ fn a_subscriber_that_is_never_slow_holds_no_publisher_back() {
 
 #[test]
 fn a_closed_output_means_an_orderly_leave_even_on_a_quiet_topic() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     let (reader, writer) = io::pipe().unwrap();
     let line = format!("sub t --join {}", members[0].addr());
-    let mut subscriber = Process::spawn(host.command(&line).stdout(writer)).ready();
+    let mut subscriber = Process::spawn(launcher.command(&line).stdout(writer)).ready();
     drop(reader);
     assert_eq!(subscriber.finish().exits(0).notes().len(), 1);
     members[0].wait_for_json(&json!({"type": "left", "peer": subscriber.id()}));
@@ -118,27 +119,28 @@ fn a_closed_output_means_an_orderly_leave_even_on_a_quiet_topic() {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_output_that_cannot_be_written_is_a_failure() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     let join = format!("--join {}", members[0].addr());
     let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
     let mut subscriber =
-        Process::spawn(host.command(&format!("sub t {join}")).stdout(full)).ready();
-    host.run(&format!("pub t hi {join}")).exits(0);
+        Process::spawn(launcher.command(&format!("sub t {join}")).stdout(full)).ready();
+    launcher.run(&format!("pub t hi {join}")).exits(0);
     subscriber.finish().fails(1, "cannot write to standard output");
 }
 
 #[test]
 fn a_blocked_output_stops_neither_the_node_nor_the_exit() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     let join = format!("--join {}", members[0].addr());
     let (_unread, writer) = io::pipe().unwrap();
-    let mut blocked = Process::spawn(host.command(&format!("sub t {join}")).stdout(writer)).ready();
-    host.feed(&format!("pub t {join}"), vec![b'x'; 1 << 20]).exits(0);
+    let mut blocked =
+        Process::spawn(launcher.command(&format!("sub t {join}")).stdout(writer)).ready();
+    launcher.feed(&format!("pub t {join}"), vec![b'x'; 1 << 20]).exits(0);
 
     // That message cannot fit the pipe, and yet the node goes on confirming.
-    host.run(&format!("pub t more {join}")).exits(0);
+    launcher.run(&format!("pub t more {join}")).exits(0);
     let notes = blocked.terminate().exits(0).notes();
     assert!(notes[1].starts_with("warning: stopped before standard output had"), "{notes:?}");
     members[0].wait_for_json(&json!({"type": "left", "peer": blocked.id()}));

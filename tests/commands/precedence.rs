@@ -3,17 +3,17 @@
 use crate::{
     harness::Transcript,
     silent_address,
-    site::{MEMBER, Site},
+    workdir::{MEMBER, WorkDir},
 };
 
 /// Runs `command` with `key` given by the file, then by its variable too, and then by its flag too.
 fn in_turn(command: &str, key: &str, [file, variable, flag]: [&str; 3]) -> [Transcript; 3] {
-    let site = Site::new();
-    site.write("node.toml", format!("{key} = \"{file}\"\n"));
+    let dir = WorkDir::new();
+    dir.write("node.toml", format!("{key} = \"{file}\"\n"));
     let by_file = format!("{command} --config node.toml");
     let by_variable = format!("ROOTCAST_{}={variable} {by_file}", key.to_uppercase());
     let by_flag = format!("{by_variable} --{}={flag}", key.replace('_', "-"));
-    [by_file, by_variable, by_flag].map(|line| site.run(&line))
+    [by_file, by_variable, by_flag].map(|line| dir.run(&line))
 }
 
 #[test]
@@ -46,10 +46,10 @@ fn the_strongest_timeout_is_used() {
 }
 
 #[test]
-fn the_strongest_word_on_json_is_used() {
+fn the_strongest_json_setting_is_used() {
     let endings = in_turn("pub t hi --listen 127.0.0.1:0", "json", ["true", "false", "true"]);
     assert_eq!(endings.map(|ended| ended.exits(4).json().len()), [1, 0, 1]);
-    assert!(Site::new().run("ROOTCAST_JSON=1 secret").exits(0).json()[0]["secret"].is_string());
+    assert!(WorkDir::new().run("ROOTCAST_JSON=1 secret").exits(0).json()[0]["secret"].is_string());
 }
 
 #[test]
@@ -66,23 +66,23 @@ fn a_stronger_join_list_replaces_a_weaker_one() {
 
 #[test]
 fn keys_from_all_three_sources_add_up() {
-    let site = Site::new();
-    site.secret("secret");
-    site.write("node.toml", "secret_file = \"secret\"\n");
-    let member = site.start("ROOTCAST_CONFIG=node.toml ROOTCAST_LISTEN=127.0.0.1:0 node");
+    let dir = WorkDir::new();
+    dir.secret("secret");
+    dir.write("node.toml", "secret_file = \"secret\"\n");
+    let member = dir.start("ROOTCAST_CONFIG=node.toml ROOTCAST_LISTEN=127.0.0.1:0 node");
     let variables = format!("ROOTCAST_JOIN={} ROOTCAST_SECRET_FILE=secret", member.addr());
-    let mut subscriber = site.start(&format!("{variables} sub t --count 1"));
+    let mut subscriber = dir.start(&format!("{variables} sub t --count 1"));
     let variables = format!("ROOTCAST_JOIN={} ROOTCAST_CONFIG=missing.toml", member.addr());
-    site.run(&format!("{variables} pub t hi --config node.toml")).exits(0);
+    dir.run(&format!("{variables} pub t hi --config node.toml")).exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
 }
 
 #[test]
 fn an_empty_variable_is_unset_and_a_carriage_return_is_dropped() {
-    let site = Site::new();
-    site.write("node.toml", "listen = \"127.0.0.1:0\"\n");
-    site.start("ROOTCAST_LISTEN= ROOTCAST_CONFIG=node.toml\r ROOTCAST_KEY_FILE=key\r node");
-    assert!(site.path("key").exists());
+    let dir = WorkDir::new();
+    dir.write("node.toml", "listen = \"127.0.0.1:0\"\n");
+    dir.start("ROOTCAST_LISTEN= ROOTCAST_CONFIG=node.toml\r ROOTCAST_KEY_FILE=key\r node");
+    assert!(dir.path("key").exists());
 }
 
 #[test]
@@ -90,6 +90,6 @@ fn a_bad_variable_is_named() {
     for variable in ["ROOTCAST_OPEN=perhaps", "ROOTCAST_JSON=2", "ROOTCAST_TIMEOUT=5"] {
         let (name, value) = variable.split_once('=').unwrap();
         let said = format!("{name}: invalid value \"{value}\"");
-        Site::new().run(&format!("{variable} {MEMBER}")).fails(2, &said);
+        WorkDir::new().run(&format!("{variable} {MEMBER}")).fails(2, &said);
     }
 }

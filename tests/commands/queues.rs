@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::{cluster::Cluster, harness::Process, numbers, read_line, until_readable};
+use crate::{cluster::CommandCluster, harness::Process, numbers, read_line, until_readable};
 
 fn sorted(text: &str) -> Vec<usize> {
     let mut numbers = Vec::from_iter(text.lines().map(|line| line.parse::<usize>().unwrap()));
@@ -12,7 +12,7 @@ fn sorted(text: &str) -> Vec<usize> {
 
 #[test]
 fn workers_share_the_messages_and_a_plain_subscriber_gets_them_all() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut workers = ["sub jobs --queue g"; 2].map(|line| cluster.start(line));
     let mut reader = cluster.start("sub jobs --count 100");
     cluster.feed("pub jobs --lines", numbers(0..100)).exits(0);
@@ -25,7 +25,7 @@ fn workers_share_the_messages_and_a_plain_subscriber_gets_them_all() {
 
 #[test]
 fn a_worker_with_a_count_takes_no_more_than_it_prints() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut brief = cluster.start("sub jobs --queue g --count 3");
     let mut steady = cluster.start("sub jobs --queue g --json");
     cluster.feed("pub jobs --lines", numbers(0..50)).exits(0);
@@ -41,7 +41,7 @@ fn a_worker_with_a_count_takes_no_more_than_it_prints() {
 
 #[test]
 fn a_message_that_was_not_written_whole_goes_to_another_worker() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let (mut reader, writer) = io::pipe().unwrap();
     let mut blocked =
         Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
@@ -59,7 +59,7 @@ fn a_message_that_was_not_written_whole_goes_to_another_worker() {
 
 #[test]
 fn only_a_job_that_was_read_from_the_pipe_has_a_complete_receipt() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let (mut reader, writer) = io::pipe().unwrap();
     let _worker = Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
     let mut publisher = cluster.spawn("pub jobs --lines --json --timeout 3s", numbers(0..100));
@@ -72,7 +72,7 @@ fn only_a_job_that_was_read_from_the_pipe_has_a_complete_receipt() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_stopped_worker_takes_its_unread_job_out_of_the_pipe_and_gives_it_back() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let (reader, writer) = io::pipe().unwrap();
     let mut worker =
         Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();

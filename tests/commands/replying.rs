@@ -9,11 +9,11 @@ use std::{
 
 use rustix::process::Signal;
 
-use crate::{MAX_PAYLOAD, cluster::Cluster, fifo};
+use crate::{MAX_PAYLOAD, cluster::CommandCluster, fifo};
 
 #[test]
 fn the_payload_is_standard_input_and_no_shell_sees_it_or_the_arguments() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _responder = cluster.start("reply t -- sed 's/^/$HOME; /'");
     let ended = cluster.run("request t '$(echo a) `echo b`; *'").exits(0);
     assert_eq!(ended.text(), "$HOME; $(echo a) `echo b`; *\n");
@@ -21,7 +21,7 @@ fn the_payload_is_standard_input_and_no_shell_sees_it_or_the_arguments() {
 
 #[test]
 fn the_largest_payload_blocks_nothing_whether_or_not_it_is_read() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _copying = cluster.start("reply copy -- tee /dev/stderr");
     let _deaf = cluster.start("reply deaf -- head -c 1000000 /dev/zero");
     let payload = Vec::from_iter((0..MAX_PAYLOAD).map(|index| (index % 251) as u8));
@@ -34,8 +34,8 @@ fn the_largest_payload_blocks_nothing_whether_or_not_it_is_read() {
 }
 
 #[test]
-fn a_failure_reaches_the_asker_with_its_status_and_the_end_of_its_standard_error() {
-    let cluster = Cluster::new();
+fn a_failure_reaches_the_requester_with_its_status_and_the_end_of_its_standard_error() {
+    let cluster = CommandCluster::new();
     let responder = cluster.start("reply t -- sh -c 'echo half; seq 100000 >&2; exit 3'");
     for _ in 0..2 {
         let ended = cluster.run("request t").fails(6, "sh ended with exit status: 3: ");
@@ -48,7 +48,7 @@ fn a_failure_reaches_the_asker_with_its_status_and_the_end_of_its_standard_error
 
 #[test]
 fn the_standard_error_of_a_success_stays_with_the_responder() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let responder = cluster.start("reply t -- sh -c 'echo careful >&2; echo done'");
     let ended = cluster.run("request t").exits(0);
     assert_eq!((ended.text(), ended.notes()), ("done\n\n".into(), vec![]));
@@ -57,7 +57,7 @@ fn the_standard_error_of_a_success_stays_with_the_responder() {
 
 #[test]
 fn a_command_is_killed_for_too_much_output_or_time() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _endless = cluster.start("reply endless -- yes");
     let _slow = cluster.start("reply slow --kill-after 50ms -- sleep 60");
     cluster.run("request endless").fails(6, &format!("{MAX_PAYLOAD} bytes (max_payload)"));
@@ -66,7 +66,7 @@ fn a_command_is_killed_for_too_much_output_or_time() {
 
 #[test]
 fn a_command_that_has_gone_since_the_start_is_the_responders_error() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let script = folder.path().join("script");
     fs::write(&script, "#!/bin/sh\n").unwrap();
     let line = format!("reply t -- {}", script.display());
@@ -79,66 +79,66 @@ fn a_command_that_has_gone_since_the_start_is_the_responders_error() {
 
 #[test]
 fn commands_run_side_by_side_up_to_the_concurrency() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let gates = ["a", "b"].map(|name| fifo(&folder, name));
     let _responder = cluster.start("reply t --concurrency 2 -- xargs cat");
     let ask = |gate: &PathBuf| cluster.spawn("request t --timeout 1m", gate.to_str().unwrap());
-    let mut askers = gates.each_ref().map(ask);
+    let mut requesters = gates.each_ref().map(ask);
     let held = gates.map(|gate| File::create(gate).unwrap());
 
     cluster.run("request t /dev/null --timeout 2s").fails(5, "no reply");
-    for (mut gate, asker) in held.into_iter().zip(&mut askers) {
+    for (mut gate, requester) in held.into_iter().zip(&mut requesters) {
         gate.write_all(b"open").unwrap();
         drop(gate);
-        assert_eq!(asker.finish().exits(0).text(), "open\n");
+        assert_eq!(requester.finish().exits(0).text(), "open\n");
     }
     cluster.run("request t /dev/null").exits(0);
 }
 
 #[test]
 fn a_stop_lets_a_running_command_answer_within_the_timeout() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let gate = fifo(&folder, "gate");
     let mut responder =
         cluster.start(&format!("reply t --timeout 1m -- sh -c 'cat {}; sleep 3'", gate.display()));
-    let mut asker = cluster.spawn("request t --timeout 1m", "");
+    let mut requester = cluster.spawn("request t --timeout 1m", "");
     let mut gate = File::create(gate).unwrap();
     responder.signal(Signal::TERM);
     gate.write_all(b"just in time").unwrap();
     drop(gate);
-    assert_eq!(asker.finish().exits(0).text(), "just in time\n");
+    assert_eq!(requester.finish().exits(0).text(), "just in time\n");
     responder.finish().exits(0);
 }
 
 #[test]
 fn a_stop_kills_a_command_that_goes_on_with_all_that_it_started() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let path = fifo(&folder, "alive");
     let script = format!("(echo up; sleep 30; echo survived) > {} & wait", path.display());
     let mut responder = cluster.start(&format!("reply t --timeout 3s -- sh -c '{script}'"));
-    let mut asker = cluster.spawn("request t --timeout 1m", "");
+    let mut requester = cluster.spawn("request t --timeout 1m", "");
     let mut alive = BufReader::new(File::open(path).unwrap());
     alive.skip_until(b'\n').unwrap();
 
     responder.terminate().exits(0);
     assert_eq!(io::read_to_string(alive).unwrap(), "");
-    asker.finish().fails(5, "was lost");
+    requester.finish().fails(5, "was lost");
 }
 
 #[test]
 fn a_request_whose_command_is_killed_goes_to_another_of_the_group_or_is_lost() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let gates = ["a", "b"].map(|name| fifo(&folder, name));
     let start = |flags, gate: &PathBuf| {
         cluster.start(&format!("reply t {flags} --timeout 3s -- cat {}", gate.display()))
     };
     let mut leaving = [start("--queue g", &gates[0]), start("", &gates[1])];
-    let mut asker = cluster.spawn("request t --all --timeout 1m", "");
+    let mut requester = cluster.spawn("request t --all --timeout 1m", "");
     let _held = gates.map(|gate| File::create(gate).unwrap());
 
-    let _heir = cluster.start("reply t inherited --queue g");
+    let _successor = cluster.start("reply t inherited --queue g");
     leaving.iter_mut().for_each(|responder| responder.signal(Signal::TERM));
-    let ended = asker.finish().fails(5, "1 replied, 0 failed, 1 lost");
+    let ended = requester.finish().fails(5, "1 replied, 0 failed, 1 lost");
     assert_eq!(ended.text(), "inherited\n");
     assert_eq!(ended.notes()[0], format!("lost responder={}", leaving[1].id()));
 }

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::{cluster::Cluster, numbers};
+use crate::{cluster::CommandCluster, numbers};
 
 #[test]
 fn a_reply_is_printed_with_a_newline() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut responder = cluster.start("reply 'greet/*' hello");
     let ended = cluster.run("request greet/ada hi").exits(0);
     assert_eq!((ended.text(), ended.notes()), ("hello\n".into(), vec![]));
@@ -16,7 +16,7 @@ fn a_reply_is_printed_with_a_newline() {
 
 #[test]
 fn an_echo_returns_the_bytes_and_the_headers() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let responder = cluster.start("reply t --echo");
     let printed = cluster.feed("request t --json -H n:=1", [0xff]).exits(0).json();
     let id = responder.id();
@@ -27,7 +27,7 @@ fn an_echo_returns_the_bytes_and_the_headers() {
 
 #[test]
 fn subscribers_and_responders_do_not_hear_what_is_for_the_other() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut subscriber = cluster.start("sub t --count 1");
     for line in ["request t asked --timeout 1h", "request t asked --timeout 1h --all"] {
         cluster.run(line).fails(4, "no responder");
@@ -41,7 +41,7 @@ fn subscribers_and_responders_do_not_hear_what_is_for_the_other() {
 
 #[test]
 fn several_responders_are_an_error_unless_all_are_asked() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _responders = ["reply t a", "reply '*' b"].map(|line| cluster.start(line));
     assert_eq!(cluster.run("request t hi").fails(6, "2 responders").text(), "");
     let printed = cluster.run("request t hi --all --timeout 1h").exits(0).text();
@@ -50,7 +50,7 @@ fn several_responders_are_an_error_unless_all_are_asked() {
 
 #[test]
 fn a_queue_group_counts_as_one_responder_and_takes_turns() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _responders = ["a", "b"].map(|name| cluster.start(&format!("reply t {name} --queue g")));
     let printed = cluster.feed("request t --lines", numbers(0..10)).exits(0).text();
     assert_eq!([printed.matches('a').count(), printed.matches('b').count()], [5, 5]);
@@ -59,7 +59,7 @@ fn a_queue_group_counts_as_one_responder_and_takes_turns() {
 
 #[test]
 fn filters_shard_the_requests() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let _low = cluster.start("reply t low --filter 'headers.key < 10'");
     let _high = cluster.start("reply t high --filter 'headers.key >= 10'");
     assert_eq!(cluster.run("request t -H key:=9").exits(0).text(), "low\n");
@@ -69,7 +69,7 @@ fn filters_shard_the_requests() {
 
 #[test]
 fn a_failure_among_all_costs_no_other_reply() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let (_good, bad) = (cluster.start("reply t fine"), cluster.start("reply t -- false"));
     let ended = cluster.run("request t --all").fails(6, "1 replied, 1 failed");
     assert_eq!(ended.text(), "fine\n");
@@ -82,7 +82,7 @@ fn a_failure_among_all_costs_no_other_reply() {
 
 #[test]
 fn no_reply_within_the_timeout_is_code_5() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut slow = cluster.start("reply t --timeout 2s -- sleep 60");
     let _quick = cluster.start("reply t quick --filter 'exists subject'");
     let mut one = cluster.spawn("request t --timeout 2s", "");

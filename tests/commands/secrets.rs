@@ -2,15 +2,15 @@
 
 use crate::{
     silent_address,
-    site::{MEMBER, Site, joiners, saved_forms},
+    workdir::{MEMBER, WorkDir, joining_commands, saved_forms},
 };
 
 #[test]
 fn secret_prints_64_new_digits_and_nothing_else() {
-    let site = Site::new();
-    let plain = site.run("secret").exits(0);
+    let dir = WorkDir::new();
+    let plain = dir.run("secret").exits(0);
     assert!(plain.notes().is_empty(), "{plain}");
-    let json = site.run("secret --json").exits(0).json();
+    let json = dir.run("secret --json").exits(0).json();
     let text = plain.text();
     let secrets = [text.strip_suffix('\n').unwrap(), json[0]["secret"].as_str().unwrap()];
     for secret in secrets {
@@ -21,51 +21,51 @@ fn secret_prints_64_new_digits_and_nothing_else() {
 
 #[test]
 fn every_command_works_in_a_cluster_with_a_secret() {
-    let site = Site::new();
-    site.secret("secret");
-    let cluster = site.start("cluster 3 --listen 127.0.0.1:0 --secret-file secret");
+    let dir = WorkDir::new();
+    dir.secret("secret");
+    let cluster = dir.start("cluster 3 --listen 127.0.0.1:0 --secret-file secret");
     let flags = format!("--secret-file secret --join {}", cluster.addr());
-    let mut node = site.start(&format!("{MEMBER} {flags}"));
-    let mut subscriber = site.start(&format!("sub t --count 1 {flags}"));
-    site.run(&format!("pub t hi {flags}")).exits(0);
+    let mut node = dir.start(&format!("{MEMBER} {flags}"));
+    let mut subscriber = dir.start(&format!("sub t --count 1 {flags}"));
+    dir.run(&format!("pub t hi {flags}")).exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
-    site.run(&format!("send {} hello {flags}", node.id())).exits(0);
-    site.run(&format!("bench --duration 100ms --rate 100 --subscribers 2 {flags}")).exits(0);
+    dir.run(&format!("send {} hello {flags}", node.id())).exits(0);
+    dir.run(&format!("bench --duration 100ms --rate 100 --subscribers 2 {flags}")).exits(0);
     assert!(node.terminate().exits(0).text().contains(" hello\n"));
 }
 
 #[test]
 fn a_wrong_secret_ends_every_command_with_code_3_and_the_member_hears_of_nobody() {
-    let site = Site::new();
-    site.secret("right");
-    site.secret("wrong");
-    let mut member = site.start(&format!("{MEMBER} --secret-file right"));
+    let dir = WorkDir::new();
+    dir.secret("right");
+    dir.secret("wrong");
+    let mut member = dir.start(&format!("{MEMBER} --secret-file right"));
     let said = format!("{} refused this node: the secret is wrong", member.addr());
-    for command in joiners() {
+    for command in joining_commands() {
         let line = format!("{command} --json --secret-file wrong --join {}", member.addr());
-        assert_eq!(site.run(&line).fails(3, &said).text(), "");
+        assert_eq!(dir.run(&line).fails(3, &said).text(), "");
     }
     assert_eq!(member.terminate().exits(0).text(), "");
 }
 
 #[test]
 fn a_secret_on_one_side_only_is_code_3_whether_or_not_open_is_given() {
-    let site = Site::new();
-    site.secret("secret");
-    let closed = site.start(&format!("{MEMBER} --secret-file secret --open"));
-    let open = site.start(&format!("{MEMBER} --open"));
+    let dir = WorkDir::new();
+    dir.secret("secret");
+    let closed = dir.start(&format!("{MEMBER} --secret-file secret --open"));
+    let open = dir.start(&format!("{MEMBER} --open"));
     for command in [MEMBER, "pub t hi --open"] {
-        site.run(&format!("{command} --join {}", closed.addr())).fails(3, "needs a secret");
-        site.run(&format!("{command} --secret-file secret --join {}", open.addr()))
+        dir.run(&format!("{command} --join {}", closed.addr())).fails(3, "needs a secret");
+        dir.run(&format!("{command} --secret-file secret --join {}", open.addr()))
             .fails(3, "this node has a secret, and the cluster has none");
     }
 }
 
 #[test]
 fn a_secret_or_open_allows_a_wildcard_address() {
-    let site = Site::new();
-    site.secret("secret");
-    site.write("open.toml", "open = true");
+    let dir = WorkDir::new();
+    dir.secret("secret");
+    dir.write("open.toml", "open = true");
     // The port is taken, so a node that is allowed the address fails there, and is never exposed.
     let (socket, _) = silent_address();
     let node = format!("node --listen 0.0.0.0:{}", socket.local_addr().unwrap().port());
@@ -75,57 +75,57 @@ fn a_secret_or_open_allows_a_wildcard_address() {
         format!("ROOTCAST_OPEN=1 {node}"),
         format!("{node} --config open.toml"),
     ] {
-        site.run(&line).fails(1, "cannot listen on 0.0.0.0:");
+        dir.run(&line).fails(1, "cannot listen on 0.0.0.0:");
     }
-    site.run(&format!("ROOTCAST_OPEN=false {node} --config open.toml")).fails(2, "--open");
-    site.run(&format!("ROOTCAST_OPEN=true {node} --open=false")).fails(2, "--open");
+    dir.run(&format!("ROOTCAST_OPEN=false {node} --config open.toml")).fails(2, "--open");
+    dir.run(&format!("ROOTCAST_OPEN=true {node} --open=false")).fails(2, "--open");
 }
 
 #[test]
 fn a_member_with_two_secrets_admits_either() {
-    let site = Site::new();
-    site.write("both", format!("{}\n{}\n", site.secret("old"), site.secret("new")));
-    let member = site.start(&format!("{MEMBER} --secret-file both"));
-    site.gets_in(&member, "--secret-file old");
-    site.gets_in(&member, "--secret-file new");
+    let dir = WorkDir::new();
+    dir.write("both", format!("{}\n{}\n", dir.secret("old"), dir.secret("new")));
+    let member = dir.start(&format!("{MEMBER} --secret-file both"));
+    dir.assert_admitted(&member, "--secret-file old");
+    dir.assert_admitted(&member, "--secret-file new");
 }
 
 #[test]
 fn a_secret_file_reads_the_same_however_it_was_saved() {
-    let site = Site::new();
-    let secret = site.secret("clean");
-    let member = site.start(&format!("{MEMBER} --secret-file clean"));
+    let dir = WorkDir::new();
+    let secret = dir.secret("clean");
+    let member = dir.start(&format!("{MEMBER} --secret-file clean"));
     for form in saved_forms(&format!("{}\n", secret.to_uppercase())) {
-        site.write("saved", form);
-        site.gets_in(&member, "--secret-file saved");
+        dir.write("saved", form);
+        dir.assert_admitted(&member, "--secret-file saved");
     }
 }
 
 #[test]
 fn a_bad_secret_file_is_code_2_and_never_an_open_cluster() {
-    let site = Site::new();
+    let dir = WorkDir::new();
     let line = format!("{MEMBER} --open --secret-file secret");
-    site.run(&line).fails(2, "cannot use secret: No such file");
+    dir.run(&line).fails(2, "cannot use secret: No such file");
     for (content, cause) in [
         ("\r\n", "cannot use secret: it is empty"),
         ("\nabc\n", "cannot use secret: line 2: a secret is 64 hexadecimal digits"),
     ] {
-        site.write("secret", content);
-        site.run(&line).fails(2, cause);
+        dir.write("secret", content);
+        dir.run(&line).fails(2, cause);
     }
 }
 
 #[test]
 fn the_secret_is_in_no_output_at_any_verbosity_even_when_it_is_put_in_the_wrong_place() {
-    let site = Site::new();
-    let secrets = [site.secret("right"), site.secret("wrong")];
+    let dir = WorkDir::new();
+    let secrets = [dir.secret("right"), dir.secret("wrong")];
     let secret = &secrets[0];
-    site.write("cut", &secret[..63]);
-    site.write("etc/as-key.toml", format!("secret = \"{secret}\""));
-    site.write("etc/bare.toml", format!("secret = {secret}"));
-    site.write("etc/as-path.toml", format!("secret_file = \"{secret}\""));
+    dir.write("cut", &secret[..63]);
+    dir.write("etc/as-key.toml", format!("secret = \"{secret}\""));
+    dir.write("etc/bare.toml", format!("secret = {secret}"));
+    dir.write("etc/as-path.toml", format!("secret_file = \"{secret}\""));
 
-    let mut member = site.start(&format!("RUST_LOG=trace {MEMBER} --secret-file right"));
+    let mut member = dir.start(&format!("RUST_LOG=trace {MEMBER} --secret-file right"));
     let guest = format!("RUST_LOG=trace pub t hi --join {}", member.addr());
     let mut transcripts = Vec::new();
     for (flags, code) in [
@@ -141,7 +141,7 @@ fn the_secret_is_in_no_output_at_any_verbosity_even_when_it_is_put_in_the_wrong_
         ("--config etc/bare.toml", 2),
         ("--config etc/as-path.toml", 2),
     ] {
-        transcripts.push(site.run(&format!("{guest} {flags}")).exits(code));
+        transcripts.push(dir.run(&format!("{guest} {flags}")).exits(code));
     }
     transcripts.push(member.terminate().exits(0));
 

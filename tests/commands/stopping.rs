@@ -6,19 +6,19 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
 use crate::{
-    harness::{Host, PATIENCE, Process},
+    harness::{Launcher, Process, TIMEOUT},
     numbers, silent_address,
 };
 
 #[test]
 fn a_signal_means_an_orderly_leave() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         for command in
             ["node --listen 127.0.0.1:0", "cluster 2 --listen 127.0.0.1:0", "sub t", "reply t hi"]
         {
-            let mut process = host.start(&format!("{command} --join {}", members[0].addr()));
+            let mut process = launcher.start(&format!("{command} --join {}", members[0].addr()));
             process.signal(signal);
             process.finish().exits(0);
             members[0].wait_for_json(&json!({"type": "left", "peer": process.id()}));
@@ -51,10 +51,10 @@ fn a_signal_ends_a_join_and_kills_only_a_command_with_a_job_to_finish() {
     for command in staying.iter().chain(&with_a_job) {
         for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
             let (socket, silent) = silent_address();
-            let mut command_line = Host::default().command(command);
+            let mut command_line = Launcher::default().command(command);
             command_line.envs([("ROOTCAST_JOIN", &*silent), ("ROOTCAST_TIMEOUT", "1h")]);
             let mut process = Process::spawn(&mut command_line);
-            socket.set_read_timeout(Some(PATIENCE)).unwrap();
+            socket.set_read_timeout(Some(TIMEOUT)).unwrap();
             socket.recv(&mut [0; 2048]).expect("a first packet");
             process.signal(signal);
             match staying.contains(command) {
@@ -67,10 +67,10 @@ fn a_signal_ends_a_join_and_kills_only_a_command_with_a_job_to_finish() {
 
 #[test]
 fn ctrl_c_ends_a_script_and_not_only_its_command() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     let script = r#"for i in 1 2 3; do "$0" sub x --count 1 --join "$1"; done"#;
-    let mut shell = host.program("bash");
+    let mut shell = launcher.program("bash");
     shell.args(["-c", script, env!("CARGO_BIN_EXE_rootcast"), &members[0].addr()]);
     let mut shell = Process::spawn(shell.process_group(0)).ready();
     kill_process_group(Pid::from_raw(shell.pid() as i32).unwrap(), Signal::INT).unwrap();
@@ -80,22 +80,22 @@ fn ctrl_c_ends_a_script_and_not_only_its_command() {
 
 #[test]
 fn a_hangup_that_was_inherited_as_ignored_stays_ignored() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     let join = format!("--join {}", members[0].addr());
-    let mut subscriber = host.through(&["nohup"]).start(&format!("sub t --count 1 {join}"));
+    let mut subscriber = launcher.through(&["nohup"]).start(&format!("sub t --count 1 {join}"));
     subscriber.signal(Signal::HUP);
-    host.run(&format!("pub t hi {join}")).exits(0);
+    launcher.run(&format!("pub t hi {join}")).exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
 }
 
 #[test]
 fn a_signal_settles_what_was_published_while_the_input_is_still_open() {
-    let host = Host::default();
-    let members = host.members(1);
+    let launcher = Launcher::default();
+    let members = launcher.members(1);
     let join = format!("--join {}", members[0].addr());
-    let subscriber = host.start(&format!("sub t {join}"));
-    let mut publisher = host.spawn(&format!("pub t --lines --json {join}"));
+    let subscriber = launcher.start(&format!("sub t {join}"));
+    let mut publisher = launcher.spawn(&format!("pub t --lines --json {join}"));
     let mut input = publisher.stdin();
     input.write_all(numbers(0..3).as_bytes()).unwrap();
     subscriber.wait_for_lines(3);
@@ -107,7 +107,7 @@ fn a_signal_settles_what_was_published_while_the_input_is_still_open() {
 #[test]
 fn a_signal_ends_the_wait_for_a_whole_input() {
     let (_socket, silent) = silent_address();
-    let mut publisher = Host::default().spawn(&format!("pub t --join {silent}"));
+    let mut publisher = Launcher::default().spawn(&format!("pub t --join {silent}"));
     let mut input = publisher.stdin();
     // More than a pipe holds, so the command is reading by the time this returns.
     input.write_all(&vec![0; 2 << 20]).unwrap();

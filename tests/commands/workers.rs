@@ -7,11 +7,11 @@ use std::{
 
 use rustix::process::Signal;
 
-use crate::{cluster::Cluster, fifo, harness::Process, numbers};
+use crate::{cluster::CommandCluster, fifo, harness::Process, numbers};
 
 #[test]
 fn the_job_is_standard_input_and_the_output_is_passed_through() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut plain = cluster.start("sub jobs --queue a --count 2 -- sh -c 'cat; echo done >&2'");
     let mut json = cluster.start("sub jobs --queue b --count 2 --json -- cat");
     cluster.feed("pub jobs", *b"\xff$HOME\r\n").exits(0);
@@ -24,7 +24,7 @@ fn the_job_is_standard_input_and_the_output_is_passed_through() {
 
 #[test]
 fn a_command_needs_a_queue_group_and_an_executable_file() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     cluster.run("sub jobs -- cat").fails(2, "--queue");
     cluster.run("sub jobs --queue g --concurrency 2").fails(2, "COMMAND");
     cluster.run("sub jobs --queue g -- no-such-program").fails(2, "no-such-program");
@@ -33,7 +33,7 @@ fn a_command_needs_a_queue_group_and_an_executable_file() {
 
 #[test]
 fn what_one_worker_fails_at_goes_to_another() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let failing = cluster.start("sub jobs --queue g -- false");
     let mut healthy = cluster.start("sub jobs --queue g --count 20 -- sh -c 'cat; echo'");
     cluster.feed("pub jobs --lines --timeout 1m", numbers(0..20)).exits(0);
@@ -46,7 +46,7 @@ fn what_one_worker_fails_at_goes_to_another() {
 
 #[test]
 fn the_only_worker_gets_a_failed_job_again_and_counts_only_its_success() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut worker = cluster.start("sub jobs --queue g --count 1 --json -- grep redelivered");
     cluster.run("pub jobs flaky").exits(0);
     let ended = worker.finish().exits(0);
@@ -55,7 +55,7 @@ fn the_only_worker_gets_a_failed_job_again_and_counts_only_its_success() {
 
 #[test]
 fn a_job_that_keeps_failing_is_incomplete_after_eight_tries() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let mut worker = cluster.start("sub jobs --queue g -- sh -c 'echo tried; false'");
     cluster.run("pub jobs poison --timeout 1m").fails(5, "unconfirmed by every subscriber");
     assert_eq!(worker.terminate().exits(0).text(), "tried\n".repeat(8));
@@ -63,7 +63,7 @@ fn a_job_that_keeps_failing_is_incomplete_after_eight_tries() {
 
 #[test]
 fn as_many_commands_run_at_once_as_the_concurrency_allows() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let gates = ["a", "b", "c"].map(|name| fifo(&folder, name));
     let _worker = cluster.start("sub jobs --queue g --concurrency 3 -- xargs cat");
     let paths = gates.each_ref().map(|gate| format!("{}\n", gate.display()));
@@ -75,7 +75,7 @@ fn as_many_commands_run_at_once_as_the_concurrency_allows() {
 
 #[test]
 fn a_stopped_worker_finishes_its_job_and_takes_no_other() {
-    let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
     let gate = fifo(&folder, "gate");
     let mut worker =
         cluster.start(&format!("sub jobs --queue g --timeout 1m -- cat - {}", gate.display()));
@@ -94,7 +94,7 @@ fn a_stopped_worker_finishes_its_job_and_takes_no_other() {
 #[test]
 fn a_job_goes_to_another_when_its_worker_dies_or_cannot_finish_in_time() {
     for signal in [Signal::TERM, Signal::KILL] {
-        let (cluster, folder) = (Cluster::new(), tempfile::tempdir().unwrap());
+        let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
         let gate = fifo(&folder, "gate");
         let mut worker =
             cluster.start(&format!("sub jobs --queue g --timeout 3s -- cat {}", gate.display()));
@@ -109,7 +109,7 @@ fn a_job_goes_to_another_when_its_worker_dies_or_cannot_finish_in_time() {
 
 #[test]
 fn a_worker_ends_when_its_command_fails_for_want_of_a_reader() {
-    let cluster = Cluster::new();
+    let cluster = CommandCluster::new();
     let (_, writer) = io::pipe().unwrap();
     let mut worker =
         Process::spawn(cluster.command(0, "sub jobs --queue g -- cat").stdout(writer)).ready();

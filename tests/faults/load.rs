@@ -1,4 +1,4 @@
-//! Streams at full speed into something slower: a subscriber, the network, or the processor.
+//! Flows at full speed into something slower: a subscriber, the network, or the processor.
 
 use std::{
     hint,
@@ -13,55 +13,57 @@ use std::{
 use rustix::process::Signal;
 
 use crate::{
-    audit::Audit,
-    harness::{Feed, Lan, Ledger, MIB, Namespace, Pace, Process},
+    harness::{CheckedSubscriber, Lan, LinePublisher, MIB, NetNamespace, Pace, Process},
+    strict_subscriber::StrictSubscriber,
 };
 
 #[test]
 fn a_stopped_subscriber_costs_the_others_a_bounded_wait_and_bounded_memory() {
-    held_up_under_five_times_retention(|ledger, held| {
-        ledger.subscriber.signal(if held { Signal::STOP } else { Signal::CONT });
+    held_up_under_five_times_retention(|subscriber, held| {
+        subscriber.process.signal(if held { Signal::STOP } else { Signal::CONT });
     });
 }
 
 #[test]
 fn a_subscriber_that_stops_reading_costs_the_others_a_bounded_wait_and_bounded_memory() {
-    held_up_under_five_times_retention(|ledger, held| ledger.pause(held));
+    held_up_under_five_times_retention(|subscriber, held| subscriber.pause(held));
 }
 
-fn held_up_under_five_times_retention(hold: impl Fn(&mut Ledger, bool)) {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    let members = host.members(3);
+fn held_up_under_five_times_retention(hold: impl Fn(&mut CheckedSubscriber, bool)) {
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    let members = launcher.members(3);
     let guest = format!("t --join {}", members[0].addr());
     let member = format!("{guest} --listen 127.0.0.1:0");
-    let others = [&guest, &member].map(|arguments| Audit::start(host, arguments));
-    let mut sleeper = Ledger::start(host, &member);
-    let feed = Feed::through(host, &members[1], "t", Pace::FLAT_OUT);
+    let others = [&guest, &member].map(|arguments| StrictSubscriber::start(launcher, arguments));
+    let mut sleeper = CheckedSubscriber::start(launcher, &member);
+    let publisher = LinePublisher::through(launcher, &members[1], "t", Pace::FULL_SPEED);
     sleeper.wait_for("t", 1000);
 
     hold(&mut sleeper, true);
-    let start = feed.lines();
+    let start = publisher.lines();
     for budgets in 1..=5 {
-        others.iter().for_each(|audit| audit.wait_for("t", start + budgets * Pace::BUDGET));
+        others
+            .iter()
+            .for_each(|subscriber| subscriber.wait_for("t", start + budgets * Pace::BUDGET));
     }
     hold(&mut sleeper, false);
-    sleeper.catch_up(&feed);
+    sleeper.catch_up(&publisher);
 
-    let processes = members.iter().chain(others.iter().map(|audit| &audit.subscriber));
-    let processes = processes.chain([&sleeper.subscriber, &feed.publisher]);
+    let processes = members.iter().chain(others.iter().map(|subscriber| &subscriber.process));
+    let processes = processes.chain([&sleeper.process, &publisher.process]);
     let peaks = Vec::from_iter(processes.map(|process| process.peak_resident_bytes() / MIB));
-    let fed = [feed.finish()];
-    let silence = others.map(|audit| audit.finish(&fed)).into_iter().max().unwrap();
-    let (book, wait) = (sleeper.close(&fed), fed[0].longest_wait);
-    let (missed, gaps) = (book.runs["t"].missed, book.gaps().len());
+    let totals = [publisher.finish()];
+    let silence = others.map(|subscriber| subscriber.finish(&totals)).into_iter().max().unwrap();
+    let (log, wait) = (sleeper.close(&totals), totals[0].longest_wait);
+    let (missed, gaps) = (log.flows["t"].missed, log.gaps().len());
     println!(
         "longest silence {silence:.2?}, longest wait to publish {wait:.2?}, peaks {peaks:?} MiB, \
          {missed} missed in {gaps} gaps"
     );
     assert!(silence.max(wait) <= Duration::from_secs(7));
     assert!(peaks.iter().all(|peak| *peak < 200));
-    assert!(missed > 3 * Pace::BUDGET, "{book:#?}");
+    assert!(missed > 3 * Pace::BUDGET, "{log:#?}");
 }
 
 #[test]
@@ -69,17 +71,17 @@ fn a_publisher_that_is_faster_than_the_network_waits_and_its_memory_is_flat() {
     let lan = Lan::new();
     let (far, near) = (lan.machine(), lan.machine());
     lan.throttle(&far, 100);
-    let member = far.host.start(&format!("node --json --open --listen {}", far.addr()));
+    let member = far.launcher.start(&format!("node --json --open --listen {}", far.addr()));
     let guest = format!("--open --join {}", far.addr());
-    let audit = Audit::start(&far.host, &format!("t {guest}"));
-    let feed = Feed::start(&near.host, &guest, "t", Pace::FLAT_OUT);
+    let subscriber = StrictSubscriber::start(&far.launcher, &format!("t {guest}"));
+    let publisher = LinePublisher::start(&near.launcher, &guest, "t", Pace::FULL_SPEED);
 
     let start = Instant::now();
     let samples = Vec::from_iter((1..=10).map(|eighths| {
-        audit.wait_for("t", eighths * Pace::BUDGET / 8);
-        (feed.lines() - audit.lines("t"), feed.publisher.resident_bytes() / MIB)
+        subscriber.wait_for("t", eighths * Pace::BUDGET / 8);
+        (publisher.lines() - subscriber.lines("t"), publisher.process.resident_bytes() / MIB)
     }));
-    let megabits = audit.lines("t") as f64 * 8192e-6 / start.elapsed().as_secs_f64();
+    let megabits = subscriber.lines("t") as f64 * 8192e-6 / start.elapsed().as_secs_f64();
     let (leads, memory): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
     let lead = leads.into_iter().max().unwrap();
     println!("{megabits:.0} Mbit/s, at most {} MiB ahead, memory {memory:?} MiB", lead / 1024);
@@ -87,20 +89,22 @@ fn a_publisher_that_is_faster_than_the_network_waits_and_its_memory_is_flat() {
     // Between the second sample and the last, a whole budget has passed through.
     assert!(memory[9] <= memory[1] + 16 && memory[9] < 200);
 
-    let fed = [feed.finish()];
-    assert_eq!((fed[0].incomplete, member.peers("killed")), (0, vec![]));
-    audit.finish(&fed);
+    let totals = [publisher.finish()];
+    assert_eq!((totals[0].incomplete, member.peers("killed")), (0, vec![]));
+    subscriber.finish(&totals);
 }
 
 #[test]
 fn no_live_peer_is_killed_while_every_core_is_saturated() {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    let members = host.members(8);
-    let subscribe = |member: &Process| Audit::start(host, &format!("t --join {}", member.addr()));
-    let audits = Vec::from_iter(members[..4].iter().map(subscribe));
-    let feed = Feed::through(host, &members[4], "t", Pace::FLAT_OUT);
-    audits.iter().for_each(|audit| audit.wait_for("t", 1));
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    let members = launcher.members(8);
+    let subscribe = |member: &Process| {
+        StrictSubscriber::start(launcher, &format!("t --join {}", member.addr()))
+    };
+    let subscribers = Vec::from_iter(members[..4].iter().map(subscribe));
+    let publisher = LinePublisher::through(launcher, &members[4], "t", Pace::FULL_SPEED);
+    subscribers.iter().for_each(|subscriber| subscriber.wait_for("t", 1));
 
     let (busy, cores) = (Arc::new(AtomicBool::new(true)), thread::available_parallelism().unwrap());
     for _ in 0..16 * cores.get() {
@@ -115,10 +119,11 @@ fn no_live_peer_is_killed_while_every_core_is_saturated() {
     thread::sleep(Duration::from_secs(20));
     busy.store(false, Relaxed);
 
-    let fed = [feed.finish()];
+    let totals = [publisher.finish()];
     let count = |kind| members.iter().map(|member| member.peers(kind).len()).sum::<usize>();
     let (doomed, killed) = (count("doomed"), count("killed"));
-    let silence = audits.into_iter().map(|audit| audit.finish(&fed)).max().unwrap();
-    println!("{doomed} dooms, {} messages, longest silence {silence:.2?}", fed[0].lines);
+    let silence =
+        subscribers.into_iter().map(|subscriber| subscriber.finish(&totals)).max().unwrap();
+    println!("{doomed} dooms, {} messages, longest silence {silence:.2?}", totals[0].lines);
     assert_eq!(killed, 0);
 }

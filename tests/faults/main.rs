@@ -13,8 +13,8 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
-mod audit;
 mod load;
 mod scenarios;
 mod simulated;
+mod strict_subscriber;
 mod waiting;

@@ -6,72 +6,73 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    audit::Audit,
-    harness::{Fed, Feed, Host, Namespace, Pace, Process, root_of},
+    harness::{Launcher, LinePublisher, NetNamespace, Pace, Process, PublishTotals, root_of},
+    strict_subscriber::StrictSubscriber,
 };
 
 const STEADY: Pace = Pace { line_bytes: 200, interval: Duration::from_millis(5) };
 
 #[test]
 fn fourteen_of_thirty_four_members_crash_at_once() {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    let mut members = host.members(34);
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    let mut members = launcher.members(34);
     let topics = ["t0", "t1", "t2", "t3", "t4", "t5"];
     // Of the 18 guests, 12 subscribe through members 0 to 11, and 6 publish through 12 to 17.
-    let audits = subscribe(host, &members[..12], &topics.join(" "));
-    let feed = |(topic, member): (&&str, _)| Feed::through(host, member, topic, STEADY);
-    let feeds: Vec<_> = topics.iter().zip(&members[12..]).map(feed).collect();
-    carry_on(&feeds, &audits, 200);
+    let subscribers = subscribe(launcher, &members[..12], &topics.join(" "));
+    let publisher =
+        |(topic, member): (&&str, _)| LinePublisher::through(launcher, member, topic, STEADY);
+    let publishers: Vec<_> = topics.iter().zip(&members[12..]).map(publisher).collect();
+    wait_for_more(&publishers, &subscribers, 200);
 
     let roots = topics.map(|topic| root_of(topic, &members));
     crash_fourteen(&mut members, roots.into_iter().chain([0, 1, 2, 3, 12, 13, 14]));
 
-    carry_on(&feeds, &audits, 1500);
-    conclude(feeds, audits);
+    wait_for_more(&publishers, &subscribers, 1500);
+    conclude(publishers, subscribers);
 }
 
 #[test]
 fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    let mut members = host.members(34);
-    let audits = subscribe(host, &members[..17], "t");
-    let feeds = vec![Feed::through(host, &members[17], "t", Pace::FLAT_OUT)];
-    carry_on(&feeds, &audits, Pace::BUDGET / 2);
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    let mut members = launcher.members(34);
+    let subscribers = subscribe(launcher, &members[..17], "t");
+    let publishers = vec![LinePublisher::through(launcher, &members[17], "t", Pace::FULL_SPEED)];
+    wait_for_more(&publishers, &subscribers, Pace::BUDGET / 2);
 
     let chosen = [root_of("t", &members), 0, 1, 2, 3, 4, 5, 17];
     crash_fourteen(&mut members, chosen);
 
     // The input is endless, so only waiting keeps the publisher within a budget of its subscribers.
-    let (end, mut lead) = (feeds[0].lines() + 2 * Pace::BUDGET, 0);
-    let slowest = || audits.iter().map(|audit| audit.lines("t")).min().unwrap();
+    let (end, mut lead) = (publishers[0].lines() + 2 * Pace::BUDGET, 0);
+    let slowest = || subscribers.iter().map(|subscriber| subscriber.lines("t")).min().unwrap();
     while slowest() < end {
         let next = slowest() + 1;
-        audits.iter().for_each(|audit| audit.wait_for("t", next));
-        lead = lead.max(feeds[0].lines().saturating_sub(slowest()));
+        subscribers.iter().for_each(|subscriber| subscriber.wait_for("t", next));
+        lead = lead.max(publishers[0].lines().saturating_sub(slowest()));
     }
     println!("the publisher was at most {} MiB ahead", lead / 1024);
     // Beyond the budget lie only the subscription's queue and the pipes.
     assert!((Pace::BUDGET / 2..Pace::BUDGET * 3 / 2).contains(&lead), "{lead} lines ahead");
-    conclude(feeds, audits);
+    conclude(publishers, subscribers);
 }
 
 #[test]
 fn a_fifth_of_all_packets_are_dropped_and_the_root_crashes() {
-    let namespace = Namespace::new();
+    let namespace = NetNamespace::new();
     namespace.drop_udp(20);
-    let host = &namespace.host;
-    let mut members = host.members(10);
+    let launcher = &namespace.launcher;
+    let mut members = launcher.members(10);
     let mut root = members.remove(root_of("t", &members));
-    let mut audits = subscribe(host, &members[..4], "t");
-    audits.push(Audit::start(host, &format!("t --join {}", root.addr())));
-    let feeds = vec![Feed::through(host, &members[4], "t", STEADY)];
-    carry_on(&feeds, &audits, 600);
+    let mut subscribers = subscribe(launcher, &members[..4], "t");
+    subscribers.push(StrictSubscriber::start(launcher, &format!("t --join {}", root.addr())));
+    let publishers = vec![LinePublisher::through(launcher, &members[4], "t", STEADY)];
+    wait_for_more(&publishers, &subscribers, 600);
 
     root.crash();
-    carry_on(&feeds, &audits, 1500);
-    conclude(feeds, audits);
+    wait_for_more(&publishers, &subscribers, 1500);
+    conclude(publishers, subscribers);
 
     let (dropped, seen) = namespace.losses();
     println!("{dropped} of {seen} packets were dropped");
@@ -80,21 +81,21 @@ fn a_fifth_of_all_packets_are_dropped_and_the_root_crashes() {
 
 #[test]
 fn a_subscriber_that_slept_through_more_than_is_retained_is_told_of_the_gap() {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    let members = host.members(3);
-    let audits = subscribe(host, &members[..1], "t");
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    let members = launcher.members(3);
+    let subscribers = subscribe(launcher, &members[..1], "t");
     let mut sleepers = ["", "--json"].map(|form| {
         let sleeper =
-            host.start(&format!("sub t --count 1000000 {form} --join {}", members[1].addr()));
+            launcher.start(&format!("sub t --count 1000000 {form} --join {}", members[1].addr()));
         (sleeper, form)
     });
-    let feeds = vec![Feed::through(host, &members[2], "t", Pace::FLAT_OUT)];
+    let publishers = vec![LinePublisher::through(launcher, &members[2], "t", Pace::FULL_SPEED)];
     for (sleeper, _) in &mut sleepers {
         sleeper.wait_for_lines(1);
         sleeper.signal(Signal::STOP);
     }
-    carry_on(&feeds, &audits, 3 * Pace::BUDGET);
+    wait_for_more(&publishers, &subscribers, 3 * Pace::BUDGET);
 
     for (sleeper, form) in &mut sleepers {
         sleeper.signal(Signal::CONT);
@@ -109,46 +110,48 @@ fn a_subscriber_that_slept_through_more_than_is_retained_is_told_of_the_gap() {
             assert_eq!(*gap, json!({"type": "gap", "publisher": publisher, "missed": missed}));
         }
     }
-    conclude(feeds, audits);
+    conclude(publishers, subscribers);
 }
 
 #[test]
 fn commands_meet_on_the_default_port_with_no_flags() {
     for server in ["cluster 3", "node"] {
-        let namespace = Namespace::new();
-        let host = &namespace.host;
-        host.run("pub t hi --timeout 300ms").fails(3, "127.0.0.1:7420");
-        let server = host.start(server);
+        let namespace = NetNamespace::new();
+        let launcher = &namespace.launcher;
+        launcher.run("pub t hi --timeout 300ms").fails(3, "127.0.0.1:7420");
+        let server = launcher.start(server);
         assert_eq!(server.addr(), "127.0.0.1:7420");
-        let mut subscriber = host.start("sub t --count 1");
-        host.run("pub t hi").exits(0);
+        let mut subscriber = launcher.start("sub t --count 1");
+        launcher.run("pub t hi").exits(0);
         assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
     }
 }
 
 #[test]
 fn open_allows_a_wildcard_address_except_for_a_cluster() {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    host.run("cluster 2 --listen 0.0.0.0:0 --open").fails(2, "wildcard");
-    let member = host.start("node --listen 0.0.0.0:7420 --open");
-    host.run(&format!("send {} hi", member.id())).exits(0);
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    launcher.run("cluster 2 --listen 0.0.0.0:0 --open").fails(2, "wildcard");
+    let member = launcher.start("node --listen 0.0.0.0:7420 --open");
+    launcher.run(&format!("send {} hi", member.id())).exits(0);
 }
 
 /// One subscribing guest on each of these members.
-fn subscribe(host: &Host, members: &[Process], topics: &str) -> Vec<Audit> {
-    let audit =
-        |member: &Process| Audit::start(host, &format!("{topics} --join {}", member.addr()));
-    members.iter().map(audit).collect()
+fn subscribe(launcher: &Launcher, members: &[Process], topics: &str) -> Vec<StrictSubscriber> {
+    let subscriber = |member: &Process| {
+        StrictSubscriber::start(launcher, &format!("{topics} --join {}", member.addr()))
+    };
+    members.iter().map(subscriber).collect()
 }
 
-/// Waits until every subscriber has all that was fed so far, and `lines` more of each feed.
+/// Waits until every subscriber has all that was written so far, and `lines` more from each publisher.
 #[track_caller]
-fn carry_on(feeds: &[Feed], audits: &[Audit], lines: u64) {
-    let targets: Vec<_> = feeds.iter().map(|feed| (&feed.name, feed.lines() + lines)).collect();
+fn wait_for_more(publishers: &[LinePublisher], subscribers: &[StrictSubscriber], lines: u64) {
+    let targets: Vec<_> =
+        publishers.iter().map(|publisher| (&publisher.name, publisher.lines() + lines)).collect();
     for (topic, target) in targets {
-        for audit in audits {
-            audit.wait_for(topic, target);
+        for subscriber in subscribers {
+            subscriber.wait_for(topic, target);
         }
     }
 }
@@ -165,15 +168,16 @@ fn crash_fourteen(members: &mut [Process], chosen: impl IntoIterator<Item = usiz
     victims.into_iter().for_each(|victim| members[victim].signal(Signal::KILL));
 }
 
-fn conclude(feeds: Vec<Feed>, audits: Vec<Audit>) {
-    feeds.iter().for_each(Feed::enough);
-    let fed: Vec<Fed> = feeds.into_iter().map(Feed::finish).collect();
-    let silence = audits.into_iter().map(|audit| audit.finish(&fed)).max().unwrap();
+fn conclude(publishers: Vec<LinePublisher>, subscribers: Vec<StrictSubscriber>) {
+    publishers.iter().for_each(LinePublisher::stop);
+    let totals: Vec<PublishTotals> = publishers.into_iter().map(LinePublisher::finish).collect();
+    let silence =
+        subscribers.into_iter().map(|subscriber| subscriber.finish(&totals)).max().unwrap();
     println!(
         "{} messages, {} receipts incomplete, longest wait to publish {:.2?}, \
          longest silence {silence:.2?}",
-        fed.iter().map(|fed| fed.lines).sum::<u64>(),
-        fed.iter().map(|fed| fed.incomplete).sum::<u64>(),
-        fed.iter().map(|fed| fed.longest_wait).max().unwrap(),
+        totals.iter().map(|totals| totals.lines).sum::<u64>(),
+        totals.iter().map(|totals| totals.incomplete).sum::<u64>(),
+        totals.iter().map(|totals| totals.longest_wait).max().unwrap(),
     );
 }

@@ -6,8 +6,8 @@ use std::{collections::BTreeSet, fs, time::Duration};
 use rustix::process::Signal;
 
 use crate::{
-    audit::Audit,
-    harness::{Feed, Host, Namespace, Pace, root_of},
+    harness::{Launcher, LinePublisher, NetNamespace, Pace, root_of},
+    strict_subscriber::StrictSubscriber,
 };
 
 const PACE: Pace = Pace { line_bytes: 200, interval: Duration::from_millis(20) };
@@ -39,23 +39,23 @@ fn thirty_two_members_lose_their_root_on_sockets_and_simulated() {
 }
 
 fn on_sockets(others: usize) -> Duration {
-    let namespace = Namespace::new();
-    let host = &namespace.host;
-    let mut audits = vec![Audit::start(host, "t --listen 127.0.0.1:0")];
-    let member = format!("--listen 127.0.0.1:0 --join {}", audits[0].subscriber.addr());
-    audits.extend((1..31).map(|_| Audit::start(host, &format!("t {member}"))));
-    let feed = Feed::start(host, &member, "t", PACE);
-    audits.iter().for_each(|audit| audit.wait_for("t", 150));
+    let namespace = NetNamespace::new();
+    let launcher = &namespace.launcher;
+    let mut subscribers = vec![StrictSubscriber::start(launcher, "t --listen 127.0.0.1:0")];
+    let member = format!("--listen 127.0.0.1:0 --join {}", subscribers[0].process.addr());
+    subscribers.extend((1..31).map(|_| StrictSubscriber::start(launcher, &format!("t {member}"))));
+    let publisher = LinePublisher::start(launcher, &member, "t", PACE);
+    subscribers.iter().for_each(|subscriber| subscriber.wait_for("t", 150));
 
-    let mut victims = BTreeSet::from([root_of("t", audits.iter().map(|it| &it.subscriber))]);
+    let mut victims = BTreeSet::from([root_of("t", subscribers.iter().map(|it| &it.process))]);
     let bystanders = Vec::from_iter((0..31).filter(|index| !victims.contains(index)).take(others));
     victims.extend(bystanders);
-    victims.iter().for_each(|victim| audits[*victim].subscriber.signal(Signal::KILL));
-    victims.into_iter().rev().for_each(|victim| drop(audits.remove(victim)));
+    victims.iter().for_each(|victim| subscribers[*victim].process.signal(Signal::KILL));
+    victims.into_iter().rev().for_each(|victim| drop(subscribers.remove(victim)));
 
-    audits.iter().for_each(|audit| audit.wait_for("t", 400));
-    let fed = [feed.finish()];
-    audits.into_iter().map(|audit| audit.finish(&fed)).max().unwrap()
+    subscribers.iter().for_each(|subscriber| subscriber.wait_for("t", 400));
+    let totals = [publisher.finish()];
+    subscribers.into_iter().map(|subscriber| subscriber.finish(&totals)).max().unwrap()
 }
 
 /// The longest silence of each seed in which the publisher survives.
@@ -68,7 +68,7 @@ fn simulated(others: usize) -> Vec<f64> {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("crash.toml");
     fs::write(&file, scenario).unwrap();
-    let sweep = Host::default().run(&format!("sim {} --seeds 0..20 --json", file.display()));
+    let sweep = Launcher::default().run(&format!("sim {} --seeds 0..20 --json", file.display()));
     let runs = sweep.exits(0).json().into_iter().filter(|run| run["published"] == 400);
     runs.map(|run| run["longest_silence_s"].as_f64().unwrap()).collect()
 }

@@ -7,15 +7,15 @@ use std::{cell::Cell, fs, time::Duration};
 
 use tempfile::TempDir;
 
-use super::{Host, Namespace, Process};
+use super::{Launcher, NetNamespace, Process};
 
 pub struct Lan {
-    pub router: Namespace,
+    pub router: NetNamespace,
     machines: Cell<u8>,
 }
 
 pub struct Machine {
-    pub host: Host,
+    pub launcher: Launcher,
     pub ip: String,
     pub ipv6: String,
     /// The router's interface to this machine, whose own end is `eth0`.
@@ -29,8 +29,8 @@ impl Lan {
     pub const GATEWAY: &str = "10.0.0.254";
 
     pub fn new() -> Self {
-        let router = Namespace::new();
-        router.host.shell(
+        let router = NetNamespace::new();
+        router.launcher.shell(
             "cd /proc/sys/net
              echo 1 | tee ipv4/ip_forward ipv6/conf/all/forwarding
              echo 0 | tee ipv4/conf/*/rp_filter ipv4/conf/*/send_redirects ipv6/conf/*/accept_dad",
@@ -54,12 +54,12 @@ impl Lan {
         let (ipv6, link) = (format!("fd00::{number}"), format!("to{number}"));
 
         let script = "echo ready now >&2 && exec cat";
-        let mut unshare = self.router.host.program("unshare");
+        let mut unshare = self.router.launcher.program("unshare");
         let holder = Process::spawn(unshare.args(["--net", "--mount", "sh", "-c", script])).ready();
         let pid = holder.pid().to_string();
         let enter = ["--user", "--net", "--mount", "--preserve-credentials"];
-        let host = Host::behind(&["nsenter", "--target", &pid]).through(&enter);
-        self.router.host.shell(&format!(
+        let launcher = Launcher::behind(&["nsenter", "--target", &pid]).through(&enter);
+        self.router.launcher.shell(&format!(
             "ip -batch - <<END
              link add name {link} up type veth peer name eth0 netns {pid}
              address add {gateway} peer {ip} dev {link}
@@ -68,10 +68,10 @@ impl Lan {
         ));
 
         let folder = tempfile::tempdir().unwrap();
-        let machine = Machine { host, ip: ip.into(), ipv6, link, folder, _holder: holder };
+        let machine = Machine { launcher, ip: ip.into(), ipv6, link, folder, _holder: holder };
         let (hosts, lookup) = (machine.file("hosts", ""), machine.file("lookup", "hosts: files\n"));
         // Without `gso_max_segs`, a burst of datagrams would pass the router as one packet.
-        machine.host.shell(&format!(
+        machine.launcher.shell(&format!(
             "mount --bind {hosts} /etc/hosts
              mount --bind {lookup} /etc/nsswitch.conf
              echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad
@@ -118,7 +118,7 @@ impl Lan {
 
     /// Lets no more than this through to a machine, with a queue of 50 ms.
     pub fn throttle(&self, machine: &Machine, megabits: u32) {
-        self.router.host.shell(&format!(
+        self.router.launcher.shell(&format!(
             "tc qdisc add dev {} root tbf rate {megabits}mbit burst 64kb latency 50ms",
             machine.link
         ));
@@ -129,8 +129,8 @@ impl Lan {
     #[must_use = "nothing passes once the process is gone"]
     pub fn delay(&self, one_way: Duration) -> Process {
         let arguments = ["-c", include_str!("delay.py"), &one_way.as_secs_f64().to_string()];
-        let line = Process::spawn(self.router.host.program("python3").args(arguments)).ready();
-        self.router.host.shell(
+        let line = Process::spawn(self.router.launcher.program("python3").args(arguments)).ready();
+        self.router.launcher.shell(
             "ip link set delay up txqueuelen 10000
              ip route add default dev delay table 100
              ip route add blackhole default metric 1 table 100

@@ -4,24 +4,24 @@
 
 #![allow(dead_code, unused_imports, reason = "each test crate uses its own part")]
 
-mod book;
-mod feed;
-mod host;
+mod checked_subscriber;
+mod delivery_log;
 mod lan;
-mod ledger;
+mod launcher;
+mod line_publisher;
 mod namespace;
 mod process;
+mod resource_usage;
 mod ring;
-mod vitals;
 
 pub use self::{
-    book::{Book, Notice},
-    feed::{Fed, Feed, Pace},
-    host::Host,
+    checked_subscriber::CheckedSubscriber,
+    delivery_log::{DeliveryLog, Notice},
     lan::{Lan, Machine},
-    ledger::Ledger,
-    namespace::Namespace,
-    process::{PATIENCE, Process, Transcript},
+    launcher::Launcher,
+    line_publisher::{LinePublisher, Pace, PublishTotals},
+    namespace::NetNamespace,
+    process::{Process, TIMEOUT, Transcript},
+    resource_usage::{LOG_TASKS, MIB},
     ring::{root_of, wait_for_one_ring},
-    vitals::{LOG_TASKS, MIB},
 };

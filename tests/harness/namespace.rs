@@ -1,21 +1,21 @@
 //! A network namespace that holds only its own loopback, and lasts as long as its handle.
 
-use super::{Host, Process};
+use super::{Launcher, Process};
 
-pub struct Namespace {
-    pub host: Host,
+pub struct NetNamespace {
+    pub launcher: Launcher,
     _holder: Process,
 }
 
-impl Namespace {
+impl NetNamespace {
     pub fn new() -> Self {
         // Without `gso_max_segs`, a burst of datagrams would pass the filter as one packet.
         let script = "ip link set lo up mtu 1500 gso_max_segs 1 && echo ready now >&2 && exec cat";
-        let mut unshare = Host::default().program("unshare");
+        let mut unshare = Launcher::default().program("unshare");
         let holder =
             Process::spawn(unshare.args(["--map-root-user", "--net", "sh", "-c", script])).ready();
         let pid = holder.pid().to_string();
-        let host = Host::behind(&[
+        let launcher = Launcher::behind(&[
             "nsenter",
             "--target",
             &pid,
@@ -23,7 +23,7 @@ impl Namespace {
             "--net",
             "--preserve-credentials",
         ]);
-        Self { host, _holder: holder }
+        Self { launcher, _holder: holder }
     }
 
     /// From now on, each UDP packet is dropped with this chance.
@@ -51,6 +51,6 @@ impl Namespace {
     }
 
     pub fn nft(&self, commands: &str) -> String {
-        Process::spawn(self.host.program("nft").arg(commands)).finish().exits(0).text()
+        Process::spawn(self.launcher.program("nft").arg(commands)).finish().exits(0).text()
     }
 }

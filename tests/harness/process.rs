@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 /// How long any wait may last. Only a failing test takes this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Process {
     child: Child,
@@ -78,7 +78,7 @@ impl Process {
     pub fn wait_until(&self, what: &str, condition: impl Fn(&Transcript) -> bool) {
         let (transcript, changed) = &*self.shared;
         let waiting = |now: &mut Transcript| now.open_streams > 0 && !condition(now);
-        drop(changed.wait_timeout_while(transcript.lock().unwrap(), PATIENCE, waiting));
+        drop(changed.wait_timeout_while(transcript.lock().unwrap(), TIMEOUT, waiting));
         let transcript = self.transcript();
         assert!(condition(&transcript), "waited in vain for {what}\n{transcript}");
     }
@@ -108,7 +108,7 @@ impl Process {
         self.wait_until(words, |now| now.notes().iter().any(is_it));
     }
 
-    /// The peers that a `node --json` has told of with this kind of event, in order.
+    /// The peers that a `node --json` has reported with this kind of event, in order.
     pub fn peers(&self, kind: &str) -> Vec<String> {
         let events = self.transcript().json().into_iter().filter(|event| event["type"] == kind);
         events.filter_map(|event| Some(event["peer"].as_str()?.to_owned())).collect()

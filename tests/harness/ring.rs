@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Host, PATIENCE, Process};
+use super::{Launcher, Process, TIMEOUT};
 
 /// The index of the member whose id is closest to the topic's key.
 pub fn root_of<'a>(topic: &str, members: impl IntoIterator<Item = &'a Process>) -> usize {
@@ -18,14 +18,14 @@ pub fn root_of<'a>(topic: &str, members: impl IntoIterator<Item = &'a Process>) 
 /// Waits until a direct message that enters at each member finds the next one. If there were two
 /// rings, one of those steps would lead from one to the other. Members are `(id, address)`.
 #[track_caller]
-pub fn wait_for_one_ring(host: &Host, flags: &str, members: &[(String, String)]) {
+pub fn wait_for_one_ring(launcher: &Launcher, flags: &str, members: &[(String, String)]) {
     let start = Instant::now();
     for ((_, entry), (next, _)) in members.iter().zip(members.iter().cycle().skip(1)) {
-        let send = || host.run(&format!("send {next} hello --join {entry} {flags}"));
+        let send = || launcher.run(&format!("send {next} hello --join {entry} {flags}"));
         while let ended = send()
             && !ended.succeeded()
         {
-            assert!(start.elapsed() < PATIENCE, "the ring is split\n{ended}");
+            assert!(start.elapsed() < TIMEOUT, "the ring is split\n{ended}");
         }
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
-use crate::slot::CAST;
+use crate::slot::ROLES;
 
-/// Processes are named by their place in [`CAST`].
+/// Processes are named by their index in [`ROLES`].
 #[derive(Debug)]
-pub enum Step {
+pub enum FaultStep {
     Kill(usize),
     Restart(usize),
     Stop(usize),
@@ -22,7 +22,7 @@ pub enum Step {
     Heal,
 }
 
-impl Step {
+impl FaultStep {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Kill(_) => "kills",
@@ -34,28 +34,29 @@ impl Step {
 }
 
 /// In the order of their times. Every fault has ended by the last.
-pub fn plan(seed: u64, length: Duration) -> Vec<(Duration, Step)> {
+pub fn plan(seed: u64, length: Duration) -> Vec<(Duration, FaultStep)> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-    let (mut steps, mut calm_from) = (Vec::new(), Duration::ZERO);
-    while calm_from < length {
-        let round = calm_from + up_to(rng, 8000);
-        let mut victims = Vec::from_iter(0..CAST.len());
+    let (mut steps, mut stable_from) = (Vec::new(), Duration::ZERO);
+    while stable_from < length {
+        let round = stable_from + up_to(rng, 8000);
+        let mut victims = Vec::from_iter(0..ROLES.len());
         victims.shuffle(rng);
         let mut has_cut = false;
         for _ in 0..rng.random_range(1..=3) {
             let (fault, repair) = match rng.random_range(0..3) {
                 0 if !has_cut => {
                     has_cut = true;
-                    (Step::Cut(side(rng)), Step::Heal)
+                    (FaultStep::Cut(side(rng)), FaultStep::Heal)
                 }
                 1 => {
                     let victim = victims.remove(0);
-                    (Step::Stop(victim), Step::Continue(victim))
+                    (FaultStep::Stop(victim), FaultStep::Continue(victim))
                 }
                 _ => {
-                    let mortal = victims.iter().position(|victim| CAST[*victim].mortal).unwrap();
-                    let victim = victims.remove(mortal);
-                    (Step::Kill(victim), Step::Restart(victim))
+                    let killable =
+                        victims.iter().position(|victim| ROLES[*victim].killable).unwrap();
+                    let victim = victims.remove(killable);
+                    (FaultStep::Kill(victim), FaultStep::Restart(victim))
                 }
             };
             // Too short to be noticed, long enough for a doom, and for a kill.
@@ -63,7 +64,7 @@ pub fn plan(seed: u64, length: Duration) -> Vec<(Duration, Step)> {
             let begins = round + up_to(rng, 2000);
             let ends = begins + up_to(rng, longest);
             steps.extend([(begins, fault), (ends, repair)]);
-            calm_from = calm_from.max(ends);
+            stable_from = stable_from.max(ends);
         }
     }
     steps.sort_by_key(|(at, _)| *at);
@@ -72,9 +73,9 @@ pub fn plan(seed: u64, length: Duration) -> Vec<(Duration, Step)> {
 
 /// One process as often as several.
 fn side(rng: &mut ChaCha8Rng) -> Vec<usize> {
-    let mut side = Vec::from_iter(0..CAST.len());
+    let mut side = Vec::from_iter(0..ROLES.len());
     side.shuffle(rng);
-    side.truncate(if rng.random() { 1 } else { rng.random_range(2..=CAST.len() / 2) });
+    side.truncate(if rng.random() { 1 } else { rng.random_range(2..=ROLES.len() / 2) });
     side.sort();
     side
 }

@@ -1,19 +1,19 @@
 //! Watches the processes that are never killed for leaks.
 //!
-//! Faults make every figure jitter, so it compares a typical value of the first third of the run after
+//! Faults make every metric jitter, so it compares a typical value of the first third of the run after
 //! the warm-up with that of the last.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     harness::Process,
-    slot::{CAST, Slot},
+    slot::{ProcessSlot, ROLES},
 };
 
 /// Retention fills for two minutes. A run too short for that warms up for half its length.
 const WARM_UP: Duration = Duration::from_secs(120);
 
-struct Figure {
+struct Metric {
     name: &'static str,
     read: fn(&Process) -> Option<u64>,
     /// Which percentile of its samples is typical, for a member and for a guest.
@@ -22,30 +22,31 @@ struct Figure {
     ceiling: fn(u64) -> u64,
 }
 
-const FIGURES: [Figure; 4] = [
+const METRICS: [Metric; 4] = [
     // The allocator keeps the pages of the worst burst so far.
-    Figure {
+    Metric {
         name: "KiB",
         percentiles: [50, 50],
         read: |it| Some(it.anonymous_bytes() / 1024),
         ceiling: |kib| kib + 2048,
     },
-    Figure {
+    Metric {
         name: "threads",
         percentiles: [50, 50],
         read: |it| Some(it.threads()),
         ceiling: |count| count,
     },
-    Figure {
+    Metric {
         name: "descriptors",
         percentiles: [50, 50],
         read: |it| Some(it.descriptors()),
         ceiling: |count| count,
     },
-    // Each connection has three tasks. A member's guests and children come and go. A guest calls on
-    // its spares after a fault and keeps those links for the idle timeout, which is about half of the
-    // time here, so its median jumps between two levels. A leak would raise the lower one.
-    Figure {
+    // Each connection has three tasks. A member's guests and children come and go. A guest dials
+    // its fallback peers after a fault and keeps those links for the idle timeout, which is about
+    // half of the time here, so its median jumps between two levels. A leak would raise the lower
+    // one.
+    Metric {
         name: "tasks",
         percentiles: [50, 10],
         read: Process::tasks,
@@ -55,16 +56,16 @@ const FIGURES: [Figure; 4] = [
 
 #[derive(Default)]
 pub struct Growth {
-    /// By process and figure.
+    /// By process and metric.
     samples: BTreeMap<(usize, &'static str), Vec<(Duration, u64)>>,
 }
 
 impl Growth {
-    pub fn sample(&mut self, at: Duration, slots: &[Slot]) {
-        for slot in slots.iter().filter(|slot| !slot.role.mortal) {
-            for figure in &FIGURES {
-                let value = slot.process().and_then(figure.read).map(|value| (at, value));
-                self.samples.entry((slot.index, figure.name)).or_default().extend(value);
+    pub fn sample(&mut self, at: Duration, slots: &[ProcessSlot]) {
+        for slot in slots.iter().filter(|slot| !slot.role.killable) {
+            for metric in &METRICS {
+                let value = slot.process().and_then(metric.read).map(|value| (at, value));
+                self.samples.entry((slot.index, metric.name)).or_default().extend(value);
             }
         }
     }
@@ -73,9 +74,13 @@ impl Growth {
         let warm = WARM_UP.min(length / 2);
         let third = (length - warm) / 3;
         let mut grown = Vec::new();
-        for (index, role) in CAST.iter().enumerate().filter(|(_, role)| !role.mortal) {
-            print!("{index:2} {} {:?}:", if role.member { "member" } else { "guest" }, role.job);
-            for Figure { name, percentiles, ceiling, .. } in FIGURES {
+        for (index, role) in ROLES.iter().enumerate().filter(|(_, role)| !role.killable) {
+            print!(
+                "{index:2} {} {:?}:",
+                if role.member { "member" } else { "guest" },
+                role.workload
+            );
+            for Metric { name, percentiles, ceiling, .. } in METRICS {
                 let rank = percentiles[usize::from(!role.member)];
                 let [early, middle, late] = [0, 1, 2].map(|part| {
                     let span = warm + third * part..warm + third * (part + 1);
@@ -99,5 +104,5 @@ impl Growth {
 fn percentile(rank: usize, values: impl Iterator<Item = u64>) -> u64 {
     let mut values = Vec::from_iter(values);
     values.sort();
-    *values.get(values.len() * rank / 100).expect("the figure was sampled")
+    *values.get(values.len() * rank / 100).expect("the metric was sampled")
 }

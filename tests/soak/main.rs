@@ -10,10 +10,10 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod cluster;
 mod faults;
 mod growth;
 mod promises;
-mod site;
 mod slot;
 
 use std::{
@@ -24,7 +24,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{growth::Growth, site::Site};
+use crate::{cluster::SoakCluster, growth::Growth};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -39,23 +39,23 @@ fn sixteen_processes_keep_the_promises_and_stay_flat_under_random_faults() {
     };
     println!("SOAK_SEED={seed} SOAK_LENGTH={}s", length.as_secs());
 
-    let (mut site, mut growth) = (Site::start(), Growth::default());
+    let (mut cluster, mut growth) = (SoakCluster::start(), Growth::default());
     let (start, mut counts) = (Instant::now(), BTreeMap::<_, u32>::new());
     let mut next_sample = Duration::ZERO;
     for (at, step) in faults::plan(seed, length) {
         while next_sample < at {
             sleep(next_sample.saturating_sub(start.elapsed()));
-            site.check();
-            growth.sample(next_sample, &site.slots);
+            cluster.check();
+            growth.sample(next_sample, &cluster.slots);
             next_sample += SAMPLE_INTERVAL;
         }
         sleep(at.saturating_sub(start.elapsed()));
         println!("{:7.1}s {step:?}", start.elapsed().as_secs_f64());
-        site.apply(&step);
+        cluster.apply(&step);
         *counts.entry(step.kind()).or_default() += 1;
     }
 
     println!("{counts:?}");
-    site.conclude();
+    cluster.conclude();
     growth.assert_flat(length);
 }

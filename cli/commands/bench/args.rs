@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::value_parser;
 
-use super::listener::Stamp;
+use super::subscriber::PayloadHeader;
 use crate::{
     args::{Flags, parse_duration},
     failure::Failure,
@@ -37,8 +37,11 @@ pub struct Args {
 impl Args {
     /// Finds all that can be found before joining.
     pub fn check(&self, payload_limit: usize) -> Result<(), Failure> {
-        let complaint = if self.size < Stamp::BYTES {
-            format!("--size must be at least {} bytes, to hold a number and a time", Stamp::BYTES)
+        let message = if self.size < PayloadHeader::BYTES {
+            format!(
+                "--size must be at least {} bytes, to hold a number and a time",
+                PayloadHeader::BYTES
+            )
         } else if self.size > payload_limit {
             format!("--size is past the payload limit of {payload_limit} bytes (max_payload)")
         } else if self.duration > LONGEST {
@@ -48,7 +51,7 @@ impl Args {
         } else {
             return Ok(());
         };
-        Err(Failure::Usage(complaint))
+        Err(Failure::Usage(message))
     }
 }
 

@@ -1,11 +1,11 @@
-//! `rootcast bench`: sends a stream through a running cluster and back to this process.
+//! `rootcast bench`: sends a flow of messages through a running cluster and back to this process.
 //!
 //! Its publisher and its subscribers are separate nodes that share this process's clock, so no two
 //! hosts' clocks are compared.
 
 mod args;
-mod figures;
-mod listener;
+mod report;
+mod subscriber;
 
 use std::time::Duration;
 
@@ -13,12 +13,12 @@ use futures_util::future::{join_all, try_join_all};
 use rootcast::{Node, Settings};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::listener::{Heard, Listener, Stamp};
-pub use self::{args::Args, figures::Figures};
-use super::receipts::Receipts;
+use self::subscriber::{BenchSubscriber, PayloadHeader, ReceiveStats};
+pub use self::{args::Args, report::BenchReport};
+use super::receipts::ReceiptCounter;
 use crate::{
     config::Config, console::Console, failure::Failure, join, progress::progress_bar,
-    records::Record, stop::Stop,
+    records::OutputRecord, stop::Stop,
 };
 
 /// How far the publisher may run ahead of its receipts. It is well above the windows on the way, and
@@ -47,7 +47,8 @@ pub async fn run(
     outcome.and(left.map_err(Failure::from))
 }
 
-/// A budget that was chosen stays, and so does one that the largest payload needs.
+/// Lowers `retention_bytes` to [`AHEAD_BYTES`], unless the user has set it or the largest payload
+/// needs more.
 fn with_short_queue(settings: Settings) -> Settings {
     let budget = |settings: &Settings| settings.get("retention_bytes");
     let short = settings.clone().retention_bytes(AHEAD_BYTES);
@@ -74,9 +75,9 @@ async fn measure(
     };
 
     let began = Instant::now();
-    let listen = |subscription| Listener::spawn(subscription, publisher.id(), began);
-    let listeners = Vec::from_iter(subscriptions.into_iter().map(listen));
-    let mut receipts = Receipts::expecting(0);
+    let spawn = |subscription| BenchSubscriber::spawn(subscription, publisher.id(), began);
+    let subscribers = Vec::from_iter(subscriptions.into_iter().map(spawn));
+    let mut receipts = ReceiptCounter::expecting(0);
     let whole_job = async {
         let limit = args.duration.saturating_add(config.timeout);
         let publishing = timeout(limit, publish(args, (publisher, &topic), began, &mut receipts));
@@ -92,21 +93,21 @@ async fn measure(
     let elapsed = began.elapsed();
     receipts.close();
 
-    let mut heard = Heard::default();
-    for listener in listeners {
-        heard.merge(listener.finish(receipts.complete_run()).await?);
+    let mut received = ReceiveStats::default();
+    for subscriber in subscribers {
+        received.merge(subscriber.finish(receipts.complete_run()).await?);
     }
-    let figures = Figures::new(args.size, elapsed, &receipts, &heard, &publisher.stats());
-    console.print(&Record::Bench(&figures));
-    heard.check_order()?;
-    finished.map_or(Ok(()), |finished| finished.and(heard.check_gaps()).and(receipts.outcome()))
+    let report = BenchReport::new(args.size, elapsed, &receipts, &received, &publisher.stats());
+    console.print(&OutputRecord::Bench(&report));
+    received.check_order()?;
+    finished.map_or(Ok(()), |finished| finished.and(received.check_gaps()).and(receipts.outcome()))
 }
 
 async fn publish(
     args: &Args,
     (node, topic): (&Node, &str),
     began: Instant,
-    receipts: &mut Receipts,
+    receipts: &mut ReceiptCounter,
 ) -> Result<(), Failure> {
     let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u64::MAX);
     let bar = progress_bar(millis(args.duration), "{wide_bar} {percent:>3}% {msg}");
@@ -121,12 +122,12 @@ async fn publish(
             sleep_until(began + due).await;
             elapsed = began.elapsed();
         }
-        Stamp { number, published: elapsed }.write(&mut payload);
+        PayloadHeader { number, published: elapsed }.write(&mut payload);
         receipts.add(node.publish(topic, &payload).await?);
         // With a receipt still open, this also tells the node that its receipts are awaited.
         if elapsed >= next_tick {
             next_tick = elapsed + TICK;
-            receipts.make_room().await;
+            receipts.wait_for_capacity().await;
             bar.set_position(millis(elapsed));
             bar.set_message(format!("{number} published"));
         }

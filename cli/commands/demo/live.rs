@@ -17,7 +17,7 @@ use axum::{
 };
 use futures_util::future::{join_all, try_join_all};
 use rootcast::{Builder, Content, Event, Node, NodeId, Subscription};
-use rootcast_gateway::{Problem, Query, Rights, Routes, json::Text};
+use rootcast_gateway::{Problem, Query, Rights, Routes, json::AsString};
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::Notify,
@@ -40,25 +40,25 @@ const DOWNTIME: Duration = Duration::from_secs(10);
 const SUBJECT: &str = "counter";
 
 #[derive(Clone, Default)]
-struct Board(Arc<Mutex<Standing>>);
+struct SharedStats(Arc<Mutex<DemoStats>>);
 
 #[derive(Default)]
-struct Standing {
-    subscribers: BTreeMap<NodeId, Subscriber>,
+struct DemoStats {
+    subscribers: BTreeMap<NodeId, DemoSubscriber>,
     published: u64,
     counts: Counts,
     crashes: u64,
 }
 
-struct Subscriber {
+struct DemoSubscriber {
     sequence: Sequence,
     crash: Arc<Notify>,
 }
 
 #[derive(Serialize)]
-struct Report {
+struct DemoJson {
     topic: &'static str,
-    crashable: Vec<Text<NodeId>>,
+    crashable: Vec<AsString<NodeId>>,
     published: u64,
     behind: u64,
     crashes: u64,
@@ -68,42 +68,42 @@ struct Report {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Victim {
-    node: Text<NodeId>,
+struct CrashQuery {
+    node: AsString<NodeId>,
 }
 
-impl Board {
-    fn lock(&self) -> MutexGuard<'_, Standing> {
+impl SharedStats {
+    fn lock(&self) -> MutexGuard<'_, DemoStats> {
         self.0.lock().expect("nothing panics under this lock")
     }
 }
 
 pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
     config.settings = config.settings.clone().max_fan_out(FAN_OUT);
-    let board = Board::default();
+    let stats = SharedStats::default();
     let routes = Router::new().route("/v1/demo", get(report)).route("/v1/demo/crash", post(crash));
-    let demo = Some(routes.layer(Extension(board.clone())));
+    let demo = Some(routes.layer(Extension(stats.clone())));
     config.http = Http::start(&config, Routes { demo }).await?.into();
     // The whole cluster ends with the process, so there is nobody to hand anything over to.
-    let outcome = stop.interrupts(play(&config, &board, console)).await;
+    let outcome = stop.interrupts(run_cluster(&config, &stats, console)).await;
     config.http.close().await;
     outcome.transpose().map(drop)
 }
 
-async fn play(
+async fn run_cluster(
     config: &Config,
-    board: &Board,
+    stats: &SharedStats,
     console: &mut Console,
 ) -> Result<Infallible, Failure> {
-    let member = || join::companion(config).listen("127.0.0.1:0");
+    let member = || join::base_builder(config).listen("127.0.0.1:0");
     let mut members = vec![member().start().await?];
     while members.len() < MEMBERS {
-        members.push(beside(member(), &members[0]).start().await?);
+        members.push(joining(member(), &members[0]).start().await?);
     }
     // The root is the one to crash, so it must not be the one that serves the page.
     let is_first_root = members[0].is_root(TOPIC)?;
     let publisher = members.swap_remove(is_first_root.into());
-    let seated = try_join_all(members.into_iter().map(|node| seat(node, board))).await?;
+    let subscribed = try_join_all(members.into_iter().map(|node| subscribe(node, stats))).await?;
     config.http.serve(&publisher);
     console.note(join::ready_line(&publisher, config));
     let scheme = if config.gateway.tls.is_some() { "https" } else { "http" };
@@ -111,46 +111,51 @@ async fn play(
         console.note(format!("open {scheme}://{address}/ and crash a node; Ctrl-C ends the demo"));
     }
 
-    let replacement = || beside(member(), &publisher);
-    let places = seated.into_iter().map(|first| keep_filled(first, &replacement, board));
+    let replacement = || joining(member(), &publisher);
+    let supervisors =
+        subscribed.into_iter().map(|first| replace_on_crash(first, &replacement, stats));
     tokio::select! {
-        failure = count_up(&publisher, board) => failure,
-        _ = join_all(places) => unreachable!("a place is filled for ever"),
+        failure = count_up(&publisher, stats) => failure,
+        _ = join_all(supervisors) => unreachable!("crashed members are replaced for ever"),
     }
 }
 
-fn beside(builder: Builder, seed: &Node) -> Builder {
+fn joining(builder: Builder, seed: &Node) -> Builder {
     seed.local_addr().into_iter().fold(builder, Builder::join)
 }
 
-async fn count_up(publisher: &Node, board: &Board) -> Result<Infallible, Failure> {
+async fn count_up(publisher: &Node, stats: &SharedStats) -> Result<Infallible, Failure> {
     let mut ticks = interval(INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
-        let number = board.lock().published;
-        board.lock().published += 1;
+        let number = stats.lock().published;
+        stats.lock().published += 1;
         publisher.publish(TOPIC, Content::new(number.to_string()).with_subject(SUBJECT)).await?;
     }
 }
 
-type Seated = (Node, Subscription, Arc<Notify>);
+type Subscribed = (Node, Subscription, Arc<Notify>);
 
-async fn seat(node: Node, board: &Board) -> Result<Seated, Failure> {
+async fn subscribe(node: Node, stats: &SharedStats) -> Result<Subscribed, Failure> {
     let (subscription, crash) = (node.subscribe(TOPIC).await?, Arc::new(Notify::new()));
-    let mut standing = board.lock();
-    let sequence = Sequence::owed_from(standing.published);
-    standing.subscribers.insert(node.id(), Subscriber { sequence, crash: crash.clone() });
+    let mut locked = stats.lock();
+    let sequence = Sequence::starting_at(locked.published);
+    locked.subscribers.insert(node.id(), DemoSubscriber { sequence, crash: crash.clone() });
     Ok((node, subscription, crash))
 }
 
-async fn keep_filled(first: Seated, replacement: &impl Fn() -> Builder, board: &Board) {
-    let mut seated = Ok(first);
+async fn replace_on_crash(
+    first: Subscribed,
+    replacement: &impl Fn() -> Builder,
+    stats: &SharedStats,
+) {
+    let mut subscribed = Ok(first);
     loop {
-        match seated {
+        match subscribed {
             Ok((node, subscription, crash)) => {
                 tokio::select! {
-                    () = follow(node.id(), subscription, board) => {}
+                    () = follow(node.id(), subscription, stats) => {}
                     () = crash.notified() => {}
                 }
                 node.abort().await;
@@ -158,13 +163,13 @@ async fn keep_filled(first: Seated, replacement: &impl Fn() -> Builder, board: &
             Err(failure) => tracing::warn!("a new member could not start: {failure}"),
         }
         sleep(DOWNTIME).await;
-        seated = async { seat(replacement().start().await?, board).await }.await;
+        subscribed = async { subscribe(replacement().start().await?, stats).await }.await;
     }
 }
 
-async fn follow(id: NodeId, mut subscription: Subscription, board: &Board) {
+async fn follow(id: NodeId, mut subscription: Subscription, stats: &SharedStats) {
     while let Some(event) = subscription.next().await {
-        let Standing { subscribers, counts, .. } = &mut *board.lock();
+        let DemoStats { subscribers, counts, .. } = &mut *stats.lock();
         if let Event::Message(message) = event
             && message.subject() == Some(SUBJECT)
             && let (Ok(number), Some(subscriber)) = (message.json(), subscribers.get_mut(&id))
@@ -174,30 +179,30 @@ async fn follow(id: NodeId, mut subscription: Subscription, board: &Board) {
     }
 }
 
-async fn report(rights: Rights, board: Extension<Board>) -> Result<Json<Report>, Problem> {
-    rights.may_see()?;
-    let Standing { ref subscribers, published, counts, crashes } = *board.lock();
-    let crashable = subscribers.keys().copied().map(Text).collect();
+async fn report(rights: Rights, stats: Extension<SharedStats>) -> Result<Json<DemoJson>, Problem> {
+    rights.may_inspect()?;
+    let DemoStats { ref subscribers, published, counts, crashes } = *stats.lock();
+    let crashable = subscribers.keys().copied().map(AsString).collect();
     let behind = subscribers.values().map(|it| it.sequence.behind(published)).sum();
-    Ok(Json(Report { topic: TOPIC, crashable, published, behind, crashes, counts }))
+    Ok(Json(DemoJson { topic: TOPIC, crashable, published, behind, crashes, counts }))
 }
 
 async fn crash(
     rights: Rights,
-    board: Extension<Board>,
-    Query(Victim { node: Text(node) }): Query<Victim>,
+    stats: Extension<SharedStats>,
+    Query(CrashQuery { node: AsString(node) }): Query<CrashQuery>,
 ) -> Result<StatusCode, Problem> {
-    rights.may_see()?;
-    let mut standing = board.lock();
-    if standing.subscribers.len() < MEMBERS / 4 {
+    rights.may_inspect()?;
+    let mut locked = stats.lock();
+    if locked.subscribers.len() < MEMBERS / 4 {
         let why = "too few members would be left; new ones join within ten seconds";
         return Err(Problem::new(StatusCode::CONFLICT, "too_few", why));
     }
-    let victim = standing.subscribers.remove(&node).ok_or_else(|| {
+    let victim = locked.subscribers.remove(&node).ok_or_else(|| {
         let why = format!("{node} is not one of the demo's live subscribers");
         Problem::new(StatusCode::NOT_FOUND, "no_such_node", why)
     })?;
     victim.crash.notify_one();
-    standing.crashes += 1;
+    locked.crashes += 1;
     Ok(StatusCode::NO_CONTENT)
 }

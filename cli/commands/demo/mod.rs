@@ -1,4 +1,5 @@
-//! `rootcast demo`: a cluster on loopback loses a topic's root mid-stream, and no message.
+//! `rootcast demo`: a cluster on loopback loses a topic's root while messages are being published,
+//! and loses no message.
 //!
 //! Every figure printed is counted from what the subscriptions and the receipts yielded.
 
@@ -14,7 +15,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::tally::Tally;
-use crate::{console::Console, failure::Failure, records::Record, stop::Stop};
+use crate::{console::Console, failure::Failure, records::OutputRecord, stop::Stop};
 
 const MEMBERS: usize = 8;
 const TOPIC: &str = "demo/numbers";
@@ -22,11 +23,11 @@ const MESSAGES: u32 = 3000;
 const CRASH_AFTER: u32 = 1000;
 const INTERVAL: Duration = Duration::from_millis(1);
 /// Keeps even a failed demo within 20 s.
-const PATIENCE: Duration = Duration::from_secs(18);
+const TIMEOUT: Duration = Duration::from_secs(18);
 
 /// The counts of all subscribers together.
 #[derive(Default, Serialize)]
-pub struct Verdict {
+pub struct DemoResult {
     published: u64,
     complete: u64,
     subscribers: u64,
@@ -42,19 +43,20 @@ pub struct Verdict {
 struct Demo<'a> {
     console: &'a mut Console,
     began: Instant,
-    verdict: Verdict,
+    result: DemoResult,
 }
 
 pub async fn run(console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    let mut demo = Demo { console, began: Instant::now(), verdict: Verdict::default() };
+    let mut demo = Demo { console, began: Instant::now(), result: DemoResult::default() };
     let (mut members, mut tallies) = (Vec::new(), Vec::new());
-    let played = stop.interrupts(timeout(PATIENCE, demo.play(&mut members, &mut tallies))).await;
-    let outcome = match played {
+    let finished =
+        stop.interrupts(timeout(TIMEOUT, demo.run_cluster(&mut members, &mut tallies))).await;
+    let outcome = match finished {
         None => Ok(()),
-        Some(Ok(played)) => played.and_then(|()| demo.conclude(&tallies)),
+        Some(Ok(finished)) => finished.and_then(|()| demo.conclude(&tallies)),
         Some(Err(_)) => demo
             .conclude(&tallies)
-            .and(Err(Failure::Other(format!("the demo did not finish within {PATIENCE:?}")))),
+            .and(Err(Failure::Other(format!("the demo did not finish within {TIMEOUT:?}")))),
     };
     // The whole cluster ends here, so there is nobody to hand anything over to.
     join_all(members.iter().map(Node::abort)).await;
@@ -62,7 +64,7 @@ pub async fn run(console: &mut Console, stop: &Stop) -> Result<(), Failure> {
 }
 
 impl Demo<'_> {
-    async fn play(
+    async fn run_cluster(
         &mut self,
         members: &mut Vec<Node>,
         tallies: &mut Vec<Tally>,
@@ -74,7 +76,7 @@ impl Demo<'_> {
             }
             members.push(builder.start().await?);
         }
-        self.say(format!("{MEMBERS} members have formed a ring over QUIC on loopback"));
+        self.log(format!("{MEMBERS} members have formed a ring over QUIC on loopback"));
 
         let root = members.iter().position(|member| matches!(member.is_root(TOPIC), Ok(true)));
         let root =
@@ -82,7 +84,7 @@ impl Demo<'_> {
         let (publisher, subscribers) = (&members[0], &members[1..]);
         let mut subscriptions =
             try_join_all(subscribers.iter().map(|member| member.subscribe(TOPIC))).await?;
-        self.say(format!(
+        self.log(format!(
             "{} subscribe to {TOPIC}, whose root is {}",
             subscribers.len(),
             name(&root)
@@ -99,34 +101,35 @@ impl Demo<'_> {
                 tally.count(&event);
             }
         }
-        if let Some(heir) = members.iter().find(|member| matches!(member.is_root(TOPIC), Ok(true)))
+        if let Some(successor) =
+            members.iter().find(|member| matches!(member.is_root(TOPIC), Ok(true)))
         {
-            self.say(format!("the root is now {}", name(heir)));
+            self.log(format!("the root is now {}", name(successor)));
         }
         Ok(())
     }
 
     async fn publish(&mut self, publisher: &Node, root: &Node) -> Result<(), Failure> {
-        self.say(format!("{} publishes {MESSAGES} numbered messages", name(publisher)));
+        self.log(format!("{} publishes {MESSAGES} numbered messages", name(publisher)));
         let began = Instant::now();
         let mut receipts = Vec::new();
         for number in 0..MESSAGES {
             sleep_until(began + INTERVAL * number).await;
             if number == CRASH_AFTER {
                 root.abort().await;
-                self.say(format!(
+                self.log(format!(
                     "the root has CRASHED after message {number}; publishing goes on"
                 ));
             }
             receipts.push(publisher.publish(TOPIC, number.to_be_bytes()).await?);
-            self.verdict.published += 1;
+            self.result.published += 1;
         }
-        self.say("all are published; receipts wait out the grace period that follows a crash");
+        self.log("all are published; receipts wait out the grace period that follows a crash");
         for receipt in receipts {
-            self.verdict.complete += u64::from(receipt.await?.status() == ReceiptStatus::Complete);
+            self.result.complete += u64::from(receipt.await?.status() == ReceiptStatus::Complete);
         }
-        let Verdict { published, complete, .. } = self.verdict;
-        self.say(match published - complete {
+        let DemoResult { published, complete, .. } = self.result;
+        self.log(match published - complete {
             0 => format!("all {complete} receipts are complete"),
             rest => {
                 format!("{complete} receipts are complete; {rest} cannot vouch for the dead root")
@@ -136,27 +139,27 @@ impl Demo<'_> {
     }
 
     fn conclude(&mut self, tallies: &[Tally]) -> Result<(), Failure> {
-        let verdict = &mut self.verdict;
+        let result = &mut self.result;
         for tally in tallies {
-            verdict.subscribers += 1;
-            verdict.expected += verdict.published;
-            verdict.delivered += tally.counts.delivered;
-            verdict.lost += verdict.published.saturating_sub(tally.counts.delivered);
-            verdict.duplicates += tally.counts.duplicates;
-            verdict.out_of_order += tally.counts.out_of_order;
-            verdict.gaps += tally.gaps;
-            verdict.longest_silence_ms =
-                verdict.longest_silence_ms.max(tally.longest_silence.as_millis());
+            result.subscribers += 1;
+            result.expected += result.published;
+            result.delivered += tally.counts.delivered;
+            result.lost += result.published.saturating_sub(tally.counts.delivered);
+            result.duplicates += tally.counts.duplicates;
+            result.out_of_order += tally.counts.out_of_order;
+            result.gaps += tally.gaps;
+            result.longest_silence_ms =
+                result.longest_silence_ms.max(tally.longest_silence.as_millis());
         }
-        self.console.print(&Record::Demo(verdict));
+        self.console.print(&OutputRecord::Demo(result));
         self.console.flush();
-        match verdict.lost + verdict.duplicates + verdict.out_of_order + verdict.gaps {
+        match result.lost + result.duplicates + result.out_of_order + result.gaps {
             0 => Ok(()),
             _ => Err(Failure::Other("not every message arrived exactly once and in order".into())),
         }
     }
 
-    fn say(&mut self, what: impl fmt::Display) {
+    fn log(&mut self, what: impl fmt::Display) {
         self.console.note(format!("{:5.2} s  {what}", self.began.elapsed().as_secs_f64()));
     }
 }
@@ -166,7 +169,7 @@ fn name(member: &Node) -> String {
     format!("{:.8}{addr}", member.id().to_string())
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for DemoResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "published        {}", self.published)?;
         writeln!(f, "subscribers      {}", self.subscribers)?;

@@ -1,4 +1,5 @@
-//! Judges a stream of numbers, in memory that does not grow while it is right.
+//! Checks a sequence of numbers for losses, duplicates and reordering. Its memory grows only with
+//! the holes.
 
 use std::ops::Range;
 
@@ -24,7 +25,7 @@ pub struct Sequence {
 
 impl Sequence {
     /// A few from just before `first` may come too, and count for nothing.
-    pub fn owed_from(first: u64) -> Self {
+    pub fn starting_at(first: u64) -> Self {
         Self { first, next: first, holes: Vec::new() }
     }
 
@@ -56,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_loss_a_repeat_and_a_latecomer_each_show() {
-        let (mut sequence, mut counts) = (Sequence::owed_from(10), Counts::default());
+        let (mut sequence, mut counts) = (Sequence::starting_at(10), Counts::default());
         for number in [9, 10, 13, 11, 11, 14] {
             sequence.count(number, &mut counts);
         }

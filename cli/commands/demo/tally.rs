@@ -1,4 +1,4 @@
-//! What one subscriber of `demo` saw of a stream whose payloads count from 0.
+//! What one subscriber of `demo` saw of a flow whose payloads count from 0.
 
 use std::time::{Duration, Instant};
 

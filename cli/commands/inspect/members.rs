@@ -1,19 +1,20 @@
 //! `rootcast members`: the members in the order of the ring, then the guests, then the silent.
 
-use super::{Visit, address, age};
+use super::{Inspector, address, age};
 use crate::{
     failure::Failure,
     table::{row, table},
 };
 
-pub async fn run(visit: &mut Visit<'_>) -> Result<(), Failure> {
-    let survey = visit.survey(None).await?;
-    let mut nodes = Vec::from_iter(survey.nodes().iter().filter(|it| !visit.is_own_guest(it.id())));
+pub async fn run(inspector: &mut Inspector<'_>) -> Result<(), Failure> {
+    let survey = inspector.survey(None).await?;
+    let mut nodes =
+        Vec::from_iter(survey.nodes().iter().filter(|it| !inspector.is_own_guest(it.id())));
     nodes.sort_by_key(|node| node.addr().is_none());
-    if visit.config.json {
+    if inspector.config.json {
         for node in nodes {
             let role = if node.addr().is_some() { "member" } else { "guest" };
-            visit.print_json(role, visit.summary(node));
+            inspector.print_json(role, inspector.summary(node));
         }
     } else {
         let mut rows = vec![row![
@@ -28,7 +29,7 @@ pub async fn run(visit: &mut Visit<'_>) -> Result<(), Failure> {
         ]];
         rows.extend(nodes.into_iter().map(|node| {
             let (addr, uptime, stats) = (address(node.addr()), age(node.uptime()), node.stats());
-            let (peers, published) = (visit.peers_of(node).len(), stats.published());
+            let (peers, published) = (inspector.peers_of(node).len(), stats.published());
             row![
                 node.id(),
                 addr,
@@ -41,8 +42,8 @@ pub async fn run(visit: &mut Visit<'_>) -> Result<(), Failure> {
             ]
         }));
         rows.extend(survey.silent().iter().map(|it| row![it.id(), address(it.addr()), "silent"]));
-        visit.console.print_text(&table(&rows, 4));
+        inspector.console.print_text(&table(&rows, 4));
     }
-    visit.tell_of_silent(&survey);
+    inspector.report_silent(&survey);
     Ok(())
 }

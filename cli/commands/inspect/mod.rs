@@ -59,12 +59,12 @@ pub async fn run(
     }
     let started = stop.interrupts(join::start(join::builder(config), config)).await;
     let Some(node) = started.transpose()? else { return Ok(()) };
-    let mut visit = Visit { node: &node, config, console };
+    let mut inspector = Inspector { node: &node, config, console };
     let inspection = async {
         match command {
-            Command::Members(_) => members::run(&mut visit).await,
-            Command::Tree { topic, .. } => tree::run(&topic, &mut visit).await,
-            Command::Status { node, .. } => status::run(node, &mut visit).await,
+            Command::Members(_) => members::run(&mut inspector).await,
+            Command::Tree { topic, .. } => tree::run(&topic, &mut inspector).await,
+            Command::Status { node, .. } => status::run(node, &mut inspector).await,
         }
     };
     let outcome = stop.interrupts(inspection).await.unwrap_or(Ok(()));
@@ -73,27 +73,28 @@ pub async fn run(
     outcome.and(left.map_err(Failure::from))
 }
 
-struct Visit<'a> {
+struct Inspector<'a> {
     node: &'a Node,
     config: &'a Config,
     console: &'a mut Console,
 }
 
-impl Visit<'_> {
+impl Inspector<'_> {
     /// A node that is silent for longer than this is doomed by its own peers.
-    fn patience(&self) -> Duration {
+    fn reply_timeout(&self) -> Duration {
         self.config.timeout.min(self.config.settings.doom_time() * 4 / 3)
     }
 
-    /// In a large or distant cluster, making the connections may take all the patience of a first try.
+    /// In a large or distant cluster, making the connections may take the whole timeout of the
+    /// first try.
     async fn survey(&mut self, topic: Option<&str>) -> Result<Survey, Failure> {
-        let (began, patience) = (Instant::now(), self.patience());
+        let (began, reply_timeout) = (Instant::now(), self.reply_timeout());
         loop {
-            let survey = self.node.survey(topic, patience).await?;
+            let survey = self.node.survey(topic, reply_timeout).await?;
             if !survey.was_cut_short() {
                 return Ok(survey);
             }
-            if began.elapsed() + patience > self.config.timeout {
+            if began.elapsed() + reply_timeout > self.config.timeout {
                 self.console
                     .note("nodes were still being found at the --timeout; some may be missing");
                 return Ok(survey);
@@ -110,26 +111,27 @@ impl Visit<'_> {
         status.peers().iter().filter(|peer| !self.is_own_guest(peer.id())).collect()
     }
 
-    fn summary(&self, status: &NodeStatus) -> shapes::Summary {
-        shapes::Summary::from(status).with_peers(self.peers_of(status).len())
+    fn summary(&self, status: &NodeStatus) -> shapes::NodeSummaryJson {
+        shapes::NodeSummaryJson::from(status).with_peers(self.peers_of(status).len())
     }
 
     fn print_json(&mut self, r#type: &str, fields: impl Serialize) {
         #[derive(Serialize)]
-        struct Line<'a, T> {
+        struct TypedLine<'a, T> {
             r#type: &'a str,
             #[serde(flatten)]
             fields: T,
         }
-        let line = serde_json::to_string(&Line { r#type, fields }).expect("every key is a string");
+        let line =
+            serde_json::to_string(&TypedLine { r#type, fields }).expect("every key is a string");
         self.console.print_text(&(line + "\n"));
     }
 
     /// As JSON, or as notes for whoever has piped the table elsewhere.
-    fn tell_of_silent(&mut self, survey: &Survey) {
+    fn report_silent(&mut self, survey: &Survey) {
         for silent in survey.silent() {
             if self.config.json {
-                self.print_json("silent", shapes::Silent::from(silent));
+                self.print_json("silent", shapes::SilentNodeJson::from(silent));
             } else {
                 let addr = silent.addr().map_or_else(|| "none".into(), |addr| addr.to_string());
                 self.console.note(format_args!("silent id={} addr={addr}", silent.id()));

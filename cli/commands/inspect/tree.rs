@@ -6,25 +6,25 @@ use rootcast::{NodeId, Survey, Tree};
 use rootcast_gateway::shapes;
 use serde_json::json;
 
-use super::{Visit, address};
+use super::{Inspector, address};
 use crate::{
     failure::{Failure, printable},
     table::{row, table},
 };
 
-pub async fn run(topic: &str, visit: &mut Visit<'_>) -> Result<(), Failure> {
-    let survey = visit.survey(Some(topic)).await?;
-    if visit.config.json {
+pub async fn run(topic: &str, inspector: &mut Inspector<'_>) -> Result<(), Failure> {
+    let survey = inspector.survey(Some(topic)).await?;
+    if inspector.config.json {
         for tree in shapes::trees_in_use(&survey) {
-            visit.print_json("tree", shapes::Tree::from(tree));
+            inspector.print_json("tree", shapes::TreeJson::from(tree));
         }
         for id in survey.publishers() {
-            visit.print_json("publisher", json!({"id": id.to_string()}));
+            inspector.print_json("publisher", json!({"id": id.to_string()}));
         }
     } else {
-        visit.console.print_text(&plain(&survey));
+        inspector.console.print_text(&plain(&survey));
     }
-    visit.tell_of_silent(&survey);
+    inspector.report_silent(&survey);
     Ok(())
 }
 

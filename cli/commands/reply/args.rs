@@ -4,7 +4,7 @@ use std::{ffi::OsString, time::Duration};
 
 use clap::{ArgGroup, value_parser};
 
-use crate::args::{Choice, Flags, parse_duration};
+use crate::args::{FilterFlags, Flags, parse_duration};
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("answer").required(true))]
@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(conflicts_with_all = ["text", "echo"])]
     pub kill_after: Option<Duration>,
     #[command(flatten)]
-    pub choice: Choice,
+    pub filtering: FilterFlags,
     #[command(flatten)]
     pub flags: Flags,
 }

@@ -19,7 +19,7 @@ use crate::{
     worker::Program,
 };
 
-enum Answerer {
+enum ReplySource {
     Text(Content),
     Echo,
     Program { program: Program, output_limit: usize, time_limit: Option<Duration> },
@@ -31,27 +31,27 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let Args { pattern, text, command, concurrency, kill_after, choice, .. } = args;
+    let Args { pattern, text, command, concurrency, kill_after, filtering, .. } = args;
     let patterns = [pattern];
-    let interest = choice.interest(&patterns);
+    let interest = filtering.interest(&patterns);
     interest.check(&config.settings)?;
     patterns::hint(&patterns, console);
     let builder = join::builder(config);
     let limit = config.settings.get_max_payload();
-    let answerer = match (text, Program::find(&command)?) {
+    let source = match (text, Program::find(&command)?) {
         (Some(text), _) if text.len() > limit => {
             return Err(Failure::Usage(too_long("TEXT", limit)));
         }
-        (Some(text), _) => Answerer::Text(Content::new(text.into_encoded_bytes())),
+        (Some(text), _) => ReplySource::Text(Content::new(text.into_encoded_bytes())),
         (None, Some(program)) => {
-            Answerer::Program { program, output_limit: limit, time_limit: kill_after }
+            ReplySource::Program { program, output_limit: limit, time_limit: kill_after }
         }
-        (None, None) => Answerer::Echo,
+        (None, None) => ReplySource::Echo,
     };
     let Some(node) = stop.interrupts(join::start(builder, config)).await.transpose()? else {
         return Ok(());
     };
-    let server = Server { node, answerer, concurrency, grace: config.timeout };
+    let server = ReplyServer { node, source, concurrency, stop_timeout: config.timeout };
     let outcome = match stop.interrupts(server.node.responder(interest)).await {
         Some(Ok(responder)) => {
             console.note(join::ready_line(&server.node, config));
@@ -63,15 +63,15 @@ pub async fn run(
     Ok(outcome.and(join::leave(&server.node, config).await)?)
 }
 
-struct Server {
+struct ReplyServer {
     node: Node,
-    answerer: Answerer,
+    source: ReplySource,
     concurrency: u16,
     /// How long running commands have after a stop.
-    grace: Duration,
+    stop_timeout: Duration,
 }
 
-impl Server {
+impl ReplyServer {
     /// No command is running when this returns.
     async fn serve(
         &self,
@@ -82,59 +82,59 @@ impl Server {
         let mut running = FuturesUnordered::new();
         loop {
             // Nothing is taken until it can run, so the rest can still go to others of the group.
-            let has_room = running.len() < self.concurrency.into();
+            let has_capacity = running.len() < self.concurrency.into();
             tokio::select! {
                 biased;
                 () = stop.requested() => break,
-                Some(remark) = running.next() => tell(remark, console),
-                request = async { console.room().await; responder.next().await }, if has_room => {
-                    running.push(self.answerer.answer(request.ok_or(Error::ShutDown)?));
+                Some(note) = running.next() => print_note(note, console),
+                request = async { console.wait_for_capacity().await; responder.next().await }, if has_capacity => {
+                    running.push(self.source.answer(request.ok_or(Error::ShutDown)?));
                 }
             }
         }
         drop(responder);
         let finishing = async {
-            while let Some(remark) = running.next().await {
-                tell(remark, console);
+            while let Some(note) = running.next().await {
+                print_note(note, console);
             }
         };
-        if timeout(self.grace, finishing).await.is_err() {
+        if timeout(self.stop_timeout, finishing).await.is_err() {
             console.note(format!("killed the commands that were still running: {}", running.len()));
         }
         Ok(())
     }
 }
 
-fn tell(remark: Option<String>, console: &mut Console) {
-    if let Some(remark) = remark {
-        console.note(printable(&remark));
+fn print_note(note: Option<String>, console: &mut Console) {
+    if let Some(note) = note {
+        console.note(printable(&note));
     }
 }
 
-impl Answerer {
+impl ReplySource {
     /// Returns what the operator should hear of it. Cancelling leaves the request to another of the
     /// group.
     async fn answer(&self, request: Request) -> Option<String> {
         let topic = request.topic().to_owned();
         let failed = |error: &dyn std::fmt::Display| format!("failed topic={topic}: {error}");
-        let (reply, remark) = match self {
+        let (reply, note) = match self {
             Self::Text(text) => (text.clone(), None),
             Self::Echo => (request.content().clone(), None),
             Self::Program { program, output_limit, time_limit } => {
                 match program.capture(request.payload(), *output_limit, *time_limit).await {
                     Ok(output) => {
-                        let remark =
+                        let note =
                             output.stderr.map(|text| format!("stderr topic={topic}: {text}"));
-                        (Content::new(output.stdout), remark)
+                        (Content::new(output.stdout), note)
                     }
                     Err(error) => {
-                        let remark = failed(&error);
+                        let note = failed(&error);
                         request.fail(error);
-                        return Some(remark);
+                        return Some(note);
                     }
                 }
             }
         };
-        request.reply(reply).err().map(|error| failed(&error)).or(remark)
+        request.reply(reply).err().map(|error| failed(&error)).or(note)
     }
 }

@@ -7,83 +7,83 @@ use rootcast::NodeId;
 use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
 use crate::{
-    args::{Flags, Login, parse_duration, parse_wait},
+    args::{Flags, LoginFlags, parse_duration, parse_wait},
     worker,
 };
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Host the spaces of a data folder, as a member on 127.0.0.1:7420 by default
-    Serve(Serve),
+    Serve(ServeArgs),
     /// Add a tuple, or one for each line of standard input
-    Write(Write),
+    Write(WriteArgs),
     /// Replace the fields of the tuple that has an id
-    Update(Update),
+    Update(UpdateArgs),
     /// Print a tuple that matches a template, and leave it there
-    Read(Find),
+    Read(FindArgs),
     /// Remove a tuple that matches a template, and print it or run a command for it
-    Take(Take),
+    Take(TakeArgs),
     /// Print how many tuples match a template
-    Count(Count),
+    Count(CountArgs),
     /// Remove the one tuple that matches a template, or all of them, and print how many
-    Delete(Delete),
+    Delete(DeleteArgs),
     /// Print each change to a tuple that matches a template
-    Watch(Watch),
+    Watch(WatchArgs),
     /// Print the spaces of all hosts
     List(Joining),
     /// Create a space at a running host
-    Create(Create),
+    Create(CreateArgs),
     /// Print a space's versions, and mark the current one
-    Versions(Versions),
+    Versions(VersionsArgs),
     /// Create a version that starts as a copy of the current tuples; the highest is the default
-    CreateVersion(CreateVersion),
+    CreateVersion(CreateVersionArgs),
     /// Replace a version's description
-    Describe(Describe),
+    Describe(DescribeArgs),
     /// Give a user a right
-    Grant(Grant),
+    Grant(GrantArgs),
     /// Take a right from a user
-    Revoke(Grant),
+    Revoke(GrantArgs),
     /// Print who has which right
-    Grants(Named),
+    Grants(SpaceNameArgs),
     /// Print the users of a space's host
-    Users(Named),
+    Users(SpaceNameArgs),
     /// Remove a user from a space's host, with all its rights
-    RemoveUser(RemoveUser),
+    RemoveUser(RemoveUserArgs),
     /// Replace a user's password at a space's host
-    SetPassword(SetPassword),
+    SetPassword(SetPasswordArgs),
     /// Print all tuples as they are at one moment, with their times to live
-    Export(Target),
+    Export(TargetArgs),
     /// Write the tuples that `export` or `read --all` printed: all of them, or none
-    Import(Import),
+    Import(ImportArgs),
     /// Copy a data folder, even while it is served; needs no cluster
-    Backup(Backup),
+    Backup(BackupArgs),
 }
 
 impl Command {
     pub fn joining(&self) -> &Joining {
         match self {
-            Self::Serve(Serve { joining, .. })
+            Self::Serve(ServeArgs { joining, .. })
             | Self::List(joining)
-            | Self::Create(Create { joining, .. })
-            | Self::Backup(Backup { joining, .. }) => joining,
-            Self::Grant(Grant { space, .. })
-            | Self::Revoke(Grant { space, .. })
-            | Self::RemoveUser(RemoveUser { space, .. })
-            | Self::SetPassword(SetPassword { space, .. })
+            | Self::Create(CreateArgs { joining, .. })
+            | Self::Backup(BackupArgs { joining, .. }) => joining,
+            Self::Grant(GrantArgs { space, .. })
+            | Self::Revoke(GrantArgs { space, .. })
+            | Self::RemoveUser(RemoveUserArgs { space, .. })
+            | Self::SetPassword(SetPasswordArgs { space, .. })
             | Self::Users(space)
             | Self::Grants(space) => &space.joining,
-            Self::Write(Write { target, .. })
-            | Self::Update(Update { target, .. })
-            | Self::Versions(Versions { target, .. })
-            | Self::CreateVersion(CreateVersion { target, .. })
-            | Self::Describe(Describe { target, .. })
-            | Self::Import(Import { target, .. })
+            Self::Write(WriteArgs { target, .. })
+            | Self::Update(UpdateArgs { target, .. })
+            | Self::Versions(VersionsArgs { target, .. })
+            | Self::CreateVersion(CreateVersionArgs { target, .. })
+            | Self::Describe(DescribeArgs { target, .. })
+            | Self::Import(ImportArgs { target, .. })
             | Self::Export(target) => &target.joining,
-            Self::Read(Find { query, .. })
-            | Self::Take(Take { find: Find { query, .. }, .. })
-            | Self::Count(Count { query, .. })
-            | Self::Watch(Watch { query, .. })
-            | Self::Delete(Delete { query, .. }) => &query.target.joining,
+            Self::Read(FindArgs { query, .. })
+            | Self::Take(TakeArgs { find: FindArgs { query, .. }, .. })
+            | Self::Count(CountArgs { query, .. })
+            | Self::Watch(WatchArgs { query, .. })
+            | Self::Delete(DeleteArgs { query, .. }) => &query.target.joining,
         }
     }
 }
@@ -92,13 +92,13 @@ impl Command {
 #[command(next_help_heading = "Joining")]
 pub struct Joining {
     #[command(flatten)]
-    pub login: Login,
+    pub login: LoginFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
 
 #[derive(clap::Args)]
-pub struct Named {
+pub struct SpaceNameArgs {
     /// The space
     #[arg(value_parser = parse_name)]
     pub name: String,
@@ -107,7 +107,7 @@ pub struct Named {
 }
 
 #[derive(clap::Args)]
-pub struct Target {
+pub struct TargetArgs {
     /// The space
     #[arg(value_parser = parse_name)]
     pub name: String,
@@ -119,23 +119,23 @@ pub struct Target {
 }
 
 #[derive(clap::Args)]
-pub struct Query {
+pub struct QueryArgs {
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
     /// A JSON array such as '["job", {"type":"int"}]', or - for standard input; [] matches all
     #[arg(help_heading = None)]
     pub template: String,
 }
 
 #[derive(clap::Args)]
-pub struct Also {
+pub struct AlsoArgs {
     /// Look in the latest version of this space too; repeatable
     #[arg(long = "also", value_name = "NAME", value_parser = parse_name)]
     pub names: Vec<String>,
 }
 
 #[derive(clap::Args)]
-pub struct Serve {
+pub struct ServeArgs {
     /// Spaces to create if the folder lacks them; all that it has are served
     #[arg(value_name = "NAME", value_parser = parse_name)]
     pub names: Vec<String>,
@@ -147,7 +147,7 @@ pub struct Serve {
 }
 
 #[derive(clap::Args)]
-pub struct Write {
+pub struct WriteArgs {
     /// Have the tuple deleted after this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub ttl: Option<Duration>,
@@ -155,19 +155,19 @@ pub struct Write {
     #[arg(long)]
     pub lines: bool,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
     /// A JSON array such as '["job", 7, true]', or - for standard input
     #[arg(help_heading = None, required_unless_present = "lines")]
     pub tuple: Option<String>,
 }
 
 #[derive(clap::Args)]
-pub struct Update {
+pub struct UpdateArgs {
     /// Have the tuple deleted after this long [default: it keeps its expiry]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub ttl: Option<Duration>,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
     /// The tuple's id, as `write` and `read --ids` print it
     #[arg(help_heading = None)]
     pub id: TupleId,
@@ -177,7 +177,7 @@ pub struct Update {
 }
 
 #[derive(clap::Args)]
-pub struct Find {
+pub struct FindArgs {
     /// If nothing matches, wait this long for a tuple that does
     #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
     pub wait: Option<Duration>,
@@ -191,57 +191,57 @@ pub struct Find {
     #[arg(long)]
     pub ids: bool,
     #[command(flatten)]
-    pub also: Also,
+    pub also: AlsoArgs,
     #[command(flatten)]
-    pub query: Query,
+    pub query: QueryArgs,
 }
 
 #[derive(clap::Args)]
-pub struct Take {
+pub struct TakeArgs {
     #[command(flatten)]
-    pub find: Find,
+    pub find: FindArgs,
     #[command(flatten)]
     pub worker: worker::Args,
 }
 
 #[derive(clap::Args)]
-pub struct Delete {
+pub struct DeleteArgs {
     /// Remove every match [default: if several match, remove none and exit with code 6]
     #[arg(long)]
     pub all: bool,
     #[command(flatten)]
-    pub query: Query,
+    pub query: QueryArgs,
 }
 
 #[derive(clap::Args)]
-pub struct Count {
+pub struct CountArgs {
     #[command(flatten)]
-    pub also: Also,
+    pub also: AlsoArgs,
     #[command(flatten)]
-    pub query: Query,
+    pub query: QueryArgs,
 }
 
 #[derive(clap::Args)]
-pub struct Watch {
+pub struct WatchArgs {
     /// Exit after N changes, or with code 5 at the first gap
     #[arg(long, value_name = "N")]
     pub count: Option<u64>,
     /// The kinds of change, repeated or comma-separated [default: all]
     #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
-    pub kind: Vec<Kind>,
+    pub kind: Vec<ChangeKindArg>,
     #[command(flatten)]
-    pub query: Query,
+    pub query: QueryArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Kind {
+pub enum ChangeKindArg {
     Write,
     Update,
     Delete,
 }
 
 #[derive(clap::Args)]
-pub struct Create {
+pub struct CreateArgs {
     /// The new space
     #[arg(value_parser = parse_name)]
     pub name: String,
@@ -253,39 +253,39 @@ pub struct Create {
 }
 
 #[derive(clap::Args)]
-pub struct Versions {
+pub struct VersionsArgs {
     /// Only those that this user created
     #[arg(long)]
     pub own: bool,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }
 
 #[derive(clap::Args)]
-pub struct CreateVersion {
+pub struct CreateVersionArgs {
     /// What the version is for
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub description: Option<String>,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
     /// Its number [default: the latest version's next minor]
     #[arg(value_name = "MAJOR.MINOR", help_heading = None)]
     pub number: Option<Version>,
 }
 
 #[derive(clap::Args)]
-pub struct Describe {
+pub struct DescribeArgs {
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
     /// What the version is for
     #[arg(help_heading = None)]
     pub text: String,
 }
 
 #[derive(clap::Args)]
-pub struct Grant {
+pub struct GrantArgs {
     #[command(flatten)]
-    pub space: Named,
+    pub space: SpaceNameArgs,
     /// A user who has called the host before
     #[arg(value_name = "USER", value_parser = parse_name, help_heading = None)]
     pub holder: String,
@@ -295,28 +295,28 @@ pub struct Grant {
 }
 
 #[derive(clap::Args)]
-pub struct RemoveUser {
+pub struct RemoveUserArgs {
     #[command(flatten)]
-    pub space: Named,
+    pub space: SpaceNameArgs,
     /// The user to remove
     #[arg(value_name = "USER", value_parser = parse_name, help_heading = None)]
     pub holder: String,
 }
 
 #[derive(clap::Args)]
-pub struct SetPassword {
+pub struct SetPasswordArgs {
     /// A file with the new password, such as /dev/stdin
     #[arg(long, value_name = "FILE")]
     pub new_password_file: PathBuf,
     #[command(flatten)]
-    pub space: Named,
+    pub space: SpaceNameArgs,
     /// Whose password; only an admin may set another's [default: that of --user]
     #[arg(value_name = "USER", value_parser = parse_name, help_heading = None)]
     pub holder: Option<String>,
 }
 
 #[derive(clap::Args)]
-pub struct Import {
+pub struct ImportArgs {
     /// Read this file instead of standard input
     #[arg(long)]
     pub file: Option<PathBuf>,
@@ -324,11 +324,11 @@ pub struct Import {
     #[arg(long)]
     pub in_parts: bool,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }
 
 #[derive(clap::Args)]
-pub struct Backup {
+pub struct BackupArgs {
     /// The folder that `serve` was given
     #[arg(long, value_name = "DIR")]
     pub data: PathBuf,

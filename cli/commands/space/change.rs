@@ -6,27 +6,27 @@ use std::time::Duration;
 use rootcast_space::{Space, Tuple};
 
 use super::{
-    Halt, Visit,
-    args::{Delete, Update, Write},
+    EarlyExit, SpaceCommandContext,
+    args::{DeleteArgs, UpdateArgs, WriteArgs},
     blocking,
-    input::Input,
+    input::TupleReader,
     text, unless_stopped,
 };
 use crate::failure::Failure;
 
-pub async fn write(args: Write, visit: &mut Visit<'_>) -> Result<(), Halt> {
+pub async fn write(args: WriteArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
     match (args.lines, args.tuple.as_deref().unwrap_or("-")) {
         (false, text) => {
-            let tuple = text::tuple(text, args.ttl, visit.stop).await?;
-            let id = visit.open(&args.target).await?.write(&tuple).await?;
-            visit.report("id", id);
+            let tuple = text::tuple(text, args.ttl, cx.stop).await?;
+            let id = cx.open(&args.target).await?.write(&tuple).await?;
+            cx.report("id", id);
             Ok(())
         }
         (true, "-") => {
-            let (space, mut written) = (visit.open(&args.target).await?, 0);
-            let outcome = write_lines(&space, args.ttl, &mut written, visit).await;
-            if !visit.config.json {
-                visit.report("written", written);
+            let (space, mut written) = (cx.open(&args.target).await?, 0);
+            let outcome = write_lines(&space, args.ttl, &mut written, cx).await;
+            if !cx.config.json {
+                cx.report("written", written);
             }
             outcome
         }
@@ -39,43 +39,43 @@ async fn write_lines(
     space: &Space,
     ttl: Option<Duration>,
     written: &mut usize,
-    visit: &mut Visit<'_>,
-) -> Result<(), Halt> {
-    let mut input = unless_stopped(visit.stop, blocking(Input::stream)).await?;
+    cx: &mut SpaceCommandContext<'_>,
+) -> Result<(), EarlyExit> {
+    let mut input = unless_stopped(cx.stop, blocking(TupleReader::incremental)).await?;
     loop {
         let reading = async {
-            visit.console.room().await;
+            cx.console.wait_for_capacity().await;
             blocking(|| input.with_next_part()).await
         };
-        input = unless_stopped(visit.stop, reading).await?;
+        input = unless_stopped(cx.stop, reading).await?;
         if input.part.is_empty() {
             return Ok(());
         }
         let with_ttl = |tuple: Tuple| ttl.into_iter().fold(tuple, Tuple::with_ttl);
         let ids = space.write_all(&Vec::from_iter(input.part.drain(..).map(with_ttl))).await?;
         *written += ids.len();
-        if visit.config.json {
-            ids.iter().for_each(|id| visit.report("id", id));
-            visit.console.flush();
+        if cx.config.json {
+            ids.iter().for_each(|id| cx.report("id", id));
+            cx.console.flush();
         }
     }
 }
 
-pub async fn update(args: Update, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let (id, tuple) = (args.id, text::tuple(&args.tuple, args.ttl, visit.stop).await?);
-    match visit.open(&args.target).await?.update(id, &tuple).await? {
+pub async fn update(args: UpdateArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    let (id, tuple) = (args.id, text::tuple(&args.tuple, args.ttl, cx.stop).await?);
+    match cx.open(&args.target).await?.update(id, &tuple).await? {
         true => Ok(()),
-        false => Err(Failure::Nobody(format!("no tuple has the id {id}")).into()),
+        false => Err(Failure::NotFound(format!("no tuple has the id {id}")).into()),
     }
 }
 
-pub async fn delete(args: Delete, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let template = text::parse(&args.query.template, visit.stop).await?;
-    let space = visit.open(&args.query.target).await?;
+pub async fn delete(args: DeleteArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    let template = text::parse(&args.query.template, cx.stop).await?;
+    let space = cx.open(&args.query.target).await?;
     let count = match args.all {
         true => space.delete_all(&template).await?,
         false => space.delete_only(&template).await?.into(),
     };
-    visit.print(count);
+    cx.print(count);
     Ok(())
 }

@@ -4,46 +4,48 @@ use std::time::Duration;
 
 use rootcast_space::{Error, ErrorKind, Space};
 
-use super::{Halt, Visit, args::Import, blocking, input::Input, unless_stopped};
+use super::{
+    EarlyExit, SpaceCommandContext, args::ImportArgs, blocking, input::TupleReader, unless_stopped,
+};
 use crate::{failure::Failure, stop::Stop};
 
-/// After this long a host is left to find out by itself that a transaction is over.
+/// How long to wait for an abort. After that, the transaction's lease expires at the host.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub async fn run(args: Import, visit: &mut Visit<'_>) -> Result<(), Halt> {
+pub async fn run(args: ImportArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
     // The first part is read before joining, so that a wrong file is found without a cluster.
-    let opening = blocking(move || Input::open(args.file)?.with_next_part());
-    let input = unless_stopped(visit.stop, opening).await?;
-    let space = visit.open(&args.target).await?;
-    let mut done = Progress::default();
+    let opening = blocking(move || TupleReader::open(args.file)?.with_next_part());
+    let input = unless_stopped(cx.stop, opening).await?;
+    let space = cx.open(&args.target).await?;
+    let mut done = ImportProgress::default();
     let outcome = match args.in_parts {
-        true => write_parts(input, &space, &mut done, visit.stop).await,
-        false => write_whole(input, &space, &mut done, visit.stop).await,
+        true => write_parts(input, &space, &mut done, cx.stop).await,
+        false => write_whole(input, &space, &mut done, cx.stop).await,
     };
     match &outcome {
-        Ok(()) => visit.report("imported", done.tuples),
-        Err(_) if args.in_parts => visit.console.note(format_args!(
+        Ok(()) => cx.report("imported", done.tuples),
+        Err(_) if args.in_parts => cx.console.note(format_args!(
             "imported {} tuples, from the first {} lines",
             done.tuples, done.lines
         )),
-        Err(Halt::Stopped) => visit.console.note("stopped: nothing was imported"),
-        Err(Halt::Failed(_)) => {}
+        Err(EarlyExit::Stopped) => cx.console.note("stopped: nothing was imported"),
+        Err(EarlyExit::Failed(_)) => {}
     }
     outcome
 }
 
 #[derive(Default)]
-struct Progress {
+struct ImportProgress {
     tuples: usize,
     lines: u64,
 }
 
 async fn write_whole(
-    mut input: Input,
+    mut input: TupleReader,
     space: &Space,
-    done: &mut Progress,
+    done: &mut ImportProgress,
     stop: &Stop,
-) -> Result<(), Halt> {
+) -> Result<(), EarlyExit> {
     let transaction = unless_stopped(stop, space.begin()).await?;
     let writing = async {
         while !input.part.is_empty() {
@@ -52,20 +54,20 @@ async fn write_whole(
         }
         Ok::<_, Failure>(())
     };
-    if let Err(halt) = unless_stopped(stop, writing).await {
-        // It would lapse anyway, but holds the host's memory until then.
+    if let Err(exit) = unless_stopped(stop, writing).await {
+        // The lease would expire anyway, but the transaction uses the host's memory until then.
         let _ = tokio::time::timeout(ABORT_TIMEOUT, transaction.abort()).await;
-        return Err(halt);
+        return Err(exit);
     }
     Ok(transaction.commit().await?)
 }
 
 async fn write_parts(
-    mut input: Input,
+    mut input: TupleReader,
     space: &Space,
-    done: &mut Progress,
+    done: &mut ImportProgress,
     stop: &Stop,
-) -> Result<(), Halt> {
+) -> Result<(), EarlyExit> {
     while !input.part.is_empty() {
         done.tuples += space.write_all(&input.part).await?.len();
         done.lines = input.lines;

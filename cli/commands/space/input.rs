@@ -16,31 +16,31 @@ use super::{lines, text::MAX_TEXT};
 use crate::failure::{Failure, printable};
 
 const READ_BYTES: usize = 64 * 1024;
-/// With one more tuple, of at most 1 MiB, and UTF-16 that grows by half, a part is
-/// well within the 4 MiB of a call.
+/// A part can exceed this by one tuple of at most 1 MiB, and UTF-16 can grow by half as UTF-8. Even
+/// then it is well within the 4 MiB of a call.
 const PART_BYTES: usize = 1 << 20;
-/// More than a field, or a tuple, costs in a call beside its text.
+/// An upper bound on the encoding overhead of one field, or one tuple, in a call.
 const OVERHEAD: usize = 32;
 
-pub struct Input {
+pub struct TupleReader {
     name: String,
     reader: BufReader<Box<dyn Read + Send>>,
     encoding: &'static Encoding,
-    /// How many have been read.
+    /// How many lines have been read.
     pub lines: u64,
-    /// Empty at the end.
+    /// The current part. It is empty at the end of the input.
     pub part: Vec<Tuple>,
     has_ended: bool,
     /// Whether a part ends where reading would wait or has failed, so that no line is held back.
-    is_stream: bool,
-    /// What has ended the last part of a stream.
+    is_incremental: bool,
+    /// The error that ended the last incremental part. The next read returns it.
     failure: Option<Failure>,
 }
 
-impl Input {
-    /// Standard input, whose lines are wanted as they arrive.
-    pub fn stream() -> Result<Self, Failure> {
-        Ok(Self { is_stream: true, ..Self::open(None)? })
+impl TupleReader {
+    /// Reads standard input, and yields lines as they arrive.
+    pub fn incremental() -> Result<Self, Failure> {
+        Ok(Self { is_incremental: true, ..Self::open(None)? })
     }
 
     pub fn open(file: Option<PathBuf>) -> Result<Self, Failure> {
@@ -64,7 +64,7 @@ impl Input {
             lines: 0,
             part: Vec::new(),
             has_ended,
-            is_stream: false,
+            is_incremental: false,
             failure: None,
         })
     }
@@ -83,7 +83,9 @@ impl Input {
     pub fn with_next_part(mut self) -> Result<Self, Failure> {
         self.part.clear();
         match self.failure.take().map_or_else(|| self.fill_part(), Err) {
-            Err(failure) if self.is_stream && !self.part.is_empty() => self.failure = Some(failure),
+            Err(failure) if self.is_incremental && !self.part.is_empty() => {
+                self.failure = Some(failure)
+            }
             outcome => outcome?,
         }
         Ok(self)
@@ -92,7 +94,7 @@ impl Input {
     fn fill_part(&mut self) -> Result<(), Failure> {
         let (mut bytes, mut line) = (0, Vec::new());
         while bytes < PART_BYTES && !self.has_ended {
-            if self.is_stream && bytes > 0 && !self.reader.buffer().contains(&b'\n') {
+            if self.is_incremental && bytes > 0 && !self.reader.buffer().contains(&b'\n') {
                 break;
             }
             line.clear();

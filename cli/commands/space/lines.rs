@@ -1,4 +1,5 @@
-//! A tuple on a line: its array alone, or an object with what else is known of it.
+//! A tuple as one line of JSON: a bare array, or an object that adds its id, space and time to
+//! live.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use serde_json::{Value, value::RawValue};
 /// since it may be a misspelt time to live.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Object<'a> {
+struct TupleObject<'a> {
     #[serde(borrow)]
     tuple: &'a RawValue,
     ttl_ms: Option<u64>,
@@ -36,7 +37,7 @@ pub fn parse(line: &str) -> Result<Tuple, String> {
     if !line.starts_with('{') {
         return line.parse().map_err(cause);
     }
-    let Object { tuple, ttl_ms, .. } = serde_json::from_str(line).map_err(|error| {
+    let TupleObject { tuple, ttl_ms, .. } = serde_json::from_str(line).map_err(|error| {
         format!(r#"an object is as `export` prints it, with a "tuple": {:.200}"#, error.to_string())
     })?;
     let ttl = ttl_ms.map(Duration::from_millis);

@@ -3,6 +3,7 @@
 mod args;
 mod catalogue;
 mod change;
+mod context;
 mod import;
 mod input;
 mod lines;
@@ -12,13 +13,12 @@ mod serve;
 mod take;
 mod text;
 mod users;
-mod visit;
 mod watch;
 
 use rootcast_space::{Error, ErrorKind};
 
 pub use self::args::Command;
-use self::visit::Visit;
+use self::context::SpaceCommandContext;
 use crate::{
     config::Config,
     console::Console,
@@ -32,8 +32,8 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    let mut visit = Visit::new(config, console, stop);
-    let it = &mut visit;
+    let mut cx = SpaceCommandContext::new(config, console, stop);
+    let it = &mut cx;
     let outcome = match command {
         Command::Serve(args) => serve::serve(args, it).await,
         Command::Backup(args) => serve::backup(args).await,
@@ -58,21 +58,21 @@ pub async fn run(
         Command::RemoveUser(args) => users::remove(args, it).await,
         Command::SetPassword(args) => users::set_password(args, it).await,
     };
-    let left = visit.leave().await;
+    let left = cx.leave().await;
     match outcome {
-        Ok(()) | Err(Halt::Stopped) => left,
-        Err(Halt::Failed(failure)) => Err(failure),
+        Ok(()) | Err(EarlyExit::Stopped) => left,
+        Err(EarlyExit::Failed(failure)) => Err(failure),
     }
 }
 
 /// Why a command ends early.
-enum Halt {
-    /// By a signal or a closed output, and with no error to report.
+enum EarlyExit {
+    /// A signal came or the output was closed. There is no error to report.
     Stopped,
     Failed(Failure),
 }
 
-impl<T: Into<Failure>> From<T> for Halt {
+impl<T: Into<Failure>> From<T> for EarlyExit {
     fn from(cause: T) -> Self {
         Self::Failed(cause.into())
     }
@@ -81,9 +81,9 @@ impl<T: Into<Failure>> From<T> for Halt {
 /// Runs `work`, which must be cancel-safe, unless a stop is requested first.
 async fn unless_stopped<T>(
     stop: &Stop,
-    work: impl Future<Output = Result<T, impl Into<Halt>>>,
-) -> Result<T, Halt> {
-    stop.interrupts(work).await.ok_or(Halt::Stopped)?.map_err(Into::into)
+    work: impl Future<Output = Result<T, impl Into<EarlyExit>>>,
+) -> Result<T, EarlyExit> {
+    stop.interrupts(work).await.ok_or(EarlyExit::Stopped)?.map_err(Into::into)
 }
 
 /// Runs `work` off the node's thread.
@@ -94,14 +94,14 @@ async fn blocking<T: Send + 'static>(
 }
 
 impl From<Error> for Failure {
-    /// As a client meets it.
+    /// Maps an error to the exit code of a client command.
     fn from(error: Error) -> Self {
         use ErrorKind::*;
         let text = printable(&error.to_string());
         match error.kind() {
             Invalid | Limit => Self::Usage(text),
             NoHost => Self::NotJoined(text),
-            NotFound => Self::Nobody(text),
+            NotFound => Self::NotFound(text),
             SeveralMatches => Self::Responder(format!("{text}; pass --all to remove them all")),
             Timeout | OutcomeUnknown | Locked | Aborted => Self::Unconfirmed(text),
             SeveralHosts | Exists | Unauthorized | Forbidden | Storage => Self::Responder(text),

@@ -1,4 +1,4 @@
-//! Password files. A mistake never quotes what is in one.
+//! Password files. An error message never quotes their contents.
 
 use std::{fmt::Display, fs::File, io::Read, path::PathBuf};
 
@@ -6,7 +6,7 @@ use rootcast_space::check_name;
 
 use super::blocking;
 use crate::{
-    config::{Config, Given},
+    config::{Config, Sourced},
     failure::{Failure, printable},
 };
 
@@ -19,21 +19,23 @@ pub async fn login(config: &Config) -> Result<Option<(String, String)>, Failure>
     match (&config.user, &config.password_file) {
         (None, None) => Ok(None),
         (Some(user), Some(file)) => {
-            check_name(&user.value).map_err(|error| blame(user, error))?;
+            check_name(&user.value).map_err(|error| usage_error(user, error))?;
             Ok(Some((user.value.clone(), read(file).await?)))
         }
-        (Some(user), None) => Err(blame(user, "a user needs a password; pass --password-file")),
-        (None, Some(file)) => Err(blame(file, "a password file needs a user; pass --user")),
+        (Some(user), None) => {
+            Err(usage_error(user, "a user needs a password; pass --password-file"))
+        }
+        (None, Some(file)) => Err(usage_error(file, "a password file needs a user; pass --user")),
     }
 }
 
 /// The file may be a pipe, which can block.
-pub async fn read(file: &Given<PathBuf>) -> Result<String, Failure> {
+pub async fn read(file: &Sourced<PathBuf>) -> Result<String, Failure> {
     let file = file.clone();
     blocking(move || {
         let refuse = |why: &dyn Display| {
             let path = file.value.display();
-            blame(&file, format_args!("cannot read the password file {path}: {why}"))
+            usage_error(&file, format_args!("cannot read the password file {path}: {why}"))
         };
         let mut bytes = Vec::new();
         let read = File::open(&file.value).and_then(|it| it.take(MAX_FILE).read_to_end(&mut bytes));
@@ -58,7 +60,7 @@ fn parse(bytes: &[u8]) -> Result<String, String> {
     }
 }
 
-fn blame<T>(given: &Given<T>, cause: impl Display) -> Failure {
-    let origin = given.origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default();
+fn usage_error<T>(setting: &Sourced<T>, cause: impl Display) -> Failure {
+    let origin = setting.origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default();
     Failure::Usage(printable(&format!("{origin}{cause}")))
 }

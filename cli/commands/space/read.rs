@@ -6,8 +6,8 @@ use humantime::format_duration;
 use rootcast_space::{Error, Space, Template};
 
 use super::{
-    Halt, Visit,
-    args::{Count, Find, Target},
+    EarlyExit, SpaceCommandContext,
+    args::{CountArgs, FindArgs, TargetArgs},
     lines, text, unless_stopped,
 };
 use crate::{console::Console, failure::Failure};
@@ -15,11 +15,11 @@ use crate::{console::Console, failure::Failure};
 /// How many tuples are fetched at a time.
 const WINDOW: usize = 1000;
 
-pub async fn read(args: Find, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    visit.console.stop_with_output()?;
-    let template = text::template(&args, visit.stop).await?;
-    let union = visit.open_union(&args.query.target, &args.also).await?;
-    let console = &mut *visit.console;
+pub async fn read(args: FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    cx.console.stop_with_output()?;
+    let template = text::template(&args, cx.stop).await?;
+    let union = cx.open_union(&args.query.target, &args.also).await?;
+    let console = &mut *cx.console;
     let reading = async {
         let one = match args.wait {
             Some(wait) => {
@@ -38,29 +38,29 @@ pub async fn read(args: Find, visit: &mut Visit<'_>) -> Result<(), Halt> {
         }
         Ok::<_, Failure>(())
     };
-    unless_stopped(visit.stop, reading).await
+    unless_stopped(cx.stop, reading).await
 }
 
-pub async fn count(args: Count, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let template = text::parse(&args.query.template, visit.stop).await?;
-    let union = visit.open_union(&args.query.target, &args.also).await?;
-    let count = unless_stopped(visit.stop, union.count(&template)).await?;
-    visit.print(count);
+pub async fn count(args: CountArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    let template = text::parse(&args.query.template, cx.stop).await?;
+    let union = cx.open_union(&args.query.target, &args.also).await?;
+    let count = unless_stopped(cx.stop, union.count(&template)).await?;
+    cx.print(count);
     Ok(())
 }
 
-pub async fn export(target: Target, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    visit.console.stop_with_output()?;
-    let (space, everything) = (visit.open(&target).await?, Template::new([]));
-    let printing = print_all(&space, &everything, true, visit.console);
-    let printed = unless_stopped(visit.stop, printing).await;
-    if let Err(Halt::Stopped) = printed {
-        visit.console.note("stopped: the export is not whole");
+pub async fn export(target: TargetArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    cx.console.stop_with_output()?;
+    let (space, everything) = (cx.open(&target).await?, Template::new([]));
+    let printing = print_all(&space, &everything, true, cx.console);
+    let printed = unless_stopped(cx.stop, printing).await;
+    if let Err(EarlyExit::Stopped) = printed {
+        cx.console.note("stopped: the export is not whole");
     }
     printed.map(drop)
 }
 
-/// Returns how many there were.
+/// Returns how many tuples it printed.
 async fn print_all(
     space: &Space,
     template: &Template,
@@ -74,14 +74,14 @@ async fn print_all(
         if printed % WINDOW == 0 {
             console.flush();
         }
-        console.room().await;
+        console.wait_for_capacity().await;
     }
     console.flush();
     Ok(printed)
 }
 
 pub fn no_match(wait: Option<Duration>) -> Failure {
-    Failure::Nobody(match wait {
+    Failure::NotFound(match wait {
         Some(wait) => format!("no tuple matched within {}", format_duration(wait)),
         None => "no tuple matches".into(),
     })

@@ -3,31 +3,37 @@
 use serde_json::json;
 
 use super::{
-    Halt, Visit,
-    args::{Named, RemoveUser, SetPassword},
+    EarlyExit, SpaceCommandContext,
+    args::{RemoveUserArgs, SetPasswordArgs, SpaceNameArgs},
     catalogue::print_rows,
     password, unless_stopped,
 };
-use crate::{config::Given, failure::Failure};
+use crate::{config::Sourced, failure::Failure};
 
-pub async fn list(args: Named, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let space = visit.open_latest(&args.name).await?;
-    let users = unless_stopped(visit.stop, space.users()).await?;
+pub async fn list(args: SpaceNameArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    let space = cx.open_latest(&args.name).await?;
+    let users = unless_stopped(cx.stop, space.users()).await?;
     let rows = users.iter().map(|it| [json!(it.name()), json!(it.is_admin())]);
-    print_rows(["user", "admin"], rows, visit);
+    print_rows(["user", "admin"], rows, cx);
     Ok(())
 }
 
-pub async fn remove(args: RemoveUser, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    Ok(visit.open_latest(&args.space.name).await?.remove_user(&args.holder).await?)
+pub async fn remove(
+    args: RemoveUserArgs,
+    cx: &mut SpaceCommandContext<'_>,
+) -> Result<(), EarlyExit> {
+    Ok(cx.open_latest(&args.space.name).await?.remove_user(&args.holder).await?)
 }
 
-pub async fn set_password(args: SetPassword, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let own = visit.config.user.as_ref().map(|user| user.value.clone());
+pub async fn set_password(
+    args: SetPasswordArgs,
+    cx: &mut SpaceCommandContext<'_>,
+) -> Result<(), EarlyExit> {
+    let own = cx.config.user.as_ref().map(|user| user.value.clone());
     let user = args.holder.or(own).ok_or_else(|| {
         Failure::Usage("set-password needs a user; pass --user and --password-file".into())
     })?;
-    let file = Given { value: args.new_password_file, origin: None };
-    let password = unless_stopped(visit.stop, password::read(&file)).await?;
-    Ok(visit.join().await?.set_password(&args.space.name, &user, &password).await?)
+    let file = Sourced { value: args.new_password_file, origin: None };
+    let password = unless_stopped(cx.stop, password::read(&file)).await?;
+    Ok(cx.join().await?.set_password(&args.space.name, &user, &password).await?)
 }

@@ -4,44 +4,44 @@ use rootcast_space::{Change, ChangeKind, Event, Tuple};
 use serde_json::json;
 
 use super::{
-    Halt, Visit,
-    args::{Kind, Watch},
+    EarlyExit, SpaceCommandContext,
+    args::{ChangeKindArg, WatchArgs},
     text, unless_stopped,
 };
 use crate::{failure::Failure, join};
 
-pub async fn run(args: Watch, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    visit.console.stop_with_output()?;
-    let stop = visit.stop;
+pub async fn run(args: WatchArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    cx.console.stop_with_output()?;
+    let stop = cx.stop;
     let template = text::parse(&args.query.template, stop).await?;
     let kinds = Vec::from_iter(args.kind.iter().map(|kind| match kind {
-        Kind::Write => ChangeKind::Write,
-        Kind::Update => ChangeKind::Update,
-        Kind::Delete => ChangeKind::Delete,
+        ChangeKindArg::Write => ChangeKind::Write,
+        ChangeKindArg::Update => ChangeKind::Update,
+        ChangeKindArg::Delete => ChangeKind::Delete,
     }));
     let kinds = if kinds.is_empty() { ChangeKind::ALL } else { &kinds };
-    let space = visit.open(&args.query.target).await?;
+    let space = cx.open(&args.query.target).await?;
     let mut events = unless_stopped(stop, space.watch(&template, kinds)).await?;
-    if let Some(node) = &visit.node {
-        visit.console.note(join::ready_line(node, &visit.config));
+    if let Some(node) = &cx.node {
+        cx.console.note(join::ready_line(node, &cx.config));
     }
 
     let mut printed = 0;
     while args.count.is_none_or(|wanted| printed < wanted) {
-        let event = stop.interrupts(visit.console.next_to_print(&mut events)).await;
-        match event.ok_or(Halt::Stopped)?.ok_or(rootcast::Error::ShutDown)?? {
+        let event = stop.interrupts(cx.console.next_to_print(&mut events)).await;
+        match event.ok_or(EarlyExit::Stopped)?.ok_or(rootcast::Error::ShutDown)?? {
             Event::Change(change) => {
-                visit.print(object(&change));
+                cx.print(object(&change));
                 printed += 1;
             }
             Event::Gap { .. } => {
-                match visit.config.json {
-                    true => visit.print(json!({"type": "gap"})),
-                    false => visit.console.note("gap"),
+                match cx.config.json {
+                    true => cx.print(json!({"type": "gap"})),
+                    false => cx.console.note("gap"),
                 }
                 if let Some(wanted) = args.count {
-                    let complaint = format!("met a gap after {printed} of {wanted} changes");
-                    return Err(Failure::Unconfirmed(complaint).into());
+                    let message = format!("met a gap after {printed} of {wanted} changes");
+                    return Err(Failure::Unconfirmed(message).into());
                 }
             }
             _ => {}

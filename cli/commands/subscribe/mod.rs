@@ -1,20 +1,20 @@
 //! `rootcast sub`: prints the messages of some topics or patterns, and every gap among them. As a
 //! worker of a queue group it may give them to a command instead.
 
-mod misses;
+mod not_evaluable;
 mod reader;
 
 use futures_util::future::try_join_all;
 use rootcast::{Interest, Node};
 
-use self::reader::Reader;
+use self::reader::SubscriptionReader;
 use crate::{
-    args::Subscribe, config::Config, console::Console, failure::Failure, join, patterns,
+    args::SubscribeArgs, config::Config, console::Console, failure::Failure, join, patterns,
     stop::Stop, worker::Worker,
 };
 
 pub async fn run(
-    mut args: Subscribe,
+    mut args: SubscribeArgs,
     config: &Config,
     console: &mut Console,
     stop: &Stop,
@@ -25,7 +25,7 @@ pub async fn run(
     let are_topics = args.patterns.iter().all(|text| config.settings.check_topic(text).is_ok());
     let groups = args.patterns.chunks(if are_topics { 1 } else { usize::MAX });
     let interests = Vec::from_iter(groups.map(|group| {
-        let interest = args.choice.interest(group).since(args.since.unwrap_or_default());
+        let interest = args.filtering.interest(group).since(args.since.unwrap_or_default());
         if args.never_slow { interest.never_slow() } else { interest }
     }));
     interests.iter().try_for_each(|interest| interest.check(&config.settings))?;
@@ -48,7 +48,7 @@ async fn follow(
     node: &Node,
     interests: Vec<Interest>,
     worker: Option<Worker>,
-    (args, config): (&Subscribe, &Config),
+    (args, config): (&SubscribeArgs, &Config),
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
@@ -58,8 +58,8 @@ async fn follow(
     };
     console.note(join::ready_line(node, config));
 
-    let mut reader = Reader::new(subscriptions, args.count, console, stop);
-    let outcome = match (&worker, &args.choice.queue) {
+    let mut reader = SubscriptionReader::new(subscriptions, args.count, console, stop);
+    let outcome = match (&worker, &args.filtering.queue) {
         (Some(worker), _) => reader.run_jobs(worker, config.json).await,
         (None, Some(_)) => reader.print_jobs(config.json).await,
         (None, None) => reader.print_all().await,

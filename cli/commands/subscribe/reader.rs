@@ -6,18 +6,18 @@ use futures_util::{
 };
 use rootcast::{Event, Message, Subscription};
 
-use super::misses::Misses;
+use super::not_evaluable::NotEvaluableReporter;
 use crate::{
     console::Console,
     failure::{Failure, printable},
-    records::Record,
+    records::OutputRecord,
     stop::Stop,
     worker::Worker,
 };
 
-pub struct Reader<'a> {
+pub struct SubscriptionReader<'a> {
     events: SelectAll<Subscription>,
-    misses: Misses,
+    not_evaluable: NotEvaluableReporter,
     console: &'a mut Console,
     stop: &'a Stop,
     wanted: Option<u64>,
@@ -25,15 +25,23 @@ pub struct Reader<'a> {
     done: u64,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SubscriptionReader<'a> {
     pub fn new(
         subscriptions: Vec<Subscription>,
         wanted: Option<u64>,
         console: &'a mut Console,
         stop: &'a Stop,
     ) -> Self {
-        let misses = Misses::of(subscriptions.iter().map(Subscription::live_filter));
-        Self { events: subscriptions.into_iter().collect(), misses, console, stop, wanted, done: 0 }
+        let not_evaluable =
+            NotEvaluableReporter::of(subscriptions.iter().map(Subscription::live_filter));
+        Self {
+            events: subscriptions.into_iter().collect(),
+            not_evaluable,
+            console,
+            stop,
+            wanted,
+            done: 0,
+        }
     }
 
     pub async fn print_all(&mut self) -> Result<(), Failure> {
@@ -79,12 +87,12 @@ impl<'a> Reader<'a> {
                 break Ok(());
             }
             // Nothing is taken until it can run, so the rest can still go to others of the group.
-            let has_room = running.len() < worker.concurrency && self.wants_more(running.len());
+            let has_capacity = running.len() < worker.concurrency && self.wants_more(running.len());
             tokio::select! {
                 biased;
                 () = stop.requested() => break Ok(()),
                 Some(result) = running.next() => self.count(result),
-                job = async { worker.ready().await; self.next_job().await }, if has_room => {
+                job = async { worker.ready().await; self.next_job().await }, if has_capacity => {
                     match job {
                         Ok(job) => running.push(run(worker, job, json)),
                         Err(failure) => break Err(failure),
@@ -101,14 +109,14 @@ impl<'a> Reader<'a> {
 
     /// Jobs that wait here go back to their group.
     pub fn unsubscribe(&mut self) {
-        self.misses.tell(self.console);
+        self.not_evaluable.report(self.console);
         self.events.clear();
     }
 
     fn count(&mut self, result: Result<(), String>) {
         match result {
             Ok(()) => self.done += 1,
-            Err(remark) => self.console.note(printable(&remark)),
+            Err(note) => self.console.note(printable(&note)),
         }
     }
 
@@ -130,7 +138,7 @@ impl<'a> Reader<'a> {
                 event = self.console.next_to_print(&mut self.events) => {
                     return event.ok_or(rootcast::Error::ShutDown);
                 }
-                () = self.misses.risen() => self.misses.tell(self.console),
+                () = self.not_evaluable.report_due() => self.not_evaluable.report(self.console),
             }
         }
     }
@@ -142,18 +150,18 @@ impl<'a> Reader<'a> {
     fn print(&mut self, event: &Event) -> Result<(), Failure> {
         match event {
             Event::Message(message) => {
-                self.console.print(&Record::Message(message));
+                self.console.print(&OutputRecord::Message(message));
                 self.done += 1;
             }
             Event::Gap(gap) => {
-                self.console.print(&Record::Gap(gap));
+                self.console.print(&OutputRecord::Gap(gap));
                 if let Some(wanted) = self.wanted {
-                    let complaint = format!("met a gap after {} of {wanted} messages", self.done);
-                    return Err(Failure::Unconfirmed(complaint));
+                    let message = format!("met a gap after {} of {wanted} messages", self.done);
+                    return Err(Failure::Unconfirmed(message));
                 }
             }
-            Event::Detached => self.console.print(&Record::Detached),
-            Event::Attached => self.console.print(&Record::Attached),
+            Event::Detached => self.console.print(&OutputRecord::Detached),
+            Event::Attached => self.console.print(&OutputRecord::Attached),
             _ => {}
         }
         Ok(())
@@ -163,7 +171,7 @@ impl<'a> Reader<'a> {
 /// The message as `sub` prints it.
 fn line(job: &Message, json: bool) -> Vec<u8> {
     let mut line = Vec::new();
-    Record::Message(job).write(json, &mut line);
+    OutputRecord::Message(job).write(json, &mut line);
     line
 }
 

@@ -1,11 +1,11 @@
 use rootcast_base::{Incarnation, NodeId, Time};
-use rootcast_reliability::{Epoch, Revision, StreamId, publisher::Share};
+use rootcast_reliability::{Epoch, FlowId, Revision, publisher::FlowShare};
 
 use super::*;
-use crate::{Delivery, Post, Scope, Topic, bundle::Bundle};
+use crate::{Delivery, OutgoingMessage, Scope, Topic, bundle::OpenBundle};
 
-const STREAM: StreamId =
-    StreamId { publisher: NodeId::new(1), incarnation: Incarnation(2), epoch: Epoch(3) };
+const FLOW: FlowId =
+    FlowId { publisher: NodeId::new(1), incarnation: Incarnation(2), epoch: Epoch(3) };
 
 const MESSAGES: [(&str, &[u8], &[u8]); 7] = [
     ("a/b", b"", b"one"),
@@ -25,12 +25,16 @@ fn under(prefix: &str) -> Scope {
     Scope::Under(prefix.into())
 }
 
-fn share(scope: &Scope) -> Share {
-    let mut bundle = Bundle::new(Time::ZERO, false);
+fn share(scope: &Scope) -> FlowShare {
+    let mut bundle = OpenBundle::new(Time::ZERO, false);
     for (number, (name, envelope, payload)) in (0..).zip(MESSAGES) {
         let section = bundle.find(&topic(name));
         let section = section.unwrap_or_else(|| bundle.add_section(topic(name)));
-        bundle.push(section, MessageNumber(number), Post { envelope, payload, screening: None });
+        bundle.push(
+            section,
+            MessageNumber(number),
+            OutgoingMessage { envelope, payload, verdicts: None },
+        );
     }
     let mut own = bundle.seal().shares.into_iter().filter(|(key, ..)| *key == scope.key());
     let (share, second) = (own.next().unwrap().2, own.next());
@@ -38,14 +42,14 @@ fn share(scope: &Scope) -> Share {
     share
 }
 
-fn open(content: Content, count: u64) -> Option<Contents> {
-    Contents::of(&Batch { range: Seq(0)..Seq(count), published: Time::ZERO, content })
+fn open(content: BatchContent, count: u64) -> Option<ParsedBatch> {
+    ParsedBatch::of(&Batch { range: Seq(0)..Seq(count), published: Time::ZERO, content })
 }
 
 /// The numbers of the messages, which must be unchanged.
-fn read(contents: &Contents, scope: &Scope) -> Vec<u64> {
+fn read(contents: &ParsedBatch, scope: &Scope) -> Vec<u64> {
     let picks = contents.sections.iter().map(|slots| (slots.clone(), None));
-    let mut delivery = Delivery::new(STREAM, (contents, &contents.cargo.body), scope, picks);
+    let mut delivery = Delivery::new(FLOW, (contents, &contents.payload.body), scope, picks);
     let numbers = std::iter::from_fn(|| {
         let (topic, record) = (delivery.topic().cloned(), delivery.next()?);
         let message = (topic.as_ref()?.as_str(), &record.envelope[..], &record.payload[..]);
@@ -64,33 +68,41 @@ fn each_tree_gets_its_messages_unchanged_and_in_the_order_published() {
         (under("a/"), &[0, 2, 3, 5, 6]),
         (under(""), &[0, 1, 2, 3, 4, 5, 6]),
     ] {
-        let Share { cargo, count, .. } = share(&scope);
-        assert_eq!(read(&open(Content::Messages(cargo), count.into()).unwrap(), &scope), numbers);
+        let FlowShare { payload, count, .. } = share(&scope);
+        assert_eq!(
+            read(&open(BatchContent::Messages(payload), count.into()).unwrap(), &scope),
+            numbers
+        );
     }
 }
 
 #[test]
-fn a_thinned_batch_has_any_choice_of_the_messages_at_their_positions() {
-    let whole = open(Content::Messages(share(&under("")).cargo), 7).unwrap();
+fn a_filtered_batch_has_any_choice_of_the_messages_at_their_positions() {
+    let whole = open(BatchContent::Messages(share(&under("")).payload), 7).unwrap();
     for choice in 0..1 << 7 {
         let (mut picks, chosen) = (Vec::new(), (0..7).filter(|slot| choice >> slot & 1 == 1));
         chosen.clone().for_each(|slot| whole.pick(&mut picks, slot));
-        let cargo = whole.thinned(&picks, vec![(Shape(9), 2)]);
-        let part = open(Content::Part(Revision(1), cargo), 7).unwrap();
-        let place = |slot: &Slot| (slot.seq, slot.number.0);
-        let expected = Vec::from_iter(chosen.map(|slot| place(&whole.slots[slot])));
-        assert_eq!(Vec::from_iter(part.slots.iter().map(place)), expected);
+        let payload = whole.filtered(&picks, vec![(ConstraintShape(9), 2)]);
+        let filtered = open(BatchContent::Filtered(Revision(1), payload), 7).unwrap();
+        let position = |slot: &MessageSlot| (slot.seq, slot.number.0);
+        let expected = Vec::from_iter(chosen.map(|slot| position(&whole.slots[slot])));
+        assert_eq!(Vec::from_iter(filtered.slots.iter().map(position)), expected);
         let mut numbers = Vec::from_iter(expected.iter().map(|(_, number)| *number));
         numbers.sort_unstable();
-        assert_eq!((read(&part, &under("")), part.misses), (numbers, vec![(Shape(9), 2)]));
+        assert_eq!(
+            (read(&filtered, &under("")), filtered.misses),
+            (numbers, vec![(ConstraintShape(9), 2)])
+        );
     }
 }
 
 #[test]
 fn a_body_that_is_cut_or_miscounted_does_not_open() {
-    let cargo = share(&topic("a/b")).cargo;
-    let cut = |end| Content::Messages(Cargo { body: cargo.body.slice(..end), ..cargo.clone() });
-    assert!(open(cut(cargo.body.len()), 3).is_some());
-    assert!((0..cargo.body.len()).all(|end| open(cut(end), 3).is_none()));
-    assert!([2, 4, u64::MAX].iter().all(|count| open(cut(cargo.body.len()), *count).is_none()));
+    let payload = share(&topic("a/b")).payload;
+    let cut = |end| {
+        BatchContent::Messages(BatchPayload { body: payload.body.slice(..end), ..payload.clone() })
+    };
+    assert!(open(cut(payload.body.len()), 3).is_some());
+    assert!((0..payload.body.len()).all(|end| open(cut(end), 3).is_none()));
+    assert!([2, 4, u64::MAX].iter().all(|count| open(cut(payload.body.len()), *count).is_none()));
 }

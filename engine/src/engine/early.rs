@@ -1,40 +1,41 @@
-//! Payload that has overtaken the offer of its feed, as it can because the two take different lanes.
-//! Dropped, it would cost a stream's first message a timeout and a second copy on every such edge.
+//! Buffers payload that has overtaken the offer of its feed, which can happen because the two are
+//! in different traffic classes. Dropping it would cost a flow's first message a timeout and a
+//! resend on every such edge.
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 use rootcast_base::{NodeId, Time};
-use rootcast_reliability::{FeedId, link::Session, stream::Data};
+use rootcast_reliability::{FeedId, flow::DataHeader, link::LinkSession};
 
-use crate::labels::Label;
+use crate::aliases::TopicAlias;
 
 const MAX_FRAMES: usize = 64;
 
 #[derive(Debug)]
-pub(super) struct Payload {
+pub(super) struct PayloadFrame {
     pub from: NodeId,
-    pub session: Session,
-    pub data: Data,
-    pub labels: Vec<Label>,
+    pub session: LinkSession,
+    pub data_header: DataHeader,
+    pub aliases: Vec<TopicAlias>,
     pub body: Bytes,
 }
 
-/// The newest such frames. Those of feeds that have ended land here too, and expire.
+/// The newest such frames. Frames of feeds that have ended are buffered too, and expire.
 #[derive(Debug, Default)]
-pub(super) struct Early(VecDeque<Kept>);
+pub(super) struct EarlyPayloads(VecDeque<BufferedFrame>);
 
 #[derive(Debug)]
-struct Kept {
-    payload: Payload,
+struct BufferedFrame {
+    frame: PayloadFrame,
     until: Time,
     bytes: usize,
 }
 
-impl Early {
-    pub fn keep(&mut self, payload: Payload, until: Time, max_bytes: usize) {
-        let bytes = payload.body.len() + payload.labels.iter().map(Label::size).sum::<usize>();
-        self.0.push_back(Kept { payload, until, bytes });
+impl EarlyPayloads {
+    pub fn keep(&mut self, frame: PayloadFrame, until: Time, max_bytes: usize) {
+        let bytes = frame.body.len() + frame.aliases.iter().map(TopicAlias::size).sum::<usize>();
+        self.0.push_back(BufferedFrame { frame, until, bytes });
         let mut bytes: usize = self.0.iter().map(|kept| kept.bytes).sum();
         while (self.0.len() > MAX_FRAMES || bytes > max_bytes)
             && let Some(oldest) = self.0.pop_front()
@@ -43,9 +44,10 @@ impl Early {
         }
     }
 
-    pub fn take(&mut self, from: NodeId, feed: FeedId) -> Option<Payload> {
-        let is_meant = |kept: &Kept| (kept.payload.from, kept.payload.data.feed) == (from, feed);
-        self.0.remove(self.0.iter().position(is_meant)?).map(|kept| kept.payload)
+    pub fn take(&mut self, from: NodeId, feed: FeedId) -> Option<PayloadFrame> {
+        let is_selected =
+            |kept: &BufferedFrame| (kept.frame.from, kept.frame.data_header.feed) == (from, feed);
+        self.0.remove(self.0.iter().position(is_selected)?).map(|kept| kept.frame)
     }
 
     pub fn expire(&mut self, now: Time) {

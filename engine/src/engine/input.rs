@@ -1,19 +1,19 @@
-//! What comes from the network, and which part of the engine it goes to.
+//! Dispatches input from the network to the parts of the engine.
 
 use std::net::SocketAddr;
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Rare, Time};
-use rootcast_overlay::{Parting, RingMessage, TreeMessage};
+use rootcast_overlay::{LinkLoss, RingMessage, TreeMessage};
 use rootcast_reliability::{
-    link::{Break, Cause, LinkEvent},
-    stream::{Cargo, Data},
+    flow::{BatchPayload, DataHeader},
+    link::{BreakCause, LinkBreak, LinkEvent},
 };
 
-use super::{Engine, early::Payload};
+use super::{Engine, early::PayloadFrame};
 use crate::{
     Event, FrameError,
-    context::{Local, Sender},
+    context::{FeedOwner, LoopbackMessage},
     frame::{Control, Header, decode},
     tree::Tree,
 };
@@ -35,7 +35,7 @@ impl Engine {
             Header::Forward(to) => self.forward(from, seen_at, to, body),
             Header::Forwarded { from: origin, seen_at: origin_at, by } => {
                 let addr = by.map(|by| if by.ip().is_unspecified() { seen_at } else { by });
-                // The member that passed it on is not to blame for what it holds.
+                // The forwarding member is not to blame if the inner frame is malformed.
                 if let Some(inner) = decode(&body).ok().filter(|_| origin != self.cx.me.id) {
                     self.handle_link_frame(
                         origin,
@@ -45,8 +45,10 @@ impl Engine {
                     );
                 }
             }
-            Header::Sound => self.signal(Contact { id: from, addr: None }, &Header::Sounded),
-            Header::Sounded => self.cx.links.go_direct(from),
+            Header::PathProbe => {
+                self.send_unlinked(Contact { id: from, addr: None }, &Header::PathProbeAck)
+            }
+            Header::PathProbeAck => self.cx.links.go_direct(from),
             header => self.handle_link_frame(from, seen_at, None, (header, body)),
         }
         Ok(())
@@ -64,8 +66,8 @@ impl Engine {
                 self.cx.links.handle_packet(self.cx.now, from, seen_at, via, packet);
                 self.drain_links();
             }
-            Header::Payload(session, data, labels) => {
-                self.admit_payload(Payload { from, session, data, labels, body });
+            Header::Payload(session, data_header, aliases) => {
+                self.admit_payload(PayloadFrame { from, session, data_header, aliases, body });
             }
             _ => {}
         }
@@ -74,7 +76,7 @@ impl Engine {
     /// A join address has answered with this id, which may be this node's own.
     pub fn handle_seed(&mut self, now: Time, seed: Contact) {
         self.observe(now);
-        self.cx.ring(|ring, turn| ring.handle_seed(seed, turn));
+        self.cx.ring(|ring, inner_cx| ring.handle_seed(seed, inner_cx));
     }
 
     pub(super) fn drain_links(&mut self) {
@@ -83,62 +85,64 @@ impl Engine {
                 LinkEvent::Message(from, message) => self.handle_control(from, message),
                 LinkEvent::Broken(broken) => self.handle_break(broken),
                 LinkEvent::Recovered(peer) => {
-                    self.cx.ring(|ring, turn| ring.handle_recovery(peer, turn));
+                    self.cx.ring(|ring, inner_cx| ring.handle_recovery(peer, inner_cx));
                     self.trees.update_where(|tree| tree.involves(peer.id), Tree::refresh);
                 }
                 LinkEvent::Suspected(peer) => {
-                    self.cx.ring(|ring, turn| ring.handle_suspicion(peer, turn));
+                    self.cx.ring(|ring, inner_cx| ring.handle_suspicion(peer, inner_cx));
                 }
                 LinkEvent::Measured(peer) => {
-                    self.cx.ring(|ring, turn| ring.handle_measurement(peer, turn));
+                    self.cx.ring(|ring, inner_cx| ring.handle_measurement(peer, inner_cx));
                 }
                 LinkEvent::Changed(id, change) => self.cx.events.push_back(Event::Peer(id, change)),
                 LinkEvent::Silent(peer) => self.cx.events.push_back(Event::Redial(peer)),
-                LinkEvent::Detoured(sounding) => self.sound(sounding),
+                LinkEvent::Detoured(probe) => self.probe_direct_path(probe),
                 LinkEvent::Dropped(id) => {
-                    self.cx.labels.forget(id);
-                    self.cx.ring(|ring, turn| ring.handle_drop(id, turn));
+                    self.cx.aliases.forget(id);
+                    self.cx.ring(|ring, inner_cx| ring.handle_drop(id, inner_cx));
                     self.cx.events.push_back(Event::Disconnect(id));
                 }
             }
         }
     }
 
-    /// Returns whether this node had anything to say to itself.
+    /// Returns whether this node had sent itself anything.
     pub(super) fn drain_loopback(&mut self) -> bool {
         let has_any = !self.cx.loopback.is_empty();
         while let Some(local) = self.cx.loopback.pop_front() {
             match local {
-                Local::Control(message) => self.handle_control(self.cx.me, message),
-                Local::Payload(data, cargo) => self.handle_payload(self.cx.me.id, data, cargo),
+                LoopbackMessage::Control(message) => self.handle_control(self.cx.me, message),
+                LoopbackMessage::Payload(data_header, payload) => {
+                    self.handle_payload(self.cx.me.id, data_header, payload)
+                }
             }
         }
         has_any
     }
 
-    fn admit_payload(&mut self, payload: Payload) {
+    fn admit_payload(&mut self, frame: PayloadFrame) {
         let Self { cx, early, .. } = self;
-        let is_current = cx.links.admit_payload(cx.now, payload.from, payload.session);
-        // Later frames count on the names that it spells, whatever becomes of this one.
-        let labels =
-            is_current.then(|| cx.labels.expand((payload.from, payload.session), &payload.labels));
-        if !cx.receivers.contains_key(&(payload.from, payload.data.feed)) {
-            early.keep(payload, cx.now + cx.settings.link().loss_time(), cx.settings.window_bytes);
-        } else if let Some(labels) = labels {
-            cx.rare.note_if(labels.is_none(), Rare::LabelUnknown);
-            let (data, cargo) = match labels {
-                Some(labels) => (payload.data, Cargo { labels, body: payload.body }),
-                None => (payload.data.without_cargo(), Cargo::default()),
+        let is_current = cx.links.admit_payload(cx.now, frame.from, frame.session);
+        // Later frames rely on the aliases that this one defines, even if it is dropped.
+        let topics =
+            is_current.then(|| cx.aliases.expand((frame.from, frame.session), &frame.aliases));
+        if !cx.receivers.contains_key(&(frame.from, frame.data_header.feed)) {
+            early.keep(frame, cx.now + cx.settings.link().loss_time(), cx.settings.window_bytes);
+        } else if let Some(topics) = topics {
+            cx.rare.note_if(topics.is_none(), Rare::TopicAliasUnknown);
+            let (data_header, payload) = match topics {
+                Some(topics) => (frame.data_header, BatchPayload { topics, body: frame.body }),
+                None => (frame.data_header.without_payload(), BatchPayload::default()),
             };
-            self.handle_payload(payload.from, data, cargo);
+            self.handle_payload(frame.from, data_header, payload);
         }
     }
 
-    fn handle_payload(&mut self, from: NodeId, data: Data, cargo: Cargo) {
-        if let Some(&(key, stream)) = self.cx.receivers.get(&(from, data.feed))
-            && let Some(tree) = self.trees.touch(key)
+    fn handle_payload(&mut self, from: NodeId, data_header: DataHeader, payload: BatchPayload) {
+        if let Some(&(key, flow)) = self.cx.receivers.get(&(from, data_header.feed))
+            && let Some(tree) = self.trees.schedule(key)
         {
-            tree.handle_data(stream, data, cargo, &mut self.cx);
+            tree.handle_data(flow, data_header, payload, &mut self.cx);
         }
     }
 
@@ -154,49 +158,59 @@ impl Engine {
                 cx.send(from, Control::Ring(RingMessage::Leaving));
             }
             Control::Tree(key, side, edge, message) => {
-                trees.plant(key, cx.now).handle_edge(from, (side, edge), message, cx);
+                trees.get_or_create(key, cx.now).handle_edge(from, (side, edge), message, cx);
             }
             Control::Notice(key, edge, version, interest) => {
-                trees.plant(key, cx.now).handle_notice((from, edge), version, interest, cx);
+                trees.get_or_create(key, cx.now).handle_notice((from, edge), version, interest, cx);
             }
-            Control::Heard(key, edge, version) => {
-                trees.plant(key, cx.now).handle_heard(from.id, edge, version);
+            Control::NoticeAck(key, edge, version) => {
+                trees.get_or_create(key, cx.now).handle_notice_ack(from.id, edge, version);
             }
-            Control::Wishes(key, side, edge, piece) => {
-                trees.plant(key, cx.now).handle_wishes(from.id, (side, edge), &piece, cx);
+            Control::InterestChange(key, side, edge, chunk) => {
+                trees.get_or_create(key, cx.now).handle_interest_change(
+                    from.id,
+                    (side, edge),
+                    &chunk,
+                    cx,
+                );
             }
             Control::Granted(key, side, edge, revision, named) => {
-                trees.plant(key, cx.now).handle_grant(from.id, (side, edge), revision, named);
+                trees.get_or_create(key, cx.now).handle_grant(
+                    from.id,
+                    (side, edge),
+                    revision,
+                    named,
+                );
             }
             Control::Offer(key, edge, offer)
                 if !cx.receivers.contains_key(&(from.id, offer.feed)) =>
             {
-                trees.plant(key, cx.now).handle_offer(from, edge, &offer, cx);
+                trees.get_or_create(key, cx.now).handle_offer(from, edge, &offer, cx);
                 while self.cx.receivers.contains_key(&(from.id, offer.feed))
-                    && let Some(payload) = self.early.take(from.id, offer.feed)
+                    && let Some(frame) = self.early.take(from.id, offer.feed)
                 {
                     self.cx.rare.note(Rare::PayloadBeforeOffer);
-                    self.admit_payload(payload);
+                    self.admit_payload(frame);
                 }
             }
             Control::Offer(..) => {}
             Control::Inquiry(inquiry) => self.handle_inquiry(from, inquiry),
             Control::Ack(ack) => {
-                let (key, stream) = match cx.senders.get(&ack.feed) {
-                    Some(&Sender::Publication(key)) => (key, None),
-                    Some(&Sender::Relay(key, stream)) => (key, Some(stream)),
+                let (key, flow) = match cx.senders.get(&ack.feed) {
+                    Some(&FeedOwner::Publication(key)) => (key, None),
+                    Some(&FeedOwner::Relay(key, flow)) => (key, Some(flow)),
                     None => return,
                 };
-                trees.plant(key, cx.now).handle_ack(from.id, stream, ack, cx);
+                trees.get_or_create(key, cx.now).handle_ack(from.id, flow, ack, cx);
             }
             Control::Withdraw(feed) => {
-                if let Some(&(key, stream)) = cx.receivers.get(&(from.id, feed)) {
-                    trees.plant(key, cx.now).handle_withdrawal((from.id, feed), stream, cx);
+                if let Some(&(key, flow)) = cx.receivers.get(&(from.id, feed)) {
+                    trees.get_or_create(key, cx.now).handle_withdrawal((from.id, feed), flow, cx);
                 }
             }
             Control::Decline(feed) => {
-                if let Some(&Sender::Publication(key)) = cx.senders.get(&feed) {
-                    trees.plant(key, cx.now).handle_decline(from.id, feed, cx);
+                if let Some(&FeedOwner::Publication(key)) = cx.senders.get(&feed) {
+                    trees.get_or_create(key, cx.now).handle_decline(from.id, feed, cx);
                 }
             }
         }
@@ -212,36 +226,36 @@ impl Engine {
             }
             RingMessage::Left { .. } => {
                 let now = cx.now;
-                cx.links.part(now, from.id);
+                cx.links.mark_left(now, from.id);
                 self.trees.update_where(is_concerned, |tree| {
-                    tree.handle_break(from, Cause::Doomed, now, cx)
+                    tree.handle_break(from, BreakCause::Doomed, now, cx)
                 });
             }
             _ => {}
         }
-        cx.ring(|ring, turn| ring.handle_message(from, message, turn));
+        cx.ring(|ring, inner_cx| ring.handle_message(from, message, inner_cx));
     }
 
-    fn handle_break(&mut self, broken: Break<Control>) {
-        let (Break { peer, cause, since, cancelled }, cx) = (broken, &mut self.cx);
+    fn handle_break(&mut self, broken: LinkBreak<Control>) {
+        let (LinkBreak { peer, cause, since, cancelled }, cx) = (broken, &mut self.cx);
         let is_concerned = |tree: &Tree| tree.involves(peer.id);
-        cx.labels.forget(peer.id);
+        cx.aliases.forget(peer.id);
         let mut is_missed = false;
         self.trees.update_where(is_concerned, |tree| {
             is_missed = true;
             tree.handle_break(peer, cause, since, cx);
         });
-        if is_missed && cause == Cause::Doomed {
-            cx.ring(|ring, turn| ring.seek_detour(peer, turn));
+        if is_missed && cause == BreakCause::Doomed {
+            cx.ring(|ring, inner_cx| ring.seek_detour(peer, inner_cx));
         }
-        let parting = match cause {
-            Cause::Doomed | Cause::Restarted => Parting::Doomed,
-            Cause::Reset => Parting::Reset,
+        let loss = match cause {
+            BreakCause::Doomed | BreakCause::Restarted => LinkLoss::Doomed,
+            BreakCause::Reset => LinkLoss::Reset,
         };
         let cancelled = cancelled.into_iter().filter_map(|message| match message {
             Control::Ring(message) => Some(message),
             _ => None,
         });
-        cx.ring(|ring, turn| ring.handle_break(peer, parting, cancelled, turn));
+        cx.ring(|ring, inner_cx| ring.handle_break(peer, loss, cancelled, inner_cx));
     }
 }

@@ -1,5 +1,5 @@
-//! A node's life from its join to its orderly end. Each step of the leave has a deadline, so a dead
-//! peer can delay it but not prevent it.
+//! A node's lifecycle, from its join to its orderly leave. Each step of the leave has a deadline,
+//! so a dead peer can delay it but not prevent it.
 
 use std::time::Duration;
 
@@ -10,37 +10,37 @@ use super::Engine;
 use crate::{Event, frame::Control, tree::Tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(super) enum LifecyclePhase {
     Joining,
     Running,
-    Leaving(Step, Time),
+    Leaving(LeaveStep, Time),
     Stopped,
 }
 
 /// What a leaving node is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum LeaveStep {
     /// The receipts of what it has published, and the responses to the tasks that it has taken.
     Receipts,
     /// Its own deliveries to be counted in others' receipts.
     Counts,
-    /// Its children to find other places.
+    /// Its children to find other parents.
     Handover,
     /// Its goodbyes to be acknowledged.
     Goodbyes,
 }
 
-impl Phase {
+impl LifecyclePhase {
     pub fn is_leaving(self) -> bool {
         !matches!(self, Self::Joining | Self::Running)
     }
 
     pub fn may_send(self) -> bool {
-        matches!(self, Self::Joining | Self::Running | Self::Leaving(Step::Receipts, _))
+        matches!(self, Self::Joining | Self::Running | Self::Leaving(LeaveStep::Receipts, _))
     }
 
     pub fn has_left_ring(self) -> bool {
-        matches!(self, Self::Leaving(Step::Handover | Step::Goodbyes, _) | Self::Stopped)
+        matches!(self, Self::Leaving(LeaveStep::Handover | LeaveStep::Goodbyes, _) | Self::Stopped)
     }
 
     pub fn deadline(self) -> Option<Time> {
@@ -53,29 +53,33 @@ impl Phase {
 
 impl Engine {
     /// Leaves in good order, and ends with [`Event::Stopped`]. Messages that have no receipt after
-    /// `patience` get an incomplete one.
-    pub fn leave(&mut self, now: Time, patience: Duration) {
+    /// `timeout` get an incomplete one.
+    pub fn leave(&mut self, now: Time, timeout: Duration) {
         self.observe(now);
         if !self.phase.is_leaving() {
             self.seal();
-            self.calls.desk.close(&mut self.cx);
+            self.services.inbound.close(&mut self.cx);
             self.trees.update_where(Tree::is_publishing, |tree| {
-                // Workers are chosen by what is heard there, when the streams may have ended.
+                // Workers are chosen from the tree's interest, possibly after the flows have ended.
                 tree.lease(1, false, &mut self.cx);
                 tree.stop_publishing(false);
             });
-            self.phase = Phase::Leaving(Step::Receipts, self.cx.now + patience);
+            self.phase = LifecyclePhase::Leaving(LeaveStep::Receipts, self.cx.now + timeout);
         }
     }
 
     /// Returns whether the phase has changed.
     pub(super) fn advance_phase(&mut self) -> bool {
         let next = match self.phase {
-            Phase::Joining if self.trees.get(self.cx.me.id.into()).is_some_and(Tree::is_placed) => {
+            LifecyclePhase::Joining
+                if self.trees.get(self.cx.me.id.into()).is_some_and(Tree::is_connected) =>
+            {
                 self.cx.events.push_back(Event::Joined);
-                Phase::Running
+                LifecyclePhase::Running
             }
-            Phase::Leaving(step, deadline) if self.is_done(step) || deadline <= self.cx.now => {
+            LifecyclePhase::Leaving(step, deadline)
+                if self.is_done(step) || deadline <= self.cx.now =>
+            {
                 self.cx.rare.note_if(!self.is_done(step), Rare::LeaveTimedOut);
                 self.finish(step)
             }
@@ -85,47 +89,47 @@ impl Engine {
         true
     }
 
-    fn is_done(&self, step: Step) -> bool {
+    fn is_done(&self, step: LeaveStep) -> bool {
         match step {
-            Step::Receipts => self.cx.own_trees.is_empty() && self.calls.is_idle(),
-            Step::Counts => !self.trees.any(Tree::owes_counts),
+            LeaveStep::Receipts => self.cx.own_trees.is_empty() && self.services.is_idle(),
+            LeaveStep::Counts => !self.trees.any(Tree::owes_counts),
             // With no other member, guests have nowhere to go.
-            Step::Handover => self.trees.len() == 0 || self.cx.membership.is_alone(),
-            Step::Goodbyes => self.cx.links.is_flushed(),
+            LeaveStep::Handover => self.trees.len() == 0 || self.cx.membership.is_alone(),
+            LeaveStep::Goodbyes => self.cx.links.is_flushed(),
         }
     }
 
-    fn finish(&mut self, step: Step) -> Phase {
+    fn finish(&mut self, step: LeaveStep) -> LifecyclePhase {
         let now = self.cx.now;
         let (grace, loss_time) = (self.cx.settings.grace, self.cx.settings.link().loss_time());
         match step {
-            Step::Receipts => {
+            LeaveStep::Receipts => {
                 self.trees.update_where(Tree::is_publishing, |tree| tree.stop_publishing(true));
                 self.trees.advance(&mut self.cx);
-                self.calls.advance(&mut self.trees, &mut self.cx);
-                self.calls.give_up(&self.trees, &mut self.cx);
+                self.services.advance(&mut self.trees, &mut self.cx);
+                self.services.give_up(&self.trees, &mut self.cx);
                 self.trees.update_where(Tree::has_lease, |tree| tree.end_lease(&mut self.cx));
-                Phase::Leaving(Step::Counts, now + loss_time)
+                LifecyclePhase::Leaving(LeaveStep::Counts, now + loss_time)
             }
-            Step::Counts => {
-                for id in Vec::from_iter(self.cx.recipients.subscriptions.keys().copied()) {
+            LeaveStep::Counts => {
+                for id in Vec::from_iter(self.cx.local.subscriptions.keys().copied()) {
                     self.unsubscribe(now, id);
                 }
-                self.cx.ring(|ring, turn| ring.leave(turn));
+                self.cx.ring(|ring, inner_cx| ring.leave(inner_cx));
                 if self.cx.me.is_member() {
                     self.tell_everyone(&RingMessage::Leaving);
                 }
-                Phase::Leaving(Step::Handover, now + grace)
+                LifecyclePhase::Leaving(LeaveStep::Handover, now + grace)
             }
-            Step::Handover => {
-                let is_in_grace = self.cx.ring(|ring, turn| ring.is_in_grace(turn));
+            LeaveStep::Handover => {
+                let is_in_grace = self.cx.ring(|ring, inner_cx| ring.is_in_grace(inner_cx));
                 let has_handed_over = self.trees.len() == 0 && !is_in_grace;
                 self.tell_everyone(&RingMessage::Left { has_handed_over });
-                Phase::Leaving(Step::Goodbyes, now + loss_time)
+                LifecyclePhase::Leaving(LeaveStep::Goodbyes, now + loss_time)
             }
-            Step::Goodbyes => {
+            LeaveStep::Goodbyes => {
                 self.cx.events.push_back(Event::Stopped);
-                Phase::Stopped
+                LifecyclePhase::Stopped
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use rootcast_base::{NodeId, Time};
-use rootcast_overlay::{Key, Lookup};
+use rootcast_overlay::{Key, KeyLookup};
 
 use super::Engine;
 use crate::Settings;
@@ -22,11 +22,11 @@ impl Engine {
     }
 
     /// Routes a key from this member to its root, which reports
-    /// [`Event::Arrived`](crate::Event::Arrived) with the tag. Nobody does if a member crashes while
-    /// it has the lookup, and two may if only the ack of a hop is lost.
+    /// [`Event::Arrived`](crate::Event::Arrived) with the tag. Nobody does if a member crashes
+    /// while it has the lookup, and two may if only the ack of a hop is lost.
     pub fn look_up(&mut self, now: Time, key: Key, tag: u64) {
         self.observe(now);
-        self.cx.ring(|ring, turn| ring.look_up(Lookup::new(key, tag), turn));
+        self.cx.ring(|ring, inner_cx| ring.look_up(KeyLookup::new(key, tag), inner_cx));
     }
 
     /// Kills a peer, and takes no frame from it until [`pardon`](Self::pardon).

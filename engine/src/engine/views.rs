@@ -1,7 +1,7 @@
-//! What can be seen of a node from outside. Looking changes nothing.
+//! Read-only views of a node's state.
 
 use rootcast_base::{Contact, NodeId, RarePaths};
-use rootcast_overlay::{Key, Route};
+use rootcast_overlay::{Key, NextHop};
 use rootcast_reliability::{
     Counters,
     link::{PeerInfo, PeerState},
@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::Engine;
 use crate::Scope;
 
-/// What a node is to one key's subscribers and publishers.
+/// A node's position in one key's trees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    /// Whether it takes itself for the root, even if the tree is empty.
+pub struct TreePosition {
+    /// Whether it considers itself the root, even if the tree is empty.
     pub is_root: bool,
     /// Whether it subscribes or relays.
     pub is_in_tree: bool,
@@ -27,7 +27,7 @@ pub struct Place {
 }
 
 impl Engine {
-    /// What this node believes of a peer. It has no belief of a stranger, or of one that has left.
+    /// A peer's state as this node sees it. `None` for an unknown peer, or one that has left.
     pub fn peer_state(&self, id: NodeId) -> Option<PeerState> {
         self.cx.links.peer(id).map(|peer| peer.state)
     }
@@ -42,24 +42,24 @@ impl Engine {
         self.cx.membership.leaves().iter().map(|leaf| leaf.id).collect()
     }
 
-    /// Whether it knows of no member to route by or to hang off.
+    /// Whether it knows of no member to route through or to attach to.
     pub fn is_alone(&self) -> bool {
         self.cx.membership.is_alone()
     }
 
     /// Whether it has a subscription to this scope.
     pub fn subscribes_to(&self, scope: &Scope) -> bool {
-        self.cx.recipients.subscriptions.values().any(|own| own.selection.scope() == scope)
+        self.cx.local.subscriptions.values().any(|own| own.selection.scope() == scope)
     }
 
-    /// The next step from here towards a key.
-    pub fn route(&self, key: Key) -> Route {
+    /// The next hop from here towards a key.
+    pub fn route(&self, key: Key) -> NextHop {
         self.cx.membership.route(key)
     }
 
     /// Whether this member is the closest that it knows to the scope's key.
     pub fn is_root(&self, scope: &Scope) -> bool {
-        self.route(scope.key()) == Route::Here
+        self.route(scope.key()) == NextHop::Here
     }
 
     /// The node that this one gets the scope's messages from, unless it is the root or no part of
@@ -85,15 +85,16 @@ impl Engine {
         Counters { retained_bytes, resends: self.cx.links.resends(), ..self.cx.counters }
     }
 
-    /// This node's place in a key's tree. Looking makes no tree.
-    pub fn place(&self, key: Key) -> Place {
-        let is_closest = self.route(key) == Route::Here;
-        let place = self.trees.get(key).map_or(Place::default(), |tree| tree.place());
-        Place { is_root: is_closest && place.parent.is_none(), ..place }
+    /// This node's position in a key's trees. Asking does not create a tree.
+    pub fn tree_position(&self, key: Key) -> TreePosition {
+        let is_closest = self.route(key) == NextHop::Here;
+        let position = self.trees.get(key).map_or(TreePosition::default(), |tree| tree.position());
+        TreePosition { is_root: is_closest && position.parent.is_none(), ..position }
     }
 
-    /// The peers that this node would soon miss: its leaves and its guests, or its host. Each node of a
-    /// cluster is some other's neighbour, while a link with another peer may long outlast that peer.
+    /// The peers whose failure this node would soon notice: its leaves and its guests, or its host.
+    /// Every node of a cluster is some other node's neighbour. A link with any other peer may long
+    /// outlast that peer.
     pub fn neighbours(&self) -> Vec<Contact> {
         self.cx.membership.neighbours().filter(|it| self.cx.links.knows(it.id)).collect()
     }

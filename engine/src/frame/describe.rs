@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Control, Header, Interest, Side, Transmit};
+use super::{Control, Header, RootInterest, Side, Transmit};
 
 impl fmt::Display for Transmit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -16,7 +16,7 @@ impl fmt::Display for Transmit {
                 Header::Payload(_, data, _) => data.fmt(f),
                 Header::Forward(to) => write!(f, "for {:?}: ", to.id),
                 Header::Forwarded { from, .. } => write!(f, "from {from:?}: "),
-                signal @ (Header::Sound | Header::Sounded) => write!(f, "{signal:?}"),
+                signal @ (Header::PathProbe | Header::PathProbeAck) => write!(f, "{signal:?}"),
             }?;
             head = rest;
         }
@@ -32,16 +32,16 @@ impl fmt::Display for Control {
             Self::Tree(key, Side::Advertisers, _, message) => {
                 write!(f, "{message} {key:?} (advert)")
             }
-            Self::Notice(key, .., Interest::Everything(root)) => {
+            Self::Notice(key, .., RootInterest::Everything(root)) => {
                 write!(f, "Notice {key:?} Everything({:?})", root.id)
             }
-            Self::Notice(key, .., Interest::Provisional(root)) => {
+            Self::Notice(key, .., RootInterest::Provisional(root)) => {
                 write!(f, "Notice {key:?} Provisional({:?})", root.id)
             }
             Self::Notice(key, .., interest) => write!(f, "Notice {key:?} {interest:?}"),
-            Self::Wishes(key, ..) => write!(f, "Wishes {key:?}"),
+            Self::InterestChange(key, ..) => write!(f, "InterestChange {key:?}"),
             Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
-            Self::Heard(key, ..) => write!(f, "Heard {key:?}"),
+            Self::NoticeAck(key, ..) => write!(f, "NoticeAck {key:?}"),
             Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
             Self::Inquiry(_) => f.write_str("Inquiry"),
             Self::Ack(ack) => write!(f, "Ack {ack}"),

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use super::*;
 use crate::{
     Envelope, Rule,
-    calls::Call,
-    wish::{Change, Wish},
+    interest::{InterestChange, InterestEntry},
+    services::ServiceMessage,
 };
 
 /// Checks the `T` that is `before`, a list of copies of `item`, and `after`.
@@ -25,21 +25,26 @@ fn bytes(value: impl Serialize) -> Vec<u8> {
 }
 
 #[test]
-fn a_frame_has_limits_on_its_messages_and_labels() {
+fn a_frame_has_limits_on_its_messages_and_topic_aliases() {
     let (control, payload) = ([0, 0, 0, 0, 0, 1, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0, 0, 0]);
-    has_limit::<Header>(64, &control, &bytes(Control::Ring(RingMessage::Part)), &[]);
-    has_limit::<Header>(1 << 19, &payload, &bytes(Label::Number(1)), &[]);
-    has_limit::<Label>(16 << 10, &[1, 0], b"a", &[]);
+    has_limit::<Header>(64, &control, &bytes(Control::Ring(RingMessage::ReleaseHost)), &[]);
+    has_limit::<Header>(1 << 19, &payload, &bytes(TopicAlias::Number(1)), &[]);
+    has_limit::<TopicAlias>(16 << 10, &[1, 0], b"a", &[]);
 }
 
 #[test]
 fn ring_messages_have_limits() {
     let member = bytes(Contact { id: NodeId::new(1), addr: None });
     let variant = |message: RingMessage| bytes(message)[0];
-    for list in [RingMessage::Leaves, RingMessage::Met, RingMessage::Spares, RingMessage::NoRoom] {
+    for list in [
+        RingMessage::Leaves,
+        RingMessage::TableReply,
+        RingMessage::FallbackPeers,
+        RingMessage::HostFull,
+    ] {
         has_limit::<RingMessage>(256, &[variant(list(Vec::new()))], &member, &[]);
     }
-    let (find, found, greet, meet) = (0, 1, 3, variant(RingMessage::Meet(None)));
+    let (find, found, greet, meet) = (0, 1, 3, variant(RingMessage::TableProbe(None)));
     has_limit::<RingMessage>(256, &[&[find], &member[..], &[1]].concat(), &member, &[0]);
     has_limit::<RingMessage>(256, &[found], &member, &[0]);
     has_limit::<RingMessage>(256, &[found, 0], &member, &[]);
@@ -51,7 +56,7 @@ fn ring_messages_have_limits() {
 #[test]
 fn offers_acks_and_inquiries_have_limits() {
     let id = bytes(NodeId::new(1));
-    has_limit::<Offer>(12, &[&[0], &id[..], &[0; 5]].concat(), &[0; 2], &[]);
+    has_limit::<FeedOffer>(12, &[&[0], &id[..], &[0; 5]].concat(), &[0; 2], &[]);
     has_limit::<Ack>(64, &[0; 9], &[0; 3], &[0]);
     has_limit::<Ack>(32, &[&[0; 10][..], &[1, 0]].concat(), &[0; 2], &[]);
     let inquiry = |content: &[u8]| [&id, &id, &[0][..], content].concat();
@@ -60,29 +65,30 @@ fn offers_acks_and_inquiries_have_limits() {
 }
 
 #[test]
-fn wishes_have_limits() {
-    has_limit::<Piece>(12 << 10, &[], &[0], &[0]);
-    has_limit::<Change>(2, &[0; 3], &bytes(Wish::Everything), &[0]);
-    has_limit::<Change>(2, &[0; 4], &bytes(Wish::TooMany), &[]);
-    // The pattern, the pattern that the test cares about, the opaque rule, and the two kinds of group.
-    has_limit::<Wish>(16 << 10, &[2], b"a", &[0; 4]);
-    has_limit::<Wish>(127, &[2], b"/", &[0; 4]);
-    has_limit::<Wish>(16 << 10, &[2, 1, b'a', 1], b"a", &[0; 3]);
-    has_limit::<Wish>(96 << 10, &[2, 1, b'a', 0, 2], &[0], &[0; 2]);
-    has_limit::<Wish>(256, &[2, 1, b'a', 0, 0, 2], b"a", &[0]);
-    has_limit::<Wish>(256, &[2, 1, b'a', 0, 0, 3, 1], b"a", &[0]);
+fn interest_changes_have_limits() {
+    has_limit::<ChangeChunk>(12 << 10, &[], &[0], &[0]);
+    has_limit::<InterestChange>(2, &[0; 3], &bytes(InterestEntry::Everything), &[0]);
+    has_limit::<InterestChange>(2, &[0; 4], &bytes(InterestEntry::TooMany), &[]);
+    // The pattern, the pattern that the predicate cares about, the opaque rule, and the two kinds
+    // of group.
+    has_limit::<InterestEntry>(16 << 10, &[2], b"a", &[0; 4]);
+    has_limit::<InterestEntry>(127, &[2], b"/", &[0; 4]);
+    has_limit::<InterestEntry>(16 << 10, &[2, 1, b'a', 1], b"a", &[0; 3]);
+    has_limit::<InterestEntry>(96 << 10, &[2, 1, b'a', 0, 2], &[0], &[0; 2]);
+    has_limit::<InterestEntry>(256, &[2, 1, b'a', 0, 0, 2], b"a", &[0]);
+    has_limit::<InterestEntry>(256, &[2, 1, b'a', 0, 0, 3, 1], b"a", &[0]);
 
-    // Each of these counts for 64 KiB, and readers' wishes may take 64 MiB.
+    // Each of these counts for 64 KiB, and readers' entries may take 64 MiB.
     let rule = Rule::Opaque(vec![0; (64 << 10) - 33].into());
-    has_limit::<Change>(1024, &[0; 3], &bytes((2_u8, "a", 0_u8, rule, [0_u8; 2])), &[0]);
+    has_limit::<InterestChange>(1024, &[0; 3], &bytes((2_u8, "a", 0_u8, rule, [0_u8; 2])), &[0]);
 }
 
 #[test]
-fn calls_and_envelopes_have_limits() {
-    has_limit::<Call>(16 << 10, &[0; 4], b"a", &[0; 2]);
-    has_limit::<Call>(16 << 10, &[3, 0], b"a", &[]);
-    has_limit::<Call>(16, &[2, 0, 0, 1], &[0], &[]);
-    has_limit::<Call>(4 << 10, &[2, 0, 0, 1, 1], b"a", &[]);
+fn service_messages_and_envelopes_have_limits() {
+    has_limit::<ServiceMessage>(16 << 10, &[0; 4], b"a", &[0; 2]);
+    has_limit::<ServiceMessage>(16 << 10, &[3, 0], b"a", &[]);
+    has_limit::<ServiceMessage>(16, &[2, 0, 0, 1], &[0], &[]);
+    has_limit::<ServiceMessage>(4 << 10, &[2, 0, 0, 1, 1], b"a", &[]);
 
     let long = Envelope { extra: vec![0; Envelope::MAX_BYTES].into(), ..Envelope::default() };
     assert_eq!(Envelope::decode(&long.encode()), None);

@@ -1,9 +1,9 @@
 //! Settings that are out of range, or that contradict each other.
 
 use super::{
-    Setting, Settings,
-    Value::{Bytes, Time},
-    grace_for,
+    Setting,
+    SettingValue::{Bytes, Time},
+    Settings, grace_for,
     table::HOUR,
 };
 
@@ -116,7 +116,7 @@ impl Settings {
             self.cache_bytes >= self.window_bytes,
             format!(
                 "`cache_bytes` ({cache}) is under `window_bytes` ({window}), so a relay could \
-                 not keep what one stream has in flight"
+                 not keep what one flow has in flight"
             ),
         )?;
         let Self { max_guests, max_connections, .. } = self;

@@ -1,14 +1,15 @@
-//! The one list of what can be set on a node. The fields of [`Settings`], the library's methods, and
-//! the keys of config and scenario files are all made from it.
+//! The one list of what can be set on a node. The fields of [`Settings`], the library's methods,
+//! and the keys of config and scenario files are all made from it.
 //!
-//! Within the ranges no sum of times or sizes overflows, and no timer is so short that a node spins.
+//! Within the ranges no sum of times or sizes overflows, and no timer is so short that a node
+//! spins.
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use super::{KIB, MAX_INTEREST, MIB, Settings, Value};
+use super::{KIB, MAX_INTEREST, MIB, SettingValue, Settings};
 use crate::topic::TopicLimits;
 
-/// Calls a macro with every setting, as `/// docs` and `name: Type = Range(least..=most),`.
+/// Calls a macro with every setting, as `/// docs` and `name: Type = Kind(least..=most),`.
 /// The docs are those of the library's methods.
 #[macro_export]
 macro_rules! with_settings {
@@ -37,7 +38,7 @@ macro_rules! with_settings {
             retention_bytes: usize = Bytes(1..=BUDGET),
             /// The budget for others' messages on their way through a node.
             cache_bytes: usize = Bytes(1..=BUDGET),
-            /// What may be in flight for one stream to one peer.
+            /// What may be in flight for one flow to one peer.
             window_bytes: usize = Bytes(1..=BUDGET),
             /// What may wait for the application in one subscription.
             queue_bytes: usize = Bytes(1..=BUDGET),
@@ -83,7 +84,7 @@ const fn ms(milliseconds: u64) -> Duration {
 
 /// The kind of a setting's values, and their bounds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Range {
+pub enum SettingRange {
     /// A time.
     Time(RangeInclusive<Duration>),
     /// A size in bytes.
@@ -98,9 +99,9 @@ pub struct Setting {
     /// The name of its field, its method and its key.
     pub name: &'static str,
     /// What it may be.
-    pub range: Range,
-    get: fn(&Settings) -> Value,
-    put: fn(&mut Settings, Value),
+    pub range: SettingRange,
+    get: fn(&Settings) -> SettingValue,
+    put: fn(&mut Settings, SettingValue),
 }
 
 macro_rules! rows {
@@ -109,10 +110,10 @@ macro_rules! rows {
             /// Every setting.
             pub const ALL: &[Self] = &[$(Self {
                 name: stringify!($name),
-                range: Range::$kind($range),
-                get: |settings| Value::$kind(settings.$name as _),
+                range: SettingRange::$kind($range),
+                get: |settings| SettingValue::$kind(settings.$name as _),
                 put: |settings, value| {
-                    if let Value::$kind(value) = value {
+                    if let SettingValue::$kind(value) = value {
                         settings.$name = value as $type;
                     }
                 },
@@ -133,12 +134,12 @@ impl Setting {
     }
 
     /// Its value in `settings`.
-    pub fn get(&self, settings: &Settings) -> Value {
+    pub fn get(&self, settings: &Settings) -> SettingValue {
         (self.get)(settings)
     }
 
     /// Gives it a value that is in its range.
-    pub fn put(&self, settings: &mut Settings, value: Value) {
+    pub fn put(&self, settings: &mut Settings, value: SettingValue) {
         debug_assert!(self.range.contains(value));
         (self.put)(settings, value);
     }

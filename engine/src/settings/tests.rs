@@ -29,8 +29,10 @@ fn each_end_of_a_range_reads_back_and_one_past_it_is_refused() {
             setting.put(&mut settings, end);
             assert_eq!(setting.get(&settings), end);
             let past = match end {
-                Value::Time(time) => format!("{}ms", time.as_millis() as i64 + step),
-                Value::Bytes(number) | Value::Count(number) => (number as i64 + step).to_string(),
+                SettingValue::Time(time) => format!("{}ms", time.as_millis() as i64 + step),
+                SettingValue::Bytes(number) | SettingValue::Count(number) => {
+                    (number as i64 + step).to_string()
+                }
             };
             assert_eq!(setting.range.read(&past), None, "{} = {past}", setting.name);
         }
@@ -40,7 +42,7 @@ fn each_end_of_a_range_reads_back_and_one_past_it_is_refused() {
 #[test]
 fn a_value_without_its_unit_is_refused() {
     let read = |name, text| Setting::named(name).unwrap().range.read(text);
-    assert_eq!(read("cache_bytes", " 1.5 kib "), Some(Value::Bytes(1536)));
+    assert_eq!(read("cache_bytes", " 1.5 kib "), Some(SettingValue::Bytes(1536)));
     for (name, text) in [
         ("grace", "5"),
         ("grace", "18446744073709551615s 1000ms"),
@@ -63,7 +65,7 @@ fn the_largest_values_of_the_types_are_refused_and_overflow_nothing() {
     };
     assert_eq!([settings.doom_time(), settings.kill_time()], [Duration::MAX; 2]);
     assert_eq!(settings.check().unwrap_err().names, ["heartbeat"]);
-    assert!(Settings::lan().terms().check(&settings.terms()).is_err());
+    assert!(Settings::lan().for_handshake().check(&settings.for_handshake()).is_err());
 }
 
 #[test]
@@ -103,11 +105,11 @@ fn two_nodes_that_do_not_fit_both_say_what_to_raise() {
     ] {
         let one = lan(one);
         assert_eq!([one.check(), other.check()], [Ok(()), Ok(())]);
-        let here = one.terms().check(&other.terms()).unwrap_err().to_string();
-        let there = other.terms().check(&one.terms()).unwrap_err().to_string();
+        let here = one.for_handshake().check(&other.for_handshake()).unwrap_err().to_string();
+        let there = other.for_handshake().check(&one.for_handshake()).unwrap_err().to_string();
         assert!(here.contains(words) && here.contains("on this node, or"), "{here}");
         assert!(there.contains(words) && there.contains("on the peer, or"), "{there}");
-        assert_eq!(changed(one, remedy).terms().check(&other.terms()), Ok(()));
+        assert_eq!(changed(one, remedy).for_handshake().check(&other.for_handshake()), Ok(()));
     }
 }
 
@@ -118,6 +120,10 @@ fn each_pass_of_a_rolling_change_fits_the_one_before() {
         [lan(""), lan("max_frame=33MiB"), lan("max_frame=33MiB max_payload=32MiB")],
     ] {
         assert!(passes.iter().all(|pass| pass.check().is_ok()));
-        assert!(passes.windows(2).all(|pair| pair[0].terms().check(&pair[1].terms()).is_ok()));
+        assert!(
+            passes
+                .windows(2)
+                .all(|pair| pair[0].for_handshake().check(&pair[1].for_handshake()).is_ok())
+        );
     }
 }

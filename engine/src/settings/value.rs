@@ -4,11 +4,11 @@ use std::{fmt, time::Duration};
 
 use bytesize::ByteSize;
 
-use super::{KIB, MIB, Range};
+use super::{KIB, MIB, SettingRange};
 
-/// The value of one setting. It displays exactly, in a form that [`Range::read`] takes back.
+/// The value of one setting. It displays exactly, in a form that [`SettingRange::read`] takes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value {
+pub enum SettingValue {
     /// A time.
     Time(Duration),
     /// A size in bytes.
@@ -17,7 +17,7 @@ pub enum Value {
     Count(usize),
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for SettingValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             // Hours are exact where months and years are not.
@@ -45,44 +45,46 @@ pub fn parse_time(text: &str) -> Option<Duration> {
     is_short.then(|| humantime::parse_duration(text.trim()).ok())?
 }
 
-impl Range {
+impl SettingRange {
     /// Whether the value is of this kind, and within these bounds.
-    pub fn contains(&self, value: Value) -> bool {
+    pub fn contains(&self, value: SettingValue) -> bool {
         match (self, value) {
-            (Self::Time(range), Value::Time(time)) => range.contains(&time),
-            (Self::Bytes(range), Value::Bytes(number))
-            | (Self::Count(range), Value::Count(number)) => range.contains(&number),
+            (Self::Time(range), SettingValue::Time(time)) => range.contains(&time),
+            (Self::Bytes(range), SettingValue::Bytes(number))
+            | (Self::Count(range), SettingValue::Count(number)) => range.contains(&number),
             _ => false,
         }
     }
 
     /// The least value and the greatest.
-    pub(super) fn ends(&self) -> [Value; 2] {
+    pub(super) fn ends(&self) -> [SettingValue; 2] {
         match self {
-            Self::Time(range) => [*range.start(), *range.end()].map(Value::Time),
-            Self::Bytes(range) => [*range.start(), *range.end()].map(Value::Bytes),
-            Self::Count(range) => [*range.start(), *range.end()].map(Value::Count),
+            Self::Time(range) => [*range.start(), *range.end()].map(SettingValue::Time),
+            Self::Bytes(range) => [*range.start(), *range.end()].map(SettingValue::Bytes),
+            Self::Count(range) => [*range.start(), *range.end()].map(SettingValue::Count),
         }
     }
 
     /// The value that `text` stands for, if it is in this range.
-    pub fn read(&self, text: &str) -> Option<Value> {
+    pub fn read(&self, text: &str) -> Option<SettingValue> {
         let text = text.trim();
         let value = match self {
-            Self::Time(_) => Value::Time(parse_time(text)?),
+            Self::Time(_) => SettingValue::Time(parse_time(text)?),
             // A bare fraction is more likely a unit left out than a part of a byte.
             Self::Bytes(_) if text.ends_with(|c: char| c.is_ascii_digit()) => {
-                Value::Bytes(text.parse().ok()?)
+                SettingValue::Bytes(text.parse().ok()?)
             }
-            Self::Bytes(_) => Value::Bytes(text.parse::<ByteSize>().ok()?.0.try_into().ok()?),
-            Self::Count(_) => Value::Count(text.parse().ok()?),
+            Self::Bytes(_) => {
+                SettingValue::Bytes(text.parse::<ByteSize>().ok()?.0.try_into().ok()?)
+            }
+            Self::Count(_) => SettingValue::Count(text.parse().ok()?),
         };
         self.contains(value).then_some(value)
     }
 }
 
 /// What follows the words "must be".
-impl fmt::Display for Range {
+impl fmt::Display for SettingRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [least, most] = self.ends();
         let kind = match self {

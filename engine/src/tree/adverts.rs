@@ -1,38 +1,38 @@
-//! The publishers' tree: interest goes down it, and word that all have heard comes back up.
+//! The advertisers' tree. Notices of the root's interest go down it, and their acks come back up.
 //!
 //! A publisher that was told "nothing" answers "no subscribers" without asking. That is true only
-//! because no subscription is confirmed until every publisher has heard of it, or is given up on.
+//! because no subscription is confirmed until every publisher has learnt of it, or is given up on.
 
 use std::collections::BTreeSet;
 
 use rootcast_base::{Contact, NodeId, Time, earliest};
-use rootcast_overlay::{Branch, BranchOutput, Edge, HoldId, Key};
+use rootcast_overlay::{Edge, HoldId, Key, TreeNode, TreeNodeOutput};
 
 use crate::{
     context::Context,
-    frame::{Control, Interest, Version},
+    frame::{Control, NoticeVersion, RootInterest},
 };
 
 #[derive(Debug)]
 pub(super) struct Adverts {
     key: Key,
-    pub branch: Branch,
+    pub tree_node: TreeNode,
     /// What this node passes on.
-    interest: Interest,
-    version: Version,
+    interest: RootInterest,
+    version: NoticeVersion,
     /// The children that have been sent it.
-    told: BTreeSet<NodeId>,
-    /// The children, and the held places, that may still go by an older version. A newcomer is not
-    /// among them, as it knows no better.
-    unaware: BTreeSet<NodeId>,
-    unaware_holds: BTreeSet<HoldId>,
-    /// The parent's last notice, and its version until it is answered.
-    notice: Interest,
-    unanswered: Option<Version>,
+    notified: BTreeSet<NodeId>,
+    /// The children and the holds that may still act on an older version. A new child is not among
+    /// them, as it has never had an older one.
+    unacked: BTreeSet<NodeId>,
+    unacked_holds: BTreeSet<HoldId>,
+    /// The parent's last notice, and its version until that is acknowledged.
+    notice: RootInterest,
+    unanswered: Option<NoticeVersion>,
     /// Whether the last root to decide wanted nothing, and every later one has had this node among
     /// its publishers from within its grace.
     had_no_subscribers: bool,
-    adrift_since: Option<Time>,
+    disconnected_since: Option<Time>,
 }
 
 impl Adverts {
@@ -40,52 +40,53 @@ impl Adverts {
         Self {
             key,
             // A guest relays for nobody, so when it is doomed there is nobody left to wait for.
-            branch: Branch::new(key, false, now),
-            interest: Interest::Unknown,
-            version: Version::default(),
-            told: BTreeSet::new(),
-            unaware: BTreeSet::new(),
-            unaware_holds: BTreeSet::new(),
-            notice: Interest::Unknown,
+            tree_node: TreeNode::new(key, false, now),
+            interest: RootInterest::Unknown,
+            version: NoticeVersion::default(),
+            notified: BTreeSet::new(),
+            unacked: BTreeSet::new(),
+            unacked_holds: BTreeSet::new(),
+            notice: RootInterest::Unknown,
             unanswered: None,
             had_no_subscribers: false,
-            adrift_since: None,
+            disconnected_since: None,
         }
     }
 
-    /// What this node's own stream goes by. A root in grace confirms no subscription, so a tree that
-    /// had none has none still. Without that, each crash of a prefix's root would hold up the
-    /// receipts of every topic under it.
-    pub fn interest_for_publisher(&self) -> Interest {
+    /// The interest that this node's own flow acts on. A root in grace confirms no subscription, so
+    /// a tree that had none still has none. Without that rule, each crash of a prefix's root would
+    /// hold up the receipts of every topic under it.
+    pub fn interest_for_publisher(&self) -> RootInterest {
         match self.interest {
-            Interest::Undecided if self.had_no_subscribers => Interest::Nothing,
+            RootInterest::Undecided if self.had_no_subscribers => RootInterest::Nothing,
             interest => interest,
         }
     }
 
-    /// This node has not been among the advertisers, so what it last heard there is no word.
+    /// Forgets the last notice, which is stale because this node has not been among the
+    /// advertisers.
     pub fn forget(&mut self) {
-        (self.interest, self.had_no_subscribers) = (Interest::Unknown, false);
+        (self.interest, self.had_no_subscribers) = (RootInterest::Unknown, false);
     }
 
-    /// Whether every publisher below knows what this node does.
-    pub fn is_heard_by_all(&self) -> bool {
-        self.unaware.is_empty() && self.unaware_holds.is_empty()
+    /// Whether every publisher below has acknowledged this node's current notice.
+    pub fn is_acked_by_all(&self) -> bool {
+        self.unacked.is_empty() && self.unacked_holds.is_empty()
     }
 
-    pub fn follow(&mut self, change: &BranchOutput) {
+    pub fn follow(&mut self, change: &TreeNodeOutput) {
         match *change {
-            BranchOutput::ChildRemoved(id, hold) => {
-                self.told.remove(&id);
-                if self.unaware.remove(&id) {
-                    self.unaware_holds.extend(hold);
+            TreeNodeOutput::ChildRemoved(id, hold) => {
+                self.notified.remove(&id);
+                if self.unacked.remove(&id) {
+                    self.unacked_holds.extend(hold);
                 }
             }
-            BranchOutput::HoldEnded { hold, .. } => {
-                self.unaware_holds.remove(&hold);
+            TreeNodeOutput::HoldEnded { hold, .. } => {
+                self.unacked_holds.remove(&hold);
             }
-            BranchOutput::ParentRemoved(_) => {
-                (self.notice, self.unanswered) = (Interest::Unknown, None);
+            TreeNodeOutput::ParentRemoved(_) => {
+                (self.notice, self.unanswered) = (RootInterest::Unknown, None);
             }
             _ => {}
         }
@@ -95,59 +96,68 @@ impl Adverts {
         &mut self,
         from: Contact,
         edge: Edge,
-        version: Version,
-        interest: Interest,
+        version: NoticeVersion,
+        interest: RootInterest,
     ) {
-        if self.branch.is_parent(from.id, edge) {
+        if self.tree_node.is_parent(from.id, edge) {
             self.unanswered = Some(version);
             self.notice = match interest {
                 // A root on a wildcard address does not know its own; the link to it does.
-                Interest::Everything(root) if root.id == from.id => Interest::Everything(from),
-                Interest::Provisional(root) if root.id == from.id => Interest::Provisional(from),
+                RootInterest::Everything(root) if root.id == from.id => {
+                    RootInterest::Everything(from)
+                }
+                RootInterest::Provisional(root) if root.id == from.id => {
+                    RootInterest::Provisional(from)
+                }
                 other => other,
             };
         }
     }
 
-    pub fn handle_heard(&mut self, from: NodeId, edge: Edge, version: Version) {
-        if version == self.version && self.branch.is_child(from, edge) {
-            self.unaware.remove(&from);
+    pub fn handle_notice_ack(&mut self, from: NodeId, edge: Edge, version: NoticeVersion) {
+        if version == self.version && self.tree_node.is_child(from, edge) {
+            self.unacked.remove(&from);
         }
     }
 
     /// Passes on the parent's notice or, with no parent, this node's `own` interest. While it
     /// `withholds`, the notice waits here.
-    pub fn advance(&mut self, own: Interest, withholds: bool, cx: &mut Context) {
-        let parent = self.branch.parent();
+    pub fn advance(&mut self, own: RootInterest, withholds: bool, cx: &mut Context) {
+        let parent = self.tree_node.parent();
         let interest = if parent.is_some() && !withholds { self.notice } else { own };
         self.remember(interest, cx);
         if std::mem::replace(&mut self.interest, interest) != interest {
             self.version.0 += 1;
-            self.unaware = std::mem::take(&mut self.told);
-            self.unaware_holds = self.branch.holds().collect();
+            self.unacked = std::mem::take(&mut self.notified);
+            self.unacked_holds = self.tree_node.holds().collect();
         }
-        if self.told.len() < self.branch.child_count() {
-            for (child, edge) in self.branch.children().filter(|it| self.told.insert(it.0.id)) {
+        if self.notified.len() < self.tree_node.child_count() {
+            for (child, edge) in
+                self.tree_node.children().filter(|it| self.notified.insert(it.0.id))
+            {
                 cx.send(child, Control::Notice(self.key, edge, self.version, interest));
             }
         }
-        let is_heard_by_all = self.is_heard_by_all();
-        // Only a subscription waits for the answer, and only when the interest has widened.
-        if let (Some((parent, edge)), Interest::Everything(_)) = (parent, interest)
-            && let Some(version) = self.unanswered.take_if(|_| is_heard_by_all)
+        let is_acked_by_all = self.is_acked_by_all();
+        // Only a subscription waits for the ack, and only when the interest has widened.
+        if let (Some((parent, edge)), RootInterest::Everything(_)) = (parent, interest)
+            && let Some(version) = self.unanswered.take_if(|_| is_acked_by_all)
         {
-            cx.send(parent, Control::Heard(self.key, edge, version));
+            cx.send(parent, Control::NoticeAck(self.key, edge, version));
         }
     }
 
-    fn remember(&mut self, interest: Interest, cx: &Context) {
-        let since = earliest([self.adrift_since, self.branch.standing().adrift_since()]);
+    fn remember(&mut self, interest: RootInterest, cx: &Context) {
+        let since =
+            earliest([self.disconnected_since, self.tree_node.path_state().disconnected_since()]);
         let was_given_up = since.is_some_and(|since| since + cx.settings.grace <= cx.now);
-        self.adrift_since = since.filter(|_| interest == Interest::Unknown);
+        self.disconnected_since = since.filter(|_| interest == RootInterest::Unknown);
         self.had_no_subscribers = match interest {
-            Interest::Nothing => true,
-            Interest::Everything(_) | Interest::Provisional(_) => false,
-            Interest::Unknown | Interest::Undecided => self.had_no_subscribers && !was_given_up,
+            RootInterest::Nothing => true,
+            RootInterest::Everything(_) | RootInterest::Provisional(_) => false,
+            RootInterest::Unknown | RootInterest::Undecided => {
+                self.had_no_subscribers && !was_given_up
+            }
         };
     }
 }

@@ -1,23 +1,23 @@
-//! A node's own stream on one tree: whether it is sent, to which root, and when it ends.
+//! A node's own flow on one tree: whether it is sent, to which root, and when it ends.
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 use rootcast_overlay::Key;
 use rootcast_reliability::{
     Epoch, FeedId, Seq,
-    link::Cause,
-    publisher::{Audience, Outlet},
-    stream::{Ack, Readers},
+    flow::{Ack, FlowReaders},
+    link::BreakCause,
+    publisher::{FlowAudience, FlowSource},
 };
 
 use crate::{
-    context::{Context, Sender},
-    frame::{Control, Interest},
-    matching::Scene,
+    context::{Context, FeedOwner},
+    frame::{Control, RootInterest},
+    matching::MatchContext,
 };
 
 /// Which of a message's trees this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum TreeKind {
     Topic,
     Prefix,
     Inbox,
@@ -26,51 +26,52 @@ pub(crate) enum Kind {
 #[derive(Debug)]
 pub(super) struct Publication {
     key: Key,
-    kind: Kind,
+    kind: TreeKind,
     epoch: Epoch,
     /// The root that is being fed.
     root: Option<(NodeId, FeedId)>,
-    former: Option<Former>,
+    former: Option<FormerRoot>,
     /// The last feed, if it ended with messages unsettled and no other has begun.
-    cut_short: Option<CutShort>,
-    /// Since when there has been neither a root to feed nor word that none is needed.
-    stranded_since: Option<Time>,
+    interrupted: Option<InterruptedFeed>,
+    /// Since when there has been neither a root to feed nor a notice that none is needed.
+    rootless_since: Option<Time>,
     /// No offer is made before this.
     retry_at: Option<Time>,
-    /// When to see whether the stream has gone out of use.
+    /// When to see whether the flow has gone out of use.
     idle_at: Time,
-    /// Whether this node has been out of touch since the last look. Subscribers may then have yet to
-    /// hear of the stream, if only of what they missed.
+    /// Whether this node has been disconnected since the last idle check. Subscribers may then have
+    /// yet to learn of the flow, if only to report what they missed.
     was_away: bool,
-    ending: Option<Ending>,
+    ending: Option<CloseMode>,
     probe_at: Option<Time>,
 }
 
-/// A root that was left for another, and has not answered that yet.
+/// A root that this node has left for another, and that has not acknowledged the withdrawal yet.
 #[derive(Clone, Copy, Debug)]
-struct Former {
+struct FormerRoot {
     root: NodeId,
     feed: FeedId,
     head: Seq,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct CutShort {
+struct InterruptedFeed {
     /// The root, if it was lost without a goodbye. It may have had a subscriber of its own.
     lost_root: Option<NodeId>,
     head: Seq,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Ending {
+enum CloseMode {
     WhenSettled,
     AtOnce,
 }
 
 impl Publication {
-    pub fn new(key: Key, kind: Kind, readers: &Readers, cx: &mut Context) -> Self {
-        let audience = if kind == Kind::Inbox { Audience::OneNode } else { Audience::Subscribers };
-        cx.destinations += usize::from(kind != Kind::Prefix);
+    pub fn new(key: Key, kind: TreeKind, readers: &FlowReaders, cx: &mut Context) -> Self {
+        let audience =
+            if kind == TreeKind::Inbox { FlowAudience::OneNode } else { FlowAudience::Subscribers };
+        cx.destinations += usize::from(kind != TreeKind::Prefix);
         let epoch = cx.publisher.open(audience, readers, cx.now);
         cx.own_trees.insert(epoch, key);
         Self {
@@ -79,8 +80,8 @@ impl Publication {
             epoch,
             root: None,
             former: None,
-            cut_short: None,
-            stranded_since: None,
+            interrupted: None,
+            rootless_since: None,
             retry_at: None,
             idle_at: cx.now,
             was_away: false,
@@ -89,18 +90,18 @@ impl Publication {
         }
     }
 
-    pub fn outlet<'a>(&self, cx: &'a mut Context) -> &'a mut Outlet {
-        cx.publisher.outlet(self.epoch).expect("a publication's stream is open until it is dropped")
+    pub fn source<'a>(&self, cx: &'a mut Context) -> &'a mut FlowSource {
+        cx.publisher.source(self.epoch).expect("a publication's flow is open until it is dropped")
     }
 
-    /// The stream is about to get a batch.
+    /// The flow is about to get a batch.
     pub fn append(&mut self, cx: &Context) -> Epoch {
         (self.idle_at, self.ending) = (cx.now + cx.settings.retention_age, None);
         self.epoch
     }
 
     pub fn is_direct(&self) -> bool {
-        self.kind == Kind::Inbox
+        self.kind == TreeKind::Inbox
     }
 
     pub fn is_behind(&self, cx: &Context) -> bool {
@@ -108,7 +109,7 @@ impl Publication {
     }
 
     pub fn close(&mut self, at_once: bool) {
-        self.ending = Some(if at_once { Ending::AtOnce } else { Ending::WhenSettled });
+        self.ending = Some(if at_once { CloseMode::AtOnce } else { CloseMode::WhenSettled });
     }
 
     fn feeds(&self, peer: NodeId) -> bool {
@@ -118,13 +119,13 @@ impl Publication {
     pub fn involves(&self, peer: NodeId) -> bool {
         self.feeds(peer)
             || self.former.is_some_and(|former| former.root == peer)
-            || self.cut_short.is_some_and(|cut| cut.lost_root == Some(peer))
+            || self.interrupted.is_some_and(|interrupted| interrupted.lost_root == Some(peer))
     }
 
     pub fn handle_ack(&mut self, from: NodeId, ack: Ack, cx: &mut Context) {
         if self.feeds(from) {
             let now = cx.now;
-            self.outlet(cx).handle_ack(ack, now);
+            self.source(cx).handle_ack(ack, now);
         }
     }
 
@@ -137,16 +138,16 @@ impl Publication {
         }
     }
 
-    pub fn handle_break(&mut self, peer: NodeId, cause: Cause, cx: &mut Context) {
+    pub fn handle_break(&mut self, peer: NodeId, cause: BreakCause, cx: &mut Context) {
         if self.former.is_some_and(|former| former.root == peer) {
             cx.rare.note(Rare::FormerRootLost);
-            self.doubt_former(cx);
+            self.mark_former_incomplete(cx);
         }
         if self.feeds(peer) {
             self.end_feed(Some(peer), cx);
         }
-        if cause == Cause::Restarted && self.involves(peer) {
-            self.doubt_last_feed(cx);
+        if cause == BreakCause::Restarted && self.involves(peer) {
+            self.mark_last_feed_incomplete(cx);
         }
     }
 
@@ -155,39 +156,39 @@ impl Publication {
         cx.senders.remove(&feed);
         cx.tell(root, Control::Withdraw(feed));
         cx.links.unwatch(root);
-        let outlet = self.outlet(cx);
-        self.cut_short = (!outlet.is_drained() || lost_root.is_some())
-            .then(|| CutShort { lost_root, head: outlet.head() });
-        outlet.remove_feed();
+        let source = self.source(cx);
+        self.interrupted = (!source.is_drained() || lost_root.is_some())
+            .then(|| InterruptedFeed { lost_root, head: source.head() });
+        source.remove_feed();
     }
 
-    /// Word of a new root may come before the old one is doomed, so the old one stays watched until
-    /// it has shown that it is alive.
+    /// A new root's notice may come before the old root is doomed, so the old one stays watched
+    /// until it has shown that it is alive.
     fn leave_root(&mut self, cx: &mut Context) {
         let Some((root, feed)) = self.root else { return };
-        self.doubt_former(cx);
+        self.mark_former_incomplete(cx);
         self.end_feed(None, cx);
-        self.former = Some(Former { root, feed, head: self.outlet(cx).head() });
+        self.former = Some(FormerRoot { root, feed, head: self.source(cx).head() });
         cx.watch(Contact { id: root, addr: None });
-        cx.senders.insert(feed, Sender::Publication(self.key));
+        cx.senders.insert(feed, FeedOwner::Publication(self.key));
     }
 
-    fn forget_former(&mut self, cx: &mut Context) -> Option<Former> {
+    fn forget_former(&mut self, cx: &mut Context) -> Option<FormerRoot> {
         self.former.take().inspect(|former| {
             cx.senders.remove(&former.feed);
             cx.links.unwatch(former.root);
         })
     }
 
-    fn doubt_former(&mut self, cx: &mut Context) {
+    fn mark_former_incomplete(&mut self, cx: &mut Context) {
         if let Some(former) = self.forget_former(cx) {
-            self.outlet(cx).doubt(former.head);
+            self.source(cx).mark_incomplete(former.head);
         }
     }
 
-    fn doubt_last_feed(&mut self, cx: &mut Context) {
-        if let Some(cut) = self.cut_short.take() {
-            self.outlet(cx).doubt(cut.head);
+    fn mark_last_feed_incomplete(&mut self, cx: &mut Context) {
+        if let Some(interrupted) = self.interrupted.take() {
+            self.source(cx).mark_incomplete(interrupted.head);
         }
     }
 
@@ -200,93 +201,99 @@ impl Publication {
             self.retry_at.get_or_insert(cx.now + cx.overlay.repair_pace);
             return;
         }
-        if self.cut_short.is_some_and(|cut| cut.lost_root.is_some_and(|lost| lost != root.id)) {
-            self.doubt_last_feed(cx);
+        if self
+            .interrupted
+            .is_some_and(|interrupted| interrupted.lost_root.is_some_and(|lost| lost != root.id))
+        {
+            self.mark_last_feed_incomplete(cx);
         }
         cx.watch(root);
-        let (feed, now) = (cx.open_feed(root.id, Sender::Publication(self.key)), cx.now);
+        let (feed, now) = (cx.open_feed(root.id, FeedOwner::Publication(self.key)), cx.now);
         self.root = Some((root.id, feed.id()));
-        self.cut_short = None;
+        self.interrupted = None;
         let replay = cx.settings.replay;
-        let offer = self.outlet(cx).add_feed(feed, replay, now);
+        let offer = self.source(cx).add_feed(feed, replay, now);
         cx.send(root, Control::Offer(self.key, None, offer));
     }
 
-    /// Acts on what the tree wants, and returns whether the stream has ended.
+    /// Acts on what the tree wants, and returns whether the flow has ended.
     pub fn advance(
         &mut self,
-        interest: Interest,
-        (scene, readers): (Scene<'_>, &mut Readers),
+        interest: RootInterest,
+        (match_context, readers): (MatchContext<'_>, &mut FlowReaders),
         cx: &mut Context,
     ) -> bool {
         self.retry_at.take_if(|at| *at <= cx.now);
         self.wind_down(interest, cx);
         match interest {
-            Interest::Everything(root) | Interest::Provisional(root) => self.feed(root, cx),
-            // What was sent is for the root to judge, and the rest had no subscriber.
-            Interest::Nothing if self.outlet(cx).is_drained() => {
+            RootInterest::Everything(root) | RootInterest::Provisional(root) => self.feed(root, cx),
+            // The root acknowledges what was sent to it, and the other messages had no subscriber.
+            RootInterest::Nothing if self.source(cx).is_drained() => {
                 self.end_feed(None, cx);
-                self.doubt_last_feed(cx);
-                self.outlet(cx).settle();
+                self.mark_last_feed_incomplete(cx);
+                self.source(cx).settle();
             }
-            Interest::Nothing | Interest::Undecided | Interest::Unknown => {}
+            RootInterest::Nothing | RootInterest::Undecided | RootInterest::Unknown => {}
         }
-        self.give_up_if_stranded(interest, cx);
-        self.outlet(cx).set_wanted(interest != Interest::Nothing);
+        self.give_up_if_rootless(interest, cx);
+        self.source(cx).set_wanted(interest != RootInterest::Nothing);
 
-        let (mut judged, is_isolated) =
-            (std::mem::take(&mut cx.judged), cx.membership.isolated_since().is_some());
-        cx.streams(scene, |publisher, turn| {
-            publisher.advance((self.epoch, readers), is_isolated, turn, &mut judged)
+        let (mut receipt_groups, is_isolated) =
+            (std::mem::take(&mut cx.receipt_groups), cx.membership.isolated_since().is_some());
+        cx.flows(match_context, |publisher, inner_cx| {
+            publisher.advance((self.epoch, readers), is_isolated, inner_cx, &mut receipt_groups)
         });
-        cx.judged = judged;
-        self.probe_at = self.outlet(cx).deadline();
+        cx.receipt_groups = receipt_groups;
+        self.probe_at = self.source(cx).deadline();
 
-        let has_ended = self.ending.is_some() && self.outlet(cx).is_settled();
+        let has_ended = self.ending.is_some() && self.source(cx).is_settled();
         if has_ended {
             self.end_feed(None, cx);
             self.forget_former(cx);
-            cx.streams(scene, |publisher, turn| publisher.close(self.epoch, readers, turn));
+            cx.flows(match_context, |publisher, inner_cx| {
+                publisher.close(self.epoch, readers, inner_cx)
+            });
             cx.own_trees.remove(&self.epoch);
-            cx.destinations -= usize::from(self.kind != Kind::Prefix);
+            cx.destinations -= usize::from(self.kind != TreeKind::Prefix);
         }
         has_ended
     }
 
-    fn wind_down(&mut self, interest: Interest, cx: &mut Context) {
-        // A node that was not there may be by the next message, and must be asked for anew.
-        let mut is_unused = self.kind == Kind::Inbox && interest == Interest::Nothing;
+    fn wind_down(&mut self, interest: RootInterest, cx: &mut Context) {
+        // An addressee that was absent may be there for the next message, so it must be looked up
+        // anew.
+        let mut is_unused = self.kind == TreeKind::Inbox && interest == RootInterest::Nothing;
         if self.idle_at <= cx.now {
             let was_away = std::mem::take(&mut self.was_away);
             self.idle_at =
                 cx.now + if was_away { cx.settings.retention_age } else { cx.settings.grace };
-            is_unused |= !was_away && !self.outlet(cx).retains();
+            is_unused |= !was_away && !self.source(cx).retains();
         }
-        let is_stranded = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
-        self.was_away |= is_stranded || cx.membership.isolated_since().is_some();
+        let is_rootless = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
+        self.was_away |= is_rootless || cx.membership.isolated_since().is_some();
         if is_unused {
-            self.ending.get_or_insert(Ending::WhenSettled);
+            self.ending.get_or_insert(CloseMode::WhenSettled);
         }
         if self.ending.is_some() {
             let now = cx.now;
-            self.outlet(cx).rest(now);
+            self.source(cx).mark_idle(now);
         }
     }
 
-    fn give_up_if_stranded(&mut self, interest: Interest, cx: &mut Context) {
-        let is_stranded = self.root.is_none() && interest != Interest::Nothing;
-        self.stranded_since = is_stranded.then(|| self.stranded_since.unwrap_or(cx.now));
+    fn give_up_if_rootless(&mut self, interest: RootInterest, cx: &mut Context) {
+        let is_rootless = self.root.is_none() && interest != RootInterest::Nothing;
+        self.rootless_since = is_rootless.then(|| self.rootless_since.unwrap_or(cx.now));
         let has_run_out = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
-        cx.rare.note_if(has_run_out, Rare::PublisherStranded);
-        if has_run_out || self.ending == Some(Ending::AtOnce) {
-            let outlet = self.outlet(cx);
-            outlet.doubt(outlet.head());
-            outlet.settle();
+        cx.rare.note_if(has_run_out, Rare::PublisherWithoutRoot);
+        if has_run_out || self.ending == Some(CloseMode::AtOnce) {
+            let source = self.source(cx);
+            source.mark_incomplete(source.head());
+            source.settle();
         }
     }
 
     fn give_up_at(&self, cx: &Context) -> Option<Time> {
-        Some((self.stranded_since? + cx.settings.kill_time()).max(cx.calm_until))
+        Some((self.rootless_since? + cx.settings.kill_time()).max(cx.no_give_up_until))
     }
 
     pub fn deadline(&self, cx: &Context) -> Option<Time> {

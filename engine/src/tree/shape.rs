@@ -1,67 +1,71 @@
-//! A node's place in a key's two trees: finding it, following its changes, and telling of it.
+//! A node's position in a key's two trees: finding it, following its changes, and reporting it.
 
 use rootcast_base::{Rare, earliest};
-use rootcast_overlay::{Branch, BranchOutput, Edge, Route};
+use rootcast_overlay::{Edge, NextHop, TreeNode, TreeNodeOutput};
 
 use super::Tree;
 use crate::{
-    Place,
+    TreePosition,
     context::Context,
-    frame::{Control, Interest, Side},
+    frame::{Control, RootInterest, Side},
 };
 
 impl Tree {
-    /// Lets a branch act, and follows up on what it did.
+    /// Runs `act` on one side's tree node, and handles its outputs.
     pub(super) fn act(
         &mut self,
         side: Side,
         cx: &mut Context,
-        act: impl FnOnce(&mut Branch, &mut Edge, &mut rootcast_overlay::Turn<'_, BranchOutput>),
+        act: impl FnOnce(
+            &mut TreeNode,
+            &mut Edge,
+            &mut rootcast_overlay::OverlayContext<'_, TreeNodeOutput>,
+        ),
     ) {
         self.is_stale = true;
-        let branch = match side {
+        let tree_node = match side {
             Side::Subscribers => &mut self.subscribers,
-            Side::Advertisers => &mut self.adverts.branch,
+            Side::Advertisers => &mut self.adverts.tree_node,
         };
-        for output in cx.branch(|edges, turn| act(branch, edges, turn)) {
+        for output in cx.tree_node(|edges, inner_cx| act(tree_node, edges, inner_cx)) {
             match output {
-                BranchOutput::Send(to, edge, message) => {
+                TreeNodeOutput::Send(to, edge, message) => {
                     cx.send(to, Control::Tree(self.key, side, edge, message));
                     continue;
                 }
-                BranchOutput::ChildAdded(peer, _) | BranchOutput::ParentAdded(peer) => {
+                TreeNodeOutput::ChildAdded(peer, _) | TreeNodeOutput::ParentAdded(peer) => {
                     cx.watch(peer)
                 }
-                BranchOutput::ChildRemoved(id, _) | BranchOutput::ParentRemoved(id) => {
+                TreeNodeOutput::ChildRemoved(id, _) | TreeNodeOutput::ParentRemoved(id) => {
                     cx.links.unwatch(id)
                 }
-                BranchOutput::HoldEnded { is_given_up, .. } => {
+                TreeNodeOutput::HoldEnded { is_given_up, .. } => {
                     cx.rare.note(if is_given_up { Rare::HoldGivenUp } else { Rare::HoldReleased });
                 }
             }
-            if let (Side::Subscribers, BranchOutput::ParentRemoved(_)) = (side, &output) {
-                self.probation.remove(None, cx);
+            if let (Side::Subscribers, TreeNodeOutput::ParentRemoved(_)) = (side, &output) {
+                self.deferred_offers.remove(None, cx);
             }
             match side {
                 Side::Subscribers => {
-                    self.demand.follow(&output);
-                    self.streams.follow(&output, |hold| self.demand.is_unread(hold), cx);
+                    self.subtree.follow(&output);
+                    self.flows.follow(&output, |hold| self.subtree.is_unread(hold), cx);
                 }
                 Side::Advertisers => {
-                    self.tidings.follow(&output);
+                    self.aggregated.follow(&output);
                     self.adverts.follow(&output);
                 }
             }
         }
     }
 
-    pub(super) fn is_root_by(&self, route: Route) -> bool {
-        route == Route::Here && self.subscribers.parent().is_none()
+    pub(super) fn is_root_by(&self, route: NextHop) -> bool {
+        route == NextHop::Here && self.subscribers.parent().is_none()
     }
 
     fn is_interested(&self, side: Side) -> bool {
         match side {
-            Side::Subscribers => !self.streams.readers.is_empty(),
+            Side::Subscribers => !self.flows.readers.is_empty(),
             Side::Advertisers => self.publication.is_some() || self.lease.is_some(),
         }
     }
@@ -70,26 +74,26 @@ impl Tree {
         self.is_interested(side)
             || match side {
                 Side::Subscribers => self.subscribers.serves_others(),
-                Side::Advertisers => self.adverts.branch.serves_others(),
+                Side::Advertisers => self.adverts.tree_node.serves_others(),
             }
     }
 
-    /// All but whether this node is the root, which the ring decides.
-    pub fn place(&self) -> Place {
-        Place {
+    /// `is_root` is left false, since the ring decides that.
+    pub fn position(&self) -> TreePosition {
+        TreePosition {
             is_root: false,
             is_in_tree: self.is_needed(Side::Subscribers),
             parent: self.parent(),
-            subscriptions: self.streams.readers.len() as u64,
+            subscriptions: self.flows.readers.len() as u64,
             publishes: self.is_advertising(),
         }
     }
 
     pub(super) fn reshape(&mut self, cx: &mut Context) {
         let (key, route) = (self.key, cx.membership.route(self.key));
-        self.follow_heir(route, cx);
-        while let Some((from, offer)) = self.probation.pop_due(cx) {
-            self.streams.accept((from, false), &offer, &self.subscribers, cx);
+        self.follow_successor(route, cx);
+        while let Some((from, offer)) = self.deferred_offers.pop_due(cx) {
+            self.flows.accept((from, false), &offer, &self.subscribers, cx);
         }
         if self.lease_deadline().is_some_and(|at| at <= cx.now) {
             self.end_lease(cx);
@@ -97,84 +101,94 @@ impl Tree {
         let expiry = Some(cx.now).filter(|now| cx.has_run_out(*now));
         for side in [Side::Subscribers, Side::Advertisers] {
             let is_interested = self.is_interested(side);
-            self.act(side, cx, |branch, edges, turn| {
-                branch.place(route, is_interested, expiry, edges, turn);
+            self.act(side, cx, |tree_node, edges, inner_cx| {
+                tree_node.attach_if_needed(route, is_interested, expiry, edges, inner_cx);
             });
         }
-        let is_adrift = self.subscribers.parent().is_some() && !self.is_placed();
-        self.heir = match route {
-            _ if !is_adrift || (self.heir.is_none() && !self.is_root) => None,
-            Route::Via(hop) => Some(hop.id),
-            Route::Here | Route::Nowhere => self.heir.or(self.parent()),
+        let is_disconnected = self.subscribers.parent().is_some() && !self.is_connected();
+        self.successor = match route {
+            _ if !is_disconnected || (self.successor.is_none() && !self.is_root) => None,
+            NextHop::Via(hop) => Some(hop.id),
+            NextHop::Here | NextHop::Nowhere => self.successor.or(self.parent()),
         };
         let is_root = self.is_root_by(route);
         if std::mem::replace(&mut self.is_root, is_root) && !is_root {
-            self.streams.decline_publishers(cx);
+            self.flows.decline_publishers(cx);
         }
-        let grace_until = cx.ring(|ring, turn| ring.grace_until(key, turn)).filter(|_| is_root);
+        let grace_until =
+            cx.ring(|ring, inner_cx| ring.grace_until(key, inner_cx)).filter(|_| is_root);
         if std::mem::replace(&mut self.grace_until, grace_until) != grace_until {
-            self.streams.wake_all();
+            self.flows.wake_all();
         }
 
-        self.pass_wishes_on(cx);
+        self.propagate_interest(cx);
         let own_interest = match (is_root, self.is_needed(Side::Subscribers), grace_until) {
-            (false, ..) => Interest::Unknown,
-            (true, true, Some(_)) => Interest::Provisional(cx.me),
-            (true, true, None) => Interest::Everything(cx.me),
-            (true, false, Some(_)) => Interest::Undecided,
-            (true, false, None) => Interest::Nothing,
+            (false, ..) => RootInterest::Unknown,
+            (true, true, Some(_)) => RootInterest::Provisional(cx.me),
+            (true, true, None) => RootInterest::Everything(cx.me),
+            (true, false, Some(_)) => RootInterest::Undecided,
+            (true, false, None) => RootInterest::Nothing,
         };
         if self.is_needed(Side::Advertisers) {
-            cx.rare.note_if(self.heir.is_some(), Rare::NoticeWithheld);
-            cx.rare.note_if(own_interest == Interest::Undecided, Rare::InterestUndecided);
+            cx.rare.note_if(self.successor.is_some(), Rare::NoticeWithheld);
+            cx.rare.note_if(own_interest == RootInterest::Undecided, Rare::InterestUndecided);
         }
         let before = self.adverts.interest_for_publisher();
-        self.adverts.advance(own_interest, self.heir.is_some(), cx);
-        cx.note_word(self.lease.is_some() && before != self.adverts.interest_for_publisher());
+        self.adverts.advance(own_interest, self.successor.is_some(), cx);
+        cx.note_interest_change(
+            self.lease.is_some() && before != self.adverts.interest_for_publisher(),
+        );
     }
 
-    /// An heir that is still joining may be slow to pass the tree on. A closer joiner takes this node's
-    /// welcome for the handover, and so must get the tree from here.
-    fn follow_heir(&mut self, route: Route, cx: &mut Context) {
-        if let (Some(heir), Route::Via(hop), Some(parent)) = (self.heir, route, self.parent())
-            && self.key.rank(hop.id) < self.key.rank(heir).min(self.key.rank(parent))
+    /// A successor that is still joining may be slow to pass the tree on. A closer joiner takes
+    /// this node's welcome to mean that the handover is done, and so must get the tree from here.
+    fn follow_successor(&mut self, route: NextHop, cx: &mut Context) {
+        if let (Some(successor), NextHop::Via(hop), Some(parent)) =
+            (self.successor, route, self.parent())
+            && self.key.rank(hop.id) < self.key.rank(successor).min(self.key.rank(parent))
         {
-            cx.rare.note(Rare::HeirOvertaken);
-            self.act(Side::Subscribers, cx, |branch, _, turn| branch.move_from(parent, turn));
+            cx.rare.note(Rare::SuccessorOvertaken);
+            self.act(Side::Subscribers, cx, |tree_node, _, inner_cx| {
+                tree_node.move_from(parent, inner_cx)
+            });
         }
     }
 
     pub(super) fn report(&mut self, cx: &mut Context) {
-        let is_sure = self.is_root && self.grace_until.is_none();
-        let vouches =
-            is_sure && self.adverts.branch.parent().is_none() && self.adverts.is_heard_by_all();
-        let is_settled = !self.subscribers.is_settling()
-            || (!self.streams.is_tentative() && self.probation.is_empty());
-        for (side, vouches, is_settled) in
-            [(Side::Subscribers, vouches, is_settled), (Side::Advertisers, is_sure, true)]
-        {
+        let is_established_root = self.is_root && self.grace_until.is_none();
+        let confirms = is_established_root
+            && self.adverts.tree_node.parent().is_none()
+            && self.adverts.is_acked_by_all();
+        let is_settled = !self.subscribers.awaits_subtree()
+            || (!self.flows.is_tentative() && self.deferred_offers.is_empty());
+        for (side, confirms, is_settled) in [
+            (Side::Subscribers, confirms, is_settled),
+            (Side::Advertisers, is_established_root, true),
+        ] {
             if self.is_needed(side) {
-                self.act(side, cx, |branch, _, turn| branch.report(vouches, is_settled, turn));
+                self.act(side, cx, |tree_node, _, inner_cx| {
+                    tree_node.report(confirms, is_settled, inner_cx)
+                });
             } else {
-                self.act(side, cx, |branch, _, turn| branch.prune(turn));
+                self.act(side, cx, |tree_node, _, inner_cx| tree_node.prune(inner_cx));
             }
         }
-        self.streams.expire(self.is_needed(Side::Subscribers), cx);
-        self.touch.report(self.subscribers.standing(), &self.streams.readers, cx);
-        self.pass_grants_on(cx);
-        self.review_workers(cx);
-        if self.is_spent() {
-            self.tidings.clear((self.key, &self.adverts.branch), cx);
+        self.flows.expire(self.is_needed(Side::Subscribers), cx);
+        self.attachment.report(self.subscribers.path_state(), &self.flows.readers, cx);
+        self.propagate_grants(cx);
+        self.update_worker_tracking(cx);
+        if self.is_unused() {
+            self.aggregated.clear((self.key, &self.adverts.tree_node), cx);
         }
 
-        let branches = [self.subscribers.deadline(), self.adverts.branch.deadline()];
+        let node_deadlines = [self.subscribers.deadline(), self.adverts.tree_node.deadline()];
         let give_ups = [
-            self.touch.deadline(&self.streams.readers, cx),
-            self.streams.expiry(),
-            self.probation.deadline(),
+            self.attachment.deadline(&self.flows.readers, cx),
+            self.flows.expiry(),
+            self.deferred_offers.deadline(),
         ];
-        let give_up =
-            earliest(branches.into_iter().chain(give_ups)).map(|at| at.max(cx.calm_until));
+        let give_up = earliest(node_deadlines.into_iter().chain(give_ups))
+            .map(|at| at.max(cx.no_give_up_until));
         self.shape_deadline = earliest([give_up, self.grace_until, self.lease_deadline()]);
     }
 }

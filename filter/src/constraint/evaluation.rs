@@ -5,18 +5,18 @@
 //! index relies on its result not depending on the other terms.
 
 use super::{Comparison, Expression};
-use crate::{Facts, facts::Absence, view::View};
+use crate::{MessageFields, message_fields::NoValue, view::ValueView};
 
 const FIXED_STEPS: usize = 1 << 20;
 const STEPS_PER_BYTE: usize = 8;
 
-pub(super) fn evaluate(expression: &Expression, facts: &Facts<'_>) -> Option<bool> {
-    let steps = facts.size().saturating_mul(STEPS_PER_BYTE).saturating_add(FIXED_STEPS);
-    Evaluation { facts, budget: Budget(steps) }.truth(expression)
+pub(super) fn evaluate(expression: &Expression, fields: &MessageFields<'_>) -> Option<bool> {
+    let steps = fields.size().saturating_mul(STEPS_PER_BYTE).saturating_add(FIXED_STEPS);
+    Evaluation { fields, budget: Budget(steps) }.truth(expression)
 }
 
 struct Evaluation<'e, 'a> {
-    facts: &'e Facts<'a>,
+    fields: &'e MessageFields<'a>,
     budget: Budget,
 }
 
@@ -30,10 +30,10 @@ impl<'e> Evaluation<'e, '_> {
                 any(terms.iter().map(|term| self.truth(term).map(|it| !it))).map(|it| !it)
             }
             Expression::Not(inner) => self.truth(inner).map(|it| !it),
-            Expression::Exists(field) => match self.facts.get(field) {
+            Expression::Exists(field) => match self.fields.get(field) {
                 Ok(_) => Some(true),
-                Err(Absence::Missing) => Some(false),
-                Err(Absence::Unreadable) => None,
+                Err(NoValue::Missing) => Some(false),
+                Err(NoValue::Unreadable) => None,
             },
             Expression::Compare(comparison, sides) => {
                 let (left, right) = (self.value(&sides[0])?, self.value(&sides[1])?);
@@ -44,18 +44,18 @@ impl<'e> Evaluation<'e, '_> {
             Expression::In(sides) => {
                 let (wanted, list) = (self.value(&sides[0])?, self.value(&sides[1])?);
                 let budget = if is_literal(&sides[1]) { &mut free } else { &mut self.budget };
-                let View::List(items) = list else { return None };
+                let ValueView::List(items) = list else { return None };
                 // Paid at once, since a spent budget would not stop the walk.
                 budget.spend(items.len())?;
                 any(items.iter().map(|item| budget.equal(wanted, item)))
             }
             Expression::Like(text, glob) => {
-                let View::Text(text) = self.value(text)? else { return None };
+                let ValueView::Text(text) = self.value(text)? else { return None };
                 self.budget.spend(if glob.searches() { text.len() } else { 0 })?;
                 Some(glob.matches(text))
             }
             Expression::Literal(_) | Expression::Field(_) | Expression::Arithmetic(..) => {
-                if let View::Bool(it) = self.value(expression)? {
+                if let ValueView::Bool(it) = self.value(expression)? {
                     Some(it)
                 } else {
                     None
@@ -64,22 +64,22 @@ impl<'e> Evaluation<'e, '_> {
         }
     }
 
-    fn value(&mut self, expression: &'e Expression) -> Option<View<'e>> {
+    fn value(&mut self, expression: &'e Expression) -> Option<ValueView<'e>> {
         Some(match expression {
-            Expression::Literal(literal) => View::of(literal),
-            Expression::Field(field) => self.facts.get(field).ok()?,
+            Expression::Literal(literal) => ValueView::of(literal),
+            Expression::Field(field) => self.fields.get(field).ok()?,
             Expression::Arithmetic(first, rest) => {
                 let mut number = |operand| match self.value(operand)? {
-                    View::Number(number) => Some(number),
+                    ValueView::Number(number) => Some(number),
                     _ => None,
                 };
                 let mut result = number(first)?;
                 for (operator, operand) in rest {
                     result = result.apply(*operator, number(operand)?)?;
                 }
-                View::Number(result)
+                ValueView::Number(result)
             }
-            _ => View::Bool(self.truth(expression)?),
+            _ => ValueView::Bool(self.truth(expression)?),
         })
     }
 }
@@ -106,10 +106,17 @@ impl Budget {
         Some(())
     }
 
-    fn compare(&mut self, comparison: Comparison, a: View<'_>, b: View<'_>) -> Option<bool> {
+    fn compare(
+        &mut self,
+        comparison: Comparison,
+        a: ValueView<'_>,
+        b: ValueView<'_>,
+    ) -> Option<bool> {
         let mut order = || match (a, b) {
-            (View::Number(a), View::Number(b)) => a.compare(b),
-            (View::Text(a), View::Text(b)) => self.spend(a.len().min(b.len())).map(|()| a.cmp(b)),
+            (ValueView::Number(a), ValueView::Number(b)) => a.compare(b),
+            (ValueView::Text(a), ValueView::Text(b)) => {
+                self.spend(a.len().min(b.len())).map(|()| a.cmp(b))
+            }
             _ => None,
         };
         Some(match comparison {
@@ -123,33 +130,37 @@ impl Budget {
     }
 
     /// Not evaluable for different types, except that anything can be compared with null.
-    fn equal(&mut self, a: View<'_>, b: View<'_>) -> Option<bool> {
+    fn equal(&mut self, a: ValueView<'_>, b: ValueView<'_>) -> Option<bool> {
         match (a, b) {
-            (View::Number(a), View::Number(b)) => Some(a.compare(b)?.is_eq()),
-            (View::Null, _)
-            | (_, View::Null)
-            | (View::Bool(_), View::Bool(_))
-            | (View::Text(_), View::Text(_))
-            | (View::Bytes(_), View::Bytes(_))
-            | (View::List(_), View::List(_))
-            | (View::Map(_), View::Map(_)) => self.same(a, b),
+            (ValueView::Number(a), ValueView::Number(b)) => Some(a.compare(b)?.is_eq()),
+            (ValueView::Null, _)
+            | (_, ValueView::Null)
+            | (ValueView::Bool(_), ValueView::Bool(_))
+            | (ValueView::Text(_), ValueView::Text(_))
+            | (ValueView::Bytes(_), ValueView::Bytes(_))
+            | (ValueView::List(_), ValueView::List(_))
+            | (ValueView::Map(_), ValueView::Map(_)) => self.same(a, b),
             _ => None,
         }
     }
 
     /// Inside a list or a map, different types merely differ.
-    fn same(&mut self, a: View<'_>, b: View<'_>) -> Option<bool> {
+    fn same(&mut self, a: ValueView<'_>, b: ValueView<'_>) -> Option<bool> {
         Some(match (a, b) {
-            (View::Null, View::Null) => true,
-            (View::Bool(a), View::Bool(b)) => a == b,
-            (View::Number(a), View::Number(b)) => a.compare(b).is_some_and(|it| it.is_eq()),
-            (View::Text(a), View::Text(b)) => self.same_bytes(a.as_bytes(), b.as_bytes())?,
-            (View::Bytes(a), View::Bytes(b)) => self.same_bytes(a, b)?,
-            (View::List(a), View::List(b)) if a.len() == b.len() => {
+            (ValueView::Null, ValueView::Null) => true,
+            (ValueView::Bool(a), ValueView::Bool(b)) => a == b,
+            (ValueView::Number(a), ValueView::Number(b)) => {
+                a.compare(b).is_some_and(|it| it.is_eq())
+            }
+            (ValueView::Text(a), ValueView::Text(b)) => {
+                self.same_bytes(a.as_bytes(), b.as_bytes())?
+            }
+            (ValueView::Bytes(a), ValueView::Bytes(b)) => self.same_bytes(a, b)?,
+            (ValueView::List(a), ValueView::List(b)) if a.len() == b.len() => {
                 self.spend(a.len())?;
                 all_until_unknown(a.iter().zip(b.iter()).map(|(a, b)| self.same(a, b)))?
             }
-            (View::Map(a), View::Map(b)) if a.len() == b.len() => {
+            (ValueView::Map(a), ValueView::Map(b)) if a.len() == b.len() => {
                 self.spend(a.len())?;
                 all_until_unknown(a.iter().zip(b.iter()).map(|(a, b)| {
                     Some(self.same_bytes(a.0.as_bytes(), b.0.as_bytes())? && self.same(a.1, b.1)?)

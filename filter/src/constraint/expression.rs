@@ -1,19 +1,19 @@
 //! A parsed constraint. Chains are flat, so the tree is only as deep as the text is nested.
 
 use super::glob::Glob;
-use crate::{datum::Datum, field::Field, number::Operator};
+use crate::{datum::Datum, field::FieldPath, number::Operator};
 
 #[derive(Debug)]
 pub(crate) enum Expression {
     Literal(Datum<'static>),
-    Field(Field),
+    Field(FieldPath),
     /// From left to right.
     Arithmetic(Box<Expression>, Box<[(Operator, Expression)]>),
     Compare(Comparison, Box<[Expression; 2]>),
     /// An item and a list.
     In(Box<[Expression; 2]>),
     Like(Box<Expression>, Glob),
-    Exists(Field),
+    Exists(FieldPath),
     Not(Box<Expression>),
     And(Box<[Expression]>),
     Or(Box<[Expression]>),

@@ -13,7 +13,7 @@ impl Glob {
         self.0.find('*') != self.0.rfind('*')
     }
 
-    /// Linear: the first place of each part is as good as any later one, so it never goes back.
+    /// Linear: the first occurrence of each part is as good as any later one, so it never goes back.
     pub(super) fn matches(&self, text: &str) -> bool {
         let Some((head, rest)) = self.0.split_once('*') else { return *self.0 == *text };
         let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));

@@ -15,7 +15,7 @@ use std::{
 
 pub(crate) use expression::{Comparison, Expression};
 
-use crate::{Facts, Value};
+use crate::{MessageFields, Value};
 
 /// The name of the grammar that constraints are written in.
 pub const GRAMMAR: &str = "rootcast-constraint-1";
@@ -27,9 +27,9 @@ const MAX_DEPTH: usize = 32;
 ///
 /// It is cheap to clone. Two constraints are equal if their texts are.
 #[derive(Clone)]
-pub struct Constraint(Arc<Parsed>);
+pub struct Constraint(Arc<ParsedConstraint>);
 
-struct Parsed {
+struct ParsedConstraint {
     text: Box<str>,
     expression: Expression,
 }
@@ -66,7 +66,7 @@ impl Constraint {
     /// Reads a constraint of at most 4 KiB that is nested at most 32 deep.
     pub fn parse(text: &str) -> Result<Self, ConstraintError> {
         let expression = parser::constraint(text)?;
-        Ok(Self(Arc::new(Parsed { text: text.into(), expression })))
+        Ok(Self(Arc::new(ParsedConstraint { text: text.into(), expression })))
     }
 
     /// `field == value`, with the value quoted so that nothing in it is taken for syntax.
@@ -88,8 +88,8 @@ impl Constraint {
     }
 
     /// The cost is at most linear in the constraint plus the message.
-    pub fn evaluate(&self, facts: &Facts<'_>) -> Truth {
-        match evaluation::evaluate(self.expression(), facts) {
+    pub fn evaluate(&self, fields: &MessageFields<'_>) -> Truth {
+        match evaluation::evaluate(self.expression(), fields) {
             Some(true) => Truth::True,
             Some(false) => Truth::False,
             None => Truth::NotEvaluable,
@@ -110,8 +110,8 @@ fn write_literal(text: &mut String, value: &Value, depth: usize) -> Result<(), S
         Value::List(_) if depth == MAX_DEPTH => return Err(too_deep()),
         Value::List(items) => {
             text.push('[');
-            for (place, item) in items.iter().enumerate() {
-                text.push_str(if place == 0 { "" } else { ", " });
+            for (position, item) in items.iter().enumerate() {
+                text.push_str(if position == 0 { "" } else { ", " });
                 write_literal(text, item, depth + 1)?;
             }
             text.push(']');

@@ -8,16 +8,16 @@ use rootcast_base::excerpt;
 use super::{
     Comparison, ConstraintError, Expression, MAX_BYTES, MAX_DEPTH,
     glob::Glob,
-    tokens::{Token, tokens},
+    tokens::{ConstraintToken, tokens},
     too_deep,
 };
 use crate::{
     datum::Datum,
-    field::{Field, Root, Step},
+    field::{FieldPath, FieldRoot, PathStep},
     number::Operator,
 };
 
-type Parsed<T = Expression> = Result<T, ConstraintError>;
+type ParseResult<T = Expression> = Result<T, ConstraintError>;
 
 const COMPARISONS: [(&str, Comparison); 6] = [
     ("==", Comparison::Equal),
@@ -31,30 +31,30 @@ const SUMS: [(&str, Operator); 2] = [("+", Operator::Add), ("-", Operator::Subtr
 const PRODUCTS: [(&str, Operator); 2] = [("*", Operator::Multiply), ("/", Operator::Divide)];
 const KEYWORDS: [&str; 9] = ["and", "or", "not", "in", "like", "exists", "true", "false", "null"];
 
-pub(super) fn constraint(text: &str) -> Parsed {
-    let mut parser = Parser::new(text)?;
+pub(super) fn constraint(text: &str) -> ParseResult {
+    let mut parser = ConstraintParser::new(text)?;
     let expression = parser.or()?;
     parser.end("an operator or the end")?;
     parser.condition(expression)
 }
 
-pub(super) fn field(text: &str) -> Parsed<Field> {
-    let mut parser = Parser::new(text)?;
+pub(super) fn field(text: &str) -> ParseResult<FieldPath> {
+    let mut parser = ConstraintParser::new(text)?;
     let field = parser.field("a field")?;
     parser.end("the end of the field")?;
     Ok(field)
 }
 
-struct Parser<'a> {
+struct ConstraintParser<'a> {
     text: &'a str,
-    tokens: Vec<(usize, Token<'a>)>,
+    tokens: Vec<(usize, ConstraintToken<'a>)>,
     /// Never past the last token, which nothing takes.
     next: usize,
     depth: usize,
 }
 
-impl<'a> Parser<'a> {
-    fn new(text: &'a str) -> Parsed<Self> {
+impl<'a> ConstraintParser<'a> {
+    fn new(text: &'a str) -> ParseResult<Self> {
         if text.len() > MAX_BYTES {
             let reason = format!("a constraint may be at most {} KiB long", MAX_BYTES >> 10);
             return Err(ConstraintError::at(text, MAX_BYTES, reason));
@@ -62,20 +62,20 @@ impl<'a> Parser<'a> {
         Ok(Self { text, tokens: tokens(text), next: 0, depth: 0 })
     }
 
-    fn or(&mut self) -> Parsed {
+    fn or(&mut self) -> ParseResult {
         self.junction("or", Self::and, Expression::Or)
     }
 
-    fn and(&mut self) -> Parsed {
+    fn and(&mut self) -> ParseResult {
         self.junction("and", Self::not, Expression::And)
     }
 
     fn junction(
         &mut self,
         word: &str,
-        term: fn(&mut Self) -> Parsed,
+        term: fn(&mut Self) -> ParseResult,
         join: fn(Box<[Expression]>) -> Expression,
-    ) -> Parsed {
+    ) -> ParseResult {
         let first = term(self)?;
         if !self.is_at(word) {
             return Ok(first);
@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
         Ok(join(terms.into()))
     }
 
-    fn not(&mut self) -> Parsed {
+    fn not(&mut self) -> ParseResult {
         if !self.is_at("not") {
             return self.comparison();
         }
@@ -96,7 +96,7 @@ impl<'a> Parser<'a> {
         Ok(Expression::Not(self.condition(inner)?.into()))
     }
 
-    fn comparison(&mut self) -> Parsed {
+    fn comparison(&mut self) -> ParseResult {
         if self.take("exists") {
             let is_bracketed = self.take("(");
             let field = self.field("a field")?;
@@ -117,7 +117,9 @@ impl<'a> Parser<'a> {
             };
             Expression::In([left, list].into())
         } else if self.take("like") {
-            let Token::Text(glob) = self.peek() else { return Err(self.expected("a string")) };
+            let ConstraintToken::Text(glob) = self.peek() else {
+                return Err(self.expected("a string"));
+            };
             let glob = Glob::new(glob);
             self.next += 1;
             Expression::Like(left.into(), glob)
@@ -129,19 +131,19 @@ impl<'a> Parser<'a> {
         Ok(if is_negated { Expression::Not(test.into()) } else { test })
     }
 
-    fn sum(&mut self) -> Parsed {
+    fn sum(&mut self) -> ParseResult {
         self.chain(&SUMS, Self::product)
     }
 
-    fn product(&mut self) -> Parsed {
+    fn product(&mut self) -> ParseResult {
         self.chain(&PRODUCTS, Self::operand)
     }
 
     fn chain(
         &mut self,
         operators: &[(&str, Operator)],
-        operand: fn(&mut Self) -> Parsed,
-    ) -> Parsed {
+        operand: fn(&mut Self) -> ParseResult,
+    ) -> ParseResult {
         let (first, mut rest) = (operand(self)?, Vec::new());
         while let Some(operator) = self.take_one_of(operators) {
             rest.push((operator, operand(self)?));
@@ -149,7 +151,7 @@ impl<'a> Parser<'a> {
         Ok(if rest.is_empty() { first } else { Expression::Arithmetic(first.into(), rest.into()) })
     }
 
-    fn operand(&mut self) -> Parsed {
+    fn operand(&mut self) -> ParseResult {
         if let Some(literal) = self.literal()? {
             Ok(Expression::Literal(literal))
         } else if self.is_at("-") {
@@ -166,17 +168,17 @@ impl<'a> Parser<'a> {
     }
 
     /// `None`, with nothing taken, if no literal starts here.
-    fn literal(&mut self) -> Parsed<Option<Datum<'static>>> {
+    fn literal(&mut self) -> ParseResult<Option<Datum<'static>>> {
         let after = self.tokens.get(self.next + 1).map(|(_, token)| token);
         let number =
             |text: &str| Datum::number(text).ok_or_else(|| self.error("this number is too large"));
         let (literal, length) = match (self.peek(), after) {
-            (Token::Symbol("["), _) => return self.nested(Self::list).map(Some),
-            (Token::Symbol("-"), Some(Token::Number(digits))) => {
+            (ConstraintToken::Symbol("["), _) => return self.nested(Self::list).map(Some),
+            (ConstraintToken::Symbol("-"), Some(ConstraintToken::Number(digits))) => {
                 (number(&format!("-{digits}"))?, 2)
             }
-            (Token::Number(digits), _) => (number(digits)?, 1),
-            (Token::Text(text), _) => (Datum::Text(text.clone().into()), 1),
+            (ConstraintToken::Number(digits), _) => (number(digits)?, 1),
+            (ConstraintToken::Text(text), _) => (Datum::Text(text.clone().into()), 1),
             _ if self.is_at("true") => (Datum::Bool(true), 1),
             _ if self.is_at("false") => (Datum::Bool(false), 1),
             _ if self.is_at("null") => (Datum::Null, 1),
@@ -187,7 +189,7 @@ impl<'a> Parser<'a> {
     }
 
     /// What follows a `[`.
-    fn list(&mut self) -> Parsed<Datum<'static>> {
+    fn list(&mut self) -> ParseResult<Datum<'static>> {
         let mut items = Vec::new();
         while !self.take("]") {
             if !items.is_empty() {
@@ -199,10 +201,10 @@ impl<'a> Parser<'a> {
         Ok(Datum::List(items.into()))
     }
 
-    fn field(&mut self, wanted: &str) -> Parsed<Field> {
+    fn field(&mut self, wanted: &str) -> ParseResult<FieldPath> {
         let root = match *self.peek() {
-            Token::Word(name) if !KEYWORDS.iter().any(|word| self.is_at(word)) => {
-                Root::named(name).ok_or_else(|| self.unknown_field(name))?
+            ConstraintToken::Word(name) if !KEYWORDS.iter().any(|word| self.is_at(word)) => {
+                FieldRoot::named(name).ok_or_else(|| self.unknown_field(name))?
             }
             _ => return Err(self.expected(wanted)),
         };
@@ -214,21 +216,21 @@ impl<'a> Parser<'a> {
             }
             steps.push(self.step()?);
         }
-        Ok(Field { root, steps: steps.into() })
+        Ok(FieldPath { root, steps: steps.into() })
     }
 
-    fn step(&mut self) -> Parsed<Step> {
+    fn step(&mut self) -> ParseResult<PathStep> {
         if self.take(".") {
-            let Token::Word(name) = *self.peek() else {
+            let ConstraintToken::Word(name) = *self.peek() else {
                 return Err(self.expected(r#"a name (or, with no dot, `[0]` or `["odd key"]`)"#));
             };
             self.next += 1;
-            return Ok(Step::Name(name.into()));
+            return Ok(PathStep::Name(name.into()));
         }
         self.expect("[", "`[`")?;
         let step = match self.peek() {
-            Token::Text(name) => Some(Step::Name(name.as_str().into())),
-            Token::Number(digits) => digits.parse().ok().map(Step::Place),
+            ConstraintToken::Text(name) => Some(PathStep::Name(name.as_str().into())),
+            ConstraintToken::Number(digits) => digits.parse().ok().map(PathStep::Index),
             _ => None,
         };
         let step = step.ok_or_else(|| self.expected("an index from 0 or a quoted key"))?;
@@ -238,7 +240,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Takes the token that opens a level, and reads what is in it.
-    fn nested<T>(&mut self, inner: fn(&mut Self) -> Parsed<T>) -> Parsed<T> {
+    fn nested<T>(&mut self, inner: fn(&mut Self) -> ParseResult<T>) -> ParseResult<T> {
         if self.depth == MAX_DEPTH {
             return Err(self.error(too_deep()));
         }
@@ -250,19 +252,19 @@ impl<'a> Parser<'a> {
     }
 
     /// Refuses what was just read if it could never be true or false.
-    fn condition(&self, expression: Expression) -> Parsed {
+    fn condition(&self, expression: Expression) -> ParseResult {
         match expression.may_be_condition() {
             true => Ok(expression),
             false => Err(self.expected("a comparison such as `==`, `in` or `like`")),
         }
     }
 
-    fn peek(&self) -> &Token<'a> {
+    fn peek(&self) -> &ConstraintToken<'a> {
         &self.tokens[self.next].1
     }
 
     fn is_at(&self, wanted: &str) -> bool {
-        matches!(self.peek(), Token::Word(it) | Token::Symbol(it) if it.eq_ignore_ascii_case(wanted))
+        matches!(self.peek(), ConstraintToken::Word(it) | ConstraintToken::Symbol(it) if it.eq_ignore_ascii_case(wanted))
     }
 
     fn take(&mut self, wanted: &str) -> bool {
@@ -275,12 +277,12 @@ impl<'a> Parser<'a> {
         choices.iter().find(|(symbol, _)| self.take(symbol)).map(|(_, meaning)| *meaning)
     }
 
-    fn expect(&mut self, symbol: &str, wanted: &str) -> Parsed<()> {
+    fn expect(&mut self, symbol: &str, wanted: &str) -> ParseResult<()> {
         if self.take(symbol) { Ok(()) } else { Err(self.expected(wanted)) }
     }
 
-    fn end(&self, wanted: &str) -> Parsed<()> {
-        if *self.peek() == Token::End { Ok(()) } else { Err(self.expected(wanted)) }
+    fn end(&self, wanted: &str) -> ParseResult<()> {
+        if *self.peek() == ConstraintToken::End { Ok(()) } else { Err(self.expected(wanted)) }
     }
 
     fn error(&self, reason: impl Into<String>) -> ConstraintError {
@@ -289,19 +291,23 @@ impl<'a> Parser<'a> {
 
     fn expected(&self, wanted: &str) -> ConstraintError {
         let found = match *self.peek() {
-            Token::Malformed(reason) => return self.error(reason),
-            Token::End => "the end".into(),
-            Token::Text(_) => "a string".into(),
-            Token::Symbol(it) if it.contains(char::is_control) => format!("{it:?}"),
-            Token::Word(it) | Token::Number(it) | Token::Symbol(it) => format!("`{}`", excerpt(it)),
+            ConstraintToken::Malformed(reason) => return self.error(reason),
+            ConstraintToken::End => "the end".into(),
+            ConstraintToken::Text(_) => "a string".into(),
+            ConstraintToken::Symbol(it) if it.contains(char::is_control) => format!("{it:?}"),
+            ConstraintToken::Word(it)
+            | ConstraintToken::Number(it)
+            | ConstraintToken::Symbol(it) => format!("`{}`", excerpt(it)),
         };
         let hint = match self.peek() {
-            Token::Symbol("=") => "; equality is written `==`",
-            Token::Symbol("<>") => "; write `!=`",
-            Token::Symbol("&&" | "&") => "; write `and`",
-            Token::Symbol("||" | "|") => "; write `or`",
-            Token::Symbol("!") => "; write `not`",
-            Token::Symbol("“" | "”" | "‘" | "’" | "`") => "; a string goes in plain quotes",
+            ConstraintToken::Symbol("=") => "; equality is written `==`",
+            ConstraintToken::Symbol("<>") => "; write `!=`",
+            ConstraintToken::Symbol("&&" | "&") => "; write `and`",
+            ConstraintToken::Symbol("||" | "|") => "; write `or`",
+            ConstraintToken::Symbol("!") => "; write `not`",
+            ConstraintToken::Symbol("“" | "”" | "‘" | "’" | "`") => {
+                "; a string goes in plain quotes"
+            }
             _ => "",
         };
         self.error(format!("expected {wanted}, found {found}{hint}"))

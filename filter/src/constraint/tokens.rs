@@ -10,31 +10,33 @@ use winnow::{
 type Lexed<T> = winnow::Result<T, EmptyError>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Token<'a> {
+pub(super) enum ConstraintToken<'a> {
     Word(&'a str),
     /// Without a sign.
     Number(&'a str),
     Text(String),
     Symbol(&'a str),
-    /// Reported only when the parser gets to it, so that the first mistake is the one told.
+    /// Reported only when the parser gets to it, so that the error is about the first mistake.
     Malformed(&'static str),
     End,
 }
 
 /// Each with its offset in bytes. The last is `End` or `Malformed`.
-pub(super) fn tokens(text: &str) -> Vec<(usize, Token<'_>)> {
+pub(super) fn tokens(text: &str) -> Vec<(usize, ConstraintToken<'_>)> {
     let (mut rest, mut tokens) = (text, Vec::new());
     loop {
         rest = rest.trim_start_matches(|it: char| it.is_whitespace() || it == '\u{feff}');
         let mut offset = text.len() - rest.len();
         let token = match rest.starts_with(['"', '\'']) {
-            true => string(&mut rest).map_or_else(Token::Malformed, Token::Text),
-            false => unquoted(&mut rest).unwrap_or(Token::End),
+            true => {
+                string(&mut rest).map_or_else(ConstraintToken::Malformed, ConstraintToken::Text)
+            }
+            false => unquoted(&mut rest).unwrap_or(ConstraintToken::End),
         };
-        if let Token::Malformed(_) = token {
+        if let ConstraintToken::Malformed(_) = token {
             offset = text.len() - rest.len();
         }
-        let is_last = matches!(token, Token::End | Token::Malformed(_));
+        let is_last = matches!(token, ConstraintToken::End | ConstraintToken::Malformed(_));
         tokens.push((offset, token));
         if is_last {
             return tokens;
@@ -43,15 +45,19 @@ pub(super) fn tokens(text: &str) -> Vec<(usize, Token<'_>)> {
 }
 
 /// Fails only at the end: any other character is a symbol, for the parser to complain about.
-fn unquoted<'a>(input: &mut &'a str) -> Lexed<Token<'a>> {
+fn unquoted<'a>(input: &mut &'a str) -> Lexed<ConstraintToken<'a>> {
     let digits = || take_while(1.., '0'..='9');
     let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digits());
     let number = (digits(), opt(('.', digits())), opt(exponent)).take();
     let word = take_while(1.., |it: char| it.is_alphanumeric() || it == '_');
     let pair = alt(("==", "!=", "<=", ">=", "<>", "&&", "||"));
     let symbol = alt((pair, any.take()));
-    alt((number.map(Token::Number), word.map(Token::Word), symbol.map(Token::Symbol)))
-        .parse_next(input)
+    alt((
+        number.map(ConstraintToken::Number),
+        word.map(ConstraintToken::Word),
+        symbol.map(ConstraintToken::Symbol),
+    ))
+    .parse_next(input)
 }
 
 /// On failure the input is left at the mistake.

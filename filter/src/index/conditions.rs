@@ -5,41 +5,41 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use slab::Slab;
 
 use super::{
-    Found, Shape,
-    equality::{Guard, Key, Signature},
+    ConstraintShape, IndexResult,
+    equality::{EqualityGuard, EqualityKey, GuardSignature},
+    shrink_if_sparse,
     small_set::SmallSet,
-    trim,
 };
-use crate::{Constraint, Facts, Pattern, Truth, constraint::MAX_BYTES, field::Field};
+use crate::{Constraint, MessageFields, Pattern, Truth, constraint::MAX_BYTES, field::FieldPath};
 
-/// A place in `Conditions::groups`.
+/// A key of `ConstraintIndex::groups`.
 type GroupId = usize;
 
-pub(super) struct Conditions<T> {
-    groups: Slab<Group<T>>,
+pub(super) struct ConstraintIndex<T> {
+    groups: Slab<ConstraintGroup<T>>,
     by_text: BTreeMap<Constraint, GroupId>,
     scanned: BTreeSet<GroupId>,
-    by_equality: BTreeMap<Field, HashMap<Key<'static>, SmallSet<GroupId>>>,
-    by_signature: BTreeMap<Signature, Class>,
+    by_equality: BTreeMap<FieldPath, HashMap<EqualityKey<'static>, SmallSet<GroupId>>>,
+    by_signature: BTreeMap<GuardSignature, SignatureClass>,
 }
 
 /// The entries that have one constraint, which is evaluated once for them all.
-struct Group<T> {
+struct ConstraintGroup<T> {
     constraint: Constraint,
-    shape: Shape,
-    guard: Option<Guard>,
+    shape: ConstraintShape,
+    guard: Option<EqualityGuard>,
     entries: SmallSet<T>,
 }
 
 /// The groups whose guards have one signature.
 #[derive(Default)]
-struct Class {
-    /// The shape and the count of those that are nothing but their guard.
-    whole: Option<(Shape, usize)>,
+struct SignatureClass {
+    /// The shape and the number of the groups whose guard is their whole constraint.
+    whole: Option<(ConstraintShape, usize)>,
     partial: BTreeSet<GroupId>,
 }
 
-impl<T: Ord> Conditions<T> {
+impl<T: Ord> ConstraintIndex<T> {
     pub(super) fn insert(&mut self, pattern: &Pattern, constraint: &Constraint, entry: T) {
         let known = self.by_text.get(constraint).copied();
         let id = known.unwrap_or_else(|| self.add_group(pattern, constraint));
@@ -55,10 +55,10 @@ impl<T: Ord> Conditions<T> {
     }
 
     fn add_group(&mut self, pattern: &Pattern, constraint: &Constraint) -> GroupId {
-        let guard = Guard::of(constraint, &|field, key| {
+        let guard = EqualityGuard::of(constraint, &|field, key| {
             self.by_equality.get(field).and_then(|keys| keys.get(key)).map_or(0, SmallSet::len)
         });
-        let shape = Shape::given(pattern, constraint, guard.as_ref());
+        let shape = ConstraintShape::given(pattern, constraint, guard.as_ref());
         let id = self.groups.vacant_key();
         if let Some(guard) = &guard {
             for (field, key) in &guard.equalities {
@@ -76,7 +76,7 @@ impl<T: Ord> Conditions<T> {
         }
         self.by_text.insert(constraint.clone(), id);
         let constraint = constraint.clone();
-        self.groups.insert(Group { constraint, shape, guard, entries: SmallSet::Empty })
+        self.groups.insert(ConstraintGroup { constraint, shape, guard, entries: SmallSet::Empty })
     }
 
     fn remove_group(&mut self, id: GroupId) {
@@ -92,7 +92,7 @@ impl<T: Ord> Conditions<T> {
             ids.remove(&id);
             if ids.is_empty() {
                 keys.remove(key);
-                trim(keys);
+                shrink_if_sparse(keys);
             }
             if keys.is_empty() {
                 self.by_equality.remove(field);
@@ -112,54 +112,58 @@ impl<T: Ord> Conditions<T> {
     }
 }
 
-impl<T> Conditions<T> {
+impl<T> ConstraintIndex<T> {
     pub(super) fn is_empty(&self) -> bool {
         self.groups.is_empty()
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &T> {
-        // Not through the slab, which would walk its vacant places too.
+        // Not through the slab, which would walk its vacant slots too.
         self.by_text.values().flat_map(|id| self.groups[*id].entries.iter())
     }
 
-    pub(super) fn evaluate<'a>(&'a self, facts: &Facts<'_>, found: &mut impl FnMut(Found<'a, T>)) {
-        let hits = self.hits(facts);
+    pub(super) fn evaluate<'a>(
+        &'a self,
+        fields: &MessageFields<'_>,
+        found: &mut impl FnMut(IndexResult<'a, T>),
+    ) {
+        let hits = self.hits(fields);
         for group in hits.iter().map(|id| &self.groups[*id]) {
             match group.guard.as_ref().is_some_and(|guard| guard.is_whole) {
                 true => group.report(Truth::True, found),
-                false => group.evaluate(facts, found),
+                false => group.evaluate(fields, found),
             }
         }
 
         // What was not hit is false, unless a part of its guard is not evaluable.
         let mut shapes_hit = None;
-        for (_, class) in self.by_signature.iter().filter(|(it, _)| !it.is_evaluable(facts)) {
+        for (_, class) in self.by_signature.iter().filter(|(it, _)| !it.is_evaluable(fields)) {
             if let Some((shape, count)) = class.whole
                 && count
                     > shapes_hit
-                        .get_or_insert_with(|| self.tally(&hits))
+                        .get_or_insert_with(|| self.count_by_shape(&hits))
                         .get(&shape)
                         .map_or(0, |it| *it)
             {
-                found(Found::NotEvaluable(shape));
+                found(IndexResult::NotEvaluable(shape));
             }
             for id in class.partial.iter().filter(|id| hits.binary_search(id).is_err()) {
-                self.groups[*id].evaluate(facts, found);
+                self.groups[*id].evaluate(fields, found);
             }
         }
 
         for id in &self.scanned {
-            self.groups[*id].evaluate(facts, found);
+            self.groups[*id].evaluate(fields, found);
         }
     }
 
     /// The groups that have a true equality in their guard, in order and each once.
-    fn hits(&self, facts: &Facts<'_>) -> Vec<GroupId> {
+    fn hits(&self, fields: &MessageFields<'_>) -> Vec<GroupId> {
         let mut hits = Vec::new();
         for (field, keys) in &self.by_equality {
-            match facts.get(field).ok().and_then(Key::of) {
+            match fields.get(field).ok().and_then(EqualityKey::of) {
                 // No literal is that long, so it need not be hashed.
-                Some(Key::Text(text)) if text.len() > MAX_BYTES => {}
+                Some(EqualityKey::Text(text)) if text.len() > MAX_BYTES => {}
                 Some(key) => hits.extend(keys.get(&key).into_iter().flat_map(SmallSet::iter)),
                 None => {}
             }
@@ -169,7 +173,7 @@ impl<T> Conditions<T> {
         hits
     }
 
-    fn tally(&self, ids: &[GroupId]) -> BTreeMap<Shape, usize> {
+    fn count_by_shape(&self, ids: &[GroupId]) -> BTreeMap<ConstraintShape, usize> {
         let mut counts = BTreeMap::new();
         for id in ids {
             *counts.entry(self.groups[*id].shape).or_default() += 1;
@@ -178,21 +182,25 @@ impl<T> Conditions<T> {
     }
 }
 
-impl<T> Group<T> {
-    fn evaluate<'a>(&'a self, facts: &Facts<'_>, found: &mut impl FnMut(Found<'a, T>)) {
-        self.report(self.constraint.evaluate(facts), found);
+impl<T> ConstraintGroup<T> {
+    fn evaluate<'a>(
+        &'a self,
+        fields: &MessageFields<'_>,
+        found: &mut impl FnMut(IndexResult<'a, T>),
+    ) {
+        self.report(self.constraint.evaluate(fields), found);
     }
 
-    fn report<'a>(&'a self, truth: Truth, found: &mut impl FnMut(Found<'a, T>)) {
+    fn report<'a>(&'a self, truth: Truth, found: &mut impl FnMut(IndexResult<'a, T>)) {
         match truth {
-            Truth::True => self.entries.iter().map(Found::Match).for_each(found),
+            Truth::True => self.entries.iter().map(IndexResult::Match).for_each(found),
             Truth::False => {}
-            Truth::NotEvaluable => found(Found::NotEvaluable(self.shape)),
+            Truth::NotEvaluable => found(IndexResult::NotEvaluable(self.shape)),
         }
     }
 }
 
-impl<T> Default for Conditions<T> {
+impl<T> Default for ConstraintIndex<T> {
     fn default() -> Self {
         Self {
             groups: Slab::new(),

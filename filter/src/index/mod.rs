@@ -11,10 +11,10 @@ mod trie;
 
 use std::{collections::HashMap, fmt, hash::Hash};
 
-pub use shape::Shape;
-use trie::{Fork, Leaf};
+pub use shape::ConstraintShape;
+use trie::{IndexTrie, PatternEntries};
 
-use crate::{Constraint, Facts, Pattern, Truth};
+use crate::{Constraint, MessageFields, Pattern, Truth};
 
 /// Up to this many entries are a plain list. Most indexes never have more, and a node may have one
 /// for each of very many trees.
@@ -24,35 +24,35 @@ const FEW: usize = 4;
 ///
 /// It is a set of (pattern, constraint, entry). An entry that is there under several patterns or
 /// constraints is found once for each that fits.
-pub struct Index<T>(Layout<T>);
+pub struct Index<T>(IndexStorage<T>);
 
-enum Layout<T> {
-    Few(Vec<Listed<T>>),
-    Many(Box<Fork<T>>),
+enum IndexStorage<T> {
+    Few(Vec<ListedEntry<T>>),
+    Many(Box<IndexTrie<T>>),
 }
 
-struct Listed<T> {
+struct ListedEntry<T> {
     pattern: Pattern,
-    condition: Option<(Constraint, Shape)>,
+    condition: Option<(Constraint, ConstraintShape)>,
     entry: T,
 }
 
 /// The entries whose patterns match a topic.
-pub struct Candidates<'a, T> {
-    listed: [Option<&'a Listed<T>>; FEW],
-    leaves: Vec<&'a Leaf<T>>,
+pub struct IndexCandidates<'a, T> {
+    listed: [Option<&'a ListedEntry<T>>; FEW],
+    matched: Vec<&'a PatternEntries<T>>,
 }
 
-/// What [`Candidates::evaluate`] finds.
+/// What [`IndexCandidates::evaluate`] finds.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Found<'a, T> {
+pub enum IndexResult<'a, T> {
     /// Its constraint is true.
     Match(&'a T),
     /// The constraints of this shape are not evaluable, except any that are found to match.
-    NotEvaluable(Shape),
+    NotEvaluable(ConstraintShape),
 }
 
-impl<T> Listed<T> {
+impl<T> ListedEntry<T> {
     fn constraint(&self) -> Option<&Constraint> {
         self.condition.as_ref().map(|(constraint, _)| constraint)
     }
@@ -69,20 +69,21 @@ impl<T: Ord> Index<T> {
     /// Does nothing if it is there already.
     pub fn insert(&mut self, pattern: &Pattern, constraint: Option<&Constraint>, entry: T) {
         match &mut self.0 {
-            Layout::Many(root) => root.insert(pattern, constraint, entry),
-            Layout::Few(list) if list.iter().any(|it| it.is(pattern, constraint, &entry)) => {}
-            Layout::Few(list) if list.len() < FEW => {
-                let condition = constraint.map(|it| (it.clone(), Shape::of(pattern, it)));
-                list.reserve_exact(1);
-                list.push(Listed { pattern: pattern.clone(), condition, entry });
+            IndexStorage::Many(root) => root.insert(pattern, constraint, entry),
+            IndexStorage::Few(list) if list.iter().any(|it| it.is(pattern, constraint, &entry)) => {
             }
-            Layout::Few(list) => {
-                let mut root = Box::<Fork<T>>::default();
-                for Listed { pattern, condition, entry } in list.drain(..) {
+            IndexStorage::Few(list) if list.len() < FEW => {
+                let condition = constraint.map(|it| (it.clone(), ConstraintShape::of(pattern, it)));
+                list.reserve_exact(1);
+                list.push(ListedEntry { pattern: pattern.clone(), condition, entry });
+            }
+            IndexStorage::Few(list) => {
+                let mut root = Box::<IndexTrie<T>>::default();
+                for ListedEntry { pattern, condition, entry } in list.drain(..) {
                     root.insert(&pattern, condition.as_ref().map(|it| &it.0), entry);
                 }
                 root.insert(pattern, constraint, entry);
-                self.0 = Layout::Many(root);
+                self.0 = IndexStorage::Many(root);
             }
         }
     }
@@ -90,8 +91,8 @@ impl<T: Ord> Index<T> {
     /// Does nothing if it is not there.
     pub fn remove(&mut self, pattern: &Pattern, constraint: Option<&Constraint>, entry: &T) {
         match &mut self.0 {
-            Layout::Few(list) => list.retain(|it| !it.is(pattern, constraint, entry)),
-            Layout::Many(root) => root.remove(pattern, constraint, entry),
+            IndexStorage::Few(list) => list.retain(|it| !it.is(pattern, constraint, entry)),
+            IndexStorage::Many(root) => root.remove(pattern, constraint, entry),
         }
         if self.is_empty() {
             *self = Self::default();
@@ -103,71 +104,74 @@ impl<T> Index<T> {
     /// Whether it has no entries. It then holds no memory.
     pub fn is_empty(&self) -> bool {
         match &self.0 {
-            Layout::Few(list) => list.is_empty(),
-            Layout::Many(root) => root.is_empty(),
+            IndexStorage::Few(list) => list.is_empty(),
+            IndexStorage::Many(root) => root.is_empty(),
         }
     }
 
-    /// Once is enough for a run of messages on one topic.
-    pub fn look_up(&self, topic: &str) -> Candidates<'_, T> {
+    /// The result serves for any number of messages on that topic.
+    pub fn look_up(&self, topic: &str) -> IndexCandidates<'_, T> {
         match &self.0 {
-            Layout::Few(list) => {
-                let fitting =
-                    |place| list.get(place).filter(|it: &&Listed<T>| it.pattern.matches(topic));
-                Candidates { listed: std::array::from_fn(fitting), leaves: Vec::new() }
+            IndexStorage::Few(list) => {
+                let fitting = |position| {
+                    list.get(position).filter(|it: &&ListedEntry<T>| it.pattern.matches(topic))
+                };
+                IndexCandidates { listed: std::array::from_fn(fitting), matched: Vec::new() }
             }
-            Layout::Many(root) => Candidates { listed: [None; FEW], leaves: root.look_up(topic) },
+            IndexStorage::Many(root) => {
+                IndexCandidates { listed: [None; FEW], matched: root.look_up(topic) }
+            }
         }
     }
 }
 
-impl<'a, T> Candidates<'a, T> {
-    fn listed(&self) -> impl Iterator<Item = &'a Listed<T>> {
+impl<'a, T> IndexCandidates<'a, T> {
+    fn listed(&self) -> impl Iterator<Item = &'a ListedEntry<T>> {
         self.listed.into_iter().flatten()
     }
 
     /// Those that have no constraint.
     pub fn unconditional(&self) -> impl Iterator<Item = &'a T> {
         let listed = self.listed().filter(|it| it.condition.is_none()).map(|it| &it.entry);
-        listed.chain(self.leaves.iter().flat_map(|leaf| leaf.unconditional.iter()))
+        listed.chain(self.matched.iter().flat_map(|entries| entries.unconditional.iter()))
     }
 
     /// Whether any has a constraint.
     pub fn has_conditional(&self) -> bool {
         self.listed().any(|it| it.condition.is_some())
-            || self.leaves.iter().any(|leaf| leaf.conditions.is_some())
+            || self.matched.iter().any(|entries| entries.conditions.is_some())
     }
 
     /// Those that have a constraint, whatever it would say.
     pub fn conditional(&self) -> impl Iterator<Item = &'a T> {
         let listed = self.listed().filter(|it| it.condition.is_some()).map(|it| &it.entry);
-        let conditions = self.leaves.iter().filter_map(|leaf| leaf.conditions.as_deref());
+        let conditions = self.matched.iter().filter_map(|entries| entries.conditions.as_deref());
         listed.chain(conditions.flat_map(|it| it.entries()))
     }
 
-    /// Puts a message to those that have a constraint. Each shape is reported at most once.
-    pub fn evaluate(&self, facts: &Facts<'_>, mut found: impl FnMut(Found<'a, T>)) {
+    /// Evaluates the constraints on a message. Each shape is reported at most once.
+    pub fn evaluate(&self, fields: &MessageFields<'_>, mut found: impl FnMut(IndexResult<'a, T>)) {
         let mut reported = [None; FEW];
-        for (place, listed) in self.listed().enumerate() {
+        for (position, listed) in self.listed().enumerate() {
             let Some((constraint, shape)) = &listed.condition else { continue };
-            match constraint.evaluate(facts) {
-                Truth::True => found(Found::Match(&listed.entry)),
+            match constraint.evaluate(fields) {
+                Truth::True => found(IndexResult::Match(&listed.entry)),
                 Truth::NotEvaluable if !reported.contains(&Some(shape)) => {
-                    reported[place] = Some(shape);
-                    found(Found::NotEvaluable(*shape));
+                    reported[position] = Some(shape);
+                    found(IndexResult::NotEvaluable(*shape));
                 }
                 Truth::NotEvaluable | Truth::False => {}
             }
         }
-        for conditions in self.leaves.iter().filter_map(|leaf| leaf.conditions.as_deref()) {
-            conditions.evaluate(facts, &mut found);
+        for conditions in self.matched.iter().filter_map(|entries| entries.conditions.as_deref()) {
+            conditions.evaluate(fields, &mut found);
         }
     }
 }
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self(Layout::Few(Vec::new()))
+        Self(IndexStorage::Few(Vec::new()))
     }
 }
 
@@ -177,8 +181,8 @@ impl<T> fmt::Debug for Index<T> {
     }
 }
 
-/// Gives back the room of a map that has lost most of its entries, at an amortised constant cost.
-fn trim<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
+/// Frees the capacity of a map that has lost most of its entries, at an amortised constant cost.
+fn shrink_if_sparse<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
     if map.len() * 4 < map.capacity() {
         map.shrink_to(map.len() * 2);
     }

@@ -2,37 +2,41 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::equality::{Guard, Signature};
+use super::equality::{EqualityGuard, GuardSignature};
 use crate::{Constraint, Pattern};
 
-/// Names the entries that are not evaluable together, so that those are reported once and not each.
+/// Identifies constraints that are always not evaluable together, so that one report covers them all.
 ///
 /// It is a hash, the same on every node, of the pattern and the constraint. For a plain equality,
 /// an `in` with a literal list and an `or` of such, the fields and the literals' types stand in for
 /// the constraint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Shape(pub u64);
+pub struct ConstraintShape(pub u64);
 
 #[derive(Serialize)]
-enum Basis<'a> {
+enum ShapeInput<'a> {
     Text(&'a str),
-    Signature(Signature),
+    Signature(GuardSignature),
 }
 
-impl Shape {
+impl ConstraintShape {
     /// The shape under which the index reports this constraint on this pattern.
     pub fn of(pattern: &Pattern, constraint: &Constraint) -> Self {
-        Self::given(pattern, constraint, Guard::of(constraint, &|_, _| 0).as_ref())
+        Self::given(pattern, constraint, EqualityGuard::of(constraint, &|_, _| 0).as_ref())
     }
 
-    pub(super) fn given(pattern: &Pattern, constraint: &Constraint, guard: Option<&Guard>) -> Self {
-        let basis = match guard {
-            Some(guard) if guard.is_whole => Basis::Signature(guard.signature()),
-            _ => Basis::Text(constraint.as_str()),
+    pub(super) fn given(
+        pattern: &Pattern,
+        constraint: &Constraint,
+        guard: Option<&EqualityGuard>,
+    ) -> Self {
+        let input = match guard {
+            Some(guard) if guard.is_whole => ShapeInput::Signature(guard.signature()),
+            _ => ShapeInput::Text(constraint.as_str()),
         };
-        let bytes = postcard::to_allocvec(&(pattern.as_str(), basis))
+        let bytes = postcard::to_allocvec(&(pattern.as_str(), input))
             .expect("strings and slices know their lengths");
         let hash = blake3::hash(&bytes);
-        Self(u64::from_le_bytes(std::array::from_fn(|place| hash.as_bytes()[place])))
+        Self(u64::from_le_bytes(std::array::from_fn(|position| hash.as_bytes()[position])))
     }
 }

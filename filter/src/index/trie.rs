@@ -1,29 +1,29 @@
-//! Patterns as a tree of levels. Every fork but the root has an entry at or below it.
+//! Patterns as a trie of levels. Every node but the root has an entry at or below it.
 //!
 //! Nothing here recurses, not even dropping, since a pattern may have any number of levels.
 
 use std::collections::HashMap;
 
-use super::{conditions::Conditions, small_set::SmallSet, trim};
-use crate::{Constraint, Pattern, pattern::Level};
+use super::{conditions::ConstraintIndex, shrink_if_sparse, small_set::SmallSet};
+use crate::{Constraint, Pattern, pattern::PatternLevel};
 
 /// The patterns that have the same levels up to here.
-pub(super) struct Fork<T> {
-    ending: Leaf<T>,
+pub(super) struct IndexTrie<T> {
+    ending: PatternEntries<T>,
     /// The one that goes on with `**`.
-    rest: Leaf<T>,
-    named: HashMap<Box<str>, Fork<T>>,
-    any: Option<Box<Fork<T>>>,
+    rest: PatternEntries<T>,
+    named: HashMap<Box<str>, IndexTrie<T>>,
+    any: Option<Box<IndexTrie<T>>>,
 }
 
 /// The entries of one pattern.
-pub(super) struct Leaf<T> {
+pub(super) struct PatternEntries<T> {
     pub(super) unconditional: SmallSet<T>,
     /// Never empty.
-    pub(super) conditions: Option<Box<Conditions<T>>>,
+    pub(super) conditions: Option<Box<ConstraintIndex<T>>>,
 }
 
-impl<T> Leaf<T> {
+impl<T> PatternEntries<T> {
     const EMPTY: Self = Self { unconditional: SmallSet::Empty, conditions: None };
 
     fn is_empty(&self) -> bool {
@@ -31,46 +31,48 @@ impl<T> Leaf<T> {
     }
 }
 
-impl<T: Ord> Fork<T> {
+impl<T: Ord> IndexTrie<T> {
     pub(super) fn insert(&mut self, pattern: &Pattern, constraint: Option<&Constraint>, entry: T) {
-        let fork = pattern.levels().fold(self, |fork, level| match level {
-            Level::Named(name) => fork.named.entry(name.into()).or_default(),
-            Level::One => fork.any.get_or_insert_default(),
-            Level::Rest => fork,
+        let node = pattern.levels().fold(self, |node, level| match level {
+            PatternLevel::Named(name) => node.named.entry(name.into()).or_default(),
+            PatternLevel::One => node.any.get_or_insert_default(),
+            PatternLevel::Rest => node,
         });
-        let leaf = fork.leaf(pattern);
+        let entries = node.entries(pattern);
         match constraint {
-            Some(it) => leaf.conditions.get_or_insert_default().insert(pattern, it, entry),
-            None => leaf.unconditional.insert(entry),
+            Some(it) => entries.conditions.get_or_insert_default().insert(pattern, it, entry),
+            None => entries.unconditional.insert(entry),
         }
     }
 
     pub(super) fn remove(&mut self, pattern: &Pattern, constraint: Option<&Constraint>, entry: &T) {
-        // The last fork on the way that has another use, and the level that leads on from it.
+        // The last node on the way that has another use, and the level that leads on from it.
         let mut cut = None;
-        let mut fork = &mut *self;
-        for (depth, level) in pattern.levels().take_while(|it| *it != Level::Rest).enumerate() {
-            if depth == 0 || fork.uses() > 1 {
+        let mut node = &mut *self;
+        for (depth, level) in
+            pattern.levels().take_while(|it| *it != PatternLevel::Rest).enumerate()
+        {
+            if depth == 0 || node.uses() > 1 {
                 cut = Some((depth, level));
             }
-            let Some(below) = fork.below(level) else { return };
-            fork = below;
+            let Some(below) = node.below(level) else { return };
+            node = below;
         }
-        let leaf = fork.leaf(pattern);
-        match (constraint, &mut leaf.conditions) {
-            (None, _) => leaf.unconditional.remove(entry),
+        let entries = node.entries(pattern);
+        match (constraint, &mut entries.conditions) {
+            (None, _) => entries.unconditional.remove(entry),
             (Some(constraint), Some(conditions)) => conditions.remove(constraint, entry),
             (Some(_), None) => {}
         }
-        leaf.conditions.take_if(|it| it.is_empty());
+        entries.conditions.take_if(|it| it.is_empty());
 
-        if fork.is_empty()
+        if node.is_empty()
             && let Some((depth, level)) = cut
             && let Some(kept) = pattern.levels().take(depth).try_fold(self, Self::below)
         {
-            if let Level::Named(name) = level {
+            if let PatternLevel::Named(name) = level {
                 kept.named.remove(name);
-                trim(&mut kept.named);
+                shrink_if_sparse(&mut kept.named);
             } else {
                 kept.any = None;
             }
@@ -78,18 +80,22 @@ impl<T: Ord> Fork<T> {
     }
 }
 
-impl<T> Fork<T> {
-    fn below(&mut self, level: Level<'_>) -> Option<&mut Self> {
+impl<T> IndexTrie<T> {
+    fn below(&mut self, level: PatternLevel<'_>) -> Option<&mut Self> {
         match level {
-            Level::Named(name) => self.named.get_mut(name),
-            Level::One => self.any.as_deref_mut(),
-            Level::Rest => None,
+            PatternLevel::Named(name) => self.named.get_mut(name),
+            PatternLevel::One => self.any.as_deref_mut(),
+            PatternLevel::Rest => None,
         }
     }
 
-    /// For a pattern that leads to this fork.
-    fn leaf(&mut self, pattern: &Pattern) -> &mut Leaf<T> {
-        if pattern.levels().last() == Some(Level::Rest) { &mut self.rest } else { &mut self.ending }
+    /// For a pattern that leads to this node.
+    fn entries(&mut self, pattern: &Pattern) -> &mut PatternEntries<T> {
+        if pattern.levels().last() == Some(PatternLevel::Rest) {
+            &mut self.rest
+        } else {
+            &mut self.ending
+        }
     }
 
     fn uses(&self) -> usize {
@@ -101,41 +107,46 @@ impl<T> Fork<T> {
         self.uses() == 0
     }
 
-    pub(super) fn look_up(&self, topic: &str) -> Vec<&Leaf<T>> {
-        let (mut leaves, mut postponed) = (Vec::new(), Vec::new());
+    pub(super) fn look_up(&self, topic: &str) -> Vec<&PatternEntries<T>> {
+        let (mut matched, mut postponed) = (Vec::new(), Vec::new());
         let mut next = Some((self, topic.split('/')));
-        while let Some((fork, mut names)) = next.take().or_else(|| postponed.pop()) {
+        while let Some((node, mut names)) = next.take().or_else(|| postponed.pop()) {
             let Some(name) = names.next() else {
-                leaves.extend(Some(&fork.ending).filter(|leaf| !leaf.is_empty()));
+                matched.extend(Some(&node.ending).filter(|entries| !entries.is_empty()));
                 continue;
             };
-            leaves.extend(Some(&fork.rest).filter(|leaf| !leaf.is_empty()));
-            let below = fork.named.get(name).into_iter().chain(fork.any.as_deref());
-            for fork in below {
-                postponed.extend(next.replace((fork, names.clone())));
+            matched.extend(Some(&node.rest).filter(|entries| !entries.is_empty()));
+            let below = node.named.get(name).into_iter().chain(node.any.as_deref());
+            for node in below {
+                postponed.extend(next.replace((node, names.clone())));
             }
         }
-        leaves
+        matched
     }
 
-    fn give_up_children(&mut self, orphans: &mut Vec<Self>) {
-        orphans.extend(self.named.drain().map(|(_, fork)| fork));
-        orphans.extend(self.any.take().map(|fork| *fork));
+    fn detach_children(&mut self, detached: &mut Vec<Self>) {
+        detached.extend(self.named.drain().map(|(_, node)| node));
+        detached.extend(self.any.take().map(|node| *node));
     }
 }
 
-impl<T> Default for Fork<T> {
+impl<T> Default for IndexTrie<T> {
     fn default() -> Self {
-        Self { ending: Leaf::EMPTY, rest: Leaf::EMPTY, named: HashMap::new(), any: None }
+        Self {
+            ending: PatternEntries::EMPTY,
+            rest: PatternEntries::EMPTY,
+            named: HashMap::new(),
+            any: None,
+        }
     }
 }
 
-impl<T> Drop for Fork<T> {
+impl<T> Drop for IndexTrie<T> {
     fn drop(&mut self) {
-        let mut orphans = Vec::new();
-        self.give_up_children(&mut orphans);
-        while let Some(mut fork) = orphans.pop() {
-            fork.give_up_children(&mut orphans);
+        let mut detached = Vec::new();
+        self.detach_children(&mut detached);
+        while let Some(mut node) = detached.pop() {
+            node.detach_children(&mut detached);
         }
     }
 }

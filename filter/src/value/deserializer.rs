@@ -16,12 +16,12 @@ use super::{Depth, SET, VALUE, Value, ValueError};
 type Result<T> = std::result::Result<T, ValueError>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Reader<'a>(&'a Value, Depth);
+pub(super) struct ValueDeserializer<'a>(&'a Value, Depth);
 
 /// A map's key: a string, unless the type asks for the integer or boolean that it spells.
-struct Key<'a>(&'a str, Depth);
+struct MapKeyDeserializer<'a>(&'a str, Depth);
 
-impl<'a> Reader<'a> {
+impl<'a> ValueDeserializer<'a> {
     pub(super) fn new(value: &'a Value) -> Self {
         Self(value, Depth::default())
     }
@@ -41,13 +41,16 @@ impl<'a> Reader<'a> {
     fn entries<I: Iterator<Item = (&'a String, &'a Value)>>(
         self,
         entries: I,
-    ) -> Result<MapDeserializer<'a, impl Iterator<Item = (Key<'a>, Self)>, ValueError>> {
+    ) -> Result<MapDeserializer<'a, impl Iterator<Item = (MapKeyDeserializer<'a>, Self)>, ValueError>>
+    {
         let depth = self.1.deeper()?;
-        Ok(MapDeserializer::new(entries.map(move |(key, it)| (Key(key, depth), Self(it, depth)))))
+        Ok(MapDeserializer::new(
+            entries.map(move |(key, it)| (MapKeyDeserializer(key, depth), Self(it, depth))),
+        ))
     }
 }
 
-impl<'a> Deserializer<'a> for Reader<'a> {
+impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
     type Error = ValueError;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -130,7 +133,7 @@ macro_rules! spelled {
     )+};
 }
 
-impl<'a> Deserializer<'a> for Key<'a> {
+impl<'a> Deserializer<'a> for MapKeyDeserializer<'a> {
     type Error = ValueError;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -161,7 +164,7 @@ impl<'a> Deserializer<'a> for Key<'a> {
     }
 }
 
-impl<'a> IntoDeserializer<'a, ValueError> for Reader<'a> {
+impl<'a> IntoDeserializer<'a, ValueError> for ValueDeserializer<'a> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -169,7 +172,7 @@ impl<'a> IntoDeserializer<'a, ValueError> for Reader<'a> {
     }
 }
 
-impl<'a> IntoDeserializer<'a, ValueError> for Key<'a> {
+impl<'a> IntoDeserializer<'a, ValueError> for MapKeyDeserializer<'a> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

@@ -18,7 +18,7 @@ impl Serialize for Value {
 
 struct Nested<'a>(&'a Value, Depth);
 
-struct Items<I>(I, Depth);
+struct NestedItems<I>(I, Depth);
 
 impl Serialize for Nested<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -30,9 +30,9 @@ impl Serialize for Nested<'_> {
             Value::Float(it) => serializer.serialize_f64(*it),
             Value::String(it) => serializer.serialize_str(it),
             Value::Bytes(it) => serializer.serialize_bytes(it),
-            Value::List(it) => Items(it.iter(), deeper()?).serialize(serializer),
+            Value::List(it) => NestedItems(it.iter(), deeper()?).serialize(serializer),
             Value::Set(it) => {
-                serializer.serialize_newtype_struct(SET, &Items(it.iter(), deeper()?))
+                serializer.serialize_newtype_struct(SET, &NestedItems(it.iter(), deeper()?))
             }
             Value::Map(it) => {
                 let depth = deeper()?;
@@ -42,7 +42,7 @@ impl Serialize for Nested<'_> {
     }
 }
 
-impl<'a, I: Iterator<Item = &'a Value> + Clone> Serialize for Items<I> {
+impl<'a, I: Iterator<Item = &'a Value> + Clone> Serialize for NestedItems<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.clone().map(|item| Nested(item, self.1)))
     }
@@ -50,20 +50,20 @@ impl<'a, I: Iterator<Item = &'a Value> + Clone> Serialize for Items<I> {
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Seed(Depth::default()).deserialize(deserializer)
+        ValueSeed(Depth::default()).deserialize(deserializer)
     }
 }
 
 #[derive(Clone, Copy)]
-struct Seed(Depth);
+struct ValueSeed(Depth);
 
-impl Seed {
+impl ValueSeed {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         self.0.deeper().map(Self).map_err(E::custom)
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Seed {
+impl<'de> DeserializeSeed<'de> for ValueSeed {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -83,7 +83,7 @@ fn plain(value: impl Into<Value>) -> Result<Value, super::ValueError> {
     Ok(value.into())
 }
 
-impl<'de> Visitor<'de> for Seed {
+impl<'de> Visitor<'de> for ValueSeed {
     type Value = Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

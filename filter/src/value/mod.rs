@@ -94,12 +94,12 @@ impl Value {
     /// It fails for an integer that is no `i64`, for a map whose keys are not strings, integers or
     /// booleans, and for what is nested more than 128 deep.
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, ValueError> {
-        value.serialize(serializer::Builder::default())
+        value.serialize(serializer::ValueSerializer::default())
     }
 
     /// The reverse of [`from_serde`](Self::from_serde). It fails if the value does not fit the type.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, ValueError> {
-        T::deserialize(deserializer::Reader::new(self))
+        T::deserialize(deserializer::ValueDeserializer::new(self))
     }
 
     /// Whether it is [`Null`](Self::Null).

@@ -9,27 +9,27 @@ use super::{Depth, SET, Value, ValueError, integer};
 type Result<T = Value> = std::result::Result<T, ValueError>;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Builder(Depth);
+pub(super) struct ValueSerializer(Depth);
 
 /// A list or a map that is being filled, perhaps as the content of an enum's variant.
-pub(super) struct Open<C> {
+pub(super) struct OpenContainer<C> {
     content: C,
-    inner: Builder,
+    inner: ValueSerializer,
     variant: Option<&'static str>,
     /// The key whose value comes next.
     key: Option<String>,
 }
 
-type OpenList = Open<Vec<Value>>;
-type OpenMap = Open<BTreeMap<String, Value>>;
+type OpenList = OpenContainer<Vec<Value>>;
+type OpenMap = OpenContainer<BTreeMap<String, Value>>;
 
-impl Builder {
+impl ValueSerializer {
     fn deeper(self) -> Result<Self> {
         self.0.deeper().map(Self)
     }
 
-    fn open<C: Default>(self, variant: Option<&'static str>) -> Result<Open<C>> {
-        Ok(Open { content: C::default(), inner: self.deeper()?, variant, key: None })
+    fn open<C: Default>(self, variant: Option<&'static str>) -> Result<OpenContainer<C>> {
+        Ok(OpenContainer { content: C::default(), inner: self.deeper()?, variant, key: None })
     }
 }
 
@@ -56,7 +56,7 @@ macro_rules! wide_integers {
     )+};
 }
 
-impl Serializer for Builder {
+impl Serializer for ValueSerializer {
     type Ok = Value;
     type Error = ValueError;
     type SerializeSeq = OpenList;

@@ -4,10 +4,11 @@ use std::{sync::LazyLock, time::Duration};
 
 use arbitrary::Arbitrary;
 use rootcast_engine::{
-    Constraint, Engine, Order, Pattern, Reach, Role, Scope, SubscriptionId, Test, Time, Topic,
+    Constraint, Engine, Pattern, Predicate, RequestMode, Role, Scope, SubscribeOptions,
+    SubscriptionId, Time, Topic,
 };
 
-use crate::world::Node;
+use crate::world::FuzzNode;
 
 /// The first two are topics.
 pub static SCOPES: LazyLock<[Scope; 4]> = LazyLock::new(|| {
@@ -20,11 +21,11 @@ pub type Unread = Option<Vec<(SubscriptionId, usize)>>;
 
 /// What an application does.
 #[derive(Arbitrary, Debug)]
-pub enum Call {
+pub enum ApiCall {
     Subscribe(u8),
-    /// With a role and a test, and the past if the last is set.
-    Choose(u8, u8, u8, bool),
-    /// Adds one test to a subscription, and removes another.
+    /// With a role and a predicate, and `since` if the last is set.
+    SubscribeWith(u8, u8, u8, bool),
+    /// Adds one predicate to a subscription, and removes another.
     Edit(u8, u8, u8),
     Unsubscribe(u8),
     Request {
@@ -37,13 +38,13 @@ pub enum Call {
         size: u8,
         mixes: bool,
     },
-    Send(Node),
+    Send(FuzzNode),
     LookUp(u8),
     /// Stops reading, or reads all that waits and goes on.
     ToggleReading,
-    Hurry,
-    Kill(Node),
-    Pardon(Node),
+    ExpediteReceipts,
+    Kill(FuzzNode),
+    Pardon(FuzzNode),
     Leave,
 }
 
@@ -53,7 +54,7 @@ fn topic(name: &str) -> Topic {
 
 /// One of the first that an application makes.
 fn subscription(pick: u8) -> SubscriptionId {
-    SubscriptionId(SubscriptionId::CALLS.0 + 1 + u64::from(pick % 4))
+    SubscriptionId(SubscriptionId::SERVICES.0 + 1 + u64::from(pick % 4))
 }
 
 fn role(pick: u8) -> Role {
@@ -67,12 +68,12 @@ fn role(pick: u8) -> Role {
 }
 
 /// The third is never evaluable.
-fn test(pick: u8) -> Test {
+fn predicate(pick: u8) -> Predicate {
     let text = ["topic == 'a/x'", "topic != 'a/x'", "body.n > 1"].get(usize::from(pick % 4));
-    text.map_or(Test::ALL, |text| Constraint::parse(text).expect("it is a constraint").into())
+    text.map_or(Predicate::ALL, |text| Constraint::parse(text).expect("it is a constraint").into())
 }
 
-impl Call {
+impl ApiCall {
     pub fn make(self, engine: &mut Engine, unread: &mut Unread, now: Time) {
         let scope = |pick: u8| &SCOPES[usize::from(pick) % SCOPES.len()];
         match self {
@@ -81,19 +82,25 @@ impl Call {
                 let pattern = Pattern::new(["*/x", "a/*"][usize::from(pick % 2)]);
                 _ = engine.subscribe(now, pattern.into_iter().collect());
             }
-            Self::Choose(pick, role_pick, test_pick, has_past) => {
-                let (tests, since) = (vec![test(test_pick)], Duration::from_secs(has_past.into()));
+            Self::SubscribeWith(pick, role_pick, predicate_pick, has_past) => {
+                let (predicates, since) =
+                    (vec![predicate(predicate_pick)], Duration::from_secs(has_past.into()));
                 let (role, never_slows) = (role(role_pick), role_pick >= 128);
-                let order = Order { tests, role, since, session: 0, never_slows };
-                _ = engine.subscribe_with(now, scope(pick).into(), order);
+                let options = SubscribeOptions { predicates, role, since, session: 0, never_slows };
+                _ = engine.subscribe_with(now, scope(pick).into(), options);
             }
             Self::Edit(pick, added, removed) => {
-                _ = engine.edit(now, subscription(pick), vec![test(added)], vec![test(removed)]);
+                _ = engine.edit(
+                    now,
+                    subscription(pick),
+                    vec![predicate(added)],
+                    vec![predicate(removed)],
+                );
             }
             Self::Unsubscribe(pick) => engine.unsubscribe(now, subscription(pick)),
             Self::Request { is_for_all } => {
-                let reach = if is_for_all { Reach::All } else { Reach::One };
-                _ = engine.request(now, topic("a/x"), b"request"[..].into(), reach);
+                let mode = if is_for_all { RequestMode::All } else { RequestMode::One };
+                _ = engine.request(now, topic("a/x"), b"request"[..].into(), mode);
             }
             Self::Census => _ = engine.census(now, topic("a/x")),
             Self::Publish { count, size, mixes } => {
@@ -111,7 +118,7 @@ impl Call {
             },
             Self::Kill(peer) => engine.kill(now, peer.id()),
             Self::Pardon(peer) => engine.pardon(now, peer.id()),
-            Self::Hurry => engine.hurry(now),
+            Self::ExpediteReceipts => engine.expedite_receipts(now),
             Self::Leave => engine.leave(now, Duration::from_secs(1)),
         }
     }

@@ -2,19 +2,19 @@
 
 use rootcast_reliability::link::Packet;
 
-use crate::world::Node;
+use crate::world::FuzzNode;
 
 #[derive(Clone)]
-pub struct Frame {
-    pub from: Node,
-    pub to: Node,
+pub struct FuzzFrame {
+    pub from: FuzzNode,
+    pub to: FuzzNode,
     pub bytes: Vec<u8>,
     /// Where its messages begin, if it has any. The byte before counts them.
     pub content: Option<usize>,
 }
 
 /// Encoded messages.
-pub struct Messages {
+pub struct EncodedMessages {
     count: u8,
     pub bytes: Vec<u8>,
 }
@@ -22,7 +22,7 @@ pub struct Messages {
 /// The first byte of a link's packet that goes directly.
 const CONTROL: u8 = 0;
 
-/// For the [`content`](Frame::content) of a frame as an engine has made it. Read as a packet of
+/// For the [`content`](FuzzFrame::content) of a frame as an engine has made it. Read as a packet of
 /// messages that take no bytes, it leaves the real ones over.
 pub fn find_content(bytes: &[u8]) -> Option<usize> {
     let packet = bytes.strip_prefix(&[CONTROL])?;
@@ -30,13 +30,13 @@ pub fn find_content(bytes: &[u8]) -> Option<usize> {
     (!rest.is_empty()).then(|| bytes.len() - rest.len())
 }
 
-impl Frame {
-    pub fn messages(&self) -> Option<Messages> {
+impl FuzzFrame {
+    pub fn messages(&self) -> Option<EncodedMessages> {
         self.content
-            .map(|at| Messages { count: self.bytes[at - 1], bytes: self.bytes[at..].into() })
+            .map(|at| EncodedMessages { count: self.bytes[at - 1], bytes: self.bytes[at..].into() })
     }
 
-    pub fn append(&mut self, messages: Messages) {
+    pub fn append(&mut self, messages: EncodedMessages) {
         if let Some(at) = self.content {
             self.bytes[at - 1] = self.bytes[at - 1].saturating_add(messages.count);
             self.bytes.extend(messages.bytes);

@@ -7,18 +7,18 @@
 #![no_main]
 
 mod call;
-mod edit;
 mod frame;
+mod mutation;
 mod world;
 
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
 
-use call::Call;
-use edit::Edit;
-use frame::Frame;
-use world::{Node, World};
+use call::ApiCall;
+use frame::FuzzFrame;
+use mutation::Mutation;
+use world::{FuzzNode, World};
 
 const MAX_STEPS: usize = 128;
 const MAX_BYTES: u64 = 32 << 20;
@@ -27,73 +27,77 @@ const MAX_BYTES: u64 = 32 << 20;
 struct Script {
     /// Whether windows, queues and budgets are so small that a few messages fill them.
     is_tight: bool,
-    /// Whether the nodes have joined and have a stream running before the first step.
+    /// Whether the nodes have joined and have a flow running before the first step.
     is_warm: bool,
-    steps: Vec<Step>,
+    steps: Vec<FuzzStep>,
 }
 
 /// A number picks among the frames in flight, or among those that were sent lately.
 #[derive(Arbitrary, Debug)]
-enum Step {
-    Call(Node, Call),
+enum FuzzStep {
+    ApiCall(FuzzNode, ApiCall),
     /// Delivers up to this many frames, in order.
-    Flow(u8),
+    DeliverInOrder(u8),
     /// Lets this many milliseconds pass, squared and over four, on a network that loses nothing.
     Run(u8),
     /// Lets as much pass with no node running.
     Pause(u8),
     /// Cuts a node off, or ends that.
-    Cut(Node),
+    Cut(FuzzNode),
     /// Blocks the path between two nodes, in place of the one that was blocked.
-    Estrange(Node, Node),
-    Restart(Node),
+    BlockPath(FuzzNode, FuzzNode),
+    Restart(FuzzNode),
     Drop(u8),
-    Overtake(u8),
-    Edit(u8, Edit),
+    DeliverOutOfOrder(u8),
+    Mutation(u8, Mutation),
     Repeat(u8),
     /// Delivers a recent frame as from and to other nodes.
-    Misdeliver(u8, Node, Node),
+    Misdeliver(u8, FuzzNode, FuzzNode),
     /// Adds the messages of a recent frame, edited, to the next segment from one node to another. They
     /// thus arrive under the link's true sessions and numbers.
-    Graft(u8, Node, Node, Vec<Edit>),
+    Inject(u8, FuzzNode, FuzzNode, Vec<Mutation>),
 }
 
 fn span(root: u8) -> Duration {
     Duration::from_millis(u64::from(root).pow(2) / 4)
 }
 
-fn play(script: Script) {
+fn run_script(script: Script) {
     let mut world = World::new(script.is_tight);
     if script.is_warm {
         world.warm_up();
     }
     for step in script.steps.into_iter().take(MAX_STEPS) {
         match step {
-            Step::Call(node, call) => world.call(node, call),
-            Step::Flow(count) => world.flow(count.into()),
-            Step::Run(root) => world.run(span(root)),
-            Step::Pause(root) => world.pause(span(root)),
-            Step::Cut(node) => world.toggle_cut(node),
-            Step::Estrange(one, other) => world.estranged = Some([one, other]),
-            Step::Restart(node) => world.restart(node),
-            Step::Drop(pick) => drop(world.take(pick)),
-            Step::Overtake(pick) => world.take(pick).into_iter().for_each(|it| world.deliver(it)),
-            Step::Edit(pick, edit) => {
+            FuzzStep::ApiCall(node, call) => world.call(node, call),
+            FuzzStep::DeliverInOrder(count) => world.deliver_in_order(count.into()),
+            FuzzStep::Run(root) => world.run(span(root)),
+            FuzzStep::Pause(root) => world.pause(span(root)),
+            FuzzStep::Cut(node) => world.toggle_cut(node),
+            FuzzStep::BlockPath(one, other) => world.blocked_path = Some([one, other]),
+            FuzzStep::Restart(node) => world.restart(node),
+            FuzzStep::Drop(pick) => drop(world.take(pick)),
+            FuzzStep::DeliverOutOfOrder(pick) => {
+                world.take(pick).into_iter().for_each(|it| world.deliver(it))
+            }
+            FuzzStep::Mutation(pick, mutation) => {
                 if let Some(mut frame) = world.take(pick) {
-                    edit.apply(&mut frame.bytes);
-                    world.deliver(Frame { content: None, ..frame });
+                    mutation.apply(&mut frame.bytes);
+                    world.deliver(FuzzFrame { content: None, ..frame });
                 }
             }
-            Step::Repeat(pick) => world.recent(pick).into_iter().for_each(|it| world.deliver(it)),
-            Step::Misdeliver(pick, from, to) => {
+            FuzzStep::Repeat(pick) => {
+                world.recent(pick).into_iter().for_each(|it| world.deliver(it))
+            }
+            FuzzStep::Misdeliver(pick, from, to) => {
                 if let Some(frame) = world.recent(pick) {
-                    world.deliver(Frame { from, to, ..frame });
+                    world.deliver(FuzzFrame { from, to, ..frame });
                 }
             }
-            Step::Graft(pick, from, to, edits) => {
+            FuzzStep::Inject(pick, from, to, mutations) => {
                 if let Some(mut messages) = world.recent_messages(pick) {
-                    edits.iter().for_each(|edit| edit.apply(&mut messages.bytes));
-                    world.graft(from, to, messages);
+                    mutations.iter().for_each(|mutation| mutation.apply(&mut messages.bytes));
+                    world.inject(from, to, messages);
                 }
             }
         }
@@ -102,6 +106,6 @@ fn play(script: Script) {
 }
 
 libfuzzer_sys::fuzz_target!(|script: Script| {
-    let used = allocation_counter::measure(|| play(script));
+    let used = allocation_counter::measure(|| run_script(script));
     assert!(used.bytes_max <= MAX_BYTES, "{used:?}");
 });

@@ -4,12 +4,12 @@ use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
 use arbitrary::Arbitrary;
 use rootcast_engine::{
-    Contact, Engine, Event, Incarnation, NodeId, Response, Settings, Start, Time,
+    Contact, Engine, Event, Incarnation, NodeId, Settings, StartMode, TaskResponse, Time,
 };
 
 use crate::{
-    call::{Call, Unread},
-    frame::{Frame, Messages, find_content},
+    call::{ApiCall, Unread},
+    frame::{EncodedMessages, FuzzFrame, find_content},
 };
 
 const RECENT_FRAMES: usize = 256;
@@ -20,7 +20,7 @@ const MAX_OUTPUT: usize = 100_000;
 const MAX_TIMEOUTS: usize = 100;
 
 #[derive(Arbitrary, Clone, Copy, Debug, PartialEq)]
-pub enum Node {
+pub enum FuzzNode {
     Founder,
     Second,
     Third,
@@ -29,9 +29,9 @@ pub enum Node {
     OtherGuest,
 }
 
-impl Node {
+impl FuzzNode {
     pub fn all() -> impl Iterator<Item = Self> {
-        use Node::*;
+        use FuzzNode::*;
         [Founder, Second, Third, Fourth, Guest, OtherGuest].into_iter()
     }
 
@@ -49,7 +49,7 @@ impl Node {
     }
 }
 
-struct Host {
+struct FuzzHost {
     engine: Engine,
     deadline: Option<Time>,
     is_cut_off: bool,
@@ -60,14 +60,14 @@ struct Host {
 pub struct World {
     now: Time,
     settings: Settings,
-    hosts: Vec<Host>,
-    runs: u64,
-    in_flight: VecDeque<Frame>,
-    recent: VecDeque<Frame>,
-    grafts: Vec<(Node, Node, Messages)>,
+    hosts: Vec<FuzzHost>,
+    incarnations: u64,
+    in_flight: VecDeque<FuzzFrame>,
+    recent: VecDeque<FuzzFrame>,
+    injections: Vec<(FuzzNode, FuzzNode, EncodedMessages)>,
     sent: usize,
     /// Two nodes that reach all but each other.
-    pub estranged: Option<[Node; 2]>,
+    pub blocked_path: Option<[FuzzNode; 2]>,
 }
 
 impl World {
@@ -83,71 +83,73 @@ impl World {
             (settings.max_interest_bytes, settings.max_named, settings.max_in_flight) = (100, 3, 1);
         }
         settings.check().expect("the settings are sound");
-        let (hosts, in_flight, recent, grafts) = Default::default();
+        let (hosts, in_flight, recent, injections) = Default::default();
         let now = Time::ZERO;
         let mut world = Self {
             now,
             settings,
             hosts,
-            runs: 0,
+            incarnations: 0,
             in_flight,
             recent,
-            grafts,
+            injections,
             sent: 0,
-            estranged: None,
+            blocked_path: None,
         };
-        world.hosts = Node::all().map(|node| world.start(node)).collect();
-        Node::all().for_each(|node| world.drain(node));
+        world.hosts = FuzzNode::all().map(|node| world.start(node)).collect();
+        FuzzNode::all().for_each(|node| world.drain(node));
         world
     }
 
-    fn start(&mut self, node: Node) -> Host {
-        let start = if self.runs == 0 { Start::Alone } else { Start::Join };
+    fn start(&mut self, node: FuzzNode) -> FuzzHost {
+        let start = if self.incarnations == 0 { StartMode::Alone } else { StartMode::Join };
         // Sessions and edges count from here, so they are near each other but not alike.
-        self.runs += 20;
-        let (run, settings) = (Incarnation(self.runs), self.settings.clone());
-        let engine = Engine::new(self.now, node.contact(), run, settings, start);
-        Host { engine, deadline: None, is_cut_off: false, has_stopped: false, unread: None }
+        self.incarnations += 20;
+        let (incarnation, settings) = (Incarnation(self.incarnations), self.settings.clone());
+        let engine = Engine::new(self.now, node.contact(), incarnation, settings, start);
+        FuzzHost { engine, deadline: None, is_cut_off: false, has_stopped: false, unread: None }
     }
 
     pub fn warm_up(&mut self) {
-        // A guest that is turned away waits a round before it asks another member.
+        // A guest that is refused waits a round before it asks another member.
         self.run(LATENCY * 350);
-        Node::all().for_each(|node| self.call(node, Call::Subscribe(0)));
-        self.call(Node::Third, Call::Subscribe(2));
-        for node in [Node::Second, Node::Guest, Node::Second] {
+        FuzzNode::all().for_each(|node| self.call(node, ApiCall::Subscribe(0)));
+        self.call(FuzzNode::Third, ApiCall::Subscribe(2));
+        for node in [FuzzNode::Second, FuzzNode::Guest, FuzzNode::Second] {
             self.run(LATENCY * 15);
-            self.call(node, Call::Publish { count: 2, size: 10, mixes: true });
+            self.call(node, ApiCall::Publish { count: 2, size: 10, mixes: true });
         }
         let delivered = self.hosts.iter().map(|host| host.engine.counters().delivered);
-        assert!(delivered.min() > Some(0), "the stream has not reached every node");
+        assert!(delivered.min() > Some(0), "the flow has not reached every node");
     }
 
-    pub fn restart(&mut self, node: Node) {
+    pub fn restart(&mut self, node: FuzzNode) {
         self.hosts[node as usize] = self.start(node);
         self.drain(node);
     }
 
-    pub fn toggle_cut(&mut self, node: Node) {
+    pub fn toggle_cut(&mut self, node: FuzzNode) {
         self.hosts[node as usize].is_cut_off ^= true;
     }
 
-    pub fn call(&mut self, node: Node, call: Call) {
-        let (now, Host { engine, unread, .. }) = (self.now, &mut self.hosts[node as usize]);
+    pub fn call(&mut self, node: FuzzNode, call: ApiCall) {
+        let (now, FuzzHost { engine, unread, .. }) = (self.now, &mut self.hosts[node as usize]);
         call.make(engine, unread, now);
         self.drain(node);
     }
 
-    fn drain(&mut self, node: Node) {
+    fn drain(&mut self, node: FuzzNode) {
         for _ in 0..MAX_OUTPUT {
             let (now, host) = (self.now, &mut self.hosts[node as usize]);
             if host.has_stopped {
                 return host.deadline = None;
             } else if let Some(transmit) = host.engine.poll_transmit(now) {
-                let Some(to) = Node::all().find(|to| to.id() == transmit.to.id) else { continue };
+                let Some(to) = FuzzNode::all().find(|to| to.id() == transmit.to.id) else {
+                    continue;
+                };
                 let content = find_content(&transmit.head);
                 let bytes = [&transmit.head[..], &transmit.body].concat();
-                self.send(Frame { from: node, to, bytes, content });
+                self.send(FuzzFrame { from: node, to, bytes, content });
             } else if let Some(event) = host.engine.poll_event(now) {
                 host.handle(now, event);
             } else {
@@ -157,38 +159,38 @@ impl World {
         panic!("{node:?} has output without end");
     }
 
-    fn send(&mut self, frame: Frame) {
+    fn send(&mut self, frame: FuzzFrame) {
         self.sent += 1;
         self.recent.truncate(RECENT_FRAMES - 1);
         self.recent.push_front(frame.clone());
         self.in_flight.push_back(frame);
     }
 
-    pub fn take(&mut self, pick: u8) -> Option<Frame> {
+    pub fn take(&mut self, pick: u8) -> Option<FuzzFrame> {
         self.in_flight.remove(usize::from(pick).checked_rem(self.in_flight.len())?)
     }
 
-    pub fn recent(&self, pick: u8) -> Option<Frame> {
+    pub fn recent(&self, pick: u8) -> Option<FuzzFrame> {
         self.recent.get(usize::from(pick).checked_rem(self.recent.len())?).cloned()
     }
 
-    pub fn recent_messages(&self, pick: u8) -> Option<Messages> {
+    pub fn recent_messages(&self, pick: u8) -> Option<EncodedMessages> {
         self.recent.iter().filter(|it| it.content.is_some()).cycle().nth(pick.into())?.messages()
     }
 
-    pub fn graft(&mut self, from: Node, to: Node, messages: Messages) {
-        self.grafts.push((from, to, messages));
+    pub fn inject(&mut self, from: FuzzNode, to: FuzzNode, messages: EncodedMessages) {
+        self.injections.push((from, to, messages));
     }
 
-    pub fn deliver(&mut self, mut frame: Frame) {
+    pub fn deliver(&mut self, mut frame: FuzzFrame) {
         let (from, to) = (frame.from, frame.to);
-        let is_blocked = self.estranged.is_some_and(|it| it == [from, to] || it == [to, from]);
+        let is_blocked = self.blocked_path.is_some_and(|it| it == [from, to] || it == [to, from]);
         if is_blocked || [from, to].iter().any(|node| self.hosts[*node as usize].is_cut_off) {
             return;
         }
         if frame.content.is_some() {
-            let grafts = self.grafts.extract_if(.., |graft| (graft.0, graft.1) == (from, to));
-            grafts.for_each(|(.., messages)| frame.append(messages));
+            let injections = self.injections.extract_if(.., |it| (it.0, it.1) == (from, to));
+            injections.for_each(|(.., messages)| frame.append(messages));
         }
         let host = &mut self.hosts[to as usize];
         if !host.has_stopped {
@@ -198,7 +200,7 @@ impl World {
     }
 
     /// Delivers frames, but none that is sent meanwhile.
-    pub fn flow(&mut self, count: usize) {
+    pub fn deliver_in_order(&mut self, count: usize) {
         for _ in 0..count.min(self.in_flight.len()) {
             self.take(0).into_iter().for_each(|frame| self.deliver(frame));
         }
@@ -214,12 +216,12 @@ impl World {
             let arrival = (!self.in_flight.is_empty()).then_some(self.now + LATENCY);
             let deadlines = self.hosts.iter().filter_map(|host| host.deadline);
             self.now = arrival.or(deadlines.min()).unwrap_or(end).clamp(self.now, end);
-            self.flow(usize::MAX);
-            Node::all().for_each(|node| self.wake(node));
+            self.deliver_in_order(usize::MAX);
+            FuzzNode::all().for_each(|node| self.wake(node));
         }
     }
 
-    fn wake(&mut self, node: Node) {
+    fn wake(&mut self, node: FuzzNode) {
         for _ in 0..MAX_TIMEOUTS {
             let host = &mut self.hosts[node as usize];
             if host.deadline.is_none_or(|at| self.now < at) {
@@ -233,8 +235,8 @@ impl World {
 
     /// One exchange that never ends would send a frame for each `LATENCY`.
     pub fn assert_falls_quiet(&mut self) {
-        self.grafts.clear();
-        self.estranged = None;
+        self.injections.clear();
+        self.blocked_path = None;
         self.hosts.iter_mut().for_each(|host| host.is_cut_off = false);
         let is_quiet = |_| {
             let before = self.sent;
@@ -245,12 +247,12 @@ impl World {
     }
 }
 
-impl Host {
+impl FuzzHost {
     fn handle(&mut self, now: Time, event: Event) {
         match event {
-            Event::Knock if !self.is_cut_off => {
-                self.engine.handle_seed(now, Node::Founder.contact());
-                self.engine.handle_seed(now, Node::Second.contact());
+            Event::DialSeeds if !self.is_cut_off => {
+                self.engine.handle_seed(now, FuzzNode::Founder.contact());
+                self.engine.handle_seed(now, FuzzNode::Second.contact());
             }
             Event::Delivered(id, delivery) => {
                 match &mut self.unread {
@@ -263,8 +265,8 @@ impl Host {
                 while let Some(task) = self.engine.take_task(now, id) {
                     _ = self.engine.respond(
                         now,
-                        task.ticket,
-                        Response::Reply(task.payload[..].into()),
+                        task.token,
+                        TaskResponse::Reply(task.payload[..].into()),
                     );
                 }
             }

@@ -1,5 +1,5 @@
-//! Keeps a browser's `EventSource` trying. It gives up for good at any status but 200, so a refusal
-//! that may pass is given to it as an event stream that ends at once.
+//! Keeps a browser's `EventSource` trying. It gives up for good at any status but 200, so a
+//! temporary refusal is given to it as an event stream that ends at once.
 
 use axum::{
     extract::Request,
@@ -27,8 +27,8 @@ pub(crate) async fn invite_retry(request: Request, next: Next) -> Response {
 
     let response = next.run(request).await;
     // A space that was being watched exists, so its host is only away.
-    let may_pass = |it: &&Problem| it.is_temporary() || has_id && it.code() == "no_host";
-    match response.extensions().get::<Problem>().filter(may_pass) {
+    let is_temporary = |it: &&Problem| it.is_temporary() || has_id && it.code() == "no_host";
+    match response.extensions().get::<Problem>().filter(is_temporary) {
         Some(problem) if reconnects => {
             let why =
                 format!("{}: {}", problem.code(), problem.message().replace(['\r', '\n'], " "));

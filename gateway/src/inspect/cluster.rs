@@ -9,48 +9,48 @@ use rootcast::{NodeId, Survey};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    history::Entry,
+    history::PeerEventJson,
     shapes::{self, LATENCY_BOUNDS, millis},
 };
-use crate::{Problem, Query, Rights, Site, json::Text};
+use crate::{GatewayState, Problem, Query, Rights, json::AsString};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Asked {
+pub(super) struct ClusterQuery {
     topic: Option<String>,
 }
 
 /// What a survey has found.
 #[derive(Serialize)]
-pub(super) struct Findings {
-    nodes: Vec<Row>,
-    silent: Vec<shapes::Silent>,
-    trees: Vec<shapes::Tree>,
-    publishers: Vec<Text<NodeId>>,
+pub(super) struct SurveyJson {
+    nodes: Vec<NodeRowJson>,
+    silent: Vec<shapes::SilentNodeJson>,
+    trees: Vec<shapes::TreeJson>,
+    publishers: Vec<AsString<NodeId>>,
 }
 
 #[derive(Serialize)]
-struct Row {
+struct NodeRowJson {
     #[serde(flatten)]
-    summary: shapes::Summary,
+    summary: shapes::NodeSummaryJson,
     /// How many receipts took no longer than each bound, and then how many there were.
     receipt_latency: Vec<u64>,
 }
 
 #[derive(Serialize)]
-struct Cluster<'a> {
+struct ClusterJson<'a> {
     #[serde(rename = "self")]
-    own: Text<NodeId>,
+    own: AsString<NodeId>,
     #[serde(flatten)]
-    findings: &'a Findings,
+    survey_json: &'a SurveyJson,
     receipt_latency_bounds_ms: [f64; LATENCY_BOUNDS.len()],
-    links: Vec<shapes::Link>,
-    events: Vec<Entry>,
+    links: Vec<shapes::PeerJson>,
+    events: Vec<PeerEventJson>,
 }
 
-impl Findings {
+impl SurveyJson {
     pub fn new(survey: &Survey) -> Self {
-        let rows = survey.nodes().iter().map(|status| Row {
+        let rows = survey.nodes().iter().map(|status| NodeRowJson {
             summary: status.into(),
             receipt_latency: shapes::latency_counts(status.stats()),
         });
@@ -58,28 +58,28 @@ impl Findings {
             nodes: rows.collect(),
             silent: survey.silent().iter().map(Into::into).collect(),
             trees: shapes::trees_in_use(survey).map(Into::into).collect(),
-            publishers: survey.publishers().iter().copied().map(Text).collect(),
+            publishers: survey.publishers().iter().copied().map(AsString).collect(),
         }
     }
 }
 
 pub(super) async fn describe(
-    State(site): State<Site>,
+    State(state): State<GatewayState>,
     rights: Rights,
-    Query(Asked { topic }): Query<Asked>,
+    Query(ClusterQuery { topic }): Query<ClusterQuery>,
 ) -> Result<Response, Problem> {
-    rights.may_see()?;
-    topic.iter().try_for_each(|topic| site.0.settings.check_pattern(topic))?;
-    let (node, insight) = (site.node()?, &site.0.insight);
+    rights.may_inspect()?;
+    topic.iter().try_for_each(|topic| state.0.settings.check_pattern(topic))?;
+    let (node, inspect) = (state.node()?, &state.0.inspect);
     // Short enough to show a crash before the repair is over.
-    let timeout = site.0.settings.doom_time() / 2;
-    let findings = insight.surveys.get(node, topic, timeout).await?;
-    let cluster = Cluster {
-        own: Text(node.id()),
-        findings: &findings,
+    let timeout = state.0.settings.doom_time() / 2;
+    let survey_json = inspect.surveys.get(node, topic, timeout).await?;
+    let cluster = ClusterJson {
+        own: AsString(node.id()),
+        survey_json: &survey_json,
         receipt_latency_bounds_ms: LATENCY_BOUNDS.map(millis),
         links: node.peers().iter().map(Into::into).collect(),
-        events: insight.history.entries(),
+        events: inspect.history.entries(),
     };
     Ok(Json(cluster).into_response())
 }

@@ -13,31 +13,31 @@ use rootcast_clock::Instant;
 use serde::Serialize;
 
 use super::shapes::whole_millis;
-use crate::{json::Text, site::lock};
+use crate::{json::AsString, state::lock};
 
-const KEPT: usize = 100;
+const MAX_EVENTS: usize = 100;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct PeerHistory {
     /// Each with its number, which counts from 1.
     events: Mutex<VecDeque<(u64, Instant, PeerEvent)>>,
     has_known_members: AtomicBool,
 }
 
 #[derive(Serialize)]
-pub(super) struct Entry {
+pub(super) struct PeerEventJson {
     seq: u64,
     age_ms: u64,
-    r#type: Text<PeerEventKind>,
-    peer: Text<NodeId>,
+    r#type: AsString<PeerEventKind>,
+    peer: AsString<NodeId>,
 }
 
-impl History {
+impl PeerHistory {
     pub fn record(&self, event: PeerEvent, node: &Node) {
         self.look_for_members(node);
         let mut events = lock(&self.events);
         let seq = events.back().map_or(0, |(seq, ..)| *seq) + event.missed() + 1;
-        if events.len() == KEPT {
+        if events.len() == MAX_EVENTS {
             events.pop_front();
         }
         events.push_back((seq, Instant::now(), event));
@@ -55,12 +55,12 @@ impl History {
     }
 
     /// The oldest first.
-    pub fn entries(&self) -> Vec<Entry> {
-        let entry = |(seq, at, event): &(u64, Instant, PeerEvent)| Entry {
+    pub fn entries(&self) -> Vec<PeerEventJson> {
+        let entry = |(seq, at, event): &(u64, Instant, PeerEvent)| PeerEventJson {
             seq: *seq,
             age_ms: whole_millis(at.elapsed()),
-            r#type: Text(event.kind()),
-            peer: Text(event.peer()),
+            r#type: AsString(event.kind()),
+            peer: AsString(event.peer()),
         };
         lock(&self.events).iter().map(entry).collect()
     }

@@ -22,25 +22,26 @@ use super::{
     is_cut_off,
     shapes::{LATENCY_BOUNDS, latency_counts, state_of},
 };
-use crate::{Problem, Rights, Site};
+use crate::{GatewayState, Problem, Rights};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const CLASSIC: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Prometheus asks for OpenMetrics. Others get the format before it, the only one that `promtool` reads.
 pub(super) async fn scrape(
-    State(site): State<Site>,
+    State(state): State<GatewayState>,
     rights: Rights,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
-    rights.may_see()?;
+    rights.may_inspect()?;
     let mut registry = Registry::with_prefix("rootcast");
-    registry.register_collector(Box::new(Scrape { node: site.node()?.clone(), site }));
+    registry.register_collector(Box::new(NodeCollector { node: state.node()?.clone(), state }));
     let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
     let mut body = String::new();
     let (format, encoded) = match accepted.any(|it| it.contains("application/openmetrics-text")) {
         true => (OPEN_METRICS, text::encode(&mut body, &registry)),
-        // There it is a comment, which lets a script tell a whole answer in either format.
+        // In this format `# EOF` is a comment. It lets a script recognize a complete answer in
+        // either format.
         false => {
             let encoded = prometheus_text::encode(&mut body, &registry);
             (CLASSIC, encoded.and_then(|()| text::encode_eof(&mut body)))
@@ -50,29 +51,29 @@ pub(super) async fn scrape(
     Ok(([(CONTENT_TYPE, format)], body))
 }
 
-struct Scrape {
-    site: Site,
+struct NodeCollector {
+    state: GatewayState,
     node: Node,
 }
 
-impl fmt::Debug for Scrape {
+impl fmt::Debug for NodeCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.node.fmt(f)
     }
 }
 
-impl Collector for Scrape {
+impl Collector for NodeCollector {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (mut page, stats) = (Page(encoder), self.node.stats());
-        messages(&mut page, &stats)?;
-        latency(&mut page, &stats)?;
-        self.memory(&mut page, &stats)?;
-        self.cluster(&mut page, &stats)?;
-        self.gateway(&mut page)
+        let (mut writer, stats) = (MetricsWriter(encoder), self.node.stats());
+        messages(&mut writer, &stats)?;
+        latency(&mut writer, &stats)?;
+        self.memory(&mut writer, &stats)?;
+        self.cluster(&mut writer, &stats)?;
+        self.gateway(&mut writer)
     }
 }
 
-fn messages(page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
+fn messages(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
     for (name, help, count) in [
         ("published", "Messages published or sent.", stats.published()),
         ("delivered", "Messages handed to subscriptions and the inbox.", stats.delivered()),
@@ -85,42 +86,43 @@ fn messages(page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
         ("sent_bytes", "Bytes of the frames sent.", stats.bytes_sent()),
         ("received_bytes", "Bytes of the frames received.", stats.bytes_received()),
     ] {
-        page.family(Counter, name, help, &[(&[], count)])?;
+        writer.family(Counter, name, help, &[(&[], count)])?;
     }
     let statuses: [Series<'_>; 3] = [
         (&[("status", "complete")], stats.complete()),
         (&[("status", "incomplete")], stats.incomplete()),
         (&[("status", "no_subscribers")], stats.no_subscribers()),
     ];
-    page.family(Counter, "receipts", "Receipts of this node's messages.", &statuses)
+    writer.family(Counter, "receipts", "Receipts of this node's messages.", &statuses)
 }
 
-fn latency(page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
+fn latency(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
     let bounds = LATENCY_BOUNDS.iter().map(|it| it.as_secs_f64()).chain([f64::INFINITY]);
     let mut total = 0;
     let counts = latency_counts(stats).into_iter().map(|it| it - std::mem::replace(&mut total, it));
     let buckets = Vec::from_iter(bounds.zip(counts));
     let sum = stats.receipt_latency().map_or(0.0, |latency| latency.sum().as_secs_f64());
     let help = "The time from a publish to its receipt.";
-    let mut metric = page.0.encode_descriptor("receipt_latency_seconds", help, None, Histogram)?;
+    let mut metric =
+        writer.0.encode_descriptor("receipt_latency_seconds", help, None, Histogram)?;
     metric.encode_histogram::<NoLabelSet>(sum, total, &buckets, None)
 }
 
-impl Scrape {
-    fn memory(&self, page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
+impl NodeCollector {
+    fn memory(&self, writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
         let limit = |name| {
-            let size = self.site.0.settings.get(name)?.parse::<bytesize::ByteSize>();
+            let size = self.state.0.settings.get(name)?.parse::<bytesize::ByteSize>();
             size.ok().map(|size| size.as_u64())
         };
         let [retention, cache] =
             ["retention_bytes", "cache_bytes"].map(|it| limit(it).unwrap_or(0));
-        page.gauge("retained_bytes", "Own messages retained.", stats.retained_bytes())?;
-        page.gauge("retention_limit_bytes", "The setting retention_bytes.", retention)?;
-        page.gauge("cached_bytes", "Other publishers' messages held.", stats.cached_bytes())?;
-        page.gauge("cache_limit_bytes", "The setting cache_bytes.", cache)
+        writer.gauge("retained_bytes", "Own messages retained.", stats.retained_bytes())?;
+        writer.gauge("retention_limit_bytes", "The setting retention_bytes.", retention)?;
+        writer.gauge("cached_bytes", "Other publishers' messages held.", stats.cached_bytes())?;
+        writer.gauge("cache_limit_bytes", "The setting cache_bytes.", cache)
     }
 
-    fn cluster(&self, page: &mut Page<'_>, stats: &Stats) -> fmt::Result {
+    fn cluster(&self, writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
         let peers = self.node.peers();
         let labels =
             [("member", "alive"), ("member", "doomed"), ("guest", "alive"), ("guest", "doomed")]
@@ -129,24 +131,24 @@ impl Scrape {
             let in_role = peers.iter().filter(|peer| peer.addr().is_some() == (*role == "member"));
             (&labels[..], in_role.filter(|peer| state_of(peer) == *state).count() as u64)
         });
-        page.family(Gauge, "peers", "Nodes that this one has links with.", &series)?;
-        page.gauge("connections", "Open QUIC connections.", stats.connections())?;
-        let is_healthy = !is_cut_off(&self.site, &self.node);
-        page.gauge("healthy", "1 while /healthz answers 200, and else 0.", is_healthy.into())?;
+        writer.family(Gauge, "peers", "Nodes that this one has links with.", &series)?;
+        writer.gauge("connections", "Open QUIC connections.", stats.connections())?;
+        let is_healthy = !is_cut_off(&self.state, &self.node);
+        writer.gauge("healthy", "1 while /healthz answers 200, and else 0.", is_healthy.into())?;
         let id = self.node.id().to_string();
         let identity = [("node", &*id), ("version", env!("CARGO_PKG_VERSION"))];
-        page.family(Gauge, "identity", "Always 1, for its labels.", &[(&identity, 1)])
+        writer.family(Gauge, "identity", "Always 1, for its labels.", &[(&identity, 1)])
     }
 
-    fn gateway(&self, page: &mut Page<'_>) -> fmt::Result {
-        let ((connections, patterns), limits) = (self.site.load(), self.site.0.limits);
+    fn gateway(&self, writer: &mut MetricsWriter<'_>) -> fmt::Result {
+        let ((connections, patterns), limits) = (self.state.load(), self.state.0.limits);
         for (name, help, value) in [
             ("gateway_connections", "Open HTTP and WebSocket connections.", connections),
             ("gateway_connections_limit", "The most allowed.", limits.max_connections),
             ("gateway_subscriptions", "Patterns that clients subscribe or respond to.", patterns),
             ("gateway_subscriptions_limit", "The most allowed.", limits.max_subscriptions),
         ] {
-            page.gauge(name, help, value as u64)?;
+            writer.gauge(name, help, value as u64)?;
         }
         Ok(())
     }
@@ -155,9 +157,9 @@ impl Scrape {
 /// Labels, and a value.
 type Series<'a> = (&'a [(&'a str, &'a str)], u64);
 
-struct Page<'a>(DescriptorEncoder<'a>);
+struct MetricsWriter<'a>(DescriptorEncoder<'a>);
 
-impl Page<'_> {
+impl MetricsWriter<'_> {
     fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
         self.family(Gauge, name, help, &[(&[], value)])
     }

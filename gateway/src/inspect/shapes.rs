@@ -7,7 +7,7 @@ use std::{net::SocketAddr, time::Duration};
 use rootcast::{NodeId, NodeStatus, Peer, PeerState, Place, Stats, Survey};
 use serde::{Serialize, Serializer};
 
-use crate::json::Text;
+use crate::json::AsString;
 
 /// The buckets of receipt latency: from a loopback's round trip to the time in which a peer is killed.
 pub(super) const LATENCY_BOUNDS: [Duration; 16] = {
@@ -72,7 +72,7 @@ pub fn counters(stats: &Stats) -> [(&'static str, u64); 14] {
     ]
 }
 
-/// The word for a peer's state.
+/// The name of a peer's state.
 pub fn state_of(peer: &Peer) -> &'static str {
     if peer.state() == PeerState::Alive { "alive" } else { "doomed" }
 }
@@ -85,13 +85,13 @@ pub fn trees_in_use(survey: &Survey) -> impl Iterator<Item = &rootcast::Tree> {
 
 /// A node that has answered.
 #[derive(Serialize)]
-pub struct Summary {
-    id: Text<NodeId>,
+pub struct NodeSummaryJson {
+    id: AsString<NodeId>,
     addr: Option<SocketAddr>,
     version: String,
     uptime_ms: u64,
     peers: usize,
-    doomed: Vec<Text<NodeId>>,
+    doomed: Vec<AsString<NodeId>>,
     #[serde(serialize_with = "as_map")]
     counters: [(&'static str, u64); 14],
 }
@@ -100,23 +100,23 @@ fn as_map<S: Serializer>(entries: &[(&str, u64)], serializer: S) -> Result<S::Ok
     serializer.collect_map(entries.iter().copied())
 }
 
-impl From<&NodeStatus> for Summary {
+impl From<&NodeStatus> for NodeSummaryJson {
     fn from(status: &NodeStatus) -> Self {
         let doomed = status.peers().iter().filter(|peer| peer.state() == PeerState::Doomed);
         Self {
-            id: Text(status.id()),
+            id: AsString(status.id()),
             addr: status.addr(),
             version: status.version().into(),
             uptime_ms: whole_millis(status.uptime()),
             peers: status.peers().len(),
-            doomed: doomed.map(|peer| Text(peer.id())).collect(),
+            doomed: doomed.map(|peer| AsString(peer.id())).collect(),
             counters: counters(status.stats()),
         }
     }
 }
 
-impl Summary {
-    /// The same, had the node so many peers.
+impl NodeSummaryJson {
+    /// Replaces the number of peers.
     pub fn with_peers(self, peers: usize) -> Self {
         Self { peers, ..self }
     }
@@ -124,55 +124,55 @@ impl Summary {
 
 /// A node that has not answered.
 #[derive(Serialize)]
-pub struct Silent {
-    id: Text<NodeId>,
+pub struct SilentNodeJson {
+    id: AsString<NodeId>,
     addr: Option<SocketAddr>,
 }
 
-impl From<&rootcast::SilentNode> for Silent {
+impl From<&rootcast::SilentNode> for SilentNodeJson {
     fn from(silent: &rootcast::SilentNode) -> Self {
-        Self { id: Text(silent.id()), addr: silent.addr() }
+        Self { id: AsString(silent.id()), addr: silent.addr() }
     }
 }
 
 /// One of a node's peers.
 #[derive(Serialize)]
-pub struct Link {
-    id: Text<NodeId>,
+pub struct PeerJson {
+    id: AsString<NodeId>,
     state: &'static str,
     round_trip_ms: Option<f64>,
 }
 
-impl From<&Peer> for Link {
+impl From<&Peer> for PeerJson {
     fn from(peer: &Peer) -> Self {
         let round_trip_ms = peer.round_trip().map(millis);
-        Self { id: Text(peer.id()), state: state_of(peer), round_trip_ms }
+        Self { id: AsString(peer.id()), state: state_of(peer), round_trip_ms }
     }
 }
 
 /// A tree, as the parent of each of its nodes.
 #[derive(Serialize)]
-pub struct Tree {
+pub struct TreeJson {
     name: String,
-    nodes: Vec<Branch>,
+    nodes: Vec<TreeNodeJson>,
 }
 
 #[derive(Serialize)]
-struct Branch {
-    id: Text<NodeId>,
+struct TreeNodeJson {
+    id: AsString<NodeId>,
     root: bool,
-    parent: Option<Text<NodeId>>,
+    parent: Option<AsString<NodeId>>,
     subscriptions: u64,
 }
 
-impl From<&rootcast::Tree> for Tree {
+impl From<&rootcast::Tree> for TreeJson {
     fn from(tree: &rootcast::Tree) -> Self {
-        let branch = |place: &Place| Branch {
-            id: Text(place.node()),
+        let tree_node = |place: &Place| TreeNodeJson {
+            id: AsString(place.node()),
             root: place.is_root(),
-            parent: place.parent().map(Text),
+            parent: place.parent().map(AsString),
             subscriptions: place.subscriptions(),
         };
-        Self { name: tree.name().into(), nodes: tree.places().iter().map(branch).collect() }
+        Self { name: tree.name().into(), nodes: tree.places().iter().map(tree_node).collect() }
     }
 }

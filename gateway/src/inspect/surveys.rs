@@ -13,18 +13,18 @@ use rootcast::Node;
 use rootcast_clock::Instant;
 use tokio::sync::OnceCell;
 
-use super::cluster::Findings;
-use crate::{Problem, site::lock};
+use super::cluster::SurveyJson;
+use crate::{Problem, state::lock};
 
-/// How long after its end a survey is given to those who ask.
-const FRESH: Duration = Duration::from_millis(400);
-/// For how many topics one may be running or fresh.
+/// How long a finished survey is served from the cache.
+const CACHE_TIME: Duration = Duration::from_millis(400);
+/// The most topics that may have a running or cached survey.
 const MAX_TOPICS: usize = 16;
 
-type Slot = Arc<OnceCell<(Instant, Arc<Findings>)>>;
+type SurveyCell = Arc<OnceCell<(Instant, Arc<SurveyJson>)>>;
 
 #[derive(Default)]
-pub(super) struct Surveys(Mutex<HashMap<Option<String>, Slot>>);
+pub(super) struct Surveys(Mutex<HashMap<Option<String>, SurveyCell>>);
 
 impl Surveys {
     pub async fn get(
@@ -32,26 +32,26 @@ impl Surveys {
         node: &Node,
         topic: Option<String>,
         timeout: Duration,
-    ) -> Result<Arc<Findings>, Problem> {
-        let slot = self.slot(topic.clone())?;
+    ) -> Result<Arc<SurveyJson>, Problem> {
+        let cell = self.cell(topic.clone())?;
         let run = async || {
             let survey = node.survey(topic.as_deref(), timeout).await?;
-            Ok::<_, Problem>((Instant::now(), Arc::new(Findings::new(&survey))))
+            Ok::<_, Problem>((Instant::now(), Arc::new(SurveyJson::new(&survey))))
         };
-        Ok(slot.get_or_try_init(run).await?.1.clone())
+        Ok(cell.get_or_try_init(run).await?.1.clone())
     }
 
-    fn slot(&self, topic: Option<String>) -> Result<Slot, Problem> {
-        let mut slots = lock(&self.0);
-        slots.retain(|_, slot| match slot.get() {
-            Some((ended, _)) => ended.elapsed() < FRESH,
-            None => Arc::strong_count(slot) > 1,
+    fn cell(&self, topic: Option<String>) -> Result<SurveyCell, Problem> {
+        let mut cells = lock(&self.0);
+        cells.retain(|_, cell| match cell.get() {
+            Some((ended, _)) => ended.elapsed() < CACHE_TIME,
+            None => Arc::strong_count(cell) > 1,
         });
-        if slots.len() >= MAX_TOPICS && !slots.contains_key(&topic) {
+        if cells.len() >= MAX_TOPICS && !cells.contains_key(&topic) {
             return Err(Problem::too_many(format_args!(
                 "{MAX_TOPICS} topics are being surveyed; try again in a second"
             )));
         }
-        Ok(slots.entry(topic).or_default().clone())
+        Ok(cells.entry(topic).or_default().clone())
     }
 }

@@ -1,5 +1,5 @@
-//! Carries out one client's commands, in the order given. One that waits for the cluster's answer
-//! does so beside those that follow it.
+//! Carries out one client's commands, in the order given. A command that waits for the cluster's
+//! answer does not block the commands after it.
 
 use std::sync::Arc;
 
@@ -12,106 +12,115 @@ use serde::Serialize;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::{
-    Output,
-    command::{Command, Parser},
+    WriterInput,
+    command::{ClientCommand, CommandParser},
     frame::{self, Reference},
-    subscriptions::{Subscriptions, Terms},
-    tickets::Task,
+    subscriptions::{ClientSubscriptions, SubscriptionParams},
+    tickets::ClientTask,
 };
 use crate::{
-    Problem, Rights, Site,
-    drain::Work,
+    GatewayState, Problem, Rights,
+    drain::WorkGuard,
     footprint,
-    inbox::Item,
-    json::{self, Answer, Arrival, Outcome},
-    query::Span,
-    site::{Room, lock},
+    inbox::InboxItem,
+    json::{self, EventJson, ReceiptJson, ReplyJson},
+    query::DurationParam,
+    state::{Permit, lock},
 };
 
 /// The contents of a client's commands that may wait for an answer, in KiB.
 const IN_FLIGHT: u32 = 16 << 10;
-/// The least that one counts for, which limits their number.
+/// The minimum cost of one command, which limits their number.
 const MIN_COST: u32 = 4;
 
-pub(super) struct Client {
-    site: Site,
+pub(super) struct ClientSession {
+    state: GatewayState,
     node: Node,
     rights: Rights,
-    parser: Parser,
-    outputs: mpsc::Sender<Output>,
-    subscriptions: Subscriptions,
-    /// For publishes and direct messages, which wait for room.
-    sending: Arc<Semaphore>,
+    parser: CommandParser,
+    outputs: mpsc::Sender<WriterInput>,
+    subscriptions: ClientSubscriptions,
+    /// For publishes and direct messages, which wait for a permit.
+    send_permits: Arc<Semaphore>,
     /// For requests, which are refused instead: their reply may be behind them on this socket.
-    asking: Arc<Semaphore>,
+    request_permits: Arc<Semaphore>,
     has_inbox: bool,
 }
 
-impl Client {
-    pub fn new(site: Site, node: &Node, rights: Rights, outputs: mpsc::Sender<Output>) -> Self {
+impl ClientSession {
+    pub fn new(
+        state: GatewayState,
+        node: &Node,
+        rights: Rights,
+        outputs: mpsc::Sender<WriterInput>,
+    ) -> Self {
         let window = || Arc::new(Semaphore::new(IN_FLIGHT as usize));
         Self {
-            parser: Parser::new(&site),
-            site,
+            parser: CommandParser::new(&state),
+            state,
             node: node.clone(),
             rights,
             outputs,
-            subscriptions: Subscriptions::new(node.session()),
-            sending: window(),
-            asking: window(),
+            subscriptions: ClientSubscriptions::new(node.session()),
+            send_permits: window(),
+            request_permits: window(),
             has_inbox: false,
         }
     }
 
     /// Whether it is given requests or jobs, which others wait for.
-    pub fn is_relied_on(&self) -> bool {
+    pub fn takes_tasks(&self) -> bool {
         self.subscriptions.takes_tasks()
     }
 
-    pub async fn greet(&self) {
-        self.put(Output::Frame(frame::hello(self.node.id()))).await;
+    pub async fn send_hello(&self) {
+        self.put(WriterInput::Frame(frame::hello(self.node.id()))).await;
     }
 
-    pub async fn obey(&mut self, frame: &[u8]) {
+    pub async fn execute(&mut self, frame: &[u8]) {
         let (reference, command) = self.parser.parse(frame);
-        // Boxed, so that an idle client does not carry room for the largest command.
+        // Boxed, so that an idle client does not hold the memory of the largest command's future.
         let outcome = Box::pin(async { self.run(command?, &reference).await }).await;
         if outcome.is_err() {
-            self.put(Output::Frame(reference.answer(outcome))).await;
+            self.put(WriterInput::Frame(reference.answer(outcome))).await;
         }
     }
 
-    async fn run(&mut self, command: Command<'_>, reference: &Reference) -> Result<(), Problem> {
+    async fn run(
+        &mut self,
+        command: ClientCommand<'_>,
+        reference: &Reference,
+    ) -> Result<(), Problem> {
         let work = self.admit(&command)?;
-        let Self { site, rights, subscriptions, .. } = self;
+        let Self { state, rights, subscriptions, .. } = self;
         let mut source = None;
         match command {
-            Command::Publish { topic, receipt, content } => {
+            ClientCommand::Publish { topic, receipt, content } => {
                 return self.publish(&topic, content, receipt, reference.clone(), work).await;
             }
-            Command::Request { topic, all, timeout, content } => {
+            ClientCommand::Request { topic, all, timeout, content } => {
                 return self.request(topic, content, all, timeout, reference.clone(), work).await;
             }
-            Command::Send { to, payload } => {
+            ClientCommand::Send { to, payload } => {
                 return self.send(to.0, payload, reference.clone(), work).await;
             }
-            Command::Filter { pattern, responder, edit } => {
-                let edited = subscriptions.filter(&pattern, responder)?.edit(edit, site).await?;
-                self.put(Output::Frame(reference.answer(Ok(edited)))).await;
+            ClientCommand::Filter { pattern, responder, edit } => {
+                let edited = subscriptions.filter(&pattern, responder)?.edit(edit, state).await?;
+                self.put(WriterInput::Frame(reference.answer(Ok(edited)))).await;
                 return Ok(());
             }
-            Command::Subscribe(command) => {
-                command.patterns.iter().try_for_each(|it| site.admit_pattern(rights, it))?;
-                source = subscriptions.subscribe(command, site).await?;
+            ClientCommand::Subscribe(command) => {
+                command.patterns.iter().try_for_each(|it| state.admit_pattern(rights, it))?;
+                source = subscriptions.subscribe(command, state).await?;
             }
-            Command::Unsubscribe { patterns } => subscriptions.unsubscribe(patterns),
-            Command::Respond { pattern, filter, queue } => {
-                site.admit_pattern(rights, &pattern)?;
-                let terms = Terms { filter, from: None, queue };
-                source = subscriptions.respond(pattern, terms, site).await?;
+            ClientCommand::Unsubscribe { patterns } => subscriptions.unsubscribe(patterns),
+            ClientCommand::Respond { pattern, filter, queue } => {
+                state.admit_pattern(rights, &pattern)?;
+                let params = SubscriptionParams { filter, from: None, queue };
+                source = subscriptions.respond(pattern, params, state).await?;
             }
-            Command::Withdraw { pattern } => subscriptions.withdraw(&pattern),
-            Command::Reply { ticket, content } => {
+            ClientCommand::Withdraw { pattern } => subscriptions.withdraw(&pattern),
+            ClientCommand::Reply { ticket, content } => {
                 let request = lock(&subscriptions.tickets).take_request(ticket)?;
                 match content {
                     Ok(content) => request.reply(content)?,
@@ -121,30 +130,34 @@ impl Client {
                     }
                 }
             }
-            Command::Confirm { ticket } => lock(&subscriptions.tickets).take_job(ticket)?.confirm(),
-            Command::Fail { ticket, message } => match lock(&subscriptions.tickets).take(ticket)? {
-                Task::Request(request) => request.fail(message),
-                Task::Job(job) => job.hand_back(),
-            },
-            Command::Inbox => source = self.inbox()?,
+            ClientCommand::Confirm { ticket } => {
+                lock(&subscriptions.tickets).take_job(ticket)?.confirm()
+            }
+            ClientCommand::Fail { ticket, message } => {
+                match lock(&subscriptions.tickets).take(ticket)? {
+                    ClientTask::Request(request) => request.fail(message),
+                    ClientTask::Job(job) => job.hand_back(),
+                }
+            }
+            ClientCommand::Inbox => source = self.inbox()?,
         }
-        self.put(Output::Frame(reference.answer(Ok(())))).await;
+        self.put(WriterInput::Frame(reference.answer(Ok(())))).await;
         if let Some(source) = source {
-            self.put(Output::Source(source)).await;
+            self.put(WriterInput::Source(source)).await;
         }
         Ok(())
     }
 
     /// During a stop a client may only wind down, and send what the tasks that it holds need.
-    fn admit(&self, command: &Command<'_>) -> Result<Work, Problem> {
+    fn admit(&self, command: &ClientCommand<'_>) -> Result<WorkGuard, Problem> {
         let is_new_work = match command {
-            Command::Subscribe(_) | Command::Respond { .. } => true,
-            Command::Publish { .. } | Command::Request { .. } | Command::Send { .. } => {
-                lock(&self.subscriptions.tickets).is_empty()
-            }
+            ClientCommand::Subscribe(_) | ClientCommand::Respond { .. } => true,
+            ClientCommand::Publish { .. }
+            | ClientCommand::Request { .. }
+            | ClientCommand::Send { .. } => lock(&self.subscriptions.tickets).is_empty(),
             _ => false,
         };
-        if is_new_work { self.site.0.drain.admit() } else { Ok(self.site.0.drain.track()) }
+        if is_new_work { self.state.0.drain.admit() } else { Ok(self.state.0.drain.track()) }
     }
 
     async fn publish(
@@ -153,12 +166,12 @@ impl Client {
         content: Content,
         wants_receipt: Option<bool>,
         reference: Reference,
-        work: Work,
+        work: WorkGuard,
     ) -> Result<(), Problem> {
-        self.site.admit_topic(&self.rights, topic)?;
+        self.state.admit_topic(&self.rights, topic)?;
         let receipt = self.subscriptions.session.publish(topic, content).await?;
         if wants_receipt != Some(false) {
-            let outcome = async move { receipt.await.map(Outcome::from) };
+            let outcome = async move { receipt.await.map(ReceiptJson::from) };
             self.answer_later(reference, work, outcome).await;
         }
         Ok(())
@@ -169,7 +182,7 @@ impl Client {
         to: NodeId,
         payload: Vec<u8>,
         reference: Reference,
-        work: Work,
+        work: WorkGuard,
     ) -> Result<(), Problem> {
         self.rights.may_use_direct()?;
         let outcome = self.node.begin_send(to, &payload).await?;
@@ -182,30 +195,34 @@ impl Client {
         topic: String,
         content: Content,
         is_for_all: bool,
-        timeout: Option<Span>,
+        timeout: Option<DurationParam>,
         reference: Reference,
-        work: Work,
+        work: WorkGuard,
     ) -> Result<(), Problem> {
-        self.site.admit_topic(&self.rights, &topic)?;
-        let (node, timeout) = (self.node.clone(), self.site.timeout(timeout)?);
-        let room =
-            self.asking.clone().try_acquire_many_owned(cost(footprint::of_content(&content)));
-        let room = room.map_err(|_| {
+        self.state.admit_topic(&self.rights, &topic)?;
+        let (node, timeout) = (self.node.clone(), self.state.timeout(timeout)?);
+        let permit = self
+            .request_permits
+            .clone()
+            .try_acquire_many_owned(cost(footprint::of_content(&content)));
+        let permit = permit.map_err(|_| {
             let (count, size) = (IN_FLIGHT / MIN_COST, IN_FLIGHT >> 10);
             Problem::too_many(format_args!("a client may await {count} requests or {size} MiB"))
         })?;
         let frames = match is_for_all {
             false => once(async move {
-                let (_room, reply) = (room, node.request(&topic, content, timeout).await);
+                let (_permit, reply) = (permit, node.request(&topic, content, timeout).await);
                 match reply {
-                    Ok(reply) => reference.frame("ok", Answer::from(&reply)),
+                    Ok(reply) => reference.frame("ok", ReplyJson::from(&reply)),
                     Err(error) => reference.frame("error", Problem::after_sending(error)),
                 }
             })
             .boxed(),
-            true => each_reply(node.request_all(&topic, content, timeout).await?, room, reference),
+            true => {
+                each_reply(node.request_all(&topic, content, timeout).await?, permit, reference)
+            }
         };
-        self.put(Output::Answers(frames, work)).await;
+        self.put(WriterInput::Answers(frames, work)).await;
         Ok(())
     }
 
@@ -213,36 +230,40 @@ impl Client {
         self.rights.may_use_direct()?;
         let is_new = !std::mem::replace(&mut self.has_inbox, true);
         let frame = |item| match item {
-            Item::Message(message) => json::write(&Arrival::from(&message), 0),
-            Item::Missed(count) => frame::missed_direct(count),
+            InboxItem::Message(message) => json::write(&EventJson::from(&message), 0),
+            InboxItem::Missed(count) => frame::missed_direct(count),
         };
-        Ok(is_new.then(|| self.site.0.inbox.listen().map(frame).boxed()))
+        Ok(is_new.then(|| self.state.0.inbox.listen().map(frame).boxed()))
     }
 
     async fn answer_later<T: Serialize>(
         &self,
         reference: Reference,
-        work: Work,
+        work: WorkGuard,
         outcome: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) {
-        let room = self.sending.clone().acquire_many_owned(MIN_COST).await;
+        let permit = self.send_permits.clone().acquire_many_owned(MIN_COST).await;
         let outcome = outcome.map_err(Problem::after_sending);
-        let answer = outcome.map(move |outcome| (room, reference.answer(outcome)).1);
-        self.put(Output::Answers(once(answer).boxed(), work)).await;
+        let answer = outcome.map(move |outcome| (permit, reference.answer(outcome)).1);
+        self.put(WriterInput::Answers(once(answer).boxed(), work)).await;
     }
 
-    async fn put(&self, output: Output) {
+    async fn put(&self, output: WriterInput) {
         // It fails only once the writing half has ended, and this one ends with it.
         let _ = self.outputs.send(output).await;
     }
 }
 
 /// A frame for each responder, and then the command's answer.
-fn each_reply(replies: Replies, room: Room, reference: Reference) -> BoxStream<'static, String> {
-    unfold(Some((replies, room, reference)), async |state| {
-        let (mut replies, room, reference) = state?;
+fn each_reply(
+    replies: Replies,
+    permit: Permit,
+    reference: Reference,
+) -> BoxStream<'static, String> {
+    unfold(Some((replies, permit, reference)), async |state| {
+        let (mut replies, permit, reference) = state?;
         let frame = match replies.next().await {
-            Some(Ok(reply)) => reference.frame("reply", Answer::from(&reply)),
+            Some(Ok(reply)) => reference.frame("reply", ReplyJson::from(&reply)),
             Some(Err(error @ Error::ResponderFailed { .. })) => {
                 reference.frame("failed", Problem::from(error))
             }
@@ -254,7 +275,7 @@ fn each_reply(replies: Replies, room: Room, reference: Reference) -> BoxStream<'
             }
             None => return Some((reference.frame("ok", ()), None)),
         };
-        Some((frame, Some((replies, room, reference))))
+        Some((frame, Some((replies, permit, reference))))
     })
     .boxed()
 }

@@ -1,4 +1,5 @@
-//! What a client may say. A field that is not known is an error, so a misspelt filter is never ignored.
+//! The commands that a client may send. A field that is not known is an error, so a misspelt filter
+//! is never ignored.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytesize::ByteSize;
@@ -8,11 +9,11 @@ use rootcast_filter::json::read_headers;
 use serde_json::value::RawValue;
 
 use super::{
-    edit::{self, Step},
+    edit::{self, ClientEditStep},
     fields::{Fields, bad, missing},
     frame::Reference,
 };
-use crate::{Problem, Site, json::Text, labels::labelled, query::Span};
+use crate::{GatewayState, Problem, json::AsString, metadata::empty_content, query::DurationParam};
 
 /// A `ref` is kept until its answer, so it cannot be of any size.
 const MAX_REF: usize = 256;
@@ -22,8 +23,8 @@ const MIN_ITEMS: usize = 1 << 16;
 const OPS: &str = "`subscribe`, `unsubscribe`, `filter`, `publish`, `request`, `respond`, `withdraw`, \
                    `reply`, `fail`, `confirm`, `send`, `inbox`";
 
-pub(super) enum Command<'a> {
-    Subscribe(Subscribe),
+pub(super) enum ClientCommand<'a> {
+    Subscribe(SubscribeCommand),
     /// All of them, if `patterns` is left out.
     Unsubscribe {
         patterns: Option<Vec<String>>,
@@ -31,7 +32,7 @@ pub(super) enum Command<'a> {
     Filter {
         pattern: String,
         responder: bool,
-        edit: Vec<Step<'a>>,
+        edit: Vec<ClientEditStep<'a>>,
     },
     Publish {
         topic: String,
@@ -41,7 +42,7 @@ pub(super) enum Command<'a> {
     Request {
         topic: String,
         all: bool,
-        timeout: Option<Span>,
+        timeout: Option<DurationParam>,
         content: Content,
     },
     Respond {
@@ -52,7 +53,7 @@ pub(super) enum Command<'a> {
     Withdraw {
         pattern: String,
     },
-    /// If the content is refused, the asker must be told too.
+    /// If the content is refused, the requester must be told too.
     Reply {
         ticket: u64,
         content: Result<Content, Problem>,
@@ -65,39 +66,39 @@ pub(super) enum Command<'a> {
         ticket: u64,
     },
     Send {
-        to: Text<NodeId>,
+        to: AsString<NodeId>,
         payload: Vec<u8>,
     },
     Inbox,
 }
 
-pub(super) struct Subscribe {
+pub(super) struct SubscribeCommand {
     pub patterns: Vec<String>,
     pub filter: Option<String>,
-    pub since: Option<Span>,
-    pub from: Option<Text<NodeId>>,
+    pub since: Option<DurationParam>,
+    pub from: Option<AsString<NodeId>>,
     pub queue: Option<String>,
 }
 
 /// Reads commands within the limits of one node.
-pub(super) struct Parser {
+pub(super) struct CommandParser {
     max_payload: usize,
     max_filter_bytes: usize,
     max_items: usize,
 }
 
-impl Parser {
-    pub fn new(site: &Site) -> Self {
-        let size = site.0.settings.get("max_filter_bytes").and_then(|it| it.parse().ok());
+impl CommandParser {
+    pub fn new(state: &GatewayState) -> Self {
+        let size = state.0.settings.get("max_filter_bytes").and_then(|it| it.parse().ok());
         let max_filter_bytes = size.map_or(0, |ByteSize(bytes)| bytes as usize);
         let max_items = (max_filter_bytes / edit::OVERHEAD)
-            .max(site.0.limits.max_client_subscriptions)
+            .max(state.0.limits.max_client_subscriptions)
             .max(MIN_ITEMS);
-        Self { max_payload: site.0.settings.get_max_payload(), max_filter_bytes, max_items }
+        Self { max_payload: state.0.settings.get_max_payload(), max_filter_bytes, max_items }
     }
 
     /// The `ref` is read first, so that even a malformed command is answered under it.
-    pub fn parse<'a>(&self, frame: &'a [u8]) -> (Reference, Result<Command<'a>, Problem>) {
+    pub fn parse<'a>(&self, frame: &'a [u8]) -> (Reference, Result<ClientCommand<'a>, Problem>) {
         let mut fields = match Fields::new(frame, self.max_items) {
             Ok(fields) => fields,
             Err(problem) => return (Reference(None), Err(problem)),
@@ -109,59 +110,62 @@ impl Parser {
         }
         let command =
             self.command(&mut fields).and_then(|command| match (command, fields.finish()) {
-                // Its request must fail too, or the asker would wait for nothing.
-                (Command::Reply { ticket, .. }, Err(problem)) => {
-                    Ok(Command::Reply { ticket, content: Err(problem) })
+                // Its request must fail too, or the requester would wait for nothing.
+                (ClientCommand::Reply { ticket, .. }, Err(problem)) => {
+                    Ok(ClientCommand::Reply { ticket, content: Err(problem) })
                 }
                 (command, known) => known.map(|()| command),
             });
         (Reference(reference.map(ToOwned::to_owned)), command)
     }
 
-    fn command<'a>(&self, fields: &mut Fields<'a>) -> Result<Command<'a>, Problem> {
+    fn command<'a>(&self, fields: &mut Fields<'a>) -> Result<ClientCommand<'a>, Problem> {
         let op = fields.text("op").ok().flatten();
         Ok(match &*op.ok_or_else(|| bad("it needs an `op`, as a string"))? {
-            "subscribe" => Command::Subscribe(Subscribe {
+            "subscribe" => ClientCommand::Subscribe(SubscribeCommand {
                 patterns: fields.required("patterns")?,
                 filter: fields.optional("filter")?,
                 since: fields.optional("since")?,
                 from: fields.optional("from")?,
                 queue: fields.optional("queue")?,
             }),
-            "unsubscribe" => Command::Unsubscribe { patterns: fields.optional("patterns")? },
+            "unsubscribe" => ClientCommand::Unsubscribe { patterns: fields.optional("patterns")? },
             "filter" => {
                 let edit: Vec<_> = fields.optional("edit")?.unwrap_or_default();
                 edit::check_size(&edit, self.max_filter_bytes)?;
                 let responder = fields.optional("responder")?.unwrap_or(false);
-                Command::Filter { pattern: fields.required("pattern")?, responder, edit }
+                ClientCommand::Filter { pattern: fields.required("pattern")?, responder, edit }
             }
-            "publish" => Command::Publish {
+            "publish" => ClientCommand::Publish {
                 topic: fields.required("topic")?,
                 receipt: fields.optional("receipt")?,
                 content: self.content(fields)?,
             },
-            "request" => Command::Request {
+            "request" => ClientCommand::Request {
                 topic: fields.required("topic")?,
                 all: fields.optional("all")?.unwrap_or(false),
                 timeout: fields.optional("timeout")?,
                 content: self.content(fields)?,
             },
-            "respond" => Command::Respond {
+            "respond" => ClientCommand::Respond {
                 pattern: fields.required("pattern")?,
                 filter: fields.optional("filter")?,
                 queue: fields.optional("queue")?,
             },
-            "withdraw" => Command::Withdraw { pattern: fields.required("pattern")? },
-            "reply" => {
-                Command::Reply { ticket: fields.required("ticket")?, content: self.content(fields) }
-            }
-            "fail" => Command::Fail {
+            "withdraw" => ClientCommand::Withdraw { pattern: fields.required("pattern")? },
+            "reply" => ClientCommand::Reply {
+                ticket: fields.required("ticket")?,
+                content: self.content(fields),
+            },
+            "fail" => ClientCommand::Fail {
                 ticket: fields.required("ticket")?,
                 message: fields.text("message")?.ok_or_else(|| missing("message"))?.into(),
             },
-            "confirm" => Command::Confirm { ticket: fields.required("ticket")? },
-            "send" => Command::Send { to: fields.required("to")?, payload: self.payload(fields)? },
-            "inbox" => Command::Inbox,
+            "confirm" => ClientCommand::Confirm { ticket: fields.required("ticket")? },
+            "send" => {
+                ClientCommand::Send { to: fields.required("to")?, payload: self.payload(fields)? }
+            }
+            "inbox" => ClientCommand::Inbox,
             op => {
                 return Err(bad(format_args!(
                     "unknown op `{}`, expected one of {OPS}",
@@ -178,7 +182,7 @@ impl Parser {
         let payload = self.payload(fields);
         let headers =
             headers.map_err(|why| Problem::bad_request(format_args!("bad headers: {why}")));
-        Ok(labelled(headers?, subject?, target?).with_payload(payload?))
+        Ok(empty_content(headers?, subject?, target?).with_payload(payload?))
     }
 
     fn payload(&self, fields: &mut Fields<'_>) -> Result<Vec<u8>, Problem> {

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use axum::http::StatusCode;
 use rootcast::{ConstraintId, Edit, Filter, Value};
 use rootcast_base::excerpt;
-use rootcast_filter::json::{Token, read_value, tokens};
+use rootcast_filter::json::{JsonToken, read_value, tokens};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Problem, Site, json::Text};
+use crate::{GatewayState, Problem, json::AsString};
 
 /// What the node counts for each constraint or value of a filter, beside its text.
 pub(super) const OVERHEAD: usize = 32;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Step<'a> {
+pub(super) enum ClientEditStep<'a> {
     Add(String),
     Modify { id: String, constraint: String },
     Remove(String),
@@ -37,14 +37,14 @@ pub(super) struct Values<'a> {
 impl Values<'_> {
     /// At most what they count for in a filter, where each becomes a constraint that repeats the field.
     fn size(&self) -> usize {
-        let size = |json: &&RawValue| tokens(json.get()).map(Token::min_size).sum::<usize>();
+        let size = |json: &&RawValue| tokens(json.get()).map(JsonToken::min_size).sum::<usize>();
         self.values.iter().map(|json| OVERHEAD + self.field.len() + size(json)).sum()
     }
 
     fn read(&self) -> Result<Vec<Value>, Problem> {
         let read = |json: &&RawValue| {
             // No filter can hold a map, and one takes a hundred times the memory of its text.
-            if tokens(json.get()).any(|token| token == Token::OpenObject) {
+            if tokens(json.get()).any(|token| token == JsonToken::OpenObject) {
                 let why = "a map cannot be written in a constraint";
                 return Err(Problem::new(StatusCode::BAD_REQUEST, "bad_filter", why));
             }
@@ -56,16 +56,18 @@ impl Values<'_> {
 }
 
 /// Refuses an edit that adds or removes more than a whole filter, before its constraints are built.
-pub(super) fn check_size(steps: &[Step<'_>], limit: usize) -> Result<(), Problem> {
+pub(super) fn check_size(steps: &[ClientEditStep<'_>], limit: usize) -> Result<(), Problem> {
     let (mut added, mut removed) = (0, 0);
     for step in steps {
         match step {
-            Step::Add(constraint) | Step::Modify { constraint, .. } => {
+            ClientEditStep::Add(constraint) | ClientEditStep::Modify { constraint, .. } => {
                 added += OVERHEAD + constraint.len();
             }
-            Step::AddValues(values) | Step::SetValues(values) => added += values.size(),
-            Step::RemoveValues(values) => removed += values.size(),
-            Step::Remove(_) | Step::RemoveAll => {}
+            ClientEditStep::AddValues(values) | ClientEditStep::SetValues(values) => {
+                added += values.size()
+            }
+            ClientEditStep::RemoveValues(values) => removed += values.size(),
+            ClientEditStep::Remove(_) | ClientEditStep::RemoveAll => {}
         }
     }
     if added.max(removed) > limit {
@@ -78,21 +80,25 @@ pub(super) fn check_size(steps: &[Step<'_>], limit: usize) -> Result<(), Problem
 
 /// A filter after an edit.
 #[derive(Serialize)]
-pub(super) struct Edited {
-    added: Vec<Text<ConstraintId>>,
+pub(super) struct EditResultJson {
+    added: Vec<AsString<ConstraintId>>,
     constraints: BTreeMap<String, String>,
     not_evaluable: u64,
 }
 
 /// A filter, as its client knows it.
-pub(super) struct OwnFilter {
+pub(super) struct ClientFilter {
     pub filter: Filter,
     /// The constraint that stands for `from` while the client has no filter of its own.
-    pub stand_in: Option<ConstraintId>,
+    pub from_constraint: Option<ConstraintId>,
 }
 
-impl OwnFilter {
-    pub async fn edit(&self, steps: Vec<Step<'_>>, site: &Site) -> Result<Edited, Problem> {
+impl ClientFilter {
+    pub async fn edit(
+        &self,
+        steps: Vec<ClientEditStep<'_>>,
+        state: &GatewayState,
+    ) -> Result<EditResultJson, Problem> {
         let ids = self.constraints().map(|(id, _)| (id.to_string(), id));
         let ids = BTreeMap::from_iter(ids);
         let known = |id: String| {
@@ -104,29 +110,31 @@ impl OwnFilter {
             };
             ids.get(&id).copied().ok_or_else(missing)
         };
-        let stand_in =
-            self.stand_in.filter(|id| !steps.is_empty() && self.filter.get(&[*id]).is_ok());
-        let mut edit = stand_in.into_iter().fold(Edit::new(), Edit::remove_constraint);
+        let from_constraint =
+            self.from_constraint.filter(|id| !steps.is_empty() && self.filter.get(&[*id]).is_ok());
+        let mut edit = from_constraint.into_iter().fold(Edit::new(), Edit::remove_constraint);
         for step in steps {
             edit = match step {
-                Step::Add(constraint) => edit.add_constraint(constraint),
-                Step::Modify { id, constraint } => edit.modify_constraint(known(id)?, constraint),
-                Step::Remove(id) => edit.remove_constraint(known(id)?),
-                Step::RemoveAll => edit.remove_all(),
-                Step::AddValues(it) => edit.add_values(&it.field, it.read()?),
-                Step::RemoveValues(it) => edit.remove_values(&it.field, it.read()?),
-                Step::SetValues(it) => edit.set_values(&it.field, it.read()?),
+                ClientEditStep::Add(constraint) => edit.add_constraint(constraint),
+                ClientEditStep::Modify { id, constraint } => {
+                    edit.modify_constraint(known(id)?, constraint)
+                }
+                ClientEditStep::Remove(id) => edit.remove_constraint(known(id)?),
+                ClientEditStep::RemoveAll => edit.remove_all(),
+                ClientEditStep::AddValues(it) => edit.add_values(&it.field, it.read()?),
+                ClientEditStep::RemoveValues(it) => edit.remove_values(&it.field, it.read()?),
+                ClientEditStep::SetValues(it) => edit.set_values(&it.field, it.read()?),
             };
         }
-        let added = site.in_force(self.filter.edit(edit)).await?;
-        Ok(Edited {
-            added: added.into_iter().map(Text).collect(),
+        let added = state.wait_in_force(self.filter.edit(edit)).await?;
+        Ok(EditResultJson {
+            added: added.into_iter().map(AsString).collect(),
             constraints: self.constraints().map(|(id, text)| (id.to_string(), text)).collect(),
             not_evaluable: self.filter.not_evaluable(),
         })
     }
 
     fn constraints(&self) -> impl Iterator<Item = (ConstraintId, String)> {
-        self.filter.constraints().into_iter().filter(|(id, _)| Some(*id) != self.stand_in)
+        self.filter.constraints().into_iter().filter(|(id, _)| Some(*id) != self.from_constraint)
     }
 }

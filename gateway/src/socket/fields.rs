@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap, fmt, fmt::Display};
 
 use rootcast_base::excerpt;
-use rootcast_filter::json::{Token, tokens};
+use rootcast_filter::json::{JsonToken, tokens};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, MapAccess, Visitor},
@@ -37,7 +37,7 @@ impl<'a> Fields<'a> {
             return Err(bad("it must be a JSON object"));
         }
         let mut json = serde_json::Deserializer::from_slice(frame);
-        let unread = json.deserialize_map(Members).map_err(bad)?;
+        let unread = json.deserialize_map(FieldsVisitor).map_err(bad)?;
         json.end().map_err(bad)?;
         Ok(Self { unread, known: Vec::new(), max_items })
     }
@@ -76,9 +76,9 @@ impl<'a> Fields<'a> {
     }
 
     fn check_size(&self, name: &str, json: &RawValue) -> Result<(), Problem> {
-        for (count, token) in tokens(json.get()).filter(|it| *it != Token::Close).enumerate() {
+        for (count, token) in tokens(json.get()).filter(|it| *it != JsonToken::Close).enumerate() {
             let why = match token {
-                Token::String(text) if text.len() > MAX_STRING => {
+                JsonToken::String(text) if text.len() > MAX_STRING => {
                     "a string of more than 64 KiB".into()
                 }
                 _ if count > self.max_items => format!("more than {} items", self.max_items),
@@ -107,9 +107,9 @@ pub(super) fn bad(why: impl Display) -> Problem {
     Problem::bad_request(format_args!("bad command: {why}"))
 }
 
-struct Members;
+struct FieldsVisitor;
 
-impl<'a> Visitor<'a> for Members {
+impl<'a> Visitor<'a> for FieldsVisitor {
     type Value = BTreeMap<Cow<'a, str>, &'a RawValue>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,4 +1,4 @@
-//! What the gateway says on a WebSocket.
+//! The frames that the gateway sends on a WebSocket.
 
 use rootcast::{Event, Message, NodeId, Request};
 use serde::Serialize;
@@ -6,15 +6,15 @@ use serde_json::value::RawValue;
 
 use crate::{
     Problem,
-    json::{self, Arrival, Text},
+    json::{self, AsString, EventJson},
 };
 
-/// What a command was marked with, and all its answers are. It is kept as text, so no number is rounded.
+/// A command's `ref`, which all its answers repeat. It is kept as text, so no number is rounded.
 #[derive(Clone)]
 pub(super) struct Reference(pub Option<Box<RawValue>>);
 
 #[derive(Serialize)]
-struct Frame<'a, T> {
+struct FrameJson<'a, T> {
     r#type: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     r#ref: Option<&'a RawValue>,
@@ -24,7 +24,7 @@ struct Frame<'a, T> {
 
 impl Reference {
     pub fn frame(&self, r#type: &str, fields: impl Serialize) -> String {
-        json::write(&Frame { r#type, r#ref: self.0.as_deref(), fields }, 0)
+        json::write(&FrameJson { r#type, r#ref: self.0.as_deref(), fields }, 0)
     }
 
     /// A command's last answer.
@@ -36,11 +36,11 @@ impl Reference {
     }
 }
 
-/// What the command line would print, and whose it is.
+/// The JSON that the command line would print, with the client's patterns and ticket for it.
 #[derive(Serialize)]
-struct Placed<'a> {
+struct DeliveryJson<'a> {
     #[serde(flatten)]
-    arrival: Arrival<'a>,
+    event_json: EventJson<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pattern: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,31 +50,34 @@ struct Placed<'a> {
 }
 
 pub(super) fn hello(node: NodeId) -> String {
-    Reference(None).frame("hello", serde_json::json!({ "node": Text(node) }))
+    Reference(None).frame("hello", serde_json::json!({ "node": AsString(node) }))
 }
 
 pub(super) fn message(message: &Message, pattern: &str, ticket: Option<u64>) -> String {
-    let arrival = Arrival::Message(message.into());
-    let placed = Placed { arrival, pattern: Some(pattern), patterns: None, ticket };
-    json::write(&placed, message.payload().len())
+    let event_json = EventJson::Message(message.into());
+    let delivery = DeliveryJson { event_json, pattern: Some(pattern), patterns: None, ticket };
+    json::write(&delivery, message.payload().len())
 }
 
 pub(super) fn request(request: &Request, ticket: u64) -> String {
-    let (arrival, pattern) = (Arrival::Request((&**request).into()), Some(request.pattern()));
-    let placed = Placed { arrival, pattern, patterns: None, ticket: Some(ticket) };
-    json::write(&placed, request.payload().len())
+    let (event_json, pattern) = (EventJson::Request((&**request).into()), Some(request.pattern()));
+    let delivery = DeliveryJson { event_json, pattern, patterns: None, ticket: Some(ticket) };
+    json::write(&delivery, request.payload().len())
 }
 
 /// An event that is about a whole subscription.
 pub(super) fn notice(event: &Event, patterns: Vec<&str>) -> Option<String> {
-    Some(about(Arrival::of(event)?, patterns))
+    Some(for_patterns(EventJson::of(event)?, patterns))
 }
 
-/// A gap that is in no subscription is among the direct messages.
+/// A gap with an empty list of patterns stands for missed direct messages.
 pub(super) fn missed_direct(count: u64) -> String {
-    about(Arrival::Gap { publisher: None, missed: Some(count) }, Vec::new())
+    for_patterns(EventJson::Gap { publisher: None, missed: Some(count) }, Vec::new())
 }
 
-fn about(arrival: Arrival<'_>, patterns: Vec<&str>) -> String {
-    json::write(&Placed { arrival, pattern: None, patterns: Some(patterns), ticket: None }, 0)
+fn for_patterns(event_json: EventJson<'_>, patterns: Vec<&str>) -> String {
+    json::write(
+        &DeliveryJson { event_json, pattern: None, patterns: Some(patterns), ticket: None },
+        0,
+    )
 }

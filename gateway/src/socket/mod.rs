@@ -31,8 +31,8 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at},
 };
 
-use self::client::Client;
-use crate::{Problem, Rights, Site, drain::Work, server::Seat};
+use self::client::ClientSession;
+use crate::{GatewayState, Problem, Rights, drain::WorkGuard, server::ConnectionSlot};
 
 /// The default would be most of an idle client's memory.
 const READ_BUFFER: usize = 4 << 10;
@@ -41,47 +41,58 @@ const WRITE_BUFFER: usize = 16 << 10;
 /// Keeps proxies from closing an idle socket, and finds a client that has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 /// How long a last frame may take to leave.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the writing half is given.
-enum Output {
+enum WriterInput {
     Frame(String),
     /// Frames that come without end, such as a subscription's.
     Source(BoxStream<'static, String>),
     /// The answers to a command that waits. A stop waits until they have been written.
-    Answers(BoxStream<'static, String>, Work),
+    Answers(BoxStream<'static, String>, WorkGuard),
 }
 
 pub(crate) async fn upgrade(
-    State(site): State<Site>,
-    Extension(seat): Extension<Seat>,
+    State(state): State<GatewayState>,
+    Extension(slot): Extension<ConnectionSlot>,
     rights: Rights,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
     let upgrade =
         upgrade.map_err(|why| Problem::bad_request(format_args!("this is a WebSocket: {why}")))?;
-    let node = site.node()?.clone();
+    let node = state.node()?.clone();
     // The largest payload in base64 or with many escapes, and the largest headers.
     let limit = 2 * node.max_payload() + (1 << 20);
     let upgrade = upgrade.read_buffer_size(READ_BUFFER).write_buffer_size(WRITE_BUFFER);
     Ok(upgrade.max_message_size(limit).max_frame_size(limit).on_upgrade(move |socket| {
-        site.0.tasks.clone().track_future(async move {
+        state.0.tasks.clone().track_future(async move {
             let (outputs, queued) = mpsc::channel(32);
-            serve(socket, Client::new(site.clone(), &node, rights, outputs), queued, &site).await;
-            drop(seat);
+            serve(
+                socket,
+                ClientSession::new(state.clone(), &node, rights, outputs),
+                queued,
+                &state,
+            )
+            .await;
+            drop(slot);
         })
     }))
 }
 
-async fn serve(socket: WebSocket, client: Client, queued: mpsc::Receiver<Output>, site: &Site) {
+async fn serve(
+    socket: WebSocket,
+    client: ClientSession,
+    queued: mpsc::Receiver<WriterInput>,
+    state: &GatewayState,
+) {
     let (mut sink, mut commands) = socket.split();
-    let farewell = tokio::select! {
-        farewell = read(&mut commands, client, site) => farewell,
-        farewell = write(&mut sink, queued, site) => farewell,
+    let close_frame = tokio::select! {
+        close_frame = read(&mut commands, client, state) => close_frame,
+        close_frame = write(&mut sink, queued, state) => close_frame,
     };
-    let _ = timeout(FAREWELL, async {
-        if farewell.is_some() {
-            sink.send(Message::Close(farewell)).await?;
+    let _ = timeout(CLOSE_TIMEOUT, async {
+        if close_frame.is_some() {
+            sink.send(Message::Close(close_frame)).await?;
             // To close with data unread would reset the connection, and lose that frame.
             while let Some(Ok(_)) = commands.next().await {}
         }
@@ -93,23 +104,23 @@ async fn serve(socket: WebSocket, client: Client, queued: mpsc::Receiver<Output>
 /// Returns what to close with, if the client has not closed.
 async fn read(
     commands: &mut SplitStream<WebSocket>,
-    mut client: Client,
-    site: &Site,
+    mut client: ClientSession,
+    state: &GatewayState,
 ) -> Option<CloseFrame> {
-    let patience = site.0.limits.client_timeout.saturating_add(ping_interval(site));
-    client.greet().await;
+    let idle_timeout = state.0.limits.client_timeout.saturating_add(ping_interval(state));
+    client.send_hello().await;
     loop {
-        // The kernel of a frozen client goes on taking frames, so only its silence gives it away.
-        let command = match client.is_relied_on() {
-            true => timeout(patience, commands.next()).await,
+        // The kernel of a frozen client goes on taking frames, so only a missing pong reveals it.
+        let command = match client.takes_tasks() {
+            true => timeout(idle_timeout, commands.next()).await,
             false => Ok(commands.next().await),
         };
         let Ok(command) = command else {
             return closing(close_code::POLICY, "no answer to a ping (gateway.client_timeout)");
         };
         match command? {
-            Ok(Message::Text(text)) => client.obey(text.as_bytes()).await,
-            Ok(Message::Binary(bytes)) => client.obey(&bytes).await,
+            Ok(Message::Text(text)) => client.execute(text.as_bytes()).await,
+            Ok(Message::Binary(bytes)) => client.execute(&bytes).await,
             Ok(Message::Ping(_) | Message::Pong(_)) => {}
             Ok(Message::Close(_)) => return None,
             Err(error) => {
@@ -129,17 +140,17 @@ async fn read(
 
 async fn write(
     sink: &mut SplitSink<WebSocket, Message>,
-    mut queued: mpsc::Receiver<Output>,
-    site: &Site,
+    mut queued: mpsc::Receiver<WriterInput>,
+    state: &GatewayState,
 ) -> Option<CloseFrame> {
     let mut sources = SelectAll::new();
     let mut frames = futures_util::stream::poll_fn(|cx| {
         // Answers go first, so that a flood of messages cannot hold up commands.
         while let std::task::Poll::Ready(Some(output)) = queued.poll_recv(cx) {
             match output {
-                Output::Frame(text) => return Some((text, None)).into(),
-                Output::Source(source) => sources.push(with_work(source, None)),
-                Output::Answers(source, work) => sources.push(with_work(source, Some(work))),
+                WriterInput::Frame(text) => return Some((text, None)).into(),
+                WriterInput::Source(source) => sources.push(with_work(source, None)),
+                WriterInput::Answers(source, work) => sources.push(with_work(source, Some(work))),
             }
         }
         match sources.poll_next_unpin(cx) {
@@ -147,9 +158,9 @@ async fn write(
             frame => frame,
         }
     });
-    let mut pings = interval_at(Instant::now() + ping_interval(site), ping_interval(site));
+    let mut pings = interval_at(Instant::now() + ping_interval(state), ping_interval(state));
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut closed = std::pin::pin!(site.closed());
+    let mut closed = std::pin::pin!(state.closed());
     loop {
         let (first, work) = tokio::select! {
             biased;
@@ -169,7 +180,7 @@ async fn write(
             }
             sink.flush().await
         };
-        match timeout(site.0.limits.client_timeout, batch).await {
+        match timeout(state.0.limits.client_timeout, batch).await {
             Ok(sent) => sent.ok()?,
             Err(_) => return closing(close_code::POLICY, "too slow (gateway.client_timeout)"),
         }
@@ -178,13 +189,13 @@ async fn write(
 
 fn with_work(
     source: BoxStream<'static, String>,
-    work: Option<Work>,
-) -> impl Stream<Item = (String, Option<Work>)> {
+    work: Option<WorkGuard>,
+) -> impl Stream<Item = (String, Option<WorkGuard>)> {
     source.map(move |text| (text, work.clone()))
 }
 
-fn ping_interval(site: &Site) -> Duration {
-    PING_INTERVAL.min(site.0.limits.client_timeout)
+fn ping_interval(state: &GatewayState) -> Duration {
+    PING_INTERVAL.min(state.0.limits.client_timeout)
 }
 
 fn closing(code: u16, reason: &str) -> Option<CloseFrame> {

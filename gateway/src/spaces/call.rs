@@ -1,4 +1,4 @@
-//! What every request says before its own options: who calls, and on which space.
+//! The parts that all space requests share: the caller, and the space that it names.
 
 use std::{str::FromStr, time::Duration};
 
@@ -12,70 +12,70 @@ use futures_util::future::try_join_all;
 use rootcast_space::{Client, Space, Union, Version};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::transactions::{Hold, Transactions};
+use super::transactions::{HttpTransactions, TransactionGuard};
 use crate::{
-    Problem, Rights, Site, calls,
-    json::Text,
-    query::{self, Span, Wait},
+    GatewayState, Problem, Rights, calls,
+    json::AsString,
+    query::{self, DurationParam, WaitParam},
 };
 
 const MAX_UNION: usize = 64;
 /// A tuple of 1 MiB takes up to six times that as JSON.
 const MAX_BODY: usize = 8 << 20;
-/// Of a description or a password, with a line end. The library checks the exact limit.
+/// The limit for a description or a password, plus a line end. The library checks the exact limit.
 const MAX_SHORT_BODY: usize = 1024 + 2;
 
 /// A request whose token may use spaces, with the part of its query that is the route's own.
-pub(super) struct Call<T = Nothing>(pub Caller, pub T);
+pub(super) struct SpaceCall<T = NoParams>(pub HttpCaller, pub T);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct NoParams {}
 
-pub(super) struct Caller {
-    pub site: Site,
+pub(super) struct HttpCaller {
+    pub state: GatewayState,
     pub client: Client,
-    pub identity: Identity,
-    pub place: Place,
+    pub identity: CallerIdentity,
+    pub params: SpaceParams,
 }
 
 /// The token, and a hash of the user and the password.
 #[derive(Clone, PartialEq)]
-pub(super) struct Identity(Rights, Option<blake3::Hash>);
+pub(super) struct CallerIdentity(Rights, Option<blake3::Hash>);
 
 #[derive(Deserialize)]
-pub(super) struct Place {
+pub(super) struct SpaceParams {
     #[serde(default)]
     space: Vec<String>,
-    version: Option<Text<Version>>,
+    version: Option<AsString<Version>>,
     transaction: Option<String>,
-    timeout: Option<Span>,
+    timeout: Option<DurationParam>,
     register: Option<bool>,
 }
 
-impl<T: DeserializeOwned> FromRequestParts<Site> for Call<T> {
+impl<T: DeserializeOwned> FromRequestParts<GatewayState> for SpaceCall<T> {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self, Problem> {
-        let rights = Rights::from_request_parts(parts, site).await?;
+    async fn from_request_parts(parts: &mut Parts, state: &GatewayState) -> Result<Self, Problem> {
+        let rights = Rights::from_request_parts(parts, state).await?;
         rights.may_use_spaces()?;
         let is_shared =
             |name: &str| ["space", "version", "transaction", "timeout", "register"].contains(&name);
-        let place: Place = query::parse(parts, is_shared)?;
+        let params: SpaceParams = query::parse(parts, is_shared)?;
         let own = query::parse(parts, |name| !is_shared(name))?;
 
-        let (node, login) = (site.node()?, login(parts)?);
-        let client = site.0.spaces.client.get_or_init(|| Client::new(node)).clone();
-        let mut client = client.with_timeout(site.timeout(place.timeout)?);
+        let (node, login) = (state.node()?, login(parts)?);
+        let client = state.0.spaces.client.get_or_init(|| Client::new(node)).clone();
+        let mut client = client.with_timeout(state.timeout(params.timeout)?);
         if let Some(login) = &login {
             let (user, password) = login.split_once(':').ok_or_else(bad_login)?;
             client = client.with_user(user, password);
         }
-        if place.register == Some(false) {
+        if params.register == Some(false) {
             client = client.without_registering();
         }
-        let identity = Identity(rights, login.map(|login| blake3::hash(login.as_bytes())));
-        Ok(Self(Caller { site: site.clone(), client, identity, place }, own))
+        let identity = CallerIdentity(rights, login.map(|login| blake3::hash(login.as_bytes())));
+        Ok(Self(HttpCaller { state: state.clone(), client, identity, params }, own))
     }
 }
 
@@ -95,7 +95,7 @@ fn bad_login() -> Problem {
     Problem::bad_request("`Authorization: Basic` takes USER:PASSWORD, as UTF-8 in base64")
 }
 
-impl Place {
+impl SpaceParams {
     pub fn check_empty(&self) -> Result<(), Problem> {
         match (&self.space[..], &self.version, &self.transaction) {
             ([], None, None) => Ok(()),
@@ -121,15 +121,15 @@ impl Place {
     }
 }
 
-impl Caller {
+impl HttpCaller {
     /// For a route that has no use for a version.
     pub async fn latest(&self) -> Result<Space, Problem> {
-        Ok(self.client.open(self.place.name()?).await?)
+        Ok(self.client.open(self.params.name()?).await?)
     }
 
     /// For a route that is never part of a transaction.
     pub async fn committed(&self) -> Result<Space, Problem> {
-        let Place { space, version, transaction, .. } = &self.place;
+        let SpaceParams { space, version, transaction, .. } = &self.params;
         let name = match (&space[..], transaction) {
             ([name], None) => name,
             (_, None) => return Err(Problem::bad_request("give one `space`")),
@@ -137,24 +137,24 @@ impl Caller {
         };
         let latest = self.client.open(name).await?;
         match version {
-            Some(Text(version)) => Ok(latest.switch(*version).await?),
+            Some(AsString(version)) => Ok(latest.switch(*version).await?),
             None => Ok(latest),
         }
     }
 
-    /// One space, or a transaction on one, which is not idle while the hold lasts.
-    pub async fn space(&self) -> Result<(Space, Option<Hold>), Problem> {
-        match self.place.transaction {
-            Some(_) => Transactions::hold(self).map(|(space, hold)| (space, Some(hold))),
+    /// One space, or a transaction on one. The transaction is not idle while the guard lives.
+    pub async fn space(&self) -> Result<(Space, Option<TransactionGuard>), Problem> {
+        match self.params.transaction {
+            Some(_) => HttpTransactions::acquire(self).map(|(space, guard)| (space, Some(guard))),
             None => Ok((self.committed().await?, None)),
         }
     }
 
     /// As [`space`](Self::space), or the latest versions of several.
-    pub async fn union(&self) -> Result<(Union, Option<Hold>), Problem> {
-        let Place { space: names, version, transaction, .. } = &self.place;
+    pub async fn union(&self) -> Result<(Union, Option<TransactionGuard>), Problem> {
+        let SpaceParams { space: names, version, transaction, .. } = &self.params;
         if names.len() <= 1 {
-            return self.space().await.map(|(space, hold)| (Union::from_iter([space]), hold));
+            return self.space().await.map(|(space, guard)| (Union::from_iter([space]), guard));
         } else if version.is_some() || transaction.is_some() {
             return Err(Problem::bad_request("several spaces take no `version` or `transaction`"));
         } else if names.len() > MAX_UNION {
@@ -164,9 +164,9 @@ impl Caller {
         Ok((Union::from_iter(spaces), None))
     }
 
-    pub fn patience(&self, wait: Option<Wait>) -> Result<Option<Duration>, Problem> {
+    pub fn wait_timeout(&self, wait: Option<WaitParam>) -> Result<Option<Duration>, Problem> {
         let too_long = |_| Problem::bad_request("a wait is at most 1h");
-        wait.map(|wait| self.site.timeout(Some(wait.0)).map_err(too_long)).transpose()
+        wait.map(|wait| self.state.timeout(Some(wait.0)).map_err(too_long)).transpose()
     }
 
     pub async fn short_text(&self, what: &str, body: Body) -> Result<String, Problem> {
@@ -178,7 +178,7 @@ impl Caller {
 
     /// `None` if it is past the limit.
     async fn text(&self, body: Body, limit: usize) -> Result<Option<String>, Problem> {
-        let text = calls::read_body(body, limit, &self.site).await?.map(String::from_utf8);
+        let text = calls::read_body(body, limit, &self.state).await?.map(String::from_utf8);
         text.transpose().map_err(|_| Problem::bad_request("the body is not UTF-8"))
     }
 

@@ -1,4 +1,4 @@
-//! Spaces, their versions and rights, and what shows how they are used.
+//! The routes for spaces, versions, rights, signatures and activity.
 
 use axum::{Json, body::Body, http::StatusCode};
 use rootcast::NodeId;
@@ -8,14 +8,14 @@ use rootcast_space::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{call::Call, shapes::Deeds};
-use crate::{Problem, json::Text};
+use super::{call::SpaceCall, responses::ActivityResponse};
+use crate::{Problem, json::AsString};
 
-type Answer = Result<Json<Value>, Problem>;
-type Created = Result<(StatusCode, Json<Value>), Problem>;
+type JsonResult = Result<Json<Value>, Problem>;
+type CreatedResult = Result<(StatusCode, Json<Value>), Problem>;
 
-pub(super) async fn list(Call(caller, _): Call) -> Answer {
-    caller.place.check_empty()?;
+pub(super) async fn list(SpaceCall(caller, _): SpaceCall) -> JsonResult {
+    caller.params.check_empty()?;
     let (listings, refusals) = caller.client.list_with_refusals().await?;
     // A user may use no space at a host that does not know it, which is no error.
     let mut errors =
@@ -23,29 +23,32 @@ pub(super) async fn list(Call(caller, _): Call) -> Answer {
     if let Some(error) = errors.next().filter(|_| listings.is_empty()) {
         return Err(error.clone().into());
     }
-    let shape = |listing: &Listing| json!({"name": listing.name(), "host": Text(listing.host())});
-    let mut answer = json!({"spaces": Vec::from_iter(listings.iter().map(shape))});
+    let to_json =
+        |listing: &Listing| json!({"name": listing.name(), "host": AsString(listing.host())});
+    let mut answer = json!({"spaces": Vec::from_iter(listings.iter().map(to_json))});
     if !refusals.is_empty() {
-        let shape = |refusal: &Refusal| {
+        let to_json = |refusal: &Refusal| {
             let mut problem = json!(Problem::from(refusal.error().clone()));
-            problem["host"] = json!(Text(refusal.host()));
+            problem["host"] = json!(AsString(refusal.host()));
             problem
         };
-        answer["refusals"] = refusals.iter().map(shape).collect();
+        answer["refusals"] = refusals.iter().map(to_json).collect();
     }
     Ok(Json(answer))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Creating {
-    host: Option<Text<NodeId>>,
+pub(super) struct CreateParams {
+    host: Option<AsString<NodeId>>,
 }
 
-pub(super) async fn create(Call(caller, Creating { host }): Call<Creating>) -> Created {
-    let own = caller.site.node()?.id();
+pub(super) async fn create(
+    SpaceCall(caller, CreateParams { host }): SpaceCall<CreateParams>,
+) -> CreatedResult {
+    let own = caller.state.node()?.id();
     let host = host.map_or(own, |host| host.0);
-    match caller.client.create(host, caller.place.name()?).await {
+    match caller.client.create(host, caller.params.name()?).await {
         Err(error) if error.kind() == ErrorKind::NoHost && host == own => {
             let why =
                 "this gateway's node hosts no spaces; give `host`, the id of a node that does";
@@ -55,89 +58,100 @@ pub(super) async fn create(Call(caller, Creating { host }): Call<Creating>) -> C
     }
 }
 
-fn created(space: &Space) -> Created {
+fn created(space: &Space) -> CreatedResult {
     Ok((
         StatusCode::CREATED,
-        Json(json!({"space": space.name(), "version": Text(space.version())})),
+        Json(json!({"space": space.name(), "version": AsString(space.version())})),
     ))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Whose {
+pub(super) struct VersionsParams {
     #[serde(default)]
     own: bool,
 }
 
-pub(super) async fn versions(Call(caller, Whose { own }): Call<Whose>) -> Answer {
+pub(super) async fn versions(
+    SpaceCall(caller, VersionsParams { own }): SpaceCall<VersionsParams>,
+) -> JsonResult {
     let space = caller.latest().await?;
     let versions = if own { space.own_versions().await? } else { space.versions().await? };
-    let shape = |info: &VersionInfo| {
+    let to_json = |info: &VersionInfo| {
         json!({
-            "version": Text(info.version()),
+            "version": AsString(info.version()),
             "author": info.author(),
             "description": info.description(),
-            "created": Text(humantime::format_rfc3339_seconds(info.created())),
+            "created": AsString(humantime::format_rfc3339_seconds(info.created())),
         })
     };
-    Ok(Json(json!({"versions": Vec::from_iter(versions.iter().map(shape))})))
+    Ok(Json(json!({"versions": Vec::from_iter(versions.iter().map(to_json))})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Branching {
-    new: Option<Text<Version>>,
+pub(super) struct CreateVersionParams {
+    new: Option<AsString<Version>>,
 }
 
 pub(super) async fn create_version(
-    Call(caller, Branching { new }): Call<Branching>,
+    SpaceCall(caller, CreateVersionParams { new }): SpaceCall<CreateVersionParams>,
     body: Body,
-) -> Created {
+) -> CreatedResult {
     let description = caller.short_text("description", body).await?;
     created(&caller.committed().await?.create_version(new.map(|new| new.0), &description).await?)
 }
 
-pub(super) async fn describe(Call(caller, _): Call, body: Body) -> Result<StatusCode, Problem> {
+pub(super) async fn describe(
+    SpaceCall(caller, _): SpaceCall,
+    body: Body,
+) -> Result<StatusCode, Problem> {
     let description = caller.short_text("description", body).await?;
     caller.committed().await?.describe(&description).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn grants(Call(caller, _): Call) -> Answer {
+pub(super) async fn grants(SpaceCall(caller, _): SpaceCall) -> JsonResult {
     let grants = caller.latest().await?.grants().await?;
-    let shape = |grant: &Grant| json!({"user": grant.user(), "right": grant.right()});
-    Ok(Json(json!({"grants": Vec::from_iter(grants.iter().map(shape))})))
+    let to_json = |grant: &Grant| json!({"user": grant.user(), "right": grant.right()});
+    Ok(Json(json!({"grants": Vec::from_iter(grants.iter().map(to_json))})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Granting {
+pub(super) struct GrantParams {
     user: String,
-    right: Text<Right>,
+    right: AsString<Right>,
 }
 
-pub(super) async fn grant(Call(caller, grant): Call<Granting>) -> Result<StatusCode, Problem> {
+pub(super) async fn grant(
+    SpaceCall(caller, grant): SpaceCall<GrantParams>,
+) -> Result<StatusCode, Problem> {
     caller.latest().await?.grant(&grant.user, grant.right.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn revoke(Call(caller, grant): Call<Granting>) -> Result<StatusCode, Problem> {
+pub(super) async fn revoke(
+    SpaceCall(caller, grant): SpaceCall<GrantParams>,
+) -> Result<StatusCode, Problem> {
     caller.latest().await?.revoke(&grant.user, grant.right.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn signatures(Call(caller, _): Call) -> Answer {
+pub(super) async fn signatures(SpaceCall(caller, _): SpaceCall) -> JsonResult {
     let signatures = caller.committed().await?.signatures().await?;
-    let shape = |signature: &Signature| json!({"types": Vec::from_iter(signature.types().iter().map(Text)), "count": signature.count()});
-    Ok(Json(json!({"signatures": Vec::from_iter(signatures.iter().map(shape))})))
+    let to_json = |signature: &Signature| json!({"types": Vec::from_iter(signature.types().iter().map(AsString)), "count": signature.count()});
+    Ok(Json(json!({"signatures": Vec::from_iter(signatures.iter().map(to_json))})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Since {
+pub(super) struct ActivityParams {
     after: Option<u64>,
 }
 
-pub(super) async fn activity(Call(caller, since): Call<Since>) -> Result<Json<Deeds>, Problem> {
-    Ok(Json(caller.committed().await?.activity(since.after.unwrap_or(0)).await?.into()))
+pub(super) async fn activity(
+    SpaceCall(caller, params): SpaceCall<ActivityParams>,
+) -> Result<Json<ActivityResponse>, Problem> {
+    Ok(Json(caller.committed().await?.activity(params.after.unwrap_or(0)).await?.into()))
 }

@@ -10,29 +10,30 @@ use futures_util::{
 };
 use lru::LruCache;
 
-use super::call::Identity;
-use crate::{Problem, site::lock};
+use super::call::CallerIdentity;
+use crate::{Problem, state::lock};
 
-const KEPT: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+const MAX_OUTCOMES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
-pub(super) type Outcome = Shared<BoxFuture<'static, Result<(), Problem>>>;
+pub(super) type CommitFuture = Shared<BoxFuture<'static, Result<(), Problem>>>;
 
-pub(super) struct Commits(Mutex<Record>);
+pub(super) struct Commits(Mutex<CommitHistory>);
 
-struct Record {
-    /// Tells this run of the gateway from every other.
+struct CommitHistory {
+    /// A random number that identifies this run of the gateway.
     run: u64,
     begun: u64,
-    outcomes: LruCache<String, (Identity, Outcome)>,
+    outcomes: LruCache<String, (CallerIdentity, CommitFuture)>,
     /// The highest number of a transaction whose outcome has been dropped.
     forgotten: u64,
 }
 
 impl Default for Commits {
     fn default() -> Self {
-        // Without randomness no transaction is begun either.
-        let (run, outcomes) = (getrandom::u64().unwrap_or_default(), LruCache::sparse(KEPT));
-        Self(Mutex::new(Record { run, begun: 0, outcomes, forgotten: 0 }))
+        // If the random source fails, `new_id` fails too, so the default is never used.
+        let (run, outcomes) =
+            (getrandom::u64().unwrap_or_default(), LruCache::sparse(MAX_OUTCOMES));
+        Self(Mutex::new(CommitHistory { run, begun: 0, outcomes, forgotten: 0 }))
     }
 }
 
@@ -41,34 +42,44 @@ impl Commits {
     pub fn new_id(&self) -> Result<String, Problem> {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(Problem::unavailable)?;
-        let mut record = lock(&self.0);
-        record.begun += 1;
-        Ok(format!("{:016x}{:016x}{:032x}", record.run, record.begun, u128::from_be_bytes(secret)))
+        let mut history = lock(&self.0);
+        history.begun += 1;
+        Ok(format!(
+            "{:016x}{:016x}{:032x}",
+            history.run,
+            history.begun,
+            u128::from_be_bytes(secret)
+        ))
     }
 
     /// Runs a commit to its end, even if its client hangs up.
     pub fn start(
         &self,
         id: &str,
-        owner: Identity,
+        owner: CallerIdentity,
         commit: impl Future<Output = Result<(), Problem>> + Send + 'static,
-    ) -> Outcome {
+    ) -> CommitFuture {
         let outcome = commit.boxed().shared();
         tokio::spawn(outcome.clone());
-        let mut record = lock(&self.0);
-        let dropped = record.outcomes.push(id.into(), (owner, outcome.clone()));
+        let mut history = lock(&self.0);
+        let dropped = history.outcomes.push(id.into(), (owner, outcome.clone()));
         if let Some((_, number)) = dropped.and_then(|(id, _)| run_and_number(&id)) {
-            record.forgotten = record.forgotten.max(number);
+            history.forgotten = history.forgotten.max(number);
         }
         outcome
     }
 
-    /// For a transaction that is not open. `None` if this client has never asked to commit it.
-    pub fn earlier(&self, id: &str, owner: &Identity) -> Result<Option<Outcome>, Problem> {
-        let record = lock(&self.0);
-        match (record.outcomes.peek(id).filter(|it| it.0 == *owner), run_and_number(id)) {
+    /// The outcome of an earlier commit of a transaction that is no longer open. `None` if this
+    /// client has never asked to commit it.
+    pub fn earlier(
+        &self,
+        id: &str,
+        owner: &CallerIdentity,
+    ) -> Result<Option<CommitFuture>, Problem> {
+        let history = lock(&self.0);
+        match (history.outcomes.peek(id).filter(|it| it.0 == *owner), run_and_number(id)) {
             (Some((_, outcome)), _) => Ok(Some(outcome.clone())),
-            (None, Some((run, number))) if run != record.run || number <= record.forgotten => {
+            (None, Some((run, number))) if run != history.run || number <= history.forgotten => {
                 let why = "the transaction is not open here, and this gateway cannot tell whether it \
                            was committed: it was begun long ago, before a restart, or at another gateway";
                 Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, "outcome_unknown", why))

@@ -5,7 +5,7 @@ mod call;
 mod catalogue;
 mod commits;
 mod problem;
-mod shapes;
+mod responses;
 mod transactions;
 mod tuples;
 mod users;
@@ -20,26 +20,27 @@ use axum::{
 use futures_util::future::OptionFuture;
 use rootcast_space::Client;
 
-use crate::Site;
+use crate::GatewayState;
 
 /// What these routes keep between requests.
 #[derive(Default)]
 pub(crate) struct Spaces {
     /// One for all users, as a host keeps a record of each client.
     client: OnceLock<Client>,
-    transactions: transactions::Transactions,
+    transactions: transactions::HttpTransactions,
     commits: commits::Commits,
 }
 
 impl Spaces {
-    /// Gives back all that clients hold at hosts, which would otherwise stay held for the lease.
-    pub async fn release(&self) {
+    /// Aborts all open transactions, and waits until cancelled takes are undone. Otherwise the
+    /// transactions' tuples would stay locked until their leases expire.
+    pub async fn abort_and_undo(&self) {
         let undos = OptionFuture::from(self.client.get().map(Client::wait_for_undos));
         tokio::join!(self.transactions.abort_all(), undos);
     }
 }
 
-pub(crate) fn routes() -> Router<Site> {
+pub(crate) fn routes() -> Router<GatewayState> {
     Router::new()
         .route("/v1/spaces", get(catalogue::list).post(catalogue::create))
         .route("/v1/spaces/write", post(tuples::write))

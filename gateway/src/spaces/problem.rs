@@ -9,7 +9,8 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, code) = match error.kind() {
             ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "bad_request"),
-            // Not the codes of a token, so that a client knows which of the two to ask for.
+            // These codes differ from those for a bad token, so a client knows which credential to
+            // fix.
             ErrorKind::Unauthorized => (StatusCode::UNAUTHORIZED, "user_unauthorized"),
             ErrorKind::Forbidden => (StatusCode::FORBIDDEN, "user_forbidden"),
             ErrorKind::NoHost => (StatusCode::NOT_FOUND, "no_host"),

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    call::{Call, Caller},
-    shapes::{Raw, Tuples},
-    transactions::Transactions,
+    call::{HttpCaller, SpaceCall},
+    responses::{RawJson, TuplesResponse},
+    transactions::HttpTransactions,
 };
 use crate::{
     Problem,
-    json::Text,
-    query::{Span, Wait},
+    json::AsString,
+    query::{DurationParam, WaitParam},
 };
 
 const PAGE: usize = 100;
@@ -23,115 +23,116 @@ const MAX_PAGE: usize = 10_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Writing {
-    ttl: Option<Span>,
+pub(super) struct WriteParams {
+    ttl: Option<DurationParam>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Written {
-    id: Raw<TupleId>,
+pub(super) struct WriteResponse {
+    id: RawJson<TupleId>,
 }
 
 pub(super) async fn write(
-    Call(caller, Writing { ttl }): Call<Writing>,
+    SpaceCall(caller, WriteParams { ttl }): SpaceCall<WriteParams>,
     body: Body,
-) -> Result<Json<Written>, Problem> {
-    let tuple = lasting(caller.parse(body).await?, ttl);
-    let (space, _hold) = caller.space().await?;
-    Ok(Json(Written { id: Raw(space.write(&tuple).await?) }))
+) -> Result<Json<WriteResponse>, Problem> {
+    let tuple = with_ttl(caller.parse(body).await?, ttl);
+    let (space, _guard) = caller.space().await?;
+    Ok(Json(WriteResponse { id: RawJson(space.write(&tuple).await?) }))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Updating {
-    id: Text<TupleId>,
-    ttl: Option<Span>,
+pub(super) struct UpdateParams {
+    id: AsString<TupleId>,
+    ttl: Option<DurationParam>,
 }
 
 pub(super) async fn update(
-    Call(caller, Updating { id, ttl }): Call<Updating>,
+    SpaceCall(caller, UpdateParams { id, ttl }): SpaceCall<UpdateParams>,
     body: Body,
 ) -> Result<Json<Value>, Problem> {
-    let tuple = lasting(caller.parse(body).await?, ttl);
-    let (space, _hold) = caller.space().await?;
+    let tuple = with_ttl(caller.parse(body).await?, ttl);
+    let (space, _guard) = caller.space().await?;
     Ok(Json(json!({"count": u8::from(space.update(id.0, &tuple).await?)})))
 }
 
-fn lasting(tuple: Tuple, ttl: Option<Span>) -> Tuple {
+fn with_ttl(tuple: Tuple, ttl: Option<DurationParam>) -> Tuple {
     ttl.into_iter().fold(tuple, |tuple, ttl| tuple.with_ttl(ttl.0))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Finding {
-    wait: Option<Wait>,
+pub(super) struct FindParams {
+    wait: Option<WaitParam>,
     #[serde(default)]
     all: bool,
     #[serde(default)]
     first: bool,
 }
 
-impl Finding {
+impl FindParams {
     async fn read(
         &self,
-        caller: &Caller,
+        caller: &HttpCaller,
         body: Body,
     ) -> Result<(Template, Option<Duration>), Problem> {
         if self.all && (self.first || self.wait.is_some()) {
             return Err(Problem::bad_request("`all` goes with neither `first` nor `wait`"));
         }
-        let (wait, template) = (caller.patience(self.wait)?, caller.parse::<Template>(body).await?);
+        let (wait, template) =
+            (caller.wait_timeout(self.wait)?, caller.parse::<Template>(body).await?);
         Ok((if self.first { template.first() } else { template }, wait))
     }
 }
 
 pub(super) async fn read(
-    Call(caller, finding): Call<Finding>,
+    SpaceCall(caller, params): SpaceCall<FindParams>,
     body: Body,
-) -> Result<Json<Tuples>, Problem> {
-    let (template, wait) = finding.read(&caller, body).await?;
-    let (union, mut hold) = caller.union().await?;
+) -> Result<Json<TuplesResponse>, Problem> {
+    let (template, wait) = params.read(&caller, body).await?;
+    let (union, mut guard) = caller.union().await?;
     let found = match wait {
-        _ if finding.all => union.read_all(&template).await?,
+        _ if params.all => union.read_all(&template).await?,
         Some(wait) => {
-            let found = caller.site.0.drain.interrupt(union.read_within(&template, wait)).await;
+            let found = caller.state.0.drain.interrupt(union.read_within(&template, wait)).await;
             // A transaction that was only waiting must not hold up the stop.
-            hold.iter_mut().for_each(|hold| hold.aborts = found.is_err());
+            guard.iter_mut().for_each(|guard| guard.aborts = found.is_err());
             Vec::from_iter(found??)
         }
         None => Vec::from_iter(union.read(&template).await?),
     };
-    Ok(Json(Tuples::new(found, None)))
+    Ok(Json(TuplesResponse::new(found, None)))
 }
 
 pub(super) async fn take(
-    Call(caller, finding): Call<Finding>,
+    SpaceCall(caller, params): SpaceCall<FindParams>,
     body: Body,
-) -> Result<Json<Tuples>, Problem> {
-    let (template, wait) = finding.read(&caller, body).await?;
-    let (union, mut hold) = caller.union().await?;
-    // Or a client that has hung up could commit the taking of what it never saw.
-    hold.iter_mut().for_each(|hold| hold.aborts = true);
+) -> Result<Json<TuplesResponse>, Problem> {
+    let (template, wait) = params.read(&caller, body).await?;
+    let (union, mut guard) = caller.union().await?;
+    // Abort if the client hangs up, or it could later commit a take whose tuples it never saw.
+    guard.iter_mut().for_each(|guard| guard.aborts = true);
     let found = match (union.spaces(), wait) {
-        ([space], _) if finding.all => space.take_all(&template).await,
+        ([space], _) if params.all => space.take_all(&template).await,
         // A failure at one space would lose what had been taken from the others.
-        _ if finding.all => {
+        _ if params.all => {
             return Err(Problem::bad_request("take `all` from one space at a time"));
         }
         (_, None) => union.take(&template).await.map(Vec::from_iter),
         // A client that hangs up drops this call, which undoes the take.
         (_, Some(wait)) => {
             let taking = union.take_within(&template, wait);
-            caller.site.0.drain.interrupt(taking).await?.map(Vec::from_iter)
+            caller.state.0.drain.interrupt(taking).await?.map(Vec::from_iter)
         }
     };
-    hold.iter_mut().for_each(|hold| hold.aborts = false);
-    Ok(Json(Tuples::new(found?, None)))
+    guard.iter_mut().for_each(|guard| guard.aborts = false);
+    Ok(Json(TuplesResponse::new(found?, None)))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Deleting {
+pub(super) struct DeleteParams {
     #[serde(default)]
     all: bool,
     #[serde(default)]
@@ -141,14 +142,14 @@ pub(super) struct Deleting {
 }
 
 pub(super) async fn delete(
-    Call(caller, Deleting { all, first, only }): Call<Deleting>,
+    SpaceCall(caller, DeleteParams { all, first, only }): SpaceCall<DeleteParams>,
     body: Body,
 ) -> Result<Json<Value>, Problem> {
     if only && (all || first) {
         return Err(Problem::bad_request("`only` goes with neither `all` nor `first`"));
     }
-    let (template, _) = Finding { wait: None, all, first }.read(&caller, body).await?;
-    let (space, _hold) = caller.space().await?;
+    let (template, _) = FindParams { wait: None, all, first }.read(&caller, body).await?;
+    let (space, _guard) = caller.space().await?;
     let count = match all {
         true => space.delete_all(&template).await?,
         false if only => space.delete_only(&template).await?.into(),
@@ -159,39 +160,42 @@ pub(super) async fn delete(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Releasing {
-    id: Vec<Text<TupleId>>,
+pub(super) struct ReleaseParams {
+    id: Vec<AsString<TupleId>>,
 }
 
 pub(super) async fn release(
-    Call(caller, Releasing { id }): Call<Releasing>,
+    SpaceCall(caller, ReleaseParams { id }): SpaceCall<ReleaseParams>,
 ) -> Result<StatusCode, Problem> {
-    let (space, mut hold) = Transactions::hold(&caller)?;
+    let (space, mut guard) = HttpTransactions::acquire(&caller)?;
     // As for a take: a client that has hung up does not know what it would commit.
-    hold.aborts = true;
+    guard.aborts = true;
     let released = space.release_taken(&Vec::from_iter(id.iter().map(|id| id.0))).await;
-    hold.aborts = false;
+    guard.aborts = false;
     released?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn count(Call(caller, _): Call, body: Body) -> Result<Json<Value>, Problem> {
+pub(super) async fn count(
+    SpaceCall(caller, _): SpaceCall,
+    body: Body,
+) -> Result<Json<Value>, Problem> {
     let template = caller.parse(body).await?;
-    let (union, _hold) = caller.union().await?;
+    let (union, _guard) = caller.union().await?;
     Ok(Json(json!({"count": union.count(&template).await?})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Paging {
-    after: Option<Text<TupleId>>,
+pub(super) struct PageParams {
+    after: Option<AsString<TupleId>>,
     limit: Option<usize>,
 }
 
 pub(super) async fn page(
-    Call(caller, Paging { after, limit }): Call<Paging>,
+    SpaceCall(caller, PageParams { after, limit }): SpaceCall<PageParams>,
     body: Body,
-) -> Result<Json<Tuples>, Problem> {
+) -> Result<Json<TuplesResponse>, Problem> {
     let limit = limit.unwrap_or(PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
         return Err(Problem::bad_request(format_args!("a page's limit is from 1 to {MAX_PAGE}")));
@@ -202,5 +206,5 @@ pub(super) async fn page(
     // A short page need not be the last, as it may have been cut for its size.
     let last = found.last().map(|entry| entry.id());
     let has_more = last.is_some() && !space.page(&template, last, 1).await?.is_empty();
-    Ok(Json(Tuples::new(found, last.filter(|_| has_more))))
+    Ok(Json(TuplesResponse::new(found, last.filter(|_| has_more))))
 }

@@ -5,12 +5,12 @@ use rootcast_space::User;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::Call;
+use super::call::SpaceCall;
 use crate::Problem;
 
-pub(super) async fn list(Call(caller, _): Call) -> Result<Json<Value>, Problem> {
+pub(super) async fn list(SpaceCall(caller, _): SpaceCall) -> Result<Json<Value>, Problem> {
     let users = caller.latest().await?.users().await?;
-    let shape = |user: &User| {
+    let to_json = |user: &User| {
         json!({
             "name": user.name(),
             "admin": user.is_admin(),
@@ -18,27 +18,29 @@ pub(super) async fn list(Call(caller, _): Call) -> Result<Json<Value>, Problem> 
             "spectator": user.is_spectator(),
         })
     };
-    Ok(Json(json!({"users": Vec::from_iter(users.iter().map(shape))})))
+    Ok(Json(json!({"users": Vec::from_iter(users.iter().map(to_json))})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Named {
+pub(super) struct UserParams {
     user: String,
 }
 
-pub(super) async fn remove(Call(caller, named): Call<Named>) -> Result<StatusCode, Problem> {
-    caller.latest().await?.remove_user(&named.user).await?;
+pub(super) async fn remove(
+    SpaceCall(caller, params): SpaceCall<UserParams>,
+) -> Result<StatusCode, Problem> {
+    caller.latest().await?.remove_user(&params.user).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// The password is the body, as a URL would be logged. A file's last line end is no part of it.
 pub(super) async fn set_password(
-    Call(caller, named): Call<Named>,
+    SpaceCall(caller, params): SpaceCall<UserParams>,
     body: Body,
 ) -> Result<StatusCode, Problem> {
     let text = caller.short_text("password", body).await?;
     let password = text.trim_end_matches(['\r', '\n']);
-    caller.client.set_password(caller.place.name()?, &named.user, password).await?;
+    caller.client.set_password(caller.params.name()?, &params.user, password).await?;
     Ok(StatusCode::NO_CONTENT)
 }

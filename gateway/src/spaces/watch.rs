@@ -9,37 +9,37 @@ use futures_util::{StreamExt, stream::iter};
 use rootcast_space::{ChangeKind, Event, Template};
 use serde::Deserialize;
 
-use super::{call::Call, shapes::Watched};
+use super::{call::SpaceCall, responses::WatchEventJson};
 use crate::{Problem, events, json};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Wanted {
+pub(super) struct WatchParams {
     template: Option<String>,
     #[serde(default)]
     kind: Vec<ChangeKind>,
 }
 
 pub(super) async fn watch(
-    Call(caller, Wanted { template, kind }): Call<Wanted>,
+    SpaceCall(caller, WatchParams { template, kind }): SpaceCall<WatchParams>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
     let template = template.map(|text| text.parse::<Template>()).transpose()?.unwrap_or_default();
     let kinds = if kind.is_empty() { ChangeKind::ALL } else { &kind };
-    let room = caller.site.reserve(0, 1)?;
+    let permit = caller.state.reserve(0, 1)?;
     let watch = caller.committed().await?.watch(&template, kinds).await?;
 
-    let is_back = headers.get("last-event-id").is_some_and(|id| !id.is_empty());
-    let send = |watched: Watched| sse::Event::default().data(json::write(&watched, 0));
+    let is_reconnect = headers.get("last-event-id").is_some_and(|id| !id.is_empty());
+    let send = |event: WatchEventJson| sse::Event::default().data(json::write(&event, 0));
     let changes = watch.map(move |event| {
-        let _held = &room;
+        let _held = &permit;
         send(match &event {
-            Ok(Event::Change(change)) => Watched::change(change),
-            Ok(_) => Watched::GAP,
-            Err(error) => Watched::error(error.clone().into()),
+            Ok(Event::Change(change)) => WatchEventJson::change(change),
+            Ok(_) => WatchEventJson::GAP,
+            Err(error) => WatchEventJson::error(error.clone().into()),
         })
     });
-    let changes = iter(is_back.then(|| send(Watched::GAP))).chain(changes);
-    // Any id makes a browser say that it has been here before.
-    Ok(events::respond(&caller.site, "watch".into(), changes))
+    let changes = iter(is_reconnect.then(|| send(WatchEventJson::GAP))).chain(changes);
+    // With any event id, a browser sends `Last-Event-ID` when it reconnects.
+    Ok(events::respond(&caller.state, "watch".into(), changes))
 }

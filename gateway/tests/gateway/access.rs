@@ -3,7 +3,7 @@
 use rootcast_gateway::{Gateway, Options, Routes, SetupError, Token};
 use serde_json::json;
 
-use crate::clients::{Served, publish};
+use crate::clients::{TestGateway, publish};
 
 const SENSOR: &str = "sensor-0123456789";
 const ADMIN: &str = "admin-0123456789+/";
@@ -17,7 +17,7 @@ fn with_tokens() -> Options {
 
 #[tokio::test]
 async fn every_route_but_the_page_and_health_wants_a_token_with_the_right() {
-    let served = Served::with(with_tokens()).await;
+    let server = TestGateway::with(with_tokens()).await;
     let bearer = format!("bearer {SENSOR}");
     let sensor = [("authorization", &*bearer)];
     for line in [
@@ -29,66 +29,66 @@ async fn every_route_but_the_page_and_health_wants_a_token_with_the_right() {
         "GET /v1/cluster",
     ] {
         let (method, path) = line.split_once(' ').unwrap();
-        served.call(method, path, &[], "").await.fails(401, "unauthorized", "needs a token");
+        server.call(method, path, &[], "").await.fails(401, "unauthorized", "needs a token");
         let wrong = [("authorization", "Bearer wrong")];
-        served.call(method, path, &wrong, "").await.fails(401, "unauthorized", "not known");
-        served.call(method, path, &sensor, "").await.fails(403, "forbidden", "may not");
+        server.call(method, path, &wrong, "").await.fails(401, "unauthorized", "not known");
+        server.call(method, path, &sensor, "").await.fails(403, "forbidden", "may not");
     }
-    served.get("/v1/ws").await.fails(401, "unauthorized", "needs a token");
-    assert_eq!(served.call("POST", "/v1/publish?topic=up/1", &sensor, "").await.status, 200);
+    server.get("/v1/ws").await.fails(401, "unauthorized", "needs a token");
+    assert_eq!(server.call("POST", "/v1/publish?topic=up/1", &sensor, "").await.status, 200);
     for path in ["/", "/healthz", "/v1/openapi.json", "/metrics?token=admin-0123456789%2B/"] {
-        assert_eq!(served.get(path).await.status, 200, "{path}");
+        assert_eq!(server.get(path).await.status, 200, "{path}");
     }
 }
 
 #[tokio::test]
 async fn every_operation_of_a_socket_checks_its_right() {
-    let served = Served::with(with_tokens()).await;
-    let mut client = served.socket_at(&format!("/v1/ws?token={SENSOR}")).await;
+    let server = TestGateway::with(with_tokens()).await;
+    let mut client = server.socket_at(&format!("/v1/ws?token={SENSOR}")).await;
     for command in [
         json!({"op": "subscribe", "patterns": ["down/1", "*/1"]}),
         json!({"op": "respond", "pattern": "up/1"}),
         json!({"op": "publish", "topic": "down/1"}),
         json!({"op": "request", "topic": "down/1"}),
-        json!({"op": "send", "to": served.node.id().to_string()}),
+        json!({"op": "send", "to": server.node.id().to_string()}),
         json!({"op": "inbox"}),
     ] {
         client.fails(command, "forbidden", "may not").await;
     }
-    assert_eq!(served.audience("down/1").await, 0);
+    assert_eq!(server.subscriber_count("down/1").await, 0);
     client.subscribe(&["down/*"]).await;
     client.ok(json!({"op": "publish", "topic": "up/1"})).await;
 }
 
 #[tokio::test]
 async fn a_stream_is_not_resumed_with_another_token() {
-    let served = Served::with(with_tokens()).await;
-    let id = served.events(&format!("topic=down/1&token={SENSOR}"), None).await.id;
-    publish(&served.node, "down/1", "theirs").await;
-    let mut events = served.events("topic=down/1&token=admin-0123456789%2B/", Some(&id)).await;
+    let server = TestGateway::with(with_tokens()).await;
+    let id = server.events(&format!("topic=down/1&token={SENSOR}"), None).await.id;
+    publish(&server.node, "down/1", "theirs").await;
+    let mut events = server.events("topic=down/1&token=admin-0123456789%2B/", Some(&id)).await;
     assert_eq!(events.next().await["type"], "gap");
 }
 
 #[tokio::test]
 async fn a_foreign_origin_is_refused_everywhere_unless_it_is_listed() {
     let origins = vec![" HTTPS://App.example:443/".into()];
-    let served = Served::with(Options { origins, ..Options::default() }).await;
-    let own = format!("http://{}", served.gateway.address());
+    let server = TestGateway::with(Options { origins, ..Options::default() }).await;
+    let own = format!("http://{}", server.gateway.address());
     for origin in ["https://other.example", "null", "http://127.0.0.1:1", "http://app.example"] {
         for (method, path) in [("POST", "/v1/publish?topic=t"), ("GET", "/v1/ws"), ("OPTIONS", "/")]
         {
-            let answer = served.call(method, path, &[("origin", origin)], "").await;
+            let answer = server.call(method, path, &[("origin", origin)], "").await;
             answer.fails(403, "forbidden", "gateway.origins");
         }
     }
-    assert_eq!(served.node.stats().published(), 0);
+    assert_eq!(server.node.stats().published(), 0);
     assert_eq!(
-        served.call("POST", "/v1/publish?topic=t", &[("origin", &own)], "").await.status,
+        server.call("POST", "/v1/publish?topic=t", &[("origin", &own)], "").await.status,
         200
     );
     let asking = [("origin", "https://app.example"), ("access-control-request-method", "POST")];
     for method in ["OPTIONS", "POST"] {
-        let answer = served.call(method, "/v1/publish?topic=t", &asking, "").await;
+        let answer = server.call(method, "/v1/publish?topic=t", &asking, "").await;
         assert_eq!(answer.status, 200);
         assert_eq!(answer.headers["access-control-allow-origin"], "https://app.example");
     }
@@ -97,7 +97,7 @@ async fn a_foreign_origin_is_refused_everywhere_unless_it_is_listed() {
 #[tokio::test]
 async fn another_site_that_sends_no_origin_gets_only_the_page() {
     let origins = vec!["https://app.example".into()];
-    let served = Served::with(Options { origins, ..Options::default() }).await;
+    let server = TestGateway::with(Options { origins, ..Options::default() }).await;
     for site in ["cross-site", "same-site"] {
         let headers = [("sec-fetch-site", site), ("sec-fetch-mode", "navigate")];
         for (method, path) in [
@@ -109,38 +109,39 @@ async fn another_site_that_sends_no_origin_gets_only_the_page() {
             ("GET", "/metrics"),
             ("POST", "/v1/publish?topic=t"),
         ] {
-            served.call(method, path, &headers, "").await.fails(403, "forbidden", "Sec-Fetch-Site");
+            server.call(method, path, &headers, "").await.fails(403, "forbidden", "Sec-Fetch-Site");
         }
         for path in ["/", "/page/main.js", "/v1/openapi.json"] {
-            assert_eq!(served.call("GET", path, &headers, "").await.status, 200, "{path}");
+            assert_eq!(server.call("GET", path, &headers, "").await.status, 200, "{path}");
         }
     }
-    assert_eq!(served.audience("t").await, 0);
+    assert_eq!(server.subscriber_count("t").await, 0);
     for headers in [
         &[("sec-fetch-site", "cross-site"), ("origin", "https://app.example")][..],
         &[("sec-fetch-site", "same-origin")],
         &[("sec-fetch-site", "none")],
     ] {
-        served.events_at("/v1/subscribe?topic=t", headers).await;
+        server.events_at("/v1/subscribe?topic=t", headers).await;
     }
 }
 
 #[tokio::test]
 async fn an_unexpected_host_is_refused_only_without_tokens() {
-    let served =
-        Served::with(Options { hosts: vec!["Bus.example".into()], ..Options::default() }).await;
+    let server =
+        TestGateway::with(Options { hosts: vec!["Bus.example".into()], ..Options::default() })
+            .await;
     for host in ["rebound.example", "localhost.example:80", "192.0.2.1", "x@localhost"] {
-        served.call("GET", "/", &[("host", host)], "").await.fails(
+        server.call("GET", "/", &[("host", host)], "").await.fails(
             403,
             "forbidden",
             "gateway.hosts",
         );
     }
     for host in ["LOCALHOST:1", "[::1]:2", "bus.example:8080"] {
-        assert_eq!(served.call("GET", "/", &[("host", host)], "").await.status, 200, "{host}");
+        assert_eq!(server.call("GET", "/", &[("host", host)], "").await.status, 200, "{host}");
     }
-    let served = Served::with(with_tokens()).await;
-    assert_eq!(served.call("GET", "/", &[("host", "any.example")], "").await.status, 200);
+    let server = TestGateway::with(with_tokens()).await;
+    assert_eq!(server.call("GET", "/", &[("host", "any.example")], "").await.status, 200);
 }
 
 #[tokio::test]

@@ -10,12 +10,12 @@ use tokio_tungstenite::tungstenite::{
     },
 };
 
-use crate::clients::{Served, Socket, assert_problem, publish, soon};
+use crate::clients::{TestGateway, WsClient, assert_problem, publish, with_timeout};
 
 /// 2^64 + 1
 const LONG: &str = "18446744073709551617";
 
-async fn refuses(socket: &mut Socket, frame: String, code: &str, words: &str) {
+async fn refuses(socket: &mut WsClient, frame: String, code: &str, words: &str) {
     socket.0.send(Message::text(frame)).await.unwrap();
     assert_brief(&socket.next().await, code, words);
 }
@@ -32,8 +32,8 @@ fn list(item: &str, count: usize) -> String {
 
 #[tokio::test]
 async fn a_field_that_is_past_its_limit_is_refused() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     socket.subscribe(&["t"]).await;
     let publish = |fields: String| format!(r#"{{"op":"publish","topic":"t",{fields}}}"#);
     let header = |json: String| publish(format!(r#""headers":{{"h":{json}}}"#));
@@ -55,13 +55,13 @@ async fn a_field_that_is_past_its_limit_is_refused() {
     ] {
         refuses(&mut socket, frame, code, words).await;
     }
-    assert_eq!(served.node.stats().published(), 0);
+    assert_eq!(server.node.stats().published(), 0);
 }
 
 #[tokio::test]
 async fn headers_and_values_up_to_their_limits_pass() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     let deep = (0..16).fold(json!(0), |inner, _| json!([inner]));
     for header in [json!(vec![(); 65_529]), json!("\0".repeat(65_529)), deep] {
         socket.ok(json!({"op": "publish", "topic": "t", "headers": {"h": header}})).await;
@@ -73,8 +73,8 @@ async fn headers_and_values_up_to_their_limits_pass() {
 
 #[tokio::test]
 async fn a_reply_that_is_refused_fails_its_request() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     socket.ok(json!({"op": "respond", "pattern": "q"})).await;
     for (field, value, words) in
         [("headers", json!({"h": "a".repeat(70_000)}), "64 KiB"), ("txt", json!("a"), "`txt`")]
@@ -84,15 +84,15 @@ async fn a_reply_that_is_refused_fails_its_request() {
             let reply = json!({"op": "reply", "ticket": ticket, field: value});
             socket.fails(reply, "bad_request", words).await;
         };
-        let (answer, ()) = tokio::join!(served.post("/v1/request?topic=q", ""), replying);
+        let (answer, ()) = tokio::join!(server.post("/v1/request?topic=q", ""), replying);
         answer.fails(502, "responder_failed", words);
     }
 }
 
 #[tokio::test]
 async fn an_error_quotes_only_the_start_of_bad_input() {
-    let served = Served::new().await;
-    let (mut socket, long) = (served.socket().await, "x".repeat(3000));
+    let server = TestGateway::new().await;
+    let (mut socket, long) = (server.socket().await, "x".repeat(3000));
     socket.subscribe(&["t"]).await;
     let edit = |step| json!({"op": "filter", "pattern": "t", "edit": [step]});
     for (command, code, words) in [
@@ -120,25 +120,25 @@ async fn an_error_quotes_only_the_start_of_bad_input() {
         (format!("/v1/subscribe?topic=t&resume={long}"), "bad_request"),
         (format!("/v1/spaces/watch?space=a&kind={long}"), "bad_request"),
     ] {
-        assert_brief(&served.get(&path).await.json(), code, "");
+        assert_brief(&server.get(&path).await.json(), code, "");
     }
-    let answer = served.post(&format!("/v1/publish?topic=t&header={long}"), "").await;
+    let answer = server.post(&format!("/v1/publish?topic=t&header={long}"), "").await;
     assert_brief(&answer.json(), "bad_request", "xxx...");
     for name in ["host", "origin"] {
-        let answer = served.call("GET", "/", &[(name, &long)], "").await;
+        let answer = server.call("GET", "/", &[(name, &long)], "").await;
         assert_brief(&answer.json(), "forbidden", "xxx...");
     }
 }
 
 #[tokio::test]
 async fn an_integer_that_a_header_or_a_value_cannot_hold_is_refused_and_never_rounded() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     socket.subscribe(&["t"]).await;
     let (nested, words) = (format!(r#"[1,{{"a":[{LONG}]}}]"#), "does not fit in a signed 64-bit");
     for json in [LONG, "-9223372036854775809", "9223372036854775808", &nested] {
         let header = String::from_iter(form_urlencoded::byte_serialize(json.as_bytes()));
-        let answer = served.post(&format!("/v1/publish?topic=t&header=h:={header}"), "").await;
+        let answer = server.post(&format!("/v1/publish?topic=t&header=h:={header}"), "").await;
         answer.fails(400, "bad_request", words);
         let frame = format!(r#"{{"op":"publish","topic":"t","headers":{{"h":{json}}}}}"#);
         refuses(&mut socket, frame, "bad_request", words).await;
@@ -146,14 +146,14 @@ async fn an_integer_that_a_header_or_a_value_cannot_hold_is_refused_and_never_ro
     let step = format!(r#"{{"add_values":{{"field":"body.id","values":[{LONG}]}}}}"#);
     let frame = format!(r#"{{"op":"filter","pattern":"t","edit":[{step}]}}"#);
     refuses(&mut socket, frame, "bad_request", words).await;
-    assert_eq!(served.node.stats().published(), 0);
+    assert_eq!(server.node.stats().published(), 0);
 }
 
 #[tokio::test]
 async fn a_filter_tells_long_integers_apart() {
-    let served = Served::new().await;
-    let mut events = served.events(&format!("topic=t&filter=body=={LONG}"), None).await;
-    let peer = served.peer().await;
+    let server = TestGateway::new().await;
+    let mut events = server.events(&format!("topic=t&filter=body=={LONG}"), None).await;
+    let peer = server.peer().await;
     for text in ["18446744073709551616", "18446744073709551618", LONG] {
         publish(&peer, "t", text).await;
     }
@@ -162,20 +162,20 @@ async fn a_filter_tells_long_integers_apart() {
 
 #[tokio::test]
 async fn a_ref_comes_back_as_it_was_written() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     for reference in [LONG, "1.10", "-0", "null", r#""\u00e9""#] {
         let command = format!(r#"{{"op":"unsubscribe","ref":{reference}}}"#);
         socket.0.send(Message::text(command)).await.unwrap();
-        let answer = soon(socket.0.next()).await.unwrap().unwrap();
+        let answer = with_timeout(socket.0.next()).await.unwrap().unwrap();
         assert_eq!(answer.to_text().unwrap(), format!(r#"{{"type":"ok","ref":{reference}}}"#));
     }
 }
 
 #[tokio::test]
 async fn a_text_frame_that_is_not_utf8_is_closed_with_1007() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     let frame = Frame::message(&b"{\"op\":\"\xff\"}"[..], OpCode::Data(Data::Text), true);
     socket.0.send(Message::Frame(frame)).await.unwrap();
     assert_eq!(socket.closes().await, Some(1007));

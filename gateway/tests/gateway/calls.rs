@@ -1,23 +1,25 @@
-//! Publishing and asking over plain HTTP, and the errors of every route.
+//! Publishing and requests over plain HTTP, and the errors of every route.
 
 use rootcast::{Content, Event, Interest, Value};
 use rootcast_gateway::{Gateway, Options, Routes};
 use serde_json::json;
 
-use crate::clients::{Served, assert_problem, call, soon};
+use crate::clients::{TestGateway, assert_problem, call, with_timeout};
 
 #[tokio::test]
-async fn a_publish_carries_its_bytes_and_labels_and_is_answered_with_the_receipt() {
-    let served = Served::new().await;
-    let nobody = served.post("/v1/publish?topic=a/b", "x").await.json();
+async fn a_publish_carries_its_bytes_and_metadata_and_is_answered_with_the_receipt() {
+    let server = TestGateway::new().await;
+    let nobody = server.post("/v1/publish?topic=a/b", "x").await.json();
     assert_eq!(nobody, json!({"status": "no_subscribers", "subscribers": 0}));
 
-    let peer = served.peer().await;
+    let peer = server.peer().await;
     let mut heard = peer.subscribe("ü/*").await.unwrap();
     let path = "/v1/publish?topic=%C3%BC/a%2Bb+c&header=zip:01&header=n:=7&subject=s&target=t";
-    let receipt = served.post(path, &b"\xff\r\n\0"[..]).await.json();
+    let receipt = server.post(path, &b"\xff\r\n\0"[..]).await.json();
     assert_eq!(receipt, json!({"status": "complete", "subscribers": 1}));
-    let Some(Event::Message(message)) = soon(heard.next()).await else { panic!("no message") };
+    let Some(Event::Message(message)) = with_timeout(heard.next()).await else {
+        panic!("no message")
+    };
     let sent = Content::new(&b"\xff\r\n\0"[..]).with_subject("s").with_target("t");
     assert_eq!(message.topic(), "ü/a+b c");
     assert_eq!(*message.content(), sent.with_header("zip", "01").with_header("n", Value::Int(7)));
@@ -25,9 +27,9 @@ async fn a_publish_carries_its_bytes_and_labels_and_is_answered_with_the_receipt
 
 #[tokio::test]
 async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
-    let served = Served::new().await;
-    let peer = served.peer().await;
-    served.post("/v1/request?topic=q/echo", "").await.fails(404, "no_responder", "responder");
+    let server = TestGateway::new().await;
+    let peer = server.peer().await;
+    server.post("/v1/request?topic=q/echo", "").await.fails(404, "no_responder", "responder");
 
     let _echo =
         peer.responder("q/*").await.unwrap().handle(4, async |message| match message.topic() {
@@ -35,49 +37,49 @@ async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
             "q/fail" => Err("no luck".into()),
             _ => std::future::pending().await,
         });
-    let reply = served.post("/v1/request?topic=q/echo", "<script>").await;
+    let reply = server.post("/v1/request?topic=q/echo", "<script>").await;
     assert_eq!((reply.status, &reply.body[..]), (200, &b"<script>"[..]));
     assert_eq!(reply.headers["content-type"], "application/octet-stream");
     assert_eq!(reply.headers["rootcast-responder"], peer.id().to_string());
 
-    let failed = served.post("/v1/request?topic=q/fail", "").await;
+    let failed = server.post("/v1/request?topic=q/fail", "").await;
     failed.fails(502, "responder_failed", "no luck");
     assert_eq!(failed.json()["causes"], json!(["no luck"]));
-    served.post("/v1/request?topic=q/slow&timeout=50ms", "").await.fails(504, "timeout", "50ms");
-    let _second = served.node.responder("q/echo").await.unwrap();
-    served.post("/v1/request?topic=q/echo", "").await.fails(409, "several_responders", "2");
+    server.post("/v1/request?topic=q/slow&timeout=50ms", "").await.fails(504, "timeout", "50ms");
+    let _second = server.node.responder("q/echo").await.unwrap();
+    server.post("/v1/request?topic=q/echo", "").await.fails(409, "several_responders", "2");
 }
 
 #[tokio::test]
 async fn a_call_that_has_gone_out_when_the_node_stops_is_not_called_unsent() {
-    let served = Served::new().await;
-    let (peer, mut socket) = (served.peer().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (peer, mut socket) = (server.peer().await, server.socket().await);
     let mut requests = peer.responder("q").await.unwrap();
     let mut jobs = peer.subscribe(Interest::new("jobs").queue("g")).await.unwrap();
-    socket.say(json!({"op": "request", "topic": "q"})).await;
-    socket.say(json!({"op": "request", "topic": "q", "all": true})).await;
-    socket.say(json!({"op": "publish", "topic": "jobs"})).await;
+    socket.send(json!({"op": "request", "topic": "q"})).await;
+    socket.send(json!({"op": "request", "topic": "q", "all": true})).await;
+    socket.send(json!({"op": "publish", "topic": "jobs"})).await;
     let stopping = async {
         let held = [requests.next().await, requests.next().await, requests.next().await];
         let unconfirmed = [jobs.next().await, jobs.next().await];
-        served.node.abort().await;
+        server.node.abort().await;
         (held, unconfirmed)
     };
-    let asking = served.post("/v1/request?topic=q", "");
-    let publishing = served.post("/v1/publish?topic=jobs", "");
-    let (asked, published, _held) = tokio::join!(asking, publishing, soon(stopping));
+    let asking = server.post("/v1/request?topic=q", "");
+    let publishing = server.post("/v1/publish?topic=jobs", "");
+    let (asked, published, _held) = tokio::join!(asking, publishing, with_timeout(stopping));
     for answer in [asked, published] {
         answer.fails(504, "outcome_unknown", "may have arrived");
     }
     for _ in 0..3 {
         assert_problem(&socket.next().await, "outcome_unknown", "may have arrived");
     }
-    served.post("/v1/publish?topic=jobs", "").await.fails(503, "unavailable", "shut down");
+    server.post("/v1/publish?topic=jobs", "").await.fails(503, "unavailable", "shut down");
 }
 
 #[tokio::test]
-async fn every_mistake_is_json_that_names_it() {
-    let served = Served::new().await;
+async fn every_error_is_json_that_names_it() {
+    let server = TestGateway::new().await;
     for (line, status, code, words) in [
         ("POST /v1/publish", 400, "bad_request", "`topic`"),
         ("POST /v1/publish?topic=", 400, "bad_topic", "topic"),
@@ -101,7 +103,7 @@ async fn every_mistake_is_json_that_names_it() {
         ("POST /v1/demo/crash", 404, "not_found", "no route"),
     ] {
         let (method, path) = line.split_once(' ').unwrap();
-        served.call(method, path, &[], "").await.fails(status, code, words);
+        server.call(method, path, &[], "").await.fails(status, code, words);
     }
 }
 

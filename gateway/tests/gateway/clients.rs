@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio_tungstenite::{WebSocketStream, client_async, tungstenite::Message};
 
-pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+pub async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(60), future).await.expect("it took too long")
 }
 
-/// Asks again and again, for what gives no signal.
+/// Polls a condition for which there is no notification.
 pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
     let mut ticks = tokio::time::interval(Duration::from_millis(10));
-    soon(async {
+    with_timeout(async {
         while !condition().await {
             ticks.tick().await;
         }
@@ -28,13 +28,13 @@ pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
     .await;
 }
 
-pub struct Served {
+pub struct TestGateway {
     pub node: Node,
     pub gateway: Gateway,
     settings: Settings,
 }
 
-impl Served {
+impl TestGateway {
     pub async fn new() -> Self {
         Self::with(Options::default()).await
     }
@@ -42,7 +42,7 @@ impl Served {
     pub async fn with(options: Options) -> Self {
         let settings = options.settings.clone();
         let builder = Node::builder().listen("127.0.0.1:0").settings(settings.clone());
-        let node = soon(builder.start()).await.unwrap();
+        let node = with_timeout(builder.start()).await.unwrap();
         let gateway = Gateway::bind("127.0.0.1:0", options, Routes::default()).await.unwrap();
         gateway.attach(&node);
         gateway.read_inbox(&node);
@@ -52,14 +52,14 @@ impl Served {
     /// Another member of its cluster.
     pub async fn peer(&self) -> Node {
         let builder = Node::builder().listen("127.0.0.1:0").settings(self.settings.clone());
-        soon(builder.join(self.node.local_addr().unwrap()).start()).await.unwrap()
+        with_timeout(builder.join(self.node.local_addr().unwrap()).start()).await.unwrap()
     }
 
-    pub async fn get(&self, path: &str) -> Answer {
+    pub async fn get(&self, path: &str) -> HttpResponse {
         self.call("GET", path, &[], "").await
     }
 
-    pub async fn post(&self, path: &str, body: impl Into<Bytes>) -> Answer {
+    pub async fn post(&self, path: &str, body: impl Into<Bytes>) -> HttpResponse {
         self.call("POST", path, &[], body).await
     }
 
@@ -69,33 +69,34 @@ impl Served {
         path: &str,
         headers: &[(&str, &str)],
         body: impl Into<Bytes>,
-    ) -> Answer {
+    ) -> HttpResponse {
         call(self.gateway.address(), method, path, headers, body).await
     }
 
     /// Returns once the subscription is in force.
-    pub async fn events(&self, query: &str, last: Option<&str>) -> Events {
+    pub async fn events(&self, query: &str, last: Option<&str>) -> SseClient {
         let headers = Vec::from_iter(last.map(|id| ("last-event-id", id)));
         self.events_at(&format!("/v1/subscribe?{query}"), &headers).await
     }
 
-    pub async fn events_at(&self, path: &str, headers: &[(&str, &str)]) -> Events {
+    pub async fn events_at(&self, path: &str, headers: &[(&str, &str)]) -> SseClient {
         let response = send(self.gateway.address(), "GET", path, headers, Bytes::new()).await;
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["content-type"], "text/event-stream");
-        let mut events = Events { body: response.into_body(), unread: Vec::new(), id: "".into() };
+        let mut events =
+            SseClient { body: response.into_body(), unread: Vec::new(), id: "".into() };
         assert_eq!(events.block().await, None, "it opens with an id and no data");
         events
     }
 
-    pub async fn socket(&self) -> Socket {
+    pub async fn socket(&self) -> WsClient {
         self.socket_at("/v1/ws").await
     }
 
-    pub async fn socket_at(&self, path: &str) -> Socket {
+    pub async fn socket_at(&self, path: &str) -> WsClient {
         let address = self.gateway.address();
         let opening = client_async(format!("ws://{address}{path}"), connect(address).await);
-        let mut socket = Socket(soon(opening).await.unwrap().0);
+        let mut socket = WsClient(with_timeout(opening).await.unwrap().0);
         assert_eq!(
             socket.next().await,
             json!({"type": "hello", "node": self.node.id().to_string()})
@@ -108,12 +109,12 @@ impl Served {
         let mut draining = pin!(self.gateway.drain(Duration::from_secs(3600)));
         assert!(draining.as_mut().now_or_never().is_none(), "the stop did not wait");
         finishing.await;
-        soon(draining).await;
+        with_timeout(draining).await;
     }
 
     /// How many nodes have a subscription to the topic, by a message's receipt.
-    pub async fn audience(&self, topic: &str) -> u32 {
-        soon(self.node.publish(topic, "probe").await.unwrap()).await.unwrap().subscribers()
+    pub async fn subscriber_count(&self, topic: &str) -> u32 {
+        with_timeout(self.node.publish(topic, "probe").await.unwrap()).await.unwrap().subscribers()
     }
 }
 
@@ -140,7 +141,7 @@ async fn send(
     let request = Request::builder().method(method).uri(path);
     let request =
         headers.iter().chain(&host).fold(request, |it, (name, value)| it.header(*name, *value));
-    soon(sender.send_request(request.body(Full::new(body)).unwrap())).await.unwrap()
+    with_timeout(sender.send_request(request.body(Full::new(body)).unwrap())).await.unwrap()
 }
 
 pub async fn call(
@@ -149,20 +150,20 @@ pub async fn call(
     path: &str,
     headers: &[(&str, &str)],
     body: impl Into<Bytes>,
-) -> Answer {
+) -> HttpResponse {
     let (head, body) = send(address, method, path, headers, body.into()).await.into_parts();
-    let body = soon(body.collect()).await.unwrap().to_bytes();
-    Answer { status: head.status.as_u16(), headers: head.headers, body }
+    let body = with_timeout(body.collect()).await.unwrap().to_bytes();
+    HttpResponse { status: head.status.as_u16(), headers: head.headers, body }
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct HttpResponse {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-impl Answer {
+impl HttpResponse {
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.headers["content-type"], "application/json", "{self:?}");
@@ -193,14 +194,14 @@ pub fn assert_problem(problem: &Value, code: &str, words: &str) {
     assert!(problem["message"].as_str().unwrap().contains(words), "{problem}");
 }
 
-pub struct Events {
+pub struct SseClient {
     body: Incoming,
     unread: Vec<u8>,
     /// What a browser would come back with.
     pub id: String,
 }
 
-impl Events {
+impl SseClient {
     pub async fn next(&mut self) -> Value {
         loop {
             if let Some(data) = self.block().await {
@@ -214,7 +215,7 @@ impl Events {
             if let Some(at) = self.unread.windows(2).position(|pair| pair == b"\n\n") {
                 break at + 2;
             }
-            let frame = soon(self.body.frame()).await.expect("the stream ended").unwrap();
+            let frame = with_timeout(self.body.frame()).await.expect("the stream ended").unwrap();
             self.unread.extend(frame.into_data().unwrap());
         };
         let block = String::from_utf8(self.unread.drain(..end).collect()).unwrap();
@@ -224,20 +225,20 @@ impl Events {
     }
 
     pub async fn ends(self) {
-        soon(self.body.collect()).await.unwrap();
+        with_timeout(self.body.collect()).await.unwrap();
     }
 }
 
-pub struct Socket(pub WebSocketStream<TcpStream>);
+pub struct WsClient(pub WebSocketStream<TcpStream>);
 
-impl Socket {
-    pub async fn say(&mut self, command: Value) {
-        soon(self.0.send(Message::text(command.to_string()))).await.unwrap();
+impl WsClient {
+    pub async fn send(&mut self, command: Value) {
+        with_timeout(self.0.send(Message::text(command.to_string()))).await.unwrap();
     }
 
     pub async fn next(&mut self) -> Value {
         loop {
-            match soon(self.0.next()).await.expect("the socket closed").unwrap() {
+            match with_timeout(self.0.next()).await.expect("the socket closed").unwrap() {
                 Message::Text(text) => return serde_json::from_str(&text).unwrap(),
                 Message::Ping(_) => {}
                 other => panic!("{other:?}"),
@@ -247,14 +248,14 @@ impl Socket {
 
     /// The very next frame must be the answer.
     pub async fn ok(&mut self, command: Value) -> Value {
-        self.say(command).await;
+        self.send(command).await;
         let answer = self.next().await;
         assert_eq!(answer["type"], "ok", "{answer}");
         answer
     }
 
     pub async fn fails(&mut self, command: Value, code: &str, words: &str) {
-        self.say(command).await;
+        self.send(command).await;
         assert_problem(&self.next().await, code, words);
     }
 
@@ -264,7 +265,7 @@ impl Socket {
 
     /// The code that it is closed with.
     pub async fn closes(mut self) -> Option<u16> {
-        while let Some(Ok(message)) = soon(self.0.next()).await {
+        while let Some(Ok(message)) = with_timeout(self.0.next()).await {
             if let Message::Close(frame) = message {
                 return frame.map(|frame| frame.code.into());
             }
@@ -274,5 +275,5 @@ impl Socket {
 }
 
 pub async fn publish(node: &Node, topic: &str, text: &str) {
-    soon(node.publish(topic, text).await.unwrap()).await.unwrap();
+    with_timeout(node.publish(topic, text).await.unwrap()).await.unwrap();
 }

@@ -5,12 +5,12 @@ use rootcast::Content;
 use serde_json::json;
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::clients::{Served, assert_problem, publish, soon, until};
+use crate::clients::{TestGateway, assert_problem, publish, until, with_timeout};
 
 #[tokio::test]
 async fn a_client_hears_others_and_not_itself_and_its_close_cleans_up() {
-    let served = Served::new().await;
-    let (mut ada, mut bo) = (served.socket().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (mut ada, mut bo) = (server.socket().await, server.socket().await);
     ada.subscribe(&["chat/*"]).await;
     bo.subscribe(&["chat/*"]).await;
 
@@ -23,25 +23,25 @@ async fn a_client_hears_others_and_not_itself_and_its_close_cleans_up() {
     assert_eq!(
         heard,
         json!({"type": "message", "topic": "chat/a", "pattern": "chat/*", "id": null, "subject": "s",
-            "publisher": served.node.id().to_string(), "headers": {"n": [1, 2.5]}, "base64": "/w=="})
+            "publisher": server.node.id().to_string(), "headers": {"n": [1, 2.5]}, "base64": "/w=="})
     );
-    bo.say(json!({"op": "publish", "topic": "chat/b", "text": "hi", "receipt": false})).await;
+    bo.send(json!({"op": "publish", "topic": "chat/b", "text": "hi", "receipt": false})).await;
     assert_eq!(ada.next().await["text"], "hi");
     assert_eq!(bo.ok(json!({"op": "unsubscribe", "ref": 1})).await["ref"], 1);
 
     drop(ada);
-    until(async || served.audience("chat/a").await == 0).await;
+    until(async || server.subscriber_count("chat/a").await == 0).await;
 }
 
 #[tokio::test]
 async fn commands_take_effect_in_order_without_waiting_for_answers() {
-    let served = Served::new().await;
-    let (mut reader, mut writer) = (served.socket().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (mut reader, mut writer) = (server.socket().await, server.socket().await);
     reader.subscribe(&["t"]).await;
     let writing = async {
         for n in 0..5000 {
             writer
-                .say(json!({"op": "publish", "topic": "t", "text": n.to_string(), "ref": n}))
+                .send(json!({"op": "publish", "topic": "t", "text": n.to_string(), "ref": n}))
                 .await;
         }
         for _ in 0..5000 {
@@ -58,38 +58,38 @@ async fn commands_take_effect_in_order_without_waiting_for_answers() {
 
 #[tokio::test]
 async fn a_repeated_subscription_is_harmless_and_patterns_are_dropped_one_by_one() {
-    let served = Served::new().await;
-    let mut client = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut client = server.socket().await;
     client.subscribe(&["a/*", "a/b", "c", "c"]).await;
     client.subscribe(&["c", "d"]).await;
     let changed = json!({"op": "subscribe", "patterns": ["c"], "filter": "false"});
     client.fails(changed, "already_subscribed", "another filter").await;
     for (topic, pattern) in [("a/b", "a/*"), ("c", "c"), ("d", "d")] {
-        publish(&served.node, topic, "").await;
+        publish(&server.node, topic, "").await;
         assert_eq!(client.next().await["pattern"], pattern);
     }
     client.ok(json!({"op": "unsubscribe", "patterns": ["a/*", "d", "never"]})).await;
     for topic in ["a/x", "d", "a/b"] {
-        publish(&served.node, topic, "").await;
+        publish(&server.node, topic, "").await;
     }
     assert_eq!(client.next().await["pattern"], "a/b");
 }
 
 #[tokio::test]
 async fn a_filter_is_edited_atomically_and_from_narrows_it_throughout() {
-    let served = Served::new().await;
-    let (peer, mut client) = (served.peer().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (peer, mut client) = (server.peer().await, server.socket().await);
     let edit = |steps| json!({"op": "filter", "pattern": "t", "edit": steps});
     client.ok(json!({"op": "subscribe", "patterns": ["t"], "from": peer.id().to_string()})).await;
     assert_eq!(client.ok(edit(json!([]))).await["constraints"], json!({}));
-    assert_eq!(served.audience("t").await, 0, "other publishers send nothing");
+    assert_eq!(server.subscriber_count("t").await, 0, "other publishers send nothing");
     publish(&peer, "t", "1").await;
     assert_eq!(client.next().await["text"], "1");
 
     let id = client.ok(edit(json!([{"add": "body > 5"}]))).await["added"][0].take();
     client.fails(edit(json!(["remove_all", {"add": "body >"}])), "bad_filter", "").await;
     client.fails(edit(json!([{"remove": "99"}])), "not_found", "99").await;
-    for (node, text) in [(&peer, "2"), (&served.node, "7"), (&peer, "8")] {
+    for (node, text) in [(&peer, "2"), (&server.node, "7"), (&peer, "8")] {
         publish(node, "t", text).await;
     }
     assert_eq!(client.next().await["text"], "8");
@@ -104,49 +104,51 @@ async fn a_filter_is_edited_atomically_and_from_narrows_it_throughout() {
 
 #[tokio::test]
 async fn direct_messages_go_out_in_order_and_come_to_each_client_that_asks() {
-    let served = Served::new().await;
-    let (peer, mut client) = (served.peer().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (peer, mut client) = (server.peer().await, server.socket().await);
     let (to, mut inbox) = (peer.id().to_string(), peer.direct_messages());
     for n in 0..100 {
-        client.say(json!({"op": "send", "to": to, "text": n.to_string()})).await;
+        client.send(json!({"op": "send", "to": to, "text": n.to_string()})).await;
     }
     for n in 0..100 {
         assert_eq!(client.next().await["type"], "ok");
-        assert_eq!(*soon(inbox.next()).await.unwrap().payload(), n.to_string());
+        assert_eq!(*with_timeout(inbox.next()).await.unwrap().payload(), n.to_string());
     }
     client.fails(json!({"op": "send", "to": "0".repeat(32)}), "no_such_node", "000").await;
 
-    peer.send(served.node.id(), "early").await.unwrap();
+    peer.send(server.node.id(), "early").await.unwrap();
     client.ok(json!({"op": "inbox"})).await;
     assert_eq!(client.next().await, json!({"type": "direct", "from": to, "text": "early"}));
-    let mut other = served.socket().await;
+    let mut other = server.socket().await;
     other.ok(json!({"op": "inbox"})).await;
-    peer.send(served.node.id(), "both").await.unwrap();
+    peer.send(server.node.id(), "both").await.unwrap();
     assert_eq!([&client.next().await["text"], &other.next().await["text"]], ["both"; 2]);
 }
 
 #[tokio::test]
 async fn direct_messages_go_though_one_before_them_is_stuck_and_the_client_closes() {
-    let served = Served::new().await;
+    let server = TestGateway::new().await;
     let (peer, crashed, mut client) =
-        (served.peer().await, served.peer().await, served.socket().await);
+        (server.peer().await, server.peer().await, server.socket().await);
     crashed.abort().await;
-    client.say(json!({"op": "send", "to": crashed.id().to_string()})).await;
+    client.send(json!({"op": "send", "to": crashed.id().to_string()})).await;
     for n in 0..100 {
-        client.say(json!({"op": "send", "to": peer.id().to_string(), "text": n.to_string()})).await;
+        client
+            .send(json!({"op": "send", "to": peer.id().to_string(), "text": n.to_string()}))
+            .await;
     }
     client.0.close(None).await.unwrap();
     client.closes().await;
     let mut inbox = peer.direct_messages();
     for n in 0..100 {
-        assert_eq!(*soon(inbox.next()).await.unwrap().payload(), n.to_string());
+        assert_eq!(*with_timeout(inbox.next()).await.unwrap().payload(), n.to_string());
     }
 }
 
 #[tokio::test]
 async fn a_bad_command_is_answered_under_its_ref_and_the_socket_goes_on() {
-    let served = Served::new().await;
-    let mut client = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut client = server.socket().await;
     for (mut command, code, words) in [
         (json!({}), "bad_request", "`op`"),
         (json!({"op": "sub"}), "bad_request", "`subscribe`"),
@@ -162,7 +164,7 @@ async fn a_bad_command_is_answered_under_its_ref_and_the_socket_goes_on() {
         (json!({"op": "reply", "ticket": 1}), "not_found", "not open"),
     ] {
         command["ref"] = 7.into();
-        client.say(command).await;
+        client.send(command).await;
         let answer = client.next().await;
         assert_eq!((&answer["type"], &answer["ref"]), (&json!("error"), &json!(7)));
         assert_problem(&answer, code, words);
@@ -175,13 +177,13 @@ async fn a_bad_command_is_answered_under_its_ref_and_the_socket_goes_on() {
 }
 
 #[tokio::test]
-async fn a_closing_gateway_hands_over_what_has_arrived_and_says_goodbye() {
-    let served = Served::new().await;
-    let (mut client, mut events) = (served.socket().await, served.events("topic=t", None).await);
+async fn a_closing_gateway_hands_over_what_has_arrived_and_sends_a_close_frame() {
+    let server = TestGateway::new().await;
+    let (mut client, mut events) = (server.socket().await, server.events("topic=t", None).await);
     client.subscribe(&["t"]).await;
-    served.node.publish("t", "last").await.unwrap();
-    served.node.shutdown().await.unwrap();
-    served.gateway.close().await;
+    server.node.publish("t", "last").await.unwrap();
+    server.node.shutdown().await.unwrap();
+    server.gateway.close().await;
     assert_eq!([&client.next().await["text"], &events.next().await["text"]], ["last"; 2]);
     assert_eq!(client.closes().await, Some(1001));
     events.ends().await;

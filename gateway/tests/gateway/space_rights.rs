@@ -5,8 +5,8 @@ use rootcast_gateway::{Options, Token};
 use serde_json::json;
 
 use crate::{
-    clients::{Answer, assert_problem},
-    spaces::Hosted,
+    clients::{HttpResponse, assert_problem},
+    spaces::HostedSpaces,
 };
 
 const ADMIN: &str = "admin:pass:wörd";
@@ -48,21 +48,21 @@ fn basic(login: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(login))
 }
 
-async fn call(it: &Hosted, login: &str, line: &str) -> Answer {
+async fn call(it: &HostedSpaces, login: &str, line: &str) -> HttpResponse {
     let ((method, route), header) = (line.split_once(' ').unwrap(), basic(login));
     let headers = Vec::from_iter((!login.is_empty()).then_some(("authorization", &*header)));
     let path = format!("/v1/spaces/{route}").replace("/?", "?");
-    it.served.call(method, &path, &headers, if method == "POST" { "[1]" } else { "" }).await
+    it.server.call(method, &path, &headers, if method == "POST" { "[1]" } else { "" }).await
 }
 
-async fn allow(it: &Hosted, login: &str, lines: &[&str]) {
+async fn allow(it: &HostedSpaces, login: &str, lines: &[&str]) {
     for line in lines {
-        let answer = call(it, login, line).await;
-        assert!(answer.status < 300, "{line}: {answer:?}");
+        let response = call(it, login, line).await;
+        assert!(response.status < 300, "{line}: {response:?}");
     }
 }
 
-async fn forbid(it: &Hosted, lines: &[&str]) {
+async fn forbid(it: &HostedSpaces, lines: &[&str]) {
     for line in lines {
         call(it, ANN, line).await.fails(403, "user_forbidden", "lacks the right");
     }
@@ -70,17 +70,17 @@ async fn forbid(it: &Hosted, lines: &[&str]) {
 
 #[tokio::test]
 async fn every_route_needs_its_right_at_the_host() {
-    let it = Hosted::with(Options::default(), |host| {
+    let it = HostedSpaces::with(Options::default(), |host| {
         host.rights(true).admin("admin", "pass:wörd").spectator("ann")
     })
     .await;
     let all = [&READING[..], &WRITING, &EITHER, &MANAGING, &ADMINISTERING].concat();
     let create = format!("POST ?space=c&host={}", it.node.id());
     for line in all.iter().chain([&&*create]) {
-        let answer = call(&it, "", line).await;
-        answer.fails(401, "user_unauthorized", "needs a user");
+        let response = call(&it, "", line).await;
+        response.fails(401, "user_unauthorized", "needs a user");
         // A Basic challenge would make a browser ask, and then send the password by itself.
-        assert_eq!(answer.headers["www-authenticate"], "Bearer");
+        assert_eq!(response.headers["www-authenticate"], "Bearer");
     }
     call(&it, "admin:guess", READING[0]).await.fails(401, "user_unauthorized", "wrong password");
     call(&it, "admin", READING[0]).await.fails(400, "bad_request", "USER:PASSWORD");
@@ -99,7 +99,7 @@ async fn every_route_needs_its_right_at_the_host() {
 
     let header = basic(ANN);
     let headers = [("authorization", &*header)];
-    let mut events = it.served.events_at("/v1/spaces/watch?space=a", &headers).await;
+    let mut events = it.server.events_at("/v1/spaces/watch?space=a", &headers).await;
     let write = "POST grant?space=a&user=ann&right=write";
     allow(&it, ADMIN, &[MANAGING[2], write, WRITING[0]]).await;
     assert_problem(&events.next().await, "user_forbidden", "`read`");
@@ -110,11 +110,15 @@ async fn every_route_needs_its_right_at_the_host() {
 
 #[tokio::test]
 async fn users_are_registered_only_if_that_is_wanted_and_an_admin_manages_them() {
-    let it = Hosted::with(Options::default(), |host| host.rights(true).admin("admin", "pass:wörd"))
-        .await;
+    let it = HostedSpaces::with(Options::default(), |host| {
+        host.rights(true).admin("admin", "pass:wörd")
+    })
+    .await;
     let names = async || {
-        let answer = call(&it, ADMIN, ADMINISTERING[0]).await.json();
-        Vec::from_iter(answer["users"].as_array().unwrap().iter().map(|user| user["name"].clone()))
+        let response = call(&it, ADMIN, ADMINISTERING[0]).await.json();
+        Vec::from_iter(
+            response["users"].as_array().unwrap().iter().map(|user| user["name"].clone()),
+        )
     };
     call(&it, ANN, "GET signatures?space=a&register=false").await.fails(
         401,
@@ -141,7 +145,8 @@ async fn a_token_needs_the_right_and_a_transaction_serves_one_token_and_user() {
     let secrets = ["first-0123456789", "second-0123456789", "other-0123456789"];
     let mut tokens = secrets.map(|secret| Token::new(secret).unwrap());
     (tokens[0].spaces, tokens[1].spaces, tokens[2].dashboard) = (true, true, true);
-    let it = Hosted::with(Options { tokens: tokens.into(), ..Options::default() }, |it| it).await;
+    let it =
+        HostedSpaces::with(Options { tokens: tokens.into(), ..Options::default() }, |it| it).await;
     let [first, second, other] = secrets.map(|secret| format!("token={secret}"));
     let rest = ["GET ?", "POST ?space=c", "POST commit?transaction=1", "POST abort?transaction=1"];
     for line in [&READING[..], &WRITING, &EITHER, &MANAGING, &ADMINISTERING, &rest].concat() {

@@ -12,41 +12,46 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::clients::{Answer, Served, soon, until};
+use crate::clients::{HttpResponse, TestGateway, until, with_timeout};
 
 /// The spaces `a` and `b`.
-pub struct Hosted {
-    pub served: Served,
+pub struct HostedSpaces {
+    pub server: TestGateway,
     pub node: Node,
     host: Host,
     folder: TempDir,
 }
 
-impl Hosted {
+impl HostedSpaces {
     async fn new() -> Self {
         Self::with(Options::default(), |host| host).await
     }
 
-    pub async fn with(options: Options, rules: fn(HostBuilder) -> HostBuilder) -> Self {
-        let (served, folder) = (Served::with(options).await, tempfile::tempdir().unwrap());
-        let node = served.peer().await;
+    pub async fn with(options: Options, configure: fn(HostBuilder) -> HostBuilder) -> Self {
+        let (server, folder) = (TestGateway::with(options).await, tempfile::tempdir().unwrap());
+        let node = server.peer().await;
         let host = Host::builder(Store::open(&folder).unwrap()).space("a").space("b");
-        Self { host: soon(rules(host).start(&node)).await.unwrap(), served, node, folder }
+        Self {
+            host: with_timeout(configure(host).start(&node)).await.unwrap(),
+            server,
+            node,
+            folder,
+        }
     }
 
-    async fn post(&self, route: &str, body: &str) -> Answer {
-        self.served.post(&format!("/v1/spaces/{route}"), body.to_owned()).await
+    async fn post(&self, route: &str, body: &str) -> HttpResponse {
+        self.server.post(&format!("/v1/spaces/{route}"), body.to_owned()).await
     }
 
     async fn ok(&self, route: &str, body: &str) -> Value {
-        let answer = self.post(route, body).await;
-        assert!(answer.status < 300, "{route}: {answer:?}");
-        if answer.status == 204 { Value::Null } else { answer.json() }
+        let response = self.post(route, body).await;
+        assert!(response.status < 300, "{route}: {response:?}");
+        if response.status == 204 { Value::Null } else { response.json() }
     }
 
     async fn tuples(&self, route: &str, template: &str) -> Value {
-        let answer = self.ok(route, template).await;
-        answer["tuples"].as_array().unwrap().iter().map(|found| found["tuple"].clone()).collect()
+        let response = self.ok(route, template).await;
+        response["tuples"].as_array().unwrap().iter().map(|found| found["tuple"].clone()).collect()
     }
 
     async fn count(&self, query: &str) -> Value {
@@ -60,11 +65,13 @@ impl Hosted {
 
     /// Starts a take that waits. The gateway says `100 Continue` once the route has begun.
     async fn waiting_take(&self, query: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(self.served.gateway.address()).await.unwrap();
+        let mut stream = TcpStream::connect(self.server.gateway.address()).await.unwrap();
         let head = "Content-Length: 2\r\nExpect: 100-continue\r\nConnection: close";
         let head = format!("POST /v1/spaces/take?wait=1m&{query} HTTP/1.1\r\n{head}\r\n\r\n");
         stream.write_all(head.as_bytes()).await.unwrap();
-        soon(stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()])).await.unwrap();
+        with_timeout(stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]))
+            .await
+            .unwrap();
         stream.write_all(b"[]").await.unwrap();
         // A later call that takes as many steps, so that the take has most likely been to the host.
         self.ok("read?space=b&wait=20ms", "[0]").await;
@@ -72,21 +79,21 @@ impl Hosted {
     }
 }
 
-async fn rest(mut stream: TcpStream) -> String {
+async fn read_to_end(mut stream: TcpStream) -> String {
     let mut text = String::new();
-    soon(stream.read_to_string(&mut text)).await.unwrap();
+    with_timeout(stream.read_to_string(&mut text)).await.unwrap();
     text
 }
 
 #[tokio::test]
 async fn a_tuple_comes_back_digit_for_digit_from_a_space_of_any_name() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     let space = "space=..%2F*+%26%3F%C3%A9";
     let create = format!("/v1/spaces?{space}&host={}", it.node.id());
-    let created = it.served.post(&create, "").await;
+    let created = it.server.post(&create, "").await;
     assert_eq!(created.json(), json!({"space": "../* &?é", "version": "1.0"}));
-    it.served.post(&create, "").await.fails(409, "exists", "already");
-    assert_eq!(it.served.get("/v1/spaces").await.json()["spaces"][0]["name"], "../* &?é");
+    it.server.post(&create, "").await.fails(409, "exists", "already");
+    assert_eq!(it.server.get("/v1/spaces").await.json()["spaces"][0]["name"], "../* &?é");
 
     let tuple =
         r#"[9223372036854775807,1.0,{"json":{"z":1.10,"a":123456789012345678901234567890}}]"#;
@@ -99,7 +106,7 @@ async fn a_tuple_comes_back_digit_for_digit_from_a_space_of_any_name() {
 
 #[tokio::test]
 async fn tuples_are_found_in_order_in_pages_and_across_a_union() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     for (space, tuple) in [("a", "[1]"), ("a", "[2]"), ("a", "[3]"), ("b", "[4]")] {
         it.ok(&format!("write?space={space}"), tuple).await;
     }
@@ -123,23 +130,23 @@ async fn tuples_are_found_in_order_in_pages_and_across_a_union() {
 
 #[tokio::test]
 async fn a_version_is_a_copy_and_the_latest_is_the_default() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     it.ok("write?space=a", "[1]").await;
     assert_eq!(it.ok("versions?space=a", "next").await["version"], "1.1");
     it.ok("write?space=a", "[2]").await;
     assert_eq!(it.ok("versions?space=a&version=1.0&new=2.0", "").await["version"], "2.0");
     it.ok("describe?space=a", "again").await;
     assert_eq!([it.count("space=a&version=1.1").await, it.count("space=a").await], [2, 1]);
-    let versions = it.served.get("/v1/spaces/versions?space=a").await.json();
+    let versions = it.server.get("/v1/spaces/versions?space=a").await.json();
     assert_eq!([1, 2].map(|n| &versions["versions"][n]["description"]), ["next", "again"]);
 }
 
 #[tokio::test]
 async fn a_watch_and_a_transaction_follow_the_latest_version_unless_they_name_one() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     it.ok("write?space=a", "[1]").await;
-    let mut following = it.served.events_at("/v1/spaces/watch?space=a", &[]).await;
-    let mut pinned = it.served.events_at("/v1/spaces/watch?space=a&version=1.0", &[]).await;
+    let mut following = it.server.events_at("/v1/spaces/watch?space=a", &[]).await;
+    let mut pinned = it.server.events_at("/v1/spaces/watch?space=a&version=1.0", &[]).await;
     let transaction = it.begin().await;
     assert_eq!(it.tuples(&format!("take?{transaction}"), "[]").await, json!([[1]]));
     it.ok("versions?space=a", "").await;
@@ -153,10 +160,10 @@ async fn a_watch_and_a_transaction_follow_the_latest_version_unless_they_name_on
 
 #[tokio::test]
 async fn paging_by_next_finds_a_tuple_that_is_committed_late() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     let transaction = it.begin().await;
-    for (place, tuple) in [(&*transaction, "[1]"), ("space=a", "[2]"), ("space=a", "[3]")] {
-        it.ok(&format!("write?{place}"), tuple).await;
+    for (target, tuple) in [(&*transaction, "[1]"), ("space=a", "[2]"), ("space=a", "[3]")] {
+        it.ok(&format!("write?{target}"), tuple).await;
     }
     let mut page = it.ok("page?space=a&limit=1", "[]").await;
     it.ok(&format!("commit?{transaction}"), "").await;
@@ -170,7 +177,7 @@ async fn paging_by_next_finds_a_tuple_that_is_committed_late() {
 
 #[tokio::test]
 async fn a_delete_of_the_only_match_and_a_release_leave_the_other_tuples() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     for tuple in ["[1]", "[2]", "[3]", "[4]"] {
         it.ok("write?space=a", tuple).await;
     }
@@ -186,7 +193,7 @@ async fn a_delete_of_the_only_match_and_a_release_leave_the_other_tuples() {
 
 #[tokio::test]
 async fn the_repeat_of_a_commit_is_never_told_that_it_was_aborted() {
-    let (it, other) = (Hosted::new().await, Served::with(Options::default()).await);
+    let (it, other) = (HostedSpaces::new().await, TestGateway::with(Options::default()).await);
     let (committed, aborted) = (it.begin().await, it.begin().await);
     it.ok(&format!("write?{committed}"), "[1]").await;
     it.ok(&format!("abort?{aborted}"), "").await;
@@ -204,7 +211,7 @@ async fn the_repeat_of_a_commit_is_never_told_that_it_was_aborted() {
 
 #[tokio::test]
 async fn a_mistake_is_named_and_changes_nothing() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     it.ok("write?space=a", "[1]").await;
     for (route, body, words) in [
         ("write?space=a", "[9223372036854775808]", "64 bits"),
@@ -225,8 +232,8 @@ async fn a_mistake_is_named_and_changes_nothing() {
     ] {
         it.post(route, body).await.fails(400, "bad_request", words);
     }
-    let unhosted = it.served.post("/v1/spaces?space=c&timeout=1h", "");
-    soon(unhosted).await.fails(404, "no_host", "give `host`");
+    let unhosted = it.server.post("/v1/spaces?space=c&timeout=1h", "");
+    with_timeout(unhosted).await.fails(404, "no_host", "give `host`");
     assert_eq!(it.tuples("take?space=b&wait=0s", "[0]").await, json!([]));
     it.post("take?space=c&timeout=1ms", "[]").await.fails(404, "no_host", "\"c\"");
     it.post("take?space=a&version=7.0", "[]").await.fails(404, "not_found", "7.0");
@@ -240,30 +247,30 @@ async fn a_mistake_is_named_and_changes_nothing() {
 
 #[tokio::test]
 async fn a_client_that_hangs_up_while_it_waits_takes_nothing() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     let mut gone = it.waiting_take("space=a").await;
     gone.shutdown().await.unwrap();
-    assert_eq!(rest(gone).await, "");
+    assert_eq!(read_to_end(gone).await, "");
     it.ok("write?space=a", "[1]").await;
     assert_eq!(it.tuples("take?space=a&wait=1m", "[]").await, json!([[1]]));
 
     let transaction = it.begin().await;
     let mut gone = it.waiting_take(&transaction).await;
     gone.shutdown().await.unwrap();
-    assert_eq!(rest(gone).await, "");
+    assert_eq!(read_to_end(gone).await, "");
     it.post(&format!("commit?{transaction}"), "").await.fails(410, "aborted", "no such");
 }
 
 #[tokio::test]
 async fn a_waiting_take_outlasts_a_restart_of_the_host() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     let waiting = it.waiting_take("space=a").await;
     it.host.shutdown().await;
     let host = Host::builder(Store::open(&it.folder).unwrap()).start(&it.node);
-    let _host = soon(host).await.unwrap();
+    let _host = with_timeout(host).await.unwrap();
     let space = Client::new(&it.node).open("a").await.unwrap();
     space.write(&tuple!["late"]).await.unwrap();
-    assert!(rest(waiting).await.ends_with(r#"["late"]}]}"#));
+    assert!(read_to_end(waiting).await.ends_with(r#"["late"]}]}"#));
     assert_eq!(space.count(&template![]).await.unwrap(), 0);
 }
 
@@ -271,24 +278,26 @@ async fn a_waiting_take_outlasts_a_restart_of_the_host() {
 async fn a_waiting_take_outlasts_a_host_that_loses_its_calls_for_longer_than_the_timeout() {
     /// The call that follows a take with no answer ends with this kind, and the take's number.
     const UNDO: u8 = 24;
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     let waiting = it.waiting_take("space=a&timeout=2s").await;
     it.host.shutdown().await;
     let topic = format!("$space/named/{:.32}", blake3::hash(b"a").to_hex().as_str());
     let mut calls = it.node.reserved().responder(topic.as_str()).await.unwrap();
-    soon(async { while !matches!(calls.next().await.unwrap().payload()[..], [.., UNDO, _]) {} })
-        .await;
+    with_timeout(async {
+        while !matches!(calls.next().await.unwrap().payload()[..], [.., UNDO, _]) {}
+    })
+    .await;
     drop(calls);
 
     let host = Host::builder(Store::open(&it.folder).unwrap()).start(&it.node);
-    let _host = soon(host).await.unwrap();
+    let _host = with_timeout(host).await.unwrap();
     Client::new(&it.node).open("a").await.unwrap().write(&tuple!["late"]).await.unwrap();
-    assert!(rest(waiting).await.ends_with(r#"["late"]}]}"#));
+    assert!(read_to_end(waiting).await.ends_with(r#"["late"]}]}"#));
 }
 
 #[tokio::test]
 async fn a_transaction_shows_once_it_is_committed() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     for (end, count) in [("abort", 0), ("commit", 1)] {
         let transaction = it.begin().await;
         it.ok(&format!("write?{transaction}"), "[1]").await;
@@ -307,7 +316,7 @@ async fn a_transaction_shows_once_it_is_committed() {
 async fn transactions_are_bounded_and_an_idle_one_gives_its_tuples_back() {
     let mut options = Options::default();
     (options.limits.max_transactions, options.limits.client_timeout) = (1, Duration::from_secs(2));
-    let it = Hosted::with(options, |host| host).await;
+    let it = HostedSpaces::with(options, |host| host).await;
     it.ok("write?space=a", "[1]").await;
     let transaction = it.begin().await;
     // A wait that is longer than the limit is not idleness.
@@ -321,18 +330,18 @@ async fn transactions_are_bounded_and_an_idle_one_gives_its_tuples_back() {
 
 #[tokio::test]
 async fn a_gateway_that_leaves_gives_back_what_its_clients_hold() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     it.ok("write?space=a", "[1]").await;
     let transaction = it.begin().await;
     assert_eq!(it.tuples(&format!("take?{transaction}"), "[1]").await, json!([[1]]));
     let mut waiting = it.waiting_take("space=b").await;
 
-    it.served.gateway.drain(Duration::from_millis(100)).await;
+    it.server.gateway.drain(Duration::from_millis(100)).await;
     it.post("begin?space=a", "").await.fails(503, "unavailable", "leaving");
-    let mut answer = String::new();
-    soon(waiting.read_to_string(&mut answer)).await.unwrap();
-    assert!(answer.contains("503"), "{answer}");
-    it.served.node.shutdown().await.unwrap();
+    let mut response = String::new();
+    with_timeout(waiting.read_to_string(&mut response)).await.unwrap();
+    assert!(response.contains("503"), "{response}");
+    it.server.node.shutdown().await.unwrap();
 
     let client = Client::new(&it.node);
     let (a, b) = (client.open("a").await.unwrap(), client.open("b").await.unwrap());
@@ -344,11 +353,11 @@ async fn a_gateway_that_leaves_gives_back_what_its_clients_hold() {
 
 #[tokio::test]
 async fn a_stop_lets_an_open_transaction_commit_and_ends_every_wait() {
-    let it = Hosted::new().await;
+    let it = HostedSpaces::new().await;
     it.ok("write?space=a", "[1]").await;
     let (working, idle) = (it.begin().await, it.begin().await);
     assert_eq!(it.tuples(&format!("take?{working}"), "[1]").await, json!([[1]]));
-    let _watch = it.served.events_at("/v1/spaces/watch?space=a", &[]).await;
+    let _watch = it.server.events_at("/v1/spaces/watch?space=a", &[]).await;
     let _waiting = it.waiting_take("space=b").await;
 
     let finishing = async {
@@ -357,7 +366,7 @@ async fn a_stop_lets_an_open_transaction_commit_and_ends_every_wait() {
         it.ok(&format!("write?{working}"), "[2]").await;
         assert_eq!(it.post(&format!("commit?{working}"), "").await.status, 204);
     };
-    it.served.drain_during(finishing).await;
+    it.server.drain_during(finishing).await;
     let space = Client::new(&it.node).open("a").await.unwrap();
     assert_eq!(space.count(&template![1]).await.unwrap(), 0);
     assert_eq!(space.count(&template![2]).await.unwrap(), 1);
@@ -367,10 +376,10 @@ async fn a_stop_lets_an_open_transaction_commit_and_ends_every_wait() {
 async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() {
     let mut options = Options::default();
     options.limits.max_subscriptions = 1;
-    let it = Hosted::with(options, |host| host).await;
+    let it = HostedSpaces::with(options, |host| host).await;
     let path = "/v1/spaces/watch?space=a&template=[2]&kind=update&kind=delete";
-    let mut events = it.served.events_at(path, &[]).await;
-    it.served.get(path).await.fails(429, "too_many", "max_subscriptions");
+    let mut events = it.server.events_at(path, &[]).await;
+    it.server.get(path).await.fails(429, "too_many", "max_subscriptions");
     it.ok("write?space=a", "[2]").await;
     let id = it.ok("write?space=a", "[1]").await["id"].take();
     it.ok(&format!("update?space=a&id={id}"), "[2]").await;
@@ -387,9 +396,9 @@ async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() 
     let last = events.id.clone();
     drop(events);
     // A watch of a missing version is refused for that only once there is room.
-    until(async || it.served.get(&format!("{path}&version=9.0")).await.status == 404).await;
-    let mut events = it.served.events_at(path, &[("last-event-id", &last)]).await;
+    until(async || it.server.get(&format!("{path}&version=9.0")).await.status == 404).await;
+    let mut events = it.server.events_at(path, &[("last-event-id", &last)]).await;
     assert_eq!(events.next().await, json!({"type": "gap"}));
-    it.served.gateway.close().await;
+    it.server.gateway.close().await;
     events.ends().await;
 }

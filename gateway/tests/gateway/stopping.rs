@@ -7,90 +7,91 @@ use rootcast::{Event, Interest};
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use crate::clients::{Served, call, soon, until};
+use crate::clients::{TestGateway, call, until, with_timeout};
 
 #[tokio::test]
 async fn streams_and_idle_clients_do_not_hold_up_a_stop_and_new_work_is_refused() {
-    let served = Served::new().await;
-    let _idle = TcpStream::connect(served.gateway.address()).await.unwrap();
-    let (_events, mut socket) = (served.events("topic=t", None).await, served.socket().await);
+    let server = TestGateway::new().await;
+    let _idle = TcpStream::connect(server.gateway.address()).await.unwrap();
+    let (_events, mut socket) = (server.events("topic=t", None).await, server.socket().await);
     socket.subscribe(&["t"]).await;
     socket.ok(json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"})).await;
     socket.ok(json!({"op": "respond", "pattern": "q"})).await;
     socket.ok(json!({"op": "publish", "topic": "u"})).await;
-    soon(served.gateway.drain(Duration::from_secs(3600))).await;
+    with_timeout(server.gateway.drain(Duration::from_secs(3600))).await;
 
     for path in ["/v1/publish?topic=t", "/v1/request?topic=t", "/v1/spaces/write?space=a"] {
-        served.post(path, "[]").await.fails(503, "unavailable", "leaving");
+        server.post(path, "[]").await.fails(503, "unavailable", "leaving");
     }
     for path in ["/v1/subscribe?topic=t", "/v1/ws", "/healthz"] {
-        served.get(path).await.fails(503, "unavailable", "leaving");
+        server.get(path).await.fails(503, "unavailable", "leaving");
     }
     for command in [
         json!({"op": "publish", "topic": "t"}),
         json!({"op": "request", "topic": "t"}),
-        json!({"op": "send", "to": served.node.id().to_string()}),
+        json!({"op": "send", "to": server.node.id().to_string()}),
         json!({"op": "subscribe", "patterns": ["u"]}),
         json!({"op": "respond", "pattern": "u"}),
     ] {
         socket.fails(command, "unavailable", "leaving").await;
     }
-    assert_eq!(served.get("/metrics").await.status, 200);
+    assert_eq!(server.get("/metrics").await.status, 200);
 }
 
 #[tokio::test]
 async fn a_stop_waits_for_a_request_and_a_receipt_over_http() {
-    let served = Served::new().await;
-    let peer = served.peer().await;
+    let server = TestGateway::new().await;
+    let peer = server.peer().await;
     let mut responder = peer.responder("q").await.unwrap();
     let mut worker = peer.subscribe(Interest::new("jobs").queue("g")).await.unwrap();
-    let post = |path| tokio::spawn(call(served.gateway.address(), "POST", path, &[], ""));
+    let post = |path| tokio::spawn(call(server.gateway.address(), "POST", path, &[], ""));
     let (asked, published) = (post("/v1/request?topic=q"), post("/v1/publish?topic=jobs"));
-    let request = soon(responder.next()).await.unwrap();
-    let Some(Event::Message(job)) = soon(worker.next()).await else { panic!("no job") };
+    let request = with_timeout(responder.next()).await.unwrap();
+    let Some(Event::Message(job)) = with_timeout(worker.next()).await else { panic!("no job") };
 
     let reply = vec![7; 4 << 20];
     let finishing = async {
         request.reply(reply.clone()).unwrap();
         job.confirm();
     };
-    served.drain_during(finishing).await;
-    served.node.shutdown().await.unwrap();
+    server.drain_during(finishing).await;
+    server.node.shutdown().await.unwrap();
     assert!(asked.await.unwrap().body == reply);
     assert_eq!(published.await.unwrap().json()["status"], "complete");
 }
 
 #[tokio::test]
 async fn a_stop_waits_for_a_request_and_a_receipt_over_the_websocket() {
-    let served = Served::new().await;
-    let (peer, mut socket) = (served.peer().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (peer, mut socket) = (server.peer().await, server.socket().await);
     let mut responder = peer.responder("q").await.unwrap();
     let mut worker = peer.subscribe(Interest::new("jobs").queue("g")).await.unwrap();
-    socket.say(json!({"op": "request", "topic": "q"})).await;
-    socket.say(json!({"op": "publish", "topic": "jobs"})).await;
-    let request = soon(responder.next()).await.unwrap();
-    let Some(Event::Message(job)) = soon(worker.next()).await else { panic!("no job") };
+    socket.send(json!({"op": "request", "topic": "q"})).await;
+    socket.send(json!({"op": "publish", "topic": "jobs"})).await;
+    let request = with_timeout(responder.next()).await.unwrap();
+    let Some(Event::Message(job)) = with_timeout(worker.next()).await else { panic!("no job") };
 
     let finishing = async {
         request.reply("done").unwrap();
         assert_eq!(socket.next().await["text"], "done");
-        assert!(served.gateway.drain(Duration::MAX).now_or_never().is_none());
+        assert!(server.gateway.drain(Duration::MAX).now_or_never().is_none());
         job.confirm();
         assert_eq!(socket.next().await["status"], "complete");
     };
-    served.drain_during(finishing).await;
+    server.drain_during(finishing).await;
 }
 
 #[tokio::test]
 async fn a_client_finishes_the_tasks_that_it_holds_and_gets_no_more() {
-    let served = Served::new().await;
-    let (peer, mut socket) = (served.peer().await, served.socket().await);
+    let server = TestGateway::new().await;
+    let (peer, mut socket) = (server.peer().await, server.socket().await);
     socket.ok(json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"})).await;
     socket.ok(json!({"op": "respond", "pattern": "q"})).await;
     let receipt = peer.publish("jobs", "work").await.unwrap();
     let job = socket.next().await["ticket"].take();
-    let asker = peer.clone();
-    let asked = tokio::spawn(async move { asker.request("q", "", Duration::from_secs(60)).await });
+    let requester = peer.clone();
+    let asked =
+        tokio::spawn(async move { requester.request("q", "", Duration::from_secs(60)).await });
     let request = socket.next().await["ticket"].take();
 
     let finishing = async {
@@ -103,39 +104,39 @@ async fn a_client_finishes_the_tasks_that_it_holds_and_gets_no_more() {
         }
         socket.ok(json!({"op": "publish", "topic": "results"})).await;
         socket.ok(json!({"op": "confirm", "ticket": job})).await;
-        assert!(served.gateway.drain(Duration::MAX).now_or_never().is_none());
+        assert!(server.gateway.drain(Duration::MAX).now_or_never().is_none());
         socket.ok(json!({"op": "reply", "ticket": request, "text": "done"})).await;
     };
-    served.drain_during(finishing).await;
-    served.node.shutdown().await.unwrap();
-    assert_eq!(soon(receipt).await.unwrap().subscribers(), 1);
+    server.drain_during(finishing).await;
+    server.node.shutdown().await.unwrap();
+    assert_eq!(with_timeout(receipt).await.unwrap().subscribers(), 1);
     assert_eq!(asked.await.unwrap().unwrap().payload(), "done");
 }
 
 #[tokio::test]
 async fn a_stop_gives_up_on_a_task_at_its_timeout() {
-    let served = Served::new().await;
-    let mut socket = served.socket().await;
+    let server = TestGateway::new().await;
+    let mut socket = server.socket().await;
     socket.ok(json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"})).await;
-    served.node.publish("jobs", "work").await.unwrap();
+    server.node.publish("jobs", "work").await.unwrap();
     socket.next().await;
-    soon(served.gateway.drain(Duration::from_millis(10))).await;
+    with_timeout(server.gateway.drain(Duration::from_millis(10))).await;
 }
 
 #[tokio::test]
 async fn clients_get_a_burst_that_had_arrived_when_the_gateway_closed() {
-    let served = Served::new().await;
-    let (mut socket, mut events) = (served.socket().await, served.events("topic=t", None).await);
+    let server = TestGateway::new().await;
+    let (mut socket, mut events) = (server.socket().await, server.events("topic=t", None).await);
     socket.subscribe(&["t"]).await;
     // The gateway shares this thread, so it sends none of them before it is closed.
     let burst = async {
         for number in 0..500 {
-            served.node.publish("t", number.to_string()).await.unwrap();
+            server.node.publish("t", number.to_string()).await.unwrap();
         }
     };
     tokio::task::coop::unconstrained(burst).await;
-    served.node.shutdown().await.unwrap();
-    served.gateway.close().await;
+    server.node.shutdown().await.unwrap();
+    server.gateway.close().await;
     for number in 0..500 {
         assert_eq!(events.next().await["text"], number.to_string());
         assert_eq!(socket.next().await["text"], number.to_string());

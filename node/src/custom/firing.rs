@@ -5,7 +5,7 @@ use std::fmt;
 use rootcast_filter::{Constraint, encode_value};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Amendment, Custom, CustomFilter, encode};
+use super::{CustomFilter, ErasedFilter, TriggerEdit, encode};
 use crate::{BoxError, Content, NodeId, Value};
 
 /// Code that a subscription has its publishers run, on each message that passes its filter and
@@ -52,15 +52,16 @@ pub trait Trigger: DeserializeOwned + Send + Sync + 'static {
 
 /// One run of a [`Trigger`].
 ///
-/// A change to the filter holds at this publisher from its next message on, and at the subscriber
-/// once that has read this one. A change that is bad or past a limit is logged and left out.
+/// A change to the filter takes effect at this publisher from its next message on, and at the
+/// subscriber once it has read this message. A change that is invalid or exceeds a limit is logged
+/// and ignored.
 pub struct Firing<'a> {
     pub(super) topic: &'a str,
     pub(super) subscriber: NodeId,
     pub(super) content: Content,
     pub(super) is_replaced: bool,
-    pub(super) custom: Option<Custom>,
-    pub(super) amendments: Vec<Amendment>,
+    pub(super) custom: Option<ErasedFilter>,
+    pub(super) edits: Vec<TriggerEdit>,
 }
 
 impl Firing<'_> {
@@ -85,7 +86,7 @@ impl Firing<'_> {
     }
 
     /// Changes the message for all who get it. Subscriptions whose triggers run on it get it
-    /// whatever it becomes; other filters judge it as it is sent.
+    /// whatever it becomes; other filters evaluate it as it is sent.
     pub fn replace(&mut self, content: Content) {
         match content.check() {
             Ok(()) => (self.content, self.is_replaced) = (content, true),
@@ -95,11 +96,11 @@ impl Firing<'_> {
 
     /// Gives the subscription's custom filter one of [its updates](CustomFilter::Update).
     pub fn update(&mut self, update: &impl Serialize) {
-        self.amend(|custom| {
+        self.record_edit(|custom| {
             let custom = custom.as_mut().ok_or("only a custom filter takes updates")?;
             let update = encode(update)?;
             *custom = custom.updated(&update)?;
-            Ok(Amendment::Update(update))
+            Ok(TriggerEdit::Update(update))
         });
     }
 
@@ -114,18 +115,21 @@ impl Firing<'_> {
     }
 
     fn set_value(&mut self, field: &str, value: &Value, is_present: bool) {
-        self.amend(|custom| {
+        self.record_edit(|custom| {
             if custom.is_some() {
                 return Err("a custom filter has no values".into());
             }
             Constraint::equals(field, value)?;
-            Ok(Amendment::Value { field: field.into(), value: encode_value(value)?, is_present })
+            Ok(TriggerEdit::Value { field: field.into(), value: encode_value(value)?, is_present })
         });
     }
 
-    fn amend(&mut self, make: impl FnOnce(&mut Option<Custom>) -> Result<Amendment, BoxError>) {
+    fn record_edit(
+        &mut self,
+        make: impl FnOnce(&mut Option<ErasedFilter>) -> Result<TriggerEdit, BoxError>,
+    ) {
         match make(&mut self.custom) {
-            Ok(amendment) => self.amendments.push(amendment),
+            Ok(edit) => self.edits.push(edit),
             Err(error) => tracing::warn!("a trigger's change to its filter was left out: {error}"),
         }
     }

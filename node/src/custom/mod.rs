@@ -1,20 +1,23 @@
-//! Filters and triggers that are the application's own code. No code travels.
+//! Filters and triggers that are the application's own code. No code is sent over the network.
 //!
 //! The engine lets every message pass such a filter. The subscriber runs it as it reads, and a
-//! publisher that has it registered runs it first, to spare the network.
+//! publisher that has it registered runs it first, to save bandwidth.
 
+mod filter_groups;
 mod firing;
-mod mirror;
+mod publisher_filters;
 mod registry;
-mod screen;
-mod shelves;
+mod replica;
 mod wire;
 
 pub use firing::{Firing, Trigger};
-pub(crate) use registry::{Custom, Registry};
-pub(crate) use screen::Screen;
+pub(crate) use publisher_filters::PublisherFilters;
+pub(crate) use registry::{ErasedFilter, Registry};
 use serde::{Serialize, de::DeserializeOwned};
-pub(crate) use wire::{Amendment, Head, Named, Note, Parameters, Piece, Stamp, encode};
+pub(crate) use wire::{
+    EncodedParameters, NamedParameters, OpaqueRuleBody, TriggerEdit, TriggerHeader, TriggerResult,
+    TriggerResultId, encode,
+};
 
 use crate::{BoxError, Content};
 
@@ -77,22 +80,22 @@ pub trait CustomFilter: Clone + Serialize + DeserializeOwned + Send + Sync + 'st
         Err("it takes no updates".into())
     }
 
-    /// The topics or patterns that it cares about; none means all. Of messages on others, only
-    /// [universal](Content::universal) ones are put to it.
+    /// The topics or patterns that it cares about; none means all. On other topics, it is run only
+    /// on [universal](Content::universal) messages.
     fn topics(&self) -> Vec<String> {
         Vec::new()
     }
 }
 
-/// Finds, among a publisher's many filters of one kind, those worth asking: a grid for regions of a
-/// map, say. [Register](crate::Builder::indexed_custom_filter) it with its filter.
+/// Finds, among a publisher's many filters of one kind, those that may match a message: a grid for
+/// regions of a map, say. [Register](crate::Builder::indexed_custom_filter) it with its filter.
 ///
-/// After a panic in it, all filters of its kind are asked.
+/// If the index panics, all filters of its kind are evaluated from then on.
 pub trait FilterIndex<F>: Default + Send + 'static {
-    /// Takes in a filter under a key that is new. An update is a removal and an insertion.
+    /// Inserts a filter under a new key. An update is a removal and an insertion.
     fn insert(&mut self, key: u64, filter: &F);
 
-    /// Forgets what was inserted.
+    /// Removes a filter that was inserted.
     fn remove(&mut self, key: u64, filter: &F);
 
     /// The keys of all filters that match the message, and perhaps of others.

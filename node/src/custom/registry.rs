@@ -8,24 +8,24 @@ use rootcast_engine::{Pattern, excerpt};
 use rootcast_filter::Truth;
 
 use super::{
-    CustomFilter, FilterIndex, Firing, Named, Trigger, encode,
-    wire::{Told, decode},
+    CustomFilter, FilterIndex, Firing, NamedParameters, Trigger, encode,
+    wire::{CustomFilterSpec, decode},
 };
 use crate::{
     BoxError, Content, Error,
     error::abridged,
-    filter::{Candidate, cares},
-    guard::guarded,
+    filter::{FilterInput, covers_topic},
+    panics::catch_panic,
 };
 
 pub(super) type AnyTrigger = Box<dyn Fn(&mut Firing<'_>) + Send + Sync>;
-type Make<T> = fn(&[u8]) -> Result<T, BoxError>;
+type Constructor<T> = fn(&[u8]) -> Result<T, BoxError>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Registry {
-    filters: BTreeMap<String, Make<Arc<dyn AnyFilter>>>,
+    filters: BTreeMap<String, Constructor<Arc<dyn AnyFilter>>>,
     indexes: BTreeMap<String, fn() -> Box<dyn AnyIndex>>,
-    triggers: BTreeMap<String, Make<AnyTrigger>>,
+    triggers: BTreeMap<String, Constructor<AnyTrigger>>,
 }
 
 impl Registry {
@@ -35,7 +35,7 @@ impl Registry {
     }
 
     pub(crate) fn add_index<F: CustomFilter, I: FilterIndex<F>>(&mut self, name: &str) {
-        self.indexes.insert(name.into(), || Box::new(Typed(I::default(), PhantomData::<F>)));
+        self.indexes.insert(name.into(), || Box::new(TypedIndex(I::default(), PhantomData::<F>)));
     }
 
     pub(crate) fn add_trigger<T: Trigger>(&mut self, name: &str) {
@@ -53,25 +53,29 @@ impl Registry {
         !self.triggers.is_empty()
     }
 
-    pub(crate) fn filter(&self, named: &Named) -> Result<Custom, Error> {
-        Custom::new(&named.name, || {
+    pub(crate) fn filter(&self, named: &NamedParameters) -> Result<ErasedFilter, Error> {
+        ErasedFilter::new(&named.name, || {
             let make = self.filters.get(&named.name).ok_or("it is not registered on this node")?;
             make(&named.parameters)
         })
     }
 
-    /// Another node's filter, unless this one lacks it or would give it another meaning.
-    pub(super) fn told(&self, told: &Told) -> Option<Custom> {
-        self.filter(&told.named).ok().filter(|custom| custom.grammar() == told.grammar)
+    /// Builds another node's filter. `None` if it cannot be built here, or has another grammar
+    /// here.
+    pub(super) fn remote_filter(&self, spec: &CustomFilterSpec) -> Option<ErasedFilter> {
+        self.filter(&spec.named).ok().filter(|custom| custom.grammar() == spec.grammar)
     }
 
     pub(super) fn index(&self, name: &str) -> Option<Box<dyn AnyIndex>> {
-        guarded("a filter's index", self.indexes.get(name)?)
+        catch_panic("a filter's index", self.indexes.get(name)?)
     }
 
-    pub(super) fn trigger(&self, Named { name, parameters }: &Named) -> Option<AnyTrigger> {
+    pub(super) fn trigger(
+        &self,
+        NamedParameters { name, parameters }: &NamedParameters,
+    ) -> Option<AnyTrigger> {
         let make = self.triggers.get(name)?;
-        let trigger = guarded("a trigger", || make(parameters))?;
+        let trigger = catch_panic("a trigger", || make(parameters))?;
         let warn =
             |error: &_| tracing::warn!("the trigger {name:?} cannot run: {}", abridged(error));
         trigger.inspect_err(warn).ok()
@@ -86,45 +90,45 @@ impl fmt::Debug for Registry {
 
 /// A custom filter with its parameters. It never changes: an update makes another.
 #[derive(Clone)]
-pub(crate) struct Custom(Arc<Instance>);
+pub(crate) struct ErasedFilter(Arc<ErasedFilterInner>);
 
-struct Instance {
+struct ErasedFilterInner {
     filter: Arc<dyn AnyFilter>,
-    named: Named,
+    named: NamedParameters,
     /// Sorted.
     topics: Vec<Pattern>,
 }
 
-impl Custom {
+impl ErasedFilter {
     fn new(
         name: &str,
         make: impl FnOnce() -> Result<Arc<dyn AnyFilter>, BoxError>,
     ) -> Result<Self, Error> {
         let instance = || -> Result<_, BoxError> {
             let filter = make()?;
-            let named = Named { name: name.into(), parameters: filter.parameters()? };
+            let named = NamedParameters { name: name.into(), parameters: filter.parameters()? };
             let wire = |text: &String| -> Result<_, BoxError> {
                 Ok(rootcast_engine::Settings::lan().pattern(text)?)
             };
             let mut topics = filter.topics().iter().map(wire).collect::<Result<Vec<_>, _>>()?;
             topics.sort();
             topics.dedup();
-            Ok(Self(Arc::new(Instance { filter, named, topics })))
+            Ok(Self(Arc::new(ErasedFilterInner { filter, named, topics })))
         };
-        guarded("a custom filter", instance).unwrap_or_else(|| Err("it panicked".into())).map_err(
-            |cause| {
+        catch_panic("a custom filter", instance)
+            .unwrap_or_else(|| Err("it panicked".into()))
+            .map_err(|cause| {
                 Error::bad_interest(format!("the custom filter \"{}\": {cause}", excerpt(name)))
-            },
-        )
+            })
     }
 
     pub(crate) fn updated(&self, update: &[u8]) -> Result<Self, Error> {
         Self::new(&self.0.named.name, || self.0.filter.updated(update))
     }
 
-    pub(crate) fn evaluate(&self, candidate: &Candidate<'_>) -> Truth {
-        let matches = || self.0.filter.matches(candidate.topic, candidate.content);
-        match guarded("a custom filter", || cares(self.topics(), candidate) && matches()) {
+    pub(crate) fn evaluate(&self, input: &FilterInput<'_>) -> Truth {
+        let matches = || self.0.filter.matches(input.topic, input.content);
+        match catch_panic("a custom filter", || covers_topic(self.topics(), input) && matches()) {
             Some(true) => Truth::True,
             Some(false) => Truth::False,
             None => Truth::NotEvaluable,
@@ -135,8 +139,8 @@ impl Custom {
         &self.0.named.name
     }
 
-    pub(crate) fn told(&self) -> Told {
-        Told { named: self.0.named.clone(), grammar: self.grammar().into() }
+    pub(crate) fn spec(&self) -> CustomFilterSpec {
+        CustomFilterSpec { named: self.0.named.clone(), grammar: self.grammar().into() }
     }
 
     pub(crate) fn topics(&self) -> &[Pattern] {
@@ -186,22 +190,22 @@ impl<F: CustomFilter> AnyFilter for F {
 
 /// Each method gives `None` if the index panicked.
 pub(super) trait AnyIndex: Send {
-    fn set(&mut self, key: u64, filter: &Custom, is_present: bool) -> Option<()>;
-    fn candidates(&self, candidate: &Candidate<'_>) -> Option<Vec<u64>>;
+    fn set(&mut self, key: u64, filter: &ErasedFilter, is_present: bool) -> Option<()>;
+    fn candidates(&self, input: &FilterInput<'_>) -> Option<Vec<u64>>;
 }
 
-struct Typed<I, F>(I, PhantomData<F>);
+struct TypedIndex<I, F>(I, PhantomData<F>);
 
-impl<F: CustomFilter, I: FilterIndex<F>> AnyIndex for Typed<I, F> {
-    fn set(&mut self, key: u64, filter: &Custom, is_present: bool) -> Option<()> {
+impl<F: CustomFilter, I: FilterIndex<F>> AnyIndex for TypedIndex<I, F> {
+    fn set(&mut self, key: u64, filter: &ErasedFilter, is_present: bool) -> Option<()> {
         let filter = filter.downcast()?;
-        guarded("a filter's index", || match is_present {
+        catch_panic("a filter's index", || match is_present {
             true => self.0.insert(key, filter),
             false => self.0.remove(key, filter),
         })
     }
 
-    fn candidates(&self, candidate: &Candidate<'_>) -> Option<Vec<u64>> {
-        guarded("a filter's index", || self.0.candidates(candidate.topic, candidate.content))
+    fn candidates(&self, input: &FilterInput<'_>) -> Option<Vec<u64>> {
+        catch_panic("a filter's index", || self.0.candidates(input.topic, input.content))
     }
 }

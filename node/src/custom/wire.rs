@@ -2,16 +2,16 @@
 //!
 //! These are part of the wire protocol: variants may only be appended.
 
-use rootcast_engine::{Incarnation, NodeId, Rule, Seat};
+use rootcast_engine::{Incarnation, NodeId, Rule, SubscriptionAddress};
 use rootcast_filter::{decode_value, encode_value};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{BoxError, Value, ValueError};
 
 /// An encoded [`Value`], or why there is none.
-pub(crate) type Parameters = Result<Vec<u8>, ValueError>;
+pub(crate) type EncodedParameters = Result<Vec<u8>, ValueError>;
 
-pub(crate) fn encode(parameters: &impl Serialize) -> Parameters {
+pub(crate) fn encode(parameters: &impl Serialize) -> EncodedParameters {
     encode_value(&Value::from_serde(parameters)?)
 }
 
@@ -19,82 +19,90 @@ pub(super) fn decode<T: DeserializeOwned>(parameters: &[u8]) -> Result<T, BoxErr
     Ok(decode_value(parameters).ok_or("the parameters are malformed")?.to_serde()?)
 }
 
-/// A custom filter or a trigger.
+/// The name and the encoded parameters of a custom filter or a trigger.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Named {
+pub(crate) struct NamedParameters {
     pub(crate) name: String,
     pub(crate) parameters: Vec<u8>,
 }
 
-/// A custom filter. A publisher runs it only if its own of that name has the same grammar.
+/// A custom filter. A publisher runs it only if the filter that it has registered under that name
+/// has the same grammar.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Told {
-    pub(crate) named: Named,
+pub(crate) struct CustomFilterSpec {
+    pub(crate) named: NamedParameters,
     pub(crate) grammar: String,
 }
 
 /// The content of an opaque rule.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Piece {
-    /// All of a filter that has no trigger.
-    Custom(Told),
-    /// Each subscription with a trigger has one.
-    Head(Head),
-    /// It has one of these for each constraint and value, so that only changes travel.
+pub(crate) enum OpaqueRuleBody {
+    /// A whole custom filter that has no trigger.
+    Custom(CustomFilterSpec),
+    /// Each subscription with a trigger has one header.
+    TriggerHeader(TriggerHeader),
+    /// A subscription with a trigger has one clause for each constraint and value, so that only
+    /// changes are sent.
     Clause { text: String, is_value: bool },
 }
 
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Head {
-    pub(crate) trigger: Named,
+pub(crate) struct TriggerHeader {
+    pub(crate) trigger: NamedParameters,
     pub(crate) session: u64,
-    /// The last amendment of each publisher that the filter includes.
-    pub(crate) applied: Vec<Stamp>,
-    pub(crate) is_open: bool,
+    /// For each publisher, the last trigger result whose edits the filter includes.
+    pub(crate) applied: Vec<TriggerResultId>,
+    pub(crate) passes_all: bool,
     pub(crate) topics: Vec<String>,
-    pub(crate) custom: Option<Told>,
+    pub(crate) custom: Option<CustomFilterSpec>,
 }
 
-impl Piece {
+impl OpaqueRuleBody {
     pub(crate) fn rule(&self) -> Rule {
-        Rule::Opaque(postcard::to_allocvec(self).expect("a piece has a known length").into())
+        Rule::Opaque(postcard::to_allocvec(self).expect("a rule has a known length").into())
     }
 }
 
-/// Tells one publisher's notes apart.
+/// Identifies a [`TriggerResult`] by its publisher and number.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub(crate) struct TriggerResultId {
     pub(crate) publisher: (NodeId, Incarnation),
     pub(crate) number: u64,
 }
 
-/// What a trigger did to its own filter.
+/// A change that a trigger made to its subscription's filter.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Amendment {
+pub(crate) enum TriggerEdit {
     Value { field: String, value: Vec<u8>, is_present: bool },
     Update(Vec<u8>),
 }
 
-/// Travels with a message, and tells one subscription that it passed, whatever has become of it since.
+/// Attached to a message. It tells one subscription that the message passed its filter, even if the
+/// message or the filter has changed since, and carries the trigger's edits.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Note {
-    pub(crate) seat: Seat,
+pub(crate) struct TriggerResult {
+    pub(crate) address: SubscriptionAddress,
     /// It rises with each message of its publisher.
     pub(crate) number: u64,
-    pub(crate) amendments: Vec<Amendment>,
+    pub(crate) edits: Vec<TriggerEdit>,
 }
 
-impl Note {
-    /// No notes are no bytes.
-    pub(super) fn encode_all(notes: &[Self]) -> Vec<u8> {
-        match notes {
+impl TriggerResult {
+    /// An empty list is encoded as zero bytes.
+    pub(super) fn encode_all(trigger_results: &[Self]) -> Vec<u8> {
+        match trigger_results {
             [] => Vec::new(),
-            _ => postcard::to_allocvec(notes).expect("notes have a known length"),
+            _ => {
+                postcard::to_allocvec(trigger_results).expect("trigger results have a known length")
+            }
         }
     }
 
-    pub(crate) fn find(notes: &[u8], seat: Seat) -> Option<Self> {
-        postcard::from_bytes::<Vec<Self>>(notes).ok()?.into_iter().find(|note| note.seat == seat)
+    pub(crate) fn find(trigger_results: &[u8], address: SubscriptionAddress) -> Option<Self> {
+        postcard::from_bytes::<Vec<Self>>(trigger_results)
+            .ok()?
+            .into_iter()
+            .find(|trigger_result| trigger_result.address == address)
     }
 }
 
@@ -103,11 +111,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rules_and_notes_are_as_recorded() {
+    fn rules_and_trigger_results_are_as_recorded() {
         let mut recording = rootcast_recorder::Recording::default();
         insta::assert_snapshot!(
-            "rules_and_notes",
-            recording.add_type::<Piece>().add_type::<Vec<Note>>()
+            "rules_and_trigger_results",
+            recording.add_type::<OpaqueRuleBody>().add_type::<Vec<TriggerResult>>()
         );
     }
 }

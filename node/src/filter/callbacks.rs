@@ -1,10 +1,10 @@
-//! Those who hear when a filter's topics change.
+//! The callbacks that run when a filter's topics change.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use rootcast_engine::Pattern;
 
-use crate::guard::guarded;
+use crate::panics::catch_panic;
 
 /// Names one callback of one [`Filter`](crate::Filter).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +24,7 @@ pub struct TopicChange {
 }
 
 impl TopicChange {
-    /// Both are sorted.
+    /// `before` and `after` must be sorted.
     pub(super) fn between(before: &[Pattern], after: &[Pattern]) -> Option<Self> {
         let only_in = |these: &[Pattern], those: &[Pattern]| {
             let own = these.iter().filter(|pattern| those.binary_search(pattern).is_err());
@@ -49,21 +49,21 @@ type Callback = Arc<dyn Fn(&TopicChange) + Send + Sync>;
 
 /// It is cloned to be called, so that a callback may use the filter.
 #[derive(Clone, Default)]
-pub(super) struct Callbacks {
+pub(super) struct TopicCallbacks {
     last_id: u64,
     pub(super) attached: BTreeMap<CallbackId, Callback>,
 }
 
-impl Callbacks {
+impl TopicCallbacks {
     pub(super) fn attach(&mut self, callback: Callback) -> CallbackId {
         self.last_id += 1;
         self.attached.insert(CallbackId(self.last_id), callback);
         CallbackId(self.last_id)
     }
 
-    pub(super) fn tell(self, change: &TopicChange) {
+    pub(super) fn notify(self, change: &TopicChange) {
         for callback in self.attached.into_values() {
-            guarded("a filter's callback", || callback(change));
+            catch_panic("a filter's callback", || callback(change));
         }
     }
 }

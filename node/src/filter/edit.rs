@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     Value,
-    custom::{Parameters, encode},
+    custom::{EncodedParameters, encode},
 };
 
 /// Names one constraint of one [`Filter`](crate::Filter). It is never used again in that filter.
@@ -25,21 +25,21 @@ impl fmt::Display for ConstraintId {
 /// from then on only what that filter lets pass arrives.
 #[derive(Clone, Debug, Default)]
 #[must_use = "an edit does nothing until a filter is given it"]
-pub struct Edit(pub(super) Vec<Step>);
+pub struct Edit(pub(super) Vec<EditAction>);
 
 #[derive(Clone, Debug)]
-pub(super) enum Step {
+pub(super) enum EditAction {
     Add(String),
     Modify(ConstraintId, String),
     Remove(ConstraintId),
     RemoveAll,
-    Values(Verb, String, Vec<Value>),
+    Values(ValuesOp, String, Vec<Value>),
     Topics(Vec<String>),
-    Update(Parameters),
+    Update(EncodedParameters),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verb {
+pub(super) enum ValuesOp {
     Add,
     Remove,
     Set,
@@ -53,31 +53,31 @@ impl Edit {
 
     /// Adds a constraint.
     pub fn add_constraint(self, constraint: impl Into<String>) -> Self {
-        self.then(Step::Add(constraint.into()))
+        self.then(EditAction::Add(constraint.into()))
     }
 
     /// Gives a constraint another text.
     pub fn modify_constraint(self, id: ConstraintId, constraint: impl Into<String>) -> Self {
-        self.then(Step::Modify(id, constraint.into()))
+        self.then(EditAction::Modify(id, constraint.into()))
     }
 
     /// Removes a constraint.
     pub fn remove_constraint(self, id: ConstraintId) -> Self {
-        self.then(Step::Remove(id))
+        self.then(EditAction::Remove(id))
     }
 
     /// Removes all constraints and values, after which nothing passes.
     pub fn remove_all(self) -> Self {
-        self.then(Step::RemoveAll)
+        self.then(EditAction::RemoveAll)
     }
 
-    /// Lets pass what has one of these values in `field`, as well. Only what is new travels.
+    /// Also passes messages that have one of these values in `field`. Only the new values are sent.
     pub fn add_values(
         self,
         field: &str,
         values: impl IntoIterator<Item = impl Into<Value>>,
     ) -> Self {
-        self.values(Verb::Add, field, values)
+        self.values(ValuesOp::Add, field, values)
     }
 
     /// Takes these out of the values of `field`. Those that are not there are ignored.
@@ -86,26 +86,29 @@ impl Edit {
         field: &str,
         values: impl IntoIterator<Item = impl Into<Value>>,
     ) -> Self {
-        self.values(Verb::Remove, field, values)
+        self.values(ValuesOp::Remove, field, values)
     }
 
-    /// Replaces the values of `field`. Only the difference travels.
+    /// Replaces the values of `field`. Only the difference is sent.
     pub fn set_values(
         self,
         field: &str,
         values: impl IntoIterator<Item = impl Into<Value>>,
     ) -> Self {
-        self.values(Verb::Set, field, values)
+        self.values(ValuesOp::Set, field, values)
     }
 
-    /// Replaces [the topics that the filter cares about](crate::Interest::topics). None means all.
+    /// Replaces [the topics that the filter cares about](crate::Interest::topics). An empty list
+    /// means all topics.
     pub fn set_topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.then(Step::Topics(patterns.into_iter().map(|text| text.as_ref().into()).collect()))
+        self.then(EditAction::Topics(
+            patterns.into_iter().map(|text| text.as_ref().into()).collect(),
+        ))
     }
 
     /// Gives a custom filter one of [its own updates](crate::CustomFilter::Update).
     pub fn update(self, update: &impl Serialize) -> Self {
-        self.then(Step::Update(encode(update)))
+        self.then(EditAction::Update(encode(update)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -114,14 +117,18 @@ impl Edit {
 
     fn values(
         self,
-        verb: Verb,
+        op: ValuesOp,
         field: &str,
         values: impl IntoIterator<Item = impl Into<Value>>,
     ) -> Self {
-        self.then(Step::Values(verb, field.into(), values.into_iter().map(Into::into).collect()))
+        self.then(EditAction::Values(
+            op,
+            field.into(),
+            values.into_iter().map(Into::into).collect(),
+        ))
     }
 
-    fn then(mut self, step: Step) -> Self {
+    fn then(mut self, step: EditAction) -> Self {
         self.0.push(step);
         self
     }

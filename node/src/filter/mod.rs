@@ -4,10 +4,10 @@
 //! and never by the task that does I/O.
 
 mod callbacks;
+mod definition;
 mod edit;
-mod orders;
-mod sieve;
-mod terms;
+mod encoder;
+mod evaluator;
 
 use std::{
     fmt,
@@ -18,20 +18,20 @@ use std::{
 };
 
 use bytes::Bytes;
-use callbacks::Callbacks;
+use callbacks::TopicCallbacks;
 pub use callbacks::{CallbackId, TopicChange};
+pub(crate) use definition::FilterDefinition;
 pub use edit::{ConstraintId, Edit};
-use edit::{Step, Verb};
-use orders::Difference;
-use rootcast_engine::{Envelope, Revision, Seat};
+use edit::{EditAction, ValuesOp};
+use encoder::PredicateDiff;
+pub(crate) use evaluator::{Clause, Clauses, FilterBase, FilterInput, covers_topic};
+use rootcast_engine::{Envelope, Revision, SubscriptionAddress};
 use rootcast_filter::{GRAMMAR, Truth, decode_value};
-pub(crate) use sieve::{Candidate, Clause, Clauses, Frame, cares};
-pub(crate) use terms::Terms;
 
 use crate::{
     Content, CustomFilter, Error, Message, Value,
-    custom::{Amendment, Note, Stamp},
-    state::{Shared, lock},
+    custom::{TriggerEdit, TriggerResult, TriggerResultId},
+    state::{SharedNode, lock},
 };
 
 /// The filter of a [`Subscription`](crate::Subscription) or a [`Responder`](crate::Responder), which
@@ -57,26 +57,30 @@ use crate::{
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Filter(Arc<Live>);
+pub struct Filter(Arc<FilterState>);
 
-struct Live {
-    shared: Arc<Shared>,
-    seat: Seat,
-    terms: Mutex<Terms>,
-    callbacks: Mutex<Callbacks>,
-    /// Of the latest edit that the engine was given.
+struct FilterState {
+    shared: Arc<SharedNode>,
+    address: SubscriptionAddress,
+    definition: Mutex<FilterDefinition>,
+    callbacks: Mutex<TopicCallbacks>,
+    /// The revision of the latest edit that was given to the engine.
     revision: Mutex<Option<Revision>>,
-    /// What the library's own evaluation found; the engine counts the rest.
+    /// Counts only the library's own evaluations; the engine counts the rest.
     not_evaluable: AtomicU64,
 }
 
 impl Filter {
-    pub(crate) fn new(shared: Arc<Shared>, seat: Seat, terms: Terms) -> Self {
+    pub(crate) fn new(
+        shared: Arc<SharedNode>,
+        address: SubscriptionAddress,
+        definition: FilterDefinition,
+    ) -> Self {
         let (callbacks, revision, not_evaluable) = Default::default();
-        Self(Arc::new(Live {
+        Self(Arc::new(FilterState {
             shared,
-            seat,
-            terms: terms.into(),
+            address,
+            definition: definition.into(),
             callbacks,
             revision,
             not_evaluable,
@@ -91,43 +95,51 @@ impl Filter {
     /// Not cancel-safe: the edit is made when the future is first polled, and stays.
     pub async fn edit(&self, edit: Edit) -> Result<Vec<ConstraintId>, Error> {
         let added = self.apply(edit, None)?;
-        let (id, revision) = (self.0.seat.subscription, *lock(&self.0.revision));
+        let (id, revision) = (self.0.address.subscription, *lock(&self.0.revision));
         self.0.shared.until(|state| state.subscriptions.has_reached(id, revision)).await?;
         Ok(added)
     }
 
     /// The texts of these constraints. It fails if any is not there.
     pub fn get(&self, ids: &[ConstraintId]) -> Result<Vec<String>, Error> {
-        let terms = lock(&self.0.terms);
-        let text = |id| terms.constraints.get(id).ok_or(Error::NoSuchConstraint { id: *id });
+        let definition = lock(&self.0.definition);
+        let text = |id| definition.constraints.get(id).ok_or(Error::NoSuchConstraint { id: *id });
         ids.iter().map(|id| text(id).map(ToString::to_string)).collect()
     }
 
     /// All constraints, in the order in which they were added.
     pub fn constraints(&self) -> Vec<(ConstraintId, String)> {
-        lock(&self.0.terms).constraints.iter().map(|(id, text)| (*id, text.to_string())).collect()
+        lock(&self.0.definition)
+            .constraints
+            .iter()
+            .map(|(id, text)| (*id, text.to_string()))
+            .collect()
     }
 
     /// The values that let a message pass if `field` has one, in ascending order.
     pub fn values(&self, field: &str) -> Vec<Value> {
-        let terms = lock(&self.0.terms);
-        terms.values.get(field).map_or_else(Vec::new, |values| values.keys().cloned().collect())
+        let definition = lock(&self.0.definition);
+        definition
+            .values
+            .get(field)
+            .map_or_else(Vec::new, |values| values.keys().cloned().collect())
     }
 
     /// The custom filter as it is now, if it is an `F`.
     pub fn custom_filter<F: CustomFilter>(&self) -> Option<F> {
-        let custom = lock(&self.0.terms).frame.custom.clone()?;
+        let custom = lock(&self.0.definition).base.custom.clone()?;
         custom.downcast().cloned()
     }
 
     /// The name of its grammar: `rootcast-constraint-1`, or a custom filter's own.
     pub fn grammar(&self) -> &'static str {
-        lock(&self.0.terms).frame.custom.as_ref().map_or(GRAMMAR, |custom| custom.grammar())
+        lock(&self.0.definition).base.custom.as_ref().map_or(GRAMMAR, |custom| custom.grammar())
     }
 
-    /// [The topics that it cares about](crate::Interest::topics), sorted. None means all.
+    /// [The topics that it cares about](crate::Interest::topics), sorted. An empty list means all
+    /// topics.
     pub fn topics(&self) -> Vec<String> {
-        lock(&self.0.terms).frame.topics().iter().map(|topic| topic.as_str().into()).collect()
+        lock(&self.0.definition).base.topics().iter().map(|topic| topic.as_str().into()).collect()
     }
 
     /// How often a constraint was not evaluable for a message, because a field was missing or of the
@@ -135,12 +147,12 @@ impl Filter {
     ///
     /// For a filter that is custom or has a trigger, only messages that reached this node count.
     pub fn not_evaluable(&self) -> u64 {
-        let upstream = self.0.shared.lock().engine.not_evaluable(self.0.seat.subscription);
+        let upstream = self.0.shared.lock().engine.not_evaluable(self.0.address.subscription);
         upstream.saturating_add(self.0.not_evaluable.load(Relaxed))
     }
 
-    /// Has `callback` told whenever the [topics](Self::topics) change. It runs in the task that made
-    /// the edit, or that read the message whose trigger did, and may use the filter.
+    /// Calls `callback` whenever the [topics](Self::topics) change. It runs in the task that made
+    /// the edit, or that read the message whose trigger made it, and may use the filter.
     pub fn attach_callback(
         &self,
         callback: impl Fn(&TopicChange) + Send + Sync + 'static,
@@ -159,71 +171,80 @@ impl Filter {
         callback.is_some()
     }
 
-    /// Whether messages must be put to [`admits`](Self::admits). This never changes.
+    /// Whether messages must be checked with [`admits`](Self::admits). This never changes.
     pub(crate) fn is_opaque(&self) -> bool {
-        lock(&self.0.terms).is_opaque()
+        lock(&self.0.definition).is_opaque()
     }
 
-    /// The last word on a message that is being read. What its trigger amended takes effect here.
+    /// Makes the final decision on a message that is being read. Its trigger's edits take effect
+    /// here.
     pub(crate) fn admits(&self, message: &Message, envelope: &Bytes) -> bool {
         let envelope = Envelope::decode(envelope).unwrap_or_default();
-        if let Some(note) = Note::find(&envelope.extra, self.0.seat) {
+        if let Some(trigger_result) = TriggerResult::find(&envelope.extra, self.0.address) {
             let id = message.id.0;
-            let stamp = Stamp { publisher: (id.publisher, id.incarnation), number: note.number };
-            self.amend(note.amendments, stamp);
+            let result_id = TriggerResultId {
+                publisher: (id.publisher, id.incarnation),
+                number: trigger_result.number,
+            };
+            self.apply_trigger_edits(trigger_result.edits, result_id);
             return true;
         }
         let (topic, content): (_, &Content) = (message.topic(), message);
-        let facts = envelope.facts(topic, message.id.0.publisher, content.payload());
-        let truth = lock(&self.0.terms).evaluate(&Candidate { topic, content, facts });
+        let fields = envelope.fields(topic, message.id.0.publisher, content.payload());
+        let truth = lock(&self.0.definition).evaluate(&FilterInput { topic, content, fields });
         if truth == Truth::NotEvaluable {
             self.0.not_evaluable.fetch_add(1, Relaxed);
         }
         truth == Truth::True
     }
 
-    fn amend(&self, amendments: Vec<Amendment>, stamp: Stamp) {
-        if amendments.is_empty() {
+    fn apply_trigger_edits(&self, edits: Vec<TriggerEdit>, result_id: TriggerResultId) {
+        if edits.is_empty() {
             return;
         }
-        let steps = amendments.into_iter().filter_map(|amendment| match amendment {
-            Amendment::Update(update) => Some(Step::Update(Ok(update))),
-            Amendment::Value { field, value, is_present } => {
-                let verb = if is_present { Verb::Add } else { Verb::Remove };
-                Some(Step::Values(verb, field, vec![decode_value(&value)?]))
+        let steps = edits.into_iter().filter_map(|edit| match edit {
+            TriggerEdit::Update(update) => Some(EditAction::Update(Ok(update))),
+            TriggerEdit::Value { field, value, is_present } => {
+                let op = if is_present { ValuesOp::Add } else { ValuesOp::Remove };
+                Some(EditAction::Values(op, field, vec![decode_value(&value)?]))
             }
         });
-        match self.apply(Edit(steps.collect()), Some(stamp)) {
+        match self.apply(Edit(steps.collect()), Some(result_id)) {
             Ok(_) | Err(Error::ShutDown | Error::Unsubscribed) => {}
             Err(error) => {
                 tracing::warn!("a trigger's change to its filter was refused: {error}");
-                // The stamp alone takes the change out of the publisher's mirror.
-                self.apply(Edit::new(), Some(stamp)).ok();
+                // Acknowledging the result without its edits removes them from the publisher's
+                // replica.
+                self.apply(Edit::new(), Some(result_id)).ok();
             }
         }
     }
 
-    fn apply(&self, edit: Edit, stamp: Option<Stamp>) -> Result<Vec<ConstraintId>, Error> {
-        let Live { shared, seat, terms, callbacks, revision, .. } = &*self.0;
-        let commit = |difference: Difference| {
-            let (add, remove) = difference.split();
+    fn apply(
+        &self,
+        edit: Edit,
+        result_id: Option<TriggerResultId>,
+    ) -> Result<Vec<ConstraintId>, Error> {
+        let FilterState { shared, address, definition, callbacks, revision, .. } = &*self.0;
+        let commit = |diff: PredicateDiff| {
+            let (add, remove) = diff.split();
             let mut state = shared.lock();
-            state.subscriptions.check_live(seat.subscription)?;
+            state.subscriptions.check_live(address.subscription)?;
             if !add.is_empty() || !remove.is_empty() {
-                let answer =
-                    state.request(|engine, now| engine.edit(now, seat.subscription, add, remove));
+                let answer = state
+                    .request(|engine, now| engine.edit(now, address.subscription, add, remove));
                 *lock(revision) = Some(answer.map_err(Error::refused)?);
             }
             Ok(())
         };
-        let mut terms = lock(terms);
-        let before = terms.frame.topics().to_vec();
-        let added = terms.edit(edit, stamp, &shared.settings, commit)?;
-        let change = TopicChange::between(&before, terms.frame.topics());
-        drop(terms);
+        let mut definition = lock(definition);
+        let before = definition.base.topics().to_vec();
+        let added = definition.edit(edit, result_id, &shared.settings, commit)?;
+        let change = TopicChange::between(&before, definition.base.topics());
+        drop(definition);
         if let Some(change) = change {
             let callbacks = lock(callbacks).clone();
-            callbacks.tell(&change);
+            callbacks.notify(&change);
         }
         Ok(added)
     }

@@ -1,15 +1,15 @@
-//! The questions that this node has out, and the pieces of their answers so far.
+//! This node's outstanding inquiries, and the chunks of their answers that have arrived.
 
 use std::collections::HashMap;
 
-use rootcast_engine::Finding;
+use rootcast_engine::InquiryReply;
 use tokio::sync::mpsc::UnboundedSender;
 
-/// Twice the longest that a node writes.
+/// Twice the longest answer that a node writes.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
-/// What has come of the question with a tag.
-pub(super) enum Outcome {
+/// The result of an inquiry, with its tag.
+pub(super) enum InquiryResult {
     Answer(u64, Vec<u8>),
     Absent(u64),
     ShutDown,
@@ -18,15 +18,15 @@ pub(super) enum Outcome {
 #[derive(Default)]
 pub(crate) struct Inquiries {
     last_tag: u64,
-    /// Each sends once, which bounds the channels.
-    open: HashMap<u64, (Vec<u8>, UnboundedSender<Outcome>)>,
+    /// Each inquiry sends one result, which bounds the channels.
+    open: HashMap<u64, (Vec<u8>, UnboundedSender<InquiryResult>)>,
 }
 
 impl Inquiries {
-    /// Returns the tag for a new question.
-    pub(super) fn open(&mut self, asker: UnboundedSender<Outcome>) -> u64 {
+    /// Returns the tag for a new inquiry.
+    pub(super) fn open(&mut self, results_to: UnboundedSender<InquiryResult>) -> u64 {
         self.last_tag += 1;
-        self.open.insert(self.last_tag, (Vec::new(), asker));
+        self.open.insert(self.last_tag, (Vec::new(), results_to));
         self.last_tag
     }
 
@@ -34,25 +34,27 @@ impl Inquiries {
         self.open.remove(&tag);
     }
 
-    /// An answer with a piece missing is dropped, and so is asked for again.
-    pub(crate) fn handle(&mut self, tag: u64, finding: Finding) {
-        let Some((mut answer, asker)) = self.open.remove(&tag) else { return };
-        match finding {
-            Finding::Absent => drop(asker.send(Outcome::Absent(tag))),
-            Finding::Piece { offset, .. }
+    /// An answer with a chunk missing is dropped, and so is asked for again.
+    pub(crate) fn handle(&mut self, tag: u64, reply: InquiryReply) {
+        let Some((mut answer, results_to)) = self.open.remove(&tag) else { return };
+        match reply {
+            InquiryReply::Absent => drop(results_to.send(InquiryResult::Absent(tag))),
+            InquiryReply::Chunk { offset, .. }
                 if offset != answer.len() || offset > MAX_ANSWER_BYTES => {}
-            Finding::Piece { is_last, bytes, .. } => {
+            InquiryReply::Chunk { is_last, bytes, .. } => {
                 answer.extend_from_slice(&bytes);
                 match is_last {
-                    true => drop(asker.send(Outcome::Answer(tag, answer))),
-                    false => drop(self.open.insert(tag, (answer, asker))),
+                    true => drop(results_to.send(InquiryResult::Answer(tag, answer))),
+                    false => drop(self.open.insert(tag, (answer, results_to))),
                 }
             }
         }
     }
 
     pub(crate) fn end(&mut self) {
-        self.open.drain().for_each(|(_, (_, asker))| drop(asker.send(Outcome::ShutDown)));
+        self.open
+            .drain()
+            .for_each(|(_, (_, results_to))| drop(results_to.send(InquiryResult::ShutDown)));
     }
 }
 
@@ -63,15 +65,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pieces_are_joined_unless_one_is_missing() {
-        let (mut inquiries, (asker, mut outcomes)) = (Inquiries::default(), unbounded_channel());
-        let piece = |offset, is_last| Finding::Piece { offset, is_last, bytes: "ab".into() };
+    fn chunks_are_joined_unless_one_is_missing() {
+        let (mut inquiries, (results_to, mut results)) =
+            (Inquiries::default(), unbounded_channel());
+        let chunk = |offset, is_last| InquiryReply::Chunk { offset, is_last, bytes: "ab".into() };
         for last in [4, 2] {
-            let tag = inquiries.open(asker.clone());
-            inquiries.handle(tag, piece(0, false));
-            inquiries.handle(tag, piece(last, true));
+            let tag = inquiries.open(results_to.clone());
+            inquiries.handle(tag, chunk(0, false));
+            inquiries.handle(tag, chunk(last, true));
         }
-        assert!(matches!(outcomes.try_recv(), Ok(Outcome::Answer(2, bytes)) if bytes == b"abab"));
-        assert!(outcomes.is_empty() && inquiries.open.is_empty());
+        assert!(
+            matches!(results.try_recv(), Ok(InquiryResult::Answer(2, bytes)) if bytes == b"abab")
+        );
+        assert!(results.is_empty() && inquiries.open.is_empty());
     }
 }

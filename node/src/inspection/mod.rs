@@ -1,10 +1,10 @@
-//! Seeing inside a cluster: each node's account of itself, and the walk that gathers those.
+//! Inspecting a cluster: each node's status report, and the crawler that collects the reports.
 
+mod crawler;
 mod inquiries;
 mod report;
 mod status;
 mod survey;
-mod walk;
 
 use std::time::Duration;
 
@@ -16,15 +16,15 @@ pub use self::{
     survey::{Place, SilentNode, Survey, Tree},
 };
 use crate::{Error, Node, NodeId, topic::parse_pattern};
-use walk::Walk;
+use crawler::Crawler;
 
 impl Node {
-    /// Asks every node of the cluster, member or guest, about itself. With a topic or a pattern, each
-    /// also tells its place in the [trees](Survey::trees) of that.
+    /// Asks every node of the cluster, member or guest, about itself. With a topic or a pattern,
+    /// each also reports its place in the corresponding [trees](Survey::trees).
     ///
-    /// It returns when all have answered, or else at the timeout with the rest as
-    /// [silent](Survey::silent). It changes no tree and no count of messages, but this node has a link
-    /// with every member for a while afterwards. So it is for tools, and not for each message.
+    /// It returns when all have answered, or else at the timeout, with the rest listed as
+    /// [silent](Survey::silent). It changes no tree and no count of messages, but this node has a
+    /// link with every member for a while afterwards. So it is for tools, and not for each message.
     ///
     /// Cancel-safe.
     ///
@@ -54,9 +54,14 @@ impl Node {
             Some(Scope::Topic(topic)) => topic.scopes().collect(),
             other => Vec::from_iter(other),
         };
-        let mut walk = Walk::new(self, scopes.iter().map(Scope::key).collect(), None);
-        walk.run(timeout).await?;
-        Ok(Survey::new(&scopes, walk.take_reports(), walk.silent(), walk.was_cut_short(timeout)))
+        let mut crawler = Crawler::new(self, scopes.iter().map(Scope::key).collect(), None);
+        crawler.run(timeout).await?;
+        Ok(Survey::new(
+            &scopes,
+            crawler.take_reports(),
+            crawler.silent(),
+            crawler.was_cut_short(timeout),
+        ))
     }
 
     /// Asks one node about itself, which may be this one. `None` means that no node which answered
@@ -71,10 +76,10 @@ impl Node {
         id: NodeId,
         timeout: Duration,
     ) -> Result<Option<NodeStatus>, Error> {
-        let mut walk = Walk::new(self, Vec::new(), Some(id.0));
-        walk.run(timeout).await?;
-        match walk.take_reports().into_iter().find(|(status, _)| status.id() == id) {
-            None if walk.awaits(id.0) || walk.was_cut_short(timeout) => {
+        let mut crawler = Crawler::new(self, Vec::new(), Some(id.0));
+        crawler.run(timeout).await?;
+        match crawler.take_reports().into_iter().find(|(status, _)| status.id() == id) {
+            None if crawler.awaits(id.0) || crawler.was_cut_short(timeout) => {
                 Err(Error::timeout(timeout, format_args!("the status of node {id}")))
             }
             found => Ok(found.map(|(status, _)| status)),

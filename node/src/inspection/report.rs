@@ -1,4 +1,4 @@
-//! A node's account of itself, as it travels.
+//! A node's status report, in its wire format.
 //!
 //! A reader ignores counts and bytes beyond those that it knows, and takes counts that are lacking
 //! for zero. So a later version may append to either.
@@ -6,13 +6,13 @@
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use rootcast_engine::{
-    self as engine, Contact, Counters, PeerInfo, Place, Question, Time, bounded,
+    self as engine, Contact, Counters, InquiryRequest, PeerInfo, Time, TreePosition, bounded,
 };
 use serde::{Deserialize, Serialize};
 
 use super::NodeStatus;
 use crate::{
-    Latency, NodeId, Peer, Stats, latency::PackedLatency, net::TrafficCounts, state::State,
+    Latency, NodeId, Peer, Stats, latency::PackedLatency, net::TrafficCounts, state::NodeState,
 };
 
 /// Twice the default of `max_connections`.
@@ -22,7 +22,7 @@ const MAX_VERSION_CHARS: usize = 64;
 const MAX_ITEMS: usize = 256;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Report {
+pub(super) struct StatusReport {
     addr: Option<SocketAddr>,
     version: String,
     uptime_ms: u64,
@@ -30,29 +30,29 @@ pub(super) struct Report {
     counts: Vec<u64>,
     latency: PackedLatency,
     #[serde(deserialize_with = "bounded::list::<{ 2 * MAX_PEERS }, _, _>")]
-    links: Vec<Link>,
-    /// By the number of the key in the question. Trees that it has no part in are left out.
+    links: Vec<ReportedLink>,
+    /// Each with the index of its key in the inquiry. Trees that it has no part in are left out.
     #[serde(deserialize_with = "bounded::list::<MAX_ITEMS, _, _>")]
-    places: Vec<(usize, Place)>,
+    positions: Vec<(usize, TreePosition)>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Link {
+struct ReportedLink {
     peer: Contact,
-    state: LinkState,
+    state: ReportedLinkState,
     is_neighbour: bool,
     round_trip_micros: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum LinkState {
+enum ReportedLinkState {
     /// A neighbour that has only just come, and is not yet among the node's peers.
     New,
     Alive,
     Doomed,
 }
 
-/// The counts in the order in which they travel.
+/// The counts in the order in which they are encoded.
 fn counts<'a>(own: &'a mut Counters, traffic: &'a mut TrafficCounts) -> [&'a mut u64; 16] {
     [
         &mut own.published,
@@ -74,59 +74,71 @@ fn counts<'a>(own: &'a mut Counters, traffic: &'a mut TrafficCounts) -> [&'a mut
     ]
 }
 
-/// What the driver does when the node is asked.
-pub(crate) fn answer(state: &mut State, mut traffic: TrafficCounts, now: Time, asked: &Question) {
-    let places = asked.keys.iter().map(|key| state.engine.place(*key)).enumerate();
-    let report = Report {
+/// Answers an inquiry with this node's report. The driver calls it.
+pub(crate) fn answer(
+    state: &mut NodeState,
+    mut traffic: TrafficCounts,
+    now: Time,
+    request: &InquiryRequest,
+) {
+    let positions = request.keys.iter().map(|key| state.engine.tree_position(*key)).enumerate();
+    let report = StatusReport {
         addr: state.advertised,
         version: env!("CARGO_PKG_VERSION").into(),
         uptime_ms: (now - Time::ZERO).as_millis().try_into().unwrap_or(u64::MAX),
         counts: counts(&mut state.engine.counters(), &mut traffic).map(|count| *count).into(),
         latency: state.receipt_latency.pack(),
         links: links(&state.engine),
-        places: places.filter(|(_, place)| *place != Place::default()).collect(),
+        positions: positions.filter(|(_, position)| *position != TreePosition::default()).collect(),
     };
     let bytes = postcard::to_allocvec(&report).expect("a report encodes into a vector");
-    state.engine.answer(now, asked, bytes.into());
+    state.engine.answer(now, request, bytes.into());
 }
 
-fn links(engine: &engine::Engine) -> Vec<Link> {
+fn links(engine: &engine::Engine) -> Vec<ReportedLink> {
     let link = |PeerInfo { contact: peer, state, round_trip }| {
         let state = match state {
-            engine::PeerState::Alive => LinkState::Alive,
-            engine::PeerState::Doomed | engine::PeerState::Killed => LinkState::Doomed,
+            engine::PeerState::Alive => ReportedLinkState::Alive,
+            engine::PeerState::Doomed | engine::PeerState::Killed => ReportedLinkState::Doomed,
         };
         let round_trip_micros = round_trip.and_then(|it: Duration| it.as_micros().try_into().ok());
-        (peer.id, Link { peer, state, is_neighbour: false, round_trip_micros })
+        (peer.id, ReportedLink { peer, state, is_neighbour: false, round_trip_micros })
     };
     let mut links = BTreeMap::from_iter(engine.peers().into_iter().take(MAX_PEERS).map(link));
     for peer in engine.neighbours().into_iter().take(MAX_PEERS) {
-        let new = Link { peer, state: LinkState::New, is_neighbour: true, round_trip_micros: None };
+        let new = ReportedLink {
+            peer,
+            state: ReportedLinkState::New,
+            is_neighbour: true,
+            round_trip_micros: None,
+        };
         links.entry(peer.id).or_insert(new).is_neighbour = true;
     }
     links.into_values().collect()
 }
 
-impl Report {
+impl StatusReport {
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
         postcard::take_from_bytes(bytes).ok().map(|(report, _)| report)
     }
 
-    /// Each node that it names, and whether that is sure to have been there lately.
-    pub(super) fn named(&self) -> impl Iterator<Item = (Contact, bool)> {
-        self.links.iter().map(|it| (it.peer, it.is_neighbour || it.state == LinkState::Doomed))
+    /// Each peer in the report, and whether that peer is known to have been there recently.
+    pub(super) fn listed_peers(&self) -> impl Iterator<Item = (Contact, bool)> {
+        self.links
+            .iter()
+            .map(|it| (it.peer, it.is_neighbour || it.state == ReportedLinkState::Doomed))
     }
 
-    /// `known_as` is how others have named its author.
-    pub(super) fn open(self, known_as: Contact) -> (NodeStatus, Vec<(usize, Place)>) {
+    /// `known_as` is the contact that other nodes gave for the report's author.
+    pub(super) fn into_status(self, known_as: Contact) -> (NodeStatus, Vec<(usize, TreePosition)>) {
         let (mut counters, mut traffic) = Default::default();
         let known = counts(&mut counters, &mut traffic);
-        known.into_iter().zip(self.counts).for_each(|(count, told)| *count = told);
-        let peer = |link: Link| {
+        known.into_iter().zip(self.counts).for_each(|(count, reported)| *count = reported);
+        let peer = |link: ReportedLink| {
             let state = match link.state {
-                LinkState::New => return None,
-                LinkState::Alive => engine::PeerState::Alive,
-                LinkState::Doomed => engine::PeerState::Doomed,
+                ReportedLinkState::New => return None,
+                ReportedLinkState::Alive => engine::PeerState::Alive,
+                ReportedLinkState::Doomed => engine::PeerState::Doomed,
             };
             let round_trip = link.round_trip_micros.map(|it| Duration::from_micros(it.into()));
             Peer::new(PeerInfo { contact: link.peer, state, round_trip })
@@ -141,7 +153,7 @@ impl Report {
             peers: self.links.into_iter().filter_map(peer).collect(),
             stats: Stats { counters, traffic, receipt_latency: Latency::unpack(&self.latency) },
         };
-        (status, self.places)
+        (status, self.positions)
     }
 }
 
@@ -155,9 +167,9 @@ mod tests {
         counts(&mut own, &mut traffic)
             .into_iter()
             .zip(0..)
-            .for_each(|(count, place)| *count = place);
+            .for_each(|(count, position)| *count = position);
         let mut recording = rootcast_recorder::Recording::default();
-        recording.add_type::<Report>();
+        recording.add_type::<StatusReport>();
         insta::assert_snapshot!(
             "reports",
             format!("{recording}The places of the counts: {own:?} {traffic:?}")
@@ -172,8 +184,10 @@ mod tests {
         {
             let is_read = |count: usize| {
                 let length = postcard::to_allocvec(&count).unwrap();
-                Report::decode(&[vec![0; before], length, vec![0; count * item + after]].concat())
-                    .is_some()
+                StatusReport::decode(
+                    &[vec![0; before], length, vec![0; count * item + after]].concat(),
+                )
+                .is_some()
             };
             assert!(is_read(limit) && !is_read(limit + 1), "the list after {before} bytes");
         }
@@ -182,21 +196,21 @@ mod tests {
     #[test]
     fn a_report_of_another_version_is_read_as_far_as_it_is_known() {
         for counts in [vec![7], vec![7; 40]] {
-            let report = Report {
+            let report = StatusReport {
                 addr: Some("0.0.0.0:7420".parse().unwrap()),
                 version: "9.0\x1b\n".into(),
                 uptime_ms: u64::MAX,
                 counts,
                 latency: PackedLatency::default(),
                 links: Vec::new(),
-                places: Vec::new(),
+                positions: Vec::new(),
             };
             let mut bytes = postcard::to_allocvec(&report).unwrap();
-            assert!((0..bytes.len()).all(|end| Report::decode(&bytes[..end]).is_none()));
+            assert!((0..bytes.len()).all(|end| StatusReport::decode(&bytes[..end]).is_none()));
             bytes.extend(b"more");
             let addr = Some("192.0.2.1:7420".parse().unwrap());
             let known_as = Contact { id: engine::NodeId::new(1), addr };
-            let (status, _) = Report::decode(&bytes).unwrap().open(known_as);
+            let (status, _) = StatusReport::decode(&bytes).unwrap().into_status(known_as);
             assert_eq!((status.addr(), status.version()), (addr, "9.0"));
             assert_eq!(status.stats().published(), 7);
         }

@@ -1,4 +1,4 @@
-//! What one node has said of itself.
+//! The status that one node has reported.
 
 use std::{net::SocketAddr, time::Duration};
 

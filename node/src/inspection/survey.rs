@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use rootcast_engine::{self as engine, Contact, Scope};
 
-use super::{NodeStatus, walk::Answered};
+use super::{NodeStatus, crawler::NodeReport};
 use crate::NodeId;
 
 /// What [`Node::survey`](crate::Node::survey) has found. Each list of nodes is in the order of their ids.
@@ -23,20 +23,20 @@ pub struct Survey {
 impl Survey {
     pub(super) fn new(
         scopes: &[Scope],
-        answers: Vec<Answered>,
+        answers: Vec<NodeReport>,
         silent: Vec<Contact>,
         was_cut_short: bool,
     ) -> Self {
         let tree = |scope: &Scope| Tree { name: scope.to_string(), places: Vec::new() };
         let mut trees = Vec::from_iter(scopes.iter().map(tree));
         let (mut nodes, mut publishers) = (Vec::new(), Vec::new());
-        for (status, places) in answers {
-            for (index, place) in BTreeMap::from_iter(places) {
+        for (status, positions) in answers {
+            for (index, position) in BTreeMap::from_iter(positions) {
                 let Some(tree) = trees.get_mut(index) else { break };
-                if place.is_root || place.is_in_tree {
-                    tree.places.push(Place { node: status.id, place });
+                if position.is_root || position.is_in_tree {
+                    tree.places.push(Place { node: status.id, position });
                 }
-                publishers.extend((index == 0 && place.publishes).then_some(status.id));
+                publishers.extend((index == 0 && position.publishes).then_some(status.id));
             }
             nodes.push(status);
         }
@@ -49,15 +49,16 @@ impl Survey {
         &self.nodes
     }
 
-    /// The nodes that others count on or have doomed, and that did not answer. One that has crashed is
-    /// here until its peers have killed it. The guests of a silent member may be missing altogether.
+    /// The nodes that others have as neighbours or have doomed, and that did not answer. One that
+    /// has crashed is here until its peers have killed it. The guests of a silent member may be
+    /// missing altogether.
     pub fn silent(&self) -> &[SilentNode] {
         &self.silent
     }
 
-    /// Whether the timeout came while nodes were still being found: some of the silent had less than half
-    /// of it to answer in, and others may be missing altogether. The next survey is quicker, as it finds
-    /// its connections made.
+    /// Whether the timeout came while nodes were still being found: some of the silent nodes had
+    /// less than half of it to answer in, and others may be missing altogether. The next survey is
+    /// quicker, because its connections are already open.
     pub fn was_cut_short(&self) -> bool {
         self.was_cut_short
     }
@@ -93,7 +94,7 @@ impl SilentNode {
     }
 }
 
-/// The way that messages take from a root to subscribers.
+/// The paths that messages take from a root to subscribers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tree {
     name: String,
@@ -116,27 +117,28 @@ impl Tree {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     node: NodeId,
-    place: engine::Place,
+    position: engine::TreePosition,
 }
 
 impl Place {
-    /// Whose place it is.
+    /// The node's id.
     pub fn node(&self) -> NodeId {
         self.node
     }
 
-    /// Whether the node takes itself for the root.
+    /// Whether the node considers itself the root.
     pub fn is_root(&self) -> bool {
-        self.place.is_root
+        self.position.is_root
     }
 
-    /// Whom it gets the messages from. The root has no parent, nor has a node that is seeking one.
+    /// The node that it gets messages from. The root has no parent, nor has a node that is seeking
+    /// one.
     pub fn parent(&self) -> Option<NodeId> {
-        self.place.parent.map(NodeId)
+        self.position.parent.map(NodeId)
     }
 
     /// How many subscriptions, workers and responders of its own it has in the tree.
     pub fn subscriptions(&self) -> u64 {
-        self.place.subscriptions
+        self.position.subscriptions
     }
 }

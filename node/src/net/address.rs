@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 260;
 /// A name that is slow to resolve is not a loopback name, and must not hold up a start.
 const LOOPBACK_LOOKUP: Duration = Duration::from_secs(2);
 
-/// The one form of an address: a dual-stack socket reports IPv4 peers as IPv4-mapped IPv6.
+/// The canonical form of an address: a dual-stack socket reports IPv4 peers as IPv4-mapped IPv6.
 pub(super) fn canonical(mut addr: SocketAddr) -> SocketAddr {
     addr.set_ip(addr.ip().to_canonical());
     addr
@@ -24,9 +24,9 @@ pub(super) fn remote(quic: &quinn::Connection) -> SocketAddr {
 
 /// An IP address or a name, with a port. It is well formed, but may not resolve.
 #[derive(Clone, Debug)]
-pub(crate) struct Address(String);
+pub(crate) struct HostPort(String);
 
-impl Address {
+impl HostPort {
     pub(crate) fn to_listen_on(text: &str) -> Result<Self, Error> {
         port_of(text).map(|_| Self(text.to_owned()))
     }
@@ -94,7 +94,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }

@@ -1,7 +1,8 @@
 //! A cluster's name, and how it crosses the wire.
 //!
-//! A dialler speaks before the acceptor has proved the secret, so a name travels encrypted, once under
-//! each secret of its sender. It is padded first, so that a stranger does not learn its length.
+//! A dialler speaks before the acceptor has proved the secret, so a name is sent encrypted, once
+//! under each secret of its sender. It is padded first, so that an unauthenticated peer does not
+//! learn its length.
 
 use std::fmt;
 
@@ -18,7 +19,7 @@ const MAX_BYTES: usize = 64;
 #[cfg_attr(test, derive(Deserialize))]
 pub(crate) struct ClusterName(String);
 
-/// A name under each of its sender's keys. With no name there are none.
+/// A name, encrypted under each of its sender's keys. With no name there are none.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct EncryptedName(Vec<Vec<u8>>);
 
@@ -35,7 +36,7 @@ impl ClusterName {
         Err(Error::BadSettings { names: vec!["cluster"], reason })
     }
 
-    /// What a peer says, cut to the length of a name.
+    /// A name that a peer sent, truncated to the maximum length.
     pub(super) fn from_peer(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES)]).into_owned())
     }

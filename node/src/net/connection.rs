@@ -1,4 +1,4 @@
-//! The life of one established connection: a stream for each lane in each direction.
+//! The life of one established connection: a stream for each traffic class in each direction.
 //!
 //! Either side retires it by finishing its streams, and the other answers by finishing its own.
 //! It closes once both have been read to their ends, so retiring a working connection loses nothing.
@@ -7,15 +7,18 @@ use std::{fmt::Display, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use quinn::{ConnectionError, VarInt, WriteError};
-use rootcast_engine::{Contact, Lane, NodeId, PeerState};
+use rootcast_engine::{Contact, NodeId, PeerState, TrafficClass};
 use tokio::{task::coop, time::sleep};
 
-use super::{Traffic, address::remote, framing::Deframer, outbox::Outbox, refusal::Refusal};
+use super::{
+    TrafficMeter, address::remote, framing::Deframer, refusal::AdmissionRefusal,
+    send_queues::SendQueues,
+};
 
 /// How long a retired connection may take to empty.
 const LINGER: Duration = Duration::from_secs(2);
-/// How often a connection checks that the engine has a link with its peer. QUIC's idle timeout alone
-/// would let a stranger keep one open with pings.
+/// How often a connection checks that the engine has a link with its peer. QUIC's idle timeout
+/// alone would let an untrusted peer keep one open with pings.
 const LINK_CHECK: Duration = Duration::from_secs(30);
 /// quinn yields one chunk for each packet.
 const CHUNKS_PER_READ: usize = 64;
@@ -24,7 +27,7 @@ pub(super) const CLOSE_DONE: VarInt = VarInt::from_u32(0);
 const CLOSE_BAD_FRAME: VarInt = VarInt::from_u32(1);
 
 /// The layer above: what frames are handed to, and what knows which peers matter.
-pub(crate) trait Receiver: Send + Sync + 'static {
+pub(crate) trait FrameHandler: Send + Sync + 'static {
     /// Why a frame was refused. It costs the peer its connection.
     type Error: Display;
 
@@ -37,7 +40,7 @@ pub(crate) trait Receiver: Send + Sync + 'static {
 
     /// The address that a joining member is to be known by. It comes once at most, before the first
     /// join address other than the node itself.
-    fn settle_address(&self, own: SocketAddr);
+    fn set_own_address(&self, own: SocketAddr);
 
     /// A join address answered, perhaps with this node's own id.
     fn seed_answered(&self, seed: Contact);
@@ -51,28 +54,28 @@ pub(crate) trait Receiver: Send + Sync + 'static {
 pub(super) struct Connection<R> {
     pub(super) peer: NodeId,
     pub(super) quic: quinn::Connection,
-    pub(super) outbox: Arc<Outbox>,
-    pub(super) receiver: Arc<R>,
-    pub(super) traffic: Arc<Traffic>,
+    pub(super) queues: Arc<SendQueues>,
+    pub(super) handler: Arc<R>,
+    pub(super) traffic: Arc<TrafficMeter>,
     pub(super) max_frame: usize,
 }
 
-impl<R: Receiver> Connection<R> {
+impl<R: FrameHandler> Connection<R> {
     /// Returns the peer's refusal, if that is what ended the connection.
-    pub(super) async fn run(self) -> Option<Refusal> {
+    pub(super) async fn run(self) -> Option<AdmissionRefusal> {
         // A writer's failure does not stop the readers: what has arrived can be read after a close.
         let streams = async {
             tokio::join!(
-                self.write(Lane::Control),
-                self.write(Lane::Bulk),
+                self.write(TrafficClass::Control),
+                self.write(TrafficClass::Bulk),
                 self.read(),
                 self.read()
             )
         };
         let overdue = async {
             tokio::select! {
-                () = self.outbox.retired() => {}
-                () = self.unlinked() => self.outbox.retire(),
+                () = self.queues.retired() => {}
+                () = self.unlinked() => self.queues.retire(),
             }
             sleep(LINGER).await;
         };
@@ -84,7 +87,7 @@ impl<R: Receiver> Connection<R> {
         tracing::debug!(peer = %self.peer, ?reason, "connection ended");
         self.quic.close(CLOSE_DONE, b"");
         match reason? {
-            ConnectionError::ApplicationClosed(close) => Refusal::from_close(&close),
+            ConnectionError::ApplicationClosed(close) => AdmissionRefusal::from_close(&close),
             _ => None,
         }
     }
@@ -92,26 +95,26 @@ impl<R: Receiver> Connection<R> {
     async fn unlinked(&self) {
         loop {
             sleep(LINK_CHECK).await;
-            if matches!(self.receiver.peer_state(self.peer), None | Some(PeerState::Killed)) {
+            if matches!(self.handler.peer_state(self.peer), None | Some(PeerState::Killed)) {
                 return;
             }
         }
     }
 
-    async fn write(&self, lane: Lane) {
-        if let Err(error) = self.write_stream(lane).await {
+    async fn write(&self, class: TrafficClass) {
+        if let Err(error) = self.write_stream(class).await {
             tracing::trace!(peer = %self.peer, %error, "stream cannot be written");
         }
-        self.outbox.retire();
+        self.queues.retire();
     }
 
-    async fn write_stream(&self, lane: Lane) -> Result<(), WriteError> {
+    async fn write_stream(&self, class: TrafficClass) -> Result<(), WriteError> {
         let mut stream = self.quic.open_uni().await?;
-        stream.set_priority(match lane {
-            Lane::Control => 1,
-            Lane::Bulk => 0,
+        stream.set_priority(match class {
+            TrafficClass::Control => 1,
+            TrafficClass::Bulk => 0,
         })?;
-        while let Some(taken) = self.outbox.take(lane).await {
+        while let Some(taken) = self.queues.take(class).await {
             {
                 let mut counts = self.traffic.lock();
                 counts.frames_sent += taken.frames as u64;
@@ -131,7 +134,7 @@ impl<R: Receiver> Connection<R> {
             tracing::warn!(peer = %self.peer, %address, "closing a connection: {reason}");
             self.quic.close(CLOSE_BAD_FRAME, reason.as_bytes());
         }
-        self.outbox.retire();
+        self.queues.retire();
     }
 
     /// Reads one of the peer's streams until it or the connection ends. An error is a bad frame.
@@ -154,10 +157,11 @@ impl<R: Receiver> Connection<R> {
             }
             if !frames.is_empty() {
                 let seen_at = remote(&self.quic);
-                let received = self.receiver.receive(self.peer, seen_at, frames.drain(..));
+                let received = self.handler.receive(self.peer, seen_at, frames.drain(..));
                 received.map_err(|error| error.to_string())?;
             }
-            // quinn's reads never yield by themselves, and the other lane shares this task.
+            // quinn's reads never yield by themselves, and the other traffic class shares this
+            // task.
             coop::consume_budget().await;
         }
         Ok(())

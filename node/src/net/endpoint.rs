@@ -17,10 +17,10 @@ use socket2::{Domain, Protocol, Socket, Type};
 use tokio::time::timeout;
 
 use super::{
-    Identity, Tasks,
+    NodeIdentity, Tasks,
     address::canonical,
     congestion::FlooredCubicFactory,
-    refusal::{Refusal, printable},
+    refusal::{AdmissionRefusal, printable},
     tls::{self, Tls},
 };
 use crate::Error;
@@ -30,21 +30,21 @@ const IDLE_MARGIN: Duration = Duration::from_secs(5);
 /// A dial is given up after this many of the longest waits for an ack, within these bounds. QUIC
 /// doubles its wait after each lost packet, so by then a fresh dial is quicker.
 const DIAL_RESENDS: u32 = 6;
-const LEAST_DIAL_TIMEOUT: Duration = Duration::from_millis(1500);
-const MOST_DIAL_TIMEOUT: Duration = Duration::from_secs(60);
+const MIN_DIAL_TIMEOUT: Duration = Duration::from_millis(1500);
+const MAX_DIAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// quinn's 20 ms would tell only one of a restarted node's many peers at a time.
 const RESET_INTERVAL: Duration = Duration::from_millis(1);
 /// What quinn may hold of a dial that has not been looked at, beyond its first packet.
 const INCOMING_BUFFER: u64 = 4 << 10;
 /// How many such dials it may hold at least, so that a burst is not dropped unseen.
-const LEAST_INCOMING: usize = 64;
+const MIN_INCOMING: usize = 64;
 /// What a peer may send before it is admitted. It is the first congestion window, so costs no time.
-const STRANGER_WINDOW: u32 = 32 << 10;
+const PRE_ADMISSION_WINDOW: u32 = 32 << 10;
 const CONNECTION_ID_BYTES: usize = 4;
 const SOCKET_BUFFER: usize = 4 << 20;
 const STREAM_WINDOW: u32 = 2 << 20;
 
-/// Why a handshake came to nothing.
+/// Why a handshake failed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum HandshakeError {
     #[error("no answer")]
@@ -59,10 +59,10 @@ pub(super) enum HandshakeError {
     Failed(ConnectionError),
     /// The peer has refused this node.
     #[error("{0}")]
-    Refused(Refusal),
+    Refused(AdmissionRefusal),
     /// This node refuses the peer.
-    #[error("{}", .0.as_given())]
-    Refusing(Refusal),
+    #[error("{}", .0.describe_for_refuser())]
+    Refusing(AdmissionRefusal),
     #[error("it cannot reach this node at {0}")]
     Unreachable(SocketAddr),
 }
@@ -70,14 +70,14 @@ pub(super) enum HandshakeError {
 impl HandshakeError {
     /// Why a message could not be passed: the connection's end, or else the peer's fault.
     pub(super) fn broken(quic: &Connection) -> Self {
-        quic.close_reason().map_or(Self::Refusing(Refusal::Garbled), Self::from)
+        quic.close_reason().map_or(Self::Refusing(AdmissionRefusal::Malformed), Self::from)
     }
 }
 
 impl From<ConnectionError> for HandshakeError {
     fn from(error: ConnectionError) -> Self {
         match &error {
-            ConnectionError::ApplicationClosed(close) => Refusal::from_close(close),
+            ConnectionError::ApplicationClosed(close) => AdmissionRefusal::from_close(close),
             _ => None,
         }
         .map_or(Self::Failed(error), Self::Refused)
@@ -107,7 +107,7 @@ impl Endpoint {
     /// Binds `listen` and accepts connections there, or for a guest binds any port and accepts none.
     pub(crate) fn bind(
         listen: Option<SocketAddr>,
-        identity: &Identity,
+        identity: &NodeIdentity,
         settings: &Settings,
         tasks: &Tasks,
     ) -> Result<Self, Error> {
@@ -117,7 +117,7 @@ impl Endpoint {
                 let mut config = ServerConfig::with_crypto(Arc::new(tls.server()));
                 // A guest behind NAT may be given another port at any time.
                 config.transport_config(transport.clone()).migration(true);
-                let max_incoming = settings.max_handshakes.max(LEAST_INCOMING);
+                let max_incoming = settings.max_handshakes.max(MIN_INCOMING);
                 config
                     .max_incoming(max_incoming)
                     .incoming_buffer_size(INCOMING_BUFFER)
@@ -142,7 +142,7 @@ impl Endpoint {
                 .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, 0).into()))?,
         };
         let dial_timeout = settings.max_resend_timeout.saturating_mul(DIAL_RESENDS);
-        let dial_timeout = dial_timeout.clamp(LEAST_DIAL_TIMEOUT, MOST_DIAL_TIMEOUT);
+        let dial_timeout = dial_timeout.clamp(MIN_DIAL_TIMEOUT, MAX_DIAL_TIMEOUT);
         let (id, listens) = (identity.id(), listen.is_some());
         Ok(Self { quic, id, local_addr, listens, dial_timeout, tls, transport })
     }
@@ -179,7 +179,7 @@ impl Endpoint {
     }
 
     pub(super) async fn accept(&self, incoming: Incoming) -> Handshake {
-        // A dialler counts as connected one flight before this side, which must outwait it.
+        // A dialler counts as connected one flight before this side, so this side must wait longer.
         within(self.dial_timeout * 3, incoming.accept()?).await
     }
 
@@ -199,15 +199,15 @@ impl Endpoint {
     }
 }
 
-/// Gives a peer that has been admitted room to work in.
-pub(super) fn widen(quic: &Connection) {
+/// Raises the flow-control and stream limits for a peer that has been admitted.
+pub(super) fn raise_limits(quic: &Connection) {
     // Well above a stream's window, so that bulk can never use up control's.
     quic.set_receive_window(VarInt::from_u32(4 * STREAM_WINDOW));
     // The next stream need not wait until admission's is done with.
     quic.set_max_concurrent_bi_streams(VarInt::from_u32(2));
 }
 
-fn endpoint_config(identity: &Identity) -> EndpointConfig {
+fn endpoint_config(identity: &NodeIdentity) -> EndpointConfig {
     let mut config = EndpointConfig::new(identity.reset_key());
     config.min_reset_interval(RESET_INTERVAL);
     // Every packet carries a connection id, and a quiet link's packets carry little else. Random ones
@@ -221,7 +221,8 @@ fn open_socket(address: SocketAddr) -> io::Result<UdpSocket> {
     if address.ip() == Ipv6Addr::UNSPECIFIED {
         socket.set_only_v6(false)?;
     }
-    // Linux grants what it may without a word; other systems refuse. Less only costs speed.
+    // Linux silently caps the size, and other systems return an error. A smaller buffer only costs
+    // speed.
     let enlarged = socket.set_recv_buffer_size(SOCKET_BUFFER);
     if let Err(error) = enlarged.and(socket.set_send_buffer_size(SOCKET_BUFFER)) {
         tracing::debug!(%error, "could not enlarge the UDP buffers");
@@ -238,12 +239,12 @@ fn transport(settings: &Settings) -> TransportConfig {
 
     let mut config = TransportConfig::default();
     config
-        // One stream for each lane, and one for admission.
+        // One stream for each traffic class, and one for admission.
         .max_concurrent_uni_streams(VarInt::from_u32(2))
         .max_concurrent_bidi_streams(VarInt::from_u32(1))
         .datagram_receive_buffer_size(None)
         .stream_receive_window(VarInt::from_u32(STREAM_WINDOW))
-        .receive_window(VarInt::from_u32(STRANGER_WINDOW))
+        .receive_window(VarInt::from_u32(PRE_ADMISSION_WINDOW))
         .send_window(4 * u64::from(STREAM_WINDOW))
         // The engine sends heartbeats on the links that matter.
         .keep_alive_interval(None)

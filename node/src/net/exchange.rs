@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::endpoint::HandshakeError;
 
 const MAX_MESSAGE: usize = 1024;
-/// Above both lanes, so that a busy connection answers as soon as an idle one.
+/// Above both traffic classes, so that a busy connection answers as soon as an idle one.
 pub(super) const PRIORITY: i32 = 2;
 
 pub(super) async fn ask<A: DeserializeOwned>(

@@ -19,13 +19,13 @@ pub(super) const ED25519_PREFIX: [u8; 12] =
 const PKCS8_PREFIX: [u8; 16] =
     [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
 
-pub(crate) struct Identity {
+pub(crate) struct NodeIdentity {
     id: NodeId,
     key: Arc<CertifiedKey>,
     reset_key: Arc<hmac::Key>,
 }
 
-impl Identity {
+impl NodeIdentity {
     pub(crate) fn generate() -> Result<Self, Error> {
         Self::from_pkcs8(&new_pkcs8()?).ok_or_else(|| Error::setup("the new key is unusable"))
     }
@@ -48,8 +48,8 @@ impl Identity {
         self.key.clone()
     }
 
-    /// The same at every start, so that a restarted node can end its former run's connections with
-    /// a stateless reset.
+    /// The same at every start, so that a restarted node can end its previous incarnation's
+    /// connections with a stateless reset.
     pub(super) fn reset_key(&self) -> Arc<hmac::Key> {
         self.reset_key.clone()
     }

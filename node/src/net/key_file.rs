@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 
-use super::{Identity, identity::new_pkcs8};
+use super::{NodeIdentity, identity::new_pkcs8};
 use crate::{Error, NodeId, text_file};
 
 /// While this lives, no other node on the host can use the file.
@@ -17,7 +17,7 @@ pub(crate) struct KeyFile(File);
 
 impl KeyFile {
     /// Reads and locks the file, after making it if there is none. It blocks.
-    pub(crate) fn open(path: &Path) -> Result<(Identity, Self), Error> {
+    pub(crate) fn open(path: &Path) -> Result<(NodeIdentity, Self), Error> {
         let bad = |reason| Error::bad_file(path, reason);
         if path.to_string_lossy().contains("PRIVATE KEY-----") {
             let reason = "a key was given in place of the name of a key file".into();
@@ -28,7 +28,7 @@ impl KeyFile {
             Ok(found) if found.is_dir() => return Err(bad("it is a folder".into())),
             Ok(_) => return Err(bad("it is not a regular file".into())),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                // The whole error would name the draft, which is gone.
+                // The whole error would name the temporary file, which is gone.
                 create(path, &new_pkcs8()?).map_err(|error| match error.kind() {
                     ErrorKind::NotFound => {
                         bad("it cannot be created: its folder is missing".into())
@@ -64,7 +64,7 @@ impl Drop for KeyFile {
     }
 }
 
-fn read(file: &File) -> Result<Identity, String> {
+fn read(file: &File) -> Result<NodeIdentity, String> {
     let lines = text_file::lines(file)?.into_iter().map(|(_, line)| line);
     let text = Vec::from_iter(lines).join("\n");
     if text.contains("ENCRYPTED") {
@@ -73,19 +73,19 @@ fn read(file: &File) -> Result<Identity, String> {
     // The library's own errors may quote the file.
     let key = PrivateKeyDer::from_pem_slice(text.as_bytes());
     let key = key.map_err(|_| "it holds no whole PEM block labelled PRIVATE KEY")?;
-    let identity = Identity::from_pkcs8(key.secret_der());
+    let identity = NodeIdentity::from_pkcs8(key.secret_der());
     identity.ok_or_else(|| "the key is damaged, or is not an Ed25519 key".into())
 }
 
-/// The file appears whole or not at all, with mode 0600. If another has appeared, that one stands.
+/// The file appears whole or not at all, with mode 0600. If another has appeared, that one is kept.
 fn create(path: &Path, document: &[u8]) -> io::Result<()> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    let mut temp_file = tempfile::NamedTempFile::new_in(folder)?;
     // The document fills exactly one line of PEM.
     let body = BASE64_STANDARD.encode(document);
-    write!(draft, "-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n")?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
+    write!(temp_file, "-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n")?;
+    temp_file.as_file().sync_all()?;
+    match temp_file.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
         // The name is durable only when its folder is.
         _ if cfg!(unix) => File::open(folder)?.sync_all(),

@@ -9,6 +9,7 @@
 
 mod address;
 mod admission;
+mod admitted_peers;
 mod cluster_name;
 mod congestion;
 mod connection;
@@ -16,36 +17,35 @@ mod dial_back;
 mod endpoint;
 mod exchange;
 mod framing;
+mod gso;
 mod handshakes;
 mod identity;
+mod join_status;
 mod key_file;
 mod network;
-mod outbox;
-mod outlook;
+mod peer_connections;
 mod proof;
 #[cfg(test)]
 mod recorded;
 mod refusal;
-mod roster;
-mod route;
 mod seeds;
+mod send_queues;
 mod tasks;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod traffic;
-mod trains;
 mod version;
 
-pub(crate) use address::Address;
+pub(crate) use address::HostPort;
 pub(crate) use admission::{Admission, Credentials};
 pub(crate) use cluster_name::ClusterName;
-pub(crate) use connection::Receiver;
+pub(crate) use connection::FrameHandler;
 pub(crate) use endpoint::Endpoint;
-pub(crate) use identity::{Identity, random};
+pub(crate) use identity::{NodeIdentity, random};
+pub(crate) use join_status::JoinDecision;
 pub(crate) use key_file::KeyFile;
-pub(crate) use network::Network;
-pub(crate) use outlook::Verdict;
+pub(crate) use network::QuicNetwork;
 pub(crate) use seeds::Seeds;
 pub(crate) use tasks::Tasks;
-pub(crate) use traffic::{Traffic, TrafficCounts};
+pub(crate) use traffic::{TrafficCounts, TrafficMeter};

@@ -6,7 +6,7 @@
 use quinn::Side;
 use serde::{Deserialize, Serialize};
 
-use super::refusal::Refusal;
+use super::refusal::AdmissionRefusal;
 use crate::{Secret, secret::MAX_SECRETS};
 
 const EXPORTER_LABEL: &[u8] = b"EXPORTER-rootcast-admission";
@@ -16,13 +16,13 @@ const EXPORTER_LABEL: &[u8] = b"EXPORTER-rootcast-admission";
 pub(super) struct Proofs([Option<[u8; 32]>; MAX_SECRETS]);
 
 /// What the proofs on one connection are made from.
-pub(super) struct Binding<'a> {
+pub(super) struct ChannelBinding<'a> {
     secrets: &'a [Secret],
     exported: [u8; 32],
     side: Side,
 }
 
-impl<'a> Binding<'a> {
+impl<'a> ChannelBinding<'a> {
     pub(super) fn new(secrets: &'a [Secret], quic: &quinn::Connection) -> Option<Self> {
         let mut exported = [0; 32];
         quic.export_keying_material(&mut exported, EXPORTER_LABEL, b"").ok()?;
@@ -51,7 +51,7 @@ impl<'a> Binding<'a> {
     }
 
     /// Passes if the two sides have a secret in common, or neither has any.
-    pub(super) fn check(&self, Proofs(theirs): &Proofs) -> Result<(), Refusal> {
+    pub(super) fn check(&self, Proofs(theirs): &Proofs) -> Result<(), AdmissionRefusal> {
         let is_proved = |secret| {
             // A `Hash` compares in constant time.
             let expected = self.proof(secret, !self.side);
@@ -59,10 +59,10 @@ impl<'a> Binding<'a> {
         };
         match (self.secrets.is_empty(), theirs.iter().all(Option::is_none)) {
             (true, true) => Ok(()),
-            (true, false) => Err(Refusal::UnwantedSecret),
-            (false, true) => Err(Refusal::MissingSecret),
+            (true, false) => Err(AdmissionRefusal::UnwantedSecret),
+            (false, true) => Err(AdmissionRefusal::MissingSecret),
             (false, false) if self.secrets.iter().any(is_proved) => Ok(()),
-            (false, false) => Err(Refusal::WrongSecret),
+            (false, false) => Err(AdmissionRefusal::WrongSecret),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a connection carries besides the engine's frames, held to its recording.
+//! What a connection carries besides the engine's frames, compared with a snapshot.
 
 use std::mem::discriminant;
 
@@ -9,7 +9,7 @@ use super::{
     admission::{Hello, Welcome},
     framing::Framer,
     identity::{ED25519_PREFIX, id_of},
-    refusal::Refusal,
+    refusal::AdmissionRefusal,
     version::alpn_names,
 };
 
@@ -23,13 +23,13 @@ fn the_handshake_is_as_recorded() {
     recording.add("the id of the public key whose bytes are all 7", <[u8; 16]>::from(id));
     recording.add_type::<Hello>().add_type::<Welcome>();
 
-    for (words, refusal) in recording.samples::<Refusal>() {
+    for (description, refusal) in recording.samples::<AdmissionRefusal>() {
         let close = refusal.to_close();
         assert_eq!(
-            Refusal::from_close(&close).map(|it| discriminant(&it)),
+            AdmissionRefusal::from_close(&close).map(|it| discriminant(&it)),
             Some(discriminant(&refusal))
         );
-        recording.add(format!("{words} closes with code {}", close.error_code), close.reason);
+        recording.add(format!("{description} closes with code {}", close.error_code), close.reason);
     }
 
     let mut framer = Framer::default();

@@ -1,4 +1,4 @@
-//! Why one node turns another away, how that crosses the wire, and how it is logged.
+//! Why one node refuses another, how that crosses the wire, and how it is logged.
 //!
 //! A refusal is the code and the reason of a QUIC close. Each side words it for itself, and takes
 //! text from the other only where the code alone would say too little.
@@ -24,7 +24,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// It is displayed for the node that is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[cfg_attr(test, derive(serde::Deserialize))]
-pub(super) enum Refusal {
+pub(super) enum AdmissionRefusal {
     /// With the version of the other side.
     #[error("it speaks version {0} of the protocol, and this node version {PROTOCOL_VERSION}")]
     Version(u32),
@@ -35,7 +35,7 @@ pub(super) enum Refusal {
     #[error("this node has a secret, and the cluster has none")]
     UnwantedSecret,
     #[error("{0}")]
-    Terms(String),
+    IncompatibleSettings(String),
     #[error("another live node has this node's key")]
     KeyInUse,
     #[error("its application has killed this node's id, which is barred there until pardoned")]
@@ -43,16 +43,17 @@ pub(super) enum Refusal {
     #[error("it is full: {0}")]
     Full(String),
     #[error("it did not understand this node")]
-    Garbled,
+    Malformed,
     #[error("it belongs to {refuser}, and this node to {refused}")]
     OtherCluster { refuser: ClusterName, refused: ClusterName },
 }
 
-impl Refusal {
-    /// Whether it ends a start even if another member has admitted the node. Both come only from a
-    /// peer that has seen the secret proved, and say that the node would harm the cluster.
-    pub(super) fn is_veto(&self) -> bool {
-        matches!(self, Self::KeyInUse | Self::Terms(_))
+impl AdmissionRefusal {
+    /// Whether it fails a start even if another member has admitted the node. Both such refusals
+    /// come only from a peer that has seen the secret proved, and say that the node would harm the
+    /// cluster.
+    pub(super) fn is_fatal(&self) -> bool {
+        matches!(self, Self::KeyInUse | Self::IncompatibleSettings(_))
     }
 
     pub(super) fn close(&self, quic: &quinn::Connection) {
@@ -67,11 +68,11 @@ impl Refusal {
             Self::WrongSecret => (3, "wrong secret"),
             Self::MissingSecret => (4, "secret needed"),
             Self::UnwantedSecret => (5, "no secret here"),
-            Self::Terms(why) => (6, why.as_str()),
+            Self::IncompatibleSettings(why) => (6, why.as_str()),
             Self::KeyInUse => (7, "key in use"),
             Self::Barred => (8, "barred"),
             Self::Full(why) => (9, why.as_str()),
-            Self::Garbled => (10, "not understood"),
+            Self::Malformed => (10, "not understood"),
             Self::OtherCluster { refuser, refused } => {
                 (11, &format!("{}\n{}", refuser.as_str(), refused.as_str()))
             }
@@ -86,11 +87,11 @@ impl Refusal {
             3 => Self::WrongSecret,
             4 => Self::MissingSecret,
             5 => Self::UnwantedSecret,
-            6 => Self::Terms(reason),
+            6 => Self::IncompatibleSettings(reason),
             7 => Self::KeyInUse,
             8 => Self::Barred,
             9 => Self::Full(reason),
-            10 => Self::Garbled,
+            10 => Self::Malformed,
             11 => {
                 let mut names =
                     close.reason.split(|byte| *byte == b'\n').map(ClusterName::from_peer);
@@ -101,16 +102,16 @@ impl Refusal {
     }
 
     /// In the words of the node that refuses.
-    pub(super) fn as_given(&self) -> String {
+    pub(super) fn describe_for_refuser(&self) -> String {
         match self {
             Self::Version(_) | Self::WrongSecret => self.to_string(),
             Self::MissingSecret => "it has no secret".into(),
             Self::UnwantedSecret => "it has a secret, and this node has none".into(),
-            Self::Terms(why) => format!("it is told that {why}"),
+            Self::IncompatibleSettings(why) => format!("it is told that {why}"),
             Self::KeyInUse => "another live node has its key".into(),
             Self::Barred => "its id is barred".into(),
             Self::Full(why) => format!("this node is full: {why}"),
-            Self::Garbled => "it does not follow the protocol".into(),
+            Self::Malformed => "it does not follow the protocol".into(),
             Self::OtherCluster { refuser, refused } => {
                 format!("it belongs to {refused}, and this node to {refuser}")
             }
@@ -124,27 +125,32 @@ pub(super) fn printable(text: &str) -> String {
     text.chars().take(MAX_REASON).map(safe).collect()
 }
 
-/// Warns of refusals, so seldom that a stranger can neither fill the log nor hide another kind.
+/// Warns of refusals, at a limited rate for each kind, so that an unauthenticated peer can neither
+/// fill the log nor hide another kind.
 #[derive(Default)]
 pub(super) struct RefusalLog {
     /// For each kind and direction, when it was last logged and how many were left out since.
-    kinds: HashMap<(Discriminant<Refusal>, bool), (Instant, u64)>,
+    kinds: HashMap<(Discriminant<AdmissionRefusal>, bool), (Instant, u64)>,
 }
 
 impl RefusalLog {
-    pub(super) fn given(&mut self, address: SocketAddr, refusal: &Refusal) {
-        if let Some(unlogged_repeats) = self.turn(refusal, true) {
-            tracing::warn!(unlogged_repeats, "refused {address}: {}", refusal.as_given());
+    pub(super) fn given(&mut self, address: SocketAddr, refusal: &AdmissionRefusal) {
+        if let Some(unlogged_repeats) = self.rate_limit(refusal, true) {
+            tracing::warn!(
+                unlogged_repeats,
+                "refused {address}: {}",
+                refusal.describe_for_refuser()
+            );
         }
     }
 
-    pub(super) fn received(&mut self, address: SocketAddr, refusal: &Refusal) {
-        if let Some(unlogged_repeats) = self.turn(refusal, false) {
+    pub(super) fn received(&mut self, address: SocketAddr, refusal: &AdmissionRefusal) {
+        if let Some(unlogged_repeats) = self.rate_limit(refusal, false) {
             tracing::warn!(unlogged_repeats, "{address} refused this node: {refusal}");
         }
     }
 
-    fn turn(&mut self, refusal: &Refusal, is_given: bool) -> Option<u64> {
+    fn rate_limit(&mut self, refusal: &AdmissionRefusal, is_given: bool) -> Option<u64> {
         let (kind, now) = ((discriminant(refusal), is_given), Instant::now());
         match self.kinds.get_mut(&kind) {
             Some((at, left_out)) if now - *at < LOG_INTERVAL => {

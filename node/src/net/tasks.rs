@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
-use super::trains::Trains;
+use super::gso::GsoSocket;
 use crate::Error;
 
 #[derive(Clone, Debug)]
@@ -65,9 +65,9 @@ impl Runtime for Tasks {
     }
 
     fn wrap_udp_socket(&self, socket: std::net::UdpSocket) -> io::Result<Arc<dyn AsyncUdpSocket>> {
-        let trains = Trains::new(TokioRuntime.wrap_udp_socket(socket)?);
-        Tasks::spawn(self, trains.clone().dispatch());
-        Ok(trains)
+        let gso_socket = GsoSocket::new(TokioRuntime.wrap_udp_socket(socket)?);
+        Tasks::spawn(self, gso_socket.clone().flush_loop());
+        Ok(gso_socket)
     }
 
     fn now(&self) -> Instant {

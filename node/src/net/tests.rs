@@ -8,15 +8,17 @@ use std::{
 };
 
 use bytes::Bytes;
-use rootcast_engine::{Contact, Incarnation, Lane, NodeId, PeerState, Settings, Time, Transmit};
+use rootcast_engine::{
+    Contact, Incarnation, NodeId, PeerState, Settings, Time, TrafficClass, Transmit,
+};
 use tokio::time::{sleep, timeout};
 
 use super::{endpoint::HandshakeError, *};
 
 #[derive(Default)]
-struct Recorder(Mutex<Vec<(NodeId, Bytes)>>);
+struct FrameLog(Mutex<Vec<(NodeId, Bytes)>>);
 
-impl Receiver for Recorder {
+impl FrameHandler for FrameLog {
     type Error = Infallible;
 
     fn receive(
@@ -29,7 +31,7 @@ impl Receiver for Recorder {
         Ok(())
     }
 
-    fn settle_address(&self, _: SocketAddr) {}
+    fn set_own_address(&self, _: SocketAddr) {}
 
     fn seed_answered(&self, _: Contact) {}
 
@@ -42,56 +44,56 @@ impl Receiver for Recorder {
     }
 }
 
-struct Host {
+struct TestNode {
     contact: Contact,
     endpoint: Endpoint,
-    network: Network<Recorder>,
-    recorder: Arc<Recorder>,
+    network: QuicNetwork<FrameLog>,
+    log: Arc<FrameLog>,
     tasks: Tasks,
     sent: u32,
 }
 
-impl Host {
+impl TestNode {
     fn new() -> Self {
-        Self::bind(&Identity::generate().unwrap(), Some((Ipv4Addr::LOCALHOST, 0).into()))
+        Self::bind(&NodeIdentity::generate().unwrap(), Some((Ipv4Addr::LOCALHOST, 0).into()))
     }
 
-    fn bind(identity: &Identity, listen: Option<SocketAddr>) -> Self {
+    fn bind(identity: &NodeIdentity, listen: Option<SocketAddr>) -> Self {
         let tasks = Tasks::on_current_runtime().unwrap();
         let settings = &Settings::lan();
         let endpoint = Endpoint::bind(listen, identity, settings, &tasks).unwrap();
         let addr = Some((Ipv4Addr::LOCALHOST, endpoint.local_addr().port()).into());
         let seeds = Arc::new(Seeds::new(vec![], false, None, settings));
-        let recorder = Arc::<Recorder>::default();
-        let run = Incarnation(u64::from_le_bytes(random().unwrap()));
+        let log = Arc::<FrameLog>::default();
+        let incarnation = Incarnation(u64::from_le_bytes(random().unwrap()));
         let admission = Admission::new(
             endpoint.clone(),
-            recorder.clone(),
+            log.clone(),
             seeds.clone(),
             Credentials::default(),
-            run,
+            incarnation,
             settings,
         );
-        let network = Network::new(admission, seeds, settings, &tasks);
+        let network = QuicNetwork::new(admission, seeds, settings, &tasks);
         let contact = Contact { id: identity.id(), addr };
-        Self { contact, endpoint, network, recorder, tasks, sent: 0 }
+        Self { contact, endpoint, network, log, tasks, sent: 0 }
     }
 
     /// Sends a frame of `size` bytes that starts with the number of frames sent before it.
-    fn send(&mut self, to: Contact, lane: Lane, size: usize) {
+    fn send(&mut self, to: Contact, class: TrafficClass, size: usize) {
         let (head, body) = (self.sent.to_be_bytes().to_vec(), vec![0; size - 4].into());
         self.sent += 1;
-        self.network.send(Time::ZERO, Transmit { to, lane, head, body, copy_of: None });
+        self.network.send(Time::ZERO, Transmit { to, class, head, body, copy_of: None });
     }
 
     /// The numbers of the frames from `peer`, in the order of their arrival.
-    fn received(&self, peer: &Host) -> Vec<u32> {
-        let frames = self.recorder.0.lock().unwrap();
+    fn received(&self, peer: &TestNode) -> Vec<u32> {
+        let frames = self.log.0.lock().unwrap();
         let from_peer = frames.iter().filter(|(from, _)| *from == peer.contact.id);
         from_peer.map(|(_, frame)| u32::from_be_bytes(*frame.first_chunk().unwrap())).collect()
     }
 
-    fn has_all_from(&self, peer: &Host) -> bool {
+    fn has_all_from(&self, peer: &TestNode) -> bool {
         let mut received = self.received(peer);
         received.sort();
         received.into_iter().eq(0..peer.sent)
@@ -103,7 +105,11 @@ impl Host {
 }
 
 /// Drives both hosts until `done`, which may also send.
-async fn run(a: &mut Host, b: &mut Host, mut done: impl FnMut(&mut Host, &mut Host) -> bool) {
+async fn run(
+    a: &mut TestNode,
+    b: &mut TestNode,
+    mut done: impl FnMut(&mut TestNode, &mut TestNode) -> bool,
+) {
     let driving = async {
         while !done(a, b) {
             tokio::select! {
@@ -116,18 +122,18 @@ async fn run(a: &mut Host, b: &mut Host, mut done: impl FnMut(&mut Host, &mut Ho
     timeout(Duration::from_secs(20), driving).await.expect("the condition never held");
 }
 
-fn settled(a: &mut Host, b: &mut Host) -> bool {
+fn settled(a: &mut TestNode, b: &mut TestNode) -> bool {
     (a.connections(), b.connections()) == (1, 1) && a.has_all_from(b) && b.has_all_from(a)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn peers_that_dial_each_other_at_once_keep_one_connection_and_every_frame() {
     for _ in 0..25 {
-        let (mut a, mut b) = (Host::new(), Host::new());
+        let (mut a, mut b) = (TestNode::new(), TestNode::new());
         run(&mut a, &mut b, |a, b| {
-            for lane in [Lane::Control, Lane::Bulk] {
-                a.send(b.contact, lane, 5000);
-                b.send(a.contact, lane, 5000);
+            for class in [TrafficClass::Control, TrafficClass::Bulk] {
+                a.send(b.contact, class, 5000);
+                b.send(a.contact, class, 5000);
             }
             a.sent == 40
         })
@@ -138,15 +144,15 @@ async fn peers_that_dial_each_other_at_once_keep_one_connection_and_every_frame(
 
 #[tokio::test]
 async fn a_redial_from_either_side_replaces_a_busy_connection_and_loses_nothing() {
-    let (mut a, mut b) = (Host::new(), Host::new());
+    let (mut a, mut b) = (TestNode::new(), TestNode::new());
     for _ in 0..4 {
-        a.send(b.contact, Lane::Bulk, 4);
+        a.send(b.contact, TrafficClass::Bulk, 4);
         run(&mut a, &mut b, settled).await;
 
         a.network.dial(b.contact);
         run(&mut a, &mut b, |a, b| {
-            a.send(b.contact, Lane::Bulk, 50_000);
-            b.send(a.contact, Lane::Bulk, 50_000);
+            a.send(b.contact, TrafficClass::Bulk, 50_000);
+            b.send(a.contact, TrafficClass::Bulk, 50_000);
             a.connections() == 2
         })
         .await;
@@ -157,18 +163,18 @@ async fn a_redial_from_either_side_replaces_a_busy_connection_and_loses_nothing(
 
 #[tokio::test]
 async fn a_peer_that_restarts_under_its_key_replaces_its_dead_connection() {
-    let mut identities = [(); 2].map(|()| Identity::generate().unwrap());
+    let mut identities = [(); 2].map(|()| NodeIdentity::generate().unwrap());
     for _ in 0..2 {
         let listen = Some((Ipv4Addr::LOCALHOST, 0).into());
-        let [mut stays, mut old] = identities.each_ref().map(|key| Host::bind(key, listen));
-        old.send(stays.contact, Lane::Control, 4);
+        let [mut stays, mut old] = identities.each_ref().map(|key| TestNode::bind(key, listen));
+        old.send(stays.contact, TrafficClass::Control, 4);
         run(&mut stays, &mut old, settled).await;
         old.tasks.cancel();
 
-        let mut new = Host::bind(&identities[1], listen);
-        new.send(stays.contact, Lane::Control, 4);
+        let mut new = TestNode::bind(&identities[1], listen);
+        new.send(stays.contact, TrafficClass::Control, 4);
         run(&mut stays, &mut new, |stays, new| stays.received(new).len() == 2).await;
-        stays.send(Contact { addr: None, ..new.contact }, Lane::Control, 4);
+        stays.send(Contact { addr: None, ..new.contact }, TrafficClass::Control, 4);
         run(&mut stays, &mut new, |stays, new| new.has_all_from(stays) && stays.connections() == 1)
             .await;
         identities.reverse();
@@ -177,11 +183,11 @@ async fn a_peer_that_restarts_under_its_key_replaces_its_dead_connection() {
 
 #[tokio::test]
 async fn a_disconnect_delivers_what_was_queued_and_then_closes_both_ends() {
-    let (mut a, mut b) = (Host::new(), Host::new());
-    a.send(b.contact, Lane::Bulk, 4);
+    let (mut a, mut b) = (TestNode::new(), TestNode::new());
+    a.send(b.contact, TrafficClass::Bulk, 4);
     run(&mut a, &mut b, settled).await;
 
-    (0..5).for_each(|_| a.send(b.contact, Lane::Bulk, 1 << 20));
+    (0..5).for_each(|_| a.send(b.contact, TrafficClass::Bulk, 1 << 20));
     a.network.disconnect(b.contact.id);
     run(&mut a, &mut b, |a, b| a.connections() + b.connections() == 0).await;
     assert_eq!(b.received(&a), [0, 1, 2, 3, 4, 5]);
@@ -189,19 +195,19 @@ async fn a_disconnect_delivers_what_was_queued_and_then_closes_both_ends() {
 
 #[tokio::test]
 async fn a_control_frame_overtakes_queued_bulk() {
-    let (mut a, mut b) = (Host::new(), Host::new());
-    (0..12).for_each(|_| a.send(b.contact, Lane::Bulk, 1 << 20));
+    let (mut a, mut b) = (TestNode::new(), TestNode::new());
+    (0..12).for_each(|_| a.send(b.contact, TrafficClass::Bulk, 1 << 20));
     run(&mut a, &mut b, |a, b| !b.received(a).is_empty()).await;
-    a.send(b.contact, Lane::Control, 4);
+    a.send(b.contact, TrafficClass::Control, 4);
     run(&mut a, &mut b, settled).await;
 
-    let place = b.received(&a).iter().position(|number| *number == 12).unwrap();
-    assert!(place <= 4, "it came after {place} of 12 bulk frames");
+    let position = b.received(&a).iter().position(|number| *number == 12).unwrap();
+    assert!(position <= 4, "it came after {position} of 12 bulk frames");
 }
 
 #[tokio::test]
 async fn a_dial_that_finds_another_id_fails_on_both_sides() {
-    let (a, b) = (Host::new(), Host::new());
+    let (a, b) = (TestNode::new(), TestNode::new());
     let accept = async { b.endpoint.accept(b.endpoint.incoming().await.unwrap()).await };
     let dial = a.endpoint.dial(b.contact.addr.unwrap(), Some(NodeId::new(7)));
     let (dialled, accepted) = tokio::join!(dial, accept);
@@ -211,7 +217,8 @@ async fn a_dial_that_finds_another_id_fails_on_both_sides() {
 
 #[tokio::test]
 async fn a_guest_accepts_no_connection() {
-    let (member, guest) = (Host::new(), Host::bind(&Identity::generate().unwrap(), None));
+    let (member, guest) =
+        (TestNode::new(), TestNode::bind(&NodeIdentity::generate().unwrap(), None));
     tokio::select! {
         dialled = member.endpoint.dial(guest.contact.addr.unwrap(), None) => {
             assert!(dialled.is_err());
@@ -223,11 +230,11 @@ async fn a_guest_accepts_no_connection() {
 #[tokio::test]
 async fn a_frame_after_a_failed_dial_starts_a_fresh_one() {
     let silent = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let (mut a, mut b) = (Host::new(), Host::new());
-    a.send(Contact { addr: silent.local_addr().ok(), ..b.contact }, Lane::Control, 4);
+    let (mut a, mut b) = (TestNode::new(), TestNode::new());
+    a.send(Contact { addr: silent.local_addr().ok(), ..b.contact }, TrafficClass::Control, 4);
     timeout(Duration::from_secs(5), a.network.progress()).await.expect("the dial never gave up");
 
-    a.send(b.contact, Lane::Control, 4);
+    a.send(b.contact, TrafficClass::Control, 4);
     run(&mut a, &mut b, |a, b| !b.received(a).is_empty()).await;
     assert_eq!(b.received(&a), [1]);
 }
@@ -235,21 +242,22 @@ async fn a_frame_after_a_failed_dial_starts_a_fresh_one() {
 #[tokio::test]
 async fn a_peer_that_restarts_on_its_port_resets_its_old_connection_whoever_dialled() {
     for has_dialled in [true, false] {
-        let (key, mut stays) = (Identity::generate().unwrap(), Host::new());
-        let mut old = Host::bind(&key, Some((Ipv4Addr::LOCALHOST, 0).into()));
+        let (key, mut stays) = (NodeIdentity::generate().unwrap(), TestNode::new());
+        let mut old = TestNode::bind(&key, Some((Ipv4Addr::LOCALHOST, 0).into()));
         let (from, to) = if has_dialled { (&mut old, &mut stays) } else { (&mut stays, &mut old) };
-        from.send(to.contact, Lane::Control, 4);
+        from.send(to.contact, TrafficClass::Control, 4);
         run(from, to, settled).await;
-        to.send(from.contact, Lane::Control, 4);
+        to.send(from.contact, TrafficClass::Control, 4);
         run(from, to, settled).await;
         let (contact, tasks) = (old.contact, old.tasks.clone());
         tasks.cancel();
         drop(old);
         tasks.ended().await;
 
-        // It dials nobody, and nobody redials it. The idle timeout is beyond this test's patience.
-        let mut new = Host::bind(&key, contact.addr);
-        stays.send(contact, Lane::Control, 4);
+        // It dials nobody, and nobody redials it. The idle timeout is longer than this test's
+        // timeout.
+        let mut new = TestNode::bind(&key, contact.addr);
+        stays.send(contact, TrafficClass::Control, 4);
         run(&mut stays, &mut new, |stays, _| stays.connections() == 0).await;
     }
 }
@@ -257,13 +265,13 @@ async fn a_peer_that_restarts_on_its_port_resets_its_old_connection_whoever_dial
 #[tokio::test]
 async fn a_dial_past_the_limit_is_not_made_until_others_have_ended() {
     for (busy, is_made) in [(255, true), (256, false)] {
-        let (mut a, mut b) = (Host::new(), Host::new());
+        let (mut a, mut b) = (TestNode::new(), TestNode::new());
         let silent = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         for id in (0..busy).map(NodeId::new) {
             a.network.dial(Contact { id, addr: silent.local_addr().ok() });
         }
         run(&mut a, &mut b, |a, b| {
-            a.send(b.contact, Lane::Control, 4);
+            a.send(b.contact, TrafficClass::Control, 4);
             !b.received(a).is_empty()
         })
         .await;

@@ -24,7 +24,7 @@ use rustls::{
 };
 
 use super::{
-    identity::{Identity, id_of},
+    identity::{NodeIdentity, id_of},
     version::alpn_names,
 };
 
@@ -37,7 +37,7 @@ pub(super) struct Tls {
 
 impl Tls {
     #[allow(deprecated, reason = "rustls marks ring only for having no post-quantum key exchange")]
-    pub(super) fn new(identity: &Identity) -> Self {
+    pub(super) fn new(identity: &NodeIdentity) -> Self {
         Self { provider: Arc::new(rustls::crypto::ring::default_provider()), key: identity.key() }
     }
 

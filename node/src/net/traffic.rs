@@ -15,9 +15,9 @@ pub(crate) struct TrafficCounts {
 
 /// The counts, shared by all connections. Each adds to them once for a whole read or write.
 #[derive(Default)]
-pub(crate) struct Traffic(Mutex<TrafficCounts>);
+pub(crate) struct TrafficMeter(Mutex<TrafficCounts>);
 
-impl Traffic {
+impl TrafficMeter {
     pub(crate) fn counts(&self) -> TrafficCounts {
         *self.lock()
     }

@@ -7,7 +7,7 @@
 use quinn::crypto::rustls::HandshakeData;
 use rootcast_engine::PROTOCOL_VERSION;
 
-use super::{endpoint::HandshakeError, refusal::Refusal};
+use super::{endpoint::HandshakeError, refusal::AdmissionRefusal};
 
 const FALLBACK: &[u8] = b"rootcast/version";
 
@@ -30,5 +30,5 @@ pub(super) async fn agree(quic: &quinn::Connection) -> Result<(), HandshakeError
     let (_unanswered, mut stream) = quic.accept_bi().await?;
     let mut theirs = [0; 4];
     stream.read_exact(&mut theirs).await.map_err(|_| HandshakeError::broken(quic))?;
-    Err(HandshakeError::Refusing(Refusal::Version(u32::from_be_bytes(theirs))))
+    Err(HandshakeError::Refusing(AdmissionRefusal::Version(u32::from_be_bytes(theirs))))
 }

@@ -101,7 +101,7 @@ async fn a_bad_topic_is_refused_everywhere_and_one_at_the_limits_is_not() {
     }
     let guest = guest(&node).await;
     for topic in [&longest, &deepest, "/préis/€"] {
-        let mut subscription = soon(node.subscribe(topic)).await.unwrap();
+        let mut subscription = with_timeout(node.subscribe(topic)).await.unwrap();
         guest.publish(topic, "").await.unwrap();
         assert_eq!(next_message(&mut subscription).await.topic(), topic);
     }

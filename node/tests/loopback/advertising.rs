@@ -4,12 +4,12 @@ use std::{net::SocketAddr, time::Duration};
 
 use rootcast::{Error, ReceiptStatus::Complete};
 
-use crate::{cluster::*, outsider::*, path::Path};
+use crate::{cluster::*, raw_peer::*, udp_proxy::UdpProxy};
 
 #[tokio::test]
 async fn peers_know_a_member_by_the_address_that_it_advertises() {
     let (seed, (_, own)) = (first_member().await, silent_address());
-    let forwarded = Path::CLEAN.to(own).await;
+    let forwarded = UdpProxy::CLEAN.to(own).await;
     let joiner = builder().listen(own).advertise(forwarded).join(address(&seed));
     let node = joiner.start().await.unwrap();
     assert_eq!((node.local_addr(), node.advertised_addr()), (Some(own), Some(forwarded)));
@@ -40,7 +40,7 @@ async fn an_address_where_nobody_or_somebody_else_answers_fails_the_start_unknow
 }
 
 #[tokio::test]
-async fn a_member_that_calls_on_the_joiner_does_not_learn_its_wrong_address_either() {
+async fn a_member_that_dials_the_joiner_does_not_learn_its_wrong_address_either() {
     let ((socket, own), (_socket, wrong)) = (silent_address(), silent_address());
     let (_, first) = silent_address();
     let shared = builder().join(first).join(own);
@@ -56,7 +56,7 @@ async fn members_that_advertise_and_share_a_join_list_start_together() {
     let list = [(); 3].map(|()| silent_address()).map(|(_, address)| address);
     let shared = list.iter().fold(builder(), |builder, address| builder.join(address));
     let starts = list.map(|address| shared.clone().listen(address).advertise(address).start());
-    let nodes = soon(futures_util::future::try_join_all(starts)).await.unwrap();
+    let nodes = with_timeout(futures_util::future::try_join_all(starts)).await.unwrap();
     until(|| nodes.iter().all(|node| node.peers().len() == 2)).await;
 }
 
@@ -66,7 +66,7 @@ async fn a_member_on_a_wildcard_address_takes_the_ip_that_its_first_peer_saw_unl
     for (seen, taken) in [([192, 0, 2, 7], [192, 0, 2, 7]), ([127, 0, 0, 1], [0; 4])] {
         let (_, own) = silent_address();
         let with_port = move |ip| SocketAddr::from((ip, own.port()));
-        let peer = Outsider::new().listen(move |_, _| Some(welcome([None; 2], with_port(seen))));
+        let peer = RawPeer::new().listen(move |_, _| Some(welcome([None; 2], with_port(seen))));
         let joiner = builder().open(true).listen(with_port([0; 4])).join(peer).join(own);
         assert_eq!(joiner.start().await.unwrap().advertised_addr(), Some(with_port(taken)));
     }
@@ -76,9 +76,12 @@ async fn a_member_on_a_wildcard_address_takes_the_ip_that_its_first_peer_saw_unl
 async fn a_peer_is_dialled_back_once_at_most() {
     let node = first_member().await;
     let ((_socket, first), (socket, second)) = (silent_address(), silent_address());
-    let connection = Outsider::new().enter(address(&node)).await;
+    let connection = RawPeer::new().connect_admitted(address(&node)).await;
     for address in [first, second] {
-        assert_eq!(say(&connection, &postcard::to_allocvec(&address).unwrap()).await, Ok(vec![0]));
+        assert_eq!(
+            exchange(&connection, &postcard::to_allocvec(&address).unwrap()).await,
+            Ok(vec![0])
+        );
     }
     socket.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
     assert!(socket.recv(&mut [0]).is_err());

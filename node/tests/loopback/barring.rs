@@ -28,8 +28,8 @@ async fn a_killed_peer_stays_out_until_its_pardon_and_then_gets_what_it_missed()
         node.unbar(peer.id());
         assert_eq!(changes(&mut events, peer.id(), Pardoned).await, [Pardoned]);
         expect_numbers(&mut subscription, 0..1).await;
-        soon(node.send(peer.id(), "x")).await.unwrap();
-        soon(peer.shutdown()).await.unwrap();
+        with_timeout(node.send(peer.id(), "x")).await.unwrap();
+        with_timeout(peer.shutdown()).await.unwrap();
     }
 }
 
@@ -38,14 +38,14 @@ async fn an_id_that_is_barred_is_refused_with_the_reason_after_a_restart_too() {
     let (node, folder) = (first_member().await, tempfile::tempdir().unwrap());
     let joiner = builder().key_file(folder.path().join("key")).join(address(&node));
     let peer = joiner.clone().start().await.unwrap();
-    soon(peer.shutdown()).await.unwrap();
+    with_timeout(peer.shutdown()).await.unwrap();
 
     node.bar(peer.id());
     let error = failure(joiner.clone()).await;
     assert!(matches!(error, Error::Refused { .. }) && error.to_string().contains("barred"));
     node.unbar(peer.id());
-    let peer = soon(joiner.start()).await.unwrap();
-    soon(node.send(peer.id(), "x")).await.unwrap();
+    let peer = with_timeout(joiner.start()).await.unwrap();
+    with_timeout(node.send(peer.id(), "x")).await.unwrap();
 }
 
 #[tokio::test]
@@ -74,8 +74,8 @@ async fn its_own_id_and_a_needless_pardon_change_nothing() {
     let mut events = a.peer_events();
     a.bar(a.id());
     a.unbar(b.id());
-    soon(a.send(a.id(), "x")).await.unwrap();
-    soon(a.send(b.id(), "x")).await.unwrap();
+    with_timeout(a.send(a.id(), "x")).await.unwrap();
+    with_timeout(a.send(b.id(), "x")).await.unwrap();
     a.bar(b.id());
     a.bar(b.id());
     a.unbar(b.id());

@@ -14,19 +14,19 @@ use tokio::time::{sleep, timeout};
 use tracing_subscriber::EnvFilter;
 
 /// Far longer than anything should take. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub const TOPIC: &str = "prices/eur";
 
 #[track_caller]
-pub fn soon<T>(future: impl Future<Output = T>) -> impl Future<Output = T> {
+pub fn with_timeout<T>(future: impl Future<Output = T>) -> impl Future<Output = T> {
     let caller = std::panic::Location::caller();
-    async move { timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("hung at {caller}")) }
+    async move { timeout(TIMEOUT, future).await.unwrap_or_else(|_| panic!("hung at {caller}")) }
 }
 
 #[track_caller]
 pub fn until(mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
-    soon(async move {
+    with_timeout(async move {
         while !condition() {
             sleep(Duration::from_millis(5)).await;
         }
@@ -86,13 +86,13 @@ pub async fn subscribe(node: &Node) -> Subscription {
 }
 
 pub async fn subscribe_with(node: &Node, interest: impl Into<Interest>) -> Subscription {
-    soon(node.subscribe(interest)).await.unwrap()
+    with_timeout(node.subscribe(interest)).await.unwrap()
 }
 
 /// Publishes on [`TOPIC`] and waits for the receipt.
 pub async fn publish(node: &Node, payload: impl Publishable) -> (ReceiptStatus, u32) {
-    let pending = soon(node.publish(TOPIC, payload)).await.unwrap();
-    summary(soon(pending).await.unwrap())
+    let pending = with_timeout(node.publish(TOPIC, payload)).await.unwrap();
+    summary(with_timeout(pending).await.unwrap())
 }
 
 pub fn summary(receipt: Receipt) -> (ReceiptStatus, u32) {
@@ -101,7 +101,7 @@ pub fn summary(receipt: Receipt) -> (ReceiptStatus, u32) {
 
 /// The next event, which must be a message.
 pub async fn next_message(subscription: &mut Subscription) -> Message {
-    match soon(subscription.next()).await {
+    match with_timeout(subscription.next()).await {
         Some(Event::Message(message)) => message,
         other => panic!("expected a message, got {other:?}"),
     }
@@ -127,10 +127,10 @@ pub fn number_of(payload: &[u8]) -> u32 {
     u32::from_be_bytes(*payload.first_chunk().unwrap())
 }
 
-/// Reads exactly these numbers, in order and with no gap. Being out of touch for a while is allowed.
+/// Reads exactly these numbers, in order and with no gap. Being detached for a while is allowed.
 pub async fn expect_numbers(subscription: &mut Subscription, mut numbers: Range<u32>) {
     while !numbers.is_empty() {
-        match soon(subscription.next()).await {
+        match with_timeout(subscription.next()).await {
             Some(Event::Message(message)) => {
                 assert_eq!(Some(number_of(message.payload())), numbers.next());
             }
@@ -148,7 +148,7 @@ pub async fn changes(
 ) -> Vec<PeerEventKind> {
     let mut seen = Vec::new();
     while seen.last() != Some(&last) {
-        let event = soon(events.next()).await.expect("the node is running");
+        let event = with_timeout(events.next()).await.expect("the node is running");
         seen.extend((event.peer() == peer).then_some(event.kind()));
     }
     seen
@@ -156,7 +156,7 @@ pub async fn changes(
 
 /// Why a start fails.
 pub async fn failure(builder: Builder) -> rootcast::Error {
-    soon(builder.start()).await.expect_err("the node started")
+    with_timeout(builder.start()).await.expect_err("the node started")
 }
 
 /// All that is logged on this thread while it lives, at every level.

@@ -1,4 +1,5 @@
-//! Nodes of different clusters refuse each other, and a stranger does not learn a cluster's name.
+//! Nodes of different clusters refuse each other, and an unauthenticated peer does not learn a
+//! cluster's name.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +10,7 @@ use rootcast::{
     Secret,
 };
 
-use crate::{cluster::*, outsider::*};
+use crate::{cluster::*, raw_peer::*};
 
 const BLUE: &str = r#"the cluster "blue""#;
 const GREEN: &str = r#"the cluster "grün""#;
@@ -82,10 +83,10 @@ async fn a_cluster_that_reuses_an_address_of_another_does_not_merge_with_its_sur
 #[tokio::test]
 async fn a_peer_whose_messages_lack_the_name_has_none() {
     let node = founder(builder().cluster("blue")).await;
-    let connection = Outsider::new().dial(address(&node)).await.unwrap();
-    assert_eq!(say(&connection, &hello([None; 2])).await, Err((11, "blue\n".into())));
+    let connection = RawPeer::new().dial(address(&node)).await.unwrap();
+    assert_eq!(exchange(&connection, &hello([None; 2])).await, Err((11, "blue\n".into())));
 
-    let seed = Outsider::new().listen(|quic, _| Some(welcome([None; 2], quic.remote_address())));
+    let seed = RawPeer::new().listen(|quic, _| Some(welcome([None; 2], quic.remote_address())));
     let error = failure(builder().cluster("blue").join(seed)).await;
     assert!(
         error.to_string().ends_with(&format!("{NAMELESS}, and this node to {BLUE}")),
@@ -94,21 +95,21 @@ async fn a_peer_whose_messages_lack_the_name_has_none() {
 }
 
 #[tokio::test]
-async fn a_stranger_learns_neither_the_name_nor_its_length() {
+async fn an_unauthenticated_peer_learns_neither_the_name_nor_its_length() {
     let closed = builder().secret(Secret::generate().unwrap());
     let node = founder(closed.clone().cluster("production")).await;
-    let connection = Outsider::new().dial(address(&node)).await.unwrap();
-    assert_eq!(say(&connection, &hello([None; 2])).await, Err((4, "secret needed".into())));
+    let connection = RawPeer::new().dial(address(&node)).await.unwrap();
+    assert_eq!(exchange(&connection, &hello([None; 2])).await, Err((4, "secret needed".into())));
 
     let hellos = Arc::new(Mutex::new(Vec::new()));
     let heard = hellos.clone();
-    let stranger = Outsider::new().listen(move |connection, hello| {
+    let unauthenticated = RawPeer::new().listen(move |connection, hello| {
         heard.lock().unwrap().push(hello);
         connection.close(3u32.into(), b"");
         None
     });
     let names = ["production", "production-in-the-second-region"];
-    join_all(names.map(|name| failure(closed.clone().cluster(name).join(stranger)))).await;
+    join_all(names.map(|name| failure(closed.clone().cluster(name).join(unauthenticated)))).await;
     let hellos = hellos.lock().unwrap();
     assert!(!hellos.concat().windows(10).any(|window| window == b"production"));
     // The random incarnation takes a varying number of bytes.
@@ -117,7 +118,7 @@ async fn a_stranger_learns_neither_the_name_nor_its_length() {
 
 #[tokio::test]
 async fn names_in_a_refusal_are_cut_and_escaped() {
-    let seed = Outsider::new().listen(|connection, _| {
+    let seed = RawPeer::new().listen(|connection, _| {
         connection.close(11u32.into(), format!("\x1b[2J\u{202e}\n{}", "x".repeat(500)).as_bytes());
         None
     });

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::*;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Route {
+struct Itinerary {
     hops: Vec<u32>,
     zones: BTreeSet<String>,
     weights: BTreeMap<String, f64>,
@@ -16,12 +16,12 @@ struct Route {
 }
 
 #[tokio::test]
-async fn all_that_is_written_on_a_message_arrives() {
+async fn all_metadata_of_a_message_arrives() {
     let [publisher, subscriber] = members().await;
     let mut subscription = subscribe(&subscriber).await;
     let (zones, weights) = (["eu".into()].into(), [("a".into(), 0.5)].into());
-    let route = Route { hops: vec![1, 2], zones, weights, note: None };
-    let full = Content::new("x").with_headers(Headers::from_serde(&route).unwrap());
+    let itinerary = Itinerary { hops: vec![1, 2], zones, weights, note: None };
+    let full = Content::new("x").with_headers(Headers::from_serde(&itinerary).unwrap());
     let contents =
         [full.with_subject("s").with_target(""), Content::new(""), Content::without_payload()];
     for content in &contents {
@@ -33,7 +33,7 @@ async fn all_that_is_written_on_a_message_arrives() {
         assert_eq!(message.content(), content);
         payloads.push(message.has_payload().then(|| message.payload().len()));
         if !message.headers().is_empty() {
-            assert_eq!(message.headers().to_serde::<Route>().unwrap(), route);
+            assert_eq!(message.headers().to_serde::<Itinerary>().unwrap(), itinerary);
         }
     }
     assert_eq!(payloads, [Some(1), Some(0), None]);
@@ -42,7 +42,7 @@ async fn all_that_is_written_on_a_message_arrives() {
 #[tokio::test]
 async fn a_body_that_does_not_fit_spoils_only_itself() {
     #[derive(Debug, PartialEq, Deserialize)]
-    struct Seen {
+    struct PlayerView {
         name: String,
         health: Option<u8>,
     }
@@ -53,10 +53,10 @@ async fn a_body_that_does_not_fit_spoils_only_itself() {
     publisher.publish(TOPIC, "[").await.unwrap();
     publisher.publish(TOPIC, Content::from_view(&player, &view).unwrap()).await.unwrap();
 
-    let spoilt = next_message(&mut subscription).await.json::<Seen>();
+    let spoilt = next_message(&mut subscription).await.json::<PlayerView>();
     assert!(matches!(spoilt, Err(Error::BadPayload { .. })));
-    let seen: Seen = next_message(&mut subscription).await.json().unwrap();
-    assert_eq!(seen, Seen { name: "a".into(), health: None });
+    let seen: PlayerView = next_message(&mut subscription).await.json().unwrap();
+    assert_eq!(seen, PlayerView { name: "a".into(), health: None });
 }
 
 #[tokio::test]

@@ -14,9 +14,9 @@ thread_local!(static ASKED: Cell<usize> = const { Cell::new(0) });
 
 /// Passes the one number that it waits for, and panics at 13 if that is it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Awaits(u32);
+struct Equals(u32);
 
-impl CustomFilter for Awaits {
+impl CustomFilter for Equals {
     const GRAMMAR: &'static str = "awaits-1";
     type Update = u32;
 
@@ -35,12 +35,12 @@ impl CustomFilter for Awaits {
 #[derive(Default)]
 struct ByNumber(BTreeSet<(u32, u64)>);
 
-impl FilterIndex<Awaits> for ByNumber {
-    fn insert(&mut self, key: u64, filter: &Awaits) {
+impl FilterIndex<Equals> for ByNumber {
+    fn insert(&mut self, key: u64, filter: &Equals) {
         self.0.insert((filter.0, key));
     }
 
-    fn remove(&mut self, key: u64, filter: &Awaits) {
+    fn remove(&mut self, key: u64, filter: &Equals) {
         self.0.remove(&(filter.0, key));
     }
 
@@ -51,13 +51,13 @@ impl FilterIndex<Awaits> for ByNumber {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Act {
+enum TestTrigger {
     Advance,
     Stamp,
     Panic,
 }
 
-impl Trigger for Act {
+impl Trigger for TestTrigger {
     fn fire(&self, firing: &mut Firing<'_>) {
         match self {
             Self::Advance => firing.update(&1),
@@ -67,26 +67,26 @@ impl Trigger for Act {
     }
 }
 
-fn knowing() -> Builder {
-    builder().listen("127.0.0.1:0").custom_filter::<Awaits>("awaits").trigger::<Act>("act")
+fn with_custom_code() -> Builder {
+    builder().listen("127.0.0.1:0").custom_filter::<Equals>("awaits").trigger::<TestTrigger>("act")
 }
 
 async fn pair() -> [Node; 2] {
-    let first = knowing().start().await.unwrap();
-    [knowing().join(address(&first)).start().await.unwrap(), first]
+    let first = with_custom_code().start().await.unwrap();
+    [with_custom_code().join(address(&first)).start().await.unwrap(), first]
 }
 
-fn awaiting(n: u32) -> Interest {
-    Interest::new(TOPIC).custom_filter("awaits", &Awaits(n))
+fn equal_to(n: u32) -> Interest {
+    Interest::new(TOPIC).custom_filter("awaits", &Equals(n))
 }
 
 #[tokio::test]
 async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_case() {
     let [publisher, subscriber] = pair().await;
-    let ignorant = guest(&publisher).await;
-    let error = ignorant.subscribe(awaiting(1)).await.unwrap_err();
+    let unregistered = guest(&publisher).await;
+    let error = unregistered.subscribe(equal_to(1)).await.unwrap_err();
     assert!(error.to_string().contains("not registered"), "{error}");
-    let mut subscription = subscribe_with(&subscriber, awaiting(1)).await;
+    let mut subscription = subscribe_with(&subscriber, equal_to(1)).await;
     let filter = subscription.live_filter();
 
     publish(&publisher, numbered(0, 4)).await;
@@ -94,14 +94,14 @@ async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_cas
     assert_eq!(publish(&publisher, numbered(0, 1 << 20)).await, (Complete, 0));
     assert!(publisher.stats().bytes_sent() - before < 100_000);
     for n in [0, 1] {
-        publish(&ignorant, numbered(n, 4)).await;
+        publish(&unregistered, numbered(n, 4)).await;
     }
     expect_numbers(&mut subscription, 1..2).await;
 
     let error = filter.edit(Edit::new().update(&u32::MAX)).await.unwrap_err();
     assert!(error.to_string().contains("too far"), "{error}");
-    soon(filter.edit(Edit::new().update(&1))).await.unwrap();
-    assert_eq!((filter.custom_filter(), filter.grammar()), (Some(Awaits(2)), "awaits-1"));
+    with_timeout(filter.edit(Edit::new().update(&1))).await.unwrap();
+    assert_eq!((filter.custom_filter(), filter.grammar()), (Some(Equals(2)), "awaits-1"));
     assert_eq!(publish(&publisher, numbered(1, 4)).await, (Complete, 0));
     assert_eq!(publish(&publisher, numbered(2, 4)).await, (Complete, 1));
     expect_numbers(&mut subscription, 2..3).await;
@@ -110,9 +110,9 @@ async fn a_custom_filter_runs_where_it_is_known_and_at_the_subscriber_in_any_cas
 #[tokio::test]
 async fn a_publisher_whose_filter_has_another_grammar_leaves_it_to_the_subscriber() {
     #[derive(Clone, Serialize, Deserialize)]
-    struct Shuns(u32);
+    struct NotEquals(u32);
 
-    impl CustomFilter for Shuns {
+    impl CustomFilter for NotEquals {
         const GRAMMAR: &'static str = "awaits-2";
         type Update = ();
 
@@ -121,11 +121,11 @@ async fn a_publisher_whose_filter_has_another_grammar_leaves_it_to_the_subscribe
         }
     }
 
-    let subscriber = knowing().start().await.unwrap();
-    let publisher = builder().join(address(&subscriber)).custom_filter::<Shuns>("awaits");
-    let publisher = publisher.trigger::<Act>("act").start().await.unwrap();
-    let _advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
-    for interest in [awaiting(1), awaiting(1).trigger("act", &Act::Stamp)] {
+    let subscriber = with_custom_code().start().await.unwrap();
+    let publisher = builder().join(address(&subscriber)).custom_filter::<NotEquals>("awaits");
+    let publisher = publisher.trigger::<TestTrigger>("act").start().await.unwrap();
+    let _advertisement = with_timeout(publisher.advertise_topic(TOPIC)).await.unwrap();
+    for interest in [equal_to(1), equal_to(1).trigger("act", &TestTrigger::Stamp)] {
         let mut subscription = subscribe_with(&subscriber, interest).await;
         for n in [0, 1] {
             assert_eq!(publish(&publisher, numbered(n, 4)).await, (Complete, 1));
@@ -135,15 +135,15 @@ async fn a_publisher_whose_filter_has_another_grammar_leaves_it_to_the_subscribe
 }
 
 #[tokio::test]
-async fn an_index_spares_the_publisher_from_asking_every_filter() {
-    let subscriber = knowing().start().await.unwrap();
+async fn an_index_saves_the_publisher_from_evaluating_every_filter() {
+    let subscriber = with_custom_code().start().await.unwrap();
     let publisher =
-        builder().join(address(&subscriber)).indexed_custom_filter::<Awaits, ByNumber>("awaits");
+        builder().join(address(&subscriber)).indexed_custom_filter::<Equals, ByNumber>("awaits");
     let publisher = publisher.start().await.unwrap();
-    let _advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
+    let _advertisement = with_timeout(publisher.advertise_topic(TOPIC)).await.unwrap();
     let mut subscriptions = Vec::new();
     for n in 100..200 {
-        subscriptions.push(subscribe_with(&subscriber, awaiting(n)).await);
+        subscriptions.push(subscribe_with(&subscriber, equal_to(n)).await);
     }
     assert_eq!(publish(&publisher, numbered(150, 4)).await, (Complete, 1));
     assert_eq!(ASKED.get(), 1);
@@ -155,7 +155,7 @@ async fn an_index_spares_the_publisher_from_asking_every_filter() {
 async fn a_triggers_change_to_its_filter_holds_for_the_very_next_message() {
     let [publisher, subscriber] = pair().await;
     let mut subscription =
-        subscribe_with(&subscriber, awaiting(100).trigger("act", &Act::Advance)).await;
+        subscribe_with(&subscriber, equal_to(100).trigger("act", &TestTrigger::Advance)).await;
     let publishing = async {
         for n in 100..3100 {
             for n in [n + 1, n, n] {
@@ -166,7 +166,7 @@ async fn a_triggers_change_to_its_filter_holds_for_the_very_next_message() {
     let reading = async {
         for n in 100..3100 {
             expect_numbers(&mut subscription, n..n + 1).await;
-            assert_eq!(subscription.live_filter().custom_filter(), Some(Awaits(n + 1)));
+            assert_eq!(subscription.live_filter().custom_filter(), Some(Equals(n + 1)));
         }
     };
     tokio::join!(publishing, reading);
@@ -175,12 +175,14 @@ async fn a_triggers_change_to_its_filter_holds_for_the_very_next_message() {
 #[tokio::test]
 async fn a_trigger_changes_the_message_for_all_and_panics_harm_nobody() {
     let [publisher, subscriber] = pair().await;
-    let mut faulty = subscribe_with(&subscriber, awaiting(13)).await;
+    let mut faulty = subscribe_with(&subscriber, equal_to(13)).await;
     let mut others = Vec::new();
     for interest in [
         Interest::new(TOPIC),
-        Interest::new(TOPIC).trigger("act", &Act::Panic),
-        Interest::new("prices/*").pass_if("not exists headers.seen").trigger("act", &Act::Stamp),
+        Interest::new(TOPIC).trigger("act", &TestTrigger::Panic),
+        Interest::new("prices/*")
+            .pass_if("not exists headers.seen")
+            .trigger("act", &TestTrigger::Stamp),
         Interest::new(TOPIC).pass_if("headers.seen"),
     ] {
         others.push(subscribe_with(&subscriber, interest).await);
@@ -195,22 +197,23 @@ async fn a_trigger_changes_the_message_for_all_and_panics_harm_nobody() {
 #[tokio::test]
 async fn responders_with_custom_filters_shard_requests() {
     let [server, _other] = pair().await;
-    let client = builder().join(address(&server)).custom_filter::<Awaits>("awaits");
+    let client = builder().join(address(&server)).custom_filter::<Equals>("awaits");
     let client = client.start().await.unwrap();
     for n in [1, 2] {
-        let responder = soon(server.responder(awaiting(n))).await.unwrap();
+        let responder = with_timeout(server.responder(equal_to(n))).await.unwrap();
         responder.handle(1, move |_| async move { Ok(n.to_string()) }).detach();
     }
-    let patience = std::time::Duration::from_secs(60);
-    assert_eq!(client.request(TOPIC, numbered(2, 4), patience).await.unwrap().payload(), "2");
-    let nobody = client.request(TOPIC, numbered(3, 4), patience).await;
+    let timeout = std::time::Duration::from_secs(60);
+    assert_eq!(client.request(TOPIC, numbered(2, 4), timeout).await.unwrap().payload(), "2");
+    let nobody = client.request(TOPIC, numbered(3, 4), timeout).await;
     assert!(matches!(nobody, Err(Error::NoResponder)), "{nobody:?}");
 }
 
 #[tokio::test]
 async fn the_number_of_triggers_has_a_limit() {
-    let node = knowing().settings(Settings::lan().max_named(2)).start().await.unwrap();
-    let watch = || soon(node.subscribe(Interest::new(TOPIC).trigger("act", &Act::Stamp)));
+    let node = with_custom_code().settings(Settings::lan().max_named(2)).start().await.unwrap();
+    let watch =
+        || with_timeout(node.subscribe(Interest::new(TOPIC).trigger("act", &TestTrigger::Stamp)));
     let (first, _second) = (watch().await.unwrap(), watch().await.unwrap());
     assert!(matches!(watch().await, Err(Error::TooManyNamed { limit: 2, .. })));
     drop(first);

@@ -12,7 +12,7 @@ async fn members_and_guests_reach_each_other_and_themselves() {
     for from in &nodes {
         for to in &nodes {
             let text = format!("{} to {}", from.id(), to.id());
-            soon(from.send(to.id(), &text)).await.unwrap();
+            with_timeout(from.send(to.id(), &text)).await.unwrap();
 
             let mut inbox = to.direct_messages();
             let message = inbox.try_next().expect("it is there when `send` returns");
@@ -37,14 +37,15 @@ async fn more_than_an_inbox_holds_arrives_once_and_in_order() {
             assert!(*inbox.next().await.unwrap().payload() == numbered(number, 64 << 10));
         }
     };
-    soon(async { tokio::join!(send, receive) }).await;
+    with_timeout(async { tokio::join!(send, receive) }).await;
     assert_eq!(receiver.direct_messages().try_next(), None);
 }
 
 #[tokio::test]
 async fn a_dropped_stream_takes_no_message_with_it() {
     let [a, b] = members().await;
-    let sent = soon(join_all((0..10).map(|number| a.send(b.id(), numbered(number, 4))))).await;
+    let sent =
+        with_timeout(join_all((0..10).map(|number| a.send(b.id(), numbered(number, 4))))).await;
     assert!(sent.iter().all(Result::is_ok));
     for number in 0..10 {
         assert_eq!(number_of(b.direct_messages().try_next().unwrap().payload()), number);
@@ -56,7 +57,7 @@ async fn a_send_to_an_id_that_nobody_has_says_that_it_did_not_arrive() {
     let [a, b] = members().await;
     let nobody: NodeId = "0123456789abcdef0123456789abcdef".parse().unwrap();
     for sender in [&guest(&b).await, &a] {
-        let error = soon(sender.send(nobody, "hello")).await.unwrap_err();
+        let error = with_timeout(sender.send(nobody, "hello")).await.unwrap_err();
         assert!(matches!(error, Error::NoSuchNode { peer, .. } if peer == nobody), "{error}");
     }
 }
@@ -67,7 +68,7 @@ async fn a_newcomer_at_a_dead_peers_address_does_not_get_its_messages() {
     b.abort().await;
     let newcomer = builder().listen(address(&b)).start().await.unwrap();
 
-    let error = soon(a.send(b.id(), "for b alone")).await.unwrap_err();
+    let error = with_timeout(a.send(b.id(), "for b alone")).await.unwrap_err();
     assert!(matches!(error, Error::Unconfirmed { .. } | Error::NoSuchNode { .. }), "{error}");
     assert_eq!(newcomer.direct_messages().try_next(), None);
     assert_eq!(newcomer.stats().frames_received(), 0);

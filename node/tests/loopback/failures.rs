@@ -10,11 +10,11 @@ use rootcast::{
     ReceiptStatus::Complete,
 };
 
-use crate::{cluster::*, path::Path};
+use crate::{cluster::*, udp_proxy::UdpProxy};
 
-/// Streams past the publisher's retention budget to the members and to a guest of the root, which
-/// `stop`s once the stream is flowing.
-async fn stream_while_the_root_stops(stop: impl AsyncFnOnce(&Node)) {
+/// Publishes more than the retention budget to the members and to a guest of the root. `stop` is
+/// called on the root once messages are arriving.
+async fn publish_while_the_root_stops(stop: impl AsyncFnOnce(&Node)) {
     const COUNT: u32 = 50_000;
     let mut nodes = Vec::from(members::<6>().await);
     let root = take_root(&mut nodes);
@@ -25,12 +25,12 @@ async fn stream_while_the_root_stops(stop: impl AsyncFnOnce(&Node)) {
 
     let publish = async {
         for number in 0..COUNT {
-            soon(publisher.publish(TOPIC, numbered(number, 256))).await.unwrap();
+            with_timeout(publisher.publish(TOPIC, numbered(number, 256))).await.unwrap();
         }
     };
     let stop = async {
         until(|| nodes[0].stats().delivered() > 0).await;
-        assert!(publisher.stats().published() < COUNT.into(), "the stream was already over");
+        assert!(publisher.stats().published() < COUNT.into(), "publishing was already over");
         stop(&root).await;
     };
     let read = join_all(subscriptions.iter_mut().map(|each| expect_numbers(each, 0..COUNT)));
@@ -38,13 +38,13 @@ async fn stream_while_the_root_stops(stop: impl AsyncFnOnce(&Node)) {
 }
 
 #[tokio::test]
-async fn a_root_that_crashes_mid_stream_costs_nobody_a_message() {
-    stream_while_the_root_stops(async |root| root.abort().await).await;
+async fn a_root_that_crashes_mid_flow_costs_nobody_a_message() {
+    publish_while_the_root_stops(async |root| root.abort().await).await;
 }
 
 #[tokio::test]
-async fn a_root_that_leaves_mid_stream_costs_nobody_a_message() {
-    stream_while_the_root_stops(async |root| soon(root.shutdown()).await.unwrap()).await;
+async fn a_root_that_leaves_mid_flow_costs_nobody_a_message() {
+    publish_while_the_root_stops(async |root| with_timeout(root.shutdown()).await.unwrap()).await;
 }
 
 #[tokio::test]
@@ -53,7 +53,7 @@ async fn a_listener_made_after_start_hears_of_the_join_and_then_of_the_leave() {
     assert_eq!(changes(&mut b.peer_events(), a.id(), Joined).await, [Joined]);
 
     let mut events = a.peer_events();
-    soon(b.shutdown()).await.unwrap();
+    with_timeout(b.shutdown()).await.unwrap();
     assert_eq!(changes(&mut events, b.id(), Left).await, [Joined, Left]);
     assert!(!a.is_alive(b.id()));
     until(|| a.stats().connections() == 0).await;
@@ -83,9 +83,9 @@ async fn a_crashed_peer_is_doomed_and_then_killed() {
 }
 
 #[tokio::test]
-async fn streams_cross_a_path_that_drops_a_fifth_of_its_packets() {
+async fn flows_cross_a_path_that_drops_a_fifth_of_its_packets() {
     let member = first_member().await;
-    let guest = builder().join(Path::LOSSY.to(address(&member)).await).start().await.unwrap();
+    let guest = builder().join(UdpProxy::LOSSY.to(address(&member)).await).start().await.unwrap();
     for (from, to) in [(&member, &guest), (&guest, &member)] {
         let mut subscription = subscribe(to).await;
         let publish = async {

@@ -1,4 +1,4 @@
-//! Constraints, sets of values, live edits, and what they spare the network.
+//! Constraints, sets of values, live edits, and the traffic that they save.
 
 use std::sync::{Arc, Mutex};
 
@@ -24,7 +24,7 @@ async fn what_no_filter_passes_stays_at_the_publisher_and_is_complete() {
         receipts.push(publisher.publish(TOPIC, with_n(n)).await.unwrap());
     }
     for (n, receipt) in receipts.into_iter().enumerate() {
-        assert_eq!(summary(soon(receipt).await.unwrap()), (Complete, (n >= 1990).into()));
+        assert_eq!(summary(with_timeout(receipt).await.unwrap()), (Complete, (n >= 1990).into()));
     }
     expect_numbers(&mut subscription, 1990..2000).await;
     let sent = publisher.stats().bytes_sent() - before;
@@ -39,16 +39,18 @@ async fn an_edit_is_in_force_when_it_returns() {
     let filter = subscription.live_filter();
     let id = filter.constraints()[0].0;
     for n in 0..50 {
-        soon(filter.edit(Edit::new().modify_constraint(id, format!("headers.n == {}", n + 1))))
-            .await
-            .unwrap();
+        with_timeout(
+            filter.edit(Edit::new().modify_constraint(id, format!("headers.n == {}", n + 1))),
+        )
+        .await
+        .unwrap();
         for n in n..n + 3 {
             publisher.publish(TOPIC, with_n(n)).await.unwrap();
         }
         expect_numbers(&mut subscription, n + 1..n + 2).await;
         assert_eq!(publish(&publisher, with_n(999)).await, (Complete, 0));
     }
-    soon(filter.edit(Edit::new().remove_all())).await.unwrap();
+    with_timeout(filter.edit(Edit::new().remove_all())).await.unwrap();
     assert_eq!(publish(&publisher, with_n(50)).await, (Complete, 0));
     assert_eq!(subscription.try_next(), None);
 }
@@ -93,7 +95,7 @@ async fn a_large_set_is_changed_without_being_sent_again() {
 
     let before = subscriber.stats().bytes_sent();
     let edit = Edit::new().set_values("subject", (8..=5000).map(|n| format!("orc-{n}")));
-    soon(subscription.live_filter().edit(edit)).await.unwrap();
+    with_timeout(subscription.live_filter().edit(edit)).await.unwrap();
     let sent = subscriber.stats().bytes_sent() - before;
     assert!(sent < 10_000, "{sent}");
     assert_eq!(publish(&publisher, about("orc-7")).await, (Complete, 0));
@@ -102,7 +104,7 @@ async fn a_large_set_is_changed_without_being_sent_again() {
 }
 
 #[tokio::test]
-async fn the_ready_filters_know_subject_from_target() {
+async fn the_built_in_filters_know_subject_from_target() {
     let [publisher, subscriber] = members().await;
     let mut about = subscribe_with(&subscriber, Interest::new(TOPIC).pass_about("a")).await;
     let mut addressed =
@@ -129,7 +131,7 @@ async fn what_is_not_evaluable_is_counted_wherever_it_was_tried() {
 }
 
 #[tokio::test]
-async fn only_a_universal_message_is_put_to_a_filter_that_does_not_care_for_its_topic() {
+async fn only_a_universal_message_reaches_a_filter_that_does_not_care_for_its_topic() {
     let [publisher, subscriber] = members().await;
     let interest = Interest::new("world/*").topics(["world/moves"]).pass_if("headers.n > 0");
     let mut subscription = subscribe_with(&subscriber, interest).await;

@@ -59,7 +59,7 @@ async fn dropping_the_last_handle_leaves_in_order_and_frees_the_tasks_and_the_po
     changes(&mut events, id, PeerEventKind::Left).await;
 
     drop(a);
-    assert_eq!(soon(subscription.next()).await, None);
+    assert_eq!(with_timeout(subscription.next()).await, None);
     until(|| alive_tasks() == 0).await;
     assert!(ports.iter().all(|port| UdpSocket::bind(port).is_ok()));
 }
@@ -82,7 +82,7 @@ async fn dropping_a_subscription_unsubscribes_and_so_does_cancelling_the_call() 
 
     drop(subscription);
     assert!(b.subscribe(TOPIC).now_or_never().is_none());
-    soon(async { while publish(&a, "unheard").await != (NoSubscribers, 0) {} }).await;
+    with_timeout(async { while publish(&a, "unheard").await != (NoSubscribers, 0) {} }).await;
 }
 
 #[tokio::test]
@@ -90,8 +90,8 @@ async fn after_a_shutdown_streams_yield_what_had_arrived_and_calls_fail() {
     let [a, b] = members().await;
     let mut subscription = subscribe(&b).await;
     publish(&a, "published").await;
-    soon(a.send(b.id(), "sent")).await.unwrap();
-    soon(b.shutdown()).await.unwrap();
+    with_timeout(a.send(b.id(), "sent")).await.unwrap();
+    with_timeout(b.shutdown()).await.unwrap();
 
     assert_eq!(next_message(&mut subscription).await.payload(), "published");
     assert_eq!(subscription.next().await, None);
@@ -118,7 +118,7 @@ async fn an_abort_releases_whatever_waits_on_the_node() {
         let read = async { while subscription.next().await.is_some() {} };
         tokio::join!(biased; receipt, a.send(b.id(), "hello"), read, a.abort())
     };
-    let (receipt, sent, (), ()) = soon(waiting).await;
+    let (receipt, sent, (), ()) = with_timeout(waiting).await;
     assert!(matches!(receipt, Err(Error::ShutDown)));
     assert!(matches!(sent, Err(Error::Unconfirmed { .. })));
     assert!(matches!(a.shutdown().await, Err(Error::ShutDown)));

@@ -7,12 +7,12 @@ use rootcast::{Error, Node, NodeId, NodeStatus, Place, ReceiptStatus::Complete, 
 
 use crate::cluster::*;
 
-/// Longer than `soon` waits, so a call that needs it fails its test.
+/// Longer than `with_timeout` waits, so a call that needs it fails its test.
 const NEVER: Duration = Duration::MAX;
 const BRIEF: Duration = Duration::from_secs(2);
 
 async fn survey(node: &Node, topic: Option<&str>) -> Survey {
-    soon(node.survey(topic, NEVER)).await.unwrap()
+    with_timeout(node.survey(topic, NEVER)).await.unwrap()
 }
 
 fn ids<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<NodeId> {
@@ -32,8 +32,8 @@ async fn a_survey_finds_every_member_and_guest_from_any_node() {
     let guests = join_all(members[20..].iter().map(guest)).await;
     let all = ids(members.iter().chain(&guests));
     assert!(guests[0].survey(None, Duration::ZERO).await.unwrap().was_cut_short());
-    for asker in [&members[3], &guests[0]] {
-        let found = survey(asker, None).await;
+    for caller in [&members[3], &guests[0]] {
+        let found = survey(caller, None).await;
         assert_eq!(answered(&found), all);
         assert!(found.silent().is_empty() && found.trees().is_empty());
         for node in members.iter().chain(&guests) {
@@ -87,7 +87,7 @@ async fn the_dead_are_named_and_keep_nobody_else_from_answering() {
     let (alive, lost) = (guest(&b).await, guest(&c).await);
     dead.abort().await;
     lost.abort().await;
-    let found = soon(a.survey(None, BRIEF)).await.unwrap();
+    let found = with_timeout(a.survey(None, BRIEF)).await.unwrap();
     assert_eq!(answered(&found), ids([&a, &b, &c, &alive]));
     let silent = Vec::from_iter(found.silent().iter().map(|it| (it.id(), it.addr())));
     let mut expected = [(dead.id(), dead.local_addr()), (lost.id(), None)];
@@ -98,7 +98,7 @@ async fn the_dead_are_named_and_keep_nobody_else_from_answering() {
     let error = a.status_of(dead.id(), BRIEF / 4).await.unwrap_err();
     assert!(matches!(error, Error::Timeout { .. }), "{error}");
     assert!(error.to_string().ends_with(&format!("waiting for the status of node {}", dead.id())));
-    assert!(soon(a.status_of(alive.id(), NEVER)).await.unwrap().is_some());
+    assert!(with_timeout(a.status_of(alive.id(), NEVER)).await.unwrap().is_some());
 }
 
 #[tokio::test]
@@ -117,7 +117,7 @@ async fn nodes_that_leave_in_order_during_surveys_are_not_silent() {
         }
     };
     tokio::select! {
-        () = soon(come_and_go) => {}
+        () = with_timeout(come_and_go) => {}
         () = keep_asking => {}
     }
     assert_eq!(answered(&survey(&a, None).await), ids([&a, &b, &c]));
@@ -126,12 +126,12 @@ async fn nodes_that_leave_in_order_during_surveys_are_not_silent() {
 #[tokio::test]
 async fn a_status_has_the_counters_and_the_peers_of_its_node() {
     let [a, b] = members().await;
-    let (asker, publisher) = (guest(&a).await, guest(&b).await);
+    let (caller, publisher) = (guest(&a).await, guest(&b).await);
     let _subscription = subscribe(&a).await;
     for _ in 0..20 {
         publish(&publisher, "1.08").await;
     }
-    let status = soon(asker.status_of(publisher.id(), NEVER)).await.unwrap().unwrap();
+    let status = with_timeout(caller.status_of(publisher.id(), NEVER)).await.unwrap().unwrap();
     assert_eq!((status.stats().published(), status.stats().complete()), (20, 20));
     assert!(status.peers().iter().any(|peer| peer.id() == b.id() && peer.round_trip().is_some()));
     assert!(status.uptime() > Duration::ZERO && status.stats().bytes_sent() > 0);
@@ -142,25 +142,26 @@ async fn a_status_has_the_counters_and_the_peers_of_its_node() {
     assert_eq!(told.count_up_to(own.percentile(50.0)), own.count_up_to(own.percentile(50.0)));
     assert_eq!([Duration::ZERO, Duration::MAX].map(|bound| told.count_up_to(bound)), [0, 20]);
 
-    let itself = soon(asker.status_of(asker.id(), NEVER)).await.unwrap();
-    assert_eq!(itself.map(|it| (it.id(), it.addr())), Some((asker.id(), None)));
+    let itself = with_timeout(caller.status_of(caller.id(), NEVER)).await.unwrap();
+    assert_eq!(itself.map(|it| (it.id(), it.addr())), Some((caller.id(), None)));
     let nobody = "7".repeat(32).parse().unwrap();
-    assert!(soon(asker.status_of(nobody, NEVER)).await.unwrap().is_none());
+    assert!(with_timeout(caller.status_of(nobody, NEVER)).await.unwrap().is_none());
 }
 
 #[tokio::test]
 async fn a_member_that_bars_the_asker_is_reached_through_another() {
     let [a, b] = members().await;
-    let asker = guest(&a).await;
-    b.bar(asker.id());
-    assert_eq!(answered(&survey(&asker, None).await), ids([&a, &b, &asker]));
+    let caller = guest(&a).await;
+    b.bar(caller.id());
+    assert_eq!(answered(&survey(&caller, None).await), ids([&a, &b, &caller]));
 }
 
 #[tokio::test]
 async fn a_survey_ends_when_its_node_stops() {
     let [a, dead] = members().await;
     dead.abort().await;
-    let (outcome, ()) = soon(async { tokio::join!(a.survey(None, NEVER), a.abort()) }).await;
+    let (outcome, ()) =
+        with_timeout(async { tokio::join!(a.survey(None, NEVER), a.abort()) }).await;
     assert!(matches!(outcome, Err(Error::ShutDown)));
     assert!(matches!(a.status_of(a.id(), NEVER).await, Err(Error::ShutDown)));
 }

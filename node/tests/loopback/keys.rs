@@ -16,9 +16,9 @@ MC4CAQAwBQYDK2VwBCIEINTuctv5E1hK1bbY8fdp+K06/nwoy/HU++CXqI9EdVhC
 ";
 const ID: &str = "b78f6b3770eaececab0944c1ace27496";
 
-struct Folder(TempDir);
+struct KeyFolder(TempDir);
 
-impl Folder {
+impl KeyFolder {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -43,7 +43,7 @@ fn keyed(path: impl Into<PathBuf>) -> Builder {
 
 #[tokio::test]
 async fn a_stored_key_has_its_known_id_however_it_was_saved() {
-    let (folder, windows) = (Folder::new(), format!("\u{feff}{}", KEY.replace('\n', "\r\n")));
+    let (folder, windows) = (KeyFolder::new(), format!("\u{feff}{}", KEY.replace('\n', "\r\n")));
     let contents = [
         KEY.into(),
         KEY.trim().into(),
@@ -60,7 +60,7 @@ async fn a_stored_key_has_its_known_id_however_it_was_saved() {
 
 #[tokio::test]
 async fn a_missing_key_file_is_made_in_openssls_form_for_its_owner_alone_and_keeps_the_id() {
-    let folder = Folder::new();
+    let folder = KeyFolder::new();
     let path = folder.path("key");
     let first = keyed(&path).start().await.unwrap();
     let text = fs::read_to_string(&path).unwrap();
@@ -70,7 +70,7 @@ async fn a_missing_key_file_is_made_in_openssls_form_for_its_owner_alone_and_kee
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&fs::metadata(&path).unwrap()) & 0o777, 0o600);
     assert_eq!(folder.count(), 1);
 
-    soon(first.shutdown()).await.unwrap();
+    with_timeout(first.shutdown()).await.unwrap();
     assert_eq!(keyed(&path).start().await.unwrap().id(), first.id());
     assert_eq!(fs::read_to_string(&path).unwrap(), text);
 }
@@ -78,7 +78,7 @@ async fn a_missing_key_file_is_made_in_openssls_form_for_its_owner_alone_and_kee
 #[tokio::test(flavor = "multi_thread")]
 async fn nodes_that_race_to_make_a_key_file_agree_on_one_key_and_one_of_them_runs() {
     for _ in 0..10 {
-        let folder = Folder::new();
+        let folder = KeyFolder::new();
         let starts = join_all([(); 8].map(|()| keyed(folder.path("key")).start())).await;
         let ids = starts.iter().map(|start| match start {
             Ok(node) => node.id(),
@@ -92,7 +92,7 @@ async fn nodes_that_race_to_make_a_key_file_agree_on_one_key_and_one_of_them_run
 
 #[tokio::test]
 async fn a_bad_key_file_is_an_error_that_names_the_cause_and_is_left_as_it_is() {
-    let folder = Folder::new();
+    let folder = KeyFolder::new();
     let reason = async |path: PathBuf| match failure(keyed(&path)).await {
         Error::BadFile { path: named, reason, .. } if named == path => reason,
         other => panic!("{other}"),
@@ -123,7 +123,7 @@ async fn a_bad_key_file_is_an_error_that_names_the_cause_and_is_left_as_it_is() 
 
 #[tokio::test]
 async fn a_key_file_is_locked_until_its_node_has_stopped_or_failed_to_start() {
-    let (folder, (_socket, taken)) = (Folder::new(), silent_address());
+    let (folder, (_socket, taken)) = (KeyFolder::new(), silent_address());
     let path = folder.file("key", KEY);
     let first = keyed(&path).start().await.unwrap();
     let error = failure(keyed(&path)).await;
@@ -132,13 +132,13 @@ async fn a_key_file_is_locked_until_its_node_has_stopped_or_failed_to_start() {
 
     first.abort().await;
     assert!(matches!(failure(keyed(&path).listen(taken)).await, Error::Bind { .. }));
-    let hasty = keyed(&path).join(taken).join_timeout(Some(Default::default()));
-    assert!(matches!(failure(hasty).await, Error::JoinFailed { .. }));
+    let short_timeout = keyed(&path).join(taken).join_timeout(Some(Default::default()));
+    assert!(matches!(failure(short_timeout).await, Error::JoinFailed { .. }));
     keyed(&path).start().await.unwrap();
 }
 
 /// A member, and a member or guest with [`KEY`] that has joined it.
-async fn pair(folder: &Folder, role: Builder) -> (Node, Node) {
+async fn pair(folder: &KeyFolder, role: Builder) -> (Node, Node) {
     let seed = first_member().await;
     let node = role.key_file(folder.file("key", KEY)).join(address(&seed)).start().await.unwrap();
     (seed, node)
@@ -147,14 +147,14 @@ async fn pair(folder: &Folder, role: Builder) -> (Node, Node) {
 #[tokio::test]
 async fn a_copied_key_is_refused_by_its_holder_and_by_a_peer_and_the_holder_is_not_disturbed() {
     for role in [builder().listen("127.0.0.1:0"), builder()] {
-        let folder = Folder::new();
+        let folder = KeyFolder::new();
         let (seed, older) = pair(&folder, role.clone()).await;
         let mut subscription = subscribe(&older).await;
         let copy = role.key_file(folder.file("copy", KEY)).join_timeout(None);
-        for witness in [seed.local_addr(), older.local_addr()].into_iter().flatten() {
-            let error = failure(copy.clone().join(witness)).await;
+        for seed_address in [seed.local_addr(), older.local_addr()].into_iter().flatten() {
+            let error = failure(copy.clone().join(seed_address)).await;
             assert!(matches!(error, Error::KeyInUse { id, .. } if id == older.id()), "{error}");
-            assert!(error.to_string().contains(&witness.to_string()), "{error}");
+            assert!(error.to_string().contains(&seed_address.to_string()), "{error}");
         }
         assert_eq!(publish(&seed, numbered(0, 4)).await, (Complete, 1));
         expect_numbers(&mut subscription, 0..1).await;
@@ -169,7 +169,7 @@ async fn a_copied_key_is_refused_by_its_holder_and_by_a_peer_and_the_holder_is_n
 
 #[tokio::test]
 async fn a_node_that_crashed_comes_back_under_its_key_on_its_port_or_on_another() {
-    let (folder, [a, b, c]) = (Folder::new(), members().await);
+    let (folder, [a, b, c]) = (KeyFolder::new(), members().await);
     let mut subscription = subscribe(&c).await;
     let joiner = builder().key_file(folder.path("key"));
     let mut node = joiner.clone().listen("127.0.0.1:0").join(address(&a)).start().await.unwrap();
@@ -180,9 +180,9 @@ async fn a_node_that_crashed_comes_back_under_its_key_on_its_port_or_on_another(
         let again = again.start().await.unwrap();
         assert_eq!(again.id(), std::mem::replace(&mut node, again.clone()).id());
 
-        soon(node.publish(TOPIC, numbered(number, 4))).await.unwrap();
-        // A gap may stand for the end of the former run's stream.
-        while !matches!(soon(subscription.next()).await.unwrap(),
+        with_timeout(node.publish(TOPIC, numbered(number, 4))).await.unwrap();
+        // A gap may stand for the end of the previous incarnation's flow.
+        while !matches!(with_timeout(subscription.next()).await.unwrap(),
             rootcast::Event::Message(message) if number_of(message.payload()) == number)
         {}
     }
@@ -190,7 +190,7 @@ async fn a_node_that_crashed_comes_back_under_its_key_on_its_port_or_on_another(
 
 #[tokio::test]
 async fn a_guest_that_crashed_comes_back_under_its_key() {
-    let folder = Folder::new();
+    let folder = KeyFolder::new();
     let (seed, guest) = pair(&folder, builder()).await;
     let _subscription = subscribe(&seed).await;
     guest.abort().await;

@@ -32,7 +32,7 @@ async fn a_payload_may_be_as_long_as_max_payload() {
         assert_names(guest.send(member.id(), &too_long).await, "max_payload", limit);
         assert_eq!(publish(&guest, &too_long[1..]).await, (Complete, 1));
         assert!(next_message(&mut subscription).await.payload() == &too_long[1..]);
-        soon(guest.send(member.id(), &too_long[1..])).await.unwrap();
+        with_timeout(guest.send(member.id(), &too_long[1..])).await.unwrap();
     }
 }
 
@@ -50,7 +50,7 @@ async fn a_topic_may_be_as_long_and_as_deep_as_its_settings_say() {
             assert_names(settings.check_topic(&past), setting, limit);
             assert_names(member.subscribe(&past).await, setting, limit);
             assert_names(guest.publish(&past, "").await, setting, limit);
-            let mut subscription = soon(member.subscribe(&topic)).await.unwrap();
+            let mut subscription = with_timeout(member.subscribe(&topic)).await.unwrap();
             guest.publish(&topic, "").await.unwrap();
             assert_eq!(next_message(&mut subscription).await.topic(), topic);
         }
@@ -61,13 +61,13 @@ async fn fill_with_topics(settings: Settings, limit: usize) {
     let (member, guest) = pair(settings).await;
     let (member, guest) = (&member, &guest);
     let topics = || stream::iter(0..limit).map(|number| format!("t/{number}"));
-    let subscribe = async |topic: String| soon(member.subscribe(&topic)).await.unwrap();
+    let subscribe = async |topic: String| with_timeout(member.subscribe(&topic)).await.unwrap();
     let mut subscriptions: Vec<_> = topics().map(subscribe).buffered(256).collect().await;
     assert_names(member.subscribe("more").await, "max_topics", limit);
 
     let publish = async |topic: String| {
-        let pending = soon(guest.publish(&topic, &topic)).await.unwrap();
-        assert_eq!(summary(soon(pending).await.unwrap()), (Complete, 1));
+        let pending = with_timeout(guest.publish(&topic, &topic)).await.unwrap();
+        assert_eq!(summary(with_timeout(pending).await.unwrap()), (Complete, 1));
     };
     topics().for_each_concurrent(256, publish).await;
     assert_names(guest.publish("more", "").await, "max_topics", limit);
@@ -78,7 +78,7 @@ async fn fill_with_topics(settings: Settings, limit: usize) {
     }
 
     subscriptions.pop();
-    _ = soon(member.subscribe("more")).await.unwrap();
+    _ = with_timeout(member.subscribe("more")).await.unwrap();
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use rootcast::{Error, Interest, Node, ReceiptStatus::*, Subscription};
 use crate::cluster::*;
 
 async fn count(node: &Node, topic: &str) -> (rootcast::ReceiptStatus, u32) {
-    summary(soon(node.publish(topic, "").await.unwrap()).await.unwrap())
+    summary(with_timeout(node.publish(topic, "").await.unwrap()).await.unwrap())
 }
 
 async fn next_match(subscription: &mut Subscription) -> String {
@@ -16,8 +16,8 @@ async fn next_match(subscription: &mut Subscription) -> String {
 #[tokio::test]
 async fn overlapping_subscriptions_of_one_node_each_get_one_copy_with_one_id() {
     let [first, subscriber, _other] = members().await;
-    let mut wide = soon(subscriber.subscribe("a/*")).await.unwrap();
-    let mut exact = soon(subscriber.subscribe("a/b")).await.unwrap();
+    let mut wide = with_timeout(subscriber.subscribe("a/*")).await.unwrap();
+    let mut exact = with_timeout(subscriber.subscribe("a/b")).await.unwrap();
     let publisher = guest(&first).await;
     assert_eq!(count(&publisher, "a/b").await, (Complete, 1));
     assert_eq!(count(&publisher, "a/b/c").await, (NoSubscribers, 0));
@@ -32,7 +32,8 @@ async fn overlapping_subscriptions_of_one_node_each_get_one_copy_with_one_id() {
 async fn several_patterns_give_one_copy_in_the_order_published() {
     let [publisher, subscriber] = members().await;
     let patterns = ["a/b", "*/b", "c/**", "a/b"];
-    let mut subscription = soon(subscriber.subscribe(Interest::any_of(patterns))).await.unwrap();
+    let mut subscription =
+        with_timeout(subscriber.subscribe(Interest::any_of(patterns))).await.unwrap();
     assert_eq!(Vec::from_iter(subscription.patterns()), patterns[..3]);
     for topic in ["c/d/e", "a/b", "c", "c/b"].repeat(500) {
         publisher.publish(topic, "").await.unwrap();
@@ -45,8 +46,8 @@ async fn several_patterns_give_one_copy_in_the_order_published() {
 #[tokio::test]
 async fn a_wildcard_gets_no_direct_message() {
     let [sender, receiver] = members().await;
-    let mut all = soon(receiver.subscribe("**")).await.unwrap();
-    soon(sender.send(receiver.id(), "private")).await.unwrap();
+    let mut all = with_timeout(receiver.subscribe("**")).await.unwrap();
+    with_timeout(sender.send(receiver.id(), "private")).await.unwrap();
     assert_eq!(count(&sender, "t").await, (Complete, 1));
     assert_eq!(next_match(&mut all).await, "t by **");
 }
@@ -70,7 +71,7 @@ async fn reserved_topics_are_reached_only_by_the_reserved_handle() {
         (first.subscribe("**").await.unwrap(), first.responder("**").await.unwrap());
     let mut heard = own.subscribe("$a/b").await.unwrap();
 
-    soon(other.publish("$a/b", "hidden").await.unwrap()).await.unwrap();
+    with_timeout(other.publish("$a/b", "hidden").await.unwrap()).await.unwrap();
     assert_eq!(next_message(&mut heard).await.payload(), "hidden");
     second.publish("a/b", "plain").await.unwrap();
     assert_eq!(next_message(&mut all).await.payload(), "plain");

@@ -10,7 +10,10 @@ use crate::cluster::*;
 const LONG: Duration = Duration::from_secs(60);
 
 async fn answer(node: &Node, interest: impl Into<Interest>, text: &'static str) -> Handler {
-    soon(node.responder(interest)).await.unwrap().handle(4, move |_| async move { Ok(text) })
+    with_timeout(node.responder(interest))
+        .await
+        .unwrap()
+        .handle(4, move |_| async move { Ok(text) })
 }
 
 async fn ask(node: &Node, content: impl rootcast::Publishable) -> Result<Reply, Error> {
@@ -23,7 +26,7 @@ async fn many_requests_in_flight_each_get_their_own_reply() {
     let settings = small_retention();
     let client = builder().join(address(&first)).settings(settings).start().await.unwrap();
     let mut bystander = subscribe(&first).await;
-    let responder = soon(server.responder("prices/*")).await.unwrap();
+    let responder = with_timeout(server.responder("prices/*")).await.unwrap();
     let _doubling =
         responder.handle(16, async |it| Ok(Content::from_json(&(it.json::<u32>()? * 2))?));
 
@@ -41,14 +44,14 @@ async fn only_responders_that_match_count_and_none_runs_for_several() {
     assert!(matches!(ask(&client, "1").await, Err(Error::NoResponder)));
     let _low = answer(&low, Interest::new(TOPIC).pass_if("body.n <= 5"), "low").await;
     let mut by_hand =
-        soon(high.responder(Interest::new("**").pass_if("body.n >= 5"))).await.unwrap();
+        with_timeout(high.responder(Interest::new("**").pass_if("body.n >= 5"))).await.unwrap();
 
     let several = ask(&client, r#"{"n": 5}"#).await;
     assert!(matches!(several, Err(Error::SeveralResponders { count: 2, .. })), "{several:?}");
     assert!(matches!(ask(&client, "{}").await, Err(Error::NoResponder)));
     assert_eq!(ask(&client, r#"{"n": 1}"#).await.unwrap().payload(), "low");
     let (reply, ()) = tokio::join!(ask(&client, r#"{"n": 9}"#), async {
-        let request = soon(by_hand.next()).await.unwrap();
+        let request = with_timeout(by_hand.next()).await.unwrap();
         assert_eq!(
             (request.publisher(), &request.payload()[..]),
             (client.id(), &br#"{"n": 9}"#[..])
@@ -67,7 +70,7 @@ async fn a_responders_error_panic_silence_and_loss_are_told_apart() {
     struct NoPrice(#[source] std::fmt::Error);
 
     let [client, server] = members().await;
-    let failing = soon(server.responder(TOPIC)).await.unwrap().handle(1, async |message| {
+    let failing = with_timeout(server.responder(TOPIC)).await.unwrap().handle(1, async |message| {
         assert_ne!(message.payload(), "panic");
         Err::<&str, _>(NoPrice(std::fmt::Error).into())
     });
@@ -78,8 +81,9 @@ async fn a_responders_error_panic_silence_and_loss_are_told_apart() {
     }
     failing.stop().await;
 
-    let mut responder = soon(server.responder(TOPIC)).await.unwrap();
-    let (lost, ()) = tokio::join!(ask(&client, ""), async { drop(soon(responder.next()).await) });
+    let mut responder = with_timeout(server.responder(TOPIC)).await.unwrap();
+    let (lost, ()) =
+        tokio::join!(ask(&client, ""), async { drop(with_timeout(responder.next()).await) });
     assert!(matches!(lost, Err(Error::ResponderLost { .. })), "{lost:?}");
     let silent = client.request(TOPIC, "", Duration::from_millis(50)).await;
     assert!(matches!(silent, Err(Error::Timeout { .. })), "{silent:?}");
@@ -92,20 +96,20 @@ async fn a_responders_error_panic_silence_and_loss_are_told_apart() {
 #[tokio::test]
 async fn a_broadcast_ends_when_all_have_answered_or_are_lost() {
     let [client, member] = members().await;
-    let doomed = guest(&client).await;
+    let crashing = guest(&client).await;
     let _own = answer(&client, TOPIC, "own").await;
     let _group = [
         answer(&member, Interest::new(TOPIC).queue("g"), "group").await,
         answer(&client, Interest::new(TOPIC).queue("g"), "group").await,
     ];
-    let mut mute = soon(doomed.responder(TOPIC)).await.unwrap();
+    let mut mute = with_timeout(crashing.responder(TOPIC)).await.unwrap();
 
     let replies = client.request_all(TOPIC, "", LONG).await.unwrap();
-    let _held = soon(mute.next()).await;
-    doomed.abort().await;
+    let _held = with_timeout(mute.next()).await;
+    crashing.abort().await;
     let mut answers: Vec<_> = (replies.map(|reply| match reply {
         Ok(reply) => String::from_utf8_lossy(reply.payload()).into_owned(),
-        Err(Error::ResponderLost { responder, .. }) if responder == doomed.id() => "lost".into(),
+        Err(Error::ResponderLost { responder, .. }) if responder == crashing.id() => "lost".into(),
         Err(error) => panic!("{error}"),
     }))
     .collect()
@@ -143,17 +147,17 @@ async fn a_queue_group_shares_messages_evenly_beside_a_plain_subscriber() {
 #[tokio::test]
 async fn what_a_lost_worker_had_not_confirmed_goes_to_another_marked() {
     let [publisher, survivor] = members().await;
-    let doomed = guest(&publisher).await;
-    let mut first = subscribe_with(&doomed, Interest::new(TOPIC).queue("g")).await;
+    let crashing = guest(&publisher).await;
+    let mut first = subscribe_with(&crashing, Interest::new(TOPIC).queue("g")).await;
     let mut receipts = Vec::new();
     for n in 0..3 {
         receipts.push(publisher.publish(TOPIC, numbered(n, 4)).await.unwrap());
     }
     next_message(&mut first).await.confirm();
-    assert_eq!(summary(soon(receipts.remove(0)).await.unwrap()), (Complete, 1));
+    assert_eq!(summary(with_timeout(receipts.remove(0)).await.unwrap()), (Complete, 1));
     let held = [next_message(&mut first).await, next_message(&mut first).await];
     let mut second = subscribe_with(&survivor, Interest::new(TOPIC).queue("g")).await;
-    doomed.abort().await;
+    crashing.abort().await;
 
     let mut again = BTreeSet::new();
     for _ in &held {
@@ -164,7 +168,7 @@ async fn what_a_lost_worker_had_not_confirmed_goes_to_another_marked() {
     }
     assert_eq!(again, BTreeSet::from_iter(held.iter().map(|message| message.id().to_string())));
     for receipt in receipts {
-        assert_eq!(summary(soon(receipt).await.unwrap()), (Complete, 1));
+        assert_eq!(summary(with_timeout(receipt).await.unwrap()), (Complete, 1));
     }
 }
 
@@ -190,16 +194,16 @@ async fn a_message_that_every_worker_hands_back_is_incomplete() {
 #[tokio::test]
 async fn requests_that_time_out_before_they_are_taken_are_withdrawn() {
     let [client, server] = members().await;
-    let mut responder = soon(server.responder(TOPIC)).await.unwrap();
+    let mut responder = with_timeout(server.responder(TOPIC)).await.unwrap();
     let late = (0..10_000).map(|_| client.request(TOPIC, "late", Duration::from_millis(200)));
     assert!(join_all(late).await.iter().all(|it| matches!(it, Err(Error::Timeout { .. }))));
 
     let (reply, ()) = tokio::join!(ask(&client, "last"), async {
         // The withdrawals go with the first of these at the latest.
         for _ in 0..2 {
-            soon(client.send(server.id(), "")).await.unwrap();
+            with_timeout(client.send(server.id(), "")).await.unwrap();
         }
-        let request = soon(responder.next()).await.unwrap();
+        let request = with_timeout(responder.next()).await.unwrap();
         assert_eq!(request.payload(), "last");
         request.reply("").unwrap();
     });

@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::join_all;
 use rootcast::{Builder, Error, Node, ReceiptStatus::Complete, Secret, Settings};
 
-use crate::{cluster::*, outsider::*, path::Path};
+use crate::{cluster::*, raw_peer::*, udp_proxy::UdpProxy};
 
 const WRONG: &str = "the secret is wrong: this node and that one have none in common";
 
@@ -46,7 +46,7 @@ async fn a_wrong_a_missing_and_an_unwanted_secret_each_get_their_own_message() {
 }
 
 #[tokio::test]
-async fn a_secret_is_replaced_under_a_stream_by_restarting_each_member_twice() {
+async fn a_secret_is_replaced_under_traffic_by_restarting_each_member_twice() {
     let [old, new] = secrets();
     let mut nodes = vec![founder(&[&old]).await];
     let joined = async |secrets: &[&Secret], seed: &Node| {
@@ -58,7 +58,7 @@ async fn a_secret_is_replaced_under_a_stream_by_restarting_each_member_twice() {
 
     let steps: [&[&Secret]; 4] = [&[&old, &new], &[&old, &new], &[&new], &[&new]];
     for (number, secrets) in (0..).zip(steps) {
-        soon(nodes.remove(0).shutdown()).await.unwrap();
+        with_timeout(nodes.remove(0).shutdown()).await.unwrap();
         nodes.push(joined(secrets, &nodes[0]).await);
         assert_eq!(publish(&nodes[1], numbered(number, 4)).await, (Complete, 1));
     }
@@ -71,7 +71,8 @@ async fn a_secret_is_replaced_under_a_stream_by_restarting_each_member_twice() {
 async fn one_join_address_that_refuses_does_not_stop_a_join_through_another() {
     let [right, other] = secrets();
     let (log, seed, foreign) = (Log::capture(), founder(&[&right]).await, founder(&[&other]).await);
-    let slow = Path { one_way: Duration::from_millis(20), ..Path::CLEAN }.to(address(&seed)).await;
+    let slow =
+        UdpProxy { one_way: Duration::from_millis(20), ..UdpProxy::CLEAN }.to(address(&seed)).await;
     let node = holding(&[&right]).join(address(&foreign)).join(slow).start().await.unwrap();
     assert!(node.is_alive(seed.id()));
     until(|| log.warnings(&format!("{} refused this node", address(&foreign))) == 1).await;
@@ -112,11 +113,12 @@ async fn a_secret_allows_addresses_beyond_loopback() {
 #[tokio::test]
 async fn admission_and_refusal_cross_a_long_path_that_drops_a_fifth_of_its_packets() {
     let [right, wrong] = secrets();
-    let path = Path { one_way: Duration::from_millis(150), ..Path::LOSSY };
+    let path = UdpProxy { one_way: Duration::from_millis(150), ..UdpProxy::LOSSY };
     let far = |secret| holding(&[secret]).settings(Settings::wan()).join_timeout(None);
     let seed = far(&right).listen("127.0.0.1:0").start().await.unwrap();
-    let via =
-        async |joiner: Builder| soon(joiner.join(path.to(address(&seed)).await).start()).await;
+    let via = async |joiner: Builder| {
+        with_timeout(joiner.join(path.to(address(&seed)).await).start()).await
+    };
     let (guest, member, refused) =
         tokio::join!(via(far(&right)), via(far(&right).listen("127.0.0.1:0")), via(far(&wrong)));
     assert!(guest.unwrap().is_alive(seed.id()) && member.unwrap().is_alive(seed.id()));
@@ -126,31 +128,31 @@ async fn admission_and_refusal_cross_a_long_path_that_drops_a_fifth_of_its_packe
 #[tokio::test]
 async fn a_proof_counts_only_on_its_own_connection_and_from_its_own_side() {
     let [secret] = secrets();
-    let (node, outsider) = (founder(&[&secret]).await, Outsider::new());
-    let dial = async || outsider.dial(address(&node)).await.unwrap();
+    let (node, raw_peer) = (founder(&[&secret]).await, RawPeer::new());
+    let dial = async || raw_peer.dial(address(&node)).await.unwrap();
     let refused = Err((3, "wrong secret".to_owned()));
 
     let first = dial().await;
     let recorded = hello(prove(&secret, &first, "dialler"));
-    let answer = say(&first, &recorded).await.unwrap();
+    let answer = exchange(&first, &recorded).await.unwrap();
     assert_eq!(proofs_in(&answer), prove(&secret, &first, "acceptor"));
 
-    assert_eq!(say(&dial().await, &recorded).await, refused);
-    assert_eq!(say(&dial().await, &hello(proofs_in(&answer))).await, refused);
+    assert_eq!(exchange(&dial().await, &recorded).await, refused);
+    assert_eq!(exchange(&dial().await, &hello(proofs_in(&answer))).await, refused);
     let last = dial().await;
-    assert_eq!(say(&last, &hello(prove(&secret, &last, "acceptor"))).await, refused);
+    assert_eq!(exchange(&last, &hello(prove(&secret, &last, "acceptor"))).await, refused);
 }
 
 #[tokio::test]
 async fn a_join_address_that_sends_the_proof_back_or_none_is_not_believed() {
     let [secret] = secrets();
     for reflects in [true, false] {
-        let pretender = Outsider::new().listen(move |connection, hello| {
+        let impostor = RawPeer::new().listen(move |connection, hello| {
             let proofs = if reflects { proofs_in(&hello) } else { [None; 2] };
             Some(welcome(proofs, connection.remote_address()))
         });
-        let error = failure(holding(&[&secret]).join(pretender)).await;
-        assert_eq!(error.to_string(), format!("{pretender} refused this node: {WRONG}"));
+        let error = failure(holding(&[&secret]).join(impostor)).await;
+        assert_eq!(error.to_string(), format!("{impostor} refused this node: {WRONG}"));
     }
 }
 
@@ -159,14 +161,15 @@ async fn a_secret_is_in_no_message_log_error_or_debug_output() {
     let [secret, other] = secrets();
     let (log, said) = (Log::capture(), Arc::new(Mutex::new(Vec::new())));
     let heard = said.clone();
-    let listener = Outsider::new().listen(move |connection, hello| {
+    let listener = RawPeer::new().listen(move |connection, hello| {
         heard.lock().unwrap().extend(hello);
         connection.close(3u32.into(), b"");
         None
     });
     let (node, foreign) = (founder(&[&secret]).await, founder(&[&other]).await);
-    let connection = Outsider::new().dial(address(&node)).await.unwrap();
-    let welcome = say(&connection, &hello(prove(&secret, &connection, "dialler"))).await.unwrap();
+    let connection = RawPeer::new().dial(address(&node)).await.unwrap();
+    let welcome =
+        exchange(&connection, &hello(prove(&secret, &connection, "dialler"))).await.unwrap();
 
     let (text, file) = (secret.reveal(), tempfile::NamedTempFile::new().unwrap());
     fs::write(&file, format!("{text}!")).unwrap();

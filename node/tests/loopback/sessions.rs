@@ -13,10 +13,10 @@ async fn a_session_hears_all_but_itself() {
     let sessions = [here.session(), here.session(), there.session()];
     let mut subscriptions = Vec::new();
     for session in &sessions {
-        subscriptions.push(soon(session.subscribe("chat/*")).await.unwrap());
+        subscriptions.push(with_timeout(session.subscribe("chat/*")).await.unwrap());
     }
     for (session, text) in sessions.iter().zip(["0", "1", "2"]) {
-        soon(session.publish("chat/a", text).await.unwrap()).await.unwrap();
+        with_timeout(session.publish("chat/a", text).await.unwrap()).await.unwrap();
     }
     for (subscription, texts) in subscriptions.iter_mut().zip([["1", "2"], ["0", "2"], ["0", "1"]])
     {
@@ -29,8 +29,8 @@ async fn a_session_hears_all_but_itself() {
 async fn a_session_has_a_pattern_once_and_drops_one_or_all() {
     let [publisher, subscriber] = members().await;
     let session = subscriber.session();
-    let mut both = soon(session.subscribe(Interest::any_of(["a/1", "a/2"]))).await.unwrap();
-    let mut other = soon(session.subscribe(TOPIC)).await.unwrap();
+    let mut both = with_timeout(session.subscribe(Interest::any_of(["a/1", "a/2"]))).await.unwrap();
+    let mut other = with_timeout(session.subscribe(TOPIC)).await.unwrap();
     let error = session.subscribe("a/2").await.unwrap_err();
     assert!(matches!(error, Error::AlreadySubscribed { .. }), "{error}");
 
@@ -42,7 +42,7 @@ async fn a_session_has_a_pattern_once_and_drops_one_or_all() {
     assert_eq!(next_texts(&mut both, 1).await, ["a/2"]);
 
     drop(session);
-    assert_eq!((soon(both.next()).await, soon(other.next()).await), (None, None));
+    assert_eq!((with_timeout(both.next()).await, with_timeout(other.next()).await), (None, None));
     assert_eq!(publish(&subscriber, "").await.1, 0);
 }
 
@@ -94,7 +94,7 @@ async fn a_handler_runs_no_more_at_once_than_it_may_and_outlives_a_panic() {
     assert_eq!(log.len(), 3);
     gate.add_permits(5);
     until(|| log.len() == 5).await;
-    soon(handler.stop()).await;
+    with_timeout(handler.stop()).await;
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| log.try_recv().ok())), [1, 2, 3, 4, 5]);
 }
 
@@ -104,7 +104,7 @@ fn code_that_is_not_async_publishes_reads_and_asks() {
         BlockingNode::start(builder().listen("127.0.0.1:0").settings(small_retention())).unwrap();
     let guest = builder().join(address(member.node())).settings(small_retention());
     let guest = BlockingNode::start(guest).unwrap();
-    let (mut subscription, patience) = (guest.subscribe(TOPIC).unwrap(), Duration::from_secs(60));
+    let (mut subscription, timeout) = (guest.subscribe(TOPIC).unwrap(), Duration::from_secs(60));
     let nothing = guest.next(&mut subscription, Duration::from_millis(1));
     assert!(matches!(nothing, Err(Error::Timeout { .. })));
     assert!(nothing.unwrap_err().to_string().ends_with("the subscription's next event"));
@@ -116,7 +116,7 @@ fn code_that_is_not_async_publishes_reads_and_asks() {
 
     let echo = guest.wait(guest.node().responder("echo")).unwrap().unwrap();
     echo.handle(1, async |message| Ok(message.payload().clone())).detach();
-    assert_eq!(member.request("echo", "hi", patience).unwrap().payload(), "hi");
+    assert_eq!(member.request("echo", "hi", timeout).unwrap().payload(), "hi");
     let nested = guest.wait(async { member.publish(TOPIC, "") }).unwrap();
     assert!(matches!(nested, Err(Error::InsideRuntime)));
 }
@@ -124,30 +124,32 @@ fn code_that_is_not_async_publishes_reads_and_asks() {
 #[tokio::test]
 async fn an_advertisement_follows_who_listens() {
     let [publisher, other] = members().await;
-    let advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
+    let advertisement = with_timeout(publisher.advertise_topic(TOPIC)).await.unwrap();
     assert_eq!(advertisement.audience(), Default::default());
 
     let unrelated = subscribe_with(&other, "prices/*/bid").await;
     assert_eq!(advertisement.audience(), Default::default());
     let subscription = subscribe_with(&other, "prices/*").await;
     assert!(advertisement.audience().has_subscribers());
-    let _responder = soon(other.responder(TOPIC)).await.unwrap();
+    let _responder = with_timeout(other.responder(TOPIC)).await.unwrap();
     drop((subscription, unrelated));
-    soon(advertisement.until(|it| it.has_responders() && !it.has_subscribers())).await.unwrap();
+    with_timeout(advertisement.until(|it| it.has_responders() && !it.has_subscribers()))
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
 async fn a_census_names_who_publishes_subscribes_and_responds() {
-    let [asker, publisher, subscriber, responder] = members().await;
-    let visitor = guest(&asker).await;
-    let _advertisement = soon(publisher.advertise_topic(TOPIC)).await.unwrap();
+    let [caller, publisher, subscriber, responder] = members().await;
+    let visitor = guest(&caller).await;
+    let _advertisement = with_timeout(publisher.advertise_topic(TOPIC)).await.unwrap();
     let _subscriptions = (
         subscribe(&subscriber).await,
         subscribe_with(&visitor, "**").await,
         subscribe_with(&publisher, "prices/*/bid").await,
-        soon(responder.responder("prices/*")).await.unwrap(),
+        with_timeout(responder.responder("prices/*")).await.unwrap(),
     );
-    let census = soon(asker.census(TOPIC)).await.unwrap();
+    let census = with_timeout(caller.census(TOPIC)).await.unwrap();
     let mut subscribers = [subscriber.id(), visitor.id()];
     subscribers.sort();
     assert_eq!(census.publishers(), [publisher.id()]);

@@ -23,7 +23,7 @@ async fn a_message_published_the_instant_subscribe_returns_arrives() {
         let topic = format!("round/{}", round % 13);
         let subscriber = &nodes[round % 5];
         let publisher = &nodes[(round + 1 + round / 5 % 4) % 5];
-        let mut subscription = soon(subscriber.subscribe(&topic)).await.unwrap();
+        let mut subscription = with_timeout(subscriber.subscribe(&topic)).await.unwrap();
         let receipt = publisher.publish(&topic, round.to_string()).await.unwrap();
 
         // A subscription may begin with a few messages from just before it.
@@ -34,14 +34,14 @@ async fn a_message_published_the_instant_subscribe_returns_arrives() {
             }
         };
         assert_eq!((message.topic(), message.publisher()), (topic.as_str(), publisher.id()));
-        assert_eq!(summary(soon(receipt).await.unwrap()), (Complete, 1), "round {round}");
+        assert_eq!(summary(with_timeout(receipt).await.unwrap()), (Complete, 1), "round {round}");
     }
 }
 
 #[tokio::test]
 async fn a_publish_where_nobody_subscribes_says_so() {
     let [a, b, c] = members().await;
-    let _elsewhere = soon(b.subscribe("prices/usd")).await.unwrap();
+    let _elsewhere = with_timeout(b.subscribe("prices/usd")).await.unwrap();
     for node in [guest(&a).await, a, b.clone(), c.clone()] {
         assert_eq!(publish(&node, "1.08").await, (NoSubscribers, 0));
         assert_eq!(node.stats().no_subscribers(), 1);
@@ -53,7 +53,7 @@ async fn a_dead_join_address_is_named_in_the_error() {
     let (_socket, dead) = silent_address();
     for builder in [builder(), builder().listen("127.0.0.1:0")] {
         let start = builder.join(dead).join_timeout(Some(Duration::from_millis(500))).start();
-        let error = soon(start).await.unwrap_err();
+        let error = with_timeout(start).await.unwrap_err();
         assert!(matches!(error, Error::JoinFailed { .. }));
         assert_eq!(error.to_string(), format!("could not join within 500ms: {dead} (no answer)"));
     }
@@ -70,8 +70,8 @@ async fn a_join_address_that_comes_up_late_is_joined_as_soon_as_it_is_up() {
     drop(socket);
     let seed = builder().listen(late).start().await.unwrap();
     let up = Instant::now();
-    let member = soon(member).await.unwrap().unwrap();
-    let guest = soon(guest).await.unwrap().unwrap();
+    let member = with_timeout(member).await.unwrap().unwrap();
+    let guest = with_timeout(guest).await.unwrap().unwrap();
     assert!(up.elapsed() < Duration::from_secs(2), "joining took {:?}", up.elapsed());
     assert!(seed.is_alive(member.id()));
 
@@ -85,7 +85,7 @@ async fn start_together(count: usize) -> Vec<Node> {
     let shared = list.iter().fold(builder(), |builder, address| builder.join(address));
     drop(sockets);
     let starts = list.iter().map(|address| tokio::spawn(shared.clone().listen(address).start()));
-    let started = soon(join_all(starts)).await;
+    let started = with_timeout(join_all(starts)).await;
     started.into_iter().map(|node| node.unwrap().unwrap()).collect()
 }
 
@@ -130,7 +130,7 @@ async fn what_is_published_just_before_a_shutdown_arrives() {
     let mut subscription = subscribe(&b).await;
     for (number, publisher) in (0..).zip([guest(&a).await, member(&a).await]) {
         let receipt = publisher.publish(TOPIC, numbered(number, 100_000)).await.unwrap();
-        soon(publisher.shutdown()).await.unwrap();
+        with_timeout(publisher.shutdown()).await.unwrap();
         assert_eq!(receipt.await.unwrap().status(), Complete);
         expect_numbers(&mut subscription, number..number + 1).await;
     }
@@ -143,7 +143,7 @@ async fn the_port_is_free_the_moment_shutdown_returns() {
     let port = address(&node);
     for _ in 0..10 {
         let _outlives_the_node = subscribe(&node).await;
-        soon(node.shutdown()).await.unwrap();
+        with_timeout(node.shutdown()).await.unwrap();
         let next = builder().listen(port).join(address(&seed)).start().await.unwrap();
         assert_eq!(address(&next), port);
         node = next;

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use rootcast_base::Contact;
 
-use super::message::{Greeting, RingMessage, Stage};
+use super::message::{Greeting, JoinStage, RingMessage};
 
 struct Ids<'a>(&'a [Contact]);
 
@@ -16,14 +16,14 @@ impl Display for Ids<'_> {
 
 impl Display for Greeting {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if let Some(sketch) = &self.sketch {
-            write!(f, " has={:?}", Vec::from_iter(sketch.places()))?;
+        if let Some(summary) = &self.summary {
+            write!(f, " has={:?}", Vec::from_iter(summary.ids()))?;
         }
         if !self.leaves.is_empty() {
             write!(f, " you-lack={}", Ids(&self.leaves))?;
         }
         let notes = [
-            (self.stage != Stage::Active, " joining"),
+            (self.stage != JoinStage::Active, " joining"),
             (self.in_grace.is_some(), " in-grace"),
             (self.lost_you.is_some(), " lost-you"),
         ];
@@ -43,11 +43,13 @@ impl Display for RingMessage {
             Self::Leaves(leaves) => write!(f, "Leaves {}", Ids(leaves)),
             Self::Suspect(id) => write!(f, "Suspect {id:?}"),
             Self::Lost(id) => write!(f, "Lost {id:?}"),
-            Self::Meet(None) => write!(f, "Meet"),
-            Self::Meet(Some(query)) => write!(f, "Meet row={}", query.row),
-            Self::Met(granted) => write!(f, "Met {}", Ids(granted)),
-            Self::Spares(spares) => write!(f, "Spares {}", Ids(spares)),
-            Self::NoRoom(others) => write!(f, "NoRoom {}", Ids(others)),
+            Self::TableProbe(None) => write!(f, "TableProbe"),
+            Self::TableProbe(Some(query)) => write!(f, "TableProbe row={}", query.row),
+            Self::TableReply(entries) => write!(f, "TableReply {}", Ids(entries)),
+            Self::FallbackPeers(fallback_peers) => {
+                write!(f, "FallbackPeers {}", Ids(fallback_peers))
+            }
+            Self::HostFull(others) => write!(f, "HostFull {}", Ids(others)),
             Self::Lookup(lookup) => write!(f, "Lookup {:?}", lookup.key),
             plain => write!(f, "{plain:?}"),
         }

@@ -1,66 +1,77 @@
-//! How leaf sets fill. Two members that greet each other take each other in, and each greets those
-//! of the other's leaves that belong in its own set. Joins, repairs and merges all end this way.
+//! How leaf sets fill. Two members that greet each other add each other as leaves, and each greets
+//! those of the other's leaves that belong in its own set. Joins, repairs and merges all end this
+//! way.
 
 use rootcast_base::{Contact, Rare};
 
 use super::{
     Ring, RingMessage,
     leaf_set::{LeafSet, SIDE},
-    message::{Greeting, MAX_CONTACTS, Stage},
-    sketch::Sketch,
+    leaf_summary::LeafSummary,
+    message::{Greeting, JoinStage, MAX_CONTACTS},
 };
-use crate::{RingOutput, turn::RingTurn};
+use crate::{RingOutput, context::RingContext};
 
 /// How long a welcome is awaited before the greeting is repeated, in repair paces.
 const ANSWER_PACES: u32 = 4;
 
 impl Ring {
-    fn greeting(&mut self, to: Contact, sketch: Option<Sketch>, turn: &RingTurn<'_>) -> Greeting {
-        let lost_you = self.ghosts.recent(turn).find(|(ghost, _)| *ghost == to.id);
+    fn greeting(
+        &mut self,
+        to: Contact,
+        summary: Option<LeafSummary>,
+        cx: &RingContext<'_>,
+    ) -> Greeting {
+        let lost_you = self.failed_neighbours.recent(cx).find(|(failed, _)| *failed == to.id);
         Greeting {
             stage: self.tell_stage(to),
-            sketch,
+            summary,
             leaves: Vec::new(),
-            in_grace: self.grace_began(turn).map(|since| since.age(turn.now)),
-            lost_you: lost_you.map(|(_, since)| since.age(turn.now)),
+            in_grace: self.grace_began(cx).map(|since| since.age(cx.now)),
+            lost_you: lost_you.map(|(_, since)| since.age(cx.now)),
         }
     }
 
     /// The leaf set as it will be if everyone greeted so far answers.
-    fn hoped(&self) -> LeafSet {
-        let mut hoped = self.leaves.clone();
-        self.greeted.values().for_each(|member| hoped.add(*member));
-        hoped
+    fn expected_leaves(&self) -> LeafSet {
+        let mut expected_leaves = self.leaves.clone();
+        self.greeted.values().for_each(|member| expected_leaves.add(*member));
+        expected_leaves
     }
 
-    fn leaves_lacked(&self, by: Contact, sketch: Option<&Sketch>) -> Vec<Contact> {
+    fn leaves_lacked(&self, by: Contact, summary: Option<&LeafSummary>) -> Vec<Contact> {
         let leaves = self.leaves.all().iter().copied();
-        sketch.map(|sketch| sketch.lacks(by.id, leaves)).unwrap_or_default()
+        summary.map(|summary| summary.lacks(by.id, leaves)).unwrap_or_default()
     }
 
-    pub(super) fn greet(&mut self, member: Contact, turn: &mut RingTurn<'_>) {
-        self.greet_with(member, Some(Sketch::of(&self.hoped())), turn);
+    pub(super) fn greet(&mut self, member: Contact, cx: &mut RingContext<'_>) {
+        self.greet_with(member, Some(LeafSummary::of(&self.expected_leaves())), cx);
     }
 
-    fn greet_with(&mut self, member: Contact, sketch: Option<Sketch>, turn: &mut RingTurn<'_>) {
-        if turn.peers.is_usable(member.id) {
+    fn greet_with(
+        &mut self,
+        member: Contact,
+        summary: Option<LeafSummary>,
+        cx: &mut RingContext<'_>,
+    ) {
+        if cx.peers.is_usable(member.id) {
             if self.greeted.is_empty() {
-                self.greet_again_at = Some(turn.now + turn.settings.repair_pace * ANSWER_PACES);
+                self.greet_again_at = Some(cx.now + cx.settings.repair_pace * ANSWER_PACES);
             }
             self.greeted.insert(member.id, member);
-            let greeting = self.greeting(member, sketch, turn);
-            turn.send(member, RingMessage::Greet(greeting));
+            let greeting = self.greeting(member, summary, cx);
+            cx.send(member, RingMessage::Greet(greeting));
         }
     }
 
     /// A member may acknowledge a greeting and then be cut off or crash, and nothing else would show
     /// that its welcome is not coming.
-    pub(super) fn greet_again(&mut self, turn: &mut RingTurn<'_>) {
-        if self.greet_again_at.take_if(|at| *at <= turn.now).is_some() {
-            turn.rare.note_if(!self.greeted.is_empty(), Rare::GreetingRepeated);
+    pub(super) fn greet_again(&mut self, cx: &mut RingContext<'_>) {
+        if self.greet_again_at.take_if(|at| *at <= cx.now).is_some() {
+            cx.rare.note_if(!self.greeted.is_empty(), Rare::GreetingRepeated);
             std::mem::take(&mut self.greeted)
                 .into_values()
-                .for_each(|member| self.greet(member, turn));
+                .for_each(|member| self.greet(member, cx));
         }
     }
 
@@ -68,12 +79,10 @@ impl Ring {
     pub(super) fn consider(
         &mut self,
         members: impl IntoIterator<Item = Contact>,
-        turn: &mut RingTurn<'_>,
+        cx: &mut RingContext<'_>,
     ) {
         let is_candidate = |member: &Contact| {
-            member.is_member()
-                && self.leaves.would_take(member.id)
-                && turn.peers.is_usable(member.id)
+            member.is_member() && self.leaves.would_take(member.id) && cx.peers.is_usable(member.id)
         };
         let mut heard_of = members.into_iter().filter(is_candidate).peekable();
         if heard_of.peek().is_none()
@@ -85,73 +94,81 @@ impl Ring {
         {
             return;
         }
-        let mut hoped = self.hoped();
-        heard_of.for_each(|member| hoped.add(member));
-        for &member in hoped.all() {
+        let mut expected_leaves = self.expected_leaves();
+        heard_of.for_each(|member| expected_leaves.add(member));
+        for &member in expected_leaves.all() {
             let has_answered = self.leaves.get(member.id).is_some() && self.has_welcome(member.id);
             if !has_answered && !self.greeted.contains_key(&member.id) {
-                // One that only fills a vacancy at the far end has little to tell.
-                let is_asked = !self.is_active() || !hoped.is_last_of_side(member.id);
-                self.greet_with(member, is_asked.then(|| Sketch::of(&hoped)), turn);
+                // A member that only fills a vacancy at the far end knows few leaves of use, and is
+                // not asked for any.
+                let is_asked = !self.is_active() || !expected_leaves.is_last_of_side(member.id);
+                self.greet_with(member, is_asked.then(|| LeafSummary::of(&expected_leaves)), cx);
             }
         }
     }
 
-    pub(super) fn handle_greet(&mut self, from: Contact, heard: Greeting, turn: &mut RingTurn<'_>) {
-        let mut hoped = self.hoped();
-        hoped.add(from);
-        let own = Sketch::of(&hoped);
-        let theirs = heard.sketch.iter().flat_map(Sketch::places);
-        let is_curious =
+    pub(super) fn handle_greet(
+        &mut self,
+        from: Contact,
+        heard: Greeting,
+        cx: &mut RingContext<'_>,
+    ) {
+        let mut expected_leaves = self.expected_leaves();
+        expected_leaves.add(from);
+        let own = LeafSummary::of(&expected_leaves);
+        let theirs = heard.summary.iter().flat_map(LeafSummary::ids);
+        let lacks_leaves =
             !own.lacks(self.me, theirs.map(|id| Contact { id, addr: None })).is_empty();
-        // Before the greeter is taken in, so that it hears of its own ghost.
-        let mut welcome = self.greeting(from, is_curious.then_some(own), turn);
-        welcome.leaves = self.leaves_lacked(from, heard.sketch.as_ref());
-        turn.send(from, RingMessage::Welcome(welcome));
-        self.learn(from, heard, turn);
+        // Built before the greeter is added, so that it still says whether this node had lost the
+        // greeter.
+        let mut welcome = self.greeting(from, lacks_leaves.then_some(own), cx);
+        welcome.leaves = self.leaves_lacked(from, heard.summary.as_ref());
+        cx.send(from, RingMessage::Welcome(welcome));
+        self.learn(from, heard, cx);
     }
 
     pub(super) fn handle_welcome(
         &mut self,
         from: Contact,
         heard: Greeting,
-        turn: &mut RingTurn<'_>,
+        cx: &mut RingContext<'_>,
     ) {
-        let lacked = self.leaves_lacked(from, heard.sketch.as_ref());
+        let lacked = self.leaves_lacked(from, heard.summary.as_ref());
         if !lacked.is_empty() {
-            turn.send(from, RingMessage::Leaves(lacked));
+            cx.send(from, RingMessage::Leaves(lacked));
         }
         self.greeted.remove(&from.id);
         self.note_welcome(from.id);
-        self.learn(from, heard, turn);
+        self.learn(from, heard, cx);
     }
 
-    fn learn(&mut self, from: Contact, heard: Greeting, turn: &mut RingTurn<'_>) {
-        if let Some(age) = heard.lost_you.filter(|_| self.is_young(turn)) {
-            turn.rare.note(Rare::OwnGhostReported);
-            self.ghosts.add(self.me, turn.now - age);
-            turn.output.push(RingOutput::Changed);
+    fn learn(&mut self, from: Contact, heard: Greeting, cx: &mut RingContext<'_>) {
+        if let Some(age) = heard.lost_you.filter(|_| self.is_recently_started(cx)) {
+            cx.rare.note(Rare::OwnFailureReported);
+            self.failed_neighbours.add(self.me, cx.now - age);
+            cx.output.push(RingOutput::Changed);
         }
         if let Some(age) = heard.in_grace {
-            self.note_grace(from.id, turn.now - age);
+            self.note_grace(from.id, cx.now - age);
         }
         self.note_stage(from.id, heard.stage);
         self.search.forget(from.id);
         let is_new_leaf = self.leaves.insert(from);
         // A joiner that is a leaf is routed by in any case.
-        if heard.stage == Stage::Active || is_new_leaf {
-            self.table.offer(from, turn.peers);
+        if heard.stage == JoinStage::Active || is_new_leaf {
+            self.table.offer(from, cx.peers);
         }
         if is_new_leaf {
-            self.note_new_leaf(from, heard.stage, turn);
+            self.note_new_leaf(from, heard.stage, cx);
         }
-        self.consider(heard.leaves.into_iter().take(4 * SIDE), turn);
+        self.consider(heard.leaves.into_iter().take(4 * SIDE), cx);
     }
 
-    fn note_new_leaf(&mut self, leaf: Contact, stage: Stage, turn: &mut RingTurn<'_>) {
-        (self.bereft_since, self.deserted_since) = (None, None);
-        // A welcome that has yet to leave must tell of a leaf that gets trees in its addressee's stead.
-        for output in turn.output.iter_mut() {
+    fn note_new_leaf(&mut self, leaf: Contact, stage: JoinStage, cx: &mut RingContext<'_>) {
+        (self.last_leaf_lost_at, self.last_guest_lost_at) = (None, None);
+        // A welcome that is not sent yet must name the new leaf, which may get trees in place of its
+        // addressee.
+        for output in cx.output.iter_mut() {
             if let RingOutput::Send(to, RingMessage::Welcome(welcome)) = output
                 && to.id != leaf.id
                 && welcome.leaves.len() < MAX_CONTACTS
@@ -159,19 +176,19 @@ impl Ring {
                 welcome.leaves.push(leaf);
             }
         }
-        let lost_at = self.ghosts.remove(leaf.id);
-        if self.is_active() && stage == Stage::Active && self.leaves.is_adjacent(leaf.id) {
+        let lost_at = self.failed_neighbours.remove(leaf.id);
+        if self.is_active() && stage == JoinStage::Active && self.leaves.is_adjacent(leaf.id) {
             // Two rings are meeting, and the other has had roots of its own for our keys, unless
             // the two were apart for less than a grace period.
-            if lost_at.is_none_or(|at| at + turn.settings.grace <= turn.now) {
-                turn.rare.note(Rare::RingsMet);
-                self.ghosts.add(self.me, turn.now);
+            if lost_at.is_none_or(|at| at + cx.settings.grace <= cx.now) {
+                cx.rare.note(Rare::RingsMet);
+                self.failed_neighbours.add(self.me, cx.now);
             }
-            self.repair.want_adjacent(turn);
+            self.repair.want_adjacent(cx);
         }
         if !self.guests.is_empty() {
-            self.repair.want_spares(turn);
+            self.repair.want_fallback_update(cx);
         }
-        turn.output.push(RingOutput::Changed);
+        cx.output.push(RingOutput::Changed);
     }
 }

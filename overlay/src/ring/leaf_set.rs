@@ -60,7 +60,7 @@ impl LeafSet {
         true
     }
 
-    /// Takes a member on hearsay, which changes nothing that is known of it already.
+    /// Adds a member that another has named. An existing entry for it is left unchanged.
     pub fn add(&mut self, member: Contact) {
         if let Err(index) = self.search(member.id) {
             self.insert_at(index, member);
@@ -140,19 +140,19 @@ impl LeafSet {
 mod tests {
     use super::*;
 
-    fn id(place: i128) -> NodeId {
-        NodeId::new(place.cast_unsigned())
+    fn id(position: i128) -> NodeId {
+        NodeId::new(position.cast_unsigned())
     }
 
     #[test]
     fn it_keeps_the_eight_nearest_on_each_side_across_zero() {
         let mut leaves = LeafSet::new(id(2));
-        for place in (0..61).map(|n| n * 7 % 61 - 30) {
-            leaves.insert(Contact { id: id(place), addr: None });
+        for position in (0..61).map(|n| n * 7 % 61 - 30) {
+            leaves.insert(Contact { id: id(position), addr: None });
         }
         let kept = Vec::from_iter(leaves.all().iter().map(|leaf| leaf.id));
         assert_eq!(kept, Vec::from_iter((3..=10).chain(-6..=1).map(id)));
-        let spans = [-7, -6, 2, 10, 11].map(|place| leaves.spans(id(place).into()));
+        let spans = [-7, -6, 2, 10, 11].map(|position| leaves.spans(id(position).into()));
         assert_eq!(spans, [false, true, true, true, false]);
     }
 }

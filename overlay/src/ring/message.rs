@@ -3,7 +3,7 @@
 use rootcast_base::{Age, Contact, NodeId, bounded};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{sketch::Sketch, table::COLUMNS};
+use super::{leaf_summary::LeafSummary, table::COLUMNS};
 use crate::Key;
 
 /// The most contacts in one list, which is more than any routing table of a real ring holds.
@@ -38,40 +38,40 @@ pub enum RingMessage {
     },
     /// "I belong in your leaf set, or would like to see it."
     Greet(Greeting),
-    /// The answer. It follows the trees that the greeter has become the root of.
+    /// The answer to a greeting. It follows the handover of the trees whose root the greeter has become.
     Welcome(Greeting),
-    /// The answer to a welcome's sketch: the leaves that it lacks.
+    /// The answer to a welcome's leaf summary: the leaves that it lacks.
     Leaves(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A joiner has every leaf's welcome, and has passed on the trees that were not its own.
-    Gathered,
+    AllWelcomed,
     /// The sender has doomed this member, which was adjacent to it.
     Lost(NodeId),
-    /// This member, a neighbour of the receiver, has fallen silent in mid-stream.
+    /// This member, a neighbour of the receiver, has fallen silent in mid-flow.
     Suspect(NodeId),
     /// Measures the round trip for the routing table, and may ask for entries of the receiver's.
-    Meet(Option<RowQuery>),
-    /// The answer.
-    Met(#[serde(deserialize_with = "contacts")] Vec<Contact>),
+    TableProbe(Option<RowQuery>),
+    /// The answer to a `TableProbe`: the entries that were asked for.
+    TableReply(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest asks for a host.
-    Visit {
-        /// Whether it lost its last host without a goodbye.
+    HostRequest {
+        /// Whether it lost its last host without an orderly leave.
         is_orphan: bool,
     },
     /// A host names members for its guest to fail over to.
-    Spares(#[serde(deserialize_with = "contacts")] Vec<Contact>),
+    FallbackPeers(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest has taken another host.
-    Part,
-    /// "Route around me, and move the trees that hang off me."
+    ReleaseHost,
+    /// "Route around me, and move the trees in which I am your parent."
     Leaving,
-    /// The last word.
+    /// The last message of a node that leaves.
     Left {
-        /// Whether every child had found a new place first.
+        /// Whether every child had attached elsewhere first.
         has_handed_over: bool,
     },
     /// Routed to a key's root.
-    Lookup(Lookup),
+    Lookup(KeyLookup),
     /// A member has as many guests as it may, and names others to try.
-    NoRoom(#[serde(deserialize_with = "contacts")] Vec<Contact>),
+    HostFull(#[serde(deserialize_with = "contacts")] Vec<Contact>),
 }
 
 /// What a member would like in one row of its table, by column.
@@ -79,11 +79,11 @@ pub enum RingMessage {
 pub struct RowQuery {
     pub(super) row: u8,
     #[serde(deserialize_with = "bounded::list::<COLUMNS, _, _>")]
-    pub(super) columns: Vec<(u8, Nearness)>,
+    pub(super) columns: Vec<(u8, Proximity)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Nearness {
+pub(super) enum Proximity {
     Any,
     /// A member whose round trip from the receiver is below this many microseconds.
     Within(u32),
@@ -91,7 +91,7 @@ pub(super) enum Nearness {
 
 /// A search for a key's root.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Lookup {
+pub struct KeyLookup {
     pub(super) key: Key,
     pub(super) tag: u64,
     pub(super) hops: u8,
@@ -110,22 +110,22 @@ pub struct Find {
 /// A member's view of its neighbourhood.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
-    pub(super) stage: Stage,
-    /// The leaves that it has or has greeted, if it would hear of others.
-    pub(super) sketch: Option<Sketch>,
+    pub(super) stage: JoinStage,
+    /// The leaves that it has or has greeted, if it wants to be told of others.
+    pub(super) summary: Option<LeafSummary>,
     /// In a welcome, its leaves that the greeter lacks.
     #[serde(deserialize_with = "contacts")]
     pub(super) leaves: Vec<Contact>,
     /// How long ago its grace began, if it is in grace for any key.
     pub(super) in_grace: Option<Age>,
-    /// How long ago it lost the receiver, or an earlier run of it, if that was within the grace.
+    /// How long ago it lost the receiver, or an earlier incarnation of it, if that was within the grace.
     pub(super) lost_you: Option<Age>,
 }
 
 /// How far the sender of a greeting has come with its own join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Stage {
-    Gathering,
-    Gathered,
+pub(super) enum JoinStage {
+    AwaitingWelcomes,
+    AllWelcomed,
     Active,
 }

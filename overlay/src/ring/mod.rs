@@ -1,18 +1,18 @@
-//! A member's place on the Pastry ring.
+//! A member's state on the Pastry ring.
 //!
-//! The leaf set and the routing table hold only members that this node has heard from itself.
-//! Hearsay is a reason to greet someone, never to route by them.
+//! The leaf set and the routing table hold only members that this node has heard from itself. A
+//! member that another has only named is greeted, but never routed by.
 
 mod describe;
-mod ghosts;
+mod failed_neighbours;
 mod greeting;
 mod join;
 mod leaf_set;
+mod leaf_summary;
 mod lookup;
 mod merge;
 mod message;
 mod repair;
-mod sketch;
 mod table;
 mod tuning;
 
@@ -20,74 +20,74 @@ use std::{collections::BTreeMap, time::Duration};
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
-use crate::{Key, Parting, RingOutput, Route, Start, turn::RingTurn};
-use ghosts::Ghosts;
-use join::Join;
+use crate::{Key, LinkLoss, NextHop, RingOutput, StartMode, context::RingContext};
+use failed_neighbours::FailedNeighbours;
+use join::Joiner;
 use leaf_set::{LeafSet, SIDE};
-use merge::Search;
-pub use message::{Lookup, RingMessage};
+use merge::MergeSearch;
+pub use message::{KeyLookup, RingMessage};
 use repair::Repair;
-use table::Table;
+use table::RoutingTable;
 use tuning::Tuning;
 
 #[derive(Debug)]
 pub(crate) struct Ring {
     me: NodeId,
     started: Time,
-    phase: Phase,
+    phase: RingPhase,
     leaves: LeafSet,
-    table: Table,
-    ghosts: Ghosts,
+    table: RoutingTable,
+    failed_neighbours: FailedNeighbours,
     /// Members that were greeted, and have not answered yet.
     greeted: BTreeMap<NodeId, Contact>,
     greet_again_at: Option<Time>,
     guests: BTreeMap<NodeId, Contact>,
-    /// When the last leaf was doomed, if none has come since.
-    bereft_since: Option<Time>,
-    /// When a guest was doomed that was the only peer, if none has come since.
-    deserted_since: Option<Time>,
+    /// When the last leaf was doomed, if no leaf has been added since.
+    last_leaf_lost_at: Option<Time>,
+    /// When a guest that was the only peer was doomed, if no peer has come since.
+    last_guest_lost_at: Option<Time>,
     repair: Repair,
     tuning: Tuning,
-    search: Search,
+    search: MergeSearch,
 }
 
 #[derive(Debug)]
-enum Phase {
-    Joining(Box<Join>),
+enum RingPhase {
+    Joining(Box<Joiner>),
     Active,
     Leaving,
 }
 
 impl Ring {
-    pub fn new(now: Time, me: NodeId, start: Start) -> Self {
+    pub fn new(now: Time, me: NodeId, start: StartMode) -> Self {
         Self {
             me,
             started: now,
             phase: match start {
-                Start::Alone => Phase::Active,
-                Start::Join => Phase::Joining(Join::new(now).into()),
+                StartMode::Alone => RingPhase::Active,
+                StartMode::Join => RingPhase::Joining(Joiner::new(now).into()),
             },
             leaves: LeafSet::new(me),
-            table: Table::new(me),
-            ghosts: Ghosts::default(),
+            table: RoutingTable::new(me),
+            failed_neighbours: FailedNeighbours::default(),
             greeted: BTreeMap::new(),
             greet_again_at: None,
             guests: BTreeMap::new(),
-            bereft_since: None,
-            deserted_since: None,
+            last_leaf_lost_at: None,
+            last_guest_lost_at: None,
             repair: Repair::new(now),
             tuning: Tuning::default(),
-            search: Search::new(start),
+            search: MergeSearch::new(start),
         }
     }
 
-    pub fn route(&self, key: Key) -> Route {
+    pub fn route(&self, key: Key) -> NextHop {
         match self.phase {
-            Phase::Active => self.next_hop(key, None).map_or(Route::Here, Route::Via),
-            Phase::Joining(_) if self.is_gathered() => {
-                self.next_hop(key, None).map_or(Route::Nowhere, Route::Via)
+            RingPhase::Active => self.next_hop(key, None).map_or(NextHop::Here, NextHop::Via),
+            RingPhase::Joining(_) if self.is_all_welcomed() => {
+                self.next_hop(key, None).map_or(NextHop::Nowhere, NextHop::Via)
             }
-            Phase::Joining(_) | Phase::Leaving => Route::Nowhere,
+            RingPhase::Joining(_) | RingPhase::Leaving => NextHop::Nowhere,
         }
     }
 
@@ -104,107 +104,113 @@ impl Ring {
         self.table.towards(key).filter(is_closer).or(Some(closest))
     }
 
-    pub fn handle_message(&mut self, from: Contact, message: RingMessage, turn: &mut RingTurn<'_>) {
+    pub fn handle_message(
+        &mut self,
+        from: Contact,
+        message: RingMessage,
+        cx: &mut RingContext<'_>,
+    ) {
         use RingMessage::*;
         match message {
-            Leaving => self.handle_leaving(from, turn),
+            Leaving => self.handle_leaving(from, cx),
             Left { has_handed_over } => {
-                self.handle_leaving(from, turn);
-                if has_handed_over && self.ghosts.remove(from.id).is_some() {
-                    turn.output.push(RingOutput::Changed);
+                self.handle_leaving(from, cx);
+                if has_handed_over && self.failed_neighbours.remove(from.id).is_some() {
+                    cx.output.push(RingOutput::Changed);
                 }
             }
-            Find(_) | Greet(_) | Meet(_) | Visit { .. } if self.is_leaving() => {
-                turn.send(from, Leaving);
+            Find(_) | Greet(_) | TableProbe(_) | HostRequest { .. } if self.is_leaving() => {
+                cx.send(from, Leaving);
             }
-            Visit { is_orphan } => self.host(from, is_orphan, turn),
-            Part => self.forget_guest(from.id, turn),
-            Lookup(lookup) => self.handle_lookup(lookup, turn),
+            HostRequest { is_orphan } => self.host(from, is_orphan, cx),
+            ReleaseHost => self.forget_guest(from.id, cx),
+            Lookup(lookup) => self.handle_lookup(lookup, cx),
             _ if self.is_leaving() || !from.is_member() => {}
-            Find(find) => self.handle_find(find.sent_by(from), turn),
-            Found { leaves, rows } => self.handle_found(from, leaves, rows, turn),
-            NotYet { may_found } => self.handle_not_yet(from, may_found, turn),
-            Greet(greeting) => self.handle_greet(from, greeting, turn),
-            Welcome(greeting) => self.handle_welcome(from, greeting, turn),
-            Leaves(leaves) => self.consider(leaves.into_iter().take(2 * SIDE), turn),
-            Gathered => self.stop_waiting_for(from.id),
-            Lost(id) => self.handle_lost(id, turn),
-            Suspect(id) => self.handle_suspicion(id, true, turn),
-            Meet(query) => self.handle_meet(from, query, turn),
-            Met(granted) => self.handle_met(from, granted, turn),
-            Spares(_) | NoRoom(_) => {}
+            Find(find) => self.handle_find(find.sent_by(from), cx),
+            Found { leaves, rows } => self.handle_found(from, leaves, rows, cx),
+            NotYet { may_found } => self.handle_not_yet(from, may_found, cx),
+            Greet(greeting) => self.handle_greet(from, greeting, cx),
+            Welcome(greeting) => self.handle_welcome(from, greeting, cx),
+            Leaves(leaves) => self.consider(leaves.into_iter().take(2 * SIDE), cx),
+            AllWelcomed => self.stop_waiting_for(from.id),
+            Lost(id) => self.handle_lost(id, cx),
+            Suspect(id) => self.handle_suspicion(id, true, cx),
+            TableProbe(query) => self.handle_table_probe(from, query, cx),
+            TableReply(entries) => self.handle_table_reply(from, entries, cx),
+            FallbackPeers(_) | HostFull(_) => {}
         }
-        self.advance_join(turn);
+        self.advance_join(cx);
     }
 
     fn is_leaving(&self) -> bool {
-        matches!(self.phase, Phase::Leaving)
+        matches!(self.phase, RingPhase::Leaving)
     }
 
     fn is_active(&self) -> bool {
-        matches!(self.phase, Phase::Active)
+        matches!(self.phase, RingPhase::Active)
     }
 
-    /// Whether an earlier run of this node may still be missed by somebody.
-    fn is_young(&self, turn: &RingTurn<'_>) -> bool {
-        turn.now < self.started + turn.settings.inbox_grace
+    /// Whether a neighbour may still be in grace for an earlier incarnation of this node.
+    fn is_recently_started(&self, cx: &RingContext<'_>) -> bool {
+        cx.now < self.started + cx.settings.inbox_grace
     }
 
-    fn host(&mut self, guest: Contact, is_orphan: bool, turn: &mut RingTurn<'_>) {
+    fn host(&mut self, guest: Contact, is_orphan: bool, cx: &mut RingContext<'_>) {
         if !self.is_active() {
             return;
         }
-        if self.guests.len() >= turn.settings.max_guests && !self.guests.contains_key(&guest.id) {
-            turn.rare.note(Rare::GuestTurnedAway);
-            return turn.send(guest, RingMessage::NoRoom(self.leaves.all().to_vec()));
+        if self.guests.len() >= cx.settings.max_guests && !self.guests.contains_key(&guest.id) {
+            cx.rare.note(Rare::GuestRefused);
+            return cx.send(guest, RingMessage::HostFull(self.leaves.all().to_vec()));
         }
-        // A lone member that has restarted learns of its past only from its guests.
-        let has_past = is_orphan && self.leaves.all().is_empty() && self.is_young(turn);
-        if has_past {
-            turn.rare.note(Rare::PastLearntFromGuest);
-            self.ghosts.add(self.me, turn.now);
+        // A member with no leaves can learn that it has restarted only from its guests.
+        let has_restarted =
+            is_orphan && self.leaves.all().is_empty() && self.is_recently_started(cx);
+        if has_restarted {
+            cx.rare.note(Rare::RestartLearntFromGuest);
+            self.failed_neighbours.add(self.me, cx.now);
         }
         self.guests.insert(guest.id, guest);
-        turn.send(guest, RingMessage::Spares(self.leaves.all().to_vec()));
-        if self.deserted_since.take().or(self.bereft_since).is_some() || has_past {
-            turn.output.push(RingOutput::Changed);
+        cx.send(guest, RingMessage::FallbackPeers(self.leaves.all().to_vec()));
+        if self.last_guest_lost_at.take().or(self.last_leaf_lost_at).is_some() || has_restarted {
+            cx.output.push(RingOutput::Changed);
         }
     }
 
-    pub fn forget_guest(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
-        if self.guests.remove(&id).is_some() && self.bereft_since.is_some() {
-            self.bereft_since = Some(turn.now);
-            turn.output.push(RingOutput::Changed);
+    pub fn forget_guest(&mut self, id: NodeId, cx: &mut RingContext<'_>) {
+        if self.guests.remove(&id).is_some() && self.last_leaf_lost_at.is_some() {
+            self.last_leaf_lost_at = Some(cx.now);
+            cx.output.push(RingOutput::Changed);
         }
     }
 
-    fn handle_leaving(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
-        self.forget_guest(peer.id, turn);
+    fn handle_leaving(&mut self, peer: Contact, cx: &mut RingContext<'_>) {
+        self.forget_guest(peer.id, cx);
         self.search.forget(peer.id);
-        self.remove(peer.id, turn);
+        self.remove(peer.id, cx);
     }
 
     /// Takes a member out of every route, and returns whether it was in any.
-    fn remove(&mut self, id: NodeId, turn: &mut RingTurn<'_>) -> bool {
+    fn remove(&mut self, id: NodeId, cx: &mut RingContext<'_>) -> bool {
         let was_greeted = self.greeted.remove(&id).is_some();
         let was_leaf = self.leaves.remove(id);
         let hole = self.table.remove(id);
         // A joiner cannot tell what a neighbour that never answered was the root of.
         if was_leaf || (was_greeted && !self.is_active()) {
-            self.ghosts.add(id, turn.now);
+            self.failed_neighbours.add(id, cx.now);
         }
         if was_leaf || was_greeted {
-            self.repair.want_leaves(self.leaves.is_adjacent(id), turn);
+            self.repair.want_leaves(self.leaves.is_adjacent(id), cx);
         }
         if let Some(row) = hole {
-            self.repair.want_row(row, turn);
+            self.repair.want_row(row, cx);
         }
         self.stop_waiting_for(id);
-        self.forget_visitor(id);
-        self.search.note_absence(id, turn);
+        self.forget_unmeasured(id);
+        self.search.note_absence(id, cx);
         let was_routed_by = was_leaf || hole.is_some();
         if was_routed_by {
-            turn.output.push(RingOutput::Changed);
+            cx.output.push(RingOutput::Changed);
         }
         was_routed_by
     }
@@ -212,111 +218,113 @@ impl Ring {
     pub fn handle_break(
         &mut self,
         peer: Contact,
-        parting: Parting,
+        loss: LinkLoss,
         cancelled: impl Iterator<Item = RingMessage>,
-        turn: &mut RingTurn<'_>,
+        cx: &mut RingContext<'_>,
     ) {
         let was_only_peer = self.is_alone() && self.guests.keys().eq([&peer.id]);
-        if was_only_peer && parting == Parting::Doomed {
-            self.deserted_since = Some(turn.now);
-            turn.output.push(RingOutput::Changed);
+        if was_only_peer && loss == LinkLoss::Doomed {
+            self.last_guest_lost_at = Some(cx.now);
+            cx.output.push(RingOutput::Changed);
         }
         if self.is_leaving() {
-            return self.handle_leaving(peer, turn);
+            return self.handle_leaving(peer, cx);
         }
-        self.forget_guest(peer.id, turn);
-        if parting == Parting::Doomed {
-            self.handle_doom(peer, turn);
+        self.forget_guest(peer.id, cx);
+        if loss == LinkLoss::Doomed {
+            self.handle_doom(peer, cx);
         } else if self.leaves.get(peer.id).is_some() || self.greeted.contains_key(&peer.id) {
             // It has dropped us from its leaf set, or our greeting was cancelled.
-            self.greet(peer, turn);
+            self.greet(peer, cx);
         }
         for message in cancelled {
             match message {
-                RingMessage::Find(find) => self.handle_find(find, turn),
-                RingMessage::Lookup(lookup) => self.reroute_lookup(lookup, turn),
+                RingMessage::Find(find) => self.handle_find(find, cx),
+                RingMessage::Lookup(lookup) => self.reroute_lookup(lookup, cx),
                 _ => continue,
             }
-            turn.rare.note(Rare::HopRerouted);
+            cx.rare.note(Rare::HopRerouted);
         }
-        self.advance_join(turn);
+        self.advance_join(cx);
     }
 
-    fn handle_doom(&mut self, peer: Contact, turn: &mut RingTurn<'_>) {
+    fn handle_doom(&mut self, peer: Contact, cx: &mut RingContext<'_>) {
         let (was_leaf, was_adjacent) = (self.leaves.get(peer.id), self.leaves.is_adjacent(peer.id));
-        if self.remove(peer.id, turn) {
-            self.search.miss(peer, turn);
+        if self.remove(peer.id, cx) {
+            self.search.note_missing(peer, cx);
         }
         if was_leaf.is_some() && was_adjacent {
             for leaf in self.leaves.all() {
-                turn.send(*leaf, RingMessage::Lost(peer.id));
+                cx.send(*leaf, RingMessage::Lost(peer.id));
             }
         }
         if was_leaf.is_some() && self.leaves.all().is_empty() && self.is_active() {
-            turn.rare.note(Rare::LastLeafLost);
-            self.bereft_since = Some(turn.now);
-            self.search.hurry(turn);
+            cx.rare.note(Rare::LastLeafLost);
+            self.last_leaf_lost_at = Some(cx.now);
+            self.search.dial_seeds_often(cx);
         }
         if peer.is_member() {
-            self.suspect_others(turn);
+            self.suspect_others(cx);
         }
     }
 
-    /// Another's doom is only a reason to look, but it saves waiting for one of our own.
-    fn handle_lost(&mut self, id: NodeId, turn: &mut RingTurn<'_>) {
+    /// Another member's doom of a leaf is only a reason to check that leaf, but it makes our own doom
+    /// come sooner.
+    fn handle_lost(&mut self, id: NodeId, cx: &mut RingContext<'_>) {
         if let Some(leaf) = self.leaves.get(id) {
-            turn.output.push(RingOutput::Check(leaf));
-            self.suspect_others(turn);
+            cx.output.push(RingOutput::Check(leaf));
+            self.suspect_others(cx);
         }
     }
 
-    pub fn handle_pause(&mut self, lost: Duration, turn: &mut RingTurn<'_>) {
-        self.ghosts.extend(lost.min(turn.settings.grace));
+    pub fn handle_pause(&mut self, lost: Duration, cx: &mut RingContext<'_>) {
+        self.failed_neighbours.extend(lost.min(cx.settings.grace));
         // The others may have doomed this node, waited out their grace, and gone on without it.
-        if lost >= turn.settings.grace / 2 && !self.leaves.all().is_empty() {
-            self.ghosts.add(self.me, turn.now);
+        if lost >= cx.settings.grace / 2 && !self.leaves.all().is_empty() {
+            self.failed_neighbours.add(self.me, cx.now);
         }
-        turn.output.push(RingOutput::Changed);
+        cx.output.push(RingOutput::Changed);
     }
 
-    pub fn handle_timeout(&mut self, turn: &mut RingTurn<'_>) {
+    pub fn handle_timeout(&mut self, cx: &mut RingContext<'_>) {
         if !self.is_leaving() {
-            self.seek(turn);
-            self.greet_again(turn);
-            self.mend(turn);
-            self.tune(turn);
-            self.search.handle_timeout(turn);
-            self.advance_join(turn);
+            self.seek(cx);
+            self.greet_again(cx);
+            self.run_repairs(cx);
+            self.tune(cx);
+            self.search.handle_timeout(cx);
+            self.advance_join(cx);
         }
     }
 
     pub fn poll_deadline(&self) -> Option<Time> {
         let own = match &self.phase {
-            Phase::Joining(join) => [self.join_deadline(join), self.repair.next_round()],
-            Phase::Active => [self.repair.deadline(), self.search.deadline()],
-            Phase::Leaving => return None,
+            RingPhase::Joining(join) => [self.join_deadline(join), self.repair.next_round()],
+            RingPhase::Active => [self.repair.deadline(), self.search.deadline()],
+            RingPhase::Leaving => return None,
         };
         let greet_again_at = self.greet_again_at.filter(|_| !self.greeted.is_empty());
         earliest(own.into_iter().chain([greet_again_at, self.tuning.deadline()]))
     }
 
-    pub fn leave(&mut self, turn: &mut RingTurn<'_>) {
-        self.phase = Phase::Leaving;
-        turn.output.push(RingOutput::Changed);
+    pub fn leave(&mut self, cx: &mut RingContext<'_>) {
+        self.phase = RingPhase::Leaving;
+        cx.output.push(RingOutput::Changed);
     }
 
-    pub fn grace_until(&self, key: Key, turn: &RingTurn<'_>) -> Option<Time> {
-        self.ghosts.grace_until(key, turn)
+    pub fn grace_until(&self, key: Key, cx: &RingContext<'_>) -> Option<Time> {
+        self.failed_neighbours.grace_until(key, cx)
     }
 
     /// When the latest grace began that this node is in for any key.
-    pub fn grace_began(&self, turn: &RingTurn<'_>) -> Option<Time> {
-        let former_roots = self.ghosts.recent(turn).filter(|(id, _)| self.leaves.is_adjacent(*id));
+    pub fn grace_began(&self, cx: &RingContext<'_>) -> Option<Time> {
+        let former_roots =
+            self.failed_neighbours.recent(cx).filter(|(id, _)| self.leaves.is_adjacent(*id));
         former_roots.map(|(_, since)| since).max()
     }
 
     pub fn isolated_since(&self) -> Option<Time> {
-        self.bereft_since.or(self.deserted_since).filter(|_| self.guests.is_empty())
+        self.last_leaf_lost_at.or(self.last_guest_lost_at).filter(|_| self.guests.is_empty())
     }
 
     pub fn adjacent(&self) -> [Option<Contact>; 2] {

@@ -8,12 +8,12 @@ use crate::{Key, Peers};
 pub(super) const COLUMNS: usize = 16;
 
 #[derive(Debug)]
-pub(super) struct Table {
+pub(super) struct RoutingTable {
     me: NodeId,
     rows: Vec<[Option<Contact>; COLUMNS]>,
 }
 
-impl Table {
+impl RoutingTable {
     pub fn new(me: NodeId) -> Self {
         Self { me, rows: Vec::new() }
     }

@@ -1,13 +1,13 @@
-//! A node's children in one tree, and the places that it holds for those that have gone.
+//! A node's children in one tree, and its holds for the children that have gone.
 //!
-//! A child that is doomed or moving may have subscribers below it that are still owed messages. Its
-//! place is held until it says that they are safe elsewhere, or the grace has passed.
+//! A child that is doomed or moving may have subscribers below it that are still owed messages. A
+//! *hold* stands in for it until it says that they are attached elsewhere, or the grace has passed.
 
 use std::collections::BTreeMap;
 
 use rootcast_base::{Contact, NodeId, Rare, Time};
 
-use super::{BranchOutput, BranchTurn, Edge, Standing, TreeMessage};
+use super::{Edge, PathState, TreeContext, TreeMessage, TreeNodeOutput};
 use crate::Key;
 
 #[derive(Debug, Default)]
@@ -21,16 +21,16 @@ pub(super) struct Children {
 struct Child {
     contact: Contact,
     edge: Edge,
-    /// Its open question, and the question of our own that will answer it.
-    question: Option<(u64, u64)>,
-    answered: u64,
-    told: Option<(u64, Standing<()>)>,
+    /// The child's pending barrier, and the barrier of our own whose acknowledgement completes it.
+    barrier: Option<(u64, u64)>,
+    acked: u64,
+    reported: Option<(u64, PathState<()>)>,
     is_pushed_down: bool,
     /// How many newcomers were pushed down to it.
-    burden: u32,
+    pushed_down_count: u32,
 }
 
-/// Names one held place in one branch.
+/// Names one hold of one `TreeNode`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HoldId(u64);
 
@@ -43,8 +43,8 @@ struct Hold {
 }
 
 impl Hold {
-    fn end(self, is_given_up: bool) -> BranchOutput {
-        BranchOutput::HoldEnded { hold: self.id, is_given_up }
+    fn end(self, is_given_up: bool) -> TreeNodeOutput {
+        TreeNodeOutput::HoldEnded { hold: self.id, is_given_up }
     }
 }
 
@@ -76,11 +76,11 @@ impl Children {
         key: Key,
         (contact, edge): (Contact, Edge),
         cap: usize,
-        turn: &mut BranchTurn<'_>,
+        cx: &mut TreeContext<'_>,
     ) -> bool {
         // A guest is never pushed down, so nobody need be counted for it.
-        let rivals = contact.is_member().then(|| self.children.values()).into_iter().flatten();
-        let staying = rivals.filter(|child| !child.is_pushed_down);
+        let siblings = contact.is_member().then(|| self.children.values()).into_iter().flatten();
+        let staying = siblings.filter(|child| !child.is_pushed_down);
         let mut members: Vec<_> =
             staying.map(|child| child.contact).filter(Contact::is_member).collect();
         if members.len() >= cap.max(1) {
@@ -88,64 +88,73 @@ impl Children {
             members.sort_by_key(|member| key.rank(member.id));
             let closer =
                 members.partition_point(|member| key.rank(member.id) < key.rank(contact.id));
-            if let Some(sibling) = self.burden_nearest(&members[..closer], cap, turn) {
-                turn.rare.note(Rare::NewcomerPushedDown);
-                turn.send(contact, edge, TreeMessage::PushDown(sibling));
+            if let Some(sibling) = self.choose_push_down_target(&members[..closer], cap, cx) {
+                cx.rare.note(Rare::NewcomerPushedDown);
+                cx.send(contact, edge, TreeMessage::PushDown(sibling));
                 return false;
             }
             if let Some(farthest) = members.last().and_then(|last| self.children.get_mut(&last.id))
             {
-                turn.rare.note(Rare::ChildPushedDown);
+                cx.rare.note(Rare::ChildPushedDown);
                 farthest.is_pushed_down = true;
-                turn.send(farthest.contact, farthest.edge, TreeMessage::PushDown(contact));
+                cx.send(farthest.contact, farthest.edge, TreeMessage::PushDown(contact));
             }
         }
-        let (question, told) = (None, None);
-        let child =
-            Child { contact, edge, question, answered: 0, told, is_pushed_down: false, burden: 0 };
+        let (barrier, reported) = (None, None);
+        let child = Child {
+            contact,
+            edge,
+            barrier,
+            acked: 0,
+            reported,
+            is_pushed_down: false,
+            pushed_down_count: 0,
+        };
         self.children.insert(contact.id, child);
-        turn.output.push(BranchOutput::ChildAdded(contact, edge));
+        cx.output.push(TreeNodeOutput::ChildAdded(contact, edge));
         true
     }
 
-    /// The child whose detour is shortest. One that has had its fill counts as twice as far.
-    fn burden_nearest(
+    /// The child with the shortest round trip. One that has had `cap` newcomers pushed down to it
+    /// counts as twice as far.
+    fn choose_push_down_target(
         &mut self,
         among: &[Contact],
         cap: usize,
-        turn: &BranchTurn<'_>,
+        cx: &TreeContext<'_>,
     ) -> Option<Contact> {
         let cost = |member: &&Contact| {
-            let round_trip = turn.peers.round_trip(member.id).unwrap_or(turn.settings.grace);
-            let burden = self.children.get(&member.id).map_or(0, |child| child.burden);
-            round_trip.as_micros().max(1) * (cap.max(1) as u128 + u128::from(burden))
+            let round_trip = cx.peers.round_trip(member.id).unwrap_or(cx.settings.grace);
+            let pushed_down_count =
+                self.children.get(&member.id).map_or(0, |child| child.pushed_down_count);
+            round_trip.as_micros().max(1) * (cap.max(1) as u128 + u128::from(pushed_down_count))
         };
         let nearest = among.iter().min_by_key(cost)?;
         let child = self.children.get_mut(&nearest.id)?;
-        child.burden = child.burden.saturating_add(1);
+        child.pushed_down_count = child.pushed_down_count.saturating_add(1);
         Some(child.contact)
     }
 
-    /// Removes a child, and holds its place `until` then.
-    pub fn remove(&mut self, id: NodeId, until: Option<Time>, turn: &mut BranchTurn<'_>) {
+    /// Removes a child, and keeps a hold for it `until` then.
+    pub fn remove(&mut self, id: NodeId, until: Option<Time>, cx: &mut TreeContext<'_>) {
         if let Some(Child { edge, .. }) = self.children.remove(&id) {
             let hold = until.map(|until| {
                 self.last_hold.0 += 1;
                 self.holds.push(Hold { id: self.last_hold, child: id, edge, until });
                 self.last_hold
             });
-            turn.output.push(BranchOutput::ChildRemoved(id, hold));
+            cx.output.push(TreeNodeOutput::ChildRemoved(id, hold));
         }
     }
 
-    pub fn release(&mut self, id: NodeId, edge: Edge, turn: &mut BranchTurn<'_>) {
+    pub fn release(&mut self, id: NodeId, edge: Edge, cx: &mut TreeContext<'_>) {
         let released = self.holds.extract_if(.., |hold| (hold.child, hold.edge) == (id, edge));
-        turn.output.extend(released.map(|hold| hold.end(false)));
+        cx.output.extend(released.map(|hold| hold.end(false)));
     }
 
-    /// Gives up the places that have been held until `now`.
-    pub fn expire(&mut self, now: Time, turn: &mut BranchTurn<'_>) {
-        turn.output
+    /// Gives up the holds that have expired by `now`.
+    pub fn expire(&mut self, now: Time, cx: &mut TreeContext<'_>) {
+        cx.output
             .extend(self.holds.extract_if(.., |hold| hold.until <= now).map(|hold| hold.end(true)));
     }
 
@@ -153,29 +162,30 @@ impl Children {
         self.holds.iter().map(|hold| hold.until).min()
     }
 
-    /// Notes a child's question, which our own question `ours` will answer.
-    pub fn note_question(&mut self, id: NodeId, theirs: u64, ours: u64) {
+    /// Notes a child's barrier, which is acknowledged when our own barrier `ours` is.
+    pub fn note_barrier(&mut self, id: NodeId, theirs: u64, ours: u64) {
         if let Some(child) = self.children.get_mut(&id) {
-            child.question = Some((theirs, ours));
+            child.barrier = Some((theirs, ours));
         }
     }
 
-    /// Our questions are counted from the start again.
-    pub fn restart_questions(&mut self) {
-        let open = self.children.values_mut().filter_map(|child| child.question.as_mut());
+    /// Our barriers are numbered from the start again, on a new edge.
+    pub fn restart_barriers(&mut self) {
+        let open = self.children.values_mut().filter_map(|child| child.barrier.as_mut());
         open.for_each(|(_, ours)| *ours = 1);
     }
 
-    /// Tells each child what is new to it, now that our questions up to `answered` are answered.
-    pub fn report(&mut self, answered: u64, standing: Standing<Time>, turn: &mut BranchTurn<'_>) {
+    /// Sends each child its status if that has changed, now that our barriers up to `acked` are
+    /// acknowledged.
+    pub fn report(&mut self, acked: u64, path_state: PathState<Time>, cx: &mut TreeContext<'_>) {
         for child in self.children.values_mut() {
-            if let Some((theirs, _)) = child.question.take_if(|(_, ours)| *ours <= answered) {
-                child.answered = theirs;
+            if let Some((theirs, _)) = child.barrier.take_if(|(_, ours)| *ours <= acked) {
+                child.acked = theirs;
             }
-            let news = Some((child.answered, standing.map(drop)));
-            if child.answered > 0 && std::mem::replace(&mut child.told, news) != news {
-                let standing = standing.map(|since| since.age(turn.now));
-                turn.send(child.contact, child.edge, TreeMessage::Status(child.answered, standing));
+            let status = Some((child.acked, path_state.map(drop)));
+            if child.acked > 0 && std::mem::replace(&mut child.reported, status) != status {
+                let path_state = path_state.map(|since| since.age(cx.now));
+                cx.send(child.contact, child.edge, TreeMessage::Status(child.acked, path_state));
             }
         }
     }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 pub struct Edge(u64);
 
 impl Edge {
-    /// Where a run of a node begins to count. A place may still be held for an earlier run's edge,
-    /// which this one must not release. 27 bits encode in four bytes.
+    /// Where an incarnation begins to count. A parent may still have a hold for an earlier
+    /// incarnation's edge, which this one must not release. 27 bits encode in four bytes.
     pub fn first(incarnation: Incarnation) -> Self {
         Self(incarnation.0 % (1 << 27))
     }
@@ -26,20 +26,21 @@ impl Edge {
 /// A message about one edge of a tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TreeMessage {
-    /// Up: "take me as your child". It is also the edge's first question.
+    /// Up: "take me as your child". It is also the edge's first barrier.
     Attach {
-        /// Whether the child could not reach the node that it was pushed down to.
-        insists: bool,
+        /// Whether the parent must take the child even if it is full, because the child could not
+        /// reach the node that it was pushed down to.
+        is_forced: bool,
     },
-    /// Up: a question with this number. It is answered when all that was said before it has had
+    /// Up: a barrier with this number. It is acknowledged when all that was sent before it has had
     /// its effect as far as the root.
-    Ask(u64),
-    /// Up: "I am attaching elsewhere; hold my place until I say".
+    Barrier(u64),
+    /// Up: "I am attaching elsewhere; keep a hold for me until I release it".
     Moving,
     /// Up: "I need nothing more of this edge".
     Leave,
-    /// Down: the last question that is answered, and how the parent stands.
-    Status(u64, Standing<Age>),
+    /// Down: the last barrier that is acknowledged, and the parent's path state.
+    Status(u64, PathState<Age>),
     /// Down: "I am full; attach to this child of mine".
     PushDown(Contact),
 }
@@ -48,39 +49,41 @@ pub enum TreeMessage {
 impl fmt::Display for TreeMessage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Attach { insists: false } => write!(f, "Attach"),
-            Self::Status(answered, Standing::Adrift(_)) => write!(f, "Status({answered}, Adrift)"),
+            Self::Attach { is_forced: false } => write!(f, "Attach"),
+            Self::Status(acked, PathState::Disconnected(_)) => {
+                write!(f, "Status({acked}, Disconnected)")
+            }
             Self::PushDown(to) => write!(f, "PushDown({:?})", to.id),
             plain => write!(f, "{plain:?}"),
         }
     }
 }
 
-/// Whether a node is in its tree.
+/// Whether a node has a path to its tree's root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing<T> {
+pub enum PathState<T> {
     /// It has had no known path to the root since then.
-    Adrift(T),
+    Disconnected(T),
     /// It has a path to the root.
-    Placed,
-    /// It has a path, and the root vouches for the tree.
+    Connected,
+    /// It has a path, and the root has confirmed the tree.
     Confirmed,
 }
 
-impl<T> Standing<T> {
-    pub(super) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Standing<U> {
+impl<T> PathState<T> {
+    pub(super) fn map<U>(self, convert: impl FnOnce(T) -> U) -> PathState<U> {
         match self {
-            Self::Adrift(since) => Standing::Adrift(convert(since)),
-            Self::Placed => Standing::Placed,
-            Self::Confirmed => Standing::Confirmed,
+            Self::Disconnected(since) => PathState::Disconnected(convert(since)),
+            Self::Connected => PathState::Connected,
+            Self::Confirmed => PathState::Confirmed,
         }
     }
 
-    /// Since when it has been adrift, if it is.
-    pub fn adrift_since(self) -> Option<T> {
+    /// Since when it has been disconnected, if it is.
+    pub fn disconnected_since(self) -> Option<T> {
         match self {
-            Self::Adrift(since) => Some(since),
-            Self::Placed | Self::Confirmed => None,
+            Self::Disconnected(since) => Some(since),
+            Self::Connected | Self::Confirmed => None,
         }
     }
 }

@@ -5,65 +5,65 @@
 //! than its member children, pushed down or not, so no loop can form.
 //!
 //! A node that changes parents leaves a hold behind at the old one. It releases that hold only when
-//! the root has answered a question asked after the whole subtree had stated its needs. So at every
-//! moment, some path from the root accounts for every subscriber.
+//! the root has acknowledged a barrier that was sent after the whole subtree had stated its needs. So
+//! at every moment, some path from the root accounts for every subscriber.
 
 mod children;
 mod message;
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
-use crate::{Key, Route, Turn};
+use crate::{Key, NextHop, OverlayContext};
 use children::Children;
 pub use children::HoldId;
-pub use message::{Edge, Standing, TreeMessage};
+pub use message::{Edge, PathState, TreeMessage};
 
-/// What a [`Branch`] wants done, or has to tell.
+/// What a [`TreeNode`] wants done, or has to tell.
 #[derive(Debug)]
-pub enum BranchOutput {
+pub enum TreeNodeOutput {
     /// Send this about this edge.
     Send(Contact, Edge, TreeMessage),
     /// There is a new child.
     ChildAdded(Contact, Edge),
-    /// A child is gone, and its place may be held.
+    /// A child is gone, and there may be a hold for it.
     ChildRemoved(NodeId, Option<HoldId>),
     /// There is a new parent.
     ParentAdded(Contact),
     /// The parent is gone.
     ParentRemoved(NodeId),
-    /// A place is held no longer.
+    /// A hold has ended.
     HoldEnded {
-        /// Which.
+        /// Which hold.
         hold: HoldId,
         /// Whether the grace ran out, so that whoever was below it may have missed something.
         is_given_up: bool,
     },
 }
 
-type BranchTurn<'a> = Turn<'a, BranchOutput>;
+type TreeContext<'a> = OverlayContext<'a, TreeNodeOutput>;
 
-impl BranchTurn<'_> {
+impl TreeContext<'_> {
     fn send(&mut self, to: Contact, edge: Edge, message: TreeMessage) {
-        self.output.push(BranchOutput::Send(to, edge, message));
+        self.output.push(TreeNodeOutput::Send(to, edge, message));
     }
 }
 
 /// A node's parent and children in one tree.
 #[derive(Debug)]
-pub struct Branch {
+pub struct TreeNode {
     key: Key,
-    /// Whether the place of a guest that is lost is held.
+    /// Whether a lost guest gets a hold.
     holds_guests: bool,
-    place: Place,
-    standing: Standing<Time>,
+    placement: Placement,
+    path_state: PathState<Time>,
     children: Children,
-    formers: Vec<Former>,
-    /// Where the last parent has sent this node, and whether it must insist there.
+    former_parents: Vec<FormerParent>,
+    /// Where the last parent has pushed this node, and whether the attach there is forced.
     pushed_to: Option<(Contact, bool)>,
 }
 
 #[derive(Debug)]
-enum Place {
+enum Placement {
     Nowhere,
     Root,
     Below(Parent),
@@ -73,17 +73,17 @@ enum Place {
 struct Parent {
     contact: Contact,
     edge: Edge,
-    /// One question is open at a time, and those of the children share the next.
-    asked: u64,
-    answered: u64,
-    has_question: bool,
-    /// The question whose answer releases the former parents.
+    /// The last barrier sent. One is pending at a time, and those of the children share the next.
+    sent: u64,
+    acked: u64,
+    wants_barrier: bool,
+    /// The barrier whose acknowledgement releases the holds at former parents.
     release: Option<u64>,
 }
 
-/// A former parent that may be holding this node's place.
+/// A former parent that may have a hold for this node.
 #[derive(Debug)]
-struct Former {
+struct FormerParent {
     contact: Contact,
     edge: Edge,
     until: Time,
@@ -91,30 +91,30 @@ struct Former {
     was_lost: bool,
 }
 
-impl Branch {
-    /// A branch that is not in its tree yet.
+impl TreeNode {
+    /// A node that is not in its tree yet.
     pub fn new(key: Key, holds_guests: bool, now: Time) -> Self {
         Self {
             key,
             holds_guests,
-            place: Place::Nowhere,
-            standing: Standing::Adrift(now),
+            placement: Placement::Nowhere,
+            path_state: PathState::Disconnected(now),
             children: Children::default(),
-            formers: Vec::new(),
+            former_parents: Vec::new(),
             pushed_to: None,
         }
     }
 
-    /// Whether it is in its tree.
-    pub fn standing(&self) -> Standing<Time> {
-        self.standing
+    /// Whether it has a path to the root.
+    pub fn path_state(&self) -> PathState<Time> {
+        self.path_state
     }
 
     /// Its parent, and the edge to it.
     pub fn parent(&self) -> Option<(Contact, Edge)> {
-        match &self.place {
-            Place::Below(parent) => Some((parent.contact, parent.edge)),
-            Place::Nowhere | Place::Root => None,
+        match &self.placement {
+            Placement::Below(parent) => Some((parent.contact, parent.edge)),
+            Placement::Nowhere | Placement::Root => None,
         }
     }
 
@@ -128,7 +128,7 @@ impl Branch {
         self.children.edges()
     }
 
-    /// The places that it holds for children that have gone.
+    /// Its holds for children that have gone.
     pub fn holds(&self) -> impl Iterator<Item = HoldId> {
         self.children.holds()
     }
@@ -153,220 +153,234 @@ impl Branch {
         self.children.edge(id).is_some() || self.parent().is_some_and(|(it, _)| it.id == id)
     }
 
-    /// Whether it has a child, or holds a place for one.
+    /// Whether it has a child, or a hold for one.
     pub fn serves_others(&self) -> bool {
         !self.children.is_empty()
     }
 
-    /// Whether a former parent waits for its word.
+    /// Whether it has yet to release a hold at a former parent.
     pub fn is_moving(&self) -> bool {
-        !self.formers.is_empty()
+        !self.former_parents.is_empty()
     }
 
     /// Whether it is moving, and waits for everything below to state its needs.
-    pub fn is_settling(&self) -> bool {
-        self.is_moving() && matches!(&self.place, Place::Below(it) if it.release.is_none())
+    pub fn awaits_subtree(&self) -> bool {
+        self.is_moving() && matches!(&self.placement, Placement::Below(it) if it.release.is_none())
     }
 
-    /// Takes a neighbour's message about an edge. [`place`](Self::place) and
+    /// Takes a neighbour's message about an edge. [`attach_if_needed`](Self::attach_if_needed) and
     /// [`report`](Self::report) come next, though not necessarily after each.
     pub fn handle(
         &mut self,
         from: Contact,
         edge: Edge,
         message: TreeMessage,
-        turn: &mut BranchTurn<'_>,
+        cx: &mut TreeContext<'_>,
     ) {
         let (is_child, is_parent) = (self.is_child(from.id, edge), self.is_parent(from.id, edge));
         match message {
-            TreeMessage::Attach { insists } => {
-                self.lose_child(from, turn);
-                let cap = if insists { usize::MAX } else { turn.settings.max_fan_out };
-                if self.children.add(self.key, (from, edge), cap, turn) {
-                    self.pass_question(from.id, 1);
+            TreeMessage::Attach { is_forced } => {
+                self.lose_child(from, cx);
+                let cap = if is_forced { usize::MAX } else { cx.settings.max_fan_out };
+                if self.children.add(self.key, (from, edge), cap, cx) {
+                    self.forward_barrier(from.id, 1);
                 }
             }
-            TreeMessage::Ask(question) if is_child => self.pass_question(from.id, question),
-            TreeMessage::Moving if is_child => self.lose_child(from, turn),
-            TreeMessage::Leave if is_child => self.children.remove(from.id, None, turn),
-            TreeMessage::Leave => self.children.release(from.id, edge, turn),
-            TreeMessage::Status(answered, standing) if is_parent => {
-                if let Place::Below(parent) = &mut self.place {
-                    parent.answered = answered.min(parent.asked);
+            TreeMessage::Barrier(barrier) if is_child => self.forward_barrier(from.id, barrier),
+            TreeMessage::Moving if is_child => self.lose_child(from, cx),
+            TreeMessage::Leave if is_child => self.children.remove(from.id, None, cx),
+            TreeMessage::Leave => self.children.release(from.id, edge, cx),
+            TreeMessage::Status(acked, path_state) if is_parent => {
+                if let Placement::Below(parent) = &mut self.placement {
+                    parent.acked = acked.min(parent.sent);
                 }
-                self.set_standing(standing.map(|age| turn.now - age));
+                self.set_path_state(path_state.map(|age| cx.now - age));
             }
             TreeMessage::PushDown(to) if is_parent => {
-                self.move_from(from.id, turn);
-                let is_closer = self.key.rank(to.id) < self.key.rank(turn.me.id);
-                let is_good = is_closer && to.is_member() && turn.peers.is_usable(to.id);
-                turn.rare.note_if(!is_good, Rare::PushDownRefused);
+                self.move_from(from.id, cx);
+                let is_closer = self.key.rank(to.id) < self.key.rank(cx.me.id);
+                let is_good = is_closer && to.is_member() && cx.peers.is_usable(to.id);
+                cx.rare.note_if(!is_good, Rare::PushDownRefused);
                 self.pushed_to = Some(if is_good { (to, false) } else { (from, true) });
             }
-            // A repeated frame from before a broken link can make a parent of someone.
-            TreeMessage::Status(..) if self.formers.iter().all(|former| former.edge != edge) => {
-                turn.rare.note(Rare::StrayParent);
-                turn.send(from, edge, TreeMessage::Leave);
+            // A repeated frame from before a link broke can make a peer believe that it is the parent.
+            TreeMessage::Status(..)
+                if self.former_parents.iter().all(|former| former.edge != edge) =>
+            {
+                cx.rare.note(Rare::StaleParent);
+                cx.send(from, edge, TreeMessage::Leave);
             }
             _ => {}
         }
     }
 
-    fn pass_question(&mut self, child: NodeId, question: u64) {
-        let ours = match &mut self.place {
-            Place::Below(parent) => parent.ask(),
-            Place::Nowhere | Place::Root => 1,
+    fn forward_barrier(&mut self, child: NodeId, barrier: u64) {
+        let ours = match &mut self.placement {
+            Placement::Below(parent) => parent.request_barrier(),
+            Placement::Nowhere | Placement::Root => 1,
         };
-        self.children.note_question(child, question, ours);
+        self.children.note_barrier(child, barrier, ours);
     }
 
-    /// A node that is adrift has been so since it lost its own path, however long the nodes that it
-    /// tries next have been silent or adrift.
-    fn set_standing(&mut self, standing: Standing<Time>) {
-        self.standing = match (self.standing, standing) {
-            (Standing::Adrift(since), Standing::Adrift(_)) => Standing::Adrift(since),
-            _ => standing,
+    /// A disconnected node keeps the time at which it lost its own path, however long the nodes that
+    /// it tries next have been silent or disconnected.
+    fn set_path_state(&mut self, path_state: PathState<Time>) {
+        self.path_state = match (self.path_state, path_state) {
+            (PathState::Disconnected(since), PathState::Disconnected(_)) => {
+                PathState::Disconnected(since)
+            }
+            _ => path_state,
         };
     }
 
-    fn lose_child(&mut self, child: Contact, turn: &mut BranchTurn<'_>) {
+    fn lose_child(&mut self, child: Contact, cx: &mut TreeContext<'_>) {
         let is_inbox = self.key == child.id.into();
-        let grace = if is_inbox { turn.settings.inbox_grace } else { turn.settings.grace };
-        let until = (self.holds_guests || child.is_member()).then_some(turn.now + grace);
-        self.children.remove(child.id, until, turn);
+        let grace = if is_inbox { cx.settings.inbox_grace } else { cx.settings.grace };
+        let until = (self.holds_guests || child.is_member()).then_some(cx.now + grace);
+        self.children.remove(child.id, until, cx);
     }
 
-    fn lose_parent(&mut self, id: NodeId, lost_since: Option<Time>, turn: &mut BranchTurn<'_>) {
+    fn lose_parent(&mut self, id: NodeId, lost_since: Option<Time>, cx: &mut TreeContext<'_>) {
         if let Some((contact, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
-            self.formers.push(Former {
+            self.former_parents.push(FormerParent {
                 contact,
                 edge,
-                until: turn.now + turn.settings.inbox_grace,
+                until: cx.now + cx.settings.inbox_grace,
                 was_lost: lost_since.is_some(),
             });
-            self.place = Place::Nowhere;
-            self.set_standing(Standing::Adrift(lost_since.unwrap_or(turn.now)));
-            turn.output.push(BranchOutput::ParentRemoved(id));
+            self.placement = Placement::Nowhere;
+            self.set_path_state(PathState::Disconnected(lost_since.unwrap_or(cx.now)));
+            cx.output.push(TreeNodeOutput::ParentRemoved(id));
         }
     }
 
     /// The link to a peer, which last worked at `since`, has broken.
-    pub fn handle_break(&mut self, peer: Contact, since: Time, turn: &mut BranchTurn<'_>) {
-        self.lose_child(peer, turn);
-        self.lose_parent(peer.id, Some(since), turn);
+    pub fn handle_break(&mut self, peer: Contact, since: Time, cx: &mut TreeContext<'_>) {
+        self.lose_child(peer, cx);
+        self.lose_parent(peer.id, Some(since), cx);
     }
 
     /// Leaves this peer in good order, if it is the parent.
-    pub fn move_from(&mut self, id: NodeId, turn: &mut BranchTurn<'_>) {
+    pub fn move_from(&mut self, id: NodeId, cx: &mut TreeContext<'_>) {
         if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
-            turn.send(parent, edge, TreeMessage::Moving);
-            self.lose_parent(id, None, turn);
+            cx.send(parent, edge, TreeMessage::Moving);
+            self.lose_parent(id, None, cx);
         }
     }
 
-    /// Gives up the places held until `expiry` at most, and finds a place if the tree is needed,
-    /// for children or because this node `is_interested`. `edges` names the node's new edges.
-    pub fn place(
+    /// Gives up the holds that end by `expiry`, and attaches if the tree is needed, for children or
+    /// because this node `is_interested`. `edges` names the node's new edges.
+    pub fn attach_if_needed(
         &mut self,
-        route: Route,
+        route: NextHop,
         is_interested: bool,
         expiry: Option<Time>,
         edges: &mut Edge,
-        turn: &mut BranchTurn<'_>,
+        cx: &mut TreeContext<'_>,
     ) {
         if let Some(expiry) = expiry {
-            self.children.expire(expiry, turn);
+            self.children.expire(expiry, cx);
         }
-        let pushed_to = self.pushed_to.take().filter(|(to, _)| turn.peers.is_usable(to.id));
+        let pushed_to = self.pushed_to.take().filter(|(to, _)| cx.peers.is_usable(to.id));
         if self.parent().is_some() || !(is_interested || self.serves_others()) {
             return;
         }
-        let (contact, insists) = match (pushed_to, route) {
-            (_, Route::Nowhere) => {
-                self.place = Place::Nowhere;
-                return self.set_standing(Standing::Adrift(turn.now));
+        let (contact, is_forced) = match (pushed_to, route) {
+            (_, NextHop::Nowhere) => {
+                self.placement = Placement::Nowhere;
+                return self.set_path_state(PathState::Disconnected(cx.now));
             }
             (Some(pushed_to), _) => pushed_to,
-            (None, Route::Via(hop)) => (hop, false),
-            (None, Route::Here) => return self.place = Place::Root,
+            (None, NextHop::Via(hop)) => (hop, false),
+            (None, NextHop::Here) => return self.placement = Placement::Root,
         };
         let edge = edges.next();
-        let (asked, answered) = (1, 0);
-        let parent = Parent { contact, edge, asked, answered, has_question: false, release: None };
-        self.place = Place::Below(parent);
-        self.set_standing(Standing::Adrift(turn.now));
-        self.children.restart_questions();
-        turn.output.push(BranchOutput::ParentAdded(contact));
-        turn.send(contact, edge, TreeMessage::Attach { insists });
+        let (sent, acked) = (1, 0);
+        let parent = Parent { contact, edge, sent, acked, wants_barrier: false, release: None };
+        self.placement = Placement::Below(parent);
+        self.set_path_state(PathState::Disconnected(cx.now));
+        self.children.restart_barriers();
+        cx.output.push(TreeNodeOutput::ParentAdded(contact));
+        cx.send(contact, edge, TreeMessage::Attach { is_forced });
     }
 
-    /// Asks, answers and releases what can be. Call it after all that the questions are to follow
-    /// has been sent. `vouches` counts at the root only. `is_settled` says that everything below
-    /// has stated its needs to the present parent.
-    pub fn report(&mut self, vouches: bool, is_settled: bool, turn: &mut BranchTurn<'_>) {
-        let (answered, may_release) = match &mut self.place {
-            Place::Nowhere => (0, false),
-            Place::Root => {
-                self.standing = if vouches { Standing::Confirmed } else { Standing::Placed };
+    /// Sends and acknowledges barriers, and releases holds. Call it after everything that the
+    /// barriers must follow has been sent. `can_confirm` counts at the root only. `is_subtree_ready`
+    /// says that everything below has stated its needs to the present parent.
+    pub fn report(&mut self, can_confirm: bool, is_subtree_ready: bool, cx: &mut TreeContext<'_>) {
+        let (acked, may_release) = match &mut self.placement {
+            Placement::Nowhere => (0, false),
+            Placement::Root => {
+                self.path_state =
+                    if can_confirm { PathState::Confirmed } else { PathState::Connected };
                 (u64::MAX, true)
             }
-            Place::Below(parent) => {
-                let is_placed = self.standing.adrift_since().is_none();
-                if is_placed && is_settled && parent.release.is_none() && !self.formers.is_empty() {
-                    parent.release = Some(parent.ask());
+            Placement::Below(parent) => {
+                let is_connected = self.path_state.disconnected_since().is_none();
+                if is_connected
+                    && is_subtree_ready
+                    && parent.release.is_none()
+                    && !self.former_parents.is_empty()
+                {
+                    parent.release = Some(parent.request_barrier());
                 }
-                if parent.has_question && parent.asked == parent.answered {
-                    (parent.asked, parent.has_question) = (parent.asked + 1, false);
-                    turn.send(parent.contact, parent.edge, TreeMessage::Ask(parent.asked));
+                if parent.wants_barrier && parent.sent == parent.acked {
+                    (parent.sent, parent.wants_barrier) = (parent.sent + 1, false);
+                    cx.send(parent.contact, parent.edge, TreeMessage::Barrier(parent.sent));
                 }
-                let is_answered = parent.release.is_some_and(|release| release <= parent.answered);
-                (parent.answered, is_placed && is_answered)
+                let is_acked = parent.release.is_some_and(|release| release <= parent.acked);
+                (parent.acked, is_connected && is_acked)
             }
         };
-        self.children.report(answered, self.standing, turn);
+        self.children.report(acked, self.path_state, cx);
         // A parent that was doomed may be up after all, and lead to the true root. A root that is in
-        // grace may be standing in for that one, so its word is not enough.
-        let is_confirmed = self.standing == Standing::Confirmed;
+        // grace may be standing in for that one, so its acknowledgement is not enough.
+        let is_confirmed = self.path_state == PathState::Confirmed;
         let parent = self.parent().map(|(parent, _)| parent.id);
-        let is_safe = |it: &Former| is_confirmed || !it.was_lost || parent == Some(it.contact.id);
-        self.release_formers(|former| may_release && is_safe(former), turn);
+        let is_safe =
+            |it: &FormerParent| is_confirmed || !it.was_lost || parent == Some(it.contact.id);
+        self.release_former_parents(|former| may_release && is_safe(former), cx);
     }
 
-    /// One that is doomed is kept for a while, since a pardon would find it still holding.
-    fn release_formers(
+    /// A former parent that is doomed is kept for a while, since after a pardon it would still have
+    /// its hold.
+    fn release_former_parents(
         &mut self,
-        may_release: impl Fn(&Former) -> bool,
-        turn: &mut BranchTurn<'_>,
+        may_release: impl Fn(&FormerParent) -> bool,
+        cx: &mut TreeContext<'_>,
     ) {
-        self.formers.retain(|former| {
-            let is_released = may_release(former) && turn.peers.is_usable(former.contact.id);
+        self.former_parents.retain(|former| {
+            let is_released = may_release(former) && cx.peers.is_usable(former.contact.id);
             if is_released {
-                turn.send(former.contact, former.edge, TreeMessage::Leave);
+                cx.send(former.contact, former.edge, TreeMessage::Leave);
             }
-            !is_released && turn.now < former.until
+            !is_released && cx.now < former.until
         });
     }
 
     /// Leaves the tree. Nobody here or below needs it any more.
-    pub fn prune(&mut self, turn: &mut BranchTurn<'_>) {
+    pub fn prune(&mut self, cx: &mut TreeContext<'_>) {
         if let Some((parent, _)) = self.parent() {
-            self.lose_parent(parent.id, None, turn);
+            self.lose_parent(parent.id, None, cx);
         }
-        self.release_formers(|_| true, turn);
-        *self = Self::new(self.key, self.holds_guests, turn.now);
+        self.release_former_parents(|_| true, cx);
+        *self = Self::new(self.key, self.holds_guests, cx.now);
     }
 
-    /// When a held place is given up, or a former parent forgotten.
+    /// When a hold is given up, or a former parent forgotten.
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.children.deadline(), self.formers.iter().map(|former| former.until).min()])
+        earliest([
+            self.children.deadline(),
+            self.former_parents.iter().map(|former| former.until).min(),
+        ])
     }
 }
 
 impl Parent {
-    /// The number of the next question, which will now be asked.
-    fn ask(&mut self) -> u64 {
-        self.has_question = true;
-        self.asked + 1
+    /// Requests a barrier, and returns the number that it will be sent with.
+    fn request_barrier(&mut self) -> u64 {
+        self.wants_barrier = true;
+        self.sent + 1
     }
 }
 

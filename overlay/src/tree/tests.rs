@@ -1,4 +1,4 @@
-//! Orders of events that whole engines meet too seldom for a scene to count on.
+//! Orders of events that are too rare for a test of whole engines to count on.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ impl Peers for AllUsable {
         None
     }
 
-    fn acquaintances(&self) -> Vec<Contact> {
+    fn usable_contacts(&self) -> Vec<Contact> {
         Vec::new()
     }
 }
@@ -28,7 +28,7 @@ fn member(id: u128) -> Contact {
 }
 
 /// Whether `act` releases a hold.
-fn releases(act: impl FnOnce(&mut BranchTurn<'_>)) -> bool {
+fn releases(act: impl FnOnce(&mut TreeContext<'_>)) -> bool {
     let grace = Duration::from_secs(3);
     let settings = &OverlaySettings {
         repair_pace: grace,
@@ -38,19 +38,26 @@ fn releases(act: impl FnOnce(&mut BranchTurn<'_>)) -> bool {
         max_guests: 16,
     };
     let (rare, output) = (&mut RarePaths::default(), &mut Vec::new());
-    act(&mut Turn { now: Time::ZERO, me: member(2), settings, peers: &AllUsable, rare, output });
-    output.iter().any(|it| matches!(it, BranchOutput::Send(.., TreeMessage::Leave)))
+    act(&mut OverlayContext {
+        now: Time::ZERO,
+        me: member(2),
+        settings,
+        peers: &AllUsable,
+        rare,
+        output,
+    });
+    output.iter().any(|it| matches!(it, TreeNodeOutput::Send(.., TreeMessage::Leave)))
 }
 
 #[test]
-fn a_stand_in_for_a_pardoned_root_releases_its_place_there_only_once_it_can_vouch() {
+fn a_temporary_root_releases_its_hold_at_a_pardoned_root_only_once_it_can_confirm() {
     let (root, edges) = (member(1), &mut Edge::first(Incarnation(0)));
-    let mut branch = Branch::new(Key::new(0), true, Time::ZERO);
-    assert!(!releases(|turn| {
-        branch.place(Route::Via(root), true, None, edges, turn);
-        branch.handle_break(root, Time::ZERO, turn);
-        branch.place(Route::Here, true, None, edges, turn);
-        branch.report(false, true, turn);
+    let mut node = TreeNode::new(Key::new(0), true, Time::ZERO);
+    assert!(!releases(|cx| {
+        node.attach_if_needed(NextHop::Via(root), true, None, edges, cx);
+        node.handle_break(root, Time::ZERO, cx);
+        node.attach_if_needed(NextHop::Here, true, None, edges, cx);
+        node.report(false, true, cx);
     }));
-    assert!(releases(|turn| branch.report(true, true, turn)));
+    assert!(releases(|cx| node.report(true, true, cx)));
 }

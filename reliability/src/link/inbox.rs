@@ -7,7 +7,7 @@ use rootcast_base::Time;
 use super::packet::{Segment, SegmentAck, WINDOW};
 
 #[derive(Debug)]
-pub(super) struct Inbox<M> {
+pub(super) struct LinkInbox<M> {
     next: u64,
     early: BTreeMap<u64, Vec<M>>,
     /// When the segment before `next` came, if it came in order and at the first try.
@@ -15,13 +15,13 @@ pub(super) struct Inbox<M> {
     ack_due: Option<Time>,
 }
 
-impl<M> Default for Inbox<M> {
+impl<M> Default for LinkInbox<M> {
     fn default() -> Self {
         Self { next: 0, early: BTreeMap::new(), arrived: None, ack_due: None }
     }
 }
 
-impl<M> Inbox<M> {
+impl<M> LinkInbox<M> {
     /// Takes a segment, and gives `deliver` the messages that are now in order.
     pub fn receive(
         &mut self,
@@ -35,10 +35,10 @@ impl<M> Inbox<M> {
             self.next = oldest;
             self.early = self.early.split_off(&oldest);
         }
-        let is_usual = number == self.next && !is_copy;
-        let due = if is_usual && !messages.is_empty() { now + ack_delay } else { now };
+        let is_in_order = number == self.next && !is_copy;
+        let due = if is_in_order && !messages.is_empty() { now + ack_delay } else { now };
         self.ack_due = Some(self.ack_due.map_or(due, |earlier| earlier.min(due)));
-        self.arrived = (is_usual && self.early.is_empty()).then_some(now);
+        self.arrived = (is_in_order && self.early.is_empty()).then_some(now);
 
         if number == self.next {
             let mut ready = Some(messages);

@@ -1,6 +1,6 @@
 //! All of a node's links, their timers, and its memory of killed peers.
 
-mod roll;
+mod peer_info;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -11,14 +11,16 @@ use std::{
 
 use foldhash::fast::FixedState;
 use lru::LruCache;
-use rootcast_base::{Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time, free_spare_room};
+use rootcast_base::{
+    Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time, shrink_excess_capacity,
+};
 
 use super::{
-    Cause, LinkEvent, LinkSettings, Packet, PeerChange, Session,
+    BreakCause, LinkEvent, LinkSession, LinkSettings, Packet, PeerChange,
     liveness::Liveness,
-    peer::{Expiry, Link, Shared},
+    peer::{Link, LinkExpiry, SharedLinkState},
 };
-pub use roll::PeerInfo;
+pub use peer_info::PeerInfo;
 
 /// How many killed peers are remembered as such.
 const KILLED_PEERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -29,44 +31,44 @@ const MAX_BACKLOG: usize = 1 << 20;
 /// Links that carry messages of type `M`.
 #[derive(Debug)]
 pub struct Links<M> {
-    shared: Shared<M>,
-    /// Looked into for every frame. Its order must reach no output.
+    shared: SharedLinkState<M>,
+    /// Looked up for every frame. Its iteration order must not affect any output.
     links: HashMap<NodeId, Box<Link<M>>, FixedState>,
     killed: LruCache<NodeId, (Contact, Time)>,
     /// The links that may have something to send, or a deadline that has moved.
     queue: VecDeque<NodeId>,
     alarms: Alarms<NodeId>,
-    /// Counts the probes that went through other members, to take those in turn.
-    scouted: usize,
+    /// Counts the indirect probes, to rotate among the members that forward them.
+    indirect_probe_count: usize,
 }
 
 /// A packet to send.
 #[derive(Debug)]
-pub struct Outgoing<M> {
+pub struct OutgoingPacket<M> {
     /// To whom.
     pub to: Contact,
     /// The member that is to pass it on, if any.
     pub via: Option<Contact>,
-    /// What.
+    /// The packet.
     pub packet: Packet<M>,
     /// For a resend that is needless if the original arrives, when the original went.
     pub copy_of: Option<Time>,
 }
 
 impl<M: Clone> Links<M> {
-    /// The links of one run of a node.
+    /// The links of one incarnation of a node.
     pub fn new(me: Contact, incarnation: Incarnation, settings: LinkSettings) -> Self {
-        // Runs count sessions from different places, so that a packet for an earlier run is not
-        // taken for one to this. 27 bits encode in four bytes.
-        let last_session = Session(incarnation.0 % (1 << 27));
+        // Incarnations count sessions from different starts, so that a packet for an earlier
+        // incarnation is not taken for one to this. 27 bits encode in four bytes.
+        let last_session = LinkSession(incarnation.0 % (1 << 27));
         Self {
-            shared: Shared {
+            shared: SharedLinkState {
                 me,
                 incarnation,
                 settings,
                 last_session,
                 resends: 0,
-                excused_until: Time::ZERO,
+                dooms_suspended_until: Time::ZERO,
                 rare: RarePaths::default(),
                 events: VecDeque::new(),
             },
@@ -74,7 +76,7 @@ impl<M: Clone> Links<M> {
             killed: LruCache::sparse(KILLED_PEERS),
             queue: VecDeque::new(),
             alarms: Alarms::default(),
-            scouted: 0,
+            indirect_probe_count: 0,
         }
     }
 
@@ -84,14 +86,14 @@ impl<M: Clone> Links<M> {
     }
 
     /// The link to a peer, made if need be, and queued to be polled.
-    fn open(&mut self, now: Time, peer: Contact) -> (&mut Link<M>, &mut Shared<M>) {
+    fn open(&mut self, now: Time, peer: Contact) -> (&mut Link<M>, &mut SharedLinkState<M>) {
         let shared = &mut self.shared;
         let link = self.links.entry(peer.id).or_insert_with(|| Link::new(now, peer, shared).into());
         enqueue(link, &mut self.queue);
         (link, shared)
     }
 
-    fn touch(&mut self, id: NodeId) -> Option<(&mut Link<M>, &mut Shared<M>)> {
+    fn get_and_enqueue(&mut self, id: NodeId) -> Option<(&mut Link<M>, &mut SharedLinkState<M>)> {
         let link = self.links.get_mut(&id)?;
         enqueue(link, &mut self.queue);
         Some((link, &mut self.shared))
@@ -102,10 +104,10 @@ impl<M: Clone> Links<M> {
         self.push(now, to, message, None);
     }
 
-    /// As [`send`](Self::send), but the message may wait a [pause](LinkSettings::pause) for others to
-    /// share its packet. No later message overtakes it.
+    /// As [`send`](Self::send), but the message may wait [a moment](LinkSettings::coalesce_delay) for
+    /// others to share its packet. No later message overtakes it.
     pub fn send_soon(&mut self, now: Time, to: Contact, message: M) {
-        self.push(now, to, message, Some(now + self.shared.settings.pause()));
+        self.push(now, to, message, Some(now + self.shared.settings.coalesce_delay()));
     }
 
     fn push(&mut self, now: Time, to: Contact, message: M, may_wait_until: Option<Time>) {
@@ -113,7 +115,7 @@ impl<M: Clone> Links<M> {
         if link.is_alive() {
             link.outbox.push(message, may_wait_until);
             if link.outbox.backlog() > MAX_BACKLOG {
-                link.doom(now, Cause::Doomed, shared);
+                link.doom(now, BreakCause::Doomed, shared);
             }
         }
     }
@@ -127,7 +129,7 @@ impl<M: Clone> Links<M> {
     }
 
     /// Sends one probe to a killed peer, in case it is back.
-    pub fn call_back(&mut self, now: Time, peer: Contact) {
+    pub fn probe_killed(&mut self, now: Time, peer: Contact) {
         if !self.links.contains_key(&peer.id) {
             let (link, shared) = self.open(now, peer);
             link.probe(now, shared.settings.fatal_lost_messages, &shared.settings);
@@ -142,15 +144,15 @@ impl<M: Clone> Links<M> {
 
     /// Undoes one [`watch`](Self::watch).
     pub fn unwatch(&mut self, id: NodeId) {
-        if let Some((link, _)) = self.touch(id) {
+        if let Some((link, _)) = self.get_and_enqueue(id) {
             link.watchers = link.watchers.saturating_sub(1);
         }
     }
 
-    /// The peer has said goodbye.
-    pub fn part(&mut self, now: Time, id: NodeId) {
-        if let Some((link, shared)) = self.touch(id).filter(|(link, _)| link.is_alive()) {
-            link.part(now, shared);
+    /// The peer has announced that it has left.
+    pub fn mark_left(&mut self, now: Time, id: NodeId) {
+        if let Some((link, shared)) = self.get_and_enqueue(id).filter(|(link, _)| link.is_alive()) {
+            link.mark_left(now, shared);
         }
     }
 
@@ -179,7 +181,7 @@ impl<M: Clone> Links<M> {
         self.links.get(&id).is_some_and(|link| link.liveness == Liveness::Barred)
     }
 
-    /// The peer has answered a sounding of the direct path.
+    /// The peer has answered a path probe of the direct path.
     pub fn go_direct(&mut self, id: NodeId) {
         let had_detour = self.links.get_mut(&id).is_some_and(|link| link.go_direct());
         self.shared.rare.note_if(had_detour, Rare::DetourEnded);
@@ -220,36 +222,36 @@ impl<M: Clone> Links<M> {
     }
 
     /// Where to send a payload frame for a peer and through whom, and the session to stamp it with.
-    /// Payload is neither numbered nor resent here: streams see to that.
+    /// Payload is neither numbered nor resent here: flows see to that.
     pub fn stamp_payload(
         &mut self,
         now: Time,
         id: NodeId,
-    ) -> Option<(Contact, Option<Contact>, Session)> {
-        let (link, _) = self.touch(id).filter(|(link, _)| link.is_alive())?;
+    ) -> Option<(Contact, Option<Contact>, LinkSession)> {
+        let (link, _) = self.get_and_enqueue(id).filter(|(link, _)| link.is_alive())?;
         Some((link.contact, link.via(), link.stamp_payload(now)))
     }
 
     /// Whether a payload frame with this stamp belongs to the link as it is now.
-    pub fn admit_payload(&mut self, now: Time, from: NodeId, session: Session) -> bool {
-        self.touch(from).is_some_and(|(link, _)| link.admit_payload(now, session))
+    pub fn admit_payload(&mut self, now: Time, from: NodeId, session: LinkSession) -> bool {
+        self.get_and_enqueue(from).is_some_and(|(link, _)| link.admit_payload(now, session))
     }
 
     /// Runs the timers that are due. An idle link stays if `is_wanted`.
     pub fn handle_timeout(&mut self, now: Time, is_wanted: impl Fn(NodeId) -> bool) {
         while let Some((at, id)) = self.alarms.pop_due(now) {
             let Some(link) = self.links.get_mut(&id) else { continue };
-            if !link.alarm.rings(at) {
+            if !link.alarm.fires(at) {
                 continue;
             }
             enqueue(link, &mut self.queue);
             match link.handle_timeout(now, &mut self.shared) {
                 None => continue,
-                Some(Expiry::Idle) if is_wanted(id) => {
+                Some(LinkExpiry::Idle) if is_wanted(id) => {
                     link.hibernate(now);
                     continue;
                 }
-                Some(Expiry::Killed) if link.is_announced => {
+                Some(LinkExpiry::Killed) if link.is_announced => {
                     link.announce(PeerChange::Killed, &mut self.shared);
                     self.killed.put(id, (link.contact, now));
                 }
@@ -260,15 +262,15 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// Has frames tried again and again until then, before silence dooms anyone.
-    pub fn excuse_until(&mut self, until: Time) {
-        self.shared.excused_until = until;
+    /// Dooms nobody for silence before `until`. Unanswered frames are resent meanwhile.
+    pub fn suspend_dooms_until(&mut self, until: Time) {
+        self.shared.dooms_suspended_until = until;
     }
 
-    /// Frees the room that a burst has left behind.
-    pub fn tidy(&mut self) {
-        free_spare_room!(self.links, self.queue, self.shared.events);
-        self.alarms.tidy();
+    /// Frees the excess capacity that a burst has left behind.
+    pub fn shrink(&mut self) {
+        shrink_excess_capacity!(self.links, self.queue, self.shared.events);
+        self.alarms.shrink();
     }
 
     /// The next thing that has happened.
@@ -277,18 +279,23 @@ impl<M: Clone> Links<M> {
     }
 
     /// The next packet to send.
-    pub fn poll_packet(&mut self, now: Time) -> Option<Outgoing<M>> {
+    pub fn poll_packet(&mut self, now: Time) -> Option<OutgoingPacket<M>> {
         while let Some(&id) = self.queue.front() {
             if let Some(link) = self.links.get_mut(&id) {
                 if let Some((packet, copy_of)) = link.poll(now, &mut self.shared) {
-                    return Some(Outgoing { to: link.contact, via: link.via(), packet, copy_of });
+                    return Some(OutgoingPacket {
+                        to: link.contact,
+                        via: link.via(),
+                        packet,
+                        copy_of,
+                    });
                 }
-                if link.scouts > 0 && !link.is_alive() {
-                    link.scouts -= 1;
+                if link.indirect_probes > 0 && !link.is_alive() {
+                    link.indirect_probes -= 1;
                     let (to, packet) = (link.contact, link.bare_packet(&self.shared));
-                    match self.next_scout() {
+                    match self.next_intermediary() {
                         None => continue,
-                        via => return Some(Outgoing { to, via, packet, copy_of: None }),
+                        via => return Some(OutgoingPacket { to, via, packet, copy_of: None }),
                     }
                 }
                 link.is_queued = false;
@@ -300,17 +307,17 @@ impl<M: Clone> Links<M> {
         None
     }
 
-    fn next_scout(&mut self) -> Option<Contact> {
-        let is_fit = |link: &&Link<M>| {
+    fn next_intermediary(&mut self) -> Option<Contact> {
+        let is_eligible = |link: &&Link<M>| {
             link.is_alive()
                 && link.is_announced
                 && link.detour.is_none()
                 && link.contact.is_member()
         };
-        let fit = self.links.values().map(|link| &**link).filter(is_fit);
-        let mut members = Vec::from_iter(fit.map(|link| link.contact));
-        self.scouted += 1;
-        let index = self.scouted.checked_rem(members.len())?;
+        let eligible = self.links.values().map(|link| &**link).filter(is_eligible);
+        let mut members = Vec::from_iter(eligible.map(|link| link.contact));
+        self.indirect_probe_count += 1;
+        let index = self.indirect_probe_count.checked_rem(members.len())?;
         Some(*members.select_nth_unstable_by_key(index, |member| member.id).1)
     }
 
@@ -319,7 +326,7 @@ impl<M: Clone> Links<M> {
         self.alarms.next()
     }
 
-    /// Whether a message to this peer would be sent. That is so for a stranger too.
+    /// Whether a message to this peer would be sent. That is so for an unknown peer too.
     pub fn is_usable(&self, id: NodeId) -> bool {
         self.links.get(&id).is_none_or(|link| link.is_alive())
     }

@@ -33,14 +33,15 @@ pub(super) enum Liveness {
     Alive,
     /// One probe is out at a time, and counts as lost at `until`.
     Doomed {
-        /// Whether it was watched. If not, most probes are left out, and count as lost all the same.
-        is_missed: bool,
+        /// Whether it was watched. If not, most probes are not sent, but count as lost all the same.
+        is_watched: bool,
         /// When the first probe went.
         since: Time,
         lost: u32,
         until: Time,
     },
-    /// The link stays until `until`, to acknowledge the goodbye and to outlast stale news.
+    /// The link stays until `until`, to acknowledge the peer's last message and to outlast stale
+    /// reports of it.
     Left {
         until: Time,
     },

@@ -15,13 +15,13 @@ mod round_trip;
 
 use std::time::Duration;
 
-pub use detour::Sounding;
-pub use links::{Links, Outgoing, PeerInfo};
+pub use detour::PathProbe;
+pub use links::{Links, OutgoingPacket, PeerInfo};
 pub use liveness::{PeerChange, PeerState};
-pub use packet::{Packet, Session};
+pub use packet::{LinkSession, Packet};
 use rootcast_base::{Contact, NodeId, Time};
 
-/// How patient links are.
+/// The timeouts and retry limits of links.
 #[derive(Clone, Copy, Debug)]
 pub struct LinkSettings {
     /// The shortest wait for an ack.
@@ -45,7 +45,7 @@ impl LinkSettings {
     }
 
     /// How long a message that is not urgent may wait.
-    pub fn pause(&self) -> Duration {
+    pub fn coalesce_delay(&self) -> Duration {
         self.min_resend_timeout / 2
     }
 
@@ -54,7 +54,7 @@ impl LinkSettings {
         self.loss_time() * self.fatal_lost_messages / 3
     }
 
-    /// How long an ack waits for a frame to ride on.
+    /// How long an ack waits to be piggybacked on another frame.
     fn ack_delay(&self) -> Duration {
         self.min_resend_timeout / 5
     }
@@ -66,30 +66,30 @@ pub enum LinkEvent<M> {
     /// The peer's next message.
     Message(Contact, M),
     /// All that was shared with the peer is void.
-    Broken(Break<M>),
+    Broken(LinkBreak<M>),
     /// A doomed or killed peer answers again.
     Recovered(Contact),
     /// The peer has stopped answering while payload was passing.
     Suspected(Contact),
     /// The round trip to the peer is known now.
     Measured(Contact),
-    /// News for the application.
+    /// A change to report to the application.
     Changed(NodeId, PeerChange),
     /// The peer is slow to answer, and its connection may be the cause.
     Silent(Contact),
     /// Frames for the peer go through a third member, and the direct path may work again.
-    Detoured(Sounding),
+    Detoured(PathProbe),
     /// The link is forgotten.
     Dropped(NodeId),
 }
 
 /// A link that has broken.
 #[derive(Debug)]
-pub struct Break<M> {
+pub struct LinkBreak<M> {
     /// The other end.
     pub peer: Contact,
     /// What broke it.
-    pub cause: Cause,
+    pub cause: BreakCause,
     /// When it was last known to work both ways.
     pub since: Time,
     /// What the peer had not acknowledged. It may have arrived all the same.
@@ -98,10 +98,10 @@ pub struct Break<M> {
 
 /// Why a link broke.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum BreakCause {
     /// The peer does not answer. It takes no messages until it has recovered.
     Doomed,
-    /// Another run of the peer has spoken. It takes no messages until it has recovered.
+    /// Another incarnation of the peer has sent a packet. It takes no messages until it has recovered.
     Restarted,
     /// The peer gave up on us, and is there to begin again.
     Reset,

@@ -7,12 +7,12 @@ use rootcast_base::Time;
 use super::packet::{MESSAGES_PER_SEGMENT, Segment, SegmentAck, WINDOW};
 
 #[derive(Debug)]
-pub(super) struct Outbox<M> {
+pub(super) struct LinkOutbox<M> {
     waiting: VecDeque<M>,
-    /// Until when they may wait for company, unless one of them is urgent.
+    /// Until when they may wait for more messages to share their segment, unless one of them is urgent.
     held_until: Option<Time>,
     wants_heartbeat: bool,
-    in_flight: VecDeque<Sent<M>>,
+    in_flight: VecDeque<SentSegment<M>>,
     /// The number of the first segment in flight.
     oldest: u64,
     /// How often that segment has been sent, and when last.
@@ -21,13 +21,13 @@ pub(super) struct Outbox<M> {
 }
 
 #[derive(Debug)]
-struct Sent<M> {
+struct SentSegment<M> {
     messages: Vec<M>,
     first_at: Time,
     wants_resend: bool,
 }
 
-impl<M> Default for Outbox<M> {
+impl<M> Default for LinkOutbox<M> {
     fn default() -> Self {
         Self {
             waiting: VecDeque::new(),
@@ -41,7 +41,7 @@ impl<M> Default for Outbox<M> {
     }
 }
 
-impl<M: Clone> Outbox<M> {
+impl<M: Clone> LinkOutbox<M> {
     pub fn push(&mut self, message: M, may_wait_until: Option<Time>) {
         // Most segments hold one message, and take this buffer with them.
         if self.waiting.is_empty() {
@@ -58,12 +58,12 @@ impl<M: Clone> Outbox<M> {
         self.held_until
     }
 
-    /// Lets the messages go that are waiting for company.
+    /// Stops holding the waiting messages back.
     pub fn release(&mut self) {
         self.held_until = None;
     }
 
-    /// Sees to it that the peer has something to acknowledge.
+    /// Makes sure that the peer has something to acknowledge.
     pub fn heartbeat(&mut self) {
         self.wants_heartbeat = self.in_flight.is_empty();
     }
@@ -85,7 +85,7 @@ impl<M: Clone> Outbox<M> {
         self.in_flight.front().map(|sent| sent.first_at)
     }
 
-    pub fn is_news(&self, ack: SegmentAck) -> bool {
+    pub fn acks_new_segment(&self, ack: SegmentAck) -> bool {
         self.oldest < ack.next
     }
 
@@ -112,8 +112,8 @@ impl<M: Clone> Outbox<M> {
     }
 
     fn cut_segment(&mut self, now: Time) -> Option<usize> {
-        let has_news = !self.waiting.is_empty() && self.held_until.is_none();
-        if !(std::mem::take(&mut self.wants_heartbeat) || has_news)
+        let has_ready_messages = !self.waiting.is_empty() && self.held_until.is_none();
+        if !(std::mem::take(&mut self.wants_heartbeat) || has_ready_messages)
             || self.in_flight.len() == WINDOW
         {
             return None;
@@ -127,7 +127,7 @@ impl<M: Clone> Outbox<M> {
             ..=MESSAGES_PER_SEGMENT => std::mem::take(&mut self.waiting).into(),
             _ => self.waiting.drain(..MESSAGES_PER_SEGMENT).collect(),
         };
-        self.in_flight.push_back(Sent { messages, first_at: now, wants_resend: false });
+        self.in_flight.push_back(SentSegment { messages, first_at: now, wants_resend: false });
         Some(self.in_flight.len() - 1)
     }
 

@@ -5,25 +5,25 @@ use std::{fmt, net::SocketAddr};
 use rootcast_base::{Age, Incarnation, bounded};
 use serde::{Deserialize, Serialize};
 
-/// Names one end's memory of a link. An end that forgets takes a higher number, which is how the
-/// other end learns of it.
+/// Names one end's state of a link. An end that discards its state takes a higher number, which is
+/// how the other end learns of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Session(pub(super) u64);
+pub struct LinkSession(pub(super) u64);
 
 /// A control frame.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Packet<M> {
-    pub(super) from: Session,
+    pub(super) from: LinkSession,
     /// The receiver's session, as far as the sender knows.
-    pub(super) to: Option<Session>,
+    pub(super) to: Option<LinkSession>,
     /// Sent until the receiver has echoed `from`, and always answered.
-    pub(super) hello: Option<Hello>,
+    pub(super) hello: Option<LinkHello>,
     pub(super) ack: Option<SegmentAck>,
     pub(super) segment: Option<Segment<M>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Hello {
+pub(super) struct LinkHello {
     pub incarnation: Incarnation,
     pub addr: Option<SocketAddr>,
 }

@@ -7,12 +7,12 @@ use std::{collections::VecDeque, time::Duration};
 use rootcast_base::{Alarm, Contact, Incarnation, RarePaths, Time, earliest};
 
 use super::{
-    Break, Cause, LinkEvent, LinkSettings, PeerChange,
-    detour::{Detour, scouts},
-    inbox::Inbox,
+    BreakCause, LinkBreak, LinkEvent, LinkSettings, PeerChange,
+    detour::{Detour, indirect_probes},
+    inbox::LinkInbox,
     liveness::Liveness,
-    outbox::Outbox,
-    packet::{Hello, Packet, SegmentAck, Session},
+    outbox::LinkOutbox,
+    packet::{LinkHello, LinkSession, Packet, SegmentAck},
     round_trip::RoundTrip,
 };
 
@@ -21,20 +21,20 @@ const SUSPECT_TRIES: u32 = 2;
 
 /// What all of a node's links share.
 #[derive(Debug)]
-pub(super) struct Shared<M> {
+pub(super) struct SharedLinkState<M> {
     pub me: Contact,
     pub incarnation: Incarnation,
     pub settings: LinkSettings,
-    pub last_session: Session,
+    pub last_session: LinkSession,
     pub resends: u64,
     /// Until when silence dooms nobody.
-    pub excused_until: Time,
+    pub dooms_suspended_until: Time,
     pub rare: RarePaths,
     pub events: VecDeque<LinkEvent<M>>,
 }
 
-impl<M> Shared<M> {
-    fn new_session(&mut self) -> Session {
+impl<M> SharedLinkState<M> {
+    fn new_session(&mut self) -> LinkSession {
         self.last_session.0 += 1;
         self.last_session
     }
@@ -49,15 +49,15 @@ pub(super) struct Link<M> {
     pub watchers: u32,
     pub is_queued: bool,
     pub alarm: Alarm,
-    pub outbox: Outbox<M>,
+    pub outbox: LinkOutbox<M>,
     pub round_trip: Option<RoundTrip>,
     pub detour: Option<Box<Detour>>,
     /// How many copies of the last probe have yet to go through other members.
-    pub scouts: usize,
-    inbox: Inbox<M>,
+    pub indirect_probes: usize,
+    inbox: LinkInbox<M>,
     incarnation: Option<Incarnation>,
-    local: Session,
-    remote: Option<Session>,
+    local: LinkSession,
+    remote: Option<LinkSession>,
     /// Whether the peer has shown that it knows `local`.
     is_echoed: bool,
     /// Whether it has acknowledged nothing since its pardon.
@@ -66,22 +66,22 @@ pub(super) struct Link<M> {
     may_be_discarded: bool,
     owes_packet: bool,
     /// Until when a stale packet that carries nothing gets no answer.
-    mute_until: Time,
+    ignore_stale_until: Time,
     heard_at: Time,
     /// When payload last passed, and whether that was since the last heartbeat.
     payload_at: Option<Time>,
     is_busy: bool,
 }
 
-/// What a link's timers have come to.
-pub(super) enum Expiry {
+/// Why a link's timers have ended it.
+pub(super) enum LinkExpiry {
     Killed,
-    Over,
+    Left,
     Idle,
 }
 
 impl<M: Clone> Link<M> {
-    pub fn new(now: Time, contact: Contact, shared: &mut Shared<M>) -> Self {
+    pub fn new(now: Time, contact: Contact, shared: &mut SharedLinkState<M>) -> Self {
         Self {
             contact,
             liveness: Liveness::Alive,
@@ -89,11 +89,11 @@ impl<M: Clone> Link<M> {
             watchers: 0,
             is_queued: false,
             alarm: Alarm::default(),
-            outbox: Outbox::default(),
+            outbox: LinkOutbox::default(),
             round_trip: None,
             detour: None,
-            scouts: 0,
-            inbox: Inbox::default(),
+            indirect_probes: 0,
+            inbox: LinkInbox::default(),
             incarnation: None,
             local: shared.new_session(),
             remote: None,
@@ -101,7 +101,7 @@ impl<M: Clone> Link<M> {
             is_unproven: false,
             may_be_discarded: false,
             owes_packet: false,
-            mute_until: Time::ZERO,
+            ignore_stale_until: Time::ZERO,
             heard_at: now,
             payload_at: None,
             is_busy: false,
@@ -113,11 +113,11 @@ impl<M: Clone> Link<M> {
     }
 
     /// Takes the content of a packet that was admitted.
-    pub fn receive(&mut self, now: Time, packet: Packet<M>, shared: &mut Shared<M>) {
+    pub fn receive(&mut self, now: Time, packet: Packet<M>, shared: &mut SharedLinkState<M>) {
         self.heard_at = now;
-        let sounding =
+        let path_probe =
             self.detour.as_mut().and_then(|it| it.poll(now, self.contact, &shared.settings));
-        shared.events.extend(sounding.map(LinkEvent::Detoured));
+        shared.events.extend(path_probe.map(LinkEvent::Detoured));
         if let Some(ack) = packet.ack {
             self.acknowledge(now, ack, shared);
         }
@@ -131,9 +131,9 @@ impl<M: Clone> Link<M> {
         }
     }
 
-    fn acknowledge(&mut self, now: Time, ack: SegmentAck, shared: &mut Shared<M>) {
+    fn acknowledge(&mut self, now: Time, ack: SegmentAck, shared: &mut SharedLinkState<M>) {
         let overtaken_at = self.outbox.overtaken_at(ack);
-        self.is_unproven &= !self.outbox.is_news(ack);
+        self.is_unproven &= !self.outbox.acks_new_segment(ack);
         if let Some(sample) = self.outbox.acknowledge(now, ack) {
             if self.round_trip.is_none_or(|trip| trip.is_bound) {
                 self.round_trip = None;
@@ -165,13 +165,13 @@ impl<M: Clone> Link<M> {
     }
 
     /// An ack that is waiting goes along, and so needs no packet or timer of its own.
-    pub fn stamp_payload(&mut self, now: Time) -> Session {
+    pub fn stamp_payload(&mut self, now: Time) -> LinkSession {
         (self.payload_at, self.is_busy) = (Some(now), true);
         self.owes_packet |= self.inbox.ack_due().is_some();
         self.local
     }
 
-    pub fn admit_payload(&mut self, now: Time, session: Session) -> bool {
+    pub fn admit_payload(&mut self, now: Time, session: LinkSession) -> bool {
         let is_current = self.is_alive() && self.remote == Some(session);
         if is_current {
             (self.heard_at, self.payload_at, self.is_busy) = (now, Some(now), true);
@@ -179,13 +179,18 @@ impl<M: Clone> Link<M> {
         is_current
     }
 
-    /// The next packet to send and, if it is a copy of one that counts once it arrives, when that went.
-    pub fn poll(&mut self, now: Time, shared: &mut Shared<M>) -> Option<(Packet<M>, Option<Time>)> {
+    /// The next packet to send. For a resend that is needless if the original arrives, also when the
+    /// original went.
+    pub fn poll(
+        &mut self,
+        now: Time,
+        shared: &mut SharedLinkState<M>,
+    ) -> Option<(Packet<M>, Option<Time>)> {
         self.may_be_discarded =
             !self.is_echoed || (self.may_be_discarded && self.outbox.tries().is_some());
         let is_ack_due = self.inbox.ack_due().is_some_and(|due| due <= now);
-        // A little early, while the node is awake, is cheaper than a timer.
-        let soon = now + shared.settings.pause() / 4;
+        // Sending a little early, while the node is awake, is cheaper than a timer.
+        let soon = now + shared.settings.coalesce_delay() / 4;
         if is_ack_due || self.outbox.held_until().is_some_and(|until| until <= soon) {
             self.outbox.release();
         }
@@ -198,13 +203,13 @@ impl<M: Clone> Link<M> {
         Some((packet, copy_of.flatten().filter(|_| !self.may_be_discarded)))
     }
 
-    pub fn bare_packet(&self, shared: &Shared<M>) -> Packet<M> {
-        let hello = Hello { incarnation: shared.incarnation, addr: shared.me.addr };
+    pub fn bare_packet(&self, shared: &SharedLinkState<M>) -> Packet<M> {
+        let hello = LinkHello { incarnation: shared.incarnation, addr: shared.me.addr };
         let hello = (!self.is_echoed).then_some(hello);
         Packet { from: self.local, to: self.remote, hello, ack: None, segment: None }
     }
 
-    pub fn doom(&mut self, now: Time, cause: Cause, shared: &mut Shared<M>) {
+    pub fn doom(&mut self, now: Time, cause: BreakCause, shared: &mut SharedLinkState<M>) {
         match self.liveness {
             Liveness::Alive => self.announce(PeerChange::Doomed, shared),
             Liveness::Left { .. } => self.is_announced = false,
@@ -220,52 +225,53 @@ impl<M: Clone> Link<M> {
 
     /// Asks a peer that has lost `lost` frames in a row for a sign of life.
     pub fn probe(&mut self, now: Time, lost: u32, settings: &LinkSettings) {
-        let (was_missed, since) = match self.liveness {
-            Liveness::Doomed { is_missed, since, .. } => {
-                (is_missed, if lost == 1 { now } else { since })
+        let (was_watched, since) = match self.liveness {
+            Liveness::Doomed { is_watched, since, .. } => {
+                (is_watched, if lost == 1 { now } else { since })
             }
             Liveness::Alive | Liveness::Left { .. } | Liveness::Barred => (false, now),
         };
-        let is_missed = was_missed || self.watchers > 0;
+        let is_watched = was_watched || self.watchers > 0;
         self.liveness =
-            Liveness::Doomed { is_missed, since, lost, until: now + settings.loss_time() };
-        if is_missed || since == now || lost.is_power_of_two() {
+            Liveness::Doomed { is_watched, since, lost, until: now + settings.loss_time() };
+        if is_watched || since == now || lost.is_power_of_two() {
             (self.owes_packet, self.detour) = (true, None);
             // Only the guest knows which members have a connection with it.
-            self.scouts = if self.contact.is_member() { scouts(lost, is_missed) } else { 0 };
+            self.indirect_probes =
+                if self.contact.is_member() { indirect_probes(lost, is_watched) } else { 0 };
         }
     }
 
-    pub fn bar(&mut self, shared: &mut Shared<M>) {
+    pub fn bar(&mut self, shared: &mut SharedLinkState<M>) {
         match std::mem::replace(&mut self.liveness, Liveness::Barred) {
             Liveness::Barred => return,
             Liveness::Left { .. } => self.is_announced = false,
             Liveness::Doomed { .. } => {}
-            Liveness::Alive => self.break_off(Cause::Doomed, shared),
+            Liveness::Alive => self.break_off(BreakCause::Doomed, shared),
         }
         self.announce(PeerChange::Killed, shared);
         self.forget_remote();
-        (self.owes_packet, self.scouts, self.detour) = (false, 0, None);
+        (self.owes_packet, self.indirect_probes, self.detour) = (false, 0, None);
         shared.events.push_back(LinkEvent::Dropped(self.contact.id));
     }
 
-    pub fn part(&mut self, now: Time, shared: &mut Shared<M>) {
+    pub fn mark_left(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
         self.announce(PeerChange::Left, shared);
         self.outbox.cancel();
         self.liveness = Liveness::Left { until: now + shared.settings.loss_time() * 2 };
         self.owes_packet = true;
     }
 
-    fn break_off(&mut self, cause: Cause, shared: &mut Shared<M>) {
+    fn break_off(&mut self, cause: BreakCause, shared: &mut SharedLinkState<M>) {
         let since =
             self.outbox.unanswered_since().map_or(self.heard_at, |at| at.min(self.heard_at));
         let cancelled = self.outbox.cancel();
-        let broken = Break { peer: self.contact, cause, since, cancelled };
+        let broken = LinkBreak { peer: self.contact, cause, since, cancelled };
         shared.events.push_back(LinkEvent::Broken(broken));
     }
 
     fn forget_remote(&mut self) {
-        (self.remote, self.is_echoed, self.inbox) = (None, false, Inbox::default());
+        (self.remote, self.is_echoed, self.inbox) = (None, false, LinkInbox::default());
     }
 
     /// Keeps an idle link, but not the peer's session, which the peer may have dropped by now. The
@@ -275,7 +281,7 @@ impl<M: Clone> Link<M> {
         self.heard_at = now;
     }
 
-    pub fn announce(&self, change: PeerChange, shared: &mut Shared<M>) {
+    pub fn announce(&self, change: PeerChange, shared: &mut SharedLinkState<M>) {
         if self.is_announced {
             shared.events.push_back(LinkEvent::Changed(self.contact.id, change));
         }
@@ -285,19 +291,19 @@ impl<M: Clone> Link<M> {
         self.round_trip.map_or(settings.max_resend_timeout, |trip| trip.timeout(tries, settings))
     }
 
-    pub fn deadline(&self, shared: &Shared<M>) -> Option<Time> {
+    pub fn deadline(&self, shared: &SharedLinkState<M>) -> Option<Time> {
         earliest([self.inbox.ack_due(), self.outbox.held_until(), self.silence_deadline(shared)])
     }
 
     /// When to act if nothing more is heard.
-    fn silence_deadline(&self, shared: &Shared<M>) -> Option<Time> {
+    fn silence_deadline(&self, shared: &SharedLinkState<M>) -> Option<Time> {
         let settings = &shared.settings;
         Some(match (self.liveness, self.outbox.tries()) {
             (Liveness::Barred, _) => return None,
             (Liveness::Doomed { until, .. } | Liveness::Left { until }, _) => until,
             (_, Some((tries, at))) => at + self.timeout(tries, settings),
             _ if self.watchers == 0 => self.heard_at + settings.idle_timeout,
-            // Under traffic, silence is telling sooner.
+            // Under traffic, a shorter silence calls for a heartbeat.
             _ if self.is_busy => self.heard_at + settings.heartbeat / 8,
             // One end goes first, so that one exchange serves both.
             _ if shared.me.id < self.contact.id => self.heard_at + settings.heartbeat * 9 / 10,
@@ -307,30 +313,36 @@ impl<M: Clone> Link<M> {
 
     /// Acts on silence. Each call costs the peer at most one try, however late it comes, so a node
     /// that was paused does not blame its peers for the time that it lost.
-    pub fn handle_timeout(&mut self, now: Time, shared: &mut Shared<M>) -> Option<Expiry> {
+    pub fn handle_timeout(
+        &mut self,
+        now: Time,
+        shared: &mut SharedLinkState<M>,
+    ) -> Option<LinkExpiry> {
         if now < self.silence_deadline(shared)? {
             return None;
         }
         let settings = shared.settings;
         match (self.liveness, self.outbox.tries()) {
-            (Liveness::Left { .. }, _) => return Some(Expiry::Over),
+            (Liveness::Left { .. }, _) => return Some(LinkExpiry::Left),
             (Liveness::Doomed { lost, .. }, _) if lost + 1 >= settings.fatal_lost_messages => {
-                return Some(Expiry::Killed);
+                return Some(LinkExpiry::Killed);
             }
             (Liveness::Doomed { lost, .. }, _) => self.probe(now, lost + 1, &settings),
-            (_, Some((tries, _))) if tries >= settings.max_tries && now >= shared.excused_until => {
-                self.doom(now, Cause::Doomed, shared);
+            (_, Some((tries, _)))
+                if tries >= settings.max_tries && now >= shared.dooms_suspended_until =>
+            {
+                self.doom(now, BreakCause::Doomed, shared);
             }
             (_, Some((tries, _))) => {
                 self.outbox.resend(now);
-                let is_mid_stream =
+                let is_mid_flow =
                     self.payload_at.is_some_and(|at| now - at < settings.heartbeat / 2);
-                if tries == SUSPECT_TRIES && is_mid_stream {
+                if tries == SUSPECT_TRIES && is_mid_flow {
                     shared.events.push_back(LinkEvent::Suspected(self.contact));
                 }
             }
             _ if !self.outbox.is_empty() => self.outbox.release(),
-            _ if self.watchers == 0 => return Some(Expiry::Idle),
+            _ if self.watchers == 0 => return Some(LinkExpiry::Idle),
             _ => {
                 self.is_busy = false;
                 self.outbox.heartbeat();

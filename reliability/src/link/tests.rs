@@ -20,33 +20,33 @@ fn contact(end: usize) -> Contact {
 }
 
 #[derive(Default)]
-struct Seen {
+struct Observed {
     messages: Vec<u32>,
     changes: Vec<PeerChange>,
-    breaks: Vec<(Cause, Vec<u32>)>,
+    breaks: Vec<(BreakCause, Vec<u32>)>,
     segments_sent: u32,
 }
 
-struct Pair {
+struct LinkPair {
     now: Time,
     ends: [Links<u32>; 2],
-    seen: [Seen; 2],
+    seen: [Observed; 2],
     /// Whether what each end sends is lost.
-    is_mute: [bool; 2],
+    drops_output: [bool; 2],
     /// Which of the two keeps its link when it is idle.
     keeps: [bool; 2],
 }
 
-impl Pair {
-    fn strangers() -> Self {
+impl LinkPair {
+    fn unconnected() -> Self {
         let ends = [0, 1].map(|end| Links::new(contact(end), Incarnation(7), SETTINGS));
-        let (is_mute, keeps) = Default::default();
-        Self { now: Time::ZERO, ends, seen: Default::default(), is_mute, keeps }
+        let (drops_output, keeps) = Default::default();
+        Self { now: Time::ZERO, ends, seen: Default::default(), drops_output, keeps }
     }
 
     /// Two ends that have exchanged message 0.
     fn new() -> Self {
-        let mut pair = Self::strangers();
+        let mut pair = Self::unconnected();
         pair.send(0, 0);
         pair.run(20);
         pair
@@ -67,9 +67,9 @@ impl Pair {
 
     fn step(&mut self, end: usize) {
         self.ends[end].handle_timeout(self.now, |_| self.keeps[end]);
-        while let Some(Outgoing { packet, .. }) = self.ends[end].poll_packet(self.now) {
+        while let Some(OutgoingPacket { packet, .. }) = self.ends[end].poll_packet(self.now) {
             self.seen[end].segments_sent += u32::from(packet.segment.is_some());
-            if !self.is_mute[end] {
+            if !self.drops_output[end] {
                 let Contact { id, addr } = contact(end);
                 // Every packet arrives twice.
                 self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet.clone());
@@ -94,13 +94,13 @@ impl Pair {
 
 #[test]
 fn messages_come_once_and_in_order_through_loss() {
-    let mut pair = Pair::new();
+    let mut pair = LinkPair::new();
     for message in 1..500 {
-        pair.is_mute = [message % 3 == 0, message % 7 == 0];
+        pair.drops_output = [message % 3 == 0, message % 7 == 0];
         pair.send(0, message);
         pair.run(3);
     }
-    pair.is_mute = [false; 2];
+    pair.drops_output = [false; 2];
     pair.run(1000);
     assert_eq!(pair.seen[1].messages, Vec::from_iter(0..500));
     assert_eq!(pair.seen[0].changes, [PeerChange::Joined]);
@@ -108,42 +108,42 @@ fn messages_come_once_and_in_order_through_loss() {
 
 #[test]
 fn a_frame_is_tried_max_tries_times_and_then_cancelled() {
-    let mut pair = Pair::new();
-    (pair.is_mute[0], pair.seen[0].segments_sent) = (true, 0);
+    let mut pair = LinkPair::new();
+    (pair.drops_output[0], pair.seen[0].segments_sent) = (true, 0);
     pair.send(0, 1);
     pair.run(501);
     assert_eq!(pair.seen[0].segments_sent, SETTINGS.max_tries);
-    assert_eq!(pair.seen[0].breaks, [(Cause::Doomed, vec![1])]);
+    assert_eq!(pair.seen[0].breaks, [(BreakCause::Doomed, vec![1])]);
     assert_eq!(pair.state(), Some(PeerState::Doomed));
 }
 
 #[test]
 fn a_peer_is_killed_after_the_fatal_number_of_losses_and_pardoned_when_it_is_back() {
-    let mut pair = Pair::new();
-    pair.is_mute[0] = true;
+    let mut pair = LinkPair::new();
+    pair.drops_output[0] = true;
     pair.send(0, 1);
     pair.run(2000);
     assert_eq!(pair.state(), Some(PeerState::Doomed));
     pair.run(1);
     assert_eq!(pair.state(), Some(PeerState::Killed));
-    pair.is_mute[0] = false;
-    pair.ends[0].call_back(pair.now, contact(1));
+    pair.drops_output[0] = false;
+    pair.ends[0].probe_killed(pair.now, contact(1));
     pair.run(5);
     use PeerChange::*;
     assert_eq!(pair.seen[0].changes, [Joined, Doomed, Killed, Pardoned]);
 }
 
 #[test]
-fn a_loss_after_a_late_pardon_is_mended_as_soon_as_the_path_shows_that_it_is_short() {
-    let mut pair = Pair::strangers();
-    pair.is_mute[0] = true;
+fn a_loss_after_a_late_pardon_is_repaired_as_soon_as_the_path_proves_short() {
+    let mut pair = LinkPair::unconnected();
+    pair.drops_output[0] = true;
     pair.send(0, 0);
     pair.run(900);
-    pair.is_mute[0] = false;
+    pair.drops_output[0] = false;
     pair.run(200);
     assert_eq!(pair.state(), Some(PeerState::Alive));
     for message in [1, 2] {
-        pair.is_mute[0] = message == 1;
+        pair.drops_output[0] = message == 1;
         pair.send(0, message);
         pair.run(1);
     }
@@ -156,23 +156,23 @@ fn a_loss_after_a_late_pardon_is_mended_as_soon_as_the_path_shows_that_it_is_sho
 
 #[test]
 fn the_other_end_learns_of_a_doom() {
-    let mut pair = Pair::new();
-    pair.is_mute[0] = true;
+    let mut pair = LinkPair::new();
+    pair.drops_output[0] = true;
     pair.send(0, 1);
     pair.run(510);
-    pair.is_mute[0] = false;
+    pair.drops_output[0] = false;
     pair.run(500);
     pair.send(0, 2);
     pair.run(5);
-    assert_eq!(pair.seen[1].breaks, [(Cause::Reset, vec![])]);
+    assert_eq!(pair.seen[1].breaks, [(BreakCause::Reset, vec![])]);
     assert_eq!(pair.seen[1].messages, [0, 2]);
     assert_eq!(pair.state(), Some(PeerState::Alive));
 }
 
 #[test]
 fn a_peer_that_talks_but_does_not_hear_stays_doomed() {
-    let mut pair = Pair::new();
-    pair.is_mute[0] = true;
+    let mut pair = LinkPair::new();
+    pair.drops_output[0] = true;
     pair.send(0, 1);
     for message in 0..15 {
         pair.send(1, message);
@@ -182,19 +182,19 @@ fn a_peer_that_talks_but_does_not_hear_stays_doomed() {
 }
 
 #[test]
-fn a_restart_dooms_the_old_run_and_pardons_the_new() {
-    let mut pair = Pair::new();
+fn a_restart_dooms_the_old_incarnation_and_pardons_the_new() {
+    let mut pair = LinkPair::new();
     pair.ends[1] = Links::new(contact(1), Incarnation(3), SETTINGS);
     pair.send(1, 9);
     pair.run(200);
-    assert_eq!(pair.seen[0].breaks, [(Cause::Restarted, vec![])]);
+    assert_eq!(pair.seen[0].breaks, [(BreakCause::Restarted, vec![])]);
     assert_eq!(pair.seen[0].changes[1..], [PeerChange::Doomed, PeerChange::Pardoned]);
     assert_eq!(pair.seen[0].messages, [9]);
 }
 
 #[test]
 fn only_a_watched_link_has_heartbeats_and_one_exchange_serves_both_ends() {
-    let mut pair = Pair::new();
+    let mut pair = LinkPair::new();
     pair.run(5000);
     assert_eq!(pair.seen[0].segments_sent, 1);
     for end in [0, 1] {
@@ -208,12 +208,12 @@ fn only_a_watched_link_has_heartbeats_and_one_exchange_serves_both_ends() {
 
 #[test]
 fn a_pause_of_our_own_costs_the_peer_one_try() {
-    let mut pair = Pair::new();
-    pair.is_mute[0] = true;
+    let mut pair = LinkPair::new();
+    pair.drops_output[0] = true;
     pair.send(0, 1);
     pair.run(1);
     pair.now = pair.now + Duration::from_secs(20);
-    pair.is_mute[0] = false;
+    pair.drops_output[0] = false;
     pair.run(5);
     assert_eq!(pair.seen[0].changes, [PeerChange::Joined]);
     assert_eq!(pair.seen[1].messages, [0, 1]);
@@ -222,7 +222,7 @@ fn a_pause_of_our_own_costs_the_peer_one_try() {
 #[test]
 fn an_idle_link_works_at_once_whichever_end_has_dropped_it() {
     for keeps in [[false, false], [true, false], [false, true], [true, true]] {
-        let mut pair = Pair::new();
+        let mut pair = LinkPair::new();
         pair.keeps = keeps;
         pair.run(31_000);
         pair.send(0, 1);
@@ -234,7 +234,7 @@ fn an_idle_link_works_at_once_whichever_end_has_dropped_it() {
 
 #[test]
 fn a_resend_is_not_called_needless_when_the_peer_has_discarded_the_original() {
-    let mut pair = Pair::new();
+    let mut pair = LinkPair::new();
     pair.keeps = [true; 2];
     pair.now = pair.now + SETTINGS.idle_timeout;
     pair.step(1);

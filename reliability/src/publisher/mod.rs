@@ -1,13 +1,13 @@
-//! Where streams begin. Messages come in bundles, with a section for each topic. A message is
-//! appended to one stream for each tree that might want it, is retained with its bundle until the
-//! budget or its age says otherwise, and gets one receipt for all its streams.
+//! Where flows begin. Messages come in bundles, with a section for each topic. A message is
+//! appended to one flow for each tree that might want it, is retained with its bundle until the
+//! budget or its age says otherwise, and gets one receipt for all its flows.
 //!
-//! Nothing is evicted above any stream's floor. When what is above the floors fills the budget,
+//! Nothing is evicted above any flow's floor. When what is above the floors fills the budget,
 //! there is no room, and the application waits.
 
-mod outlet;
 mod receipt;
 mod retention;
+mod source;
 mod unsettled;
 
 use std::{
@@ -18,17 +18,17 @@ use std::{
 
 use rootcast_base::{Incarnation, NodeId, Time};
 
-pub use outlet::{Audience, Outlet};
-pub use receipt::{Outcome, Run, Settled};
+pub use receipt::{MessageRange, ReceiptOutcome, SettledReceipt};
 use retention::Retention;
-use unsettled::{Ticket, Unsettled};
+pub use source::{FlowAudience, FlowSource};
+use unsettled::{BatchRef, UnsettledBundle};
 
 use crate::{
-    Epoch, StreamId,
-    stream::{Batch, Cargo, Data, Readers, Turn},
+    Epoch, FlowId,
+    flow::{Batch, BatchPayload, DataHeader, FlowContext, FlowReaders},
 };
 
-const BACKLOG_OF_A_STREAM: usize = 16;
+const MAX_BACKLOG_PER_FLOW: usize = 16;
 
 /// How much a publisher keeps for replay.
 #[derive(Clone, Copy, Debug)]
@@ -44,166 +44,177 @@ pub struct RetentionSettings {
 pub struct Bundle {
     /// When the first of them was published.
     pub opened: Time,
-    /// The streams that they go to.
-    pub shares: Vec<(Epoch, Share)>,
+    /// The flows that they go to.
+    pub shares: Vec<(Epoch, FlowShare)>,
     /// The messages of each section.
-    pub sections: Vec<Vec<Run>>,
+    pub sections: Vec<Vec<MessageRange>>,
     /// What they take in memory.
     pub cost: usize,
     /// Whether their receipts are wanted at once.
     pub is_urgent: bool,
 }
 
-/// What one stream gets of a bundle.
+/// What one flow gets of a bundle.
 #[derive(Debug)]
-pub struct Share {
+pub struct FlowShare {
     /// Which of the bundle's sections.
     pub sections: Range<usize>,
     /// How many messages they hold.
     pub count: u32,
     /// Their bytes.
-    pub cargo: Cargo,
+    pub payload: BatchPayload,
 }
 
 /// Receipts that have become final together.
 #[derive(Debug)]
-pub struct Judged {
+pub struct ReceiptGroup {
     /// A batch that has all their messages, and perhaps others.
     pub batch: Option<Batch>,
     /// The receipts.
-    pub receipts: Vec<Settled>,
+    pub receipts: Vec<SettledReceipt>,
 }
 
-/// All the streams that one node publishes.
+/// All the flows that one node publishes.
 #[derive(Debug)]
 pub struct Publisher {
-    next_stream: StreamId,
-    outlets: BTreeMap<Epoch, Outlet>,
-    /// How many of them are behind with their verdicts.
+    next_flow: FlowId,
+    sources: BTreeMap<Epoch, FlowSource>,
+    /// How many of them have a batch with no delivery result yet.
     behind: usize,
     retention: Retention,
 }
 
 impl Publisher {
-    /// The publisher of one run of a node.
+    /// The publisher of one incarnation of a node.
     pub fn new(publisher: NodeId, incarnation: Incarnation, settings: RetentionSettings) -> Self {
         Self {
-            next_stream: StreamId { publisher, incarnation, epoch: Epoch(0) },
-            outlets: BTreeMap::new(),
+            next_flow: FlowId { publisher, incarnation, epoch: Epoch(0) },
+            sources: BTreeMap::new(),
             behind: 0,
             retention: Retention::new(settings),
         }
     }
 
-    /// Opens a stream, which the node's own subscriptions on its tree read.
-    pub fn open(&mut self, audience: Audience, readers: &Readers, now: Time) -> Epoch {
-        let stream = self.next_stream;
-        self.next_stream.epoch.0 += 1;
-        self.outlets
-            .entry(stream.epoch)
-            .or_insert(Outlet::new(stream, audience))
+    /// Opens a flow, which the node's own subscriptions on its tree read.
+    pub fn open(&mut self, audience: FlowAudience, readers: &FlowReaders, now: Time) -> Epoch {
+        let flow = self.next_flow;
+        self.next_flow.epoch.0 += 1;
+        self.sources
+            .entry(flow.epoch)
+            .or_insert(FlowSource::new(flow, audience))
             .add_readers(readers, now);
-        stream.epoch
+        flow.epoch
     }
 
-    /// Forgets a stream that is settled.
-    pub fn close(&mut self, epoch: Epoch, readers: &Readers, turn: &mut Turn<'_>) {
-        self.outlets.remove(&epoch).inspect(|outlet| outlet.abandon(readers, turn));
-        self.retention.unpin(epoch, &self.outlets);
+    /// Forgets a flow that is settled.
+    pub fn close(&mut self, epoch: Epoch, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
+        self.sources.remove(&epoch).inspect(|source| source.abandon(readers, cx));
+        self.retention.unpin(epoch, &self.sources);
     }
 
-    /// A stream that is open.
-    pub fn outlet(&mut self, epoch: Epoch) -> Option<&mut Outlet> {
-        self.outlets.get_mut(&epoch)
+    /// A flow that is open.
+    pub fn source(&mut self, epoch: Epoch) -> Option<&mut FlowSource> {
+        self.sources.get_mut(&epoch)
     }
 
-    /// Whether this run of this node published the stream.
-    pub fn is_origin_of(&self, stream: StreamId) -> bool {
-        stream == StreamId { epoch: stream.epoch, ..self.next_stream }
+    /// Whether this incarnation of this node published the flow.
+    pub fn is_origin_of(&self, flow: FlowId) -> bool {
+        flow == FlowId { epoch: flow.epoch, ..self.next_flow }
     }
 
-    /// Puts the bytes back into a frame of this node's own stream, which has come down the tree without.
-    pub fn restore(&self, stream: StreamId, data: Data, cargo: Cargo) -> (Data, Cargo) {
-        if !self.is_origin_of(stream) {
-            return (data, cargo);
+    /// Puts the payload back into a frame of this node's own flow, which has come down the tree as a
+    /// header only.
+    pub fn restore(
+        &self,
+        flow: FlowId,
+        header: DataHeader,
+        payload: BatchPayload,
+    ) -> (DataHeader, BatchPayload) {
+        if !self.is_origin_of(flow) {
+            return (header, payload);
         }
-        data.restore(cargo, |start| self.outlets.get(&stream.epoch)?.batch(start))
+        header.restore(payload, |start| self.sources.get(&flow.epoch)?.batch(start))
     }
 
     /// A batch that was copied out of its bundle. Whatever else holds it must take this copy, or the
-    /// bundle's memory would outlive its place in the budget.
-    pub fn poll_detached(&mut self) -> Option<(StreamId, Batch)> {
-        let mut detached = std::iter::from_fn(|| self.retention.pop_detached());
-        detached.find_map(|(epoch, start)| {
-            Some((StreamId { epoch, ..self.next_stream }, self.outlets.get(&epoch)?.batch(start)?))
+    /// bundle's memory would stay allocated after the budget has stopped counting it.
+    pub fn poll_copied(&mut self) -> Option<(FlowId, Batch)> {
+        let mut copied = std::iter::from_fn(|| self.retention.pop_copied());
+        copied.find_map(|(epoch, start)| {
+            Some((FlowId { epoch, ..self.next_flow }, self.sources.get(&epoch)?.batch(start)?))
         })
     }
 
     /// Evicts until `bytes` more fit the budget, and says whether they do. A bundle that is larger
     /// than the whole budget fits when it is alone.
     pub fn make_room(&mut self, bytes: usize) -> bool {
-        self.retention.make_room(bytes, &mut self.outlets)
+        self.retention.make_room(bytes, &mut self.sources)
     }
 
-    /// Appends each share of a bundle to its stream, as one batch.
+    /// Appends each share of a bundle to its flow, as one batch.
     pub fn append(&mut self, now: Time, bundle: Bundle) {
         let (number, is_urgent) = (self.retention.next_bundle(), bundle.is_urgent);
-        let places = bundle.shares.into_iter().filter_map(|(epoch, share)| {
-            let outlet = self.outlets.get_mut(&epoch)?;
-            let cost = share.cargo.size() + Batch::OVERHEAD;
-            let ticket = Ticket { bundle: number, sections: share.sections, cost };
-            self.behind += usize::from(!outlet.is_behind());
-            let start = outlet.append(now, ticket.clone(), share.count, share.cargo);
+        let starts = bundle.shares.into_iter().filter_map(|(epoch, share)| {
+            let source = self.sources.get_mut(&epoch)?;
+            let cost = share.payload.size() + Batch::OVERHEAD;
+            let batch_ref = BatchRef { bundle: number, sections: share.sections, cost };
+            self.behind += usize::from(!source.is_behind());
+            let start = source.append(now, batch_ref.clone(), share.count, share.payload);
             if is_urgent {
-                outlet.hurry();
+                source.mark_urgent();
             }
-            Some(((epoch, start), ticket))
+            Some(((epoch, start), batch_ref))
         });
-        let (places, tickets): (_, Vec<_>) = places.collect();
-        let unsettled = Unsettled::new(bundle.opened, bundle.sections, &tickets);
-        self.retention.insert(now, places, unsettled, bundle.cost);
-        // Room was made for its messages, but not for what keeping them takes.
+        let (starts, batch_refs): (_, Vec<_>) = starts.collect();
+        let unsettled = UnsettledBundle::new(bundle.opened, bundle.sections, &batch_refs);
+        self.retention.insert(now, starts, unsettled, bundle.cost);
+        // Room was made for its messages, but not for the overhead of its batches.
         self.make_room(0);
     }
 
     /// Whether so much of the budget is unsettled that slow acks would soon make the application wait.
-    pub fn is_pressed(&self) -> bool {
-        self.retention.is_pressed()
+    pub fn is_under_pressure(&self) -> bool {
+        self.retention.is_under_pressure()
     }
 
     /// Sends and delivers what there is room for, and adds the receipts that are now final to
-    /// `judged`. A node that `is_isolated` can vouch for nothing.
+    /// `settled_groups`. If the node `is_isolated`, they are all incomplete.
     pub fn advance(
         &mut self,
-        (epoch, readers): (Epoch, &mut Readers),
+        (epoch, readers): (Epoch, &mut FlowReaders),
         is_isolated: bool,
-        turn: &mut Turn<'_>,
-        judged: &mut VecDeque<Judged>,
+        cx: &mut FlowContext<'_>,
+        settled_groups: &mut VecDeque<ReceiptGroup>,
     ) {
-        let Some(outlet) = self.outlets.get_mut(&epoch) else { return };
-        outlet.pump(readers, turn);
-        let was_behind = outlet.is_behind();
-        while let Some((ticket, mut verdict)) = outlet.poll_verdict() {
-            verdict.common.is_in_doubt |= is_isolated;
-            let (start, mut receipts) = (verdict.next, Vec::new());
-            self.retention.judge(turn.now, (ticket, verdict), outlet.audience(), &mut receipts);
+        let Some(source) = self.sources.get_mut(&epoch) else { return };
+        source.pump(readers, cx);
+        let was_behind = source.is_behind();
+        while let Some((batch_ref, mut result)) = source.poll_result() {
+            result.common.is_incomplete |= is_isolated;
+            let (start, mut receipts) = (result.next, Vec::new());
+            self.retention.apply_result(
+                cx.now,
+                (batch_ref, result),
+                source.audience(),
+                &mut receipts,
+            );
             if !receipts.is_empty() {
-                judged.push_back(Judged { batch: outlet.batch(start), receipts });
+                settled_groups.push_back(ReceiptGroup { batch: source.batch(start), receipts });
             }
         }
-        self.behind -= usize::from(was_behind && !outlet.is_behind());
-        self.retention.set_stragglers_apart(&mut self.outlets);
-        self.retention.unpin(epoch, &self.outlets);
+        self.behind -= usize::from(was_behind && !source.is_behind());
+        self.retention.set_stragglers_apart(&mut self.sources);
+        self.retention.unpin(epoch, &self.sources);
     }
 
     /// Evicts what is past its age.
     pub fn expire(&mut self, now: Time) {
-        self.retention.expire(now, &mut self.outlets);
+        self.retention.expire(now, &mut self.sources);
     }
 
-    /// Frees the room that a burst has left behind.
-    pub fn tidy(&mut self) {
-        self.retention.tidy();
+    /// Frees the excess capacity that a burst has left behind.
+    pub fn shrink(&mut self) {
+        self.retention.shrink();
     }
 
     /// When to [`expire`](Self::expire).
@@ -211,15 +222,15 @@ impl Publisher {
         self.retention.deadline()
     }
 
-    /// How many sections have no receipt yet. A stream counts for only so many, so that it takes many
-    /// streams to make a large backlog.
+    /// How many sections have no receipt yet. Each flow counts for `MAX_BACKLOG_PER_FLOW` at most, so
+    /// that it takes many flows to make a large backlog.
     pub fn backlog(&self) -> usize {
-        self.retention.backlog().min(self.behind * BACKLOG_OF_A_STREAM)
+        self.retention.backlog().min(self.behind * MAX_BACKLOG_PER_FLOW)
     }
 
-    /// Whether a stream has a batch with no verdict.
+    /// Whether a flow has a batch with no delivery result.
     pub fn is_behind(&self, epoch: Epoch) -> bool {
-        self.outlets.get(&epoch).is_some_and(Outlet::is_behind)
+        self.sources.get(&epoch).is_some_and(FlowSource::is_behind)
     }
 
     /// What is retained, in bytes.

@@ -6,14 +6,14 @@ use crate::{Counters, MessageNumber, Seq};
 
 /// Messages whose numbers follow each other.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct MessageRange {
     /// The first of them.
     pub first: MessageNumber,
     /// How many there are.
     pub count: u32,
 }
 
-impl Run {
+impl MessageRange {
     /// The number after the last.
     pub fn end(&self) -> u64 {
         self.first.0 + u64::from(self.count)
@@ -22,11 +22,11 @@ impl Run {
 
 /// The receipt of some messages.
 #[derive(Clone, Debug)]
-pub struct Settled {
+pub struct SettledReceipt {
     /// Which they are.
-    pub runs: Vec<Run>,
+    pub ranges: Vec<MessageRange>,
     /// What became of them.
-    pub outcome: Outcome,
+    pub outcome: ReceiptOutcome,
     /// The nodes that delivered them: exact, or a lower bound if a tree was repaired meanwhile.
     pub subscribers: u32,
     /// How long the receipt took.
@@ -35,7 +35,7 @@ pub struct Settled {
 
 /// What became of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ReceiptOutcome {
     /// Every subscription known to the reachable cluster has it.
     Complete,
     /// Some subscriber was lost, or did not confirm.
@@ -44,29 +44,30 @@ pub enum Outcome {
     NoSubscribers,
 }
 
-impl Settled {
+impl SettledReceipt {
     /// How many messages it is for.
     pub fn count(&self) -> u64 {
-        self.runs.iter().map(|run| u64::from(run.count)).sum()
+        self.ranges.iter().map(|range| u64::from(range.count)).sum()
     }
 
     /// Adds it to the totals.
     pub fn count_in(&self, counters: &mut Counters) {
         *match self.outcome {
-            Outcome::Complete => &mut counters.complete,
-            Outcome::Incomplete => &mut counters.incomplete,
-            Outcome::NoSubscribers => &mut counters.no_subscribers,
+            ReceiptOutcome::Complete => &mut counters.complete,
+            ReceiptOutcome::Incomplete => &mut counters.incomplete,
+            ReceiptOutcome::NoSubscribers => &mut counters.no_subscribers,
         } += self.count();
     }
 }
 
-/// What one tree says of a batch. Its sections fill its positions one after another, and each message
-/// has its own count, since patterns and filters may match only some.
+/// One tree's delivery result for a batch. The sections fill its positions one after another, and
+/// each message has its own count, since patterns and filters may match only some.
 #[derive(Debug)]
-pub(super) struct BatchVerdict {
+pub(super) struct BatchResult {
     /// All but the counts.
-    pub common: Verdict,
-    /// Whether it went to a root that was lost, so that no count is no proof of no subscriber.
+    pub common: DeliveryResult,
+    /// Whether it went to a root that was lost, so that a count of zero does not prove that nobody
+    /// subscribed.
     pub is_orphaned: bool,
     /// Where the next section starts.
     pub next: Seq,
@@ -74,9 +75,10 @@ pub(super) struct BatchVerdict {
     pub counts: VecDeque<(Range<Seq>, u32)>,
 }
 
-impl BatchVerdict {
-    /// The verdict on the next messages, of which there are `most` or, if their counts differ, fewer.
-    pub fn take(&mut self, most: u32) -> (u32, Verdict) {
+impl BatchResult {
+    /// The result for the next messages, and how many those are: `most` or, if their counts differ,
+    /// fewer.
+    pub fn take(&mut self, most: u32) -> (u32, DeliveryResult) {
         while self.counts.pop_front_if(|(range, _)| range.end <= self.next).is_some() {}
         let (end, subscribers) = match self.counts.front() {
             Some((range, count)) if range.start <= self.next => (range.end, *count),
@@ -85,50 +87,50 @@ impl BatchVerdict {
         };
         let length = (end.0 - self.next.0).min(most.into());
         self.next.0 += length;
-        let mut verdict = Verdict { subscribers, ..self.common };
-        verdict.is_in_doubt |= self.is_orphaned && subscribers == 0 && !verdict.has_uncounted;
-        (length as u32, verdict)
+        let mut result = DeliveryResult { subscribers, ..self.common };
+        result.is_incomplete |= self.is_orphaned && subscribers == 0 && !result.has_uncounted;
+        (length as u32, result)
     }
 }
 
-/// What one or more trees say of some messages.
+/// The delivery result of some messages, from one or more trees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Verdict {
+pub(super) struct DeliveryResult {
     pub subscribers: u32,
-    pub is_in_doubt: bool,
+    pub is_incomplete: bool,
     /// Whether there may have been deliveries besides those counted.
     pub has_uncounted: bool,
     pub was_sent: bool,
 }
 
-impl Verdict {
+impl DeliveryResult {
     pub fn and(mut self, other: Self) -> Self {
         self.subscribers = self.subscribers.saturating_add(other.subscribers);
-        self.is_in_doubt |= other.is_in_doubt;
+        self.is_incomplete |= other.is_incomplete;
         self.has_uncounted |= other.has_uncounted;
         self.was_sent |= other.was_sent;
         self
     }
 
-    pub fn for_subscribers(self) -> Outcome {
-        if self.is_in_doubt {
-            Outcome::Incomplete
+    pub fn for_subscribers(self) -> ReceiptOutcome {
+        if self.is_incomplete {
+            ReceiptOutcome::Incomplete
         } else if self.subscribers > 0 || self.has_uncounted {
-            Outcome::Complete
+            ReceiptOutcome::Complete
         } else {
-            Outcome::NoSubscribers
+            ReceiptOutcome::NoSubscribers
         }
     }
 
-    /// A direct message has one addressee, whose word settles it. Without that word, only one that
-    /// never left is sure not to arrive.
-    pub fn for_one_node(self) -> Outcome {
+    /// A direct message has one addressee, whose ack settles it. Without that ack, only a message
+    /// that was never sent is sure not to arrive.
+    pub fn for_one_node(self) -> ReceiptOutcome {
         if self.subscribers > 0 {
-            Outcome::Complete
-        } else if self.was_sent || self.is_in_doubt {
-            Outcome::Incomplete
+            ReceiptOutcome::Complete
+        } else if self.was_sent || self.is_incomplete {
+            ReceiptOutcome::Incomplete
         } else {
-            Outcome::NoSubscribers
+            ReceiptOutcome::NoSubscribers
         }
     }
 }

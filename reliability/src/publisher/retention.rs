@@ -1,24 +1,24 @@
-//! The account of what a publisher keeps, across all its streams, and the order of eviction.
+//! The account of what a publisher keeps, across all its flows, and the order of eviction.
 
 use std::{
     collections::{BTreeMap, VecDeque, btree_map::Entry},
     time::Duration,
 };
 
-use rootcast_base::{Time, free_spare_room};
+use rootcast_base::{Time, shrink_excess_capacity};
 
 use super::{
-    Audience, Outlet, RetentionSettings, Settled, Ticket, receipt::BatchVerdict,
-    unsettled::Unsettled,
+    BatchRef, FlowAudience, FlowSource, RetentionSettings, SettledReceipt, receipt::BatchResult,
+    unsettled::UnsettledBundle,
 };
-use crate::{Epoch, Seq, stream::Batch};
+use crate::{Epoch, Seq, flow::Batch};
 
-type Outlets = BTreeMap<Epoch, Outlet>;
+type FlowSources = BTreeMap<Epoch, FlowSource>;
 
 /// Bundles past their age are evicted together, rather than with a wake-up each.
 const EXPIRY_SLACK: Duration = Duration::from_millis(500);
 
-/// Open batches are copied out of a bundle that is this many times their size.
+/// Batches with no result yet are copied out of a bundle that is this many times their size.
 const STRAGGLER_SHARE: usize = 8;
 
 #[derive(Debug)]
@@ -26,44 +26,46 @@ pub(super) struct Retention {
     settings: RetentionSettings,
     bytes: usize,
     next_bundle: u64,
-    unsettled: BTreeMap<u64, (Kept, Unsettled)>,
+    unsettled: BTreeMap<u64, (RetainedBundle, UnsettledBundle)>,
     /// How many sections of those have no receipt.
     backlog: usize,
     unsettled_bytes: usize,
-    /// Those of which little is still open, and the batches that were copied out of such.
+    /// The bundles of which only a small part is unsettled, and the batches that were copied out of
+    /// such bundles.
     straggling: Vec<u64>,
-    detached: Vec<(Epoch, Seq)>,
-    /// In the order in which they settled, so that one held stream does not hold the others.
-    settled: VecDeque<Kept>,
-    /// Settled bundles that a reader is catching up on, by the stream that it reads.
-    pinned: BTreeMap<Epoch, VecDeque<Kept>>,
+    copied: Vec<(Epoch, Seq)>,
+    /// In the order in which they settled, so that one stalled flow does not hold up the eviction of
+    /// the others.
+    settled: VecDeque<RetainedBundle>,
+    /// Settled bundles that a reader is catching up on, by the flow that it reads.
+    pinned: BTreeMap<Epoch, VecDeque<RetainedBundle>>,
     /// Settled direct messages, which must not arrive after their sender was told otherwise.
-    spent: Vec<Kept>,
+    settled_direct: Vec<RetainedBundle>,
 }
 
-/// One bundle, whose bytes its streams share.
+/// One bundle, whose bytes its flows share.
 #[derive(Debug)]
-struct Kept {
+struct RetainedBundle {
     published: Time,
     cost: usize,
-    /// Where it starts in each stream.
-    places: Box<[(Epoch, Seq)]>,
+    /// Where it starts in each flow.
+    starts: Box<[(Epoch, Seq)]>,
 }
 
-impl Kept {
-    /// The stream whose floor is not above it, if there is one.
-    fn pinned_by(&self, outlets: &Outlets) -> Option<Epoch> {
+impl RetainedBundle {
+    /// The flow whose floor is not above it, if there is one.
+    fn pinned_by(&self, sources: &FlowSources) -> Option<Epoch> {
         let pins = |(epoch, start): &&(Epoch, Seq)| {
-            outlets.get(epoch).is_some_and(|outlet| outlet.floor() <= *start)
+            sources.get(epoch).is_some_and(|source| source.floor() <= *start)
         };
-        self.places.iter().find(pins).map(|(epoch, _)| *epoch)
+        self.starts.iter().find(pins).map(|(epoch, _)| *epoch)
     }
 
-    /// Takes it out of its streams, and returns the bytes that this frees.
-    fn evict(self, outlets: &mut Outlets) -> usize {
-        for (epoch, start) in &self.places {
-            if let Some(outlet) = outlets.get_mut(epoch) {
-                outlet.evict(*start);
+    /// Takes it out of its flows, and returns the bytes that this frees.
+    fn evict(self, sources: &mut FlowSources) -> usize {
+        for (epoch, start) in &self.starts {
+            if let Some(source) = sources.get_mut(epoch) {
+                source.evict(*start);
             }
         }
         self.cost
@@ -72,7 +74,7 @@ impl Kept {
 
 impl Retention {
     pub fn new(settings: RetentionSettings) -> Self {
-        let (unsettled, settled, pinned, spent) = Default::default();
+        let (unsettled, settled, pinned, settled_direct) = Default::default();
         Self {
             settings,
             bytes: 0,
@@ -81,10 +83,10 @@ impl Retention {
             backlog: 0,
             unsettled_bytes: 0,
             straggling: Vec::new(),
-            detached: Vec::new(),
+            copied: Vec::new(),
             settled,
             pinned,
-            spent,
+            settled_direct,
         }
     }
 
@@ -101,107 +103,122 @@ impl Retention {
         self.next_bundle
     }
 
-    pub fn is_pressed(&self) -> bool {
+    pub fn is_under_pressure(&self) -> bool {
         self.unsettled_bytes >= self.settings.bytes / 4
     }
 
-    /// Takes a bundle, given where it starts in each of its streams.
-    pub fn insert(&mut self, now: Time, places: Vec<(Epoch, Seq)>, bundle: Unsettled, cost: usize) {
-        let cost = cost + Batch::OVERHEAD * places.len();
-        let kept = Kept { published: now, cost, places: places.into() };
+    /// Takes a bundle, given where it starts in each of its flows.
+    pub fn insert(
+        &mut self,
+        now: Time,
+        starts: Vec<(Epoch, Seq)>,
+        bundle: UnsettledBundle,
+        cost: usize,
+    ) {
+        let cost = cost + Batch::OVERHEAD * starts.len();
+        let retained = RetainedBundle { published: now, cost, starts: starts.into() };
         self.bytes += cost;
         self.unsettled_bytes += cost;
         self.backlog += bundle.open();
-        self.unsettled.insert(self.next_bundle, (kept, bundle));
+        self.unsettled.insert(self.next_bundle, (retained, bundle));
         self.next_bundle += 1;
     }
 
-    /// Takes one stream's verdict on a batch, and adds the receipts that it completes.
-    pub fn judge(
+    /// Takes one flow's delivery result for a batch, and adds the receipts that it completes.
+    pub fn apply_result(
         &mut self,
         now: Time,
-        (ticket, verdict): (Ticket, BatchVerdict),
-        audience: Audience,
-        receipts: &mut Vec<Settled>,
+        (batch_ref, result): (BatchRef, BatchResult),
+        audience: FlowAudience,
+        receipts: &mut Vec<SettledReceipt>,
     ) {
-        let Entry::Occupied(mut entry) = self.unsettled.entry(ticket.bundle) else { return };
-        let (kept, unsettled) = entry.get_mut();
+        let Entry::Occupied(mut entry) = self.unsettled.entry(batch_ref.bundle) else { return };
+        let (retained, unsettled) = entry.get_mut();
         let open = unsettled.open();
-        unsettled.judge((ticket, verdict), (audience, now), receipts);
+        unsettled.apply_result((batch_ref, result), (audience, now), receipts);
         self.backlog -= open - unsettled.open();
         if unsettled.open() == 0 {
-            self.unsettled_bytes -= kept.cost;
+            self.unsettled_bytes -= retained.cost;
             match (audience, entry.remove()) {
-                (Audience::Subscribers, (kept, _)) => self.settled.push_back(kept),
-                (Audience::OneNode, (kept, _)) => self.spent.push(kept),
+                (FlowAudience::Subscribers, (retained, _)) => self.settled.push_back(retained),
+                (FlowAudience::OneNode, (retained, _)) => self.settled_direct.push(retained),
             }
-        } else if unsettled.open_cost * STRAGGLER_SHARE < kept.cost {
+        } else if unsettled.open_cost * STRAGGLER_SHARE < retained.cost {
             self.straggling.push(*entry.key());
         }
     }
 
-    /// Parts the batches that hold a bundle up from the rest of it, so that one held stream does not
-    /// fill the budget with what the others have had acknowledged.
-    pub fn set_stragglers_apart(&mut self, outlets: &mut Outlets) {
+    /// Copies the batches that hold a bundle up out of it, so that one stalled flow does not fill the
+    /// budget with what is acknowledged on the others.
+    pub fn set_stragglers_apart(&mut self, sources: &mut FlowSources) {
         while let Some(bundle) = self.straggling.pop() {
-            let Some((kept, unsettled)) = self.unsettled.get_mut(&bundle) else { continue };
-            let (open, judged): (Vec<_>, Vec<_>) =
-                kept.places.iter().partition(|(epoch, start)| {
-                    outlets.get_mut(epoch).is_some_and(|outlet| outlet.detach_if_unjudged(*start))
+            let Some((retained, unsettled)) = self.unsettled.get_mut(&bundle) else { continue };
+            let (open, settled): (Vec<_>, Vec<_>) =
+                retained.starts.iter().partition(|(epoch, start)| {
+                    sources.get_mut(epoch).is_some_and(|source| source.copy_if_pending(*start))
                 });
-            self.detached.extend(&open);
-            let (published, cost) = (kept.published, unsettled.open_cost);
-            let whole = std::mem::replace(kept, Kept { published, cost, places: open.into() });
+            self.copied.extend(&open);
+            let (published, cost) = (retained.published, unsettled.open_cost);
+            let whole = std::mem::replace(
+                retained,
+                RetainedBundle { published, cost, starts: open.into() },
+            );
             self.bytes += cost;
             self.unsettled_bytes -= whole.cost - cost;
-            self.settled.push_back(Kept { places: judged.into(), ..whole });
-            self.make_room(0, outlets);
+            self.settled.push_back(RetainedBundle { starts: settled.into(), ..whole });
+            self.make_room(0, sources);
         }
     }
 
-    pub fn pop_detached(&mut self) -> Option<(Epoch, Seq)> {
-        self.detached.pop()
+    pub fn pop_copied(&mut self) -> Option<(Epoch, Seq)> {
+        self.copied.pop()
     }
 
-    /// Evicts the bundle that settled first or, if a stream's floor has fallen to it, sets it aside.
-    fn evict_first(&mut self, outlets: &mut Outlets) -> Option<()> {
-        let kept = self.settled.pop_front()?;
-        match kept.pinned_by(outlets) {
-            Some(epoch) => self.pinned.entry(epoch).or_default().push_back(kept),
-            None => self.bytes -= kept.evict(outlets),
+    /// Evicts the bundle that settled first or, if a flow's floor has fallen to it, sets it aside.
+    fn evict_first(&mut self, sources: &mut FlowSources) -> Option<()> {
+        let retained = self.settled.pop_front()?;
+        match retained.pinned_by(sources) {
+            Some(epoch) => self.pinned.entry(epoch).or_default().push_back(retained),
+            None => self.bytes -= retained.evict(sources),
         }
         Some(())
     }
 
-    /// A stream's floor may have risen, or the stream has closed.
-    pub fn unpin(&mut self, epoch: Epoch, outlets: &Outlets) {
+    /// A flow's floor may have risen, or the flow has closed.
+    pub fn unpin(&mut self, epoch: Epoch, sources: &FlowSources) {
         let Entry::Occupied(mut entry) = self.pinned.entry(epoch) else { return };
         let pinned = entry.get_mut();
-        let free = pinned.iter().take_while(|kept| kept.pinned_by(outlets) != Some(epoch)).count();
-        pinned.drain(..free).rev().for_each(|kept| self.settled.push_front(kept));
+        let free =
+            pinned.iter().take_while(|retained| retained.pinned_by(sources) != Some(epoch)).count();
+        pinned.drain(..free).rev().for_each(|retained| self.settled.push_front(retained));
         if pinned.is_empty() {
             entry.remove();
         }
     }
 
-    pub fn make_room(&mut self, bytes: usize, outlets: &mut Outlets) -> bool {
+    pub fn make_room(&mut self, bytes: usize, sources: &mut FlowSources) -> bool {
         while self.bytes > 0 && self.bytes + bytes > self.settings.bytes {
-            if self.evict_first(outlets).is_none() {
+            if self.evict_first(sources).is_none() {
                 return false;
             }
         }
         true
     }
 
-    pub fn expire(&mut self, now: Time, outlets: &mut Outlets) {
-        self.bytes -= self.spent.drain(..).map(|kept| kept.evict(outlets)).sum::<usize>();
-        while self.settled.front().is_some_and(|kept| kept.published + self.settings.age <= now) {
-            self.evict_first(outlets);
+    pub fn expire(&mut self, now: Time, sources: &mut FlowSources) {
+        self.bytes -=
+            self.settled_direct.drain(..).map(|retained| retained.evict(sources)).sum::<usize>();
+        while self
+            .settled
+            .front()
+            .is_some_and(|retained| retained.published + self.settings.age <= now)
+        {
+            self.evict_first(sources);
         }
     }
 
-    pub fn tidy(&mut self) {
-        free_spare_room!(self.settled, self.spent, self.straggling, self.detached);
+    pub fn shrink(&mut self) {
+        shrink_excess_capacity!(self.settled, self.settled_direct, self.straggling, self.copied);
     }
 
     pub fn deadline(&self) -> Option<Time> {

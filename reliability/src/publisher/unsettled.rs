@@ -1,17 +1,18 @@
-//! A bundle that waits for verdicts. Each section gets its receipt when all its streams have spoken.
+//! A bundle that waits for delivery results. Each section gets its receipt when all its flows have
+//! reported.
 
 use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_base::Time;
 
 use super::{
-    Audience, Run, Settled,
-    receipt::{BatchVerdict, Verdict},
+    FlowAudience, MessageRange, SettledReceipt,
+    receipt::{BatchResult, DeliveryResult},
 };
 
-/// What one batch of a stream stands for.
+/// The bundle and the sections that one batch of a flow carries.
 #[derive(Clone, Debug)]
-pub(super) struct Ticket {
+pub(super) struct BatchRef {
     pub bundle: u64,
     pub sections: Range<usize>,
     /// What the batch would take by itself.
@@ -19,35 +20,36 @@ pub(super) struct Ticket {
 }
 
 #[derive(Debug)]
-pub(super) struct Unsettled {
+pub(super) struct UnsettledBundle {
     opened: Time,
-    sections: Vec<Section>,
+    sections: Vec<UnsettledSection>,
     open: usize,
-    /// The cost of the batches that have no verdict yet.
+    /// The cost of the batches that have no delivery result yet.
     pub open_cost: usize,
 }
 
 #[derive(Debug)]
-struct Section {
-    runs: Vec<Run>,
-    verdicts_due: usize,
-    /// What holds for all its messages and, where they differ, for so many after another.
-    verdict: Verdict,
-    pieces: Vec<(u32, Verdict)>,
+struct UnsettledSection {
+    ranges: Vec<MessageRange>,
+    results_due: usize,
+    /// The result that holds for all its messages. Where they differ, `pieces` has the result of each
+    /// stretch.
+    result: DeliveryResult,
+    pieces: Vec<(u32, DeliveryResult)>,
 }
 
-impl Unsettled {
-    pub fn new(opened: Time, sections: Vec<Vec<Run>>, tickets: &[Ticket]) -> Self {
-        let section = |runs| Section {
-            runs,
-            verdicts_due: 0,
-            verdict: Verdict::default(),
+impl UnsettledBundle {
+    pub fn new(opened: Time, sections: Vec<Vec<MessageRange>>, batch_refs: &[BatchRef]) -> Self {
+        let section = |ranges| UnsettledSection {
+            ranges,
+            results_due: 0,
+            result: DeliveryResult::default(),
             pieces: Vec::new(),
         };
         let mut sections = Vec::from_iter(sections.into_iter().map(section));
-        let shares = tickets.iter().flat_map(|ticket| ticket.sections.clone());
-        shares.for_each(|index| sections[index].verdicts_due += 1);
-        let open_cost = tickets.iter().map(|ticket| ticket.cost).sum();
+        let shares = batch_refs.iter().flat_map(|batch_ref| batch_ref.sections.clone());
+        shares.for_each(|index| sections[index].results_due += 1);
+        let open_cost = batch_refs.iter().map(|batch_ref| batch_ref.cost).sum();
         Self { opened, open: sections.len(), open_cost, sections }
     }
 
@@ -56,74 +58,75 @@ impl Unsettled {
         self.open
     }
 
-    /// Takes one stream's verdict on its share.
-    pub fn judge(
+    /// Takes one flow's delivery result for its share.
+    pub fn apply_result(
         &mut self,
-        (ticket, mut verdict): (Ticket, BatchVerdict),
-        (audience, now): (Audience, Time),
-        receipts: &mut Vec<Settled>,
+        (batch_ref, mut result): (BatchRef, BatchResult),
+        (audience, now): (FlowAudience, Time),
+        receipts: &mut Vec<SettledReceipt>,
     ) {
-        self.open_cost -= ticket.cost;
-        for section in &mut self.sections[ticket.sections] {
-            section.judge(&mut verdict);
-            section.verdicts_due -= 1;
-            if section.verdicts_due > 0 {
+        self.open_cost -= batch_ref.cost;
+        for section in &mut self.sections[batch_ref.sections] {
+            section.apply_result(&mut result);
+            section.results_due -= 1;
+            if section.results_due > 0 {
                 continue;
             }
             self.open -= 1;
-            section.close(|runs, verdict| {
-                let (subscribers, latency) = (verdict.subscribers, now - self.opened);
+            section.close(|ranges, result| {
+                let (subscribers, latency) = (result.subscribers, now - self.opened);
                 let outcome = match audience {
-                    Audience::Subscribers => verdict.for_subscribers(),
-                    Audience::OneNode => verdict.for_one_node(),
+                    FlowAudience::Subscribers => result.for_subscribers(),
+                    FlowAudience::OneNode => result.for_one_node(),
                 };
-                receipts.push(Settled { runs, outcome, subscribers, latency });
+                receipts.push(SettledReceipt { ranges, outcome, subscribers, latency });
             });
         }
     }
 }
 
-impl Section {
-    fn judge(&mut self, batch: &mut BatchVerdict) {
+impl UnsettledSection {
+    fn apply_result(&mut self, batch: &mut BatchResult) {
         let mut pieces = std::mem::take(&mut self.pieces);
         if pieces.is_empty() {
-            let count = self.runs.iter().map(|run| run.count).sum();
-            let (length, verdict) = batch.take(count);
+            let count = self.ranges.iter().map(|range| range.count).sum();
+            let (length, result) = batch.take(count);
             if length == count {
-                return self.verdict = self.verdict.and(verdict);
+                return self.result = self.result.and(result);
             }
-            self.pieces.push((length, verdict));
-            pieces.push((count - length, Verdict::default()));
+            self.pieces.push((length, result));
+            pieces.push((count - length, DeliveryResult::default()));
         }
         for (mut left, earlier) in pieces {
             while left > 0 {
-                let (length, verdict) = batch.take(left);
-                self.pieces.push((length, earlier.and(verdict)));
+                let (length, result) = batch.take(left);
+                self.pieces.push((length, earlier.and(result)));
                 left -= length;
             }
         }
     }
 
-    /// Tells of each verdict, and of the messages that have it.
-    fn close(&mut self, mut tell: impl FnMut(Vec<Run>, Verdict)) {
-        let mut runs = std::mem::take(&mut self.runs);
+    /// Reports each distinct result, with the messages that have it.
+    fn close(&mut self, mut report: impl FnMut(Vec<MessageRange>, DeliveryResult)) {
+        let mut ranges = std::mem::take(&mut self.ranges);
         if self.pieces.is_empty() {
-            return tell(runs, self.verdict);
+            return report(ranges, self.result);
         }
-        let mut groups = BTreeMap::<Verdict, Vec<Run>>::new();
-        runs.reverse();
-        for (mut left, verdict) in std::mem::take(&mut self.pieces) {
-            let group = groups.entry(verdict.and(self.verdict)).or_default();
+        let mut groups = BTreeMap::<DeliveryResult, Vec<MessageRange>>::new();
+        ranges.reverse();
+        for (mut left, result) in std::mem::take(&mut self.pieces) {
+            let group = groups.entry(result.and(self.result)).or_default();
             while left > 0
-                && let Some(run) = runs.last_mut()
+                && let Some(range) = ranges.last_mut()
             {
-                let count = left.min(run.count);
-                group.push(Run { first: run.first, count });
-                (run.first.0, run.count) = (run.first.0 + u64::from(count), run.count - count);
+                let count = left.min(range.count);
+                group.push(MessageRange { first: range.first, count });
+                (range.first.0, range.count) =
+                    (range.first.0 + u64::from(count), range.count - count);
                 left -= count;
-                runs.pop_if(|run| run.count == 0);
+                ranges.pop_if(|range| range.count == 0);
             }
         }
-        groups.into_iter().for_each(|(verdict, runs)| tell(runs, verdict));
+        groups.into_iter().for_each(|(result, ranges)| report(ranges, result));
     }
 }

@@ -8,78 +8,85 @@ use foldhash::HashSet;
 use rootcast_engine::Time;
 
 use super::{
-    Findings,
-    history::{History, Line, NEVER},
-    reading::Reading,
+    CheckFindings,
+    history::{NEVER, TraceHistory, TraceLine},
+    subscription::SubscriptionHistory,
 };
-use crate::{Message, Node, Seen};
+use crate::{SimMessage, SimNode, TraceEvent};
 
-pub(super) fn check(history: &History<'_>, findings: &mut Findings) {
-    for reading in &history.readers {
-        let mut follower = Follower::new(history, reading, findings);
-        reading.stream.iter().for_each(|line| follower.follow(*line));
-        follower.finish();
+pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
+    for subscriber in &history.subscriptions {
+        let mut checker = DeliveryChecker::new(history, subscriber, findings);
+        subscriber.yielded.iter().for_each(|line| checker.check_line(*line));
+        checker.finish();
     }
 }
 
-/// Goes through one subscription's stream.
-struct Follower<'a> {
-    history: &'a History<'a>,
-    reading: &'a Reading<'a>,
-    findings: &'a mut Findings,
-    publishers: BTreeMap<Node, Progress>,
-    got: HashSet<Message>,
+/// Checks one subscription's deliveries and gaps, in order.
+struct DeliveryChecker<'a> {
+    history: &'a TraceHistory<'a>,
+    subscriber: &'a SubscriptionHistory<'a>,
+    findings: &'a mut CheckFindings,
+    publishers: BTreeMap<SimNode, PublisherProgress>,
+    got: HashSet<SimMessage>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct PublisherProgress {
     /// What was published since the subscription was asked for, and has not been passed yet.
-    pending: BTreeSet<Message>,
+    pending: BTreeSet<SimMessage>,
     /// The last message, and when it came.
-    last: Option<(Message, Time)>,
+    last: Option<(SimMessage, Time)>,
     /// The gaps since then: their lines, and their sizes.
-    gaps: Vec<(Line, Option<u64>)>,
+    gaps: Vec<(TraceLine, Option<u64>)>,
 }
 
-impl<'a> Follower<'a> {
-    fn new(history: &'a History<'a>, reading: &'a Reading<'a>, findings: &'a mut Findings) -> Self {
-        let mut publishers = BTreeMap::<_, Progress>::new();
-        for id in history.messages_for(reading) {
-            let publisher = history.runs[history.messages[id.0].run].node;
+impl<'a> DeliveryChecker<'a> {
+    fn new(
+        history: &'a TraceHistory<'a>,
+        subscriber: &'a SubscriptionHistory<'a>,
+        findings: &'a mut CheckFindings,
+    ) -> Self {
+        let mut publishers = BTreeMap::<_, PublisherProgress>::new();
+        for id in history.messages_for(subscriber) {
+            let publisher = history.incarnations[history.messages[id.0].incarnation].node;
             publishers.entry(publisher).or_default().pending.insert(id);
         }
-        Self { history, reading, findings, publishers, got: HashSet::default() }
+        Self { history, subscriber, findings, publishers, got: HashSet::default() }
     }
 
     fn describe(&self, what: &str) -> String {
-        format!("{} {what}", self.history.describe_reader(self.reading))
+        format!("{} {what}", self.history.describe_subscription(self.subscriber))
     }
 
-    fn flag(&mut self, line: Line, what: &str) {
+    fn report_violation(&mut self, line: TraceLine, what: &str) {
         let at = self.history.time(line) - Time::ZERO;
         self.findings.violations.push(format!("{}, at {at:.6?}", self.describe(what)));
     }
 
     /// Whether a message is owed, if the filter passes it.
-    fn is_covered(&self, id: Message) -> bool {
-        self.history.messages[id.0].line > self.reading.in_force && !self.reading.is_inbox()
+    fn is_covered(&self, id: SimMessage) -> bool {
+        self.history.messages[id.0].line > self.subscriber.in_force && !self.subscriber.is_inbox()
     }
 
-    fn is_owed(&self, id: Message, line: Line) -> bool {
-        self.is_covered(id) && self.reading.wants(&self.history.messages[id.0], line)
+    fn is_owed(&self, id: SimMessage, line: TraceLine) -> bool {
+        self.is_covered(id) && self.subscriber.wants(&self.history.messages[id.0], line)
     }
 
-    fn follow(&mut self, line: Line) {
-        match self.history.trace[line].seen {
-            Seen::Delivered(_, id, from) => {
+    fn check_line(&mut self, line: TraceLine) {
+        match self.history.trace[line].event {
+            TraceEvent::Delivered(_, id, from) => {
                 if let Err(fault) = self.deliver(line, id, from) {
-                    self.flag(line, &format!("got {} {fault}", self.history.describe_message(id)));
+                    self.report_violation(
+                        line,
+                        &format!("got {} {fault}", self.history.describe_message(id)),
+                    );
                 }
             }
-            Seen::Gap(_, publisher, missed) => {
+            TraceEvent::Gap(_, publisher, missed) => {
                 self.findings.gaps += 1;
-                if !self.is_warranted(line, publisher) {
-                    self.flag(line, "was told of a needless gap");
+                if !self.is_gap_justified(line, publisher) {
+                    self.report_violation(line, "was told of a needless gap");
                 }
                 let gap = (line, missed);
                 match publisher {
@@ -91,33 +98,38 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn is_warranted(&self, line: Line, publisher: Option<Node>) -> bool {
+    fn is_gap_justified(&self, line: TraceLine, publisher: Option<SimNode>) -> bool {
         let history = self.history;
-        let runs = publisher.iter().flat_map(|node| &history.runs_of[node]);
+        let incarnations = publisher.iter().flat_map(|node| &history.incarnations_of[node]);
         let progress = publisher.and_then(|node| self.publishers.get(&node));
         let next = progress.and_then(|it| self.next_of_past(it).or(it.pending.first().copied()));
         !history.settings.replay
-            || runs.into_iter().any(|run| history.may_be_missed(*run, line))
+            || incarnations.into_iter().any(|incarnation| history.may_be_missed(*incarnation, line))
             || next.is_some_and(|id| history.may_have_expired(id, line))
-            || history.trouble.may_have_lasted(history.settings.retention_age, line)
+            || history.faults.may_have_lasted(history.settings.retention_age, line)
     }
 
-    /// A relay may have the beginning of a past whose middle its publisher no longer retains.
-    fn next_of_past(&self, progress: &Progress) -> Option<Message> {
-        let (Message(last), messages) = (progress.last?.0, &self.history.messages);
+    /// With `since`, a relay may supply early messages though the publisher has dropped later ones.
+    fn next_of_past(&self, progress: &PublisherProgress) -> Option<SimMessage> {
+        let (SimMessage(last), messages) = (progress.last?.0, &self.history.messages);
         let later = messages.iter().enumerate().skip(last + 1);
-        let mut past = later.take_while(|(_, it)| it.line < self.reading.began);
-        past.find(|(_, it)| it.run == messages[last].run && self.reading.matches(it))
-            .map(|(id, _)| Message(id))
+        let mut past = later.take_while(|(_, it)| it.line < self.subscriber.began);
+        past.find(|(_, it)| {
+            it.incarnation == messages[last].incarnation && self.subscriber.matches(it)
+        })
+        .map(|(id, _)| SimMessage(id))
     }
 
-    fn deliver(&mut self, line: Line, id: Message, from: Node) -> Result<(), String> {
+    fn deliver(&mut self, line: TraceLine, id: SimMessage, from: SimNode) -> Result<(), String> {
         let (history, message) = (self.history, &self.history.messages[id.0]);
-        let (run_of, now) = (|id: Message| history.messages[id.0].run, history.time(line));
-        if !self.reading.matches(message) || history.runs[message.run].node != from {
+        let (incarnation_of, now) =
+            (|id: SimMessage| history.messages[id.0].incarnation, history.time(line));
+        if !self.subscriber.matches(message)
+            || history.incarnations[message.incarnation].node != from
+        {
             return Err("as of another topic or publisher".into());
         }
-        if !self.reading.choice.role.reads() || self.reading.refuses(message, line) {
+        if !self.subscriber.spec.role.reads() || self.subscriber.refuses(message, line) {
             return Err("which it does not want".into());
         }
         if !self.got.insert(id) {
@@ -128,35 +140,40 @@ impl<'a> Follower<'a> {
         let progress = self.publishers.entry(from).or_default();
         let owed = &mut self.findings.messages[id.0];
         owed.expected += u64::from(progress.pending.remove(&id) && is_owed);
-        owed.delivered += u64::from(is_owed && message.line < self.reading.ended);
+        owed.delivered += u64::from(is_owed && message.line < self.subscriber.ended);
 
         let last = progress.last.replace((id, now));
-        let before = last.filter(|(last, _)| run_of(*last) == message.run);
+        let before = last.filter(|(last, _)| incarnation_of(*last) == message.incarnation);
         if let Some((later, _)) = last.filter(|(last, _)| *last > id) {
             self.findings.out_of_order += 1;
             return Err(format!("after {}", history.describe_message(later)));
         }
-        // There is no word of a run that came and went unseen.
-        let is_known = |run| run == message.run || last.is_some_and(|last| run_of(last.0) == run);
-        let passed = Vec::from_iter(progress.pending.extract_if(..id, |it| is_known(run_of(*it))));
+        // No gap is promised for an incarnation that came and went unseen.
+        let is_known = |incarnation| {
+            incarnation == message.incarnation
+                || last.is_some_and(|last| incarnation_of(last.0) == incarnation)
+        };
+        let passed =
+            Vec::from_iter(progress.pending.extract_if(..id, |it| is_known(incarnation_of(*it))));
         let gaps = std::mem::take(&mut progress.gaps);
         let unwanted =
             passed.iter().filter(|id| self.is_covered(**id) && !self.is_owed(**id, line));
         let unwanted = unwanted.count();
         let holes = passed.into_iter().filter(|hole| self.is_owed(*hole, line));
-        let (mut own, earlier): (Vec<_>, Vec<_>) = holes.partition(|it| run_of(*it) == message.run);
+        let (mut own, earlier): (Vec<_>, Vec<_>) =
+            holes.partition(|it| incarnation_of(*it) == message.incarnation);
         if is_owed {
             let due = history.time(history.messages[own.first().unwrap_or(&id).0].line);
             let silence = now - before.map_or(due, |(_, at)| at.max(due));
             self.findings.longest_silence = self.findings.longest_silence.max(Some(silence));
         }
-        self.excuse_unheard_of(last.map(|last| last.0), &mut own, Some(id));
+        self.excuse_unseen_flow(last.map(|last| last.0), &mut own, Some(id));
         let holes = [&earlier[..], &own].concat();
         let before = before.filter(|(before, _)| self.is_covered(*before));
         let sizes = holes.len() as u64..=(holes.len() + unwanted) as u64;
 
         self.findings.cut_short += earlier.len() as u64;
-        let lost = self.write_off(&own, gaps.last().map(|gap| gap.0));
+        let lost = self.account_for_missing(&own, gaps.last().map(|gap| gap.0));
         match (gaps.iter().map(|gap| gap.1).sum::<Option<u64>>(), lost) {
             _ if gaps.is_empty() && !holes.is_empty() => {
                 Err(format!("with no gap for {}", history.describe_message(holes[0])))
@@ -171,25 +188,26 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// There is no word of a stream that was opened and forgotten within one partition. Such holes
+    /// No gap is promised for a flow that began and expired within one partition. Such holes
     /// lie between two pauses of the retention age in their publisher's messages.
-    fn excuse_unheard_of(
+    fn excuse_unseen_flow(
         &mut self,
-        before: Option<Message>,
-        holes: &mut Vec<Message>,
-        after: Option<Message>,
+        before: Option<SimMessage>,
+        holes: &mut Vec<SimMessage>,
+        after: Option<SimMessage>,
     ) {
         let (history, age) = (self.history, self.history.settings.retention_age);
-        let are_apart = |earlier: Option<Message>, later: Option<Message>| {
+        let are_apart = |earlier: Option<SimMessage>, later: Option<SimMessage>| {
             let Some([earlier, later]) =
                 earlier.zip(later).map(|it| [it.0, it.1].map(|id| &history.messages[id.0]))
             else {
                 return true;
             };
-            earlier.run != later.run || history.time(earlier.line) + age <= history.time(later.line)
+            earlier.incarnation != later.incarnation
+                || history.time(earlier.line) + age <= history.time(later.line)
         };
         let stayed_cut =
-            |hole: &Message| history.trouble.stayed_cut(history.messages[hole.0].line, age);
+            |hole: &SimMessage| history.faults.stayed_cut(history.messages[hole.0].line, age);
         if are_apart(before, holes.first().copied())
             && are_apart(holes.last().copied(), after)
             && holes.iter().all(stayed_cut)
@@ -199,9 +217,13 @@ impl<'a> Follower<'a> {
     }
 
     /// Accounts for messages that did not come, and returns the first that should have.
-    fn write_off(&mut self, holes: &[Message], gap: Option<Line>) -> Option<Message> {
+    fn account_for_missing(
+        &mut self,
+        holes: &[SimMessage],
+        gap: Option<TraceLine>,
+    ) -> Option<SimMessage> {
         // A gap for a publisher that is out of reach comes before its last messages have expired.
-        let gap = gap.map(|line| self.history.trouble.end_of_outage(line));
+        let gap = gap.map(|line| self.history.faults.end_of_outage(line));
         let (history, mut first_lost) = (self.history, None);
         for &hole in holes {
             if history.settings.replay && gap.is_some_and(|at| history.may_have_expired(hole, at)) {
@@ -216,43 +238,48 @@ impl<'a> Follower<'a> {
 
     /// Whether a message's publisher, the subscription or the whole cluster ended before it had to be
     /// there.
-    fn is_cut_short(&self, id: Message) -> bool {
+    fn is_cut_short(&self, id: SimMessage) -> bool {
         let (history, message) = (self.history, &self.history.messages[id.0]);
-        let end = self.reading.ended.min(history.runs[message.run].ended);
+        let end = self.subscriber.ended.min(history.incarnations[message.incarnation].ended);
         let due = history.time(message.line) + history.settings.retention_age;
-        let is_early = history.time(end) < due + history.trouble.healing;
-        history.trouble.ends_deserted()
-            || (end != NEVER && (is_early || history.trouble.has_outage(message.line..end)))
+        let is_early = history.time(end) < due + history.faults.recovery_time;
+        history.faults.ends_without_cluster()
+            || (end != NEVER && (is_early || history.faults.has_outage(message.line..end)))
     }
 
     fn finish(mut self) {
-        let (history, reading) = (self.history, self.reading);
-        let is_absent = reading.in_force == NEVER || reading.absences().any(|it| it.end == NEVER);
-        let lasts = reading.ended == NEVER && !reading.is_inbox();
-        if lasts && is_absent && !history.trouble.ends_deserted() {
-            self.findings.debts.push(self.describe("is not in force and attached"));
+        let (history, subscriber) = (self.history, self.subscriber);
+        let is_absent =
+            subscriber.in_force == NEVER || subscriber.absences().any(|it| it.end == NEVER);
+        let lasts = subscriber.ended == NEVER && !subscriber.is_inbox();
+        if lasts && is_absent && !history.faults.ends_without_cluster() {
+            self.findings.outstanding.push(self.describe("is not in force and attached"));
         }
-        let is_pending = reading.edits.last().is_some_and(|edit| edit.in_force == NEVER);
-        if lasts && is_pending && !history.trouble.ends_deserted() {
-            self.findings.debts.push(self.describe("has an edit that is not in force"));
+        let is_pending = subscriber.edits.last().is_some_and(|edit| edit.in_force == NEVER);
+        if lasts && is_pending && !history.faults.ends_without_cluster() {
+            self.findings.outstanding.push(self.describe("has an edit that is not in force"));
         }
         for progress in std::mem::take(&mut self.publishers).into_values() {
-            let run_of = |id: Message| history.messages[id.0].run;
+            let incarnation_of = |id: SimMessage| history.messages[id.0].incarnation;
             let tail = progress.pending.into_iter().filter(|id| self.is_owed(*id, NEVER));
             let (cut_short, mut due): (Vec<_>, Vec<_>) =
                 tail.partition(|id| self.is_cut_short(*id));
             self.findings.cut_short += cut_short.len() as u64;
-            self.excuse_unheard_of(progress.last.map(|last| last.0), &mut due, None);
+            self.excuse_unseen_flow(progress.last.map(|last| last.0), &mut due, None);
             let gap = progress.gaps.last().map(|gap| gap.0);
-            let lost = self.write_off(&due, gap).filter(|_| history.settings.replay);
+            let lost = self.account_for_missing(&due, gap).filter(|_| history.settings.replay);
 
-            let is_known = |run| progress.last.is_some_and(|last| run_of(last.0) == run);
-            let is_owed_word = |id: &Message| {
-                let run = run_of(*id);
-                reading.ended == NEVER && is_known(run) && history.runs[run].has_crashed
+            let is_known = |incarnation| {
+                progress.last.is_some_and(|last| incarnation_of(last.0) == incarnation)
             };
-            let untold = cut_short.into_iter().find(is_owed_word).or(due.first().copied());
-            let (id, word) = match (untold.filter(|_| gap.is_none()), lost) {
+            let is_owed_gap = |id: &SimMessage| {
+                let incarnation = incarnation_of(*id);
+                subscriber.ended == NEVER
+                    && is_known(incarnation)
+                    && history.incarnations[incarnation].has_crashed
+            };
+            let unreported = cut_short.into_iter().find(is_owed_gap).or(due.first().copied());
+            let (id, detail) = match (unreported.filter(|_| gap.is_none()), lost) {
                 (Some(id), _) => (id, "nor a gap for it"),
                 (None, Some(id)) => (id, "which was retained"),
                 (None, None) => {
@@ -260,14 +287,14 @@ impl<'a> Follower<'a> {
                     if let Some(last) = last.filter(|last| history.is_long_overdue(*last)) {
                         let last = history.describe_message(last);
                         self.findings
-                            .debts
+                            .outstanding
                             .push(self.describe(&format!("got no gap for the crash after {last}")));
                     }
                     continue;
                 }
             };
-            let debt = format!("never got {}, {word}", history.describe_message(id));
-            self.findings.debts.push(self.describe(&debt));
+            let description = format!("never got {}, {detail}", history.describe_message(id));
+            self.findings.outstanding.push(self.describe(&description));
         }
     }
 }

@@ -1,78 +1,81 @@
-//! A trace, sorted by what it is about. Moments are lines of the trace, which orders even what
-//! happened at one time.
+//! A trace, indexed by node, subscription, message and request. Points in time are line numbers of
+//! the trace, which also order the events that have the same time.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
 };
 
-use rootcast_engine::{Key, Outcome, Role, Scope, Selection, Settings, Time};
+use rootcast_engine::{Key, ReceiptOutcome, Role, Scope, Selection, Settings, Time};
 
 use super::{
-    reading::{Edit, Reading},
-    tasks::{Asking, Take},
-    trouble::Trouble,
+    faults::FaultHistory,
+    subscription::{FilterEdit, SubscriptionHistory},
+    tasks::{RequestHistory, TakenTask},
 };
-use crate::{Marking, Message, Node, Reader, Record, Seen, Work, trace::Ordinals};
+use crate::{
+    MessageAttributes, SimMessage, SimNode, SimSubscription, TraceEvent, TraceRecord, WorkItem,
+    trace::Ordinals,
+};
 
-pub(super) type Line = usize;
+pub(super) type TraceLine = usize;
 
 /// The end of what has not ended.
-pub(super) const NEVER: Line = Line::MAX;
+pub(super) const NEVER: TraceLine = TraceLine::MAX;
 
 /// More than a message costs against the retention budget, besides its payload.
 const MESSAGE_OVERHEAD: usize = 1024;
 
-pub(super) struct History<'a> {
-    pub trace: &'a [Record],
+pub(super) struct TraceHistory<'a> {
+    pub trace: &'a [TraceRecord],
     pub settings: &'a Settings,
-    pub trouble: Trouble<'a>,
-    /// The runs that were refused for want of room, and not told of any since.
-    pub starved: BTreeSet<usize>,
-    pub runs: Vec<Run>,
-    pub runs_of: BTreeMap<Node, Vec<usize>>,
+    pub faults: FaultHistory<'a>,
+    /// The incarnations whose `publish` was refused as full, and that have had no `Room` since.
+    pub blocked: BTreeSet<usize>,
+    pub incarnations: Vec<IncarnationHistory>,
+    pub incarnations_of: BTreeMap<SimNode, Vec<usize>>,
     /// By their numbers.
-    pub readers: Vec<Reading<'a>>,
-    pub messages: Vec<Publishing<'a>>,
-    pub requests: Vec<Asking<'a>>,
-    pub takes: BTreeMap<Work, Vec<Take>>,
-    pub responders: Vec<Reader>,
-    topics: BTreeMap<Key, Audience>,
-    prefix_readers: Vec<Reader>,
+    pub subscriptions: Vec<SubscriptionHistory<'a>>,
+    pub messages: Vec<MessageHistory<'a>>,
+    pub requests: Vec<RequestHistory<'a>>,
+    pub takes: BTreeMap<WorkItem, Vec<TakenTask>>,
+    pub responders: Vec<SimSubscription>,
+    topics: BTreeMap<Key, TopicHistory>,
+    prefix_subscriptions: Vec<SimSubscription>,
     ordinals: Ordinals,
 }
 
 #[derive(Default)]
-struct Audience {
-    messages: Vec<Message>,
-    readers: Vec<Reader>,
+struct TopicHistory {
+    messages: Vec<SimMessage>,
+    subscriptions: Vec<SimSubscription>,
 }
 
-/// One run of one node.
-pub(super) struct Run {
-    pub node: Node,
+/// One incarnation of one node.
+pub(super) struct IncarnationHistory {
+    pub node: SimNode,
     /// When it crashed or began to leave.
-    pub ended: Line,
+    pub ended: TraceLine,
     pub has_crashed: bool,
     /// Since when its messages may have filled the retention budget.
-    pub filled: Line,
+    pub filled: TraceLine,
     published_bytes: usize,
 }
 
-pub(super) struct Publishing<'a> {
-    pub run: usize,
+pub(super) struct MessageHistory<'a> {
+    pub incarnation: usize,
     pub scope: &'a Scope,
     pub key: Key,
-    pub marking: Marking,
+    pub attributes: MessageAttributes,
     ordinal: u64,
-    pub line: Line,
+    pub line: TraceLine,
     /// Who got it, and when.
-    pub deliveries: Vec<(Reader, Line)>,
-    pub receipt: Option<(Line, Outcome, u32)>,
+    pub deliveries: Vec<(SimSubscription, TraceLine)>,
+    pub receipt: Option<(TraceLine, ReceiptOutcome, u32)>,
 }
 
-/// Opens a span or closes the last, unless it is so already.
-pub(super) fn toggle(spans: &mut Vec<Range<Line>>, is_open: bool, line: Line) {
+/// Opens a span or closes the last one. Does nothing if it is in that state already.
+pub(super) fn toggle(spans: &mut Vec<Range<TraceLine>>, is_open: bool, line: TraceLine) {
     match (spans.last_mut().filter(|span| span.end == NEVER), is_open) {
         (Some(span), false) => span.end = line,
         (None, true) => spans.push(line..NEVER),
@@ -80,152 +83,210 @@ pub(super) fn toggle(spans: &mut Vec<Range<Line>>, is_open: bool, line: Line) {
     }
 }
 
-impl<'a> History<'a> {
-    pub fn new(trace: &'a [Record], settings: &'a Settings) -> Self {
-        let (starved, runs, runs_of, readers, messages, topics, prefix_readers, ordinals) =
-            Default::default();
+impl<'a> TraceHistory<'a> {
+    pub fn new(trace: &'a [TraceRecord], settings: &'a Settings) -> Self {
+        let (
+            blocked,
+            incarnations,
+            incarnations_of,
+            subscriptions,
+            messages,
+            topics,
+            prefix_subscriptions,
+            ordinals,
+        ) = Default::default();
         let (requests, takes, responders) = Default::default();
-        // A grace may be set longer than the kill time, and a root's heir may begin a second one.
-        let healing = settings.kill_time().max(settings.doom_time() + settings.grace * 2);
-        let trouble = Trouble::new(trace, healing);
+        // A grace may be set longer than the kill time, and a root's successor may begin a second one.
+        let recovery_time = settings.kill_time().max(settings.doom_time() + settings.grace * 2);
+        let faults = FaultHistory::new(trace, recovery_time);
         let mut history = Self {
             trace,
             settings,
-            trouble,
-            starved,
-            runs,
-            runs_of,
-            readers,
+            faults,
+            blocked,
+            incarnations,
+            incarnations_of,
+            subscriptions,
             messages,
             requests,
             takes,
             responders,
             topics,
-            prefix_readers,
+            prefix_subscriptions,
             ordinals,
         };
-        trace.iter().enumerate().for_each(|(line, record)| history.add(line, &record.seen));
-        for reading in &mut history.readers {
-            reading.ended = reading.ended.min(history.runs[reading.run].ended);
-            toggle(&mut reading.detachments, false, reading.ended);
-            toggle(&mut reading.stalls, false, reading.ended);
+        trace.iter().enumerate().for_each(|(line, record)| history.add(line, &record.event));
+        for subscriber in &mut history.subscriptions {
+            subscriber.ended =
+                subscriber.ended.min(history.incarnations[subscriber.incarnation].ended);
+            toggle(&mut subscriber.detachments, false, subscriber.ended);
+            toggle(&mut subscriber.stalls, false, subscriber.ended);
         }
-        history.trouble.add_absences(history.readers.iter().flat_map(Reading::absences));
+        history
+            .faults
+            .add_absences(history.subscriptions.iter().flat_map(SubscriptionHistory::absences));
         history
     }
 
-    /// The node's latest run.
-    fn run(&self, node: Node) -> usize {
-        self.runs_of[&node].last().copied().unwrap_or_default()
+    /// The node's latest incarnation.
+    fn incarnation(&self, node: SimNode) -> usize {
+        self.incarnations_of[&node].last().copied().unwrap_or_default()
     }
 
-    fn add(&mut self, line: Line, seen: &'a Seen) {
-        match *seen {
-            Seen::Started(node) => {
-                self.runs_of.entry(node).or_default().push(self.runs.len());
+    fn add(&mut self, line: TraceLine, event: &'a TraceEvent) {
+        match *event {
+            TraceEvent::Started(node) => {
+                self.incarnations_of.entry(node).or_default().push(self.incarnations.len());
                 let (ended, filled) = (NEVER, NEVER);
-                self.runs.push(Run { node, ended, has_crashed: false, filled, published_bytes: 0 });
+                self.incarnations.push(IncarnationHistory {
+                    node,
+                    ended,
+                    has_crashed: false,
+                    filled,
+                    published_bytes: 0,
+                });
             }
-            Seen::Leaving(node) | Seen::Crashed(node) => {
-                let run = self.run(node);
-                self.runs[run].ended = self.runs[run].ended.min(line);
-                self.runs[run].has_crashed = matches!(seen, Seen::Crashed(_));
+            TraceEvent::Leaving(node) | TraceEvent::Crashed(node) => {
+                let incarnation = self.incarnation(node);
+                self.incarnations[incarnation].ended =
+                    self.incarnations[incarnation].ended.min(line);
+                self.incarnations[incarnation].has_crashed =
+                    matches!(event, TraceEvent::Crashed(_));
             }
-            Seen::Subscribing(reader, node, ref selection) => {
-                self.add_reader(line, reader, node, selection)
+            TraceEvent::Subscribing(subscription, node, ref selection) => {
+                self.add_subscription(line, subscription, node, selection)
             }
-            Seen::Subscribed(reader) => self.readers[reader.0].in_force = line,
-            Seen::Unsubscribed(reader) => self.readers[reader.0].ended = line,
-            Seen::Detached(reader) => toggle(&mut self.readers[reader.0].detachments, true, line),
-            Seen::Attached(reader) => toggle(&mut self.readers[reader.0].detachments, false, line),
-            Seen::Reading(reader, is_reading) => {
-                toggle(&mut self.readers[reader.0].stalls, !is_reading, line);
+            TraceEvent::Subscribed(subscription) => {
+                self.subscriptions[subscription.0].in_force = line
             }
-            Seen::Published(message, node, ref scope, size) => {
+            TraceEvent::Unsubscribed(subscription) => {
+                self.subscriptions[subscription.0].ended = line
+            }
+            TraceEvent::Detached(subscription) => {
+                toggle(&mut self.subscriptions[subscription.0].detachments, true, line)
+            }
+            TraceEvent::Attached(subscription) => {
+                toggle(&mut self.subscriptions[subscription.0].detachments, false, line)
+            }
+            TraceEvent::Reading(subscription, is_reading) => {
+                toggle(&mut self.subscriptions[subscription.0].stalls, !is_reading, line);
+            }
+            TraceEvent::Published(message, node, ref scope, size) => {
                 self.add_message(line, message, (node, scope), size as usize);
             }
-            Seen::Delivered(reader, message, _) => {
-                self.readers[reader.0].stream.push(line);
-                self.messages[message.0].deliveries.push((reader, line));
+            TraceEvent::Delivered(subscription, message, _) => {
+                self.subscriptions[subscription.0].yielded.push(line);
+                self.messages[message.0].deliveries.push((subscription, line));
             }
-            Seen::Gap(reader, ..) => self.readers[reader.0].stream.push(line),
-            Seen::Receipt(message, outcome, count) => {
+            TraceEvent::Gap(subscription, ..) => {
+                self.subscriptions[subscription.0].yielded.push(line)
+            }
+            TraceEvent::Receipt(message, outcome, count) => {
                 self.messages[message.0].receipt = Some((line, outcome, count));
             }
-            Seen::Full(node) => {
-                let run = self.run(node);
-                self.runs[run].filled = self.runs[run].filled.min(line);
-                self.starved.insert(run);
+            TraceEvent::Full(node) => {
+                let incarnation = self.incarnation(node);
+                self.incarnations[incarnation].filled =
+                    self.incarnations[incarnation].filled.min(line);
+                self.blocked.insert(incarnation);
             }
-            Seen::Room(node) => _ = self.starved.remove(&self.run(node)),
-            Seen::Chose(reader, ref choice) => {
-                self.readers[reader.0].choice = (**choice).clone();
+            TraceEvent::Room(node) => _ = self.blocked.remove(&self.incarnation(node)),
+            TraceEvent::Specified(subscription, ref spec) => {
+                self.subscriptions[subscription.0].spec = (**spec).clone();
                 self.responders
-                    .extend(matches!(choice.role, Role::Responder { .. }).then_some(reader));
+                    .extend(matches!(spec.role, Role::Responder { .. }).then_some(subscription));
             }
-            Seen::Editing(reader, revision, ref filter) => {
-                let edit = Edit { revision, filter, made: line, in_force: NEVER };
-                self.readers[reader.0].edits.push(edit);
+            TraceEvent::Editing(subscription, revision, ref filter) => {
+                let edit = FilterEdit { revision, filter, made: line, in_force: NEVER };
+                self.subscriptions[subscription.0].edits.push(edit);
             }
-            Seen::Edited(reader, revision) => self.readers[reader.0].confirm_edits(revision, line),
-            Seen::Marked(message, marking) => self.messages[message.0].marking = marking,
-            _ => self.add_call(line, seen),
+            TraceEvent::Edited(subscription, revision) => {
+                self.subscriptions[subscription.0].confirm_edits(revision, line)
+            }
+            TraceEvent::HasAttributes(message, attributes) => {
+                self.messages[message.0].attributes = attributes
+            }
+            _ => self.add_call(line, event),
         }
     }
 
-    fn add_call(&mut self, line: Line, seen: &'a Seen) {
-        match *seen {
-            Seen::Asked(_, node, ref topic, marking, reach) => {
-                let (run, replies, finished) = (self.run(node), Vec::new(), NEVER);
-                self.requests.push(Asking { run, topic, marking, reach, line, replies, finished });
-                self.charge(run, 0, line);
+    fn add_call(&mut self, line: TraceLine, event: &'a TraceEvent) {
+        match *event {
+            TraceEvent::Asked(_, node, ref topic, attributes, mode) => {
+                let (incarnation, replies, finished) = (self.incarnation(node), Vec::new(), NEVER);
+                self.requests.push(RequestHistory {
+                    incarnation,
+                    topic,
+                    attributes,
+                    mode,
+                    line,
+                    replies,
+                    finished,
+                });
+                self.charge(incarnation, 0, line);
             }
-            Seen::Answered(request, reply) => self.requests[request.0].replies.push((line, reply)),
-            Seen::Finished(request) => self.requests[request.0].finished = line,
-            Seen::Took(reader, work, is_redelivered) => {
-                let take = Take { reader, line, is_redelivered, responded: NEVER };
+            TraceEvent::Answered(request, reply) => {
+                self.requests[request.0].replies.push((line, reply))
+            }
+            TraceEvent::Finished(request) => self.requests[request.0].finished = line,
+            TraceEvent::Took(subscription, work, is_redelivered) => {
+                let take = TakenTask { subscription, line, is_redelivered, responded: NEVER };
                 self.takes.entry(work).or_default().push(take);
-                self.charge(self.readers[reader.0].run, 0, line);
+                self.charge(self.subscriptions[subscription.0].incarnation, 0, line);
             }
-            Seen::Responded(reader, work) => {
+            TraceEvent::Responded(subscription, work) => {
                 let takes = self.takes.get_mut(&work).into_iter().flatten();
-                takes.filter(|it| it.reader == reader).for_each(|it| it.responded = line);
+                takes
+                    .filter(|it| it.subscription == subscription)
+                    .for_each(|it| it.responded = line);
             }
             _ => {}
         }
     }
 
-    /// A run has sent a payload of this size.
-    fn charge(&mut self, run: usize, size: usize, line: Line) {
-        let publisher = &mut self.runs[run];
+    /// An incarnation has sent a payload of this size.
+    fn charge(&mut self, incarnation: usize, size: usize, line: TraceLine) {
+        let publisher = &mut self.incarnations[incarnation];
         publisher.published_bytes += size + MESSAGE_OVERHEAD;
         if publisher.published_bytes > self.settings.retention_bytes {
             publisher.filled = publisher.filled.min(line);
         }
     }
 
-    fn add_reader(&mut self, line: Line, reader: Reader, node: Node, selection: &'a Selection) {
+    fn add_subscription(
+        &mut self,
+        line: TraceLine,
+        subscription: SimSubscription,
+        node: SimNode,
+        selection: &'a Selection,
+    ) {
         let key = selection.scope().key();
         match selection.scope() {
-            Scope::Topic(_) => self.topics.entry(key).or_default().readers.push(reader),
-            Scope::Under(_) => self.prefix_readers.push(reader),
+            Scope::Topic(_) => self.topics.entry(key).or_default().subscriptions.push(subscription),
+            Scope::Under(_) => self.prefix_subscriptions.push(subscription),
             Scope::Inbox(_) => {}
         }
-        self.readers.push(Reading::new(self.run(node), selection, line));
+        self.subscriptions.push(SubscriptionHistory::new(self.incarnation(node), selection, line));
     }
 
-    fn add_message(&mut self, line: Line, id: Message, by: (Node, &'a Scope), size: usize) {
-        let (run, scope, key) = (self.run(by.0), by.1, by.1.key());
-        self.charge(run, size, line);
+    fn add_message(
+        &mut self,
+        line: TraceLine,
+        id: SimMessage,
+        by: (SimNode, &'a Scope),
+        size: usize,
+    ) {
+        let (incarnation, scope, key) = (self.incarnation(by.0), by.1, by.1.key());
+        self.charge(incarnation, size, line);
         if matches!(scope, Scope::Topic(_)) {
             self.topics.entry(key).or_default().messages.push(id);
         }
         let (ordinal, deliveries) = (self.ordinals.next(by.0, scope), Vec::new());
-        self.messages.push(Publishing {
-            run,
+        self.messages.push(MessageHistory {
+            incarnation,
             scope,
             key,
-            marking: Marking::default(),
+            attributes: MessageAttributes::default(),
             ordinal,
             line,
             deliveries,
@@ -234,74 +295,90 @@ impl<'a> History<'a> {
     }
 
     /// What was published for a subscription while it lasted.
-    pub fn messages_for(&self, reading: &Reading<'_>) -> Vec<Message> {
-        let all = match reading.selection.scope() {
-            _ if !reading.choice.role.reads() => return Vec::new(),
-            Scope::Topic(_) => &self.topics[&reading.key].messages,
-            Scope::Under(_) => &Vec::from_iter((0..self.messages.len()).map(Message)),
+    pub fn messages_for(&self, subscriber: &SubscriptionHistory<'_>) -> Vec<SimMessage> {
+        let all = match subscriber.selection.scope() {
+            _ if !subscriber.spec.role.reads() => return Vec::new(),
+            Scope::Topic(_) => &self.topics[&subscriber.key].messages,
+            Scope::Under(_) => &Vec::from_iter((0..self.messages.len()).map(SimMessage)),
             Scope::Inbox(_) => return Vec::new(),
         };
         let before = |line| all.partition_point(|id| self.messages[id.0].line < line);
-        let meanwhile = all[before(reading.began)..before(reading.ended)].iter().copied();
-        meanwhile.filter(|id| reading.matches(&self.messages[id.0])).collect()
+        let meanwhile = all[before(subscriber.began)..before(subscriber.ended)].iter().copied();
+        meanwhile.filter(|id| subscriber.matches(&self.messages[id.0])).collect()
     }
 
     /// The subscriptions that ever matched a message.
-    pub fn readers_of(&self, message: &Publishing<'_>) -> impl Iterator<Item = Reader> {
-        let exact = self.topics.get(&message.key).into_iter().flat_map(|topic| &topic.readers);
-        exact.chain(&self.prefix_readers).copied().filter(|it| self.readers[it.0].matches(message))
+    pub fn subscriptions_of(
+        &self,
+        message: &MessageHistory<'_>,
+    ) -> impl Iterator<Item = SimSubscription> {
+        let exact =
+            self.topics.get(&message.key).into_iter().flat_map(|topic| &topic.subscriptions);
+        exact
+            .chain(&self.prefix_subscriptions)
+            .copied()
+            .filter(|it| self.subscriptions[it.0].matches(message))
     }
 
-    /// Whether a subscription was in force for all these lines, within a run's reach, and never told
-    /// otherwise.
-    pub fn is_in_reach(&self, reading: &Reading<'_>, run: usize, lines: Range<Line>) -> bool {
-        let ends = [reading.run, run].map(|run| self.runs[run].node);
-        reading.in_force < lines.start
-            && lines.end < reading.ended
-            && !reading.absences().any(|span| span.start < lines.end && lines.start < span.end)
-            && !self.trouble.were_apart(ends, lines)
+    /// Whether a subscription was in force for all these lines, within an incarnation's reach, and
+    /// neither detached nor stalled.
+    pub fn is_in_reach(
+        &self,
+        subscriber: &SubscriptionHistory<'_>,
+        incarnation: usize,
+        lines: Range<TraceLine>,
+    ) -> bool {
+        let ends = [subscriber.incarnation, incarnation]
+            .map(|incarnation| self.incarnations[incarnation].node);
+        subscriber.in_force < lines.start
+            && lines.end < subscriber.ended
+            && !subscriber.absences().any(|span| span.start < lines.end && lines.start < span.end)
+            && !self.faults.were_apart(ends, lines)
     }
 
     /// Whether the publisher may have dropped a message from retention by that line.
-    pub fn may_have_expired(&self, id: Message, line: Line) -> bool {
+    pub fn may_have_expired(&self, id: SimMessage, line: TraceLine) -> bool {
         let message = &self.messages[id.0];
         let is_old = self.time(message.line) + self.settings.retention_age <= self.time(line);
-        (is_old || self.runs[message.run].filled < line)
-            && !self.trouble.is_calm(message.line..line)
+        (is_old || self.incarnations[message.incarnation].filled < line)
+            && !self.faults.is_stable(message.line..line)
     }
 
-    /// Whether a run has ended so lately that its subscribers may only hear of it at this line.
-    pub fn may_be_missed(&self, run: usize, line: Line) -> bool {
-        let ended = self.runs[run].ended;
-        let due = self.time(ended) + self.settings.retention_age + self.trouble.healing;
-        ended < line && (self.time(line) <= due || self.trouble.has_outage(ended..line))
+    /// Whether an incarnation has ended so recently that its subscribers may only hear of it at this line.
+    pub fn may_be_missed(&self, incarnation: usize, line: TraceLine) -> bool {
+        let ended = self.incarnations[incarnation].ended;
+        let due = self.time(ended) + self.settings.retention_age + self.faults.recovery_time;
+        ended < line && (self.time(line) <= due || self.faults.has_outage(ended..line))
     }
 
-    /// Whether a message's publisher crashed while its stream was in use, and so long before the
+    /// Whether a message's publisher crashed while its flow was in use, and so long before the
     /// trace ends that its subscribers must have been told.
-    pub fn is_long_overdue(&self, id: Message) -> bool {
+    pub fn is_long_overdue(&self, id: SimMessage) -> bool {
         let (message, last) = (&self.messages[id.0], self.trace.len() - 1);
-        let ended = self.runs[message.run].ended;
-        matches!(self.trace.get(ended), Some(Record { seen: Seen::Crashed(_), .. }))
+        let ended = self.incarnations[message.incarnation].ended;
+        matches!(self.trace.get(ended), Some(TraceRecord { event: TraceEvent::Crashed(_), .. }))
             && self.time(ended) < self.time(message.line) + self.settings.retention_age
             && ended < last
-            && !self.may_be_missed(message.run, last)
+            && !self.may_be_missed(message.incarnation, last)
     }
 
     /// Names a subscription as the trace file does.
-    pub fn describe_reader(&self, reading: &Reading<'_>) -> String {
-        format!("node {} on {}", self.runs[reading.run].node.0, reading.selection)
+    pub fn describe_subscription(&self, subscriber: &SubscriptionHistory<'_>) -> String {
+        format!(
+            "node {} on {}",
+            self.incarnations[subscriber.incarnation].node.0, subscriber.selection
+        )
     }
 
     /// Names a message as the trace file does.
-    pub fn describe_message(&self, id: Message) -> String {
+    pub fn describe_message(&self, id: SimMessage) -> String {
         let message = &self.messages[id.0];
-        let publisher = self.runs[message.run].node.0;
+        let publisher = self.incarnations[message.incarnation].node.0;
         format!("message {} of node {publisher} on {}", message.ordinal, message.scope)
     }
 
     /// A line past the end has the time of the last.
-    pub fn time(&self, line: Line) -> Time {
+    pub fn time(&self, line: TraceLine) -> Time {
         self.trace[line.min(self.trace.len() - 1)].at
     }
 }

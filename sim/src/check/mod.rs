@@ -1,25 +1,25 @@
 //! The promises, checked against a trace. Nothing here can see into an engine.
 
 mod deliveries;
+mod faults;
 mod history;
-mod past;
-mod reading;
 mod receipts;
+mod since;
+mod subscription;
 mod tasks;
-mod trouble;
 
 use std::time::Duration;
 
 use rootcast_engine::Settings;
 
-use crate::Record;
-use history::History;
+use crate::TraceRecord;
+use history::TraceHistory;
 
 /// What a trace shows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Findings {
+pub struct CheckFindings {
     /// The deliveries that are owed and made of each message, by its number.
-    pub messages: Vec<Owed>,
+    pub messages: Vec<OwedDeliveries>,
     /// Deliveries that are not owed, because the publisher or the subscription ended first.
     pub cut_short: u64,
     /// Deliveries that are not owed, because retention ran out.
@@ -38,22 +38,22 @@ pub struct Findings {
     pub violations: Vec<String>,
     /// What is still owed where the trace ends. Once the cluster has had time to settle, each is a
     /// broken promise too.
-    pub debts: Vec<String>,
+    pub outstanding: Vec<String>,
     /// Whether no member is left, or only one of several nodes. The last survivor is rightly detached
     /// for good, and guests cannot do without a member, so no more deliveries are owed.
-    pub is_deserted: bool,
+    pub is_cluster_lost: bool,
 }
 
 /// Deliveries of messages that were published while the subscription was in force.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Owed {
+pub struct OwedDeliveries {
     /// Those that P1 owes.
     pub expected: u64,
     /// Those of them that were made.
     pub delivered: u64,
 }
 
-impl std::iter::Sum for Owed {
+impl std::iter::Sum for OwedDeliveries {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |sum, one| Self {
             expected: sum.expected + one.expected,
@@ -62,22 +62,25 @@ impl std::iter::Sum for Owed {
     }
 }
 
-impl Findings {
+impl CheckFindings {
     /// The deliveries of all messages.
-    pub fn owed(&self) -> Owed {
+    pub fn owed(&self) -> OwedDeliveries {
         self.messages.iter().copied().sum()
     }
 }
 
 /// Checks a run. Of the settings it takes only the times and limits that the promises name. Without
 /// replay nothing is promised but order, and a gap for every hole.
-pub fn check(trace: &[Record], settings: &Settings) -> Findings {
-    let history = History::new(trace, settings);
-    let messages = vec![Owed::default(); history.messages.len()];
-    let mut findings =
-        Findings { messages, is_deserted: history.trouble.ends_deserted(), ..Findings::default() };
+pub fn check(trace: &[TraceRecord], settings: &Settings) -> CheckFindings {
+    let history = TraceHistory::new(trace, settings);
+    let messages = vec![OwedDeliveries::default(); history.messages.len()];
+    let mut findings = CheckFindings {
+        messages,
+        is_cluster_lost: history.faults.ends_without_cluster(),
+        ..CheckFindings::default()
+    };
     deliveries::check(&history, &mut findings);
-    past::check(&history, &mut findings);
+    since::check(&history, &mut findings);
     tasks::check(&history, &mut findings);
     receipts::check(&history, &mut findings);
     findings

@@ -4,28 +4,28 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
-use super::wording::{count, trimmed};
+use super::format::{count, trimmed};
 
 #[derive(Clone, Debug)]
-pub struct Axis {
+pub struct ChartAxis {
     /// What it measures, and in what unit.
     pub label: &'static str,
     span: Range<f64>,
-    scale: Scale,
+    scale: AxisScale,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Scale {
+enum AxisScale {
     Linear,
     /// Linear, with ticks at whole numbers only.
     Whole,
     Logarithmic,
 }
 
-impl Axis {
+impl ChartAxis {
     pub fn linear(label: &'static str, span: Range<f64>) -> Self {
         let span = if span.is_empty() { span.start..span.start + 1.0 } else { span };
-        Self { label, span, scale: Scale::Linear }
+        Self { label, span, scale: AxisScale::Linear }
     }
 
     /// From zero to a little over `most`, so that no line runs along the edge.
@@ -35,16 +35,16 @@ impl Axis {
 
     /// For a span of positive numbers that is not empty.
     pub fn logarithmic(label: &'static str, span: Range<f64>) -> Self {
-        Self { label, span, scale: Scale::Logarithmic }
+        Self { label, span, scale: AxisScale::Logarithmic }
     }
 
     /// The same for something that is counted.
     pub fn whole(self) -> Self {
-        Self { scale: Scale::Whole, ..self }
+        Self { scale: AxisScale::Whole, ..self }
     }
 }
 
-impl Ranged for Axis {
+impl Ranged for ChartAxis {
     type FormatOption = NoDefaultFormatting;
     type ValueType = f64;
 
@@ -52,8 +52,8 @@ impl Ranged for Axis {
         let Range { start, end } = self.span;
         let value = value.clamp(start, end);
         let share = match self.scale {
-            Scale::Linear | Scale::Whole => (value - start) / (end - start),
-            Scale::Logarithmic => (value / start).log(end / start),
+            AxisScale::Linear | AxisScale::Whole => (value - start) / (end - start),
+            AxisScale::Logarithmic => (value / start).log(end / start),
         };
         first + (share * f64::from(last - first)).round() as i32
     }
@@ -64,13 +64,13 @@ impl Ranged for Axis {
         }
         let Range { start, end } = self.span;
         let most = hint.max_num_points().max(1);
-        if self.scale == Scale::Logarithmic {
+        if self.scale == AxisScale::Logarithmic {
             let powers = start.log10().ceil() as i32..=end.log10().floor() as i32;
             let stride = powers.clone().count().div_ceil(most).max(1);
             return powers.step_by(stride).map(|power| 10f64.powi(power)).collect();
         }
         let least = (end - start) / most as f64;
-        let least = if self.scale == Scale::Whole { least.max(1.0) } else { least };
+        let least = if self.scale == AxisScale::Whole { least.max(1.0) } else { least };
         let decade = 10f64.powf(least.log10().floor());
         let factor = [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= least);
         let step = factor.unwrap_or(10.0) * decade;
@@ -83,7 +83,7 @@ impl Ranged for Axis {
     }
 }
 
-impl ValueFormatter<f64> for Axis {
+impl ValueFormatter<f64> for ChartAxis {
     fn format(value: &f64) -> String {
         match *value {
             1e9.. => format!("{}G", trimmed(value / 1e9, 3)),

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::wording::{counted, time};
-use crate::Struck;
+use super::format::{counted, time};
+use crate::InjectedFault;
 
 /// How many rows of labels a chart may have above it.
-const LANES: usize = 4;
+const LABEL_ROWS: usize = 4;
 /// A generous width of a letter, in pixels. Only the reader's browser knows the font.
 const LETTER: i32 = 7;
 /// Between a label and its fault's line, and between two labels.
@@ -16,17 +16,17 @@ const SPACE: i32 = 4;
 
 /// Text beside the line of a fault. No two overlap.
 #[derive(Debug)]
-pub struct Label {
+pub struct FaultLabel {
     pub text: String,
     /// The pixel of the line.
     pub at: i32,
     /// The pixels of the text.
     pub room: Range<i32>,
     /// Its row, counted upwards.
-    pub lane: usize,
+    pub row: usize,
 }
 
-pub fn list(faults: &[Struck]) -> Markup {
+pub fn list(faults: &[InjectedFault]) -> Markup {
     html! {
         @if !faults.is_empty() {
             ol.faults {
@@ -44,12 +44,12 @@ pub fn list(faults: &[Struck]) -> Markup {
     }
 }
 
-fn name(fault: &Struck) -> String {
+fn name(fault: &InjectedFault) -> String {
     format!("{}, {}", fault.kind.name(), counted(fault.nodes as u64, "node"))
 }
 
 /// The seconds in which some fault lasts. Overlaps are merged, or they would darken the plot.
-pub fn bands(faults: &[Struck]) -> Vec<Range<f64>> {
+pub fn bands(faults: &[InjectedFault]) -> Vec<Range<f64>> {
     let mut spans: Vec<_> = faults.iter().filter_map(|f| Some((f.at, f.until?))).collect();
     spans.sort();
     spans.dedup_by(|(at, until), (_, earlier_until)| {
@@ -63,7 +63,7 @@ pub fn bands(faults: &[Struck]) -> Vec<Range<f64>> {
 }
 
 /// The names of the faults if all fit, or else as many of their numbers in the list as do.
-pub fn labels(faults: &[Struck], pixel: impl Fn(f64) -> i32, width: i32) -> Vec<Label> {
+pub fn labels(faults: &[InjectedFault], pixel: impl Fn(f64) -> i32, width: i32) -> Vec<FaultLabel> {
     let lines = || faults.iter().map(|fault| pixel(fault.at.as_secs_f64()));
     let names = pack(lines().zip(faults.iter().map(name)), width);
     if names.len() == faults.len() {
@@ -72,19 +72,19 @@ pub fn labels(faults: &[Struck], pixel: impl Fn(f64) -> i32, width: i32) -> Vec<
     pack(lines().zip((1..).map(|number| format!("#{number}"))), width)
 }
 
-/// Puts each text into the lowest lane that has room, and leaves out one that finds none.
-fn pack(texts: impl Iterator<Item = (i32, String)>, width: i32) -> Vec<Label> {
-    let mut labels: Vec<Label> = Vec::new();
+/// Puts each text into the lowest row that has room, and leaves out one that finds none.
+fn pack(texts: impl Iterator<Item = (i32, String)>, width: i32) -> Vec<FaultLabel> {
+    let mut labels: Vec<FaultLabel> = Vec::new();
     for (at, text) in texts {
         let length = text.len() as i32 * LETTER;
         let start = if at + SPACE + length <= width { at + SPACE } else { at - SPACE - length };
         let room = start..start + length;
-        let touches = |other: &Label| {
+        let touches = |other: &FaultLabel| {
             other.room.start < room.end + 2 * SPACE && room.start < other.room.end + 2 * SPACE
         };
-        let is_free = |lane: &usize| !labels.iter().any(|it| it.lane == *lane && touches(it));
-        if let Some(lane) = (0..LANES).find(is_free).filter(|_| start >= 0) {
-            labels.push(Label { text, at, room, lane });
+        let is_free = |row: &usize| !labels.iter().any(|it| it.row == *row && touches(it));
+        if let Some(row) = (0..LABEL_ROWS).find(is_free).filter(|_| start >= 0) {
+            labels.push(FaultLabel { text, at, room, row });
         }
     }
     labels

@@ -1,4 +1,4 @@
-//! A run as one HTML page, and its course as CSV.
+//! A run as one HTML page, and its time series as CSV.
 //!
 //! The page needs no network and no script, and the same run gives the same bytes.
 
@@ -6,6 +6,7 @@ mod axis;
 mod chart;
 mod faults;
 mod figure;
+mod format;
 mod hops;
 mod load;
 mod overview;
@@ -14,15 +15,14 @@ mod series;
 mod tests;
 mod timeline;
 mod tree;
-mod wording;
 
 use maud::{DOCTYPE, PreEscaped, html};
 
-use crate::{Plots, Scenario, Summary};
+use crate::{Plots, RunSummary, Scenario};
 pub use series::write_series;
 
 /// The page for a run. The title and the violations are shown as text, whatever they hold.
-pub fn report(title: &str, scenario: &Scenario, summary: &Summary, plots: &Plots) -> String {
+pub fn report(title: &str, scenario: &Scenario, summary: &RunSummary, plots: &Plots) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {

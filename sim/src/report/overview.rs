@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::wording::{bytes, count, counted, millis, number, percent, time};
-use crate::{Conditions, Latency, Scenario, Spells, Summary};
+use super::format::{bytes, count, counted, millis, number, percent, time};
+use crate::{LatencyModel, NetworkConditions, OnOffTimes, RunSummary, Scenario};
 
 /// The scenario in a few sentences.
 pub fn setting(scenario: &Scenario) -> String {
@@ -11,7 +11,7 @@ pub fn setting(scenario: &Scenario) -> String {
         0 => String::new(),
         guests => format!(", including {},", counted(guests as u64, "guest")),
     };
-    let churn = scenario.churn.map_or(String::new(), |Spells { on, off }| {
+    let churn = scenario.churn.map_or(String::new(), |OnOffTimes { on, off }| {
         format!(" Churn: a median of {} up and {} down.", time(on), time(off))
     });
     format!(
@@ -40,7 +40,7 @@ fn traffic(scenario: &Scenario) -> String {
         let subscribers = counted(scenario.pattern_subscribers as u64, "subscriber");
         parts.push(format!("{subscribers} to patterns"));
     }
-    if scenario.variety.is_some() {
+    if scenario.workload.is_some() {
         parts.push("filters, queue groups and requests".into());
     }
     if scenario.lookups > 0 {
@@ -52,25 +52,25 @@ fn traffic(scenario: &Scenario) -> String {
     if parts.is_empty() { "none".to_owned() } else { parts.join("; ") }
 }
 
-fn network(network: &Conditions) -> String {
+fn network(network: &NetworkConditions) -> String {
     let mut parts = vec![match network.latency {
-        Latency::Uniform(latency) => format!("{} one way", time(latency)),
-        Latency::Measured(_) => "measured round trips".to_owned(),
+        LatencyModel::Uniform(latency) => format!("{} one way", time(latency)),
+        LatencyModel::Measured(_) => "measured round trips".to_owned(),
     }];
     if !network.jitter.is_zero() {
         parts.push(format!("{} of jitter", time(network.jitter)));
     }
-    let fates =
+    let effects =
         [(network.loss, "lost"), (network.repeat, "repeated"), (network.reorder, "reordered")];
-    for (share, fate) in fates.into_iter().filter(|(share, _)| *share > 0.0) {
-        parts.push(format!("{}% of frames {fate}", number(share * 100.0)));
+    for (share, effect) in effects.into_iter().filter(|(share, _)| *share > 0.0) {
+        parts.push(format!("{}% of frames {effect}", number(share * 100.0)));
     }
     parts.extend(network.bandwidth.map(|limit| format!("{}/s a node", bytes(limit as f64))));
     parts.join(", ")
 }
 
-pub fn verdict(summary: &Summary) -> Markup {
-    let Summary { replay, expected, delivered, violations, .. } = summary;
+pub fn verdict(summary: &RunSummary) -> Markup {
+    let RunSummary { replay, expected, delivered, violations, .. } = summary;
     let (class, verdict) = match (violations.is_empty(), replay) {
         (false, true) => ("broken", "Promises were broken"),
         (false, false) => ("broken", "Promises were broken, with replay off"),
@@ -106,8 +106,8 @@ pub fn verdict(summary: &Summary) -> Markup {
 }
 
 /// The main figures. One that has no data is left out.
-pub fn headlines(summary: &Summary) -> Markup {
-    let Summary { published, expected, delivered, latency_ms, receipts, .. } = *summary;
+pub fn headlines(summary: &RunSummary) -> Markup {
+    let RunSummary { published, expected, delivered, latency_ms, receipts, .. } = *summary;
     let delivery = (expected > 0).then(|| {
         let note = format!("of what was owed for {}", counted(published, "message"));
         (percent(delivered, expected), note)
@@ -120,8 +120,12 @@ pub fn headlines(summary: &Summary) -> Markup {
         (millis(seconds * 1000.0), "a subscription's wait for the next message".to_owned())
     });
     let receipts = (published > 0).then(|| {
-        let (incomplete, unheard) = (count(receipts.incomplete), count(receipts.no_subscribers));
-        (count(receipts.complete), format!("{incomplete} incomplete, {unheard} with no subscriber"))
+        let (incomplete, unsubscribed) =
+            (count(receipts.incomplete), count(receipts.no_subscribers));
+        (
+            count(receipts.complete),
+            format!("{incomplete} incomplete, {unsubscribed} with no subscriber"),
+        )
     });
     let disorder = (published > 0).then(|| {
         let (again, late) = (counted(summary.duplicates, "duplicate"), count(summary.out_of_order));

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use crate::{FaultKind, Latencies, Plots, Slice, Struck};
+use crate::{FaultKind, InjectedFault, Latencies, Plots, TimeSlice};
 
 const HEADER: [&str; 10] = [
     "t_s",
@@ -17,14 +17,14 @@ const HEADER: [&str; 10] = [
     "faults",
 ];
 
-/// Writes a header and a row for each [`Slice`]. A latency that has no data is an empty cell.
+/// Writes a header and a row for each [`TimeSlice`]. A latency that has no data is an empty cell.
 ///
 /// `faults` names the kinds that begin or last in the slice, with spaces between them. A fault
 /// that is never undone is named only where it begins.
 pub fn write_series(plots: &Plots, out: impl io::Write) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(HEADER).map_err(with_its_kind)?;
-    for &Slice { at, nodes_up, published, expected, delivered, arrivals, latency_ms } in
+    for &TimeSlice { at, nodes_up, published, expected, delivered, arrivals, latency_ms } in
         &plots.series
     {
         let Latencies { p50, p99, max } = latency_ms;
@@ -37,8 +37,8 @@ pub fn write_series(plots: &Plots, out: impl io::Write) -> io::Result<()> {
     csv.flush()
 }
 
-fn faults_between(faults: &[Struck], start: Duration, end: Duration) -> String {
-    let is_there = |fault: &&Struck| {
+fn faults_between(faults: &[InjectedFault], start: Duration, end: Duration) -> String {
+    let is_there = |fault: &&InjectedFault| {
         fault.at < end && (fault.at >= start || fault.until.is_some_and(|until| until > start))
     };
     let kinds = FaultKind::ALL.into_iter();

@@ -3,16 +3,16 @@ use std::{io, time::Duration};
 use plotters::coord::ranged1d::{BoldPoints, Ranged};
 use rootcast_engine::Settings;
 
-use super::{axis::Axis, faults, report, wording, write_series};
+use super::{axis::ChartAxis, faults, format, report, write_series};
 use crate::{
-    Conditions, Direction, FaultKind, Latencies, Load, Node, Place, Plots, Scenario, Slice, Struck,
-    Summary, Tree,
+    CutDirection, FaultKind, InjectedFault, Latencies, NetworkConditions, NodeLoad, Plots,
+    RunSummary, Scenario, SimNode, TimeSlice, TreeSnapshot, TreeVertex,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
-const PARTITION: FaultKind = FaultKind::Cut(Direction::Both);
+const PARTITION: FaultKind = FaultKind::Cut(CutDirection::Both);
 
-fn page(title: &str, summary: &Summary, plots: &Plots) -> String {
+fn page(title: &str, summary: &RunSummary, plots: &Plots) -> String {
     let scenario = Scenario {
         nodes: 10,
         guests: 0,
@@ -20,10 +20,10 @@ fn page(title: &str, summary: &Summary, plots: &Plots) -> String {
         settings: Settings::lan(),
         lookups: 0,
         direct_rate: 0.0,
-        network: Conditions::PERFECT,
+        network: NetworkConditions::PERFECT,
         topics: Vec::new(),
         pattern_subscribers: 0,
-        variety: None,
+        workload: None,
         has_last_round: false,
         churn: None,
         faults: Vec::new(),
@@ -32,27 +32,27 @@ fn page(title: &str, summary: &Summary, plots: &Plots) -> String {
 }
 
 fn plotted(plots: &Plots) -> String {
-    page("run", &Summary::default(), plots)
+    page("run", &RunSummary::default(), plots)
 }
 
-fn fault(kind: FaultKind, at_ms: u64, until_ms: Option<u64>) -> Struck {
+fn fault(kind: FaultKind, at_ms: u64, until_ms: Option<u64>) -> InjectedFault {
     let (at, until) = (Duration::from_millis(at_ms), until_ms.map(Duration::from_millis));
-    Struck { kind, nodes: 3, at, until }
+    InjectedFault { kind, nodes: 3, at, until }
 }
 
-fn tree(nodes: usize, fan_out: usize) -> Option<Tree> {
-    let place = |index: usize| Place {
-        node: Node(index),
+fn tree(nodes: usize, fan_out: usize) -> Option<TreeSnapshot> {
+    let vertex = |index: usize| TreeVertex {
+        node: SimNode(index),
         parent: index.checked_sub(1).map(|before| before / fan_out),
         is_subscriber: index % 2 == 1,
         is_guest: index % 10 == 9,
     };
-    Some(Tree { topic: "t0".to_owned(), places: (0..nodes).map(place).collect() })
+    Some(TreeSnapshot { topic: "t0".to_owned(), vertices: (0..nodes).map(vertex).collect() })
 }
 
 fn plots() -> Plots {
     let latency_ms = Latencies { p50: Some(2.5), p99: Some(40.0), max: Some(1200.0) };
-    let busy = Slice {
+    let busy = TimeSlice {
         at: Duration::ZERO,
         nodes_up: 10,
         published: 5,
@@ -61,7 +61,7 @@ fn plots() -> Plots {
         arrivals: 17,
         latency_ms,
     };
-    let idle = |at| Slice { at: at * SECOND, nodes_up: 7, ..Slice::default() };
+    let idle = |at| TimeSlice { at: at * SECOND, nodes_up: 7, ..TimeSlice::default() };
     Plots {
         slice: SECOND,
         series: vec![busy, idle(1), idle(2), idle(3)],
@@ -71,7 +71,7 @@ fn plots() -> Plots {
             fault(PARTITION, 2000, Some(2500)),
         ],
         hops: vec![1, 6, 3],
-        loads: vec![Load { payload: 900.0, upkeep: 100.0 }; 10],
+        loads: vec![NodeLoad { payload: 900.0, upkeep: 100.0 }; 10],
         tree: tree(10, 3),
     }
 }
@@ -87,7 +87,7 @@ fn assert_says(page: &str, phrases: &[&str]) {
 #[test]
 fn markup_in_the_title_a_violation_or_a_topic_stays_text() {
     let markup = "</title></svg><script>\"&";
-    let summary = Summary { violations: vec![markup.to_owned()], ..Summary::default() };
+    let summary = RunSummary { violations: vec![markup.to_owned()], ..RunSummary::default() };
     let mut plots = plots();
     plots.tree.as_mut().unwrap().topic = markup.to_owned();
     let page = page(markup, &summary, &plots);
@@ -108,11 +108,11 @@ fn the_page_refers_to_nothing_outside_it() {
 #[test]
 fn the_verdict_tells_kept_from_broken_from_unpromised() {
     let says = |summary, phrases| assert_says(&page("run", summary, &Plots::default()), phrases);
-    let kept = Summary { replay: true, expected: 100_000, delivered: 100_000, ..<_>::default() };
+    let kept = RunSummary { replay: true, expected: 100_000, delivered: 100_000, ..<_>::default() };
     says(&kept, &["Every promise was kept", "none was lost", ">100%<"]);
-    let scribe = Summary { replay: false, delivered: 99_998, ..kept.clone() };
+    let scribe = RunSummary { replay: false, delivered: 99_998, ..kept.clone() };
     says(&scribe, &["Replay was off", "100,000 in all, 2 were lost", ">99.99%<"]);
-    let broken = Summary { violations: vec!["two rings".to_owned()], ..kept.clone() };
+    let broken = RunSummary { violations: vec!["two rings".to_owned()], ..kept.clone() };
     says(&broken, &["Promises were broken", "<li>two rings</li>"]);
 }
 
@@ -124,15 +124,16 @@ fn missing_data_is_a_sentence() {
 
     let zeros = Plots {
         slice: SECOND,
-        series: vec![Slice::default()],
+        series: vec![TimeSlice::default()],
         hops: vec![0, 0],
-        loads: vec![Load::default()],
+        loads: vec![NodeLoad::default()],
         tree: tree(0, 1),
         ..Plots::default()
     };
     assert_says(&plotted(&zeros), &["no delivery or latency", "no hop", "no load", "had no tree"]);
 
-    let all_lost = Plots { series: vec![Slice { expected: 4, ..Slice::default() }], ..zeros };
+    let all_lost =
+        Plots { series: vec![TimeSlice { expected: 4, ..TimeSlice::default() }], ..zeros };
     assert_says(&plotted(&all_lost), &["<h3>Delivery", "no latency to show"]);
 }
 
@@ -159,7 +160,7 @@ fn a_peak_of_arrivals_that_is_cut_off_is_told() {
 
 #[test]
 fn a_huge_run_gives_a_small_page_and_always_the_same() {
-    let load = |node| Load { payload: 1e6 / f64::from(100_000 - node), upkeep: 0.0 };
+    let load = |node| NodeLoad { payload: 1e6 / f64::from(100_000 - node), upkeep: 0.0 };
     for (fan_out, depth) in [(1, "99,999 hops deep"), (16, "5 hops deep"), (99_999, "1 hop deep")] {
         let loads = (0..100_000).map(load).collect();
         let plots = Plots { loads, tree: tree(100_000, fan_out), ..plots() };
@@ -172,14 +173,14 @@ fn a_huge_run_gives_a_small_page_and_always_the_same() {
 
 #[test]
 fn faults_are_named_if_there_is_room_and_else_numbered() {
-    let placed = |faults: &[Struck]| {
+    let placed = |faults: &[InjectedFault]| {
         let labels = faults::labels(faults, |seconds| (seconds * 100.0) as i32, 400);
-        labels.into_iter().map(|it| (it.text, it.room.start, it.lane)).collect::<Vec<_>>()
+        labels.into_iter().map(|it| (it.text, it.room.start, it.row)).collect::<Vec<_>>()
     };
     let crashes = [0, 500, 3900].map(|at| fault(FaultKind::Crash, at, None));
     let name = || "crash, 3 nodes".to_owned();
     assert_eq!(placed(&crashes), [(name(), 4, 0), (name(), 54, 1), (name(), 288, 0)]);
-    let numbers = [0, 1, 2, 3].map(|lane| (format!("#{}", lane + 1), 4, lane));
+    let numbers = [0, 1, 2, 3].map(|row| (format!("#{}", row + 1), 4, row));
     assert_eq!(placed(&[crashes[0]; 50]), numbers);
 }
 
@@ -192,15 +193,15 @@ fn faults_that_overlap_share_a_band() {
 
 #[test]
 fn ticks_are_round() {
-    let ticks = |axis: Axis| axis.key_points(BoldPoints(5));
-    assert_eq!(ticks(Axis::up_to("", 70.0)), [0.0, 20.0, 40.0, 60.0]);
-    assert_eq!(ticks(Axis::up_to("", 0.0).whole()), [0.0, 1.0]);
-    assert_eq!(ticks(Axis::logarithmic("", 0.5..2000.0)), [1.0, 10.0, 100.0, 1000.0]);
+    let ticks = |axis: ChartAxis| axis.key_points(BoldPoints(5));
+    assert_eq!(ticks(ChartAxis::up_to("", 70.0)), [0.0, 20.0, 40.0, 60.0]);
+    assert_eq!(ticks(ChartAxis::up_to("", 0.0).whole()), [0.0, 1.0]);
+    assert_eq!(ticks(ChartAxis::logarithmic("", 0.5..2000.0)), [1.0, 10.0, 100.0, 1000.0]);
 }
 
 #[test]
 fn numbers_keep_three_digits() {
-    let numbers = [0.0, 0.001234, 2.5, 10.0, 99.96, 999.0, 1_234_567.8].map(wording::number);
+    let numbers = [0.0, 0.001234, 2.5, 10.0, 99.96, 999.0, 1_234_567.8].map(format::number);
     assert_eq!(numbers, ["0", "0.00123", "2.5", "10", "100", "999", "1,234,568"]);
 }
 
@@ -225,7 +226,7 @@ fn the_series_has_a_row_for_each_slice() {
 fn a_series_that_cannot_be_written_fails_with_the_cause() {
     // The short one fails as it is flushed, and the long one on the way.
     for slices in [1, 1000] {
-        let plots = Plots { series: vec![Slice::default(); slices], ..Plots::default() };
+        let plots = Plots { series: vec![TimeSlice::default(); slices], ..Plots::default() };
         let error = write_series(&plots, &mut [0; 10][..]).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::WriteZero);
     }

@@ -4,12 +4,12 @@ use maud::{Markup, html};
 use plotters::{prelude::Ranged, style::RGBColor};
 
 use super::{
-    axis::Axis,
-    chart::{Chart, Layer, Look, Step, peak},
+    axis::ChartAxis,
+    chart::{Chart, ChartLayer, ChartStep, LayerStyle, peak},
     figure::{BLUE, INK, ORANGE, SKY, absent},
-    wording::number,
+    format::number,
 };
-use crate::{Plots, Slice};
+use crate::{Plots, TimeSlice};
 
 /// Latency is drawn on a logarithmic scale if the longest is this many times the shortest.
 const LOGARITHMIC_SPREAD: f64 = 30.0;
@@ -45,7 +45,7 @@ impl Timeline<'_> {
         }
         let caption = "The share of owed deliveries that were made, however late, by the time of \
             publishing: under 100% is a loss.";
-        self.chart("Delivery", caption, Axis::up_to("delivered (%)", 100.0), vec![made])
+        self.chart("Delivery", caption, ChartAxis::up_to("delivered (%)", 100.0), vec![made])
     }
 
     fn arrivals(&self) -> Markup {
@@ -56,7 +56,7 @@ impl Timeline<'_> {
         ];
         let (owed, most) = (peak(&layers[..1]), peak(&layers));
         let top = if owed > 0.0 { most.min(owed * TALLEST_PEAK) } else { most };
-        let y = Axis::up_to("deliveries a second", top);
+        let y = ChartAxis::up_to("deliveries a second", top);
         let cut = format!(" (the highest, of {} a second, is cut off)", number(most));
         let caption = format!(
             "Deliveries by the time they were made: a dip under what is owed is an outage, and a \
@@ -80,9 +80,9 @@ impl Timeline<'_> {
         let most = peak(&layers);
         let y = if most >= least * LOGARITHMIC_SPREAD {
             let floor = 10f64.powf(least.log10().floor()).min(least / 1.5);
-            Axis::logarithmic("latency (ms, log scale)", floor..most * 1.5)
+            ChartAxis::logarithmic("latency (ms, log scale)", floor..most * 1.5)
         } else {
-            Axis::up_to("latency (ms)", most)
+            ChartAxis::up_to("latency (ms)", most)
         };
         let caption = "How long the messages published at each time took to arrive: half took \
             at most p50, and 99 in 100 at most p99.";
@@ -92,7 +92,7 @@ impl Timeline<'_> {
     fn nodes_up(&self) -> Markup {
         let layers = vec![self.line("nodes up", SKY, 3, |slice| Some(slice.nodes_up as f64))];
         let caption = "The line falls as nodes crash or leave, and rises as they come back.";
-        self.chart("Nodes up", caption, Axis::up_to("nodes", peak(&layers)).whole(), layers)
+        self.chart("Nodes up", caption, ChartAxis::up_to("nodes", peak(&layers)).whole(), layers)
     }
 
     fn line(
@@ -100,21 +100,21 @@ impl Timeline<'_> {
         name: &'static str,
         colour: RGBColor,
         width: u32,
-        value: impl Fn(&Slice) -> Option<f64>,
-    ) -> Layer {
-        let step = |slice: &Slice| {
+        value: impl Fn(&TimeSlice) -> Option<f64>,
+    ) -> ChartLayer {
+        let step = |slice: &TimeSlice| {
             let over = slice.at.as_secs_f64()..(slice.at + self.0.slice).as_secs_f64();
-            Some(Step { over, value: value(slice)? })
+            Some(ChartStep { over, value: value(slice)? })
         };
         let steps = self.0.series.iter().filter_map(step).collect();
-        Layer { name, colour, look: Look::Line { width }, steps }
+        ChartLayer { name, colour, look: LayerStyle::Line { width }, steps }
     }
 
-    fn chart(&self, title: &str, caption: &str, y: Axis, layers: Vec<Layer>) -> Markup {
+    fn chart(&self, title: &str, caption: &str, y: ChartAxis, layers: Vec<ChartLayer>) -> Markup {
         let Plots { slice, series, faults, .. } = self.0;
         let ends = series.iter().map(|it| it.at + *slice);
         let end = ends.chain(faults.iter().map(|fault| fault.at)).max().unwrap_or_default();
-        let x = Axis::linear("time since the traffic began (s)", 0.0..end.as_secs_f64());
+        let x = ChartAxis::linear("time since the traffic began (s)", 0.0..end.as_secs_f64());
         Chart { title, caption, x, y, layers, faults }.figure()
     }
 }

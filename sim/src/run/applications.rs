@@ -6,8 +6,11 @@ use rand::{RngExt, seq::index};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{Key, Pattern, Scope, Selection, Topic};
 
-use super::play::{Action, Play};
-use crate::{Choice, Cluster, Draft, Node, Reader, Scenario, Spells, Variety};
+use super::runner::{Runner, ScriptAction};
+use crate::{
+    MessageSpec, MixedWorkload, OnOffTimes, Scenario, SimCluster, SimNode, SimSubscription,
+    SubscriptionSpec,
+};
 
 const DIRECT_MESSAGE_BYTES: usize = 64;
 
@@ -15,13 +18,13 @@ pub(super) struct Applications {
     /// Whether the cluster has formed, and subscribers are to subscribe.
     pub have_begun: bool,
     pub topics: Vec<Scope>,
-    publishers: Vec<Publisher>,
-    pub subscribers: Vec<Subscriber>,
-    subscribers_of: BTreeMap<Node, Vec<usize>>,
+    publishers: Vec<SimPublisher>,
+    pub subscribers: Vec<SimSubscriber>,
+    subscribers_of: BTreeMap<SimNode, Vec<usize>>,
 }
 
-struct Publisher {
-    node: Node,
+struct SimPublisher {
+    node: SimNode,
     scope: Scope,
     rate: f64,
     size: usize,
@@ -29,14 +32,14 @@ struct Publisher {
     phase: f64,
 }
 
-pub(super) struct Subscriber {
-    pub node: Node,
+pub(super) struct SimSubscriber {
+    pub node: SimNode,
     selection: Selection,
-    choice: Choice,
-    turnover: Option<Spells>,
+    spec: SubscriptionSpec,
+    turnover: Option<OnOffTimes>,
     is_present: bool,
-    /// Its subscription, and the run of its node that has it.
-    pub reader: Option<(Reader, u32)>,
+    /// Its subscription, and the incarnation of its node that has it.
+    pub subscription: Option<(SimSubscription, u32)>,
     is_reading: bool,
 }
 
@@ -49,33 +52,42 @@ impl Applications {
         let (topics, publishers, subscribers, subscribers_of) = Default::default();
         let mut all = Self { have_begun: false, topics, publishers, subscribers, subscribers_of };
         let some = |random: &mut _, count| index::sample(random, scenario.nodes, count).into_iter();
-        for shape in scenario.topics.iter().flat_map(|it| std::iter::repeat_n(it, it.count)) {
+        for spec in scenario.topics.iter().flat_map(|it| std::iter::repeat_n(it, it.count)) {
             let scope = topic(all.topics.len());
-            for node in some(random, shape.subscribers) {
-                all.add_subscriber(Node(node), (&scope).into(), shape.turnover);
+            for node in some(random, spec.subscribers) {
+                all.add_subscriber(SimNode(node), (&scope).into(), spec.turnover);
             }
-            for node in some(random, shape.publishers).map(Node) {
-                let (scope, rate, size) = (scope.clone(), shape.rate, shape.size);
-                all.publishers.push(Publisher { node, scope, rate, size, phase: random.random() });
+            for node in some(random, spec.publishers).map(SimNode) {
+                let (scope, rate, size) = (scope.clone(), spec.rate, spec.size);
+                all.publishers.push(SimPublisher {
+                    node,
+                    scope,
+                    rate,
+                    size,
+                    phase: random.random(),
+                });
             }
             all.topics.push(scope);
         }
         for node in some(random, scenario.pattern_subscribers) {
             let (selection, turnover) =
                 (all.patterns(random), scenario.topics.last().and_then(|it| it.turnover));
-            all.add_subscriber(Node(node), selection, turnover.filter(|_| random.random()));
+            all.add_subscriber(SimNode(node), selection, turnover.filter(|_| random.random()));
         }
-        let Some(variety) = scenario.variety else { return all };
-        all.subscribers.iter_mut().for_each(|it| it.choice = variety.reader(random));
+        let Some(workload) = scenario.workload else { return all };
+        all.subscribers.iter_mut().for_each(|it| it.spec = workload.reader(random));
         let turnover = scenario.topics.last().and_then(|it| it.turnover);
         for scope in all.topics.clone() {
-            for place in 0..variety.workers + variety.responders {
-                let draw =
-                    if place < variety.workers { Variety::worker } else { Variety::responder };
+            for position in 0..workload.workers + workload.responders {
+                let draw = if position < workload.workers {
+                    MixedWorkload::worker
+                } else {
+                    MixedWorkload::responder
+                };
                 let selection =
                     if random.random_bool(0.1) { all.patterns(random) } else { (&scope).into() };
-                let node = Node(random.random_range(0..scenario.nodes));
-                all.add_subscriber(node, selection, turnover).choice = draw(&variety, random);
+                let node = SimNode(random.random_range(0..scenario.nodes));
+                all.add_subscriber(node, selection, turnover).spec = draw(&workload, random);
             }
         }
         all
@@ -96,30 +108,37 @@ impl Applications {
 
     fn add_subscriber(
         &mut self,
-        node: Node,
+        node: SimNode,
         selection: Selection,
-        turnover: Option<Spells>,
-    ) -> &mut Subscriber {
+        turnover: Option<OnOffTimes>,
+    ) -> &mut SimSubscriber {
         self.subscribers_of.entry(node).or_default().push(self.subscribers.len());
-        let (choice, is_present, is_reading) = (Choice::default(), true, true);
-        let subscriber =
-            Subscriber { node, selection, choice, turnover, is_present, reader: None, is_reading };
+        let (spec, is_present, is_reading) = (SubscriptionSpec::default(), true, true);
+        let subscriber = SimSubscriber {
+            node,
+            selection,
+            spec,
+            turnover,
+            is_present,
+            subscription: None,
+            is_reading,
+        };
         self.subscribers.push_mut(subscriber)
     }
 }
 
-impl Play<'_> {
+impl Runner<'_> {
     pub fn plan_traffic(&mut self) {
         (0..self.applications.publishers.len()).for_each(|index| self.plan_message(index, 0));
-        (0..self.applications.subscribers.len()).for_each(|index| self.plan_turn(index));
+        (0..self.applications.subscribers.len()).for_each(|index| self.plan_toggle(index));
         self.plan_lookup(0);
         self.plan_direct(0);
     }
 
     fn plan_message(&mut self, index: usize, number: u64) {
-        let Publisher { phase, rate, .. } = self.applications.publishers[index];
+        let SimPublisher { phase, rate, .. } = self.applications.publishers[index];
         let seconds = (number as f64 + phase) / rate;
-        self.plan(self.course.traffic.start, seconds, Action::Publish(index, number));
+        self.plan(self.log.traffic.start, seconds, ScriptAction::Publish(index, number));
     }
 
     pub fn publish(&mut self, index: usize, number: u64) {
@@ -129,11 +148,14 @@ impl Play<'_> {
 
     /// A publisher that is down, or has to wait for room, leaves the message out.
     fn publish_now(&mut self, index: usize) {
-        let Publisher { node, ref scope, size, .. } = self.applications.publishers[index];
+        let SimPublisher { node, ref scope, size, .. } = self.applications.publishers[index];
         if self.cluster.is_ready(node) {
-            let marking = self.scenario.variety.map(|it| it.marking(&mut self.random));
-            let draft = Draft { marking: marking.unwrap_or_default(), ..Draft::new(scope, size) };
-            _ = self.cluster.post(node, draft);
+            let attributes = self.scenario.workload.map(|it| it.attributes(&mut self.random));
+            let message_spec = MessageSpec {
+                attributes: attributes.unwrap_or_default(),
+                ..MessageSpec::new(scope, size)
+            };
+            _ = self.cluster.publish_with(node, message_spec);
         }
     }
 
@@ -145,7 +167,7 @@ impl Play<'_> {
         let Scenario { lookups, duration, .. } = *self.scenario;
         if number < lookups {
             let seconds = duration.as_secs_f64() * number as f64 / lookups as f64;
-            self.plan(self.course.traffic.start, seconds, Action::LookUp(number));
+            self.plan(self.log.traffic.start, seconds, ScriptAction::LookUp(number));
         }
     }
 
@@ -158,52 +180,58 @@ impl Play<'_> {
 
     fn plan_direct(&mut self, number: u64) {
         let seconds = (number as f64 + 0.5) / self.scenario.direct_rate;
-        self.plan(self.course.traffic.start, seconds, Action::SendDirect(number));
+        self.plan(self.log.traffic.start, seconds, ScriptAction::SendDirect(number));
     }
 
     /// The addressee may be down. A send to one that the sender has killed is refused.
     pub fn send_direct(&mut self, number: u64) {
-        if let (Some(from), Some(to)) = (self.pick(Cluster::is_ready), self.pick(|_, _| true)) {
+        if let (Some(from), Some(to)) = (self.pick(SimCluster::is_ready), self.pick(|_, _| true)) {
             let inbox = Scope::Inbox(self.cluster.id(to));
             _ = self.cluster.publish(from, &inbox, DIRECT_MESSAGE_BYTES);
         }
         self.plan_direct(number + 1);
     }
 
-    fn plan_turn(&mut self, index: usize) {
-        let Subscriber { turnover, is_present, .. } = self.applications.subscribers[index];
-        if let Some(Spells { on, off }) = turnover {
-            self.plan_by_chance(if is_present { on } else { off }, Action::Turn(index));
+    fn plan_toggle(&mut self, index: usize) {
+        let SimSubscriber { turnover, is_present, .. } = self.applications.subscribers[index];
+        if let Some(OnOffTimes { on, off }) = turnover {
+            self.plan_exponential(
+                if is_present { on } else { off },
+                ScriptAction::ToggleSubscriber(index),
+            );
         }
     }
 
-    pub fn turn(&mut self, index: usize) {
+    pub fn toggle_subscriber(&mut self, index: usize) {
         self.applications.subscribers[index].is_present ^= true;
-        self.resume(self.applications.subscribers[index].node);
-        self.plan_turn(index);
+        self.sync_subscriptions(self.applications.subscribers[index].node);
+        self.plan_toggle(index);
     }
 
     /// Brings a node's subscriptions to what its application wants, if that can act.
-    pub fn resume(&mut self, node: Node) {
+    pub fn sync_subscriptions(&mut self, node: SimNode) {
         let Self { applications, cluster, .. } = self;
         if !applications.have_begun || !cluster.is_ready(node) {
             return;
         }
-        let (run, is_reading) = (cluster.hosts[node.0].run, self.holds[node.0].stalled == 0);
+        let (incarnation, is_reading) =
+            (cluster.hosts[node.0].incarnation, self.active_faults[node.0].stalled == 0);
         for index in applications.subscribers_of.get(&node).into_iter().flatten() {
             let subscriber = &mut applications.subscribers[*index];
-            let reader = subscriber.reader.take().filter(|it| it.1 == run).map(|it| it.0);
-            let was_reading = reader.is_none() || subscriber.is_reading;
+            let subscription =
+                subscriber.subscription.take().filter(|it| it.1 == incarnation).map(|it| it.0);
+            let was_reading = subscription.is_none() || subscriber.is_reading;
             if !subscriber.is_present {
-                reader.into_iter().for_each(|reader| cluster.unsubscribe(reader));
-            } else if let Some(reader) = reader.or_else(|| {
+                subscription.into_iter().for_each(|subscription| cluster.unsubscribe(subscription));
+            } else if let Some(subscription) = subscription.or_else(|| {
                 cluster
-                    .subscribe_with(node, subscriber.selection.clone(), subscriber.choice.clone())
+                    .subscribe_with(node, subscriber.selection.clone(), subscriber.spec.clone())
                     .ok()
             }) {
-                (subscriber.reader, subscriber.is_reading) = (Some((reader, run)), is_reading);
+                (subscriber.subscription, subscriber.is_reading) =
+                    (Some((subscription, incarnation)), is_reading);
                 if was_reading != is_reading {
-                    cluster.set_reading(reader, is_reading);
+                    cluster.set_reading(subscription, is_reading);
                 }
             }
         }

@@ -2,14 +2,14 @@
 
 mod applications;
 mod faults;
-mod figures;
 mod forming;
-mod outcome;
-mod play;
 mod plots;
+mod results;
+mod runner;
 mod settling;
+mod summary;
 mod trace_file;
-mod variety;
+mod workload;
 
 use std::{
     ops::Range,
@@ -18,13 +18,16 @@ use std::{
 
 use rootcast_engine::{RarePaths, Time};
 
-use crate::{Cluster, Findings, Scenario, meter::Totals};
-pub use outcome::{Latencies, Load, Place, Plots, Receipts, Slice, Struck, Summary, Tree};
-use play::Play;
+use crate::{CheckFindings, Scenario, SimCluster, meter::MeterTotals};
+pub use results::{
+    InjectedFault, Latencies, NodeLoad, Plots, ReceiptCounts, RunSummary, TimeSlice, TreeSnapshot,
+    TreeVertex,
+};
+use runner::Runner;
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug)]
-pub struct Progress {
+pub struct RunProgress {
     /// What it is doing.
     pub stage: &'static str,
     /// How much of that is done, from 0 to 1.
@@ -33,48 +36,48 @@ pub struct Progress {
 
 /// A run that is over.
 #[derive(Debug)]
-pub struct Run {
+pub struct SimRun {
     /// Its figures.
-    pub summary: Summary,
+    pub summary: RunSummary,
     /// The rare paths that its engines took.
     pub rare: RarePaths,
     /// What the checkers found.
-    pub findings: Findings,
+    pub findings: CheckFindings,
     /// The cluster as it was left.
-    pub cluster: Cluster,
-    course: Course,
+    pub cluster: SimCluster,
+    log: RunLog,
 }
 
 /// What is known of a run besides its trace.
 #[derive(Debug, Default)]
-struct Course {
+struct RunLog {
     traffic: Range<Time>,
     /// The meter's sums at the start and at the end of the traffic.
-    totals: [Totals; 2],
-    faults: Vec<Struck>,
+    totals: [MeterTotals; 2],
+    faults: Vec<InjectedFault>,
 }
 
 /// Runs a scenario. One seed gives the same run every time.
-pub fn run(scenario: &Scenario, seed: u64, mut progress: impl FnMut(Progress)) -> Run {
-    let mut play = Play::new(scenario, seed, &mut progress);
+pub fn run(scenario: &Scenario, seed: u64, mut progress: impl FnMut(RunProgress)) -> SimRun {
+    let mut runner = Runner::new(scenario, seed, &mut progress);
     // A broken invariant is a finding too, and must not take the other runs of a sweep with it.
-    let played = catch_unwind(AssertUnwindSafe(|| {
-        play.form()?;
-        play.carry_traffic();
-        Ok(play.settle())
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        runner.form()?;
+        runner.run_traffic();
+        Ok(runner.settle())
     }));
-    let played = played.unwrap_or_else(|panic| {
+    let result = result.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         Err(format!("a panic: {}", text.or(panic.downcast_ref().copied()).unwrap_or_default()))
     });
-    let Play { cluster, course, .. } = play;
-    let findings = played.unwrap_or_else(|fault| {
+    let Runner { cluster, log, .. } = runner;
+    let findings = result.unwrap_or_else(|fault| {
         let mut findings = crate::check(cluster.trace(), &cluster.settings);
         findings.violations.insert(0, fault);
-        Findings { debts: Vec::new(), ..findings }
+        CheckFindings { outstanding: Vec::new(), ..findings }
     });
-    let (summary, rare) = (Summary::default(), cluster.rare_paths());
-    let mut run = Run { summary, rare, findings, cluster, course };
-    run.summary = run.sum_up(scenario, seed);
+    let (summary, rare) = (RunSummary::default(), cluster.rare_paths());
+    let mut run = SimRun { summary, rare, findings, cluster, log };
+    run.summary = run.summarize(scenario, seed);
     run
 }

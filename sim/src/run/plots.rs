@@ -7,8 +7,11 @@ use std::{
 
 use rootcast_engine::Time;
 
-use super::{Load, Place, Plots, Run, Slice, Tree, applications::topic, figures::Delays};
-use crate::Node;
+use super::{
+    NodeLoad, Plots, SimRun, TimeSlice, TreeSnapshot, TreeVertex, applications::topic,
+    summary::DelayHistogram,
+};
+use crate::SimNode;
 
 const MAX_SLICES: u32 = 250;
 
@@ -20,25 +23,25 @@ fn slice_length(span: Duration, messages: usize) -> Duration {
     round.map(Duration::from_millis).find(|length| *length * slices >= span).unwrap_or(span)
 }
 
-impl Run {
+impl SimRun {
     /// What a report draws.
     pub fn plots(&self) -> Plots {
         let mut hops = vec![0; self.summary.hops_max.map_or(0, |most| most as usize + 1)];
         for arrival in self.cluster.lookups().iter().filter_map(|lookup| lookup.arrival) {
             hops[usize::from(arrival.hops)] += 1;
         }
-        let seconds = (self.course.traffic.end - self.course.traffic.start).as_secs_f64();
-        let loads = self.sent().map(|sent| Load {
+        let seconds = (self.log.traffic.end - self.log.traffic.start).as_secs_f64();
+        let loads = self.sent().map(|sent| NodeLoad {
             payload: sent.payload as f64 / seconds,
             upkeep: sent.upkeep as f64 / seconds,
         });
         let (slice, series) = self.series();
-        let faults = self.course.faults.clone();
+        let faults = self.log.faults.clone();
         Plots { slice, series, faults, hops, loads: loads.collect(), tree: self.tree() }
     }
 
-    fn series(&self) -> (Duration, Vec<Slice>) {
-        let (traffic, messages) = (&self.course.traffic, self.messages());
+    fn series(&self) -> (Duration, Vec<TimeSlice>) {
+        let (traffic, messages) = (&self.log.traffic, self.messages());
         let times =
             self.deliveries().map(|(.., at)| at).chain(messages.iter().flatten().map(|it| it.at));
         let last = times
@@ -52,10 +55,10 @@ impl Run {
         let starts = (0..).map(|count| length * count).take_while(|at| *at < span);
         let mut series = Vec::from_iter(starts.map(|at| {
             let before = population.partition_point(|(since, _)| *since <= traffic.start + at);
-            Slice {
+            TimeSlice {
                 at,
                 nodes_up: population[..before].last().map_or(0, |it| it.1),
-                ..Slice::default()
+                ..TimeSlice::default()
             }
         }));
         for (message, owed) in messages.iter().zip(&self.findings.messages) {
@@ -65,7 +68,7 @@ impl Run {
                 slice.delivered += owed.delivered;
             }
         }
-        let mut delays = Vec::from_iter(series.iter().map(|_| Delays::new()));
+        let mut delays = Vec::from_iter(series.iter().map(|_| DelayHistogram::new()));
         for (message, _, at) in self.deliveries() {
             series[index(at)].arrivals += 1;
             delays[index(message.at)].add(at - message.at);
@@ -74,31 +77,31 @@ impl Run {
         (length, series)
     }
 
-    fn tree(&self) -> Option<Tree> {
+    fn tree(&self) -> Option<TreeSnapshot> {
         let (cluster, scope) = (&self.cluster, topic(0));
         let is_subscriber =
-            |node: &Node| cluster.engine(*node).is_some_and(|it| it.subscribes_to(&scope));
+            |node: &SimNode| cluster.engine(*node).is_some_and(|it| it.subscribes_to(&scope));
         let subscribers = BTreeSet::from_iter(cluster.nodes().filter(is_subscriber));
-        let mut children = BTreeMap::<Node, Vec<Node>>::new();
+        let mut children = BTreeMap::<SimNode, Vec<SimNode>>::new();
         for node in cluster.nodes() {
             cluster
                 .parent(node, &scope)
                 .into_iter()
                 .for_each(|it| children.entry(it).or_default().push(node));
         }
-        let place = |node, parent| Place {
+        let vertex = |node, parent| TreeVertex {
             node,
             parent,
             is_subscriber: subscribers.contains(&node),
             is_guest: !cluster.is_member(node),
         };
         let root = cluster.root_of(&scope).filter(|_| !subscribers.is_empty())?;
-        let (mut places, mut next) = (vec![place(root, None)], 0);
-        while let Some(parent) = places.get(next) {
+        let (mut vertices, mut next) = (vec![vertex(root, None)], 0);
+        while let Some(parent) = vertices.get(next) {
             let below = children.remove(&parent.node).unwrap_or_default();
-            places.extend(below.into_iter().map(|child| place(child, Some(next))));
+            vertices.extend(below.into_iter().map(|child| vertex(child, Some(next))));
             next += 1;
         }
-        Some(Tree { topic: scope.to_string(), places })
+        Some(TreeSnapshot { topic: scope.to_string(), vertices })
     }
 }

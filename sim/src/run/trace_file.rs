@@ -2,14 +2,14 @@
 
 use std::io::{self, BufWriter, Write};
 
-use rootcast_engine::{Outcome, Scope, Selection, Time};
+use rootcast_engine::{ReceiptOutcome, Scope, Selection, Time};
 use serde::Serialize;
 
-use super::{Run, figures::seconds};
-use crate::{Cluster, Message, Node, Reader, Seen, trace::Ordinals};
+use super::{SimRun, summary::seconds};
+use crate::{SimCluster, SimMessage, SimNode, SimSubscription, TraceEvent, trace::Ordinals};
 
 #[derive(Default, Serialize)]
-struct Line {
+struct JsonTraceLine {
     t: f64,
     event: &'static str,
     node: usize,
@@ -31,32 +31,32 @@ struct Line {
     cut: Option<usize>,
 }
 
-impl Line {
-    fn of(event: &'static str, node: Node) -> Self {
+impl JsonTraceLine {
+    fn of(event: &'static str, node: SimNode) -> Self {
         Self { event, node: node.0, ..Self::default() }
     }
 }
 
 /// What later lines refer to, by its number.
-struct Names<'a> {
-    cluster: &'a Cluster,
+struct TraceTables<'a> {
+    cluster: &'a SimCluster,
     scopes: Vec<&'a Selection>,
-    messages: Vec<(Node, &'a Scope, u64)>,
-    sides: Vec<&'a [Node]>,
+    messages: Vec<(SimNode, &'a Scope, u64)>,
+    sides: Vec<&'a [SimNode]>,
     ordinals: Ordinals,
 }
 
-impl Run {
+impl SimRun {
     /// Writes what applications saw, in time order.
     pub fn write_trace(&self, out: impl Write) -> io::Result<()> {
         let (scopes, messages, sides, ordinals) = Default::default();
-        let mut names = Names { cluster: &self.cluster, scopes, messages, sides, ordinals };
+        let mut tables = TraceTables { cluster: &self.cluster, scopes, messages, sides, ordinals };
         let mut out = BufWriter::new(out);
         for record in self.cluster.trace() {
-            for line in names.lines(&record.seen) {
+            for line in tables.lines(&record.event) {
                 serde_json::to_writer(
                     &mut out,
-                    &Line { t: seconds(record.at - Time::ZERO), ..line },
+                    &JsonTraceLine { t: seconds(record.at - Time::ZERO), ..line },
                 )?;
                 out.write_all(b"\n")?;
             }
@@ -65,86 +65,112 @@ impl Run {
     }
 }
 
-impl<'a> Names<'a> {
-    fn lines(&mut self, seen: &'a Seen) -> Vec<Line> {
-        let (event, cut) = match seen {
-            Seen::Split(cut, side) => {
+impl<'a> TraceTables<'a> {
+    fn lines(&mut self, traced: &'a TraceEvent) -> Vec<JsonTraceLine> {
+        let (event, cut) = match traced {
+            TraceEvent::Split(cut, side) => {
                 self.sides.push(side);
                 ("cut_off", cut.0)
             }
-            Seen::Healed(cut) => ("reconnected", cut.0),
-            _ => return self.line(seen).into_iter().collect(),
+            TraceEvent::Healed(cut) => ("reconnected", cut.0),
+            _ => return self.line(traced).into_iter().collect(),
         };
         self.sides[cut]
             .iter()
-            .map(|node| Line { cut: Some(cut), ..Line::of(event, *node) })
+            .map(|node| JsonTraceLine { cut: Some(cut), ..JsonTraceLine::of(event, *node) })
             .collect()
     }
 
-    fn line(&mut self, seen: &'a Seen) -> Option<Line> {
-        match *seen {
-            Seen::Started(node) => Some(Line::of("started", node)),
-            Seen::Joined(node, _) => Some(Line::of("joined", node)),
-            Seen::Leaving(node) => Some(Line::of("leaving", node)),
-            Seen::Stopped(node) => Some(Line::of("left", node)),
-            Seen::Crashed(node) => Some(Line::of("crashed", node)),
-            Seen::Frozen(node) => Some(Line::of("frozen", node)),
-            Seen::Thawed(node) => Some(Line::of("thawed", node)),
-            Seen::Subscribing(_, _, ref scope) => {
+    fn line(&mut self, traced: &'a TraceEvent) -> Option<JsonTraceLine> {
+        match *traced {
+            TraceEvent::Started(node) => Some(JsonTraceLine::of("started", node)),
+            TraceEvent::Joined(node, _) => Some(JsonTraceLine::of("joined", node)),
+            TraceEvent::Leaving(node) => Some(JsonTraceLine::of("leaving", node)),
+            TraceEvent::Stopped(node) => Some(JsonTraceLine::of("left", node)),
+            TraceEvent::Crashed(node) => Some(JsonTraceLine::of("crashed", node)),
+            TraceEvent::Frozen(node) => Some(JsonTraceLine::of("frozen", node)),
+            TraceEvent::Thawed(node) => Some(JsonTraceLine::of("thawed", node)),
+            TraceEvent::Subscribing(_, _, ref scope) => {
                 self.scopes.push(scope);
                 None
             }
-            Seen::Subscribed(reader) => self.of_reader("subscribed", reader),
-            Seen::Unsubscribed(reader) => self.of_reader("unsubscribed", reader),
-            Seen::Reading(reader, false) => self.of_reader("stalled", reader),
-            Seen::Reading(reader, true) => self.of_reader("resumed", reader),
-            Seen::Detached(reader) => self.of_reader("detached", reader),
-            Seen::Attached(reader) => self.of_reader("attached", reader),
-            Seen::Gap(reader, publisher, missed) => {
-                let publisher = Some(publisher.map(|node| node.0));
-                Some(Line { publisher, missed, ..self.of_reader("gap", reader)? })
+            TraceEvent::Subscribed(subscription) => {
+                self.of_subscription("subscribed", subscription)
             }
-            Seen::Published(message, node, ref scope, _) => {
+            TraceEvent::Unsubscribed(subscription) => {
+                self.of_subscription("unsubscribed", subscription)
+            }
+            TraceEvent::Reading(subscription, false) => {
+                self.of_subscription("stalled", subscription)
+            }
+            TraceEvent::Reading(subscription, true) => {
+                self.of_subscription("resumed", subscription)
+            }
+            TraceEvent::Detached(subscription) => self.of_subscription("detached", subscription),
+            TraceEvent::Attached(subscription) => self.of_subscription("attached", subscription),
+            TraceEvent::Gap(subscription, publisher, missed) => {
+                let publisher = Some(publisher.map(|node| node.0));
+                Some(JsonTraceLine {
+                    publisher,
+                    missed,
+                    ..self.of_subscription("gap", subscription)?
+                })
+            }
+            TraceEvent::Published(message, node, ref scope, _) => {
                 self.messages.push((node, scope, self.ordinals.next(node, scope)));
                 Some(self.of_message(["published", "sent"], message))
             }
-            Seen::Delivered(reader, message, publisher) => Some(Line {
-                node: self.cluster.node_of(reader).0,
+            TraceEvent::Delivered(subscription, message, publisher) => Some(JsonTraceLine {
+                node: self.cluster.node_of(subscription).0,
                 publisher: Some(Some(publisher.0)),
                 ..self.of_message(["delivered", "received"], message)
             }),
-            Seen::Receipt(message, outcome, count) => Some(Line {
+            TraceEvent::Receipt(message, outcome, count) => Some(JsonTraceLine {
                 status: Some(match outcome {
-                    Outcome::Complete => "complete",
-                    Outcome::Incomplete => "incomplete",
-                    Outcome::NoSubscribers => "no_subscribers",
+                    ReceiptOutcome::Complete => "complete",
+                    ReceiptOutcome::Incomplete => "incomplete",
+                    ReceiptOutcome::NoSubscribers => "no_subscribers",
                 }),
                 subscribers: Some(count),
                 ..self.of_message(["receipt", "send_result"], message)
             }),
-            Seen::Edited(reader, _) => self.of_reader("edited", reader),
+            TraceEvent::Edited(subscription, _) => self.of_subscription("edited", subscription),
             _ => None,
         }
     }
 
-    /// An inbox is no subscription that its application knows of.
-    fn of_reader(&self, event: &'static str, reader: Reader) -> Option<Line> {
-        let scope =
-            Some(self.scopes[reader.0]).filter(|it| !matches!(it.scope(), Scope::Inbox(_)))?;
-        Some(Line {
+    /// An inbox is left out, since its application does not see it as a subscription.
+    fn of_subscription(
+        &self,
+        event: &'static str,
+        subscription: SimSubscription,
+    ) -> Option<JsonTraceLine> {
+        let scope = Some(self.scopes[subscription.0])
+            .filter(|it| !matches!(it.scope(), Scope::Inbox(_)))?;
+        Some(JsonTraceLine {
             topic: Some(scope.to_string()),
-            ..Line::of(event, self.cluster.node_of(reader))
+            ..JsonTraceLine::of(event, self.cluster.node_of(subscription))
         })
     }
 
     /// The event has one name for a message on a topic, and another for a direct one.
-    fn of_message(&self, [on_topic, direct]: [&'static str; 2], message: Message) -> Line {
+    fn of_message(
+        &self,
+        [on_topic, direct]: [&'static str; 2],
+        message: SimMessage,
+    ) -> JsonTraceLine {
         let (node, scope, n) = self.messages[message.0];
         match scope {
-            Scope::Inbox(to) => {
-                Line { to: Some(self.cluster.node(*to).0), n: Some(n), ..Line::of(direct, node) }
-            }
-            _ => Line { topic: Some(scope.to_string()), n: Some(n), ..Line::of(on_topic, node) },
+            Scope::Inbox(to) => JsonTraceLine {
+                to: Some(self.cluster.node(*to).0),
+                n: Some(n),
+                ..JsonTraceLine::of(direct, node)
+            },
+            _ => JsonTraceLine {
+                topic: Some(scope.to_string()),
+                n: Some(n),
+                ..JsonTraceLine::of(on_topic, node)
+            },
         }
     }
 }

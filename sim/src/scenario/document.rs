@@ -9,7 +9,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::mistake::{Mistake, line_at};
+use super::error::{ScenarioError, line_at};
 
 /// A single value.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -42,23 +42,23 @@ impl Scalar {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub(super) enum TomlValue {
     Scalar(Scalar),
-    List(Vec<Entry>),
-    Table(Table),
+    List(Vec<TomlEntry>),
+    Table(TomlTable),
 }
 
 /// In the order of the file, so that the first of several unknown keys is the one named.
-pub(super) type Table = Vec<(String, Entry)>;
+pub(super) type TomlTable = Vec<(String, TomlEntry)>;
 
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub value: Value,
-    pub origin: Origin,
+pub(super) struct TomlEntry {
+    pub value: TomlValue,
+    pub origin: ValueOrigin,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum ValueOrigin {
     /// The file as a whole.
     File,
     /// This many bytes into the file.
@@ -68,55 +68,60 @@ pub(super) enum Origin {
 }
 
 #[derive(Debug)]
-pub(super) struct Document {
+pub(super) struct ScenarioDocument {
     pub name: String,
     text: String,
-    pub root: Entry,
+    pub root: TomlEntry,
 }
 
-impl Document {
-    pub fn parse(name: &str, text: &str) -> Result<Self, Mistake> {
+impl ScenarioDocument {
+    pub fn parse(name: &str, text: &str) -> Result<Self, ScenarioError> {
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
             let written =
                 excerpt(text.lines().nth(line - 1).unwrap_or_default().trim()).to_string();
-            // Only text in quotes may hold a unit, and that is the commonest slip.
+            // Only text in quotes may hold a unit, and that is the commonest mistake.
             let is_bare = written.contains('=') && !written.contains(['"', '\'']);
             let is_repeat = error.message().contains("duplicate");
             let hint = if is_bare && !is_repeat { "; times and sizes go in quotes" } else { "" };
             let cause = format!("`{written}` is not TOML: {}{hint}", error.message());
-            Mistake::new(format_args!("{name}:{line}"), cause)
+            ScenarioError::new(format_args!("{name}:{line}"), cause)
         })?;
-        let root = Entry { value: Value::Table(own_table(table.get_ref())), origin: Origin::File };
+        let root = TomlEntry {
+            value: TomlValue::Table(own_table(table.get_ref())),
+            origin: ValueOrigin::File,
+        };
         Ok(Self { name: name.to_owned(), text: text.to_owned(), root })
     }
 
-    pub fn place(&self, origin: &Origin) -> String {
+    pub fn location(&self, origin: &ValueOrigin) -> String {
         match origin {
-            Origin::File => self.name.clone(),
-            Origin::Offset(at) => format!("{}:{}", self.name, line_at(self.text.as_bytes(), *at)),
-            Origin::Argument(argument) => argument.clone(),
+            ValueOrigin::File => self.name.clone(),
+            ValueOrigin::Offset(at) => {
+                format!("{}:{}", self.name, line_at(self.text.as_bytes(), *at))
+            }
+            ValueOrigin::Argument(argument) => argument.clone(),
         }
     }
 }
 
-fn own_table(table: &DeTable) -> Table {
+fn own_table(table: &DeTable) -> TomlTable {
     let mut pairs: Vec<_> = table.iter().collect();
     pairs.sort_by_key(|(key, _)| key.span().start);
     pairs.into_iter().map(|(key, value)| (key.get_ref().to_string(), own(value))).collect()
 }
 
 /// The TOML parser bounds the depth.
-fn own(spanned: &Spanned<DeValue>) -> Entry {
+fn own(spanned: &Spanned<DeValue>) -> TomlEntry {
     let value = match spanned.get_ref() {
-        DeValue::Table(table) => Value::Table(own_table(table)),
-        DeValue::Array(items) => Value::List(items.iter().map(own).collect()),
-        scalar => Value::Scalar(Scalar::from_toml(scalar).unwrap_or(Scalar::Float(f64::NAN))),
+        DeValue::Table(table) => TomlValue::Table(own_table(table)),
+        DeValue::Array(items) => TomlValue::List(items.iter().map(own).collect()),
+        scalar => TomlValue::Scalar(Scalar::from_toml(scalar).unwrap_or(Scalar::Float(f64::NAN))),
     };
-    Entry { value, origin: Origin::Offset(spanned.span().start) }
+    TomlEntry { value, origin: ValueOrigin::Offset(spanned.span().start) }
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for TomlValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Scalar(Scalar::Bool(value)) => write!(f, "{value}"),

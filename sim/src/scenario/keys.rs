@@ -2,11 +2,11 @@
 
 use rootcast_engine::Setting;
 
-use super::mistake::advice;
+use super::error::advice;
 
 /// A kind of table.
 #[derive(Debug)]
-pub(super) struct Keys {
+pub(super) struct TableSchema {
     /// Its key at the top of the file.
     pub name: &'static str,
     /// Whether a file holds a list of them.
@@ -14,7 +14,7 @@ pub(super) struct Keys {
     known: &'static [&'static str],
 }
 
-pub(super) const TOP: Keys = Keys {
+pub(super) const TOP: TableSchema = TableSchema {
     name: "",
     is_list: false,
     known: &[
@@ -33,29 +33,30 @@ pub(super) const TOP: Keys = Keys {
     ],
 };
 
-pub(super) const NETWORK: Keys = Keys {
+pub(super) const NETWORK: TableSchema = TableSchema {
     name: "network",
     is_list: false,
     known: &["latency", "rtt_matrix", "jitter", "loss", "repeat", "reorder", "bandwidth"],
 };
 
-pub(super) const NODE: Keys = Keys { name: "node", is_list: false, known: Setting::NAMES };
+pub(super) const NODE: TableSchema =
+    TableSchema { name: "node", is_list: false, known: Setting::NAMES };
 
-pub(super) const TOPICS: Keys = Keys {
+pub(super) const TOPICS: TableSchema = TableSchema {
     name: "topics",
     is_list: true,
     known: &["count", "subscribers", "publishers", "rate", "size", "median_stay", "median_absence"],
 };
 
-pub(super) const CHURN: Keys =
-    Keys { name: "churn", is_list: false, known: &["median_uptime", "median_downtime"] };
+pub(super) const CHURN: TableSchema =
+    TableSchema { name: "churn", is_list: false, known: &["median_uptime", "median_downtime"] };
 
-pub(super) const FAULTS: Keys =
-    Keys { name: "faults", is_list: true, known: &["at", "kind", "fraction", "lasting"] };
+pub(super) const FAULTS: TableSchema =
+    TableSchema { name: "faults", is_list: true, known: &["at", "kind", "fraction", "lasting"] };
 
-const ALL: [&Keys; 6] = [&TOP, &NETWORK, &NODE, &TOPICS, &CHURN, &FAULTS];
+const ALL: [&TableSchema; 6] = [&TOP, &NETWORK, &NODE, &TOPICS, &CHURN, &FAULTS];
 
-impl Keys {
+impl TableSchema {
     pub fn named(name: &str) -> Option<&'static Self> {
         ALL.into_iter().find(|keys| keys.name == name && !name.is_empty())
     }
@@ -66,7 +67,7 @@ impl Keys {
     }
 
     /// What to say of `key`, unless it is one of these.
-    pub fn objection(&self, key: &str) -> Option<String> {
+    pub fn check_key(&self, key: &str) -> Option<String> {
         let has_it = |keys: &&Self| keys.known.contains(&key);
         (!has_it(&self)).then(|| match ALL.into_iter().find(has_it) {
             Some(Self { name: "", .. }) => "it belongs at the top, before any [table]".to_owned(),

@@ -27,7 +27,7 @@ pub const DURATION: RangeInclusive<Duration> = MILLISECOND..=DAY;
 /// Messages a second, unless there are none. The clock counts microseconds.
 pub const RATE: RangeInclusive<f64> = 1e-6..=1e6;
 /// The median of an uptime, a downtime, a stay or an absence.
-pub const SPELL: RangeInclusive<Duration> = Duration::from_millis(100)..=YEAR;
+pub const MEDIAN_TIME: RangeInclusive<Duration> = Duration::from_millis(100)..=YEAR;
 /// A latency, a jitter or a round trip.
 pub const DELAY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(600);
 /// Bytes a second.

@@ -4,39 +4,39 @@ use std::time::Duration;
 
 use rootcast_engine::excerpt;
 
-use super::{limits, mistake::Mistake};
+use super::{error::ScenarioError, limits};
 
 /// A square table of round trips. More nodes than rows share rows.
 #[derive(Debug, PartialEq)]
-pub struct Matrix {
+pub struct RttMatrix {
     rows: usize,
     round_trips: Vec<Duration>,
 }
 
-impl Matrix {
+impl RttMatrix {
     /// A matrix of `rows` rows, at least one, with the round trip from each to each.
     pub fn from_fn(rows: usize, round_trip: impl Fn(usize, usize) -> Duration) -> Self {
         let cells = (0..rows * rows).map(|cell| round_trip(cell / rows, cell % rows));
         Self { rows, round_trips: cells.collect() }
     }
 
-    /// Reads milliseconds, a row a line, from the file that mistakes will call `name`. A run of
+    /// Reads milliseconds, a row a line, from the file that errors will call `name`. A run of
     /// separators counts as one, so an empty cell shows as a row that is too short.
-    pub fn parse(name: &str, text: &str) -> Result<Self, Mistake> {
+    pub fn parse(name: &str, text: &str) -> Result<Self, ScenarioError> {
         let (mut rows, mut columns, mut round_trips) = (0, 0, Vec::new());
         let mut last_line = 1;
         for (line, row) in (1..).zip(lines(text)) {
-            let mistake = |column: usize, cause: &str| {
-                Mistake::new(format_args!("{name}:{line}: column {column}"), cause)
+            let error = |column: usize, cause: &str| {
+                ScenarioError::new(format_args!("{name}:{line}: column {column}"), cause)
             };
             let before = round_trips.len();
             for (column, cell) in (1..).zip(cells(row)) {
                 if column > limits::MATRIX_ROWS {
                     let cause = format!("past the limit of {} rows and columns", column - 1);
-                    return Err(mistake(column, &cause));
+                    return Err(error(column, &cause));
                 }
                 let hint = if rows == 0 || column == 1 { "; a matrix has no headings" } else { "" };
-                round_trips.push(milliseconds(cell).map_err(|it| mistake(column, &(it + hint)))?);
+                round_trips.push(milliseconds(cell).map_err(|it| error(column, &(it + hint)))?);
             }
             let length = round_trips.len() - before;
             if length == 0 {
@@ -45,19 +45,19 @@ impl Matrix {
                 columns = length;
             } else if length != columns {
                 let cause = format!("this row has {length} cells and the first has {columns}");
-                return Err(mistake(length.min(columns) + 1, &(cause + &shape_hint(text))));
+                return Err(error(length.min(columns) + 1, &(cause + &shape_hint(text))));
             } else if rows == columns {
                 let cause = format!("a row too many for a square of {columns} columns");
-                return Err(mistake(1, &cause));
+                return Err(error(1, &cause));
             }
             (rows, last_line) = (rows + 1, line);
         }
         if rows == 0 {
-            return Err(Mistake::new(name, "the matrix has no rows"));
+            return Err(ScenarioError::new(name, "the matrix has no rows"));
         } else if rows < columns {
             let cause =
                 format!("the matrix must be square, and has {rows} rows of {columns} cells");
-            return Err(Mistake::new(
+            return Err(ScenarioError::new(
                 format_args!("{name}:{last_line}"),
                 cause + &shape_hint(text),
             ));

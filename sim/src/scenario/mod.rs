@@ -1,11 +1,11 @@
 //! What a run is to be: its nodes, network, traffic and faults.
 
 mod document;
+mod error;
 mod file;
 mod keys;
 mod limits;
 mod matrix;
-mod mistake;
 mod overrides;
 mod quantity;
 mod read;
@@ -17,14 +17,14 @@ use std::time::Duration;
 
 use rootcast_engine::Settings;
 
-use crate::{Conditions, Direction};
+use crate::{CutDirection, NetworkConditions};
 pub use document::Scalar;
+pub use error::ScenarioError;
 pub use file::ScenarioFile;
-pub use matrix::Matrix;
-pub use mistake::Mistake;
+pub use matrix::RttMatrix;
 pub use overrides::Override;
 
-/// A run, short of its seed.
+/// Everything that defines a run, except its seed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scenario {
     /// How many nodes there are, guests included.
@@ -40,24 +40,24 @@ pub struct Scenario {
     /// Direct messages a second, each between two random nodes.
     pub direct_rate: f64,
     /// How the network treats frames.
-    pub network: Conditions,
-    /// The topics, by their shapes. They are named `t0`, `t1` and so on, across all shapes.
-    pub topics: Vec<Topics>,
+    pub network: NetworkConditions,
+    /// The topics, in groups. They are named `t0`, `t1` and so on, across all groups.
+    pub topics: Vec<TopicSpec>,
     /// How many nodes subscribe to patterns that match some topics or all. Only a swarm draws any.
     pub pattern_subscribers: usize,
     /// What applications do besides plain publishing. Only a swarm draws any.
-    pub variety: Option<Variety>,
+    pub workload: Option<MixedWorkload>,
     /// Whether each publisher has one more message once all has settled. Only a swarm does.
     pub has_last_round: bool,
     /// How nodes crash and come back by themselves.
-    pub churn: Option<Spells>,
+    pub churn: Option<OnOffTimes>,
     /// What is done to the cluster, in any order.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<FaultSpec>,
 }
 
-/// Topics of one shape.
+/// A group of topics with the same parameters.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Topics {
+pub struct TopicSpec {
     /// How many there are.
     pub count: usize,
     /// How many different nodes subscribe to each.
@@ -69,12 +69,12 @@ pub struct Topics {
     /// The bytes in a message. Its first eight hold its number, so none is shorter than that.
     pub size: usize,
     /// How subscribers drop their subscription and take it again.
-    pub turnover: Option<Spells>,
+    pub turnover: Option<OnOffTimes>,
 }
 
-/// Filters, sessions, the past, queue groups and requests, beside the traffic.
+/// Filters, sessions, `since`, queue groups and requests, beside the traffic.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Variety {
+pub struct MixedWorkload {
     /// The share of subscriptions that have a filter.
     pub filtered: f64,
     /// The median time between two edits in the whole cluster.
@@ -88,12 +88,12 @@ pub struct Variety {
     /// The median time between two requests in the whole cluster.
     pub request_pause: Option<Duration>,
     /// The longest that a task takes.
-    pub effort: Duration,
+    pub task_duration: Duration,
 }
 
 /// Something that comes and goes, for times that are exponential with these medians.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spells {
+pub struct OnOffTimes {
     /// How long it is there.
     pub on: Duration,
     /// How long it is away.
@@ -102,7 +102,7 @@ pub struct Spells {
 
 /// Something that is done to some nodes at one time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Fault {
+pub struct FaultSpec {
     /// When, counted from the start of the traffic.
     pub at: Duration,
     /// What.
@@ -117,9 +117,9 @@ pub struct Fault {
 /// What a fault does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
-    /// The nodes stop without a word.
+    /// The nodes stop without telling their peers.
     Crash,
-    /// The root of every topic stops without a word.
+    /// The root of every topic stops without telling its peers.
     CrashRoots,
     /// The nodes leave in good order.
     Leave,
@@ -128,7 +128,7 @@ pub enum FaultKind {
     /// The nodes' applications stop reading their subscriptions.
     Stall,
     /// Frames between the nodes and the rest are dropped, in one direction or both.
-    Cut(Direction),
+    Cut(CutDirection),
 }
 
 impl FaultKind {
@@ -139,10 +139,10 @@ impl FaultKind {
         Self::Leave,
         Self::Freeze,
         Self::Stall,
-        Self::Cut(Direction::Both),
-        Self::Cut(Direction::Outgoing),
-        Self::Cut(Direction::Incoming),
-        Self::Cut(Direction::Within),
+        Self::Cut(CutDirection::Both),
+        Self::Cut(CutDirection::Outgoing),
+        Self::Cut(CutDirection::Incoming),
+        Self::Cut(CutDirection::Within),
     ];
 
     /// What a scenario file calls it.
@@ -153,10 +153,10 @@ impl FaultKind {
             Self::Leave => "leave",
             Self::Freeze => "freeze",
             Self::Stall => "stall",
-            Self::Cut(Direction::Both) => "partition",
-            Self::Cut(Direction::Outgoing) => "cut-outgoing",
-            Self::Cut(Direction::Incoming) => "cut-incoming",
-            Self::Cut(Direction::Within) => "cut-within",
+            Self::Cut(CutDirection::Both) => "partition",
+            Self::Cut(CutDirection::Outgoing) => "cut-outgoing",
+            Self::Cut(CutDirection::Incoming) => "cut-incoming",
+            Self::Cut(CutDirection::Within) => "cut-within",
         }
     }
 }

@@ -6,9 +6,9 @@ use rootcast_engine::excerpt;
 use toml::de::DeValue;
 
 use super::{
-    document::{Entry, Origin, Scalar, Table, Value},
-    keys::{self, Keys},
-    mistake::Mistake,
+    document::{Scalar, TomlEntry, TomlTable, TomlValue, ValueOrigin},
+    error::ScenarioError,
+    keys::{self, TableSchema},
 };
 
 /// One key and one value of a `--set`.
@@ -30,7 +30,7 @@ impl Override {
 
     /// Makes the tables that the key leads through. Whether the last part of the key is known is
     /// found when the scenario is read, as for a key in the file.
-    pub(super) fn apply(&self, root: &mut Table) -> Result<(), Mistake> {
+    pub(super) fn apply(&self, root: &mut TomlTable) -> Result<(), ScenarioError> {
         let parts: Vec<&str> = self.key.splitn(4, '.').collect();
         let (name, index, key) = match parts[..] {
             [key] => {
@@ -39,15 +39,15 @@ impl Override {
             }
             [name, key] => (name, None, key),
             [name, index, key] => (name, Some(index), key),
-            _ => return Err(self.mistake("the key has too many parts")),
+            _ => return Err(self.error("the key has too many parts")),
         };
-        let Some(keys) = Keys::named(name) else {
-            let advice = keys::TOP.objection(name).unwrap_or("it has no keys under it".into());
-            return Err(self.mistake(format_args!("there is no table {}; {advice}", excerpt(name))));
+        let Some(keys) = TableSchema::named(name) else {
+            let advice = keys::TOP.check_key(name).unwrap_or("it has no keys under it".into());
+            return Err(self.error(format_args!("there is no table {}; {advice}", excerpt(name))));
         };
         for entry in self.choose(self.entries(root, keys), keys, index)? {
-            // Anything else is the file's own mistake, and is named as that.
-            if let Value::Table(table) = &mut entry.value {
+            // Anything else is the file's own error, and is named as that.
+            if let TomlValue::Table(table) = &mut entry.value {
                 self.put(table, key);
             }
         }
@@ -55,15 +55,15 @@ impl Override {
     }
 
     /// The table or the list of tables, made if the file has none.
-    fn entries<'a>(&self, root: &'a mut Table, keys: &Keys) -> &'a mut Entry {
+    fn entries<'a>(&self, root: &'a mut TomlTable, keys: &TableSchema) -> &'a mut TomlEntry {
         let at = root.iter().position(|(name, _)| name == keys.name).unwrap_or_else(|| {
-            let value = if keys.is_list { Value::List(Vec::new()) } else { self.table().value };
+            let value = if keys.is_list { TomlValue::List(Vec::new()) } else { self.table().value };
             root.push((keys.name.to_owned(), self.entry(value)));
             root.len() - 1
         });
         let entry = &mut root[at].1;
-        if keys.is_list && matches!(entry.value, Value::Table(_)) {
-            entry.value = Value::List(vec![entry.clone()]);
+        if keys.is_list && matches!(entry.value, TomlValue::Table(_)) {
+            entry.value = TomlValue::List(vec![entry.clone()]);
         }
         entry
     }
@@ -71,22 +71,22 @@ impl Override {
     /// The entry with this index, or all of them. The index after the last adds one.
     fn choose<'a>(
         &self,
-        entry: &'a mut Entry,
-        keys: &Keys,
+        entry: &'a mut TomlEntry,
+        keys: &TableSchema,
         index: Option<&str>,
-    ) -> Result<&'a mut [Entry], Mistake> {
+    ) -> Result<&'a mut [TomlEntry], ScenarioError> {
         if index.is_some() && !keys.is_list {
-            return Err(self.mistake("the key has too many parts"));
+            return Err(self.error("the key has too many parts"));
         }
         let list = match entry {
-            Entry { value: Value::List(list), .. } => list,
+            TomlEntry { value: TomlValue::List(list), .. } => list,
             table => return Ok(std::slice::from_mut(table)),
         };
         let length = list.len();
         let Some(at) = index.map_or(Some(0), |it| it.parse().ok()).filter(|at| *at <= length)
         else {
             let header = keys.header();
-            return Err(self.mistake(format_args!(
+            return Err(self.error(format_args!(
                 "the scenario has {length} of {header}, numbered from 0, and {length} adds one"
             )));
         };
@@ -96,14 +96,16 @@ impl Override {
         Ok(if index.is_some() { &mut list[at..=at] } else { list })
     }
 
-    fn put(&self, table: &mut Table, key: &str) {
-        let rival = match key {
+    fn put(&self, table: &mut TomlTable, key: &str) {
+        let alternative = match key {
             "latency" => Some("rtt_matrix"),
             "rtt_matrix" => Some("latency"),
             _ => None,
         };
         table.retain(|(name, entry)| {
-            name != key && (Some(&**name) != rival || matches!(entry.origin, Origin::Argument(_)))
+            name != key
+                && (Some(&**name) != alternative
+                    || matches!(entry.origin, ValueOrigin::Argument(_)))
         });
         // A file's name is text, even if it looks like a number.
         let value = match self.value() {
@@ -111,22 +113,22 @@ impl Override {
             _ if key == "rtt_matrix" => Scalar::Text(self.text.clone()),
             value => value,
         };
-        table.push((key.to_owned(), self.entry(Value::Scalar(value))));
+        table.push((key.to_owned(), self.entry(TomlValue::Scalar(value))));
     }
 
-    fn table(&self) -> Entry {
-        self.entry(Value::Table(Table::new()))
+    fn table(&self) -> TomlEntry {
+        self.entry(TomlValue::Table(TomlTable::new()))
     }
 
-    fn entry(&self, value: Value) -> Entry {
-        Entry { value, origin: Origin::Argument(self.quoted()) }
+    fn entry(&self, value: TomlValue) -> TomlEntry {
+        TomlEntry { value, origin: ValueOrigin::Argument(self.quoted()) }
     }
 
-    fn mistake(&self, cause: impl fmt::Display) -> Mistake {
-        Mistake::new(self.quoted(), cause)
+    fn error(&self, cause: impl fmt::Display) -> ScenarioError {
+        ScenarioError::new(self.quoted(), cause)
     }
 
-    /// As a mistake names it.
+    /// As an error names it.
     pub(super) fn quoted(&self) -> String {
         format!("--set {}={}", excerpt(&self.key), excerpt(&self.text))
     }

@@ -5,27 +5,27 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use bytesize::ByteSize;
-use rootcast_engine::{Range, Value, parse_time};
+use rootcast_engine::{SettingRange, SettingValue, parse_time};
 
 use super::{document::Scalar, limits};
 
-pub(super) type Reading<T> = Result<T, String>;
+pub(super) type ReadResult<T> = Result<T, String>;
 
-pub(super) fn flag(value: &Scalar) -> Reading<bool> {
+pub(super) fn flag(value: &Scalar) -> ReadResult<bool> {
     match value {
         Scalar::Bool(flag) => Ok(*flag),
         _ => Err("true or false".into()),
     }
 }
 
-fn text(value: &Scalar) -> Reading<String> {
+fn text(value: &Scalar) -> ReadResult<String> {
     match value {
         Scalar::Text(text) if !text.is_empty() => Ok(text.clone()),
         _ => Err("a name in quotes".into()),
     }
 }
 
-pub(super) fn path(value: &Scalar) -> Reading<String> {
+pub(super) fn path(value: &Scalar) -> ReadResult<String> {
     match text(value)? {
         path if path.len() <= limits::PATH_BYTES => Ok(path),
         _ => Err(format!("a name of at most {} bytes", limits::PATH_BYTES)),
@@ -33,7 +33,7 @@ pub(super) fn path(value: &Scalar) -> Reading<String> {
 }
 
 /// One of some things, by its name in any letter case.
-pub(super) fn choice<T: Clone>(options: &[(&str, T)]) -> impl Fn(&Scalar) -> Reading<T> {
+pub(super) fn choice<T: Clone>(options: &[(&str, T)]) -> impl Fn(&Scalar) -> ReadResult<T> {
     move |value| {
         let wanted = text(value).unwrap_or_default().trim().replace('_', "-");
         let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(&wanted));
@@ -62,7 +62,7 @@ fn within(range: &RangeInclusive<usize>, number: Option<u64>) -> Option<usize> {
     usize::try_from(number?).ok().filter(|number| range.contains(number))
 }
 
-pub(super) fn count(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> Reading<usize> {
+pub(super) fn count(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> ReadResult<usize> {
     move |value| {
         within(&range, whole(value))
             .ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
@@ -70,7 +70,7 @@ pub(super) fn count(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> Reading
 }
 
 /// A number from 0 to 1 or a percentage, which passes `test`. `bounds` says what that asks.
-pub(super) fn share(test: fn(f64) -> bool, bounds: &str) -> impl Fn(&Scalar) -> Reading<f64> {
+pub(super) fn share(test: fn(f64) -> bool, bounds: &str) -> impl Fn(&Scalar) -> ReadResult<f64> {
     move |value| {
         let percent = || text(value).ok()?.strip_suffix('%')?.trim().parse::<f64>().ok();
         let share = number(value).or_else(|| Some(percent()? / 100.0));
@@ -80,14 +80,14 @@ pub(super) fn share(test: fn(f64) -> bool, bounds: &str) -> impl Fn(&Scalar) -> 
     }
 }
 
-pub(super) fn rate(value: &Scalar) -> Reading<f64> {
+pub(super) fn rate(value: &Scalar) -> ReadResult<f64> {
     let (least, most) = limits::RATE.into_inner();
     number(value)
         .filter(|rate| *rate == 0.0 || limits::RATE.contains(rate))
         .ok_or_else(|| format!("a number of messages a second: 0, or from {least} to {most}"))
 }
 
-pub(super) fn time(range: RangeInclusive<Duration>) -> impl Fn(&Scalar) -> Reading<Duration> {
+pub(super) fn time(range: RangeInclusive<Duration>) -> impl Fn(&Scalar) -> ReadResult<Duration> {
     move |value| {
         let time = match value {
             Scalar::Text(text) => parse_time(text),
@@ -97,20 +97,24 @@ pub(super) fn time(range: RangeInclusive<Duration>) -> impl Fn(&Scalar) -> Readi
         if range.contains(&time) {
             return Ok(time);
         }
-        Err(format!("from {} to {}", Value::Time(*range.start()), Value::Time(*range.end())))
+        Err(format!(
+            "from {} to {}",
+            SettingValue::Time(*range.start()),
+            SettingValue::Time(*range.end())
+        ))
     }
 }
 
 /// The value of a node's setting.
-pub(super) fn in_range(range: &Range) -> impl Fn(&Scalar) -> Reading<Value> {
+pub(super) fn in_range(range: &SettingRange) -> impl Fn(&Scalar) -> ReadResult<SettingValue> {
     move |value| match range.clone() {
-        Range::Time(range) => time(range)(value).map(Value::Time),
-        Range::Bytes(range) => bytes(range)(value).map(Value::Bytes),
-        Range::Count(range) => count(range)(value).map(Value::Count),
+        SettingRange::Time(range) => time(range)(value).map(SettingValue::Time),
+        SettingRange::Bytes(range) => bytes(range)(value).map(SettingValue::Bytes),
+        SettingRange::Count(range) => count(range)(value).map(SettingValue::Count),
     }
 }
 
-pub(super) fn bytes(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> Reading<usize> {
+pub(super) fn bytes(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> ReadResult<usize> {
     move |value| {
         let size = whole(value).or_else(|| size_in(&text(value).ok()?));
         within(&range, size).ok_or_else(|| {
@@ -125,7 +129,7 @@ fn size_in(text: &str) -> Option<u64> {
 }
 
 /// In bytes a second.
-pub(super) fn bandwidth(value: &Scalar) -> Reading<u64> {
+pub(super) fn bandwidth(value: &Scalar) -> ReadResult<u64> {
     let speed = whole(value).or_else(|| speed_in(&text(value).ok()?)).ok_or(
         "a speed that tells bits from bytes, such as \"10Mbit/s\", \"100Mbps\" or \"1MB/s\", or a \
          number of bytes a second",

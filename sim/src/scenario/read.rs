@@ -5,33 +5,33 @@ use std::{sync::Arc, time::Duration};
 use rootcast_engine::{Setting, Settings};
 
 use super::{
-    Fault, FaultKind, Matrix, Scalar, Scenario, Spells, Topics,
-    document::Origin,
+    FaultKind, FaultSpec, OnOffTimes, RttMatrix, Scalar, Scenario, TopicSpec,
+    document::ValueOrigin,
+    error::ScenarioError,
     keys, limits,
-    mistake::Mistake,
-    quantity::{Reading, bandwidth, bytes, choice, count, flag, in_range, path, rate, share, time},
-    section::Section,
+    quantity::{
+        ReadResult, bandwidth, bytes, choice, count, flag, in_range, path, rate, share, time,
+    },
+    section::TableReader,
 };
-use crate::{Conditions, Latency};
+use crate::{LatencyModel, NetworkConditions};
 
 const DEFAULT_SUBSCRIBERS: usize = 10;
 const DEFAULT_SIZE: usize = 256;
 const DEFAULT_DOWNTIME: Duration = Duration::from_secs(60);
 
 /// Finds a matrix by its name, and by where that name was given.
-type Matrices<'a> = &'a dyn Fn(&str, &Origin) -> Result<Arc<Matrix>, Mistake>;
+type Matrices<'a> = &'a dyn Fn(&str, &ValueOrigin) -> Result<Arc<RttMatrix>, ScenarioError>;
 
-pub(super) fn scenario(top: &Section, matrices: Matrices) -> Result<Scenario, Mistake> {
+pub(super) fn scenario(top: &TableReader, matrices: Matrices) -> Result<Scenario, ScenarioError> {
     let nodes = top.require("nodes", count(1..=limits::NODES))?;
     let duration = top.require("duration", time(limits::DURATION))?;
     let guests = top.get("guests", because(count(0..=nodes - 1), "one node must be a member"))?;
     let settings = settings(top)?;
-    let shapes = top.list(&keys::TOPICS)?;
+    let specs = top.list(&keys::TOPICS)?;
     let faults = top.list(&keys::FAULTS)?;
     if let Some(extra) = faults.get(limits::FAULTS) {
-        return Err(
-            extra.mistake("kind", format!("is past the limit of {} faults", limits::FAULTS))
-        );
+        return Err(extra.error("kind", format!("is past the limit of {} faults", limits::FAULTS)));
     }
     let scenario = Scenario {
         nodes,
@@ -39,9 +39,9 @@ pub(super) fn scenario(top: &Section, matrices: Matrices) -> Result<Scenario, Mi
         duration,
         lookups: top.get("lookups", count(0..=limits::LOOKUPS))?.unwrap_or(0),
         direct_rate: top.get("direct_rate", rate)?.unwrap_or(0.0),
-        topics: shapes.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
+        topics: specs.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
         pattern_subscribers: 0,
-        variety: None,
+        workload: None,
         has_last_round: false,
         churn: top.table(&keys::CHURN)?.as_ref().map(churn).transpose()?,
         faults: faults.iter().map(|it| fault(it, duration)).collect::<Result<_, _>>()?,
@@ -49,21 +49,21 @@ pub(super) fn scenario(top: &Section, matrices: Matrices) -> Result<Scenario, Mi
         settings,
     };
     if scenario.direct_rate > 0.0 && nodes < 2 {
-        return Err(top.mistake("direct_rate", "needs at least two nodes"));
+        return Err(top.error("direct_rate", "needs at least two nodes"));
     }
-    check_totals(&scenario, top, &shapes)?;
+    check_totals(&scenario, top, &specs)?;
     Ok(scenario)
 }
 
 /// Says where a bound comes from, when that is another key.
 fn because<T>(
-    read: impl Fn(&Scalar) -> Reading<T>,
+    read: impl Fn(&Scalar) -> ReadResult<T>,
     reason: &str,
-) -> impl Fn(&Scalar) -> Reading<T> {
+) -> impl Fn(&Scalar) -> ReadResult<T> {
     move |value| read(value).map_err(|wanted| format!("{wanted} ({reason})"))
 }
 
-fn settings(top: &Section) -> Result<Settings, Mistake> {
+fn settings(top: &TableReader) -> Result<Settings, ScenarioError> {
     let presets = [("lan", Settings::lan()), ("wan", Settings::wan())];
     let preset = top.get("preset", choice(&presets))?.unwrap_or_default();
     let replay = top.get("replay", flag)?.unwrap_or(true);
@@ -76,23 +76,25 @@ fn settings(top: &Section) -> Result<Settings, Mistake> {
     }
     settings
         .check_runnable()
-        .map_err(|bad| node.mistake(node.blame(&bad.names), format_args!("cannot be so: {bad}")))?;
+        .map_err(|bad| node.error(node.blame(&bad.names), format_args!("cannot be so: {bad}")))?;
     Ok(settings)
 }
 
-fn network(top: &Section, matrices: Matrices) -> Result<Conditions, Mistake> {
+fn network(top: &TableReader, matrices: Matrices) -> Result<NetworkConditions, ScenarioError> {
     let Some(network) = top.table(&keys::NETWORK)? else {
-        return Err(top.mistake("network.latency", "is missing; give it or network.rtt_matrix"));
+        return Err(top.error("network.latency", "is missing; give it or network.rtt_matrix"));
     };
     let uniform = network.get("latency", time(limits::DELAY))?;
     let latency = match (uniform, network.get("rtt_matrix", path)?) {
-        (Some(latency), None) => Latency::Uniform(latency),
-        (None, Some(name)) => Latency::Measured(matrices(&name, network.origin("rtt_matrix"))?),
-        (None, None) => return Err(network.mistake("latency", "is missing; give it or rtt_matrix")),
-        _ => return Err(network.mistake("rtt_matrix", "and latency are both given; keep one")),
+        (Some(latency), None) => LatencyModel::Uniform(latency),
+        (None, Some(name)) => {
+            LatencyModel::Measured(matrices(&name, network.origin("rtt_matrix"))?)
+        }
+        (None, None) => return Err(network.error("latency", "is missing; give it or rtt_matrix")),
+        _ => return Err(network.error("rtt_matrix", "and latency are both given; keep one")),
     };
     let any_share = || share(|_| true, "from 0 to 1");
-    Ok(Conditions {
+    Ok(NetworkConditions {
         latency,
         jitter: network.get("jitter", time(limits::DELAY))?.unwrap_or_default(),
         loss: network.get("loss", share(|it| it < 1.0, "from 0 to below 1"))?.unwrap_or(0.0),
@@ -102,36 +104,40 @@ fn network(top: &Section, matrices: Matrices) -> Result<Conditions, Mistake> {
     })
 }
 
-fn topics(shape: &Section, nodes: usize, settings: &Settings) -> Result<Topics, Mistake> {
+fn topics(
+    spec: &TableReader,
+    nodes: usize,
+    settings: &Settings,
+) -> Result<TopicSpec, ScenarioError> {
     let some_nodes = || because(count(0..=nodes), "the number of nodes");
     let size = because(bytes(0..=settings.max_payload), "node.max_payload is the limit");
-    let median = |key| shape.get(key, time(limits::SPELL));
+    let median = |key| spec.get(key, time(limits::MEDIAN_TIME));
     let turnover = match (median("median_stay")?, median("median_absence")?) {
-        (Some(on), Some(off)) => Some(Spells { on, off }),
+        (Some(on), Some(off)) => Some(OnOffTimes { on, off }),
         (None, None) => None,
-        (Some(_), None) => return Err(shape.mistake("median_stay", "needs a median_absence")),
-        (None, Some(_)) => return Err(shape.mistake("median_absence", "needs a median_stay")),
+        (Some(_), None) => return Err(spec.error("median_stay", "needs a median_absence")),
+        (None, Some(_)) => return Err(spec.error("median_absence", "needs a median_stay")),
     };
-    Ok(Topics {
-        count: shape.get("count", count(0..=limits::TOPICS))?.unwrap_or(1),
-        subscribers: shape
+    Ok(TopicSpec {
+        count: spec.get("count", count(0..=limits::TOPICS))?.unwrap_or(1),
+        subscribers: spec
             .get("subscribers", some_nodes())?
             .unwrap_or(DEFAULT_SUBSCRIBERS.min(nodes)),
-        publishers: shape.get("publishers", some_nodes())?.unwrap_or(1),
-        rate: shape.get("rate", rate)?.unwrap_or(1.0),
-        size: shape.get("size", size)?.unwrap_or(DEFAULT_SIZE.min(settings.max_payload)),
+        publishers: spec.get("publishers", some_nodes())?.unwrap_or(1),
+        rate: spec.get("rate", rate)?.unwrap_or(1.0),
+        size: spec.get("size", size)?.unwrap_or(DEFAULT_SIZE.min(settings.max_payload)),
         turnover,
     })
 }
 
-fn churn(churn: &Section) -> Result<Spells, Mistake> {
-    Ok(Spells {
-        on: churn.require("median_uptime", time(limits::SPELL))?,
-        off: churn.get("median_downtime", time(limits::SPELL))?.unwrap_or(DEFAULT_DOWNTIME),
+fn churn(churn: &TableReader) -> Result<OnOffTimes, ScenarioError> {
+    Ok(OnOffTimes {
+        on: churn.require("median_uptime", time(limits::MEDIAN_TIME))?,
+        off: churn.get("median_downtime", time(limits::MEDIAN_TIME))?.unwrap_or(DEFAULT_DOWNTIME),
     })
 }
 
-fn fault(fault: &Section, duration: Duration) -> Result<Fault, Mistake> {
+fn fault(fault: &TableReader, duration: Duration) -> Result<FaultSpec, ScenarioError> {
     let kind = fault.require("kind", choice(&FaultKind::ALL.map(|kind| (kind.name(), kind))))?;
     let fraction = if kind == FaultKind::CrashRoots {
         fault.get("fraction", share(|_| true, "from 0 to 1"))?;
@@ -139,7 +145,7 @@ fn fault(fault: &Section, duration: Duration) -> Result<Fault, Mistake> {
     } else {
         fault.require("fraction", share(|it| it > 0.0, "above 0 and at most 1"))?
     };
-    Ok(Fault {
+    Ok(FaultSpec {
         at: fault.require("at", because(time(Duration::ZERO..=duration), "within the duration"))?,
         kind,
         fraction,
@@ -148,23 +154,27 @@ fn fault(fault: &Section, duration: Duration) -> Result<Fault, Mistake> {
 }
 
 /// Names the entry that takes a sum past its limit.
-fn check_totals(scenario: &Scenario, top: &Section, shapes: &[Section]) -> Result<(), Mistake> {
-    let check = |section: &Section, keys: &[&str], total: f64, limit: usize, what: &str| {
+fn check_totals(
+    scenario: &Scenario,
+    top: &TableReader,
+    specs: &[TableReader],
+) -> Result<(), ScenarioError> {
+    let check = |section: &TableReader, keys: &[&str], total: f64, limit: usize, what: &str| {
         if total <= limit as f64 {
             return Ok(());
         }
         let cause = format!("brings the run to {total:.0} {what}, past the limit of {limit}");
-        Err(section.mistake(section.blame(keys), cause))
+        Err(section.error(section.blame(keys), cause))
     };
     const DELIVERIES: &str = "planned deliveries";
     let seconds = scenario.duration.as_secs_f64();
     let (mut topics, mut roles, mut deliveries) = (0.0, 0.0, scenario.direct_rate * seconds);
     check(top, &["direct_rate"], deliveries, limits::DELIVERIES, DELIVERIES)?;
-    for (shape, section) in scenario.topics.iter().zip(shapes) {
-        let (count, publishers) = (shape.count as f64, shape.publishers as f64);
+    for (spec, section) in scenario.topics.iter().zip(specs) {
+        let (count, publishers) = (spec.count as f64, spec.publishers as f64);
         topics += count;
-        roles += count * (shape.subscribers as f64 + publishers);
-        deliveries += count * publishers * shape.rate * seconds * shape.subscribers.max(1) as f64;
+        roles += count * (spec.subscribers as f64 + publishers);
+        deliveries += count * publishers * spec.rate * seconds * spec.subscribers.max(1) as f64;
         let factors = ["rate", "count", "subscribers", "publishers"];
         check(section, &["count"], topics, limits::TOPICS, "topics")?;
         // Any node may be drawn for every topic.

@@ -1,55 +1,55 @@
-//! One table of a scenario, with no unknown key in it, whose mistakes name their place.
+//! One table of a scenario, with no unknown key in it, whose errors name their location.
 
 use std::fmt::Display;
 
 use rootcast_engine::excerpt;
 
 use super::{
-    document::{Document, Entry, Origin, Scalar, Value},
-    keys::Keys,
-    mistake::Mistake,
-    quantity::Reading,
+    document::{Scalar, ScenarioDocument, TomlEntry, TomlValue, ValueOrigin},
+    error::ScenarioError,
+    keys::TableSchema,
+    quantity::ReadResult,
 };
 
-pub(super) struct Section<'a> {
-    document: &'a Document,
+pub(super) struct TableReader<'a> {
+    document: &'a ScenarioDocument,
     /// What comes before a key in its dotted name, such as `topics.0.`.
     prefix: String,
-    origin: &'a Origin,
-    entries: &'a [(String, Entry)],
+    origin: &'a ValueOrigin,
+    entries: &'a [(String, TomlEntry)],
 }
 
-impl<'a> Section<'a> {
+impl<'a> TableReader<'a> {
     pub fn open(
-        document: &'a Document,
-        entry: &'a Entry,
-        keys: &Keys,
+        document: &'a ScenarioDocument,
+        entry: &'a TomlEntry,
+        keys: &TableSchema,
         prefix: String,
-    ) -> Result<Self, Mistake> {
-        let Value::Table(entries) = &entry.value else {
+    ) -> Result<Self, ScenarioError> {
+        let TomlValue::Table(entries) = &entry.value else {
             let (name, header, value) = (keys.name, keys.header(), &entry.value);
             let cause = format!("{name} must be a table, opened by {header}, not {value}");
-            let slip = if name == "node" { "; the number of them is nodes" } else { "" };
-            return Err(Mistake::new(document.place(&entry.origin), cause + slip));
+            let hint = if name == "node" { "; the number of them is nodes" } else { "" };
+            return Err(ScenarioError::new(document.location(&entry.origin), cause + hint));
         };
         for (key, entry) in entries {
-            if let Some(advice) = keys.objection(key) {
+            if let Some(advice) = keys.check_key(key) {
                 let cause = format!("unknown key {prefix}{}; {advice}", excerpt(key));
-                return Err(Mistake::new(document.place(&entry.origin), cause));
+                return Err(ScenarioError::new(document.location(&entry.origin), cause));
             }
         }
         Ok(Self { document, prefix, origin: &entry.origin, entries })
     }
 
-    pub fn table(&self, keys: &Keys) -> Result<Option<Self>, Mistake> {
+    pub fn table(&self, keys: &TableSchema) -> Result<Option<Self>, ScenarioError> {
         let open = |entry| Self::open(self.document, entry, keys, format!("{}.", keys.name));
         self.entry(keys.name).map(open).transpose()
     }
 
     /// A lone `[table]` counts as a list of one.
-    pub fn list(&self, keys: &Keys) -> Result<Vec<Self>, Mistake> {
+    pub fn list(&self, keys: &TableSchema) -> Result<Vec<Self>, ScenarioError> {
         let entries = match self.entry(keys.name) {
-            Some(Entry { value: Value::List(list), .. }) => list,
+            Some(TomlEntry { value: TomlValue::List(list), .. }) => list,
             lone => lone.map_or(&[][..], std::slice::from_ref),
         };
         let open = |(at, it)| Self::open(self.document, it, keys, format!("{}.{at}.", keys.name));
@@ -59,27 +59,27 @@ impl<'a> Section<'a> {
     pub fn get<T>(
         &self,
         key: &str,
-        read: impl Fn(&Scalar) -> Reading<T>,
-    ) -> Result<Option<T>, Mistake> {
-        let Some(Entry { value, .. }) = self.entry(key) else { return Ok(None) };
-        let reading = match value {
-            Value::Scalar(scalar) => read(scalar),
-            Value::List(_) | Value::Table(_) => Err("a single value".into()),
+        read: impl Fn(&Scalar) -> ReadResult<T>,
+    ) -> Result<Option<T>, ScenarioError> {
+        let Some(TomlEntry { value, .. }) = self.entry(key) else { return Ok(None) };
+        let result = match value {
+            TomlValue::Scalar(scalar) => read(scalar),
+            TomlValue::List(_) | TomlValue::Table(_) => Err("a single value".into()),
         };
-        let mistake = |wanted| self.mistake(key, format_args!("must be {wanted}, not {value}"));
-        reading.map(Some).map_err(mistake)
+        let error = |wanted| self.error(key, format_args!("must be {wanted}, not {value}"));
+        result.map(Some).map_err(error)
     }
 
     pub fn require<T>(
         &self,
         key: &str,
-        read: impl Fn(&Scalar) -> Reading<T>,
-    ) -> Result<T, Mistake> {
-        self.get(key, read)?.ok_or_else(|| self.mistake(key, "is missing"))
+        read: impl Fn(&Scalar) -> ReadResult<T>,
+    ) -> Result<T, ScenarioError> {
+        self.get(key, read)?.ok_or_else(|| self.error(key, "is missing"))
     }
 
     /// Where the key was given, or else where its table begins.
-    pub fn origin(&self, key: &str) -> &'a Origin {
+    pub fn origin(&self, key: &str) -> &'a ValueOrigin {
         self.entry(key).map_or(self.origin, |entry| &entry.origin)
     }
 
@@ -89,12 +89,12 @@ impl<'a> Section<'a> {
     }
 
     /// `cause` goes on from the key's name.
-    pub fn mistake(&self, key: &str, cause: impl Display) -> Mistake {
-        let place = self.document.place(self.origin(key));
-        Mistake::new(place, format_args!("{}{key} {cause}", self.prefix))
+    pub fn error(&self, key: &str, cause: impl Display) -> ScenarioError {
+        let location = self.document.location(self.origin(key));
+        ScenarioError::new(location, format_args!("{}{key} {cause}", self.prefix))
     }
 
-    fn entry(&self, key: &str) -> Option<&'a Entry> {
+    fn entry(&self, key: &str) -> Option<&'a TomlEntry> {
         self.entries.iter().find(|(name, _)| name == key).map(|(_, entry)| entry)
     }
 }

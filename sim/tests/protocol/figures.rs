@@ -1,21 +1,21 @@
 //! A run's figures have the values that can be worked out by hand, and its faults do what they say.
 
-use rootcast_sim::{Run, Seen, run};
+use rootcast_sim::{SimRun, TraceEvent, run};
 
-use crate::stage::*;
+use crate::harness::*;
 
 /// Two seconds of one publisher's messages, four a second, for everyone.
-fn run_with(nodes: usize, size: usize, rest: &str) -> Run {
+fn run_with(nodes: usize, size: usize, rest: &str) -> SimRun {
     let topics = format!("topics = [{{ subscribers = {nodes}, rate = 4, size = {size} }}]");
     run(&scenario(&format!("nodes = {nodes}\nduration = '2s'\n{topics}\n{rest}")), 1, |_| {})
 }
 
-fn count(run: &Run, is_meant: impl Fn(&Seen) -> bool) -> usize {
-    run.cluster.trace().iter().filter(|record| is_meant(&record.seen)).count()
+fn count(run: &SimRun, is_meant: impl Fn(&TraceEvent) -> bool) -> usize {
+    run.cluster.trace().iter().filter(|record| is_meant(&record.event)).count()
 }
 
 #[test]
-fn a_calm_run_counts_every_message_once() {
+fn a_run_without_faults_counts_every_message_once() {
     let run = run_with(10, 100, "lookups = 500\nnetwork.latency = '5ms'");
     let summary = &run.summary;
     assert_eq!((summary.published, summary.expected, summary.delivered), (8, 80, 80));
@@ -30,7 +30,7 @@ fn a_calm_run_counts_every_message_once() {
 
     let plots = run.plots();
     assert_eq!(plots.series.iter().map(|slice| slice.arrivals).sum::<u64>(), 80);
-    assert_eq!((plots.hops.iter().sum::<u64>(), plots.tree.unwrap().places.len()), (500, 10));
+    assert_eq!((plots.hops.iter().sum::<u64>(), plots.tree.unwrap().vertices.len()), (500, 10));
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn without_replay_the_same_losses_stay_lost_and_are_told_as_gaps() {
 }
 
 #[test]
-fn a_fault_strikes_its_share_of_the_nodes_and_is_undone_after_the_traffic_if_need_be() {
+fn a_fault_affects_its_share_of_the_nodes_and_is_undone_after_the_traffic_if_need_be() {
     let fault = |kind| {
         let faults =
             format!("faults = [{{ at = '1s', kind = '{kind}', fraction = 0.25, lasting = '5s' }}]");
@@ -89,12 +89,13 @@ fn a_fault_strikes_its_share_of_the_nodes_and_is_undone_after_the_traffic_if_nee
         assert_eq!(run.cluster.members().len(), 20);
         run
     };
-    assert_eq!(count(&fault("crash"), |seen| matches!(seen, Seen::Crashed(_))), 5);
-    assert_eq!(count(&fault("crash-roots"), |seen| matches!(seen, Seen::Crashed(_))), 1);
-    assert_eq!(count(&fault("leave"), |seen| matches!(seen, Seen::Stopped(_))), 5);
-    assert_eq!(count(&fault("freeze"), |seen| matches!(seen, Seen::Thawed(_))), 5);
-    assert_eq!(count(&fault("stall"), |seen| matches!(seen, Seen::Reading(_, false))), 5);
-    let is_cut = |seen: &Seen| matches!(seen, Seen::Split(_, side) if side.len() == 5);
+    assert_eq!(count(&fault("crash"), |event| matches!(event, TraceEvent::Crashed(_))), 5);
+    assert_eq!(count(&fault("crash-roots"), |event| matches!(event, TraceEvent::Crashed(_))), 1);
+    assert_eq!(count(&fault("leave"), |event| matches!(event, TraceEvent::Stopped(_))), 5);
+    assert_eq!(count(&fault("freeze"), |event| matches!(event, TraceEvent::Thawed(_))), 5);
+    assert_eq!(count(&fault("stall"), |event| matches!(event, TraceEvent::Reading(_, false))), 5);
+    let is_cut =
+        |event: &TraceEvent| matches!(event, TraceEvent::Split(_, side) if side.len() == 5);
     assert_eq!(count(&fault("partition"), is_cut), 1);
 }
 
@@ -126,7 +127,7 @@ fn half_of_the_nodes_crash_within_the_median_uptime() {
         1,
         |_| {},
     );
-    assert!((80..120).contains(&count(&run, |seen| matches!(seen, Seen::Crashed(_)))));
+    assert!((80..120).contains(&count(&run, |event| matches!(event, TraceEvent::Crashed(_)))));
 }
 
 #[test]

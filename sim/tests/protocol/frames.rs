@@ -4,9 +4,11 @@ use std::net::SocketAddr;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use rootcast_engine::{Contact, Engine, Event, Incarnation, NodeId, Scope, Settings, Start, Time};
+use rootcast_engine::{
+    Contact, Engine, Event, Incarnation, NodeId, Scope, Settings, StartMode, Time,
+};
 
-use crate::stage::*;
+use crate::harness::*;
 
 fn contact(index: usize) -> Contact {
     let addr = SocketAddr::from(([127, 0, 0, 1], index as u16 + 1));
@@ -14,7 +16,7 @@ fn contact(index: usize) -> Contact {
 }
 
 fn engine(index: usize) -> Engine {
-    let start = if index == 0 { Start::Alone } else { Start::Join };
+    let start = if index == 0 { StartMode::Alone } else { StartMode::Join };
     Engine::new(Time::ZERO, contact(index), Incarnation(index as u64), Settings::lan(), start)
 }
 
@@ -43,7 +45,7 @@ fn engines_whose_frames_are_damaged_on_the_way_do_not_panic() {
             engines[from].handle_timeout(now);
             engines[from].publish(now, name.clone(), b"payload").unwrap();
             while let Some(event) = engines[from].poll_event(now) {
-                if let Event::Knock = event {
+                if let Event::DialSeeds = event {
                     engines[from].handle_seed(now, contact(0));
                 }
             }

@@ -1,91 +1,98 @@
 //! Subscriptions that would rather take gaps than hold anyone back.
 
-use rootcast_engine::{Outcome, Settings};
-use rootcast_sim::{Choice, Node, Seen};
+use rootcast_engine::{ReceiptOutcome, Settings};
+use rootcast_sim::{SimNode, SubscriptionSpec, TraceEvent};
 
-use crate::stage::*;
+use crate::harness::*;
 
-fn never_slow() -> Choice {
-    Choice { never_slows: true, ..Choice::default() }
+fn never_slow() -> SubscriptionSpec {
+    SubscriptionSpec { never_slows: true, ..SubscriptionSpec::default() }
 }
 
 fn tight() -> Settings {
     Settings { cache_bytes: 1 << 18, ..small() }
 }
 
-fn replays(stage: &Stage, node: Node) -> u64 {
-    stage.engine(node).unwrap().counters().replays
+fn replays(harness: &Harness, node: SimNode) -> u64 {
+    harness.engine(node).unwrap().counters().replays
 }
 
 #[test]
 fn one_that_does_not_read_costs_nobody_a_wait_and_gets_a_counted_gap() {
     // On another node, and on the publisher's own.
-    for node in [Node(1), Node(3)] {
-        let mut stage = Stage::with(1, 10, tight());
+    for node in [SimNode(1), SimNode(3)] {
+        let mut harness = Harness::with(1, 10, tight());
         let scope = topic("t");
-        let (idle, healthy) =
-            (stage.choosy(node, &scope, never_slow()), stage.reader(node, &scope));
-        assert_eq!(stage.round_trip(Node(3), &scope), (Outcome::Complete, 1));
-        stage.set_reading(idle, false);
-        assert_eq!(stage.flood(Node(3), &scope, secs(2)), ms(0));
-        assert!(stage.longest_silence(healthy) < ms(20));
-        assert_eq!(stage.round_trip(Node(3), &scope).0, Outcome::Incomplete);
-        assert_eq!(replays(&stage, Node(3)), 0);
-        assert!(stage.engine(node).unwrap().counters().cached_bytes <= 1 << 17);
+        let (idle, healthy) = (
+            harness.subscription_with(node, &scope, never_slow()),
+            harness.subscription(node, &scope),
+        );
+        assert_eq!(harness.round_trip(SimNode(3), &scope), (ReceiptOutcome::Complete, 1));
+        harness.set_reading(idle, false);
+        assert_eq!(harness.flood(SimNode(3), &scope, secs(2)), ms(0));
+        assert!(harness.longest_silence(healthy) < ms(20));
+        assert_eq!(harness.round_trip(SimNode(3), &scope).0, ReceiptOutcome::Incomplete);
+        assert_eq!(replays(&harness, SimNode(3)), 0);
+        assert!(harness.engine(node).unwrap().counters().cached_bytes <= 1 << 17);
 
-        stage.set_reading(idle, true);
-        stage.run_for(secs(1));
-        assert_eq!(stage.round_trip(Node(3), &scope), (Outcome::Complete, 1));
-        let published = stage.kept_promises().messages.len();
-        let missed = (published - stage.got(idle).len()) as u64;
-        assert_eq!(stage.news(idle), [Seen::Gap(idle, Some(Node(3)), Some(missed))]);
-        assert_eq!(stage.got(healthy).len(), published);
+        harness.set_reading(idle, true);
+        harness.run_for(secs(1));
+        assert_eq!(harness.round_trip(SimNode(3), &scope), (ReceiptOutcome::Complete, 1));
+        let published = harness.kept_promises().messages.len();
+        let missed = (published - harness.got(idle).len()) as u64;
+        assert_eq!(harness.notices(idle), [TraceEvent::Gap(idle, Some(SimNode(3)), Some(missed))]);
+        assert_eq!(harness.got(healthy).len(), published);
     }
 }
 
 #[test]
 fn a_slow_one_sets_no_pace_and_is_not_sent_what_it_has_no_room_for() {
     for_seeds(4, |seed| {
-        let mut stage = Stage::with(seed, 40, tight());
+        let mut harness = Harness::with(seed, 40, tight());
         let scope = topic("t");
-        let (node, publisher) = (Node(7), Node(3));
-        let slow = stage.choosy(node, &scope, never_slow());
-        stage.round_trip(publisher, &scope);
+        let (node, publisher) = (SimNode(7), SimNode(3));
+        let slow = harness.subscription_with(node, &scope, never_slow());
+        harness.round_trip(publisher, &scope);
         for _ in 0..30 {
-            stage.set_reading(slow, false);
-            assert_eq!(stage.flood(publisher, &scope, ms(100)), ms(0));
-            stage.set_reading(slow, true);
+            harness.set_reading(slow, false);
+            assert_eq!(harness.flood(publisher, &scope, ms(100)), ms(0));
+            harness.set_reading(slow, true);
         }
-        let published = stage.kept_promises().messages.len();
-        let missed = stage.news(slow).into_iter().map(|seen| match seen {
-            Seen::Gap(_, _, Some(missed)) => missed as usize,
+        let published = harness.kept_promises().messages.len();
+        let missed = harness.notices(slow).into_iter().map(|event| match event {
+            TraceEvent::Gap(_, _, Some(missed)) => missed as usize,
             other => panic!("{other:?}"),
         });
-        let got = stage.got(slow).len();
+        let got = harness.got(slow).len();
         assert_eq!(got + missed.sum::<usize>(), published);
-        assert!(got < published / 2 && replays(&stage, publisher) < got as u64 * 3 / 2);
+        assert!(got < published / 2 && replays(&harness, publisher) < got as u64 * 3 / 2);
     });
 }
 
 #[test]
 fn one_that_is_a_little_behind_catches_up_from_its_own_node_after_the_publisher_has_left() {
-    let mut stage = Stage::with(1, 10, small());
+    let mut harness = Harness::with(1, 10, small());
     let scope = topic("t");
-    let (late, guest) = (stage.choosy(Node(1), &scope, never_slow()), stage.guest(Node(2)));
-    stage.set_reading(late, false);
-    stage.flood(guest, &scope, ms(200));
-    stage.leave(guest);
-    stage.wait(secs(1), |it| it.engine(guest).is_none());
-    stage.set_reading(late, true);
-    stage.lost_nothing();
+    let (late, guest) =
+        (harness.subscription_with(SimNode(1), &scope, never_slow()), harness.guest(SimNode(2)));
+    harness.set_reading(late, false);
+    harness.flood(guest, &scope, ms(200));
+    harness.leave(guest);
+    harness.wait(secs(1), |it| it.engine(guest).is_none());
+    harness.set_reading(late, true);
+    harness.lost_nothing();
 }
 
 #[test]
-fn one_that_begins_in_the_past_spoils_no_receipt() {
-    let mut stage = Stage::new(1, 10);
+fn one_that_has_since_spoils_no_receipt() {
+    let mut harness = Harness::new(1, 10);
     let scope = topic("t");
-    stage.stream(Node(3), &scope, secs(1));
-    let reader = stage.choosy(Node(1), &scope, Choice { since: secs(5), ..never_slow() });
-    assert_eq!(stage.round_trip(Node(3), &scope), (Outcome::Complete, 1));
-    assert_eq!(stage.got(reader).len(), 51);
+    harness.publish_steadily(SimNode(3), &scope, secs(1));
+    let subscription = harness.subscription_with(
+        SimNode(1),
+        &scope,
+        SubscriptionSpec { since: secs(5), ..never_slow() },
+    );
+    assert_eq!(harness.round_trip(SimNode(3), &scope), (ReceiptOutcome::Complete, 1));
+    assert_eq!(harness.got(subscription).len(), 51);
 }

@@ -1,104 +1,107 @@
-//! Orders of events that break a promise only if they meet just so. Each scene tries many timings.
+//! Orders of events that break a promise only with a particular timing. Each test tries many timings.
 
-use rootcast_engine::{Outcome::Complete, Scope, Settings};
-use rootcast_sim::{Conditions, Direction, Node, Seen};
+use rootcast_engine::{ReceiptOutcome::Complete, Scope, Settings};
+use rootcast_sim::{CutDirection, NetworkConditions, SimNode, TraceEvent};
 
-use crate::stage::*;
+use crate::harness::*;
 
-/// A stage whose trees are chains, and its members from the root of the scope outward.
-fn chain(seed: u64, members: usize, scope: &Scope, settings: Settings) -> (Stage, Vec<Node>) {
-    let stage = Stage::with(seed, members, Settings { max_fan_out: 1, ..settings });
-    let mut members = stage.members();
-    members.sort_by_key(|node| scope.key().rank(stage.id(*node)));
-    (stage, members)
+/// A cluster whose trees are chains, and its members from the root of the scope outward.
+fn chain(seed: u64, members: usize, scope: &Scope, settings: Settings) -> (Harness, Vec<SimNode>) {
+    let harness = Harness::with(seed, members, Settings { max_fan_out: 1, ..settings });
+    let mut members = harness.members();
+    members.sort_by_key(|node| scope.key().rank(harness.id(*node)));
+    (harness, members)
 }
 
 #[test]
 fn a_tree_reaches_the_closest_of_many_joiners_before_that_speaks_for_it() {
     for_seeds(60, |seed| {
-        let mut stage = Stage::new(seed, 3);
+        let mut harness = Harness::new(seed, 3);
         let topics = Vec::from_iter((0..20).map(|number| topic(&format!("t{number}"))));
-        topics.iter().for_each(|scope| _ = stage.reader(Node(1), scope));
-        stage.set_conditions(Conditions { loss: 0.1, ..Conditions::PERFECT });
-        let mut joining = Vec::from_iter((0..10).map(|_| stage.add_member(&[Node(0)])));
+        topics.iter().for_each(|scope| _ = harness.subscription(SimNode(1), scope));
+        harness.set_conditions(NetworkConditions { loss: 0.1, ..NetworkConditions::PERFECT });
+        let mut joining = Vec::from_iter((0..10).map(|_| harness.add_member(&[SimNode(0)])));
         while !joining.is_empty() {
-            stage.wait(secs(10), |it| joining.iter().any(|node| it.is_ready(*node)));
-            let joined = Vec::from_iter(joining.extract_if(.., |node| stage.is_ready(*node)));
+            harness.wait(secs(10), |it| joining.iter().any(|node| it.is_ready(*node)));
+            let joined = Vec::from_iter(joining.extract_if(.., |node| harness.is_ready(*node)));
             for (node, scope) in joined.iter().flat_map(|node| topics.iter().map(|it| (*node, it)))
             {
-                stage.publish(node, scope, 8).unwrap();
+                harness.publish(node, scope, 8).unwrap();
             }
         }
-        stage.set_conditions(Conditions::PERFECT);
-        stage.lost_nothing();
+        harness.set_conditions(NetworkConditions::PERFECT);
+        harness.lost_nothing();
     });
 }
 
 #[test]
-fn a_subtree_that_moves_does_not_vouch_for_an_orphan_that_has_not_spoken() {
+fn a_subtree_that_moves_does_not_confirm_for_an_orphan_that_has_not_acked() {
     for_seeds(40, |seed| {
         let scope = topic("t");
-        let (mut stage, nodes) = chain(seed, 6, &scope, Settings::lan());
+        let (mut harness, nodes) = chain(seed, 6, &scope, Settings::lan());
         let [root, newcomer, mover, relay, orphan, _] = nodes[..] else { unreachable!() };
-        [mover, relay, orphan].into_iter().for_each(|node| _ = stage.reader(node, &scope));
-        stage.run_for(secs(10) + ms(seed * 17));
-        stage.crash(relay);
-        // The mover's request is lost, so the stream has passed by the time that it arrives.
-        stage.cut(&[mover], Direction::Outgoing);
-        stage.subscribe(newcomer, &scope).unwrap();
-        stage.wait(secs(1), |it| it.parent(mover, &scope) == Some(newcomer));
-        stage.publish(root, &scope, 8).unwrap();
-        stage.run_for(ms(20));
-        stage.heal();
-        let healed = stage.trace().len();
-        stage.run_for(secs(5));
-        let is_orphans =
-            |seen: &Seen| matches!(seen, Seen::Delivered(it, ..) if stage.node_of(*it) == orphan);
-        let is_complete = |seen: &Seen| matches!(seen, Seen::Receipt(_, Complete, _));
-        let first = stage.trace()[healed..]
+        [mover, relay, orphan].into_iter().for_each(|node| _ = harness.subscription(node, &scope));
+        harness.run_for(secs(10) + ms(seed * 17));
+        harness.crash(relay);
+        // The mover's request is lost, so the flow has passed by the time that it arrives.
+        harness.cut(&[mover], CutDirection::Outgoing);
+        harness.subscribe(newcomer, &scope).unwrap();
+        harness.wait(secs(1), |it| it.parent(mover, &scope) == Some(newcomer));
+        harness.publish(root, &scope, 8).unwrap();
+        harness.run_for(ms(20));
+        harness.heal_last_cut();
+        let healed = harness.trace().len();
+        harness.run_for(secs(5));
+        let is_orphans = |event: &TraceEvent| matches!(event, TraceEvent::Delivered(it, ..) if harness.node_of(*it) == orphan);
+        let is_complete = |event: &TraceEvent| matches!(event, TraceEvent::Receipt(_, Complete, _));
+        let first = harness.trace()[healed..]
             .iter()
-            .map(|it| &it.seen)
+            .map(|it| &it.event)
             .find(|it| is_orphans(it) || is_complete(it));
         assert!(is_orphans(first.unwrap()), "{first:?}");
     });
 }
 
 #[test]
-fn a_relay_that_thaws_does_not_bring_back_an_earlier_run_of_the_publisher() {
+fn a_relay_that_thaws_does_not_bring_back_an_earlier_incarnation_of_the_publisher() {
     for_seeds(20, |seed| {
         let scope = topic("t");
-        let (mut stage, nodes) = chain(seed, 4, &scope, Settings::lan());
+        let (mut harness, nodes) = chain(seed, 4, &scope, Settings::lan());
         let [root, _, subscriber, publisher] = nodes[..] else { unreachable!() };
-        let reader = stage.reader(subscriber, &scope);
-        stage.stream(publisher, &scope, ms(100));
-        stage.freeze(root);
-        stage.stream(publisher, &scope, ms(100));
-        stage.crash(publisher);
-        stage.run_for(secs(12));
-        stage.restart(publisher, &[subscriber]);
-        stage.wait(secs(10), |it| it.is_ready(publisher));
-        stage.stream(publisher, &scope, secs(4));
-        stage.thaw(root);
-        stage.stream(publisher, &scope, secs(4));
-        stage.kept_promises();
-        let gaps = stage.news(reader).into_iter().filter(|seen| matches!(seen, Seen::Gap(..)));
+        let subscription = harness.subscription(subscriber, &scope);
+        harness.publish_steadily(publisher, &scope, ms(100));
+        harness.freeze(root);
+        harness.publish_steadily(publisher, &scope, ms(100));
+        harness.crash(publisher);
+        harness.run_for(secs(12));
+        harness.restart(publisher, &[subscriber]);
+        harness.wait(secs(10), |it| it.is_ready(publisher));
+        harness.publish_steadily(publisher, &scope, secs(4));
+        harness.thaw(root);
+        harness.publish_steadily(publisher, &scope, secs(4));
+        harness.kept_promises();
+        let gaps = harness
+            .notices(subscription)
+            .into_iter()
+            .filter(|event| matches!(event, TraceEvent::Gap(..)));
         assert_eq!(gaps.count(), 1);
     });
 }
 
 #[test]
-fn a_long_path_with_full_caches_mends_its_losses_hop_by_hop() {
+fn a_long_path_with_full_caches_repairs_its_losses_hop_by_hop() {
     for_seeds(3, |seed| {
         let scope = topic("t");
         let settings = Settings { cache_bytes: 100, window_bytes: 4000, ..Settings::lan() };
-        let (mut stage, nodes) = chain(seed, 14, &scope, settings);
-        let readers = Vec::from_iter(nodes.iter().map(|node| stage.reader(*node, &scope)));
-        stage.set_conditions(Conditions { loss: 0.15, ..with_latency(ms(5)) });
+        let (mut harness, nodes) = chain(seed, 14, &scope, settings);
+        let subscriptions =
+            Vec::from_iter(nodes.iter().map(|node| harness.subscription(*node, &scope)));
+        harness.set_conditions(NetworkConditions { loss: 0.15, ..with_latency(ms(5)) });
         for _ in 0..100 {
-            stage.publish(nodes[0], &scope, 8).unwrap();
-            stage.run_for(ms(100));
+            harness.publish(nodes[0], &scope, 8).unwrap();
+            harness.run_for(ms(100));
         }
-        stage.run_for(secs(5));
-        assert_eq!(stage.got(readers[13]).len(), 100);
+        harness.run_for(secs(5));
+        assert_eq!(harness.got(subscriptions[13]).len(), 100);
     });
 }

@@ -2,7 +2,7 @@
 
 use rootcast_sim::{Rare, RarePaths, Scenario, run, swarm};
 
-use crate::stage::scenario;
+use crate::harness::scenario;
 
 fn base() -> Scenario {
     scenario(include_str!("../../../scenarios/swarm.toml"))
@@ -20,7 +20,7 @@ fn keep_promises(seeds: impl IntoIterator<Item = u64>) -> RarePaths {
         rare = rare.union(run.rare);
         exact_receipts += run.findings.exact_receipts;
     }
-    assert!(exact_receipts > 0, "no run was ever calm enough to ask for exact receipts");
+    assert!(exact_receipts > 0, "no run was ever stable enough to ask for exact receipts");
     rare
 }
 

@@ -2,10 +2,10 @@
 
 use std::{fmt, vec};
 
-use super::{Space, expect_answer, lease::Lease};
+use super::{Space, expect_answer, lease::ClientLease};
 use crate::{
     Entry, Error, Template, TupleId,
-    wire::{Answer, Op},
+    wire::{Op, SpaceAnswer},
 };
 
 /// The matches of a template, oldest first, as they were when it was made.
@@ -16,28 +16,29 @@ pub struct Entries {
     space: Space,
     template: Template,
     window: usize,
-    in_hand: vec::IntoIter<Entry>,
+    buffered: vec::IntoIter<Entry>,
     last: Option<TupleId>,
-    /// Until the last window has come.
-    lease: Option<Lease>,
+    /// `None` once the last window has arrived.
+    lease: Option<ClientLease>,
 }
 
 impl Space {
     /// Reads all matches, fetching at most `window` of them, or 4 MiB, at a time. It shows what is
     /// committed, even in a transaction.
     pub async fn iter(&self, template: &Template, window: usize) -> Result<Entries, Error> {
-        let lease = Lease::new(self, self.client.link.new_handle());
+        let lease = ClientLease::new(self, self.client.shared.next_number());
         let mut entries = Entries {
             space: self.clone(),
             template: template.clone(),
             window: window.max(1),
-            in_hand: Vec::new().into_iter(),
+            buffered: Vec::new().into_iter(),
             last: None,
             lease: Some(lease),
         };
         entries.fetch().await?;
-        // Only now, since a renewal of what the host does not have yet would be the last.
-        entries.lease.iter_mut().for_each(Lease::keep_renewing);
+        // Renewals start only now. One that reached the host before the iterator exists would fail,
+        // and that would end the renewals.
+        entries.lease.iter_mut().for_each(ClientLease::keep_renewing);
         Ok(entries)
     }
 
@@ -62,9 +63,9 @@ impl Space {
         limit: usize,
         iterator: Option<u64>,
     ) -> Result<(Vec<Entry>, bool), Error> {
-        let (wanted, after) = (template.0.clone(), after.map_or(0, |id| id.0));
-        let answer = self.call(Op::Page { wanted, after, limit: limit as u64, iterator }).await?;
-        expect_answer!(answer, Answer::Page { found, is_last } => (self.own(found), is_last))
+        let (template, after) = (template.0.clone(), after.map_or(0, |id| id.0));
+        let answer = self.call(Op::Page { template, after, limit: limit as u64, iterator }).await?;
+        expect_answer!(answer, SpaceAnswer::Page { found, is_last } => (self.to_entries(found), is_last))
     }
 }
 
@@ -73,23 +74,23 @@ impl Entries {
     ///
     /// Cancel-safe: a cancelled or a failed call skips nothing.
     pub async fn next_entry(&mut self) -> Result<Option<Entry>, Error> {
-        if self.in_hand.len() == 0 {
+        if self.buffered.len() == 0 {
             self.fetch().await?;
         }
-        Ok(self.in_hand.next())
+        Ok(self.buffered.next())
     }
 
     async fn fetch(&mut self) -> Result<(), Error> {
         let Some(lease) = &mut self.lease else { return Ok(()) };
-        let fetching = self.space.fetch(&self.template, self.last, self.window, Some(lease.handle));
+        let fetching = self.space.fetch(&self.template, self.last, self.window, Some(lease.number));
         let (found, is_last) = fetching.await?;
         if is_last {
-            // The host has closed one that had a single window.
+            // If the first window is also the last, the host has closed the iterator already.
             self.last.is_none().then(|| lease.forget());
             self.lease = None;
         }
         self.last = found.last().map(Entry::id);
-        self.in_hand = found.into_iter();
+        self.buffered = found.into_iter();
         Ok(())
     }
 }

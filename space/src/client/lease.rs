@@ -1,27 +1,28 @@
-//! A client's hold on something at the host, which is given back when it is dropped.
+//! The client's side of a lease on a wait, a watch, an iterator or a transaction. Dropping it ends
+//! the lease at the host.
 
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Space;
-use crate::{Error, ErrorKind, limits::RENEWAL, wire::Op};
+use crate::{Error, ErrorKind, limits::RENEWAL_INTERVAL, wire::Op};
 
-pub(super) struct Lease {
-    /// `None` once the host has nothing to be told.
+pub(super) struct ClientLease {
+    /// `None` once the host no longer needs to be told that the lease has ended.
     space: Option<Space>,
-    pub handle: u64,
+    pub number: u64,
     runtime: Handle,
     renewing: Option<AbortOnDropHandle<()>>,
 }
 
-impl Lease {
-    pub fn new(space: &Space, handle: u64) -> Self {
-        Self { space: Some(space.clone()), handle, runtime: Handle::current(), renewing: None }
+impl ClientLease {
+    pub fn new(space: &Space, number: u64) -> Self {
+        Self { space: Some(space.clone()), number, runtime: Handle::current(), renewing: None }
     }
 
-    /// For what may go unused for longer than the host waits.
+    /// Renews the lease in the background, for an owner that may be idle for longer than the lease.
     pub fn keep_renewing(&mut self) {
-        let (Some(space), handle) = (self.space.clone(), self.handle) else { return };
+        let (Some(space), number) = (self.space.clone(), self.number) else { return };
         self.renewing = Some(AbortOnDropHandle::new(self.runtime.spawn(async move {
             let is_over = |error: Error| {
                 matches!(
@@ -30,8 +31,8 @@ impl Lease {
                 )
             };
             loop {
-                rootcast_clock::sleep(RENEWAL).await;
-                if space.call(Op::Renew(handle)).await.is_err_and(is_over) {
+                rootcast_clock::sleep(RENEWAL_INTERVAL).await;
+                if space.call(Op::Renew(number)).await.is_err_and(is_over) {
                     break;
                 }
             }
@@ -42,19 +43,19 @@ impl Lease {
         (self.space, self.renewing) = (None, None);
     }
 
-    pub async fn release(mut self) -> Result<(), Error> {
+    pub async fn end(mut self) -> Result<(), Error> {
         let Some(space) = self.space.clone() else { return Ok(()) };
-        let released = space.call(Op::Release(self.handle)).await;
+        let ended = space.call(Op::EndLease(self.number)).await;
         self.forget();
-        released.map(drop)
+        ended.map(drop)
     }
 }
 
-impl Drop for Lease {
-    /// If this fails, the lease runs out.
+impl Drop for ClientLease {
+    /// If this call fails, the lease expires at the host.
     fn drop(&mut self) {
-        if let (Some(space), handle) = (self.space.take(), self.handle) {
-            self.runtime.spawn(async move { space.call(Op::Release(handle)).await });
+        if let (Some(space), number) = (self.space.take(), self.number) {
+            self.runtime.spawn(async move { space.call(Op::EndLease(number)).await });
         }
     }
 }

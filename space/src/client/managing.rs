@@ -1,9 +1,9 @@
-//! A space's versions, rights and users, and what shows how it is used.
+//! A space's versions, rights, users, signatures and activity.
 
-use super::{Space, expect_answer, link::Address};
+use super::{Space, expect_answer, rpc::SpaceAddress};
 use crate::{
     Activity, Error, Grant, Right, Signature, User, Version, VersionInfo,
-    wire::{Answer, Op},
+    wire::{Op, SpaceAnswer},
 };
 
 impl Space {
@@ -26,12 +26,12 @@ impl Space {
         self.refuse_in_transaction("create_version")?;
         let answer =
             self.call(Op::CreateVersion(version.map(|it| it.0), description.into())).await?;
-        let number = expect_answer!(answer, Answer::Version(number) => number)?;
+        let number = expect_answer!(answer, SpaceAnswer::Version(number) => number)?;
         self.address.learn_latest(number, None);
         if version.is_none() && self.address.version.is_none() {
             return Ok(self.clone());
         }
-        let address = Address::of_space(self.name(), Some(number)).into();
+        let address = SpaceAddress::of_space(self.name(), Some(number)).into();
         Ok(Self { client: self.client.clone(), address, transaction: None })
     }
 
@@ -44,7 +44,7 @@ impl Space {
     /// All its versions, from the first to the latest.
     pub async fn versions(&self) -> Result<Vec<VersionInfo>, Error> {
         let answer = self.call(Op::Versions).await?;
-        expect_answer!(answer, Answer::Versions(all) => all.into_iter().map(VersionInfo).collect())
+        expect_answer!(answer, SpaceAnswer::Versions(all) => all.into_iter().map(VersionInfo).collect())
     }
 
     /// The versions that this client's user created.
@@ -72,13 +72,13 @@ impl Space {
     /// Who has which right for this space and, if an admin asks, at its host. It is sorted.
     pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
         let (answer, grant) = (self.call(Op::Grants).await?, |(user, right)| Grant { user, right });
-        expect_answer!(answer, Answer::Grants(all) => all.into_iter().map(grant).collect())
+        expect_answer!(answer, SpaceAnswer::Grants(all) => all.into_iter().map(grant).collect())
     }
 
     /// The users of its host, sorted by name. It is for admins, even while rights are off.
     pub async fn users(&self) -> Result<Vec<User>, Error> {
         let answer = self.call(Op::Users).await?;
-        expect_answer!(answer, Answer::Users(all) => all.into_iter().map(User).collect())
+        expect_answer!(answer, SpaceAnswer::Users(all) => all.into_iter().map(User).collect())
     }
 
     /// Removes a user from its host, with its rights and its name on the versions that it created.
@@ -104,13 +104,13 @@ impl Space {
     /// The 1,000 commonest signatures among its tuples, the commonest first.
     pub async fn signatures(&self) -> Result<Vec<Signature>, Error> {
         let answer = self.call(Op::Signatures).await?;
-        expect_answer!(answer, Answer::Signatures(all) => all.into_iter().map(Signature).collect())
+        expect_answer!(answer, SpaceAnswer::Signatures(all) => all.into_iter().map(Signature).collect())
     }
 
     /// The calls on this version with a [number](Activity::number) above `after`, as far as they are
     /// among the host's last 1,000. It is for displays; to miss nothing, [`watch`](Self::watch).
     pub async fn activity(&self, after: u64) -> Result<Vec<Activity>, Error> {
         let answer = self.call(Op::Activity { after }).await?;
-        expect_answer!(answer, Answer::Activity(all) => all.into_iter().filter_map(Activity::new).collect())
+        expect_answer!(answer, SpaceAnswer::Activity(all) => all.into_iter().filter_map(Activity::new).collect())
     }
 }

@@ -1,16 +1,16 @@
 //! Using spaces from any node.
 
-mod bells;
+pub mod cancellable_take;
 mod entries;
 mod lease;
-mod link;
 mod managing;
-pub mod patient;
+mod rpc;
 mod space;
 mod transaction;
 mod undo;
 mod union;
 mod waiting;
+mod wakeups;
 mod watch;
 
 use std::{
@@ -23,7 +23,7 @@ use futures_util::future::try_join_all;
 use rootcast::{Node, NodeId};
 use rootcast_clock::{Instant, sleep};
 
-use self::link::{Address, LONGEST_PAUSE, Link, time_for_try};
+use self::rpc::{ClientShared, LONGEST_PAUSE, SpaceAddress, attempt_timeout};
 pub use self::{
     entries::Entries,
     space::Space,
@@ -33,25 +33,25 @@ pub use self::{
 };
 use crate::{
     Error, ErrorKind, Listing, Refusal,
-    error::of_node,
+    error::from_node_error,
     limits::{MAX_TIMEOUT, check_name_of},
-    wire::{self, Answer, Login, Op},
+    wire::{self, Login, Op, SpaceAnswer},
 };
 
 /// Opens and creates spaces through one node, which it keeps running. Clones are cheap.
 #[derive(Clone)]
 pub struct Client {
-    link: Arc<Link>,
+    shared: Arc<ClientShared>,
     login: Option<Arc<Login>>,
     registers: bool,
     timeout: Duration,
 }
 
 impl Client {
-    /// One with no user, and a timeout of 10 s.
+    /// Makes a client with no user, and a timeout of 10 s.
     pub fn new(node: &Node) -> Self {
         Self {
-            link: Link::new(node.reserved()),
+            shared: ClientShared::new(node.reserved()),
             login: None,
             registers: true,
             timeout: Duration::from_secs(10),
@@ -107,7 +107,7 @@ impl Client {
     /// Not cancel-safe: the space may be created all the same.
     pub async fn create(&self, host: NodeId, name: &str) -> Result<Space, Error> {
         check_name_of("space", name)?;
-        let address = Address::of_host(host, name);
+        let address = SpaceAddress::of_host(host, name);
         let op = if self.registers { Op::Create } else { Op::CreateAsKnownUser };
         self.call(&address, op).await.map_err(|error| match error.kind() {
             ErrorKind::NoHost => {
@@ -123,7 +123,7 @@ impl Client {
     pub async fn set_password(&self, space: &str, user: &str, password: &str) -> Result<(), Error> {
         check_name_of("space", space)?;
         let login = Login { user: user.into(), password: password.into() };
-        self.call(&Address::of_space(space, None), Op::SetPassword(login)).await.map(drop)
+        self.call(&SpaceAddress::of_space(space, None), Op::SetPassword(login)).await.map(drop)
     }
 
     /// The spaces that this user may read or write, of all the hosts that answer, sorted by name.
@@ -152,7 +152,7 @@ impl Client {
         let deadline = Instant::now() + self.timeout;
         self.login.iter().try_for_each(|login| login.check())?;
         loop {
-            match self.list_once(time_for_try(deadline)).await {
+            match self.list_once(attempt_timeout(deadline)).await {
                 Err(error) if error.kind() == ErrorKind::Timeout && Instant::now() < deadline => {
                     sleep(LONGEST_PAUSE).await;
                 }
@@ -162,22 +162,26 @@ impl Client {
     }
 
     async fn list_once(&self, timeout: Duration) -> Result<(Vec<Listing>, Vec<Refusal>), Error> {
-        let ask = wire::encode(&self.ask(&Address::default(), Op::List, &self.link.ticket()));
-        let replies = self.link.node.request_all(wire::HOSTS, ask, timeout).await;
+        let request = wire::encode(&self.new_request(
+            &SpaceAddress::default(),
+            Op::List,
+            &self.shared.begin_call(),
+        ));
+        let replies = self.shared.node.request_all(wire::HOSTS, request, timeout).await;
         let (mut replies, mut listings, mut refusals) =
-            (replies.map_err(of_node)?, Vec::new(), Vec::new());
+            (replies.map_err(from_node_error)?, Vec::new(), Vec::new());
         while let Some(reply) = replies.next().await {
             let Ok(reply) = reply else { continue };
             let host = reply.responder();
             match wire::decode(reply.payload()) {
-                Some(Answer::Names(names)) => {
+                Some(SpaceAnswer::Names(names)) => {
                     listings.extend(names.into_iter().map(|name| Listing { name, host }));
                 }
-                Some(Answer::Refused(kind, why)) => {
+                Some(SpaceAnswer::Refused(kind, why)) => {
                     refusals.push(Refusal { host, error: kind.because(why) });
                 }
-                Some(Answer::Again(kind, why)) => return Err(kind.because(why)),
-                _ => refusals.push(Refusal { host, error: link::unreadable() }),
+                Some(SpaceAnswer::Retry(kind, why)) => return Err(kind.because(why)),
+                _ => refusals.push(Refusal { host, error: rpc::unreadable() }),
             }
         }
         listings.sort();
@@ -193,17 +197,17 @@ impl fmt::Debug for Client {
     }
 }
 
-/// Nothing here is left half done by a panic.
+/// Ignores poisoning, because no panic can leave the guarded data half updated.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The fields of the one kind of answer that a call can have.
+/// Extracts the fields of the expected kind of answer. Any other kind is an error.
 macro_rules! expect_answer {
     ($answer:expr, $shape:pat => $value:expr) => {
         match $answer {
             $shape => Ok($value),
-            _ => Err($crate::client::link::unreadable()),
+            _ => Err($crate::client::rpc::unreadable()),
         }
     };
 }

@@ -2,11 +2,11 @@
 
 use std::{fmt, future::ready, slice, sync::Arc, time::Duration};
 
-use super::{Client, expect_answer, link::Address, transaction::Open, waiting};
+use super::{Client, expect_answer, rpc::SpaceAddress, transaction::TransactionState, waiting};
 use crate::{
     Entry, Error, ErrorKind, Template, Tuple, TupleId, Version,
     limits::check_name_of,
-    wire::{self, Answer, Extent, Number, Op, TupleOp},
+    wire::{self, Cardinality, Op, SpaceAnswer, TupleOp, VersionNumber},
 };
 
 /// A handle on a space. Clones are cheap, and any number of calls may be under way.
@@ -25,21 +25,22 @@ use crate::{
 #[derive(Clone)]
 pub struct Space {
     pub(super) client: Client,
-    pub(super) address: Arc<Address>,
-    pub(super) transaction: Option<Arc<Open>>,
+    pub(super) address: Arc<SpaceAddress>,
+    pub(super) transaction: Option<Arc<TransactionState>>,
 }
 
 impl Space {
     pub(super) async fn open(
         client: &Client,
         name: &str,
-        version: Option<Number>,
+        version: Option<VersionNumber>,
     ) -> Result<Self, Error> {
         check_name_of("space", name)?;
-        let address = Address::of_space(name, version);
+        let address = SpaceAddress::of_space(name, version);
         let op = if client.registers { Op::Open } else { Op::OpenAsKnownUser };
-        expect_answer!(client.call(&address, op).await?, Answer::Version(_) => ())?;
-        // Such a host names no version in its reply, and would leave waits and watches behind.
+        expect_answer!(client.call(&address, op).await?, SpaceAnswer::Version(_) => ())?;
+        // An older host names no version in its reply, and would not move waits and watches to a
+        // new latest version.
         if address.current_version().is_none() {
             return Err(ErrorKind::NoHost
                 .because(format_args!("the host of {name:?} is of an older release; upgrade it")));
@@ -47,7 +48,7 @@ impl Space {
         Ok(Self { client: client.clone(), address: address.into(), transaction: None })
     }
 
-    pub(super) async fn call(&self, op: Op) -> Result<Answer, Error> {
+    pub(super) async fn call(&self, op: Op) -> Result<SpaceAnswer, Error> {
         self.client.call(&self.address, op).await
     }
 
@@ -55,7 +56,7 @@ impl Space {
         &self,
         op: TupleOp,
         on_found: impl Future<Output = ()>,
-    ) -> Result<Answer, Error> {
+    ) -> Result<SpaceAnswer, Error> {
         match &self.transaction {
             Some(open) => open.operate(self, op, on_found).await,
             None => self.client.call_then(&self.address, Op::Tuples(None, op), on_found).await,
@@ -66,23 +67,23 @@ impl Space {
         self.entries_then(op, ready(())).await
     }
 
-    /// If it finds any, `on_found` is part of the call.
+    /// If it finds any entries, it awaits `on_found` as part of the call.
     pub(super) async fn entries_then(
         &self,
         op: TupleOp,
         on_found: impl Future<Output = ()>,
     ) -> Result<Vec<Entry>, Error> {
         let answer = self.operate(op, on_found).await?;
-        expect_answer!(answer, Answer::Found(found) => self.own(found))
+        expect_answer!(answer, SpaceAnswer::Found(found) => self.to_entries(found))
     }
 
-    pub(super) fn own(&self, found: Vec<wire::Found>) -> Vec<Entry> {
+    pub(super) fn to_entries(&self, found: Vec<wire::FoundTuple>) -> Vec<Entry> {
         found.into_iter().map(|found| Entry::new(&self.address.space, found)).collect()
     }
 
     async fn counted(&self, op: TupleOp) -> Result<u64, Error> {
         let answer = self.operate(op, ready(())).await?;
-        expect_answer!(answer, Answer::Count(count) => count)
+        expect_answer!(answer, SpaceAnswer::Count(count) => count)
     }
 
     /// Its name.
@@ -95,9 +96,9 @@ impl Space {
         Version(self.address.current_version().unwrap_or_default())
     }
 
-    /// Adds a tuple. Equal tuples are different ones.
+    /// Adds a tuple. Writing an equal tuple again adds a second one.
     pub async fn write(&self, tuple: &Tuple) -> Result<TupleId, Error> {
-        self.write_all([tuple]).await?.pop().ok_or_else(super::link::unreadable)
+        self.write_all([tuple]).await?.pop().ok_or_else(super::rpc::unreadable)
     }
 
     /// Adds all of these or none. They take at most 4 MiB, counting 32 bytes more for each.
@@ -107,7 +108,7 @@ impl Space {
     ) -> Result<Vec<TupleId>, Error> {
         let op = TupleOp::Write(tuples.into_iter().map(Into::into).collect());
         let answer = self.operate(op, ready(())).await?;
-        expect_answer!(answer, Answer::Ids(ids) => ids.into_iter().map(TupleId).collect())
+        expect_answer!(answer, SpaceAnswer::Ids(ids) => ids.into_iter().map(TupleId).collect())
     }
 
     /// Replaces a tuple's fields, and returns whether it was there. It keeps its expiry, unless the
@@ -118,17 +119,17 @@ impl Space {
 
     /// One match, if there is any.
     pub async fn read(&self, template: &Template) -> Result<Option<Entry>, Error> {
-        Ok(self.entries(TupleOp::Read(template.0.clone(), Extent::One)).await?.pop())
+        Ok(self.entries(TupleOp::Read(template.0.clone(), Cardinality::One)).await?.pop())
     }
 
     /// Removes one match and returns it. No two calls get the same.
     pub async fn take(&self, template: &Template) -> Result<Option<Entry>, Error> {
-        Ok(self.entries(TupleOp::Take(template.0.clone(), Extent::One)).await?.pop())
+        Ok(self.entries(TupleOp::Take(template.0.clone(), Cardinality::One)).await?.pop())
     }
 
     /// Removes one match, and returns whether there was any.
     pub async fn delete(&self, template: &Template) -> Result<bool, Error> {
-        Ok(self.counted(TupleOp::Delete(template.0.clone(), Extent::One)).await? > 0)
+        Ok(self.counted(TupleOp::Delete(template.0.clone(), Cardinality::One)).await? > 0)
     }
 
     /// Removes the one match, and returns whether there was any. If several match it removes none,
@@ -137,7 +138,7 @@ impl Space {
     /// A tuple that another transaction holds counts as a match. If it is the only one, this waits
     /// for that transaction up to the timeout.
     pub async fn delete_only(&self, template: &Template) -> Result<bool, Error> {
-        Ok(self.counted(TupleOp::Delete(template.0.clone(), Extent::Only)).await? > 0)
+        Ok(self.counted(TupleOp::Delete(template.0.clone(), Cardinality::Only)).await? > 0)
     }
 
     /// As [`read`](Self::read), but waits up to `wait` for a match.
@@ -161,22 +162,22 @@ impl Space {
 
     /// All matches, oldest first. Past 4 MiB it fails; [`iter`](Self::iter) has no such limit.
     pub async fn read_all(&self, template: &Template) -> Result<Vec<Entry>, Error> {
-        self.entries(TupleOp::Read(template.0.clone(), Extent::All)).await
+        self.entries(TupleOp::Read(template.0.clone(), Cardinality::All)).await
     }
 
     /// Removes all matches and returns them, oldest first. Past 4 MiB it fails and takes none.
     pub async fn take_all(&self, template: &Template) -> Result<Vec<Entry>, Error> {
-        self.entries(TupleOp::Take(template.0.clone(), Extent::All)).await
+        self.entries(TupleOp::Take(template.0.clone(), Cardinality::All)).await
     }
 
     /// Removes the oldest matches and returns them: at most `limit`, and at most 4 MiB.
     pub async fn take_up_to(&self, template: &Template, limit: usize) -> Result<Vec<Entry>, Error> {
-        self.entries(TupleOp::Take(template.0.clone(), Extent::UpTo(limit as u64))).await
+        self.entries(TupleOp::Take(template.0.clone(), Cardinality::UpTo(limit as u64))).await
     }
 
     /// Removes all matches, and returns how many.
     pub async fn delete_all(&self, template: &Template) -> Result<u64, Error> {
-        self.counted(TupleOp::Delete(template.0.clone(), Extent::All)).await
+        self.counted(TupleOp::Delete(template.0.clone(), Cardinality::All)).await
     }
 
     /// How many tuples match.

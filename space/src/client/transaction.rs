@@ -7,11 +7,11 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use super::{Space, lease::Lease};
+use super::{Space, lease::ClientLease};
 use crate::{
     Error, ErrorKind, TupleId,
     error::invalid,
-    wire::{Answer, Op, TupleOp},
+    wire::{Op, SpaceAnswer, TupleOp},
 };
 
 /// Changes to one space that others see all at once, or never. It dereferences to a [`Space`] whose
@@ -20,8 +20,8 @@ use crate::{
 /// `revoke`, `remove_user` and `set_password`. `iter`, `page`, `watch` and `signatures` show only what is committed.
 ///
 /// The level of isolation is *read committed*. Each call sees what is committed by then, and the
-/// transaction's own changes. A tuple that it has taken, updated or deleted is its alone: others still
-/// read the committed one, their takes and deletes pass it by, and their updates wait.
+/// transaction's own changes. A tuple that it has taken, updated or deleted is locked: others still
+/// read the committed one, their takes and deletes skip it, and their updates wait.
 ///
 /// It is aborted if it is dropped, if its client is silent for the host's
 /// [lease](crate::HostBuilder::lease), or if the host restarts. Unless its space is pinned, it moves
@@ -52,29 +52,29 @@ use crate::{
 #[must_use = "dropping a transaction aborts it"]
 pub struct Transaction {
     space: Space,
-    lease: Lease,
+    lease: ClientLease,
 }
 
 /// What the clones of a transaction's space share.
-pub(super) struct Open {
-    handle: u64,
-    /// The changes that were asked for and whose outcome the caller has not learnt.
-    doubts: AtomicUsize,
+pub(super) struct TransactionState {
+    lease_number: u64,
+    /// How many changes were sent whose outcome the caller has not learnt.
+    unresolved: AtomicUsize,
 }
 
-impl Open {
+impl TransactionState {
     pub async fn operate(
         &self,
         space: &Space,
         op: TupleOp,
         on_found: impl Future<Output = ()>,
-    ) -> Result<Answer, Error> {
-        let op = Op::Tuples(Some(self.handle), op);
-        let doubt = usize::from(op.changes());
-        self.doubts.fetch_add(doubt, Relaxed);
+    ) -> Result<SpaceAnswer, Error> {
+        let op = Op::Tuples(Some(self.lease_number), op);
+        let count = usize::from(op.changes());
+        self.unresolved.fetch_add(count, Relaxed);
         let answer = space.client.call_then(&space.address, op, on_found).await;
         if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown) {
-            self.doubts.fetch_sub(doubt, Relaxed);
+            self.unresolved.fetch_sub(count, Relaxed);
         }
         answer
     }
@@ -101,18 +101,19 @@ impl Space {
     /// Begins a transaction. They do not nest.
     pub async fn begin(&self) -> Result<Transaction, Error> {
         self.refuse_in_transaction("begin")?;
-        let mut lease = Lease::new(self, self.client.link.new_handle());
-        self.call(Op::Begin(lease.handle)).await?;
+        let mut lease = ClientLease::new(self, self.client.shared.next_number());
+        self.call(Op::Begin(lease.number)).await?;
         lease.keep_renewing();
-        let transaction = Some(Open { handle: lease.handle, doubts: 0.into() }.into());
+        let transaction =
+            Some(TransactionState { lease_number: lease.number, unresolved: 0.into() }.into());
         Ok(Transaction { space: Self { transaction, ..self.clone() }, lease })
     }
 }
 
 impl Transaction {
-    /// Undoes its take or delete of these tuples. They stay in the space with their ids, place and
-    /// expiry, and are free for others at once. Its other changes can still be committed, and so can
-    /// its own earlier write or update of one of these.
+    /// Undoes its take or delete of these tuples. They stay in the space with their ids, order and
+    /// expiry, and are free for others at once. Its other changes can still be committed, and so
+    /// can its own earlier write or update of one of these.
     ///
     /// If it has not removed one of them, this releases none and fails with
     /// [`NotFound`](ErrorKind::NotFound).
@@ -122,7 +123,7 @@ impl Transaction {
 
     /// Makes its takes outlast a restart of the host. Afterwards it can only release, commit or abort.
     pub(super) async fn prepare(&self) -> Result<(), Error> {
-        self.space.call(Op::Prepare(self.lease.handle)).await.map(drop)
+        self.space.call(Op::Prepare(self.lease.number)).await.map(drop)
     }
 
     /// Returns once its changes are on disk. After [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) all of them
@@ -133,11 +134,11 @@ impl Transaction {
     ///
     /// Not cancel-safe: it may commit all the same.
     pub async fn commit(mut self) -> Result<(), Error> {
-        if self.space.transaction.as_ref().is_some_and(|open| open.doubts.load(Relaxed) > 0) {
+        if self.space.transaction.as_ref().is_some_and(|open| open.unresolved.load(Relaxed) > 0) {
             let why = "the transaction is aborted: one of its calls was cancelled or had no answer";
             return Err(ErrorKind::Aborted.because(why));
         }
-        self.space.call(Op::Commit(self.lease.handle)).await?;
+        self.space.call(Op::Commit(self.lease.number)).await?;
         self.lease.forget();
         Ok(())
     }
@@ -146,7 +147,7 @@ impl Transaction {
     ///
     /// Cancel-safe.
     pub async fn abort(self) -> Result<(), Error> {
-        self.lease.release().await
+        self.lease.end().await
     }
 }
 

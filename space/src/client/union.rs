@@ -7,11 +7,11 @@ use rootcast_base::excerpt;
 
 use super::{
     Space,
-    waiting::{self, Verb},
+    waiting::{self, MatchOp},
 };
 use crate::{
     Entry, Error, ErrorKind, Template, Tuple, TupleId,
-    wire::{Extent, TupleOp},
+    wire::{Cardinality, TupleOp},
 };
 
 /// The tuples of several spaces, which may be at different hosts. [`Entry::space`] says where one was.
@@ -23,7 +23,7 @@ use crate::{
 pub struct Union(Vec<Space>);
 
 impl FromIterator<Space> for Union {
-    /// A name that comes again is left out.
+    /// A repeated name is left out.
     fn from_iter<I: IntoIterator<Item = Space>>(spaces: I) -> Self {
         let mut names = std::collections::HashSet::new();
         Self(spaces.into_iter().filter(|space| names.insert(space.name().to_owned())).collect())
@@ -82,9 +82,11 @@ impl Union {
         Ok(try_join_all(self.0.iter().map(|space| space.count(template))).await?.iter().sum())
     }
 
-    async fn one(&self, verb: Verb, template: &Template) -> Result<Option<Entry>, Error> {
-        for space in waiting::in_turn(&self.0, template) {
-            if let Some(entry) = space.entries(verb(template.0.clone(), Extent::One)).await?.pop() {
+    async fn one(&self, match_op: MatchOp, template: &Template) -> Result<Option<Entry>, Error> {
+        for space in waiting::polling_order(&self.0, template) {
+            if let Some(entry) =
+                space.entries(match_op(template.0.clone(), Cardinality::One)).await?.pop()
+            {
                 return Ok(Some(entry));
             }
         }

@@ -1,23 +1,24 @@
-//! Waiting for a match in one space or several. Each ask is an ordinary call, so at most one takes.
+//! Waiting for a match in one space or several. Each poll is an ordinary call, and they run one at
+//! a time, so at most one of them takes a tuple.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use rootcast_clock::{Instant, sleep_until, timeout};
 
-use super::{Space, bells::Bell, lease::Lease};
+use super::{Space, lease::ClientLease, wakeups::WakeupListener};
 use crate::{
     Entry, Error, ErrorKind, Template,
-    limits::RENEWAL,
-    template::Wanted,
-    wire::{Extent, TupleOp},
+    limits::RENEWAL_INTERVAL,
+    template::WireTemplate,
+    wire::{Cardinality, TupleOp},
 };
 
 /// `TupleOp::Read` or `TupleOp::Take`.
-pub(super) type Verb = fn(Wanted, Extent) -> TupleOp;
+pub(super) type MatchOp = fn(WireTemplate, Cardinality) -> TupleOp;
 
-/// The order in which to ask several spaces for one match.
-pub(super) fn in_turn<'a>(spaces: &'a [Space], template: &Template) -> Vec<&'a Space> {
+/// The order in which to poll several spaces for one match.
+pub(super) fn polling_order<'a>(spaces: &'a [Space], template: &Template) -> Vec<&'a Space> {
     let mut spaces = Vec::from_iter(spaces);
     if !template.0.wants_oldest {
         fastrand::shuffle(&mut spaces);
@@ -27,54 +28,60 @@ pub(super) fn in_turn<'a>(spaces: &'a [Space], template: &Template) -> Vec<&'a S
 
 pub(super) async fn wait(
     spaces: &[Space],
-    verb: Verb,
+    match_op: MatchOp,
     template: &Template,
-    patience: Duration,
+    wait: Duration,
 ) -> Result<Option<Entry>, Error> {
-    let turns = in_turn(spaces, template).into_iter();
-    let turns = Vec::from_iter(turns.map(|space| (space, space.client.link.new_handle())));
-    let mut leases = Vec::from_iter(turns.iter().map(|(space, handle)| Lease::new(space, *handle)));
-    let bell = Bell::new(turns.iter().copied());
-    let deadline = Instant::now() + patience;
-    let mut is_last = patience.is_zero();
+    let targets = polling_order(spaces, template).into_iter();
+    let targets = Vec::from_iter(targets.map(|space| (space, space.client.shared.next_number())));
+    let mut leases = Vec::from_iter(
+        targets.iter().map(|(space, lease_number)| ClientLease::new(space, *lease_number)),
+    );
+    let wakeup = WakeupListener::new(targets.iter().copied());
+    let deadline = Instant::now() + wait;
+    let mut is_last = wait.is_zero();
     loop {
-        for (at, (space, handle)) in turns.iter().enumerate() {
-            let op = verb(template.0.clone(), Extent::Waiting(*handle));
+        for (at, (space, lease_number)) in targets.iter().enumerate() {
+            let op = match_op(template.0.clone(), Cardinality::Waiting(*lease_number));
             // The host that has a match ends the wait there itself.
-            let leave_others = leave_lines(&mut leases, Some(at));
-            match space.entries_then(op, leave_others).await.map(|mut found| found.pop()) {
+            let end_others = end_waits(&mut leases, Some(at));
+            match space.entries_then(op, end_others).await.map(|mut found| found.pop()) {
                 Ok(None) => {}
                 Ok(found) => return Ok(found),
                 // The host may be back within the wait.
                 Err(error)
-                    if is_harmless(&error, space) && !is_last && Instant::now() < deadline => {}
+                    if is_safe_to_retry(&error, space) && !is_last && Instant::now() < deadline => {
+                }
                 Err(error) => return Err(error),
             }
         }
         if is_last {
-            leave_lines(&mut leases, None).await;
+            end_waits(&mut leases, None).await;
             return Ok(None);
         }
         tokio::select! {
             biased;
             () = sleep_until(deadline) => is_last = true,
-            () = bell.rings() => {}
+            () = wakeup.wait() => {}
         }
     }
 }
 
-/// So that nothing stays set aside for a wait that is over, even if its program exits at once.
-async fn leave_lines(leases: &mut Vec<Lease>, served: Option<usize>) {
+/// Ends the waits at every host but `served`, so that no tuple stays reserved for a finished wait,
+/// even if the program exits at once.
+async fn end_waits(leases: &mut Vec<ClientLease>, served: Option<usize>) {
     served.inspect(|at| leases[*at].forget());
-    let _ = timeout(RENEWAL, join_all(leases.drain(..).map(Lease::release))).await;
+    let _ = timeout(RENEWAL_INTERVAL, join_all(leases.drain(..).map(ClientLease::end))).await;
 }
 
-/// Whether an ask that failed has taken nothing, or is being undone.
-fn is_harmless(error: &Error, space: &Space) -> bool {
-    is_absence(error) || error.kind() == ErrorKind::OutcomeUnknown && space.transaction.is_none()
+/// Whether a failed poll has taken nothing, or its take is being undone.
+fn is_safe_to_retry(error: &Error, space: &Space) -> bool {
+    is_host_unavailable(error)
+        || error.kind() == ErrorKind::OutcomeUnknown && space.transaction.is_none()
 }
 
-/// Whether a call failed only for want of one host that answers, and changed nothing.
-pub(super) fn is_absence(error: &Error) -> bool {
+/// Whether a call failed only because there was not exactly one host that answers. Such a call has
+/// changed nothing.
+pub(super) fn is_host_unavailable(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::NoHost | ErrorKind::Timeout | ErrorKind::SeveralHosts)
 }

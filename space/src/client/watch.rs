@@ -13,10 +13,13 @@ use futures_util::{
     stream::{self, AbortHandle, BoxStream, StreamExt},
 };
 
-use super::{Space, bells::Bell, lease::Lease, link::unreadable, lock, waiting::is_absence};
+use super::{
+    Space, lease::ClientLease, lock, rpc::unreadable, waiting::is_host_unavailable,
+    wakeups::WakeupListener,
+};
 use crate::{
     Change, ChangeKind, Error, Event, Template,
-    wire::{Answer, Number, Op, Position},
+    wire::{LogPosition, Op, SpaceAnswer, VersionNumber},
 };
 
 /// The committed changes to tuples that match a template before or after, in the order made.
@@ -51,41 +54,42 @@ pub struct Watch(BoxStream<'static, Result<Event, Error>>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallbackId(u64);
 
-pub(super) type Callbacks = Mutex<HashMap<CallbackId, AbortHandle>>;
+pub(super) type WatchCallbacks = Mutex<HashMap<CallbackId, AbortHandle>>;
 
-struct Follower {
+struct WatchReader {
     space: Space,
     template: Template,
     kinds: Vec<ChangeKind>,
-    bell: Bell,
-    lease: Lease,
-    /// With the version that it is reading there.
-    position: Option<(Position, Number)>,
+    wakeup: WakeupListener,
+    lease: ClientLease,
+    /// The position in the host's log, and the version that the watch is reading there.
+    position: Option<(LogPosition, VersionNumber)>,
     has_more: bool,
-    in_hand: VecDeque<Event>,
+    buffered: VecDeque<Event>,
 }
 
 impl Space {
     /// Returns once it is in force: it yields every such change that is committed from then on.
     pub async fn watch(&self, template: &Template, kinds: &[ChangeKind]) -> Result<Watch, Error> {
-        let handle = self.client.link.new_handle();
-        let mut follower = Follower {
+        let lease_number = self.client.shared.next_number();
+        let mut reader = WatchReader {
             space: self.clone(),
             template: template.clone(),
             kinds: ChangeKind::ALL.iter().copied().filter(|kind| kinds.contains(kind)).collect(),
-            bell: Bell::new([(self, handle)]),
-            lease: Lease::new(self, handle),
+            wakeup: WakeupListener::new([(self, lease_number)]),
+            lease: ClientLease::new(self, lease_number),
             position: None,
             has_more: false,
-            in_hand: VecDeque::new(),
+            buffered: VecDeque::new(),
         };
-        follower.fetch().await?;
-        let events = stream::try_unfold(follower, async |mut it| Ok(Some((it.next().await?, it))));
+        reader.fetch().await?;
+        let events = stream::try_unfold(reader, async |mut it| Ok(Some((it.next().await?, it))));
         Ok(Watch(events.fuse().boxed()))
     }
 
-    /// Has `callback` called with each item of such a [`watch`](Self::watch), in order, in a task of
-    /// its own, until it is [cancelled](Self::cancel) or the watch ends. A panic spoils one call.
+    /// Has `callback` called with each item of such a [`watch`](Self::watch), in order, in a task
+    /// of its own, until it is [cancelled](Self::cancel) or the watch ends. A panic affects only
+    /// that call.
     pub async fn on_change(
         &self,
         template: &Template,
@@ -93,9 +97,9 @@ impl Space {
         mut callback: impl FnMut(Result<Event, Error>) + Send + 'static,
     ) -> Result<CallbackId, Error> {
         let (mut events, cancel) = stream::abortable(self.watch(template, kinds).await?);
-        let link = self.client.link.clone();
-        let id = CallbackId(link.new_handle());
-        lock(&link.callbacks).insert(id, cancel);
+        let shared = self.client.shared.clone();
+        let id = CallbackId(shared.next_number());
+        lock(&shared.callbacks).insert(id, cancel);
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 if catch_unwind(AssertUnwindSafe(|| callback(event))).is_err() {
@@ -103,7 +107,7 @@ impl Space {
                 }
                 tokio::task::coop::consume_budget().await;
             }
-            lock(&link.callbacks).remove(&id);
+            lock(&shared.callbacks).remove(&id);
         });
         Ok(id)
     }
@@ -111,44 +115,44 @@ impl Space {
     /// Ends a callback of this handle's client, and returns whether there was one. A call that has
     /// begun still finishes.
     pub fn cancel(&self, id: CallbackId) -> bool {
-        lock(&self.client.link.callbacks).remove(&id).inspect(AbortHandle::abort).is_some()
+        lock(&self.client.shared.callbacks).remove(&id).inspect(AbortHandle::abort).is_some()
     }
 }
 
-impl Follower {
+impl WatchReader {
     async fn next(&mut self) -> Result<Event, Error> {
         loop {
-            if let Some(event) = self.in_hand.pop_front() {
+            if let Some(event) = self.buffered.pop_front() {
                 return Ok(event);
             } else if !self.has_more {
-                self.bell.rings().await;
+                self.wakeup.wait().await;
             }
             self.fetch()
                 .await
-                .or_else(|error| if is_absence(&error) { Ok(()) } else { Err(error) })?;
+                .or_else(|error| if is_host_unavailable(&error) { Ok(()) } else { Err(error) })?;
         }
     }
 
     async fn fetch(&mut self) -> Result<(), Error> {
-        let (handle, wanted, kinds) =
-            (self.lease.handle, self.template.0.clone(), self.kinds.clone());
+        let (lease_number, template, kinds) =
+            (self.lease.number, self.template.0.clone(), self.kinds.clone());
         let (pinned, after) = (self.space.address.version, self.position);
         let op = match pinned {
-            Some(_) => Op::Watch { handle, wanted, kinds, after: after.map(|it| it.0) },
-            None => Op::WatchLatest { handle, wanted, kinds, after },
+            Some(_) => Op::Watch { lease_number, template, kinds, after: after.map(|it| it.0) },
+            None => Op::WatchLatest { lease_number, template, kinds, after },
         };
         let (has_gap, changes, position, has_more) = match (self.space.call(op).await?, pinned) {
-            (Answer::Changes { has_gap, changes, position, has_more }, Some(version)) => {
+            (SpaceAnswer::Changes { has_gap, changes, position, has_more }, Some(version)) => {
                 (has_gap, changes, (position, version), has_more)
             }
-            (Answer::LatestChanges { has_gap, changes, position, has_more }, None) => {
+            (SpaceAnswer::LatestChanges { has_gap, changes, position, has_more }, None) => {
                 (has_gap, changes, position, has_more)
             }
             _ => return Err(unreadable()),
         };
         (self.position, self.has_more) = (Some(position), has_more);
-        self.in_hand.extend(has_gap.then_some(Event::Gap));
-        self.in_hand.extend(changes.into_iter().map(|it| Event::Change(Change::new(it))));
+        self.buffered.extend(has_gap.then_some(Event::Gap));
+        self.buffered.extend(changes.into_iter().map(|it| Event::Change(Change::new(it))));
         Ok(())
     }
 }

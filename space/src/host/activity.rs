@@ -1,4 +1,5 @@
-//! The last calls that met tuples, for people to look at. Nothing rests on it, so it is not stored.
+//! A log of the recent calls that read or changed tuples. It is only for display, so it is not
+//! stored.
 
 use std::collections::VecDeque;
 
@@ -8,92 +9,96 @@ use rootcast::NodeId;
 use super::state::Caller;
 use crate::{
     Operation,
-    store::{self, Row, Shelf},
+    store::{self, SpaceVersionId, TupleRow},
     wire::Activity,
 };
 
-const KEPT: usize = 1000;
+const MAX_ENTRIES: usize = 1000;
 const MAX_SAMPLE: usize = 256;
 
-pub(super) struct Deed {
+pub(super) struct ActivityRecord {
     operation: Operation,
     count: u64,
     first_id: i64,
     sample: Option<Bytes>,
 }
 
-impl Deed {
-    pub fn new(operation: Operation, count: usize, first: &Row) -> Self {
+impl ActivityRecord {
+    pub fn new(operation: Operation, count: usize, first: &TupleRow) -> Self {
         let sample = (first.fields.len() <= MAX_SAMPLE).then(|| first.fields.clone());
         Self { operation, count: count as u64, first_id: first.id, sample }
     }
 
-    /// Takes released tuples out of a transaction's removals, the last removals first.
-    pub fn discount(deeds: &mut Vec<Self>, released: &[i64]) {
+    /// Subtracts released tuples from a transaction's take and delete records, the newest first.
+    pub fn discount(records: &mut Vec<Self>, released: &[i64]) {
         let mut left = released.len() as u64;
-        for deed in deeds.iter_mut().rev() {
-            if matches!(deed.operation, Operation::Take | Operation::Delete) {
-                let count = left.min(deed.count);
-                (deed.count, left) = (deed.count - count, left - count);
-                deed.sample.take_if(|_| released.contains(&deed.first_id));
+        for record in records.iter_mut().rev() {
+            if matches!(record.operation, Operation::Take | Operation::Delete) {
+                let count = left.min(record.count);
+                (record.count, left) = (record.count - count, left - count);
+                record.sample.take_if(|_| released.contains(&record.first_id));
             }
         }
-        deeds.retain(|deed| deed.count > 0);
+        records.retain(|record| record.count > 0);
     }
 }
 
-struct Noted {
-    shelf: Shelf,
+struct ActivityEntry {
+    version_id: SpaceVersionId,
     number: u64,
     node: NodeId,
     user: Option<String>,
-    deed: Deed,
+    record: ActivityRecord,
 }
 
-pub(super) struct Recent {
-    kept: VecDeque<Noted>,
+pub(super) struct ActivityLog {
+    entries: VecDeque<ActivityEntry>,
     last: u64,
     committed: u64,
 }
 
-impl Recent {
+impl ActivityLog {
     /// Numbers begin at the time in microseconds, so that they still rise after a restart.
     pub fn new() -> Self {
         let last = store::now().unsigned_abs().saturating_mul(1000);
-        Self { kept: VecDeque::new(), last, committed: last }
+        Self { entries: VecDeque::new(), last, committed: last }
     }
 
-    pub fn note(&mut self, shelf: Shelf, caller: &Caller, deed: Deed) {
+    pub fn push(&mut self, version_id: SpaceVersionId, caller: &Caller, record: ActivityRecord) {
         self.last += 1;
         let (number, node, user) = (self.last, caller.node, caller.user.clone());
-        self.kept.push_back(Noted { shelf, number, node, user, deed });
-        self.kept.drain(..self.kept.len().saturating_sub(KEPT));
+        self.entries.push_back(ActivityEntry { version_id, number, node, user, record });
+        self.entries.drain(..self.entries.len().saturating_sub(MAX_ENTRIES));
     }
 
     pub fn forget_user(&mut self, name: &str) {
-        for noted in &mut self.kept {
-            noted.user.take_if(|user| user == name);
+        for entry in &mut self.entries {
+            entry.user.take_if(|user| user == name);
         }
     }
 
-    pub fn settle(&mut self) {
+    pub fn commit(&mut self) {
         self.committed = self.last;
     }
 
     pub fn undo(&mut self) {
-        self.kept.retain(|noted| noted.number <= self.committed);
+        self.entries.retain(|entry| entry.number <= self.committed);
     }
 
-    pub fn after(&self, shelf: Shelf, after: u64) -> Vec<Activity> {
-        let wanted = self.kept.iter().filter(|noted| noted.shelf == shelf && noted.number > after);
-        let describe = |Noted { number, node, user, deed, .. }: &Noted| Activity {
-            number: *number,
-            node: node.to_string(),
-            user: user.clone(),
-            operation: deed.operation,
-            count: deed.count,
-            sample: deed.sample.clone(),
-        };
-        wanted.map(describe).collect()
+    pub fn after(&self, version_id: SpaceVersionId, after: u64) -> Vec<Activity> {
+        let matching = self
+            .entries
+            .iter()
+            .filter(|entry| entry.version_id == version_id && entry.number > after);
+        let describe =
+            |ActivityEntry { number, node, user, record, .. }: &ActivityEntry| Activity {
+                number: *number,
+                node: node.to_string(),
+                user: user.clone(),
+                operation: record.operation,
+                count: record.count,
+                sample: record.sample.clone(),
+            };
+        matching.map(describe).collect()
     }
 }

@@ -1,27 +1,27 @@
-//! What a host keeps for a client only for as long as that renews it.
+//! Leases: state that a host keeps for a client only while the client renews it.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use rootcast_clock::Instant;
 
-use crate::wire::Handle;
+use crate::wire::LeaseId;
 
-/// Whom something is kept for.
+/// The owner of a lease.
 #[derive(Clone)]
-pub(super) struct Holder {
+pub(super) struct LeaseHolder {
     pub user: Option<String>,
-    /// Whether it named no version, and so moves to each new latest one.
+    /// Whether the call named no version, so that the lease moves to each new latest one.
     pub follows: bool,
 }
 
 pub(super) struct Leases<T> {
     length: Duration,
-    held: BTreeMap<Handle, Lease<T>>,
+    held: BTreeMap<LeaseId, LeaseEntry<T>>,
 }
 
-struct Lease<T> {
+struct LeaseEntry<T> {
     value: T,
-    holder: Holder,
+    holder: LeaseHolder,
     until: Instant,
 }
 
@@ -34,45 +34,46 @@ impl<T> Leases<T> {
         self.held.len()
     }
 
-    pub fn insert(&mut self, handle: Handle, holder: Holder, value: T) {
-        self.held.insert(handle, Lease { value, holder, until: Instant::now() + self.length });
+    pub fn insert(&mut self, lease_id: LeaseId, holder: LeaseHolder, value: T) {
+        self.held
+            .insert(lease_id, LeaseEntry { value, holder, until: Instant::now() + self.length });
     }
 
-    pub fn get(&self, handle: Handle) -> Option<&T> {
-        self.held.get(&handle).map(|lease| &lease.value)
+    pub fn get(&self, lease_id: LeaseId) -> Option<&T> {
+        self.held.get(&lease_id).map(|lease| &lease.value)
     }
 
-    pub fn holder(&self, handle: Handle) -> Option<&Holder> {
-        self.held.get(&handle).map(|lease| &lease.holder)
+    pub fn holder(&self, lease_id: LeaseId) -> Option<&LeaseHolder> {
+        self.held.get(&lease_id).map(|lease| &lease.holder)
     }
 
-    pub fn renew(&mut self, handle: Handle) -> Option<&mut T> {
-        let lease = self.held.get_mut(&handle)?;
+    pub fn renew(&mut self, lease_id: LeaseId) -> Option<&mut T> {
+        let lease = self.held.get_mut(&lease_id)?;
         lease.until = Instant::now() + self.length;
         Some(&mut lease.value)
     }
 
-    pub fn remove(&mut self, handle: Handle) -> Option<T> {
-        self.held.remove(&handle).map(|lease| lease.value)
+    pub fn remove(&mut self, lease_id: LeaseId) -> Option<T> {
+        self.held.remove(&lease_id).map(|lease| lease.value)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
-        self.held.iter().map(|(handle, lease)| (*handle, &lease.value))
+    pub fn iter(&self) -> impl Iterator<Item = (LeaseId, &T)> {
+        self.held.iter().map(|(lease_id, lease)| (*lease_id, &lease.value))
     }
 
-    /// Those that follow the latest version. This renews none.
-    pub fn following(&mut self) -> impl Iterator<Item = (Handle, &mut T)> {
+    /// The leases that follow the latest version. This renews none.
+    pub fn following(&mut self) -> impl Iterator<Item = (LeaseId, &mut T)> {
         let following = self.held.iter_mut().filter(|(_, lease)| lease.holder.follows);
-        following.map(|(handle, lease)| (*handle, &mut lease.value))
+        following.map(|(lease_id, lease)| (*lease_id, &mut lease.value))
     }
 
-    pub fn held_by(&self, user: &str) -> impl Iterator<Item = Handle> {
+    pub fn held_by(&self, user: &str) -> impl Iterator<Item = LeaseId> {
         let own = self.held.iter().filter(move |(_, it)| it.holder.user.as_deref() == Some(user));
-        own.map(|(handle, _)| *handle)
+        own.map(|(lease_id, _)| *lease_id)
     }
 
-    /// Those that had run out by then.
-    pub fn lapsed(&self, by: Instant) -> impl Iterator<Item = Handle> {
-        self.held.iter().filter(move |(_, lease)| lease.until < by).map(|(handle, _)| *handle)
+    /// The leases that expired before `by`.
+    pub fn expired(&self, by: Instant) -> impl Iterator<Item = LeaseId> {
+        self.held.iter().filter(move |(_, lease)| lease.until < by).map(|(lease_id, _)| *lease_id)
     }
 }

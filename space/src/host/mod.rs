@@ -1,15 +1,15 @@
-//! Serving a store. The [door](door) takes requests and checks passwords on the node's runtime, and
-//! the [keeper](keeper) does all else, in one order, on a thread of its own.
+//! Serving a store. The [RPC server](rpc_server) takes requests and checks passwords on the node's
+//! runtime. The [store thread](store_thread) does everything else, one job at a time.
 
 mod activity;
+mod authenticator;
 mod catalogue;
-mod door;
-mod keeper;
 mod leases;
-mod logins;
 mod reading;
 mod rights;
+mod rpc_server;
 mod state;
+mod store_thread;
 mod takes;
 #[cfg(test)]
 mod tests;
@@ -24,17 +24,17 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 use futures_util::future::try_join_all;
 use rootcast::Node;
 
-use self::{door::Door, keeper::Keeper, state::State};
+use self::{rpc_server::RpcServer, state::HostState, store_thread::StoreThread};
 use crate::{
     Error, Store,
     error::invalid,
-    limits::{MAX_ANSWER, MAX_TIMEOUT, RENEWAL, check_name_of},
+    limits::{MAX_ANSWER, MAX_TIMEOUT, RENEWAL_INTERVAL, check_name_of},
     wire::Login,
 };
 
 /// Serves all the spaces of one [`Store`] through a node. Dropping it stops that.
 pub struct Host {
-    door: Arc<Door>,
+    server: Arc<RpcServer>,
     created: Vec<String>,
 }
 
@@ -64,12 +64,12 @@ pub struct HostBuilder {
     store: Store,
     spaces: BTreeSet<String>,
     admins: Vec<Login>,
-    rules: Rules,
+    config: HostConfig,
 }
 
-/// What the host's owner has decided, as against what is stored.
+/// The settings from the host's builder. They are not stored.
 #[derive(Clone, Debug)]
-struct Rules {
+struct HostConfig {
     has_rights: bool,
     admins: BTreeSet<String>,
     spectators: BTreeSet<String>,
@@ -81,8 +81,8 @@ impl Host {
     pub fn builder(store: Store) -> HostBuilder {
         let (spaces, admins, spectators) = Default::default();
         let lease = Duration::from_secs(10);
-        let rules = Rules { has_rights: false, admins: BTreeSet::new(), spectators, lease };
-        HostBuilder { store, spaces, admins, rules }
+        let config = HostConfig { has_rights: false, admins: BTreeSet::new(), spectators, lease };
+        HostBuilder { store, spaces, admins, config }
     }
 
     /// The spaces that were [named](HostBuilder::space) to its builder and that the store lacked, sorted.
@@ -95,13 +95,13 @@ impl Host {
     ///
     /// Cancel-safe: the host stops all the same.
     pub async fn shutdown(self) {
-        self.door.close().await;
+        self.server.close().await;
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        self.door.abandon();
+        self.server.abandon();
     }
 }
 
@@ -115,37 +115,37 @@ impl HostBuilder {
     /// Switches [rights](crate::Right) on. Without them everyone may use every space, and needs no
     /// user. Granting, revoking and managing users need their rights either way.
     pub fn rights(mut self, are_on: bool) -> Self {
-        self.rules.has_rights = are_on;
+        self.config.has_rights = are_on;
         self
     }
 
     /// Gives this user that password, and makes it an admin while this host runs. Repeatable.
     pub fn admin(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
         let login = Login { user: user.into(), password: password.into() };
-        self.rules.admins.insert(login.user.clone());
+        self.config.admins.insert(login.user.clone());
         self.admins.push(login);
         self
     }
 
     /// With rights on, this user cannot create spaces or versions. Repeatable.
     pub fn spectator(mut self, user: impl Into<String>) -> Self {
-        self.rules.spectators.insert(user.into());
+        self.config.spectators.insert(user.into());
         self
     }
 
     /// How long a client may be silent before its transactions are aborted and its iterators closed.
     /// From 2 s to an hour; the default is 10 s.
     pub fn lease(mut self, lease: Duration) -> Self {
-        self.rules.lease = lease;
+        self.config.lease = lease;
         self
     }
 
     /// Checks it as [`start`](Self::start) would, without a node.
     pub fn check(&self) -> Result<(), Error> {
         self.spaces.iter().try_for_each(|name| check_name_of("space", name))?;
-        self.rules.spectators.iter().try_for_each(|name| check_name_of("user", name))?;
+        self.config.spectators.iter().try_for_each(|name| check_name_of("user", name))?;
         self.admins.iter().try_for_each(Login::check)?;
-        match (2 * RENEWAL..=MAX_TIMEOUT).contains(&self.rules.lease) {
+        match (2 * RENEWAL_INTERVAL..=MAX_TIMEOUT).contains(&self.config.lease) {
             true => Ok(()),
             false => Err(invalid("a lease is from 2 s to an hour")),
         }
@@ -160,32 +160,35 @@ impl HostBuilder {
         if node.max_payload() < MAX_ANSWER {
             return Err(invalid("a host's node needs a max_payload of at least 5 MiB"));
         }
-        let Self { store, mut spaces, admins, rules } = self;
+        let Self { store, mut spaces, admins, config } = self;
         let (node, store_id) = (node.reserved(), store.id);
-        let mut state = State::new(store, rules);
-        state.restore_prepared().map_err(crate::store::Fault::into_error)?;
-        let keeper = Keeper::start(state, node.clone())?;
-        let mut host = Host { door: Door::new(node, store_id, keeper), created: Vec::new() };
-        let door = &host.door;
+        let mut state = HostState::new(store, config);
+        state.restore_prepared().map_err(crate::store::StoreError::into_error)?;
+        let store_thread = StoreThread::start(state, node.clone())?;
+        let mut host =
+            Host { server: RpcServer::new(node, store_id, store_thread), created: Vec::new() };
+        let server = &host.server;
         let started = async {
             for admin in admins {
-                door.logins.set(admin, &door.keeper).await?;
+                server.authenticator.set(admin, &server.store_thread).await?;
             }
-            let stored = door.keeper.run(|state| state.store.spaces()).await?;
+            let stored = server.store_thread.run(|state| state.store.spaces()).await?;
             host.created.extend(spaces.iter().filter(|name| !stored.contains(name)).cloned());
             spaces.extend(stored);
-            try_join_all(spaces.iter().map(|name| door.claim(name))).await?;
-            let create =
-                move |state: &mut State| spaces.iter().try_for_each(|it| state.ensure_space(it));
-            door.keeper.run(create).await?;
-            // It fails only if the first upkeep shares its batch and fails, which is tried again.
-            let _ = door.keeper.run(State::begin_upkeep).await;
-            door.open().await
+            try_join_all(spaces.iter().map(|name| server.claim(name))).await?;
+            let create = move |state: &mut HostState| {
+                spaces.iter().try_for_each(|it| state.ensure_space(it))
+            };
+            server.store_thread.run(create).await?;
+            // This fails only if the first maintenance run shares its batch and fails. Maintenance
+            // is then retried, so the error can be ignored.
+            let _ = server.store_thread.run(HostState::begin_maintenance).await;
+            server.open().await
         };
         match started.await {
             Ok(()) => Ok(host),
             Err(error) => {
-                // So that the folder is free again.
+                // Shut down before returning, so that the folder is unlocked.
                 host.shutdown().await;
                 Err(error)
             }

@@ -1,7 +1,7 @@
-//! All that a host knows, and the way of one call through it: once only, then rights, then the work.
+//! A host's state, and the steps of one call: deduplicate, authorize, execute.
 //!
-//! What is not in the store is a client's to make again: waits, watches, iterators, and
-//! transactions that are not prepared.
+//! Waits, watches, iterators and unprepared transactions are not stored. After a restart the client
+//! must create them again.
 
 use std::{mem, time::Duration};
 
@@ -9,52 +9,55 @@ use rootcast::NodeId;
 use rootcast_clock::Instant;
 
 use super::{
-    Rules, activity::Recent, leases::Leases, transactions::Transactions, tuples::Place,
-    waiters::Waiters,
+    HostConfig, activity::ActivityLog, leases::Leases, transactions::Transactions,
+    tuples::CallContext, waiters::Waiters,
 };
 use crate::{
     ChangeKind, Error, ErrorKind, Store,
     error::invalid,
     limits::{
-        ANSWER_AGE, MAX_BATCH_BYTES, MAX_ITEMS, MAX_TEXT, OVERHEAD, RENEWAL, check_name_of, past,
+        MAX_ANSWER_AGE, MAX_BATCH_BYTES, MAX_ITEMS, MAX_TEXT, OVERHEAD, RENEWAL_INTERVAL,
+        check_name_of, limit_exceeded,
     },
-    store::{self, Change, Fault, Outcome, Snapshot},
-    wire::{self, Answer, Ask, ClientId, Handle, Number, Op, Stamp, TupleOp},
+    store::{self, Snapshot, StoreChange, StoreError, StoreResult},
+    wire::{
+        self, ClientId, LeaseId, Op, SpaceAnswer, SpaceCallId, SpaceRequest, TupleOp, VersionNumber,
+    },
 };
 
-/// How many tuples expire in one tick, up to 4 MiB of them. The rest are hidden until their turn.
-const EXPIRIES: u32 = 2000;
+/// How many tuples expire in one tick, up to 4 MiB of them. The rest are hidden until a later tick.
+const MAX_EXPIRIES_PER_TICK: u32 = 2000;
 const FORGET_INTERVAL: Duration = Duration::from_secs(600);
-/// After a failure, so that a full disk does not spoil every batch.
-const UPKEEP_PAUSE: Duration = Duration::from_secs(5);
+/// Maintenance pauses this long after a failure, so that a full disk does not fail every batch.
+const MAINTENANCE_PAUSE: Duration = Duration::from_secs(5);
 
-pub(super) struct State {
+pub(super) struct HostState {
     pub store: Store,
-    pub rules: Rules,
+    pub config: HostConfig,
     pub transactions: Transactions,
     pub waiters: Waiters,
     pub iterators: Leases<Snapshot>,
-    pub recent: Recent,
+    pub activity: ActivityLog,
     ticked_at: Instant,
     /// Before this, no transaction or iterator loses its lease.
-    grace_until: Instant,
-    upkeep_at: Instant,
+    leases_extended_until: Instant,
+    maintenance_at: Instant,
     forget_at: Instant,
 }
 
 #[derive(Clone)]
 pub(super) struct Caller {
-    /// Its password has been checked.
+    /// The user, whose password has been verified.
     pub user: Option<String>,
-    /// What that was checked against.
+    /// The stored hash that the password was verified against.
     pub password_hash: Option<String>,
     pub node: NodeId,
     pub client: ClientId,
 }
 
 impl Caller {
-    pub fn handle(&self, number: u64) -> Handle {
-        Handle(self.client, number)
+    pub fn lease_id(&self, number: u64) -> LeaseId {
+        LeaseId(self.client, number)
     }
 }
 
@@ -68,7 +71,7 @@ pub(super) fn given_up() -> Error {
 }
 
 impl Op {
-    /// Both sides check, the client so as to fail at once.
+    /// Validates the operation. The host does so, and the client too, so that it fails at once.
     pub fn check(&self) -> Result<(), Error> {
         match self {
             Self::Watch { kinds, .. } | Self::WatchLatest { kinds, .. }
@@ -76,27 +79,27 @@ impl Op {
             {
                 Err(invalid("a watch names each kind of change at most once"))
             }
-            Self::Tuples(_, TupleOp::Write(drafts)) => {
+            Self::Tuples(_, TupleOp::Write(tuples)) => {
                 let mut size = 0;
-                drafts.iter().try_for_each(|draft| {
-                    crate::Tuple::from(draft.clone()).check()?;
-                    size += draft.0.len() + OVERHEAD;
+                tuples.iter().try_for_each(|tuple| {
+                    crate::Tuple::from(tuple.clone()).check()?;
+                    size += tuple.0.len() + OVERHEAD;
                     (size <= MAX_BATCH_BYTES)
                         .then_some(())
-                        .ok_or_else(|| past("the tuples are", "4 MiB"))
+                        .ok_or_else(|| limit_exceeded("the tuples are", "4 MiB"))
                 })
             }
             Self::Tuples(_, TupleOp::Release(ids)) if ids.len() > MAX_ITEMS => {
-                Err(past("the tuples to release are", MAX_ITEMS))
+                Err(limit_exceeded("the tuples to release are", MAX_ITEMS))
             }
-            Self::Tuples(_, TupleOp::Update(_, draft)) => crate::Tuple::from(draft.clone()).check(),
-            Self::Tuples(_, TupleOp::Read(wanted, _) | TupleOp::Take(wanted, _))
-            | Self::Tuples(_, TupleOp::Delete(wanted, _) | TupleOp::Count(wanted))
-            | Self::Page { wanted, .. }
-            | Self::WatchLatest { wanted, .. }
-            | Self::Watch { wanted, .. } => wanted.check(),
+            Self::Tuples(_, TupleOp::Update(_, tuple)) => crate::Tuple::from(tuple.clone()).check(),
+            Self::Tuples(_, TupleOp::Read(template, _) | TupleOp::Take(template, _))
+            | Self::Tuples(_, TupleOp::Delete(template, _) | TupleOp::Count(template))
+            | Self::Page { template, .. }
+            | Self::WatchLatest { template, .. }
+            | Self::Watch { template, .. } => template.check(),
             Self::CreateVersion(_, text) | Self::Describe(text) if text.len() > MAX_TEXT => {
-                Err(past("the description is", format_args!("{MAX_TEXT} bytes")))
+                Err(limit_exceeded("the description is", format_args!("{MAX_TEXT} bytes")))
             }
             Self::Grant { user, .. } | Self::RemoveUser(user) => check_name_of("user", user),
             Self::SetPassword(login) => login.check(),
@@ -105,34 +108,34 @@ impl Op {
     }
 }
 
-impl State {
-    pub fn new(store: Store, rules: Rules) -> Self {
+impl HostState {
+    pub fn new(store: Store, config: HostConfig) -> Self {
         Self {
             store,
-            transactions: Transactions::new(rules.lease),
-            waiters: Waiters::new(rules.lease),
-            iterators: Leases::new(rules.lease),
-            recent: Recent::new(),
-            rules,
+            transactions: Transactions::new(config.lease),
+            waiters: Waiters::new(config.lease),
+            iterators: Leases::new(config.lease),
+            activity: ActivityLog::new(),
+            config,
             ticked_at: Instant::now(),
-            grace_until: Instant::now(),
-            upkeep_at: Instant::now() + Duration::MAX,
+            leases_extended_until: Instant::now(),
+            maintenance_at: Instant::now() + Duration::MAX,
             forget_at: Instant::now(),
         }
     }
 
     /// The answer is stored in the same commit as the change, so a repeat finds both or neither.
-    pub fn answer(&mut self, ask: Ask, caller: &Caller) -> Outcome<Vec<u8>> {
+    pub fn answer(&mut self, request: SpaceRequest, caller: &Caller) -> StoreResult<Vec<u8>> {
         self.check_login(caller)?;
-        let Ask { stamp, is_repeat, .. } = ask;
-        let transaction = match ask.op {
-            _ if !ask.op.changes() => return self.reply(ask, caller),
-            Op::Tuples(Some(number), _) => Some(caller.handle(number)),
+        let SpaceRequest { call_id, is_repeat, .. } = request;
+        let transaction = match request.op {
+            _ if !request.op.changes() => return self.reply(request, caller),
+            Op::Tuples(Some(number), _) => Some(caller.lease_id(number)),
             _ => None,
         };
         let (earlier, is_stale) = match transaction {
-            Some(handle) => self.transactions.recall(handle, stamp)?,
-            None => (self.store.answer_to(stamp)?.map(|it| it.0), self.store.is_stale(stamp)?),
+            Some(lease_id) => self.transactions.saved_answer(lease_id, call_id)?,
+            None => (self.store.answer_to(call_id)?.map(|it| it.0), self.store.is_stale(call_id)?),
         };
         if let Some(answer) = earlier {
             return Ok(answer);
@@ -140,24 +143,24 @@ impl State {
             return Err(given_up().into());
         }
         let position = self.store.position;
-        let answer = match self.reply(ask, caller) {
-            Err(Fault::Refused(error)) if self.store.position == position => {
-                wire::encode(&Answer::from(error))
+        let answer = match self.reply(request, caller) {
+            Err(StoreError::Refused(error)) if self.store.position == position => {
+                wire::encode(&SpaceAnswer::from(error))
             }
-            outcome => outcome?,
+            result => result?,
         };
-        if let Some(handle) = transaction {
-            self.transactions.remember(handle, stamp, &answer);
+        if let Some(lease_id) = transaction {
+            self.transactions.save_answer(lease_id, call_id, &answer);
         } else if is_repeat || self.store.position != position {
             // A repeat that did nothing is stored too, or its first copy could come late and do something.
             let (at, answer) = (store::now(), answer.clone().into());
-            self.store.apply(&Change::Answer { stamp, at, answer })?;
+            self.store.apply(&StoreChange::SaveAnswer { call_id, at, answer })?;
         }
         Ok(answer)
     }
 
     /// A password is checked before its call is queued, and may be replaced while that waits.
-    fn check_login(&self, caller: &Caller) -> Outcome<()> {
+    fn check_login(&self, caller: &Caller) -> StoreResult<()> {
         match &caller.user {
             Some(user) if self.store.password_hash(user)? != caller.password_hash => {
                 Err(stale_login().into())
@@ -166,131 +169,162 @@ impl State {
         }
     }
 
-    fn reply(&mut self, ask: Ask, caller: &Caller) -> Outcome<Vec<u8>> {
-        let Ask { stamp, space, version, op, .. } = ask;
+    fn reply(&mut self, request: SpaceRequest, caller: &Caller) -> StoreResult<Vec<u8>> {
+        let SpaceRequest { call_id, space, version, op, .. } = request;
         let answer = match op {
             Op::List => self.list(caller)?,
             Op::Create | Op::CreateAsKnownUser => self.create(space, caller)?,
-            Op::Renew(number) => self.renew(caller.handle(number))?,
-            Op::Release(number) => self.release(caller.handle(number)).map(|()| Answer::Done)?,
+            Op::Renew(number) => self.renew(caller.lease_id(number))?,
+            Op::EndLease(number) => {
+                self.end_lease(caller.lease_id(number)).map(|()| SpaceAnswer::Done)?
+            }
             _ => {
                 self.authorize(&space, &op, caller)?;
-                let ((shelf, number), now) = (self.find_version(&space, version)?, store::now());
-                let place = Place { space: &space, version, shelf, caller, transaction: None, now };
-                let answer = self.perform(op, stamp, place, number)?;
+                let ((version_id, number), now) =
+                    (self.find_version(&space, version)?, store::now());
+                let cx = CallContext {
+                    space: &space,
+                    version,
+                    version_id,
+                    caller,
+                    transaction: None,
+                    now,
+                };
+                let answer = self.perform(op, call_id, cx, number)?;
                 return Ok(wire::encode_reply(&answer, version.is_none().then_some(number)));
             }
         };
         Ok(wire::encode(&answer))
     }
 
-    fn perform(&mut self, op: Op, stamp: Stamp, place: Place, version: Number) -> Outcome<Answer> {
-        let Place { space, shelf, caller, .. } = place;
+    fn perform(
+        &mut self,
+        op: Op,
+        call_id: SpaceCallId,
+        cx: CallContext,
+        version: VersionNumber,
+    ) -> StoreResult<SpaceAnswer> {
+        let CallContext { space, version_id, caller, .. } = cx;
         match op {
             Op::Tuples(transaction, op) => {
-                let transaction = transaction.map(|number| caller.handle(number));
-                self.operate(op, Place { transaction, ..place })
+                let transaction = transaction.map(|number| caller.lease_id(number));
+                self.operate(op, CallContext { transaction, ..cx })
             }
-            Op::UndoTake(number) => self.undo_take(Stamp { number, ..stamp }, place),
-            Op::ForgetTake(number) => self.forget_take(Stamp { number, ..stamp }, place),
+            Op::UndoTake(number) => self.undo_take(SpaceCallId { number, ..call_id }, cx),
+            Op::ForgetTake(number) => self.forget_take(SpaceCallId { number, ..call_id }, cx),
             Op::Begin(number) => {
-                Ok(self.transactions.begin(caller.handle(number), place.holder(), shelf)?)
+                Ok(self.transactions.begin(caller.lease_id(number), cx.holder(), version_id)?)
             }
-            Op::Prepare(number) => Ok(self.transactions.prepare(caller.handle(number))?),
-            Op::Commit(number) => self.commit(caller.handle(number), place),
-            Op::Page { wanted, after, limit, iterator } => match iterator {
-                Some(number) => self.window(caller.handle(number), &wanted, (after, limit), place),
-                None => self.page(&wanted, (after, limit), place),
+            Op::Prepare(number) => Ok(self.transactions.prepare(caller.lease_id(number))?),
+            Op::Commit(number) => self.commit(caller.lease_id(number), cx),
+            Op::Page { template, after, limit, iterator } => match iterator {
+                Some(number) => {
+                    self.iterator_page(caller.lease_id(number), &template, (after, limit), cx)
+                }
+                None => self.page(&template, (after, limit), cx),
             },
-            Op::Watch { handle, wanted, kinds, after } => {
-                self.watch(caller.handle(handle), (wanted, kinds), after, place)
+            Op::Watch { lease_number, template, kinds, after } => {
+                self.watch(caller.lease_id(lease_number), (template, kinds), after, cx)
             }
-            Op::WatchLatest { handle, wanted, kinds, after } => {
-                self.watch_latest(caller.handle(handle), (wanted, kinds), after, (place, version))
-            }
-            Op::Versions => self.store.versions(space).map(Answer::Versions),
-            Op::CreateVersion(number, text) => self.create_version(number, text, place),
-            Op::Describe(text) => {
-                self.store.apply(&Change::Describe(shelf, text)).map(|()| Answer::Done)
-            }
+            Op::WatchLatest { lease_number, template, kinds, after } => self.watch_latest(
+                caller.lease_id(lease_number),
+                (template, kinds),
+                after,
+                (cx, version),
+            ),
+            Op::Versions => self.store.versions(space).map(SpaceAnswer::Versions),
+            Op::CreateVersion(number, text) => self.create_version(number, text, cx),
+            Op::Describe(text) => self
+                .store
+                .apply(&StoreChange::Describe(version_id, text))
+                .map(|()| SpaceAnswer::Done),
             Op::Grant { user, right, is_given } => self.grant(space.into(), user, right, is_given),
             Op::Grants => self.grants(space, caller),
             Op::Users => self.users(),
             Op::RemoveUser(name) => self.remove_user(name, caller.user.as_deref()),
             Op::SetPassword(login) => self.set_password(login.user, login.password),
-            Op::Signatures => self.store.signatures(shelf).map(Answer::Signatures),
-            Op::Activity { after } => Ok(Answer::Activity(self.recent.after(shelf, after))),
-            _ => Ok(Answer::Version(version)),
+            Op::Signatures => self.store.signatures(version_id).map(SpaceAnswer::Signatures),
+            Op::Activity { after } => {
+                Ok(SpaceAnswer::Activity(self.activity.after(version_id, after)))
+            }
+            _ => Ok(SpaceAnswer::Version(version)),
         }
     }
 
-    fn renew(&mut self, handle: Handle) -> Result<Answer, Error> {
-        if self.iterators.renew(handle).is_none() {
-            self.transactions.renew(handle)?;
+    fn renew(&mut self, lease_id: LeaseId) -> Result<SpaceAnswer, Error> {
+        if self.iterators.renew(lease_id).is_none() {
+            self.transactions.renew(lease_id)?;
         }
-        Ok(Answer::Done)
+        Ok(SpaceAnswer::Done)
     }
 
-    /// The tuples that it held go to whoever waits for them.
-    pub fn release(&mut self, handle: Handle) -> Outcome<()> {
-        self.iterators.remove(handle);
-        let (reserved, locked) = (self.waiters.remove(handle), self.transactions.abort(handle));
-        reserved.into_iter().chain(locked).try_for_each(|(shelf, id)| self.offer_again(shelf, id))
+    /// Ends a wait, a watch, an iterator or a transaction, and offers the tuples that it held to
+    /// waiters.
+    pub fn end_lease(&mut self, lease_id: LeaseId) -> StoreResult<()> {
+        self.iterators.remove(lease_id);
+        let (reserved, locked) = (self.waiters.remove(lease_id), self.transactions.abort(lease_id));
+        reserved
+            .into_iter()
+            .chain(locked)
+            .try_for_each(|(version_id, id)| self.offer_again(version_id, id))
     }
 
-    /// Called once the host has started. On a full disk upkeep can fail, and the start would fail with it.
-    pub fn begin_upkeep(&mut self) -> Outcome<()> {
-        self.upkeep_at = Instant::now();
+    /// Enables maintenance: expiring tuples and dropping old answers. It is called only once the
+    /// host has started, because on a full disk maintenance can fail, and would make the start
+    /// fail.
+    pub fn begin_maintenance(&mut self) -> StoreResult<()> {
+        self.maintenance_at = Instant::now();
         Ok(())
     }
 
-    pub fn tick(&mut self, sent: Instant) -> Outcome<()> {
+    pub fn tick(&mut self, sent: Instant) -> StoreResult<()> {
         // A host that was stopped or asleep could hear no renewal, so its clients get a whole lease.
-        if mem::replace(&mut self.ticked_at, sent) + RENEWAL < sent {
-            self.grace_until = sent + self.rules.lease;
+        if mem::replace(&mut self.ticked_at, sent) + RENEWAL_INTERVAL < sent {
+            self.leases_extended_until = sent + self.config.lease;
         }
-        let lapsed = self.iterators.lapsed(sent).chain(self.transactions.lapsed(sent));
-        let lapsed = lapsed.filter(|_| sent >= self.grace_until);
-        for handle in Vec::from_iter(lapsed.chain(self.waiters.lapsed(sent))) {
-            self.release(handle)?;
+        let expired = self.iterators.expired(sent).chain(self.transactions.expired(sent));
+        let expired = expired.filter(|_| sent >= self.leases_extended_until);
+        for lease_id in Vec::from_iter(expired.chain(self.waiters.expired(sent))) {
+            self.end_lease(lease_id)?;
         }
-        if sent < self.upkeep_at {
+        if sent < self.maintenance_at {
             return Ok(());
         }
         let full = self.store.position + MAX_BATCH_BYTES as i64;
-        for (shelf, id) in self.store.expired(store::now(), EXPIRIES)? {
+        for (version_id, id) in self.store.expired(store::now(), MAX_EXPIRIES_PER_TICK)? {
             if self.store.position > full {
                 break;
             }
-            if let Some(row) = self.store.row(shelf, id)? {
-                self.put(shelf, (id, Some(row.fields), None), row.expires)?;
+            if let Some(row) = self.store.row(version_id, id)? {
+                self.put(version_id, (id, Some(row.fields), None), row.expires)?;
             }
         }
         if sent >= self.forget_at {
             self.forget_at = sent + FORGET_INTERVAL;
-            let before = store::now() - ANSWER_AGE.as_millis() as i64;
+            let before = store::now() - MAX_ANSWER_AGE.as_millis() as i64;
             if self.store.has_answers_before(before)? {
-                self.store.apply(&Change::ForgetAnswers { before })?;
+                self.store.apply(&StoreChange::ForgetAnswers { before })?;
             }
         }
         Ok(())
     }
 
-    /// Whatever is in memory may rest on what is undone, so it goes too.
+    /// Rolls a failed batch back. In-memory state may depend on the batch's changes, so it is reset
+    /// too.
     pub fn undo(&mut self, position: i64) {
         self.store.roll_back(position);
-        self.transactions = Transactions::new(self.rules.lease);
-        if let Err(fault) = self.restore_prepared() {
-            tracing::warn!("prepared transactions are aborted: {}", fault.into_error());
+        self.transactions = Transactions::new(self.config.lease);
+        if let Err(failure) = self.restore_prepared() {
+            tracing::warn!("prepared transactions are aborted: {}", failure.into_error());
         }
-        self.waiters = Waiters::new(self.rules.lease);
-        self.recent.undo();
-        self.upkeep_at = Instant::now() + UPKEEP_PAUSE;
+        self.waiters = Waiters::new(self.config.lease);
+        self.activity.undo();
+        self.maintenance_at = Instant::now() + MAINTENANCE_PAUSE;
     }
 
-    /// Ends a batch, and returns the bells to ring.
-    pub fn settle(&mut self) -> Vec<Handle> {
-        self.recent.settle();
-        self.waiters.take_bells()
+    /// Ends a batch, and returns the leases whose clients are to be woken.
+    pub fn finish_batch(&mut self) -> Vec<LeaseId> {
+        self.activity.commit();
+        self.waiters.take_wakeups()
     }
 }

@@ -1,64 +1,64 @@
-//! Writing, finding and removing tuples, in a transaction or not. A call finds all that it is for
+//! Writing, finding and removing tuples, in a transaction or not. A call finds all its matches
 //! before it changes anything, so it is done whole or refused.
 
 use super::{
-    activity::Deed,
-    leases::Holder,
-    state::{Caller, State},
-    waiters::Standing,
+    activity::ActivityRecord,
+    leases::LeaseHolder,
+    state::{Caller, HostState},
+    waiters::WaitStatus,
 };
 use crate::{
     ErrorKind, Operation,
     limits::{MAX_BATCH_BYTES, OVERHEAD},
-    store::{Change, Outcome, Row, Shelf},
-    template::Wanted,
-    wire::{Answer, Changed, Draft, Extent, Handle, Number, TupleOp},
+    store::{SpaceVersionId, StoreChange, StoreResult, TupleRow},
+    template::WireTemplate,
+    wire::{Cardinality, LeaseId, SpaceAnswer, TupleChange, TupleOp, VersionNumber, WireTuple},
 };
 
-const SET_ASIDE: &str = "every match was set aside for a waiting take";
-const HELD: &str = "an open transaction has taken or updated the tuple";
+const RESERVED: &str = "every match was reserved for a waiting take";
+const LOCKED: &str = "an open transaction has taken or updated the tuple";
 
-/// Where, for whom and when a call is done.
+/// The space version, caller, transaction and time of one call.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct CallContext<'a> {
     pub space: &'a str,
-    /// The one that the call named.
-    pub version: Option<Number>,
-    pub shelf: Shelf,
+    /// The version that the call named. `None` follows the latest.
+    pub version: Option<VersionNumber>,
+    pub version_id: SpaceVersionId,
     pub caller: &'a Caller,
-    pub transaction: Option<Handle>,
+    pub transaction: Option<LeaseId>,
     pub now: i64,
 }
 
 /// As many rows as one answer holds.
-pub(super) struct Batch {
-    pub rows: Vec<Row>,
+pub(super) struct AnswerRows {
+    pub rows: Vec<TupleRow>,
     limit: u64,
     bytes: usize,
 }
 
-impl Batch {
+impl AnswerRows {
     pub fn up_to(limit: u64) -> Self {
         Self { rows: Vec::new(), limit, bytes: 0 }
     }
 
     /// Returns whether there was room.
-    pub fn add(&mut self, row: Row) -> bool {
+    pub fn add(&mut self, row: TupleRow) -> bool {
         self.bytes += row.fields.len() + OVERHEAD;
         let has_room = (self.rows.len() as u64) < self.limit && self.bytes <= MAX_BATCH_BYTES;
         self.rows.extend(has_room.then_some(row));
         has_room
     }
 
-    pub fn into_page(self, is_last: bool, place: Place) -> Answer {
-        let found = self.rows.into_iter().map(|row| row.found(place.now)).collect();
-        Answer::Page { found, is_last }
+    pub fn into_page(self, is_last: bool, cx: CallContext) -> SpaceAnswer {
+        let found = self.rows.into_iter().map(|row| row.found(cx.now)).collect();
+        SpaceAnswer::Page { found, is_last }
     }
 }
 
-impl Place<'_> {
-    pub fn holder(&self) -> Holder {
-        Holder { user: self.caller.user.clone(), follows: self.version.is_none() }
+impl CallContext<'_> {
+    pub fn holder(&self) -> LeaseHolder {
+        LeaseHolder { user: self.caller.user.clone(), follows: self.version.is_none() }
     }
 
     fn expiry(&self, ttl: Option<u64>) -> Option<i64> {
@@ -66,48 +66,49 @@ impl Place<'_> {
     }
 }
 
-impl State {
-    pub fn operate(&mut self, op: TupleOp, place: Place) -> Outcome<Answer> {
-        self.check_place(place)?;
-        let is_prepared = place.transaction.is_some_and(|it| self.transactions.is_prepared(it));
+impl HostState {
+    pub fn operate(&mut self, op: TupleOp, cx: CallContext) -> StoreResult<SpaceAnswer> {
+        self.check_transaction(cx)?;
+        let is_prepared = cx.transaction.is_some_and(|it| self.transactions.is_prepared(it));
         if is_prepared && !matches!(op, TupleOp::Release(_)) {
             let why = "a prepared transaction can only release tuples, commit or abort";
             return Err(ErrorKind::Invalid.because(why).into());
         }
-        let (operation, wanted, extent) = match op {
-            TupleOp::Write(drafts) => return self.write(drafts, place),
-            TupleOp::Update(id, draft) => return self.update(id, draft, place),
-            TupleOp::Count(wanted) => return self.count(&wanted, place),
-            TupleOp::Release(ids) => return self.release_tuples(ids, place),
-            TupleOp::Delete(wanted, Extent::All) => return self.delete_all(&wanted, place),
-            TupleOp::Read(wanted, extent) => (Operation::Read, wanted, extent),
-            TupleOp::Take(wanted, extent) => (Operation::Take, wanted, extent),
-            TupleOp::Delete(wanted, extent) => (Operation::Delete, wanted, extent),
+        let (operation, template, cardinality) = match op {
+            TupleOp::Write(tuples) => return self.write(tuples, cx),
+            TupleOp::Update(id, tuple) => return self.update(id, tuple, cx),
+            TupleOp::Count(template) => return self.count(&template, cx),
+            TupleOp::Release(ids) => return self.release_tuples(ids, cx),
+            TupleOp::Delete(template, Cardinality::All) => return self.delete_all(&template, cx),
+            TupleOp::Read(template, cardinality) => (Operation::Read, template, cardinality),
+            TupleOp::Take(template, cardinality) => (Operation::Take, template, cardinality),
+            TupleOp::Delete(template, cardinality) => (Operation::Delete, template, cardinality),
         };
         let removes = operation != Operation::Read;
-        let rows = match extent {
-            Extent::One => match self.pick(&wanted, removes, place)? {
-                // Whoever it is set aside for will have it in a moment, or is dead.
-                (None, true) => return Ok(again(SET_ASIDE)),
+        let rows = match cardinality {
+            Cardinality::One => match self.pick(&template, removes, cx)? {
+                // The match is reserved. Soon its waiter takes it, or is dead and loses the
+                // reservation.
+                (None, true) => return Ok(retry(RESERVED)),
                 (row, _) => Vec::from_iter(row),
             },
-            Extent::Waiting(number) => {
-                Vec::from_iter(self.wait(place.caller.handle(number), wanted, removes, place)?)
+            Cardinality::Waiting(number) => {
+                Vec::from_iter(self.wait(cx.caller.lease_id(number), template, removes, cx)?)
             }
-            Extent::UpTo(limit) => match self.oldest_free(&wanted, limit, removes, place)? {
-                (rows, true) if rows.is_empty() => return Ok(again(SET_ASIDE)),
+            Cardinality::UpTo(limit) => match self.oldest_free(&template, limit, removes, cx)? {
+                (rows, true) if rows.is_empty() => return Ok(retry(RESERVED)),
                 (rows, _) => rows,
             },
-            Extent::Only => match self.only(&wanted, place)? {
-                Some(row) if removes && !self.is_open_to_change(row.id, place) => {
-                    return Ok(again(HELD));
+            Cardinality::Only => match self.only(&template, cx)? {
+                Some(row) if removes && !self.may_change(row.id, cx) => {
+                    return Ok(retry(LOCKED));
                 }
-                Some(row) if removes && self.waiters.is_reserved(place.shelf, row.id) => {
-                    return Ok(again(SET_ASIDE));
+                Some(row) if removes && self.waiters.is_reserved(cx.version_id, row.id) => {
+                    return Ok(retry(RESERVED));
                 }
                 row => Vec::from_iter(row),
             },
-            Extent::All => match self.gather(&wanted, u64::MAX, removes, place)? {
+            Cardinality::All => match self.gather(&template, u64::MAX, removes, cx)? {
                 (rows, true) => rows,
                 (_, false) => {
                     let why =
@@ -117,65 +118,71 @@ impl State {
             },
         };
         if removes {
-            self.check_room(place, rows.len(), 0)?;
-            rows.iter().try_for_each(|row| self.change(Some(row), None, place))?;
+            self.check_room(cx, rows.len(), 0)?;
+            rows.iter().try_for_each(|row| self.change(Some(row), None, cx))?;
         }
-        self.note(operation, rows.len(), rows.first(), place);
+        self.record_activity(operation, rows.len(), rows.first(), cx);
         Ok(match operation {
-            Operation::Delete => Answer::Count(rows.len() as u64),
-            _ => Answer::Found(rows.into_iter().map(|row| row.found(place.now)).collect()),
+            Operation::Delete => SpaceAnswer::Count(rows.len() as u64),
+            _ => SpaceAnswer::Found(rows.into_iter().map(|row| row.found(cx.now)).collect()),
         })
     }
 
-    fn write(&mut self, drafts: Vec<Draft>, place: Place) -> Outcome<Answer> {
-        let bytes = drafts.iter().map(|draft| draft.0.len()).sum();
-        self.check_room(place, drafts.len(), bytes)?;
-        if place.transaction.is_none() {
-            self.store.require_room(drafts.len(), bytes)?;
+    fn write(&mut self, tuples: Vec<WireTuple>, cx: CallContext) -> StoreResult<SpaceAnswer> {
+        let bytes = tuples.iter().map(|tuple| tuple.0.len()).sum();
+        self.check_room(cx, tuples.len(), bytes)?;
+        if cx.transaction.is_none() {
+            self.store.require_room(tuples.len(), bytes)?;
         }
         let mut rows = Vec::new();
-        for Draft(fields, ttl) in drafts {
+        for WireTuple(fields, ttl) in tuples {
             self.store.last_tuple += 1;
-            let row = Row { id: self.store.last_tuple, fields, expires: place.expiry(ttl) };
-            self.change(None, Some(&row), place)?;
+            let row = TupleRow { id: self.store.last_tuple, fields, expires: cx.expiry(ttl) };
+            self.change(None, Some(&row), cx)?;
             rows.push(row);
         }
-        self.note(Operation::Write, rows.len(), rows.first(), place);
-        Ok(Answer::Ids(rows.iter().map(|row| row.id).collect()))
+        self.record_activity(Operation::Write, rows.len(), rows.first(), cx);
+        Ok(SpaceAnswer::Ids(rows.iter().map(|row| row.id).collect()))
     }
 
-    fn update(&mut self, id: i64, Draft(fields, ttl): Draft, place: Place) -> Outcome<Answer> {
-        let wanted = Wanted { id: Some(id), ..Wanted::default() };
-        let Some(before) = self.gather(&wanted, 1, false, place)?.0.pop() else {
-            return Ok(Answer::Count(0));
+    fn update(
+        &mut self,
+        id: i64,
+        WireTuple(fields, ttl): WireTuple,
+        cx: CallContext,
+    ) -> StoreResult<SpaceAnswer> {
+        let template = WireTemplate { id: Some(id), ..WireTemplate::default() };
+        let Some(before) = self.gather(&template, 1, false, cx)?.0.pop() else {
+            return Ok(SpaceAnswer::Count(0));
         };
-        if !self.is_open_to_change(id, place) {
-            return Ok(again(HELD));
+        if !self.may_change(id, cx) {
+            return Ok(retry(LOCKED));
         }
-        self.check_room(place, 1, fields.len())?;
-        // So a lock can still be renewed on a full disk.
-        if place.transaction.is_none() && fields.len() > before.fields.len() {
+        self.check_room(cx, 1, fields.len())?;
+        // Only an update that grows needs disk space, so a lock can still be renewed on a full
+        // disk.
+        if cx.transaction.is_none() && fields.len() > before.fields.len() {
             self.store.require_room(1, fields.len())?;
         }
-        let after = Row { id, fields, expires: place.expiry(ttl).or(before.expires) };
-        self.change(Some(&before), Some(&after), place)?;
-        self.note(Operation::Update, 1, Some(&after), place);
-        Ok(Answer::Count(1))
+        let after = TupleRow { id, fields, expires: cx.expiry(ttl).or(before.expires) };
+        self.change(Some(&before), Some(&after), cx)?;
+        self.record_activity(Operation::Update, 1, Some(&after), cx);
+        Ok(SpaceAnswer::Count(1))
     }
 
-    fn count(&self, wanted: &Wanted, place: Place) -> Outcome<Answer> {
+    fn count(&self, template: &WireTemplate, cx: CallContext) -> StoreResult<SpaceAnswer> {
         let mut count = 0;
-        self.oldest_first(wanted, false, place, |_| {
+        self.oldest_first(template, false, cx, |_| {
             count += 1;
             true
         })?;
-        Ok(Answer::Count(count))
+        Ok(SpaceAnswer::Count(count))
     }
 
     /// The one match. Those that other transactions hold count too, as they may come back.
-    fn only(&self, wanted: &Wanted, place: Place) -> Outcome<Option<Row>> {
+    fn only(&self, template: &WireTemplate, cx: CallContext) -> StoreResult<Option<TupleRow>> {
         let (mut count, mut first) = (0_u64, None);
-        self.oldest_first(wanted, false, place, |row| {
+        self.oldest_first(template, false, cx, |row| {
             count += 1;
             first.get_or_insert(row);
             true
@@ -188,178 +195,207 @@ impl State {
     }
 
     /// It keeps only ids, as there may be any number.
-    fn delete_all(&mut self, wanted: &Wanted, place: Place) -> Outcome<Answer> {
+    fn delete_all(&mut self, template: &WireTemplate, cx: CallContext) -> StoreResult<SpaceAnswer> {
         let (mut ids, mut first) = (Vec::new(), None);
-        self.oldest_first(wanted, true, place, |row| {
+        self.oldest_first(template, true, cx, |row| {
             ids.push(row.id);
             first.get_or_insert(row);
             true
         })?;
-        self.check_room(place, ids.len(), 0)?;
+        self.check_room(cx, ids.len(), 0)?;
         for id in ids.iter().copied() {
-            match place.transaction {
-                Some(handle) => self.transactions.record(handle, id, None, false),
-                None => self.change(self.store.row(place.shelf, id)?.as_ref(), None, place)?,
+            match cx.transaction {
+                Some(lease_id) => self.transactions.record(lease_id, id, None, false),
+                None => self.change(self.store.row(cx.version_id, id)?.as_ref(), None, cx)?,
             }
         }
-        self.note(Operation::Delete, ids.len(), first.as_ref(), place);
-        Ok(Answer::Count(ids.len() as u64))
+        self.record_activity(Operation::Delete, ids.len(), first.as_ref(), cx);
+        Ok(SpaceAnswer::Count(ids.len() as u64))
     }
 
     fn wait(
         &mut self,
-        handle: Handle,
-        wanted: Wanted,
+        lease_id: LeaseId,
+        template: WireTemplate,
         takes: bool,
-        place: Place,
-    ) -> Outcome<Option<Row>> {
+        cx: CallContext,
+    ) -> StoreResult<Option<TupleRow>> {
         if takes {
-            // Before the offer is withdrawn, so that a refusal leaves it to be passed on.
-            self.check_room(place, 1, 0)?;
+            // Check before `renew` withdraws the offer, so that after a refusal it can go to the
+            // next waiter.
+            self.check_room(cx, 1, 0)?;
         }
-        let offered = match self.waiters.renew(handle, place.shelf) {
+        let offered = match self.waiters.renew(lease_id, cx.version_id) {
             // A transaction's own writes are offered to nobody.
-            Standing::InLine if place.transaction.is_none() => return Ok(None),
-            Standing::Offered(row) if !takes && place.transaction.is_none() => Some(row),
-            Standing::Offered(row) => {
-                self.pick(&Wanted { id: Some(row.id), ..wanted.clone() }, takes, place)?.0
+            WaitStatus::Queued if cx.transaction.is_none() => return Ok(None),
+            WaitStatus::Offered(row) if !takes && cx.transaction.is_none() => Some(row),
+            WaitStatus::Offered(row) => {
+                self.pick(&WireTemplate { id: Some(row.id), ..template.clone() }, takes, cx)?.0
             }
-            Standing::New | Standing::InLine => None,
+            WaitStatus::New | WaitStatus::Queued => None,
         };
         let found = match offered {
-            None => self.pick(&wanted, takes, place)?.0,
+            None => self.pick(&template, takes, cx)?.0,
             some => some,
         };
         match found {
-            Some(_) => self.release(handle)?,
-            None => self.waiters.queue(handle, place.holder(), place.shelf, wanted, takes)?,
+            Some(_) => self.end_lease(lease_id)?,
+            None => self.waiters.enqueue(lease_id, cx.holder(), cx.version_id, template, takes)?,
         }
         Ok(found)
     }
 
-    /// One match, and whether any was passed by for being set aside.
-    fn pick(&self, wanted: &Wanted, removes: bool, place: Place) -> Outcome<(Option<Row>, bool)> {
-        if wanted.wants_oldest {
-            let (mut rows, has_passed) = self.oldest_free(wanted, 1, removes, place)?;
-            return Ok((rows.pop(), has_passed));
+    /// One match, and whether any was skipped because it is reserved.
+    fn pick(
+        &self,
+        template: &WireTemplate,
+        removes: bool,
+        cx: CallContext,
+    ) -> StoreResult<(Option<TupleRow>, bool)> {
+        if template.wants_oldest {
+            let (mut rows, has_skipped) = self.oldest_free(template, 1, removes, cx)?;
+            return Ok((rows.pop(), has_skipped));
         }
-        let mut has_passed = false;
-        let mut pool = self.store.search(place.shelf, wanted, place.now).sample(|id| {
-            let is_reserved = removes && self.waiters.is_reserved(place.shelf, id);
-            has_passed |= is_reserved;
-            !is_reserved && self.is_open(id, removes, place)
+        let mut has_skipped = false;
+        let mut pool = self.store.search(cx.version_id, template, cx.now).sample(|id| {
+            let is_reserved = removes && self.waiters.is_reserved(cx.version_id, id);
+            has_skipped |= is_reserved;
+            !is_reserved && self.is_available(id, removes, cx)
         })?;
-        pool.extend(self.own_matches(wanted, place).cloned());
-        Ok((fastrand::choice(pool), has_passed))
+        pool.extend(self.own_matches(template, cx).cloned());
+        Ok((fastrand::choice(pool), has_skipped))
     }
 
-    /// The oldest matches that fit one answer, and whether any was passed by for being set aside.
+    /// The oldest matches that fit one answer, and whether any was skipped because it is reserved.
     fn oldest_free(
         &self,
-        wanted: &Wanted,
+        template: &WireTemplate,
         limit: u64,
         removes: bool,
-        place: Place,
-    ) -> Outcome<(Vec<Row>, bool)> {
-        let (mut batch, mut has_passed) = (Batch::up_to(limit), false);
-        self.oldest_first(wanted, removes, place, |row| {
-            let is_reserved = removes && self.waiters.is_reserved(place.shelf, row.id);
-            has_passed |= is_reserved;
-            is_reserved || batch.add(row) && (batch.rows.len() as u64) < limit
+        cx: CallContext,
+    ) -> StoreResult<(Vec<TupleRow>, bool)> {
+        let (mut page, mut has_skipped) = (AnswerRows::up_to(limit), false);
+        self.oldest_first(template, removes, cx, |row| {
+            let is_reserved = removes && self.waiters.is_reserved(cx.version_id, row.id);
+            has_skipped |= is_reserved;
+            is_reserved || page.add(row) && (page.rows.len() as u64) < limit
         })?;
-        Ok((batch.rows, has_passed))
+        Ok((page.rows, has_skipped))
     }
 
     /// The oldest matches that fit one answer, and whether they are all.
     fn gather(
         &self,
-        wanted: &Wanted,
+        template: &WireTemplate,
         limit: u64,
         removes: bool,
-        place: Place,
-    ) -> Outcome<(Vec<Row>, bool)> {
-        let mut batch = Batch::up_to(limit);
-        let is_all = self.oldest_first(wanted, removes, place, |row| batch.add(row))?;
-        Ok((batch.rows, is_all))
+        cx: CallContext,
+    ) -> StoreResult<(Vec<TupleRow>, bool)> {
+        let mut page = AnswerRows::up_to(limit);
+        let is_all = self.oldest_first(template, removes, cx, |row| page.add(row))?;
+        Ok((page.rows, is_all))
     }
 
     /// The stored matches and the transaction's own, merged.
     fn oldest_first(
         &self,
-        wanted: &Wanted,
+        template: &WireTemplate,
         removes: bool,
-        place: Place,
-        mut visit: impl FnMut(Row) -> bool,
-    ) -> Outcome<bool> {
-        let mut own = self.own_matches(wanted, place).cloned().peekable();
+        cx: CallContext,
+        mut visit: impl FnMut(TupleRow) -> bool,
+    ) -> StoreResult<bool> {
+        let mut own = self.own_matches(template, cx).cloned().peekable();
         let wants_more =
-            self.store.search(place.shelf, wanted, place.now).oldest_first(0, |row| {
+            self.store.search(cx.version_id, template, cx.now).oldest_first(0, |row| {
                 std::iter::from_fn(|| own.next_if(|own| own.id < row.id)).all(&mut visit)
-                    && (!self.is_open(row.id, removes, place) || visit(row))
+                    && (!self.is_available(row.id, removes, cx) || visit(row))
             })?;
         Ok(wants_more && own.all(visit))
     }
 
-    /// A transaction does not see the stored form of what it has changed, and nobody else may remove that.
-    fn is_open(&self, id: i64, removes: bool, place: Place) -> bool {
-        let holder = self.transactions.holder(place.shelf, id);
-        holder.is_none() || !removes && holder != place.transaction
+    /// Whether this call may use the stored tuple. If a transaction has changed it, that
+    /// transaction does not see the stored form, and nobody else may remove it.
+    fn is_available(&self, id: i64, removes: bool, cx: CallContext) -> bool {
+        let holder = self.transactions.holder(cx.version_id, id);
+        holder.is_none() || !removes && holder != cx.transaction
     }
 
-    fn is_open_to_change(&self, id: i64, place: Place) -> bool {
-        self.transactions.holder(place.shelf, id).is_none_or(|it| Some(it) == place.transaction)
+    fn may_change(&self, id: i64, cx: CallContext) -> bool {
+        self.transactions.holder(cx.version_id, id).is_none_or(|it| Some(it) == cx.transaction)
     }
 
-    fn own_matches(&self, wanted: &Wanted, place: Place) -> impl Iterator<Item = &Row> {
-        let (rows, now) = (self.transactions.own_rows(place.transaction, wanted.id), place.now);
-        rows.filter(move |row| row.is_live(now) && wanted.matches(row.id, &row.fields))
+    fn own_matches(
+        &self,
+        template: &WireTemplate,
+        cx: CallContext,
+    ) -> impl Iterator<Item = &TupleRow> {
+        let (rows, now) = (self.transactions.own_rows(cx.transaction, template.id), cx.now);
+        rows.filter(move |row| row.is_live(now) && template.matches(row.id, &row.fields))
     }
 
-    fn check_room(&self, place: Place, count: usize, bytes: usize) -> Outcome<()> {
-        Ok(place.transaction.map_or(Ok(()), |_| self.transactions.check_room(count, bytes))?)
+    fn check_room(&self, cx: CallContext, count: usize, bytes: usize) -> StoreResult<()> {
+        Ok(cx.transaction.map_or(Ok(()), |_| self.transactions.check_room(count, bytes))?)
     }
 
-    fn change(&mut self, before: Option<&Row>, after: Option<&Row>, place: Place) -> Outcome<()> {
+    fn change(
+        &mut self,
+        before: Option<&TupleRow>,
+        after: Option<&TupleRow>,
+        cx: CallContext,
+    ) -> StoreResult<()> {
         let Some(id) = before.or(after).map(|row| row.id) else { return Ok(()) };
-        if let Some(handle) = place.transaction {
-            self.transactions.record(handle, id, after.cloned(), before.is_none());
+        if let Some(lease_id) = cx.transaction {
+            self.transactions.record(lease_id, id, after.cloned(), before.is_none());
             return Ok(());
         }
-        let fields = |row: Option<&Row>| row.map(|row| row.fields.clone());
+        let fields = |row: Option<&TupleRow>| row.map(|row| row.fields.clone());
         self.put(
-            place.shelf,
+            cx.version_id,
             (id, fields(before), fields(after)),
             after.and_then(|row| row.expires),
         )
     }
 
     /// Every change to a stored tuple comes through here.
-    pub fn put(&mut self, shelf: Shelf, changed: Changed, expires: Option<i64>) -> Outcome<()> {
-        self.waiters.tell_watches(shelf, &changed);
+    pub fn put(
+        &mut self,
+        version_id: SpaceVersionId,
+        changed: TupleChange,
+        expires: Option<i64>,
+    ) -> StoreResult<()> {
+        self.waiters.wake_watches(version_id, &changed);
         if let (id, _, Some(fields)) = changed.clone() {
-            self.waiters.offer(shelf, &Row { id, fields, expires });
+            self.waiters.offer(version_id, &TupleRow { id, fields, expires });
         }
-        self.store.apply(&Change::Tuple { shelf, changed, expires })
+        self.store.apply(&StoreChange::Tuple { version_id, changed, expires })
     }
 
-    pub fn offer_again(&mut self, shelf: Shelf, id: i64) -> Outcome<()> {
-        let is_free =
-            self.transactions.holder(shelf, id).is_none() && !self.waiters.is_reserved(shelf, id);
-        if let Some(row) = self.store.row(shelf, id)?.filter(|_| is_free) {
-            self.waiters.offer(shelf, &row);
+    pub fn offer_again(&mut self, version_id: SpaceVersionId, id: i64) -> StoreResult<()> {
+        let is_free = self.transactions.holder(version_id, id).is_none()
+            && !self.waiters.is_reserved(version_id, id);
+        if let Some(row) = self.store.row(version_id, id)?.filter(|_| is_free) {
+            self.waiters.offer(version_id, &row);
         }
         Ok(())
     }
 
-    fn note(&mut self, operation: Operation, count: usize, first: Option<&Row>, place: Place) {
-        let Some(deed) = first.map(|row| Deed::new(operation, count, row)) else { return };
-        match place.transaction {
-            Some(handle) => self.transactions.note(handle, deed),
-            None => self.recent.note(place.shelf, place.caller, deed),
+    fn record_activity(
+        &mut self,
+        operation: Operation,
+        count: usize,
+        first: Option<&TupleRow>,
+        cx: CallContext,
+    ) {
+        let Some(record) = first.map(|row| ActivityRecord::new(operation, count, row)) else {
+            return;
+        };
+        match cx.transaction {
+            Some(lease_id) => self.transactions.record_activity(lease_id, record),
+            None => self.activity.push(cx.version_id, cx.caller, record),
         }
     }
 }
 
-fn again(why: &str) -> Answer {
-    Answer::Again(ErrorKind::Locked, why.into())
+fn retry(why: &str) -> SpaceAnswer {
+    SpaceAnswer::Retry(ErrorKind::Locked, why.into())
 }

@@ -1,55 +1,59 @@
 //! Creating a version. If it is the new latest, the clients that follow the latest move to it in
 //! the same step, so that no two of them ever work on different copies of a tuple.
 
-use super::{state::State, tuples::Place};
+use super::{state::HostState, tuples::CallContext};
 use crate::{
     ErrorKind, Version,
-    limits::{MAX_VERSIONS, past},
-    store::{Change, Outcome, Shelf},
-    wire::{Answer, Number, VersionInfo},
+    limits::{MAX_VERSIONS, limit_exceeded},
+    store::{SpaceVersionId, StoreChange, StoreResult},
+    wire::{SpaceAnswer, VersionInfo, VersionNumber},
 };
 
-impl State {
+impl HostState {
     pub fn create_version(
         &mut self,
-        number: Option<Number>,
+        number: Option<VersionNumber>,
         description: String,
-        place: Place,
-    ) -> Outcome<Answer> {
-        let space = place.space;
+        cx: CallContext,
+    ) -> StoreResult<SpaceAnswer> {
+        let space = cx.space;
         let (old, latest) = self.find_version(space, None)?;
         let number = number.unwrap_or((latest.0, latest.1.saturating_add(1)));
-        if self.store.shelf(space, Some(number))?.is_some() {
+        if self.store.find_version(space, Some(number))?.is_some() {
             let why = format!("the space {space:?} has a version {} already", Version(number));
             return Err(ErrorKind::Exists.because(why).into());
         } else if number.0 == 0 {
             return Err(ErrorKind::Invalid.because("versions begin at 1.0").into());
         } else if self.store.versions(space)?.len() >= MAX_VERSIONS {
-            return Err(past("the space's versions would be", MAX_VERSIONS).into());
+            return Err(limit_exceeded("the space's versions would be", MAX_VERSIONS).into());
         }
-        let (count, bytes) = self.store.shelf_size(place.shelf)?;
+        let (count, bytes) = self.store.version_size(cx.version_id)?;
         self.store.require_room(count, bytes)?;
-        let (author, created) = (place.caller.user.clone(), place.now);
+        let (author, created) = (cx.caller.user.clone(), cx.now);
         let info = VersionInfo { number, author, description, created };
-        self.store.apply(&Change::Shelf {
+        self.store.apply(&StoreChange::CreateVersion {
             space: space.into(),
             info,
-            copy_of: Some(place.shelf),
+            copy_of: Some(cx.version_id),
         })?;
-        if number > latest && place.shelf == old {
+        if number > latest && cx.version_id == old {
             self.move_followers(old, self.find_version(space, None)?.0)?;
         } else if number > latest {
             self.restart_followers(old)?;
         }
-        Ok(Answer::Version(number))
+        Ok(SpaceAnswer::Version(number))
     }
 
     /// That version of a space, or with `None` its latest.
-    pub fn find_version(&self, space: &str, version: Option<Number>) -> Outcome<(Shelf, Number)> {
-        if let Some(found) = self.store.shelf(space, version)? {
+    pub fn find_version(
+        &self,
+        space: &str,
+        version: Option<VersionNumber>,
+    ) -> StoreResult<(SpaceVersionId, VersionNumber)> {
+        if let Some(found) = self.store.find_version(space, version)? {
             return Ok(found);
         }
-        let error = match (version, self.store.shelf(space, None)?) {
+        let error = match (version, self.store.find_version(space, None)?) {
             (Some(number), Some(_)) => ErrorKind::NotFound
                 .because(format_args!("the space {space:?} has no version {}", Version(number))),
             _ => ErrorKind::NoHost.because(format_args!("the host has no space {space:?}")),
@@ -57,8 +61,9 @@ impl State {
         Err(error.into())
     }
 
-    /// The copy has the same tuples under the same ids, so they keep all that they hold.
-    fn move_followers(&mut self, from: Shelf, to: Shelf) -> Outcome<()> {
+    /// Moves the leases that follow the latest version to its copy. The copy has the same tuples
+    /// under the same ids, so they keep their locks and reservations.
+    fn move_followers(&mut self, from: SpaceVersionId, to: SpaceVersionId) -> StoreResult<()> {
         let held = self.transactions.locked_ids(from).chain(self.waiters.reserved_ids(from));
         let mut held = Vec::from_iter(held);
         held.sort_unstable();
@@ -72,11 +77,13 @@ impl State {
         Ok(())
     }
 
-    /// The new latest is a copy of another version, where what they have seen and taken may not be.
-    /// Their transactions are aborted, and their waits and watches ask again.
-    fn restart_followers(&mut self, shelf: Shelf) -> Outcome<()> {
-        let (waiting, open) = (self.waiters.following(shelf), self.transactions.following(shelf));
-        waiting.iter().for_each(|handle| self.waiters.ring(*handle));
-        waiting.into_iter().chain(open).try_for_each(|handle| self.release(handle))
+    /// Ends the leases that follow the latest version, when the new latest is a copy of another
+    /// version, which may lack the tuples that they saw or took. Transactions are aborted, and
+    /// waits and watches poll again.
+    fn restart_followers(&mut self, version_id: SpaceVersionId) -> StoreResult<()> {
+        let (waiting, open) =
+            (self.waiters.following(version_id), self.transactions.following(version_id));
+        waiting.iter().for_each(|lease_id| self.waiters.wake(*lease_id));
+        waiting.into_iter().chain(open).try_for_each(|lease_id| self.end_lease(lease_id))
     }
 }

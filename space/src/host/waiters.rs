@@ -1,7 +1,8 @@
 //! The calls that wait for a tuple, in the order that they came, and the watches.
 //!
-//! A new tuple is shown to every reader that waits for it, and is set aside for the first taker. It is
-//! taken only when that asks again, so none is ever lost to a client that has died while waiting.
+//! A new tuple is offered to every reader that waits for it, and is reserved for the first taker.
+//! It is taken only when that taker polls again, so none is ever lost to a client that has died
+//! while waiting.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,216 +11,230 @@ use std::{
 
 use rootcast_clock::Instant;
 
-use super::leases::{Holder, Leases};
+use super::leases::{LeaseHolder, Leases};
 use crate::{
     ChangeKind, Error,
-    limits::{MAX_WAITERS, MAX_WAITING_BYTES, RENEWAL, past},
-    store::{Row, Shelf},
-    template::Wanted,
-    wire::{Changed, Handle},
+    limits::{MAX_WAITERS, MAX_WAITING_BYTES, RENEWAL_INTERVAL, limit_exceeded},
+    store::{SpaceVersionId, TupleRow},
+    template::WireTemplate,
+    wire::{LeaseId, TupleChange},
 };
 
-/// How long a tuple stays set aside: enough for a client whose bell did not ring.
-const RESERVATION: Duration = RENEWAL.saturating_mul(2);
+/// How long a tuple stays reserved: long enough for the next poll of a client whose wake-up was
+/// lost.
+const RESERVATION: Duration = RENEWAL_INTERVAL.saturating_mul(2);
 
-/// A shelf, and a place in its line.
-type Turn = (Shelf, u64);
-pub(super) type Watched = (Wanted, Vec<ChangeKind>);
+/// A space version, and a sequence number in its wait queue.
+type QueueKey = (SpaceVersionId, u64);
+pub(super) type WatchFilter = (WireTemplate, Vec<ChangeKind>);
 
 pub(super) struct Waiters {
-    turns: Leases<Turn>,
-    /// Those that have been offered nothing.
-    line: BTreeMap<Turn, Waiter>,
-    offered: BTreeMap<Turn, (Waiter, Row, Instant)>,
-    reserved: HashMap<(Shelf, i64), Handle>,
-    last_turn: u64,
-    /// Those that have read all, and are to be rung for the next change that they want.
-    watches: Leases<(Shelf, Watched)>,
+    waits: Leases<QueueKey>,
+    /// The waiters that have been offered nothing.
+    queue: BTreeMap<QueueKey, Waiter>,
+    offered: BTreeMap<QueueKey, (Waiter, TupleRow, Instant)>,
+    reserved: HashMap<(SpaceVersionId, i64), LeaseId>,
+    last_sequence: u64,
+    /// The watches that have read the whole log, and are to be woken by the next matching change.
+    watches: Leases<(SpaceVersionId, WatchFilter)>,
     bytes: usize,
-    bells: Vec<Handle>,
+    wakeups: Vec<LeaseId>,
 }
 
 struct Waiter {
-    handle: Handle,
-    wanted: Wanted,
+    lease_id: LeaseId,
+    template: WireTemplate,
     takes: bool,
 }
 
-/// How things stand for a call that may have waited.
-pub(super) enum Standing {
+/// The status of a waiting call when it polls.
+pub(super) enum WaitStatus {
     New,
-    /// No match has come since it last looked.
-    InLine,
-    /// It is back in its place in the line, in case it finds this gone.
-    Offered(Row),
+    /// No match has come since its last poll.
+    Queued,
+    /// This tuple was offered to it. It is back at its position in the queue, in case the tuple is
+    /// gone.
+    Offered(TupleRow),
 }
 
-pub(super) fn is_watched((wanted, kinds): &Watched, (id, before, after): &Changed) -> bool {
+pub(super) fn is_watched(
+    (template, kinds): &WatchFilter,
+    (id, before, after): &TupleChange,
+) -> bool {
     kinds.contains(&ChangeKind::of(before, after))
-        && before.iter().chain(after).any(|fields| wanted.matches(*id, fields))
+        && before.iter().chain(after).any(|fields| template.matches(*id, fields))
 }
 
 impl Waiters {
     pub fn new(lease: Duration) -> Self {
-        let (turns, watches) = (Leases::new(lease), Leases::new(lease));
-        let (line, offered, reserved, last_turn, bytes, bells) = Default::default();
-        Self { turns, line, offered, reserved, last_turn, watches, bytes, bells }
+        let (waits, watches) = (Leases::new(lease), Leases::new(lease));
+        let (queue, offered, reserved, last_sequence, bytes, wakeups) = Default::default();
+        Self { waits, queue, offered, reserved, last_sequence, watches, bytes, wakeups }
     }
 
-    pub fn renew(&mut self, handle: Handle, shelf: Shelf) -> Standing {
-        let Some(turn) = self.turns.renew(handle).copied().filter(|turn| turn.0 == shelf) else {
-            return Standing::New;
+    pub fn renew(&mut self, lease_id: LeaseId, version_id: SpaceVersionId) -> WaitStatus {
+        let Some(key) = self.waits.renew(lease_id).copied().filter(|key| key.0 == version_id)
+        else {
+            return WaitStatus::New;
         };
-        let Some((waiter, row)) = self.withdraw_offer(turn) else { return Standing::InLine };
-        self.line.insert(turn, waiter);
-        Standing::Offered(row)
+        let Some((waiter, row)) = self.withdraw_offer(key) else { return WaitStatus::Queued };
+        self.queue.insert(key, waiter);
+        WaitStatus::Offered(row)
     }
 
-    fn withdraw_offer(&mut self, turn: Turn) -> Option<(Waiter, Row)> {
-        let (waiter, row, _) = self.offered.remove(&turn)?;
-        if self.reserved.get(&(turn.0, row.id)) == Some(&waiter.handle) {
-            self.reserved.remove(&(turn.0, row.id));
+    fn withdraw_offer(&mut self, key: QueueKey) -> Option<(Waiter, TupleRow)> {
+        let (waiter, row, _) = self.offered.remove(&key)?;
+        if self.reserved.get(&(key.0, row.id)) == Some(&waiter.lease_id) {
+            self.reserved.remove(&(key.0, row.id));
         }
         Some((waiter, row))
     }
 
-    /// One that is in the line keeps its place.
-    pub fn queue(
+    /// Adds a waiter to the queue. One that is queued already keeps its position.
+    pub fn enqueue(
         &mut self,
-        handle: Handle,
-        holder: Holder,
-        shelf: Shelf,
-        wanted: Wanted,
+        lease_id: LeaseId,
+        holder: LeaseHolder,
+        version_id: SpaceVersionId,
+        template: WireTemplate,
         takes: bool,
     ) -> Result<(), Error> {
-        if self.turns.get(handle).is_none() {
-            self.charge(self.turns.len(), &wanted)?;
-            self.last_turn += 1;
-            self.turns.insert(handle, holder, (shelf, self.last_turn));
-            self.line.insert((shelf, self.last_turn), Waiter { handle, wanted, takes });
+        if self.waits.get(lease_id).is_none() {
+            self.charge(self.waits.len(), &template)?;
+            self.last_sequence += 1;
+            self.waits.insert(lease_id, holder, (version_id, self.last_sequence));
+            self.queue
+                .insert((version_id, self.last_sequence), Waiter { lease_id, template, takes });
         }
         Ok(())
     }
 
-    fn charge(&mut self, count: usize, wanted: &Wanted) -> Result<(), Error> {
+    fn charge(&mut self, count: usize, template: &WireTemplate) -> Result<(), Error> {
         if count >= MAX_WAITERS {
-            return Err(past("the host's waiting calls, or its watches, would be", MAX_WAITERS));
-        } else if self.bytes + wanted.size() > MAX_WAITING_BYTES {
-            return Err(past("the templates that wait at the host would be", "64 MiB"));
+            return Err(limit_exceeded(
+                "the host's waiting calls, or its watches, would be",
+                MAX_WAITERS,
+            ));
+        } else if self.bytes + template.size() > MAX_WAITING_BYTES {
+            return Err(limit_exceeded("the templates that wait at the host would be", "64 MiB"));
         }
-        self.bytes += wanted.size();
+        self.bytes += template.size();
         Ok(())
     }
 
-    /// Ends a wait or a watch, and returns the tuple that was set aside for it.
-    pub fn remove(&mut self, handle: Handle) -> Option<(Shelf, i64)> {
-        self.bytes -= self.watches.remove(handle).map_or(0, |(_, (wanted, _))| wanted.size());
-        let turn = self.turns.remove(handle)?;
-        let (waiter, row) = match self.withdraw_offer(turn) {
+    /// Ends a wait or a watch, and returns the tuple that was reserved for it.
+    pub fn remove(&mut self, lease_id: LeaseId) -> Option<(SpaceVersionId, i64)> {
+        self.bytes -= self.watches.remove(lease_id).map_or(0, |(_, (template, _))| template.size());
+        let key = self.waits.remove(lease_id)?;
+        let (waiter, row) = match self.withdraw_offer(key) {
             Some((waiter, row)) => (waiter, Some(row)),
-            None => (self.line.remove(&turn)?, None),
+            None => (self.queue.remove(&key)?, None),
         };
-        self.bytes -= waiter.wanted.size();
-        row.filter(|_| waiter.takes).map(|row| (turn.0, row.id))
+        self.bytes -= waiter.template.size();
+        row.filter(|_| waiter.takes).map(|row| (key.0, row.id))
     }
 
-    pub fn is_reserved(&self, shelf: Shelf, id: i64) -> bool {
-        self.reserved.contains_key(&(shelf, id))
+    pub fn is_reserved(&self, version_id: SpaceVersionId, id: i64) -> bool {
+        self.reserved.contains_key(&(version_id, id))
     }
 
-    /// A tuple is new, has changed, or is free again.
-    pub fn offer(&mut self, shelf: Shelf, row: &Row) {
-        // An update does not take it from the waiter that it is set aside for.
-        let holder = self.reserved.get(&(shelf, row.id)).and_then(|handle| self.turns.get(*handle));
-        let holder = holder.and_then(|turn| self.offered.get(turn));
-        let mut is_free = holder.is_none_or(|(it, ..)| !it.wanted.matches(row.id, &row.fields));
+    /// Offers waiters a tuple that is new, has changed, or is free again.
+    pub fn offer(&mut self, version_id: SpaceVersionId, row: &TupleRow) {
+        // An updated tuple stays reserved for its waiter as long as it still matches.
+        let holder =
+            self.reserved.get(&(version_id, row.id)).and_then(|lease_id| self.waits.get(*lease_id));
+        let holder = holder.and_then(|key| self.offered.get(key));
+        let mut is_free = holder.is_none_or(|(it, ..)| !it.template.matches(row.id, &row.fields));
         if is_free {
-            self.reserved.remove(&(shelf, row.id));
+            self.reserved.remove(&(version_id, row.id));
         }
-        let is_for = |_: &Turn, waiter: &mut Waiter| {
-            let is_for = (is_free || !waiter.takes) && waiter.wanted.matches(row.id, &row.fields);
-            is_free &= !(is_for && waiter.takes);
-            is_for
+        let is_offered = |_: &QueueKey, waiter: &mut Waiter| {
+            let is_offered =
+                (is_free || !waiter.takes) && waiter.template.matches(row.id, &row.fields);
+            is_free &= !(is_offered && waiter.takes);
+            is_offered
         };
-        for (turn, waiter) in self.line.extract_if((shelf, 0)..=(shelf, u64::MAX), is_for) {
-            self.bells.push(waiter.handle);
-            self.reserved.extend(waiter.takes.then_some(((shelf, row.id), waiter.handle)));
-            self.offered.insert(turn, (waiter, row.clone(), Instant::now() + RESERVATION));
+        for (key, waiter) in
+            self.queue.extract_if((version_id, 0)..=(version_id, u64::MAX), is_offered)
+        {
+            self.wakeups.push(waiter.lease_id);
+            self.reserved.extend(waiter.takes.then_some(((version_id, row.id), waiter.lease_id)));
+            self.offered.insert(key, (waiter, row.clone(), Instant::now() + RESERVATION));
         }
     }
 
     pub fn watch(
         &mut self,
-        handle: Handle,
-        holder: Holder,
-        shelf: Shelf,
-        watched: Watched,
+        lease_id: LeaseId,
+        holder: LeaseHolder,
+        version_id: SpaceVersionId,
+        filter: WatchFilter,
     ) -> Result<(), Error> {
-        if self.watches.renew(handle).is_none() {
-            self.charge(self.watches.len(), &watched.0)?;
-            self.watches.insert(handle, holder, (shelf, watched));
+        if self.watches.renew(lease_id).is_none() {
+            self.charge(self.watches.len(), &filter.0)?;
+            self.watches.insert(lease_id, holder, (version_id, filter));
         }
         Ok(())
     }
 
-    pub fn tell_watches(&mut self, shelf: Shelf, changed: &Changed) {
-        let concerned =
-            self.watches.iter().filter(|(_, it)| it.0 == shelf && is_watched(&it.1, changed));
-        for handle in Vec::from_iter(concerned.map(|(handle, _)| handle)) {
-            self.remove(handle);
-            self.bells.push(handle);
+    pub fn wake_watches(&mut self, version_id: SpaceVersionId, changed: &TupleChange) {
+        let affected =
+            self.watches.iter().filter(|(_, it)| it.0 == version_id && is_watched(&it.1, changed));
+        for lease_id in Vec::from_iter(affected.map(|(lease_id, _)| lease_id)) {
+            self.remove(lease_id);
+            self.wakeups.push(lease_id);
         }
     }
 
-    /// The waits and watches on a shelf that follow the latest version.
-    pub fn following(&mut self, shelf: Shelf) -> Vec<Handle> {
-        let waits = self.turns.following().filter(|(_, it)| it.0 == shelf).map(|it| it.0);
-        let watches = self.watches.following().filter(|(_, it)| it.0 == shelf).map(|it| it.0);
+    /// The waits and watches on a space version that follow the latest version.
+    pub fn following(&mut self, version_id: SpaceVersionId) -> Vec<LeaseId> {
+        let waits = self.waits.following().filter(|(_, it)| it.0 == version_id).map(|it| it.0);
+        let watches = self.watches.following().filter(|(_, it)| it.0 == version_id).map(|it| it.0);
         waits.chain(watches).collect()
     }
 
     /// Moves the waits and watches that follow the latest version to its copy. A wait keeps its
-    /// place in line, and the tuple that is set aside for it.
-    pub fn move_to_copy(&mut self, from: Shelf, to: Shelf) {
-        for (handle, turn) in self.turns.following().filter(|(_, turn)| turn.0 == from) {
-            let old = std::mem::replace(turn, (to, turn.1));
-            if let Some(waiter) = self.line.remove(&old) {
-                self.line.insert(*turn, waiter);
+    /// position in the queue, and its reserved tuple.
+    pub fn move_to_copy(&mut self, from: SpaceVersionId, to: SpaceVersionId) {
+        for (lease_id, key) in self.waits.following().filter(|(_, key)| key.0 == from) {
+            let old = std::mem::replace(key, (to, key.1));
+            if let Some(waiter) = self.queue.remove(&old) {
+                self.queue.insert(*key, waiter);
             } else if let Some(offer) = self.offered.remove(&old) {
-                if self.reserved.get(&(from, offer.1.id)) == Some(&handle) {
+                if self.reserved.get(&(from, offer.1.id)) == Some(&lease_id) {
                     self.reserved.remove(&(from, offer.1.id));
-                    self.reserved.insert((to, offer.1.id), handle);
+                    self.reserved.insert((to, offer.1.id), lease_id);
                 }
-                self.offered.insert(*turn, offer);
+                self.offered.insert(*key, offer);
             }
         }
         self.watches.following().filter(|(_, it)| it.0 == from).for_each(|(_, it)| it.0 = to);
     }
 
-    pub fn reserved_ids(&self, shelf: Shelf) -> impl Iterator<Item = i64> {
-        self.reserved.keys().filter(move |key| key.0 == shelf).map(|key| key.1)
+    pub fn reserved_ids(&self, version_id: SpaceVersionId) -> impl Iterator<Item = i64> {
+        self.reserved.keys().filter(move |key| key.0 == version_id).map(|key| key.1)
     }
 
-    pub fn held_by(&self, user: &str) -> impl Iterator<Item = Handle> {
-        self.turns.held_by(user).chain(self.watches.held_by(user))
+    pub fn held_by(&self, user: &str) -> impl Iterator<Item = LeaseId> {
+        self.waits.held_by(user).chain(self.watches.held_by(user))
     }
 
-    /// Has its client ask again at once.
-    pub fn ring(&mut self, handle: Handle) {
-        self.bells.push(handle);
+    /// Tells the lease's client to poll again at once.
+    pub fn wake(&mut self, lease_id: LeaseId) {
+        self.wakeups.push(lease_id);
     }
 
-    /// Those that were silent for their lease, or did not come for what was set aside.
-    pub fn lapsed(&self, by: Instant) -> impl Iterator<Item = Handle> {
-        let absent =
+    /// The waits and watches whose lease has expired, and the takers whose reservation has.
+    pub fn expired(&self, by: Instant) -> impl Iterator<Item = LeaseId> {
+        let unclaimed =
             self.offered.values().filter(move |(waiter, _, until)| waiter.takes && *until < by);
-        absent
-            .map(|(waiter, ..)| waiter.handle)
-            .chain(self.turns.lapsed(by))
-            .chain(self.watches.lapsed(by))
+        unclaimed
+            .map(|(waiter, ..)| waiter.lease_id)
+            .chain(self.waits.expired(by))
+            .chain(self.watches.expired(by))
     }
 
-    pub fn take_bells(&mut self) -> Vec<Handle> {
-        std::mem::take(&mut self.bells)
+    pub fn take_wakeups(&mut self) -> Vec<LeaseId> {
+        std::mem::take(&mut self.wakeups)
     }
 }

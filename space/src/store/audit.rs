@@ -4,16 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rusqlite::{Connection, Row};
 
-use super::{Outcome, damaged, keys};
+use super::{StoreResult, damaged, keys};
 
-/// Only the full check compares a table with its indexes, and for the tuples it is too slow.
+/// Only `integrity_check` compares a table with its indexes, and it is too slow for `tuples`.
 const CHECKS: [&str; 3] =
     ["PRAGMA quick_check(1)", "PRAGMA integrity_check(shelves)", "PRAGMA integrity_check(answers)"];
 
 const TUPLES: &str =
     "SELECT rowid, shelf, id, draw, expires, lead, pair, signature, fields FROM tuples NOT INDEXED";
 
-/// All that an index holds, and which columns of [`TUPLES`] those are.
+/// For each index: a query for all its contents, and which columns of [`TUPLES`] those are.
 const INDEXES: [(&str, &[usize]); 7] = [
     ("SELECT rowid, shelf, id FROM tuples INDEXED BY by_id", &[0, 1, 2]),
     ("SELECT rowid, shelf, draw FROM tuples INDEXED BY by_draw", &[0, 1, 3]),
@@ -24,21 +24,21 @@ const INDEXES: [(&str, &[usize]); 7] = [
     ("SELECT rowid, expires FROM tuples INDEXED BY by_expiry WHERE expires NOTNULL", &[0, 4]),
 ];
 
-pub(super) fn audit(db: &Connection) -> Outcome<()> {
-    // One view for all, as a host may be writing.
+pub(super) fn audit(db: &Connection) -> StoreResult<()> {
+    // One read transaction for all checks, as a host may be writing.
     let db = db.unchecked_transaction()?;
     for check in CHECKS {
-        let finding = db.query_row(check, [], |row| row.get::<_, String>(0))?;
-        if finding != "ok" {
-            return Err(damaged(finding.replace('\n', " ")));
+        let result = db.query_row(check, [], |row| row.get::<_, String>(0))?;
+        if result != "ok" {
+            return Err(damaged(result.replace('\n', " ")));
         }
     }
     let last_tuple: i64 = db.query_row("SELECT last_tuple FROM store", [], |row| row.get(0))?;
-    // What the table gives to each index is taken away again by the index itself.
+    // Each row is XORed in once from the table and once from the index, so they must cancel out.
     let mut balances = [0; INDEXES.len()];
     each(&db, TUPLES, |row| {
         let (id, fields) = (row.get(2)?, row.get_ref(8)?.as_blob().map_err(damaged)?);
-        if row.get::<_, i64>(3)? != keys::draw(id, fields) || id > last_tuple {
+        if row.get::<_, i64>(3)? != keys::checksum(id, fields) || id > last_tuple {
             return Err(damaged(format_args!("tuple {id} fails its checksum")));
         }
         for (balance, (_, columns)) in balances.iter_mut().zip(INDEXES) {
@@ -52,7 +52,11 @@ pub(super) fn audit(db: &Connection) -> Outcome<()> {
     (balances == [0; INDEXES.len()]).then_some(()).ok_or_else(|| damaged("its indexes disagree"))
 }
 
-fn each(db: &Connection, sql: &str, mut visit: impl FnMut(&Row) -> Outcome<()>) -> Outcome<()> {
+fn each(
+    db: &Connection,
+    sql: &str,
+    mut visit: impl FnMut(&Row) -> StoreResult<()>,
+) -> StoreResult<()> {
     let mut statement = db.prepare(sql)?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
@@ -62,7 +66,7 @@ fn each(db: &Connection, sql: &str, mut visit: impl FnMut(&Row) -> Outcome<()>) 
 }
 
 /// Zero if a column is null, since no index has such a row.
-fn digest(row: &Row, columns: impl Iterator<Item = usize>) -> Outcome<u64> {
+fn digest(row: &Row, columns: impl Iterator<Item = usize>) -> StoreResult<u64> {
     let mut hasher = DefaultHasher::new();
     for column in columns {
         let Some(value) = row.get::<_, Option<i64>>(column)? else { return Ok(0) };

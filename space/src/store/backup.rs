@@ -6,13 +6,13 @@ use std::{fs::File, path::Path};
 use rusqlite::{Connection, OpenFlags, params_from_iter, types::ValueRef};
 
 use super::{
-    Outcome, Store,
-    folder::{FILE, LOCK, blame, create, has_journal, inspect, lock, open_to_inspect},
+    Store, StoreResult,
+    folder::{FILE, LOCK, create, has_journal, inspect, lock, open_to_inspect, with_context},
     now,
 };
 use crate::{
     Error, ErrorKind,
-    wire::{self, Answer},
+    wire::{self, SpaceAnswer},
 };
 
 impl Store {
@@ -24,15 +24,15 @@ impl Store {
     /// ids far above those that the original has given since.
     pub fn backup(folder: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
         let (folder, to) = (folder.as_ref(), to.as_ref());
-        let (source, _lock) =
-            open_source(folder).map_err(|fault| blame("read the store in", folder, fault))?;
+        let (source, _lock) = open_source(folder)
+            .map_err(|failure| with_context("read the store in", folder, failure))?;
         let copied = lock(to).and_then(|_lock| create(to, |copy| fill(&source, copy)));
-        copied.map_err(|fault| blame("write a backup to", to, fault))
+        copied.map_err(|failure| with_context("write a backup to", to, failure))
     }
 }
 
 /// A reader of a store that has passed its checks, and the lock that it may need.
-fn open_source(folder: &Path) -> Outcome<(Connection, Option<File>)> {
+fn open_source(folder: &Path) -> StoreResult<(Connection, Option<File>)> {
     let mut source = (open_to_inspect(folder)?, None);
     // SQLite makes two files beside a store to read it, unless it is told that nobody writes to it.
     if source.0.query_row("PRAGMA schema_version", [], |_| Ok(())).is_err() && !has_journal(folder)
@@ -45,7 +45,7 @@ fn open_source(folder: &Path) -> Outcome<(Connection, Option<File>)> {
     inspect(&source.0).map(|()| source)
 }
 
-fn open_immutable(folder: &Path) -> Outcome<Connection> {
+fn open_immutable(folder: &Path) -> StoreResult<Connection> {
     let file = std::path::absolute(folder.join(FILE))?;
     let escaped = file.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}"));
     let uri = format!("file:{}?immutable=1", String::from_iter(escaped));
@@ -55,8 +55,8 @@ fn open_immutable(folder: &Path) -> Outcome<Connection> {
     )?)
 }
 
-fn fill(source: &Connection, copy: &Connection) -> Outcome<()> {
-    // One view for all, as a host may be writing.
+fn fill(source: &Connection, copy: &Connection) -> StoreResult<()> {
+    // One read transaction for all tables, as a host may be writing.
     let (source, copy) = (source.unchecked_transaction()?, copy.unchecked_transaction()?);
     let mut schema =
         source.prepare("SELECT name, sql FROM sqlite_schema WHERE type = ?1 AND sql NOTNULL")?;
@@ -67,16 +67,17 @@ fn fill(source: &Connection, copy: &Connection) -> Outcome<()> {
         copy.execute(&sql, [])?;
         copy_rows(&source, &copy, &table)?;
     }
-    // Last, which is quicker than to keep them up to date.
+    // Indexes are built last, which is quicker than keeping them up to date.
     for (_, sql) in definitions("index")? {
         copy.execute(&sql, [])?;
     }
-    // Its history parts from the original's here, which a watch must notice.
+    // Clear the store id. The copy's history diverges from the original's, which a watch must
+    // notice.
     copy.execute("UPDATE store SET id = x''", [])?;
     Ok(copy.commit()?)
 }
 
-fn copy_rows(source: &Connection, copy: &Connection, table: &str) -> Outcome<()> {
+fn copy_rows(source: &Connection, copy: &Connection, table: &str) -> StoreResult<()> {
     let condition = match table {
         "log" | "prepared" => return Ok(()),
         "tuples" => format!("expires ISNULL OR expires > {}", now()),
@@ -87,14 +88,15 @@ fn copy_rows(source: &Connection, copy: &Connection, table: &str) -> Outcome<()>
     let columns = select.column_count();
     let marks = vec!["?"; columns].join(", ");
     let mut insert = copy.prepare(&format!("INSERT INTO {name} VALUES ({marks})"))?;
-    // A repeat of that take must not take again.
+    // A take's answer holds tuples, so it becomes a refusal. A repeat of the take then takes
+    // nothing.
     let why = "the take was done before the host went back to a backup, which lacks what it took";
-    let refusal = wire::encode(&Answer::from(ErrorKind::OutcomeUnknown.because(why)));
+    let refusal = wire::encode(&SpaceAnswer::from(ErrorKind::OutcomeUnknown.because(why)));
     let mut rows = select.query([])?;
     while let Some(row) = rows.next()? {
         let mut values = (0..columns).map(|at| row.get_ref(at)).collect::<Result<Vec<_>, _>>()?;
         if let ("answers", [.., ValueRef::Blob(answer)]) = (table, &mut values[..])
-            && matches!(wire::decode(answer), Some(Answer::Found(found)) if !found.is_empty())
+            && matches!(wire::decode(answer), Some(SpaceAnswer::Found(found)) if !found.is_empty())
         {
             *answer = &refusal;
         }

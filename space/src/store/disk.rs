@@ -3,9 +3,9 @@
 //! The journal file is allocated ahead of its contents, so no other program can take that room.
 //! SQLite deletes the journal when it closes, and a reserve file holds the room until the next start.
 //!
-//! When the disk is short of space, the journal is folded into the database after every change, and
-//! the log is cut short. A call that adds tuples is refused before it changes anything if it would
-//! leave less than the reserve, so it neither uses that up nor makes its batch fail.
+//! When disk space is low, the journal is checkpointed after every change, and the log is
+//! truncated. A call that adds tuples is refused before it changes anything if it would leave less
+//! than the reserve, so it neither uses that up nor makes its batch fail.
 
 use std::{
     fs::{self, File},
@@ -13,18 +13,18 @@ use std::{
 };
 
 use super::{
-    Outcome, Store, disk_full,
+    Store, StoreResult, disk_full,
     folder::{FILE, JOURNAL},
 };
 
 const RESERVE: &str = "spaces.db.reserve";
 const MIN_RESERVE: u64 = 256 << 10;
 const MAX_RESERVE: u64 = 48 << 20;
-/// With less free space than this, the disk is short.
-const SHORT: u64 = 32 << 20;
+/// Below this much free space, disk space counts as low.
+const LOW_SPACE: u64 = 32 << 20;
 /// What a tuple takes beside its fields, in its table, its indexes and the log.
 const ROW_BYTES: u64 = 256;
-/// For pages that are split.
+/// Extra room for B-tree page splits.
 const SLACK: u64 = 16 << 10;
 /// The end of the log is kept in any case, so that a watch which keeps up has no gap.
 const KEPT_LOG: i64 = 32 << 10;
@@ -33,30 +33,30 @@ const KEPT_LOG: i64 = 32 << 10;
 const JOURNAL_HEADER: u64 = 32;
 const FRAME_HEADER: u64 = 24;
 /// The journal's index is a file of its own, which must grow once the journal is longer than this.
-const INDEXED_AT_FIRST: u64 = 16 << 20;
+const INITIAL_INDEX_COVERAGE: u64 = 16 << 20;
 const INDEX_ROOM: u64 = 128 << 10;
 
-pub(super) struct Disk {
+pub(super) struct DiskReserve {
     folder: PathBuf,
     free_space: fn(&Path) -> u64,
     /// How much to keep allocated beyond the journal's contents. It is zero until the store is open.
     reserve: u64,
     /// The bytes of the journal that cannot be written over yet.
     in_use: u64,
-    batch: Batch,
+    batch: BatchUsage,
 }
 
 #[derive(Default)]
-struct Batch {
-    /// The free space and the log's position at its start.
+struct BatchUsage {
+    /// The free space and the log's position at the start of the batch.
     free: u64,
     began_at: i64,
     has_changed: bool,
 }
 
-/// In bytes, once the journal is folded in.
+/// The database's size in bytes, once the journal is checkpointed.
 #[derive(Clone, Copy)]
-struct Size {
+struct DatabaseSize {
     page: u64,
     all: u64,
     /// Without the free pages.
@@ -69,16 +69,16 @@ fn reserve_for(size: u64) -> u64 {
     (3 * size).clamp(MIN_RESERVE, MAX_RESERVE)
 }
 
-/// A file system that does not tell has no limit.
+/// A file system that does not report its size counts as unlimited.
 fn free_space(folder: &Path) -> u64 {
     let disk = fs4::statvfs(folder).ok().filter(|disk| disk.total_space() > 0);
     disk.map_or(u64::MAX, |disk| disk.available_space())
 }
 
-impl Disk {
-    /// Before SQLite opens the database, for which it needs a little room.
+impl DiskReserve {
+    /// Called before SQLite opens the database, and frees the little room that this needs.
     pub fn open(folder: PathBuf) -> Self {
-        let disk = Self { folder, free_space, reserve: 0, in_use: 0, batch: Batch::default() };
+        let disk = Self { folder, free_space, reserve: 0, in_use: 0, batch: BatchUsage::default() };
         disk.free_up(INDEX_ROOM, RESERVE, 0);
         disk
     }
@@ -91,7 +91,8 @@ impl Disk {
         fs::metadata(self.folder.join(file)).map_or(0, |file| file.len())
     }
 
-    /// Closing it drops no lock of SQLite's, which has none on these two files.
+    /// Closing the file drops no POSIX lock of SQLite's, which has none on the journal or the
+    /// reserve.
     fn writable(&self, file: &str) -> std::io::Result<File> {
         File::options()
             .write(true)
@@ -100,7 +101,7 @@ impl Disk {
             .open(self.folder.join(file))
     }
 
-    /// Shortens a file until so many bytes are free, but not below `kept`.
+    /// Shortens a file until `bytes` are free, but not below `kept`.
     fn free_up(&self, bytes: u64, file: &str, kept: u64) {
         let length = self.length_of(file);
         let shorter = length.saturating_sub(bytes.saturating_sub(self.free())).max(kept);
@@ -111,9 +112,9 @@ impl Disk {
 
     /// Extends a file as far as there is room. It goes in steps, as each is done whole or not at all,
     /// and another program may be filling the disk. Where a file system cannot allocate, nothing is held.
-    fn allocate(&self, file: &str, wanted: u64) {
+    fn allocate(&self, file: &str, target: u64) {
         let mut length = self.length_of(file);
-        while length < wanted && self.free() >= SLACK {
+        while length < target && self.free() >= SLACK {
             length += MIN_RESERVE.min(self.free() / SLACK * SLACK);
             if self.writable(file).and_then(|file| fs4::FileExt::allocate(&file, length)).is_err() {
                 return;
@@ -121,19 +122,19 @@ impl Disk {
         }
     }
 
-    /// What would be left for the journal if the database grew by so much.
-    fn spare(&self, size: Size, growth: u64) -> u64 {
+    /// The bytes that would be left for the journal if the database grew by `growth`.
+    fn headroom(&self, size: DatabaseSize, growth: u64) -> u64 {
         let own = self.length_of(FILE) + self.length_of(JOURNAL).saturating_sub(self.in_use);
         self.free().saturating_add(own).saturating_sub(size.all.max(size.used + growth))
     }
 
-    fn has_room(&self, size: Size, growth: u64) -> bool {
-        self.spare(size, growth) >= reserve_for(size.used + growth).max(MIN_RESERVE + growth)
+    fn has_room(&self, size: DatabaseSize, growth: u64) -> bool {
+        self.headroom(size, growth) >= reserve_for(size.used + growth).max(MIN_RESERVE + growth)
     }
 }
 
-impl Drop for Disk {
-    /// After SQLite has closed the database.
+impl Drop for DiskReserve {
+    /// Runs after SQLite has closed the database.
     fn drop(&mut self) {
         if self.length_of(JOURNAL) == 0 {
             self.allocate(RESERVE, self.reserve);
@@ -142,8 +143,9 @@ impl Drop for Disk {
 }
 
 impl Store {
-    /// Fails, having changed no tuple, unless there is room for so many more, of so many bytes in all.
-    pub(crate) fn require_room(&mut self, count: usize, bytes: usize) -> Outcome<()> {
+    /// Fails, having changed no tuple, unless there is room for `count` more tuples of `bytes` in
+    /// all.
+    pub(crate) fn require_room(&mut self, count: usize, bytes: usize) -> StoreResult<()> {
         // The log has a copy of each.
         let growth = 2 * bytes as u64 + count as u64 * ROW_BYTES + SLACK;
         if self.make_room(growth)? { Ok(()) } else { Err(disk_full().into()) }
@@ -151,7 +153,7 @@ impl Store {
 
     /// Whether the batch should end, so that the next can write over its part of the journal.
     pub(crate) fn needs_checkpoint(&self) -> bool {
-        self.disk.batch.has_changed && self.disk.batch.free < SHORT
+        self.disk.batch.has_changed && self.disk.batch.free < LOW_SPACE
     }
 
     /// Once the database is open, its journal takes over from the reserve file.
@@ -165,11 +167,11 @@ impl Store {
         let free = self.disk.free();
         let last = std::mem::replace(
             &mut self.disk.batch,
-            Batch { free, began_at: self.position, has_changed: false },
+            BatchUsage { free, began_at: self.position, has_changed: false },
         );
-        if last.has_changed || free < SHORT {
+        if last.has_changed || free < LOW_SPACE {
             // If this fails, reads still work, and the next batch tries again.
-            let _ = self.restore_reserve(free < SHORT);
+            let _ = self.restore_reserve(free < LOW_SPACE);
         }
     }
 
@@ -181,35 +183,36 @@ impl Store {
         }
     }
 
-    pub(super) fn before_change(&mut self) -> Outcome<()> {
-        if !self.disk.batch.has_changed && self.disk.batch.free < SHORT {
-            // A removal is tried even if this makes none.
+    pub(super) fn before_change(&mut self) -> StoreResult<()> {
+        if !self.disk.batch.has_changed && self.disk.batch.free < LOW_SPACE {
+            // A removal is attempted even if this frees nothing.
             self.make_room(0)?;
         }
         self.disk.batch.has_changed = true;
         Ok(())
     }
 
-    fn restore_reserve(&mut self, is_short: bool) -> Outcome<()> {
+    fn restore_reserve(&mut self, is_low: bool) -> StoreResult<()> {
         let size = self.size()?;
-        let (length, mut is_folded) = self.journal_length("NOOP", size.page)?;
-        if is_short && !is_folded {
+        let (length, mut is_checkpointed) = self.journal_length("NOOP", size.page)?;
+        if is_low && !is_checkpointed {
             let growth = size.all.saturating_sub(self.disk.length_of(FILE));
             self.disk.free_up(growth, JOURNAL, length);
-            is_folded =
-                self.journal_length("PASSIVE", size.page).is_ok_and(|(_, is_folded)| is_folded);
+            is_checkpointed = self
+                .journal_length("PASSIVE", size.page)
+                .is_ok_and(|(_, is_checkpointed)| is_checkpointed);
         }
-        // By all its pages, so that those which are free can be used again on a full disk.
+        // The reserve counts free pages too, so that they can be reused on a full disk.
         (self.disk.reserve, self.disk.in_use) =
-            (reserve_for(size.all), if is_folded { 0 } else { length });
+            (reserve_for(size.all), if is_checkpointed { 0 } else { length });
         self.disk.allocate(JOURNAL, self.disk.in_use + self.disk.reserve);
-        self.disk.free_up(INDEX_ROOM, JOURNAL, length.max(INDEXED_AT_FIRST));
+        self.disk.free_up(INDEX_ROOM, JOURNAL, length.max(INITIAL_INDEX_COVERAGE));
         Ok(())
     }
 
-    /// Returns whether the database may grow by so much.
-    fn make_room(&mut self, growth: u64) -> Outcome<bool> {
-        let Batch { free, began_at, .. } = self.disk.batch;
+    /// Truncates the log if necessary, and returns whether the database may grow by `growth`.
+    fn make_room(&mut self, growth: u64) -> StoreResult<bool> {
+        let BatchUsage { free, began_at, .. } = self.disk.batch;
         // Far more than the batch can need, which is the usual case.
         if free / 16 > MAX_RESERVE / 8 + growth + self.position.abs_diff(began_at) {
             return Ok(true);
@@ -218,16 +221,17 @@ impl Store {
         if self.disk.has_room(size, growth) {
             return Ok(true);
         }
-        // What is dropped goes through the journal too.
-        if let Some(up_to) = self.log_to_drop(self.disk.spare(size, 0) / 3)? {
+        // Deleting log entries writes to the journal too, so only a third of the headroom is
+        // dropped.
+        if let Some(up_to) = self.log_to_drop(self.disk.headroom(size, 0) / 3)? {
             self.disk.batch.has_changed = true;
             self.trim_log(up_to)?;
         }
         Ok(self.disk.has_room(self.size()?, growth))
     }
 
-    /// The position up to which about so many bytes of the log can be dropped, if any can.
-    fn log_to_drop(&self, bytes: u64) -> Outcome<Option<i64>> {
+    /// The position up to which about `bytes` of the log can be dropped, if any can.
+    fn log_to_drop(&self, bytes: u64) -> StoreResult<Option<i64>> {
         let sql = "SELECT position FROM log ORDER BY position LIMIT 1";
         let (first, last) =
             (self.one(sql, [], |row| row.get::<_, i64>(0))?, self.position - KEPT_LOG);
@@ -238,23 +242,23 @@ impl Store {
 
     /// The length of the journal's contents after a checkpoint of this mode, and whether they are all
     /// in the database.
-    fn journal_length(&self, mode: &str, page: u64) -> Outcome<(u64, bool)> {
+    fn journal_length(&self, mode: &str, page: u64) -> StoreResult<(u64, bool)> {
         let mut checkpoint = self.db.prepare_cached(&format!("PRAGMA wal_checkpoint({mode})"))?;
-        let (_, frames, folded): (i64, i64, i64) =
+        let (_, frames, checkpointed): (i64, i64, i64) =
             checkpoint.query_row([], |row| row.try_into())?;
-        // It says -1 if it cannot tell.
+        // SQLite returns -1 if it cannot tell.
         let count = u64::try_from(frames)
             .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(1, frames))?;
-        Ok((JOURNAL_HEADER + count * (FRAME_HEADER + page), frames == folded))
+        Ok((JOURNAL_HEADER + count * (FRAME_HEADER + page), frames == checkpointed))
     }
 
-    fn size(&self) -> Outcome<Size> {
-        let number = |sql| -> Outcome<u64> {
+    fn size(&self) -> StoreResult<DatabaseSize> {
+        let number = |sql| -> StoreResult<u64> {
             Ok(self.one(sql, [], |row| row.get::<_, i64>(0))?.unwrap_or(0).unsigned_abs())
         };
         let (page, all) = (number("PRAGMA page_size")?, number("PRAGMA page_count")?);
         let used = all.saturating_sub(number("PRAGMA freelist_count")?);
-        Ok(Size { page, all: all * page, used: used * page })
+        Ok(DatabaseSize { page, all: all * page, used: used * page })
     }
 
     #[cfg(test)]

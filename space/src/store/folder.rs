@@ -10,12 +10,12 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{Fault, Outcome, Store, audit::audit, damaged, disk::Disk, now};
+use super::{Store, StoreError, StoreResult, audit::audit, damaged, disk::DiskReserve, now};
 use crate::{Error, ErrorKind, wire::random_id};
 
 pub(super) const FILE: &str = "spaces.db";
 pub(super) const JOURNAL: &str = "spaces.db-wal";
-/// A store gets its name only once it is whole, so an empty one is a damaged one.
+/// A new store is renamed from this only once it is complete, so an empty store is a damaged one.
 const UNFINISHED: &str = "spaces.db.new";
 const KEY: &str = "key";
 pub(super) const LOCK: &str = "lock";
@@ -23,10 +23,11 @@ pub(super) const LOCK: &str = "lock";
 const APPLICATION: i32 = i32::from_be_bytes(*b"rcsp");
 const FORMAT: i32 = 1;
 
-/// Half of the whole numbers that JavaScript holds exactly. The clock comes to it in 2112.
-const HIGHEST_RESTART: i64 = 1 << 52;
+/// Half the range of integers that JavaScript holds exactly. The time in microseconds reaches it in
+/// 2112.
+const MAX_RESTORED_ID: i64 = 1 << 52;
 /// How far a backup's ids skip if they are ahead of the clock.
-const SKIP: i64 = 1 << 32;
+const RESTORE_ID_SKIP: i64 = 1 << 32;
 
 impl Store {
     /// Opens the store in a folder, or makes both. It reads the whole file to check it, and blocks
@@ -36,7 +37,7 @@ impl Store {
     /// newer format. It also fails on read-only media, from which [`backup`](Self::backup) restores.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
-        Self::open_in(folder).map_err(|fault| blame("open the store in", folder, fault))
+        Self::open_in(folder).map_err(|failure| with_context("open the store in", folder, failure))
     }
 
     /// Whether [`open`](Self::open) made it, as the folder had none.
@@ -49,9 +50,9 @@ impl Store {
         self.folder.join(KEY)
     }
 
-    fn open_in(folder: &Path) -> Outcome<Self> {
+    fn open_in(folder: &Path) -> StoreResult<Self> {
         let lock = lock(folder)?;
-        let disk = Disk::open(std::path::absolute(folder)?);
+        let disk = DiskReserve::open(std::path::absolute(folder)?);
         let is_new = !fs::exists(folder.join(FILE))?;
         if is_new {
             create(folder, |db| {
@@ -79,29 +80,29 @@ impl Store {
 
 /// Makes a backup a store of its own, whose tuple ids go on from the time in microseconds. No host
 /// gives ids that fast, so they are above the original's, and those of an earlier restore of this backup.
-fn restore(db: &Connection) -> Outcome<()> {
+fn restore(db: &Connection) -> StoreResult<()> {
     let sql = "UPDATE store SET id = ?1, last_tuple = iif(last_tuple < ?2, ?2, last_tuple + ?3)
                WHERE id = x''";
-    let clock = now().saturating_mul(1000).min(HIGHEST_RESTART);
-    Ok(db.execute(sql, (random_id(), clock, SKIP)).map(drop)?)
+    let clock = now().saturating_mul(1000).min(MAX_RESTORED_ID);
+    Ok(db.execute(sql, (random_id(), clock, RESTORE_ID_SKIP)).map(drop)?)
 }
 
-pub(super) fn blame(deed: &str, folder: &Path, fault: Fault) -> Error {
-    let cause = fault.into_error();
-    cause.kind().because(format_args!("cannot {deed} {}: {cause}", folder.display()))
+pub(super) fn with_context(action: &str, folder: &Path, failure: StoreError) -> Error {
+    let cause = failure.into_error();
+    cause.kind().because(format_args!("cannot {action} {}: {cause}", folder.display()))
 }
 
-fn refuse(why: impl Display) -> Fault {
+fn refuse(why: impl Display) -> StoreError {
     ErrorKind::Storage.because(why).into()
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for StoreError {
     fn from(error: io::Error) -> Self {
         refuse(error)
     }
 }
 
-pub(super) fn lock(folder: &Path) -> Outcome<File> {
+pub(super) fn lock(folder: &Path) -> StoreResult<File> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -123,7 +124,7 @@ pub(super) fn lock(folder: &Path) -> Outcome<File> {
     }
 }
 
-fn connect(file: &Path, flags: OpenFlags) -> Outcome<Connection> {
+fn connect(file: &Path, flags: OpenFlags) -> StoreResult<Connection> {
     // SQLite would take a relative path that starts with `file:` for a URI.
     let file = std::path::absolute(file)?;
     let db = Connection::open_with_flags(file, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
@@ -136,11 +137,11 @@ pub(super) fn has_journal(folder: &Path) -> bool {
     fs::metadata(folder.join(JOURNAL)).is_ok_and(|journal| journal.len() > 0)
 }
 
-pub(super) fn reader(folder: &Path) -> Outcome<Connection> {
+pub(super) fn reader(folder: &Path) -> StoreResult<Connection> {
     connect(&folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
 
-pub(super) fn open_to_inspect(folder: &Path) -> Outcome<Connection> {
+pub(super) fn open_to_inspect(folder: &Path) -> StoreResult<Connection> {
     // Beside an empty file, SQLite would delete the journal.
     if fs::metadata(folder.join(FILE))?.len() == 0 {
         return Err(damaged(format_args!("{FILE} is empty")));
@@ -149,7 +150,7 @@ pub(super) fn open_to_inspect(folder: &Path) -> Outcome<Connection> {
 }
 
 /// Fails unless the store is whole and of this format.
-pub(super) fn inspect(db: &Connection) -> Outcome<()> {
+pub(super) fn inspect(db: &Connection) -> StoreResult<()> {
     let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
     match (number("application_id")?, number("user_version")?) {
         (APPLICATION, FORMAT) => {}
@@ -165,8 +166,8 @@ pub(super) fn inspect(db: &Connection) -> Outcome<()> {
 
 pub(super) fn create(
     folder: &Path,
-    fill: impl FnOnce(&mut Connection) -> Outcome<()>,
-) -> Outcome<()> {
+    fill: impl FnOnce(&mut Connection) -> StoreResult<()>,
+) -> StoreResult<()> {
     if fs::exists(folder.join(FILE))? {
         return Err(refuse("it has a store already"));
     } else if has_journal(folder) {
@@ -193,7 +194,7 @@ pub(super) fn create(
 
 /// Adds the tables that a store of format 1 may lack. A store on a full disk must still open, so it
 /// has them in memory until its next start.
-fn add_optional_tables(db: &Connection) -> Outcome<()> {
+fn add_optional_tables(db: &Connection) -> StoreResult<()> {
     let sql =
         concat!("BEGIN;", include_str!("paging.sql"), include_str!("prepared.sql"), "COMMIT;");
     match db.execute_batch(sql) {
@@ -205,6 +206,6 @@ fn add_optional_tables(db: &Connection) -> Outcome<()> {
             db.execute_batch("PRAGMA temp_store = MEMORY")?;
             Ok(db.execute_batch(&sql.replace("IF NOT EXISTS ", "IF NOT EXISTS temp."))?)
         }
-        outcome => Ok(outcome?),
+        result => Ok(result?),
     }
 }

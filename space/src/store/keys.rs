@@ -21,12 +21,12 @@ pub(super) fn of_types(types: impl Iterator<Item = Type>) -> i64 {
     of(types.map(Field::Blank))
 }
 
-/// The lead, the pair and the signature.
+/// The values of the columns `lead`, `pair` and `signature`.
 pub(super) fn of_tuple(bytes: &[u8]) -> (i64, Option<i64>, i64) {
     let pair = fields(bytes).nth(1).map(|_| of(fields(bytes).take(2)));
     (of(fields(bytes).take(1)), pair, of_types(fields(bytes).map(|field| field.kind())))
 }
 
-pub(super) fn draw(id: i64, fields: &[u8]) -> i64 {
+pub(super) fn checksum(id: i64, fields: &[u8]) -> i64 {
     hash(&[&id.to_le_bytes(), fields].concat())
 }

@@ -1,6 +1,7 @@
 //! A host's folder: one SQLite file, room in reserve for it, the node's key, and a lock.
 //!
-//! Only [`Store::apply`] writes. No statement holds text from a client: all that is bound to it.
+//! Only [`Store::apply`] writes. Text from a client is always a bound parameter, never part of the
+//! SQL.
 
 mod audit;
 mod backup;
@@ -24,8 +25,8 @@ use bytes::Bytes;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, ffi};
 
 pub(crate) use self::{
-    catalogue::{HOST, Shelf},
-    change::Change,
+    catalogue::{HOST, SpaceVersionId},
+    change::StoreChange,
     prepared::Prepared,
     search::Snapshot,
 };
@@ -36,11 +37,11 @@ pub struct Store {
     db: Connection,
     folder: PathBuf,
     /// Dropped after `db`.
-    disk: disk::Disk,
+    disk: disk::DiskReserve,
     pub(crate) id: [u8; 16],
     /// The end of the log.
     pub(crate) position: i64,
-    /// Counts ids that were given to open transactions too.
+    /// The last tuple id that was given out, including those of uncommitted writes.
     pub(crate) last_tuple: i64,
     is_new: bool,
     _lock: File,
@@ -48,44 +49,44 @@ pub struct Store {
 
 /// A tuple in the store.
 #[derive(Clone, Debug)]
-pub(crate) struct Row {
+pub(crate) struct TupleRow {
     pub id: i64,
     pub fields: Bytes,
     pub expires: Option<i64>,
 }
 
-impl Row {
+impl TupleRow {
     pub fn is_live(&self, now: i64) -> bool {
         self.expires.is_none_or(|expires| expires > now)
     }
 
-    pub fn found(self, now: i64) -> wire::Found {
+    pub fn found(self, now: i64) -> wire::FoundTuple {
         let left = self.expires.map(|expires| expires.saturating_sub(now).max(1).unsigned_abs());
-        (self.id, wire::Draft(self.fields, left))
+        (self.id, wire::WireTuple(self.fields, left))
     }
 }
 
-/// Why the store's work stopped.
+/// Why an operation on the store failed.
 #[derive(Debug)]
-pub(crate) enum Fault {
-    /// Before anything was changed.
+pub(crate) enum StoreError {
+    /// It failed before anything was changed.
     Refused(Error),
-    /// All since the last commit must be undone.
-    Broken(Error),
+    /// Everything since the last commit must be rolled back.
+    NeedsRollback(Error),
 }
 
-pub(crate) type Outcome<T> = Result<T, Fault>;
+pub(crate) type StoreResult<T> = Result<T, StoreError>;
 
-impl From<Error> for Fault {
+impl From<Error> for StoreError {
     fn from(error: Error) -> Self {
         Self::Refused(error)
     }
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         let Some(cause) = error.sqlite_error() else { return damaged(error) };
-        Self::Broken(match cause.code {
+        Self::NeedsRollback(match cause.code {
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => return damaged(error),
             ErrorCode::DiskFull => disk_full(),
             // The index of the journal could not grow.
@@ -97,9 +98,9 @@ impl From<rusqlite::Error> for Fault {
     }
 }
 
-impl Fault {
+impl StoreError {
     pub fn into_error(self) -> Error {
-        let (Self::Refused(error) | Self::Broken(error)) = self;
+        let (Self::Refused(error) | Self::NeedsRollback(error)) = self;
         error
     }
 }
@@ -108,25 +109,25 @@ fn disk_full() -> Error {
     ErrorKind::Storage.because("the host's disk is full")
 }
 
-fn damaged(how: impl fmt::Display) -> Fault {
+fn damaged(how: impl fmt::Display) -> StoreError {
     let why = format!("the store is damaged ({how}); restore it from a backup");
-    Fault::Broken(ErrorKind::Storage.because(why))
+    StoreError::NeedsRollback(ErrorKind::Storage.because(why))
 }
 
-/// By the wall clock, since a time to live outlasts the process.
+/// Milliseconds since 1970. It uses the wall clock, since a time to live outlasts the process.
 pub(crate) fn now() -> i64 {
     let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     since.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 impl Store {
-    pub(crate) fn begin(&mut self) -> Outcome<()> {
+    pub(crate) fn begin(&mut self) -> StoreResult<()> {
         self.before_batch();
         self.execute("BEGIN", [])
     }
 
     /// Returns once all is on disk.
-    pub(crate) fn commit(&mut self, began_at: i64) -> Outcome<()> {
+    pub(crate) fn commit(&mut self, began_at: i64) -> StoreResult<()> {
         if self.position != began_at {
             self.execute("UPDATE store SET last_tuple = ?1", [self.last_tuple])?;
             self.trim_log(self.position - LOG_BYTES)?;
@@ -140,7 +141,7 @@ impl Store {
         let _ = self.execute("ROLLBACK", []);
     }
 
-    fn execute(&self, sql: &'static str, params: impl Params) -> Outcome<()> {
+    fn execute(&self, sql: &'static str, params: impl Params) -> StoreResult<()> {
         Ok(self.db.prepare_cached(sql)?.execute(params).map(drop)?)
     }
 
@@ -149,7 +150,7 @@ impl Store {
         sql: &'static str,
         params: impl Params,
         read: impl FnOnce(&rusqlite::Row) -> rusqlite::Result<T>,
-    ) -> Outcome<Option<T>> {
+    ) -> StoreResult<Option<T>> {
         Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
@@ -158,7 +159,7 @@ impl Store {
         sql: &'static str,
         params: impl Params,
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
-    ) -> Outcome<Vec<T>> {
+    ) -> StoreResult<Vec<T>> {
         Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
     }
 }

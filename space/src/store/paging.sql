@@ -1,6 +1,6 @@
 -- A store of format 1 may lack this table until it is opened.
--- The tuples that pages show at `place`, and not at their ids. The row of one that is removed stays
--- for a while, as a client may still ask for the page after it.
+-- The tuples that pages show at the page key `place`, and not at their ids. The row of a removed
+-- tuple stays for a while, as a client may still ask for the page after it.
 CREATE TABLE IF NOT EXISTS late_tuples (
     shelf INTEGER NOT NULL, id INTEGER NOT NULL, place INTEGER NOT NULL, at INTEGER NOT NULL,
     is_removed INTEGER NOT NULL,

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Shelf, Store, damaged};
-use crate::wire::{self, ClientId, Handle};
+use super::{SpaceVersionId, Store, StoreResult, damaged};
+use crate::wire::{self, ClientId, LeaseId};
 
 /// All that a host needs to open a prepared transaction again.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Prepared {
-    pub shelf: Shelf,
+    pub version_id: SpaceVersionId,
     pub user: Option<String>,
     /// Whether it moves to each new latest version.
     pub follows: bool,
@@ -17,11 +17,11 @@ pub(crate) struct Prepared {
 }
 
 impl Store {
-    pub(crate) fn prepared(&self) -> Outcome<Vec<(Handle, Prepared)>> {
+    pub(crate) fn prepared(&self) -> StoreResult<Vec<(LeaseId, Prepared)>> {
         let sql = "SELECT client, number, takes FROM prepared";
         let rows = self.all(sql, [], |row| <(ClientId, i64, Vec<u8>)>::try_from(row))?;
         let decode = |(client, number, takes): (_, i64, Vec<u8>)| match wire::decode(&takes) {
-            Some(prepared) => Ok((Handle(client, number.cast_unsigned()), prepared)),
+            Some(prepared) => Ok((LeaseId(client, number.cast_unsigned()), prepared)),
             None => Err(damaged("a prepared transaction cannot be read")),
         };
         rows.into_iter().map(decode).collect()
@@ -30,9 +30,9 @@ impl Store {
     /// With `None` the transaction has ended.
     pub(super) fn set_prepared(
         &self,
-        Handle(client, number): Handle,
+        LeaseId(client, number): LeaseId,
         prepared: Option<&Prepared>,
-    ) -> Outcome<()> {
+    ) -> StoreResult<()> {
         let number = number.cast_signed();
         match prepared.map(wire::encode) {
             Some(takes) => {

@@ -32,21 +32,24 @@ impl Frames {
     }
 }
 
-fn wanted() -> Wanted {
+fn wire_template() -> WireTemplate {
     template!["job", Type::Int].0
 }
 
-fn draft() -> Draft {
+fn wire_tuple() -> WireTuple {
     (&tuple!["job", 7].with_ttl(Duration::from_secs(60))).into()
 }
 
 fn calls(frames: &mut Frames) {
-    let stamp = Stamp { client: [1; 16], number: 300, floor: 2 };
+    let call_id = SpaceCallId { client: [1; 16], number: 300, floor: 2 };
     let login = Some(Login { user: "ann".into(), password: "sesame".into() });
     let (space, version) = (String::from("jobs"), Some((2, 5)));
-    let ask = Ask { stamp, is_repeat: true, login, space, version, op: Op::Open };
-    frames.add("ask", &ask);
-    frames.add("ask.bare", &Ask { is_repeat: false, login: None, version: None, ..ask });
+    let request = SpaceRequest { call_id, is_repeat: true, login, space, version, op: Op::Open };
+    frames.add("request", &request);
+    frames.add(
+        "request.bare",
+        &SpaceRequest { is_repeat: false, login: None, version: None, ..request },
+    );
     let (kinds, after) = (vec![ChangeKind::Update], Some(([3; 16], 4)));
     frames.add_all(
         "op",
@@ -55,13 +58,13 @@ fn calls(frames: &mut Frames) {
             Op::List,
             Op::Create,
             Op::Open,
-            Op::Tuples(Some(1), TupleOp::Count(wanted())),
+            Op::Tuples(Some(1), TupleOp::Count(wire_template())),
             Op::Begin(1),
             Op::Commit(1),
             Op::Renew(1),
-            Op::Release(1),
-            Op::Page { wanted: wanted(), after: 2, limit: 3, iterator: Some(1) },
-            Op::Watch { handle: 1, wanted: wanted(), kinds: kinds.clone(), after },
+            Op::EndLease(1),
+            Op::Page { template: wire_template(), after: 2, limit: 3, iterator: Some(1) },
+            Op::Watch { lease_number: 1, template: wire_template(), kinds: kinds.clone(), after },
             Op::Versions,
             Op::CreateVersion(Some((2, 5)), "new".into()),
             Op::Describe("text".into()),
@@ -71,7 +74,12 @@ fn calls(frames: &mut Frames) {
             Op::Activity { after: 1 },
             Op::OpenAsKnownUser,
             Op::CreateAsKnownUser,
-            Op::WatchLatest { handle: 1, wanted: wanted(), kinds, after: after.zip(version) },
+            Op::WatchLatest {
+                lease_number: 1,
+                template: wire_template(),
+                kinds,
+                after: after.zip(version),
+            },
             Op::Users,
             Op::RemoveUser("bo".into()),
             Op::SetPassword(Login { user: "bo".into(), password: "new".into() }),
@@ -83,18 +91,24 @@ fn calls(frames: &mut Frames) {
     frames.add_all(
         "tuples",
         &[
-            TupleOp::Write(vec![draft(), (&tuple![true]).into()]),
-            TupleOp::Update(1, draft()),
-            TupleOp::Read(wanted(), Extent::One),
-            TupleOp::Take(wanted(), Extent::Waiting(1)),
-            TupleOp::Delete(wanted(), Extent::All),
-            TupleOp::Count(wanted()),
+            TupleOp::Write(vec![wire_tuple(), (&tuple![true]).into()]),
+            TupleOp::Update(1, wire_tuple()),
+            TupleOp::Read(wire_template(), Cardinality::One),
+            TupleOp::Take(wire_template(), Cardinality::Waiting(1)),
+            TupleOp::Delete(wire_template(), Cardinality::All),
+            TupleOp::Count(wire_template()),
             TupleOp::Release(vec![1, 2]),
         ],
     );
     frames.add_all(
-        "extent",
-        &[Extent::One, Extent::Waiting(1), Extent::UpTo(2), Extent::All, Extent::Only],
+        "cardinality",
+        &[
+            Cardinality::One,
+            Cardinality::Waiting(1),
+            Cardinality::UpTo(2),
+            Cardinality::All,
+            Cardinality::Only,
+        ],
     );
 }
 
@@ -107,40 +121,40 @@ fn answers(frames: &mut Frames) {
         user: Some("ann".into()),
         operation: Operation::Take,
         count: 2,
-        sample: Some(draft().0),
+        sample: Some(wire_tuple().0),
     };
-    let changes = vec![((1, Some(draft().0), None), true)];
+    let changes = vec![((1, Some(wire_tuple().0), None), true)];
     frames.add_all(
         "answer",
         &[
-            Answer::Refused(ErrorKind::Forbidden, "why".into()),
-            Answer::Again(ErrorKind::Locked, "why".into()),
-            Answer::Done,
-            Answer::Ids(vec![1, 2]),
-            Answer::Found(vec![(1, draft())]),
-            Answer::Count(3),
-            Answer::Version((2, 5)),
-            Answer::Page { found: vec![(1, draft())], is_last: true },
-            Answer::Changes {
+            SpaceAnswer::Refused(ErrorKind::Forbidden, "why".into()),
+            SpaceAnswer::Retry(ErrorKind::Locked, "why".into()),
+            SpaceAnswer::Done,
+            SpaceAnswer::Ids(vec![1, 2]),
+            SpaceAnswer::Found(vec![(1, wire_tuple())]),
+            SpaceAnswer::Count(3),
+            SpaceAnswer::Version((2, 5)),
+            SpaceAnswer::Page { found: vec![(1, wire_tuple())], is_last: true },
+            SpaceAnswer::Changes {
                 has_gap: true,
                 changes: changes.clone(),
                 position: ([3; 16], 4),
                 has_more: false,
             },
-            Answer::Versions(vec![version]),
-            Answer::Grants(vec![("bo".into(), Right::Write)]),
-            Answer::Names(vec!["jobs".into()]),
-            Answer::Signatures(vec![(vec![Type::String, Type::Int], 3)]),
-            Answer::Activity(vec![activity]),
-            Answer::Store([3; 16]),
-            Answer::Unsure(ErrorKind::Storage, "why".into()),
-            Answer::LatestChanges {
+            SpaceAnswer::Versions(vec![version]),
+            SpaceAnswer::Grants(vec![("bo".into(), Right::Write)]),
+            SpaceAnswer::Names(vec!["jobs".into()]),
+            SpaceAnswer::Signatures(vec![(vec![Type::String, Type::Int], 3)]),
+            SpaceAnswer::Activity(vec![activity]),
+            SpaceAnswer::Store([3; 16]),
+            SpaceAnswer::Indeterminate(ErrorKind::Storage, "why".into()),
+            SpaceAnswer::LatestChanges {
                 has_gap: true,
                 changes,
                 position: (([3; 16], 4), (2, 5)),
                 has_more: false,
             },
-            Answer::Users(vec![User {
+            SpaceAnswer::Users(vec![User {
                 name: "bo".into(),
                 is_admin: true,
                 is_configured: false,
@@ -148,13 +162,13 @@ fn answers(frames: &mut Frames) {
             }]),
         ],
     );
-    frames.add("reply.latest", &(Answer::Count(3), (2_u32, 5_u32)));
+    frames.add("reply.latest", &(SpaceAnswer::Count(3), (2_u32, 5_u32)));
 }
 
 fn tuples_and_templates(frames: &mut Frames) {
     let (bytes, json, xml) = (&b"hi"[..], Field::Json("[1]"), Field::Xml("<a/>"));
     let tuple = tuple![true, -7, 1.5, "é", bytes, json, xml, Type::Int];
-    frames.add("tuple", &Draft::from(&tuple));
+    frames.add("tuple", &WireTuple::from(&tuple));
     frames.add("template.oldest", &template![1].first().0);
     frames.add("template.id", &Template::by_id(TupleId(7)).0);
     let (range, glob) = (Match::between(1, 5), Match::glob("a*"));
@@ -193,7 +207,7 @@ fn names(frames: &mut Frames) {
 
 fn topics(frames: &mut Frames) {
     let host = host_topic("ab".repeat(16).parse().unwrap());
-    let topics = [HOSTS.into(), space_topic("jobs"), host, bell_topic([1; 16])];
+    let topics = [HOSTS.into(), space_topic("jobs"), host, wakeup_topic([1; 16])];
     frames.0.extend(topics.map(|topic| format!("topic {topic}")));
 }
 
@@ -212,15 +226,17 @@ fn every_call_and_answer_has_its_recorded_bytes() {
 fn a_list_that_is_past_its_limit_is_not_decoded() {
     let template = |count| encode(&Template::new(vec![Match::wildcard(); count]).0);
     assert!(
-        decode::<Wanted>(&template(256)).is_some() && decode::<Wanted>(&template(257)).is_none()
+        decode::<WireTemplate>(&template(256)).is_some()
+            && decode::<WireTemplate>(&template(257)).is_none()
     );
     for (count, is_decoded) in [(MAX_ITEMS, true), (MAX_ITEMS + 1, false)] {
-        let empty = Draft(Bytes::new(), None);
+        let empty = WireTuple(Bytes::new(), None);
         let call = encode(&TupleOp::Write(vec![empty.clone(); count]));
         assert_eq!(decode::<TupleOp>(&call).is_some(), is_decoded);
-        for answer in
-            [Answer::Found(vec![(0, empty); count]), Answer::Names(vec![String::new(); count])]
-        {
+        for answer in [
+            SpaceAnswer::Found(vec![(0, empty); count]),
+            SpaceAnswer::Names(vec![String::new(); count]),
+        ] {
             assert_eq!(decode_reply(&encode(&answer)).is_some(), is_decoded);
         }
     }

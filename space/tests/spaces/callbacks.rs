@@ -5,12 +5,12 @@ use std::time::Duration;
 use rootcast_space::{ChangeKind, Event, Store, Type, template, tuple};
 use tokio::sync::mpsc;
 
-use crate::site::{MIB, NAME, Site, change, soon};
+use crate::harness::{MIB, NAME, TestServer, change, with_timeout};
 
 #[tokio::test]
 async fn a_watch_has_the_changes_that_it_asked_for_with_the_tuple_before_and_after() {
-    let site = Site::new().await;
-    let (space, numbers) = (site.space().await, template![Type::Int]);
+    let server = TestServer::new().await;
+    let (space, numbers) = (server.space().await, template![Type::Int]);
     space.write(&tuple![0]).await.unwrap();
     let other_version = space.switch(space.version()).await.unwrap();
     space.create_version(None, "").await.unwrap();
@@ -31,8 +31,8 @@ async fn a_watch_has_the_changes_that_it_asked_for_with_the_tuple_before_and_aft
 
 #[tokio::test]
 async fn a_watch_sees_only_what_is_committed_and_misses_nothing_across_a_restart() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
     let (aborted, committed) = (space.begin().await.unwrap(), space.begin().await.unwrap());
     aborted.write(&tuple!["never"]).await.unwrap();
@@ -40,7 +40,7 @@ async fn a_watch_sees_only_what_is_committed_and_misses_nothing_across_a_restart
     space.write(&tuple![0]).await.unwrap();
     aborted.abort().await.unwrap();
     committed.commit().await.unwrap();
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     space.write_all(&Vec::from_iter((2..500).map(|n| tuple![n]))).await.unwrap();
     for n in 0..500 {
         assert_eq!(change(&mut watch).await, (None, Some(tuple![n])));
@@ -49,26 +49,29 @@ async fn a_watch_sees_only_what_is_committed_and_misses_nothing_across_a_restart
 
 #[tokio::test]
 async fn a_callback_is_called_in_order_past_a_panic_until_it_is_cancelled() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let (sender, mut calls) = mpsc::unbounded_channel();
     let callback = move |event| {
         let Ok(Event::Change(change)) = event else { return };
-        assert_ne!(change.after(), Some(&tuple!["spoils one call"]));
+        assert_ne!(change.after(), Some(&tuple!["panics once"]));
         sender.send(change.id()).unwrap();
     };
     let id = space.on_change(&template![], ChangeKind::ALL, callback).await.unwrap();
-    let ids = space.write_all(&[tuple![1], tuple!["spoils one call"], tuple![2]]).await.unwrap();
-    assert_eq!([soon(calls.recv()).await, soon(calls.recv()).await], [Some(ids[0]), Some(ids[2])]);
+    let ids = space.write_all(&[tuple![1], tuple!["panics once"], tuple![2]]).await.unwrap();
+    assert_eq!(
+        [with_timeout(calls.recv()).await, with_timeout(calls.recv()).await],
+        [Some(ids[0]), Some(ids[2])]
+    );
     assert!(space.cancel(id) && !space.cancel(id));
     space.write(&tuple![3]).await.unwrap();
-    assert_eq!(soon(calls.recv()).await, None);
+    assert_eq!(with_timeout(calls.recv()).await, None);
 }
 
 #[tokio::test]
 async fn a_watch_that_falls_behind_the_log_has_a_gap_and_goes_on() {
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
     let mut watch = space.watch(&template![Type::Int], ChangeKind::ALL).await.unwrap();
     let large = tuple![&vec![0; MIB - 4][..]];
     let id = space.write_all([&tuple![1], &large]).await.unwrap()[1];
@@ -76,32 +79,34 @@ async fn a_watch_that_falls_behind_the_log_has_a_gap_and_goes_on() {
         space.update(id, &large).await.unwrap();
     }
     space.write(&tuple![2]).await.unwrap();
-    assert!(matches!(soon(watch.next()).await, Some(Ok(Event::Gap { .. }))));
+    assert!(matches!(with_timeout(watch.next()).await, Some(Ok(Event::Gap { .. }))));
     assert_eq!(change(&mut watch).await, (None, Some(tuple![2])));
 }
 
 #[tokio::test]
 async fn a_watch_has_a_gap_when_its_host_goes_back_to_a_backup() {
-    let site = Site::new().await;
-    let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
+    let server = TestServer::new().await;
+    let (space, backup) = (server.space().await, tempfile::tempdir().unwrap());
     let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
-    Store::backup(&site.folder, &backup).unwrap();
+    Store::backup(&server.folder, &backup).unwrap();
     space.write(&tuple!["undone"]).await.unwrap();
-    let _site = Site::resume((site.stop().await.0, backup)).await;
-    assert!(matches!(soon(watch.next()).await, Some(Ok(Event::Gap { .. }))));
+    let _server = TestServer::resume((server.stop().await.0, backup)).await;
+    assert!(matches!(with_timeout(watch.next()).await, Some(Ok(Event::Gap { .. }))));
 }
 
 #[tokio::test]
 async fn an_expiry_is_a_delete_that_says_so_even_after_a_restart() {
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
     let mut watch = space.watch(&template![], &[ChangeKind::Delete]).await.unwrap();
     space.write(&tuple!["taken"].with_ttl(Duration::from_secs(3600))).await.unwrap();
     space.take(&template!["taken"]).await.unwrap().unwrap();
     space.write(&tuple!["expired"].with_ttl(Duration::from_millis(1))).await.unwrap();
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     for (name, is_expiry) in [("taken", false), ("expired", true)] {
-        let Some(Ok(Event::Change(change))) = soon(watch.next()).await else { panic!("no change") };
+        let Some(Ok(Event::Change(change))) = with_timeout(watch.next()).await else {
+            panic!("no change")
+        };
         assert_eq!((change.before(), change.is_expiry()), (Some(&tuple![name]), is_expiry));
     }
 }

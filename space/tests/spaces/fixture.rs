@@ -6,11 +6,11 @@ use rootcast_space::{
     ErrorKind, Field, Match, Right, Template, Tuple, Type, Version, template, tuple,
 };
 
-use crate::site::{NAME, Site, contents, copy_folder, deliver, grants, kind, tuples};
+use crate::harness::{NAME, TestServer, contents, copy_folder, deliver, grants, kind, tuples};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
 
-/// The tuples of version 1.0, whose ids count from 1. Each type leads one.
+/// The tuples of version 1.0, whose ids count from 1. Each type is the first field of one.
 fn written() -> [Tuple; 9] {
     [
         tuple![true, false],
@@ -28,21 +28,22 @@ fn written() -> [Tuple; 9] {
 #[tokio::test]
 async fn a_store_of_format_1_opens_with_all_that_it_had() {
     let folder = copy_folder(FOLDER);
-    // Upkeep would drop it for its age.
+    // Maintenance would drop the stored answer for its age.
     let db = rusqlite::Connection::open(folder.path().join("spaces.db")).unwrap();
     db.execute("UPDATE answers SET at = ?1", [i64::MAX]).unwrap();
     drop(db);
-    let site = Site::start(None, folder, |host| host.rights(true)).await;
-    let latest = site.local().with_user("ada", "ada's").open(NAME).await.unwrap();
+    let server = TestServer::start(None, folder, |host| host.rights(true)).await;
+    let latest = server.local().with_user("ada", "ada's").open(NAME).await.unwrap();
     let first = latest.switch(Version::new(1, 0)).await.unwrap();
     assert_eq!(contents(&first).await, written());
     for (tuple, id) in written().into_iter().zip(1..) {
-        let (id, lead) = (format!("{id}").parse().unwrap(), Match::from(tuple.get(0).unwrap()));
+        let (id, first_field) =
+            (format!("{id}").parse().unwrap(), Match::from(tuple.get(0).unwrap()));
         for template in [
             Template::by_id(id),
             Template::new(tuple.fields().map(Match::from)),
             Template::new(tuple.fields().map(|field| field.kind().into())),
-            Template::new([lead, Match::wildcard()]),
+            Template::new([first_field, Match::wildcard()]),
         ] {
             let found = first.read_all(&template).await.unwrap();
             assert!(found.iter().any(|entry| entry.id() == id), "{template:?}");
@@ -57,14 +58,14 @@ async fn a_store_of_format_1_opens_with_all_that_it_had() {
     assert_eq!((latest.version(), info.author()), (Version::new(2, 5), Some("ada")));
     assert!(info.description() == "one taken" && info.created() > UNIX_EPOCH);
     assert_eq!(grants(&latest).await, [("ada".into(), Right::Manage), ("bo".into(), Right::Read)]);
-    assert_eq!(kind(site.local().with_user("bo", "?").open(NAME).await), ErrorKind::Unauthorized);
-    let reader = site.local().with_user("bo", "bo's").open(NAME).await.unwrap();
+    assert_eq!(kind(server.local().with_user("bo", "?").open(NAME).await), ErrorKind::Unauthorized);
+    let reader = server.local().with_user("bo", "bo's").open(NAME).await.unwrap();
     assert_eq!(kind(reader.write(&tuple![1]).await), ErrorKind::Forbidden);
 
     // The call that took the first tuple of version 2.5 comes again, and gets that tuple.
     let [call, answer] =
         ["call", "answer"].map(|it| std::fs::read(format!("{FOLDER}/{it}")).unwrap());
-    assert_eq!(deliver(&site.node, &call).await, answer);
+    assert_eq!(deliver(&server.node, &call).await, answer);
     assert_eq!(contents(&latest).await, written()[1..]);
     assert_eq!(latest.write(&tuple![1]).await.unwrap().to_string(), "10");
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use rootcast_space::{ErrorKind, Field, Template, Tuple, Type, tuple};
 
-use crate::site::{PATIENCE, kind};
+use crate::harness::{TIMEOUT, kind};
 
 #[test]
 fn every_field_comes_back_from_its_text_as_it_was() {
@@ -31,8 +31,8 @@ fn every_field_comes_back_from_its_text_as_it_was() {
 }
 
 #[test]
-fn a_bad_tuple_is_refused_with_its_fault() {
-    for (text, fault) in [
+fn a_bad_tuple_is_refused_with_the_reason() {
+    for (text, message) in [
         ("", "a JSON array"),
         (r#"{"id":7}"#, "a JSON array"),
         ("[1] 2", "a JSON array"),
@@ -48,15 +48,18 @@ fn a_bad_tuple_is_refused_with_its_fault() {
         (r#"[{"xml":"<a>"}]"#, "bad XML"),
     ] {
         let error = text.parse::<Tuple>().unwrap_err();
-        assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains(fault), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Invalid && error.to_string().contains(message),
+            "{error}"
+        );
     }
     assert_eq!(kind(tuple![f64::NAN].check()), ErrorKind::Invalid);
     assert_eq!(kind(tuple![Field::Json("{")].check()), ErrorKind::Invalid);
 }
 
 #[test]
-fn a_bad_template_is_refused_with_its_fault() {
-    for (text, fault) in [
+fn a_bad_template_is_refused_with_the_reason() {
+    for (text, message) in [
         (r#"{"id":"x"}"#, r#"a JSON array, such as ["job", 7], or an id"#),
         ("[{}]", "is no match"),
         (r#"[1,{"wildcard":false}]"#, "field 2"),
@@ -68,7 +71,10 @@ fn a_bad_template_is_refused_with_its_fault() {
         (r#"[{"not":{"type":"int"}}]"#, "a value is needed"),
     ] {
         let error = text.parse::<Template>().unwrap_err();
-        assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains(fault), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Invalid && error.to_string().contains(message),
+            "{error}"
+        );
     }
 }
 
@@ -138,7 +144,7 @@ fn well_formed_xml_passes() {
 fn xml_that_is_malformed_or_declares_anything_is_refused() {
     let tenfold = |n| format!("<!ENTITY e{n} '{}'>", format!("&e{};", n - 1).repeat(10));
     let entities = String::from_iter((1..20).map(tenfold));
-    let swelling = format!("<!DOCTYPE a [<!ENTITY e0 'ha'>{entities}]><a>&e19;</a>");
+    let billion_laughs = format!("<!DOCTYPE a [<!ENTITY e0 'ha'>{entities}]><a>&e19;</a>");
     for xml in [
         "",
         "text",
@@ -154,7 +160,7 @@ fn xml_that_is_malformed_or_declares_anything_is_refused() {
         "<a>\0</a>",
         "<!DOCTYPE a><a/>",
         "<!DOCTYPE a [<!ENTITY b SYSTEM 'b.xml'>]><a>&b;</a>",
-        &swelling,
+        &billion_laughs,
     ] {
         let checked = tuple![Field::Xml(xml)].check().map_err(|error| error.kind());
         assert_eq!(checked, Err(ErrorKind::Invalid), "{xml:?}");
@@ -169,7 +175,7 @@ fn many_namespaces_do_not_make_each_element_slow() {
     let xml = open + &"<b/>".repeat(50_000) + &"</a>".repeat(20);
     let began = Instant::now();
     assert_eq!(tuple![Field::Xml(&xml)].check(), Ok(()));
-    assert!(began.elapsed() < PATIENCE / 6);
+    assert!(began.elapsed() < TIMEOUT / 6);
 }
 
 #[test]

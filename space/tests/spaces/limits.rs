@@ -7,7 +7,7 @@ use rootcast_space::{
     ChangeKind, ErrorKind, Field, Host, Match, Store, Template, Tuple, template, tuple,
 };
 
-use crate::site::{MIB, NAME, Site, change, contents, kind, soon};
+use crate::harness::{MIB, NAME, TestServer, change, contents, kind, with_timeout};
 
 /// It takes `size` bytes, of which four are its type and length.
 fn of_size(size: usize) -> Tuple {
@@ -16,8 +16,8 @@ fn of_size(size: usize) -> Tuple {
 
 #[tokio::test]
 async fn tuples_and_templates_may_reach_their_limits_and_not_pass_them() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let wide = |count| Tuple::new(vec![Field::Int(1); count]);
     let years = |count: u64| tuple![1].with_ttl(Duration::from_secs(count * 365 * 24 * 3600));
     for (at, past) in [
@@ -42,8 +42,8 @@ async fn tuples_and_templates_may_reach_their_limits_and_not_pass_them() {
 
 #[tokio::test]
 async fn more_than_one_answer_holds_is_refused_whole_and_can_be_had_in_parts() {
-    let site = Site::new().await;
-    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let server = TestServer::new().await;
+    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
     let quarter = of_size(MIB - 32);
     assert_eq!(kind(space.write_all([&quarter; 5]).await), ErrorKind::Limit);
     space.write_all([&quarter; 4]).await.unwrap();
@@ -63,8 +63,8 @@ async fn more_than_one_answer_holds_is_refused_whole_and_can_be_had_in_parts() {
 
 #[tokio::test]
 async fn a_host_has_64_iterators_and_one_that_is_dropped_makes_room() {
-    let site = Site::new().await;
-    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let server = TestServer::new().await;
+    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
     space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
     let mut open = Vec::new();
     for _ in 0..64 {
@@ -72,13 +72,13 @@ async fn a_host_has_64_iterators_and_one_that_is_dropped_makes_room() {
     }
     assert_eq!(kind(space.iter(&all, 1).await), ErrorKind::Limit);
     open.pop();
-    soon(async { while space.iter(&all, 1).await.is_err() {} }).await;
+    with_timeout(async { while space.iter(&all, 1).await.is_err() {} }).await;
 }
 
 #[tokio::test]
 async fn the_answers_that_open_transactions_keep_count_towards_their_limit() {
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
     let (large, small) = (of_size(MIB - 32), tuple![1]);
     let (full, taker) = (space.begin().await.unwrap(), space.begin().await.unwrap());
     space.write_all([&large; 4]).await.unwrap();
@@ -93,8 +93,8 @@ async fn the_answers_that_open_transactions_keep_count_towards_their_limit() {
 
 #[tokio::test]
 async fn a_watch_may_name_a_kind_any_number_of_times() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let mut watch = space.watch(&template![], &vec![ChangeKind::Write; 9 * MIB]).await.unwrap();
     space.write(&tuple![1]).await.unwrap();
     assert_eq!(change(&mut watch).await, (None, Some(tuple![1])));
@@ -111,23 +111,23 @@ async fn a_node_that_could_not_send_every_answer_cannot_host() {
 
 #[tokio::test]
 async fn names_and_values_that_look_like_sql_paths_or_topics_are_just_text() {
-    let site = Site::new().await;
-    let client = site.local().with_user("x' OR '1'='1", "'; --");
+    let server = TestServer::new().await;
+    let client = server.local().with_user("x' OR '1'='1", "'; --");
     let longest = "é".repeat(64);
     let names = ["'); DROP TABLE tuples; --", "../up", "a/*/**", "file:a?mode=ro", "%", &longest];
     for name in names {
-        let space = client.create(site.node.id(), name).await.unwrap();
+        let space = client.create(server.node.id(), name).await.unwrap();
         space.write_all(&[tuple![name], tuple!["other"]]).await.unwrap();
         space.describe(name).await.unwrap();
         assert_eq!(space.count(&template![name]).await, Ok(1));
         assert_eq!(space.count(&template![Match::glob(name)]).await, Ok(1));
     }
     for name in ["", " a", "a\0", "a\nb", &format!("{longest}a")] {
-        assert_eq!(kind(client.create(site.node.id(), name).await), ErrorKind::Invalid);
-        assert_eq!(kind(site.local().with_user(name, "pw").open(NAME).await), ErrorKind::Invalid);
+        assert_eq!(kind(client.create(server.node.id(), name).await), ErrorKind::Invalid);
+        assert_eq!(kind(server.local().with_user(name, "pw").open(NAME).await), ErrorKind::Invalid);
     }
     assert_eq!(client.list().await.unwrap().len(), names.len() + 1);
-    for file in std::fs::read_dir(&site.folder).unwrap() {
+    for file in std::fs::read_dir(&server.folder).unwrap() {
         let name = file.unwrap().file_name().into_string().unwrap();
         assert!(name.starts_with("spaces.db") || name == "key" || name == "lock", "{name}");
     }

@@ -6,16 +6,19 @@ use rootcast_space::{
     ChangeKind, ErrorKind, Event, Match, Operation, Template, Type, Version, template, tuple,
 };
 
-use crate::site::{LEASE, NAME, PATIENCE, Site, begun, change, contents, kind, soon, tuples};
+use crate::harness::{
+    LEASE, NAME, TIMEOUT, TestServer, change, contents, kind, start_and_suspend, tuples,
+    with_timeout,
+};
 
 #[tokio::test]
 async fn a_job_goes_from_a_master_to_a_worker_and_its_result_comes_back() {
-    let site = Site::new().await;
-    let (master, worker) = (site.space().await, site.space().await);
+    let server = TestServer::new().await;
+    let (master, worker) = (server.space().await, server.space().await);
     let mut watch = master.watch(&template![], ChangeKind::ALL).await.unwrap();
     let working = async {
         let transaction = worker.begin().await.unwrap();
-        let job = transaction.take_within(&template!["job", Type::Int], PATIENCE).await;
+        let job = transaction.take_within(&template!["job", Type::Int], TIMEOUT).await;
         let number = job.unwrap().unwrap().get(1).unwrap().to_string();
         transaction.write(&tuple!["done", &number]).await.unwrap();
         assert_eq!(master.count(&template!["job", 7]).await, Ok(1));
@@ -26,20 +29,22 @@ async fn a_job_goes_from_a_master_to_a_worker_and_its_result_comes_back() {
     assert_eq!(master.read(&Template::by_id(id.unwrap())).await, Ok(None));
 
     for kind in [ChangeKind::Write, ChangeKind::Delete, ChangeKind::Write] {
-        let Some(Ok(Event::Change(change))) = soon(watch.next()).await else { panic!("no change") };
+        let Some(Ok(Event::Change(change))) = with_timeout(watch.next()).await else {
+            panic!("no change")
+        };
         assert_eq!(change.kind(), kind);
     }
     let mut all = master.iter(&template![], 1).await.unwrap();
     assert_eq!(*all.next_entry().await.unwrap().unwrap(), tuple!["done", "7"]);
     assert_eq!(all.next_entry().await, Ok(None));
-    site.host.shutdown().await;
-    rootcast_space::Store::open(&site.folder).unwrap();
+    server.host.shutdown().await;
+    rootcast_space::Store::open(&server.folder).unwrap();
 }
 
 #[tokio::test]
 async fn updates_takes_and_deletes_touch_just_what_they_are_for() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let ids = space.write_all(&Vec::from_iter((0..8).map(|n| tuple!["n", n]))).await.unwrap();
     assert_eq!(space.update(ids[0], &tuple!["kept"]).await, Ok(true));
     let numbers = template!["n", Type::Int];
@@ -53,14 +58,14 @@ async fn updates_takes_and_deletes_touch_just_what_they_are_for() {
     assert_eq!(tuples(space.take_all(&numbers).await.unwrap()), [tuple!["n", 4], tuple!["n", 5]]);
     assert_eq!(contents(&space).await, [tuple!["kept"]]);
 
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     assert!(space.write(&tuple![1]).await.unwrap() > ids[7], "an id was given twice");
 }
 
 #[tokio::test]
 async fn delete_only_removes_the_one_match_and_none_of_several() {
-    let site = Site::new().await;
-    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let server = TestServer::new().await;
+    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
     space.write_all(&[tuple![1], tuple![2], tuple![3]]).await.unwrap();
     let error = space.delete_only(&all).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::SeveralMatches);
@@ -72,7 +77,7 @@ async fn delete_only_removes_the_one_match_and_none_of_several() {
     worker.take(&template![1]).await.unwrap().unwrap();
     assert_eq!(kind(space.delete_only(&all).await), ErrorKind::SeveralMatches);
     let held = template![1];
-    let deleting = begun(&space, space.delete_only(&held)).await;
+    let deleting = start_and_suspend(&space, space.delete_only(&held)).await;
     worker.abort().await.unwrap();
     assert_eq!(deleting.await, Ok(true));
     assert_eq!(contents(&space).await, [tuple![3]]);
@@ -80,8 +85,8 @@ async fn delete_only_removes_the_one_match_and_none_of_several() {
 
 #[tokio::test]
 async fn an_iterator_shows_the_space_as_it_was_until_its_host_restarts() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let written = Vec::from_iter((0..50).map(|n| tuple![n]));
     let ids = space.write_all(&written).await.unwrap();
     let mut all = space.iter(&template![], 7).await.unwrap();
@@ -94,21 +99,21 @@ async fn an_iterator_shows_the_space_as_it_was_until_its_host_restarts() {
     }
     assert_eq!(all.next_entry().await, Ok(None));
 
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     assert_eq!(*cut_off.next_entry().await.unwrap().unwrap(), tuple![0]);
     assert_eq!(kind(cut_off.next_entry().await), ErrorKind::Aborted);
 }
 
 #[tokio::test]
 async fn an_idle_iterator_outlives_the_lease_though_its_host_was_away_when_it_was_made() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
-    let (stopped, everything) = (site.stop().await, template![]);
+    let (stopped, everything) = (server.stop().await, template![]);
     let mut opening = Box::pin(space.iter(&everything, 1));
     // Past a first renewal, which then gets to the host before this call does.
     tokio::time::timeout(LEASE * 3 / 5, &mut opening).await.unwrap_err();
-    let _site = Site::resume(stopped).await;
+    let _server = TestServer::resume(stopped).await;
     tokio::time::sleep(LEASE / 8).await;
     let mut all = opening.await.unwrap();
     tokio::time::sleep(LEASE * 9 / 8).await;
@@ -118,26 +123,26 @@ async fn an_idle_iterator_outlives_the_lease_though_its_host_was_away_when_it_wa
 
 #[tokio::test]
 async fn a_tuple_expires_across_a_restart_and_that_is_a_delete() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     let mut deletes = space.watch(&template![], &[ChangeKind::Delete]).await.unwrap();
-    let lasting = space.write(&tuple!["lasting"].with_ttl(PATIENCE * 10)).await.unwrap();
+    let lasting = space.write(&tuple!["lasting"].with_ttl(TIMEOUT * 10)).await.unwrap();
     space.update(lasting, &tuple!["updated"]).await.unwrap();
     space.write(&tuple!["at once"].with_ttl(Duration::ZERO)).await.unwrap();
     assert_eq!(space.take(&template!["at once"]).await, Ok(None));
     space.write(&tuple!["brief"].with_ttl(Duration::from_millis(300))).await.unwrap();
 
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     assert_eq!(change(&mut deletes).await, (Some(tuple!["at once"]), None));
     assert_eq!(change(&mut deletes).await, (Some(tuple!["brief"]), None));
     let [left] = &contents(&space).await[..] else { panic!("one should be left") };
-    assert!((PATIENCE..PATIENCE * 10).contains(&left.ttl().unwrap()));
+    assert!((TIMEOUT..TIMEOUT * 10).contains(&left.ttl().unwrap()));
 }
 
 #[tokio::test]
 async fn a_version_starts_as_a_copy_and_then_goes_its_own_way() {
-    let site = Site::new().await;
-    let (anybody, ada) = (site.local(), site.local().with_user("ada", "pw"));
+    let server = TestServer::new().await;
+    let (anybody, ada) = (server.local(), server.local().with_user("ada", "pw"));
     let first = ada.open(NAME).await.unwrap().switch(Version::new(1, 0)).await.unwrap();
     let id = first.write(&tuple!["both"]).await.unwrap();
     let second = first.create_version(None, "draft").await.unwrap();
@@ -167,8 +172,8 @@ async fn a_version_starts_as_a_copy_and_then_goes_its_own_way() {
 
 #[tokio::test]
 async fn signatures_and_activity_show_only_what_is_committed() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     space.write_all(&[tuple![true], tuple!["a", 1], tuple![Type::String, 2]]).await.unwrap();
     let open = space.begin().await.unwrap();
     open.take(&template![true]).await.unwrap();

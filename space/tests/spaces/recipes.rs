@@ -8,7 +8,7 @@ use rootcast_space::{
     ChangeKind, Client, Error, Event, Host, Space, Store, Template, TupleId, Type, template, tuple,
 };
 
-use crate::site::{NAME, PATIENCE, Site, contents, soon};
+use crate::harness::{NAME, TIMEOUT, TestServer, contents, with_timeout};
 
 async fn try_lock(space: &Space, name: &str, ttl: Duration) -> Result<Option<TupleId>, Error> {
     let id = space.write(&tuple!["lock", name].with_ttl(ttl)).await?;
@@ -21,7 +21,7 @@ async fn try_lock(space: &Space, name: &str, ttl: Duration) -> Result<Option<Tup
 }
 
 async fn create_once(space: &Space) -> Result<(), Error> {
-    if let Some(lock) = try_lock(space, "visits", PATIENCE).await? {
+    if let Some(lock) = try_lock(space, "visits", TIMEOUT).await? {
         if space.read(&template!["visits", Type::Int]).await?.is_none() {
             space.write(&tuple!["visits", 0]).await?;
         }
@@ -32,7 +32,7 @@ async fn create_once(space: &Space) -> Result<(), Error> {
 
 async fn add_one(space: &Space) -> Result<(), Error> {
     let transaction = space.begin().await?;
-    if let Some(old) = transaction.take_within(&template!["visits", Type::Int], PATIENCE).await? {
+    if let Some(old) = transaction.take_within(&template!["visits", Type::Int], TIMEOUT).await? {
         let visits = old.get(1).and_then(|field| field.as_i64()).unwrap_or(0);
         transaction.write(&tuple!["visits", visits + 1]).await?;
     }
@@ -41,33 +41,35 @@ async fn add_one(space: &Space) -> Result<(), Error> {
 
 #[tokio::test]
 async fn a_lock_has_one_holder_whose_id_rises_and_who_learns_of_its_loss() {
-    let site = Site::new().await;
-    let space = site.space().await;
-    let tries = try_join_all((0..8).map(|_| try_lock(&space, "a", PATIENCE))).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.space().await;
+    let tries = try_join_all((0..8).map(|_| try_lock(&space, "a", TIMEOUT))).await.unwrap();
     let [id] = Vec::from_iter(tries.into_iter().flatten())[..] else { panic!("not one holder") };
     let renewal = tuple!["lock", "a"].with_ttl(Duration::from_millis(1));
     let mut watch = space.watch(&template![], &[ChangeKind::Delete]).await.unwrap();
     assert_eq!(space.update(id, &renewal).await, Ok(true));
-    soon(watch.next()).await.unwrap().unwrap();
-    assert!(try_lock(&space, "a", PATIENCE).await.unwrap() > Some(id));
+    with_timeout(watch.next()).await.unwrap().unwrap();
+    assert!(try_lock(&space, "a", TIMEOUT).await.unwrap() > Some(id));
     assert_eq!(space.update(id, &renewal).await, Ok(false));
 }
 
 #[tokio::test]
 async fn a_key_is_created_once_loses_no_change_and_is_mirrored() {
-    let site = Site::new().await;
-    let (space, keys) = (site.space().await, template!["visits", Type::Int]);
+    let server = TestServer::new().await;
+    let (space, keys) = (server.space().await, template!["visits", Type::Int]);
     let visit = async || create_once(&space).await.and(add_one(&space).await);
     let mut watch = space.watch(&keys, ChangeKind::ALL).await.unwrap();
-    soon(try_join_all((0..4).map(|_| visit()))).await.unwrap();
+    with_timeout(try_join_all((0..4).map(|_| visit()))).await.unwrap();
     let entries = space.read_all(&keys).await.unwrap();
     let mut copy = BTreeMap::from_iter(entries.iter().map(|it| (it.id(), it.tuple().clone())));
-    soon(try_join_all((0..4).map(|_| visit()))).await.unwrap();
+    with_timeout(try_join_all((0..4).map(|_| visit()))).await.unwrap();
     assert_eq!(contents(&space).await, [tuple!["visits", 8]]);
 
     // The first write, and a take and a write for each visit.
     for _ in 0..17 {
-        let Some(Ok(Event::Change(change))) = soon(watch.next()).await else { panic!("no change") };
+        let Some(Ok(Event::Change(change))) = with_timeout(watch.next()).await else {
+            panic!("no change")
+        };
         match change.after() {
             Some(tuple) => copy.insert(change.id(), tuple.clone()),
             None => copy.remove(&change.id()),
@@ -87,5 +89,5 @@ fn a_program_without_async_waits_for_a_watch_with_a_limit() {
     let mut next = |limit| bus.wait(async { tokio::time::timeout(limit, watch.next()).await });
     assert!(next(Duration::ZERO).unwrap().is_err());
     bus.wait(space.write(&tuple![1])).unwrap().unwrap();
-    assert!(matches!(next(PATIENCE), Ok(Ok(Some(Ok(Event::Change(_)))))));
+    assert!(matches!(next(TIMEOUT), Ok(Ok(Some(Ok(Event::Change(_)))))));
 }

@@ -11,16 +11,19 @@ use rootcast_space::{
     ChangeKind, Client, Error, ErrorKind, Right, Space, TupleId, Union, template, tuple,
 };
 
-use crate::site::{NAME, PATIENCE, Site, begun, contents, grants, kind, soon};
+use crate::harness::{
+    NAME, TIMEOUT, TestServer, contents, grants, kind, start_and_suspend, with_timeout,
+};
 
-async fn guarded() -> (Site, Space) {
-    let site = Site::with(|host| host.rights(true).admin("root", "pw").spectator("sam")).await;
-    let space = user(&site, "root").open(NAME).await.unwrap();
-    (site, space)
+async fn with_rights() -> (TestServer, Space) {
+    let server =
+        TestServer::with(|host| host.rights(true).admin("root", "pw").spectator("sam")).await;
+    let space = user(&server, "root").open(NAME).await.unwrap();
+    (server, space)
 }
 
-fn user(site: &Site, name: &str) -> Client {
-    site.local().with_user(name, "pw")
+fn user(server: &TestServer, name: &str) -> Client {
+    server.local().with_user(name, "pw")
 }
 
 /// Tries every call, and returns how it went and the right that it needs.
@@ -81,12 +84,12 @@ async fn try_all(space: &Space) -> Vec<(Result<(), Error>, Right)> {
 #[tokio::test]
 async fn each_right_allows_its_calls_and_no_others() {
     use Right::{Admin, Create, Manage, Read, Write};
-    let (site, root) = guarded().await;
-    let ada = user(&site, "ada");
-    assert_eq!(kind(site.local().open(NAME).await), ErrorKind::Unauthorized);
+    let (server, root) = with_rights().await;
+    let ada = user(&server, "ada");
+    assert_eq!(kind(server.local().open(NAME).await), ErrorKind::Unauthorized);
     assert_eq!(kind(ada.open(NAME).await), ErrorKind::Forbidden);
     // What she manages elsewhere counts for nothing here.
-    ada.create(site.node.id(), "own").await.unwrap();
+    ada.create(server.node.id(), "own").await.unwrap();
     assert_eq!(kind(ada.open_union(["own", NAME]).await), ErrorKind::Forbidden);
     root.grant("ada", Read).await.unwrap();
     let space = ada.open(NAME).await.unwrap();
@@ -108,13 +111,13 @@ async fn each_right_allows_its_calls_and_no_others() {
         assert_eq!(ada.list().await.unwrap().len(), 1 + usize::from(!allowed.is_empty()));
         root.revoke("ada", given).await.unwrap();
     }
-    assert_eq!(site.local().list().await, Ok(vec![]));
+    assert_eq!(server.local().list().await, Ok(vec![]));
 }
 
 #[tokio::test]
 async fn a_revocation_ends_what_is_under_way() {
-    let (site, root) = guarded().await;
-    let ada = user(&site, "ada");
+    let (server, root) = with_rights().await;
+    let ada = user(&server, "ada");
     ada.open(NAME).await.unwrap_err();
     root.grant("ada", Right::Manage).await.unwrap();
     root.write_all(&[tuple![1], tuple![2]]).await.unwrap();
@@ -124,11 +127,11 @@ async fn a_revocation_ends_what_is_under_way() {
     entries.next_entry().await.unwrap();
     let open = space.begin().await.unwrap();
     open.take(&all).await.unwrap();
-    let reader = begun(&space, space.read_within(&late, PATIENCE)).await;
+    let reader = start_and_suspend(&space, space.read_within(&late, TIMEOUT)).await;
 
     root.revoke("ada", Right::Manage).await.unwrap();
     root.write(&tuple![3]).await.unwrap();
-    assert_eq!(kind(soon(watch.next()).await.unwrap()), ErrorKind::Forbidden);
+    assert_eq!(kind(with_timeout(watch.next()).await.unwrap()), ErrorKind::Forbidden);
     assert_eq!(watch.next().await, None);
     assert_eq!(kind(entries.next_entry().await), ErrorKind::Forbidden);
     assert_eq!(kind(open.commit().await), ErrorKind::Forbidden);
@@ -138,12 +141,12 @@ async fn a_revocation_ends_what_is_under_way() {
 
 #[tokio::test]
 async fn a_creator_manages_and_passes_that_on_and_a_spectator_cannot_create() {
-    let (site, root) = guarded().await;
-    let (ada, sam, host) = (user(&site, "ada"), user(&site, "sam"), site.node.id());
+    let (server, root) = with_rights().await;
+    let (ada, sam, host) = (user(&server, "ada"), user(&server, "sam"), server.node.id());
     let own = ada.create(host, "own").await.unwrap();
     assert_eq!(kind(own.grant("sam", Right::Read).await), ErrorKind::NotFound);
     assert_eq!(kind(sam.create(host, "more").await), ErrorKind::Forbidden);
-    assert_eq!(kind(site.local().create(host, "more").await), ErrorKind::Unauthorized);
+    assert_eq!(kind(server.local().create(host, "more").await), ErrorKind::Unauthorized);
 
     own.grant("sam", Right::Manage).await.unwrap();
     let passed_on = sam.open("own").await.unwrap();
@@ -157,20 +160,20 @@ async fn a_creator_manages_and_passes_that_on_and_a_spectator_cannot_create() {
 
 #[tokio::test]
 async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_use_all() {
-    let site = Site::new().await;
-    let (right, wrong) = ("correct horse", site.local().with_user("root", "battery"));
+    let server = TestServer::new().await;
+    let (right, wrong) = ("correct horse", server.local().with_user("root", "battery"));
     wrong.list().await.expect("a list registers nobody");
-    let space = site.local().with_user("root", right).open(NAME).await.unwrap();
+    let space = server.local().with_user("root", right).open(NAME).await.unwrap();
     let tried = try_all(&space).await;
     let mut uses = tried.iter().filter(|(_, right)| matches!(right, Right::Read | Right::Write));
     assert!(uses.all(|(result, _)| result.is_ok()));
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
 
-    let stopped = site.stop().await;
+    let stopped = server.stop().await;
     let file = std::fs::read(stopped.1.path().join("spaces.db")).unwrap();
     let text = String::from_utf8_lossy(&file);
     assert!(text.contains("$argon2id$") && !text.contains(right));
-    let _site = Site::resume(stopped).await;
+    let _server = TestServer::resume(stopped).await;
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
     space.write(&tuple![1]).await.unwrap();
 }
@@ -178,9 +181,9 @@ async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_
 #[tokio::test]
 async fn nothing_that_is_done_while_rights_are_off_gives_an_unearned_right_once_they_are_on() {
     use Right::{Admin, Create, Manage, Read, Write};
-    let site = Site::with(|host| host.admin("root", "pw").spectator("sam")).await;
-    let (host, nobody) = (site.node.id(), site.local().open(NAME).await.unwrap());
-    let open = async |name| user(&site, name).open(NAME).await.unwrap();
+    let server = TestServer::with(|host| host.admin("root", "pw").spectator("sam")).await;
+    let (host, nobody) = (server.node.id(), server.local().open(NAME).await.unwrap());
+    let open = async |name| user(&server, name).open(NAME).await.unwrap();
     let (root, eve, _ada) = (open("root").await, open("eve").await, open("ada").await);
     root.revoke("eve", Create).await.unwrap();
     root.grant("ada", Read).await.unwrap();
@@ -190,44 +193,44 @@ async fn nothing_that_is_done_while_rights_are_off_gives_an_unearned_right_once_
         assert_eq!(kind(nobody.grant("eve", right).await), ErrorKind::Unauthorized);
     }
     for name in ["eve", "sam", "ada"] {
-        user(&site, name).create(host, name).await.unwrap();
+        user(&server, name).create(host, name).await.unwrap();
     }
 
-    let (node, folder) = site.stop().await;
+    let (node, folder) = server.stop().await;
     node.shutdown().await.unwrap();
-    let site = Site::start(None, folder, |host| host.rights(true).spectator("sam")).await;
+    let server = TestServer::start(None, folder, |host| host.rights(true).spectator("sam")).await;
     for (name, expected) in [("eve", &[][..]), ("sam", &[]), ("ada", &["ada", NAME])] {
-        let listed = user(&site, name).list().await.unwrap();
+        let listed = user(&server, name).list().await.unwrap();
         assert_eq!(Vec::from_iter(listed.iter().map(|it| it.name())), expected, "{name}");
     }
 }
 
 #[tokio::test]
-async fn a_crowd_with_a_wrong_password_does_not_hold_up_a_user_who_has_passed() {
-    const CROWD: usize = 300;
-    let (site, _) = guarded().await;
+async fn a_flood_of_wrong_passwords_does_not_delay_a_verified_user() {
+    const FLOOD: usize = 300;
+    let (server, _) = with_rights().await;
     // As at a gateway, they share the few calls that one node may have out with the host.
-    let shared = site.client().await;
+    let shared = server.client().await;
     let root = shared.clone().with_user("root", "pw").open(NAME).await.unwrap();
     let (wrong, all) = (shared.with_user("root", "wrong"), template![]);
-    let mut crowd = FuturesUnordered::from_iter((0..CROWD).map(|_| wrong.open(NAME)));
-    assert_eq!(kind(crowd.next().await.unwrap()), ErrorKind::Unauthorized);
+    let mut flood = FuturesUnordered::from_iter((0..FLOOD).map(|_| wrong.open(NAME)));
+    assert_eq!(kind(flood.next().await.unwrap()), ErrorKind::Unauthorized);
     let mut count = Box::pin(root.count(&all));
     loop {
         tokio::select! {
             count = &mut count => break assert_eq!(count, Ok(0)),
-            refusal = crowd.next() => assert_eq!(kind(refusal.unwrap()), ErrorKind::Unauthorized),
+            refusal = flood.next() => assert_eq!(kind(refusal.unwrap()), ErrorKind::Unauthorized),
         }
     }
-    // Behind them in one line, it would have come after all but the last 64.
-    assert!(crowd.len() > CROWD / 2, "only {} were left", crowd.len());
+    // In one queue with them, the count would have come after all but the last 64.
+    assert!(flood.len() > FLOOD / 2, "only {} were left", flood.len());
 }
 
 #[tokio::test]
 async fn more_first_calls_at_once_than_may_wait_for_a_password_all_succeed() {
-    let (site, _) = guarded().await;
-    let site = site.restart().await;
-    let root = user(&site, "root");
+    let (server, _) = with_rights().await;
+    let server = server.restart().await;
+    let root = user(&server, "root");
     let lists = join_all((0..100).map(|_| root.list()));
     let opens = try_join_all((0..100).map(|_| root.open(NAME)));
     let (lists, opens) = tokio::join!(lists, opens);
@@ -237,9 +240,9 @@ async fn more_first_calls_at_once_than_may_wait_for_a_password_all_succeed() {
 
 #[tokio::test]
 async fn only_an_admin_that_was_granted_can_be_revoked() {
-    let (site, root) = guarded().await;
+    let (server, root) = with_rights().await;
     assert_eq!(kind(root.revoke("root", Right::Admin).await), ErrorKind::Invalid);
-    let ada = user(&site, "ada");
+    let ada = user(&server, "ada");
     assert_eq!(kind(ada.open(NAME).await), ErrorKind::Forbidden);
     root.grant("ada", Right::Admin).await.unwrap();
     ada.open(NAME).await.unwrap();

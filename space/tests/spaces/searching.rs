@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use rootcast_space::{Entry, Field, Match, Space, Template, Tuple, TupleId, Type, template, tuple};
 
-use crate::site::{NAME, Site};
+use crate::harness::{NAME, TestServer};
 
 /// Values of one type stand in their order, and those that are equal share a rank.
 const VALUES: [(Field, u8); 20] = [
@@ -35,7 +35,7 @@ const VALUES: [(Field, u8); 20] = [
 type Value = (Field<'static>, u8);
 
 #[derive(Clone, Debug)]
-enum Term {
+enum ModelTerm {
     Is(Value),
     Not(Value),
     Any(Type),
@@ -44,29 +44,31 @@ enum Term {
     Wildcard,
 }
 
-fn fits(terms: &[Term], values: &[Value]) -> bool {
+fn fits(terms: &[ModelTerm], values: &[Value]) -> bool {
     match (terms, values) {
-        ([Term::Wildcard, rest @ ..], _) => (0..=values.len()).any(|n| fits(rest, &values[n..])),
+        ([ModelTerm::Wildcard, rest @ ..], _) => {
+            (0..=values.len()).any(|n| fits(rest, &values[n..]))
+        }
         ([term, terms @ ..], [value, values @ ..]) => accepts(term, *value) && fits(terms, values),
         _ => terms.is_empty() && values.is_empty(),
     }
 }
 
-fn accepts(term: &Term, (field, rank): Value) -> bool {
+fn accepts(term: &ModelTerm, (field, rank): Value) -> bool {
     let (kind, is_blank) = (field.kind(), matches!(field, Field::Blank(_)));
     match term {
-        Term::Is(own) => own.0.kind() == kind && (is_blank || own.1 == rank),
-        Term::Not(own) => own.0.kind() != kind || is_blank || own.1 != rank,
-        Term::Any(own) => *own == kind,
-        Term::Within(own, min, max) => {
+        ModelTerm::Is(own) => own.0.kind() == kind && (is_blank || own.1 == rank),
+        ModelTerm::Not(own) => own.0.kind() != kind || is_blank || own.1 != rank,
+        ModelTerm::Any(own) => *own == kind,
+        ModelTerm::Within(own, min, max) => {
             let ranks = min.map_or(0, |it| it.1)..=max.map_or(u8::MAX, |it| it.1);
             *own == kind && (is_blank || ranks.contains(&rank))
         }
-        Term::Glob(glob) => match field {
+        ModelTerm::Glob(glob) => match field {
             Field::String(text) => globs(glob.as_bytes(), text.as_bytes()),
             _ => field == Field::Blank(Type::String),
         },
-        Term::Wildcard => unreachable!(),
+        ModelTerm::Wildcard => unreachable!(),
     }
 }
 
@@ -93,40 +95,40 @@ fn any_tuple(rng: &mut Rng) -> Vec<Value> {
     values
 }
 
-/// Made after a tuple, so that most match something.
-fn any_terms(rng: &mut Rng, model: &[Value]) -> Vec<Term> {
+/// The terms are derived from a tuple, so that most match something.
+fn any_terms(rng: &mut Rng, model: &[Value]) -> Vec<ModelTerm> {
     let mut terms = Vec::new();
     for (field, rank) in model {
         let kind = field.kind();
-        let kin = Vec::from_iter(VALUES.into_iter().filter(|it| it.0.kind() == kind));
-        let [a, b] = [(); 2].map(|()| *rng.choice(&kin).unwrap());
+        let same_type = Vec::from_iter(VALUES.into_iter().filter(|it| it.0.kind() == kind));
+        let [a, b] = [(); 2].map(|()| *rng.choice(&same_type).unwrap());
         terms.push(match (rng.u8(..14), kind) {
-            (0, _) => Term::Wildcard,
-            (1, _) => Term::Not(any_value(rng)),
-            (2, Type::String) => Term::Glob(
+            (0, _) => ModelTerm::Wildcard,
+            (1, _) => ModelTerm::Not(any_value(rng)),
+            (2, Type::String) => ModelTerm::Glob(
                 (0..rng.u8(..5)).filter_map(|_| rng.choice(['a', 'b', '*', '*', '%'])).collect(),
             ),
-            (2..=5, _) | (6..=7, Type::Json | Type::Xml) => Term::Any(kind),
-            (6, _) => Term::Within(kind, Some(a), rng.bool().then_some(b)),
-            (7, _) => Term::Within(kind, None, Some(b)),
-            _ if *field == Field::Blank(kind) => Term::Is(a),
-            _ => Term::Is((*field, *rank)),
+            (2..=5, _) | (6..=7, Type::Json | Type::Xml) => ModelTerm::Any(kind),
+            (6, _) => ModelTerm::Within(kind, Some(a), rng.bool().then_some(b)),
+            (7, _) => ModelTerm::Within(kind, None, Some(b)),
+            _ if *field == Field::Blank(kind) => ModelTerm::Is(a),
+            _ => ModelTerm::Is((*field, *rank)),
         });
-        terms.extend((rng.u8(..10) == 0).then_some(Term::Wildcard));
+        terms.extend((rng.u8(..10) == 0).then_some(ModelTerm::Wildcard));
     }
     terms
 }
 
-fn template_of(terms: &[Term]) -> Template {
+fn template_of(terms: &[ModelTerm]) -> Template {
     Template::new(terms.iter().map(|term| match term.clone() {
-        Term::Is(value) => value.0.into(),
-        Term::Not(value) => Match::not(value.0),
-        Term::Any(kind) => kind.into(),
-        Term::Within(_, Some(min), Some(max)) => Match::between(min.0, max.0),
-        Term::Within(_, Some(min), None) => Match::at_least(min.0),
-        Term::Within(_, None, max) => Match::at_most(max.unwrap().0),
-        Term::Glob(glob) => Match::glob(glob),
-        Term::Wildcard => Match::wildcard(),
+        ModelTerm::Is(value) => value.0.into(),
+        ModelTerm::Not(value) => Match::not(value.0),
+        ModelTerm::Any(kind) => kind.into(),
+        ModelTerm::Within(_, Some(min), Some(max)) => Match::between(min.0, max.0),
+        ModelTerm::Within(_, Some(min), None) => Match::at_least(min.0),
+        ModelTerm::Within(_, None, max) => Match::at_most(max.unwrap().0),
+        ModelTerm::Glob(glob) => Match::glob(glob),
+        ModelTerm::Wildcard => Match::wildcard(),
     }))
 }
 
@@ -151,11 +153,11 @@ async fn check_reads(space: &Space, template: &Template, expected: &[TupleId], c
 async fn every_index_finds_what_a_plain_matcher_does() {
     let seed = std::env::var("SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     let rng = &mut Rng::with_seed(seed);
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
-    let drawn = Vec::from_iter((0..1500).map(|_| any_tuple(rng)));
-    let written = space.write_all(&Vec::from_iter(drawn.iter().map(|it| tuple_of(it)))).await;
-    let mut model = Vec::from_iter(written.unwrap().into_iter().zip(drawn));
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
+    let generated = Vec::from_iter((0..1500).map(|_| any_tuple(rng)));
+    let written = space.write_all(&Vec::from_iter(generated.iter().map(|it| tuple_of(it)))).await;
+    let mut model = Vec::from_iter(written.unwrap().into_iter().zip(generated));
     assert!(space.count(&template!["a", 0]).await.unwrap() > 256, "seed {seed}");
 
     for round in 0..300 {
@@ -186,8 +188,8 @@ async fn every_index_finds_what_a_plain_matcher_does() {
 
 #[tokio::test]
 async fn a_random_choice_reaches_every_match_through_every_index() {
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
     let many = Vec::from_iter((0..300).map(|n| tuple!["many", 0, n]));
     space.write_all(&many).await.unwrap();
     space.write_all(&Vec::from_iter((0..25).map(|n| tuple!["few", n < 99]))).await.unwrap();

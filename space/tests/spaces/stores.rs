@@ -6,17 +6,19 @@ use rootcast_space::{ErrorKind, Store, Template, Type, template, tuple};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use crate::site::{NAME, PATIENCE, Site, contents, copy_folder, deliver, kind, soon, swallow};
+use crate::harness::{
+    NAME, TIMEOUT, TestServer, contents, copy_folder, deliver, intercept, kind, with_timeout,
+};
 
 fn file(folder: &TempDir) -> PathBuf {
     folder.path().join("spaces.db")
 }
 
 async fn filled() -> TempDir {
-    let site = Site::new().await;
-    let tuples = Vec::from_iter((0..10).map(|n| tuple!["a needle", n].with_ttl(PATIENCE * 60)));
-    site.local().open(NAME).await.unwrap().write_all(&tuples).await.unwrap();
-    site.stop().await.1
+    let server = TestServer::new().await;
+    let tuples = Vec::from_iter((0..10).map(|n| tuple!["a needle", n].with_ttl(TIMEOUT * 60)));
+    server.local().open(NAME).await.unwrap().write_all(&tuples).await.unwrap();
+    server.stop().await.1
 }
 
 /// The bytes of the one page that a small table or index has.
@@ -28,13 +30,16 @@ fn page_of(folder: &TempDir, name: &str) -> std::ops::Range<usize> {
 }
 
 #[track_caller]
-fn assert_refused(whole: &TempDir, fault: &str, spoil: impl FnOnce(&mut Vec<u8>)) {
+fn assert_refused(whole: &TempDir, message: &str, corrupt: impl FnOnce(&mut Vec<u8>)) {
     let (folder, backup) = (copy_folder(whole), tempfile::tempdir().unwrap());
     let mut bytes = fs::read(file(&folder)).unwrap();
-    spoil(&mut bytes);
+    corrupt(&mut bytes);
     fs::write(file(&folder), &bytes).unwrap();
     for error in [Store::open(&folder).unwrap_err(), Store::backup(&folder, &backup).unwrap_err()] {
-        assert!(error.kind() == ErrorKind::Storage && error.to_string().contains(fault), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Storage && error.to_string().contains(message),
+            "{error}"
+        );
     }
     assert!(fs::read(file(&folder)).unwrap() == bytes && !file(&backup).exists());
 }
@@ -63,31 +68,31 @@ async fn a_flipped_bit_in_a_tuple_or_any_index_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_folder_has_one_host_and_a_lost_file_is_not_made_anew_beside_its_journal() {
-    let site = Site::new().await;
-    assert!(Store::open(&site.folder).unwrap_err().to_string().contains("another host"));
-    let copy = copy_folder(&site.folder);
+    let server = TestServer::new().await;
+    assert!(Store::open(&server.folder).unwrap_err().to_string().contains("another host"));
+    let copy = copy_folder(&server.folder);
     fs::remove_file(file(&copy)).unwrap();
     assert!(Store::open(&copy).unwrap_err().to_string().contains("missing"));
 }
 
 #[tokio::test]
 async fn what_was_acknowledged_is_in_the_files_as_a_kill_would_leave_them() {
-    let site = Site::new().await;
-    let space = site.space().await;
+    let server = TestServer::new().await;
+    let space = server.space().await;
     space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
     space.take(&template![1]).await.unwrap();
     let open = space.begin().await.unwrap();
     open.take(&template![2]).await.unwrap();
-    let copy = Site::start(None, copy_folder(&site.folder), |host| host).await;
+    let copy = TestServer::start(None, copy_folder(&server.folder), |host| host).await;
     assert_eq!(contents(&copy.space().await).await, [tuple![2]]);
 }
 
 #[tokio::test]
 async fn a_call_that_the_store_fails_halfway_through_changes_nothing() {
-    let site = Site::new().await;
-    let (space, all) = (site.space().await, template![]);
+    let server = TestServer::new().await;
+    let (space, all) = (server.space().await, template![]);
     space.write(&tuple![1]).await.unwrap();
-    let db = Connection::open(file(&site.folder)).unwrap();
+    let db = Connection::open(file(&server.folder)).unwrap();
     let refuse = "CREATE TRIGGER t BEFORE INSERT ON answers BEGIN SELECT raise(FAIL, 'no'); END";
     db.execute_batch(refuse).unwrap();
     assert_eq!(kind(space.take(&all).await), ErrorKind::Storage);
@@ -99,23 +104,23 @@ async fn a_call_that_the_store_fails_halfway_through_changes_nothing() {
 
 #[tokio::test]
 async fn a_backup_under_load_is_of_one_moment_and_is_another_host() {
-    let site = Site::new().await;
-    let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
+    let server = TestServer::new().await;
+    let (space, backup) = (server.space().await, tempfile::tempdir().unwrap());
     let pair = [tuple![1], tuple!["one"]];
     space.write_all(&pair).await.unwrap();
-    let (from, to) = (site.folder.path().to_owned(), backup.path().to_owned());
+    let (from, to) = (server.folder.path().to_owned(), backup.path().to_owned());
     let copying = tokio::task::spawn_blocking(move || Store::backup(from, to));
     let writing = async {
         while !copying.is_finished() {
             space.write_all(&pair).await.unwrap();
         }
     };
-    soon(writing).await;
+    with_timeout(writing).await;
     copying.await.unwrap().unwrap();
-    assert!(Store::backup(&site.folder, &backup).unwrap_err().to_string().contains("already"));
+    assert!(Store::backup(&server.folder, &backup).unwrap_err().to_string().contains("already"));
 
-    let restored = Site::start(None, backup, |host| host).await;
-    assert_ne!(restored.node.id(), site.node.id());
+    let restored = TestServer::start(None, backup, |host| host).await;
+    assert_ne!(restored.node.id(), server.node.id());
     let space = restored.space().await;
     let numbers = space.count(&template![Type::Int]).await.unwrap();
     assert!(numbers > 0 && space.count(&template![Type::String]).await == Ok(numbers));
@@ -123,39 +128,39 @@ async fn a_backup_under_load_is_of_one_moment_and_is_another_host() {
 
 #[tokio::test]
 async fn a_backup_has_no_text_of_a_tuple_that_is_gone_and_a_repeated_take_takes_no_other() {
-    let site = Site::new().await;
-    let (space, backup) = (site.space().await, tempfile::tempdir().unwrap());
+    let server = TestServer::new().await;
+    let (space, backup) = (server.space().await, tempfile::tempdir().unwrap());
     let long = "a secret ".repeat(2000);
     let written = [tuple!["a secret"], tuple![&long], tuple!["a secret", 1], tuple!["a needle"]];
     let ids = space.write_all(&written).await.unwrap();
     space.delete(&Template::by_id(ids[1])).await.unwrap();
     space.update(ids[2], &tuple!["updated"]).await.unwrap();
     space.write(&tuple!["a secret", 2].with_ttl(Duration::ZERO)).await.unwrap();
-    let (stopped, oldest) = (site.stop().await, template![].first());
+    let (stopped, oldest) = (server.stop().await, template![].first());
     let mut take = Box::pin(space.take(&oldest));
-    let copy = swallow(&stopped.0, &mut take).await;
-    let site = Site::resume(stopped).await;
-    deliver(&site.node, &copy).await;
+    let copy = intercept(&stopped.0, &mut take).await;
+    let server = TestServer::resume(stopped).await;
+    deliver(&server.node, &copy).await;
 
-    Store::backup(&site.folder, &backup).unwrap();
+    Store::backup(&server.folder, &backup).unwrap();
     let files = fs::read_dir(&backup).unwrap().flat_map(|it| fs::read(it.unwrap().path()).unwrap());
     let text = String::from_utf8_lossy(&Vec::from_iter(files)).into_owned();
     assert!(text.contains("a needle") && !text.contains("secret"));
-    let site = Site::start(None, backup, |host| host).await;
-    deliver(&site.node, &copy).await;
-    assert_eq!(contents(&site.space().await).await, [tuple!["updated"], tuple!["a needle"]]);
+    let server = TestServer::start(None, backup, |host| host).await;
+    deliver(&server.node, &copy).await;
+    assert_eq!(contents(&server.space().await).await, [tuple!["updated"], tuple!["a needle"]]);
 }
 
 #[tokio::test]
 async fn a_host_keeps_no_copy_of_a_large_take_for_a_client_that_makes_no_further_call() {
-    let site = Site::new().await;
-    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let server = TestServer::new().await;
+    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
     space.write(&tuple![&"x".repeat(100_000)]).await.unwrap();
     space.take(&all).await.unwrap().unwrap();
-    let db = Connection::open(file(&site.folder)).unwrap();
+    let db = Connection::open(file(&server.folder)).unwrap();
     let kept =
         || db.query_row("SELECT sum(length(answer)) FROM answers", [], |row| row.get::<_, i64>(0));
-    soon(async {
+    with_timeout(async {
         while kept().unwrap() > 1000 {
             assert_eq!(space.count(&all).await, Ok(0));
         }
@@ -170,18 +175,18 @@ async fn a_backup_is_read_without_a_file_being_made_beside_it() {
     fs::remove_file(first.path().join("lock")).unwrap();
     Store::backup(&first, &second).unwrap();
     assert_eq!(fs::read_dir(&first).unwrap().count(), 1);
-    let restored = Site::start(None, second, |host| host).await;
+    let restored = TestServer::start(None, second, |host| host).await;
     assert_eq!(contents(&restored.space().await).await.len(), 10);
 }
 
 #[tokio::test]
 async fn no_id_is_given_again_after_a_restore_even_of_one_backup_twice() {
-    let site = Site::new().await;
-    let (space, backup) = (site.local().open(NAME).await.unwrap(), tempfile::tempdir().unwrap());
-    Store::backup(&site.folder, &backup).unwrap();
+    let server = TestServer::new().await;
+    let (space, backup) = (server.local().open(NAME).await.unwrap(), tempfile::tempdir().unwrap());
+    Store::backup(&server.folder, &backup).unwrap();
     let mut last = space.write(&tuple!["lost"]).await.unwrap();
     for _ in 0..2 {
-        let restored = Site::start(None, copy_folder(&backup), |host| host).await;
+        let restored = TestServer::start(None, copy_folder(&backup), |host| host).await;
         let space = restored.local().open(NAME).await.unwrap();
         let id = space.write(&tuple!["new"]).await.unwrap();
         assert!(id > last && i64::from(id) < 1 << 53, "{id} after {last}");
@@ -198,7 +203,7 @@ async fn ids_that_are_ahead_of_the_clock_skip_too() {
     let db = Connection::open(file(&folder)).unwrap();
     db.execute("UPDATE store SET last_tuple = 1 << 52", []).unwrap();
     Store::backup(&folder, &backup).unwrap();
-    let restored = Site::start(None, backup, |host| host).await;
+    let restored = TestServer::start(None, backup, |host| host).await;
     let id = restored.local().open(NAME).await.unwrap().write(&tuple![1]).await.unwrap();
     assert_eq!(i64::from(id), (1 << 52) + (1 << 32) + 1);
 }

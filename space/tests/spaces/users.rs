@@ -2,23 +2,26 @@
 
 use rootcast_space::{ChangeKind, Client, ErrorKind, Host, Right, Space, Store, template, tuple};
 
-use crate::site::{NAME, PATIENCE, Site, begun, deliver, grants, kind, soon, swallow, tuples};
+use crate::harness::{
+    NAME, TIMEOUT, TestServer, deliver, grants, intercept, kind, start_and_suspend, tuples,
+    with_timeout,
+};
 
 /// With the admin's handle, and that of `ada`, who manages the space.
-async fn with_users(has_rights: bool) -> (Site, Space, Space) {
-    let site = Site::with(|host| {
-        host.rights(has_rights).admin("root", "pw").spectator("sam").lease(PATIENCE * 2)
+async fn with_users(has_rights: bool) -> (TestServer, Space, Space) {
+    let server = TestServer::with(|host| {
+        host.rights(has_rights).admin("root", "pw").spectator("sam").lease(TIMEOUT * 2)
     })
     .await;
-    let root = user(&site, "root", "pw").open(NAME).await.unwrap();
-    let _registers = user(&site, "ada", "old").open(NAME).await;
+    let root = user(&server, "root", "pw").open(NAME).await.unwrap();
+    let _registers = user(&server, "ada", "old").open(NAME).await;
     root.grant("ada", Right::Manage).await.unwrap();
-    let ada = user(&site, "ada", "old").open(NAME).await.unwrap();
-    (site, root, ada)
+    let ada = user(&server, "ada", "old").open(NAME).await.unwrap();
+    (server, root, ada)
 }
 
-fn user(site: &Site, name: &str, password: &str) -> Client {
-    site.local().with_user(name, password)
+fn user(server: &TestServer, name: &str, password: &str) -> Client {
+    server.local().with_user(name, password)
 }
 
 async fn names(space: &Space) -> Vec<String> {
@@ -28,8 +31,8 @@ async fn names(space: &Space) -> Vec<String> {
 #[tokio::test]
 async fn only_admins_list_and_remove_users_and_set_the_passwords_of_others() {
     for has_rights in [false, true] {
-        let (site, root, ada) = with_users(has_rights).await;
-        let _registers = user(&site, "sam", "pw").open(NAME).await;
+        let (server, root, ada) = with_users(has_rights).await;
+        let _registers = user(&server, "sam", "pw").open(NAME).await;
         let refused = [
             kind(ada.users().await),
             kind(ada.remove_user("sam").await),
@@ -37,20 +40,20 @@ async fn only_admins_list_and_remove_users_and_set_the_passwords_of_others() {
         ];
         assert_eq!(refused, [ErrorKind::Forbidden; 3]);
         assert_eq!(
-            kind(site.local().set_password(NAME, "sam", "x").await),
+            kind(server.local().set_password(NAME, "sam", "x").await),
             ErrorKind::Unauthorized
         );
         // With rights on, he cannot open the space.
-        user(&site, "sam", "pw").set_password(NAME, "sam", "own").await.unwrap();
+        user(&server, "sam", "pw").set_password(NAME, "sam", "own").await.unwrap();
 
         root.grant("ada", Right::Admin).await.unwrap();
         let users = ada.users().await.unwrap();
-        let facts = users
+        let flags = users
             .iter()
             .map(|it| (it.name(), it.is_admin(), it.is_configured(), it.is_spectator()));
         let expected =
             [("ada", true, false, false), ("root", true, true, false), ("sam", false, false, true)];
-        assert_eq!(Vec::from_iter(facts), expected);
+        assert_eq!(Vec::from_iter(flags), expected);
         let refused = [
             kind(ada.remove_user("root").await),
             kind(ada.remove_user("ada").await),
@@ -67,23 +70,23 @@ async fn only_admins_list_and_remove_users_and_set_the_passwords_of_others() {
 #[tokio::test]
 async fn a_removed_user_loses_all_that_it_holds_and_its_name_inherits_nothing() {
     for has_rights in [false, true] {
-        let (site, root, ada) = with_users(has_rights).await;
+        let (server, root, ada) = with_users(has_rights).await;
         let (all, late) = (template![], template!["late"]);
         ada.create_version(None, "hers").await.unwrap();
         ada.write(&tuple!["job"]).await.unwrap();
         let open = ada.begin().await.unwrap();
         open.take(&all).await.unwrap().unwrap();
         let mut watch = ada.watch(&all, ChangeKind::ALL).await.unwrap();
-        let waiter = begun(&ada, ada.take_within(&late, PATIENCE)).await;
+        let waiter = start_and_suspend(&ada, ada.take_within(&late, TIMEOUT)).await;
 
         root.remove_user("ada").await.unwrap();
         assert_eq!(tuples(root.take(&all).await.unwrap()), [tuple!["job"]]);
-        assert_eq!(kind(soon(watch.next()).await.unwrap()), ErrorKind::Unauthorized);
+        assert_eq!(kind(with_timeout(watch.next()).await.unwrap()), ErrorKind::Unauthorized);
         assert_eq!(kind(waiter.await), ErrorKind::Unauthorized);
         assert_eq!(kind(open.commit().await), ErrorKind::Unauthorized);
         assert_eq!(names(&root).await, ["root"]);
 
-        assert_eq!(user(&site, "ada", "another's").open(NAME).await.is_ok(), !has_rights);
+        assert_eq!(user(&server, "ada", "another's").open(NAME).await.is_ok(), !has_rights);
         assert!(!grants(&root).await.contains(&("ada".into(), Right::Manage)));
         assert!(root.versions().await.unwrap().iter().all(|it| it.author().is_none()));
         assert!(root.activity(0).await.unwrap().iter().all(|it| it.user() != Some("ada")));
@@ -93,48 +96,48 @@ async fn a_removed_user_loses_all_that_it_holds_and_its_name_inherits_nothing() 
 
 #[tokio::test]
 async fn an_old_password_stops_working_at_once_and_for_good() {
-    let (site, root, ada) = with_users(true).await;
+    let (server, root, ada) = with_users(true).await;
     ada.write(&tuple!["job"]).await.unwrap();
     let open = ada.begin().await.unwrap();
     open.take(&template![]).await.unwrap().unwrap();
     root.set_password("ada", "new").await.unwrap();
     assert_eq!(kind(ada.count(&template![]).await), ErrorKind::Unauthorized);
-    let renewed = user(&site, "ada", "new").open(NAME).await.unwrap();
+    let renewed = user(&server, "ada", "new").open(NAME).await.unwrap();
     assert_eq!(tuples(renewed.take(&template![]).await.unwrap()), [tuple!["job"]]);
 
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     assert_eq!(kind(ada.count(&template![]).await), ErrorKind::Unauthorized);
     assert_eq!(renewed.count(&template![]).await, Ok(0));
 }
 
 #[tokio::test]
 async fn setting_ones_own_password_succeeds_though_its_first_answer_was_lost() {
-    let site = Site::new().await;
-    let ada = site.client().await.with_user("ada", "old").open(NAME).await.unwrap();
-    let stopped = site.stop().await;
+    let server = TestServer::new().await;
+    let ada = server.client().await.with_user("ada", "old").open(NAME).await.unwrap();
+    let stopped = server.stop().await;
     let mut setting = Box::pin(ada.set_password("ada", "new"));
-    let copy = swallow(&stopped.0, &mut setting).await;
-    let site = Site::resume(stopped).await;
-    deliver(&site.node, &copy).await;
+    let copy = intercept(&stopped.0, &mut setting).await;
+    let server = TestServer::resume(stopped).await;
+    deliver(&server.node, &copy).await;
     assert_eq!(setting.await, Ok(()));
     assert_eq!(kind(ada.set_password("ada", "new").await), ErrorKind::Unauthorized);
-    user(&site, "ada", "new").open(NAME).await.unwrap();
+    user(&server, "ada", "new").open(NAME).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_client_that_does_not_register_is_told_of_every_host_that_refuses_it() {
-    let (site, _, _) = with_users(true).await;
-    let (folder, node) = (tempfile::tempdir().unwrap(), site.guest().await);
+    let (server, _, _) = with_users(true).await;
+    let (folder, node) = (tempfile::tempdir().unwrap(), server.guest().await);
     let other = Host::builder(Store::open(&folder).unwrap()).space("other").admin("root", "pw");
     let _other = other.start(&node).await.unwrap();
     for (name, why) in [("ada", ErrorKind::Unauthorized), ("aad", ErrorKind::NotFound)] {
-        let client = user(&site, name, "mistyped").without_registering();
+        let client = user(&server, name, "mistyped").without_registering();
         let (listed, refusals) = client.list_with_refusals().await.unwrap();
         assert_eq!(Vec::from_iter(listed.iter().map(|it| it.name())), ["other"]);
         let refusals = Vec::from_iter(refusals.iter().map(|it| (it.host(), it.error().kind())));
-        assert_eq!(refusals, [(site.node.id(), why)]);
+        assert_eq!(refusals, [(server.node.id(), why)]);
         assert_eq!(kind(client.open("other").await), ErrorKind::Unauthorized);
         assert_eq!(kind(client.create(node.id(), "more").await), ErrorKind::Unauthorized);
     }
-    assert_eq!(names(&user(&site, "root", "pw").open("other").await.unwrap()).await, ["root"]);
+    assert_eq!(names(&user(&server, "root", "pw").open("other").await.unwrap()).await, ["root"]);
 }

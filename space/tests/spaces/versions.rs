@@ -3,15 +3,17 @@
 use futures_util::future::join_all;
 use rootcast_space::{ChangeKind, ErrorKind, Event, Type, Version, template, tuple};
 
-use crate::site::{NAME, PATIENCE, Site, begun, change, contents, kind, soon, tuples};
+use crate::harness::{
+    NAME, TIMEOUT, TestServer, change, contents, kind, start_and_suspend, tuples, with_timeout,
+};
 
 const FIRST: Version = Version::new(1, 0);
 
 #[tokio::test]
 async fn a_handle_or_a_union_follows_the_latest_and_a_pinned_one_stays() {
-    let site = Site::new().await;
-    let (space, admin) = (site.space().await, site.local().open(NAME).await.unwrap());
-    let union = site.local().open_union([NAME]).await.unwrap();
+    let server = TestServer::new().await;
+    let (space, admin) = (server.space().await, server.local().open(NAME).await.unwrap());
+    let union = server.local().open_union([NAME]).await.unwrap();
     let pinned = space.switch(FIRST).await.unwrap();
     space.write(&tuple!["both"]).await.unwrap();
     let unnamed = admin.create_version(None, "").await.unwrap();
@@ -31,9 +33,9 @@ async fn a_handle_or_a_union_follows_the_latest_and_a_pinned_one_stays() {
 
 #[tokio::test]
 async fn a_job_that_is_held_while_the_copy_is_made_is_neither_done_twice_nor_lost() {
-    let site = Site::new().await;
+    let server = TestServer::new().await;
     let (space, jobs) =
-        (site.local().open(NAME).await.unwrap(), template!["job", Type::Int].first());
+        (server.local().open(NAME).await.unwrap(), template!["job", Type::Int].first());
     space.write_all(&[tuple!["job", 1], tuple!["job", 2]]).await.unwrap();
     let (done, failed) = (space.begin().await.unwrap(), space.begin().await.unwrap());
     done.take(&jobs).await.unwrap().unwrap();
@@ -47,29 +49,29 @@ async fn a_job_that_is_held_while_the_copy_is_made_is_neither_done_twice_nor_los
 }
 
 #[tokio::test]
-async fn waits_keep_their_order_and_what_is_set_aside_for_them() {
-    let site = Site::new().await;
-    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+async fn waits_keep_their_order_and_what_is_reserved_for_them() {
+    let server = TestServer::new().await;
+    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
     let mut takers = Vec::new();
     for _ in 0..3 {
-        takers.push(begun(&space, space.take_within(&all, PATIENCE)).await);
+        takers.push(start_and_suspend(&space, space.take_within(&all, TIMEOUT)).await);
     }
     space.write(&tuple![0]).await.unwrap();
     space.create_version(None, "").await.unwrap();
     space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
-    let taken = soon(join_all(takers.into_iter().rev())).await;
+    let taken = with_timeout(join_all(takers.into_iter().rev())).await;
     assert_eq!(tuples(taken.into_iter().flat_map(Result::unwrap)), [2, 1, 0].map(|n| tuple![n]));
     assert_eq!(contents(&space).await, []);
 }
 
 #[tokio::test]
 async fn a_wait_gets_the_copy_of_a_tuple_that_a_pinned_transaction_holds() {
-    let site = Site::new().await;
-    let (space, all) = (site.local().open(NAME).await.unwrap(), template![]);
+    let server = TestServer::new().await;
+    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
     space.write(&tuple![1]).await.unwrap();
     let pinned = space.switch(FIRST).await.unwrap().begin().await.unwrap();
     pinned.take(&all).await.unwrap().unwrap();
-    let waiter = begun(&space, space.take_within(&all, PATIENCE)).await;
+    let waiter = start_and_suspend(&space, space.take_within(&all, TIMEOUT)).await;
     space.create_version(None, "").await.unwrap();
     assert_eq!(tuples(waiter.await.unwrap()), [tuple![1]]);
     pinned.commit().await.unwrap();
@@ -77,8 +79,8 @@ async fn a_wait_gets_the_copy_of_a_tuple_that_a_pinned_transaction_holds() {
 
 #[tokio::test]
 async fn a_watch_has_the_changes_of_each_version_while_that_was_the_latest() {
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
     let pinned = space.switch(FIRST).await.unwrap();
     let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
     let mut pinned_watch = pinned.watch(&template![], ChangeKind::ALL).await.unwrap();
@@ -89,7 +91,7 @@ async fn a_watch_has_the_changes_of_each_version_while_that_was_the_latest() {
         pinned.write(&tuple!["old"]).await.unwrap();
         space.write(&tuple![number]).await.unwrap();
     }
-    let _site = site.restart().await;
+    let _server = server.restart().await;
     for number in 0..3 {
         assert_eq!(change(&mut watch).await, (None, Some(tuple![number])));
     }
@@ -100,8 +102,8 @@ async fn a_watch_has_the_changes_of_each_version_while_that_was_the_latest() {
 
 #[tokio::test]
 async fn an_iterator_keeps_its_snapshot() {
-    let site = Site::new().await;
-    let space = site.local().open(NAME).await.unwrap();
+    let server = TestServer::new().await;
+    let space = server.local().open(NAME).await.unwrap();
     let written = [tuple![1], tuple![2], tuple![3]];
     space.write_all(&written).await.unwrap();
     let mut entries = space.iter(&template![], 1).await.unwrap();
@@ -114,8 +116,8 @@ async fn an_iterator_keeps_its_snapshot() {
 
 #[tokio::test]
 async fn going_back_to_an_older_version_aborts_transactions_and_gives_watches_a_gap() {
-    let site = Site::new().await;
-    let (space, old) = (site.local().open(NAME).await.unwrap(), template!["only old"]);
+    let server = TestServer::new().await;
+    let (space, old) = (server.local().open(NAME).await.unwrap(), template!["only old"]);
     space.write_all(&[tuple!["count", 1], tuple!["only old"]]).await.unwrap();
     space.create_version(None, "").await.unwrap();
     space.delete_all(&template![]).await.unwrap();
@@ -124,13 +126,13 @@ async fn going_back_to_an_older_version_aborts_transactions_and_gives_watches_a_
     let adding = space.begin().await.unwrap();
     adding.take(&template!["count", 5]).await.unwrap().unwrap();
     adding.write(&tuple!["count", 6]).await.unwrap();
-    let waiter = begun(&space, space.take_within(&old, PATIENCE)).await;
+    let waiter = start_and_suspend(&space, space.take_within(&old, TIMEOUT)).await;
 
     space.switch(FIRST).await.unwrap().create_version(None, "").await.unwrap();
     assert_eq!(kind(adding.commit().await), ErrorKind::Aborted);
     assert_eq!(tuples(waiter.await.unwrap()), [tuple!["only old"]]);
     assert_eq!(contents(&space).await, [tuple!["count", 1]]);
     assert_eq!(change(&mut watch).await, (None, Some(tuple!["count", 5])));
-    assert!(matches!(soon(watch.next()).await, Some(Ok(Event::Gap { .. }))));
+    assert!(matches!(with_timeout(watch.next()).await, Some(Ok(Event::Gap { .. }))));
     assert_eq!(change(&mut watch).await, (Some(tuple!["only old"]), None));
 }

@@ -2,51 +2,51 @@
 
 use serde_json::json;
 
-use super::Served;
+use super::SpaceServer;
 use crate::harness::Process;
 
 #[test]
 fn a_client_creates_a_space_at_a_host_that_has_none() {
-    let served = Served::new("");
-    let id = served.host.id();
-    assert_eq!(served.ok("list --json"), "");
-    served.ok(&format!("create new --host {id}"));
-    served.run(&format!("create new --host {id}")).fails(6, "already");
-    served.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(3, "no host");
-    assert_eq!(served.run("list --json").json(), [json!({"name": "new", "host": id})]);
-    assert_eq!(served.ok("list"), format!("NAME  HOST\nnew   {id}\n"));
+    let server = SpaceServer::new("");
+    let id = server.host.id();
+    assert_eq!(server.ok("list --json"), "");
+    server.ok(&format!("create new --host {id}"));
+    server.run(&format!("create new --host {id}")).fails(6, "already");
+    server.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(3, "no host");
+    assert_eq!(server.run("list --json").json(), [json!({"name": "new", "host": id})]);
+    assert_eq!(server.ok("list"), format!("NAME  HOST\nnew   {id}\n"));
 }
 
 #[test]
 fn a_version_starts_as_a_copy_and_goes_its_own_way() {
-    let served = Served::new("s");
-    served.site.write("password", "sesame");
+    let server = SpaceServer::new("s");
+    server.dir.write("password", "sesame");
     let ann = "--user ann --password-file password";
-    served.ok("write s [1]");
-    assert_eq!(served.ok(&format!("create-version s --description trial {ann}")), "1.1\n");
-    served.ok("write s [2]");
-    assert_eq!(served.ok("read s [] --all"), "[1]\n[2]\n");
-    assert_eq!(served.ok("create-version s 2.0 --version 1.0 --json"), "{\"version\":\"2.0\"}\n");
-    assert_eq!([served.ok("count s []"), served.ok("count s [] --version 1.1")], ["1\n", "2\n"]);
-    served.run("create-version s 2.0").fails(6, "already");
-    served.run("count s [] --version 3.0").fails(4, "3.0");
+    server.ok("write s [1]");
+    assert_eq!(server.ok(&format!("create-version s --description trial {ann}")), "1.1\n");
+    server.ok("write s [2]");
+    assert_eq!(server.ok("read s [] --all"), "[1]\n[2]\n");
+    assert_eq!(server.ok("create-version s 2.0 --version 1.0 --json"), "{\"version\":\"2.0\"}\n");
+    assert_eq!([server.ok("count s []"), server.ok("count s [] --version 1.1")], ["1\n", "2\n"]);
+    server.run("create-version s 2.0").fails(6, "already");
+    server.run("count s [] --version 3.0").fails(4, "3.0");
 
-    let all = served.run("versions s --json").exits(0).json();
+    let all = server.run("versions s --json").exits(0).json();
     assert_eq!(Vec::from_iter(all.iter().map(|it| &it["current"])), [false, false, true]);
-    let own = served.run(&format!("versions s --own --json {ann}")).exits(0).json();
+    let own = server.run(&format!("versions s --own --json {ann}")).exits(0).json();
     assert_eq!(own, all[1..2]);
     assert_eq!([&own[0]["author"], &own[0]["description"]], ["ann", "trial"]);
 }
 
 #[test]
 fn a_running_command_follows_the_latest_version_unless_it_named_one() {
-    let served = Served::with_admin();
-    let mut following = served.spawn("watch s [] --count 1").ready();
-    let mut pinned = served.spawn("watch s [] --count 1 --version 1.0").ready();
-    let mut waiter = served.spawn_known("take s [] --wait 1h", "waiter");
-    served.ok("create-version s");
-    served.ok("write s [11]");
-    served.ok("write s [10] --version 1.0");
+    let server = SpaceServer::with_admin();
+    let mut following = server.spawn("watch s [] --count 1").ready();
+    let mut pinned = server.spawn("watch s [] --count 1 --version 1.0").ready();
+    let mut waiter = server.spawn_known("take s [] --wait 1h", "waiter");
+    server.ok("create-version s");
+    server.ok("write s [11]");
+    server.ok("write s [10] --version 1.0");
     assert_eq!(following.finish().exits(0).json()[0]["after"], json!([11]));
     assert_eq!(pinned.finish().exits(0).json()[0]["after"], json!([10]));
     assert_eq!(waiter.finish().exits(0).text(), "[11]\n");
@@ -54,19 +54,19 @@ fn a_running_command_follows_the_latest_version_unless_it_named_one() {
 
 #[test]
 fn a_description_cannot_drive_the_terminal() {
-    let served = Served::new("s");
-    Process::spawn(served.command("describe s").arg("a\u{1b}[2J\nb")).finish().exits(0);
-    let table = served.ok("versions s");
+    let server = SpaceServer::new("s");
+    Process::spawn(server.command("describe s").arg("a\u{1b}[2J\nb")).finish().exits(0);
+    let table = server.ok("versions s");
     assert!(table.ends_with("a\\u{1b}[2J\\nb\n") && table.contains("1.0      *"), "{table}");
 }
 
 #[test]
 fn a_host_says_what_it_has_created() {
-    let served = Served::new("a");
-    served.host.wait_for_note("created the space");
-    let notes = served.host.transcript().notes();
+    let server = SpaceServer::new("a");
+    server.host.wait_for_note("created the space");
+    let notes = server.host.transcript().notes();
     assert_eq!(notes[1..], ["created a new store in data", r#"created the space "a""#]);
-    let served = served.restart("a b");
-    served.host.wait_for_note("created the space");
-    assert_eq!(served.host.transcript().notes()[1..], [r#"created the space "b""#]);
+    let server = server.restart("a b");
+    server.host.wait_for_note("created the space");
+    assert_eq!(server.host.transcript().notes()[1..], [r#"created the space "b""#]);
 }

@@ -2,18 +2,18 @@
 
 use std::{thread, time::Instant};
 
-use super::{Served, jobs, sorted, until};
-use crate::{harness::Host, site::MEMBER};
+use super::{SpaceServer, jobs, sorted, until};
+use crate::{harness::Launcher, workdir::MEMBER};
 
 /// The workers join through the host if that is the only member.
 fn four_workers_take_each_tuple_once(in_cluster: bool) {
-    let members = if in_cluster { Host::default().members(2) } else { Vec::new() };
+    let members = if in_cluster { Launcher::default().members(2) } else { Vec::new() };
     let join = members.first().map(|it| format!("--join {}", it.addr())).unwrap_or_default();
-    let served = Served::new(&format!("s {join}"));
-    served.feed("import s", jobs(0..60)).exits(0);
-    let entry = members.last().unwrap_or(&served.host).addr();
+    let server = SpaceServer::new(&format!("s {join}"));
+    server.feed("import s", jobs(0..60)).exits(0);
+    let entry = members.last().unwrap_or(&server.host).addr();
     let run =
-        |line: &str| Host::default().run(&format!("space {line} --timeout 50s --join {entry}"));
+        |line: &str| Launcher::default().run(&format!("space {line} --timeout 50s --join {entry}"));
     let work = |flags: &str| {
         let (mut taken, mut longest) = (String::new(), std::time::Duration::ZERO);
         loop {
@@ -27,15 +27,15 @@ fn four_workers_take_each_tuple_once(in_cluster: bool) {
             taken += &take.text();
         }
     };
-    let watch = served.spawn("watch s []").ready();
+    let watch = server.spawn("watch s []").ready();
     thread::scope(|scope| {
         let workers = ["", "", "--wait 1s", "--wait 1s"].map(|it| scope.spawn(move || work(it)));
         watch.wait_for_lines(15);
-        let served = served.restart(&join);
+        let server = server.restart(&join);
         let results = workers.map(|worker| worker.join().unwrap());
         println!("the longest take of each worker: {:.2?}", results.each_ref().map(|it| it.1));
         assert_eq!(sorted(&results.map(|it| it.0).concat()), sorted(&jobs(0..60)));
-        assert_eq!(served.ok("count s []"), "0\n");
+        assert_eq!(server.ok("count s []"), "0\n");
         watch.wait_for_lines(60);
     });
     let deleted = watch.transcript().json();
@@ -55,40 +55,40 @@ fn each_tuple_is_taken_once_across_a_crash_within_a_cluster() {
 
 #[test]
 fn a_wait_outlasts_a_crash() {
-    let served = Served::with_admin();
-    let mut waiter = served.spawn_known("take s [] --wait 1h", "waiter");
-    let served = served.restart("");
-    served.ok("write s [1]");
+    let server = SpaceServer::with_admin();
+    let mut waiter = server.spawn_known("take s [] --wait 1h", "waiter");
+    let server = server.restart("");
+    server.ok("write s [1]");
     assert_eq!(waiter.finish().exits(0).text(), "[1]\n");
-    assert_eq!(served.ok("count s []"), "0\n");
+    assert_eq!(server.ok("count s []"), "0\n");
 }
 
 #[test]
 fn the_id_and_the_times_to_live_hold_across_a_crash() {
-    let served = Served::new("s");
-    let id = served.host.id();
+    let server = SpaceServer::new("s");
+    let id = server.host.id();
     for line in ["write s [1] --ttl 1h", "write s [2]", "write s [3] --ttl 1s"] {
-        served.ok(line);
+        server.ok(line);
     }
-    let served = served.restart("");
-    assert_eq!(served.host.id(), id);
-    until("the expiry", || served.ok("count s []") == "2\n");
-    let left = served.run("export s").exits(0).json();
+    let server = server.restart("");
+    assert_eq!(server.host.id(), id);
+    until("the expiry", || server.ok("count s []") == "2\n");
+    let left = server.run("export s").exits(0).json();
     assert!((3_400_000..3_599_100).contains(&left[0]["ttl_ms"].as_u64().unwrap()), "{left:?}");
     assert!(left[1]["ttl_ms"].is_null());
 }
 
 #[test]
 fn a_watch_tells_of_a_gap_when_a_backup_takes_over() {
-    let site = crate::site::Site::new();
-    let member = site.start(MEMBER);
+    let dir = crate::workdir::WorkDir::new();
+    let member = dir.start(MEMBER);
     let join = format!("--join {}", member.addr());
-    let mut served = Served::at(site, &format!("s {join}"));
-    let watch = |flags: &str| served.site.start(&format!("space watch s [] {join} {flags}"));
+    let mut server = SpaceServer::at(dir, &format!("s {join}"));
+    let watch = |flags: &str| server.dir.start(&format!("space watch s [] {join} {flags}"));
     let (mut plain, json) = (watch("--count 1"), watch("--json"));
-    served.site.run("space backup --data data copy").exits(0);
-    served.host.terminate().exits(0);
-    let _copy = served.site.start(&format!("{} --data copy {join}", super::SERVE));
+    server.dir.run("space backup --data data copy").exits(0);
+    server.host.terminate().exits(0);
+    let _copy = server.dir.start(&format!("{} --data copy {join}", super::SERVE));
 
     assert_eq!(plain.finish().fails(5, "met a gap").notes()[1], "gap");
     json.wait_for_json(&serde_json::json!({"type": "gap"}));

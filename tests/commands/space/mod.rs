@@ -13,42 +13,42 @@ use std::process::Command;
 
 use crate::{
     harness::{Process, Transcript},
-    site::Site,
     until,
+    workdir::WorkDir,
 };
 
 const SERVE: &str = "space serve --listen 127.0.0.1:0";
 
 /// A host with the folder `data`, and the commands of its clients.
-struct Served {
+struct SpaceServer {
     host: Process,
-    site: Site,
+    dir: WorkDir,
 }
 
-impl Served {
+impl SpaceServer {
     #[track_caller]
     fn new(arguments: &str) -> Self {
-        Self::at(Site::new(), arguments)
+        Self::at(WorkDir::new(), arguments)
     }
 
     /// The space `s`, at a host whose admin is `root`.
     #[track_caller]
     fn with_admin() -> Self {
-        let site = Site::new();
-        site.write("password", "sesame");
-        Self::at(site, "s --user root --password-file password")
+        let dir = WorkDir::new();
+        dir.write("password", "sesame");
+        Self::at(dir, "s --user root --password-file password")
     }
 
     #[track_caller]
-    fn at(site: Site, arguments: &str) -> Self {
-        Self { host: site.start(&format!("{SERVE} --data data {arguments}")), site }
+    fn at(dir: WorkDir, arguments: &str) -> Self {
+        Self { host: dir.start(&format!("{SERVE} --data data {arguments}")), dir }
     }
 
     fn command(&self, line: &str) -> Command {
-        self.site.command(&format!("space {line} --join {}", self.host.addr()))
+        self.dir.command(&format!("space {line} --join {}", self.host.addr()))
     }
 
-    /// A worker whose command is a shell script, which runs in the site's folder.
+    /// A worker whose command is a shell script, which runs in the working directory.
     fn worker(&self, line: &str, script: &str) -> Process {
         Process::spawn(self.command(line).args(["--", "sh", "-c", script]))
     }
@@ -90,10 +90,10 @@ impl Served {
     #[track_caller]
     fn restart(mut self, flags: &str) -> Self {
         self.host.crash();
-        let (address, site) = (self.host.addr(), self.site);
+        let (address, dir) = (self.host.addr(), self.dir);
         drop(self.host);
         let line = format!("space serve --data data --listen {address} {flags}");
-        Self { host: site.start(&line), site }
+        Self { host: dir.start(&line), dir }
     }
 }
 

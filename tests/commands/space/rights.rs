@@ -2,40 +2,40 @@
 
 use serde_json::json;
 
-use super::Served;
-use crate::site::Site;
+use super::SpaceServer;
+use crate::workdir::WorkDir;
 
 const CONFIG: &str = "[space]\nrights = true\nspectators = ['eve']\nlease = '5s'\n";
 
 #[test]
 fn a_password_is_the_same_however_its_file_was_saved() {
-    let served = Served::new("s");
+    let server = SpaceServer::new("s");
     let utf16 = "\u{feff}open sésame\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let forms = ["open sésame", "open sésame\n", "\u{feff}open sésame\r\n \r\n"].map(Vec::from);
     for form in forms.into_iter().chain([utf16]) {
-        served.site.write("password", form);
-        served.ok("count s [] --user ann --password-file password");
+        server.dir.write("password", form);
+        server.ok("count s [] --user ann --password-file password");
     }
-    served.site.write("etc/c.toml", "user = 'ann'\npassword_file = 'wrong'");
-    served.site.write("etc/wrong", "open sésame ");
-    served.run("count s [] --config etc/c.toml").fails(6, "wrong password for \"ann\"");
-    let line = format!("space count s [] --config etc/c.toml --join {}", served.host.addr());
-    served.site.run(&format!("ROOTCAST_PASSWORD_FILE=password {line}")).exits(0);
-    served.site.run(&format!("ROOTCAST_USER=bob {line}")).exits(0);
+    server.dir.write("etc/c.toml", "user = 'ann'\npassword_file = 'wrong'");
+    server.dir.write("etc/wrong", "open sésame ");
+    server.run("count s [] --config etc/c.toml").fails(6, "wrong password for \"ann\"");
+    let line = format!("space count s [] --config etc/c.toml --join {}", server.host.addr());
+    server.dir.run(&format!("ROOTCAST_PASSWORD_FILE=password {line}")).exits(0);
+    server.dir.run(&format!("ROOTCAST_USER=bob {line}")).exits(0);
 }
 
 #[test]
 fn rights_are_granted_and_revoked() {
-    let site = Site::new();
-    site.write("password", "sesame");
-    site.write("etc/c.toml", format!("{CONFIG}[space.admins]\nboss = '../password'"));
-    let served = Served::at(site, "s --config etc/c.toml --user root --password-file password");
-    served.host.wait_for_note("created the space");
-    assert_eq!(served.host.transcript().notes().len(), 3, "two creations, ready, and no warning");
+    let dir = WorkDir::new();
+    dir.write("password", "sesame");
+    dir.write("etc/c.toml", format!("{CONFIG}[space.admins]\nboss = '../password'"));
+    let server = SpaceServer::at(dir, "s --config etc/c.toml --user root --password-file password");
+    server.host.wait_for_note("created the space");
+    assert_eq!(server.host.transcript().notes().len(), 3, "two creations, ready, and no warning");
     let by = |user: &str, line: &str| {
-        served.run(&format!("{line} --user {user} --password-file password"))
+        server.run(&format!("{line} --user {user} --password-file password"))
     };
-    served.run("count s []").fails(6, "needs a user");
+    server.run("count s []").fails(6, "needs a user");
     by("root", "write s [1]").exits(0);
     by("boss", "grant s ann read").fails(4, "no user \"ann\"");
     by("ann", "read s []").fails(6, "lacks the right `read`");
@@ -51,7 +51,7 @@ fn rights_are_granted_and_revoked() {
         by("ann", line).fails(6, "lacks the right");
     }
 
-    let create = format!("create own --host {}", served.host.id());
+    let create = format!("create own --host {}", server.host.id());
     by("eve", &create).fails(6, "spectator");
     by("ann", &create).exits(0);
     by("ann", "write own [1]").exits(0);
@@ -60,11 +60,11 @@ fn rights_are_granted_and_revoked() {
 
 #[test]
 fn an_admin_manages_users_and_a_user_its_own_password() {
-    let site = Site::new();
-    ["old", "new", "reset"].iter().for_each(|name| site.write(name, name));
-    let served = Served::at(site, "s --user root --password-file old");
+    let dir = WorkDir::new();
+    ["old", "new", "reset"].iter().for_each(|name| dir.write(name, name));
+    let server = SpaceServer::at(dir, "s --user root --password-file old");
     let by = |user: &str, password: &str, line: &str| {
-        served.run(&format!("{line} --user {user} --password-file {password}"))
+        server.run(&format!("{line} --user {user} --password-file {password}"))
     };
     by("ann", "old", "count s []").exits(0);
     by("ann", "old", "set-password s --new-password-file new").exits(0);
@@ -85,7 +85,9 @@ fn an_admin_manages_users_and_a_user_its_own_password() {
 
 #[test]
 fn rights_without_an_admin_are_warned_of() {
-    let site = Site::new();
-    site.write("c.toml", CONFIG);
-    Served::at(site, "s --config c.toml").host.wait_for_note("warning: rights are on and no admin");
+    let dir = WorkDir::new();
+    dir.write("c.toml", CONFIG);
+    SpaceServer::at(dir, "s --config c.toml")
+        .host
+        .wait_for_note("warning: rights are on and no admin");
 }

@@ -5,25 +5,25 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{SERVE, Served, jobs};
-use crate::{silent_address, site::Site};
+use super::{SERVE, SpaceServer, jobs};
+use crate::{silent_address, workdir::WorkDir};
 
 #[test]
 fn a_second_host_for_a_name_or_a_folder_is_refused() {
-    let served = Served::new("s");
-    served.ok("write s [1]");
-    let second = format!("{SERVE} --join {} s --data", served.host.addr());
-    served.site.run(&format!("{second} other")).fails(3, &served.host.id());
-    served.site.run(&format!("{second} data")).fails(3, "another host is using it");
-    assert_eq!(served.ok("read s []"), "[1]\n");
+    let server = SpaceServer::new("s");
+    server.ok("write s [1]");
+    let second = format!("{SERVE} --join {} s --data", server.host.addr());
+    server.dir.run(&format!("{second} other")).fails(3, &server.host.id());
+    server.dir.run(&format!("{second} data")).fails(3, "another host is using it");
+    assert_eq!(server.ok("read s []"), "[1]\n");
 }
 
 #[test]
 fn a_damaged_or_newer_store_is_refused_untouched_and_before_joining() {
-    let mut served = Served::new("s");
-    served.feed("import s", jobs(0..2000)).exits(0);
-    served.host.terminate().exits(0);
-    let (file, (_socket, silent)) = (served.site.path("data/spaces.db"), silent_address());
+    let mut server = SpaceServer::new("s");
+    server.feed("import s", jobs(0..2000)).exits(0);
+    server.host.terminate().exits(0);
+    let (file, (_socket, silent)) = (server.dir.path("data/spaces.db"), silent_address());
     let whole = fs::read(&file).unwrap();
     let with = |range: std::ops::Range<usize>, byte| {
         let mut bytes = whole.clone();
@@ -39,29 +39,29 @@ fn a_damaged_or_newer_store_is_refused_untouched_and_before_joining() {
         (Vec::new(), "damaged"),
     ] {
         fs::write(&file, &bytes).unwrap();
-        served.site.run(&format!("{SERVE} --data data --join {silent}")).fails(2, words);
-        served.site.run("space backup --data data copy").fails(2, words);
+        server.dir.run(&format!("{SERVE} --data data --join {silent}")).fails(2, words);
+        server.dir.run("space backup --data data copy").fails(2, words);
         assert!(fs::read(&file).unwrap() == bytes, "the file was changed: {words}");
     }
     fs::write(&file, whole).unwrap();
-    assert_eq!(Served::at(served.site, "").ok("count s []"), "2000\n");
+    assert_eq!(SpaceServer::at(server.dir, "").ok("count s []"), "2000\n");
 }
 
 #[test]
 fn a_file_is_no_data_folder() {
-    let site = Site::new();
-    site.write("data", "text");
-    site.run(&format!("{SERVE} s --data data")).fails(2, "cannot open the store in data");
+    let dir = WorkDir::new();
+    dir.write("data", "text");
+    dir.run(&format!("{SERVE} s --data data")).fails(2, "cannot open the store in data");
 }
 
 #[test]
 fn a_host_keeps_trying_to_join_and_leaves_in_order() {
-    let ((socket, address), site) = (silent_address(), Site::new());
+    let ((socket, address), dir) = (silent_address(), WorkDir::new());
     let line = format!("{SERVE} s --data data --http 127.0.0.1:0 --timeout 200ms --join {address}");
-    let host = crate::harness::Process::spawn(&mut site.command(&line));
+    let host = crate::harness::Process::spawn(&mut dir.command(&line));
     host.wait_for_note("not joined yet");
     drop(socket);
-    let member = site.start(&format!("node --json --listen {address}"));
+    let member = dir.start(&format!("node --json --listen {address}"));
     let mut host = host.ready();
     std::net::TcpStream::connect(host.http()).unwrap();
     host.signal(Signal::INT);
@@ -71,7 +71,7 @@ fn a_host_keeps_trying_to_join_and_leaves_in_order() {
 
 #[test]
 fn a_mistake_under_space_is_named_with_its_line() {
-    let site = Site::new();
+    let dir = WorkDir::new();
     for (text, words) in [
         ("[space]\nright = true", "c.toml:2: unknown key space.right; did you mean rights?"),
         ("rights = true", "c.toml:1: unknown key rights; it belongs under [space]"),
@@ -82,8 +82,8 @@ fn a_mistake_under_space_is_named_with_its_line() {
         ("[space.admins]\nann = 'gone'", "c.toml:2: ann: cannot read the password file"),
         ("user = 'ann'", "c.toml:1: user: a user needs a password"),
     ] {
-        site.write("c.toml", text);
-        site.run(&format!("{SERVE} s --data data --config c.toml")).fails(2, words);
+        dir.write("c.toml", text);
+        dir.run(&format!("{SERVE} s --data data --config c.toml")).fails(2, words);
     }
-    assert!(!site.path("data").exists());
+    assert!(!dir.path("data").exists());
 }

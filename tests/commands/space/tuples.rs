@@ -4,112 +4,112 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::{Served, jobs};
-use crate::{silent_address, site::Site};
+use super::{SpaceServer, jobs};
+use crate::{silent_address, workdir::WorkDir};
 
 #[test]
 fn a_tuple_is_written_read_updated_and_taken() {
-    let served = Served::new("s");
-    let written = served.run(r#"write s ["job",7,true]"#).exits(0);
+    let server = SpaceServer::new("s");
+    let written = server.run(r#"write s ["job",7,true]"#).exits(0);
     assert_eq!((written.text(), written.notes()), (String::new(), vec!["id=1".into()]));
-    assert_eq!(served.ok(r#"write s ["other"] --json"#), "{\"id\":2}\n");
+    assert_eq!(server.ok(r#"write s ["other"] --json"#), "{\"id\":2}\n");
     for flag in ["", "--json"] {
         let line = format!(r#"read s ["job",{{"type":"int","min":5}},{{"wildcard":true}}] {flag}"#);
-        assert_eq!(served.ok(&line), "[\"job\",7,true]\n");
+        assert_eq!(server.ok(&line), "[\"job\",7,true]\n");
     }
-    served.ok(r#"update s 1 ["job",8]"#);
-    served.run(r#"update s 9 ["job",8]"#).fails(4, "no tuple has the id 9");
+    server.ok(r#"update s 1 ["job",8]"#);
+    server.run(r#"update s 9 ["job",8]"#).fails(4, "no tuple has the id 9");
     assert_eq!(
-        served.run("take s [] --first --ids").exits(0).json(),
+        server.run("take s [] --first --ids").exits(0).json(),
         [json!({"id": 1, "space": "s", "ttl_ms": null, "tuple": ["job", 8]})]
     );
-    assert_eq!(served.ok("count s []"), "1\n");
-    assert_eq!(served.ok("delete s []"), "1\n");
-    assert_eq!([served.ok("count s []"), served.ok("delete s []")], ["0\n", "0\n"]);
+    assert_eq!(server.ok("count s []"), "1\n");
+    assert_eq!(server.ok("delete s []"), "1\n");
+    assert_eq!([server.ok("count s []"), server.ok("delete s []")], ["0\n", "0\n"]);
 }
 
 #[test]
 fn no_match_and_no_host_have_different_codes() {
-    let served = Served::new("s");
+    let server = SpaceServer::new("s");
     for command in ["read", "take"] {
         for flags in ["", "--all", "--wait 50ms", "--all --wait 50ms", "--wait 0s"] {
-            let missed = served.run(&format!("{command} s [] {flags}")).fails(4, "no tuple match");
+            let missed = server.run(&format!("{command} s [] {flags}")).fails(4, "no tuple match");
             assert_eq!(missed.text(), "");
         }
     }
     let lines = ["count", "read", "take", "take --all --wait 1s", "delete"];
-    for mut command in lines.map(|it| served.spawn(&format!("{it} nowhere [] --timeout 1s"))) {
+    for mut command in lines.map(|it| server.spawn(&format!("{it} nowhere [] --timeout 1s"))) {
         command.finish().fails(3, "no live host");
     }
 }
 
 #[test]
 fn delete_removes_several_tuples_only_with_all() {
-    let served = Served::new("s");
-    served.feed("import s", jobs(0..3)).exits(0);
-    let refused = served.run("delete s []").fails(6, "--all").fails(6, "3 tuples");
-    assert_eq!([refused.text(), served.ok("count s []")], ["", "3\n"]);
-    assert_eq!(served.ok(r#"delete s ["job",1]"#), "1\n");
-    assert_eq!(served.ok("delete s [] --all"), "2\n");
-    assert_eq!(served.ok("count s []"), "0\n");
+    let server = SpaceServer::new("s");
+    server.feed("import s", jobs(0..3)).exits(0);
+    let refused = server.run("delete s []").fails(6, "--all").fails(6, "3 tuples");
+    assert_eq!([refused.text(), server.ok("count s []")], ["", "3\n"]);
+    assert_eq!(server.ok(r#"delete s ["job",1]"#), "1\n");
+    assert_eq!(server.ok("delete s [] --all"), "2\n");
+    assert_eq!(server.ok("count s []"), "0\n");
 }
 
 #[test]
 fn lines_are_written_as_they_arrive() {
-    let served = Served::new("s");
-    let mut writer = served.spawn("write s --lines --json --ttl 1h");
+    let server = SpaceServer::new("s");
+    let mut writer = server.spawn("write s --lines --json --ttl 1h");
     let mut input = writer.stdin();
     input.write_all(b"[1]\r\n\n[2").unwrap();
     writer.wait_for_lines(1);
-    assert_eq!(served.ok("read s [] --all"), "[1]\n");
+    assert_eq!(server.ok("read s [] --all"), "[1]\n");
     input.write_all(b"]").unwrap();
     drop(input);
     assert_eq!(writer.finish().exits(0).json(), [json!({"id": 1}), json!({"id": 2})]);
-    assert!(served.run("read s [2] --ids").json()[0]["ttl_ms"].is_u64());
+    assert!(server.run("read s [2] --ids").json()[0]["ttl_ms"].is_u64());
 }
 
 #[test]
 fn a_bad_line_ends_the_writing_after_the_lines_before_it() {
-    let served = Served::new("s");
-    let ended = served.feed("write s --lines", jobs(0..3000) + "oops\n[1]\n");
+    let server = SpaceServer::new("s");
+    let ended = server.feed("write s --lines", jobs(0..3000) + "oops\n[1]\n");
     assert_eq!(ended.fails(2, "line 3001 of standard input").notes()[0], "written=3000");
-    assert_eq!(served.ok("read s [] --all"), jobs(0..3000));
+    assert_eq!(server.ok("read s [] --all"), jobs(0..3000));
 }
 
 #[test]
 fn all_means_more_than_one_window_or_batch_the_oldest_first() {
-    let served = Served::new("s");
-    served.feed("import s", jobs(0..2100)).exits(0);
-    assert_eq!(served.ok("read s [] --all"), jobs(0..2100));
-    assert_eq!(served.ok("take s [] --all --wait 1s"), jobs(0..2100));
-    assert_eq!(served.ok("count s []"), "0\n");
+    let server = SpaceServer::new("s");
+    server.feed("import s", jobs(0..2100)).exits(0);
+    assert_eq!(server.ok("read s [] --all"), jobs(0..2100));
+    assert_eq!(server.ok("take s [] --all --wait 1s"), jobs(0..2100));
+    assert_eq!(server.ok("count s []"), "0\n");
 }
 
 #[test]
 fn a_union_is_read_counted_and_taken_from() {
-    let served = Served::new("a b");
-    served.ok("write a [1]");
-    served.feed("import b", "[2]\n[3]").exits(0);
-    assert_eq!(served.ok("count a [] --also b --also a"), "3\n");
-    assert_eq!(served.ok("read b [] --also a --all"), "[2]\n[3]\n[1]\n");
-    assert_eq!(served.run("take a [3] --also b --wait 1s --ids").json()[0]["space"], "b");
-    assert_eq!(served.ok("take a [] --also b --all"), "[1]\n[2]\n");
+    let server = SpaceServer::new("a b");
+    server.ok("write a [1]");
+    server.feed("import b", "[2]\n[3]").exits(0);
+    assert_eq!(server.ok("count a [] --also b --also a"), "3\n");
+    assert_eq!(server.ok("read b [] --also a --all"), "[2]\n[3]\n[1]\n");
+    assert_eq!(server.run("take a [3] --also b --wait 1s --ids").json()[0]["space"], "b");
+    assert_eq!(server.ok("take a [] --also b --all"), "[1]\n[2]\n");
 }
 
 #[test]
 fn a_tuple_too_long_for_an_argument_comes_on_standard_input() {
-    let served = Served::new("s");
+    let server = SpaceServer::new("s");
     let tuple = format!("[\"{}\"]\n", "x".repeat(500_000));
-    served.feed("write s -", format!("\u{feff}{tuple}\r\n")).exits(0);
-    assert_eq!(served.feed("take s -", &*tuple).exits(0).text(), tuple);
-    served.feed("write s -", format!("[\"{}\"]", "x".repeat(2 << 20))).fails(2, "1 MiB");
+    server.feed("write s -", format!("\u{feff}{tuple}\r\n")).exits(0);
+    assert_eq!(server.feed("take s -", &*tuple).exits(0).text(), tuple);
+    server.feed("write s -", format!("[\"{}\"]", "x".repeat(2 << 20))).fails(2, "1 MiB");
 }
 
 #[test]
 fn bad_input_is_refused_before_joining() {
-    let ((_socket, silent), site) = (silent_address(), Site::new());
-    site.write("bad", "[1]\n\n[null]\n");
-    site.write("empty", "\n");
+    let ((_socket, silent), dir) = (silent_address(), WorkDir::new());
+    dir.write("bad", "[1]\n\n[null]\n");
+    dir.write("empty", "\n");
     let long = "n".repeat(129);
     for (line, words) in [
         ("write s job", "a tuple is a JSON array"),
@@ -143,18 +143,18 @@ fn bad_input_is_refused_before_joining() {
         ("list --user ann --password-file bad", "more than one line"),
         ("list --user ann --password-file missing", "password file missing"),
     ] {
-        site.run(&format!("space {line} --timeout 1h --join {silent}")).fails(2, words);
+        dir.run(&format!("space {line} --timeout 1h --join {silent}")).fails(2, words);
     }
-    assert!(!site.path("data").exists());
+    assert!(!dir.path("data").exists());
 }
 
 #[test]
 fn a_watch_prints_the_changes_that_it_asked_for() {
-    let served = Served::new("s");
-    let mut all = served.spawn(r#"watch s [{"type":"int"}] --count 3"#).ready();
-    let mut some = served.spawn("watch s [] --kind update,delete").ready();
+    let server = SpaceServer::new("s");
+    let mut all = server.spawn(r#"watch s [{"type":"int"}] --count 3"#).ready();
+    let mut some = server.spawn("watch s [] --kind update,delete").ready();
     for line in ["write s [1]", "write s [true]", "update s 1 [2]", "take s [2]"] {
-        served.ok(line);
+        server.ok(line);
     }
     let changes = [
         json!({"type": "write", "id": 1, "before": null, "after": [1], "expired": false}),
@@ -165,7 +165,7 @@ fn a_watch_prints_the_changes_that_it_asked_for() {
     some.wait_for_lines(2);
     assert_eq!(some.terminate().exits(0).json(), changes[1..]);
 
-    let mut timer = served.spawn("watch s [] --kind delete --count 1").ready();
-    served.ok("write s [3] --ttl 1ms");
+    let mut timer = server.spawn("watch s [] --kind delete --count 1").ready();
+    server.ok("write s [3] --ttl 1ms");
     assert_eq!(timer.finish().exits(0).json()[0]["expired"], true);
 }

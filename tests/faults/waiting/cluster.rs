@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use crate::harness::{Feed, Host, Lan, Ledger, Machine, Pace, Process, root_of, wait_for_one_ring};
+use crate::harness::{
+    CheckedSubscriber, Lan, Launcher, LinePublisher, Machine, Pace, Process, root_of,
+    wait_for_one_ring,
+};
 
 /// How soon after a heal all must be well again.
 pub const RECOVERY: Duration = Duration::from_secs(10);
 
-pub struct Cluster {
+pub struct LanCluster {
     pub nodes: Vec<Process>,
     /// Those of the nodes, in the same order.
     pub machines: Vec<Machine>,
@@ -16,7 +19,7 @@ pub struct Cluster {
     pub flags: String,
 }
 
-impl Cluster {
+impl LanCluster {
     pub fn new(size: usize) -> Self {
         Self::with(size, |_| "--open".into())
     }
@@ -32,7 +35,7 @@ impl Cluster {
         let machines = Vec::from_iter((0..size).map(|_| lan.machine()));
         let mut cluster = Self { nodes: Vec::new(), flags: flags(&machines[0]), machines, lan };
         for machine in &cluster.machines {
-            let node = machine.host.start(&format!("node --json {}", cluster.member(machine)));
+            let node = machine.launcher.start(&format!("node --json {}", cluster.member(machine)));
             cluster.nodes.push(node);
         }
         cluster
@@ -48,18 +51,18 @@ impl Cluster {
         format!("{} --listen {}", self.guest(0), machine.addr())
     }
 
-    pub fn host(&self, node: usize) -> &Host {
-        &self.machines[node].host
+    pub fn launcher(&self, node: usize) -> &Launcher {
+        &self.machines[node].launcher
     }
 
     /// A guest beside this node, subscribed to the topic `t`.
-    pub fn subscriber(&self, node: usize) -> Ledger {
-        Ledger::start(self.host(node), &format!("t {}", self.guest(node)))
+    pub fn subscriber(&self, node: usize) -> CheckedSubscriber {
+        CheckedSubscriber::start(self.launcher(node), &format!("t {}", self.guest(node)))
     }
 
     /// A guest beside this node, publishing on the topic `t`.
-    pub fn feed(&self, name: &str, node: usize) -> Feed {
-        Feed::named(name, self.host(node), &self.guest(node), "t", Pace::LIGHT)
+    pub fn publisher(&self, name: &str, node: usize) -> LinePublisher {
+        LinePublisher::named(name, self.launcher(node), &self.guest(node), "t", Pace::LIGHT)
     }
 
     pub fn topic_rooted_at(&self, node: usize) -> String {
@@ -67,7 +70,7 @@ impl Cluster {
         topics.find(|topic| root_of(topic, &self.nodes) == node).unwrap()
     }
 
-    /// The peers that any node has told of with this kind of event.
+    /// The peers that any node has reported with this kind of event.
     pub fn peers(&self, kind: &str) -> Vec<String> {
         self.nodes.iter().flat_map(|node| node.peers(kind)).collect()
     }
@@ -77,6 +80,6 @@ impl Cluster {
     pub fn wait_for_one_ring(&self, others: &[&Process]) {
         let members = self.nodes.iter().chain(others.iter().copied());
         let members = Vec::from_iter(members.map(|member| (member.id(), member.addr())));
-        wait_for_one_ring(self.host(0), &self.flags, &members);
+        wait_for_one_ring(self.launcher(0), &self.flags, &members);
     }
 }

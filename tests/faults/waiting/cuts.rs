@@ -5,30 +5,31 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::cluster::{Cluster, RECOVERY};
-use crate::harness::{Feed, Ledger, Machine, Notice, Pace, root_of};
+use super::cluster::{LanCluster, RECOVERY};
+use crate::harness::{CheckedSubscriber, LinePublisher, Machine, Notice, Pace, root_of};
 
 /// A member and a guest that subscribe on machines of their own, and a publisher on another.
-struct Scene {
-    ledgers: [Ledger; 2],
-    feed: Feed,
+struct Topology {
+    subscribers: [CheckedSubscriber; 2],
+    publisher: LinePublisher,
     subscribing: [Machine; 2],
     publishing: Machine,
-    cluster: Cluster,
+    cluster: LanCluster,
 }
 
-impl Scene {
-    fn new(cluster: Cluster) -> Self {
+impl Topology {
+    fn new(cluster: LanCluster) -> Self {
         let [member, guest, publishing] = [(); 3].map(|()| cluster.lan.machine());
-        let ledgers = [
-            Ledger::start(&member.host, &format!("t {}", cluster.member(&member))),
-            Ledger::start(&guest.host, &format!("t {}", cluster.guest(1))),
+        let subscribers = [
+            CheckedSubscriber::start(&member.launcher, &format!("t {}", cluster.member(&member))),
+            CheckedSubscriber::start(&guest.launcher, &format!("t {}", cluster.guest(1))),
         ];
-        let feed = Feed::start(&publishing.host, &cluster.guest(2), "t", Pace::LIGHT);
-        for ledger in &ledgers {
-            ledger.wait_for("t", 20);
+        let publisher =
+            LinePublisher::start(&publishing.launcher, &cluster.guest(2), "t", Pace::LIGHT);
+        for subscriber in &subscribers {
+            subscriber.wait_for("t", 20);
         }
-        Self { ledgers, feed, subscribing: [member, guest], publishing, cluster }
+        Self { subscribers, publisher, subscribing: [member, guest], publishing, cluster }
     }
 
     fn cut_subscribers_off(&self, seconds: u64) {
@@ -40,89 +41,90 @@ impl Scene {
     fn heal(&self, what: &str) -> Duration {
         let start = Instant::now();
         self.cluster.lan.heal();
-        for ledger in &self.ledgers {
-            ledger.catch_up(&self.feed);
+        for subscriber in &self.subscribers {
+            subscriber.catch_up(&self.publisher);
         }
         let recovery = start.elapsed();
         println!("{what}: caught up {recovery:.2?} after the heal");
         recovery
     }
 
-    /// For each subscriber, whether a node has told of it with this kind of event.
-    fn told(&self, kind: &str) -> [bool; 2] {
-        self.ledgers.each_ref().map(|it| self.cluster.peers(kind).contains(&it.subscriber.id()))
+    /// For each subscriber, whether a node has reported it with this kind of event.
+    fn reported(&self, kind: &str) -> [bool; 2] {
+        self.subscribers.each_ref().map(|it| self.cluster.peers(kind).contains(&it.process.id()))
     }
 
-    fn close_whole(self) {
-        self.cluster.wait_for_one_ring(&[&self.ledgers[0].subscriber]);
-        let fed = [self.feed.finish_however_received()];
-        for ledger in self.ledgers {
-            let book = ledger.close_whole(&fed);
-            assert_ne!(book.notices.last(), Some(&Notice::Detached));
+    fn close_lossless(self) {
+        self.cluster.wait_for_one_ring(&[&self.subscribers[0].process]);
+        let totals = [self.publisher.finish_allowing_no_subscribers()];
+        for subscriber in self.subscribers {
+            let log = subscriber.close_lossless(&totals);
+            assert_ne!(log.notices.last(), Some(&Notice::Detached));
         }
     }
 }
 
 #[test]
 fn a_subscriber_cut_off_for_three_seconds_gets_everything() {
-    let scene = Scene::new(Cluster::new(3));
-    scene.cut_subscribers_off(3);
-    scene.heal("subscribers cut off for 3 s");
-    assert_eq!((scene.told("doomed"), scene.told("killed")), ([true; 2], [false; 2]));
-    scene.close_whole();
+    let topology = Topology::new(LanCluster::new(3));
+    topology.cut_subscribers_off(3);
+    topology.heal("subscribers cut off for 3 s");
+    assert_eq!((topology.reported("doomed"), topology.reported("killed")), ([true; 2], [false; 2]));
+    topology.close_lossless();
 }
 
 #[test]
 fn a_subscriber_cut_off_until_it_is_killed_gets_everything() {
-    let scene = Scene::new(Cluster::new(3));
-    scene.cut_subscribers_off(20);
-    assert_eq!(scene.told("killed"), [true; 2]);
-    scene.heal("subscribers cut off for 20 s");
-    scene.close_whole();
+    let topology = Topology::new(LanCluster::new(3));
+    topology.cut_subscribers_off(20);
+    assert_eq!(topology.reported("killed"), [true; 2]);
+    topology.heal("subscribers cut off for 20 s");
+    topology.close_lossless();
 }
 
 #[test]
-fn a_stream_is_back_within_ten_seconds_of_a_cut_of_eighteen_wherever_it_was() {
-    let scene = Scene::new(Cluster::new(3));
-    let members = scene.cluster.nodes.iter().chain([&scene.ledgers[0].subscriber]);
-    let root = scene.cluster.machines.get(root_of("t", members)).unwrap_or(&scene.subscribing[0]);
+fn a_flow_is_back_within_ten_seconds_of_a_cut_of_eighteen_wherever_it_was() {
+    let topology = Topology::new(LanCluster::new(3));
+    let members = topology.cluster.nodes.iter().chain([&topology.subscribers[0].process]);
+    let root =
+        topology.cluster.machines.get(root_of("t", members)).unwrap_or(&topology.subscribing[0]);
     for (who, machines) in [
-        ("subscribers", Vec::from_iter(&scene.subscribing)),
-        ("publisher", vec![&scene.publishing]),
+        ("subscribers", Vec::from_iter(&topology.subscribing)),
+        ("publisher", vec![&topology.publishing]),
         ("root", vec![root]),
     ] {
-        machines.into_iter().for_each(|machine| scene.cluster.lan.isolate(machine));
+        machines.into_iter().for_each(|machine| topology.cluster.lan.isolate(machine));
         sleep(Duration::from_secs(18));
-        assert!(scene.heal(&format!("{who} cut off for 18 s")) <= RECOVERY);
+        assert!(topology.heal(&format!("{who} cut off for 18 s")) <= RECOVERY);
     }
-    scene.close_whole();
+    topology.close_lossless();
 }
 
 #[test]
 fn a_subscriber_cut_off_for_longer_than_retention_is_detached_and_then_told_of_the_gap() {
-    let scene = Scene::new(Cluster::retaining(3, Duration::from_secs(15)));
-    scene.cut_subscribers_off(30);
-    for book in scene.ledgers.iter().map(Ledger::book) {
-        assert_eq!(book.notices.first(), Some(&Notice::Detached), "{book:#?}");
-        assert!(!book.notices.contains(&Notice::Attached), "{book:#?}");
+    let topology = Topology::new(LanCluster::retaining(3, Duration::from_secs(15)));
+    topology.cut_subscribers_off(30);
+    for log in topology.subscribers.iter().map(CheckedSubscriber::log) {
+        assert_eq!(log.notices.first(), Some(&Notice::Detached), "{log:#?}");
+        assert!(!log.notices.contains(&Notice::Attached), "{log:#?}");
     }
 
-    scene.heal("subscribers cut off for twice the retention age");
-    let fed = [scene.feed.finish_however_received()];
-    for book in scene.ledgers.map(|ledger| ledger.close(&fed)) {
-        assert!(book.notices.contains(&Notice::Attached), "{book:#?}");
-        assert!(book.runs["t"].first == 0 && book.runs["t"].missed > 0, "{book:#?}");
+    topology.heal("subscribers cut off for twice the retention age");
+    let totals = [topology.publisher.finish_allowing_no_subscribers()];
+    for log in topology.subscribers.map(|subscriber| subscriber.close(&totals)) {
+        assert!(log.notices.contains(&Notice::Attached), "{log:#?}");
+        assert!(log.flows["t"].first == 0 && log.flows["t"].missed > 0, "{log:#?}");
     }
 }
 
 #[test]
 fn both_ends_recover_when_packets_have_passed_in_one_direction_only() {
-    let cluster = Cluster::new(4);
-    let ledgers = [0, 3].map(|node| cluster.subscriber(node));
-    let feeds = [cluster.feed("inside", 0), cluster.feed("outside", 3)];
+    let cluster = LanCluster::new(4);
+    let subscribers = [0, 3].map(|node| cluster.subscriber(node));
+    let publishers = [cluster.publisher("inside", 0), cluster.publisher("outside", 3)];
     let catch_up = || {
-        for ledger in &ledgers {
-            feeds.iter().for_each(|feed| drop(ledger.catch_up(feed)));
+        for subscriber in &subscribers {
+            publishers.iter().for_each(|publisher| drop(subscriber.catch_up(publisher)));
         }
     };
     catch_up();
@@ -141,6 +143,6 @@ fn both_ends_recover_when_packets_have_passed_in_one_direction_only() {
         }
     }
     assert!(cluster.peers("killed").contains(&cluster.nodes[0].id()));
-    let fed = feeds.map(Feed::finish);
-    ledgers.into_iter().for_each(|ledger| drop(ledger.close_whole(&fed)));
+    let totals = publishers.map(LinePublisher::finish);
+    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
 }

@@ -3,15 +3,15 @@
 
 use std::time::Duration;
 
-use crate::harness::{Host, Lan, Machine, Process};
+use crate::harness::{Lan, Launcher, Machine, Process};
 
 const PAGE: &str = include_str!("../../../docs/operations.md");
 const ONE_WAY: Duration = Duration::from_millis(10);
 
 /// A numbered part of the page, with one block of code.
-struct Step {
+struct DocStep {
     /// What follows "on" in its heading.
-    place: &'static str,
+    target: &'static str,
     before: &'static str,
     code: &'static str,
     after: &'static str,
@@ -21,34 +21,36 @@ struct Step {
 fn the_deployment_page_works_word_for_word() {
     let mut parts = between(PAGE, "\n## Deployment on three hosts\n", "\n## ").split("\n### ");
     let ips = between(parts.next().unwrap(), "The hosts here are ", ", each").replace(" and", ",");
-    let steps = <[Step; 6]>::try_from(Vec::from_iter(parts.map(Step::read)));
+    let steps = <[DocStep; 6]>::try_from(Vec::from_iter(parts.map(DocStep::read)));
     let Ok([directories, secret, config, member, subscriber, publisher]) = steps else {
         panic!("the page no longer has six steps");
     };
     let lan = Lan::new();
     let machines = Vec::from_iter(ips.split(", ").map(|ip| lan.machine_at(ip)));
-    let hosts = Vec::from_iter(machines.iter().map(install));
+    let launchers = Vec::from_iter(machines.iter().map(install));
     let delay = lan.delay(ONE_WAY);
-    let on = |step: &Step| match step.place {
-        "every host" => &hosts[..],
-        "one host" => &hosts[..1],
-        ip => &hosts[machines.iter().position(|it| it.ip == ip).expect(ip)..][..1],
+    let on = |step: &DocStep| match step.target {
+        "every host" => &launchers[..],
+        "one host" => &launchers[..1],
+        ip => &launchers[machines.iter().position(|it| it.ip == ip).expect(ip)..][..1],
     };
 
     for step in [&directories, &secret] {
-        on(step).iter().for_each(|host| drop(host.shell(step.code)));
+        on(step).iter().for_each(|launcher| drop(launcher.shell(step.code)));
     }
     assert!(secret.after.contains("Copy that file to the same place on the other hosts"));
-    let (file, parcel) = (between(secret.code, "> ", ")"), machines[0].path("parcel"));
-    hosts[0].shell(&format!("cp -p {file} {parcel}"));
-    hosts[1..].iter().for_each(|host| drop(host.shell(&format!("cp -p {parcel} {file}"))));
+    let (file, transfer) = (between(secret.code, "> ", ")"), machines[0].path("parcel"));
+    launchers[0].shell(&format!("cp -p {file} {transfer}"));
+    launchers[1..]
+        .iter()
+        .for_each(|launcher| drop(launcher.shell(&format!("cp -p {transfer} {file}"))));
     let write = format!("cat > {} <<'END'\n{}\nEND", between(config.before, "`", "`"), config.code);
-    on(&config).iter().for_each(|host| drop(host.shell(&write)));
+    on(&config).iter().for_each(|launcher| drop(launcher.shell(&write)));
 
     // "In any order": the last one by itself, and then the others at once.
     let (last, others) = on(&member).split_last().unwrap();
     let first = member.spawn(last).ready();
-    let others = Vec::from_iter(others.iter().map(|host| member.spawn(host)));
+    let others = Vec::from_iter(others.iter().map(|launcher| member.spawn(launcher)));
     let mut members = Vec::from_iter(others.into_iter().map(Process::ready).chain([first]));
     let subscribe_and_publish = || {
         let mut subscribing = subscriber.spawn(&on(&subscriber)[0]).ready();
@@ -59,17 +61,18 @@ fn the_deployment_page_works_word_for_word() {
     subscribe_and_publish();
 
     // The unit's command takes the place of the one by hand, and each node keeps its id.
-    let unit = Step { code: between(PAGE, "\nExecStart=", "\n"), ..member };
-    for (host, process) in hosts.iter().zip(&mut members) {
+    let unit = DocStep { code: between(PAGE, "\nExecStart=", "\n"), ..member };
+    for (launcher, process) in launchers.iter().zip(&mut members) {
         let id = process.id();
         process.terminate().exits(0);
-        *process = unit.spawn(host).ready();
+        *process = unit.spawn(launcher).ready();
         assert_eq!(process.id(), id);
     }
     subscribe_and_publish();
 
     let across = format!("pub t hi --secret-file {file} --join {}", machines[1].addr());
-    let across = |more: &str| Step::run(&hosts[0], &format!("rootcast {across} {more}")).finish();
+    let across =
+        |more: &str| DocStep::run(&launchers[0], &format!("rootcast {across} {more}")).finish();
     across("").exits(4);
     drop(delay);
     // So no packet had a way around the delay.
@@ -77,32 +80,32 @@ fn the_deployment_page_works_word_for_word() {
 }
 
 /// Gives the machine empty system folders of its own, and the binary where the page has it.
-fn install(machine: &Machine) -> Host {
-    machine.host.shell(&format!(
+fn install(machine: &Machine) -> Launcher {
+    machine.launcher.shell(&format!(
         "mount -t tmpfs none /usr/local/bin
          cp '{}' /usr/local/bin
          mount -t tmpfs none /var/lib
          mount -t tmpfs none /etc",
         env!("CARGO_BIN_EXE_rootcast")
     ));
-    machine.host.through(&["env", "-i", "PATH=/usr/local/bin:/usr/bin:/bin"])
+    machine.launcher.through(&["env", "-i", "PATH=/usr/local/bin:/usr/bin:/bin"])
 }
 
-impl Step {
+impl DocStep {
     fn read(part: &'static str) -> Self {
         let [before, block, after] = Vec::from_iter(part.split("```"))[..] else {
             panic!("not one block of code in {part}");
         };
         let (_language, code) = block.split_once('\n').unwrap();
-        Self { place: between(before, ", on ", "\n"), before, code: code.trim_end(), after }
+        Self { target: between(before, ", on ", "\n"), before, code: code.trim_end(), after }
     }
 
-    fn spawn(&self, host: &Host) -> Process {
-        Self::run(host, self.code)
+    fn spawn(&self, launcher: &Launcher) -> Process {
+        Self::run(launcher, self.code)
     }
 
-    fn run(host: &Host, command: &str) -> Process {
-        Process::spawn(host.program("sh").args(["-c", &format!("exec {command}")]))
+    fn run(launcher: &Launcher, command: &str) -> Process {
+        Process::spawn(launcher.program("sh").args(["-c", &format!("exec {command}")]))
     }
 }
 

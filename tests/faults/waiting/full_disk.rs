@@ -2,26 +2,26 @@
 
 use tempfile::TempDir;
 
-use crate::harness::{Host, Process};
+use crate::harness::{Launcher, Process};
 
-struct Disk {
-    inside: Host,
+struct SmallDisk {
+    inside: Launcher,
     folder: TempDir,
     _holder: Process,
 }
 
-impl Disk {
+impl SmallDisk {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let disk = folder.path().display();
         let script =
             format!("mount -t tmpfs -o size=4m disk {disk} && echo ready now >&2 && exec cat");
-        let mut unshare = Host::default().program("unshare");
+        let mut unshare = Launcher::default().program("unshare");
         let holder =
             Process::spawn(unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]))
                 .ready();
         let pid = holder.pid().to_string();
-        let inside = Host::behind(&[
+        let inside = Launcher::behind(&[
             "nsenter",
             "--target",
             &pid,
@@ -52,7 +52,7 @@ fn at(host: &Process, line: &str) -> String {
 }
 
 fn output(host: &Process, line: &str) -> String {
-    Host::default().run(&at(host, line)).exits(0).text().to_string()
+    Launcher::default().run(&at(host, line)).exits(0).text().to_string()
 }
 
 fn tuple(number: usize) -> String {
@@ -62,7 +62,7 @@ fn tuple(number: usize) -> String {
 /// Returns the tuples that were acknowledged.
 fn write_until_full(host: &Process) -> Vec<String> {
     let is_written = |tuple: &String| {
-        let write = Host::default().run(&at(host, &format!("write s {tuple}")));
+        let write = Launcher::default().run(&at(host, &format!("write s {tuple}")));
         let is_written = write.succeeded();
         if !is_written {
             write.fails(6, "full");
@@ -79,7 +79,7 @@ fn assert_holds(host: &Process, tuples: &[String]) {
 
 #[test]
 fn a_full_disk_refuses_writes_and_loses_nothing() {
-    let disk = Disk::new();
+    let disk = SmallDisk::new();
     disk.inside.shell(&format!("head -c 3M /dev/zero > {}", disk.path("ballast")));
     let mut host = disk.serve();
     let mut acknowledged = write_until_full(&host);
@@ -100,7 +100,7 @@ fn a_full_disk_refuses_writes_and_loses_nothing() {
 
 #[test]
 fn every_removal_works_on_a_full_disk_and_makes_room_also_after_a_restart() {
-    let disk = Disk::new();
+    let disk = SmallDisk::new();
     let mut host = disk.serve();
     let written = write_until_full(&host);
     let mut left = written.iter().enumerate();
@@ -113,7 +113,7 @@ fn every_removal_works_on_a_full_disk_and_makes_room_also_after_a_restart() {
         disk.fill();
         output(&host, &format!("delete s {{\"id\":{}}}", left.next().unwrap().0 + 1));
 
-        let mut watch = Host::default().start(&at(&host, "watch s [] --kind delete --count 1"));
+        let mut watch = Launcher::default().start(&at(&host, "watch s [] --kind delete --count 1"));
         let (number, tuple) = left.next().unwrap();
         disk.fill();
         output(&host, &format!("update s {} {tuple} --ttl 1ms", number + 1));
@@ -139,7 +139,7 @@ fn every_removal_works_on_a_full_disk_and_makes_room_also_after_a_restart() {
 
 #[test]
 fn a_store_and_its_backup_are_restored_from_read_only_media() {
-    let disk = Disk::new();
+    let disk = SmallDisk::new();
     let mut host = disk.serve();
     output(&host, "write s [1]");
     host.terminate().exits(0);
@@ -154,14 +154,15 @@ fn a_store_and_its_backup_are_restored_from_read_only_media() {
             .fails(2, "back it up");
         let to = restored.path().display();
         disk.inside.run(&format!("space backup --data {from} {to}")).exits(0);
-        let host = Host::default().start(&format!("space serve --listen 127.0.0.1:0 --data {to}"));
+        let host =
+            Launcher::default().start(&format!("space serve --listen 127.0.0.1:0 --data {to}"));
         assert_eq!(output(&host, "read s [] --all"), "[1]\n");
     }
 }
 
 #[test]
 fn a_store_of_the_first_release_opens_on_a_full_disk() {
-    let disk = Disk::new();
+    let disk = SmallDisk::new();
     let (data, room) = (disk.path("data"), disk.path("room"));
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/space/tests/format-1/spaces.db");
     let key = disk.path("data/key");
@@ -176,20 +177,20 @@ fn a_store_of_the_first_release_opens_on_a_full_disk() {
     let copy = tempfile::tempdir().unwrap();
     std::fs::copy(stored, copy.path().join("spaces.db")).unwrap();
     let serve = format!("space serve --listen 127.0.0.1:0 --data {}", copy.path().display());
-    let (roomy, all) = (Host::default().start(&serve), "read jobs [] --all");
+    let (roomy, all) = (Launcher::default().start(&serve), "read jobs [] --all");
     assert_eq!(output(&host, all), output(&roomy, all));
 }
 
 #[test]
 fn removals_work_on_a_disk_that_fills_right_after_a_large_write() {
-    let disk = Disk::new();
+    let disk = SmallDisk::new();
     let mut host = disk.inside.start(&format!(
         "space serve s --listen 127.0.0.1:0 --http 127.0.0.1:0 --data {}",
         disk.path("data")
     ));
     let url = format!("http://{}/v1/spaces/write?space=s", host.http());
     // The host is stopped as soon as it has answered, so it has no later batch in which to act.
-    Host::default().shell(&format!(
+    Launcher::default().shell(&format!(
         r#"printf '["%0400000d"]' 0 | curl -sf --noproxy '*' '{url}' -d @- && kill -STOP {}"#,
         host.pid()
     ));

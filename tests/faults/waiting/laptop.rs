@@ -14,11 +14,11 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::harness::{Host, PATIENCE, Process};
+use crate::harness::{Launcher, Process, TIMEOUT};
 
 pub struct Laptop {
     /// Where to start the processes that are to sleep.
-    pub host: Host,
+    pub launcher: Launcher,
     slept: Cell<Duration>,
     slept_file: File,
     _folder: TempDir,
@@ -26,17 +26,17 @@ pub struct Laptop {
 
 impl Laptop {
     /// It has the network of `host`.
-    pub fn on(host: &Host) -> Self {
+    pub fn on(launcher: &Launcher) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name).display().to_string();
         let (source, library, slept) = (path("laptop.c"), path("laptop.so"), path("slept"));
         fs::write(&source, include_str!("laptop.c")).unwrap();
-        Host::default().shell(&format!("cc -shared -fPIC -o {library} {source} -ldl"));
+        Launcher::default().shell(&format!("cc -shared -fPIC -o {library} {source} -ldl"));
         let slept_file = File::create(&slept).unwrap();
         slept_file.set_len(8).unwrap();
         let (preload, file) = (format!("LD_PRELOAD={library}"), format!("SLEPT_FILE={slept}"));
-        let host = host.through(&["env", &preload, &file]);
-        Self { host, slept: Cell::default(), slept_file, _folder: folder }
+        let launcher = launcher.through(&["env", &preload, &file]);
+        Self { launcher, slept: Cell::default(), slept_file, _folder: folder }
     }
 
     /// Sleeps for `duration`, or until `meanwhile` has returned if that is later. `processes` must be
@@ -72,7 +72,7 @@ fn wait_until_stopped(process: &Process) {
     };
     let (threads, start) = (format!("/proc/{}/task", process.pid()), Instant::now());
     while !fs::read_dir(&threads).unwrap().flatten().all(is_stopped) {
-        assert!(start.elapsed() < PATIENCE, "it has not stopped\n{}", process.transcript());
+        assert!(start.elapsed() < TIMEOUT, "it has not stopped\n{}", process.transcript());
         sleep(Duration::from_millis(1));
     }
 }

@@ -2,9 +2,9 @@
 //! once. A sleep here is how long a fault lasts.
 
 mod addresses;
-mod book;
 mod cluster;
 mod cuts;
+mod delivery_log;
 mod deployment;
 mod full_disk;
 mod laptop;

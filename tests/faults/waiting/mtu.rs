@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::cluster::Cluster;
-use crate::harness::{Feed, Lan, Ledger, Machine, Pace};
+use super::cluster::LanCluster;
+use crate::harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace};
 
 const LARGE: Pace = Pace { line_bytes: 50_000, interval: Duration::from_millis(200) };
 
-/// Somewhere on the way, and with no word to the sender.
+/// Somewhere on the way, and with no error to the sender.
 fn narrow_the_path(lan: &Lan) {
     lan.block("meta length > 1280");
 }
 
 /// As a tunnel does, so that the sender's own system refuses larger packets.
 fn narrow_the_interface(machine: &Machine) {
-    machine.host.shell("ip link set eth0 mtu 1280");
+    machine.launcher.shell("ip link set eth0 mtu 1280");
 }
 
 #[test]
@@ -25,36 +25,37 @@ fn large_messages_arrive_over_a_narrow_path() {
     narrow_the_interface(&from);
     let payload = Vec::from_iter((0..1 << 20).map(|index| (index % 251) as u8));
     for addr in [middle.addr(), format!("[{}]:7421", middle.ipv6)] {
-        let _member = middle.host.start(&format!("node --open --listen {addr}"));
-        let mut subscriber = to.host.start(&format!("sub t --count 1 --open --join {addr}"));
-        from.host.feed(&format!("pub t --open --join {addr}"), payload.clone()).exits(0);
+        let _member = middle.launcher.start(&format!("node --open --listen {addr}"));
+        let mut subscriber = to.launcher.start(&format!("sub t --count 1 --open --join {addr}"));
+        from.launcher.feed(&format!("pub t --open --join {addr}"), payload.clone()).exits(0);
         assert!(subscriber.finish().exits(0).stdout == [&payload[..], b"\n"].concat());
     }
     assert!(lan.dropped() > 0, "no larger packet was tried");
 }
 
 #[test]
-fn a_stream_goes_on_when_its_path_narrows() {
-    narrowed_in_mid_stream("path", |cluster| narrow_the_path(&cluster.lan));
+fn a_flow_goes_on_when_its_path_narrows() {
+    narrowed_while_publishing("path", |cluster| narrow_the_path(&cluster.lan));
 }
 
 #[test]
-fn a_stream_goes_on_when_its_interfaces_narrow() {
-    narrowed_in_mid_stream("interfaces", |it| it.machines.iter().for_each(narrow_the_interface));
+fn a_flow_goes_on_when_its_interfaces_narrow() {
+    narrowed_while_publishing("interfaces", |it| it.machines.iter().for_each(narrow_the_interface));
 }
 
-fn narrowed_in_mid_stream(what: &str, narrow: impl Fn(&Cluster)) {
-    let cluster = Cluster::new(3);
-    let ledger = Ledger::start(cluster.host(0), &format!("t {}", cluster.guest(1)));
-    let feed = Feed::start(cluster.host(1), &cluster.guest(2), "t", LARGE);
+fn narrowed_while_publishing(what: &str, narrow: impl Fn(&LanCluster)) {
+    let cluster = LanCluster::new(3);
+    let subscriber =
+        CheckedSubscriber::start(cluster.launcher(0), &format!("t {}", cluster.guest(1)));
+    let publisher = LinePublisher::start(cluster.launcher(1), &cluster.guest(2), "t", LARGE);
     // By now the connections have found that they can use all of Ethernet's size.
-    ledger.wait_for("t", 10);
+    subscriber.wait_for("t", 10);
 
     narrow(&cluster);
-    ledger.wait_for("t", feed.lines() + 60);
-    let fed = [feed.finish()];
-    let (dooms, incomplete) = (cluster.peers("doomed").len(), fed[0].incomplete);
+    subscriber.wait_for("t", publisher.lines() + 60);
+    let totals = [publisher.finish()];
+    let (dooms, incomplete) = (cluster.peers("doomed").len(), totals[0].incomplete);
     println!("the {what} narrowed: {dooms} dooms, {incomplete} receipts incomplete");
     assert_eq!(cluster.peers("killed"), [""; 0]);
-    ledger.close_whole(&fed);
+    subscriber.close_lossless(&totals);
 }

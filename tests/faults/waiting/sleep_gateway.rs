@@ -4,27 +4,27 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{cluster::Cluster, laptop::Laptop};
-use crate::harness::{Book, Host, Process, Transcript};
+use super::{cluster::LanCluster, laptop::Laptop};
+use crate::harness::{DeliveryLog, Launcher, Process, Transcript};
 
 /// Longer than a transaction's lease.
 const SLEEP: Duration = Duration::from_secs(15);
 
 /// A space with one job, which a transaction of a gateway's client has taken.
-struct Taken<'a> {
-    cluster: &'a Cluster,
+struct TakenJob<'a> {
+    cluster: &'a LanCluster,
     space_host: Process,
     gateway: Process,
     transaction: String,
 }
 
-impl<'a> Taken<'a> {
-    fn new(cluster: &'a Cluster, space_on: &Host, gateway_on: &Host) -> Self {
+impl<'a> TakenJob<'a> {
+    fn new(cluster: &'a LanCluster, space_on: &Launcher, gateway_on: &Launcher) -> Self {
         let (guest, data) = (cluster.guest(0), cluster.machines[0].path("data"));
         let member = format!("--listen {}:0 {guest}", cluster.machines[0].ip);
         let space_host = space_on.start(&format!("space serve jobs --data {data} {member}"));
         let gateway = gateway_on.start(&format!("node --http 127.0.0.1:0 {member}"));
-        cluster.host(0).run(&format!("space write jobs [7] {guest}")).exits(0);
+        cluster.launcher(0).run(&format!("space write jobs [7] {guest}")).exits(0);
         let mut taken = Self { cluster, space_host, gateway, transaction: String::new() };
         let begun: Value = serde_json::from_str(&taken.post("begin?space=jobs", "").1).unwrap();
         taken.transaction = begun["transaction"].as_str().unwrap().into();
@@ -38,7 +38,7 @@ impl<'a> Taken<'a> {
         let url = format!("http://{}/v1/spaces/{route}", self.gateway.http());
         let answer = self
             .cluster
-            .host(0)
+            .launcher(0)
             .shell(&format!("{CURL} -w '\\n%{{http_code}}' -d '{body}' '{url}'"));
         let (body, status) = answer.rsplit_once('\n').unwrap();
         (status.parse().unwrap(), body.into())
@@ -54,7 +54,7 @@ impl<'a> Taken<'a> {
 
     /// Runs a `space` command in a process of its own.
     fn run(&self, line: &str) -> Transcript {
-        self.cluster.host(0).run(&format!("space {line} {}", self.cluster.guest(0)))
+        self.cluster.launcher(0).run(&format!("space {line} {}", self.cluster.guest(0)))
     }
 }
 
@@ -62,18 +62,18 @@ const CURL: &str = "curl --silent --noproxy 127.0.0.1";
 
 #[test]
 fn a_client_that_sleeps_past_its_lease_loses_its_transaction() {
-    let cluster = Cluster::new(1);
-    let laptop = Laptop::on(cluster.host(0));
-    let taken = Taken::new(&cluster, cluster.host(0), &laptop.host);
+    let cluster = LanCluster::new(1);
+    let laptop = Laptop::on(cluster.launcher(0));
+    let taken = TakenJob::new(&cluster, cluster.launcher(0), &laptop.launcher);
     assert_eq!(laptop.sleep(&[&taken.gateway], SLEEP, || taken.take_elsewhere()), "[7]\n");
     assert_eq!(taken.commit(), 410);
 }
 
 #[test]
 fn a_transaction_outlasts_a_sleep_of_its_host() {
-    let cluster = Cluster::new(1);
-    let laptop = Laptop::on(cluster.host(0));
-    let taken = Taken::new(&cluster, &laptop.host, cluster.host(0));
+    let cluster = LanCluster::new(1);
+    let laptop = Laptop::on(cluster.launcher(0));
+    let taken = TakenJob::new(&cluster, &laptop.launcher, cluster.launcher(0));
     laptop.sleep(&[&taken.space_host], SLEEP, || ());
     taken.run("take jobs [] --timeout 30s").exits(4);
     assert_eq!(taken.commit(), 204);
@@ -82,9 +82,9 @@ fn a_transaction_outlasts_a_sleep_of_its_host() {
 
 #[test]
 fn the_job_of_a_client_that_crashed_is_free_again_after_a_sleep_of_its_host() {
-    let cluster = Cluster::new(1);
-    let laptop = Laptop::on(cluster.host(0));
-    let mut taken = Taken::new(&cluster, &laptop.host, cluster.host(0));
+    let cluster = LanCluster::new(1);
+    let laptop = Laptop::on(cluster.launcher(0));
+    let mut taken = TakenJob::new(&cluster, &laptop.launcher, cluster.launcher(0));
     taken.gateway.crash();
     laptop.sleep(&[&taken.space_host], SLEEP, || ());
     taken.run("read jobs [] --timeout 30s").exits(0);
@@ -93,31 +93,29 @@ fn the_job_of_a_client_that_crashed_is_free_again_after_a_sleep_of_its_host() {
 
 #[test]
 fn a_client_of_a_sleeping_gateway_gets_all_from_a_publisher_that_started_meanwhile() {
-    let cluster = Cluster::new(1);
-    let (laptop, _witness) = (Laptop::on(cluster.host(0)), cluster.subscriber(0));
-    let gateway = laptop.host.start(&format!("sub other --http 127.0.0.1:0 {}", cluster.guest(0)));
+    let cluster = LanCluster::new(1);
+    let (laptop, _observer) = (Laptop::on(cluster.launcher(0)), cluster.subscriber(0));
+    let gateway =
+        laptop.launcher.start(&format!("sub other --http 127.0.0.1:0 {}", cluster.guest(0)));
     let (url, mut curl) = (
         format!("http://{}/v1/subscribe?topic=t", gateway.http()),
-        cluster.host(0).program("curl"),
+        cluster.launcher(0).program("curl"),
     );
     let client = Process::spawn(curl.args(CURL.split(' ').skip(1)).args(["--no-buffer", &url]));
     client.wait_until("the stream to open", |now| now.text().contains("id:"));
 
-    let feed = laptop.sleep(&[&gateway], SLEEP * 2, || {
+    let publisher = laptop.sleep(&[&gateway], SLEEP * 2, || {
         cluster.nodes[0].wait_until("a kill", |now| now.text().contains("killed"));
-        cluster.feed("t", 0)
+        cluster.publisher("t", 0)
     });
-    let next = feed.lines();
+    let next = publisher.lines();
     client.wait_until("a new line", |now| now.text().contains(&format!("\"t {next} ")));
-    let mut book = Book::default();
+    let mut log = DeliveryLog::default();
     let text = client.transcript().text();
     let events = text
         .split_inclusive('\n')
         .filter_map(|line| line.strip_prefix("data: ")?.strip_suffix('\n'));
-    events.for_each(|event| book.enter(event));
-    assert!(
-        book.fault.is_none() && book.gaps().is_empty() && book.runs["t"].first == 0,
-        "{book:#?}"
-    );
-    feed.finish();
+    events.for_each(|event| log.record(event));
+    assert!(log.fault.is_none() && log.gaps().is_empty() && log.flows["t"].first == 0, "{log:#?}");
+    publisher.finish();
 }

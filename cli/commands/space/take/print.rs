@@ -3,11 +3,11 @@
 use std::{pin::pin, time::Duration};
 
 use rootcast_clock::{Instant, timeout_at};
-use rootcast_space::{Entry, Error, ErrorKind, Transaction, patient::Held};
+use rootcast_space::{Entry, Error, ErrorKind, Transaction, cancellable_take::HeldTuples};
 
-use super::{Halt, Source, Visit, not_removed};
+use super::{EarlyExit, SpaceCommandContext, TupleSource, not_removed};
 use crate::{
-    commands::space::{args::Find, lines, read::no_match},
+    commands::space::{args::FindArgs, lines, read::no_match},
     console::{Console, is_output_closed},
     failure::{Failure, printable},
 };
@@ -15,29 +15,34 @@ use crate::{
 /// The most tuples that `--all` holds at a time, and so the most that a SIGKILL can leave both printed
 /// and in their space.
 const MAX_BATCH: usize = 100;
-/// What the reader has not reached by this time is released, so a slow one keeps no tuples from others.
+/// Tuples that the reader has not reached by this time are released, so that a slow reader does not
+/// keep them from other takers.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 
-pub async fn run(args: &Find, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    visit.console.stop_with_output()?;
+pub async fn run(args: &FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+    cx.console.stop_with_output()?;
     let mut delivered = 0;
-    match take(args, &mut delivered, visit).await {
+    match take(args, &mut delivered, cx).await {
         // An exit with 0 would say that a tuple was taken, and a loop around this command would spin.
-        Err(Halt::Stopped) if delivered == 0 && is_output_closed() => {
+        Err(EarlyExit::Stopped) if delivered == 0 && is_output_closed() => {
             Err(Failure::Other("standard output is closed; nothing was taken".into()).into())
         }
         outcome => outcome,
     }
 }
 
-async fn take(args: &Find, delivered: &mut usize, visit: &mut Visit<'_>) -> Result<(), Halt> {
-    let source = Source::open(args, visit).await?;
+async fn take(
+    args: &FindArgs,
+    delivered: &mut usize,
+    cx: &mut SpaceCommandContext<'_>,
+) -> Result<(), EarlyExit> {
+    let source = TupleSource::open(args, cx).await?;
     let mut held = source.hold(1, args.wait).await?.ok_or_else(|| no_match(args.wait))?;
     loop {
-        let count = deliver(held, args.ids, visit.console).await?;
+        let count = deliver(held, args.ids, cx.console).await?;
         *delivered += count;
         if count == 0 {
-            return Err(Halt::Stopped);
+            return Err(EarlyExit::Stopped);
         } else if !args.all {
             return Ok(());
         }
@@ -49,14 +54,19 @@ async fn take(args: &Find, delivered: &mut usize, visit: &mut Visit<'_>) -> Resu
 }
 
 /// Returns how many were delivered, and have left their space. The others are free again.
-async fn deliver(mut held: Held, with_ids: bool, console: &mut Console) -> Result<usize, Failure> {
+async fn deliver(
+    mut held: HeldTuples,
+    with_ids: bool,
+    console: &mut Console,
+) -> Result<usize, Failure> {
     let (deadline, mut delivered) = (Instant::now() + BATCH_TIME, 0);
     while let Some(entry) = held.entries.get(delivered) {
         let mut delivery = pin!(console.deliver(lines::print(entry, with_ids).into()));
         let is_delivered = match timeout_at(deadline, &mut delivery).await {
             Ok(is_delivered) => is_delivered,
             Err(_) => {
-                // After an error they are still listed, so nothing below commits their removal.
+                // After an error they stay in `entries`, so the release is retried before the
+                // commit.
                 let _ = release(&held.transaction, &mut held.entries, delivered + 1).await;
                 delivery.await
             }
@@ -67,7 +77,7 @@ async fn deliver(mut held: Held, with_ids: bool, console: &mut Console) -> Resul
         delivered += 1;
     }
     if delivered == 0 {
-        held.give_back().await;
+        held.abort().await;
         return Ok(0);
     }
     let removing = async {
@@ -86,7 +96,7 @@ async fn release(
 ) -> Result<(), Error> {
     if entries.len() > kept {
         match transaction.release(&Vec::from_iter(entries[kept..].iter().map(Entry::id))).await {
-            // A host that has restarted says so to the repeat of a release that it has done.
+            // A restarted host answers `NotFound` to the repeat of a release that it has done.
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => entries.truncate(kept),
         }

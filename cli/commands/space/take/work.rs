@@ -1,7 +1,8 @@
 //! `space take -- COMMAND`: runs the command for one tuple or for each, the oldest first.
 //!
-//! A tuple that is given back is the oldest again. So from its second failure on, the worker keeps
-//! holding it for a growing delay and goes on to the others. One bad job then blocks no queue.
+//! After an abort, the tuple of a failed job is the oldest match again. So from its second failure
+//! on, the worker keeps holding it for a growing delay and goes on to the others. One bad job then
+//! blocks no queue.
 
 use std::{num::NonZero, time::Duration};
 
@@ -12,11 +13,11 @@ use futures_util::{
 };
 use lru::LruCache;
 use rootcast_clock::{Instant, sleep_until};
-use rootcast_space::{Error, ErrorKind, TupleId, patient::Held};
+use rootcast_space::{Error, ErrorKind, TupleId, cancellable_take::HeldTuples};
 
-use super::{Halt, Source, not_removed};
+use super::{EarlyExit, TupleSource, not_removed};
 use crate::{
-    commands::space::{args::Find, lines, read::no_match},
+    commands::space::{args::FindArgs, lines, read::no_match},
     console::Console,
     failure::{Failure, printable},
     worker::{Worker, delay},
@@ -25,16 +26,20 @@ use crate::{
 /// A job that has failed this often does not keep an idle worker from ending.
 const MAX_FAILURES: u32 = 8;
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
-/// Of how many jobs the failures are counted.
+/// The most jobs whose failures are counted.
 const COUNTED_JOBS: NonZero<usize> = NonZero::new(10_000).unwrap();
 
-pub async fn one(source: &Source<'_>, worker: &Worker, args: &Find) -> Result<(), Halt> {
+pub async fn one(
+    source: &TupleSource<'_>,
+    worker: &Worker,
+    args: &FindArgs,
+) -> Result<(), EarlyExit> {
     let held = source.hold(1, args.wait).await?.ok_or_else(|| no_match(args.wait))?;
-    Err(Halt::Failed(match attempt(worker, held, args.ids).await {
-        Attempt::Done => return Ok(()),
-        Attempt::NotRemoved(error) => Failure::Unconfirmed(printable(&not_removed(&error))),
-        Attempt::Failed(held, why) => {
-            held.give_back().await;
+    Err(EarlyExit::Failed(match attempt(worker, held, args.ids).await {
+        JobAttempt::Done => return Ok(()),
+        JobAttempt::NotRemoved(error) => Failure::Unconfirmed(printable(&not_removed(&error))),
+        JobAttempt::Failed(held, why) => {
+            held.abort().await;
             Failure::Responder(printable(&format!("{why}; the tuple stays in its space")))
         }
     }))
@@ -42,11 +47,11 @@ pub async fn one(source: &Source<'_>, worker: &Worker, args: &Find) -> Result<()
 
 /// Ends when nothing matches within `--wait` and no job is left to finish or to try again.
 pub async fn all(
-    source: &Source<'_>,
+    source: &TupleSource<'_>,
     worker: &Worker,
-    args: &Find,
+    args: &FindArgs,
     console: &mut Console,
-) -> Result<(), Halt> {
+) -> Result<(), EarlyExit> {
     let stop = source.stop;
     let waits = args.wait.is_some_and(|wait| !wait.is_zero());
     let next_job = async || {
@@ -57,76 +62,78 @@ pub async fn all(
     let mut search = Box::pin(Fuse::terminated());
     // Whether a tuple may have come to match since the last search began.
     let mut may_match = true;
-    let (mut has_taken, mut halt) = (false, None);
+    let (mut has_taken, mut exit) = (false, None);
     loop {
-        let has_room = halt.is_none() && running.len() < worker.concurrency;
+        let has_room = exit.is_none() && running.len() < worker.concurrency;
         if has_room && may_match && search.is_terminated() {
             search.set(next_job().fuse());
             may_match = false;
         }
-        if search.is_terminated() && running.is_empty() && (halt.is_some() || !retries.any_left()) {
+        if search.is_terminated() && running.is_empty() && (exit.is_some() || !retries.any_left()) {
             break;
         }
         tokio::select! {
-            () = stop.requested(), if halt.is_none() => halt = Some(Halt::Stopped),
+            () = stop.requested(), if exit.is_none() => exit = Some(EarlyExit::Stopped),
             found = &mut search, if !search.is_terminated() => match found {
                 Ok(Some(held)) => {
                     running.push(attempt(worker, held, args.ids));
                     (has_taken, may_match) = (true, true);
                 }
-                // A worker that waits keeps waiting while it is not idle.
+                // With `--wait`, the search goes on while any job is running or awaits a retry.
                 Ok(None) => may_match |= waits && (!running.is_empty() || retries.any_left()),
-                Err(cause) => halt = halt.or(Some(cause)),
+                Err(cause) => exit = exit.or(Some(cause)),
             },
             Some(outcome) = running.next() => {
                 may_match = true;
                 match outcome {
-                    Attempt::Done => {}
-                    Attempt::Failed(held, why) => {
+                    JobAttempt::Done => {}
+                    JobAttempt::Failed(held, why) => {
                         let id = held.entries[0].id();
                         console.note(printable(&format!("failed id={id}: {why}")));
                         retries.add(held, worker).await;
                     }
                     // A host that stays away, or refuses, also fails the next search.
-                    Attempt::NotRemoved(error) if waits || error.kind() == ErrorKind::Aborted => {
+                    JobAttempt::NotRemoved(error) if waits || error.kind() == ErrorKind::Aborted => {
                         console.note(printable(&format!("warning: {}", not_removed(&error))));
                     }
-                    Attempt::NotRemoved(error) => {
+                    JobAttempt::NotRemoved(error) => {
                         search.set(Fuse::terminated());
-                        halt = Some(Failure::Unconfirmed(printable(&not_removed(&error))).into());
+                        exit = Some(Failure::Unconfirmed(printable(&not_removed(&error))).into());
                     }
                 }
             }
             Some(()) = OptionFuture::from(retries.next_due().map(sleep_until)) => {
-                retries.give_back(Some(Instant::now())).await;
+                retries.abort_due(Some(Instant::now())).await;
                 may_match = true;
             }
         }
     }
-    match (halt, retries.give_back(None).await) {
-        (Some(halt), _) => Err(halt),
+    match (exit, retries.abort_due(None).await) {
+        (Some(exit), _) => Err(exit),
         (None, 0) if has_taken => Ok(()),
         (None, 0) => Err(no_match(args.wait).into()),
-        (None, left) => Err(Halt::Failed(Failure::Responder(format!(
+        (None, left) => Err(EarlyExit::Failed(Failure::Responder(format!(
             "the command has failed {MAX_FAILURES} times on each tuple that is left: {left}"
         )))),
     }
 }
 
-enum Attempt {
+enum JobAttempt {
     Done,
     /// The command has failed, and the tuple is still held.
-    Failed(Held, String),
+    Failed(HeldTuples, String),
     /// The command has succeeded, and the commit has not.
     NotRemoved(Error),
 }
 
-async fn attempt(worker: &Worker, held: Held, with_ids: bool) -> Attempt {
+async fn attempt(worker: &Worker, held: HeldTuples, with_ids: bool) -> JobAttempt {
     match worker.run(lines::print(&held.entries[0], with_ids).as_bytes()).await {
-        Ok(()) => {
-            held.transaction.commit().await.map_or_else(Attempt::NotRemoved, |()| Attempt::Done)
-        }
-        Err(why) => Attempt::Failed(held, why),
+        Ok(()) => held
+            .transaction
+            .commit()
+            .await
+            .map_or_else(JobAttempt::NotRemoved, |()| JobAttempt::Done),
+        Err(why) => JobAttempt::Failed(held, why),
     }
 }
 
@@ -137,7 +144,7 @@ struct Retries {
 }
 
 struct Delayed {
-    held: Held,
+    held: HeldTuples,
     until: Instant,
     failures: u32,
 }
@@ -147,15 +154,16 @@ impl Retries {
         Self { failures: LruCache::new(COUNTED_JOBS), delayed: Vec::new() }
     }
 
-    /// A first failure may be the worker's, which pauses. A later one delays only the job.
-    async fn add(&mut self, held: Held, worker: &Worker) {
+    /// A first failure may be the worker's own, so the worker backs off. A later one delays only
+    /// the job.
+    async fn add(&mut self, held: HeldTuples, worker: &Worker) {
         let job = (held.entries[0].space().to_owned(), held.entries[0].id());
         let failures = self.failures.get_or_insert_mut(job, || 0);
         *failures += 1;
         match *failures {
             1 => {
                 worker.back_off();
-                held.give_back().await;
+                held.abort().await;
             }
             failures => {
                 let until = Instant::now() + delay(failures, LONGEST_DELAY);
@@ -173,9 +181,10 @@ impl Retries {
         self.delayed.iter().map(|job| job.until).min()
     }
 
-    /// Gives back the jobs that are due by that time, or all. Returns how many.
-    async fn give_back(&mut self, by: Option<Instant>) -> usize {
+    /// Aborts the transactions of the delayed jobs that are due by `by`, or of all. Returns how
+    /// many.
+    async fn abort_due(&mut self, by: Option<Instant>) -> usize {
         let due = self.delayed.extract_if(.., |job| by.is_none_or(|by| job.until <= by));
-        join_all(due.map(|job| job.held.give_back())).await.len()
+        join_all(due.map(|job| job.held.abort())).await.len()
     }
 }

@@ -8,7 +8,8 @@
 use rootcast_base::{Contact, Rare, Time};
 
 use super::{
-    Cause, Detour, Hello, Link, LinkEvent, Liveness, Packet, PeerChange, RoundTrip, Session, Shared,
+    BreakCause, Detour, Link, LinkEvent, LinkHello, LinkSession, Liveness, Packet, PeerChange,
+    RoundTrip, SharedLinkState,
 };
 
 impl<M: Clone> Link<M> {
@@ -18,7 +19,7 @@ impl<M: Clone> Link<M> {
         now: Time,
         packet: &Packet<M>,
         via: Option<Contact>,
-        shared: &mut Shared<M>,
+        shared: &mut SharedLinkState<M>,
     ) -> bool {
         let known = self.remote;
         if let Some(hello) = packet.hello {
@@ -31,11 +32,14 @@ impl<M: Clone> Link<M> {
         }
         if self.remote != Some(packet.from) || packet.to.is_some_and(|to| to != self.local) {
             shared.rare.note(Rare::StalePacket);
-            // The answer may be stale when it arrives, and be answered in turn. Unchecked, such packets
-            // would go round until they fill the queue that makes them stale.
+            // The answer may be stale when it arrives, and be answered in turn. Without a rate limit,
+            // such packets would go back and forth until they fill the queue that makes them stale.
             let is_idle = packet.segment.is_none() && self.remote == known;
-            if (packet.hello.is_some() || !self.is_echoed) && !(is_idle && now < self.mute_until) {
-                (self.owes_packet, self.mute_until) = (true, now + shared.settings.loss_time() / 2);
+            if (packet.hello.is_some() || !self.is_echoed)
+                && !(is_idle && now < self.ignore_stale_until)
+            {
+                (self.owes_packet, self.ignore_stale_until) =
+                    (true, now + shared.settings.loss_time() / 2);
             }
             return false;
         }
@@ -44,8 +48,8 @@ impl<M: Clone> Link<M> {
         if let (true, Liveness::Doomed { since, .. }) = (self.is_echoed, self.liveness) {
             // A path that is, or has become, slower than all tries together is never measured by an ack.
             // The answer to a probe bounds its round trip, and the next ack corrects that.
-            let has_relapsed = std::mem::replace(&mut self.is_unproven, true);
-            if has_relapsed || self.round_trip.is_none_or(|trip| trip.is_bound) {
+            let is_repeat_pardon = std::mem::replace(&mut self.is_unproven, true);
+            if is_repeat_pardon || self.round_trip.is_none_or(|trip| trip.is_bound) {
                 self.round_trip = Some(RoundTrip::at_most(now - since));
             }
             shared.rare.note(Rare::DoomedPeerPardoned);
@@ -56,16 +60,22 @@ impl<M: Clone> Link<M> {
         !matches!(self.liveness, Liveness::Doomed { .. })
     }
 
-    fn adopt(&mut self, now: Time, session: Session, hello: Hello, shared: &mut Shared<M>) {
+    fn adopt(
+        &mut self,
+        now: Time,
+        session: LinkSession,
+        hello: LinkHello,
+        shared: &mut SharedLinkState<M>,
+    ) {
         if self.incarnation.replace(hello.incarnation).is_some_and(|old| old != hello.incarnation) {
             shared.rare.note(Rare::PeerRestarted);
-            self.doom(now, Cause::Restarted, shared);
+            self.doom(now, BreakCause::Restarted, shared);
         }
         match self.remote {
             Some(known) if session <= known => return,
             Some(_) if self.is_alive() => {
                 shared.rare.note(Rare::LinkReset);
-                self.break_off(Cause::Reset, shared);
+                self.break_off(BreakCause::Reset, shared);
             }
             _ => {}
         }

@@ -7,7 +7,7 @@ use std::{f64::consts::TAU, iter};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
-use crate::Place;
+use crate::TreeVertex;
 
 /// The most nodes that are drawn.
 const LIMIT: usize = 3000;
@@ -17,73 +17,73 @@ pub const RADIUS: f64 = 340.0;
 const SPREAD: f64 = 0.55;
 
 #[derive(Debug)]
-pub struct Layout {
+pub struct TreeLayout {
     /// The distance from one ring to the next.
     pub ring: f64,
     /// The depth of the outermost ring.
     pub depth: usize,
     /// The radius of a node's mark.
     pub mark: f64,
-    /// The point of each place.
+    /// The point of each vertex.
     pub points: Vec<(f64, f64)>,
 }
 
-/// How many edges there are between each place and the root.
-pub fn depths(places: &[Place]) -> Vec<usize> {
-    let mut depths = Vec::with_capacity(places.len());
-    for place in places {
-        depths.push(place.parent.map_or(0, |parent| depths[parent] + 1));
+/// How many edges there are between each vertex and the root.
+pub fn depths(vertices: &[TreeVertex]) -> Vec<usize> {
+    let mut depths = Vec::with_capacity(vertices.len());
+    for vertex in vertices {
+        depths.push(vertex.parent.map_or(0, |parent| depths[parent] + 1));
     }
     depths
 }
 
-/// The tree itself if it is small enough to draw, or else random nodes with their ways to the
+/// The tree itself if it is small enough to draw, or else random nodes with their paths to the
 /// root. Its top alone would show hardly a subscriber.
-pub fn sample(places: &[Place]) -> Vec<Place> {
-    let mut order: Vec<_> = (0..places.len()).collect();
+pub fn sample(vertices: &[TreeVertex]) -> Vec<TreeVertex> {
+    let mut order: Vec<_> = (0..vertices.len()).collect();
     order.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
     let mut sample = Vec::new();
-    let mut moved_to: Vec<Option<usize>> = vec![None; places.len()];
+    let mut moved_to: Vec<Option<usize>> = vec![None; vertices.len()];
     for pick in order {
-        let way = iter::successors(Some(pick), |index| places[*index].parent);
+        let way = iter::successors(Some(pick), |index| vertices[*index].parent);
         let missing: Vec<_> = way.take_while(|index| moved_to[*index].is_none()).collect();
         for index in missing.into_iter().rev() {
             if sample.len() == LIMIT {
                 return sample;
             }
             moved_to[index] = Some(sample.len());
-            let parent = places[index].parent.and_then(|parent| moved_to[parent]);
-            sample.push(Place { parent, ..places[index] });
+            let parent = vertices[index].parent.and_then(|parent| moved_to[parent]);
+            sample.push(TreeVertex { parent, ..vertices[index] });
         }
     }
     sample
 }
 
-impl Layout {
+impl TreeLayout {
     /// Gives every leaf an equal angle, and puts a parent in the middle of its leaves.
-    pub fn of(places: &[Place]) -> Self {
-        let depths = depths(places);
+    pub fn of(vertices: &[TreeVertex]) -> Self {
+        let depths = depths(vertices);
         let depth = depths.iter().copied().max().unwrap_or(0);
         let ring = RADIUS / (depth as f64 + SPREAD).max(2.0);
-        let mark = (110.0 / (places.len() as f64).sqrt()).clamp(2.0, 8.0);
+        let mark = (110.0 / (vertices.len() as f64).sqrt()).clamp(2.0, 8.0);
         let pitch = 2.4 * mark;
         let most_rows = 1 + (SPREAD * ring / pitch) as usize;
 
-        let mut leaves = vec![0usize; places.len()];
-        let mut is_leaf = vec![false; places.len()];
-        for (index, place) in places.iter().enumerate().rev() {
+        let mut leaves = vec![0usize; vertices.len()];
+        let mut is_leaf = vec![false; vertices.len()];
+        for (index, vertex) in vertices.iter().enumerate().rev() {
             is_leaf[index] = leaves[index] == 0;
             leaves[index] = leaves[index].max(1);
-            if let Some(parent) = place.parent {
+            if let Some(parent) = vertex.parent {
                 leaves[parent] += leaves[index];
             }
         }
 
         let wedge = TAU / leaves[0] as f64;
-        let mut next_free = vec![0; places.len()];
-        let mut points = Vec::with_capacity(places.len());
-        for (index, place) in places.iter().enumerate() {
-            let Some(parent) = place.parent else {
+        let mut next_free = vec![0; vertices.len()];
+        let mut points = Vec::with_capacity(vertices.len());
+        for (index, vertex) in vertices.iter().enumerate() {
+            let Some(parent) = vertex.parent else {
                 points.push((0.0, 0.0));
                 continue;
             };

@@ -7,10 +7,10 @@ use maud::{Markup, html};
 
 use super::{
     figure::{self, BLUE, FAINT, GREY, ORANGE, VERMILION, absent, css},
-    wording::{count, counted},
+    format::{count, counted},
 };
-use crate::{Place, Tree};
-use layout::{Layout, RADIUS};
+use crate::{TreeSnapshot, TreeVertex};
+use layout::{RADIUS, TreeLayout};
 
 /// More rings than this would run into each other, and are not drawn.
 const MOST_RINGS: usize = 30;
@@ -18,30 +18,30 @@ const ROOT_MARK: f64 = 10.0;
 
 /// What a node is in a tree. Each has its own shape as well as its own colour.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum TreeRole {
     Subscriber,
     Relay,
     Guest,
     Root,
 }
 
-impl Role {
+impl TreeRole {
     /// From back to front.
     const ALL: [Self; 4] = [Self::Subscriber, Self::Relay, Self::Guest, Self::Root];
 
-    fn of(place: &Place) -> Self {
-        match place {
-            Place { parent: None, .. } => Self::Root,
-            Place { is_guest: true, .. } => Self::Guest,
-            Place { is_subscriber: true, .. } => Self::Subscriber,
-            Place { .. } => Self::Relay,
+    fn of(vertex: &TreeVertex) -> Self {
+        match vertex {
+            TreeVertex { parent: None, .. } => Self::Root,
+            TreeVertex { is_guest: true, .. } => Self::Guest,
+            TreeVertex { is_subscriber: true, .. } => Self::Subscriber,
+            TreeVertex { .. } => Self::Relay,
         }
     }
 
-    fn key(self, places: &[Place]) -> Markup {
-        let nodes = places.iter().filter(|place| Self::of(place) == self).count() as u64;
+    fn key(self, vertices: &[TreeVertex]) -> Markup {
+        let nodes = vertices.iter().filter(|vertex| Self::of(vertex) == self).count() as u64;
         let name = match self {
-            Self::Root if places[0].is_subscriber => "root, which subscribes".to_owned(),
+            Self::Root if vertices[0].is_subscriber => "root, which subscribes".to_owned(),
             Self::Root => "root".to_owned(),
             Self::Subscriber => counted(nodes, "subscribing member"),
             Self::Relay => counted(nodes, "relay"),
@@ -68,17 +68,17 @@ impl Role {
     }
 }
 
-pub fn figure(tree: Option<&Tree>) -> Markup {
-    let Some(Tree { topic, places }) = tree else {
+pub fn figure(tree: Option<&TreeSnapshot>) -> Markup {
+    let Some(TreeSnapshot { topic, vertices }) = tree else {
         return absent(
             "There is no tree to show: the run had no topic, or the first had no subscriber left.",
         );
     };
-    let Some(depth) = layout::depths(places).into_iter().max() else {
+    let Some(depth) = layout::depths(vertices).into_iter().max() else {
         return absent(&format!("Topic {topic} had no tree at the end of the run."));
     };
-    let drawn = layout::sample(places);
-    let left_out = match places.len() - drawn.len() {
+    let drawn = layout::sample(vertices);
+    let left_out = match vertices.len() - drawn.len() {
         0 => String::new(),
         left_out => format!(
             "; {} are left out, and the {} drawn are a random sample with its ways to the root",
@@ -89,22 +89,22 @@ pub fn figure(tree: Option<&Tree>) -> Markup {
     let caption = format!(
         "Messages flow outwards from the root, one hop to a ring, and at the end of the run the \
          tree had {} and was {} deep{left_out}.",
-        counted(places.len() as u64, "node"),
+        counted(vertices.len() as u64, "node"),
         counted(depth as u64, "hop"),
     );
-    let keys = html! { @for role in Role::ALL.into_iter().rev() { (role.key(places)) } };
+    let keys = html! { @for role in TreeRole::ALL.into_iter().rev() { (role.key(vertices)) } };
     figure::frame(&format!("The tree of topic {topic}"), keys, picture(&drawn), &caption)
 }
 
-fn picture(places: &[Place]) -> Markup {
-    let Layout { ring, depth, mark, points } = Layout::of(places);
-    let edges = places.iter().zip(&points).filter_map(|(place, (x, y))| {
-        let (from_x, from_y) = points[place.parent?];
+fn picture(vertices: &[TreeVertex]) -> Markup {
+    let TreeLayout { ring, depth, mark, points } = TreeLayout::of(vertices);
+    let edges = vertices.iter().zip(&points).filter_map(|(vertex, (x, y))| {
+        let (from_x, from_y) = points[vertex.parent?];
         Some(format!("M{from_x:.1} {from_y:.1}L{x:.1} {y:.1}"))
     });
     let points_of = |role| {
-        let placed = places.iter().zip(&points);
-        placed.filter(move |(place, _)| Role::of(place) == role).map(|(_, point)| *point)
+        let placed = vertices.iter().zip(&points);
+        placed.filter(move |(vertex, _)| TreeRole::of(vertex) == role).map(|(_, point)| *point)
     };
     let farthest = points.iter().map(|(x, y)| x.hypot(*y)).fold(0.0, f64::max);
     let (half_width, half_height) = (RADIUS + 12.0, farthest.ceil() + 12.0);
@@ -119,8 +119,8 @@ fn picture(places: &[Place]) -> Markup {
                 }
             }
             path d=(edges.collect::<String>()) stroke=(css(GREY)) stroke-width=(mark / 8.0) opacity="0.7" {}
-            @for role in Role::ALL {
-                (role.marks(points_of(role), if role == Role::Root { ROOT_MARK } else { mark }))
+            @for role in TreeRole::ALL {
+                (role.marks(points_of(role), if role == TreeRole::Root { ROOT_MARK } else { mark }))
             }
         }
     }

@@ -3,7 +3,10 @@
 use rootcast_engine::Settings;
 
 use super::{LEAST, least, ms, read};
-use crate::{Conditions, Direction, Fault, FaultKind, Latency, Scenario, Spells, Topics};
+use crate::{
+    CutDirection, FaultKind, FaultSpec, LatencyModel, NetworkConditions, OnOffTimes, Scenario,
+    TopicSpec,
+};
 
 #[test]
 fn every_key_reaches_its_field() {
@@ -87,29 +90,29 @@ fn every_key_reaches_its_field() {
         },
         lookups: 10_000,
         direct_rate: 2.5,
-        network: Conditions {
-            latency: Latency::Uniform(ms(20)),
+        network: NetworkConditions {
+            latency: LatencyModel::Uniform(ms(20)),
             jitter: ms(5),
             loss: 0.05,
             repeat: 0.02,
             reorder: 1.0,
             bandwidth: Some(1_250_000),
         },
-        topics: vec![Topics {
+        topics: vec![TopicSpec {
             count: 4,
             subscribers: 100,
             publishers: 2,
             rate: 10.0,
             size: 0,
-            turnover: Some(Spells { on: ms(30_000), off: ms(3000) }),
+            turnover: Some(OnOffTimes { on: ms(30_000), off: ms(3000) }),
         }],
         pattern_subscribers: 0,
-        variety: None,
+        workload: None,
         has_last_round: false,
-        churn: Some(Spells { on: ms(84_000), off: ms(65_000) }),
-        faults: vec![Fault {
+        churn: Some(OnOffTimes { on: ms(84_000), off: ms(65_000) }),
+        faults: vec![FaultSpec {
             at: ms(30_000),
-            kind: FaultKind::Cut(Direction::Outgoing),
+            kind: FaultKind::Cut(CutDirection::Outgoing),
             fraction: 0.2,
             lasting: Some(ms(600_000)),
         }],
@@ -121,8 +124,14 @@ fn every_key_reaches_its_field() {
 fn what_is_left_out_has_a_default() {
     let more =
         "[[topics]]\n[churn]\nmedian_uptime = '5m'\n[[faults]]\nat = 0\nkind = 'crash-roots'";
-    let topics =
-        Topics { count: 1, subscribers: 10, publishers: 1, rate: 1.0, size: 256, turnover: None };
+    let topics = TopicSpec {
+        count: 1,
+        subscribers: 10,
+        publishers: 1,
+        rate: 1.0,
+        size: 256,
+        turnover: None,
+    };
     let expected = Scenario {
         nodes: 20,
         guests: 0,
@@ -130,13 +139,16 @@ fn what_is_left_out_has_a_default() {
         settings: Settings::lan(),
         lookups: 0,
         direct_rate: 0.0,
-        network: Conditions { latency: Latency::Uniform(ms(5)), ..Conditions::PERFECT },
+        network: NetworkConditions {
+            latency: LatencyModel::Uniform(ms(5)),
+            ..NetworkConditions::PERFECT
+        },
         topics: vec![topics],
         pattern_subscribers: 0,
-        variety: None,
+        workload: None,
         has_last_round: false,
-        churn: Some(Spells { on: ms(300_000), off: ms(60_000) }),
-        faults: vec![Fault {
+        churn: Some(OnOffTimes { on: ms(300_000), off: ms(60_000) }),
+        faults: vec![FaultSpec {
             at: ms(0),
             kind: FaultKind::CrashRoots,
             fraction: 1.0,
@@ -146,7 +158,7 @@ fn what_is_left_out_has_a_default() {
     assert_eq!(least(more, ""), expected);
 
     let small = least(more, "nodes=3;node.max_payload=100").topics;
-    assert_eq!(small, [Topics { subscribers: 3, size: 100, ..topics }]);
+    assert_eq!(small, [TopicSpec { subscribers: 3, size: 100, ..topics }]);
 }
 
 #[test]

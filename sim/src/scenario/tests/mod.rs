@@ -1,13 +1,13 @@
 //! Scenario and matrix files as people write them, rightly and wrongly.
 
+mod errors;
 mod forms;
 mod matrices;
-mod mistakes;
 mod overrides;
 
 use std::time::Duration;
 
-use super::{Mistake, Override, Scenario, ScenarioFile};
+use super::{Override, Scenario, ScenarioError, ScenarioFile};
 
 /// Four lines, so that what follows starts on line 5, under `[network]`.
 const LEAST: &str = "nodes = 20\nduration = '10s'\n[network]\nlatency = '5ms'\n";
@@ -22,7 +22,7 @@ fn overrides(sets: &str) -> Vec<Override> {
     pairs.map(|(key, text)| Override { key: key.into(), text: text.into() }).collect()
 }
 
-fn read(text: &str, sets: &str) -> Result<Scenario, Mistake> {
+fn read(text: &str, sets: &str) -> Result<Scenario, ScenarioError> {
     ScenarioFile::parse("s.toml", text)?.scenario(&overrides(sets))
 }
 
@@ -32,9 +32,9 @@ fn least(more: &str, sets: &str) -> Scenario {
     read(&format!("{LEAST}{more}"), sets).unwrap()
 }
 
-/// The mistake starts with the first of `words`, and holds the others.
+/// The error starts with the first of `words`, and holds the others.
 #[track_caller]
-fn assert_says<T: std::fmt::Debug>(outcome: Result<T, Mistake>, words: &[&str]) {
+fn assert_says<T: std::fmt::Debug>(outcome: Result<T, ScenarioError>, words: &[&str]) {
     let said = outcome.unwrap_err().to_string();
     let has_all = said.starts_with(words[0]) && words.iter().all(|word| said.contains(word));
     assert!(has_all && !said.contains('\n'), "{said:?} should say {words:?}");

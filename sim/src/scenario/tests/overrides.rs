@@ -1,7 +1,7 @@
 //! Dotted keys that take the place of a file's own.
 
 use super::{LEAST, assert_says, least, ms, read};
-use crate::{FaultKind, Spells};
+use crate::{FaultKind, OnOffTimes};
 
 const TWO_SHAPES: &str = "[[topics]]\nrate = 1\n[[topics]]\nrate = 2\n";
 
@@ -19,7 +19,7 @@ fn a_value_is_toml_or_bare_text() {
 #[test]
 fn a_missing_table_is_made() {
     let scenario = least("", "churn.median_uptime=5m;faults.kind=crash-roots;faults.at=1s");
-    assert_eq!(scenario.churn, Some(Spells { on: ms(300_000), off: ms(60_000) }));
+    assert_eq!(scenario.churn, Some(OnOffTimes { on: ms(300_000), off: ms(60_000) }));
     assert_eq!(
         scenario.faults.iter().map(|it| it.kind).collect::<Vec<_>>(),
         [FaultKind::CrashRoots]

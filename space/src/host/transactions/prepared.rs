@@ -2,7 +2,7 @@
 //! again after a restart, with a new lease. So a client can act on its tuples before it commits, and no
 //! crash of the host gives them to another.
 //!
-//! Whatever changes a prepared transaction marks it, and the marked ones are saved with their batch.
+//! Every change to a prepared transaction adds it to `unsaved`, which is saved with the same batch.
 
 use std::mem;
 
@@ -10,53 +10,55 @@ use super::{Transactions, aborted};
 use crate::{
     Error,
     error::invalid,
-    host::{leases::Holder, state::State},
-    store::{Change, Outcome, Prepared},
-    wire::{Answer, Handle},
+    host::{leases::LeaseHolder, state::HostState},
+    store::{Prepared, StoreChange, StoreResult},
+    wire::{LeaseId, SpaceAnswer},
 };
 
 impl Transactions {
-    /// It may be repeated.
-    pub fn prepare(&mut self, handle: Handle) -> Result<Answer, Error> {
-        let own = self.open.renew(handle).ok_or_else(aborted)?;
-        if !own.removed.is_empty() || own.changes.values().any(Option::is_some) {
+    /// It is idempotent.
+    pub fn prepare(&mut self, lease_id: LeaseId) -> Result<SpaceAnswer, Error> {
+        let txn = self.open.renew(lease_id).ok_or_else(aborted)?;
+        if !txn.removed.is_empty() || txn.changes.values().any(Option::is_some) {
             return Err(invalid("a transaction that has written or updated cannot be prepared"));
         }
-        own.is_prepared = true;
-        self.unsaved.insert(handle);
-        Ok(Answer::Done)
+        txn.is_prepared = true;
+        self.unsaved.insert(lease_id);
+        Ok(SpaceAnswer::Done)
     }
 
-    /// Such a transaction has lost its kept answers if it was restored, so it must take nothing more.
-    pub fn is_prepared(&self, handle: Handle) -> bool {
-        self.open.get(handle).is_some_and(|own| own.is_prepared)
+    /// A restored prepared transaction has lost its saved answers, so it must take nothing more.
+    pub fn is_prepared(&self, lease_id: LeaseId) -> bool {
+        self.open.get(lease_id).is_some_and(|txn| txn.is_prepared)
     }
 
     /// `None` if it has ended.
-    fn stored_form(&self, handle: Handle) -> Option<Prepared> {
-        let (own, Holder { user, follows }) = (self.open.get(handle)?, self.open.holder(handle)?);
-        let ids = own.changes.keys().copied().collect();
-        Some(Prepared { shelf: own.shelf, user: user.clone(), follows: *follows, ids })
+    fn stored_form(&self, lease_id: LeaseId) -> Option<Prepared> {
+        let (txn, LeaseHolder { user, follows }) =
+            (self.open.get(lease_id)?, self.open.holder(lease_id)?);
+        let ids = txn.changes.keys().copied().collect();
+        Some(Prepared { version_id: txn.version_id, user: user.clone(), follows: *follows, ids })
     }
 }
 
-impl State {
-    /// Called last in each batch, so that the store never has a commit without the end of its transaction.
-    pub fn save_prepared(&mut self) -> Outcome<()> {
-        mem::take(&mut self.transactions.unsaved).into_iter().try_for_each(|handle| {
-            let (Handle(client, number), prepared) =
-                (handle, self.transactions.stored_form(handle));
-            self.store.apply(&Change::Prepared { client, number, prepared })
+impl HostState {
+    /// Called last in each batch, so that a commit and the removal of its prepared record are
+    /// stored together.
+    pub fn save_prepared(&mut self) -> StoreResult<()> {
+        mem::take(&mut self.transactions.unsaved).into_iter().try_for_each(|lease_id| {
+            let (LeaseId(client, number), prepared) =
+                (lease_id, self.transactions.stored_form(lease_id));
+            self.store.apply(&StoreChange::Prepared { client, number, prepared })
         })
     }
 
     /// Opens the prepared transactions of the store. No transaction may be open yet.
-    pub fn restore_prepared(&mut self) -> Outcome<()> {
+    pub fn restore_prepared(&mut self) -> StoreResult<()> {
         let transactions = &mut self.transactions;
-        for (handle, Prepared { shelf, user, follows, ids }) in self.store.prepared()? {
-            transactions.begin(handle, Holder { user, follows }, shelf)?;
-            ids.into_iter().for_each(|id| transactions.record(handle, id, None, false));
-            transactions.prepare(handle)?;
+        for (lease_id, Prepared { version_id, user, follows, ids }) in self.store.prepared()? {
+            transactions.begin(lease_id, LeaseHolder { user, follows }, version_id)?;
+            ids.into_iter().for_each(|id| transactions.record(lease_id, id, None, false));
+            transactions.prepare(lease_id)?;
         }
         transactions.unsaved.clear();
         Ok(())

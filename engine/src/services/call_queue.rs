@@ -1,0 +1,106 @@
+//! The calls that wait for one target, and how many attempts each of its subscriptions may have in
+//! flight.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use rootcast_base::Time;
+
+use super::call::PendingCall;
+use crate::{Role, SubscriptionAddress};
+
+/// Whom a call is for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum CallTarget {
+    One(SubscriptionAddress),
+    /// A queue group: its role, which has its name, and a digest of the members that matched at
+    /// first. With the digest, the topics and shards of one group have separate queues and separate
+    /// round-robin turns.
+    Group(Role, u64),
+}
+
+impl CallTarget {
+    /// The targets for some subscriptions, which must be sorted by role.
+    pub fn all_of(addresses: &[(&Role, SubscriptionAddress)]) -> Vec<Self> {
+        let targets = addresses.chunk_by(|one, next| one.0 == next.0 && one.0.group().is_some());
+        let target = |addresses: &[(&Role, SubscriptionAddress)]| match addresses[0] {
+            (role, _) if role.group().is_some() => {
+                let mut digest = DefaultHasher::new();
+                addresses.iter().for_each(|(_, address)| address.hash(&mut digest));
+                Self::Group(role.clone(), digest.finish())
+            }
+            (_, address) => Self::One(address),
+        };
+        targets.map(target).collect()
+    }
+
+    pub fn is_group(&self) -> bool {
+        matches!(self, Self::Group(..))
+    }
+
+    pub fn works(&self) -> bool {
+        matches!(self, Self::Group(role, _) if role.works())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct CallQueue {
+    /// In the order in which the calls were made.
+    pub waiting: VecDeque<PendingCall>,
+    /// When one of its calls was last completed, or the first was queued.
+    pub progressed_at: Time,
+    loads: BTreeMap<SubscriptionAddress, usize>,
+    /// How many attempts a subscription may have in flight, if it has recently returned some as
+    /// busy.
+    windows: BTreeMap<SubscriptionAddress, usize>,
+}
+
+impl CallQueue {
+    pub fn new(progressed_at: Time) -> Self {
+        let (waiting, loads, windows) = Default::default();
+        Self { waiting, progressed_at, loads, windows }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.loads.is_empty()
+    }
+
+    pub fn load(&self, address: SubscriptionAddress) -> usize {
+        self.loads.get(&address).copied().unwrap_or(0)
+    }
+
+    pub fn has_room(&self, address: SubscriptionAddress, max_in_flight: usize) -> bool {
+        self.load(address) < self.windows.get(&address).copied().unwrap_or(max_in_flight)
+    }
+
+    pub fn begin_attempt(&mut self, address: SubscriptionAddress) {
+        *self.loads.entry(address).or_default() += 1;
+    }
+
+    pub fn end_attempt(&mut self, address: SubscriptionAddress) {
+        let load = self.loads.remove(&address).filter(|load| *load > 1);
+        self.loads.extend(load.map(|load| (address, load - 1)));
+    }
+
+    /// Limits a busy subscription to the attempts that it has now.
+    pub fn narrow(&mut self, address: SubscriptionAddress) {
+        self.windows.insert(address, self.load(address));
+    }
+
+    /// Doubles each window that is full, and removes the other windows.
+    pub fn widen(&mut self, max_in_flight: usize) {
+        self.windows.retain(|address, window| {
+            let is_full = self.loads.get(address).copied().unwrap_or(0) >= *window;
+            *window = (*window * 2).max(1);
+            is_full && *window < max_in_flight
+        });
+    }
+
+    /// Requeues a call, ahead of those that were made later.
+    pub fn put_back(&mut self, call: PendingCall) {
+        let index = self.waiting.partition_point(|other| other.number() < call.number());
+        self.waiting.insert(index, call);
+    }
+}

@@ -1,0 +1,249 @@
+//! The receiving side of tasks. A task is queued here until its worker or responder takes it, and
+//! is tracked until the response.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use bytes::Bytes;
+use rootcast_base::{Incarnation, NodeId, Time};
+use rootcast_filter::Pattern;
+use rootcast_reliability::{MessageId, SubscriptionId};
+
+use super::{Assignment, AttemptId, OutgoingServiceMessage, ServiceMessage, TaskStatus};
+use crate::{
+    Event, OutgoingMessage, Topic, context::Context, interest::MessageView, tree::InterestOwner,
+    trees::Trees,
+};
+
+/// How much of a chain of causes is sent.
+pub(super) const MAX_CAUSES: usize = 16;
+pub(super) const MAX_CAUSE_BYTES: usize = 4 << 10;
+
+/// The approximate size of a task in memory, besides its bytes.
+const OVERHEAD: usize = 256;
+
+/// Names a task until it is responded to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TaskToken {
+    pub(super) node: NodeId,
+    pub(super) incarnation: Incarnation,
+    pub(super) attempt: AttemptId,
+}
+
+/// A request for a responder, or a message for a worker.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// Identifies the task in the response.
+    pub token: TaskToken,
+    /// The message's id, which is the same if it is redelivered.
+    pub id: MessageId,
+    /// What it was sent on.
+    pub topic: Topic,
+    /// The first of the [selection's patterns](crate::Selection::patterns) that the topic matches.
+    pub pattern: Option<Pattern>,
+    /// An encoded [`Envelope`](crate::Envelope).
+    pub envelope: Bytes,
+    /// Its bytes.
+    pub payload: Bytes,
+    /// Whether another member of the group may have begun it.
+    pub is_redelivered: bool,
+}
+
+/// The result of a task.
+#[derive(Clone, Copy, Debug)]
+pub enum TaskResponse<'a> {
+    /// It is done. A worker's reply is empty.
+    Reply(OutgoingMessage<'a>),
+    /// It has failed with this error and these causes. A worker's task then goes to another worker,
+    /// or to the same one again if all have failed at it.
+    Failed(&'a [String]),
+    /// It will not be finished, and goes to another of the group if there is one.
+    Dropped,
+    /// It does not match after all.
+    Declined,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct InboundTasks {
+    queues: BTreeMap<SubscriptionId, TaskQueue>,
+    /// The tasks that are waiting or taken.
+    open: BTreeSet<TaskToken>,
+    /// The node is leaving, and takes on no more.
+    is_closed: bool,
+}
+
+#[derive(Debug)]
+struct TaskQueue {
+    tasks: VecDeque<Task>,
+    bytes: usize,
+    /// When a task was last taken, or the queue was last empty.
+    progressed_at: Time,
+    /// No task has been taken for the stall timeout, so the group's other members should do the
+    /// work.
+    is_stalled: bool,
+}
+
+fn cost(task: &Task) -> usize {
+    OVERHEAD + task.envelope.len() + task.payload.len()
+}
+
+fn send_status(
+    TaskToken { node, incarnation, attempt }: TaskToken,
+    status: TaskStatus,
+    cx: &mut Context,
+) {
+    cx.service_outbox.push(OutgoingServiceMessage::bare(
+        node,
+        ServiceMessage::Status(incarnation, attempt, status),
+    ));
+}
+
+impl InboundTasks {
+    pub(super) fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub(super) fn handle_assignment(
+        &mut self,
+        token: TaskToken,
+        assignment: Assignment,
+        (envelope, payload): (Bytes, Bytes),
+        trees: &Trees,
+        cx: &mut Context,
+    ) {
+        // The task is for another incarnation, which may have received it too.
+        if assignment.incarnation != cx.incarnation {
+            return send_status(token, TaskStatus::Dropped, cx);
+        }
+        let (id, local) = (assignment.subscription, &mut cx.local);
+        let subscription =
+            local.subscriptions.get(&id).filter(|it| !it.role.reads() && !self.is_closed);
+        let (Some(subscription), Ok(topic)) = (subscription, Topic::new(&assignment.topic)) else {
+            return send_status(token, TaskStatus::Declined, cx);
+        };
+        // The caller may have chosen by interest that has changed since.
+        let view = MessageView { publisher: token.node, envelope: &envelope, payload: &payload };
+        let index = trees.get(subscription.key).and_then(|tree| tree.subtree_index());
+        let met = index.map(|index| index.on(topic.as_str()).met_by(view, drop));
+        if !met.iter().flatten().any(|(owner, _)| *owner == InterestOwner::Reader(id)) {
+            return send_status(token, TaskStatus::Declined, cx);
+        }
+        let new = TaskQueue {
+            tasks: VecDeque::new(),
+            bytes: 0,
+            progressed_at: cx.now,
+            is_stalled: false,
+        };
+        let queue = self.queues.entry(id).or_insert(new);
+        if queue.is_stalled || queue.bytes >= cx.settings.queue_bytes {
+            return send_status(token, TaskStatus::Busy, cx);
+        }
+        if queue.tasks.is_empty() {
+            queue.progressed_at = cx.now;
+            cx.events.push_back(Event::Task(id));
+        }
+        let task = Task {
+            token,
+            id: MessageId {
+                publisher: token.node,
+                incarnation: token.incarnation,
+                number: assignment.number,
+            },
+            pattern: subscription.selection.pattern_for(topic.as_str()).cloned(),
+            topic,
+            envelope,
+            payload,
+            is_redelivered: assignment.is_redelivered,
+        };
+        queue.bytes += cost(&task);
+        queue.tasks.push_back(task);
+        self.open.insert(token);
+    }
+
+    /// Any response to the task was sent before this answer, so a task that is not open counts as
+    /// dropped.
+    pub(super) fn handle_ping(&self, token: TaskToken, cx: &mut Context) {
+        send_status(
+            token,
+            if self.open.contains(&token) { TaskStatus::Working } else { TaskStatus::Dropped },
+            cx,
+        );
+    }
+
+    pub(super) fn handle_recall(&mut self, token: TaskToken, id: SubscriptionId, cx: &mut Context) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let index = queue.tasks.iter().rposition(|task| task.token == token);
+        if let Some(task) = index.and_then(|index| queue.tasks.remove(index)) {
+            queue.bytes -= cost(&task);
+            self.open.remove(&token);
+            send_status(token, TaskStatus::Busy, cx);
+        }
+    }
+
+    pub fn take(&mut self, id: SubscriptionId, cx: &mut Context) -> Option<Task> {
+        let queue = self.queues.get_mut(&id)?;
+        (queue.progressed_at, queue.is_stalled) = (cx.now, false);
+        let task = queue.tasks.pop_front()?;
+        queue.bytes -= cost(&task);
+        cx.counters.delivered += 1;
+        Some(task)
+    }
+
+    pub fn respond(&mut self, token: TaskToken, response: TaskResponse<'_>, cx: &mut Context) {
+        if !self.open.remove(&token) {
+            return;
+        }
+        let cut = |cause: &String| cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].to_owned();
+        let (status, reply) = match response {
+            TaskResponse::Reply(reply) => (TaskStatus::Done, reply),
+            TaskResponse::Failed(causes) => (
+                TaskStatus::Failed(causes.iter().take(MAX_CAUSES).map(cut).collect()),
+                OutgoingMessage::default(),
+            ),
+            TaskResponse::Dropped => (TaskStatus::Dropped, OutgoingMessage::default()),
+            TaskResponse::Declined => (TaskStatus::Declined, OutgoingMessage::default()),
+        };
+        let [envelope, payload] = [reply.envelope, reply.payload].map(Bytes::copy_from_slice);
+        let message = ServiceMessage::Status(token.incarnation, token.attempt, status);
+        cx.service_outbox.push(OutgoingServiceMessage {
+            to: token.node,
+            message,
+            envelope,
+            payload,
+        });
+    }
+
+    /// Returns the queued tasks of an ended subscription to their callers.
+    pub fn remove(&mut self, id: SubscriptionId, cx: &mut Context) {
+        if let Some(mut queue) = self.queues.remove(&id) {
+            queue.send_back(&TaskStatus::Declined, &mut self.open, cx);
+        }
+    }
+
+    pub fn close(&mut self, cx: &mut Context) {
+        self.is_closed = true;
+        self.queues
+            .values_mut()
+            .for_each(|queue| queue.send_back(&TaskStatus::Declined, &mut self.open, cx));
+    }
+
+    pub(super) fn sweep(&mut self, cx: &mut Context) {
+        for (id, queue) in self.queues.iter_mut().filter(|(_, queue)| !queue.tasks.is_empty()) {
+            let is_in_group =
+                cx.local.subscriptions.get(id).is_some_and(|it| it.role.group().is_some());
+            if is_in_group && cx.has_run_out(queue.progressed_at + cx.settings.stall_timeout) {
+                queue.is_stalled = true;
+                queue.send_back(&TaskStatus::Busy, &mut self.open, cx);
+            }
+        }
+    }
+}
+
+impl TaskQueue {
+    fn send_back(&mut self, status: &TaskStatus, open: &mut BTreeSet<TaskToken>, cx: &mut Context) {
+        self.bytes = 0;
+        for task in std::mem::take(&mut self.tasks) {
+            open.remove(&task.token);
+            send_status(task.token, status.clone(), cx);
+        }
+    }
+}

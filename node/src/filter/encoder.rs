@@ -1,0 +1,111 @@
+//! Encodes a filter for the engine, as a multiset of predicates. Only changes to that set are sent.
+
+use std::{collections::BTreeMap, iter::repeat_n};
+
+use rootcast_engine::{Predicate, Rule};
+
+use super::{Clause, FilterBase};
+use crate::{
+    Error,
+    custom::{ErasedFilter, NamedParameters, OpaqueRuleBody, TriggerHeader, TriggerResultId},
+};
+
+/// How many publishers' trigger results are acknowledged at once. A publisher sees its
+/// acknowledgement long before this many others have evicted it.
+const MAX_ACKED_PUBLISHERS: usize = 256;
+
+/// What a subscription with a trigger tells publishers beside its filter.
+#[derive(Clone)]
+pub(super) struct TriggerState {
+    trigger: NamedParameters,
+    session: u64,
+    /// For each publisher, the last trigger result whose edits the filter includes. The most recent
+    /// is at the end.
+    applied: Vec<TriggerResultId>,
+}
+
+impl TriggerState {
+    pub(super) fn new(trigger: NamedParameters, session: u64) -> Self {
+        Self { trigger, session, applied: Vec::new() }
+    }
+
+    pub(super) fn acknowledge(&mut self, result_id: TriggerResultId) {
+        self.applied.retain(|held| held.publisher != result_id.publisher);
+        if self.applied.len() == MAX_ACKED_PUBLISHERS {
+            self.applied.remove(0);
+        }
+        self.applied.push(result_id);
+    }
+}
+
+/// The change in the count of each predicate, which may be negative.
+#[derive(Default)]
+pub(super) struct PredicateDiff(BTreeMap<Predicate, isize>);
+
+impl PredicateDiff {
+    /// What to add, and what to remove.
+    pub(super) fn split(self) -> (Vec<Predicate>, Vec<Predicate>) {
+        let (mut add, mut remove) = (Vec::new(), Vec::new());
+        for (predicate, change) in self.0 {
+            let side = if change > 0 { &mut add } else { &mut remove };
+            side.extend(repeat_n(predicate, change.unsigned_abs()));
+        }
+        (add, remove)
+    }
+}
+
+/// Turns the parts of a filter into predicates.
+#[derive(Clone, Copy)]
+pub(super) struct FilterEncoder<'a> {
+    pub(super) base: &'a FilterBase,
+    pub(super) trigger_state: Option<&'a TriggerState>,
+}
+
+impl FilterEncoder<'_> {
+    pub(super) fn count_base(self, into: &mut PredicateDiff, change: isize) -> Result<(), Error> {
+        let FilterBase { passes_all, topics, custom } = self.base;
+        let custom = custom.as_ref().map(ErasedFilter::spec);
+        let rule = match (self.trigger_state.cloned(), custom) {
+            (Some(TriggerState { trigger, session, applied }), custom) => {
+                let topics = topics.iter().map(|pattern| pattern.as_str().into()).collect();
+                OpaqueRuleBody::TriggerHeader(TriggerHeader {
+                    trigger,
+                    session,
+                    applied,
+                    passes_all: *passes_all,
+                    topics,
+                    custom,
+                })
+                .rule()
+            }
+            (None, Some(custom)) => OpaqueRuleBody::Custom(custom).rule(),
+            (None, None) if *passes_all => Rule::All,
+            (None, None) => return Ok(()),
+        };
+        if matches!(&rule, Rule::Opaque(bytes) if bytes.len() > Rule::MAX_OPAQUE) {
+            return Err(Error::bad_interest(format!(
+                "a trigger and a custom filter may take {} KiB together",
+                Rule::MAX_OPAQUE >> 10
+            )));
+        }
+        self.count(into, rule, change);
+        Ok(())
+    }
+
+    pub(super) fn count_clause(self, into: &mut PredicateDiff, clause: &Clause, change: isize) {
+        let Clause { constraint, is_value } = clause.clone();
+        let rule = match self.trigger_state {
+            Some(_) => OpaqueRuleBody::Clause { text: constraint.as_str().into(), is_value }.rule(),
+            None => Rule::Constraint(constraint),
+        };
+        self.count(into, rule, change);
+    }
+
+    fn count(self, into: &mut PredicateDiff, rule: Rule, change: isize) {
+        // A trigger may change the topics at the publisher, so the engine must not filter by them.
+        let topics = if self.trigger_state.is_some() { &[] } else { self.base.topics() };
+        for cares in topics.iter().cloned().map(Some).chain(topics.is_empty().then_some(None)) {
+            *into.0.entry(Predicate { cares, rule: rule.clone() }).or_default() += change;
+        }
+    }
+}

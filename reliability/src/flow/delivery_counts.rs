@@ -1,0 +1,110 @@
+//! What the receipts of a flow will say, as far as one node and those below it are concerned.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use super::{Ack, DeliveryKind};
+use crate::Seq;
+
+/// Sums the counts that come up, and hands each of them on once.
+#[derive(Debug, Default)]
+pub(crate) struct DeliveryCounts {
+    /// Where the sum changes, and by how much.
+    steps: BTreeMap<Seq, i64>,
+    /// The end of the last sum handed on that was not zero.
+    counted: Seq,
+    /// Before this, acks were given up on.
+    pub incomplete_before: Seq,
+    /// Before this, there were deliveries that the sums may miss.
+    pub uncounted: Seq,
+}
+
+impl DeliveryCounts {
+    /// Counts this node for what it has delivered.
+    pub fn add_own(&mut self, range: Range<Seq>, kind: DeliveryKind) {
+        match kind {
+            DeliveryKind::First => self.add(range, 1),
+            DeliveryKind::MaybeRepeat => self.uncounted = self.uncounted.max(range.end),
+        }
+    }
+
+    fn add(&mut self, range: Range<Seq>, count: u32) {
+        if !range.is_empty() {
+            self.step(range.start, count.into());
+            self.step(range.end, -i64::from(count));
+        }
+    }
+
+    fn step(&mut self, at: Seq, by: i64) {
+        let step = self.steps.entry(at).or_default();
+        *step = step.saturating_add(by);
+        if *step == 0 {
+            self.steps.remove(&at);
+        }
+    }
+
+    /// Takes what an ack says of positions before `end`.
+    pub fn merge(&mut self, ack: &Ack, end: Seq) {
+        self.incomplete_before =
+            self.incomplete_before.max(ack.progress.incomplete_before.min(end));
+        self.uncounted = self.uncounted.max(ack.progress.uncounted.min(end));
+        for (range, count) in &ack.counts {
+            self.add(range.clone(), *count);
+        }
+    }
+
+    /// The sums handed on so far went to another parent, and may never have reached the publisher.
+    pub fn change_parent(&mut self) {
+        self.uncounted = self.uncounted.max(self.counted);
+    }
+
+    /// Hands on the sums before `end` that are not zero.
+    pub fn take(&mut self, end: Seq) -> Vec<(Range<Seq>, u32)> {
+        let (mut sums, mut sum) = (Vec::new(), 0_i64);
+        while let Some(first) = self.steps.first_entry().filter(|first| *first.key() < end) {
+            let (start, step) = first.remove_entry();
+            sum = sum.saturating_add(step);
+            if sum > 0 {
+                let until = self.steps.first_key_value().map_or(end, |(at, _)| end.min(*at));
+                sums.push((start..until, sum.try_into().unwrap_or(u32::MAX)));
+                self.counted = self.counted.max(until);
+            }
+        }
+        if sum != 0 {
+            self.step(end, sum);
+        }
+        sums
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_counts_are_summed_and_handed_on_once() {
+        let mut counts = DeliveryCounts::default();
+        counts.add(Seq(0)..Seq(4), 2);
+        counts.add(Seq(4)..Seq(6), 2);
+        counts.add(Seq(2)..Seq(9), 1);
+        assert_eq!(counts.take(Seq(3)), [(Seq(0)..Seq(2), 2), (Seq(2)..Seq(3), 3)]);
+        assert_eq!(counts.take(Seq(2)), []);
+        assert_eq!(counts.take(Seq(20)), [(Seq(3)..Seq(6), 3), (Seq(6)..Seq(9), 1)]);
+    }
+
+    #[test]
+    fn a_delivery_that_may_be_a_repeat_makes_the_sums_a_lower_bound() {
+        let mut counts = DeliveryCounts::default();
+        counts.add_own(Seq(0)..Seq(2), DeliveryKind::MaybeRepeat);
+        counts.add_own(Seq(2)..Seq(3), DeliveryKind::First);
+        assert_eq!((counts.take(Seq(3)), counts.uncounted), (vec![(Seq(2)..Seq(3), 1)], Seq(2)));
+    }
+
+    #[test]
+    fn a_count_that_comes_late_is_handed_on_by_itself() {
+        let mut counts = DeliveryCounts::default();
+        counts.add(Seq(0)..Seq(5), 3);
+        counts.take(Seq(5));
+        counts.add(Seq(3)..Seq(7), 1);
+        assert_eq!(counts.take(Seq(7)), [(Seq(3)..Seq(7), 1)]);
+    }
+}

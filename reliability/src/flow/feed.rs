@@ -1,0 +1,309 @@
+//! The sending end of one flow on one edge.
+//!
+//! A feed never sends payload twice of its own accord. When an ack is overdue it sends a probe
+//! behind the payload, and the receiver asks for what it then finds missing.
+//!
+//! Batches of which the receiver wants nothing wait a moment, unless their acks are awaited, and are
+//! merged.
+
+use std::{collections::VecDeque, ops::Range, time::Duration};
+
+use rootcast_base::{NodeId, Rare, Time, earliest};
+
+use super::{
+    Ack, Batch, BatchContent, BatchPayload, BatchStore, DataHeader, FeedOffer, FlowContext,
+    FlowOutput, FlowView, OutboundBatch, TimeMarks,
+    wire::{AckProgress, AckUrgency, PayloadNeed, ReplayRound},
+};
+use crate::{FeedId, FlowId, Seq};
+
+/// The pause between probes doubles this many times at most.
+const MAX_BACKOFF: u32 = 3;
+
+/// How often in a window's worth of payload an ack is asked for at once.
+const ACKS_PER_WINDOW: usize = 8;
+
+/// How long a batch that is all skipped waits for others. Together with the delay of an ack, it must
+/// stay within a feed's ack timeout.
+const SKIP_LINGER: Duration = Duration::from_millis(40);
+
+/// Pushes a flow to one neighbour within a window, and replays what that neighbour asks for.
+#[derive(Debug)]
+pub struct Feed {
+    id: FeedId,
+    to: NodeId,
+    /// The next position to push.
+    next: Seq,
+    /// The end and the cost of each pushed batch that the receiver has not passed on.
+    in_flight: VecDeque<(Seq, usize)>,
+    in_flight_cost: usize,
+    /// What was pushed since an ack was last requested at once to free the window.
+    cost_since_urgent: usize,
+    /// The skips before `next` that have not gone yet, and when they must.
+    skipped: Option<Box<(Batch, Time)>>,
+    acked: AckProgress,
+    replay: Option<Replay>,
+    served: ReplayRound,
+    /// Spans what was replayed, until the receiver has seen the end of that and lacks none of it.
+    replayed: Range<Seq>,
+    /// How long an ack should take, and since when one is awaited.
+    ack_timeout: Duration,
+    waiting_since: Time,
+    /// How often the ack timeout has been doubled. A path that was only slow is likely to stay so.
+    backoff: u32,
+    has_probed: bool,
+}
+
+#[derive(Debug)]
+struct Replay {
+    round: ReplayRound,
+    ranges: VecDeque<Range<Seq>>,
+    cost: usize,
+}
+
+impl Feed {
+    /// A feed to a neighbour whose acks should come within `ack_timeout`.
+    pub fn new(id: FeedId, to: NodeId, ack_timeout: Duration) -> Self {
+        Self {
+            id,
+            to,
+            next: Seq(0),
+            in_flight: VecDeque::new(),
+            in_flight_cost: 0,
+            cost_since_urgent: 0,
+            skipped: None,
+            acked: AckProgress::default(),
+            replay: None,
+            served: ReplayRound::default(),
+            replayed: Range::default(),
+            ack_timeout,
+            waiting_since: Time::ZERO,
+            backoff: 0,
+            has_probed: false,
+        }
+    }
+
+    /// Pushes from `start`, and holds `floor` until the receiver has said what it needs. Returns the
+    /// offer that tells the receiver so. `idle_at` is the end of the last idle marker.
+    pub(crate) fn begin(
+        &mut self,
+        flow: FlowId,
+        (start, floor): (Seq, Seq),
+        idle_at: Option<Seq>,
+        marks: &TimeMarks,
+        now: Time,
+    ) -> FeedOffer {
+        self.next = start;
+        self.acked =
+            AckProgress { head: start, floor, is_tentative: true, ..AckProgress::default() };
+        // If the receiver is a later incarnation of the publisher, its first ack corrects this.
+        if self.to == flow.publisher {
+            self.acked.need = PayloadNeed::NoBytes;
+        }
+        let (is_idle, marks) = (idle_at == Some(start), marks.to_wire(start, now));
+        FeedOffer { feed: self.id, flow, start, floor, is_idle, marks }
+    }
+
+    /// Its name.
+    pub fn id(&self) -> FeedId {
+        self.id
+    }
+
+    /// Its receiver.
+    pub fn to(&self) -> NodeId {
+        self.to
+    }
+
+    pub(crate) fn next(&self) -> Seq {
+        self.next
+    }
+
+    /// Everyone at and below its receiver has what is before this.
+    pub fn floor(&self) -> Seq {
+        self.acked.floor
+    }
+
+    pub(crate) fn need(&self) -> PayloadNeed {
+        self.acked.need
+    }
+
+    pub(super) fn is_tentative(&self) -> bool {
+        self.acked.is_tentative
+    }
+
+    /// Whether an ack only tells of steady progress, when all before `end` has been pushed. It then
+    /// gives this feed nothing to send, and no earlier deadline.
+    pub(super) fn is_routine(&self, ack: &Ack, end: Seq) -> bool {
+        let AckProgress { head, taken, floor, .. } = ack.progress;
+        let is_steady = self.replay.is_none() && self.replayed.is_empty() && self.backoff == 0;
+        is_steady
+            && self.next == end
+            && ack.want.is_none()
+            && ack.progress == AckProgress { head, taken, floor, ..self.acked }
+            && (self.acked.head..=end).contains(&head)
+            && self.acked.floor <= floor
+    }
+
+    pub(crate) fn handle_ack(&mut self, now: Time, ack: Ack) {
+        let progress = ack.progress;
+        if (progress.head, progress.served) != (self.acked.head, self.acked.served) {
+            let was_in_time = !std::mem::take(&mut self.has_probed);
+            (self.waiting_since, self.backoff) =
+                (now, self.backoff.saturating_sub(was_in_time.into()));
+        }
+        self.acked = progress;
+        self.next = self.next.max(progress.head);
+        while let Some((_, cost)) = self.in_flight.pop_front_if(|(end, _)| *end <= progress.taken) {
+            self.in_flight_cost -= cost;
+        }
+        if let Some((round, ranges)) = ack.want {
+            self.backoff = 0;
+            let ranges = ranges.into_iter().filter(|range| !range.is_empty());
+            let ranges = VecDeque::from_iter(ranges);
+            let (first, last) = (ranges.front(), ranges.back());
+            self.replayed = first.zip(last).map_or(Range::default(), |(a, b)| a.start..b.end);
+            self.replay = Some(Replay { round, ranges, cost: 0 });
+        } else if self.replay.is_none() && progress.served == self.served {
+            self.replayed = Range::default();
+        }
+    }
+
+    /// Sends what the receiver asked for, and then what is new, as far as the store has it.
+    /// The publisher is waiting for the acks of what is before `urgent`.
+    pub(crate) fn pump(&mut self, view: FlowView<'_>, urgent: Seq, cx: &mut FlowContext<'_>) {
+        let FlowView { flow, store, end } = view;
+        if !self.awaits_ack() {
+            self.waiting_since = cx.now;
+        }
+        self.pump_replay(store, cx);
+        while self.next < end
+            && self.in_flight_cost < cx.settings.window
+            && let Some(mut batch) = store.get(self.next)
+        {
+            self.strip_payload(&mut batch);
+            if let Some(filtered) = cx.matcher.filter_for(self.to, flow, &batch, cx.rare) {
+                batch.content = filtered;
+            }
+            self.next = batch.range.end;
+            self.in_flight.push_back((self.next, batch.cost()));
+            self.in_flight_cost += batch.cost();
+            self.cost_since_urgent += batch.cost();
+            let urgency = if batch.range.start < urgent {
+                AckUrgency::Publisher
+            } else if self.cost_since_urgent >= cx.settings.window / ACKS_PER_WINDOW {
+                self.cost_since_urgent = 0;
+                AckUrgency::Sender
+            } else {
+                AckUrgency::Nobody
+            };
+            self.push(batch, urgency, cx);
+        }
+        if self.skipped.as_ref().is_some_and(|skipped| skipped.1 <= cx.now) {
+            self.send_skipped(AckUrgency::Nobody, cx);
+        }
+        if self.probe_at().is_some_and(|deadline| deadline <= cx.now) {
+            (self.waiting_since, self.has_probed) = (cx.now, true);
+            self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
+            cx.rare.note(Rare::TailProbed);
+            self.probe(cx);
+        }
+    }
+
+    fn push(&mut self, batch: Batch, urgency: AckUrgency, cx: &mut FlowContext<'_>) {
+        if self.skipped.as_mut().is_some_and(|skipped| skipped.0.merge_skips(&batch, cx.matcher)) {
+            cx.rare.note(Rare::SkipsMerged);
+        } else {
+            self.send_skipped(AckUrgency::Nobody, cx);
+            if batch.skip().is_none() {
+                return self.send((batch, urgency), false, cx);
+            }
+            self.skipped = Some((batch, cx.now + SKIP_LINGER).into());
+        }
+        if urgency != AckUrgency::Nobody {
+            self.send_skipped(urgency, cx);
+        }
+    }
+
+    fn send_skipped(&mut self, urgency: AckUrgency, cx: &mut FlowContext<'_>) {
+        if let Some(skipped) = self.skipped.take() {
+            self.send((skipped.0, urgency), false, cx);
+        }
+    }
+
+    fn pump_replay(&mut self, store: &BatchStore, cx: &mut FlowContext<'_>) {
+        let Some(mut replay) = self.replay.take() else { return };
+        while replay.cost < cx.settings.window
+            && let Some(range) = replay.ranges.front_mut()
+        {
+            let Some(mut batch) = store.get(range.start) else {
+                cx.rare.note(Rare::ReplayAskedUpward);
+                self.replay = Some(replay);
+                return;
+            };
+            range.start = batch.range.end;
+            replay.ranges.pop_front_if(|range| range.is_empty());
+            replay.cost += batch.cost();
+            cx.counters.replays += 1;
+            self.strip_payload(&mut batch);
+            self.send((batch, AckUrgency::Publisher), true, cx);
+        }
+        self.served = replay.round;
+        self.probe(cx);
+    }
+
+    fn strip_payload(&self, batch: &mut Batch) {
+        // A skip may stand for several batches, and so its publisher could not fill it in.
+        if self.need() == PayloadNeed::NoBytes
+            && batch.payload().is_some()
+            && batch.skip().is_none()
+        {
+            batch.content = BatchContent::HeaderOnly;
+        }
+    }
+
+    fn send(&self, batch: (Batch, AckUrgency), is_replay: bool, cx: &mut FlowContext<'_>) {
+        let (header, payload) = DataHeader::carrying(self.id, self.served, batch, cx.now);
+        cx.output.push(FlowOutput::Data(OutboundBatch { to: self.to, header, payload, is_replay }));
+    }
+
+    fn probe(&mut self, cx: &mut FlowContext<'_>) {
+        self.send_skipped(AckUrgency::Nobody, cx);
+        let (header, payload) =
+            (DataHeader::probe(self.id, self.served, self.next), BatchPayload::default());
+        cx.output.push(FlowOutput::Data(OutboundBatch {
+            to: self.to,
+            header,
+            payload,
+            is_replay: false,
+        }));
+    }
+
+    /// What the receiver has asked for, and has not been sent yet.
+    pub(super) fn asked(&self) -> impl Iterator<Item = &Range<Seq>> {
+        self.replay.iter().flat_map(|replay| &replay.ranges)
+    }
+
+    /// What this feed would send now of the positions before `end`, if it were there.
+    pub(super) fn needs(&self, end: Seq, window: usize) -> impl Iterator<Item = Range<Seq>> {
+        let push = (self.in_flight_cost < window).then_some(self.next..end);
+        self.asked().map(move |range| range.start..range.end.min(end)).chain(push)
+    }
+
+    /// Whether the batch that starts here is on its way, and may have to be sent again.
+    pub(super) fn may_resend(&self, start: Seq) -> bool {
+        (self.acked.head..self.next).contains(&start) || self.replayed.contains(&start)
+    }
+
+    fn awaits_ack(&self) -> bool {
+        self.acked.head < self.next || self.acked.served < self.served
+    }
+
+    /// When to [`pump`](Self::pump) though nothing has happened.
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        earliest([self.probe_at(), self.skipped.as_ref().map(|skipped| skipped.1)])
+    }
+
+    fn probe_at(&self) -> Option<Time> {
+        self.awaits_ack().then(|| self.waiting_since + self.ack_timeout * (1 << self.backoff))
+    }
+}

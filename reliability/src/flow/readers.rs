@@ -1,0 +1,175 @@
+//! A *reader* is a subscription as flows see it: a bounded queue, and what it is owed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use rootcast_base::Time;
+
+use super::overflow::{OverflowBuffer, OverflowShare};
+use crate::SubscriptionId;
+
+/// The subscriptions that a node has on one tree. A later one has a higher id.
+#[derive(Debug, Default)]
+pub struct FlowReaders {
+    pub(super) all: BTreeMap<SubscriptionId, FlowReader>,
+    /// The readers whose queues are full and that hold their publishers back, with when they last read.
+    behind: BTreeMap<SubscriptionId, Time>,
+}
+
+/// What a subscription is owed, and how much more it can take.
+#[derive(Debug)]
+pub(crate) struct FlowReader {
+    began: Time,
+    wants_from: Time,
+    in_force_since: Option<Time>,
+    queued: usize,
+    /// It has stalled, and holds nobody back until it reads again.
+    is_stalled: bool,
+    /// Set if it never slows anyone. When this is full too, it is left behind, and catches up as best
+    /// it can.
+    overflow_share: Option<OverflowShare>,
+    /// Some flow has left it behind, and has more for it when it has read.
+    is_lagging: bool,
+    /// Nobody is there to read it, so what is queued for it does not count as delivered.
+    is_unattended: bool,
+}
+
+impl FlowReaders {
+    /// Adds a reader that is requested at `now`, and also wants what is retained from `since` before
+    /// that. A reader that is given the overflow buffer never slows anyone.
+    pub fn insert(
+        &mut self,
+        id: SubscriptionId,
+        now: Time,
+        since: Duration,
+        overflow: Option<OverflowBuffer>,
+    ) {
+        let new = FlowReader {
+            began: now,
+            wants_from: now - since,
+            in_force_since: None,
+            queued: 0,
+            is_stalled: false,
+            overflow_share: overflow.map(OverflowShare::new),
+            is_lagging: false,
+            is_unattended: false,
+        };
+        self.all.insert(id, new);
+    }
+
+    /// Forgets a reader.
+    pub fn remove(&mut self, id: SubscriptionId) {
+        self.all.remove(&id);
+        self.behind.remove(&id);
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(super) fn get(&self, id: SubscriptionId) -> Option<&FlowReader> {
+        self.all.get(&id)
+    }
+
+    /// From now on the reader is owed every message. Returns whether it was not in force before.
+    pub fn put_in_force(&mut self, id: SubscriptionId, now: Time) -> bool {
+        let pending = self.all.get_mut(&id).filter(|it| it.in_force_since.is_none());
+        pending.map(|it| it.in_force_since = Some(now)).is_some()
+    }
+
+    /// The readers that are owed every message.
+    pub fn in_force(&self) -> impl Iterator<Item = SubscriptionId> {
+        self.all.iter().filter(|(_, it)| it.in_force_since.is_some()).map(|(id, _)| *id)
+    }
+
+    /// The application is reading, and has taken this much. Returns whether flows were waiting.
+    pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
+        let Some(reader) = self.all.get_mut(&id) else { return false };
+        reader.set_queued(reader.queued.saturating_sub(cost));
+        std::mem::take(&mut reader.is_stalled)
+            | std::mem::take(&mut reader.is_lagging)
+            | self.behind.remove(&id).is_some()
+    }
+
+    /// While a reader is unattended, the messages that are queued for it get incomplete receipts.
+    pub fn set_unattended(&mut self, id: SubscriptionId, is_unattended: bool) {
+        if let Some(reader) = self.all.get_mut(&id) {
+            reader.is_unattended = is_unattended;
+        }
+    }
+
+    /// Notes that a reader has no room. Returns whether it holds its publishers back.
+    pub(super) fn fall_behind(&mut self, id: SubscriptionId, now: Time) -> bool {
+        let is_waited_for = self.get(id).is_some_and(|it| !it.is_stalled);
+        if is_waited_for {
+            self.behind.entry(id).or_insert(now);
+        }
+        is_waited_for
+    }
+
+    /// The earliest time at which a reader that holds its publishers back last read.
+    pub fn stuck_since(&self) -> Option<Time> {
+        self.behind.values().min().copied()
+    }
+
+    /// Lets the publishers go on without the readers that have stalled, and returns whether any has.
+    pub fn mark_stalled(&mut self, has_stalled: impl Fn(Time) -> bool) -> bool {
+        let stalled = self.behind.extract_if(.., |_, since| has_stalled(*since));
+        stalled.map(|(id, _)| self.all.get_mut(&id).map(|it| it.is_stalled = true)).count() > 0
+    }
+}
+
+impl FlowReader {
+    pub(super) fn began(&self) -> Time {
+        self.began
+    }
+
+    pub(super) fn wants_from(&self) -> Time {
+        self.wants_from
+    }
+
+    /// From when on it is to get the messages of a flow that it has not seen yet.
+    pub(super) fn owed_since(&self) -> Option<Time> {
+        if self.wants_from < self.began { Some(self.wants_from) } else { self.in_force_since }
+    }
+
+    pub(super) fn is_stalled(&self) -> bool {
+        self.is_stalled
+    }
+
+    pub(super) fn is_unattended(&self) -> bool {
+        self.is_unattended
+    }
+
+    pub(super) fn never_slows(&self) -> bool {
+        self.overflow_share.is_some()
+    }
+
+    pub(super) fn note_lagging(&mut self) {
+        self.is_lagging = true;
+    }
+
+    /// Whether most of a replay would fit its queue.
+    pub(super) fn is_ready_for_replay(&self, queue_bytes: usize) -> bool {
+        self.queued <= queue_bytes / 4
+    }
+
+    pub(super) fn has_room(&self, queue_bytes: usize) -> bool {
+        self.queued < queue_bytes
+            || self.overflow_share.as_ref().is_some_and(OverflowShare::has_room)
+    }
+
+    pub(super) fn charge(&mut self, cost: usize) {
+        self.set_queued(self.queued + cost);
+    }
+
+    fn set_queued(&mut self, queued: usize) {
+        self.queued = queued;
+        self.overflow_share.iter_mut().for_each(|overflow_share| overflow_share.cover(queued));
+    }
+}

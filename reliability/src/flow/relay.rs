@@ -1,0 +1,402 @@
+//! One flow as it passes through one node of a tree.
+//!
+//! Batches come from one upstream and go, in order, to every consumer. The floor that a relay reports
+//! is never above any consumer's, so the publisher still has whatever a consumer lacks.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use rootcast_base::{NodeId, Rare, Time, earliest};
+
+use super::{
+    Ack, Batch, BatchContent, BatchPayload, BatchStore, Cursors, DataHeader, DeliveryCounts, Feed,
+    FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView, HeldFloor, PayloadNeed, TimeMarks,
+    receiver::FlowReceiver,
+    wire::{AckProgress, MAX_RANGES},
+};
+use crate::{Counters, FeedId, FlowId, Seq, SubscriptionId};
+
+/// How many windows a node may hold beyond its cache, of batches that are on their way to children.
+const RESERVE_WINDOWS: usize = 16;
+
+/// A flow's upstream (the node that sends it here), store and consumers at one node.
+#[derive(Debug)]
+pub struct Relay {
+    flow: FlowId,
+    upstream: Option<FlowReceiver>,
+    store: BatchStore,
+    marks: TimeMarks,
+    /// The end of what has arrived in order. What the store lacks before it comes only on request.
+    head: Seq,
+    /// The end of the last idle marker.
+    idle_at: Option<Seq>,
+    /// The consumers that keep up have all that is before this. Those further behind do not hold
+    /// the others back: they ask for what they lack, and slow the publisher by the floor alone.
+    taken: Seq,
+    floor: Seq,
+    /// How many feeds keep the floor where it is, or fewer.
+    at_floor: usize,
+    is_tentative: bool,
+    delivery_counts: DeliveryCounts,
+    /// The end of the last range for which this node has counted itself.
+    counted: Seq,
+    feeds: BTreeMap<NodeId, Box<Feed>>,
+    cursors: Cursors,
+    /// Whether the store may have a batch that is a header only.
+    has_header_only: bool,
+}
+
+impl Relay {
+    /// A relay for the flow that is offered. [`accept`](Self::accept) the offer next.
+    pub fn new(offer: &FeedOffer) -> Self {
+        Self {
+            flow: offer.flow,
+            upstream: None,
+            store: BatchStore::default(),
+            marks: TimeMarks::default(),
+            head: Seq(0),
+            idle_at: None,
+            taken: Seq(0),
+            floor: offer.floor,
+            at_floor: 0,
+            is_tentative: true,
+            delivery_counts: DeliveryCounts::default(),
+            counted: Seq(0),
+            feeds: BTreeMap::new(),
+            cursors: Cursors::default(),
+            has_header_only: false,
+        }
+    }
+
+    /// Which flow this is.
+    pub fn flow(&self) -> FlowId {
+        self.flow
+    }
+
+    /// What to hold for a child whose feed has ended, or that had none.
+    pub fn held_floor(&self, feed: Option<&Feed>) -> HeldFloor {
+        let own = HeldFloor { floor: self.floor, is_tentative: self.is_tentative };
+        feed.map_or(own, |feed| HeldFloor {
+            floor: feed.floor(),
+            is_tentative: feed.is_tentative(),
+        })
+    }
+
+    /// The newest time at which a message that has come is known to have been published.
+    pub fn last_published(&self) -> Option<Time> {
+        self.marks.latest()
+    }
+
+    /// Who sends it here, and by which feed.
+    pub fn upstream(&self) -> Option<(NodeId, FeedId)> {
+        self.upstream.as_ref().map(|upstream| (upstream.from, upstream.feed))
+    }
+
+    /// Takes the flow from a new upstream. If this node `is_origin`, it asks for no bytes.
+    pub fn accept(&mut self, from: NodeId, offer: &FeedOffer, is_origin: bool, now: Time) {
+        if offer.start >= self.head {
+            self.head = offer.start;
+            self.marks = TimeMarks::from_wire(&offer.marks, now);
+            self.idle_at = offer.is_idle.then_some(offer.start).or(self.idle_at);
+        }
+        self.upstream = Some(FlowReceiver::new(from, offer, is_origin));
+        (self.taken, self.is_tentative) = (self.head, true);
+        // The old floor spoke for the old subtree. A node that has become the root speaks for more.
+        self.floor = self.floor.min(offer.floor);
+        self.delivery_counts.change_parent();
+    }
+
+    /// Loses the upstream, and returns the feeds that end with it. Cursors and the floor stay.
+    pub fn withdraw(&mut self) -> impl Iterator<Item = Feed> + use<> {
+        self.upstream = None;
+        std::mem::take(&mut self.feeds).into_values().map(|feed| *feed)
+    }
+
+    /// Starts a feed to a child, which must be sent the offer.
+    pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> FeedOffer {
+        let offer = feed.begin(self.flow, (self.head, self.floor), self.idle_at, &self.marks, now);
+        self.feeds.insert(feed.to(), feed.into());
+        offer
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.feeds.values().map(|feed| &**feed)
+    }
+
+    /// Ends the feed to a child.
+    pub fn remove_feed(&mut self, child: NodeId) -> Option<Feed> {
+        self.feeds.remove(&child).map(|feed| *feed)
+    }
+
+    /// Creates a cursor for each subscription that has none, before the first message that it is owed.
+    pub fn add_readers(&mut self, readers: &FlowReaders, now: Time) {
+        // The subscriptions of the publisher's own node read the flow at its `FlowSource`.
+        if self.upstream.as_ref().is_some_and(|upstream| !upstream.is_origin) {
+            self.cursors.add(readers, &self.marks, self.head, now);
+        }
+    }
+
+    /// Whether any subscription has a cursor here.
+    pub fn has_readers(&self) -> bool {
+        !self.cursors.is_empty()
+    }
+
+    /// Forgets a subscription.
+    pub fn remove_reader(&mut self, id: SubscriptionId) {
+        self.cursors.remove(id);
+    }
+
+    /// Takes a frame from the upstream.
+    pub fn handle_data(
+        &mut self,
+        header: DataHeader,
+        payload: BatchPayload,
+        cx: &mut FlowContext<'_>,
+    ) {
+        let Some(upstream) = &mut self.upstream else { return };
+        upstream.note(&header);
+        let may_be_replay = !upstream.may_ask();
+        let Some(batch) = header.into_batch(payload, cx.now) else { return };
+        if self.store.holds(batch.range.start) || (batch.range.end <= self.head && !may_be_replay) {
+            cx.rare.note(Rare::BatchRepeated);
+            cx.counters.duplicates += 1;
+            return;
+        }
+        match batch.content {
+            BatchContent::IdleMarker => self.idle_at = self.idle_at.max(Some(batch.range.end)),
+            BatchContent::HeaderOnly => self.has_header_only = true,
+            BatchContent::Filtered(revision, _) if !cx.matcher.accepts(revision) => {
+                return cx.rare.note(Rare::FilteredBatchRefused);
+            }
+            BatchContent::Messages(_) | BatchContent::Filtered(..) | BatchContent::Lost { .. } => {}
+        }
+        let before = self.store.cost();
+        self.store.insert(batch);
+        cx.counters.cached_bytes += (self.store.cost() - before) as u64;
+    }
+
+    /// Drops the filtered batches, because a new consumer may want what was skipped.
+    pub fn discard_filtered(&mut self, counters: &mut Counters) {
+        discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_filtered, counters);
+    }
+
+    /// Holds this copy of a batch in place of the one that it has, if it has one.
+    pub fn replace(&mut self, copy: Batch) {
+        let is_same = |held: Batch| (held.cost(), held.range) == (copy.cost(), copy.range.clone());
+        if self.store.get(copy.range.start).is_some_and(is_same)
+            && self.store.remove(copy.range.start).is_some()
+        {
+            self.store.insert(copy);
+        }
+    }
+
+    /// Takes an ack from a child, and returns whether to [`advance`](Self::advance) for it. Advancing
+    /// looks at every child, so a routine ack calls for it only if it lets the floor rise.
+    pub fn handle_ack(&mut self, from: NodeId, ack: Ack, now: Time) -> bool {
+        let Some(feed) = self.feeds.get_mut(&from).filter(|feed| feed.id() == ack.feed) else {
+            return false;
+        };
+        let is_routine = feed.is_routine(&ack, self.head)
+            && ack.counts.iter().all(|(range, _)| self.floor <= range.start);
+        let leaves_floor = feed.floor() <= self.floor && self.floor < ack.progress.floor;
+        self.at_floor = self.at_floor.saturating_sub(leaves_floor.into());
+        self.delivery_counts.merge(&ack, Seq(u64::MAX));
+        feed.handle_ack(now, ack);
+        !is_routine || (leaves_floor && self.at_floor == 0)
+    }
+
+    /// A child has been given up on, so nothing that has come so far can be called complete.
+    pub fn give_up(&mut self) {
+        self.delivery_counts.incomplete_before =
+            self.delivery_counts.incomplete_before.max(self.head);
+    }
+
+    /// Whether some node below has yet to say what it needs from the present upstream.
+    pub fn is_tentative(&self) -> bool {
+        self.upstream.is_some() && self.is_tentative
+    }
+
+    /// Whether this node's own deliveries have yet to be counted upward.
+    pub fn owes_counts(&self) -> bool {
+        self.upstream.is_some() && self.floor < self.counted
+    }
+
+    /// Whether the flow ends in an idle marker, and every reader has come that far.
+    pub fn is_over(&self) -> bool {
+        self.idle_at == Some(self.head) && self.cursors.are_all_at(self.head)
+    }
+
+    /// Delivers, forwards and acknowledges all that it can now. `held` stands for the children that
+    /// have holds.
+    pub fn advance(
+        &mut self,
+        readers: &mut FlowReaders,
+        held: Option<HeldFloor>,
+        cx: &mut FlowContext<'_>,
+    ) {
+        let need = self.discard_useless(held.is_some(), cx);
+        if !cx.settings.replay {
+            self.give_up_lacking(readers, cx);
+        }
+        while let Some(batch) = self.store.get(self.head) {
+            self.head = batch.range.end;
+            self.marks.push(self.head, batch.published);
+        }
+        self.deliver(readers, cx);
+        let urgent = self.upstream.as_ref().map_or(Seq(0), |upstream| upstream.urgent_floor);
+        for feed in self.feeds.values_mut() {
+            feed.pump(FlowView { flow: self.flow, store: &self.store, end: self.head }, urgent, cx);
+        }
+        // With no upstream there are no feeds either, and the children's needs are unknown.
+        let limit = if self.upstream.is_some() { self.head } else { self.floor };
+        let old_floor = self.floor;
+        self.follow_consumers(readers, held.map_or(limit, |held| held.floor.min(limit)));
+        self.is_tentative &=
+            held.is_some_and(|held| held.is_tentative) || self.feeds().any(Feed::is_tentative);
+        cx.rare.note_if(self.floor < old_floor, Rare::FloorFell);
+        self.trim(cx);
+        self.acknowledge(readers, need, cx);
+    }
+
+    /// Drops the header-only and filtered batches that a consumer needs in full, and returns whether
+    /// any consumer needs the payload.
+    fn discard_useless(&mut self, has_holds: bool, cx: &mut FlowContext<'_>) -> PayloadNeed {
+        let only_forwards = self.feeds.len() == 1 && self.cursors.is_empty() && !has_holds;
+        let need = match self.feeds().next() {
+            _ if self.upstream.as_ref().is_some_and(|upstream| upstream.is_origin) => {
+                PayloadNeed::NoBytes
+            }
+            Some(feed) if only_forwards => feed.need(),
+            _ => PayloadNeed::Bytes,
+        };
+        if need != PayloadNeed::NoBytes && std::mem::take(&mut self.has_header_only) {
+            let is_header_only =
+                |content: &BatchContent| matches!(content, BatchContent::HeaderOnly);
+            discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_header_only, cx.counters);
+        }
+        for range in self.feeds.values().flat_map(|feed| feed.asked()) {
+            discard(&mut self.store, range.clone(), is_filtered, cx.counters);
+        }
+        need
+    }
+
+    /// What plain Scribe does about a loss, except that subscriptions are told of it.
+    fn give_up_lacking(&mut self, readers: &FlowReaders, cx: &FlowContext<'_>) {
+        let Some(upstream) = &self.upstream else { return };
+        if let Some(end) = self.lacking(upstream, readers, cx).iter().map(|it| it.end).max() {
+            self.delivery_counts.incomplete_before =
+                self.delivery_counts.incomplete_before.max(end);
+            let content = BatchContent::Lost { is_counted: false };
+            self.store.insert(Batch { range: Seq(0)..end, published: cx.now, content });
+        }
+    }
+
+    fn deliver(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {
+        let view = FlowView { flow: self.flow, store: &self.store, end: self.head };
+        let count = &mut |range: Range<Seq>, kind| {
+            self.counted = self.counted.max(range.end);
+            self.delivery_counts.add_own(range, kind);
+        };
+        if self.cursors.read(view, readers, cx, count) {
+            self.give_up();
+        }
+    }
+
+    fn follow_consumers(&mut self, readers: &FlowReaders, limit: Seq) {
+        let cursors = self.cursors.awaited(readers);
+        let positions = cursors.clone().chain(self.feeds().map(Feed::next));
+        self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
+        self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);
+        self.at_floor = self.feeds().filter(|feed| feed.floor() == self.floor).count();
+    }
+
+    /// Drops what every consumer has and, if the node's cache is full, what can be fetched again.
+    fn trim(&mut self, cx: &mut FlowContext<'_>) {
+        let others = cx.counters.cached_bytes as usize - self.store.cost();
+        let (floor, limit) = (self.floor, cx.settings.cache_bytes);
+        let lagging_from = self.cursors.lagging().map(|(_, next)| next).fold(floor, Seq::min);
+        self.store.trim(|batch| batch.range.end <= lagging_from);
+        if lagging_from < floor {
+            // Batches that only lagging readers lack may take half of the cache, which saves them a
+            // replay.
+            self.store.shed((limit / 2).saturating_sub(others), |start| start >= floor);
+        }
+        cx.rare.note_if(others + self.store.cost() > limit, Rare::CacheOverflowed);
+        // If each loss had to be asked for all the way up, a long path would get nowhere.
+        let is_in_flight = |start| self.feeds.values().any(|feed| feed.may_resend(start));
+        self.store.shed(limit.saturating_sub(others), is_in_flight);
+        let reserve = cx.settings.window.saturating_mul(RESERVE_WINDOWS);
+        self.store.shed(limit.saturating_add(reserve).saturating_sub(others), |_| false);
+        cx.counters.cached_bytes = (others + self.store.cost()) as u64;
+    }
+
+    fn acknowledge(&mut self, readers: &FlowReaders, need: PayloadNeed, cx: &mut FlowContext<'_>) {
+        let Some(upstream) = &self.upstream else { return };
+        let may_ask = upstream.may_ask() && cx.settings.replay;
+        let lacking = if may_ask { self.lacking(upstream, readers, cx) } else { vec![] };
+        let counts = self.delivery_counts.take(self.floor);
+        let progress = AckProgress {
+            head: self.head,
+            taken: self.taken,
+            floor: self.floor,
+            is_tentative: self.is_tentative,
+            need,
+            incomplete_before: self.delivery_counts.incomplete_before,
+            uncounted: self.delivery_counts.uncounted,
+            served: upstream.served,
+        };
+        if let Some(upstream) = &mut self.upstream {
+            upstream.acknowledge(progress, counts, lacking, cx);
+        }
+    }
+
+    /// What was lost on the way here, and what consumers are waiting for that the store has not.
+    fn lacking(
+        &self,
+        upstream: &FlowReceiver,
+        readers: &FlowReaders,
+        cx: &FlowContext<'_>,
+    ) -> Vec<Range<Seq>> {
+        let has_room = |reader: &FlowReader| reader.has_room(cx.settings.queue_bytes);
+        let unread = self.cursors.positions(readers, has_room).map(|next| next..self.head);
+        let feeds = self.feeds.values().flat_map(|feed| feed.needs(self.head, cx.settings.window));
+        let needs = unread.chain(feeds).chain(std::iter::once(self.head..upstream.sent));
+        let holes = |range| self.store.holes(range).take(MAX_RANGES);
+        let mut lacking = Vec::from_iter(needs.filter(|range| !range.is_empty()).flat_map(holes));
+        // A replay begins with the oldest range, so lagging readers ask only when nothing else is
+        // lacking. Otherwise they would be served ahead of all others.
+        if lacking.is_empty() {
+            let ready_for_replay = self.cursors.ready_for_replay(readers, cx.settings.queue_bytes);
+            lacking.extend(ready_for_replay.flat_map(|next| holes(next..self.head)));
+        }
+        lacking
+    }
+
+    /// When to [`advance`](Self::advance) though nothing has happened.
+    pub fn deadline(&self) -> Option<Time> {
+        earliest(self.feeds().map(Feed::deadline))
+    }
+
+    /// Drops the batches of a flow that has no upstream, and reports a gap to each reader that has not
+    /// come to an idle marker. The cursors stay, in case the flow comes back after all.
+    pub fn abandon(&mut self, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
+        cx.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
+        let end =
+            if self.idle_at == Some(self.head) { self.head.0.saturating_sub(1) } else { u64::MAX };
+        self.cursors.report_unread((self.flow, Seq(end)), readers, cx);
+    }
+}
+
+fn is_filtered(content: &BatchContent) -> bool {
+    matches!(content, BatchContent::Filtered(..))
+}
+
+fn discard(
+    store: &mut BatchStore,
+    range: Range<Seq>,
+    which: fn(&BatchContent) -> bool,
+    counters: &mut Counters,
+) {
+    let before = store.cost();
+    store.discard(range, which);
+    counters.cached_bytes -= (before - store.cost()) as u64;
+}

@@ -1,0 +1,275 @@
+//! One flow at its publisher: its batches, its feed to the root, and what is settled. The node's own
+//! subscriptions read it here, and so do not depend on the network.
+
+use std::{collections::VecDeque, ops::Range};
+
+use rootcast_base::Time;
+
+use super::{
+    BatchRef,
+    receipt::{BatchResult, DeliveryResult},
+};
+use crate::{
+    FlowId, Seq, SubscriptionId,
+    flow::{
+        Ack, Batch, BatchContent, BatchPayload, BatchStore, Cursors, DeliveryCounts, Feed,
+        FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed, TimeMarks,
+    },
+};
+
+/// Whom a flow is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowAudience {
+    /// Whoever subscribes. Messages are retained after their receipt, for subscribers that are out of
+    /// reach.
+    Subscribers,
+    /// One node. Messages are dropped with their receipt.
+    OneNode,
+}
+
+/// One flow at its publisher.
+#[derive(Debug)]
+pub struct FlowSource {
+    flow: FlowId,
+    audience: FlowAudience,
+    store: BatchStore,
+    marks: TimeMarks,
+    /// The end of what is published, of what has ever been sent, and of what has its delivery result.
+    head: Seq,
+    sent: Option<Seq>,
+    settled: Seq,
+    /// Spans what went to earlier roots and was not settled by them. Its acks may have ended there.
+    orphaned: Range<Seq>,
+    /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
+    floor: Seq,
+    /// The end of what the publisher is waiting to have settled.
+    urgent: Seq,
+    /// The end of the last idle marker, and whether messages have ever followed one.
+    idle_at: Option<Seq>,
+    has_resumed: bool,
+    pending: VecDeque<(Range<Seq>, BatchRef)>,
+    delivery_counts: DeliveryCounts,
+    feed: Option<Feed>,
+    is_wanted: bool,
+    cursors: Cursors,
+    /// The subscriptions that are waited for have read what is before this.
+    read: Seq,
+}
+
+impl FlowSource {
+    pub(super) fn new(flow: FlowId, audience: FlowAudience) -> Self {
+        Self {
+            flow,
+            audience,
+            store: BatchStore::default(),
+            marks: TimeMarks::default(),
+            head: Seq(0),
+            sent: None,
+            settled: Seq(0),
+            orphaned: Range::default(),
+            floor: Seq(0),
+            urgent: Seq(0),
+            idle_at: None,
+            has_resumed: false,
+            pending: VecDeque::new(),
+            delivery_counts: DeliveryCounts::default(),
+            feed: None,
+            is_wanted: false,
+            cursors: Cursors::default(),
+            read: Seq(0),
+        }
+    }
+
+    pub(super) fn audience(&self) -> FlowAudience {
+        self.audience
+    }
+
+    pub(super) fn floor(&self) -> Seq {
+        self.floor.min(self.read)
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// If this batch has no delivery result yet, copies it out of its bundle and returns true.
+    pub(super) fn copy_if_pending(&mut self, start: Seq) -> bool {
+        let is_pending = self.pending.front().is_some_and(|(range, _)| range.start <= start);
+        if is_pending && let Some(mut batch) = self.store.remove(start) {
+            batch.copy_body();
+            self.store.insert(batch);
+        }
+        is_pending
+    }
+
+    pub(super) fn batch(&self, start: Seq) -> Option<Batch> {
+        self.store.get(start)
+    }
+
+    /// The end of what is published.
+    pub fn head(&self) -> Seq {
+        self.head
+    }
+
+    pub(super) fn append(
+        &mut self,
+        now: Time,
+        batch_ref: BatchRef,
+        count: u32,
+        payload: BatchPayload,
+    ) -> Seq {
+        self.has_resumed |= self.idle_at.is_some();
+        let range = self.push(now, count, BatchContent::Messages(payload));
+        self.pending.push_back((range.clone(), batch_ref));
+        range.start
+    }
+
+    /// Appends an idle marker, which tells subscribers that the flow may end here, if any could have
+    /// heard of it.
+    pub fn mark_idle(&mut self, now: Time) {
+        let may_be_known = self.sent.is_some() && self.audience == FlowAudience::Subscribers;
+        if may_be_known && self.idle_at != Some(self.head) {
+            self.idle_at = Some(self.push(now, 1, BatchContent::IdleMarker).end);
+            self.mark_urgent();
+        }
+    }
+
+    /// Asks for the acks of all that is published without delay, if some of it has yet to be sent.
+    pub(super) fn mark_urgent(&mut self) {
+        self.urgent = self.head;
+    }
+
+    fn push(&mut self, now: Time, count: u32, content: BatchContent) -> Range<Seq> {
+        let range = self.head..Seq(self.head.0 + u64::from(count));
+        self.head = range.end;
+        self.marks.push(self.head, now);
+        self.store.insert(Batch { range: range.clone(), published: now, content });
+        range
+    }
+
+    pub(super) fn evict(&mut self, start: Seq) {
+        if let Some(batch) = self.store.remove(start) {
+            let content = BatchContent::Lost { is_counted: !self.has_resumed };
+            self.store.insert(Batch { content, ..batch });
+            self.store.trim(|old| {
+                matches!(old.content, BatchContent::IdleMarker) && old.range.end <= start
+            });
+        }
+    }
+
+    /// Starts a feed to a root, which must be sent the offer. With `replay`, it begins with what
+    /// earlier roots did not acknowledge.
+    pub fn add_feed(&mut self, feed: Feed, replay: bool, now: Time) -> FeedOffer {
+        let start = if replay { self.settled } else { self.settled.max(self.orphaned.end) };
+        self.sent = self.sent.max(Some(start));
+        self.feed.insert(feed).begin(self.flow, (start, self.floor), self.idle_at, &self.marks, now)
+    }
+
+    /// Ends the feed. The floor stays where it is.
+    pub fn remove_feed(&mut self) -> Option<Feed> {
+        let feed = self.feed.take()?;
+        if self.pending.front().is_none_or(|(range, _)| self.orphaned.end <= range.start) {
+            self.orphaned.start = self.settled;
+        }
+        self.orphaned.end = self.orphaned.end.max(feed.next());
+        Some(feed)
+    }
+
+    /// Says whether the feed is to push what it has not pushed yet.
+    pub fn set_wanted(&mut self, is_wanted: bool) {
+        self.is_wanted = is_wanted;
+    }
+
+    /// Takes an ack from the root.
+    pub fn handle_ack(&mut self, ack: Ack, now: Time) {
+        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.id() == ack.feed) {
+            self.delivery_counts.merge(&ack, self.head);
+            feed.handle_ack(now, ack);
+            self.floor = feed.floor().min(self.head);
+            self.settled = self.settled.max(self.floor);
+        }
+    }
+
+    /// Whether the root has acknowledged all that the feed has pushed.
+    pub fn is_drained(&self) -> bool {
+        self.feed.as_ref().is_none_or(|feed| feed.next() <= self.settled)
+    }
+
+    /// Gives up on the acks for what is before `end`. Those receipts are incomplete, whatever may
+    /// still come.
+    pub fn mark_incomplete(&mut self, end: Seq) {
+        self.delivery_counts.incomplete_before = self.delivery_counts.incomplete_before.max(end);
+    }
+
+    /// Settles all that is published with what is known now.
+    pub fn settle(&mut self) {
+        (self.settled, self.floor) = (self.head, self.head);
+    }
+
+    /// Whether everything has its delivery result.
+    pub fn is_settled(&self) -> bool {
+        self.settled == self.head && !self.is_behind()
+    }
+
+    /// Whether any message is still retained.
+    pub fn retains(&self) -> bool {
+        self.store.holds_messages()
+    }
+
+    /// Creates a cursor for each subscription that has none.
+    pub fn add_readers(&mut self, readers: &FlowReaders, now: Time) {
+        self.cursors.add(readers, &self.marks, self.head, now);
+        // A subscription that wants past messages must keep them from being evicted.
+        self.read = self.cursors.awaited(readers).fold(self.read, Seq::min);
+    }
+
+    /// Forgets a subscription.
+    pub fn remove_reader(&mut self, id: SubscriptionId) {
+        self.cursors.remove(id);
+    }
+
+    /// The flow ends, which is a gap for those that have not read it all.
+    pub(super) fn abandon(&self, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
+        let end = Seq(self.head.0 - u64::from(self.idle_at == Some(self.head)));
+        self.cursors.report_unread((self.flow, end), readers, cx);
+    }
+
+    pub(super) fn pump(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {
+        let view = FlowView { flow: self.flow, store: &self.store, end: self.head };
+        let count = &mut |range, kind| self.delivery_counts.add_own(range, kind);
+        if self.cursors.read(view, readers, cx, count) {
+            self.delivery_counts.incomplete_before = self.head;
+        }
+        self.read = self.cursors.awaited(readers).fold(self.head, Seq::min);
+        if let Some(feed) = &mut self.feed {
+            // A publisher that reads its own flow waits for the root's first ack, which tells whether
+            // anyone else does.
+            let is_asking = feed.need() == PayloadNeed::Unknown && !self.cursors.is_empty();
+            let end = if self.is_wanted && !is_asking { self.head } else { Seq(0) };
+            feed.pump(FlowView { end, ..view }, self.urgent, cx);
+            self.sent = self.sent.max(Some(feed.next()));
+        }
+    }
+
+    /// When to advance the flow though nothing has happened.
+    pub fn deadline(&self) -> Option<Time> {
+        self.feed.as_ref()?.deadline()
+    }
+
+    pub(super) fn poll_result(&mut self) -> Option<(BatchRef, BatchResult)> {
+        let end = self.settled.min(self.read.max(self.delivery_counts.incomplete_before));
+        let (range, batch_ref) = self.pending.pop_front_if(|(range, _)| range.end <= end)?;
+        let result = BatchResult {
+            common: DeliveryResult {
+                subscribers: 0,
+                is_incomplete: range.start < self.delivery_counts.incomplete_before,
+                has_uncounted: range.start < self.delivery_counts.uncounted,
+                was_sent: Some(range.start) < self.sent,
+            },
+            is_orphaned: range.start < self.orphaned.end && self.orphaned.start < range.end,
+            next: range.start,
+            counts: self.delivery_counts.take(range.end).into(),
+        };
+        Some((batch_ref, result))
+    }
+}

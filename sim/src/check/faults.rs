@@ -1,0 +1,183 @@
+//! When faults were in effect. That decides which promises apply at each line of the trace.
+
+use std::{collections::BTreeMap, ops::Range, time::Duration};
+
+use rootcast_engine::{PeerChange, Time};
+
+use super::history::{NEVER, TraceLine, toggle};
+use crate::{Cut, SimNode, TraceEvent, TraceRecord};
+
+pub(super) struct FaultHistory<'a> {
+    trace: &'a [TraceRecord],
+    /// How long after a fault the cluster may still be recovering.
+    pub recovery_time: Duration,
+    freezes: BTreeMap<SimNode, Vec<Range<TraceLine>>>,
+    /// Each with the sorted nodes of its side.
+    cuts: BTreeMap<Cut, (Vec<SimNode>, Range<TraceLine>)>,
+    /// The spans in which the cluster was lost: no member was left, or only one node. A member that
+    /// starts a new one knows nothing of the old.
+    cluster_losses: Vec<Range<TraceLine>>,
+    /// Whether each node that has joined and not ended is a member, and how many are.
+    present: BTreeMap<SimNode, bool>,
+    members: usize,
+    /// The lines at which something went wrong or changed.
+    disruptions: Vec<TraceLine>,
+    /// While a node was frozen, a cut open or a subscription absent. Sorted and disjoint.
+    outages: Vec<Range<TraceLine>>,
+}
+
+impl<'a> FaultHistory<'a> {
+    pub fn new(trace: &'a [TraceRecord], recovery_time: Duration) -> Self {
+        let (freezes, cuts, cluster_losses, present, members, disruptions, outages) =
+            Default::default();
+        let mut faults = Self {
+            trace,
+            recovery_time,
+            freezes,
+            cuts,
+            cluster_losses,
+            present,
+            members,
+            disruptions,
+            outages,
+        };
+        trace.iter().enumerate().for_each(|(line, record)| faults.add(line, &record.event));
+        faults
+    }
+
+    fn add(&mut self, line: TraceLine, event: &TraceEvent) {
+        match event {
+            TraceEvent::Published(..) | TraceEvent::Delivered(..) | TraceEvent::Receipt(..) => {
+                return;
+            }
+            TraceEvent::HasAttributes(..)
+            | TraceEvent::Took(..)
+            | TraceEvent::Responded(..)
+            | TraceEvent::InterestChanged(_) => return,
+            TraceEvent::Asked(..)
+            | TraceEvent::Answered(..)
+            | TraceEvent::Finished(_)
+            | TraceEvent::Census(..) => return,
+            TraceEvent::Peer(.., change) if *change != PeerChange::Doomed => return,
+            TraceEvent::Frozen(node) => toggle(self.freezes.entry(*node).or_default(), true, line),
+            TraceEvent::Thawed(node) | TraceEvent::Crashed(node) => {
+                self.freezes.get_mut(node).into_iter().for_each(|it| toggle(it, false, line));
+            }
+            TraceEvent::Split(cut, side) => {
+                let mut side = side.clone();
+                side.sort_unstable();
+                self.cuts.insert(*cut, (side, line..NEVER));
+            }
+            TraceEvent::Healed(cut) => {
+                self.cuts.get_mut(cut).into_iter().for_each(|it| it.1.end = line)
+            }
+            _ => {}
+        }
+        self.disruptions.push(line);
+        self.count(line, event);
+    }
+
+    fn count(&mut self, line: TraceLine, event: &TraceEvent) {
+        match *event {
+            TraceEvent::Joined(node, is_member) => {
+                self.present.insert(node, is_member);
+                self.members += usize::from(is_member);
+            }
+            TraceEvent::Crashed(node) | TraceEvent::Leaving(node) => {
+                self.members -= usize::from(self.present.remove(&node) == Some(true));
+            }
+            _ => return,
+        }
+        let is_cluster_lost = self.members == 0 || self.present.len() == 1;
+        if !is_cluster_lost || !matches!(event, TraceEvent::Joined(..)) {
+            toggle(&mut self.cluster_losses, is_cluster_lost, line);
+        }
+    }
+
+    /// Whether the trace ends with the cluster lost.
+    pub fn ends_without_cluster(&self) -> bool {
+        self.cluster_losses.last().is_some_and(|span| span.end == NEVER)
+    }
+
+    pub fn add_absences(&mut self, absences: impl Iterator<Item = Range<TraceLine>>) {
+        let spans = self.freezes.values().flatten().chain(self.cuts.values().map(|cut| &cut.1));
+        self.outages = spans.chain(&self.cluster_losses).cloned().chain(absences).collect();
+        self.outages.sort_unstable_by_key(|span| span.start);
+        self.outages.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+    }
+
+    fn time(&self, line: TraceLine) -> Option<Time> {
+        self.trace.get(line).map(|record| record.at)
+    }
+
+    /// Whether something that ended at one line may still have had an effect at another.
+    fn may_affect(&self, end: TraceLine, line: TraceLine) -> bool {
+        self.time(end).is_none_or(|end| Some(end + self.recovery_time) > self.time(line))
+    }
+
+    /// Whether an outage had an effect within these lines.
+    pub fn has_outage(&self, lines: Range<TraceLine>) -> bool {
+        let begun = &self.outages[..self.outages.partition_point(|span| span.start < lines.end)];
+        begun.last().is_some_and(|span| self.may_affect(span.end, lines.start))
+    }
+
+    /// The last line of the outage that a line is in, or else that line.
+    pub fn end_of_outage(&self, line: TraceLine) -> TraceLine {
+        let begun = &self.outages[..self.outages.partition_point(|span| span.start <= line)];
+        begun.last().map_or(line, |span| span.end.clamp(line, self.trace.len() - 1))
+    }
+
+    /// Whether nothing went wrong or changed within these lines, nor in the recovery time before.
+    pub fn is_stable(&self, lines: Range<TraceLine>) -> bool {
+        let disruptions =
+            &self.disruptions[..self.disruptions.partition_point(|at| *at < lines.end)];
+        !disruptions.last().is_some_and(|at| self.may_affect(*at, lines.start))
+            && !self.has_outage(lines)
+    }
+
+    /// Whether two nodes can have been disconnected for this long, shortly before a line.
+    pub fn may_have_lasted(&self, duration: Duration, before: TraceLine) -> bool {
+        let is_long = |span: &Range<TraceLine>| {
+            let (start, end) = (self.trace[span.start].at, self.trace[span.end.min(before)].at);
+            end - start + self.recovery_time >= duration
+                && self.trace[before].at - end <= duration + self.recovery_time
+        };
+        duration <= self.recovery_time
+            || self.outages.iter().take_while(|span| span.start < before).any(is_long)
+    }
+
+    /// Whether cuts had an effect at a line, and from then on for this long.
+    pub fn stayed_cut(&self, line: TraceLine, duration: Duration) -> bool {
+        let (start, mut reached) = (self.trace[line].at, self.trace[line].at);
+        for (_, span) in self.cuts.values() {
+            // What was published just before a cut may not have got through.
+            if self.trace[span.start].at <= reached.max(start + self.recovery_time) {
+                let Some(end) = self.time(span.end) else { return true };
+                reached = reached.max(end + self.recovery_time);
+            }
+        }
+        reached - start >= duration
+    }
+
+    /// Whether two nodes may have been out of each other's reach within these lines.
+    pub fn were_apart(&self, ends: [SimNode; 2], lines: Range<TraceLine>) -> bool {
+        let has_effect = |span: &Range<TraceLine>| {
+            span.start < lines.end && self.may_affect(span.end, lines.start)
+        };
+        let was_frozen =
+            ends.iter().filter_map(|end| self.freezes.get(end)).flatten().any(has_effect);
+        // A node knows few others, so the side that is cut off may itself fall into several rings. And
+        // until rings have merged, a route from either side may end at either root.
+        let were_cut = self.cuts.values().any(|(side, span)| {
+            let is_inside = |end| side.binary_search(end).is_ok();
+            has_effect(span) && (span.end < lines.end || ends.iter().any(is_inside))
+        });
+        was_frozen || were_cut || self.cluster_losses.iter().any(has_effect)
+    }
+}

@@ -1,0 +1,113 @@
+//! One subscription's life, and what it wanted when.
+
+use std::ops::Range;
+
+use rootcast_engine::{Key, Revision, Scope, Selection, Topic};
+
+use super::history::{MessageHistory, NEVER, TraceLine};
+use crate::{MessageAttributes, SubjectFilter, SubscriptionSpec};
+
+pub(super) struct SubscriptionHistory<'a> {
+    pub incarnation: usize,
+    pub selection: &'a Selection,
+    pub spec: SubscriptionSpec,
+    pub edits: Vec<FilterEdit<'a>>,
+    pub key: Key,
+    pub began: TraceLine,
+    pub in_force: TraceLine,
+    /// When it was dropped, or its node ended.
+    pub ended: TraceLine,
+    /// When it was detached, and when it was not being read.
+    pub detachments: Vec<Range<TraceLine>>,
+    pub stalls: Vec<Range<TraceLine>>,
+    /// The lines of its deliveries and gaps.
+    pub yielded: Vec<TraceLine>,
+}
+
+pub(super) struct FilterEdit<'a> {
+    pub revision: Revision,
+    pub filter: &'a SubjectFilter,
+    pub made: TraceLine,
+    pub in_force: TraceLine,
+}
+
+impl<'a> SubscriptionHistory<'a> {
+    pub fn new(incarnation: usize, selection: &'a Selection, began: TraceLine) -> Self {
+        let (spec, edits, detachments, stalls, yielded) = Default::default();
+        let (key, in_force, ended) = (selection.scope().key(), NEVER, NEVER);
+        Self {
+            incarnation,
+            selection,
+            spec,
+            edits,
+            key,
+            began,
+            in_force,
+            ended,
+            detachments,
+            stalls,
+            yielded,
+        }
+    }
+
+    /// Uses the reference matcher, and not the engine's index.
+    pub fn selects(&self, topic: &Topic) -> bool {
+        match (self.selection.scope(), self.selection.patterns()) {
+            (Scope::Under(prefix), []) => topic.as_str().starts_with(&**prefix),
+            (Scope::Topic(own), []) => own == topic,
+            (_, patterns) => patterns.iter().any(|it| it.matches(topic.as_str())),
+        }
+    }
+
+    pub fn matches(&self, message: &MessageHistory<'_>) -> bool {
+        match message.scope {
+            Scope::Topic(topic) => self.selects(topic),
+            _ => self.key == message.key,
+        }
+    }
+
+    pub fn confirm_edits(&mut self, revision: Revision, line: TraceLine) {
+        for edit in self.edits.iter_mut().filter(|edit| edit.revision <= revision) {
+            edit.in_force = edit.in_force.min(line);
+        }
+    }
+
+    /// The filters that may have been applied to what was sent at the first line, by the last.
+    pub fn filters(&self, lines: Range<TraceLine>) -> impl Iterator<Item = &SubjectFilter> {
+        let first = self.edits.partition_point(|edit| edit.in_force < lines.start);
+        let last = self.edits.partition_point(|edit| edit.made < lines.end);
+        let all = [&self.spec.filter].into_iter().chain(self.edits.iter().map(|it| it.filter));
+        all.take(last + 1).skip(first)
+    }
+
+    /// Whether it is sure to want what has these attributes, from the first line to the last.
+    pub fn passes(&self, attributes: MessageAttributes, lines: Range<TraceLine>) -> bool {
+        self.filters(lines).all(|filter| filter.passes(attributes))
+    }
+
+    pub fn is_echo(&self, message: &MessageHistory<'_>) -> bool {
+        let session = self.spec.session;
+        message.incarnation == self.incarnation
+            && session != 0
+            && session == message.attributes.session
+    }
+
+    /// Whether it has wanted a message that it matches, from its publishing to this line.
+    pub fn wants(&self, message: &MessageHistory<'_>, line: TraceLine) -> bool {
+        self.passes(message.attributes, message.line..line) && !self.is_echo(message)
+    }
+
+    /// Whether it must not be given a message that it matches at this line.
+    pub fn refuses(&self, message: &MessageHistory<'_>, line: TraceLine) -> bool {
+        let filter = self.filters(0..line).last();
+        self.is_echo(message) || !filter.is_some_and(|filter| filter.passes(message.attributes))
+    }
+
+    pub fn is_inbox(&self) -> bool {
+        matches!(self.selection.scope(), Scope::Inbox(_))
+    }
+
+    pub fn absences(&self) -> impl Iterator<Item = Range<TraceLine>> {
+        self.detachments.iter().chain(&self.stalls).cloned()
+    }
+}

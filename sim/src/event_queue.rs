@@ -1,0 +1,56 @@
+//! The discrete-event queue: scheduled items, ordered by time.
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use rootcast_engine::Time;
+
+/// Items of one time come out by their rank, and then in the order in which they were added.
+#[derive(Debug)]
+pub(crate) struct EventQueue<T> {
+    order: BinaryHeap<Reverse<(Time, u64, u32)>>,
+    added: u64,
+    /// The items stay out of the heap, which would move them again and again.
+    slots: Vec<Option<T>>,
+    free_slots: Vec<u32>,
+}
+
+impl<T> Default for EventQueue<T> {
+    fn default() -> Self {
+        Self { order: BinaryHeap::new(), added: 0, slots: Vec::new(), free_slots: Vec::new() }
+    }
+}
+
+impl<T> EventQueue<T> {
+    pub fn add(&mut self, at: Time, item: T) {
+        self.add_ranked(at, 0, item);
+    }
+
+    /// Ranks go up to a million.
+    pub fn add_ranked(&mut self, at: Time, rank: usize, item: T) {
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() as u32 - 1
+        });
+        self.slots[slot as usize] = Some(item);
+        self.added += 1;
+        self.order.push(Reverse((at, (rank as u64) << 44 | self.added, slot)));
+    }
+
+    /// Whether the next item is of this time and rank.
+    pub fn is_next(&self, time: Time, rank: usize) -> bool {
+        self.order
+            .peek()
+            .is_some_and(|Reverse((at, order, _))| (*at, order >> 44) == (time, rank as u64))
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        self.order.peek().map(|Reverse((at, ..))| *at)
+    }
+
+    pub fn pop_until(&mut self, end: Time) -> Option<(Time, T)> {
+        self.next().filter(|at| *at <= end)?;
+        let Reverse((at, _, slot)) = self.order.pop()?;
+        self.free_slots.push(slot);
+        Some((at, self.slots[slot as usize].take()?))
+    }
+}

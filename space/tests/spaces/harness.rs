@@ -1,0 +1,171 @@
+//! A host in a folder of its own, and clients on other nodes. Every wait has a limit.
+
+use std::{fmt::Debug, path::Path, pin::Pin, time::Duration};
+
+use bytes::Bytes;
+use rootcast::Node;
+use rootcast_space::{
+    Client, Entry, Error, ErrorKind, Event, Host, HostBuilder, Right, Space, Store, Tuple, Watch,
+    template,
+};
+use tempfile::TempDir;
+
+pub const NAME: &str = "jobs";
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+/// The shortest that a host allows.
+pub const LEASE: Duration = Duration::from_secs(2);
+pub const MIB: usize = 1 << 20;
+
+pub async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(TIMEOUT, future).await.expect("it took too long")
+}
+
+#[track_caller]
+pub fn kind<T: Debug>(result: Result<T, Error>) -> ErrorKind {
+    result.expect_err("it should have failed").kind()
+}
+
+pub fn tuples(entries: impl IntoIterator<Item = Entry>) -> Vec<Tuple> {
+    entries.into_iter().map(|entry| entry.tuple().clone()).collect()
+}
+
+pub async fn grants(space: &Space) -> Vec<(String, Right)> {
+    space.grants().await.unwrap().iter().map(|it| (it.user().into(), it.right())).collect()
+}
+
+pub async fn contents(space: &Space) -> Vec<Tuple> {
+    tuples(space.read_all(&template![]).await.unwrap())
+}
+
+/// The tuple before and after the next change.
+pub async fn change(watch: &mut Watch) -> (Option<Tuple>, Option<Tuple>) {
+    match with_timeout(watch.next()).await {
+        Some(Ok(Event::Change(change))) => (change.before().cloned(), change.after().cloned()),
+        other => panic!("{other:?} is no change"),
+    }
+}
+
+/// Polls a call until the host has received it, which later calls of its client show. The call is
+/// then suspended until it is awaited.
+pub async fn start_and_suspend<F: Future<Output: Debug>>(space: &Space, call: F) -> Pin<Box<F>> {
+    let mut call = Box::pin(call);
+    let later = async {
+        for _ in 0..2 {
+            space.versions().await.unwrap();
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = &mut call => panic!("it did not wait: {outcome:?}"),
+        () = later => call,
+    }
+}
+
+pub fn topic() -> String {
+    format!("$space/named/{:.32}", blake3::hash(NAME.as_bytes()).to_hex().as_str())
+}
+
+/// Stands in for a stopped host, and returns the first copy of a call without answering it.
+pub async fn intercept(node: &Node, call: impl Future) -> Bytes {
+    let mut responder = node.reserved().responder(topic().as_str()).await.unwrap();
+    tokio::select! {
+        request = with_timeout(responder.next()) => request.unwrap().payload().clone(),
+        _ = call => panic!("nobody answered"),
+    }
+}
+
+pub async fn deliver(node: &Node, copy: &[u8]) -> Bytes {
+    node.reserved().request(&topic(), copy, TIMEOUT).await.unwrap().payload().clone()
+}
+
+pub async fn member(seed: Option<&Node>, store: &Store) -> Node {
+    let node = Node::builder().listen("127.0.0.1:0").key_file(store.key_file());
+    let seed = seed.and_then(Node::local_addr);
+    seed.into_iter().fold(node, |node, seed| node.join(seed)).start().await.unwrap()
+}
+
+pub fn copy_folder(from: impl AsRef<Path>) -> TempDir {
+    let to = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), to.path().join(file.file_name())).unwrap();
+    }
+    to
+}
+
+pub struct TestServer {
+    pub node: Node,
+    pub host: Host,
+    pub folder: TempDir,
+}
+
+impl TestServer {
+    pub async fn new() -> Self {
+        Self::with(|host| host).await
+    }
+
+    pub async fn with(describe: impl FnOnce(HostBuilder) -> HostBuilder) -> Self {
+        Self::start(None, tempfile::tempdir().unwrap(), |host| describe(host.space(NAME))).await
+    }
+
+    /// On a new node, which joins `seed` if there is one.
+    pub async fn start(
+        seed: Option<&Node>,
+        folder: TempDir,
+        describe: impl FnOnce(HostBuilder) -> HostBuilder,
+    ) -> Self {
+        // A host that was dropped frees its folder a moment later.
+        let opening = async {
+            loop {
+                match Store::open(&folder) {
+                    Err(error) if error.kind() == ErrorKind::InUse => {
+                        tokio::task::yield_now().await;
+                    }
+                    store => break store.unwrap(),
+                }
+            }
+        };
+        let store = with_timeout(opening).await;
+        let node = member(seed, &store).await;
+        let host = with_timeout(describe(Host::builder(store)).start(&node)).await.unwrap();
+        Self { node, host, folder }
+    }
+
+    /// Stops the host, and leaves its node running.
+    pub async fn stop(self) -> (Node, TempDir) {
+        with_timeout(self.host.shutdown()).await;
+        (self.node, self.folder)
+    }
+
+    pub async fn resume((node, folder): (Node, TempDir)) -> Self {
+        let host = Host::builder(Store::open(&folder).unwrap()).lease(LEASE);
+        Self { host: with_timeout(host.start(&node)).await.unwrap(), node, folder }
+    }
+
+    pub async fn restart(self) -> Self {
+        Self::resume(self.stop().await).await
+    }
+
+    /// The node goes first, so that what the host has under way is done and never answered.
+    pub async fn crash(self) -> TempDir {
+        self.node.abort().await;
+        self.folder
+    }
+
+    pub async fn guest(&self) -> Node {
+        Node::builder().join(self.node.local_addr().unwrap()).start().await.unwrap()
+    }
+
+    /// A client on a node of its own.
+    pub async fn client(&self) -> Client {
+        Client::new(&self.guest().await).with_timeout(TIMEOUT)
+    }
+
+    pub async fn space(&self) -> Space {
+        self.client().await.open(NAME).await.unwrap()
+    }
+
+    /// A client on the host's node, which is quicker.
+    pub fn local(&self) -> Client {
+        Client::new(&self.node).with_timeout(TIMEOUT)
+    }
+}
