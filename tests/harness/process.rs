@@ -6,13 +6,17 @@ use std::{
     net::{SocketAddr, UdpSocket},
     os::unix::process::ExitStatusExt,
     process::{Child, ChildStdin, Command, ExitStatus},
-    sync::{Arc, Condvar, Mutex, PoisonError},
+    sync::{Arc, Condvar, Mutex, Once, PoisonError},
     thread,
     time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use signal_hook::{
+    consts::{SIGHUP, SIGINT},
+    flag,
+};
 
 /// How long any wait may last. Only a failing test takes this long.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -38,6 +42,7 @@ pub struct Transcript {
 impl Process {
     /// Records whichever of the command's outputs are `Stdio::piped`.
     pub fn spawn(command: &mut Command) -> Self {
+        reset_signals_of_children();
         let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let transcript = Transcript { command: format!("{command:?}"), ..Transcript::default() };
         let shared = Arc::new((Mutex::new(transcript), Condvar::new()));
@@ -241,6 +246,16 @@ impl Transcript {
     pub fn notes(&self) -> Vec<String> {
         whole_lines(&self.stderr)
     }
+}
+
+/// Under `nohup`, or in the background of a script, children would inherit SIGHUP or SIGINT as ignored.
+/// A signal that this process handles has its default action in them.
+fn reset_signals_of_children() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        flag::register(SIGHUP, Arc::default()).unwrap();
+        flag::register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
+    });
 }
 
 fn whole_lines(bytes: &[u8]) -> Vec<String> {
