@@ -4,6 +4,7 @@ use std::{fmt, io, process::ExitCode};
 
 use humantime::format_duration;
 use rootcast::Error;
+use rootcast_base::abridge;
 use rootcast_sim::ScenarioError;
 
 /// How much of each end of a long usage error is shown.
@@ -96,13 +97,8 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             // It quotes a path or an address of any length, and the cause comes last.
-            Self::Usage(text) if text.len() > START_BYTES + END_BYTES => {
-                let start = &text[..text.floor_char_boundary(START_BYTES)];
-                let end = &text[text.ceil_char_boundary(text.len() - END_BYTES)..];
-                write!(f, "error: {start}...{end}")
-            }
+            Self::Usage(text) => write!(f, "error: {}", abridge(text, START_BYTES, END_BYTES)),
             Self::Other(text)
-            | Self::Usage(text)
             | Self::NotJoined(text)
             | Self::NotFound(text)
             | Self::Unconfirmed(text)

@@ -26,7 +26,7 @@ impl Http {
 
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-        let runtime = runtime.map_err(|error| Failure::Other(format!("cannot start: {error}")))?;
+        let runtime = runtime.map_err(Failure::cannot_start)?;
         let options = config.gateway.clone();
         let bound = runtime.spawn(async move { Gateway::bind(&address, options, routes).await });
         let failure = match bound.await {

@@ -13,6 +13,18 @@ pub fn excerpt(text: &str) -> impl Display {
     Excerpt(text)
 }
 
+/// Replaces the middle of a long `text` by `...`, and keeps at most so many bytes of its start and its end.
+///
+/// It is for a message that quotes its input whole, and names the cause after that.
+pub fn abridge(text: &str, start_bytes: usize, end_bytes: usize) -> String {
+    if text.len() <= start_bytes + end_bytes {
+        return text.to_owned();
+    }
+    let start = &text[..text.floor_char_boundary(start_bytes)];
+    let end = &text[text.ceil_char_boundary(text.len() - end_bytes)..];
+    format!("{start}...{end}")
+}
+
 struct Excerpt<'a>(&'a str);
 
 impl Display for Excerpt<'_> {

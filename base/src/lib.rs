@@ -9,7 +9,7 @@ mod id;
 mod rare;
 mod time;
 
-pub use excerpt::excerpt;
+pub use excerpt::{abridge, excerpt};
 pub use id::{Contact, Incarnation, NodeId, ParseNodeIdError};
 pub use rare::{Rare, RarePaths};
 pub use time::{Age, Alarm, Alarms, Time, earliest};

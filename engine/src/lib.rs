@@ -36,7 +36,8 @@ pub use interest::{
 };
 pub use message::{DeliveredMessage, Envelope, OutgoingMessage};
 pub use rootcast_base::{
-    Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time, bounded, excerpt,
+    Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time, abridge, bounded,
+    excerpt,
 };
 pub use rootcast_filter::{Constraint, Pattern};
 pub use rootcast_overlay::{Key, NextHop, StartMode};

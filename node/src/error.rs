@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Refusal, excerpt};
+use rootcast_engine::{Refusal, abridge, excerpt};
 use rootcast_filter::ConstraintError;
 
 use crate::{ConstraintId, NodeId};
@@ -370,13 +370,7 @@ impl Error {
 /// Leaves out the middle of a long reason. serde quotes all of a text that does not fit its type, and
 /// says only after it what was expected.
 pub(crate) fn abridged(reason: &impl ToString) -> String {
-    let reason = reason.to_string();
-    if reason.len() <= 2 * REASON_END_BYTES {
-        return reason;
-    }
-    let head = reason.floor_char_boundary(REASON_END_BYTES);
-    let tail = reason.ceil_char_boundary(reason.len() - REASON_END_BYTES);
-    format!("{}...{}", &reason[..head], &reason[tail..])
+    abridge(&reason.to_string(), REASON_END_BYTES, REASON_END_BYTES)
 }
 
 fn list(attempts: &[(String, String)]) -> String {
