@@ -9,7 +9,7 @@ use clap::{
 };
 use rootcast::{Interest, NodeId};
 use rootcast_base::excerpt;
-pub use rootcast_gateway::{parse_duration, parse_wait};
+pub use rootcast_formats::{parse_duration, parse_wait};
 
 use crate::{
     commands::{bench, inspect, reply, space},

@@ -1,7 +1,7 @@
 //! The flags by which `pub` and `request` set a message's headers, subject and target.
 
 use rootcast::{Content, Value};
-use rootcast_gateway::metadata::{empty_content, headers, parse_header};
+use rootcast_formats::metadata::{empty_content, headers, parse_header};
 
 use crate::failure::Failure;
 

@@ -5,7 +5,7 @@
 use std::{fmt::Display, net::SocketAddr};
 
 use rootcast::{DirectMessage, Gap, Message, NodeId, PeerEvent, PeerEventKind, Reply, Secret};
-use rootcast_gateway::json::{AsString, EventJson};
+use rootcast_formats::json::{AsString, EventJson};
 use serde::Serialize;
 
 use crate::{

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use rootcast::Settings;
-use rootcast_gateway::{Options, Token, parse_duration};
+use rootcast_formats::parse_duration;
+use rootcast_gateway::{Options, Token};
 use toml::de::DeValue;
 
 use super::values::{File, Pair};

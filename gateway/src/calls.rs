@@ -15,11 +15,10 @@ use humantime::format_duration;
 use rootcast::Content;
 use rootcast_base::excerpt;
 use rootcast_clock::{Instant, timeout, timeout_at};
+use rootcast_formats::metadata;
 use serde::Deserialize;
 
-use crate::{
-    GatewayState, Problem, Query, Rights, json::ReceiptJson, metadata, query::DurationParam,
-};
+use crate::{GatewayState, Problem, Query, Rights, json::ReceiptJson, query::DurationParam};
 
 pub(crate) const RESPONDER: HeaderName = HeaderName::from_static("rootcast-responder");
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 use axum::{extract::FromRequestParts, http::request::Parts};
 use percent_encoding::percent_decode_str;
 use rootcast_base::excerpt;
+use rootcast_formats::{parse_duration, parse_wait};
 use serde::{Deserialize, Deserializer, de, de::DeserializeOwned};
 
-use crate::{Problem, parse_duration, parse_wait, problem::describe};
+use crate::{Problem, problem::describe};
 
 /// The query, but for `token`, which [`Rights`](crate::Rights) reads.
 #[derive(Debug)]

@@ -17,7 +17,7 @@ impl<T: AsRef<[u8]>> Publishable for T {}
 impl Publishable for Content {}
 impl Publishable for &Content {}
 
-#[doc(hidden)]
+/// Other crates cannot name it, because this module is private.
 pub trait Sealed {
     fn outgoing(&self) -> Outgoing<'_>;
 }
@@ -42,7 +42,6 @@ impl Sealed for &Content {
 
 /// Borrowed, so that a plain payload is copied only into the engine.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub enum Outgoing<'a> {
     Plain(&'a [u8]),
     Content(&'a Content),

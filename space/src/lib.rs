@@ -45,9 +45,7 @@ mod wire;
 pub use catalogue::{
     Activity, Grant, Listing, Operation, Refusal, Right, Signature, User, Version, VersionInfo,
 };
-#[doc(hidden)]
-pub use client::cancellable_take;
-pub use client::{CallbackId, Client, Entries, Space, Transaction, Union, Watch};
+pub use client::{CallbackId, Client, Entries, HeldTuples, Space, Transaction, Union, Watch};
 pub use entry::{Change, ChangeKind, Entry, Event, TupleId};
 pub use error::{Error, ErrorKind};
 pub use field::{Field, Type};

@@ -17,7 +17,8 @@ use axum::{
 };
 use futures_util::future::{join_all, try_join_all};
 use rootcast::{Builder, Content, Event, Node, NodeId, Subscription};
-use rootcast_gateway::{Problem, Query, Rights, Routes, json::AsString};
+use rootcast_formats::json::AsString;
+use rootcast_gateway::{Problem, Query, Rights, Routes};
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::Notify,

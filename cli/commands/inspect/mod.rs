@@ -11,7 +11,7 @@ use std::{
 };
 
 use rootcast::{Node, NodeId, NodeStatus, Peer, Survey};
-use rootcast_gateway::shapes;
+use rootcast_formats::inspection;
 use serde::Serialize;
 
 use crate::{
@@ -111,8 +111,8 @@ impl Inspector<'_> {
         status.peers().iter().filter(|peer| !self.is_own_guest(peer.id())).collect()
     }
 
-    fn summary(&self, status: &NodeStatus) -> shapes::NodeSummaryJson {
-        shapes::NodeSummaryJson::from(status).with_peers(self.peers_of(status).len())
+    fn summary(&self, status: &NodeStatus) -> inspection::NodeSummaryJson {
+        inspection::NodeSummaryJson::from(status).with_peers(self.peers_of(status).len())
     }
 
     fn print_json(&mut self, r#type: &str, fields: impl Serialize) {
@@ -131,7 +131,7 @@ impl Inspector<'_> {
     fn report_silent(&mut self, survey: &Survey) {
         for silent in survey.silent() {
             if self.config.json {
-                self.print_json("silent", shapes::SilentNodeJson::from(silent));
+                self.print_json("silent", inspection::SilentNodeJson::from(silent));
             } else {
                 let addr = silent.addr().map_or_else(|| "none".into(), |addr| addr.to_string());
                 self.console.note(format_args!("silent id={} addr={addr}", silent.id()));

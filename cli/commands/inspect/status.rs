@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use rootcast::{Error, Latency, NodeId, NodeStatus, Peer};
-use rootcast_gateway::shapes::{self, millis};
+use rootcast_formats::inspection::{self, millis};
 use serde::Serialize;
 use serde_json::json;
 
@@ -60,9 +60,9 @@ fn joined_through(inspector: &Inspector<'_>) -> NodeId {
 #[derive(Serialize)]
 struct StatusJson {
     #[serde(flatten)]
-    summary: shapes::NodeSummaryJson,
+    summary: inspection::NodeSummaryJson,
     receipt_latency_ms: Option<ReceiptPercentiles>,
-    links: Vec<shapes::PeerJson>,
+    links: Vec<inspection::PeerJson>,
 }
 
 #[derive(Serialize)]
@@ -86,7 +86,7 @@ fn plain(status: &NodeStatus, peers: &[&Peer]) -> String {
         row!["version", status.version()],
         row!["uptime", age(status.uptime())],
     ];
-    fields.extend(shapes::counters(status.stats()).map(|(name, count)| row![name, count]));
+    fields.extend(inspection::counters(status.stats()).map(|(name, count)| row![name, count]));
     fields.extend(status.stats().receipt_latency().map(ReceiptPercentiles::of).map(|it| {
         row!["receipt_latency", format_args!("p50={}ms p99={}ms max={}ms", it.p50, it.p99, it.max)]
     }));
@@ -96,7 +96,7 @@ fn plain(status: &NodeStatus, peers: &[&Peer]) -> String {
         let mut rows = vec![row!["PEER", "ADDRESS", "STATE", "ROUND_TRIP"]];
         rows.extend(peers.iter().map(|peer| {
             let trip = peer.round_trip().map_or("-".into(), |it| format!("{:.2}ms", millis(it)));
-            row![peer.id(), address(peer.addr()), shapes::state_of(peer), trip]
+            row![peer.id(), address(peer.addr()), inspection::state_of(peer), trip]
         }));
         text = format!("{text}\n{}", table(&rows, 3));
     }

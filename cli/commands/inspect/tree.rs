@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rootcast::{NodeId, Survey, Tree};
-use rootcast_gateway::shapes;
+use rootcast_formats::inspection;
 use serde_json::json;
 
 use super::{Inspector, address};
@@ -15,8 +15,8 @@ use crate::{
 pub async fn run(topic: &str, inspector: &mut Inspector<'_>) -> Result<(), Failure> {
     let survey = inspector.survey(Some(topic)).await?;
     if inspector.config.json {
-        for tree in shapes::trees_in_use(&survey) {
-            inspector.print_json("tree", shapes::TreeJson::from(tree));
+        for tree in inspection::trees_in_use(&survey) {
+            inspector.print_json("tree", inspection::TreeJson::from(tree));
         }
         for id in survey.publishers() {
             inspector.print_json("publisher", json!({"id": id.to_string()}));
@@ -35,7 +35,7 @@ fn plain(survey: &Survey) -> String {
     let address_of = |id: NodeId| addresses.get(&id).map_or("-", String::as_str);
 
     let mut parts = Vec::new();
-    for tree in shapes::trees_in_use(survey) {
+    for tree in inspection::trees_in_use(survey) {
         let places = BTreeMap::from_iter(tree.places().iter().map(|place| (place.node(), place)));
         let rows = outline(&edges(tree)).into_iter().map(|(lines, id)| {
             let mut notes = Vec::new();

@@ -6,11 +6,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rootcast::{NodeId, Survey};
+use rootcast_formats::inspection::{self, millis};
 use serde::{Deserialize, Serialize};
 
 use super::{
     history::PeerEventJson,
-    shapes::{self, LATENCY_BOUNDS, millis},
+    latency::{LATENCY_BOUNDS, latency_counts},
 };
 use crate::{GatewayState, Problem, Query, Rights, json::AsString};
 
@@ -24,15 +25,15 @@ pub(super) struct ClusterQuery {
 #[derive(Serialize)]
 pub(super) struct SurveyJson {
     nodes: Vec<NodeRowJson>,
-    silent: Vec<shapes::SilentNodeJson>,
-    trees: Vec<shapes::TreeJson>,
+    silent: Vec<inspection::SilentNodeJson>,
+    trees: Vec<inspection::TreeJson>,
     publishers: Vec<AsString<NodeId>>,
 }
 
 #[derive(Serialize)]
 struct NodeRowJson {
     #[serde(flatten)]
-    summary: shapes::NodeSummaryJson,
+    summary: inspection::NodeSummaryJson,
     /// How many receipts took no longer than each bound, and then how many there were.
     receipt_latency: Vec<u64>,
 }
@@ -44,7 +45,7 @@ struct ClusterJson<'a> {
     #[serde(flatten)]
     survey_json: &'a SurveyJson,
     receipt_latency_bounds_ms: [f64; LATENCY_BOUNDS.len()],
-    links: Vec<shapes::PeerJson>,
+    links: Vec<inspection::PeerJson>,
     events: Vec<PeerEventJson>,
 }
 
@@ -52,12 +53,12 @@ impl SurveyJson {
     pub fn new(survey: &Survey) -> Self {
         let rows = survey.nodes().iter().map(|status| NodeRowJson {
             summary: status.into(),
-            receipt_latency: shapes::latency_counts(status.stats()),
+            receipt_latency: latency_counts(status.stats()),
         });
         Self {
             nodes: rows.collect(),
             silent: survey.silent().iter().map(Into::into).collect(),
-            trees: shapes::trees_in_use(survey).map(Into::into).collect(),
+            trees: inspection::trees_in_use(survey).map(Into::into).collect(),
             publishers: survey.publishers().iter().copied().map(AsString).collect(),
         }
     }

@@ -10,9 +10,9 @@ use std::{
 
 use rootcast::{Node, NodeId, PeerEvent, PeerEventKind};
 use rootcast_clock::Instant;
+use rootcast_formats::inspection::whole_millis;
 use serde::Serialize;
 
-use super::shapes::whole_millis;
 use crate::{json::AsString, state::lock};
 
 const MAX_EVENTS: usize = 100;

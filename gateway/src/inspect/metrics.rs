@@ -17,10 +17,11 @@ use prometheus_client::{
     registry::Registry,
 };
 use rootcast::{Node, Stats};
+use rootcast_formats::inspection::state_of;
 
 use super::{
     is_cut_off,
-    shapes::{LATENCY_BOUNDS, latency_counts, state_of},
+    latency::{LATENCY_BOUNDS, latency_counts},
 };
 use crate::{GatewayState, Problem, Rights};
 

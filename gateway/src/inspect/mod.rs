@@ -2,8 +2,8 @@
 
 mod cluster;
 mod history;
+mod latency;
 mod metrics;
-pub mod shapes;
 mod surveys;
 
 use axum::{Router, extract::State, routing::get};

@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use rootcast::{Content, Headers, NodeId};
 use rootcast_base::excerpt;
 use rootcast_filter::json::read_headers;
+use rootcast_formats::metadata::empty_content;
 use serde_json::value::RawValue;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     fields::{Fields, bad, missing},
     frame::Reference,
 };
-use crate::{GatewayState, Problem, json::AsString, metadata::empty_content, query::DurationParam};
+use crate::{GatewayState, Problem, json::AsString, query::DurationParam};
 
 /// A `ref` is kept until its answer, so it cannot be of any size.
 const MAX_REF: usize = 256;

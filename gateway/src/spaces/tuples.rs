@@ -170,7 +170,7 @@ pub(super) async fn release(
     let (space, mut guard) = HttpTransactions::acquire(&caller)?;
     // As for a take: a client that has hung up does not know what it would commit.
     guard.aborts = true;
-    let released = space.release_taken(&Vec::from_iter(id.iter().map(|id| id.0))).await;
+    let released = space.release(&Vec::from_iter(id.iter().map(|id| id.0))).await;
     guard.aborts = false;
     released?;
     Ok(StatusCode::NO_CONTENT)

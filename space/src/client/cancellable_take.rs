@@ -1,4 +1,4 @@
-//! A cancellable take, for `rootcast space take`. It is not a stable API.
+//! [`Union::hold`]: a take that can be cancelled.
 //!
 //! It takes within a transaction and leaves the commit to its caller. Until then the caller can
 //! stop or crash without losing a tuple.
@@ -17,10 +17,11 @@ const MAX_LATE_RETRIES: u32 = 3;
 
 /// Tuples of one space that are taken, and leave it when the transaction is committed.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct HeldTuples {
     /// At least one, the oldest first.
     pub entries: Vec<Entry>,
-    /// The transaction that holds them.
+    /// The transaction that holds them. It can only release, commit or abort.
     pub transaction: Transaction,
 }
 
@@ -32,40 +33,46 @@ impl HeldTuples {
     }
 }
 
-/// Takes up to `limit` matches, and waits only for the first. The wait and the transaction, which is
-/// prepared, both outlast restarts of a host. `None` if nothing matches, or after `stop`.
-pub async fn hold(
-    union: &Union,
-    template: &Template,
-    limit: usize,
-    wait: Option<Duration>,
-    stop: impl Future<Output = ()>,
-) -> Result<Option<HeldTuples>, Error> {
-    let (began, mut late_retries, mut stop) = (Instant::now(), 0, pin!(stop));
-    let time_left = || wait.map(|wait| wait.saturating_sub(began.elapsed()));
-    loop {
-        let mut open = Vec::new();
-        let outcome = tokio::select! {
-            biased;
-            () = &mut stop => Ok(None),
-            outcome = try_once(union, template, limit, time_left(), &mut open) => outcome,
-        };
-        // A cancelled wait leaves the host's wait queue from a spawned task. Let that task run
-        // first.
-        yield_now().await;
-        abort(open).await;
+impl Union {
+    /// Takes up to `limit` matches of one space within a transaction, and leaves the commit to the
+    /// caller. Until then the caller can stop or crash without losing a tuple.
+    ///
+    /// It waits up to `wait` for the first match, and not for the others. Both the wait and the
+    /// transaction outlast restarts of a host. `None` if nothing matches, or once `stop` has
+    /// completed; nothing is held then. A `limit` of 0 counts as 1.
+    pub async fn hold(
+        &self,
+        template: &Template,
+        limit: usize,
+        wait: Option<Duration>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Option<HeldTuples>, Error> {
+        let (began, mut late_retries, mut stop) = (Instant::now(), 0, pin!(stop));
+        let time_left = || wait.map(|wait| wait.saturating_sub(began.elapsed()));
+        loop {
+            let mut open = Vec::new();
+            let outcome = tokio::select! {
+                biased;
+                () = &mut stop => Ok(None),
+                outcome = try_once(self, template, limit, time_left(), &mut open) => outcome,
+            };
+            // A cancelled wait leaves the host's wait queue from a spawned task. Let that task run
+            // first.
+            yield_now().await;
+            abort(open).await;
 
-        let Err(error) = &outcome else { return outcome };
-        let is_waiting = time_left().is_some_and(|left| !left.is_zero());
-        match error.kind() {
-            ErrorKind::Aborted | ErrorKind::OutcomeUnknown if is_waiting => {}
-            ErrorKind::Aborted if late_retries < MAX_LATE_RETRIES => late_retries += 1,
-            ErrorKind::Aborted | ErrorKind::OutcomeUnknown => {
-                let why = "the host did not answer in time; nothing was taken";
-                return Err(ErrorKind::Timeout.because(why));
+            let Err(error) = &outcome else { return outcome };
+            let is_waiting = time_left().is_some_and(|left| !left.is_zero());
+            match error.kind() {
+                ErrorKind::Aborted | ErrorKind::OutcomeUnknown if is_waiting => {}
+                ErrorKind::Aborted if late_retries < MAX_LATE_RETRIES => late_retries += 1,
+                ErrorKind::Aborted | ErrorKind::OutcomeUnknown => {
+                    let why = "the host did not answer in time; nothing was taken";
+                    return Err(ErrorKind::Timeout.because(why));
+                }
+                _ if is_waiting && is_host_unavailable(error) => {}
+                _ => return outcome,
             }
-            _ if is_waiting && is_host_unavailable(error) => {}
-            _ => return outcome,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Using spaces from any node.
 
-pub mod cancellable_take;
+mod cancellable_take;
 mod entries;
 mod lease;
 mod managing;
@@ -25,6 +25,7 @@ use rootcast_clock::{Instant, sleep};
 
 use self::rpc::{ClientShared, LONGEST_PAUSE, SpaceAddress, attempt_timeout};
 pub use self::{
+    cancellable_take::HeldTuples,
     entries::Entries,
     space::Space,
     transaction::Transaction,

@@ -90,9 +90,9 @@ impl Space {
         }
     }
 
-    /// [`Transaction::release`], for the gateway, whose requests have only a clone of the space.
-    #[doc(hidden)]
-    pub async fn release_taken(&self, ids: &[TupleId]) -> Result<(), Error> {
+    /// [`Transaction::release`], for a task that has only a clone of the transaction's space.
+    /// Outside a transaction it fails with [`Aborted`](ErrorKind::Aborted).
+    pub async fn release(&self, ids: &[TupleId]) -> Result<(), Error> {
         self.operate(TupleOp::Release(ids.iter().map(|id| id.0).collect()), ready(()))
             .await
             .map(drop)
@@ -118,7 +118,7 @@ impl Transaction {
     /// If it has not removed one of them, this releases none and fails with
     /// [`NotFound`](ErrorKind::NotFound).
     pub async fn release(&self, ids: &[TupleId]) -> Result<(), Error> {
-        self.space.release_taken(ids).await
+        self.space.release(ids).await
     }
 
     /// Makes its takes outlast a restart of the host. Afterwards it can only release, commit or abort.

@@ -1,12 +1,8 @@
-//! The prepared transactions in which the command holds its tuples.
+//! The prepared transactions in which `Union::hold` holds its tuples.
 
 use std::future::pending;
 
-use rootcast_space::{
-    Client, ErrorKind, Space, Union,
-    cancellable_take::{self, HeldTuples},
-    template, tuple,
-};
+use rootcast_space::{Client, ErrorKind, HeldTuples, Space, Union, template, tuple};
 
 use crate::harness::{NAME, TIMEOUT, TestServer, contents, kind, tuples};
 
@@ -14,7 +10,7 @@ use crate::harness::{NAME, TIMEOUT, TestServer, contents, kind, tuples};
 async fn hold_three(space: &Space) -> HeldTuples {
     space.write_all(&[tuple![1], tuple![2], tuple![3], tuple![4]]).await.unwrap();
     let (union, oldest) = (Union::from_iter([space.clone()]), template![].first());
-    cancellable_take::hold(&union, &oldest, 3, None, pending()).await.unwrap().unwrap()
+    union.hold(&oldest, 3, None, pending()).await.unwrap().unwrap()
 }
 
 #[tokio::test]

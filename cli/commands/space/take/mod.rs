@@ -9,10 +9,7 @@ mod work;
 
 use std::time::Duration;
 
-use rootcast_space::{
-    Error, Template, Union,
-    cancellable_take::{self, HeldTuples},
-};
+use rootcast_space::{Error, HeldTuples, Template, Union};
 
 use super::{
     EarlyExit, SpaceCommandContext,
@@ -54,8 +51,7 @@ impl<'a> TupleSource<'a> {
         limit: usize,
         wait: Option<Duration>,
     ) -> Result<Option<HeldTuples>, EarlyExit> {
-        let holding =
-            cancellable_take::hold(&self.union, &self.template, limit, wait, self.stop.requested());
+        let holding = self.union.hold(&self.template, limit, wait, self.stop.requested());
         match holding.await? {
             None if self.stop.is_requested() => Err(EarlyExit::Stopped),
             held => Ok(held),

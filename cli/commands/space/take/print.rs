@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use rootcast_clock::{Instant, timeout_at};
-use rootcast_space::{Entry, Error, ErrorKind, Transaction, cancellable_take::HeldTuples};
+use rootcast_space::{Entry, Error, ErrorKind, HeldTuples, Transaction};
 
 use super::{EarlyExit, SpaceCommandContext, TupleSource, not_removed};
 use crate::{

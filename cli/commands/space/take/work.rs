@@ -13,7 +13,7 @@ use futures_util::{
 };
 use lru::LruCache;
 use rootcast_clock::{Instant, sleep_until};
-use rootcast_space::{Error, ErrorKind, TupleId, cancellable_take::HeldTuples};
+use rootcast_space::{Error, ErrorKind, HeldTuples, TupleId};
 
 use super::{EarlyExit, TupleSource, not_removed};
 use crate::{

@@ -1,6 +1,4 @@
-//! Nodes and trees, in the JSON that `/v1/cluster` and the commands that inspect both give.
-//!
-//! Programs are written against it, so a field keeps its name and meaning. docs/monitoring.md describes each.
+//! The JSON of nodes, peers and trees. docs/monitoring.md describes each field.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -9,46 +7,13 @@ use serde::{Serialize, Serializer};
 
 use crate::json::AsString;
 
-/// The buckets of receipt latency: from a loopback's round trip to the time in which a peer is killed.
-pub(super) const LATENCY_BOUNDS: [Duration; 16] = {
-    const fn us(micros: u64) -> Duration {
-        Duration::from_micros(micros)
-    }
-    const fn ms(millis: u64) -> Duration {
-        Duration::from_millis(millis)
-    }
-    [
-        us(100),
-        us(250),
-        us(500),
-        ms(1),
-        us(2500),
-        ms(5),
-        ms(10),
-        ms(25),
-        ms(50),
-        ms(100),
-        ms(250),
-        ms(500),
-        ms(1000),
-        ms(2500),
-        ms(5000),
-        ms(10_000),
-    ]
-};
-
-/// The receipts up to each of [`LATENCY_BOUNDS`], and then all of them.
-pub(super) fn latency_counts(stats: &Stats) -> Vec<u64> {
-    let count = |bound| stats.receipt_latency().map_or(0, |latency| latency.count_up_to(bound));
-    LATENCY_BOUNDS.into_iter().chain([Duration::MAX]).map(count).collect()
-}
-
-/// To the microsecond.
+/// Milliseconds, to the microsecond.
 pub fn millis(time: Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
 }
 
-pub(super) fn whole_millis(time: Duration) -> u64 {
+/// Milliseconds, rounded down.
+pub fn whole_millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 

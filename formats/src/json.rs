@@ -1,0 +1,170 @@
+//! The JSON of messages, other events and receipts.
+
+use std::{fmt::Display, str::FromStr};
+
+use base64::{display::Base64Display, prelude::BASE64_STANDARD};
+use rootcast::{
+    Content, DirectMessage, Event, Gap, Headers, Message, MessageId, NodeId, Receipt,
+    ReceiptStatus, Reply,
+};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+
+/// A message, request, reply or subscription event that a node has received.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[expect(missing_docs, reason = "docs/cli.md describes each")]
+pub enum EventJson<'a> {
+    Message(MessageJson<'a>),
+    Request(MessageJson<'a>),
+    Gap {
+        publisher: Option<AsString<NodeId>>,
+        missed: Option<u64>,
+    },
+    Detached,
+    Attached,
+    Reply(ReplyJson<'a>),
+    Direct {
+        from: AsString<NodeId>,
+        #[serde(flatten)]
+        payload: PayloadJson<'a>,
+    },
+}
+
+impl<'a> EventJson<'a> {
+    /// A gap whose publisher and size are unknown.
+    pub const UNKNOWN_GAP: Self = Self::Gap { publisher: None, missed: None };
+
+    /// `None` for a kind of event that has no JSON.
+    pub fn of(event: &'a Event) -> Option<Self> {
+        match event {
+            Event::Message(message) => Some(Self::Message(message.into())),
+            Event::Gap(gap) => Some(gap.into()),
+            Event::Detached => Some(Self::Detached),
+            Event::Attached => Some(Self::Attached),
+            _ => None,
+        }
+    }
+}
+
+impl From<&Gap> for EventJson<'_> {
+    fn from(gap: &Gap) -> Self {
+        Self::Gap { publisher: gap.publisher().map(AsString), missed: gap.missed() }
+    }
+}
+
+impl<'a> From<&'a DirectMessage> for EventJson<'a> {
+    fn from(direct: &'a DirectMessage) -> Self {
+        Self::Direct { from: AsString(direct.sender()), payload: PayloadJson(direct.payload()) }
+    }
+}
+
+/// A message or a request.
+#[derive(Serialize)]
+pub struct MessageJson<'a> {
+    topic: &'a str,
+    publisher: AsString<NodeId>,
+    id: AsString<MessageId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    redelivered: bool,
+    #[serde(flatten)]
+    content: ContentJson<'a>,
+}
+
+impl<'a> From<&'a Message> for MessageJson<'a> {
+    fn from(message: &'a Message) -> Self {
+        Self {
+            topic: message.topic(),
+            publisher: AsString(message.publisher()),
+            id: AsString(message.id()),
+            redelivered: message.is_redelivered(),
+            content: message.content().into(),
+        }
+    }
+}
+
+/// A responder's reply.
+#[derive(Serialize)]
+pub struct ReplyJson<'a> {
+    responder: AsString<NodeId>,
+    #[serde(flatten)]
+    content: ContentJson<'a>,
+}
+
+impl<'a> From<&'a Reply> for ReplyJson<'a> {
+    fn from(reply: &'a Reply) -> Self {
+        Self { responder: AsString(reply.responder()), content: reply.content().into() }
+    }
+}
+
+/// A receipt.
+#[derive(Serialize)]
+pub struct ReceiptJson {
+    status: &'static str,
+    subscribers: u32,
+}
+
+impl From<Receipt> for ReceiptJson {
+    fn from(receipt: Receipt) -> Self {
+        let status = match receipt.status() {
+            ReceiptStatus::Complete => "complete",
+            ReceiptStatus::NoSubscribers => "no_subscribers",
+            _ => "incomplete",
+        };
+        Self { status, subscribers: receipt.subscribers() }
+    }
+}
+
+#[derive(Serialize)]
+struct ContentJson<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a str>,
+    headers: &'a Headers,
+    #[serde(flatten)]
+    payload: PayloadJson<'a>,
+}
+
+impl<'a> From<&'a Content> for ContentJson<'a> {
+    fn from(content: &'a Content) -> Self {
+        Self {
+            subject: content.subject(),
+            target: content.target(),
+            headers: content.headers(),
+            payload: PayloadJson(content.payload()),
+        }
+    }
+}
+
+/// A value that is written as the string it displays as, and read by parsing one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AsString<T>(pub T);
+
+impl<T: Display> Serialize for AsString<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for AsString<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// The field `text` if the bytes are UTF-8, and `base64` if not.
+pub struct PayloadJson<'a>(&'a [u8]);
+
+impl Serialize for PayloadJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(1))?;
+        match str::from_utf8(self.0) {
+            Ok(text) => map.serialize_entry("text", text)?,
+            Err(_) => map.serialize_entry(
+                "base64",
+                &AsString(Base64Display::new(self.0, &BASE64_STANDARD)),
+            )?,
+        }
+        map.end()
+    }
+}
