@@ -1,24 +1,30 @@
 //! `--http`: the gateway, on threads of its own so that no number of clients starves the node.
+//!
+//! Every command ends through [`Http::stop`], so its gateway and its node always stop in the same order.
 
 use std::{net::SocketAddr, thread, time::Duration};
 
 use rootcast::{DirectMessage, Node};
-use rootcast_gateway::{Gateway, Routes, SetupError};
+use rootcast_gateway::{Gateway, Options, Routes, SetupError};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{config::Config, failure::Failure};
+use crate::failure::Failure;
 
 const MAX_THREADS: usize = 4;
 
-/// A command's gateway. Without `--http` there is none, and each call does nothing.
+/// A command's gateway. Without `--http` there is none, and each call skips the gateway's part.
 #[derive(Default)]
 pub struct Http(Option<(Gateway, Runtime)>);
 
 impl Http {
-    /// Before the join, so that a bad address is found at once and `/healthz` can tell of the wait.
-    pub async fn start(config: &Config, routes: Routes) -> Result<Self, Failure> {
-        let Some(address) = config.http_address.clone() else { return Ok(Self(None)) };
+    /// Call it before the join, so that a bad address is found at once and `/healthz` reports the wait.
+    pub async fn start(
+        address: Option<String>,
+        options: Options,
+        routes: Routes,
+    ) -> Result<Self, Failure> {
+        let Some(address) = address else { return Ok(Self(None)) };
         // The usual soft limit is 1,024 descriptors. If it cannot be raised, the gateway runs with
         // that many.
         let maximum = getrlimit(Resource::Nofile).maximum;
@@ -27,7 +33,6 @@ impl Http {
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build();
         let runtime = runtime.map_err(Failure::cannot_start)?;
-        let options = config.gateway.clone();
         let bound = runtime.spawn(async move { Gateway::bind(&address, options, routes).await });
         let failure = match bound.await {
             Ok(Ok(gateway)) => return Ok(Self(Some((gateway, runtime)))),
@@ -62,23 +67,18 @@ impl Http {
         self.gateway().inspect(|gateway| gateway.share(message));
     }
 
-    /// Before the node leaves: refuses new work, and lets what is under way finish for up to `timeout`.
-    pub async fn drain(&self, timeout: Duration) {
-        if let Some(gateway) = self.gateway() {
-            gateway.drain(timeout).await;
-        }
-    }
-
-    /// After the node has left, so that clients get their last receipts and messages.
-    pub async fn close(&self) {
-        if let Some(gateway) = self.gateway() {
-            gateway.close().await;
+    /// Runs `leave`, which shuts the node down, in the middle of the [gateway's stop](Gateway::stop).
+    /// The clients' work may first take up to `timeout` to finish.
+    pub async fn stop<T>(&self, timeout: Duration, leave: impl Future<Output = T>) -> T {
+        match self.gateway() {
+            Some(gateway) => gateway.stop(timeout, leave).await,
+            None => leave.await,
         }
     }
 }
 
 impl Drop for Http {
-    /// To drop a runtime would block, which the command's own runtime forbids.
+    /// Dropping a runtime blocks, and tokio panics if that happens within another runtime.
     fn drop(&mut self) {
         if let Some((_, runtime)) = self.0.take() {
             runtime.shutdown_background();

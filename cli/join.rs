@@ -67,10 +67,9 @@ pub async fn start_retrying(config: &Config, console: &mut Console) -> Result<No
     start.await
 }
 
-/// Drains the gateway, and then shuts the command's own node down.
+/// Stops the command's own node and its gateway.
 pub async fn leave(node: &Node, config: &Config) -> Result<(), rootcast::Error> {
-    config.http.drain(config.timeout).await;
-    node.shutdown().await
+    config.http.stop(config.timeout, node.shutdown()).await
 }
 
 /// Opens the input first, so that a bad one is found without a cluster.

@@ -20,8 +20,8 @@ pub async fn run(
     let mut members = Vec::new();
     let outcome =
         stop.interrupts(serve(count, &config, &mut members, console)).await.unwrap_or(Ok(()));
-    config.http.drain(config.timeout).await;
-    let left = try_join_all(members.iter().map(Node::shutdown)).await;
+    let leave = try_join_all(members.iter().map(Node::shutdown));
+    let left = config.http.stop(config.timeout, leave).await;
     // Their senders were told that these messages had arrived.
     for mut inbox in members.iter().map(Node::direct_messages) {
         while let Some(message) = inbox.try_next() {

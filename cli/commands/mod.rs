@@ -15,8 +15,6 @@ mod send;
 pub mod space;
 mod subscribe;
 
-use std::rc::Rc;
-
 use rootcast_gateway::Routes;
 
 pub use self::{demo::DemoResult, receipts::ReceiptTotals};
@@ -32,9 +30,9 @@ pub async fn run(
 ) -> Result<(), Failure> {
     // A backup starts no node, and may share its config with a host that has the address.
     config.http_address.take_if(|_| matches!(command, Command::Space(space::Command::Backup(_))));
-    let http = Rc::new(Http::start(&config, Routes::default()).await?);
-    config.http = http.clone();
-    let outcome = match command {
+    let (address, options) = (config.http_address.clone(), config.gateway.clone());
+    config.http = Http::start(address, options, Routes::default()).await?;
+    match command {
         Command::Cluster(args) => cluster::run(args.members, config, console, stop).await,
         Command::Node(_) => node::run(config, console, stop).await,
         Command::Subscribe(args) => subscribe::run(args, &config, console, stop).await,
@@ -45,7 +43,5 @@ pub async fn run(
         Command::Inspect(command) => inspect::run(command, &config, console, stop).await,
         Command::Space(command) => space::run(command, config, console, stop).await,
         Command::Bench(args) => bench::run(args, config, console, stop).await,
-    };
-    http.close().await;
-    outcome
+    }
 }

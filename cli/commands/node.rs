@@ -29,12 +29,15 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
     config.http.serve_sharing(&node);
     console.note(join::ready_line(&node, &config));
     stop.interrupts(follow(&mut outputs, console)).await;
-    let left = join::leave(&node, &config).await;
-    // Their senders were told that these messages had arrived.
-    while let Some(item) = outputs.next().await {
-        print(&item, console);
-    }
-    Ok(left?)
+    let leave = async {
+        let left = node.shutdown().await;
+        // Their senders were told that these messages had arrived.
+        while let Some(output) = outputs.next().await {
+            print(&output, console);
+        }
+        left
+    };
+    Ok(config.http.stop(config.timeout, leave).await?)
 }
 
 async fn follow(outputs: &mut (impl Stream<Item = NodeOutput> + Unpin), console: &mut Console) {
@@ -43,8 +46,8 @@ async fn follow(outputs: &mut (impl Stream<Item = NodeOutput> + Unpin), console:
     }
 }
 
-fn print(outputs: &NodeOutput, console: &mut Console) {
-    match outputs {
+fn print(output: &NodeOutput, console: &mut Console) {
+    match output {
         NodeOutput::Direct(message) => console.print(&OutputRecord::Direct(message)),
         NodeOutput::Peer(event) => {
             if event.missed() > 0 {

@@ -9,7 +9,7 @@ mod space;
 mod surface;
 mod values;
 
-use std::{env, ffi::OsString, path::PathBuf, rc::Rc, time::Duration};
+use std::{env, ffi::OsString, path::PathBuf, time::Duration};
 
 use rootcast::{Error, Settings};
 use rootcast_gateway::Options;
@@ -41,7 +41,7 @@ pub struct Config {
     pub http_address: Option<String>,
     pub gateway: Options,
     /// What serves that address, once the command has begun.
-    pub http: Rc<Http>,
+    pub http: Http,
     /// The addresses and paths that are in force, and the variable or the line that each came from.
     origins: Vec<(OsString, String)>,
 }
@@ -98,7 +98,7 @@ impl Config {
             space,
             http_address: http.map(|it| it.value),
             gateway: Options { open, timeout, settings: settings.clone(), ..gateway },
-            http: Rc::default(),
+            http: Http::default(),
             settings,
         })
     }

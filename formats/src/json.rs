@@ -4,8 +4,7 @@ use std::{fmt::Display, str::FromStr};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use rootcast::{
-    Content, DirectMessage, Event, Gap, Headers, Message, MessageId, NodeId, Receipt,
-    ReceiptStatus, Reply,
+    Content, DirectMessage, Gap, Headers, Message, MessageId, NodeId, Receipt, ReceiptStatus, Reply,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 
@@ -28,22 +27,6 @@ pub enum EventJson<'a> {
         #[serde(flatten)]
         payload: PayloadJson<'a>,
     },
-}
-
-impl<'a> EventJson<'a> {
-    /// A gap whose publisher and size are unknown.
-    pub const UNKNOWN_GAP: Self = Self::Gap { publisher: None, missed: None };
-
-    /// `None` for a kind of event that has no JSON.
-    pub fn of(event: &'a Event) -> Option<Self> {
-        match event {
-            Event::Message(message) => Some(Self::Message(message.into())),
-            Event::Gap(gap) => Some(gap.into()),
-            Event::Detached => Some(Self::Detached),
-            Event::Attached => Some(Self::Attached),
-            _ => None,
-        }
-    }
 }
 
 impl From<&Gap> for EventJson<'_> {

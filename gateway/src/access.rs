@@ -2,13 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use axum::{
-    extract::FromRequestParts,
-    http::{StatusCode, header::AUTHORIZATION, request::Parts},
-};
 use rootcast_base::excerpt;
 
-use crate::{GatewayState, Problem};
+use crate::ClientError;
 
 /// A shorter token could be guessed, because attempts are not rate-limited.
 const MIN_TOKEN: usize = 16;
@@ -26,7 +22,7 @@ pub struct Token {
     pub direct: bool,
     /// Whether it may see the dashboard and the metrics.
     pub dashboard: bool,
-    /// Whether it may call on tuple spaces, as far as their hosts let the user.
+    /// Whether it may use tuple spaces. Their hosts still check the rights of the user.
     pub spaces: bool,
 }
 
@@ -40,17 +36,11 @@ impl Token {
             ));
         }
         let (publish, subscribe, direct, dashboard, spaces) = Default::default();
-        Ok(Self {
-            hash: blake3::hash(secret.as_bytes()),
-            publish,
-            subscribe,
-            direct,
-            dashboard,
-            spaces,
-        })
+        let hash = blake3::hash(secret.as_bytes());
+        Ok(Self { hash, publish, subscribe, direct, dashboard, spaces })
     }
 
-    /// Whether they have one secret, whatever their rights.
+    /// Whether two tokens have the same secret, whatever their rights.
     pub fn has_secret_of(&self, other: &Self) -> bool {
         self.hash == other.hash
     }
@@ -67,26 +57,35 @@ impl fmt::Debug for Token {
 pub struct Rights(Option<Arc<Token>>);
 
 impl Rights {
-    pub(crate) fn may_publish(&self, topic: &str) -> Result<(), Problem> {
+    /// `None` if there are tokens, and the secret is that of none of them.
+    pub(crate) fn of(secret: Option<&str>, tokens: &[Arc<Token>]) -> Option<Self> {
+        if tokens.is_empty() {
+            return Some(Self(None));
+        }
+        let hash = blake3::hash(secret?.as_bytes());
+        tokens.iter().find(|token| token.hash == hash).map(|token| Self(Some(token.clone())))
+    }
+
+    pub(crate) fn may_publish(&self, topic: &str) -> Result<(), ClientError> {
         let is_granted = |token: &Token| token.publish.iter().any(|own| covers(own, topic));
         self.require(is_granted, format_args!("publish on \"{}\"", excerpt(topic)))
     }
 
-    pub(crate) fn may_subscribe(&self, pattern: &str) -> Result<(), Problem> {
+    pub(crate) fn may_subscribe(&self, pattern: &str) -> Result<(), ClientError> {
         let is_granted = |token: &Token| token.subscribe.iter().any(|own| covers(own, pattern));
         self.require(is_granted, format_args!("subscribe to \"{}\"", excerpt(pattern)))
     }
 
-    pub(crate) fn may_use_direct(&self) -> Result<(), Problem> {
+    pub(crate) fn may_use_direct(&self) -> Result<(), ClientError> {
         self.require(|token| token.direct, format_args!("use direct messages"))
     }
 
-    pub(crate) fn may_use_spaces(&self) -> Result<(), Problem> {
+    pub(crate) fn may_use_spaces(&self) -> Result<(), ClientError> {
         self.require(|token| token.spaces, format_args!("use tuple spaces"))
     }
 
     /// Fails unless it may see the dashboard and the metrics.
-    pub fn may_inspect(&self) -> Result<(), Problem> {
+    pub fn may_inspect(&self) -> Result<(), ClientError> {
         self.require(|token| token.dashboard, format_args!("see the dashboard or the metrics"))
     }
 
@@ -94,49 +93,12 @@ impl Rights {
         &self,
         is_granted: impl Fn(&Token) -> bool,
         action: fmt::Arguments<'_>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), ClientError> {
         match self.0.as_deref().is_none_or(is_granted) {
             true => Ok(()),
-            false => Err(Problem::forbidden(format_args!("this token may not {action}"))),
+            false => Err(ClientError::Forbidden(action.to_string())),
         }
     }
-}
-
-impl FromRequestParts<GatewayState> for Rights {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, state: &GatewayState) -> Result<Self, Problem> {
-        if state.tokens().is_empty() {
-            return Ok(Self(None));
-        }
-        let refuse = |why| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", why);
-        let presented = presented_token(parts).ok_or_else(|| {
-            refuse(
-                "this needs a token, as `Authorization: Bearer TOKEN` or as `token=` in the query",
-            )
-        })?;
-        let token = state.tokens().iter().find(|token| token.hash == presented);
-        Ok(Self(Some(
-            token
-                .ok_or_else(|| {
-                    refuse("the token is not known; in a query it must be percent-encoded")
-                })?
-                .clone(),
-        )))
-    }
-}
-
-/// The token may be in the query, because a browser cannot set headers on an `EventSource` or a
-/// `WebSocket`.
-fn presented_token(parts: &Parts) -> Option<blake3::Hash> {
-    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    if let Some((scheme, token)) = header.and_then(|header| header.split_once(' '))
-        && scheme.eq_ignore_ascii_case("bearer")
-    {
-        return Some(blake3::hash(token.trim().as_bytes()));
-    }
-    let mut query = form_urlencoded::parse(parts.uri.query()?.as_bytes());
-    query.find(|(name, _)| name == "token").map(|(_, token)| blake3::hash(token.as_bytes()))
 }
 
 /// Whether `wide` matches every topic that `narrow`, a topic or a pattern, does.

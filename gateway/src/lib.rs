@@ -2,34 +2,45 @@
 //!
 //! This crate is internal to the `rootcast` command: the routes are public, and these types are not.
 //! It reaches its node only through the public API of the library.
+//!
+//! Each layer uses only those listed before it:
+//!
+//! 1. `session`, with `access`, `error` and `shutdown`: what a client may do, and doing it. They know
+//!    no protocol.
+//! 2. `http`: errors, queries, bodies and middleware that all routes share.
+//! 3. `calls`, `events` and `socket` translate between a protocol and a session. `spaces` and
+//!    `inspect` are the other routes.
+//! 4. `routes`, `listener` and `server` put them together.
 
 mod access;
 mod calls;
 mod descriptors;
-mod drain;
+mod error;
 mod events;
 mod footprint;
-mod from;
-mod guard;
-mod inbox;
+mod http;
 mod inspect;
-mod json;
+mod listener;
 mod options;
-mod page;
-mod problem;
-mod query;
 mod routes;
 mod server;
+mod session;
+mod shutdown;
 mod socket;
 mod spaces;
-mod state;
 mod tls;
-mod unread;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use access::{Rights, Token};
+pub use error::ClientError;
+pub use http::{Problem, Query};
 pub use options::{Limits, Options, SetupError};
-pub use problem::Problem;
-pub use query::Query;
 pub use routes::Routes;
 pub use server::Gateway;
-pub use state::GatewayState;
+pub use session::SessionContext;
+
+/// Ignores poisoning, because no lock here guards anything that a panic could leave half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -15,7 +15,7 @@ pub struct Options {
     pub tokens: Vec<Token>,
     /// The other sites whose pages may call it, such as `https://example.org`.
     pub origins: Vec<String>,
-    /// Further names that it may be called by while it has no tokens.
+    /// Further names that `Host` may have, while there are no tokens.
     pub hosts: Vec<String>,
     /// The PEM files of a certificate chain and of its key, for HTTPS.
     pub tls: Option<(PathBuf, PathBuf)>,
@@ -23,7 +23,7 @@ pub struct Options {
     pub timeout: Duration,
     /// The settings of its node.
     pub settings: Settings,
-    /// What it grants its clients.
+    /// The limits on its clients.
     pub limits: Limits,
 }
 
@@ -42,7 +42,7 @@ impl Default for Options {
     }
 }
 
-/// What a gateway grants its clients.
+/// The limits on a gateway's clients.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// Open connections of all kinds.
@@ -57,7 +57,7 @@ pub struct Limits {
     pub client_timeout: Duration,
     /// How long an event stream can be resumed after it has dropped.
     pub resume_time: Duration,
-    /// What all event streams together keep of what they have sent.
+    /// The bytes of sent events that all event streams together keep, in order to be resumed.
     pub resume_bytes: usize,
 }
 
@@ -81,13 +81,13 @@ pub enum SetupError {
     /// The address cannot be read or resolved.
     #[error("the HTTP address {0:?} cannot be used: {1}; it must be HOST:PORT")]
     BadAddress(String, io::Error),
-    /// The address is not loopback, and nothing guards it.
+    /// The address is not loopback, and there is neither a token nor `open`.
     #[error(
         "the HTTP address {0} is not loopback, and anyone who can reach it could publish and \
          subscribe; give it [[gateway.tokens]] in the config file, or pass --open to allow that"
     )]
     NeedsOpen(String),
-    /// The port is in use, say.
+    /// The socket cannot be bound, for example because the port is in use.
     #[error("cannot serve HTTP on {0}: {1}")]
     Bind(String, io::Error),
     /// A certificate or a key cannot be used.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     http::{
         HeaderValue, Method, StatusCode, Uri,
         header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
@@ -16,9 +16,17 @@ use rootcast_base::excerpt;
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use crate::{
-    GatewayState, Problem, calls, drain, events,
-    guard::{self, OriginGuard},
-    inspect, page, server, socket, spaces,
+    Options, Problem, SessionContext, calls,
+    events::{self, EventStreams},
+    http::{
+        admission, body,
+        guard::{self, OriginGuard},
+        page, sse,
+    },
+    inspect::{self, PeerHistory},
+    shutdown::Shutdown,
+    socket,
+    spaces::{self, Spaces},
 };
 
 const OPENAPI: &str = include_str!("../openapi.json");
@@ -27,10 +35,31 @@ const OPENAPI: &str = include_str!("../openapi.json");
 #[derive(Default)]
 pub struct Routes {
     /// `/v1/demo` and what is under it. Only the demo has them.
-    pub demo: Option<Router<GatewayState>>,
+    pub demo: Option<Router<Arc<SessionContext>>>,
 }
 
-pub(crate) fn all(state: GatewayState, guard: OriginGuard, more: Routes) -> Router {
+/// What the routes keep between requests. Each route is given only its own part, and the context.
+pub(crate) struct RouteState {
+    pub context: Arc<SessionContext>,
+    pub history: Arc<PeerHistory>,
+    pub spaces: Arc<Spaces>,
+    streams: Arc<EventStreams>,
+}
+
+impl RouteState {
+    pub fn new(options: Options) -> Self {
+        let shutdown = Shutdown::default();
+        let streams = Arc::new(EventStreams::new(options.limits, shutdown.clone()));
+        // Weak, because each stream's session holds the context.
+        let weak = Arc::downgrade(&streams);
+        let evict = move || weak.upgrade().is_some_and(|streams| streams.forget_oldest_dropped());
+        let context = Arc::new(SessionContext::new(options, shutdown, evict));
+        let spaces = Arc::new(Spaces::new(context.clone()));
+        Self { context, history: Arc::default(), spaces, streams }
+    }
+}
+
+pub(crate) fn all(state: &RouteState, guard: OriginGuard, more: Routes) -> Router {
     let cors = CorsLayer::new()
         .allow_origin(guard.origins().to_vec())
         .allow_methods([Method::GET, Method::POST])
@@ -40,16 +69,16 @@ pub(crate) fn all(state: GatewayState, guard: OriginGuard, more: Routes) -> Rout
     let work = Router::new()
         .route("/v1/publish", post(calls::publish))
         .route("/v1/request", post(calls::request))
-        .route("/v1/subscribe", get(events::subscribe))
+        .route("/v1/subscribe", get(events::subscribe).layer(Extension(state.streams.clone())))
         .route("/v1/ws", get(socket::upgrade))
-        .merge(spaces::routes())
-        .route_layer(from_fn_with_state(state.clone(), drain::track_request));
+        .merge(spaces::routes().with_state(state.spaces.clone()))
+        .route_layer(from_fn_with_state(state.context.shutdown.clone(), admission::track_request));
     Router::new()
         .route("/", get(page::index))
         .route("/page/{name}", get(page::file))
         .route("/v1/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
         .merge(work)
-        .merge(inspect::routes())
+        .merge(inspect::routes(state.history.clone()))
         .merge(more.demo.unwrap_or_else(no_demo))
         .fallback(async |uri: Uri| {
             let path = excerpt(uri.path());
@@ -60,13 +89,13 @@ pub(crate) fn all(state: GatewayState, guard: OriginGuard, more: Routes) -> Rout
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", why)
         })
         // Within CORS, so that the pages of allowed origins can read these refusals too.
-        .layer(from_fn(server::refuse_over_limit))
-        .layer(from_fn(events::invite_retry))
+        .layer(from_fn(admission::refuse_over_limit))
+        .layer(from_fn(sse::invite_retry))
         .layer(cors)
         .layer(from_fn_with_state(Arc::new(guard), guard::check))
-        .layer(map_request(crate::unread::drain_on_drop))
+        .layer(map_request(body::discard_on_drop))
         .layer(map_response(add_security_headers))
-        .with_state(state)
+        .with_state(state.context.clone())
 }
 
 /// No answer is cached, framed, or taken for another type than it names, whatever a payload holds.

@@ -84,10 +84,11 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
     let stats = SharedStats::default();
     let routes = Router::new().route("/v1/demo", get(report)).route("/v1/demo/crash", post(crash));
     let demo = Some(routes.layer(Extension(stats.clone())));
-    config.http = Http::start(&config, Routes { demo }).await?.into();
+    let (address, options) = (config.http_address.clone(), config.gateway.clone());
+    config.http = Http::start(address, options, Routes { demo }).await?;
     // The whole cluster ends with the process, so there is nobody to hand anything over to.
     let outcome = stop.interrupts(run_cluster(&config, &stats, console)).await;
-    config.http.close().await;
+    config.http.stop(Duration::ZERO, async {}).await;
     outcome.transpose().map(drop)
 }
 

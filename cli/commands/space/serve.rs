@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
-    let SpaceCommandContext { config, console, stop, node } = cx;
+    let SpaceCommandContext { config, console, stop, node: joined } = cx;
     let admins = unless_stopped(stop, admins(config)).await?;
     let has_admin = !admins.is_empty();
     let folder = printable(&args.data.display().to_string());
@@ -35,7 +35,8 @@ pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<
         );
     }
 
-    let node = node.insert(unless_stopped(stop, join::start_retrying(config, console)).await?);
+    // Until the host runs, the context has the node, so that an early exit leaves the cluster too.
+    let node = joined.insert(unless_stopped(stop, join::start_retrying(config, console)).await?);
     let host = unless_stopped(stop, async { builder.start(node).await.map_err(refusal) }).await?;
     config.http.serve(node);
     console.note(join::ready_line(node, config));
@@ -47,9 +48,12 @@ pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<
         console.note(format_args!("created the space {name:?}"));
     }
     stop.requested().await;
-    config.http.drain(config.timeout).await;
-    host.shutdown().await;
-    Ok(())
+    let node = joined.take().expect("it was inserted above");
+    let leave = async {
+        host.shutdown().await;
+        node.shutdown().await
+    };
+    Ok(config.http.stop(config.timeout, leave).await?)
 }
 
 /// It is not interrupted, so an exit with 0 always means a whole copy.

@@ -1,4 +1,4 @@
-//! One event stream: its subscription, and the events that were sent and may not have arrived.
+//! One event stream: its session, and the events that were sent and may not have arrived.
 
 use std::{
     collections::VecDeque,
@@ -10,15 +10,15 @@ use std::{
 };
 
 use futures_util::StreamExt;
-use rootcast::{Event, Subscription};
+use rootcast::NodeId;
 use rootcast_clock::Instant;
+use rootcast_formats::json::{AsString, EventJson};
+use serde::Deserialize;
 
-use super::SubscribeQuery;
 use crate::{
-    Limits, Rights, footprint,
-    from::is_from,
-    json::{self, EventJson},
-    state::Permit,
+    Rights, footprint,
+    http::{json, query::DurationParam},
+    session::{ClientSubscription, Session, SessionEvent},
 };
 
 /// More than the buffers between two ends of a TCP connection usually hold.
@@ -26,115 +26,133 @@ const MAX_BUFFERED_BYTES: usize = 16 << 20;
 /// What an event costs beside its payload and its headers.
 const OVERHEAD: usize = 256;
 
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SubscribeQuery {
+    pub topic: Vec<String>,
+    pub filter: Option<String>,
+    pub since: Option<DurationParam>,
+    pub from: Option<AsString<NodeId>>,
+    /// If false, the stream ends with its connection.
+    resume: Option<bool>,
+}
+
+/// The sums over all event streams, which share `resume_bytes`.
+#[derive(Default)]
+pub(super) struct BufferTotals {
+    streams: AtomicUsize,
+    bytes: AtomicUsize,
+}
+
+/// Its events are numbered from 1.
 pub(super) struct EventStream {
-    subscription: Subscription,
-    /// Only the same call with the same token resumes it.
-    pub owner: (SubscribeQuery, Rights),
-    _permit: Permit,
+    subscription: ClientSubscription,
+    session: Session,
+    query: SubscribeQuery,
     /// Events are kept as they came, so that streams share their payloads.
     buffered: VecDeque<BufferedEvent>,
     buffered_bytes: usize,
-    /// The sum of `buffered_bytes` over all event streams.
-    total: Arc<AtomicUsize>,
-    /// The last event that its present connection has been given.
-    pub sent: u64,
-    /// The number of the last event that has left the buffer. Events are numbered from 1.
+    totals: Arc<BufferTotals>,
+    /// The last event that the present connection has been given.
+    sent: u64,
+    /// The last event that has left the buffer.
     forgotten: u64,
     /// Incremented for each new connection. Only the latest connection may read.
     pub generation: u64,
-    pub waker: Option<Waker>,
+    waker: Option<Waker>,
 }
 
 struct BufferedEvent {
-    event: Event,
+    event: SessionEvent,
     cost: usize,
     sent_at: Instant,
 }
 
 impl EventStream {
     pub fn new(
-        subscription: Subscription,
-        owner: (SubscribeQuery, Rights),
-        (permit, total): (Permit, Arc<AtomicUsize>),
-        is_lost: bool,
+        session: Session,
+        subscription: ClientSubscription,
+        query: SubscribeQuery,
+        begins_with_gap: bool,
+        totals: Arc<BufferTotals>,
     ) -> Self {
-        let (buffered, buffered_bytes, sent, generation, waker) = Default::default();
-        let forgotten = is_lost.into();
+        totals.streams.fetch_add(1, Relaxed);
         Self {
             subscription,
-            owner,
-            _permit: permit,
-            buffered,
-            buffered_bytes,
-            total,
-            sent,
-            forgotten,
-            generation,
-            waker,
+            session,
+            query,
+            buffered: VecDeque::new(),
+            buffered_bytes: 0,
+            totals,
+            sent: 0,
+            // An event that was never buffered is sent as a gap.
+            forgotten: begins_with_gap.into(),
+            generation: 0,
+            waker: None,
         }
     }
 
-    /// While it has no connection, the messages that it gets must not count as delivered.
-    pub fn set_connected(&self, is_connected: bool) {
-        self.subscription.set_unattended(!is_connected);
-    }
-
-    pub fn last(&self) -> u64 {
-        self.forgotten + self.buffered.len() as u64
-    }
-
-    /// The number and the JSON of what follows event `last_seen`, which is at most
-    /// [`last`](Self::last).
-    pub fn poll_after(
-        &mut self,
-        last_seen: u64,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<(u64, String)>> {
-        let Some(index) = last_seen.checked_sub(self.forgotten) else {
-            return Poll::Ready(Some((self.forgotten, json::write(&EventJson::UNKNOWN_GAP, 0))));
-        };
-        if let Some(buffered) = self.buffered.get_mut(index as usize) {
-            buffered.sent_at = Instant::now();
-            return Poll::Ready(Some((
-                last_seen + 1,
-                json::write(&EventJson::of(&buffered.event), buffered.cost),
-            )));
+    /// Hands the stream to a new connection, and wakes the old one so that it ends. Returns false
+    /// unless the call is the one that opened the stream, and the stream has had event `last_seen`.
+    pub fn resume(&mut self, last_seen: u64, query: &SubscribeQuery, rights: &Rights) -> bool {
+        let last = self.forgotten + self.buffered.len() as u64;
+        if self.query != *query || self.session.rights() != rights || last_seen > last {
+            return false;
         }
-        while let Some(event) = ready!(self.subscription.poll_next_unpin(cx)) {
-            let size = match &event {
-                Event::Message(message) => footprint::of_content(message),
-                _ => 0,
-            };
-            let Some(event_json) =
-                EventJson::of(&event).filter(|_| is_from(&event, self.owner.0.from))
-            else {
-                continue;
-            };
-            let text = json::write(&event_json, size);
+        self.subscription.set_connected(true);
+        (self.generation, self.sent) = (self.generation + 1, last_seen);
+        self.waker.take().into_iter().for_each(Waker::wake);
+        true
+    }
+
+    /// Returns whether the client may resume it.
+    pub fn disconnect(&self) -> bool {
+        self.subscription.set_connected(false);
+        self.query.resume != Some(false)
+    }
+
+    /// The number and the JSON of the next event for the present connection.
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<(u64, String)>> {
+        self.waker.get_or_insert_with(|| cx.waker().clone());
+        let text = if self.sent < self.forgotten {
+            json::write(&EventJson::Gap { publisher: None, missed: None }, 0)
+        } else if let Some(kept) = self.buffered.get_mut((self.sent - self.forgotten) as usize) {
+            kept.sent_at = Instant::now();
+            json::write(&json::of_event(&kept.event), kept.cost)
+        } else if let Some(event) = ready!(self.subscription.poll_next_unpin(cx)) {
+            let size = event.message().map_or(0, |message| footprint::of_content(message));
+            let text = json::write(&json::of_event(&event), size);
             let cost = text.len().max(size) + OVERHEAD;
             self.buffered.push_back(BufferedEvent { event, cost, sent_at: Instant::now() });
             self.buffered_bytes += cost;
-            self.total.fetch_add(cost, Relaxed);
-            return Poll::Ready(Some((last_seen + 1, text)));
-        }
-        Poll::Ready(None)
+            self.totals.bytes.fetch_add(cost, Relaxed);
+            text
+        } else {
+            return Poll::Ready(None);
+        };
+        // One gap stands for all the forgotten events.
+        self.sent = self.forgotten.max(self.sent + 1);
+        self.trim();
+        Poll::Ready(Some((self.sent, text)))
     }
 
-    /// Forgets the oldest of what was sent. A stream is held to its share only once all together are
-    /// past their limit, so idle ones take nothing from a busy one.
-    pub fn trim(&mut self, limits: &Limits, streams: usize) {
+    /// Forgets the oldest of the events that were sent. A stream is held to its share only once all
+    /// together are past their limit, so idle ones take nothing from a busy one.
+    pub fn trim(&mut self) {
+        let (limits, totals) = (&self.session.context().limits, &self.totals);
         // A connection may have been dead for the client timeout before that is noticed.
         let (now, age) = (Instant::now(), limits.resume_time + limits.client_timeout);
-        let share = limits.resume_bytes / streams.max(1);
+        let share = limits.resume_bytes / totals.streams.load(Relaxed);
         while self.forgotten < self.sent
             && let Some(oldest) = self.buffered.pop_front_if(|oldest| {
                 self.buffered_bytes > MAX_BUFFERED_BYTES
-                    || self.buffered_bytes > share && self.total.load(Relaxed) > limits.resume_bytes
+                    || self.buffered_bytes > share
+                        && totals.bytes.load(Relaxed) > limits.resume_bytes
                     || now - oldest.sent_at > age
             })
         {
             self.buffered_bytes -= oldest.cost;
-            self.total.fetch_sub(oldest.cost, Relaxed);
+            totals.bytes.fetch_sub(oldest.cost, Relaxed);
             self.forgotten += 1;
         }
         if self.buffered.len() < self.buffered.capacity() / 4 {
@@ -145,6 +163,7 @@ impl EventStream {
 
 impl Drop for EventStream {
     fn drop(&mut self) {
-        self.total.fetch_sub(self.buffered_bytes, Relaxed);
+        self.totals.streams.fetch_sub(1, Relaxed);
+        self.totals.bytes.fetch_sub(self.buffered_bytes, Relaxed);
     }
 }

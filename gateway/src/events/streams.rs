@@ -1,24 +1,26 @@
 //! All of a gateway's event streams, and the handing of each from one connection to the next.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     fmt,
     pin::Pin,
     str::FromStr,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    task::{Context, Poll, Waker, ready},
+    sync::{Arc, Mutex},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use axum::response::sse::Event;
 use rootcast_clock::{Instant, sleep_until};
-use tokio::{runtime::Handle, task::AbortHandle};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{SubscribeQuery, stream::EventStream};
-use crate::{GatewayState, Problem, Rights, state::lock};
+use super::stream::{BufferTotals, EventStream, SubscribeQuery};
+use crate::{
+    Limits, Problem, Rights, lock,
+    session::{ClientSubscription, Session},
+    shutdown::Shutdown,
+};
 
 /// How often the buffers of idle event streams are trimmed.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,6 +28,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Random, so that no client can guess another's, and a restarted gateway knows none.
 type StreamKey = u128;
 
+/// A stream, and the number of one of its events.
 #[derive(Clone, Copy)]
 pub(super) struct EventId(StreamKey, u64);
 
@@ -44,171 +47,140 @@ impl FromStr for EventId {
     }
 }
 
-/// The table is locked before any stream.
-#[derive(Default)]
 pub(crate) struct EventStreams {
+    /// It is locked before any stream.
     table: Mutex<StreamTable>,
-    count: AtomicUsize,
-    pub(super) buffered_bytes: Arc<AtomicUsize>,
+    totals: Arc<BufferTotals>,
+    limits: Limits,
+    shutdown: Shutdown,
+    runtime: Handle,
 }
 
 #[derive(Default)]
 struct StreamTable {
-    all: HashMap<StreamKey, StreamEntry>,
-    dropped: BTreeSet<(Instant, StreamKey)>,
+    /// Each stream, and when it last lost its connection.
+    all: HashMap<StreamKey, (Arc<Mutex<EventStream>>, Option<Instant>)>,
+    /// The streams that have no connection, the oldest first, each with the timer that ends it.
+    dropped: BTreeMap<(Instant, StreamKey), AbortOnDropHandle<()>>,
     is_swept: bool,
 }
 
-struct StreamEntry {
-    stream: Arc<Mutex<EventStream>>,
-    /// When its connection went, and the timer that ends it.
-    dropped: Option<(Instant, AbortHandle)>,
-}
-
 impl StreamTable {
-    fn stop_timer(&mut self, key: StreamKey) {
-        if let Some((at, timer)) = self.all.get_mut(&key).and_then(|entry| entry.dropped.take()) {
-            self.dropped.remove(&(at, key));
-            timer.abort();
-        }
+    fn forget_oldest_dropped(&mut self) -> bool {
+        self.dropped.pop_first().and_then(|((_, key), _)| self.all.remove(&key)).is_some()
     }
 }
 
 impl EventStreams {
-    pub(super) fn add(state: &GatewayState, stream: EventStream) -> Result<StreamReader, Problem> {
+    pub fn new(limits: Limits, shutdown: Shutdown) -> Self {
+        let (table, totals) = Default::default();
+        Self { table, totals, limits, shutdown, runtime: Handle::current() }
+    }
+
+    pub(super) fn add(
+        self: Arc<Self>,
+        session: Session,
+        subscription: ClientSubscription,
+        query: SubscribeQuery,
+        begins_with_gap: bool,
+    ) -> Result<StreamReader, Problem> {
         let mut key = [0; 16];
         getrandom::fill(&mut key).map_err(Problem::unavailable)?;
-        let (key, stream) = (StreamKey::from_be_bytes(key), Arc::new(Mutex::new(stream)));
-        let streams = &state.0.streams;
-        let mut table = lock(&streams.table);
-        table.all.insert(key, StreamEntry { stream: stream.clone(), dropped: None });
+        let (key, totals) = (StreamKey::from_be_bytes(key), self.totals.clone());
+        let stream = EventStream::new(session, subscription, query, begins_with_gap, totals);
+        let (stream, mut table) = (Arc::new(Mutex::new(stream)), lock(&self.table));
+        table.all.insert(key, (stream.clone(), None));
         if !std::mem::replace(&mut table.is_swept, true) {
-            tokio::spawn(state.0.closing.clone().run_until_cancelled_owned(sweep(state.clone())));
+            self.shutdown.spawn(self.clone().sweep());
         }
-        streams.count.fetch_add(1, Relaxed);
-        Ok(StreamReader::new(state, stream, 0, EventId(key, 0)))
+        Ok(StreamReader { streams: self.clone(), stream, generation: 0, start: EventId(key, 0) })
     }
 
     /// This also takes the stream over from a connection whose end the gateway has not noticed yet.
     pub(super) fn resume(
-        state: &GatewayState,
-        last_seen: EventId,
+        self: &Arc<Self>,
+        start @ EventId(key, number): EventId,
         query: &SubscribeQuery,
         rights: &Rights,
     ) -> Option<StreamReader> {
-        let mut table = lock(&state.0.streams.table);
-        let shared = table.all.get(&last_seen.0)?.stream.clone();
-        let mut stream = lock(&shared);
-        if (&stream.owner.0, &stream.owner.1) != (query, rights) || last_seen.1 > stream.last() {
-            return None;
-        }
-        table.stop_timer(last_seen.0);
-        stream.set_connected(true);
-        (stream.generation, stream.sent) = (stream.generation + 1, last_seen.1);
-        stream.waker.take().into_iter().for_each(Waker::wake);
-        Some(StreamReader::new(state, shared.clone(), stream.generation, last_seen))
-    }
-
-    /// Returns whether there was a dropped stream to forget.
-    pub fn forget_oldest_dropped(&self) -> bool {
         let mut table = lock(&self.table);
-        table.dropped.first().copied().map(|(_, key)| self.forget(&mut table, key)).is_some()
+        let (stream, dropped_at) = table.all.get(&key)?.clone();
+        let mut locked = lock(&stream);
+        let generation = locked.resume(number, query, rights).then_some(locked.generation)?;
+        dropped_at.and_then(|at| table.dropped.remove(&(at, key)));
+        Some(StreamReader { streams: self.clone(), stream: stream.clone(), generation, start })
     }
 
-    fn forget(&self, table: &mut StreamTable, key: StreamKey) {
-        table.stop_timer(key);
-        table.all.remove(&key);
-        self.count.fetch_sub(1, Relaxed);
+    /// Returns whether there was a stream without a connection to forget.
+    pub fn forget_oldest_dropped(&self) -> bool {
+        lock(&self.table).forget_oldest_dropped()
     }
-}
 
-/// This task ends with the last event stream, so an unused gateway never wakes.
-async fn sweep(state: GatewayState) {
-    loop {
-        tokio::time::sleep(SWEEP_INTERVAL).await;
-        let mut table = lock(&state.0.streams.table);
-        table.all.values().for_each(|it| lock(&it.stream).trim(&state.0.limits, table.all.len()));
-        if table.all.is_empty() {
-            table.is_swept = false;
-            return;
+    /// This task ends with the last event stream, so an unused gateway never wakes.
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let mut table = lock(&self.table);
+            table.all.values().for_each(|(stream, _)| lock(stream).trim());
+            if table.all.is_empty() {
+                table.is_swept = false;
+                return;
+            }
+        }
+    }
+
+    async fn expire(self: Arc<Self>, at: Instant, key: StreamKey) {
+        self.shutdown.closing.run_until_cancelled(sleep_until(at + self.limits.resume_time)).await;
+        let mut table = lock(&self.table);
+        // It may have been resumed while this waited for the lock.
+        if table.dropped.remove(&(at, key)).is_some() {
+            table.all.remove(&key);
         }
     }
 }
 
 /// One connection's handle on an event stream. Dropping it starts the stream's `resume_time`.
 pub(super) struct StreamReader {
-    state: GatewayState,
-    runtime: Handle,
+    streams: Arc<EventStreams>,
     stream: Arc<Mutex<EventStream>>,
     generation: u64,
-    last_seen: EventId,
-}
-
-impl StreamReader {
-    fn new(
-        state: &GatewayState,
-        stream: Arc<Mutex<EventStream>>,
-        generation: u64,
-        last_seen: EventId,
-    ) -> Self {
-        Self { state: state.clone(), runtime: Handle::current(), stream, generation, last_seen }
-    }
-
-    pub fn position(&self) -> EventId {
-        self.last_seen
-    }
+    /// The event after which this connection begins.
+    pub start: EventId,
 }
 
 impl futures_util::Stream for StreamReader {
     type Item = Event;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let Self { state, stream, generation, last_seen, .. } = self.get_mut();
-        let mut stream = lock(stream);
-        if stream.generation != *generation {
+        let mut stream = lock(&self.stream);
+        if stream.generation != self.generation {
             return Poll::Ready(None);
         }
-        stream.waker.get_or_insert_with(|| cx.waker().clone());
-        let Some((number, text)) = ready!(stream.poll_after(last_seen.1, cx)) else {
-            return Poll::Ready(None);
-        };
-        (last_seen.1, stream.sent) = (number, number);
-        stream.trim(&state.0.limits, state.0.streams.count.load(Relaxed));
-        Poll::Ready(Some(Event::default().id(last_seen.to_string()).data(text)))
+        Poll::Ready(ready!(stream.poll_next(cx)).map(|(number, text)| {
+            Event::default().id(EventId(self.start.0, number).to_string()).data(text)
+        }))
     }
 }
 
 impl Drop for StreamReader {
     fn drop(&mut self) {
-        let mut table = lock(&self.state.0.streams.table);
+        let (streams, key, at) = (&self.streams, self.start.0, Instant::now());
+        let mut table = lock(&streams.table);
         let stream = lock(&self.stream);
         if stream.generation != self.generation {
             return;
         }
-        stream.set_connected(false);
-        let is_resumable = stream.owner.0.resume != Some(false);
+        if !stream.disconnect() {
+            table.all.remove(&key);
+            return;
+        }
         drop(stream);
-        if !is_resumable {
-            return self.state.0.streams.forget(&mut table, self.last_seen.0);
-        }
-        let (state, key, at) = (self.state.clone(), self.last_seen.0, Instant::now());
-        let timer = self.runtime.spawn(async move {
-            let expiry = sleep_until(at + state.0.limits.resume_time);
-            state.0.closing.run_until_cancelled(expiry).await;
-            let mut table = lock(&state.0.streams.table);
-            // It may have been resumed while this waited for the lock.
-            if table.dropped.contains(&(at, key)) {
-                state.0.streams.forget(&mut table, key);
-            }
-        });
-        if let Some(entry) = table.all.get_mut(&key) {
-            entry.dropped = Some((at, timer.abort_handle()));
-            table.dropped.insert((at, key));
-        }
+        table.all.insert(key, (self.stream.clone(), Some(at)));
+        let timer = streams.runtime.spawn(streams.clone().expire(at, key));
+        table.dropped.insert((at, key), AbortOnDropHandle::new(timer));
         // Each dropped stream has a queue, and holds no connection slot that would limit their number.
-        if table.dropped.len() > self.state.0.limits.max_connections {
-            drop(table);
-            self.state.0.streams.forget_oldest_dropped();
+        if table.dropped.len() > streams.limits.max_connections {
+            table.forget_oldest_dropped();
         }
     }
 }

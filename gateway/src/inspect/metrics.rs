@@ -1,11 +1,12 @@
 //! `GET /metrics`. All is read from the node when it is scraped, so messages pay nothing for it.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use axum::{
+    Extension,
     extract::State,
     http::{
-        HeaderMap, StatusCode,
+        HeaderMap,
         header::{ACCEPT, CONTENT_TYPE},
     },
     response::IntoResponse,
@@ -20,23 +21,25 @@ use rootcast::{Node, Stats};
 use rootcast_formats::inspection::state_of;
 
 use super::{
-    is_cut_off,
-    latency::{LATENCY_BOUNDS, latency_counts},
+    history::PeerHistory,
+    latency::{latency_bounds, latency_counts},
 };
-use crate::{GatewayState, Problem, Rights};
+use crate::{Problem, Rights, SessionContext};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const CLASSIC: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Prometheus asks for OpenMetrics. Others get the format before it, the only one that `promtool` reads.
+/// Prometheus asks for OpenMetrics. Others get the classic text format, the only one that `promtool` reads.
 pub(super) async fn scrape(
-    State(state): State<GatewayState>,
+    State(context): State<Arc<SessionContext>>,
+    Extension(history): Extension<Arc<PeerHistory>>,
     rights: Rights,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
     rights.may_inspect()?;
     let mut registry = Registry::with_prefix("rootcast");
-    registry.register_collector(Box::new(NodeCollector { node: state.node()?.clone(), state }));
+    let node = context.node()?.clone();
+    registry.register_collector(Box::new(NodeCollector { context, history, node }));
     let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
     let mut body = String::new();
     let (format, encoded) = match accepted.any(|it| it.contains("application/openmetrics-text")) {
@@ -48,12 +51,13 @@ pub(super) async fn scrape(
             (CLASSIC, encoded.and_then(|()| text::encode_eof(&mut body)))
         }
     };
-    encoded.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?;
+    encoded.map_err(Problem::internal)?;
     Ok(([(CONTENT_TYPE, format)], body))
 }
 
 struct NodeCollector {
-    state: GatewayState,
+    context: Arc<SessionContext>,
+    history: Arc<PeerHistory>,
     node: Node,
 }
 
@@ -98,7 +102,7 @@ fn messages(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
 }
 
 fn latency(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
-    let bounds = LATENCY_BOUNDS.iter().map(|it| it.as_secs_f64()).chain([f64::INFINITY]);
+    let bounds = latency_bounds().into_iter().map(|it| it.as_secs_f64()).chain([f64::INFINITY]);
     let mut total = 0;
     let counts = latency_counts(stats).into_iter().map(|it| it - std::mem::replace(&mut total, it));
     let buckets = Vec::from_iter(bounds.zip(counts));
@@ -112,7 +116,7 @@ fn latency(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
 impl NodeCollector {
     fn memory(&self, writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
         let limit = |name| {
-            let size = self.state.0.settings.get(name)?.parse::<bytesize::ByteSize>();
+            let size = self.context.settings.get(name)?.parse::<bytesize::ByteSize>();
             size.ok().map(|size| size.as_u64())
         };
         let [retention, cache] =
@@ -134,7 +138,7 @@ impl NodeCollector {
         });
         writer.family(Gauge, "peers", "Nodes that this one has links with.", &series)?;
         writer.gauge("connections", "Open QUIC connections.", stats.connections())?;
-        let is_healthy = !is_cut_off(&self.state, &self.node);
+        let is_healthy = !self.history.is_cut_off(&self.node);
         writer.gauge("healthy", "1 while /healthz answers 200, and else 0.", is_healthy.into())?;
         let id = self.node.id().to_string();
         let identity = [("node", &*id), ("version", env!("CARGO_PKG_VERSION"))];
@@ -142,7 +146,7 @@ impl NodeCollector {
     }
 
     fn gateway(&self, writer: &mut MetricsWriter<'_>) -> fmt::Result {
-        let ((connections, patterns), limits) = (self.state.load(), self.state.0.limits);
+        let ((connections, patterns), limits) = (self.context.load(), self.context.limits);
         for (name, help, value) in [
             ("gateway_connections", "Open HTTP and WebSocket connections.", connections),
             ("gateway_connections_limit", "The most allowed.", limits.max_connections),

@@ -9,17 +9,51 @@ use std::{
     time::Duration,
 };
 
-use rootcast::Node;
+use rootcast::{Node, NodeId, Survey};
 use rootcast_clock::Instant;
+use rootcast_formats::{inspection, json::AsString};
+use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::cluster::SurveyJson;
-use crate::{Problem, state::lock};
+use super::latency::latency_counts;
+use crate::{Problem, lock};
 
 /// How long a finished survey is served from the cache.
 const CACHE_TIME: Duration = Duration::from_millis(400);
 /// The most topics that may have a running or cached survey.
 const MAX_TOPICS: usize = 16;
+
+/// What a survey has found.
+#[derive(Serialize)]
+pub(super) struct SurveyJson {
+    nodes: Vec<NodeRowJson>,
+    silent: Vec<inspection::SilentNodeJson>,
+    trees: Vec<inspection::TreeJson>,
+    publishers: Vec<AsString<NodeId>>,
+}
+
+#[derive(Serialize)]
+struct NodeRowJson {
+    #[serde(flatten)]
+    summary: inspection::NodeSummaryJson,
+    /// How many receipts took no longer than each bound, and then how many there were.
+    receipt_latency: Vec<u64>,
+}
+
+impl SurveyJson {
+    fn new(survey: &Survey) -> Self {
+        let rows = survey.nodes().iter().map(|status| NodeRowJson {
+            summary: status.into(),
+            receipt_latency: latency_counts(status.stats()),
+        });
+        Self {
+            nodes: rows.collect(),
+            silent: survey.silent().iter().map(Into::into).collect(),
+            trees: inspection::trees_in_use(survey).map(Into::into).collect(),
+            publishers: survey.publishers().iter().copied().map(AsString).collect(),
+        }
+    }
+}
 
 type SurveyCell = Arc<OnceCell<(Instant, Arc<SurveyJson>)>>;
 

@@ -1,12 +1,14 @@
 //! The commands that a client may send. A field that is not known is an error, so a misspelt filter
 //! is never ignored.
 
+use std::time::Duration;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytesize::ByteSize;
 use rootcast::{Content, Headers, NodeId};
 use rootcast_base::excerpt;
 use rootcast_filter::json::read_headers;
-use rootcast_formats::metadata::empty_content;
+use rootcast_formats::{json::AsString, metadata::empty_content};
 use serde_json::value::RawValue;
 
 use super::{
@@ -14,71 +16,44 @@ use super::{
     fields::{Fields, bad, missing},
     frame::Reference,
 };
-use crate::{GatewayState, Problem, json::AsString, query::DurationParam};
+use crate::{
+    Problem, SessionContext,
+    http::query::DurationParam,
+    session::{SubscriptionParams, Work},
+};
 
 /// A `ref` is kept until its answer, so it cannot be of any size.
 const MAX_REF: usize = 256;
-/// The least that a list in a command may hold, however low the settings are.
+/// A list in a command may always have this many items, however low the settings are.
 const MIN_ITEMS: usize = 1 << 16;
 
 const OPS: &str = "`subscribe`, `unsubscribe`, `filter`, `publish`, `request`, `respond`, `withdraw`, \
                    `reply`, `fail`, `confirm`, `send`, `inbox`";
 
 pub(super) enum ClientCommand<'a> {
-    Subscribe(SubscribeCommand),
-    /// All of them, if `patterns` is left out.
-    Unsubscribe {
-        patterns: Option<Vec<String>>,
-    },
-    Filter {
-        pattern: String,
-        responder: bool,
-        edit: Vec<ClientEditStep<'a>>,
-    },
-    Publish {
-        topic: String,
-        receipt: Option<bool>,
-        content: Content,
-    },
-    Request {
-        topic: String,
-        all: bool,
-        timeout: Option<DurationParam>,
-        content: Content,
-    },
-    Respond {
-        pattern: String,
-        filter: Option<String>,
-        queue: Option<String>,
-    },
-    Withdraw {
-        pattern: String,
-    },
-    /// If the content is refused, the requester must be told too.
-    Reply {
-        ticket: u64,
-        content: Result<Content, Problem>,
-    },
-    Fail {
-        ticket: u64,
-        message: String,
-    },
-    Confirm {
-        ticket: u64,
-    },
-    Send {
-        to: AsString<NodeId>,
-        payload: Vec<u8>,
-    },
+    Subscribe { patterns: Vec<String>, params: SubscriptionParams, since: Option<Duration> },
+    Unsubscribe { patterns: Option<Vec<String>> },
+    Filter { pattern: String, responder: bool, steps: Vec<ClientEditStep<'a>> },
+    Publish { topic: String, receipt: bool, content: Content },
+    Request { topic: String, all: bool, timeout: Option<Duration>, content: Content },
+    Respond { pattern: String, params: SubscriptionParams },
+    Withdraw { pattern: String },
+    // Refused content is kept as an error, because the requester must be told too.
+    Reply { ticket: u64, content: Result<Content, Problem> },
+    Fail { ticket: u64, message: String },
+    Confirm { ticket: u64 },
+    Send { to: NodeId, payload: Vec<u8> },
     Inbox,
 }
 
-pub(super) struct SubscribeCommand {
-    pub patterns: Vec<String>,
-    pub filter: Option<String>,
-    pub since: Option<DurationParam>,
-    pub from: Option<AsString<NodeId>>,
-    pub queue: Option<String>,
+impl ClientCommand<'_> {
+    pub fn work(&self) -> Work {
+        match self {
+            Self::Subscribe { .. } | Self::Respond { .. } => Work::Subscribe,
+            Self::Publish { .. } | Self::Request { .. } | Self::Send { .. } => Work::Send,
+            _ => Work::Other,
+        }
+    }
 }
 
 /// Reads commands within the limits of one node.
@@ -89,13 +64,13 @@ pub(super) struct CommandParser {
 }
 
 impl CommandParser {
-    pub fn new(state: &GatewayState) -> Self {
-        let size = state.0.settings.get("max_filter_bytes").and_then(|it| it.parse().ok());
+    pub fn new(context: &SessionContext) -> Self {
+        let size = context.settings.get("max_filter_bytes").and_then(|it| it.parse().ok());
         let max_filter_bytes = size.map_or(0, |ByteSize(bytes)| bytes as usize);
         let max_items = (max_filter_bytes / edit::OVERHEAD)
-            .max(state.0.limits.max_client_subscriptions)
+            .max(context.limits.max_client_subscriptions)
             .max(MIN_ITEMS);
-        Self { max_payload: state.0.settings.get_max_payload(), max_filter_bytes, max_items }
+        Self { max_payload: context.settings.get_max_payload(), max_filter_bytes, max_items }
     }
 
     /// The `ref` is read first, so that even a malformed command is answered under it.
@@ -123,36 +98,37 @@ impl CommandParser {
     fn command<'a>(&self, fields: &mut Fields<'a>) -> Result<ClientCommand<'a>, Problem> {
         let op = fields.text("op").ok().flatten();
         Ok(match &*op.ok_or_else(|| bad("it needs an `op`, as a string"))? {
-            "subscribe" => ClientCommand::Subscribe(SubscribeCommand {
-                patterns: fields.required("patterns")?,
-                filter: fields.optional("filter")?,
-                since: fields.optional("since")?,
-                from: fields.optional("from")?,
-                queue: fields.optional("queue")?,
-            }),
+            "subscribe" => {
+                let (patterns, filter) = (fields.required("patterns")?, fields.optional("filter")?);
+                let since = fields.optional::<DurationParam>("since")?.map(Duration::from);
+                let from = fields.optional("from")?.map(|AsString(node)| node);
+                let params = SubscriptionParams { filter, from, queue: fields.optional("queue")? };
+                ClientCommand::Subscribe { patterns, params, since }
+            }
             "unsubscribe" => ClientCommand::Unsubscribe { patterns: fields.optional("patterns")? },
             "filter" => {
-                let edit: Vec<_> = fields.optional("edit")?.unwrap_or_default();
-                edit::check_size(&edit, self.max_filter_bytes)?;
+                let steps: Vec<_> = fields.optional("edit")?.unwrap_or_default();
+                edit::check_size(&steps, self.max_filter_bytes)?;
                 let responder = fields.optional("responder")?.unwrap_or(false);
-                ClientCommand::Filter { pattern: fields.required("pattern")?, responder, edit }
+                ClientCommand::Filter { pattern: fields.required("pattern")?, responder, steps }
             }
             "publish" => ClientCommand::Publish {
                 topic: fields.required("topic")?,
-                receipt: fields.optional("receipt")?,
+                receipt: fields.optional("receipt")?.unwrap_or(true),
                 content: self.content(fields)?,
             },
             "request" => ClientCommand::Request {
                 topic: fields.required("topic")?,
                 all: fields.optional("all")?.unwrap_or(false),
-                timeout: fields.optional("timeout")?,
+                timeout: fields.optional::<DurationParam>("timeout")?.map(Duration::from),
                 content: self.content(fields)?,
             },
-            "respond" => ClientCommand::Respond {
-                pattern: fields.required("pattern")?,
-                filter: fields.optional("filter")?,
-                queue: fields.optional("queue")?,
-            },
+            "respond" => {
+                let (pattern, filter) = (fields.required("pattern")?, fields.optional("filter")?);
+                let params =
+                    SubscriptionParams { filter, from: None, queue: fields.optional("queue")? };
+                ClientCommand::Respond { pattern, params }
+            }
             "withdraw" => ClientCommand::Withdraw { pattern: fields.required("pattern")? },
             "reply" => ClientCommand::Reply {
                 ticket: fields.required("ticket")?,
@@ -164,14 +140,13 @@ impl CommandParser {
             },
             "confirm" => ClientCommand::Confirm { ticket: fields.required("ticket")? },
             "send" => {
-                ClientCommand::Send { to: fields.required("to")?, payload: self.payload(fields)? }
+                let AsString(to) = fields.required("to")?;
+                ClientCommand::Send { to, payload: self.payload(fields)? }
             }
             "inbox" => ClientCommand::Inbox,
             op => {
-                return Err(bad(format_args!(
-                    "unknown op `{}`, expected one of {OPS}",
-                    excerpt(op)
-                )));
+                let op = excerpt(op);
+                return Err(bad(format_args!("unknown op `{op}`, expected one of {OPS}")));
             }
         })
     }
@@ -188,12 +163,8 @@ impl CommandParser {
 
     fn payload(&self, fields: &mut Fields<'_>) -> Result<Vec<u8>, Problem> {
         let limit = self.max_payload;
-        let check = |size| match size <= limit {
-            true => Ok(()),
-            false => Err(Problem::too_large(format_args!(
-                "a payload is at most {limit} bytes (max_payload)"
-            ))),
-        };
+        let check =
+            |size| if size <= limit { Ok(()) } else { Err(Problem::payload_too_large(limit)) };
         let (text, base64) = (fields.text("text"), fields.text("base64"));
         match (text?, base64?) {
             (Some(_), Some(_)) => Err(Problem::bad_request("give `text` or `base64`, not both")),

@@ -1,15 +1,19 @@
-//! A client's edit of a live filter.
+//! The `filter` command: the JSON of an edit's steps, and of its result.
 
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
-use rootcast::{ConstraintId, Edit, Filter, Value};
+use rootcast::{ConstraintId, Edit, Value};
 use rootcast_base::excerpt;
 use rootcast_filter::json::{JsonToken, read_value, tokens};
+use rootcast_formats::json::AsString;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{GatewayState, Problem, json::AsString};
+use crate::{
+    Problem,
+    session::{ClientFilter, Session},
+};
 
 /// What the node counts for each constraint or value of a filter, beside its text.
 pub(super) const OVERHEAD: usize = 32;
@@ -35,7 +39,7 @@ pub(super) struct Values<'a> {
 }
 
 impl Values<'_> {
-    /// At most what they count for in a filter, where each becomes a constraint that repeats the field.
+    /// A lower bound on their size in a filter, where each becomes a constraint that repeats the field.
     fn size(&self) -> usize {
         let size = |json: &&RawValue| tokens(json.get()).map(JsonToken::min_size).sum::<usize>();
         self.values.iter().map(|json| OVERHEAD + self.field.len() + size(json)).sum()
@@ -86,55 +90,34 @@ pub(super) struct EditResultJson {
     not_evaluable: u64,
 }
 
-/// A filter, as its client knows it.
-pub(super) struct ClientFilter {
-    pub filter: Filter,
-    /// The constraint that stands for `from` while the client has no filter of its own.
-    pub from_constraint: Option<ConstraintId>,
-}
-
-impl ClientFilter {
-    pub async fn edit(
-        &self,
-        steps: Vec<ClientEditStep<'_>>,
-        state: &GatewayState,
-    ) -> Result<EditResultJson, Problem> {
-        let ids = self.constraints().map(|(id, _)| (id.to_string(), id));
-        let ids = BTreeMap::from_iter(ids);
-        let known = |id: String| {
-            let missing = || {
-                Problem::not_found(format_args!(
-                    "the filter has no constraint \"{}\"",
-                    excerpt(&id)
-                ))
-            };
-            ids.get(&id).copied().ok_or_else(missing)
+/// With no steps, it only reads the filter.
+pub(super) async fn apply(
+    session: &Session,
+    filter: &ClientFilter,
+    steps: Vec<ClientEditStep<'_>>,
+) -> Result<EditResultJson, Problem> {
+    let ids = BTreeMap::from_iter(filter.constraints().map(|(id, _)| (id.to_string(), id)));
+    let known = |id: String| {
+        let missing = || format!("the filter has no constraint \"{}\"", excerpt(&id));
+        ids.get(&id).copied().ok_or_else(|| Problem::not_found(missing()))
+    };
+    let mut edit = if steps.is_empty() { Edit::new() } else { filter.begin_edit() };
+    for step in steps {
+        edit = match step {
+            ClientEditStep::Add(constraint) => edit.add_constraint(constraint),
+            ClientEditStep::Modify { id, constraint } => {
+                edit.modify_constraint(known(id)?, constraint)
+            }
+            ClientEditStep::Remove(id) => edit.remove_constraint(known(id)?),
+            ClientEditStep::RemoveAll => edit.remove_all(),
+            ClientEditStep::AddValues(it) => edit.add_values(&it.field, it.read()?),
+            ClientEditStep::RemoveValues(it) => edit.remove_values(&it.field, it.read()?),
+            ClientEditStep::SetValues(it) => edit.set_values(&it.field, it.read()?),
         };
-        let from_constraint =
-            self.from_constraint.filter(|id| !steps.is_empty() && self.filter.get(&[*id]).is_ok());
-        let mut edit = from_constraint.into_iter().fold(Edit::new(), Edit::remove_constraint);
-        for step in steps {
-            edit = match step {
-                ClientEditStep::Add(constraint) => edit.add_constraint(constraint),
-                ClientEditStep::Modify { id, constraint } => {
-                    edit.modify_constraint(known(id)?, constraint)
-                }
-                ClientEditStep::Remove(id) => edit.remove_constraint(known(id)?),
-                ClientEditStep::RemoveAll => edit.remove_all(),
-                ClientEditStep::AddValues(it) => edit.add_values(&it.field, it.read()?),
-                ClientEditStep::RemoveValues(it) => edit.remove_values(&it.field, it.read()?),
-                ClientEditStep::SetValues(it) => edit.set_values(&it.field, it.read()?),
-            };
-        }
-        let added = state.wait_in_force(self.filter.edit(edit)).await?;
-        Ok(EditResultJson {
-            added: added.into_iter().map(AsString).collect(),
-            constraints: self.constraints().map(|(id, text)| (id.to_string(), text)).collect(),
-            not_evaluable: self.filter.not_evaluable(),
-        })
     }
-
-    fn constraints(&self) -> impl Iterator<Item = (ConstraintId, String)> {
-        self.filter.constraints().into_iter().filter(|(id, _)| Some(*id) != self.from_constraint)
-    }
+    Ok(EditResultJson {
+        added: session.edit(filter, edit).await?.into_iter().map(AsString).collect(),
+        constraints: filter.constraints().map(|(id, text)| (id.to_string(), text)).collect(),
+        not_evaluable: filter.not_evaluable(),
+    })
 }

@@ -10,7 +10,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::{Problem, problem::describe};
+use crate::http::problem::{Problem, describe};
 
 /// More than any command has.
 const MAX_FIELDS: usize = 32;

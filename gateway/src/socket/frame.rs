@@ -1,13 +1,11 @@
 //! The frames that the gateway sends on a WebSocket.
 
-use rootcast::{Event, Message, NodeId, Request};
+use rootcast::NodeId;
+use rootcast_formats::json::{AsString, EventJson};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{
-    Problem,
-    json::{self, AsString, EventJson},
-};
+use crate::{Problem, http::json, session::SessionEvent};
 
 /// A command's `ref`, which all its answers repeat. It is kept as text, so no number is rounded.
 #[derive(Clone)]
@@ -27,12 +25,12 @@ impl Reference {
         json::write(&FrameJson { r#type, r#ref: self.0.as_deref(), fields }, 0)
     }
 
-    /// A command's last answer.
-    pub fn answer(&self, outcome: Result<impl Serialize, Problem>) -> String {
-        match outcome {
-            Ok(fields) => self.frame("ok", fields),
-            Err(problem) => self.frame("error", problem),
-        }
+    pub fn ok(&self, fields: impl Serialize) -> String {
+        self.frame("ok", fields)
+    }
+
+    pub fn error(&self, problem: Problem) -> String {
+        self.frame("error", problem)
     }
 }
 
@@ -53,31 +51,18 @@ pub(super) fn hello(node: NodeId) -> String {
     Reference(None).frame("hello", serde_json::json!({ "node": AsString(node) }))
 }
 
-pub(super) fn message(message: &Message, pattern: &str, ticket: Option<u64>) -> String {
-    let event_json = EventJson::Message(message.into());
-    let delivery = DeliveryJson { event_json, pattern: Some(pattern), patterns: None, ticket };
-    json::write(&delivery, message.payload().len())
-}
-
-pub(super) fn request(request: &Request, ticket: u64) -> String {
-    let (event_json, pattern) = (EventJson::Request((&**request).into()), Some(request.pattern()));
-    let delivery = DeliveryJson { event_json, pattern, patterns: None, ticket: Some(ticket) };
-    json::write(&delivery, request.payload().len())
-}
-
-/// An event that is about a whole subscription.
-pub(super) fn notice(event: &Event, patterns: Vec<&str>) -> Option<String> {
-    Some(for_patterns(EventJson::of(event)?, patterns))
-}
-
-/// A gap with an empty list of patterns stands for missed direct messages.
-pub(super) fn missed_direct(count: u64) -> String {
-    for_patterns(EventJson::Gap { publisher: None, missed: Some(count) }, Vec::new())
-}
-
-fn for_patterns(event_json: EventJson<'_>, patterns: Vec<&str>) -> String {
-    json::write(
-        &DeliveryJson { event_json, pattern: None, patterns: Some(patterns), ticket: None },
-        0,
-    )
+pub(super) fn event(event: &SessionEvent) -> String {
+    use SessionEvent::*;
+    let (pattern, patterns, ticket) = match event {
+        Message { pattern, ticket, .. } => (Some(&**pattern), None, *ticket),
+        Request { message, ticket } => (Some(message.pattern()), None, Some(*ticket)),
+        Gap(_, all) | Detached(all) | Attached(all) => {
+            (None, Some(all.iter().map(|pattern| &**pattern).collect()), None)
+        }
+        Direct(_) => (None, None, None),
+        // A gap with an empty list of patterns stands for missed direct messages.
+        MissedDirect(_) => (None, Some(Vec::new()), None),
+    };
+    let delivery = DeliveryJson { event_json: json::of_event(event), pattern, patterns, ticket };
+    json::write(&delivery, event.message().map_or(0, |message| message.payload().len()))
 }

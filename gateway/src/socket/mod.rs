@@ -8,22 +8,20 @@ mod command;
 mod edit;
 mod fields;
 mod frame;
-mod subscriptions;
-mod tickets;
 
-use std::{error::Error as _, time::Duration};
+use std::{error::Error as _, task::Poll, time::Duration};
 
 use axum::{
     Extension,
     extract::{
-        State, WebSocketUpgrade,
+        WebSocketUpgrade,
         ws::{CloseFrame, Message, WebSocket, close_code, rejection::WebSocketUpgradeRejection},
     },
     response::Response,
 };
 use futures_util::{
-    FutureExt, SinkExt, Stream, StreamExt,
-    stream::{BoxStream, SelectAll, SplitSink, SplitStream},
+    FutureExt, SinkExt, StreamExt,
+    stream::{SelectAll, SplitSink, SplitStream},
 };
 use rootcast_clock::timeout;
 use tokio::{
@@ -31,10 +29,10 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at},
 };
 
-use self::client::ClientSession;
-use crate::{GatewayState, Problem, Rights, drain::WorkGuard, server::ConnectionSlot};
+use self::client::{SocketClient, WriterInput};
+use crate::{Limits, Problem, SessionContext, http::admission::ConnectionSlot, session::Session};
 
-/// The default would be most of an idle client's memory.
+/// tungstenite's default size would be most of an idle client's memory.
 const READ_BUFFER: usize = 4 << 10;
 /// Frames are gathered up to this size while more are ready.
 const WRITE_BUFFER: usize = 16 << 10;
@@ -43,52 +41,30 @@ const PING_INTERVAL: Duration = Duration::from_secs(15);
 /// How long a last frame may take to leave.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// What the writing half is given.
-enum WriterInput {
-    Frame(String),
-    /// Frames that come without end, such as a subscription's.
-    Source(BoxStream<'static, String>),
-    /// The answers to a command that waits. A stop waits until they have been written.
-    Answers(BoxStream<'static, String>, WorkGuard),
-}
-
 pub(crate) async fn upgrade(
-    State(state): State<GatewayState>,
     Extension(slot): Extension<ConnectionSlot>,
-    rights: Rights,
+    mut session: Session,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
     let upgrade =
         upgrade.map_err(|why| Problem::bad_request(format_args!("this is a WebSocket: {why}")))?;
-    let node = state.node()?.clone();
+    session.echo = false;
+    let node = session.context().node()?;
+    let (hello, tasks) = (frame::hello(node.id()), session.context().shutdown.tasks.clone());
     // The largest payload in base64 or with many escapes, and the largest headers.
     let limit = 2 * node.max_payload() + (1 << 20);
     let upgrade = upgrade.read_buffer_size(READ_BUFFER).write_buffer_size(WRITE_BUFFER);
-    Ok(upgrade.max_message_size(limit).max_frame_size(limit).on_upgrade(move |socket| {
-        state.0.tasks.clone().track_future(async move {
-            let (outputs, queued) = mpsc::channel(32);
-            serve(
-                socket,
-                ClientSession::new(state.clone(), &node, rights, outputs),
-                queued,
-                &state,
-            )
-            .await;
-            drop(slot);
-        })
-    }))
+    let upgrade = upgrade.max_message_size(limit).max_frame_size(limit);
+    Ok(upgrade.on_upgrade(move |socket| tasks.track_future(serve(socket, session, hello, slot))))
 }
 
-async fn serve(
-    socket: WebSocket,
-    client: ClientSession,
-    queued: mpsc::Receiver<WriterInput>,
-    state: &GatewayState,
-) {
-    let (mut sink, mut commands) = socket.split();
+async fn serve(socket: WebSocket, session: Session, hello: String, _slot: ConnectionSlot) {
+    let ((mut sink, mut commands), (outputs, queued)) = (socket.split(), mpsc::channel(32));
+    let (context, client) = (session.context().clone(), SocketClient::new(session, outputs));
+    client.put(WriterInput::Frame(hello)).await;
     let close_frame = tokio::select! {
-        close_frame = read(&mut commands, client, state) => close_frame,
-        close_frame = write(&mut sink, queued, state) => close_frame,
+        close_frame = read(&mut commands, client, &context.limits) => close_frame,
+        close_frame = write(&mut sink, queued, &context) => close_frame,
     };
     let _ = timeout(CLOSE_TIMEOUT, async {
         if close_frame.is_some() {
@@ -101,17 +77,16 @@ async fn serve(
     .await;
 }
 
-/// Returns what to close with, if the client has not closed.
+/// Executes commands until the connection must end. Returns the close frame to send, if any.
 async fn read(
     commands: &mut SplitStream<WebSocket>,
-    mut client: ClientSession,
-    state: &GatewayState,
+    mut client: SocketClient,
+    limits: &Limits,
 ) -> Option<CloseFrame> {
-    let idle_timeout = state.0.limits.client_timeout.saturating_add(ping_interval(state));
-    client.send_hello().await;
+    let idle_timeout = limits.client_timeout.saturating_add(ping_interval(limits));
     loop {
         // The kernel of a frozen client goes on taking frames, so only a missing pong reveals it.
-        let command = match client.takes_tasks() {
+        let command = match client.session.takes_tasks() {
             true => timeout(idle_timeout, commands.next()).await,
             false => Ok(commands.next().await),
         };
@@ -138,29 +113,32 @@ async fn read(
     }
 }
 
+/// Writes frames in batches until the connection must end. Returns the close frame to send, if any.
 async fn write(
     sink: &mut SplitSink<WebSocket, Message>,
     mut queued: mpsc::Receiver<WriterInput>,
-    state: &GatewayState,
+    context: &SessionContext,
 ) -> Option<CloseFrame> {
     let mut sources = SelectAll::new();
     let mut frames = futures_util::stream::poll_fn(|cx| {
         // Answers go first, so that a flood of messages cannot hold up commands.
-        while let std::task::Poll::Ready(Some(output)) = queued.poll_recv(cx) {
+        while let Poll::Ready(Some(output)) = queued.poll_recv(cx) {
             match output {
                 WriterInput::Frame(text) => return Some((text, None)).into(),
-                WriterInput::Source(source) => sources.push(with_work(source, None)),
-                WriterInput::Answers(source, work) => sources.push(with_work(source, Some(work))),
+                WriterInput::Stream(frames, work) => {
+                    sources.push(frames.map(move |text| (text, work.clone())))
+                }
             }
         }
         match sources.poll_next_unpin(cx) {
-            std::task::Poll::Ready(None) => std::task::Poll::Pending,
+            Poll::Ready(None) => Poll::Pending,
             frame => frame,
         }
     });
-    let mut pings = interval_at(Instant::now() + ping_interval(state), ping_interval(state));
+    let period = ping_interval(&context.limits);
+    let mut pings = interval_at(Instant::now() + period, period);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut closed = std::pin::pin!(state.closed());
+    let mut closed = std::pin::pin!(context.shutdown.closed());
     loop {
         let (first, work) = tokio::select! {
             biased;
@@ -169,6 +147,7 @@ async fn write(
             () = &mut closed => return closing(close_code::AWAY, "the node is leaving"),
         };
         let batch = async {
+            // The work guards are held until the flush, so that the drain waits for the bytes.
             let (mut size, mut unwritten) = (0, Vec::from_iter(work));
             sink.feed(first).await?;
             while size < WRITE_BUFFER
@@ -180,22 +159,15 @@ async fn write(
             }
             sink.flush().await
         };
-        match timeout(state.0.limits.client_timeout, batch).await {
+        match timeout(context.limits.client_timeout, batch).await {
             Ok(sent) => sent.ok()?,
             Err(_) => return closing(close_code::POLICY, "too slow (gateway.client_timeout)"),
         }
     }
 }
 
-fn with_work(
-    source: BoxStream<'static, String>,
-    work: Option<WorkGuard>,
-) -> impl Stream<Item = (String, Option<WorkGuard>)> {
-    source.map(move |text| (text, work.clone()))
-}
-
-fn ping_interval(state: &GatewayState) -> Duration {
-    PING_INTERVAL.min(state.0.limits.client_timeout)
+fn ping_interval(limits: &Limits) -> Duration {
+    PING_INTERVAL.min(limits.client_timeout)
 }
 
 fn closing(code: u16, reason: &str) -> Option<CloseFrame> {

@@ -1,22 +1,33 @@
 //! The parts that all space requests share: the caller, and the space that it names.
 
-use std::{str::FromStr, time::Duration};
+use std::{
+    str::FromStr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{
     body::Body,
     extract::FromRequestParts,
-    http::{StatusCode, header::AUTHORIZATION, request::Parts},
+    http::{StatusCode, request::Parts},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
+use rootcast_formats::json::AsString;
 use rootcast_space::{Client, Space, Union, Version};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::transactions::{HttpTransactions, TransactionGuard};
+use super::{
+    commits::CallerIdentity,
+    transactions::{HttpTransactions, TransactionGuard},
+};
 use crate::{
-    GatewayState, Problem, Rights, calls,
-    json::AsString,
-    query::{self, DurationParam, WaitParam},
+    Problem, SessionContext,
+    http::{
+        auth, body,
+        query::{self, DurationParam, WaitParam},
+    },
+    session::Session,
 };
 
 const MAX_UNION: usize = 64;
@@ -24,6 +35,27 @@ const MAX_UNION: usize = 64;
 const MAX_BODY: usize = 8 << 20;
 /// The limit for a description or a password, plus a line end. The library checks the exact limit.
 const MAX_SHORT_BODY: usize = 1024 + 2;
+
+/// What the routes for spaces keep between requests.
+pub(crate) struct Spaces {
+    context: Arc<SessionContext>,
+    /// One for all users, as a host keeps a record of each client.
+    client: OnceLock<Client>,
+    transactions: Arc<HttpTransactions>,
+}
+
+impl Spaces {
+    pub fn new(context: Arc<SessionContext>) -> Self {
+        Self { context, client: OnceLock::new(), transactions: Arc::default() }
+    }
+
+    /// Aborts all open transactions, and waits until cancelled takes are undone. Otherwise the
+    /// transactions' tuples would stay locked until their leases expire.
+    pub async fn abort_and_undo(&self) {
+        let undos = OptionFuture::from(self.client.get().map(Client::wait_for_undos));
+        tokio::join!(self.transactions.abort_all(), undos);
+    }
+}
 
 /// A request whose token may use spaces, with the part of its query that is the route's own.
 pub(super) struct SpaceCall<T = NoParams>(pub HttpCaller, pub T);
@@ -33,15 +65,12 @@ pub(super) struct SpaceCall<T = NoParams>(pub HttpCaller, pub T);
 pub(super) struct NoParams {}
 
 pub(super) struct HttpCaller {
-    pub state: GatewayState,
+    pub session: Session,
+    pub transactions: Arc<HttpTransactions>,
     pub client: Client,
     pub identity: CallerIdentity,
     pub params: SpaceParams,
 }
-
-/// The token, and a hash of the user and the password.
-#[derive(Clone, PartialEq)]
-pub(super) struct CallerIdentity(Rights, Option<blake3::Hash>);
 
 #[derive(Deserialize)]
 pub(super) struct SpaceParams {
@@ -53,20 +82,21 @@ pub(super) struct SpaceParams {
     register: Option<bool>,
 }
 
-impl<T: DeserializeOwned> FromRequestParts<GatewayState> for SpaceCall<T> {
+impl<T: DeserializeOwned> FromRequestParts<Arc<Spaces>> for SpaceCall<T> {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, state: &GatewayState) -> Result<Self, Problem> {
-        let rights = Rights::from_request_parts(parts, state).await?;
-        rights.may_use_spaces()?;
+    async fn from_request_parts(parts: &mut Parts, spaces: &Arc<Spaces>) -> Result<Self, Problem> {
+        let Spaces { context, client, transactions } = &**spaces;
+        let session = Session::from_request_parts(parts, context).await?;
+        session.rights().may_use_spaces()?;
         let is_shared =
             |name: &str| ["space", "version", "transaction", "timeout", "register"].contains(&name);
         let params: SpaceParams = query::parse(parts, is_shared)?;
         let own = query::parse(parts, |name| !is_shared(name))?;
 
-        let (node, login) = (state.node()?, login(parts)?);
-        let client = state.0.spaces.client.get_or_init(|| Client::new(node)).clone();
-        let mut client = client.with_timeout(state.timeout(params.timeout)?);
+        let (node, login) = (context.node()?, login(parts)?);
+        let client = client.get_or_init(|| Client::new(node)).clone();
+        let mut client = client.with_timeout(context.timeout(params.timeout.map(Duration::from))?);
         if let Some(login) = &login {
             let (user, password) = login.split_once(':').ok_or_else(bad_login)?;
             client = client.with_user(user, password);
@@ -74,21 +104,17 @@ impl<T: DeserializeOwned> FromRequestParts<GatewayState> for SpaceCall<T> {
         if params.register == Some(false) {
             client = client.without_registering();
         }
-        let identity = CallerIdentity(rights, login.map(|login| blake3::hash(login.as_bytes())));
-        Ok(Self(HttpCaller { state: state.clone(), client, identity, params }, own))
+        let login = login.map(|login| blake3::hash(login.as_bytes()));
+        let identity = CallerIdentity { rights: session.rights().clone(), login };
+        let transactions = transactions.clone();
+        Ok(Self(HttpCaller { session, transactions, client, identity, params }, own))
     }
 }
 
 /// The `user:password` of HTTP Basic.
 fn login(parts: &Parts) -> Result<Option<String>, Problem> {
-    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    match header.and_then(|header| header.split_once(' ')) {
-        Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
-            let bytes = BASE64_STANDARD.decode(encoded.trim()).map_err(|_| bad_login())?;
-            String::from_utf8(bytes).map(Some).map_err(|_| bad_login())
-        }
-        _ => Ok(None),
-    }
+    let decode = |encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok();
+    auth::credentials(parts, "basic").map(|it| decode(it).ok_or_else(bad_login)).transpose()
 }
 
 fn bad_login() -> Problem {
@@ -145,9 +171,13 @@ impl HttpCaller {
     /// One space, or a transaction on one. The transaction is not idle while the guard lives.
     pub async fn space(&self) -> Result<(Space, Option<TransactionGuard>), Problem> {
         match self.params.transaction {
-            Some(_) => HttpTransactions::acquire(self).map(|(space, guard)| (space, Some(guard))),
+            Some(_) => self.transaction().map(|(space, guard)| (space, Some(guard))),
             None => Ok((self.committed().await?, None)),
         }
+    }
+
+    pub fn transaction(&self) -> Result<(Space, TransactionGuard), Problem> {
+        self.transactions.acquire(self.params.transaction()?, &self.identity)
     }
 
     /// As [`space`](Self::space), or the latest versions of several.
@@ -166,7 +196,7 @@ impl HttpCaller {
 
     pub fn wait_timeout(&self, wait: Option<WaitParam>) -> Result<Option<Duration>, Problem> {
         let too_long = |_| Problem::bad_request("a wait is at most 1h");
-        wait.map(|wait| self.state.timeout(Some(wait.0)).map_err(too_long)).transpose()
+        wait.map(|wait| self.session.context().timeout(Some(wait.0)).map_err(too_long)).transpose()
     }
 
     pub async fn short_text(&self, what: &str, body: Body) -> Result<String, Problem> {
@@ -178,7 +208,8 @@ impl HttpCaller {
 
     /// `None` if it is past the limit.
     async fn text(&self, body: Body, limit: usize) -> Result<Option<String>, Problem> {
-        let text = calls::read_body(body, limit, &self.state).await?.map(String::from_utf8);
+        let limits = &self.session.context().limits;
+        let text = body::read(body, limit, limits).await?.map(String::from_utf8);
         text.transpose().map_err(|_| Problem::bad_request("the body is not UTF-8"))
     }
 

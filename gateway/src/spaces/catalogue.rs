@@ -2,6 +2,7 @@
 
 use axum::{Json, body::Body, http::StatusCode};
 use rootcast::NodeId;
+use rootcast_formats::json::AsString;
 use rootcast_space::{
     ErrorKind, Grant, Listing, Refusal, Right, Signature, Space, Version, VersionInfo,
 };
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{call::SpaceCall, responses::ActivityResponse};
-use crate::{Problem, json::AsString};
+use crate::Problem;
 
 type JsonResult = Result<Json<Value>, Problem>;
 type CreatedResult = Result<(StatusCode, Json<Value>), Problem>;
@@ -46,7 +47,7 @@ pub(super) struct CreateParams {
 pub(super) async fn create(
     SpaceCall(caller, CreateParams { host }): SpaceCall<CreateParams>,
 ) -> CreatedResult {
-    let own = caller.state.node()?.id();
+    let own = caller.session.context().node()?.id();
     let host = host.map_or(own, |host| host.0);
     match caller.client.create(host, caller.params.name()?).await {
         Err(error) if error.kind() == ErrorKind::NoHost && host == own => {
@@ -59,10 +60,8 @@ pub(super) async fn create(
 }
 
 fn created(space: &Space) -> CreatedResult {
-    Ok((
-        StatusCode::CREATED,
-        Json(json!({"space": space.name(), "version": AsString(space.version())})),
-    ))
+    let answer = json!({"space": space.name(), "version": AsString(space.version())});
+    Ok((StatusCode::CREATED, Json(answer)))
 }
 
 #[derive(Deserialize)]

@@ -11,36 +11,16 @@ mod tuples;
 mod users;
 mod watch;
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use axum::{
     Router,
     routing::{get, post},
 };
-use futures_util::future::OptionFuture;
-use rootcast_space::Client;
 
-use crate::GatewayState;
+pub(crate) use self::call::Spaces;
 
-/// What these routes keep between requests.
-#[derive(Default)]
-pub(crate) struct Spaces {
-    /// One for all users, as a host keeps a record of each client.
-    client: OnceLock<Client>,
-    transactions: transactions::HttpTransactions,
-    commits: commits::Commits,
-}
-
-impl Spaces {
-    /// Aborts all open transactions, and waits until cancelled takes are undone. Otherwise the
-    /// transactions' tuples would stay locked until their leases expire.
-    pub async fn abort_and_undo(&self) {
-        let undos = OptionFuture::from(self.client.get().map(Client::wait_for_undos));
-        tokio::join!(self.transactions.abort_all(), undos);
-    }
-}
-
-pub(crate) fn routes() -> Router<GatewayState> {
+pub(crate) fn routes() -> Router<Arc<Spaces>> {
     Router::new()
         .route("/v1/spaces", get(catalogue::list).post(catalogue::create))
         .route("/v1/spaces/write", post(tuples::write))
@@ -61,8 +41,8 @@ pub(crate) fn routes() -> Router<GatewayState> {
         .route("/v1/spaces/users", get(users::list))
         .route("/v1/spaces/remove-user", post(users::remove))
         .route("/v1/spaces/set-password", post(users::set_password))
-        .route("/v1/spaces/begin", post(transactions::begin))
+        .route("/v1/spaces/begin", post(tuples::begin))
         .route("/v1/spaces/release", post(tuples::release))
-        .route("/v1/spaces/commit", post(transactions::commit))
-        .route("/v1/spaces/abort", post(transactions::abort))
+        .route("/v1/spaces/commit", post(tuples::commit))
+        .route("/v1/spaces/abort", post(tuples::abort))
 }

@@ -23,7 +23,7 @@ impl From<Error> for Problem {
             ErrorKind::Limit => (StatusCode::UNPROCESSABLE_ENTITY, "limit"),
             ErrorKind::ShutDown => return Self::unavailable(error),
             ErrorKind::Timeout => return Self::timeout(error),
-            ErrorKind::OutcomeUnknown => (StatusCode::GATEWAY_TIMEOUT, "outcome_unknown"),
+            ErrorKind::OutcomeUnknown => return Self::outcome_unknown(error),
             ErrorKind::Storage => (StatusCode::INSUFFICIENT_STORAGE, "storage"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };

@@ -4,11 +4,12 @@
 use std::fmt::Display;
 
 use rootcast::NodeId;
+use rootcast_formats::json::AsString;
 use rootcast_space::{Activity, Change, ChangeKind, Entry, Operation, Tuple, TupleId};
 use serde::{Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
-use crate::{Problem, json::AsString};
+use crate::Problem;
 
 /// Serializes a value whose `Display` output is already JSON.
 pub(super) struct RawJson<T>(pub T);

@@ -1,8 +1,9 @@
-//! Writing, finding and removing tuples. The body is the tuple or the template.
+//! The routes for tuples and transactions. The body is the tuple or the template.
 
 use std::time::Duration;
 
 use axum::{Json, body::Body, http::StatusCode};
+use rootcast_formats::json::AsString;
 use rootcast_space::{Template, Tuple, TupleId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,11 +11,9 @@ use serde_json::{Value, json};
 use super::{
     call::{HttpCaller, SpaceCall},
     responses::{RawJson, TuplesResponse},
-    transactions::HttpTransactions,
 };
-use crate::{
+use crate::http::{
     Problem,
-    json::AsString,
     query::{DurationParam, WaitParam},
 };
 
@@ -58,7 +57,7 @@ pub(super) async fn update(
 }
 
 fn with_ttl(tuple: Tuple, ttl: Option<DurationParam>) -> Tuple {
-    ttl.into_iter().fold(tuple, |tuple, ttl| tuple.with_ttl(ttl.0))
+    ttl.into_iter().fold(tuple, |tuple, ttl| tuple.with_ttl(ttl.into()))
 }
 
 #[derive(Deserialize)]
@@ -95,7 +94,8 @@ pub(super) async fn read(
     let found = match wait {
         _ if params.all => union.read_all(&template).await?,
         Some(wait) => {
-            let found = caller.state.0.drain.interrupt(union.read_within(&template, wait)).await;
+            let reading = union.read_within(&template, wait);
+            let found = caller.session.context().shutdown.interrupt(reading).await;
             // A transaction that was only waiting must not hold up the stop.
             guard.iter_mut().for_each(|guard| guard.aborts = found.is_err());
             Vec::from_iter(found??)
@@ -123,7 +123,7 @@ pub(super) async fn take(
         // A client that hangs up drops this call, which undoes the take.
         (_, Some(wait)) => {
             let taking = union.take_within(&template, wait);
-            caller.state.0.drain.interrupt(taking).await?.map(Vec::from_iter)
+            caller.session.context().shutdown.interrupt(taking).await?.map(Vec::from_iter)
         }
     };
     guard.iter_mut().for_each(|guard| guard.aborts = false);
@@ -167,7 +167,7 @@ pub(super) struct ReleaseParams {
 pub(super) async fn release(
     SpaceCall(caller, ReleaseParams { id }): SpaceCall<ReleaseParams>,
 ) -> Result<StatusCode, Problem> {
-    let (space, mut guard) = HttpTransactions::acquire(&caller)?;
+    let (space, mut guard) = caller.transaction()?;
     // As for a take: a client that has hung up does not know what it would commit.
     guard.aborts = true;
     let released = space.release(&Vec::from_iter(id.iter().map(|id| id.0))).await;
@@ -207,4 +207,21 @@ pub(super) async fn page(
     let last = found.last().map(|entry| entry.id());
     let has_more = last.is_some() && !space.page(&template, last, 1).await?.is_empty();
     Ok(Json(TuplesResponse::new(found, last.filter(|_| has_more))))
+}
+
+pub(super) async fn begin(SpaceCall(caller, _): SpaceCall) -> Result<Json<Value>, Problem> {
+    let transaction = caller.committed().await?.begin().await?;
+    let version = transaction.version();
+    let id = caller.transactions.add(transaction, caller.identity, caller.session.context())?;
+    Ok(Json(json!({"transaction": id, "version": AsString(version)})))
+}
+
+pub(super) async fn commit(SpaceCall(caller, _): SpaceCall) -> Result<StatusCode, Problem> {
+    caller.transactions.commit(caller.params.transaction()?, &caller.identity)?.await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn abort(SpaceCall(caller, _): SpaceCall) -> Result<StatusCode, Problem> {
+    caller.transactions.abort(caller.params.transaction()?, &caller.identity).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -3,14 +3,14 @@
 
 use axum::{
     http::HeaderMap,
-    response::{IntoResponse, sse},
+    response::{Response, sse::Event as SseEvent},
 };
 use futures_util::{StreamExt, stream::iter};
 use rootcast_space::{ChangeKind, Event, Template};
 use serde::Deserialize;
 
 use super::{call::SpaceCall, responses::WatchEventJson};
-use crate::{Problem, events, json};
+use crate::http::{Problem, json, sse};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,14 +23,14 @@ pub(super) struct WatchParams {
 pub(super) async fn watch(
     SpaceCall(caller, WatchParams { template, kind }): SpaceCall<WatchParams>,
     headers: HeaderMap,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<Response, Problem> {
     let template = template.map(|text| text.parse::<Template>()).transpose()?.unwrap_or_default();
     let kinds = if kind.is_empty() { ChangeKind::ALL } else { &kind };
-    let permit = caller.state.reserve(0, 1)?;
+    let permit = caller.session.reserve_patterns(1)?;
     let watch = caller.committed().await?.watch(&template, kinds).await?;
 
-    let is_reconnect = headers.get("last-event-id").is_some_and(|id| !id.is_empty());
-    let send = |event: WatchEventJson| sse::Event::default().data(json::write(&event, 0));
+    let is_reconnect = sse::last_event_id(&headers).is_some();
+    let send = |event: WatchEventJson| SseEvent::default().data(json::write(&event, 0));
     let changes = watch.map(move |event| {
         let _held = &permit;
         send(match &event {
@@ -41,5 +41,5 @@ pub(super) async fn watch(
     });
     let changes = iter(is_reconnect.then(|| send(WatchEventJson::GAP))).chain(changes);
     // With any event id, a browser sends `Last-Event-ID` when it reconnects.
-    Ok(events::respond(&caller.state, "watch".into(), changes))
+    Ok(sse::respond(&caller.session.context().shutdown, "watch".into(), changes))
 }

@@ -1,6 +1,6 @@
 //! A gateway with its node, and the three kinds of client. Every wait has a limit.
 
-use std::{net::SocketAddr, pin::pin, time::Duration};
+use std::{future::pending, net::SocketAddr, pin::pin, time::Duration};
 
 use axum::http::{HeaderMap, Request, Response};
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -10,7 +10,10 @@ use hyper_util::rt::TokioIo;
 use rootcast::{Bytes, Node, Settings};
 use rootcast_gateway::{Gateway, Options, Routes};
 use serde_json::{Value, json};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::{
+    net::{TcpSocket, TcpStream},
+    sync::Notify,
+};
 use tokio_tungstenite::{WebSocketStream, client_async, tungstenite::Message};
 
 pub async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
@@ -104,9 +107,19 @@ impl TestGateway {
         socket
     }
 
-    /// Stops the gateway, which must wait for what `finishing` finishes and for nothing else.
+    /// Begins a stop, and returns at the point where the node would leave.
+    pub async fn drain(&self, limit: Duration) {
+        let drained = Notify::new();
+        let leave = async { drained.notify_one() }.then(|()| pending());
+        tokio::select! {
+            () = self.gateway.stop(limit, leave) => {}
+            () = drained.notified() => {}
+        }
+    }
+
+    /// Begins a stop, which must wait for what `finishing` finishes and for nothing else.
     pub async fn drain_during(&self, finishing: impl Future<Output = ()>) {
-        let mut draining = pin!(self.gateway.drain(Duration::from_secs(3600)));
+        let mut draining = pin!(self.drain(Duration::from_secs(3600)));
         assert!(draining.as_mut().now_or_never().is_none(), "the stop did not wait");
         finishing.await;
         with_timeout(draining).await;

@@ -235,6 +235,6 @@ async fn a_browser_is_told_to_retry_only_if_that_can_help() {
     browse("/v1/subscribe?topic=t").await.invites_retry("gateway.max_subscriptions");
     browse("/v1/subscribe?topic=t&topic=u").await.fails(429, "too_many", "max_client");
     browse("/v1/subscribe?topic=**/a").await.fails(400, "bad_topic", "");
-    server.gateway.drain(Duration::from_secs(60)).await;
+    server.drain(Duration::from_secs(60)).await;
     browse("/v1/subscribe?topic=t").await.invites_retry("leaving");
 }

@@ -336,7 +336,7 @@ async fn a_gateway_that_leaves_gives_back_what_its_clients_hold() {
     assert_eq!(it.tuples(&format!("take?{transaction}"), "[1]").await, json!([[1]]));
     let mut waiting = it.waiting_take("space=b").await;
 
-    it.server.gateway.drain(Duration::from_millis(100)).await;
+    it.server.drain(Duration::from_millis(100)).await;
     it.post("begin?space=a", "").await.fails(503, "unavailable", "leaving");
     let mut response = String::new();
     with_timeout(waiting.read_to_string(&mut response)).await.unwrap();
@@ -399,6 +399,6 @@ async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() 
     until(async || it.server.get(&format!("{path}&version=9.0")).await.status == 404).await;
     let mut events = it.server.events_at(path, &[("last-event-id", &last)]).await;
     assert_eq!(events.next().await, json!({"type": "gap"}));
-    it.server.gateway.close().await;
+    it.server.gateway.stop(Duration::ZERO, async {}).await;
     events.ends().await;
 }

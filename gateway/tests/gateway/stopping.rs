@@ -18,7 +18,7 @@ async fn streams_and_idle_clients_do_not_hold_up_a_stop_and_new_work_is_refused(
     socket.ok(json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"})).await;
     socket.ok(json!({"op": "respond", "pattern": "q"})).await;
     socket.ok(json!({"op": "publish", "topic": "u"})).await;
-    with_timeout(server.gateway.drain(Duration::from_secs(3600))).await;
+    with_timeout(server.drain(Duration::from_secs(3600))).await;
 
     for path in ["/v1/publish?topic=t", "/v1/request?topic=t", "/v1/spaces/write?space=a"] {
         server.post(path, "[]").await.fails(503, "unavailable", "leaving");
@@ -74,7 +74,7 @@ async fn a_stop_waits_for_a_request_and_a_receipt_over_the_websocket() {
     let finishing = async {
         request.reply("done").unwrap();
         assert_eq!(socket.next().await["text"], "done");
-        assert!(server.gateway.drain(Duration::MAX).now_or_never().is_none());
+        assert!(server.drain(Duration::MAX).now_or_never().is_none());
         job.confirm();
         assert_eq!(socket.next().await["status"], "complete");
     };
@@ -104,7 +104,7 @@ async fn a_client_finishes_the_tasks_that_it_holds_and_gets_no_more() {
         }
         socket.ok(json!({"op": "publish", "topic": "results"})).await;
         socket.ok(json!({"op": "confirm", "ticket": job})).await;
-        assert!(server.gateway.drain(Duration::MAX).now_or_never().is_none());
+        assert!(server.drain(Duration::MAX).now_or_never().is_none());
         socket.ok(json!({"op": "reply", "ticket": request, "text": "done"})).await;
     };
     server.drain_during(finishing).await;
@@ -120,7 +120,7 @@ async fn a_stop_gives_up_on_a_task_at_its_timeout() {
     socket.ok(json!({"op": "subscribe", "patterns": ["jobs"], "queue": "g"})).await;
     server.node.publish("jobs", "work").await.unwrap();
     socket.next().await;
-    with_timeout(server.gateway.drain(Duration::from_millis(10))).await;
+    with_timeout(server.drain(Duration::from_millis(10))).await;
 }
 
 #[tokio::test]
@@ -134,9 +134,8 @@ async fn clients_get_a_burst_that_had_arrived_when_the_gateway_closed() {
             server.node.publish("t", number.to_string()).await.unwrap();
         }
     };
-    tokio::task::coop::unconstrained(burst).await;
-    server.node.shutdown().await.unwrap();
-    server.gateway.close().await;
+    let leave = tokio::task::coop::unconstrained(burst).then(|()| server.node.shutdown());
+    server.gateway.stop(Duration::ZERO, leave).await.unwrap();
     for number in 0..500 {
         assert_eq!(events.next().await["text"], number.to_string());
         assert_eq!(socket.next().await["text"], number.to_string());

@@ -1,6 +1,6 @@
-//! Keeps other sites' pages out. A browser lets any page call a gateway on its own machine or
-//! network: openly, with that page's `Origin`; by a link, an image or a frame, which shows in
-//! `Sec-Fetch-Site`; or under a name of the page's own that has been pointed here, which shows in `Host`.
+//! Refuses requests from other sites' pages. A browser lets any page call a gateway on its machine or
+//! network. A script's call shows in `Origin`; a link, an image or a frame in `Sec-Fetch-Site`; and
+//! DNS rebinding in `Host`.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -16,11 +16,12 @@ use axum::{
 };
 use rootcast_base::excerpt;
 
-use crate::{Options, Problem, SetupError, page};
+use super::{page, problem::Problem};
+use crate::{Options, SetupError};
 
 #[derive(Debug)]
 pub(crate) struct OriginGuard {
-    /// As browsers write them.
+    /// The allowed origins, normalized as browsers send them.
     origins: Vec<HeaderValue>,
     /// `None` if any host name is accepted, since a token is no use to a page that does not know it.
     hosts: Option<Vec<String>>,
@@ -58,7 +59,7 @@ impl OriginGuard {
         &self.origins
     }
 
-    /// An IP address cannot be pointed elsewhere, and behind NAT a gateway does not know its own.
+    /// IP addresses pass, because they cannot be rebound, and behind NAT a gateway does not know its own.
     fn expects(&self, host: &str) -> bool {
         let Some(hosts) = &self.hosts else { return true };
         let Some(name) = host_of(host) else { return false };
@@ -95,7 +96,7 @@ pub(crate) async fn check(
             excerpt(&String::from_utf8_lossy(origin.as_bytes()))
         )));
     }
-    if is_from_unnamed_site(&request) && !is_public(request.uri().path()) {
+    if is_foreign_without_origin(&request) && !is_public(request.uri().path()) {
         return Err(Problem::forbidden(
             "another site made this request without an `Origin` (see `Sec-Fetch-Site`); its pages \
              must use CORS, from an origin in gateway.origins",
@@ -105,7 +106,7 @@ pub(crate) async fn check(
 }
 
 /// `same-site` is foreign too: it covers every other port of this host, and its sibling domains.
-fn is_from_unnamed_site(request: &Request) -> bool {
+fn is_foreign_without_origin(request: &Request) -> bool {
     let site = request.headers().get("sec-fetch-site");
     site.is_some_and(|site| site == "cross-site" || site == "same-site")
         && !request.headers().contains_key(ORIGIN)

@@ -1,4 +1,4 @@
-//! Why a call failed: a code for a program, a sentence for a person, and the status that fits.
+//! An error on the wire: a code for programs, a message for people, and an HTTP status.
 
 use std::fmt::Display;
 
@@ -11,6 +11,8 @@ use rootcast::Error;
 use rootcast_base::excerpt;
 use serde::Serialize;
 
+use crate::ClientError;
+
 /// An error, as HTTP and the WebSocket both give it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Problem {
@@ -18,9 +20,9 @@ pub struct Problem {
     status: StatusCode,
     /// Whether the same call may succeed later.
     #[serde(skip)]
-    is_temporary: bool,
-    error: &'static str,
-    message: String,
+    pub(super) is_temporary: bool,
+    pub(super) error: &'static str,
+    pub(crate) message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     responder: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -37,18 +39,6 @@ impl Problem {
         Self { status, is_temporary, error, message, responder: None, causes: Vec::new() }
     }
 
-    pub(crate) fn code(&self) -> &'static str {
-        self.error
-    }
-
-    pub(crate) fn message(&self) -> &str {
-        &self.message
-    }
-
-    pub(crate) fn is_temporary(&self) -> bool {
-        self.is_temporary
-    }
-
     /// The client sent something malformed.
     pub fn bad_request(message: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
@@ -63,8 +53,12 @@ impl Problem {
     }
 
     /// A limit that all clients share is reached, and other clients may yet release their share.
-    pub(crate) fn full(message: impl Display) -> Self {
+    fn full(message: impl Display) -> Self {
         Self { is_temporary: true, ..Self::too_many(message) }
+    }
+
+    pub(crate) fn payload_too_large(limit: usize) -> Self {
+        Self::too_large(format_args!("a payload is at most {limit} bytes (max_payload)"))
     }
 
     pub(crate) fn too_large(message: impl Display) -> Self {
@@ -79,30 +73,35 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
     }
 
-    pub(crate) fn leaving() -> Self {
-        Self::unavailable("the node is leaving")
-    }
-
     pub(crate) fn internal(message: impl Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
     }
 
-    /// For a call that may have gone out. `unavailable` would invite the client to repeat it.
-    pub(crate) fn after_sending(error: Error) -> Self {
-        match error {
-            Error::ShutDown => Self::outcome_unknown(format_args!(
-                "{error}; what was sent may have arrived, and been acted on"
-            )),
-            error => error.into(),
-        }
-    }
-
-    fn outcome_unknown(message: impl Display) -> Self {
+    pub(crate) fn outcome_unknown(message: impl Display) -> Self {
         Self::new(StatusCode::GATEWAY_TIMEOUT, "outcome_unknown", message)
     }
 
     pub(crate) fn not_found(message: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+}
+
+impl From<ClientError> for Problem {
+    fn from(error: ClientError) -> Self {
+        use ClientError::*;
+        match error {
+            Forbidden(_) => Self::forbidden(error),
+            NotJoined | Leaving => Self::unavailable(error),
+            TimeoutTooLong | BadSubscription => Self::bad_request(error),
+            TicketIsForJob(_) | TicketIsForRequest(_) => Self::bad_request(error),
+            NotInForce(_) => Self::timeout(error),
+            ClientPatternLimit(_) | RequestLimit { .. } => Self::too_many(error),
+            GatewayPatternLimit(_) => Self::full(error),
+            AlreadySubscribed(_) => Self::new(StatusCode::CONFLICT, "already_subscribed", error),
+            NotSubscribed(_) | NotResponding(_) | NoSuchTicket(_) => Self::not_found(error),
+            OutcomeUnknown(_) => Self::outcome_unknown(error),
+            Node(error) => error.into(),
+        }
     }
 }
 

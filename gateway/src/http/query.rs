@@ -8,9 +8,9 @@ use rootcast_base::excerpt;
 use rootcast_formats::{parse_duration, parse_wait};
 use serde::{Deserialize, Deserializer, de, de::DeserializeOwned};
 
-use crate::{Problem, problem::describe};
+use super::problem::{Problem, describe};
 
-/// The query, but for `token`, which [`Rights`](crate::Rights) reads.
+/// The query, without `token`, which [`Rights`](crate::Rights) reads.
 #[derive(Debug)]
 pub struct Query<T>(pub T);
 
@@ -28,7 +28,7 @@ pub(crate) fn parse<T: DeserializeOwned>(
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<T, Problem> {
     let query = parts.uri.query().unwrap_or_default();
-    // Otherwise such bytes would be replaced, and name another topic.
+    // The parser would replace invalid bytes, and the result would name another topic.
     if percent_decode_str(query).decode_utf8().is_err() {
         return Err(Problem::bad_request("the query is not UTF-8"));
     }
@@ -38,7 +38,7 @@ pub(crate) fn parse<T: DeserializeOwned>(
     let own = Vec::from_iter(own).join("&");
     let form = serde_html_form::Deserializer::from_bytes(own.as_bytes());
     serde_path_to_error::deserialize(form).map_err(|error| {
-        // That is what the parser calls several values where one is wanted.
+        // The parser reports a repeated parameter as an "unsupported value".
         let why = describe(&error).replace("unsupported value", "a parameter is given twice");
         Problem::bad_request(format_args!("bad query: {why}"))
     })
@@ -46,7 +46,13 @@ pub(crate) fn parse<T: DeserializeOwned>(
 
 /// A time that a client gives as text, such as `5s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct DurationParam(pub Duration);
+pub(crate) struct DurationParam(Duration);
+
+impl From<DurationParam> for Duration {
+    fn from(param: DurationParam) -> Self {
+        param.0
+    }
+}
 
 impl<'de> Deserialize<'de> for DurationParam {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -56,11 +62,11 @@ impl<'de> Deserialize<'de> for DurationParam {
 
 /// A [`DurationParam`] that may be zero.
 #[derive(Clone, Copy)]
-pub(crate) struct WaitParam(pub DurationParam);
+pub(crate) struct WaitParam(pub Duration);
 
 impl<'de> Deserialize<'de> for WaitParam {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        time(deserializer, parse_wait).map(DurationParam).map(Self)
+        time(deserializer, parse_wait).map(Self)
     }
 }
 

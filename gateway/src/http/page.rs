@@ -7,7 +7,7 @@ use axum::{
 use include_dir::{Dir, include_dir};
 use rootcast_base::excerpt;
 
-use crate::Problem;
+use super::problem::Problem;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/page");
 
