@@ -280,7 +280,7 @@ pub struct Flags {
     pub config: Option<PathBuf>,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct LoginFlags {
     /// Call as this user, whom a host registers if it is new; for `serve`, an admin
     #[arg(long, value_name = "NAME")]

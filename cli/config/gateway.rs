@@ -6,113 +6,97 @@ use bytesize::ByteSize;
 use rootcast::Settings;
 use rootcast_formats::parse_duration;
 use rootcast_gateway::{Options, Token};
-use toml::de::DeValue;
+use rootcast_text::toml_file::Table;
+use serde::Deserialize;
+use toml::Spanned;
 
-use super::values::{File, Pair};
+use super::values::{FileSource, List, Text};
 use crate::{args::parse_bool, failure::Failure};
 
-pub const KEYS: [&str; 12] = [
-    "tokens",
-    "origins",
-    "hosts",
-    "tls_cert_file",
-    "tls_key_file",
-    "max_connections",
-    "max_subscriptions",
-    "max_client_subscriptions",
-    "max_transactions",
-    "client_timeout",
-    "resume_time",
-    "resume_bytes",
-];
-pub const TOKEN_KEYS: [&str; 6] =
-    ["token", "publish", "subscribe", "direct", "dashboard", "spaces"];
 const MAX_COUNT: usize = 1_000_000;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
 
-impl File<'_> {
-    pub(super) fn gateway(&self, pair: Pair, settings: &Settings) -> Result<Options, Failure> {
-        let (mut options, mut cert, mut key) = (Options::default(), None, None);
-        for pair @ (name, _) in self.table(pair, "a table, opened by [gateway]")? {
-            let limits = &mut options.limits;
-            match name {
-                "tokens" => options.tokens = self.tokens(pair, settings)?,
-                "origins" => options.origins = self.each(pair, |text| Ok(text.into()))?,
-                "hosts" => options.hosts = self.each(pair, |text| Ok(text.into()))?,
-                "tls_cert_file" => cert = Some((self.resolve_path(&self.scalar(pair)?), pair)),
-                "tls_key_file" => key = Some((self.resolve_path(&self.scalar(pair)?), pair)),
-                "max_connections" => limits.max_connections = self.read(pair, count)?,
-                "max_subscriptions" => limits.max_subscriptions = self.read(pair, count)?,
-                "max_client_subscriptions" => {
-                    limits.max_client_subscriptions = self.read(pair, count)?;
-                }
-                "max_transactions" => limits.max_transactions = self.read(pair, count)?,
-                "client_timeout" => limits.client_timeout = self.read(pair, time)?,
-                "resume_time" => limits.resume_time = self.read(pair, time)?,
-                "resume_bytes" => limits.resume_bytes = self.read(pair, size)?,
-                _ => return Err(self.unknown_in("gateway", pair, &KEYS)),
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GatewayTable {
+    tokens: Vec<Spanned<Table<TokenTable>>>,
+    origins: List,
+    hosts: List,
+    tls_cert_file: Option<Text>,
+    tls_key_file: Option<Text>,
+    max_connections: Option<Text>,
+    max_subscriptions: Option<Text>,
+    max_client_subscriptions: Option<Text>,
+    max_transactions: Option<Text>,
+    client_timeout: Option<Text>,
+    resume_time: Option<Text>,
+    resume_bytes: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TokenTable {
+    token: Option<Text>,
+    publish: List,
+    subscribe: List,
+    direct: Option<Text>,
+    dashboard: Option<Text>,
+    spaces: Option<Text>,
+}
+
+impl GatewayTable {
+    pub fn read(self, file: &FileSource, settings: &Settings) -> Result<Options, Failure> {
+        let (origins, hosts) = (self.origins.trimmed(), self.hosts.trimmed());
+        let mut options = Options { origins, hosts, ..Options::default() };
+        for table in self.tokens {
+            let offset = table.span().start;
+            let token = table.into_inner().0.read(file, offset, settings)?;
+            if options.tokens.iter().any(|earlier| earlier.has_secret_of(&token)) {
+                return Err(file.error_at(offset, "this token is given twice"));
             }
+            options.tokens.push(token);
         }
-        options.tls = match (cert, key) {
-            (Some(cert), Some(key)) => Some((cert.0, key.0)),
-            (Some((_, pair)), None) => {
-                return Err(self.wrong_value(pair, "given with tls_key_file"));
-            }
-            (None, Some((_, pair))) => {
-                return Err(self.wrong_value(pair, "given with tls_cert_file"));
-            }
+        let alone = |text: Text, cause| Err(file.error_at(text.span().start, cause));
+        options.tls = match (self.tls_cert_file, self.tls_key_file) {
+            (Some(cert), Some(key)) => Some((file.resolve(&cert), file.resolve(&key))),
+            (Some(cert), None) => alone(cert, "tls_cert_file must be given with tls_key_file")?,
+            (None, Some(key)) => alone(key, "tls_key_file must be given with tls_cert_file")?,
             (None, None) => None,
         };
+        let limits = &mut options.limits;
+        file.set(&mut limits.max_connections, "max_connections", self.max_connections, count)?;
+        let (total, per_client) = (self.max_subscriptions, self.max_client_subscriptions);
+        file.set(&mut limits.max_subscriptions, "max_subscriptions", total, count)?;
+        file.set(
+            &mut limits.max_client_subscriptions,
+            "max_client_subscriptions",
+            per_client,
+            count,
+        )?;
+        file.set(&mut limits.max_transactions, "max_transactions", self.max_transactions, count)?;
+        file.set(&mut limits.client_timeout, "client_timeout", self.client_timeout, time)?;
+        file.set(&mut limits.resume_time, "resume_time", self.resume_time, time)?;
+        file.set(&mut limits.resume_bytes, "resume_bytes", self.resume_bytes, size)?;
         Ok(options)
-    }
-
-    fn tokens(
-        &self,
-        pair @ (name, value): Pair,
-        settings: &Settings,
-    ) -> Result<Vec<Token>, Failure> {
-        let DeValue::Array(items) = value.get_ref() else {
-            return Err(self.wrong_value(pair, TABLES));
-        };
-        let mut tokens = Vec::<Token>::new();
-        for item in items {
-            let token = self.token((name, item), settings)?;
-            if tokens.iter().any(|earlier| earlier.has_secret_of(&token)) {
-                return Err(self.error_at(item.span().start, "this token is given twice"));
-            }
-            tokens.push(token);
-        }
-        Ok(tokens)
-    }
-
-    fn token(&self, pair: Pair, settings: &Settings) -> Result<Token, Failure> {
-        let pairs = self.table(pair, TABLES)?;
-        if let Some(unknown_key) = pairs.iter().find(|(name, _)| !TOKEN_KEYS.contains(name)) {
-            return Err(self.unknown_in("gateway.tokens", *unknown_key, &TOKEN_KEYS));
-        }
-        let secret = pairs.iter().find(|(name, _)| *name == "token");
-        let secret =
-            secret.ok_or_else(|| self.wrong_value(pair, "tables that each have a token"))?;
-        let mut token = self.read(*secret, Token::new)?;
-        let pattern = |text: &str| match settings.check_pattern(text) {
-            Ok(()) => Ok(text.to_owned()),
-            Err(error) => Err(error.to_string()),
-        };
-        for pair @ (name, _) in pairs {
-            match name {
-                "publish" => token.publish = self.each(pair, pattern)?,
-                "subscribe" => token.subscribe = self.each(pair, pattern)?,
-                "direct" => token.direct = self.read(pair, parse_bool)?,
-                "dashboard" => token.dashboard = self.read(pair, parse_bool)?,
-                "spaces" => token.spaces = self.read(pair, parse_bool)?,
-                _ => {}
-            }
-        }
-        Ok(token)
     }
 }
 
-const TABLES: &str = "tables, each opened by [[gateway.tokens]]";
+impl TokenTable {
+    /// `offset` is where the table begins.
+    fn read(self, file: &FileSource, offset: usize, settings: &Settings) -> Result<Token, Failure> {
+        let missing = || file.error_at(offset, "tokens must be tables that each have a token");
+        let mut token = file.parse("token", &self.token.ok_or_else(missing)?, Token::new)?;
+        let pattern = |text: &str| settings.check_pattern(text).map_err(|error| error.to_string());
+        for (key, list) in [("publish", &self.publish), ("subscribe", &self.subscribe)] {
+            list.0.iter().try_for_each(|text| file.parse(key, text, pattern))?;
+        }
+        (token.publish, token.subscribe) = (self.publish.trimmed(), self.subscribe.trimmed());
+        file.set(&mut token.direct, "direct", self.direct, parse_bool)?;
+        file.set(&mut token.dashboard, "dashboard", self.dashboard, parse_bool)?;
+        file.set(&mut token.spaces, "spaces", self.spaces, parse_bool)?;
+        Ok(token)
+    }
+}
 
 fn count(text: &str) -> Result<usize, String> {
     let count = text.parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));

@@ -1,23 +1,25 @@
-//! What a command's node is to be. Each key is taken from its flag, or else from its environment
-//! variable, or else from the config file.
+//! A command's configuration, gathered from its flags, the environment and the config file.
 
 mod file;
 mod gateway;
-mod layer;
+mod sources;
 mod space;
 #[cfg(test)]
 mod surface;
 mod values;
 
-use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use rootcast::{Error, Settings};
 use rootcast_gateway::Options;
 
-use self::layer::ConfigLayer;
-pub use self::{layer::Sourced, space::SpaceConfig};
+use self::{
+    sources::{Sources, variable},
+    values::FileSource,
+};
+pub use self::{space::SpaceConfig, values::Sourced};
 use crate::{
-    args::{Flags, LoginFlags},
+    args::{Flags, LoginFlags, parse_bool, parse_duration},
     failure::Failure,
     http::Http,
 };
@@ -43,7 +45,7 @@ pub struct Config {
     /// What serves that address, once the command has begun.
     pub http: Http,
     /// The addresses and paths that are in force, and the variable or the line that each came from.
-    origins: Vec<(OsString, String)>,
+    origins: Vec<Sourced<OsString>>,
 }
 
 impl Config {
@@ -53,49 +55,40 @@ impl Config {
         json: Option<bool>,
     ) -> Result<Self, Failure> {
         let path = flags.config.clone().or_else(|| variable("config").map(|it| it.value.into()));
-        let (file, settings, gateway, space) = match &path {
-            Some(path) => file::read(path)?,
-            None => Default::default(),
-        };
-        let mut variables = ConfigLayer::default();
-        for key in ConfigLayer::KEYS {
-            if let Some(Sourced { value, origin }) = variable(key) {
-                variables.set(key, value, origin)?;
-            }
-        }
-        let ConfigLayer {
-            listen,
-            join,
-            advertise,
-            key_file,
-            secret_file,
-            cluster,
-            open,
-            http,
-            timeout,
-            json,
-            user,
-            password_file,
-        } = ConfigLayer::of_flags(flags, login, json).or(variables).or(file);
+        let (file, top) = path.map(file::read).transpose()?.unwrap_or_default();
+        let settings = top.settings(&file)?;
+        let gateway = top.gateway.0.read(&file, &settings)?;
+        let sources = Sources(&file);
+        let listen = sources.text("listen", flags.listen.as_deref(), &top.listen);
+        let join = sources.join(&flags.join, &top.join);
+        let advertise = sources.text("advertise", flags.advertise.as_deref(), &top.advertise);
+        let key_file = sources.path("key_file", flags.key_file.clone(), &top.key_file);
+        let secret_file = sources.path("secret_file", flags.secret_file.clone(), &top.secret_file);
+        let cluster =
+            sources.text("cluster", flags.cluster.as_deref().map(str::trim), &top.cluster);
+        let http = sources.text("http", flags.http.as_deref(), &top.http);
+        let open = sources.parsed("open", flags.open, &top.open, parse_bool)?.unwrap_or(false);
+        let timeout = sources.parsed("timeout", flags.timeout, &top.timeout, parse_duration)?;
+        let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let LoginFlags { user, password_file } = login.cloned().unwrap_or_default();
 
-        let addresses = listen.iter().chain(join.iter().flatten()).chain(&advertise);
-        let paths = key_file.iter().chain(&secret_file);
-        let origins = addresses.filter_map(Sourced::trace).chain(paths.filter_map(Sourced::trace));
-        let (open, timeout) = (open.unwrap_or(false), timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let addresses =
+            listen.iter().chain(&join).chain(&advertise).map(|it| it.clone().map(From::from));
+        let paths = key_file.iter().chain(&secret_file).map(|it| it.clone().map(From::from));
         Ok(Self {
-            origins: origins.collect(),
+            origins: addresses.chain(paths).filter(|it| it.origin.is_some()).collect(),
             listen: listen.map(|it| it.value),
-            join: join.into_iter().flatten().map(|it| it.value).collect(),
+            join: join.into_iter().map(|it| it.value).collect(),
             advertise: advertise.map(|it| it.value),
             key_file: key_file.map(|it| it.value),
             secret_file: secret_file.map(|it| it.value),
             cluster: cluster.map(|it| it.value),
             open,
             timeout,
-            json: json.unwrap_or(false),
-            user,
-            password_file,
-            space,
+            json: sources.parsed("json", json, &top.json, parse_bool)?.unwrap_or(false),
+            user: sources.text("user", user.as_deref(), &top.user),
+            password_file: sources.path("password_file", password_file, &top.password_file),
+            space: top.space.0.read(&file)?,
             http_address: http.map(|it| it.value),
             gateway: Options { open, timeout, settings: settings.clone(), ..gateway },
             http: Http::default(),
@@ -110,8 +103,8 @@ impl Config {
             Error::BadFile { path, .. } => OsString::from(path),
             _ => return error.into(),
         };
-        match (self.origins.iter().find(|(value, _)| *value == bad_value), error.into()) {
-            (Some((_, origin)), Failure::Usage(text)) => {
+        match (self.origins.iter().find(|it| it.value == bad_value), error.into()) {
+            (Some(Sourced { origin: Some(origin), .. }), Failure::Usage(text)) => {
                 Failure::Usage(format!("{origin}: {text}"))
             }
             (_, failure) => failure,
@@ -121,22 +114,5 @@ impl Config {
 
 /// Whether a command that reads no config file prints JSON.
 pub fn wants_json(flag: Option<bool>) -> Result<bool, Failure> {
-    let mut variables = ConfigLayer::default();
-    if let Some(Sourced { value, origin }) = variable("json") {
-        variables.set("json", value, origin)?;
-    }
-    Ok(flag.or(variables.json).unwrap_or(false))
-}
-
-/// An empty variable counts as unset, as templates leave them. White space around a value is
-/// dropped, such as the CR from a file of variables that was saved on Windows.
-fn variable(key: &str) -> Option<Sourced<OsString>> {
-    let name = variable_name(key);
-    let value = env::var_os(&name)?;
-    let value = value.to_str().map(|text| text.trim().into()).unwrap_or(value);
-    (!value.is_empty()).then_some(Sourced { value, origin: Some(name) })
-}
-
-fn variable_name(key: &str) -> String {
-    format!("ROOTCAST_{}", key.to_uppercase())
+    Ok(Sources(&FileSource::default()).parsed("json", flag, &None, parse_bool)?.unwrap_or(false))
 }

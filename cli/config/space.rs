@@ -1,51 +1,44 @@
 //! The config file's `[space]` table, and its `[space.admins]`. Only `space serve` acts on them.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use super::{
-    layer::Sourced,
-    values::{File, Pair},
-};
+use serde::Deserialize;
+
+use super::values::{FileSource, List, Sourced, Text};
 use crate::{
     args::{parse_bool, parse_duration},
     failure::Failure,
 };
 
-pub const KEYS: [&str; 4] = ["rights", "admins", "spectators", "lease"];
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SpaceTable {
+    rights: Option<Text>,
+    admins: BTreeMap<String, Text>,
+    spectators: List,
+    lease: Option<Text>,
+}
 
-#[derive(Default)]
 pub struct SpaceConfig {
     pub rights: bool,
-    /// With their password files, which a client that shares the config need not be able to read.
+    /// Names and password files. The files are not read yet, since a client that shares the config
+    /// may have no access to them.
     pub admins: Vec<(String, Sourced<PathBuf>)>,
     pub spectators: Vec<String>,
     pub lease: Option<Duration>,
 }
 
-impl File<'_> {
-    pub(super) fn space(&self, pair: Pair) -> Result<SpaceConfig, Failure> {
-        let mut space_config = SpaceConfig::default();
-        for pair @ (name, _) in self.table(pair, "a table, opened by [space]")? {
-            match name {
-                "rights" => space_config.rights = self.read(pair, parse_bool)?,
-                "admins" => space_config.admins = self.admins(pair)?,
-                "spectators" => {
-                    space_config.spectators = self.each(pair, |text| Ok(text.into()))?
-                }
-                "lease" => space_config.lease = Some(self.read(pair, lease)?),
-                _ => return Err(self.unknown_in("space", pair, &KEYS)),
-            }
-        }
-        Ok(space_config)
-    }
-
-    fn admins(&self, pair: Pair) -> Result<Vec<(String, Sourced<PathBuf>)>, Failure> {
-        let wanted = "a table of name = \"password file\", opened by [space.admins]";
-        let admin = |pair @ (name, value): Pair| {
-            let origin = Some(format!("{}: {name:.60}", self.location(value.span().start)));
-            Ok((name.to_owned(), Sourced { value: self.resolve_path(&self.scalar(pair)?), origin }))
+impl SpaceTable {
+    pub fn read(self, file: &FileSource) -> Result<SpaceConfig, Failure> {
+        let admin = |(name, path): (&String, _)| {
+            (name.clone(), file.sourced(name, path, file.resolve(path)))
         };
-        self.table(pair, wanted)?.into_iter().map(admin).collect()
+        Ok(SpaceConfig {
+            rights: self.rights.map_or(Ok(false), |it| file.parse("rights", &it, parse_bool))?,
+            admins: self.admins.iter().map(admin).collect(),
+            spectators: self.spectators.trimmed(),
+            lease: self.lease.map(|it| file.parse("lease", &it, lease)).transpose()?,
+        })
     }
 }
 

@@ -4,9 +4,8 @@
 use std::collections::BTreeSet;
 
 use clap::{Arg, Command, CommandFactory};
-use rootcast::Settings;
 
-use super::{file, gateway, layer::ConfigLayer, space, variable_name};
+use super::{file::SCHEMA, sources::variable_name};
 use crate::args::Args;
 
 #[test]
@@ -21,18 +20,15 @@ fn the_commands_and_their_flags_keep_their_names() {
 
 #[test]
 fn the_variables_and_the_config_keys_keep_their_names() {
-    let under =
-        |table: &str, keys: &[&str]| Vec::from_iter(keys.iter().map(|key| format!("{table}{key}")));
-    let mut lines = [
-        Vec::from_iter(ConfigLayer::KEYS.into_iter().chain(["config"]).map(variable_name)),
-        under("", &ConfigLayer::KEYS),
-        under("", &file::KEYS),
-        under("node.", &Vec::from_iter(Settings::names())),
-        under("gateway.", &gateway::KEYS),
-        under("gateway.tokens.", &gateway::TOKEN_KEYS),
-        under("space.", &space::KEYS),
-    ]
-    .concat();
+    let mut lines = vec![variable_name("config")];
+    for (header, keys) in &SCHEMA.tables {
+        for &key in keys {
+            let name = format!("{}.{key}", header.trim_matches(['[', ']']));
+            lines.push(name.trim_start_matches('.').into());
+            let is_flag = header.is_empty() && key != "preset" && SCHEMA.header(key).is_none();
+            lines.extend(is_flag.then(|| variable_name(key)));
+        }
+    }
     lines.sort();
     insta::assert_snapshot!("keys", lines.join("\n"));
 }

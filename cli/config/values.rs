@@ -1,117 +1,154 @@
-//! Reads the values of a config file, whatever their table. An error names the file and the line.
+//! The values of a config file. Each is text, which is read as its flag would be, so `open = true`
+//! and `open = "yes"` mean the same.
 
 use std::{
-    fmt::Display,
-    path::{Path, PathBuf},
+    fmt::{self, Display},
+    path::PathBuf,
 };
 
-use toml::{
-    Spanned,
-    de::{DeTable, DeValue},
+use rootcast_text::toml_file::line_at;
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, SeqAccess, Visitor, value::SeqAccessDeserializer},
 };
+use toml::Spanned;
 
 use crate::failure::Failure;
 
-/// A key, and its value.
-pub(super) type Pair<'a> = (&'a str, &'a Spanned<DeValue<'a>>);
-
-pub(super) struct File<'a> {
-    pub path: &'a Path,
-    pub text: &'a str,
+/// A value, and where it was given.
+#[derive(Clone)]
+pub struct Sourced<T> {
+    pub value: T,
+    /// The variable, or the file, line and key. It is `None` for a flag.
+    pub origin: Option<String>,
 }
 
-impl File<'_> {
-    /// A path in the file is relative to the file.
-    pub(super) fn resolve_path(&self, path: &str) -> PathBuf {
-        self.path.parent().unwrap_or(self.path).join(path)
+impl<T> Sourced<T> {
+    pub fn flag(value: T) -> Self {
+        Self { value, origin: None }
     }
 
-    /// A value as a flag would have it.
-    pub(super) fn scalar(&self, pair @ (_, value): Pair) -> Result<String, Failure> {
-        match value.get_ref() {
-            DeValue::Array(_) | DeValue::Table(_) => Err(self.wrong_value(pair, "a single value")),
-            DeValue::String(text) if text.trim().is_empty() => {
-                Err(self.wrong_value(pair, "given a value, or left out"))
-            }
-            DeValue::String(text) => Ok(text.to_string()),
-            DeValue::Integer(number) => Ok(i128::from_str_radix(number.as_str(), number.radix())
-                .map_or_else(|_| number.to_string(), |number| number.to_string())),
-            _ => Ok(self.text[value.span()].to_owned()),
-        }
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Sourced<U> {
+        Sourced { value: convert(self.value), origin: self.origin }
+    }
+}
+
+/// A single value, with its position in the file.
+pub type Text = Spanned<NonBlank>;
+
+pub struct NonBlank(pub String);
+
+/// A list of values. A single value stands for a list of one.
+#[derive(Default)]
+pub struct List(pub Vec<Text>);
+
+/// Its error says what the text must be.
+pub type Parser<T> = fn(&str) -> Result<T, String>;
+
+/// The path and the text of a config file, which turn a position into a line.
+#[derive(Default)]
+pub struct FileSource {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl FileSource {
+    /// Notes that `value` comes from `text`.
+    pub fn sourced<T>(&self, key: &str, text: &Text, value: T) -> Sourced<T> {
+        Sourced { value, origin: Some(format!("{}: {key:.60}", self.location(text.span().start))) }
     }
 
-    pub(super) fn table<'a>(&self, pair: Pair<'a>, wanted: &str) -> Result<Vec<Pair<'a>>, Failure> {
-        match pair.1.get_ref() {
-            DeValue::Table(table) => Ok(in_order(table)),
-            _ => Err(self.wrong_value(pair, wanted)),
-        }
+    /// A path in the file is relative to the file's folder.
+    pub fn resolve(&self, path: &Text) -> PathBuf {
+        self.path.parent().unwrap_or(&self.path).join(&path.get_ref().0)
     }
 
     /// The error does not quote the value, which may be a token.
-    pub(super) fn read<T>(
+    pub fn parse<T>(
         &self,
-        pair: Pair,
-        parse: impl Fn(&str) -> Result<T, String>,
+        key: &str,
+        text: &Text,
+        parser: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T, Failure> {
-        let refuse = |why| self.error_at(pair.1.span().start, format_args!("{}: {why}", pair.0));
-        parse(self.scalar(pair)?.trim()).map_err(refuse)
+        let refuse = |why| self.error_at(text.span().start, format_args!("{key}: {why}"));
+        parser(text.get_ref().0.trim()).map_err(refuse)
     }
 
-    /// A list, or one value that stands for a list of one.
-    pub(super) fn each<T>(
+    /// Parses a key into `target`, which keeps its default if the file leaves the key out.
+    pub fn set<T>(
         &self,
-        pair @ (name, value): Pair,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Vec<T>, Failure> {
-        match value.get_ref() {
-            DeValue::Array(items) => items.iter().map(|it| self.read((name, it), &parse)).collect(),
-            _ => Ok(vec![self.read(pair, parse)?]),
+        target: &mut T,
+        key: &str,
+        text: Option<Text>,
+        parser: Parser<T>,
+    ) -> Result<(), Failure> {
+        text.map_or(Ok(()), |text| self.parse(key, &text, parser).map(|value| *target = value))
+    }
+
+    pub fn error_at(&self, offset: usize, cause: impl Display) -> Failure {
+        Failure::Usage(format!("{}: {cause}", self.location(offset)).replace(char::is_control, " "))
+    }
+
+    fn location(&self, offset: usize) -> String {
+        format!("{}:{}", self.path.display(), line_at(&self.text, offset))
+    }
+}
+
+impl List {
+    pub fn trimmed(&self) -> Vec<String> {
+        self.0.iter().map(|text| text.get_ref().0.trim().to_owned()).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for NonBlank {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match OneOrMany::deserialize(deserializer)? {
+            OneOrMany::One(text) => Ok(text),
+            OneOrMany::Many(_) => Err(de::Error::custom("must be a single value")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Spanned::<OneOrMany>::deserialize(deserializer)?;
+        let span = value.span();
+        Ok(Self(match value.into_inner() {
+            OneOrMany::One(text) => vec![Spanned::new(span, text)],
+            OneOrMany::Many(texts) => texts,
+        }))
+    }
+}
+
+/// `#[serde(untagged)]` would lose the positions of a list's items.
+enum OneOrMany {
+    One(NonBlank),
+    Many(Vec<Text>),
+}
+
+impl<'de> Deserialize<'de> for OneOrMany {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+impl<'de> Visitor<'de> for ValueVisitor {
+    type Value = OneOrMany;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a single value")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<OneOrMany, E> {
+        match text.trim() {
+            "" => Err(E::custom("must be given a value, or left out")),
+            _ => Ok(OneOrMany::One(NonBlank(text.into()))),
         }
     }
 
-    pub(super) fn unknown_in(
-        &self,
-        table: &str,
-        (name, value): Pair,
-        keys: &[&'static str],
-    ) -> Failure {
-        let advice = match nearest(name, keys.iter().copied()) {
-            Some(key) => format!("did you mean {key}?"),
-            None => format!("use one of {}", keys.join(", ")),
-        };
-        self.error_at(value.span().start, format_args!("unknown key {table}.{name:.60}; {advice}"))
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<OneOrMany, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(OneOrMany::Many)
     }
-
-    pub(super) fn wrong_value(&self, (key, value): Pair, wanted: &str) -> Failure {
-        self.error_at(value.span().start, format_args!("{key} must be {wanted}"))
-    }
-
-    pub(super) fn error_at(&self, at: usize, cause: impl Display) -> Failure {
-        Failure::Usage(format!("{}: {cause}", self.location(at)).replace(char::is_control, " "))
-    }
-
-    pub(super) fn location(&self, at: usize) -> String {
-        format!("{}:{}", self.path.display(), self.line_at(at))
-    }
-
-    pub(super) fn line_at(&self, at: usize) -> usize {
-        1 + self.text.bytes().take(at).filter(|byte| *byte == b'\n').count()
-    }
-}
-
-/// In the order of the file, so that the first of several errors is the one reported.
-pub(super) fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<Pair<'a>> {
-    let mut pairs = Vec::from_iter(table.iter().map(|(key, value)| (&**key.get_ref(), value)));
-    pairs.sort_by_key(|(_, value)| value.span().start);
-    pairs
-}
-
-/// The name that was probably meant.
-pub(super) fn nearest(
-    key: &str,
-    names: impl Iterator<Item = &'static str>,
-) -> Option<&'static str> {
-    let typed = rootcast_base::excerpt(key).to_string().to_lowercase();
-    let likeness = |name: &&str| (strsim::jaro(&typed, name) * 1000.0) as u32;
-    names.max_by_key(likeness).filter(|name| likeness(name) >= 700)
 }

@@ -1,6 +1,6 @@
 //! HTTPS, from the PEM files of a certificate chain and its key.
 
-use std::{fmt::Display, fs::File, io::Read, path::Path, sync::Arc};
+use std::{fmt::Display, fs::File, path::Path, sync::Arc};
 
 use rustls::{
     ServerConfig,
@@ -38,14 +38,9 @@ pub(crate) fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor
     Ok(Arc::new(config).into())
 }
 
-/// As UTF-8, with no byte-order mark.
 fn read(path: &Path) -> Result<Vec<u8>, SetupError> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| bad(path, error))? as u64 {
-        ..=MAX_BYTES => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into()),
-        _ => Err(bad(path, "it is past the limit of 1 MiB")),
-    }
+    let text = File::open(path).and_then(|file| rootcast_text::read_pem(file, MAX_BYTES));
+    text.map(String::into_bytes).map_err(|error| bad(path, error))
 }
 
 fn bad(path: &Path, why: impl Display) -> SetupError {

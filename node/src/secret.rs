@@ -46,10 +46,12 @@ impl Secret {
             },
             false => bad(error.to_string()),
         })?;
-        let parse = |(number, line): &(usize, String)| {
+        let parse = |(number, line): &(usize, &str)| {
             line.parse().map_err(|error| bad(format!("line {number}: {error}")))
         };
-        let lines = text_file::lines(file).map_err(bad)?;
+        let text = rootcast_text::read(file, text_file::MAX_BYTES);
+        let text = text.map_err(|error| bad(error.to_string()))?;
+        let lines = text_file::lines(&text).map_err(bad)?;
         let secrets = lines.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
         match secrets.len() {
             ..=MAX_SECRETS => Ok(secrets),

@@ -37,6 +37,7 @@ fn an_error_is_one_line_with_its_location_and_what_to_do() {
         ("[nodes]\nmax_tries = 3", "2: unknown key nodes; did you mean node?"),
         ("[node]\nmax_trys = 3", "3: unknown key node.max_trys; did you mean max_tries?"),
         ("[node]\npreset = \"wan\"", "3: unknown key node.preset; it belongs at the top"),
+        ("[[gateway]]", "2: gateway must be a table, opened by [gateway]"),
         ("preset = \"moon\"", "2: preset must be \"lan\" or \"wan\""),
         ("open = \"perhaps\"", "2: open: invalid value \"perhaps\": it must be true or false"),
         ("timeout = 5", "2: timeout: invalid value \"5\": time unit needed"),
@@ -69,7 +70,7 @@ fn what_is_no_config_file_is_refused() {
     for (file, said) in [
         (".", "directory"),
         ("/dev/zero", "past the limit of 1.0 MiB"),
-        ("latin.toml", "latin.toml:2: this is not UTF-8"),
+        ("latin.toml", "latin.toml: line 2: it is not UTF-8"),
         ("deep.toml", "deep.toml:1: join: this is not TOML"),
     ] {
         dir.run(&format!("{MEMBER} --config {file}")).fails(2, said);

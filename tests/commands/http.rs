@@ -82,11 +82,14 @@ fn an_error_in_the_gateways_keys_is_named_and_no_token_is_quoted() {
         ("[gateway]\nmax_connections = 0".into(), "2: max_connections: it must be a number"),
         ("[gateway]\ntls_key_file = \"k\"".into(), "2: tls_key_file must be given with"),
         ("[gateway]\ntls_key_file = \"k\"\ntls_cert_file = \"node.toml\"".into(), "no certificate"),
-        (format!("[gateway]\ntokens = [\"{TOKEN}\"]"), "2: tokens must be tables"),
+        (
+            format!("[gateway]\ntokens = [\"{TOKEN}\"]"),
+            "2: gateway.tokens.0 must be a table, opened",
+        ),
         ("[[gateway.tokens]]\npublish = []".into(), "1: tokens must be tables that each have"),
         (token.replace("def", ""), "2: token: a token has at least 16"),
         (format!("{token}{token}"), "3: this token is given twice"),
-        (format!("{token}publsh = []"), "3: unknown key gateway.tokens.publsh; did you mean"),
+        (format!("{token}publsh = []"), "3: unknown key gateway.tokens.0.publsh; did you mean"),
         (format!("{token}subscribe = [\"**/a\"]"), "3: subscribe: "),
     ] {
         dir.write("node.toml", text);

@@ -2,35 +2,31 @@
 //! memory stays flat however long the input is. Every call blocks.
 
 use std::{
-    fmt::Display,
     fs::File,
-    io::{self, BufRead, BufReader, Cursor, Read},
+    io::{self, BufRead, BufReader, ErrorKind, Read},
     path::PathBuf,
 };
 
 use bytesize::ByteSize;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use rootcast_space::Tuple;
+use rootcast_text::Utf8Reader;
 
 use super::{lines, text::MAX_TEXT};
 use crate::failure::{Failure, printable};
 
 const READ_BYTES: usize = 64 * 1024;
-/// A part can exceed this by one tuple of at most 1 MiB, and UTF-16 can grow by half as UTF-8. Even
-/// then it is well within the 4 MiB of a call.
+/// A part can exceed this by one tuple of at most 1 MiB, which is well within the 4 MiB of a call.
 const PART_BYTES: usize = 1 << 20;
 /// An upper bound on the encoding overhead of one field, or one tuple, in a call.
 const OVERHEAD: usize = 32;
 
 pub struct TupleReader {
     name: String,
-    reader: BufReader<Box<dyn Read + Send>>,
-    encoding: &'static Encoding,
+    reader: Utf8Reader<BufReader<Box<dyn Read + Send>>>,
     /// How many lines have been read.
     pub lines: u64,
     /// The current part. It is empty at the end of the input.
     pub part: Vec<Tuple>,
-    has_ended: bool,
     /// Whether a part ends where reading would wait or has failed, so that no line is held back.
     is_incremental: bool,
     /// The error that ended the last incremental part. The next read returns it.
@@ -44,7 +40,7 @@ impl TupleReader {
     }
 
     pub fn open(file: Option<PathBuf>) -> Result<Self, Failure> {
-        let (name, mut reader): (_, Box<dyn Read + Send>) = match file.filter(|path| path != "-") {
+        let (name, source): (_, Box<dyn Read + Send>) = match file.filter(|path| path != "-") {
             None => ("standard input".into(), Box::new(io::stdin())),
             Some(path) => {
                 let name = path.display().to_string();
@@ -52,32 +48,8 @@ impl TupleReader {
                 (name, Box::new(file))
             }
         };
-        let mut head = Vec::new();
-        (&mut reader).take(2).read_to_end(&mut head).map_err(|error| unreadable(&name, &error))?;
-        let encoding = Encoding::for_bom(&head).map_or(UTF_8, |(encoding, _)| encoding);
-        let has_ended = head.is_empty();
-        let reader: Box<dyn Read + Send> = Box::new(Cursor::new(head).chain(reader));
-        Ok(Self {
-            name,
-            reader: BufReader::with_capacity(READ_BYTES, reader),
-            encoding,
-            lines: 0,
-            part: Vec::new(),
-            has_ended,
-            is_incremental: false,
-            failure: None,
-        })
-    }
-
-    /// Lines are found before they are decoded, so that a malformed one is refused by its number.
-    fn read_line(&mut self, line: &mut Vec<u8>) -> io::Result<usize> {
-        let mut reader = (&mut self.reader).take(MAX_TEXT + 1);
-        if self.encoding == UTF_8 {
-            return reader.read_until(b'\n', line);
-        }
-        let end = if self.encoding == UTF_16BE { b"\0\n" } else { b"\n\0" };
-        while (&mut reader).take(2).read_to_end(line)? == 2 && !line.ends_with(end) {}
-        Ok(line.len())
+        let reader = Utf8Reader::new(BufReader::with_capacity(READ_BYTES, source));
+        Ok(Self { name, reader, lines: 0, part: Vec::new(), is_incremental: false, failure: None })
     }
 
     pub fn with_next_part(mut self) -> Result<Self, Failure> {
@@ -93,41 +65,40 @@ impl TupleReader {
 
     fn fill_part(&mut self) -> Result<(), Failure> {
         let (mut bytes, mut line) = (0, Vec::new());
-        while bytes < PART_BYTES && !self.has_ended {
-            if self.is_incremental && bytes > 0 && !self.reader.buffer().contains(&b'\n') {
-                break;
-            }
+        while bytes < PART_BYTES && !(self.is_incremental && bytes > 0 && !self.reader.has_line()) {
             line.clear();
-            let read = self.read_line(&mut line);
-            self.has_ended = read.map_err(|error| unreadable(&self.name, &error))? == 0;
-            self.lines += u64::from(!self.has_ended);
-            if let Some(tuple) = self.parse(&line)? {
+            let parsed = match (&mut self.reader).take(MAX_TEXT + 1).read_until(b'\n', &mut line) {
+                Ok(0) => break,
+                Ok(_) => parse(&line),
+                Err(error) if error.kind() == ErrorKind::InvalidData => Err(error.to_string()),
+                Err(error) => return Err(unreadable(&self.name, &error)),
+            };
+            self.lines += 1;
+            let refuse = |why| {
+                Failure::Usage(printable(&format!("line {} of {}: {why}", self.lines, self.name)))
+            };
+            if let Some(tuple) = parsed.map_err(refuse)? {
                 bytes += line.len() + OVERHEAD * (1 + tuple.len());
                 self.part.push(tuple);
             }
         }
         Ok(())
     }
+}
 
-    fn parse(&self, line: &[u8]) -> Result<Option<Tuple>, Failure> {
-        let refuse = |why: &dyn Display| {
-            Failure::Usage(printable(&format!("line {} of {}: {why}", self.lines, self.name)))
-        };
-        if line.len() as u64 > MAX_TEXT {
-            return Err(refuse(&format_args!("it is past the limit of {}", ByteSize(MAX_TEXT))));
-        }
-        let text = self.encoding.decode_without_bom_handling_and_without_replacement(line);
-        let text = text.ok_or_else(|| {
-            refuse(&format_args!("it is not {}; save it as UTF-8", self.encoding.name()))
-        })?;
-        // Files that were joined have a byte-order mark on more lines than the first.
-        match text.trim_start_matches('\u{feff}').trim() {
-            "" => Ok(None),
-            text => lines::parse(text).map(Some).map_err(|why| {
-                // The parser has seen only this line.
-                refuse(&why.replace(" at line 1 column ", " at column "))
-            }),
-        }
+/// A blank line has no tuple.
+fn parse(line: &[u8]) -> Result<Option<Tuple>, String> {
+    if line.len() as u64 > MAX_TEXT {
+        return Err(format!("it is past the limit of {}", ByteSize(MAX_TEXT)));
+    }
+    let text = str::from_utf8(line).map_err(|error| error.to_string())?;
+    // Files that were concatenated have a byte-order mark on more lines than the first.
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Ok(None),
+        // The parser has seen only this line, so its line number would mislead.
+        text => lines::parse(text)
+            .map(Some)
+            .map_err(|why| why.replace(" at line 1 column ", " at column ")),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Password files. An error message never quotes their contents.
 
-use std::{fmt::Display, fs::File, io::Read, path::PathBuf};
+use std::{fmt::Display, fs::File, path::PathBuf};
 
 use rootcast_space::check_name;
 
@@ -11,8 +11,8 @@ use crate::{
 };
 
 const MAX_PASSWORD: usize = 1024;
-/// Room for the longest password in UTF-16.
-const MAX_FILE: u64 = 4096;
+/// Room for the longest password in UTF-16, and for blank lines around it.
+const MAX_FILE: u64 = 1 << 20;
 
 /// The command's own user and password, if it has them.
 pub async fn login(config: &Config) -> Result<Option<(String, String)>, Failure> {
@@ -37,24 +37,20 @@ pub async fn read(file: &Sourced<PathBuf>) -> Result<String, Failure> {
             let path = file.value.display();
             usage_error(&file, format_args!("cannot read the password file {path}: {why}"))
         };
-        let mut bytes = Vec::new();
-        let read = File::open(&file.value).and_then(|it| it.take(MAX_FILE).read_to_end(&mut bytes));
-        read.map_err(|error| refuse(&error))?;
-        parse(&bytes).map_err(|why| refuse(&why))
+        let text = File::open(&file.value).and_then(|it| rootcast_text::read(it, MAX_FILE));
+        parse(&text.map_err(|error| refuse(&error))?).map_err(|why| refuse(&why))
     })
     .await
 }
 
-/// Spaces are part of a password; a byte-order mark, the ends of lines and blank lines are not.
-fn parse(bytes: &[u8]) -> Result<String, String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+/// Spaces are part of a password. Line ends and blank lines are not.
+fn parse(text: &str) -> Result<String, String> {
     let lines = Vec::from_iter(text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()));
     match lines[..] {
         [] => Err("it is empty".into()),
         [line] if line.len() > MAX_PASSWORD => {
             Err(format!("a password has at most {MAX_PASSWORD} bytes"))
         }
-        _ if is_malformed || text.contains('\0') => Err("it is not UTF-8 text".into()),
         [line] => Ok(line.into()),
         _ => Err("it has more than one line".into()),
     }

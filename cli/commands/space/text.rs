@@ -1,12 +1,7 @@
 //! The tuples and templates of the command line, which are checked before joining.
 
-use std::{
-    io::{self, Read},
-    str::FromStr,
-    time::Duration,
-};
+use std::{io, str::FromStr, time::Duration};
 
-use bytesize::ByteSize;
 use rootcast_space::{Error, Template, Tuple};
 
 use super::{EarlyExit, args::FindArgs, blocking, unless_stopped};
@@ -35,14 +30,6 @@ pub async fn template(args: &FindArgs, stop: &Stop) -> Result<Template, EarlyExi
 }
 
 fn standard_input() -> Result<String, Failure> {
-    let refuse = |why: String| Failure::Usage(format!("cannot read standard input: {why}"));
-    let mut bytes = Vec::new();
-    let read = io::stdin().take(MAX_TEXT + 1).read_to_end(&mut bytes);
-    if read.map_err(|error| refuse(error.to_string()))? as u64 > MAX_TEXT {
-        return Err(refuse(format!("it is past the limit of {}", ByteSize(MAX_TEXT))));
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into()),
-        _ => Err(refuse("it is not UTF-8".into())),
-    }
+    rootcast_text::read(io::stdin(), MAX_TEXT)
+        .map_err(|error| Failure::Usage(format!("cannot read standard input: {error}")))
 }

@@ -33,7 +33,7 @@ pub async fn set_password(
     let user = args.holder.or(own).ok_or_else(|| {
         Failure::Usage("set-password needs a user; pass --user and --password-file".into())
     })?;
-    let file = Sourced { value: args.new_password_file, origin: None };
+    let file = Sourced::flag(args.new_password_file);
     let password = unless_stopped(cx.stop, password::read(&file)).await?;
     Ok(cx.join().await?.set_password(&args.space.name, &user, &password).await?)
 }

@@ -65,7 +65,8 @@ impl Drop for KeyFile {
 }
 
 fn read(file: &File) -> Result<NodeIdentity, String> {
-    let lines = text_file::lines(file)?.into_iter().map(|(_, line)| line);
+    let text = rootcast_text::read_pem(file, text_file::MAX_BYTES).map_err(|it| it.to_string())?;
+    let lines = text_file::lines(&text)?.into_iter().map(|(_, line)| line);
     let text = Vec::from_iter(lines).join("\n");
     if text.contains("ENCRYPTED") {
         return Err("the key is encrypted".into());

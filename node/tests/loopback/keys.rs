@@ -48,6 +48,7 @@ async fn a_stored_key_has_its_known_id_however_it_was_saved() {
         KEY.into(),
         KEY.trim().into(),
         format!("node a\n\n  {}", KEY.replace('\n', " \n\n  ")).into_bytes(),
+        [b"cl\xe9 in Latin-1\n", KEY.as_bytes()].concat(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.into_bytes(),
     ];
@@ -107,7 +108,7 @@ async fn a_bad_key_file_is_an_error_that_names_the_cause_and_is_left_as_it_is() 
         // X25519.
         (KEY.replace("K2Vw", "K2Vu"), no_ed25519),
         (KEY.replace("PRIVATE", "ENCRYPTED PRIVATE"), "the key is encrypted"),
-        (KEY.repeat(1000), "it is longer than 16384 bytes"),
+        (KEY.repeat(1000), "it is past the limit of 16.0 KiB"),
     ] {
         let reason = reason(folder.file("key", &content)).await;
         assert!(reason.starts_with(cause), "{reason}");

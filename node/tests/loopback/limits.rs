@@ -144,7 +144,7 @@ async fn an_endless_file_or_a_key_in_place_of_its_file_is_refused() {
     let member = || builder().listen("127.0.0.1:0");
     let key = "-----BEGIN PRIVATE KEY-----\nMC4CAQAw\n-----END PRIVATE KEY-----";
     for (builder, expected) in [
-        (member().secret_file("/dev/zero"), "/dev/zero: it is longer than 16384 bytes"),
+        (member().secret_file("/dev/zero"), "/dev/zero: it is past the limit of 16.0 KiB"),
         (member().key_file("/dev/zero"), "/dev/zero: it is not a regular file"),
         (member().key_file(key), "(not shown): a key was given in place of the name of a key file"),
     ] {

@@ -237,7 +237,8 @@ async fn a_bad_secret_file_or_a_third_secret_is_an_error_that_names_the_cause() 
         (format!("{a}\n\n{a}0"), format!("line 3: {form} this has 65")),
         (format!("\"{a}\""), format!("line 1: {form} character 1 is not one")),
         (format!("{a}\n").repeat(3), "it has 3 secrets, and a node holds at most two".into()),
-        (a.repeat(1000), "it is longer than 16384 bytes".into()),
+        (format!("{a}\n\0"), "line 2: it is not UTF-8 text; save it as UTF-8".into()),
+        (a.repeat(1000), "it is past the limit of 16.0 KiB".into()),
     ] {
         fs::write::<_, String>(&path, content).unwrap();
         assert_eq!(reason(&path).await, expected);

@@ -2,22 +2,31 @@
 
 use std::{
     collections::BTreeMap,
+    fs::File,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
+use rootcast_text::toml_file;
+use toml::{Spanned, de::DeValue};
+
 use super::{
-    Override, RttMatrix, Scenario,
-    document::{ScenarioDocument, TomlValue, ValueOrigin},
-    error::{ScenarioError, read_text},
-    keys, limits, read,
-    section::TableReader,
+    error::ScenarioError,
+    field::{Field, Section, Sources},
+    limits,
+    matrix::RttMatrix,
+    model::Scenario,
+    overrides::Override,
+    quantity::Scalar,
+    read,
+    tables::{LISTS, SCHEMA},
 };
 
-/// A file that is TOML. [`scenario`](Self::scenario) finds out whether it is a scenario too.
+/// The text of a scenario file. [`scenario`](Self::scenario) parses and checks it.
 #[derive(Debug)]
 pub struct ScenarioFile {
-    document: ScenarioDocument,
+    name: String,
+    text: String,
     path: Option<PathBuf>,
     matrices: Mutex<BTreeMap<PathBuf, Arc<RttMatrix>>>,
 }
@@ -29,25 +38,36 @@ impl ScenarioFile {
         Ok(Self { path: Some(path.to_owned()), ..Self::parse(&path.to_string_lossy(), &text)? })
     }
 
-    /// Takes the text of a file, which errors will call `name`.
+    /// Takes the text of a file, which errors will call `name`, and checks that it is TOML.
     pub fn parse(name: &str, text: &str) -> Result<Self, ScenarioError> {
-        Ok(Self {
-            document: ScenarioDocument::parse(name, text)?,
-            path: None,
-            matrices: Mutex::default(),
-        })
+        let sources = Sources { name, text, overrides: &[] };
+        toml_file::parse(text, Scalar::cannot_hold).map_err(|error| sources.locate(error))?;
+        Ok(Self { name: name.into(), text: text.into(), path: None, matrices: Mutex::default() })
     }
 
     /// The scenario with the overrides applied in order. A matrix is read only the first time that
     /// it is named, so a call that has succeeded gives the same again.
     pub fn scenario(&self, overrides: &[Override]) -> Result<Scenario, ScenarioError> {
-        let mut root = self.document.root.clone();
-        if let TomlValue::Table(table) = &mut root.value {
-            overrides.iter().try_for_each(|it| it.apply(table))?;
+        let sources = Sources { name: &self.name, text: &self.text, overrides };
+        let root = toml_file::parse(&self.text, Scalar::cannot_hold);
+        let mut root = root.map_err(|error| sources.locate(error))?;
+        // A single `[topics]` counts as a list of one.
+        for name in LISTS {
+            if let Some(table) = root.get_mut(name).filter(|value| !value.get_ref().is_array()) {
+                let list = DeValue::Array([table.clone()].into_iter().collect());
+                *table = Spanned::new(table.span(), list);
+            }
         }
-        let top = TableReader::open(&self.document, &root, &keys::TOP, String::new());
-        top.and_then(|top| read::scenario(&top, &|name, origin| self.matrix(name, origin)))
-            .map_err(|error| error.given(overrides))
+        for (index, argument) in overrides.iter().enumerate() {
+            let outcome = argument.apply(&mut root, sources.offset_of_override(index));
+            outcome.map_err(|cause| ScenarioError::new(argument.quoted(), cause))?;
+        }
+        let table = SCHEMA.deserialize(root).map_err(|error| sources.locate(error));
+        let scenario = table.and_then(|table| {
+            let top = Section { sources: &sources, table: &table, prefix: "".into(), offset: None };
+            read::scenario(&top, &|name, field| self.matrix(name, field))
+        });
+        scenario.map_err(|error| error.with_arguments(overrides.iter().map(Override::quoted)))
     }
 
     /// The files that have been read so far: this one, and its matrices.
@@ -56,23 +76,24 @@ impl ScenarioFile {
         self.path.iter().chain(matrices.keys()).cloned().collect()
     }
 
-    fn matrix(&self, name: &str, origin: &ValueOrigin) -> Result<Arc<RttMatrix>, ScenarioError> {
-        let path = match (origin, self.path.as_deref().and_then(Path::parent)) {
-            (ValueOrigin::Offset(_), Some(folder)) => folder.join(name),
-            _ => PathBuf::from(name),
-        };
+    /// A name in the file is relative to the file's folder, and one from `--set` to the working directory.
+    fn matrix(&self, name: &str, field: Field) -> Result<Arc<RttMatrix>, ScenarioError> {
+        let folder = self.path.as_deref().and_then(Path::parent).filter(|_| !field.is_overridden());
+        let path = folder.map_or_else(|| name.into(), |folder| folder.join(name));
         let mut matrices = self.matrices.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(matrix) = matrices.get(&path) {
             return Ok(matrix.clone());
         }
-        let text = read_text(&path, limits::MATRIX_BYTES).map_err(|error| {
-            ScenarioError::new(
-                self.document.location(origin),
-                format_args!("network.rtt_matrix {error}"),
-            )
-        })?;
+        let text = read_text(&path, limits::MATRIX_BYTES).map_err(|error| field.error(error))?;
         let matrix = Arc::new(RttMatrix::parse(&path.to_string_lossy(), &text)?);
         matrices.insert(path, matrix.clone());
         Ok(matrix)
     }
+}
+
+fn read_text(path: &Path, max_bytes: u64) -> Result<String, ScenarioError> {
+    let text = File::open(path).and_then(|file| rootcast_text::read(file, max_bytes));
+    text.map_err(|error| {
+        ScenarioError::new(path.display(), format_args!("cannot read it: {error}"))
+    })
 }

@@ -1,15 +1,21 @@
-//! Values that take the place of a file's own, by dotted key.
+//! `--set`: values that replace those of a scenario file, by dotted key.
 
 use std::fmt;
 
 use rootcast_engine::excerpt;
-use toml::de::DeValue;
+use rootcast_text::toml_file::stringify;
+use serde::{Deserialize, de::IntoDeserializer};
+use toml::{
+    Spanned,
+    de::{DeArray, DeTable, DeValue},
+};
 
 use super::{
-    document::{Scalar, TomlEntry, TomlTable, TomlValue, ValueOrigin},
-    error::ScenarioError,
-    keys::{self, TableSchema},
+    quantity::Scalar,
+    tables::{LISTS, SCHEMA},
 };
+
+const TOO_MANY_PARTS: &str = "the key has too many parts";
 
 /// One key and one value of a `--set`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,115 +29,98 @@ pub struct Override {
 impl Override {
     /// What the text stands for.
     pub fn value(&self) -> Scalar {
-        let parsed = DeValue::parse(&self.text).ok();
-        let scalar = parsed.and_then(|value| Scalar::from_toml(value.get_ref()));
-        scalar.unwrap_or_else(|| Scalar::Text(self.text.clone()))
+        let value = Scalar::deserialize(at(0, self.parse()).into_deserializer());
+        value.unwrap_or_else(|_| Scalar::Text(self.text.clone()))
     }
 
-    /// Makes the tables that the key leads through. Whether the last part of the key is known is
-    /// found when the scenario is read, as for a key in the file.
-    pub(super) fn apply(&self, root: &mut TomlTable) -> Result<(), ScenarioError> {
-        let parts: Vec<&str> = self.key.splitn(4, '.').collect();
-        let (name, index, key) = match parts[..] {
+    fn parse(&self) -> DeValue<'_> {
+        match DeValue::parse(&self.text) {
+            Ok(mut value) if !value.get_ref().is_array() && !value.get_ref().is_table() => {
+                stringify(&mut value, &self.text, Scalar::cannot_hold);
+                value.into_inner()
+            }
+            _ => DeValue::String(self.text.as_str().into()),
+        }
+    }
+
+    /// Sets the value at `offset`, and makes the tables that the key leads through. An unknown last
+    /// part of the key is found later, as one in the file is.
+    pub(super) fn apply<'a>(&'a self, root: &mut DeTable<'a>, offset: usize) -> Result<(), String> {
+        let (name, index, key) = match self.key.splitn(4, '.').collect::<Vec<_>>()[..] {
             [key] => {
-                self.put(root, key);
+                self.put(root, key, offset);
                 return Ok(());
             }
             [name, key] => (name, None, key),
             [name, index, key] => (name, Some(index), key),
-            _ => return Err(self.error("the key has too many parts")),
+            _ => return Err(TOO_MANY_PARTS.into()),
         };
-        let Some(keys) = TableSchema::named(name) else {
-            let advice = keys::TOP.check_key(name).unwrap_or("it has no keys under it".into());
-            return Err(self.error(format_args!("there is no table {}; {advice}", excerpt(name))));
+        let (is_known, is_list) = (SCHEMA.keys("").contains(&name), LISTS.contains(&name));
+        let Some(header) = SCHEMA.header(name).filter(|_| is_known) else {
+            let advice =
+                if is_known { "it has no keys under it" } else { &SCHEMA.advice("", name) };
+            return Err(format!("there is no table {}; {advice}", excerpt(name)));
         };
-        for entry in self.choose(self.entries(root, keys), keys, index)? {
-            // Anything else is the file's own error, and is named as that.
-            if let TomlValue::Table(table) = &mut entry.value {
-                self.put(table, key);
+        if index.is_some() && !is_list {
+            return Err(TOO_MANY_PARTS.into());
+        }
+        let new_table = || at(offset, DeValue::Table(DeTable::new()));
+        let default =
+            if is_list { at(offset, DeValue::Array(DeArray::new())) } else { new_table() };
+        let entry = root.entry(at(offset, name.into())).or_insert(default);
+        let tables = match entry.get_mut() {
+            DeValue::Array(list) if is_list => {
+                let length = list.len();
+                let first = index.map_or(Some(0), |it| it.parse().ok()).filter(|it| *it <= length);
+                let first = first.ok_or_else(|| {
+                    format!("the scenario has {length} of {header}, numbered from 0, and {length} adds one")
+                })?;
+                if first == length {
+                    list.push(new_table());
+                }
+                if index.is_some() { &mut list.as_mut()[first..=first] } else { list.as_mut() }
+            }
+            _ => std::slice::from_mut(entry),
+        };
+        for table in tables {
+            // Anything else is an error in the file, and is reported as that.
+            if let DeValue::Table(table) = table.get_mut() {
+                self.put(table, key, offset);
             }
         }
         Ok(())
     }
 
-    /// The table or the list of tables, made if the file has none.
-    fn entries<'a>(&self, root: &'a mut TomlTable, keys: &TableSchema) -> &'a mut TomlEntry {
-        let at = root.iter().position(|(name, _)| name == keys.name).unwrap_or_else(|| {
-            let value = if keys.is_list { TomlValue::List(Vec::new()) } else { self.table().value };
-            root.push((keys.name.to_owned(), self.entry(value)));
-            root.len() - 1
-        });
-        let entry = &mut root[at].1;
-        if keys.is_list && matches!(entry.value, TomlValue::Table(_)) {
-            entry.value = TomlValue::List(vec![entry.clone()]);
-        }
-        entry
-    }
-
-    /// The entry with this index, or all of them. The index after the last adds one.
-    fn choose<'a>(
-        &self,
-        entry: &'a mut TomlEntry,
-        keys: &TableSchema,
-        index: Option<&str>,
-    ) -> Result<&'a mut [TomlEntry], ScenarioError> {
-        if index.is_some() && !keys.is_list {
-            return Err(self.error("the key has too many parts"));
-        }
-        let list = match entry {
-            TomlEntry { value: TomlValue::List(list), .. } => list,
-            table => return Ok(std::slice::from_mut(table)),
+    fn put<'a>(&'a self, table: &mut DeTable<'a>, key: &'a str, offset: usize) {
+        // `latency` and `rtt_matrix` exclude each other, so each replaces the other in the file. Only
+        // a value from the file has a span that is not empty.
+        let other = match key {
+            "latency" => "rtt_matrix",
+            "rtt_matrix" => "latency",
+            _ => key,
         };
-        let length = list.len();
-        let Some(at) = index.map_or(Some(0), |it| it.parse().ok()).filter(|at| *at <= length)
-        else {
-            let header = keys.header();
-            return Err(self.error(format_args!(
-                "the scenario has {length} of {header}, numbered from 0, and {length} adds one"
-            )));
-        };
-        if at == length {
-            list.push(self.table());
+        if table.get(other).is_some_and(|value| !value.span().is_empty()) {
+            table.remove(other);
         }
-        Ok(if index.is_some() { &mut list[at..=at] } else { list })
-    }
-
-    fn put(&self, table: &mut TomlTable, key: &str) {
-        let alternative = match key {
-            "latency" => Some("rtt_matrix"),
-            "rtt_matrix" => Some("latency"),
-            _ => None,
-        };
-        table.retain(|(name, entry)| {
-            name != key
-                && (Some(&**name) != alternative
-                    || matches!(entry.origin, ValueOrigin::Argument(_)))
-        });
-        // A file's name is text, even if it looks like a number.
-        let value = match self.value() {
-            Scalar::Text(text) => Scalar::Text(text),
-            _ if key == "rtt_matrix" => Scalar::Text(self.text.clone()),
+        table.remove(key);
+        let value = match self.parse() {
+            // A file's name is text, even if it looks like a number.
+            value if key == "rtt_matrix" && !value.is_str() => {
+                DeValue::String(self.text.as_str().into())
+            }
             value => value,
         };
-        table.push((key.to_owned(), self.entry(TomlValue::Scalar(value))));
-    }
-
-    fn table(&self) -> TomlEntry {
-        self.entry(TomlValue::Table(TomlTable::new()))
-    }
-
-    fn entry(&self, value: TomlValue) -> TomlEntry {
-        TomlEntry { value, origin: ValueOrigin::Argument(self.quoted()) }
-    }
-
-    fn error(&self, cause: impl fmt::Display) -> ScenarioError {
-        ScenarioError::new(self.quoted(), cause)
+        table.insert(at(offset, key.into()), at(offset, value));
     }
 
     /// As an error names it.
     pub(super) fn quoted(&self) -> String {
         format!("--set {}={}", excerpt(&self.key), excerpt(&self.text))
     }
+}
+
+fn at<T>(offset: usize, value: T) -> Spanned<T> {
+    Spanned::new(offset..offset, value)
 }
 
 impl fmt::Display for Override {

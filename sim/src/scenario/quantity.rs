@@ -2,12 +2,50 @@
 //!
 //! A reader's error is what the value should have been, and follows the words "must be".
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{fmt, ops::RangeInclusive, time::Duration};
 
 use bytesize::ByteSize;
-use rootcast_engine::{SettingRange, SettingValue, parse_time};
+use rootcast_engine::{SettingRange, SettingValue, excerpt, parse_time};
+use serde::{Deserialize, Serialize};
+use toml::de::DeValue;
 
-use super::{document::Scalar, limits};
+use super::limits;
+
+/// A single value.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(untagged, expecting = "must be a single value")]
+pub enum Scalar {
+    /// `true` or `false`.
+    Bool(bool),
+    /// A number with no point or exponent.
+    Integer(i64),
+    /// Any other number.
+    Float(f64),
+    /// Anything else.
+    Text(String),
+}
+
+impl Scalar {
+    /// Whether `value` is a date or an overlong number, which is then read as text.
+    pub(super) fn cannot_hold(value: &DeValue) -> bool {
+        match value {
+            DeValue::Integer(it) => i64::from_str_radix(it.as_str(), it.radix()).is_err(),
+            DeValue::Float(it) => it.as_str().parse().is_ok_and(f64::is_infinite),
+            _ => value.is_datetime(),
+        }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Integer(number) => write!(f, "{number}"),
+            Self::Float(number) => write!(f, "{number:?}"),
+            Self::Text(text) => write!(f, "\"{}\"", excerpt(text)),
+        }
+    }
+}
 
 pub(super) type ReadResult<T> = Result<T, String>;
 

@@ -78,7 +78,7 @@ fn a_mistake_under_space_is_named_with_its_line() {
         ("space = 1", "space must be a table"),
         ("[space]\nrights = 'maybe'", "c.toml:2: rights: it must be true or false"),
         ("[space]\nlease = '1s'", "c.toml:2: lease: it must be from 2s to 1h"),
-        ("[space]\nadmins = ['ann']", "c.toml:2: admins must be a table"),
+        ("[space]\nadmins = ['ann']", "c.toml:2: space.admins must be a table"),
         ("[space.admins]\nann = 'gone'", "c.toml:2: ann: cannot read the password file"),
         ("user = 'ann'", "c.toml:1: user: a user needs a password"),
     ] {

@@ -39,11 +39,12 @@ fn a_missing_key_is_named() {
 }
 
 #[test]
-fn bad_toml_is_quoted() {
-    refused("jitter = 5ms", &["s.toml:5: `jitter = 5ms`", "quotes"]);
+fn bad_toml_names_its_key() {
+    refused("jitter = 5ms", &["s.toml:5: jitter: this is not TOML", "quotes"]);
     refused("latency = '6ms'", &["s.toml:5: ", "duplicate"]);
     refused(&format!("loss = {}", "[".repeat(100_000)), &["s.toml:5: "]);
-    refused("[[churn]]", &["s.toml:5: churn must be a table, opened by [churn], not a list"]);
+    refused("[[churn]]", &["s.toml:5: churn must be a table, opened by [churn]"]);
+    assert_says(read("churn = ['5m', '1m']", ""), &["s.toml:1: churn must be a table"]);
     refused("loss = [0.1]", &["s.toml:5: network.loss must be a single value"]);
 }
 
@@ -128,9 +129,8 @@ fn a_file_that_is_no_text_is_refused() {
     let path = folder.path().join("s.toml");
     let name = path.to_str().unwrap();
     assert_says(ScenarioFile::read(&path), &[name, "cannot read"]);
-    let wide = format!("\u{feff}{LEAST}");
-    fs::write(&path, wide.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
-    assert_says(ScenarioFile::read(&path), &[name, "UTF-16"]);
+    fs::write(&path, b"nodes = 2\n# caf\xe9").unwrap();
+    assert_says(ScenarioFile::read(&path), &[name, "line 2: it is not UTF-8"]);
     assert_says(ScenarioFile::read(Path::new("/dev/zero")), &["/dev/zero: ", "limit of 256.0 KiB"]);
 }
 

@@ -40,7 +40,7 @@ fn a_key_that_leads_nowhere_is_refused() {
         ("topics.3.rate=1", "has 2 of [[topics]]"),
         ("topics.first.rate=1", "numbered from 0"),
         ("topics.0=1", "unknown key topics.0.0"),
-        ("topics=1", "must be a table"),
+        ("topics=1", "must be tables, each opened by [[topics]]"),
         ("netwrok.loss=0", "did you mean network?"),
         ("network.los=0", "did you mean loss?"),
         ("network.0.loss=0", "too many parts"),
