@@ -6,6 +6,7 @@ pub mod bounded;
 mod capacity;
 mod excerpt;
 mod id;
+mod invariant;
 mod rare;
 mod time;
 

@@ -2,7 +2,8 @@
 
 use std::{
     cmp::Reverse,
-    collections::BinaryHeap,
+    collections::{BTreeSet, BinaryHeap},
+    fmt::Debug,
     ops::{Add, Sub},
     time::Duration,
 };
@@ -134,6 +135,22 @@ impl<K: Ord + Copy> Alarms<K> {
     pub fn pop_due(&mut self, now: Time) -> Option<(Time, K)> {
         self.next().filter(|at| *at <= now)?;
         self.0.pop().map(|Reverse(entry)| entry)
+    }
+
+    /// Checks that each owner, given with its alarm and its deadline, will be woken by that deadline.
+    pub fn check_invariants<'a>(
+        &self,
+        owners: impl IntoIterator<Item = (K, &'a Alarm, Option<Time>)>,
+    ) -> Result<(), String>
+    where
+        K: Debug,
+    {
+        let entries = BTreeSet::from_iter(self.0.iter().map(|entry| entry.0));
+        for (key, Alarm(set), deadline) in owners {
+            crate::invariant!(set.is_none_or(|at| entries.contains(&(at, key))), key, set);
+            crate::invariant!(earliest([*set, deadline]) == *set, key, set, deadline);
+        }
+        Ok(())
     }
 }
 

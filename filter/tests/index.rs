@@ -133,6 +133,7 @@ fn the_index_finds_what_the_plain_evaluator_finds() {
                 index.remove(&entry.0, entry.1.as_ref(), &entry.2);
             }
             assert_eq!(index.is_empty(), entries.is_empty(), "seed {seed}");
+            assert_eq!(index.check_invariants(), Ok(()), "seed {seed}");
             matched += check(&index, &entries, random, seed);
             if step >= 120 && entries.is_empty() {
                 break;

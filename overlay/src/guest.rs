@@ -1,9 +1,9 @@
 //! A node that only dials out. It attaches to one member, its host, and keeps a list of fallback
 //! peers to fail over to. It is not part of the ring.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use rootcast_base::{Contact, Rare, Time};
+use rootcast_base::{Contact, Rare, Time, invariant};
 
 use crate::{LinkLoss, RingMessage, RingOutput, context::RingContext};
 
@@ -165,5 +165,14 @@ impl Guest {
 
     pub fn leave(&mut self) {
         self.state = GuestState::Leaving(self.host());
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let peers = &self.fallback_peers;
+        invariant!(peers.iter().chain(&self.host()).all(Contact::is_member), peers, self.state);
+        let distinct = BTreeSet::from_iter(peers.iter().map(|peer| peer.id)).len();
+        invariant!(distinct == peers.len() && distinct <= MAX_FALLBACK_PEERS, peers);
+        invariant!(!(self.is_orphan && self.host().is_some()), self.state);
+        Ok(())
     }
 }

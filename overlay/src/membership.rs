@@ -231,4 +231,12 @@ impl Membership {
     pub fn leaves(&self) -> &[Contact] {
         self.ring().map_or(&[], Ring::leaves)
     }
+
+    /// Checks the order and the bounds of its tables, and that pending work has a deadline.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        match &self.0 {
+            MembershipRole::Member(ring) => ring.check_invariants(),
+            MembershipRole::Guest(guest) => guest.check_invariants(),
+        }
+    }
 }

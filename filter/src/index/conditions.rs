@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use rootcast_base::{invariant, invariant_eq};
 use slab::Slab;
 
 use super::{
@@ -32,11 +33,21 @@ struct ConstraintGroup<T> {
 }
 
 /// The groups whose guards have one signature.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct SignatureClass {
     /// The shape and the number of the groups whose guard is their whole constraint.
     whole: Option<(ConstraintShape, usize)>,
     partial: BTreeSet<GroupId>,
+}
+
+impl SignatureClass {
+    fn add(&mut self, id: GroupId, shape: ConstraintShape, guard: &EqualityGuard) {
+        if guard.is_whole {
+            self.whole.get_or_insert((shape, 0)).1 += 1;
+        } else {
+            self.partial.insert(id);
+        }
+    }
 }
 
 impl<T: Ord> ConstraintIndex<T> {
@@ -65,12 +76,7 @@ impl<T: Ord> ConstraintIndex<T> {
                 let keys = self.by_equality.entry(field.clone()).or_default();
                 keys.entry(key.clone()).or_default().insert(id);
             }
-            let class = self.by_signature.entry(guard.signature()).or_default();
-            if guard.is_whole {
-                class.whole.get_or_insert((shape, 0)).1 += 1;
-            } else {
-                class.partial.insert(id);
-            }
+            self.by_signature.entry(guard.signature()).or_default().add(id, shape, guard);
         } else {
             self.scanned.insert(id);
         }
@@ -109,6 +115,35 @@ impl<T: Ord> ConstraintIndex<T> {
         if class.whole.is_none() && class.partial.is_empty() {
             self.by_signature.remove(&signature);
         }
+    }
+
+    /// Checks that the lookup tables list each group where it belongs, and hold nothing else.
+    pub(super) fn check_invariants(&self) -> Result<(), String> {
+        invariant_eq!(self.by_text.len(), self.groups.len());
+        let (mut unguarded, mut equalities) = (BTreeSet::new(), 0);
+        let mut classes = BTreeMap::<GuardSignature, SignatureClass>::new();
+        for (id, group) in &self.groups {
+            let text = group.constraint.as_str();
+            invariant!(self.by_text.get(&group.constraint) == Some(&id), text);
+            invariant!(!group.entries.is_empty(), text);
+            let Some(guard) = &group.guard else {
+                unguarded.insert(id);
+                continue;
+            };
+            for (field, key) in &guard.equalities {
+                let ids = self.by_equality.get(field).and_then(|keys| keys.get(key));
+                invariant!(ids.is_some_and(|ids| ids.contains(&id)), text);
+            }
+            equalities += guard.equalities.len();
+            classes.entry(guard.signature()).or_default().add(id, group.shape, guard);
+        }
+        invariant_eq!(self.scanned, unguarded);
+        invariant!(self.by_signature == classes);
+        let buckets = || self.by_equality.values().flat_map(HashMap::values);
+        invariant_eq!(buckets().map(SmallSet::len).sum::<usize>(), equalities);
+        invariant!(!buckets().any(SmallSet::is_empty));
+        invariant!(!self.by_equality.values().any(HashMap::is_empty));
+        Ok(())
     }
 }
 

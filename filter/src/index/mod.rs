@@ -11,6 +11,8 @@ mod trie;
 
 use std::{collections::HashMap, fmt, hash::Hash};
 
+use rootcast_base::invariant;
+
 pub use shape::ConstraintShape;
 use trie::{IndexTrie, PatternEntries};
 
@@ -97,6 +99,20 @@ impl<T: Ord> Index<T> {
         if self.is_empty() {
             *self = Self::default();
         }
+    }
+
+    /// Checks that its lookup tables agree with its entries, and that no empty part is left over.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let list = match &self.0 {
+            IndexStorage::Many(root) => return root.check_invariants(),
+            IndexStorage::Few(list) => list,
+        };
+        invariant!(list.len() <= FEW);
+        for one in list {
+            let copies = list.iter().filter(|it| it.is(&one.pattern, one.constraint(), &one.entry));
+            invariant!(copies.count() == 1, one.pattern.as_str());
+        }
+        Ok(())
     }
 }
 

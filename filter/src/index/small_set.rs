@@ -35,6 +35,14 @@ impl<T: Ord> SmallSet<T> {
             }
         }
     }
+
+    pub(super) fn contains(&self, member: &T) -> bool {
+        match self {
+            Self::Empty => false,
+            Self::One(only) => only == member,
+            Self::Many(set) => set.contains(member),
+        }
+    }
 }
 
 impl<T> SmallSet<T> {

@@ -4,6 +4,8 @@
 
 use std::collections::HashMap;
 
+use rootcast_base::invariant;
+
 use super::{conditions::ConstraintIndex, shrink_if_sparse, small_set::SmallSet};
 use crate::{Constraint, Pattern, pattern::PatternLevel};
 
@@ -77,6 +79,19 @@ impl<T: Ord> IndexTrie<T> {
                 kept.any = None;
             }
         }
+    }
+
+    pub(super) fn check_invariants(&self) -> Result<(), String> {
+        let mut nodes = vec![self];
+        while let Some(node) = nodes.pop() {
+            invariant!(!node.is_empty());
+            for conditions in node.ending.conditions.iter().chain(&node.rest.conditions) {
+                invariant!(!conditions.is_empty());
+                conditions.check_invariants()?;
+            }
+            nodes.extend(node.named.values().chain(node.any.as_deref()));
+        }
+        Ok(())
     }
 }
 

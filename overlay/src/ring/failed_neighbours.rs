@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rootcast_base::{NodeId, Time};
+use rootcast_base::{NodeId, Time, invariant};
 
 use crate::{Key, context::RingContext};
 
@@ -54,5 +54,10 @@ impl FailedNeighbours {
             .iter()
             .map(|(id, since)| (*id, *since))
             .filter(move |(_, since)| now < *since + grace)
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.0.len() <= MAX_FAILED_NEIGHBOURS);
+        Ok(())
     }
 }

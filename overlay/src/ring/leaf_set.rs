@@ -1,6 +1,6 @@
 //! The nearest members on either side. They decide who is a key's root.
 
-use rootcast_base::{Contact, NodeId};
+use rootcast_base::{Contact, NodeId, invariant};
 
 use crate::Key;
 
@@ -133,6 +133,13 @@ impl LeafSet {
         !self.is_full()
             || after.is_some_and(|leaf| self.offset(key) <= self.offset(leaf.id))
             || before.is_some_and(|leaf| self.offset(key) >= self.offset(leaf.id))
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.leaves.len() <= 2 * SIDE && self.leaves.iter().all(Contact::is_member));
+        let offsets = [0].into_iter().chain(self.leaves.iter().map(|leaf| self.offset(leaf.id)));
+        invariant!(offsets.is_sorted_by(|a, b| a < b), self.leaves);
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use rootcast_base::{Contact, NodeId, Time, earliest};
+use rootcast_base::{Contact, NodeId, Time, earliest, invariant};
 
 use super::{Ring, RingMessage, message::Find};
 use crate::{RingOutput, StartMode, context::RingContext};
@@ -116,6 +116,12 @@ impl MergeSearch {
 
     pub fn deadline(&self) -> Option<Time> {
         earliest([self.seed_dials, self.missing_probes].map(|schedule| Some(schedule?.next)))
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.seeds.len().max(self.missing.len()) <= MAX_REMEMBERED);
+        invariant!(self.missing.is_empty() || self.missing_probes.is_some(), self.missing);
+        Ok(())
     }
 }
 

@@ -18,7 +18,7 @@ mod tuning;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
 use crate::{Key, LinkLoss, NextHop, RingOutput, StartMode, context::RingContext};
 use failed_neighbours::FailedNeighbours;
@@ -345,5 +345,17 @@ impl Ring {
 
     pub fn routes_by(&self, id: NodeId) -> bool {
         self.leaves.get(id).is_some() || self.table.contains(id)
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.greeted.is_empty() || self.greet_again_at.is_some(), self.greeted);
+        invariant!(self.greeted.iter().chain(&self.guests).all(|(id, peer)| *id == peer.id));
+        invariant!(self.last_leaf_lost_at.is_none() || self.leaves().is_empty(), self.leaves());
+        self.leaves.check_invariants()?;
+        self.table.check_invariants()?;
+        self.failed_neighbours.check_invariants()?;
+        self.repair.check_invariants()?;
+        self.tuning.check_invariants()?;
+        self.search.check_invariants()
     }
 }

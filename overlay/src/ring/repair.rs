@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
 use super::{Ring, RingMessage, leaf_set::SIDE};
 use crate::{Key, RingOutput, context::RingContext};
@@ -114,6 +114,17 @@ impl Repair {
 
     pub fn deadline(&self) -> Option<Time> {
         earliest([self.next_round, Some(self.next_upkeep)])
+    }
+
+    /// Checks that a round is scheduled while any repair is wanted.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let is_wanted = self.wants_sweep
+            || self.wants_adjacent
+            || self.wants_fallback_update
+            || self.leaf_attempts > 0
+            || !self.rows.is_empty();
+        invariant!(!is_wanted || self.next_round.is_some(), self);
+        Ok(())
     }
 }
 

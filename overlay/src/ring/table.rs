@@ -1,7 +1,7 @@
 //! The routing table. Row `r` holds, for each hexadecimal digit, one member whose id shares `r`
 //! digits with this node's and goes on with that digit: the one with the shortest round trip.
 
-use rootcast_base::{Contact, NodeId};
+use rootcast_base::{Contact, NodeId, invariant};
 
 use crate::{Key, Peers};
 
@@ -79,5 +79,16 @@ impl RoutingTable {
 
     pub fn all(&self) -> impl Iterator<Item = Contact> {
         self.rows.iter().flatten().flatten().copied()
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        for (row, entries) in self.rows.iter().enumerate() {
+            for (column, entry) in entries.iter().enumerate() {
+                let fits =
+                    |it: Contact| it.is_member() && self.slot(it.id.into()) == Some((row, column));
+                invariant!(entry.is_none_or(fits), entry, row, column);
+            }
+        }
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_base::{Contact, NodeId, Time};
+use rootcast_base::{Contact, NodeId, Time, invariant, invariant_eq};
 
 use super::{
     Ring, RingMessage,
@@ -54,6 +54,12 @@ impl Tuning {
         self.rounds_left = self.rounds_left.max(rounds);
         let next = (self.rounds_left > 0).then(|| cx.now + cx.settings.repair_pace * paces);
         self.next_round = self.next_round.or(next);
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant_eq!(self.next_round.is_some(), self.rounds_left > 0);
+        invariant!(self.unmeasured.len() <= MAX_UNMEASURED);
+        Ok(())
     }
 }
 

@@ -3,9 +3,9 @@
 //! A child that is doomed or moving may have subscribers below it that are still owed messages. A
 //! *hold* stands in for it until it says that they are attached elsewhere, or the grace has passed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
-use rootcast_base::{Contact, NodeId, Rare, Time};
+use rootcast_base::{Contact, NodeId, Rare, Time, invariant};
 
 use super::{Edge, PathState, TreeContext, TreeMessage, TreeNodeOutput};
 use crate::Key;
@@ -188,5 +188,17 @@ impl Children {
                 cx.send(child.contact, child.edge, TreeMessage::Status(child.acked, path_state));
             }
         }
+    }
+
+    /// Checks the holds, and that each child's barrier waits for one of our `open_barriers`.
+    pub fn check_invariants(&self, open_barriers: Range<u64>) -> Result<(), String> {
+        invariant!(self.holds().is_sorted_by(|a, b| a < b), self.holds);
+        invariant!(self.holds().all(|hold| hold <= self.last_hold), self.holds, self.last_hold);
+        for (id, child) in &self.children {
+            invariant!(*id == child.contact.id, id, child);
+            let is_open = |(_, ours)| open_barriers.contains(&ours);
+            invariant!(child.barrier.is_none_or(is_open), child, open_barriers);
+        }
+        Ok(())
     }
 }

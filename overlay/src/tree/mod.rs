@@ -11,7 +11,7 @@
 mod children;
 mod message;
 
-use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
 use crate::{Key, NextHop, OverlayContext};
 use children::Children;
@@ -373,6 +373,40 @@ impl TreeNode {
             self.children.deadline(),
             self.former_parents.iter().map(|former| former.until).min(),
         ])
+    }
+
+    /// Checks the barriers, and the order of ranks that rules out loops. [`report`](Self::report) or
+    /// [`prune`](Self::prune) must have been called since the last input.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let is_connected = self.path_state.disconnected_since().is_none();
+        let open_barriers = match &self.placement {
+            Placement::Nowhere => {
+                invariant!(!is_connected);
+                1..u64::MAX
+            }
+            Placement::Root => {
+                invariant!(is_connected);
+                0..0
+            }
+            Placement::Below(parent) => {
+                let is_pending = parent.sent == parent.acked + 1;
+                invariant!(
+                    is_pending || (parent.sent == parent.acked && !parent.wants_barrier),
+                    parent
+                );
+                let last = parent.sent + u64::from(parent.wants_barrier);
+                invariant!(parent.release <= Some(last), parent);
+                for (child, _) in self.children().filter(|(child, _)| child.is_member()) {
+                    invariant!(
+                        self.key.rank(parent.contact.id) < self.key.rank(child.id),
+                        parent,
+                        child
+                    );
+                }
+                parent.acked + 1..last + 1
+            }
+        };
+        self.children.check_invariants(open_barriers)
     }
 }
 

@@ -8,7 +8,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use rootcast_base::{Rare, Time};
+use rootcast_base::{Rare, Time, invariant, invariant_eq};
 
 use super::{
     Batch, BatchContent, BatchRead, BatchStore, DeliveryKind, FlowContext, FlowReader, FlowReaders,
@@ -206,6 +206,17 @@ impl Cursors {
             let read = BatchRead { flow, only: None, is_first, admit, count, rare: cx.rare };
             cx.matcher.deliver(read, &batch);
         }
+    }
+
+    /// Checks that each reader before `unknown` has one cursor, and that no other has any.
+    pub fn check_invariants(&self, readers: &FlowReaders) -> Result<(), String> {
+        let known = readers.all.range(..self.unknown).count();
+        invariant_eq!(self.shared_count + self.separate.len(), known);
+        for (id, cursor) in &self.separate {
+            let reader = readers.get(*id).filter(|_| *id < self.unknown);
+            invariant!(reader.is_some_and(|it| it.never_slows() || !cursor.is_lagging), id, cursor);
+        }
+        Ok(())
     }
 }
 

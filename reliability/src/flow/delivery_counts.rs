@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use rootcast_base::{invariant, invariant_eq};
+
 use super::{Ack, DeliveryKind};
 use crate::Seq;
 
@@ -73,6 +75,16 @@ impl DeliveryCounts {
             self.step(end, sum);
         }
         sums
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let mut sum = 0;
+        for (at, step) in &self.steps {
+            sum += step;
+            invariant!(*step != 0 && sum >= 0, at, step, sum);
+        }
+        invariant_eq!(sum, 0);
+        Ok(())
     }
 }
 

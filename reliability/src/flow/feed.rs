@@ -8,7 +8,7 @@
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use rootcast_base::{NodeId, Rare, Time, earliest};
+use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 
 use super::{
     Ack, Batch, BatchContent, BatchPayload, BatchStore, DataHeader, FeedOffer, FlowContext,
@@ -305,5 +305,15 @@ impl Feed {
 
     fn probe_at(&self) -> Option<Time> {
         self.awaits_ack().then(|| self.waiting_since + self.ack_timeout * (1 << self.backoff))
+    }
+
+    pub(crate) fn check_invariants(&self) -> Result<(), String> {
+        invariant_eq!(self.in_flight_cost, self.in_flight.iter().map(|it| it.1).sum::<usize>());
+        invariant!(self.in_flight.iter().map(|it| it.0).chain([self.next]).is_sorted());
+        let AckProgress { floor, head, served, .. } = self.acked;
+        invariant!(floor <= head && head <= self.next, floor, head, self.next);
+        invariant!(served <= self.served, served, self.served);
+        invariant!(self.backoff <= MAX_BACKOFF, self.backoff);
+        Ok(())
     }
 }

@@ -7,6 +7,8 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use rootcast_base::{invariant, invariant_eq};
+
 /// A node's overflow buffer. Clones share it.
 #[derive(Clone, Debug)]
 pub struct OverflowBuffer {
@@ -29,6 +31,18 @@ impl OverflowBuffer {
     pub fn new(each: usize, queue_bytes: usize) -> Self {
         Self { used: Arc::default(), each, queue_bytes }
     }
+
+    /// The bytes in use, which are the sum of [`FlowReaders::overflow_bytes`](super::FlowReaders::overflow_bytes)
+    /// over the node's trees.
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    /// Checks that nothing is in use once no subscription has a share.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(Arc::strong_count(&self.used) > 1 || self.used() == 0, self.used());
+        Ok(())
+    }
 }
 
 impl OverflowShare {
@@ -45,6 +59,15 @@ impl OverflowShare {
         let bytes = queued.saturating_sub(self.overflow.queue_bytes);
         self.overflow.used.fetch_add(bytes, Relaxed);
         self.overflow.used.fetch_sub(std::mem::replace(&mut self.bytes, bytes), Relaxed);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn check_invariants(&self, queued: usize) -> Result<(), String> {
+        invariant_eq!(self.bytes, queued.saturating_sub(self.overflow.queue_bytes));
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant};
 
 use super::overflow::{OverflowBuffer, OverflowShare};
 use crate::SubscriptionId;
@@ -121,6 +121,23 @@ impl FlowReaders {
     pub fn mark_stalled(&mut self, has_stalled: impl Fn(Time) -> bool) -> bool {
         let stalled = self.behind.extract_if(.., |_, since| has_stalled(*since));
         stalled.map(|(id, _)| self.all.get_mut(&id).map(|it| it.is_stalled = true)).count() > 0
+    }
+
+    /// What these readers take of the node's overflow buffer.
+    pub fn overflow_bytes(&self) -> usize {
+        self.all.values().flat_map(|it| &it.overflow_share).map(OverflowShare::bytes).sum()
+    }
+
+    /// Checks the overflow shares, and that only readers that may hold publishers back do so.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        for id in self.behind.keys() {
+            invariant!(self.get(*id).is_some_and(|it| !it.is_stalled && !it.never_slows()), id);
+        }
+        for (id, reader) in &self.all {
+            let Some(share) = &reader.overflow_share else { continue };
+            share.check_invariants(reader.queued).map_err(|error| format!("{id:?}: {error}"))?;
+        }
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rootcast_base::NodeId;
+use rootcast_base::{NodeId, invariant, invariant_eq};
 
 use super::{
     Ack, DataHeader, FeedOffer, FlowContext, FlowOutput,
@@ -103,5 +103,12 @@ impl FlowReceiver {
             || floor < reported.floor
             || reported.floor < floor.min(self.urgent_floor)
             || reported.taken < taken.min(self.urgent_taken)
+    }
+
+    /// Checks that the upstream has been told the relay's head and floor.
+    pub fn check_invariants(&self, head: Seq, floor: Seq) -> Result<(), String> {
+        invariant!(self.served <= self.asked, self.served, self.asked);
+        invariant_eq!(self.reported.map(|it| (it.head, it.floor)), Some((head, floor)));
+        Ok(())
     }
 }

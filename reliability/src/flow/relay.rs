@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use rootcast_base::{NodeId, Rare, Time, earliest};
+use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 
 use super::{
     Ack, Batch, BatchContent, BatchPayload, BatchStore, Cursors, DataHeader, DeliveryCounts, Feed,
@@ -269,8 +269,6 @@ impl Relay {
             _ => PayloadNeed::Bytes,
         };
         if need != PayloadNeed::NoBytes && std::mem::take(&mut self.has_header_only) {
-            let is_header_only =
-                |content: &BatchContent| matches!(content, BatchContent::HeaderOnly);
             discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_header_only, cx.counters);
         }
         for range in self.feeds.values().flat_map(|feed| feed.asked()) {
@@ -384,6 +382,46 @@ impl Relay {
             if self.idle_at == Some(self.head) { self.head.0.saturating_sub(1) } else { u64::MAX };
         self.cursors.report_unread((self.flow, Seq(end)), readers, cx);
     }
+
+    /// Its part of [`Counters::cached_bytes`].
+    pub fn cached_bytes(&self) -> u64 {
+        self.store.cost() as u64
+    }
+
+    /// Checks the relay's bookkeeping. It must have been advanced since its last input.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let Self { head, floor, taken, .. } = *self;
+        invariant!(floor <= head && taken <= head, floor, taken, head);
+        invariant!(self.store.get(head).is_none(), head);
+        let holds_header_only = self.store.batches().any(|it| is_header_only(&it.content));
+        invariant!(self.has_header_only || !holds_header_only);
+        for (child, feed) in &self.feeds {
+            invariant!(*child == feed.to() && floor <= feed.floor(), child, floor, feed.floor());
+            feed.check_invariants().map_err(|error| format!("feed to {child:?}: {error}"))?;
+        }
+        if let Some(upstream) = &self.upstream {
+            let at_floor = self.feeds().filter(|feed| feed.floor() == floor).count();
+            invariant!(self.at_floor <= at_floor, self.at_floor, at_floor);
+            upstream.check_invariants(head, floor)?;
+        } else {
+            invariant_eq!(self.feeds.len(), 0);
+        }
+        self.store.check_invariants()?;
+        self.marks.check_invariants(head)?;
+        self.delivery_counts.check_invariants()
+    }
+
+    /// Checks the cursors against the tree's readers, and that the floor is above none that counts.
+    pub fn check_cursors(&self, readers: &FlowReaders) -> Result<(), String> {
+        if self.upstream.is_some() {
+            invariant!(self.cursors.awaited(readers).all(|next| self.floor <= next), self.floor);
+        }
+        self.cursors.check_invariants(readers)
+    }
+}
+
+fn is_header_only(content: &BatchContent) -> bool {
+    matches!(content, BatchContent::HeaderOnly)
 }
 
 fn is_filtered(content: &BatchContent) -> bool {

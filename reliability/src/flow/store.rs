@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant, invariant_eq};
 
 use super::{Batch, BatchContent};
 use crate::Seq;
@@ -29,10 +29,6 @@ impl BatchStore {
 
     pub fn holds(&self, start: Seq) -> bool {
         self.batches.contains_key(&start)
-    }
-
-    pub fn holds_messages(&self) -> bool {
-        self.batches.values().any(|batch| matches!(batch.content, BatchContent::Messages(_)))
     }
 
     pub fn insert(&mut self, batch: Batch) {
@@ -102,6 +98,18 @@ impl BatchStore {
         {
             self.cost -= first.remove().cost();
         }
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.batches.values()
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant_eq!(self.cost, self.batches().map(Batch::cost).sum::<usize>());
+        for (start, Batch { range, .. }) in &self.batches {
+            invariant!(*start == range.start && !range.is_empty(), start, range);
+        }
+        Ok(())
     }
 }
 

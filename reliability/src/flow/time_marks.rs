@@ -5,7 +5,7 @@
 //! travel only from the publisher downward, as ages, so any delay in transit makes them look later
 //! than they are. That starts a subscription early, never late.
 
-use rootcast_base::{Age, Time};
+use rootcast_base::{Age, Time, invariant};
 
 use super::wire::MAX_MARKS;
 use crate::Seq;
@@ -43,6 +43,12 @@ impl TimeMarks {
     /// A position that is not after any message published since `time`.
     pub fn before(&self, time: Time) -> Seq {
         self.0.iter().rfind(|mark| mark.1 < time).map_or(Seq(0), |mark| mark.0)
+    }
+
+    pub fn check_invariants(&self, head: Seq) -> Result<(), String> {
+        invariant!(self.0.len() <= MAX_MARKS);
+        invariant!(self.0.iter().map(|mark| mark.0).chain([head]).is_sorted(), self.0, head);
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant};
 
 use super::packet::{Segment, SegmentAck, WINDOW};
 
@@ -59,5 +59,16 @@ impl<M> LinkInbox<M> {
     pub fn take_ack(&mut self, now: Time) -> Option<SegmentAck> {
         self.ack_due.take()?;
         Some(SegmentAck { next: self.next, held: self.arrived.take().map(|at| at.age(now)) })
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        for number in self.early.keys() {
+            invariant!(
+                self.next < *number && number - self.next < WINDOW as u64,
+                number,
+                self.next
+            );
+        }
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use foldhash::fast::FixedState;
 use lru::LruCache;
 use rootcast_base::{
-    Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time, shrink_excess_capacity,
+    Alarms, Contact, Incarnation, NodeId, Rare, RarePaths, Time, invariant, shrink_excess_capacity,
 };
 
 use super::{
@@ -355,6 +355,22 @@ impl<M: Clone> Links<M> {
     pub fn timeout(&self, id: NodeId) -> Duration {
         let settings = &self.shared.settings;
         self.links.get(&id).map_or(settings.max_resend_timeout, |link| link.timeout(1, settings))
+    }
+
+    /// How many [`watch`](Self::watch) calls for a peer have not been undone.
+    pub fn watchers(&self, id: NodeId) -> u32 {
+        self.links.get(&id).map_or(0, |link| link.watchers)
+    }
+
+    /// Checks every link and its alarm. All packets must have been polled.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        for (id, link) in &self.links {
+            invariant!(*id == link.contact.id && link.outbox.backlog() <= MAX_BACKLOG, id);
+            invariant!(!(link.is_announced && self.killed.contains(id)), id);
+            link.check_invariants().map_err(|error| format!("link to {id:?}: {error}"))?;
+        }
+        let alarms = self.links.iter().map(|(id, it)| (*id, &it.alarm, it.deadline(&self.shared)));
+        self.alarms.check_invariants(alarms)
     }
 }
 

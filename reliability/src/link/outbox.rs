@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant};
 
 use super::packet::{MESSAGES_PER_SEGMENT, Segment, SegmentAck, WINDOW};
 
@@ -154,5 +154,16 @@ impl<M: Clone> LinkOutbox<M> {
         let oldest = self.oldest + self.in_flight.len() as u64;
         let old = std::mem::replace(self, Self { oldest, ..Self::default() });
         old.in_flight.into_iter().flat_map(|sent| sent.messages).chain(old.waiting).collect()
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.in_flight.len() <= WINDOW, self.in_flight.len());
+        invariant!(self.in_flight.iter().all(|it| it.messages.len() <= MESSAGES_PER_SEGMENT));
+        // Messages wait only while they are held back, or the window is full.
+        match self.held_until {
+            Some(_) => invariant!((1..MESSAGES_PER_SEGMENT).contains(&self.waiting.len())),
+            None => invariant!(self.waiting.is_empty() || self.in_flight.len() == WINDOW),
+        }
+        Ok(())
     }
 }

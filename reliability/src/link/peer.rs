@@ -4,7 +4,7 @@ mod handshake;
 
 use std::{collections::VecDeque, time::Duration};
 
-use rootcast_base::{Alarm, Contact, Incarnation, RarePaths, Time, earliest};
+use rootcast_base::{Alarm, Contact, Incarnation, RarePaths, Time, earliest, invariant};
 
 use super::{
     BreakCause, LinkBreak, LinkEvent, LinkSettings, PeerChange,
@@ -352,5 +352,14 @@ impl<M: Clone> Link<M> {
             shared.events.push_back(LinkEvent::Silent(self.contact));
         }
         None
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.is_alive() || self.outbox.is_empty(), self.liveness);
+        let may_be_echoed = matches!(self.liveness, Liveness::Alive | Liveness::Left { .. });
+        invariant!(!self.is_echoed || (may_be_echoed && self.remote.is_some()), self.liveness);
+        invariant!(!self.is_queued && !self.owes_packet);
+        self.inbox.check_invariants()?;
+        self.outbox.check_invariants()
     }
 }

@@ -76,6 +76,7 @@ impl LinkPair {
                 self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet);
             }
         }
+        self.ends[end].check_invariants().unwrap();
         while let Some(event) = self.ends[end].poll_event() {
             let seen = &mut self.seen[end];
             match event {

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_base::{Incarnation, NodeId, Time};
+use rootcast_base::{Incarnation, NodeId, Time, invariant_eq};
 
 pub use receipt::{MessageRange, ReceiptOutcome, SettledReceipt};
 use retention::Retention;
@@ -236,5 +236,20 @@ impl Publisher {
     /// What is retained, in bytes.
     pub fn retained(&self) -> usize {
         self.retention.bytes()
+    }
+
+    /// Checks the bookkeeping of every flow and of retention. Each flow must have been advanced since
+    /// its last input, and [`expire`](Self::expire) called after that.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant_eq!(self.behind, self.sources.values().filter(|it| it.is_behind()).count());
+        for (epoch, source) in &self.sources {
+            source.check_invariants().map_err(|error| format!("own flow {epoch:?}: {error}"))?;
+        }
+        self.retention.check_invariants(&self.sources)
+    }
+
+    /// Checks that a flow is open, and its cursors against its tree's readers.
+    pub fn check_cursors(&self, epoch: Epoch, readers: &FlowReaders) -> Result<(), String> {
+        self.sources.get(&epoch).ok_or(format!("{epoch:?} is not open"))?.check_cursors(readers)
     }
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_base::{Time, shrink_excess_capacity};
+use rootcast_base::{Time, invariant, invariant_eq, shrink_excess_capacity};
 
 use super::{
     BatchRef, FlowAudience, FlowSource, RetentionSettings, SettledReceipt, receipt::BatchResult,
@@ -223,5 +223,36 @@ impl Retention {
 
     pub fn deadline(&self) -> Option<Time> {
         Some(self.settled.front()?.published + self.settings.age + EXPIRY_SLACK)
+    }
+
+    pub fn check_invariants(&self, sources: &FlowSources) -> Result<(), String> {
+        invariant!(self.straggling.is_empty() && self.settled_direct.is_empty());
+        let unsettled = || self.unsettled.values().map(|(retained, _)| retained);
+        let all = || unsettled().chain(&self.settled).chain(self.pinned.values().flatten());
+        invariant_eq!(self.bytes, all().map(|it| it.cost).sum::<usize>());
+        invariant_eq!(self.unsettled_bytes, unsettled().map(|it| it.cost).sum::<usize>());
+        invariant_eq!(self.backlog, self.unsettled.values().map(|it| it.1.open()).sum::<usize>());
+
+        // Each batch that a flow retains is charged to one bundle, which will evict it.
+        let charged = all().flat_map(|bundle| bundle.starts.iter().copied());
+        let mut charged = Vec::from_iter(charged.filter(|(epoch, _)| sources.contains_key(epoch)));
+        charged.sort();
+        let retained = sources.iter().flat_map(|(epoch, it)| it.retained().map(|at| (*epoch, at)));
+        invariant!(retained.eq(charged));
+
+        for (epoch, bundles) in &self.pinned {
+            let floor = sources.get(epoch).map(FlowSource::floor);
+            let first = bundles.front().and_then(|it| it.starts.iter().find(|it| it.0 == *epoch));
+            invariant!(floor.zip(first).is_some_and(|(floor, first)| floor <= first.1), epoch);
+        }
+
+        let mut pending = BTreeMap::<u64, Vec<&BatchRef>>::new();
+        for batch_ref in sources.values().flat_map(FlowSource::pending) {
+            pending.entry(batch_ref.bundle).or_default().push(batch_ref);
+        }
+        invariant!(self.unsettled.keys().eq(pending.keys()));
+        self.unsettled.iter().try_for_each(|(number, (_, bundle))| {
+            bundle.check_invariants(&pending[number]).map_err(|it| format!("bundle {number}: {it}"))
+        })
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, ops::Range};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant, invariant_eq};
 
 use super::{
     BatchRef,
@@ -213,7 +213,7 @@ impl FlowSource {
 
     /// Whether any message is still retained.
     pub fn retains(&self) -> bool {
-        self.store.holds_messages()
+        self.retained().next().is_some()
     }
 
     /// Creates a cursor for each subscription that has none.
@@ -256,8 +256,13 @@ impl FlowSource {
         self.feed.as_ref()?.deadline()
     }
 
+    /// The end of what the root has settled, and the node's own readers have read or been given up on.
+    fn results_until(&self) -> Seq {
+        self.settled.min(self.read.max(self.delivery_counts.incomplete_before))
+    }
+
     pub(super) fn poll_result(&mut self) -> Option<(BatchRef, BatchResult)> {
-        let end = self.settled.min(self.read.max(self.delivery_counts.incomplete_before));
+        let end = self.results_until();
         let (range, batch_ref) = self.pending.pop_front_if(|(range, _)| range.end <= end)?;
         let result = BatchResult {
             common: DeliveryResult {
@@ -271,5 +276,39 @@ impl FlowSource {
             counts: self.delivery_counts.take(range.end).into(),
         };
         Some((batch_ref, result))
+    }
+
+    /// Where each retained batch of messages starts.
+    pub(super) fn retained(&self) -> impl Iterator<Item = Seq> {
+        self.store
+            .batches()
+            .filter(|batch| batch.payload().is_some())
+            .map(|batch| batch.range.start)
+    }
+
+    /// The batches that have no delivery result yet.
+    pub(super) fn pending(&self) -> impl Iterator<Item = &BatchRef> {
+        self.pending.iter().map(|(_, batch_ref)| batch_ref)
+    }
+
+    pub(super) fn check_invariants(&self) -> Result<(), String> {
+        let Self { floor, settled, head, .. } = *self;
+        invariant!(floor <= settled && settled <= head, floor, settled, head);
+        invariant!(self.sent.max(self.idle_at) <= Some(head), self.sent, self.idle_at, head);
+        let bounds = self.pending.iter().flat_map(|(range, _)| [range.start, range.end]);
+        invariant!(bounds.chain([head]).is_sorted());
+        for (range, _) in &self.pending {
+            invariant!(self.store.holds(range.start), range);
+            invariant!(self.results_until() < range.end, self.results_until(), range);
+        }
+        self.feed.iter().try_for_each(Feed::check_invariants)?;
+        self.store.check_invariants()?;
+        self.marks.check_invariants(head)?;
+        self.delivery_counts.check_invariants()
+    }
+
+    pub(super) fn check_cursors(&self, readers: &FlowReaders) -> Result<(), String> {
+        invariant_eq!(self.read, self.cursors.awaited(readers).fold(self.head, Seq::min));
+        self.cursors.check_invariants(readers)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant, invariant_eq};
 
 use super::{
     FlowAudience, MessageRange, SettledReceipt,
@@ -82,6 +82,17 @@ impl UnsettledBundle {
                 receipts.push(SettledReceipt { ranges, outcome, subscribers, latency });
             });
         }
+    }
+
+    /// Checks the counts against the bundle's batches that have no delivery result yet.
+    pub fn check_invariants(&self, pending: &[&BatchRef]) -> Result<(), String> {
+        invariant_eq!(self.open_cost, pending.iter().map(|it| it.cost).sum::<usize>());
+        let mut due = vec![0; self.sections.len()];
+        pending.iter().flat_map(|it| it.sections.clone()).for_each(|index| due[index] += 1);
+        invariant_eq!(Vec::from_iter(self.sections.iter().map(|it| it.results_due)), due);
+        invariant_eq!(self.open, due.iter().filter(|due| **due > 0).count());
+        invariant!(self.open > 0);
+        Ok(())
     }
 }
 
