@@ -4,10 +4,12 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
+pub mod admission;
 mod aliases;
 mod bundle;
 mod contents;
 mod context;
+pub mod custom_filters;
 mod delivery;
 mod engine;
 mod event;

@@ -2,17 +2,19 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use rootcast_engine::{Contact, Engine, Incarnation, Settings, StartMode, Time};
+use rootcast_engine::{
+    Contact, Engine, Incarnation, Settings, StartMode, Time, custom_filters::PublisherFilters,
+};
 use tracing::Instrument;
 
 use crate::{
     CustomFilter, Error, FilterIndex, Node, Secret, Trigger,
-    custom::{PublisherFilters, Registry},
+    custom::Registry,
     driver::Driver,
     joining::await_join,
     net::{
-        Admission, ClusterName, Credentials, Endpoint, HostPort, KeyFile, NodeIdentity,
-        QuicNetwork, Seeds, Tasks, random,
+        Admission, Credentials, Endpoint, HostPort, KeyFile, NodeIdentity, QuicNetwork, Seeds,
+        Tasks, check_cluster_name, random,
     },
     node::{NodeInner, TopicNamespace},
     secret::gather_secrets,
@@ -171,7 +173,7 @@ impl Builder {
     /// Cancel-safe: a cancelled call stops the node, and frees the port soon after.
     pub async fn start(self) -> Result<Node, Error> {
         crate::Settings(self.settings.clone()).check()?;
-        let cluster = self.cluster.map(ClusterName::new).transpose()?.unwrap_or_default();
+        let cluster = self.cluster.map(check_cluster_name).transpose()?.unwrap_or_default();
         let tasks = Tasks::on_current_runtime()?;
         let listen = self.listen.as_deref().map(HostPort::to_listen_on).transpose()?;
         let join = self.join.iter().map(|address| HostPort::to_dial(address));
@@ -218,7 +220,7 @@ impl Builder {
         let mut engine = Engine::new(Time::ZERO, known_as, incarnation, settings.clone(), start);
         let publisher_filters = (!self.registry.is_empty()).then(|| {
             engine.track_opaque_rules();
-            PublisherFilters::new((me.id, incarnation)).into()
+            PublisherFilters::new((me.id, incarnation), Box::new(self.registry.clone())).into()
         });
         let shared = Arc::new(SharedNode::new(engine, known_as.addr, advertise.is_some()));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));

@@ -7,8 +7,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Refusal, abridge, excerpt};
-use rootcast_filter::ConstraintError;
+use rootcast_engine::{Refusal, TopicError, abridge, custom_filters::EditError, excerpt};
 
 use crate::{ConstraintId, NodeId};
 
@@ -339,8 +338,23 @@ impl Error {
         Self::BadInterest { reason: abridged(&reason) }
     }
 
-    pub(crate) fn bad_constraint(error: ConstraintError) -> Self {
-        Self::BadConstraint { position: error.position, reason: error.reason }
+    pub(crate) fn bad_topic(error: TopicError) -> Self {
+        Self::BadTopic { reason: error.to_string() }
+    }
+
+    pub(crate) fn bad_edit(error: EditError) -> Self {
+        match error {
+            EditError::Constraint(it) => {
+                Self::BadConstraint { position: it.position, reason: it.reason }
+            }
+            EditError::Topic(error) => Self::bad_topic(error),
+            EditError::NoSuchConstraint(id) => Self::NoSuchConstraint { id: ConstraintId(id) },
+            EditError::BesideCustomFilter => {
+                Self::bad_interest("a custom filter has no constraints, values or topics beside it")
+            }
+            EditError::Invalid(reason) => Self::bad_interest(reason),
+            EditError::Refused(refusal) => Self::refused(refusal),
+        }
     }
 
     pub(crate) fn envelope_too_large(size: usize, limit: usize) -> Self {

@@ -1,4 +1,4 @@
-//! The names of nodes and messages, as applications see them.
+//! The ids of nodes, messages and constraints, as applications see them.
 
 use std::{fmt, str::FromStr};
 
@@ -48,5 +48,15 @@ impl fmt::Display for MessageId {
 impl fmt::Debug for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "MessageId({self})")
+    }
+}
+
+/// Names one constraint of one [`Filter`](crate::Filter). It is never used again in that filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConstraintId(pub(crate) u64);
+
+impl fmt::Display for ConstraintId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use rootcast_engine::{self as engine, Pattern, Role};
+use rootcast_engine::{
+    self as engine, Pattern, Role, SubscribeOptions, Topic, TopicError,
+    custom_filters::{EditError, FilterDefinition, NamedParameters},
+};
 use serde::Serialize;
 
 use crate::{
-    Edit, Error, Settings, Value,
-    custom::{EncodedParameters, NamedParameters, Registry, encode},
-    filter::FilterDefinition,
+    Content, Edit, Error, Settings, Value,
+    custom::{EncodedParameters, Registry, encode},
     node::TopicNamespace,
-    topic::{parse_pattern, reserved_pattern},
 };
 
 /// Which messages are wanted, and how: patterns, a filter, and options.
@@ -57,11 +58,8 @@ pub(crate) enum InterestPurpose {
 /// An [`Interest`] that has been checked.
 pub(crate) struct CheckedInterest {
     pub(crate) patterns: Vec<Pattern>,
-    pub(crate) definition: FilterDefinition,
-    pub(crate) role: Role,
-    pub(crate) since: Duration,
-    pub(crate) session: u64,
-    pub(crate) never_slows: bool,
+    pub(crate) definition: FilterDefinition<Content>,
+    pub(crate) options: SubscribeOptions,
 }
 
 impl Interest {
@@ -153,14 +151,8 @@ impl Interest {
     /// Checks it as a node with these settings would on subscribing, without a node. Whether a custom
     /// filter is registered, and the size of the filter, are left for the node.
     pub fn check(&self, settings: &Settings) -> Result<(), Error> {
-        self.clone()
-            .validate(
-                InterestPurpose::Subscribe { session: 0 },
-                TopicNamespace::Ordinary,
-                &settings.0,
-                None,
-            )
-            .map(drop)
+        let purpose = InterestPurpose::Subscribe { session: 0 };
+        self.clone().validate(purpose, TopicNamespace::Ordinary, &settings.0, None).map(drop)
     }
 
     pub(crate) fn validate(
@@ -170,11 +162,15 @@ impl Interest {
         settings: &engine::Settings,
         registry: Option<&Registry>,
     ) -> Result<CheckedInterest, Error> {
-        let patterns = self.patterns.iter().map(|text| parse_pattern(text, settings));
-        let patterns = match namespace {
-            TopicNamespace::Ordinary => patterns.collect::<Result<_, _>>()?,
-            TopicNamespace::Reserved => vec![reserved_pattern(&self.patterns)?],
+        let parse = |text: &String| match namespace {
+            TopicNamespace::Ordinary => settings.pattern(text),
+            TopicNamespace::Reserved => Ok(Pattern::new(Topic::reserved(text)?.as_str())?),
         };
+        if namespace == TopicNamespace::Reserved && self.patterns.len() != 1 {
+            return Err(Error::bad_topic(TopicError::NotReserved));
+        }
+        let patterns: Result<Vec<_>, _> = self.patterns.iter().map(parse).collect();
+        let patterns = patterns.map_err(Error::bad_topic)?;
         if patterns.is_empty() {
             return Err(Error::BadTopic { reason: "a subscription needs a pattern".into() });
         }
@@ -189,22 +185,19 @@ impl Interest {
             named.transpose().map_err(Error::bad_interest)
         };
         let custom = match named(self.custom)? {
-            Some(_) if !self.filter.is_empty() => {
-                return Err(FilterDefinition::custom_filter_conflict());
+            Some(_) if !self.filter.0.is_empty() => {
+                return Err(Error::bad_edit(EditError::BesideCustomFilter));
             }
-            Some(custom) => registry.map(|registry| registry.filter(&custom)).transpose()?,
+            Some(custom) => registry.map(|registry| registry.build_filter(&custom)).transpose()?,
             None => None,
         };
         let definition =
-            FilterDefinition::new(custom, named(self.trigger)?, session, self.filter, settings)?;
-        Ok(CheckedInterest {
-            patterns,
-            definition,
-            role,
-            since: self.since,
-            session,
-            never_slows: self.never_slows,
-        })
+            FilterDefinition::new(custom, named(self.trigger)?, session, self.filter.0, settings)
+                .map_err(Error::bad_edit)?;
+        let (predicates, since, never_slows) =
+            (definition.predicates(), self.since, self.never_slows);
+        let options = SubscribeOptions { predicates, role, since, session, never_slows };
+        Ok(CheckedInterest { patterns, definition, options })
     }
 
     fn role(&self, purpose: InterestPurpose) -> Result<Role, Error> {

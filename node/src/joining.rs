@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use rootcast_clock::{Instant, sleep_until, timeout_at};
+use rootcast_engine::admission::JoinDecision;
 
 use crate::{
-    Error, Node, Peer,
-    net::{JoinDecision, Seeds},
+    Error, Node,
+    net::{Seeds, join_error},
     state::NodePhase,
 };
 
@@ -22,7 +23,7 @@ pub(crate) async fn await_join(
         None => Ok(wait_with_warnings(&node, seeds).await),
     };
     let timeout = timeout.unwrap_or(Duration::MAX);
-    let refusal = seeds.join_status().end(node.id());
+    let refusal = seeds.join_status().end().map(|failure| join_error(node.id(), failure));
     let error = match result {
         Ok(JoinResult::Joined) => {
             node.0.shared.lock().is_address_unchecked = false;
@@ -60,26 +61,26 @@ async fn wait_with_warnings(node: &Node, seeds: &Seeds) -> JoinResult {
 }
 
 async fn wait_for_result(node: &Node, seeds: &Seeds) -> JoinResult {
-    let (shared, join_status) = (&node.0.shared, seeds.join_status());
+    let (shared, clock) = (&node.0.shared, seeds.clock);
     loop {
-        let (status_changed, progress) = (join_status.changed(), shared.changed.notified());
+        let (join_changed, progress) = (seeds.join_changed.notified(), shared.changed.notified());
         let phase = shared.lock().phase;
-        if phase == NodePhase::Running {
-            join_status.check_peers(node.peers().iter().map(Peer::id));
-        }
-        let fails_at = match (join_status.decision(), phase) {
-            (_, NodePhase::Leaving | NodePhase::Left | NodePhase::Aborted) => {
+        let peers = match phase {
+            NodePhase::Joining => None,
+            NodePhase::Running => Some(Vec::from_iter(node.peers().iter().map(|it| it.id().0))),
+            NodePhase::Leaving | NodePhase::Left | NodePhase::Aborted => {
                 return JoinResult::Stopped;
             }
-            (JoinDecision::CanSucceed, NodePhase::Running) => return JoinResult::Joined,
-            (JoinDecision::CanSucceed | JoinDecision::Undecided, _) => None,
-            (JoinDecision::FailsAt(at), _) if at <= Instant::now() => return JoinResult::Refused,
-            (JoinDecision::FailsAt(at), _) => Some(at),
+        };
+        let deadline = match seeds.join_status().decide(clock.now(), peers.as_deref()) {
+            JoinDecision::Joined => return JoinResult::Joined,
+            JoinDecision::Refused => return JoinResult::Refused,
+            JoinDecision::Pending(deadline) => deadline.map(|at| clock.instant(at)),
         };
         tokio::select! {
-            () = status_changed => {}
+            () = join_changed => {}
             () = progress => {}
-            () = sleep_until(fails_at.unwrap_or_else(Instant::now)), if fails_at.is_some() => {}
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
         }
     }
 }

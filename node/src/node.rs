@@ -11,11 +11,11 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, Scope};
+use rootcast_engine::{Contact, Scope, custom_filters::PublisherFilters};
 
 use crate::{
-    Builder, Error, Interest, NodeId, Stats, Subscription,
-    custom::{PublisherFilters, Registry},
+    Builder, Content, Error, Interest, NodeId, Stats, Subscription,
+    custom::Registry,
     interest::InterestPurpose,
     net::{Tasks, TrafficMeter},
     state::{NodePhase, SharedNode},
@@ -49,7 +49,7 @@ pub(crate) struct NodeInner {
     pub(crate) last_session: AtomicU64,
     pub(crate) registry: Registry,
     /// `None` if no custom filter or trigger is registered.
-    pub(crate) publisher_filters: Option<Mutex<PublisherFilters>>,
+    pub(crate) publisher_filters: Option<Mutex<PublisherFilters<Content>>>,
 }
 
 impl Drop for NodeInner {

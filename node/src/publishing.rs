@@ -6,12 +6,11 @@ use std::{
     sync::{Mutex, atomic::Ordering::Relaxed},
 };
 
-use rootcast_engine::{OutgoingMessage, Refusal, Topic};
+use rootcast_engine::{OutgoingMessage, Refusal, Topic, custom_filters::PublisherFilters};
 use tokio::task::coop;
 
 use crate::{
-    Error, Node, PendingReceipt, Publishable,
-    custom::PublisherFilters,
+    Content, Error, Node, PendingReceipt, Publishable,
     publishable::Outgoing,
     state::{NodeState, lock},
 };
@@ -46,7 +45,7 @@ pub(crate) trait Accept<T>:
 impl<T, F: Fn(&mut NodeState, Topic, OutgoingMessage<'_>) -> Result<T, Refusal>> Accept<T> for F {}
 
 impl Node {
-    /// Publishes a payload, or a [`Content`](crate::Content). It waits only while unacknowledged
+    /// Publishes a payload, or a [`Content`]. It waits only while unacknowledged
     /// messages fill the retention budget; await the [`PendingReceipt`] to learn whether it
     /// arrived. A node with [triggers](crate::Builder::trigger) also waits to learn the audience of
     /// a topic that is new to it.
@@ -112,59 +111,37 @@ impl Node {
         accept(&mut state, topic, message).map_err(Error::refused)
     }
 
+    /// The lock of `filters` is taken before the node's, and held until the message is accepted.
+    /// The application's code runs under it, and outside the node's.
     fn attempt_filtered<T>(
         &self,
-        publisher_filters: &Mutex<PublisherFilters>,
-        submission: Submission<'_>,
-        original: OutgoingMessage<'_>,
+        filters: &Mutex<PublisherFilters<Content>>,
+        Submission { topic: name, outgoing, is_request, .. }: Submission<'_>,
+        message: OutgoingMessage<'_>,
         accept: &impl Accept<T>,
     ) -> Result<T, Error> {
-        let Submission { topic: name, outgoing, session, is_request } = submission;
-        let (shared, registry) = (&self.0.shared, &self.0.registry);
-        let mut may_fire = registry.has_triggers() && !is_request;
         let _filtering = FilteringGuard::begin()?;
-        let mut publisher_filters = lock(publisher_filters);
+        let mut filters = lock(filters);
 
-        let mut state = shared.lock();
+        let mut state = self.0.shared.lock();
         let topic = state.topic(name, self.1)?;
-        // A filter that this node has not learned yet lets the message pass, which would miscount
-        // responders.
-        if may_fire || is_request {
+        if filters.needs_interest(is_request) {
             let listening = state.request(|engine, now| engine.listening(now, &topic));
             listening.map_err(Error::refused)?.ok_or(Error::WouldWait)?;
         }
         let updates = std::iter::from_fn(|| state.engine.poll_opaque_rule()).collect();
         drop(state);
-        publisher_filters.apply_updates(updates, registry);
+        filters.apply_updates(updates);
 
-        loop {
-            let result =
-                publisher_filters.evaluate(name, outgoing, session, is_request, may_fire)?;
-            let rewritten = result.rewritten.as_ref().map(|(it, content)| (it.encode(), content));
-            let message = match &rewritten {
-                Some((envelope, content)) => {
-                    OutgoingMessage { envelope, payload: content.payload(), ..original }
-                }
-                None => original,
-            };
-            let message = OutgoingMessage { verdicts: result.verdicts.as_ref(), ..message };
-            let answer = accept(&mut shared.lock(), topic.clone(), message);
-            match answer {
-                Ok(accepted) => {
-                    publisher_filters.commit(result);
-                    return Ok(accepted);
-                }
-                Err(Refusal::TooLarge { .. } | Refusal::EnvelopeTooLarge { .. })
-                    if rewritten.is_some() =>
-                {
-                    tracing::warn!(
-                        "triggers made a message too large; it goes as it was published"
-                    );
-                    may_fire = false;
-                }
-                Err(refusal) => return Err(Error::refused(refusal)),
+        let mut is_second_try = false;
+        let accept = |message: OutgoingMessage<'_>| {
+            if std::mem::replace(&mut is_second_try, true) {
+                tracing::warn!("triggers made a message too large; it goes as it was published");
             }
-        }
+            accept(&mut self.0.shared.lock(), topic.clone(), message)
+        };
+        let answer = filters.publish(name, is_request, message, || outgoing.to_content(), accept);
+        answer.map_err(Error::refused)
     }
 }
 

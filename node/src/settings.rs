@@ -4,10 +4,7 @@ use std::{fmt, time::Duration};
 
 use rootcast_engine::{self as engine, BadSettings, Setting, excerpt, with_settings};
 
-use crate::{
-    Error,
-    topic::{parse_pattern, parse_topic},
-};
+use crate::Error;
 
 /// A node's times and limits, for [`Builder::settings`](crate::Builder::settings): a preset, and a
 /// method to change each setting.
@@ -102,12 +99,12 @@ impl Settings {
     /// By default a topic is 1 to 1,024 bytes in at most 32 levels, split at `/`. No level may be `*`
     /// or `**`, and topics that start with `$` are reserved.
     pub fn check_topic(&self, topic: &str) -> Result<(), Error> {
-        parse_topic(topic, &self.0).map(drop)
+        self.0.topic(topic).map(drop).map_err(Error::bad_topic)
     }
 
     /// Checks a pattern as [`Node::subscribe`](crate::Node::subscribe) would with these settings.
     pub fn check_pattern(&self, pattern: &str) -> Result<(), Error> {
-        parse_pattern(pattern, &self.0).map(drop)
+        self.0.pattern(pattern).map(drop).map_err(Error::bad_topic)
     }
 }
 

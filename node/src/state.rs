@@ -16,16 +16,9 @@ use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Ti
 use tokio::{runtime::Handle, sync::Notify};
 
 use crate::{
-    Error, Latency,
-    direct::DirectInbox,
-    inspection::Inquiries,
-    net::FrameHandler,
-    node::TopicNamespace,
-    open_requests::OpenRequests,
-    peer_events::PeerListeners,
-    pending_receipts::PendingReceipts,
-    queues::SubscriptionQueues,
-    topic::{parse_reserved, parse_topic},
+    Error, Latency, direct::DirectInbox, inspection::Inquiries, net::FrameHandler,
+    node::TopicNamespace, open_requests::OpenRequests, peer_events::PeerListeners,
+    pending_receipts::PendingReceipts, queues::SubscriptionQueues,
 };
 
 /// Locks a mutex even if a task panicked with it, so that one panic does not become one in every
@@ -40,6 +33,10 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Clock(Instant);
 
 impl Clock {
+    pub(crate) fn start() -> Self {
+        Self(Instant::now())
+    }
+
     pub(crate) fn now(self) -> Time {
         Time::ZERO + self.0.elapsed()
     }
@@ -110,7 +107,7 @@ impl SharedNode {
         let settings = engine.settings().clone();
         let state = NodeState {
             engine,
-            clock: Clock(Instant::now()),
+            clock: Clock::start(),
             phase: NodePhase::Joining,
             advertised,
             is_address_unchecked,
@@ -209,10 +206,11 @@ impl NodeState {
 
     pub(crate) fn topic(&mut self, text: &str, namespace: TopicNamespace) -> Result<Topic, Error> {
         match &self.last_topic {
-            _ if namespace == TopicNamespace::Reserved => parse_reserved(text),
+            _ if namespace == TopicNamespace::Reserved => Topic::reserved(text),
             Some(topic) if topic.as_str() == text => Ok(topic.clone()),
-            _ => Ok(self.last_topic.insert(parse_topic(text, self.engine.settings())?).clone()),
+            _ => self.engine.settings().topic(text).map(|it| self.last_topic.insert(it).clone()),
         }
+        .map_err(Error::bad_topic)
     }
 
     pub(crate) fn is_alive(&self, peer: engine::NodeId) -> bool {

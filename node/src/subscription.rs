@@ -16,8 +16,7 @@ use std::{
 use bytes::Bytes;
 use futures_core::Stream;
 use rootcast_engine::{
-    DeliveredMessage, Delivery, Pattern, Role, Scope, Selection, SubscribeOptions, SubscriptionId,
-    Task, TaskResponse,
+    DeliveredMessage, Delivery, Pattern, Role, Scope, Selection, SubscriptionId, Task, TaskResponse,
 };
 use tokio::task::coop;
 
@@ -60,16 +59,10 @@ impl Subscription {
         purpose: InterestPurpose,
     ) -> Result<Self, Error> {
         let shared = &node.0.shared;
-        let CheckedInterest { patterns, definition, role, since, session, never_slows } =
+        let CheckedInterest { patterns, definition, options } =
             interest.validate(purpose, node.1, &shared.settings, Some(&node.0.registry))?;
-        let is_responder = matches!(role, Role::Responder { .. });
-        let options = SubscribeOptions {
-            predicates: definition.predicates()?,
-            role,
-            since,
-            session,
-            never_slows,
-        };
+        let is_responder = matches!(options.role, Role::Responder { .. });
+        let session = options.session;
         let selection = Selection::from_iter(patterns.iter().cloned());
         let address = shared.until(|state| {
             if let Some(held) = state.subscriptions.sessions.get(&session)
@@ -86,13 +79,12 @@ impl Subscription {
             }))
         });
         let address = address.await?;
-        let filter = Filter::new(shared.clone(), address, definition);
         let subscription = Self {
             shared: shared.clone(),
             id: address.subscription,
             selection,
-            is_opaque: filter.is_opaque(),
-            filter,
+            is_opaque: definition.is_opaque(),
+            filter: Filter::new(shared.clone(), address, definition),
             is_responder,
             current_delivery: None,
             progressed: Arc::default(),

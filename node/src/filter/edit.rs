@@ -1,23 +1,9 @@
 //! Edits of a live filter, as the application writes them.
 
-use std::fmt;
-
+use rootcast_engine::custom_filters::{EditStep, ValuesOp};
 use serde::Serialize;
 
-use crate::{
-    Value,
-    custom::{EncodedParameters, encode},
-};
-
-/// Names one constraint of one [`Filter`](crate::Filter). It is never used again in that filter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConstraintId(pub(super) u64);
-
-impl fmt::Display for ConstraintId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use crate::{ConstraintId, Value, custom::encode};
 
 /// Changes that [`Filter::edit`](crate::Filter::edit) makes in this order, all or none.
 ///
@@ -25,25 +11,7 @@ impl fmt::Display for ConstraintId {
 /// from then on only what that filter lets pass arrives.
 #[derive(Clone, Debug, Default)]
 #[must_use = "an edit does nothing until a filter is given it"]
-pub struct Edit(pub(super) Vec<EditAction>);
-
-#[derive(Clone, Debug)]
-pub(super) enum EditAction {
-    Add(String),
-    Modify(ConstraintId, String),
-    Remove(ConstraintId),
-    RemoveAll,
-    Values(ValuesOp, String, Vec<Value>),
-    Topics(Vec<String>),
-    Update(EncodedParameters),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum ValuesOp {
-    Add,
-    Remove,
-    Set,
-}
+pub struct Edit(pub(crate) Vec<EditStep>);
 
 impl Edit {
     /// No change yet.
@@ -53,22 +21,22 @@ impl Edit {
 
     /// Adds a constraint.
     pub fn add_constraint(self, constraint: impl Into<String>) -> Self {
-        self.then(EditAction::Add(constraint.into()))
+        self.then(EditStep::Add(constraint.into()))
     }
 
     /// Gives a constraint another text.
     pub fn modify_constraint(self, id: ConstraintId, constraint: impl Into<String>) -> Self {
-        self.then(EditAction::Modify(id, constraint.into()))
+        self.then(EditStep::Modify(id.0, constraint.into()))
     }
 
     /// Removes a constraint.
     pub fn remove_constraint(self, id: ConstraintId) -> Self {
-        self.then(EditAction::Remove(id))
+        self.then(EditStep::Remove(id.0))
     }
 
     /// Removes all constraints and values, after which nothing passes.
     pub fn remove_all(self) -> Self {
-        self.then(EditAction::RemoveAll)
+        self.then(EditStep::RemoveAll)
     }
 
     /// Also passes messages that have one of these values in `field`. Only the new values are sent.
@@ -101,18 +69,12 @@ impl Edit {
     /// Replaces [the topics that the filter cares about](crate::Interest::topics). An empty list
     /// means all topics.
     pub fn set_topics(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.then(EditAction::Topics(
-            patterns.into_iter().map(|text| text.as_ref().into()).collect(),
-        ))
+        self.then(EditStep::Topics(patterns.into_iter().map(|it| it.as_ref().into()).collect()))
     }
 
     /// Gives a custom filter one of [its own updates](crate::CustomFilter::Update).
     pub fn update(self, update: &impl Serialize) -> Self {
-        self.then(EditAction::Update(encode(update)))
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.then(EditStep::Update(encode(update)))
     }
 
     fn values(
@@ -121,14 +83,10 @@ impl Edit {
         field: &str,
         values: impl IntoIterator<Item = impl Into<Value>>,
     ) -> Self {
-        self.then(EditAction::Values(
-            op,
-            field.into(),
-            values.into_iter().map(Into::into).collect(),
-        ))
+        self.then(EditStep::Values(op, field.into(), values.into_iter().map(Into::into).collect()))
     }
 
-    fn then(mut self, step: EditAction) -> Self {
+    fn then(mut self, step: EditStep) -> Self {
         self.0.push(step);
         self
     }

@@ -4,10 +4,7 @@
 //! and never by the task that does I/O.
 
 mod callbacks;
-mod definition;
 mod edit;
-mod encoder;
-mod evaluator;
 
 use std::{
     fmt,
@@ -20,17 +17,16 @@ use std::{
 use bytes::Bytes;
 use callbacks::TopicCallbacks;
 pub use callbacks::{CallbackId, TopicChange};
-pub(crate) use definition::FilterDefinition;
-pub use edit::{ConstraintId, Edit};
-use edit::{EditAction, ValuesOp};
-use encoder::PredicateDiff;
-pub(crate) use evaluator::{Clause, Clauses, FilterBase, FilterInput, covers_topic};
-use rootcast_engine::{Envelope, Revision, SubscriptionAddress};
-use rootcast_filter::{GRAMMAR, Truth, decode_value};
+pub use edit::Edit;
+use rootcast_engine::{
+    Envelope, Predicate, Refusal, Revision, SubscriptionAddress,
+    custom_filters::{EditError, FilterDefinition, FilterInput, TriggerResult},
+};
+use rootcast_filter::{GRAMMAR, Truth};
 
 use crate::{
-    Content, CustomFilter, Error, Message, Value,
-    custom::{TriggerEdit, TriggerResult, TriggerResultId},
+    ConstraintId, Content, CustomFilter, Error, Message, Value,
+    custom::downcast,
     state::{SharedNode, lock},
 };
 
@@ -62,7 +58,7 @@ pub struct Filter(Arc<FilterState>);
 struct FilterState {
     shared: Arc<SharedNode>,
     address: SubscriptionAddress,
-    definition: Mutex<FilterDefinition>,
+    definition: Mutex<FilterDefinition<Content>>,
     callbacks: Mutex<TopicCallbacks>,
     /// The revision of the latest edit that was given to the engine.
     revision: Mutex<Option<Revision>>,
@@ -74,13 +70,14 @@ impl Filter {
     pub(crate) fn new(
         shared: Arc<SharedNode>,
         address: SubscriptionAddress,
-        definition: FilterDefinition,
+        definition: FilterDefinition<Content>,
     ) -> Self {
         let (callbacks, revision, not_evaluable) = Default::default();
+        let definition = Mutex::new(definition);
         Self(Arc::new(FilterState {
             shared,
             address,
-            definition: definition.into(),
+            definition,
             callbacks,
             revision,
             not_evaluable,
@@ -94,52 +91,53 @@ impl Filter {
     ///
     /// Not cancel-safe: the edit is made when the future is first polled, and stays.
     pub async fn edit(&self, edit: Edit) -> Result<Vec<ConstraintId>, Error> {
-        let added = self.apply(edit, None)?;
-        let (id, revision) = (self.0.address.subscription, *lock(&self.0.revision));
-        self.0.shared.until(|state| state.subscriptions.has_reached(id, revision)).await?;
-        Ok(added)
+        let FilterState { shared, address, revision, .. } = &*self.0;
+        let commit = |add, remove| self.commit(add, remove);
+        let added = self.change(|definition| definition.edit(edit.0, &shared.settings, commit))?;
+        let revision = *lock(revision);
+        shared
+            .until(|state| state.subscriptions.has_reached(address.subscription, revision))
+            .await?;
+        Ok(added.into_iter().map(ConstraintId).collect())
     }
 
     /// The texts of these constraints. It fails if any is not there.
     pub fn get(&self, ids: &[ConstraintId]) -> Result<Vec<String>, Error> {
         let definition = lock(&self.0.definition);
-        let text = |id| definition.constraints.get(id).ok_or(Error::NoSuchConstraint { id: *id });
-        ids.iter().map(|id| text(id).map(ToString::to_string)).collect()
+        let text = |id: ConstraintId| definition.constraints().get(&id.0).map(ToString::to_string);
+        ids.iter().map(|&id| text(id).ok_or(Error::NoSuchConstraint { id })).collect()
     }
 
     /// All constraints, in the order in which they were added.
     pub fn constraints(&self) -> Vec<(ConstraintId, String)> {
-        lock(&self.0.definition)
-            .constraints
+        let definition = lock(&self.0.definition);
+        definition
+            .constraints()
             .iter()
-            .map(|(id, text)| (*id, text.to_string()))
+            .map(|(id, it)| (ConstraintId(*id), it.to_string()))
             .collect()
     }
 
     /// The values that let a message pass if `field` has one, in ascending order.
     pub fn values(&self, field: &str) -> Vec<Value> {
-        let definition = lock(&self.0.definition);
-        definition
-            .values
-            .get(field)
-            .map_or_else(Vec::new, |values| values.keys().cloned().collect())
+        lock(&self.0.definition).values(field).cloned().collect()
     }
 
     /// The custom filter as it is now, if it is an `F`.
     pub fn custom_filter<F: CustomFilter>(&self) -> Option<F> {
-        let custom = lock(&self.0.definition).base.custom.clone()?;
-        custom.downcast().cloned()
+        let custom = lock(&self.0.definition).custom()?.clone();
+        downcast(&custom).cloned()
     }
 
     /// The name of its grammar: `rootcast-constraint-1`, or a custom filter's own.
     pub fn grammar(&self) -> &'static str {
-        lock(&self.0.definition).base.custom.as_ref().map_or(GRAMMAR, |custom| custom.grammar())
+        lock(&self.0.definition).custom().map_or(GRAMMAR, |custom| custom.grammar())
     }
 
     /// [The topics that it cares about](crate::Interest::topics), sorted. An empty list means all
     /// topics.
     pub fn topics(&self) -> Vec<String> {
-        lock(&self.0.definition).base.topics().iter().map(|topic| topic.as_str().into()).collect()
+        lock(&self.0.definition).topics().iter().map(|topic| topic.as_str().into()).collect()
     }
 
     /// How often a constraint was not evaluable for a message, because a field was missing or of the
@@ -171,82 +169,60 @@ impl Filter {
         callback.is_some()
     }
 
-    /// Whether messages must be checked with [`admits`](Self::admits). This never changes.
-    pub(crate) fn is_opaque(&self) -> bool {
-        lock(&self.0.definition).is_opaque()
-    }
-
-    /// Makes the final decision on a message that is being read. Its trigger's edits take effect
-    /// here.
+    /// Makes an opaque filter's final decision on a message that is being read, and applies the
+    /// edits that its trigger made.
     pub(crate) fn admits(&self, message: &Message, envelope: &Bytes) -> bool {
-        let envelope = Envelope::decode(envelope).unwrap_or_default();
-        if let Some(trigger_result) = TriggerResult::find(&envelope.extra, self.0.address) {
-            let id = message.id.0;
-            let result_id = TriggerResultId {
-                publisher: (id.publisher, id.incarnation),
-                number: trigger_result.number,
-            };
-            self.apply_trigger_edits(trigger_result.edits, result_id);
+        let (id, envelope) = (message.id.0, Envelope::decode(envelope).unwrap_or_default());
+        if let Some(result) = TriggerResult::find(&envelope, self.0.address) {
+            let (settings, commit) =
+                (&self.0.shared.settings, |add, remove| self.commit(add, remove));
+            match self.change(|it| it.apply_trigger_result(id, result, settings, commit)) {
+                Ok(()) | Err(Error::ShutDown | Error::Unsubscribed) => {}
+                Err(error) => {
+                    tracing::warn!("a trigger's change to its filter was refused: {error}")
+                }
+            }
             return true;
         }
-        let (topic, content): (_, &Content) = (message.topic(), message);
-        let fields = envelope.fields(topic, message.id.0.publisher, content.payload());
-        let truth = lock(&self.0.definition).evaluate(&FilterInput { topic, content, fields });
+        let (topic, content) = (message.topic(), message.content());
+        let input = FilterInput::new(topic, id.publisher, &envelope, content.payload(), content);
+        let truth = lock(&self.0.definition).evaluate(&input);
         if truth == Truth::NotEvaluable {
             self.0.not_evaluable.fetch_add(1, Relaxed);
         }
         truth == Truth::True
     }
 
-    fn apply_trigger_edits(&self, edits: Vec<TriggerEdit>, result_id: TriggerResultId) {
-        if edits.is_empty() {
-            return;
-        }
-        let steps = edits.into_iter().filter_map(|edit| match edit {
-            TriggerEdit::Update(update) => Some(EditAction::Update(Ok(update))),
-            TriggerEdit::Value { field, value, is_present } => {
-                let op = if is_present { ValuesOp::Add } else { ValuesOp::Remove };
-                Some(EditAction::Values(op, field, vec![decode_value(&value)?]))
-            }
-        });
-        match self.apply(Edit(steps.collect()), Some(result_id)) {
-            Ok(_) | Err(Error::ShutDown | Error::Unsubscribed) => {}
-            Err(error) => {
-                tracing::warn!("a trigger's change to its filter was refused: {error}");
-                // Acknowledging the result without its edits removes them from the publisher's
-                // replica.
-                self.apply(Edit::new(), Some(result_id)).ok();
-            }
-        }
-    }
-
-    fn apply(
+    /// Runs an edit under the filter's lock, and then the callbacks outside it.
+    fn change<T>(
         &self,
-        edit: Edit,
-        result_id: Option<TriggerResultId>,
-    ) -> Result<Vec<ConstraintId>, Error> {
-        let FilterState { shared, address, definition, callbacks, revision, .. } = &*self.0;
-        let commit = |diff: PredicateDiff| {
-            let (add, remove) = diff.split();
-            let mut state = shared.lock();
-            state.subscriptions.check_live(address.subscription)?;
-            if !add.is_empty() || !remove.is_empty() {
-                let answer = state
-                    .request(|engine, now| engine.edit(now, address.subscription, add, remove));
-                *lock(revision) = Some(answer.map_err(Error::refused)?);
-            }
-            Ok(())
-        };
-        let mut definition = lock(definition);
-        let before = definition.base.topics().to_vec();
-        let added = definition.edit(edit, result_id, &shared.settings, commit)?;
-        let change = TopicChange::between(&before, definition.base.topics());
+        edit: impl FnOnce(&mut FilterDefinition<Content>) -> Result<T, EditError>,
+    ) -> Result<T, Error> {
+        let mut definition = lock(&self.0.definition);
+        let before = definition.topics().to_vec();
+        let result = edit(&mut definition);
+        let change = TopicChange::between(&before, definition.topics());
         drop(definition);
         if let Some(change) = change {
-            let callbacks = lock(callbacks).clone();
+            let callbacks = lock(&self.0.callbacks).clone();
             callbacks.notify(&change);
         }
-        Ok(added)
+        if let Err(EditError::Refused(Refusal::Leaving)) = result {
+            // Tells a subscription that has ended from a node that has.
+            self.0.shared.lock().subscriptions.check_live(self.0.address.subscription)?;
+        }
+        result.map_err(Error::bad_edit)
+    }
+
+    /// Gives the engine the predicates that an edit adds and removes.
+    fn commit(&self, add: Vec<Predicate>, remove: Vec<Predicate>) -> Result<(), Refusal> {
+        let (mut state, id) = (self.0.shared.lock(), self.0.address.subscription);
+        state.subscriptions.check_live(id).map_err(|_| Refusal::Leaving)?;
+        if !add.is_empty() || !remove.is_empty() {
+            let revision = state.request(|engine, now| engine.edit(now, id, add, remove))?;
+            *lock(&self.0.revision) = Some(revision);
+        }
+        Ok(())
     }
 }
 

@@ -15,7 +15,7 @@ pub use self::{
     status::NodeStatus,
     survey::{Place, SilentNode, Survey, Tree},
 };
-use crate::{Error, Node, NodeId, topic::parse_pattern};
+use crate::{Error, Node, NodeId};
 use crawler::Crawler;
 
 impl Node {
@@ -49,7 +49,8 @@ impl Node {
     /// # }
     /// ```
     pub async fn survey(&self, topic: Option<&str>, timeout: Duration) -> Result<Survey, Error> {
-        let pattern = topic.map(|text| parse_pattern(text, &self.0.shared.settings)).transpose()?;
+        let pattern = topic.map(|text| self.0.shared.settings.pattern(text)).transpose();
+        let pattern = pattern.map_err(Error::bad_topic)?;
         let scopes = match pattern.map(|it| Selection::from_iter([it]).scope().clone()) {
             Some(Scope::Topic(topic)) => topic.scopes().collect(),
             other => Vec::from_iter(other),

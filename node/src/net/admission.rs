@@ -8,7 +8,10 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use quinn::{Connection, Incoming, Side};
-use rootcast_engine::{HandshakeSettings, Incarnation, NodeId, Settings};
+use rootcast_engine::{
+    HandshakeSettings, Incarnation, NodeId, Settings,
+    admission::{AdmissionRefusal, ClusterName},
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -16,11 +19,10 @@ use super::{
     Endpoint, FrameHandler, Seeds,
     address::remote,
     admitted_peers::{AdmittedPeers, ConnectionPermit, MAX_KEY_CONFLICT_WAIT, PeerIncarnation},
-    cluster_name::{ClusterName, EncryptedName},
-    endpoint::{self, HandshakeError},
-    exchange,
+    cluster_name::EncryptedName,
+    endpoint, exchange,
     proof::{ChannelBinding, Proofs},
-    refusal::AdmissionRefusal,
+    refusal::{HandshakeError, refuse},
     version,
 };
 use crate::Secret;
@@ -161,7 +163,7 @@ impl<R: FrameHandler> Admission<R> {
         let limit = self.endpoint.dial_timeout() + MAX_KEY_CONFLICT_WAIT;
         let outcome = timeout(limit, exchange).await.unwrap_or(Err(HandshakeError::Silent));
         if let Err(HandshakeError::Refusing(refusal)) = &outcome {
-            refusal.close(quic);
+            refuse(quic, refusal);
         }
         outcome
     }
@@ -173,7 +175,7 @@ impl<R: FrameHandler> Admission<R> {
     ) -> Result<Welcome, HandshakeError> {
         version::agree(quic).await?;
         let binding = ChannelBinding::new(&self.secrets, quic).ok_or(HandshakeError::Anonymous)?;
-        let cluster = self.cluster.encrypt(&binding.name_keys(Side::Client));
+        let cluster = EncryptedName::new(&self.cluster, &binding.name_keys(Side::Client));
         let hello = Hello {
             proofs: binding.prove(),
             description: self.description.clone(),
@@ -183,7 +185,7 @@ impl<R: FrameHandler> Admission<R> {
         let welcome: Welcome = exchange::ask(quic, &hello).await?;
         // An acceptor that cannot prove the secret cannot have checked ours.
         binding.check(&welcome.proofs).map_err(|refusal| {
-            refusal.close(quic);
+            refuse(quic, &refusal);
             HandshakeError::Refused(AdmissionRefusal::WrongSecret)
         })?;
         let theirs = welcome.cluster.decrypt(&binding.name_keys(Side::Server));
@@ -191,8 +193,8 @@ impl<R: FrameHandler> Admission<R> {
         // An acceptor that ignores names welcomes anyone. It counts as having refused, like the others.
         if theirs != self.cluster {
             let ours = self.cluster.clone();
-            AdmissionRefusal::OtherCluster { refuser: ours.clone(), refused: theirs.clone() }
-                .close(quic);
+            let (refuser, refused) = (ours.clone(), theirs.clone());
+            refuse(quic, &AdmissionRefusal::OtherCluster { refuser, refused });
             let refusal = AdmissionRefusal::OtherCluster { refuser: theirs, refused: ours };
             return Err(HandshakeError::Refused(refusal));
         }
@@ -228,7 +230,7 @@ impl<R: FrameHandler> Admission<R> {
         };
         let (proofs, description, seen_at) =
             (binding.prove(), self.description.clone(), remote(quic));
-        let cluster = self.cluster.encrypt(&binding.name_keys(Side::Server));
+        let cluster = EncryptedName::new(&self.cluster, &binding.name_keys(Side::Server));
         exchange::write(quic, &mut send, &Welcome { proofs, description, seen_at, cluster })
             .await?;
         if admitted.is_none() {
@@ -251,21 +253,15 @@ impl<R: FrameHandler> Admission<R> {
         if self.handler.is_barred(id) {
             return Err(AdmissionRefusal::Barred);
         }
-        // The reason is worded from the point of view of the side that will read it.
-        let check_compatible = |reader: &PeerDescription, other: &PeerDescription| {
-            reader
-                .settings
-                .check(&other.settings)
-                .map_err(|why| AdmissionRefusal::IncompatibleSettings(why.to_string()))
-        };
+        // Each side's `check` words the mismatch from its own point of view.
+        let (ours, theirs) = (&self.description.settings, &description.settings);
         if !description.is_guest {
-            self.seeds.join_status().record_compatibility(
-                crate::NodeId(id),
-                remote(quic),
-                check_compatible(&self.description, description),
-            );
+            let mismatch = ours.check(theirs).err();
+            self.seeds.update_join(|status, _| status.handle_settings(id, remote(quic), mismatch));
         }
-        check_compatible(description, &self.description)?;
+        theirs
+            .check(ours)
+            .map_err(|why| AdmissionRefusal::IncompatibleSettings(why.to_string()))?;
         let peer = PeerIncarnation {
             id,
             incarnation: description.incarnation,

@@ -9,10 +9,10 @@ use std::{
 };
 
 use quinn::Connection;
-use rootcast_engine::{Incarnation, NodeId, Settings};
+use rootcast_engine::{Incarnation, NodeId, Settings, admission::AdmissionRefusal};
 use tokio::time::timeout;
 
-use super::{connection::CLOSE_DONE, exchange::PRIORITY, refusal::AdmissionRefusal};
+use super::{connection::CLOSE_DONE, exchange::PRIORITY};
 use crate::state::lock;
 
 /// Two peers that dial each other and then redial have this many. One more closes the oldest.

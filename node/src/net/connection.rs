@@ -7,13 +7,10 @@ use std::{fmt::Display, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use quinn::{ConnectionError, VarInt, WriteError};
-use rootcast_engine::{Contact, NodeId, PeerState, TrafficClass};
+use rootcast_engine::{Contact, NodeId, PeerState, TrafficClass, admission::AdmissionRefusal};
 use tokio::{task::coop, time::sleep};
 
-use super::{
-    TrafficMeter, address::remote, framing::Deframer, refusal::AdmissionRefusal,
-    send_queues::SendQueues,
-};
+use super::{TrafficMeter, address::remote, framing::Deframer, refusal, send_queues::SendQueues};
 
 /// How long a retired connection may take to empty.
 const LINGER: Duration = Duration::from_secs(2);
@@ -87,7 +84,7 @@ impl<R: FrameHandler> Connection<R> {
         tracing::debug!(peer = %self.peer, ?reason, "connection ended");
         self.quic.close(CLOSE_DONE, b"");
         match reason? {
-            ConnectionError::ApplicationClosed(close) => AdmissionRefusal::from_close(&close),
+            ConnectionError::ApplicationClosed(close) => refusal::from_close(&close),
             _ => None,
         }
     }

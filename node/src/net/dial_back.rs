@@ -11,8 +11,8 @@ use tokio::time::timeout;
 use super::{
     Admission, Endpoint, FrameHandler,
     admitted_peers::{MAX_KEY_CONFLICT_WAIT, PeerIncarnation},
-    endpoint::HandshakeError,
     exchange,
+    refusal::HandshakeError,
 };
 
 /// A "no" makes `start` fail, so one unlucky handshake must not be enough for it.

@@ -8,8 +8,8 @@ use std::{
 };
 
 use quinn::{
-    AckFrequencyConfig, ClientConfig, Connection, ConnectionError, EndpointConfig, Incoming,
-    MtuDiscoveryConfig, ServerConfig, TransportConfig, VarInt,
+    AckFrequencyConfig, ClientConfig, Connection, EndpointConfig, Incoming, MtuDiscoveryConfig,
+    ServerConfig, TransportConfig, VarInt,
 };
 use quinn_proto::RandomConnectionIdGenerator;
 use rootcast_engine::{NodeId, Settings};
@@ -20,7 +20,7 @@ use super::{
     NodeIdentity, Tasks,
     address::canonical,
     congestion::FlooredCubicFactory,
-    refusal::{AdmissionRefusal, printable},
+    refusal::HandshakeError,
     tls::{self, Tls},
 };
 use crate::Error;
@@ -43,46 +43,6 @@ const PRE_ADMISSION_WINDOW: u32 = 32 << 10;
 const CONNECTION_ID_BYTES: usize = 4;
 const SOCKET_BUFFER: usize = 4 << 20;
 const STREAM_WINDOW: u32 = 2 << 20;
-
-/// Why a handshake failed.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum HandshakeError {
-    #[error("no answer")]
-    Silent,
-    #[error("this node's socket is of the other IP version")]
-    OtherFamily,
-    #[error("the peer proved no id")]
-    Anonymous,
-    #[error(transparent)]
-    Undiallable(#[from] quinn::ConnectError),
-    #[error("{}", printable(&.0.to_string()))]
-    Failed(ConnectionError),
-    /// The peer has refused this node.
-    #[error("{0}")]
-    Refused(AdmissionRefusal),
-    /// This node refuses the peer.
-    #[error("{}", .0.describe_for_refuser())]
-    Refusing(AdmissionRefusal),
-    #[error("it cannot reach this node at {0}")]
-    Unreachable(SocketAddr),
-}
-
-impl HandshakeError {
-    /// Why a message could not be passed: the connection's end, or else the peer's fault.
-    pub(super) fn broken(quic: &Connection) -> Self {
-        quic.close_reason().map_or(Self::Refusing(AdmissionRefusal::Malformed), Self::from)
-    }
-}
-
-impl From<ConnectionError> for HandshakeError {
-    fn from(error: ConnectionError) -> Self {
-        match &error {
-            ConnectionError::ApplicationClosed(close) => AdmissionRefusal::from_close(close),
-            _ => None,
-        }
-        .map_or(Self::Failed(error), Self::Refused)
-    }
-}
 
 /// A connection, and who is proved to be at its other end.
 type Handshake = Result<(NodeId, Connection), HandshakeError>;

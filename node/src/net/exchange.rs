@@ -3,7 +3,7 @@
 use quinn::{Connection, RecvStream, SendStream};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::endpoint::HandshakeError;
+use super::refusal::HandshakeError;
 
 const MAX_MESSAGE: usize = 1024;
 /// Above both traffic classes, so that a busy connection answers as soon as an idle one.

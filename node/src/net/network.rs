@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, NodeId, Settings, Time, Transmit};
+use rootcast_engine::{Contact, NodeId, Settings, Time, Transmit, admission::AdmissionRefusal};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
@@ -21,10 +21,9 @@ use super::{
     admission::{Admitted, DialResult},
     connection::Connection,
     dial_back,
-    endpoint::HandshakeError,
     handshakes::HandshakeLimiter,
     peer_connections::PeerConnections,
-    refusal::{AdmissionRefusal, RefusalLog},
+    refusal::{HandshakeError, RefusalLog},
 };
 use seed_dialling::SeedDialResult;
 
@@ -209,10 +208,12 @@ impl<R: FrameHandler> QuicNetwork<R> {
 
     fn failed(&mut self, address: SocketAddr, error: HandshakeError) {
         match error {
-            HandshakeError::Refused(refusal)
-                if refusal.is_fatal()
-                    && self.seeds.join_status().record_fatal_refusal(address, &refusal) => {}
-            HandshakeError::Refused(refusal) => self.refusals.received(address, &refusal),
+            HandshakeError::Refused(refusal) => {
+                let by = address.to_string();
+                if !self.seeds.update_join(|status, _| status.handle_refusal(by, &refusal)) {
+                    self.refusals.received(address, &refusal);
+                }
+            }
             HandshakeError::Refusing(refusal) => self.refusals.given(address, &refusal),
             _ => tracing::debug!(%address, %error, "a handshake failed"),
         }

@@ -4,9 +4,9 @@
 //! ends of one TLS session have. It is worth nothing on another connection, or when sent back.
 
 use quinn::Side;
+use rootcast_engine::admission::AdmissionRefusal;
 use serde::{Deserialize, Serialize};
 
-use super::refusal::AdmissionRefusal;
 use crate::{Secret, secret::MAX_SECRETS};
 
 const EXPORTER_LABEL: &[u8] = b"EXPORTER-rootcast-admission";

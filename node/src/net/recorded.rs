@@ -3,13 +3,14 @@
 use std::mem::discriminant;
 
 use bytes::Bytes;
+use rootcast_engine::admission::AdmissionRefusal;
 use rootcast_recorder::Recording;
 
 use super::{
     admission::{Hello, Welcome},
     framing::Framer,
     identity::{ED25519_PREFIX, id_of},
-    refusal::AdmissionRefusal,
+    refusal::{from_close, to_close},
     version::alpn_names,
 };
 
@@ -24,11 +25,8 @@ fn the_handshake_is_as_recorded() {
     recording.add_type::<Hello>().add_type::<Welcome>();
 
     for (description, refusal) in recording.samples::<AdmissionRefusal>() {
-        let close = refusal.to_close();
-        assert_eq!(
-            AdmissionRefusal::from_close(&close).map(|it| discriminant(&it)),
-            Some(discriminant(&refusal))
-        );
+        let close = to_close(&refusal);
+        assert_eq!(from_close(&close).map(|it| discriminant(&it)), Some(discriminant(&refusal)));
         recording.add(format!("{description} closes with code {}", close.error_code), close.reason);
     }
 

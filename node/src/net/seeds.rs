@@ -1,14 +1,16 @@
-//! The join addresses: what they resolve to now, and the result of the last attempt on each.
+//! The seeds, which are the join addresses: what each resolves to, the result of the last attempt
+//! on it, and the lock and the wake-up around the engine's [`JoinStatus`].
 
-use std::{net::SocketAddr, sync::Mutex, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Mutex, MutexGuard},
+};
 
-use rootcast_engine::Settings;
+use rootcast_engine::{Settings, Time, admission::JoinStatus};
+use tokio::sync::Notify;
 
-use super::{Endpoint, HostPort, endpoint::HandshakeError, join_status::JoinStatus};
-use crate::state::lock;
-
-/// How long the other join addresses have after one has refused, unless paths are long.
-const MIN_REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
+use super::{Endpoint, HostPort, refusal::HandshakeError};
+use crate::state::{Clock, lock};
 
 struct SeedAttempt {
     result: String,
@@ -26,7 +28,10 @@ pub(crate) struct Seeds {
     list: Vec<SeedEntry>,
     open: bool,
     advertised: Option<SocketAddr>,
-    join_status: JoinStatus,
+    join_status: Mutex<JoinStatus>,
+    /// The time of `join_status`.
+    pub(crate) clock: Clock,
+    pub(crate) join_changed: Notify,
 }
 
 impl Seeds {
@@ -38,21 +43,19 @@ impl Seeds {
         advertised: Option<SocketAddr>,
         settings: &Settings,
     ) -> Self {
-        let untried = || {
-            Mutex::new(SeedAttempt {
-                result: HandshakeError::Silent.to_string(),
-                answered_at: None,
-            })
+        let untried = |address| {
+            let result = HandshakeError::Silent.to_string();
+            SeedEntry { address, last_attempt: SeedAttempt { result, answered_at: None }.into() }
         };
-        let list =
-            addresses.into_iter().map(|address| SeedEntry { address, last_attempt: untried() });
-        let refusal_timeout =
-            settings.max_resend_timeout.saturating_mul(4).max(MIN_REFUSAL_TIMEOUT);
+        let list = addresses.into_iter().map(untried).collect();
+        let join_status = JoinStatus::new(settings).into();
         Self {
-            list: list.collect(),
+            list,
             open,
             advertised,
-            join_status: JoinStatus::new(refusal_timeout),
+            join_status,
+            clock: Clock::start(),
+            join_changed: Notify::new(),
         }
     }
 
@@ -60,8 +63,15 @@ impl Seeds {
         self.advertised
     }
 
-    pub(crate) fn join_status(&self) -> &JoinStatus {
-        &self.join_status
+    pub(crate) fn join_status(&self) -> MutexGuard<'_, JoinStatus> {
+        lock(&self.join_status)
+    }
+
+    /// Gives the join status an input, and wakes the start that waits on it.
+    pub(super) fn update_join<T>(&self, input: impl FnOnce(&mut JoinStatus, Time) -> T) -> T {
+        let result = input(&mut self.join_status(), self.clock.now());
+        self.join_changed.notify_waiters();
+        result
     }
 
     pub(super) fn name(&self, seed: usize) -> String {
@@ -108,10 +118,10 @@ impl Seeds {
     }
 
     /// Records a more detailed result for the seeds that have answered at `addr`.
-    pub(super) fn record_at(&self, addr: SocketAddr, result: &impl ToString) {
+    pub(super) fn record_at(&self, addr: SocketAddr, result: &str) {
         let tries = self.list.iter().map(|seed| lock(&seed.last_attempt));
         for mut last_attempt in tries.filter(|it| it.answered_at == Some(addr)) {
-            last_attempt.result = result.to_string();
+            last_attempt.result = result.into();
         }
     }
 

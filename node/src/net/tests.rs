@@ -13,7 +13,7 @@ use rootcast_engine::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{endpoint::HandshakeError, *};
+use super::{refusal::HandshakeError, *};
 
 #[derive(Default)]
 struct FrameLog(Mutex<Vec<(NodeId, Bytes)>>);

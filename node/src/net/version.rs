@@ -5,9 +5,9 @@
 //! finishes. The acceptor closes the connection with code 2 and its own version in decimal.
 
 use quinn::crypto::rustls::HandshakeData;
-use rootcast_engine::PROTOCOL_VERSION;
+use rootcast_engine::{PROTOCOL_VERSION, admission::AdmissionRefusal};
 
-use super::{endpoint::HandshakeError, refusal::AdmissionRefusal};
+use super::refusal::HandshakeError;
 
 const FALLBACK: &[u8] = b"rootcast/version";
 

@@ -3,15 +3,14 @@
 
 use std::net::SocketAddr;
 
-use rootcast_engine::{Contact, NodeId, PeerState};
+use rootcast_engine::{Contact, NodeId, PeerState, admission::AdmissionRefusal};
 
 use super::{NetworkEvent, QuicNetwork};
 use crate::net::{
     Admission, FrameHandler, Seeds,
     admission::{Admitted, DialResult},
     dial_back,
-    endpoint::HandshakeError,
-    refusal::AdmissionRefusal,
+    refusal::{HandshakeError, describe_for_refused},
 };
 
 pub(super) enum SeedDialResult {
@@ -27,33 +26,28 @@ impl<R: FrameHandler> QuicNetwork<R> {
             if self.resolving.insert(seed) {
                 let (seeds, admission) = (self.seeds.clone(), self.admission.clone());
                 self.spawn_reporting(async move {
-                    NetworkEvent::Resolved {
-                        seed,
-                        found: seeds.resolve(seed, &admission.endpoint).await,
-                    }
+                    let found = seeds.resolve(seed, &admission.endpoint).await;
+                    NetworkEvent::Resolved { seed, found }
                 });
             }
         }
     }
 
     pub(super) fn dial_seed(&mut self, seed: usize, addr: SocketAddr) {
-        let join_status = self.seeds.join_status();
-        if join_status.awaits_admission() {
-            // A connection that the other side dialled will not do: it says nothing of our address.
-            if join_status.has_refused(addr) {
-                return;
-            }
-        } else if let Some(id) = self.known_at(addr) {
+        if !self.seeds.join_status().may_dial(addr) {
+            return;
+        }
+        // Admission needs a dial of this node's own: a connection that the other side dialled does
+        // not tell this node its address.
+        let awaits_admission = self.seeds.join_status().awaits_admission();
+        if !awaits_admission && let Some(id) = self.known_at(addr) {
             return self.seed_answered(seed, id, addr);
         }
         if self.dialling_seeds.insert(addr) {
             let (seeds, admission) = (self.seeds.clone(), self.admission.clone());
             self.spawn_reporting(async move {
-                NetworkEvent::SeedDialled {
-                    seed,
-                    addr,
-                    outcome: connect_to_seed(&admission, &seeds, addr).await,
-                }
+                let outcome = connect_to_seed(&admission, &seeds, addr).await;
+                NetworkEvent::SeedDialled { seed, addr, outcome }
             });
         }
     }
@@ -83,14 +77,18 @@ impl<R: FrameHandler> QuicNetwork<R> {
                 if let Some(own) = own.filter(|_| self.seeds.join_status().awaits_admission()) {
                     self.admission.handler.set_own_address(own);
                 }
-                self.seeds.join_status().record_admission();
+                self.seeds.update_join(|status, _| status.handle_admission());
                 let id = admitted.peer.id;
                 self.start_connection(admitted);
                 self.seed_answered(seed, id, addr);
             }
             Err(error) => {
                 self.seeds.record(seed, &error);
-                if !self.seeds.join_status().record_failure(self.seeds.name(seed), addr, &error) {
+                let (name, failure) = (self.seeds.name(seed), error.join_failure());
+                if !self
+                    .seeds
+                    .update_join(|it, now| it.handle_failed_dial(now, name, addr, failure))
+                {
                     self.failed(addr, error);
                 }
             }
@@ -101,7 +99,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
     pub(crate) fn handle_guest_rejected(&mut self, host: Contact) {
         let Some(addr) = host.addr else { return };
         let refusal = AdmissionRefusal::Full("it has as many guests as its `max_guests`".into());
-        self.seeds.record_at(addr, &refusal);
+        self.seeds.record_at(addr, &describe_for_refused(&refusal));
         self.refusals.received(addr, &refusal);
     }
 
@@ -132,7 +130,7 @@ async fn connect_to_seed<R: FrameHandler>(
     };
     // The welcome has come to `seen_at`, so that address needs no other proof.
     if seeds.advertised().is_some() || own != seen_at {
-        seeds.join_status().record_dial_back(addr);
+        seeds.update_join(|status, _| status.handle_dial_back(addr));
         dial_back::request(endpoint, &admitted.quic, own).await?;
     }
     // Loopback would mean another host to other peers. They put in the IP that they see.

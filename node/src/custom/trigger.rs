@@ -1,12 +1,15 @@
 //! Triggers, and what one can do to the message that it is run on.
 
-use std::fmt;
+use std::{error::Error, fmt};
 
-use rootcast_filter::{Constraint, encode_value};
+use rootcast_engine::custom_filters::{Replacement, SharedFilter, TriggerEdit, TriggerRun};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{CustomFilter, ErasedFilter, TriggerEdit, encode};
-use crate::{BoxError, Content, NodeId, Value};
+use super::{
+    filter::{CustomFilter, downcast},
+    parameters::encode,
+};
+use crate::{Content, NodeId, Value, error::abridged};
 
 /// Code that a subscription has its publishers run, on each message that passes its filter and
 /// before that is sent. A value of the type is the parameters that the subscription gave.
@@ -55,41 +58,37 @@ pub trait Trigger: DeserializeOwned + Send + Sync + 'static {
 /// A change to the filter takes effect at this publisher from its next message on, and at the
 /// subscriber once it has read this message. A change that is invalid or exceeds a limit is logged
 /// and ignored.
-pub struct Firing<'a> {
-    pub(super) topic: &'a str,
-    pub(super) subscriber: NodeId,
-    pub(super) content: Content,
-    pub(super) is_replaced: bool,
-    pub(super) custom: Option<ErasedFilter>,
-    pub(super) edits: Vec<TriggerEdit>,
-}
+pub struct Firing<'a>(pub(super) TriggerRun<'a, Content>);
 
 impl Firing<'_> {
     /// The topic of the message.
     pub fn topic(&self) -> &str {
-        self.topic
+        self.0.topic
     }
 
     /// The message, as the triggers before this one left it.
     pub fn content(&self) -> &Content {
-        &self.content
+        self.0.replacement.as_ref().map_or(self.0.content, |it| &it.content)
     }
 
     /// The node whose subscription named the trigger.
     pub fn subscriber(&self) -> NodeId {
-        self.subscriber
+        NodeId(self.0.subscriber)
     }
 
     /// The subscription's custom filter, if it is an `F`.
     pub fn custom_filter<F: CustomFilter>(&self) -> Option<&F> {
-        self.custom.as_ref()?.downcast()
+        downcast(self.0.custom.as_ref()?)
     }
 
     /// Changes the message for all who get it. Subscriptions whose triggers run on it get it
     /// whatever it becomes; other filters evaluate it as it is sent.
     pub fn replace(&mut self, content: Content) {
-        match content.check() {
-            Ok(()) => (self.content, self.is_replaced) = (content, true),
+        match content.check().and_then(|()| content.envelope()) {
+            Ok(envelope) => {
+                let payload = content.payload().clone();
+                self.0.replacement = Some(Replacement { content, envelope, payload });
+            }
             Err(error) => tracing::warn!("a trigger's change to a message was left out: {error}"),
         }
     }
@@ -99,7 +98,7 @@ impl Firing<'_> {
         self.record_edit(|custom| {
             let custom = custom.as_mut().ok_or("only a custom filter takes updates")?;
             let update = encode(update)?;
-            *custom = custom.updated(&update)?;
+            *custom = custom.updated(&update).map_err(|reason| abridged(&reason))?;
             Ok(TriggerEdit::Update(update))
         });
     }
@@ -115,21 +114,18 @@ impl Firing<'_> {
     }
 
     fn set_value(&mut self, field: &str, value: &Value, is_present: bool) {
-        self.record_edit(|custom| {
-            if custom.is_some() {
-                return Err("a custom filter has no values".into());
-            }
-            Constraint::equals(field, value)?;
-            Ok(TriggerEdit::Value { field: field.into(), value: encode_value(value)?, is_present })
+        self.record_edit(|custom| match custom {
+            Some(_) => Err("a custom filter has no values".into()),
+            None => TriggerEdit::value(field, value, is_present),
         });
     }
 
     fn record_edit(
         &mut self,
-        make: impl FnOnce(&mut Option<ErasedFilter>) -> Result<TriggerEdit, BoxError>,
+        make: impl FnOnce(&mut Option<SharedFilter<Content>>) -> Result<TriggerEdit, Box<dyn Error>>,
     ) {
-        match make(&mut self.custom) {
-            Ok(edit) => self.edits.push(edit),
+        match make(&mut self.0.custom) {
+            Ok(edit) => self.0.edits.push(edit),
             Err(error) => tracing::warn!("a trigger's change to its filter was left out: {error}"),
         }
     }
@@ -137,6 +133,6 @@ impl Firing<'_> {
 
 impl fmt::Debug for Firing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Firing").field("topic", &self.topic).finish_non_exhaustive()
+        f.debug_struct("Firing").field("topic", &self.0.topic).finish_non_exhaustive()
     }
 }

@@ -2,13 +2,11 @@
 
 use std::{collections::BTreeMap, iter::repeat_n};
 
-use rootcast_engine::{Predicate, Rule};
-
-use super::{Clause, FilterBase};
-use crate::{
-    Error,
-    custom::{ErasedFilter, NamedParameters, OpaqueRuleBody, TriggerHeader, TriggerResultId},
+use super::{
+    evaluator::{Clause, FilterBase},
+    wire::{CustomFilterSpec, NamedParameters, OpaqueRuleBody, TriggerHeader, TriggerResultId},
 };
+use crate::{Predicate, Rule};
 
 /// How many publishers' trigger results are acknowledged at once. A publisher sees its
 /// acknowledgement long before this many others have evicted it.
@@ -19,8 +17,7 @@ const MAX_ACKED_PUBLISHERS: usize = 256;
 pub(super) struct TriggerState {
     trigger: NamedParameters,
     session: u64,
-    /// For each publisher, the last trigger result whose edits the filter includes. The most recent
-    /// is at the end.
+    /// As [`TriggerHeader::applied`]. The most recent is at the end.
     applied: Vec<TriggerResultId>,
 }
 
@@ -55,44 +52,32 @@ impl PredicateDiff {
 }
 
 /// Turns the parts of a filter into predicates.
-#[derive(Clone, Copy)]
-pub(super) struct FilterEncoder<'a> {
-    pub(super) base: &'a FilterBase,
+pub(super) struct FilterEncoder<'a, C> {
+    pub(super) base: &'a FilterBase<C>,
     pub(super) trigger_state: Option<&'a TriggerState>,
 }
 
-impl FilterEncoder<'_> {
-    pub(super) fn count_base(self, into: &mut PredicateDiff, change: isize) -> Result<(), Error> {
-        let FilterBase { passes_all, topics, custom } = self.base;
-        let custom = custom.as_ref().map(ErasedFilter::spec);
-        let rule = match (self.trigger_state.cloned(), custom) {
+impl<C: 'static> FilterEncoder<'_, C> {
+    /// The rule for all but the clauses. A plain filter that has clauses needs none.
+    pub(super) fn base_rule(&self) -> Option<Rule> {
+        let FilterBase { passes_all, ref topics, ref custom } = *self.base;
+        let custom = custom.as_ref().map(|custom| CustomFilterSpec {
+            named: custom.named().clone(),
+            grammar: custom.grammar().into(),
+        });
+        match (self.trigger_state.cloned(), custom) {
             (Some(TriggerState { trigger, session, applied }), custom) => {
                 let topics = topics.iter().map(|pattern| pattern.as_str().into()).collect();
-                OpaqueRuleBody::TriggerHeader(TriggerHeader {
-                    trigger,
-                    session,
-                    applied,
-                    passes_all: *passes_all,
-                    topics,
-                    custom,
-                })
-                .rule()
+                let header =
+                    TriggerHeader { trigger, session, applied, passes_all, topics, custom };
+                Some(OpaqueRuleBody::TriggerHeader(header).rule())
             }
-            (None, Some(custom)) => OpaqueRuleBody::Custom(custom).rule(),
-            (None, None) if *passes_all => Rule::All,
-            (None, None) => return Ok(()),
-        };
-        if matches!(&rule, Rule::Opaque(bytes) if bytes.len() > Rule::MAX_OPAQUE) {
-            return Err(Error::bad_interest(format!(
-                "a trigger and a custom filter may take {} KiB together",
-                Rule::MAX_OPAQUE >> 10
-            )));
+            (None, Some(custom)) => Some(OpaqueRuleBody::Custom(custom).rule()),
+            (None, None) => passes_all.then_some(Rule::All),
         }
-        self.count(into, rule, change);
-        Ok(())
     }
 
-    pub(super) fn count_clause(self, into: &mut PredicateDiff, clause: &Clause, change: isize) {
+    pub(super) fn count_clause(&self, into: &mut PredicateDiff, clause: &Clause, change: isize) {
         let Clause { constraint, is_value } = clause.clone();
         let rule = match self.trigger_state {
             Some(_) => OpaqueRuleBody::Clause { text: constraint.as_str().into(), is_value }.rule(),
@@ -101,7 +86,7 @@ impl FilterEncoder<'_> {
         self.count(into, rule, change);
     }
 
-    fn count(self, into: &mut PredicateDiff, rule: Rule, change: isize) {
+    pub(super) fn count(&self, into: &mut PredicateDiff, rule: Rule, change: isize) {
         // A trigger may change the topics at the publisher, so the engine must not filter by them.
         let topics = if self.trigger_state.is_some() { &[] } else { self.base.topics() };
         for cares in topics.iter().cloned().map(Some).chain(topics.is_empty().then_some(None)) {

@@ -5,16 +5,16 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use rootcast_engine::{Incarnation, NodeId, OpaqueRuleId, Pattern};
-use rootcast_filter::{Constraint, Truth, decode_value};
+use rootcast_filter::{Truth, decode_value};
 
-use super::{Firing, Registry, TriggerEdit, TriggerHeader, registry::AnyTrigger};
-use crate::{
-    Content,
-    filter::{Clause, Clauses, FilterBase, FilterInput},
-    panics::catch_panic,
+use super::{
+    code::{SharedFilter, TriggerCode, TriggerRun},
+    evaluator::{Clause, Clauses, FilterBase, FilterInput},
+    wire::{CustomFilterSpec, TriggerEdit, TriggerHeader},
 };
+use crate::{Constraint, Incarnation, NodeId, OpaqueRuleId, Pattern};
 
+/// Past this many unacknowledged edits the oldest is evicted, and the replica rejects nothing.
 const MAX_UNACKED: usize = 1024;
 
 enum ReplicaChange {
@@ -23,15 +23,16 @@ enum ReplicaChange {
 }
 
 #[derive(Default)]
-pub(super) struct FilterReplica {
+pub(super) struct FilterReplica<C> {
     /// All of the subscription's opaque rules at this node.
     pub(super) rules: BTreeSet<OpaqueRuleId>,
-    /// How many of those opaque rules are trigger headers: one for each pattern.
+    /// How many of those rules are trigger headers: one for each pattern.
     pub(super) header_count: usize,
     header: Option<TriggerHeader>,
-    trigger: Option<AnyTrigger>,
-    /// `None` if it is a custom filter that this node cannot run.
-    base: Option<FilterBase>,
+    /// `None` if this node cannot run the trigger.
+    pub(super) trigger: Option<TriggerCode<C>>,
+    /// `None` if the filter is a custom one that this node cannot run.
+    base: Option<FilterBase<C>>,
     /// The clauses that the subscriber has sent, each with the number of its opaque rules.
     subscriber_clauses: HashMap<Clause, usize>,
     /// For each clause with unacknowledged edits: whether the latest leaves it present, and how
@@ -45,32 +46,24 @@ pub(super) struct FilterReplica {
     last_evicted: Option<u64>,
 }
 
-impl FilterReplica {
+impl<C: 'static> FilterReplica<C> {
     pub(super) fn set_header(
         &mut self,
         header: TriggerHeader,
         me: (NodeId, Incarnation),
-        registry: &Registry,
+        build_filter: impl FnOnce(&CustomFilterSpec) -> Option<SharedFilter<C>>,
     ) {
         if self.header.as_ref() == Some(&header) {
             return;
         }
-        if self.header.is_none() {
-            self.trigger = registry.trigger(&header.trigger);
-        }
-        let acked = header
-            .applied
-            .iter()
-            .find(|result_id| result_id.publisher == me)
-            .map(|result_id| result_id.number);
+        let acked = header.applied.iter().find(|id| id.publisher == me).map(|id| id.number);
         while self.unacked.front().is_some_and(|(number, _)| Some(*number) <= acked) {
             self.drop_oldest();
         }
         self.last_evicted.take_if(|number| Some(*number) <= acked);
 
         let topics = header.topics.iter().filter_map(|text| Pattern::new(text).ok()).collect();
-        let custom =
-            header.custom.as_ref().map(|spec| registry.remote_filter(spec).ok_or(())).transpose();
+        let custom = header.custom.as_ref().map(|spec| build_filter(spec).ok_or(())).transpose();
         self.base =
             custom.ok().map(|custom| FilterBase { passes_all: header.passes_all, topics, custom });
         self.header = Some(header);
@@ -94,13 +87,13 @@ impl FilterReplica {
         self.base.is_none() || self.last_evicted.is_some()
     }
 
-    pub(super) fn matches(&self, input: &FilterInput<'_>) -> bool {
+    pub(super) fn matches(&self, input: &FilterInput<'_, C>) -> bool {
         let truth = self.base.as_ref().map(|base| base.evaluate(&self.clauses, input));
         truth == Some(Truth::True)
     }
 
-    pub(super) fn has_trigger(&self) -> bool {
-        self.trigger.is_some()
+    pub(super) fn has_had_header(&self) -> bool {
+        self.header.is_some()
     }
 
     /// Runs the trigger. Its edits take effect only when they are [applied](Self::apply_edits).
@@ -108,19 +101,10 @@ impl FilterReplica {
         &self,
         topic: &'a str,
         subscriber: NodeId,
-        content: &Content,
-    ) -> Option<Firing<'a>> {
-        let trigger = self.trigger.as_ref()?;
-        let mut firing = Firing {
-            topic,
-            subscriber: crate::NodeId(subscriber),
-            content: content.clone(),
-            is_replaced: false,
-            custom: self.base.as_ref()?.custom.clone(),
-            edits: Vec::new(),
-        };
-        catch_panic("a trigger", || trigger(&mut firing))?;
-        Some(firing)
+        content: &'a C,
+    ) -> Option<TriggerRun<'a, C>> {
+        let (trigger, custom) = (self.trigger.as_ref()?, self.base.as_ref()?.custom.clone());
+        trigger(TriggerRun { topic, content, subscriber, custom, replacement: None, edits: vec![] })
     }
 
     /// Applies a trigger's edits, once the message that carries them has been published.
@@ -137,6 +121,19 @@ impl FilterReplica {
             }
             self.unacked.push_back((number, change));
         }
+    }
+
+    /// Whether `edited` agrees with the unacknowledged edits, and `subscriber_clauses` with `rules`.
+    pub(super) fn is_consistent(&self) -> bool {
+        let mut edited = HashMap::<_, (bool, usize)>::new();
+        for (_, change) in &self.unacked {
+            if let ReplicaChange::Value(clause, is_present) = change {
+                let entry = edited.entry(clause.clone()).or_default();
+                *entry = (*is_present, entry.1 + 1);
+            }
+        }
+        let clause_rules: usize = self.subscriber_clauses.values().sum();
+        edited == self.edited && clause_rules + self.header_count == self.rules.len()
     }
 
     fn drop_oldest(&mut self) -> Option<u64> {
@@ -170,7 +167,7 @@ impl ReplicaChange {
     }
 
     /// Changes the filter's base in the same way as the subscriber's edit will.
-    fn apply_to(&self, base: &mut Option<FilterBase>) {
+    fn apply_to<C: 'static>(&self, base: &mut Option<FilterBase<C>>) {
         let Some(base) = base else { return };
         match (self, &mut base.custom) {
             (Self::Update(update), Some(custom)) => {
@@ -183,32 +180,31 @@ impl ReplicaChange {
 
 #[cfg(test)]
 mod tests {
-    use rootcast_engine::Envelope;
-    use rootcast_filter::encode_value;
-
     use super::*;
-    use crate::custom::{NamedParameters, TriggerResultId};
+    use crate::{
+        Envelope,
+        custom_filters::{NamedParameters, wire::TriggerResultId},
+    };
 
     const ME: (NodeId, Incarnation) = (NodeId::new(1), Incarnation(1));
 
-    fn receive_header(replica: &mut FilterReplica, acked: u64) {
+    fn receive_header(replica: &mut FilterReplica<()>, acked: u64) {
         let trigger = NamedParameters { name: "t".into(), parameters: Vec::new() };
         let (applied, topics) =
             (vec![TriggerResultId { publisher: ME, number: acked }], Vec::new());
         let header =
             TriggerHeader { trigger, session: 0, applied, passes_all: false, topics, custom: None };
-        replica.set_header(header, ME, &Registry::default());
+        replica.set_header(header, ME, |_| None);
     }
 
-    fn set(replica: &mut FilterReplica, number: u64, subject: &str, is_present: bool) {
-        let (field, value) = ("subject".into(), encode_value(&subject.into()).unwrap());
-        replica.apply_edits(number, vec![TriggerEdit::Value { field, value, is_present }]);
+    fn set(replica: &mut FilterReplica<()>, number: u64, subject: &str, is_present: bool) {
+        let edit = TriggerEdit::value("subject", &subject.into(), is_present).unwrap();
+        replica.apply_edits(number, vec![edit]);
     }
 
-    fn passes(replica: &FilterReplica, subject: &str) -> bool {
+    fn passes(replica: &FilterReplica<()>, subject: &str) -> bool {
         let envelope = Envelope { subject: Some(subject.into()), ..Envelope::default() };
-        let (content, fields) = (&Content::default(), envelope.fields("t", ME.0, &[]));
-        replica.matches(&FilterInput { topic: "t", content, fields })
+        replica.matches(&FilterInput::new("t", ME.0, &envelope, &[], &()))
     }
 
     #[test]

@@ -3,32 +3,35 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rootcast_engine::{OpaqueRuleId, Pattern};
 use rootcast_filter::{Index, Truth};
 
-use super::{ErasedFilter, Registry, registry::AnyIndex};
-use crate::filter::FilterInput;
+use super::{
+    code::{CodeRegistry, IndexCode, SharedFilter},
+    evaluator::FilterInput,
+};
+use crate::{OpaqueRuleId, Pattern};
 
 /// There is at most one group for each registered name.
 #[derive(Default)]
-pub(super) struct FilterGroups(BTreeMap<String, FilterGroup>);
+pub(super) struct FilterGroups<C>(BTreeMap<String, FilterGroup<C>>);
 
 #[derive(Default)]
-struct FilterGroup {
-    filters: HashMap<OpaqueRuleId, (Pattern, ErasedFilter)>,
+struct FilterGroup<C> {
+    filters: HashMap<OpaqueRuleId, (Pattern, SharedFilter<C>)>,
     by_pattern: Index<OpaqueRuleId>,
-    index: Option<Box<dyn AnyIndex>>,
+    /// The application's index. It is dropped if it panics.
+    index: Option<Box<dyn IndexCode<C>>>,
 }
 
-impl FilterGroups {
+impl<C: Default + 'static> FilterGroups<C> {
     pub(super) fn insert(
         &mut self,
         id: OpaqueRuleId,
         pattern: &Pattern,
-        filter: ErasedFilter,
-        registry: &Registry,
+        filter: SharedFilter<C>,
+        registry: &dyn CodeRegistry<C>,
     ) {
-        let name = filter.name();
+        let name = &filter.named().name;
         let new = || FilterGroup { index: registry.index(name), ..FilterGroup::default() };
         let group = self.0.entry(name.into()).or_insert_with(new);
         group.by_pattern.insert(pattern, None, id);
@@ -52,31 +55,33 @@ impl FilterGroups {
     /// Adds to `passed` the filters that a message passes.
     pub(super) fn collect_matches(
         &mut self,
-        input: &FilterInput<'_>,
+        input: &FilterInput<'_, C>,
         passed: &mut Vec<OpaqueRuleId>,
     ) {
         for group in self.0.values_mut().filter(|group| group.has_any(input.topic)) {
             let candidate_ids = group.candidate_ids(input);
             passed.extend(candidate_ids.into_iter().filter(|id| {
                 group.filters.get(id).is_some_and(|(pattern, filter)| {
-                    pattern.matches(input.topic) && filter.evaluate(input) == Truth::True
+                    pattern.matches(input.topic) && input.evaluate_custom(filter) == Truth::True
                 })
             }));
         }
     }
 }
 
-impl FilterGroup {
+impl<C> FilterGroup<C> {
     fn has_any(&self, topic: &str) -> bool {
         self.by_pattern.look_up(topic).unconditional().next().is_some()
     }
 
-    fn update_index(&mut self, id: OpaqueRuleId, filter: &ErasedFilter, is_present: bool) {
+    fn update_index(&mut self, id: OpaqueRuleId, filter: &SharedFilter<C>, is_present: bool) {
         self.index.take_if(|index| index.set(id.0, filter, is_present).is_none());
     }
 
-    fn candidate_ids(&mut self, input: &FilterInput<'_>) -> Vec<OpaqueRuleId> {
-        if let Some(keys) = self.index.as_ref().and_then(|index| index.candidates(input)) {
+    fn candidate_ids(&mut self, input: &FilterInput<'_, C>) -> Vec<OpaqueRuleId> {
+        if let Some(index) = &self.index
+            && let Some(keys) = index.candidates(input.topic, input.content)
+        {
             return keys.into_iter().map(OpaqueRuleId).collect();
         }
         self.index = None;
