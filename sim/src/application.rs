@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rootcast_engine::{
-    Delivery, Engine, MessageNumber, RequestId, SettledReceipt, SubscriptionId, Time,
+    Delivery, Engine, MessageNumber, RequestId, SettledReceipt, SubscriptionId, TaskToken, Time,
 };
 
-use crate::{SimMessage, SimNode, SimRequest, SimSubscription, TraceEvent, tasks::RunningTask};
+use crate::{SimMessage, SimNode, SimRequest, SimSubscription, TraceEvent, WorkItem};
 
 #[derive(Debug)]
 pub(crate) struct Application {
@@ -21,6 +21,14 @@ pub(crate) struct Application {
     pub running_tasks: BTreeMap<(Time, usize), RunningTask>,
     pub has_joined: bool,
     pub is_leaving: bool,
+}
+
+/// A task that has been taken.
+#[derive(Debug)]
+pub(crate) struct RunningTask {
+    pub token: TaskToken,
+    pub subscription: SimSubscription,
+    pub work: WorkItem,
 }
 
 /// A payload of `size` bytes, or eight if that is more, made of the message's number and that size.

@@ -8,10 +8,7 @@
 mod application;
 mod check;
 mod cluster;
-mod driver;
 mod event_queue;
-mod lookups;
-mod messaging;
 mod meter;
 mod network;
 mod report;
@@ -19,28 +16,23 @@ mod run;
 mod scenario;
 mod spec;
 mod swarm;
-mod tasks;
 mod topology;
 mod trace;
 
 pub use check::{CheckFindings, OwedDeliveries, check};
-pub use cluster::SimCluster;
-pub use driver::TappedFrame;
-pub use lookups::{LookupArrival, SimLookup};
-pub use messaging::MessageSpec;
-pub use network::{Cut, CutDirection, LatencyModel, NetworkConditions};
+pub use cluster::{LookupArrival, MessageSpec, SimCluster, SimLookup, TappedFrame};
+pub use network::{CutDirection, LatencyModel, NetworkConditions, RttMatrix};
 pub use report::{report, write_series};
 pub use rootcast_engine::{Rare, RarePaths};
 pub use run::{
     InjectedFault, Latencies, NodeLoad, Plots, ReceiptCounts, RunProgress, RunSummary, SimRun,
     TimeSlice, TreeSnapshot, TreeVertex, run,
 };
-pub use scenario::{
-    FaultKind, FaultSpec, MixedWorkload, OnOffTimes, RttMatrix, Scenario, TopicSpec,
-};
+pub use scenario::{FaultKind, FaultSpec, MixedWorkload, OnOffTimes, Scenario, TopicSpec};
 pub use scenario::{Override, Scalar, ScenarioError, ScenarioFile};
 pub use spec::{MessageAttributes, SubjectFilter, SubscriptionSpec};
 pub use swarm::swarm;
 pub use trace::{
-    SimMessage, SimNode, SimReply, SimRequest, SimSubscription, TraceEvent, TraceRecord, WorkItem,
+    Cut, SimMessage, SimNode, SimReply, SimRequest, SimSubscription, TraceEvent, TraceRecord,
+    WorkItem,
 };

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use rootcast_engine::Time;
 
-use crate::{SimNode, driver::SimFrame};
+use crate::{SimNode, network::SimFrame};
 
 /// The IP and UDP headers that each frame is charged.
 const PACKET_OVERHEAD: u64 = 28;

@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{Time, TrafficClass};
 
-use crate::{RttMatrix, SimNode};
+use crate::{Cut, SimNode};
 
 /// How the network treats every frame.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +64,36 @@ pub enum LatencyModel {
     Measured(Arc<RttMatrix>),
 }
 
+/// A square table of round trips. More nodes than rows share rows.
+#[derive(Debug, PartialEq)]
+pub struct RttMatrix {
+    rows: usize,
+    round_trips: Vec<Duration>,
+}
+
+impl RttMatrix {
+    /// A matrix of `rows` rows, at least one, with the round trip from each to each.
+    pub fn from_fn(rows: usize, round_trip: impl Fn(usize, usize) -> Duration) -> Self {
+        let cells = (0..rows * rows).map(|cell| round_trip(cell / rows, cell % rows));
+        Self { rows, round_trips: cells.collect() }
+    }
+
+    /// The round trip between two nodes.
+    pub fn round_trip(&self, from: usize, to: usize) -> Duration {
+        self.round_trips[from % self.rows * self.rows + to % self.rows]
+    }
+}
+
+/// A frame on its way.
+#[derive(Clone, Debug)]
+pub(crate) struct SimFrame {
+    pub from: SimNode,
+    /// Which of the sender's incarnations sent it.
+    pub incarnation: u32,
+    pub head: Vec<u8>,
+    pub body: Bytes,
+}
+
 /// Which frames a cut drops, as its side sees them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CutDirection {
@@ -75,10 +106,6 @@ pub enum CutDirection {
     /// Those among the nodes of its side, which all still reach the rest.
     Within,
 }
-
-/// A cut in the network, numbered across the whole run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cut(pub usize);
 
 /// Even two processes on one host are this far apart, and time must pass for a run to end.
 const LEAST_LATENCY: Duration = Duration::from_micros(10);

@@ -7,11 +7,15 @@ use rootcast_engine::{
     Census, Key, PeerChange, ReceiptOutcome, RequestMode, Revision, Scope, Selection, Time, Topic,
 };
 
-use crate::{Cut, MessageAttributes, SubjectFilter, SubscriptionSpec};
+use crate::{MessageAttributes, SubjectFilter, SubscriptionSpec};
 
 /// A simulated host. It keeps its id and its address across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SimNode(pub usize);
+
+/// A cut in the network, numbered across the whole run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cut(pub usize);
 
 /// A subscription, or the inbox of one incarnation of a node, numbered across the whole run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,8 @@ use rootcast_engine::Time;
 
 use super::{
     CheckFindings,
-    history::{NEVER, TraceHistory, TraceLine},
+    history::TraceHistory,
+    lines::{NEVER, TraceLine},
     subscription::SubscriptionHistory,
 };
 use crate::{SimMessage, SimNode, TraceEvent};

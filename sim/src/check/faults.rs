@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use rootcast_engine::{PeerChange, Time};
 
-use super::history::{NEVER, TraceLine, toggle};
+use super::lines::{NEVER, TraceLine, toggle};
 use crate::{Cut, SimNode, TraceEvent, TraceRecord};
 
 pub(super) struct FaultHistory<'a> {

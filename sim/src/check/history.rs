@@ -1,27 +1,21 @@
-//! A trace, indexed by node, subscription, message and request. Points in time are line numbers of
-//! the trace, which also order the events that have the same time.
+//! A trace, indexed by node, subscription, message and request.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
 };
 
-use rootcast_engine::{Key, ReceiptOutcome, Role, Scope, Selection, Settings, Time};
+use rootcast_engine::{Key, RequestMode, Role, Scope, Selection, Settings, Time, Topic};
 
 use super::{
     faults::FaultHistory,
-    subscription::{FilterEdit, SubscriptionHistory},
-    tasks::{RequestHistory, TakenTask},
+    lines::{NEVER, TraceLine, toggle},
+    subscription::{FilterEdit, MessageHistory, SubscriptionHistory},
 };
 use crate::{
-    MessageAttributes, SimMessage, SimNode, SimSubscription, TraceEvent, TraceRecord, WorkItem,
-    trace::Ordinals,
+    MessageAttributes, SimMessage, SimNode, SimReply, SimSubscription, TraceEvent, TraceRecord,
+    WorkItem, trace::Ordinals,
 };
-
-pub(super) type TraceLine = usize;
-
-/// The end of what has not ended.
-pub(super) const NEVER: TraceLine = TraceLine::MAX;
 
 /// More than a message costs against the retention budget, besides its payload.
 const MESSAGE_OVERHEAD: usize = 1024;
@@ -62,25 +56,22 @@ pub(super) struct IncarnationHistory {
     published_bytes: usize,
 }
 
-pub(super) struct MessageHistory<'a> {
-    pub incarnation: usize,
-    pub scope: &'a Scope,
-    pub key: Key,
-    pub attributes: MessageAttributes,
-    ordinal: u64,
+/// One worker or responder taking one task.
+pub(super) struct TakenTask {
+    pub subscription: SimSubscription,
     pub line: TraceLine,
-    /// Who got it, and when.
-    pub deliveries: Vec<(SimSubscription, TraceLine)>,
-    pub receipt: Option<(TraceLine, ReceiptOutcome, u32)>,
+    pub is_redelivered: bool,
+    pub responded: TraceLine,
 }
 
-/// Opens a span or closes the last one. Does nothing if it is in that state already.
-pub(super) fn toggle(spans: &mut Vec<Range<TraceLine>>, is_open: bool, line: TraceLine) {
-    match (spans.last_mut().filter(|span| span.end == NEVER), is_open) {
-        (Some(span), false) => span.end = line,
-        (None, true) => spans.push(line..NEVER),
-        _ => {}
-    }
+pub(super) struct RequestHistory<'a> {
+    pub incarnation: usize,
+    pub topic: &'a Topic,
+    pub attributes: MessageAttributes,
+    pub mode: RequestMode,
+    pub line: TraceLine,
+    pub replies: Vec<(TraceLine, SimReply)>,
+    pub finished: TraceLine,
 }
 
 impl<'a> TraceHistory<'a> {

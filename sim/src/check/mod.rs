@@ -3,6 +3,7 @@
 mod deliveries;
 mod faults;
 mod history;
+mod lines;
 mod receipts;
 mod since;
 mod subscription;

@@ -6,7 +6,8 @@ use rootcast_engine::{ReceiptOutcome, Role, Scope, Time};
 
 use super::{
     CheckFindings,
-    history::{NEVER, TraceHistory, TraceLine},
+    history::TraceHistory,
+    lines::{NEVER, TraceLine},
 };
 use crate::{SimMessage, SimSubscription, WorkItem};
 

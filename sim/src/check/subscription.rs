@@ -1,11 +1,11 @@
-//! One subscription's life, and what it wanted when.
+//! One subscription's life, and which messages it wanted when.
 
 use std::ops::Range;
 
-use rootcast_engine::{Key, Revision, Scope, Selection, Topic};
+use rootcast_engine::{Key, ReceiptOutcome, Revision, Scope, Selection, Topic};
 
-use super::history::{MessageHistory, NEVER, TraceLine};
-use crate::{MessageAttributes, SubjectFilter, SubscriptionSpec};
+use super::lines::{NEVER, TraceLine};
+use crate::{MessageAttributes, SimSubscription, SubjectFilter, SubscriptionSpec};
 
 pub(super) struct SubscriptionHistory<'a> {
     pub incarnation: usize,
@@ -22,6 +22,18 @@ pub(super) struct SubscriptionHistory<'a> {
     pub stalls: Vec<Range<TraceLine>>,
     /// The lines of its deliveries and gaps.
     pub yielded: Vec<TraceLine>,
+}
+
+pub(super) struct MessageHistory<'a> {
+    pub incarnation: usize,
+    pub scope: &'a Scope,
+    pub key: Key,
+    pub attributes: MessageAttributes,
+    pub ordinal: u64,
+    pub line: TraceLine,
+    /// Who got it, and when.
+    pub deliveries: Vec<(SimSubscription, TraceLine)>,
+    pub receipt: Option<(TraceLine, ReceiptOutcome, u32)>,
 }
 
 pub(super) struct FilterEdit<'a> {

@@ -6,32 +6,15 @@ use std::{
     ops::Range,
 };
 
-use rootcast_engine::{RequestMode, Role, Scope, Time, Topic};
+use rootcast_engine::{RequestMode, Role, Scope, Time};
 
 use super::{
     CheckFindings,
-    history::{NEVER, TraceHistory, TraceLine},
-    subscription::SubscriptionHistory,
+    history::{RequestHistory, TakenTask, TraceHistory},
+    lines::{NEVER, TraceLine},
+    subscription::{MessageHistory, SubscriptionHistory},
 };
-use crate::{MessageAttributes, SimReply, SimSubscription, WorkItem};
-
-/// One worker or responder taking one task.
-pub(super) struct TakenTask {
-    pub subscription: SimSubscription,
-    pub line: TraceLine,
-    pub is_redelivered: bool,
-    pub responded: TraceLine,
-}
-
-pub(super) struct RequestHistory<'a> {
-    pub incarnation: usize,
-    pub topic: &'a Topic,
-    pub attributes: MessageAttributes,
-    pub mode: RequestMode,
-    pub line: TraceLine,
-    pub replies: Vec<(TraceLine, SimReply)>,
-    pub finished: TraceLine,
-}
+use crate::{SimReply, SimSubscription, WorkItem};
 
 /// A group, or a responder in no group. One subscription of each recipient is to do a task.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,7 +99,7 @@ fn check_take(
     let subscriber = &history.subscriptions[take.subscription.0];
     let (topic, attributes, sent) = match work {
         WorkItem::Message(id) => match &history.messages[id.0] {
-            message @ &super::history::MessageHistory { scope: Scope::Topic(topic), .. } => {
+            message @ &MessageHistory { scope: Scope::Topic(topic), .. } => {
                 if subscriber.is_echo(message) {
                     return Err("of its own session");
                 }

@@ -4,18 +4,9 @@ use rand::seq::IndexedRandom;
 
 use super::{
     InjectedFault,
-    runner::{Runner, ScriptAction},
+    runner::{ActiveFaults, Runner, ScriptAction},
 };
 use crate::{Cut, FaultKind, FaultSpec, SimCluster, SimNode};
-
-/// What is being done to one node, and by how many faults.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ActiveFaults {
-    is_churned: bool,
-    down: u32,
-    frozen: u32,
-    pub stalled: u32,
-}
 
 impl Runner<'_> {
     pub fn plan_faults(&mut self) {

@@ -9,6 +9,7 @@ mod runner;
 mod settling;
 mod summary;
 mod trace_file;
+mod traffic;
 mod workload;
 
 use std::{

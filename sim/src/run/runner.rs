@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{PeerChange, Time};
 
-use super::{RunLog, RunProgress, applications::Applications, faults::ActiveFaults};
+use super::{RunLog, RunProgress, applications::Applications};
 use crate::{Cut, Scenario, SimCluster, SimNode, TraceEvent, TraceRecord, event_queue::EventQueue};
 
 /// How often in a stage its progress is reported, at least.
@@ -27,6 +27,15 @@ pub(super) struct Runner<'a> {
     pub joins: usize,
     read: usize,
     progress: &'a mut dyn FnMut(RunProgress),
+}
+
+/// What is being done to one node, and by how many faults.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ActiveFaults {
+    pub is_churned: bool,
+    pub down: u32,
+    pub frozen: u32,
+    pub stalled: u32,
 }
 
 pub(super) enum ScriptAction {

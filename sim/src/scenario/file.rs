@@ -14,13 +14,13 @@ use super::{
     error::ScenarioError,
     field::{Field, Section, Sources},
     limits,
-    matrix::RttMatrix,
     model::Scenario,
     overrides::Override,
     quantity::Scalar,
     read,
     tables::{LISTS, SCHEMA},
 };
+use crate::RttMatrix;
 
 /// The text of a scenario file. [`scenario`](Self::scenario) parses and checks it.
 #[derive(Debug)]

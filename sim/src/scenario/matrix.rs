@@ -1,25 +1,13 @@
-//! Measured round trips between hosts.
+//! Reads a file of measured round trips between hosts.
 
 use std::time::Duration;
 
 use rootcast_engine::excerpt;
 
 use super::{error::ScenarioError, limits};
-
-/// A square table of round trips. More nodes than rows share rows.
-#[derive(Debug, PartialEq)]
-pub struct RttMatrix {
-    rows: usize,
-    round_trips: Vec<Duration>,
-}
+use crate::RttMatrix;
 
 impl RttMatrix {
-    /// A matrix of `rows` rows, at least one, with the round trip from each to each.
-    pub fn from_fn(rows: usize, round_trip: impl Fn(usize, usize) -> Duration) -> Self {
-        let cells = (0..rows * rows).map(|cell| round_trip(cell / rows, cell % rows));
-        Self { rows, round_trips: cells.collect() }
-    }
-
     /// Reads milliseconds, a row a line, from the file that errors will call `name`. A run of
     /// separators counts as one, so an empty cell shows as a row that is too short.
     pub fn parse(name: &str, text: &str) -> Result<Self, ScenarioError> {
@@ -62,12 +50,7 @@ impl RttMatrix {
                 cause + &shape_hint(text),
             ));
         }
-        Ok(Self { rows, round_trips })
-    }
-
-    /// The round trip between two nodes.
-    pub fn round_trip(&self, from: usize, to: usize) -> Duration {
-        self.round_trips[from % self.rows * self.rows + to % self.rows]
+        Ok(Self::from_fn(rows, |from, to| round_trips[from * rows + to]))
     }
 }
 

@@ -18,7 +18,6 @@ mod tests;
 
 pub use error::ScenarioError;
 pub use file::ScenarioFile;
-pub use matrix::RttMatrix;
 pub use model::{FaultKind, FaultSpec, MixedWorkload, OnOffTimes, Scenario, TopicSpec};
 pub use overrides::Override;
 pub use quantity::Scalar;

@@ -8,7 +8,6 @@ use super::{
     error::ScenarioError,
     field::{Field, Section, field},
     limits,
-    matrix::RttMatrix,
     model::{FaultKind, FaultSpec, OnOffTimes, Scenario, TopicSpec},
     quantity::{
         ReadResult, Scalar, bandwidth, bytes, choice, count, flag, in_range, path, rate, share,
@@ -16,7 +15,7 @@ use super::{
     },
     tables::{ChurnTable, FaultTable, SCHEMA, TopTable, TopicsTable},
 };
-use crate::{LatencyModel, NetworkConditions};
+use crate::{LatencyModel, NetworkConditions, RttMatrix};
 
 const DEFAULT_SUBSCRIBERS: usize = 10;
 const DEFAULT_SIZE: usize = 256;

@@ -12,7 +12,7 @@ use crate::{
 
 /// The node, local id and spec behind a [`SimSubscription`].
 #[derive(Debug)]
-pub(crate) struct SubscriptionEntry {
+pub(super) struct SubscriptionEntry {
     pub node: SimNode,
     pub id: SubscriptionId,
     /// With the filter as it was last edited.
@@ -40,7 +40,7 @@ impl<'a> MessageSpec<'a> {
 }
 
 impl SimCluster {
-    pub(crate) fn new_subscription(
+    pub(super) fn new_subscription(
         &mut self,
         entry: SubscriptionEntry,
         selection: Selection,

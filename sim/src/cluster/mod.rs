@@ -1,4 +1,12 @@
 //! A simulated cluster, and what a test can do to it.
+//!
+//! This file has the cluster's state, its nodes' lives and its faults. `driver` runs it in virtual
+//! time, and the other modules act as the nodes' applications.
+
+mod driver;
+mod lookups;
+mod messaging;
+mod tasks;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,13 +23,14 @@ use rootcast_engine::{
 use crate::{
     Cut, CutDirection, NetworkConditions, SimNode, SubscriptionSpec, TraceEvent, TraceRecord,
     application::Application,
-    driver::{HostInput, TappedFrame},
     event_queue::EventQueue,
-    lookups::SimLookup,
-    messaging::SubscriptionEntry,
     meter::Meter,
-    network::{SimNetwork, SimUplink},
+    network::{SimFrame, SimNetwork, SimUplink},
 };
+pub use driver::TappedFrame;
+pub use lookups::{LookupArrival, SimLookup};
+pub use messaging::MessageSpec;
+use messaging::SubscriptionEntry;
 
 /// Engines on one network and one clock.
 #[derive(Debug)]
@@ -31,21 +40,21 @@ pub struct SimCluster {
     pub(crate) now: Time,
     pub(crate) random: ChaCha8Rng,
     pub(crate) network: SimNetwork,
-    pub(crate) event_queue: EventQueue<(SimNode, HostInput)>,
+    event_queue: EventQueue<(SimNode, HostInput)>,
     pub(crate) hosts: Vec<SimHost>,
     pub(crate) nodes_by_id: BTreeMap<NodeId, SimNode>,
     pub(crate) trace: Vec<TraceRecord>,
     /// Which changes of a peer's state go into the trace.
     pub(crate) is_traced: fn(PeerChange) -> bool,
     /// Each frame as it is sent, once [`tap`](Self::tap) has been called.
-    pub(crate) tap: Option<Vec<TappedFrame>>,
+    tap: Option<Vec<TappedFrame>>,
     pub(crate) meter: Meter,
-    pub(crate) lookups: Vec<SimLookup>,
+    lookups: Vec<SimLookup>,
     /// The rare paths of the incarnations that have ended.
     rare: RarePaths,
-    pub(crate) subscriptions: Vec<SubscriptionEntry>,
-    pub(crate) messages: usize,
-    pub(crate) requests: usize,
+    subscriptions: Vec<SubscriptionEntry>,
+    messages: usize,
+    requests: usize,
 }
 
 #[derive(Debug)]
@@ -72,9 +81,22 @@ impl SimHost {
     }
 }
 
+/// An input that is scheduled for a node.
+#[derive(Debug)]
+pub(crate) enum HostInput {
+    Frame(SimFrame),
+    /// A frame for it has reached the front of the sender's uplink queue.
+    Departure(SimFrame),
+    /// A join address has answered.
+    Seed(SimNode),
+    Wake,
+    /// Its application is done with a task.
+    TaskDone,
+}
+
 const FIRST_ADDRESS: u32 = 0x0a00_0001;
 
-pub(crate) fn address(node: SimNode) -> SocketAddr {
+fn address(node: SimNode) -> SocketAddr {
     (Ipv4Addr::from_bits(FIRST_ADDRESS + node.0 as u32), 7420).into()
 }
 

@@ -3,19 +3,10 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use rootcast_engine::{Event, SubscriptionId, Time, Transmit};
 
-use crate::{SimCluster, SimNode, TraceEvent, cluster::address};
-
-#[derive(Clone, Debug)]
-pub(crate) struct SimFrame {
-    pub from: SimNode,
-    /// Which of the sender's incarnations sent it.
-    pub incarnation: u32,
-    pub head: Vec<u8>,
-    pub body: Bytes,
-}
+use super::{HostInput, SimCluster, address};
+use crate::{SimNode, TraceEvent, network::SimFrame};
 
 /// A frame that was sent, whatever became of it.
 #[derive(Clone, Debug)]
@@ -28,19 +19,6 @@ pub struct TappedFrame {
     pub from: SimNode,
     /// What, and to whom.
     pub transmit: Transmit,
-}
-
-/// An input that is scheduled for a node.
-#[derive(Debug)]
-pub(crate) enum HostInput {
-    Frame(SimFrame),
-    /// A frame for it has reached the front of the sender's uplink queue.
-    Departure(SimFrame),
-    /// A join address has answered.
-    Seed(SimNode),
-    Wake,
-    /// Its application is done with a task.
-    TaskDone,
 }
 
 impl SimCluster {

@@ -2,21 +2,14 @@
 
 use rootcast_engine::{
     OutgoingMessage, Refusal, RequestId, RequestMode, RequestResult, Role, SubscriptionId,
-    TaskResponse, TaskToken, Topic,
+    TaskResponse, Topic,
 };
 
+use super::{HostInput, SimCluster};
 use crate::{
-    MessageAttributes, SimCluster, SimNode, SimReply, SimRequest, SimSubscription, TraceEvent,
-    WorkItem, application::message_in, driver::HostInput,
+    MessageAttributes, SimNode, SimReply, SimRequest, TraceEvent, WorkItem,
+    application::{RunningTask, message_in},
 };
-
-/// A task that has been taken.
-#[derive(Debug)]
-pub(crate) struct RunningTask {
-    token: TaskToken,
-    subscription: SimSubscription,
-    work: WorkItem,
-}
 
 /// No message's payload starts so. A reply repeats its request's.
 const REQUEST_TAG: [u8; 4] = [0xff; 4];
