@@ -1,6 +1,6 @@
 //! Estimates the memory of a message, for the limits on what the gateway keeps for a client.
 //!
-//! Headers count as they are held, not as they are sent: tiny maps take a hundred times their JSON.
+//! Headers count by their size in memory, because tiny maps take a hundred times the size of their JSON.
 
 use rootcast::{Content, Value};
 
@@ -8,7 +8,7 @@ use rootcast::{Content, Value};
 const NODE_BYTES: usize = 640;
 const ENTRIES_PER_NODE: usize = 6;
 
-/// In bytes.
+/// The estimate, in bytes.
 pub(crate) fn of_content(content: &Content) -> usize {
     let names = [content.subject(), content.target()].into_iter().flatten().map(str::len);
     content.payload().len() + names.sum::<usize>() + of_map(content.headers().iter())

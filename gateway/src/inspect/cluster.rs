@@ -48,7 +48,7 @@ pub(super) async fn describe(
     rights.may_inspect()?;
     topic.iter().try_for_each(|topic| context.settings.check_pattern(topic))?;
     let node = context.node()?;
-    // Short enough to show a crash before the repair is over.
+    // The survey's wait for silent nodes is short, so that a crash shows before its repair is over.
     let timeout = context.settings.doom_time() / 2;
     let survey_json = surveys.get(node, topic, timeout).await?;
     let cluster = ClusterJson {

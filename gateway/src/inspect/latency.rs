@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rootcast::Stats;
 
-/// The buckets of receipt latency: from a loopback's round trip to the time in which a peer is killed.
+/// The buckets' upper bounds, from a round trip on loopback to the time in which a peer is killed.
 const LATENCY_BOUNDS_US: [u64; 16] = [
     100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
     2_500_000, 5_000_000, 10_000_000,

@@ -1,4 +1,4 @@
-//! `GET /metrics`. All is read from the node when it is scraped, so messages pay nothing for it.
+//! `GET /metrics`. Every value is read from the node at the scrape, so metrics cost a message nothing.
 
 use std::{fmt, sync::Arc};
 

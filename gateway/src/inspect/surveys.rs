@@ -1,7 +1,7 @@
 //! Surveys that pollers share, so that many open dashboards cost the cluster no more than one.
 //!
-//! A survey is run by whoever awaits it. So nothing runs while nobody asks, and if the client that began
-//! one goes away, another that is waiting begins anew.
+//! A survey runs in the task of the request that began it, so nothing runs while nobody asks. If that
+//! client goes away, another that is waiting starts the survey again.
 
 use std::{
     collections::HashMap,

@@ -12,7 +12,7 @@ use futures_util::{
     stream::{AbortHandle, abortable},
 };
 use rootcast::{ConstraintId, Content, Edit, NodeId, PendingReceipt, Receipt, Reply, Request};
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, task::coop::unconstrained};
 
 use super::{
     context::{Permit, SessionContext},
@@ -22,7 +22,8 @@ use super::{
 };
 use crate::{ClientError, Rights, footprint, lock, shutdown::WorkGuard};
 
-/// The contents of a client's commands that may wait for an answer, in KiB.
+/// A client's quota for commands that await an answer, in KiB of content. Requests have one such
+/// quota, and publishes and direct messages another.
 const IN_FLIGHT: u32 = 16 << 10;
 /// The minimum cost of one command, which limits their number.
 const MIN_COST: u32 = 4;
@@ -35,11 +36,11 @@ pub(crate) struct Session {
     rights: Rights,
     /// Whether its subscriptions get what it publishes itself.
     pub echo: bool,
-    /// Opened at its first use, which a single HTTP call never makes.
+    /// Opened at its first use, so that an HTTP publish or request does not pay for it.
     node_session: OnceLock<rootcast::Session>,
     /// By pattern, each with its share of the quota.
     subscriptions: BTreeMap<Arc<str>, (Arc<PatternGroup>, Option<Permit>)>,
-    /// How many of those patterns are of a queue group. Every command reads it.
+    /// How many of those patterns are of a queue group, so that `takes_tasks` need not search them.
     queues: usize,
     responders: BTreeMap<String, ClientResponder>,
     tickets: Arc<Mutex<Tickets>>,
@@ -306,8 +307,11 @@ impl Session {
         })
     }
 
+    /// It never yields while there is room, so a caller's timeout cannot mistake a message that has
+    /// been sent for one that found no room.
     async fn reserve_send(&self) -> Permit {
-        self.send_permits.clone().acquire_many_owned(MIN_COST).await.expect("it is never closed")
+        let acquiring = self.send_permits.clone().acquire_many_owned(MIN_COST);
+        unconstrained(acquiring).await.expect("it is never closed")
     }
 
     /// Checks a request, and returns its timeout and its share of the client's quota.
@@ -320,12 +324,9 @@ impl Session {
         self.check_topic(topic)?;
         let timeout = self.context.timeout(timeout)?;
         let cost = u32::try_from(footprint::of_content(content) >> 10).unwrap_or(IN_FLIGHT);
-        match self.request_permits.clone().try_acquire_many_owned(cost.clamp(MIN_COST, IN_FLIGHT)) {
-            Ok(permit) => Ok((timeout, permit)),
-            Err(_) => {
-                Err(ClientError::RequestLimit { count: IN_FLIGHT / MIN_COST, mib: IN_FLIGHT >> 10 })
-            }
-        }
+        let cost = cost.clamp(MIN_COST, IN_FLIGHT);
+        let limit = ClientError::RequestLimit { count: IN_FLIGHT / MIN_COST, mib: IN_FLIGHT >> 10 };
+        Ok((timeout, self.request_permits.clone().try_acquire_many_owned(cost).or(Err(limit))?))
     }
 }
 

@@ -7,23 +7,15 @@ use rootcast::{DirectMessage, Gap, Message};
 /// The patterns that a client holds of one subscription.
 pub(crate) type Patterns = Arc<BTreeSet<Arc<str>>>;
 
+/// A request has a ticket, by which the client answers it, and so has a message of a queue group.
+/// `MissedDirect` counts the direct messages that were dropped because the client was too far behind.
 pub(crate) enum SessionEvent {
-    /// A message of a queue group has a ticket, which the client confirms or fails.
-    Message {
-        message: Message,
-        pattern: Arc<str>,
-        ticket: Option<u64>,
-    },
-    /// The client replies to the ticket, or fails it.
-    Request {
-        message: Message,
-        ticket: u64,
-    },
+    Message { message: Message, pattern: Arc<str>, ticket: Option<u64> },
+    Request { message: Message, ticket: u64 },
     Gap(Gap, Patterns),
     Detached(Patterns),
     Attached(Patterns),
     Direct(DirectMessage),
-    /// So many direct messages were dropped, because the client was too far behind.
     MissedDirect(u64),
 }
 

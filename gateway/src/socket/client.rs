@@ -53,7 +53,7 @@ impl SocketClient {
     ) -> Result<(), Problem> {
         let session = &mut self.session;
         let work = session.admit(command.work())?;
-        let later = |frames| WriterInput::Stream(frames, Some(work.clone()));
+        let later = |frames| WriterInput::Stream(frames, Some(work));
         let ok = || WriterInput::Frame(reference.ok(()));
         let mut events = None;
         let answer = match command {

@@ -22,7 +22,7 @@ use crate::{
     session::{SubscriptionParams, Work},
 };
 
-/// A `ref` is kept until its answer, so it cannot be of any size.
+/// A `ref` is kept in memory until its command is answered, so its size is limited.
 const MAX_REF: usize = 256;
 /// A list in a command may always have this many items, however low the settings are.
 const MIN_ITEMS: usize = 1 << 16;

@@ -32,7 +32,7 @@ struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Fields<'a> {
     pub fn new(frame: &'a [u8], max_items: usize) -> Result<Self, Problem> {
-        // serde's error for another type would hold all of a string.
+        // Checked here, because serde's error for a string would quote all of it.
         if frame.trim_ascii_start().first() != Some(&b'{') {
             return Err(bad("it must be a JSON object"));
         }

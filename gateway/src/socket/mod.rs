@@ -1,7 +1,7 @@
 //! `GET /v1/ws`: every operation over one WebSocket, which is one session.
 //!
-//! One half takes the client's commands in order. The other writes: it reads a subscription only as
-//! fast as the client takes frames, so a slow client falls behind at its own node and nowhere else.
+//! The reading half executes the client's commands in order. The writing half polls a subscription
+//! only as fast as the client takes frames, so a slow client's backlog stays in its subscription.
 
 mod client;
 mod command;
@@ -38,7 +38,7 @@ const READ_BUFFER: usize = 4 << 10;
 const WRITE_BUFFER: usize = 16 << 10;
 /// Keeps proxies from closing an idle socket, and finds a client that has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
-/// How long a last frame may take to leave.
+/// How long the closing handshake may take.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn upgrade(
@@ -69,7 +69,7 @@ async fn serve(socket: WebSocket, session: Session, hello: String, _slot: Connec
     let _ = timeout(CLOSE_TIMEOUT, async {
         if close_frame.is_some() {
             sink.send(Message::Close(close_frame)).await?;
-            // To close with data unread would reset the connection, and lose that frame.
+            // Closing with unread data would reset the connection, and lose the close frame.
             while let Some(Ok(_)) = commands.next().await {}
         }
         sink.close().await

@@ -26,6 +26,7 @@ pub(super) struct CallerIdentity {
 pub(super) struct Commits {
     /// A random number that identifies this run of the gateway.
     run: u64,
+    /// How many transactions this run has begun, which numbers them.
     begun: u64,
     outcomes: LruCache<String, (CallerIdentity, CommitFuture)>,
     /// The highest number of a transaction whose outcome has been dropped.

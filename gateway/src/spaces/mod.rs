@@ -1,5 +1,5 @@
-//! Tuple spaces over HTTP. The gateway is a client of whichever host has the space, and calls it as
-//! the user that the request names, so it is the host that checks every right.
+//! Tuple spaces over HTTP. The gateway is a client of whichever host has the space. It calls the
+//! host as the user that the request names, and the host checks that user's rights.
 
 mod call;
 mod catalogue;

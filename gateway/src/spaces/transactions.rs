@@ -1,5 +1,5 @@
-//! Transactions that span requests. The gateway keeps each alive at its host, so it is the gateway
-//! that must abort one whose client has gone quiet.
+//! Transactions that span requests. The gateway renews each one's lease at its host, so the gateway
+//! must also abort one whose client is idle.
 
 use std::{
     collections::HashMap,

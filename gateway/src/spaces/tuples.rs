@@ -168,7 +168,7 @@ pub(super) async fn release(
     SpaceCall(caller, ReleaseParams { id }): SpaceCall<ReleaseParams>,
 ) -> Result<StatusCode, Problem> {
     let (space, mut guard) = caller.transaction()?;
-    // As for a take: a client that has hung up does not know what it would commit.
+    // Abort if the client hangs up, because it would not know which tuples its commit removes.
     guard.aborts = true;
     let released = space.release(&Vec::from_iter(id.iter().map(|id| id.0))).await;
     guard.aborts = false;

@@ -34,7 +34,7 @@ pub(super) async fn remove(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// The password is the body, as a URL would be logged. A file's last line end is no part of it.
+/// The password is the body, because URLs are logged. Line ends at its end are dropped.
 pub(super) async fn set_password(
     SpaceCall(caller, params): SpaceCall<UserParams>,
     body: Body,

@@ -1,10 +1,10 @@
 //! Publishing and requests over plain HTTP, and the errors of every route.
 
 use rootcast::{Content, Event, Interest, Value};
-use rootcast_gateway::{Gateway, Options, Routes};
+use rootcast_gateway::Options;
 use serde_json::json;
 
-use crate::clients::{TestGateway, assert_problem, call, with_timeout};
+use crate::clients::{TestGateway, assert_problem, bind, call, with_timeout};
 
 #[tokio::test]
 async fn a_publish_carries_its_bytes_and_metadata_and_is_answered_with_the_receipt() {
@@ -109,8 +109,7 @@ async fn every_error_is_json_that_names_it() {
 
 #[tokio::test]
 async fn before_the_join_the_page_is_served_and_the_rest_is_unavailable() {
-    let gateway =
-        Gateway::bind("127.0.0.1:0", Options::default(), Routes::default()).await.unwrap();
+    let gateway = bind(Options::default()).await;
     let address = gateway.address();
     assert_eq!(call(address, "GET", "/", &[], "").await.status, 200);
     assert_eq!(call(address, "GET", "/healthz", &[], "").await.status, 503);

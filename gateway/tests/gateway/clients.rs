@@ -31,6 +31,11 @@ pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
     .await;
 }
 
+/// A gateway that has no node yet.
+pub async fn bind(options: Options) -> Gateway {
+    Gateway::bind("127.0.0.1:0", options, Routes::default()).await.unwrap()
+}
+
 pub struct TestGateway {
     pub node: Node,
     pub gateway: Gateway,
@@ -46,7 +51,7 @@ impl TestGateway {
         let settings = options.settings.clone();
         let builder = Node::builder().listen("127.0.0.1:0").settings(settings.clone());
         let node = with_timeout(builder.start()).await.unwrap();
-        let gateway = Gateway::bind("127.0.0.1:0", options, Routes::default()).await.unwrap();
+        let gateway = bind(options).await;
         gateway.attach(&node);
         gateway.read_inbox(&node);
         Self { node, gateway, settings }
@@ -100,10 +105,8 @@ impl TestGateway {
         let address = self.gateway.address();
         let opening = client_async(format!("ws://{address}{path}"), connect(address).await);
         let mut socket = WsClient(with_timeout(opening).await.unwrap().0);
-        assert_eq!(
-            socket.next().await,
-            json!({"type": "hello", "node": self.node.id().to_string()})
-        );
+        let hello = json!({"type": "hello", "node": self.node.id().to_string()});
+        assert_eq!(socket.next().await, hello);
         socket
     }
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use rootcast::{Content, Node, ReceiptStatus};
-use rootcast_gateway::{Gateway, Limits, Options, Routes};
+use rootcast_gateway::{Limits, Options};
 use serde_json::{Value, json};
 
-use crate::clients::{TestGateway, call, publish, until, with_timeout};
+use crate::clients::{TestGateway, bind, call, publish, until, with_timeout};
 
 const EVENT_SOURCE: (&str, &str) = ("accept", "text/event-stream");
 
@@ -189,8 +189,7 @@ async fn a_stream_that_is_not_to_be_resumed_ends_with_its_connection() {
 
 #[tokio::test]
 async fn a_browser_that_comes_while_the_gateway_starts_is_told_to_retry_and_later_gets_a_gap() {
-    let gateway =
-        Gateway::bind("127.0.0.1:0", Options::default(), Routes::default()).await.unwrap();
+    let gateway = bind(Options::default()).await;
     let (address, back) = (gateway.address(), [EVENT_SOURCE, ("last-event-id", "ab-7")]);
     let mut first_id = None;
     for path in ["/v1/subscribe?topic=t", "/v1/spaces/watch?space=a"] {
@@ -227,7 +226,7 @@ async fn a_browser_is_told_to_retry_only_if_that_can_help() {
     let limits = Limits { max_subscriptions: 1, max_client_subscriptions: 1, ..Limits::default() };
     let server = server_with(limits).await;
     let browse = async |path| server.call("GET", path, &[EVENT_SOURCE], "").await;
-    let watch = "/v1/spaces/watch?space=a";
+    let watch = "/v1/spaces/watch?space=a&timeout=1ms";
     browse(watch).await.fails(404, "no_host", "");
     server.call("GET", watch, &[("last-event-id", "watch")], "").await.invites_retry("no_host");
 

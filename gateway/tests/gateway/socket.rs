@@ -1,7 +1,5 @@
 //! The WebSocket as a session: subscriptions, publishing, filters and direct messages.
 
-use std::time::Duration;
-
 use futures_util::SinkExt;
 use rootcast::Content;
 use serde_json::json;
@@ -176,16 +174,4 @@ async fn a_bad_command_is_answered_under_its_ref_and_the_socket_goes_on() {
         assert_problem(&client.next().await, "bad_request", "bad command");
     }
     client.subscribe(&["a"]).await;
-}
-
-#[tokio::test]
-async fn a_closing_gateway_hands_over_what_has_arrived_and_sends_a_close_frame() {
-    let server = TestGateway::new().await;
-    let (mut client, mut events) = (server.socket().await, server.events("topic=t", None).await);
-    client.subscribe(&["t"]).await;
-    server.node.publish("t", "last").await.unwrap();
-    server.gateway.stop(Duration::ZERO, server.node.shutdown()).await.unwrap();
-    assert_eq!([&client.next().await["text"], &events.next().await["text"]], ["last"; 2]);
-    assert_eq!(client.closes().await, Some(1001));
-    events.ends().await;
 }

@@ -124,7 +124,7 @@ async fn a_stop_gives_up_on_a_task_at_its_timeout() {
 }
 
 #[tokio::test]
-async fn clients_get_a_burst_that_had_arrived_when_the_gateway_closed() {
+async fn a_closing_gateway_hands_over_a_burst_that_has_arrived_and_sends_a_close_frame() {
     let server = TestGateway::new().await;
     let (mut socket, mut events) = (server.socket().await, server.events("topic=t", None).await);
     socket.subscribe(&["t"]).await;
@@ -140,4 +140,6 @@ async fn clients_get_a_burst_that_had_arrived_when_the_gateway_closed() {
         assert_eq!(events.next().await["text"], number.to_string());
         assert_eq!(socket.next().await["text"], number.to_string());
     }
+    assert_eq!(socket.closes().await, Some(1001));
+    events.ends().await;
 }

@@ -51,6 +51,14 @@ async fn a_restored_transaction_ends_with_its_lease_if_its_client_has_gone() {
 }
 
 #[tokio::test]
+async fn a_release_outside_the_transaction_fails() {
+    let server = TestServer::new().await;
+    let space = server.space().await;
+    let held = hold_three(&space).await;
+    assert_eq!(kind(space.release(&[held.entries[0].id()]).await), ErrorKind::Aborted);
+}
+
+#[tokio::test]
 async fn a_prepared_transaction_takes_nothing_more() {
     let server = TestServer::new().await;
     let held = hold_three(&server.space().await).await;
