@@ -44,6 +44,7 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         guests,
         duration: base.duration,
         settings,
+        replay: base.replay,
         lookups: base.lookups.max(nodes),
         direct_rate: generator.share(0.5, 5.0 / heartbeat.as_secs_f64()),
         network: generator.network(base, nodes),

@@ -104,8 +104,7 @@ impl<'a> DeliveryChecker<'a> {
         let incarnations = publisher.iter().flat_map(|node| &history.incarnations_of[node]);
         let progress = publisher.and_then(|node| self.publishers.get(&node));
         let next = progress.and_then(|it| self.next_of_past(it).or(it.pending.first().copied()));
-        !history.settings.replay
-            || incarnations.into_iter().any(|incarnation| history.may_be_missed(*incarnation, line))
+        incarnations.into_iter().any(|incarnation| history.may_be_missed(*incarnation, line))
             || next.is_some_and(|id| history.may_have_expired(id, line))
             || history.faults.may_have_lasted(history.settings.retention_age, line)
     }
@@ -182,7 +181,7 @@ impl<'a> DeliveryChecker<'a> {
             (Some(missed), _) if before.is_some() && !sizes.contains(&missed) => {
                 Err(format!("after a gap of {missed}, where {} are missing", holes.len()))
             }
-            (_, Some(lost)) if history.settings.replay => {
+            (_, Some(lost)) => {
                 Err(format!("but not {}, which was retained", history.describe_message(lost)))
             }
             _ => Ok(()),
@@ -227,7 +226,7 @@ impl<'a> DeliveryChecker<'a> {
         let gap = gap.map(|line| self.history.faults.end_of_outage(line));
         let (history, mut first_lost) = (self.history, None);
         for &hole in holes {
-            if history.settings.replay && gap.is_some_and(|at| history.may_have_expired(hole, at)) {
+            if gap.is_some_and(|at| history.may_have_expired(hole, at)) {
                 self.findings.expired += 1;
             } else {
                 self.findings.messages[hole.0].expected += 1;
@@ -268,7 +267,7 @@ impl<'a> DeliveryChecker<'a> {
             self.findings.cut_short += cut_short.len() as u64;
             self.excuse_unseen_flow(progress.last.map(|last| last.0), &mut due, None);
             let gap = progress.gaps.last().map(|gap| gap.0);
-            let lost = self.account_for_missing(&due, gap).filter(|_| history.settings.replay);
+            let lost = self.account_for_missing(&due, gap);
 
             let is_known = |incarnation| {
                 progress.last.is_some_and(|last| incarnation_of(last.0) == incarnation)

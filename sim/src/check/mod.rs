@@ -70,8 +70,7 @@ impl CheckFindings {
     }
 }
 
-/// Checks a run. Of the settings it takes only the times and limits that the promises name. Without
-/// replay nothing is promised but order, and a gap for every hole.
+/// Checks a run. Of the settings it takes only the times and limits that the promises name.
 pub fn check(trace: &[TraceRecord], settings: &Settings) -> CheckFindings {
     let history = TraceHistory::new(trace, settings);
     let messages = vec![OwedDeliveries::default(); history.messages.len()];

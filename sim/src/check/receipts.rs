@@ -30,7 +30,6 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
         match message.receipt {
             None if history.incarnations[message.incarnation].has_crashed => {}
             None => findings.outstanding.push(format!("{} has no receipt", name())),
-            Some(_) if !history.settings.replay => {}
             Some(receipt @ (line, outcome, count)) => {
                 let is_stable = history.faults.is_stable(message.line..line);
                 findings.exact_receipts += u64::from(is_stable);

@@ -32,7 +32,7 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
                 .deliveries
                 .iter()
                 .any(|(subscription, _)| *subscription == SimSubscription(number));
-            if is_asked_for && is_retained && !has_it && history.settings.replay {
+            if is_asked_for && is_retained && !has_it {
                 let (who, what) =
                     (history.describe_subscription(subscriber), history.describe_message(id));
                 findings

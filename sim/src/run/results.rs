@@ -13,7 +13,7 @@ pub struct RunSummary {
     pub seed: u64,
     /// How many nodes there were.
     pub nodes: usize,
-    /// Whether lost messages were fetched again.
+    /// Whether `delivered` includes the deliveries that needed a replay.
     pub replay: bool,
     /// The messages published on topics.
     pub published: u64,

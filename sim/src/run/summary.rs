@@ -104,7 +104,7 @@ impl SimRun {
         let mut summary = RunSummary {
             seed,
             nodes: scenario.nodes,
-            replay: scenario.settings.replay,
+            replay: scenario.replay,
             expected: findings.owed().expected,
             delivered: findings.owed().delivered,
             cut_short: findings.cut_short,

@@ -17,6 +17,8 @@ pub struct Scenario {
     pub duration: Duration,
     /// The settings of every node.
     pub settings: Settings,
+    /// Whether a delivery that needed a replay counts as made. In plain Scribe it would be lost.
+    pub replay: bool,
     /// How many random keys are routed during the traffic.
     pub lookups: usize,
     /// Direct messages a second, each between two random nodes.

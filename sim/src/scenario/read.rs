@@ -44,6 +44,7 @@ pub(super) fn scenario(
         nodes,
         guests: guests.unwrap_or(0),
         duration,
+        replay: field!(top.replay).get(flag)?.unwrap_or(true),
         lookups: field!(top.lookups).get(count(0..=limits::LOOKUPS))?.unwrap_or(0),
         direct_rate: field!(top.direct_rate).get(rate)?.unwrap_or(0.0),
         topics: specs.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
@@ -72,9 +73,7 @@ fn because<T>(
 
 fn settings(top: &Section<TopTable>) -> Result<Settings, ScenarioError> {
     let presets = [("lan", Settings::lan()), ("wan", Settings::wan())];
-    let preset = field!(top.preset).get(choice(&presets))?.unwrap_or_default();
-    let replay = field!(top.replay).get(flag)?.unwrap_or(true);
-    let mut settings = Settings { replay, ..preset };
+    let mut settings = field!(top.preset).get(choice(&presets))?.unwrap_or_default();
     let Some(node) = &top.table.node else { return Ok(settings) };
     let node = top.child("node", node);
     for (key, value) in node.table {

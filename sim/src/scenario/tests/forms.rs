@@ -85,9 +85,9 @@ fn every_key_reaches_its_field() {
             max_fan_out: 14,
             max_payload: 1536,
             max_topics: 16,
-            replay: false,
             ..Settings::wan()
         },
+        replay: false,
         lookups: 10_000,
         direct_rate: 2.5,
         network: NetworkConditions {
@@ -137,6 +137,7 @@ fn what_is_left_out_has_a_default() {
         guests: 0,
         duration: ms(10_000),
         settings: Settings::lan(),
+        replay: true,
         lookups: 0,
         direct_rate: 0.0,
         network: NetworkConditions {

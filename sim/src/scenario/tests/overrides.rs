@@ -13,7 +13,7 @@ fn rates(more: &str, sets: &str) -> Vec<f64> {
 fn a_value_is_toml_or_bare_text() {
     let scenario = least("", "nodes=1_000;duration='3s';network.jitter=2ms;replay=false");
     assert_eq!((scenario.nodes, scenario.duration), (1000, ms(3000)));
-    assert_eq!((scenario.network.jitter, scenario.settings.replay), (ms(2), false));
+    assert_eq!((scenario.network.jitter, scenario.replay), (ms(2), false));
 }
 
 #[test]
