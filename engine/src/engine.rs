@@ -237,7 +237,10 @@ impl Engine {
             {
                 let head = encode(&Header::Control(packet), Vec::with_capacity(64));
                 let (class, body) = (TrafficClass::Control, Bytes::new());
-                return Some(detours::wrap(Transmit { to, class, head, body, copy_of }, via));
+                return Some(detours::wrap(
+                    Transmit { to, class, head, body, copy_of, is_replay: false },
+                    via,
+                ));
             }
             let Some(OutboundBatch { to, header, payload, is_replay }) =
                 cx.outbound_batches.pop_front()
@@ -254,6 +257,7 @@ impl Engine {
                     head,
                     body: payload.body,
                     copy_of: None,
+                    is_replay,
                 };
                 return Some(detours::wrap(frame, via));
             }

@@ -115,6 +115,8 @@ pub struct Transmit {
     /// Set on a resend that is needless if the original arrives: the time when the original was
     /// sent.
     pub copy_of: Option<Time>,
+    /// Whether it carries a batch that its receiver lacked and asked for.
+    pub is_replay: bool,
 }
 
 /// The queue that a frame takes. Control frames must not queue behind payload.

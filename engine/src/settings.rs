@@ -39,9 +39,6 @@ macro_rules! fields {
             pub linger: Duration,
             /// A publisher is busy while its bundles are less than this far apart.
             pub busy_gap: Duration,
-            /// Whether what is lost on the way is fetched again. Without that, trees are plain
-            /// Scribe's and P1 does not hold, so only the simulator offers it.
-            pub replay: bool,
         }
     };
 }
@@ -86,7 +83,6 @@ impl Settings {
             max_guests: 1024,
             max_connections: 4096,
             max_handshakes: 256,
-            replay: true,
         }
     }
 
@@ -172,14 +168,8 @@ impl Settings {
     }
 
     pub(crate) fn flow(&self) -> FlowSettings {
-        let Self { window_bytes: window, cache_bytes, queue_bytes, replay, .. } = *self;
-        FlowSettings {
-            window,
-            cache_bytes,
-            queue_bytes,
-            oldest_start: self.retention_age * 3 / 2,
-            replay,
-        }
+        let Self { window_bytes: window, cache_bytes, queue_bytes, .. } = *self;
+        FlowSettings { window, cache_bytes, queue_bytes, oldest_start: self.retention_age * 3 / 2 }
     }
 
     /// How long the cursors of an abandoned flow are kept. By then all that they have passed is

@@ -35,6 +35,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let (head, body) = (bytes.to_vec(), Bytes::new());
     black_box(
-        Transmit { to: me, class: TrafficClass::Control, head, body, copy_of: None }.to_string(),
+        Transmit {
+            to: me,
+            class: TrafficClass::Control,
+            head,
+            body,
+            copy_of: None,
+            is_replay: false,
+        }
+        .to_string(),
     );
 });

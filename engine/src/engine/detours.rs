@@ -38,7 +38,7 @@ impl Engine {
         let header = Header::Forwarded { from, seen_at, by: cx.me.addr };
         let mut head = encode(&header, Vec::with_capacity(128));
         head.extend_from_slice(&inner[..inner.len() - body.len()]);
-        cx.unlinked.push_back(Transmit { to, class, head, body, copy_of: None });
+        cx.unlinked.push_back(Transmit { to, class, head, body, copy_of: None, is_replay: false });
     }
 
     pub(super) fn probe_direct_path(&mut self, PathProbe { peer, via, is_repeat }: PathProbe) {
@@ -52,6 +52,13 @@ impl Engine {
     /// Sends a frame straight to a peer, even if its link takes a detour.
     pub(super) fn send_unlinked(&mut self, to: Contact, header: &Header) {
         let (class, head, body) = (TrafficClass::Control, encode(header, Vec::new()), Bytes::new());
-        self.cx.unlinked.push_back(Transmit { to, class, head, body, copy_of: None });
+        self.cx.unlinked.push_back(Transmit {
+            to,
+            class,
+            head,
+            body,
+            copy_of: None,
+            is_replay: false,
+        });
     }
 }

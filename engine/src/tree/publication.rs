@@ -211,8 +211,7 @@ impl Publication {
         let (feed, now) = (cx.open_feed(root.id, FeedOwner::Publication(self.key)), cx.now);
         self.root = Some((root.id, feed.id()));
         self.interrupted = None;
-        let replay = cx.settings.replay;
-        let offer = self.source(cx).add_feed(feed, replay, now);
+        let offer = self.source(cx).add_feed(feed, now);
         cx.send(root, Control::Offer(self.key, None, offer));
     }
 

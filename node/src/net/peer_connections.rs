@@ -126,6 +126,7 @@ mod tests {
             head: vec![],
             body: Bytes::from(vec![0; size]),
             copy_of,
+            is_replay: false,
         }
     }
 

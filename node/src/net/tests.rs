@@ -83,7 +83,8 @@ impl TestNode {
     fn send(&mut self, to: Contact, class: TrafficClass, size: usize) {
         let (head, body) = (self.sent.to_be_bytes().to_vec(), vec![0; size - 4].into());
         self.sent += 1;
-        self.network.send(Time::ZERO, Transmit { to, class, head, body, copy_of: None });
+        self.network
+            .send(Time::ZERO, Transmit { to, class, head, body, copy_of: None, is_replay: false });
     }
 
     /// The numbers of the frames from `peer`, in the order of their arrival.

@@ -59,8 +59,6 @@ pub struct FlowSettings {
     /// A new cursor starts with no message older than this, and reports a gap instead. Only such a
     /// message can have been delivered under a cursor that is forgotten.
     pub oldest_start: Duration,
-    /// Whether what is lacking is asked for, and not given up at once.
-    pub replay: bool,
 }
 
 /// The context that each call into a flow is given.

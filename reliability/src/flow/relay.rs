@@ -234,9 +234,6 @@ impl Relay {
         cx: &mut FlowContext<'_>,
     ) {
         let need = self.discard_useless(held.is_some(), cx);
-        if !cx.settings.replay {
-            self.give_up_lacking(readers, cx);
-        }
         while let Some(batch) = self.store.get(self.head) {
             self.head = batch.range.end;
             self.marks.push(self.head, batch.published);
@@ -275,17 +272,6 @@ impl Relay {
             discard(&mut self.store, range.clone(), is_filtered, cx.counters);
         }
         need
-    }
-
-    /// What plain Scribe does about a loss, except that subscriptions are told of it.
-    fn give_up_lacking(&mut self, readers: &FlowReaders, cx: &FlowContext<'_>) {
-        let Some(upstream) = &self.upstream else { return };
-        if let Some(end) = self.lacking(upstream, readers, cx).iter().map(|it| it.end).max() {
-            self.delivery_counts.incomplete_before =
-                self.delivery_counts.incomplete_before.max(end);
-            let content = BatchContent::Lost { is_counted: false };
-            self.store.insert(Batch { range: Seq(0)..end, published: cx.now, content });
-        }
     }
 
     fn deliver(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {
@@ -329,8 +315,7 @@ impl Relay {
 
     fn acknowledge(&mut self, readers: &FlowReaders, need: PayloadNeed, cx: &mut FlowContext<'_>) {
         let Some(upstream) = &self.upstream else { return };
-        let may_ask = upstream.may_ask() && cx.settings.replay;
-        let lacking = if may_ask { self.lacking(upstream, readers, cx) } else { vec![] };
+        let lacking = if upstream.may_ask() { self.lacking(upstream, readers, cx) } else { vec![] };
         let counts = self.delivery_counts.take(self.floor);
         let progress = AckProgress {
             head: self.head,

@@ -157,10 +157,10 @@ impl FlowSource {
         }
     }
 
-    /// Starts a feed to a root, which must be sent the offer. With `replay`, it begins with what
-    /// earlier roots did not acknowledge.
-    pub fn add_feed(&mut self, feed: Feed, replay: bool, now: Time) -> FeedOffer {
-        let start = if replay { self.settled } else { self.settled.max(self.orphaned.end) };
+    /// Starts a feed to a root, which must be sent the offer. It begins with what earlier roots did
+    /// not acknowledge.
+    pub fn add_feed(&mut self, feed: Feed, now: Time) -> FeedOffer {
+        let start = self.settled;
         self.sent = self.sent.max(Some(start));
         self.feed.insert(feed).begin(self.flow, (start, self.floor), self.idle_at, &self.marks, now)
     }
