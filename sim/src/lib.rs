@@ -14,6 +14,7 @@ mod network;
 mod report;
 mod run;
 mod scenario;
+mod scribe;
 mod spec;
 mod swarm;
 mod topology;

@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{Time, TrafficClass};
 
-use crate::{Cut, SimNode};
+use crate::{Cut, SimMessage, SimNode};
 
 /// How the network treats every frame.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +92,8 @@ pub(crate) struct SimFrame {
     pub incarnation: u32,
     pub head: Vec<u8>,
     pub body: Bytes,
+    /// Its messages that plain Scribe would have sent too, if the run counts those.
+    pub originals: Vec<SimMessage>,
 }
 
 /// Which frames a cut drops, as its side sees them.

@@ -70,6 +70,7 @@ impl SimCluster {
             (_, _, None) => return,
             (HostInput::Frame(frame), _, Some(application)) => {
                 self.meter.note_received(&frame, node, host.incarnation);
+                self.scribe.iter_mut().for_each(|it| it.note_received(node, &frame.originals));
                 let SimFrame { mut head, body, .. } = frame;
                 head.extend_from_slice(&body);
                 let handled =
@@ -128,12 +129,14 @@ impl SimCluster {
                 transmit: transmit.clone(),
             });
         }
+        let originals = self.scribe.as_mut().map(|it| it.originals(self.now, from, &transmit));
         let host = &mut self.hosts[from.0];
         let frame = SimFrame {
             from,
             incarnation: host.incarnation,
             head: transmit.head,
             body: transmit.body,
+            originals: originals.unwrap_or_default(),
         };
         self.meter.note_sent(self.now, &frame, to);
         if !host.contact.is_member() {

@@ -26,6 +26,7 @@ use crate::{
     event_queue::EventQueue,
     meter::Meter,
     network::{SimFrame, SimNetwork, SimUplink},
+    scribe::PlainScribe,
 };
 pub use driver::TappedFrame;
 pub use lookups::{LookupArrival, SimLookup};
@@ -49,6 +50,8 @@ pub struct SimCluster {
     /// Each frame as it is sent, once [`tap`](Self::tap) has been called.
     tap: Option<Vec<TappedFrame>>,
     pub(crate) meter: Meter,
+    /// Set if the run counts what plain Scribe would have lost.
+    pub(crate) scribe: Option<PlainScribe>,
     lookups: Vec<SimLookup>,
     /// The rare paths of the incarnations that have ended.
     rare: RarePaths,
@@ -115,6 +118,7 @@ impl SimCluster {
             is_traced: |_| true,
             tap: None,
             meter: Meter::default(),
+            scribe: None,
             lookups: Vec::new(),
             rare: RarePaths::default(),
             subscriptions: Vec::new(),

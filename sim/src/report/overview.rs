@@ -72,9 +72,8 @@ fn network(network: &NetworkConditions) -> String {
 pub fn verdict(summary: &RunSummary) -> Markup {
     let RunSummary { replay, expected, delivered, violations, .. } = summary;
     let (class, verdict) = match (violations.is_empty(), replay) {
-        (false, true) => ("broken", "Promises were broken"),
-        (false, false) => ("broken", "Promises were broken, with replay off"),
-        (true, false) => ("unpromised", "Replay was off, so delivery was not promised"),
+        (false, _) => ("broken", "Promises were broken"),
+        (true, false) => ("unpromised", "What needed a replay is counted as lost"),
         (true, true) => ("kept", "Every promise was kept"),
     };
     let deliveries = match expected.saturating_sub(*delivered) {

@@ -111,7 +111,7 @@ fn the_verdict_tells_kept_from_broken_from_unpromised() {
     let kept = RunSummary { replay: true, expected: 100_000, delivered: 100_000, ..<_>::default() };
     says(&kept, &["Every promise was kept", "none was lost", ">100%<"]);
     let scribe = RunSummary { replay: false, delivered: 99_998, ..kept.clone() };
-    says(&scribe, &["Replay was off", "100,000 in all, 2 were lost", ">99.99%<"]);
+    says(&scribe, &["needed a replay", "100,000 in all, 2 were lost", ">99.99%<"]);
     let broken = RunSummary { violations: vec!["two rings".to_owned()], ..kept.clone() };
     says(&broken, &["Promises were broken", "<li>two rings</li>"]);
 }

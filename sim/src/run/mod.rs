@@ -19,7 +19,7 @@ use std::{
 
 use rootcast_engine::{RarePaths, Time};
 
-use crate::{CheckFindings, Scenario, SimCluster, meter::MeterTotals};
+use crate::{CheckFindings, Scenario, SimCluster, TraceEvent, TraceRecord, meter::MeterTotals};
 pub use results::{
     InjectedFault, Latencies, NodeLoad, Plots, ReceiptCounts, RunSummary, TimeSlice, TreeSnapshot,
     TreeVertex,
@@ -72,11 +72,21 @@ pub fn run(scenario: &Scenario, seed: u64, mut progress: impl FnMut(RunProgress)
         Err(format!("a panic: {}", text.or(panic.downcast_ref().copied()).unwrap_or_default()))
     });
     let Runner { cluster, log, .. } = runner;
-    let findings = result.unwrap_or_else(|fault| {
+    let mut findings = result.unwrap_or_else(|fault| {
         let mut findings = crate::check(cluster.trace(), &cluster.settings);
         findings.violations.insert(0, fault);
         CheckFindings { outstanding: Vec::new(), ..findings }
     });
+    if let Some(scribe) = &cluster.scribe {
+        let needs_no_replay = |record: &&TraceRecord| match record.event {
+            TraceEvent::Delivered(to, message, _) => {
+                scribe.has_reached(message, cluster.node_of(to))
+            }
+            _ => true,
+        };
+        let trace = Vec::from_iter(cluster.trace().iter().filter(needs_no_replay).cloned());
+        findings.messages = crate::check(&trace, &cluster.settings).messages;
+    }
     let (summary, rare) = (RunSummary::default(), cluster.rare_paths());
     let mut run = SimRun { summary, rare, findings, cluster, log };
     run.summary = run.summarize(scenario, seed);

@@ -66,6 +66,7 @@ impl<'a> Runner<'a> {
     ) -> Self {
         let mut cluster = SimCluster::new(seed, scenario.network.without_faults());
         cluster.settings = scenario.settings.clone();
+        cluster.scribe = (!scenario.replay).then(Default::default);
         cluster.is_traced = |change| change == PeerChange::Doomed;
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(1);

@@ -69,14 +69,19 @@ fn a_narrow_link_delays_large_messages_by_their_size() {
 }
 
 #[test]
-fn without_replay_the_same_losses_stay_lost_and_are_told_as_gaps() {
-    let [with, without] = [true, false].map(|replay| {
-        let rest = format!("replay = {replay}\nnetwork = {{ latency = '1ms', loss = 0.1 }}");
-        run_with(40, 100, &rest).summary
-    });
-    assert_eq!((with.expected, with.delivered, with.gaps), (320, 320, 0));
-    assert!(without.expected == 320 && without.delivered < 310 && without.gaps > 0, "{without:?}");
-    assert_eq!([with.violations, without.violations], [[""; 0]; 2]);
+fn plain_scribe_loses_a_message_with_the_chance_that_a_frame_on_its_way_is_lost() {
+    let summary = |replay, loss| {
+        let topics = "topics = [{ subscribers = 2, rate = 500 }]";
+        let network = format!("network = {{ latency = '1ms', loss = {loss} }}");
+        let text = format!("nodes = 2\nduration = '2s'\nreplay = {replay}\n{topics}\n{network}");
+        run(&scenario(&text), 1, |_| {}).summary
+    };
+    let [with, without] = [true, false].map(|replay| summary(replay, 0.1));
+    assert_eq!((with.expected, with.delivered, without.expected), (2000, 2000, 2000));
+    // The publisher's own subscription needs no frame, and the other needs one for each message.
+    assert!((1870..1930).contains(&without.delivered), "{without:?}");
+    assert_eq!((with.digest, without.violations), (without.digest, vec![]));
+    assert_eq!(summary(false, 0.0).delivered, 2000);
 }
 
 #[test]
