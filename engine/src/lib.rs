@@ -2,41 +2,44 @@
 //! to `handle_*` and the application's calls, and output comes from `poll_*`. The `rootcast`
 //! library and the simulator drive this same code.
 //!
+//! The engine has four layers. Each keeps its state private, and uses only those below it.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `services` | Requests, queue groups, the census and inquiries |
+//! | `multicast` | Trees, flows and receipts |
+//! | `interest` | What subscriptions want, and who they are |
+//! | `transport` | Links, frames, topic aliases and the ring |
+//!
+//! `engine` passes each layer's output to the next. [`admission`] and [`custom_filters`] are state
+//! machines that a driver runs beside the engine. The other modules hold the types that the layers
+//! share.
+//!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
 pub mod admission;
-mod aliases;
-mod bundle;
-mod contents;
 mod context;
 pub mod custom_filters;
-mod delivery;
 mod engine;
-mod event;
-mod frame;
-mod history;
 mod interest;
-mod local;
-mod matching;
 mod message;
-mod misses;
-mod selection;
+mod multicast;
+mod refusal;
 mod services;
 mod settings;
-mod subscription;
+#[cfg(test)]
+mod tests;
 mod topic;
-mod tree;
-mod trees;
+mod transport;
+mod wire;
 
-pub use delivery::Delivery;
-pub use engine::{Engine, InquiryReply, InquiryRequest, TreePosition};
-pub use event::{Event, Gap, Refusal};
-pub use frame::{FrameError, PROTOCOL_VERSION, TrafficClass, Transmit};
+pub use engine::{Engine, Event};
 pub use interest::{
-    FilterVerdicts, OpaqueRule, OpaqueRuleId, Predicate, Role, Rule, SubscribeOptions,
-    SubscriptionAddress,
+    Listening, OpaqueRule, Predicate, Role, Rule, Selection, SubscribeOptions, SubscriptionAddress,
 };
-pub use message::{DeliveredMessage, Envelope, OutgoingMessage};
+pub use message::{DeliveredMessage, Envelope, FilterVerdicts, OpaqueRuleId, OutgoingMessage};
+pub use multicast::{Delivery, Gap, TreePosition};
+pub use refusal::Refusal;
 pub use rootcast_base::{
     Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time, abridge, bounded,
     excerpt,
@@ -48,12 +51,12 @@ pub use rootcast_reliability::{
     link::{PeerChange, PeerInfo, PeerState},
     publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
 };
-pub use selection::Selection;
 pub use services::{
-    Census, Listening, RequestId, RequestMode, RequestResult, Task, TaskResponse, TaskToken,
+    Census, InquiryRequest, RequestId, RequestMode, RequestResult, Task, TaskResponse, TaskToken,
 };
 pub use settings::{
     BadSettings, HandshakeSettings, Setting, SettingRange, SettingValue, Settings,
     SettingsMismatch, parse_time,
 };
 pub use topic::{Scope, Topic, TopicError};
+pub use wire::{FrameError, InquiryReply, PROTOCOL_VERSION, TrafficClass, Transmit};

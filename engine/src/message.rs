@@ -6,7 +6,7 @@ use rootcast_filter::MessageFields;
 use rootcast_reliability::MessageId;
 use serde::{Deserialize, Serialize};
 
-use crate::{FilterVerdicts, frame::encode};
+use crate::wire::encode;
 
 /// All that filters see of a message, but for its topic, its publisher and its payload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +78,25 @@ impl<'a> From<&'a [u8]> for OutgoingMessage<'a> {
 impl OutgoingMessage<'_> {
     pub(crate) fn size(&self) -> usize {
         self.envelope.len() + self.payload.len()
+    }
+}
+
+/// Names an [`OpaqueRule`](crate::OpaqueRule) at one node. A later rule has a higher number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OpaqueRuleId(pub u64);
+
+/// The results of running the opaque rules on one message.
+#[derive(Clone, Debug, Default)]
+pub struct FilterVerdicts {
+    /// The last rule that was run. Later ones were not.
+    pub latest: OpaqueRuleId,
+    /// The rules that did not reject the message, in ascending order.
+    pub passed: Vec<OpaqueRuleId>,
+}
+
+impl FilterVerdicts {
+    pub(crate) fn rejects(&self, id: OpaqueRuleId) -> bool {
+        id <= self.latest && self.passed.binary_search(&id).is_err()
     }
 }
 

@@ -9,6 +9,7 @@ mod value;
 
 use std::time::Duration;
 
+use rootcast_filter::Pattern;
 use rootcast_overlay::OverlaySettings;
 use rootcast_reliability::{flow::FlowSettings, link::LinkSettings, publisher::RetentionSettings};
 
@@ -18,7 +19,10 @@ pub use self::{
     table::{Setting, SettingRange},
     value::{SettingValue, parse_time},
 };
-use crate::{Pattern, Topic, TopicError, topic::TopicLimits, with_settings};
+use crate::{
+    topic::{Topic, TopicError, TopicLimits},
+    with_settings,
+};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

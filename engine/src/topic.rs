@@ -6,7 +6,8 @@ use rootcast_base::NodeId;
 use rootcast_filter::{MisplacedWildcard, Pattern};
 use rootcast_overlay::Key;
 
-use crate::bundle::SERVICES;
+/// The topic name of a batch of service messages. That of direct messages is empty.
+pub(crate) const SERVICES: &str = "$";
 
 /// How large a topic may be.
 #[derive(Clone, Copy, Debug)]

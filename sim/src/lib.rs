@@ -9,6 +9,7 @@ mod application;
 mod check;
 mod cluster;
 mod event_queue;
+mod invariants;
 mod meter;
 mod network;
 mod report;

@@ -2,18 +2,22 @@
 
 use std::net::SocketAddr;
 
-use rootcast_base::{NodeId, Time};
+use bytes::Bytes;
+use rootcast_base::{Contact, NodeId, Time};
 use rootcast_overlay::{Key, KeyLookup};
 
 use super::Engine;
-use crate::Settings;
+use crate::{
+    services::{InquiryRequest, inquiries},
+    settings::Settings,
+};
 
 impl Engine {
     /// Changes the address that a member gives its peers. Call it before the first
     /// [`handle_seed`](Self::handle_seed) with another's id: those who have the old one keep it.
     pub fn set_address(&mut self, addr: SocketAddr) {
         self.cx.me.addr = self.cx.me.addr.and(Some(addr));
-        self.cx.links.set_contact(self.cx.me);
+        self.transport.set_contact(self.cx.me);
     }
 
     /// What it was started with.
@@ -26,26 +30,41 @@ impl Engine {
     /// while it has the lookup, and two may if only the ack of a hop is lost.
     pub fn look_up(&mut self, now: Time, key: Key, tag: u64) {
         self.observe(now);
-        self.cx.ring(|ring, inner_cx| ring.look_up(KeyLookup::new(key, tag), inner_cx));
+        self.transport
+            .with_ring(&mut self.cx, |ring, cx| ring.look_up(KeyLookup::new(key, tag), cx));
     }
 
     /// Kills a peer, and takes no frame from it until [`pardon`](Self::pardon).
     pub fn kill(&mut self, now: Time, peer: NodeId) {
         self.observe(now);
         if peer != self.cx.me.id {
-            self.cx.links.bar(self.cx.now, peer);
-            self.drain_links();
+            self.transport.bar(peer, &self.cx);
+            self.handle_link_events();
         }
     }
 
     /// Lets a peer come back that was given to [`kill`](Self::kill).
     pub fn pardon(&mut self, now: Time, peer: NodeId) {
         self.observe(now);
-        self.cx.links.pardon(self.cx.now, peer);
+        self.transport.pardon(peer, &self.cx);
     }
 
     /// Whether the application has killed this peer, and not pardoned it.
     pub fn is_barred(&self, peer: NodeId) -> bool {
-        self.cx.links.is_barred(peer)
+        self.transport.links().is_barred(peer)
+    }
+
+    /// Asks `subject` about itself. `to` is the subject, or a node that has a link with it. Either
+    /// may be this node. The result is [`Event::InquiryReplied`](crate::Event::InquiryReplied) with
+    /// the tag, or nothing.
+    pub fn inquire(&mut self, now: Time, to: Contact, subject: NodeId, tag: u64, keys: Vec<Key>) {
+        self.observe(now);
+        self.with_services(|_, cx| inquiries::ask(to, subject, tag, keys, cx));
+    }
+
+    /// Answers an [`Event::InquiryReceived`](crate::Event::InquiryReceived).
+    pub fn answer(&mut self, now: Time, request: &InquiryRequest, answer: Bytes) {
+        self.observe(now);
+        self.with_services(|_, cx| inquiries::answer(request, answer, cx));
     }
 }

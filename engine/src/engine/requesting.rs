@@ -6,23 +6,25 @@ use rootcast_reliability::SubscriptionId;
 
 use super::Engine;
 use crate::{
-    Listening, OpaqueRule, OpaqueRuleId, OutgoingMessage, Refusal, RequestId, RequestMode, Task,
-    TaskResponse, TaskToken, Topic,
-    services::{SendKind, Services, listening},
+    interest::{Listening, OpaqueRule},
+    message::{OpaqueRuleId, OutgoingMessage},
+    refusal::Refusal,
+    services::{RequestId, RequestMode, SendKind, Task, TaskResponse, TaskToken},
+    topic::Topic,
 };
 
 impl Engine {
     /// Advertises in a topic's trees until as many calls of [`withdraw`](Self::withdraw).
     pub fn advertise(&mut self, now: Time, topic: &Topic) -> Result<(), Refusal> {
         self.admit_lease(now, topic)?;
-        self.trees.lease(topic, 1, &mut self.cx);
+        self.multicast.lease(topic, 1, &self.cx);
         Ok(())
     }
 
     /// Undoes one [`advertise`](Self::advertise).
     pub fn withdraw(&mut self, now: Time, topic: &Topic) {
         self.observe(now);
-        self.trees.release(topic);
+        self.multicast.release(topic, &self.cx);
     }
 
     /// Who is listening on a topic, or `None` until the interest of its trees is known. Ask again
@@ -30,37 +32,35 @@ impl Engine {
     /// in those trees for a while.
     pub fn listening(&mut self, now: Time, topic: &Topic) -> Result<Option<Listening>, Refusal> {
         self.admit_lease(now, topic)?;
-        Ok(listening(topic, &mut self.trees, &mut self.cx))
+        self.multicast.lease(topic, 0, &self.cx);
+        Ok(self.multicast.interest_in(topic).listening())
     }
 
     fn admit_lease(&mut self, now: Time, topic: &Topic) -> Result<(), Refusal> {
         self.observe(now);
-        let limit = self.cx.settings.max_topics;
-        if self.phase.is_leaving() {
-            Err(Refusal::Leaving)
-        } else if self.cx.leased_topics >= limit && !self.trees.has_lease(topic) {
-            Err(Refusal::TooManyTopics { limit })
-        } else {
-            Ok(())
+        self.check_not_leaving()?;
+        match self.multicast.may_lease(topic, &self.cx) {
+            true => Ok(()),
+            false => Err(Refusal::TooManyTopics { limit: self.cx.settings.max_topics }),
         }
     }
 
     /// From now on, queues the opaque rules that this node receives for
     /// [`poll_opaque_rule`](Self::poll_opaque_rule).
     pub fn track_opaque_rules(&mut self) {
-        self.cx.remote.opaque_rules.are_tracked = true;
+        self.interest.remote.track_opaque_rules();
     }
 
     /// The next opaque rule that was added or, with `None`, removed. Removals come first.
     pub fn poll_opaque_rule(&mut self) -> Option<(OpaqueRuleId, Option<OpaqueRule>)> {
-        self.cx.remote.opaque_rules.poll()
+        self.interest.remote.poll_opaque_rule()
     }
 
     /// Finds out who uses a topic, which comes as [`Event::Census`](crate::Event::Census).
     pub fn census(&mut self, now: Time, topic: Topic) -> Result<RequestId, Refusal> {
         self.admit_lease(now, &topic)?;
-        let id = RequestId(self.take_number().0);
-        self.services.censuses.add(id, topic, &mut self.cx);
+        let id = RequestId(self.multicast().take_number().0);
+        self.with_services(|services, cx| services.census(id, topic, cx));
         Ok(id)
     }
 
@@ -75,24 +75,24 @@ impl Engine {
     ) -> Result<RequestId, Refusal> {
         self.admit_lease(now, &topic)?;
         self.check_message(message)?;
-        self.admit_size(SendKind::Request, message.size())?;
-        let request = (topic, self.take_number(), message);
-        let Services { requests, dispatcher, .. } = &mut self.services;
-        Ok(requests.add(request, mode, dispatcher, &mut self.trees, &mut self.cx))
+        if !self.has_room(SendKind::Request, message.size()) {
+            return Err(self.await_room(SendKind::Request, message.size()));
+        }
+        let number = self.multicast().take_number();
+        Ok(self.with_services(|services, cx| services.request((topic, number), message, mode, cx)))
     }
 
     /// Gives up on a request or a census. Events for it that were queued before may still be
     /// polled.
     pub fn cancel(&mut self, now: Time, id: RequestId) {
         self.observe(now);
-        self.services.requests.cancel(id, &mut self.services.dispatcher, &mut self.cx);
-        self.services.censuses.cancel(id);
+        self.with_services(|services, cx| services.cancel(id, cx));
     }
 
     /// The next task of a worker or a responder. Each must be [responded](Self::respond) to.
     pub fn take_task(&mut self, now: Time, id: SubscriptionId) -> Option<Task> {
         self.observe(now);
-        self.services.inbound.take(id, &mut self.cx)
+        self.with_services(|services, cx| services.take_task(id, cx))
     }
 
     /// Reports the result of a task. After a refusal the task is still open.
@@ -106,7 +106,7 @@ impl Engine {
         if let TaskResponse::Reply(message) = response {
             self.check_message(message)?;
         }
-        self.services.inbound.respond(token, response, &mut self.cx);
+        self.with_services(|services, cx| services.respond(token, response, cx));
         Ok(())
     }
 }

@@ -6,55 +6,39 @@ use rootcast_reliability::{
     Counters,
     link::{PeerInfo, PeerState},
 };
-use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use crate::Scope;
-
-/// A node's position in one key's trees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TreePosition {
-    /// Whether it considers itself the root, even if the tree is empty.
-    pub is_root: bool,
-    /// Whether it subscribes or relays.
-    pub is_in_tree: bool,
-    /// Whom it gets the messages from.
-    pub parent: Option<NodeId>,
-    /// How many of its own subscriptions are in the tree.
-    pub subscriptions: u64,
-    /// Whether it publishes there, or has said that it will.
-    pub publishes: bool,
-}
+use crate::{multicast::TreePosition, topic::Scope};
 
 impl Engine {
     /// A peer's state as this node sees it. `None` for an unknown peer, or one that has left.
     pub fn peer_state(&self, id: NodeId) -> Option<PeerState> {
-        self.cx.links.peer(id).map(|peer| peer.state)
+        self.transport.links().peer(id).map(|peer| peer.state)
     }
 
     /// The peers that are alive or doomed.
     pub fn peers(&self) -> Vec<PeerInfo> {
-        self.cx.links.peers()
+        self.transport.links().peers()
     }
 
     /// The leaf set, clockwise from this node.
     pub fn leaves(&self) -> Vec<NodeId> {
-        self.cx.membership.leaves().iter().map(|leaf| leaf.id).collect()
+        self.transport.ring().leaves().iter().map(|leaf| leaf.id).collect()
     }
 
     /// Whether it knows of no member to route through or to attach to.
     pub fn is_alone(&self) -> bool {
-        self.cx.membership.is_alone()
+        self.transport.ring().is_alone()
     }
 
     /// Whether it has a subscription to this scope.
     pub fn subscribes_to(&self, scope: &Scope) -> bool {
-        self.cx.local.subscriptions.values().any(|own| own.selection.scope() == scope)
+        self.interest.local.iter().any(|(_, own)| own.selection.scope() == scope)
     }
 
     /// The next hop from here towards a key.
     pub fn route(&self, key: Key) -> NextHop {
-        self.cx.membership.route(key)
+        self.transport.ring().route(key)
     }
 
     /// Whether this member is the closest that it knows to the scope's key.
@@ -65,30 +49,29 @@ impl Engine {
     /// The node that this one gets the scope's messages from, unless it is the root or no part of
     /// that tree.
     pub fn parent(&self, scope: &Scope) -> Option<NodeId> {
-        self.trees.get(scope.key())?.parent()
+        self.multicast.position(scope.key()).parent
     }
 
     /// How many keys this node keeps anything for. Its own inbox is one.
     pub fn tree_count(&self) -> usize {
-        self.trees.len()
+        self.multicast.tree_count()
     }
 
     /// The rare paths that this node has taken.
     pub fn rare_paths(&self) -> RarePaths {
-        self.cx.rare.union(self.cx.links.rare_paths())
+        self.cx.rare.union(self.transport.links().rare_paths())
     }
 
     /// What this node has done since it started.
     pub fn counters(&self) -> Counters {
-        let retained_bytes = self.cx.publisher.retained() as u64;
-
-        Counters { retained_bytes, resends: self.cx.links.resends(), ..self.cx.counters }
+        let retained_bytes = self.multicast.retained_bytes() as u64;
+        Counters { retained_bytes, resends: self.transport.links().resends(), ..self.cx.counters }
     }
 
     /// This node's position in a key's trees. Asking does not create a tree.
     pub fn tree_position(&self, key: Key) -> TreePosition {
         let is_closest = self.route(key) == NextHop::Here;
-        let position = self.trees.get(key).map_or(TreePosition::default(), |tree| tree.position());
+        let position = self.multicast.position(key);
         TreePosition { is_root: is_closest && position.parent.is_none(), ..position }
     }
 
@@ -96,6 +79,10 @@ impl Engine {
     /// Every node of a cluster is some other node's neighbour. A link with any other peer may long
     /// outlast that peer.
     pub fn neighbours(&self) -> Vec<Contact> {
-        self.cx.membership.neighbours().filter(|it| self.cx.links.knows(it.id)).collect()
+        self.transport
+            .ring()
+            .neighbours()
+            .filter(|it| self.transport.links().knows(it.id))
+            .collect()
     }
 }

@@ -1,19 +1,25 @@
 //! A change to an interest list, and the chunks in which it crosses a link.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use bytes::Bytes;
-use rootcast_base::bounded;
 use rootcast_reliability::Revision;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error, SeqAccess, Visitor},
+};
 
-use super::{InterestEntry, read};
-use crate::frame::encode;
+use super::entry::InterestEntry;
+use crate::{
+    settings::MAX_INTEREST,
+    wire::{CHUNK_BYTES, ChangeChunk, encode},
+};
 
-/// A full segment of such chunks fits in any node's `max_frame`.
-const CHUNK_BYTES: usize = 12 << 10;
 /// A longer change is discarded.
 const MAX_BYTES: usize = 256 << 20;
+/// Only [`InterestEntry::Everything`] and [`InterestEntry::TooMany`] have no pattern, and a list
+/// has no repeats.
+const MAX_WITHOUT_PATTERN: usize = 2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct InterestChange {
@@ -22,17 +28,10 @@ pub(crate) struct InterestChange {
     pub is_reset: bool,
     /// Whether it also applies to messages that were published before it.
     pub is_retroactive: bool,
-    #[serde(deserialize_with = "read::entries")]
+    #[serde(deserialize_with = "read_entries")]
     pub added: Vec<InterestEntry>,
-    #[serde(deserialize_with = "read::entries")]
+    #[serde(deserialize_with = "read_entries")]
     pub removed: Vec<InterestEntry>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ChangeChunk {
-    #[serde(deserialize_with = "bounded::bytes::<CHUNK_BYTES, _, _>")]
-    bytes: Bytes,
-    is_last: bool,
 }
 
 impl InterestChange {
@@ -98,5 +97,41 @@ impl ChangeAssembler {
             is_retroactive: true,
             ..InterestChange::to_plain()
         }))
+    }
+}
+
+/// Decodes a peer's entries, and stops as soon as they exceed what any node may send. Named
+/// subscriptions' entries are never widened, so only the length of the whole change limits those.
+fn read_entries<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<InterestEntry>, D::Error> {
+    from.deserialize_seq(EntriesVisitor)
+}
+
+struct EntriesVisitor;
+
+impl<'de> Visitor<'de> for EntriesVisitor {
+    type Value = Vec<InterestEntry>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of interest entries")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<InterestEntry>, A::Error> {
+        let (mut entries, mut without_pattern, mut readers_size) = (Vec::new(), 0, 0);
+        while let Some(entry) = items.next_element()? {
+            match &entry {
+                InterestEntry::Everything | InterestEntry::TooMany => without_pattern += 1,
+                InterestEntry::Matching(spec) if spec.address.is_none() => {
+                    readers_size += spec.size()
+                }
+                InterestEntry::Matching(_) => {}
+            }
+            if without_pattern > MAX_WITHOUT_PATTERN || readers_size > MAX_INTEREST {
+                return Err(Error::custom(
+                    "the list has more interest entries than a node may send",
+                ));
+            }
+            entries.push(entry);
+        }
+        Ok(entries)
     }
 }

@@ -5,17 +5,19 @@ use std::{cell::LazyCell, sync::Arc};
 use rootcast_base::NodeId;
 use rootcast_filter::{ConstraintShape, Index, IndexCandidates, IndexResult};
 
-use super::InterestSpec;
-use crate::Envelope;
+use super::entry::{InterestOwner, InterestSpec, Rule};
+use crate::message::Envelope;
 
 /// Interest specs, each with its owner.
-#[derive(Debug)]
-pub(crate) struct InterestIndex<T>(Index<(T, Arc<InterestSpec>)>);
+#[derive(Debug, Default)]
+pub(super) struct InterestIndex(Index<OwnedSpec>);
+
+type OwnedSpec = (InterestOwner, Arc<InterestSpec>);
 
 /// The specs whose patterns match one topic.
-pub(crate) struct OnTopic<'a, T> {
+pub(super) struct OnTopic<'a> {
     topic: &'a str,
-    candidates: IndexCandidates<'a, (T, Arc<InterestSpec>)>,
+    candidates: IndexCandidates<'a, OwnedSpec>,
 }
 
 /// The parts of a message that predicates look at.
@@ -26,15 +28,9 @@ pub(crate) struct MessageView<'a> {
     pub payload: &'a [u8],
 }
 
-impl<T> Default for InterestIndex<T> {
-    fn default() -> Self {
-        Self(Index::default())
-    }
-}
-
-impl<T: Ord + Copy> InterestIndex<T> {
+impl InterestIndex {
     /// Inserts a spec (`true`), or removes it.
-    pub fn set(&mut self, owner: T, spec: &Arc<InterestSpec>, is_in: bool) {
+    pub fn set(&mut self, owner: InterestOwner, spec: &Arc<InterestSpec>, is_in: bool) {
         let entry = (owner, spec.clone());
         match is_in {
             true => self.0.insert(&spec.pattern, spec.constraint(), entry),
@@ -42,25 +38,33 @@ impl<T: Ord + Copy> InterestIndex<T> {
         }
     }
 
-    pub fn on<'a>(&'a self, topic: &'a str) -> OnTopic<'a, T> {
+    pub fn iter(&self) -> impl Iterator<Item = &OwnedSpec> {
+        self.0.values().into_iter()
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        self.0.check_invariants()
+    }
+
+    pub fn on<'a>(&'a self, topic: &'a str) -> OnTopic<'a> {
         OnTopic { topic, candidates: self.0.look_up(topic) }
     }
 }
 
-impl<'a, T: Copy> OnTopic<'a, T> {
+impl<'a> OnTopic<'a> {
     /// All the specs, whatever their predicates say.
     pub fn all(&self) -> impl Iterator<Item = &'a InterestSpec> {
         self.candidates.unconditional().chain(self.candidates.conditional()).map(|it| &*it.1)
     }
 
     /// The specs that every message on the topic matches.
-    pub fn certain(&self) -> impl Iterator<Item = (T, &'a InterestSpec)> {
+    pub fn certain(&self) -> impl Iterator<Item = (InterestOwner, &'a InterestSpec)> {
         let all = self.candidates.unconditional().map(|(owner, spec)| (*owner, &**spec));
         all.filter(|(_, spec)| self.is_certain(spec))
     }
 
     fn is_certain(&self, spec: &InterestSpec) -> bool {
-        spec.predicate.rule == super::Rule::All && self.is_cared_about(spec)
+        spec.predicate.rule == Rule::All && self.is_cared_about(spec)
     }
 
     fn is_cared_about(&self, spec: &InterestSpec) -> bool {
@@ -78,11 +82,11 @@ impl<'a, T: Copy> OnTopic<'a, T> {
     pub fn evaluate(
         &self,
         view: MessageView<'_>,
-        mut met: impl FnMut(T, &'a InterestSpec),
+        mut met: impl FnMut(InterestOwner, &'a InterestSpec),
         mut missed: impl FnMut(ConstraintShape),
     ) {
         let envelope = LazyCell::new(|| Envelope::decode(view.envelope).unwrap_or_default());
-        let mut meet = |(owner, spec): &'a (T, Arc<InterestSpec>)| {
+        let mut meet = |(owner, spec): &'a OwnedSpec| {
             if self.is_cared_about(spec) || envelope.is_universal {
                 met(*owner, spec);
             }
@@ -98,13 +102,9 @@ impl<'a, T: Copy> OnTopic<'a, T> {
     }
 
     /// All the specs that a message matches.
-    pub fn met_by(
-        &self,
-        view: MessageView<'_>,
-        missed: impl FnMut(ConstraintShape),
-    ) -> Vec<(T, &'a InterestSpec)> {
+    pub fn met_by(&self, view: MessageView<'_>) -> Vec<(InterestOwner, &'a InterestSpec)> {
         let mut met = Vec::from_iter(self.certain());
-        self.evaluate(view, |owner, spec| met.push((owner, spec)), missed);
+        self.evaluate(view, |owner, spec| met.push((owner, spec)), drop);
         met
     }
 }

@@ -1,197 +1,57 @@
-//! Interest: what subscriptions want, in the form in which it travels. It goes up the subscribers'
-//! tree, merged at each hop, and down the advertisers' tree to the publishers.
+//! The interest layer: what subscriptions want, and who they are.
+//!
+//! [`Interest`] holds this node's subscriptions. [`TreeInterest`] carries their entries through one
+//! tree: up to the root, merged at each hop, and from there down to the publishers. The layer above
+//! matches batches against it with a [`BatchMatcher`], and [`TopicInterest`] tells a publisher who
+//! listens on a topic.
 
 mod change;
+mod counts;
+mod entry;
 mod index;
+mod local;
+mod matching;
+mod misses;
 mod opaque;
-mod read;
 mod remote;
+mod selection;
+mod subscription;
+mod topic;
+mod tree;
 
-use std::{sync::Arc, time::Duration};
+use rootcast_overlay::Key;
 
-use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId, bounded};
-use rootcast_filter::{Constraint, Pattern};
-use rootcast_reliability::SubscriptionId;
-use serde::{Deserialize, Serialize};
-
-pub(crate) use change::{ChangeAssembler, ChangeChunk, InterestChange};
-pub(crate) use index::{InterestIndex, MessageView};
-pub use opaque::{FilterVerdicts, OpaqueRule, OpaqueRuleId};
+#[cfg(test)]
+pub(crate) use change::{ChangeAssembler, InterestChange};
+#[cfg(test)]
+pub(crate) use entry::InterestEntry;
+pub use entry::{Predicate, Role, Rule, SubscribeOptions, SubscriptionAddress};
+pub(crate) use index::MessageView;
+pub(crate) use local::{LocalInterest, SubscriptionEdit};
+pub(crate) use matching::{BatchMatcher, Matched};
+pub use opaque::OpaqueRule;
 pub(crate) use remote::RemoteInterest;
+pub use selection::Selection;
+pub use topic::Listening;
+pub(crate) use topic::TopicInterest;
+pub(crate) use tree::{Confidence, Grant, InterestContext, TreeInterest, TreeStanding, WorkerList};
 
-/// One way for a message to pass a subscription's filter.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Predicate {
-    /// Messages on other topics fail it, unless they are universal.
-    #[serde(deserialize_with = "read::optional_pattern")]
-    pub cares: Option<Pattern>,
-    /// What the remaining messages must satisfy.
-    pub rule: Rule,
+/// The interest that is not tied to one tree.
+#[derive(Debug)]
+pub(crate) struct Interest {
+    pub local: LocalInterest,
+    pub remote: RemoteInterest,
 }
 
-impl Predicate {
-    /// Every message passes.
-    pub const ALL: Self = Self { cares: None, rule: Rule::All };
-
-    /// The size that an entry with this predicate counts against the limits, besides its pattern.
-    pub(crate) fn size(&self) -> usize {
-        let rule = match &self.rule {
-            Rule::All => 0,
-            Rule::Constraint(constraint) => constraint.as_str().len(),
-            Rule::Opaque(bytes) => bytes.len(),
-        };
-        InterestSpec::OVERHEAD + rule + self.cares.as_ref().map_or(0, |cares| cares.as_str().len())
-    }
-}
-
-impl From<Constraint> for Predicate {
-    fn from(constraint: Constraint) -> Self {
-        Self { cares: None, rule: Rule::Constraint(constraint) }
-    }
-}
-
-/// What a [`Predicate`] asks of a message.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Rule {
-    /// Nothing.
-    All,
-    /// That this constraint is true.
-    Constraint(Constraint),
-    /// A rule that only the library can run. A message passes unless its [`FilterVerdicts`] reject
-    /// it.
-    Opaque(#[serde(deserialize_with = "bounded::bytes::<{ Rule::MAX_OPAQUE }, _, _>")] Bytes),
-}
-
-impl Rule {
-    /// The longest opaque rule.
-    pub const MAX_OPAQUE: usize = 96 << 10;
-}
-
-/// What a subscription does with what it matches.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Role {
-    /// It reads every message.
-    #[default]
-    Reader,
-    /// It reads every message too, and its predicates reach publishers unmerged.
-    Watcher,
-    /// It shares the messages with the others of its group.
-    Worker {
-        /// The group's name.
-        #[serde(deserialize_with = "bounded::text::<{ Role::MAX_GROUP }, _, _>")]
-        group: Arc<str>,
-    },
-    /// It answers requests.
-    Responder {
-        /// The queue group that it shares the requests with.
-        #[serde(deserialize_with = "read::optional_group")]
-        group: Option<Arc<str>>,
-    },
-}
-
-impl Role {
-    /// The longest name of a group, in bytes.
-    pub const MAX_GROUP: usize = 256;
-
-    /// Whether it gets its messages from the tree's flows, and not as tasks.
-    pub fn reads(&self) -> bool {
-        matches!(self, Self::Reader | Self::Watcher)
-    }
-
-    pub(crate) fn works(&self) -> bool {
-        matches!(self, Self::Worker { .. })
-    }
-
-    pub(crate) fn responds(&self) -> bool {
-        matches!(self, Self::Responder { .. })
-    }
-
-    pub(crate) fn group(&self) -> Option<&Arc<str>> {
-        match self {
-            Self::Worker { group } | Self::Responder { group: Some(group) } => Some(group),
-            Self::Reader | Self::Watcher | Self::Responder { group: None } => None,
-        }
-    }
-}
-
-/// Names a subscription in the whole cluster. A subscription whose interest carries its address is
-/// called *named*: a trigger, a worker or a responder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct SubscriptionAddress {
-    /// Its node.
-    pub node: NodeId,
-    /// The node's incarnation.
-    pub incarnation: Incarnation,
-    /// The subscription's id in that incarnation.
-    pub subscription: SubscriptionId,
-}
-
-/// A subscription's options, besides its topics.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SubscribeOptions {
-    /// A message must pass one of them.
-    pub predicates: Vec<Predicate>,
-    /// What it does with the messages that pass.
-    pub role: Role,
-    /// It also gets the retained messages of up to this age.
-    pub since: Duration,
-    /// It does not get what its node publishes with this session. Zero is no session.
-    pub session: u64,
-    /// When its queue is full it is left behind at once. Only for a role that reads.
-    pub never_slows: bool,
-}
-
-impl Default for SubscribeOptions {
-    fn default() -> Self {
-        let (predicates, role) = (vec![Predicate::ALL], Role::Reader);
-        Self { predicates, role, since: Duration::ZERO, session: 0, never_slows: false }
-    }
-}
-
-/// One entry in the interest list of a node and its subtree.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum InterestEntry {
-    /// Every message is read.
-    Everything,
-    /// Send every message, since readers have too many entries to list.
-    TooMany,
-    Matching(Arc<InterestSpec>),
-}
-
-/// The messages on a pattern that pass a predicate.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct InterestSpec {
-    #[serde(deserialize_with = "read::pattern")]
-    pub pattern: Pattern,
-    pub predicate: Predicate,
-    pub role: Role,
-    /// A reader has none, so that equal entries merge.
-    pub address: Option<SubscriptionAddress>,
-}
-
-impl InterestSpec {
-    /// The approximate size of one in memory, besides its texts.
-    const OVERHEAD: usize = 32;
-
-    /// Whether it may reject a published message that its pattern matches.
-    pub fn is_filter(&self) -> bool {
-        !self.role.responds() && self.predicate != Predicate::ALL
-    }
-
-    pub fn constraint(&self) -> Option<&Constraint> {
-        match &self.predicate.rule {
-            Rule::Constraint(constraint) => Some(constraint),
-            Rule::All | Rule::Opaque(_) => None,
-        }
-    }
-
-    /// The size that it counts against the limits.
-    pub fn size(&self) -> usize {
-        Self::size_of(&self.pattern, &self.predicate)
-    }
-
-    pub fn size_of(pattern: &Pattern, predicate: &Predicate) -> usize {
-        pattern.as_str().len() + predicate.size()
+impl Interest {
+    /// Checks both parts against all of the node's trees.
+    pub fn check_invariants(&self, trees: &[(Key, &TreeInterest)]) -> Result<(), String> {
+        let entries = trees.iter().flat_map(|(key, tree)| {
+            tree.local_entries().into_iter().map(|(id, entry)| (*key, id, entry))
+        });
+        self.local.check_invariants(entries.collect())?;
+        let entries = trees.iter().flat_map(|(_, tree)| tree.aggregated_entries());
+        let doubtful = trees.iter().filter(|(_, tree)| tree.workers().is_unconfirmed());
+        self.remote.check_invariants(entries, doubtful.count())
     }
 }

@@ -1,16 +1,12 @@
-//! The opaque rules in other nodes' interest, which only the library can run, and the library's
-//! verdicts on a message.
+//! The opaque rules in other nodes' interest, which only the library can run.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rootcast_filter::Pattern;
 
-use super::{InterestSpec, Rule, SubscriptionAddress};
-
-/// Names an [`OpaqueRule`] at one node. A later rule has a higher number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct OpaqueRuleId(pub u64);
+use super::entry::{InterestSpec, Rule, SubscriptionAddress};
+use crate::message::OpaqueRuleId;
 
 /// A subscription's opaque rule, as a publisher has received it.
 #[derive(Clone, Debug)]
@@ -27,24 +23,9 @@ pub struct OpaqueRule {
     pub is_responder: bool,
 }
 
-/// The results of running the opaque rules on one message.
-#[derive(Clone, Debug, Default)]
-pub struct FilterVerdicts {
-    /// The last rule that was run. Later ones were not.
-    pub latest: OpaqueRuleId,
-    /// The rules that did not reject the message, in ascending order.
-    pub passed: Vec<OpaqueRuleId>,
-}
-
-impl FilterVerdicts {
-    pub(crate) fn rejects(&self, id: OpaqueRuleId) -> bool {
-        id <= self.latest && self.passed.binary_search(&id).is_err()
-    }
-}
-
 /// The opaque rules that were added and removed since the library last polled.
 #[derive(Debug, Default)]
-pub(crate) struct OpaqueRules {
+pub(super) struct OpaqueRules {
     pub are_tracked: bool,
     last: OpaqueRuleId,
     added: BTreeMap<OpaqueRuleId, OpaqueRule>,

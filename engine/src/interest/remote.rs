@@ -1,66 +1,145 @@
 //! A summary of the interest that this node has received, over all the trees that it advertises in.
 
-use std::collections::{BTreeMap, VecDeque, btree_map};
+use std::collections::{BTreeMap, VecDeque};
 
-use rootcast_base::Time;
+use rootcast_base::{Time, invariant_eq};
 use rootcast_filter::Pattern;
-use rootcast_reliability::MessageNumber;
+use rootcast_reliability::{MessageNumber, publisher::SettledReceipt};
 
-use super::{FilterVerdicts, InterestEntry, SubscriptionAddress, opaque::OpaqueRules};
+use super::{
+    counts::count,
+    entry::{InterestEntry, InterestSpec, SubscriptionAddress},
+    opaque::{OpaqueRule, OpaqueRules},
+};
+use crate::message::{FilterVerdicts, OpaqueRuleId};
 
 /// How many patterns of removed filters are remembered.
 const MAX_DEPARTED: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct RemoteInterest {
-    /// How many entries are not for everything, and how many belong to workers.
-    pub filtered: usize,
-    pub workers: usize,
-    /// How many trees may have workers that are not counted in `workers`, and whether one has
-    /// ceased to be such a tree since the services last looked.
-    pub unconfirmed_trees: usize,
-    pub has_newly_confirmed: bool,
-    addresses: BTreeMap<SubscriptionAddress, usize>,
+    counts: EntryCounts,
+    /// How many trees may have workers that are not counted.
+    unconfirmed_trees: usize,
     /// The patterns of the most recently removed filters, with the times of removal, oldest first.
     departed: VecDeque<(Time, Pattern)>,
-    /// The verdicts on the messages that have no receipt yet.
-    pub verdicts: BTreeMap<MessageNumber, FilterVerdicts>,
-    pub opaque_rules: OpaqueRules,
+    opaque_rules: OpaqueRules,
+    /// The opaque rules' verdicts on those of this node's messages that have no receipt yet.
+    verdicts: BTreeMap<MessageNumber, FilterVerdicts>,
 }
 
-impl RemoteInterest {
-    /// Counts an entry that was added (`true`) or removed.
-    pub fn count(&mut self, entry: &InterestEntry, has_come: bool, now: Time) {
-        let step = |count: &mut usize| *count = if has_come { *count + 1 } else { *count - 1 };
+#[derive(Debug, Default, PartialEq)]
+struct EntryCounts {
+    /// How many entries are not for everything, and how many belong to workers.
+    filtered: usize,
+    workers: usize,
+    /// How many entries each named subscription has.
+    addresses: BTreeMap<SubscriptionAddress, usize>,
+}
+
+impl EntryCounts {
+    fn set(&mut self, entry: &InterestEntry, is_in: bool) {
+        let step = |total: &mut usize| *total = if is_in { *total + 1 } else { *total - 1 };
         if *entry != InterestEntry::Everything {
             step(&mut self.filtered);
         }
         let InterestEntry::Matching(spec) = entry else { return };
-        if spec.is_filter() && !has_come {
+        if spec.role.works() {
+            step(&mut self.workers);
+        }
+        if let Some(address) = &spec.address {
+            count(&mut self.addresses, address, is_in);
+        }
+    }
+}
+
+impl RemoteInterest {
+    /// Counts an entry that was added to a tree's aggregated interest (`true`), or removed from it.
+    pub(super) fn set(&mut self, entry: &InterestEntry, is_in: bool, now: Time) {
+        self.counts.set(entry, is_in);
+        if let InterestEntry::Matching(spec) = entry
+            && spec.is_filter()
+            && !is_in
+        {
             self.departed.retain(|(_, pattern)| *pattern != spec.pattern);
             self.departed.drain(..self.departed.len().saturating_sub(MAX_DEPARTED - 1));
             self.departed.push_back((now, spec.pattern.clone()));
         }
-        if spec.role.works() {
-            step(&mut self.workers);
-        }
-        if let Some(address) = spec.address {
-            step(self.addresses.entry(address).or_default());
-            if let btree_map::Entry::Occupied(count) = self.addresses.entry(address)
-                && *count.get() == 0
-            {
-                count.remove();
-            }
+    }
+
+    /// Counts a tree whose list of workers has become unconfirmed (`true`), or confirmed.
+    pub(super) fn set_unconfirmed(&mut self, is_unconfirmed: bool) {
+        match is_unconfirmed {
+            true => self.unconfirmed_trees += 1,
+            false => self.unconfirmed_trees -= 1,
         }
     }
 
-    /// The patterns of the filters that were removed after `time`, and so may have rejected a
-    /// message published then.
+    /// Whether any tree that this node advertises in has a worker, or may have one.
+    pub fn may_have_workers(&self) -> bool {
+        self.counts.workers + self.unconfirmed_trees > 0
+    }
+
+    /// Whether a delayed ack would delay a delivery. That is so if there is a worker, which gets a
+    /// message only once the message's acks are in.
+    pub fn needs_prompt_acks(&self) -> bool {
+        self.counts.workers > 0
+    }
+
+    /// Whether any filter may have rejected a message that was published at `time`.
+    pub fn had_filters(&self, time: Time) -> bool {
+        self.counts.filtered > 0 || self.departed_since(time).next().is_some()
+    }
+
+    /// The patterns of the filters that were removed after `time`.
     pub fn departed_since(&self, time: Time) -> impl Iterator<Item = &Pattern> {
         self.departed.iter().rev().take_while(move |(at, _)| time < *at).map(|(_, it)| it)
     }
 
     pub fn knows(&self, address: SubscriptionAddress) -> bool {
-        self.addresses.contains_key(&address)
+        self.counts.addresses.contains_key(&address)
+    }
+
+    pub fn track_opaque_rules(&mut self) {
+        self.opaque_rules.are_tracked = true;
+    }
+
+    pub(super) fn add_opaque_rule(&mut self, spec: &InterestSpec) -> Option<OpaqueRuleId> {
+        self.opaque_rules.add(spec)
+    }
+
+    pub(super) fn remove_opaque_rule(&mut self, id: OpaqueRuleId) {
+        self.opaque_rules.remove(id);
+    }
+
+    pub fn poll_opaque_rule(&mut self) -> Option<(OpaqueRuleId, Option<OpaqueRule>)> {
+        self.opaque_rules.poll()
+    }
+
+    pub fn verdicts(&self, number: MessageNumber) -> Option<&FilterVerdicts> {
+        self.verdicts.get(&number)
+    }
+
+    pub fn keep_verdicts(&mut self, number: MessageNumber, verdicts: &FilterVerdicts) {
+        self.verdicts.insert(number, verdicts.clone());
+    }
+
+    pub fn forget_verdicts(&mut self, receipt: &SettledReceipt) {
+        if !self.verdicts.is_empty() {
+            receipt.numbers().for_each(|number| drop(self.verdicts.remove(&number)));
+        }
+    }
+
+    /// Compares the counts with the trees' `entries`, and with how many trees are `unconfirmed`.
+    pub(super) fn check_invariants<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a InterestEntry>,
+        unconfirmed: usize,
+    ) -> Result<(), String> {
+        let mut counts = EntryCounts::default();
+        entries.for_each(|entry| counts.set(entry, true));
+        invariant_eq!(self.counts, counts);
+        invariant_eq!(self.unconfirmed_trees, unconfirmed);
+        Ok(())
     }
 }

@@ -1,25 +1,29 @@
 //! A *call* takes one message to one responder, or to any one member of a queue group.
 
-use std::sync::Arc;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use rootcast_base::NodeId;
 use rootcast_reliability::MessageNumber;
 
 use super::{
-    Assignment, AttemptId, OutgoingServiceMessage, RequestId, ServiceMessage,
-    call_queue::CallTarget, listeners::Listeners,
+    context::ServiceContext,
+    message::{Assignment, AttemptId, OutgoingServiceMessage, RequestId, ServiceMessage},
 };
 use crate::{
-    FilterVerdicts, OutgoingMessage, SubscriptionAddress, Topic, context::Context,
-    interest::MessageView, tree::InterestConfidence, trees::Trees,
+    interest::{Confidence, MessageView, Role, SubscriptionAddress, TopicInterest},
+    message::{FilterVerdicts, OutgoingMessage, has_session},
+    topic::Topic,
 };
 
 /// A message that is held until its calls have ended.
 #[derive(Debug)]
 pub(super) struct CallBody {
     pub topic: Topic,
-    number: MessageNumber,
+    pub number: MessageNumber,
     envelope: Bytes,
     payload: Bytes,
     verdicts: Option<FilterVerdicts>,
@@ -38,15 +42,67 @@ impl CallBody {
         Self::OVERHEAD + self.envelope.len() + self.payload.len()
     }
 
-    pub fn view(&self, publisher: NodeId) -> (MessageView<'_>, Option<&FilterVerdicts>) {
-        (
-            MessageView { publisher, envelope: &self.envelope, payload: &self.payload },
-            self.verdicts.as_ref(),
-        )
+    pub fn message(&self) -> OutgoingMessage<'_> {
+        let (envelope, payload) = (&self.envelope[..], &self.payload[..]);
+        OutgoingMessage { envelope, payload, verdicts: self.verdicts.as_ref() }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The workers or responders of the selected roles that one of this node's messages is for, sorted
+/// by role. Workers in the session that published the message are left out.
+pub(super) fn recipients<'a>(
+    interest: &TopicInterest<'a>,
+    OutgoingMessage { envelope, payload, verdicts }: OutgoingMessage<'_>,
+    is_selected: impl Fn(&Role) -> bool,
+    cx: &ServiceContext<'_>,
+) -> Vec<(&'a Role, SubscriptionAddress)> {
+    let is_echo = |address: SubscriptionAddress| {
+        let own = cx.interest.local.get(address.subscription);
+        let own = own.filter(|_| SubscriptionAddress::of(address.subscription, cx) == address);
+        own.is_some_and(|own| own.session != 0 && has_session(envelope, own.session))
+    };
+    let view = MessageView { publisher: cx.me.id, envelope, payload };
+    let mut addresses = interest.addresses_for(view, verdicts, is_selected);
+    addresses.retain(|(role, address)| role.responds() || !is_echo(*address));
+    addresses
+}
+
+/// Whom a call is for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum CallTarget {
+    One(SubscriptionAddress),
+    /// A queue group: its role, which has its name, and a digest of the members that matched at
+    /// first. With the digest, the topics and shards of one group have separate queues and separate
+    /// round-robin turns.
+    Group(Role, u64),
+}
+
+impl CallTarget {
+    /// The targets for some subscriptions, which must be sorted by role.
+    pub fn all_of(addresses: &[(&Role, SubscriptionAddress)]) -> Vec<Self> {
+        let targets = addresses.chunk_by(|one, next| one.0 == next.0 && one.0.group().is_some());
+        let target = |addresses: &[(&Role, SubscriptionAddress)]| match addresses[0] {
+            (role, _) if role.group().is_some() => {
+                let mut digest = DefaultHasher::new();
+                addresses.iter().for_each(|(_, address)| address.hash(&mut digest));
+                Self::Group(role.clone(), digest.finish())
+            }
+            (_, address) => Self::One(address),
+        };
+        targets.map(target).collect()
+    }
+
+    pub fn is_group(&self) -> bool {
+        matches!(self, Self::Group(..))
+    }
+
+    pub fn works(&self) -> bool {
+        matches!(self, Self::Group(role, _) if role.works())
+    }
+}
+
+/// What a call is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum CallOrigin {
     Request(RequestId),
     Job(MessageNumber),
@@ -76,21 +132,15 @@ impl PendingCall {
     }
 
     /// The subscriptions that may be tried, and whether that list is confirmed.
-    pub fn addresses(
-        &self,
-        trees: &mut Trees,
-        cx: &mut Context,
-    ) -> (Vec<SubscriptionAddress>, bool) {
+    pub fn addresses(&self, cx: &mut ServiceContext<'_>) -> (Vec<SubscriptionAddress>, bool) {
         let (mut addresses, is_confirmed) = match &self.target {
             CallTarget::One(address) => (vec![*address], true),
             CallTarget::Group(role, _) => {
-                let listeners = Listeners::leasing(&self.body.topic, trees, cx);
-                let addresses =
-                    listeners.addresses_for(self.body.view(cx.me.id), |it| it == role, cx);
-                (
-                    Vec::from_iter(addresses.into_iter().map(|(_, address)| address)),
-                    listeners.confidence == InterestConfidence::Confirmed,
-                )
+                cx.follow_interest(&self.body.topic);
+                let interest = cx.multicast.interest_in(&self.body.topic);
+                let members = recipients(&interest, self.body.message(), |it| it == role, cx);
+                let addresses = members.into_iter().map(|(_, address)| address).collect();
+                (addresses, interest.confidence == Confidence::Confirmed)
             }
         };
         addresses.retain(|address| !self.excluded.contains(address));

@@ -1,49 +1,12 @@
 //! The calls that wait for one target, and how many attempts each of its subscriptions may have in
 //! flight.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::collections::{BTreeMap, VecDeque};
 
 use rootcast_base::Time;
 
 use super::call::PendingCall;
-use crate::{Role, SubscriptionAddress};
-
-/// Whom a call is for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum CallTarget {
-    One(SubscriptionAddress),
-    /// A queue group: its role, which has its name, and a digest of the members that matched at
-    /// first. With the digest, the topics and shards of one group have separate queues and separate
-    /// round-robin turns.
-    Group(Role, u64),
-}
-
-impl CallTarget {
-    /// The targets for some subscriptions, which must be sorted by role.
-    pub fn all_of(addresses: &[(&Role, SubscriptionAddress)]) -> Vec<Self> {
-        let targets = addresses.chunk_by(|one, next| one.0 == next.0 && one.0.group().is_some());
-        let target = |addresses: &[(&Role, SubscriptionAddress)]| match addresses[0] {
-            (role, _) if role.group().is_some() => {
-                let mut digest = DefaultHasher::new();
-                addresses.iter().for_each(|(_, address)| address.hash(&mut digest));
-                Self::Group(role.clone(), digest.finish())
-            }
-            (_, address) => Self::One(address),
-        };
-        targets.map(target).collect()
-    }
-
-    pub fn is_group(&self) -> bool {
-        matches!(self, Self::Group(..))
-    }
-
-    pub fn works(&self) -> bool {
-        matches!(self, Self::Group(role, _) if role.works())
-    }
-}
+use crate::interest::SubscriptionAddress;
 
 #[derive(Debug)]
 pub(super) struct CallQueue {
@@ -69,6 +32,10 @@ impl CallQueue {
 
     pub fn load(&self, address: SubscriptionAddress) -> usize {
         self.loads.get(&address).copied().unwrap_or(0)
+    }
+
+    pub fn total_load(&self) -> usize {
+        self.loads.values().sum()
     }
 
     pub fn has_room(&self, address: SubscriptionAddress, max_in_flight: usize) -> bool {

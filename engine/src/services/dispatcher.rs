@@ -10,14 +10,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use rootcast_base::{NodeId, Rare, Time};
+use rootcast_base::{NodeId, Rare, Time, invariant, invariant_eq};
 
 use super::{
-    AttemptId, OutgoingServiceMessage, RequestId, ServiceMessage, TaskStatus,
-    call::{CallBody, CallOrigin, CallResult, PendingCall},
-    call_queue::{CallQueue, CallTarget},
+    call::{CallBody, CallOrigin, CallResult, CallTarget, PendingCall},
+    call_queue::CallQueue,
+    context::ServiceContext,
+    message::{AttemptId, RequestId, ServiceMessage, TaskStatus},
 };
-use crate::{SubscriptionAddress, context::Context, trees::Trees};
+use crate::{context::Context, interest::SubscriptionAddress};
 
 /// A message on which a group has failed so many times is given up.
 const MAX_FAILURES: usize = 8;
@@ -35,17 +36,14 @@ struct Attempt {
 
 impl Attempt {
     /// Asks for the task back, which succeeds if it has not been taken.
-    fn recall(&mut self, id: AttemptId, cx: &mut Context) {
+    fn recall(&mut self, id: AttemptId, cx: &mut ServiceContext<'_>) {
         self.is_recalled = true;
-        cx.service_outbox.push(OutgoingServiceMessage::bare(
-            self.address.node,
-            ServiceMessage::Recall(id, self.address.subscription),
-        ));
+        cx.send(self.address.node, ServiceMessage::Recall(id, self.address.subscription));
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Dispatcher {
+pub(super) struct Dispatcher {
     queues: BTreeMap<CallTarget, CallQueue>,
     /// The targets whose first call may be ready to send.
     awake: BTreeSet<CallTarget>,
@@ -59,39 +57,46 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.queues.is_empty()
     }
 
-    pub(super) fn add(
-        &mut self,
-        origin: CallOrigin,
-        body: &Arc<CallBody>,
-        target: CallTarget,
-        now: Time,
-    ) {
+    pub fn add(&mut self, origin: CallOrigin, body: &Arc<CallBody>, target: CallTarget, now: Time) {
         let call = PendingCall::new(origin, body.clone(), target.clone());
         self.awake.insert(target.clone());
         self.queues.entry(target).or_insert_with(|| CallQueue::new(now)).waiting.push_back(call);
     }
 
-    pub(super) fn wake(&mut self) {
+    pub fn wake(&mut self) {
         self.awake.extend(self.queues.keys().cloned());
     }
 
-    pub(super) fn poll_result(&mut self) -> Option<(CallOrigin, CallResult)> {
+    pub fn poll_result(&mut self) -> Option<(CallOrigin, CallResult)> {
         self.results.pop_front()
     }
 
+    /// Checks the queues, and returns how many calls each origin has waiting or in flight.
+    pub fn check_invariants(&self) -> Result<BTreeMap<CallOrigin, usize>, String> {
+        invariant!(self.results.is_empty() && !self.queues.values().any(CallQueue::is_empty));
+        let load: usize = self.queues.values().map(CallQueue::total_load).sum();
+        invariant_eq!(load, self.attempts.len());
+        let (waiting, mut calls) =
+            (self.queues.values().flat_map(|it| &it.waiting), BTreeMap::new());
+        for call in waiting.chain(self.attempts.values().map(|attempt| &attempt.call)) {
+            *calls.entry(call.origin).or_default() += 1;
+        }
+        Ok(calls)
+    }
+
     /// No more is sent for this request, and what no responder has taken is withdrawn.
-    pub(super) fn cancel(&mut self, id: RequestId, cx: &mut Context) {
+    pub fn cancel(&mut self, id: RequestId, cx: &mut ServiceContext<'_>) {
         self.cancelled.insert(id);
         let own = self.attempts.iter_mut().filter(|it| it.1.call.origin == CallOrigin::Request(id));
         own.for_each(|(id, attempt)| attempt.recall(*id, cx));
     }
 
     /// Ends the selected calls, even those with an attempt in flight.
-    pub(super) fn abandon(&mut self, is_selected: impl Fn(&PendingCall) -> bool) {
+    pub fn abandon(&mut self, is_selected: impl Fn(&PendingCall) -> bool) {
         let attempts =
             self.attempts.iter().filter(|(_, attempt)| is_selected(&attempt.call)).map(|it| *it.0);
         for id in Vec::from_iter(attempts) {
@@ -107,7 +112,7 @@ impl Dispatcher {
     }
 
     /// Gives up on the oldest message of a group of workers that has stalled, if there is one.
-    pub(super) fn shed(&mut self, cx: &Context) -> bool {
+    pub fn shed(&mut self, cx: &Context) -> bool {
         let stalled = self.queues.iter_mut().filter(|(target, queue)| {
             target.works() && cx.has_run_out(queue.progressed_at + cx.settings.stall_timeout)
         });
@@ -132,11 +137,11 @@ impl Dispatcher {
         Some((attempt, queue))
     }
 
-    pub(super) fn lose(&mut self, id: AttemptId, cx: &mut Context) {
+    pub fn lose(&mut self, id: AttemptId, cx: &mut ServiceContext<'_>) {
         self.fail(id, false, cx);
     }
 
-    fn fail(&mut self, id: AttemptId, is_retriable: bool, cx: &mut Context) {
+    fn fail(&mut self, id: AttemptId, is_retriable: bool, cx: &mut ServiceContext<'_>) {
         let Some((Attempt { mut call, address, .. }, queue)) = self.end_attempt(id) else { return };
         cx.rare.note(Rare::TaskLost);
         match is_retriable {
@@ -150,13 +155,13 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn handle(
+    pub fn handle(
         &mut self,
         by: NodeId,
         id: AttemptId,
         status: TaskStatus,
         (envelope, payload): (Bytes, Bytes),
-        cx: &mut Context,
+        cx: &mut ServiceContext<'_>,
     ) {
         let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| attempt.address.node == by)
         else {
@@ -188,7 +193,7 @@ impl Dispatcher {
     }
 
     /// Pings the attempts that have long been in flight, and gives up on what is overdue.
-    pub(super) fn sweep(&mut self, trees: &mut Trees, cx: &mut Context) {
+    pub fn sweep(&mut self, cx: &mut ServiceContext<'_>) {
         self.queues.values_mut().for_each(|queue| queue.widen(cx.settings.max_in_flight));
         if self.turns.len() > MAX_TURNS {
             self.turns.clear();
@@ -203,17 +208,14 @@ impl Dispatcher {
             CallOrigin::Job(_) => expired.contains(&call.target),
             CallOrigin::Request(id) => cancelled.contains(&id),
         });
-        self.rebalance(trees, cx);
+        self.rebalance(cx);
         let (kill_time, mut lost) = (cx.settings.kill_time(), Vec::new());
         for (id, attempt) in &mut self.attempts {
-            let is_known = cx.remote.knows(attempt.address);
+            let is_known = cx.interest.remote.knows(attempt.address);
             match attempt.pinged {
                 None if !is_known || attempt.last_heard + kill_time <= cx.now => {
                     attempt.pinged = Some(cx.now);
-                    cx.service_outbox.push(OutgoingServiceMessage::bare(
-                        attempt.address.node,
-                        ServiceMessage::Ping(*id),
-                    ));
+                    cx.send(attempt.address.node, ServiceMessage::Ping(*id));
                 }
                 Some(at) => {
                     let timeout = if is_known { kill_time * 2 } else { cx.settings.doom_time() };
@@ -227,7 +229,7 @@ impl Dispatcher {
 
     /// Recalls the newer half of each subscription's attempts, if another member of its group is
     /// idle.
-    fn rebalance(&mut self, trees: &mut Trees, cx: &mut Context) {
+    fn rebalance(&mut self, cx: &mut ServiceContext<'_>) {
         let mut shares =
             BTreeMap::<CallTarget, Option<BTreeMap<SubscriptionAddress, usize>>>::new();
         for (id, attempt) in self.attempts.iter_mut().rev() {
@@ -241,7 +243,7 @@ impl Dispatcher {
                 let is_idle = |address: &SubscriptionAddress| {
                     queue.load(*address) == 0 && queue.has_room(*address, 1)
                 };
-                attempt.call.addresses(trees, cx).0.iter().any(is_idle).then(BTreeMap::new)
+                attempt.call.addresses(cx).0.iter().any(is_idle).then(BTreeMap::new)
             });
             let Some(shares) = shares else { continue };
             let share = shares.entry(attempt.address).or_insert(queue.load(attempt.address) / 2);
@@ -253,11 +255,11 @@ impl Dispatcher {
     }
 
     /// Sends the calls for which a subscription has room.
-    pub(super) fn advance(&mut self, trees: &mut Trees, cx: &mut Context) {
+    pub fn advance(&mut self, cx: &mut ServiceContext<'_>) {
         while let Some(target) = self.awake.pop_first() {
             let Some(mut queue) = self.queues.remove(&target) else { continue };
             while let Some(call) = queue.waiting.pop_front() {
-                if let Some(call) = self.dispatch(call, &mut queue, trees, cx) {
+                if let Some(call) = self.dispatch(call, &mut queue, cx) {
                     queue.waiting.push_front(call);
                     break;
                 }
@@ -271,13 +273,12 @@ impl Dispatcher {
         &mut self,
         call: PendingCall,
         queue: &mut CallQueue,
-        trees: &mut Trees,
-        cx: &mut Context,
+        cx: &mut ServiceContext<'_>,
     ) -> Option<PendingCall> {
         if matches!(call.origin, CallOrigin::Request(id) if self.cancelled.contains(&id)) {
             return None;
         }
-        let (addresses, is_confirmed) = call.addresses(trees, cx);
+        let (addresses, is_confirmed) = call.addresses(cx);
         if addresses.is_empty() && is_confirmed {
             let result =
                 call.failed.last().map_or(CallResult::Declined, |by| CallResult::Lost { by: *by });
@@ -302,7 +303,7 @@ impl Dispatcher {
 
         self.last_attempt.0 += 1;
         cx.rare.note_if(!call.failed.is_empty(), Rare::TaskRedelivered);
-        cx.service_outbox.push(call.assignment_message(self.last_attempt, address));
+        cx.outbox.push(call.assignment_message(self.last_attempt, address));
         queue.begin_attempt(address);
         let attempt =
             Attempt { call, address, last_heard: cx.now, pinged: None, is_recalled: false };

@@ -4,19 +4,23 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId, Time};
+use rootcast_base::{Incarnation, NodeId, Time, invariant, invariant_eq};
 use rootcast_filter::Pattern;
 use rootcast_reliability::{MessageId, SubscriptionId};
 
-use super::{Assignment, AttemptId, OutgoingServiceMessage, ServiceMessage, TaskStatus};
-use crate::{
-    Event, OutgoingMessage, Topic, context::Context, interest::MessageView, tree::InterestOwner,
-    trees::Trees,
+use super::{
+    context::ServiceContext,
+    message::{
+        Assignment, AttemptId, MAX_CAUSE_BYTES, MAX_CAUSES, OutgoingServiceMessage, ServiceMessage,
+        TaskStatus,
+    },
+    output::ServiceEvent,
 };
-
-/// How much of a chain of causes is sent.
-pub(super) const MAX_CAUSES: usize = 16;
-pub(super) const MAX_CAUSE_BYTES: usize = 4 << 10;
+use crate::{
+    interest::{LocalInterest, MessageView},
+    message::OutgoingMessage,
+    topic::Topic,
+};
 
 /// The approximate size of a task in memory, besides its bytes.
 const OVERHEAD: usize = 256;
@@ -63,12 +67,10 @@ pub enum TaskResponse<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct InboundTasks {
+pub(super) struct InboundTasks {
     queues: BTreeMap<SubscriptionId, TaskQueue>,
     /// The tasks that are waiting or taken.
     open: BTreeSet<TaskToken>,
-    /// The node is leaving, and takes on no more.
-    is_closed: bool,
 }
 
 #[derive(Debug)]
@@ -89,42 +91,37 @@ fn cost(task: &Task) -> usize {
 fn send_status(
     TaskToken { node, incarnation, attempt }: TaskToken,
     status: TaskStatus,
-    cx: &mut Context,
+    cx: &mut ServiceContext<'_>,
 ) {
-    cx.service_outbox.push(OutgoingServiceMessage::bare(
-        node,
-        ServiceMessage::Status(incarnation, attempt, status),
-    ));
+    cx.send(node, ServiceMessage::Status(incarnation, attempt, status));
 }
 
 impl InboundTasks {
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.open.is_empty()
     }
 
-    pub(super) fn handle_assignment(
+    pub fn handle_assignment(
         &mut self,
         token: TaskToken,
         assignment: Assignment,
         (envelope, payload): (Bytes, Bytes),
-        trees: &Trees,
-        cx: &mut Context,
+        cx: &mut ServiceContext<'_>,
     ) {
         // The task is for another incarnation, which may have received it too.
         if assignment.incarnation != cx.incarnation {
             return send_status(token, TaskStatus::Dropped, cx);
         }
-        let (id, local) = (assignment.subscription, &mut cx.local);
+        let id = assignment.subscription;
         let subscription =
-            local.subscriptions.get(&id).filter(|it| !it.role.reads() && !self.is_closed);
+            cx.interest.local.get(id).filter(|it| !it.role.reads() && !cx.is_leaving);
         let (Some(subscription), Ok(topic)) = (subscription, Topic::new(&assignment.topic)) else {
             return send_status(token, TaskStatus::Declined, cx);
         };
         // The caller may have chosen by interest that has changed since.
         let view = MessageView { publisher: token.node, envelope: &envelope, payload: &payload };
-        let index = trees.get(subscription.key).and_then(|tree| tree.subtree_index());
-        let met = index.map(|index| index.on(topic.as_str()).met_by(view, drop));
-        if !met.iter().flatten().any(|(owner, _)| *owner == InterestOwner::Reader(id)) {
+        let tree = cx.multicast.tree_interest(subscription.key);
+        if !tree.is_some_and(|tree| tree.is_wanted_by(id, topic.as_str(), view)) {
             return send_status(token, TaskStatus::Declined, cx);
         }
         let new = TaskQueue {
@@ -139,7 +136,7 @@ impl InboundTasks {
         }
         if queue.tasks.is_empty() {
             queue.progressed_at = cx.now;
-            cx.events.push_back(Event::Task(id));
+            cx.events.push(ServiceEvent::Task(id));
         }
         let task = Task {
             token,
@@ -161,7 +158,7 @@ impl InboundTasks {
 
     /// Any response to the task was sent before this answer, so a task that is not open counts as
     /// dropped.
-    pub(super) fn handle_ping(&self, token: TaskToken, cx: &mut Context) {
+    pub fn handle_ping(&self, token: TaskToken, cx: &mut ServiceContext<'_>) {
         send_status(
             token,
             if self.open.contains(&token) { TaskStatus::Working } else { TaskStatus::Dropped },
@@ -169,7 +166,12 @@ impl InboundTasks {
         );
     }
 
-    pub(super) fn handle_recall(&mut self, token: TaskToken, id: SubscriptionId, cx: &mut Context) {
+    pub fn handle_recall(
+        &mut self,
+        token: TaskToken,
+        id: SubscriptionId,
+        cx: &mut ServiceContext<'_>,
+    ) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let index = queue.tasks.iter().rposition(|task| task.token == token);
         if let Some(task) = index.and_then(|index| queue.tasks.remove(index)) {
@@ -179,7 +181,7 @@ impl InboundTasks {
         }
     }
 
-    pub fn take(&mut self, id: SubscriptionId, cx: &mut Context) -> Option<Task> {
+    pub fn take(&mut self, id: SubscriptionId, cx: &mut ServiceContext<'_>) -> Option<Task> {
         let queue = self.queues.get_mut(&id)?;
         (queue.progressed_at, queue.is_stalled) = (cx.now, false);
         let task = queue.tasks.pop_front()?;
@@ -188,7 +190,12 @@ impl InboundTasks {
         Some(task)
     }
 
-    pub fn respond(&mut self, token: TaskToken, response: TaskResponse<'_>, cx: &mut Context) {
+    pub fn respond(
+        &mut self,
+        token: TaskToken,
+        response: TaskResponse<'_>,
+        cx: &mut ServiceContext<'_>,
+    ) {
         if !self.open.remove(&token) {
             return;
         }
@@ -204,32 +211,37 @@ impl InboundTasks {
         };
         let [envelope, payload] = [reply.envelope, reply.payload].map(Bytes::copy_from_slice);
         let message = ServiceMessage::Status(token.incarnation, token.attempt, status);
-        cx.service_outbox.push(OutgoingServiceMessage {
-            to: token.node,
-            message,
-            envelope,
-            payload,
-        });
+        cx.outbox.push(OutgoingServiceMessage { to: token.node, message, envelope, payload });
     }
 
     /// Returns the queued tasks of an ended subscription to their callers.
-    pub fn remove(&mut self, id: SubscriptionId, cx: &mut Context) {
+    pub fn remove(&mut self, id: SubscriptionId, cx: &mut ServiceContext<'_>) {
         if let Some(mut queue) = self.queues.remove(&id) {
             queue.send_back(&TaskStatus::Declined, &mut self.open, cx);
         }
     }
 
-    pub fn close(&mut self, cx: &mut Context) {
-        self.is_closed = true;
+    /// Returns all queued tasks to their callers.
+    pub fn remove_all(&mut self, cx: &mut ServiceContext<'_>) {
         self.queues
             .values_mut()
             .for_each(|queue| queue.send_back(&TaskStatus::Declined, &mut self.open, cx));
     }
 
-    pub(super) fn sweep(&mut self, cx: &mut Context) {
+    pub fn check_invariants(&self, local: &LocalInterest) -> Result<(), String> {
+        for (id, queue) in &self.queues {
+            invariant!(local.get(*id).is_some(), id);
+            invariant!(queue.tasks.iter().all(|task| self.open.contains(&task.token)), id);
+            invariant_eq!(queue.bytes, queue.tasks.iter().map(cost).sum::<usize>());
+        }
+        Ok(())
+    }
+
+    /// Returns the queued tasks of a group's stalled members to their callers.
+    pub fn sweep(&mut self, cx: &mut ServiceContext<'_>) {
         for (id, queue) in self.queues.iter_mut().filter(|(_, queue)| !queue.tasks.is_empty()) {
             let is_in_group =
-                cx.local.subscriptions.get(id).is_some_and(|it| it.role.group().is_some());
+                cx.interest.local.get(*id).is_some_and(|it| it.role.group().is_some());
             if is_in_group && cx.has_run_out(queue.progressed_at + cx.settings.stall_timeout) {
                 queue.is_stalled = true;
                 queue.send_back(&TaskStatus::Busy, &mut self.open, cx);
@@ -239,7 +251,12 @@ impl InboundTasks {
 }
 
 impl TaskQueue {
-    fn send_back(&mut self, status: &TaskStatus, open: &mut BTreeSet<TaskToken>, cx: &mut Context) {
+    fn send_back(
+        &mut self,
+        status: &TaskStatus,
+        open: &mut BTreeSet<TaskToken>,
+        cx: &mut ServiceContext<'_>,
+    ) {
         self.bytes = 0;
         for task in std::mem::take(&mut self.tasks) {
             open.remove(&task.token);

@@ -9,21 +9,16 @@ use std::{
     sync::Arc,
 };
 
-use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId};
-use rootcast_reliability::MessageNumber;
+use rootcast_base::{Incarnation, NodeId, invariant_eq};
 
 use super::{
-    OutgoingServiceMessage, RequestId, ServiceMessage,
-    call::{CallBody, CallOrigin, CallResult},
-    call_queue::CallTarget,
+    call::{CallBody, CallOrigin, CallResult, CallTarget, recipients},
+    context::ServiceContext,
     dispatcher::Dispatcher,
-    listeners::Listeners,
+    message::{RequestId, ServiceMessage},
+    output::{RequestResult, ServiceEvent},
 };
-use crate::{
-    Event, OutgoingMessage, Role, SubscriptionAddress, Topic, context::Context,
-    tree::InterestConfidence, trees::Trees,
-};
+use crate::interest::{Confidence, Role, SubscriptionAddress};
 
 /// Whom a request is for. A queue group counts as one responder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,41 +29,8 @@ pub enum RequestMode {
     All,
 }
 
-/// One result of a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum RequestResult {
-    /// A responder's reply.
-    Reply {
-        /// Its node.
-        from: NodeId,
-        /// An encoded [`Envelope`](crate::Envelope).
-        envelope: Bytes,
-        /// The reply's bytes.
-        payload: Bytes,
-    },
-    /// A responder's error.
-    Failed {
-        /// Its node.
-        from: NodeId,
-        /// The error, and then its causes.
-        causes: Vec<String>,
-    },
-    /// A responder has crashed, left or dropped the request. It may have handled it.
-    Lost {
-        /// Its node.
-        from: NodeId,
-    },
-    /// No responder matches. None has handled it.
-    NoResponders,
-    /// One was wanted, and more match. None was asked.
-    SeveralResponders {
-        /// How many.
-        count: usize,
-    },
-}
-
 #[derive(Debug, Default)]
-pub(crate) struct Requests {
+pub(super) struct Requests {
     /// The requests whose responders are not known yet, and those that have been sent.
     undecided: BTreeMap<RequestId, UndecidedRequest>,
     open: BTreeMap<RequestId, OpenRequest>,
@@ -85,26 +47,24 @@ struct UndecidedRequest {
 }
 
 impl UndecidedRequest {
-    /// Probes the nodes of these responders, and returns whether two different targets have
-    /// answered.
-    fn has_several_alive(
+    /// Whether two different targets among these responders have answered a probe.
+    fn has_several_alive(&self, responders: &[(&Role, SubscriptionAddress)]) -> bool {
+        let alive =
+            responders.iter().filter(|(_, it)| self.alive.contains(&(it.node, it.incarnation)));
+        CallTarget::all_of(&Vec::from_iter(alive.copied())).len() > 1
+    }
+
+    fn probe(
         &mut self,
         id: RequestId,
-        addresses: &[(&Role, SubscriptionAddress)],
-        cx: &mut Context,
-    ) -> bool {
-        let incarnation = |address: &SubscriptionAddress| (address.node, address.incarnation);
-        for (_, address) in
-            addresses.iter().filter(|(_, address)| self.probed.insert(incarnation(address)))
-        {
-            cx.service_outbox.push(OutgoingServiceMessage::bare(
-                address.node,
-                ServiceMessage::PresenceQuery(id, self.body.topic.to_string()),
-            ));
+        responders: Vec<SubscriptionAddress>,
+        cx: &mut ServiceContext<'_>,
+    ) {
+        for SubscriptionAddress { node, incarnation, .. } in responders {
+            if self.probed.insert((node, incarnation)) {
+                cx.send(node, ServiceMessage::PresenceQuery(id, self.body.topic.to_string()));
+            }
         }
-        let alive =
-            addresses.iter().filter(|(_, address)| self.alive.contains(&incarnation(address)));
-        CallTarget::all_of(&Vec::from_iter(alive.copied())).len() > 1
     }
 }
 
@@ -116,19 +76,18 @@ struct OpenRequest {
 }
 
 impl Requests {
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
     pub fn add(
         &mut self,
-        (topic, number, message): (Topic, MessageNumber, OutgoingMessage<'_>),
+        body: Arc<CallBody>,
         mode: RequestMode,
         dispatcher: &mut Dispatcher,
-        trees: &mut Trees,
-        cx: &mut Context,
+        cx: &mut ServiceContext<'_>,
     ) -> RequestId {
-        let (id, body) = (RequestId(number.0), CallBody::new(topic, number, message));
+        let id = RequestId(body.number.0);
         self.bytes += body.cost();
         // A request must not overtake an earlier one, unless the earlier one only waits for its
         // probes.
@@ -139,13 +98,18 @@ impl Requests {
         if is_behind {
             self.undecided.insert(id, request);
         } else {
-            self.decide(id, request, dispatcher, trees, cx);
+            self.decide(id, request, dispatcher, cx);
         }
         id
     }
 
     /// What a responder has taken is still handled, and its answer dropped.
-    pub fn cancel(&mut self, id: RequestId, dispatcher: &mut Dispatcher, cx: &mut Context) {
+    pub fn cancel(
+        &mut self,
+        id: RequestId,
+        dispatcher: &mut Dispatcher,
+        cx: &mut ServiceContext<'_>,
+    ) {
         if let Some(UndecidedRequest { body, .. }) = self.undecided.remove(&id) {
             self.bytes -= body.cost();
         } else if let Some(open) = self.open.remove(&id) {
@@ -154,31 +118,25 @@ impl Requests {
         }
     }
 
-    pub(super) fn retry(
-        &mut self,
-        dispatcher: &mut Dispatcher,
-        trees: &mut Trees,
-        cx: &mut Context,
-    ) {
+    pub fn retry(&mut self, dispatcher: &mut Dispatcher, cx: &mut ServiceContext<'_>) {
         for (id, mut request) in std::mem::take(&mut self.undecided) {
             // A probe that has no answer may have been given up, so it is sent again.
             request.probed.clone_from(&request.alive);
-            self.decide(id, request, dispatcher, trees, cx);
+            self.decide(id, request, dispatcher, cx);
         }
     }
 
     /// This incarnation of a node has answered a probe.
-    pub(super) fn note_alive(
+    pub fn note_alive(
         &mut self,
         id: RequestId,
         incarnation: (NodeId, Incarnation),
         dispatcher: &mut Dispatcher,
-        trees: &mut Trees,
-        cx: &mut Context,
+        cx: &mut ServiceContext<'_>,
     ) {
         if let Some(mut request) = self.undecided.remove(&id) {
             request.alive.insert(incarnation);
-            self.decide(id, request, dispatcher, trees, cx);
+            self.decide(id, request, dispatcher, cx);
         }
     }
 
@@ -187,24 +145,26 @@ impl Requests {
         id: RequestId,
         mut request: UndecidedRequest,
         dispatcher: &mut Dispatcher,
-        trees: &mut Trees,
-        cx: &mut Context,
+        cx: &mut ServiceContext<'_>,
     ) {
         let (body, mode) = (request.body.clone(), request.mode);
-        let listeners = Listeners::leasing(&body.topic, trees, cx);
-        let addresses = listeners.addresses_for(body.view(cx.me.id), Role::responds, cx);
-        let targets = CallTarget::all_of(&addresses);
+        cx.follow_interest(&body.topic);
+        let interest = cx.multicast.interest_in(&body.topic);
+        let responders = recipients(&interest, body.message(), Role::responds, cx);
+        let targets = CallTarget::all_of(&responders);
         // A root in grace may not know every responder yet, but the ones that it knows do exist.
         let needed = if mode == RequestMode::One && !targets.is_empty() {
-            InterestConfidence::Provisional
+            Confidence::Provisional
         } else {
-            InterestConfidence::Confirmed
+            Confidence::Confirmed
         };
         let refusal = match targets.len() {
-            _ if listeners.confidence < needed => return drop(self.undecided.insert(id, request)),
+            _ if interest.confidence < needed => return drop(self.undecided.insert(id, request)),
             0 => RequestResult::NoResponders,
             count @ 2.. if mode == RequestMode::One => {
-                if !request.has_several_alive(id, &addresses, cx) {
+                let has_several_alive = request.has_several_alive(&responders);
+                request.probe(id, responders.into_iter().map(|it| it.1).collect(), cx);
+                if !has_several_alive {
                     return drop(self.undecided.insert(id, request));
                 }
                 RequestResult::SeveralResponders { count }
@@ -219,10 +179,11 @@ impl Requests {
             }
         };
         self.bytes -= body.cost();
-        cx.events.extend([Event::Answered(id, refusal), Event::Finished(id)]);
+        cx.events.push(ServiceEvent::Answered(id, refusal));
+        cx.events.push(ServiceEvent::Finished(id));
     }
 
-    pub(super) fn conclude(&mut self, id: RequestId, result: CallResult, cx: &mut Context) {
+    pub fn conclude(&mut self, id: RequestId, result: CallResult, cx: &mut ServiceContext<'_>) {
         let Some(open) = self.open.get_mut(&id) else { return };
         open.pending_calls -= 1;
         let answer = match result {
@@ -235,12 +196,24 @@ impl Requests {
                 && !open.is_answered)
                 .then_some(RequestResult::NoResponders),
         };
-        open.is_answered |= answer.is_some();
-        cx.events.extend(answer.map(|answer| Event::Answered(id, answer)));
+        if let Some(answer) = answer {
+            open.is_answered = true;
+            cx.events.push(ServiceEvent::Answered(id, answer));
+        }
         if open.pending_calls == 0 {
             self.bytes -= open.cost;
             self.open.remove(&id);
-            cx.events.push_back(Event::Finished(id));
+            cx.events.push(ServiceEvent::Finished(id));
         }
+    }
+
+    /// `calls` says how many calls the dispatcher has for each origin.
+    pub fn check_invariants(&self, calls: &BTreeMap<CallOrigin, usize>) -> Result<(), String> {
+        for (id, open) in &self.open {
+            invariant_eq!(Some(&open.pending_calls), calls.get(&CallOrigin::Request(*id)));
+        }
+        let undecided: usize = self.undecided.values().map(|it| it.body.cost()).sum();
+        invariant_eq!(self.bytes, undecided + self.open.values().map(|it| it.cost).sum::<usize>());
+        Ok(())
     }
 }

@@ -101,6 +101,14 @@ impl<T: Ord> Index<T> {
         }
     }
 
+    /// All its entries, in no order.
+    pub fn values(&self) -> Vec<&T> {
+        match &self.0 {
+            IndexStorage::Few(list) => list.iter().map(|it| &it.entry).collect(),
+            IndexStorage::Many(root) => root.values(),
+        }
+    }
+
     /// Checks that its lookup tables agree with its entries, and that no empty part is left over.
     pub fn check_invariants(&self) -> Result<(), String> {
         let list = match &self.0 {

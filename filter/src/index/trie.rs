@@ -81,6 +81,18 @@ impl<T: Ord> IndexTrie<T> {
         }
     }
 
+    pub(super) fn values(&self) -> Vec<&T> {
+        let (mut nodes, mut values) = (vec![self], Vec::new());
+        while let Some(node) = nodes.pop() {
+            for entries in [&node.ending, &node.rest] {
+                values.extend(entries.unconditional.iter());
+                values.extend(entries.conditions.iter().flat_map(|it| it.entries()));
+            }
+            nodes.extend(node.named.values().chain(node.any.as_deref()));
+        }
+        values
+    }
+
     pub(super) fn check_invariants(&self) -> Result<(), String> {
         let mut nodes = vec![self];
         while let Some(node) = nodes.pop() {

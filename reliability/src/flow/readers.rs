@@ -67,6 +67,11 @@ impl FlowReaders {
         self.all.len()
     }
 
+    /// Which there are.
+    pub fn ids(&self) -> impl Iterator<Item = SubscriptionId> {
+        self.all.keys().copied()
+    }
+
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()

@@ -50,6 +50,11 @@ impl SettledReceipt {
         self.ranges.iter().map(|range| u64::from(range.count)).sum()
     }
 
+    /// The messages that it is for.
+    pub fn numbers(&self) -> impl Iterator<Item = MessageNumber> {
+        self.ranges.iter().flat_map(|range| range.first.0..range.end()).map(MessageNumber)
+    }
+
     /// Adds it to the totals.
     pub fn count_in(&self, counters: &mut Counters) {
         *match self.outcome {

@@ -102,6 +102,7 @@ impl SimCluster {
             } else if let Some(event) = application.engine.poll_event(now) {
                 self.handle_event(node, event);
             } else {
+                self.invariants.after_step(node, &application.engine, now);
                 let deadline = application.engine.poll_deadline();
                 return self.set_timer(node, deadline);
             }

@@ -24,6 +24,7 @@ use crate::{
     Cut, CutDirection, NetworkConditions, SimNode, SubscriptionSpec, TraceEvent, TraceRecord,
     application::Application,
     event_queue::EventQueue,
+    invariants::InvariantChecks,
     meter::Meter,
     network::{SimFrame, SimNetwork, SimUplink},
     scribe::PlainScribe,
@@ -52,6 +53,7 @@ pub struct SimCluster {
     pub(crate) meter: Meter,
     /// Set if the run counts what plain Scribe would have lost.
     pub(crate) scribe: Option<PlainScribe>,
+    pub(crate) invariants: InvariantChecks,
     lookups: Vec<SimLookup>,
     /// The rare paths of the incarnations that have ended.
     rare: RarePaths,
@@ -119,6 +121,7 @@ impl SimCluster {
             tap: None,
             meter: Meter::default(),
             scribe: None,
+            invariants: InvariantChecks::default(),
             lookups: Vec::new(),
             rare: RarePaths::default(),
             subscriptions: Vec::new(),

@@ -19,7 +19,9 @@ use std::{
 
 use rootcast_engine::{RarePaths, Time};
 
-use crate::{CheckFindings, Scenario, SimCluster, TraceEvent, TraceRecord, meter::MeterTotals};
+use crate::{
+    CheckFindings, Scenario, SimCluster, SimNode, TraceEvent, TraceRecord, meter::MeterTotals,
+};
 pub use results::{
     InjectedFault, Latencies, NodeLoad, Plots, ReceiptCounts, RunSummary, TimeSlice, TreeSnapshot,
     TreeVertex,
@@ -60,7 +62,22 @@ struct RunLog {
 
 /// Runs a scenario. One seed gives the same run every time.
 pub fn run(scenario: &Scenario, seed: u64, mut progress: impl FnMut(RunProgress)) -> SimRun {
-    let mut runner = Runner::new(scenario, seed, &mut progress);
+    let first = run_once(scenario, seed, None, &mut progress);
+    match first.cluster.invariants.suspect {
+        None => first,
+        suspect => run_once(scenario, seed, suspect, &mut progress),
+    }
+}
+
+/// The invariants of a `suspect` are checked after each of its steps, from that time on.
+fn run_once(
+    scenario: &Scenario,
+    seed: u64,
+    suspect: Option<(SimNode, Time)>,
+    progress: &mut dyn FnMut(RunProgress),
+) -> SimRun {
+    let mut runner = Runner::new(scenario, seed, progress);
+    runner.cluster.invariants.suspect = suspect;
     // A broken invariant is a finding too, and must not take the other runs of a sweep with it.
     let result = catch_unwind(AssertUnwindSafe(|| {
         runner.form()?;

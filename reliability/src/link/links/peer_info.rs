@@ -42,6 +42,11 @@ impl<M: Clone> Links<M> {
         Some(PeerInfo { contact: link.contact, state, round_trip: self.round_trip(id) })
     }
 
+    /// The peers that are watched, each as often as it is, in no order.
+    pub fn watched(&self) -> impl Iterator<Item = NodeId> {
+        self.links.iter().flat_map(|(id, link)| std::iter::repeat_n(*id, link.watchers as usize))
+    }
+
     /// When a peer was killed, unless it has answered since.
     pub fn killed_at(&self, id: NodeId) -> Option<Time> {
         self.killed.peek(&id).map(|(_, at)| *at)

@@ -1,0 +1,99 @@
+//! Takes input from the network, and passes the transport's events to the layers above.
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use rootcast_base::{Contact, NodeId, Time};
+use rootcast_overlay::{RingMessage, TreeMessage};
+use rootcast_reliability::link::BreakCause;
+
+use super::{Engine, Event};
+use crate::{
+    services::inquiries,
+    transport::TransportEvent,
+    wire::{Control, FrameError, decode},
+};
+
+impl Engine {
+    /// Takes a frame from a peer whose id the connection has proved. After an error the engine is
+    /// as it was, and the connection should be closed.
+    pub fn handle_frame(
+        &mut self,
+        now: Time,
+        from: NodeId,
+        seen_at: SocketAddr,
+        frame: Bytes,
+    ) -> Result<(), FrameError> {
+        let frame = decode(&frame)?;
+        self.observe(now);
+        match self.transport.handle_frame((from, seen_at), frame, &mut self.cx) {
+            Some(payload) => self.multicast().handle_payload(payload),
+            None => self.handle_link_events(),
+        }
+        Ok(())
+    }
+
+    /// A join address has answered with this id, which may be this node's own.
+    pub fn handle_seed(&mut self, now: Time, seed: Contact) {
+        self.observe(now);
+        self.transport.with_ring(&mut self.cx, |ring, cx| ring.handle_seed(seed, cx));
+    }
+
+    pub(super) fn handle_link_events(&mut self) {
+        while let Some(event) = self.transport.poll_event(&mut self.cx) {
+            self.handle_transport_event(event);
+        }
+    }
+
+    /// Returns whether this node had sent itself anything.
+    pub(super) fn handle_loopback(&mut self) -> bool {
+        let mut has_any = false;
+        while let Some(event) = self.transport.poll_loopback() {
+            self.handle_transport_event(event);
+            has_any = true;
+        }
+        has_any
+    }
+
+    pub(super) fn handle_transport_event(&mut self, event: TransportEvent) {
+        let (now, me) = (self.cx.now, self.cx.me.id);
+        match event {
+            TransportEvent::Message(from, message) => self.handle_control(from, message),
+            TransportEvent::OwnBatch(header, payload) => {
+                self.multicast().handle_batch(me, header, payload);
+            }
+            // The trees drop the peer, and the ring routes around it. `advance_trees` then repairs
+            // those trees along the new routes.
+            TransportEvent::Broken(link) => {
+                let was_in_tree = self.multicast().handle_break(link.peer, link.cause, link.since);
+                self.transport.route_around(link, was_in_tree, &mut self.cx);
+            }
+            TransportEvent::Recovered(peer) => self.multicast().handle_recovery(peer),
+            TransportEvent::Leaving(peer) => self.multicast().handle_leaving(peer),
+            TransportEvent::Left(peer) => {
+                self.multicast().handle_break(peer, BreakCause::Doomed, now);
+            }
+            TransportEvent::Peer(peer, change) => self.events.push_back(Event::Peer(peer, change)),
+            TransportEvent::Redial(peer) => self.events.push_back(Event::Redial(peer)),
+            TransportEvent::Disconnect(peer) => self.events.push_back(Event::Disconnect(peer)),
+            TransportEvent::GuestRefused(host) => self.events.push_back(Event::GuestRefused(host)),
+            TransportEvent::DialSeeds => self.events.push_back(Event::DialSeeds),
+            TransportEvent::Arrived { tag, hops } => {
+                self.events.push_back(Event::Arrived { tag, hops });
+            }
+        }
+    }
+
+    fn handle_control(&mut self, from: Contact, message: Control) {
+        let takes_children = self.cx.me.is_member() && !self.phase.has_left_ring();
+        match message {
+            Control::Tree(.., TreeMessage::Attach { .. }) if !takes_children => {
+                self.transport.send(from, Control::Ring(RingMessage::Leaving), &self.cx);
+            }
+            Control::Inquiry(inquiry) => {
+                self.with_services(|_, cx| inquiries::handle(from, *inquiry, cx));
+            }
+            message => self.multicast().handle_control(from, message),
+        }
+    }
+}

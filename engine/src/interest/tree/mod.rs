@@ -1,0 +1,311 @@
+//! How interest passes through one node of one tree.
+//!
+//! Entries go up the subscribers' edges to the root (`subtree`). The root sends their union down
+//! the advertisers' edges (`aggregated`), with a notice of whether anything is wanted (`notices`).
+//! The publishers' acks come back along the same path as grants.
+
+mod aggregated;
+mod context;
+mod lists;
+mod notices;
+mod pending_grants;
+mod subtree;
+mod workers;
+
+use rootcast_base::{Contact, Rare};
+use rootcast_overlay::{HoldId, PathState, TreeNode, TreeNodeOutput};
+use rootcast_reliability::{Revision, SubscriptionId};
+
+use super::{
+    entry::{InterestEntry, InterestOwner, Role},
+    index::MessageView,
+    local::SubscriptionEdit,
+};
+use crate::wire::{Control, RootInterest, Side};
+pub(super) use aggregated::AggregatedInterest;
+pub(crate) use context::InterestContext;
+use notices::Notices;
+use subtree::{SubtreeInterest, Uplink};
+pub(crate) use workers::WorkerList;
+use workers::WorkerTracking;
+
+#[derive(Debug, Default)]
+pub(crate) struct TreeInterest {
+    pub(super) subtree: SubtreeInterest,
+    pub(super) aggregated: AggregatedInterest,
+    notices: Notices,
+    workers: WorkerTracking,
+}
+
+/// This node's part in a tree, as the layer above has decided it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TreeStanding {
+    pub is_root: bool,
+    pub is_in_grace: bool,
+    /// It was the root, and its subscribers have not yet reached the new root.
+    pub is_handing_over: bool,
+    /// Whether there are subscribers at or below this node, and whether there are advertisers.
+    pub has_subscribers: bool,
+    pub has_advertisers: bool,
+}
+
+/// What [`TreeInterest::propagate`] has changed.
+pub(crate) struct Propagated {
+    /// A subscription may now be owed messages that filtered batches have skipped.
+    pub is_retroactive: bool,
+    /// What this node knows as a publisher has changed.
+    pub has_changed: bool,
+}
+
+/// Every publisher has received this revision of a local subscription.
+pub(crate) struct Grant {
+    pub id: SubscriptionId,
+    pub revision: Revision,
+    /// It is a named subscription, and the tree has more than `max_named`.
+    pub is_past_limit: bool,
+}
+
+/// How sure a publisher is of a tree's interest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Confidence {
+    Unknown,
+    /// The root is in grace, and may not know every subscription.
+    Provisional,
+    Confirmed,
+}
+
+impl TreeInterest {
+    /// Applies an edit. If it `is_retroactive`, it is also for messages that have been published.
+    pub fn edit(&mut self, edit: &SubscriptionEdit, is_retroactive: bool) {
+        self.subtree.edit(edit);
+        if is_retroactive {
+            self.subtree.mark_retroactive();
+        }
+    }
+
+    /// Applies the edit that ends a subscription.
+    pub fn remove(&mut self, edit: &SubscriptionEdit) {
+        self.subtree.edit(edit);
+        self.subtree.forget(edit.id);
+    }
+
+    /// Follows a change of this node's edges.
+    pub fn follow(&mut self, side: Side, change: &TreeNodeOutput) {
+        match side {
+            Side::Subscribers => self.subtree.follow(change),
+            Side::Advertisers => {
+                self.aggregated.follow(change);
+                self.notices.follow(change);
+            }
+        }
+    }
+
+    /// Takes a neighbour's message, unless its edge has ended. Returns whether the aggregated
+    /// interest may have changed.
+    pub fn handle(
+        &mut self,
+        from: Contact,
+        message: Control,
+        cx: &mut InterestContext<'_>,
+    ) -> bool {
+        let (subscribers, advertisers) = (cx.subscribers, cx.advertisers);
+        match message {
+            Control::InterestChange(_, Side::Subscribers, edge, chunk)
+                if subscribers.is_child(from.id, edge) =>
+            {
+                self.subtree.handle_chunk(from.id, &chunk);
+            }
+            Control::InterestChange(_, Side::Advertisers, edge, chunk)
+                if advertisers.is_parent(from.id, edge) =>
+            {
+                self.aggregated.handle_chunk(edge, &chunk, cx);
+                return true;
+            }
+            Control::Notice(_, edge, version, notice) if advertisers.is_parent(from.id, edge) => {
+                if notice != RootInterest::Unknown {
+                    self.aggregated.keep_only_from(edge, cx);
+                }
+                self.notices.handle_notice(from, version, notice);
+            }
+            Control::NoticeAck(_, edge, version) if advertisers.is_child(from.id, edge) => {
+                self.notices.handle_ack(from.id, version);
+            }
+            Control::Granted(_, Side::Advertisers, edge, revision, _)
+                if advertisers.is_child(from.id, edge) =>
+            {
+                self.aggregated.handle_ack(from.id, revision);
+            }
+            Control::Granted(_, Side::Subscribers, edge, revision, named)
+                if subscribers.is_parent(from.id, edge) =>
+            {
+                self.subtree.handle_grant(revision, named);
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Sends what has changed: entries to the parent among the subscribers, and the aggregated
+    /// interest and the notice to the children among the advertisers.
+    pub fn propagate(
+        &mut self,
+        standing: TreeStanding,
+        cx: &mut InterestContext<'_>,
+    ) -> Propagated {
+        let leads_advertisers = standing.is_root && cx.advertisers.parent().is_none();
+        let uplink = match cx.subscribers.parent() {
+            _ if !standing.has_subscribers => None,
+            Some((parent, edge)) => Some(Uplink::Parent(parent, edge)),
+            None => leads_advertisers.then_some(Uplink::Publishers),
+        };
+        let (flushed, mut has_changed) = (self.subtree.flush(uplink, cx), false);
+        match (uplink, flushed.change) {
+            (Some(Uplink::Parent(parent, edge)), Some(change)) => {
+                for chunk in change.chunks() {
+                    cx.send(
+                        parent,
+                        Control::InterestChange(cx.key, Side::Subscribers, edge, chunk),
+                    );
+                }
+            }
+            (Some(Uplink::Publishers), Some(change)) => {
+                self.aggregated.apply(&change, None, cx);
+                has_changed = true;
+            }
+            _ => {}
+        }
+        let has_own_list = uplink == Some(Uplink::Publishers) && self.subtree.is_listed();
+        if !has_own_list && (leads_advertisers || !standing.has_advertisers) {
+            self.aggregated.clear(cx);
+        }
+        self.aggregated.advance(cx);
+        has_changed |= self.send_notice(standing, cx);
+        Propagated { is_retroactive: flushed.is_retroactive, has_changed }
+    }
+
+    /// Returns whether the notice that this node's own flow acts on has changed.
+    fn send_notice(&mut self, standing: TreeStanding, cx: &mut InterestContext<'_>) -> bool {
+        let own = match (standing.is_root, standing.has_subscribers, standing.is_in_grace) {
+            (false, ..) => RootInterest::Unknown,
+            (true, true, true) => RootInterest::Provisional(cx.context.me),
+            (true, true, false) => RootInterest::Everything(cx.context.me),
+            (true, false, true) => RootInterest::Undecided,
+            (true, false, false) => RootInterest::Nothing,
+        };
+        if standing.has_advertisers {
+            cx.context.rare.note_if(standing.is_handing_over, Rare::NoticeWithheld);
+            cx.context.rare.note_if(own == RootInterest::Undecided, Rare::InterestUndecided);
+        }
+        let before = self.notice();
+        self.notices.advance(own, standing.is_handing_over, cx);
+        before != self.notice()
+    }
+
+    /// Sends the grants that are due to children, and returns those for local subscriptions.
+    pub fn take_grants(&mut self, cx: &mut InterestContext<'_>) -> Vec<Grant> {
+        if cx.subscribers.path_state() != PathState::Confirmed {
+            return Vec::new();
+        }
+        if self.subtree.uplink() == Some(Uplink::Publishers) {
+            self.subtree.grant(self.aggregated.acked());
+        }
+        let ((granted, named), mut local) = (self.subtree.take_granted(), Vec::new());
+        for (owner, revision) in granted {
+            if let InterestOwner::Reader(id) = owner
+                && let Some(subscription) = cx.local.grant(id, cx.context.now)
+            {
+                let is_named = subscription.role != Role::Reader;
+                let is_past_limit = is_named && named > cx.context.settings.max_named;
+                local.push(Grant { id, revision, is_past_limit });
+            } else if let InterestOwner::Child(child) = owner
+                && let Some(edge) = cx.subscribers.edge_to(child)
+            {
+                let grant = Control::Granted(cx.key, Side::Subscribers, edge, revision, named);
+                cx.transport.tell(child, grant, cx.context);
+            }
+        }
+        local
+    }
+
+    /// Records how far the interest can be relied on, if this node `publishes` on the tree. Returns
+    /// whether it was in doubt, and no longer is.
+    pub fn track_confidence(&mut self, publishes: bool, cx: &mut InterestContext<'_>) -> bool {
+        let was_unconfirmed = self.workers().is_unconfirmed();
+        let has_workers = self.current().is_some_and(AggregatedInterest::has_workers);
+        self.workers.update(publishes, has_workers, self.confidence() == Confidence::Confirmed);
+        let is_unconfirmed = self.workers().is_unconfirmed();
+        if is_unconfirmed != was_unconfirmed {
+            cx.remote.set_unconfirmed(is_unconfirmed);
+        }
+        was_unconfirmed && !is_unconfirmed
+    }
+
+    /// Drops the aggregated interest of a tree that is about to be forgotten.
+    pub fn clear(&mut self, cx: &mut InterestContext<'_>) {
+        self.aggregated.clear(cx);
+    }
+
+    /// Forgets the last notice, which is stale because this node has not been an advertiser.
+    pub fn forget_notice(&mut self) {
+        self.notices.forget();
+    }
+
+    /// The notice that this node's own flow acts on.
+    pub fn notice(&self) -> RootInterest {
+        self.notices.interest_for_publisher()
+    }
+
+    /// Whether every publisher below has acknowledged this node's current notice.
+    pub fn is_notice_acked(&self) -> bool {
+        self.notices.is_acked_by_all()
+    }
+
+    /// Whether no subscription behind a hold reads the flows.
+    pub fn is_unread(&self, hold: HoldId) -> bool {
+        self.subtree.is_unread(hold)
+    }
+
+    /// Whether a message matches one of a local subscription's entries that have a predicate or a
+    /// role.
+    pub fn is_wanted_by(&self, id: SubscriptionId, topic: &str, view: MessageView<'_>) -> bool {
+        let met = self.subtree.index().map(|index| index.on(topic).met_by(view));
+        met.iter().flatten().any(|(owner, _)| *owner == InterestOwner::Reader(id))
+    }
+
+    pub(super) fn confidence(&self) -> Confidence {
+        match self.notice() {
+            RootInterest::Unknown => Confidence::Unknown,
+            RootInterest::Undecided | RootInterest::Provisional(_) => Confidence::Provisional,
+            RootInterest::Nothing | RootInterest::Everything(_) => Confidence::Confirmed,
+        }
+    }
+
+    pub(super) fn workers(&self) -> WorkerList {
+        self.workers.list()
+    }
+
+    /// The aggregated interest, unless the tree has no subscriber. With no root, it is the last
+    /// that was received.
+    pub(super) fn current(&self) -> Option<&AggregatedInterest> {
+        let is_empty = matches!(self.notice(), RootInterest::Nothing | RootInterest::Undecided);
+        (!is_empty).then_some(&self.aggregated)
+    }
+
+    pub(super) fn local_entries(&self) -> Vec<(SubscriptionId, InterestEntry)> {
+        self.subtree.local_entries()
+    }
+
+    pub(super) fn aggregated_entries(&self) -> impl Iterator<Item = &InterestEntry> {
+        self.aggregated.entries()
+    }
+
+    /// Checks the interest against this node's edges on the two sides.
+    pub fn check_invariants(
+        &self,
+        [subscribers, advertisers]: [&TreeNode; 2],
+    ) -> Result<(), String> {
+        self.subtree.check_invariants(subscribers)?;
+        self.aggregated.check_invariants(advertisers)?;
+        self.notices.check_invariants(advertisers)
+    }
+}

@@ -1,0 +1,144 @@
+//! Notices say whether a tree has subscribers at all, and who its root is. They go down the
+//! advertisers' edges, and their acks come back up.
+//!
+//! A publisher that was told "nothing" answers "no subscribers" without asking. That is true only
+//! because no subscription is confirmed until every publisher has learnt of it, or is given up on.
+
+use std::collections::BTreeSet;
+
+use rootcast_base::{Contact, NodeId, Time, earliest, invariant, invariant_eq};
+use rootcast_overlay::{HoldId, TreeNode, TreeNodeOutput};
+
+use super::context::InterestContext;
+use crate::wire::{Control, NoticeVersion, RootInterest};
+
+#[derive(Debug, Default)]
+pub(super) struct Notices {
+    /// What this node passes on.
+    interest: RootInterest,
+    version: NoticeVersion,
+    /// The children that have been sent it.
+    notified: BTreeSet<NodeId>,
+    /// The children and the holds that may still act on an older version. A new child is not among
+    /// them, as it has never had an older one.
+    unacked: BTreeSet<NodeId>,
+    unacked_holds: BTreeSet<HoldId>,
+    /// The parent's last notice, and its version until that is acknowledged.
+    notice: RootInterest,
+    unanswered: Option<NoticeVersion>,
+    /// Whether the last root to decide wanted nothing, and every later one has had this node among
+    /// its publishers from within its grace.
+    had_no_subscribers: bool,
+    disconnected_since: Option<Time>,
+}
+
+impl Notices {
+    /// The interest that this node's own flow acts on. A root in grace confirms no subscription, so
+    /// a tree that had none still has none. Without that rule, each crash of a prefix's root would
+    /// hold up the receipts of every topic under it.
+    pub fn interest_for_publisher(&self) -> RootInterest {
+        match self.interest {
+            RootInterest::Undecided if self.had_no_subscribers => RootInterest::Nothing,
+            interest => interest,
+        }
+    }
+
+    /// Forgets the last notice, which is stale because this node has not been among the
+    /// advertisers.
+    pub fn forget(&mut self) {
+        (self.interest, self.had_no_subscribers) = (RootInterest::Unknown, false);
+    }
+
+    /// Whether every publisher below has acknowledged this node's current notice.
+    pub fn is_acked_by_all(&self) -> bool {
+        self.unacked.is_empty() && self.unacked_holds.is_empty()
+    }
+
+    pub fn follow(&mut self, change: &TreeNodeOutput) {
+        match *change {
+            TreeNodeOutput::ChildRemoved(id, hold) => {
+                self.notified.remove(&id);
+                if self.unacked.remove(&id) {
+                    self.unacked_holds.extend(hold);
+                }
+            }
+            TreeNodeOutput::HoldEnded { hold, .. } => {
+                self.unacked_holds.remove(&hold);
+            }
+            TreeNodeOutput::ParentRemoved(_) => {
+                (self.notice, self.unanswered) = (RootInterest::Unknown, None);
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes a notice from the parent.
+    pub fn handle_notice(&mut self, from: Contact, version: NoticeVersion, notice: RootInterest) {
+        self.unanswered = Some(version);
+        self.notice = match notice {
+            // A root on a wildcard address does not know its own; the link to it does.
+            RootInterest::Everything(root) if root.id == from.id => RootInterest::Everything(from),
+            RootInterest::Provisional(root) if root.id == from.id => {
+                RootInterest::Provisional(from)
+            }
+            other => other,
+        };
+    }
+
+    pub fn handle_ack(&mut self, child: NodeId, version: NoticeVersion) {
+        if version == self.version {
+            self.unacked.remove(&child);
+        }
+    }
+
+    /// Passes on the parent's notice or, with no parent, this node's `own` interest. While it
+    /// `withholds`, the notice waits here.
+    pub fn advance(&mut self, own: RootInterest, withholds: bool, cx: &mut InterestContext<'_>) {
+        let parent = cx.advertisers.parent();
+        let interest = if parent.is_some() && !withholds { self.notice } else { own };
+        self.remember(interest, cx);
+        if std::mem::replace(&mut self.interest, interest) != interest {
+            self.version.0 += 1;
+            self.unacked = std::mem::take(&mut self.notified);
+            self.unacked_holds = cx.advertisers.holds().collect();
+        }
+        if self.notified.len() < cx.advertisers.child_count() {
+            for (child, edge) in
+                cx.advertisers.children().filter(|it| self.notified.insert(it.0.id))
+            {
+                cx.send(child, Control::Notice(cx.key, edge, self.version, interest));
+            }
+        }
+        let is_acked_by_all = self.is_acked_by_all();
+        // Only a subscription waits for the ack, and only when the interest has widened.
+        if let (Some((parent, edge)), RootInterest::Everything(_)) = (parent, interest)
+            && let Some(version) = self.unanswered.take_if(|_| is_acked_by_all)
+        {
+            cx.send(parent, Control::NoticeAck(cx.key, edge, version));
+        }
+    }
+
+    fn remember(&mut self, interest: RootInterest, cx: &InterestContext<'_>) {
+        let since =
+            earliest([self.disconnected_since, cx.advertisers.path_state().disconnected_since()]);
+        let was_given_up =
+            since.is_some_and(|since| since + cx.context.settings.grace <= cx.context.now);
+        self.disconnected_since = since.filter(|_| interest == RootInterest::Unknown);
+        self.had_no_subscribers = match interest {
+            RootInterest::Nothing => true,
+            RootInterest::Everything(_) | RootInterest::Provisional(_) => false,
+            RootInterest::Unknown | RootInterest::Undecided => {
+                self.had_no_subscribers && !was_given_up
+            }
+        };
+    }
+
+    pub fn check_invariants(&self, advertisers: &TreeNode) -> Result<(), String> {
+        let children = BTreeSet::from_iter(advertisers.children().map(|(child, _)| child.id));
+        invariant_eq!(self.notified, children);
+        let is_awaited = self.unacked.is_subset(&children)
+            && self.unacked_holds.is_subset(&advertisers.holds().collect());
+        invariant!(is_awaited);
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! What the multicast layer gives the application and the layer above.
+
+use std::collections::VecDeque;
+
+use rootcast_base::NodeId;
+use rootcast_reliability::{Revision, SubscriptionId, publisher::ReceiptGroup};
+
+use super::delivery::Delivery;
+
+/// For the application. Each becomes the [`Event`](crate::Event) of the same name.
+#[derive(Debug)]
+pub(crate) enum MulticastEvent {
+    Subscribed(SubscriptionId),
+    TooManyNamed(SubscriptionId),
+    Edited(SubscriptionId, Revision),
+    InterestChanged,
+    Delivered(SubscriptionId, Delivery),
+    Gap(SubscriptionId, Gap),
+    Detached(SubscriptionId),
+    Attached(SubscriptionId),
+}
+
+/// For the layer above: what has happened since it last took the output.
+#[derive(Debug, Default)]
+pub(crate) struct MulticastOutput {
+    /// The receipts of this node's messages.
+    pub receipts: VecDeque<ReceiptGroup>,
+    /// The messages that other engines have sent to this one.
+    pub service_messages: Vec<Delivery>,
+    /// Whether the interest in a tree with a lease has changed.
+    pub has_interest_changed: bool,
+    /// Whether the interest in a tree was in doubt, and no longer is.
+    pub has_confirmed_interest: bool,
+}
+
+/// A hole in a subscription's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// Whose messages are missing, if that is known.
+    pub publisher: Option<NodeId>,
+    /// How many, if that is known.
+    pub missed: Option<u64>,
+}

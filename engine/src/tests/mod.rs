@@ -1,0 +1,5 @@
+//! Tests of the wire format, which cover the types of every layer.
+
+mod batches;
+mod limits;
+mod recorded;

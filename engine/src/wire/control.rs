@@ -1,0 +1,112 @@
+//! The control messages, which travel on links.
+
+use bytes::Bytes;
+use rootcast_base::{Contact, NodeId, bounded};
+use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
+use rootcast_reliability::{
+    FeedId, Revision,
+    flow::{Ack, FeedOffer},
+};
+use serde::{Deserialize, Serialize};
+
+/// Longer data is sent in chunks of this size. A full packet of them fits any node's `max_frame`.
+pub(crate) const CHUNK_BYTES: usize = 12 << 10;
+/// An inquiry names at most as many trees as the deepest topic has.
+const MAX_KEYS: usize = 129;
+
+/// A message that travels on the link: once and in order, or not at all once the link breaks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Control {
+    Ring(RingMessage),
+    /// About an edge of a key's subscribers or of its advertisers.
+    Tree(Key, Side, Edge, TreeMessage),
+    /// Down an advertisers' edge: what the tree wants, and a version to acknowledge.
+    Notice(Key, Edge, NoticeVersion, RootInterest),
+    /// Up an advertisers' edge: every publisher below has received that notice.
+    NoticeAck(Key, Edge, NoticeVersion),
+    /// Opens a feed: down a subscribers' edge or, with none, from a publisher to the root.
+    Offer(Key, Option<Edge>, FeedOffer),
+    Ack(Ack),
+    /// The sender ends a feed.
+    Withdraw(FeedId),
+    /// The receiver of a publisher's feed is not the root, or has released a withdrawn feed.
+    Decline(FeedId),
+    /// A chunk of an interest change: up a subscribers' edge, or down an advertisers' edge.
+    InterestChange(Key, Side, Edge, ChangeChunk),
+    /// In the opposite direction: every publisher beyond this edge has received that revision. Down
+    /// a subscribers' edge, it also carries the number of named subscriptions in the tree.
+    Granted(Key, Side, Edge, Revision, usize),
+    Inquiry(Box<Inquiry>),
+}
+
+/// Each key has two trees with one root: messages go down the first, and interest down the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Side {
+    Subscribers,
+    Advertisers,
+}
+
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Subscribers, Self::Advertisers];
+}
+
+/// What a root tells its publishers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum RootInterest {
+    /// No root has sent a notice.
+    #[default]
+    Unknown,
+    /// The root is in grace, and knows of no subscriber yet. It confirms none meanwhile.
+    Undecided,
+    /// The tree has no subscriber.
+    Nothing,
+    /// Send the messages to this root: all of them, unless there is an interest list.
+    Everything(Contact),
+    /// The same from a root in grace, whose interest list may be incomplete.
+    Provisional(Contact),
+}
+
+/// Counts the changes of root interest that one node has passed on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct NoticeVersion(pub u64);
+
+/// A part of an encoded change to an interest list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ChangeChunk {
+    #[serde(deserialize_with = "bounded::bytes::<CHUNK_BYTES, _, _>")]
+    pub bytes: Bytes,
+    pub is_last: bool,
+}
+
+/// An inquiry's request or reply, as it travels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Inquiry {
+    pub asker: NodeId,
+    pub subject: NodeId,
+    pub tag: u64,
+    pub body: InquiryBody,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum InquiryBody {
+    Request(#[serde(deserialize_with = "bounded::list::<MAX_KEYS, _, _>")] Vec<Key>),
+    Reply(InquiryReply),
+}
+
+/// What comes back for an inquiry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum InquiryReply {
+    /// A chunk of the answer. Chunks come in order, but any may be lost.
+    Chunk {
+        /// How many bytes come before it.
+        offset: usize,
+        /// Whether the answer ends here.
+        is_last: bool,
+        /// What the other node's driver has written.
+        #[serde(deserialize_with = "bounded::bytes::<CHUNK_BYTES, _, _>")]
+        bytes: Bytes,
+    },
+    /// The node that was to forward the request has seen the subject leave, has killed it, or never
+    /// knew it.
+    Absent,
+}
