@@ -12,15 +12,14 @@ use serde::{
 };
 
 use crate::{
-    json::{JsonToken, is_integer, tokens},
-    number::Number,
-    view::{ListView, MapView, ValueView},
+    json::{JsonToken, tokens},
+    number::is_integer,
 };
 
 #[derive(Debug)]
 pub(crate) struct Body {
-    root: BodyNode,
-    contents: BodyArena,
+    pub root: BodyNode,
+    pub contents: BodyArena,
 }
 
 #[derive(Debug, Default)]
@@ -87,10 +86,6 @@ impl Body {
         deserializer.end().ok()?;
         Some(Self { root, contents: builder.contents })
     }
-
-    pub(crate) fn view(&self) -> ValueView<'_> {
-        self.contents.view(self.root)
-    }
 }
 
 impl BodyArena {
@@ -98,23 +93,12 @@ impl BodyArena {
         &self.text[span.range()]
     }
 
-    pub(crate) fn view(&self, node: BodyNode) -> ValueView<'_> {
-        let at = |level: u8| &self.levels[usize::from(level)];
-        match node {
-            BodyNode::Null => ValueView::Null,
-            BodyNode::Bool(it) => ValueView::Bool(it),
-            BodyNode::Signed(it) => ValueView::Number(Number::Int(i64::from_ne_bytes(it).into())),
-            BodyNode::Unsigned(it) => ValueView::Number(Number::Int(u64::from_ne_bytes(it).into())),
-            BodyNode::Float(it) => ValueView::Number(Number::Float(f64::from_ne_bytes(it))),
-            BodyNode::Long(digits) => ValueView::Number(Number::Long(self.text(digits))),
-            BodyNode::Text(text) => ValueView::Text(self.text(text)),
-            BodyNode::List { level, items } => {
-                ValueView::List(ListView::Body(self, &at(level).items[items.range()]))
-            }
-            BodyNode::Map { level, members } => {
-                ValueView::Map(MapView::Body(self, &at(level).members[members.range()]))
-            }
-        }
+    pub(crate) fn items(&self, level: u8, items: ArenaRange) -> &[BodyNode] {
+        &self.levels[usize::from(level)].items[items.range()]
+    }
+
+    pub(crate) fn members(&self, level: u8, members: ArenaRange) -> &[(ArenaRange, BodyNode)] {
+        &self.levels[usize::from(level)].members[members.range()]
     }
 
     fn push_text(&mut self, text: &str) -> ArenaRange {

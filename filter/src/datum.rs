@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Value, json::is_integer};
+use crate::{Value, number::is_integer};
 
 /// Every constructor bounds its depth, so that it can be walked by recursion.
 #[derive(Clone, Debug)]

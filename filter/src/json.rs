@@ -7,6 +7,7 @@ use rootcast_base::excerpt;
 
 use crate::{
     Headers, Value, ValueError,
+    number::is_integer,
     value::too_long,
     wire::{MAX_BYTES, MAX_DEPTH, too_deep, too_large},
 };
@@ -107,12 +108,6 @@ fn check(json: &str, what: &str, max_depth: usize) -> Result<(), ValueError> {
         }
     }
     Ok(())
-}
-
-/// Whether a number is written with neither a fraction nor an exponent.
-pub(crate) fn is_integer(number: &str) -> bool {
-    let digits = number.strip_prefix('-').unwrap_or(number);
-    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn bad_json(error: serde_json::Error) -> ValueError {

@@ -85,7 +85,9 @@ impl<'a> MessageFields<'a> {
             FieldRoot::Subject => ValueView::Text(self.subject.ok_or(NoValue::Missing)?),
             FieldRoot::Target => ValueView::Text(self.target.ok_or(NoValue::Missing)?),
             FieldRoot::Headers => ValueView::of(self.headers.get(read_headers)?),
-            FieldRoot::Body => self.body.as_ref().ok_or(NoValue::Missing)?.get(Body::parse)?.view(),
+            FieldRoot::Body => {
+                ValueView::of_body(self.body.as_ref().ok_or(NoValue::Missing)?.get(Body::parse)?)
+            }
         };
         let found = field.steps.iter().try_fold(root, |view, step| match (view, step) {
             (ValueView::Map(members), PathStep::Name(name)) => members.get(name),

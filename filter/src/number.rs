@@ -19,6 +19,12 @@ pub(crate) enum Operator {
     Divide,
 }
 
+/// Whether a number is written with neither a fraction nor an exponent.
+pub(crate) fn is_integer(number: &str) -> bool {
+    let digits = number.strip_prefix('-').unwrap_or(number);
+    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// The digits of a float that is an integer past 64 bits. They are exact, since a precision is given.
 pub(crate) fn long_digits(float: f64) -> Option<String> {
     let is_short = (i64::MIN as f64..u64::MAX as f64).contains(&float);
@@ -92,12 +98,7 @@ fn compare_digits(a: &str, b: &str) -> Ordering {
     match (a.starts_with('-'), b.starts_with('-')) {
         (false, false) => (a.len(), a).cmp(&(b.len(), b)),
         (true, true) => (b.len(), b).cmp(&(a.len(), a)),
-        (is_negative, _) => {
-            if is_negative {
-                Ordering::Less
-            } else {
-                Ordering::Greater
-            }
-        }
+        (true, false) => Ordering::Less,
+        (false, true) => Ordering::Greater,
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::{
-    body::{ArenaRange, BodyArena, BodyNode},
+    body::{ArenaRange, Body, BodyArena, BodyNode},
     datum::Datum,
     number::Number,
 };
@@ -47,6 +47,28 @@ impl<'a> ValueView<'a> {
             Datum::Map(it) => Self::Map(MapView::Data(it)),
         }
     }
+
+    pub(crate) fn of_body(body: &'a Body) -> Self {
+        Self::of_node(&body.contents, body.root)
+    }
+
+    fn of_node(body: &'a BodyArena, node: BodyNode) -> Self {
+        match node {
+            BodyNode::Null => Self::Null,
+            BodyNode::Bool(it) => Self::Bool(it),
+            BodyNode::Signed(it) => Self::Number(Number::Int(i64::from_ne_bytes(it).into())),
+            BodyNode::Unsigned(it) => Self::Number(Number::Int(u64::from_ne_bytes(it).into())),
+            BodyNode::Float(it) => Self::Number(Number::Float(f64::from_ne_bytes(it))),
+            BodyNode::Long(digits) => Self::Number(Number::Long(body.text(digits))),
+            BodyNode::Text(text) => Self::Text(body.text(text)),
+            BodyNode::List { level, items } => {
+                Self::List(ListView::Body(body, body.items(level, items)))
+            }
+            BodyNode::Map { level, members } => {
+                Self::Map(MapView::Body(body, body.members(level, members)))
+            }
+        }
+    }
 }
 
 impl<'a> ListView<'a> {
@@ -60,7 +82,9 @@ impl<'a> ListView<'a> {
     pub(crate) fn get(self, position: usize) -> Option<ValueView<'a>> {
         match self {
             Self::Data(items) => items.get(position).map(ValueView::of),
-            Self::Body(body, items) => items.get(position).map(|item| body.view(*item)),
+            Self::Body(body, items) => {
+                items.get(position).map(|item| ValueView::of_node(body, *item))
+            }
         }
     }
 
@@ -93,7 +117,7 @@ impl<'a> MapView<'a> {
         match self {
             Self::Data(members) => members.get(position).map(|it| (&*it.0, ValueView::of(&it.1))),
             Self::Body(body, members) => {
-                members.get(position).map(|it| (body.text(it.0), body.view(it.1)))
+                members.get(position).map(|it| (body.text(it.0), ValueView::of_node(body, it.1)))
             }
         }
     }

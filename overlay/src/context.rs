@@ -1,10 +1,8 @@
-//! The context that each call into the overlay is given, and the ring's outputs.
+//! The context that each call into the overlay is given: the time, the settings, and what the links know.
 
 use std::time::Duration;
 
 use rootcast_base::{Contact, NodeId, RarePaths, Time};
-
-use crate::RingMessage;
 
 /// The overlay's times and sizes.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +17,15 @@ pub struct OverlaySettings {
     pub max_fan_out: usize,
     /// How many guests one member may host.
     pub max_guests: usize,
+}
+
+/// How the link to a peer has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkLoss {
+    /// The peer does not answer, or has restarted.
+    Doomed,
+    /// The peer had doomed us, and is there still.
+    Reset,
 }
 
 /// What the links know of peers.
@@ -47,36 +54,4 @@ pub struct OverlayContext<'a, O> {
     pub rare: &'a mut RarePaths,
     /// Where the call puts its outputs.
     pub output: &'a mut Vec<O>,
-}
-
-/// What the ring, or a guest, wants done.
-#[derive(Debug)]
-pub enum RingOutput {
-    /// Send this, after whatever the trees have to say to the same peer.
-    Send(Contact, RingMessage),
-    /// See whether this peer is still there.
-    Check(Contact),
-    /// Probe this killed peer once.
-    ProbeKilled(Contact),
-    /// Find out who answers at the join addresses.
-    DialSeeds,
-    /// This member has refused to be the host, because it has `max_guests` already.
-    RefusedBy(Contact),
-    /// A lookup has ended here.
-    LookupArrived {
-        /// The tag that it was started with.
-        tag: u64,
-        /// How many hops it took.
-        hops: u8,
-    },
-    /// Routes, roots or graces may have changed.
-    Changed,
-}
-
-pub(crate) type RingContext<'a> = OverlayContext<'a, RingOutput>;
-
-impl RingContext<'_> {
-    pub(crate) fn send(&mut self, to: Contact, message: RingMessage) {
-        self.output.push(RingOutput::Send(to, message));
-    }
 }

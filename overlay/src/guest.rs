@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rootcast_base::{Contact, Rare, Time, invariant};
 
-use crate::{LinkLoss, RingMessage, RingOutput, context::RingContext};
+use crate::{LinkLoss, RingMessage, RingOutput, ring::RingContext};
 
 const MAX_FALLBACK_PEERS: usize = 32;
 

@@ -1,13 +1,24 @@
-//! Points on the ring, and which node is closest to one.
+//! Points on the ring, which node is closest to one, and the next hop towards it.
 
 use std::fmt;
 
-use rootcast_base::NodeId;
+use rootcast_base::{Contact, NodeId};
 use serde::{Deserialize, Serialize};
 
 /// A point on the ring: the name of a tree, or a node's own position.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(NodeId);
+
+/// The next step towards a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NextHop {
+    /// This node is the closest that it knows of.
+    Here,
+    /// This member is closer.
+    Via(Contact),
+    /// This node is not in the cluster just now.
+    Nowhere,
+}
 
 impl Key {
     /// The key with these bits.

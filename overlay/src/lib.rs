@@ -13,8 +13,8 @@ mod membership;
 mod ring;
 mod tree;
 
-pub use context::{OverlayContext, OverlaySettings, Peers, RingOutput};
-pub use key::Key;
-pub use membership::{LinkLoss, Membership, NextHop, StartMode};
-pub use ring::{KeyLookup, RingMessage};
+pub use context::{LinkLoss, OverlayContext, OverlaySettings, Peers};
+pub use key::{Key, NextHop};
+pub use membership::Membership;
+pub use ring::{KeyLookup, RingMessage, RingOutput, StartMode};
 pub use tree::{Edge, HoldId, PathState, TreeMessage, TreeNode, TreeNodeOutput};

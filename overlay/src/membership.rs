@@ -4,36 +4,11 @@ use std::time::Duration;
 
 use rootcast_base::{Contact, NodeId, Time};
 
-use crate::{Key, KeyLookup, RingMessage, context::RingContext, guest::Guest, ring::Ring};
-
-/// How a member begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StartMode {
-    /// As a cluster of its own.
-    Alone,
-    /// By way of its join addresses.
-    Join,
-}
-
-/// The next step towards a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NextHop {
-    /// This node is the closest that it knows of.
-    Here,
-    /// This member is closer.
-    Via(Contact),
-    /// This node is not in the cluster just now.
-    Nowhere,
-}
-
-/// How the link to a peer has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LinkLoss {
-    /// The peer does not answer, or has restarted.
-    Doomed,
-    /// The peer had doomed us, and is there still.
-    Reset,
-}
+use crate::{
+    Key, KeyLookup, LinkLoss, NextHop, RingMessage, StartMode,
+    guest::Guest,
+    ring::{Ring, RingContext},
+};
 
 /// A member or a guest.
 #[derive(Debug)]

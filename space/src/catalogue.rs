@@ -7,9 +7,8 @@ use std::{
 };
 
 use rootcast::NodeId;
-use serde::{Deserialize, Serialize};
 
-use crate::{Error, Template, Tuple, Type, error::invalid, limits::parse_name, wire};
+use crate::{Error, Operation, Right, Template, Tuple, Type, error::invalid, wire};
 
 /// A version of a space, displayed and parsed as `major.minor`. The first is 1.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,39 +73,6 @@ impl VersionInfo {
         const LATEST: i64 = 253_402_300_799_999;
         SystemTime::UNIX_EPOCH
             + Duration::from_millis(self.0.created.clamp(0, LATEST).unsigned_abs())
-    }
-}
-
-/// What a user may do at a host that has rights switched on. It is displayed and parsed as its name
-/// in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Right {
-    // Variants are encoded by index, so a new one goes last.
-    /// To read, count and watch one space.
-    Read,
-    /// To write, take, update and delete in one space, and create versions of it.
-    Write,
-    /// Both of those, and to grant and revoke these three.
-    Manage,
-    /// To create spaces at the host. A new user has it.
-    Create,
-    /// To do everything at the host.
-    Admin,
-}
-
-impl fmt::Display for Right {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl FromStr for Right {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        parse_name(name).ok_or_else(|| invalid("a right is read, write, manage, create or admin"))
     }
 }
 
@@ -213,30 +179,6 @@ impl Signature {
     /// The template that matches just those.
     pub fn template(&self) -> Template {
         Template::new(self.types().iter().map(|kind| (*kind).into()))
-    }
-}
-
-/// What a client did to tuples. It is displayed as its name in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Operation {
-    // Variants are encoded by index, so a new one goes last.
-    /// It added them.
-    Write,
-    /// It replaced the fields of one.
-    Update,
-    /// It got them, and left them there.
-    Read,
-    /// It got them, and removed them.
-    Take,
-    /// It removed them.
-    Delete,
-}
-
-impl fmt::Display for Operation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -1,42 +1,8 @@
 //! A tuple as it is in a space, and a change to one.
 
-use std::{fmt, ops::Deref, str::FromStr, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Error, Tuple, error::invalid, wire};
-
-/// Names a tuple at its host. A later write has a higher one, whenever its transaction commits.
-/// An update keeps it, and so does the
-/// tuple's copy in a new version. It is displayed and parsed as a number, and converts to and from one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TupleId(pub(crate) i64);
-
-impl From<i64> for TupleId {
-    fn from(number: i64) -> Self {
-        Self(number)
-    }
-}
-
-impl From<TupleId> for i64 {
-    fn from(id: TupleId) -> Self {
-        id.0
-    }
-}
-
-impl fmt::Display for TupleId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl FromStr for TupleId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        text.trim().parse().map(Self).map_err(|_| invalid("a tuple's id is a whole number"))
-    }
-}
+use crate::{ChangeKind, Tuple, TupleId, wire};
 
 /// A tuple that was found. It dereferences to its [`Tuple`].
 #[derive(Clone, Debug, PartialEq)]
@@ -84,33 +50,6 @@ pub enum Event {
     /// Changes were missed here, as the host no longer has them. Read the space to catch up.
     #[non_exhaustive]
     Gap,
-}
-
-/// What was done to a tuple.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum ChangeKind {
-    // Variants are encoded by index, so a new one goes last.
-    /// It was written.
-    Write,
-    /// Its fields were replaced.
-    Update,
-    /// It was deleted or taken, or it [expired](Change::is_expiry).
-    Delete,
-}
-
-impl ChangeKind {
-    /// Every kind.
-    pub const ALL: &[Self] = &[Self::Write, Self::Update, Self::Delete];
-
-    pub(crate) fn of<T>(before: &Option<T>, after: &Option<T>) -> Self {
-        match (before, after) {
-            (None, _) => Self::Write,
-            (_, None) => Self::Delete,
-            _ => Self::Update,
-        }
-    }
 }
 
 /// A tuple before and after a change.

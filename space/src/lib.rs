@@ -35,6 +35,7 @@ mod error;
 mod field;
 mod host;
 mod json;
+mod kinds;
 mod limits;
 mod matching;
 mod store;
@@ -42,15 +43,21 @@ mod template;
 mod tuple;
 mod wire;
 
-pub use catalogue::{
-    Activity, Grant, Listing, Operation, Refusal, Right, Signature, User, Version, VersionInfo,
-};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use catalogue::{Activity, Grant, Listing, Refusal, Signature, User, Version, VersionInfo};
 pub use client::{CallbackId, Client, Entries, HeldTuples, Space, Transaction, Union, Watch};
-pub use entry::{Change, ChangeKind, Entry, Event, TupleId};
+pub use entry::{Change, Entry, Event};
 pub use error::{Error, ErrorKind};
 pub use field::{Field, Type};
 pub use host::{Host, HostBuilder};
+pub use kinds::{ChangeKind, Operation, Right};
 pub use limits::check_name;
 pub use store::Store;
 pub use template::{Match, Template};
-pub use tuple::Tuple;
+pub use tuple::{Tuple, TupleId};
+
+/// Ignores poisoning, because no panic can leave the guarded data half updated.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

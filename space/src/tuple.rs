@@ -1,6 +1,6 @@
-//! A tuple, which is kept as its fields' bytes and read in place.
+//! A tuple, which is kept as its fields' bytes and read in place, and the id that a host gives it.
 
-use std::{fmt, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use bytes::Bytes;
 
@@ -90,6 +90,39 @@ impl Tuple {
             }
         }
         Err(limit_exceeded("the tuple's fields are", MAX_FIELDS))
+    }
+}
+
+/// Names a tuple at its host. A later write has a higher one, whenever its transaction commits.
+/// An update keeps it, and so does the tuple's copy in a new version.
+///
+/// It is displayed and parsed as a number, and converts to and from one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TupleId(pub(crate) i64);
+
+impl From<i64> for TupleId {
+    fn from(number: i64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<TupleId> for i64 {
+    fn from(id: TupleId) -> Self {
+        id.0
+    }
+}
+
+impl fmt::Display for TupleId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for TupleId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.trim().parse().map(Self).map_err(|_| invalid("a tuple's id is a whole number"))
     }
 }
 

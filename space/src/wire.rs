@@ -8,6 +8,7 @@
 //!
 //! Answers are also stored. Variants are encoded by index, so a new one goes last.
 
+mod check;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use rootcast_base::{NodeId, Time, invariant};
 
-use crate::{Key, context::RingContext};
+use super::RingContext;
+use crate::Key;
 
 const MAX_FAILED_NEIGHBOURS: usize = 64;
 

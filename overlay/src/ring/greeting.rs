@@ -5,12 +5,11 @@
 use rootcast_base::{Contact, Rare};
 
 use super::{
-    Ring, RingMessage,
+    Ring, RingContext, RingMessage, RingOutput,
     leaf_set::{LeafSet, SIDE},
     leaf_summary::LeafSummary,
     message::{Greeting, JoinStage, MAX_CONTACTS},
 };
-use crate::{RingOutput, context::RingContext};
 
 /// How long a welcome is awaited before the greeting is repeated, in repair paces.
 const ANSWER_PACES: u32 = 4;

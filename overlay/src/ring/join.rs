@@ -13,10 +13,10 @@ use std::{
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
 use super::{
-    Ring, RingMessage, RingPhase,
+    Ring, RingContext, RingMessage, RingOutput, RingPhase,
     message::{Find, JoinStage, KeyLookup, MAX_CONTACTS},
 };
-use crate::{Key, RingOutput, context::RingContext};
+use crate::Key;
 
 /// How long a member that is in its own join list waits for the others.
 const FOUNDING_DELAY: Duration = Duration::from_secs(1);

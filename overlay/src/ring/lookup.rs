@@ -1,7 +1,7 @@
 //! Routing a key to its root with no message, to count the hops.
 
-use super::{Ring, RingMessage, RingPhase, message::KeyLookup};
-use crate::{Key, RingOutput, context::RingContext};
+use super::{Ring, RingContext, RingMessage, RingOutput, RingPhase, message::KeyLookup};
+use crate::Key;
 
 impl KeyLookup {
     /// A search for the root of `key`, which that root reports under `tag`.

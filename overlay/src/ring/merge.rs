@@ -8,8 +8,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use rootcast_base::{Contact, NodeId, Time, earliest, invariant};
 
-use super::{Ring, RingMessage, message::Find};
-use crate::{RingOutput, StartMode, context::RingContext};
+use super::{Ring, RingContext, RingMessage, RingOutput, StartMode, message::Find};
 
 /// How many lost members, and how many members found at join addresses, are remembered.
 const MAX_REMEMBERED: usize = 32;

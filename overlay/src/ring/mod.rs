@@ -12,6 +12,7 @@ mod leaf_summary;
 mod lookup;
 mod merge;
 mod message;
+mod output;
 mod repair;
 mod table;
 mod tuning;
@@ -20,15 +21,26 @@ use std::{collections::BTreeMap, time::Duration};
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
-use crate::{Key, LinkLoss, NextHop, RingOutput, StartMode, context::RingContext};
+use crate::{Key, LinkLoss, NextHop};
 use failed_neighbours::FailedNeighbours;
 use join::Joiner;
 use leaf_set::{LeafSet, SIDE};
 use merge::MergeSearch;
 pub use message::{KeyLookup, RingMessage};
+pub(crate) use output::RingContext;
+pub use output::RingOutput;
 use repair::Repair;
 use table::RoutingTable;
 use tuning::Tuning;
+
+/// How a member begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StartMode {
+    /// As a cluster of its own.
+    Alone,
+    /// By way of its join addresses.
+    Join,
+}
 
 #[derive(Debug)]
 pub(crate) struct Ring {

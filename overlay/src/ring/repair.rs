@@ -7,8 +7,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
-use super::{Ring, RingMessage, leaf_set::SIDE};
-use crate::{Key, RingOutput, context::RingContext};
+use super::{Ring, RingContext, RingMessage, RingOutput, leaf_set::SIDE};
+use crate::Key;
 
 /// How often leaves are requested for a side that has too few. The pauses grow, because neighbours
 /// need time to repair too.

@@ -12,11 +12,10 @@ use std::{
 use rootcast_base::{Contact, NodeId, Time, invariant, invariant_eq};
 
 use super::{
-    Ring, RingMessage,
+    Ring, RingContext, RingMessage,
     message::{Proximity, RowQuery},
     table::COLUMNS,
 };
-use crate::context::RingContext;
 
 /// How many of the nearest peers are asked in turn.
 const PEERS_ASKED: usize = 6;

@@ -7,7 +7,6 @@ use std::{ops::Range, sync::Arc};
 use bytes::Bytes;
 use rootcast_base::Time;
 
-use super::Matcher;
 use crate::{Revision, Seq};
 
 /// A stretch of a flow.
@@ -89,19 +88,6 @@ impl Batch {
             }
             _ => None,
         }
-    }
-
-    /// Absorbs the next batch if both are skips of one revision, and returns whether it did.
-    pub(super) fn merge_skips(&mut self, next: &Self, matcher: &dyn Matcher) -> bool {
-        let Some(((revision, own), (other, more))) = self.skip().zip(next.skip()) else {
-            return false;
-        };
-        let fits = revision == other && self.range.end == next.range.start;
-        if fits {
-            self.content = BatchContent::Filtered(revision, matcher.merge_skips(own, more));
-            (self.range.end, self.published) = (next.range.end, next.published);
-        }
-        fits
     }
 
     /// What it counts for against windows and budgets.

@@ -13,6 +13,7 @@ use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 use super::{
     Ack, Batch, BatchContent, BatchPayload, BatchStore, DataHeader, FeedOffer, FlowContext,
     FlowOutput, FlowView, OutboundBatch, TimeMarks,
+    matcher::merge_skips,
     wire::{AckProgress, AckUrgency, PayloadNeed, ReplayRound},
 };
 use crate::{FeedId, FlowId, Seq};
@@ -210,7 +211,11 @@ impl Feed {
     }
 
     fn push(&mut self, batch: Batch, urgency: AckUrgency, cx: &mut FlowContext<'_>) {
-        if self.skipped.as_mut().is_some_and(|skipped| skipped.0.merge_skips(&batch, cx.matcher)) {
+        if self
+            .skipped
+            .as_mut()
+            .is_some_and(|skipped| merge_skips(&mut skipped.0, &batch, cx.matcher))
+        {
             cx.rare.note(Rare::SkipsMerged);
         } else {
             self.send_skipped(AckUrgency::Nobody, cx);

@@ -34,6 +34,19 @@ pub trait Matcher: Debug {
     fn gap(&mut self, id: SubscriptionId, publisher: NodeId, missed: Option<u64>);
 }
 
+/// Extends `batch` by `next` if both are skips of one revision, and returns whether it did.
+pub(super) fn merge_skips(batch: &mut Batch, next: &Batch, matcher: &dyn Matcher) -> bool {
+    let Some(((revision, own), (other, more))) = batch.skip().zip(next.skip()) else {
+        return false;
+    };
+    let fits = revision == other && batch.range.end == next.range.start;
+    if fits {
+        batch.content = BatchContent::Filtered(revision, matcher.merge_skips(own, more));
+        (batch.range.end, batch.published) = (next.range.end, next.published);
+    }
+    fits
+}
+
 /// Whether a node delivers some messages for the first time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeliveryKind {

@@ -18,9 +18,9 @@ use std::{
 
 use rootcast_base::{Incarnation, NodeId, Time, invariant_eq};
 
-pub use receipt::{MessageRange, ReceiptOutcome, SettledReceipt};
+pub use receipt::{FlowAudience, MessageRange, ReceiptOutcome, SettledReceipt};
 use retention::Retention;
-pub use source::{FlowAudience, FlowSource};
+pub use source::FlowSource;
 use unsettled::{BatchRef, UnsettledBundle};
 
 use crate::{

@@ -4,6 +4,16 @@ use std::{collections::VecDeque, ops::Range, time::Duration};
 
 use crate::{Counters, MessageNumber, Seq};
 
+/// Whom a flow is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowAudience {
+    /// Whoever subscribes. Messages are retained after their receipt, for subscribers that are out of
+    /// reach.
+    Subscribers,
+    /// One node. Messages are dropped with their receipt.
+    OneNode,
+}
+
 /// Messages whose numbers follow each other.
 #[derive(Clone, Copy, Debug)]
 pub struct MessageRange {
@@ -117,25 +127,17 @@ impl DeliveryResult {
         self
     }
 
-    pub fn for_subscribers(self) -> ReceiptOutcome {
-        if self.is_incomplete {
-            ReceiptOutcome::Incomplete
-        } else if self.subscribers > 0 || self.has_uncounted {
-            ReceiptOutcome::Complete
-        } else {
-            ReceiptOutcome::NoSubscribers
-        }
-    }
-
-    /// A direct message has one addressee, whose ack settles it. Without that ack, only a message
-    /// that was never sent is sure not to arrive.
-    pub fn for_one_node(self) -> ReceiptOutcome {
-        if self.subscribers > 0 {
-            ReceiptOutcome::Complete
-        } else if self.was_sent || self.is_incomplete {
-            ReceiptOutcome::Incomplete
-        } else {
-            ReceiptOutcome::NoSubscribers
+    pub fn outcome(self, audience: FlowAudience) -> ReceiptOutcome {
+        match audience {
+            // The addressee's ack settles a direct message. Without that ack, only a message that was
+            // never sent is sure not to arrive.
+            FlowAudience::OneNode if self.subscribers > 0 => ReceiptOutcome::Complete,
+            FlowAudience::OneNode if self.was_sent => ReceiptOutcome::Incomplete,
+            _ if self.is_incomplete => ReceiptOutcome::Incomplete,
+            FlowAudience::Subscribers if self.subscribers > 0 || self.has_uncounted => {
+                ReceiptOutcome::Complete
+            }
+            _ => ReceiptOutcome::NoSubscribers,
         }
     }
 }

@@ -7,7 +7,7 @@ use rootcast_base::{Time, invariant, invariant_eq};
 
 use super::{
     BatchRef,
-    receipt::{BatchResult, DeliveryResult},
+    receipt::{BatchResult, DeliveryResult, FlowAudience},
 };
 use crate::{
     FlowId, Seq, SubscriptionId,
@@ -16,16 +16,6 @@ use crate::{
         FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed, TimeMarks,
     },
 };
-
-/// Whom a flow is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlowAudience {
-    /// Whoever subscribes. Messages are retained after their receipt, for subscribers that are out of
-    /// reach.
-    Subscribers,
-    /// One node. Messages are dropped with their receipt.
-    OneNode,
-}
 
 /// One flow at its publisher.
 #[derive(Debug)]

@@ -75,10 +75,7 @@ impl UnsettledBundle {
             self.open -= 1;
             section.close(|ranges, result| {
                 let (subscribers, latency) = (result.subscribers, now - self.opened);
-                let outcome = match audience {
-                    FlowAudience::Subscribers => result.for_subscribers(),
-                    FlowAudience::OneNode => result.for_one_node(),
-                };
+                let outcome = result.outcome(audience);
                 receipts.push(SettledReceipt { ranges, outcome, subscribers, latency });
             });
         }

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use rootcast_clock::{Instant, timeout};
 use tokio::task::yield_now;
 
-use super::{Space, Transaction, Union, waiting::is_host_unavailable};
+use super::{Space, Transaction, Union, rpc::is_host_unavailable};
 use crate::{Entry, Error, ErrorKind, Template, limits::RENEWAL_INTERVAL};
 
 /// How often a take is retried after its wait has ended, if restarts of the host keep aborting it.

@@ -7,17 +7,12 @@ mod managing;
 mod rpc;
 mod space;
 mod transaction;
-mod undo;
 mod union;
 mod waiting;
 mod wakeups;
 mod watch;
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use rootcast::{Node, NodeId};
@@ -196,11 +191,6 @@ impl fmt::Debug for Client {
         let user = self.login.as_ref().map(|login| &login.user);
         f.debug_struct("Client").field("user", &user).finish_non_exhaustive()
     }
-}
-
-/// Ignores poisoning, because no panic can leave the guarded data half updated.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Extracts the fields of the expected kind of answer. Any other kind is an error.

@@ -1,8 +1,10 @@
 //! The client's side of a call. Every retry carries the same call id, so the host executes the call
 //! at most once.
 
+mod undo;
+
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     future::ready,
     sync::{
         Arc, Mutex,
@@ -11,20 +13,20 @@ use std::{
     time::Duration,
 };
 
+use futures_util::stream::AbortHandle;
 use rootcast::{Node, NodeId};
 use rootcast_clock::{Instant, sleep_until};
 use tokio_util::task::TaskTracker;
 
-use super::{
-    Client, lock, undo::UndoOnDrop, waiting::is_host_unavailable, wakeups::Wakeups,
-    watch::WatchCallbacks,
-};
+use super::{Client, wakeups::Wakeups};
 use crate::{
     Error, ErrorKind,
     error::{from_node_error, invalid},
     limits::MAX_TIMEOUT,
+    lock,
     wire::{self, ClientId, Op, SpaceAnswer, SpaceCallId, SpaceRequest, TupleOp, VersionNumber},
 };
+use undo::UndoOnDrop;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -40,7 +42,8 @@ pub(super) struct ClientShared {
     calls: Mutex<(u64, BTreeSet<u64>)>,
     last_number: AtomicU64,
     pub wakeups: Wakeups,
-    pub callbacks: WatchCallbacks,
+    /// Cancels the task of each watch callback, by its number.
+    pub callbacks: Mutex<HashMap<u64, AbortHandle>>,
     /// The tasks that undo takes.
     pub undos: TaskTracker,
 }
@@ -100,20 +103,14 @@ impl Drop for OpenCall {
 
 impl ClientShared {
     pub fn new(node: Node) -> Arc<Self> {
-        let (calls, last_number, wakeups, callbacks) = Default::default();
+        let (calls, last_number, callbacks) = Default::default();
+        let id = wire::random_id();
+        let wakeups = Wakeups::new(node.clone(), id);
         // The tracker is closed so that `wait` returns whenever it is empty. It still tracks new
         // tasks.
         let undos = TaskTracker::new();
         undos.close();
-        Arc::new(Self {
-            node,
-            id: wire::random_id(),
-            calls,
-            last_number,
-            wakeups,
-            callbacks,
-            undos,
-        })
+        Arc::new(Self { node, id, calls, last_number, wakeups, callbacks, undos })
     }
 
     pub fn next_number(&self) -> u64 {
@@ -142,6 +139,12 @@ fn outcome_unknown(cause: &Error) -> Error {
     ErrorKind::OutcomeUnknown.because(format_args!(
         "the outcome is unknown, and the call may have taken effect: {cause}"
     ))
+}
+
+/// Whether a call failed only because there was not exactly one host that answers. Such a call has
+/// changed nothing.
+pub(super) fn is_host_unavailable(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NoHost | ErrorKind::Timeout | ErrorKind::SeveralHosts)
 }
 
 fn is_retryable(cause: &Error) -> bool {

@@ -1,8 +1,15 @@
 //! The operations on one space.
 
-use std::{fmt, future::ready, slice, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    future::ready,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
-use super::{Client, expect_answer, rpc::SpaceAddress, transaction::TransactionState, waiting};
+use super::{Client, expect_answer, rpc::SpaceAddress};
 use crate::{
     Entry, Error, ErrorKind, Template, Tuple, TupleId, Version,
     limits::check_name_of,
@@ -27,6 +34,13 @@ pub struct Space {
     pub(super) client: Client,
     pub(super) address: Arc<SpaceAddress>,
     pub(super) transaction: Option<Arc<TransactionState>>,
+}
+
+/// What the clones of a transaction's space share.
+pub(super) struct TransactionState {
+    pub lease_number: u64,
+    /// How many changes were sent whose outcome the caller has not learnt.
+    pub unresolved: AtomicUsize,
 }
 
 impl Space {
@@ -57,10 +71,14 @@ impl Space {
         op: TupleOp,
         on_found: impl Future<Output = ()>,
     ) -> Result<SpaceAnswer, Error> {
-        match &self.transaction {
-            Some(open) => open.operate(self, op, on_found).await,
-            None => self.client.call_then(&self.address, Op::Tuples(None, op), on_found).await,
+        let op = Op::Tuples(self.transaction.as_ref().map(|open| open.lease_number), op);
+        let changed = self.transaction.as_ref().filter(|_| op.changes());
+        changed.inspect(|open| _ = open.unresolved.fetch_add(1, Relaxed));
+        let answer = self.client.call_then(&self.address, op, on_found).await;
+        if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown) {
+            changed.inspect(|open| _ = open.unresolved.fetch_sub(1, Relaxed));
         }
+        answer
     }
 
     pub(super) async fn entries(&self, op: TupleOp) -> Result<Vec<Entry>, Error> {
@@ -139,25 +157,6 @@ impl Space {
     /// for that transaction up to the timeout.
     pub async fn delete_only(&self, template: &Template) -> Result<bool, Error> {
         Ok(self.counted(TupleOp::Delete(template.0.clone(), Cardinality::Only)).await? > 0)
-    }
-
-    /// As [`read`](Self::read), but waits up to `wait` for a match.
-    pub async fn read_within(
-        &self,
-        template: &Template,
-        wait: Duration,
-    ) -> Result<Option<Entry>, Error> {
-        waiting::wait(slice::from_ref(self), TupleOp::Read, template, wait).await
-    }
-
-    /// As [`take`](Self::take), but waits up to `wait` for a match. Those who wait are served in the
-    /// order that they came.
-    pub async fn take_within(
-        &self,
-        template: &Template,
-        wait: Duration,
-    ) -> Result<Option<Entry>, Error> {
-        waiting::wait(slice::from_ref(self), TupleOp::Take, template, wait).await
     }
 
     /// All matches, oldest first. Past 4 MiB it fails; [`iter`](Self::iter) has no such limit.

@@ -1,17 +1,12 @@
 //! Several calls that take effect together.
 
-use std::{
-    fmt,
-    future::ready,
-    ops::Deref,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::{fmt, future::ready, ops::Deref, sync::atomic::Ordering::Relaxed};
 
-use super::{Space, lease::ClientLease};
+use super::{Space, lease::ClientLease, space::TransactionState};
 use crate::{
     Error, ErrorKind, TupleId,
     error::invalid,
-    wire::{Op, SpaceAnswer, TupleOp},
+    wire::{Op, TupleOp},
 };
 
 /// Changes to one space that others see all at once, or never. It dereferences to a [`Space`] whose
@@ -53,31 +48,6 @@ use crate::{
 pub struct Transaction {
     space: Space,
     lease: ClientLease,
-}
-
-/// What the clones of a transaction's space share.
-pub(super) struct TransactionState {
-    lease_number: u64,
-    /// How many changes were sent whose outcome the caller has not learnt.
-    unresolved: AtomicUsize,
-}
-
-impl TransactionState {
-    pub async fn operate(
-        &self,
-        space: &Space,
-        op: TupleOp,
-        on_found: impl Future<Output = ()>,
-    ) -> Result<SpaceAnswer, Error> {
-        let op = Op::Tuples(Some(self.lease_number), op);
-        let count = usize::from(op.changes());
-        self.unresolved.fetch_add(count, Relaxed);
-        let answer = space.client.call_then(&space.address, op, on_found).await;
-        if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown) {
-            self.unresolved.fetch_sub(count, Relaxed);
-        }
-        answer
-    }
 }
 
 impl Space {

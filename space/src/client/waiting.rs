@@ -1,12 +1,12 @@
 //! Waiting for a match in one space or several. Each poll is an ordinary call, and they run one at
 //! a time, so at most one of them takes a tuple.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use futures_util::future::join_all;
 use rootcast_clock::{Instant, sleep_until, timeout};
 
-use super::{Space, lease::ClientLease, wakeups::WakeupListener};
+use super::{Space, lease::ClientLease, rpc::is_host_unavailable, wakeups::WakeupListener};
 use crate::{
     Entry, Error, ErrorKind, Template,
     limits::RENEWAL_INTERVAL,
@@ -16,6 +16,27 @@ use crate::{
 
 /// `TupleOp::Read` or `TupleOp::Take`.
 pub(super) type MatchOp = fn(WireTemplate, Cardinality) -> TupleOp;
+
+impl Space {
+    /// As [`read`](Self::read), but waits up to `wait` for a match.
+    pub async fn read_within(
+        &self,
+        template: &Template,
+        wait: Duration,
+    ) -> Result<Option<Entry>, Error> {
+        self::wait(slice::from_ref(self), TupleOp::Read, template, wait).await
+    }
+
+    /// As [`take`](Self::take), but waits up to `wait` for a match. Those who wait are served in the
+    /// order that they came.
+    pub async fn take_within(
+        &self,
+        template: &Template,
+        wait: Duration,
+    ) -> Result<Option<Entry>, Error> {
+        self::wait(slice::from_ref(self), TupleOp::Take, template, wait).await
+    }
+}
 
 /// The order in which to poll several spaces for one match.
 pub(super) fn polling_order<'a>(spaces: &'a [Space], template: &Template) -> Vec<&'a Space> {
@@ -37,7 +58,9 @@ pub(super) async fn wait(
     let mut leases = Vec::from_iter(
         targets.iter().map(|(space, lease_number)| ClientLease::new(space, *lease_number)),
     );
-    let wakeup = WakeupListener::new(targets.iter().copied());
+    let wakeup = WakeupListener::new(
+        targets.iter().map(|(space, number)| (&space.client.shared.wakeups, *number)),
+    );
     let deadline = Instant::now() + wait;
     let mut is_last = wait.is_zero();
     loop {
@@ -78,10 +101,4 @@ async fn end_waits(leases: &mut Vec<ClientLease>, served: Option<usize>) {
 fn is_safe_to_retry(error: &Error, space: &Space) -> bool {
     is_host_unavailable(error)
         || error.kind() == ErrorKind::OutcomeUnknown && space.transaction.is_none()
-}
-
-/// Whether a call failed only because there was not exactly one host that answers. Such a call has
-/// changed nothing.
-pub(super) fn is_host_unavailable(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::NoHost | ErrorKind::Timeout | ErrorKind::SeveralHosts)
 }

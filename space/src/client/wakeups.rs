@@ -6,17 +6,21 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use rootcast::Event;
+use rootcast::{Event, Node};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Space, lock, rpc::ClientShared};
-use crate::{limits::RENEWAL_INTERVAL, wire};
+use crate::{
+    limits::RENEWAL_INTERVAL,
+    lock,
+    wire::{self, ClientId},
+};
 
 type Notifiers = Mutex<HashMap<u64, Arc<Notify>>>;
 
-#[derive(Default)]
 pub(super) struct Wakeups {
+    node: Node,
+    client: ClientId,
     notifiers: Arc<Notifiers>,
     listening: OnceLock<AbortOnDropHandle<()>>,
 }
@@ -27,16 +31,21 @@ pub(super) struct WakeupListener {
     notify: Arc<Notify>,
 }
 
+impl Wakeups {
+    pub fn new(node: Node, client: ClientId) -> Self {
+        Self { node, client, notifiers: Arc::default(), listening: OnceLock::new() }
+    }
+}
+
 impl WakeupListener {
-    pub fn new<'a>(leases: impl IntoIterator<Item = (&'a Space, u64)>) -> Self {
+    pub fn new<'a>(leases: impl IntoIterator<Item = (&'a Wakeups, u64)>) -> Self {
         let mut wakeup = Self { entries: Vec::new(), notify: Arc::default() };
-        for (space, lease_number) in leases {
-            let ClientShared { node, id, wakeups: Wakeups { notifiers, listening }, .. } =
-                &*space.client.shared;
+        for (Wakeups { node, client, notifiers, listening }, lease_number) in leases {
             lock(notifiers).insert(lease_number, wakeup.notify.clone());
             wakeup.entries.push((notifiers.clone(), lease_number));
             listening.get_or_init(|| {
-                let listening = listen(node.clone(), wire::wakeup_topic(*id), notifiers.clone());
+                let listening =
+                    listen(node.clone(), wire::wakeup_topic(*client), notifiers.clone());
                 AbortOnDropHandle::new(tokio::spawn(listening))
             });
         }
@@ -57,7 +66,7 @@ impl Drop for WakeupListener {
     }
 }
 
-async fn listen(node: rootcast::Node, topic: String, notifiers: Arc<Notifiers>) {
+async fn listen(node: Node, topic: String, notifiers: Arc<Notifiers>) {
     let Ok(mut events) = node.subscribe(&topic).await else { return };
     let wake_all = || lock(&notifiers).values().for_each(|wakeup| wakeup.notify_one());
     wake_all();

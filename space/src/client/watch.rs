@@ -2,10 +2,9 @@
 //! nothing across a restart of the host, and a slow one holds nobody up.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Mutex,
 };
 
 use futures_util::{
@@ -14,11 +13,13 @@ use futures_util::{
 };
 
 use super::{
-    Space, lease::ClientLease, lock, rpc::unreadable, waiting::is_host_unavailable,
+    Space,
+    lease::ClientLease,
+    rpc::{is_host_unavailable, unreadable},
     wakeups::WakeupListener,
 };
 use crate::{
-    Change, ChangeKind, Error, Event, Template,
+    Change, ChangeKind, Error, Event, Template, lock,
     wire::{LogPosition, Op, SpaceAnswer, VersionNumber},
 };
 
@@ -54,8 +55,6 @@ pub struct Watch(BoxStream<'static, Result<Event, Error>>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallbackId(u64);
 
-pub(super) type WatchCallbacks = Mutex<HashMap<CallbackId, AbortHandle>>;
-
 struct WatchReader {
     space: Space,
     template: Template,
@@ -76,7 +75,7 @@ impl Space {
             space: self.clone(),
             template: template.clone(),
             kinds: ChangeKind::ALL.iter().copied().filter(|kind| kinds.contains(kind)).collect(),
-            wakeup: WakeupListener::new([(self, lease_number)]),
+            wakeup: WakeupListener::new([(&self.client.shared.wakeups, lease_number)]),
             lease: ClientLease::new(self, lease_number),
             position: None,
             has_more: false,
@@ -99,7 +98,7 @@ impl Space {
         let (mut events, cancel) = stream::abortable(self.watch(template, kinds).await?);
         let shared = self.client.shared.clone();
         let id = CallbackId(shared.next_number());
-        lock(&shared.callbacks).insert(id, cancel);
+        lock(&shared.callbacks).insert(id.0, cancel);
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 if catch_unwind(AssertUnwindSafe(|| callback(event))).is_err() {
@@ -107,7 +106,7 @@ impl Space {
                 }
                 tokio::task::coop::consume_budget().await;
             }
-            lock(&shared.callbacks).remove(&id);
+            lock(&shared.callbacks).remove(&id.0);
         });
         Ok(id)
     }
@@ -115,7 +114,7 @@ impl Space {
     /// Ends a callback of this handle's client, and returns whether there was one. A call that has
     /// begun still finishes.
     pub fn cancel(&self, id: CallbackId) -> bool {
-        lock(&self.client.shared.callbacks).remove(&id).inspect(AbortHandle::abort).is_some()
+        lock(&self.client.shared.callbacks).remove(&id.0).inspect(AbortHandle::abort).is_some()
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use rootcast::NodeId;
 
-use super::state::Caller;
+use super::call::Caller;
 use crate::{
     Operation,
     store::{self, SpaceVersionId, TupleRow},

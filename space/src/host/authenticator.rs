@@ -13,9 +13,8 @@ use tokio::sync::{MutexGuard, Semaphore, SemaphorePermit};
 use super::store_thread::StoreThread;
 use crate::{
     Error, ErrorKind,
-    client::lock,
     error::invalid,
-    limits::{MAX_TEXT, check_name_of},
+    lock,
     wire::{Login, random_id},
 };
 
@@ -39,16 +38,6 @@ impl Default for Authenticator {
             verified,
             queue: Semaphore::new(MAX_QUEUED),
             hashing,
-        }
-    }
-}
-
-impl Login {
-    pub fn check(&self) -> Result<(), Error> {
-        check_name_of("user", &self.user)?;
-        match self.password.len() {
-            1..=MAX_TEXT => Ok(()),
-            _ => Err(invalid(format_args!("a password has 1 to {MAX_TEXT} bytes"))),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Listing and creating spaces.
 
-use super::state::{Caller, HostState};
+use super::{call::Caller, state::HostState};
 use crate::{
     ErrorKind, Right,
     limits::{MAX_SPACES, check_name_of, limit_exceeded},

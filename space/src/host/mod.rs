@@ -3,7 +3,9 @@
 
 mod activity;
 mod authenticator;
+mod call;
 mod catalogue;
+mod commit;
 mod leases;
 mod reading;
 mod rights;

@@ -2,8 +2,9 @@
 //! position with each call, so a repeat gets the same part.
 
 use super::{
+    call::CallContext,
     state::HostState,
-    tuples::{AnswerRows, CallContext},
+    tuples::AnswerRows,
     waiters::{WatchFilter, is_watched},
 };
 use crate::{

@@ -3,7 +3,7 @@
 //! While rights are off, anyone may use any space. Calls that change who has which right are still
 //! checked, so nothing that is done while they are off gives anyone more once they are on.
 
-use super::state::{Caller, HostState};
+use super::{call::Caller, state::HostState};
 use crate::{
     ErrorKind, Right,
     store::{HOST, StoreChange, StoreResult},

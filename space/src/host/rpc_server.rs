@@ -13,14 +13,15 @@ use rootcast::{Handler, Interest, Message, Node, NodeId};
 
 use super::{
     authenticator::{Authenticator, run_blocking},
-    state::{Caller, stale_login},
+    call::Caller,
+    state::stale_login,
     store_thread::StoreThread,
 };
 use crate::{
     Error, ErrorKind,
-    client::lock,
     error::{from_node_error, invalid},
     limits::check_name_of,
+    lock,
     wire::{self, Op, SpaceAnswer, SpaceCallId, SpaceRequest},
 };
 

@@ -5,24 +5,22 @@
 
 use std::{mem, time::Duration};
 
-use rootcast::NodeId;
 use rootcast_clock::Instant;
 
 use super::{
-    HostConfig, activity::ActivityLog, leases::Leases, transactions::Transactions,
-    tuples::CallContext, waiters::Waiters,
+    HostConfig,
+    activity::ActivityLog,
+    call::{CallContext, Caller},
+    leases::Leases,
+    transactions::Transactions,
+    waiters::Waiters,
 };
 use crate::{
-    ChangeKind, Error, ErrorKind, Store,
+    Error, ErrorKind, Store,
     error::invalid,
-    limits::{
-        MAX_ANSWER_AGE, MAX_BATCH_BYTES, MAX_ITEMS, MAX_TEXT, OVERHEAD, RENEWAL_INTERVAL,
-        check_name_of, limit_exceeded,
-    },
+    limits::{MAX_ANSWER_AGE, MAX_BATCH_BYTES, RENEWAL_INTERVAL},
     store::{self, Snapshot, StoreChange, StoreError, StoreResult},
-    wire::{
-        self, ClientId, LeaseId, Op, SpaceAnswer, SpaceCallId, SpaceRequest, TupleOp, VersionNumber,
-    },
+    wire::{self, LeaseId, Op, SpaceAnswer, SpaceCallId, SpaceRequest, VersionNumber},
 };
 
 /// How many tuples expire in one tick, up to 4 MiB of them. The rest are hidden until a later tick.
@@ -45,22 +43,6 @@ pub(super) struct HostState {
     forget_at: Instant,
 }
 
-#[derive(Clone)]
-pub(super) struct Caller {
-    /// The user, whose password has been verified.
-    pub user: Option<String>,
-    /// The stored hash that the password was verified against.
-    pub password_hash: Option<String>,
-    pub node: NodeId,
-    pub client: ClientId,
-}
-
-impl Caller {
-    pub fn lease_id(&self, number: u64) -> LeaseId {
-        LeaseId(self.client, number)
-    }
-}
-
 /// The password was checked against a hash that has been replaced or removed since.
 pub(super) fn stale_login() -> Error {
     ErrorKind::Unauthorized.because("the user or its password has changed")
@@ -68,44 +50,6 @@ pub(super) fn stale_login() -> Error {
 
 pub(super) fn given_up() -> Error {
     invalid("the client has given this call up")
-}
-
-impl Op {
-    /// Validates the operation. The host does so, and the client too, so that it fails at once.
-    pub fn check(&self) -> Result<(), Error> {
-        match self {
-            Self::Watch { kinds, .. } | Self::WatchLatest { kinds, .. }
-                if kinds.len() > ChangeKind::ALL.len() =>
-            {
-                Err(invalid("a watch names each kind of change at most once"))
-            }
-            Self::Tuples(_, TupleOp::Write(tuples)) => {
-                let mut size = 0;
-                tuples.iter().try_for_each(|tuple| {
-                    crate::Tuple::from(tuple.clone()).check()?;
-                    size += tuple.0.len() + OVERHEAD;
-                    (size <= MAX_BATCH_BYTES)
-                        .then_some(())
-                        .ok_or_else(|| limit_exceeded("the tuples are", "4 MiB"))
-                })
-            }
-            Self::Tuples(_, TupleOp::Release(ids)) if ids.len() > MAX_ITEMS => {
-                Err(limit_exceeded("the tuples to release are", MAX_ITEMS))
-            }
-            Self::Tuples(_, TupleOp::Update(_, tuple)) => crate::Tuple::from(tuple.clone()).check(),
-            Self::Tuples(_, TupleOp::Read(template, _) | TupleOp::Take(template, _))
-            | Self::Tuples(_, TupleOp::Delete(template, _) | TupleOp::Count(template))
-            | Self::Page { template, .. }
-            | Self::WatchLatest { template, .. }
-            | Self::Watch { template, .. } => template.check(),
-            Self::CreateVersion(_, text) | Self::Describe(text) if text.len() > MAX_TEXT => {
-                Err(limit_exceeded("the description is", format_args!("{MAX_TEXT} bytes")))
-            }
-            Self::Grant { user, .. } | Self::RemoveUser(user) => check_name_of("user", user),
-            Self::SetPassword(login) => login.check(),
-            _ => Ok(()),
-        }
-    }
 }
 
 impl HostState {

@@ -8,7 +8,7 @@ use rootcast_clock::Instant;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::state::{Caller, HostState};
+use super::{call::Caller, state::HostState};
 use crate::{
     Error, ErrorKind,
     store::{StoreError, StoreResult},

@@ -3,8 +3,8 @@
 
 use super::{
     activity::ActivityRecord,
+    call::CallContext,
     state::{HostState, given_up},
-    tuples::CallContext,
 };
 use crate::{
     Operation,

@@ -5,10 +5,7 @@ use std::{fs, path::Path};
 
 use tempfile::TempDir;
 
-use super::{
-    Host,
-    state::{Caller, HostState},
-};
+use super::{Host, call::Caller, state::HostState};
 use crate::{
     ChangeKind, ErrorKind, Store, Template, template, tuple,
     wire::{self, Cardinality, Op, SpaceAnswer, SpaceCallId, SpaceRequest, TupleOp},

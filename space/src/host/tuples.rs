@@ -1,34 +1,17 @@
 //! Writing, finding and removing tuples, in a transaction or not. A call finds all its matches
 //! before it changes anything, so it is done whole or refused.
 
-use super::{
-    activity::ActivityRecord,
-    leases::LeaseHolder,
-    state::{Caller, HostState},
-    waiters::WaitStatus,
-};
+use super::{activity::ActivityRecord, call::CallContext, state::HostState, waiters::WaitStatus};
 use crate::{
     ErrorKind, Operation,
     limits::{MAX_BATCH_BYTES, OVERHEAD},
     store::{SpaceVersionId, StoreChange, StoreResult, TupleRow},
     template::WireTemplate,
-    wire::{Cardinality, LeaseId, SpaceAnswer, TupleChange, TupleOp, VersionNumber, WireTuple},
+    wire::{Cardinality, LeaseId, SpaceAnswer, TupleChange, TupleOp, WireTuple},
 };
 
 const RESERVED: &str = "every match was reserved for a waiting take";
 const LOCKED: &str = "an open transaction has taken or updated the tuple";
-
-/// The space version, caller, transaction and time of one call.
-#[derive(Clone, Copy)]
-pub(super) struct CallContext<'a> {
-    pub space: &'a str,
-    /// The version that the call named. `None` follows the latest.
-    pub version: Option<VersionNumber>,
-    pub version_id: SpaceVersionId,
-    pub caller: &'a Caller,
-    pub transaction: Option<LeaseId>,
-    pub now: i64,
-}
 
 /// As many rows as one answer holds.
 pub(super) struct AnswerRows {
@@ -53,16 +36,6 @@ impl AnswerRows {
     pub fn into_page(self, is_last: bool, cx: CallContext) -> SpaceAnswer {
         let found = self.rows.into_iter().map(|row| row.found(cx.now)).collect();
         SpaceAnswer::Page { found, is_last }
-    }
-}
-
-impl CallContext<'_> {
-    pub fn holder(&self) -> LeaseHolder {
-        LeaseHolder { user: self.caller.user.clone(), follows: self.version.is_none() }
-    }
-
-    fn expiry(&self, ttl: Option<u64>) -> Option<i64> {
-        ttl.map(|ttl| self.now.saturating_add_unsigned(ttl))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Creating a version. If it is the new latest, the clients that follow the latest move to it in
 //! the same step, so that no two of them ever work on different copies of a tuple.
 
-use super::{state::HostState, tuples::CallContext};
+use super::{call::CallContext, state::HostState};
 use crate::{
     ErrorKind, Version,
     limits::{MAX_VERSIONS, limit_exceeded},

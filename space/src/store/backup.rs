@@ -6,8 +6,8 @@ use std::{fs::File, path::Path};
 use rusqlite::{Connection, OpenFlags, params_from_iter, types::ValueRef};
 
 use super::{
-    Store, StoreResult,
-    folder::{FILE, LOCK, create, has_journal, inspect, lock, open_to_inspect, with_context},
+    FILE, Store, StoreResult,
+    folder::{LOCK, create, has_journal, inspect, lock, open_to_inspect, with_context},
     now,
 };
 use crate::{

@@ -13,7 +13,9 @@ use crate::{
 pub(crate) const HOST: &str = "";
 
 /// Identifies one version of one space: a row of the table `shelves`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct SpaceVersionId(pub(super) i64);
 
 pub(super) fn find_version_in(

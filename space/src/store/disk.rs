@@ -12,10 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    Store, StoreResult, disk_full,
-    folder::{FILE, JOURNAL},
-};
+use super::{FILE, JOURNAL, Store, StoreResult, disk_full};
 
 const RESERVE: &str = "spaces.db.reserve";
 const MIN_RESERVE: u64 = 256 << 10;

@@ -10,11 +10,11 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{Store, StoreError, StoreResult, audit::audit, damaged, disk::DiskReserve, now};
+use super::{
+    FILE, JOURNAL, Store, StoreError, StoreResult, audit::audit, damaged, disk::DiskReserve, now,
+};
 use crate::{Error, ErrorKind, wire::random_id};
 
-pub(super) const FILE: &str = "spaces.db";
-pub(super) const JOURNAL: &str = "spaces.db-wal";
 /// A new store is renamed from this only once it is complete, so an empty store is a damaged one.
 const UNFINISHED: &str = "spaces.db.new";
 const KEY: &str = "key";

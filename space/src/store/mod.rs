@@ -32,6 +32,10 @@ pub(crate) use self::{
 };
 use crate::{Error, ErrorKind, limits::LOG_BYTES, wire};
 
+const FILE: &str = "spaces.db";
+/// SQLite's write-ahead log. It is called the journal here, since *the log* is the store's own [log of changes](change).
+const JOURNAL: &str = "spaces.db-wal";
+
 /// The spaces, users and rights of one [`Host`](crate::Host), in a folder that it has to itself.
 pub struct Store {
     db: Connection,

@@ -14,13 +14,11 @@ use rootcast_clock::Instant;
 use super::{
     activity::ActivityRecord,
     leases::{LeaseHolder, Leases},
-    state::HostState,
-    tuples::CallContext,
 };
 use crate::{
     Error, ErrorKind,
     limits::{MAX_PENDING_BYTES, MAX_TRANSACTIONS, OVERHEAD, limit_exceeded},
-    store::{SpaceVersionId, StoreChange, StoreResult, TupleRow},
+    store::{SpaceVersionId, TupleRow},
     wire::{LeaseId, SpaceAnswer, SpaceCallId},
 };
 
@@ -39,20 +37,21 @@ pub(super) struct Transactions {
     bytes: usize,
 }
 
-struct OpenTransaction {
-    version_id: SpaceVersionId,
+#[derive(Default)]
+pub(super) struct OpenTransaction {
+    pub version_id: SpaceVersionId,
     /// The new value of each tuple, or `None` for a removal. A tuple that is not locked is new.
-    changes: BTreeMap<i64, Option<TupleRow>>,
+    pub changes: BTreeMap<i64, Option<TupleRow>>,
     /// What it had written or updated and then removed, for a release to bring back.
     removed: BTreeMap<i64, TupleRow>,
     answers: BTreeMap<u64, Vec<u8>>,
     floor: u64,
-    activity: Vec<ActivityRecord>,
+    pub activity: Vec<ActivityRecord>,
     bytes: usize,
     is_prepared: bool,
 }
 
-fn aborted() -> Error {
+pub(super) fn aborted() -> Error {
     ErrorKind::Aborted.because(
         "the transaction is over: it was committed or aborted, its client was silent, its user \
          or its version was replaced, or the host restarted or failed",
@@ -78,18 +77,7 @@ impl Transactions {
                     MAX_TRANSACTIONS,
                 ));
             }
-            let (changes, removed, answers, floor, activity, bytes, is_prepared) =
-                Default::default();
-            let new = OpenTransaction {
-                version_id,
-                changes,
-                removed,
-                answers,
-                floor,
-                activity,
-                bytes,
-                is_prepared,
-            };
+            let new = OpenTransaction { version_id, ..OpenTransaction::default() };
             self.open.insert(lease_id, holder, new);
         }
         Ok(SpaceAnswer::Done)
@@ -171,7 +159,7 @@ impl Transactions {
     }
 
     /// Undoes the removal of all these tuples, or of none. No id may come twice.
-    fn release(&mut self, lease_id: LeaseId, ids: &[i64]) -> Result<(), Error> {
+    pub fn release(&mut self, lease_id: LeaseId, ids: &[i64]) -> Result<(), Error> {
         let txn = self.open.renew(lease_id).ok_or_else(aborted)?;
         if let Some(id) = ids.iter().find(|id| !matches!(txn.changes.get(id), Some(None))) {
             let why = format!("the transaction has not taken the tuple {id}");
@@ -241,7 +229,7 @@ impl Transactions {
     }
 
     /// Ends a transaction, and returns it with the ids that it had locked, in order.
-    fn end(&mut self, lease_id: LeaseId) -> Option<(OpenTransaction, Vec<i64>)> {
+    pub fn end(&mut self, lease_id: LeaseId) -> Option<(OpenTransaction, Vec<i64>)> {
         let txn = self.open.remove(lease_id)?;
         self.bytes -= txn.bytes;
         self.unsaved.extend(txn.is_prepared.then_some(lease_id));
@@ -254,68 +242,5 @@ impl Transactions {
     pub fn abort(&mut self, lease_id: LeaseId) -> Vec<(SpaceVersionId, i64)> {
         let Some((txn, locked)) = self.end(lease_id) else { return Vec::new() };
         locked.into_iter().map(|id| (txn.version_id, id)).collect()
-    }
-}
-
-impl HostState {
-    pub fn commit(&mut self, lease_id: LeaseId, cx: CallContext) -> StoreResult<SpaceAnswer> {
-        self.check_transaction(CallContext { transaction: Some(lease_id), ..cx })?;
-        let sizes = self.transactions.own_rows(Some(lease_id), None).map(|row| row.fields.len());
-        let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
-        if count > 0 {
-            self.store.require_room(count, bytes)?;
-        }
-        let (txn, locked) = self.transactions.end(lease_id).ok_or_else(aborted)?;
-        let paged = self.transactions.paged(txn.version_id);
-        for (id, after) in txn.changes {
-            let is_new = after.is_some() && locked.binary_search(&id).is_err();
-            let before = self.store.row(txn.version_id, id)?.filter(|row| row.is_live(cx.now));
-            let before = before.map(|row| row.fields);
-            let expires = after.as_ref().and_then(|row| row.expires);
-            // A tuple that has expired meanwhile stays gone.
-            if before.is_some() || is_new {
-                self.put(txn.version_id, (id, before, after.map(|row| row.fields)), expires)?;
-            }
-            if is_new && id <= paged {
-                self.move_to_last_page(txn.version_id, id, cx.now)?;
-            }
-        }
-        txn.activity
-            .into_iter()
-            .for_each(|record| self.activity.push(txn.version_id, cx.caller, record));
-        Ok(SpaceAnswer::Done)
-    }
-
-    /// Makes a tuple come after all others in the order of pages.
-    pub fn move_to_last_page(
-        &mut self,
-        version_id: SpaceVersionId,
-        id: i64,
-        at: i64,
-    ) -> StoreResult<()> {
-        self.store.last_tuple += 1;
-        self.store.apply(&StoreChange::Late { version_id, id, page_key: self.store.last_tuple, at })
-    }
-
-    pub fn release_tuples(
-        &mut self,
-        mut ids: Vec<i64>,
-        cx: CallContext,
-    ) -> StoreResult<SpaceAnswer> {
-        ids.sort_unstable();
-        ids.dedup();
-        self.transactions.release(cx.transaction.ok_or_else(aborted)?, &ids)?;
-        ids.into_iter().try_for_each(|id| self.offer_again(cx.version_id, id))?;
-        Ok(SpaceAnswer::Done)
-    }
-
-    /// Fails unless the call's transaction, if it has one, is open on the call's space version.
-    pub fn check_transaction(&mut self, cx: CallContext) -> Result<(), Error> {
-        let version_id =
-            cx.transaction.map(|lease_id| self.transactions.renew(lease_id)).transpose()?;
-        version_id
-            .is_none_or(|version_id| version_id == cx.version_id)
-            .then_some(())
-            .ok_or_else(aborted)
     }
 }

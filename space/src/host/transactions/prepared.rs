@@ -10,8 +10,8 @@ use super::{Transactions, aborted};
 use crate::{
     Error,
     error::invalid,
-    host::{leases::LeaseHolder, state::HostState},
-    store::{Prepared, StoreChange, StoreResult},
+    host::leases::LeaseHolder,
+    store::{Prepared, StoreChange},
     wire::{LeaseId, SpaceAnswer},
 };
 
@@ -39,28 +39,26 @@ impl Transactions {
         let ids = txn.changes.keys().copied().collect();
         Some(Prepared { version_id: txn.version_id, user: user.clone(), follows: *follows, ids })
     }
-}
 
-impl HostState {
-    /// Called last in each batch, so that a commit and the removal of its prepared record are
-    /// stored together.
-    pub fn save_prepared(&mut self) -> StoreResult<()> {
-        mem::take(&mut self.transactions.unsaved).into_iter().try_for_each(|lease_id| {
-            let (LeaseId(client, number), prepared) =
-                (lease_id, self.transactions.stored_form(lease_id));
-            self.store.apply(&StoreChange::Prepared { client, number, prepared })
-        })
+    /// The changes that save the prepared transactions which have changed or ended since the last call.
+    pub fn take_unsaved(&mut self) -> Vec<StoreChange> {
+        let unsaved = mem::take(&mut self.unsaved).into_iter();
+        unsaved
+            .map(|id| StoreChange::Prepared {
+                client: id.0,
+                number: id.1,
+                prepared: self.stored_form(id),
+            })
+            .collect()
     }
 
-    /// Opens the prepared transactions of the store. No transaction may be open yet.
-    pub fn restore_prepared(&mut self) -> StoreResult<()> {
-        let transactions = &mut self.transactions;
-        for (lease_id, Prepared { version_id, user, follows, ids }) in self.store.prepared()? {
-            transactions.begin(lease_id, LeaseHolder { user, follows }, version_id)?;
-            ids.into_iter().for_each(|id| transactions.record(lease_id, id, None, false));
-            transactions.prepare(lease_id)?;
+    pub fn restore(&mut self, stored: Vec<(LeaseId, Prepared)>) -> Result<(), Error> {
+        for (lease_id, Prepared { version_id, user, follows, ids }) in stored {
+            self.begin(lease_id, LeaseHolder { user, follows }, version_id)?;
+            ids.into_iter().for_each(|id| self.record(lease_id, id, None, false));
+            self.prepare(lease_id)?;
         }
-        transactions.unsaved.clear();
+        self.unsaved.clear();
         Ok(())
     }
 }

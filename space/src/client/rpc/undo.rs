@@ -3,10 +3,7 @@
 
 use tokio::runtime::Handle;
 
-use super::{
-    Client,
-    rpc::{CallGuard, SpaceAddress},
-};
+use super::{CallGuard, Client, SpaceAddress};
 use crate::{
     limits::{MAX_TIMEOUT, OVERHEAD},
     wire::{FoundTuple, Op},
