@@ -18,6 +18,7 @@ fn page(title: &str, summary: &RunSummary, plots: &Plots) -> String {
         guests: 0,
         duration: 4 * SECOND,
         settings: Settings::lan(),
+        replay: true,
         lookups: 0,
         direct_rate: 0.0,
         network: NetworkConditions::PERFECT,
