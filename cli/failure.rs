@@ -87,6 +87,23 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<rootcast_space::Error> for Failure {
+    /// Maps an error to the exit code of a client command.
+    fn from(error: rootcast_space::Error) -> Self {
+        use rootcast_space::ErrorKind::*;
+        let text = printable(&error.to_string());
+        match error.kind() {
+            Invalid | Limit => Self::Usage(text),
+            NoHost => Self::NotJoined(text),
+            NotFound => Self::NotFound(text),
+            SeveralMatches => Self::Responder(format!("{text}; pass --all to remove them all")),
+            Timeout | OutcomeUnknown | Locked | Aborted => Self::Unconfirmed(text),
+            SeveralHosts | Exists | Unauthorized | Forbidden | Storage => Self::Responder(text),
+            _ => Self::Other(text),
+        }
+    }
+}
+
 impl From<ScenarioError> for Failure {
     fn from(error: ScenarioError) -> Self {
         Self::Usage(error.to_string())
@@ -96,7 +113,7 @@ impl From<ScenarioError> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            // It quotes a path or an address of any length, and the cause comes last.
+            // The text may quote a long path before its cause, so the middle is cut and not the end.
             Self::Usage(text) => write!(f, "error: {}", abridge(text, START_BYTES, END_BYTES)),
             Self::Other(text)
             | Self::NotJoined(text)

@@ -13,7 +13,7 @@ use std::{
 
 use tokio::{sync::mpsc, task::spawn_blocking};
 
-use crate::{args::PayloadArgs, console::Console, failure::Failure};
+use crate::{console::Console, failure::Failure, flags::PayloadArgs};
 
 const READ_BYTES: usize = 64 * 1024;
 
@@ -28,16 +28,16 @@ pub struct Input {
 pub struct InputBatch {
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    /// What to say of a line that came after these messages and was too long to be one.
+    /// The warning for an overlong line that followed these messages.
     skipped: Option<String>,
 }
 
 impl Input {
-    /// Returns once all is found that can be found before joining: a single message is read whole,
-    /// and a source of lines is open.
+    /// Reads a single message whole, or opens a source of lines. Commands call it before they join,
+    /// so that bad input is reported without a cluster.
     pub async fn open(payload: PayloadArgs, limit: usize) -> Result<Self, Failure> {
         let (sender, batches) = mpsc::channel(2);
-        let opening = spawn_blocking(move || {
+        blocking(move || {
             let source = match payload.text {
                 Some(text) => InputSource::new("TEXT", io::Cursor::new(text.into_encoded_bytes())),
                 None => match payload.file {
@@ -52,11 +52,11 @@ impl Input {
                 let _ = sender.try_send(Ok(source.whole(limit)?));
             }
             Ok(Self { batches, skipped: 0 })
-        });
-        opening.await.map_err(|error| Failure::Other(error.to_string()))?
+        })
+        .await
     }
 
-    /// Tells the console of a line that is skipped. Nothing follows an error. Cancel-safe.
+    /// Prints a warning for each skipped line. An error ends the input. Cancel-safe.
     pub async fn next(&mut self, console: &mut Console) -> Result<Option<InputBatch>, Failure> {
         console.wait_for_capacity().await;
         let batch = self.batches.recv().await.transpose()?;
@@ -155,11 +155,18 @@ impl Lines {
     }
 }
 
+/// Runs `work` off the node's thread.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    spawn_blocking(work).await.map_err(|error| Failure::Other(error.to_string()))?
+}
+
 pub fn too_long(what: &str, limit: usize) -> String {
     format!("{what} is longer than the payload limit of {limit} bytes (max_payload)")
 }
 
-fn unreadable(name: &str, error: &io::Error) -> Failure {
+pub fn unreadable(name: &str, error: &io::Error) -> Failure {
     Failure::Usage(format!("cannot read {name}: {error}"))
 }
 

@@ -2,24 +2,41 @@
 //!
 //! The node and the command share one thread. Standard input, output and error can block, so they
 //! are served by other threads, and the process exits without waiting for those.
+//!
+//! The modules are declared in layers. Each imports only from the layers declared before its own.
 
-mod args;
-mod commands;
-mod config;
-mod console;
+// Basics: errors and their exit codes, signals, and text for a terminal.
 mod failure;
-mod http;
-mod input;
-mod join;
-mod metadata;
-mod patterns;
 mod progress;
-mod records;
-mod sim;
 mod stop;
 mod table;
 mod tasks;
+
+// What commands are given and what they print, and the gateway's threads.
+mod flags;
+mod http;
+mod records;
+
+// The configuration from flags, variables and the file, and the output streams.
+mod config;
+mod console;
+
+// The input stream, and hints about arguments.
+mod input;
+mod patterns;
+
+// A running command with its node, and the programs that it runs for jobs.
+mod context;
 mod worker;
+
+// The commands.
+mod commands;
+mod sim;
+
+// The command line that selects one, and a test of all names in it.
+mod args;
+#[cfg(test)]
+mod surface;
 
 use std::{
     env,
@@ -28,14 +45,20 @@ use std::{
     time::Duration,
 };
 
+use clap::CommandFactory;
+use clap_complete::Shell;
+use rootcast::Secret;
 use rootcast_base::excerpt;
+use serde_json::json;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
-    args::{Args, DemoArgs, Flags, Mode},
+    args::{CommandLine, TopCommand},
+    commands::demo::{self, DemoArgs},
     config::{Config, DEFAULT_TIMEOUT, wants_json},
     console::Console,
     failure::Failure,
+    flags::NodeFlags,
     stop::Stop,
 };
 
@@ -50,39 +73,58 @@ fn main() -> ExitCode {
 
 /// Returns an error only if it came before there was a console to print it on.
 fn start() -> Result<ExitCode, Failure> {
-    let Args { json, mode } = Args::from_command_line()?;
+    let CommandLine { json, command } = CommandLine::read()?;
     start_log()?;
-    let runs_until_stopped = mode.runs_until_stopped();
+    let runs_until_stopped = command.runs_until_stopped();
     let run = |json, timeout| CommandRunner { json, timeout, runs_until_stopped };
-    match mode {
-        Mode::Live(command) => {
+    match command {
+        TopCommand::WithNode(command) => {
             let config = Config::gather(command.flags(), command.login(), json)?;
             run(config.json, config.timeout)
                 .start(async |console, stop| commands::run(*command, config, console, stop).await)
         }
-        Mode::Demo(DemoArgs { http: None, .. }) => {
-            run(wants_json(json)?, DEFAULT_TIMEOUT).start(commands::demo::run)
+        TopCommand::Demo(DemoArgs { http: None, .. }) => {
+            run(wants_json(json)?, DEFAULT_TIMEOUT).start(demo::run)
         }
-        Mode::Demo(DemoArgs { http, open, config }) => {
-            let config =
-                Config::gather(&Flags { http, open, config, ..Flags::default() }, None, json)?;
+        TopCommand::Demo(DemoArgs { http, open, config }) => {
+            let config = Config::gather(
+                &NodeFlags { http, open, config, ..NodeFlags::default() },
+                None,
+                json,
+            )?;
             run(config.json, config.timeout)
-                .start(async |console, stop| commands::demo::live::run(config, console, stop).await)
+                .start(async |console, stop| demo::live::run(config, console, stop).await)
         }
-        Mode::Secret => run(wants_json(json)?, DEFAULT_TIMEOUT)
-            .start(async |console, _| commands::secret::run(console)),
-        Mode::Completions { shell } => run(false, DEFAULT_TIMEOUT)
-            .start(async |console, _| commands::completions::run(shell, console)),
-        // The flag for another format beats the variable too.
-        Mode::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),
+        TopCommand::Secret => {
+            run(wants_json(json)?, DEFAULT_TIMEOUT).start(async |console, _| print_secret(console))
+        }
+        TopCommand::Completions { shell } => {
+            run(false, DEFAULT_TIMEOUT).start(async |console, _| print_completions(shell, console))
+        }
+        // `--csv` overrides `ROOTCAST_JSON`, as any flag overrides a variable.
+        TopCommand::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),
     }
+}
+
+fn print_secret(console: &mut Console) -> Result<(), Failure> {
+    let secret = Secret::generate()?.reveal();
+    console.print_result(json!({"secret": secret}), &secret);
+    Ok(())
+}
+
+fn print_completions(shell: Shell, console: &mut Console) -> Result<(), Failure> {
+    // `generate` panics if a write fails, so it writes to a buffer and not to standard output.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "rootcast", &mut script);
+    console.print_text(&String::from_utf8_lossy(&script));
+    Ok(())
 }
 
 /// How a command is run: with a runtime, a console, and the signals that stop it.
 struct CommandRunner {
     json: bool,
     timeout: Duration,
-    /// A signal is then its normal end. Any other command dies by the signal, once it has left.
+    /// If not, the process dies by the signal that stopped it, once its node has left.
     runs_until_stopped: bool,
 }
 
@@ -119,7 +161,7 @@ impl CommandRunner {
     }
 }
 
-/// The library warns of what keeps two nodes apart, which nothing else would show.
+/// Warnings are on by default, because only they show why two nodes refuse each other.
 fn start_log() -> Result<(), Failure> {
     let wanted = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty());
     let wanted = wanted.unwrap_or_else(|| "rootcast=warn".into());

@@ -1,17 +1,14 @@
-//! Everything that a command reports, in its two forms: a JSON object, and a plain line.
+//! The messages and events that commands print, in their two forms: a JSON object, and a plain line.
 //!
 //! Scripts are written against both, so a field or a leading word keeps its name and meaning.
 
 use std::{fmt::Display, net::SocketAddr};
 
-use rootcast::{DirectMessage, Gap, Message, NodeId, PeerEvent, PeerEventKind, Reply, Secret};
+use rootcast::{DirectMessage, Gap, Message, NodeId, PeerEvent, PeerEventKind, Reply};
 use rootcast_formats::json::{AsString, EventJson};
 use serde::Serialize;
 
-use crate::{
-    commands::{DemoResult, ReceiptTotals, bench::BenchReport},
-    failure::printable,
-};
+use crate::failure::printable;
 
 pub enum OutputRecord<'a> {
     Message(&'a Message),
@@ -21,26 +18,16 @@ pub enum OutputRecord<'a> {
     Reply(&'a Reply),
     /// A responder that answered `request --all` with an error, and its causes.
     Failed(NodeId, &'a [String]),
-    /// A responder that went before it had answered `request --all`.
+    /// A responder that was lost before it had answered `request --all`.
     Lost(NodeId),
     Direct(&'a DirectMessage),
     Peer(&'a PeerEvent),
     /// One of the members that `cluster` runs.
     Member(NodeId, SocketAddr),
-    /// The receipts of `pub`.
-    Published(&'a ReceiptTotals),
-    /// How many messages of `send` were confirmed.
-    Sent(u64),
-    /// What `demo` counted.
-    Demo(&'a DemoResult),
-    /// What `bench` measured.
-    Bench(&'a BenchReport),
-    /// What `secret` drew.
-    Secret(&'a Secret),
 }
 
 impl OutputRecord<'_> {
-    /// Appends data to `out`. What is not data is returned instead, as a line for standard error.
+    /// Appends the line for standard output to `out`, or returns a line for standard error.
     pub fn write(&self, json: bool, out: &mut Vec<u8>) -> Option<String> {
         match self {
             _ if json => {
@@ -55,9 +42,6 @@ impl OutputRecord<'_> {
             }
             Self::Peer(event) => out.extend(format!("{} {}", event.kind(), event.peer()).bytes()),
             Self::Member(id, addr) => out.extend(format!("member id={id} addr={addr}").bytes()),
-            Self::Demo(result) => out.extend(result.to_string().bytes()),
-            Self::Bench(report) => out.extend(report.to_string().bytes()),
-            Self::Secret(secret) => out.extend(secret.reveal().bytes()),
             Self::Gap(gap) => {
                 let (publisher, missed) = (or_unknown(gap.publisher()), or_unknown(gap.missed()));
                 return Some(format!("gap publisher={publisher} missed={missed}"));
@@ -69,8 +53,6 @@ impl OutputRecord<'_> {
                 return Some(format!("failed responder={responder}: {causes}"));
             }
             Self::Lost(responder) => return Some(format!("lost responder={responder}")),
-            Self::Published(totals) => return Some(totals.to_string()),
-            Self::Sent(count) => return Some(format!("sent={count}")),
         }
         out.push(b'\n');
         None
@@ -98,20 +80,6 @@ enum RecordJson<'a> {
         r#type: AsString<PeerEventKind>,
         peer: AsString<NodeId>,
     },
-    #[serde(untagged)]
-    Published(&'a ReceiptTotals),
-    #[serde(untagged)]
-    Sent {
-        sent: u64,
-    },
-    #[serde(untagged)]
-    Demo(&'a DemoResult),
-    #[serde(untagged)]
-    Bench(&'a BenchReport),
-    #[serde(untagged)]
-    Secret {
-        secret: String,
-    },
 }
 
 impl<'a> From<&OutputRecord<'a>> for RecordJson<'a> {
@@ -131,11 +99,6 @@ impl<'a> From<&OutputRecord<'a>> for RecordJson<'a> {
             OutputRecord::Peer(event) => {
                 Self::Peer { r#type: AsString(event.kind()), peer: AsString(event.peer()) }
             }
-            OutputRecord::Published(totals) => Self::Published(totals),
-            OutputRecord::Sent(sent) => Self::Sent { sent },
-            OutputRecord::Demo(result) => Self::Demo(result),
-            OutputRecord::Bench(report) => Self::Bench(report),
-            OutputRecord::Secret(secret) => Self::Secret { secret: secret.reveal() },
         }
     }
 }

@@ -1,47 +1,120 @@
-//! One file for each command. A command that joined a cluster leaves it in order, however it ends.
+//! One module for each command. [`run`] shuts a command's node down in order, however the command ends.
 
-pub mod bench;
+mod bench;
 mod cluster;
-pub mod completions;
 pub mod demo;
-pub mod inspect;
+mod inspect;
 mod node;
 mod publish;
 mod receipts;
-pub mod reply;
+mod reply;
 mod request;
-pub mod secret;
 mod send;
-pub mod space;
+mod space;
 mod subscribe;
 
 use rootcast_gateway::Routes;
 
-pub use self::{demo::DemoResult, receipts::ReceiptTotals};
+use self::{
+    bench::BenchArgs, cluster::ClusterArgs, inspect::InspectCommand, publish::PublishArgs,
+    reply::ReplyArgs, request::RequestArgs, send::SendArgs, space::SpaceCommand,
+    subscribe::SubscribeArgs,
+};
 use crate::{
-    args::Command, config::Config, console::Console, failure::Failure, http::Http, stop::Stop,
+    config::Config,
+    console::Console,
+    context::{CommandContext, EarlyExit},
+    failure::Failure,
+    flags::{LoginFlags, NodeFlags},
+    stop::Stop,
 };
 
+// The commands that take the flags of a node. A doc comment here would replace the text of `--help`.
+#[derive(clap::Subcommand)]
+pub enum NodeCommand {
+    /// Keep N members running in one process, the first on 127.0.0.1:7420
+    Cluster(ClusterArgs),
+    /// Be a member that relays, on 127.0.0.1:7420 by default; print direct messages and peer events
+    Node(NodeFlags),
+    /// Print each message that matches the given topics or patterns, or run a command for each job
+    #[command(name = "sub")]
+    Subscribe(SubscribeArgs),
+    /// Publish, and wait for the receipts
+    #[command(name = "pub")]
+    Publish(PublishArgs),
+    /// Send a direct message to one node, and wait until it has it
+    Send(SendArgs),
+    /// Ask a responder, and print its reply
+    Request(RequestArgs),
+    /// Answer requests with a text, with themselves, or with a command's output
+    Reply(ReplyArgs),
+    #[command(flatten)]
+    Inspect(InspectCommand),
+    /// Host tuple spaces, and write, read and take their tuples
+    #[command(subcommand)]
+    Space(SpaceCommand),
+    /// Measure the throughput and the latency of a running cluster
+    Bench(BenchArgs),
+}
+
+impl NodeCommand {
+    pub fn flags(&self) -> &NodeFlags {
+        match self {
+            Self::Node(flags)
+            | Self::Cluster(ClusterArgs { flags, .. })
+            | Self::Subscribe(SubscribeArgs { flags, .. })
+            | Self::Publish(PublishArgs { flags, .. })
+            | Self::Send(SendArgs { flags, .. })
+            | Self::Request(RequestArgs { flags, .. })
+            | Self::Reply(ReplyArgs { flags, .. })
+            | Self::Bench(BenchArgs { flags, .. }) => flags,
+            Self::Inspect(command) => command.flags(),
+            Self::Space(command) => &command.joining().flags,
+        }
+    }
+
+    pub fn login(&self) -> Option<&LoginFlags> {
+        match self {
+            Self::Space(command) => Some(&command.joining().login),
+            _ => None,
+        }
+    }
+
+    pub fn runs_until_stopped(&self) -> bool {
+        match self {
+            Self::Cluster(_) | Self::Node(_) | Self::Reply(_) => true,
+            Self::Space(SpaceCommand::Serve(_)) => true,
+            Self::Space(SpaceCommand::Watch(args)) => args.count.is_none(),
+            Self::Subscribe(args) => args.count.is_none(),
+            _ => false,
+        }
+    }
+}
+
 pub async fn run(
-    command: Command,
+    command: NodeCommand,
     mut config: Config,
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
     // A backup starts no node, and may share its config with a host that has the address.
-    config.http_address.take_if(|_| matches!(command, Command::Space(space::Command::Backup(_))));
-    let (address, options) = (config.http_address.clone(), config.gateway.clone());
-    config.http = Http::start(address, options, Routes::default()).await?;
-    match command {
-        Command::Cluster(args) => cluster::run(args.members, config, console, stop).await,
-        Command::Node(_) => node::run(config, console, stop).await,
-        Command::Subscribe(args) => subscribe::run(args, &config, console, stop).await,
-        Command::Publish(args) => publish::run(args, &config, console, stop).await,
-        Command::Send(args) => send::run(args, &config, console, stop).await,
-        Command::Request(args) => request::run(args, &config, console, stop).await,
-        Command::Reply(args) => reply::run(args, &config, console, stop).await,
-        Command::Inspect(command) => inspect::run(command, &config, console, stop).await,
-        Command::Space(command) => space::run(command, config, console, stop).await,
-        Command::Bench(args) => bench::run(args, config, console, stop).await,
+    config.http_address.take_if(|_| matches!(command, NodeCommand::Space(SpaceCommand::Backup(_))));
+    let cx = &mut CommandContext::start(config, Routes::default(), console, stop).await?;
+    let outcome = match command {
+        NodeCommand::Cluster(args) => cluster::run(args.members, cx).await,
+        NodeCommand::Node(_) => node::run(cx).await,
+        NodeCommand::Subscribe(args) => subscribe::run(args, cx).await,
+        NodeCommand::Publish(args) => publish::run(args, cx).await,
+        NodeCommand::Send(args) => send::run(args, cx).await,
+        NodeCommand::Request(args) => request::run(args, cx).await,
+        NodeCommand::Reply(args) => reply::run(args, cx).await,
+        NodeCommand::Inspect(command) => inspect::run(command, cx).await,
+        NodeCommand::Space(command) => space::run(command, cx).await,
+        NodeCommand::Bench(args) => bench::run(args, cx).await,
+    };
+    let left = cx.leave().await;
+    match outcome {
+        Ok(()) | Err(EarlyExit::Stopped) => left,
+        Err(EarlyExit::Failed(failure)) => Err(failure),
     }
 }

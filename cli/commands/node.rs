@@ -4,7 +4,9 @@ use futures_util::{Stream, StreamExt, stream};
 use rootcast::{DirectMessage, PeerEvent};
 
 use crate::{
-    config::Config, console::Console, failure::Failure, join, records::OutputRecord, stop::Stop,
+    console::Console,
+    context::{CommandContext, CommandResult, ready_line},
+    records::OutputRecord,
 };
 
 enum NodeOutput {
@@ -12,22 +14,17 @@ enum NodeOutput {
     Peer(PeerEvent),
 }
 
-pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Result<(), Failure> {
-    console.stop_with_output()?;
-    config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
-    let Some(node) = stop.interrupts(join::start_retrying(&config, console)).await.transpose()?
-    else {
-        return Ok(());
-    };
+pub async fn run(cx: &mut CommandContext<'_>) -> CommandResult {
+    cx.console.stop_with_output()?;
+    let node = cx.join_retrying().await?;
+    let CommandContext { config, console, stop, http, .. } = cx;
     let mut outputs = stream::select(
-        node.direct_messages()
-            .inspect(|message| config.http.share(message))
-            .map(NodeOutput::Direct),
+        node.direct_messages().inspect(|message| http.share(message)).map(NodeOutput::Direct),
         node.peer_events().map(NodeOutput::Peer),
     );
     // This must follow `peer_events`, because only a node's first listener hears of its initial peers.
-    config.http.serve_sharing(&node);
-    console.note(join::ready_line(&node, &config));
+    http.serve_sharing(&node);
+    console.note(ready_line(&node, http));
     stop.interrupts(follow(&mut outputs, console)).await;
     let leave = async {
         let left = node.shutdown().await;
@@ -37,7 +34,7 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
         }
         left
     };
-    Ok(config.http.stop(config.timeout, leave).await?)
+    Ok(http.stop(config.timeout, leave).await?)
 }
 
 async fn follow(outputs: &mut (impl Stream<Item = NodeOutput> + Unpin), console: &mut Console) {

@@ -4,41 +4,53 @@ use rootcast::{Bytes, Content, Node};
 
 use super::receipts::ReceiptCounter;
 use crate::{
-    args::PublishArgs, config::Config, console::Console, failure::Failure, input::Input, join,
-    records::OutputRecord, stop::Stop,
+    console::Console,
+    context::{CommandContext, CommandResult, EarlyExit},
+    failure::Failure,
+    flags::{MetadataFlags, NodeFlags, PayloadArgs},
+    input::Input,
 };
 
-pub async fn run(
-    args: PublishArgs,
-    config: &Config,
-    console: &mut Console,
-    stop: &Stop,
-) -> Result<(), Failure> {
+#[derive(clap::Args)]
+pub struct PublishArgs {
+    /// A path such as prices/eur
+    pub topic: String,
+    #[command(flatten)]
+    pub payload: PayloadArgs,
+    #[command(flatten)]
+    pub metadata: MetadataFlags,
+    /// Exit with code 5 unless each message reached at least N nodes
+    #[arg(long, value_name = "N")]
+    pub expect: Option<u32>,
+    #[command(flatten)]
+    pub flags: NodeFlags,
+}
+
+pub async fn run(args: PublishArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let PublishArgs { topic, payload, metadata, expect, .. } = args;
-    config.settings.check_topic(&topic)?;
+    cx.config.settings.check_topic(&topic)?;
     let metadata = metadata.into_content()?;
     let mut receipts = ReceiptCounter::expecting(expect.unwrap_or(0));
-    let Some((node, mut input)) =
-        stop.interrupts(join::with_input(config, payload)).await.transpose()?
-    else {
-        console.print(&OutputRecord::Published(receipts.totals()));
-        return Ok(());
-    };
+    let joined = cx.join_with_input(payload).await;
+    if let Err(EarlyExit::Stopped) = joined {
+        cx.console.report(receipts.totals(), receipts.totals());
+    }
+    let (node, mut input) = joined?;
 
     let whole_job = async {
-        // What went before an unreadable part of the input still deserves its receipts.
+        // If the input fails, the messages before that still need their receipts.
         let published =
-            publish_all(&node, &topic, metadata, &mut input, &mut receipts, console).await;
-        receipts.wait(config.timeout).await;
+            publish_all(&node, &topic, metadata, &mut input, &mut receipts, cx.console).await;
+        receipts.wait(cx.config.timeout).await;
         published
     };
-    let finished = stop.interrupts(whole_job).await;
+    let finished = cx.stop.interrupts(whole_job).await;
     if finished.is_none() {
-        receipts.wait_briefly(config.timeout).await;
+        receipts.wait_briefly(cx.config.timeout).await;
     }
-    let left = join::leave(&node, config).await;
+    let left = cx.leave().await;
     receipts.close();
-    console.print(&OutputRecord::Published(receipts.totals()));
+    cx.console.report(receipts.totals(), receipts.totals());
     if let Some(published) = finished {
         published.and(input.outcome()).and(receipts.outcome())?;
     }

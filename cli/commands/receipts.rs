@@ -32,7 +32,7 @@ pub struct ReceiptTotals {
     complete: u64,
     incomplete: u64,
     no_subscribers: u64,
-    /// Of the last message.
+    /// The count in the last receipt.
     subscribers: u32,
 }
 
@@ -51,7 +51,7 @@ impl ReceiptCounter {
         self.deliveries
     }
 
-    /// How many messages there were, if all are complete.
+    /// The number of messages, if every receipt is complete.
     pub fn complete_run(&self) -> Option<u64> {
         Some(self.totals.published).filter(|published| *published == self.totals.complete)
     }
@@ -69,8 +69,8 @@ impl ReceiptCounter {
         }
     }
 
-    /// Waits until all are in, or none has come for `time_limit`: a slow subscriber that is still
-    /// working through the end of the flow is not given up on. Cancel-safe.
+    /// Waits for all receipts. `time_limit` applies to each one and not to the whole wait, so a slow
+    /// subscriber that is making progress does not time out. Cancel-safe.
     pub async fn wait(&mut self, time_limit: Duration) {
         while !self.open.is_empty() && !self.timed_out {
             self.timed_out = timeout(time_limit, self.count_oldest()).await.is_err();
@@ -82,7 +82,7 @@ impl ReceiptCounter {
         let _ = timeout(AFTER_STOP.min(time_limit), self.wait(time_limit)).await;
     }
 
-    /// Counts the rest without waiting. One that has not come is incomplete.
+    /// Counts the open receipts without waiting. One that is still pending counts as incomplete.
     pub fn close(&mut self) {
         while let Some(pending) = self.open.pop_front() {
             self.count(pending.now_or_never().and_then(Result::ok));
@@ -108,7 +108,7 @@ impl ReceiptCounter {
         }
     }
 
-    /// False if none is open.
+    /// Waits for the oldest open receipt, and counts it. Returns false if none is open.
     async fn count_oldest(&mut self) -> bool {
         let Some(oldest) = self.open.front_mut() else { return false };
         let receipt = oldest.await.ok();

@@ -1,4 +1,4 @@
-//! `rootcast request`: asks, and prints the replies. Each request is over before the next is made,
+//! `rootcast request`: makes requests and prints the replies. Each request ends before the next is made,
 //! so the output is in the order of the input.
 
 use std::time::Duration;
@@ -6,28 +6,36 @@ use std::time::Duration;
 use rootcast::{Bytes, Content, Error, Node};
 
 use crate::{
-    args::RequestArgs, config::Config, console::Console, failure::Failure, input::Input, join,
-    records::OutputRecord, stop::Stop,
+    console::Console,
+    context::{CommandContext, CommandResult, unless_stopped},
+    failure::Failure,
+    flags::{MetadataFlags, NodeFlags, PayloadArgs},
+    input::Input,
+    records::OutputRecord,
 };
 
-pub async fn run(
-    args: RequestArgs,
-    config: &Config,
-    console: &mut Console,
-    stop: &Stop,
-) -> Result<(), Failure> {
+#[derive(clap::Args)]
+pub struct RequestArgs {
+    /// A path such as sum/int
+    pub topic: String,
+    #[command(flatten)]
+    pub payload: PayloadArgs,
+    #[command(flatten)]
+    pub metadata: MetadataFlags,
+    /// Ask every responder, and one of each queue group, and print each reply
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub flags: NodeFlags,
+}
+
+pub async fn run(args: RequestArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let RequestArgs { topic, payload, metadata, all, .. } = args;
-    config.settings.check_topic(&topic)?;
+    cx.config.settings.check_topic(&topic)?;
     let metadata = metadata.into_content()?.unwrap_or_default();
-    let Some((node, mut input)) =
-        stop.interrupts(join::with_input(config, payload)).await.transpose()?
-    else {
-        return Ok(());
-    };
-    let requester = Requester { node, topic, metadata, all, timeout: config.timeout };
-    let outcome =
-        stop.interrupts(requester.request_each(&mut input, console)).await.unwrap_or(Ok(()));
-    outcome.and(join::leave(&requester.node, config).await.map_err(Failure::from))
+    let (node, mut input) = cx.join_with_input(payload).await?;
+    let requester = Requester { node, topic, metadata, all, timeout: cx.config.timeout };
+    unless_stopped(cx.stop, requester.request_each(&mut input, cx.console)).await
 }
 
 struct Requester {
@@ -42,7 +50,7 @@ impl Requester {
     async fn request_each(&self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
         while let Some(batch) = input.next(console).await? {
             for payload in batch.messages() {
-                // An exit with 0 would say that all the input was asked.
+                // A closed output is an error here, because exit code 0 means that every request was made.
                 console.check()?;
                 let content = self.metadata.clone().with_payload(Bytes::copy_from_slice(payload));
                 match self.all {

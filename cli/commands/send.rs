@@ -1,60 +1,50 @@
 //! `rootcast send`: direct messages, each confirmed before the next is sent. So what arrived is
 //! always a prefix of the input, and the count printed says how long.
 
-use std::time::Duration;
-
 use humantime::format_duration;
-use rootcast::{Node, NodeId};
+use rootcast::NodeId;
 use rootcast_clock::timeout;
 
 use crate::{
-    args::SendArgs, config::Config, console::Console, failure::Failure, input::Input, join,
-    records::OutputRecord, stop::Stop,
+    context::{CommandContext, CommandResult, EarlyExit, unless_stopped},
+    failure::Failure,
+    flags::{NodeFlags, PayloadArgs},
 };
 
-pub async fn run(
-    args: SendArgs,
-    config: &Config,
-    console: &mut Console,
-    stop: &Stop,
-) -> Result<(), Failure> {
-    let SendArgs { to, payload, .. } = args;
-    let Some((node, mut input)) =
-        stop.interrupts(join::with_input(config, payload)).await.transpose()?
-    else {
-        console.print(&OutputRecord::Sent(0));
-        return Ok(());
+#[derive(clap::Args)]
+pub struct SendArgs {
+    /// The 32 hexadecimal digits in the node's `ready` line
+    #[arg(value_name = "NODE_ID")]
+    pub to: NodeId,
+    #[command(flatten)]
+    pub payload: PayloadArgs,
+    #[command(flatten)]
+    pub flags: NodeFlags,
+}
+
+pub async fn run(args: SendArgs, cx: &mut CommandContext<'_>) -> CommandResult {
+    let (to, limit, mut sent) = (args.to, cx.config.timeout, 0_u64);
+    let joined = cx.join_with_input(args.payload).await;
+    if let Err(EarlyExit::Stopped) = joined {
+        cx.console.report_number("sent", sent);
+    }
+    let (node, mut input) = joined?;
+    let timed_out = |_| {
+        let limit = format_duration(limit);
+        Failure::Unconfirmed(format!(
+            "node {to} did not confirm the message within {limit}; it may have arrived"
+        ))
     };
-    let mut sender = DirectSender { node, to, timeout: config.timeout, sent: 0 };
-    let outcome = stop.interrupts(sender.send_all(&mut input, console)).await.unwrap_or(Ok(()));
-    console.print(&OutputRecord::Sent(sender.sent));
-    let left = join::leave(&sender.node, config).await;
-    outcome.and(left.map_err(Failure::from))
-}
-
-struct DirectSender {
-    node: Node,
-    to: NodeId,
-    timeout: Duration,
-    sent: u64,
-}
-
-impl DirectSender {
-    async fn send_all(&mut self, input: &mut Input, console: &mut Console) -> Result<(), Failure> {
-        while let Some(batch) = input.next(console).await? {
+    let sending = async {
+        while let Some(batch) = input.next(cx.console).await? {
             for payload in batch.messages() {
-                let confirmed = timeout(self.timeout, self.node.send(self.to, payload)).await;
-                confirmed.map_err(|_| self.timed_out())??;
-                self.sent += 1;
+                timeout(limit, node.send(to, payload)).await.map_err(timed_out)??;
+                sent += 1;
             }
         }
         input.outcome()
-    }
-
-    fn timed_out(&self) -> Failure {
-        let (to, timeout) = (self.to, format_duration(self.timeout));
-        Failure::Unconfirmed(format!(
-            "node {to} did not confirm the message within {timeout}; it may have arrived"
-        ))
-    }
+    };
+    let outcome = unless_stopped(cx.stop, sending).await;
+    cx.console.report_number("sent", sent);
+    outcome
 }

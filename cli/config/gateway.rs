@@ -11,7 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::values::{FileSource, List, Text};
-use crate::{args::parse_bool, failure::Failure};
+use crate::{failure::Failure, flags::parse_bool};
 
 const MAX_COUNT: usize = 1_000_000;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);

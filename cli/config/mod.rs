@@ -4,24 +4,24 @@ mod file;
 mod gateway;
 mod sources;
 mod space;
-#[cfg(test)]
-mod surface;
 mod values;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use rootcast::{Error, Settings};
+use rootcast_formats::parse_duration;
 use rootcast_gateway::Options;
 
+#[cfg(test)]
+pub use self::{file::SCHEMA, sources::variable_name};
 use self::{
     sources::{Sources, variable},
     values::FileSource,
 };
 pub use self::{space::SpaceConfig, values::Sourced};
 use crate::{
-    args::{Flags, LoginFlags, parse_bool, parse_duration},
     failure::Failure,
-    http::Http,
+    flags::{LoginFlags, NodeFlags, parse_bool},
 };
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,15 +42,13 @@ pub struct Config {
     pub settings: Settings,
     pub http_address: Option<String>,
     pub gateway: Options,
-    /// What serves that address, once the command has begun.
-    pub http: Http,
     /// The addresses and paths that are in force, and the variable or the line that each came from.
     origins: Vec<Sourced<OsString>>,
 }
 
 impl Config {
     pub fn gather(
-        flags: &Flags,
+        flags: &NodeFlags,
         login: Option<&LoginFlags>,
         json: Option<bool>,
     ) -> Result<Self, Failure> {
@@ -91,7 +89,6 @@ impl Config {
             space: top.space.0.read(&file)?,
             http_address: http.map(|it| it.value),
             gateway: Options { open, timeout, settings: settings.clone(), ..gateway },
-            http: Http::default(),
             settings,
         })
     }

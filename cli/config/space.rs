@@ -2,13 +2,11 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
+use rootcast_formats::parse_duration;
 use serde::Deserialize;
 
 use super::values::{FileSource, List, Sourced, Text};
-use crate::{
-    args::{parse_bool, parse_duration},
-    failure::Failure,
-};
+use crate::{failure::Failure, flags::parse_bool};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -15,6 +15,7 @@ use std::{
 };
 
 use futures_util::{Stream, StreamExt};
+use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
 use self::{
@@ -59,7 +60,7 @@ impl Console {
                 stop.request();
             }
         });
-        // A failed write would tell as much, but `rootcast sub t | head -1` must end on a quiet topic.
+        // `rootcast sub t | head -1` must end even on a quiet topic, where no write would fail.
         let stop = self.stop.clone();
         let watching = move || pipe::closes_within(None).then(|| stop.request());
         thread::Builder::new().spawn(watching).map(drop).map_err(Failure::cannot_start)
@@ -80,6 +81,32 @@ impl Console {
         self.batch.extend_from_slice(text.as_bytes());
         if self.batch.len() >= BATCH_BYTES {
             self.flush();
+        }
+    }
+
+    pub fn print_line(&mut self, line: impl Display) {
+        self.print_text(&format!("{line}\n"));
+    }
+
+    pub fn print_json(&mut self, value: impl Serialize) {
+        self.print_line(serde_json::to_string(&value).expect("every key is a string"));
+    }
+
+    /// Prints a command's result on standard output, in the form that `--json` selects.
+    pub fn print_result(&mut self, json: impl Serialize, plain: impl Display) {
+        if self.json { self.print_json(json) } else { self.print_line(plain) }
+    }
+
+    /// Like [`print_result`](Self::print_result), but the plain form goes to standard error.
+    pub fn report(&mut self, json: impl Serialize, plain: impl Display) {
+        if self.json { self.print_json(json) } else { self.note(plain) }
+    }
+
+    /// Reports one number, as `{"key":7}` or as `key=7`.
+    pub fn report_number(&mut self, key: &str, number: impl Display) {
+        match self.json {
+            true => self.print_line(format_args!(r#"{{"{key}":{number}}}"#)),
+            false => self.note(format_args!("{key}={number}")),
         }
     }
 
@@ -130,7 +157,7 @@ impl Console {
         .await
     }
 
-    /// Fails if a write to standard output has, for any reason.
+    /// Returns an error if any write to standard output has failed.
     pub fn check(&self) -> Result<(), Failure> {
         match &self.writer.progress.borrow().error {
             Some(error) => Err(Failure::Other(format!("cannot write to standard output: {error}"))),
@@ -138,7 +165,7 @@ impl Console {
         }
     }
 
-    /// Waits until all is written or given up. A reader that has gone is no failure.
+    /// Waits until all output is written or abandoned. A closed pipe is not a failure.
     pub async fn finish(&mut self) -> Result<(), Failure> {
         self.drain().await;
         let kind = self.writer.progress.borrow().error.as_ref().map(io::Error::kind);
@@ -150,7 +177,7 @@ impl Console {
         if self.is_drained_in_time().await || mem::replace(&mut self.has_given_up, true) {
             return;
         }
-        // The first thread is blocked, and notes would wait behind it.
+        // The writer thread is blocked on standard output, so the last notes need a new one.
         if let Ok(writer) = ConsoleWriter::for_notes(self.stop.clone()) {
             self.writer = writer;
             self.note("warning: stopped before standard output had taken all that was printed");

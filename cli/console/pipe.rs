@@ -1,4 +1,4 @@
-//! What can be known of the reader of standard output: whether it has gone, and what it has read.
+//! Observes the reader of standard output: whether it has closed the pipe, and how much it has read.
 
 use std::{
     fs::File,
@@ -15,7 +15,7 @@ use rustix::{
 };
 
 const CLOSED: PollFlags = PollFlags::ERR.union(PollFlags::HUP);
-/// No event tells that a pipe is empty, so it is polled, at pauses that double between these.
+/// No event signals that a pipe is empty, so it is polled, at pauses that double between these.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
@@ -53,7 +53,7 @@ impl Pipe {
     }
 
     /// Writes a job, and blocks until it is read. Fails if the reader has gone without it, or if
-    /// `is_stopping` and the reader has not begun it. `on_write` hears of each write's size.
+    /// `is_stopping` and the reader has not begun it. `on_write` gets each write's size.
     pub fn deliver(
         self,
         job: &[u8],
@@ -83,7 +83,7 @@ impl Pipe {
     }
 
     /// Waits until the pipe is empty and no other worker that shares it is delivering. Otherwise the
-    /// count of unread bytes would include theirs. A system that cannot lock a pipe goes without.
+    /// count of unread bytes would include theirs. If the system cannot lock a pipe, the lock is skipped.
     fn wait_for_lock(self, is_stopping: impl Fn() -> bool) -> io::Result<PipeLock> {
         let mut pauses = pauses();
         loop {

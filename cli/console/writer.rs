@@ -78,7 +78,7 @@ fn write_all(
     stop: &Stop,
 ) {
     let pipe = Pipe::of_stdout();
-    // Those who wait are woken once for each request, and not for each write.
+    // Waiters are woken once for each request, and not for each write.
     let count = |size: usize| {
         report.send_if_modified(|progress| {
             progress.bytes += size as u64;

@@ -1,4 +1,4 @@
-//! The grammar of `rootcast sim`. The doc comments on [`Args`] are the text of `--help`.
+//! The grammar of `rootcast sim`. The doc comments on [`SimArgs`] are the text of `--help`.
 
 use std::{ops::RangeInclusive, path::PathBuf};
 
@@ -9,7 +9,7 @@ use super::built_in;
 
 #[derive(clap::Args)]
 #[command(after_help = format!("Built-in scenarios: {}\n\n{EXIT_CODES}", built_in::names()))]
-pub struct Args {
+pub struct SimArgs {
     /// A scenario file, or the name of a built-in scenario [default with --swarm: swarm]
     pub scenario: Option<PathBuf>,
     /// The seed; each gives the same run every time

@@ -10,7 +10,7 @@ use std::{
 
 use rootcast_sim::{Scenario, SimRun, report, write_series};
 
-use super::{Args, plan::SweepPlan};
+use super::{args::SimArgs, plan::SweepPlan};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy)]
@@ -20,10 +20,10 @@ enum FileContent {
     Series,
 }
 
-pub struct Files(Vec<(FileContent, PathBuf, File)>);
+pub struct OutputFiles(Vec<(FileContent, PathBuf, File)>);
 
-impl Files {
-    pub fn open(args: &Args, plan: &SweepPlan) -> Result<Self, Failure> {
+impl OutputFiles {
+    pub fn open(args: &SimArgs, plan: &SweepPlan) -> Result<Self, Failure> {
         let inputs = plan.inputs().into_iter().filter_map(|path| fs::metadata(path).ok());
         let mut taken: Vec<_> = inputs.map(|input| (identity(&input), "an input")).collect();
         let mut files = Vec::new();
@@ -69,7 +69,7 @@ impl Files {
     }
 }
 
-/// What tells one file from another under any name. Devices and pipes may be shared.
+/// The device and inode of a regular file. Devices and pipes have none, so outputs may share them.
 type FileIdentity = Option<(u64, u64)>;
 
 fn identity(metadata: &Metadata) -> FileIdentity {

@@ -1,4 +1,4 @@
-//! Work on several threads whose results come in the order of the tasks.
+//! A parallel map whose results keep the order of the tasks.
 
 use std::{
     io,

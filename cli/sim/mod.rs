@@ -23,9 +23,9 @@ use std::{
 
 use rootcast_sim::{RunProgress, RunSummary, SimRun};
 
-pub use self::args::Args;
+pub use self::args::SimArgs;
 use self::{
-    files::Files,
+    files::OutputFiles,
     plan::{SweepCase, SweepPlan},
     rows::Format,
     totals::SweepTotals,
@@ -35,7 +35,7 @@ use crate::{failure::Failure, progress::progress_bar};
 /// The steps of a single run's progress bar, in each stage.
 const STEPS: u64 = 1000;
 
-pub fn run(args: &Args, json: bool) -> Result<ExitCode, Failure> {
+pub fn run(args: &SimArgs, json: bool) -> Result<ExitCode, Failure> {
     let format = match (json, args.csv) {
         (true, true) => return Err(Failure::Usage("give --json or --csv, not both".into())),
         (true, false) => Format::Json,
@@ -43,7 +43,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode, Failure> {
         (false, false) => Format::Plain,
     };
     let plan = SweepPlan::new(args)?;
-    let files = Files::open(args, &plan)?;
+    let files = OutputFiles::open(args, &plan)?;
     let all_kept = if plan.is_sweep {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         sweep(Arc::new(plan), args.jobs.map_or_else(cores, usize::from), format)?
@@ -53,8 +53,8 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode, Failure> {
     Ok(if all_kept { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Says whether every promise was kept.
-fn single(plan: &SweepPlan, files: Files, format: Format) -> Result<bool, Failure> {
+/// Returns whether every promise was kept.
+fn single(plan: &SweepPlan, files: OutputFiles, format: Format) -> Result<bool, Failure> {
     let case = plan.first_case();
     let scenario = plan.scenario(&case)?;
     let bar = progress_bar(STEPS, "{msg:10} {wide_bar} {percent:>3}% {elapsed}");
@@ -82,7 +82,7 @@ fn single(plan: &SweepPlan, files: Files, format: Format) -> Result<bool, Failur
     saved.and(printed).map(|_| is_kept)
 }
 
-/// Says whether every promise was kept, in the runs that were made before the output closed.
+/// Returns whether every promise was kept, in the runs that were made before the output closed.
 fn sweep(plan: Arc<SweepPlan>, jobs: usize, format: Format) -> Result<bool, Failure> {
     let shared = plan.clone();
     let work = move |case: SweepCase| {
@@ -134,7 +134,7 @@ fn print(text: io::Result<Vec<u8>>) -> Result<ControlFlow<()>, Failure> {
     written(outcome, "standard output")
 }
 
-/// A reader that has gone is a reason to stop, and no failure.
+/// A closed pipe stops the output, and is not a failure.
 fn written(outcome: io::Result<()>, to: impl Display) -> Result<ControlFlow<()>, Failure> {
     match outcome {
         Ok(()) => Ok(ControlFlow::Continue(())),

@@ -1,5 +1,5 @@
-//! Which runs the arguments ask for, and in what order. A plan holds no error: every combination
-//! of values has been read as a scenario before there is one.
+//! Which runs the arguments ask for, and in what order. Making a plan checks every combination of
+//! values, so no run can fail on its scenario.
 
 use std::{
     env,
@@ -10,10 +10,13 @@ use std::{
 
 use rootcast_sim::{Override, Scenario, ScenarioFile, swarm};
 
-use super::{Args, args::SweepAxis, built_in};
+use super::{
+    args::{SimArgs, SweepAxis},
+    built_in,
+};
 use crate::failure::Failure;
 
-/// They are all checked before the first run, which must not take long.
+/// Every combination is checked before the first run, so their number bounds that delay.
 const MAX_COMBINATIONS: usize = 100_000;
 
 pub struct SweepPlan {
@@ -34,7 +37,7 @@ pub struct SweepCase {
 }
 
 impl SweepPlan {
-    pub fn new(args: &Args) -> Result<Self, Failure> {
+    pub fn new(args: &SimArgs) -> Result<Self, Failure> {
         let default = args.swarm.then_some(Path::new("swarm"));
         let name = args.scenario.as_deref().or(default).ok_or_else(|| {
             let names = built_in::names();
@@ -112,7 +115,7 @@ impl SweepPlan {
     }
 }
 
-/// Whether a swarm pays no heed to the scenario's value for this key.
+/// Whether a swarm draws this key from its seed, and ignores the scenario's value.
 fn is_drawn(key: &str) -> bool {
     matches!(
         key.split('.').collect::<Vec<_>>()[..],
@@ -140,7 +143,7 @@ fn count_combinations(axes: &[SweepAxis]) -> Result<usize, Failure> {
     Ok(combinations)
 }
 
-/// A file comes before a built-in scenario of its name, but a folder of results does not.
+/// A file takes precedence over a built-in scenario of the same name. A folder does not.
 fn open(path: &Path) -> Result<ScenarioFile, Failure> {
     let name = path.to_string_lossy();
     let is_missing = matches!(path.try_exists(), Ok(false));

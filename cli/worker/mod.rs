@@ -16,7 +16,7 @@ use crate::{console::is_output_closed, failure::Failure, stop::Stop};
 // A doc comment here would replace the text of `--help`.
 #[derive(clap::Args)]
 #[group(id = "worker")]
-pub struct Args {
+pub struct WorkerArgs {
     /// Run this for each job, with no shell and the job on its standard input. Exit 0 confirms the
     /// job, and anything else gives it back
     #[arg(last = true, help_heading = None)]
@@ -39,7 +39,11 @@ pub struct Worker {
 
 impl Worker {
     /// `None` if there is no COMMAND. Fails if it names no executable file.
-    pub fn new(args: &Args, stop: &Stop, stop_timeout: Duration) -> Result<Option<Self>, Failure> {
+    pub fn new(
+        args: &WorkerArgs,
+        stop: &Stop,
+        stop_timeout: Duration,
+    ) -> Result<Option<Self>, Failure> {
         Ok(Program::find(&args.command)?.map(|program| Self {
             program,
             concurrency: args.concurrency.into(),

@@ -1,7 +1,7 @@
-//! A COMMAND: one process for each job or request, with that on its standard input.
+//! A COMMAND: one process for each job or request, with the payload on its standard input.
 //!
 //! Its streams are served together, so none can block another. It leads a process group, which
-//! keeps a terminal's Ctrl-C from it and is killed if the run is given up.
+//! shields it from a terminal's Ctrl-C. Cancelling a run kills the whole group.
 
 use std::{
     ffi::OsString,
@@ -34,7 +34,7 @@ pub struct Program {
 
 pub struct ProgramOutput {
     pub stdout: Vec<u8>,
-    /// Its end, unless that is blank.
+    /// The last [`TAIL_BYTES`] of standard error, unless they are blank.
     pub stderr: Option<String>,
 }
 
@@ -158,7 +158,7 @@ struct ProcessGroup(Child);
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // A child that has been waited for has no id, which may be another's by now.
+        // `id` is `None` once the child has been reaped, when its pid may belong to another process.
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             let _ = kill_process_group(leader, Signal::KILL);
         }

@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::value_parser;
+use rootcast_formats::parse_duration;
 
 use super::subscriber::PayloadHeader;
-use crate::{
-    args::{Flags, parse_duration},
-    failure::Failure,
-};
+use crate::{failure::Failure, flags::NodeFlags};
 
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct BenchArgs {
     /// How long to publish for, up to 24 hours
     #[arg(long, default_value = "5s", value_parser = parse_duration)]
     pub duration: Duration,
@@ -31,11 +29,11 @@ pub struct Args {
     #[arg(long)]
     pub topic: Option<String>,
     #[command(flatten)]
-    pub flags: Flags,
+    pub flags: NodeFlags,
 }
 
-impl Args {
-    /// Finds all that can be found before joining.
+impl BenchArgs {
+    /// The checks that need no cluster.
     pub fn check(&self, payload_limit: usize) -> Result<(), Failure> {
         let message = if self.size < PayloadHeader::BYTES {
             format!(

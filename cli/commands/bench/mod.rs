@@ -10,41 +10,43 @@ mod subscriber;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
-use rootcast::{Node, Settings};
+use rootcast::{Builder, Node, PeerState, Settings};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::subscriber::{BenchSubscriber, PayloadHeader, ReceiveStats};
-pub use self::{args::Args, report::BenchReport};
+pub use self::args::BenchArgs;
+use self::{
+    report::BenchReport,
+    subscriber::{BenchSubscriber, PayloadHeader, ReceiveStats},
+};
 use super::receipts::ReceiptCounter;
 use crate::{
-    config::Config, console::Console, failure::Failure, join, progress::progress_bar,
-    records::OutputRecord, stop::Stop,
+    context::{CommandContext, CommandResult, unless_stopped},
+    failure::Failure,
+    progress::progress_bar,
 };
 
-/// How far the publisher may run ahead of its receipts. It is well above the windows on the way, and
+/// How far the publisher may run ahead of its receipts. It is well above the flow-control windows, and
 /// small enough that the run ends soon after its time.
 const AHEAD_BYTES: usize = 16 << 20;
 /// How often the receipts are counted and the bar is moved.
 const TICK: Duration = Duration::from_millis(50);
 
-pub async fn run(
-    args: Args,
-    mut config: Config,
-    console: &mut Console,
-    stop: &Stop,
-) -> Result<(), Failure> {
-    config.settings = with_short_queue(config.settings);
-    let builder = join::builder(&config);
-    args.topic.iter().try_for_each(|topic| config.settings.check_topic(topic))?;
-    args.check(config.settings.get_max_payload())?;
-    let Some(publisher) = stop.interrupts(join::start(builder, &config)).await.transpose()? else {
-        return Ok(());
-    };
-    let mut guests = Vec::new();
-    let outcome = measure((&args, &config), &publisher, &mut guests, console, stop).await;
+pub async fn run(args: BenchArgs, cx: &mut CommandContext<'_>) -> CommandResult {
+    cx.config.settings = with_short_queue(cx.config.settings.clone());
+    args.topic.iter().try_for_each(|topic| cx.config.settings.check_topic(topic))?;
+    args.check(cx.config.settings.get_max_payload())?;
+    let (publisher, mut guests) = (cx.join().await?, Vec::new());
+    let outcome = measure(&args, &publisher, &mut guests, cx).await;
     let left = join_all(guests.iter().map(Node::shutdown)).await;
-    let left = join::leave(&publisher, &config).await.and(left.into_iter().collect());
-    outcome.and(left.map_err(Failure::from))
+    outcome.and_then(|()| Ok(left.into_iter().collect::<Result<(), _>>()?))
+}
+
+/// A guest in the cluster that `node` has joined. Guests take the members that it knows in turn.
+fn guest(builder: Builder, node: &Node, turn: usize) -> Builder {
+    let peers = node.peers().into_iter().filter(|peer| peer.state() == PeerState::Alive);
+    let members = Vec::from_iter(peers.filter_map(|peer| peer.addr()));
+    let host = turn.checked_rem(members.len()).map(|index| members[index]).or(node.local_addr());
+    host.into_iter().fold(builder, Builder::join)
 }
 
 /// Lowers `retention_bytes` to [`AHEAD_BYTES`], unless the user has set it or the largest payload
@@ -57,38 +59,35 @@ fn with_short_queue(settings: Settings) -> Settings {
 }
 
 async fn measure(
-    (args, config): (&Args, &Config),
+    args: &BenchArgs,
     publisher: &Node,
     guests: &mut Vec<Node>,
-    console: &mut Console,
-    stop: &Stop,
-) -> Result<(), Failure> {
+    cx: &mut CommandContext<'_>,
+) -> CommandResult {
     let topic = args.topic.clone().unwrap_or_else(|| format!("bench/{}", publisher.id()));
     let subscribing = async {
         for index in 0..args.subscribers {
-            guests.push(join::guest(config, publisher, index.into()).start().await?);
+            guests.push(guest(cx.builder(), publisher, index.into()).start().await?);
         }
         try_join_all(guests.iter().map(|guest| guest.subscribe(&topic))).await
     };
-    let Some(subscriptions) = stop.interrupts(subscribing).await.transpose()? else {
-        return Ok(());
-    };
+    let subscriptions = unless_stopped(cx.stop, subscribing).await?;
 
     let began = Instant::now();
     let spawn = |subscription| BenchSubscriber::spawn(subscription, publisher.id(), began);
     let subscribers = Vec::from_iter(subscriptions.into_iter().map(spawn));
     let mut receipts = ReceiptCounter::expecting(0);
     let whole_job = async {
-        let limit = args.duration.saturating_add(config.timeout);
-        let publishing = timeout(limit, publish(args, (publisher, &topic), began, &mut receipts));
+        let limit = args.duration.saturating_add(cx.config.timeout);
+        let publishing = timeout(limit, publish(args, publisher, &topic, began, &mut receipts));
         let blocked = || Failure::Unconfirmed("publishing was blocked past --timeout".into());
         publishing.await.map_err(|_| blocked())??;
-        receipts.wait(config.timeout).await;
+        receipts.wait(cx.config.timeout).await;
         Ok(())
     };
-    let finished = stop.interrupts(whole_job).await;
+    let finished = cx.stop.interrupts(whole_job).await;
     if finished.is_none() {
-        receipts.wait_briefly(config.timeout).await;
+        receipts.wait_briefly(cx.config.timeout).await;
     }
     let elapsed = began.elapsed();
     receipts.close();
@@ -98,14 +97,15 @@ async fn measure(
         received.merge(subscriber.finish(receipts.complete_run()).await?);
     }
     let report = BenchReport::new(args.size, elapsed, &receipts, &received, &publisher.stats());
-    console.print(&OutputRecord::Bench(&report));
+    cx.console.print_result(&report, &report);
     received.check_order()?;
-    finished.map_or(Ok(()), |finished| finished.and(received.check_gaps()).and(receipts.outcome()))
+    finished.map_or(Ok(()), |it| Ok(it.and(received.check_gaps()).and(receipts.outcome())?))
 }
 
 async fn publish(
-    args: &Args,
-    (node, topic): (&Node, &str),
+    args: &BenchArgs,
+    node: &Node,
+    topic: &str,
     began: Instant,
     receipts: &mut ReceiptCounter,
 ) -> Result<(), Failure> {
@@ -124,7 +124,7 @@ async fn publish(
         }
         PayloadHeader { number, published: elapsed }.write(&mut payload);
         receipts.add(node.publish(topic, &payload).await?);
-        // With a receipt still open, this also tells the node that its receipts are awaited.
+        // Polling an open receipt also tells the node that receipts are being awaited.
         if elapsed >= next_tick {
             next_tick = elapsed + TICK;
             receipts.wait_for_capacity().await;

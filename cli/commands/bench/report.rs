@@ -16,7 +16,7 @@ pub struct BenchReport {
     size: usize,
     /// From the first message to the last receipt.
     seconds: f64,
-    /// As the receipts count them, so with those to subscribers elsewhere.
+    /// Counted from the receipts, so it includes subscribers in other processes.
     deliveries: u64,
     gaps: u64,
     messages_per_s: f64,

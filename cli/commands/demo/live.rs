@@ -29,13 +29,19 @@ use super::{
     TOPIC,
     sequence::{Counts, Sequence},
 };
-use crate::{config::Config, console::Console, failure::Failure, http::Http, join, stop::Stop};
+use crate::{
+    config::Config,
+    console::Console,
+    context::{CommandContext, ready_line},
+    failure::Failure,
+    stop::Stop,
+};
 
 const MEMBERS: usize = 16;
 const INTERVAL: Duration = Duration::from_millis(20);
-/// With the default, so few members would all hang off the root, and show no tree.
+/// With the default fan-out, all members would be children of the root, and the tree would be flat.
 const FAN_OUT: usize = 3;
-/// Long enough to watch the tree heal without it.
+/// How long a crashed member is missing: long enough to watch the tree repair itself.
 const DOWNTIME: Duration = Duration::from_secs(10);
 /// Tells the demo's own messages from a visitor's.
 const SUBJECT: &str = "counter";
@@ -84,36 +90,35 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
     let stats = SharedStats::default();
     let routes = Router::new().route("/v1/demo", get(report)).route("/v1/demo/crash", post(crash));
     let demo = Some(routes.layer(Extension(stats.clone())));
-    let (address, options) = (config.http_address.clone(), config.gateway.clone());
-    config.http = Http::start(address, options, Routes { demo }).await?;
-    // The whole cluster ends with the process, so there is nobody to hand anything over to.
-    let outcome = stop.interrupts(run_cluster(&config, &stats, console)).await;
-    config.http.stop(Duration::ZERO, async {}).await;
+    let mut cx = CommandContext::start(config, Routes { demo }, console, stop).await?;
+    // The whole cluster ends with the process, so no node needs an orderly leave.
+    let outcome = stop.interrupts(run_cluster(&stats, &mut cx)).await;
+    cx.http.stop(Duration::ZERO, async {}).await;
     outcome.transpose().map(drop)
 }
 
 async fn run_cluster(
-    config: &Config,
     stats: &SharedStats,
-    console: &mut Console,
+    cx: &mut CommandContext<'_>,
 ) -> Result<Infallible, Failure> {
-    let member = || join::base_builder(config).listen("127.0.0.1:0");
-    let mut members = vec![member().start().await?];
+    let member = |cx: &CommandContext| cx.builder().listen("127.0.0.1:0");
+    let mut members = vec![member(cx).start().await?];
     while members.len() < MEMBERS {
-        members.push(joining(member(), &members[0]).start().await?);
+        members.push(joining(member(cx), &members[0]).start().await?);
     }
     // The root is the one to crash, so it must not be the one that serves the page.
     let is_first_root = members[0].is_root(TOPIC)?;
     let publisher = members.swap_remove(is_first_root.into());
     let subscribed = try_join_all(members.into_iter().map(|node| subscribe(node, stats))).await?;
-    config.http.serve(&publisher);
-    console.note(join::ready_line(&publisher, config));
-    let scheme = if config.gateway.tls.is_some() { "https" } else { "http" };
-    if let Some(address) = config.http.address() {
-        console.note(format!("open {scheme}://{address}/ and crash a node; Ctrl-C ends the demo"));
+    cx.http.serve(&publisher);
+    cx.console.note(ready_line(&publisher, &cx.http));
+    let scheme = if cx.config.gateway.tls.is_some() { "https" } else { "http" };
+    if let Some(address) = cx.http.address() {
+        cx.console
+            .note(format!("open {scheme}://{address}/ and crash a node; Ctrl-C ends the demo"));
     }
 
-    let replacement = || joining(member(), &publisher);
+    let replacement = || joining(member(cx), &publisher);
     let supervisors =
         subscribed.into_iter().map(|first| replace_on_crash(first, &replacement, stats));
     tokio::select! {

@@ -5,17 +5,17 @@
 
 pub mod live;
 mod sequence;
-mod tally;
+mod subscriber;
 
-use std::{fmt, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
 use futures_util::future::{join, join_all, try_join_all};
 use rootcast::{Node, ReceiptStatus};
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::tally::Tally;
-use crate::{console::Console, failure::Failure, records::OutputRecord, stop::Stop};
+use self::subscriber::SubscriberStats;
+use crate::{console::Console, failure::Failure, flags::parse_bool, stop::Stop};
 
 const MEMBERS: usize = 8;
 const TOPIC: &str = "demo/numbers";
@@ -25,9 +25,23 @@ const INTERVAL: Duration = Duration::from_millis(1);
 /// Keeps even a failed demo within 20 s.
 const TIMEOUT: Duration = Duration::from_secs(18);
 
+#[derive(clap::Args)]
+pub struct DemoArgs {
+    /// Keep the cluster running, and serve a dashboard here from which to crash its nodes
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<String>,
+    /// Allow an address other than loopback without a token
+    #[arg(long, value_name = "BOOL", value_parser = parse_bool, requires = "http")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub open: Option<bool>,
+    /// A TOML file with settings, and tokens or a certificate for the dashboard
+    #[arg(long, value_name = "FILE", requires = "http")]
+    pub config: Option<PathBuf>,
+}
+
 /// The counts of all subscribers together.
 #[derive(Default, Serialize)]
-pub struct DemoResult {
+struct DemoResult {
     published: u64,
     complete: u64,
     subscribers: u64,
@@ -48,17 +62,17 @@ struct Demo<'a> {
 
 pub async fn run(console: &mut Console, stop: &Stop) -> Result<(), Failure> {
     let mut demo = Demo { console, began: Instant::now(), result: DemoResult::default() };
-    let (mut members, mut tallies) = (Vec::new(), Vec::new());
+    let (mut members, mut all_stats) = (Vec::new(), Vec::new());
     let finished =
-        stop.interrupts(timeout(TIMEOUT, demo.run_cluster(&mut members, &mut tallies))).await;
+        stop.interrupts(timeout(TIMEOUT, demo.run_cluster(&mut members, &mut all_stats))).await;
     let outcome = match finished {
         None => Ok(()),
-        Some(Ok(finished)) => finished.and_then(|()| demo.conclude(&tallies)),
+        Some(Ok(finished)) => finished.and_then(|()| demo.conclude(&all_stats)),
         Some(Err(_)) => demo
-            .conclude(&tallies)
+            .conclude(&all_stats)
             .and(Err(Failure::Other(format!("the demo did not finish within {TIMEOUT:?}")))),
     };
-    // The whole cluster ends here, so there is nobody to hand anything over to.
+    // The whole cluster ends here, so no node needs an orderly leave.
     join_all(members.iter().map(Node::abort)).await;
     outcome
 }
@@ -67,7 +81,7 @@ impl Demo<'_> {
     async fn run_cluster(
         &mut self,
         members: &mut Vec<Node>,
-        tallies: &mut Vec<Tally>,
+        all_stats: &mut Vec<SubscriberStats>,
     ) -> Result<(), Failure> {
         for _ in 0..MEMBERS {
             let mut builder = Node::builder().listen("127.0.0.1:0");
@@ -90,15 +104,15 @@ impl Demo<'_> {
             name(&root)
         ));
 
-        tallies.resize_with(subscribers.len(), Tally::default);
-        let readers = tallies.iter_mut().zip(&mut subscriptions);
-        let reading = join_all(readers.map(|(tally, events)| tally.follow(events, MESSAGES)));
+        all_stats.resize_with(subscribers.len(), SubscriberStats::default);
+        let readers = all_stats.iter_mut().zip(&mut subscriptions);
+        let reading = join_all(readers.map(|(stats, events)| stats.follow(events, MESSAGES)));
         join(self.publish(publisher, &root), reading).await.0?;
 
         // A duplicate could come after the last message.
-        for (tally, subscription) in tallies.iter_mut().zip(&mut subscriptions) {
+        for (stats, subscription) in all_stats.iter_mut().zip(&mut subscriptions) {
             while let Some(event) = subscription.try_next() {
-                tally.count(&event);
+                stats.count(&event);
             }
         }
         if let Some(successor) =
@@ -138,20 +152,20 @@ impl Demo<'_> {
         Ok(())
     }
 
-    fn conclude(&mut self, tallies: &[Tally]) -> Result<(), Failure> {
+    fn conclude(&mut self, all_stats: &[SubscriberStats]) -> Result<(), Failure> {
         let result = &mut self.result;
-        for tally in tallies {
+        for stats in all_stats {
             result.subscribers += 1;
             result.expected += result.published;
-            result.delivered += tally.counts.delivered;
-            result.lost += result.published.saturating_sub(tally.counts.delivered);
-            result.duplicates += tally.counts.duplicates;
-            result.out_of_order += tally.counts.out_of_order;
-            result.gaps += tally.gaps;
+            result.delivered += stats.counts.delivered;
+            result.lost += result.published.saturating_sub(stats.counts.delivered);
+            result.duplicates += stats.counts.duplicates;
+            result.out_of_order += stats.counts.out_of_order;
+            result.gaps += stats.gaps;
             result.longest_silence_ms =
-                result.longest_silence_ms.max(tally.longest_silence.as_millis());
+                result.longest_silence_ms.max(stats.longest_silence.as_millis());
         }
-        self.console.print(&OutputRecord::Demo(result));
+        self.console.print_result(&result, &result);
         self.console.flush();
         match result.lost + result.duplicates + result.out_of_order + result.gaps {
             0 => Ok(()),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-/// Of all subscribers together.
+/// Several subscribers may add to the same counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Counts {
     pub delivered: u64,
@@ -14,17 +14,17 @@ pub struct Counts {
     pub out_of_order: u64,
 }
 
-/// What one subscriber has had.
+/// The numbers that one subscriber has received.
 #[derive(Default)]
 pub struct Sequence {
     first: u64,
     next: u64,
-    /// The numbers that were passed over.
+    /// The numbers below `next` that have not arrived.
     holes: Vec<Range<u64>>,
 }
 
 impl Sequence {
-    /// A few from just before `first` may come too, and count for nothing.
+    /// Numbers below `first` may arrive too, and are ignored.
     pub fn starting_at(first: u64) -> Self {
         Self { first, next: first, holes: Vec::new() }
     }
@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_loss_a_repeat_and_a_latecomer_each_show() {
+    fn a_loss_a_duplicate_and_a_late_message_are_each_counted() {
         let (mut sequence, mut counts) = (Sequence::starting_at(10), Counts::default());
         for number in [9, 10, 13, 11, 11, 14] {
             sequence.count(number, &mut counts);

@@ -1,4 +1,5 @@
-//! `rootcast members`: the members in the order of the ring, then the guests, then the silent.
+//! `rootcast members`: the members in the order of the ring, then the guests, then the nodes that
+//! did not answer.
 
 use super::{Inspector, address, age};
 use crate::{

@@ -15,20 +15,25 @@ use rootcast_formats::inspection;
 use serde::Serialize;
 
 use crate::{
-    args::Flags, config::Config, console::Console, failure::Failure, join, patterns, stop::Stop,
+    config::Config,
+    console::Console,
+    context::{CommandContext, CommandResult, unless_stopped},
+    failure::Failure,
+    flags::NodeFlags,
+    patterns,
 };
 
 // A doc comment here would replace the text of `--help`.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum InspectCommand {
     /// List the cluster's members and guests, and the nodes that do not answer
-    Members(Flags),
+    Members(NodeFlags),
     /// Draw the trees that carry a topic's messages
     Tree {
         /// A path such as prices/eur, or a pattern for the one tree that it joins
         topic: String,
         #[command(flatten)]
-        flags: Flags,
+        flags: NodeFlags,
     },
     /// Print one node's counters and peers
     Status {
@@ -36,41 +41,32 @@ pub enum Command {
         #[arg(value_name = "NODE_ID")]
         node: Option<NodeId>,
         #[command(flatten)]
-        flags: Flags,
+        flags: NodeFlags,
     },
 }
 
-impl Command {
-    pub fn flags(&self) -> &Flags {
+impl InspectCommand {
+    pub fn flags(&self) -> &NodeFlags {
         let (Self::Members(flags) | Self::Tree { flags, .. } | Self::Status { flags, .. }) = self;
         flags
     }
 }
 
-pub async fn run(
-    command: Command,
-    config: &Config,
-    console: &mut Console,
-    stop: &Stop,
-) -> Result<(), Failure> {
-    if let Command::Tree { topic, .. } = &command {
-        config.settings.check_pattern(topic)?;
-        patterns::hint(slice::from_ref(topic), console);
+pub async fn run(command: InspectCommand, cx: &mut CommandContext<'_>) -> CommandResult {
+    if let InspectCommand::Tree { topic, .. } = &command {
+        cx.config.settings.check_pattern(topic)?;
+        patterns::hint(slice::from_ref(topic), cx.console);
     }
-    let started = stop.interrupts(join::start(join::builder(config), config)).await;
-    let Some(node) = started.transpose()? else { return Ok(()) };
-    let mut inspector = Inspector { node: &node, config, console };
+    let node = cx.join().await?;
+    let mut inspector = Inspector { node: &node, config: &cx.config, console: cx.console };
     let inspection = async {
         match command {
-            Command::Members(_) => members::run(&mut inspector).await,
-            Command::Tree { topic, .. } => tree::run(&topic, &mut inspector).await,
-            Command::Status { node, .. } => status::run(node, &mut inspector).await,
+            InspectCommand::Members(_) => members::run(&mut inspector).await,
+            InspectCommand::Tree { topic, .. } => tree::run(&topic, &mut inspector).await,
+            InspectCommand::Status { node, .. } => status::run(node, &mut inspector).await,
         }
     };
-    let outcome = stop.interrupts(inspection).await.unwrap_or(Ok(()));
-    console.flush();
-    let left = join::leave(&node, config).await;
-    outcome.and(left.map_err(Failure::from))
+    unless_stopped(cx.stop, inspection).await
 }
 
 struct Inspector<'a> {
@@ -80,13 +76,13 @@ struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
-    /// A node that is silent for longer than this is doomed by its own peers.
+    /// A third longer than the doom time: a node that is silent for so long is doomed by its peers.
     fn reply_timeout(&self) -> Duration {
         self.config.timeout.min(self.config.settings.doom_time() * 4 / 3)
     }
 
-    /// In a large or distant cluster, making the connections may take the whole timeout of the
-    /// first try.
+    /// Repeats a survey that was cut short. In a large or distant cluster, the first one may spend
+    /// its whole timeout on opening connections.
     async fn survey(&mut self, topic: Option<&str>) -> Result<Survey, Failure> {
         let (began, reply_timeout) = (Instant::now(), self.reply_timeout());
         loop {
@@ -102,7 +98,7 @@ impl Inspector<'_> {
         }
     }
 
-    /// With `--listen` the command is a member, which may be a root or a relay, and is shown.
+    /// The command's own node is hidden if it is a guest. A member is shown, since it may relay.
     fn is_own_guest(&self, id: NodeId) -> bool {
         id == self.node.id() && self.node.local_addr().is_none()
     }
@@ -122,12 +118,10 @@ impl Inspector<'_> {
             #[serde(flatten)]
             fields: T,
         }
-        let line =
-            serde_json::to_string(&TypedLine { r#type, fields }).expect("every key is a string");
-        self.console.print_text(&(line + "\n"));
+        self.console.print_json(TypedLine { r#type, fields });
     }
 
-    /// As JSON, or as notes for whoever has piped the table elsewhere.
+    /// Lists the nodes that did not answer. In plain output they are notes, which a pipe does not hide.
     fn report_silent(&mut self, survey: &Survey) {
         for silent in survey.silent() {
             if self.config.json {
@@ -144,7 +138,7 @@ fn address(addr: Option<SocketAddr>) -> String {
     addr.map_or_else(|| "guest".into(), |addr| addr.to_string())
 }
 
-/// Its two largest units, with no space, so that a column stays one word.
+/// A duration in its two largest units, with no space, so that a column stays one word.
 fn age(time: Duration) -> String {
     let seconds = humantime::format_duration(Duration::from_secs(time.as_secs())).to_string();
     seconds.split(' ').take(2).collect()

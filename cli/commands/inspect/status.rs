@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::{Inspector, address, age};
 use crate::{
+    context::DEFAULT_ADDRESS,
     failure::Failure,
-    join::DEFAULT_ADDRESS,
     table::{row, table},
 };
 
@@ -47,8 +47,8 @@ pub async fn run(id: Option<NodeId>, inspector: &mut Inspector<'_>) -> Result<()
     Ok(())
 }
 
-/// The peer at the first join address that has one. Failing that, as with a host name, any member,
-/// or else this node itself.
+/// The peer whose address is the first in the join list. If none matches, as when the list has
+/// host names, it is any member among the peers, or else this node.
 fn joined_through(inspector: &Inspector<'_>) -> NodeId {
     let given = inspector.config.join.iter().map(String::as_str).chain([DEFAULT_ADDRESS]);
     let peers = inspector.node.peers();

@@ -63,7 +63,7 @@ fn plain(survey: &Survey) -> String {
     parts.join("\n")
 }
 
-/// Each node's parent. One that is named as a parent and has not said so itself has none.
+/// Each node's parent. A node that is known only as another's parent has none.
 fn edges(tree: &Tree) -> BTreeMap<NodeId, Option<NodeId>> {
     let named = tree.places().iter().filter_map(|place| Some((place.parent()?, None)));
     let mut edges = BTreeMap::from_iter(named);

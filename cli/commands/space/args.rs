@@ -4,15 +4,16 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Subcommand, ValueEnum};
 use rootcast::NodeId;
+use rootcast_formats::{parse_duration, parse_wait};
 use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
 use crate::{
-    args::{Flags, LoginFlags, parse_duration, parse_wait},
-    worker,
+    flags::{LoginFlags, NodeFlags},
+    worker::WorkerArgs,
 };
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum SpaceCommand {
     /// Host the spaces of a data folder, as a member on 127.0.0.1:7420 by default
     Serve(ServeArgs),
     /// Add a tuple, or one for each line of standard input
@@ -30,7 +31,7 @@ pub enum Command {
     /// Print each change to a tuple that matches a template
     Watch(WatchArgs),
     /// Print the spaces of all hosts
-    List(Joining),
+    List(JoinFlags),
     /// Create a space at a running host
     Create(CreateArgs),
     /// Print a space's versions, and mark the current one
@@ -59,8 +60,8 @@ pub enum Command {
     Backup(BackupArgs),
 }
 
-impl Command {
-    pub fn joining(&self) -> &Joining {
+impl SpaceCommand {
+    pub fn joining(&self) -> &JoinFlags {
         match self {
             Self::Serve(ServeArgs { joining, .. })
             | Self::List(joining)
@@ -90,11 +91,11 @@ impl Command {
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Joining")]
-pub struct Joining {
+pub struct JoinFlags {
     #[command(flatten)]
     pub login: LoginFlags,
     #[command(flatten)]
-    pub flags: Flags,
+    pub flags: NodeFlags,
 }
 
 #[derive(clap::Args)]
@@ -103,7 +104,7 @@ pub struct SpaceNameArgs {
     #[arg(value_parser = parse_name)]
     pub name: String,
     #[command(flatten)]
-    pub joining: Joining,
+    pub joining: JoinFlags,
 }
 
 #[derive(clap::Args)]
@@ -115,7 +116,7 @@ pub struct TargetArgs {
     #[arg(long, value_name = "MAJOR.MINOR")]
     pub version: Option<Version>,
     #[command(flatten)]
-    pub joining: Joining,
+    pub joining: JoinFlags,
 }
 
 #[derive(clap::Args)]
@@ -143,7 +144,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "DIR")]
     pub data: PathBuf,
     #[command(flatten)]
-    pub joining: Joining,
+    pub joining: JoinFlags,
 }
 
 #[derive(clap::Args)]
@@ -201,7 +202,7 @@ pub struct TakeArgs {
     #[command(flatten)]
     pub find: FindArgs,
     #[command(flatten)]
-    pub worker: worker::Args,
+    pub worker: WorkerArgs,
 }
 
 #[derive(clap::Args)]
@@ -249,7 +250,7 @@ pub struct CreateArgs {
     #[arg(long, value_name = "NODE_ID")]
     pub host: NodeId,
     #[command(flatten)]
-    pub joining: Joining,
+    pub joining: JoinFlags,
 }
 
 #[derive(clap::Args)]
@@ -335,7 +336,7 @@ pub struct BackupArgs {
     /// A folder with no store in it, created if missing; `serve --data` can be given it
     pub to: PathBuf,
     #[arg(skip)]
-    pub joining: Joining,
+    pub joining: JoinFlags,
 }
 
 fn parse_name(text: &str) -> Result<String, Error> {

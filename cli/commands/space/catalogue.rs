@@ -3,30 +3,29 @@
 use humantime::format_rfc3339_seconds;
 use serde_json::{Value, json};
 
-use super::{
-    EarlyExit, SpaceCommandContext,
-    args::{CreateArgs, CreateVersionArgs, DescribeArgs, GrantArgs, SpaceNameArgs, VersionsArgs},
-    unless_stopped,
+use super::args::{
+    CreateArgs, CreateVersionArgs, DescribeArgs, GrantArgs, SpaceNameArgs, VersionsArgs,
 };
-use crate::{failure::printable, table::table};
+use crate::{
+    context::{CommandContext, CommandResult, unless_stopped},
+    failure::printable,
+    table::table,
+};
 
-pub async fn list(cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
-    let client = cx.join().await?;
+pub async fn list(cx: &mut CommandContext<'_>) -> CommandResult {
+    let client = cx.space_client().await?;
     let listings = unless_stopped(cx.stop, client.list()).await?;
     let rows = listings.iter().map(|it| [json!(it.name()), json!(it.host().to_string())]);
     print_rows(["name", "host"], rows, cx);
     Ok(())
 }
 
-pub async fn create(args: CreateArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
-    cx.join().await?.create(args.host, &args.name).await?;
+pub async fn create(args: CreateArgs, cx: &mut CommandContext<'_>) -> CommandResult {
+    cx.space_client().await?.create(args.host, &args.name).await?;
     Ok(())
 }
 
-pub async fn versions(
-    args: VersionsArgs,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+pub async fn versions(args: VersionsArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let space = cx.open(&args.target).await?;
     let versions = match args.own {
         true => unless_stopped(cx.stop, space.own_versions()).await?,
@@ -45,38 +44,26 @@ pub async fn versions(
     Ok(())
 }
 
-pub async fn create_version(
-    args: CreateVersionArgs,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+pub async fn create_version(args: CreateVersionArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let (space, description) = (cx.open(&args.target).await?, args.description);
     let new = space.create_version(args.number, &description.unwrap_or_default()).await?;
-    match cx.config.json {
-        true => cx.print(json!({"version": new.version().to_string()})),
-        false => cx.print(new.version()),
-    }
+    cx.console.print_result(json!({"version": new.version().to_string()}), new.version());
     Ok(())
 }
 
-pub async fn describe(
-    args: DescribeArgs,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+pub async fn describe(args: DescribeArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     Ok(cx.open(&args.target).await?.describe(&args.text).await?)
 }
 
-pub async fn grant(args: GrantArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn grant(args: GrantArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     Ok(cx.open_latest(&args.space.name).await?.grant(&args.holder, args.right).await?)
 }
 
-pub async fn revoke(args: GrantArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn revoke(args: GrantArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     Ok(cx.open_latest(&args.space.name).await?.revoke(&args.holder, args.right).await?)
 }
 
-pub async fn grants(
-    args: SpaceNameArgs,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+pub async fn grants(args: SpaceNameArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let space = cx.open_latest(&args.name).await?;
     let grants = unless_stopped(cx.stop, space.grants()).await?;
     print_rows(
@@ -91,10 +78,11 @@ pub async fn grants(
 pub fn print_rows<const N: usize>(
     keys: [&str; N],
     rows: impl Iterator<Item = [Value; N]>,
-    cx: &mut SpaceCommandContext<'_>,
+    cx: &mut CommandContext<'_>,
 ) {
     if cx.config.json {
-        return rows.for_each(|row| cx.print(Value::from_iter(keys.into_iter().zip(row))));
+        return rows
+            .for_each(|row| cx.console.print_line(Value::from_iter(keys.into_iter().zip(row))));
     }
     let cell = |value| match value {
         Value::String(text) => printable(&text),

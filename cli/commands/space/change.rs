@@ -1,32 +1,34 @@
-//! `space write`, `update` and `delete`. A signal does not cut a call short, as its outcome would be
-//! unknown.
+//! `space write`, `update` and `delete`. A signal does not interrupt a call, since its outcome would
+//! then be unknown.
 
 use std::time::Duration;
 
 use rootcast_space::{Space, Tuple};
 
 use super::{
-    EarlyExit, SpaceCommandContext,
     args::{DeleteArgs, UpdateArgs, WriteArgs},
-    blocking,
     input::TupleReader,
-    text, unless_stopped,
+    text,
 };
-use crate::failure::Failure;
+use crate::{
+    context::{CommandContext, CommandResult, unless_stopped},
+    failure::Failure,
+    input::blocking,
+};
 
-pub async fn write(args: WriteArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn write(args: WriteArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     match (args.lines, args.tuple.as_deref().unwrap_or("-")) {
         (false, text) => {
             let tuple = text::tuple(text, args.ttl, cx.stop).await?;
             let id = cx.open(&args.target).await?.write(&tuple).await?;
-            cx.report("id", id);
+            cx.console.report_number("id", id);
             Ok(())
         }
         (true, "-") => {
             let (space, mut written) = (cx.open(&args.target).await?, 0);
             let outcome = write_lines(&space, args.ttl, &mut written, cx).await;
             if !cx.config.json {
-                cx.report("written", written);
+                cx.console.report_number("written", written);
             }
             outcome
         }
@@ -39,8 +41,8 @@ async fn write_lines(
     space: &Space,
     ttl: Option<Duration>,
     written: &mut usize,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+    cx: &mut CommandContext<'_>,
+) -> CommandResult {
     let mut input = unless_stopped(cx.stop, blocking(TupleReader::incremental)).await?;
     loop {
         let reading = async {
@@ -55,13 +57,13 @@ async fn write_lines(
         let ids = space.write_all(&Vec::from_iter(input.part.drain(..).map(with_ttl))).await?;
         *written += ids.len();
         if cx.config.json {
-            ids.iter().for_each(|id| cx.report("id", id));
+            ids.iter().for_each(|id| cx.console.report_number("id", id));
             cx.console.flush();
         }
     }
 }
 
-pub async fn update(args: UpdateArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn update(args: UpdateArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let (id, tuple) = (args.id, text::tuple(&args.tuple, args.ttl, cx.stop).await?);
     match cx.open(&args.target).await?.update(id, &tuple).await? {
         true => Ok(()),
@@ -69,13 +71,13 @@ pub async fn update(args: UpdateArgs, cx: &mut SpaceCommandContext<'_>) -> Resul
     }
 }
 
-pub async fn delete(args: DeleteArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn delete(args: DeleteArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let template = text::parse(&args.query.template, cx.stop).await?;
     let space = cx.open(&args.query.target).await?;
     let count = match args.all {
         true => space.delete_all(&template).await?,
         false => space.delete_only(&template).await?.into(),
     };
-    cx.print(count);
+    cx.console.print_line(count);
     Ok(())
 }

@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use rootcast_space::{Error, ErrorKind, Space};
 
-use super::{
-    EarlyExit, SpaceCommandContext, args::ImportArgs, blocking, input::TupleReader, unless_stopped,
+use super::{args::ImportArgs, input::TupleReader};
+use crate::{
+    context::{CommandContext, CommandResult, EarlyExit, unless_stopped},
+    failure::Failure,
+    input::blocking,
+    stop::Stop,
 };
-use crate::{failure::Failure, stop::Stop};
 
 /// How long to wait for an abort. After that, the transaction's lease expires at the host.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub async fn run(args: ImportArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn run(args: ImportArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     // The first part is read before joining, so that a wrong file is found without a cluster.
     let opening = blocking(move || TupleReader::open(args.file)?.with_next_part());
     let input = unless_stopped(cx.stop, opening).await?;
@@ -23,7 +26,7 @@ pub async fn run(args: ImportArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(
         false => write_whole(input, &space, &mut done, cx.stop).await,
     };
     match &outcome {
-        Ok(()) => cx.report("imported", done.tuples),
+        Ok(()) => cx.console.report_number("imported", done.tuples),
         Err(_) if args.in_parts => cx.console.note(format_args!(
             "imported {} tuples, from the first {} lines",
             done.tuples, done.lines
@@ -45,7 +48,7 @@ async fn write_whole(
     space: &Space,
     done: &mut ImportProgress,
     stop: &Stop,
-) -> Result<(), EarlyExit> {
+) -> CommandResult {
     let transaction = unless_stopped(stop, space.begin()).await?;
     let writing = async {
         while !input.part.is_empty() {
@@ -67,7 +70,7 @@ async fn write_parts(
     space: &Space,
     done: &mut ImportProgress,
     stop: &Stop,
-) -> Result<(), EarlyExit> {
+) -> CommandResult {
     while !input.part.is_empty() {
         done.tuples += space.write_all(&input.part).await?.len();
         done.lines = input.lines;
@@ -81,7 +84,7 @@ fn before_commit(error: Error) -> Failure {
         (ErrorKind::Limit, Failure::Usage(text)) => Failure::Usage(format!(
             "{text}; nothing was imported; pass --in-parts to commit as it goes"
         )),
-        // Whatever became of that call, its transaction will not be committed.
+        // The call's outcome does not matter, because its transaction will not be committed.
         (ErrorKind::OutcomeUnknown, _) => {
             Failure::Unconfirmed("the host did not answer in time; nothing was imported".into())
         }

@@ -12,7 +12,10 @@ use rootcast_space::Tuple;
 use rootcast_text::Utf8Reader;
 
 use super::{lines, text::MAX_TEXT};
-use crate::failure::{Failure, printable};
+use crate::{
+    failure::{Failure, printable},
+    input::unreadable,
+};
 
 const READ_BYTES: usize = 64 * 1024;
 /// A part can exceed this by one tuple of at most 1 MiB, which is well within the 4 MiB of a call.
@@ -100,8 +103,4 @@ fn parse(line: &[u8]) -> Result<Option<Tuple>, String> {
             .map(Some)
             .map_err(|why| why.replace(" at line 1 column ", " at column ")),
     }
-}
-
-fn unreadable(name: &str, error: &io::Error) -> Failure {
-    Failure::Usage(format!("cannot read {name}: {error}"))
 }

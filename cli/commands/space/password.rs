@@ -4,10 +4,10 @@ use std::{fmt::Display, fs::File, path::PathBuf};
 
 use rootcast_space::check_name;
 
-use super::blocking;
 use crate::{
     config::{Config, Sourced},
     failure::{Failure, printable},
+    input::blocking,
 };
 
 const MAX_PASSWORD: usize = 1024;

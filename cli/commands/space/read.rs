@@ -6,16 +6,19 @@ use humantime::format_duration;
 use rootcast_space::{Error, Space, Template};
 
 use super::{
-    EarlyExit, SpaceCommandContext,
     args::{CountArgs, FindArgs, TargetArgs},
-    lines, text, unless_stopped,
+    lines, text,
 };
-use crate::{console::Console, failure::Failure};
+use crate::{
+    console::Console,
+    context::{CommandContext, CommandResult, EarlyExit, unless_stopped},
+    failure::Failure,
+};
 
 /// How many tuples are fetched at a time.
 const WINDOW: usize = 1000;
 
-pub async fn read(args: FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn read(args: FindArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     cx.console.stop_with_output()?;
     let template = text::template(&args, cx.stop).await?;
     let union = cx.open_union(&args.query.target, &args.also).await?;
@@ -32,7 +35,8 @@ pub async fn read(args: FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<()
         for space in union.spaces().iter().filter(|_| args.all) {
             printed += print_all(space, &template, args.ids, console).await?;
         }
-        // With --all, the one that ended the wait may have been taken since.
+        // With `--all --wait`, the tuple that ended the wait may have been taken since. It is printed
+        // then, because it did match.
         if printed == 0 {
             console.print_text(&lines::print(&one.ok_or(no_match(None))?, args.ids));
         }
@@ -41,15 +45,15 @@ pub async fn read(args: FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<()
     unless_stopped(cx.stop, reading).await
 }
 
-pub async fn count(args: CountArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn count(args: CountArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let template = text::parse(&args.query.template, cx.stop).await?;
     let union = cx.open_union(&args.query.target, &args.also).await?;
     let count = unless_stopped(cx.stop, union.count(&template)).await?;
-    cx.print(count);
+    cx.console.print_line(count);
     Ok(())
 }
 
-pub async fn export(target: TargetArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn export(target: TargetArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     cx.console.stop_with_output()?;
     let (space, everything) = (cx.open(&target).await?, Template::new([]));
     let printing = print_all(&space, &everything, true, cx.console);

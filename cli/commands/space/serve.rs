@@ -3,18 +3,18 @@
 use rootcast_space::{Error, ErrorKind, Host, HostBuilder, Store};
 
 use super::{
-    EarlyExit, SpaceCommandContext,
     args::{BackupArgs, ServeArgs},
-    blocking, password, unless_stopped,
+    password,
 };
 use crate::{
     config::{Config, SpaceConfig},
+    context::{CommandContext, CommandResult, ready_line, unless_stopped},
     failure::{Failure, printable},
-    join,
+    input::blocking,
 };
 
-pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
-    let SpaceCommandContext { config, console, stop, node: joined } = cx;
+pub async fn serve(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResult {
+    let CommandContext { config, console, stop, .. } = cx;
     let admins = unless_stopped(stop, admins(config)).await?;
     let has_admin = !admins.is_empty();
     let folder = printable(&args.data.display().to_string());
@@ -22,7 +22,6 @@ pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<
     let store = unless_stopped(stop, opening).await?;
     let is_new = store.is_new();
     config.key_file.get_or_insert_with(|| store.key_file());
-    config.listen.get_or_insert_with(|| join::DEFAULT_ADDRESS.into());
 
     let builder =
         args.names.into_iter().fold(host_builder(store, &config.space), HostBuilder::space);
@@ -36,10 +35,12 @@ pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<
     }
 
     // Until the host runs, the context has the node, so that an early exit leaves the cluster too.
-    let node = joined.insert(unless_stopped(stop, join::start_retrying(config, console)).await?);
+    let node = cx.join_retrying().await?;
+    let CommandContext { config, console, stop, http, node: joined } = cx;
+    let node = joined.insert(node);
     let host = unless_stopped(stop, async { builder.start(node).await.map_err(refusal) }).await?;
-    config.http.serve(node);
-    console.note(join::ready_line(node, config));
+    http.serve(node);
+    console.note(ready_line(node, http));
     // These notes follow the `ready` line, which a script may expect to be the first.
     if is_new {
         console.note(format_args!("created a new store in {folder}"));
@@ -53,11 +54,11 @@ pub async fn serve(args: ServeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<
         host.shutdown().await;
         node.shutdown().await
     };
-    Ok(config.http.stop(config.timeout, leave).await?)
+    Ok(http.stop(config.timeout, leave).await?)
 }
 
 /// It is not interrupted, so an exit with 0 always means a whole copy.
-pub async fn backup(BackupArgs { data, to, .. }: BackupArgs) -> Result<(), EarlyExit> {
+pub async fn backup(BackupArgs { data, to, .. }: BackupArgs) -> CommandResult {
     Ok(blocking(move || Store::backup(data, to).map_err(refusal)).await?)
 }
 

@@ -3,14 +3,17 @@
 use serde_json::json;
 
 use super::{
-    EarlyExit, SpaceCommandContext,
     args::{RemoveUserArgs, SetPasswordArgs, SpaceNameArgs},
     catalogue::print_rows,
-    password, unless_stopped,
+    password,
 };
-use crate::{config::Sourced, failure::Failure};
+use crate::{
+    config::Sourced,
+    context::{CommandContext, CommandResult, unless_stopped},
+    failure::Failure,
+};
 
-pub async fn list(args: SpaceNameArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn list(args: SpaceNameArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let space = cx.open_latest(&args.name).await?;
     let users = unless_stopped(cx.stop, space.users()).await?;
     let rows = users.iter().map(|it| [json!(it.name()), json!(it.is_admin())]);
@@ -18,22 +21,16 @@ pub async fn list(args: SpaceNameArgs, cx: &mut SpaceCommandContext<'_>) -> Resu
     Ok(())
 }
 
-pub async fn remove(
-    args: RemoveUserArgs,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+pub async fn remove(args: RemoveUserArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     Ok(cx.open_latest(&args.space.name).await?.remove_user(&args.holder).await?)
 }
 
-pub async fn set_password(
-    args: SetPasswordArgs,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+pub async fn set_password(args: SetPasswordArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let own = cx.config.user.as_ref().map(|user| user.value.clone());
     let user = args.holder.or(own).ok_or_else(|| {
         Failure::Usage("set-password needs a user; pass --user and --password-file".into())
     })?;
     let file = Sourced::flag(args.new_password_file);
     let password = unless_stopped(cx.stop, password::read(&file)).await?;
-    Ok(cx.join().await?.set_password(&args.space.name, &user, &password).await?)
+    Ok(cx.space_client().await?.set_password(&args.space.name, &user, &password).await?)
 }

@@ -1,16 +1,18 @@
-//! `space watch`: prints each change as a JSON object, and tells of each gap.
+//! `space watch`: prints each change as a JSON object, and reports each gap.
 
 use rootcast_space::{Change, ChangeKind, Event, Tuple};
 use serde_json::json;
 
 use super::{
-    EarlyExit, SpaceCommandContext,
     args::{ChangeKindArg, WatchArgs},
-    text, unless_stopped,
+    text,
 };
-use crate::{failure::Failure, join};
+use crate::{
+    context::{CommandContext, CommandResult, EarlyExit, ready_line, unless_stopped},
+    failure::Failure,
+};
 
-pub async fn run(args: WatchArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn run(args: WatchArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     cx.console.stop_with_output()?;
     let stop = cx.stop;
     let template = text::parse(&args.query.template, stop).await?;
@@ -23,7 +25,7 @@ pub async fn run(args: WatchArgs, cx: &mut SpaceCommandContext<'_>) -> Result<()
     let space = cx.open(&args.query.target).await?;
     let mut events = unless_stopped(stop, space.watch(&template, kinds)).await?;
     if let Some(node) = &cx.node {
-        cx.console.note(join::ready_line(node, &cx.config));
+        cx.console.note(ready_line(node, &cx.http));
     }
 
     let mut printed = 0;
@@ -31,14 +33,11 @@ pub async fn run(args: WatchArgs, cx: &mut SpaceCommandContext<'_>) -> Result<()
         let event = stop.interrupts(cx.console.next_to_print(&mut events)).await;
         match event.ok_or(EarlyExit::Stopped)?.ok_or(rootcast::Error::ShutDown)?? {
             Event::Change(change) => {
-                cx.print(object(&change));
+                cx.console.print_line(object(&change));
                 printed += 1;
             }
             Event::Gap { .. } => {
-                match cx.config.json {
-                    true => cx.print(json!({"type": "gap"})),
-                    false => cx.console.note("gap"),
-                }
+                cx.console.report(json!({"type": "gap"}), "gap");
                 if let Some(wanted) = args.count {
                     let message = format!("met a gap after {printed} of {wanted} changes");
                     return Err(Failure::Unconfirmed(message).into());

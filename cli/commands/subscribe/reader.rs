@@ -56,7 +56,7 @@ impl<'a> SubscriptionReader<'a> {
         if let Some(outcome) = stop.interrupts(following).await {
             return outcome;
         }
-        // Their publishers' receipts count this node, so a stop must not drop them.
+        // Receipts already count the queued messages as delivered, so a stop must print them.
         while self.wants_more(0)
             && let Some(event) = self.events.iter_mut().find_map(Subscription::try_next)
         {
@@ -86,7 +86,7 @@ impl<'a> SubscriptionReader<'a> {
             if !self.wants_more(0) {
                 break Ok(());
             }
-            // Nothing is taken until it can run, so the rest can still go to others of the group.
+            // Work is taken only when it can run, so that the rest stays available to the queue group.
             let has_capacity = running.len() < worker.concurrency && self.wants_more(running.len());
             tokio::select! {
                 biased;
@@ -107,7 +107,7 @@ impl<'a> SubscriptionReader<'a> {
         outcome
     }
 
-    /// Jobs that wait here go back to their group.
+    /// Queued jobs that have not started return to their queue group.
     pub fn unsubscribe(&mut self) {
         self.not_evaluable.report(self.console);
         self.events.clear();
@@ -175,7 +175,7 @@ fn line(job: &Message, json: bool) -> Vec<u8> {
     line
 }
 
-/// An error is what the operator should hear of it.
+/// Runs one job. An error is the note to print for it.
 async fn run(worker: &Worker, job: Message, json: bool) -> Result<(), String> {
     let outcome = match json {
         true => worker.run(&line(&job, true)).await,

@@ -12,13 +12,16 @@ use std::time::Duration;
 use rootcast_space::{Error, HeldTuples, Template, Union};
 
 use super::{
-    EarlyExit, SpaceCommandContext,
     args::{FindArgs, TakeArgs},
     text,
 };
-use crate::{stop::Stop, worker::Worker};
+use crate::{
+    context::{CommandContext, CommandResult, EarlyExit},
+    stop::Stop,
+    worker::Worker,
+};
 
-pub async fn run(args: TakeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn run(args: TakeArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let TakeArgs { find: mut args, worker } = args;
     let Some(worker) = Worker::new(&worker, cx.stop, cx.config.timeout)? else {
         return print::run(&args, cx).await;
@@ -31,7 +34,7 @@ pub async fn run(args: TakeArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(),
     }
 }
 
-/// Where the tuples come from.
+/// The spaces to take from, and the template to match.
 struct TupleSource<'a> {
     union: Union,
     template: Template,
@@ -39,7 +42,7 @@ struct TupleSource<'a> {
 }
 
 impl<'a> TupleSource<'a> {
-    async fn open(args: &FindArgs, cx: &mut SpaceCommandContext<'a>) -> Result<Self, EarlyExit> {
+    async fn open(args: &FindArgs, cx: &mut CommandContext<'a>) -> CommandResult<Self> {
         let template = text::template(args, cx.stop).await?;
         let union = cx.open_union(&args.query.target, &args.also).await?;
         Ok(Self { union, template, stop: cx.stop })
@@ -50,7 +53,7 @@ impl<'a> TupleSource<'a> {
         &self,
         limit: usize,
         wait: Option<Duration>,
-    ) -> Result<Option<HeldTuples>, EarlyExit> {
+    ) -> CommandResult<Option<HeldTuples>> {
         let holding = self.union.hold(&self.template, limit, wait, self.stop.requested());
         match holding.await? {
             None if self.stop.is_requested() => Err(EarlyExit::Stopped),

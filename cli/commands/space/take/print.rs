@@ -5,10 +5,11 @@ use std::{pin::pin, time::Duration};
 use rootcast_clock::{Instant, timeout_at};
 use rootcast_space::{Entry, Error, ErrorKind, HeldTuples, Transaction};
 
-use super::{EarlyExit, SpaceCommandContext, TupleSource, not_removed};
+use super::{TupleSource, not_removed};
 use crate::{
     commands::space::{args::FindArgs, lines, read::no_match},
     console::{Console, is_output_closed},
+    context::{CommandContext, CommandResult, EarlyExit},
     failure::{Failure, printable},
 };
 
@@ -19,11 +20,11 @@ const MAX_BATCH: usize = 100;
 /// keep them from other takers.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 
-pub async fn run(args: &FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<(), EarlyExit> {
+pub async fn run(args: &FindArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     cx.console.stop_with_output()?;
     let mut delivered = 0;
     match take(args, &mut delivered, cx).await {
-        // An exit with 0 would say that a tuple was taken, and a loop around this command would spin.
+        // Exit code 0 means that a tuple was taken, so a shell loop around this command would spin.
         Err(EarlyExit::Stopped) if delivered == 0 && is_output_closed() => {
             Err(Failure::Other("standard output is closed; nothing was taken".into()).into())
         }
@@ -34,8 +35,8 @@ pub async fn run(args: &FindArgs, cx: &mut SpaceCommandContext<'_>) -> Result<()
 async fn take(
     args: &FindArgs,
     delivered: &mut usize,
-    cx: &mut SpaceCommandContext<'_>,
-) -> Result<(), EarlyExit> {
+    cx: &mut CommandContext<'_>,
+) -> CommandResult {
     let source = TupleSource::open(args, cx).await?;
     let mut held = source.hold(1, args.wait).await?.ok_or_else(|| no_match(args.wait))?;
     loop {

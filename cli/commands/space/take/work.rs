@@ -15,10 +15,11 @@ use lru::LruCache;
 use rootcast_clock::{Instant, sleep_until};
 use rootcast_space::{Error, ErrorKind, HeldTuples, TupleId};
 
-use super::{EarlyExit, TupleSource, not_removed};
+use super::{TupleSource, not_removed};
 use crate::{
     commands::space::{args::FindArgs, lines, read::no_match},
     console::Console,
+    context::{CommandResult, EarlyExit},
     failure::{Failure, printable},
     worker::{Worker, delay},
 };
@@ -29,11 +30,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 /// The most jobs whose failures are counted.
 const COUNTED_JOBS: NonZero<usize> = NonZero::new(10_000).unwrap();
 
-pub async fn one(
-    source: &TupleSource<'_>,
-    worker: &Worker,
-    args: &FindArgs,
-) -> Result<(), EarlyExit> {
+pub async fn one(source: &TupleSource<'_>, worker: &Worker, args: &FindArgs) -> CommandResult {
     let held = source.hold(1, args.wait).await?.ok_or_else(|| no_match(args.wait))?;
     Err(EarlyExit::Failed(match attempt(worker, held, args.ids).await {
         JobAttempt::Done => return Ok(()),
@@ -51,7 +48,7 @@ pub async fn all(
     worker: &Worker,
     args: &FindArgs,
     console: &mut Console,
-) -> Result<(), EarlyExit> {
+) -> CommandResult {
     let stop = source.stop;
     let waits = args.wait.is_some_and(|wait| !wait.is_zero());
     let next_job = async || {

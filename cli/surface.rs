@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 
 use clap::{Arg, Command, CommandFactory};
 
-use super::{file::SCHEMA, sources::variable_name};
-use crate::args::Args;
+use crate::{
+    args::CommandLine,
+    config::{SCHEMA, variable_name},
+};
 
 #[test]
 fn the_commands_and_their_flags_keep_their_names() {
-    let mut top = Args::command();
+    let mut top = CommandLine::command();
     top.build();
     let joining = flags(top.find_subcommand("node").unwrap());
     let mut lines = Vec::from_iter(joining.iter().map(|flag| format!("JOINING {flag}")));

@@ -7,7 +7,7 @@ use rootcast::{Event, Subscription};
 use super::sequence::{Counts, Sequence};
 
 #[derive(Default)]
-pub struct Tally {
+pub struct SubscriberStats {
     sequence: Sequence,
     last_arrival: Option<Instant>,
     pub counts: Counts,
@@ -15,7 +15,7 @@ pub struct Tally {
     pub longest_silence: Duration,
 }
 
-impl Tally {
+impl SubscriberStats {
     /// Reads until `messages` different ones have come. Cancel-safe.
     pub async fn follow(&mut self, subscription: &mut Subscription, messages: u32) {
         while self.counts.delivered < u64::from(messages)
@@ -51,12 +51,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_loss_a_repeat_and_a_latecomer_each_show() {
-        let (mut tally, start) = (Tally::default(), Instant::now());
+    fn losses_duplicates_reordering_and_the_longest_silence_are_counted() {
+        let (mut stats, start) = (SubscriberStats::default(), Instant::now());
         for (number, at) in [(0, 0), (2, 1), (1, 4), (2, 5), (4, 6)] {
-            tally.count_message(number, start + Duration::from_secs(at));
+            stats.count_message(number, start + Duration::from_secs(at));
         }
-        assert_eq!(tally.counts, Counts { delivered: 4, lost: 1, duplicates: 1, out_of_order: 1 });
-        assert_eq!(tally.longest_silence, Duration::from_secs(3));
+        assert_eq!(stats.counts, Counts { delivered: 4, lost: 1, duplicates: 1, out_of_order: 1 });
+        assert_eq!(stats.longest_silence, Duration::from_secs(3));
     }
 }
