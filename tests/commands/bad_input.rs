@@ -18,8 +18,7 @@ fn refused(line: &str, words: &str) {
         true => command.env("ROOTCAST_JOIN", silent),
         false => command.args(["--join", &silent]),
     };
-    let ended = Process::spawn(command.stdin(Stdio::null())).finish().fails(2, words);
-    assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
+    Process::spawn(command.stdin(Stdio::null())).finish().refused(words);
 }
 
 #[test]
@@ -51,7 +50,7 @@ fn bad_usage_is_refused() {
 
 #[test]
 fn an_error_quotes_only_the_start_of_a_long_argument() {
-    let long = "x".repeat(100_000);
+    let (long, (_socket, silent)) = ("x".repeat(100_000), silent_address());
     for line in [
         "LONG",
         "sub t --LONG",
@@ -77,7 +76,8 @@ fn an_error_quotes_only_the_start_of_a_long_argument() {
         "space import s --file LONG",
         "sim LONG",
     ] {
-        let ended = Launcher::default().run(&line.replace("LONG", &long));
+        let mut command = Launcher::default().command(&line.replace("LONG", &long));
+        let ended = Process::spawn(command.env("ROOTCAST_JOIN", &silent)).feed("").finish();
         let lengths = Vec::from_iter(ended.notes().iter().map(String::len));
         assert!(matches!(lengths[..], [..1000]), "{line}: {lengths:?}");
         ended.exits(2);

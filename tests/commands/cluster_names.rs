@@ -11,8 +11,8 @@ fn only_a_node_with_the_same_cluster_name_gets_in() {
     dir.assert_admitted(&member, "--secret-file secret --cluster staging");
     let flags = format!("--config c.toml --join {}", member.addr());
     dir.run(&format!("bench --duration 100ms --rate 100 {flags}")).exits(0);
-    for command in joining_commands() {
-        let ended = dir.run(&format!("ROOTCAST_CLUSTER=production {command} {flags}"));
+    let production = |command| format!("ROOTCAST_CLUSTER=production {command} {flags}");
+    for ended in dir.run_all(joining_commands().map(production)) {
         ended.fails(3, "staging").fails(3, "production");
     }
     dir.run(&format!("{MEMBER} --secret-file secret --join {}", member.addr())).fails(3, "staging");

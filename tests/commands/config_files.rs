@@ -52,9 +52,8 @@ fn an_error_is_one_line_with_its_location_and_what_to_do() {
         ("key_file = \"C:\\keys\"", "2: key_file: this is not TOML"),
     ] {
         dir.write("node.toml", format!("# A comment\r\n{text}\r\n"));
-        let ended = dir.run(&format!("{MEMBER} --config node.toml"));
-        let ended = ended.fails(2, &format!("error: node.toml:{said}"));
-        assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
+        dir.run(&format!("{MEMBER} --config node.toml"))
+            .refused(&format!("error: node.toml:{said}"));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Peers that freeze or die: what `node` tells of them, and that a flow outlives its root.
+//! Peers that freeze or die: what `node` reports about them, and that a flow outlives its root.
 //!
 //! Times are printed and not asserted, since they hold only on a machine that is not overloaded.
 
@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::{
     harness::{Launcher, root_of},
     numbers,
+    workdir::WorkDir,
 };
 
 #[test]
@@ -43,7 +44,11 @@ fn a_stopped_peer_is_doomed_and_then_pardoned() {
 
 #[test]
 fn a_crashed_peer_is_killed_and_a_send_to_it_is_code_4() {
-    let launcher = Launcher::default();
+    // A kill time of 3 s. The tests in `tests/faults` wait for the default one.
+    let dir = WorkDir::new();
+    dir.write("quick.toml", "node.fatal_lost_messages = 3");
+    let config = format!("ROOTCAST_CONFIG={}", dir.path("quick.toml").display());
+    let launcher = Launcher::default().through(&["env", &config]);
     let mut members = launcher.members(3);
     let victim = members[2].id();
     let crashed = Instant::now();

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::{cluster::CommandCluster, harness::Process};
+use crate::cluster::CommandCluster;
 
 #[test]
 fn the_form_of_a_header_decides_its_type() {
@@ -72,7 +72,7 @@ fn what_was_not_evaluable_is_reported_sparingly() {
 fn since_begins_with_what_a_running_publisher_retains() {
     let cluster = CommandCluster::new();
     let observer = cluster.start("sub t");
-    let mut publisher = Process::spawn(&mut cluster.command(1, "pub t --lines"));
+    let mut publisher = cluster.spawn("pub t --lines");
     let mut input = publisher.stdin();
     input.write_all(b"1\n2\n3\n").unwrap();
     observer.wait_for_lines(3);

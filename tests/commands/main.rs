@@ -49,13 +49,9 @@ fn numbers(range: std::ops::Range<usize>) -> String {
     range.map(|number| format!("{number}\n")).collect()
 }
 
-/// A named pipe, at which a command and the test wait for each other.
-fn fifo(folder: &tempfile::TempDir, name: &str) -> std::path::PathBuf {
-    let path = folder.path().join(name);
-    harness::Process::spawn(harness::Launcher::default().program("mkfifo").arg(&path))
-        .finish()
-        .exits(0);
-    path
+/// Runs the cases of a test at the same time, so that their waits overlap.
+fn in_parallel<T: Send, const N: usize>(cases: [T; N], test: impl Fn(T) + Sync) {
+    std::thread::scope(|scope| drop(cases.map(|case| scope.spawn(|| test(case)))));
 }
 
 #[track_caller]

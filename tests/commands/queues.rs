@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::{cluster::CommandCluster, harness::Process, numbers, read_line, until_readable};
+use crate::{cluster::CommandCluster, numbers, read_line, until_readable};
 
 fn sorted(text: &str) -> Vec<usize> {
     let mut numbers = Vec::from_iter(text.lines().map(|line| line.parse::<usize>().unwrap()));
@@ -42,11 +42,9 @@ fn a_worker_with_a_count_takes_no_more_than_it_prints() {
 #[test]
 fn a_message_that_was_not_written_whole_goes_to_another_worker() {
     let cluster = CommandCluster::new();
-    let (mut reader, writer) = io::pipe().unwrap();
-    let mut blocked =
-        Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
+    let (mut blocked, mut reader) = cluster.start_piped("sub jobs --queue g");
     let job = "x".repeat(2 << 20);
-    let mut publisher = cluster.spawn("pub jobs", &*job);
+    let mut publisher = cluster.spawn("pub jobs").feed(&*job);
     reader.read_exact(&mut [0]).unwrap();
 
     let mut other = cluster.start("sub jobs --queue g --json --count 1");
@@ -60,9 +58,8 @@ fn a_message_that_was_not_written_whole_goes_to_another_worker() {
 #[test]
 fn only_a_job_that_was_read_from_the_pipe_has_a_complete_receipt() {
     let cluster = CommandCluster::new();
-    let (mut reader, writer) = io::pipe().unwrap();
-    let _worker = Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
-    let mut publisher = cluster.spawn("pub jobs --lines --json --timeout 3s", numbers(0..100));
+    let (_worker, mut reader) = cluster.start_piped("sub jobs --queue g");
+    let mut publisher = cluster.spawn("pub jobs --lines --json --timeout 3s").feed(numbers(0..100));
     assert_eq!([(); 3].map(|()| read_line(&mut reader)).concat(), numbers(0..3));
     let totals = publisher.finish().exits(5).json().remove(0);
     assert_eq!([&totals["complete"], &totals["incomplete"]], [3, 97]);
@@ -73,10 +70,8 @@ fn only_a_job_that_was_read_from_the_pipe_has_a_complete_receipt() {
 #[test]
 fn a_stopped_worker_takes_its_unread_job_out_of_the_pipe_and_gives_it_back() {
     let cluster = CommandCluster::new();
-    let (reader, writer) = io::pipe().unwrap();
-    let mut worker =
-        Process::spawn(cluster.command(0, "sub jobs --queue g").stdout(writer)).ready();
-    let mut publisher = cluster.spawn("pub jobs --timeout 1m", "job");
+    let (mut worker, reader) = cluster.start_piped("sub jobs --queue g");
+    let mut publisher = cluster.spawn("pub jobs --timeout 1m").feed("job");
     until_readable(&reader);
 
     let mut other = cluster.start("sub jobs --queue g --count 1");

@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::Signal;
 
-use crate::{MAX_PAYLOAD, cluster::CommandCluster, fifo};
+use crate::{MAX_PAYLOAD, cluster::CommandCluster};
 
 #[test]
 fn the_payload_is_standard_input_and_no_shell_sees_it_or_the_arguments() {
@@ -66,23 +66,22 @@ fn a_command_is_killed_for_too_much_output_or_time() {
 
 #[test]
 fn a_command_that_has_gone_since_the_start_is_the_responders_error() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let script = folder.path().join("script");
-    fs::write(&script, "#!/bin/sh\n").unwrap();
-    let line = format!("reply t -- {}", script.display());
-    cluster.run(&line).fails(2, "not executable");
+    let cluster = CommandCluster::new();
+    let (script, line) = (cluster.dir.path("script"), "reply t -- ./script");
+    cluster.dir.write("script", "#!/bin/sh\n");
+    cluster.run(line).fails(2, "not executable");
     fs::set_permissions(&script, Permissions::from_mode(0o700)).unwrap();
-    let _responder = cluster.start(&line);
+    let _responder = cluster.start(line);
     fs::remove_file(&script).unwrap();
     cluster.run("request t").fails(6, "could not be run");
 }
 
 #[test]
 fn commands_run_side_by_side_up_to_the_concurrency() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let gates = ["a", "b"].map(|name| fifo(&folder, name));
+    let cluster = CommandCluster::new();
+    let gates = ["a", "b"].map(|name| cluster.dir.fifo(name));
     let _responder = cluster.start("reply t --concurrency 2 -- xargs cat");
-    let ask = |gate: &PathBuf| cluster.spawn("request t --timeout 1m", gate.to_str().unwrap());
+    let ask = |gate: &PathBuf| cluster.spawn("request t --timeout 1m").feed(gate.to_str().unwrap());
     let mut requesters = gates.each_ref().map(ask);
     let held = gates.map(|gate| File::create(gate).unwrap());
 
@@ -97,11 +96,10 @@ fn commands_run_side_by_side_up_to_the_concurrency() {
 
 #[test]
 fn a_stop_lets_a_running_command_answer_within_the_timeout() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let gate = fifo(&folder, "gate");
-    let mut responder =
-        cluster.start(&format!("reply t --timeout 1m -- sh -c 'cat {}; sleep 3'", gate.display()));
-    let mut requester = cluster.spawn("request t --timeout 1m", "");
+    let cluster = CommandCluster::new();
+    let gate = cluster.dir.fifo("gate");
+    let mut responder = cluster.start("reply t --timeout 1m -- sh -c 'cat gate; sleep 3'");
+    let mut requester = cluster.spawn("request t --timeout 1m").feed("");
     let mut gate = File::create(gate).unwrap();
     responder.signal(Signal::TERM);
     gate.write_all(b"just in time").unwrap();
@@ -112,11 +110,11 @@ fn a_stop_lets_a_running_command_answer_within_the_timeout() {
 
 #[test]
 fn a_stop_kills_a_command_that_goes_on_with_all_that_it_started() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let path = fifo(&folder, "alive");
-    let script = format!("(echo up; sleep 30; echo survived) > {} & wait", path.display());
+    let cluster = CommandCluster::new();
+    let path = cluster.dir.fifo("alive");
+    let script = "(echo up; sleep 30; echo survived) > alive & wait";
     let mut responder = cluster.start(&format!("reply t --timeout 3s -- sh -c '{script}'"));
-    let mut requester = cluster.spawn("request t --timeout 1m", "");
+    let mut requester = cluster.spawn("request t --timeout 1m").feed("");
     let mut alive = BufReader::new(File::open(path).unwrap());
     alive.skip_until(b'\n').unwrap();
 
@@ -127,13 +125,12 @@ fn a_stop_kills_a_command_that_goes_on_with_all_that_it_started() {
 
 #[test]
 fn a_request_whose_command_is_killed_goes_to_another_of_the_group_or_is_lost() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let gates = ["a", "b"].map(|name| fifo(&folder, name));
-    let start = |flags, gate: &PathBuf| {
-        cluster.start(&format!("reply t {flags} --timeout 3s -- cat {}", gate.display()))
-    };
-    let mut leaving = [start("--queue g", &gates[0]), start("", &gates[1])];
-    let mut requester = cluster.spawn("request t --all --timeout 1m", "");
+    let cluster = CommandCluster::new();
+    let gates = ["a", "b"].map(|name| cluster.dir.fifo(name));
+    let start =
+        |(flags, gate)| cluster.start(&format!("reply t {flags} --timeout 3s -- cat {gate}"));
+    let mut leaving = [("--queue g", "a"), ("", "b")].map(start);
+    let mut requester = cluster.spawn("request t --all --timeout 1m").feed("");
     let _held = gates.map(|gate| File::create(gate).unwrap());
 
     let _successor = cluster.start("reply t inherited --queue g");

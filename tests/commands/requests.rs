@@ -85,8 +85,8 @@ fn no_reply_within_the_timeout_is_code_5() {
     let cluster = CommandCluster::new();
     let mut slow = cluster.start("reply t --timeout 2s -- sleep 60");
     let _quick = cluster.start("reply t quick --filter 'exists subject'");
-    let mut one = cluster.spawn("request t --timeout 2s", "");
-    let mut all = cluster.spawn("request t --timeout 2s --all --subject s", "");
+    let mut one = cluster.spawn("request t --timeout 2s").feed("");
+    let mut all = cluster.spawn("request t --timeout 2s --all --subject s").feed("");
     one.finish().fails(5, "no reply came within 2s");
     assert_eq!(all.finish().fails(5, "within --timeout: 1 replied").text(), "quick\n");
     slow.terminate().exits(0);

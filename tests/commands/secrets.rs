@@ -41,9 +41,9 @@ fn a_wrong_secret_ends_every_command_with_code_3_and_the_member_hears_of_nobody(
     dir.secret("wrong");
     let mut member = dir.start(&format!("{MEMBER} --secret-file right"));
     let said = format!("{} refused this node: the secret is wrong", member.addr());
-    for command in joining_commands() {
-        let line = format!("{command} --json --secret-file wrong --join {}", member.addr());
-        assert_eq!(dir.run(&line).fails(3, &said).text(), "");
+    let wrong = |command| format!("{command} --json --secret-file wrong --join {}", member.addr());
+    for ended in dir.run_all(joining_commands().map(wrong)) {
+        assert_eq!(ended.fails(3, &said).text(), "");
     }
     assert_eq!(member.terminate().exits(0).text(), "");
 }

@@ -1,11 +1,8 @@
 //! `rootcast sim` with a single run.
 
-use std::{fs, process::Command};
-
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::harness::{Launcher, Process, Transcript};
+use crate::{harness::Transcript, workdir::WorkDir};
 
 const SMALL: &str = r#"nodes = 12
 duration = "2s"
@@ -20,45 +17,21 @@ subscribers = 4
 rate = 5
 "#;
 
-/// A working directory with `small.toml` in it.
-pub struct SimDir(TempDir);
-
-impl SimDir {
-    pub fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
+impl WorkDir {
+    /// One with the scenario `small.toml` in it.
+    pub fn for_sim() -> Self {
+        let folder = Self::new();
         folder.write("small.toml", SMALL);
         folder
     }
 
-    pub fn write(&self, name: &str, text: &str) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    pub fn command(&self, line: &str) -> Command {
-        let mut command = Launcher::default().command(&format!("sim {line}"));
-        command.current_dir(&self.0);
-        command
-    }
-
     pub fn sim(&self, line: &str) -> Transcript {
-        Process::spawn(&mut self.command(line)).finish()
-    }
-
-    pub fn shell(&self, line: &str) -> Transcript {
-        let mut shell = Launcher::default().program("sh");
-        Process::spawn(shell.args(["-c", line]).current_dir(&self.0)).finish()
+        self.run(&format!("sim {line}"))
     }
 
     #[track_caller]
     pub fn refused(&self, line: &str, words: &str) {
-        let ended = self.sim(line).fails(2, words);
-        assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
+        self.sim(line).refused(words);
     }
 
     #[track_caller]
@@ -71,7 +44,7 @@ impl SimDir {
 
 #[test]
 fn the_json_has_every_promised_figure() {
-    let summary = SimDir::new().summary("small.toml --seed 7");
+    let summary = WorkDir::for_sim().summary("small.toml --seed 7");
     let figures = "/hops_mean /hops_max /route_stretch /tree_stretch /redundancy \
         /upkeep_bytes_per_node_s /latency_ms/p50 /latency_ms/p99 /latency_ms/max";
     for path in figures.split(' ') {
@@ -89,7 +62,7 @@ fn the_json_has_every_promised_figure() {
 
 #[test]
 fn a_seed_gives_the_same_bytes_and_another_seed_others() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     let run = |seed| {
         let line = format!("small.toml --set network.loss=0.1 --json --trace t --seed {seed}");
         (folder.sim(&line).exits(0).text(), folder.read("t"))
@@ -101,8 +74,8 @@ fn a_seed_gives_the_same_bytes_and_another_seed_others() {
 
 #[test]
 fn the_files_agree_with_the_summary() {
-    let folder = SimDir::new();
-    folder.write("t", &"an older and longer file\n".repeat(10_000));
+    let folder = WorkDir::for_sim();
+    folder.write("t", "an older and longer file\n".repeat(10_000));
     let summary = folder.summary("small.toml --trace t --report r.html --series s.csv");
 
     let trace: Vec<Value> =
@@ -123,7 +96,7 @@ fn the_files_agree_with_the_summary() {
 
 #[test]
 fn the_plain_summary_says_when_replay_is_off_and_what_a_swarm_drew() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     let plain = |line| folder.sim(line).exits(0).text();
     let usual = plain("small.toml");
     assert!(usual.contains("40 of 40 owed") && !usual.contains("replay"), "{usual}");
@@ -135,7 +108,7 @@ fn the_plain_summary_says_when_replay_is_off_and_what_a_swarm_drew() {
 
 #[test]
 fn a_file_comes_before_a_built_in_scenario_and_a_folder_does_not() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     folder.write("lossy", SMALL);
     folder.write("steady/results.csv", "");
     assert_eq!(folder.summary("lossy")["nodes"], 12);
@@ -146,8 +119,8 @@ fn a_file_comes_before_a_built_in_scenario_and_a_folder_does_not() {
 
 #[test]
 fn a_matrix_is_found_beside_its_scenario_or_from_the_working_directory() {
-    let folder = SimDir::new();
-    folder.write("far/s.toml", &SMALL.replace(r#"latency = "5ms""#, r#"rtt_matrix = "m""#));
+    let folder = WorkDir::for_sim();
+    folder.write("far/s.toml", SMALL.replace(r#"latency = "5ms""#, r#"rtt_matrix = "m""#));
     folder.write("far/m", "2\t30\n30\t2\n");
     folder.write("m.csv", "2,30\r\n30,2\r\n");
     let digest = |line| folder.summary(line)["digest"].clone();
@@ -157,8 +130,8 @@ fn a_matrix_is_found_beside_its_scenario_or_from_the_working_directory() {
 
 #[test]
 fn an_error_names_its_location() {
-    let folder = SimDir::new();
-    folder.write("typo.toml", &SMALL.replace("jitter", "jiter"));
+    let folder = WorkDir::for_sim();
+    folder.write("typo.toml", SMALL.replace("jitter", "jiter"));
     folder.write("ragged", "0 1\n1\n");
     folder.refused("typo.toml", "typo.toml:7: unknown key network.jiter; did you mean jitter?");
     folder.refused("small.toml --set network.loss=5", "--set network.loss=5: ");
@@ -170,7 +143,7 @@ fn an_error_names_its_location() {
 
 #[test]
 fn a_file_that_cannot_be_written_is_refused_before_the_run() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     for flag in ["--trace", "--report", "--series"] {
         folder.refused(&format!("large --set duration=1h {flag} no/such/file"), "no/such/file");
     }
@@ -182,6 +155,6 @@ fn a_file_that_cannot_be_written_is_refused_before_the_run() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_is_a_failure_that_keeps_the_summary() {
-    let ended = SimDir::new().sim("small.toml --json --trace /dev/full").fails(1, "/dev/full");
+    let ended = WorkDir::for_sim().sim("small.toml --json --trace /dev/full").fails(1, "/dev/full");
     assert_eq!(ended.json().len(), 1);
 }

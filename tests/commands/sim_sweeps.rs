@@ -1,17 +1,17 @@
 //! `rootcast sim` with many runs.
 
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::{harness::Process, sim::SimDir};
+use crate::{harness::Process, workdir::WorkDir};
 
 const ENDLESS: &str = "small.toml --seeds 0..=18446744073709551615";
 
 #[test]
 fn runs_come_in_one_order_and_are_the_runs_that_their_arguments_give_alone() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     let line = "small.toml --set nodes=30,6 --set network.jitter=0s,2ms --seeds 4..6 --json";
     let sweep = folder.sim(&format!("{line} --jobs 4")).exits(0);
     assert_eq!(sweep.text(), folder.sim(&format!("{line} --jobs 1")).text());
@@ -31,7 +31,7 @@ fn runs_come_in_one_order_and_are_the_runs_that_their_arguments_give_alone() {
 
 #[test]
 fn a_table_has_a_header_and_aligned_rows() {
-    let table = SimDir::new().sim("small.toml --seeds 9..=10 --set nodes=8").exits(0).text();
+    let table = WorkDir::for_sim().sim("small.toml --seeds 9..=10 --set nodes=8").exits(0).text();
     let lines: Vec<_> = table.lines().collect();
     let starts: Vec<Vec<_>> =
         lines.iter().map(|it| it.split_whitespace().take(3).collect()).collect();
@@ -41,7 +41,7 @@ fn a_table_has_a_header_and_aligned_rows() {
 
 #[test]
 fn csv_has_a_column_for_each_figure_and_keeps_text_from_being_a_formula() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     folder.write("=1+1", "10");
     let rows = |line| -> Vec<BTreeMap<String, String>> {
         let text = folder.sim(line).exits(0).text();
@@ -62,10 +62,10 @@ fn csv_has_a_column_for_each_figure_and_keeps_text_from_being_a_formula() {
 
 #[test]
 fn a_broken_promise_stops_no_sweep_and_its_command_replays_it() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     folder.write("it's $far", "nodes = 4\nduration = '1s'\n[[topics]]");
     // No frame is answered before its peer is given up, so no cluster forms.
-    let mut command = folder.command("--set network.latency=20s,1ms --seeds 3..4 --json");
+    let mut command = folder.command("sim --set network.latency=20s,1ms --seeds 3..4 --json");
     let sweep = Process::spawn(command.arg("it's $far")).finish().exits(1);
     let [broken, kept] = &sweep.json()[..] else { panic!("{sweep}") };
     assert_eq!(kept["violations"], json!([]));
@@ -81,7 +81,7 @@ fn a_broken_promise_stops_no_sweep_and_its_command_replays_it() {
 
 #[test]
 fn a_swarm_draws_its_sizes_and_counts_rare_paths() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     let swarm = folder.sim("small.toml --swarm --set nodes=30 --seeds 0..4 --json").exits(0);
     let runs = swarm.json();
     assert!(runs.iter().any(|run| run["nodes"] != runs[0]["nodes"]), "{swarm}");
@@ -91,7 +91,7 @@ fn a_swarm_draws_its_sizes_and_counts_rare_paths() {
 
 #[test]
 fn a_bad_sweep_is_refused_before_its_first_run() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     let hundred = vec!["1"; 100].join(",");
     let million = format!("--set nodes={hundred} --set guests={hundred} --set lookups={hundred}");
     for (flags, words) in [
@@ -116,20 +116,18 @@ fn a_bad_sweep_is_refused_before_its_first_run() {
 
 #[test]
 fn a_signal_kills_an_endless_sweep() {
-    let folder = SimDir::new();
-    let mut sweep = Process::spawn(&mut folder.command(ENDLESS));
+    let folder = WorkDir::for_sim();
+    let mut sweep = Process::spawn(&mut folder.command(&format!("sim {ENDLESS}")));
     sweep.wait_for_lines(2);
-    // A shell's background job, which the tests may be, inherits an order to ignore SIGINT.
-    sweep.signal(Signal::TERM);
-    sweep.finish().dies_by(Signal::TERM);
+    sweep.terminate().dies_by(Signal::TERM);
 }
 
 #[test]
 fn a_closed_output_ends_it_quietly() {
-    let folder = SimDir::new();
+    let folder = WorkDir::for_sim();
     for line in ["small.toml", ENDLESS] {
-        let (_, writer) = io::pipe().unwrap();
-        let ended = Process::spawn(folder.command(line).stdout(writer)).finish().exits(0);
+        let mut command = folder.command(&format!("sim {line}"));
+        let ended = Process::spawn_with_closed_output(&mut command).finish().exits(0);
         assert!(ended.notes().is_empty(), "{ended}");
     }
 }

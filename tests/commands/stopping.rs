@@ -6,22 +6,22 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
 use crate::{
+    cluster::CommandCluster,
     harness::{Launcher, Process, TIMEOUT},
     numbers, silent_address,
 };
 
 #[test]
 fn a_signal_means_an_orderly_leave() {
-    let launcher = Launcher::default();
-    let members = launcher.members(1);
+    let cluster = CommandCluster::of(1);
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         for command in
             ["node --listen 127.0.0.1:0", "cluster 2 --listen 127.0.0.1:0", "sub t", "reply t hi"]
         {
-            let mut process = launcher.start(&format!("{command} --join {}", members[0].addr()));
+            let mut process = cluster.start(command);
             process.signal(signal);
             process.finish().exits(0);
-            members[0].wait_for_json(&json!({"type": "left", "peer": process.id()}));
+            cluster.members[0].wait_for_json(&json!({"type": "left", "peer": process.id()}));
         }
     }
 }
@@ -67,35 +67,31 @@ fn a_signal_ends_a_join_and_kills_only_a_command_with_a_job_to_finish() {
 
 #[test]
 fn ctrl_c_ends_a_script_and_not_only_its_command() {
-    let launcher = Launcher::default();
-    let members = launcher.members(1);
+    let cluster = CommandCluster::of(1);
     let script = r#"for i in 1 2 3; do "$0" sub x --count 1 --join "$1"; done"#;
-    let mut shell = launcher.program("bash");
-    shell.args(["-c", script, env!("CARGO_BIN_EXE_rootcast"), &members[0].addr()]);
+    let mut shell = Launcher::default().program("bash");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_rootcast"), &cluster.members[0].addr()]);
     let mut shell = Process::spawn(shell.process_group(0)).ready();
     kill_process_group(Pid::from_raw(shell.pid() as i32).unwrap(), Signal::INT).unwrap();
     assert_eq!(shell.finish().dies_by(Signal::INT).notes().len(), 1);
-    members[0].wait_for_json(&json!({"type": "left", "peer": shell.id()}));
+    cluster.members[0].wait_for_json(&json!({"type": "left", "peer": shell.id()}));
 }
 
 #[test]
 fn a_hangup_that_was_inherited_as_ignored_stays_ignored() {
-    let launcher = Launcher::default();
-    let members = launcher.members(1);
-    let join = format!("--join {}", members[0].addr());
-    let mut subscriber = launcher.through(&["nohup"]).start(&format!("sub t --count 1 {join}"));
+    let cluster = CommandCluster::of(1);
+    let line = format!("sub t --count 1 --join {}", cluster.members[0].addr());
+    let mut subscriber = Launcher::default().through(&["nohup"]).start(&line);
     subscriber.signal(Signal::HUP);
-    launcher.run(&format!("pub t hi {join}")).exits(0);
+    cluster.run("pub t hi").exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
 }
 
 #[test]
 fn a_signal_settles_what_was_published_while_the_input_is_still_open() {
-    let launcher = Launcher::default();
-    let members = launcher.members(1);
-    let join = format!("--join {}", members[0].addr());
-    let subscriber = launcher.start(&format!("sub t {join}"));
-    let mut publisher = launcher.spawn(&format!("pub t --lines --json {join}"));
+    let cluster = CommandCluster::of(1);
+    let subscriber = cluster.start("sub t");
+    let mut publisher = cluster.spawn("pub t --lines --json");
     let mut input = publisher.stdin();
     input.write_all(numbers(0..3).as_bytes()).unwrap();
     subscriber.wait_for_lines(3);

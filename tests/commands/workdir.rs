@@ -1,4 +1,4 @@
-//! A working directory of its own for a test's commands, with their files in it.
+//! A temporary working directory for a test's commands and their files.
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -35,6 +35,17 @@ impl WorkDir {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Makes a named pipe. Opening it waits for a command to open the other end.
+    pub fn fifo(&self, name: &str) -> PathBuf {
+        self.shell(&format!("mkfifo {name}")).exits(0);
+        self.path(name)
+    }
+
+    pub fn shell(&self, script: &str) -> Transcript {
+        let mut shell = Launcher::default().program("sh");
+        Process::spawn(shell.args(["-c", script]).current_dir(&self.0)).finish()
+    }
+
     /// Saves a new secret under `name`, and returns its digits.
     pub fn secret(&self, name: &str) -> String {
         let printed = self.run("secret").exits(0).text();
@@ -59,6 +70,11 @@ impl WorkDir {
     #[track_caller]
     pub fn run(&self, line: &str) -> Transcript {
         Process::spawn(&mut self.command(line)).finish()
+    }
+
+    /// Runs the commands at the same time, so that their waits overlap.
+    pub fn run_all<const N: usize>(&self, lines: [String; N]) -> [Transcript; N] {
+        lines.map(|line| Process::spawn(&mut self.command(&line))).map(|mut it| it.finish())
     }
 
     /// Asserts that a guest with these flags is admitted, and finds that nobody subscribes.

@@ -1,13 +1,10 @@
 //! `sub --queue GROUP -- COMMAND`: a job is confirmed only when its command has succeeded.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-};
+use std::{fs::File, io::Write};
 
 use rustix::process::Signal;
 
-use crate::{cluster::CommandCluster, fifo, harness::Process, numbers};
+use crate::{cluster::CommandCluster, harness::Process, in_parallel, numbers};
 
 #[test]
 fn the_job_is_standard_input_and_the_output_is_passed_through() {
@@ -63,11 +60,11 @@ fn a_job_that_keeps_failing_is_incomplete_after_eight_tries() {
 
 #[test]
 fn as_many_commands_run_at_once_as_the_concurrency_allows() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let gates = ["a", "b", "c"].map(|name| fifo(&folder, name));
+    let cluster = CommandCluster::new();
+    let gates = ["a", "b", "c"].map(|name| cluster.dir.fifo(name));
     let _worker = cluster.start("sub jobs --queue g --concurrency 3 -- xargs cat");
     let paths = gates.each_ref().map(|gate| format!("{}\n", gate.display()));
-    let mut publisher = cluster.spawn("pub jobs --lines --timeout 1m", paths.concat());
+    let mut publisher = cluster.spawn("pub jobs --lines --timeout 1m").feed(paths.concat());
     // Each opening waits for its command, and none ends before all are open.
     drop(gates.map(|gate| File::create(gate).unwrap()));
     publisher.finish().exits(0);
@@ -75,11 +72,10 @@ fn as_many_commands_run_at_once_as_the_concurrency_allows() {
 
 #[test]
 fn a_stopped_worker_finishes_its_job_and_takes_no_other() {
-    let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-    let gate = fifo(&folder, "gate");
-    let mut worker =
-        cluster.start(&format!("sub jobs --queue g --timeout 1m -- cat - {}", gate.display()));
-    let mut publisher = cluster.spawn("pub jobs --lines --timeout 1m", "first\nsecond\n");
+    let cluster = CommandCluster::new();
+    let gate = cluster.dir.fifo("gate");
+    let mut worker = cluster.start("sub jobs --queue g --timeout 1m -- cat - gate");
+    let mut publisher = cluster.spawn("pub jobs --lines --timeout 1m").feed("first\nsecond\n");
     let mut gate = File::create(gate).unwrap();
     let mut other = cluster.start("sub jobs --queue g --count 1");
     worker.signal(Signal::TERM);
@@ -93,26 +89,24 @@ fn a_stopped_worker_finishes_its_job_and_takes_no_other() {
 
 #[test]
 fn a_job_goes_to_another_when_its_worker_dies_or_cannot_finish_in_time() {
-    for signal in [Signal::TERM, Signal::KILL] {
-        let (cluster, folder) = (CommandCluster::new(), tempfile::tempdir().unwrap());
-        let gate = fifo(&folder, "gate");
-        let mut worker =
-            cluster.start(&format!("sub jobs --queue g --timeout 3s -- cat {}", gate.display()));
-        let mut publisher = cluster.spawn("pub jobs job --timeout 1m", "");
+    in_parallel([Signal::TERM, Signal::KILL], |signal| {
+        let cluster = CommandCluster::new();
+        let gate = cluster.dir.fifo("gate");
+        let mut worker = cluster.start("sub jobs --queue g --timeout 3s -- cat gate");
+        let mut publisher = cluster.spawn("pub jobs job --timeout 1m").feed("");
         let _gate = File::create(gate).unwrap();
         let mut other = cluster.start("sub jobs --queue g --count 1 --json");
         worker.signal(signal);
         assert_eq!(other.finish().exits(0).json()[0]["redelivered"], true);
         publisher.finish().exits(0);
-    }
+    });
 }
 
 #[test]
 fn a_worker_ends_when_its_command_fails_for_want_of_a_reader() {
     let cluster = CommandCluster::new();
-    let (_, writer) = io::pipe().unwrap();
-    let mut worker =
-        Process::spawn(cluster.command(0, "sub jobs --queue g -- cat").stdout(writer)).ready();
+    let mut command = cluster.command(0, "sub jobs --queue g -- cat");
+    let mut worker = Process::spawn_with_closed_output(&mut command).ready();
     cluster.run("pub jobs job").exits(5);
     worker.finish().exits(0);
 }

@@ -13,7 +13,7 @@ use std::{
 use rustix::process::Signal;
 
 use crate::{
-    harness::{CheckedSubscriber, Lan, LinePublisher, MIB, NetNamespace, Pace, Process},
+    harness::{CheckedSubscriber, Lan, LinePublisher, MIB, NetNamespace, Pace},
     strict_subscriber::StrictSubscriber,
 };
 
@@ -99,10 +99,7 @@ fn no_live_peer_is_killed_while_every_core_is_saturated() {
     let namespace = NetNamespace::new();
     let launcher = &namespace.launcher;
     let members = launcher.members(8);
-    let subscribe = |member: &Process| {
-        StrictSubscriber::start(launcher, &format!("t --join {}", member.addr()))
-    };
-    let subscribers = Vec::from_iter(members[..4].iter().map(subscribe));
+    let subscribers = StrictSubscriber::on_each(launcher, &members[..4], "t");
     let publisher = LinePublisher::through(launcher, &members[4], "t", Pace::FULL_SPEED);
     subscribers.iter().for_each(|subscriber| subscriber.wait_for("t", 1));
 

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    harness::{Launcher, LinePublisher, NetNamespace, Pace, Process, PublishTotals, root_of},
+    harness::{LinePublisher, NetNamespace, Pace, Process, PublishTotals, root_of},
     strict_subscriber::StrictSubscriber,
 };
 
@@ -19,7 +19,7 @@ fn fourteen_of_thirty_four_members_crash_at_once() {
     let mut members = launcher.members(34);
     let topics = ["t0", "t1", "t2", "t3", "t4", "t5"];
     // Of the 18 guests, 12 subscribe through members 0 to 11, and 6 publish through 12 to 17.
-    let subscribers = subscribe(launcher, &members[..12], &topics.join(" "));
+    let subscribers = StrictSubscriber::on_each(launcher, &members[..12], &topics.join(" "));
     let publisher =
         |(topic, member): (&&str, _)| LinePublisher::through(launcher, member, topic, STEADY);
     let publishers: Vec<_> = topics.iter().zip(&members[12..]).map(publisher).collect();
@@ -37,7 +37,7 @@ fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     let namespace = NetNamespace::new();
     let launcher = &namespace.launcher;
     let mut members = launcher.members(34);
-    let subscribers = subscribe(launcher, &members[..17], "t");
+    let subscribers = StrictSubscriber::on_each(launcher, &members[..17], "t");
     let publishers = vec![LinePublisher::through(launcher, &members[17], "t", Pace::FULL_SPEED)];
     wait_for_more(&publishers, &subscribers, Pace::BUDGET / 2);
 
@@ -65,7 +65,7 @@ fn a_fifth_of_all_packets_are_dropped_and_the_root_crashes() {
     let launcher = &namespace.launcher;
     let mut members = launcher.members(10);
     let mut root = members.remove(root_of("t", &members));
-    let mut subscribers = subscribe(launcher, &members[..4], "t");
+    let mut subscribers = StrictSubscriber::on_each(launcher, &members[..4], "t");
     subscribers.push(StrictSubscriber::start(launcher, &format!("t --join {}", root.addr())));
     let publishers = vec![LinePublisher::through(launcher, &members[4], "t", STEADY)];
     wait_for_more(&publishers, &subscribers, 600);
@@ -84,7 +84,7 @@ fn a_subscriber_that_slept_through_more_than_is_retained_is_told_of_the_gap() {
     let namespace = NetNamespace::new();
     let launcher = &namespace.launcher;
     let members = launcher.members(3);
-    let subscribers = subscribe(launcher, &members[..1], "t");
+    let subscribers = StrictSubscriber::on_each(launcher, &members[..1], "t");
     let mut sleepers = ["", "--json"].map(|form| {
         let sleeper =
             launcher.start(&format!("sub t --count 1000000 {form} --join {}", members[1].addr()));
@@ -134,14 +134,6 @@ fn open_allows_a_wildcard_address_except_for_a_cluster() {
     launcher.run("cluster 2 --listen 0.0.0.0:0 --open").fails(2, "wildcard");
     let member = launcher.start("node --listen 0.0.0.0:7420 --open");
     launcher.run(&format!("send {} hi", member.id())).exits(0);
-}
-
-/// One subscribing guest on each of these members.
-fn subscribe(launcher: &Launcher, members: &[Process], topics: &str) -> Vec<StrictSubscriber> {
-    let subscriber = |member: &Process| {
-        StrictSubscriber::start(launcher, &format!("{topics} --join {}", member.addr()))
-    };
-    members.iter().map(subscriber).collect()
 }
 
 /// Waits until every subscriber has all that was written so far, and `lines` more from each publisher.

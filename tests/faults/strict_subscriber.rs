@@ -3,7 +3,7 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufRead, BufReader, PipeReader},
+    io::{BufRead, BufReader, PipeReader},
     sync::{Arc, Condvar, Mutex},
     thread,
     time::{Duration, Instant},
@@ -35,12 +35,17 @@ struct TopicProgress {
 impl StrictSubscriber {
     /// Runs `sub` with these arguments, and waits until it is ready.
     pub fn start(launcher: &Launcher, arguments: &str) -> Self {
-        let (reader, writer) = io::pipe().unwrap();
-        let process = Process::spawn(launcher.command(&format!("sub {arguments}")).stdout(writer));
+        let (process, reader) = Process::spawn_piped(launcher.command(&format!("sub {arguments}")));
         let shared = Arc::<(Mutex<CheckState>, Condvar)>::default();
         let state = shared.clone();
         thread::spawn(move || read_lines(reader, &state.0, &state.1));
         Self { process: process.ready(), shared }
+    }
+
+    /// One guest of each of these members.
+    pub fn on_each(launcher: &Launcher, members: &[Process], topics: &str) -> Vec<Self> {
+        let join = |member: &Process| format!("{topics} --join {}", member.addr());
+        members.iter().map(|member| Self::start(launcher, &join(member))).collect()
     }
 
     pub fn lines(&self, topic: &str) -> u64 {

@@ -1,7 +1,7 @@
 //! A `sub --json` process, whose output goes into a [`DeliveryLog`] as it comes.
 
 use std::{
-    io::{self, BufRead, BufReader, PipeReader},
+    io::{BufRead, BufReader, PipeReader},
     sync::{Arc, Condvar, Mutex},
     thread,
 };
@@ -23,9 +23,8 @@ struct ReaderState {
 impl CheckedSubscriber {
     /// Runs `sub` with these arguments.
     pub fn spawn(launcher: &Launcher, arguments: &str) -> Self {
-        let (output, writer) = io::pipe().unwrap();
         let line = format!("sub --json {arguments}");
-        let process = Process::spawn(launcher.command(&line).stdout(writer));
+        let (process, output) = Process::spawn_piped(launcher.command(&line));
         let shared = Arc::<(Mutex<ReaderState>, Condvar)>::default();
         let reader = shared.clone();
         thread::spawn(move || read_lines(output, &reader.0, &reader.1));
@@ -61,7 +60,7 @@ impl CheckedSubscriber {
         log
     }
 
-    /// Waits for a line that has not been written yet, and so for all before it.
+    /// Waits for the publisher's next line, and so for all that it has been given so far.
     #[track_caller]
     pub fn catch_up(&self, publisher: &LinePublisher) -> DeliveryLog {
         self.wait_for(&publisher.name, publisher.lines() + 1)
@@ -102,6 +101,25 @@ impl CheckedSubscriber {
         let waited = changed.wait_timeout_while(reader.lock().unwrap(), TIMEOUT, waiting);
         waited.unwrap().0.log.clone()
     }
+}
+
+/// Waits until each subscriber has caught up with each publisher.
+#[track_caller]
+pub fn catch_up(subscribers: &[CheckedSubscriber], publishers: &[LinePublisher]) {
+    for subscriber in subscribers {
+        publishers.iter().for_each(|publisher| drop(subscriber.catch_up(publisher)));
+    }
+}
+
+/// Ends the publishers, and asserts that each subscriber got every line with no gap.
+#[track_caller]
+pub fn finish_lossless<const N: usize>(
+    subscribers: impl IntoIterator<Item = CheckedSubscriber>,
+    publishers: [LinePublisher; N],
+) -> [PublishTotals; N] {
+    let totals = publishers.map(LinePublisher::finish);
+    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    totals
 }
 
 fn read_lines(output: PipeReader, reader: &Mutex<ReaderState>, changed: &Condvar) {

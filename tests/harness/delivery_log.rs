@@ -1,4 +1,4 @@
-//! Holds the lines of one `sub --json` to the promises that need no knowledge of the faults: each
+//! Checks the lines of one `sub --json` against the promises that need no knowledge of the faults: each
 //! publisher's flow comes in order and once, and a hole comes only after a gap that accounts for
 //! it.
 
@@ -29,7 +29,7 @@ pub struct FlowProgress {
     pub after_gap: bool,
 }
 
-/// All that is not a message.
+/// Any event that is not a message.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Notice {

@@ -1,7 +1,7 @@
 //! Machines around a router, each in namespaces of its own and joined to it by a veth pair.
 //!
-//! Nothing leads out of it. Faults are made at the router, so a machine sees only what it would of
-//! a real one: silence.
+//! It has no route to the outside. Faults are injected at the router, so a machine notices one only
+//! as silence, as on a real network.
 
 use std::{cell::Cell, fs, time::Duration};
 
@@ -53,12 +53,9 @@ impl Lan {
         let (number, gateway) = (self.machines.get(), Self::GATEWAY);
         let (ipv6, link) = (format!("fd00::{number}"), format!("to{number}"));
 
-        let script = "echo ready now >&2 && exec cat";
-        let mut unshare = self.router.launcher.program("unshare");
-        let holder = Process::spawn(unshare.args(["--net", "--mount", "sh", "-c", script])).ready();
-        let pid = holder.pid().to_string();
-        let enter = ["--user", "--net", "--mount", "--preserve-credentials"];
-        let launcher = Launcher::behind(&["nsenter", "--target", &pid]).through(&enter);
+        let (launcher, holder) =
+            self.router.launcher.unshare("--net --mount", "true", &["--net", "--mount"]);
+        let pid = holder.pid();
         self.router.launcher.shell(&format!(
             "ip -batch - <<END
              link add name {link} up type veth peer name eth0 netns {pid}

@@ -11,14 +11,22 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// The wrapper must `exec` its arguments, so that signals reach them.
-    pub fn behind(wrapper: &[&str]) -> Self {
-        Self { wrapper: wrapper.iter().map(|word| word.to_string()).collect() }
+    /// This launcher, with a further wrapper such as `env`. The wrapper must `exec` its arguments, so
+    /// that signals reach them.
+    pub fn through(&self, wrapper: &[&str]) -> Self {
+        let words = self.wrapper.iter().cloned().chain(wrapper.iter().map(|word| word.to_string()));
+        Self { wrapper: words.collect() }
     }
 
-    /// This launcher, with a further wrapper such as `env`.
-    pub fn through(&self, wrapper: &[&str]) -> Self {
-        Self { wrapper: [self.wrapper.clone(), Self::behind(wrapper).wrapper].concat() }
+    /// Makes new namespaces with these flags of `unshare`, and runs `setup` in them. They last as long
+    /// as the process that is returned. The launcher enters their user namespace and the named `kinds`.
+    pub fn unshare(&self, flags: &str, setup: &str, kinds: &[&str]) -> (Self, Process) {
+        let script = format!("{setup} && echo ready now >&2 && exec cat");
+        let mut unshare = self.program("unshare");
+        let holder = Process::spawn(unshare.args(flags.split(' ')).args(["sh", "-c", &script]));
+        let pid = holder.pid().to_string();
+        let enter = ["nsenter", "--target", &pid, "--user", "--preserve-credentials"];
+        (Self::default().through(&enter).through(kinds), holder.ready())
     }
 
     /// Runs a shell script, each command of which must succeed.
@@ -50,16 +58,14 @@ impl Launcher {
         Process::spawn(&mut self.command(line))
     }
 
-    /// Starts a command that stays, and waits for its `ready` line.
+    /// Starts a long-running command, and waits for its `ready` line.
     pub fn start(&self, line: &str) -> Process {
         self.spawn(line).ready()
     }
 
     /// Runs a command to its end with `input` on its standard input.
     pub fn feed(&self, line: &str, input: impl Into<Vec<u8>>) -> Transcript {
-        let mut process = self.spawn(line);
-        process.feed(input.into());
-        process.finish()
+        self.spawn(line).feed(input).finish()
     }
 
     pub fn run(&self, line: &str) -> Transcript {

@@ -1,4 +1,4 @@
-//! Runs the `rootcast` binary as real processes, for both tiers of tests and for the soak.
+//! Runs the `rootcast` binary as real processes, for the command tests, the fault tests and the soak.
 //!
 //! Every wait is on a condition, and every process is killed when its handle is dropped.
 
@@ -15,7 +15,7 @@ mod resource_usage;
 mod ring;
 
 pub use self::{
-    checked_subscriber::CheckedSubscriber,
+    checked_subscriber::{CheckedSubscriber, catch_up, finish_lossless},
     delivery_log::{DeliveryLog, Notice},
     lan::{Lan, Machine},
     launcher::Launcher,

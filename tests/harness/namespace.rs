@@ -10,19 +10,9 @@ pub struct NetNamespace {
 impl NetNamespace {
     pub fn new() -> Self {
         // Without `gso_max_segs`, a burst of datagrams would pass the filter as one packet.
-        let script = "ip link set lo up mtu 1500 gso_max_segs 1 && echo ready now >&2 && exec cat";
-        let mut unshare = Launcher::default().program("unshare");
-        let holder =
-            Process::spawn(unshare.args(["--map-root-user", "--net", "sh", "-c", script])).ready();
-        let pid = holder.pid().to_string();
-        let launcher = Launcher::behind(&[
-            "nsenter",
-            "--target",
-            &pid,
-            "--user",
-            "--net",
-            "--preserve-credentials",
-        ]);
+        let setup = "ip link set lo up mtu 1500 gso_max_segs 1";
+        let (launcher, holder) =
+            Launcher::default().unshare("--map-root-user --net", setup, &["--net"]);
         Self { launcher, _holder: holder }
     }
 

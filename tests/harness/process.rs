@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{Read, Write},
+    io::{self, PipeReader, Read, Write},
     net::{SocketAddr, UdpSocket},
     os::unix::process::ExitStatusExt,
     process::{Child, ChildStdin, Command, ExitStatus},
@@ -24,8 +24,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Process {
     child: Child,
     shared: Arc<(Mutex<Transcript>, Condvar)>,
-    /// Keeps the port of a crashed member from going to another test's cluster, which the
-    /// survivors would then find and merge with.
+    /// Reserves the port of a crashed member. If another test's node took it, the survivors would
+    /// dial that node, and the two clusters would merge.
     port: Option<UdpSocket>,
 }
 
@@ -54,6 +54,18 @@ impl Process {
             process.record(stderr, |transcript| &mut transcript.stderr);
         }
         process
+    }
+
+    /// Leaves standard output unrecorded, in a pipe for the test to read.
+    pub fn spawn_piped(mut command: Command) -> (Self, PipeReader) {
+        let (reader, writer) = io::pipe().unwrap();
+        (Self::spawn(command.stdout(writer)), reader)
+    }
+
+    /// Standard output is a pipe whose reader has already closed it.
+    pub fn spawn_with_closed_output(command: &mut Command) -> Self {
+        let (_, writer) = io::pipe().unwrap();
+        Self::spawn(command.stdout(writer))
     }
 
     fn record(
@@ -157,9 +169,10 @@ impl Process {
     }
 
     /// Writes all of standard input in the background. The process need not read it all.
-    pub fn feed(&mut self, input: Vec<u8>) {
-        let mut stdin = self.stdin();
+    pub fn feed(mut self, input: impl Into<Vec<u8>>) -> Self {
+        let (mut stdin, input) = (self.stdin(), input.into());
         thread::spawn(move || stdin.write_all(&input));
+        self
     }
 
     #[track_caller]
@@ -173,7 +186,7 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// SIGKILL for a process that is ready.
+    /// Sends SIGKILL to a process that is ready, and reserves its port.
     pub fn crash(&mut self) {
         self.signal(Signal::KILL);
         self.child.wait().unwrap();
@@ -230,6 +243,13 @@ impl Transcript {
             "no error with {words:?}\n{self}"
         );
         self.exits(code)
+    }
+
+    /// As [`fails`](Self::fails) with code 2, and asserts that nothing else was printed.
+    #[track_caller]
+    pub fn refused(self, words: &str) {
+        let ended = self.fails(2, words);
+        assert_eq!((ended.notes().len(), ended.text()), (1, String::new()), "{ended}");
     }
 
     pub fn text(&self) -> String {

@@ -1,4 +1,4 @@
-//! What a running process takes of the system.
+//! The memory, threads, descriptors and tasks of a running process.
 
 use std::fs;
 
@@ -13,7 +13,7 @@ impl Process {
         self.status("VmRSS:") * 1024
     }
 
-    /// Without the pages of its program, which come in as more of the code is used.
+    /// Excludes the executable's pages, which grow as more of its code runs.
     pub fn anonymous_bytes(&self) -> u64 {
         self.status("RssAnon:") * 1024
     }

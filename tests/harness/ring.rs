@@ -1,4 +1,4 @@
-//! What can be told of the ring from outside: where a topic's root is, and that there is one ring.
+//! Observes the ring from outside: where a topic's root is, and that there is one ring.
 
 use std::time::Instant;
 

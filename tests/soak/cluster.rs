@@ -1,4 +1,4 @@
-//! The running cluster: starting it, putting faults to it, and holding it to the promises.
+//! The running cluster: starts it, injects faults, and checks the promises.
 
 use std::{collections::BTreeMap, time::Instant};
 

@@ -1,7 +1,7 @@
 //! Draws the faults of a run from its seed.
 //!
 //! They come in rounds of up to three that overlap. No round lasts half the retention age, so a
-//! subscriber and a publisher that both stay up have no excuse for a gap.
+//! subscriber and a publisher that both stay up must have no gap.
 
 use std::time::Duration;
 

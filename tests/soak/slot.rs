@@ -1,4 +1,4 @@
-//! One of the sixteen: a machine, a key, and the process that has them at present.
+//! One of the soak's sixteen nodes: its machine, its key, and its current process.
 
 use std::collections::BTreeMap;
 

@@ -56,8 +56,7 @@ fn a_bad_line_late_in_the_input_imports_nothing_unless_in_parts() {
 
 #[test]
 fn a_live_backup_can_be_served_as_another_host() {
-    let mut server = SpaceServer::new("s");
-    server.feed("import s", jobs(0..100)).exits(0);
+    let mut server = SpaceServer::with_jobs(100);
     server.dir.run("space backup --data data copy").exits(0);
     server.dir.run("space backup --data data copy").fails(2, "has a store already");
     server.dir.run("space backup --data missing other").fails(2, "missing");

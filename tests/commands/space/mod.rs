@@ -39,6 +39,22 @@ impl SpaceServer {
         Self::at(dir, "s --user root --password-file password")
     }
 
+    /// The space `s` with this many [`jobs`].
+    #[track_caller]
+    fn with_jobs(count: usize) -> Self {
+        let server = Self::new("s");
+        server.feed("import s", jobs(0..count)).exits(0);
+        server
+    }
+
+    /// The space `s`, at a host that frees a dead client's tuples after the shortest lease.
+    #[track_caller]
+    fn with_short_lease() -> Self {
+        let dir = WorkDir::new();
+        dir.write("host.toml", "space.lease = '2s'");
+        Self::at(dir, "s --config host.toml")
+    }
+
     #[track_caller]
     fn at(dir: WorkDir, arguments: &str) -> Self {
         Self { host: dir.start(&format!("{SERVE} --data data {arguments}")), dir }
@@ -59,9 +75,7 @@ impl SpaceServer {
 
     #[track_caller]
     fn feed(&self, line: &str, input: impl Into<Vec<u8>>) -> Transcript {
-        let mut process = self.spawn(line);
-        process.feed(input.into());
-        process.finish()
+        self.spawn(line).feed(input).finish()
     }
 
     #[track_caller]

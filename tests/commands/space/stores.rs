@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{SERVE, SpaceServer, jobs};
+use super::{SERVE, SpaceServer};
 use crate::{silent_address, workdir::WorkDir};
 
 #[test]
@@ -20,8 +20,7 @@ fn a_second_host_for_a_name_or_a_folder_is_refused() {
 
 #[test]
 fn a_damaged_or_newer_store_is_refused_untouched_and_before_joining() {
-    let mut server = SpaceServer::new("s");
-    server.feed("import s", jobs(0..2000)).exits(0);
+    let mut server = SpaceServer::with_jobs(2000);
     server.host.terminate().exits(0);
     let (file, (_socket, silent)) = (server.dir.path("data/spaces.db"), silent_address());
     let whole = fs::read(&file).unwrap();

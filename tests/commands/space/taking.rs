@@ -50,8 +50,7 @@ fn a_waiter_stops_at_once_while_its_host_is_gone() {
 #[cfg(target_os = "linux")]
 #[test]
 fn what_cannot_be_printed_stays_in_its_place() {
-    let server = SpaceServer::new("s");
-    server.feed("import s", jobs(0..3)).exits(0);
+    let server = SpaceServer::with_jobs(3);
     // The last is open only for reading.
     for (flags, writes) in [("", true), ("--all", true), ("--wait 1s", true), ("--all", false)] {
         let full = std::fs::File::options().read(true).write(writes).open("/dev/full").unwrap();
@@ -61,11 +60,13 @@ fn what_cannot_be_printed_stays_in_its_place() {
     }
 }
 
-/// A `take --all` of 500 jobs, whose reader has read `count` and has the next one waiting.
+/// Enough for the batches of `take --all` to grow to their limit of 100, and for one more batch.
+const JOBS: usize = 250;
+
+/// A `take --all` of [`JOBS`] jobs, whose reader has read `count` and has the next one waiting.
 fn taker_with_a_blocked_reader(server: &SpaceServer, count: usize) -> (Process, io::PipeReader) {
-    server.feed("import s", jobs(0..500)).exits(0);
-    let (mut reader, writer) = io::pipe().unwrap();
-    let taker = Process::spawn(server.command("take s [] --all --timeout 30s").stdout(writer));
+    server.feed("import s", jobs(0..JOBS)).exits(0);
+    let (taker, mut reader) = Process::spawn_piped(server.command("take s [] --all --timeout 30s"));
     assert_eq!(String::from_iter((0..count).map(|_| read_line(&mut reader))), jobs(0..count));
     until_readable(&reader);
     (taker, reader)
@@ -78,7 +79,7 @@ fn what_the_reader_has_not_read_when_it_ends_stays_in_its_place() {
         let (mut taker, reader) = taker_with_a_blocked_reader(&server, count);
         drop(reader);
         taker.finish().exits(0);
-        assert_eq!(server.ok("take s [] --all"), jobs(count..500));
+        assert_eq!(server.ok("take s [] --all"), jobs(count..JOBS));
     }
 }
 
@@ -91,7 +92,7 @@ fn a_signal_while_the_reader_is_blocked_neither_loses_nor_doubles_a_tuple() {
         taker.signal(signal);
         taker.finish().dies_by(signal);
         assert_eq!(io::read_to_string(reader).unwrap(), "");
-        assert_eq!(server.ok("take s [] --all"), jobs(20..500));
+        assert_eq!(server.ok("take s [] --all"), jobs(20..JOBS));
     }
 }
 
@@ -100,8 +101,7 @@ fn a_signal_while_the_reader_is_blocked_neither_loses_nor_doubles_a_tuple() {
 fn a_stop_leaves_no_part_of_a_tuple_that_is_longer_than_the_pipe() {
     let (server, tuple) = (SpaceServer::new("s"), format!("[\"{}\"]\n", "x".repeat(200_000)));
     server.feed("write s -", &*tuple).exits(0);
-    let (reader, writer) = io::pipe().unwrap();
-    let mut taker = Process::spawn(server.command("take s []").stdout(writer));
+    let (mut taker, reader) = Process::spawn_piped(server.command("take s []"));
     until_readable(&reader);
     taker.terminate().dies_by(Signal::TERM);
     assert_eq!(io::read_to_string(reader).unwrap(), "");
@@ -111,8 +111,7 @@ fn a_stop_leaves_no_part_of_a_tuple_that_is_longer_than_the_pipe() {
 #[cfg(target_os = "linux")]
 #[test]
 fn takers_that_share_a_pipe_remove_just_what_was_read() {
-    let server = SpaceServer::new("s");
-    server.feed("import s", jobs(0..200)).exits(0);
+    let server = SpaceServer::with_jobs(200);
     let (mut reader, writer) = io::pipe().unwrap();
     let mut takers = [writer.try_clone().unwrap(), writer]
         .map(|writer| Process::spawn(server.command("take s [] --all").stdout(writer)));
@@ -124,12 +123,12 @@ fn takers_that_share_a_pipe_remove_just_what_was_read() {
 
 #[test]
 fn a_killed_taker_loses_no_tuple_that_was_not_read() {
-    let server = SpaceServer::new("s");
+    let server = SpaceServer::with_short_lease();
     let (mut taker, _reader) = taker_with_a_blocked_reader(&server, 0);
     taker.signal(Signal::KILL);
     taker.finish().dies_by(Signal::KILL);
     assert_eq!(server.ok(r#"take s ["job",0] --wait 1m"#), jobs(0..1));
-    assert_eq!(server.ok("take s [] --all"), jobs(1..500));
+    assert_eq!(server.ok("take s [] --all"), jobs(1..JOBS));
 }
 
 #[test]
@@ -139,7 +138,7 @@ fn a_blocked_reader_keeps_only_one_tuple_from_other_takers() {
     let mut taken = 0;
     until("all the others to be free", || {
         taken += server.run("take s [] --all").text().lines().count();
-        taken == 500 - 71
+        taken == JOBS - 71
     });
 }
 
@@ -148,7 +147,7 @@ fn a_tuple_that_waits_in_the_pipe_is_taken_once_across_a_crash_of_the_host() {
     let server = SpaceServer::new("s");
     let (mut taker, reader) = taker_with_a_blocked_reader(&server, 0);
     let server = server.restart("");
-    assert_eq!(server.ok("take s [] --all"), jobs(1..500));
+    assert_eq!(server.ok("take s [] --all"), jobs(1..JOBS));
     assert_eq!(io::read_to_string(reader).unwrap(), jobs(0..1));
     taker.finish().exits(0);
     assert_eq!(server.ok("count s []"), "0\n");
@@ -158,8 +157,7 @@ fn a_tuple_that_waits_in_the_pipe_is_taken_once_across_a_crash_of_the_host() {
 fn a_take_that_its_host_does_not_answer_has_an_unknown_outcome() {
     let mut server = SpaceServer::new("s");
     server.ok("write s [1]");
-    let (reader, writer) = io::pipe().unwrap();
-    let mut taker = Process::spawn(server.command("take s [] --timeout 3s").stdout(writer));
+    let (mut taker, reader) = Process::spawn_piped(server.command("take s [] --timeout 3s"));
     until_readable(&reader);
     server.host.signal(Signal::STOP);
     assert_eq!(io::read_to_string(reader).unwrap(), "[1]\n");

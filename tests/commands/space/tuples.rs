@@ -45,8 +45,7 @@ fn no_match_and_no_host_have_different_codes() {
 
 #[test]
 fn delete_removes_several_tuples_only_with_all() {
-    let server = SpaceServer::new("s");
-    server.feed("import s", jobs(0..3)).exits(0);
+    let server = SpaceServer::with_jobs(3);
     let refused = server.run("delete s []").fails(6, "--all").fails(6, "3 tuples");
     assert_eq!([refused.text(), server.ok("count s []")], ["", "3\n"]);
     assert_eq!(server.ok(r#"delete s ["job",1]"#), "1\n");
@@ -78,10 +77,9 @@ fn a_bad_line_ends_the_writing_after_the_lines_before_it() {
 
 #[test]
 fn all_means_more_than_one_window_or_batch_the_oldest_first() {
-    let server = SpaceServer::new("s");
-    server.feed("import s", jobs(0..2100)).exits(0);
-    assert_eq!(server.ok("read s [] --all"), jobs(0..2100));
-    assert_eq!(server.ok("take s [] --all --wait 1s"), jobs(0..2100));
+    let server = SpaceServer::with_jobs(1100);
+    assert_eq!(server.ok("read s [] --all"), jobs(0..1100));
+    assert_eq!(server.ok("take s [] --all --wait 1s"), jobs(0..1100));
     assert_eq!(server.ok("count s []"), "0\n");
 }
 

@@ -1,6 +1,8 @@
 //! The two versions of IP, and names.
 
-use crate::harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Notice, Pace};
+use crate::harness::{
+    CheckedSubscriber, Lan, LinePublisher, Machine, Notice, Pace, finish_lossless,
+};
 
 /// Members on the first two machines, and a flow from a guest on the third to both.
 #[track_caller]
@@ -14,9 +16,7 @@ fn publish_across(machines: &[Machine; 3], listen: impl Fn(&Machine) -> String, 
     });
     let publisher = LinePublisher::start(&machines[2].launcher, &guest, "t", Pace::LIGHT);
     subscribers[0].wait_for("t", 10);
-    let totals = [publisher.finish()];
-    assert_eq!(totals[0].incomplete, 0);
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    assert_eq!(finish_lossless(subscribers, [publisher])[0].incomplete, 0);
 }
 
 fn on_ipv6(machine: &Machine) -> String {

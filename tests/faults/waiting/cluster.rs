@@ -7,12 +7,12 @@ use crate::harness::{
     wait_for_one_ring,
 };
 
-/// How soon after a heal all must be well again.
+/// The longest that recovery from a network fault may take.
 pub const RECOVERY: Duration = Duration::from_secs(10);
 
 pub struct LanCluster {
     pub nodes: Vec<Process>,
-    /// Those of the nodes, in the same order.
+    /// The nodes' machines, in the same order.
     pub machines: Vec<Machine>,
     pub lan: Lan,
     /// What every process of this cluster is started with.
@@ -57,7 +57,11 @@ impl LanCluster {
 
     /// A guest beside this node, subscribed to the topic `t`.
     pub fn subscriber(&self, node: usize) -> CheckedSubscriber {
-        CheckedSubscriber::start(self.launcher(node), &format!("t {}", self.guest(node)))
+        self.subscriber_to("t", node)
+    }
+
+    pub fn subscriber_to(&self, topics: &str, node: usize) -> CheckedSubscriber {
+        CheckedSubscriber::start(self.launcher(node), &format!("{topics} {}", self.guest(node)))
     }
 
     /// A guest beside this node, publishing on the topic `t`.

@@ -6,7 +6,9 @@ use std::{
 };
 
 use super::cluster::{LanCluster, RECOVERY};
-use crate::harness::{CheckedSubscriber, LinePublisher, Machine, Notice, Pace, root_of};
+use crate::harness::{
+    CheckedSubscriber, LinePublisher, Machine, Notice, Pace, catch_up, finish_lossless, root_of,
+};
 
 /// A member and a guest that subscribe on machines of their own, and a publisher on another.
 struct Topology {
@@ -122,12 +124,7 @@ fn both_ends_recover_when_packets_have_passed_in_one_direction_only() {
     let cluster = LanCluster::new(4);
     let subscribers = [0, 3].map(|node| cluster.subscriber(node));
     let publishers = [cluster.publisher("inside", 0), cluster.publisher("outside", 3)];
-    let catch_up = || {
-        for subscriber in &subscribers {
-            publishers.iter().for_each(|publisher| drop(subscriber.catch_up(publisher)));
-        }
-    };
-    catch_up();
+    catch_up(&subscribers, &publishers);
 
     // Long enough for a doom, and for a kill.
     for seconds in [3, 14] {
@@ -136,13 +133,12 @@ fn both_ends_recover_when_packets_have_passed_in_one_direction_only() {
             sleep(Duration::from_secs(seconds));
             cluster.lan.heal();
             let healed = Instant::now();
-            catch_up();
+            catch_up(&subscribers, &publishers);
             cluster.wait_for_one_ring(&[]);
             let recovery = healed.elapsed();
             println!("nothing {direction} one machine for {seconds} s: well after {recovery:.2?}");
         }
     }
     assert!(cluster.peers("killed").contains(&cluster.nodes[0].id()));
-    let totals = publishers.map(LinePublisher::finish);
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    finish_lossless(subscribers, publishers);
 }

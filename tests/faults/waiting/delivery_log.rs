@@ -1,4 +1,4 @@
-//! The check that the other tests lean on must itself notice each way of breaking a promise.
+//! The other tests rely on `DeliveryLog`, so it must detect each way of breaking a promise.
 
 use serde_json::json;
 

@@ -13,22 +13,9 @@ struct SmallDisk {
 impl SmallDisk {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let disk = folder.path().display();
-        let script =
-            format!("mount -t tmpfs -o size=4m disk {disk} && echo ready now >&2 && exec cat");
-        let mut unshare = Launcher::default().program("unshare");
-        let holder =
-            Process::spawn(unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]))
-                .ready();
-        let pid = holder.pid().to_string();
-        let inside = Launcher::behind(&[
-            "nsenter",
-            "--target",
-            &pid,
-            "--user",
-            "--mount",
-            "--preserve-credentials",
-        ]);
+        let mount = format!("mount -t tmpfs -o size=4m disk {}", folder.path().display());
+        let (inside, holder) =
+            Launcher::default().unshare("--map-root-user --mount", &mount, &["--mount"]);
         Self { inside, folder, _holder: holder }
     }
 
@@ -37,8 +24,7 @@ impl SmallDisk {
     }
 
     fn serve(&self) -> Process {
-        self.inside
-            .start(&format!("space serve s --listen 127.0.0.1:0 --data {}", self.path("data")))
+        serve(&self.inside, &format!("s --data {}", self.path("data")))
     }
 
     /// Another program takes every byte that is left.
@@ -47,12 +33,16 @@ impl SmallDisk {
     }
 }
 
+fn serve(launcher: &Launcher, arguments: &str) -> Process {
+    launcher.start(&format!("space serve --listen 127.0.0.1:0 {arguments}"))
+}
+
 fn at(host: &Process, line: &str) -> String {
     format!("space {line} --join {}", host.addr())
 }
 
 fn output(host: &Process, line: &str) -> String {
-    Launcher::default().run(&at(host, line)).exits(0).text().to_string()
+    Launcher::default().run(&at(host, line)).exits(0).text()
 }
 
 fn tuple(number: usize) -> String {
@@ -154,8 +144,7 @@ fn a_store_and_its_backup_are_restored_from_read_only_media() {
             .fails(2, "back it up");
         let to = restored.path().display();
         disk.inside.run(&format!("space backup --data {from} {to}")).exits(0);
-        let host =
-            Launcher::default().start(&format!("space serve --listen 127.0.0.1:0 --data {to}"));
+        let host = serve(&Launcher::default(), &format!("--data {to}"));
         assert_eq!(output(&host, "read s [] --all"), "[1]\n");
     }
 }
@@ -170,24 +159,22 @@ fn a_store_of_the_first_release_opens_on_a_full_disk() {
         .shell(&format!("mkdir {data} && cp {stored} {data} && head -c 32K /dev/zero > {room}"));
     disk.inside.start(&format!("node --listen 127.0.0.1:0 --key-file {key}")).terminate().exits(0);
     disk.fill();
-    // SQLite needs so much to read a store at all.
+    // SQLite needs these 32 KiB to read a store at all.
     disk.inside.shell(&format!("rm {room}"));
-    let host = disk.inside.start(&format!("space serve --listen 127.0.0.1:0 --data {data}"));
+    let host = serve(&disk.inside, &format!("--data {data}"));
     host.wait_for_warning("disk is full");
     let copy = tempfile::tempdir().unwrap();
     std::fs::copy(stored, copy.path().join("spaces.db")).unwrap();
-    let serve = format!("space serve --listen 127.0.0.1:0 --data {}", copy.path().display());
-    let (roomy, all) = (Launcher::default().start(&serve), "read jobs [] --all");
+    let roomy = serve(&Launcher::default(), &format!("--data {}", copy.path().display()));
+    let all = "read jobs [] --all";
     assert_eq!(output(&host, all), output(&roomy, all));
 }
 
 #[test]
 fn removals_work_on_a_disk_that_fills_right_after_a_large_write() {
     let disk = SmallDisk::new();
-    let mut host = disk.inside.start(&format!(
-        "space serve s --listen 127.0.0.1:0 --http 127.0.0.1:0 --data {}",
-        disk.path("data")
-    ));
+    let mut host =
+        serve(&disk.inside, &format!("s --http 127.0.0.1:0 --data {}", disk.path("data")));
     let url = format!("http://{}/v1/spaces/write?space=s", host.http());
     // The host is stopped as soon as it has answered, so it has no later batch in which to act.
     Launcher::default().shell(&format!(

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::cluster::LanCluster;
-use crate::harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace};
+use crate::harness::{
+    CheckedSubscriber, Lan, LinePublisher, Machine, Pace, catch_up, finish_lossless,
+};
 
 /// What the machine sends leaves from a port of the router's, and only answers come back.
 fn hide_behind_nat(lan: &Lan, machine: &Machine) {
@@ -27,18 +29,15 @@ fn a_host_that_can_only_dial_out_publishes_subscribes_and_is_sent_to() {
     let publishers = [outward, cluster.publisher("inward", 1)];
     let send = format!("send {} hi {}", subscribers[0].process.id(), cluster.guest(0));
     let all_works = |cluster: &LanCluster| {
-        for subscriber in &subscribers {
-            publishers.iter().for_each(|publisher| drop(subscriber.catch_up(publisher)));
-        }
+        catch_up(&subscribers, &publishers);
         cluster.launcher(1).run(&send).exits(0);
     };
     all_works(&cluster);
 
-    // Nobody can call on the guests of a member that is gone, so they must find another.
+    // Nobody can dial the guests of a crashed member, so they must find another host themselves.
     cluster.nodes.truncate(2);
     all_works(&cluster);
-    let totals = publishers.map(LinePublisher::finish);
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    finish_lossless(subscribers, publishers);
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use super::cluster::LanCluster;
-use crate::harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace, Process};
+use crate::harness::{
+    CheckedSubscriber, Lan, LinePublisher, Machine, Pace, Process, finish_lossless,
+};
 
 fn keeping_its_key(cluster: &LanCluster, machine: &Machine) -> String {
     format!("{} --key-file {}", cluster.member(machine), machine.path("key"))
@@ -71,8 +73,7 @@ fn a_root_that_restarts_at_once_loses_nothing_and_never_says_that_nobody_subscri
         assert_eq!(cluster.nodes[3].id(), id);
     }
     println!("the root was started again after {downtimes:.0?}");
-    let totals = [publisher.finish()];
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    finish_lossless(subscribers, [publisher]);
 }
 
 #[test]

@@ -6,7 +6,9 @@ use std::{
 };
 
 use super::{cluster::LanCluster, laptop::Laptop};
-use crate::harness::{CheckedSubscriber, LinePublisher, Pace, Process, TIMEOUT, root_of};
+use crate::harness::{
+    CheckedSubscriber, LinePublisher, Pace, Process, TIMEOUT, finish_lossless, root_of,
+};
 
 /// Too short for a doom, longer than the grace, and so long that peers drop their connections.
 const SLEEPS: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(5), LONG];
@@ -29,10 +31,7 @@ fn a_sleeping_subscriber_gets_all_from_a_publisher_that_started_meanwhile() {
         cluster.publisher("t", 1)
     });
     subscribers.iter().for_each(|subscriber| drop(subscriber.catch_up(&publisher)));
-    let totals = [publisher.finish()];
-    for subscriber in subscribers.into_iter().chain([observer]) {
-        subscriber.close_lossless(&totals);
-    }
+    let totals = finish_lossless(subscribers.into_iter().chain([observer]), [publisher]);
     println!("all {} lines came", totals[0].lines);
 }
 
@@ -60,10 +59,7 @@ fn a_sleeping_publisher_loses_nothing_and_knows_the_age_of_its_messages() {
         laptop.sleep(&[&publisher.process], duration, || ());
     }
     observer.catch_up(&publisher);
-    let recent = CheckedSubscriber::start(
-        cluster.launcher(1),
-        &format!("t --since 30s {}", cluster.guest(1)),
-    );
+    let recent = cluster.subscriber_to("t --since 30s", 1);
     let log = recent.catch_up(&publisher);
     assert!(log.flows["t"].first >= published_before, "{published_before} are older\n{log:#?}");
     observer.close_lossless(&[publisher.finish()]);
@@ -101,8 +97,7 @@ fn sleep_while_publishing(is_root: bool) {
     cluster.wait_for_one_ring(&[&member]);
     catch_up();
     assert_eq!(member.peers("killed"), [""; 0], "{}", member.transcript());
-    let totals = [publisher.finish()];
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    finish_lossless(subscribers, [publisher]);
 }
 
 #[test]

@@ -6,19 +6,14 @@ use std::{
 };
 
 use super::cluster::{LanCluster, RECOVERY};
-use crate::harness::{CheckedSubscriber, LinePublisher, Pace};
+use crate::harness::{LinePublisher, Pace, catch_up, finish_lossless};
 
 #[test]
 fn both_sides_of_a_split_go_on_and_afterwards_get_what_the_other_published() {
     let cluster = LanCluster::new(6);
     let subscribers = [0, 3].map(|node| cluster.subscriber(node));
     let publishers = [cluster.publisher("west", 1), cluster.publisher("east", 4)];
-    let catch_up = || {
-        for subscriber in &subscribers {
-            publishers.iter().for_each(|publisher| drop(subscriber.catch_up(publisher)));
-        }
-    };
-    catch_up();
+    catch_up(&subscribers, &publishers);
 
     let machines = Vec::from_iter(&cluster.machines);
     cluster.lan.cut(&machines[..3], &machines[3..]);
@@ -39,14 +34,13 @@ fn both_sides_of_a_split_go_on_and_afterwards_get_what_the_other_published() {
     let healed = Instant::now();
     cluster.wait_for_one_ring(&[]);
     let merged = healed.elapsed();
-    catch_up();
+    catch_up(&subscribers, &publishers);
     println!(
         "split for 60 s: one ring after {merged:.2?}, all came after {:.2?}",
         healed.elapsed()
     );
     assert!(merged <= RECOVERY);
-    let totals = publishers.map(LinePublisher::finish);
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    finish_lossless(subscribers, publishers);
 }
 
 #[test]
@@ -72,37 +66,22 @@ fn two_members_that_never_had_a_path_talk_through_a_third() {
 /// Each node is the root of a topic, which is published where the path to it is worst.
 fn through_the_first(cluster: &LanCluster, cut: impl FnOnce()) {
     let topics = [0, 1, 2].map(|node| cluster.topic_rooted_at(node));
-    let subscribers = [0, 1, 2].map(|node| {
-        CheckedSubscriber::start(
-            cluster.launcher(node),
-            &format!("{} {}", topics.join(" "), cluster.guest(node)),
-        )
-    });
+    let subscribers = [0, 1, 2].map(|node| cluster.subscriber_to(&topics.join(" "), node));
     let publishers = [(0, 1), (1, 2), (2, 1)].map(|(root, node)| {
-        LinePublisher::start(
-            cluster.launcher(node),
-            &cluster.guest(node),
-            &topics[root],
-            Pace::LIGHT,
-        )
+        let (launcher, guest) = (cluster.launcher(node), cluster.guest(node));
+        LinePublisher::start(launcher, &guest, &topics[root], Pace::LIGHT)
     });
-    let catch_up = || {
-        for subscriber in &subscribers {
-            publishers.iter().for_each(|publisher| drop(subscriber.catch_up(publisher)));
-        }
-    };
-    catch_up();
+    catch_up(&subscribers, &publishers);
 
     cut();
     // Longer than it takes to kill a peer, and for an idle connection to end.
     sleep(Duration::from_secs(40));
-    catch_up();
+    catch_up(&subscribers, &publishers);
     for (from, to) in [(1, 2), (2, 1)] {
         let line = format!("send {} hi {}", cluster.nodes[to].id(), cluster.guest(from));
         cluster.launcher(from).run(&line).exits(0);
     }
     assert!(cluster.lan.dropped() > 0);
     assert_eq!(cluster.peers("killed"), [""; 0]);
-    let totals = publishers.map(LinePublisher::finish);
-    subscribers.into_iter().for_each(|subscriber| drop(subscriber.close_lossless(&totals)));
+    finish_lossless(subscribers, publishers);
 }

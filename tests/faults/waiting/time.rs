@@ -54,7 +54,7 @@ fn suspended_for_a_minute(mut cluster: LanCluster) -> [DeliveryLog; 2] {
     sleepers.iter().for_each(|sleeper| drop(sleeper.catch_up(&publisher)));
     cluster.wait_for_one_ring(&[&sleepers[0].process]);
     println!("suspended for 60 s: caught up and in the ring after {:.2?}", woken.elapsed());
-    // A doom that it had begun on waking would have fallen by the time that these have come.
+    // These lines take longer than the doom time, so a false doom after waking would show.
     observer.wait_for("t", publisher.lines() + 60);
     let node = &cluster.nodes[node];
     assert!(
