@@ -87,11 +87,8 @@ fn start() -> Result<ExitCode, Failure> {
             run(wants_json(json)?, DEFAULT_TIMEOUT).start(demo::run)
         }
         TopCommand::Demo(DemoArgs { http, open, config }) => {
-            let config = Config::gather(
-                &NodeFlags { http, open, config, ..NodeFlags::default() },
-                None,
-                json,
-            )?;
+            let flags = NodeFlags { http, open, config, ..NodeFlags::default() };
+            let config = Config::gather(&flags, None, json)?;
             run(config.json, config.timeout)
                 .start(async |console, stop| demo::live::run(config, console, stop).await)
         }

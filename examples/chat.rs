@@ -64,7 +64,7 @@ impl ChatUser {
         Ok(Self { name, subscription: session.subscribe(channels).await?, session })
     }
 
-    /// Returns once all who are in the channel have it.
+    /// Returns once everyone in the channel has the line.
     async fn say(&self, channel: &str, text: &'static str) -> Result<(), Error> {
         println!("{} says {text:?} in {channel}", self.name);
         let line = Content::new(text).with_header("from", self.name);

@@ -52,7 +52,7 @@ async fn ship(node: Node, mut orders: Subscription) -> Result<(), rootcast::Erro
                 node.send(order.publisher(), format!("shipped {goods}")).await?;
                 shipped += 1;
             }
-            // What cannot be delivered is never passed over in silence.
+            // Messages that can no longer be delivered are always reported as a gap.
             Event::Gap(gap) => eprintln!("warehouse: missed {:?} orders", gap.missed()),
             _ => {}
         }

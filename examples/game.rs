@@ -28,7 +28,7 @@ struct Noise {
     loot: u32,
 }
 
-/// What a player reads of it.
+/// The view of a noise that players receive.
 #[derive(Deserialize)]
 struct Heard {
     what: String,
@@ -37,7 +37,7 @@ struct Heard {
     loot: Option<u32>,
 }
 
-/// The custom filter: all within range of a place.
+/// The custom filter: it passes the noises within range of a place.
 #[derive(Clone, Serialize, Deserialize)]
 struct Earshot(Position);
 
@@ -58,7 +58,7 @@ impl CustomFilter for Earshot {
     }
 }
 
-/// Its index: only those in the nine cells around a noise can be in range.
+/// The filter's index: only players in the nine cells around a noise can be in range.
 #[derive(Default)]
 struct Grid(HashMap<Position, BTreeSet<u64>>);
 

@@ -78,7 +78,7 @@ async fn share_jobs(boss: &Node, pool: &[(&'static str, Node)], cy: Node) -> Res
     Ok(())
 }
 
-/// Each worker answers for its own range of accounts, and the asker need not know whose is which.
+/// Each worker answers for its own range of accounts, so the requester need not know which one to ask.
 async fn shard_requests(boss: &Node, pool: &[(&'static str, Node)]) -> Result<(), BoxError> {
     println!("\nada keeps accounts 0 to 99, and bo 100 to 199");
     let mut handlers = Vec::new();

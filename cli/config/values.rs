@@ -42,7 +42,7 @@ pub struct NonBlank(pub String);
 #[derive(Default)]
 pub struct List(pub Vec<Text>);
 
-/// Its error says what the text must be.
+/// Parses a value. Its error says what the text must be.
 pub type Parser<T> = fn(&str) -> Result<T, String>;
 
 /// The path and the text of a config file, which turn a position into a line.

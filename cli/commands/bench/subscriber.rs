@@ -12,7 +12,7 @@ use crate::failure::Failure;
 /// What each payload starts with.
 pub struct PayloadHeader {
     pub number: u64,
-    /// Since the run began.
+    /// When it was published, counted from the start of the run.
     pub published: Duration,
 }
 

@@ -38,7 +38,7 @@ impl ChartAxis {
         Self { label, span, scale: AxisScale::Logarithmic }
     }
 
-    /// The same for something that is counted.
+    /// The same axis, with ticks at whole numbers only.
     pub fn whole(self) -> Self {
         Self { scale: AxisScale::Whole, ..self }
     }

@@ -52,8 +52,8 @@ pub fn peak(layers: &[ChartLayer]) -> f64 {
     layers.iter().flat_map(|layer| &layer.steps).map(|step| step.value).fold(0.0, f64::max)
 }
 
-/// A size of screen. Text would shrink with a picture, so each has its own, and the style sheet
-/// shows one.
+/// A screen size. Scaling one SVG would shrink its text, so each size has its own SVG, and the
+/// style sheet shows the one that fits.
 struct Viewport {
     class: &'static str,
     width: u32,
@@ -193,7 +193,7 @@ fn draw_labels(
         area.draw(&PathElement::new([(label.at, top(label)), (label.at, plot_top)], VERMILION))?;
     }
     for label in labels {
-        // A stem from a higher row passes behind the text.
+        // A white background hides the lines of higher labels behind the text.
         let Range { start, end } = label.room;
         area.draw(&Rectangle::new([(start, top(label)), (end, top(label) + 14)], WHITE.filled()))?;
         let (x, side) = if start > label.at { (start, HPos::Left) } else { (end, HPos::Right) };

@@ -62,7 +62,8 @@ pub fn bands(faults: &[InjectedFault]) -> Vec<Range<f64>> {
     spans.into_iter().map(|(at, until)| at.as_secs_f64()..until.as_secs_f64()).collect()
 }
 
-/// The names of the faults if all fit, or else as many of their numbers in the list as do.
+/// Labels the faults by name if all names fit. Otherwise it uses their numbers in the list, as many
+/// as fit.
 pub fn labels(faults: &[InjectedFault], pixel: impl Fn(f64) -> i32, width: i32) -> Vec<FaultLabel> {
     let lines = || faults.iter().map(|fault| pixel(fault.at.as_secs_f64()));
     let names = pack(lines().zip(faults.iter().map(name)), width);

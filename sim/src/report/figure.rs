@@ -31,7 +31,7 @@ pub fn frame(title: &str, keys: Markup, picture: Markup, caption: &str) -> Marku
     }
 }
 
-/// What stands in for a picture that has no data.
+/// The placeholder for a picture that has no data.
 pub fn absent(why: &str) -> Markup {
     html! { p.absent { (why) } }
 }

@@ -1,8 +1,8 @@
-//! Numbers as a reader wants them.
+//! Formats numbers, times and sizes for the report.
 
 use std::time::Duration;
 
-/// A whole number with its thousands set apart.
+/// A whole number with thousands separators.
 pub fn count(number: u64) -> String {
     let mut digits = number.to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {
@@ -24,7 +24,7 @@ pub fn number(value: f64) -> String {
     trimmed(value, (2.0 - value.log10().floor()) as usize)
 }
 
-/// A number to some decimals, short of the zeros at their end.
+/// A number rounded to `decimals` places, without trailing zeros.
 pub fn trimmed(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$}");
     if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }

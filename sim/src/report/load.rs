@@ -15,7 +15,7 @@ use crate::NodeLoad;
 /// Up to this many nodes each have a column of the same width. More are drawn on a logarithmic
 /// axis, where the few busy ones keep their own columns and the idle share theirs.
 const EVEN_COLUMNS: usize = 200;
-/// A shared column holds one node for so many before it.
+/// A shared column that starts at rank `r` averages `r / SHARING` nodes.
 const SHARING: usize = 25;
 
 pub fn figure(loads: &[NodeLoad]) -> Markup {
@@ -42,7 +42,7 @@ pub fn figure(loads: &[NodeLoad]) -> Markup {
             steps: columns(nodes).map(step).collect(),
         }
     };
-    // Upkeep hides the foot of the total, and what shows above it is the payload.
+    // Upkeep is drawn over the total, so the part that stays visible is the payload.
     let layers = vec![layer("payload", BLUE, total), layer("upkeep", ORANGE, |load| load.upkeep)];
     let span = edge(0)..edge(nodes);
     let (x, sharing) = if is_even {

@@ -93,7 +93,7 @@ fn markup_in_the_title_a_violation_or_a_topic_stays_text() {
     plots.tree.as_mut().unwrap().topic = markup.to_owned();
     let page = page(markup, &summary, &plots);
     assert!(!page.contains("<script"));
-    // The title and the topic each stand in two places.
+    // The title and the topic each appear in two places.
     assert_eq!(page.matches("&lt;/title&gt;&lt;/svg&gt;&lt;script&gt;&quot;&amp;").count(), 5);
 }
 
@@ -225,7 +225,7 @@ fn the_series_has_a_row_for_each_slice() {
 
 #[test]
 fn a_series_that_cannot_be_written_fails_with_the_cause() {
-    // The short one fails as it is flushed, and the long one on the way.
+    // A short series fails when it is flushed, and a long one while its rows are written.
     for slices in [1, 1000] {
         let plots = Plots { series: vec![TimeSlice::default(); slices], ..Plots::default() };
         let error = write_series(&plots, &mut [0; 10][..]).unwrap_err();

@@ -12,13 +12,13 @@ use super::{
 };
 
 /// A file and its overrides. Offsets past the end of the text stand for the overrides, one each.
-pub(super) struct Sources<'a> {
+pub(super) struct ScenarioSource<'a> {
     pub name: &'a str,
     pub text: &'a str,
     pub overrides: &'a [Override],
 }
 
-impl Sources<'_> {
+impl ScenarioSource<'_> {
     pub fn offset_of_override(&self, index: usize) -> usize {
         self.text.len() + 1 + index
     }
@@ -43,7 +43,7 @@ impl Sources<'_> {
 
 /// A table, with its dotted name and its position.
 pub(super) struct Section<'a, T> {
-    pub sources: &'a Sources<'a>,
+    pub source: &'a ScenarioSource<'a>,
     pub table: &'a T,
     /// What comes before a key in its dotted name, such as `topics.0.`.
     pub prefix: String,
@@ -53,7 +53,7 @@ pub(super) struct Section<'a, T> {
 impl<'a, T> Section<'a, T> {
     pub fn child<U>(&self, name: impl Display, table: &'a Spanned<Table<U>>) -> Section<'a, U> {
         let (prefix, offset) = (format!("{name}."), Some(table.span().start));
-        Section { sources: self.sources, table: &table.get_ref().0, prefix, offset }
+        Section { source: self.source, table: &table.get_ref().0, prefix, offset }
     }
 
     pub fn list<U>(&self, name: &str, tables: &'a [Spanned<Table<U>>]) -> Vec<Section<'a, U>> {
@@ -65,8 +65,8 @@ impl<'a, T> Section<'a, T> {
 
     pub fn field<'s>(&'s self, key: &'s str, value: Option<&'a Spanned<Scalar>>) -> Field<'s> {
         let offset = value.map(|value| value.span().start).or(self.offset);
-        let (sources, prefix) = (self.sources, &self.prefix);
-        Field { sources, prefix, key, value: value.map(Spanned::get_ref), offset }
+        let (source, prefix) = (self.source, &self.prefix);
+        Field { source, prefix, key, value: value.map(Spanned::get_ref), offset }
     }
 }
 
@@ -81,7 +81,7 @@ pub(super) use field;
 /// A key, which the scenario may have left out.
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
-    sources: &'a Sources<'a>,
+    source: &'a ScenarioSource<'a>,
     prefix: &'a str,
     key: &'a str,
     value: Option<&'a Scalar>,
@@ -100,12 +100,20 @@ impl Field<'_> {
             .map_err(|wanted| self.error(format_args!("must be {wanted}, not {value}")))
     }
 
+    pub fn get_or<T>(
+        self,
+        read: impl Fn(&Scalar) -> ReadResult<T>,
+        default: T,
+    ) -> Result<T, ScenarioError> {
+        Ok(self.get(read)?.unwrap_or(default))
+    }
+
     pub fn require<T>(self, read: impl Fn(&Scalar) -> ReadResult<T>) -> Result<T, ScenarioError> {
         self.get(read)?.ok_or_else(|| self.error("is missing"))
     }
 
     pub fn is_overridden(self) -> bool {
-        self.offset.is_some_and(|offset| self.sources.override_at(offset).is_some())
+        self.offset.is_some_and(|offset| self.source.override_at(offset).is_some())
     }
 
     /// This key if it was given, or else `other` if that was. An error about both names the result.
@@ -115,6 +123,6 @@ impl Field<'_> {
 
     /// `cause` continues the sentence that the key's name begins.
     pub fn error(self, cause: impl Display) -> ScenarioError {
-        self.sources.error(self.offset, format_args!("{}{} {cause}", self.prefix, self.key))
+        self.source.error(self.offset, format_args!("{}{} {cause}", self.prefix, self.key))
     }
 }

@@ -12,7 +12,7 @@ use toml::{Spanned, de::DeValue};
 
 use super::{
     error::ScenarioError,
-    field::{Field, Section, Sources},
+    field::{Field, ScenarioSource, Section},
     limits,
     model::Scenario,
     overrides::Override,
@@ -40,17 +40,17 @@ impl ScenarioFile {
 
     /// Takes the text of a file, which errors will call `name`, and checks that it is TOML.
     pub fn parse(name: &str, text: &str) -> Result<Self, ScenarioError> {
-        let sources = Sources { name, text, overrides: &[] };
-        toml_file::parse(text, Scalar::cannot_hold).map_err(|error| sources.locate(error))?;
+        let source = ScenarioSource { name, text, overrides: &[] };
+        toml_file::parse(text, Scalar::cannot_hold).map_err(|error| source.locate(error))?;
         Ok(Self { name: name.into(), text: text.into(), path: None, matrices: Mutex::default() })
     }
 
     /// The scenario with the overrides applied in order. A matrix is read only the first time that
     /// it is named, so a call that has succeeded gives the same again.
     pub fn scenario(&self, overrides: &[Override]) -> Result<Scenario, ScenarioError> {
-        let sources = Sources { name: &self.name, text: &self.text, overrides };
+        let source = ScenarioSource { name: &self.name, text: &self.text, overrides };
         let root = toml_file::parse(&self.text, Scalar::cannot_hold);
-        let mut root = root.map_err(|error| sources.locate(error))?;
+        let mut root = root.map_err(|error| source.locate(error))?;
         // A single `[topics]` counts as a list of one.
         for name in LISTS {
             if let Some(table) = root.get_mut(name).filter(|value| !value.get_ref().is_array()) {
@@ -59,12 +59,12 @@ impl ScenarioFile {
             }
         }
         for (index, argument) in overrides.iter().enumerate() {
-            let outcome = argument.apply(&mut root, sources.offset_of_override(index));
+            let outcome = argument.apply(&mut root, source.offset_of_override(index));
             outcome.map_err(|cause| ScenarioError::new(argument.quoted(), cause))?;
         }
-        let table = SCHEMA.deserialize(root).map_err(|error| sources.locate(error));
+        let table = SCHEMA.deserialize(root).map_err(|error| source.locate(error));
         let scenario = table.and_then(|table| {
-            let top = Section { sources: &sources, table: &table, prefix: "".into(), offset: None };
+            let top = Section { source: &source, table: &table, prefix: "".into(), offset: None };
             read::scenario(&top, &|name, field| self.matrix(name, field))
         });
         scenario.map_err(|error| error.with_arguments(overrides.iter().map(Override::quoted)))

@@ -22,9 +22,9 @@ pub const ROLES: usize = 10_000_000;
 /// The deliveries that the rates add up to, direct messages included.
 pub const DELIVERIES: usize = 50_000_000;
 
-/// Of the traffic, and of a fault.
+/// How long the traffic or a fault lasts.
 pub const DURATION: RangeInclusive<Duration> = MILLISECOND..=DAY;
-/// Messages a second, unless there are none. The clock counts microseconds.
+/// Messages a second, if the rate is not zero. The clock counts microseconds.
 pub const RATE: RangeInclusive<f64> = 1e-6..=1e6;
 /// The median of an uptime, a downtime, a stay or an absence.
 pub const MEDIAN_TIME: RangeInclusive<Duration> = Duration::from_millis(100)..=YEAR;

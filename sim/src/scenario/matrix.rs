@@ -60,7 +60,7 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn cells(line: &str) -> impl Iterator<Item = &str> {
-    // Without its space, a comment could be a spreadsheet's #N/A.
+    // A comment needs a space after its `#`, so that a spreadsheet's #N/A is reported and not skipped.
     let line = if line.starts_with("# ") { "" } else { line };
     let cells = line.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
     cells.map(|cell| cell.trim_matches('"')).filter(|cell| !cell.is_empty())
@@ -76,7 +76,7 @@ fn milliseconds(cell: &str) -> Result<Duration, String> {
 }
 
 /// The likely cause of a wrong shape. Decimal commas make rows longer than the matrix is tall, so
-/// they never pass for separators.
+/// a file with them always fails the check of its shape.
 fn shape_hint(text: &str) -> String {
     const SEPARATORS: [char; 3] = ['\t', ',', ';'];
     if text.contains(',') && text.contains(['\t', ';', '"', ' ']) {

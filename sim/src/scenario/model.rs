@@ -31,11 +31,11 @@ pub struct Scenario {
     pub pattern_subscribers: usize,
     /// What applications do besides plain publishing. Only a swarm draws any.
     pub workload: Option<MixedWorkload>,
-    /// Whether each publisher has one more message once all has settled. Only a swarm does.
+    /// Whether each publisher sends a last message after the cluster has settled. Only a swarm does.
     pub has_last_round: bool,
     /// How nodes crash and come back by themselves.
     pub churn: Option<OnOffTimes>,
-    /// What is done to the cluster, in any order.
+    /// The faults to inject, in any order.
     pub faults: Vec<FaultSpec>,
 }
 
@@ -75,7 +75,7 @@ pub struct MixedWorkload {
     pub task_duration: Duration,
 }
 
-/// Something that comes and goes, for times that are exponential with these medians.
+/// Alternating periods of presence and absence. Their lengths are exponential, with these medians.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OnOffTimes {
     /// How long it is there.
@@ -84,14 +84,14 @@ pub struct OnOffTimes {
     pub off: Duration,
 }
 
-/// Something that is done to some nodes at one time.
+/// A fault that is injected into some nodes at one time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FaultSpec {
     /// When, counted from the start of the traffic.
     pub at: Duration,
-    /// What.
+    /// What happens to the nodes.
     pub kind: FaultKind,
-    /// To what share of all nodes. [`FaultKind::CrashRoots`] does not look at it.
+    /// The share of all nodes that it affects. [`FaultKind::CrashRoots`] ignores it.
     pub fraction: f64,
     /// When it is undone. Without it, nodes that crashed or left stay down, and anything else lasts
     /// until the traffic ends. The cluster settles only once all is undone.

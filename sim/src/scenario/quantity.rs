@@ -70,7 +70,7 @@ pub(super) fn path(value: &Scalar) -> ReadResult<String> {
     }
 }
 
-/// One of some things, by its name in any letter case.
+/// One of `options`, by its name in any letter case, with `_` or `-` between words.
 pub(super) fn choice<T: Clone>(options: &[(&str, T)]) -> impl Fn(&Scalar) -> ReadResult<T> {
     move |value| {
         let wanted = text(value).unwrap_or_default().trim().replace('_', "-");
@@ -107,7 +107,7 @@ pub(super) fn count(range: RangeInclusive<usize>) -> impl Fn(&Scalar) -> ReadRes
     }
 }
 
-/// A number from 0 to 1 or a percentage, which passes `test`. `bounds` says what that asks.
+/// A number from 0 to 1 or a percentage, which passes `test`. `bounds` describes the test.
 pub(super) fn share(test: fn(f64) -> bool, bounds: &str) -> impl Fn(&Scalar) -> ReadResult<f64> {
     move |value| {
         let percent = || text(value).ok()?.strip_suffix('%')?.trim().parse::<f64>().ok();
@@ -189,7 +189,8 @@ fn speed_in(text: &str) -> Option<u64> {
     } else if let Some(amount) = spelled.strip_suffix("byte") {
         (amount, 8)
     } else {
-        // Who writes "mb/s" does not mind letter case, and then nothing tells bits from bytes.
+        // A lower-case prefix, as in "mb/s", shows that letter case is not meant. The "b" is then
+        // ambiguous between bits and bytes, so it is refused.
         let short = per_second.filter(|short| !short.contains(['m', 'g', 't']))?;
         let in_bits = short.strip_suffix('b').map(|amount| (amount, 1));
         in_bits.or(short.strip_suffix('B').map(|amount| (amount, 8)))?

@@ -44,9 +44,9 @@ pub(super) fn scenario(
         nodes,
         guests: guests.unwrap_or(0),
         duration,
-        replay: field!(top.replay).get(flag)?.unwrap_or(true),
-        lookups: field!(top.lookups).get(count(0..=limits::LOOKUPS))?.unwrap_or(0),
-        direct_rate: field!(top.direct_rate).get(rate)?.unwrap_or(0.0),
+        replay: field!(top.replay).get_or(flag, true)?,
+        lookups: field!(top.lookups).get_or(count(0..=limits::LOOKUPS), 0)?,
+        direct_rate: field!(top.direct_rate).get_or(rate, 0.0)?,
         topics: specs.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
         pattern_subscribers: 0,
         workload: None,
@@ -63,7 +63,7 @@ pub(super) fn scenario(
     Ok(scenario)
 }
 
-/// Says where a bound comes from, when that is another key.
+/// Adds a reason to the error of `read`, for a bound that comes from another key.
 fn because<T>(
     read: impl Fn(&Scalar) -> ReadResult<T>,
     reason: &str,
@@ -78,7 +78,7 @@ fn settings(top: &Section<TopTable>) -> Result<Settings, ScenarioError> {
     let node = top.child("node", node);
     for (key, value) in node.table {
         let unknown =
-            || top.sources.error(Some(value.span().start), SCHEMA.unknown_key("node", key));
+            || top.source.error(Some(value.span().start), SCHEMA.unknown_key("node", key));
         let setting = Setting::named(key).ok_or_else(unknown)?;
         setting.put(&mut settings, node.field(key, Some(value)).require(in_range(&setting.range))?);
     }
@@ -96,8 +96,8 @@ fn network(
 ) -> Result<NetworkConditions, ScenarioError> {
     let Some(network) = &top.table.network else {
         return Err(top
-            .sources
-            .error(None, "network.latency is missing; give it or network.rtt_matrix"));
+            .field("network.latency", None)
+            .error("is missing; give it or network.rtt_matrix"));
     };
     let network = top.child("network", network);
     let uniform = field!(network.latency).get(time(limits::DELAY))?;
@@ -113,9 +113,9 @@ fn network(
     Ok(NetworkConditions {
         latency,
         jitter: field!(network.jitter).get(time(limits::DELAY))?.unwrap_or_default(),
-        loss: field!(network.loss).get(share(|it| it < 1.0, "from 0 to below 1"))?.unwrap_or(0.0),
-        repeat: field!(network.repeat).get(any_share())?.unwrap_or(0.0),
-        reorder: field!(network.reorder).get(any_share())?.unwrap_or(0.0),
+        loss: field!(network.loss).get_or(share(|it| it < 1.0, "from 0 to below 1"), 0.0)?,
+        repeat: field!(network.repeat).get_or(any_share(), 0.0)?,
+        reorder: field!(network.reorder).get_or(any_share(), 0.0)?,
         bandwidth: field!(network.bandwidth).get(bandwidth)?,
     })
 }
@@ -135,13 +135,12 @@ fn topics(
         (None, Some(_)) => return Err(field!(spec.median_absence).error("needs a median_stay")),
     };
     Ok(TopicSpec {
-        count: field!(spec.count).get(count(0..=limits::TOPICS))?.unwrap_or(1),
+        count: field!(spec.count).get_or(count(0..=limits::TOPICS), 1)?,
         subscribers: field!(spec.subscribers)
-            .get(some_nodes())?
-            .unwrap_or(DEFAULT_SUBSCRIBERS.min(nodes)),
-        publishers: field!(spec.publishers).get(some_nodes())?.unwrap_or(1),
-        rate: field!(spec.rate).get(rate)?.unwrap_or(1.0),
-        size: field!(spec.size).get(size)?.unwrap_or(DEFAULT_SIZE.min(settings.max_payload)),
+            .get_or(some_nodes(), DEFAULT_SUBSCRIBERS.min(nodes))?,
+        publishers: field!(spec.publishers).get_or(some_nodes(), 1)?,
+        rate: field!(spec.rate).get_or(rate, 1.0)?,
+        size: field!(spec.size).get_or(size, DEFAULT_SIZE.min(settings.max_payload))?,
         turnover,
     })
 }
@@ -149,9 +148,7 @@ fn topics(
 fn churn(churn: &Section<ChurnTable>) -> Result<OnOffTimes, ScenarioError> {
     Ok(OnOffTimes {
         on: field!(churn.median_uptime).require(time(limits::MEDIAN_TIME))?,
-        off: field!(churn.median_downtime)
-            .get(time(limits::MEDIAN_TIME))?
-            .unwrap_or(DEFAULT_DOWNTIME),
+        off: field!(churn.median_downtime).get_or(time(limits::MEDIAN_TIME), DEFAULT_DOWNTIME)?,
     })
 }
 
@@ -173,7 +170,7 @@ fn fault(fault: &Section<FaultTable>, duration: Duration) -> Result<FaultSpec, S
     })
 }
 
-/// Names the entry that takes a sum past its limit.
+/// Checks the limits on sums over all topics. The error names the entry that exceeds one.
 fn check_totals(
     scenario: &Scenario,
     top: &Section<TopTable>,

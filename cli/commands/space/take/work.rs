@@ -89,7 +89,7 @@ pub async fn all(
                         console.note(printable(&format!("failed id={id}: {why}")));
                         retries.add(held, worker).await;
                     }
-                    // A host that stays away, or refuses, also fails the next search.
+                    // Only a warning: if the host stays unreachable, the next search fails too.
                     JobAttempt::NotRemoved(error) if waits || error.kind() == ErrorKind::Aborted => {
                         console.note(printable(&format!("warning: {}", not_removed(&error))));
                     }
@@ -151,7 +151,7 @@ impl Retries {
         Self { failures: LruCache::new(COUNTED_JOBS), delayed: Vec::new() }
     }
 
-    /// A first failure may be the worker's own, so the worker backs off. A later one delays only
+    /// A first failure may be the worker's fault, so the worker backs off. A later one delays only
     /// the job.
     async fn add(&mut self, held: HeldTuples, worker: &Worker) {
         let job = (held.entries[0].space().to_owned(), held.entries[0].id());

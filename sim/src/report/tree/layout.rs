@@ -1,6 +1,6 @@
 //! Where the nodes of a tree go: the root in the middle, and a ring for each depth.
 //!
-//! A parent comes before its children, so one pass in either direction does for a recursion.
+//! A parent comes before its children, so a pass forwards or backwards replaces recursion.
 
 use std::{f64::consts::TAU, iter};
 
@@ -38,7 +38,7 @@ pub fn depths(vertices: &[TreeVertex]) -> Vec<usize> {
 }
 
 /// The tree itself if it is small enough to draw, or else random nodes with their paths to the
-/// root. Its top alone would show hardly a subscriber.
+/// root. The first levels alone would show almost no subscribers.
 pub fn sample(vertices: &[TreeVertex]) -> Vec<TreeVertex> {
     let mut order: Vec<_> = (0..vertices.len()).collect();
     order.shuffle(&mut ChaCha8Rng::seed_from_u64(0));

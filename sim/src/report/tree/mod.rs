@@ -109,7 +109,7 @@ fn picture(vertices: &[TreeVertex]) -> Markup {
     let farthest = points.iter().map(|(x, y)| x.hypot(*y)).fold(0.0, f64::max);
     let (half_width, half_height) = (RADIUS + 12.0, farthest.ceil() + 12.0);
     let view = format!("-{half_width} -{half_height} {} {}", 2.0 * half_width, 2.0 * half_height);
-    // Halves print short.
+    // Rounding to halves keeps the numbers in the SVG short.
     let mark = (mark * 2.0).round() / 2.0;
     html! {
         svg.tree viewBox=(view) {
