@@ -6,8 +6,7 @@ use rootcast_sim::{CutDirection, SimNode, TraceEvent};
 use crate::harness::*;
 
 fn changes(harness: &Harness, change: PeerChange) -> usize {
-    let is_it = |event: &TraceEvent| matches!(event, TraceEvent::Peer(_, _, it) if *it == change);
-    harness.trace().iter().filter(|record| is_it(&record.event)).count()
+    harness.count(|event| matches!(event, TraceEvent::Peer(_, _, it) if *it == change))
 }
 
 /// One topic rooted at each member, with every member subscribed to all.

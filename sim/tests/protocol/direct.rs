@@ -9,12 +9,7 @@ use crate::harness::*;
 fn members_and_guests_reach_each_other_and_themselves_in_order_under_loss() {
     let mut harness = Harness::new(1, 50);
     let nodes = [SimNode(3), SimNode(40), harness.guest(SimNode(1)), harness.guest(SimNode(2))];
-    harness.set_conditions(NetworkConditions {
-        loss: 0.1,
-        repeat: 0.1,
-        jitter: ms(10),
-        ..NetworkConditions::PERFECT
-    });
+    harness.set_conditions(NetworkConditions { repeat: 0.1, jitter: ms(10), ..lossy(0.1) });
     for (from, to) in nodes.into_iter().flat_map(|from| nodes.map(|to| (from, to))) {
         let inbox = Scope::Inbox(harness.id(to));
         let sent = [(); 10].map(|()| harness.publish(from, &inbox, 8).unwrap());

@@ -4,10 +4,14 @@ use rootcast_sim::{SimRun, TraceEvent, run};
 
 use crate::harness::*;
 
+fn run_text(text: &str) -> SimRun {
+    run(&scenario(text), 1, |_| {})
+}
+
 /// Two seconds of one publisher's messages, four a second, for everyone.
 fn run_with(nodes: usize, size: usize, rest: &str) -> SimRun {
     let topics = format!("topics = [{{ subscribers = {nodes}, rate = 4, size = {size} }}]");
-    run(&scenario(&format!("nodes = {nodes}\nduration = '2s'\n{topics}\n{rest}")), 1, |_| {})
+    run_text(&format!("nodes = {nodes}\nduration = '2s'\n{topics}\n{rest}"))
 }
 
 fn count(run: &SimRun, is_meant: impl Fn(&TraceEvent) -> bool) -> usize {
@@ -36,7 +40,7 @@ fn a_run_without_faults_counts_every_message_once() {
 #[test]
 fn idle_upkeep_is_the_heartbeats_with_their_packet_headers() {
     let text = "nodes = 2\nduration = '60s'\nnetwork.latency = '1ms'";
-    let summary = run(&scenario(text), 1, |_| {}).summary;
+    let summary = run_text(text).summary;
     // Each 650 ms, one node sends 44 or 45 bytes and the other answers. Greetings add a little.
     assert!((68.0..90.0).contains(&summary.upkeep_bytes_per_node_s), "{summary:?}");
     assert_eq!(
@@ -74,7 +78,7 @@ fn plain_scribe_loses_a_message_with_the_chance_that_a_frame_on_its_way_is_lost(
         let topics = "topics = [{ subscribers = 2, rate = 500 }]";
         let network = format!("network = {{ latency = '1ms', loss = {loss} }}");
         let text = format!("nodes = 2\nduration = '2s'\nreplay = {replay}\n{topics}\n{network}");
-        run(&scenario(&text), 1, |_| {}).summary
+        run_text(&text).summary
     };
     let [with, without] = [true, false].map(|replay| summary(replay, 0.1));
     assert_eq!((with.expected, with.delivered, without.expected), (2000, 2000, 2000));
@@ -127,26 +131,18 @@ fn guests_whose_only_member_is_gone_for_good_are_owed_no_more() {
 #[test]
 fn half_of_the_nodes_crash_within_the_median_uptime() {
     let churn = "churn = { median_uptime = '2s', median_downtime = '300d' }";
-    let run = run(
-        &scenario(&format!("nodes = 200\nduration = '2s'\nnetwork.latency = '1ms'\n{churn}")),
-        1,
-        |_| {},
-    );
+    let run = run_text(&format!("nodes = 200\nduration = '2s'\nnetwork.latency = '1ms'\n{churn}"));
     assert!((80..120).contains(&count(&run, |event| matches!(event, TraceEvent::Crashed(_)))));
 }
 
 #[test]
 fn survivors_of_a_mass_crash_get_everything_of_surviving_publishers() {
     for fraction in [0.5, 0.8] {
-        let summary = run(
-            &scenario(&format!(
-                "nodes = 250\nduration = '8s'\nnetwork.latency = '5ms'\n\
+        let summary = run_text(&format!(
+            "nodes = 250\nduration = '8s'\nnetwork.latency = '5ms'\n\
              topics = [{{ count = 2, subscribers = 50, publishers = 12 }}]\n\
              faults = [{{ at = '3s', kind = 'crash', fraction = {fraction} }}]"
-            )),
-            1,
-            |_| {},
-        )
+        ))
         .summary;
         assert_eq!((summary.delivered, summary.expired), (summary.expected, 0));
         assert_eq!(summary.violations, [""; 0]);
@@ -157,7 +153,7 @@ fn survivors_of_a_mass_crash_get_everything_of_surviving_publishers() {
 fn upkeep_under_heavy_churn_stays_within_its_budget() {
     let text = "nodes = 150\nduration = '3m'\npreset = 'wan'\nnetwork.latency = '40ms'\n\
                 churn = { median_uptime = '84s', median_downtime = '30s' }";
-    let summary = run(&scenario(text), 1, |_| {}).summary;
+    let summary = run_text(text).summary;
     assert!(
         summary.upkeep_bytes_per_node_s < 650.0 && summary.violations.is_empty(),
         "{summary:?}"

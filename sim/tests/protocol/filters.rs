@@ -41,10 +41,7 @@ fn a_node_counts_once_though_a_filter_has_passed_thousands_that_another_subscrip
     let (scope, slow) = (topic("a/b"), harness.subscription(SimNode(1), patterns("a/*")));
     harness.subscription_with(SimNode(1), &scope, only([1]));
     harness.set_reading(slow, false);
-    let message_spec = |number: u32| MessageSpec {
-        attributes: MessageAttributes::about(number % 2),
-        ..MessageSpec::new(&scope, 8)
-    };
+    let message_spec = |number: u32| about(number % 2, &scope, 8);
     for _ in 0..12 {
         harness.publish_together_with(SimNode(2), (0..1000).map(message_spec)).unwrap();
     }
@@ -52,7 +49,7 @@ fn a_node_counts_once_though_a_filter_has_passed_thousands_that_another_subscrip
     harness.set_reading(slow, true);
     harness.lost_nothing();
     let is_exact = |event: &TraceEvent| matches!(event, TraceEvent::Receipt(_, Complete, 1));
-    assert_eq!(harness.trace().iter().filter(|record| is_exact(&record.event)).count(), 12_000);
+    assert_eq!(harness.count(is_exact), 12_000);
 }
 
 #[test]
@@ -311,7 +308,7 @@ fn one_named_subscription_too_many_is_told_so() {
     let [first, _] =
         [0, 1].map(|node| harness.subscription_with(SimNode(node), &scope, Role::Watcher));
     let third = harness.subscribe_with(SimNode(2), (&scope).into(), Role::Watcher.into()).unwrap();
-    harness.wait_for(secs(1), |event| (*event == TraceEvent::TooManyNamed(third)).then_some(()));
+    harness.await_event(secs(1), TraceEvent::TooManyNamed(third));
     [first, third].into_iter().for_each(|subscription| harness.unsubscribe(subscription));
     harness.run_for(ms(50));
     harness.subscription_with(SimNode(2), &scope, Role::Watcher);
@@ -352,10 +349,7 @@ fn what_was_rejected_is_complete_though_the_subscriber_leaves_on_the_next_messag
         let (mut harness, scope) = (Harness::new(seed, 2), topic("t"));
         let [subscriber, publisher] = [0, 1].map(|host| harness.guest(SimNode(host)));
         let subscription = harness.subscription_with(subscriber, &scope, only([1]));
-        let message_spec = |subject| MessageSpec {
-            attributes: MessageAttributes::about(subject),
-            ..MessageSpec::new(&scope, 1)
-        };
+        let message_spec = |subject| about(subject, &scope, 1);
         harness.publish_together_with(publisher, [0, 1].map(message_spec)).unwrap();
         harness.wait_for(secs(1), |event| matches!(event, TraceEvent::Delivered(..)).then_some(()));
         harness.unsubscribe(subscription);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use rootcast_engine::{
-    Pattern, PeerChange, Predicate, ReceiptOutcome, Revision, Scope, Selection, Settings, Time,
+    Counters, Pattern, PeerChange, Predicate, ReceiptOutcome, Scope, Selection, Settings, Time,
     Topic,
 };
 use rootcast_sim::{
@@ -42,6 +42,15 @@ pub fn secs(seconds: u64) -> Duration {
 
 pub fn with_latency(latency: Duration) -> NetworkConditions {
     NetworkConditions { latency: LatencyModel::Uniform(latency), ..NetworkConditions::PERFECT }
+}
+
+pub fn lossy(loss: f64) -> NetworkConditions {
+    NetworkConditions { loss, ..NetworkConditions::PERFECT }
+}
+
+/// A message of `size` bytes that has a subject.
+pub fn about(subject: u32, scope: &Scope, size: usize) -> MessageSpec<'_> {
+    MessageSpec { attributes: MessageAttributes::about(subject), ..MessageSpec::new(scope, size) }
 }
 
 /// Budgets that a flood soon fills.
@@ -115,13 +124,25 @@ impl Harness {
         found.unwrap()
     }
 
+    /// Waits for this event, which may be in the trace already, and returns its time.
+    #[track_caller]
+    pub fn await_event(&mut self, limit: Duration, awaited: TraceEvent) -> Time {
+        self.wait_for(limit, |event| (*event == awaited).then_some(())).0
+    }
+
     /// When `node` sees this change in `peer`.
     #[track_caller]
     pub fn sees(&mut self, node: SimNode, peer: SimNode, change: PeerChange) -> Time {
-        self.wait_for(secs(60), |event| {
-            (*event == TraceEvent::Peer(node, peer, change)).then_some(())
-        })
-        .0
+        self.await_event(secs(60), TraceEvent::Peer(node, peer, change))
+    }
+
+    /// How many events of the trace so far are selected.
+    pub fn count(&self, is_selected: impl Fn(&TraceEvent) -> bool) -> usize {
+        self.trace().iter().filter(|record| is_selected(&record.event)).count()
+    }
+
+    pub fn counters(&self, node: SimNode) -> Counters {
+        self.engine(node).unwrap().counters()
     }
 
     pub fn split(&mut self, side: &[SimNode]) {
@@ -130,10 +151,8 @@ impl Harness {
 
     /// Heals the last cut.
     pub fn heal_last_cut(&mut self) {
-        let cuts =
-            self.trace().iter().filter(|record| matches!(record.event, TraceEvent::Split(..)));
-        let last = Cut(cuts.count() - 1);
-        self.heal(last);
+        let cuts = self.count(|event| matches!(event, TraceEvent::Split(..)));
+        self.heal(Cut(cuts - 1));
     }
 
     pub fn guest(&mut self, host: SimNode) -> SimNode {
@@ -142,7 +161,7 @@ impl Harness {
         guest
     }
 
-    /// Subscribes, and returns the instant that it is in force.
+    /// Subscribes, and waits until the subscription is in force.
     #[track_caller]
     pub fn subscription(
         &mut self,
@@ -160,17 +179,20 @@ impl Harness {
         spec: impl Into<SubscriptionSpec>,
     ) -> SimSubscription {
         let subscription = self.subscribe_with(node, selection.into(), spec.into()).unwrap();
-        self.wait_for(secs(10), |event| {
-            (*event == TraceEvent::Subscribed(subscription)).then_some(())
-        });
+        self.await_event(secs(10), TraceEvent::Subscribed(subscription));
         subscription
     }
 
-    /// Edits, and returns the instant that it is in force.
+    /// Subscribes every node, one after another.
+    pub fn subscribe_all(&mut self, scope: &Scope) -> Vec<SimSubscription> {
+        self.nodes().map(|node| self.subscription(node, scope)).collect()
+    }
+
+    /// Replaces a filter, and waits until the edit is in force.
     #[track_caller]
     pub fn edit_filter(&mut self, subscription: SimSubscription, filter: SubjectFilter) {
         let revision = self.edit(subscription, filter).unwrap();
-        self.await_edit(subscription, revision);
+        self.await_event(secs(10), TraceEvent::Edited(subscription, revision));
     }
 
     /// As `edit_filter`, with a predicate that the checkers know nothing of.
@@ -178,23 +200,12 @@ impl Harness {
     pub fn add_predicate(&mut self, subscription: SimSubscription, predicate: Predicate) {
         let (node, id) = (self.node_of(subscription), self.id_of(subscription));
         let revision = self.call(node, |engine, now| engine.edit(now, id, vec![predicate], vec![]));
-        self.await_edit(subscription, revision.unwrap());
-    }
-
-    #[track_caller]
-    fn await_edit(&mut self, subscription: SimSubscription, revision: Revision) {
-        self.wait_for(secs(10), |event| {
-            (*event == TraceEvent::Edited(subscription, revision)).then_some(())
-        });
+        self.await_event(secs(10), TraceEvent::Edited(subscription, revision.unwrap()));
     }
 
     /// Publishes 1 KiB about a subject.
     pub fn publish_about(&mut self, node: SimNode, scope: &Scope, subject: u32) -> SimMessage {
-        let message_spec = MessageSpec {
-            attributes: MessageAttributes::about(subject),
-            ..MessageSpec::new(scope, KIB)
-        };
-        self.publish_with(node, message_spec).unwrap()
+        self.publish_with(node, about(subject, scope, KIB)).unwrap()
     }
 
     /// Who has been sent a payload of 1 KiB since the last tap, in order.
@@ -261,6 +272,13 @@ impl Harness {
         self.members().into_iter().filter(|node| Some(*node) != self.root_of(scope)).collect()
     }
 
+    /// The members in the order in which they would become the scope's root.
+    pub fn closest_first(&self, scope: &Scope) -> Vec<SimNode> {
+        let mut members = self.members();
+        members.sort_by_key(|node| scope.key().rank(self.id(*node)));
+        members
+    }
+
     /// A member and its parent, which is not the root.
     pub fn relayed(&self, scope: &Scope) -> (SimNode, SimNode) {
         let pairs =
@@ -272,6 +290,12 @@ impl Harness {
     pub fn notices(&self, subscription: SimSubscription) -> Vec<TraceEvent> {
         let is_notice = |event: &&TraceEvent| matches!(event, TraceEvent::Gap(it, ..) | TraceEvent::Detached(it) | TraceEvent::Attached(it) if *it == subscription);
         self.trace().iter().map(|record| &record.event).filter(is_notice).cloned().collect()
+    }
+
+    /// Asserts that a subscription has been told of this gap, and of nothing else.
+    #[track_caller]
+    pub fn had_only_gap(&self, id: SimSubscription, publisher: SimNode, missed: Option<u64>) {
+        assert_eq!(self.notices(id), [TraceEvent::Gap(id, Some(publisher), missed)]);
     }
 
     /// The messages that a subscription has got, and when.
@@ -304,7 +328,7 @@ impl Harness {
         self.got(subscription).windows(2).map(|pair| pair[1].0 - pair[0].0).max().unwrap()
     }
 
-    /// Lets all settle, and checks the promises.
+    /// Runs until the cluster has settled, and asserts that no promise is broken.
     #[track_caller]
     pub fn kept_promises(&mut self) -> CheckFindings {
         self.run_for(secs(15));

@@ -13,7 +13,7 @@ fn unacknowledged_messages_may_fill_retention_bytes_and_one_byte_more_must_wait(
     for _ in 0..7 {
         harness.publish(SimNode(0), &scope, 8 << 20).unwrap();
     }
-    let room = (64 << 20) - harness.engine(SimNode(0)).unwrap().counters().retained_bytes as usize;
+    let room = (64 << 20) - harness.counters(SimNode(0)).retained_bytes as usize;
     assert!((8 << 20) - room < 2048, "{room} bytes are left");
     assert_eq!(harness.publish(SimNode(0), &scope, room + 1), Err(Refusal::Full));
     let last = harness.publish(SimNode(0), &scope, room).unwrap();
@@ -37,7 +37,7 @@ fn a_message_is_replayed_up_to_retention_age_and_is_a_gap_a_second_past_it() {
         harness.sees(SimNode(0), guest, PeerChange::Doomed);
         harness.publish(SimNode(1), &scope, 8).unwrap();
         harness.run_for(away);
-        let retained = harness.engine(SimNode(1)).unwrap().counters().retained_bytes;
+        let retained = harness.counters(SimNode(1)).retained_bytes;
         assert_eq!(retained > 0, is_retained);
         harness.thaw(guest);
         harness.kept_promises();
@@ -94,7 +94,7 @@ fn a_root_takes_sixteen_children_and_not_a_seventeenth() {
     for members in [17, 18] {
         let mut harness = Harness::new(1, members);
         let scope = topic("t");
-        harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+        harness.subscribe_all(&scope);
         let root = harness.root_of(&scope);
         assert_eq!(
             harness.nodes().filter(|node| harness.parent(*node, &scope) == root).count(),

@@ -43,7 +43,7 @@ fn a_frozen_peer_is_pardoned_whether_doomed_or_killed_and_blames_nobody() {
         assert!(harness.sees(publisher, frozen, Pardoned) - thawed_at < ms(100));
         harness.lost_nothing();
         let blames = |event: &TraceEvent| matches!(event, TraceEvent::Peer(node, _, Doomed) if *node == frozen);
-        assert!(!harness.trace().iter().any(|record| blames(&record.event)));
+        assert_eq!(harness.count(blames), 0);
     }
 }
 
@@ -99,7 +99,7 @@ fn a_path_that_becomes_slower_than_all_tries_is_measured_anew_and_stops_flapping
     for_seeds(4, |seed| {
         let mut harness = Harness::new(seed, 4);
         let scope = topic("t");
-        harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+        harness.subscribe_all(&scope);
         harness.publish_steadily(SimNode(0), &scope, secs(1));
         harness.set_conditions(with_latency(ms(600)));
         harness.publish_steadily(SimNode(0), &scope, secs(30));

@@ -111,8 +111,7 @@ fn come_and_go(harness: &mut Harness, number: usize, scope: &Scope) {
 fn memory_and_upkeep_return_after_a_thousand_identities_came_and_went() {
     let upkeep = |identities| {
         let (mut harness, scope) = (Harness::new(1, MEMBERS), topic("t"));
-        let subscriptions =
-            Vec::from_iter(harness.nodes().map(|node| harness.subscription(node, &scope)));
+        let subscriptions = harness.subscribe_all(&scope);
         (0..identities).for_each(|number| come_and_go(&mut harness, number, &scope));
         harness.run_for(EXPIRY_TIME);
         assert!(

@@ -36,15 +36,17 @@ fn halfway_through_either_pass_from_lan_to_wan_a_crash_loses_nothing() {
             let kinds = kinds.clone().map(|kind| Settings { max_fan_out: 2, ..kind });
             let (mut harness, scope) = (mixed(seed, 12, &kinds), topic("t"));
             harness.run_for(secs(70));
-            for node in harness.members() {
-                harness.subscription(node, &scope);
-            }
+            harness.subscribe_all(&scope);
             let (root, (child, relay)) =
                 (harness.root_of(&scope).unwrap(), harness.relayed(&scope));
             for victim in [relay, root] {
                 harness.publish_steadily(child, &scope, secs(1));
                 harness.crash(victim);
-                harness.publish_steadily(child, &scope, secs(30));
+                // The repair may take `wan`'s 30 s, for which a low rate is enough.
+                for _ in 0..150 {
+                    harness.publish(child, &scope, 100).unwrap();
+                    harness.run_for(ms(200));
+                }
             }
             harness.run_for(secs(60));
             harness.lost_nothing();
@@ -61,16 +63,14 @@ fn quiet_nodes_of_different_timeouts_doom_nobody() {
     for_seeds(4, |seed| {
         let kinds = [short_timeouts.clone(), slow_acks.clone(), Settings::wan()];
         let (mut harness, scope) = (mixed(seed, 24, &kinds), topic("t"));
-        for node in harness.members() {
-            harness.subscription(node, &scope);
-        }
+        harness.subscribe_all(&scope);
         for publisher in [SimNode(0), SimNode(1), SimNode(2)] {
             harness.run_for(secs(200));
             assert_eq!(harness.round_trip(publisher, &scope), (Complete, 24));
         }
         let is_doom =
             |event: &TraceEvent| matches!(event, TraceEvent::Peer(.., PeerChange::Doomed));
-        assert!(!harness.trace().iter().any(|record| is_doom(&record.event)));
+        assert_eq!(harness.count(is_doom), 0);
     });
 }
 
@@ -87,9 +87,7 @@ fn windows_and_budgets_of_all_sizes_carry_one_flow_through_loss() {
     for_seeds(4, |seed| {
         let kinds = [sized(8 << 20, 16), sized(1 << 10, 1), sized(1 << 16, 3)];
         let (mut harness, scope) = (mixed(seed, 12, &kinds), topic("t"));
-        for node in harness.members() {
-            harness.subscription(node, &scope);
-        }
+        harness.subscribe_all(&scope);
         harness.set_conditions(NetworkConditions { loss: 0.05, ..with_latency(ms(1)) });
         harness.flood(SimNode(0), &scope, ms(300));
         harness.run_for(secs(60));

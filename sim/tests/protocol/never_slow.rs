@@ -13,10 +13,6 @@ fn tight() -> Settings {
     Settings { cache_bytes: 1 << 18, ..small() }
 }
 
-fn replays(harness: &Harness, node: SimNode) -> u64 {
-    harness.engine(node).unwrap().counters().replays
-}
-
 #[test]
 fn one_that_does_not_read_costs_nobody_a_wait_and_gets_a_counted_gap() {
     // On another node, and on the publisher's own.
@@ -32,15 +28,15 @@ fn one_that_does_not_read_costs_nobody_a_wait_and_gets_a_counted_gap() {
         assert_eq!(harness.flood(SimNode(3), &scope, secs(2)), ms(0));
         assert!(harness.longest_silence(healthy) < ms(20));
         assert_eq!(harness.round_trip(SimNode(3), &scope).0, ReceiptOutcome::Incomplete);
-        assert_eq!(replays(&harness, SimNode(3)), 0);
-        assert!(harness.engine(node).unwrap().counters().cached_bytes <= 1 << 17);
+        assert_eq!(harness.counters(SimNode(3)).replays, 0);
+        assert!(harness.counters(node).cached_bytes <= 1 << 17);
 
         harness.set_reading(idle, true);
         harness.run_for(secs(1));
         assert_eq!(harness.round_trip(SimNode(3), &scope), (ReceiptOutcome::Complete, 1));
         let published = harness.kept_promises().messages.len();
         let missed = (published - harness.got(idle).len()) as u64;
-        assert_eq!(harness.notices(idle), [TraceEvent::Gap(idle, Some(SimNode(3)), Some(missed))]);
+        harness.had_only_gap(idle, SimNode(3), Some(missed));
         assert_eq!(harness.got(healthy).len(), published);
     }
 }
@@ -65,7 +61,7 @@ fn a_slow_one_sets_no_pace_and_is_not_sent_what_it_has_no_room_for() {
         });
         let got = harness.got(slow).len();
         assert_eq!(got + missed.sum::<usize>(), published);
-        assert!(got < published / 2 && replays(&harness, publisher) < got as u64 * 3 / 2);
+        assert!(got < published / 2 && harness.counters(publisher).replays < got as u64 * 3 / 2);
     });
 }
 

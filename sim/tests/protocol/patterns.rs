@@ -1,7 +1,7 @@
 //! Subscriptions to patterns: what each gets, and what receipts then say.
 
 use rootcast_engine::{ReceiptOutcome, Scope, Settings};
-use rootcast_sim::{SimMessage, SimNode, TraceEvent};
+use rootcast_sim::{SimMessage, SimNode};
 
 use crate::harness::*;
 
@@ -70,8 +70,8 @@ fn a_gap_has_a_size_only_if_the_subscription_wants_its_whole_tree() {
     harness.flood(SimNode(3), &topic("a/b"), secs(6));
     [whole, part].into_iter().for_each(|subscription| harness.set_reading(subscription, true));
     let missed = (harness.kept_promises().messages.len() - harness.got(whole).len()) as u64;
-    assert_eq!(harness.notices(whole), [TraceEvent::Gap(whole, Some(SimNode(3)), Some(missed))]);
-    assert_eq!(harness.notices(part), [TraceEvent::Gap(part, Some(SimNode(3)), None)]);
+    harness.had_only_gap(whole, SimNode(3), Some(missed));
+    harness.had_only_gap(part, SimNode(3), None);
 }
 
 #[test]

@@ -8,8 +8,7 @@ use crate::harness::*;
 /// A cluster whose trees are chains, and its members from the root of the scope outward.
 fn chain(seed: u64, members: usize, scope: &Scope, settings: Settings) -> (Harness, Vec<SimNode>) {
     let harness = Harness::with(seed, members, Settings { max_fan_out: 1, ..settings });
-    let mut members = harness.members();
-    members.sort_by_key(|node| scope.key().rank(harness.id(*node)));
+    let members = harness.closest_first(scope);
     (harness, members)
 }
 
@@ -19,7 +18,7 @@ fn a_tree_reaches_the_closest_of_many_joiners_before_that_speaks_for_it() {
         let mut harness = Harness::new(seed, 3);
         let topics = Vec::from_iter((0..20).map(|number| topic(&format!("t{number}"))));
         topics.iter().for_each(|scope| _ = harness.subscription(SimNode(1), scope));
-        harness.set_conditions(NetworkConditions { loss: 0.1, ..NetworkConditions::PERFECT });
+        harness.set_conditions(lossy(0.1));
         let mut joining = Vec::from_iter((0..10).map(|_| harness.add_member(&[SimNode(0)])));
         while !joining.is_empty() {
             harness.wait(secs(10), |it| joining.iter().any(|node| it.is_ready(*node)));

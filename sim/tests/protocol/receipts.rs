@@ -13,12 +13,7 @@ fn a_receipt_counts_nodes_exactly_even_under_loss() {
     for node in (0..30).map(SimNode).chain([guest, guest]) {
         harness.subscription(node, &scope);
     }
-    harness.set_conditions(NetworkConditions {
-        loss: 0.05,
-        repeat: 0.1,
-        jitter: ms(5),
-        ..NetworkConditions::PERFECT
-    });
+    harness.set_conditions(NetworkConditions { repeat: 0.1, jitter: ms(5), ..lossy(0.05) });
     for publisher in [SimNode(0), SimNode(45), guest, harness.root_of(&scope).unwrap()] {
         assert_eq!(harness.round_trip(publisher, &scope), (Complete, 31));
     }
@@ -27,11 +22,7 @@ fn a_receipt_counts_nodes_exactly_even_under_loss() {
 #[test]
 fn a_publisher_that_had_no_subscriber_has_one_the_instant_that_subscribe_returns() {
     let mut harness = Harness::new(1, 40);
-    harness.set_conditions(NetworkConditions {
-        loss: 0.05,
-        jitter: ms(20),
-        ..NetworkConditions::PERFECT
-    });
+    harness.set_conditions(NetworkConditions { jitter: ms(20), ..lossy(0.05) });
     for round in 0..100 {
         let (scope, publisher) = (topic(&format!("t{round}")), SimNode(round % 40));
         assert_eq!(harness.round_trip(publisher, &scope), (NoSubscribers, 0));
@@ -90,7 +81,7 @@ fn a_root_that_restarts_at_once_does_not_say_that_there_are_no_subscribers() {
         harness.restart(root, &join_list);
         harness.publish_steadily(publisher, &scope, secs(6));
         harness.lost_nothing();
-        assert_eq!(harness.engine(publisher).unwrap().counters().no_subscribers, 0);
+        assert_eq!(harness.counters(publisher).no_subscribers, 0);
     });
 }
 
@@ -144,7 +135,7 @@ fn what_a_crashed_root_missed_is_incomplete_though_the_publisher_hears_of_the_ne
     for_seeds(8, |seed| {
         let mut harness = Harness::new(seed, 4);
         let scope = topic("t");
-        harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+        harness.subscribe_all(&scope);
         let (root, host) = (harness.root_of(&scope).unwrap(), harness.others(&scope)[0]);
         harness.settings.max_tries = 20;
         let long_timeouts = harness.guest(host);
@@ -180,16 +171,14 @@ fn the_crashes_of_a_prefix_root_do_not_spoil_the_receipts_of_the_topics_under_it
         harness.restart(looping, &[others[2]]);
         harness.publish_steadily(others[1], &scope, secs(2));
     }
-    assert_eq!(harness.engine(others[1]).unwrap().counters().complete, 1001);
+    assert_eq!(harness.counters(others[1]).complete, 1001);
 }
 
 #[test]
 fn a_restarted_relay_does_not_release_the_hold_for_its_earlier_incarnation() {
     let (mut harness, scope) =
         (Harness::with(1, 8, Settings { max_fan_out: 1, ..Settings::lan() }), topic("t"));
-    let (root, mut others) = (harness.root_of(&scope).unwrap(), harness.others(&scope));
-    others.sort_by_key(|node| scope.key().rank(harness.id(*node)));
-    let (relay, orphan) = (others[0], others[1]);
+    let [root, relay, orphan, ..] = harness.closest_first(&scope)[..] else { unreachable!() };
     harness.subscription(relay, &scope);
     harness.subscription(orphan, &scope);
     assert_eq!(harness.parent(orphan, &scope), Some(relay));
@@ -212,9 +201,9 @@ fn a_restarted_relay_does_not_release_the_hold_for_its_earlier_incarnation() {
 fn a_node_that_gets_a_message_again_under_a_new_subscription_is_counted_once() {
     let (mut harness, scope) =
         (Harness::with(1, 4, Settings { max_fan_out: 2, ..Settings::lan() }), topic("t"));
-    let (root, mut others) = (harness.root_of(&scope).unwrap(), harness.others(&scope));
-    others.sort_by_key(|node| scope.key().rank(harness.id(*node)));
-    let (slow, latecomer, fickle) = (others[0], others[1], others[2]);
+    let [root, slow, latecomer, fickle, ..] = harness.closest_first(&scope)[..] else {
+        unreachable!()
+    };
     harness.subscription(slow, &scope);
     let first = harness.subscription(fickle, &scope);
     harness.round_trip(root, &scope);
@@ -242,8 +231,7 @@ fn a_node_that_gets_a_message_again_under_a_new_subscription_is_counted_once() {
 fn a_subscriber_that_stands_in_for_a_root_which_is_only_slow_keeps_its_hold_there() {
     for_seeds(30, |seed| {
         let (mut harness, scope) = (Harness::new(seed, 3), topic("t"));
-        let mut members = harness.members();
-        members.sort_by_key(|node| scope.key().rank(harness.id(*node)));
+        let members = harness.closest_first(&scope);
         let (root, stand_in) = (members[0], members[1]);
         // A young member that hears of its own loss goes into grace, which would hide the race.
         harness.run_for(secs(10));
@@ -272,9 +260,9 @@ fn guests_that_return_to_the_host_which_they_had_doomed_cost_no_receipt() {
     let guest = harness.guest(SimNode(0));
     let subscription = harness.subscription(guest, &scope);
     harness.freeze(SimNode(0));
-    harness.wait_for(secs(5), |event| (*event == TraceEvent::Detached(subscription)).then_some(()));
+    harness.await_event(secs(5), TraceEvent::Detached(subscription));
     harness.thaw(SimNode(0));
-    harness.wait_for(secs(5), |event| (*event == TraceEvent::Attached(subscription)).then_some(()));
+    harness.await_event(secs(5), TraceEvent::Attached(subscription));
     harness.run_for(ms(20));
     assert_eq!(harness.round_trip(SimNode(0), &scope), (Complete, 1));
 }

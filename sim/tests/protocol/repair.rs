@@ -10,13 +10,8 @@ fn a_flow_is_whole_through_heavy_loss_repeats_and_reordering() {
     for_seeds(3, |seed| {
         let mut harness = Harness::new(seed, 40);
         let scope = topic("t");
-        harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
-        harness.set_conditions(NetworkConditions {
-            loss: 0.3,
-            repeat: 0.3,
-            jitter: ms(30),
-            ..NetworkConditions::PERFECT
-        });
+        harness.subscribe_all(&scope);
+        harness.set_conditions(NetworkConditions { repeat: 0.3, jitter: ms(30), ..lossy(0.3) });
         harness.publish_steadily(SimNode(5), &scope, secs(5));
         harness.set_conditions(NetworkConditions::PERFECT);
         harness.lost_nothing();
@@ -42,12 +37,12 @@ fn a_lost_last_message_is_found_by_the_timer() {
 fn a_slow_path_gets_no_second_copy() {
     let mut harness = Harness::new(1, 20);
     let scope = topic("t");
-    harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+    harness.subscribe_all(&scope);
     harness.publish_steadily(SimNode(5), &scope, secs(1));
     harness.set_conditions(with_latency(ms(120)));
     harness.publish_steadily(SimNode(5), &scope, secs(3));
     harness.lost_nothing();
-    let counters = harness.nodes().map(|node| harness.engine(node).unwrap().counters());
+    let counters = harness.nodes().map(|node| harness.counters(node));
     assert_eq!(counters.map(|it| it.duplicates + it.replays).sum::<u64>(), 0);
 }
 
@@ -56,7 +51,7 @@ fn orphans_get_what_was_published_while_their_root_or_relay_was_dead() {
     for_seeds(8, |seed| {
         let mut harness = Harness::new(seed, 60);
         let scope = topic("t");
-        harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+        harness.subscribe_all(&scope);
         let (orphan, relay) = harness.relayed(&scope);
         let (publisher, subscription) =
             (harness.guest(orphan), harness.subscription(orphan, &scope));
@@ -65,11 +60,8 @@ fn orphans_get_what_was_published_while_their_root_or_relay_was_dead() {
         harness.crash(victim);
         harness.publish_steadily(publisher, &scope, secs(5));
         harness.lost_nothing();
-        assert!(
-            harness.longest_silence(subscription) < ms(1600),
-            "{:?}",
-            harness.longest_silence(subscription)
-        );
+        let silence = harness.longest_silence(subscription);
+        assert!(silence < ms(1600), "{silence:?}");
         assert_eq!(harness.notices(subscription), []);
     });
 }
@@ -80,7 +72,7 @@ fn a_crash_at_full_speed_stalls_the_publisher_for_the_grace_and_loses_nothing() 
         let mut harness =
             Harness::with(seed, 40, Settings { retention_bytes: 1 << 19, ..Settings::lan() });
         let scope = topic("t");
-        harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+        harness.subscribe_all(&scope);
         let (orphan, relay) = harness.relayed(&scope);
         let (publisher, subscriber) = (harness.guest(orphan), harness.guest(relay));
         harness.subscription(subscriber, &scope);
@@ -144,10 +136,7 @@ fn a_publisher_that_restarts_leaves_a_gap_and_its_new_messages_are_no_duplicates
     harness.publish_steadily(publisher, &scope, ms(200));
     harness.kept_promises();
     assert_eq!(harness.got(subscription).len(), 20);
-    assert_eq!(
-        harness.notices(subscription),
-        [TraceEvent::Gap(subscription, Some(publisher), None)]
-    );
+    harness.had_only_gap(subscription, publisher, None);
 }
 
 #[test]
@@ -161,10 +150,7 @@ fn a_publisher_that_stays_away_for_the_retention_age_leaves_a_gap() {
     harness.run_for(secs(119));
     assert_eq!(harness.notices(subscription), []);
     harness.run_for(secs(3));
-    assert_eq!(
-        harness.notices(subscription),
-        [TraceEvent::Gap(subscription, Some(publisher), None)]
-    );
+    harness.had_only_gap(subscription, publisher, None);
 }
 
 #[test]
@@ -177,7 +163,7 @@ fn a_subscriber_that_keeps_crashing_holds_each_message_for_one_grace_only() {
         harness.subscription(guest, &scope);
         harness.publish_steadily(SimNode(3), &scope, secs(2));
         harness.restart(guest, &[SimNode(2)]);
-        let counters = harness.engine(SimNode(3)).unwrap().counters();
+        let counters = harness.counters(SimNode(3));
         assert!(counters.published - counters.complete - counters.incomplete <= 200, "{round}");
     }
 }
@@ -196,9 +182,7 @@ fn a_publisher_that_keeps_crashing_does_not_keep_a_subscription_from_coming_into
             subscription = harness.subscribe(others[1], &scope).ok();
         }
     }
-    harness.wait_for(ms(0), |event| {
-        (Some(event) == subscription.map(TraceEvent::Subscribed).as_ref()).then_some(())
-    });
+    harness.await_event(ms(0), TraceEvent::Subscribed(subscription.unwrap()));
 }
 
 #[test]
@@ -217,7 +201,7 @@ fn thousands_of_flows_that_end_during_an_outage_are_not_delivered_again() {
     harness.run_for(ms(1200));
     harness.heal_last_cut();
     harness.run_for(secs(10));
-    assert_eq!(harness.engine(subscriber).unwrap().counters().delivered, 10_000);
+    assert_eq!(harness.counters(subscriber).delivered, 10_000);
 }
 
 #[test]
@@ -245,8 +229,7 @@ fn the_tree_is_whole_again_well_within_the_grace_when_14_of_34_members_crash() {
 fn an_orphan_is_not_detached_early_because_the_next_parent_that_it_tries_has_long_been_quiet() {
     for_seeds(10, |seed| {
         let (mut harness, scope) = (Harness::new(seed, 12), topic("t"));
-        let mut members = harness.members();
-        members.sort_by_key(|node| scope.key().rank(harness.id(*node)));
+        let members = harness.closest_first(&scope);
         let subscription = harness.subscription(members[11], &scope);
         harness.run_for(secs(8));
         members[..2].iter().for_each(|node| harness.crash(*node));

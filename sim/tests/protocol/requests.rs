@@ -1,9 +1,11 @@
 //! Requests, and what a publisher may learn of its subscribers.
 
+use std::time::Duration;
+
 use rootcast_engine::{Census, Listening, RequestMode, Role, Settings, Topic};
 use rootcast_sim::{
-    MessageAttributes, NetworkConditions, SimNode, SimReply, SimRequest, SubjectFilter,
-    SubscriptionSpec, TraceEvent,
+    MessageAttributes, NetworkConditions, SimNode, SimReply, SimRequest, SimSubscription,
+    SubjectFilter, SubscriptionSpec, TraceEvent,
 };
 
 use crate::harness::*;
@@ -16,12 +18,18 @@ fn responder(filter: SubjectFilter) -> SubscriptionSpec {
     SubscriptionSpec { role: Role::Responder { group: None }, ..filter.into() }
 }
 
+/// Adds a responder on `a/b` that wants every request, and takes this long for each.
+fn respond(harness: &mut Harness, node: SimNode, task_duration: Duration) -> SimSubscription {
+    let spec = SubscriptionSpec { task_duration, ..responder(SubjectFilter::All) };
+    harness.subscription_with(node, topic("a/b"), spec)
+}
+
 fn send(harness: &mut Harness, node: SimNode, subject: u32, mode: RequestMode) -> SimRequest {
     harness.request(node, &name(), MessageAttributes::about(subject), mode).unwrap()
 }
 
 fn replies(harness: &mut Harness, request: SimRequest) -> Vec<SimReply> {
-    harness.wait_for(secs(60), |event| (*event == TraceEvent::Finished(request)).then_some(()));
+    harness.await_event(secs(60), TraceEvent::Finished(request));
     let replies = harness.trace().iter().filter_map(|record| match record.event {
         TraceEvent::Answered(answered, reply) if answered == request => Some(reply),
         _ => None,
@@ -138,8 +146,7 @@ fn a_round_trip_to_a_known_responder_is_two_hops() {
 fn many_requests_in_flight_are_each_handled_once_whatever_is_lost_or_repeated() {
     for_seeds(5, |seed| {
         let mut harness = Harness::with(seed, 6, Settings { max_in_flight: 16, ..Settings::lan() });
-        let spec = SubscriptionSpec { task_duration: ms(20), ..responder(SubjectFilter::All) };
-        let handler = harness.subscription_with(SimNode(1), topic("a/b"), spec);
+        let handler = respond(&mut harness, SimNode(1), ms(20));
         harness.set_conditions(NetworkConditions {
             loss: 0.15,
             repeat: 0.2,
@@ -158,11 +165,7 @@ fn many_requests_in_flight_are_each_handled_once_whatever_is_lost_or_repeated() 
 #[test]
 fn a_handler_that_takes_minutes_is_waited_for() {
     let mut harness = Harness::new(1, 3);
-    harness.subscription_with(
-        SimNode(1),
-        topic("a/b"),
-        SubscriptionSpec { task_duration: secs(200), ..responder(SubjectFilter::All) },
-    );
+    respond(&mut harness, SimNode(1), secs(200));
     let request = send(&mut harness, SimNode(2), 0, RequestMode::One);
     harness.run_for(secs(199));
     assert_eq!(replies(&mut harness, request), [SimReply::Done(SimNode(1))]);
@@ -174,11 +177,7 @@ fn a_broadcast_has_one_answer_of_each_recipient_and_ends_when_a_responder_dies()
         let mut harness = Harness::new(seed, 8);
         let group = Role::Responder { group: Some("g".into()) };
         harness.subscription_with(SimNode(1), topic("a/b"), responder(SubjectFilter::All));
-        harness.subscription_with(
-            SimNode(2),
-            topic("a/b"),
-            SubscriptionSpec { task_duration: secs(5), ..responder(SubjectFilter::All) },
-        );
+        respond(&mut harness, SimNode(2), secs(5));
         (0..2).for_each(|_| _ = harness.subscription_with(SimNode(3), topic("a/b"), group.clone()));
         let request = send(&mut harness, SimNode(4), 0, RequestMode::All);
         harness.run_for(secs(1));
@@ -196,11 +195,7 @@ fn a_broadcast_has_one_answer_of_each_recipient_and_ends_when_a_responder_dies()
 #[test]
 fn a_responder_that_leaves_first_answers_what_it_has_taken() {
     let mut harness = Harness::new(1, 4);
-    harness.subscription_with(
-        SimNode(1),
-        topic("a/b"),
-        SubscriptionSpec { task_duration: secs(2), ..responder(SubjectFilter::All) },
-    );
+    respond(&mut harness, SimNode(1), secs(2));
     let request = send(&mut harness, SimNode(2), 0, RequestMode::One);
     harness.run_for(secs(1));
     harness.leave(SimNode(1));

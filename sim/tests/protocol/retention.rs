@@ -19,10 +19,7 @@ fn a_stalled_subscription_costs_the_others_the_stall_timeout_and_gets_a_counted_
     harness.set_reading(stalled, true);
     let published = harness.kept_promises().messages.len();
     let missed = (published - harness.got(stalled).len()) as u64;
-    assert_eq!(
-        harness.notices(stalled),
-        [TraceEvent::Gap(stalled, Some(SimNode(3)), Some(missed))]
-    );
+    harness.had_only_gap(stalled, SimNode(3), Some(missed));
     assert_eq!(
         [healthy, elsewhere].map(|subscription| harness.got(subscription).len()),
         [published; 2]
@@ -37,7 +34,7 @@ fn a_slow_subscription_sets_the_pace_and_misses_nothing() {
     for _ in 0..4 {
         harness.set_reading(slow, false);
         assert!(harness.flood(SimNode(3), &scope, secs(4)) > secs(3));
-        assert!(harness.engine(SimNode(3)).unwrap().counters().retained_bytes < (1 << 19) + 1024);
+        assert!(harness.counters(SimNode(3)).retained_bytes < (1 << 19) + 1024);
         harness.set_reading(slow, true);
     }
     harness.lost_nothing();
@@ -58,13 +55,10 @@ fn a_flow_that_is_held_does_not_stop_another() {
 fn relays_with_no_room_to_cache_still_deliver_everything() {
     let mut harness = Harness::with(1, 40, Settings { cache_bytes: 20_000, ..small() });
     let scope = topic("t");
-    let subscriptions =
-        Vec::from_iter(harness.nodes().map(|node| harness.subscription(node, &scope)));
+    let subscriptions = harness.subscribe_all(&scope);
     harness.set_reading(subscriptions[7], false);
     harness.flood(SimNode(3), &scope, ms(200));
-    assert!(
-        harness.nodes().all(|node| harness.engine(node).unwrap().counters().cached_bytes <= 20_000)
-    );
+    assert!(harness.nodes().all(|node| harness.counters(node).cached_bytes <= 20_000));
     harness.set_reading(subscriptions[7], true);
     harness.lost_nothing();
 }
@@ -143,10 +137,7 @@ fn a_publisher_that_was_cut_off_for_longer_than_retention_reports_a_gap_for_what
         harness.heal_last_cut();
         harness.run_for(secs(30));
         harness.kept_promises();
-        assert_eq!(
-            harness.notices(subscription),
-            [TraceEvent::Gap(subscription, Some(publisher), None)]
-        );
+        harness.had_only_gap(subscription, publisher, None);
     }
 }
 

@@ -38,11 +38,7 @@ fn members_that_start_together_with_one_list_are_one_ring_as_soon_as_all_have_jo
 fn many_that_join_through_one_member_at_once_are_one_ring() {
     for_seeds(5, |seed| {
         let mut harness = Harness::new(seed, 1);
-        harness.set_conditions(NetworkConditions {
-            jitter: ms(20),
-            loss: 0.05,
-            ..NetworkConditions::PERFECT
-        });
+        harness.set_conditions(NetworkConditions { jitter: ms(20), ..lossy(0.05) });
         (0..100).for_each(|_| _ = harness.add_member(&[SimNode(0)]));
         harness.wait(secs(10), |it| it.members().len() == 101 && it.is_one_ring());
     });
@@ -109,7 +105,7 @@ fn a_guest_never_enters_the_ring() {
 fn a_joiner_gets_in_at_whatever_moment_of_its_join_its_neighbours_crash() {
     for_seeds(30, |seed| {
         let mut harness = Harness::new(seed, 6);
-        harness.set_conditions(NetworkConditions { loss: 0.3, ..NetworkConditions::PERFECT });
+        harness.set_conditions(lossy(0.3));
         let joiner = harness.add_member(&[SimNode(0)]);
         harness.run_for(ms(5 + seed * 5));
         harness.set_conditions(NetworkConditions::PERFECT);

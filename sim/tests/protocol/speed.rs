@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use rootcast_engine::{ReceiptOutcome::Complete, Scope, Settings, TrafficClass};
-use rootcast_sim::{SimNode, TappedFrame, TraceEvent};
+use rootcast_sim::{SimNode, TappedFrame};
 
 use crate::harness::*;
 
-fn all_subscribe(seed: u64, members: usize, scope: &Scope) -> (Harness, Vec<SimNode>) {
-    let mut harness = Harness::new(seed, members);
-    harness.nodes().for_each(|node| _ = harness.subscription(node, scope));
-    let mut members = harness.members();
-    members.sort_by_key(|node| scope.key().rank(harness.id(*node)));
+fn all_subscribe(members: usize, scope: &Scope) -> (Harness, Vec<SimNode>) {
+    let mut harness = Harness::new(1, members);
+    harness.subscribe_all(scope);
+    let members = harness.closest_first(scope);
     harness.run_for(secs(10));
     (harness, members)
 }
@@ -37,7 +36,7 @@ fn pace(harness: &mut Harness, publisher: SimNode, scope: &Scope, is_awaited: bo
 #[test]
 fn acks_are_delayed_while_no_receipt_is_awaited_and_come_at_once_while_one_is() {
     let scope = topic("t");
-    let (mut harness, members) = all_subscribe(1, 16, &scope);
+    let (mut harness, members) = all_subscribe(16, &scope);
     harness.tap();
     assert!(pace(&mut harness, members[9], &scope, false) <= ms(2 * 25 + 4));
     let frames = harness.tap();
@@ -50,7 +49,7 @@ fn acks_are_delayed_while_no_receipt_is_awaited_and_come_at_once_while_one_is() 
 #[test]
 fn a_publisher_that_subscribes_is_not_sent_its_own_bytes() {
     let scope = topic("t");
-    let (mut harness, members) = all_subscribe(1, 8, &scope);
+    let (mut harness, members) = all_subscribe(8, &scope);
     harness.round_trip(members[5], &scope);
     harness.tap();
     assert_eq!(harness.round_trip(members[5], &scope), (Complete, 8));
@@ -84,19 +83,14 @@ fn a_publisher_far_ahead_on_many_topics_fills_its_batches_and_keeps_their_order(
 fn a_flow_is_back_within_a_second_when_its_root_and_the_successors_crash_together() {
     for_seeds(20, |seed| {
         let scope = topic("t");
-        let (mut harness, members) = all_subscribe(seed, 16, &scope);
+        let mut harness = Harness::new(seed, 16);
+        let (subscriptions, members) =
+            (harness.subscribe_all(&scope), harness.closest_first(&scope));
+        harness.run_for(secs(10));
         harness.publish_steadily(members[9], &scope, ms(500 + 40 * seed));
         members[..1 + seed as usize % 3].iter().for_each(|victim| harness.crash(*victim));
         harness.publish_steadily(members[9], &scope, secs(2));
-        let mut delivered = harness.trace().iter().filter_map(|record| match record.event {
-            TraceEvent::Delivered(subscription, ..)
-                if harness.node_of(subscription) == members[12] =>
-            {
-                Some(subscription)
-            }
-            _ => None,
-        });
-        let silence = harness.longest_silence(delivered.next_back().unwrap());
+        let silence = harness.longest_silence(subscriptions[members[12].0]);
         assert!(silence < secs(1), "{silence:?}");
         harness.lost_nothing();
     });
@@ -117,7 +111,7 @@ fn a_topic_that_is_held_neither_stalls_nor_delays_those_that_share_its_bundles()
     harness.run_for(ms(10));
     assert_eq!(harness.got(subscription).len(), 1000);
     assert!(harness.longest_silence(subscription) <= ms(10));
-    assert!(harness.engine(SimNode(3)).unwrap().counters().retained_bytes <= 1 << 20);
+    assert!(harness.counters(SimNode(3)).retained_bytes <= 1 << 20);
     harness.set_reading(stalled, true);
     harness.lost_nothing();
 }

@@ -11,7 +11,7 @@ use crate::harness::*;
 fn a_full_parent_pushes_down_and_every_edge_leads_closer_to_the_key() {
     let mut harness = Harness::with(1, 100, Settings { max_fan_out: 3, ..Settings::lan() });
     let scope = topic("t");
-    harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+    harness.subscribe_all(&scope);
     harness.run_for(secs(1));
     let mut children = BTreeMap::<SimNode, usize>::new();
     for node in harness.others(&scope) {
@@ -73,7 +73,7 @@ fn roots_are_handed_to_joiners_without_a_pause_or_an_incomplete_receipt() {
         }
         harness.lost_nothing();
         assert!(harness.longest_silence(subscription) < ms(300));
-        assert_eq!(harness.engine(publisher).unwrap().counters().complete, 100);
+        assert_eq!(harness.counters(publisher).complete, 100);
     });
 }
 
@@ -98,7 +98,7 @@ fn roots_relays_and_hosts_that_leave_hand_over_without_a_pause_or_an_incomplete_
                 .iter()
                 .all(|subscription| harness.longest_silence(*subscription) < ms(400))
         );
-        assert_eq!(harness.engine(guests[0]).unwrap().counters().complete, 400);
+        assert_eq!(harness.counters(guests[0]).complete, 400);
     });
 }
 
@@ -107,7 +107,7 @@ fn a_whole_cluster_can_leave_at_once() {
     let mut harness = Harness::new(1, 20);
     let scope = topic("t");
     (0..5).for_each(|host| _ = harness.guest(SimNode(host)));
-    harness.nodes().for_each(|node| _ = harness.subscription(node, &scope));
+    harness.subscribe_all(&scope);
     harness.publish_steadily(SimNode(3), &scope, ms(200));
     harness.nodes().for_each(|node| harness.leave(node));
     // The publisher may have to wait out the grace of whoever is left as its root.

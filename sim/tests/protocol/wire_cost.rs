@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rootcast_engine::{ReceiptOutcome::Complete, Scope};
-use rootcast_sim::{MessageAttributes, MessageSpec, NetworkConditions, SimNode, SubjectFilter};
+use rootcast_sim::{NetworkConditions, SimNode, SubjectFilter};
 
 use crate::harness::*;
 
@@ -14,10 +14,7 @@ fn cost(filter: Option<SubjectFilter>, together: u32, pause: Duration) -> usize 
     filter.map(|filter| harness.subscription_with(nodes[0], &scope, filter));
     harness.tap();
     for first in (0..2000).step_by(together as usize) {
-        let message_spec = |number| MessageSpec {
-            attributes: MessageAttributes::about(number % 100),
-            ..MessageSpec::new(&scope, KIB)
-        };
+        let message_spec = |number| about(number % 100, &scope, KIB);
         harness
             .publish_together_with(nodes[1], (first..first + together).map(message_spec))
             .unwrap();
@@ -100,7 +97,7 @@ fn an_alias_from_an_earlier_incarnation_is_not_taken_for_the_new_ones() {
         harness.wait(secs(5), |it| it.engine(guest).is_none());
         harness.restart(guest, &[SimNode(0)]);
         harness.wait(secs(5), |it| it.is_ready(guest));
-        harness.set_conditions(NetworkConditions { loss: 0.2, ..NetworkConditions::PERFECT });
+        harness.set_conditions(lossy(0.2));
         (0..3).for_each(|_| _ = harness.publish(guest, &topics[1], 8).unwrap());
         harness.run_for(secs(1));
         harness.set_conditions(NetworkConditions::PERFECT);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rootcast_space::{ChangeKind, Event, Store, Type, template, tuple};
 use tokio::sync::mpsc;
 
-use crate::harness::{MIB, NAME, TestServer, change, with_timeout};
+use crate::harness::*;
 
 #[tokio::test]
 async fn a_watch_has_the_changes_that_it_asked_for_with_the_tuple_before_and_after() {
@@ -71,7 +71,7 @@ async fn a_callback_is_called_in_order_past_a_panic_until_it_is_cancelled() {
 #[tokio::test]
 async fn a_watch_that_falls_behind_the_log_has_a_gap_and_goes_on() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let mut watch = space.watch(&template![Type::Int], ChangeKind::ALL).await.unwrap();
     let large = tuple![&vec![0; MIB - 4][..]];
     let id = space.write_all([&tuple![1], &large]).await.unwrap()[1];
@@ -97,16 +97,14 @@ async fn a_watch_has_a_gap_when_its_host_goes_back_to_a_backup() {
 #[tokio::test]
 async fn an_expiry_is_a_delete_that_says_so_even_after_a_restart() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let mut watch = space.watch(&template![], &[ChangeKind::Delete]).await.unwrap();
     space.write(&tuple!["taken"].with_ttl(Duration::from_secs(3600))).await.unwrap();
     space.take(&template!["taken"]).await.unwrap().unwrap();
     space.write(&tuple!["expired"].with_ttl(Duration::from_millis(1))).await.unwrap();
     let _server = server.restart().await;
     for (name, is_expiry) in [("taken", false), ("expired", true)] {
-        let Some(Ok(Event::Change(change))) = with_timeout(watch.next()).await else {
-            panic!("no change")
-        };
+        let change = next_change(&mut watch).await;
         assert_eq!((change.before(), change.is_expiry()), (Some(&tuple![name]), is_expiry));
     }
 }

@@ -10,9 +10,7 @@ use rootcast::Node;
 use rootcast_space::{Client, ErrorKind, Host, Match, Space, Store, Type, template, tuple};
 use tokio::sync::Notify;
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, contents, deliver, intercept, kind, topic, tuples, with_timeout,
-};
+use crate::harness::*;
 
 /// A host, and a member that outlives it.
 async fn with_seed() -> (Node, TestServer) {
@@ -141,11 +139,11 @@ async fn a_take_with_an_unknown_outcome_is_undone_when_its_host_is_back() {
         TestServer::resume((Node::builder().listen("127.0.0.1:0").start().await.unwrap(), folder))
             .await;
     let answer = deliver(&apart.node, &copy).await;
-    assert_eq!(contents(&apart.local().open(NAME).await.unwrap()).await, []);
+    assert_eq!(contents(&apart.local_space().await).await, []);
     assert_eq!(kind(take.await), ErrorKind::OutcomeUnknown);
 
     let server = TestServer::resume((node, apart.stop().await.1)).await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     assert_eq!(tuples(space.read_within(&all, TIMEOUT).await.unwrap()), [tuple![1]]);
     assert_ne!(deliver(&server.node, &copy).await, answer);
     assert_eq!(contents(&space).await, [tuple![1]]);

@@ -6,7 +6,7 @@ use rootcast_space::{
     ErrorKind, Field, Match, Right, Template, Tuple, Type, Version, template, tuple,
 };
 
-use crate::harness::{NAME, TestServer, contents, copy_folder, deliver, grants, kind, tuples};
+use crate::harness::*;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use rootcast_space::{ErrorKind, Field, Template, Tuple, Type, tuple};
 
-use crate::harness::{TIMEOUT, kind};
+use crate::harness::*;
 
 #[test]
 fn every_field_comes_back_from_its_text_as_it_was() {

@@ -5,8 +5,8 @@ use std::{fmt::Debug, path::Path, pin::Pin, time::Duration};
 use bytes::Bytes;
 use rootcast::Node;
 use rootcast_space::{
-    Client, Entry, Error, ErrorKind, Event, Host, HostBuilder, Right, Space, Store, Tuple, Watch,
-    template,
+    Change, Client, Entry, Error, ErrorKind, Event, Host, HostBuilder, Right, Space, Store, Tuple,
+    Watch, template,
 };
 use tempfile::TempDir;
 
@@ -37,12 +37,17 @@ pub async fn contents(space: &Space) -> Vec<Tuple> {
     tuples(space.read_all(&template![]).await.unwrap())
 }
 
-/// The tuple before and after the next change.
-pub async fn change(watch: &mut Watch) -> (Option<Tuple>, Option<Tuple>) {
+pub async fn next_change(watch: &mut Watch) -> Change {
     match with_timeout(watch.next()).await {
-        Some(Ok(Event::Change(change))) => (change.before().cloned(), change.after().cloned()),
+        Some(Ok(Event::Change(change))) => change,
         other => panic!("{other:?} is no change"),
     }
+}
+
+/// The tuple before and after the next change.
+pub async fn change(watch: &mut Watch) -> (Option<Tuple>, Option<Tuple>) {
+    let change = next_change(watch).await;
+    (change.before().cloned(), change.after().cloned())
 }
 
 /// Polls a call until the host has received it, which later calls of its client show. The call is
@@ -107,6 +112,11 @@ impl TestServer {
         Self::start(None, tempfile::tempdir().unwrap(), |host| describe(host.space(NAME))).await
     }
 
+    /// Serves an existing store, in a cluster of its own.
+    pub async fn on(folder: TempDir) -> Self {
+        Self::start(None, folder, |host| host).await
+    }
+
     /// On a new node, which joins `seed` if there is one.
     pub async fn start(
         seed: Option<&Node>,
@@ -167,5 +177,9 @@ impl TestServer {
     /// A client on the host's node, which is quicker.
     pub fn local(&self) -> Client {
         Client::new(&self.node).with_timeout(TIMEOUT)
+    }
+
+    pub async fn local_space(&self) -> Space {
+        self.local().open(NAME).await.unwrap()
     }
 }

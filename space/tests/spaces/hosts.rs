@@ -4,9 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use rootcast_space::{ErrorKind, Host, Store, template, tuple};
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, contents, copy_folder, kind, member, start_and_suspend, tuples,
-};
+use crate::harness::*;
 
 async fn another_host(server: &TestServer, name: &str) -> TestServer {
     TestServer::start(Some(&server.node), tempfile::tempdir().unwrap(), |host| host.space(name))

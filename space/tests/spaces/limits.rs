@@ -7,7 +7,7 @@ use rootcast_space::{
     ChangeKind, ErrorKind, Field, Host, Match, Store, Template, Tuple, template, tuple,
 };
 
-use crate::harness::{MIB, NAME, TestServer, change, contents, kind, with_timeout};
+use crate::harness::*;
 
 /// It takes `size` bytes, of which four are its type and length.
 fn of_size(size: usize) -> Tuple {
@@ -43,7 +43,7 @@ async fn tuples_and_templates_may_reach_their_limits_and_not_pass_them() {
 #[tokio::test]
 async fn more_than_one_answer_holds_is_refused_whole_and_can_be_had_in_parts() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     let quarter = of_size(MIB - 32);
     assert_eq!(kind(space.write_all([&quarter; 5]).await), ErrorKind::Limit);
     space.write_all([&quarter; 4]).await.unwrap();
@@ -64,7 +64,7 @@ async fn more_than_one_answer_holds_is_refused_whole_and_can_be_had_in_parts() {
 #[tokio::test]
 async fn a_host_has_64_iterators_and_one_that_is_dropped_makes_room() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     space.write_all(&[tuple![1], tuple![2]]).await.unwrap();
     let mut open = Vec::new();
     for _ in 0..64 {
@@ -78,7 +78,7 @@ async fn a_host_has_64_iterators_and_one_that_is_dropped_makes_room() {
 #[tokio::test]
 async fn the_answers_that_open_transactions_keep_count_towards_their_limit() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let (large, small) = (of_size(MIB - 32), tuple![1]);
     let (full, taker) = (space.begin().await.unwrap(), space.begin().await.unwrap());
     space.write_all([&large; 4]).await.unwrap();

@@ -6,10 +6,7 @@ use rootcast_space::{
     ChangeKind, ErrorKind, Event, Match, Operation, Template, Type, Version, template, tuple,
 };
 
-use crate::harness::{
-    LEASE, NAME, TIMEOUT, TestServer, change, contents, kind, start_and_suspend, tuples,
-    with_timeout,
-};
+use crate::harness::*;
 
 #[tokio::test]
 async fn a_job_goes_from_a_master_to_a_worker_and_its_result_comes_back() {
@@ -29,9 +26,7 @@ async fn a_job_goes_from_a_master_to_a_worker_and_its_result_comes_back() {
     assert_eq!(master.read(&Template::by_id(id.unwrap())).await, Ok(None));
 
     for kind in [ChangeKind::Write, ChangeKind::Delete, ChangeKind::Write] {
-        let Some(Ok(Event::Change(change))) = with_timeout(watch.next()).await else {
-            panic!("no change")
-        };
+        let change = next_change(&mut watch).await;
         assert_eq!(change.kind(), kind);
     }
     let mut all = master.iter(&template![], 1).await.unwrap();
@@ -65,7 +60,7 @@ async fn updates_takes_and_deletes_touch_just_what_they_are_for() {
 #[tokio::test]
 async fn delete_only_removes_the_one_match_and_none_of_several() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     space.write_all(&[tuple![1], tuple![2], tuple![3]]).await.unwrap();
     let error = space.delete_only(&all).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::SeveralMatches);

@@ -4,7 +4,7 @@ use std::future::pending;
 
 use rootcast_space::{Client, ErrorKind, HeldTuples, Space, Union, template, tuple};
 
-use crate::harness::{NAME, TIMEOUT, TestServer, contents, kind, tuples};
+use crate::harness::*;
 
 /// Holds the three oldest of four tuples.
 async fn hold_three(space: &Space) -> HeldTuples {

@@ -8,7 +8,7 @@ use rootcast_space::{
     ChangeKind, Client, Error, Event, Host, Space, Store, Template, TupleId, Type, template, tuple,
 };
 
-use crate::harness::{NAME, TIMEOUT, TestServer, contents, with_timeout};
+use crate::harness::*;
 
 async fn try_lock(space: &Space, name: &str, ttl: Duration) -> Result<Option<TupleId>, Error> {
     let id = space.write(&tuple!["lock", name].with_ttl(ttl)).await?;
@@ -67,9 +67,7 @@ async fn a_key_is_created_once_loses_no_change_and_is_mirrored() {
 
     // The first write, and a take and a write for each visit.
     for _ in 0..17 {
-        let Some(Ok(Event::Change(change))) = with_timeout(watch.next()).await else {
-            panic!("no change")
-        };
+        let change = next_change(&mut watch).await;
         match change.after() {
             Some(tuple) => copy.insert(change.id(), tuple.clone()),
             None => copy.remove(&change.id()),

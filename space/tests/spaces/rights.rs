@@ -11,9 +11,7 @@ use rootcast_space::{
     ChangeKind, Client, Error, ErrorKind, Right, Space, TupleId, Union, template, tuple,
 };
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, contents, grants, kind, start_and_suspend, with_timeout,
-};
+use crate::harness::*;
 
 async fn with_rights() -> (TestServer, Space) {
     let server =
@@ -182,7 +180,7 @@ async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_
 async fn nothing_that_is_done_while_rights_are_off_gives_an_unearned_right_once_they_are_on() {
     use Right::{Admin, Create, Manage, Read, Write};
     let server = TestServer::with(|host| host.admin("root", "pw").spectator("sam")).await;
-    let (host, nobody) = (server.node.id(), server.local().open(NAME).await.unwrap());
+    let (host, nobody) = (server.node.id(), server.local_space().await);
     let open = async |name| user(&server, name).open(NAME).await.unwrap();
     let (root, eve, _ada) = (open("root").await, open("eve").await, open("ada").await);
     root.revoke("eve", Create).await.unwrap();

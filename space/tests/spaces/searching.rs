@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use rootcast_space::{Entry, Field, Match, Space, Template, Tuple, TupleId, Type, template, tuple};
 
-use crate::harness::{NAME, TestServer};
+use crate::harness::*;
 
 /// Values of one type stand in their order, and those that are equal share a rank.
 const VALUES: [(Field, u8); 20] = [
@@ -154,7 +154,7 @@ async fn every_index_finds_what_a_plain_matcher_does() {
     let seed = std::env::var("SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     let rng = &mut Rng::with_seed(seed);
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let generated = Vec::from_iter((0..1500).map(|_| any_tuple(rng)));
     let written = space.write_all(&Vec::from_iter(generated.iter().map(|it| tuple_of(it)))).await;
     let mut model = Vec::from_iter(written.unwrap().into_iter().zip(generated));
@@ -189,7 +189,7 @@ async fn every_index_finds_what_a_plain_matcher_does() {
 #[tokio::test]
 async fn a_random_choice_reaches_every_match_through_every_index() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let many = Vec::from_iter((0..300).map(|n| tuple!["many", 0, n]));
     space.write_all(&many).await.unwrap();
     space.write_all(&Vec::from_iter((0..25).map(|n| tuple!["few", n < 99]))).await.unwrap();

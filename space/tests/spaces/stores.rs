@@ -6,9 +6,7 @@ use rootcast_space::{ErrorKind, Store, Template, Type, template, tuple};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, contents, copy_folder, deliver, intercept, kind, with_timeout,
-};
+use crate::harness::*;
 
 fn file(folder: &TempDir) -> PathBuf {
     folder.path().join("spaces.db")
@@ -17,7 +15,7 @@ fn file(folder: &TempDir) -> PathBuf {
 async fn filled() -> TempDir {
     let server = TestServer::new().await;
     let tuples = Vec::from_iter((0..10).map(|n| tuple!["a needle", n].with_ttl(TIMEOUT * 60)));
-    server.local().open(NAME).await.unwrap().write_all(&tuples).await.unwrap();
+    server.local_space().await.write_all(&tuples).await.unwrap();
     server.stop().await.1
 }
 
@@ -83,7 +81,7 @@ async fn what_was_acknowledged_is_in_the_files_as_a_kill_would_leave_them() {
     space.take(&template![1]).await.unwrap();
     let open = space.begin().await.unwrap();
     open.take(&template![2]).await.unwrap();
-    let copy = TestServer::start(None, copy_folder(&server.folder), |host| host).await;
+    let copy = TestServer::on(copy_folder(&server.folder)).await;
     assert_eq!(contents(&copy.space().await).await, [tuple![2]]);
 }
 
@@ -119,7 +117,7 @@ async fn a_backup_under_load_is_of_one_moment_and_is_another_host() {
     copying.await.unwrap().unwrap();
     assert!(Store::backup(&server.folder, &backup).unwrap_err().to_string().contains("already"));
 
-    let restored = TestServer::start(None, backup, |host| host).await;
+    let restored = TestServer::on(backup).await;
     assert_ne!(restored.node.id(), server.node.id());
     let space = restored.space().await;
     let numbers = space.count(&template![Type::Int]).await.unwrap();
@@ -146,7 +144,7 @@ async fn a_backup_has_no_text_of_a_tuple_that_is_gone_and_a_repeated_take_takes_
     let files = fs::read_dir(&backup).unwrap().flat_map(|it| fs::read(it.unwrap().path()).unwrap());
     let text = String::from_utf8_lossy(&Vec::from_iter(files)).into_owned();
     assert!(text.contains("a needle") && !text.contains("secret"));
-    let server = TestServer::start(None, backup, |host| host).await;
+    let server = TestServer::on(backup).await;
     deliver(&server.node, &copy).await;
     assert_eq!(contents(&server.space().await).await, [tuple!["updated"], tuple!["a needle"]]);
 }
@@ -154,7 +152,7 @@ async fn a_backup_has_no_text_of_a_tuple_that_is_gone_and_a_repeated_take_takes_
 #[tokio::test]
 async fn a_host_keeps_no_copy_of_a_large_take_for_a_client_that_makes_no_further_call() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     space.write(&tuple![&"x".repeat(100_000)]).await.unwrap();
     space.take(&all).await.unwrap().unwrap();
     let db = Connection::open(file(&server.folder)).unwrap();
@@ -175,19 +173,19 @@ async fn a_backup_is_read_without_a_file_being_made_beside_it() {
     fs::remove_file(first.path().join("lock")).unwrap();
     Store::backup(&first, &second).unwrap();
     assert_eq!(fs::read_dir(&first).unwrap().count(), 1);
-    let restored = TestServer::start(None, second, |host| host).await;
+    let restored = TestServer::on(second).await;
     assert_eq!(contents(&restored.space().await).await.len(), 10);
 }
 
 #[tokio::test]
 async fn no_id_is_given_again_after_a_restore_even_of_one_backup_twice() {
     let server = TestServer::new().await;
-    let (space, backup) = (server.local().open(NAME).await.unwrap(), tempfile::tempdir().unwrap());
+    let (space, backup) = (server.local_space().await, tempfile::tempdir().unwrap());
     Store::backup(&server.folder, &backup).unwrap();
     let mut last = space.write(&tuple!["lost"]).await.unwrap();
     for _ in 0..2 {
-        let restored = TestServer::start(None, copy_folder(&backup), |host| host).await;
-        let space = restored.local().open(NAME).await.unwrap();
+        let restored = TestServer::on(copy_folder(&backup)).await;
+        let space = restored.local_space().await;
         let id = space.write(&tuple!["new"]).await.unwrap();
         assert!(id > last && i64::from(id) < 1 << 53, "{id} after {last}");
         assert_eq!(space.update(last, &tuple!["stale"]).await, Ok(false));
@@ -203,7 +201,7 @@ async fn ids_that_are_ahead_of_the_clock_skip_too() {
     let db = Connection::open(file(&folder)).unwrap();
     db.execute("UPDATE store SET last_tuple = 1 << 52", []).unwrap();
     Store::backup(&folder, &backup).unwrap();
-    let restored = TestServer::start(None, backup, |host| host).await;
-    let id = restored.local().open(NAME).await.unwrap().write(&tuple![1]).await.unwrap();
+    let restored = TestServer::on(backup).await;
+    let id = restored.local_space().await.write(&tuple![1]).await.unwrap();
     assert_eq!(i64::from(id), (1 << 52) + (1 << 32) + 1);
 }

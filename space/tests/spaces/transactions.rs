@@ -5,9 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use rootcast_space::{Client, ErrorKind, Right, Space, Template, template, tuple};
 
-use crate::harness::{
-    LEASE, NAME, TIMEOUT, TestServer, contents, kind, start_and_suspend, tuples, with_timeout,
-};
+use crate::harness::*;
 
 #[tokio::test]
 async fn others_see_nothing_before_the_commit_and_all_after_it() {
@@ -136,7 +134,7 @@ async fn a_take_that_nobody_saw_is_never_committed() {
 #[tokio::test]
 async fn released_tuples_stay_as_they_were_and_are_free_before_the_commit() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     let written = [1, 2, 3, 4].map(|n| tuple![n].with_ttl(TIMEOUT * 10));
     let ids = space.write_all(&written).await.unwrap();
     let own = space.begin().await.unwrap();
@@ -157,7 +155,7 @@ async fn released_tuples_stay_as_they_were_and_are_free_before_the_commit() {
 #[tokio::test]
 async fn a_release_keeps_the_write_or_update_that_came_before_the_take() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let old = space.write(&tuple!["old"]).await.unwrap();
     let own = space.begin().await.unwrap();
     own.update(old, &tuple!["updated"]).await.unwrap();
@@ -172,7 +170,7 @@ async fn a_release_keeps_the_write_or_update_that_came_before_the_take() {
 #[tokio::test]
 async fn paging_misses_no_tuple_whose_transaction_commits_after_a_page_has_passed_it() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     let late = space.begin().await.unwrap();
     let [first, second] = late.write_all(&[tuple![1], tuple![2]]).await.unwrap()[..] else {
         panic!("two")

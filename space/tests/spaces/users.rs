@@ -2,10 +2,7 @@
 
 use rootcast_space::{ChangeKind, Client, ErrorKind, Host, Right, Space, Store, template, tuple};
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, deliver, grants, intercept, kind, start_and_suspend, tuples,
-    with_timeout,
-};
+use crate::harness::*;
 
 /// With the admin's handle, and that of `ada`, who manages the space.
 async fn with_users(has_rights: bool) -> (TestServer, Space, Space) {

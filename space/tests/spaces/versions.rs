@@ -3,16 +3,14 @@
 use futures_util::future::join_all;
 use rootcast_space::{ChangeKind, ErrorKind, Event, Type, Version, template, tuple};
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, change, contents, kind, start_and_suspend, tuples, with_timeout,
-};
+use crate::harness::*;
 
 const FIRST: Version = Version::new(1, 0);
 
 #[tokio::test]
 async fn a_handle_or_a_union_follows_the_latest_and_a_pinned_one_stays() {
     let server = TestServer::new().await;
-    let (space, admin) = (server.space().await, server.local().open(NAME).await.unwrap());
+    let (space, admin) = (server.space().await, server.local_space().await);
     let union = server.local().open_union([NAME]).await.unwrap();
     let pinned = space.switch(FIRST).await.unwrap();
     space.write(&tuple!["both"]).await.unwrap();
@@ -34,8 +32,7 @@ async fn a_handle_or_a_union_follows_the_latest_and_a_pinned_one_stays() {
 #[tokio::test]
 async fn a_job_that_is_held_while_the_copy_is_made_is_neither_done_twice_nor_lost() {
     let server = TestServer::new().await;
-    let (space, jobs) =
-        (server.local().open(NAME).await.unwrap(), template!["job", Type::Int].first());
+    let (space, jobs) = (server.local_space().await, template!["job", Type::Int].first());
     space.write_all(&[tuple!["job", 1], tuple!["job", 2]]).await.unwrap();
     let (done, failed) = (space.begin().await.unwrap(), space.begin().await.unwrap());
     done.take(&jobs).await.unwrap().unwrap();
@@ -51,7 +48,7 @@ async fn a_job_that_is_held_while_the_copy_is_made_is_neither_done_twice_nor_los
 #[tokio::test]
 async fn waits_keep_their_order_and_what_is_reserved_for_them() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     let mut takers = Vec::new();
     for _ in 0..3 {
         takers.push(start_and_suspend(&space, space.take_within(&all, TIMEOUT)).await);
@@ -67,7 +64,7 @@ async fn waits_keep_their_order_and_what_is_reserved_for_them() {
 #[tokio::test]
 async fn a_wait_gets_the_copy_of_a_tuple_that_a_pinned_transaction_holds() {
     let server = TestServer::new().await;
-    let (space, all) = (server.local().open(NAME).await.unwrap(), template![]);
+    let (space, all) = (server.local_space().await, template![]);
     space.write(&tuple![1]).await.unwrap();
     let pinned = space.switch(FIRST).await.unwrap().begin().await.unwrap();
     pinned.take(&all).await.unwrap().unwrap();
@@ -80,7 +77,7 @@ async fn a_wait_gets_the_copy_of_a_tuple_that_a_pinned_transaction_holds() {
 #[tokio::test]
 async fn a_watch_has_the_changes_of_each_version_while_that_was_the_latest() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let pinned = space.switch(FIRST).await.unwrap();
     let mut watch = space.watch(&template![], ChangeKind::ALL).await.unwrap();
     let mut pinned_watch = pinned.watch(&template![], ChangeKind::ALL).await.unwrap();
@@ -103,7 +100,7 @@ async fn a_watch_has_the_changes_of_each_version_while_that_was_the_latest() {
 #[tokio::test]
 async fn an_iterator_keeps_its_snapshot() {
     let server = TestServer::new().await;
-    let space = server.local().open(NAME).await.unwrap();
+    let space = server.local_space().await;
     let written = [tuple![1], tuple![2], tuple![3]];
     space.write_all(&written).await.unwrap();
     let mut entries = space.iter(&template![], 1).await.unwrap();
@@ -117,7 +114,7 @@ async fn an_iterator_keeps_its_snapshot() {
 #[tokio::test]
 async fn going_back_to_an_older_version_aborts_transactions_and_gives_watches_a_gap() {
     let server = TestServer::new().await;
-    let (space, old) = (server.local().open(NAME).await.unwrap(), template!["only old"]);
+    let (space, old) = (server.local_space().await, template!["only old"]);
     space.write_all(&[tuple!["count", 1], tuple!["only old"]]).await.unwrap();
     space.create_version(None, "").await.unwrap();
     space.delete_all(&template![]).await.unwrap();

@@ -5,9 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rootcast_space::{Client, Type, template, tuple};
 
-use crate::harness::{
-    NAME, TIMEOUT, TestServer, contents, start_and_suspend, tuples, with_timeout,
-};
+use crate::harness::*;
 
 #[tokio::test]
 async fn a_wait_ends_with_nothing_at_its_time_and_leaves_nothing_reserved() {
