@@ -3,20 +3,20 @@
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 use rootcast_engine::Time;
+use slab::Slab;
 
 /// Items of one time come out by their rank, and then in the order in which they were added.
 #[derive(Debug)]
 pub(crate) struct EventQueue<T> {
-    order: BinaryHeap<Reverse<(Time, u64, u32)>>,
+    order: BinaryHeap<Reverse<(Time, u64, usize)>>,
     added: u64,
     /// The items stay out of the heap, which would move them again and again.
-    slots: Vec<Option<T>>,
-    free_slots: Vec<u32>,
+    items: Slab<T>,
 }
 
 impl<T> Default for EventQueue<T> {
     fn default() -> Self {
-        Self { order: BinaryHeap::new(), added: 0, slots: Vec::new(), free_slots: Vec::new() }
+        Self { order: BinaryHeap::new(), added: 0, items: Slab::new() }
     }
 }
 
@@ -27,11 +27,7 @@ impl<T> EventQueue<T> {
 
     /// Ranks go up to a million.
     pub fn add_ranked(&mut self, at: Time, rank: usize, item: T) {
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() as u32 - 1
-        });
-        self.slots[slot as usize] = Some(item);
+        let slot = self.items.insert(item);
         self.added += 1;
         self.order.push(Reverse((at, (rank as u64) << 44 | self.added, slot)));
     }
@@ -50,7 +46,6 @@ impl<T> EventQueue<T> {
     pub fn pop_until(&mut self, end: Time) -> Option<(Time, T)> {
         self.next().filter(|at| *at <= end)?;
         let Reverse((at, _, slot)) = self.order.pop()?;
-        self.free_slots.push(slot);
-        Some((at, self.slots[slot as usize].take()?))
+        Some((at, self.items.remove(slot)))
     }
 }

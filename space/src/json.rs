@@ -72,7 +72,7 @@ impl FromStr for Template {
                     r#"a template is a JSON array, such as ["job", 7], or an id, such as {"id":7}"#,
                 )
             })?;
-            return Ok(Self(WireTemplate { id: Some(id), ..WireTemplate::default() }));
+            return Ok(Self(WireTemplate::by_id(id)));
         }
         let template = Self::new(each_field("template", text, term, |it| it.0.size())?);
         template.check().map(|()| template)

@@ -25,10 +25,10 @@ pub(crate) const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 const MAX_NAME: usize = 128;
 pub(crate) const MAX_TEXT: usize = 1024;
-pub(crate) const MAX_SPACES: u64 = 1000;
+pub(crate) const MAX_SPACES: usize = 1000;
 /// The number of versions of one space.
 pub(crate) const MAX_VERSIONS: usize = 1000;
-pub(crate) const MAX_USERS: u64 = 10_000;
+pub(crate) const MAX_USERS: usize = 10_000;
 
 pub(crate) const MAX_TRANSACTIONS: usize = 10_000;
 /// The memory of all open transactions together.
@@ -71,4 +71,9 @@ pub(crate) fn parse_name<T: DeserializeOwned>(name: &str) -> Option<T> {
 
 pub(crate) fn limit_exceeded(what: &str, limit: impl std::fmt::Display) -> Error {
     ErrorKind::Limit.because(format_args!("{what} past the limit of {limit}"))
+}
+
+/// Fails unless there is room for one more, where there are `count` already.
+pub(crate) fn check_count(what: &str, count: usize, limit: usize) -> Result<(), Error> {
+    if count < limit { Ok(()) } else { Err(limit_exceeded(what, limit)) }
 }

@@ -126,7 +126,7 @@ impl Template {
 
     /// Matches the one tuple with this id.
     pub fn by_id(id: TupleId) -> Self {
-        Self(WireTemplate { id: Some(id.0), ..WireTemplate::default() })
+        Self(WireTemplate::by_id(id.0))
     }
 
     /// Where one match is wanted, gives the one that was written first and not one at random.
@@ -147,6 +147,10 @@ impl Template {
 }
 
 impl WireTemplate {
+    pub fn by_id(id: i64) -> Self {
+        Self { id: Some(id), ..Self::default() }
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         if self.terms.len() > MAX_FIELDS {
             return Err(limit_exceeded("the template's fields are", MAX_FIELDS));

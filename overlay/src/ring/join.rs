@@ -24,7 +24,7 @@ const FOUNDING_DELAY: Duration = Duration::from_secs(1);
 /// How many lookups wait for a joiner to be able to route them.
 const MAX_LOOKUPS_HELD: usize = 256;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Joiner {
     next_dial: Time,
     /// Whether this node is in its own join list, and the earliest that it may start alone.
@@ -43,18 +43,7 @@ pub(super) struct Joiner {
 
 impl Joiner {
     pub fn new(now: Time) -> Self {
-        Self {
-            next_dial: now,
-            may_found: false,
-            found_at: now + FOUNDING_DELAY,
-            is_all_welcomed: false,
-            welcomed_by: BTreeSet::new(),
-            awaited: BTreeSet::new(),
-            waiting: BTreeMap::new(),
-            graces: BTreeMap::new(),
-            rows: Vec::new(),
-            lookups: Vec::new(),
-        }
+        Self { next_dial: now, found_at: now + FOUNDING_DELAY, ..Self::default() }
     }
 
     pub fn hold(&mut self, lookup: KeyLookup) {
@@ -241,8 +230,7 @@ impl Ring {
         for (_, joiner) in std::mem::take(&mut join.waiting) {
             cx.send(joiner, RingMessage::AllWelcomed);
         }
-        let awaited = Vec::from_iter(join.awaited.iter().filter_map(|id| self.leaves.get(*id)));
-        if awaited.is_empty() {
+        if join.awaited.iter().all(|id| self.leaves.get(*id).is_none()) {
             self.activate(cx);
         } else {
             cx.rare.note(Rare::JoinerAwaitedJoiner);

@@ -16,7 +16,7 @@ const MAX_REMEMBERED: usize = 32;
 /// The shortest and longest pause between two attempts, in repair paces.
 const PAUSE_PACES: (u32, u32) = (2, 120);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct MergeSearch {
     has_join_list: bool,
     seeds: VecDeque<NodeId>,
@@ -49,15 +49,7 @@ impl RetrySchedule {
 
 impl MergeSearch {
     pub fn new(start: StartMode) -> Self {
-        let (seeds, seed_dials, missing, missing_probes, earliest_find) = Default::default();
-        Self {
-            has_join_list: start == StartMode::Join,
-            seeds,
-            seed_dials,
-            missing,
-            missing_probes,
-            earliest_find,
-        }
+        Self { has_join_list: start == StartMode::Join, ..Self::default() }
     }
 
     pub fn begin(&mut self, cx: &RingContext<'_>) {

@@ -103,12 +103,16 @@ impl Ring {
         }
     }
 
+    /// The members that this node routes by: its leaves, and its routing table's entries.
+    fn known(&self) -> impl Iterator<Item = Contact> {
+        self.leaves.all().iter().copied().chain(self.table.all())
+    }
+
     /// A member that is closer to the key than this node, other than `except`.
     fn next_hop(&self, key: Key, except: Option<NodeId>) -> Option<Contact> {
         let is_closer =
             |hop: &Contact| key.rank(hop.id) < key.rank(self.me) && Some(hop.id) != except;
-        let known = self.leaves.all().iter().copied().chain(self.table.all());
-        let closest = known.filter(is_closer).min_by_key(|hop| key.rank(hop.id))?;
+        let closest = self.known().filter(is_closer).min_by_key(|hop| key.rank(hop.id))?;
         // A member that close is the root or has it for a leaf, whatever digits the two share.
         if self.leaves.spans(key) || key.rank(closest.id).0 <= self.leaves.reach() {
             return Some(closest);
@@ -352,7 +356,7 @@ impl Ring {
     }
 
     pub fn is_alone(&self) -> bool {
-        self.leaves.all().is_empty() && self.table.all().next().is_none()
+        self.known().next().is_none()
     }
 
     pub fn routes_by(&self, id: NodeId) -> bool {

@@ -25,7 +25,7 @@ const UPKEEP_PACES: u32 = 40;
 const ALERT_PACES: u32 = 16;
 const SUCCESSORS: usize = 4;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Repair {
     next_round: Option<Time>,
     earliest_round: Time,
@@ -47,19 +47,13 @@ pub(super) struct Repair {
 impl Repair {
     pub fn new(now: Time) -> Self {
         Self {
-            next_round: None,
             earliest_round: now,
             earliest_sweep: now,
             earliest_alert: now,
             churn_until: now,
             churn_paces: SWEEP_PACES / 2,
-            leaf_attempts: 0,
-            rows: BTreeSet::new(),
-            wants_sweep: false,
-            wants_adjacent: false,
-            wants_fallback_update: false,
             next_upkeep: now,
-            upkeeps: 0,
+            ..Self::default()
         }
     }
 
@@ -158,8 +152,7 @@ impl Ring {
         }
         cx.rare.note(Rare::SweptOnSuspicion);
         self.repair.earliest_alert = cx.now + cx.settings.repair_pace * ALERT_PACES;
-        let known = self.leaves.all().iter().copied().chain(self.table.all());
-        cx.output.extend(known.map(RingOutput::Check));
+        cx.output.extend(self.known().map(RingOutput::Check));
         if !is_second_hand && self.leaves.get(id).is_some() {
             let mut successors =
                 Vec::from_iter(self.leaves.all().iter().filter(|leaf| leaf.id != id));

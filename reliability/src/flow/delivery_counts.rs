@@ -44,10 +44,14 @@ impl DeliveryCounts {
         }
     }
 
+    /// Makes the receipts of the positions before `end` incomplete.
+    pub fn mark_incomplete(&mut self, end: Seq) {
+        self.incomplete_before = self.incomplete_before.max(end);
+    }
+
     /// Takes what an ack says of positions before `end`.
     pub fn merge(&mut self, ack: &Ack, end: Seq) {
-        self.incomplete_before =
-            self.incomplete_before.max(ack.progress.incomplete_before.min(end));
+        self.mark_incomplete(ack.progress.incomplete_before.min(end));
         self.uncounted = self.uncounted.max(ack.progress.uncounted.min(end));
         for (range, count) in &ack.counts {
             self.add(range.clone(), *count);

@@ -206,8 +206,7 @@ impl Relay {
 
     /// A child has been given up on, so nothing that has come so far can be called complete.
     pub fn give_up(&mut self) {
-        self.delivery_counts.incomplete_before =
-            self.delivery_counts.incomplete_before.max(self.head);
+        self.delivery_counts.mark_incomplete(self.head);
     }
 
     /// Whether some node below has yet to say what it needs from the present upstream.

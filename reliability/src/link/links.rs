@@ -357,11 +357,6 @@ impl<M: Clone> Links<M> {
         self.links.get(&id).map_or(settings.max_resend_timeout, |link| link.timeout(1, settings))
     }
 
-    /// How many [`watch`](Self::watch) calls for a peer have not been undone.
-    pub fn watchers(&self, id: NodeId) -> u32 {
-        self.links.get(&id).map_or(0, |link| link.watchers)
-    }
-
     /// Checks every link and its alarm. All packets must have been polled.
     pub fn check_invariants(&self) -> Result<(), String> {
         for (id, link) in &self.links {

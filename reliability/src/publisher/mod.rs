@@ -31,7 +31,7 @@ use crate::{
 const MAX_BACKLOG_PER_FLOW: usize = 16;
 
 /// How much a publisher keeps for replay.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct RetentionSettings {
     /// The budget for all of a node's messages.
     pub bytes: usize,

@@ -21,7 +21,7 @@ const EXPIRY_SLACK: Duration = Duration::from_millis(500);
 /// Batches with no result yet are copied out of a bundle that is this many times their size.
 const STRAGGLER_SHARE: usize = 8;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Retention {
     settings: RetentionSettings,
     bytes: usize,
@@ -74,20 +74,7 @@ impl RetainedBundle {
 
 impl Retention {
     pub fn new(settings: RetentionSettings) -> Self {
-        let (unsettled, settled, pinned, settled_direct) = Default::default();
-        Self {
-            settings,
-            bytes: 0,
-            next_bundle: 0,
-            unsettled,
-            backlog: 0,
-            unsettled_bytes: 0,
-            straggling: Vec::new(),
-            copied: Vec::new(),
-            settled,
-            pinned,
-            settled_direct,
-        }
+        Self { settings, ..Self::default() }
     }
 
     pub fn bytes(&self) -> usize {

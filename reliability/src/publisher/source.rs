@@ -188,7 +188,7 @@ impl FlowSource {
     /// Gives up on the acks for what is before `end`. Those receipts are incomplete, whatever may
     /// still come.
     pub fn mark_incomplete(&mut self, end: Seq) {
-        self.delivery_counts.incomplete_before = self.delivery_counts.incomplete_before.max(end);
+        self.delivery_counts.mark_incomplete(end);
     }
 
     /// Settles all that is published with what is known now.
@@ -228,7 +228,7 @@ impl FlowSource {
         let view = FlowView { flow: self.flow, store: &self.store, end: self.head };
         let count = &mut |range, kind| self.delivery_counts.add_own(range, kind);
         if self.cursors.read(view, readers, cx, count) {
-            self.delivery_counts.incomplete_before = self.head;
+            self.delivery_counts.mark_incomplete(self.head);
         }
         self.read = self.cursors.awaited(readers).fold(self.head, Seq::min);
         if let Some(feed) = &mut self.feed {

@@ -3,7 +3,7 @@
 use super::{call::Caller, state::HostState};
 use crate::{
     ErrorKind, Right,
-    limits::{MAX_SPACES, check_name_of, limit_exceeded},
+    limits::{MAX_SPACES, check_count, check_name_of},
     store::{self, HOST, StoreChange, StoreResult},
     wire::{SpaceAnswer, VersionInfo},
 };
@@ -56,9 +56,7 @@ impl HostState {
     }
 
     fn add_space(&mut self, space: &str, author: Option<String>) -> StoreResult<()> {
-        if self.store.spaces()?.len() as u64 >= MAX_SPACES {
-            return Err(limit_exceeded("the host's spaces would be", MAX_SPACES).into());
-        }
+        check_count("the host's spaces would be", self.store.spaces()?.len(), MAX_SPACES)?;
         let (description, created) = (String::new(), store::now());
         let info = VersionInfo { number: (1, 0), author, description, created };
         self.store.apply(&StoreChange::CreateVersion { space: space.into(), info, copy_of: None })

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     ErrorKind,
-    limits::{MAX_ITERATORS, limit_exceeded},
+    limits::{MAX_ITERATORS, check_count},
     store::{SpaceVersionId, StoreResult},
     template::WireTemplate,
     wire::{LeaseId, LogPosition, SpaceAnswer, TupleChange, VersionNumber},
@@ -47,11 +47,7 @@ impl HostState {
         cx: CallContext,
     ) -> StoreResult<SpaceAnswer> {
         if after == 0 && self.iterators.get(lease_id).is_none() {
-            if self.iterators.len() >= MAX_ITERATORS {
-                return Err(
-                    limit_exceeded("the host's open iterators would be", MAX_ITERATORS).into()
-                );
-            }
+            check_count("the host's open iterators would be", self.iterators.len(), MAX_ITERATORS)?;
             let Some(snapshot) = self.store.snapshot(cx.space, cx.version, cx.now)? else {
                 return Ok(SpaceAnswer::Retry(
                     ErrorKind::Timeout,
@@ -149,7 +145,7 @@ impl HostState {
         range: (i64, i64),
     ) -> StoreResult<Vec<(TupleChange, bool)>> {
         let mut changes = Vec::new();
-        self.store.replay(version_id, range, |changed, is_expiry| {
+        self.store.read_changes(version_id, range, |changed, is_expiry| {
             changes.extend(is_watched(filter, &changed).then_some((changed, is_expiry)));
         })?;
         Ok(changes)

@@ -120,9 +120,7 @@ impl HostState {
             self.refuse_configured(&user, "start it without that")?;
         }
         let space = if is_for_host(right) { HOST.into() } else { space };
-        self.store
-            .apply(&StoreChange::Grant { space, user, right, is_given })
-            .map(|()| SpaceAnswer::Done)
+        self.apply(StoreChange::Grant { space, user, right, is_given })
     }
 
     /// An admin also sees the grants for the whole host.

@@ -178,10 +178,7 @@ impl HostState {
             ),
             Op::Versions => self.store.versions(space).map(SpaceAnswer::Versions),
             Op::CreateVersion(number, text) => self.create_version(number, text, cx),
-            Op::Describe(text) => self
-                .store
-                .apply(&StoreChange::Describe(version_id, text))
-                .map(|()| SpaceAnswer::Done),
+            Op::Describe(text) => self.apply(StoreChange::Describe(version_id, text)),
             Op::Grant { user, right, is_given } => self.grant(space.into(), user, right, is_given),
             Op::Grants => self.grants(space, caller),
             Op::Users => self.users(),
@@ -193,6 +190,11 @@ impl HostState {
             }
             _ => Ok(SpaceAnswer::Version(version)),
         }
+    }
+
+    /// Applies a change that has nothing to report.
+    pub fn apply(&mut self, change: StoreChange) -> StoreResult<SpaceAnswer> {
+        self.store.apply(&change).map(|()| SpaceAnswer::Done)
     }
 
     fn renew(&mut self, lease_id: LeaseId) -> Result<SpaceAnswer, Error> {

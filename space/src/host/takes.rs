@@ -51,7 +51,6 @@ impl HostState {
     /// nothing.
     pub fn forget_take(&mut self, take: SpaceCallId, cx: CallContext) -> StoreResult<SpaceAnswer> {
         let answer = wire::encode(&SpaceAnswer::from(given_up())).into();
-        self.store.apply(&StoreChange::SaveAnswer { call_id: take, at: cx.now, answer })?;
-        Ok(SpaceAnswer::Done)
+        self.apply(StoreChange::SaveAnswer { call_id: take, at: cx.now, answer })
     }
 }

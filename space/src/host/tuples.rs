@@ -81,14 +81,15 @@ impl HostState {
                 }
                 row => Vec::from_iter(row),
             },
-            Cardinality::All => match self.gather(&template, u64::MAX, removes, cx)? {
-                (rows, true) => rows,
-                (_, false) => {
+            Cardinality::All => {
+                let mut all = AnswerRows::up_to(u64::MAX);
+                if !self.oldest_first(&template, removes, cx, |row| all.add(row))? {
                     let why =
                         "the matches are past the limit of 4 MiB for one call; get them in parts";
                     return Err(ErrorKind::Limit.because(why).into());
                 }
-            },
+                all.rows
+            }
         };
         if removes {
             self.check_room(cx, rows.len(), 0)?;
@@ -124,8 +125,7 @@ impl HostState {
         WireTuple(fields, ttl): WireTuple,
         cx: CallContext,
     ) -> StoreResult<SpaceAnswer> {
-        let template = WireTemplate { id: Some(id), ..WireTemplate::default() };
-        let Some(before) = self.gather(&template, 1, false, cx)?.0.pop() else {
+        let Some(before) = self.oldest_free(&WireTemplate::by_id(id), 1, false, cx)?.0.pop() else {
             return Ok(SpaceAnswer::Count(0));
         };
         if !self.may_change(id, cx) {
@@ -254,19 +254,6 @@ impl HostState {
             is_reserved || page.add(row) && (page.rows.len() as u64) < limit
         })?;
         Ok((page.rows, has_skipped))
-    }
-
-    /// The oldest matches that fit one answer, and whether they are all.
-    fn gather(
-        &self,
-        template: &WireTemplate,
-        limit: u64,
-        removes: bool,
-        cx: CallContext,
-    ) -> StoreResult<(Vec<TupleRow>, bool)> {
-        let mut page = AnswerRows::up_to(limit);
-        let is_all = self.oldest_first(template, removes, cx, |row| page.add(row))?;
-        Ok((page.rows, is_all))
     }
 
     /// The stored matches and the transaction's own, merged.

@@ -3,7 +3,7 @@
 use super::state::HostState;
 use crate::{
     ErrorKind, Right,
-    limits::{MAX_USERS, limit_exceeded},
+    limits::{MAX_USERS, check_count},
     store::{HOST, StoreChange, StoreResult},
     wire::{SpaceAnswer, User},
 };
@@ -11,8 +11,8 @@ use crate::{
 impl HostState {
     /// Also gives a known user a new password.
     pub fn register(&mut self, name: String, password_hash: String) -> StoreResult<()> {
-        if self.store.user_count()? >= MAX_USERS && !self.config.admins.contains(&name) {
-            return Err(limit_exceeded("the host's users would be", MAX_USERS).into());
+        if !self.config.admins.contains(&name) {
+            check_count("the host's users would be", self.store.user_count()?, MAX_USERS)?;
         }
         self.store.apply(&StoreChange::User { name: name.clone(), password_hash })?;
         self.grant(HOST.into(), name, Right::Create, true).map(drop)
@@ -45,7 +45,7 @@ impl HostState {
         }
         self.end_leases_of(&name)?;
         self.activity.forget_user(&name);
-        self.store.apply(&StoreChange::RemoveUser(name)).map(|()| SpaceAnswer::Done)
+        self.apply(StoreChange::RemoveUser(name))
     }
 
     pub fn set_password(
@@ -57,7 +57,7 @@ impl HostState {
         // The next start would bring the old password back.
         self.refuse_configured(&name, "change its password there")?;
         self.end_leases_of(&name)?;
-        self.store.apply(&StoreChange::User { name, password_hash }).map(|()| SpaceAnswer::Done)
+        self.apply(StoreChange::User { name, password_hash })
     }
 
     /// Ends a user's waits, watches, iterators and transactions, and wakes the clients that are

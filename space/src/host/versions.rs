@@ -4,7 +4,7 @@
 use super::{call::CallContext, state::HostState};
 use crate::{
     ErrorKind, Version,
-    limits::{MAX_VERSIONS, limit_exceeded},
+    limits::{MAX_VERSIONS, check_count},
     store::{SpaceVersionId, StoreChange, StoreResult},
     wire::{SpaceAnswer, VersionInfo, VersionNumber},
 };
@@ -24,9 +24,12 @@ impl HostState {
             return Err(ErrorKind::Exists.because(why).into());
         } else if number.0 == 0 {
             return Err(ErrorKind::Invalid.because("versions begin at 1.0").into());
-        } else if self.store.versions(space)?.len() >= MAX_VERSIONS {
-            return Err(limit_exceeded("the space's versions would be", MAX_VERSIONS).into());
         }
+        check_count(
+            "the space's versions would be",
+            self.store.versions(space)?.len(),
+            MAX_VERSIONS,
+        )?;
         let (count, bytes) = self.store.version_size(cx.version_id)?;
         self.store.require_room(count, bytes)?;
         let (author, created) = (cx.caller.user.clone(), cx.now);

@@ -14,7 +14,7 @@ use rootcast_clock::Instant;
 use super::leases::{LeaseHolder, Leases};
 use crate::{
     ChangeKind, Error,
-    limits::{MAX_WAITERS, MAX_WAITING_BYTES, RENEWAL_INTERVAL, limit_exceeded},
+    limits::{MAX_WAITERS, MAX_WAITING_BYTES, RENEWAL_INTERVAL, check_count, limit_exceeded},
     store::{SpaceVersionId, TupleRow},
     template::WireTemplate,
     wire::{LeaseId, TupleChange},
@@ -110,12 +110,8 @@ impl Waiters {
     }
 
     fn charge(&mut self, count: usize, template: &WireTemplate) -> Result<(), Error> {
-        if count >= MAX_WAITERS {
-            return Err(limit_exceeded(
-                "the host's waiting calls, or its watches, would be",
-                MAX_WAITERS,
-            ));
-        } else if self.bytes + template.size() > MAX_WAITING_BYTES {
+        check_count("the host's waiting calls, or its watches, would be", count, MAX_WAITERS)?;
+        if self.bytes + template.size() > MAX_WAITING_BYTES {
             return Err(limit_exceeded("the templates that wait at the host would be", "64 MiB"));
         }
         self.bytes += template.size();

@@ -75,9 +75,9 @@ impl Store {
         self.all("SELECT name FROM users ORDER BY name", [], |row| row.get(0))
     }
 
-    pub(crate) fn user_count(&self) -> StoreResult<u64> {
+    pub(crate) fn user_count(&self) -> StoreResult<usize> {
         let count = self.one("SELECT count(*) FROM users", [], |row| row.get::<_, i64>(0))?;
-        Ok(count.unwrap_or(0).unsigned_abs())
+        Ok(count.unwrap_or(0) as usize)
     }
 
     pub(crate) fn has_right(&self, space: &str, user: &str, right: Right) -> StoreResult<bool> {

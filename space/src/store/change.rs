@@ -87,10 +87,9 @@ impl Store {
             _ => wire::encode(change),
         };
         self.position += bytes.len() as i64 + OVERHEAD;
-        let version_id = if let StoreChange::Tuple { version_id, .. } = change {
-            Some(version_id.0)
-        } else {
-            None
+        let version_id = match change {
+            StoreChange::Tuple { version_id, .. } => Some(version_id.0),
+            _ => None,
         };
         self.execute(
             "INSERT INTO log VALUES (?1, ?2, ?3)",
@@ -201,7 +200,7 @@ impl Store {
 
     /// Gives `visit` the changes to a space version's tuples between two positions, the second
     /// included, and whether each is an expiry.
-    pub(crate) fn replay(
+    pub(crate) fn read_changes(
         &self,
         version_id: SpaceVersionId,
         (after, up_to): (i64, i64),

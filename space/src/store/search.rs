@@ -101,8 +101,7 @@ impl Store {
 
     /// The tuple with this id, even if it has expired.
     pub(crate) fn row(&self, version_id: SpaceVersionId, id: i64) -> StoreResult<Option<TupleRow>> {
-        let (template, mut found) =
-            (WireTemplate { id: Some(id), ..WireTemplate::default() }, None);
+        let (template, mut found) = (WireTemplate::by_id(id), None);
         self.search(version_id, &template, i64::MIN)
             .oldest_first(0, |row| found.replace(row).is_some())?;
         Ok(found)

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind,
-    limits::{MAX_PENDING_BYTES, MAX_TRANSACTIONS, OVERHEAD, limit_exceeded},
+    limits::{MAX_PENDING_BYTES, MAX_TRANSACTIONS, OVERHEAD, check_count, limit_exceeded},
     store::{SpaceVersionId, TupleRow},
     wire::{LeaseId, SpaceAnswer, SpaceCallId},
 };
@@ -71,12 +71,11 @@ impl Transactions {
         version_id: SpaceVersionId,
     ) -> Result<SpaceAnswer, Error> {
         if self.open.renew(lease_id).is_none() {
-            if self.open.len() >= MAX_TRANSACTIONS {
-                return Err(limit_exceeded(
-                    "the host's open transactions would be",
-                    MAX_TRANSACTIONS,
-                ));
-            }
+            check_count(
+                "the host's open transactions would be",
+                self.open.len(),
+                MAX_TRANSACTIONS,
+            )?;
             let new = OpenTransaction { version_id, ..OpenTransaction::default() };
             self.open.insert(lease_id, holder, new);
         }
