@@ -15,7 +15,7 @@ pub struct Patterns {
 #[derive(Debug, Default, PartialEq, Eq)]
 struct PatternTrie {
     ending: Option<usize>,
-    /// The one that goes on with `**`.
+    /// The pattern that continues with `**`.
     rest: Option<usize>,
     named: BTreeMap<Box<str>, PatternTrie>,
     any: Option<Box<PatternTrie>>,

@@ -80,7 +80,8 @@ impl Guest {
                     self.seek(cx);
                 }
             }
-            // The sender remembers this id as a member's.
+            // The sender takes this node for a member, as an earlier incarnation may have been.
+            // `Leaving` removes it from the sender's routes.
             RingMessage::Greet(_) | RingMessage::TableProbe(_) | RingMessage::Find(_) => {
                 cx.send(from, RingMessage::Leaving);
             }

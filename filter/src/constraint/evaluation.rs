@@ -45,7 +45,8 @@ impl<'e> Evaluation<'e, '_> {
                 let (wanted, list) = (self.value(&sides[0])?, self.value(&sides[1])?);
                 let budget = if is_literal(&sides[1]) { &mut free } else { &mut self.budget };
                 let ValueView::List(items) = list else { return None };
-                // Paid at once, since a spent budget would not stop the walk.
+                // The whole list is charged first, because `any` would keep walking it after the
+                // budget has run out.
                 budget.spend(items.len())?;
                 any(items.iter().map(|item| budget.equal(wanted, item)))
             }

@@ -1,4 +1,5 @@
-//! The constraints under one pattern. Those with a guard are looked up, and the others are scanned.
+//! The constraints under one pattern. Those with an [`EqualityGuard`] are found by a hash lookup of
+//! the message's fields, and the others are evaluated one by one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -170,7 +171,8 @@ impl<T> ConstraintIndex<T> {
             }
         }
 
-        // What was not hit is false, unless a part of its guard is not evaluable.
+        // A constraint whose guard was not hit is false, unless an equality of that guard is not
+        // evaluable.
         let mut shapes_hit = None;
         for (_, class) in self.by_signature.iter().filter(|(it, _)| !it.is_evaluable(fields)) {
             if let Some((shape, count)) = class.whole

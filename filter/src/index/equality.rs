@@ -34,10 +34,12 @@ enum ScalarType {
     Text,
 }
 
-/// Sorted equalities of a field with a literal. While all are false, so is their constraint.
+/// A necessary condition of a constraint: sorted `field == literal` tests. If all of them are
+/// false, so is the constraint.
 pub(super) struct EqualityGuard {
     pub(super) equalities: Vec<(FieldPath, EqualityKey<'static>)>,
-    /// The constraint is just their `or`.
+    /// Whether the constraint is exactly the `or` of these equalities, so that a hit needs no
+    /// evaluation.
     pub(super) is_whole: bool,
 }
 

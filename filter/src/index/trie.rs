@@ -12,7 +12,7 @@ use crate::{Constraint, Pattern, pattern::PatternLevel};
 /// The patterns that have the same levels up to here.
 pub(super) struct IndexTrie<T> {
     ending: PatternEntries<T>,
-    /// The one that goes on with `**`.
+    /// The entries of the pattern that continues with `**`.
     rest: PatternEntries<T>,
     named: HashMap<Box<str>, IndexTrie<T>>,
     any: Option<Box<IndexTrie<T>>>,
@@ -48,7 +48,8 @@ impl<T: Ord> IndexTrie<T> {
     }
 
     pub(super) fn remove(&mut self, pattern: &Pattern, constraint: Option<&Constraint>, entry: &T) {
-        // The last node on the way that has another use, and the level that leads on from it.
+        // Where to prune the branch if its end becomes empty: at the deepest node on the way that
+        // has another use, the edge for this level.
         let mut cut = None;
         let mut node = &mut *self;
         for (depth, level) in

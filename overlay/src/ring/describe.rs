@@ -1,4 +1,4 @@
-//! The ring's messages as people read them in a transcript.
+//! `Display` for the ring's messages, as transcripts show them.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -63,8 +63,8 @@ impl Ring {
         }
     }
 
-    /// A member may acknowledge a greeting and then be cut off or crash, and nothing else would show
-    /// that its welcome is not coming.
+    /// Repeats the greetings that have had no welcome. A member may acknowledge a greeting and then
+    /// be cut off or crash, and no other timer would notice.
     pub(super) fn greet_again(&mut self, cx: &mut RingContext<'_>) {
         if self.greet_again_at.take_if(|at| *at <= cx.now).is_some() {
             cx.rare.note_if(!self.greeted.is_empty(), Rare::GreetingRepeated);
@@ -153,7 +153,7 @@ impl Ring {
         self.note_stage(from.id, heard.stage);
         self.search.forget(from.id);
         let is_new_leaf = self.leaves.insert(from);
-        // A joiner that is a leaf is routed by in any case.
+        // A joiner enters the routing table only as a new leaf, since leaves are routed by anyway.
         if heard.stage == JoinStage::Active || is_new_leaf {
             self.table.offer(from, cx.peers);
         }
@@ -165,8 +165,8 @@ impl Ring {
 
     fn note_new_leaf(&mut self, leaf: Contact, stage: JoinStage, cx: &mut RingContext<'_>) {
         (self.last_leaf_lost_at, self.last_guest_lost_at) = (None, None);
-        // A welcome that is not sent yet must name the new leaf, which may get trees in place of its
-        // addressee.
+        // A welcome that is still queued must name the new leaf. Trees may be handed to that leaf
+        // in place of the welcome's addressee.
         for output in cx.output.iter_mut() {
             if let RingOutput::Send(to, RingMessage::Welcome(welcome)) = output
                 && to.id != leaf.id

@@ -27,13 +27,15 @@ const MAX_LOOKUPS_HELD: usize = 256;
 #[derive(Debug, Default)]
 pub(super) struct Joiner {
     next_dial: Time,
-    /// Whether this node is in its own join list, and the earliest that it may start alone.
+    /// Whether this node is in its own join list. If so, it may start a cluster alone at
+    /// `found_at`.
     may_found: bool,
     found_at: Time,
     is_all_welcomed: bool,
     welcomed_by: BTreeSet<NodeId>,
-    /// The joiners that this one waits for, and those that may wait for it.
+    /// The neighbours that are joining too, and whose `AllWelcomed` this node waits for.
     awaited: BTreeSet<NodeId>,
+    /// The joiners that may be waiting for this node's `AllWelcomed`.
     waiting: BTreeMap<NodeId, Contact>,
     /// The leaves that are in grace, and since when.
     graces: BTreeMap<NodeId, Time>,
@@ -57,7 +59,8 @@ impl Find {
         Self { seeker, rows: wants_rows.then(Vec::new), next_row: 0 }
     }
 
-    /// A node on a wildcard address does not know its own; the link to it does.
+    /// Replaces the sender's own entries by its contact as the link knows it. A node that listens
+    /// on a wildcard address does not know its IP.
     pub(super) fn sent_by(mut self, from: Contact) -> Self {
         let named = self.rows.iter_mut().flatten().chain([&mut self.seeker]);
         named.filter(|contact| contact.id == from.id).for_each(|contact| *contact = from);
@@ -125,10 +128,10 @@ impl Ring {
         let key = Key::from(seeker.id);
         let hop = self.next_hop(key, Some(seeker.id));
         if let Some(rows) = &mut find.rows {
-            // Our rows are good for the seeker as far as our ids agree. The rows that change most are
-            // those of members that joiners contact. That may be this one, as a join address, or the
-            // next hop, as an entry of many tables, so half of the seekers get the last row from
-            // each.
+            // The seeker can use the rows for the digits that its id shares with ours. The last of
+            // those rows could come from this node or from the next hop. Either may have the
+            // fresher one, as a join address or as an entry of many tables, so half of the seekers
+            // get it from each.
             let gives_last = hop.is_none() || seeker.id.bits().is_multiple_of(2);
             let end = key.shared_digits(self.me) + usize::from(gives_last);
             rows.extend((find.next_row.into()..end).flat_map(|row| self.table.row(row)));

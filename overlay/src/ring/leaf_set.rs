@@ -87,8 +87,8 @@ impl LeafSet {
         }
     }
 
-    /// The leaves on each side, and the farthest of them. A member from the other half of the ring
-    /// may fill a vacancy, but says nothing of that side.
+    /// For each side, the number of leaves and the farthest of them. A leaf from the other half of
+    /// the ring may fill a vacancy in the set, but does not count for that side.
     pub fn sides(&self) -> [(usize, Option<Contact>); 2] {
         let split = self.leaves.partition_point(|leaf| self.offset(leaf.id) < HALF_RING);
         let after = &self.leaves[..split.min(SIDE)];
@@ -96,7 +96,8 @@ impl LeafSet {
         [(after.len(), after.last().copied()), (before.len(), before.first().copied())]
     }
 
-    /// How far a member's leaves can be expected to reach on either side, going by these.
+    /// An estimate of how far any member's leaf set reaches on one side: the mean of this set's two
+    /// sides.
     pub fn reach(&self) -> u128 {
         let extents = self
             .sides()
@@ -109,8 +110,9 @@ impl LeafSet {
         self.search(id).is_err_and(|index| self.has_room(index, id))
     }
 
-    /// A small ring needs one side's vacancy for a ninth member of the other side. Where eight lie
-    /// close by, the ring is not small, and a ninth would only be pushed out again.
+    /// Whether a member that sorts at `index` would be kept. In a small ring, a ninth member of one
+    /// side may take a vacancy of the other. But if that side's eighth leaf is close by, the ring
+    /// is large, and a ninth would soon be pushed out again.
     fn has_room(&self, index: usize, id: NodeId) -> bool {
         let eighth = match self.offset(id) < HALF_RING {
             true => (index >= SIDE).then_some(SIDE - 1),

@@ -15,7 +15,7 @@ impl Ring {
         let hop = match &mut self.phase {
             RingPhase::Joining(join) => return join.hold(lookup),
             RingPhase::Active => self.next_hop(lookup.key, None),
-            // Its leaves have been told to route around it, so they will not send it back.
+            // The leaves route around a leaving node, so they will not send the lookup back.
             RingPhase::Leaving => {
                 self.leaves.all().iter().copied().min_by_key(|leaf| lookup.key.rank(leaf.id))
             }
@@ -31,7 +31,7 @@ impl Ring {
         }
     }
 
-    /// The hop that failed does not count.
+    /// Routes a lookup again after its next hop was doomed. The failed hop is not counted.
     pub(super) fn reroute_lookup(&mut self, lookup: KeyLookup, cx: &mut RingContext<'_>) {
         self.handle_lookup(KeyLookup { hops: lookup.hops.saturating_sub(1), ..lookup }, cx);
     }

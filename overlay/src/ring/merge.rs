@@ -78,7 +78,8 @@ impl MergeSearch {
         self.missing_probes = Some(RetrySchedule { next, ..schedule });
     }
 
-    /// A member at a join address may come back under another id, and know of nobody.
+    /// Dials the seeds often if the lost member was one. It may restart under another id, and know
+    /// no peers.
     pub fn note_absence(&mut self, id: NodeId, cx: &RingContext<'_>) {
         if self.seeds.contains(&id) {
             self.seeds.retain(|seed| *seed != id);
@@ -133,7 +134,8 @@ impl Ring {
         self.consider([member], cx);
         let is_neighbour =
             self.leaves.get(member.id).is_some() || self.greeted.contains_key(&member.id);
-        // When a split heals, dozens answer at once, and would all say the same.
+        // Finds are rate-limited. When a split heals, dozens of members answer at once, and all
+        // would name the same neighbours.
         if !is_neighbour && self.search.earliest_find.is_none_or(|at| at <= cx.now) {
             self.search.earliest_find = Some(cx.now + self.repair.find_pause(cx));
             cx.send(member, RingMessage::Find(Find::new(cx.me, false)));

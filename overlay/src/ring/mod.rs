@@ -113,7 +113,8 @@ impl Ring {
         let is_closer =
             |hop: &Contact| key.rank(hop.id) < key.rank(self.me) && Some(hop.id) != except;
         let closest = self.known().filter(is_closer).min_by_key(|hop| key.rank(hop.id))?;
-        // A member that close is the root or has it for a leaf, whatever digits the two share.
+        // A member this close to the key is its root, or has the root as a leaf. So it beats the
+        // routing table's entry, however many digits that shares with the key.
         if self.leaves.spans(key) || key.rank(closest.id).0 <= self.leaves.reach() {
             return Some(closest);
         }
@@ -250,7 +251,8 @@ impl Ring {
         if loss == LinkLoss::Doomed {
             self.handle_doom(peer, cx);
         } else if self.leaves.get(peer.id).is_some() || self.greeted.contains_key(&peer.id) {
-            // It has dropped us from its leaf set, or our greeting was cancelled.
+            // The link was reset. The peer has dropped this node from its leaf set, or the greeting
+            // was cancelled.
             self.greet(peer, cx);
         }
         for message in cancelled {

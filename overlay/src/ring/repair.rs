@@ -22,7 +22,7 @@ const UPKEEP_PACES: u32 = 40;
 
 /// The least pause between two sweeps on mere suspicion, in repair paces, and how many of a suspect's
 /// neighbours are told.
-const ALERT_PACES: u32 = 16;
+const SUSPICION_PACES: u32 = 16;
 const SUCCESSORS: usize = 4;
 
 #[derive(Debug, Default)]
@@ -30,8 +30,9 @@ pub(super) struct Repair {
     next_round: Option<Time>,
     earliest_round: Time,
     earliest_sweep: Time,
-    earliest_alert: Time,
-    /// Until when a failure is taken for ordinary churn, and how many paces that was from the last.
+    earliest_suspicion: Time,
+    /// Until then a failure counts as ordinary churn and starts no sweep. `churn_paces` is the
+    /// length of that period, which doubles while failures keep coming.
     churn_until: Time,
     churn_paces: u32,
     leaf_attempts: u32,
@@ -49,7 +50,7 @@ impl Repair {
         Self {
             earliest_round: now,
             earliest_sweep: now,
-            earliest_alert: now,
+            earliest_suspicion: now,
             churn_until: now,
             churn_paces: SWEEP_PACES / 2,
             next_upkeep: now,
@@ -140,18 +141,21 @@ impl Ring {
         repair.want_sweep(cx);
     }
 
-    /// A member has fallen silent in mid-flow. If the search for other failures waited for its doom,
-    /// the flow would stand still for two dooms in a row. The members that would take over its keys
-    /// may have only a quiet link to it, so they are told too, unless this report `is_second_hand`.
+    /// Checks all routes at once, because a member has stopped answering while payload was passing.
+    /// If the search for further failures waited for its doom, the flow would stop for two doom
+    /// times in a row.
+    ///
+    /// The members that would take over its keys may have only an idle link to it. So they are told
+    /// too, unless this report `is_second_hand`.
     pub fn handle_suspicion(&mut self, id: NodeId, is_second_hand: bool, cx: &mut RingContext<'_>) {
-        if cx.now < self.repair.earliest_alert
+        if cx.now < self.repair.earliest_suspicion
             || self.repair.is_under_churn(cx)
             || !self.is_active()
         {
             return;
         }
         cx.rare.note(Rare::SweptOnSuspicion);
-        self.repair.earliest_alert = cx.now + cx.settings.repair_pace * ALERT_PACES;
+        self.repair.earliest_suspicion = cx.now + cx.settings.repair_pace * SUSPICION_PACES;
         cx.output.extend(self.known().map(RingOutput::Check));
         if !is_second_hand && self.leaves.get(id).is_some() {
             let mut successors =
@@ -232,8 +236,8 @@ impl Ring {
         }
     }
 
-    /// The slow round that finds what no failure has pointed at: it compares leaf sets with one
-    /// leaf, or one row of the table with one member, in turn.
+    /// The periodic step that finds faults which no failure has revealed. In turn, it compares leaf
+    /// sets with one leaf, or one row of the routing table with one member.
     fn upkeep(&mut self, cx: &mut RingContext<'_>) {
         self.repair.postpone_upkeep(cx);
         self.repair.upkeeps += 1;

@@ -91,7 +91,8 @@ impl Ring {
         }
     }
 
-    /// Asks a member whose id agrees with ours that far, and so has a row of the same kind.
+    /// Asks for better entries for a row. The member that is asked shares at least `row` digits
+    /// with this node, so its entries fit the same slots.
     pub(super) fn ask_for_row(&mut self, row: usize, fills_holes: bool, cx: &mut RingContext<'_>) {
         let round_trip = |member: Contact| cx.peers.round_trip(member.id);
         let members = (row..self.table.depth()).flat_map(|row| self.table.row(row));

@@ -21,9 +21,11 @@ pub(super) struct Children {
 struct Child {
     contact: Contact,
     edge: Edge,
-    /// The child's pending barrier, and the barrier of our own whose acknowledgement completes it.
+    /// The number of the child's pending barrier, and the number of this node's own barrier that
+    /// must be acknowledged first.
     barrier: Option<(u64, u64)>,
     acked: u64,
+    /// The last status that the child was sent.
     reported: Option<(u64, PathState<()>)>,
     is_pushed_down: bool,
     /// How many newcomers were pushed down to it.
@@ -169,7 +171,8 @@ impl Children {
         }
     }
 
-    /// Our barriers are numbered from the start again, on a new edge.
+    /// Makes the children's pending barriers wait for barrier 1, which is the `Attach` on a new
+    /// edge.
     pub fn restart_barriers(&mut self) {
         let open = self.children.values_mut().filter_map(|child| child.barrier.as_mut());
         open.for_each(|(_, ours)| *ours = 1);

@@ -222,8 +222,8 @@ impl TreeNode {
         self.children.note_barrier(child, barrier, ours);
     }
 
-    /// A disconnected node keeps the time at which it lost its own path, however long the nodes that
-    /// it tries next have been silent or disconnected.
+    /// Sets the path state. A node that stays disconnected keeps the time at which it lost its own
+    /// path, whatever times its later parents report.
     fn set_path_state(&mut self, path_state: PathState<Time>) {
         self.path_state = match (self.path_state, path_state) {
             (PathState::Disconnected(since), PathState::Disconnected(_)) => {
@@ -333,8 +333,9 @@ impl TreeNode {
             }
         };
         self.children.report(acked, self.path_state, cx);
-        // A parent that was doomed may be up after all, and lead to the true root. A root that is in
-        // grace may be standing in for that one, so its acknowledgement is not enough.
+        // A doomed parent may be alive after all, and lead to the true root. A root that is in
+        // grace may only be standing in for that one, so the hold there is kept until the tree is
+        // confirmed.
         let is_confirmed = self.path_state == PathState::Confirmed;
         let parent = self.parent().map(|(parent, _)| parent.id);
         let is_safe =
@@ -342,8 +343,8 @@ impl TreeNode {
         self.release_former_parents(|former| may_release && is_safe(former), cx);
     }
 
-    /// A former parent that is doomed is kept for a while, since after a pardon it would still have
-    /// its hold.
+    /// Releases the holds that `may_release` selects. A doomed former parent is remembered until
+    /// `until`, since after a pardon it would still have its hold.
     fn release_former_parents(
         &mut self,
         may_release: impl Fn(&FormerParent) -> bool,

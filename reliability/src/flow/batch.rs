@@ -9,14 +9,14 @@ use rootcast_base::Time;
 
 use crate::{Revision, Seq};
 
-/// A stretch of a flow.
+/// Consecutive positions of a flow, and what fills them.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    /// Which positions it fills.
+    /// The positions that the batch fills.
     pub range: Range<Seq>,
     /// Its last message was published no later than this.
     pub published: Time,
-    /// What fills them.
+    /// The messages, or what stands in for them.
     pub content: BatchContent,
 }
 
@@ -80,7 +80,8 @@ impl Batch {
         }
     }
 
-    /// Its revision and its payload, if all its messages are skipped.
+    /// The revision and the payload of a batch whose messages are all filtered out. `None` for any
+    /// other batch.
     pub(super) fn skip(&self) -> Option<(Revision, &BatchPayload)> {
         match &self.content {
             BatchContent::Filtered(revision, payload) if payload.topics.is_empty() => {
@@ -90,7 +91,7 @@ impl Batch {
         }
     }
 
-    /// What it counts for against windows and budgets.
+    /// The bytes that the batch is charged in windows and budgets.
     pub fn cost(&self) -> usize {
         Self::OVERHEAD + self.payload().map_or(0, BatchPayload::size)
     }

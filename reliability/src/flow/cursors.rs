@@ -16,14 +16,16 @@ use super::{
 };
 use crate::{FlowId, Seq, SubscriptionId};
 
+/// The cursors of one flow. Each reader with an id below `unknown` is in `separate`, or else uses
+/// the shared cursor and is counted in `shared_count`.
 #[derive(Debug, Default)]
 pub(crate) struct Cursors {
-    /// Subscriptions from this one on have no cursor yet.
+    /// Subscriptions with this id or a higher one have no cursor yet.
     unknown: SubscriptionId,
     shared: Seq,
     shared_count: usize,
     separate: BTreeMap<SubscriptionId, FlowCursor>,
-    /// The end of what any of them has read.
+    /// The highest position that any cursor has read up to.
     furthest: Seq,
 }
 
@@ -36,9 +38,9 @@ struct FlowCursor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum CursorStage {
-    /// It was made then, and has delivered nothing yet.
+    /// The cursor was created at `made`, and has delivered nothing yet.
     New { made: Time, has_reported_gap: bool },
-    /// All that follows is from the subscription's own time.
+    /// The cursor has reached the messages that its subscription is owed.
     Reading,
 }
 
@@ -220,7 +222,7 @@ impl Cursors {
     }
 }
 
-/// Returns whether nobody had read the batch.
+/// Moves `furthest` past the batch, and returns whether no cursor had read the batch before.
 fn advance(furthest: &mut Seq, batch: &Batch) -> bool {
     std::mem::replace(furthest, batch.range.end.max(*furthest)) < batch.range.end
 }

@@ -1,4 +1,5 @@
-//! What the receipts of a flow will say, as far as one node and those below it are concerned.
+//! How many nodes of a subtree have delivered each position of a flow. The counts travel up in
+//! acks, and end in the publisher's receipts.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -7,16 +8,16 @@ use rootcast_base::{invariant, invariant_eq};
 use super::{Ack, DeliveryKind};
 use crate::Seq;
 
-/// Sums the counts that come up, and hands each of them on once.
+/// Sums a node's own deliveries and its children's counts, and passes each sum upstream once.
 #[derive(Debug, Default)]
 pub(crate) struct DeliveryCounts {
-    /// Where the sum changes, and by how much.
+    /// The counts in difference form: the positions at which the count changes, and by how much.
     steps: BTreeMap<Seq, i64>,
-    /// The end of the last sum handed on that was not zero.
+    /// The end of the last non-zero count that was passed upstream.
     counted: Seq,
-    /// Before this, acks were given up on.
+    /// Messages before this position get incomplete receipts, because some ack was given up on.
     pub incomplete_before: Seq,
-    /// Before this, there were deliveries that the sums may miss.
+    /// The counts of the messages before this position are only lower bounds.
     pub uncounted: Seq,
 }
 
@@ -49,7 +50,7 @@ impl DeliveryCounts {
         self.incomplete_before = self.incomplete_before.max(end);
     }
 
-    /// Takes what an ack says of positions before `end`.
+    /// Adds an ack's counts. Its `incomplete_before` and `uncounted` are capped at `end`.
     pub fn merge(&mut self, ack: &Ack, end: Seq) {
         self.mark_incomplete(ack.progress.incomplete_before.min(end));
         self.uncounted = self.uncounted.max(ack.progress.uncounted.min(end));
@@ -63,7 +64,7 @@ impl DeliveryCounts {
         self.uncounted = self.uncounted.max(self.counted);
     }
 
-    /// Hands on the sums before `end` that are not zero.
+    /// Removes and returns the non-zero counts before `end`.
     pub fn take(&mut self, end: Seq) -> Vec<(Range<Seq>, u32)> {
         let (mut sums, mut sum) = (Vec::new(), 0_i64);
         while let Some(first) = self.steps.first_entry().filter(|first| *first.key() < end) {

@@ -1,4 +1,4 @@
-//! What the ends of a feed say, as people read it in a transcript.
+//! `Display` for offers, payload headers and acks, as transcripts show them.
 
 use std::{
     fmt::{self, Display, Formatter},

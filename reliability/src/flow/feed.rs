@@ -38,16 +38,18 @@ pub struct Feed {
     /// The end and the cost of each pushed batch that the receiver has not passed on.
     in_flight: VecDeque<(Seq, usize)>,
     in_flight_cost: usize,
-    /// What was pushed since an ack was last requested at once to free the window.
+    /// The bytes pushed since the last batch that asked for an immediate ack to free the window.
     cost_since_urgent: usize,
-    /// The skips before `next` that have not gone yet, and when they must.
+    /// The merged skip that is held back for later skips to join, and the time by which it must be
+    /// sent.
     skipped: Option<Box<(Batch, Time)>>,
     acked: AckProgress,
     replay: Option<Replay>,
+    /// The last replay request that has been sent in full.
     served: ReplayRound,
-    /// Spans what was replayed, until the receiver has seen the end of that and lacks none of it.
+    /// Covers the ranges of the last replay, until the receiver confirms that it has them all.
     replayed: Range<Seq>,
-    /// How long an ack should take, and since when one is awaited.
+    /// A probe is sent if no ack comes within `ack_timeout` of `waiting_since`.
     ack_timeout: Duration,
     waiting_since: Time,
     /// How often the ack timeout has been doubled. A path that was only slow is likely to stay so.
@@ -105,12 +107,12 @@ impl Feed {
         FeedOffer { feed: self.id, flow, start, floor, is_idle, marks }
     }
 
-    /// Its name.
+    /// The id that frames of this feed carry.
     pub fn id(&self) -> FeedId {
         self.id
     }
 
-    /// Its receiver.
+    /// The node that the feed goes to.
     pub fn to(&self) -> NodeId {
         self.to
     }
@@ -119,7 +121,8 @@ impl Feed {
         self.next
     }
 
-    /// Everyone at and below its receiver has what is before this.
+    /// The receiver's floor: every subscription in its subtree has all that is before this
+    /// position.
     pub fn floor(&self) -> Seq {
         self.acked.floor
     }
@@ -132,8 +135,8 @@ impl Feed {
         self.acked.is_tentative
     }
 
-    /// Whether an ack only tells of steady progress, when all before `end` has been pushed. It then
-    /// gives this feed nothing to send, and no earlier deadline.
+    /// Whether the feed has pushed everything before `end`, and the ack only reports progress. Such
+    /// an ack gives the feed nothing to send, and no earlier deadline.
     pub(super) fn is_routine(&self, ack: &Ack, end: Seq) -> bool {
         let AckProgress { head, taken, floor, .. } = ack.progress;
         let is_steady = self.replay.is_none() && self.replayed.is_empty() && self.backoff == 0;
@@ -288,7 +291,7 @@ impl Feed {
         self.replay.iter().flat_map(|replay| &replay.ranges)
     }
 
-    /// What this feed would send now of the positions before `end`, if it were there.
+    /// The ranges before `end` that the feed would send at once if the store had them.
     pub(super) fn needs(&self, end: Seq, window: usize) -> impl Iterator<Item = Range<Seq>> {
         let push = (self.in_flight_cost < window).then_some(self.next..end);
         self.asked().map(move |range| range.start..range.end.min(end)).chain(push)

@@ -2,17 +2,19 @@
 
 use crate::Seq;
 
-/// What is known of the needs of children that have gone, and may be back.
+/// The floor that a relay keeps for departed children while they have a hold, so that the publisher
+/// retains what their subtrees lack.
 #[derive(Clone, Copy, Debug)]
 pub struct HeldFloor {
-    /// They have what is before this.
+    /// Their subtrees have all that is before this position.
     pub floor: Seq,
-    /// Whether they went before they had said so, and may need more.
+    /// Whether they left before they had confirmed that floor, so that they may need earlier
+    /// messages too.
     pub is_tentative: bool,
 }
 
 impl HeldFloor {
-    /// The needs of both.
+    /// The held floor that covers both.
     pub fn and(self, other: Self) -> Self {
         let is_tentative = self.is_tentative || other.is_tentative;
         Self { floor: self.floor.min(other.floor), is_tentative }

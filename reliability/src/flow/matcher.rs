@@ -7,7 +7,8 @@ use rootcast_base::{NodeId, RarePaths};
 use super::{Batch, BatchContent, BatchPayload};
 use crate::{FlowId, Revision, Seq, SubscriptionId};
 
-/// Opens the batches of one tree, for the node's subscriptions and for its neighbours.
+/// Decodes and filters the batches of one tree, for the node's subscriptions and for its
+/// neighbours.
 pub trait Matcher: Debug {
     /// Whether a batch that was filtered for this revision of the node's interest is acceptable.
     fn accepts(&self, revision: Revision) -> bool;
@@ -50,15 +51,15 @@ pub(super) fn merge_skips(batch: &mut Batch, next: &Batch, matcher: &dyn Matcher
 /// Whether a node delivers some messages for the first time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeliveryKind {
-    /// It does, and counts in their receipts.
+    /// The node has not delivered them before, and counts itself in their receipts.
     First,
-    /// It cannot tell, so the count in their receipts is a lower bound.
+    /// The node may have delivered them before, so the count in their receipts is a lower bound.
     MaybeRepeat,
 }
 
 /// One read of a batch: who reads it, and where deliveries are accounted for.
 pub struct BatchRead<'a> {
-    /// What the batch is from.
+    /// The flow that the batch belongs to.
     pub flow: FlowId,
     /// The one subscription that reads. With `None`, any that `admit` accepts.
     pub only: Option<SubscriptionId>,

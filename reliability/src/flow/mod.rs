@@ -85,7 +85,7 @@ pub struct OutboundBatch {
     pub to: NodeId,
     /// Its header.
     pub header: DataHeader,
-    /// What it carries.
+    /// The messages, which are empty in a probe.
     pub payload: BatchPayload,
     /// Whether it is a replay, and so must not depend on any earlier frame.
     pub is_replay: bool,
@@ -100,9 +100,9 @@ pub enum FlowOutput {
     Ack {
         /// The sender.
         to: NodeId,
-        /// What it is told.
+        /// The ack.
         ack: Ack,
-        /// Whether anyone is waiting for it.
+        /// Whether to send it at once. Otherwise it may wait to share a packet.
         is_urgent: bool,
     },
 }

@@ -13,13 +13,13 @@ use rootcast_base::{invariant, invariant_eq};
 #[derive(Clone, Debug)]
 pub struct OverflowBuffer {
     used: Arc<AtomicUsize>,
-    /// What one subscription may have. All together may have twice that, so one that has stalled
-    /// leaves as much to the others.
+    /// The limit for one subscription. The limit for all together is twice that, so a stalled
+    /// subscription leaves as much to the others.
     each: usize,
     queue_bytes: usize,
 }
 
-/// One subscription's part of it, given back when it is dropped.
+/// One subscription's part of the buffer, which is freed when this is dropped.
 #[derive(Debug)]
 pub(super) struct OverflowShare {
     overflow: OverflowBuffer,
@@ -54,7 +54,7 @@ impl OverflowShare {
         self.bytes < self.overflow.each && self.overflow.used.load(Relaxed) / 2 < self.overflow.each
     }
 
-    /// Covers what a queue of this length has beyond its own room.
+    /// Resizes the share to the bytes by which `queued` exceeds the subscription's own queue.
     pub fn cover(&mut self, queued: usize) {
         let bytes = queued.saturating_sub(self.overflow.queue_bytes);
         self.overflow.used.fetch_add(bytes, Relaxed);

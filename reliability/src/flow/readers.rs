@@ -18,18 +18,19 @@ pub struct FlowReaders {
 /// What a subscription is owed, and how much more it can take.
 #[derive(Debug)]
 pub(crate) struct FlowReader {
+    /// When the subscription was requested.
     began: Time,
     wants_from: Time,
     in_force_since: Option<Time>,
     queued: usize,
     /// It has stalled, and holds nobody back until it reads again.
     is_stalled: bool,
-    /// Set if it never slows anyone. When this is full too, it is left behind, and catches up as best
-    /// it can.
+    /// Set for a `never_slow` subscription. When its queue and this share are both full, it lags,
+    /// and later catches up by replay as far as retention allows.
     overflow_share: Option<OverflowShare>,
-    /// Some flow has left it behind, and has more for it when it has read.
+    /// Whether a flow has moved on without it, so that flows must be woken when it reads.
     is_lagging: bool,
-    /// Nobody is there to read it, so what is queued for it does not count as delivered.
+    /// Whether no application is reading it, so that its queued messages do not count as delivered.
     is_unattended: bool,
 }
 
@@ -155,7 +156,8 @@ impl FlowReader {
         self.wants_from
     }
 
-    /// From when on it is to get the messages of a flow that it has not seen yet.
+    /// The time from which the reader is owed the messages of a flow that is new to it. `None`
+    /// while it is not in force, unless it asked for past messages.
     pub(super) fn owed_since(&self) -> Option<Time> {
         if self.wants_from < self.began { Some(self.wants_from) } else { self.in_force_since }
     }

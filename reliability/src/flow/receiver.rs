@@ -16,12 +16,15 @@ use crate::{FeedId, Seq};
 pub(super) struct FlowReceiver {
     pub from: NodeId,
     pub feed: FeedId,
+    /// Whether this node is the flow's publisher, and so needs no payload bytes.
     pub is_origin: bool,
     /// The upstream has sent everything before this.
     pub sent: Seq,
+    /// The last replay request that the upstream has finished, of those up to `asked`.
     pub served: ReplayRound,
-    /// The publisher waits for the floor to come this far, and the upstream for what is taken.
+    /// Acks are urgent until they report this floor, for which the publisher is waiting.
     pub urgent_floor: Seq,
+    /// Acks are urgent until they report this much taken, because the upstream's window is filling.
     urgent_taken: Seq,
     asked: ReplayRound,
     reported: Option<AckProgress>,
@@ -96,7 +99,8 @@ impl FlowReceiver {
         }
     }
 
-    /// Only the flow's steady advance can wait, and only if nobody is waiting for it.
+    /// Whether an ack must go at once. It may wait only if it reports nothing but progress, and
+    /// nobody is waiting for that progress.
     fn is_urgent(&self, reported: AckProgress, progress: AckProgress) -> bool {
         let AckProgress { head, taken, floor, .. } = progress;
         progress != AckProgress { head, taken, floor, ..reported }

@@ -29,12 +29,17 @@ pub struct Relay {
     head: Seq,
     /// The end of the last idle marker.
     idle_at: Option<Seq>,
-    /// The consumers that keep up have all that is before this. Those further behind do not hold
-    /// the others back: they ask for what they lack, and slow the publisher by the floor alone.
+    /// The position that frees the upstream's window: every consumer that keeps up has been given
+    /// what is before it. A consumer further behind does not count here. It asks for replays, and
+    /// slows the publisher only through the floor.
     taken: Seq,
+    /// Every subscription in this subtree has all that is before this position.
     floor: Seq,
-    /// How many feeds keep the floor where it is, or fewer.
+    /// A lower bound on the number of feeds whose floor equals `floor`. While it is not zero, no
+    /// ack can raise the floor.
     at_floor: usize,
+    /// Whether some node in the subtree has yet to acknowledge the offer, and so may lower the
+    /// floor.
     is_tentative: bool,
     delivery_counts: DeliveryCounts,
     /// The end of the last range for which this node has counted itself.
@@ -72,7 +77,8 @@ impl Relay {
         self.flow
     }
 
-    /// What to hold for a child whose feed has ended, or that had none.
+    /// The floor to hold for a departed child: that of its feed or, if it had none, the relay's
+    /// own.
     pub fn held_floor(&self, feed: Option<&Feed>) -> HeldFloor {
         let own = HeldFloor { floor: self.floor, is_tentative: self.is_tentative };
         feed.map_or(own, |feed| HeldFloor {
@@ -86,7 +92,7 @@ impl Relay {
         self.marks.latest()
     }
 
-    /// Who sends it here, and by which feed.
+    /// The node that sends the flow here, and the feed's id.
     pub fn upstream(&self) -> Option<(NodeId, FeedId)> {
         self.upstream.as_ref().map(|upstream| (upstream.from, upstream.feed))
     }
@@ -100,7 +106,8 @@ impl Relay {
         }
         self.upstream = Some(FlowReceiver::new(from, offer, is_origin));
         (self.taken, self.is_tentative) = (self.head, true);
-        // The old floor spoke for the old subtree. A node that has become the root speaks for more.
+        // The old floor covered only the old subtree. A node that has become the root must cover
+        // the whole tree.
         self.floor = self.floor.min(offer.floor);
         self.delivery_counts.change_parent();
     }
@@ -179,7 +186,7 @@ impl Relay {
         discard(&mut self.store, Seq(0)..Seq(u64::MAX), is_filtered, counters);
     }
 
-    /// Holds this copy of a batch in place of the one that it has, if it has one.
+    /// Replaces a stored batch by a copy of it, so that the original's memory can be freed.
     pub fn replace(&mut self, copy: Batch) {
         let is_same = |held: Batch| (held.cost(), held.range) == (copy.cost(), copy.range.clone());
         if self.store.get(copy.range.start).is_some_and(is_same)
@@ -232,7 +239,7 @@ impl Relay {
         held: Option<HeldFloor>,
         cx: &mut FlowContext<'_>,
     ) {
-        let need = self.discard_useless(held.is_some(), cx);
+        let need = self.discard_insufficient(held.is_some(), cx);
         while let Some(batch) = self.store.get(self.head) {
             self.head = batch.range.end;
             self.marks.push(self.head, batch.published);
@@ -255,7 +262,7 @@ impl Relay {
 
     /// Drops the header-only and filtered batches that a consumer needs in full, and returns whether
     /// any consumer needs the payload.
-    fn discard_useless(&mut self, has_holds: bool, cx: &mut FlowContext<'_>) -> PayloadNeed {
+    fn discard_insufficient(&mut self, has_holds: bool, cx: &mut FlowContext<'_>) -> PayloadNeed {
         let only_forwards = self.feeds.len() == 1 && self.cursors.is_empty() && !has_holds;
         let need = match self.feeds().next() {
             _ if self.upstream.as_ref().is_some_and(|upstream| upstream.is_origin) => {
@@ -304,7 +311,8 @@ impl Relay {
             self.store.shed((limit / 2).saturating_sub(others), |start| start >= floor);
         }
         cx.rare.note_if(others + self.store.cost() > limit, Rare::CacheOverflowed);
-        // If each loss had to be asked for all the way up, a long path would get nowhere.
+        // Batches in flight to a child are kept. Otherwise every loss would have to be replayed
+        // from the publisher, and a long path would make no progress.
         let is_in_flight = |start| self.feeds.values().any(|feed| feed.may_resend(start));
         self.store.shed(limit.saturating_sub(others), is_in_flight);
         let reserve = cx.settings.window.saturating_mul(RESERVE_WINDOWS);
@@ -331,7 +339,8 @@ impl Relay {
         }
     }
 
-    /// What was lost on the way here, and what consumers are waiting for that the store has not.
+    /// The ranges to ask the upstream for: those lost on the way here, and those that a consumer
+    /// needs and the store lacks.
     fn lacking(
         &self,
         upstream: &FlowReceiver,

@@ -14,7 +14,7 @@ pub(crate) struct BatchStore {
     loss: Option<LostPrefix>,
 }
 
-/// What is not held before `end` cannot be had from the publisher either.
+/// The publisher has evicted the positions before `end`, so those that the store lacks are lost.
 #[derive(Clone, Copy, Debug)]
 struct LostPrefix {
     end: Seq,

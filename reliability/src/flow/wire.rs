@@ -19,9 +19,9 @@ pub(super) const MAX_RANGES: usize = 32;
 /// Opens a feed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FeedOffer {
-    /// The feed's name.
+    /// The id of the new feed.
     pub feed: FeedId,
-    /// What it carries.
+    /// The flow that the feed carries.
     pub flow: FlowId,
     /// Where the sender starts. The receiver asks for what it needs from before.
     pub(crate) start: Seq,
@@ -50,7 +50,7 @@ pub(crate) struct ReplayRound(pub u64);
 pub struct DataHeader {
     /// Which feed it belongs to.
     pub feed: FeedId,
-    /// The last request that the sender has finished with. This travels behind the replay, so the
+    /// The last replay request that the sender has finished. This travels behind the replay, so the
     /// receiver never asks again for what is only slow to arrive.
     pub(super) served: ReplayRound,
     pub(super) start: Seq,
@@ -175,11 +175,11 @@ fn replay_request<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ReplayReq
 /// Whether a receiver needs the messages' bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum PayloadNeed {
-    /// It has not said, or it passes the flow on to only one node, which has not said.
+    /// The receiver has not said yet, or forwards the flow to only one node, which has not.
     #[default]
     Unknown,
     Bytes,
-    /// It publishes the flow, or passes it on to that node alone.
+    /// The receiver is the flow's publisher, or forwards the flow only towards the publisher.
     NoBytes,
 }
 
@@ -195,10 +195,10 @@ pub(crate) struct AckProgress {
     /// Whether some node below has yet to answer the offer, and so may still lower the floor.
     pub is_tentative: bool,
     pub need: PayloadNeed,
-    /// Before this, acks were given up on.
+    /// Messages before this position get incomplete receipts, because some ack was given up on.
     pub incomplete_before: Seq,
-    /// Before this, there were deliveries that the counts may miss.
+    /// The counts of the messages before this position are only lower bounds.
     pub uncounted: Seq,
-    /// The last request that the receiver has seen the end of.
+    /// The last replay request whose end the receiver has seen.
     pub served: ReplayRound,
 }

@@ -10,7 +10,8 @@ use super::packet::{Segment, SegmentAck, WINDOW};
 pub(super) struct LinkInbox<M> {
     next: u64,
     early: BTreeMap<u64, Vec<M>>,
-    /// When the segment before `next` came, if it came in order and at the first try.
+    /// When the segment before `next` arrived, if it came in order and was no resend. Only then
+    /// does its ack give a valid round-trip sample.
     arrived: Option<Time>,
     ack_due: Option<Time>,
 }

@@ -80,7 +80,7 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// What later hellos say of this node.
+    /// Sets the contact that later hellos announce.
     pub fn set_contact(&mut self, me: Contact) {
         self.shared.me = me;
     }
@@ -136,8 +136,9 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// Keeps heartbeats going to a peer until [`unwatch`](Self::unwatch) is called as often. Either
-    /// end of a broken link must let go of it before the peer is killed.
+    /// Keeps heartbeats going to a peer until [`unwatch`](Self::unwatch) is called as often. After
+    /// a break, the caller must unwatch before the peer is killed, since that drops the link with
+    /// its count.
     pub fn watch(&mut self, now: Time, peer: Contact) {
         self.open(now, peer).0.watchers += 1;
     }
@@ -187,7 +188,8 @@ impl<M: Clone> Links<M> {
         self.shared.rare.note_if(had_detour, Rare::DetourEnded);
     }
 
-    /// Whether nothing is known against the direct path to this peer.
+    /// Whether the direct path to this peer may work: the link is alive and has no detour, or there
+    /// is no link.
     pub fn may_reach_directly(&self, id: NodeId) -> bool {
         self.links.get(&id).is_none_or(|link| link.is_alive() && link.detour.is_none())
     }
@@ -221,8 +223,8 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// Where to send a payload frame for a peer and through whom, and the session to stamp it with.
-    /// Payload is neither numbered nor resent here: flows see to that.
+    /// The destination of a payload frame, the member that is to forward it if any, and the session
+    /// to stamp it with. Links neither number nor resend payload, because flows do.
     pub fn stamp_payload(
         &mut self,
         now: Time,

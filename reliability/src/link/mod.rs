@@ -65,7 +65,7 @@ impl LinkSettings {
 pub enum LinkEvent<M> {
     /// The peer's next message.
     Message(Contact, M),
-    /// All that was shared with the peer is void.
+    /// The link has broken, so the layers above must drop all state that they shared with the peer.
     Broken(LinkBreak<M>),
     /// A doomed or killed peer answers again.
     Recovered(Contact),
@@ -103,7 +103,7 @@ pub enum BreakCause {
     Doomed,
     /// Another incarnation of the peer has sent a packet. It takes no messages until it has recovered.
     Restarted,
-    /// The peer gave up on us, and is there to begin again.
+    /// The peer had doomed this node, and is reachable under a new session.
     Reset,
 }
 

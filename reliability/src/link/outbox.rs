@@ -89,7 +89,8 @@ impl<M: Clone> LinkOutbox<M> {
         self.oldest < ack.next
     }
 
-    /// When the second segment in flight went, if `ack` says that a later one than the first came.
+    /// When the second segment in flight was sent, if `ack` is a duplicate. A duplicate shows that
+    /// a later segment has overtaken the first.
     pub fn overtaken_at(&self, ack: SegmentAck) -> Option<Time> {
         self.in_flight.get(1).filter(|_| ack.next == self.oldest).map(|sent| sent.first_at)
     }
@@ -149,7 +150,7 @@ impl<M: Clone> LinkOutbox<M> {
         ack.held.map(|held| (now - first_at).saturating_sub(held.into()))
     }
 
-    /// Gives up on everything. Numbers go on from where they were.
+    /// Drops and returns all unacknowledged messages. Segment numbers continue after theirs.
     pub fn cancel(&mut self) -> Vec<M> {
         let oldest = self.oldest + self.in_flight.len() as u64;
         let old = std::mem::replace(self, Self { oldest, ..Self::default() });

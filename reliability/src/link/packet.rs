@@ -32,7 +32,8 @@ pub(super) struct LinkHello {
 pub(super) struct SegmentAck {
     /// All segments before this one have arrived.
     pub next: u64,
-    /// How long the last of them waited for this ack, if it tells the round trip.
+    /// The receiver's ack delay for the last of those segments. `None` if the ack is no valid
+    /// round-trip sample.
     pub held: Option<Age>,
 }
 

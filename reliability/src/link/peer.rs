@@ -56,14 +56,17 @@ pub(super) struct Link<M> {
     pub indirect_probes: usize,
     inbox: LinkInbox<M>,
     incarnation: Option<Incarnation>,
+    /// This end's session. It changes whenever this end dooms the peer.
     local: LinkSession,
     remote: Option<LinkSession>,
     /// Whether the peer has shown that it knows `local`.
     is_echoed: bool,
-    /// Whether it has acknowledged nothing since its pardon.
+    /// Whether the peer has acknowledged no segment since its pardon.
     is_unproven: bool,
-    /// Whether the peer may have discarded what is in flight, for want of a session.
+    /// Whether the peer may have discarded the segments in flight because it did not know the
+    /// session. Their resends are then needed even if the originals arrived.
     may_be_discarded: bool,
+    /// Whether a packet must be sent even if it has no ack and no segment.
     owes_packet: bool,
     /// Until when a stale packet that carries nothing gets no answer.
     ignore_stale_until: Time,
@@ -135,13 +138,13 @@ impl<M: Clone> Link<M> {
         let overtaken_at = self.outbox.overtaken_at(ack);
         self.is_unproven &= !self.outbox.acks_new_segment(ack);
         if let Some(sample) = self.outbox.acknowledge(now, ack) {
-            if self.round_trip.is_none_or(|trip| trip.is_bound) {
+            if self.round_trip.is_none_or(|trip| trip.is_upper_bound) {
                 self.round_trip = None;
                 shared.events.push_back(LinkEvent::Measured(self.contact));
             }
             self.round_trip.get_or_insert(RoundTrip::new(sample)).record(sample);
         } else if let (Some(trip), Some(sent_at)) = (&mut self.round_trip, overtaken_at)
-            && trip.is_bound
+            && trip.is_upper_bound
         {
             // The bound may be the length of an outage, which is too long to wait with a resend.
             *trip = RoundTrip::at_most(trip.lowest().min(now - sent_at));
@@ -223,7 +226,7 @@ impl<M: Clone> Link<M> {
         self.probe(now, 1, &shared.settings);
     }
 
-    /// Asks a peer that has lost `lost` frames in a row for a sign of life.
+    /// Probes a doomed peer, to which `lost` frames in a row have been lost.
     pub fn probe(&mut self, now: Time, lost: u32, settings: &LinkSettings) {
         let (was_watched, since) = match self.liveness {
             Liveness::Doomed { is_watched, since, .. } => {
@@ -236,7 +239,8 @@ impl<M: Clone> Link<M> {
             Liveness::Doomed { is_watched, since, lost, until: now + settings.loss_time() };
         if is_watched || since == now || lost.is_power_of_two() {
             (self.owes_packet, self.detour) = (true, None);
-            // Only the guest knows which members have a connection with it.
+            // A guest gets no indirect probe, because only it knows which members have a connection
+            // with it.
             self.indirect_probes =
                 if self.contact.is_member() { indirect_probes(lost, is_watched) } else { 0 };
         }

@@ -9,10 +9,11 @@ use super::LinkSettings;
 pub(super) struct RoundTrip {
     smoothed: u32,
     variation: u32,
-    /// Falls at once and rises slowly: the path's own delay, without a busy peer's hiccups.
+    /// An estimate of the path's own delay, without the pauses of a busy peer. It falls at once and
+    /// rises slowly.
     lowest: u32,
-    /// Whether all that is known is that the round trip is no longer than this.
-    pub is_bound: bool,
+    /// Whether the values are only an upper bound, because no ack has been timed yet.
+    pub is_upper_bound: bool,
 }
 
 /// Nine minutes at most, so that no sum below overflows.
@@ -23,11 +24,11 @@ fn micros(sample: Duration) -> u32 {
 impl RoundTrip {
     pub fn new(sample: Duration) -> Self {
         let sample = micros(sample);
-        Self { smoothed: sample, variation: sample / 2, lowest: sample, is_bound: false }
+        Self { smoothed: sample, variation: sample / 2, lowest: sample, is_upper_bound: false }
     }
 
     pub fn at_most(bound: Duration) -> Self {
-        Self { is_bound: true, ..Self::new(bound) }
+        Self { is_upper_bound: true, ..Self::new(bound) }
     }
 
     pub fn record(&mut self, sample: Duration) {
@@ -41,8 +42,9 @@ impl RoundTrip {
         Duration::from_micros(self.lowest.into())
     }
 
-    /// How long to wait after the `tries`th sending of a frame. Only the path's own delay lifts the
-    /// cap, and only once: a slow answer from a busy peer must not keep its later crash from showing
+    /// How long to wait for an ack after a frame's `tries`th transmission. It is
+    /// `max_resend_timeout` at most, except for the first try on a path whose own delay is longer.
+    /// A busy peer's slow answers do not raise the cap, or its later crash would not be detected
     /// within the grace.
     pub fn timeout(&self, tries: u32, settings: &LinkSettings) -> Duration {
         let expected = Duration::from_micros((self.smoothed + self.variation * 4).into())

@@ -203,7 +203,7 @@ impl Publisher {
             }
         }
         self.behind -= usize::from(was_behind && !source.is_behind());
-        self.retention.set_stragglers_apart(&mut self.sources);
+        self.retention.copy_out_stragglers(&mut self.sources);
         self.retention.unpin(epoch, &self.sources);
     }
 

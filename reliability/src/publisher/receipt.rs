@@ -79,14 +79,15 @@ impl SettledReceipt {
 /// each message has its own count, since patterns and filters may match only some.
 #[derive(Debug)]
 pub(super) struct BatchResult {
-    /// All but the counts.
+    /// The part of the result that all the batch's messages share. Its `subscribers` is not used.
     pub common: DeliveryResult,
     /// Whether it went to a root that was lost, so that a count of zero does not prove that nobody
     /// subscribed.
     pub is_orphaned: bool,
     /// Where the next section starts.
     pub next: Seq,
-    /// In order. Those before the batch came too late for their receipts.
+    /// The delivery counts by range, in order. Any that lie before the batch came too late for
+    /// their receipts.
     pub counts: VecDeque<(Range<Seq>, u32)>,
 }
 

@@ -19,7 +19,7 @@ type FlowSources = BTreeMap<Epoch, FlowSource>;
 const EXPIRY_SLACK: Duration = Duration::from_millis(500);
 
 /// Batches with no result yet are copied out of a bundle that is this many times their size.
-const STRAGGLER_SHARE: usize = 8;
+const COPY_OUT_RATIO: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Retention {
@@ -27,15 +27,15 @@ pub(super) struct Retention {
     bytes: usize,
     next_bundle: u64,
     unsettled: BTreeMap<u64, (RetainedBundle, UnsettledBundle)>,
-    /// How many sections of those have no receipt.
+    /// How many sections of the unsettled bundles have no receipt.
     backlog: usize,
     unsettled_bytes: usize,
-    /// The bundles of which only a small part is unsettled, and the batches that were copied out of
-    /// such bundles.
+    /// The bundles whose unsettled batches are a small part of them, and are due to be copied out.
     straggling: Vec<u64>,
+    /// The batches that were copied out, until `Publisher::poll_copied` reports them.
     copied: Vec<(Epoch, Seq)>,
-    /// In the order in which they settled, so that one stalled flow does not hold up the eviction of
-    /// the others.
+    /// The bundles that may be evicted, in the order in which they settled. So one stalled flow
+    /// does not hold up the eviction of the others.
     settled: VecDeque<RetainedBundle>,
     /// Settled bundles that a reader is catching up on, by the flow that it reads.
     pinned: BTreeMap<Epoch, VecDeque<RetainedBundle>>,
@@ -53,7 +53,7 @@ struct RetainedBundle {
 }
 
 impl RetainedBundle {
-    /// The flow whose floor is not above it, if there is one.
+    /// A flow that still needs the bundle, because its floor has not passed it.
     fn pinned_by(&self, sources: &FlowSources) -> Option<Epoch> {
         let pins = |(epoch, start): &&(Epoch, Seq)| {
             sources.get(epoch).is_some_and(|source| source.floor() <= *start)
@@ -130,14 +130,14 @@ impl Retention {
                 (FlowAudience::Subscribers, (retained, _)) => self.settled.push_back(retained),
                 (FlowAudience::OneNode, (retained, _)) => self.settled_direct.push(retained),
             }
-        } else if unsettled.open_cost * STRAGGLER_SHARE < retained.cost {
+        } else if unsettled.open_cost * COPY_OUT_RATIO < retained.cost {
             self.straggling.push(*entry.key());
         }
     }
 
     /// Copies the batches that hold a bundle up out of it, so that one stalled flow does not fill the
     /// budget with what is acknowledged on the others.
-    pub fn set_stragglers_apart(&mut self, sources: &mut FlowSources) {
+    pub fn copy_out_stragglers(&mut self, sources: &mut FlowSources) {
         while let Some(bundle) = self.straggling.pop() {
             let Some((retained, unsettled)) = self.unsettled.get_mut(&bundle) else { continue };
             let (open, settled): (Vec<_>, Vec<_>) =
@@ -171,7 +171,8 @@ impl Retention {
         Some(())
     }
 
-    /// A flow's floor may have risen, or the flow has closed.
+    /// Makes the bundles that a flow had pinned evictable again, if its floor has passed them or it
+    /// has closed.
     pub fn unpin(&mut self, epoch: Epoch, sources: &FlowSources) {
         let Entry::Occupied(mut entry) = self.pinned.entry(epoch) else { return };
         let pinned = entry.get_mut();

@@ -24,11 +24,14 @@ pub struct FlowSource {
     audience: FlowAudience,
     store: BatchStore,
     marks: TimeMarks,
-    /// The end of what is published, of what has ever been sent, and of what has its delivery result.
+    /// The end of what is published. Always `floor <= settled <= head`.
     head: Seq,
+    /// The end of what any feed has pushed. `None` until the flow is first offered.
     sent: Option<Seq>,
+    /// The end of what a root has acknowledged, or what needs no ack.
     settled: Seq,
-    /// Spans what went to earlier roots and was not settled by them. Its acks may have ended there.
+    /// Covers what was sent to earlier roots and not acknowledged by them. Its delivery counts may
+    /// have been lost with those roots.
     orphaned: Range<Seq>,
     /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
     floor: Seq,
@@ -37,6 +40,7 @@ pub struct FlowSource {
     /// The end of the last idle marker, and whether messages have ever followed one.
     idle_at: Option<Seq>,
     has_resumed: bool,
+    /// The batches that have no delivery result yet, in order.
     pending: VecDeque<(Range<Seq>, BatchRef)>,
     delivery_counts: DeliveryCounts,
     feed: Option<Feed>,

@@ -167,7 +167,7 @@ impl HostState {
         Ok(first)
     }
 
-    /// It keeps only ids, as there may be any number.
+    /// Removes every match. It collects only their ids, as there may be any number.
     fn delete_all(&mut self, template: &WireTemplate, cx: CallContext) -> StoreResult<SpaceAnswer> {
         let (mut ids, mut first) = (Vec::new(), None);
         self.oldest_first(template, true, cx, |row| {
@@ -199,7 +199,8 @@ impl HostState {
             self.check_room(cx, 1, 0)?;
         }
         let offered = match self.waiters.renew(lease_id, cx.version_id) {
-            // A transaction's own writes are offered to nobody.
+            // Any new match would have been offered to this waiter. A waiter in a transaction
+            // searches all the same, since its own writes are never offered.
             WaitStatus::Queued if cx.transaction.is_none() => return Ok(None),
             WaitStatus::Offered(row) if !takes && cx.transaction.is_none() => Some(row),
             WaitStatus::Offered(row) => {
@@ -273,8 +274,9 @@ impl HostState {
         Ok(wants_more && own.all(visit))
     }
 
-    /// Whether this call may use the stored tuple. If a transaction has changed it, that
-    /// transaction does not see the stored form, and nobody else may remove it.
+    /// Whether this call may use the stored form of a tuple. If a transaction has locked the tuple,
+    /// that transaction sees its own change instead, and others may read the stored form but not
+    /// remove it.
     fn is_available(&self, id: i64, removes: bool, cx: CallContext) -> bool {
         let holder = self.transactions.holder(cx.version_id, id);
         holder.is_none() || !removes && holder != cx.transaction

@@ -60,8 +60,8 @@ struct DatabaseSize {
     used: u64,
 }
 
-/// At worst a take puts each page that is in use in the journal, and its stored answer, which has a
-/// copy of the tuples, in both the journal and the database.
+/// The room that a take may need in a database of this size. At worst it writes every used page to
+/// the journal, and its stored answer, a copy of the tuples, to both the journal and the database.
 fn reserve_for(size: u64) -> u64 {
     (3 * size).clamp(MIN_RESERVE, MAX_RESERVE)
 }

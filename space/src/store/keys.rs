@@ -7,7 +7,8 @@ fn hash(bytes: &[u8]) -> i64 {
     blake3::hash(bytes).as_bytes().first_chunk().map_or(0, |first| i64::from_le_bytes(*first))
 }
 
-/// Fields that are equal have one key.
+/// The index key of some fields. Equal fields have the same key, so `-0.0` hashes as `0.0`, and all
+/// JSON documents hash alike.
 pub(super) fn of<'a>(fields: impl IntoIterator<Item = Field<'a>>) -> i64 {
     let plain = fields.into_iter().map(|field| match field {
         Field::Float(number) => Field::Float(number + 0.0),

@@ -13,7 +13,7 @@ use crate::{
     wire::{self, VersionNumber},
 };
 
-/// Up to this many candidates are simply all read.
+/// Up to this many candidates are collected by id. More are read by scanning an index.
 const FEW: usize = 256;
 /// A random match is chosen among this many that follow a random point in checksum order. Taking
 /// only the first would favour tuples that happen to follow a wide interval with no checksum.

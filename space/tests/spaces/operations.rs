@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rootcast_space::{
-    ChangeKind, ErrorKind, Event, Match, Operation, Template, Type, Version, template, tuple,
+    ChangeKind, ErrorKind, Match, Operation, Template, Type, Version, template, tuple,
 };
 
 use crate::harness::*;

@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Transactions {
-    /// It is idempotent.
+    /// Marks a transaction as prepared, so that the batch saves it. A repeat does no harm.
     pub fn prepare(&mut self, lease_id: LeaseId) -> Result<SpaceAnswer, Error> {
         let txn = self.open.renew(lease_id).ok_or_else(aborted)?;
         if !txn.removed.is_empty() || txn.changes.values().any(Option::is_some) {
