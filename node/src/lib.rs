@@ -40,72 +40,55 @@
 
 #![warn(missing_debug_implementations, unnameable_types)]
 
-mod audience;
-mod blocking;
-mod builder;
-mod content;
-mod custom;
-mod direct;
-mod driver;
-mod error;
-mod filter;
-mod handler;
-mod id;
-mod inspection;
-mod interest;
-mod joining;
-mod latency;
-mod message;
-mod net;
-mod node;
-mod open_requests;
-mod panics;
-mod peer;
-mod peer_events;
-mod pending_receipts;
-mod publishable;
-mod publishing;
-mod queues;
-mod receipt;
-mod request;
-mod responder;
-mod response_handle;
-mod secret;
-mod session;
-mod settings;
-mod state;
-mod stats;
-mod subscription;
-mod text_file;
-mod view;
+// The layers, from the bottom up. Each imports only from those before it.
 
-pub use audience::{Advertisement, Audience, Census};
-pub use blocking::BlockingNode;
-pub use builder::Builder;
+// A lock, the clock, and the catching of panics.
+mod support;
+// Contents, errors, ids, settings and the other plain values.
+mod types;
+// The application's filters and triggers.
+mod custom;
+// Connections to peers, over QUIC.
+mod net;
+// The engine behind the node's lock, and the task that drives it.
+mod runtime;
+// `Node`, and the handles that it gives out.
+mod api;
+
+pub use api::{
+    audience::{Advertisement, Audience, Census},
+    blocking::BlockingNode,
+    builder::Builder,
+    direct::{DirectMessage, DirectMessages, PendingSend},
+    filter::{CallbackId, Edit, Filter, TopicChange},
+    handler::Handler,
+    inspection::{Place, SilentNode, Survey, Tree},
+    interest::Interest,
+    message::{Event, Gap, Message},
+    node::Node,
+    request::{Replies, Reply},
+    responder::{Request, Responder},
+    session::Session,
+    subscription::Subscription,
+};
 pub use bytes::Bytes;
-pub use content::Content;
 pub use custom::{CustomFilter, FilterIndex, Firing, Trigger};
-pub use direct::{DirectMessage, DirectMessages, PendingSend};
-pub use error::{BoxError, Error};
-pub use filter::{CallbackId, Edit, Filter, TopicChange};
-pub use handler::Handler;
-pub use id::{ConstraintId, MessageId, NodeId, ParseNodeIdError};
-pub use inspection::{NodeStatus, Place, SilentNode, Survey, Tree};
-pub use interest::Interest;
-pub use latency::Latency;
-pub use message::{Event, Gap, Message};
-pub use node::Node;
-pub use peer::{Peer, PeerState};
-pub use peer_events::{PeerEvent, PeerEventKind, PeerEvents};
-pub use pending_receipts::PendingReceipt;
-pub use publishable::Publishable;
-pub use receipt::{Receipt, ReceiptStatus};
-pub use request::{Replies, Reply};
-pub use responder::{Request, Responder};
+pub use net::{ParseSecretError, Secret};
 pub use rootcast_filter::{Headers, Value, ValueError};
-pub use secret::{ParseSecretError, Secret};
-pub use session::Session;
-pub use settings::Settings;
-pub use stats::Stats;
-pub use subscription::Subscription;
-pub use view::View;
+pub use runtime::{
+    peer_events::{PeerEvent, PeerEventKind, PeerEvents},
+    pending_receipts::PendingReceipt,
+};
+pub use types::{
+    content::Content,
+    error::{BoxError, Error},
+    id::{ConstraintId, MessageId, NodeId, ParseNodeIdError},
+    latency::Latency,
+    peer::{Peer, PeerState},
+    publishable::Publishable,
+    receipt::{Receipt, ReceiptStatus},
+    settings::Settings,
+    stats::Stats,
+    status::NodeStatus,
+    view::View,
+};

@@ -10,7 +10,7 @@ use rootcast_engine::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::parameters::{decode, encode};
-use crate::{BoxError, Content, panics::catch_panic};
+use crate::{BoxError, Content, support::panics::catch_panic};
 
 /// A filter that is Rust code. A value of the type is its parameters, which take at most 64 KiB.
 ///

@@ -11,7 +11,7 @@ use super::{
     parameters::decode,
     trigger::{Firing, Trigger},
 };
-use crate::{BoxError, Content, Error, error::abridged, panics::catch_panic};
+use crate::{BoxError, Content, Error, support::panics::catch_panic, types::error::abridged};
 
 type Constructor<T, E> = fn(&NamedParameters) -> Result<T, E>;
 type IndexConstructor = fn() -> Box<dyn IndexCode<Content>>;

@@ -9,7 +9,7 @@ use super::{
     filter::{CustomFilter, downcast},
     parameters::encode,
 };
-use crate::{Content, NodeId, Value, error::abridged};
+use crate::{Content, NodeId, Value, types::error::abridged};
 
 /// Code that a subscription has its publishers run, on each message that passes its filter and
 /// before that is sent. A value of the type is the parameters that the subscription gave.

@@ -34,7 +34,7 @@ pub(crate) struct Credentials {
     pub(crate) cluster: ClusterName,
 }
 
-/// What a node says of itself.
+/// The part of a [`Hello`] or a [`Welcome`] that describes its sender.
 #[derive(Clone, Serialize, Deserialize)]
 struct PeerDescription {
     incarnation: Incarnation,
@@ -190,7 +190,7 @@ impl<R: FrameHandler> Admission<R> {
         })?;
         let theirs = welcome.cluster.decrypt(&binding.name_keys(Side::Server));
         let theirs = theirs.ok_or(HandshakeError::Refusing(AdmissionRefusal::Malformed))?;
-        // An acceptor that ignores names welcomes anyone. It counts as having refused, like the others.
+        // An acceptor that does not check names welcomes anyone, so the dialler refuses in its place.
         if theirs != self.cluster {
             let ours = self.cluster.clone();
             let (refuser, refused) = (ours.clone(), theirs.clone());

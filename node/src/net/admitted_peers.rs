@@ -13,7 +13,7 @@ use rootcast_engine::{Incarnation, NodeId, Settings, admission::AdmissionRefusal
 use tokio::time::timeout;
 
 use super::{connection::CLOSE_DONE, exchange::PRIORITY};
-use crate::state::lock;
+use crate::support::lock;
 
 /// Two peers that dial each other and then redial have this many. One more closes the oldest.
 const CONNECTIONS_PER_PEER: usize = 4;

@@ -23,7 +23,7 @@ const CHUNKS_PER_READ: usize = 64;
 pub(super) const CLOSE_DONE: VarInt = VarInt::from_u32(0);
 const CLOSE_BAD_FRAME: VarInt = VarInt::from_u32(1);
 
-/// The layer above: what frames are handed to, and what knows which peers matter.
+/// The layer above, which receives the frames and knows the state of each peer.
 pub(crate) trait FrameHandler: Send + Sync + 'static {
     /// Why a frame was refused. It costs the peer its connection.
     type Error: Display;

@@ -1,4 +1,4 @@
-//! Whether a joiner can be reached where it says: it asks a join address to dial it there.
+//! The dial-back: a joiner asks a seed to dial it at the address that it means to advertise.
 //!
 //! The request is an address on a bidirectional stream of an admitted connection, and the answer is
 //! yes or no.

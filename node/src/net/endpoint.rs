@@ -163,7 +163,7 @@ impl Endpoint {
 pub(super) fn raise_limits(quic: &Connection) {
     // Well above a stream's window, so that bulk can never use up control's.
     quic.set_receive_window(VarInt::from_u32(4 * STREAM_WINDOW));
-    // The next stream need not wait until admission's is done with.
+    // So that the next exchange need not wait for the admission stream to be released.
     quic.set_max_concurrent_bi_streams(VarInt::from_u32(2));
 }
 

@@ -20,7 +20,7 @@ use quinn::{
     udp::{EcnCodepoint, RecvMeta, Transmit},
 };
 
-use crate::state::lock;
+use crate::support::lock;
 
 /// How many packets quinn hands over when it has more.
 const FULL_TRANSMIT_PACKETS: usize = 10;
@@ -117,7 +117,7 @@ impl GsoSocket {
             if queue.waiting.is_empty() {
                 queue.flush_task = Some(cx.waker().clone());
             } else {
-                // It looks again when the connections have had their next turn.
+                // Checks again after the connections have been polled once more.
                 cx.waker().wake_by_ref();
             }
             Poll::Pending

@@ -9,8 +9,8 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 
-use super::{NodeIdentity, identity::new_pkcs8};
-use crate::{Error, NodeId, text_file};
+use super::{NodeIdentity, identity::new_pkcs8, text_file};
+use crate::{Error, NodeId};
 
 /// While this lives, no other node on the host can use the file.
 pub(crate) struct KeyFile(File);

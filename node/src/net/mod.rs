@@ -27,11 +27,13 @@ mod proof;
 #[cfg(test)]
 mod recorded;
 mod refusal;
+mod secret;
 mod seeds;
 mod send_queues;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod text_file;
 mod tls;
 mod traffic;
 mod version;
@@ -45,6 +47,8 @@ pub(crate) use identity::{NodeIdentity, random};
 pub(crate) use key_file::KeyFile;
 pub(crate) use network::QuicNetwork;
 pub(crate) use refusal::join_error;
+pub(crate) use secret::gather_secrets;
+pub use secret::{ParseSecretError, Secret};
 pub(crate) use seeds::Seeds;
 pub(crate) use tasks::Tasks;
-pub(crate) use traffic::{TrafficCounts, TrafficMeter};
+pub(crate) use traffic::TrafficMeter;

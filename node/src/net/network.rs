@@ -99,7 +99,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
         self.traffic.clone()
     }
 
-    /// Queues a frame, and dials if there is no connection. One that has no way to go is dropped.
+    /// Queues a frame, and dials if there is no connection. If it cannot dial, the frame is dropped.
     pub(crate) fn send(&mut self, now: Time, transmit: Transmit) {
         let to = transmit.to;
         if let Some(connections) = self.peers.get_mut(&to.id) {
@@ -133,7 +133,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
         }
     }
 
-    /// Waits for one thing to happen, and deals with it. Cancel-safe.
+    /// Handles the next task's report or incoming connection. Cancel-safe.
     pub(crate) async fn progress(&mut self) {
         tokio::select! {
             biased;
@@ -174,7 +174,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
                 match outcome {
                     Ok(Some(admitted)) => self.start_connection(admitted),
                     Ok(None) => {}
-                    // Anyone can dial a member and say that it refuses.
+                    // A dialler's refusal is ignored, since anyone can dial a member and send one.
                     Err(HandshakeError::Refused(_)) => {}
                     Err(error) => self.failed(from, error),
                 }

@@ -2,7 +2,7 @@
 //!
 //! Frames take the newest connection that is not retired. When two peers have several, they may
 //! disagree on which is newest, so only the one with the lower id retires the others at once. The
-//! other follows its choice, and waits a while before it retires what that peer has forgotten.
+//! other follows its choice, and after a delay retires any that the first has left open.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -7,7 +7,7 @@ use quinn::Side;
 use rootcast_engine::admission::AdmissionRefusal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Secret, secret::MAX_SECRETS};
+use super::secret::{MAX_SECRETS, Secret};
 
 const EXPORTER_LABEL: &[u8] = b"EXPORTER-rootcast-admission";
 

@@ -10,7 +10,7 @@ use rootcast_engine::{Settings, Time, admission::JoinStatus};
 use tokio::sync::Notify;
 
 use super::{Endpoint, HostPort, refusal::HandshakeError};
-use crate::state::{Clock, lock};
+use crate::support::{clock::Clock, lock};
 
 struct SeedAttempt {
     result: String,

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::framing::Framer;
-use crate::state::lock;
+use crate::support::lock;
 
 /// A queue that holds this many bytes takes no more. The engine's own windows keep a healthy peer
 /// far below it, and large bodies are shared with the engine rather than copied.

@@ -2,16 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use crate::state::lock;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct TrafficCounts {
-    pub(crate) frames_sent: u64,
-    pub(crate) bytes_sent: u64,
-    pub(crate) frames_received: u64,
-    pub(crate) bytes_received: u64,
-    pub(crate) connections: u64,
-}
+use crate::{support::lock, types::stats::TrafficCounts};
 
 /// The counts, shared by all connections. Each adds to them once for a whole read or write.
 #[derive(Default)]

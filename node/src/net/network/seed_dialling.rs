@@ -1,5 +1,5 @@
 //! Dialling the seeds, which are the join addresses. The engine is told of one only once it has
-//! admitted this node and, where that is in doubt, has reached it at the address that it gives.
+//! admitted this node and, if the node's own address is unproved, has dialled it back there.
 
 use std::net::SocketAddr;
 

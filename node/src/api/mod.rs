@@ -1,0 +1,20 @@
+//! The handles that an application holds. `node` defines [`Node`](crate::Node), and each of the
+//! other modules adds the calls of one feature to it.
+
+pub(crate) mod audience;
+pub(crate) mod blocking;
+pub(crate) mod builder;
+pub(crate) mod direct;
+pub(crate) mod filter;
+pub(crate) mod handler;
+pub(crate) mod inspection;
+pub(crate) mod interest;
+mod joining;
+pub(crate) mod message;
+pub(crate) mod node;
+mod peers;
+mod publishing;
+pub(crate) mod request;
+pub(crate) mod responder;
+pub(crate) mod session;
+pub(crate) mod subscription;

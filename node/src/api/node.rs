@@ -1,0 +1,139 @@
+//! The handle that an application holds. Each call is an input to the engine, and perhaps a wait
+//! for the driver to pass the result back. Most calls are in the sibling modules.
+
+use std::{
+    fmt,
+    net::SocketAddr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, AtomicUsize},
+    },
+    time::Duration,
+};
+
+use rootcast_engine::{Contact, Scope, custom_filters::PublisherFilters};
+
+use crate::{
+    Content, Error, NodeId, Stats,
+    custom::Registry,
+    net::{Tasks, TrafficMeter},
+    runtime::state::{NodePhase, SharedNode, TopicNamespace},
+};
+
+/// One node of a cluster: a member if it listens, and otherwise a guest.
+///
+/// Clones are cheap and share the node. Dropping the last one begins an orderly leave in the
+/// background, which ends the node's subscriptions; call [`shutdown`](Self::shutdown) to wait for
+/// it, as a program must before it exits.
+#[derive(Clone)]
+pub struct Node {
+    pub(super) inner: Arc<NodeInner>,
+    pub(super) namespace: TopicNamespace,
+}
+
+/// The state that the clones of a [`Node`] share. The node leaves when this is dropped.
+pub(crate) struct NodeInner {
+    pub(crate) me: Contact,
+    pub(crate) leave_timeout: Duration,
+    pub(crate) shared: Arc<SharedNode>,
+    pub(crate) traffic: Arc<TrafficMeter>,
+    pub(crate) tasks: Tasks,
+    /// The total cost of all publishes, which decides when one yields to other tasks.
+    pub(crate) publish_cost: AtomicUsize,
+    pub(crate) last_session: AtomicU64,
+    pub(crate) registry: Registry,
+    /// `None` if no custom filter or trigger is registered.
+    pub(crate) publisher_filters: Option<Mutex<PublisherFilters<Content>>>,
+}
+
+impl Drop for NodeInner {
+    fn drop(&mut self) {
+        self.shared.leave(self.leave_timeout);
+        // A node whose start was cancelled has no trees to hand over, so it just stops.
+        if self.shared.lock().phase == NodePhase::Joining {
+            self.tasks.cancel();
+        }
+    }
+}
+
+impl Node {
+    /// The same node, for the topics that start with `$` and no others. They belong to rootcast's own
+    /// layers, such as tuple spaces: no pattern matches them, and no gateway reaches them. A
+    /// subscription or a responder has exactly one.
+    #[must_use]
+    pub fn reserved(&self) -> Self {
+        Self { inner: self.inner.clone(), namespace: TopicNamespace::Reserved }
+    }
+
+    /// This node's id, which is new at each start unless it has a [key file](crate::Builder::key_file).
+    pub fn id(&self) -> NodeId {
+        NodeId(self.inner.me.id)
+    }
+
+    /// The address that a member listens on, or `None` for a guest.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.inner.me.addr
+    }
+
+    /// The address that peers are told to dial, or `None` for a guest.
+    ///
+    /// It has a wildcard IP if the member listens on one, was not told what to
+    /// [advertise](crate::Builder::advertise), and joined through no other host. Each peer then takes the IP
+    /// that it sees.
+    pub fn advertised_addr(&self) -> Option<SocketAddr> {
+        self.inner.shared.lock().advertised
+    }
+
+    /// The longest payload that can be published or sent, in bytes.
+    pub fn max_payload(&self) -> usize {
+        self.inner.shared.settings.max_payload
+    }
+
+    /// Whether this node considers itself the root of the topic's tree. A guest never does.
+    pub fn is_root(&self, topic: &str) -> Result<bool, Error> {
+        let mut state = self.inner.shared.lock();
+        let scope = Scope::Topic(state.topic(topic, self.namespace)?);
+        Ok(!state.phase.is_over() && state.engine.is_root(&scope))
+    }
+
+    /// The node's counters. They can still be read after it has stopped.
+    pub fn stats(&self) -> Stats {
+        let state = self.inner.shared.lock();
+        Stats {
+            counters: state.engine.counters(),
+            traffic: self.inner.traffic.counts(),
+            receipt_latency: state.receipt_latency.clone(),
+        }
+    }
+
+    /// Leaves the cluster, for every clone: waits for the receipts of what was published, up to the
+    /// [leave timeout](crate::Builder::leave_timeout), hands the node's trees over and notifies its peers.
+    /// The port is free when it returns.
+    ///
+    /// It may be called again. It fails only if the node was aborted before it had left.
+    ///
+    /// Cancel-safe: once begun, the leave goes on in the background.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.inner.shared.leave(self.inner.leave_timeout);
+        self.inner.tasks.ended().await;
+        match self.inner.shared.lock().phase {
+            NodePhase::Left => Ok(()),
+            _ => Err(Error::ShutDown),
+        }
+    }
+
+    /// Stops without notifying any peer, as a crash would. The port is free when it returns.
+    ///
+    /// Cancel-safe: once begun, the node stops.
+    pub async fn abort(&self) {
+        self.inner.shared.stop(NodePhase::Aborted);
+        self.inner.tasks.cancel();
+        self.inner.tasks.ended().await;
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").field("id", &self.id()).field("addr", &self.local_addr()).finish()
+    }
+}

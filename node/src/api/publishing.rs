@@ -1,0 +1,177 @@
+//! The path of a message or a request into the engine: through the custom filters and triggers, if
+//! the node has any, and through the wait for room.
+
+use std::{
+    cell::Cell,
+    sync::{Mutex, atomic::Ordering::Relaxed},
+};
+
+use rootcast_engine::{OutgoingMessage, Refusal, Topic, custom_filters::PublisherFilters};
+use tokio::task::coop;
+
+use super::node::Node;
+use crate::{
+    Content, Error, PendingReceipt, Publishable, runtime::state::NodeState, support::lock,
+    types::publishable::Outgoing,
+};
+
+/// How many bytes of payload count as one operation against tokio's budget for a task, and how many
+/// a short message counts for.
+const BYTES_PER_BUDGET_UNIT: usize = 8 << 10;
+const MIN_PUBLISH_COST: usize = 256;
+
+thread_local! {
+    /// Whether this thread holds the lock of a `PublisherFilters`. A filter that published would
+    /// deadlock on it.
+    static IS_FILTERING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A message or a request that the engine has not accepted yet.
+#[derive(Clone, Copy)]
+pub(crate) struct Submission<'a> {
+    pub(crate) topic: &'a str,
+    pub(crate) outgoing: Outgoing<'a>,
+    /// 0 for none.
+    pub(crate) session: u64,
+    pub(crate) is_request: bool,
+}
+
+/// Gives a submission to the engine.
+pub(crate) trait Accept<T>:
+    Fn(&mut NodeState, Topic, OutgoingMessage<'_>) -> Result<T, Refusal>
+{
+}
+
+impl<T, F: Fn(&mut NodeState, Topic, OutgoingMessage<'_>) -> Result<T, Refusal>> Accept<T> for F {}
+
+impl Node {
+    /// Publishes a payload, or a [`Content`]. It waits only while unacknowledged
+    /// messages fill the retention budget; await the [`PendingReceipt`] to learn whether it
+    /// arrived. A node with [triggers](crate::Builder::trigger) also waits to learn the audience of
+    /// a topic that is new to it.
+    ///
+    /// Messages on one topic are delivered in the order in which their calls returned.
+    ///
+    /// Cancel-safe: a cancelled call has published nothing.
+    pub async fn publish(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.submit(Submission::message(topic, &content, 0), publish).await
+    }
+
+    /// As [`publish`](Self::publish), but fails with [`Error::WouldWait`] in place of waiting. It can
+    /// be called from any thread. On a node with triggers, [advertise](Self::advertise_topic) the topic first.
+    pub fn try_publish(
+        &self,
+        topic: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.attempt(Submission::message(topic, &content, 0), &publish)
+    }
+
+    pub(crate) async fn submit<T>(
+        &self,
+        submission: Submission<'_>,
+        accept: impl Accept<T>,
+    ) -> Result<T, Error> {
+        // A loop of publishes must let the I/O tasks on its thread run, but not starve behind them.
+        let cost =
+            submission.outgoing.payload().len().clamp(MIN_PUBLISH_COST, BYTES_PER_BUDGET_UNIT);
+        if self.inner.publish_cost.fetch_add(cost, Relaxed) % BYTES_PER_BUDGET_UNIT + cost
+            >= BYTES_PER_BUDGET_UNIT
+        {
+            coop::consume_budget().await;
+        }
+        loop {
+            // Created before the attempt, so that no notification is missed.
+            let changed = self.inner.shared.changed.notified();
+            match self.attempt(submission, &accept) {
+                Err(Error::WouldWait) => changed.await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn attempt<T>(
+        &self,
+        submission: Submission<'_>,
+        accept: &impl Accept<T>,
+    ) -> Result<T, Error> {
+        let envelope = submission.outgoing.encode_envelope(submission.session)?;
+        let (envelope, payload) =
+            (envelope.as_deref().unwrap_or(&[]), submission.outgoing.payload());
+        let message = OutgoingMessage { envelope, payload, verdicts: None };
+        if let Some(publisher_filters) = &self.inner.publisher_filters {
+            return self.attempt_filtered(publisher_filters, submission, message, accept);
+        }
+        let mut state = self.inner.shared.lock();
+        let topic = state.topic(submission.topic, self.namespace)?;
+        accept(&mut state, topic, message).map_err(Error::refused)
+    }
+
+    /// The lock of `filters` is taken before the node's, and held until the message is accepted.
+    /// The application's code runs under it, and outside the node's.
+    fn attempt_filtered<T>(
+        &self,
+        filters: &Mutex<PublisherFilters<Content>>,
+        Submission { topic: name, outgoing, is_request, .. }: Submission<'_>,
+        message: OutgoingMessage<'_>,
+        accept: &impl Accept<T>,
+    ) -> Result<T, Error> {
+        let _filtering = FilteringGuard::begin()?;
+        let mut filters = lock(filters);
+
+        let mut state = self.inner.shared.lock();
+        let topic = state.topic(name, self.namespace)?;
+        if filters.needs_interest(is_request) {
+            let listening = state.try_input(|engine, now| engine.listening(now, &topic));
+            listening.map_err(Error::refused)?.ok_or(Error::WouldWait)?;
+        }
+        let updates = std::iter::from_fn(|| state.engine.poll_opaque_rule()).collect();
+        drop(state);
+        filters.apply_updates(updates);
+
+        let mut is_second_try = false;
+        let accept = |message: OutgoingMessage<'_>| {
+            if std::mem::replace(&mut is_second_try, true) {
+                tracing::warn!("triggers made a message too large; it goes as it was published");
+            }
+            accept(&mut self.inner.shared.lock(), topic.clone(), message)
+        };
+        let answer = filters.publish(name, is_request, message, || outgoing.to_content(), accept);
+        answer.map_err(Error::refused)
+    }
+}
+
+impl<'a> Submission<'a> {
+    pub(crate) fn message(topic: &'a str, content: &'a impl Publishable, session: u64) -> Self {
+        Self { topic, outgoing: content.outgoing(), session, is_request: false }
+    }
+}
+
+#[inline]
+pub(crate) fn publish(
+    state: &mut NodeState,
+    topic: Topic,
+    message: OutgoingMessage<'_>,
+) -> Result<PendingReceipt, Refusal> {
+    let number = state.try_input(|engine, now| engine.publish_with(now, topic, message))?;
+    Ok(state.pending_receipts.register(number))
+}
+
+/// Sets `IS_FILTERING` on this thread until it is dropped.
+struct FilteringGuard;
+
+impl FilteringGuard {
+    fn begin() -> Result<Self, Error> {
+        if IS_FILTERING.replace(true) { Err(Error::InsideFilter) } else { Ok(Self) }
+    }
+}
+
+impl Drop for FilteringGuard {
+    fn drop(&mut self) {
+        IS_FILTERING.set(false);
+    }
+}

@@ -1,0 +1,243 @@
+//! The engine, and the queues of its output, behind the node's one lock.
+//!
+//! Application calls and connections put input into the engine directly and wake the driver, which
+//! alone takes output from it. The clock is read under the lock, so the engine's time never goes
+//! backwards, and nothing awaits while it is held.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use rootcast_clock::Sleep;
+use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Time, Topic};
+use tokio::{runtime::Handle, sync::Notify};
+
+use super::{
+    inbox::DirectInbox, inquiries::Inquiries, open_requests::OpenRequests,
+    peer_events::PeerListeners, pending_receipts::PendingReceipts, queues::SubscriptionQueues,
+};
+use crate::{
+    Error, Latency,
+    net::FrameHandler,
+    support::{clock::Clock, lock},
+};
+
+/// Whether a handle is for ordinary topics, or for those that start with `$`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TopicNamespace {
+    Ordinary,
+    Reserved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NodePhase {
+    Joining,
+    Running,
+    Leaving,
+    Left,
+    Aborted,
+}
+
+impl NodePhase {
+    pub(crate) fn is_over(self) -> bool {
+        matches!(self, Self::Left | Self::Aborted)
+    }
+}
+
+/// What a node's handles, connections and driver share. It holds no socket, so a handle that
+/// outlives the node keeps no port bound.
+pub(crate) struct SharedNode {
+    state: Mutex<NodeState>,
+    /// Notified when a waiting call should check again. Calls wait for the join, for room, or for a
+    /// tree's aggregated interest.
+    pub(crate) changed: Notify,
+    pub(crate) settings: engine::Settings,
+    /// Where handlers and timers run, whichever thread asks for them.
+    pub(crate) runtime: Handle,
+}
+
+pub(crate) struct NodeState {
+    pub(crate) engine: Engine,
+    pub(crate) clock: Clock,
+    pub(crate) phase: NodePhase,
+    /// Where peers are told to dial a member.
+    pub(crate) advertised: Option<SocketAddr>,
+    /// Whether the advertised address was configured and no seed has dialled it back yet. Until
+    /// then frames are dropped, since an answer to a member that dials this one would pass the
+    /// address on to the ring.
+    pub(crate) is_address_unchecked: bool,
+    pub(crate) subscriptions: SubscriptionQueues,
+    pub(crate) open_requests: OpenRequests,
+    pub(crate) inbox: DirectInbox,
+    pub(crate) inquiries: Inquiries,
+    pub(crate) pending_receipts: PendingReceipts,
+    pub(crate) listeners: PeerListeners,
+    pub(crate) receipt_latency: Latency,
+    /// Whether the driver has been woken since it last drained the engine.
+    pub(crate) driver_woken: bool,
+    pub(crate) wake_driver: Arc<Notify>,
+    /// A cache, so that repeated publishes on one topic do not validate and allocate it each time.
+    last_topic: Option<Topic>,
+}
+
+impl SharedNode {
+    /// `engine` was made at [`Time::ZERO`], on the current runtime.
+    pub(crate) fn new(
+        engine: Engine,
+        advertised: Option<SocketAddr>,
+        is_address_unchecked: bool,
+    ) -> Self {
+        let settings = engine.settings().clone();
+        let state = NodeState {
+            engine,
+            clock: Clock::start(),
+            phase: NodePhase::Joining,
+            advertised,
+            is_address_unchecked,
+            subscriptions: SubscriptionQueues::default(),
+            open_requests: OpenRequests::default(),
+            inbox: DirectInbox::default(),
+            inquiries: Inquiries::default(),
+            pending_receipts: PendingReceipts::default(),
+            listeners: PeerListeners::default(),
+            receipt_latency: Latency::new(),
+            driver_woken: false,
+            wake_driver: Arc::default(),
+            last_topic: None,
+        };
+        Self {
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            settings,
+            runtime: Handle::current(),
+        }
+    }
+
+    pub(crate) fn timer(&self, duration: Duration) -> Sleep {
+        let _entered = self.runtime.enter();
+        rootcast_clock::sleep(duration)
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, NodeState> {
+        lock(&self.state)
+    }
+
+    /// Runs `attempt` under the lock, and again whenever `changed` is notified, until it gives `Some`.
+    pub(crate) async fn until<T>(&self, mut attempt: impl FnMut(&mut NodeState) -> Option<T>) -> T {
+        loop {
+            let changed = {
+                let mut state = self.lock();
+                match attempt(&mut state) {
+                    Some(answer) => return answer,
+                    // Created under the lock, so that no notification is missed.
+                    None => self.changed.notified(),
+                }
+            };
+            changed.await;
+        }
+    }
+
+    /// Begins an orderly leave, unless one has begun.
+    pub(crate) fn leave(&self, timeout: Duration) {
+        let mut state = self.lock();
+        if state.phase == NodePhase::Running {
+            state.phase = NodePhase::Leaving;
+            state.input(|engine, now| engine.leave(now, timeout));
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Releases everything that waits on the node. Only the first call has an effect.
+    pub(crate) fn stop(&self, phase: NodePhase) {
+        let mut state = self.lock();
+        if !state.phase.is_over() {
+            state.phase = phase;
+            state.subscriptions.end();
+            state.open_requests.end();
+            state.inbox.end();
+            state.inquiries.end();
+            state.listeners.end();
+            state.pending_receipts.abandon();
+            self.changed.notify_waiters();
+        }
+    }
+}
+
+impl NodeState {
+    /// Gives the engine an input and wakes the driver. `None` means that the node has stopped.
+    pub(crate) fn input<T>(&mut self, call: impl FnOnce(&mut Engine, Time) -> T) -> Option<T> {
+        if self.phase.is_over() {
+            return None;
+        }
+        let answer = call(&mut self.engine, self.clock.now());
+        if !std::mem::replace(&mut self.driver_woken, true) {
+            self.wake_driver.notify_one();
+        }
+        Some(answer)
+    }
+
+    /// As [`input`](Self::input), for new work, which a node refuses unless it is running.
+    pub(crate) fn try_input<T>(
+        &mut self,
+        call: impl FnOnce(&mut Engine, Time) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        match self.phase {
+            NodePhase::Running => self.input(call).unwrap_or(Err(Refusal::Leaving)),
+            _ => Err(Refusal::Leaving),
+        }
+    }
+
+    pub(crate) fn topic(&mut self, text: &str, namespace: TopicNamespace) -> Result<Topic, Error> {
+        match &self.last_topic {
+            _ if namespace == TopicNamespace::Reserved => Topic::reserved(text),
+            Some(topic) if topic.as_str() == text => Ok(topic.clone()),
+            _ => self.engine.settings().topic(text).map(|it| self.last_topic.insert(it).clone()),
+        }
+        .map_err(Error::bad_topic)
+    }
+
+    pub(crate) fn is_alive(&self, peer: engine::NodeId) -> bool {
+        matches!(self.engine.peer_state(peer), Some(PeerState::Alive | PeerState::Doomed))
+    }
+}
+
+impl FrameHandler for SharedNode {
+    type Error = FrameError;
+
+    fn receive(
+        &self,
+        from: engine::NodeId,
+        seen_at: SocketAddr,
+        mut frames: impl Iterator<Item = Bytes>,
+    ) -> Result<(), FrameError> {
+        let handle = |engine: &mut Engine, now| {
+            frames.try_for_each(|frame| engine.handle_frame(now, from, seen_at, frame))
+        };
+        let mut state = self.lock();
+        if state.is_address_unchecked {
+            return Ok(());
+        }
+        state.input(handle).unwrap_or(Ok(()))
+    }
+
+    fn set_own_address(&self, own: SocketAddr) {
+        let mut state = self.lock();
+        (state.advertised, state.is_address_unchecked) = (Some(own), false);
+        state.engine.set_address(own);
+    }
+
+    fn seed_answered(&self, seed: engine::Contact) {
+        self.lock().input(|engine, now| engine.handle_seed(now, seed));
+    }
+
+    fn peer_state(&self, peer: engine::NodeId) -> Option<PeerState> {
+        self.lock().engine.peer_state(peer)
+    }
+
+    fn is_barred(&self, peer: engine::NodeId) -> bool {
+        self.lock().engine.is_barred(peer)
+    }
+}
