@@ -7,8 +7,9 @@ use std::{
 
 use futures_util::future::join_all;
 use rootcast::{
-    Error, Node,
+    Builder, Error, Node,
     ReceiptStatus::{Complete, NoSubscribers},
+    Settings,
 };
 use tokio::time::sleep;
 
@@ -188,13 +189,17 @@ async fn payloads_from_empty_to_the_limit_arrive_and_one_byte_more_is_refused() 
 
 #[tokio::test]
 async fn a_message_after_every_idle_timeout_has_passed_arrives_at_once() {
-    let [a, b, c, d] = members().await;
-    let (publisher, listener) = (guest(&a).await, guest(&b).await);
+    let node = builder().settings(Settings::lan().idle_timeout(Duration::from_secs(1)));
+    let a = node.clone().listen("127.0.0.1:0").start().await.unwrap();
+    let join = async |node: Builder, seed: &Node| node.join(address(seed)).start().await.unwrap();
+    let member = async || join(node.clone().listen("127.0.0.1:0"), &a).await;
+    let [b, c, d] = [member().await, member().await, member().await];
+    let (publisher, listener) = (join(node.clone(), &a).await, join(node.clone(), &b).await);
     let mut subscriptions = join_all([&listener, &c, &d].map(subscribe)).await;
     assert_eq!(publish(&publisher, numbered(0, 4)).await, (Complete, 3));
 
-    // Links are dropped after 30 s unused, and connections after 35 s.
-    sleep(Duration::from_secs(40)).await;
+    // Links are dropped after 1 s unused, and connections after 6 s.
+    sleep(Duration::from_secs(8)).await;
 
     let published = Instant::now();
     assert_eq!(publish(&publisher, numbered(1, 4)).await, (Complete, 3));
