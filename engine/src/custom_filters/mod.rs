@@ -19,6 +19,8 @@ mod evaluator;
 mod filter_groups;
 mod publisher;
 mod replica;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use code::{

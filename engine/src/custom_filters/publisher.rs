@@ -3,7 +3,7 @@
 //! A message must reach the engine before the next is filtered, so that trigger edits take effect
 //! in the order of the messages that carry them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use rootcast_filter::Index;
 
@@ -11,13 +11,16 @@ use super::{
     code::{CodeRegistry, Replacement},
     evaluator::{Clause, FilterInput},
     filter_groups::FilterGroups,
-    replica::FilterReplica,
-    wire::{CustomFilterSpec, OpaqueRuleBody, TriggerResult},
+    replica::{FilterReplica, build_filter},
+    wire::{OpaqueRuleBody, TriggerResult},
 };
 use crate::{
     Constraint, Envelope, FilterVerdicts, Incarnation, NodeId, OpaqueRule, OpaqueRuleId,
     OutgoingMessage, Pattern, Refusal, SubscriptionAddress,
 };
+
+/// How many replicas are kept that have unacknowledged edits but no rules.
+const MAX_DORMANT: usize = 256;
 
 /// The custom filters and triggers that one publisher has been sent.
 pub struct PublisherFilters<C> {
@@ -34,6 +37,9 @@ pub struct PublisherFilters<C> {
     replicas: BTreeMap<SubscriptionAddress, FilterReplica<C>>,
     /// The replicas that have clauses but currently no header. Every message passes them too.
     headerless: BTreeSet<SubscriptionAddress>,
+    /// The replicas that have no rules, oldest first. Their subscriptions may only be out of touch,
+    /// and come back before they have read the edits.
+    dormant: VecDeque<SubscriptionAddress>,
     next_result_number: u64,
 }
 
@@ -71,6 +77,7 @@ impl<C: Default + 'static> PublisherFilters<C> {
             headers,
             replicas,
             headerless,
+            dormant: VecDeque::new(),
             next_result_number: 1,
         }
     }
@@ -93,13 +100,20 @@ impl<C: Default + 'static> PublisherFilters<C> {
         // This is done after all updates, because an edit removes a replica's header before it adds
         // the new one.
         for address in changed_replicas {
-            let Some(replica) = self.replicas.get(&address) else { continue };
+            let Some(replica) = self.replicas.get_mut(&address) else { continue };
+            replica.adopt_header(self.me, &*self.registry);
             self.headerless.remove(&address);
-            if replica.rules.is_empty() {
+            self.dormant.retain(|other| *other != address);
+            if !replica.rules.is_empty() {
+                self.headerless.extend(replica.headers.is_empty().then_some(address));
+            } else if replica.doubt_unacked_edits() {
+                self.dormant.push_back(address);
+            } else {
                 self.replicas.remove(&address);
-            } else if replica.header_count == 0 {
-                self.headerless.insert(address);
             }
+        }
+        for address in self.dormant.drain(..self.dormant.len().saturating_sub(MAX_DORMANT)) {
+            self.replicas.remove(&address);
         }
     }
 
@@ -108,22 +122,14 @@ impl<C: Default + 'static> PublisherFilters<C> {
         let OpaqueRule { pattern, rule, address, is_responder, .. } = opaque_rule;
         self.latest = self.latest.max(id);
         let registry = &*self.registry;
-        let build_filter = |spec: &CustomFilterSpec| {
-            registry.filter(&spec.named).filter(|filter| filter.grammar() == spec.grammar)
-        };
         let kind = match (postcard::from_bytes(&rule), address) {
-            (Ok(OpaqueRuleBody::Custom(spec)), _) => build_filter(&spec).map(|filter| {
+            (Ok(OpaqueRuleBody::Custom(spec)), _) => build_filter(registry, &spec).map(|filter| {
                 self.filter_groups[usize::from(is_responder)]
                     .insert(id, &pattern, filter, registry);
                 OpaqueRuleKind::Custom { is_responder }
             }),
             (Ok(OpaqueRuleBody::TriggerHeader(header)), Some(address)) => {
-                let replica = self.replicas.entry(address).or_default();
-                replica.header_count += 1;
-                if !replica.has_had_header() {
-                    replica.trigger = registry.trigger(&header.trigger);
-                }
-                replica.set_header(header, self.me, build_filter);
+                self.replicas.entry(address).or_default().headers.insert(id, header);
                 self.headers.insert(&pattern, None, (address, id));
                 Some(OpaqueRuleKind::TriggerHeader(address))
             }
@@ -162,7 +168,7 @@ impl<C: Default + 'static> PublisherFilters<C> {
             }
             OpaqueRuleKind::TriggerHeader(address) => {
                 self.headers.remove(&pattern, None, &(address, id));
-                self.replicas.get_mut(&address)?.header_count -= 1;
+                self.replicas.get_mut(&address)?.headers.remove(&id);
                 address
             }
             OpaqueRuleKind::Clause(address, clause) => {
@@ -246,7 +252,7 @@ impl<C: Default + 'static> PublisherFilters<C> {
         let Firings { mut replacement, mut fired, mut results } = Firings::default();
         for &(address, _) in headers {
             let replica = &self.replicas[&address];
-            if !(replica.trigger.is_some() && replica.matches(original) && fired.insert(address)) {
+            if !(replica.has_trigger() && replica.matches(original) && fired.insert(address)) {
                 continue;
             }
             let content = replacement.as_ref().map_or(original.content, |it| &it.content);
@@ -285,11 +291,10 @@ impl<C: Default + 'static> PublisherFilters<C> {
     /// Checks that each replica agrees with the rules, and with its own edits.
     pub fn check_invariants(&self) -> Result<(), String> {
         for (address, replica) in &self.replicas {
-            let kinds = replica.rules.iter().map(|id| self.rules.get(id).map(|(_, kind)| kind));
-            let headers =
-                kinds.filter(|kind| matches!(kind, Some(OpaqueRuleKind::TriggerHeader(_))));
-            if headers.count() != replica.header_count
-                || self.headerless.contains(address) != (replica.header_count == 0)
+            let (has_rules, has_header) = (!replica.rules.is_empty(), !replica.headers.is_empty());
+            if replica.rules.iter().any(|id| !self.rules.contains_key(id))
+                || self.dormant.contains(address) == has_rules
+                || self.headerless.contains(address) != (has_rules && !has_header)
                 || !replica.is_consistent()
             {
                 return Err(format!("the replica of the filter of {address:?} is inconsistent"));

@@ -2,13 +2,17 @@
 //!
 //! The replica is the filter that the subscriber last sent, with this publisher's unacknowledged
 //! trigger edits applied again on top. So an edit is never lost and never applied twice.
+//!
+//! While a tree is repaired, the subscription's rules may vanish for a time, or an older version
+//! may be listed beside the newest. The replica outlasts the first, and rejects nothing during the
+//! second, since a header does not say which version it is.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use rootcast_filter::{Truth, decode_value};
 
 use super::{
-    code::{SharedFilter, TriggerCode, TriggerRun},
+    code::{CodeRegistry, SharedFilter, TriggerCode, TriggerRun},
     evaluator::{Clause, Clauses, FilterBase, FilterInput},
     wire::{CustomFilterSpec, TriggerEdit, TriggerHeader},
 };
@@ -26,11 +30,14 @@ enum ReplicaChange {
 pub(super) struct FilterReplica<C> {
     /// All of the subscription's opaque rules at this node.
     pub(super) rules: BTreeSet<OpaqueRuleId>,
-    /// How many of those rules are trigger headers: one for each pattern.
-    pub(super) header_count: usize,
+    /// The trigger headers among those rules: one for each pattern and version.
+    pub(super) headers: BTreeMap<OpaqueRuleId, TriggerHeader>,
+    /// Whether `headers` are of several versions.
+    is_ambiguous: bool,
+    /// The header that `base` was built from.
     header: Option<TriggerHeader>,
     /// `None` if this node cannot run the trigger.
-    pub(super) trigger: Option<TriggerCode<C>>,
+    trigger: Option<TriggerCode<C>>,
     /// `None` if the filter is a custom one that this node cannot run.
     base: Option<FilterBase<C>>,
     /// The clauses that the subscriber has sent, each with the number of its opaque rules.
@@ -41,29 +48,35 @@ pub(super) struct FilterReplica<C> {
     clauses: Clauses,
     /// The unacknowledged edits, oldest first, each with the number of its trigger result.
     unacked: VecDeque<(u64, ReplicaChange)>,
-    /// The number of the last trigger result that was evicted unacknowledged. It is cleared when
-    /// the subscriber acknowledges that number.
-    last_evicted: Option<u64>,
+    /// The replica rejects nothing until the subscriber acknowledges this trigger result, because
+    /// edits up to it were evicted, or may never arrive.
+    doubted_until: Option<u64>,
 }
 
 impl<C: 'static> FilterReplica<C> {
-    pub(super) fn set_header(
+    /// Takes up the version in `headers`, once they agree on it.
+    pub(super) fn adopt_header(
         &mut self,
-        header: TriggerHeader,
         me: (NodeId, Incarnation),
-        build_filter: impl FnOnce(&CustomFilterSpec) -> Option<SharedFilter<C>>,
+        registry: &dyn CodeRegistry<C>,
     ) {
-        if self.header.as_ref() == Some(&header) {
-            return;
+        let Some(header) = self.headers.values().next() else { return };
+        self.is_ambiguous = self.headers.values().any(|other| other != header);
+        match &self.header {
+            Some(current) if current == header || self.is_ambiguous => return,
+            Some(_) => {}
+            None => self.trigger = registry.trigger(&header.trigger),
         }
+        let header = header.clone();
         let acked = header.applied.iter().find(|id| id.publisher == me).map(|id| id.number);
         while self.unacked.front().is_some_and(|(number, _)| Some(*number) <= acked) {
             self.drop_oldest();
         }
-        self.last_evicted.take_if(|number| Some(*number) <= acked);
+        self.doubted_until.take_if(|number| Some(*number) <= acked);
 
         let topics = header.topics.iter().filter_map(|text| Pattern::new(text).ok()).collect();
-        let custom = header.custom.as_ref().map(|spec| build_filter(spec).ok_or(())).transpose();
+        let custom =
+            header.custom.as_ref().map(|spec| build_filter(registry, spec).ok_or(())).transpose();
         self.base =
             custom.ok().map(|custom| FilterBase { passes_all: header.passes_all, topics, custom });
         self.header = Some(header);
@@ -84,7 +97,7 @@ impl<C: 'static> FilterReplica<C> {
 
     /// Whether the subscriber may want what [`matches`](Self::matches) rejects.
     pub(super) fn may_be_incomplete(&self) -> bool {
-        self.base.is_none() || self.last_evicted.is_some()
+        self.base.is_none() || self.doubted_until.is_some() || self.is_ambiguous
     }
 
     pub(super) fn matches(&self, input: &FilterInput<'_, C>) -> bool {
@@ -92,8 +105,15 @@ impl<C: 'static> FilterReplica<C> {
         truth == Some(Truth::True)
     }
 
-    pub(super) fn has_had_header(&self) -> bool {
-        self.header.is_some()
+    pub(super) fn has_trigger(&self) -> bool {
+        self.trigger.is_some()
+    }
+
+    /// The subscriber is out of touch, so it may get a gap in place of the unacknowledged edits.
+    /// Returns whether there are any.
+    pub(super) fn doubt_unacked_edits(&mut self) -> bool {
+        self.doubted_until = self.unacked.back().map(|(number, _)| *number);
+        self.doubted_until.is_some()
     }
 
     /// Runs the trigger. Its edits take effect only when they are [applied](Self::apply_edits).
@@ -111,7 +131,7 @@ impl<C: 'static> FilterReplica<C> {
     pub(super) fn apply_edits(&mut self, number: u64, edits: Vec<TriggerEdit>) {
         for change in edits.into_iter().filter_map(ReplicaChange::new) {
             if self.unacked.len() == MAX_UNACKED {
-                self.last_evicted = self.drop_oldest();
+                self.doubted_until = self.doubted_until.max(self.drop_oldest());
             }
             change.apply_to(&mut self.base);
             if let ReplicaChange::Value(clause, is_present) = &change {
@@ -133,7 +153,7 @@ impl<C: 'static> FilterReplica<C> {
             }
         }
         let clause_rules: usize = self.subscriber_clauses.values().sum();
-        edited == self.edited && clause_rules + self.header_count == self.rules.len()
+        edited == self.edited && clause_rules + self.headers.len() == self.rules.len()
     }
 
     fn drop_oldest(&mut self) -> Option<u64> {
@@ -153,6 +173,14 @@ impl<C: 'static> FilterReplica<C> {
         self.clauses
             .set(clause, edited.unwrap_or_else(|| self.subscriber_clauses.contains_key(clause)));
     }
+}
+
+/// Builds a subscriber's custom filter, unless this node lacks it or has it with another grammar.
+pub(super) fn build_filter<C: 'static>(
+    registry: &dyn CodeRegistry<C>,
+    spec: &CustomFilterSpec,
+) -> Option<SharedFilter<C>> {
+    registry.filter(&spec.named).filter(|filter| filter.grammar() == spec.grammar)
 }
 
 impl ReplicaChange {
@@ -175,65 +203,5 @@ impl ReplicaChange {
             }
             _ => base.passes_all = false,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        Envelope,
-        custom_filters::{NamedParameters, wire::TriggerResultId},
-    };
-
-    const ME: (NodeId, Incarnation) = (NodeId::new(1), Incarnation(1));
-
-    fn receive_header(replica: &mut FilterReplica<()>, acked: u64) {
-        let trigger = NamedParameters { name: "t".into(), parameters: Vec::new() };
-        let (applied, topics) =
-            (vec![TriggerResultId { publisher: ME, number: acked }], Vec::new());
-        let header =
-            TriggerHeader { trigger, session: 0, applied, passes_all: false, topics, custom: None };
-        replica.set_header(header, ME, |_| None);
-    }
-
-    fn set(replica: &mut FilterReplica<()>, number: u64, subject: &str, is_present: bool) {
-        let edit = TriggerEdit::value("subject", &subject.into(), is_present).unwrap();
-        replica.apply_edits(number, vec![edit]);
-    }
-
-    fn passes(replica: &FilterReplica<()>, subject: &str) -> bool {
-        let envelope = Envelope { subject: Some(subject.into()), ..Envelope::default() };
-        replica.matches(&FilterInput::new("t", ME.0, &envelope, &[], &()))
-    }
-
-    #[test]
-    fn a_trigger_edit_holds_until_it_is_acknowledged_and_then_the_subscribers_filter_does() {
-        let replica = &mut FilterReplica::default();
-        receive_header(replica, 0);
-        set(replica, 1, "a", true);
-        set(replica, 2, "b", true);
-        set(replica, 3, "a", false);
-
-        let constraint = Constraint::equals("subject", &"a".into()).unwrap();
-        replica.change_clause_count(&Clause { constraint, is_value: true }, 1);
-        receive_header(replica, 1);
-        assert_eq!([passes(replica, "a"), passes(replica, "b")], [false, true]);
-
-        receive_header(replica, 3);
-        assert_eq!([passes(replica, "a"), passes(replica, "b")], [true, false]);
-        assert!(replica.edited.is_empty());
-    }
-
-    #[test]
-    fn a_replica_far_ahead_of_its_subscriber_stays_bounded_and_rejects_nothing() {
-        let replica = &mut FilterReplica::default();
-        receive_header(replica, 0);
-        (1..=2000).for_each(|number| set(replica, number, &number.to_string(), true));
-        assert_eq!((replica.edited.len(), replica.may_be_incomplete()), (MAX_UNACKED, true));
-        receive_header(replica, 975);
-        assert!(replica.may_be_incomplete());
-        receive_header(replica, 976);
-        assert!(!replica.may_be_incomplete());
     }
 }

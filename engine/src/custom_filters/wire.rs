@@ -38,7 +38,7 @@ pub(super) enum OpaqueRuleBody {
     Clause { text: String, is_value: bool },
 }
 
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct TriggerHeader {
     pub(super) trigger: NamedParameters,
     pub(super) session: u64,
