@@ -7,11 +7,15 @@ use rootcast_engine::{
     Delivery, Engine, MessageNumber, RequestId, SettledReceipt, SubscriptionId, TaskToken, Time,
 };
 
-use crate::{SimMessage, SimNode, SimRequest, SimSubscription, TraceEvent, WorkItem};
+use crate::{
+    SimMessage, SimNode, SimRequest, SimSubscription, TraceEvent, WorkItem,
+    custom_code::{CustomCode, OpaqueFilter},
+};
 
 #[derive(Debug)]
 pub(crate) struct Application {
     pub engine: Engine,
+    pub custom_code: Option<CustomCode>,
     pub subscriptions: BTreeMap<SubscriptionId, SimSubscription>,
     /// The cost of what waits in the queue of each subscription that is not being read.
     pub unread: BTreeMap<SubscriptionId, usize>,
@@ -47,12 +51,20 @@ pub(crate) fn message_in(bytes: &Bytes) -> SimMessage {
     message
 }
 
+pub(crate) fn opaque_filter(
+    code: &mut Option<CustomCode>,
+    id: SubscriptionId,
+) -> Option<&mut OpaqueFilter> {
+    code.as_mut()?.definitions.get_mut(&id)
+}
+
 impl Application {
     pub fn new(engine: Engine, inbox: SimSubscription) -> Self {
         let (unread, unsettled, requests, running_tasks) = Default::default();
         let subscriptions = BTreeMap::from([(SubscriptionId::INBOX, inbox)]);
         Self {
             engine,
+            custom_code: None,
             subscriptions,
             unread,
             unsettled,
@@ -73,15 +85,26 @@ impl Application {
         now: Time,
         (id, publisher): (SubscriptionId, SimNode),
         delivery: Delivery,
-    ) -> impl Iterator<Item = TraceEvent> + use<> {
+    ) -> Vec<TraceEvent> {
         match self.unread.get_mut(&id) {
             Some(unread) => *unread += delivery.cost(),
             None => self.engine.consumed(now, id, delivery.cost()),
         }
-        let subscription = self.subscriptions.get(&id).copied();
-        delivery.filter_map(move |record| {
-            Some(TraceEvent::Delivered(subscription?, message_in(&record.payload), publisher))
-        })
+        let Some(&subscription) = self.subscriptions.get(&id) else { return Vec::new() };
+        let (mut traced, mut filter) = (Vec::new(), opaque_filter(&mut self.custom_code, id));
+        for record in delivery {
+            let message = message_in(&record.payload);
+            let read = filter.as_mut().map(|it| it.read((&mut self.engine, now), id, &record));
+            let (is_passed, revision) = read.unwrap_or((true, None));
+            traced.push(match is_passed {
+                true => TraceEvent::Delivered(subscription, message, publisher),
+                false => TraceEvent::Rejected(subscription, message),
+            });
+            if let (Some(revision), Some(filter)) = (revision, &filter) {
+                traced.push(TraceEvent::Editing(subscription, revision, filter.subjects()));
+            }
+        }
+        traced
     }
 
     pub fn settle(&mut self, settled: SettledReceipt) -> impl Iterator<Item = TraceEvent> {

@@ -8,6 +8,7 @@
 mod application;
 mod check;
 mod cluster;
+mod custom_code;
 mod event_queue;
 mod invariants;
 mod meter;
@@ -32,9 +33,9 @@ pub use run::{
 };
 pub use scenario::{FaultKind, FaultSpec, MixedWorkload, OnOffTimes, Scenario, TopicSpec};
 pub use scenario::{Override, Scalar, ScenarioError, ScenarioFile};
-pub use spec::{MessageAttributes, SubjectFilter, SubscriptionSpec};
+pub use spec::{MessageAttributes, SubjectEdit, SubjectFilter, SubscriptionSpec};
 pub use swarm::swarm;
 pub use trace::{
-    Cut, SimMessage, SimNode, SimReply, SimRequest, SimSubscription, TraceEvent, TraceRecord,
-    WorkItem,
+    Cut, SeedAnswer, SimMessage, SimNode, SimReply, SimRequest, SimSubscription, TraceEvent,
+    TraceRecord, WorkItem,
 };

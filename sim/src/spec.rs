@@ -6,6 +6,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use bytes::Bytes;
 use rootcast_engine::{Constraint, Envelope, Predicate, Role, SubscribeOptions};
 
+/// How many subjects the swarm's messages have. They are few, so that filters overlap.
+pub(crate) const SUBJECTS: u32 = 6;
+
 /// Which messages pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum SubjectFilter {
@@ -30,6 +33,10 @@ impl SubjectFilter {
         }
     }
 
+    pub(crate) fn has(&self, subject: u32) -> bool {
+        self.passes(MessageAttributes::about(subject))
+    }
+
     /// The predicates that this filter has and `other` does not.
     pub(crate) fn predicates_not_in(&self, other: &Self) -> Vec<Predicate> {
         let predicate = |subject: &u32| {
@@ -48,11 +55,31 @@ impl SubjectFilter {
     }
 }
 
+/// What one run of a trigger does to its subscription's filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SubjectEdit {
+    /// The one subject that it affects.
+    pub subject: u32,
+    /// Whether that passes afterwards. `None` toggles it.
+    pub sets_to: Option<bool>,
+}
+
+impl SubjectEdit {
+    /// Whether `subject` passes after the edit.
+    pub(crate) fn apply(self, subject: u32, passed: bool) -> bool {
+        if subject == self.subject { self.sets_to.unwrap_or(!passed) } else { passed }
+    }
+}
+
 /// All that is asked of a subscription besides its topics.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SubscriptionSpec {
     /// What it wants at first.
     pub filter: SubjectFilter,
+    /// Whether the filter is the application's code. Only for a subscription that reads.
+    pub is_custom: bool,
+    /// Whether a trigger edits the filter at each message that passes. Only for a watcher.
+    pub has_trigger: bool,
     /// Whether it reads, watches, works or responds.
     pub role: Role,
     /// It also wants the retained messages of up to this age.
@@ -82,6 +109,14 @@ impl From<Role> for SubscriptionSpec {
 }
 
 impl SubscriptionSpec {
+    /// The nearest filter that this subscription can have. An opaque one must list its subjects.
+    pub(crate) fn expressible(&self, filter: &SubjectFilter) -> SubjectFilter {
+        match self.is_custom || self.has_trigger {
+            true => (0..SUBJECTS).filter(|subject| filter.has(*subject)).collect(),
+            false => filter.clone(),
+        }
+    }
+
     pub(crate) fn options(&self) -> SubscribeOptions {
         let predicates = self.filter.predicates_not_in(&SubjectFilter::from_iter([]));
         let Self { since, session, never_slows, .. } = *self;

@@ -59,7 +59,12 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         drawn.faults.iter_mut().for_each(|fault| _ = fault.lasting.get_or_insert(heartbeat * 10));
     }
     if generator.0.random_bool(0.6) {
-        drawn.workload = Some(generator.workload(&mut drawn.settings));
+        let workload = generator.workload(&mut drawn.settings);
+        // A stream of their own, so that these draws do not shift the others.
+        generator.0.set_stream(4);
+        let (custom, refused_starts) =
+            (generator.share(0.6, 0.5), generator.share(0.6, 8.0) as usize);
+        drawn.workload = Some(MixedWorkload { custom, refused_starts, ..workload });
     }
     drawn
 }
@@ -125,6 +130,8 @@ impl Generator {
         MixedWorkload {
             // One subscription with no filter is enough to keep all above it from filtering.
             filtered: 1.0 - self.share(0.5, 1.0),
+            custom: 0.0,
+            refused_starts: 0,
             edit_pause,
             since: heartbeat.mul_f64(self.share(0.5, 30.0)),
             workers: self.share(0.5, 7.0) as usize,

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use rootcast_engine::{
     Census, Key, PeerChange, ReceiptOutcome, RequestMode, Revision, Scope, Selection, Time, Topic,
+    admission::AdmissionRefusal,
 };
 
-use crate::{MessageAttributes, SubjectFilter, SubscriptionSpec};
+use crate::{MessageAttributes, SubjectEdit, SubjectFilter, SubscriptionSpec};
 
 /// A simulated host. It keeps its id and its address across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +55,17 @@ pub enum SimReply {
     Several(usize),
 }
 
+/// How a dial of a seed ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SeedAnswer {
+    /// The seed let the node in.
+    Admitted,
+    /// It did not answer.
+    Silent,
+    /// It refused the node.
+    Refused(Box<AdmissionRefusal>),
+}
+
 /// One line of the trace.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TraceRecord {
@@ -68,6 +80,10 @@ pub struct TraceRecord {
 pub enum TraceEvent {
     /// A node has started a new incarnation.
     Started(SimNode),
+    /// It has dialled the second node as a seed. Only a start that seeds may refuse traces this.
+    Dialled(SimNode, SimNode, SeedAnswer),
+    /// Its `start` has failed.
+    StartFailed(SimNode),
     /// Its `start` has returned, as a member or not.
     Joined(SimNode, bool),
     /// It has begun an orderly leave.
@@ -110,12 +126,16 @@ pub enum TraceEvent {
     Published(SimMessage, SimNode, Scope, u32),
     /// That message has an envelope. This follows at once.
     HasAttributes(SimMessage, MessageAttributes),
+    /// Its publisher has run a subscription's trigger on that message. This follows at once too.
+    Fired(SimSubscription, SimMessage, SubjectEdit),
     /// A node's `publish` must wait for room.
     Full(SimNode),
     /// It may try again.
     Room(SimNode),
     /// A subscription has been handed a message, as from this publisher.
     Delivered(SimSubscription, SimMessage, SimNode),
+    /// A message has reached a subscription, whose opaque filter has rejected it.
+    Rejected(SimSubscription, SimMessage),
     /// A subscription has been told of a gap: whose, and of how many messages.
     Gap(SimSubscription, Option<SimNode>, Option<u64>),
     /// A publisher has its receipt, and the count on it.

@@ -22,13 +22,15 @@ pub(super) struct FaultHistory<'a> {
     members: usize,
     /// The lines at which something went wrong or changed.
     disruptions: Vec<TraceLine>,
+    /// Those of them at which a node came, went or was doomed, so that a tree may have moved.
+    repairs: Vec<TraceLine>,
     /// While a node was frozen, a cut open or a subscription absent. Sorted and disjoint.
     outages: Vec<Range<TraceLine>>,
 }
 
 impl<'a> FaultHistory<'a> {
     pub fn new(trace: &'a [TraceRecord], recovery_time: Duration) -> Self {
-        let (freezes, cuts, cluster_losses, present, members, disruptions, outages) =
+        let (freezes, cuts, cluster_losses, present, members, disruptions, repairs, outages) =
             Default::default();
         let mut faults = Self {
             trace,
@@ -39,6 +41,7 @@ impl<'a> FaultHistory<'a> {
             present,
             members,
             disruptions,
+            repairs,
             outages,
         };
         trace.iter().enumerate().for_each(|(line, record)| faults.add(line, &record.event));
@@ -51,6 +54,8 @@ impl<'a> FaultHistory<'a> {
                 return;
             }
             TraceEvent::HasAttributes(..)
+            | TraceEvent::Fired(..)
+            | TraceEvent::Rejected(..)
             | TraceEvent::Took(..)
             | TraceEvent::Responded(..)
             | TraceEvent::InterestChanged(_) => return,
@@ -72,6 +77,16 @@ impl<'a> FaultHistory<'a> {
                 self.cuts.get_mut(cut).into_iter().for_each(|it| it.1.end = line)
             }
             _ => {}
+        }
+        if matches!(
+            event,
+            TraceEvent::Started(_)
+                | TraceEvent::Joined(..)
+                | TraceEvent::Leaving(_)
+                | TraceEvent::Crashed(_)
+                | TraceEvent::Peer(..)
+        ) {
+            self.repairs.push(line);
         }
         self.disruptions.push(line);
         self.count(line, event);
@@ -135,10 +150,18 @@ impl<'a> FaultHistory<'a> {
 
     /// Whether nothing went wrong or changed within these lines, nor in the recovery time before.
     pub fn is_stable(&self, lines: Range<TraceLine>) -> bool {
-        let disruptions =
-            &self.disruptions[..self.disruptions.partition_point(|at| *at < lines.end)];
-        !disruptions.last().is_some_and(|at| self.may_affect(*at, lines.start))
-            && !self.has_outage(lines)
+        !self.has_any(&self.disruptions, &lines) && !self.has_outage(lines)
+    }
+
+    /// Whether a tree may have been under repair within these lines.
+    pub fn has_repair(&self, lines: Range<TraceLine>) -> bool {
+        self.has_any(&self.repairs, &lines)
+    }
+
+    /// Whether any of these sorted events had an effect within the lines.
+    fn has_any(&self, events: &[TraceLine], lines: &Range<TraceLine>) -> bool {
+        let before = &events[..events.partition_point(|at| *at < lines.end)];
+        before.last().is_some_and(|at| self.may_affect(*at, lines.start))
     }
 
     /// Whether two nodes can have been disconnected for this long, shortly before a line.

@@ -10,7 +10,7 @@ use rootcast_engine::{Key, RequestMode, Role, Scope, Selection, Settings, Time, 
 use super::{
     faults::FaultHistory,
     lines::{NEVER, TraceLine, toggle},
-    subscription::{FilterEdit, MessageHistory, SubscriptionHistory},
+    subscription::{FilterEdit, Firing, MessageHistory, SubscriptionHistory},
 };
 use crate::{
     MessageAttributes, SimMessage, SimNode, SimReply, SimSubscription, TraceEvent, TraceRecord,
@@ -166,8 +166,19 @@ impl<'a> TraceHistory<'a> {
                 self.add_message(line, message, (node, scope), size as usize);
             }
             TraceEvent::Delivered(subscription, message, _) => {
-                self.subscriptions[subscription.0].yielded.push(line);
-                self.messages[message.0].deliveries.push((subscription, line));
+                let (subscriber, message) =
+                    (&mut self.subscriptions[subscription.0], &mut self.messages[message.0]);
+                subscriber.yielded.push(line);
+                subscriber.firings.entry(message.line).and_modify(|firing| firing.read = line);
+                message.deliveries.push((subscription, line));
+            }
+            TraceEvent::Rejected(subscription, message) => {
+                self.messages[message.0].rejections.push((subscription, line));
+            }
+            TraceEvent::Fired(subscription, message, edit) => {
+                let MessageHistory { incarnation, line, .. } = self.messages[message.0];
+                let firing = Firing { incarnation, edit, read: NEVER };
+                self.subscriptions[subscription.0].firings.insert(line, firing);
             }
             TraceEvent::Gap(subscription, ..) => {
                 self.subscriptions[subscription.0].yielded.push(line)
@@ -281,6 +292,7 @@ impl<'a> TraceHistory<'a> {
             ordinal,
             line,
             deliveries,
+            rejections: Vec::new(),
             receipt: None,
         });
     }

@@ -6,8 +6,10 @@ mod history;
 mod lines;
 mod receipts;
 mod since;
+mod starts;
 mod subscription;
 mod tasks;
+mod triggers;
 
 use std::time::Duration;
 
@@ -82,6 +84,8 @@ pub fn check(trace: &[TraceRecord], settings: &Settings) -> CheckFindings {
     deliveries::check(&history, &mut findings);
     since::check(&history, &mut findings);
     tasks::check(&history, &mut findings);
+    triggers::check(&history, &mut findings);
+    starts::check(trace, &mut findings);
     receipts::check(&history, &mut findings);
     findings
 }

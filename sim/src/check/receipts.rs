@@ -54,7 +54,10 @@ fn check_receipt(
     let groups = history.done_by(work, line);
     let receivers = message.deliveries.iter().filter(|(_, at)| *at < line);
     let receivers = BTreeSet::from_iter(receivers.map(|(subscription, _)| *subscription));
-    let nodes = receivers.iter().map(|subscription| &history.subscriptions[subscription.0]);
+    // A node counts even if its own opaque filter then rejects the message.
+    let arrivals =
+        message.deliveries.iter().chain(&message.rejections).filter(|(_, at)| *at < line);
+    let nodes = arrivals.map(|(subscription, _)| &history.subscriptions[subscription.0]);
     let nodes = BTreeSet::from_iter(nodes.map(|it| it.incarnation)).len() + groups.len();
     if count as usize > nodes {
         return Err(format!("only {nodes} had it"));

@@ -1,17 +1,19 @@
 //! One subscription's life, and which messages it wanted when.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_engine::{Key, ReceiptOutcome, Revision, Scope, Selection, Topic};
 
 use super::lines::{NEVER, TraceLine};
-use crate::{MessageAttributes, SimSubscription, SubjectFilter, SubscriptionSpec};
+use crate::{MessageAttributes, SimSubscription, SubjectEdit, SubjectFilter, SubscriptionSpec};
 
 pub(super) struct SubscriptionHistory<'a> {
     pub incarnation: usize,
     pub selection: &'a Selection,
     pub spec: SubscriptionSpec,
     pub edits: Vec<FilterEdit<'a>>,
+    /// The runs of its trigger, by the line at which their message was published.
+    pub firings: BTreeMap<TraceLine, Firing>,
     pub key: Key,
     pub began: TraceLine,
     pub in_force: TraceLine,
@@ -33,7 +35,18 @@ pub(super) struct MessageHistory<'a> {
     pub line: TraceLine,
     /// Who got it, and when.
     pub deliveries: Vec<(SimSubscription, TraceLine)>,
+    /// Whose opaque filter rejected it on arrival, and when.
+    pub rejections: Vec<(SimSubscription, TraceLine)>,
     pub receipt: Option<(TraceLine, ReceiptOutcome, u32)>,
+}
+
+/// One run of a subscription's trigger.
+pub(super) struct Firing {
+    /// The publisher's.
+    pub incarnation: usize,
+    pub edit: SubjectEdit,
+    /// When the subscriber read the message.
+    pub read: TraceLine,
 }
 
 pub(super) struct FilterEdit<'a> {
@@ -45,13 +58,14 @@ pub(super) struct FilterEdit<'a> {
 
 impl<'a> SubscriptionHistory<'a> {
     pub fn new(incarnation: usize, selection: &'a Selection, began: TraceLine) -> Self {
-        let (spec, edits, detachments, stalls, yielded) = Default::default();
+        let (spec, edits, firings, detachments, stalls, yielded) = Default::default();
         let (key, in_force, ended) = (selection.scope().key(), NEVER, NEVER);
         Self {
             incarnation,
             selection,
             spec,
             edits,
+            firings,
             key,
             began,
             in_force,
@@ -104,15 +118,36 @@ impl<'a> SubscriptionHistory<'a> {
             && session == message.attributes.session
     }
 
-    /// Whether it has wanted a message that it matches, from its publishing to this line.
+    /// The subscriber's filter just before a line.
+    pub fn filter_at(&self, line: TraceLine) -> &SubjectFilter {
+        let made = self.edits.partition_point(|edit| edit.made < line);
+        self.edits[..made].last().map_or(&self.spec.filter, |edit| edit.filter)
+    }
+
+    /// The edits of a message's subject that its publisher's trigger made before it, in order.
+    pub fn firings_before(
+        &self,
+        message: &MessageHistory<'_>,
+    ) -> impl Iterator<Item = (TraceLine, &Firing)> {
+        let earlier = self.firings.range(..message.line).map(|(line, firing)| (*line, firing));
+        earlier.filter(|(_, it)| {
+            it.incarnation == message.incarnation
+                && Some(it.edit.subject) == message.attributes.subject
+        })
+    }
+
+    /// Whether it has wanted a message that it matches, from its publishing to this line. A trigger's
+    /// edit holds at its publisher even while the subscriber has not read it.
     pub fn wants(&self, message: &MessageHistory<'_>, line: TraceLine) -> bool {
-        self.passes(message.attributes, message.line..line) && !self.is_echo(message)
+        let is_unedited = self.firings_before(message).all(|(_, firing)| firing.read < line);
+        let passes = is_unedited && self.passes(message.attributes, message.line..line);
+        (passes || self.firings.contains_key(&message.line)) && !self.is_echo(message)
     }
 
     /// Whether it must not be given a message that it matches at this line.
     pub fn refuses(&self, message: &MessageHistory<'_>, line: TraceLine) -> bool {
-        let filter = self.filters(0..line).last();
-        self.is_echo(message) || !filter.is_some_and(|filter| filter.passes(message.attributes))
+        let passes = self.filter_at(line).passes(message.attributes);
+        self.is_echo(message) || !(passes || self.firings.contains_key(&message.line))
     }
 
     pub fn is_inbox(&self) -> bool {

@@ -68,6 +68,12 @@ impl SimCluster {
             (HostInput::Departure(frame), ..) => return self.depart(frame, node),
             (input, Some(waiting), _) => return waiting.push(input),
             (_, _, None) => return,
+            // It has no connection until it is admitted.
+            (HostInput::Frame(_), ..)
+                if host.start.as_ref().is_some_and(|it| !it.status.is_admitted()) =>
+            {
+                return;
+            }
             (HostInput::Frame(frame), _, Some(application)) => {
                 self.meter.note_received(&frame, node, host.incarnation);
                 self.scribe.iter_mut().for_each(|it| it.note_received(node, &frame.originals));
@@ -77,8 +83,10 @@ impl SimCluster {
                     application.engine.handle_frame(now, contact.id, address(sender), head.into());
                 handled.expect("what an engine encodes, an engine decodes");
             }
-            (HostInput::Seed(_), _, Some(application)) => {
-                application.engine.handle_seed(now, contact)
+            (HostInput::Seed(seed), ..) => {
+                if self.end_dial(node, seed, true) {
+                    self.application(node).1.engine.handle_seed(now, contact);
+                }
             }
             (HostInput::Wake, _, Some(application)) => {
                 match host.wake_at.take_if(|at| *at <= now) {
@@ -104,7 +112,8 @@ impl SimCluster {
             } else {
                 self.invariants.after_step(node, &application.engine, now);
                 let deadline = application.engine.poll_deadline();
-                return self.set_timer(node, deadline);
+                let start_deadline = self.decide_start(node);
+                return self.set_timer(node, deadline.into_iter().chain(start_deadline).min());
             }
         }
     }
@@ -170,13 +179,30 @@ impl SimCluster {
 
     fn dial_seeds(&mut self, node: SimNode) {
         for seed in self.hosts[node.0].join_list.clone() {
+            if self.hosts[node.0]
+                .start
+                .as_ref()
+                .is_some_and(|it| !it.status.may_dial(address(seed)))
+            {
+                continue;
+            }
             if self.hosts.get(seed.0).is_some_and(|host| host.is_running())
                 && let [Some(there), _] = self.network.sample_delays(node, seed, &mut self.random)
                 && let [Some(back), _] = self.network.sample_delays(seed, node, &mut self.random)
             {
                 self.schedule(self.now + there + back, node, HostInput::Seed(seed));
+            } else {
+                self.end_dial(node, seed, false);
             }
         }
+    }
+
+    pub(super) fn finish_start(&mut self, node: SimNode) {
+        let application = self.application(node).1;
+        application.has_joined = true;
+        let inbox = application.subscriptions[&SubscriptionId::INBOX];
+        self.record(TraceEvent::Joined(node, self.is_member(node)));
+        self.record(TraceEvent::Subscribed(inbox));
     }
 
     fn handle_event(&mut self, node: SimNode, event: Event) {
@@ -184,12 +210,10 @@ impl SimCluster {
         let Some(application) = &mut self.hosts[node.0].application else { return };
         let subscription = |id| application.subscriptions.get(&id).copied();
         let traced = match event {
-            Event::Joined => {
-                let inbox = subscription(SubscriptionId::INBOX);
-                application.has_joined = true;
-                self.record(TraceEvent::Joined(node, self.is_member(node)));
-                inbox.map(TraceEvent::Subscribed)
-            }
+            Event::Joined => match &mut self.hosts[node.0].start {
+                Some(start) => return start.has_engine_joined = true,
+                None => return self.finish_start(node),
+            },
             Event::GuestRefused(_) | Event::InquiryReceived(_) | Event::InquiryReplied(..) => None,
             Event::InterestChanged => Some(TraceEvent::InterestChanged(node)),
             Event::TooManyNamed(id) => subscription(id).map(TraceEvent::TooManyNamed),
@@ -220,7 +244,7 @@ impl SimCluster {
             }
             Event::Delivered(id, delivery) => {
                 let traced = application.take(now, (id, by_id[&delivery.publisher()]), delivery);
-                return traced.for_each(|it| self.record(it));
+                return traced.into_iter().for_each(|it| self.record(it));
             }
             Event::Settled(settled) => {
                 let traced = Vec::from_iter(application.settle(settled));

@@ -7,7 +7,9 @@ use rootcast_engine::{
 
 use crate::{
     MessageAttributes, SimCluster, SimMessage, SimNode, SimSubscription, SubjectFilter,
-    SubscriptionSpec, TraceEvent, application::payload,
+    SubscriptionSpec, TraceEvent,
+    application::{Application, opaque_filter, payload},
+    custom_code::{OpaqueFilter, SimContent},
 };
 
 /// The node, local id and spec behind a [`SimSubscription`].
@@ -70,8 +72,16 @@ impl SimCluster {
         selection: Selection,
         spec: SubscriptionSpec,
     ) -> Result<SimSubscription, Refusal> {
-        let (now, application) = self.application(node);
-        let id = application.engine.subscribe_with(now, selection.clone(), spec.options())?;
+        let (number, mut options) = (SimSubscription(self.subscriptions.len()), spec.options());
+        let (now, Application { engine, custom_code, .. }) = self.application(node);
+        let filter =
+            (spec.is_custom || spec.has_trigger).then(|| OpaqueFilter::new(number, &spec, engine));
+        options.predicates = filter.as_ref().map_or(options.predicates, |it| it.0.predicates());
+        let id = engine.subscribe_with(now, selection.clone(), options)?;
+        if let Some(filter) = filter {
+            let code = custom_code.as_mut().expect("the node has registered the code");
+            code.definitions.insert(id, filter);
+        }
         let subscription = self.new_subscription(SubscriptionEntry { node, id, spec }, selection);
         self.application(node).1.subscriptions.insert(id, subscription);
         self.drain(node);
@@ -87,8 +97,11 @@ impl SimCluster {
         let SubscriptionEntry { node, id, ref spec } = self.subscriptions[subscription.0];
         let old = &spec.filter;
         let (added, removed) = (filter.predicates_not_in(old), old.predicates_not_in(&filter));
-        let (now, application) = self.application(node);
-        let revision = application.engine.edit(now, id, added, removed)?;
+        let (now, Application { engine, custom_code, .. }) = self.application(node);
+        let revision = match opaque_filter(custom_code, id) {
+            Some(opaque) => opaque.edit((engine, now), id, &filter).ok_or(Refusal::Leaving)?,
+            None => engine.edit(now, id, added, removed)?,
+        };
         self.subscriptions[subscription.0].spec.filter = filter.clone();
         self.record(TraceEvent::Editing(subscription, revision, filter));
         self.drain(node);
@@ -179,14 +192,16 @@ impl SimCluster {
             (message_spec, SimMessage(self.messages));
         let (now, application) = self.application(node);
         let (envelope, payload) = (&attributes.envelope(), &payload(message, size));
-        let number = match scope {
-            Scope::Topic(topic) => application.engine.publish_with(
-                now,
-                topic.clone(),
-                OutgoingMessage { envelope, payload, verdicts },
-            ),
-            Scope::Inbox(to) => application.engine.send(now, *to, payload),
-            Scope::Under(_) => panic!("a prefix can be subscribed to, not published on"),
+        let outgoing = OutgoingMessage { envelope, payload, verdicts };
+        let (engine, content) =
+            (&mut application.engine, SimContent::new(message, attributes.subject));
+        let number = match (scope, &mut application.custom_code) {
+            (Scope::Topic(topic), Some(code)) => code
+                .publish((engine, now), topic, outgoing, content.clone())
+                .ok_or(Refusal::Full)?,
+            (Scope::Topic(topic), None) => engine.publish_with(now, topic.clone(), outgoing),
+            (Scope::Inbox(to), _) => engine.send(now, *to, payload),
+            (Scope::Under(_), _) => panic!("a prefix can be subscribed to, not published on"),
         };
         if let Ok(number) = number {
             application.unsettled.insert(number, message);
@@ -194,6 +209,9 @@ impl SimCluster {
             self.record(TraceEvent::Published(message, node, scope.clone(), size as u32));
             if attributes != MessageAttributes::default() {
                 self.record(TraceEvent::HasAttributes(message, attributes));
+            }
+            for (subscription, edit) in content.fired.take() {
+                self.record(TraceEvent::Fired(subscription, message, edit));
             }
         } else if number == Err(Refusal::Full) {
             self.record(TraceEvent::Full(node));

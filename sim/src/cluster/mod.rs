@@ -6,6 +6,7 @@
 mod driver;
 mod lookups;
 mod messaging;
+mod starting;
 mod tasks;
 
 use std::{
@@ -23,6 +24,7 @@ use rootcast_engine::{
 use crate::{
     Cut, CutDirection, NetworkConditions, SimNode, SubscriptionSpec, TraceEvent, TraceRecord,
     application::Application,
+    custom_code::CustomCode,
     event_queue::EventQueue,
     invariants::InvariantChecks,
     meter::Meter,
@@ -33,12 +35,15 @@ pub use driver::TappedFrame;
 pub use lookups::{LookupArrival, SimLookup};
 pub use messaging::MessageSpec;
 use messaging::SubscriptionEntry;
+use starting::PendingStart;
 
 /// Engines on one network and one clock.
 #[derive(Debug)]
 pub struct SimCluster {
     /// The settings of the nodes that start from now on.
     pub settings: Settings,
+    /// Whether those nodes register the code of custom filters and triggers.
+    pub has_custom_code: bool,
     pub(crate) now: Time,
     pub(crate) random: ChaCha8Rng,
     pub(crate) network: SimNetwork,
@@ -67,6 +72,8 @@ pub(crate) struct SimHost {
     pub contact: Contact,
     pub join_list: Vec<SimNode>,
     pub application: Option<Box<Application>>,
+    /// Only for a start that seeds may refuse.
+    start: Option<Box<PendingStart>>,
     /// What has arrived while it is frozen.
     pub frozen: Option<Vec<HostInput>>,
     /// The members that this incarnation of a guest has dialled. No other can reach it.
@@ -110,6 +117,7 @@ impl SimCluster {
     pub fn new(seed: u64, conditions: NetworkConditions) -> Self {
         Self {
             settings: Settings::lan(),
+            has_custom_code: false,
             now: Time::ZERO,
             random: ChaCha8Rng::seed_from_u64(seed),
             network: SimNetwork::new(conditions),
@@ -147,6 +155,7 @@ impl SimCluster {
             contact: Contact { id, addr },
             join_list: Vec::new(),
             application: None,
+            start: None,
             frozen: None,
             dialled: BTreeSet::new(),
             wake_at: None,
@@ -162,11 +171,18 @@ impl SimCluster {
 
     /// Starts a new incarnation of a node, and crashes the old one if it is still up.
     pub fn restart(&mut self, node: SimNode, join_list: &[SimNode]) {
+        self.start(node, join_list, None);
+    }
+
+    fn start(&mut self, node: SimNode, join_list: &[SimNode], pending: Option<Box<PendingStart>>) {
         self.crash(node);
+        self.hosts[node.0].start = pending;
         self.record(TraceEvent::Started(node));
         let (me, incarnation) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
         let start = if join_list.is_empty() { StartMode::Alone } else { StartMode::Join };
-        let engine = Engine::new(self.now, me, incarnation, self.settings.clone(), start);
+        let mut engine = Engine::new(self.now, me, incarnation, self.settings.clone(), start);
+        let custom_code =
+            self.has_custom_code.then(|| CustomCode::new(&mut engine, (me.id, incarnation)));
         let entry = SubscriptionEntry {
             node,
             id: SubscriptionId::INBOX,
@@ -174,8 +190,8 @@ impl SimCluster {
         };
         let inbox = self.new_subscription(entry, Scope::Inbox(me.id).into());
         let host = &mut self.hosts[node.0];
-        (host.application, host.join_list) =
-            (Some(Application::new(engine, inbox).into()), join_list.into());
+        let application = Application { custom_code, ..Application::new(engine, inbox) };
+        (host.application, host.join_list) = (Some(application.into()), join_list.into());
         (host.incarnation, host.uplink) = (host.incarnation + 1, SimUplink::default());
         self.drain(node);
     }
@@ -195,7 +211,7 @@ impl SimCluster {
 
     pub(crate) fn stop(&mut self, node: SimNode) -> Option<Engine> {
         let host = &mut self.hosts[node.0];
-        (host.frozen, host.wake_at) = (None, None);
+        (host.start, host.frozen, host.wake_at) = (None, None, None);
         host.dialled.clear();
         let application = host.application.take()?;
         self.rare = self.rare.union(application.engine.rare_paths());

@@ -1,6 +1,7 @@
 //! Churn and faults. They may overlap: a node is back only when no fault affects it any longer.
 
-use rand::seq::IndexedRandom;
+use rand::{RngExt, seq::IndexedRandom};
+use rootcast_engine::admission::AdmissionRefusal::*;
 
 use super::{
     InjectedFault,
@@ -15,6 +16,10 @@ impl Runner<'_> {
             self.script.add(start + fault.at, ScriptAction::InjectFault(index));
         }
         self.cluster.nodes().for_each(|node| self.plan_churn(node));
+        for _ in 0..self.scenario.workload.map_or(0, |it| it.refused_starts) {
+            let at = start + self.scenario.duration.mul_f64(self.random.random());
+            self.script.add(at, ScriptAction::RestartRefused);
+        }
         self.script.add(start, ScriptAction::RefreshJoinLists);
     }
 
@@ -43,7 +48,31 @@ impl Runner<'_> {
         }
     }
 
-    fn restart_if_free(&mut self, node: SimNode) {
+    /// Restarts a random node. Some of its seeds refuse it, or all, and a member may be its own seed.
+    pub fn restart_refused(&mut self) {
+        let Some(node) = self.pick(SimCluster::is_ready) else { return };
+        self.cluster.crash(node);
+        let (mut join_list, random) = (self.join_list(node), &mut self.random);
+        let kinds = [
+            WrongSecret,
+            Barred,
+            Full("".into()),
+            Full("".into()),
+            KeyInUse,
+            IncompatibleSettings("".into()),
+        ];
+        let chance = if random.random() { 1.0 } else { 0.5 };
+        let refusals = join_list.iter().filter_map(|seed| {
+            Some((*seed, kinds.choose(random)?.clone())).filter(|_| random.random_bool(chance))
+        });
+        let refusals = refusals.collect();
+        let full_until =
+            self.cluster.now() + self.scenario.settings.kill_time().mul_f64(random.random());
+        join_list.extend((self.cluster.is_member(node) && random.random()).then_some(node));
+        self.cluster.restart_refused(node, &join_list, refusals, full_until);
+    }
+
+    pub fn restart_if_free(&mut self, node: SimNode) {
         if let ActiveFaults { is_churned: false, down: 0, .. } = self.active_faults[node.0] {
             // One that is still leaving is cut short.
             self.cluster.crash(node);

@@ -94,6 +94,10 @@ impl Runner<'_> {
     /// joined gets no such help.
     pub fn refresh_join_lists(&mut self) {
         for node in self.cluster.nodes() {
+            // Its operator also starts a node again whose start has failed.
+            if self.cluster.engine(node).is_none() {
+                self.restart_if_free(node);
+            }
             let cluster = &self.cluster;
             let is_outside = cluster.engine(node).is_some_and(|engine| {
                 cluster.is_joining(node) || (!cluster.is_member(node) && engine.is_alone())

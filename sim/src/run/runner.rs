@@ -50,6 +50,8 @@ pub(super) enum ScriptAction {
     SendRequest,
     /// A node's uptime or downtime is over.
     Churn(SimNode),
+    /// A node restarts, and its seeds may refuse it.
+    RestartRefused,
     /// The scenario's fault with this index.
     InjectFault(usize),
     /// The fault with this index in the run's log is over for these nodes.
@@ -67,6 +69,7 @@ impl<'a> Runner<'a> {
         let mut cluster = SimCluster::new(seed, scenario.network.without_faults());
         cluster.settings = scenario.settings.clone();
         cluster.scribe = (!scenario.replay).then(Default::default);
+        cluster.has_custom_code = scenario.workload.is_some_and(|it| it.custom > 0.0);
         cluster.is_traced = |change| change == PeerChange::Doomed;
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(1);
@@ -134,6 +137,7 @@ impl<'a> Runner<'a> {
                 ScriptAction::EditFilter => self.edit(),
                 ScriptAction::SendRequest => self.send_request(),
                 ScriptAction::Churn(node) => self.churn(node),
+                ScriptAction::RestartRefused => self.restart_refused(),
                 ScriptAction::InjectFault(fault) => self.inject_fault(fault),
                 ScriptAction::UndoFault(injected, nodes, cut) => {
                     self.undo_fault(injected, &nodes, cut)

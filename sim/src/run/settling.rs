@@ -23,6 +23,11 @@ impl Runner<'_> {
         }
         // With the cluster stable again, these messages must have exact receipts.
         self.run_for(self.scenario.settings.kill_time());
+        if self.cluster.has_custom_code {
+            // A publisher with triggers may have to learn its topic's audience again.
+            self.publish_once_more();
+            self.run_for(self.scenario.settings.grace);
+        }
         self.publish_once_more();
         (0..LAST_REQUESTS).for_each(|_| self.send_request_now());
         self.await_outstanding()

@@ -8,10 +8,10 @@ use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{RequestMode, Role, Scope};
 
 use super::runner::{Runner, ScriptAction};
-use crate::{MessageAttributes, MixedWorkload, SimCluster, SubjectFilter, SubscriptionSpec};
+use crate::{
+    MessageAttributes, MixedWorkload, SimCluster, SubjectFilter, SubscriptionSpec, spec::SUBJECTS,
+};
 
-/// Few, so that filters overlap.
-const SUBJECTS: u32 = 6;
 const GROUPS: [&str; 2] = ["a", "b"];
 
 impl MixedWorkload {
@@ -40,7 +40,15 @@ impl MixedWorkload {
         let mut separate = random.clone();
         separate.set_stream(3);
         let never_slows = separate.random_bool(0.2);
-        SubscriptionSpec { role, since, session, never_slows, ..self.filter(random).into() }
+        let mut spec =
+            SubscriptionSpec { role, since, session, never_slows, ..self.filter(random).into() };
+        if separate.random_bool(self.custom) {
+            let kinds = [(true, false), (false, true), (true, true)];
+            (spec.is_custom, spec.has_trigger) = kinds[separate.random_range(0..kinds.len())];
+            spec.role = if spec.has_trigger { Role::Watcher } else { Role::Reader };
+            spec.filter = spec.expressible(&spec.filter);
+        }
+        spec
     }
 
     pub(super) fn worker(&self, random: &mut ChaCha8Rng) -> SubscriptionSpec {
@@ -87,7 +95,7 @@ impl Runner<'_> {
             && self.cluster.hosts[subscriber.node.0].incarnation == incarnation
         {
             self.cluster
-                .edit(subscription, filter)
+                .edit(subscription, subscriber.spec.expressible(&filter))
                 .expect("so small a filter is within every limit");
         }
         self.plan_exponential(pause, ScriptAction::EditFilter);

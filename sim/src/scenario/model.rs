@@ -61,6 +61,10 @@ pub struct TopicSpec {
 pub struct MixedWorkload {
     /// The share of subscriptions that have a filter.
     pub filtered: f64,
+    /// The share of readers that have a custom filter, a trigger or both.
+    pub custom: f64,
+    /// How many times a node restarts with seeds that may refuse it.
+    pub refused_starts: usize,
     /// The median time between two edits in the whole cluster.
     pub edit_pause: Option<Duration>,
     /// How far back a subscription may ask for.

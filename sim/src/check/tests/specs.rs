@@ -1,13 +1,16 @@
-//! The same for filters, `since`, queue groups and requests.
+//! The same for filters, `since`, triggers, queue groups, requests and refused starts.
 
 use std::time::Duration;
 
-use rootcast_engine::{ReceiptOutcome, RequestMode, Revision, Role, Scope, Settings, Time, Topic};
+use rootcast_engine::{
+    ReceiptOutcome, RequestMode, Revision, Role, Scope, Settings, Time, Topic,
+    admission::AdmissionRefusal,
+};
 
 use super::{DOOM, PUBLISHER, SUBSCRIPTION, got};
 use crate::{
-    MessageAttributes, SimMessage, SimNode, SimReply, SimRequest, SimSubscription, SubjectFilter,
-    SubscriptionSpec, TraceEvent, TraceRecord, WorkItem, check,
+    MessageAttributes, SeedAnswer, SimMessage, SimNode, SimReply, SimRequest, SimSubscription,
+    SubjectEdit, SubjectFilter, SubscriptionSpec, TraceEvent, TraceRecord, WorkItem, check,
 };
 
 const OTHER: SimSubscription = SimSubscription(1);
@@ -181,5 +184,53 @@ fn a_request_that_is_mishandled_or_falsely_answered_is_caught() {
         SimReply::Several(2),
     ] {
         assert_finds(&[one, ask_one, &answers(reply)], "which is not true");
+    }
+}
+
+#[test]
+fn a_triggers_edit_that_is_lost_at_either_end_is_caught() {
+    let spec = SubscriptionSpec { has_trigger: true, ..SubjectFilter::from_iter([1]).into() };
+    let toggle = |subject| SubjectEdit { subject, sets_to: None };
+    let fires =
+        |number, subject| [TraceEvent::Fired(SUBSCRIPTION, SimMessage(number), toggle(subject))];
+    let reads = |number, subjects: &[u32]| {
+        let (revision, filter) = (Revision(number as u64 + 1), subjects.iter().copied().collect());
+        let edited = TraceEvent::Edited(SUBSCRIPTION, revision);
+        [got(number), TraceEvent::Editing(SUBSCRIPTION, revision, filter), edited]
+    };
+    let sent =
+        &[subscribes(SUBSCRIPTION, spec), publishes(0, 1), fires(0, 2).into(), publishes(1, 2)]
+            .concat();
+    assert_finds(&[sent, &fires(1, 3), &reads(0, &[1, 2]), &reads(1, &[1, 2, 3])], "");
+    assert_finds(&[sent, &fires(1, 3), &reads(0, &[1]), &reads(1, &[1, 3])], "did not apply");
+    assert_finds(&[sent, &reads(0, &[1, 2]), &[got(1)]], "did not run on message 1");
+    let third = &[publishes(2, 1), fires(2, 3).into()].concat();
+    assert_finds(
+        &[sent, third, &reads(0, &[1, 2]), &reads(2, &[1, 2, 3])],
+        "was not sent message 1",
+    );
+}
+
+#[test]
+fn a_start_that_ends_against_its_seeds_answers_is_caught() {
+    let node = SimNode(3);
+    let [wrong, full, in_use] = [
+        AdmissionRefusal::WrongSecret,
+        AdmissionRefusal::Full("".into()),
+        AdmissionRefusal::KeyInUse,
+    ]
+    .map(|refusal| [TraceEvent::Dialled(node, SimNode(0), SeedAnswer::Refused(refusal.into()))]);
+    let admitted = [TraceEvent::Dialled(node, SimNode(1), SeedAnswer::Admitted)];
+    for (answers, may_start, may_fail) in [
+        (wrong.to_vec(), false, true),
+        (full.to_vec(), false, false),
+        ([wrong, admitted.clone()].concat(), true, false),
+        ([admitted, in_use].concat(), false, true),
+    ] {
+        let ends = |end| found(&[&[TraceEvent::Started(node)], &answers, &[end]]).is_empty();
+        assert_eq!(
+            [ends(TraceEvent::Joined(node, true)), ends(TraceEvent::StartFailed(node))],
+            [may_start, may_fail]
+        );
     }
 }
