@@ -21,7 +21,7 @@ pub(crate) struct Application {
     pub unread: BTreeMap<SubscriptionId, usize>,
     pub unsettled: BTreeMap<MessageNumber, SimMessage>,
     pub requests: BTreeMap<RequestId, SimRequest>,
-    /// By when they are done, and the line at which they were taken.
+    /// The key is the time at which a task is done, and then the trace line at which it was taken.
     pub running_tasks: BTreeMap<(Time, usize), RunningTask>,
     pub has_joined: bool,
     pub is_leaving: bool,
@@ -75,11 +75,12 @@ impl Application {
         }
     }
 
-    /// Another incarnation of the node may have given the id to another subscription.
+    /// Whether `id` is still that subscription. A later incarnation may have reused the id.
     pub fn has(&self, id: SubscriptionId, subscription: SimSubscription) -> bool {
         self.subscriptions.get(&id) == Some(&subscription)
     }
 
+    /// Reads a delivery. A stalled subscription is traced too, but returns no credit.
     pub fn take(
         &mut self,
         now: Time,

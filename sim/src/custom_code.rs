@@ -75,8 +75,8 @@ impl CodeRegistry<SimContent> for SimRegistry {
         None
     }
 
-    /// A trigger is named by its subscription's number. It edits another subject than the
-    /// message's, so a filter never becomes empty.
+    /// A trigger is named by its subscription's number. It edits a subject other than the
+    /// message's, so that a filter seldom becomes empty.
     fn trigger(&self, named: &NamedParameters) -> Option<TriggerCode<SimContent>> {
         let subscription = SimSubscription(named.name.parse().ok()?);
         Some(Box::new(move |mut run| {

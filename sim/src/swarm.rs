@@ -35,7 +35,7 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
     let mut settings = generator.settings(&base.settings);
     let has_tight_guest_limit = generator.0.random_bool(0.3);
     if has_tight_guest_limit {
-        // Room for all, but only just. A guest sees no further than its join addresses' leaves.
+        // Just enough room. A guest looks for a host only in the leaf sets of its seeds.
         settings.max_guests = guests.div_ceil((nodes - guests).min(8));
     }
     let mut drawn = Scenario {
@@ -77,7 +77,7 @@ impl Generator {
         range.start * (range.end / range.start).powf(self.0.random())
     }
 
-    /// Up to `most` with this chance, and otherwise nothing.
+    /// With this chance a uniform value up to `most`, and otherwise zero.
     fn share(&mut self, chance: f64, most: f64) -> f64 {
         if self.0.random_bool(chance) { most * self.0.random::<f64>() } else { 0.0 }
     }
@@ -128,7 +128,7 @@ impl Generator {
             Some(self.time(heartbeat, 0.1..5.0)).filter(|_| self.0.random_bool(chance))
         });
         MixedWorkload {
-            // One subscription with no filter is enough to keep all above it from filtering.
+            // Often all, since one subscription with no filter stops every relay above it filtering.
             filtered: 1.0 - self.share(0.5, 1.0),
             custom: 0.0,
             refused_starts: 0,

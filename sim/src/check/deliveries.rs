@@ -38,7 +38,7 @@ struct PublisherProgress {
     pending: BTreeSet<SimMessage>,
     /// The last message, and when it came.
     last: Option<(SimMessage, Time)>,
-    /// The gaps since then: their lines, and their sizes.
+    /// The line and the size of each gap since that message.
     gaps: Vec<(TraceLine, Option<u64>)>,
 }
 
@@ -103,14 +103,16 @@ impl<'a> DeliveryChecker<'a> {
         let history = self.history;
         let incarnations = publisher.iter().flat_map(|node| &history.incarnations_of[node]);
         let progress = publisher.and_then(|node| self.publishers.get(&node));
-        let next = progress.and_then(|it| self.next_of_past(it).or(it.pending.first().copied()));
-        incarnations.into_iter().any(|incarnation| history.may_be_missed(*incarnation, line))
+        let next =
+            progress.and_then(|it| self.next_before_start(it).or(it.pending.first().copied()));
+        incarnations.into_iter().any(|incarnation| history.has_ended_recently(*incarnation, line))
             || next.is_some_and(|id| history.may_have_expired(id, line))
             || history.faults.may_have_lasted(history.settings.retention_age, line)
     }
 
-    /// With `since`, a relay may supply early messages though the publisher has dropped later ones.
-    fn next_of_past(&self, progress: &PublisherProgress) -> Option<SimMessage> {
+    /// The next message from before the subscription began. With `since`, a relay may supply early
+    /// messages though the publisher has dropped later ones.
+    fn next_before_start(&self, progress: &PublisherProgress) -> Option<SimMessage> {
         let (SimMessage(last), messages) = (progress.last?.0, &self.history.messages);
         let later = messages.iter().enumerate().skip(last + 1);
         let mut past = later.take_while(|(_, it)| it.line < self.subscriber.began);

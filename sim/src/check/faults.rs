@@ -7,12 +7,13 @@ use rootcast_engine::{PeerChange, Time};
 use super::lines::{NEVER, TraceLine, toggle};
 use crate::{Cut, SimNode, TraceEvent, TraceRecord};
 
+#[derive(Default)]
 pub(super) struct FaultHistory<'a> {
     trace: &'a [TraceRecord],
     /// How long after a fault the cluster may still be recovering.
     pub recovery_time: Duration,
     freezes: BTreeMap<SimNode, Vec<Range<TraceLine>>>,
-    /// Each with the sorted nodes of its side.
+    /// For each cut, the sorted nodes of its side and when it was open.
     cuts: BTreeMap<Cut, (Vec<SimNode>, Range<TraceLine>)>,
     /// The spans in which the cluster was lost: no member was left, or only one node. A member that
     /// starts a new one knows nothing of the old.
@@ -24,26 +25,14 @@ pub(super) struct FaultHistory<'a> {
     disruptions: Vec<TraceLine>,
     /// Those of them at which a node came, went or was doomed, so that a tree may have moved.
     repairs: Vec<TraceLine>,
-    /// While a node was frozen, a cut open or a subscription absent. Sorted and disjoint.
+    /// The spans in which a node was frozen, a cut open, or a subscription detached or stalled.
+    /// They are sorted and disjoint.
     outages: Vec<Range<TraceLine>>,
 }
 
 impl<'a> FaultHistory<'a> {
     pub fn new(trace: &'a [TraceRecord], recovery_time: Duration) -> Self {
-        let (freezes, cuts, cluster_losses, present, members, disruptions, repairs, outages) =
-            Default::default();
-        let mut faults = Self {
-            trace,
-            recovery_time,
-            freezes,
-            cuts,
-            cluster_losses,
-            present,
-            members,
-            disruptions,
-            repairs,
-            outages,
-        };
+        let mut faults = Self { trace, recovery_time, ..Self::default() };
         trace.iter().enumerate().for_each(|(line, record)| faults.add(line, &record.event));
         faults
     }
@@ -89,10 +78,10 @@ impl<'a> FaultHistory<'a> {
             self.repairs.push(line);
         }
         self.disruptions.push(line);
-        self.count(line, event);
+        self.count_members(line, event);
     }
 
-    fn count(&mut self, line: TraceLine, event: &TraceEvent) {
+    fn count_members(&mut self, line: TraceLine, event: &TraceEvent) {
         match *event {
             TraceEvent::Joined(node, is_member) => {
                 self.present.insert(node, is_member);

@@ -28,7 +28,7 @@ pub(super) struct TraceHistory<'a> {
     pub blocked: BTreeSet<usize>,
     pub incarnations: Vec<IncarnationHistory>,
     pub incarnations_of: BTreeMap<SimNode, Vec<usize>>,
-    /// By their numbers.
+    /// These three are indexed by the numbers that the trace gives.
     pub subscriptions: Vec<SubscriptionHistory<'a>>,
     pub messages: Vec<MessageHistory<'a>>,
     pub requests: Vec<RequestHistory<'a>>,
@@ -246,7 +246,7 @@ impl<'a> TraceHistory<'a> {
         }
     }
 
-    /// An incarnation has sent a payload of this size.
+    /// Counts a payload against its sender's retention budget.
     fn charge(&mut self, incarnation: usize, size: usize, line: TraceLine) {
         let publisher = &mut self.incarnations[incarnation];
         publisher.published_bytes += size + MESSAGE_OVERHEAD;
@@ -347,8 +347,8 @@ impl<'a> TraceHistory<'a> {
             && !self.faults.is_stable(message.line..line)
     }
 
-    /// Whether an incarnation has ended so recently that its subscribers may only hear of it at this line.
-    pub fn may_be_missed(&self, incarnation: usize, line: TraceLine) -> bool {
+    /// Whether an incarnation ended so recently that a gap for it is still plausible at this line.
+    pub fn has_ended_recently(&self, incarnation: usize, line: TraceLine) -> bool {
         let ended = self.incarnations[incarnation].ended;
         let due = self.time(ended) + self.settings.retention_age + self.faults.recovery_time;
         ended < line && (self.time(line) <= due || self.faults.has_outage(ended..line))
@@ -362,7 +362,7 @@ impl<'a> TraceHistory<'a> {
         matches!(self.trace.get(ended), Some(TraceRecord { event: TraceEvent::Crashed(_), .. }))
             && self.time(ended) < self.time(message.line) + self.settings.retention_age
             && ended < last
-            && !self.may_be_missed(message.incarnation, last)
+            && !self.has_ended_recently(message.incarnation, last)
     }
 
     /// Names a subscription as the trace file does.

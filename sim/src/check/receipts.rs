@@ -12,7 +12,7 @@ use super::{
 use crate::{SimMessage, SimSubscription, WorkItem};
 
 pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
-    // Requests that nobody is left to decide keep their room until the application gives up on them.
+    // With no cluster left a request never ends, so it holds its share of the retention budget.
     let has_stuck_request = |incarnation: usize| {
         history.faults.ends_without_cluster()
             && history
@@ -89,7 +89,8 @@ fn check_receipt(
                     _ if matches!(subscriber.spec.role, Role::Responder { .. }) => false,
                     (true, ReceiptOutcome::Complete) => !has(*subscription),
                     (true, _) => true,
-                    // What a filter rejects has a subscriber, unless a session's plain one hides that.
+                    // A subscription counts as a subscriber even if its filter rejects the message. A
+                    // message with a session may not count that session's own.
                     (false, ReceiptOutcome::NoSubscribers) => {
                         is_stable && message.attributes.session == 0
                     }

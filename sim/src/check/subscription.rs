@@ -98,7 +98,8 @@ impl<'a> SubscriptionHistory<'a> {
         }
     }
 
-    /// The filters that may have been applied to what was sent at the first line, by the last.
+    /// The versions of the filter that a message may have met, if it was sent at the first of these
+    /// lines and arrived at the last.
     pub fn filters(&self, lines: Range<TraceLine>) -> impl Iterator<Item = &SubjectFilter> {
         let first = self.edits.partition_point(|edit| edit.in_force < lines.start);
         let last = self.edits.partition_point(|edit| edit.made < lines.end);
@@ -106,11 +107,12 @@ impl<'a> SubscriptionHistory<'a> {
         all.take(last + 1).skip(first)
     }
 
-    /// Whether it is sure to want what has these attributes, from the first line to the last.
+    /// Whether every one of those versions passes a message with these attributes.
     pub fn passes(&self, attributes: MessageAttributes, lines: Range<TraceLine>) -> bool {
         self.filters(lines).all(|filter| filter.passes(attributes))
     }
 
+    /// Whether the subscription's own session published the message.
     pub fn is_echo(&self, message: &MessageHistory<'_>) -> bool {
         let session = self.spec.session;
         message.incarnation == self.incarnation

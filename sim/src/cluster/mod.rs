@@ -234,7 +234,8 @@ impl SimCluster {
         self.hosts[node.0].frozen.get_or_insert_default();
     }
 
-    /// Lets a frozen node run again. Its timers go first, which is the worse order for its peers.
+    /// Lets a frozen node run again. Its timers fire before it reads the frames that have waited,
+    /// which is the order more likely to doom its peers.
     pub fn thaw(&mut self, node: SimNode) {
         let Some(waiting) = self.hosts[node.0].frozen.take() else { return };
         self.record(TraceEvent::Thawed(node));
@@ -274,12 +275,12 @@ impl SimCluster {
         self.trace.push(TraceRecord { at: self.now, event });
     }
 
-    /// The time.
+    /// The virtual time.
     pub fn now(&self) -> Time {
         self.now
     }
 
-    /// All that has happened.
+    /// The events of the run so far.
     pub fn trace(&self) -> &[TraceRecord] {
         &self.trace
     }
@@ -304,7 +305,7 @@ impl SimCluster {
         self.nodes_by_id[&id]
     }
 
-    /// As [`node`](Self::node), but an address saves the search.
+    /// As [`node`](Self::node), but a member's address gives its index without a search.
     pub(crate) fn node_at(&self, contact: Contact) -> SimNode {
         match contact.addr {
             Some(SocketAddr::V4(addr)) => SimNode((addr.ip().to_bits() - FIRST_ADDRESS) as usize),

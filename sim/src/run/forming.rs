@@ -7,7 +7,7 @@ use rand::seq::index;
 use super::runner::{Runner, ScriptAction};
 use crate::{SimCluster, SimNode, TraceEvent};
 
-/// For so many nodes that have joined, one more may be joining.
+/// One more node may be joining for each this many that have joined.
 const NODES_PER_JOINER: usize = 8;
 
 const JOIN_ADDRESSES: usize = 3;
@@ -65,7 +65,7 @@ impl Runner<'_> {
             }
             waiting == 0
         });
-        // What happens at one instant has no order that a reader of the trace could rely on.
+        // So that the trace file shows every subscription in force strictly before the traffic.
         self.run_for(Duration::from_millis(1));
         is_done.then_some(()).ok_or(format!("{waiting} subscriptions never came into force"))
     }

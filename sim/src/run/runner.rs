@@ -107,7 +107,7 @@ impl<'a> Runner<'a> {
         self.log.totals[1] = self.cluster.meter.totals.clone();
     }
 
-    /// Plans something that only happens during the traffic.
+    /// Schedules an action, unless it would fall after the end of the traffic.
     pub fn plan(&mut self, from: Time, seconds: f64, action: ScriptAction) {
         let at = Duration::try_from_secs_f64(seconds).map(|delay| from + delay);
         if let Some(at) = at.ok().filter(|at| *at < self.log.traffic.end) {
@@ -115,7 +115,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Plans it after an exponential time with this median.
+    /// As [`plan`](Self::plan), after an exponential time with this median.
     pub fn plan_exponential(&mut self, median: Duration, action: ScriptAction) {
         let halvings = -(1.0 - self.random.random::<f64>()).log2();
         self.plan(self.cluster.now(), (median.as_secs_f64() * halvings).max(1e-3), action);

@@ -42,7 +42,7 @@ impl DelayHistogram {
     }
 }
 
-/// To four places, which is more than any figure here means.
+/// Rounded to four places. `None` if `whole` is zero.
 fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| (part / whole * 1e4).round() / 1e4)
 }
@@ -53,7 +53,7 @@ pub(super) fn seconds(duration: Duration) -> f64 {
 }
 
 impl SimRun {
-    /// By their numbers. Direct messages have no entry.
+    /// The messages, indexed by their numbers. A direct message is `None`.
     pub(super) fn messages(&self) -> Vec<Option<Published<'_>>> {
         let all = self.cluster.trace().iter().filter_map(|record| match &record.event {
             TraceEvent::Published(_, node, Scope::Topic(topic), _) => {

@@ -37,7 +37,7 @@ impl JsonTraceLine {
     }
 }
 
-/// What later lines refer to, by its number.
+/// The subscriptions, messages and cuts so far, which later events refer to by number.
 struct TraceTables<'a> {
     cluster: &'a SimCluster,
     scopes: Vec<&'a Selection>,

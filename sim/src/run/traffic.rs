@@ -92,7 +92,7 @@ impl Runner<'_> {
         self.plan_toggle(index);
     }
 
-    /// Brings a node's subscriptions to what its application wants, if that can act.
+    /// Makes, drops, stalls or resumes a node's subscriptions as its script says, if it is ready.
     pub fn sync_subscriptions(&mut self, node: SimNode) {
         let Self { applications, cluster, .. } = self;
         if !applications.have_begun || !cluster.is_ready(node) {

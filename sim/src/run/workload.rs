@@ -36,7 +36,7 @@ impl MixedWorkload {
             Duration::ZERO
         };
         let session = random.random_range(0..2);
-        // Drawn from a separate ChaCha stream, so that seeds which are cited keep their scenarios.
+        // Drawn from a separate ChaCha stream, so that these draws do not shift the others.
         let mut separate = random.clone();
         separate.set_stream(3);
         let never_slows = separate.random_bool(0.2);
