@@ -4,6 +4,7 @@ use rootcast::{
     Error,
     PeerEventKind::{Joined, Killed, Pardoned},
     ReceiptStatus::Complete,
+    Settings,
 };
 
 use crate::cluster::*;
@@ -12,7 +13,8 @@ use crate::cluster::*;
 async fn a_killed_peer_stays_out_until_its_pardon_and_then_gets_what_it_missed() {
     let node = first_member().await;
     for is_guest in [true, false] {
-        let peer = if is_guest { guest(&node).await } else { member(&node).await };
+        let peer = builder().settings(Settings::lan().fatal_lost_messages(4)).join(address(&node));
+        let peer = if is_guest { peer } else { peer.listen("127.0.0.1:0") }.start().await.unwrap();
         let (mut events, mut its_events) = (node.peer_events(), peer.peer_events());
         let mut subscription = subscribe(&peer).await;
         node.bar(peer.id());
@@ -20,7 +22,7 @@ async fn a_killed_peer_stays_out_until_its_pardon_and_then_gets_what_it_missed()
         assert!(matches!(node.send(peer.id(), "x").await, Err(Error::PeerKilled { .. })));
         drop(node.publish(TOPIC, numbered(0, 8)).await.unwrap());
 
-        // By then it has tried for ten seconds.
+        // By then it has tried for its whole kill time.
         changes(&mut its_events, node.id(), Killed).await;
         assert!(!node.is_alive(peer.id()) && node.peers().is_empty());
         assert_eq!(peer.stats().delivered(), 0);
