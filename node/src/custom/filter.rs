@@ -59,7 +59,8 @@ pub trait CustomFilter: Clone + Serialize + DeserializeOwned + Send + Sync + 'st
     /// another grammar does not run it, and leaves it to the subscriber.
     const GRAMMAR: &'static str;
 
-    /// What [`Edit::update`](crate::Edit::update) and [`Firing::update`] take; `()` if it has no updates.
+    /// What [`Edit::update`](crate::Edit::update) and [`Firing::update`](crate::Firing::update)
+    /// take; `()` if it has no updates.
     type Update: DeserializeOwned;
 
     /// Whether a message passes. Every node must give the same answer.
