@@ -96,6 +96,8 @@ impl Engine {
         engine
     }
 
+    /// The multicast layer on top of those below it, for the calls that may send. The field of the
+    /// same name is its state alone, which is enough for the others.
     fn multicast(&mut self) -> Multicast<'_> {
         self.multicast.on(&mut self.interest, &mut self.transport, &mut self.cx, &mut self.events)
     }

@@ -17,14 +17,14 @@ impl Engine {
     /// Advertises in a topic's trees until as many calls of [`withdraw`](Self::withdraw).
     pub fn advertise(&mut self, now: Time, topic: &Topic) -> Result<(), Refusal> {
         self.admit_lease(now, topic)?;
-        self.multicast.lease(topic, 1, &self.cx);
+        self.multicast.advertise(topic, &self.cx);
         Ok(())
     }
 
     /// Undoes one [`advertise`](Self::advertise).
     pub fn withdraw(&mut self, now: Time, topic: &Topic) {
         self.observe(now);
-        self.multicast.release(topic, &self.cx);
+        self.multicast.stop_advertising(topic, &self.cx);
     }
 
     /// Who is listening on a topic, or `None` until the interest of its trees is known. Ask again
@@ -32,7 +32,7 @@ impl Engine {
     /// in those trees for a while.
     pub fn listening(&mut self, now: Time, topic: &Topic) -> Result<Option<Listening>, Refusal> {
         self.admit_lease(now, topic)?;
-        self.multicast.lease(topic, 0, &self.cx);
+        self.multicast.follow_interest(topic, &self.cx);
         Ok(self.multicast.interest_in(topic).listening())
     }
 

@@ -38,7 +38,7 @@ impl LocalInterest {
     pub fn new(incarnation: Incarnation) -> Self {
         let (subscriptions, misses) = Default::default();
         // A publisher may filter by another root's revision, which must not equal any of this
-        // node's.
+        // node's. So revisions start at 42 random bits, which leaves room to count and encodes short.
         let last_revision = Revision(incarnation.0 >> 22);
         Self { subscriptions, next_id: SubscriptionId(0), misses, last_revision }
     }
@@ -85,7 +85,8 @@ impl LocalInterest {
         self.record(id, changes).ok_or(Refusal::Leaving)
     }
 
-    /// Adds predicates to a subscription's filter and removes others, all or none.
+    /// Adds predicates to a subscription's filter and removes others, all or none. It is refused as
+    /// `Leaving` if the subscription has ended, since only a leave ends one that its caller still has.
     pub fn edit(
         &mut self,
         id: SubscriptionId,

@@ -51,7 +51,7 @@ impl Interest {
         });
         self.local.check_invariants(entries.collect())?;
         let entries = trees.iter().flat_map(|(_, tree)| tree.aggregated_entries());
-        let doubtful = trees.iter().filter(|(_, tree)| tree.workers().is_unconfirmed());
+        let doubtful = trees.iter().filter(|(_, tree)| tree.workers().may_hide_workers());
         self.remote.check_invariants(entries, doubtful.count())
     }
 }

@@ -20,7 +20,7 @@ const MAX_DEPARTED: usize = 64;
 pub(crate) struct RemoteInterest {
     counts: EntryCounts,
     /// How many trees may have workers that are not counted.
-    unconfirmed_trees: usize,
+    trees_in_doubt: usize,
     /// The patterns of the most recently removed filters, with the times of removal, oldest first.
     departed: VecDeque<(Time, Pattern)>,
     opaque_rules: OpaqueRules,
@@ -67,17 +67,17 @@ impl RemoteInterest {
         }
     }
 
-    /// Counts a tree whose list of workers has become unconfirmed (`true`), or confirmed.
-    pub(super) fn set_unconfirmed(&mut self, is_unconfirmed: bool) {
-        match is_unconfirmed {
-            true => self.unconfirmed_trees += 1,
-            false => self.unconfirmed_trees -= 1,
+    /// Counts a tree that may now hide workers (`true`), or no longer may.
+    pub(super) fn set_in_doubt(&mut self, is_in_doubt: bool) {
+        match is_in_doubt {
+            true => self.trees_in_doubt += 1,
+            false => self.trees_in_doubt -= 1,
         }
     }
 
     /// Whether any tree that this node advertises in has a worker, or may have one.
     pub fn may_have_workers(&self) -> bool {
-        self.counts.workers + self.unconfirmed_trees > 0
+        self.counts.workers + self.trees_in_doubt > 0
     }
 
     /// Whether a delayed ack would delay a delivery. That is so if there is a worker, which gets a
@@ -130,16 +130,16 @@ impl RemoteInterest {
         }
     }
 
-    /// Compares the counts with the trees' `entries`, and with how many trees are `unconfirmed`.
+    /// Compares the counts with the trees' `entries`, and with how many trees are `in_doubt`.
     pub(super) fn check_invariants<'a>(
         &self,
         entries: impl Iterator<Item = &'a InterestEntry>,
-        unconfirmed: usize,
+        in_doubt: usize,
     ) -> Result<(), String> {
         let mut counts = EntryCounts::default();
         entries.for_each(|entry| counts.set(entry, true));
         invariant_eq!(self.counts, counts);
-        invariant_eq!(self.unconfirmed_trees, unconfirmed);
+        invariant_eq!(self.trees_in_doubt, in_doubt);
         Ok(())
     }
 }

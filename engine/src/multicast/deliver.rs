@@ -12,18 +12,18 @@ use rootcast_reliability::{
 
 use super::{
     delivery::Delivery,
-    history::{DeliveryHistory, NumberRange},
+    history::{DeliveryHistory, NumberRange, PublisherHistory},
     output::{Gap, MulticastEvent},
 };
 use crate::{
     context::EventSink,
-    interest::{BatchMatcher, Matched},
+    interest::{BatchMatcher, Matched, Selection},
     message::has_session,
     topic::{SERVICES, Scope},
     wire::batch::{ParsedBatch, Picks, merge_skips},
 };
 
-/// The [`Matcher`] for one operation on one flow.
+/// What a flow calls during one operation: to filter a batch for a neighbour, and to deliver it.
 #[derive(Debug)]
 pub(super) struct Deliverer<'a> {
     pub now: Time,
@@ -128,41 +128,58 @@ impl Deliverer<'_> {
                 self.events.push(MulticastEvent::Delivered(id, delivery));
             }
             let is_unfiltered = subscription.is_unfiltered_from(published) && !has_echo;
-            served.push((id, subscription, picks, is_unfiltered));
+            served.push(Served { id, selection, picks, is_unfiltered });
         }
-        if served.is_empty() {
-            return;
+        if !served.is_empty() {
+            count_node(&served, contents, self.history.of_publisher(flow), read, now);
         }
+    }
+}
 
-        // Count this node for each message that none of its subscriptions has had before.
-        let history = self.history.of_publisher(flow);
-        let delivered = match &served[..] {
-            [(_, _, picks, _)] => Cow::Borrowed(&**picks),
-            _ => {
-                union(contents, served.iter().flat_map(|it| it.2.iter().cloned()).collect()).into()
-            }
-        };
-        let is_direct = matches!(served[0].1.selection.scope(), Scope::Inbox(_));
-        let mut was_counted = served.len() > 1;
-        for slots in delivered.iter().cloned() {
-            let mut count = |slots, kind| {
-                contents.positions(slots).for_each(|range| (read.count)(range, kind));
-            };
-            match is_direct {
-                true => count(slots, DeliveryKind::First),
-                false => was_counted |= history.report_new(contents, slots, count),
-            }
+/// What one subscription was given of a batch.
+struct Served<'a> {
+    id: SubscriptionId,
+    selection: &'a Selection,
+    picks: Cow<'a, [Range<usize>]>,
+    /// Whether that is all that its patterns select.
+    is_unfiltered: bool,
+}
+
+/// Counts this node for each message that none of its subscriptions has had before, and adds the
+/// deliveries to the history.
+fn count_node(
+    served: &[Served<'_>],
+    contents: &ParsedBatch,
+    history: &mut PublisherHistory,
+    read: BatchRead<'_>,
+    now: Time,
+) {
+    let delivered = match served {
+        [only] => Cow::Borrowed(&*only.picks),
+        _ => {
+            union(contents, served.iter().flat_map(|it| it.picks.iter().cloned()).collect()).into()
         }
-        read.rare.note_if(was_counted, Rare::CountedAlready);
-        for (id, subscription, picks, is_unfiltered) in served {
-            let numbers = |slots: &Range<usize>| NumberRange::of(&contents.slots[slots.clone()]);
-            if is_unfiltered {
-                let all = picks.iter().map(numbers).fold(NumberRange::NONE, NumberRange::and);
-                history.add(id, &subscription.selection, all, now);
-            } else {
-                let slots = picks.iter().flat_map(|slots| &contents.slots[slots.clone()]);
-                slots.for_each(|slot| history.add_one(slot.number.0, now));
-            }
+    };
+    let is_direct = matches!(served[0].selection.scope(), Scope::Inbox(_));
+    let mut was_counted = served.len() > 1;
+    for slots in delivered.iter().cloned() {
+        let mut count = |slots, kind| {
+            contents.positions(slots).for_each(|range| (read.count)(range, kind));
+        };
+        match is_direct {
+            true => count(slots, DeliveryKind::First),
+            false => was_counted |= history.report_new(contents, slots, count),
+        }
+    }
+    read.rare.note_if(was_counted, Rare::CountedAlready);
+    for Served { id, selection, picks, is_unfiltered } in served {
+        let numbers = |slots: &Range<usize>| NumberRange::of(&contents.slots[slots.clone()]);
+        if *is_unfiltered {
+            let all = picks.iter().map(numbers).fold(NumberRange::NONE, NumberRange::and);
+            history.add(*id, selection, all, now);
+        } else {
+            let slots = picks.iter().flat_map(|slots| &contents.slots[slots.clone()]);
+            slots.for_each(|slot| history.add_one(slot.number.0, now));
         }
     }
 }

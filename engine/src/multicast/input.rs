@@ -9,7 +9,7 @@ use rootcast_reliability::{
 
 use super::{Multicast, index::FeedOwner, tree::Work};
 use crate::{
-    transport::{Admission, PayloadFrame, RouteChange},
+    transport::{PayloadCheck, PayloadFrame, RouteChange},
     wire::Control,
 };
 
@@ -30,7 +30,7 @@ impl Multicast<'_> {
 
     /// A doomed or killed peer answers again.
     pub fn handle_recovery(&mut self, peer: NodeId) {
-        self.update_where(|tree| tree.involves(peer), |_, _| Work::Repair);
+        self.update_where(|tree| tree.involves(peer), |_, _| Work::Reconcile);
     }
 
     /// A peer is leaving, so its children look for another parent.
@@ -41,7 +41,7 @@ impl Multicast<'_> {
     /// Some trees may have another root, or another route to it.
     pub fn handle_route_change(&mut self, change: RouteChange) {
         let concerns_all = change.has_isolation_changed;
-        self.update_where(|tree| concerns_all || tree.follows_ring(), |_, _| Work::Repair);
+        self.update_where(|tree| concerns_all || tree.follows_ring(), |_, _| Work::Reconcile);
     }
 
     pub fn handle_control(&mut self, from: Contact, message: Control) {
@@ -96,22 +96,24 @@ impl Multicast<'_> {
 
     pub fn handle_payload(&mut self, frame: PayloadFrame) {
         let cx = &mut self.cx;
-        match cx.transport.admit_payload(&frame, cx.context) {
+        // Even a frame of an unknown feed is admitted, for the aliases that it defines.
+        let check = cx.transport.admit_payload(&frame, cx.context);
+        match check {
             _ if cx.index.incoming(frame.from, frame.header.feed).is_none() => {
                 let until = cx.now + cx.settings.link().loss_time();
                 self.early.keep(frame, until, cx.settings.window_bytes);
             }
-            Admission::Topics(topics) => {
+            PayloadCheck::Topics(topics) => {
                 let payload = BatchPayload { topics, body: frame.body };
                 self.handle_batch(frame.from, frame.header, payload);
             }
             // The header alone shows the flow what it has lost.
-            Admission::UnknownAlias => {
+            PayloadCheck::UnknownAlias => {
                 cx.rare.note(Rare::TopicAliasUnknown);
                 let header = frame.header.without_payload();
                 self.handle_batch(frame.from, header, BatchPayload::default());
             }
-            Admission::OtherSession => {}
+            PayloadCheck::OtherSession => {}
         }
     }
 

@@ -29,8 +29,9 @@ pub(crate) struct MulticastOutput {
     pub service_messages: Vec<Delivery>,
     /// Whether the interest in a tree with a lease has changed.
     pub has_interest_changed: bool,
-    /// Whether the interest in a tree was in doubt, and no longer is.
-    pub has_confirmed_interest: bool,
+    /// Whether [`TreeInterest::track_confidence`](crate::interest::TreeInterest::track_confidence)
+    /// has returned true for any tree.
+    pub has_ended_doubt: bool,
 }
 
 /// A hole in a subscription's messages.

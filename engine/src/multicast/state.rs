@@ -96,17 +96,26 @@ impl MulticastState {
         receipts::complete_filtered(group, settled, remote, |it| self.interest_in(it).has_filter());
     }
 
-    /// Advertises in a topic's trees, so that their interest arrives and stays up to date: for the
-    /// retention age or, with `holders`, until as many calls of [`release`](Self::release).
-    pub fn lease(&mut self, topic: &Topic, holders: usize, cx: &Context) {
+    /// Advertises in a topic's trees for the retention age, so that their interest arrives and stays
+    /// up to date.
+    pub fn follow_interest(&mut self, topic: &Topic, cx: &Context) {
+        self.lease(topic, 0, cx);
+    }
+
+    /// Advertises in a topic's trees until a call of [`stop_advertising`](Self::stop_advertising).
+    pub fn advertise(&mut self, topic: &Topic, cx: &Context) {
+        self.lease(topic, 1, cx);
+    }
+
+    fn lease(&mut self, topic: &Topic, holders: usize, cx: &Context) {
         for (depth, key) in topic.keys().enumerate() {
             let index = &mut self.index;
             self.trees.update(key, cx.now, |tree| tree.lease(holders, depth == 0, index, cx));
         }
     }
 
-    pub fn release(&mut self, topic: &Topic, cx: &Context) {
-        topic.keys().for_each(|key| self.trees.update(key, cx.now, Tree::release));
+    pub fn stop_advertising(&mut self, topic: &Topic, cx: &Context) {
+        topic.keys().for_each(|key| self.trees.update(key, cx.now, Tree::release_lease));
     }
 
     /// Whether a lease of this topic keeps the node within `max_topics`.

@@ -54,7 +54,7 @@ impl Trees {
         let scheduled = self.trees.entry(key).or_insert_with(|| {
             self.queue.push_back(key);
             let (tree, alarm) = (Tree::new(key, now), Alarm::default());
-            Box::new(ScheduledTree { tree, work: Work::Repair, alarm })
+            Box::new(ScheduledTree { tree, work: Work::Reconcile, alarm })
         });
         let work = input(&mut scheduled.tree);
         scheduled.schedule(key, work, &mut self.queue);

@@ -136,7 +136,7 @@ impl PendingCall {
         let (mut addresses, is_confirmed) = match &self.target {
             CallTarget::One(address) => (vec![*address], true),
             CallTarget::Group(role, _) => {
-                cx.follow_interest(&self.body.topic);
+                cx.multicast.follow_interest(&self.body.topic, cx.context);
                 let interest = cx.multicast.interest_in(&self.body.topic);
                 let members = recipients(&interest, self.body.message(), |it| it == role, cx);
                 let addresses = members.into_iter().map(|(_, address)| address).collect();

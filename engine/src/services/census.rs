@@ -79,7 +79,7 @@ impl Censuses {
     /// Begins the walks whose topics' interest is confirmed.
     pub fn retry(&mut self, cx: &mut ServiceContext<'_>) {
         for (id, walk) in self.0.iter_mut().filter(|(_, walk)| walk.asked.is_empty()) {
-            cx.follow_interest(&walk.topic);
+            cx.multicast.follow_interest(&walk.topic, cx.context);
             if cx.multicast.interest_in(&walk.topic).confidence == Confidence::Confirmed {
                 walk.ask(*id, cx.me.id, cx);
             }

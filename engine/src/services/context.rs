@@ -13,7 +13,6 @@ use crate::{
     context::{Context, EventSink},
     interest::Interest,
     multicast::MulticastState,
-    topic::Topic,
     transport::Transport,
 };
 
@@ -49,10 +48,5 @@ impl ServiceContext<'_> {
     pub(super) fn send(&mut self, to: NodeId, message: ServiceMessage) {
         let (envelope, payload) = (Bytes::new(), Bytes::new());
         self.outbox.push(OutgoingServiceMessage { to, message, envelope, payload });
-    }
-
-    /// Makes a topic's interest arrive, and stay up to date for a while.
-    pub(super) fn follow_interest(&mut self, topic: &Topic) {
-        self.multicast.lease(topic, 0, self.context);
     }
 }

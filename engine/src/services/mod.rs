@@ -4,9 +4,8 @@
 //! and in order, or its sender learns that it may not have. A caller chooses its targets from the
 //! interest that it has received as a publisher.
 //!
-//! A new service is a field of [`Services`] with its own state. It appends its messages to
-//! [`ServiceMessage`] and handles them in `handle`, runs its timers in `advance`, and gives its
-//! results as a [`ServiceEvent`].
+//! Services have no timers of their own. While any [is busy](Services::is_busy), all are swept once
+//! a heartbeat. `docs/design.md` lists the steps that add a service.
 
 mod call;
 mod call_queue;
@@ -23,7 +22,7 @@ mod requests;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId, Time, earliest, invariant};
+use rootcast_base::{Incarnation, NodeId, Time, invariant};
 use rootcast_reliability::{
     MessageNumber, SubscriptionId,
     publisher::{ReceiptGroup, ReceiptOutcome, SettledReceipt},
@@ -168,7 +167,7 @@ impl Services {
     /// and does all that can be done now.
     pub fn advance(&mut self, input: MulticastOutput, cx: &mut ServiceContext<'_>) {
         let is_due = self.sweep_at.take_if(|at| *at <= cx.now).is_some();
-        if input.has_confirmed_interest || is_due {
+        if input.has_ended_doubt || is_due {
             self.queue_groups.retry(true, &mut self.dispatcher, cx);
         }
         for group in input.receipts {
@@ -198,11 +197,17 @@ impl Services {
             self.dispatcher.wake();
         }
         self.dispatch(cx);
-        let is_busy = !(self.dispatcher.is_empty()
-            && self.inbound.is_empty()
-            && self.censuses.is_empty()
-            && self.queue_groups.bytes() + self.requests.bytes() == 0);
-        self.sweep_at = earliest([self.sweep_at, is_busy.then(|| cx.now + cx.settings.heartbeat)]);
+        if self.is_busy() {
+            self.sweep_at.get_or_insert(cx.now + cx.settings.heartbeat);
+        }
+    }
+
+    /// Whether any service has something that may time out.
+    fn is_busy(&self) -> bool {
+        !self.dispatcher.is_empty()
+            || !self.inbound.is_empty()
+            || !self.censuses.is_empty()
+            || self.queue_groups.bytes() + self.requests.bytes() > 0
     }
 
     /// Sends the calls that are ready. Service messages to this node itself bypass the network, and

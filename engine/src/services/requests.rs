@@ -148,7 +148,7 @@ impl Requests {
         cx: &mut ServiceContext<'_>,
     ) {
         let (body, mode) = (request.body.clone(), request.mode);
-        cx.follow_interest(&body.topic);
+        cx.multicast.follow_interest(&body.topic, cx.context);
         let interest = cx.multicast.interest_in(&body.topic);
         let responders = recipients(&interest, body.message(), Role::responds, cx);
         let targets = CallTarget::all_of(&responders);

@@ -25,7 +25,7 @@ use crate::{
     wire::{Control, Header, TrafficClass, Transmit, encode},
 };
 use aliases::TopicAliases;
-pub(crate) use receive::{Admission, PayloadFrame, TransportEvent};
+pub(crate) use receive::{PayloadCheck, PayloadFrame, TransportEvent};
 pub(crate) use ring::RouteChange;
 
 #[derive(Debug)]

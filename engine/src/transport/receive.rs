@@ -61,7 +61,7 @@ impl PayloadFrame {
 }
 
 /// What the link and its topic aliases make of a payload frame.
-pub(crate) enum Admission {
+pub(crate) enum PayloadCheck {
     /// The frame is good, and its batch has these topics.
     Topics(Arc<[Arc<str>]>),
     UnknownAlias,
@@ -121,12 +121,12 @@ impl Transport {
 
     /// Checks a frame's link session, and records the topic aliases that it defines. Later frames
     /// rely on those, so every payload frame must be admitted, even one that is then dropped.
-    pub fn admit_payload(&mut self, frame: &PayloadFrame, cx: &Context) -> Admission {
+    pub fn admit_payload(&mut self, frame: &PayloadFrame, cx: &Context) -> PayloadCheck {
         if !self.links.admit_payload(cx.now, frame.from, frame.session) {
-            return Admission::OtherSession;
+            return PayloadCheck::OtherSession;
         }
         let topics = self.aliases.expand((frame.from, frame.session), &frame.aliases);
-        topics.map_or(Admission::UnknownAlias, Admission::Topics)
+        topics.map_or(PayloadCheck::UnknownAlias, PayloadCheck::Topics)
     }
 
     /// The next event from the links. Those that concern only the ring are handled here.

@@ -21,7 +21,7 @@ pub(crate) enum Control {
     /// About an edge of a key's subscribers or of its advertisers.
     Tree(Key, Side, Edge, TreeMessage),
     /// Down an advertisers' edge: what the tree wants, and a version to acknowledge.
-    Notice(Key, Edge, NoticeVersion, RootInterest),
+    Notice(Key, Edge, NoticeVersion, Notice),
     /// Up an advertisers' edge: every publisher below has received that notice.
     NoticeAck(Key, Edge, NoticeVersion),
     /// Opens a feed: down a subscribers' edge or, with none, from a publisher to the root.
@@ -52,7 +52,7 @@ impl Side {
 
 /// What a root tells its publishers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum RootInterest {
+pub(crate) enum Notice {
     /// No root has sent a notice.
     #[default]
     Unknown,
@@ -61,12 +61,12 @@ pub(crate) enum RootInterest {
     /// The tree has no subscriber.
     Nothing,
     /// Send the messages to this root: all of them, unless there is an interest list.
-    Everything(Contact),
+    Wanted(Contact),
     /// The same from a root in grace, whose interest list may be incomplete.
     Provisional(Contact),
 }
 
-/// Counts the changes of root interest that one node has passed on.
+/// Counts the changes of notice that one node has passed on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct NoticeVersion(pub u64);
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Control, Header, RootInterest, Side, Transmit};
+use super::{Control, Header, Notice, Side, Transmit};
 
 impl fmt::Display for Transmit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,13 +32,13 @@ impl fmt::Display for Control {
             Self::Tree(key, Side::Advertisers, _, message) => {
                 write!(f, "{message} {key:?} (advert)")
             }
-            Self::Notice(key, .., RootInterest::Everything(root)) => {
-                write!(f, "Notice {key:?} Everything({:?})", root.id)
+            Self::Notice(key, .., Notice::Wanted(root)) => {
+                write!(f, "Notice {key:?} Wanted({:?})", root.id)
             }
-            Self::Notice(key, .., RootInterest::Provisional(root)) => {
+            Self::Notice(key, .., Notice::Provisional(root)) => {
                 write!(f, "Notice {key:?} Provisional({:?})", root.id)
             }
-            Self::Notice(key, .., interest) => write!(f, "Notice {key:?} {interest:?}"),
+            Self::Notice(key, .., notice) => write!(f, "Notice {key:?} {notice:?}"),
             Self::InterestChange(key, ..) => write!(f, "InterestChange {key:?}"),
             Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
             Self::NoticeAck(key, ..) => write!(f, "NoticeAck {key:?}"),

@@ -21,7 +21,7 @@ use super::{
     index::MessageView,
     local::SubscriptionEdit,
 };
-use crate::wire::{Control, RootInterest, Side};
+use crate::wire::{Control, Notice, Side};
 pub(super) use aggregated::AggregatedInterest;
 pub(crate) use context::InterestContext;
 use notices::Notices;
@@ -122,7 +122,7 @@ impl TreeInterest {
                 return true;
             }
             Control::Notice(_, edge, version, notice) if advertisers.is_parent(from.id, edge) => {
-                if notice != RootInterest::Unknown {
+                if notice != Notice::Unknown {
                     self.aggregated.keep_only_from(edge, cx);
                 }
                 self.notices.handle_notice(from, version, notice);
@@ -186,15 +186,15 @@ impl TreeInterest {
     /// Returns whether the notice that this node's own flow acts on has changed.
     fn send_notice(&mut self, standing: TreeStanding, cx: &mut InterestContext<'_>) -> bool {
         let own = match (standing.is_root, standing.has_subscribers, standing.is_in_grace) {
-            (false, ..) => RootInterest::Unknown,
-            (true, true, true) => RootInterest::Provisional(cx.context.me),
-            (true, true, false) => RootInterest::Everything(cx.context.me),
-            (true, false, true) => RootInterest::Undecided,
-            (true, false, false) => RootInterest::Nothing,
+            (false, ..) => Notice::Unknown,
+            (true, true, true) => Notice::Provisional(cx.context.me),
+            (true, true, false) => Notice::Wanted(cx.context.me),
+            (true, false, true) => Notice::Undecided,
+            (true, false, false) => Notice::Nothing,
         };
         if standing.has_advertisers {
             cx.context.rare.note_if(standing.is_handing_over, Rare::NoticeWithheld);
-            cx.context.rare.note_if(own == RootInterest::Undecided, Rare::InterestUndecided);
+            cx.context.rare.note_if(own == Notice::Undecided, Rare::InterestUndecided);
         }
         let before = self.notice();
         self.notices.advance(own, standing.is_handing_over, cx);
@@ -228,16 +228,16 @@ impl TreeInterest {
     }
 
     /// Records how far the interest can be relied on, if this node `publishes` on the tree. Returns
-    /// whether it was in doubt, and no longer is.
+    /// whether the tree could have workers that this node does not know, and no longer can.
     pub fn track_confidence(&mut self, publishes: bool, cx: &mut InterestContext<'_>) -> bool {
-        let was_unconfirmed = self.workers().is_unconfirmed();
+        let was_in_doubt = self.workers().may_hide_workers();
         let has_workers = self.current().is_some_and(AggregatedInterest::has_workers);
         self.workers.update(publishes, has_workers, self.confidence() == Confidence::Confirmed);
-        let is_unconfirmed = self.workers().is_unconfirmed();
-        if is_unconfirmed != was_unconfirmed {
-            cx.remote.set_unconfirmed(is_unconfirmed);
+        let is_in_doubt = self.workers().may_hide_workers();
+        if is_in_doubt != was_in_doubt {
+            cx.remote.set_in_doubt(is_in_doubt);
         }
-        was_unconfirmed && !is_unconfirmed
+        was_in_doubt && !is_in_doubt
     }
 
     /// Drops the aggregated interest of a tree that is about to be forgotten.
@@ -251,8 +251,8 @@ impl TreeInterest {
     }
 
     /// The notice that this node's own flow acts on.
-    pub fn notice(&self) -> RootInterest {
-        self.notices.interest_for_publisher()
+    pub fn notice(&self) -> Notice {
+        self.notices.for_publisher()
     }
 
     /// Whether every publisher below has acknowledged this node's current notice.
@@ -274,9 +274,9 @@ impl TreeInterest {
 
     pub(super) fn confidence(&self) -> Confidence {
         match self.notice() {
-            RootInterest::Unknown => Confidence::Unknown,
-            RootInterest::Undecided | RootInterest::Provisional(_) => Confidence::Provisional,
-            RootInterest::Nothing | RootInterest::Everything(_) => Confidence::Confirmed,
+            Notice::Unknown => Confidence::Unknown,
+            Notice::Undecided | Notice::Provisional(_) => Confidence::Provisional,
+            Notice::Nothing | Notice::Wanted(_) => Confidence::Confirmed,
         }
     }
 
@@ -287,7 +287,7 @@ impl TreeInterest {
     /// The aggregated interest, unless the tree has no subscriber. With no root, it is the last
     /// that was received.
     pub(super) fn current(&self) -> Option<&AggregatedInterest> {
-        let is_empty = matches!(self.notice(), RootInterest::Nothing | RootInterest::Undecided);
+        let is_empty = matches!(self.notice(), Notice::Nothing | Notice::Undecided);
         (!is_empty).then_some(&self.aggregated)
     }
 

@@ -10,12 +10,12 @@ use rootcast_base::{Contact, NodeId, Time, earliest, invariant, invariant_eq};
 use rootcast_overlay::{HoldId, TreeNode, TreeNodeOutput};
 
 use super::context::InterestContext;
-use crate::wire::{Control, NoticeVersion, RootInterest};
+use crate::wire::{Control, Notice, NoticeVersion};
 
 #[derive(Debug, Default)]
 pub(super) struct Notices {
     /// What this node passes on.
-    interest: RootInterest,
+    current: Notice,
     version: NoticeVersion,
     /// The children that have been sent it.
     notified: BTreeSet<NodeId>,
@@ -24,7 +24,7 @@ pub(super) struct Notices {
     unacked: BTreeSet<NodeId>,
     unacked_holds: BTreeSet<HoldId>,
     /// The parent's last notice, and its version until that is acknowledged.
-    notice: RootInterest,
+    received: Notice,
     unanswered: Option<NoticeVersion>,
     /// Whether the last root to decide wanted nothing, and every later one has had this node among
     /// its publishers from within its grace.
@@ -33,20 +33,20 @@ pub(super) struct Notices {
 }
 
 impl Notices {
-    /// The interest that this node's own flow acts on. A root in grace confirms no subscription, so
+    /// The notice that this node's own flow acts on. A root in grace confirms no subscription, so
     /// a tree that had none still has none. Without that rule, each crash of a prefix's root would
     /// hold up the receipts of every topic under it.
-    pub fn interest_for_publisher(&self) -> RootInterest {
-        match self.interest {
-            RootInterest::Undecided if self.had_no_subscribers => RootInterest::Nothing,
-            interest => interest,
+    pub fn for_publisher(&self) -> Notice {
+        match self.current {
+            Notice::Undecided if self.had_no_subscribers => Notice::Nothing,
+            notice => notice,
         }
     }
 
     /// Forgets the last notice, which is stale because this node has not been among the
     /// advertisers.
     pub fn forget(&mut self) {
-        (self.interest, self.had_no_subscribers) = (RootInterest::Unknown, false);
+        (self.current, self.had_no_subscribers) = (Notice::Unknown, false);
     }
 
     /// Whether every publisher below has acknowledged this node's current notice.
@@ -66,21 +66,19 @@ impl Notices {
                 self.unacked_holds.remove(&hold);
             }
             TreeNodeOutput::ParentRemoved(_) => {
-                (self.notice, self.unanswered) = (RootInterest::Unknown, None);
+                (self.received, self.unanswered) = (Notice::Unknown, None);
             }
             _ => {}
         }
     }
 
     /// Takes a notice from the parent.
-    pub fn handle_notice(&mut self, from: Contact, version: NoticeVersion, notice: RootInterest) {
+    pub fn handle_notice(&mut self, from: Contact, version: NoticeVersion, notice: Notice) {
         self.unanswered = Some(version);
-        self.notice = match notice {
+        self.received = match notice {
             // A root on a wildcard address does not know its own; the link to it does.
-            RootInterest::Everything(root) if root.id == from.id => RootInterest::Everything(from),
-            RootInterest::Provisional(root) if root.id == from.id => {
-                RootInterest::Provisional(from)
-            }
+            Notice::Wanted(root) if root.id == from.id => Notice::Wanted(from),
+            Notice::Provisional(root) if root.id == from.id => Notice::Provisional(from),
             other => other,
         };
     }
@@ -91,13 +89,13 @@ impl Notices {
         }
     }
 
-    /// Passes on the parent's notice or, with no parent, this node's `own` interest. While it
+    /// Passes on the parent's notice or, with no parent, this node's `own`. While it
     /// `withholds`, the notice waits here.
-    pub fn advance(&mut self, own: RootInterest, withholds: bool, cx: &mut InterestContext<'_>) {
+    pub fn advance(&mut self, own: Notice, withholds: bool, cx: &mut InterestContext<'_>) {
         let parent = cx.advertisers.parent();
-        let interest = if parent.is_some() && !withholds { self.notice } else { own };
-        self.remember(interest, cx);
-        if std::mem::replace(&mut self.interest, interest) != interest {
+        let notice = if parent.is_some() && !withholds { self.received } else { own };
+        self.remember(notice, cx);
+        if std::mem::replace(&mut self.current, notice) != notice {
             self.version.0 += 1;
             self.unacked = std::mem::take(&mut self.notified);
             self.unacked_holds = cx.advertisers.holds().collect();
@@ -106,30 +104,28 @@ impl Notices {
             for (child, edge) in
                 cx.advertisers.children().filter(|it| self.notified.insert(it.0.id))
             {
-                cx.send(child, Control::Notice(cx.key, edge, self.version, interest));
+                cx.send(child, Control::Notice(cx.key, edge, self.version, notice));
             }
         }
         let is_acked_by_all = self.is_acked_by_all();
         // Only a subscription waits for the ack, and only when the interest has widened.
-        if let (Some((parent, edge)), RootInterest::Everything(_)) = (parent, interest)
+        if let (Some((parent, edge)), Notice::Wanted(_)) = (parent, notice)
             && let Some(version) = self.unanswered.take_if(|_| is_acked_by_all)
         {
             cx.send(parent, Control::NoticeAck(cx.key, edge, version));
         }
     }
 
-    fn remember(&mut self, interest: RootInterest, cx: &InterestContext<'_>) {
+    fn remember(&mut self, notice: Notice, cx: &InterestContext<'_>) {
         let since =
             earliest([self.disconnected_since, cx.advertisers.path_state().disconnected_since()]);
         let was_given_up =
             since.is_some_and(|since| since + cx.context.settings.grace <= cx.context.now);
-        self.disconnected_since = since.filter(|_| interest == RootInterest::Unknown);
-        self.had_no_subscribers = match interest {
-            RootInterest::Nothing => true,
-            RootInterest::Everything(_) | RootInterest::Provisional(_) => false,
-            RootInterest::Unknown | RootInterest::Undecided => {
-                self.had_no_subscribers && !was_given_up
-            }
+        self.disconnected_since = since.filter(|_| notice == Notice::Unknown);
+        self.had_no_subscribers = match notice {
+            Notice::Nothing => true,
+            Notice::Wanted(_) | Notice::Provisional(_) => false,
+            Notice::Unknown | Notice::Undecided => self.had_no_subscribers && !was_given_up,
         };
     }
 

@@ -165,6 +165,7 @@ impl SubtreeInterest {
             return Flushed::default();
         }
         let is_plain = !self.plain_readers.is_empty() || self.plain_others > 0;
+        // The uplink's first list is sent whole, and only once there is more to say than "everything".
         let is_reset = !self.is_listed;
         let (mut change, wants_all) = match &mut self.lists {
             Some(lists) => lists.flush(is_plain, cx.context),
@@ -174,6 +175,7 @@ impl SubtreeInterest {
             (change, self.is_listed) =
                 (InterestChange { added, ..InterestChange::default() }, true);
         }
+        // If everything was wanted and still is, nothing was skipped, so nothing is owed.
         let is_retroactive =
             std::mem::take(&mut self.is_retroactive) && !(self.has_wanted_all && wants_all);
         self.has_wanted_all = wants_all && (self.has_wanted_all || is_retroactive);
@@ -188,6 +190,7 @@ impl SubtreeInterest {
                 self.needed = self.revision;
             }
         }
+        // With no list, the notice alone tells the publishers, so the interest needs no grant.
         if !self.is_listed {
             (self.granted, self.named) = (self.revision, 0);
         }

@@ -17,7 +17,8 @@ pub(crate) enum WorkerList {
 }
 
 impl WorkerList {
-    pub fn is_unconfirmed(self) -> bool {
+    /// Whether there may be workers in force that are not in the list.
+    pub fn may_hide_workers(self) -> bool {
         self >= Self::NeverConfirmed
     }
 }

@@ -4,13 +4,13 @@
 //! advertise themselves in the other, and the root's interest goes down that.
 //!
 //! This file takes a tree's input, and each method returns the [`Work`] that its input calls for.
-//! `repair` does that work, and `views` answers questions.
+//! `advance` does that work, and `views` answers questions.
 
+mod advance;
 mod attachment;
 mod deferred_offers;
 mod flows;
 mod publication;
-mod repair;
 mod views;
 
 use std::time::Duration;
@@ -60,8 +60,8 @@ pub(super) struct Tree {
     successor: Option<NodeId>,
     /// Until when this node, as the root, is in grace.
     grace_until: Option<Time>,
-    /// When a timer next calls for [`Work::Repair`].
-    repair_at: Option<Time>,
+    /// When a timer next calls for [`Work::Reconcile`].
+    reconcile_at: Option<Time>,
 }
 
 /// What a tree has to do after some input. Each kind includes those before it.
@@ -71,8 +71,9 @@ pub(super) enum Work {
     None,
     /// Send and deliver batches, and acknowledge them.
     Flows,
-    /// Bring the edges and the interest in line with the ring, the links and the subscriptions.
-    Repair,
+    /// Bring the edges and the interest in line with the ring, the links and the subscriptions. This
+    /// builds a tree, and repairs it after a crash.
+    Reconcile,
 }
 
 /// Keeps a node among a tree's advertisers while it has no flow there.
@@ -89,11 +90,14 @@ struct Lease {
 /// Input from this node.
 impl Tree {
     pub fn new(key: Key, now: Time) -> Self {
+        // A lost guest gets a hold only as a subscriber. As an advertiser it relays for nobody, so
+        // there is nobody left to wait for.
+        let [subscribers, advertisers] =
+            [true, false].map(|holds_guests| TreeNode::new(key, holds_guests, now));
         Self {
             key,
-            subscribers: TreeNode::new(key, true, now),
-            // A guest relays for nobody, so when it is doomed there is nobody left to wait for.
-            advertisers: TreeNode::new(key, false, now),
+            subscribers,
+            advertisers,
             interest: TreeInterest::default(),
             flows: Flows::new(key),
             publication: None,
@@ -103,7 +107,7 @@ impl Tree {
             is_root: false,
             successor: None,
             grace_until: None,
-            repair_at: None,
+            reconcile_at: None,
         }
     }
 
@@ -124,19 +128,19 @@ impl Tree {
             publication.source(cx).add_readers(&self.flows.readers, now);
         }
         self.interest.edit(edit, !since.is_zero());
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn edit(&mut self, edit: &SubscriptionEdit) -> Work {
         self.interest.edit(edit, false);
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn unsubscribe(&mut self, edit: &SubscriptionEdit, cx: &mut TreeContext<'_>) -> Work {
         self.interest.remove(edit);
         self.flows.remove_reader(edit.id);
         self.publication.iter().for_each(|it| it.source(cx).remove_reader(edit.id));
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> Work {
@@ -160,7 +164,7 @@ impl Tree {
 
     /// This node's own flow on this tree, which is about to get a batch.
     pub fn flow_to_append(&mut self, kind: TreeKind, cx: &mut TreeContext<'_>) -> (Epoch, Work) {
-        let work = if self.is_publishing() { Work::Flows } else { Work::Repair };
+        let work = if self.is_publishing() { Work::Flows } else { Work::Reconcile };
         let open = || Publication::new(self.key, kind, &self.flows.readers, cx);
         (self.publication.get_or_insert_with(open).append(cx), work)
     }
@@ -187,7 +191,7 @@ impl Tree {
         if !self.is_needed(Side::Advertisers) {
             self.interest.forget_notice();
         }
-        let work = if self.has_lease() { Work::None } else { Work::Repair };
+        let work = if self.has_lease() { Work::None } else { Work::Reconcile };
         let lease = self.lease.get_or_insert_with(|| {
             if is_topic {
                 index.add_leased_topic();
@@ -201,21 +205,21 @@ impl Tree {
         work
     }
 
-    pub fn release(&mut self) -> Work {
+    pub fn release_lease(&mut self) -> Work {
         self.lease.iter_mut().for_each(|lease| lease.holders = lease.holders.saturating_sub(1));
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn end_lease(&mut self, index: &mut TreeIndex) -> Work {
         if self.lease.take().is_some_and(|lease| lease.is_topic) {
             index.remove_leased_topic();
         }
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn handle_timeout(&mut self, now: Time) -> Work {
         self.flows.handle_timeout(now);
-        if self.repair_at.is_some_and(|at| at <= now) { Work::Repair } else { Work::Flows }
+        if self.reconcile_at.is_some_and(|at| at <= now) { Work::Reconcile } else { Work::Flows }
     }
 }
 
@@ -234,14 +238,14 @@ impl Tree {
         }
         self.flows.withdraw_from(peer.id, cx);
         self.publication.iter_mut().for_each(|it| it.handle_break(peer.id, cause, cx));
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn move_from(&mut self, peer: NodeId, cx: &mut TreeContext<'_>) -> Work {
         for side in Side::BOTH {
             self.with_edges(side, cx, |edges, _, cx| edges.move_from(peer, cx));
         }
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn handle_edge(
@@ -252,7 +256,7 @@ impl Tree {
         cx: &mut TreeContext<'_>,
     ) -> Work {
         self.with_edges(side, cx, |edges, _, cx| edges.handle(from, edge, message, cx));
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn handle_interest(
@@ -264,7 +268,7 @@ impl Tree {
         if self.with_interest(cx, |interest, cx| interest.handle(from, message, cx)) {
             self.report_interest_change(cx);
         }
-        Work::Repair
+        Work::Reconcile
     }
 
     /// Takes the offer of a feed: from the parent on an `edge` or, with none, from a publisher.
@@ -292,7 +296,7 @@ impl Tree {
                 cx.send(from, Control::Decline(offer.feed));
             }
         }
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn handle_batch(
@@ -329,7 +333,7 @@ impl Tree {
         if !(self.parent() == Some(from) && self.deferred_offers.remove(Some(feed), cx.index)) {
             self.flows.withdraw(flow, cx);
         }
-        Work::Repair
+        Work::Reconcile
     }
 
     pub fn handle_decline(&mut self, from: NodeId, feed: FeedId, cx: &mut TreeContext<'_>) -> Work {

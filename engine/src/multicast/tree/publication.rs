@@ -16,7 +16,7 @@ use crate::{
         context::{MatchScope, TreeContext},
         index::{FeedOwner, IndexSizes, TreeIndex},
     },
-    wire::{Control, RootInterest},
+    wire::{Control, Notice},
 };
 
 #[derive(Debug)]
@@ -222,21 +222,21 @@ impl Publication {
         readers: &mut FlowReaders,
         cx: &mut TreeContext<'_>,
     ) -> bool {
-        let interest = scope.interest.notice();
+        let notice = scope.interest.notice();
         self.retry_at.take_if(|at| *at <= cx.now);
-        self.wind_down(interest, cx);
-        match interest {
-            RootInterest::Everything(root) | RootInterest::Provisional(root) => self.feed(root, cx),
+        self.wind_down(notice, cx);
+        match notice {
+            Notice::Wanted(root) | Notice::Provisional(root) => self.feed(root, cx),
             // The root acknowledges what was sent to it, and the other messages had no subscriber.
-            RootInterest::Nothing if self.source(cx).is_drained() => {
+            Notice::Nothing if self.source(cx).is_drained() => {
                 self.end_feed(None, cx);
                 self.mark_last_feed_incomplete(cx);
                 self.source(cx).settle();
             }
-            RootInterest::Nothing | RootInterest::Undecided | RootInterest::Unknown => {}
+            Notice::Nothing | Notice::Undecided | Notice::Unknown => {}
         }
-        self.give_up_if_rootless(interest, cx);
-        self.source(cx).set_wanted(interest != RootInterest::Nothing);
+        self.give_up_if_rootless(notice, cx);
+        self.source(cx).set_wanted(notice != Notice::Nothing);
 
         let is_isolated = cx.transport.ring().isolated_since().is_some();
         let mut receipts = std::mem::take(&mut cx.output.receipts);
@@ -256,10 +256,10 @@ impl Publication {
         has_ended
     }
 
-    fn wind_down(&mut self, interest: RootInterest, cx: &mut TreeContext<'_>) {
+    fn wind_down(&mut self, notice: Notice, cx: &mut TreeContext<'_>) {
         // An addressee that was absent may be there for the next message, so it must be looked up
         // anew.
-        let mut is_unused = self.kind == TreeKind::Inbox && interest == RootInterest::Nothing;
+        let mut is_unused = self.kind == TreeKind::Inbox && notice == Notice::Nothing;
         if self.idle_at <= cx.now {
             let was_away = std::mem::take(&mut self.was_away);
             self.idle_at =
@@ -277,8 +277,8 @@ impl Publication {
         }
     }
 
-    fn give_up_if_rootless(&mut self, interest: RootInterest, cx: &mut TreeContext<'_>) {
-        let is_rootless = self.root.is_none() && interest != RootInterest::Nothing;
+    fn give_up_if_rootless(&mut self, notice: Notice, cx: &mut TreeContext<'_>) {
+        let is_rootless = self.root.is_none() && notice != Notice::Nothing;
         self.rootless_since = is_rootless.then(|| self.rootless_since.unwrap_or(cx.now));
         let has_run_out = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
         cx.rare.note_if(has_run_out, Rare::PublisherWithoutRoot);

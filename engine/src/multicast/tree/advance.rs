@@ -18,9 +18,9 @@ impl Tree {
     /// Does the work, and returns when there is more.
     pub fn advance(&mut self, work: Work, cx: &mut TreeContext<'_>) -> Option<Time> {
         // A node that is moving to a new parent waits for acks from its subtree.
-        let needs_repair = work == Work::Repair || self.subscribers.is_moving();
-        if needs_repair {
-            self.repair(cx);
+        let reconciles = work == Work::Reconcile || self.subscribers.is_moving();
+        if reconciles {
+            self.reconcile(cx);
         }
         let stall_timeout = cx.settings.stall_timeout;
         if self.flows.readers.mark_stalled(|since| cx.has_run_out(since + stall_timeout)) {
@@ -31,17 +31,18 @@ impl Tree {
         let ended = self.publication.take_if(|it| it.advance(scope, &mut self.flows.readers, cx));
         let is_in_grace = self.grace_until.is_some();
         let flows = self.flows.advance(MatchScope { is_upward: false, ..scope }, is_in_grace, cx);
-        if needs_repair || ended.is_some() {
-            self.report(cx);
+        if reconciles || ended.is_some() {
+            self.report_to_neighbours(cx);
+            self.finish_reconciling(cx);
         }
         let publication = self.publication.as_ref().and_then(|it| it.deadline(cx));
         let stall = self.flows.readers.stuck_since().map(|at| cx.give_up_time(at + stall_timeout));
-        earliest([flows, publication, self.repair_at, stall])
+        earliest([flows, publication, self.reconcile_at, stall])
     }
 
     /// Attaches this node along its route wherever it lacks a parent, takes on or gives up the role
     /// of the root, and tells its neighbours what is wanted.
-    fn repair(&mut self, cx: &mut TreeContext<'_>) {
+    fn reconcile(&mut self, cx: &mut TreeContext<'_>) {
         let route = cx.transport.ring().route(self.key);
         self.follow_successor(route, cx);
         while let Some((from, offer)) = self.deferred_offers.pop_due(cx) {
@@ -88,9 +89,11 @@ impl Tree {
     }
 
     fn update_root_role(&mut self, route: NextHop, cx: &mut TreeContext<'_>) {
-        let is_disconnected = self.subscribers.parent().is_some() && !self.is_connected();
+        // A handover lasts from when the root takes a parent until it has a path to the new root.
+        let was_root = self.is_root || self.successor.is_some();
+        let is_handing_over = was_root && self.parent().is_some() && !self.is_connected();
         self.successor = match route {
-            _ if !is_disconnected || (self.successor.is_none() && !self.is_root) => None,
+            _ if !is_handing_over => None,
             NextHop::Via(hop) => Some(hop.id),
             NextHop::Here | NextHop::Nowhere => self.successor.or(self.parent()),
         };
@@ -106,9 +109,9 @@ impl Tree {
         }
     }
 
-    /// Tells the neighbours and the local subscriptions where this node stands, or prunes it from a
-    /// side that does not need it.
-    fn report(&mut self, cx: &mut TreeContext<'_>) {
+    /// Sends and acknowledges barriers on each side, or prunes this node from a side that does not
+    /// need it.
+    fn report_to_neighbours(&mut self, cx: &mut TreeContext<'_>) {
         let is_established_root = self.is_root && self.grace_until.is_none();
         let confirms_subscribers = is_established_root
             && self.advertisers.parent().is_none()
@@ -125,18 +128,27 @@ impl Tree {
                 self.with_edges(side, cx, |edges, _, cx| edges.prune(cx));
             }
         }
+    }
+
+    /// Drops what has expired, and passes the tree's state to the local subscriptions and to the
+    /// layer above.
+    fn finish_reconciling(&mut self, cx: &mut TreeContext<'_>) {
         self.flows.expire(self.is_needed(Side::Subscribers), cx);
         self.attachment.report(self.subscribers.path_state(), &self.flows.readers, cx);
         for grant in self.with_interest(cx, TreeInterest::take_grants) {
             self.attachment.confirm(&grant, &mut self.flows.readers, cx);
         }
         let publishes = self.publication.as_ref().map_or(self.has_lease(), |it| !it.is_direct());
-        let is_confirmed = self.with_interest(cx, |it, cx| it.track_confidence(publishes, cx));
-        cx.output.has_confirmed_interest |= is_confirmed;
+        let has_ended_doubt = self.with_interest(cx, |it, cx| it.track_confidence(publishes, cx));
+        cx.output.has_ended_doubt |= has_ended_doubt;
         if self.is_unused() {
             self.with_interest(cx, TreeInterest::clear);
         }
+        self.reconcile_at = self.next_reconcile(cx);
+    }
 
+    /// When a hold, a grace, a lease or another wait ends.
+    fn next_reconcile(&self, cx: &TreeContext<'_>) -> Option<Time> {
         let give_up_at = earliest([
             self.subscribers.deadline(),
             self.advertisers.deadline(),
@@ -145,7 +157,7 @@ impl Tree {
             self.deferred_offers.deadline(),
         ]);
         let give_up_at = give_up_at.map(|at| cx.give_up_time(at));
-        self.repair_at = earliest([give_up_at, self.grace_until, self.lease_deadline()]);
+        earliest([give_up_at, self.grace_until, self.lease_deadline()])
     }
 
     /// Only the holder of a lease waits for such a change. One event stands for all trees.
