@@ -10,7 +10,7 @@ type Imports = BTreeMap<String, BTreeSet<String>>;
 
 /// The words and punctuation of a source file, without its comments and its unit tests.
 fn tokens(file: &Path) -> Vec<String> {
-    let text = fs::read_to_string(file).unwrap();
+    let text = fs::read_to_string(file).unwrap().replace('\r', "");
     let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
     let code = code.lines().map(|line| line.split("//").next().unwrap());
     let is_in_word = |it: char| it.is_alphanumeric() || it == '_';

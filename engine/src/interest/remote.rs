@@ -75,7 +75,12 @@ impl RemoteInterest {
         }
     }
 
-    /// Whether any tree that this node advertises in has a worker, or may have one.
+    /// Whether any tree that this node advertises in has a worker.
+    pub fn has_workers(&self) -> bool {
+        self.counts.workers > 0
+    }
+
+    /// Whether any has one, or may have one that this node does not know.
     pub fn may_have_workers(&self) -> bool {
         self.counts.workers + self.trees_in_doubt > 0
     }
@@ -83,7 +88,7 @@ impl RemoteInterest {
     /// Whether a delayed ack would delay a delivery. That is so if there is a worker, which gets a
     /// message only once the message's acks are in.
     pub fn needs_prompt_acks(&self) -> bool {
-        self.counts.workers > 0
+        self.has_workers()
     }
 
     /// Whether any filter may have rejected a message that was published at `time`.

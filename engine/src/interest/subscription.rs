@@ -106,7 +106,8 @@ impl Subscription {
     fn size_of<'a>(&self, predicates: impl IntoIterator<Item = &'a Predicate>) -> usize {
         let patterns = self.selection.as_patterns();
         let of_patterns: usize = patterns.iter().map(|pattern| pattern.as_str().len()).sum();
-        let size = |predicate: &Predicate| of_patterns + predicate.size() * patterns.len();
+        let size =
+            |it: &Predicate| it.size().saturating_mul(patterns.len()).saturating_add(of_patterns);
         predicates.into_iter().map(size).fold(0, usize::saturating_add)
     }
 

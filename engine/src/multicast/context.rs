@@ -35,6 +35,8 @@ pub(super) struct TreeContext<'a> {
     pub last_edge: &'a mut Edge,
     pub events: &'a mut dyn EventSink<MulticastEvent>,
     pub output: &'a mut MulticastOutput,
+    /// An empty buffer, which saves each operation on a flow an allocation.
+    pub flow_output: &'a mut Vec<FlowOutput>,
 }
 
 /// What the batches of a flow are matched against.
@@ -95,13 +97,12 @@ impl TreeContext<'_> {
             events: self.events,
             service_messages: &mut self.output.service_messages,
         };
-        let (now, settings, mut outputs) = (*now, settings.flow(), Vec::new());
-        let output = &mut outputs;
+        let (now, settings, output) = (*now, settings.flow(), &mut *self.flow_output);
         let result = act(
             self.publisher,
             &mut FlowContext { now, settings, counters, rare, matcher, output },
         );
-        for output in outputs {
+        for output in self.flow_output.drain(..) {
             match output {
                 FlowOutput::Data(batch) => self.transport.send_batch(batch, self.context),
                 FlowOutput::Ack { to, ack, is_urgent } => {

@@ -1,9 +1,9 @@
 //! The multicast layer's state, and what the layers above may ask of it.
 
-use rootcast_base::{NodeId, Time, earliest, invariant, invariant_eq};
+use rootcast_base::{NodeId, Time, earliest, invariant, invariant_eq, shrink_excess_capacity};
 use rootcast_overlay::{Edge, Key};
 use rootcast_reliability::{
-    flow::OverflowBuffer,
+    flow::{FlowOutput, OverflowBuffer},
     publisher::{Publisher, ReceiptGroup},
 };
 
@@ -37,6 +37,7 @@ pub(crate) struct MulticastState {
     overflow: OverflowBuffer,
     last_edge: Edge,
     output: MulticastOutput,
+    flow_output: Vec<FlowOutput>,
 }
 
 impl MulticastState {
@@ -51,6 +52,7 @@ impl MulticastState {
             overflow: OverflowBuffer::new(cx.settings.retention_bytes, cx.settings.queue_bytes),
             last_edge: Edge::first(cx.incarnation),
             output: MulticastOutput::default(),
+            flow_output: Vec::new(),
         }
     }
 
@@ -62,21 +64,20 @@ impl MulticastState {
         context: &'a mut Context,
         events: &'a mut dyn EventSink<MulticastEvent>,
     ) -> Multicast<'a> {
-        let Self { trees, bundler, early, publisher, index, history, overflow, last_edge, output } =
-            self;
         let cx = TreeContext {
             context,
             transport,
             interest,
-            publisher,
-            index,
-            history,
-            overflow,
-            last_edge,
+            publisher: &mut self.publisher,
+            index: &mut self.index,
+            history: &mut self.history,
+            overflow: &self.overflow,
+            last_edge: &mut self.last_edge,
             events,
-            output,
+            output: &mut self.output,
+            flow_output: &mut self.flow_output,
         };
-        Multicast { trees, bundler, early, cx }
+        Multicast { trees: &mut self.trees, bundler: &mut self.bundler, early: &mut self.early, cx }
     }
 
     pub fn take_output(&mut self, remote: &RemoteInterest, now: Time) -> MulticastOutput {
@@ -190,6 +191,7 @@ impl MulticastState {
     /// Forgets old deliveries, and frees the excess capacity that a burst has left behind.
     pub fn tidy(&mut self, cx: &Context) {
         self.history.tidy(cx.now, cx.settings.cursor_memory());
+        shrink_excess_capacity!(self.flow_output);
         self.index.shrink();
         self.publisher.shrink();
         self.trees.shrink();
@@ -206,7 +208,8 @@ impl MulticastState {
     }
 
     pub fn check_invariants(&self, interest: &Interest, cx: &Context) -> Result<(), String> {
-        invariant!(self.is_idle() && self.output.receipts.is_empty());
+        invariant!(self.output.receipts.is_empty());
+        self.trees.check_invariants()?;
         let mut totals = TreeTotals::default();
         for (key, tree) in self.trees.iter() {
             let checked = tree.check_invariants(&self.index, &self.publisher, &mut totals);

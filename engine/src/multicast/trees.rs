@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rootcast_base::{Alarm, Alarms, Time, shrink_excess_capacity};
+use rootcast_base::{Alarm, Alarms, Time, invariant, shrink_excess_capacity};
 use rootcast_overlay::Key;
 
 use super::{
@@ -100,5 +100,12 @@ impl Trees {
 
     pub fn deadline(&self) -> Option<Time> {
         self.alarms.next()
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariant!(self.is_idle() && self.trees.values().all(|it| it.work == Work::None));
+        let trees = self.trees.iter();
+        self.alarms
+            .check_invariants(trees.map(|(key, it)| (*key, &it.alarm, it.tree.reconcile_at())))
     }
 }

@@ -45,6 +45,13 @@ struct CensusWalk {
 }
 
 impl CensusWalk {
+    fn begin_if_confirmed(&mut self, id: RequestId, cx: &mut ServiceContext<'_>) {
+        cx.multicast.follow_interest(&self.topic, cx.context);
+        if cx.multicast.interest_in(&self.topic).confidence == Confidence::Confirmed {
+            self.ask(id, cx.me.id, cx);
+        }
+    }
+
     fn ask(&mut self, id: RequestId, node: NodeId, cx: &mut ServiceContext<'_>) {
         if let Entry::Vacant(entry) = self.asked.entry(node) {
             entry.insert(false);
@@ -67,23 +74,19 @@ impl Censuses {
         self.0.is_empty()
     }
 
-    pub fn add(&mut self, id: RequestId, topic: Topic, now: Time) {
+    pub fn add(&mut self, id: RequestId, topic: Topic, cx: &mut ServiceContext<'_>) {
         let (found, asked) = Default::default();
-        self.0.insert(id, CensusWalk { topic, found, asked, open: 0, last_heard: now });
+        let walk = CensusWalk { topic, found, asked, open: 0, last_heard: cx.now };
+        self.0.entry(id).or_insert(walk).begin_if_confirmed(id, cx);
     }
 
     pub fn cancel(&mut self, id: RequestId) {
         self.0.remove(&id);
     }
 
-    /// Begins the walks whose topics' interest is confirmed.
     pub fn retry(&mut self, cx: &mut ServiceContext<'_>) {
-        for (id, walk) in self.0.iter_mut().filter(|(_, walk)| walk.asked.is_empty()) {
-            cx.multicast.follow_interest(&walk.topic, cx.context);
-            if cx.multicast.interest_in(&walk.topic).confidence == Confidence::Confirmed {
-                walk.ask(*id, cx.me.id, cx);
-            }
-        }
+        let waiting = self.0.iter_mut().filter(|(_, walk)| walk.asked.is_empty());
+        waiting.for_each(|(id, walk)| walk.begin_if_confirmed(*id, cx));
     }
 
     pub fn handle(

@@ -108,6 +108,9 @@ impl InboundTasks {
         (envelope, payload): (Bytes, Bytes),
         cx: &mut ServiceContext<'_>,
     ) {
+        if self.open.contains(&token) {
+            return;
+        }
         // The task is for another incarnation, which may have received it too.
         if assignment.incarnation != cx.incarnation {
             return send_status(token, TaskStatus::Dropped, cx);

@@ -86,8 +86,7 @@ impl Services {
     }
 
     pub fn census(&mut self, id: RequestId, topic: Topic, cx: &mut ServiceContext<'_>) {
-        self.censuses.add(id, topic, cx.now);
-        self.censuses.retry(cx);
+        self.censuses.add(id, topic, cx);
     }
 
     /// Gives up on a request or a census.
@@ -283,7 +282,7 @@ impl Services {
 
     pub fn check_invariants(&self, interest: &Interest) -> Result<(), String> {
         let calls = self.dispatcher.check_invariants()?;
-        invariant!(calls.is_empty() || self.sweep_at.is_some());
+        invariant!(!self.is_busy() || self.sweep_at.is_some());
         self.requests.check_invariants(&calls)?;
         self.queue_groups.check_invariants(&calls)?;
         self.inbound.check_invariants(&interest.local)?;

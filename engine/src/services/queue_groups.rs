@@ -101,7 +101,9 @@ impl QueueGroups {
                     receipt.outcome = ReceiptOutcome::Incomplete;
                 }
                 receipt.latency += cx.now - since;
-                calls.extend(self.take_jobs(receipt, (topic, &interest), &messages, cx));
+                if cx.interest.remote.has_workers() {
+                    calls.extend(self.take_jobs(receipt, (topic, &interest), &messages, cx));
+                }
             }
             calls.sort_by_key(|(body, _)| body.number);
             for (body, targets) in calls {

@@ -10,10 +10,7 @@ use rootcast_base::{Contact, Rare, Time};
 use rootcast_overlay::Key;
 use rootcast_reliability::{FeedId, flow::FeedOffer};
 
-use crate::{
-    context::Context,
-    multicast::{context::TreeContext, index::TreeIndex},
-};
+use crate::multicast::{context::TreeContext, index::TreeIndex};
 
 /// All are from the present parent, and in the order in which they are due.
 #[derive(Debug, Default)]
@@ -40,9 +37,10 @@ impl DeferredOffers {
         removed.map(|(_, from, offer)| index.remove_incoming(from.id, offer.feed)).count() > 0
     }
 
-    pub fn pop_due(&mut self, cx: &Context) -> Option<(Contact, FeedOffer)> {
+    pub fn pop_due(&mut self, cx: &mut TreeContext<'_>) -> Option<(Contact, FeedOffer)> {
         self.deadline().filter(|at| cx.has_run_out(*at))?;
         let (_, from, offer) = self.0.remove(0);
+        cx.index.remove_incoming(from.id, offer.feed);
         Some((from, offer))
     }
 

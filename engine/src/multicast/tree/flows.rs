@@ -385,6 +385,8 @@ impl Flows {
             flow.relay.check_cursors(&self.readers)?;
         }
         invariant_eq!(self.lost, lost);
+        let deadlines = self.flows.iter().map(|(id, it)| (*id, &it.alarm, it.relay.deadline()));
+        self.alarms.check_invariants(deadlines)?;
         self.readers.check_invariants()
     }
 }

@@ -1,6 +1,6 @@
 //! Read-only views of a tree, and its invariants.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use rootcast_base::{NodeId, Time, invariant};
 use rootcast_overlay::{Key, NextHop, PathState, TreeNode};
@@ -32,7 +32,7 @@ pub struct TreePosition {
 /// What the trees hold between them, to be compared with what is counted for the whole node.
 #[derive(Debug, Default)]
 pub(in crate::multicast) struct TreeTotals {
-    pub readers: BTreeMap<SubscriptionId, Key>,
+    pub readers: BTreeSet<(SubscriptionId, Key)>,
     pub index: IndexSizes,
     pub cached_bytes: u64,
     pub overflow_bytes: usize,
@@ -91,6 +91,10 @@ impl Tree {
 
     pub(super) fn lease_deadline(&self) -> Option<Time> {
         self.lease.as_ref().filter(|lease| lease.holders == 0).map(|lease| lease.until)
+    }
+
+    pub fn reconcile_at(&self) -> Option<Time> {
+        self.reconcile_at
     }
 
     pub fn owes_counts(&self) -> bool {
