@@ -35,6 +35,11 @@ impl Context {
         at.max(self.no_give_up_until)
     }
 
+    /// False just after this node has been paused.
+    pub fn may_give_up(&self) -> bool {
+        self.no_give_up_until <= self.now
+    }
+
     /// Whether it is time to give up on what was due `at`.
     pub fn has_run_out(&self, at: Time) -> bool {
         self.give_up_time(at) <= self.now

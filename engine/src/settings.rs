@@ -164,8 +164,7 @@ impl Settings {
         OverlaySettings {
             repair_pace: self.heartbeat / 3,
             grace: self.grace,
-            // A doomed node counts as alive until it is killed.
-            inbox_grace: self.kill_time().saturating_sub(self.doom_time()).max(self.grace),
+            doom_to_kill: self.kill_time().saturating_sub(self.doom_time()).max(self.grace),
             max_fan_out: self.max_fan_out,
             max_guests: self.max_guests,
         }

@@ -11,8 +11,9 @@ pub struct OverlaySettings {
     pub repair_pace: Duration,
     /// How long orphans have to attach elsewhere.
     pub grace: Duration,
-    /// How long a doomed node's own key is kept open for it.
-    pub inbox_grace: Duration,
+    /// How long a doomed node still counts as alive, and at least the grace. Its inbox is kept open
+    /// for it that long.
+    pub doom_to_kill: Duration,
     /// How many member children one node may have in one tree.
     pub max_fan_out: usize,
     /// How many guests one member may host.

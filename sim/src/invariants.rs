@@ -1,5 +1,5 @@
 //! Decides when to check an engine's invariants. A check costs about as much as twenty steps, so a
-//! node is checked only after some of its steps. A run that finds a broken invariant is repeated,
+//! node is checked after some of its steps, at a crash and at the end. A run that finds a broken invariant is repeated,
 //! with a check after each step since the last good one. That finds the step that broke it.
 
 use rootcast_engine::{Engine, Time};
@@ -19,14 +19,18 @@ pub(crate) struct InvariantChecks {
 }
 
 impl InvariantChecks {
-    /// Panics if an invariant is broken, and makes the node the suspect.
     pub fn after_step(&mut self, node: SimNode, engine: &Engine, now: Time) {
         self.nodes.resize(self.nodes.len().max(node.0 + 1), (0, Time::ZERO));
-        let (steps, good_at) = &mut self.nodes[node.0];
+        let (steps, _) = &mut self.nodes[node.0];
         *steps = steps.saturating_sub(1);
-        if *steps > 0 && !self.suspect.is_some_and(|(it, from)| it == node && from <= now) {
-            return;
+        if *steps == 0 || self.suspect.is_some_and(|(it, from)| it == node && from <= now) {
+            self.check(node, engine, now);
         }
+    }
+
+    /// Panics if an invariant is broken, and makes the node the suspect.
+    pub fn check(&mut self, node: SimNode, engine: &Engine, now: Time) {
+        let (steps, good_at) = &mut self.nodes[node.0];
         if let Err(error) = engine.check_invariants() {
             self.suspect = Some((node, *good_at));
             panic!("node {} broke an invariant after {:?}: {error}", node.0, now - Time::ZERO);

@@ -43,7 +43,7 @@ impl FailedNeighbours {
         let former_roots = self.0.iter().filter(|(failed, _)| key.rank(**failed) <= key.rank(me));
         let ends = former_roots.map(|(failed, since)| {
             let is_inbox = key == (*failed).into();
-            *since + if is_inbox { cx.settings.inbox_grace } else { cx.settings.grace }
+            *since + if is_inbox { cx.settings.doom_to_kill } else { cx.settings.grace }
         });
         ends.max().filter(|until| cx.now < *until)
     }

@@ -169,7 +169,7 @@ impl Ring {
 
     /// Whether a neighbour may still be in grace for an earlier incarnation of this node.
     fn is_recently_started(&self, cx: &RingContext<'_>) -> bool {
-        cx.now < self.started + cx.settings.inbox_grace
+        cx.now < self.started + cx.settings.doom_to_kill
     }
 
     fn host(&mut self, guest: Contact, is_orphan: bool, cx: &mut RingContext<'_>) {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_base::{Contact, NodeId, Rare, Time, invariant};
 
-use super::{Edge, PathState, TreeContext, TreeMessage, TreeNodeOutput};
+use super::{Edge, EdgeContext, PathState, TreeMessage, TreeNodeOutput};
 use crate::Key;
 
 #[derive(Debug, Default)]
@@ -78,7 +78,7 @@ impl Children {
         key: Key,
         (contact, edge): (Contact, Edge),
         cap: usize,
-        cx: &mut TreeContext<'_>,
+        cx: &mut EdgeContext<'_>,
     ) -> bool {
         // A guest is never pushed down, so nobody need be counted for it.
         let siblings = contact.is_member().then(|| self.children.values()).into_iter().flatten();
@@ -123,7 +123,7 @@ impl Children {
         &mut self,
         among: &[Contact],
         cap: usize,
-        cx: &TreeContext<'_>,
+        cx: &EdgeContext<'_>,
     ) -> Option<Contact> {
         let cost = |member: &&Contact| {
             let round_trip = cx.peers.round_trip(member.id).unwrap_or(cx.settings.grace);
@@ -138,7 +138,7 @@ impl Children {
     }
 
     /// Removes a child, and keeps a hold for it `until` then.
-    pub fn remove(&mut self, id: NodeId, until: Option<Time>, cx: &mut TreeContext<'_>) {
+    pub fn remove(&mut self, id: NodeId, until: Option<Time>, cx: &mut EdgeContext<'_>) {
         if let Some(Child { edge, .. }) = self.children.remove(&id) {
             let hold = until.map(|until| {
                 self.last_hold.0 += 1;
@@ -149,13 +149,13 @@ impl Children {
         }
     }
 
-    pub fn release(&mut self, id: NodeId, edge: Edge, cx: &mut TreeContext<'_>) {
+    pub fn release(&mut self, id: NodeId, edge: Edge, cx: &mut EdgeContext<'_>) {
         let released = self.holds.extract_if(.., |hold| (hold.child, hold.edge) == (id, edge));
         cx.output.extend(released.map(|hold| hold.end(false)));
     }
 
     /// Gives up the holds that have expired by `now`.
-    pub fn expire(&mut self, now: Time, cx: &mut TreeContext<'_>) {
+    pub fn expire(&mut self, now: Time, cx: &mut EdgeContext<'_>) {
         cx.output
             .extend(self.holds.extract_if(.., |hold| hold.until <= now).map(|hold| hold.end(true)));
     }
@@ -180,7 +180,7 @@ impl Children {
 
     /// Sends each child its status if that has changed, now that our barriers up to `acked` are
     /// acknowledged.
-    pub fn report(&mut self, acked: u64, path_state: PathState<Time>, cx: &mut TreeContext<'_>) {
+    pub fn report(&mut self, acked: u64, path_state: PathState<Time>, cx: &mut EdgeContext<'_>) {
         for child in self.children.values_mut() {
             if let Some((theirs, _)) = child.barrier.take_if(|(_, ours)| *ours <= acked) {
                 child.acked = theirs;

@@ -40,9 +40,9 @@ pub enum TreeNodeOutput {
     },
 }
 
-type TreeContext<'a> = OverlayContext<'a, TreeNodeOutput>;
+type EdgeContext<'a> = OverlayContext<'a, TreeNodeOutput>;
 
-impl TreeContext<'_> {
+impl EdgeContext<'_> {
     fn send(&mut self, to: Contact, edge: Edge, message: TreeMessage) {
         self.output.push(TreeNodeOutput::Send(to, edge, message));
     }
@@ -78,7 +78,7 @@ struct Parent {
     acked: u64,
     wants_barrier: bool,
     /// The barrier whose acknowledgement releases the holds at former parents.
-    release: Option<u64>,
+    release_barrier: Option<u64>,
 }
 
 /// A former parent that may have a hold for this node.
@@ -165,7 +165,8 @@ impl TreeNode {
 
     /// Whether it is moving, and waits for everything below to state its needs.
     pub fn awaits_subtree(&self) -> bool {
-        self.is_moving() && matches!(&self.placement, Placement::Below(it) if it.release.is_none())
+        self.is_moving()
+            && matches!(&self.placement, Placement::Below(it) if it.release_barrier.is_none())
     }
 
     /// Takes a neighbour's message about an edge. [`attach_if_needed`](Self::attach_if_needed) and
@@ -175,7 +176,7 @@ impl TreeNode {
         from: Contact,
         edge: Edge,
         message: TreeMessage,
-        cx: &mut TreeContext<'_>,
+        cx: &mut EdgeContext<'_>,
     ) {
         let (is_child, is_parent) = (self.is_child(from.id, edge), self.is_parent(from.id, edge));
         match message {
@@ -233,19 +234,19 @@ impl TreeNode {
         };
     }
 
-    fn lose_child(&mut self, child: Contact, cx: &mut TreeContext<'_>) {
+    fn lose_child(&mut self, child: Contact, cx: &mut EdgeContext<'_>) {
         let is_inbox = self.key == child.id.into();
-        let grace = if is_inbox { cx.settings.inbox_grace } else { cx.settings.grace };
+        let grace = if is_inbox { cx.settings.doom_to_kill } else { cx.settings.grace };
         let until = (self.holds_guests || child.is_member()).then_some(cx.now + grace);
         self.children.remove(child.id, until, cx);
     }
 
-    fn lose_parent(&mut self, id: NodeId, lost_since: Option<Time>, cx: &mut TreeContext<'_>) {
+    fn lose_parent(&mut self, id: NodeId, lost_since: Option<Time>, cx: &mut EdgeContext<'_>) {
         if let Some((contact, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
             self.former_parents.push(FormerParent {
                 contact,
                 edge,
-                until: cx.now + cx.settings.inbox_grace,
+                until: cx.now + cx.settings.doom_to_kill,
                 was_lost: lost_since.is_some(),
             });
             self.placement = Placement::Nowhere;
@@ -255,32 +256,33 @@ impl TreeNode {
     }
 
     /// The link to a peer, which last worked at `since`, has broken.
-    pub fn handle_break(&mut self, peer: Contact, since: Time, cx: &mut TreeContext<'_>) {
+    pub fn handle_break(&mut self, peer: Contact, since: Time, cx: &mut EdgeContext<'_>) {
         self.lose_child(peer, cx);
         self.lose_parent(peer.id, Some(since), cx);
     }
 
     /// Leaves this peer in good order, if it is the parent.
-    pub fn move_from(&mut self, id: NodeId, cx: &mut TreeContext<'_>) {
+    pub fn move_from(&mut self, id: NodeId, cx: &mut EdgeContext<'_>) {
         if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
             cx.send(parent, edge, TreeMessage::Moving);
             self.lose_parent(id, None, cx);
         }
     }
 
-    /// Gives up the holds that end by `expiry`, and attaches if the tree is needed, for children or
-    /// because this node `is_interested`. `edges` names the node's new edges.
+    /// Gives up the holds whose time has run out.
+    pub fn expire_holds(&mut self, cx: &mut EdgeContext<'_>) {
+        self.children.expire(cx.now, cx);
+    }
+
+    /// Attaches if the tree is needed, for children or because this node `is_interested`. `edges`
+    /// names the node's new edges.
     pub fn attach_if_needed(
         &mut self,
         route: NextHop,
         is_interested: bool,
-        expiry: Option<Time>,
         edges: &mut Edge,
-        cx: &mut TreeContext<'_>,
+        cx: &mut EdgeContext<'_>,
     ) {
-        if let Some(expiry) = expiry {
-            self.children.expire(expiry, cx);
-        }
         let pushed_to = self.pushed_to.take().filter(|(to, _)| cx.peers.is_usable(to.id));
         if self.parent().is_some() || !(is_interested || self.serves_others()) {
             return;
@@ -296,7 +298,8 @@ impl TreeNode {
         };
         let edge = edges.next();
         let (sent, acked) = (1, 0);
-        let parent = Parent { contact, edge, sent, acked, wants_barrier: false, release: None };
+        let parent =
+            Parent { contact, edge, sent, acked, wants_barrier: false, release_barrier: None };
         self.placement = Placement::Below(parent);
         self.set_path_state(PathState::Disconnected(cx.now));
         self.children.restart_barriers();
@@ -307,7 +310,7 @@ impl TreeNode {
     /// Sends and acknowledges barriers, and releases holds. Call it after everything that the
     /// barriers must follow has been sent. `can_confirm` counts at the root only. `is_subtree_ready`
     /// says that everything below has stated its needs to the present parent.
-    pub fn report(&mut self, can_confirm: bool, is_subtree_ready: bool, cx: &mut TreeContext<'_>) {
+    pub fn report(&mut self, can_confirm: bool, is_subtree_ready: bool, cx: &mut EdgeContext<'_>) {
         let (acked, may_release) = match &mut self.placement {
             Placement::Nowhere => (0, false),
             Placement::Root => {
@@ -319,16 +322,17 @@ impl TreeNode {
                 let is_connected = self.path_state.disconnected_since().is_none();
                 if is_connected
                     && is_subtree_ready
-                    && parent.release.is_none()
+                    && parent.release_barrier.is_none()
                     && !self.former_parents.is_empty()
                 {
-                    parent.release = Some(parent.request_barrier());
+                    parent.release_barrier = Some(parent.request_barrier());
                 }
                 if parent.wants_barrier && parent.sent == parent.acked {
                     (parent.sent, parent.wants_barrier) = (parent.sent + 1, false);
                     cx.send(parent.contact, parent.edge, TreeMessage::Barrier(parent.sent));
                 }
-                let is_acked = parent.release.is_some_and(|release| release <= parent.acked);
+                let is_acked =
+                    parent.release_barrier.is_some_and(|release| release <= parent.acked);
                 (parent.acked, is_connected && is_acked)
             }
         };
@@ -348,7 +352,7 @@ impl TreeNode {
     fn release_former_parents(
         &mut self,
         may_release: impl Fn(&FormerParent) -> bool,
-        cx: &mut TreeContext<'_>,
+        cx: &mut EdgeContext<'_>,
     ) {
         self.former_parents.retain(|former| {
             let is_released = may_release(former) && cx.peers.is_usable(former.contact.id);
@@ -360,7 +364,7 @@ impl TreeNode {
     }
 
     /// Leaves the tree. Nobody here or below needs it any more.
-    pub fn prune(&mut self, cx: &mut TreeContext<'_>) {
+    pub fn prune(&mut self, cx: &mut EdgeContext<'_>) {
         if let Some((parent, _)) = self.parent() {
             self.lose_parent(parent.id, None, cx);
         }
@@ -396,7 +400,7 @@ impl TreeNode {
                     parent
                 );
                 let last = parent.sent + u64::from(parent.wants_barrier);
-                invariant!(parent.release <= Some(last), parent);
+                invariant!(parent.release_barrier <= Some(last), parent);
                 for (child, _) in self.children().filter(|(child, _)| child.is_member()) {
                     invariant!(
                         self.key.rank(parent.contact.id) < self.key.rank(child.id),

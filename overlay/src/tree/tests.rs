@@ -28,12 +28,12 @@ fn member(id: u128) -> Contact {
 }
 
 /// Whether `act` releases a hold.
-fn releases(act: impl FnOnce(&mut TreeContext<'_>)) -> bool {
+fn releases(act: impl FnOnce(&mut EdgeContext<'_>)) -> bool {
     let grace = Duration::from_secs(3);
     let settings = &OverlaySettings {
         repair_pace: grace,
         grace,
-        inbox_grace: grace,
+        doom_to_kill: grace,
         max_fan_out: 16,
         max_guests: 16,
     };
@@ -54,9 +54,9 @@ fn a_temporary_root_releases_its_hold_at_a_pardoned_root_only_once_it_can_confir
     let (root, edges) = (member(1), &mut Edge::first(Incarnation(0)));
     let mut node = TreeNode::new(Key::new(0), true, Time::ZERO);
     assert!(!releases(|cx| {
-        node.attach_if_needed(NextHop::Via(root), true, None, edges, cx);
+        node.attach_if_needed(NextHop::Via(root), true, edges, cx);
         node.handle_break(root, Time::ZERO, cx);
-        node.attach_if_needed(NextHop::Here, true, None, edges, cx);
+        node.attach_if_needed(NextHop::Here, true, edges, cx);
         node.report(false, true, cx);
     }));
     assert!(releases(|cx| node.report(true, true, cx)));

@@ -203,6 +203,7 @@ impl SimCluster {
 
     /// Crashes a node, and hands over its engine if it was up.
     pub fn take_engine(&mut self, node: SimNode) -> Option<Engine> {
+        self.check_invariants_of(node);
         let engine = self.stop(node)?;
         self.hosts[node.0].crashed_incarnation = self.hosts[node.0].incarnation;
         self.record(TraceEvent::Crashed(node));
@@ -216,6 +217,17 @@ impl SimCluster {
         let application = host.application.take()?;
         self.rare = self.rare.union(application.engine.rare_paths());
         Some(application.engine)
+    }
+
+    /// Panics if an invariant of any engine is broken.
+    pub fn check_invariants(&mut self) {
+        self.nodes().for_each(|node| self.check_invariants_of(node));
+    }
+
+    fn check_invariants_of(&mut self, node: SimNode) {
+        if let SimHost { application: Some(it), has_input: false, .. } = &self.hosts[node.0] {
+            self.invariants.check(node, &it.engine, self.now);
+        }
     }
 
     /// Begins an orderly leave.

@@ -82,7 +82,9 @@ fn run_once(
     let result = catch_unwind(AssertUnwindSafe(|| {
         runner.form()?;
         runner.run_traffic();
-        Ok(runner.settle())
+        let findings = runner.settle();
+        runner.cluster.check_invariants();
+        Ok(findings)
     }));
     let result = result.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

@@ -332,6 +332,7 @@ impl Harness {
     #[track_caller]
     pub fn kept_promises(&mut self) -> CheckFindings {
         self.run_for(secs(15));
+        self.check_invariants();
         let findings = check(self.trace(), &self.settings);
         let broken =
             Vec::from_iter(findings.violations.iter().chain(&findings.outstanding).take(5));

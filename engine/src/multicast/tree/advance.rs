@@ -51,11 +51,14 @@ impl Tree {
         if self.lease_deadline().is_some_and(|at| at <= cx.now) {
             _ = self.end_lease(cx.index);
         }
-        let expiry = Some(cx.now).filter(|now| cx.has_run_out(*now));
+        let may_give_up = cx.may_give_up();
         for side in Side::BOTH {
             let is_interested = self.is_interested(side);
             self.with_edges(side, cx, |edges, last_edge, cx| {
-                edges.attach_if_needed(route, is_interested, expiry, last_edge, cx);
+                if may_give_up {
+                    edges.expire_holds(cx);
+                }
+                edges.attach_if_needed(route, is_interested, last_edge, cx);
             });
         }
         self.update_root_role(route, cx);
