@@ -73,7 +73,7 @@ pub(crate) struct SimHost {
     pub join_list: Vec<SimNode>,
     pub application: Option<Box<Application>>,
     /// Only for a start that seeds may refuse.
-    start: Option<Box<PendingStart>>,
+    pub start: Option<Box<PendingStart>>,
     /// What has arrived while it is frozen.
     pub frozen: Option<Vec<HostInput>>,
     /// The members that this incarnation of a guest has dialled. No other can reach it.

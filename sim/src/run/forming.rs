@@ -105,7 +105,11 @@ impl Runner<'_> {
             if is_outside
                 && !cluster.hosts[node.0].join_list.iter().any(|it| cluster.has_joined(*it))
             {
-                self.cluster.hosts[node.0].join_list = self.join_list(node);
+                match cluster.hosts[node.0].start {
+                    // It would wait for ever on a seed that was full and is not dialled again.
+                    Some(_) => self.restart_if_free(node),
+                    None => self.cluster.hosts[node.0].join_list = self.join_list(node),
+                }
             }
         }
         self.script
