@@ -119,10 +119,12 @@ impl<'a> CommandContext<'a> {
             .await
     }
 
-    /// Stops the node and the gateway. It does nothing if there is no node, as after an earlier call.
+    /// Stops the node and the gateway. With no node, as after an earlier call, no work is waited for.
     pub async fn leave(&mut self) -> Result<(), Failure> {
         self.console.flush();
-        let Some(node) = self.node.take() else { return Ok(()) };
+        let Some(node) = self.node.take() else {
+            return self.http.stop(Duration::ZERO, async { Ok(()) }).await;
+        };
         Ok(self.http.stop(self.config.timeout, node.shutdown()).await?)
     }
 }

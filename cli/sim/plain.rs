@@ -77,7 +77,7 @@ fn deliveries(summary: &RunSummary) -> Vec<LabelledLine> {
     let lost = expected.saturating_sub(delivered);
     let mut lines = vec![("published", published.to_string())];
     if !summary.replay {
-        lines.push(("replay", format!("off, as in plain Scribe: {lost} deliveries lost")));
+        lines.push(("replay", format!("rootcast replayed {lost} deliveries that plain Scribe would lose; the next line counts them as lost")));
     }
     if published == 0 {
         return lines;

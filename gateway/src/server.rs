@@ -78,7 +78,7 @@ impl Gateway {
     /// 3. Every connection ends, after a moment in which to write what has arrived for it.
     pub async fn stop<T>(&self, limit: Duration, leave: impl Future<Output = T>) -> T {
         let shutdown = &self.state.context.shutdown;
-        if timeout(limit, shutdown.drain()).await.is_err() {
+        if timeout(limit, shutdown.drain()).await.is_err() && !limit.is_zero() {
             tracing::warn!("the gateway stops with clients' work unfinished after {limit:?}");
         }
         let _ = timeout(LINGER, self.state.spaces.abort_and_undo()).await;

@@ -101,7 +101,7 @@ fn the_plain_summary_says_when_replay_is_off_and_what_a_swarm_drew() {
     let usual = plain("small.toml");
     assert!(usual.contains("40 of 40 owed") && !usual.contains("replay"), "{usual}");
     let scribe = plain("small.toml --set replay=false");
-    assert!(scribe.contains("off, as in plain Scribe: 0 deliveries lost"), "{scribe}");
+    assert!(scribe.contains("replayed 0 deliveries that plain Scribe would lose"), "{scribe}");
     let drawn = plain("--swarm --set nodes=12 --set duration=2s --seed 3");
     assert!(["guests", "loss", "churn"].iter().all(|word| drawn.contains(word)), "{drawn}");
 }

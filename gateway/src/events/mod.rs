@@ -42,6 +42,7 @@ pub(crate) async fn subscribe(
             let since = query.since.filter(|_| is_first).map(Duration::from);
             let (filter, from) = (query.filter.clone(), query.from.map(|from| from.0));
             let params = SubscriptionParams { filter, from, queue: None };
+            session.only_listens = true;
             let subscription = session.subscribe(&query.topic, params, since).await?;
             let subscription = subscription.expect("a new session holds no pattern");
             // A client with any id believes that it was subscribed, so it is told of a gap.

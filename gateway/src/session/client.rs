@@ -36,6 +36,9 @@ pub(crate) struct Session {
     rights: Rights,
     /// Whether its subscriptions get what it publishes itself.
     pub echo: bool,
+    /// Whether it will neither publish nor unsubscribe. It then subscribes without a session of the
+    /// node's, which would check each of the node's own messages for an echo, and not count its gaps.
+    pub only_listens: bool,
     /// Opened at its first use, so that an HTTP publish or request does not pay for it.
     node_session: OnceLock<rootcast::Session>,
     /// By pattern, each with its share of the quota.
@@ -73,6 +76,7 @@ impl Session {
             context,
             rights,
             echo: true,
+            only_listens: false,
             node_session: OnceLock::new(),
             subscriptions: BTreeMap::new(),
             queues: 0,
@@ -186,8 +190,10 @@ impl Session {
         let mut permit = self.reserve_patterns(new.len())?;
         let interest = params.interest(&new).since(since.unwrap_or_default());
         let interest = if params.queue.is_some() { interest } else { interest.never_slow() };
-        let subscription =
-            self.context.wait_in_force(self.node_session()?.subscribe(interest)).await?;
+        let subscription = match self.only_listens {
+            true => self.context.wait_in_force(self.context.node()?.subscribe(interest)).await?,
+            false => self.context.wait_in_force(self.node_session()?.subscribe(interest)).await?,
+        };
 
         self.queues += if params.queue.is_some() { new.len() } else { 0 };
         let filter = ClientFilter::new(subscription.live_filter(), &params);

@@ -69,6 +69,16 @@ async fn clients_that_do_not_read_hold_nobody_up_and_get_gaps() {
 }
 
 #[tokio::test]
+async fn an_event_streams_gap_counts_the_messages_of_the_gateways_own_node() {
+    let server = server_with(Limits::default()).await;
+    let mut events = server.events("topic=t", None).await;
+    for number in 0..FLOOD {
+        with_timeout(server.node.publish("t", format!("{number:16384}"))).await.unwrap();
+    }
+    account_for_the_flood(async || events.next().await).await;
+}
+
+#[tokio::test]
 async fn clients_that_make_no_progress_are_closed() {
     let client_timeout = Duration::from_secs(2);
     let server = server_with(Limits { client_timeout, ..Limits::default() }).await;
