@@ -175,7 +175,8 @@ impl OpaqueFilter {
         self.0.edit(vec![step], &settings, commit).ok().and(revision)
     }
 
-    /// Returns whether the application gets the message, and the revision of its trigger's edit.
+    /// Returns whether the application gets the message, and the revision of the rules that
+    /// acknowledge its trigger result.
     pub fn read(
         &mut self,
         (engine, now): (&mut Engine, Time),
@@ -183,15 +184,19 @@ impl OpaqueFilter {
         message: &DeliveredMessage,
     ) -> (bool, Option<Revision>) {
         let envelope = Envelope::decode(&message.envelope).expect("an envelope arrives whole");
-        let Some(result) = TriggerResult::find(&envelope, engine.subscription_address(id)) else {
-            return (self.passes(&envelope), None);
-        };
-        let (settings, mut revision) = (engine.settings().clone(), None);
-        let commit = |add, remove| engine.edit(now, id, add, remove).map(|it| revision = Some(it));
-        // The checker finds an edit that was refused.
-        _ = self.0.apply_trigger_result(message.id, result, &settings, commit);
-        assert_eq!(self.0.check_invariants(), Ok(()));
-        (true, revision)
+        let results = TriggerResult::find_all(&envelope, engine.subscription_address(id));
+        let is_admitted = results.iter().any(TriggerResult::admits_message);
+        let mut revision = None;
+        for result in results {
+            let settings = engine.settings().clone();
+            let commit = |add: Vec<_>, remove: Vec<_>| {
+                engine.edit(now, id, add, remove).map(|it| revision = Some(it))
+            };
+            // The checker finds an edit that was refused.
+            _ = self.0.apply_trigger_result(message.id, result, &settings, commit);
+            assert_eq!(self.0.check_invariants(), Ok(()));
+        }
+        (is_admitted || self.passes(&envelope), revision)
     }
 
     /// The subjects that the filter passes now.

@@ -131,7 +131,7 @@ impl<C: Clone + Default + 'static> FilterDefinition<C> {
         self.trigger_state.is_some() || self.base.custom.is_some()
     }
 
-    /// Evaluates an opaque filter on a message that carries no [`TriggerResult`] for it.
+    /// Evaluates an opaque filter on a message that no [`TriggerResult`] admits.
     pub fn evaluate(&self, input: &FilterInput<'_, C>) -> Truth {
         self.base.evaluate(&self.clauses, input)
     }
@@ -160,24 +160,26 @@ impl<C: Clone + Default + 'static> FilterDefinition<C> {
     pub fn apply_trigger_result(
         &mut self,
         message: MessageId,
-        TriggerResult { number, edits, .. }: TriggerResult,
+        result: TriggerResult,
         settings: &Settings,
         mut commit: impl FnMut(Vec<Predicate>, Vec<Predicate>) -> Result<(), Refusal>,
     ) -> Result<(), EditError> {
-        if edits.is_empty() {
+        let publisher = (message.publisher, message.incarnation);
+        let id = TriggerResultId { publisher, number: result.number };
+        let is_ack_due = !result.admits_message()
+            && self.trigger_state.as_ref().is_some_and(|state| !state.has_acknowledged(id));
+        if result.edits.is_empty() && !is_ack_due {
             return Ok(());
         }
-        let id =
-            Some(TriggerResultId { publisher: (message.publisher, message.incarnation), number });
-        let steps = edits.into_iter().filter_map(|edit| match edit {
+        let steps = result.edits.into_iter().filter_map(|edit| match edit {
             TriggerEdit::Update(update) => Some(EditStep::Update(Ok(update))),
             TriggerEdit::Value { field, value, is_present } => {
                 let op = if is_present { ValuesOp::Add } else { ValuesOp::Remove };
                 Some(EditStep::Values(op, field, vec![decode_value(&value)?]))
             }
         });
-        let applied = self.apply(steps.collect(), id, settings, &mut commit);
-        applied.map(drop).inspect_err(|_| _ = self.apply(Vec::new(), id, settings, commit))
+        let applied = self.apply(steps.collect(), Some(id), settings, &mut commit);
+        applied.map(drop).inspect_err(|_| _ = self.apply(Vec::new(), Some(id), settings, commit))
     }
 
     /// Checks that the counts agree with the constraints and values.

@@ -26,6 +26,10 @@ impl TriggerState {
         Self { trigger, session, applied: Vec::new() }
     }
 
+    pub(super) fn has_acknowledged(&self, id: TriggerResultId) -> bool {
+        self.applied.iter().any(|held| held.publisher == id.publisher && held.number >= id.number)
+    }
+
     pub(super) fn acknowledge(&mut self, result_id: TriggerResultId) {
         self.applied.retain(|held| held.publisher != result_id.publisher);
         if self.applied.len() == MAX_ACKED_PUBLISHERS {

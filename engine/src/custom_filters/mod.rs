@@ -11,9 +11,12 @@
 //!
 //! A trigger's edit travels to the subscriber in the message that caused it, as a numbered
 //! [`TriggerResult`]. The subscriber applies it, and acknowledges the number in its next rules.
+//! That message may be lost in a gap, so until then the publisher's later messages ask for the
+//! acknowledgement too.
 
 mod code;
 mod definition;
+mod dormant;
 mod encoder;
 mod evaluator;
 mod filter_groups;

@@ -3,12 +3,13 @@
 //! A message must reach the engine before the next is filtered, so that trigger edits take effect
 //! in the order of the messages that carry them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rootcast_filter::Index;
 
 use super::{
     code::{CodeRegistry, Replacement},
+    dormant::DormantEdits,
     evaluator::{Clause, FilterInput},
     filter_groups::FilterGroups,
     replica::{FilterReplica, build_filter},
@@ -18,9 +19,6 @@ use crate::{
     Constraint, Envelope, FilterVerdicts, Incarnation, NodeId, OpaqueRule, OpaqueRuleId,
     OutgoingMessage, Pattern, Refusal, SubscriptionAddress,
 };
-
-/// How many replicas are kept that have unacknowledged edits but no rules.
-const MAX_DORMANT: usize = 256;
 
 /// The custom filters and triggers that one publisher has been sent.
 pub struct PublisherFilters<C> {
@@ -37,9 +35,7 @@ pub struct PublisherFilters<C> {
     replicas: BTreeMap<SubscriptionAddress, FilterReplica<C>>,
     /// The replicas that have clauses but currently no header. Every message passes them too.
     headerless: BTreeSet<SubscriptionAddress>,
-    /// The replicas that have no rules, oldest first. Their subscriptions may only be out of touch,
-    /// and come back before they have read the edits.
-    dormant: VecDeque<SubscriptionAddress>,
+    dormant: DormantEdits,
     next_result_number: u64,
 }
 
@@ -62,7 +58,7 @@ struct Firings<C> {
     results: Vec<TriggerResult>,
 }
 
-impl<C: Default + 'static> PublisherFilters<C> {
+impl<C: Clone + Default + 'static> PublisherFilters<C> {
     /// For the node `me`, whose engine must [track opaque rules](crate::Engine::track_opaque_rules).
     pub fn new(me: (NodeId, Incarnation), registry: Box<dyn CodeRegistry<C>>) -> Self {
         let (latest, rules, filter_groups, unknown, headers, replicas, headerless) =
@@ -77,7 +73,7 @@ impl<C: Default + 'static> PublisherFilters<C> {
             headers,
             replicas,
             headerless,
-            dormant: VecDeque::new(),
+            dormant: DormantEdits::default(),
             next_result_number: 1,
         }
     }
@@ -103,18 +99,16 @@ impl<C: Default + 'static> PublisherFilters<C> {
             let Some(replica) = self.replicas.get_mut(&address) else { continue };
             replica.adopt_header(self.me, &*self.registry);
             self.headerless.remove(&address);
-            self.dormant.retain(|other| *other != address);
             if !replica.rules.is_empty() {
-                self.headerless.extend(replica.headers.is_empty().then_some(address));
-            } else if replica.doubt_unacked_edits() {
-                self.dormant.push_back(address);
-            } else {
-                self.replicas.remove(&address);
+                self.headerless.extend((!replica.has_header()).then_some(address));
+            } else if let Some(replica) = self.replicas.remove(&address) {
+                self.dormant.insert(address, replica.into_unacked_edits());
             }
         }
-        for address in self.dormant.drain(..self.dormant.len().saturating_sub(MAX_DORMANT)) {
-            self.replicas.remove(&address);
-        }
+    }
+
+    fn replica_or_new(&mut self, address: SubscriptionAddress) -> &mut FilterReplica<C> {
+        self.replicas.entry(address).or_insert_with(|| self.dormant.take_replica(address))
     }
 
     /// Returns the subscription whose replica changed, if any.
@@ -129,14 +123,14 @@ impl<C: Default + 'static> PublisherFilters<C> {
                 OpaqueRuleKind::Custom { is_responder }
             }),
             (Ok(OpaqueRuleBody::TriggerHeader(header)), Some(address)) => {
-                self.replicas.entry(address).or_default().headers.insert(id, header);
+                self.replica_or_new(address).add_header(id, header);
                 self.headers.insert(&pattern, None, (address, id));
                 Some(OpaqueRuleKind::TriggerHeader(address))
             }
             (Ok(OpaqueRuleBody::Clause { text, is_value }), Some(address)) => {
                 Constraint::parse(&text).ok().map(|constraint| {
                     let clause = Clause { constraint, is_value };
-                    self.replicas.entry(address).or_default().change_clause_count(&clause, 1);
+                    self.replica_or_new(address).change_clause_count(&clause, 1);
                     OpaqueRuleKind::Clause(address, clause)
                 })
             }
@@ -168,7 +162,7 @@ impl<C: Default + 'static> PublisherFilters<C> {
             }
             OpaqueRuleKind::TriggerHeader(address) => {
                 self.headers.remove(&pattern, None, &(address, id));
-                self.replicas.get_mut(&address)?.headers.remove(&id);
+                self.replicas.get_mut(&address)?.remove_header(id);
                 address
             }
             OpaqueRuleKind::Clause(address, clause) => {
@@ -183,8 +177,8 @@ impl<C: Default + 'static> PublisherFilters<C> {
     /// Runs the filters and triggers on a message or a request, and has `accept` give the outcome to
     /// the engine. The triggers' edits take effect only if that succeeds.
     ///
-    /// `accept` is called a second time only if the triggers made the message too large. It then
-    /// gets the message as it was published.
+    /// `accept` is called again only if the triggers made the message too large. The message then
+    /// goes without its ack requests, and failing that as it was published.
     pub fn publish<T>(
         &mut self,
         topic: &str,
@@ -211,15 +205,16 @@ impl<C: Default + 'static> PublisherFilters<C> {
 
         let (publisher, content) = (self.me.0, content());
         let original = FilterInput::new(topic, publisher, &envelope, message.payload, &content);
-        let mut firings = self.fire(&original, &headers);
+        let (mut firings, mut requests_acks) = (self.fire(&original, &headers), true);
         loop {
-            let Firings { replacement, fired, mut results } = std::mem::take(&mut firings);
-            let (envelope_sent, payload, content) = match &replacement {
+            let Firings { replacement, fired, results } = &mut firings;
+            let (envelope_sent, payload, content) = match &*replacement {
                 Some(it) => (&it.envelope, &it.payload[..], &it.content),
                 None => (&envelope, message.payload, &content),
             };
             let input = FilterInput::new(topic, publisher, envelope_sent, payload, content);
             let mut passed = self.passed_without_header(&input, is_request);
+            let mut awaited_acks = BTreeMap::new();
             for &(address, id) in &headers {
                 let (replica, has_fired) = (&self.replicas[&address], fired.contains(&address));
                 let matches = (has_fired && replacement.is_none()) || replica.matches(&input);
@@ -228,21 +223,38 @@ impl<C: Default + 'static> PublisherFilters<C> {
                     let number = self.next_result_number;
                     results.push(TriggerResult { address, number, edits: Vec::new() });
                 }
-                passed.extend((has_fired || matches || replica.may_be_incomplete()).then_some(id));
+                if has_fired || matches || replica.may_want(&input) {
+                    passed.push(id);
+                    awaited_acks.extend(replica.awaited_ack().map(|number| (address, number)));
+                }
             }
             passed.sort();
             passed.dedup();
 
+            // A result that has edits is acknowledged anyway, and with it all earlier ones.
+            for result in results.iter().filter(|result| !result.edits.is_empty()) {
+                awaited_acks.remove(&result.address);
+            }
+            let result_count = results.len();
+            if requests_acks {
+                let requests = awaited_acks.into_iter();
+                results.extend(requests.map(|(to, number)| TriggerResult::ack_request(to, number)));
+            }
             let rewritten = (replacement.is_some() || !results.is_empty()).then(|| {
-                let extra = TriggerResult::encode_all(&results).into();
+                let extra = TriggerResult::encode_all(results).into();
                 Envelope { session: envelope.session, extra, ..envelope_sent.clone() }.encode()
             });
+            let has_ack_requests = results.drain(result_count..).len() > 0;
             let envelope = rewritten.as_deref().unwrap_or(message.envelope);
             let verdicts = Some(&FilterVerdicts { latest: self.latest, passed });
             match accept(OutgoingMessage { envelope, payload, verdicts }) {
                 Err(Refusal::TooLarge { .. } | Refusal::EnvelopeTooLarge { .. })
                     if rewritten.is_some() => {}
-                answer => return answer.inspect(|_| self.commit(results)),
+                answer => return answer.inspect(|_| self.commit(firings.results)),
+            }
+            requests_acks = false;
+            if !has_ack_requests {
+                firings = Firings::default();
             }
         }
     }
@@ -291,15 +303,15 @@ impl<C: Default + 'static> PublisherFilters<C> {
     /// Checks that each replica agrees with the rules, and with its own edits.
     pub fn check_invariants(&self) -> Result<(), String> {
         for (address, replica) in &self.replicas {
-            let (has_rules, has_header) = (!replica.rules.is_empty(), !replica.headers.is_empty());
-            if replica.rules.iter().any(|id| !self.rules.contains_key(id))
-                || self.dormant.contains(address) == has_rules
-                || self.headerless.contains(address) != (has_rules && !has_header)
+            if replica.rules.is_empty()
+                || replica.rules.iter().any(|id| !self.rules.contains_key(id))
+                || self.headerless.contains(address) == replica.has_header()
                 || !replica.is_consistent()
             {
                 return Err(format!("the replica of the filter of {address:?} is inconsistent"));
             }
         }
-        Ok(())
+        let is_consistent = self.dormant.is_consistent(|it| self.replicas.contains_key(it));
+        is_consistent.then_some(()).ok_or("the dormant trigger edits are inconsistent".into())
     }
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     Envelope, Incarnation, MessageId, MessageNumber, NodeId, OpaqueRule, OpaqueRuleId,
-    OutgoingMessage, Pattern, Rule, Settings, SubscriptionAddress, SubscriptionId,
+    OutgoingMessage, Pattern, Refusal, Rule, Settings, SubscriptionAddress, SubscriptionId,
 };
 
 const ME: (NodeId, Incarnation) = (NodeId::new(1), Incarnation(1));
@@ -40,6 +40,7 @@ impl CodeRegistry<Edits> for Registry {
 struct Pair {
     subscriber: FilterDefinition<Edits>,
     publisher: PublisherFilters<Edits>,
+    address: SubscriptionAddress,
     last_rule: u64,
 }
 
@@ -49,7 +50,7 @@ impl Pair {
         let first = vec![EditStep::Values(ValuesOp::Add, "subject".into(), vec!["edit".into()])];
         let subscriber = FilterDefinition::new(None, trigger, 0, first, &Settings::lan()).unwrap();
         let publisher = PublisherFilters::new(ME, Box::new(Registry));
-        let mut pair = Self { subscriber, publisher, last_rule: 0 };
+        let mut pair = Self { subscriber, publisher, address: ADDRESS, last_rule: 0 };
         pair.sync();
         pair
     }
@@ -67,7 +68,7 @@ impl Pair {
         let mut updates = Vec::from_iter((1..=self.last_rule).map(|id| (OpaqueRuleId(id), None)));
         for rule in rules {
             let Rule::Opaque(rule) = rule else { panic!("a trigger's rules are opaque") };
-            let (pattern, address) = (Pattern::new("t").unwrap(), Some(ADDRESS));
+            let (pattern, address) = (Pattern::new("t").unwrap(), Some(self.address));
             self.last_rule += 1;
             let rule = OpaqueRule { pattern, cares: None, rule, address, is_responder: false };
             updates.push((OpaqueRuleId(self.last_rule), Some(rule)));
@@ -95,10 +96,49 @@ impl Pair {
         self.publish("edit", vec![edit]).unwrap()
     }
 
-    fn read(&mut self, envelope: &Envelope) {
+    /// Whether the subscriber gets the message.
+    fn read(&mut self, envelope: &Envelope) -> bool {
         let id = MessageId { publisher: ME.0, incarnation: ME.1, number: MessageNumber(0) };
-        let result = TriggerResult::find(envelope, ADDRESS).unwrap();
-        self.subscriber.apply_trigger_result(id, result, &Settings::lan(), |_, _| Ok(())).unwrap();
+        let results = TriggerResult::find_all(envelope, self.address);
+        let is_admitted = results.iter().any(TriggerResult::admits_message);
+        for result in results {
+            let settings = &Settings::lan();
+            self.subscriber.apply_trigger_result(id, result, settings, |_, _| Ok(())).unwrap();
+        }
+        let edits = Vec::new();
+        let input = FilterInput::new("t", ME.0, envelope, &[], &edits);
+        is_admitted || self.subscriber.evaluate(&input) == Truth::True
+    }
+
+    /// Whether a message reaches the subscriber and passes there. The publisher gets the new rules.
+    fn delivers(&mut self, subject: &str) -> bool {
+        let is_delivered = self.publish(subject, Vec::new()).is_some_and(|it| self.read(&it));
+        self.sync();
+        is_delivered
+    }
+
+    /// Whether the trigger runs on a message, which is then not published.
+    fn would_fire(&mut self, subject: &str) -> bool {
+        let envelope = Envelope { subject: Some(subject.into()), ..Envelope::default() }.encode();
+        let message = OutgoingMessage { envelope: &envelope, ..OutgoingMessage::default() };
+        let mut has_fired = false;
+        let accept = |it: OutgoingMessage<'_>| {
+            let results = TriggerResult::find_all(&Envelope::decode(it.envelope).unwrap(), ADDRESS);
+            has_fired = results.iter().any(TriggerResult::admits_message);
+            Err::<(), _>(Refusal::Full)
+        };
+        let edits = || vec![TriggerEdit::Update(Vec::new())];
+        self.publisher.publish("t", false, message, edits, accept).unwrap_err();
+        has_fired
+    }
+
+    /// A pair whose filter also passes `a`, and which is in step.
+    fn with_a() -> Self {
+        let mut pair = Self::new();
+        let sent = pair.fire("a", true);
+        pair.read(&sent);
+        pair.sync();
+        pair
     }
 }
 
@@ -109,7 +149,7 @@ fn a_trigger_edit_holds_until_it_is_acknowledged_and_then_the_subscribers_filter
     pair.fire("a", false);
     pair.read(&first);
     pair.sync();
-    assert_eq!([pair.passes("a"), pair.passes("b")], [false, true]);
+    assert_eq!([pair.would_fire("a"), pair.would_fire("b")], [false, true]);
 
     pair.read(&last);
     pair.sync();
@@ -155,4 +195,99 @@ fn an_older_version_of_the_filter_that_is_listed_for_a_time_does_not_stay() {
     let old_ids = (0..old.len() as u64).map(|back| OpaqueRuleId(pair.last_rule - back));
     pair.publisher.apply_updates(old_ids.map(|id| (id, None)).collect());
     assert_eq!([pair.passes("edit"), pair.passes("other")], [true, false]);
+}
+
+#[test]
+fn a_removal_that_is_lost_drops_no_message_and_ends_with_the_next_one_read() {
+    for goes_dormant in [false, true] {
+        let mut pair = Pair::with_a();
+        pair.fire("a", false);
+        if goes_dormant {
+            pair.list(Vec::new());
+            pair.sync();
+        }
+        assert!(pair.delivers("a"));
+        assert_eq!([pair.would_fire("a"), pair.passes("other")], [true, false]);
+    }
+}
+
+#[test]
+fn an_addition_that_is_lost_ends_with_the_next_message_read() {
+    let mut pair = Pair::new();
+    pair.fire("a", true);
+    assert!(!pair.delivers("a"));
+    assert!(!pair.passes("a"));
+}
+
+#[test]
+fn a_lost_removal_of_a_value_that_the_subscriber_has_yet_to_report_drops_no_message() {
+    let mut pair = Pair::new();
+    let added = pair.fire("a", true);
+    pair.fire("a", false);
+    pair.read(&added);
+    assert!(pair.delivers("a"));
+}
+
+#[test]
+fn a_lost_edit_of_a_filter_that_passes_everything_drops_no_message() {
+    let mut pair = Pair::new();
+    let trigger = Some(NamedParameters { name: "t".into(), parameters: Vec::new() });
+    pair.subscriber = FilterDefinition::new(None, trigger, 0, vec![], &Settings::lan()).unwrap();
+    pair.sync();
+    pair.fire("a", true);
+    assert!(pair.delivers("b"));
+    assert!(pair.would_fire("b"));
+}
+
+#[test]
+fn an_ack_request_admits_nothing_and_changes_no_rules_once_the_edit_is_read() {
+    let mut pair = Pair::with_a();
+    let removal = pair.fire("a", false);
+    let excluded = pair.publish("a", Vec::new()).unwrap();
+    assert!(!pair.passes("other"));
+    // A subscriber that knows nothing of ack requests admits a message with a result at its address.
+    let results: Vec<TriggerResult> = postcard::from_bytes(&excluded.extra).unwrap();
+    assert_eq!(Vec::from_iter(results.iter().map(|it| it.address == ADDRESS)), [false]);
+
+    pair.read(&removal);
+    let rules = pair.rules();
+    assert!(!pair.read(&excluded));
+    assert_eq!(pair.rules(), rules);
+}
+
+#[test]
+fn an_ack_request_that_does_not_fit_is_left_out_and_its_message_is_sent() {
+    let mut pair = Pair::with_a();
+    pair.fire("a", false);
+    let envelope = Envelope { subject: Some("a".into()), ..Envelope::default() }.encode();
+    let message = OutgoingMessage { envelope: &envelope, ..OutgoingMessage::default() };
+    let limit = envelope.len();
+    let accept = |it: OutgoingMessage<'_>| match it.envelope.len() {
+        size if size > limit => Err(Refusal::EnvelopeTooLarge { size, limit }),
+        _ => Ok(it.verdicts.unwrap().passed.len()),
+    };
+    assert_eq!(pair.publisher.publish("t", false, message, Vec::new, accept), Ok(1));
+}
+
+#[test]
+fn dormant_edits_are_evicted_by_size_and_that_drops_no_message() {
+    // Other subscriptions each leave two edits of this size behind.
+    for (others, size, is_kept) in [(300, 1, true), (300, 16_000, false), (200, 16_000, false)] {
+        let mut pair = Pair::new();
+        let unread = pair.fire("a", true);
+        for other in 0..others {
+            pair.address.subscription = SubscriptionId(100 + other);
+            pair.sync();
+            let update = || TriggerEdit::Update(vec![0; size]);
+            pair.publish("edit", vec![update()]).unwrap();
+            pair.publish("edit", vec![update()]).unwrap();
+        }
+        pair.address = ADDRESS;
+        pair.sync();
+        let sent = pair.publish("a", Vec::new()).expect("the message is sent");
+        assert_eq!(pair.would_fire("a"), is_kept, "{others} of {size} bytes");
+        assert!(pair.read(&unread) && pair.read(&sent));
+        assert!(pair.delivers("a"));
+        assert_eq!([pair.would_fire("a"), pair.passes("other")], [true, false]);
+    }
 }

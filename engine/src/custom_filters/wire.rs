@@ -7,7 +7,11 @@ use std::error::Error;
 use rootcast_filter::{Value, encode_value};
 use serde::{Deserialize, Serialize};
 
-use crate::{Constraint, Envelope, Incarnation, NodeId, Rule, SubscriptionAddress};
+use crate::{Constraint, Envelope, Incarnation, NodeId, Rule, SubscriptionAddress, SubscriptionId};
+
+/// Set in the subscription id of an ack request. No subscription has such an id, so a subscriber
+/// that knows nothing of ack requests ignores one, and does not take its message to have passed.
+const ACK_REQUEST_BIT: u64 = 1 << 63;
 
 /// A custom filter or a trigger, as a subscription names it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +86,9 @@ impl TriggerEdit {
 
 /// Attached to a message. It tells one subscription that the message passed its filter, even if the
 /// message or the filter has changed since, and carries the trigger's edits.
+///
+/// An *ack request* has the same form, with no edits. It says nothing about its message, and asks
+/// the subscriber to acknowledge an earlier result, which it has by then either read or lost.
 #[derive(Serialize, Deserialize)]
 pub struct TriggerResult {
     pub(super) address: SubscriptionAddress,
@@ -91,10 +98,21 @@ pub struct TriggerResult {
 }
 
 impl TriggerResult {
-    /// The result that a message carries for a subscription, if any.
-    pub fn find(envelope: &Envelope, address: SubscriptionAddress) -> Option<Self> {
-        let results: Vec<Self> = postcard::from_bytes(&envelope.extra).ok()?;
-        results.into_iter().find(|result| result.address == address)
+    pub(super) fn ack_request(address: SubscriptionAddress, number: u64) -> Self {
+        Self { address: ack_request_address(address), number, edits: Vec::new() }
+    }
+
+    /// The result and the ack request that a message carries for a subscription, if any.
+    pub fn find_all(envelope: &Envelope, address: SubscriptionAddress) -> Vec<Self> {
+        let mut results: Vec<Self> = postcard::from_bytes(&envelope.extra).unwrap_or_default();
+        results.retain(|it| it.address == address || it.address == ack_request_address(address));
+        results
+    }
+
+    /// Whether the subscription gets the message whatever its filter says. That is so unless this
+    /// is an ack request.
+    pub fn admits_message(&self) -> bool {
+        self.address.subscription.0 & ACK_REQUEST_BIT == 0
     }
 
     /// An empty list is encoded as zero bytes.
@@ -104,6 +122,11 @@ impl TriggerResult {
             _ => postcard::to_allocvec(results).expect("trigger results have a known length"),
         }
     }
+}
+
+fn ack_request_address(address: SubscriptionAddress) -> SubscriptionAddress {
+    let subscription = SubscriptionId(address.subscription.0 | ACK_REQUEST_BIT);
+    SubscriptionAddress { subscription, ..address }
 }
 
 #[cfg(test)]

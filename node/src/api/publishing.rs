@@ -136,7 +136,9 @@ impl Node {
         let mut is_second_try = false;
         let accept = |message: OutgoingMessage<'_>| {
             if std::mem::replace(&mut is_second_try, true) {
-                tracing::warn!("triggers made a message too large; it goes as it was published");
+                tracing::warn!(
+                    "triggers made a message too large; it goes without some or all that they added"
+                );
             }
             accept(&mut self.inner.shared.lock(), topic.clone(), message)
         };

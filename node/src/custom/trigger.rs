@@ -18,6 +18,9 @@ use crate::{Content, NodeId, Value, types::error::abridged};
 /// must not call into the node. If the message has to wait for room it runs again, and only its last
 /// run counts. A run that panics changes nothing. It cannot stop the delivery.
 ///
+/// While its tree is being repaired, a trigger may miss a message, which is still delivered, or run
+/// on one that an edit had just excluded. The same holds after a [`Gap`](crate::Gap): see [`Firing`].
+///
 /// ```
 /// use rootcast::{Content, Event, Firing, Interest, Node, Trigger};
 ///
@@ -58,6 +61,10 @@ pub trait Trigger: DeserializeOwned + Send + Sync + 'static {
 /// A change to the filter takes effect at this publisher from its next message on, and at the
 /// subscriber once it has read this message. A change that is invalid or exceeds a limit is logged
 /// and ignored.
+///
+/// If the subscriber gets a [`Gap`](crate::Gap) in place of this message, the change is lost. The
+/// subscriber still gets what its own filter passes, and the publisher undoes the change once the
+/// subscriber has read a later message from it.
 pub struct Firing<'a>(pub(super) TriggerRun<'a, Content>);
 
 impl Firing<'_> {

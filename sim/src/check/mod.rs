@@ -37,6 +37,8 @@ pub struct CheckFindings {
     pub longest_silence: Option<Duration>,
     /// The receipts that had to be exact, because nothing went wrong or changed around them.
     pub exact_receipts: u64,
+    /// The messages that a trigger had to run on, because they passed and no tree was under repair.
+    pub exact_firings: u64,
     /// The promises that are broken, whatever follows.
     pub violations: Vec<String>,
     /// What is still owed where the trace ends. Once the cluster has had time to settle, each is a

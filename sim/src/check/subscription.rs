@@ -138,11 +138,9 @@ impl<'a> SubscriptionHistory<'a> {
         })
     }
 
-    /// Whether it has wanted a message that it matches, from its publishing to this line. A trigger's
-    /// edit holds at its publisher even while the subscriber has not read it.
+    /// Whether it has wanted a message that it matches, from its publishing to this line.
     pub fn wants(&self, message: &MessageHistory<'_>, line: TraceLine) -> bool {
-        let is_unedited = self.firings_before(message).all(|(_, firing)| firing.read < line);
-        let passes = is_unedited && self.passes(message.attributes, message.line..line);
+        let passes = self.passes(message.attributes, message.line..line);
         (passes || self.firings.contains_key(&message.line)) && !self.is_echo(message)
     }
 

@@ -1,10 +1,13 @@
 //! Triggers. An edit is applied exactly once: at its publisher from the next message on, and at the
-//! subscriber when that reads the message. What the edited filter passes is not dropped.
+//! subscriber when that reads the message. What the edited filter passes is not dropped. An edit
+//! that is lost in a gap ends at its publisher once the subscriber has read a later message.
+
+use std::collections::BTreeMap;
 
 use super::{
     CheckFindings,
     history::TraceHistory,
-    lines::NEVER,
+    lines::{NEVER, TraceLine},
     subscription::{MessageHistory, SubscriptionHistory},
 };
 use crate::{SimMessage, SimSubscription, TraceEvent, spec::SUBJECTS};
@@ -12,7 +15,9 @@ use crate::{SimMessage, SimSubscription, TraceEvent, spec::SUBJECTS};
 pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
     let subscriptions = (0..).map(SimSubscription).zip(&history.subscriptions);
     for (number, subscriber) in subscriptions.filter(|(_, it)| it.spec.has_trigger) {
-        for id in history.messages_for(subscriber) {
+        let messages = history.messages_for(subscriber);
+        let acks = acks(history, (number, subscriber), &messages);
+        for id in messages {
             let message = &history.messages[id.0];
             let firing = subscriber.firings.get(&message.line);
             let is_misapplied = firing.filter(|it| it.read < subscriber.ended).is_some_and(|it| {
@@ -23,7 +28,9 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
             });
             // While a tree is repaired, a publisher may lack the filter, or have an older one too.
             let is_exact = !history.faults.has_repair(message.line..message.line);
-            let fault = match (replica_passes(history, subscriber, message), firing) {
+            let passes = replica_passes(history, subscriber, message, &acks);
+            findings.exact_firings += u64::from(is_exact && passes == Some(true));
+            let fault = match (passes, firing) {
                 _ if is_misapplied => "did not apply its trigger's edit once for",
                 (Some(true), None) if was_skipped(history, (number, subscriber), id) => {
                     "was not sent"
@@ -37,6 +44,33 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
             findings.violations.push(format!("{who} {fault} {what}"));
         }
     }
+}
+
+/// For each publisher's incarnation and the line of a message: from when that publisher must hold
+/// none of the edits that it made before the message.
+type Acks = BTreeMap<(usize, TraceLine), TraceLine>;
+
+/// Finds the messages that were read, and had to carry a trigger result or an ack request. It does
+/// not matter here whether the subscriber did acknowledge them.
+fn acks(
+    history: &TraceHistory<'_>,
+    (number, subscriber): (SimSubscription, &SubscriptionHistory<'_>),
+    messages: &[SimMessage],
+) -> Acks {
+    let ack = |id: &SimMessage| {
+        let message = &history.messages[id.0];
+        let &(_, read) = message.deliveries.iter().find(|it| it.0 == number)?;
+        let published = message.line..message.line;
+        let had_to_ask = subscriber.wants(message, read)
+            && !history.faults.has_repair(published.clone())
+            && history.is_in_reach(subscriber, message.incarnation, published);
+        // The acknowledgement is an edit, made no later than the line after the delivery.
+        let edits = &subscriber.edits[..subscriber.edits.partition_point(|it| it.made <= read + 1)];
+        let in_force = edits.last().map_or(read, |edit| edit.in_force.max(read));
+        (had_to_ask || subscriber.firings.contains_key(&message.line))
+            .then_some(((message.incarnation, message.line), in_force))
+    };
+    messages.iter().filter_map(ack).collect()
 }
 
 /// Whether a message never arrived, though a later one of its publisher did, with no gap before it.
@@ -64,6 +98,7 @@ fn replica_passes(
     history: &TraceHistory<'_>,
     subscriber: &SubscriptionHistory<'_>,
     message: &MessageHistory<'_>,
+    acks: &Acks,
 ) -> Option<bool> {
     let Some(subject) = message.attributes.subject.filter(|_| !subscriber.is_echo(message)) else {
         return Some(false);
@@ -88,8 +123,12 @@ fn replica_passes(
     for (published, firing) in
         subscriber.firings_before(message).filter(|it| it.1.read > message.line)
     {
-        // An edit that is lost in a gap holds until a later one is acknowledged.
         if firing.read == NEVER {
+            let mut later =
+                acks.range((firing.incarnation, published + 1)..(firing.incarnation, NEVER));
+            if later.next().is_some_and(|(_, in_force)| *in_force < message.line) {
+                continue;
+            }
             return None;
         }
         (passes, since) = (firing.edit.apply(subject, passes), since.min(published));

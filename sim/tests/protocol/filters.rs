@@ -361,3 +361,42 @@ fn what_was_rejected_is_complete_though_the_subscriber_leaves_on_the_next_messag
         assert_eq!(harness.round_trip(publisher, &scope), (NoSubscribers, 0));
     });
 }
+
+#[test]
+fn trigger_edits_that_are_lost_in_a_gap_drop_no_message_and_do_not_last() {
+    let mut exact_firings = [0; 2];
+    for (is_custom, subject) in (1..6).flat_map(|subject| [(false, subject), (true, subject)]) {
+        let mut harness = Harness::with(1, 1, Settings { cache_bytes: 1 << 18, ..small() });
+        harness.has_custom_code = true;
+        let [publisher, node] = [(); 2].map(|()| harness.guest(SimNode(0)));
+        harness.run_for(secs(15));
+        let scope = topic("t");
+        let spec = SubscriptionSpec {
+            is_custom,
+            has_trigger: true,
+            never_slows: true,
+            role: Role::Watcher,
+            ..only(0..6).into()
+        };
+        let subscription = harness.subscription_with(node, &scope, spec);
+        harness.subscription(node, &scope);
+        harness.set_reading(subscription, false);
+        // Each of these edits another subject. The flood, which only the plain subscription wants,
+        // then pushes them out of retention and out of the node's cache.
+        for _ in 0..103 {
+            _ = harness.publish_with(publisher, about(0, &scope, 8192));
+            harness.run_for(ms(5));
+        }
+        harness.flood(publisher, &scope, secs(1));
+        harness.set_reading(subscription, true);
+        harness.run_for(secs(1));
+        for _ in 0..3 {
+            harness.publish_about(publisher, &scope, subject);
+            harness.run_for(ms(100));
+        }
+        let findings = harness.kept_promises();
+        assert!(findings.gaps > 0);
+        exact_firings[usize::from(is_custom)] += findings.exact_firings;
+    }
+    assert!(!exact_firings.contains(&0), "{exact_firings:?}");
+}

@@ -9,7 +9,7 @@ fn base() -> Scenario {
 }
 
 fn keep_promises(seeds: impl IntoIterator<Item = u64>) -> RarePaths {
-    let (mut rare, mut exact_receipts) = (RarePaths::default(), 0);
+    let (mut rare, mut exact_receipts, mut exact_firings) = (RarePaths::default(), 0, 0);
     for seed in seeds {
         let run = run(&swarm(&base(), seed), seed, |_| {});
         let violations = &run.summary.violations;
@@ -19,8 +19,10 @@ fn keep_promises(seeds: impl IntoIterator<Item = u64>) -> RarePaths {
         );
         rare = rare.union(run.rare);
         exact_receipts += run.findings.exact_receipts;
+        exact_firings += run.findings.exact_firings;
     }
     assert!(exact_receipts > 0, "no run was ever stable enough to ask for exact receipts");
+    assert!(exact_firings >= 200, "a trigger had to run on only {exact_firings} messages");
     rare
 }
 

@@ -172,7 +172,9 @@ impl Filter {
     /// edits that its trigger made.
     pub(crate) fn admits(&self, message: &Message, envelope: &Bytes) -> bool {
         let (id, envelope) = (message.id.0, Envelope::decode(envelope).unwrap_or_default());
-        if let Some(result) = TriggerResult::find(&envelope, self.0.address) {
+        let results = TriggerResult::find_all(&envelope, self.0.address);
+        let is_admitted = results.iter().any(TriggerResult::admits_message);
+        for result in results {
             let (settings, commit) =
                 (&self.0.shared.settings, |add, remove| self.commit(add, remove));
             match self.change(|it| it.apply_trigger_result(id, result, settings, commit)) {
@@ -181,6 +183,8 @@ impl Filter {
                     tracing::warn!("a trigger's change to its filter was refused: {error}")
                 }
             }
+        }
+        if is_admitted {
             return true;
         }
         let (topic, content) = (message.topic(), message.content());

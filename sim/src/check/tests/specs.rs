@@ -212,6 +212,23 @@ fn a_triggers_edit_that_is_lost_at_either_end_is_caught() {
 }
 
 #[test]
+fn an_edit_that_is_lost_in_a_gap_excuses_no_delivery_and_only_the_next_firing() {
+    let spec = SubscriptionSpec { has_trigger: true, ..SubjectFilter::from_iter([1, 2]).into() };
+    let removal = SubjectEdit { subject: 2, sets_to: Some(false) };
+    let lost = &[
+        subscribes(SUBSCRIPTION, spec),
+        publishes(0, 1),
+        vec![TraceEvent::Fired(SUBSCRIPTION, SimMessage(0), removal)],
+        vec![TraceEvent::Full(PUBLISHER), TraceEvent::Room(PUBLISHER), super::gap(Some(1))],
+    ]
+    .concat();
+    let next = &[publishes(1, 2), vec![got(1)]].concat();
+    assert_finds(&[lost, next], "");
+    assert_finds(&[lost, next, &publishes(2, 2)], "never got message 2");
+    assert_finds(&[lost, next, &publishes(2, 2), &[got(2)]], "did not run on message 2");
+}
+
+#[test]
 fn a_start_that_ends_against_its_seeds_answers_is_caught() {
     let node = SimNode(3);
     let [wrong, full, in_use] = [
