@@ -135,7 +135,7 @@ impl Star {
                     engine.consumed(self.now, id, delivery.cost());
                     delivery.for_each(|message| drop(black_box(message)));
                 }
-                Event::Settled(settled) if settled.outcome == ReceiptOutcome::Complete => {
+                Event::Settled(settled, _) if settled.outcome == ReceiptOutcome::Complete => {
                     self.complete += settled.count();
                 }
                 _ => {}

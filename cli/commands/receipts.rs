@@ -13,6 +13,8 @@ use crate::failure::Failure;
 
 /// The node's retention budget is in bytes, and so bounds a flow of tiny messages only loosely.
 const MAX_OPEN: usize = 1 << 20;
+/// How many different reasons of incomplete receipts are reported.
+const MAX_REASONS: usize = 3;
 /// The longest that receipts are waited for after a stop, however long `--timeout` is.
 const AFTER_STOP: Duration = Duration::from_secs(8);
 
@@ -24,6 +26,7 @@ pub struct ReceiptCounter {
     /// Messages that reached fewer nodes than `expect`.
     short: u64,
     timed_out: bool,
+    reasons: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -38,8 +41,8 @@ pub struct ReceiptTotals {
 
 impl ReceiptCounter {
     pub fn expecting(expect: u32) -> Self {
-        let (open, totals) = Default::default();
-        Self { open, totals, deliveries: 0, expect, short: 0, timed_out: false }
+        let (open, totals, reasons) = Default::default();
+        Self { open, totals, deliveries: 0, expect, short: 0, timed_out: false, reasons }
     }
 
     pub fn totals(&self) -> &ReceiptTotals {
@@ -97,7 +100,11 @@ impl ReceiptCounter {
         };
         if incomplete > 0 {
             let why = if self.timed_out { "within --timeout" } else { "by every subscriber" };
-            Err(Failure::Unconfirmed(format!("{} went unconfirmed {why}", some(incomplete))))
+            let reasons = String::from_iter(self.reasons.iter().flat_map(|reason| ["; ", reason]));
+            Err(Failure::Unconfirmed(format!(
+                "{} went unconfirmed {why}{reasons}",
+                some(incomplete)
+            )))
         } else if self.short > 0 {
             let (some, expect) = (some(self.short), self.expect);
             Err(Failure::Unconfirmed(format!("{some} reached fewer nodes than --expect {expect}")))
@@ -122,6 +129,13 @@ impl ReceiptCounter {
             Some(ReceiptStatus::Complete) => self.totals.complete += 1,
             Some(ReceiptStatus::NoSubscribers) => self.totals.no_subscribers += 1,
             _ => self.totals.incomplete += 1,
+        }
+        if self.reasons.len() < MAX_REASONS
+            && let Some(reason) =
+                receipt.as_ref().and_then(Receipt::reason).map(|it| it.to_string())
+            && !self.reasons.contains(&reason)
+        {
+            self.reasons.push(reason);
         }
         self.totals.subscribers = receipt.map_or(0, |receipt| receipt.subscribers());
         self.deliveries += u64::from(self.totals.subscribers);

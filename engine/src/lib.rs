@@ -47,7 +47,7 @@ pub use rootcast_base::{
 pub use rootcast_filter::{Constraint, Pattern};
 pub use rootcast_overlay::{Key, NextHop, StartMode};
 pub use rootcast_reliability::{
-    Counters, MessageId, MessageNumber, Revision, SubscriptionId,
+    Counters, IncompleteCause, MessageId, MessageNumber, Revision, SubscriptionId,
     link::{PeerChange, PeerInfo, PeerState},
     publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
 };

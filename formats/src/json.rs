@@ -4,7 +4,8 @@ use std::{fmt::Display, str::FromStr};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use rootcast::{
-    Content, DirectMessage, Gap, Headers, Message, MessageId, NodeId, Receipt, ReceiptStatus, Reply,
+    Content, DirectMessage, Gap, Headers, IncompleteReason, Message, MessageId, NodeId, Receipt,
+    ReceiptStatus, Reply,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 
@@ -84,6 +85,45 @@ impl<'a> From<&'a Reply> for ReplyJson<'a> {
 pub struct ReceiptJson {
     status: &'static str,
     subscribers: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<ReasonJson>,
+}
+
+#[derive(Serialize)]
+struct ReasonJson {
+    kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<AsString<NodeId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
+    message: String,
+}
+
+impl ReceiptJson {
+    /// Makes it incomplete if it counts fewer than `expected` nodes.
+    pub fn expecting(mut self, expected: u32) -> Self {
+        if self.subscribers < expected && self.reason.is_none() {
+            let message = format!("it reached {} of {expected} expected nodes", self.subscribers);
+            self.status = "incomplete";
+            self.reason = Some(ReasonJson { kind: "too_few", node: None, group: None, message });
+        }
+        self
+    }
+}
+
+impl From<IncompleteReason<'_>> for ReasonJson {
+    fn from(reason: IncompleteReason<'_>) -> Self {
+        let (kind, node, group) = match reason {
+            IncompleteReason::NotReading(node) => ("not_reading", Some(node), None),
+            IncompleteReason::Unreachable(node) => ("unreachable", Some(node), None),
+            IncompleteReason::Group(name) => ("group", None, Some(name.into())),
+            IncompleteReason::NoRoot => ("no_root", None, None),
+            IncompleteReason::CutOff => ("cut_off", None, None),
+            IncompleteReason::ShutDown => ("shut_down", None, None),
+            _ => ("root_changed", None, None),
+        };
+        Self { kind, node: node.map(AsString), group, message: reason.to_string() }
+    }
 }
 
 impl From<Receipt> for ReceiptJson {
@@ -93,7 +133,11 @@ impl From<Receipt> for ReceiptJson {
             ReceiptStatus::NoSubscribers => "no_subscribers",
             _ => "incomplete",
         };
-        Self { status, subscribers: receipt.subscribers() }
+        Self {
+            status,
+            subscribers: receipt.subscribers(),
+            reason: receipt.reason().map(Into::into),
+        }
     }
 }
 

@@ -27,6 +27,8 @@ pub(crate) struct PublishQuery {
     subject: Option<String>,
     target: Option<String>,
     timeout: Option<DurationParam>,
+    /// Only for a publish.
+    expect: Option<u32>,
 }
 
 pub(crate) async fn publish(
@@ -34,6 +36,7 @@ pub(crate) async fn publish(
     Query(query): Query<PublishQuery>,
     body: Body,
 ) -> Result<Json<ReceiptJson>, Problem> {
+    let expected = query.expect.unwrap_or(0);
     let (topic, content, time_limit) = query.read(body, &session).await?;
     let (deadline, waited) = (Instant::now() + time_limit, format_duration(time_limit));
     let receipt =
@@ -45,7 +48,7 @@ pub(crate) async fn publish(
     let receipt = timeout_at(deadline, receipt).await.map_err(|_| {
         Problem::timeout(format!("no receipt came within {waited}; the message is published"))
     })??;
-    Ok(Json(receipt.into()))
+    Ok(Json(ReceiptJson::from(receipt).expecting(expected)))
 }
 
 pub(crate) async fn request(
@@ -53,6 +56,9 @@ pub(crate) async fn request(
     Query(query): Query<PublishQuery>,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
+    if query.expect.is_some() {
+        return Err(Problem::bad_request("a request takes no `expect`"));
+    }
     let timeout = query.timeout.map(Duration::from);
     let (topic, content, _) = query.read(body, &session).await?;
     let reply = session.request(topic, content, timeout)?.await?;

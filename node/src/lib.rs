@@ -86,7 +86,7 @@ pub use types::{
     latency::Latency,
     peer::{Peer, PeerState},
     publishable::Publishable,
-    receipt::{Receipt, ReceiptStatus},
+    receipt::{IncompleteReason, Receipt, ReceiptStatus},
     settings::Settings,
     stats::Stats,
     status::NodeStatus,

@@ -7,11 +7,13 @@
 //!
 //! This crate is internal to rootcast and may change in any release. Use the `rootcast` crate.
 
+mod cause;
 mod counters;
 pub mod flow;
 mod ids;
 pub mod link;
 pub mod publisher;
 
+pub use cause::IncompleteCause;
 pub use counters::Counters;
 pub use ids::{Epoch, FeedId, FlowId, MessageId, MessageNumber, Revision, Seq, SubscriptionId};

@@ -54,7 +54,8 @@ fn the_only_worker_gets_a_failed_job_again_and_counts_only_its_success() {
 fn a_job_that_keeps_failing_is_incomplete_after_eight_tries() {
     let cluster = CommandCluster::new();
     let mut worker = cluster.start("sub jobs --queue g -- sh -c 'echo tried; false'");
-    cluster.run("pub jobs poison --timeout 1m").fails(5, "unconfirmed by every subscriber");
+    let reason = "unconfirmed by every subscriber; no worker of the queue group \"g\" confirmed";
+    cluster.run("pub jobs poison --timeout 1m").fails(5, reason);
     assert_eq!(worker.terminate().exits(0).text(), "tried\n".repeat(8));
 }
 

@@ -1,5 +1,7 @@
 //! The events that the engine gives its driver.
 
+use std::sync::Arc;
+
 use rootcast_base::{Contact, NodeId};
 use rootcast_reliability::{Revision, SubscriptionId, link::PeerChange, publisher::SettledReceipt};
 
@@ -54,8 +56,9 @@ pub enum Event {
     Detached(SubscriptionId),
     /// The subscription is back in its tree.
     Attached(SubscriptionId),
-    /// The receipt of some messages. Each that was published or sent is in exactly one.
-    Settled(SettledReceipt),
+    /// The receipt of some messages. Each that was published or sent is in exactly one. It comes
+    /// with the name of a queue group that did not confirm, if there is one.
+    Settled(SettledReceipt, Option<Arc<str>>),
     /// There is room for the message that was refused as [`Refusal::Full`](crate::Refusal::Full).
     Room,
     /// A lookup has ended here, at the root of its key.
@@ -93,7 +96,7 @@ impl From<ServiceEvent> for Event {
             ServiceEvent::Census(id, census) => Self::Census(id, census),
             ServiceEvent::InquiryReceived(request) => Self::InquiryReceived(request),
             ServiceEvent::InquiryReplied(tag, reply) => Self::InquiryReplied(tag, reply),
-            ServiceEvent::Settled(receipt) => Self::Settled(receipt),
+            ServiceEvent::Settled(receipt, group) => Self::Settled(receipt, group),
         }
     }
 }

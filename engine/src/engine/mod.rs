@@ -198,7 +198,7 @@ impl Engine {
             if self.services.intercepts(&group, &self.interest) {
                 output.receipts.push_back(group);
             } else {
-                self.events.extend(group.receipts.into_iter().map(Event::Settled));
+                self.events.extend(group.receipts.into_iter().map(|it| Event::Settled(it, None)));
             }
         }
         self.with_services(|services, cx| services.advance(output, cx));
@@ -211,7 +211,7 @@ impl Engine {
         match &event {
             Event::Delivered(_, delivery) => self.cx.counters.delivered += delivery.len() as u64,
             Event::Gap(..) => self.cx.counters.gaps += 1,
-            Event::Settled(receipt) => {
+            Event::Settled(receipt, _) => {
                 receipt.count_in(&mut self.cx.counters);
                 self.interest.remote.forget_verdicts(receipt);
             }

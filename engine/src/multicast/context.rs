@@ -100,7 +100,7 @@ impl TreeContext<'_> {
         let (now, settings, output) = (*now, settings.flow(), &mut *self.flow_output);
         let result = act(
             self.publisher,
-            &mut FlowContext { now, settings, counters, rare, matcher, output },
+            &mut FlowContext { now, me: me.id, settings, counters, rare, matcher, output },
         );
         for output in self.flow_output.drain(..) {
             match output {

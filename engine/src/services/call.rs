@@ -96,6 +96,13 @@ impl CallTarget {
         matches!(self, Self::Group(..))
     }
 
+    pub fn group(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Group(role, _) => role.group(),
+            Self::One(_) => None,
+        }
+    }
+
     pub fn works(&self) -> bool {
         matches!(self, Self::Group(role, _) if role.works())
     }
@@ -150,6 +157,10 @@ impl PendingCall {
         (addresses, is_confirmed)
     }
 
+    pub fn end(self, result: CallResult) -> EndedCall {
+        EndedCall { origin: self.origin, target: self.target, result }
+    }
+
     pub fn assignment_message(
         &self,
         attempt: AttemptId,
@@ -171,6 +182,13 @@ impl PendingCall {
             payload,
         }
     }
+}
+
+#[derive(Debug)]
+pub(super) struct EndedCall {
+    pub origin: CallOrigin,
+    pub target: CallTarget,
+    pub result: CallResult,
 }
 
 /// How a call has ended.

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use rootcast_base::{NodeId, Rare, Time, invariant, invariant_eq};
 
 use super::{
-    call::{CallBody, CallOrigin, CallResult, CallTarget, PendingCall},
+    call::{CallBody, CallOrigin, CallResult, CallTarget, EndedCall, PendingCall},
     call_queue::CallQueue,
     context::ServiceContext,
     message::{AttemptId, RequestId, ServiceMessage, TaskStatus},
@@ -53,7 +53,7 @@ pub(super) struct Dispatcher {
     /// The requests that were cancelled since the last sweep. The sweep ends all their calls in one
     /// pass.
     cancelled: BTreeSet<RequestId>,
-    results: VecDeque<(CallOrigin, CallResult)>,
+    results: VecDeque<EndedCall>,
 }
 
 impl Dispatcher {
@@ -71,7 +71,7 @@ impl Dispatcher {
         self.awake.extend(self.queues.keys().cloned());
     }
 
-    pub fn poll_result(&mut self) -> Option<(CallOrigin, CallResult)> {
+    pub fn poll_result(&mut self) -> Option<EndedCall> {
         self.results.pop_front()
     }
 
@@ -100,13 +100,13 @@ impl Dispatcher {
         let attempts =
             self.attempts.iter().filter(|(_, attempt)| is_selected(&attempt.call)).map(|it| *it.0);
         for id in Vec::from_iter(attempts) {
-            let origin = self.end_attempt(id).map(|(attempt, _)| attempt.call.origin);
-            self.results.extend(origin.map(|origin| (origin, CallResult::Abandoned)));
+            let call = self.end_attempt(id).map(|(attempt, _)| attempt.call);
+            self.results.extend(call.map(|call| call.end(CallResult::Abandoned)));
         }
         self.queues.retain(|_, queue| {
-            let ended = queue.waiting.iter().filter(|call| is_selected(call));
-            self.results.extend(ended.map(|call| (call.origin, CallResult::Abandoned)));
-            queue.waiting.retain(|call| !is_selected(call));
+            let ended: VecDeque<_>;
+            (ended, queue.waiting) = queue.waiting.drain(..).partition(&is_selected);
+            self.results.extend(ended.into_iter().map(|call| call.end(CallResult::Abandoned)));
             !queue.is_empty()
         });
     }
@@ -126,7 +126,7 @@ impl Dispatcher {
                 self.attempts.iter().find(|(_, attempt)| attempt.call.target == target)?;
             Some(self.end_attempt(*id)?.0.call)
         });
-        call.map(|call| self.results.push_back((call.origin, CallResult::Abandoned))).is_some()
+        call.map(|call| self.results.push_back(call.end(CallResult::Abandoned))).is_some()
     }
 
     fn end_attempt(&mut self, id: AttemptId) -> Option<(Attempt, &mut CallQueue)> {
@@ -151,7 +151,7 @@ impl Dispatcher {
         call.failed.push(address.node);
         match call.target.is_group() && call.failed.len() < MAX_FAILURES {
             true => queue.put_back(call),
-            false => self.results.push_back((call.origin, CallResult::Lost { by: address.node })),
+            false => self.results.push_back(call.end(CallResult::Lost { by: address.node })),
         }
     }
 
@@ -188,8 +188,10 @@ impl Dispatcher {
                 return queue.put_back(call);
             }
         };
-        self.end_attempt(id).into_iter().for_each(|(_, queue)| queue.progressed_at = cx.now);
-        self.results.push_back((origin, result));
+        if let Some((attempt, queue)) = self.end_attempt(id) {
+            queue.progressed_at = cx.now;
+            self.results.push_back(attempt.call.end(result));
+        }
     }
 
     /// Pings the attempts that have long been in flight, and gives up on what is overdue.
@@ -282,7 +284,7 @@ impl Dispatcher {
         if addresses.is_empty() && is_confirmed {
             let result =
                 call.failed.last().map_or(CallResult::Declined, |by| CallResult::Lost { by: *by });
-            self.results.push_back((call.origin, result));
+            self.results.push_back(call.end(result));
             return None;
         }
         // Publishers that each send only one message must not all begin with the same worker.

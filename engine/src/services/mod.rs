@@ -36,7 +36,7 @@ use crate::{
     topic::Topic,
     wire::take,
 };
-use call::{CallBody, CallOrigin};
+use call::{CallBody, CallOrigin, EndedCall};
 use census::Censuses;
 pub(crate) use context::ServiceContext;
 use dispatcher::Dispatcher;
@@ -241,10 +241,10 @@ impl Services {
 
     /// Gives each call that has ended back to the service that made it.
     fn conclude(&mut self, cx: &mut ServiceContext<'_>) {
-        while let Some((origin, result)) = self.dispatcher.poll_result() {
+        while let Some(EndedCall { origin, target, result }) = self.dispatcher.poll_result() {
             match origin {
                 CallOrigin::Request(id) => self.requests.conclude(id, result, cx),
-                CallOrigin::Job(number) => self.queue_groups.conclude(number, &result, cx),
+                CallOrigin::Job(number) => self.queue_groups.conclude(number, &target, &result, cx),
             }
         }
     }

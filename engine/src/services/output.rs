@@ -1,5 +1,7 @@
 //! What the services give the application.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId};
 use rootcast_overlay::Key;
@@ -18,7 +20,7 @@ pub(crate) enum ServiceEvent {
     InquiryReceived(InquiryRequest),
     InquiryReplied(u64, InquiryReply),
     /// A receipt that was held for queue groups.
-    Settled(SettledReceipt),
+    Settled(SettledReceipt, Option<Arc<str>>),
 }
 
 /// One result of a request.

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rootcast_base::{Rare, Time, invariant_eq};
 use rootcast_reliability::{
-    MessageNumber,
+    IncompleteCause, MessageNumber,
     flow::Batch,
     publisher::{MessageRange, ReceiptGroup, ReceiptOutcome, SettledReceipt},
 };
@@ -43,6 +43,8 @@ struct Job {
     receipt: SettledReceipt,
     since: Time,
     pending_calls: usize,
+    /// The first group whose call has failed.
+    missing_group: Option<Arc<str>>,
     cost: usize,
 }
 
@@ -99,6 +101,7 @@ impl QueueGroups {
                 let (Some(topic), Some(interest)) = (topic, interest) else { continue };
                 if is_in_doubt(receipt, &interest) {
                     receipt.outcome = ReceiptOutcome::Incomplete;
+                    receipt.cause.get_or_insert(IncompleteCause::RootChanged);
                 }
                 receipt.latency += cx.now - since;
                 if cx.interest.remote.has_workers() {
@@ -113,7 +116,7 @@ impl QueueGroups {
             }
         }
         let others = group.receipts.into_iter().filter(|receipt| !receipt.ranges.is_empty());
-        others.for_each(|receipt| cx.events.push(ServiceEvent::Settled(receipt)));
+        others.for_each(|receipt| cx.events.push(ServiceEvent::Settled(receipt, None)));
     }
 
     /// Rechecks the deferred receipts. Each waits for the kill time at most, and only if they
@@ -152,7 +155,10 @@ impl QueueGroups {
                     let body = CallBody::new(topic.clone(), number, message);
                     let (pending_calls, cost) = (targets.len(), body.cost());
                     let receipt = SettledReceipt { ranges: vec![alone], ..*receipt };
-                    self.jobs.insert(number, Job { receipt, since: cx.now, pending_calls, cost });
+                    self.jobs.insert(
+                        number,
+                        Job { receipt, since: cx.now, pending_calls, missing_group: None, cost },
+                    );
                     self.bytes += cost;
                     calls.push((body, targets));
                 }
@@ -168,6 +174,7 @@ impl QueueGroups {
     pub fn conclude(
         &mut self,
         number: MessageNumber,
+        target: &CallTarget,
         result: &CallResult,
         cx: &mut ServiceContext<'_>,
     ) {
@@ -182,16 +189,18 @@ impl QueueGroups {
             }
             CallResult::Declined => {}
             CallResult::Failed { .. } | CallResult::Lost { .. } | CallResult::Abandoned => {
-                *outcome = ReceiptOutcome::Incomplete
+                *outcome = ReceiptOutcome::Incomplete;
+                job.missing_group = job.missing_group.take().or(target.group().cloned());
             }
         }
         job.pending_calls -= 1;
         if job.pending_calls == 0
-            && let Some(Job { mut receipt, since, cost, .. }) = self.jobs.remove(&number)
+            && let Some(Job { mut receipt, since, missing_group, cost, .. }) =
+                self.jobs.remove(&number)
         {
             self.bytes -= cost;
             receipt.latency += cx.now - since;
-            cx.events.push(ServiceEvent::Settled(receipt));
+            cx.events.push(ServiceEvent::Settled(receipt, missing_group));
         }
     }
 

@@ -19,4 +19,4 @@ pub use frame::{FrameError, TrafficClass, Transmit};
 pub(crate) use frame::{Header, TopicAlias, decode};
 
 /// The version of the wire format.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;

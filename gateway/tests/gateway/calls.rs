@@ -26,6 +26,27 @@ async fn a_publish_carries_its_bytes_and_metadata_and_is_answered_with_the_recei
 }
 
 #[tokio::test]
+async fn an_incomplete_receipt_says_why_and_expect_demands_a_count() {
+    let server = TestGateway::new().await;
+    let peer = server.peer().await;
+    let subscription = peer.subscribe("t").await.unwrap();
+    let publish =
+        async |expect| server.post(&format!("/v1/publish?topic=t&expect={expect}"), "").await;
+    assert_eq!(publish("1").await.json(), json!({"status": "complete", "subscribers": 1}));
+    let reason = json!({"kind": "too_few", "message": "it reached 1 of 2 expected nodes"});
+    assert_eq!(
+        publish("2").await.json(),
+        json!({"status": "incomplete", "subscribers": 1, "reason": reason})
+    );
+    publish("-1").await.fails(400, "bad_request", "expect");
+    server.post("/v1/request?topic=t&expect=1", "").await.fails(400, "bad_request", "expect");
+
+    subscription.set_unattended(true);
+    let reason = &publish("2").await.json()["reason"];
+    assert_eq!([&reason["kind"], &reason["node"]], ["not_reading", &peer.id().to_string()]);
+}
+
+#[tokio::test]
 async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
     let server = TestGateway::new().await;
     let peer = server.peer().await;

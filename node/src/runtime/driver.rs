@@ -138,9 +138,9 @@ impl Driver {
             Gap(id, gap) => state.subscriptions.push(id, QueueItem::Gap(gap)),
             Detached(id) => state.subscriptions.push(id, QueueItem::Detached),
             Attached(id) => state.subscriptions.push(id, QueueItem::Attached),
-            Settled(settled) => {
+            Settled(settled, group) => {
                 state.receipt_latency.record(&settled);
-                state.pending_receipts.settle(&settled);
+                state.pending_receipts.settle(&settled, group.as_deref());
             }
             Joined => {
                 tracing::debug!("joined");

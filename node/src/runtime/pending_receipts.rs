@@ -17,7 +17,7 @@ use std::{
 
 use rootcast_engine::{MessageNumber, MessageRange, ReceiptOutcome, SettledReceipt};
 
-use crate::{Error, Receipt, ReceiptStatus, support::lock};
+use crate::{Error, Receipt, ReceiptStatus, support::lock, types::receipt::Missing};
 
 const PAGE_SIZE: u64 = 256;
 
@@ -38,7 +38,7 @@ impl Future for PendingReceipt {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut page = lock(&self.page);
-        match page.receipts[self.slot] {
+        match page.receipt(self.slot) {
             Some(receipt) => Poll::Ready(Ok(receipt)),
             None if page.abandoned => Poll::Ready(Err(Error::ShutDown)),
             None => {
@@ -52,12 +52,15 @@ impl Future for PendingReceipt {
 
 impl fmt::Debug for PendingReceipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PendingReceipt").field(&lock(&self.page).receipts[self.slot]).finish()
+        f.debug_tuple("PendingReceipt").field(&lock(&self.page).receipt(self.slot)).finish()
     }
 }
 
 struct ReceiptPage {
-    receipts: [Option<Receipt>; PAGE_SIZE as usize],
+    /// Each slot's status and count.
+    receipts: [Option<(ReceiptStatus, u32)>; PAGE_SIZE as usize],
+    /// The reasons of the incomplete slots, which are large and rare.
+    missing: Vec<(Range<usize>, Arc<Missing>)>,
     waiting: BTreeMap<usize, Waker>,
     abandoned: bool,
     /// Shared with [`PendingReceipts`].
@@ -67,11 +70,23 @@ struct ReceiptPage {
 impl ReceiptPage {
     fn new(is_awaited: Arc<AtomicBool>) -> Self {
         let waiting = BTreeMap::new();
-        Self { receipts: [None; _], waiting, abandoned: false, is_awaited }
+        Self { receipts: [None; _], missing: Vec::new(), waiting, abandoned: false, is_awaited }
     }
 
-    fn settle(&mut self, slots: Range<usize>, receipt: Receipt) {
-        self.receipts[slots.clone()].fill(Some(receipt));
+    fn receipt(&self, slot: usize) -> Option<Receipt> {
+        let (status, subscribers) = self.receipts[slot]?;
+        let missing = self.missing.iter().find(|(slots, _)| slots.contains(&slot));
+        Some(Receipt { status, subscribers, missing: missing.map(|(_, missing)| **missing) })
+    }
+
+    fn settle(
+        &mut self,
+        slots: Range<usize>,
+        result: (ReceiptStatus, u32),
+        missing: Option<&Arc<Missing>>,
+    ) {
+        self.receipts[slots.clone()].fill(Some(result));
+        self.missing.extend(missing.map(|missing| (slots.clone(), missing.clone())));
         self.waiting.extract_if(slots, |_, _| true).for_each(|(_, waker)| waker.wake());
     }
 }
@@ -104,17 +119,27 @@ impl PendingReceipts {
         PendingReceipt { page: page.clone(), slot: (number.0 % PAGE_SIZE) as usize }
     }
 
-    pub(crate) fn settle(&mut self, settled: &SettledReceipt) {
+    pub(crate) fn settle(&mut self, settled: &SettledReceipt, missing_group: Option<&str>) {
         let status = match settled.outcome {
             ReceiptOutcome::Complete => ReceiptStatus::Complete,
             ReceiptOutcome::Incomplete => ReceiptStatus::Incomplete,
             ReceiptOutcome::NoSubscribers => ReceiptStatus::NoSubscribers,
         };
-        let receipt = Receipt { status, subscribers: settled.subscribers };
-        settled.ranges.iter().for_each(|range| self.settle_range(range, receipt));
+        let missing = (status == ReceiptStatus::Incomplete).then(|| {
+            let group = missing_group.and_then(|name| name.try_into().ok()).map(Missing::Group);
+            Arc::new(group.unwrap_or(Missing::Acks(settled.cause.unwrap_or_default())))
+        });
+        for range in &settled.ranges {
+            self.settle_range(range, (status, settled.subscribers), missing.as_ref());
+        }
     }
 
-    fn settle_range(&mut self, range: &MessageRange, receipt: Receipt) {
+    fn settle_range(
+        &mut self,
+        range: &MessageRange,
+        result: (ReceiptStatus, u32),
+        missing: Option<&Arc<Missing>>,
+    ) {
         let (first, end) = (range.first.0, range.end());
         for index in first / PAGE_SIZE..end.div_ceil(PAGE_SIZE) {
             let page_start = index * PAGE_SIZE;
@@ -122,7 +147,7 @@ impl PendingReceipts {
                 ..(end - page_start).min(PAGE_SIZE) as usize;
             let Some((page, unsettled)) = self.pages.get_mut(&index) else { continue };
             *unsettled = unsettled.saturating_sub(slots.len());
-            lock(page).settle(slots, receipt);
+            lock(page).settle(slots, result, missing);
             if *unsettled == 0 && self.pages.keys().next_back() != Some(&index) {
                 self.pages.remove(&index);
             }
@@ -155,7 +180,13 @@ mod tests {
     fn range(first: u64, count: u32, subscribers: u32) -> SettledReceipt {
         let (ranges, latency) =
             (vec![MessageRange { first: MessageNumber(first), count }], Duration::ZERO);
-        SettledReceipt { ranges, outcome: ReceiptOutcome::Complete, subscribers, latency }
+        SettledReceipt {
+            ranges,
+            outcome: ReceiptOutcome::Complete,
+            cause: None,
+            subscribers,
+            latency,
+        }
     }
 
     fn subscribers(pending: &mut PendingReceipt) -> Option<u32> {
@@ -168,11 +199,11 @@ mod tests {
         let mut pending: Vec<_> =
             (0..600).map(|n| pending_receipts.register(MessageNumber(n))).collect();
 
-        pending_receipts.settle(&range(200, 399, 2));
+        pending_receipts.settle(&range(200, 399, 2), None);
         let seen = [199, 200, 598, 599].map(|n| subscribers(&mut pending[n]));
         assert_eq!(seen, [None, Some(2), Some(2), None]);
 
-        pending_receipts.settle(&range(0, 200, 1));
+        pending_receipts.settle(&range(0, 200, 1), None);
         assert_eq!(subscribers(&mut pending[199]), Some(1));
         assert_eq!(pending_receipts.pages.keys().collect::<Vec<_>>(), [&2]);
     }
@@ -183,11 +214,11 @@ mod tests {
         let mut late = pending_receipts.register(MessageNumber(0));
         for number in (3..10_000).step_by(100) {
             let mut pending = pending_receipts.register(MessageNumber(number));
-            pending_receipts.settle(&range(number, 1, 1));
+            pending_receipts.settle(&range(number, 1, 1), None);
             assert_eq!(subscribers(&mut pending), Some(1));
         }
         assert_eq!(pending_receipts.pages.len(), 2);
-        pending_receipts.settle(&range(0, 1, 2));
+        pending_receipts.settle(&range(0, 1, 2), None);
         assert_eq!((subscribers(&mut late), pending_receipts.pages.len()), (Some(2), 1));
     }
 
@@ -195,7 +226,7 @@ mod tests {
     fn abandoning_fails_only_what_is_unsettled() {
         let mut pending_receipts = PendingReceipts::default();
         let [mut settled, unsettled] = [0, 1].map(|n| pending_receipts.register(MessageNumber(n)));
-        pending_receipts.settle(&range(0, 1, 3));
+        pending_receipts.settle(&range(0, 1, 3), None);
         pending_receipts.abandon();
         assert_eq!(subscribers(&mut settled), Some(3));
         assert!(matches!(unsettled.now_or_never(), Some(Err(Error::ShutDown))));

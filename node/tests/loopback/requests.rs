@@ -187,7 +187,9 @@ async fn a_message_that_every_worker_hands_back_is_incomplete() {
         });
         working.detach();
     }
-    assert_eq!(publish(&publisher, "").await, (Incomplete, 0));
+    let receipt = publisher.publish(TOPIC, "").await.unwrap().await.unwrap();
+    assert_eq!((receipt.status(), receipt.subscribers()), (Incomplete, 0));
+    assert_eq!(receipt.reason(), Some(rootcast::IncompleteReason::Group("g")));
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| log.try_recv().ok())), [false, true]);
 }
 

@@ -46,7 +46,7 @@ struct Hold {
 
 impl Hold {
     fn end(self, is_given_up: bool) -> TreeNodeOutput {
-        TreeNodeOutput::HoldEnded { hold: self.id, is_given_up }
+        TreeNodeOutput::HoldEnded { hold: self.id, child: self.child, is_given_up }
     }
 }
 

@@ -35,6 +35,8 @@ pub enum TreeNodeOutput {
     HoldEnded {
         /// Which hold.
         hold: HoldId,
+        /// Whom it was for.
+        child: NodeId,
         /// Whether the grace ran out, so that whoever was below it may have missed something.
         is_given_up: bool,
     },

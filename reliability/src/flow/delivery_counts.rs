@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{invariant, invariant_eq};
 
 use super::{Ack, DeliveryKind};
-use crate::Seq;
+use crate::{IncompleteCause, Seq};
 
 /// Sums a node's own deliveries and its children's counts, and passes each sum upstream once.
 #[derive(Debug, Default)]
@@ -17,6 +17,8 @@ pub(crate) struct DeliveryCounts {
     counted: Seq,
     /// Messages before this position get incomplete receipts, because some ack was given up on.
     pub incomplete_before: Seq,
+    /// Why `incomplete_before` was last raised.
+    pub cause: IncompleteCause,
     /// The counts of the messages before this position are only lower bounds.
     pub uncounted: Seq,
 }
@@ -46,13 +48,18 @@ impl DeliveryCounts {
     }
 
     /// Makes the receipts of the positions before `end` incomplete.
-    pub fn mark_incomplete(&mut self, end: Seq) {
-        self.incomplete_before = self.incomplete_before.max(end);
+    pub fn mark_incomplete(&mut self, end: Seq, cause: IncompleteCause) {
+        if self.incomplete_before < end {
+            (self.incomplete_before, self.cause) = (end, cause);
+        }
     }
 
     /// Adds an ack's counts. Its `incomplete_before` and `uncounted` are capped at `end`.
     pub fn merge(&mut self, ack: &Ack, end: Seq) {
-        self.mark_incomplete(ack.progress.incomplete_before.min(end));
+        self.mark_incomplete(
+            ack.progress.incomplete_before.min(end),
+            ack.cause.unwrap_or(self.cause),
+        );
         self.uncounted = self.uncounted.max(ack.progress.uncounted.min(end));
         for (range, count) in &ack.counts {
             self.add(range.clone(), *count);

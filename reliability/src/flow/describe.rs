@@ -47,6 +47,9 @@ impl Display for Ack {
         if progress.incomplete_before > Seq(0) {
             write!(f, " incomplete_before={}", progress.incomplete_before.0)?;
         }
+        if let Some(cause) = self.cause {
+            write!(f, " {cause:?}")?;
+        }
         self.counts
             .iter()
             .try_for_each(|(span, count)| write!(f, " count({})={count}", SeqRange(span)))?;

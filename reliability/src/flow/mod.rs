@@ -66,6 +66,8 @@ pub struct FlowSettings {
 pub struct FlowContext<'a> {
     /// The time.
     pub now: Time,
+    /// This node.
+    pub me: NodeId,
     /// The limits.
     pub settings: FlowSettings,
     /// The node's counters, which also keep the account of its cache.

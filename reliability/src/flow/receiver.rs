@@ -8,7 +8,7 @@ use super::{
     Ack, DataHeader, FeedOffer, FlowContext, FlowOutput,
     wire::{AckProgress, AckUrgency, MAX_COUNTS, MAX_RANGES, ReplayRound},
 };
-use crate::{FeedId, Seq};
+use crate::{FeedId, IncompleteCause, Seq};
 
 /// Remembers what the upstream has sent and what it has been told, so that acks say only what is
 /// new, and one request for replay is out at a time.
@@ -63,7 +63,7 @@ impl FlowReceiver {
     /// Sends an ack if anything has changed. `lacking` may be in any order, and overlap.
     pub fn acknowledge(
         &mut self,
-        progress: AckProgress,
+        (progress, cause): (AckProgress, IncompleteCause),
         mut counts: Vec<(Range<Seq>, u32)>,
         mut lacking: Vec<Range<Seq>>,
         cx: &mut FlowContext<'_>,
@@ -82,19 +82,24 @@ impl FlowReceiver {
             self.asked.0 += 1;
             (self.asked, lacking)
         });
+        let was_incomplete_before = reported.map_or(Seq(0), |it| it.incomplete_before);
+        let ack = |progress: AckProgress, counts, want| {
+            let cause = (was_incomplete_before < progress.incomplete_before).then_some(cause);
+            Ack { feed: self.feed, progress, counts, want, cause }
+        };
         // Counts that do not fit one ack go first, with the old floor. The new floor would settle
         // their receipts without the remaining counts.
         let earlier = reported.unwrap_or(AckProgress { uncounted: progress.floor, ..progress });
         for counts in
             counts.drain(..counts.len().saturating_sub(MAX_COUNTS)).as_slice().chunks(MAX_COUNTS)
         {
-            let ack = Ack { feed: self.feed, progress: earlier, counts: counts.into(), want: None };
+            let ack = ack(earlier, counts.into(), None);
             cx.output.push(FlowOutput::Ack { to: self.from, ack, is_urgent: false });
         }
         if reported != Some(progress) || want.is_some() || !counts.is_empty() {
             let is_urgent = want.is_some()
                 || reported.is_none_or(|reported| self.is_urgent(reported, progress));
-            let ack = Ack { feed: self.feed, progress, counts, want };
+            let ack = ack(progress, counts, want);
             cx.output.push(FlowOutput::Ack { to: self.from, ack, is_urgent });
         }
     }

@@ -13,7 +13,7 @@ use super::{
     receiver::FlowReceiver,
     wire::{AckProgress, MAX_RANGES},
 };
-use crate::{Counters, FeedId, FlowId, Seq, SubscriptionId};
+use crate::{Counters, FeedId, FlowId, IncompleteCause, Seq, SubscriptionId};
 
 /// How many windows a node may hold beyond its cache, of batches that are on their way to children.
 const RESERVE_WINDOWS: usize = 16;
@@ -211,9 +211,9 @@ impl Relay {
         !is_routine || (leaves_floor && self.at_floor == 0)
     }
 
-    /// A child has been given up on, so nothing that has come so far can be called complete.
-    pub fn give_up(&mut self) {
-        self.delivery_counts.mark_incomplete(self.head);
+    /// A consumer has been given up on, so nothing that has come so far can be called complete.
+    pub fn mark_incomplete(&mut self, cause: IncompleteCause) {
+        self.delivery_counts.mark_incomplete(self.head, cause);
     }
 
     /// Whether some node below has yet to say what it needs from the present upstream.
@@ -287,7 +287,7 @@ impl Relay {
             self.delivery_counts.add_own(range, kind);
         };
         if self.cursors.read(view, readers, cx, count) {
-            self.give_up();
+            self.mark_incomplete(IncompleteCause::NotReading(cx.me));
         }
     }
 
@@ -335,7 +335,7 @@ impl Relay {
             served: upstream.served,
         };
         if let Some(upstream) = &mut self.upstream {
-            upstream.acknowledge(progress, counts, lacking, cx);
+            upstream.acknowledge((progress, self.delivery_counts.cause), counts, lacking, cx);
         }
     }
 

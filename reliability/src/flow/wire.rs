@@ -7,7 +7,7 @@ use rootcast_base::{Age, Time, bounded};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Batch, BatchContent, BatchPayload};
-use crate::{FeedId, FlowId, Revision, Seq};
+use crate::{FeedId, FlowId, IncompleteCause, Revision, Seq};
 
 /// The most time marks in an offer.
 pub(super) const MAX_MARKS: usize = 12;
@@ -163,6 +163,8 @@ pub struct Ack {
     /// A new request for replay, which replaces the last.
     #[serde(deserialize_with = "replay_request")]
     pub(crate) want: Option<ReplayRequest>,
+    /// Why `incomplete_before` has risen since the last ack, if it has.
+    pub(crate) cause: Option<IncompleteCause>,
 }
 
 type ReplayRequest = (ReplayRound, Vec<Range<Seq>>);

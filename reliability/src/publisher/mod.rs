@@ -24,7 +24,7 @@ pub use source::FlowSource;
 use unsettled::{BatchRef, UnsettledBundle};
 
 use crate::{
-    Epoch, FlowId,
+    Epoch, FlowId, IncompleteCause,
     flow::{Batch, BatchPayload, DataHeader, FlowContext, FlowReaders},
 };
 
@@ -190,7 +190,7 @@ impl Publisher {
         source.pump(readers, cx);
         let was_behind = source.is_behind();
         while let Some((batch_ref, mut result)) = source.poll_result() {
-            result.common.is_incomplete |= is_isolated;
+            result.common.mark_incomplete(is_isolated.then_some(IncompleteCause::CutOff));
             let (start, mut receipts) = (result.next, Vec::new());
             self.retention.apply_result(
                 cx.now,

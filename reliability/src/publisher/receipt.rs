@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use crate::{Counters, MessageNumber, Seq};
+use crate::{Counters, IncompleteCause, MessageNumber, Seq};
 
 /// Whom a flow is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,8 @@ pub struct SettledReceipt {
     pub ranges: Vec<MessageRange>,
     /// What became of them.
     pub outcome: ReceiptOutcome,
+    /// Why acks for them were given up on, if any were.
+    pub cause: Option<IncompleteCause>,
     /// The nodes that delivered them: exact, or a lower bound if a tree was repaired meanwhile.
     pub subscribers: u32,
     /// How long the receipt took.
@@ -104,7 +106,8 @@ impl BatchResult {
         let length = (end.0 - self.next.0).min(most.into());
         self.next.0 += length;
         let mut result = DeliveryResult { subscribers, ..self.common };
-        result.is_incomplete |= self.is_orphaned && subscribers == 0 && !result.has_uncounted;
+        let is_unproved = self.is_orphaned && subscribers == 0 && !result.has_uncounted;
+        result.mark_incomplete(is_unproved.then_some(IncompleteCause::RootChanged));
         (length as u32, result)
     }
 }
@@ -113,16 +116,20 @@ impl BatchResult {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct DeliveryResult {
     pub subscribers: u32,
-    pub is_incomplete: bool,
+    pub incomplete: Option<IncompleteCause>,
     /// Whether there may have been deliveries besides those counted.
     pub has_uncounted: bool,
     pub was_sent: bool,
 }
 
 impl DeliveryResult {
+    pub fn mark_incomplete(&mut self, cause: Option<IncompleteCause>) {
+        self.incomplete = self.incomplete.max(cause);
+    }
+
     pub fn and(mut self, other: Self) -> Self {
         self.subscribers = self.subscribers.saturating_add(other.subscribers);
-        self.is_incomplete |= other.is_incomplete;
+        self.mark_incomplete(other.incomplete);
         self.has_uncounted |= other.has_uncounted;
         self.was_sent |= other.was_sent;
         self
@@ -134,7 +141,7 @@ impl DeliveryResult {
             // never sent is sure not to arrive.
             FlowAudience::OneNode if self.subscribers > 0 => ReceiptOutcome::Complete,
             FlowAudience::OneNode if self.was_sent => ReceiptOutcome::Incomplete,
-            _ if self.is_incomplete => ReceiptOutcome::Incomplete,
+            _ if self.incomplete.is_some() => ReceiptOutcome::Incomplete,
             FlowAudience::Subscribers if self.subscribers > 0 || self.has_uncounted => {
                 ReceiptOutcome::Complete
             }

@@ -10,7 +10,7 @@ use super::{
     receipt::{BatchResult, DeliveryResult, FlowAudience},
 };
 use crate::{
-    FlowId, Seq, SubscriptionId,
+    FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{
         Ack, Batch, BatchContent, BatchPayload, BatchStore, Cursors, DeliveryCounts, Feed,
         FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed, TimeMarks,
@@ -191,8 +191,8 @@ impl FlowSource {
 
     /// Gives up on the acks for what is before `end`. Those receipts are incomplete, whatever may
     /// still come.
-    pub fn mark_incomplete(&mut self, end: Seq) {
-        self.delivery_counts.mark_incomplete(end);
+    pub fn mark_incomplete(&mut self, end: Seq, cause: IncompleteCause) {
+        self.delivery_counts.mark_incomplete(end, cause);
     }
 
     /// Settles all that is published with what is known now.
@@ -232,7 +232,7 @@ impl FlowSource {
         let view = FlowView { flow: self.flow, store: &self.store, end: self.head };
         let count = &mut |range, kind| self.delivery_counts.add_own(range, kind);
         if self.cursors.read(view, readers, cx, count) {
-            self.delivery_counts.mark_incomplete(self.head);
+            self.delivery_counts.mark_incomplete(self.head, IncompleteCause::NotReading(cx.me));
         }
         self.read = self.cursors.awaited(readers).fold(self.head, Seq::min);
         if let Some(feed) = &mut self.feed {
@@ -261,7 +261,8 @@ impl FlowSource {
         let result = BatchResult {
             common: DeliveryResult {
                 subscribers: 0,
-                is_incomplete: range.start < self.delivery_counts.incomplete_before,
+                incomplete: (range.start < self.delivery_counts.incomplete_before)
+                    .then_some(self.delivery_counts.cause),
                 has_uncounted: range.start < self.delivery_counts.uncounted,
                 was_sent: Some(range.start) < self.sent,
             },

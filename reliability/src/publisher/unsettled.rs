@@ -75,8 +75,8 @@ impl UnsettledBundle {
             self.open -= 1;
             section.close(|ranges, result| {
                 let (subscribers, latency) = (result.subscribers, now - self.opened);
-                let outcome = result.outcome(audience);
-                receipts.push(SettledReceipt { ranges, outcome, subscribers, latency });
+                let (outcome, cause) = (result.outcome(audience), result.incomplete);
+                receipts.push(SettledReceipt { ranges, outcome, cause, subscribers, latency });
             });
         }
     }

@@ -246,7 +246,8 @@ impl SimCluster {
                 let traced = application.take(now, (id, by_id[&delivery.publisher()]), delivery);
                 return traced.into_iter().for_each(|it| self.record(it));
             }
-            Event::Settled(settled) => {
+            Event::Settled(settled, _) => {
+                self.last_cause = settled.cause.or(self.last_cause);
                 let traced = Vec::from_iter(application.settle(settled));
                 return traced.into_iter().for_each(|it| self.record(it));
             }

@@ -17,8 +17,8 @@ use std::{
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
-    Contact, Engine, Incarnation, NodeId, PeerChange, RarePaths, Scope, Settings, StartMode,
-    SubscriptionId, Time,
+    Contact, Engine, Incarnation, IncompleteCause, NodeId, PeerChange, RarePaths, Scope, Settings,
+    StartMode, SubscriptionId, Time,
 };
 
 use crate::{
@@ -60,6 +60,7 @@ pub struct SimCluster {
     pub(crate) scribe: Option<PlainScribe>,
     pub(crate) invariants: InvariantChecks,
     lookups: Vec<SimLookup>,
+    last_cause: Option<IncompleteCause>,
     /// The rare paths of the incarnations that have ended.
     rare: RarePaths,
     subscriptions: Vec<SubscriptionEntry>,
@@ -131,6 +132,7 @@ impl SimCluster {
             scribe: None,
             invariants: InvariantChecks::default(),
             lookups: Vec::new(),
+            last_cause: None,
             rare: RarePaths::default(),
             subscriptions: Vec::new(),
             messages: 0,

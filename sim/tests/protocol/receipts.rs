@@ -1,6 +1,6 @@
 //! What receipts say.
 
-use rootcast_engine::{PeerChange, ReceiptOutcome::*, Scope, Settings};
+use rootcast_engine::{IncompleteCause, PeerChange, ReceiptOutcome::*, Scope, Settings};
 use rootcast_sim::{LatencyModel, NetworkConditions, RttMatrix, SimNode, TraceEvent};
 
 use crate::harness::*;
@@ -43,6 +43,7 @@ fn a_message_that_a_crashed_subscriber_missed_is_incomplete_and_later_ones_are_n
         assert_eq!(harness.round_trip(others[2], &scope), (Complete, 2));
         harness.crash(victim);
         assert_eq!(harness.round_trip(others[2], &scope), (Incomplete, 1));
+        assert_eq!(harness.last_cause(), Some(IncompleteCause::Unreachable(harness.id(victim))));
         assert_eq!(harness.round_trip(others[2], &scope), (Complete, 1));
     }
 }

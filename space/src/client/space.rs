@@ -53,12 +53,6 @@ impl Space {
         let address = SpaceAddress::of_space(name, version);
         let op = if client.registers { Op::Open } else { Op::OpenAsKnownUser };
         expect_answer!(client.call(&address, op).await?, SpaceAnswer::Version(_) => ())?;
-        // An older host names no version in its reply, and would not move waits and watches to a
-        // new latest version.
-        if address.current_version().is_none() {
-            return Err(ErrorKind::NoHost
-                .because(format_args!("the host of {name:?} is of an older release; upgrade it")));
-        }
         Ok(Self { client: client.clone(), address: address.into(), transaction: None })
     }
 

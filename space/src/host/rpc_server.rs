@@ -237,11 +237,7 @@ impl RpcServer {
 }
 
 fn decode_request(payload: &[u8]) -> Result<SpaceRequest, Error> {
-    let unreadable = || {
-        invalid(
-            "the host cannot read this call: it is malformed or past a limit, or the host is of an older release",
-        )
-    };
+    let unreadable = || invalid("the host cannot read this call: it is malformed or past a limit");
     let request: SpaceRequest = wire::decode(payload).ok_or_else(unreadable)?;
     // A list names no space.
     if !matches!(request.op, Op::List) {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time, invariant, invariant_eq};
 use rootcast_overlay::{Edge, HoldId, Key, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{
-    FlowId, SubscriptionId,
+    FlowId, IncompleteCause, SubscriptionId,
     flow::{Ack, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor, Relay},
 };
 
@@ -238,12 +238,12 @@ impl Flows {
                 }
                 self.wake_all();
             }
-            TreeNodeOutput::HoldEnded { hold, is_given_up } => {
+            TreeNodeOutput::HoldEnded { hold, child, is_given_up } => {
                 let is_given_up = !self.unread_holds.remove(&hold) && is_given_up;
                 for flow in self.flows.values_mut() {
                     flow.holds.remove(&hold);
                     if is_given_up {
-                        flow.relay.give_up();
+                        flow.relay.mark_incomplete(IncompleteCause::Unreachable(child));
                     }
                 }
                 self.wake_all();

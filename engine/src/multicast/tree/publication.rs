@@ -3,7 +3,7 @@
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant_eq};
 use rootcast_overlay::Key;
 use rootcast_reliability::{
-    Epoch, FeedId, Seq,
+    Epoch, FeedId, IncompleteCause, Seq,
     flow::{Ack, FlowReaders},
     link::BreakCause,
     publisher::{FlowAudience, FlowSource, Publisher},
@@ -136,7 +136,7 @@ impl Publication {
     pub fn handle_break(&mut self, peer: NodeId, cause: BreakCause, cx: &mut TreeContext<'_>) {
         if self.former.is_some_and(|former| former.root == peer) {
             cx.rare.note(Rare::FormerRootLost);
-            self.mark_former_incomplete(cx);
+            self.mark_former_incomplete(IncompleteCause::Unreachable(peer), cx);
         }
         if self.feeds(peer) {
             self.end_feed(Some(peer), cx);
@@ -167,7 +167,7 @@ impl Publication {
     /// until it has shown that it is alive.
     fn leave_root(&mut self, cx: &mut TreeContext<'_>) {
         let Some((root, feed)) = self.root else { return };
-        self.mark_former_incomplete(cx);
+        self.mark_former_incomplete(IncompleteCause::RootChanged, cx);
         self.withdraw_feed(None, cx);
         self.former = Some(FormerRoot { root, feed, head: self.source(cx).head() });
         cx.watch(Contact { id: root, addr: None });
@@ -180,15 +180,18 @@ impl Publication {
         })
     }
 
-    fn mark_former_incomplete(&mut self, cx: &mut TreeContext<'_>) {
+    fn mark_former_incomplete(&mut self, cause: IncompleteCause, cx: &mut TreeContext<'_>) {
         if let Some(former) = self.forget_former(cx) {
-            self.source(cx).mark_incomplete(former.head);
+            self.source(cx).mark_incomplete(former.head, cause);
         }
     }
 
     fn mark_last_feed_incomplete(&mut self, cx: &mut TreeContext<'_>) {
         if let Some(interrupted) = self.interrupted.take() {
-            self.source(cx).mark_incomplete(interrupted.head);
+            let cause = interrupted
+                .lost_root
+                .map_or(IncompleteCause::RootChanged, IncompleteCause::Unreachable);
+            self.source(cx).mark_incomplete(interrupted.head, cause);
         }
     }
 
@@ -284,7 +287,9 @@ impl Publication {
         cx.rare.note_if(has_run_out, Rare::PublisherWithoutRoot);
         if has_run_out || self.ending == Some(CloseMode::AtOnce) {
             let source = self.source(cx);
-            source.mark_incomplete(source.head());
+            let cause =
+                if has_run_out { IncompleteCause::NoRoot } else { IncompleteCause::PublisherLeft };
+            source.mark_incomplete(source.head(), cause);
             source.settle();
         }
     }
