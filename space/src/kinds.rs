@@ -73,7 +73,7 @@ pub enum ChangeKind {
     Write,
     /// Its fields were replaced.
     Update,
-    /// It was deleted or taken, or it [expired](Change::is_expiry).
+    /// It was deleted or taken, or it [expired](crate::Change::is_expiry).
     Delete,
 }
 

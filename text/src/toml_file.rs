@@ -28,7 +28,7 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
-/// Parses the syntax, and [stringifies](stringify) the values that `select` picks. The tables keep
+/// Parses the syntax, and [stringifies](stringify()) the values that `select` picks. The tables keep
 /// the order of the file.
 pub fn parse(text: &str, select: fn(&DeValue) -> bool) -> Result<DeTable<'_>, TomlError> {
     let mut root = DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {

@@ -221,7 +221,12 @@ impl<C: Clone + Default + 'static> PublisherFilters<C> {
                 // A subscription whose trigger ran gets the message, whatever that has become.
                 if has_fired && !matches && results.iter().all(|it| it.address != address) {
                     let number = self.next_result_number;
-                    results.push(TriggerResult { address, number, edits: Vec::new() });
+                    results.push(TriggerResult {
+                        address,
+                        number,
+                        edits: Vec::new(),
+                        is_ack_request: false,
+                    });
                 }
                 if has_fired || matches || replica.may_want(&input) {
                     passed.push(id);
@@ -271,7 +276,12 @@ impl<C: Clone + Default + 'static> PublisherFilters<C> {
             let Some(run) = replica.fire(original.topic, address.node, content) else { continue };
             if !run.edits.is_empty() {
                 let number = self.next_result_number;
-                results.push(TriggerResult { address, number, edits: run.edits });
+                results.push(TriggerResult {
+                    address,
+                    number,
+                    edits: run.edits,
+                    is_ack_request: false,
+                });
             }
             replacement = run.replacement.or(replacement);
         }
@@ -293,7 +303,7 @@ impl<C: Clone + Default + 'static> PublisherFilters<C> {
     /// Applies the triggers' edits, once their message has been published.
     fn commit(&mut self, results: Vec<TriggerResult>) {
         self.next_result_number += 1;
-        for TriggerResult { address, number, edits } in results {
+        for TriggerResult { address, number, edits, .. } in results {
             if let Some(replica) = self.replicas.get_mut(&address) {
                 replica.apply_edits(number, edits);
             }

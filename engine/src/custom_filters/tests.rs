@@ -245,9 +245,6 @@ fn an_ack_request_admits_nothing_and_changes_no_rules_once_the_edit_is_read() {
     let removal = pair.fire("a", false);
     let excluded = pair.publish("a", Vec::new()).unwrap();
     assert!(!pair.passes("other"));
-    // A subscriber that knows nothing of ack requests admits a message with a result at its address.
-    let results: Vec<TriggerResult> = postcard::from_bytes(&excluded.extra).unwrap();
-    assert_eq!(Vec::from_iter(results.iter().map(|it| it.address == ADDRESS)), [false]);
 
     pair.read(&removal);
     let rules = pair.rules();

@@ -7,11 +7,7 @@ use std::error::Error;
 use rootcast_filter::{Value, encode_value};
 use serde::{Deserialize, Serialize};
 
-use crate::{Constraint, Envelope, Incarnation, NodeId, Rule, SubscriptionAddress, SubscriptionId};
-
-/// Set in the subscription id of an ack request. No subscription has such an id, so a subscriber
-/// that knows nothing of ack requests ignores one, and does not take its message to have passed.
-const ACK_REQUEST_BIT: u64 = 1 << 63;
+use crate::{Constraint, Envelope, Incarnation, NodeId, Rule, SubscriptionAddress};
 
 /// A custom filter or a trigger, as a subscription names it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,24 +91,25 @@ pub struct TriggerResult {
     /// Rises with each message of the publisher.
     pub(super) number: u64,
     pub(super) edits: Vec<TriggerEdit>,
+    pub(super) is_ack_request: bool,
 }
 
 impl TriggerResult {
     pub(super) fn ack_request(address: SubscriptionAddress, number: u64) -> Self {
-        Self { address: ack_request_address(address), number, edits: Vec::new() }
+        Self { address, number, edits: Vec::new(), is_ack_request: true }
     }
 
     /// The result and the ack request that a message carries for a subscription, if any.
     pub fn find_all(envelope: &Envelope, address: SubscriptionAddress) -> Vec<Self> {
         let mut results: Vec<Self> = postcard::from_bytes(&envelope.extra).unwrap_or_default();
-        results.retain(|it| it.address == address || it.address == ack_request_address(address));
+        results.retain(|it| it.address == address);
         results
     }
 
     /// Whether the subscription gets the message whatever its filter says. That is so unless this
     /// is an ack request.
     pub fn admits_message(&self) -> bool {
-        self.address.subscription.0 & ACK_REQUEST_BIT == 0
+        !self.is_ack_request
     }
 
     /// An empty list is encoded as zero bytes.
@@ -122,11 +119,6 @@ impl TriggerResult {
             _ => postcard::to_allocvec(results).expect("trigger results have a known length"),
         }
     }
-}
-
-fn ack_request_address(address: SubscriptionAddress) -> SubscriptionAddress {
-    let subscription = SubscriptionId(address.subscription.0 | ACK_REQUEST_BIT);
-    SubscriptionAddress { subscription, ..address }
 }
 
 #[cfg(test)]

@@ -294,6 +294,11 @@ impl SimCluster {
         self.now
     }
 
+    /// Why acks were given up on for the latest receipt that had such a cause.
+    pub fn last_cause(&self) -> Option<IncompleteCause> {
+        self.last_cause
+    }
+
     /// The events of the run so far.
     pub fn trace(&self) -> &[TraceRecord] {
         &self.trace
