@@ -120,7 +120,8 @@ impl From<IncompleteReason<'_>> for ReasonJson {
             IncompleteReason::NoRoot => ("no_root", None, None),
             IncompleteReason::CutOff => ("cut_off", None, None),
             IncompleteReason::ShutDown => ("shut_down", None, None),
-            _ => ("root_changed", None, None),
+            IncompleteReason::RootChanged => ("root_changed", None, None),
+            _ => ("other", None, None),
         };
         Self { kind, node: node.map(AsString), group, message: reason.to_string() }
     }

@@ -3,21 +3,21 @@
 use rootcast_base::NodeId;
 use serde::{Deserialize, Serialize};
 
-/// One reason why acks were given up on. Where a message has several, the greatest is reported,
-/// since it tells the most. It is part of the wire format.
+/// One reason why acks were given up on. Where a message's trees give several, the greatest is
+/// reported, since it tells the most. It is part of the wire format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum IncompleteCause {
-    /// The tree changed its root, and what the old one knew is lost.
+    /// The tree changed its root, or the link to the root broke, and acks may be lost.
     #[default]
     RootChanged,
     /// No root could be reached for the kill time.
     NoRoot,
     /// The publisher had to leave before the acks were in.
     PublisherLeft,
-    /// The publisher has lost all its peers.
-    CutOff,
-    /// This node of the tree stopped answering. It may subscribe, or relay to one that does.
+    /// This node was lost from the tree. It may subscribe, or relay to one that does.
     Unreachable(NodeId),
     /// A subscription of this node is stalled, lagging or unattended.
     NotReading(NodeId),
+    /// The publisher has lost all its peers, so none of them is to blame.
+    CutOff,
 }

@@ -1,6 +1,6 @@
 //! The opaque rules that subscribers send, and the trigger results that publishers send back.
 //!
-//! These are part of the wire protocol: variants may only be appended.
+//! These are part of the wire protocol: within one version, variants may only be appended.
 
 use std::error::Error;
 

@@ -104,9 +104,11 @@ impl Dispatcher {
             self.results.extend(call.map(|call| call.end(CallResult::Abandoned)));
         }
         self.queues.retain(|_, queue| {
-            let ended: VecDeque<_>;
-            (ended, queue.waiting) = queue.waiting.drain(..).partition(&is_selected);
-            self.results.extend(ended.into_iter().map(|call| call.end(CallResult::Abandoned)));
+            if queue.waiting.iter().any(&is_selected) {
+                let ended: VecDeque<_>;
+                (ended, queue.waiting) = queue.waiting.drain(..).partition(&is_selected);
+                self.results.extend(ended.into_iter().map(|call| call.end(CallResult::Abandoned)));
+            }
             !queue.is_empty()
         });
     }

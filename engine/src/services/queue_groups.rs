@@ -101,7 +101,12 @@ impl QueueGroups {
                 let (Some(topic), Some(interest)) = (topic, interest) else { continue };
                 if is_in_doubt(receipt, &interest) {
                     receipt.outcome = ReceiptOutcome::Incomplete;
-                    receipt.cause.get_or_insert(IncompleteCause::RootChanged);
+                    let cause = if cx.is_leaving {
+                        IncompleteCause::PublisherLeft
+                    } else {
+                        IncompleteCause::NoRoot
+                    };
+                    receipt.cause.get_or_insert(cause);
                 }
                 receipt.latency += cx.now - since;
                 if cx.interest.remote.has_workers() {
@@ -200,7 +205,12 @@ impl QueueGroups {
         {
             self.bytes -= cost;
             receipt.latency += cx.now - since;
-            cx.events.push(ServiceEvent::Settled(receipt, missing_group));
+            // A group is not to blame if this node gave up before it could call a worker.
+            let is_own_fault = matches!(
+                receipt.cause,
+                Some(IncompleteCause::PublisherLeft | IncompleteCause::CutOff)
+            );
+            cx.events.push(ServiceEvent::Settled(receipt, missing_group.filter(|_| !is_own_fault)));
         }
     }
 

@@ -54,7 +54,6 @@ pub(super) struct Hello {
     proofs: Proofs,
     description: PeerDescription,
     purpose: ConnectionPurpose,
-    #[serde(deserialize_with = "EncryptedName::or_absent")]
     cluster: EncryptedName,
 }
 
@@ -64,7 +63,6 @@ pub(super) struct Welcome {
     description: PeerDescription,
     /// Where the dialler's packets come from.
     seen_at: SocketAddr,
-    #[serde(deserialize_with = "EncryptedName::or_absent")]
     cluster: EncryptedName,
 }
 

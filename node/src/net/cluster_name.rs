@@ -6,7 +6,7 @@
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 use rootcast_engine::admission::ClusterName;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -55,11 +55,6 @@ impl EncryptedName {
             padded.split(|byte| *byte == 0).next().map(name_from_peer)
         };
         keys.iter().find_map(|key| self.0.iter().find_map(|text| decrypt(key, text.clone())))
-    }
-
-    /// Reads the field at the end of a message, where it may be absent.
-    pub(super) fn or_absent<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Ok(Self::deserialize(from).unwrap_or_default())
     }
 }
 

@@ -17,7 +17,7 @@ use std::{
 
 use rootcast_engine::{MessageNumber, MessageRange, ReceiptOutcome, SettledReceipt};
 
-use crate::{Error, Receipt, ReceiptStatus, support::lock, types::receipt::Missing};
+use crate::{Error, IncompleteReason, Receipt, ReceiptStatus, support::lock};
 
 const PAGE_SIZE: u64 = 256;
 
@@ -60,7 +60,7 @@ struct ReceiptPage {
     /// Each slot's status and count.
     receipts: [Option<(ReceiptStatus, u32)>; PAGE_SIZE as usize],
     /// The reasons of the incomplete slots, which are large and rare.
-    missing: Vec<(Range<usize>, Arc<Missing>)>,
+    reasons: Vec<(Range<usize>, IncompleteReason<'static>)>,
     waiting: BTreeMap<usize, Waker>,
     abandoned: bool,
     /// Shared with [`PendingReceipts`].
@@ -70,23 +70,18 @@ struct ReceiptPage {
 impl ReceiptPage {
     fn new(is_awaited: Arc<AtomicBool>) -> Self {
         let waiting = BTreeMap::new();
-        Self { receipts: [None; _], missing: Vec::new(), waiting, abandoned: false, is_awaited }
+        Self { receipts: [None; _], reasons: Vec::new(), waiting, abandoned: false, is_awaited }
     }
 
     fn receipt(&self, slot: usize) -> Option<Receipt> {
         let (status, subscribers) = self.receipts[slot]?;
-        let missing = self.missing.iter().find(|(slots, _)| slots.contains(&slot));
-        Some(Receipt { status, subscribers, missing: missing.map(|(_, missing)| **missing) })
+        let reason = self.reasons.iter().find(|(slots, _)| slots.contains(&slot));
+        Some(Receipt { status, subscribers, reason: reason.map(|(_, reason)| *reason) })
     }
 
-    fn settle(
-        &mut self,
-        slots: Range<usize>,
-        result: (ReceiptStatus, u32),
-        missing: Option<&Arc<Missing>>,
-    ) {
-        self.receipts[slots.clone()].fill(Some(result));
-        self.missing.extend(missing.map(|missing| (slots.clone(), missing.clone())));
+    fn settle(&mut self, slots: Range<usize>, Receipt { status, subscribers, reason }: Receipt) {
+        self.receipts[slots.clone()].fill(Some((status, subscribers)));
+        self.reasons.extend(reason.map(|reason| (slots.clone(), reason)));
         self.waiting.extract_if(slots, |_, _| true).for_each(|(_, waker)| waker.wake());
     }
 }
@@ -125,21 +120,15 @@ impl PendingReceipts {
             ReceiptOutcome::Incomplete => ReceiptStatus::Incomplete,
             ReceiptOutcome::NoSubscribers => ReceiptStatus::NoSubscribers,
         };
-        let missing = (status == ReceiptStatus::Incomplete).then(|| {
-            let group = missing_group.and_then(|name| name.try_into().ok()).map(Missing::Group);
-            Arc::new(group.unwrap_or(Missing::Acks(settled.cause.unwrap_or_default())))
+        let reason = (status == ReceiptStatus::Incomplete).then(|| match missing_group {
+            Some(name) => IncompleteReason::of_group(name),
+            None => IncompleteReason::of_cause(settled.cause.unwrap_or_default()),
         });
-        for range in &settled.ranges {
-            self.settle_range(range, (status, settled.subscribers), missing.as_ref());
-        }
+        let receipt = Receipt { status, subscribers: settled.subscribers, reason };
+        settled.ranges.iter().for_each(|range| self.settle_range(range, receipt));
     }
 
-    fn settle_range(
-        &mut self,
-        range: &MessageRange,
-        result: (ReceiptStatus, u32),
-        missing: Option<&Arc<Missing>>,
-    ) {
+    fn settle_range(&mut self, range: &MessageRange, receipt: Receipt) {
         let (first, end) = (range.first.0, range.end());
         for index in first / PAGE_SIZE..end.div_ceil(PAGE_SIZE) {
             let page_start = index * PAGE_SIZE;
@@ -147,7 +136,7 @@ impl PendingReceipts {
                 ..(end - page_start).min(PAGE_SIZE) as usize;
             let Some((page, unsettled)) = self.pages.get_mut(&index) else { continue };
             *unsettled = unsettled.saturating_sub(slots.len());
-            lock(page).settle(slots, result, missing);
+            lock(page).settle(slots, receipt);
             if *unsettled == 0 && self.pages.keys().next_back() != Some(&index) {
                 self.pages.remove(&index);
             }

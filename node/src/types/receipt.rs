@@ -1,27 +1,21 @@
 //! What a publisher is told of its message.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt, sync::Mutex};
 
-use arrayvec::ArrayString;
-use rootcast_engine::{IncompleteCause, Role};
+use rootcast_engine::IncompleteCause;
 
-use crate::NodeId;
+use crate::{NodeId, support::lock};
+
+/// How many queue groups a process names in its receipts. Their names take at most 1 MiB.
+const MAX_GROUP_NAMES: usize = 4096;
 
 /// Whether a published message has reached its subscribers, how many nodes have it, and why it is
 /// incomplete if it is. It never promises that nobody else will get the message.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub(crate) status: ReceiptStatus,
     pub(crate) subscribers: u32,
-    pub(crate) missing: Option<Missing>,
-}
-
-/// What an [`IncompleteReason`] is made from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "a receipt is `Copy`, so it holds the name itself")]
-pub(crate) enum Missing {
-    Acks(IncompleteCause),
-    Group(ArrayString<{ Role::MAX_GROUP }>),
+    pub(crate) reason: Option<IncompleteReason<'static>>,
 }
 
 impl Receipt {
@@ -37,27 +31,7 @@ impl Receipt {
 
     /// Why it is incomplete, or `None` if it is not. Where there are several reasons, this is one of them.
     pub fn reason(&self) -> Option<IncompleteReason<'_>> {
-        Some(match self.missing.as_ref()? {
-            Missing::Group(name) => IncompleteReason::Group(name),
-            Missing::Acks(cause) => match *cause {
-                IncompleteCause::NotReading(node) => IncompleteReason::NotReading(NodeId(node)),
-                IncompleteCause::Unreachable(node) => IncompleteReason::Unreachable(NodeId(node)),
-                IncompleteCause::RootChanged => IncompleteReason::RootChanged,
-                IncompleteCause::NoRoot => IncompleteReason::NoRoot,
-                IncompleteCause::CutOff => IncompleteReason::CutOff,
-                IncompleteCause::PublisherLeft => IncompleteReason::ShutDown,
-            },
-        })
-    }
-}
-
-impl fmt::Debug for Receipt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Receipt")
-            .field("status", &self.status)
-            .field("subscribers", &self.subscribers)
-            .field("reason", &self.reason())
-            .finish()
+        self.reason
     }
 }
 
@@ -80,11 +54,12 @@ pub enum ReceiptStatus {
 pub enum IncompleteReason<'a> {
     /// A subscription of this node has stalled, is a `never_slow` one that is behind, or is unattended.
     NotReading(NodeId),
-    /// This node of the topic's tree stopped answering. It may subscribe, or relay to one that does.
+    /// This node was lost from the topic's tree. It may subscribe, or relay to one that does.
     Unreachable(NodeId),
-    /// No worker of the queue group with this name confirmed the message.
+    /// No worker of the queue group with this name confirmed the message. A process names up to
+    /// 4,096 different groups, and gives any others as an empty name.
     Group(&'a str),
-    /// The topic changed its root while the message was on its way, so it is unknown who has it.
+    /// The topic's root changed, or the link to it broke, so it is unknown who has the message.
     RootChanged,
     /// The topic's root could not be reached.
     NoRoot,
@@ -94,15 +69,38 @@ pub enum IncompleteReason<'a> {
     ShutDown,
 }
 
+impl IncompleteReason<'static> {
+    pub(crate) fn of_cause(cause: IncompleteCause) -> Self {
+        match cause {
+            IncompleteCause::NotReading(node) => Self::NotReading(NodeId(node)),
+            IncompleteCause::Unreachable(node) => Self::Unreachable(NodeId(node)),
+            IncompleteCause::RootChanged => Self::RootChanged,
+            IncompleteCause::NoRoot => Self::NoRoot,
+            IncompleteCause::CutOff => Self::CutOff,
+            IncompleteCause::PublisherLeft => Self::ShutDown,
+        }
+    }
+
+    /// A receipt is small and `Copy`, so the name is interned for the life of the process.
+    pub(crate) fn of_group(name: &str) -> Self {
+        static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        let mut names = lock(&NAMES);
+        if !names.contains(name) && names.len() < MAX_GROUP_NAMES {
+            names.insert(name.to_owned().leak());
+        }
+        Self::Group(names.get(name).copied().unwrap_or_default())
+    }
+}
+
 impl fmt::Display for IncompleteReason<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotReading(node) => write!(f, "a subscription of node {node} is not reading"),
             Self::Unreachable(node) => {
-                write!(f, "node {node}, which subscribes or relays, stopped answering")
+                write!(f, "node {node}, which subscribes or relays, was lost from the tree")
             }
             Self::Group(name) => write!(f, "no worker of the queue group {name:?} confirmed"),
-            Self::RootChanged => f.write_str("the topic changed its root meanwhile"),
+            Self::RootChanged => f.write_str("the topic's root changed, or its link broke"),
             Self::NoRoot => f.write_str("the topic's root could not be reached"),
             Self::CutOff => f.write_str("this node has lost all its peers"),
             Self::ShutDown => f.write_str("this node shut down first"),

@@ -27,6 +27,9 @@ use rustls::{
 
 use super::cluster::with_timeout;
 
+/// An empty list of encrypted names.
+const NO_CLUSTER_NAME: u8 = 0;
+
 #[derive(Debug)]
 struct AnyKey;
 
@@ -204,11 +207,11 @@ fn description() -> (u64, bool, HandshakeSettings) {
 }
 
 pub fn hello(proofs: Proofs) -> Vec<u8> {
-    postcard::to_allocvec(&(proofs, description(), 0u8)).unwrap()
+    postcard::to_allocvec(&(proofs, description(), 0u8, NO_CLUSTER_NAME)).unwrap()
 }
 
 pub fn welcome(proofs: Proofs, seen_at: SocketAddr) -> Vec<u8> {
-    postcard::to_allocvec(&(proofs, description(), seen_at)).unwrap()
+    postcard::to_allocvec(&(proofs, description(), seen_at, NO_CLUSTER_NAME)).unwrap()
 }
 
 /// The proofs in a hello or a welcome.

@@ -1,12 +1,18 @@
 //! How many nodes of a subtree have delivered each position of a flow. The counts travel up in
 //! acks, and end in the publisher's receipts.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+};
 
 use rootcast_base::{invariant, invariant_eq};
 
 use super::{Ack, DeliveryKind};
 use crate::{IncompleteCause, Seq};
+
+/// How many earlier causes are kept. A message whose cause is dropped gets the next one.
+const MAX_CAUSES: usize = 8;
 
 /// Sums a node's own deliveries and its children's counts, and passes each sum upstream once.
 #[derive(Debug, Default)]
@@ -19,6 +25,8 @@ pub(crate) struct DeliveryCounts {
     pub incomplete_before: Seq,
     /// Why `incomplete_before` was last raised.
     pub cause: IncompleteCause,
+    /// The causes before that one, oldest first, each with the position that it was raised to.
+    earlier_causes: VecDeque<(Seq, IncompleteCause)>,
     /// The counts of the messages before this position are only lower bounds.
     pub uncounted: Seq,
 }
@@ -49,9 +57,21 @@ impl DeliveryCounts {
 
     /// Makes the receipts of the positions before `end` incomplete.
     pub fn mark_incomplete(&mut self, end: Seq, cause: IncompleteCause) {
-        if self.incomplete_before < end {
-            (self.incomplete_before, self.cause) = (end, cause);
+        if end <= self.incomplete_before {
+            return;
         }
+        if cause != self.cause && self.incomplete_before > Seq(0) {
+            self.earlier_causes.drain(..self.earlier_causes.len().saturating_sub(MAX_CAUSES - 1));
+            self.earlier_causes.push_back((self.incomplete_before, self.cause));
+        }
+        (self.incomplete_before, self.cause) = (end, cause);
+    }
+
+    /// What first made the receipt of this position incomplete, if anything has.
+    pub fn cause_at(&self, position: Seq) -> Option<IncompleteCause> {
+        let mut marks =
+            self.earlier_causes.iter().copied().chain([(self.incomplete_before, self.cause)]);
+        marks.find(|(end, _)| position < *end).map(|(_, cause)| cause)
     }
 
     /// Adds an ack's counts. Its `incomplete_before` and `uncounted` are capped at `end`.
@@ -121,6 +141,18 @@ mod tests {
         counts.add_own(Seq(0)..Seq(2), DeliveryKind::MaybeRepeat);
         counts.add_own(Seq(2)..Seq(3), DeliveryKind::First);
         assert_eq!((counts.take(Seq(3)), counts.uncounted), (vec![(Seq(2)..Seq(3), 1)], Seq(2)));
+    }
+
+    #[test]
+    fn a_position_keeps_the_cause_that_first_made_it_incomplete() {
+        let (mut counts, lost) = (
+            DeliveryCounts::default(),
+            IncompleteCause::Unreachable(rootcast_base::NodeId::new(1)),
+        );
+        counts.mark_incomplete(Seq(10), lost);
+        counts.mark_incomplete(Seq(11), IncompleteCause::NoRoot);
+        let causes = [9, 10, 11].map(|position| counts.cause_at(Seq(position)));
+        assert_eq!(causes, [Some(lost), Some(IncompleteCause::NoRoot), None]);
     }
 
     #[test]

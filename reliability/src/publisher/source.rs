@@ -261,8 +261,7 @@ impl FlowSource {
         let result = BatchResult {
             common: DeliveryResult {
                 subscribers: 0,
-                incomplete: (range.start < self.delivery_counts.incomplete_before)
-                    .then_some(self.delivery_counts.cause),
+                incomplete: self.delivery_counts.cause_at(range.start),
                 has_uncounted: range.start < self.delivery_counts.uncounted,
                 was_sent: Some(range.start) < self.sent,
             },

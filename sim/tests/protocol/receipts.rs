@@ -1,7 +1,7 @@
 //! What receipts say.
 
 use rootcast_engine::{IncompleteCause, PeerChange, ReceiptOutcome::*, Scope, Settings};
-use rootcast_sim::{LatencyModel, NetworkConditions, RttMatrix, SimNode, TraceEvent};
+use rootcast_sim::{CutDirection, LatencyModel, NetworkConditions, RttMatrix, SimNode, TraceEvent};
 
 use crate::harness::*;
 
@@ -46,6 +46,18 @@ fn a_message_that_a_crashed_subscriber_missed_is_incomplete_and_later_ones_are_n
         assert_eq!(harness.last_cause(), Some(IncompleteCause::Unreachable(harness.id(victim))));
         assert_eq!(harness.round_trip(others[2], &scope), (Complete, 1));
     }
+}
+
+#[test]
+fn a_publisher_that_is_cut_off_does_not_blame_the_root() {
+    let mut harness = Harness::new(1, 3);
+    let scope = topic("t");
+    let others = harness.others(&scope);
+    harness.subscription(others[0], &scope);
+    assert_eq!(harness.round_trip(others[1], &scope), (Complete, 1));
+    harness.cut(&[others[1]], CutDirection::Both);
+    assert_eq!(harness.round_trip(others[1], &scope), (Incomplete, 0));
+    assert_eq!(harness.last_cause(), Some(IncompleteCause::CutOff));
 }
 
 #[test]
