@@ -141,7 +141,7 @@ class Description(unittest.TestCase):
         events = self.check(node, f"GET /v1/subscribe?{wanted}", 200, {"Last-Event-ID": "lost"})
         metadata = "header=n:=1&subject=s&target=t&timeout=30s"
         for body in [b"text", b"\xff"]:
-            self.check(node, f"POST /v1/publish?topic=a/b&{metadata}", 200, body=body)
+            self.check(node, f"POST /v1/publish?topic=a/b&expect=2&{metadata}", 200, body=body)
         for kind in ["gap", "message", "message"]:
             event = json.loads(next(line for line in events if line.startswith(b"data:"))[5:])
             self.validate(event, {"$ref": "#/components/schemas/Event"})
