@@ -108,6 +108,10 @@ rare_paths! {
     TopicAliasUnknown,
     /// A receipt waited for the list of its trees' workers.
     ReceiptAwaitedWorkers,
+    /// A message waited for a queue group that had no worker.
+    JobAwaitedWorker,
+    /// A node that was not the root gave its lingering queue groups to its parent or its successor.
+    GroupsHandedOver,
     /// A worker or a responder was lost while it had a task.
     TaskLost,
     /// A task went to another worker of its group.

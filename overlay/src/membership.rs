@@ -154,6 +154,11 @@ impl Membership {
         }
     }
 
+    /// The closest member to a key, if this member is leaving and so has no route.
+    pub fn successor_on_leave(&self, key: Key) -> Option<Contact> {
+        self.ring()?.successor_on_leave(key)
+    }
+
     /// The end of this node's grace for a key. Until then it may not know all that the key's last
     /// root knew.
     pub fn grace_until(&self, key: Key, cx: &RingContext<'_>) -> Option<Time> {

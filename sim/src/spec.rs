@@ -92,7 +92,7 @@ pub struct SubscriptionSpec {
     pub task_duration: Duration,
     /// Whether every task ends in an error.
     pub fails: bool,
-    /// Whether a worker that fails may have the message again. The checkers do not allow for that.
+    /// Whether a worker that fails may have the message again.
     pub retries: bool,
 }
 

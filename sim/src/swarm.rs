@@ -64,7 +64,11 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         generator.0.set_stream(4);
         let (custom, refused_starts) =
             (generator.share(0.6, 0.5), generator.share(0.6, 8.0) as usize);
-        drawn.workload = Some(MixedWorkload { custom, refused_starts, ..workload });
+        let mut separate = Generator(generator.0.clone());
+        separate.0.set_stream(21);
+        let group_outage =
+            Some(separate.time(heartbeat, 0.1..60.0)).filter(|_| separate.0.random_bool(0.6));
+        drawn.workload = Some(MixedWorkload { custom, refused_starts, group_outage, ..workload });
     }
     drawn
 }
@@ -132,6 +136,7 @@ impl Generator {
             filtered: 1.0 - self.share(0.5, 1.0),
             custom: 0.0,
             refused_starts: 0,
+            group_outage: None,
             edit_pause,
             since: heartbeat.mul_f64(self.share(0.5, 30.0)),
             workers: self.share(0.5, 7.0) as usize,

@@ -88,7 +88,9 @@ impl Engine {
         let takes_children = self.cx.me.is_member() && !self.phase.has_left_ring();
         match message {
             // `Leaving` makes the child attach elsewhere, so a guest sends it too.
-            Control::Tree(.., TreeMessage::Attach { .. }) if !takes_children => {
+            Control::Tree(.., TreeMessage::Attach { .. }) | Control::Groups(..)
+                if !takes_children =>
+            {
                 self.transport.send(from, Control::Ring(RingMessage::Leaving), &self.cx);
             }
             Control::Inquiry(inquiry) => {

@@ -1,6 +1,8 @@
 //! The application's side of the [services](crate::services): requests, tasks, and what a publisher
 //! may learn of its subscribers.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use rootcast_base::Time;
 use rootcast_reliability::SubscriptionId;
 
@@ -34,6 +36,17 @@ impl Engine {
         self.admit_lease(now, topic)?;
         self.multicast.follow_interest(topic, &self.cx);
         Ok(self.multicast.interest_in(topic).listening())
+    }
+
+    /// The queue groups that have no worker for some of this node's messages, on one topic or on
+    /// any. Those messages wait for the next worker.
+    pub fn awaited_groups(&self, topic: Option<&Topic>) -> BTreeSet<&Arc<str>> {
+        let awaited = self.services.awaited_groups();
+        let awaited = awaited.filter(|(on, _)| topic.is_none_or(|topic| topic == *on));
+        awaited.fold(BTreeSet::new(), |mut groups, (_, group)| {
+            groups.insert(group);
+            groups
+        })
     }
 
     fn admit_lease(&mut self, now: Time, topic: &Topic) -> Result<(), Refusal> {

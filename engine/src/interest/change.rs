@@ -100,8 +100,8 @@ impl ChangeAssembler {
     }
 }
 
-/// Decodes a peer's entries, and stops as soon as they exceed what any node may send. Named
-/// subscriptions' entries are never widened, so only the length of the whole change limits those.
+/// Decodes a peer's entries, and stops as soon as they exceed what any node may send. Only
+/// readers' entries are ever widened, so only the length of the whole change limits the others.
 fn read_entries<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<InterestEntry>, D::Error> {
     from.deserialize_seq(EntriesVisitor)
 }
@@ -120,9 +120,7 @@ impl<'de> Visitor<'de> for EntriesVisitor {
         while let Some(entry) = items.next_element()? {
             match &entry {
                 InterestEntry::Everything | InterestEntry::TooMany => without_pattern += 1,
-                InterestEntry::Matching(spec) if spec.address.is_none() => {
-                    readers_size += spec.size()
-                }
+                InterestEntry::Matching(spec) if spec.may_widen() => readers_size += spec.size(),
                 InterestEntry::Matching(_) => {}
             }
             if without_pattern > MAX_WITHOUT_PATTERN || readers_size > MAX_INTEREST {

@@ -83,6 +83,8 @@ pub enum Role {
 impl Role {
     /// The longest name of a group, in bytes.
     pub const MAX_GROUP: usize = 256;
+    /// Stands for the lingering groups that a tree has no room to list.
+    pub(crate) const UNKNOWN_GROUP: &str = "";
 
     /// Whether it gets its messages from the tree's flows, and not as tasks.
     pub fn reads(&self) -> bool {
@@ -172,7 +174,8 @@ pub(crate) struct InterestSpec {
     pub pattern: Pattern,
     pub predicate: Predicate,
     pub role: Role,
-    /// A reader has none, so that equal entries merge.
+    /// A reader has none, so that equal entries merge. A worker's entry with none is that of a
+    /// lingering group.
     pub address: Option<SubscriptionAddress>,
 }
 
@@ -183,6 +186,11 @@ impl InterestSpec {
     /// Whether it may reject a published message that its pattern matches.
     pub fn is_filter(&self) -> bool {
         !self.role.responds() && self.predicate != Predicate::ALL
+    }
+
+    /// Whether it is a reader's, and so may be widened.
+    pub fn may_widen(&self) -> bool {
+        self.address.is_none() && !self.role.works()
     }
 
     pub fn constraint(&self) -> Option<&Constraint> {

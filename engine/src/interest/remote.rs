@@ -21,6 +21,8 @@ pub(crate) struct RemoteInterest {
     counts: EntryCounts,
     /// How many trees may have workers that are not counted.
     trees_in_doubt: usize,
+    /// Counts the changes to what is known of any tree's workers.
+    workers_version: u64,
     /// The patterns of the most recently removed filters, with the times of removal, oldest first.
     departed: VecDeque<(Time, Pattern)>,
     opaque_rules: OpaqueRules,
@@ -57,6 +59,9 @@ impl RemoteInterest {
     /// Counts an entry that was added to a tree's aggregated interest (`true`), or removed from it.
     pub(super) fn set(&mut self, entry: &InterestEntry, is_in: bool, now: Time) {
         self.counts.set(entry, is_in);
+        if matches!(entry, InterestEntry::Matching(spec) if spec.role.works()) {
+            self.note_worker_change();
+        }
         if let InterestEntry::Matching(spec) = entry
             && spec.is_filter()
             && !is_in
@@ -75,7 +80,16 @@ impl RemoteInterest {
         }
     }
 
-    /// Whether any tree that this node advertises in has a worker.
+    pub(super) fn note_worker_change(&mut self) {
+        self.workers_version += 1;
+    }
+
+    /// A number that changes whenever a message may have other workers, or none.
+    pub fn workers_version(&self) -> u64 {
+        self.workers_version
+    }
+
+    /// Whether any tree that this node advertises in has a worker, or a lingering group.
     pub fn has_workers(&self) -> bool {
         self.counts.workers > 0
     }

@@ -10,7 +10,7 @@ use crate::{message::FilterVerdicts, topic::Topic};
 /// Who would get what is sent on a topic, as far as topics and patterns tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listening {
-    /// Whether a subscription or a queue group may.
+    /// Whether a subscription or a worker may. A lingering group has no worker.
     pub has_subscribers: bool,
     /// Whether a responder may.
     pub has_responders: bool,
@@ -54,25 +54,30 @@ impl<'a> TopicInterest<'a> {
     /// provisional.
     pub fn listening(&self) -> Option<Listening> {
         let has_subscribers = self.lists.iter().any(|list| list.catch_all_entry().is_some())
-            || self.has(|spec| !spec.role.responds());
+            || self.has(|spec| spec.role.reads() || (spec.role.works() && spec.address.is_some()));
         let has_responders = self.has(|spec| spec.role.responds());
         let needed = if has_subscribers { Confidence::Provisional } else { Confidence::Confirmed };
         (self.confidence >= needed).then_some(Listening { has_subscribers, has_responders })
     }
 
+    /// Whether a subscription with this role has a pattern that matches, whatever its filter says.
+    pub fn has_member(&self, role: &Role) -> bool {
+        self.has(|spec| spec.role == *role && spec.address.is_some())
+    }
+
     /// The named subscriptions of the selected roles that a message matches, sorted and without
-    /// duplicates.
+    /// duplicates. A lingering group that it matches has no address.
     pub fn addresses_for(
         &self,
         view: MessageView<'_>,
         verdicts: Option<&FilterVerdicts>,
         is_selected: impl Fn(&Role) -> bool,
-    ) -> Vec<(&'a Role, SubscriptionAddress)> {
+    ) -> Vec<(&'a Role, Option<SubscriptionAddress>)> {
         let mut addresses = Vec::new();
         for (list, index) in self.lists.iter().filter_map(|it| Some((*it, it.index()?))) {
             let met = index.on(self.topic.as_str()).met_by(view).into_iter().map(|(_, spec)| spec);
             let met = met.filter(|it| is_selected(&it.role) && !list.is_rejected(it, verdicts));
-            addresses.extend(met.filter_map(|spec| Some((&spec.role, spec.address?))));
+            addresses.extend(met.filter(|it| !it.may_widen()).map(|it| (&it.role, it.address)));
         }
         addresses.sort_unstable();
         addresses.dedup();

@@ -52,6 +52,8 @@ impl Multicast<'_> {
             Control::Notice(key, ..)
             | Control::NoticeAck(key, ..)
             | Control::InterestChange(key, ..)
+            | Control::Groups(key, ..)
+            | Control::GroupsAck(key, ..)
             | Control::Granted(key, ..) => {
                 self.update(key, |tree, cx| tree.handle_interest(from, message, cx));
             }

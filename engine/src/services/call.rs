@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use rootcast_base::NodeId;
+use rootcast_base::{NodeId, Time};
 use rootcast_reliability::MessageNumber;
 
 use super::{
@@ -48,6 +48,9 @@ impl CallBody {
     }
 }
 
+/// A worker or a responder or, with no address, a lingering group.
+pub(super) type Recipient<'a> = (&'a Role, Option<SubscriptionAddress>);
+
 /// The workers or responders of the selected roles that one of this node's messages is for, sorted
 /// by role. Workers in the session that published the message are left out.
 pub(super) fn recipients<'a>(
@@ -55,7 +58,7 @@ pub(super) fn recipients<'a>(
     OutgoingMessage { envelope, payload, verdicts }: OutgoingMessage<'_>,
     is_selected: impl Fn(&Role) -> bool,
     cx: &ServiceContext<'_>,
-) -> Vec<(&'a Role, SubscriptionAddress)> {
+) -> Vec<Recipient<'a>> {
     let is_echo = |address: SubscriptionAddress| {
         let own = cx.interest.local.get(address.subscription);
         let own = own.filter(|_| SubscriptionAddress::of(address.subscription, cx) == address);
@@ -63,7 +66,7 @@ pub(super) fn recipients<'a>(
     };
     let view = MessageView { publisher: cx.me.id, envelope, payload };
     let mut addresses = interest.addresses_for(view, verdicts, is_selected);
-    addresses.retain(|(role, address)| role.responds() || !is_echo(*address));
+    addresses.retain(|(role, address)| role.responds() || !address.is_some_and(is_echo));
     addresses
 }
 
@@ -79,17 +82,19 @@ pub(super) enum CallTarget {
 
 impl CallTarget {
     /// The targets for some subscriptions, which must be sorted by role.
-    pub fn all_of(addresses: &[(&Role, SubscriptionAddress)]) -> Vec<Self> {
+    pub fn all_of(addresses: &[Recipient<'_>]) -> Vec<Self> {
         let targets = addresses.chunk_by(|one, next| one.0 == next.0 && one.0.group().is_some());
-        let target = |addresses: &[(&Role, SubscriptionAddress)]| match addresses[0] {
-            (role, _) if role.group().is_some() => {
-                let mut digest = DefaultHasher::new();
-                addresses.iter().for_each(|(_, address)| address.hash(&mut digest));
-                Self::Group(role.clone(), digest.finish())
-            }
-            (_, address) => Self::One(address),
+        let target = |addresses: &[Recipient<'_>]| match addresses[0] {
+            (role, Some(address)) if role.group().is_none() => Self::One(address),
+            (role, _) => Self::of_group(role, addresses.iter().filter_map(|it| it.1)),
         };
         targets.map(target).collect()
+    }
+
+    fn of_group(role: &Role, members: impl Iterator<Item = SubscriptionAddress>) -> Self {
+        let mut digest = DefaultHasher::new();
+        members.for_each(|address| address.hash(&mut digest));
+        Self::Group(role.clone(), digest.finish())
     }
 
     pub fn is_group(&self) -> bool {
@@ -126,35 +131,120 @@ pub(super) struct PendingCall {
     pub retriable: Vec<SubscriptionAddress>,
     /// The nodes of the subscriptions that may have begun it.
     pub failed: Vec<NodeId>,
+    /// Until when an excluded worker that is still listed may turn out to have gone.
+    pub patient_until: Option<Time>,
+    /// Whether it has waited for a group that had no worker.
+    pub has_waited: bool,
+    /// How often members have sent it back as busy, and how often it was recalled as its caller's
+    /// only task at a member.
+    pub returns: u32,
+    pub lone_recalls: u32,
+}
+
+/// Who can take a call.
+pub(super) struct Candidates {
+    /// The subscriptions that may be tried.
+    pub addresses: Vec<SubscriptionAddress>,
+    is_confirmed: bool,
+    /// Whether the message matches a lingering entry of its group, and whether an excluded member.
+    lingers: bool,
+    has_excluded: bool,
+}
+
+/// What a call does when no subscription may be tried.
+pub(super) enum Fallback {
+    /// It stays in its queue until the list of members is confirmed.
+    AwaitList,
+    /// It waits for the next worker of a lingering group.
+    AwaitWorker,
+    /// It waits to learn whether the workers that it has tried have gone.
+    AwaitDeparture,
+    End(CallResult),
 }
 
 impl PendingCall {
     pub fn new(origin: CallOrigin, body: Arc<CallBody>, target: CallTarget) -> Self {
-        let (excluded, retriable, failed) = Default::default();
-        Self { origin, body, target, excluded, retriable, failed }
+        let (excluded, retriable, failed, patient_until, has_waited, returns, lone_recalls) =
+            Default::default();
+        Self {
+            origin,
+            body,
+            target,
+            excluded,
+            retriable,
+            failed,
+            patient_until,
+            has_waited,
+            returns,
+            lone_recalls,
+        }
+    }
+
+    pub fn topic(&self) -> &Topic {
+        &self.body.topic
+    }
+
+    /// Excludes a subscription that may have gone, and gives the worker list `until` then to say so.
+    pub fn exclude_until_gone(&mut self, address: SubscriptionAddress, until: Time) {
+        self.excluded.push(address);
+        self.patient_until = self.patient_until.max(Some(until));
+    }
+
+    /// Makes it a call for these members of its group.
+    pub fn retarget(&mut self, members: &[SubscriptionAddress]) {
+        if let CallTarget::Group(role, _) = &self.target {
+            self.target = CallTarget::of_group(role, members.iter().copied());
+        }
     }
 
     pub fn number(&self) -> MessageNumber {
         self.body.number
     }
 
-    /// The subscriptions that may be tried, and whether that list is confirmed.
-    pub fn addresses(&self, cx: &mut ServiceContext<'_>) -> (Vec<SubscriptionAddress>, bool) {
-        let (mut addresses, is_confirmed) = match &self.target {
-            CallTarget::One(address) => (vec![*address], true),
+    pub fn candidates(&self, cx: &mut ServiceContext<'_>) -> Candidates {
+        let (mut addresses, is_confirmed, lingers) = match &self.target {
+            CallTarget::One(address) => (vec![*address], true, false),
             CallTarget::Group(role, _) => {
                 cx.multicast.follow_interest(&self.body.topic, cx.context);
                 let interest = cx.multicast.interest_in(&self.body.topic);
                 let members = recipients(&interest, self.body.message(), |it| it == role, cx);
-                let addresses = members.into_iter().map(|(_, address)| address).collect();
-                (addresses, interest.confidence == Confidence::Confirmed)
+                let lingers = members.first().is_some_and(|(_, address)| address.is_none());
+                let addresses = members.into_iter().filter_map(|(_, address)| address).collect();
+                (addresses, interest.confidence == Confidence::Confirmed, lingers)
             }
         };
-        addresses.retain(|address| !self.excluded.contains(address));
+        let has_excluded = addresses.extract_if(.., |it| self.excluded.contains(it)).count() > 0;
         if addresses.iter().any(|address| !self.retriable.contains(address)) {
             addresses.retain(|address| !self.retriable.contains(address));
         }
-        (addresses, is_confirmed)
+        Candidates { addresses, is_confirmed, lingers, has_excluded }
+    }
+
+    /// What it does if the candidates have no address.
+    pub fn fallback(&self, candidates: &Candidates, cx: &ServiceContext<'_>) -> Fallback {
+        let is_patient = self.patient_until.is_some_and(|until| !cx.has_run_out(until));
+        let untried = match &self.target {
+            _ if self.target.group().is_some_and(|name| **name == *Role::UNKNOWN_GROUP)
+                && candidates.lingers =>
+            {
+                return Fallback::End(CallResult::Abandoned);
+            }
+            _ if candidates.lingers => return Fallback::AwaitWorker,
+            _ if !candidates.is_confirmed => return Fallback::AwaitList,
+            CallTarget::Group(role, _) if role.works() => {
+                if candidates.has_excluded && is_patient {
+                    return Fallback::AwaitDeparture;
+                }
+                // Only a group that is there can say that it does not want the message.
+                let is_there = cx.multicast.interest_in(&self.body.topic).has_member(role);
+                match is_there && !self.has_waited && self.patient_until.is_none() {
+                    true => CallResult::Declined,
+                    false => CallResult::Abandoned,
+                }
+            }
+            _ => CallResult::Declined,
+        };
+        Fallback::End(self.failed.last().map_or(untried, |by| CallResult::Lost { by: *by }))
     }
 
     pub fn end(self, result: CallResult) -> EndedCall {
@@ -165,6 +255,7 @@ impl PendingCall {
         &self,
         attempt: AttemptId,
         address: SubscriptionAddress,
+        has_alternative: bool,
     ) -> OutgoingServiceMessage {
         let CallBody { topic, number, envelope, payload, .. } = &*self.body;
         let assignment = Assignment {
@@ -173,6 +264,7 @@ impl PendingCall {
             topic: topic.to_string(),
             number: *number,
             is_redelivered: !self.failed.is_empty(),
+            has_alternative,
         };
         let (envelope, payload) = (envelope.clone(), payload.clone());
         OutgoingServiceMessage {

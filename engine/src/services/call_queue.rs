@@ -42,6 +42,11 @@ impl CallQueue {
         self.load(address) < self.windows.get(&address).copied().unwrap_or(max_in_flight)
     }
 
+    /// Whether a subscription has no attempt of this queue, and has not just returned one as busy.
+    pub fn may_be_idle(&self, address: SubscriptionAddress) -> bool {
+        self.load(address) == 0 && self.has_room(address, 1)
+    }
+
     pub fn begin_attempt(&mut self, address: SubscriptionAddress) {
         *self.loads.entry(address).or_default() += 1;
     }

@@ -3,27 +3,33 @@
 //! A subscription has a limited number of attempts from one caller at a time, and a group's members
 //! take turns. An attempt is lost when a service message for it is lost, or when the subscription's
 //! interest has gone and its node does not confirm that it is still working.
+//!
+//! A job whose group lingers, or may turn out to, is [parked](super::parked) until a worker comes.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::Bytes;
 use rootcast_base::{NodeId, Rare, Time, invariant, invariant_eq};
 
 use super::{
-    call::{CallBody, CallOrigin, CallResult, CallTarget, EndedCall, PendingCall},
+    call::{CallBody, CallOrigin, CallResult, CallTarget, EndedCall, Fallback, PendingCall},
     call_queue::CallQueue,
     context::ServiceContext,
     message::{AttemptId, RequestId, ServiceMessage, TaskStatus},
+    parked::{ParkedCall, ParkedCalls},
 };
-use crate::{context::Context, interest::SubscriptionAddress};
+use crate::{context::Context, interest::SubscriptionAddress, topic::Topic};
 
 /// A message on which a group has failed so many times is given up.
 const MAX_FAILURES: usize = 8;
 /// With more groups than this, all round-robin positions are forgotten.
 const MAX_TURNS: usize = 1024;
+/// A call tries so many occupied members in a row, and then waits at the next.
+const MAX_RETURNS: u32 = 8;
 
 #[derive(Debug)]
 struct Attempt {
@@ -42,9 +48,28 @@ impl Attempt {
     }
 }
 
+/// Why an attempt has failed.
+#[derive(Clone, Copy)]
+enum Failure {
+    /// The worker has reported an error, and may have the task again.
+    Error,
+    Dropped,
+    Lost,
+}
+
+fn has_expired(parked: &ParkedCall, cx: &Context) -> bool {
+    cx.has_run_out(parked.since + cx.settings.retention_age)
+}
+
+/// The longest that the entries of a worker that has gone stay listed.
+fn departure_time(cx: &Context) -> Duration {
+    cx.settings.kill_time() + cx.settings.grace
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Dispatcher {
     queues: BTreeMap<CallTarget, CallQueue>,
+    parked: ParkedCalls,
     /// The targets whose first call may be ready to send.
     awake: BTreeSet<CallTarget>,
     attempts: BTreeMap<AttemptId, Attempt>,
@@ -58,7 +83,13 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     pub fn is_empty(&self) -> bool {
-        self.queues.is_empty()
+        self.queues.is_empty() && self.parked.is_empty()
+    }
+
+    /// The topic and the group of each job that waits for a lingering group.
+    pub fn awaited_groups(&self) -> impl Iterator<Item = (&Topic, &Arc<str>)> {
+        let calls = self.parked.iter().filter(|it| it.is_lingering).map(|it| &it.call);
+        calls.filter_map(|call| Some((call.topic(), call.target.group()?)))
     }
 
     pub fn add(&mut self, origin: CallOrigin, body: &Arc<CallBody>, target: CallTarget, now: Time) {
@@ -82,6 +113,8 @@ impl Dispatcher {
         invariant_eq!(load, self.attempts.len());
         let (waiting, mut calls) =
             (self.queues.values().flat_map(|it| &it.waiting), BTreeMap::new());
+        invariant!(self.parked.iter().all(|it| it.call.target.works()));
+        let waiting = waiting.chain(self.parked.iter().map(|it| &it.call));
         for call in waiting.chain(self.attempts.values().map(|attempt| &attempt.call)) {
             *calls.entry(call.origin).or_default() += 1;
         }
@@ -103,6 +136,8 @@ impl Dispatcher {
             let call = self.end_attempt(id).map(|(attempt, _)| attempt.call);
             self.results.extend(call.map(|call| call.end(CallResult::Abandoned)));
         }
+        let parked = self.parked.take(|it| is_selected(&it.call)).into_iter();
+        self.results.extend(parked.map(|it| it.call.end(CallResult::Abandoned)));
         self.queues.retain(|_, queue| {
             if queue.waiting.iter().any(&is_selected) {
                 let ended: VecDeque<_>;
@@ -113,8 +148,13 @@ impl Dispatcher {
         });
     }
 
-    /// Gives up on the oldest message of a group of workers that has stalled, if there is one.
+    /// Gives up on the oldest message of a group of workers that is absent or else has stalled, if
+    /// there is one.
     pub fn shed(&mut self, cx: &Context) -> bool {
+        if let Some(call) = self.parked.pop_oldest() {
+            self.results.push_back(call.end(CallResult::Abandoned));
+            return true;
+        }
         let stalled = self.queues.iter_mut().filter(|(target, queue)| {
             target.works() && cx.has_run_out(queue.progressed_at + cx.settings.stall_timeout)
         });
@@ -140,15 +180,17 @@ impl Dispatcher {
     }
 
     pub fn lose(&mut self, id: AttemptId, cx: &mut ServiceContext<'_>) {
-        self.fail(id, false, cx);
+        self.fail(id, Failure::Lost, cx);
     }
 
-    fn fail(&mut self, id: AttemptId, is_retriable: bool, cx: &mut ServiceContext<'_>) {
+    fn fail(&mut self, id: AttemptId, failure: Failure, cx: &mut ServiceContext<'_>) {
         let Some((Attempt { mut call, address, .. }, queue)) = self.end_attempt(id) else { return };
         cx.rare.note(Rare::TaskLost);
-        match is_retriable {
-            true => call.retriable.push(address),
-            false => call.excluded.push(address),
+        match failure {
+            Failure::Error => call.retriable.push(address),
+            // A worker that stops may drop its task just before it unsubscribes.
+            Failure::Dropped => call.exclude_until_gone(address, cx.now + cx.settings.heartbeat),
+            Failure::Lost => call.exclude_until_gone(address, cx.now + departure_time(cx)),
         }
         call.failed.push(address.node);
         match call.target.is_group() && call.failed.len() < MAX_FAILURES {
@@ -177,14 +219,21 @@ impl Dispatcher {
             TaskStatus::Failed(causes) if matches!(origin, CallOrigin::Request(_)) => {
                 CallResult::Failed { by, causes }
             }
-            TaskStatus::Failed(_) => return self.fail(id, true, cx),
-            TaskStatus::Dropped => return self.lose(id, cx),
-            TaskStatus::Declined | TaskStatus::Busy => {
+            TaskStatus::Failed(_) => return self.fail(id, Failure::Error, cx),
+            TaskStatus::Dropped => return self.fail(id, Failure::Dropped, cx),
+            TaskStatus::Unknown => return self.lose(id, cx),
+            TaskStatus::Declined | TaskStatus::Ended | TaskStatus::Busy => {
                 let Some((Attempt { mut call, address, .. }, queue)) = self.end_attempt(id) else {
                     return;
                 };
                 match status {
-                    TaskStatus::Busy => queue.narrow(address),
+                    TaskStatus::Busy => {
+                        call.returns = call.returns.saturating_add(1);
+                        queue.narrow(address);
+                    }
+                    TaskStatus::Ended => {
+                        call.exclude_until_gone(address, cx.now + departure_time(cx));
+                    }
                     _ => call.excluded.push(address),
                 }
                 return queue.put_back(call);
@@ -212,6 +261,8 @@ impl Dispatcher {
             CallOrigin::Job(_) => expired.contains(&call.target),
             CallOrigin::Request(id) => cancelled.contains(&id),
         });
+        let is_due = |it: &ParkedCall| !it.is_lingering || has_expired(it, cx);
+        self.parked.take(is_due).into_iter().for_each(|parked| self.recheck(parked, cx));
         self.rebalance(cx);
         let (kill_time, mut lost) = (cx.settings.kill_time(), Vec::new());
         for (id, attempt) in &mut self.attempts {
@@ -232,27 +283,30 @@ impl Dispatcher {
     }
 
     /// Recalls the newer half of each subscription's attempts, if another member of its group is
-    /// idle.
+    /// idle. A lone attempt may wait behind other callers' tasks, so it is recalled too. That costs
+    /// it its place if all members are occupied, so the interval doubles each time.
     fn rebalance(&mut self, cx: &mut ServiceContext<'_>) {
         let mut shares =
             BTreeMap::<CallTarget, Option<BTreeMap<SubscriptionAddress, usize>>>::new();
         for (id, attempt) in self.attempts.iter_mut().rev() {
-            let is_due =
-                !attempt.is_recalled && attempt.last_heard + cx.settings.heartbeat <= cx.now;
             let queue = self.queues.get(&attempt.call.target);
-            let Some(queue) = queue.filter(|_| is_due && attempt.call.target.is_group()) else {
+            let Some(queue) = queue.filter(|_| attempt.call.target.is_group()) else { continue };
+            let load = queue.load(attempt.address);
+            let doublings = if load == 1 { attempt.call.lone_recalls } else { 0 };
+            let interval = cx.settings.heartbeat.saturating_mul(2_u32.saturating_pow(doublings));
+            if attempt.is_recalled || cx.now < attempt.last_heard + interval {
                 continue;
-            };
+            }
             let shares = shares.entry(attempt.call.target.clone()).or_insert_with(|| {
-                let is_idle = |address: &SubscriptionAddress| {
-                    queue.load(*address) == 0 && queue.has_room(*address, 1)
-                };
-                attempt.call.addresses(cx).0.iter().any(is_idle).then(BTreeMap::new)
+                let addresses = attempt.call.candidates(cx).addresses;
+                addresses.into_iter().any(|it| queue.may_be_idle(it)).then(BTreeMap::new)
             });
             let Some(shares) = shares else { continue };
-            let share = shares.entry(attempt.address).or_insert(queue.load(attempt.address) / 2);
+            let share = shares.entry(attempt.address).or_insert((load / 2).max(1));
             if *share > 0 {
                 *share -= 1;
+                attempt.call.lone_recalls += u32::from(load == 1);
+                attempt.call.returns = 0;
                 attempt.recall(*id, cx);
             }
         }
@@ -260,6 +314,9 @@ impl Dispatcher {
 
     /// Sends the calls for which a subscription has room.
     pub fn advance(&mut self, cx: &mut ServiceContext<'_>) {
+        for parked in self.parked.take_outdated(cx.interest.remote.workers_version()) {
+            self.recheck(parked, cx);
+        }
         while let Some(target) = self.awake.pop_first() {
             let Some(mut queue) = self.queues.remove(&target) else { continue };
             while let Some(call) = queue.waiting.pop_front() {
@@ -272,7 +329,32 @@ impl Dispatcher {
         }
     }
 
-    /// Returns the call if it must wait.
+    /// Queues a parked call if it has a worker, and otherwise parks it again or ends it.
+    fn recheck(&mut self, parked: ParkedCall, cx: &mut ServiceContext<'_>) {
+        let has_expired = has_expired(&parked, cx);
+        let ParkedCall { mut call, since, .. } = parked;
+        let candidates = call.candidates(cx);
+        if !candidates.addresses.is_empty() {
+            call.retarget(&candidates.addresses);
+            self.awake.insert(call.target.clone());
+            let queue = self.queues.entry(call.target.clone());
+            return queue.or_insert_with(|| CallQueue::new(cx.now)).put_back(call);
+        }
+        match call.fallback(&candidates, cx) {
+            Fallback::End(result) => self.results.push_back(call.end(result)),
+            _ if has_expired => self.results.push_back(call.end(CallResult::Abandoned)),
+            fallback => self.park(call, since, &fallback, cx),
+        }
+    }
+
+    fn park(&mut self, mut call: PendingCall, since: Time, fallback: &Fallback, cx: &mut Context) {
+        let is_lingering = matches!(fallback, Fallback::AwaitWorker);
+        cx.rare.note_if(is_lingering, Rare::JobAwaitedWorker);
+        call.has_waited = true;
+        self.parked.insert(ParkedCall { call, since, is_lingering });
+    }
+
+    /// Returns the call if it must stay in its queue.
     fn dispatch(
         &mut self,
         call: PendingCall,
@@ -282,11 +364,14 @@ impl Dispatcher {
         if matches!(call.origin, CallOrigin::Request(id) if self.cancelled.contains(&id)) {
             return None;
         }
-        let (addresses, is_confirmed) = call.addresses(cx);
-        if addresses.is_empty() && is_confirmed {
-            let result =
-                call.failed.last().map_or(CallResult::Declined, |by| CallResult::Lost { by: *by });
-            self.results.push_back(call.end(result));
+        let candidates = call.candidates(cx);
+        let addresses = &candidates.addresses;
+        if addresses.is_empty() {
+            match call.fallback(&candidates, cx) {
+                Fallback::AwaitList => return Some(call),
+                Fallback::End(result) => self.results.push_back(call.end(result)),
+                fallback => self.park(call, cx.now, &fallback, cx),
+            }
             return None;
         }
         // Publishers that each send only one message must not all begin with the same worker.
@@ -307,7 +392,9 @@ impl Dispatcher {
 
         self.last_attempt.0 += 1;
         cx.rare.note_if(!call.failed.is_empty(), Rare::TaskRedelivered);
-        cx.outbox.push(call.assignment_message(self.last_attempt, address));
+        let has_alternative = call.returns < MAX_RETURNS
+            && addresses.iter().any(|other| *other != address && queue.may_be_idle(*other));
+        cx.outbox.push(call.assignment_message(self.last_attempt, address, has_alternative));
         queue.begin_attempt(address);
         let attempt =
             Attempt { call, address, last_heard: cx.now, pinged: None, is_recalled: false };

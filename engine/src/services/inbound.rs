@@ -1,5 +1,8 @@
 //! The receiving side of tasks. A task is queued here until its worker or responder takes it, and
 //! is tracked until the response.
+//!
+//! Callers cannot see each other's tasks. So a caller that could have chosen another member of a
+//! group says so, and gets the task back soon if this member is occupied.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -71,6 +74,18 @@ pub(super) struct InboundTasks {
     queues: BTreeMap<SubscriptionId, TaskQueue>,
     /// The tasks that are waiting or taken.
     open: BTreeSet<TaskToken>,
+    /// The tasks that could go to another member, in the order of their arrival. Some may have been
+    /// taken since.
+    returnable: VecDeque<ReturnableTask>,
+}
+
+#[derive(Debug)]
+struct ReturnableTask {
+    token: TaskToken,
+    subscription: SubscriptionId,
+    /// How many tasks the subscription had taken when this one arrived.
+    taken: u64,
+    return_at: Time,
 }
 
 #[derive(Debug)]
@@ -82,6 +97,8 @@ struct TaskQueue {
     /// No task has been taken for the stall timeout, so the group's other members should do the
     /// work.
     is_stalled: bool,
+    /// How many tasks have been taken.
+    taken: u64,
 }
 
 fn cost(task: &Task) -> usize {
@@ -113,13 +130,13 @@ impl InboundTasks {
         }
         // The task is for another incarnation, which may have received it too.
         if assignment.incarnation != cx.incarnation {
-            return send_status(token, TaskStatus::Dropped, cx);
+            return send_status(token, TaskStatus::Unknown, cx);
         }
         let id = assignment.subscription;
         let subscription =
             cx.interest.local.get(id).filter(|it| !it.role.reads() && !cx.is_leaving);
         let (Some(subscription), Ok(topic)) = (subscription, Topic::new(&assignment.topic)) else {
-            return send_status(token, TaskStatus::Declined, cx);
+            return send_status(token, TaskStatus::Ended, cx);
         };
         // The caller may have chosen by interest that has changed since.
         let view = MessageView { publisher: token.node, envelope: &envelope, payload: &payload };
@@ -132,6 +149,7 @@ impl InboundTasks {
             bytes: 0,
             progressed_at: cx.now,
             is_stalled: false,
+            taken: 0,
         };
         let queue = self.queues.entry(id).or_insert(new);
         if queue.is_stalled || queue.bytes >= cx.settings.queue_bytes {
@@ -157,14 +175,34 @@ impl InboundTasks {
         queue.bytes += cost(&task);
         queue.tasks.push_back(task);
         self.open.insert(token);
+        if assignment.has_alternative {
+            let return_at = cx.now + cx.settings.min_resend_timeout;
+            let returnable =
+                ReturnableTask { token, subscription: id, taken: queue.taken, return_at };
+            self.returnable.push_back(returnable);
+        }
     }
 
-    /// Any response to the task was sent before this answer, so a task that is not open counts as
-    /// dropped.
+    /// When a task may be due for [`return_untaken`](Self::return_untaken).
+    pub fn deadline(&self) -> Option<Time> {
+        self.returnable.front().map(|task| task.return_at)
+    }
+
+    /// Returns the tasks that could go to another member, if their subscription has taken nothing
+    /// since they arrived.
+    pub fn return_untaken(&mut self, cx: &mut ServiceContext<'_>) {
+        while let Some(task) = self.returnable.pop_front_if(|task| task.return_at <= cx.now) {
+            if self.queues.get(&task.subscription).is_some_and(|it| it.taken == task.taken) {
+                self.handle_recall(task.token, task.subscription, cx);
+            }
+        }
+    }
+
+    /// Any response to the task was sent before this answer, so a task that is not open is lost.
     pub fn handle_ping(&self, token: TaskToken, cx: &mut ServiceContext<'_>) {
         send_status(
             token,
-            if self.open.contains(&token) { TaskStatus::Working } else { TaskStatus::Dropped },
+            if self.open.contains(&token) { TaskStatus::Working } else { TaskStatus::Unknown },
             cx,
         );
     }
@@ -189,7 +227,10 @@ impl InboundTasks {
         (queue.progressed_at, queue.is_stalled) = (cx.now, false);
         let task = queue.tasks.pop_front()?;
         queue.bytes -= cost(&task);
+        queue.taken += 1;
         cx.counters.delivered += 1;
+        // The usual task is taken at once, and must not cost a timer.
+        self.returnable.pop_front_if(|it| it.token == task.token);
         Some(task)
     }
 
@@ -220,7 +261,7 @@ impl InboundTasks {
     /// Returns the queued tasks of an ended subscription to their callers.
     pub fn remove(&mut self, id: SubscriptionId, cx: &mut ServiceContext<'_>) {
         if let Some(mut queue) = self.queues.remove(&id) {
-            queue.send_back(&TaskStatus::Declined, &mut self.open, cx);
+            queue.send_back(&TaskStatus::Ended, &mut self.open, cx);
         }
     }
 
@@ -228,10 +269,11 @@ impl InboundTasks {
     pub fn remove_all(&mut self, cx: &mut ServiceContext<'_>) {
         self.queues
             .values_mut()
-            .for_each(|queue| queue.send_back(&TaskStatus::Declined, &mut self.open, cx));
+            .for_each(|queue| queue.send_back(&TaskStatus::Ended, &mut self.open, cx));
     }
 
     pub fn check_invariants(&self, local: &LocalInterest) -> Result<(), String> {
+        invariant!(self.returnable.iter().is_sorted_by_key(|task| task.return_at));
         for (id, queue) in &self.queues {
             invariant!(local.get(*id).is_some(), id);
             invariant!(queue.tasks.iter().all(|task| self.open.contains(&task.token)), id);

@@ -50,6 +50,9 @@ pub(crate) struct Assignment {
     pub topic: String,
     pub number: MessageNumber,
     pub is_redelivered: bool,
+    /// Whether the caller knows of another member of the group that may be idle. The task then
+    /// goes back unless the subscription is taking tasks.
+    pub has_alternative: bool,
 }
 
 /// A task's status, as its node reports it to the caller.
@@ -59,11 +62,15 @@ pub(crate) enum TaskStatus {
     Failed(#[serde(deserialize_with = "causes")] Vec<String>),
     /// It may have been begun, and will not be finished.
     Dropped,
-    /// It was not begun, as it does not match or the subscription has ended.
+    /// It was not begun, as it does not match.
     Declined,
     /// It was not begun, and may be assigned again.
     Busy,
     Working,
+    /// It was not begun, as the subscription has ended.
+    Ended,
+    /// The node has no such task. An earlier incarnation may have begun it.
+    Unknown,
 }
 
 fn causes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {

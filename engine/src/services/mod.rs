@@ -4,8 +4,9 @@
 //! and in order, or its sender learns that it may not have. A caller chooses its targets from the
 //! interest that it has received as a publisher.
 //!
-//! Services have no timers of their own. While any [is busy](Services::is_busy), all are swept once
-//! a heartbeat. `docs/design.md` lists the steps that add a service.
+//! While any service [is busy](Services::is_busy), all are swept once a heartbeat. The only other
+//! timer returns a task that an occupied member has not taken.
+//! `docs/design.md` lists the steps that add a service.
 
 mod call;
 mod call_queue;
@@ -16,13 +17,14 @@ mod inbound;
 pub(crate) mod inquiries;
 mod message;
 mod output;
+mod parked;
 mod queue_groups;
 mod requests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId, Time, invariant};
+use rootcast_base::{Incarnation, NodeId, Time, earliest, invariant};
 use rootcast_reliability::{
     MessageNumber, SubscriptionId,
     publisher::{ReceiptGroup, ReceiptOutcome, SettledReceipt},
@@ -144,7 +146,12 @@ impl Services {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.sweep_at
+        earliest([self.sweep_at, self.inbound.deadline()])
+    }
+
+    /// The topic and the group of each message that waits for a group with no worker.
+    pub fn awaited_groups(&self) -> impl Iterator<Item = (&Topic, &Arc<str>)> {
+        self.dispatcher.awaited_groups()
     }
 
     /// Whether these receipts are for the services. If not, they are final as they are.
@@ -185,6 +192,7 @@ impl Services {
                 self.handle((id.publisher, id.incarnation), message, body, cx);
             }
         }
+        self.inbound.return_untaken(cx);
         if is_due {
             self.dispatcher.sweep(cx);
             self.inbound.sweep(cx);

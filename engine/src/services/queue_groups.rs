@@ -2,7 +2,7 @@
 //!
 //! Once a message has its plain receipt, its publisher knows the interest of all its trees. If
 //! workers match, the message becomes a *job*: the publisher calls one worker of each group, and
-//! holds the receipt until those have confirmed.
+//! holds the receipt until those have confirmed. A lingering group matches as its workers did.
 //!
 //! A root may change between a tree's result and the choice of workers. The receipt is then
 //! deferred until the new root's interest has arrived.

@@ -12,7 +12,7 @@ use std::{
 use rootcast_base::{Incarnation, NodeId, invariant_eq};
 
 use super::{
-    call::{CallBody, CallOrigin, CallResult, CallTarget, recipients},
+    call::{CallBody, CallOrigin, CallResult, CallTarget, Recipient, recipients},
     context::ServiceContext,
     dispatcher::Dispatcher,
     message::{RequestId, ServiceMessage},
@@ -48,9 +48,9 @@ struct UndecidedRequest {
 
 impl UndecidedRequest {
     /// Whether two different targets among these responders have answered a probe.
-    fn has_several_alive(&self, responders: &[(&Role, SubscriptionAddress)]) -> bool {
-        let alive =
-            responders.iter().filter(|(_, it)| self.alive.contains(&(it.node, it.incarnation)));
+    fn has_several_alive(&self, responders: &[Recipient<'_>]) -> bool {
+        let is_alive = |it: SubscriptionAddress| self.alive.contains(&(it.node, it.incarnation));
+        let alive = responders.iter().filter(|(_, address)| address.is_some_and(is_alive));
         CallTarget::all_of(&Vec::from_iter(alive.copied())).len() > 1
     }
 
@@ -163,7 +163,7 @@ impl Requests {
             0 => RequestResult::NoResponders,
             count @ 2.. if mode == RequestMode::One => {
                 let has_several_alive = request.has_several_alive(&responders);
-                request.probe(id, responders.into_iter().map(|it| it.1).collect(), cx);
+                request.probe(id, responders.into_iter().filter_map(|it| it.1).collect(), cx);
                 if !has_several_alive {
                     return drop(self.undecided.insert(id, request));
                 }

@@ -68,6 +68,7 @@ fn offers_acks_and_inquiries_have_limits() {
 
 #[test]
 fn interest_changes_have_limits() {
+    has_limit::<EncodedGroups>(12 << 10, &[], &[0], &[]);
     has_limit::<ChangeChunk>(12 << 10, &[], &[0], &[0]);
     has_limit::<InterestChange>(2, &[0; 3], &bytes(InterestEntry::Everything), &[0]);
     has_limit::<InterestChange>(2, &[0; 4], &bytes(InterestEntry::TooMany), &[]);
@@ -87,7 +88,7 @@ fn interest_changes_have_limits() {
 
 #[test]
 fn service_messages_and_envelopes_have_limits() {
-    has_limit::<ServiceMessage>(16 << 10, &[0; 4], b"a", &[0; 2]);
+    has_limit::<ServiceMessage>(16 << 10, &[0; 4], b"a", &[0; 3]);
     has_limit::<ServiceMessage>(16 << 10, &[3, 0], b"a", &[]);
     has_limit::<ServiceMessage>(16, &[2, 0, 0, 1], &[0], &[]);
     has_limit::<ServiceMessage>(4 << 10, &[2, 0, 0, 1, 1], b"a", &[]);

@@ -10,7 +10,7 @@ use rootcast_reliability::{
 
 use crate::{
     Envelope, OutgoingMessage, Scope, Topic,
-    interest::{ChangeAssembler, InterestChange},
+    interest::{ChangeAssembler, GroupSnapshot, InterestChange},
     multicast::OpenBundle,
     services::ServiceMessage,
     wire::{batch::ParsedBatch, *},
@@ -26,6 +26,7 @@ fn frames_are_as_recorded() {
     recording.add_type::<Control>().add_type::<Header>();
     // These travel as bytes within a frame.
     recording.add_type::<InterestChange>().add_type::<ServiceMessage>().add_type::<Envelope>();
+    recording.add_type::<GroupSnapshot<std::time::Duration>>();
     insta::assert_snapshot!("frames", recording);
 }
 

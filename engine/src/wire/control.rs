@@ -37,6 +37,11 @@ pub(crate) enum Control {
     /// a subscribers' edge, it also carries the number of named subscriptions in the tree.
     Granted(Key, Side, Edge, Revision, usize),
     Inquiry(Box<Inquiry>),
+    /// Some queue groups, for the sender's parent or successor to take over. The revision names
+    /// this handover.
+    Groups(Key, Revision, EncodedGroups),
+    /// The answer to each: they have been taken over.
+    GroupsAck(Key, Revision),
 }
 
 /// Each key has two trees with one root: messages go down the first, and interest down the second.
@@ -77,6 +82,12 @@ pub(crate) struct ChangeChunk {
     pub bytes: Bytes,
     pub is_last: bool,
 }
+
+/// A part of a snapshot of a tree's queue groups.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct EncodedGroups(
+    #[serde(deserialize_with = "bounded::bytes::<CHUNK_BYTES, _, _>")] pub Bytes,
+);
 
 /// An inquiry's request or reply, as it travels.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -41,6 +41,8 @@ impl fmt::Display for Control {
             Self::Notice(key, .., notice) => write!(f, "Notice {key:?} {notice:?}"),
             Self::InterestChange(key, ..) => write!(f, "InterestChange {key:?}"),
             Self::Granted(key, ..) => write!(f, "Granted {key:?}"),
+            Self::Groups(key, ..) => write!(f, "Groups {key:?}"),
+            Self::GroupsAck(key, ..) => write!(f, "GroupsAck {key:?}"),
             Self::NoticeAck(key, ..) => write!(f, "NoticeAck {key:?}"),
             Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
             Self::Inquiry(_) => f.write_str("Inquiry"),

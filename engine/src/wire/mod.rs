@@ -13,7 +13,8 @@ mod frame;
 pub(crate) use codec::{encode, take};
 pub use control::InquiryReply;
 pub(crate) use control::{
-    CHUNK_BYTES, ChangeChunk, Control, Inquiry, InquiryBody, Notice, NoticeVersion, Side,
+    CHUNK_BYTES, ChangeChunk, Control, EncodedGroups, Inquiry, InquiryBody, Notice, NoticeVersion,
+    Side,
 };
 pub use frame::{FrameError, TrafficClass, Transmit};
 pub(crate) use frame::{Header, TopicAlias, decode};

@@ -103,6 +103,12 @@ impl Ring {
         }
     }
 
+    /// The member that takes over a key from this one, if this one is leaving.
+    pub fn successor_on_leave(&self, key: Key) -> Option<Contact> {
+        let is_leaving = matches!(self.phase, RingPhase::Leaving);
+        is_leaving.then(|| self.known().min_by_key(|member| key.rank(member.id)))?
+    }
+
     /// The members that this node routes by: its leaves, and its routing table's entries.
     fn known(&self) -> impl Iterator<Item = Contact> {
         self.leaves.all().iter().copied().chain(self.table.all())

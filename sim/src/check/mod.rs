@@ -2,6 +2,7 @@
 
 mod deliveries;
 mod faults;
+mod groups;
 mod history;
 mod lines;
 mod receipts;
@@ -86,6 +87,7 @@ pub fn check(trace: &[TraceRecord], settings: &Settings) -> CheckFindings {
     deliveries::check(&history, &mut findings);
     since::check(&history, &mut findings);
     tasks::check(&history, &mut findings);
+    groups::check(&history, &mut findings);
     triggers::check(&history, &mut findings);
     starts::check(trace, &mut findings);
     receipts::check(&history, &mut findings);

@@ -62,8 +62,9 @@ fn check_receipt(
     if count as usize > nodes {
         return Err(format!("only {nodes} had it"));
     }
-    let is_needlessly_incomplete =
-        outcome == ReceiptOutcome::Incomplete && !history.has_failed(work);
+    let is_needlessly_incomplete = outcome == ReceiptOutcome::Incomplete
+        && !history.has_failed(work)
+        && !history.group_may_miss(id, line);
     // A burst can leave such a subscription behind, though it reads at once.
     let may_lag =
         || history.subscriptions_of(message).any(|it| history.subscriptions[it.0].spec.never_slows);

@@ -116,9 +116,13 @@ fn check_take(
     let mut same_recipient =
         earlier.iter().filter(|other| history.recipient(other.subscription) == recipient);
     let is_passed = subscriber.filters(sent..take.line).any(|filter| filter.passes(attributes));
+    let is_retry = take.is_redelivered
+        && matches!(work, WorkItem::Message(_))
+        && subscriber.spec.fails
+        && subscriber.spec.retries;
     if !subscriber.selects(topic) || !is_passed {
         Err("which does not want it")
-    } else if earlier.iter().any(|other| other.subscription == take.subscription) {
+    } else if earlier.iter().any(|other| other.subscription == take.subscription) && !is_retry {
         Err("twice")
     } else if !take.is_redelivered && same_recipient.any(|other| !other.is_redelivered) {
         Err("after another of its group, and not as redelivered")

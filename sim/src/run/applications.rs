@@ -32,6 +32,8 @@ pub(super) struct SimSubscriber {
     pub spec: SubscriptionSpec,
     pub turnover: Option<OnOffTimes>,
     pub is_present: bool,
+    /// Whether its whole queue group has left.
+    pub is_away: bool,
     /// Its subscription, and the incarnation of its node that has it.
     pub subscription: Option<(SimSubscription, u32)>,
     pub is_reading: bool,
@@ -114,6 +116,7 @@ impl Applications {
             spec,
             turnover,
             is_present,
+            is_away: false,
             subscription: None,
             is_reading,
         };

@@ -3,6 +3,7 @@
 mod applications;
 mod faults;
 mod forming;
+mod group_outages;
 mod plots;
 mod results;
 mod runner;

@@ -45,6 +45,8 @@ pub(super) enum ScriptAction {
     SendDirect(u64),
     /// A subscriber, by its index, comes or goes.
     ToggleSubscriber(usize),
+    /// All workers of this group leave, or come back.
+    SetGroupAway(&'static str, bool),
     /// A filter is edited, or a request made.
     EditFilter,
     SendRequest,
@@ -134,6 +136,7 @@ impl<'a> Runner<'a> {
                 ScriptAction::LookUp(number) => self.look_up(number),
                 ScriptAction::SendDirect(number) => self.send_direct(number),
                 ScriptAction::ToggleSubscriber(subscriber) => self.toggle_subscriber(subscriber),
+                ScriptAction::SetGroupAway(group, is_away) => self.set_group_away(group, is_away),
                 ScriptAction::EditFilter => self.edit(),
                 ScriptAction::SendRequest => self.send_request(),
                 ScriptAction::Churn(node) => self.churn(node),

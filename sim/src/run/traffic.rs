@@ -105,7 +105,7 @@ impl Runner<'_> {
             let subscription =
                 subscriber.subscription.take().filter(|it| it.1 == incarnation).map(|it| it.0);
             let was_reading = subscription.is_none() || subscriber.is_reading;
-            if !subscriber.is_present {
+            if !subscriber.is_present || subscriber.is_away {
                 subscription.into_iter().for_each(|subscription| cluster.unsubscribe(subscription));
             } else if let Some(subscription) = subscription.or_else(|| {
                 cluster

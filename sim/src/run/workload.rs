@@ -12,7 +12,7 @@ use crate::{
     MessageAttributes, MixedWorkload, SimCluster, SubjectFilter, SubscriptionSpec, spec::SUBJECTS,
 };
 
-const GROUPS: [&str; 2] = ["a", "b"];
+pub(super) const GROUPS: [&str; 2] = ["a", "b"];
 
 impl MixedWorkload {
     pub(super) fn filter(&self, random: &mut ChaCha8Rng) -> SubjectFilter {
@@ -54,7 +54,11 @@ impl MixedWorkload {
     pub(super) fn worker(&self, random: &mut ChaCha8Rng) -> SubscriptionSpec {
         let group = GROUPS[random.random_range(0..GROUPS.len())].into();
         let session = random.random_range(0..2);
-        SubscriptionSpec { session, ..self.task_handler(Role::Worker { group }, random) }
+        // Drawn from a separate ChaCha stream, so that this draw does not shift the others.
+        let mut separate = random.clone();
+        separate.set_stream(3);
+        let retries = separate.random();
+        SubscriptionSpec { session, retries, ..self.task_handler(Role::Worker { group }, random) }
     }
 
     pub(super) fn responder(&self, random: &mut ChaCha8Rng) -> SubscriptionSpec {
@@ -71,6 +75,7 @@ impl MixedWorkload {
 
 impl Runner<'_> {
     pub fn plan_workload(&mut self) {
+        self.plan_group_outages();
         let Some(workload) = self.scenario.workload else { return };
         workload
             .edit_pause

@@ -71,6 +71,8 @@ pub struct MixedWorkload {
     pub since: Duration,
     /// How many workers each topic has, in two groups.
     pub workers: usize,
+    /// The longest time for which all workers of a group leave, once in a run.
+    pub group_outage: Option<Duration>,
     /// How many responders each topic has, in two groups or in none.
     pub responders: usize,
     /// The median time between two requests in the whole cluster.

@@ -7,6 +7,7 @@ mod filters;
 mod frames;
 mod harness;
 mod limits;
+mod lingering;
 mod liveness;
 mod long_lives;
 mod mixed;

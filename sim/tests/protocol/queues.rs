@@ -249,3 +249,41 @@ fn what_waits_at_a_slow_worker_moves_to_an_idle_one() {
     assert!(harness.taken(slow).len() <= 4 && harness.taken(quick).iter().all(|it| !it.1));
     harness.kept_promises();
 }
+
+#[test]
+fn separate_publishers_jobs_go_to_an_idle_worker_and_not_behind_a_long_job() {
+    for_seeds(4, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 12), topic("t"));
+        let occupied = harness.subscription_with(SimNode(9), &scope, worker("g", secs(6)));
+        let long = harness.publish(SimNode(0), &scope, 8).unwrap();
+        harness.run_for(ms(100));
+        harness.set_reading(occupied, false);
+        for node in [10, 11].map(SimNode) {
+            harness.subscription_with(node, &scope, worker("g", ms(1)));
+        }
+        for publisher in (1..9).map(SimNode) {
+            let began = harness.now();
+            assert_eq!(harness.round_trip(publisher, &scope), (Complete, 1));
+            assert!(harness.now() - began < ms(150), "{:?}", harness.now() - began);
+        }
+        assert_eq!(harness.taken(occupied), [(WorkItem::Message(long), false)]);
+        harness.set_reading(occupied, true);
+        harness.kept_promises();
+    });
+}
+
+#[test]
+fn a_lone_job_that_found_every_worker_occupied_moves_to_the_first_that_falls_idle() {
+    for first in 0..3 {
+        let mut harness = Harness::new(1, 4);
+        let group = workers::<3>(&mut harness, ms(1));
+        group.into_iter().for_each(|worker| harness.set_reading(worker, false));
+        let message = publish(&mut harness, 1)[0];
+        harness.run_for(ms(500));
+        harness.set_reading(group[first], true);
+        let began = harness.now();
+        assert_eq!(harness.receipt(message), (Complete, 1));
+        assert!(harness.now() - began < secs(2), "{:?}", harness.now() - began);
+        assert_eq!(harness.taken(group[first]), [(WorkItem::Message(message), false)]);
+    }
+}

@@ -271,3 +271,35 @@ fn a_request_to_a_responder_of_the_same_node_needs_no_network() {
     assert_eq!(ask(&mut harness, node, 0, RequestMode::One), first);
     assert_eq!(harness.payload_receivers(), []);
 }
+
+#[test]
+fn separate_askers_requests_go_to_an_idle_responder_and_not_behind_a_long_one() {
+    for_seeds(4, |seed| {
+        let mut harness = Harness::new(seed, 12);
+        let join = |harness: &mut Harness, node, task_duration| {
+            let role = Role::Responder { group: Some("g".into()) };
+            let spec = SubscriptionSpec { task_duration, ..role.into() };
+            harness.subscription_with(SimNode(node), topic("a/b"), spec)
+        };
+        let occupied = join(&mut harness, 9, secs(6));
+        let long = send(&mut harness, SimNode(0), 1, RequestMode::One);
+        harness.run_for(ms(100));
+        harness.set_reading(occupied, false);
+        let idle = [10, 11].map(|node| join(&mut harness, node, ms(1)));
+
+        let began = harness.now();
+        let sent =
+            Vec::from_iter((1..9).map(|it| send(&mut harness, SimNode(it), 1, RequestMode::One)));
+        for request in sent {
+            assert!(matches!(
+                replies(&mut harness, request)[..],
+                [SimReply::Done(SimNode(10 | 11))]
+            ));
+        }
+        assert!(harness.now() - began < ms(150), "{:?}", harness.now() - began);
+        assert!(idle.iter().flat_map(|it| harness.taken(*it)).all(|(_, is_again)| !is_again));
+        assert_eq!(replies(&mut harness, long), [SimReply::Done(SimNode(9))]);
+        harness.set_reading(occupied, true);
+        harness.kept_promises();
+    });
+}

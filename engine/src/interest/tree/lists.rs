@@ -1,6 +1,6 @@
 //! The interest lists of a tree that has filtered subscriptions: each owner's list, their union,
 //! and what of that has been sent up. Past a limit, readers' entries widen to everything. Those of
-//! named subscriptions never do.
+//! named subscriptions and lingering groups never do.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,6 +28,8 @@ pub(super) struct InterestLists {
     children: BTreeMap<NodeId, (Revision, BTreeSet<InterestEntry>)>,
     arriving: BTreeMap<NodeId, ChangeAssembler>,
     holds: BTreeMap<HoldId, BTreeSet<InterestEntry>>,
+    /// The entries of the groups that linger at this node.
+    lingering: BTreeSet<InterestEntry>,
     union: InterestUnion,
     sent: BTreeSet<InterestEntry>,
 }
@@ -37,10 +39,12 @@ struct InterestUnion {
     /// How many owners have each entry, and how many entries each named subscription has.
     holders: BTreeMap<InterestEntry, usize>,
     addresses: BTreeMap<SubscriptionAddress, usize>,
-    /// The size of the entries with no address.
+    /// The size of the readers' entries.
     size: usize,
     /// The entries that were added or removed since the last flush.
     changed: BTreeSet<InterestEntry>,
+    /// The workers' entries that were added (`true`) or removed since the groups last took them.
+    worker_changes: Vec<(Arc<InterestSpec>, bool)>,
 }
 
 impl InterestUnion {
@@ -51,7 +55,11 @@ impl InterestUnion {
         self.changed.insert(entry.clone());
         let InterestEntry::Matching(spec) = entry else { return };
         match (spec.address, is_in) {
-            (Some(address), _) => _ = count(&mut self.addresses, &address, is_in),
+            (Some(address), _) => {
+                count(&mut self.addresses, &address, is_in);
+                self.worker_changes.extend(spec.role.works().then(|| (spec.clone(), is_in)));
+            }
+            (None, _) if !spec.may_widen() => {}
             (None, true) => self.size += spec.size(),
             (None, false) => self.size -= spec.size(),
         }
@@ -83,6 +91,32 @@ impl InterestLists {
         self.union.set(&InterestEntry::Matching(spec.clone()), is_in);
     }
 
+    pub fn has_address(&self, address: SubscriptionAddress) -> bool {
+        self.union.addresses.contains_key(&address)
+    }
+
+    pub fn has_worker_changes(&self) -> bool {
+        !self.union.worker_changes.is_empty()
+    }
+
+    pub fn take_worker_changes(&mut self) -> Vec<(Arc<InterestSpec>, bool)> {
+        std::mem::take(&mut self.union.worker_changes)
+    }
+
+    /// The entries of workers and of lingering groups.
+    pub fn group_specs(&self) -> impl Iterator<Item = &Arc<InterestSpec>> {
+        self.union.holders.keys().filter_map(|entry| match entry {
+            InterestEntry::Matching(spec) if spec.role.works() => Some(spec),
+            _ => None,
+        })
+    }
+
+    pub fn set_lingering(&mut self, entries: BTreeSet<InterestEntry>) {
+        self.lingering.difference(&entries).for_each(|entry| self.union.set(entry, false));
+        entries.difference(&self.lingering).for_each(|entry| self.union.set(entry, true));
+        self.lingering = entries;
+    }
+
     /// The specs of this node's own subscriptions.
     pub fn local_specs(&self) -> impl Iterator<Item = (SubscriptionId, &Arc<InterestSpec>)> {
         self.index.iter().filter_map(|(owner, spec)| match owner {
@@ -105,7 +139,8 @@ impl InterestLists {
         invariant!(is_indexed);
         let mut union = InterestUnion::default();
         let all = of_children.chain(self.holds.values().flatten()).chain(&local);
-        all.for_each(|entry| union.set(entry, true));
+        all.chain(&self.lingering).for_each(|entry| union.set(entry, true));
+        union.worker_changes.clear();
         union.changed.clone_from(&self.union.changed);
         invariant_eq!(self.union, union);
         self.index.check_invariants()
@@ -186,7 +221,7 @@ impl InterestLists {
         for entry in changed {
             let is_due = match &entry {
                 InterestEntry::Matching(spec) => {
-                    (catch_all.is_none() || spec.address.is_some()) && holders.contains_key(&entry)
+                    (catch_all.is_none() || !spec.may_widen()) && holders.contains_key(&entry)
                 }
                 other => catch_all.as_ref() == Some(other),
             };

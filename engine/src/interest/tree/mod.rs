@@ -2,17 +2,20 @@
 //!
 //! Entries go up the subscribers' edges to the root (`subtree`). The root sends their union down
 //! the advertisers' edges (`aggregated`), with a notice of whether anything is wanted (`notices`).
-//! The publishers' acks come back along the same path as grants.
+//! The publishers' acks come back along the same path as grants. The root adds the entries of
+//! queue groups whose workers have gone (`groups`).
 
 mod aggregated;
 mod context;
+mod group_snapshot;
+mod groups;
 mod lists;
 mod notices;
 mod pending_grants;
 mod subtree;
 mod workers;
 
-use rootcast_base::{Contact, Rare};
+use rootcast_base::{Contact, Rare, Time, invariant};
 use rootcast_overlay::{HoldId, PathState, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{Revision, SubscriptionId};
 
@@ -21,9 +24,14 @@ use super::{
     index::MessageView,
     local::SubscriptionEdit,
 };
-use crate::wire::{Control, Notice, Side};
+use crate::{
+    context::Context,
+    wire::{Control, Notice, Side},
+};
 pub(super) use aggregated::AggregatedInterest;
 pub(crate) use context::InterestContext;
+pub(crate) use group_snapshot::GroupSnapshot;
+use groups::TreeGroups;
 use notices::Notices;
 use subtree::{SubtreeInterest, Uplink};
 pub(crate) use workers::WorkerList;
@@ -35,6 +43,7 @@ pub(crate) struct TreeInterest {
     pub(super) aggregated: AggregatedInterest,
     notices: Notices,
     workers: WorkerTracking,
+    groups: Option<Box<TreeGroups>>,
 }
 
 /// This node's part in a tree, as the layer above has decided it.
@@ -140,9 +149,48 @@ impl TreeInterest {
             {
                 self.subtree.handle_grant(revision, named);
             }
+            Control::Groups(key, handover, part) => {
+                self.take_over_groups(&GroupSnapshot::from_wire(&part, cx.context.now), cx.context);
+                cx.send(from, Control::GroupsAck(key, handover));
+            }
+            Control::GroupsAck(_, handover) => {
+                self.groups.iter_mut().for_each(|groups| groups.handle_ack(from.id, handover));
+            }
             _ => {}
         }
         false
+    }
+
+    /// The queue groups that count at this node: those with workers at or below it, and those that
+    /// linger here. It is as of the last [`track_groups`](Self::track_groups), and is built only
+    /// after a change.
+    pub fn groups(&self) -> Option<&GroupSnapshot> {
+        self.groups.as_deref().map(TreeGroups::snapshot)
+    }
+
+    /// Lets the groups of another node linger here until their workers are back: to their deadlines
+    /// or, if they had workers, for the retention age. The tree must be reconciled next.
+    pub fn take_over_groups(&mut self, snapshot: &GroupSnapshot, cx: &Context) {
+        self.groups.get_or_insert_default().take_over(snapshot, cx);
+    }
+
+    /// Whether this node must stay among the subscribers for the sake of a queue group.
+    pub fn has_groups(&self) -> bool {
+        self.groups.is_some() || self.subtree.has_worker_changes()
+    }
+
+    /// Begins and ends the lingering of groups. It comes before [`propagate`](Self::propagate), and
+    /// may change [`has_groups`](Self::has_groups).
+    pub fn track_groups(&mut self, cx: &mut InterestContext<'_>) {
+        if self.has_groups() {
+            self.groups.get_or_insert_default().advance(&mut self.subtree, cx);
+            self.groups.take_if(|groups| groups.is_empty());
+        }
+    }
+
+    /// When a group stops lingering.
+    pub fn deadline(&self) -> Option<Time> {
+        self.groups.as_ref()?.deadline()
     }
 
     /// Sends what has changed: entries to the parent among the subscribers, and the aggregated
@@ -174,6 +222,7 @@ impl TreeInterest {
             }
             _ => {}
         }
+        self.groups.iter_mut().for_each(|groups| groups.hand_over(cx));
         let has_own_list = uplink == Some(Uplink::Publishers) && self.subtree.is_listed();
         if !has_own_list && (leads_advertisers || !standing.has_advertisers) {
             self.aggregated.clear(cx);
@@ -232,7 +281,10 @@ impl TreeInterest {
     pub fn track_confidence(&mut self, publishes: bool, cx: &mut InterestContext<'_>) -> bool {
         let was_in_doubt = self.workers().may_hide_workers();
         let has_workers = self.current().is_some_and(AggregatedInterest::has_workers);
-        self.workers.update(publishes, has_workers, self.confidence() == Confidence::Confirmed);
+        let is_confirmed = self.confidence() == Confidence::Confirmed;
+        if self.workers.update(publishes, has_workers, is_confirmed) {
+            cx.remote.note_worker_change();
+        }
         let is_in_doubt = self.workers().may_hide_workers();
         if is_in_doubt != was_in_doubt {
             cx.remote.set_in_doubt(is_in_doubt);
@@ -305,6 +357,9 @@ impl TreeInterest {
         [subscribers, advertisers]: [&TreeNode; 2],
     ) -> Result<(), String> {
         self.subtree.check_invariants(subscribers)?;
+        invariant!(self.groups().is_none_or(GroupSnapshot::is_within_limit));
+        let groups = self.groups.as_deref();
+        groups.unwrap_or(&TreeGroups::default()).check_invariants(self.subtree.group_specs())?;
         self.aggregated.check_invariants(advertisers)?;
         self.notices.check_invariants(advertisers)
     }

@@ -9,7 +9,7 @@
 //! what was skipped already. Such a change is *retroactive*: every node from there to the root
 //! drops the filtered batches that it holds, and refuses those of earlier revisions.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use rootcast_base::{Contact, NodeId, invariant, invariant_eq};
 use rootcast_overlay::{Edge, HoldId, TreeNode, TreeNodeOutput};
@@ -19,7 +19,7 @@ use super::{context::InterestContext, lists::InterestLists, pending_grants::Pend
 use crate::{
     interest::{
         change::InterestChange,
-        entry::{InterestEntry, InterestOwner},
+        entry::{InterestEntry, InterestOwner, InterestSpec, SubscriptionAddress},
         index::InterestIndex,
         local::SubscriptionEdit,
     },
@@ -110,6 +110,30 @@ impl SubtreeInterest {
             }
         }
         self.pending_grants.add(InterestOwner::Reader(id), edit.revision);
+    }
+
+    /// Whether a named subscription has an entry here.
+    pub(super) fn has_address(&self, address: SubscriptionAddress) -> bool {
+        self.lists.as_ref().is_some_and(|lists| lists.has_address(address))
+    }
+
+    pub(super) fn has_worker_changes(&self) -> bool {
+        self.lists.as_ref().is_some_and(|lists| lists.has_worker_changes())
+    }
+
+    /// The workers' entries that were added (`true`) or removed since the last call, in order.
+    pub(super) fn take_worker_changes(&mut self) -> Vec<(Arc<InterestSpec>, bool)> {
+        self.lists.as_mut().map_or(Vec::new(), |lists| lists.take_worker_changes())
+    }
+
+    /// The entries of workers and of lingering groups.
+    pub(super) fn group_specs(&self) -> impl Iterator<Item = &Arc<InterestSpec>> {
+        self.lists.iter().flat_map(|lists| lists.group_specs())
+    }
+
+    /// Replaces the entries of the groups that linger at this node.
+    pub(super) fn set_lingering(&mut self, entries: BTreeSet<InterestEntry>) {
+        self.lists.get_or_insert_default().set_lingering(entries);
     }
 
     pub(super) fn forget(&mut self, id: SubscriptionId) {

@@ -29,11 +29,13 @@ impl WorkerList {
 pub(super) struct WorkerTracking {
     now: WorkerList,
     if_unconfirmed: WorkerList,
+    has_workers: bool,
 }
 
 impl Default for WorkerTracking {
     fn default() -> Self {
-        Self { now: WorkerList::Known, if_unconfirmed: WorkerList::NeverConfirmed }
+        let (now, if_unconfirmed) = (WorkerList::Known, WorkerList::NeverConfirmed);
+        Self { now, if_unconfirmed, has_workers: false }
     }
 }
 
@@ -43,8 +45,11 @@ impl WorkerTracking {
     }
 
     /// Takes whether this node `publishes` on the tree, whether the aggregated interest
-    /// `has_workers`, and whether it `is_confirmed`.
-    pub fn update(&mut self, publishes: bool, has_workers: bool, is_confirmed: bool) {
+    /// `has_workers`, and whether it `is_confirmed`. Returns whether that has changed what is
+    /// known of its workers.
+    pub fn update(&mut self, publishes: bool, has_workers: bool, is_confirmed: bool) -> bool {
+        let had_workers = std::mem::replace(&mut self.has_workers, has_workers);
+        let were_lost = self.now == WorkerList::MaybeLost;
         if !publishes {
             self.if_unconfirmed = WorkerList::NeverConfirmed;
         } else if has_workers {
@@ -53,5 +58,6 @@ impl WorkerTracking {
             self.if_unconfirmed = WorkerList::LastEmpty;
         }
         self.now = if publishes && !is_confirmed { self.if_unconfirmed } else { WorkerList::Known };
+        had_workers != has_workers || were_lost != (self.now == WorkerList::MaybeLost)
     }
 }

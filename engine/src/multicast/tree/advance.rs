@@ -62,6 +62,7 @@ impl Tree {
             });
         }
         self.update_root_role(route, cx);
+        self.with_interest(cx, TreeInterest::track_groups);
 
         let standing = TreeStanding {
             is_root: self.is_root,
@@ -160,7 +161,7 @@ impl Tree {
             self.deferred_offers.deadline(),
         ]);
         let give_up_at = give_up_at.map(|at| cx.give_up_time(at));
-        earliest([give_up_at, self.grace_until, self.lease_deadline()])
+        earliest([give_up_at, self.grace_until, self.lease_deadline(), self.interest.deadline()])
     }
 
     /// Only the holder of a lease waits for such a change. One event stands for all trees.

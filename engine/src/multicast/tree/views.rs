@@ -104,7 +104,7 @@ impl Tree {
     /// Whether this node wants to be on a side for its own sake.
     pub(super) fn is_interested(&self, side: Side) -> bool {
         match side {
-            Side::Subscribers => !self.flows.readers.is_empty(),
+            Side::Subscribers => !self.flows.readers.is_empty() || self.interest.has_groups(),
             Side::Advertisers => self.is_publishing() || self.has_lease(),
         }
     }
