@@ -1,5 +1,6 @@
 //! One module for each command. [`run`] shuts a command's node down in order, however the command ends.
 
+mod awaited_group;
 mod bench;
 mod cluster;
 pub mod demo;

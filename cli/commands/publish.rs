@@ -1,8 +1,12 @@
 //! `rootcast pub`: publishes its input without waiting on any one receipt, then waits for them all.
 
 use rootcast::{Bytes, Content, Node};
+use rootcast_clock::timeout;
 
-use super::receipts::ReceiptCounter;
+use super::{
+    awaited_group::AwaitedGroup,
+    receipts::{CHECK_INTERVAL, ReceiptCounter},
+};
 use crate::{
     console::Console,
     context::{CommandContext, CommandResult, EarlyExit},
@@ -39,9 +43,10 @@ pub async fn run(args: PublishArgs, cx: &mut CommandContext<'_>) -> CommandResul
 
     let whole_job = async {
         // If the input fails, the messages before that still need their receipts.
-        let published =
-            publish_all(&node, &topic, metadata, &mut input, &mut receipts, cx.console).await;
-        receipts.wait(cx.config.timeout).await;
+        let mut group = AwaitedGroup::of(&node);
+        let waiting = (&mut receipts, &mut group);
+        let published = publish_all(&node, &topic, metadata, &mut input, waiting, cx.console).await;
+        receipts.wait_and_check(cx.config.timeout, |oldest| group.check(oldest, cx.console)).await;
         published
     };
     let finished = cx.stop.interrupts(whole_job).await;
@@ -62,10 +67,18 @@ async fn publish_all(
     topic: &str,
     metadata: Option<Content>,
     input: &mut Input,
-    receipts: &mut ReceiptCounter,
+    (receipts, group): (&mut ReceiptCounter, &mut AwaitedGroup<'_>),
     console: &mut Console,
 ) -> Result<(), Failure> {
-    while let Some(batch) = input.next(console).await? {
+    loop {
+        receipts.wait_for_capacity().await;
+        group.check(receipts.oldest(), console);
+        let next = match receipts.oldest() {
+            Some(_) => timeout(CHECK_INTERVAL, input.next(console)).await,
+            None => Ok(input.next(console).await),
+        };
+        let Ok(next) = next else { continue };
+        let Some(batch) = next? else { return Ok(()) };
         for payload in batch.messages() {
             receipts.add(match metadata.clone() {
                 Some(metadata) => {
@@ -75,7 +88,5 @@ async fn publish_all(
                 None => node.publish(topic, payload).await?,
             });
         }
-        receipts.wait_for_capacity().await;
     }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use std::{collections::VecDeque, fmt, time::Duration};
 
 use futures_util::FutureExt;
 use rootcast::{PendingReceipt, Receipt, ReceiptStatus};
-use rootcast_clock::timeout;
+use rootcast_clock::{Instant, timeout, timeout_at};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -17,6 +17,8 @@ const MAX_OPEN: usize = 1 << 20;
 const MAX_REASONS: usize = 3;
 /// The longest that receipts are waited for after a stop, however long `--timeout` is.
 const AFTER_STOP: Duration = Duration::from_secs(8);
+/// How often a receipt that is slow to come is looked at.
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct ReceiptCounter {
     open: VecDeque<PendingReceipt>,
@@ -59,6 +61,10 @@ impl ReceiptCounter {
         Some(self.totals.published).filter(|published| *published == self.totals.complete)
     }
 
+    pub fn oldest(&self) -> Option<&PendingReceipt> {
+        self.open.front()
+    }
+
     pub fn add(&mut self, receipt: PendingReceipt) {
         self.open.push_back(receipt);
         self.totals.published += 1;
@@ -75,8 +81,22 @@ impl ReceiptCounter {
     /// Waits for all receipts. `time_limit` applies to each one and not to the whole wait, so a slow
     /// subscriber that is making progress does not time out. Cancel-safe.
     pub async fn wait(&mut self, time_limit: Duration) {
+        self.wait_and_check(time_limit, |_| {}).await;
+    }
+
+    /// As [`wait`](Self::wait), and shows `check` a receipt that is slow to come, again and again.
+    pub async fn wait_and_check(
+        &mut self,
+        time_limit: Duration,
+        mut check: impl FnMut(Option<&PendingReceipt>),
+    ) {
         while !self.open.is_empty() && !self.timed_out {
-            self.timed_out = timeout(time_limit, self.count_oldest()).await.is_err();
+            let deadline = Instant::now() + time_limit;
+            let next_check = || deadline.min(Instant::now() + CHECK_INTERVAL);
+            while !self.timed_out && timeout_at(next_check(), self.count_oldest()).await.is_err() {
+                self.timed_out = deadline <= Instant::now();
+                check(self.oldest());
+            }
         }
     }
 

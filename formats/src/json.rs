@@ -100,6 +100,12 @@ struct ReasonJson {
 }
 
 impl ReceiptJson {
+    /// For a publisher that cannot wait for the next worker of a queue group. It counts no node.
+    pub fn awaiting(group: &str) -> Self {
+        let reason = Some(IncompleteReason::Group(group).into());
+        Self { status: "incomplete", subscribers: 0, reason }
+    }
+
     /// Makes it incomplete if it counts fewer than `expected` nodes.
     pub fn expecting(mut self, expected: u32) -> Self {
         if self.subscribers < expected && self.reason.is_none() {

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     http::{Problem, Query, body, query::DurationParam},
-    session::Session,
+    session::{Session, TimedReceipt},
 };
 
 pub(crate) const RESPONDER: HeaderName = HeaderName::from_static("rootcast-responder");
@@ -39,16 +39,18 @@ pub(crate) async fn publish(
     let expected = query.expect.unwrap_or(0);
     let (topic, content, time_limit) = query.read(body, &session).await?;
     let (deadline, waited) = (Instant::now() + time_limit, format_duration(time_limit));
-    let receipt =
-        timeout_at(deadline, session.publish(&topic, content)).await.map_err(|_| {
-            Problem::unavailable(format!(
-                "the node had no room for {waited}; nothing was published"
-            ))
-        })??;
-    let receipt = timeout_at(deadline, receipt).await.map_err(|_| {
-        Problem::timeout(format!("no receipt came within {waited}; the message is published"))
+    let receipt = timeout_at(deadline, session.publish_until(&topic, content, deadline))
+        .await
+        .map_err(|_| {
+        Problem::unavailable(format!("the node had no room for {waited}; nothing was published"))
     })??;
-    Ok(Json(ReceiptJson::from(receipt).expecting(expected)))
+    match receipt.await? {
+        TimedReceipt::Final(receipt) => Ok(Json(ReceiptJson::from(receipt).expecting(expected))),
+        TimedReceipt::AwaitingGroup(group) => Ok(Json(ReceiptJson::awaiting(&group))),
+        TimedReceipt::Late => Err(Problem::timeout(format!(
+            "no receipt came within {waited}; the message is published"
+        ))),
+    }
 }
 
 pub(crate) async fn request(

@@ -1,6 +1,9 @@
 //! `sub --queue`: each message is printed by one worker.
 
-use std::io::{self, Read};
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+};
 
 use crate::{cluster::CommandCluster, numbers, read_line, until_readable};
 
@@ -21,6 +24,47 @@ fn workers_share_the_messages_and_a_plain_subscriber_gets_them_all() {
     assert!(shares.iter().all(|share| share.lines().count() >= 25), "{shares:?}");
     assert_eq!(sorted(&shares.concat()), Vec::from_iter(0..100));
     assert_eq!(reader.finish().exits(0).text(), numbers(0..100));
+}
+
+#[test]
+fn jobs_wait_for_the_next_worker_and_a_publisher_that_cannot_wait_names_the_group() {
+    let cluster = CommandCluster::new();
+    let mut reader = cluster.start("sub jobs --count 150");
+    let mut workers = ["sub jobs --queue g"; 2].map(|line| cluster.start(line));
+    workers.iter_mut().for_each(|worker| _ = worker.terminate().exits(0));
+
+    // Its input stays open, so the note comes while it is still reading.
+    let mut patient = cluster.spawn("pub jobs --lines --timeout 1m");
+    let mut input = patient.stdin();
+    input.write_all(numbers(0..150).as_bytes()).unwrap();
+    let note = r#"waiting for a worker of the queue group "g""#;
+    patient.wait_for_note(note);
+    assert_eq!(reader.finish().exits(0).text(), numbers(0..150));
+
+    let impatient = cluster.run("pub jobs late --timeout 3s").exits(5).notes();
+    assert_eq!(impatient[0], note);
+    let reason = r#"no worker of the queue group "g" confirmed"#;
+    assert!(impatient.last().unwrap().ends_with(reason), "{impatient:?}");
+
+    let mut next = cluster.start("sub jobs --queue g --count 150");
+    assert_eq!(next.finish().exits(0).text(), numbers(0..150));
+    drop(input);
+    patient.finish().exits(0);
+}
+
+#[test]
+fn separate_publishers_jobs_do_not_wait_behind_a_long_one_while_a_worker_is_idle() {
+    let cluster = CommandCluster::new();
+    let gate = cluster.dir.fifo("gate");
+    let _workers = ["sub jobs --queue g -- xargs cat"; 3].map(|line| cluster.start(line));
+    let mut long = cluster.spawn("pub jobs gate --timeout 1m");
+    let held = File::create(gate).unwrap();
+
+    for mut instant in ["pub jobs /dev/null"; 8].map(|line| cluster.spawn(line)) {
+        instant.finish().exits(0);
+    }
+    drop(held);
+    long.finish().exits(0);
 }
 
 #[test]

@@ -95,6 +95,23 @@ fn commands_run_side_by_side_up_to_the_concurrency() {
 }
 
 #[test]
+fn separate_askers_do_not_wait_behind_a_long_request_while_a_responder_is_idle() {
+    let cluster = CommandCluster::new();
+    let gate = cluster.dir.fifo("gate");
+    let line = "reply t --queue g --concurrency 1 -- xargs cat";
+    let _responders = [line; 3].map(|line| cluster.start(line));
+    let mut long = cluster.spawn("request t gate --timeout 1m");
+    let mut held = File::create(gate).unwrap();
+
+    for mut instant in ["request t /dev/null"; 8].map(|line| cluster.spawn(line)) {
+        instant.finish().exits(0);
+    }
+    held.write_all(b"at last").unwrap();
+    drop(held);
+    assert_eq!(long.finish().exits(0).text(), "at last\n");
+}
+
+#[test]
 fn a_stop_lets_a_running_command_answer_within_the_timeout() {
     let cluster = CommandCluster::new();
     let gate = cluster.dir.fifo("gate");

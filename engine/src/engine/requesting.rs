@@ -1,10 +1,8 @@
 //! The application's side of the [services](crate::services): requests, tasks, and what a publisher
 //! may learn of its subscribers.
 
-use std::{collections::BTreeSet, sync::Arc};
-
 use rootcast_base::Time;
-use rootcast_reliability::SubscriptionId;
+use rootcast_reliability::{MessageNumber, SubscriptionId};
 
 use super::Engine;
 use crate::{
@@ -38,15 +36,9 @@ impl Engine {
         Ok(self.multicast.interest_in(topic).listening())
     }
 
-    /// The queue groups that have no worker for some of this node's messages, on one topic or on
-    /// any. Those messages wait for the next worker.
-    pub fn awaited_groups(&self, topic: Option<&Topic>) -> BTreeSet<&Arc<str>> {
-        let awaited = self.services.awaited_groups();
-        let awaited = awaited.filter(|(on, _)| topic.is_none_or(|topic| topic == *on));
-        awaited.fold(BTreeSet::new(), |mut groups, (_, group)| {
-            groups.insert(group);
-            groups
-        })
+    /// A queue group for whose next worker this message waits or, with no number, any message does.
+    pub fn awaited_group(&self, number: Option<MessageNumber>) -> Option<&str> {
+        self.services.awaited_group(number).map(|group| &**group)
     }
 
     fn admit_lease(&mut self, now: Time, topic: &Topic) -> Result<(), Refusal> {

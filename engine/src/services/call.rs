@@ -180,10 +180,6 @@ impl PendingCall {
         }
     }
 
-    pub fn topic(&self) -> &Topic {
-        &self.body.topic
-    }
-
     /// Excludes a subscription that may have gone, and gives the worker list `until` then to say so.
     pub fn exclude_until_gone(&mut self, address: SubscriptionAddress, until: Time) {
         self.excluded.push(address);

@@ -22,7 +22,7 @@ use super::{
     message::{AttemptId, RequestId, ServiceMessage, TaskStatus},
     parked::{ParkedCall, ParkedCalls},
 };
-use crate::{context::Context, interest::SubscriptionAddress, topic::Topic};
+use crate::{context::Context, interest::SubscriptionAddress};
 
 /// A message on which a group has failed so many times is given up.
 const MAX_FAILURES: usize = 8;
@@ -86,10 +86,8 @@ impl Dispatcher {
         self.queues.is_empty() && self.parked.is_empty()
     }
 
-    /// The topic and the group of each job that waits for a lingering group.
-    pub fn awaited_groups(&self) -> impl Iterator<Item = (&Topic, &Arc<str>)> {
-        let calls = self.parked.iter().filter(|it| it.is_lingering).map(|it| &it.call);
-        calls.filter_map(|call| Some((call.topic(), call.target.group()?)))
+    pub fn parked(&self) -> &ParkedCalls {
+        &self.parked
     }
 
     pub fn add(&mut self, origin: CallOrigin, body: &Arc<CallBody>, target: CallTarget, now: Time) {

@@ -149,9 +149,8 @@ impl Services {
         earliest([self.sweep_at, self.inbound.deadline()])
     }
 
-    /// The topic and the group of each message that waits for a group with no worker.
-    pub fn awaited_groups(&self) -> impl Iterator<Item = (&Topic, &Arc<str>)> {
-        self.dispatcher.awaited_groups()
+    pub fn awaited_group(&self, number: Option<MessageNumber>) -> Option<&Arc<str>> {
+        self.dispatcher.parked().awaited_group(number)
     }
 
     /// Whether these receipts are for the services. If not, they are final as they are.

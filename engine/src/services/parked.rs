@@ -1,16 +1,17 @@
 //! The calls whose queue group has no worker that can take them. They wait apart from the call
 //! queues, so that they hold up no call that has a worker.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use rootcast_base::Time;
 use rootcast_reliability::MessageNumber;
 
-use super::call::{CallTarget, PendingCall};
+use super::call::PendingCall;
 
 #[derive(Debug, Default)]
 pub(super) struct ParkedCalls {
-    calls: BTreeMap<(MessageNumber, CallTarget), ParkedCall>,
+    /// By their messages and their groups.
+    calls: BTreeMap<(MessageNumber, Arc<str>), ParkedCall>,
     /// The version of the publisher's worker lists at the last check of all calls.
     checked_version: u64,
 }
@@ -35,7 +36,15 @@ impl ParkedCalls {
     }
 
     pub fn insert(&mut self, parked: ParkedCall) {
-        self.calls.insert((parked.call.number(), parked.call.target.clone()), parked);
+        let group = parked.call.target.group().cloned().unwrap_or_default();
+        self.calls.insert((parked.call.number(), group), parked);
+    }
+
+    /// A lingering group that this message waits for or, with none, that any does.
+    pub fn awaited_group(&self, number: Option<MessageNumber>) -> Option<&Arc<str>> {
+        let calls = self.calls.range((number.unwrap_or(MessageNumber(0)), Arc::default())..);
+        let mut calls = calls.take_while(|((it, _), _)| number.is_none_or(|number| number == *it));
+        calls.find(|(_, parked)| parked.is_lingering).map(|((_, group), _)| group)
     }
 
     pub fn pop_oldest(&mut self) -> Option<PendingCall> {

@@ -12,6 +12,7 @@ use futures_util::{
     stream::{AbortHandle, abortable},
 };
 use rootcast::{ConstraintId, Content, Edit, NodeId, PendingReceipt, Receipt, Reply, Request};
+use rootcast_clock::{Instant, timeout_at};
 use tokio::{sync::Semaphore, task::coop::unconstrained};
 
 use super::{
@@ -52,6 +53,14 @@ pub(crate) struct Session {
     /// For requests, which are refused instead, because the client's own reply may be queued behind them.
     request_permits: Arc<Semaphore>,
     has_inbox: bool,
+}
+
+/// What is known of a message when its publisher stops waiting.
+pub(crate) enum TimedReceipt {
+    Final(Receipt),
+    /// It waits for the next worker of this queue group.
+    AwaitingGroup(String),
+    Late,
 }
 
 struct ClientResponder {
@@ -124,6 +133,25 @@ impl Session {
     ) -> Result<impl Future<Output = Result<Receipt>> + use<>> {
         let (receipt, permit) = (self.submit(topic, content).await?, self.reserve_send().await);
         Ok(receipt.map(holding(permit)))
+    }
+
+    /// As [`publish`](Self::publish), for a receipt that is awaited until a deadline.
+    pub async fn publish_until(
+        &self,
+        topic: &str,
+        content: Content,
+        deadline: Instant,
+    ) -> Result<impl Future<Output = Result<TimedReceipt>>> {
+        let (mut receipt, permit) = (self.submit(topic, content).await?, self.reserve_send().await);
+        Ok(async move {
+            match timeout_at(deadline, &mut receipt).await {
+                Ok(answer) => holding(permit)(answer).map(TimedReceipt::Final),
+                Err(_) => {
+                    let group = self.context.node()?.awaited_group(&receipt);
+                    Ok(group.map_or(TimedReceipt::Late, TimedReceipt::AwaitingGroup))
+                }
+            }
+        })
     }
 
     pub async fn publish_without_receipt(&self, topic: &str, content: Content) -> Result<()> {

@@ -13,7 +13,7 @@ mod tickets;
 
 pub use self::context::SessionContext;
 pub(crate) use self::{
-    client::{Session, Work},
+    client::{Session, TimedReceipt, Work},
     context::Permit,
     event::SessionEvent,
     subscription::{ClientFilter, ClientSubscription, SubscriptionParams},

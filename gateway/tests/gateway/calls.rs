@@ -72,6 +72,23 @@ async fn a_request_is_answered_with_the_reply_or_with_what_went_wrong() {
 }
 
 #[tokio::test]
+async fn a_publish_that_cannot_wait_for_a_groups_next_worker_is_incomplete_and_names_it() {
+    let server = TestGateway::new().await;
+    let worker = || server.node.subscribe(Interest::new("jobs").queue("g"));
+    drop(worker().await.unwrap());
+    let receipt = server.post("/v1/publish?topic=jobs&timeout=500ms&expect=1", "work").await.json();
+    let message = r#"no worker of the queue group "g" confirmed"#;
+    let reason = json!({"kind": "group", "group": "g", "message": message});
+    assert_eq!(receipt, json!({"status": "incomplete", "subscribers": 0, "reason": reason}));
+
+    let mut next = worker().await.unwrap();
+    let Some(Event::Message(job)) = with_timeout(next.next()).await else { panic!("no job") };
+    assert_eq!(&job.payload()[..], b"work");
+    // A worker that is there and does not confirm is no reason to call it incomplete.
+    server.post("/v1/publish?topic=jobs&timeout=50ms", "").await.fails(504, "timeout", "published");
+}
+
+#[tokio::test]
 async fn a_call_that_has_gone_out_when_the_node_stops_is_not_called_unsent() {
     let server = TestGateway::new().await;
     let (peer, mut socket) = (server.peer().await, server.socket().await);

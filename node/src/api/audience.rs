@@ -22,7 +22,7 @@ pub struct Audience {
 }
 
 impl Audience {
-    /// Whether there is a subscription, in a queue group or not.
+    /// Whether there is a subscription, in a queue group or not. A group with no worker is none.
     pub fn has_subscribers(&self) -> bool {
         self.has_subscribers
     }

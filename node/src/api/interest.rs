@@ -145,6 +145,9 @@ impl Interest {
 
     /// Joins a queue group, whose name has 1 to 256 bytes: each message or request goes to one of
     /// the group. A subscriber must [confirm](crate::Message::confirm) each message.
+    ///
+    /// After a subscriber has gone, the messages that it wanted wait at their publishers for the
+    /// group's next subscriber, for up to the retention age. Requests do not wait.
     pub fn queue(self, group: &str) -> Self {
         Self { queue: Some(group.into()), ..self }
     }

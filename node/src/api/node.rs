@@ -20,6 +20,9 @@ use crate::{
     runtime::state::{NodePhase, SharedNode, TopicNamespace},
 };
 
+/// A shutdown that has waited this long for a queue group says so.
+const SLOW_LEAVE: Duration = Duration::from_secs(1);
+
 /// One node of a cluster: a member if it listens, and otherwise a guest.
 ///
 /// Clones are cheap and share the node. Dropping the last one begins an orderly leave in the
@@ -115,7 +118,19 @@ impl Node {
     /// Cancel-safe: once begun, the leave goes on in the background.
     pub async fn shutdown(&self) -> Result<(), Error> {
         self.inner.shared.leave(self.inner.leave_timeout);
-        self.inner.tasks.ended().await;
+        let warn_if_slow = async {
+            self.inner.shared.timer(SLOW_LEAVE).await;
+            let group = self.inner.shared.lock().engine.awaited_group(None).map(str::to_owned);
+            if let Some(group) = group {
+                tracing::warn!("the shutdown is waiting for a worker of the queue group {group:?}");
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = self.inner.tasks.ended() => {}
+            () = warn_if_slow => {}
+        }
         match self.inner.shared.lock().phase {
             NodePhase::Left => Ok(()),
             _ => Err(Error::ShutDown),

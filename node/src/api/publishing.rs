@@ -71,6 +71,14 @@ impl Node {
         self.attempt(Submission::message(topic, &content, 0), &publish)
     }
 
+    /// The name of a [queue group](crate::Interest::queue) that has no worker for this message, if
+    /// the receipt is waiting for that group's next worker. It is `None` for another node's receipt.
+    pub fn awaited_group(&self, receipt: &PendingReceipt) -> Option<String> {
+        let state = self.inner.shared.lock();
+        let number = state.pending_receipts.number_of(receipt)?;
+        state.engine.awaited_group(Some(number)).map(str::to_owned)
+    }
+
     pub(crate) async fn submit<T>(
         &self,
         submission: Submission<'_>,

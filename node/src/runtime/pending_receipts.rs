@@ -57,6 +57,7 @@ impl fmt::Debug for PendingReceipt {
 }
 
 struct ReceiptPage {
+    index: u64,
     /// Each slot's status and count.
     receipts: [Option<(ReceiptStatus, u32)>; PAGE_SIZE as usize],
     /// The reasons of the incomplete slots, which are large and rare.
@@ -68,9 +69,16 @@ struct ReceiptPage {
 }
 
 impl ReceiptPage {
-    fn new(is_awaited: Arc<AtomicBool>) -> Self {
+    fn new(index: u64, is_awaited: Arc<AtomicBool>) -> Self {
         let waiting = BTreeMap::new();
-        Self { receipts: [None; _], reasons: Vec::new(), waiting, abandoned: false, is_awaited }
+        Self {
+            index,
+            receipts: [None; _],
+            reasons: Vec::new(),
+            waiting,
+            abandoned: false,
+            is_awaited,
+        }
     }
 
     fn receipt(&self, slot: usize) -> Option<Receipt> {
@@ -108,7 +116,7 @@ impl PendingReceipts {
         {
             newest.remove();
         }
-        let new = || (Arc::new(Mutex::new(ReceiptPage::new(self.is_awaited.clone()))), 0);
+        let new = || (Arc::new(Mutex::new(ReceiptPage::new(index, self.is_awaited.clone()))), 0);
         let (page, unsettled) = self.pages.entry(index).or_insert_with(new);
         *unsettled += 1;
         PendingReceipt { page: page.clone(), slot: (number.0 % PAGE_SIZE) as usize }
@@ -141,6 +149,13 @@ impl PendingReceipts {
                 self.pages.remove(&index);
             }
         }
+    }
+
+    /// The message of a receipt, if that is one of this node's and its page is still in use.
+    pub(crate) fn number_of(&self, receipt: &PendingReceipt) -> Option<MessageNumber> {
+        let index = lock(&receipt.page).index;
+        let is_own = Arc::ptr_eq(&self.pages.get(&index)?.0, &receipt.page);
+        is_own.then_some(MessageNumber(index * PAGE_SIZE + receipt.slot as u64))
     }
 
     /// How many receipts are pending.

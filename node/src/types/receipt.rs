@@ -57,7 +57,8 @@ pub enum IncompleteReason<'a> {
     /// This node was lost from the topic's tree. It may subscribe, or relay to one that does.
     Unreachable(NodeId),
     /// No worker of the queue group with this name confirmed the message. A process names up to
-    /// 4,096 different groups, and gives any others as an empty name.
+    /// 4,096 different groups, and gives any others as an empty name. So it does when the topic's
+    /// root had no room to remember a group.
     Group(&'a str),
     /// The topic's root changed, or the link to it broke, so it is unknown who has the message.
     RootChanged,
@@ -99,6 +100,7 @@ impl fmt::Display for IncompleteReason<'_> {
             Self::Unreachable(node) => {
                 write!(f, "node {node}, which subscribes or relays, was lost from the tree")
             }
+            Self::Group("") => f.write_str("no worker of some queue group confirmed"),
             Self::Group(name) => write!(f, "no worker of the queue group {name:?} confirmed"),
             Self::RootChanged => f.write_str("the topic's root changed, or its link broke"),
             Self::NoRoot => f.write_str("the topic's root could not be reached"),

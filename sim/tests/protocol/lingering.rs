@@ -24,9 +24,8 @@ fn receipts(harness: &Harness) -> usize {
     harness.count(|event| matches!(event, TraceEvent::Receipt(..)))
 }
 
-fn awaited(harness: &Harness, node: SimNode) -> Vec<String> {
-    let groups = harness.engine(node).unwrap().awaited_groups(None);
-    groups.into_iter().map(|name| name.to_string()).collect()
+fn awaited(harness: &Harness, node: SimNode) -> Option<&str> {
+    harness.engine(node).unwrap().awaited_group(None)
 }
 
 fn first_takes(sent: &[SimMessage]) -> Vec<(WorkItem, bool)> {
@@ -38,10 +37,10 @@ fn first_takes(sent: &[SimMessage]) -> Vec<(WorkItem, bool)> {
 fn waits_for_next_worker(harness: &mut Harness, node: SimNode, scope: &Scope) -> SimSubscription {
     let (before, message) = (receipts(harness), harness.publish(node, scope, 8).unwrap());
     harness.run_for(secs(20));
-    assert_eq!((receipts(harness), awaited(harness, node)), (before, vec!["g".into()]));
+    assert_eq!((receipts(harness), awaited(harness, node)), (before, Some("g")));
     let next = harness.subscription_with(node, scope, worker("g"));
     assert_eq!(harness.receipt(message), (Complete, 1));
-    assert!(awaited(harness, node).is_empty());
+    assert_eq!(awaited(harness, node), None);
     next
 }
 
