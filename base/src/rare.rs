@@ -69,6 +69,20 @@ rare_paths! {
     HoldReleased,
     /// A hold was given up.
     HoldGivenUp,
+    /// A hold ended because all the children of a lost relay or root were back.
+    OrphansReturned,
+    /// A node came back after its hold was given up, and before it was forgotten.
+    AbsentReturned,
+    /// A root failed, and its heir took over a tree from its standby copy.
+    TreeInherited,
+    /// A root did not know all of its tree after the grace, and made receipts incomplete.
+    RootInDoubt,
+    /// A member started alone, and a peer of an earlier member at its address called.
+    CalledWhileAlone,
+    /// A node left a parent that had stopped answering, without waiting for its doom.
+    MovedOnSuspicion,
+    /// A peer that had stopped answering answered again before its doom.
+    SuspicionCleared,
     /// A node acted as the parent of an edge that no longer exists, and was told so.
     StaleParent,
     /// A former root withheld its publishers' notice until its subscribers had moved.
@@ -84,8 +98,8 @@ rare_paths! {
     /// A flow that seemed to be from an earlier incarnation of its publisher was offered, and had to
     /// wait.
     EarlierIncarnationOffered,
-    /// A publisher lost the root that it had just left for another.
-    FormerRootLost,
+    /// Counts were lost in a repair, so a publisher had its messages' deliveries counted again.
+    Recounted,
     /// A publisher had no root for so long that it gave up on its receipts.
     PublisherWithoutRoot,
     /// Unacknowledged messages filled the retention budget.
@@ -140,6 +154,10 @@ rare_paths! {
     GapInFlow,
     /// A flow ended without an idle marker.
     GapAtEnd,
+    /// A subscription learnt of a flow that had begun and ended without it.
+    GapForDeparted,
+    /// A subscription had been out of touch, and no node could tell what it had missed.
+    GapForUnknown,
     /// A step of a leave ran out of time.
     LeaveTimedOut,
     /// A direct message was refused, as its addressee had been killed.

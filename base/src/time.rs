@@ -19,6 +19,9 @@ impl Time {
     /// Where the driver's clock starts.
     pub const ZERO: Self = Self(0);
 
+    /// Later than any other time.
+    pub const MAX: Self = Self(i64::MAX);
+
     /// How long before `now` this was. It rounds down, and transit adds nothing to it, so the peer
     /// that hears it places the instant late, never early.
     pub fn age(self, now: Self) -> Age {

@@ -17,17 +17,36 @@ pub(crate) struct Context {
     pub rare: RarePaths,
     /// After this node has been paused, it gives up on no peer before this time.
     no_give_up_until: Time,
+    /// Until then a link may break because of a pause in which the peers have killed this node.
+    killed_until: Time,
 }
 
 impl Context {
     pub fn new(now: Time, me: Contact, incarnation: Incarnation, settings: Settings) -> Self {
         let (counters, rare) = Default::default();
-        Self { now, me, incarnation, settings, counters, rare, no_give_up_until: now }
+        Self {
+            now,
+            me,
+            incarnation,
+            settings,
+            counters,
+            rare,
+            no_give_up_until: now,
+            killed_until: now,
+        }
     }
 
     /// This node did not run for `lost`, so its peers get more time to be heard.
     pub fn allow_for_pause(&mut self, lost: Duration) {
         self.no_give_up_until = self.now + lost.min(self.settings.grace);
+        if lost >= self.settings.kill_time() {
+            self.killed_until = self.no_give_up_until + self.settings.doom_time();
+        }
+    }
+
+    /// Whether this node has just been paused for longer than its peers wait before they kill it.
+    pub fn was_killed(&self) -> bool {
+        self.now < self.killed_until
     }
 
     /// The deadline `at` for giving up on a peer, postponed if this node has just been paused.

@@ -165,6 +165,7 @@ impl Settings {
             repair_pace: self.heartbeat / 3,
             grace: self.grace,
             doom_to_kill: self.kill_time().saturating_sub(self.doom_time()).max(self.grace),
+            retention_age: self.retention_age,
             max_fan_out: self.max_fan_out,
             max_guests: self.max_guests,
         }

@@ -14,6 +14,8 @@ pub struct OverlaySettings {
     /// How long a doomed node still counts as alive, and at least the grace. Its inbox is kept open
     /// for it that long.
     pub doom_to_kill: Duration,
+    /// How long a member that has lost all the others allows for their running without it.
+    pub retention_age: Duration,
     /// How many member children one node may have in one tree.
     pub max_fan_out: usize,
     /// How many guests one member may host.
@@ -33,6 +35,9 @@ pub enum LinkLoss {
 pub trait Peers {
     /// Whether the peer is neither doomed nor gone. An unknown peer is usable.
     fn is_usable(&self, id: NodeId) -> bool;
+
+    /// Whether the peer has stopped answering, though it is not doomed yet.
+    fn is_suspected(&self, id: NodeId) -> bool;
 
     /// The measured round trip.
     fn round_trip(&self, id: NodeId) -> Option<Duration>;

@@ -5,7 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rootcast_base::{Contact, Rare, Time, invariant};
 
-use crate::{LinkLoss, RingMessage, RingOutput, ring::RingContext};
+use crate::{
+    LinkLoss, RingMessage, RingOutput,
+    ring::{GuestPast, RingContext},
+};
 
 const MAX_FALLBACK_PEERS: usize = 32;
 
@@ -22,6 +25,8 @@ pub(crate) struct Guest {
     fallback_peers: VecDeque<Contact>,
     /// Whether it lost its host without an orderly leave, so that its trees are orphans.
     is_orphan: bool,
+    /// Whether its last host had leaves.
+    has_other_members: bool,
 }
 
 #[derive(Debug)]
@@ -34,7 +39,7 @@ enum GuestState {
 impl Guest {
     pub fn new(now: Time) -> Self {
         let state = GuestState::Seeking { next_round: now, rounds: 0 };
-        Self { state, fallback_peers: VecDeque::new(), is_orphan: false }
+        Self { state, fallback_peers: VecDeque::new(), is_orphan: false, has_other_members: false }
     }
 
     pub fn host(&self) -> Option<Contact> {
@@ -52,7 +57,12 @@ impl Guest {
     /// Asks a member to be the host, if there is none.
     pub fn request_host(&mut self, member: Contact, cx: &mut RingContext<'_>) {
         if matches!(self.state, GuestState::Seeking { .. }) && member.is_member() {
-            cx.send(member, RingMessage::HostRequest { is_orphan: self.is_orphan });
+            let past = match (self.is_orphan, self.has_other_members) {
+                (false, _) => GuestPast::Orderly,
+                (true, false) => GuestPast::LostOnlyMember,
+                (true, true) => GuestPast::LostOneOfSeveral,
+            };
+            cx.send(member, RingMessage::HostRequest(past));
         }
     }
 
@@ -102,6 +112,7 @@ impl Guest {
         if !self.is_host(from) {
             return cx.send(from, RingMessage::ReleaseHost);
         }
+        self.has_other_members = !fallback_peers.is_empty();
         self.remember(fallback_peers.into_iter().take(MAX_FALLBACK_PEERS).chain([from]));
     }
 
@@ -119,6 +130,25 @@ impl Guest {
             cx.rare.note_if(self.is_orphan, Rare::HostLost);
             self.seek(cx);
         }
+    }
+
+    /// A member has stopped answering (`true`), or answers again. The guest leaves a host that it
+    /// suspects, if it knows another member to try.
+    pub fn set_suspected(&mut self, peer: Contact, is_suspected: bool, cx: &mut RingContext<'_>) {
+        let is_hosted = matches!(self.state, GuestState::Hosted(host) if host.id == peer.id);
+        if !is_suspected {
+            self.request_host(peer, cx);
+        } else if is_hosted && self.has_other_members && self.candidates(cx).next().is_some() {
+            cx.send(peer, RingMessage::ReleaseHost);
+            self.is_orphan = true;
+            self.seek(cx);
+        }
+    }
+
+    /// The fallback peers that may answer.
+    fn candidates(&self, cx: &RingContext<'_>) -> impl Iterator<Item = Contact> {
+        let may_answer = |id| cx.peers.is_usable(id) && !cx.peers.is_suspected(id);
+        self.fallback_peers.iter().copied().filter(move |fallback| may_answer(fallback.id))
     }
 
     pub fn connect_intermediaries(&self, silent: Contact, cx: &mut RingContext<'_>) {
@@ -149,9 +179,7 @@ impl Guest {
         *rounds = rounds.saturating_add(1);
         *next_round = cx.now + cx.settings.repair_pace * (*rounds / 16).clamp(1, 4);
 
-        let usable =
-            self.fallback_peers.iter().copied().filter(|fallback| cx.peers.is_usable(fallback.id));
-        for fallback in Vec::from_iter(usable.take(HOST_REQUESTS_PER_ROUND)) {
+        for fallback in Vec::from_iter(self.candidates(cx).take(HOST_REQUESTS_PER_ROUND)) {
             self.request_host(fallback, cx);
         }
         self.fallback_peers.rotate_left(HOST_REQUESTS_PER_ROUND.min(self.fallback_peers.len()));

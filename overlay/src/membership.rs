@@ -5,9 +5,9 @@ use std::time::Duration;
 use rootcast_base::{Contact, NodeId, Time};
 
 use crate::{
-    Key, KeyLookup, LinkLoss, NextHop, RingMessage, StartMode,
+    Key, KeyLookup, LinkLoss, NextHop, RingMessage, RootDoubts, StartMode,
     guest::Guest,
-    ring::{Ring, RingContext},
+    ring::{Ring, RingContext, Unknowns},
 };
 
 /// A member or a guest.
@@ -102,9 +102,38 @@ impl Membership {
     }
 
     /// A peer that was passing payload is slow to answer, and may be doomed soon.
-    pub fn handle_suspicion(&mut self, peer: Contact, cx: &mut RingContext<'_>) {
+    pub fn handle_overdue(&mut self, peer: Contact, cx: &mut RingContext<'_>) {
         if let (MembershipRole::Member(ring), true) = (&mut self.0, peer.is_member()) {
-            ring.handle_suspicion(peer.id, false, cx);
+            ring.handle_overdue(peer.id, false, cx);
+        }
+    }
+
+    /// A peer has stopped answering (`true`), or answers again. Trees are routed around it meanwhile.
+    pub fn set_suspected(&mut self, peer: Contact, is_suspected: bool, cx: &mut RingContext<'_>) {
+        match &mut self.0 {
+            MembershipRole::Member(ring) => ring.set_suspected(peer.id, is_suspected, cx),
+            MembershipRole::Guest(guest) => guest.set_suspected(peer, is_suspected, cx),
+        }
+    }
+
+    /// A packet has come that was meant for an earlier member at this address.
+    pub fn handle_stray_packet(&mut self, cx: &mut RingContext<'_>) {
+        if let MembershipRole::Member(ring) = &mut self.0 {
+            ring.handle_stray_packet(cx);
+        }
+    }
+
+    /// This node has taken over a whole standby copy of a failed neighbour's trees.
+    pub fn note_inherited(&mut self, id: NodeId, cx: &mut RingContext<'_>) {
+        if let MembershipRole::Member(ring) = &mut self.0 {
+            ring.note_inherited(id, cx);
+        }
+    }
+
+    /// This node has dropped records of departed publishers before their time.
+    pub fn note_departures_lost(&mut self, cx: &mut RingContext<'_>) {
+        if let MembershipRole::Member(ring) = &mut self.0 {
+            ring.note_departures_lost(cx);
         }
     }
 
@@ -159,15 +188,30 @@ impl Membership {
         self.ring()?.successor_on_leave(key)
     }
 
-    /// The end of this node's grace for a key. Until then it may not know all that the key's last
-    /// root knew.
-    pub fn grace_until(&self, key: Key, cx: &RingContext<'_>) -> Option<Time> {
-        self.ring()?.grace_until(key, cx)
+    /// What this node must allow for, if it is the key's root.
+    pub fn doubts(&self, key: Key, cx: &RingContext<'_>) -> RootDoubts {
+        self.ring().map(|ring| ring.doubts(key, cx)).unwrap_or_default()
     }
 
-    /// Whether this member is in grace for any key.
-    pub fn is_in_grace(&self, cx: &RingContext<'_>) -> bool {
-        self.ring().is_some_and(|ring| ring.grace_began(cx).is_some())
+    /// Until when a standby copy of this member's trees would not show all their subscribers.
+    pub fn unsure_until(&self, cx: &RingContext<'_>) -> Option<Time> {
+        self.ring()?.unsure_until(cx)
+    }
+
+    /// The last message of this node's leave.
+    pub fn goodbye(&self, has_handed_over: bool, cx: &RingContext<'_>) -> RingMessage {
+        let of_guest = RingMessage::Left { has_handed_over, unknowns: Unknowns::default() };
+        self.ring().map_or(of_guest, |ring| ring.goodbye(has_handed_over, cx))
+    }
+
+    /// The member that takes over a key if this one fails, provided that this one is the closest.
+    pub fn heir(&self, key: Key) -> Option<Contact> {
+        self.ring()?.heir(key)
+    }
+
+    /// The members that are the heirs of this one's keys. A joiner has none.
+    pub fn heirs(&self) -> impl Iterator<Item = Contact> {
+        self.ring().filter(|ring| ring.has_joined()).into_iter().flat_map(Ring::adjacent).flatten()
     }
 
     /// Since when this member has had no peer, if it lost the last one without an orderly leave.

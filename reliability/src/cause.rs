@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// reported, since it tells the most. It is part of the wire format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum IncompleteCause {
-    /// The tree changed its root, or the link to the root broke, and acks may be lost.
+    /// The tree's root has failed, and the new one does not know all that it knew.
     #[default]
     RootChanged,
     /// No root could be reached for the kill time.
@@ -18,6 +18,6 @@ pub enum IncompleteCause {
     Unreachable(NodeId),
     /// A subscription of this node is stalled, lagging or unattended.
     NotReading(NodeId),
-    /// The publisher has lost all its peers, so none of them is to blame.
+    /// The publisher has lost all its peers, or its ring has one member and there may be others.
     CutOff,
 }

@@ -92,7 +92,7 @@ impl Engine {
             LeaveStep::Counts => !self.multicast.owes_counts(),
             // With no other member, guests have nowhere to go.
             LeaveStep::Handover => {
-                self.multicast.tree_count() == 0 || self.transport.ring().is_alone()
+                self.multicast.has_handed_over() || self.transport.ring().is_alone()
             }
             LeaveStep::Goodbyes => self.transport.links().is_flushed(),
         }
@@ -120,10 +120,12 @@ impl Engine {
                 LifecyclePhase::Leaving(LeaveStep::Handover, now + grace)
             }
             LeaveStep::Handover => {
-                let is_in_grace =
-                    self.transport.with_ring(&mut self.cx, |ring, cx| ring.is_in_grace(cx));
-                let has_handed_over = self.multicast.tree_count() == 0 && !is_in_grace;
-                self.tell_everyone(&RingMessage::Left { has_handed_over });
+                // What it still remembers, the heir takes over from its standby copy.
+                let has_handed_over = self.multicast.tree_count() == 0;
+                let goodbye = self
+                    .transport
+                    .with_ring(&mut self.cx, |it, cx| it.goodbye(has_handed_over, cx));
+                self.tell_everyone(&goodbye);
                 LifecyclePhase::Leaving(LeaveStep::Goodbyes, now + loss_time)
             }
             LeaveStep::Goodbyes => {

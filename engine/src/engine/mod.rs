@@ -134,7 +134,7 @@ impl Engine {
             let doom_time = self.transport.handle_pause(lost, &mut self.cx);
             // To be back in its trees, it must find its dead neighbours and then attach elsewhere.
             let away = lost + doom_time + self.cx.settings.grace;
-            self.multicast().handle_pause(away);
+            self.multicast().handle_pause(before, lost, away);
         }
     }
 
@@ -150,6 +150,7 @@ impl Engine {
             shrink_excess_capacity!(self.events, self.service_outbox);
             self.transport.tidy(&self.cx);
             self.multicast.tidy(&self.cx);
+            self.multicast().expire_departures();
         }
     }
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time};
 use rootcast_overlay::{RingMessage, TreeMessage};
-use rootcast_reliability::link::BreakCause;
+use rootcast_reliability::link::{BreakCause, LinkBreak};
 
 use super::{Engine, Event};
 use crate::{
@@ -39,6 +39,13 @@ impl Engine {
         self.transport.with_ring(&mut self.cx, |ring, cx| ring.handle_seed(seed, cx));
     }
 
+    /// A packet has arrived that belongs to no connection of this node's. It was meant for an
+    /// earlier member at this address, whose cluster may still be running.
+    pub fn handle_stray_packet(&mut self, now: Time) {
+        self.observe(now);
+        self.transport.with_ring(&mut self.cx, |ring, cx| ring.handle_stray_packet(cx));
+    }
+
     pub(super) fn handle_link_events(&mut self) {
         while let Some(event) = self.transport.poll_event(&mut self.cx) {
             self.handle_transport_event(event);
@@ -65,17 +72,25 @@ impl Engine {
             // The trees drop the peer, and the ring routes around it. `advance_trees` then repairs
             // those trees along the new routes.
             TransportEvent::Broken(link) => {
-                let was_in_tree = self.multicast().handle_break(link.peer, link.cause, link.since);
+                let LinkBreak { peer, cause, since, .. } = link;
+                let was_in_tree = self.multicast().handle_break(peer, cause, since);
+                self.multicast().reroute(&link.cancelled);
                 self.transport.route_around(link, was_in_tree, &mut self.cx);
+                self.multicast().take_over(peer, cause, since);
             }
+            TransportEvent::Suspected(peer) => self.multicast().handle_suspicion(peer),
             TransportEvent::Recovered(peer) => self.multicast().handle_recovery(peer),
             TransportEvent::Leaving(peer) => self.multicast().handle_leaving(peer),
             TransportEvent::Left(peer) => {
                 self.multicast().handle_break(peer, BreakCause::Doomed, now);
+                self.multicast().take_over(peer, BreakCause::Doomed, now);
             }
             TransportEvent::Peer(peer, change) => self.events.push_back(Event::Peer(peer, change)),
             TransportEvent::Redial(peer) => self.events.push_back(Event::Redial(peer)),
-            TransportEvent::Disconnect(peer) => self.events.push_back(Event::Disconnect(peer)),
+            TransportEvent::Disconnect(peer) => {
+                self.multicast().handle_drop(peer);
+                self.events.push_back(Event::Disconnect(peer));
+            }
             TransportEvent::GuestRefused(host) => self.events.push_back(Event::GuestRefused(host)),
             TransportEvent::DialSeeds => self.events.push_back(Event::DialSeeds),
             TransportEvent::Arrived { tag, hops } => {

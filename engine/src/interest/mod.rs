@@ -34,9 +34,9 @@ pub(crate) use remote::RemoteInterest;
 pub use selection::Selection;
 pub use topic::Listening;
 pub(crate) use topic::TopicInterest;
-#[cfg(test)]
-pub(crate) use tree::GroupSnapshot;
-pub(crate) use tree::{Confidence, Grant, InterestContext, TreeInterest, TreeStanding, WorkerList};
+pub(crate) use tree::{
+    Confidence, Grant, GroupSnapshot, InterestContext, TreeInterest, TreeStanding, WorkerList,
+};
 
 /// The interest that is not tied to one tree.
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use rootcast_base::{Contact, NodeId};
-use rootcast_overlay::{Edge, Key};
+use rootcast_overlay::{EdgeNames, Key};
 use rootcast_reliability::{
     flow::{Feed, FlowContext, FlowOutput, OverflowBuffer},
     publisher::Publisher,
@@ -11,6 +11,7 @@ use rootcast_reliability::{
 
 use super::{
     deliver::Deliverer,
+    departures::Departures,
     history::DeliveryHistory,
     index::{FeedOwner, TreeIndex},
     output::{MulticastEvent, MulticastOutput},
@@ -32,7 +33,8 @@ pub(super) struct TreeContext<'a> {
     pub index: &'a mut TreeIndex,
     pub history: &'a mut DeliveryHistory,
     pub overflow: &'a OverflowBuffer,
-    pub last_edge: &'a mut Edge,
+    pub edge_names: &'a mut EdgeNames,
+    pub departures: &'a mut Departures,
     pub events: &'a mut dyn EventSink<MulticastEvent>,
     pub output: &'a mut MulticastOutput,
     /// An empty buffer, which saves each operation on a flow an allocation.

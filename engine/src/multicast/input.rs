@@ -1,7 +1,7 @@
 //! Passes what the transport has received, and what has happened to peers, to the trees concerned.
 
 use rootcast_base::{Contact, NodeId, Rare, Time};
-use rootcast_overlay::{Edge, Key};
+use rootcast_overlay::{Edge, EdgeBreak, Key, NextHop, TreeMessage};
 use rootcast_reliability::{
     flow::{BatchPayload, DataHeader, FeedOffer},
     link::BreakCause,
@@ -9,28 +9,81 @@ use rootcast_reliability::{
 
 use super::{Multicast, index::FeedOwner, tree::Work};
 use crate::{
+    interest::GroupSnapshot,
     transport::{PayloadCheck, PayloadFrame, RouteChange},
-    wire::Control,
+    wire::{Control, DepartureMessage, Side},
 };
 
 impl Multicast<'_> {
     /// The link to a peer has broken, having last worked at `since`. Drops the edges and feeds that
     /// were shared with it, and schedules the repair of their trees. Returns whether there were any.
     pub fn handle_break(&mut self, peer: Contact, cause: BreakCause, since: Time) -> bool {
-        let mut was_in_tree = false;
+        let (mut was_in_tree, broken) = (false, self.edge_break(peer, since));
         self.update_where(
             |tree| tree.involves(peer.id),
             |tree, cx| {
                 was_in_tree = true;
-                tree.handle_break(peer, cause, since, cx)
+                tree.handle_break(broken, cause, cx)
             },
         );
         was_in_tree
     }
 
+    fn edge_break(&self, peer: Contact, since: Time) -> EdgeBreak {
+        EdgeBreak { peer, since, was_killed: self.cx.was_killed() }
+    }
+
+    /// Sends the records of departed publishers that a broken link has cancelled by another route.
+    pub fn reroute(&mut self, cancelled: &[Control]) {
+        for message in cancelled {
+            if let Control::Departures(_, body) = message
+                && let DepartureMessage::Report(_) | DepartureMessage::Handover(_) = **body
+            {
+                self.handle_control(self.cx.me, message.clone());
+            }
+        }
+    }
+
+    /// Takes over the trees of a peer whose link has broken, if this node is their heir. The ring
+    /// must have routed around the peer.
+    pub fn take_over(&mut self, peer: Contact, cause: BreakCause, since: Time) {
+        let copies = self.standby.handle_break(peer.id, self.cx.now);
+        // A peer that has reset the link is alive, and sends its copies again.
+        let Some(copies) = copies.filter(|_| cause != BreakCause::Reset) else { return };
+        let broken = self.edge_break(peer, since);
+        for (key, copy) in copies.trees {
+            self.update(key, |tree, cx| tree.inherit(broken, copy, cx));
+        }
+        // After a long pause, the copies are as old as the pause.
+        if copies.is_complete && !broken.was_killed {
+            self.cx
+                .transport
+                .with_ring(self.cx.context, |ring, cx| ring.note_inherited(peer.id, cx));
+        }
+    }
+
+    /// The link to a peer has been dropped. An unwatched link can end this way without a break.
+    pub fn handle_drop(&mut self, peer: NodeId) {
+        self.standby.handle_break(peer, self.cx.now);
+    }
+
+    /// A peer has stopped answering, so the trees whose flows depend on it move. A guest that has
+    /// left its host for that reason moves them all.
+    pub fn handle_suspicion(&mut self, peer: NodeId) {
+        let is_guest = !self.cx.me.is_member();
+        let has_no_host = is_guest && self.cx.transport.ring().is_alone();
+        self.update_where(
+            |tree| tree.involves(peer),
+            |tree, cx| match has_no_host || tree.has_flow_through(peer, cx) {
+                true => tree.handle_suspicion(peer, cx),
+                false => Work::None,
+            },
+        );
+    }
+
     /// A doomed or killed peer answers again.
     pub fn handle_recovery(&mut self, peer: NodeId) {
-        self.update_where(|tree| tree.involves(peer), |_, _| Work::Reconcile);
+        self.update_where(|tree| tree.involves(peer), |tree, cx| tree.handle_recovery(peer, cx));
     }
 
     /// A peer is leaving, so its children look for another parent.
@@ -42,12 +95,39 @@ impl Multicast<'_> {
     pub fn handle_route_change(&mut self, change: RouteChange) {
         let concerns_all = change.has_isolation_changed;
         self.update_where(|tree| concerns_all || tree.follows_ring(), |_, _| Work::Reconcile);
+        let is_elsewhere = |key: &Key| self.cx.transport.ring().route(*key) != NextHop::Here;
+        for key in Vec::from_iter(self.cx.departures.kept_keys().filter(is_elsewhere)) {
+            self.update(key, |_, _| Work::Reconcile);
+        }
+        self.standby.follow_ring(&mut self.cx);
     }
 
     pub fn handle_control(&mut self, from: Contact, message: Control) {
         match message {
+            Control::Tree(key, _, _, TreeMessage::Suspect(peer)) => {
+                self.cx.transport.share_suspicion(peer, self.cx.context);
+                self.update(key, |tree, cx| tree.handle_suspicion(peer, cx));
+            }
             Control::Tree(key, side, edge, message) => {
+                if let TreeMessage::Leave | TreeMessage::Rejoined(_) = message {
+                    self.standby.release(from.id, (key, edge), &message);
+                }
                 self.update(key, |tree, cx| tree.handle_edge(from, (side, edge), message, cx));
+            }
+            Control::Standby(key, edge, message) => {
+                if let Some(answer) = self.standby.handle(from.id, (key, edge), &message) {
+                    self.cx.send(from, Control::Tree(key, Side::Subscribers, edge, answer));
+                }
+            }
+            Control::StandbyGroups(key, part) => {
+                let groups = part.map(|part| GroupSnapshot::from_wire(&part, self.cx.now));
+                self.standby.handle_groups(from.id, key, groups);
+            }
+            Control::StandbyComplete(is_complete) => {
+                self.standby.set_complete(from.id, is_complete)
+            }
+            Control::Departures(key, message) => {
+                self.update(key, |tree, cx| tree.handle_departures(from.id, *message, cx));
             }
             Control::Notice(key, ..)
             | Control::NoticeAck(key, ..)

@@ -8,6 +8,7 @@ mod bundle;
 mod context;
 mod deliver;
 mod delivery;
+mod departures;
 mod early;
 mod history;
 mod index;
@@ -15,12 +16,14 @@ mod input;
 mod output;
 mod publishing;
 mod receipts;
+mod standby;
 mod state;
 mod tree;
 mod trees;
 
 use std::time::Duration;
 
+use rootcast_base::Time;
 use rootcast_overlay::Key;
 use rootcast_reliability::SubscriptionId;
 
@@ -34,6 +37,7 @@ pub use output::Gap;
 pub(crate) use output::{MulticastEvent, MulticastOutput};
 use publishing::Bundler;
 pub(crate) use receipts::{ReceiptMessages, is_for_service_messages};
+use standby::Standby;
 pub(crate) use state::MulticastState;
 pub use tree::TreePosition;
 use tree::{Tree, Work};
@@ -45,6 +49,7 @@ pub(crate) struct Multicast<'a> {
     trees: &'a mut Trees,
     bundler: &'a mut Bundler,
     early: &'a mut EarlyPayloads,
+    standby: &'a mut Standby,
     cx: TreeContext<'a>,
 }
 
@@ -75,12 +80,21 @@ impl Multicast<'_> {
         }
     }
 
-    /// This node has been paused, and needs until `away` after the pause began to be back in its
-    /// trees. After the retention age, publishers may have come and forgotten their flows.
-    pub fn handle_pause(&mut self, away: Duration) {
-        if away >= self.cx.settings.retention_age && !self.cx.transport.links().peers().is_empty() {
-            self.update_where(|_| true, Tree::report_unknown_gap);
+    /// This node last ran at `since`, is `lost` past a deadline, and needs until `away` after the
+    /// pause began to be back in its trees.
+    pub fn handle_pause(&mut self, since: Time, lost: Duration, away: Duration) {
+        if lost >= self.cx.settings.grace / 2 && !self.cx.transport.links().peers().is_empty() {
+            self.update_where(|_| true, |tree, cx| tree.handle_pause(since, away, cx));
         }
+    }
+
+    /// Drops the records of departed publishers that are past the retention age.
+    pub fn expire_departures(&mut self) {
+        let TreeContext { departures, transport, context, .. } = &mut self.cx;
+        departures.expire(context.now - context.settings.retention_age, |key| {
+            let doubts = transport.with_ring(context, |ring, cx| ring.doubts(key, cx));
+            doubts.departures_lost_at.is_some()
+        });
     }
 
     pub fn handle_timeout(&mut self) {
@@ -91,6 +105,7 @@ impl Multicast<'_> {
     /// Repairs the scheduled trees, and advances their flows.
     pub fn advance(&mut self) {
         self.trees.advance(&mut self.cx);
+        self.standby.advance(&mut self.cx);
     }
 
     /// Gives input to a key's tree.

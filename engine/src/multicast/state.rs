@@ -1,7 +1,7 @@
 //! The multicast layer's state, and what the layers above may ask of it.
 
 use rootcast_base::{NodeId, Time, earliest, invariant, invariant_eq, shrink_excess_capacity};
-use rootcast_overlay::{Edge, Key};
+use rootcast_overlay::{EdgeNames, Key};
 use rootcast_reliability::{
     flow::{FlowOutput, OverflowBuffer},
     publisher::{Publisher, ReceiptGroup},
@@ -10,12 +10,14 @@ use rootcast_reliability::{
 use super::{
     Multicast,
     context::TreeContext,
+    departures::Departures,
     early::EarlyPayloads,
     history::DeliveryHistory,
     index::TreeIndex,
     output::{MulticastEvent, MulticastOutput},
     publishing::Bundler,
     receipts,
+    standby::Standby,
     tree::{Tree, TreePosition, TreeTotals},
     trees::Trees,
 };
@@ -35,7 +37,9 @@ pub(crate) struct MulticastState {
     index: TreeIndex,
     history: DeliveryHistory,
     overflow: OverflowBuffer,
-    last_edge: Edge,
+    edge_names: EdgeNames,
+    standby: Standby,
+    departures: Departures,
     output: MulticastOutput,
     flow_output: Vec<FlowOutput>,
 }
@@ -50,7 +54,9 @@ impl MulticastState {
             index: TreeIndex::new(cx.incarnation),
             history: DeliveryHistory::default(),
             overflow: OverflowBuffer::new(cx.settings.retention_bytes, cx.settings.queue_bytes),
-            last_edge: Edge::first(cx.incarnation),
+            edge_names: EdgeNames::new(cx.incarnation),
+            standby: Standby::default(),
+            departures: Departures::new(cx.incarnation),
             output: MulticastOutput::default(),
             flow_output: Vec::new(),
         }
@@ -72,12 +78,14 @@ impl MulticastState {
             index: &mut self.index,
             history: &mut self.history,
             overflow: &self.overflow,
-            last_edge: &mut self.last_edge,
+            edge_names: &mut self.edge_names,
+            departures: &mut self.departures,
             events,
             output: &mut self.output,
             flow_output: &mut self.flow_output,
         };
-        Multicast { trees: &mut self.trees, bundler: &mut self.bundler, early: &mut self.early, cx }
+        let (trees, bundler) = (&mut self.trees, &mut self.bundler);
+        Multicast { trees, bundler, early: &mut self.early, standby: &mut self.standby, cx }
     }
 
     pub fn take_output(&mut self, remote: &RemoteInterest, now: Time) -> MulticastOutput {
@@ -159,6 +167,11 @@ impl MulticastState {
         self.trees.iter().len()
     }
 
+    /// Whether every tree has gone, or only remembers absent nodes.
+    pub fn has_handed_over(&self) -> bool {
+        self.trees.iter().all(|(_, tree)| tree.only_remembers())
+    }
+
     /// Whether this node has a flow of its own on any tree.
     pub fn is_publishing(&self) -> bool {
         self.index.has_own_flows()
@@ -185,7 +198,8 @@ impl MulticastState {
 
     pub fn deadline(&self, cx: &Context) -> Option<Time> {
         let seal_at = self.bundler.seal_at(&self.publisher, &cx.settings);
-        earliest([self.publisher.deadline(), self.trees.deadline(), self.early.deadline(), seal_at])
+        let others = [self.early.deadline(), self.standby.deadline(), seal_at];
+        earliest([self.publisher.deadline(), self.trees.deadline()].into_iter().chain(others))
     }
 
     /// Forgets old deliveries, and frees the excess capacity that a burst has left behind.
@@ -221,6 +235,7 @@ impl MulticastState {
         invariant_eq!(cx.counters.cached_bytes, totals.cached_bytes);
         invariant_eq!(self.overflow.used(), totals.overflow_bytes);
         self.overflow.check_invariants()?;
+        self.departures.check_invariants(|key| self.trees.get(key).is_some())?;
         self.publisher.check_invariants()
     }
 }

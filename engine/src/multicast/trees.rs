@@ -87,6 +87,9 @@ impl Trees {
             let deadline = scheduled.tree.advance(work, cx);
             if scheduled.tree.is_unused() {
                 self.trees.remove(&key);
+                if cx.departures.note_unused(key, cx.context.now) {
+                    cx.transport.with_ring(cx.context, |ring, cx| ring.note_departures_lost(cx));
+                }
             } else {
                 self.alarms.set(key, &mut scheduled.alarm, deadline);
             }

@@ -104,6 +104,11 @@ impl Transport {
         self.links.unwatch(peer);
     }
 
+    /// Another node suspects this peer.
+    pub fn share_suspicion(&mut self, peer: NodeId, cx: &Context) {
+        self.links.share_suspicion(cx.now, peer);
+    }
+
     /// Kills a peer, and takes no frame from it until it is pardoned.
     pub fn bar(&mut self, peer: NodeId, cx: &Context) {
         self.links.bar(cx.now, peer);

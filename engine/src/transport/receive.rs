@@ -25,6 +25,8 @@ pub(crate) enum TransportEvent {
     /// All that was shared with the peer is void. Drop it, and then call
     /// [`route_around`](Transport::route_around).
     Broken(LinkBreak<Control>),
+    /// The peer has stopped answering. It is routed around, but not doomed yet.
+    Suspected(NodeId),
     /// A doomed or killed peer answers again.
     Recovered(NodeId),
     /// The peer has begun an orderly leave, and still relays.
@@ -96,7 +98,7 @@ impl Transport {
                 let from = Contact { id: from, addr: None };
                 self.unlinked.push_back(detours::direct(from, &Header::PathProbeAck));
             }
-            Header::PathProbeAck => self.links.go_direct(from),
+            Header::PathProbeAck => self.links.handle_probe_answer(cx.now, from),
             header => return self.handle_link_frame((from, seen_at), None, (header, body), cx),
         }
         None
@@ -164,9 +166,17 @@ impl Transport {
                 self.with_ring(cx, |ring, cx| ring.handle_recovery(peer, cx));
                 Some(TransportEvent::Recovered(peer.id))
             }
-            LinkEvent::Suspected(peer) => {
-                self.with_ring(cx, |ring, cx| ring.handle_suspicion(peer, cx));
+            LinkEvent::Overdue(peer) => {
+                self.with_ring(cx, |ring, cx| ring.handle_overdue(peer, cx));
                 None
+            }
+            LinkEvent::Ping(peer) => {
+                self.unlinked.push_back(detours::direct(peer, &Header::PathProbe));
+                None
+            }
+            LinkEvent::Suspected(peer, is_suspected) => {
+                self.with_ring(cx, |ring, cx| ring.set_suspected(peer, is_suspected, cx));
+                is_suspected.then_some(TransportEvent::Suspected(peer.id))
             }
             LinkEvent::Measured(peer) => {
                 self.with_ring(cx, |ring, cx| ring.handle_measurement(peer, cx));

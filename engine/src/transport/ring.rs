@@ -141,6 +141,10 @@ impl Peers for LinkedPeers<'_> {
         self.0.is_usable(id)
     }
 
+    fn is_suspected(&self, id: NodeId) -> bool {
+        self.0.is_suspected(id)
+    }
+
     fn round_trip(&self, id: NodeId) -> Option<Duration> {
         self.0.round_trip(id)
     }

@@ -2,12 +2,14 @@
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, bounded};
-use rootcast_overlay::{Edge, Key, RingMessage, TreeMessage};
+use rootcast_overlay::{Edge, Key, RingMessage, Side, TreeMessage};
 use rootcast_reliability::{
-    FeedId, Revision,
+    FeedId, IncompleteCause, Revision,
     flow::{Ack, FeedOffer},
 };
 use serde::{Deserialize, Serialize};
+
+use super::departure::DepartureMessage;
 
 /// Longer data is sent in chunks of this size. A full packet of them fits any node's `max_frame`.
 pub(crate) const CHUNK_BYTES: usize = 12 << 10;
@@ -29,7 +31,7 @@ pub(crate) enum Control {
     Ack(Ack),
     /// The sender ends a feed.
     Withdraw(FeedId),
-    /// The receiver of a publisher's feed is not the root, or has released a withdrawn feed.
+    /// The receiver of a publisher's feed is not the root.
     Decline(FeedId),
     /// A chunk of an interest change: up a subscribers' edge, or down an advertisers' edge.
     InterestChange(Key, Side, Edge, ChangeChunk),
@@ -42,17 +44,13 @@ pub(crate) enum Control {
     Groups(Key, Revision, EncodedGroups),
     /// The answer to each: they have been taken over.
     GroupsAck(Key, Revision),
-}
-
-/// Each key has two trees with one root: messages go down the first, and interest down the second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Side {
-    Subscribers,
-    Advertisers,
-}
-
-impl Side {
-    pub const BOTH: [Self; 2] = [Self::Subscribers, Self::Advertisers];
+    /// From a root to its heir, about the standby copy of a subscribers' tree.
+    Standby(Key, Edge, TreeMessage),
+    /// From a root to its heir: more of a tree's queue groups or, with none, that it is to forget them.
+    StandbyGroups(Key, Option<EncodedGroups>),
+    /// Whether the receiver has a copy of every tree of the sender's that it is the heir of.
+    StandbyComplete(bool),
+    Departures(Key, Box<DepartureMessage>),
 }
 
 /// What a root tells its publishers.
@@ -69,6 +67,8 @@ pub(crate) enum Notice {
     Wanted(Contact),
     /// The same from a root in grace, whose interest list may be incomplete.
     Provisional(Contact),
+    /// The root knows of no subscriber, but there may be some.
+    InDoubt(IncompleteCause),
 }
 
 /// Counts the changes of notice that one node has passed on.

@@ -37,7 +37,7 @@ pub(crate) enum Header {
         /// Where the sender of this frame listens.
         by: Option<SocketAddr>,
     },
-    /// Asks whether the direct path works, and is answered on it.
+    /// Asks whether the peer and the direct path to it work, and is answered on that path at once.
     PathProbe,
     PathProbeAck,
 }

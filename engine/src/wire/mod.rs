@@ -7,6 +7,7 @@
 pub(crate) mod batch;
 mod codec;
 mod control;
+mod departure;
 mod describe;
 mod frame;
 
@@ -14,10 +15,11 @@ pub(crate) use codec::{encode, take};
 pub use control::InquiryReply;
 pub(crate) use control::{
     CHUNK_BYTES, ChangeChunk, Control, EncodedGroups, Inquiry, InquiryBody, Notice, NoticeVersion,
-    Side,
 };
+pub(crate) use departure::{DepartureMessage, FlowRecord, LogId, LogTail, MAX_RECORDS};
 pub use frame::{FrameError, TrafficClass, Transmit};
 pub(crate) use frame::{Header, TopicAlias, decode};
+pub(crate) use rootcast_overlay::Side;
 
 /// The version of the wire format.
 pub const PROTOCOL_VERSION: u32 = 2;

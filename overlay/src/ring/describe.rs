@@ -24,7 +24,8 @@ impl Display for Greeting {
         }
         let notes = [
             (self.stage != JoinStage::Active, " joining"),
-            (self.in_grace.is_some(), " in-grace"),
+            (self.unknowns.is_some_and(|it| it.publishers.is_some()), " in-grace"),
+            (self.unknowns.is_some_and(|it| it.absent.is_some()), " in-doubt"),
             (self.lost_you.is_some(), " lost-you"),
         ];
         notes.iter().filter(|note| note.0).try_for_each(|note| f.write_str(note.1))
@@ -51,6 +52,7 @@ impl Display for RingMessage {
             }
             Self::HostFull(others) => write!(f, "HostFull {}", Ids(others)),
             Self::Lookup(lookup) => write!(f, "Lookup {:?}", lookup.key),
+            Self::Left { has_handed_over, .. } => write!(f, "Left handed-over={has_handed_over}"),
             plain => write!(f, "{plain:?}"),
         }
     }

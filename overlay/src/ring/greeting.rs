@@ -6,9 +6,11 @@ use rootcast_base::{Contact, Rare};
 
 use super::{
     Ring, RingContext, RingMessage, RingOutput,
+    doubts::Solitude,
     leaf_set::{LeafSet, SIDE},
     leaf_summary::LeafSummary,
     message::{Greeting, JoinStage, MAX_CONTACTS},
+    unknowns::Unknowns,
 };
 
 /// How long a welcome is awaited before the greeting is repeated, in repair paces.
@@ -21,13 +23,16 @@ impl Ring {
         summary: Option<LeafSummary>,
         cx: &RingContext<'_>,
     ) -> Greeting {
-        let lost_you = self.failed_neighbours.recent(cx).find(|(failed, _)| *failed == to.id);
+        // A member that returns has its own records, and one that is a leaf has been told already.
+        let is_news = self.leaves.get(to.id).is_none();
+        let departures = self.unknowns(Some(to.id), cx).departures.filter(|_| is_news);
+        let unknowns = Unknowns { departures, ..self.unknowns(None, cx) };
         Greeting {
             stage: self.tell_stage(to),
             summary,
             leaves: Vec::new(),
-            in_grace: self.grace_began(cx).map(|since| since.age(cx.now)),
-            lost_you: lost_you.map(|(_, since)| since.age(cx.now)),
+            unknowns: (unknowns != Unknowns::default()).then(|| unknowns.map(|it| it.age(cx.now))),
+            lost_you: self.failed_neighbours.lost_at(to.id).map(|since| since.age(cx.now)),
         }
     }
 
@@ -142,14 +147,7 @@ impl Ring {
     }
 
     fn learn(&mut self, from: Contact, heard: Greeting, cx: &mut RingContext<'_>) {
-        if let Some(age) = heard.lost_you.filter(|_| self.is_recently_started(cx)) {
-            cx.rare.note(Rare::OwnFailureReported);
-            self.failed_neighbours.add(self.me, cx.now - age);
-            cx.output.push(RingOutput::Changed);
-        }
-        if let Some(age) = heard.in_grace {
-            self.note_grace(from.id, cx.now - age);
-        }
+        self.learn_unknowns(from, &heard, cx);
         self.note_stage(from.id, heard.stage);
         self.search.forget(from.id);
         let is_new_leaf = self.leaves.insert(from);
@@ -163,8 +161,27 @@ impl Ring {
         self.consider(heard.leaves.into_iter().take(4 * SIDE), cx);
     }
 
+    /// Takes on what a neighbour does not know of the trees that it hands over.
+    fn learn_unknowns(&mut self, from: Contact, heard: &Greeting, cx: &mut RingContext<'_>) {
+        let theirs = heard.unknowns.unwrap_or_default().map(|age| cx.now - age);
+        let lost_at = heard.lost_you.map(|age| cx.now - age);
+        if lost_at.is_some() && self.is_recently_started(cx) {
+            cx.rare.note(Rare::OwnFailureReported);
+            let own = Unknowns { publishers: lost_at, departures: lost_at, ..Unknowns::default() };
+            self.doubt_all_keys(own, cx);
+        }
+        self.note_unknowns(from.id, theirs);
+        // A member that was running all along knows its own subscribers and publishers.
+        if self.is_active() && self.leaves.is_adjacent(from.id) {
+            let departures = Unknowns { departures: theirs.departures, ..Unknowns::default() };
+            let is_newcomer = self.is_recently_started(cx) && self.leaves.get(from.id).is_none();
+            self.doubt_all_keys(if is_newcomer { theirs } else { departures }, cx);
+        }
+    }
+
     fn note_new_leaf(&mut self, leaf: Contact, stage: JoinStage, cx: &mut RingContext<'_>) {
         (self.last_leaf_lost_at, self.last_guest_lost_at) = (None, None);
+        (self.solitude, self.has_had_leaves) = (Solitude::Certain, true);
         // A welcome that is still queued must name the new leaf. Trees may be handed to that leaf
         // in place of the welcome's addressee.
         for output in cx.output.iter_mut() {
@@ -181,7 +198,7 @@ impl Ring {
             // the two were apart for less than a grace period.
             if lost_at.is_none_or(|at| at + cx.settings.grace <= cx.now) {
                 cx.rare.note(Rare::RingsMet);
-                self.failed_neighbours.add(self.me, cx.now);
+                self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);
             }
             self.repair.want_adjacent(cx);
         }

@@ -15,6 +15,7 @@ use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 use super::{
     Ring, RingContext, RingMessage, RingOutput, RingPhase,
     message::{Find, JoinStage, KeyLookup, MAX_CONTACTS},
+    unknowns::Unknowns,
 };
 use crate::Key;
 
@@ -37,8 +38,8 @@ pub(super) struct Joiner {
     awaited: BTreeSet<NodeId>,
     /// The joiners that may be waiting for this node's `AllWelcomed`.
     waiting: BTreeMap<NodeId, Contact>,
-    /// The leaves that are in grace, and since when.
-    graces: BTreeMap<NodeId, Time>,
+    /// What each leaf does not know of its trees.
+    unknowns: BTreeMap<NodeId, Unknowns<Time>>,
     rows: Vec<Contact>,
     lookups: Vec<KeyLookup>,
 }
@@ -126,7 +127,7 @@ impl Ring {
             return cx.send(seeker, RingMessage::NotYet { may_found });
         }
         let key = Key::from(seeker.id);
-        let hop = self.next_hop(key, Some(seeker.id));
+        let hop = self.next_hop(key, |id| id == seeker.id);
         if let Some(rows) = &mut find.rows {
             // The seeker can use the rows for the digits that its id shares with ours. The last of
             // those rows could come from this node or from the next hop. Either may have the
@@ -202,9 +203,10 @@ impl Ring {
         }
     }
 
-    pub(super) fn note_grace(&mut self, id: NodeId, since: Time) {
+    pub(super) fn note_unknowns(&mut self, id: NodeId, unknowns: Unknowns<Time>) {
         if let Some(join) = self.join() {
-            join.graces.insert(id, since);
+            let known = join.unknowns.entry(id).or_default();
+            *known = known.and(unknowns);
         }
     }
 
@@ -245,13 +247,10 @@ impl Ring {
     fn activate(&mut self, cx: &mut RingContext<'_>) {
         if let RingPhase::Joining(join) = std::mem::replace(&mut self.phase, RingPhase::Active) {
             // The handover is not complete if a former root was in grace itself, or never answered.
-            let inherited = join.graces.iter().filter(|(id, _)| self.leaves.is_adjacent(**id));
-            if let Some(since) =
-                inherited.map(|(_, since)| *since).chain(self.grace_began(cx)).max()
-            {
-                cx.rare.note(Rare::GraceInherited);
-                self.failed_neighbours.add(self.me, since);
-            }
+            let inherited = join.unknowns.iter().filter(|(id, _)| self.leaves.is_adjacent(**id));
+            let unknowns = inherited.fold(self.unknowns(None, cx), |all, (_, one)| all.and(*one));
+            cx.rare.note_if(unknowns.publishers.is_some(), Rare::GraceInherited);
+            self.doubt_all_keys(unknowns, cx);
             self.repair.postpone_upkeep(cx);
             self.introduce(join.rows, cx);
             join.lookups.into_iter().for_each(|lookup| self.handle_lookup(lookup, cx));

@@ -14,7 +14,7 @@ impl Ring {
     pub fn handle_lookup(&mut self, lookup: KeyLookup, cx: &mut RingContext<'_>) {
         let hop = match &mut self.phase {
             RingPhase::Joining(join) => return join.hold(lookup),
-            RingPhase::Active => self.next_hop(lookup.key, None),
+            RingPhase::Active => self.next_hop(lookup.key, |_| false),
             // The leaves route around a leaving node, so they will not send the lookup back.
             RingPhase::Leaving => {
                 self.leaves.all().iter().copied().min_by_key(|leaf| lookup.key.rank(leaf.id))

@@ -3,7 +3,7 @@
 use rootcast_base::{Age, Contact, NodeId, bounded};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{leaf_summary::LeafSummary, table::COLUMNS};
+use super::{leaf_summary::LeafSummary, table::COLUMNS, unknowns::Unknowns};
 use crate::Key;
 
 /// The most contacts in one list, which is more than any routing table of a real ring holds.
@@ -53,10 +53,7 @@ pub enum RingMessage {
     /// The answer to a `TableProbe`: the entries that were asked for.
     TableReply(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest asks for a host.
-    HostRequest {
-        /// Whether it lost its last host without an orderly leave.
-        is_orphan: bool,
-    },
+    HostRequest(GuestPast),
     /// A host names members for its guest to fail over to.
     FallbackPeers(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest has taken another host.
@@ -67,11 +64,24 @@ pub enum RingMessage {
     Left {
         /// Whether every child had attached elsewhere first.
         has_handed_over: bool,
+        /// What it did not know of its trees.
+        unknowns: Unknowns<Age>,
     },
     /// Routed to a key's root.
     Lookup(KeyLookup),
     /// A member has as many guests as it may, and names others to try.
     HostFull(#[serde(deserialize_with = "contacts")] Vec<Contact>),
+}
+
+/// How a guest has come to need a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GuestPast {
+    /// It has just started, or its last host has left in good order.
+    Orderly,
+    /// It has lost a host that was the cluster's only member.
+    LostOnlyMember,
+    /// It has lost a host that had fellow members.
+    LostOneOfSeveral,
 }
 
 /// What a member would like in one row of its table, by column.
@@ -116,9 +126,9 @@ pub struct Greeting {
     /// In a welcome, its leaves that the greeter lacks.
     #[serde(deserialize_with = "contacts")]
     pub(super) leaves: Vec<Contact>,
-    /// How long ago its grace began, if it is in grace for any key.
-    pub(super) in_grace: Option<Age>,
-    /// How long ago it lost the receiver, or an earlier incarnation of it, if that was within the grace.
+    /// What it does not know of its trees, if anything.
+    pub(super) unknowns: Option<Unknowns<Age>>,
+    /// How long ago it lost the receiver, or an earlier incarnation of it, unless they have met since.
     pub(super) lost_you: Option<Age>,
 }
 

@@ -4,6 +4,7 @@
 //! member that another has only named is greeted, but never routed by.
 
 mod describe;
+mod doubts;
 mod failed_neighbours;
 mod greeting;
 mod join;
@@ -16,28 +17,35 @@ mod output;
 mod repair;
 mod table;
 mod tuning;
+mod unknowns;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::{BTreeMap, BTreeSet};
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
 use crate::{Key, LinkLoss, NextHop};
+use doubts::Solitude;
 use failed_neighbours::FailedNeighbours;
 use join::Joiner;
 use leaf_set::{LeafSet, SIDE};
 use merge::MergeSearch;
+pub(crate) use message::GuestPast;
 pub use message::{KeyLookup, RingMessage};
 pub(crate) use output::RingContext;
 pub use output::RingOutput;
 use repair::Repair;
 use table::RoutingTable;
 use tuning::Tuning;
+pub use unknowns::RootDoubts;
+pub(crate) use unknowns::Unknowns;
 
 /// How a member begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StartMode {
     /// As a cluster of its own.
     Alone,
+    /// The same, at an address where the peers of an earlier member may still call.
+    AloneAtKnownAddress,
     /// By way of its join addresses.
     Join,
 }
@@ -50,6 +58,10 @@ pub(crate) struct Ring {
     leaves: LeafSet,
     table: RoutingTable,
     failed_neighbours: FailedNeighbours,
+    /// The members that have stopped answering, but are not doomed yet. Trees are routed around them.
+    suspects: BTreeSet<NodeId>,
+    solitude: Solitude,
+    has_had_leaves: bool,
     /// Members that were greeted, and have not answered yet.
     greeted: BTreeMap<NodeId, Contact>,
     greet_again_at: Option<Time>,
@@ -76,12 +88,18 @@ impl Ring {
             me,
             started: now,
             phase: match start {
-                StartMode::Alone => RingPhase::Active,
+                StartMode::Alone | StartMode::AloneAtKnownAddress => RingPhase::Active,
                 StartMode::Join => RingPhase::Joining(Joiner::new(now).into()),
             },
             leaves: LeafSet::new(me),
             table: RoutingTable::new(me),
             failed_neighbours: FailedNeighbours::default(),
+            suspects: BTreeSet::new(),
+            solitude: match start {
+                StartMode::Alone => Solitude::Certain,
+                StartMode::AloneAtKnownAddress | StartMode::Join => Solitude::AwaitingCalls,
+            },
+            has_had_leaves: false,
             greeted: BTreeMap::new(),
             greet_again_at: None,
             guests: BTreeMap::new(),
@@ -94,10 +112,11 @@ impl Ring {
     }
 
     pub fn route(&self, key: Key) -> NextHop {
+        let next_hop = || self.next_hop(key, |id| self.suspects.contains(&id));
         match self.phase {
-            RingPhase::Active => self.next_hop(key, None).map_or(NextHop::Here, NextHop::Via),
+            RingPhase::Active => next_hop().map_or(NextHop::Here, NextHop::Via),
             RingPhase::Joining(_) if self.is_all_welcomed() => {
-                self.next_hop(key, None).map_or(NextHop::Nowhere, NextHop::Via)
+                next_hop().map_or(NextHop::Nowhere, NextHop::Via)
             }
             RingPhase::Joining(_) | RingPhase::Leaving => NextHop::Nowhere,
         }
@@ -109,15 +128,24 @@ impl Ring {
         is_leaving.then(|| self.known().min_by_key(|member| key.rank(member.id)))?
     }
 
+    /// A member has stopped answering (`true`), or answers again.
+    pub fn set_suspected(&mut self, id: NodeId, is_suspected: bool, cx: &mut RingContext<'_>) {
+        let has_changed = match is_suspected {
+            true => self.routes_by(id) && self.suspects.insert(id),
+            false => self.suspects.remove(&id),
+        };
+        cx.output.extend(has_changed.then_some(RingOutput::Changed));
+    }
+
     /// The members that this node routes by: its leaves, and its routing table's entries.
     fn known(&self) -> impl Iterator<Item = Contact> {
         self.leaves.all().iter().copied().chain(self.table.all())
     }
 
-    /// A member that is closer to the key than this node, other than `except`.
-    fn next_hop(&self, key: Key, except: Option<NodeId>) -> Option<Contact> {
+    /// A member that is closer to the key than this node, and that is not excluded.
+    fn next_hop(&self, key: Key, is_excluded: impl Fn(NodeId) -> bool) -> Option<Contact> {
         let is_closer =
-            |hop: &Contact| key.rank(hop.id) < key.rank(self.me) && Some(hop.id) != except;
+            |hop: &Contact| key.rank(hop.id) < key.rank(self.me) && !is_excluded(hop.id);
         let closest = self.known().filter(is_closer).min_by_key(|hop| key.rank(hop.id))?;
         // A member this close to the key is its root, or has the root as a leaf. So it beats the
         // routing table's entry, however many digits that shares with the key.
@@ -135,17 +163,24 @@ impl Ring {
     ) {
         use RingMessage::*;
         match message {
-            Leaving => self.handle_leaving(from, cx),
-            Left { has_handed_over } => {
+            Leaving => {
                 self.handle_leaving(from, cx);
+                self.failed_neighbours.set_leaving(from.id, true);
+            }
+            Left { has_handed_over, unknowns } => {
+                self.handle_leaving(from, cx);
+                self.failed_neighbours.set_leaving(from.id, false);
+                if self.leaves.is_adjacent(from.id) {
+                    self.doubt_all_keys(unknowns.map(|age| cx.now - age), cx);
+                }
                 if has_handed_over && self.failed_neighbours.remove(from.id).is_some() {
                     cx.output.push(RingOutput::Changed);
                 }
             }
-            Find(_) | Greet(_) | TableProbe(_) | HostRequest { .. } if self.is_leaving() => {
+            Find(_) | Greet(_) | TableProbe(_) | HostRequest(_) if self.is_leaving() => {
                 cx.send(from, Leaving);
             }
-            HostRequest { is_orphan } => self.host(from, is_orphan, cx),
+            HostRequest(past) => self.host(from, past, cx),
             ReleaseHost => self.forget_guest(from.id, cx),
             Lookup(lookup) => self.handle_lookup(lookup, cx),
             _ if self.is_leaving() || !from.is_member() => {}
@@ -157,7 +192,7 @@ impl Ring {
             Leaves(leaves) => self.consider(leaves.into_iter().take(2 * SIDE), cx),
             AllWelcomed => self.stop_waiting_for(from.id),
             Lost(id) => self.handle_lost(id, cx),
-            Suspect(id) => self.handle_suspicion(id, true, cx),
+            Suspect(id) => self.handle_overdue(id, true, cx),
             TableProbe(query) => self.handle_table_probe(from, query, cx),
             TableReply(entries) => self.handle_table_reply(from, entries, cx),
             FallbackPeers(_) | HostFull(_) => {}
@@ -169,6 +204,10 @@ impl Ring {
         matches!(self.phase, RingPhase::Leaving)
     }
 
+    pub fn has_joined(&self) -> bool {
+        !matches!(self.phase, RingPhase::Joining(_))
+    }
+
     fn is_active(&self) -> bool {
         matches!(self.phase, RingPhase::Active)
     }
@@ -178,7 +217,7 @@ impl Ring {
         cx.now < self.started + cx.settings.doom_to_kill
     }
 
-    fn host(&mut self, guest: Contact, is_orphan: bool, cx: &mut RingContext<'_>) {
+    fn host(&mut self, guest: Contact, past: GuestPast, cx: &mut RingContext<'_>) {
         if !self.is_active() {
             return;
         }
@@ -186,16 +225,12 @@ impl Ring {
             cx.rare.note(Rare::GuestRefused);
             return cx.send(guest, RingMessage::HostFull(self.leaves.all().to_vec()));
         }
-        // A member with no leaves can learn that it has restarted only from its guests.
-        let has_restarted =
-            is_orphan && self.leaves.all().is_empty() && self.is_recently_started(cx);
-        if has_restarted {
-            cx.rare.note(Rare::RestartLearntFromGuest);
-            self.failed_neighbours.add(self.me, cx.now);
+        if past != GuestPast::Orderly {
+            self.handle_orphan(past == GuestPast::LostOneOfSeveral, cx);
         }
         self.guests.insert(guest.id, guest);
         cx.send(guest, RingMessage::FallbackPeers(self.leaves.all().to_vec()));
-        if self.last_guest_lost_at.take().or(self.last_leaf_lost_at).is_some() || has_restarted {
+        if self.last_guest_lost_at.take().or(self.last_leaf_lost_at).is_some() {
             cx.output.push(RingOutput::Changed);
         }
     }
@@ -215,12 +250,13 @@ impl Ring {
 
     /// Takes a member out of every route, and returns whether it was in any.
     fn remove(&mut self, id: NodeId, cx: &mut RingContext<'_>) -> bool {
+        self.set_suspected(id, false, cx);
         let was_greeted = self.greeted.remove(&id).is_some();
         let was_leaf = self.leaves.remove(id);
         let hole = self.table.remove(id);
         // A joiner cannot tell what a neighbour that never answered was the root of.
         if was_leaf || (was_greeted && !self.is_active()) {
-            self.failed_neighbours.add(id, cx.now);
+            self.failed_neighbours.add(id, Unknowns::all(cx.now));
         }
         if was_leaf || was_greeted {
             self.repair.want_leaves(self.leaves.is_adjacent(id), cx);
@@ -245,6 +281,8 @@ impl Ring {
         cancelled: impl Iterator<Item = RingMessage>,
         cx: &mut RingContext<'_>,
     ) {
+        self.set_suspected(peer.id, false, cx);
+        self.failed_neighbours.set_leaving(peer.id, false);
         let was_only_peer = self.is_alone() && self.guests.keys().eq([&peer.id]);
         if was_only_peer && loss == LinkLoss::Doomed {
             self.last_guest_lost_at = Some(cx.now);
@@ -285,6 +323,7 @@ impl Ring {
         if was_leaf.is_some() && self.leaves.all().is_empty() && self.is_active() {
             cx.rare.note(Rare::LastLeafLost);
             self.last_leaf_lost_at = Some(cx.now);
+            self.solitude = Solitude::Doubtful(cx.now);
             self.search.dial_seeds_often(cx);
         }
         if peer.is_member() {
@@ -299,15 +338,6 @@ impl Ring {
             cx.output.push(RingOutput::Check(leaf));
             self.suspect_others(cx);
         }
-    }
-
-    pub fn handle_pause(&mut self, lost: Duration, cx: &mut RingContext<'_>) {
-        self.failed_neighbours.extend(lost.min(cx.settings.grace));
-        // The others may have doomed this node, waited out their grace, and gone on without it.
-        if lost >= cx.settings.grace / 2 && !self.leaves.all().is_empty() {
-            self.failed_neighbours.add(self.me, cx.now);
-        }
-        cx.output.push(RingOutput::Changed);
     }
 
     pub fn handle_timeout(&mut self, cx: &mut RingContext<'_>) {
@@ -334,17 +364,6 @@ impl Ring {
     pub fn leave(&mut self, cx: &mut RingContext<'_>) {
         self.phase = RingPhase::Leaving;
         cx.output.push(RingOutput::Changed);
-    }
-
-    pub fn grace_until(&self, key: Key, cx: &RingContext<'_>) -> Option<Time> {
-        self.failed_neighbours.grace_until(key, cx)
-    }
-
-    /// When the latest grace began that this node is in for any key.
-    pub fn grace_began(&self, cx: &RingContext<'_>) -> Option<Time> {
-        let former_roots =
-            self.failed_neighbours.recent(cx).filter(|(id, _)| self.leaves.is_adjacent(*id));
-        former_roots.map(|(_, since)| since).max()
     }
 
     pub fn isolated_since(&self) -> Option<Time> {
@@ -375,6 +394,7 @@ impl Ring {
         invariant!(self.greeted.is_empty() || self.greet_again_at.is_some(), self.greeted);
         invariant!(self.greeted.iter().chain(&self.guests).all(|(id, peer)| *id == peer.id));
         invariant!(self.last_leaf_lost_at.is_none() || self.leaves().is_empty(), self.leaves());
+        invariant!(self.solitude == Solitude::Certain || self.leaves().is_empty(), self.solitude);
         self.leaves.check_invariants()?;
         self.table.check_invariants()?;
         self.failed_neighbours.check_invariants()?;

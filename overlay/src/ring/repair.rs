@@ -147,7 +147,7 @@ impl Ring {
     ///
     /// The members that would take over its keys may have only an idle link to it. So they are told
     /// too, unless this report `is_second_hand`.
-    pub fn handle_suspicion(&mut self, id: NodeId, is_second_hand: bool, cx: &mut RingContext<'_>) {
+    pub fn handle_overdue(&mut self, id: NodeId, is_second_hand: bool, cx: &mut RingContext<'_>) {
         if cx.now < self.repair.earliest_suspicion
             || self.repair.is_under_churn(cx)
             || !self.is_active()

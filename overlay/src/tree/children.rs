@@ -1,20 +1,19 @@
-//! A node's children in one tree, and its holds for the children that have gone.
-//!
-//! A child that is doomed or moving may have subscribers below it that are still owed messages. A
-//! *hold* stands in for it until it says that they are attached elsewhere, or the grace has passed.
+//! A node's children in one tree.
 
 use std::{collections::BTreeMap, ops::Range};
 
 use rootcast_base::{Contact, NodeId, Rare, Time, invariant};
 
-use super::{Edge, EdgeContext, PathState, TreeMessage, TreeNodeOutput};
+use super::{
+    dependents::Dependents,
+    message::{Edge, PathState, TreeMessage},
+    output::{EdgeContext, TreeNodeOutput},
+};
 use crate::Key;
 
 #[derive(Debug, Default)]
 pub(super) struct Children {
     children: BTreeMap<NodeId, Child>,
-    holds: Vec<Hold>,
-    last_hold: HoldId,
 }
 
 #[derive(Debug)]
@@ -27,40 +26,21 @@ struct Child {
     acked: u64,
     /// The last status that the child was sent.
     reported: Option<(u64, PathState<()>)>,
+    /// The backup that it was last told of, if it is a guest.
+    backup: Option<NodeId>,
+    dependents: Dependents,
     is_pushed_down: bool,
     /// How many newcomers were pushed down to it.
     pushed_down_count: u32,
 }
 
-/// Names one hold of one `TreeNode`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct HoldId(u64);
-
-#[derive(Debug)]
-struct Hold {
-    id: HoldId,
-    child: NodeId,
-    edge: Edge,
-    until: Time,
-}
-
-impl Hold {
-    fn end(self, is_given_up: bool) -> TreeNodeOutput {
-        TreeNodeOutput::HoldEnded { hold: self.id, child: self.child, is_given_up }
-    }
-}
-
 impl Children {
     pub fn is_empty(&self) -> bool {
-        self.children.is_empty() && self.holds.is_empty()
+        self.children.is_empty()
     }
 
     pub fn count(&self) -> usize {
         self.children.len()
-    }
-
-    pub fn holds(&self) -> impl Iterator<Item = HoldId> {
-        self.holds.iter().map(|hold| hold.id)
     }
 
     pub fn edges(&self) -> impl Iterator<Item = (Contact, Edge)> {
@@ -109,6 +89,8 @@ impl Children {
             barrier,
             acked: 0,
             reported,
+            backup: None,
+            dependents: Dependents::default(),
             is_pushed_down: false,
             pushed_down_count: 0,
         };
@@ -137,31 +119,18 @@ impl Children {
         Some(child.contact)
     }
 
-    /// Removes a child, and keeps a hold for it `until` then.
-    pub fn remove(&mut self, id: NodeId, until: Option<Time>, cx: &mut EdgeContext<'_>) {
-        if let Some(Child { edge, .. }) = self.children.remove(&id) {
-            let hold = until.map(|until| {
-                self.last_hold.0 += 1;
-                self.holds.push(Hold { id: self.last_hold, child: id, edge, until });
-                self.last_hold
-            });
-            cx.output.push(TreeNodeOutput::ChildRemoved(id, hold));
-        }
+    pub fn remove(&mut self, id: NodeId) -> Option<((Contact, Edge), Dependents)> {
+        self.children.remove(&id).map(|child| ((child.contact, child.edge), child.dependents))
     }
 
-    pub fn release(&mut self, id: NodeId, edge: Edge, cx: &mut EdgeContext<'_>) {
-        let released = self.holds.extract_if(.., |hold| (hold.child, hold.edge) == (id, edge));
-        cx.output.extend(released.map(|hold| hold.end(false)));
+    /// Takes a child's `Dependent` or `Own`.
+    pub fn update_dependents(&mut self, id: NodeId, message: &TreeMessage) {
+        self.children.get_mut(&id).into_iter().for_each(|child| child.dependents.update(message));
     }
 
-    /// Gives up the holds that have expired by `now`.
-    pub fn expire(&mut self, now: Time, cx: &mut EdgeContext<'_>) {
-        cx.output
-            .extend(self.holds.extract_if(.., |hold| hold.until <= now).map(|hold| hold.end(true)));
-    }
-
-    pub fn deadline(&self) -> Option<Time> {
-        self.holds.iter().map(|hold| hold.until).min()
+    /// Takes a grandchild's release. That may have found its parent dead before this node has.
+    pub fn release(&mut self, from: NodeId, edge: Edge, message: &TreeMessage) {
+        self.children.values_mut().for_each(|child| child.dependents.release(from, edge, message));
     }
 
     /// Notes a child's barrier, which is acknowledged when our own barrier `ours` is.
@@ -179,9 +148,19 @@ impl Children {
     }
 
     /// Sends each child its status if that has changed, now that our barriers up to `acked` are
-    /// acknowledged.
-    pub fn report(&mut self, acked: u64, path_state: PathState<Time>, cx: &mut EdgeContext<'_>) {
+    /// acknowledged. Guests are also told of a new `backup`.
+    pub fn report(
+        &mut self,
+        (acked, path_state): (u64, PathState<Time>),
+        backup: Option<Contact>,
+        cx: &mut EdgeContext<'_>,
+    ) {
         for child in self.children.values_mut() {
+            if let Some(backup) = backup.filter(|_| !child.contact.is_member())
+                && child.backup.replace(backup.id) != Some(backup.id)
+            {
+                cx.send(child.contact, child.edge, TreeMessage::Backup(backup));
+            }
             if let Some((theirs, _)) = child.barrier.take_if(|(_, ours)| *ours <= acked) {
                 child.acked = theirs;
             }
@@ -193,10 +172,8 @@ impl Children {
         }
     }
 
-    /// Checks the holds, and that each child's barrier waits for one of our `open_barriers`.
+    /// Checks that each child's barrier waits for one of our `open_barriers`.
     pub fn check_invariants(&self, open_barriers: Range<u64>) -> Result<(), String> {
-        invariant!(self.holds().is_sorted_by(|a, b| a < b), self.holds);
-        invariant!(self.holds().all(|hold| hold <= self.last_hold), self.holds, self.last_hold);
         for (id, child) in &self.children {
             invariant!(*id == child.contact.id, id, child);
             let is_open = |(_, ours)| open_barriers.contains(&ours);

@@ -7,103 +7,112 @@
 //! A node that changes parents leaves a hold behind at the old one. It releases that hold only when
 //! the root has acknowledged a barrier that was sent after the whole subtree had stated its needs. So
 //! at every moment, some path from the root accounts for every subscriber.
+//!
+//! This file has the state, and takes input. `advance` acts on it.
 
+mod advance;
 mod children;
+mod dependents;
+mod former_edges;
+mod holds;
 mod message;
+mod output;
+mod uplink;
 
-use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
+use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
 
-use crate::{Key, NextHop, OverlayContext};
+use crate::Key;
+pub use advance::TreeReport;
 use children::Children;
-pub use children::HoldId;
-pub use message::{Edge, PathState, TreeMessage};
+pub use dependents::Dependents;
+use former_edges::FormerEdges;
+use holds::{HoldTimes, Holds};
+pub use message::{Edge, EdgeNames, OwnNeed, PathState, TreeMessage};
+use output::EdgeContext;
+pub use output::{HoldId, TreeNodeOutput};
+use uplink::Uplink;
 
-/// What a [`TreeNode`] wants done, or has to tell.
-#[derive(Debug)]
-pub enum TreeNodeOutput {
-    /// Send this about this edge.
-    Send(Contact, Edge, TreeMessage),
-    /// There is a new child.
-    ChildAdded(Contact, Edge),
-    /// A child is gone, and there may be a hold for it.
-    ChildRemoved(NodeId, Option<HoldId>),
-    /// There is a new parent.
-    ParentAdded(Contact),
-    /// The parent is gone.
-    ParentRemoved(NodeId),
-    /// A hold has ended.
-    HoldEnded {
-        /// Which hold.
-        hold: HoldId,
-        /// Whom it was for.
-        child: NodeId,
-        /// Whether the grace ran out, so that whoever was below it may have missed something.
-        is_given_up: bool,
-    },
+/// Each key has two trees with one root: messages go down the first, and interest down the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Side {
+    /// The subscribers' tree. Only here are dependents copied, and absent nodes remembered.
+    Subscribers,
+    /// The publishers' tree.
+    Advertisers,
 }
 
-type EdgeContext<'a> = OverlayContext<'a, TreeNodeOutput>;
+impl Side {
+    /// Both of them.
+    pub const BOTH: [Self; 2] = [Self::Subscribers, Self::Advertisers];
+}
 
-impl EdgeContext<'_> {
-    fn send(&mut self, to: Contact, edge: Edge, message: TreeMessage) {
-        self.output.push(TreeNodeOutput::Send(to, edge, message));
-    }
+/// How a link that may carry edges has broken.
+#[derive(Clone, Copy, Debug)]
+pub struct EdgeBreak {
+    /// The other end.
+    pub peer: Contact,
+    /// When the link last worked.
+    pub since: Time,
+    /// Whether this node has been paused for so long that its peers have killed it. Those have then
+    /// remembered its subtree for long enough.
+    pub was_killed: bool,
 }
 
 /// A node's parent and children in one tree.
 #[derive(Debug)]
 pub struct TreeNode {
     key: Key,
-    /// Whether a lost guest gets a hold.
-    holds_guests: bool,
+    side: Side,
     placement: Placement,
     path_state: PathState<Time>,
+    /// The edge to the heir, while this node has no parent and is the closest member to the key.
+    heir: Option<Box<Uplink>>,
     children: Children,
-    former_parents: Vec<FormerParent>,
+    holds: Holds,
+    /// The changes of children and holds that the parent or the heir has yet to be sent.
+    dependent_changes: Vec<TreeMessage>,
+    former_edges: FormerEdges,
     /// Where the last parent has pushed this node, and whether the attach there is forced.
     pushed_to: Option<(Contact, bool)>,
+    /// A member that has stopped answering, and that the parent has yet to be told of.
+    suspect: Option<NodeId>,
 }
 
 #[derive(Debug)]
 enum Placement {
     Nowhere,
     Root,
-    Below(Parent),
+    Below(Box<Parent>),
 }
 
 #[derive(Debug)]
 struct Parent {
-    contact: Contact,
-    edge: Edge,
-    /// The last barrier sent. One is pending at a time, and those of the children share the next.
-    sent: u64,
-    acked: u64,
-    wants_barrier: bool,
-    /// The barrier whose acknowledgement releases the holds at former parents.
+    uplink: Uplink,
+    /// The barrier whose acknowledgement releases the holds for former edges.
     release_barrier: Option<u64>,
+    /// The nodes other than the parent that have a hold for this edge, or will if the parent fails.
+    holders: Vec<Contact>,
 }
 
-/// A former parent that may have a hold for this node.
-#[derive(Debug)]
-struct FormerParent {
-    contact: Contact,
-    edge: Edge,
-    until: Time,
-    /// Whether it was doomed, and not left in good order.
-    was_lost: bool,
-}
+/// How many of those are remembered.
+const MAX_HOLDERS: usize = 2;
 
+/// What the tree looks like from here.
 impl TreeNode {
     /// A node that is not in its tree yet.
-    pub fn new(key: Key, holds_guests: bool, now: Time) -> Self {
+    pub fn new(key: Key, side: Side, now: Time) -> Self {
         Self {
             key,
-            holds_guests,
+            side,
             placement: Placement::Nowhere,
             path_state: PathState::Disconnected(now),
+            heir: None,
             children: Children::default(),
-            former_parents: Vec::new(),
+            holds: Holds::default(),
+            dependent_changes: Vec::new(),
+            former_edges: FormerEdges::default(),
             pushed_to: None,
+            suspect: None,
         }
     }
 
@@ -112,11 +121,30 @@ impl TreeNode {
         self.path_state
     }
 
+    /// Whether the root has confirmed the tree, and this node's failure would not hide its own
+    /// subscriptions.
+    pub fn is_confirmed(&self) -> bool {
+        matches!(self.path_state, PathState::Confirmed(_))
+            && self.uplink().is_none_or(Uplink::knows_own)
+    }
+
     /// Its parent, and the edge to it.
     pub fn parent(&self) -> Option<(Contact, Edge)> {
         match &self.placement {
-            Placement::Below(parent) => Some((parent.contact, parent.edge)),
+            Placement::Below(parent) => Some((parent.uplink.contact, parent.uplink.edge)),
             Placement::Nowhere | Placement::Root => None,
+        }
+    }
+
+    /// The member that has a standby copy of this tree, and the edge to it.
+    pub fn heir(&self) -> Option<(Contact, Edge)> {
+        self.heir.as_ref().map(|heir| (heir.contact, heir.edge))
+    }
+
+    fn uplink(&self) -> Option<&Uplink> {
+        match &self.placement {
+            Placement::Below(parent) => Some(&parent.uplink),
+            Placement::Nowhere | Placement::Root => self.heir.as_deref(),
         }
     }
 
@@ -130,9 +158,14 @@ impl TreeNode {
         self.children.edges()
     }
 
-    /// Its holds for children that have gone.
+    /// Its holds for children that have gone, while publishers wait for them.
     pub fn holds(&self) -> impl Iterator<Item = HoldId> {
-        self.children.holds()
+        self.holds.awaited()
+    }
+
+    /// The holds that have been given up, each with a node that still counts as alive.
+    pub fn absent(&self) -> impl Iterator<Item = (HoldId, NodeId)> {
+        self.holds.absent()
     }
 
     /// How many children it has.
@@ -150,54 +183,83 @@ impl TreeNode {
         self.children.edge(id) == Some(edge)
     }
 
-    /// Whether this is its parent or one of its children.
-    pub fn is_neighbour(&self, id: NodeId) -> bool {
-        self.children.edge(id).is_some() || self.parent().is_some_and(|(it, _)| it.id == id)
+    /// Whether it has an edge to this peer, or either may have a hold for the other.
+    pub fn involves(&self, id: NodeId) -> bool {
+        self.children.edge(id).is_some()
+            || self.uplink().is_some_and(|uplink| uplink.contact.id == id)
+            || self.holds.awaits(id)
+            || self.former_edges.has_holder(id)
     }
 
-    /// Whether it has a child, or a hold for one.
+    /// Whether it has a child, a hold, or an absent node to remember.
     pub fn serves_others(&self) -> bool {
-        !self.children.is_empty()
+        !self.children.is_empty() || !self.holds.is_empty()
     }
 
-    /// Whether it has yet to release a hold at a former parent.
+    /// Whether it has yet to release a hold for a former edge.
     pub fn is_moving(&self) -> bool {
-        !self.former_parents.is_empty()
+        self.former_edges.has_waiting()
     }
 
-    /// Whether it is moving, and waits for everything below to state its needs.
+    /// Whether it may have holds to release, and waits for everything below to state its needs.
     pub fn awaits_subtree(&self) -> bool {
-        self.is_moving()
+        !self.former_edges.is_empty()
             && matches!(&self.placement, Placement::Below(it) if it.release_barrier.is_none())
     }
 
-    /// Takes a neighbour's message about an edge. [`attach_if_needed`](Self::attach_if_needed) and
-    /// [`report`](Self::report) come next, though not necessarily after each.
+    /// When a hold is given up or forgotten, or a former edge is forgotten.
+    pub fn deadline(&self) -> Option<Time> {
+        earliest([self.holds.deadline(), self.former_edges.deadline()])
+    }
+}
+
+/// Input. [`attach_if_needed`](Self::attach_if_needed) and [`report`](Self::report) come next,
+/// though not necessarily after each.
+impl TreeNode {
+    /// Takes a peer's message about an edge.
     pub fn handle(
         &mut self,
-        from: Contact,
-        edge: Edge,
+        (from, edge): (Contact, Edge),
         message: TreeMessage,
+        names: &EdgeNames,
         cx: &mut EdgeContext<'_>,
     ) {
         let (is_child, is_parent) = (self.is_child(from.id, edge), self.is_parent(from.id, edge));
         match message {
-            TreeMessage::Attach { is_forced } => {
-                self.lose_child(from, cx);
-                let cap = if is_forced { usize::MAX } else { cx.settings.max_fan_out };
-                if self.children.add(self.key, (from, edge), cap, cx) {
-                    self.forward_barrier(from.id, 1);
-                }
+            TreeMessage::Attach { is_forced } => self.add_child((from, edge), is_forced, cx),
+            TreeMessage::Barrier(barrier) if is_child => {
+                // The heir has been sent nothing on this barrier's account.
+                let ours = self.heir.as_deref().map(Uplink::last_barrier);
+                let ours = ours.unwrap_or_else(|| self.request_barrier());
+                self.children.note_barrier(from.id, barrier, ours);
             }
-            TreeMessage::Barrier(barrier) if is_child => self.forward_barrier(from.id, barrier),
-            TreeMessage::Moving if is_child => self.lose_child(from, cx),
-            TreeMessage::Leave if is_child => self.children.remove(from.id, None, cx),
-            TreeMessage::Leave => self.children.release(from.id, edge, cx),
+            TreeMessage::Moving if is_child => self.lose_child(from.id, None, cx),
+            TreeMessage::Leave if is_child => {
+                self.children.remove(from.id);
+                self.dependent_changes.push(TreeMessage::Dependent(from, edge, false));
+                cx.output.push(TreeNodeOutput::ChildRemoved(from.id, None));
+            }
+            TreeMessage::Leave | TreeMessage::Rejoined(_) => {
+                self.holds.release(from.id, edge, &message);
+                self.children.release(from.id, edge, &message);
+            }
+            TreeMessage::AwaitRelease => self.add_holder((from, edge), names, cx),
+            TreeMessage::Backup(member) if is_parent => self.add_holder((member, edge), names, cx),
+            TreeMessage::Dependent(..) | TreeMessage::Own(_) if is_child => {
+                self.children.update_dependents(from.id, &message);
+            }
             TreeMessage::Status(acked, path_state) if is_parent => {
                 if let Placement::Below(parent) = &mut self.placement {
-                    parent.acked = acked.min(parent.sent);
+                    parent.uplink.handle_ack(acked);
+                    // A barrier tells only of the path that it took.
+                    parent.release_barrier.take_if(|_| path_state.root() != self.path_state.root());
                 }
                 self.set_path_state(path_state.map(|age| cx.now - age));
+            }
+            TreeMessage::Copied(barrier) => {
+                let heir =
+                    self.heir.as_mut().filter(|it| (it.contact.id, it.edge) == (from.id, edge));
+                heir.into_iter().for_each(|heir| heir.handle_ack(barrier));
             }
             TreeMessage::PushDown(to) if is_parent => {
                 self.move_from(from.id, cx);
@@ -207,9 +269,7 @@ impl TreeNode {
                 self.pushed_to = Some(if is_good { (to, false) } else { (from, true) });
             }
             // A repeated frame from before a link broke can make a peer believe that it is the parent.
-            TreeMessage::Status(..)
-                if self.former_parents.iter().all(|former| former.edge != edge) =>
-            {
+            TreeMessage::Status(..) if !self.former_edges.has(edge) => {
                 cx.rare.note(Rare::StaleParent);
                 cx.send(from, edge, TreeMessage::Leave);
             }
@@ -217,12 +277,42 @@ impl TreeNode {
         }
     }
 
-    fn forward_barrier(&mut self, child: NodeId, barrier: u64) {
-        let ours = match &mut self.placement {
-            Placement::Below(parent) => parent.request_barrier(),
-            Placement::Nowhere | Placement::Root => 1,
-        };
-        self.children.note_barrier(child, barrier, ours);
+    fn add_child(&mut self, child: (Contact, Edge), is_forced: bool, cx: &mut EdgeContext<'_>) {
+        self.lose_child(child.0.id, None, cx);
+        let cap = if is_forced { usize::MAX } else { cx.settings.max_fan_out };
+        if self.children.add(self.key, child, cap, cx) {
+            self.dependent_changes.push(TreeMessage::Dependent(child.0, child.1, true));
+            let ours = self.request_barrier();
+            self.children.note_barrier(child.0.id, 1, ours);
+        }
+    }
+
+    fn request_barrier(&mut self) -> u64 {
+        match (&mut self.placement, &mut self.heir) {
+            (Placement::Below(parent), _) => parent.uplink.request_barrier(),
+            (_, Some(heir)) => heir.request_barrier(),
+            (_, None) => 1,
+        }
+    }
+
+    /// Notes a node that has a hold for an edge of this one, or may come to have.
+    fn add_holder(
+        &mut self,
+        (holder, edge): (Contact, Edge),
+        names: &EdgeNames,
+        cx: &mut EdgeContext<'_>,
+    ) {
+        match &mut self.placement {
+            Placement::Below(parent) if parent.uplink.edge == edge => {
+                parent.holders.retain(|known| known.id != holder.id);
+                parent.holders.insert(0, holder);
+                parent.holders.truncate(MAX_HOLDERS);
+            }
+            // If the node is not in the tree, `prune` releases the edge. What an earlier incarnation
+            // had below it is unknown, so its edges are never released.
+            _ if names.has_used(edge) => self.former_edges.add(holder, edge, true, cx),
+            _ => {}
+        }
     }
 
     /// Sets the path state. A node that stays disconnected keeps the time at which it lost its own
@@ -236,192 +326,108 @@ impl TreeNode {
         };
     }
 
-    fn lose_child(&mut self, child: Contact, cx: &mut EdgeContext<'_>) {
-        let is_inbox = self.key == child.id.into();
-        let grace = if is_inbox { cx.settings.doom_to_kill } else { cx.settings.grace };
-        let until = (self.holds_guests || child.is_member()).then_some(cx.now + grace);
-        self.children.remove(child.id, until, cx);
-    }
-
-    fn lose_parent(&mut self, id: NodeId, lost_since: Option<Time>, cx: &mut EdgeContext<'_>) {
-        if let Some((contact, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
-            self.former_parents.push(FormerParent {
-                contact,
-                edge,
-                until: cx.now + cx.settings.doom_to_kill,
-                was_lost: lost_since.is_some(),
-            });
-            self.placement = Placement::Nowhere;
-            self.set_path_state(PathState::Disconnected(lost_since.unwrap_or(cx.now)));
-            cx.output.push(TreeNodeOutput::ParentRemoved(id));
+    /// The times of a hold for a child whose link has `broken` or, with none, that is moving.
+    fn hold_times(
+        &self,
+        child: Contact,
+        broken: Option<EdgeBreak>,
+        cx: &EdgeContext<'_>,
+    ) -> HoldTimes {
+        let (grace, doom_to_kill) = (cx.settings.grace, cx.settings.doom_to_kill);
+        let wait = match self.side {
+            Side::Subscribers if self.key == child.id.into() => doom_to_kill,
+            // A guest relays for nobody. It is waited for only until it has doomed this node too,
+            // and so has stopped acting on the last notice.
+            Side::Advertisers if !child.is_member() => grace * 2 / 3,
+            Side::Subscribers | Side::Advertisers => grace,
+        };
+        let is_remembered =
+            self.side == Side::Subscribers && !broken.is_some_and(|it| it.was_killed);
+        HoldTimes {
+            // A child that is moving releases the hold itself, unless it fails on the way.
+            ask_at: Some(if broken.is_some() { cx.now } else { cx.now + grace / 2 }),
+            wait_until: Some(cx.now + wait),
+            forget_at: cx.now + if is_remembered { doom_to_kill } else { wait },
         }
     }
 
-    /// The link to a peer, which last worked at `since`, has broken.
-    pub fn handle_break(&mut self, peer: Contact, since: Time, cx: &mut EdgeContext<'_>) {
-        self.lose_child(peer, cx);
-        self.lose_parent(peer.id, Some(since), cx);
+    fn lose_child(&mut self, id: NodeId, broken: Option<EdgeBreak>, cx: &mut EdgeContext<'_>) {
+        if let Some((child, dependents)) = self.children.remove(id) {
+            let hold = self.holds.add(child, dependents, self.hold_times(child.0, broken, cx));
+            cx.output.push(TreeNodeOutput::ChildRemoved(id, Some(hold)));
+        }
+    }
+
+    /// Takes over from a root that has failed, as if that had been a child. `edge` is the one by
+    /// which it has sent its `dependents`.
+    pub fn inherit(
+        &mut self,
+        (broken, edge): (EdgeBreak, Edge),
+        dependents: Dependents,
+        cx: &mut EdgeContext<'_>,
+    ) {
+        let times = self.hold_times(broken.peer, Some(broken), cx);
+        let hold = self.holds.add((broken.peer, edge), dependents, times);
+        self.dependent_changes.push(TreeMessage::Dependent(broken.peer, edge, true));
+        cx.output.push(TreeNodeOutput::HoldInherited(hold));
+    }
+
+    fn lose_parent(&mut self, lost_since: Option<Time>, cx: &mut EdgeContext<'_>) {
+        let Placement::Below(parent) = &self.placement else { return };
+        let Uplink { contact, edge, .. } = parent.uplink;
+        self.former_edges.add(contact, edge, lost_since.is_some(), cx);
+        // The others need a release only if the parent may be dead.
+        for holder in parent.holders.iter().filter(|it| lost_since.is_some() && it.id != contact.id)
+        {
+            self.former_edges.add(*holder, edge, true, cx);
+        }
+        self.placement = Placement::Nowhere;
+        self.set_path_state(PathState::Disconnected(lost_since.unwrap_or(cx.now)));
+        cx.output.push(TreeNodeOutput::ParentRemoved(contact.id));
+    }
+
+    /// Drops the edges that were shared with a peer.
+    pub fn handle_break(&mut self, broken: EdgeBreak, cx: &mut EdgeContext<'_>) {
+        let peer = broken.peer.id;
+        self.former_edges.handle_break(peer);
+        self.lose_child(peer, Some(broken), cx);
+        if self.parent().is_some_and(|(parent, _)| parent.id == peer) {
+            self.lose_parent(Some(broken.since), cx);
+            self.suspect = Some(peer).filter(|peer| !cx.peers.is_usable(*peer));
+        }
+        // If the heir is alive, it may have taken this node for dead and inherited the tree.
+        if let Some(heir) = self.heir.take_if(|heir| heir.contact.id == peer) {
+            self.former_edges.add(heir.contact, heir.edge, true, cx);
+        }
+        if cx.peers.is_usable(peer) {
+            self.handle_recovery(peer, cx);
+        }
+    }
+
+    /// A peer whose link had broken answers again.
+    pub fn handle_recovery(&mut self, peer: NodeId, cx: &mut EdgeContext<'_>) {
+        self.holds.ask_again(peer, cx);
+    }
+
+    /// A member has stopped answering this node, or one below it. If that is the parent, and this
+    /// node suspects it too, the node moves. The nodes above are told.
+    pub fn handle_suspicion(&mut self, id: NodeId, cx: &mut EdgeContext<'_>) {
+        self.suspect = Some(id);
+        if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id)
+            && cx.peers.is_suspected(id)
+        {
+            cx.rare.note(Rare::MovedOnSuspicion);
+            cx.send(parent, edge, TreeMessage::Moving);
+            self.lose_parent(Some(cx.now), cx);
+        }
     }
 
     /// Leaves this peer in good order, if it is the parent.
     pub fn move_from(&mut self, id: NodeId, cx: &mut EdgeContext<'_>) {
         if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id) {
             cx.send(parent, edge, TreeMessage::Moving);
-            self.lose_parent(id, None, cx);
+            self.lose_parent(None, cx);
         }
-    }
-
-    /// Gives up the holds whose time has run out.
-    pub fn expire_holds(&mut self, cx: &mut EdgeContext<'_>) {
-        self.children.expire(cx.now, cx);
-    }
-
-    /// Attaches if the tree is needed, for children or because this node `is_interested`. `edges`
-    /// names the node's new edges.
-    pub fn attach_if_needed(
-        &mut self,
-        route: NextHop,
-        is_interested: bool,
-        edges: &mut Edge,
-        cx: &mut EdgeContext<'_>,
-    ) {
-        let pushed_to = self.pushed_to.take().filter(|(to, _)| cx.peers.is_usable(to.id));
-        if self.parent().is_some() || !(is_interested || self.serves_others()) {
-            return;
-        }
-        let (contact, is_forced) = match (pushed_to, route) {
-            (_, NextHop::Nowhere) => {
-                self.placement = Placement::Nowhere;
-                return self.set_path_state(PathState::Disconnected(cx.now));
-            }
-            (Some(pushed_to), _) => pushed_to,
-            (None, NextHop::Via(hop)) => (hop, false),
-            (None, NextHop::Here) => return self.placement = Placement::Root,
-        };
-        let edge = edges.next();
-        let (sent, acked) = (1, 0);
-        let parent =
-            Parent { contact, edge, sent, acked, wants_barrier: false, release_barrier: None };
-        self.placement = Placement::Below(parent);
-        self.set_path_state(PathState::Disconnected(cx.now));
-        self.children.restart_barriers();
-        cx.output.push(TreeNodeOutput::ParentAdded(contact));
-        cx.send(contact, edge, TreeMessage::Attach { is_forced });
-    }
-
-    /// Sends and acknowledges barriers, and releases holds. Call it after everything that the
-    /// barriers must follow has been sent. `can_confirm` counts at the root only. `is_subtree_ready`
-    /// says that everything below has stated its needs to the present parent.
-    pub fn report(&mut self, can_confirm: bool, is_subtree_ready: bool, cx: &mut EdgeContext<'_>) {
-        let (acked, may_release) = match &mut self.placement {
-            Placement::Nowhere => (0, false),
-            Placement::Root => {
-                self.path_state =
-                    if can_confirm { PathState::Confirmed } else { PathState::Connected };
-                (u64::MAX, true)
-            }
-            Placement::Below(parent) => {
-                let is_connected = self.path_state.disconnected_since().is_none();
-                if is_connected
-                    && is_subtree_ready
-                    && parent.release_barrier.is_none()
-                    && !self.former_parents.is_empty()
-                {
-                    parent.release_barrier = Some(parent.request_barrier());
-                }
-                if parent.wants_barrier && parent.sent == parent.acked {
-                    (parent.sent, parent.wants_barrier) = (parent.sent + 1, false);
-                    cx.send(parent.contact, parent.edge, TreeMessage::Barrier(parent.sent));
-                }
-                let is_acked =
-                    parent.release_barrier.is_some_and(|release| release <= parent.acked);
-                (parent.acked, is_connected && is_acked)
-            }
-        };
-        self.children.report(acked, self.path_state, cx);
-        // A doomed parent may be alive after all, and lead to the true root. A root that is in
-        // grace may only be standing in for that one, so the hold there is kept until the tree is
-        // confirmed.
-        let is_confirmed = self.path_state == PathState::Confirmed;
-        let parent = self.parent().map(|(parent, _)| parent.id);
-        let is_safe =
-            |it: &FormerParent| is_confirmed || !it.was_lost || parent == Some(it.contact.id);
-        self.release_former_parents(|former| may_release && is_safe(former), cx);
-    }
-
-    /// Releases the holds that `may_release` selects. A doomed former parent is remembered until
-    /// `until`, since after a pardon it would still have its hold.
-    fn release_former_parents(
-        &mut self,
-        may_release: impl Fn(&FormerParent) -> bool,
-        cx: &mut EdgeContext<'_>,
-    ) {
-        self.former_parents.retain(|former| {
-            let is_released = may_release(former) && cx.peers.is_usable(former.contact.id);
-            if is_released {
-                cx.send(former.contact, former.edge, TreeMessage::Leave);
-            }
-            !is_released && cx.now < former.until
-        });
-    }
-
-    /// Leaves the tree. Nobody here or below needs it any more.
-    pub fn prune(&mut self, cx: &mut EdgeContext<'_>) {
-        if let Some((parent, _)) = self.parent() {
-            self.lose_parent(parent.id, None, cx);
-        }
-        self.release_former_parents(|_| true, cx);
-        *self = Self::new(self.key, self.holds_guests, cx.now);
-    }
-
-    /// When a hold is given up, or a former parent forgotten.
-    pub fn deadline(&self) -> Option<Time> {
-        earliest([
-            self.children.deadline(),
-            self.former_parents.iter().map(|former| former.until).min(),
-        ])
-    }
-
-    /// Checks the barriers, and the order of ranks that rules out loops. [`report`](Self::report) or
-    /// [`prune`](Self::prune) must have been called since the last input.
-    pub fn check_invariants(&self) -> Result<(), String> {
-        let is_connected = self.path_state.disconnected_since().is_none();
-        let open_barriers = match &self.placement {
-            Placement::Nowhere => {
-                invariant!(!is_connected);
-                1..u64::MAX
-            }
-            Placement::Root => {
-                invariant!(is_connected);
-                0..0
-            }
-            Placement::Below(parent) => {
-                let is_pending = parent.sent == parent.acked + 1;
-                invariant!(
-                    is_pending || (parent.sent == parent.acked && !parent.wants_barrier),
-                    parent
-                );
-                let last = parent.sent + u64::from(parent.wants_barrier);
-                invariant!(parent.release_barrier <= Some(last), parent);
-                for (child, _) in self.children().filter(|(child, _)| child.is_member()) {
-                    invariant!(
-                        self.key.rank(parent.contact.id) < self.key.rank(child.id),
-                        parent,
-                        child
-                    );
-                }
-                parent.acked + 1..last + 1
-            }
-        };
-        self.children.check_invariants(open_barriers)
-    }
-}
-
-impl Parent {
-    /// Requests a barrier, and returns the number that it will be sent with.
-    fn request_barrier(&mut self) -> u64 {
-        self.wants_barrier = true;
-        self.sent + 1
     }
 }
 

@@ -5,13 +5,17 @@ use std::time::Duration;
 use rootcast_base::{Incarnation, RarePaths};
 
 use super::*;
-use crate::{OverlaySettings, Peers};
+use crate::{NextHop, OverlayContext, OverlaySettings, Peers};
 
 struct AllUsable;
 
 impl Peers for AllUsable {
     fn is_usable(&self, _: NodeId) -> bool {
         true
+    }
+
+    fn is_suspected(&self, _: NodeId) -> bool {
+        false
     }
 
     fn round_trip(&self, _: NodeId) -> Option<Duration> {
@@ -27,13 +31,13 @@ fn member(id: u128) -> Contact {
     Contact { id: NodeId::new(id), addr: Some(([127, 0, 0, 1], 1).into()) }
 }
 
-/// Whether `act` releases a hold.
-fn releases(act: impl FnOnce(&mut EdgeContext<'_>)) -> bool {
+fn outputs(act: impl FnOnce(&mut EdgeContext<'_>)) -> Vec<TreeNodeOutput> {
     let grace = Duration::from_secs(3);
     let settings = &OverlaySettings {
         repair_pace: grace,
         grace,
         doom_to_kill: grace,
+        retention_age: grace,
         max_fan_out: 16,
         max_guests: 16,
     };
@@ -46,18 +50,24 @@ fn releases(act: impl FnOnce(&mut EdgeContext<'_>)) -> bool {
         rare,
         output,
     });
-    output.iter().any(|it| matches!(it, TreeNodeOutput::Send(.., TreeMessage::Leave)))
+    std::mem::take(output)
 }
 
 #[test]
-fn a_temporary_root_releases_its_hold_at_a_pardoned_root_only_once_it_can_confirm() {
-    let (root, edges) = (member(1), &mut Edge::first(Incarnation(0)));
-    let mut node = TreeNode::new(Key::new(0), true, Time::ZERO);
-    assert!(!releases(|cx| {
-        node.attach_if_needed(NextHop::Via(root), true, edges, cx);
-        node.handle_break(root, Time::ZERO, cx);
-        node.attach_if_needed(NextHop::Here, true, edges, cx);
-        node.report(false, true, cx);
-    }));
-    assert!(releases(|cx| node.report(true, true, cx)));
+fn a_release_counts_only_for_a_holder_that_has_the_same_root() {
+    let [mut names, mut child_names] = [1, 2].map(|it| EdgeNames::new(Incarnation(it * 1000)));
+    let (child, edge) = (member(3), child_names.next());
+    let mut root = TreeNode::new(Key::new(0), Side::Subscribers, Time::ZERO);
+    outputs(|cx| {
+        root.handle((child, edge), TreeMessage::Attach { is_forced: false }, &names, cx);
+        root.attach_if_needed(NextHop::Here, true, &mut names, cx);
+        root.handle_break(EdgeBreak { peer: child, since: Time::ZERO, was_killed: false }, cx);
+    });
+    for (rejoined_under, holds) in [(&child_names, 1), (&names, 0)] {
+        outputs(|cx| {
+            root.handle((child, edge), TreeMessage::Rejoined(rejoined_under.root_tag()), &names, cx);
+            root.advance_holds(true, cx);
+        });
+        assert_eq!(root.holds().count(), holds);
+    }
 }

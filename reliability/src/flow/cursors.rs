@@ -67,6 +67,16 @@ impl Cursors {
         }
     }
 
+    pub fn has(&self, id: SubscriptionId) -> bool {
+        id < self.unknown
+    }
+
+    /// Whether any cursor has a batch to read in the store.
+    pub fn can_read(&self, store: &BatchStore) -> bool {
+        let shared = (self.shared_count > 0).then_some(self.shared);
+        self.separate.values().map(|it| it.next).chain(shared).any(|at| store.get(at).is_some())
+    }
+
     pub fn remove(&mut self, id: SubscriptionId) {
         if id < self.unknown && self.separate.remove(&id).is_none() {
             self.shared_count -= 1;
@@ -131,7 +141,8 @@ impl Cursors {
 
     /// Delivers as far as the store has batches and the queues have room. `count` is told of each
     /// range that the node is to be counted for. Returns whether receipts must be incomplete, because
-    /// a subscription that is not waited for is behind, or an unattended one was given a message.
+    /// a subscription that is not waited for is behind, an unattended one was given a message, or a
+    /// message was too old to begin with.
     pub fn read(
         &mut self,
         view: FlowView<'_>,
@@ -255,7 +266,7 @@ impl FlowCursor {
             }
             let Some(batch) = store.get(self.next) else { return };
             self.next = batch.range.end;
-            if !self.begins_by((id, reader), flow, &batch, cx) {
+            if !self.begins_by((id, reader), flow, &batch, cx, is_unread) {
                 continue;
             }
             if let BatchContent::Lost { .. } = batch.content {
@@ -280,6 +291,7 @@ impl FlowCursor {
         flow: FlowId,
         batch: &Batch,
         cx: &mut FlowContext<'_>,
+        is_unread: &mut bool,
     ) -> bool {
         let CursorStage::New { made, has_reported_gap } = &mut self.stage else { return true };
         // Time marks are coarse, so a cursor may start well before its subscription wants.
@@ -292,7 +304,10 @@ impl FlowCursor {
         if is_too_old || matches!(batch.content, BatchContent::Lost { .. }) {
             // A subscription asks only for those past messages that are still retained, so their loss
             // is no gap.
-            if reader.began() <= batch.published && !std::mem::replace(has_reported_gap, true) {
+            let is_owed = reader.began() <= batch.published;
+            // What is lost has had its receipt, but what is only old may not have.
+            *is_unread |= is_owed && batch.payload().is_some();
+            if is_owed && !std::mem::replace(has_reported_gap, true) {
                 cx.rare.note(Rare::GapAtStart);
                 cx.matcher.gap(id, flow.publisher, None);
             }

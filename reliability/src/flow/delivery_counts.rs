@@ -1,5 +1,8 @@
 //! How many nodes of a subtree have delivered each position of a flow. The counts travel up in
 //! acks, and end in the publisher's receipts.
+//!
+//! Counts that are on their way are lost with a relay or a root. The publisher then begins a new
+//! *round*, in which every node counts itself again. No node is counted twice in one round.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -13,6 +16,9 @@ use crate::{IncompleteCause, Seq};
 
 /// How many earlier causes are kept. A message whose cause is dropped gets the next one.
 const MAX_CAUSES: usize = 8;
+
+/// How many ranges of its own deliveries a relay remembers for a new round.
+const MAX_OWN_RANGES: usize = 64;
 
 /// Sums a node's own deliveries and its children's counts, and passes each sum upstream once.
 #[derive(Debug, Default)]
@@ -29,15 +35,52 @@ pub(crate) struct DeliveryCounts {
     earlier_causes: VecDeque<(Seq, IncompleteCause)>,
     /// The counts of the messages before this position are only lower bounds.
     pub uncounted: Seq,
+    /// The ranges that this node has counted itself for. Those before `forgotten` may be missing.
+    own: VecDeque<Range<Seq>>,
+    forgotten: Seq,
+    /// The counts before this position are from an earlier round, and final.
+    round_start: Seq,
 }
 
 impl DeliveryCounts {
     /// Counts this node for what it has delivered.
     pub fn add_own(&mut self, range: Range<Seq>, kind: DeliveryKind) {
         match kind {
-            DeliveryKind::First => self.add(range, 1),
-            DeliveryKind::MaybeRepeat => self.uncounted = self.uncounted.max(range.end),
+            DeliveryKind::First => {
+                self.add(range.clone(), 1);
+                match self.own.back_mut() {
+                    Some(last) if last.end == range.start => last.end = range.end,
+                    _ => self.own.push_back(range),
+                }
+            }
+            DeliveryKind::MaybeRepeat => {
+                self.uncounted = self.uncounted.max(range.end);
+                self.forgotten = self.forgotten.max(range.end);
+            }
         }
+    }
+
+    /// Forgets the oldest of this node's own deliveries, past the limit for a relay.
+    pub fn limit_own(&mut self) {
+        let excess = self.own.drain(..self.own.len().saturating_sub(MAX_OWN_RANGES));
+        self.forgotten = excess.map(|range| range.end).fold(self.forgotten, Seq::max);
+    }
+
+    /// Forgets this node's own deliveries that have their receipts.
+    pub fn forget_own(&mut self, before: Seq) {
+        while self.own.pop_front_if(|range| range.end <= before).is_some() {}
+    }
+
+    /// Begins a round: drops the counts from `start` on, and counts this node again.
+    pub fn begin_round(&mut self, start: Seq) {
+        let kept = self.take(start);
+        self.steps.clear();
+        kept.into_iter().for_each(|(range, count)| self.add(range, count));
+        for range in self.own.clone() {
+            self.add(range.start.max(start)..range.end, 1);
+        }
+        self.uncounted = self.uncounted.min(start).max(self.forgotten);
+        (self.counted, self.round_start) = (Seq(0), start);
     }
 
     fn add(&mut self, range: Range<Seq>, count: u32) {
@@ -82,7 +125,7 @@ impl DeliveryCounts {
         );
         self.uncounted = self.uncounted.max(ack.progress.uncounted.min(end));
         for (range, count) in &ack.counts {
-            self.add(range.clone(), *count);
+            self.add(range.start.max(self.round_start)..range.end, *count);
         }
     }
 
@@ -153,6 +196,15 @@ mod tests {
         counts.mark_incomplete(Seq(11), IncompleteCause::NoRoot);
         let causes = [9, 10, 11].map(|position| counts.cause_at(Seq(position)));
         assert_eq!(causes, [Some(lost), Some(IncompleteCause::NoRoot), None]);
+    }
+
+    #[test]
+    fn a_new_round_has_only_the_nodes_own_deliveries_and_the_counts_that_are_final() {
+        let mut counts = DeliveryCounts::default();
+        counts.add_own(Seq(0)..Seq(6), DeliveryKind::First);
+        counts.add(Seq(0)..Seq(8), 5);
+        counts.begin_round(Seq(2));
+        assert_eq!(counts.take(Seq(9)), [(Seq(0)..Seq(2), 6), (Seq(2)..Seq(6), 1)]);
     }
 
     #[test]

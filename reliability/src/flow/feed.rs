@@ -14,7 +14,7 @@ use super::{
     Ack, Batch, BatchContent, BatchPayload, BatchStore, DataHeader, FeedOffer, FlowContext,
     FlowOutput, FlowView, OutboundBatch, TimeMarks,
     matcher::merge_skips,
-    wire::{AckProgress, AckUrgency, PayloadNeed, ReplayRound},
+    wire::{AckProgress, AckUrgency, CountRound, PayloadNeed, ReplayRound},
 };
 use crate::{FeedId, FlowId, Seq};
 
@@ -90,7 +90,7 @@ impl Feed {
     /// offer that tells the receiver so. `idle_at` is the end of the last idle marker.
     pub(crate) fn begin(
         &mut self,
-        flow: FlowId,
+        (flow, round): (FlowId, CountRound),
         (start, floor): (Seq, Seq),
         idle_at: Option<Seq>,
         marks: &TimeMarks,
@@ -104,7 +104,7 @@ impl Feed {
             self.acked.need = PayloadNeed::NoBytes;
         }
         let (is_idle, marks) = (idle_at == Some(start), marks.to_wire(start, now));
-        FeedOffer { feed: self.id, flow, start, floor, is_idle, marks }
+        FeedOffer { feed: self.id, flow, start, floor, round, is_idle, marks }
     }
 
     /// The id that frames of this feed carry.

@@ -42,8 +42,8 @@ pub use readers::FlowReaders;
 pub use relay::Relay;
 pub(crate) use store::BatchStore;
 pub(crate) use time_marks::TimeMarks;
-pub(crate) use wire::PayloadNeed;
 pub use wire::{Ack, DataHeader, FeedOffer};
+pub(crate) use wire::{CountRound, PayloadNeed};
 
 use crate::Counters;
 

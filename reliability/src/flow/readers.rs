@@ -93,6 +93,12 @@ impl FlowReaders {
         self.all.iter().filter(|(_, it)| it.in_force_since.is_some()).map(|(id, _)| *id)
     }
 
+    /// The readers that are owed a message which was published at this time.
+    pub fn in_force_before(&self, time: Time) -> Vec<SubscriptionId> {
+        let owed = self.all.iter().filter(|(_, it)| it.in_force_since.is_some_and(|at| at < time));
+        owed.map(|(id, _)| *id).collect()
+    }
+
     /// The application is reading, and has taken this much. Returns whether flows were waiting.
     pub fn consumed(&mut self, id: SubscriptionId, cost: usize) -> bool {
         let Some(reader) = self.all.get_mut(&id) else { return false };

@@ -8,8 +8,9 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 
 use super::{
-    Ack, Batch, BatchContent, BatchPayload, BatchStore, Cursors, DataHeader, DeliveryCounts, Feed,
-    FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView, HeldFloor, PayloadNeed, TimeMarks,
+    Ack, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors, DataHeader,
+    DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView, HeldFloor,
+    PayloadNeed, TimeMarks,
     receiver::FlowReceiver,
     wire::{AckProgress, MAX_RANGES},
 };
@@ -29,6 +30,8 @@ pub struct Relay {
     head: Seq,
     /// The end of the last idle marker.
     idle_at: Option<Seq>,
+    /// The end of its messages, once the publisher has said that it sends no more.
+    end: Option<Seq>,
     /// The position that frees the upstream's window: every consumer that keeps up has been given
     /// what is before it. A consumer further behind does not count here. It asks for replays, and
     /// slows the publisher only through the floor.
@@ -42,6 +45,7 @@ pub struct Relay {
     /// floor.
     is_tentative: bool,
     delivery_counts: DeliveryCounts,
+    round: CountRound,
     /// The end of the last range for which this node has counted itself.
     counted: Seq,
     feeds: BTreeMap<NodeId, Box<Feed>>,
@@ -60,11 +64,13 @@ impl Relay {
             marks: TimeMarks::default(),
             head: Seq(0),
             idle_at: None,
+            end: None,
             taken: Seq(0),
             floor: offer.floor,
             at_floor: 0,
             is_tentative: true,
             delivery_counts: DeliveryCounts::default(),
+            round: offer.round,
             counted: Seq(0),
             feeds: BTreeMap::new(),
             cursors: Cursors::default(),
@@ -98,7 +104,8 @@ impl Relay {
     }
 
     /// Takes the flow from a new upstream. If this node `is_origin`, it asks for no bytes.
-    pub fn accept(&mut self, from: NodeId, offer: &FeedOffer, is_origin: bool, now: Time) {
+    /// Returns whether a new round of counts has begun.
+    pub fn accept(&mut self, from: NodeId, offer: &FeedOffer, is_origin: bool, now: Time) -> bool {
         if offer.start >= self.head {
             self.head = offer.start;
             self.marks = TimeMarks::from_wire(&offer.marks, now);
@@ -109,7 +116,14 @@ impl Relay {
         // The old floor covered only the old subtree. A node that has become the root must cover
         // the whole tree.
         self.floor = self.floor.min(offer.floor);
-        self.delivery_counts.change_parent();
+        let is_new_round = self.round < offer.round;
+        if is_new_round {
+            self.round = offer.round;
+            self.delivery_counts.begin_round(Seq(0));
+        } else {
+            self.delivery_counts.change_parent();
+        }
+        is_new_round
     }
 
     /// Loses the upstream, and returns the feeds that end with it. Cursors and the floor stay.
@@ -120,7 +134,13 @@ impl Relay {
 
     /// Starts a feed to a child, which must be sent the offer.
     pub fn add_feed(&mut self, mut feed: Feed, now: Time) -> FeedOffer {
-        let offer = feed.begin(self.flow, (self.head, self.floor), self.idle_at, &self.marks, now);
+        let offer = feed.begin(
+            (self.flow, self.round),
+            (self.head, self.floor),
+            self.idle_at,
+            &self.marks,
+            now,
+        );
         self.feeds.insert(feed.to(), feed.into());
         offer
     }
@@ -145,6 +165,11 @@ impl Relay {
     /// Whether any subscription has a cursor here.
     pub fn has_readers(&self) -> bool {
         !self.cursors.is_empty()
+    }
+
+    /// Whether this subscription has a cursor here.
+    pub fn has_reader(&self, id: SubscriptionId) -> bool {
+        self.cursors.has(id)
     }
 
     /// Forgets a subscription.
@@ -231,12 +256,23 @@ impl Relay {
         self.idle_at == Some(self.head) && self.cursors.are_all_at(self.head)
     }
 
+    /// The publisher has ended the flow, and its messages end here. Returns whether that is news to
+    /// readers that took the flow for over.
+    pub fn set_end(&mut self, end: Seq) -> bool {
+        self.end.replace(end).is_none() && self.is_over() && self.head < end
+    }
+
+    /// Whether the publisher has ended the flow, and the readers have had all that they can get.
+    pub fn is_exhausted(&self) -> bool {
+        self.end.is_some() && self.upstream.is_none() && !self.cursors.can_read(&self.store)
+    }
+
     /// Delivers, forwards and acknowledges all that it can now. `held` stands for the children that
-    /// have holds.
+    /// have holds. With a `doubt`, no message that has come can be called complete.
     pub fn advance(
         &mut self,
         readers: &mut FlowReaders,
-        held: Option<HeldFloor>,
+        (held, doubt): (Option<HeldFloor>, Option<IncompleteCause>),
         cx: &mut FlowContext<'_>,
     ) {
         let need = self.discard_insufficient(held.is_some(), cx);
@@ -244,6 +280,7 @@ impl Relay {
             self.head = batch.range.end;
             self.marks.push(self.head, batch.published);
         }
+        doubt.into_iter().for_each(|cause| self.mark_incomplete(cause));
         self.deliver(readers, cx);
         let urgent = self.upstream.as_ref().map_or(Seq(0), |upstream| upstream.urgent_floor);
         for feed in self.feeds.values_mut() {
@@ -289,6 +326,7 @@ impl Relay {
         if self.cursors.read(view, readers, cx, count) {
             self.mark_incomplete(IncompleteCause::NotReading(cx.me));
         }
+        self.delivery_counts.limit_own();
     }
 
     fn follow_consumers(&mut self, readers: &FlowReaders, limit: Seq) {
@@ -368,12 +406,12 @@ impl Relay {
     }
 
     /// Drops the batches of a flow that has no upstream, and reports a gap to each reader that has not
-    /// come to an idle marker. The cursors stay, in case the flow comes back after all.
+    /// come to the end or to an idle marker. The cursors stay, in case the flow comes back after all.
     pub fn abandon(&mut self, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
         cx.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
         let end =
             if self.idle_at == Some(self.head) { self.head.0.saturating_sub(1) } else { u64::MAX };
-        self.cursors.report_unread((self.flow, Seq(end)), readers, cx);
+        self.cursors.report_unread((self.flow, self.end.unwrap_or(Seq(end))), readers, cx);
     }
 
     /// Its part of [`Counters::cached_bytes`].

@@ -27,6 +27,8 @@ pub struct FeedOffer {
     pub(crate) start: Seq,
     /// The sender's floor. The receiver reports no higher until all below it have answered.
     pub(crate) floor: Seq,
+    /// The round that the counts in the acks are for.
+    pub(crate) round: CountRound,
     /// Whether the flow has an idle marker just before `start`.
     pub(crate) is_idle: bool,
     /// Positions up to `start`, each with the age of the message before it.
@@ -40,6 +42,10 @@ impl FeedOffer {
         self.marks.last().map(|(_, age)| now - *age)
     }
 }
+
+/// Counts the feeds that a publisher has opened for one flow. Each has all deliveries counted anew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct CountRound(pub u64);
 
 /// Counts the requests for replay on one feed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -157,7 +163,7 @@ pub struct Ack {
     pub feed: FeedId,
     pub(crate) progress: AckProgress,
     /// How many nodes delivered the positions that have come under the floor. Each node is counted
-    /// in one ack only, so a repair can lose counts but never doubles them.
+    /// in one ack of a round only, so a repair can lose counts but never doubles them.
     #[serde(deserialize_with = "bounded::list::<MAX_COUNTS, _, _>")]
     pub(crate) counts: Vec<(Range<Seq>, u32)>,
     /// A new request for replay, which replaces the last.

@@ -19,6 +19,7 @@ use super::{
     BreakCause, LinkEvent, LinkSession, LinkSettings, Packet, PeerChange,
     liveness::Liveness,
     peer::{Link, LinkExpiry, SharedLinkState},
+    suspicion::Patience,
 };
 pub use peer_info::PeerInfo;
 
@@ -69,6 +70,7 @@ impl<M: Clone> Links<M> {
                 last_session,
                 resends: 0,
                 dooms_suspended_until: Time::ZERO,
+                patience: Patience::default(),
                 rare: RarePaths::default(),
                 events: VecDeque::new(),
             },
@@ -182,10 +184,24 @@ impl<M: Clone> Links<M> {
         self.links.get(&id).is_some_and(|link| link.liveness == Liveness::Barred)
     }
 
-    /// The peer has answered a path probe of the direct path.
-    pub fn go_direct(&mut self, id: NodeId) {
-        let had_detour = self.links.get_mut(&id).is_some_and(|link| link.go_direct());
-        self.shared.rare.note_if(had_detour, Rare::DetourEnded);
+    /// The peer has answered a ping, or a probe of the direct path.
+    pub fn handle_probe_answer(&mut self, now: Time, id: NodeId) {
+        if let Some((link, shared)) = self.get_and_enqueue(id) {
+            shared.rare.note_if(link.go_direct(), Rare::DetourEnded);
+            link.note_answer(now, shared);
+        }
+    }
+
+    /// Another node suspects this peer. So does this one, unless it has just heard from it.
+    pub fn share_suspicion(&mut self, now: Time, id: NodeId) {
+        if let Some((link, shared)) = self.get_and_enqueue(id) {
+            link.share_suspicion(now, shared);
+        }
+    }
+
+    /// Whether a peer has stopped answering, though it is not doomed yet.
+    pub fn is_suspected(&self, id: NodeId) -> bool {
+        self.links.get(&id).is_some_and(|link| link.is_suspected())
     }
 
     /// Whether the direct path to this peer may work: the link is alive and has no detour, or there
@@ -236,7 +252,8 @@ impl<M: Clone> Links<M> {
 
     /// Whether a payload frame with this stamp belongs to the link as it is now.
     pub fn admit_payload(&mut self, now: Time, from: NodeId, session: LinkSession) -> bool {
-        self.get_and_enqueue(from).is_some_and(|(link, _)| link.admit_payload(now, session))
+        let link = self.get_and_enqueue(from);
+        link.is_some_and(|(link, shared)| link.admit_payload(now, session, shared))
     }
 
     /// Runs the timers that are due. An idle link stays if `is_wanted`.

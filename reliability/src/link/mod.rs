@@ -12,6 +12,7 @@ mod outbox;
 mod packet;
 mod peer;
 mod round_trip;
+mod suspicion;
 
 use std::time::Duration;
 
@@ -54,6 +55,11 @@ impl LinkSettings {
         self.loss_time() * self.fatal_lost_messages / 3
     }
 
+    /// How long a link that carries payload may be silent before a heartbeat is sent.
+    fn busy_heartbeat(&self) -> Duration {
+        self.heartbeat / 8
+    }
+
     /// How long an ack waits to be piggybacked on another frame.
     fn ack_delay(&self) -> Duration {
         self.min_resend_timeout / 5
@@ -69,8 +75,12 @@ pub enum LinkEvent<M> {
     Broken(LinkBreak<M>),
     /// A doomed or killed peer answers again.
     Recovered(Contact),
-    /// The peer has stopped answering while payload was passing.
-    Suspected(Contact),
+    /// The peer has missed two tries while payload was passing.
+    Overdue(Contact),
+    /// Send the peer a probe that it answers at once, and pass on the answer.
+    Ping(Contact),
+    /// The peer has stopped answering (`true`), or answers again before its doom.
+    Suspected(Contact, bool),
     /// The round trip to the peer is known now.
     Measured(Contact),
     /// A change to report to the application.

@@ -4,7 +4,7 @@ mod handshake;
 
 use std::{collections::VecDeque, time::Duration};
 
-use rootcast_base::{Alarm, Contact, Incarnation, RarePaths, Time, earliest, invariant};
+use rootcast_base::{Alarm, Contact, Incarnation, Rare, RarePaths, Time, earliest, invariant};
 
 use super::{
     BreakCause, LinkBreak, LinkEvent, LinkSettings, PeerChange,
@@ -14,10 +14,11 @@ use super::{
     outbox::LinkOutbox,
     packet::{LinkHello, LinkSession, Packet, SegmentAck},
     round_trip::RoundTrip,
+    suspicion::{Patience, Suspicion, SuspicionStep},
 };
 
-/// How many tries go unanswered before a peer is suspected.
-const SUSPECT_TRIES: u32 = 2;
+/// How many tries go unanswered before a peer is overdue.
+const OVERDUE_TRIES: u32 = 2;
 
 /// What all of a node's links share.
 #[derive(Debug)]
@@ -29,6 +30,7 @@ pub(super) struct SharedLinkState<M> {
     pub resends: u64,
     /// Until when silence dooms nobody.
     pub dooms_suspended_until: Time,
+    pub patience: Patience,
     pub rare: RarePaths,
     pub events: VecDeque<LinkEvent<M>>,
 }
@@ -54,6 +56,7 @@ pub(super) struct Link<M> {
     pub detour: Option<Box<Detour>>,
     /// How many copies of the last probe have yet to go through other members.
     pub indirect_probes: usize,
+    suspicion: Suspicion,
     inbox: LinkInbox<M>,
     incarnation: Option<Incarnation>,
     /// This end's session. It changes whenever this end dooms the peer.
@@ -96,6 +99,7 @@ impl<M: Clone> Link<M> {
             round_trip: None,
             detour: None,
             indirect_probes: 0,
+            suspicion: Suspicion::new(now, &shared.settings),
             inbox: LinkInbox::default(),
             incarnation: None,
             local: shared.new_session(),
@@ -115,9 +119,39 @@ impl<M: Clone> Link<M> {
         self.liveness == Liveness::Alive
     }
 
+    pub fn is_suspected(&self) -> bool {
+        self.suspicion.is_suspected()
+    }
+
+    /// Something has arrived from the peer, so it is not suspected.
+    pub fn note_answer(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
+        if self.suspicion.hear(now, &mut shared.patience, &shared.settings) {
+            shared.rare.note(Rare::SuspicionCleared);
+            shared.events.push_back(LinkEvent::Suspected(self.contact, false));
+        }
+    }
+
+    /// Another node suspects the peer.
+    pub fn share_suspicion(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
+        if self.may_ping() && self.suspicion.share(now, &shared.patience, &shared.settings) {
+            self.suspect(shared);
+        }
+    }
+
+    /// The heartbeat leads to a doom, unless the peer answers.
+    fn suspect(&mut self, shared: &mut SharedLinkState<M>) {
+        self.outbox.heartbeat();
+        shared.events.push_back(LinkEvent::Suspected(self.contact, true));
+    }
+
+    fn may_ping(&self) -> bool {
+        self.is_alive() && self.detour.is_none()
+    }
+
     /// Takes the content of a packet that was admitted.
     pub fn receive(&mut self, now: Time, packet: Packet<M>, shared: &mut SharedLinkState<M>) {
         self.heard_at = now;
+        self.note_answer(now, shared);
         let path_probe =
             self.detour.as_mut().and_then(|it| it.poll(now, self.contact, &shared.settings));
         shared.events.extend(path_probe.map(LinkEvent::Detoured));
@@ -170,14 +204,22 @@ impl<M: Clone> Link<M> {
     /// An ack that is waiting goes along, and so needs no packet or timer of its own.
     pub fn stamp_payload(&mut self, now: Time) -> LinkSession {
         (self.payload_at, self.is_busy) = (Some(now), true);
+        self.suspicion.note_payload(now);
         self.owes_packet |= self.inbox.ack_due().is_some();
         self.local
     }
 
-    pub fn admit_payload(&mut self, now: Time, session: LinkSession) -> bool {
+    pub fn admit_payload(
+        &mut self,
+        now: Time,
+        session: LinkSession,
+        shared: &mut SharedLinkState<M>,
+    ) -> bool {
         let is_current = self.is_alive() && self.remote == Some(session);
         if is_current {
             (self.heard_at, self.payload_at, self.is_busy) = (now, Some(now), true);
+            self.note_answer(now, shared);
+            self.suspicion.note_payload(now);
         }
         is_current
     }
@@ -213,6 +255,8 @@ impl<M: Clone> Link<M> {
     }
 
     pub fn doom(&mut self, now: Time, cause: BreakCause, shared: &mut SharedLinkState<M>) {
+        // The trees that have moved away on suspicion watch the peer no longer, but need its pardon.
+        let was_suspected = self.is_suspected();
         match self.liveness {
             Liveness::Alive => self.announce(PeerChange::Doomed, shared),
             Liveness::Left { .. } => self.is_announced = false,
@@ -224,6 +268,9 @@ impl<M: Clone> Link<M> {
         self.local = shared.new_session();
         self.forget_remote();
         self.probe(now, 1, &shared.settings);
+        if let Liveness::Doomed { is_watched, .. } = &mut self.liveness {
+            *is_watched |= was_suspected;
+        }
     }
 
     /// Probes a doomed peer, to which `lost` frames in a row have been lost.
@@ -262,6 +309,7 @@ impl<M: Clone> Link<M> {
     pub fn mark_left(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
         self.announce(PeerChange::Left, shared);
         self.outbox.cancel();
+        self.suspicion.stop();
         self.liveness = Liveness::Left { until: now + shared.settings.loss_time() * 2 };
         self.owes_packet = true;
     }
@@ -270,6 +318,7 @@ impl<M: Clone> Link<M> {
         let since =
             self.outbox.unanswered_since().map_or(self.heard_at, |at| at.min(self.heard_at));
         let cancelled = self.outbox.cancel();
+        self.suspicion.stop();
         let broken = LinkBreak { peer: self.contact, cause, since, cancelled };
         shared.events.push_back(LinkEvent::Broken(broken));
     }
@@ -296,7 +345,29 @@ impl<M: Clone> Link<M> {
     }
 
     pub fn deadline(&self, shared: &SharedLinkState<M>) -> Option<Time> {
-        earliest([self.inbox.ack_due(), self.outbox.held_until(), self.silence_deadline(shared)])
+        earliest([
+            self.inbox.ack_due(),
+            self.outbox.held_until(),
+            self.silence_deadline(shared),
+            self.ping_deadline(shared),
+        ])
+    }
+
+    fn ping_deadline(&self, shared: &SharedLinkState<M>) -> Option<Time> {
+        self.suspicion.deadline(self.watchers > 0, &shared.settings).filter(|_| self.may_ping())
+    }
+
+    fn ping_if_due(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
+        if self.ping_deadline(shared).is_some_and(|at| at <= now) {
+            let SharedLinkState { settings, patience, .. } = &*shared;
+            let round_trip =
+                self.round_trip.map_or(settings.max_resend_timeout, |it| it.expected());
+            match self.suspicion.step(now, round_trip, patience, settings) {
+                Some(SuspicionStep::Ping) => shared.events.push_back(LinkEvent::Ping(self.contact)),
+                Some(SuspicionStep::Suspect) => self.suspect(shared),
+                None => {}
+            }
+        }
     }
 
     /// When to act if nothing more is heard.
@@ -308,7 +379,7 @@ impl<M: Clone> Link<M> {
             (_, Some((tries, at))) => at + self.timeout(tries, settings),
             _ if self.watchers == 0 => self.heard_at + settings.idle_timeout,
             // Under traffic, a shorter silence calls for a heartbeat.
-            _ if self.is_busy => self.heard_at + settings.heartbeat / 8,
+            _ if self.is_busy => self.heard_at + settings.busy_heartbeat(),
             // One end goes first, so that one exchange serves both.
             _ if shared.me.id < self.contact.id => self.heard_at + settings.heartbeat * 9 / 10,
             _ => self.heard_at + settings.heartbeat,
@@ -322,6 +393,7 @@ impl<M: Clone> Link<M> {
         now: Time,
         shared: &mut SharedLinkState<M>,
     ) -> Option<LinkExpiry> {
+        self.ping_if_due(now, shared);
         if now < self.silence_deadline(shared)? {
             return None;
         }
@@ -341,8 +413,9 @@ impl<M: Clone> Link<M> {
                 self.outbox.resend(now);
                 let is_mid_flow =
                     self.payload_at.is_some_and(|at| now - at < settings.heartbeat / 2);
-                if tries == SUSPECT_TRIES && is_mid_flow {
-                    shared.events.push_back(LinkEvent::Suspected(self.contact));
+                if tries == OVERDUE_TRIES && is_mid_flow {
+                    self.suspicion.start(now);
+                    shared.events.push_back(LinkEvent::Overdue(self.contact));
                 }
             }
             _ if !self.outbox.is_empty() => self.outbox.release(),

@@ -42,13 +42,17 @@ impl RoundTrip {
         Duration::from_micros(self.lowest.into())
     }
 
+    /// How long an answer that is sent at once should take at most.
+    pub fn expected(&self) -> Duration {
+        Duration::from_micros((self.smoothed + self.variation * 4).into())
+    }
+
     /// How long to wait for an ack after a frame's `tries`th transmission. It is
     /// `max_resend_timeout` at most, except for the first try on a path whose own delay is longer.
     /// A busy peer's slow answers do not raise the cap, or its later crash would not be detected
     /// within the grace.
     pub fn timeout(&self, tries: u32, settings: &LinkSettings) -> Duration {
-        let expected = Duration::from_micros((self.smoothed + self.variation * 4).into())
-            + settings.ack_delay();
+        let expected = self.expected() + settings.ack_delay();
         let cap = settings.max_resend_timeout;
         let path =
             (self.lowest() * 9 / 8 + settings.ack_delay()).min(settings.longest_round_trip());

@@ -83,9 +83,6 @@ impl SettledReceipt {
 pub(super) struct BatchResult {
     /// The part of the result that all the batch's messages share. Its `subscribers` is not used.
     pub common: DeliveryResult,
-    /// Whether it went to a root that was lost, so that a count of zero does not prove that nobody
-    /// subscribed.
-    pub is_orphaned: bool,
     /// Where the next section starts.
     pub next: Seq,
     /// The delivery counts by range, in order. Any that lie before the batch came too late for
@@ -105,10 +102,7 @@ impl BatchResult {
         };
         let length = (end.0 - self.next.0).min(most.into());
         self.next.0 += length;
-        let mut result = DeliveryResult { subscribers, ..self.common };
-        let is_unproved = self.is_orphaned && subscribers == 0 && !result.has_uncounted;
-        result.mark_incomplete(is_unproved.then_some(IncompleteCause::RootChanged));
-        (length as u32, result)
+        (length as u32, DeliveryResult { subscribers, ..self.common })
     }
 }
 

@@ -12,10 +12,13 @@ use super::{
 use crate::{
     FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{
-        Ack, Batch, BatchContent, BatchPayload, BatchStore, Cursors, DeliveryCounts, Feed,
-        FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed, TimeMarks,
+        Ack, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors, DeliveryCounts,
+        Feed, FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed, TimeMarks,
     },
 };
+
+/// How often one message's deliveries are counted again. After that its count is a lower bound.
+const MAX_RECOUNTS: u32 = 2;
 
 /// One flow at its publisher.
 #[derive(Debug)]
@@ -30,9 +33,11 @@ pub struct FlowSource {
     sent: Option<Seq>,
     /// The end of what a root has acknowledged, or what needs no ack.
     settled: Seq,
-    /// Covers what was sent to earlier roots and not acknowledged by them. Its delivery counts may
-    /// have been lost with those roots.
-    orphaned: Range<Seq>,
+    round: CountRound,
+    /// How many more rounds may be begun to count the messages before this position again.
+    recounts: (Seq, u32),
+    /// Whether the feed's counts are only lower bounds, so that it is to be replaced.
+    wants_recount: bool,
     /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
     floor: Seq,
     /// The end of what the publisher is waiting to have settled.
@@ -60,7 +65,9 @@ impl FlowSource {
             head: Seq(0),
             sent: None,
             settled: Seq(0),
-            orphaned: Range::default(),
+            round: CountRound::default(),
+            recounts: (Seq(0), 0),
+            wants_recount: false,
             floor: Seq(0),
             urgent: Seq(0),
             idle_at: None,
@@ -103,6 +110,16 @@ impl FlowSource {
     /// The end of what is published.
     pub fn head(&self) -> Seq {
         self.head
+    }
+
+    /// The end of its messages, which is before any final idle marker.
+    pub fn end(&self) -> Seq {
+        Seq(self.head.0 - u64::from(self.idle_at == Some(self.head)))
+    }
+
+    /// Which flow this is.
+    pub fn flow(&self) -> FlowId {
+        self.flow
     }
 
     pub(super) fn append(
@@ -156,17 +173,20 @@ impl FlowSource {
     pub fn add_feed(&mut self, feed: Feed, now: Time) -> FeedOffer {
         let start = self.settled;
         self.sent = self.sent.max(Some(start));
-        self.feed.insert(feed).begin(self.flow, (start, self.floor), self.idle_at, &self.marks, now)
+        self.round.0 += 1;
+        self.delivery_counts.begin_round(start);
+        let (name, feed) = ((self.flow, self.round), self.feed.insert(feed));
+        feed.begin(name, (start, self.floor), self.idle_at, &self.marks, now)
     }
 
     /// Ends the feed. The floor stays where it is.
-    pub fn remove_feed(&mut self) -> Option<Feed> {
-        let feed = self.feed.take()?;
-        if self.pending.front().is_none_or(|(range, _)| self.orphaned.end <= range.start) {
-            self.orphaned.start = self.settled;
-        }
-        self.orphaned.end = self.orphaned.end.max(feed.next());
-        Some(feed)
+    pub fn remove_feed(&mut self) {
+        (self.feed, self.wants_recount) = (None, false);
+    }
+
+    /// Whether counts were lost in a repair. A new feed has them counted again.
+    pub fn wants_recount(&self) -> bool {
+        self.wants_recount
     }
 
     /// Says whether the feed is to push what it has not pushed yet.
@@ -179,9 +199,26 @@ impl FlowSource {
         if let Some(feed) = self.feed.as_mut().filter(|feed| feed.id() == ack.feed) {
             self.delivery_counts.merge(&ack, self.head);
             feed.handle_ack(now, ack);
-            self.floor = feed.floor().min(self.head);
+            let floor = feed.floor().min(self.head);
+            self.wants_recount =
+                self.wants_recount || (self.settled < floor && self.take_recount());
+            self.floor = if self.wants_recount { floor.min(self.settled) } else { floor };
             self.settled = self.settled.max(self.floor);
         }
+    }
+
+    /// Whether the next messages would be complete with too low a count, and may be counted again.
+    fn take_recount(&mut self) -> bool {
+        let DeliveryCounts { incomplete_before, uncounted, .. } = self.delivery_counts;
+        if self.audience == FlowAudience::OneNode
+            || uncounted <= self.settled.max(incomplete_before)
+        {
+            return false;
+        }
+        if self.recounts.0 <= self.settled {
+            self.recounts = (self.head, MAX_RECOUNTS);
+        }
+        self.recounts.1.checked_sub(1).map(|left| self.recounts.1 = left).is_some()
     }
 
     /// Whether the root has acknowledged all that the feed has pushed.
@@ -195,9 +232,10 @@ impl FlowSource {
         self.delivery_counts.mark_incomplete(end, cause);
     }
 
-    /// Settles all that is published with what is known now.
-    pub fn settle(&mut self) {
-        (self.settled, self.floor) = (self.head, self.head);
+    /// Settles all that is published with what is known now. Returns whether anything was unsettled.
+    pub fn settle(&mut self) -> bool {
+        self.floor = self.head;
+        std::mem::replace(&mut self.settled, self.head) < self.head
     }
 
     /// Whether everything has its delivery result.
@@ -224,8 +262,7 @@ impl FlowSource {
 
     /// The flow ends, which is a gap for those that have not read it all.
     pub(super) fn abandon(&self, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
-        let end = Seq(self.head.0 - u64::from(self.idle_at == Some(self.head)));
-        self.cursors.report_unread((self.flow, end), readers, cx);
+        self.cursors.report_unread((self.flow, self.end()), readers, cx);
     }
 
     pub(super) fn pump(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {
@@ -265,10 +302,10 @@ impl FlowSource {
                 has_uncounted: range.start < self.delivery_counts.uncounted,
                 was_sent: Some(range.start) < self.sent,
             },
-            is_orphaned: range.start < self.orphaned.end && self.orphaned.start < range.end,
             next: range.start,
             counts: self.delivery_counts.take(range.end).into(),
         };
+        self.delivery_counts.forget_own(range.end);
         Some((batch_ref, result))
     }
 

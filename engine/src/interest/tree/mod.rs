@@ -16,8 +16,8 @@ mod subtree;
 mod workers;
 
 use rootcast_base::{Contact, Rare, Time, invariant};
-use rootcast_overlay::{HoldId, PathState, TreeNode, TreeNodeOutput};
-use rootcast_reliability::{Revision, SubscriptionId};
+use rootcast_overlay::{HoldId, TreeNode, TreeNodeOutput};
+use rootcast_reliability::{IncompleteCause, Revision, SubscriptionId};
 
 use super::{
     entry::{InterestEntry, InterestOwner, Role},
@@ -50,7 +50,10 @@ pub(crate) struct TreeInterest {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TreeStanding {
     pub is_root: bool,
+    /// As the root, it may not know all the subscriptions that are in reach yet.
     pub is_in_grace: bool,
+    /// Why there may be subscriptions that it will not learn of.
+    pub doubt: Option<IncompleteCause>,
     /// It was the root, and its subscribers have not yet reached the new root.
     pub is_handing_over: bool,
     /// Whether there are subscribers at or below this node, and whether there are advertisers.
@@ -239,7 +242,7 @@ impl TreeInterest {
             (true, true, true) => Notice::Provisional(cx.context.me),
             (true, true, false) => Notice::Wanted(cx.context.me),
             (true, false, true) => Notice::Undecided,
-            (true, false, false) => Notice::Nothing,
+            (true, false, false) => standing.doubt.map_or(Notice::Nothing, Notice::InDoubt),
         };
         if standing.has_advertisers {
             cx.context.rare.note_if(standing.is_handing_over, Rare::NoticeWithheld);
@@ -252,7 +255,7 @@ impl TreeInterest {
 
     /// Sends the grants that are due to children, and returns those for local subscriptions.
     pub fn take_grants(&mut self, cx: &mut InterestContext<'_>) -> Vec<Grant> {
-        if cx.subscribers.path_state() != PathState::Confirmed {
+        if !cx.subscribers.is_confirmed() {
             return Vec::new();
         }
         if self.subtree.uplink() == Some(Uplink::Publishers) {
@@ -328,7 +331,7 @@ impl TreeInterest {
         match self.notice() {
             Notice::Unknown => Confidence::Unknown,
             Notice::Undecided | Notice::Provisional(_) => Confidence::Provisional,
-            Notice::Nothing | Notice::Wanted(_) => Confidence::Confirmed,
+            Notice::Nothing | Notice::InDoubt(_) | Notice::Wanted(_) => Confidence::Confirmed,
         }
     }
 
@@ -339,7 +342,8 @@ impl TreeInterest {
     /// The aggregated interest, unless the tree has no subscriber. With no root, it is the last
     /// that was received.
     pub(super) fn current(&self) -> Option<&AggregatedInterest> {
-        let is_empty = matches!(self.notice(), Notice::Nothing | Notice::Undecided);
+        let is_empty =
+            matches!(self.notice(), Notice::Nothing | Notice::InDoubt(_) | Notice::Undecided);
         (!is_empty).then_some(&self.aggregated)
     }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use rootcast_base::{Contact, NodeId, Time, earliest, invariant, invariant_eq};
 use rootcast_overlay::{HoldId, TreeNode, TreeNodeOutput};
+use rootcast_reliability::IncompleteCause;
 
 use super::context::InterestContext;
 use crate::wire::{Control, Notice, NoticeVersion};
@@ -38,7 +39,11 @@ impl Notices {
     /// hold up the receipts of every topic under it.
     pub fn for_publisher(&self) -> Notice {
         match self.current {
-            Notice::Undecided if self.had_no_subscribers => Notice::Nothing,
+            Notice::Undecided | Notice::InDoubt(IncompleteCause::RootChanged)
+                if self.had_no_subscribers =>
+            {
+                Notice::Nothing
+            }
             notice => notice,
         }
     }
@@ -120,12 +125,14 @@ impl Notices {
         let since =
             earliest([self.disconnected_since, cx.advertisers.path_state().disconnected_since()]);
         let was_given_up =
-            since.is_some_and(|since| since + cx.context.settings.grace <= cx.context.now);
+            since.is_some_and(|since| since + cx.context.settings.grace * 2 / 3 <= cx.context.now);
         self.disconnected_since = since.filter(|_| notice == Notice::Unknown);
         self.had_no_subscribers = match notice {
             Notice::Nothing => true,
             Notice::Wanted(_) | Notice::Provisional(_) => false,
-            Notice::Unknown | Notice::Undecided => self.had_no_subscribers && !was_given_up,
+            Notice::Unknown | Notice::Undecided | Notice::InDoubt(_) => {
+                self.had_no_subscribers && !was_given_up
+            }
         };
     }
 

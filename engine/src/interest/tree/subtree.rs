@@ -146,7 +146,7 @@ impl SubtreeInterest {
 
     pub(super) fn follow(&mut self, change: &TreeNodeOutput) {
         match *change {
-            TreeNodeOutput::ChildAdded(..) => {
+            TreeNodeOutput::ChildAdded(..) | TreeNodeOutput::HoldInherited(_) => {
                 self.plain_others += 1;
                 self.mark_retroactive();
             }

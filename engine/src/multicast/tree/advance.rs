@@ -2,9 +2,15 @@
 //! then the flows and their acks, and last the reports that must not overtake those acks.
 
 use rootcast_base::{Rare, Time, earliest};
-use rootcast_overlay::{Edge, NextHop, OverlayContext, TreeNode, TreeNodeOutput};
+use rootcast_overlay::{
+    EdgeNames, NextHop, OverlayContext, OwnNeed, RootDoubts, TreeNode, TreeNodeOutput, TreeReport,
+};
+use rootcast_reliability::SubscriptionId;
 
-use super::{Tree, Work};
+use super::{
+    Tree, Work,
+    departures::{DeparturePosition, DepartureWork},
+};
 use crate::{
     interest::{InterestContext, TreeInterest, TreeStanding},
     multicast::{
@@ -29,9 +35,16 @@ impl Tree {
         }
         let scope = MatchScope { key: self.key, interest: &self.interest, is_upward: true };
         let ended = self.publication.take_if(|it| it.advance(scope, &mut self.flows.readers, cx));
-        let is_in_grace = self.grace_until.is_some();
-        let flows = self.flows.advance(MatchScope { is_upward: false, ..scope }, is_in_grace, cx);
-        if reconciles || ended.is_some() {
+        let is_waiting = self.doubts.as_ref().is_some_and(|it| it.subscribers_until.is_some());
+        let flows = self.flows.advance(MatchScope { is_upward: false, ..scope }, is_waiting, cx);
+        let has_ended = ended.is_some();
+        let record = ended.iter().chain(&self.publication).find_map(|it| it.record());
+        if let Some(record) = record {
+            self.publication.iter_mut().for_each(|it| it.note_reported());
+            self.departures.get_or_insert_default().report(record);
+            self.advance_departures(cx);
+        }
+        if reconciles || has_ended || record.is_some() {
             self.report_to_neighbours(cx);
             self.finish_reconciling(cx);
         }
@@ -52,23 +65,34 @@ impl Tree {
             _ = self.end_lease(cx.index);
         }
         let may_give_up = cx.may_give_up();
+        let heir = cx.transport.ring().heir(self.key).filter(|_| self.key != cx.me.id.into());
         for side in Side::BOTH {
             let is_interested = self.is_interested(side);
-            self.with_edges(side, cx, |edges, last_edge, cx| {
-                if may_give_up {
-                    edges.expire_holds(cx);
-                }
-                edges.attach_if_needed(route, is_interested, last_edge, cx);
+            self.with_edges(side, cx, |edges, names, cx| {
+                edges.advance_holds(may_give_up, cx);
+                edges.attach_if_needed(route, is_interested, names, cx);
+                // As a new root, this node may have just found that some orphans are back.
+                edges.advance_holds(may_give_up, cx);
+                let is_copied =
+                    side == Side::Subscribers && (is_interested || edges.serves_others());
+                edges.follow_heir(heir.filter(|_| is_copied), names, cx);
             });
         }
         self.update_root_role(route, cx);
         self.with_interest(cx, TreeInterest::track_groups);
+        self.copy_groups(cx);
+        let doubt = self.doubt();
+        cx.rare.note_if(doubt.is_some(), Rare::RootInDoubt);
+        self.flows.follow_doubts(&self.subscribers, doubt);
+        self.advance_departures(cx);
 
+        let has_subscribers = self.is_needed(Side::Subscribers);
         let standing = TreeStanding {
             is_root: self.is_root,
-            is_in_grace: self.grace_until.is_some(),
+            is_in_grace: self.may_lack_interest(has_subscribers),
+            doubt,
             is_handing_over: self.successor.is_some(),
-            has_subscribers: self.is_needed(Side::Subscribers),
+            has_subscribers,
             has_advertisers: self.is_needed(Side::Advertisers),
         };
         let propagated = self.with_interest(cx, |interest, cx| interest.propagate(standing, cx));
@@ -78,6 +102,47 @@ impl Tree {
         if propagated.has_changed {
             self.report_interest_change(cx);
         }
+    }
+
+    /// Whether this node is a new root, and subscriptions may be on their way to it. Only the heir
+    /// itself can tell that they are all back before the grace has passed.
+    fn may_lack_interest(&self, has_subscribers: bool) -> bool {
+        let RootDoubts { publishers_until, subscribers_until, .. } = self.doubts();
+        let is_whole = |inherited| self.subscribers.holds().all(|hold| hold != inherited);
+        subscribers_until.is_some()
+            || (publishers_until.is_some()
+                && has_subscribers
+                && !self.inherited.is_some_and(is_whole))
+    }
+
+    /// Sends the heir the queue groups that count, if they have changed.
+    fn copy_groups(&mut self, cx: &mut TreeContext<'_>) {
+        let Some((heir, edge)) = self.subscribers.heir() else { return self.copied_groups = None };
+        self.copied_groups.take_if(|copied| copied.0 != edge);
+        let groups = self.interest.groups();
+        if self.copied_groups.as_ref().map(|copied| &copied.1) == groups {
+            return;
+        }
+        let reset = self.copied_groups.is_some().then_some(None);
+        let parts = groups.map(|groups| groups.to_wire(cx.now)).into_iter().flatten().map(Some);
+        reset
+            .into_iter()
+            .chain(parts)
+            .for_each(|it| cx.send(heir, Control::StandbyGroups(self.key, it)));
+        self.copied_groups = groups.map(|groups| (edge, groups.clone()).into());
+    }
+
+    fn advance_departures(&mut self, cx: &mut TreeContext<'_>) {
+        let as_root = self.is_root.then(|| self.doubts().departures_lost_at);
+        let has_logs = cx.departures.get(self.key).is_some();
+        if self.departures.is_none() && !has_logs && as_root.flatten().is_none() {
+            return;
+        }
+        let (key, route) = (self.key, cx.transport.ring().route(self.key));
+        let (subscribers, advertisers) = (&self.subscribers, &self.advertisers);
+        let position = DeparturePosition { key, route, subscribers, advertisers, as_root };
+        self.departures.get_or_insert_default().advance(position, &mut self.flows, cx);
+        self.departures.take_if(|work| work.is_empty());
     }
 
     /// A successor that is still joining may be slow to pass the tree on. A closer joiner takes
@@ -105,29 +170,41 @@ impl Tree {
         if std::mem::replace(&mut self.is_root, is_root) && !is_root {
             self.flows.decline_publishers(cx);
         }
-        let grace_until =
-            cx.transport.with_ring(cx.context, |ring, cx| ring.grace_until(self.key, cx));
-        let grace_until = grace_until.filter(|_| is_root);
-        if std::mem::replace(&mut self.grace_until, grace_until) != grace_until {
+        let doubts =
+            is_root.then(|| cx.transport.with_ring(cx.context, |it, cx| it.doubts(self.key, cx)));
+        let doubts = doubts.filter(|doubts| *doubts != RootDoubts::default());
+        let was_waiting = self.doubts().subscribers_until.is_some();
+        self.doubts = doubts.map(Box::new);
+        if was_waiting != self.doubts().subscribers_until.is_some() {
             self.flows.wake_all();
+        }
+        if self.doubts().publishers_until.is_none() {
+            self.inherited = None;
         }
     }
 
     /// Sends and acknowledges barriers on each side, or prunes this node from a side that does not
     /// need it.
     fn report_to_neighbours(&mut self, cx: &mut TreeContext<'_>) {
-        let is_established_root = self.is_root && self.grace_until.is_none();
+        let is_established_root = self.is_root && self.doubts().publishers_until.is_none();
         let confirms_subscribers = is_established_root
             && self.advertisers.parent().is_none()
             && self.interest.is_notice_acked();
         let is_subtree_ready = !self.subscribers.awaits_subtree()
             || (!self.flows.is_tentative() && self.deferred_offers.is_empty());
-        for (side, confirms, is_ready) in [
+        let reads = |id: SubscriptionId| !id.is_public() || cx.interest.local.is_reader(id);
+        let own = match self.flows.readers.is_empty() {
+            true => OwnNeed::Nothing,
+            false if self.flows.readers.ids().any(reads) => OwnNeed::Flows,
+            false => OwnNeed::Tasks,
+        };
+        for (side, can_confirm, is_subtree_ready) in [
             (Side::Subscribers, confirms_subscribers, is_subtree_ready),
             (Side::Advertisers, is_established_root, true),
         ] {
             if self.is_needed(side) {
-                self.with_edges(side, cx, |edges, _, cx| edges.report(confirms, is_ready, cx));
+                let report = TreeReport { own, can_confirm, is_subtree_ready };
+                self.with_edges(side, cx, |edges, _, cx| edges.report(report, cx));
             } else {
                 self.with_edges(side, cx, |edges, _, cx| edges.prune(cx));
             }
@@ -138,7 +215,10 @@ impl Tree {
     /// layer above.
     fn finish_reconciling(&mut self, cx: &mut TreeContext<'_>) {
         self.flows.expire(self.is_needed(Side::Subscribers), cx);
-        self.attachment.report(self.subscribers.path_state(), &self.flows.readers, cx);
+        let path_state = self.subscribers.path_state();
+        if let Some(since) = self.attachment.report(path_state, &self.flows.readers, cx) {
+            self.note_absence(since, cx);
+        }
         for grant in self.with_interest(cx, TreeInterest::take_grants) {
             self.attachment.confirm(&grant, &mut self.flows.readers, cx);
         }
@@ -159,9 +239,15 @@ impl Tree {
             self.attachment.deadline(&self.flows.readers, cx),
             self.flows.expiry(),
             self.deferred_offers.deadline(),
+            self.departures.as_ref().and_then(|work| work.deadline()),
         ]);
         let give_up_at = give_up_at.map(|at| cx.give_up_time(at));
-        earliest([give_up_at, self.grace_until, self.lease_deadline(), self.interest.deadline()])
+        earliest([
+            give_up_at,
+            self.doubts().deadline(),
+            self.lease_deadline(),
+            self.interest.deadline(),
+        ])
     }
 
     /// Only the holder of a lease waits for such a change. One event stands for all trees.
@@ -171,23 +257,26 @@ impl Tree {
         }
     }
 
-    /// Runs `act` on one side's edges. It is also given the number of the last edge that this node
-    /// has made. The links, the interest and the flows then follow each change.
+    /// Runs `act` on one side's edges. The links, the interest and the flows then follow each change.
     pub(super) fn with_edges(
         &mut self,
         side: Side,
         cx: &mut TreeContext<'_>,
-        act: impl FnOnce(&mut TreeNode, &mut Edge, &mut OverlayContext<'_, TreeNodeOutput>),
+        act: impl FnOnce(&mut TreeNode, &mut EdgeNames, &mut OverlayContext<'_, TreeNodeOutput>),
     ) {
         let edges = match side {
             Side::Subscribers => &mut self.subscribers,
             Side::Advertisers => &mut self.advertisers,
         };
-        let last_edge = &mut *cx.last_edge;
-        for change in cx.transport.with_overlay(cx.context, |cx| act(edges, last_edge, cx)) {
+        let names = &mut *cx.edge_names;
+        for change in cx.transport.with_overlay(cx.context, |cx| act(edges, names, cx)) {
             match change {
                 TreeNodeOutput::Send(to, edge, message) => {
                     cx.send(to, Control::Tree(self.key, side, edge, message));
+                    continue;
+                }
+                TreeNodeOutput::SendToHeir(to, edge, message) => {
+                    cx.send(to, Control::Standby(self.key, edge, message));
                     continue;
                 }
                 TreeNodeOutput::ChildAdded(peer, _) | TreeNodeOutput::ParentAdded(peer) => {
@@ -196,14 +285,20 @@ impl Tree {
                 TreeNodeOutput::ChildRemoved(id, _) | TreeNodeOutput::ParentRemoved(id) => {
                     cx.transport.unwatch(id);
                 }
-                TreeNodeOutput::HoldEnded { is_given_up, .. } => {
-                    cx.rare.note(if is_given_up { Rare::HoldGivenUp } else { Rare::HoldReleased });
-                }
+                TreeNodeOutput::HoldInherited(hold) => self.inherited = Some(hold),
+                TreeNodeOutput::HoldUnread(_) | TreeNodeOutput::HoldEnded { .. } => {}
             }
             self.interest.follow(side, &change);
             if side == Side::Subscribers {
-                if let TreeNodeOutput::ParentRemoved(_) = change {
-                    self.deferred_offers.remove(None, cx.index);
+                match change {
+                    TreeNodeOutput::ParentRemoved(_) => {
+                        self.deferred_offers.remove(None, cx.index);
+                        self.departures.iter_mut().for_each(|work| work.forget_root());
+                    }
+                    TreeNodeOutput::ChildAdded(child, _) => {
+                        DepartureWork::greet(self.departures.as_deref(), child, self.key, cx);
+                    }
+                    _ => {}
                 }
                 self.flows.follow(&change, |hold| self.interest.is_unread(hold), cx);
             }

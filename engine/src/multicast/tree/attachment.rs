@@ -40,18 +40,22 @@ pub(super) fn report_unknown_gap(readers: &FlowReaders, cx: &mut TreeContext<'_>
 }
 
 impl Attachment {
+    /// Returns when an absence began that has ended, and has not had a gap yet.
     pub fn report(
         &mut self,
         path_state: PathState<Time>,
         readers: &FlowReaders,
         cx: &mut TreeContext<'_>,
-    ) {
+    ) -> Option<Time> {
+        let mut absent_since = None;
         let isolated_since = cx.transport.ring().isolated_since();
         *self = match (*self, earliest([path_state.disconnected_since(), isolated_since])) {
             (Self::Attached, None) => Self::Attached,
             (Self::Disconnected(since) | Self::Detached(since), None) => {
                 if since + cx.settings.retention_age <= cx.now {
                     report_unknown_gap(readers, cx);
+                } else {
+                    absent_since = Some(since);
                 }
                 if matches!(self, Self::Detached(_)) {
                     in_force(readers).for_each(|id| cx.events.push(MulticastEvent::Attached(id)));
@@ -68,6 +72,7 @@ impl Attachment {
             }
             (_, Some(since)) => Self::Disconnected(since),
         };
+        absent_since
     }
 
     /// Puts a subscription, or an edit of its filter, in force.

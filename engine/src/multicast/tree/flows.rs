@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time, invariant, invariant_eq};
 use rootcast_overlay::{Edge, HoldId, Key, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{
-    FlowId, IncompleteCause, SubscriptionId,
+    FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{Ack, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor, Relay},
 };
 
@@ -21,7 +21,7 @@ use crate::{
         context::{MatchScope, TreeContext},
         index::{FeedOwner, IndexSizes, TreeIndex},
     },
-    wire::Control,
+    wire::{Control, FlowRecord},
 };
 
 #[derive(Debug)]
@@ -33,8 +33,10 @@ pub(super) struct Flows {
     flows: BTreeMap<FlowId, Box<RelayedFlow>>,
     /// The flows with no upstream, by when they are abandoned or forgotten.
     lost: BTreeSet<(Time, FlowId)>,
-    /// The holds that no flow waits for.
+    /// The holds that no flow waits for, whether or not they have been given up.
     unread_holds: BTreeSet<HoldId>,
+    /// Why no message can be called complete, if none can.
+    doubt: Option<IncompleteCause>,
     /// The flows that may have something to do.
     awake: Vec<FlowId>,
     alarms: Alarms<FlowId>,
@@ -64,7 +66,7 @@ enum Upstream {
 impl Flows {
     pub fn new(key: Key) -> Self {
         let (readers, flows, lost, unread_holds, awake, alarms) = Default::default();
-        Self { key, readers, flows, lost, unread_holds, awake, alarms, wakings: 0 }
+        Self { key, readers, flows, lost, unread_holds, awake, alarms, doubt: None, wakings: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -81,6 +83,52 @@ impl Flows {
 
     pub fn is_fed_by(&self, peer: NodeId) -> bool {
         self.flows.range(FlowId::all_of(peer)).any(|(_, it)| it.upstream == Upstream::Publisher)
+    }
+
+    /// Whether a message has come that was published after this time.
+    pub fn has_any_since(&self, time: Time) -> bool {
+        self.flows.values().any(|flow| flow.relay.last_published() > Some(time))
+    }
+
+    /// The flows that a publisher feeds to this node, and has not ended.
+    pub fn unfinished_from(&self, peer: NodeId) -> impl Iterator<Item = FlowRecord<Time>> {
+        let fed = self.flows.range(FlowId::all_of(peer));
+        let fed = fed.filter(|(_, it)| it.upstream == Upstream::Publisher);
+        fed.filter_map(|(&flow, it)| {
+            Some(FlowRecord { flow, published: it.relay.last_published()?, end: None })
+        })
+    }
+
+    /// The subscriptions that are owed a message of a flow, and have never been offered that flow.
+    pub fn readers_without_cursor(&self, id: FlowId, published: Time) -> Vec<SubscriptionId> {
+        let mut owed = self.readers.in_force_before(published);
+        owed.retain(|reader| !self.flows.get(&id).is_some_and(|it| it.relay.has_reader(*reader)));
+        owed
+    }
+
+    /// A flow's publisher has ended it. Its readers get their gaps as soon as they have read what
+    /// is here.
+    pub fn end(&mut self, id: FlowId, end: Seq, cx: &mut TreeContext<'_>) {
+        let Some(flow) = self.flows.get_mut(&id) else { return };
+        let has_resumed = flow.relay.set_end(end);
+        match flow.upstream {
+            Upstream::Abandoned { .. } if has_resumed => self.retire(id, cx),
+            Upstream::Lost { .. } if flow.relay.is_exhausted() => self.retire(id, cx),
+            _ => {}
+        }
+    }
+
+    /// Takes the absent nodes of the tree's `edges`, and this node's own doubt as the root.
+    pub fn follow_doubts(&mut self, edges: &TreeNode, doubt: Option<IncompleteCause>) {
+        if !self.unread_holds.is_empty() {
+            let holds = BTreeSet::from_iter(edges.holds().chain(edges.absent().map(|it| it.0)));
+            self.unread_holds.retain(|hold| holds.contains(hold));
+        }
+        let absent = edges.absent().find(|(hold, _)| !self.unread_holds.contains(hold));
+        let doubt = doubt.max(absent.map(|(_, node)| IncompleteCause::Unreachable(node)));
+        if std::mem::replace(&mut self.doubt, doubt) < doubt {
+            self.wake_all();
+        }
     }
 
     pub fn handle_timeout(&mut self, now: Time) {
@@ -163,7 +211,11 @@ impl Flows {
                 alarm: Alarm::default(),
             })
         });
-        flow.relay.accept(from.id, offer, cx.publisher.is_origin_of(id), cx.now);
+        if flow.relay.accept(from.id, offer, cx.publisher.is_origin_of(id), cx.now) {
+            // The subtrees behind the holds have yet to be counted in the new round.
+            let floor = HeldFloor { is_tentative: false, ..flow.relay.held_floor(None) };
+            flow.holds.values_mut().for_each(|held| *held = held.and(floor));
+        }
         flow.relay.add_readers(&self.readers, cx.now);
         cx.index.add_incoming(from.id, offer.feed, self.key, id);
         cx.watch(from);
@@ -238,36 +290,42 @@ impl Flows {
                 }
                 self.wake_all();
             }
-            TreeNodeOutput::HoldEnded { hold, child, is_given_up } => {
-                let is_given_up = !self.unread_holds.remove(&hold) && is_given_up;
+            TreeNodeOutput::HoldInherited(hold) => {
                 for flow in self.flows.values_mut() {
-                    flow.holds.remove(&hold);
-                    if is_given_up {
-                        flow.relay.mark_incomplete(IncompleteCause::Unreachable(child));
+                    flow.holds.insert(hold, flow.relay.held_floor(None));
+                }
+            }
+            TreeNodeOutput::HoldUnread(hold) => {
+                self.unread_holds.insert(hold);
+                self.flows.values_mut().for_each(|flow| _ = flow.holds.remove(&hold));
+                self.wake_all();
+            }
+            TreeNodeOutput::HoldEnded { hold, missing } => {
+                for flow in self.flows.values_mut() {
+                    if let Some((_, node)) = flow.holds.remove(&hold).zip(missing) {
+                        flow.relay.mark_incomplete(IncompleteCause::Unreachable(node));
                     }
                 }
                 self.wake_all();
             }
             TreeNodeOutput::ParentRemoved(parent) => self.withdraw_from(parent, cx),
-            TreeNodeOutput::ParentAdded(_) | TreeNodeOutput::Send(..) => {}
+            TreeNodeOutput::ParentAdded(_)
+            | TreeNodeOutput::Send(..)
+            | TreeNodeOutput::SendToHeir(..) => {}
         }
     }
 
-    /// The flow has lost its upstream, and so have the children. If the upstream is the publisher
-    /// and can still be reached, it is told that this node has released the feed in good order.
+    /// The flow has lost its upstream, and so have the children.
     pub fn withdraw(&mut self, id: FlowId, cx: &mut TreeContext<'_>) {
         let Some(flow) = self.flows.get_mut(&id) else { return };
         let Some((from, feed)) = flow.relay.upstream() else { return };
-        if flow.upstream == Upstream::Publisher {
-            cx.tell(from, Control::Decline(feed));
-        }
         cx.index.remove_incoming(from, feed);
         cx.transport.unwatch(from);
         for feed in flow.relay.withdraw() {
             cx.index.remove_outgoing(feed.id());
             cx.tell(feed.to(), Control::Withdraw(feed.id()));
         }
-        if flow.relay.is_over() {
+        if flow.relay.is_over() || flow.relay.is_exhausted() {
             self.retire(id, cx);
         } else {
             self.set_upstream(id, Upstream::Lost { until: cx.now + cx.settings.retention_age });
@@ -283,6 +341,9 @@ impl Flows {
     /// This node is not the root any more, so publishers must feed another.
     pub fn decline_publishers(&mut self, cx: &mut TreeContext<'_>) {
         for id in self.ids_where(|flow| flow.upstream == Upstream::Publisher) {
+            if let Some((from, feed)) = self.flows.get(&id).and_then(|it| it.relay.upstream()) {
+                cx.tell(from, Control::Decline(feed));
+            }
             self.withdraw(id, cx);
         }
     }
@@ -330,23 +391,29 @@ impl Flows {
     }
 
     /// Advances the flows that are awake, and returns the first deadline of all. A root that
-    /// `is_in_grace` raises no floor.
+    /// `is_waiting` for subscribers that it does not know raises no floor.
     pub fn advance(
         &mut self,
         scope: MatchScope<'_>,
-        is_in_grace: bool,
+        is_waiting: bool,
         cx: &mut TreeContext<'_>,
     ) -> Option<Time> {
+        let mut exhausted = Vec::new();
         for id in self.awake.drain(..) {
             let Some(flow) = self.flows.get_mut(&id) else { continue };
-            let RelayedFlow { relay, holds, is_awake, alarm, .. } = &mut **flow;
+            let RelayedFlow { relay, holds, is_awake, alarm, upstream } = &mut **flow;
             *is_awake = false;
             let in_grace =
-                is_in_grace.then(|| HeldFloor { is_tentative: false, ..relay.held_floor(None) });
+                is_waiting.then(|| HeldFloor { is_tentative: false, ..relay.held_floor(None) });
             let held_floor = holds.values().copied().chain(in_grace).reduce(HeldFloor::and);
-            cx.with_flows(scope, |_, cx| relay.advance(&mut self.readers, held_floor, cx));
+            cx.with_flows(scope, |_, cx| {
+                relay.advance(&mut self.readers, (held_floor, self.doubt), cx)
+            });
+            let is_lost = matches!(upstream, Upstream::Lost { .. });
+            exhausted.extend((is_lost && relay.is_exhausted()).then_some(id));
             self.alarms.reset(id, alarm, relay.deadline());
         }
+        exhausted.into_iter().for_each(|id| self.retire(id, cx));
         self.alarms.next()
     }
 
@@ -367,7 +434,8 @@ impl Flows {
         sizes: &mut IndexSizes,
     ) -> Result<(), String> {
         let holds = BTreeSet::from_iter(edges.holds());
-        invariant!(self.awake.is_empty() && self.unread_holds.is_subset(&holds));
+        let is_held = |hold| holds.contains(hold) || edges.absent().any(|it| it.0 == *hold);
+        invariant!(self.awake.is_empty() && self.unread_holds.iter().all(is_held));
         let mut lost = BTreeSet::new();
         for (id, flow) in &self.flows {
             if let Upstream::Lost { until } | Upstream::Abandoned { until } = flow.upstream {

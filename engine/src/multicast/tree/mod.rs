@@ -9,6 +9,7 @@
 mod advance;
 mod attachment;
 mod deferred_offers;
+mod departures;
 mod flows;
 mod publication;
 mod views;
@@ -16,7 +17,7 @@ mod views;
 use std::time::Duration;
 
 use rootcast_base::{Contact, NodeId, Rare, Time};
-use rootcast_overlay::{Edge, Key, TreeMessage, TreeNode};
+use rootcast_overlay::{Edge, EdgeBreak, HoldId, Key, NextHop, RootDoubts, TreeMessage, TreeNode};
 use rootcast_reliability::{
     Epoch, FeedId, FlowId, SubscriptionId,
     flow::{Ack, Batch, BatchPayload, DataHeader, FeedOffer},
@@ -27,14 +28,16 @@ use super::{
     bundle::TreeKind,
     context::{MatchScope, TreeContext},
     index::TreeIndex,
+    standby::StandbyCopy,
 };
 use crate::{
     context::Context,
-    interest::{SubscriptionEdit, TreeInterest},
-    wire::{Control, Side},
+    interest::{GroupSnapshot, SubscriptionEdit, TreeInterest},
+    wire::{Control, DepartureMessage, Side},
 };
 use attachment::Attachment;
 use deferred_offers::DeferredOffers;
+use departures::DepartureWork;
 use flows::Flows;
 pub(super) use publication::CloseMode;
 use publication::Publication;
@@ -52,14 +55,19 @@ pub(super) struct Tree {
     flows: Flows,
     publication: Option<Publication>,
     deferred_offers: DeferredOffers,
+    departures: Option<Box<DepartureWork>>,
     attachment: Attachment,
     lease: Option<Box<Lease>>,
     is_root: bool,
     /// The next hop, if this node was the root and its subscribers have not yet reached the new
     /// root. No parent has a hold for them meanwhile, so this node's publishers must wait.
     successor: Option<NodeId>,
-    /// Until when this node, as the root, is in grace.
-    grace_until: Option<Time>,
+    /// What this node does not know of the tree, if it is the root and there is any such thing.
+    doubts: Option<Box<RootDoubts>>,
+    /// The hold that this node has made of its standby copy, when the last root failed.
+    inherited: Option<HoldId>,
+    /// The queue groups that the heir has been sent, and the edge to it.
+    copied_groups: Option<Box<(Edge, GroupSnapshot)>>,
     /// When a timer next calls for [`Work::Reconcile`].
     reconcile_at: Option<Time>,
 }
@@ -90,10 +98,7 @@ struct Lease {
 /// Input from this node.
 impl Tree {
     pub fn new(key: Key, now: Time) -> Self {
-        // A lost guest gets a hold only as a subscriber. As an advertiser it relays for nobody, so
-        // there is nobody left to wait for.
-        let [subscribers, advertisers] =
-            [true, false].map(|holds_guests| TreeNode::new(key, holds_guests, now));
+        let [subscribers, advertisers] = Side::BOTH.map(|side| TreeNode::new(key, side, now));
         Self {
             key,
             subscribers,
@@ -102,11 +107,14 @@ impl Tree {
             flows: Flows::new(key),
             publication: None,
             deferred_offers: DeferredOffers::default(),
+            departures: None,
             attachment: Attachment::default(),
             lease: None,
             is_root: false,
             successor: None,
-            grace_until: None,
+            doubts: None,
+            inherited: None,
+            copied_groups: None,
             reconcile_at: None,
         }
     }
@@ -157,9 +165,26 @@ impl Tree {
         Work::Flows
     }
 
-    pub fn report_unknown_gap(&mut self, cx: &mut TreeContext<'_>) -> Work {
-        attachment::report_unknown_gap(&self.flows.readers, cx);
-        Work::Flows
+    /// This node has not run since `since`, for so long that its peers may have given it up. It needs
+    /// until `away` after that to be back in the tree.
+    pub fn handle_pause(&mut self, since: Time, away: Duration, cx: &mut TreeContext<'_>) -> Work {
+        // A subscription may have been confirmed without this node's ack, so its notice is stale.
+        if let Some((parent, _)) = self.advertisers.parent() {
+            self.with_edges(Side::Advertisers, cx, |edges, _, cx| edges.move_from(parent.id, cx));
+        }
+        self.interest.forget_notice();
+        if away >= cx.settings.retention_age {
+            attachment::report_unknown_gap(&self.flows.readers, cx);
+        } else {
+            self.note_absence(since, cx);
+        }
+        Work::Reconcile
+    }
+
+    fn note_absence(&mut self, since: Time, cx: &TreeContext<'_>) {
+        if since + cx.settings.grace < cx.now && self.flows.readers.ids().any(|id| id.is_public()) {
+            self.departures.get_or_insert_default().note_absence(since, cx);
+        }
     }
 
     /// This node's own flow on this tree, which is about to get a batch.
@@ -228,16 +253,65 @@ impl Tree {
     /// Drops the edges and the feeds that were shared with a peer.
     pub fn handle_break(
         &mut self,
-        peer: Contact,
+        broken: EdgeBreak,
         cause: BreakCause,
-        since: Time,
         cx: &mut TreeContext<'_>,
     ) -> Work {
-        for side in Side::BOTH {
-            self.with_edges(side, cx, |edges, _, cx| edges.handle_break(peer, since, cx));
+        let peer = broken.peer.id;
+        // A publisher that has crashed cannot report its own departure.
+        for record in self.flows.unfinished_from(peer).filter(|_| cause != BreakCause::Reset) {
+            self.departures.get_or_insert_default().report(record);
         }
-        self.flows.withdraw_from(peer.id, cx);
-        self.publication.iter_mut().for_each(|it| it.handle_break(peer.id, cause, cx));
+        for side in Side::BOTH {
+            self.with_edges(side, cx, |edges, _, cx| edges.handle_break(broken, cx));
+        }
+        self.flows.withdraw_from(peer, cx);
+        self.publication.iter_mut().for_each(|it| it.handle_break(peer, cx));
+        Work::Reconcile
+    }
+
+    /// Takes over from a root that has failed, by this node's standby copy.
+    pub fn inherit(
+        &mut self,
+        broken: EdgeBreak,
+        StandbyCopy { edge, dependents, groups }: StandbyCopy,
+        cx: &mut TreeContext<'_>,
+    ) -> Work {
+        cx.rare.note(Rare::TreeInherited);
+        self.with_edges(Side::Subscribers, cx, |edges, _, cx| {
+            edges.inherit((broken, edge), dependents, cx)
+        });
+        groups.iter().for_each(|groups| self.interest.take_over_groups(groups, cx));
+        Work::Reconcile
+    }
+
+    pub fn handle_suspicion(&mut self, peer: NodeId, cx: &mut TreeContext<'_>) -> Work {
+        // A guest that keeps its host has no other parent to move to.
+        let is_host =
+            matches!(cx.transport.ring().route(self.key), NextHop::Via(it) if it.id == peer);
+        if cx.me.is_member() || !is_host {
+            for side in Side::BOTH {
+                self.with_edges(side, cx, |edges, _, cx| edges.handle_suspicion(peer, cx));
+            }
+        }
+        Work::Reconcile
+    }
+
+    pub fn handle_recovery(&mut self, peer: NodeId, cx: &mut TreeContext<'_>) -> Work {
+        for side in Side::BOTH {
+            self.with_edges(side, cx, |edges, _, cx| edges.handle_recovery(peer, cx));
+        }
+        Work::Reconcile
+    }
+
+    pub fn handle_departures(
+        &mut self,
+        from: NodeId,
+        message: DepartureMessage,
+        cx: &mut TreeContext<'_>,
+    ) -> Work {
+        let source = (self.key, self.parent() == Some(from));
+        self.departures.get_or_insert_default().handle(source, message, cx);
         Work::Reconcile
     }
 
@@ -255,7 +329,9 @@ impl Tree {
         message: TreeMessage,
         cx: &mut TreeContext<'_>,
     ) -> Work {
-        self.with_edges(side, cx, |edges, _, cx| edges.handle(from, edge, message, cx));
+        self.with_edges(side, cx, |edges, names, cx| {
+            edges.handle((from, edge), message, names, cx)
+        });
         Work::Reconcile
     }
 

@@ -5,7 +5,6 @@ use rootcast_overlay::Key;
 use rootcast_reliability::{
     Epoch, FeedId, IncompleteCause, Seq,
     flow::{Ack, FlowReaders},
-    link::BreakCause,
     publisher::{FlowAudience, FlowSource, Publisher},
 };
 
@@ -16,7 +15,7 @@ use crate::{
         context::{MatchScope, TreeContext},
         index::{FeedOwner, IndexSizes, TreeIndex},
     },
-    wire::{Control, Notice},
+    wire::{Control, DepartureMessage, FlowRecord, Notice},
 };
 
 #[derive(Debug)]
@@ -26,13 +25,15 @@ pub(super) struct Publication {
     epoch: Epoch,
     /// The root that is being fed.
     root: Option<(NodeId, FeedId)>,
-    former: Option<FormerRoot>,
-    /// The last feed, if it ended with messages unsettled and no other has begun.
-    interrupted: Option<InterruptedFeed>,
+    /// The end of what was published when a feed ended with acks outstanding, if no other has begun.
+    interrupted: Option<Seq>,
+    /// When the last message was published.
+    published_at: Time,
+    report: ReportState,
     /// Since when there has been neither a root to feed nor a notice that none is needed.
     rootless_since: Option<Time>,
-    /// No offer is made before this.
-    retry_at: Option<Time>,
+    /// No offer is made to this root before this time.
+    retry_at: Option<(NodeId, Time)>,
     /// When to see whether the flow has gone out of use.
     idle_at: Time,
     /// Whether this node has been disconnected since the last idle check. Subscribers may then have
@@ -42,19 +43,15 @@ pub(super) struct Publication {
     probe_at: Option<Time>,
 }
 
-/// A root that this node has left for another, and that has not acknowledged the withdrawal yet.
+/// Whether the root would know of the flow if this node were gone.
 #[derive(Clone, Copy, Debug)]
-struct FormerRoot {
-    root: NodeId,
-    feed: FeedId,
-    head: Seq,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct InterruptedFeed {
-    /// The root, if it was lost without a goodbye. It may have had a subscriber of its own.
-    lost_root: Option<NodeId>,
-    head: Seq,
+enum ReportState {
+    /// It has been fed all that has a receipt.
+    Fed,
+    /// It is to be sent this record.
+    Due(FlowRecord<Time>),
+    /// It has been sent a record, since messages were settled without it.
+    Reported,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,8 +71,9 @@ impl Publication {
             kind,
             epoch,
             root: None,
-            former: None,
             interrupted: None,
+            published_at: cx.now,
+            report: ReportState::Fed,
             rootless_since: None,
             retry_at: None,
             idle_at: cx.now,
@@ -92,7 +90,13 @@ impl Publication {
     /// The flow is about to get a batch.
     pub fn append(&mut self, cx: &Context) -> Epoch {
         (self.idle_at, self.ending) = (cx.now + cx.settings.retention_age, None);
+        self.published_at = cx.now;
         self.epoch
+    }
+
+    /// Whether a message has just been published.
+    pub fn was_used(&self, cx: &Context) -> bool {
+        cx.now < self.published_at + cx.settings.heartbeat
     }
 
     pub fn is_direct(&self) -> bool {
@@ -107,14 +111,25 @@ impl Publication {
         self.ending = Some(mode);
     }
 
-    fn feeds(&self, peer: NodeId) -> bool {
-        self.root.is_some_and(|(root, _)| root == peer)
+    /// The root that is being fed.
+    pub fn root(&self) -> Option<NodeId> {
+        self.root.map(|(root, _)| root)
     }
 
-    pub fn involves(&self, peer: NodeId) -> bool {
-        self.feeds(peer)
-            || self.former.is_some_and(|former| former.root == peer)
-            || self.interrupted.is_some_and(|interrupted| interrupted.lost_root == Some(peer))
+    pub fn feeds(&self, peer: NodeId) -> bool {
+        self.root() == Some(peer)
+    }
+
+    /// The record of this flow that the root is to be sent, until it [has been](Self::note_reported).
+    pub fn record(&self) -> Option<FlowRecord<Time>> {
+        match self.report {
+            ReportState::Due(record) if !self.is_direct() => Some(record),
+            _ => None,
+        }
+    }
+
+    pub fn note_reported(&mut self) {
+        self.report = ReportState::Reported;
     }
 
     pub fn handle_ack(&mut self, from: NodeId, ack: Ack, cx: &mut TreeContext<'_>) {
@@ -126,96 +141,79 @@ impl Publication {
 
     pub fn handle_decline(&mut self, from: NodeId, feed: FeedId, cx: &mut TreeContext<'_>) {
         if self.root == Some((from, feed)) {
-            self.end_feed(None, cx);
-            self.retry_at = Some(cx.now + cx.settings.overlay().repair_pace);
-        } else if self.former.is_some_and(|former| (former.root, former.feed) == (from, feed)) {
-            self.forget_former(cx);
+            self.end_feed(cx);
+            self.retry_at = Some((from, cx.now + cx.settings.overlay().repair_pace));
         }
     }
 
-    pub fn handle_break(&mut self, peer: NodeId, cause: BreakCause, cx: &mut TreeContext<'_>) {
-        if self.former.is_some_and(|former| former.root == peer) {
-            cx.rare.note(Rare::FormerRootLost);
-            self.mark_former_incomplete(IncompleteCause::Unreachable(peer), cx);
-        }
+    pub fn handle_break(&mut self, peer: NodeId, cx: &mut TreeContext<'_>) {
         if self.feeds(peer) {
-            self.end_feed(Some(peer), cx);
-        }
-        if cause == BreakCause::Restarted && self.involves(peer) {
-            self.mark_last_feed_incomplete(cx);
+            self.end_feed(cx);
         }
     }
 
-    fn end_feed(&mut self, lost_root: Option<NodeId>, cx: &mut TreeContext<'_>) {
-        if let Some((_, feed)) = self.root {
-            self.withdraw_feed(lost_root, cx);
-            cx.index.remove_outgoing(feed);
-        }
-    }
-
-    fn withdraw_feed(&mut self, lost_root: Option<NodeId>, cx: &mut TreeContext<'_>) {
+    fn end_feed(&mut self, cx: &mut TreeContext<'_>) {
         let Some((root, feed)) = self.root.take() else { return };
         cx.tell(root, Control::Withdraw(feed));
         cx.transport.unwatch(root);
+        cx.index.remove_outgoing(feed);
         let source = self.source(cx);
-        self.interrupted = (!source.is_drained() || lost_root.is_some())
-            .then(|| InterruptedFeed { lost_root, head: source.head() });
+        self.interrupted = (!source.is_drained()).then(|| source.head());
         source.remove_feed();
     }
 
-    /// A new root's notice may come before the old root is doomed, so the old one stays watched
-    /// until it has shown that it is alive.
-    fn leave_root(&mut self, cx: &mut TreeContext<'_>) {
-        let Some((root, feed)) = self.root else { return };
-        self.mark_former_incomplete(IncompleteCause::RootChanged, cx);
-        self.withdraw_feed(None, cx);
-        self.former = Some(FormerRoot { root, feed, head: self.source(cx).head() });
-        cx.watch(Contact { id: root, addr: None });
-    }
-
-    fn forget_former(&mut self, cx: &mut TreeContext<'_>) -> Option<FormerRoot> {
-        self.former.take().inspect(|former| {
-            cx.index.remove_outgoing(former.feed);
-            cx.transport.unwatch(former.root);
-        })
-    }
-
-    fn mark_former_incomplete(&mut self, cause: IncompleteCause, cx: &mut TreeContext<'_>) {
-        if let Some(former) = self.forget_former(cx) {
-            self.source(cx).mark_incomplete(former.head, cause);
-        }
-    }
-
-    fn mark_last_feed_incomplete(&mut self, cx: &mut TreeContext<'_>) {
-        if let Some(interrupted) = self.interrupted.take() {
-            let cause = interrupted
-                .lost_root
-                .map_or(IncompleteCause::RootChanged, IncompleteCause::Unreachable);
-            self.source(cx).mark_incomplete(interrupted.head, cause);
-        }
-    }
-
     fn feed(&mut self, root: Contact, cx: &mut TreeContext<'_>) {
-        if self.feeds(root.id) {
+        let wants_recount = self.source(cx).wants_recount();
+        cx.rare.note_if(wants_recount, Rare::Recounted);
+        if self.feeds(root.id) && !wants_recount {
             return;
         }
-        self.leave_root(cx);
+        self.end_feed(cx);
+        self.retry_at.take_if(|(declined_by, _)| *declined_by != root.id);
         if self.retry_at.is_some() || !cx.transport.links().is_usable(root.id) {
-            self.retry_at.get_or_insert(cx.now + cx.settings.overlay().repair_pace);
+            self.retry_at.get_or_insert((root.id, cx.now + cx.settings.overlay().repair_pace));
             return;
-        }
-        if self
-            .interrupted
-            .is_some_and(|interrupted| interrupted.lost_root.is_some_and(|lost| lost != root.id))
-        {
-            self.mark_last_feed_incomplete(cx);
         }
         cx.watch(root);
         let (feed, now) = (cx.open_feed(root.id, FeedOwner::Publication(self.key)), cx.now);
-        self.root = Some((root.id, feed.id()));
-        self.interrupted = None;
+        (self.root, self.interrupted) = (Some((root.id, feed.id())), None);
+        self.report = ReportState::Fed;
         let offer = self.source(cx).add_feed(feed, now);
         cx.send(root, Control::Offer(self.key, None, offer));
+    }
+
+    /// Settles all that is published without a root's acks. With a `cause`, it is incomplete.
+    fn settle(&mut self, cause: Option<IncompleteCause>, cx: &mut TreeContext<'_>) {
+        let source = self.source(cx);
+        cause.into_iter().for_each(|cause| source.mark_incomplete(source.head(), cause));
+        if source.settle() && matches!(self.report, ReportState::Fed) {
+            let (flow, published) = (source.flow(), self.published_at);
+            self.report = ReportState::Due(FlowRecord { flow, published, end: None });
+        }
+    }
+
+    /// The tree has no subscriber that the root knows of. `doubt` says why there may be others.
+    fn settle_unwanted(&mut self, doubt: Option<IncompleteCause>, cx: &mut TreeContext<'_>) {
+        self.end_feed(cx);
+        // The subscribers that those messages were sent to have gone, and their acks are lost.
+        if let Some(end) = self.interrupted.take() {
+            self.source(cx).mark_incomplete(end, IncompleteCause::RootChanged);
+        }
+        // A direct message that was not sent is sure not to arrive, whoever else there is.
+        self.settle(doubt.filter(|_| !self.is_direct()), cx);
+    }
+
+    /// Ends the flow. A root that is being fed is told directly, and any other through the tree.
+    fn end(&mut self, cx: &mut TreeContext<'_>) {
+        let (source, published) = (self.source(cx), self.published_at);
+        let record = FlowRecord { flow: source.flow(), published, end: Some(source.end()) };
+        self.report = ReportState::Due(record);
+        if let Some((root, record)) = self.root().zip(self.record()) {
+            let report = DepartureMessage::Report(record.map(|at| at.age(cx.now)));
+            cx.tell(root, Control::Departures(self.key, report.into()));
+            self.note_reported();
+        }
+        self.end_feed(cx);
     }
 
     /// Acts on what the tree wants, and returns whether the flow has ended.
@@ -226,20 +224,22 @@ impl Publication {
         cx: &mut TreeContext<'_>,
     ) -> bool {
         let notice = scope.interest.notice();
-        self.retry_at.take_if(|at| *at <= cx.now);
+        self.retry_at.take_if(|(_, at)| *at <= cx.now);
         self.wind_down(notice, cx);
         match notice {
             Notice::Wanted(root) | Notice::Provisional(root) => self.feed(root, cx),
             // The root acknowledges what was sent to it, and the other messages had no subscriber.
-            Notice::Nothing if self.source(cx).is_drained() => {
-                self.end_feed(None, cx);
-                self.mark_last_feed_incomplete(cx);
-                self.source(cx).settle();
-            }
-            Notice::Nothing | Notice::Undecided | Notice::Unknown => {}
+            Notice::Nothing | Notice::InDoubt(_) if !self.source(cx).is_drained() => {}
+            Notice::Nothing => self.settle_unwanted(None, cx),
+            Notice::InDoubt(cause) => self.settle_unwanted(Some(cause), cx),
+            Notice::Undecided | Notice::Unknown => {}
         }
-        self.give_up_if_rootless(notice, cx);
-        self.source(cx).set_wanted(notice != Notice::Nothing);
+        if let Some(root) = self.root().filter(|_| self.source(cx).wants_recount()) {
+            self.feed(Contact { id: root, addr: None }, cx);
+        }
+        let is_unwanted = matches!(notice, Notice::Nothing | Notice::InDoubt(_));
+        self.give_up_if_rootless(is_unwanted, cx);
+        self.source(cx).set_wanted(!is_unwanted);
 
         let is_isolated = cx.transport.ring().isolated_since().is_some();
         let mut receipts = std::mem::take(&mut cx.output.receipts);
@@ -251,8 +251,7 @@ impl Publication {
 
         let has_ended = self.ending.is_some() && self.source(cx).is_settled();
         if has_ended {
-            self.end_feed(None, cx);
-            self.forget_former(cx);
+            self.end(cx);
             cx.with_flows(scope, |publisher, cx| publisher.close(self.epoch, readers, cx));
             cx.index.remove_own_flow(self.epoch, self.kind != TreeKind::Prefix);
         }
@@ -262,7 +261,8 @@ impl Publication {
     fn wind_down(&mut self, notice: Notice, cx: &mut TreeContext<'_>) {
         // An addressee that was absent may be there for the next message, so it must be looked up
         // anew.
-        let mut is_unused = self.kind == TreeKind::Inbox && notice == Notice::Nothing;
+        let mut is_unused =
+            self.is_direct() && matches!(notice, Notice::Nothing | Notice::InDoubt(_));
         if self.idle_at <= cx.now {
             let was_away = std::mem::take(&mut self.was_away);
             self.idle_at =
@@ -280,17 +280,15 @@ impl Publication {
         }
     }
 
-    fn give_up_if_rootless(&mut self, notice: Notice, cx: &mut TreeContext<'_>) {
-        let is_rootless = self.root.is_none() && notice != Notice::Nothing;
+    fn give_up_if_rootless(&mut self, is_unwanted: bool, cx: &mut TreeContext<'_>) {
+        let is_rootless = self.root.is_none() && !is_unwanted;
         self.rootless_since = is_rootless.then(|| self.rootless_since.unwrap_or(cx.now));
         let has_run_out = self.give_up_at(cx).is_some_and(|at| at <= cx.now);
         cx.rare.note_if(has_run_out, Rare::PublisherWithoutRoot);
         if has_run_out || self.ending == Some(CloseMode::AtOnce) {
-            let source = self.source(cx);
             let cause =
                 if has_run_out { IncompleteCause::NoRoot } else { IncompleteCause::PublisherLeft };
-            source.mark_incomplete(source.head(), cause);
-            source.settle();
+            self.settle(Some(cause), cx);
         }
     }
 
@@ -300,12 +298,7 @@ impl Publication {
 
     pub fn deadline(&self, cx: &Context) -> Option<Time> {
         let give_up_at = self.give_up_at(cx).filter(|at| cx.now < *at);
-        earliest([self.probe_at, self.retry_at, give_up_at, Some(self.idle_at)])
-    }
-
-    /// The feeds to the root and to the former root.
-    pub fn open_feeds(&self) -> impl Iterator<Item = (NodeId, FeedId)> {
-        self.root.into_iter().chain(self.former.map(|former| (former.root, former.feed)))
+        earliest([self.probe_at, self.retry_at.map(|(_, at)| at), give_up_at, Some(self.idle_at)])
     }
 
     /// Checks the flow, and adds the entries that it should have in the `index` to `sizes`.
@@ -319,7 +312,7 @@ impl Publication {
         invariant_eq!(index.own_flow(self.epoch), Some(self.key));
         sizes.own_flows += 1;
         sizes.destinations += usize::from(self.kind != TreeKind::Prefix);
-        for (_, feed) in self.open_feeds() {
+        if let Some((_, feed)) = self.root {
             invariant_eq!(index.outgoing(feed), Some(FeedOwner::Publication(self.key)));
             sizes.outgoing += 1;
         }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use rootcast_base::{NodeId, Time, invariant};
-use rootcast_overlay::{Key, NextHop, PathState, TreeNode};
-use rootcast_reliability::{SubscriptionId, publisher::Publisher};
+use rootcast_overlay::{Key, NextHop, PathState, RootDoubts, TreeNode};
+use rootcast_reliability::{IncompleteCause, SubscriptionId, publisher::Publisher};
 use serde::{Deserialize, Serialize};
 
-use super::Tree;
+use super::{Tree, publication::Publication};
 use crate::{
+    context::Context,
     interest::TreeInterest,
     multicast::index::{IndexSizes, TreeIndex},
     wire::Side,
@@ -123,29 +124,65 @@ impl Tree {
 
     /// Whether there is nothing left to remember.
     pub fn is_unused(&self) -> bool {
-        !Side::BOTH.into_iter().any(|side| self.is_needed(side)) && self.flows.is_empty()
+        !Side::BOTH.into_iter().any(|side| self.is_needed(side))
+            && self.flows.is_empty()
+            && !self.has_reports()
+    }
+
+    fn has_reports(&self) -> bool {
+        self.departures.as_ref().is_some_and(|it| it.has_reports())
+    }
+
+    /// Whether the tree is kept only for the absent nodes that it remembers.
+    pub fn only_remembers(&self) -> bool {
+        let is_serving = self.subscribers.child_count() + self.subscribers.holds().count() > 0;
+        !is_serving && !self.is_needed(Side::Advertisers) && !self.has_reports()
+    }
+
+    /// Whether this node is feeding a peer as the root, or has just had a flow from it as the parent.
+    pub fn has_flow_through(&self, peer: NodeId, cx: &Context) -> bool {
+        self.publication.as_ref().is_some_and(|it| it.feeds(peer) && it.was_used(cx))
+            || (self.parent() == Some(peer)
+                && self.flows.has_any_since(cx.now - cx.settings.heartbeat))
+    }
+
+    pub(super) fn doubts(&self) -> RootDoubts {
+        self.doubts.as_deref().copied().unwrap_or_default()
+    }
+
+    /// Why this node, as the root, may lack subscribers that it has stopped waiting for.
+    pub(super) fn doubt(&self) -> Option<IncompleteCause> {
+        match self.doubts() {
+            RootDoubts { lone_until: Some(_), .. } => Some(IncompleteCause::CutOff),
+            RootDoubts { absent_until: Some(_), subscribers_until: None, .. } => {
+                Some(IncompleteCause::RootChanged)
+            }
+            _ => None,
+        }
     }
 
     /// Whether a change in this peer's state concerns the tree.
     pub fn involves(&self, peer: NodeId) -> bool {
-        let is_neighbour = |edges: &TreeNode| edges.is_moving() || edges.is_neighbour(peer);
-        is_neighbour(&self.subscribers)
-            || is_neighbour(&self.advertisers)
+        self.subscribers.involves(peer)
+            || self.advertisers.involves(peer)
             || self.flows.is_fed_by(peer)
-            || self.publication.as_ref().is_some_and(|publication| publication.involves(peer))
+            || self.publication.as_ref().is_some_and(|publication| publication.feeds(peer))
     }
 
     /// Whether a change of routes or grace periods concerns the tree.
     pub fn follows_ring(&self) -> bool {
         let lacks_parent = |side| self.edges(side).parent().is_none() && self.is_needed(side);
-        self.is_root || self.successor.is_some() || Side::BOTH.into_iter().any(lacks_parent)
+        self.is_root
+            || self.successor.is_some()
+            || self.has_reports()
+            || Side::BOTH.into_iter().any(lacks_parent)
     }
 
     /// The peers that this tree watches, each as often as it does.
     pub fn watched(&self) -> impl Iterator<Item = NodeId> {
         let sides = Side::BOTH.map(|side| self.edges(side)).into_iter();
         let edges = sides.flat_map(|edges| edges.parent().into_iter().chain(edges.children()));
-        let roots = self.publication.iter().flat_map(|it| it.open_feeds().map(|(root, _)| root));
+        let roots = self.publication.iter().flat_map(Publication::root);
         edges.map(|(peer, _)| peer.id).chain(self.flows.upstreams()).chain(roots)
     }
 
@@ -158,7 +195,7 @@ impl Tree {
     ) -> Result<(), String> {
         invariant!(!self.is_unused());
         invariant!(!self.is_root || self.parent().is_none());
-        invariant!(self.is_root || self.grace_until.is_none());
+        invariant!(self.is_root || self.doubts.is_none());
         self.subscribers.check_invariants()?;
         self.advertisers.check_invariants()?;
         self.interest.check_invariants([&self.subscribers, &self.advertisers])?;

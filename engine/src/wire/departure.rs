@@ -1,0 +1,50 @@
+//! Records of flows that a subscription which was out of touch may never have been offered.
+
+use rootcast_base::{Age, bounded};
+use rootcast_reliability::{FlowId, Seq};
+use serde::{Deserialize, Serialize};
+
+/// How many records one log keeps.
+pub(crate) const MAX_RECORDS: usize = 64;
+
+/// One such flow. `T` is a time, or on the wire an age.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct FlowRecord<T> {
+    pub flow: FlowId,
+    /// When the last message that the record knows of was published.
+    pub published: T,
+    /// The end of its messages, if it has ended in order. Otherwise its publisher may be alive.
+    pub end: Option<Seq>,
+}
+
+impl<T> FlowRecord<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> FlowRecord<U> {
+        FlowRecord { flow: self.flow, published: convert(self.published), end: self.end }
+    }
+}
+
+/// Names the log that one root has kept for one tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LogId(pub u64);
+
+/// The latest records of a log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LogTail {
+    pub log: LogId,
+    /// How many records come before these, and the age of the last message in any of those.
+    pub skipped: (u64, Option<Age>),
+    #[serde(deserialize_with = "bounded::list::<MAX_RECORDS, _, _>")]
+    pub records: Vec<FlowRecord<Age>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum DepartureMessage {
+    /// Towards the root, for its log.
+    Report(FlowRecord<Age>),
+    /// Towards the root, from a former root.
+    Handover(LogTail),
+    /// Down the subscribers' tree.
+    Log(LogTail),
+    /// Down the subscribers' tree: the root may lack the records from before this long ago.
+    Unrecorded(Option<Age>),
+}

@@ -1,0 +1,135 @@
+//! How sure a member is that it is a key's only root, and that it knows that key's tree.
+
+use std::time::Duration;
+
+use rootcast_base::{Contact, NodeId, Rare, Time};
+
+use super::{
+    Ring, RingContext, RingMessage, RingOutput,
+    unknowns::{RootDoubts, Unknowns},
+};
+use crate::Key;
+
+/// How long a member that starts alone at a known address waits for peers to call, in repair paces.
+/// That is longer than the heartbeat interval.
+const CALL_PACES: u32 = 4;
+
+/// Whether a member with no leaves has reason to think that there are other members.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Solitude {
+    /// It has none.
+    #[default]
+    Certain,
+    /// It has started alone, and peers of an earlier member at its address may still call.
+    AwaitingCalls,
+    /// It has had reason since then.
+    Doubtful(Time),
+}
+
+impl Ring {
+    pub fn doubts(&self, key: Key, cx: &RingContext<'_>) -> RootDoubts {
+        if key == self.me.into() {
+            return RootDoubts::default();
+        }
+        let mut unknowns = self.failed_neighbours.of_key(key, cx);
+        // It only stands in for a closer member that is suspected, until that answers or is doomed.
+        if self.suspects.iter().any(|id| key.rank(*id) < key.rank(self.me)) {
+            unknowns = unknowns.and(Unknowns::of_live_nodes(cx.now));
+        }
+        let mut doubts = unknowns.doubts(cx);
+        let is_ahead = |until: &Time| cx.now < *until;
+        match self.solitude {
+            Solitude::Certain => {}
+            Solitude::AwaitingCalls => {
+                let until = self.started + cx.settings.repair_pace * CALL_PACES;
+                doubts.subscribers_until =
+                    doubts.subscribers_until.max(Some(until).filter(is_ahead));
+            }
+            Solitude::Doubtful(since) => {
+                doubts.lone_until = Some(since + cx.settings.retention_age).filter(is_ahead);
+            }
+        }
+        doubts
+    }
+
+    /// What is unknown of any key that this member is the root of, leaving out one failed neighbour.
+    pub(super) fn unknowns(&self, except: Option<NodeId>, cx: &RingContext<'_>) -> Unknowns<Time> {
+        let was_root = |id| self.leaves.is_adjacent(id) && Some(id) != except;
+        self.failed_neighbours.to_pass_on(was_root).current(cx)
+    }
+
+    /// What is unknown of all this member's keys. Its heirs cannot know of that by themselves, as they
+    /// do of its failed neighbours.
+    fn own_unknowns(&self, cx: &RingContext<'_>) -> Unknowns<Time> {
+        self.failed_neighbours.of(|id| id == self.me).current(cx)
+    }
+
+    /// Until when this member may not know all the subscribers of its trees, for a reason that its
+    /// heirs do not know.
+    pub fn unsure_until(&self, cx: &RingContext<'_>) -> Option<Time> {
+        let doubts = self.own_unknowns(cx).doubts(cx);
+        doubts.subscribers_until.max(doubts.absent_until)
+    }
+
+    /// The last message of this member's leave.
+    pub fn goodbye(&self, has_handed_over: bool, cx: &RingContext<'_>) -> RingMessage {
+        let unknowns = self.own_unknowns(cx).map(|since| since.age(cx.now));
+        RingMessage::Left { has_handed_over, unknowns }
+    }
+
+    /// The next closest member to a key, if this one is the closest.
+    pub fn heir(&self, key: Key) -> Option<Contact> {
+        let closest = self.adjacent().into_iter().flatten().min_by_key(|it| key.rank(it.id))?;
+        (key.rank(self.me) < key.rank(closest.id)).then_some(closest)
+    }
+
+    pub fn note_inherited(&mut self, id: NodeId, cx: &mut RingContext<'_>) {
+        self.failed_neighbours.note_inherited(id);
+        cx.output.push(RingOutput::Changed);
+    }
+
+    pub fn note_departures_lost(&mut self, cx: &mut RingContext<'_>) {
+        self.doubt_all_keys(Unknowns { departures: Some(cx.now), ..Unknowns::default() }, cx);
+    }
+
+    /// Adds to what is unknown of all this member's keys.
+    pub(super) fn doubt_all_keys(&mut self, unknowns: Unknowns<Time>, cx: &mut RingContext<'_>) {
+        if unknowns != Unknowns::default() {
+            self.failed_neighbours.add(self.me, unknowns);
+            cx.output.push(RingOutput::Changed);
+        }
+    }
+
+    pub fn handle_pause(&mut self, lost: Duration, cx: &mut RingContext<'_>) {
+        self.failed_neighbours.extend(lost.min(cx.settings.grace));
+        // The others may have doomed this node, waited out their grace, and gone on without it.
+        if lost >= cx.settings.grace / 2 && !self.leaves.all().is_empty() {
+            self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);
+        }
+        cx.output.push(RingOutput::Changed);
+    }
+
+    /// A packet has come that was meant for an earlier member at this address.
+    pub fn handle_stray_packet(&mut self, cx: &mut RingContext<'_>) {
+        if self.solitude == Solitude::AwaitingCalls
+            && self.is_active()
+            && self.is_recently_started(cx)
+        {
+            cx.rare.note(Rare::CalledWhileAlone);
+            self.solitude = Solitude::Doubtful(cx.now);
+            cx.output.push(RingOutput::Changed);
+        }
+    }
+
+    /// A guest has lost its host. A member with no leaves can learn only from its guests that it has
+    /// restarted, and whether its earlier incarnation had fellow members.
+    pub(super) fn handle_orphan(&mut self, had_other_members: bool, cx: &mut RingContext<'_>) {
+        if self.leaves.all().is_empty() && self.is_recently_started(cx) && !self.has_had_leaves {
+            cx.rare.note(Rare::RestartLearntFromGuest);
+            self.solitude =
+                if had_other_members { Solitude::Doubtful(cx.now) } else { Solitude::Certain };
+            self.doubt_all_keys(Unknowns::all(self.started), cx);
+            self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);
+        }
+    }
+}
