@@ -50,6 +50,8 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
         network: generator.network(base, nodes),
         pattern_subscribers: (generator.share(0.3, 4.0) as usize).min(nodes),
         workload: None,
+        short_lived_pause: None,
+        founder_restarts: generator.share(0.2, 3.0) as usize,
         has_last_round: true,
         churn: generator.on_off(0.6, heartbeat, [20.0..600.0, 0.05..20.0]),
         faults: (0..generator.0.random_range(0..5)).map(|_| generator.fault(base)).collect(),
@@ -57,6 +59,8 @@ pub fn swarm(base: &Scenario, seed: u64) -> Scenario {
     if has_tight_guest_limit {
         // A member that stayed away would leave its guests with no host for good.
         drawn.faults.iter_mut().for_each(|fault| _ = fault.lasting.get_or_insert(heartbeat * 10));
+    } else if generator.0.random_bool(0.6) {
+        drawn.short_lived_pause = Some(generator.time(heartbeat, 0.5..10.0));
     }
     if generator.0.random_bool(0.6) {
         let workload = generator.workload(&mut drawn.settings);
@@ -182,10 +186,13 @@ impl Generator {
     }
 
     fn fault(&mut self, base: &Scenario) -> FaultSpec {
-        let lasting = self.time(base.settings.heartbeat, 0.1..40.0);
+        let kind = FaultKind::ALL[self.0.random_range(0..FaultKind::ALL.len())];
+        // A sleep may outlast the default retention age.
+        let longest = if kind == FaultKind::Sleep { 200.0 } else { 40.0 };
+        let lasting = self.time(base.settings.heartbeat, 0.1..longest);
         FaultSpec {
             at: Duration::from_millis(self.0.random_range(0..=base.duration.as_millis() as u64)),
-            kind: FaultKind::ALL[self.0.random_range(0..FaultKind::ALL.len())],
+            kind,
             fraction: self.log_uniform(0.02..0.8),
             lasting: self.0.random_bool(0.8).then_some(lasting),
         }

@@ -1,17 +1,17 @@
 //! P1 and P2: each subscription gets each publisher's messages once and in order. Whatever it does
-//! not get is announced by a gap first, and was no longer retained. An inbox is held to once and in
-//! order only.
+//! not get was no longer retained, and is announced by a gap: first or, if the whole flow passed
+//! unseen, at some time. An inbox is held to once and in order only.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
-use rootcast_engine::Time;
+use rootcast_engine::{Scope, Time};
 
 use super::{
     CheckFindings,
     history::TraceHistory,
     lines::{NEVER, TraceLine},
-    subscription::SubscriptionHistory,
+    subscription::{MessageHistory, SubscriptionHistory},
 };
 use crate::{SimMessage, SimNode, TraceEvent};
 
@@ -40,6 +40,10 @@ struct PublisherProgress {
     last: Option<(SimMessage, Time)>,
     /// The line and the size of each gap since that message.
     gaps: Vec<(TraceLine, Option<u64>)>,
+    /// The line of the last gap of all.
+    last_gap: Option<TraceLine>,
+    /// The messages of flows that began and ended unseen.
+    unseen: Vec<SimMessage>,
 }
 
 impl<'a> DeliveryChecker<'a> {
@@ -89,10 +93,13 @@ impl<'a> DeliveryChecker<'a> {
                 if !self.is_gap_justified(line, publisher) {
                     self.report_violation(line, "was told of a needless gap");
                 }
-                let gap = (line, missed);
+                let note = |progress: &mut PublisherProgress| {
+                    progress.gaps.push((line, missed));
+                    progress.last_gap = Some(line);
+                };
                 match publisher {
-                    Some(node) => self.publishers.entry(node).or_default().gaps.push(gap),
-                    None => self.publishers.values_mut().for_each(|it| it.gaps.push(gap)),
+                    Some(node) => note(self.publishers.entry(node).or_default()),
+                    None => self.publishers.values_mut().for_each(note),
                 }
             }
             _ => {}
@@ -105,9 +112,36 @@ impl<'a> DeliveryChecker<'a> {
         let progress = publisher.and_then(|node| self.publishers.get(&node));
         let next =
             progress.and_then(|it| self.next_before_start(it).or(it.pending.first().copied()));
-        incarnations.into_iter().any(|incarnation| history.has_ended_recently(*incarnation, line))
+        let is_unsure = publisher.is_none() && history.may_be_unsure(self.subscriber, line);
+        incarnations.into_iter().any(|incarnation| self.may_have_missed_end(*incarnation, line))
+            || is_unsure
             || next.is_some_and(|id| history.may_have_expired(id, line))
             || history.faults.may_have_lasted(history.settings.retention_age, line)
+    }
+
+    /// Whether a publisher has crashed, or has left and the subscription may lack some of its flow.
+    fn may_have_missed_end(&self, incarnation: usize, line: TraceLine) -> bool {
+        let (history, publisher) = (self.history, &self.history.incarnations[incarnation]);
+        if !history.has_ended_recently(incarnation, line) {
+            return false;
+        }
+        let around = history.line_before(publisher.ended, history.faults.recovery_time)..line;
+        let is_missed = |(number, message): (usize, &MessageHistory<'_>)| {
+            let is_on_tree = matches!(self.subscriber.selection.scope(), Scope::Under(_))
+                || self.subscriber.matches(message);
+            message.incarnation == incarnation
+                && is_on_tree
+                && !self.got.contains(&SimMessage(number))
+                && history.time(message.line) + self.subscriber.spec.since
+                    >= history.time(self.subscriber.began)
+        };
+        publisher.has_crashed
+            || history.faults.has_cut(around.clone())
+            || history.faults.failures_within(around.clone()) > 1
+            || (history.faults.has_outage(around.clone())
+                || history.faults.failures_within(around) > 0
+                || self.subscriber.spec.never_slows)
+                && history.messages.iter().enumerate().any(is_missed)
     }
 
     /// The next message from before the subscription began. With `since`, a relay may supply early
@@ -150,7 +184,7 @@ impl<'a> DeliveryChecker<'a> {
             self.findings.out_of_order += 1;
             return Err(format!("after {}", history.describe_message(later)));
         }
-        // No gap is promised for an incarnation that came and went unseen.
+        // The gap for an incarnation that came and went unseen may come later.
         let is_known = |incarnation| {
             incarnation == message.incarnation
                 || last.is_some_and(|last| incarnation_of(last.0) == incarnation)
@@ -169,7 +203,8 @@ impl<'a> DeliveryChecker<'a> {
             let silence = now - before.map_or(due, |(_, at)| at.max(due));
             self.findings.longest_silence = self.findings.longest_silence.max(Some(silence));
         }
-        self.excuse_unseen_flow(last.map(|last| last.0), &mut own, Some(id));
+        let unseen = self.take_unseen_flow(last.map(|last| last.0), &mut own, Some(id));
+        self.publishers.entry(from).or_default().unseen.extend(unseen);
         let holes = [&earlier[..], &own].concat();
         let before = before.filter(|(before, _)| self.is_covered(*before));
         let sizes = holes.len() as u64..=(holes.len() + unwanted) as u64;
@@ -190,14 +225,14 @@ impl<'a> DeliveryChecker<'a> {
         }
     }
 
-    /// No gap is promised for a flow that began and expired within one partition. Such holes
-    /// lie between two pauses of the retention age in their publisher's messages.
-    fn excuse_unseen_flow(
+    /// Takes the holes that make up a flow which began and expired within one partition. They lie
+    /// between two pauses of the retention age in their publisher's messages.
+    fn take_unseen_flow(
         &mut self,
         before: Option<SimMessage>,
         holes: &mut Vec<SimMessage>,
         after: Option<SimMessage>,
-    ) {
+    ) -> Vec<SimMessage> {
         let (history, age) = (self.history, self.history.settings.retention_age);
         let are_apart = |earlier: Option<SimMessage>, later: Option<SimMessage>| {
             let Some([earlier, later]) =
@@ -210,12 +245,12 @@ impl<'a> DeliveryChecker<'a> {
         };
         let stayed_cut =
             |hole: &SimMessage| history.faults.stayed_cut(history.messages[hole.0].line, age);
-        if are_apart(before, holes.first().copied())
+        let is_unseen = are_apart(before, holes.first().copied())
             && are_apart(holes.last().copied(), after)
-            && holes.iter().all(stayed_cut)
-        {
-            self.findings.expired += holes.drain(..).len() as u64;
-        }
+            && holes.iter().all(stayed_cut);
+        let unseen = if is_unseen { std::mem::take(holes) } else { Vec::new() };
+        self.findings.expired += unseen.len() as u64;
+        unseen
     }
 
     /// Accounts for messages that did not come, and returns the first that should have.
@@ -261,27 +296,33 @@ impl<'a> DeliveryChecker<'a> {
         if lasts && is_pending && !history.faults.ends_without_cluster() {
             self.findings.outstanding.push(self.describe("has an edit that is not in force"));
         }
-        for progress in std::mem::take(&mut self.publishers).into_values() {
+        for mut progress in std::mem::take(&mut self.publishers).into_values() {
             let incarnation_of = |id: SimMessage| history.messages[id.0].incarnation;
             let tail = progress.pending.into_iter().filter(|id| self.is_owed(*id, NEVER));
             let (cut_short, mut due): (Vec<_>, Vec<_>) =
                 tail.partition(|id| self.is_cut_short(*id));
             self.findings.cut_short += cut_short.len() as u64;
-            self.excuse_unseen_flow(progress.last.map(|last| last.0), &mut due, None);
+            let last = progress.last.map(|last| last.0);
+            progress.unseen.extend(self.take_unseen_flow(last, &mut due, None));
             let gap = progress.gaps.last().map(|gap| gap.0);
             let lost = self.account_for_missing(&due, gap);
 
-            let is_known = |incarnation| {
-                progress.last.is_some_and(|last| incarnation_of(last.0) == incarnation)
-            };
             let is_owed_gap = |id: &SimMessage| {
-                let incarnation = incarnation_of(*id);
-                subscriber.ended == NEVER
-                    && is_known(incarnation)
-                    && history.incarnations[incarnation].has_crashed
+                let is_known = last.is_some_and(|last| incarnation_of(last) == incarnation_of(*id));
+                let has_gap = match is_known {
+                    true => gap.is_some(),
+                    false => progress.last_gap > Some(history.messages[id.0].line),
+                };
+                let is_lost_with_cluster = history.faults.ends_without_cluster()
+                    && !(is_known && history.incarnations[incarnation_of(*id)].has_crashed);
+                lasts
+                    && !has_gap
+                    && !is_lost_with_cluster
+                    && (is_known || !history.may_have_left_no_trace(*id, subscriber))
             };
-            let unreported = cut_short.into_iter().find(is_owed_gap).or(due.first().copied());
-            let (id, detail) = match (unreported.filter(|_| gap.is_none()), lost) {
+            let unreported = cut_short.into_iter().chain(progress.unseen).find(is_owed_gap);
+            let unreported = unreported.or(due.first().copied().filter(|_| gap.is_none()));
+            let (id, detail) = match (unreported, lost) {
                 (Some(id), _) => (id, "nor a gap for it"),
                 (None, Some(id)) => (id, "which was retained"),
                 (None, None) => {

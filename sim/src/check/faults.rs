@@ -25,6 +25,15 @@ pub(super) struct FaultHistory<'a> {
     disruptions: Vec<TraceLine>,
     /// Those of them at which a node came, went or was doomed, so that a tree may have moved.
     repairs: Vec<TraceLine>,
+    /// Those of them that are not dooms, which may be false.
+    changes: Vec<TraceLine>,
+    /// The lines at which a node crashed or was frozen, and those at which a member joined or left.
+    failures: Vec<TraceLine>,
+    joins_and_leaves: Vec<TraceLine>,
+    /// The lines at which a member crashed or left.
+    member_losses: Vec<TraceLine>,
+    /// The spans in which one member was left after a crash, or had started alone after one.
+    lone_members: Vec<Range<TraceLine>>,
     /// The spans in which a node was frozen, a cut open, or a subscription detached or stalled.
     /// They are sorted and disjoint.
     outages: Vec<Range<TraceLine>>,
@@ -77,6 +86,15 @@ impl<'a> FaultHistory<'a> {
         ) {
             self.repairs.push(line);
         }
+        match event {
+            TraceEvent::Crashed(_) | TraceEvent::Frozen(_) => self.failures.push(line),
+            TraceEvent::Joined(_, true) => self.joins_and_leaves.push(line),
+            TraceEvent::Leaving(node) if self.present.get(node) == Some(&true) => {
+                self.joins_and_leaves.push(line);
+            }
+            _ => {}
+        }
+        self.changes.extend((!matches!(event, TraceEvent::Peer(..))).then_some(line));
         self.disruptions.push(line);
         self.count_members(line, event);
     }
@@ -88,10 +106,15 @@ impl<'a> FaultHistory<'a> {
                 self.members += usize::from(is_member);
             }
             TraceEvent::Crashed(node) | TraceEvent::Leaving(node) => {
-                self.members -= usize::from(self.present.remove(&node) == Some(true));
+                if self.present.remove(&node) == Some(true) {
+                    self.members -= 1;
+                    self.member_losses.push(line);
+                }
             }
             _ => return,
         }
+        let is_lone = self.members <= 1 && !self.failures.is_empty();
+        toggle(&mut self.lone_members, is_lone, line);
         let is_cluster_lost = self.members == 0 || self.present.len() == 1;
         if !is_cluster_lost || !matches!(event, TraceEvent::Joined(..)) {
             toggle(&mut self.cluster_losses, is_cluster_lost, line);
@@ -142,6 +165,78 @@ impl<'a> FaultHistory<'a> {
         !self.has_any(&self.disruptions, &lines) && !self.has_outage(lines)
     }
 
+    /// As [`is_stable`](Self::is_stable), but there may have been dooms, and one crash.
+    pub fn is_stable_but_for_one_crash(&self, lines: Range<TraceLine>) -> bool {
+        let before = &self.changes[..self.changes.partition_point(|at| *at < lines.end)];
+        let mut recent = before.iter().rev().take_while(|at| self.may_affect(**at, lines.start));
+        let is_crash = |at: &TraceLine| matches!(self.trace[*at].event, TraceEvent::Crashed(_));
+        recent.next().is_none_or(is_crash) && recent.next().is_none() && !self.has_outage(lines)
+    }
+
+    /// How many nodes crashed, or were frozen, within these lines.
+    pub fn failures_within(&self, lines: Range<TraceLine>) -> usize {
+        let earlier_freezes = self.freezes.values().flatten();
+        let still_frozen = earlier_freezes.filter(|it| it.contains(&lines.start));
+        within(&self.failures, &lines).len() + still_frozen.count()
+    }
+
+    pub fn last_failure_before(&self, line: TraceLine) -> Option<TraceLine> {
+        within(&self.failures, &(0..line)).last().copied()
+    }
+
+    pub fn has_join_or_leave(&self, lines: Range<TraceLine>) -> bool {
+        !within(&self.joins_and_leaves, &lines).is_empty()
+    }
+
+    pub fn has_lost_member(&self, lines: Range<TraceLine>) -> bool {
+        !within(&self.member_losses, &lines).is_empty()
+    }
+
+    /// Whether a root may have been lost within these lines with no heir that had its standby copy.
+    pub fn may_have_lost_standby(&self, lines: Range<TraceLine>) -> bool {
+        let is_near =
+            |one: TraceLine, other: TraceLine| self.may_affect(one.min(other), one.max(other));
+        let has_second_change = |failure: &TraceLine| {
+            let others = self.failures.iter().chain(&self.joins_and_leaves);
+            others.filter(|other| *other != failure).any(|other| is_near(*failure, *other))
+                || self
+                    .freezes
+                    .values()
+                    .flatten()
+                    .any(|it| it.start < *failure && self.may_affect(it.end, *failure))
+        };
+        let failures = within(&self.failures, &(0..lines.end)).iter();
+        self.has_cut(lines.clone())
+            || self.was_cluster_lost(lines.clone())
+            || failures.filter(|at| self.may_affect(**at, lines.start)).any(has_second_change)
+    }
+
+    pub fn has_cut(&self, lines: Range<TraceLine>) -> bool {
+        self.cuts.values().any(|(_, span)| self.has_effect(span, &lines))
+    }
+
+    pub fn had_lone_member(&self, lines: Range<TraceLine>) -> bool {
+        self.lone_members.iter().any(|span| self.has_effect(span, &lines))
+    }
+
+    pub fn was_cluster_lost(&self, lines: Range<TraceLine>) -> bool {
+        self.cluster_losses.iter().any(|span| self.has_effect(span, &lines))
+    }
+
+    pub fn was_frozen(&self, node: SimNode, lines: Range<TraceLine>) -> bool {
+        self.freezes.get(&node).into_iter().flatten().any(|span| self.has_effect(span, &lines))
+    }
+
+    /// The spans in which a node was frozen, any cut was open, or the cluster was lost.
+    pub fn separations_of(&self, node: SimNode) -> impl Iterator<Item = &Range<TraceLine>> {
+        let freezes = self.freezes.get(&node).into_iter().flatten();
+        freezes.chain(self.cuts.values().map(|cut| &cut.1)).chain(&self.cluster_losses)
+    }
+
+    fn has_effect(&self, span: &Range<TraceLine>, lines: &Range<TraceLine>) -> bool {
+        span.start < lines.end && self.may_affect(span.end, lines.start)
+    }
+
     /// Whether a tree may have been under repair within these lines.
     pub fn has_repair(&self, lines: Range<TraceLine>) -> bool {
         self.has_any(&self.repairs, &lines)
@@ -177,19 +272,26 @@ impl<'a> FaultHistory<'a> {
         reached - start >= duration
     }
 
+    /// Whether a cut may have put two nodes in different rings within these lines. A node knows few
+    /// others, so the side that is cut off may itself fall into several rings. And until rings have
+    /// merged, a route from either side may end at either root.
+    pub fn were_cut(&self, ends: [SimNode; 2], lines: Range<TraceLine>) -> bool {
+        self.cuts.values().any(|(side, span)| {
+            let is_inside = |end| side.binary_search(end).is_ok();
+            self.has_effect(span, &lines) && (span.end < lines.end || ends.iter().any(is_inside))
+        })
+    }
+
     /// Whether two nodes may have been out of each other's reach within these lines.
     pub fn were_apart(&self, ends: [SimNode; 2], lines: Range<TraceLine>) -> bool {
-        let has_effect = |span: &Range<TraceLine>| {
-            span.start < lines.end && self.may_affect(span.end, lines.start)
-        };
-        let was_frozen =
-            ends.iter().filter_map(|end| self.freezes.get(end)).flatten().any(has_effect);
-        // A node knows few others, so the side that is cut off may itself fall into several rings. And
-        // until rings have merged, a route from either side may end at either root.
-        let were_cut = self.cuts.values().any(|(side, span)| {
-            let is_inside = |end| side.binary_search(end).is_ok();
-            has_effect(span) && (span.end < lines.end || ends.iter().any(is_inside))
-        });
-        was_frozen || were_cut || self.cluster_losses.iter().any(has_effect)
+        ends.iter().any(|end| self.was_frozen(*end, lines.clone()))
+            || self.were_cut(ends, lines.clone())
+            || self.was_cluster_lost(lines)
     }
+}
+
+/// Those of some sorted lines that are in a range.
+fn within<'a>(lines: &'a [TraceLine], range: &Range<TraceLine>) -> &'a [TraceLine] {
+    let before_end = &lines[..lines.partition_point(|at| *at < range.end)];
+    &before_end[before_end.partition_point(|at| *at < range.start)..]
 }

@@ -1,7 +1,7 @@
 //! P3 for queue groups. What a worker wanted when it went counts for the retention age. Meanwhile
 //! no receipt passes over its group, and a publisher that stays gives the message to the next worker.
 
-use std::{ops::Range, time::Duration};
+use std::time::Duration;
 
 use rootcast_engine::{ReceiptOutcome, Role, Time};
 
@@ -64,7 +64,6 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
     if !history.subscriptions.iter().any(|it| matches!(it.spec.role, Role::Worker { .. })) {
         return;
     }
-    let root_losses = RootLosses::new(history);
     for (number, message) in history.messages.iter().enumerate() {
         let (id, Some((line, outcome, _))) = (SimMessage(number), message.receipt) else {
             continue;
@@ -77,7 +76,7 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
             let nodes = nodes.map(|incarnation| history.incarnations[incarnation].node);
             if group.clone().any(|other| may_have_superseded(other, message, line))
                 || history.faults.were_apart(nodes, lines.clone())
-                || root_losses.may_have_lost_groups(lines)
+                || history.faults.may_have_lost_standby(lines)
             {
                 continue;
             }
@@ -177,39 +176,5 @@ impl TraceHistory<'_> {
             _ => JOB_OVERHEAD,
         });
         sizes.sum::<usize>() > self.settings.retention_bytes / 2
-    }
-}
-
-/// The spans in which a root may have been lost without a handover. The trace does not say who
-/// the roots are, so every member's crash, freeze or cut counts.
-struct RootLosses<'a> {
-    history: &'a TraceHistory<'a>,
-    spans: Vec<Range<TraceLine>>,
-}
-
-impl<'a> RootLosses<'a> {
-    fn new(history: &'a TraceHistory<'a>) -> Self {
-        let records = || history.trace.iter().enumerate();
-        let is_guest = |node| records().any(|(_, it)| it.event == TraceEvent::Joined(node, false));
-        let until = |from: TraceLine, end: TraceEvent| {
-            records().skip(from).find(|(_, it)| it.event == end).map_or(TraceLine::MAX, |it| it.0)
-        };
-        let spans = records().filter_map(|(line, record)| match record.event {
-            TraceEvent::Crashed(node) if !is_guest(node) => Some(line..line),
-            TraceEvent::Frozen(node) if !is_guest(node) => {
-                Some(line..until(line, TraceEvent::Thawed(node)))
-            }
-            TraceEvent::Split(cut, _) => Some(line..until(line, TraceEvent::Healed(cut))),
-            _ => None,
-        });
-        Self { history, spans: spans.collect() }
-    }
-
-    /// Only the root knows which groups linger, so they are lost with it.
-    fn may_have_lost_groups(&self, lines: Range<TraceLine>) -> bool {
-        let (start, recovery_time) =
-            (self.history.time(lines.start), self.history.faults.recovery_time);
-        let mut begun = self.spans.iter().filter(|span| span.start < lines.end);
-        begun.any(|span| start < self.history.time(span.end) + recovery_time)
     }
 }

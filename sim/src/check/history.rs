@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    time::Duration,
 };
 
 use rootcast_engine::{Key, RequestMode, Role, Scope, Selection, Settings, Time, Topic};
@@ -310,17 +311,23 @@ impl<'a> TraceHistory<'a> {
         meanwhile.filter(|id| subscriber.matches(&self.messages[id.0])).collect()
     }
 
-    /// The subscriptions that ever matched a message.
-    pub fn subscriptions_of(
+    /// The subscriptions to a message's topic or inbox, and all those to patterns.
+    pub fn subscriptions_on_trees_of(
         &self,
         message: &MessageHistory<'_>,
     ) -> impl Iterator<Item = SimSubscription> {
         let exact =
             self.topics.get(&message.key).into_iter().flat_map(|topic| &topic.subscriptions);
-        exact
-            .chain(&self.prefix_subscriptions)
-            .copied()
-            .filter(|it| self.subscriptions[it.0].matches(message))
+        exact.chain(&self.prefix_subscriptions).copied()
+    }
+
+    /// The subscriptions that ever matched a message.
+    pub fn subscriptions_of(
+        &self,
+        message: &MessageHistory<'_>,
+    ) -> impl Iterator<Item = SimSubscription> {
+        let all = self.subscriptions_on_trees_of(message);
+        all.filter(|it| self.subscriptions[it.0].matches(message))
     }
 
     /// Whether a subscription was in force for all these lines, within an incarnation's reach, and
@@ -378,6 +385,18 @@ impl<'a> TraceHistory<'a> {
         let message = &self.messages[id.0];
         let publisher = self.incarnations[message.incarnation].node.0;
         format!("message {} of node {publisher} on {}", message.ordinal, message.scope)
+    }
+
+    /// The first line that is at most this long before another.
+    pub fn line_before(&self, line: TraceLine, duration: Duration) -> TraceLine {
+        let start = self.time(line) - duration;
+        self.trace.partition_point(|record| record.at < start)
+    }
+
+    /// The first line that is more than this long after another.
+    pub fn line_after(&self, line: TraceLine, duration: Duration) -> TraceLine {
+        let end = self.time(line) + duration;
+        self.trace.partition_point(|record| record.at <= end)
     }
 
     /// A line past the end has the time of the last.

@@ -1,5 +1,7 @@
 //! The promises, checked against a trace. Nothing here can see into an engine.
 
+mod absence;
+mod causes;
 mod deliveries;
 mod faults;
 mod groups;

@@ -31,10 +31,9 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
             None if history.incarnations[message.incarnation].has_crashed => {}
             None => findings.outstanding.push(format!("{} has no receipt", name())),
             Some(receipt @ (line, outcome, count)) => {
-                let is_stable = history.faults.is_stable(message.line..line);
-                findings.exact_receipts += u64::from(is_stable);
-                if let Err(reason) = check_receipt(history, SimMessage(number), receipt, is_stable)
-                {
+                let is_exact = history.must_be_exact(message, line);
+                findings.exact_receipts += u64::from(is_exact);
+                if let Err(reason) = check_receipt(history, SimMessage(number), receipt, is_exact) {
                     let (name, at) = (name(), history.time(line) - Time::ZERO);
                     let says = format!("{name} is {outcome:?} with a count of {count}");
                     findings.violations.push(format!("{says}, but {reason}, at {at:.6?}"));
@@ -48,9 +47,10 @@ fn check_receipt(
     history: &TraceHistory<'_>,
     id: SimMessage,
     (line, outcome, count): (TraceLine, ReceiptOutcome, u32),
-    is_stable: bool,
+    is_exact: bool,
 ) -> Result<(), String> {
     let (message, work) = (&history.messages[id.0], WorkItem::Message(id));
+    let is_stable = history.faults.is_stable(message.line..line);
     let groups = history.done_by(work, line);
     let receivers = message.deliveries.iter().filter(|(_, at)| *at < line);
     let receivers = BTreeSet::from_iter(receivers.map(|(subscription, _)| *subscription));
@@ -68,8 +68,12 @@ fn check_receipt(
     // A burst can leave such a subscription behind, though it reads at once.
     let may_lag =
         || history.subscriptions_of(message).any(|it| history.subscriptions[it.0].spec.never_slows);
-    if is_stable && (is_needlessly_incomplete || (count as usize) < nodes) && !may_lag() {
-        return Err(format!("{nodes} had it, and nothing went wrong"));
+    if is_exact && (is_needlessly_incomplete || (count as usize) < nodes) && !may_lag() {
+        return Err(format!("{nodes} had it, and nothing went wrong for a subscriber"));
+    }
+    let is_direct = matches!(message.scope, Scope::Inbox(_));
+    if is_needlessly_incomplete && !is_direct && !history.may_be_incomplete(message, line) {
+        return Err("no subscriber was lost, and at most one node had failed".into());
     }
     match (message.scope, outcome) {
         (_, ReceiptOutcome::Incomplete) => Ok(()),
@@ -97,8 +101,13 @@ fn check_receipt(
                     }
                     (false, _) => false,
                 };
+                // How long a queue group counts is checked apart.
+                let counts = match subscriber.spec.role.reads() {
+                    true => TraceHistory::counts_as_alive,
+                    false => TraceHistory::is_in_reach,
+                };
                 contradicts_receipt
-                    && history.is_in_reach(subscriber, message.incarnation, message.line..line)
+                    && counts(history, subscriber, message.incarnation, message.line..line)
             });
             counterexample.map_or(Ok(()), |subscription| {
                 let has = if has(subscription) { "had" } else { "did not have" };

@@ -181,7 +181,11 @@ impl SimCluster {
         self.hosts[node.0].start = pending;
         self.record(TraceEvent::Started(node));
         let (me, incarnation) = (self.hosts[node.0].contact, Incarnation(self.random.random()));
-        let start = if join_list.is_empty() { StartMode::Alone } else { StartMode::Join };
+        let start = match (join_list, self.hosts[node.0].incarnation) {
+            ([], 0) => StartMode::Alone,
+            ([], _) => StartMode::AloneAtKnownAddress,
+            _ => StartMode::Join,
+        };
         let mut engine = Engine::new(self.now, me, incarnation, self.settings.clone(), start);
         let custom_code =
             self.has_custom_code.then(|| CustomCode::new(&mut engine, (me.id, incarnation)));
@@ -246,6 +250,12 @@ impl SimCluster {
     pub fn freeze(&mut self, node: SimNode) {
         self.record(TraceEvent::Frozen(node));
         self.hosts[node.0].frozen.get_or_insert_default();
+    }
+
+    /// Drops the frames that wait for a frozen node, as a machine that sleeps does.
+    pub fn drop_waiting_frames(&mut self, node: SimNode) {
+        let waiting = self.hosts[node.0].frozen.iter_mut();
+        waiting.for_each(|inputs| inputs.retain(|input| !matches!(input, HostInput::Frame(_))));
     }
 
     /// Lets a frozen node run again. Its timers fire before it reads the frames that have waited,

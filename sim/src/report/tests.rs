@@ -25,6 +25,8 @@ fn page(title: &str, summary: &RunSummary, plots: &Plots) -> String {
         topics: Vec::new(),
         pattern_subscribers: 0,
         workload: None,
+        short_lived_pause: None,
+        founder_restarts: 0,
         has_last_round: false,
         churn: None,
         faults: Vec::new(),

@@ -20,6 +20,10 @@ impl Runner<'_> {
             let at = start + self.scenario.duration.mul_f64(self.random.random());
             self.script.add(at, ScriptAction::RestartRefused);
         }
+        for _ in 0..self.scenario.founder_restarts {
+            let at = start + self.scenario.duration.mul_f64(self.random.random());
+            self.script.add(at, ScriptAction::RestartFounder);
+        }
         self.script.add(start, ScriptAction::RefreshJoinLists);
     }
 
@@ -72,6 +76,12 @@ impl Runner<'_> {
         self.cluster.restart_refused(node, &join_list, refusals, full_until);
     }
 
+    pub fn restart_founder(&mut self) {
+        if let Some(node) = self.pick(|cluster, it| cluster.is_member(it) && cluster.is_ready(it)) {
+            self.cluster.restart(node, &[]);
+        }
+    }
+
     pub fn restart_if_free(&mut self, node: SimNode) {
         if let ActiveFaults { is_churned: false, down: 0, .. } = self.active_faults[node.0] {
             // One that is still leaving is cut short.
@@ -112,7 +122,7 @@ impl Runner<'_> {
                 nodes.iter().for_each(|node| stop(&mut self.cluster, *node));
                 until = None;
             }
-            FaultKind::Freeze => {
+            FaultKind::Freeze | FaultKind::Sleep => {
                 nodes.iter().for_each(|node| self.active_faults[node.0].frozen += 1);
                 nodes.iter().for_each(|node| self.cluster.freeze(*node));
             }
@@ -140,8 +150,11 @@ impl Runner<'_> {
                     active.down -= 1;
                     self.restart_if_free(node);
                 }
-                FaultKind::Freeze => {
+                kind @ (FaultKind::Freeze | FaultKind::Sleep) => {
                     active.frozen -= 1;
+                    if kind == FaultKind::Sleep {
+                        self.cluster.drop_waiting_frames(node);
+                    }
                     if active.frozen == 0 {
                         self.cluster.thaw(node);
                     }

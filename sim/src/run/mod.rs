@@ -8,6 +8,7 @@ mod plots;
 mod results;
 mod runner;
 mod settling;
+mod short_lived;
 mod summary;
 mod trace_file;
 mod traffic;

@@ -54,6 +54,11 @@ pub(super) enum ScriptAction {
     Churn(SimNode),
     /// A node restarts, and its seeds may refuse it.
     RestartRefused,
+    /// A member restarts with no join list, as a founder does.
+    RestartFounder,
+    /// A short-lived publisher starts, or crashes.
+    StartShortLived,
+    Crash(SimNode),
     /// The scenario's fault with this index.
     InjectFault(usize),
     /// The fault with this index in the run's log is over for these nodes.
@@ -102,6 +107,7 @@ impl<'a> Runner<'a> {
         self.plan_traffic();
         self.plan_workload();
         self.plan_faults();
+        self.plan_short_lived_publisher();
         for step in 1..=PROGRESS_STEPS {
             self.run_until(start + duration * step / PROGRESS_STEPS);
             self.report_progress("traffic", f64::from(step) / f64::from(PROGRESS_STEPS));
@@ -141,6 +147,9 @@ impl<'a> Runner<'a> {
                 ScriptAction::SendRequest => self.send_request(),
                 ScriptAction::Churn(node) => self.churn(node),
                 ScriptAction::RestartRefused => self.restart_refused(),
+                ScriptAction::RestartFounder => self.restart_founder(),
+                ScriptAction::StartShortLived => self.start_short_lived(),
+                ScriptAction::Crash(node) => self.cluster.crash(node),
                 ScriptAction::InjectFault(fault) => self.inject_fault(fault),
                 ScriptAction::UndoFault(injected, nodes, cut) => {
                     self.undo_fault(injected, &nodes, cut)
@@ -164,8 +173,11 @@ impl<'a> Runner<'a> {
             }
             joined.is_some()
         });
-        self.joins += usize::from(joined.is_some());
-        joined.inspect(|node| self.sync_subscriptions(*node)).is_some()
+        let Some(node) = joined else { return false };
+        self.joins += 1;
+        self.sync_subscriptions(node);
+        self.run_short_lived(node);
+        true
     }
 
     /// A random node of those that are eligible.

@@ -31,6 +31,10 @@ pub struct Scenario {
     pub pattern_subscribers: usize,
     /// What applications do besides plain publishing. Only a swarm draws any.
     pub workload: Option<MixedWorkload>,
+    /// The median time between the starts of two short-lived publishers. Only a swarm draws any.
+    pub short_lived_pause: Option<Duration>,
+    /// How many times a member restarts with no join list. Only a swarm draws any.
+    pub founder_restarts: usize,
     /// Whether each publisher sends a last message after the cluster has settled. Only a swarm does.
     pub has_last_round: bool,
     /// How nodes crash and come back by themselves.
@@ -115,6 +119,8 @@ pub enum FaultKind {
     Leave,
     /// The nodes are suspended.
     Freeze,
+    /// The nodes are suspended, and the frames that are sent to them meanwhile are lost.
+    Sleep,
     /// The nodes' applications stop reading their subscriptions.
     Stall,
     /// Frames between the nodes and the rest are dropped, in one direction or both.
@@ -123,11 +129,12 @@ pub enum FaultKind {
 
 impl FaultKind {
     /// Every kind.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Crash,
         Self::CrashRoots,
         Self::Leave,
         Self::Freeze,
+        Self::Sleep,
         Self::Stall,
         Self::Cut(CutDirection::Both),
         Self::Cut(CutDirection::Outgoing),
@@ -142,6 +149,7 @@ impl FaultKind {
             Self::CrashRoots => "crash-roots",
             Self::Leave => "leave",
             Self::Freeze => "freeze",
+            Self::Sleep => "sleep",
             Self::Stall => "stall",
             Self::Cut(CutDirection::Both) => "partition",
             Self::Cut(CutDirection::Outgoing) => "cut-outgoing",

@@ -50,6 +50,8 @@ pub(super) fn scenario(
         topics: specs.iter().map(|it| topics(it, nodes, &settings)).collect::<Result<_, _>>()?,
         pattern_subscribers: 0,
         workload: None,
+        short_lived_pause: None,
+        founder_restarts: 0,
         has_last_round: false,
         churn: top.table.churn.as_ref().map(|it| churn(&top.child("churn", it))).transpose()?,
         faults: faults.iter().map(|it| fault(it, duration)).collect::<Result<_, _>>()?,

@@ -108,6 +108,8 @@ fn every_key_reaches_its_field() {
         }],
         pattern_subscribers: 0,
         workload: None,
+        short_lived_pause: None,
+        founder_restarts: 0,
         has_last_round: false,
         churn: Some(OnOffTimes { on: ms(84_000), off: ms(65_000) }),
         faults: vec![FaultSpec {
@@ -147,6 +149,8 @@ fn what_is_left_out_has_a_default() {
         topics: vec![topics],
         pattern_subscribers: 0,
         workload: None,
+        short_lived_pause: None,
+        founder_restarts: 0,
         has_last_round: false,
         churn: Some(OnOffTimes { on: ms(300_000), off: ms(60_000) }),
         faults: vec![FaultSpec {
