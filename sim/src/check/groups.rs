@@ -152,9 +152,11 @@ fn check_incomplete<'a>(
     let is_young = history.time(line) < history.time(message.line) + history.settings.retention_age;
     let is_next_worker = |worker: &SubscriptionHistory<'_>| {
         let from = worker.in_force.max(message.line);
-        let until = history.trace.partition_point(|it| it.at <= history.time(from) + recovery_time);
-        until < line
-            && counts(history, gone, until, Duration::ZERO)
+        let due = history.time(from) + recovery_time;
+        let until = history.trace.partition_point(|it| it.at <= due);
+        from < line
+            && until <= line
+            && counts(history, gone, from, recovery_time)
             && worker.wants(message, until)
             && history.is_in_reach(worker, message.incarnation, from + 1..until)
     };

@@ -1,7 +1,10 @@
 //! A queue group counts for the retention age after its last worker has gone.
 
 use rootcast_engine::{Constraint, ReceiptOutcome::*, Role, Scope};
-use rootcast_sim::{SimMessage, SimNode, SimSubscription, SubscriptionSpec, TraceEvent, WorkItem};
+use rootcast_sim::{
+    SimMessage, SimNode, SimSubscription, SubscriptionSpec, TraceEvent, TraceRecord, WorkItem,
+    check,
+};
 
 use crate::harness::*;
 
@@ -285,4 +288,29 @@ fn past_the_limit_receipts_are_incomplete_at_once_until_the_same_workers_are_bac
     let sent = [1999, 5000].map(|subject| harness.publish_about(publisher, &scope, subject));
     assert_eq!(sent.map(|it| harness.receipt(it)), [(Complete, 1), (Complete, 0)]);
     harness.check_invariants();
+}
+
+#[test]
+fn the_checker_finds_a_receipt_that_passes_over_a_lingering_group_or_gives_up_on_it() {
+    let (mut harness, scope) = (Harness::new(1, 4), topic("t"));
+    linger(&mut harness, SimNode(1), &scope);
+    let message = harness.publish(SimNode(0), &scope, 8).unwrap();
+    harness.run_for(secs(20));
+    let next = harness.subscription_with(SimNode(2), &scope, worker("g"));
+    harness.run_for(secs(1));
+    let is_of_job = |event: &TraceEvent| {
+        matches!(event, TraceEvent::Took(..) | TraceEvent::Responded(..) | TraceEvent::Receipt(..))
+    };
+    let violations = |outcome, delay| {
+        let mut trace = harness.trace().to_vec();
+        trace.retain(|record| !is_of_job(&record.event));
+        let at = harness.now() + delay;
+        trace.push(TraceRecord { at, event: TraceEvent::Receipt(message, outcome, 0) });
+        check(&trace, &harness.settings).violations.concat()
+    };
+    assert_eq!(harness.taken(next).len(), 1);
+    assert!(violations(Complete, secs(1)).contains("had not done it"));
+    assert!(violations(NoSubscribers, secs(1)).contains("had not done it"));
+    assert!(violations(Incomplete, secs(1)).contains("did not wait"));
+    assert!(violations(Incomplete, secs(100)).contains("next worker was not given"));
 }
