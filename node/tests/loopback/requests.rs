@@ -211,3 +211,34 @@ async fn requests_that_time_out_before_they_are_taken_are_withdrawn() {
     });
     reply.unwrap();
 }
+
+#[tokio::test]
+async fn a_job_that_a_stopping_worker_drops_waits_for_the_next_worker() {
+    let [publisher, workers] = members().await;
+    let mut stopping = subscribe_with(&workers, Interest::new(TOPIC).queue("g")).await;
+    let receipt = publisher.publish(TOPIC, "job").await.unwrap();
+    drop(next_message(&mut stopping).await);
+    drop(stopping);
+    until(|| publisher.awaited_group(&receipt).as_deref() == Some("g")).await;
+    assert_eq!(workers.awaited_group(&receipt), None);
+
+    let mut next = subscribe_with(&workers, Interest::new(TOPIC).queue("g")).await;
+    let job = next_message(&mut next).await;
+    assert!(job.is_redelivered());
+    job.confirm();
+    assert_eq!(summary(with_timeout(receipt).await.unwrap()), (Complete, 1));
+}
+
+#[tokio::test]
+async fn a_shutdown_says_which_group_it_waits_for_and_ends_at_the_leave_timeout() {
+    let log = Log::capture();
+    let member = first_member().await;
+    drop(subscribe_with(&member, Interest::new(TOPIC).queue("g")).await);
+    let joining = builder().join(address(&member)).leave_timeout(Duration::from_secs(3));
+    let publisher = with_timeout(joining.start()).await.unwrap();
+    let receipt = publisher.publish(TOPIC, "job").await.unwrap();
+
+    with_timeout(publisher.shutdown()).await.unwrap();
+    assert_eq!(log.warnings(r#"waiting for a worker of the queue group "g""#), 1);
+    assert_eq!(receipt.await.unwrap().reason(), Some(rootcast::IncompleteReason::Group("g")));
+}
