@@ -65,7 +65,12 @@ fn a_release_counts_only_for_a_holder_that_has_the_same_root() {
     });
     for (rejoined_under, holds) in [(&child_names, 1), (&names, 0)] {
         outputs(|cx| {
-            root.handle((child, edge), TreeMessage::Rejoined(rejoined_under.root_tag()), &names, cx);
+            root.handle(
+                (child, edge),
+                TreeMessage::Rejoined(rejoined_under.root_tag()),
+                &names,
+                cx,
+            );
             root.advance_holds(true, cx);
         });
         assert_eq!(root.holds().count(), holds);
