@@ -83,6 +83,9 @@ impl Builder {
     ///
     /// A member with no join address starts a cluster. One that finds itself in the list starts
     /// alone if nobody else answers, and merges later, so all members can share one list.
+    ///
+    /// A member that starts a cluster on a fixed port holds receipts back for its first second. If peers
+    /// of an earlier process at that address call, receipts are incomplete until it has met them.
     pub fn join(mut self, address: impl ToString) -> Self {
         self.join.push(address.to_string());
         self
@@ -221,7 +224,11 @@ impl Builder {
 
         let settings = &self.settings;
         let span = tracing::info_span!("node", id = ?identity.id());
-        let start = if join.is_empty() { StartMode::Alone } else { StartMode::Join };
+        let start = match listen {
+            _ if !join.is_empty() => StartMode::Join,
+            Some(address) if address.port() != 0 => StartMode::AloneAtKnownAddress,
+            _ => StartMode::Alone,
+        };
         let incarnation = Incarnation(u64::from_le_bytes(random()?));
         let endpoint = span.in_scope(|| Endpoint::bind(listen, &identity, settings, &tasks))?;
         let me = Contact { id: identity.id(), addr: listen.map(|_| endpoint.local_addr()) };
@@ -233,6 +240,10 @@ impl Builder {
             PublisherFilters::new((me.id, incarnation), Box::new(self.registry.clone())).into()
         });
         let shared = Arc::new(SharedNode::new(engine, known_as.addr, advertise.is_some()));
+        let stray_handler = shared.clone();
+        tasks.spawn(endpoint.strays().watch(settings.kill_time(), move || {
+            stray_handler.lock().input(Engine::handle_stray_packet);
+        }));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
         let credentials = Credentials { secrets, cluster };
         let admission = Admission::new(

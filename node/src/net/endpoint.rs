@@ -21,6 +21,7 @@ use super::{
     address::canonical,
     congestion::FlooredCubicFactory,
     refusal::HandshakeError,
+    strays::{StrayDetector, WatchedConnectionIds},
     tls::{self, Tls},
 };
 use crate::Error;
@@ -61,6 +62,7 @@ pub(crate) struct Endpoint {
     dial_timeout: Duration,
     tls: Tls,
     transport: Arc<TransportConfig>,
+    strays: Arc<StrayDetector>,
 }
 
 impl Endpoint {
@@ -72,6 +74,7 @@ impl Endpoint {
         tasks: &Tasks,
     ) -> Result<Self, Error> {
         let (tls, transport) = (Tls::new(identity), Arc::new(transport(settings)));
+        let strays = StrayDetector::new();
         let bind = |address| {
             let server = listen.map(|_| {
                 let mut config = ServerConfig::with_crypto(Arc::new(tls.server()));
@@ -90,8 +93,8 @@ impl Endpoint {
                 let socket = open_socket(address)?;
                 let local_addr = socket.local_addr()?;
                 let runtime = Arc::new(tasks.clone());
-                let quic = quinn::Endpoint::new(endpoint_config(identity), server, socket, runtime);
-                Ok((quic?, local_addr))
+                let config = endpoint_config(identity, strays.clone());
+                Ok((quinn::Endpoint::new(config, server, socket, runtime)?, local_addr))
             };
             open().map_err(|cause| Error::Bind { address, cause })
         };
@@ -104,7 +107,11 @@ impl Endpoint {
         let dial_timeout = settings.max_resend_timeout.saturating_mul(DIAL_RESENDS);
         let dial_timeout = dial_timeout.clamp(MIN_DIAL_TIMEOUT, MAX_DIAL_TIMEOUT);
         let (id, listens) = (identity.id(), listen.is_some());
-        Ok(Self { quic, id, local_addr, listens, dial_timeout, tls, transport })
+        Ok(Self { quic, id, local_addr, listens, dial_timeout, tls, transport, strays })
+    }
+
+    pub(crate) fn strays(&self) -> Arc<StrayDetector> {
+        self.strays.clone()
     }
 
     pub(crate) fn local_addr(&self) -> SocketAddr {
@@ -140,7 +147,8 @@ impl Endpoint {
 
     pub(super) async fn accept(&self, incoming: Incoming) -> Handshake {
         // A dialler counts as connected one flight before this side, so this side must wait longer.
-        within(self.dial_timeout * 3, incoming.accept()?).await
+        let handshake = within(self.dial_timeout * 3, incoming.accept()?).await;
+        handshake.inspect_err(|error| self.strays.handle_failed_accept(error))
     }
 
     pub(super) fn can_reach(&self, addr: SocketAddr) -> bool {
@@ -167,12 +175,14 @@ pub(super) fn raise_limits(quic: &Connection) {
     quic.set_max_concurrent_bi_streams(VarInt::from_u32(2));
 }
 
-fn endpoint_config(identity: &NodeIdentity) -> EndpointConfig {
+fn endpoint_config(identity: &NodeIdentity, strays: Arc<StrayDetector>) -> EndpointConfig {
     let mut config = EndpointConfig::new(identity.reset_key());
     config.min_reset_interval(RESET_INTERVAL);
     // Every packet carries a connection id, and a quiet link's packets carry little else. Random ones
     // also need no key of their own to be recognised after a restart.
-    config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES)));
+    let random = RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES);
+    config
+        .cid_generator(move || Box::new(WatchedConnectionIds { random, detector: strays.clone() }));
     config
 }
 

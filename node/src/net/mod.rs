@@ -30,6 +30,7 @@ mod refusal;
 mod secret;
 mod seeds;
 mod send_queues;
+mod strays;
 mod tasks;
 #[cfg(test)]
 mod tests;

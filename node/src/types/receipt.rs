@@ -39,8 +39,9 @@ impl Receipt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReceiptStatus {
-    /// Every subscription known to the reachable cluster has it. One that was given up on earlier
-    /// does not count, so compare [`Receipt::subscribers`] with the number that you expect.
+    /// Every subscription has it. One whose node has been silent for the
+    /// [kill time](crate::Settings::kill_time) does not count, so compare [`Receipt::subscribers`]
+    /// with the number that you expect.
     Complete,
     /// Some subscriber was lost or did not confirm. It may have the message all the same.
     Incomplete,
@@ -64,7 +65,8 @@ pub enum IncompleteReason<'a> {
     RootChanged,
     /// The topic's root could not be reached.
     NoRoot,
-    /// The publisher has lost all its peers.
+    /// The publisher has lost all its peers. Or its ring has one member, which has lost the others or
+    /// has restarted without them, so the rest of the cluster may be running elsewhere.
     CutOff,
     /// The publisher shut down before the message was confirmed.
     ShutDown,
@@ -104,7 +106,9 @@ impl fmt::Display for IncompleteReason<'_> {
             Self::Group(name) => write!(f, "no worker of the queue group {name:?} confirmed"),
             Self::RootChanged => f.write_str("the topic's root changed, or its link broke"),
             Self::NoRoot => f.write_str("the topic's root could not be reached"),
-            Self::CutOff => f.write_str("this node has lost all its peers"),
+            Self::CutOff => {
+                f.write_str("this node, or its host, is cut off from the other members")
+            }
             Self::ShutDown => f.write_str("this node shut down first"),
         }
     }

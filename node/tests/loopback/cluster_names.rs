@@ -4,11 +4,7 @@
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
-use rootcast::{
-    Builder, Error, Node,
-    ReceiptStatus::{Complete, NoSubscribers},
-    Secret,
-};
+use rootcast::{Builder, Error, IncompleteReason, Node, ReceiptStatus::Complete, Secret};
 
 use crate::{cluster::*, raw_peer::*};
 
@@ -74,7 +70,9 @@ async fn a_cluster_that_reuses_an_address_of_another_does_not_merge_with_its_sur
     until(|| log.warnings(&received) == survivors.len()).await;
     assert_eq!(log.warnings(&format!("it belongs to {BLUE}, and this node to {GREEN}")), 1);
 
-    assert_eq!(publish(&newcomer, "green job").await, (NoSubscribers, 0));
+    // It cannot tell that all who call its address belong to another cluster.
+    let receipt = with_timeout(newcomer.publish(TOPIC, "green job").await.unwrap()).await.unwrap();
+    assert_eq!((receipt.reason(), receipt.subscribers()), (Some(IncompleteReason::CutOff), 0));
     assert_eq!((newcomer.stats().frames_received(), newcomer.peers().len()), (0, 0));
     publish(&survivors[1], numbered(0, 4)).await;
     expect_numbers(&mut jobs, 0..1).await;
