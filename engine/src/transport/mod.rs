@@ -130,8 +130,8 @@ impl Transport {
     }
 
     /// Runs the links' timers: resends, heartbeats, dooms and kills.
-    pub fn handle_link_timeout(&mut self, cx: &Context) {
-        self.links.handle_timeout(cx.now, |id| self.ring.membership().routes_by(id));
+    pub fn handle_link_timeout(&mut self, packets_from: impl Fn(NodeId) -> u64, cx: &Context) {
+        self.links.handle_timeout(cx.now, |id| self.ring.membership().routes_by(id), packets_from);
     }
 
     pub fn poll_transmit(&mut self, cx: &Context) -> Option<Transmit> {

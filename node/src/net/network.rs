@@ -6,7 +6,7 @@
 mod seed_dialling;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, hash_map::Entry},
     net::SocketAddr,
     sync::Arc,
     time::Duration,
@@ -59,6 +59,8 @@ pub(crate) struct QuicNetwork<R> {
     traffic: Arc<TrafficMeter>,
     max_frame: usize,
     peers: HashMap<NodeId, PeerConnections>,
+    /// The connections whose tasks run, retired ones included.
+    quics: HashMap<NodeId, Vec<quinn::Connection>>,
     dials: usize,
     handshakes: HandshakeLimiter,
     refusals: RefusalLog,
@@ -84,6 +86,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
             traffic: Arc::default(),
             max_frame: settings.max_frame,
             peers: HashMap::new(),
+            quics: HashMap::new(),
             dials: 0,
             handshakes: HandshakeLimiter::new(settings),
             refusals: RefusalLog::default(),
@@ -124,6 +127,13 @@ impl<R: FrameHandler> QuicNetwork<R> {
                 NetworkEvent::Dialled(id, addr, admission.dial(addr, Some(id)).await)
             });
         }
+    }
+
+    /// A count that grows while packets from a peer arrive, even if they complete no frame.
+    pub(crate) fn arrivals_from(&self, peer: NodeId) -> u64 {
+        let quics = self.quics.get(&peer).into_iter().flatten();
+        // QUIC frames are counted once their packet has been decrypted, so they cannot be forged.
+        quics.map(|quic| quic.stats().frame_rx).map(|frames| frames.acks + frames.stream).sum()
     }
 
     /// Closes the connection to a peer once what is queued has gone.
@@ -198,6 +208,12 @@ impl<R: FrameHandler> QuicNetwork<R> {
             }
             NetworkEvent::Ended(peer, refusal) => {
                 self.traffic.lock().connections -= 1;
+                if let Entry::Occupied(mut quics) = self.quics.entry(peer) {
+                    quics.get_mut().retain(|quic| quic.close_reason().is_none());
+                    if quics.get().is_empty() {
+                        quics.remove();
+                    }
+                }
                 self.remove_if_unused(peer);
                 if let Some((address, refusal)) = refusal {
                     self.failed(address, HandshakeError::Refused(refusal));
@@ -239,6 +255,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
         }
 
         self.traffic.lock().connections += 1;
+        self.quics.entry(peer).or_default().push(quic.clone());
         // A task of its own, so that it is not polled with every frame.
         self.tasks.spawn(dial_back::serve(self.admission.clone(), remote_peer, quic.clone()));
         let (handler, traffic) = (self.admission.handler.clone(), self.traffic.clone());

@@ -91,7 +91,9 @@ impl Driver {
             for id in state.subscriptions.take_progress() {
                 state.engine.consumed(now, id, 0);
             }
-            state.engine.handle_timeout(now);
+            state
+                .engine
+                .handle_timeout_with_arrivals(now, &|peer| self.network.arrivals_from(peer));
         }
         loop {
             while let Some(event) = state.engine.poll_event(now) {

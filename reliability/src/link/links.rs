@@ -256,15 +256,21 @@ impl<M: Clone> Links<M> {
         link.is_some_and(|(link, shared)| link.admit_payload(now, session, shared))
     }
 
-    /// Runs the timers that are due. An idle link stays if `is_wanted`.
-    pub fn handle_timeout(&mut self, now: Time, is_wanted: impl Fn(NodeId) -> bool) {
+    /// Runs the timers that are due. An idle link stays if `is_wanted`. `packets_from` is a count that
+    /// grows while a peer's packets arrive, and is read only when its answer is late.
+    pub fn handle_timeout(
+        &mut self,
+        now: Time,
+        is_wanted: impl Fn(NodeId) -> bool,
+        packets_from: impl Fn(NodeId) -> u64,
+    ) {
         while let Some((at, id)) = self.alarms.pop_due(now) {
             let Some(link) = self.links.get_mut(&id) else { continue };
             if !link.alarm.fires(at) {
                 continue;
             }
             enqueue(link, &mut self.queue);
-            match link.handle_timeout(now, &mut self.shared) {
+            match link.handle_timeout(now, || packets_from(id), &mut self.shared) {
                 None => continue,
                 Some(LinkExpiry::Idle) if is_wanted(id) => {
                     link.hibernate(now);

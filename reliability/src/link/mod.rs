@@ -4,6 +4,7 @@
 //! each in its own time, and what was under way is cancelled. So the layers above need no resending
 //! of their own: they drop what they shared with the peer, and begin again.
 
+mod arrivals;
 mod detour;
 mod inbox;
 mod links;

@@ -4,7 +4,10 @@ use std::{collections::VecDeque, time::Duration};
 
 use rootcast_base::{Time, invariant};
 
-use super::packet::{MESSAGES_PER_SEGMENT, Segment, SegmentAck, WINDOW};
+use super::{
+    arrivals::ArrivalSample,
+    packet::{MESSAGES_PER_SEGMENT, Segment, SegmentAck, WINDOW},
+};
 
 #[derive(Debug)]
 pub(super) struct LinkOutbox<M> {
@@ -18,6 +21,10 @@ pub(super) struct LinkOutbox<M> {
     /// How often that segment has been sent, and when last.
     tries: u32,
     tried_at: Time,
+    /// The peer's packets during the wait for that segment's ack, and how often they have begun the
+    /// count of tries anew.
+    arrivals: ArrivalSample,
+    restarts: u32,
 }
 
 #[derive(Debug)]
@@ -37,6 +44,8 @@ impl<M> Default for LinkOutbox<M> {
             oldest: 0,
             tries: 0,
             tried_at: Time::ZERO,
+            arrivals: ArrivalSample::default(),
+            restarts: 0,
         }
     }
 }
@@ -137,12 +146,28 @@ impl<M: Clone> LinkOutbox<M> {
         self.in_flight.iter_mut().for_each(|sent| sent.wants_resend = true);
     }
 
+    /// Counts the tries anew if the peer's `packets` have grown since the last try, and returns
+    /// whether they have. The segments are then most likely only queued, so copies go less and less
+    /// often.
+    pub fn restart_tries(&mut self, now: Time, packets: u64) -> bool {
+        let has_grown = self.arrivals.has_grown_to(packets);
+        if has_grown {
+            self.restarts += 1;
+            if self.restarts.is_power_of_two() {
+                self.resend(now);
+            }
+            (self.tries, self.tried_at) = (1, now);
+        }
+        has_grown
+    }
+
     /// Takes an ack, and returns the round trip that it shows.
     pub fn acknowledge(&mut self, now: Time, ack: SegmentAck) -> Option<Duration> {
         let count = usize::try_from(ack.next.checked_sub(self.oldest)?).ok()?;
         let first_at = self.in_flight.get(count.checked_sub(1)?)?.first_at;
         self.in_flight.drain(..count);
         (self.oldest, self.tries, self.tried_at) = (ack.next, 1, now);
+        (self.arrivals, self.restarts) = Default::default();
         if self.is_empty() {
             // Most links are idle most of the time, and a node has many.
             (self.waiting, self.in_flight) = Default::default();
@@ -160,6 +185,7 @@ impl<M: Clone> LinkOutbox<M> {
     pub fn check_invariants(&self) -> Result<(), String> {
         invariant!(self.in_flight.len() <= WINDOW, self.in_flight.len());
         invariant!(self.in_flight.iter().all(|it| it.messages.len() <= MESSAGES_PER_SEGMENT));
+        invariant!(self.restarts == 0 || !self.in_flight.is_empty(), self.restarts);
         // Messages wait only while they are held back, or the window is full.
         match self.held_until {
             Some(_) => invariant!((1..MESSAGES_PER_SEGMENT).contains(&self.waiting.len())),

@@ -357,8 +357,17 @@ impl<M: Clone> Link<M> {
         self.suspicion.deadline(self.watchers > 0, &shared.settings).filter(|_| self.may_ping())
     }
 
-    fn ping_if_due(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
+    fn ping_if_due(
+        &mut self,
+        now: Time,
+        packets: impl Fn() -> u64,
+        shared: &mut SharedLinkState<M>,
+    ) {
         if self.ping_deadline(shared).is_some_and(|at| at <= now) {
+            if self.suspicion.have_packets_arrived(packets()) {
+                self.suspicion.note_idle();
+                return self.note_answer(now, shared);
+            }
             let SharedLinkState { settings, patience, .. } = &*shared;
             let round_trip =
                 self.round_trip.map_or(settings.max_resend_timeout, |it| it.expected());
@@ -386,18 +395,32 @@ impl<M: Clone> Link<M> {
         })
     }
 
+    /// Whether the oldest segment's ack may only be waiting behind payload. That excuse ends, so a
+    /// peer whose transport works, but which never answers, is still doomed.
+    fn may_be_queued(&self, now: Time, settings: &LinkSettings) -> bool {
+        let is_recent = |since| now - since < settings.longest_round_trip();
+        self.is_working()
+            && self.detour.is_none()
+            && self.outbox.unanswered_since().is_some_and(is_recent)
+    }
+
     /// Acts on silence. Each call costs the peer at most one try, however late it comes, so a node
     /// that was paused does not blame its peers for the time that it lost.
     pub fn handle_timeout(
         &mut self,
         now: Time,
+        packets: impl Fn() -> u64,
         shared: &mut SharedLinkState<M>,
     ) -> Option<LinkExpiry> {
-        self.ping_if_due(now, shared);
+        self.ping_if_due(now, &packets, shared);
         if now < self.silence_deadline(shared)? {
             return None;
         }
         let settings = shared.settings;
+        if self.may_be_queued(now, &settings) && self.outbox.restart_tries(now, packets()) {
+            self.note_answer(now, shared);
+            return None;
+        }
         match (self.liveness, self.outbox.tries()) {
             (Liveness::Left { .. }, _) => return Some(LinkExpiry::Left),
             (Liveness::Doomed { lost, .. }, _) if lost + 1 >= settings.fatal_lost_messages => {

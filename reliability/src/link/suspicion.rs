@@ -1,14 +1,14 @@
 //! Quick failure detection on a link that carries a steady flow.
 //!
 //! When the peer has been silent for longer than it usually is, it is pinged several times in quick
-//! succession. If nothing at all then arrives, it is *suspected*. That is only a reason to move
+//! succession. If not one packet then arrives, it is *suspected*. That is only a reason to move
 //! trees away from it. The doom keeps its own time.
 
 use std::time::Duration;
 
 use rootcast_base::Time;
 
-use super::LinkSettings;
+use super::{LinkSettings, arrivals::ArrivalSample};
 
 /// How many pings go unanswered before the peer is suspected.
 const PINGS: u8 = 8;
@@ -26,6 +26,8 @@ pub(super) struct Suspicion {
     is_busy: bool,
     /// How many pings have been sent, and when the next step is due.
     pings: Option<(u8, Time)>,
+    /// The peer's packets since the first of those pings.
+    arrivals: ArrivalSample,
     verdict: Verdict,
 }
 
@@ -65,6 +67,7 @@ impl Suspicion {
             period_ends: now,
             is_busy: false,
             pings: None,
+            arrivals: ArrivalSample::default(),
             verdict: Verdict::None,
         }
     }
@@ -81,6 +84,11 @@ impl Suspicion {
             self.note_silence(now - self.heard_at);
             self.heard_at = now;
         }
+    }
+
+    /// No more pings begin until payload passes again.
+    pub fn note_idle(&mut self) {
+        self.is_busy = false;
     }
 
     fn note_silence(&mut self, silence: Duration) {
@@ -136,6 +144,14 @@ impl Suspicion {
         // A slower flow is left to the heartbeat.
         let is_steady = self.is_busy && is_watched && limit < settings.busy_heartbeat();
         is_steady.then_some(self.heard_at + limit)
+    }
+
+    /// Whether the peer's `packets` have grown since the pings began. To be asked before each step.
+    pub fn have_packets_arrived(&mut self, packets: u64) -> bool {
+        if self.pings.is_none_or(|(sent, _)| sent == 0) {
+            self.arrivals = ArrivalSample::default();
+        }
+        self.arrivals.has_grown_to(packets)
     }
 
     /// Takes the step that is due. `round_trip` is how long an answer should take at most.

@@ -25,6 +25,7 @@ struct Observed {
     changes: Vec<PeerChange>,
     breaks: Vec<(BreakCause, Vec<u32>)>,
     segments_sent: u32,
+    suspicions: u32,
 }
 
 struct LinkPair {
@@ -35,13 +36,15 @@ struct LinkPair {
     drops_output: [bool; 2],
     /// Which of the two keeps its link when it is idle.
     keeps: [bool; 2],
+    /// How many packets each end's transport has seen.
+    packets: [u64; 2],
 }
 
 impl LinkPair {
     fn unconnected() -> Self {
         let ends = [0, 1].map(|end| Links::new(contact(end), Incarnation(7), SETTINGS));
-        let (drops_output, keeps) = Default::default();
-        Self { now: Time::ZERO, ends, seen: Default::default(), drops_output, keeps }
+        let (drops_output, keeps, packets) = Default::default();
+        Self { now: Time::ZERO, ends, seen: Default::default(), drops_output, keeps, packets }
     }
 
     /// Two ends that have exchanged message 0.
@@ -65,8 +68,29 @@ impl LinkPair {
         }
     }
 
+    /// The first end gets a packet every 10 ms, but no frame.
+    fn run_congested(&mut self, milliseconds: u32) {
+        self.drops_output = [true; 2];
+        for _ in 0..milliseconds / 10 {
+            self.packets[0] += 1;
+            self.run(10);
+        }
+    }
+
+    /// A pair whose first end watches the other, and has been getting payload from it every 5 ms.
+    fn in_steady_flow() -> Self {
+        let mut pair = Self::new();
+        pair.ends[0].watch(pair.now, contact(1));
+        for _ in 0..200 {
+            let (.., session) = pair.ends[1].stamp_payload(pair.now, contact(0).id).unwrap();
+            assert!(pair.ends[0].admit_payload(pair.now, contact(1).id, session));
+            pair.run(5);
+        }
+        pair
+    }
+
     fn step(&mut self, end: usize) {
-        self.ends[end].handle_timeout(self.now, |_| self.keeps[end]);
+        self.ends[end].handle_timeout(self.now, |_| self.keeps[end], |_| self.packets[end]);
         while let Some(OutgoingPacket { packet, .. }) = self.ends[end].poll_packet(self.now) {
             self.seen[end].segments_sent += u32::from(packet.segment.is_some());
             if !self.drops_output[end] {
@@ -83,6 +107,7 @@ impl LinkPair {
                 LinkEvent::Message(_, message) => seen.messages.push(message),
                 LinkEvent::Changed(_, change) => seen.changes.push(change),
                 LinkEvent::Broken(broken) => seen.breaks.push((broken.cause, broken.cancelled)),
+                LinkEvent::Suspected(_, true) => seen.suspicions += 1,
                 _ => {}
             }
         }
@@ -243,7 +268,7 @@ fn a_resend_is_not_called_needless_when_the_peer_has_discarded_the_original() {
     pair.run(10);
     assert_eq!(pair.seen[1].messages, [0]);
     pair.now = pair.now + SETTINGS.max_resend_timeout;
-    pair.ends[0].handle_timeout(pair.now, |_| true);
+    pair.ends[0].handle_timeout(pair.now, |_| true, |_| 0);
     let resend = pair.ends[0].poll_packet(pair.now).unwrap();
     assert_eq!((resend.packet.segment.unwrap().messages, resend.copy_of), (vec![1], None));
 }
@@ -256,4 +281,40 @@ fn the_timeout_follows_the_round_trip_up_to_a_third_of_the_time_in_which_a_peer_
         trip.timeout(1, &SETTINGS).as_millis()
     };
     assert_eq!([1, 60, 400, 9000].map(timeout), [50, 70, 410, 666]);
+}
+
+#[test]
+fn a_peer_whose_packets_arrive_is_neither_suspected_nor_doomed_while_its_answers_are_queued() {
+    let mut pair = LinkPair::in_steady_flow();
+    pair.send(0, 1);
+    pair.run_congested(600);
+    pair.drops_output = [false; 2];
+    pair.run(500);
+    assert_eq!(pair.seen[1].messages, [0, 1]);
+    assert_eq!((pair.seen[0].suspicions, &pair.seen[0].breaks), (0, &vec![]));
+}
+
+#[test]
+fn packets_that_arrived_before_the_silence_delay_neither_suspicion_nor_doom() {
+    let mut pair = LinkPair::in_steady_flow();
+    pair.send(0, 1);
+    pair.run_congested(200);
+    pair.drops_output = [false; 2];
+    pair.run(200);
+    assert_eq!(pair.seen[1].messages, [0, 1]);
+
+    (pair.drops_output, pair.packets[0]) = ([true; 2], 1000);
+    pair.ends[0].stamp_payload(pair.now, contact(1).id);
+    pair.send(0, 2);
+    pair.run(SETTINGS.loss_time().as_millis() as u32 + 1);
+    assert_eq!((pair.seen[0].suspicions, pair.state()), (1, Some(PeerState::Doomed)));
+}
+
+#[test]
+fn a_peer_whose_packets_arrive_but_which_never_answers_is_doomed() {
+    let mut pair = LinkPair::new();
+    pair.send(0, 1);
+    let limit = SETTINGS.longest_round_trip() + SETTINGS.loss_time();
+    pair.run_congested(limit.as_millis() as u32);
+    assert_eq!(pair.seen[0].breaks, [(BreakCause::Doomed, vec![1])]);
 }

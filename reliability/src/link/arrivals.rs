@@ -1,0 +1,16 @@
+//! Whether a peer's packets still arrive while its answer is overdue.
+//!
+//! On a slow path a frame, or the answer to it, waits behind payload. The driver's transport sees
+//! packets all the while, and counts them. A link reads that count only when an answer is late.
+
+/// The driver's count of packets from a peer, as last read during the wait for one answer.
+#[derive(Debug, Default)]
+pub(super) struct ArrivalSample(Option<u64>);
+
+impl ArrivalSample {
+    /// Takes a new reading, and returns whether packets have arrived since the last. The first
+    /// reading shows nothing, since what it counts may be older than the wait.
+    pub fn has_grown_to(&mut self, count: u64) -> bool {
+        self.0.replace(count).is_some_and(|earlier| earlier < count)
+    }
+}
