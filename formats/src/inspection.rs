@@ -18,13 +18,14 @@ pub fn whole_millis(time: Duration) -> u64 {
 }
 
 /// A node's counters, by name.
-pub fn counters(stats: &Stats) -> [(&'static str, u64); 14] {
+pub fn counters(stats: &Stats) -> [(&'static str, u64); 15] {
     [
         ("published", stats.published()),
         ("delivered", stats.delivered()),
         ("duplicates", stats.duplicates()),
         ("resends", stats.resends()),
         ("replays", stats.replays()),
+        ("moves", stats.moves()),
         ("gaps", stats.gaps()),
         ("complete", stats.complete()),
         ("incomplete", stats.incomplete()),
@@ -58,7 +59,7 @@ pub struct NodeSummaryJson {
     peers: usize,
     doomed: Vec<AsString<NodeId>>,
     #[serde(serialize_with = "as_map")]
-    counters: [(&'static str, u64); 14],
+    counters: [(&'static str, u64); 15],
 }
 
 fn as_map<S: Serializer>(entries: &[(&str, u64)], serializer: S) -> Result<S::Ok, S::Error> {

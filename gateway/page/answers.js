@@ -1,8 +1,8 @@
 // The shapes of the gateway's answers. Only the type checker reads this file.
 
 /**
- * @typedef {"published" | "delivered" | "duplicates" | "resends" | "replays" | "gaps" | "complete"
- *   | "incomplete" | "no_subscribers" | "retained_bytes" | "cached_bytes" | "bytes_sent"
+ * @typedef {"published" | "delivered" | "duplicates" | "resends" | "replays" | "moves" | "gaps"
+ *   | "complete" | "incomplete" | "no_subscribers" | "retained_bytes" | "cached_bytes" | "bytes_sent"
  *   | "bytes_received" | "connections"} Counter
  */
 

@@ -120,7 +120,7 @@ impl Tree {
     }
 
     pub fn handle_suspicion(&mut self, peer: Rank, cx: &mut Context) {
-        self.with_both(cx, |edges, cx| edges.handle_suspicion(id(peer), cx));
+        self.with_both(cx, |edges, cx| _ = edges.handle_suspicion(id(peer), cx));
     }
 
     pub fn handle_recovery(&mut self, peer: Rank, cx: &mut Context) {

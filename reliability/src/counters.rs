@@ -13,6 +13,8 @@ pub struct Counters {
     pub resends: u64,
     /// Batches sent because a neighbour lacked them.
     pub replays: u64,
+    /// Times that this node left its parent in a tree on suspicion, without waiting for a doom.
+    pub moves: u64,
     /// Gaps reported to subscriptions.
     pub gaps: u64,
     /// Messages with a complete receipt.

@@ -86,6 +86,7 @@ fn messages(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
         ("duplicates", "Batches that arrived again.", stats.duplicates()),
         ("resends", "Control frames sent again after a timeout.", stats.resends()),
         ("replays", "Batches sent because a peer lacked them.", stats.replays()),
+        ("moves", "Moves away from a suspected parent in a tree.", stats.moves()),
         ("sent_frames", "Frames handed to QUIC.", stats.frames_sent()),
         ("received_frames", "Frames received.", stats.frames_received()),
         ("sent_bytes", "Bytes of the frames sent.", stats.bytes_sent()),

@@ -54,7 +54,7 @@ enum ReportedLinkState {
 }
 
 /// The counts in the order in which they are encoded.
-fn counts<'a>(own: &'a mut Counters, traffic: &'a mut TrafficCounts) -> [&'a mut u64; 16] {
+fn counts<'a>(own: &'a mut Counters, traffic: &'a mut TrafficCounts) -> [&'a mut u64; 17] {
     [
         &mut own.published,
         &mut own.delivered,
@@ -72,6 +72,7 @@ fn counts<'a>(own: &'a mut Counters, traffic: &'a mut TrafficCounts) -> [&'a mut
         &mut traffic.frames_received,
         &mut traffic.bytes_received,
         &mut traffic.connections,
+        &mut own.moves,
     ]
 }
 

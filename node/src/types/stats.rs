@@ -48,6 +48,12 @@ impl Stats {
         self.counters.replays
     }
 
+    /// Times that the node left its parent in a tree because that had fallen silent, without waiting
+    /// for its doom.
+    pub fn moves(&self) -> u64 {
+        self.counters.moves
+    }
+
     /// Gaps reported to this node's subscriptions.
     pub fn gaps(&self) -> u64 {
         self.counters.gaps

@@ -410,8 +410,8 @@ impl TreeNode {
     }
 
     /// A member has stopped answering this node, or one below it. If that is the parent, and this
-    /// node suspects it too, the node moves. The nodes above are told.
-    pub fn handle_suspicion(&mut self, id: NodeId, cx: &mut EdgeContext<'_>) {
+    /// node suspects it too, the node moves. The nodes above are told. Returns whether it moved.
+    pub fn handle_suspicion(&mut self, id: NodeId, cx: &mut EdgeContext<'_>) -> bool {
         self.suspect = Some(id);
         if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id)
             && cx.peers.is_suspected(id)
@@ -419,7 +419,9 @@ impl TreeNode {
             cx.rare.note(Rare::MovedOnSuspicion);
             cx.send(parent, edge, TreeMessage::Moving);
             self.lose_parent(Some(cx.now), cx);
+            return true;
         }
+        false
     }
 
     /// Leaves this peer in good order, if it is the parent.

@@ -291,7 +291,11 @@ impl Tree {
             matches!(cx.transport.ring().route(self.key), NextHop::Via(it) if it.id == peer);
         if cx.me.is_member() || !is_host {
             for side in Side::BOTH {
-                self.with_edges(side, cx, |edges, _, cx| edges.handle_suspicion(peer, cx));
+                let mut has_moved = false;
+                self.with_edges(side, cx, |edges, _, cx| {
+                    has_moved = edges.handle_suspicion(peer, cx)
+                });
+                cx.counters.moves += u64::from(has_moved);
             }
         }
         Work::Reconcile
