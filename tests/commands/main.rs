@@ -4,6 +4,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod absence;
 mod advertising;
 mod bad_input;
 mod bench;

@@ -9,6 +9,7 @@ mod delivery_log;
 mod lan;
 mod launcher;
 mod line_publisher;
+mod missed;
 mod namespace;
 mod process;
 mod resource_usage;
@@ -20,6 +21,7 @@ pub use self::{
     lan::{Lan, Machine},
     launcher::Launcher,
     line_publisher::{LinePublisher, Pace, PublishTotals},
+    missed::{count_gaps, wait_for_message_or_gap},
     namespace::NetNamespace,
     process::{Process, TIMEOUT, Transcript},
     resource_usage::{LOG_TASKS, MIB},

@@ -227,6 +227,14 @@ impl Transcript {
         self.status.is_some_and(|status| status.success())
     }
 
+    /// Whether it succeeded. If not, it must have ended with this code.
+    #[track_caller]
+    pub fn succeeded_or_exits(self, code: i32) -> bool {
+        let has_succeeded = self.succeeded();
+        self.exits(if has_succeeded { 0 } else { code });
+        has_succeeded
+    }
+
     #[track_caller]
     pub fn dies_by(self, signal: Signal) -> Self {
         let status = self.status.expect("it has ended");

@@ -47,6 +47,28 @@ async fn a_root_that_leaves_mid_flow_costs_nobody_a_message() {
     publish_while_the_root_stops(async |root| with_timeout(root.shutdown()).await.unwrap()).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_thousand_topics_flat_out_have_only_complete_receipts() {
+    const COUNT: u64 = 100_000;
+    let nodes = members::<4>().await;
+    let topics = Vec::from_iter((0..1000).map(|number| format!("topic{number}")));
+    for node in &nodes[1..] {
+        for mut subscription in join_all(topics.iter().map(|it| subscribe_with(node, &**it))).await
+        {
+            tokio::spawn(async move { while subscription.next().await.is_some() {} });
+        }
+    }
+    let mut receipts = Vec::new();
+    for topic in topics.iter().cycle().take(COUNT as usize) {
+        receipts.push(with_timeout(nodes[0].publish(topic, numbered(0, 128))).await.unwrap());
+    }
+    for receipt in receipts {
+        let receipt = with_timeout(receipt).await.unwrap();
+        assert_eq!(summary(receipt), (Complete, 3), "{receipt:?}");
+    }
+    assert!(nodes[1..].iter().all(|it| (it.stats().delivered(), it.stats().gaps()) == (COUNT, 0)));
+}
+
 #[tokio::test]
 async fn a_listener_made_after_start_hears_of_the_join_and_then_of_the_leave() {
     let [a, b] = members().await;
