@@ -72,7 +72,7 @@ fn a_fifth_of_all_packets_are_dropped_and_the_root_crashes() {
 
     root.crash();
     wait_for_more(&publishers, &subscribers, 1500);
-    conclude(publishers, subscribers);
+    assert_eq!(conclude(publishers, subscribers), 0, "the root had no subscription");
 
     let (dropped, seen) = namespace.losses();
     println!("{dropped} of {seen} packets were dropped");
@@ -160,16 +160,18 @@ fn crash_fourteen(members: &mut [Process], chosen: impl IntoIterator<Item = usiz
     victims.into_iter().for_each(|victim| members[victim].signal(Signal::KILL));
 }
 
-fn conclude(publishers: Vec<LinePublisher>, subscribers: Vec<StrictSubscriber>) {
+/// Returns how many receipts were incomplete.
+fn conclude(publishers: Vec<LinePublisher>, subscribers: Vec<StrictSubscriber>) -> u64 {
     publishers.iter().for_each(LinePublisher::stop);
     let totals: Vec<PublishTotals> = publishers.into_iter().map(LinePublisher::finish).collect();
     let silence =
         subscribers.into_iter().map(|subscriber| subscriber.finish(&totals)).max().unwrap();
+    let incomplete = totals.iter().map(|totals| totals.incomplete).sum();
     println!(
-        "{} messages, {} receipts incomplete, longest wait to publish {:.2?}, \
+        "{} messages, {incomplete} receipts incomplete, longest wait to publish {:.2?}, \
          longest silence {silence:.2?}",
         totals.iter().map(|totals| totals.lines).sum::<u64>(),
-        totals.iter().map(|totals| totals.incomplete).sum::<u64>(),
         totals.iter().map(|totals| totals.longest_wait).max().unwrap(),
     );
+    incomplete
 }

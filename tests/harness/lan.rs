@@ -141,7 +141,7 @@ impl Lan {
 impl Machine {
     /// Where a member on this machine listens.
     pub fn addr(&self) -> String {
-        format!("{}:7420", self.ip)
+        format!("{}:7430", self.ip)
     }
 
     /// A path in a folder of this machine's own.

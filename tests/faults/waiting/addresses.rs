@@ -20,7 +20,7 @@ fn publish_across(machines: &[Machine; 3], listen: impl Fn(&Machine) -> String, 
 }
 
 fn on_ipv6(machine: &Machine) -> String {
-    format!("[{}]:7420", machine.ipv6)
+    format!("[{}]:7430", machine.ipv6)
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_cluster_works_on_machines_with_only_ipv4() {
         machine.launcher.shell("echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6");
     }
     publish_across(&machines, Machine::addr, &machines[0].addr());
-    publish_across(&machines, |_| "0.0.0.0:7420".into(), &machines[0].addr());
+    publish_across(&machines, |_| "0.0.0.0:7430".into(), &machines[0].addr());
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_cluster_works_on_machines_with_only_ipv6() {
         machine.launcher.shell("ip -4 address flush dev eth0; ip -4 address flush dev lo");
     }
     publish_across(&machines, on_ipv6, &on_ipv6(&machines[0]));
-    publish_across(&machines, |_| "[::]:7420".into(), &on_ipv6(&machines[0]));
+    publish_across(&machines, |_| "[::]:7430".into(), &on_ipv6(&machines[0]));
 }
 
 #[test]
@@ -52,12 +52,12 @@ fn a_name_for_both_versions_works_whichever_of_them_answers() {
     for machine in &machines {
         machine.resolve("seed.test", &[&machines[0].ipv6, &machines[0].ip]);
     }
-    publish_across(&machines, Machine::addr, "seed.test:7420");
-    publish_across(&machines, on_ipv6, "seed.test:7420");
-    publish_across(&machines, |_| "[::]:7420".into(), "seed.test:7420");
+    publish_across(&machines, Machine::addr, "seed.test:7430");
+    publish_across(&machines, on_ipv6, "seed.test:7430");
+    publish_across(&machines, |_| "[::]:7430".into(), "seed.test:7430");
     for silent in ["ipv4", "ipv6"] {
         lan.block(&format!("meta nfproto {silent}"));
-        publish_across(&machines, |_| "[::]:7420".into(), "seed.test:7420");
+        publish_across(&machines, |_| "[::]:7430".into(), "seed.test:7430");
         lan.heal();
     }
 }
@@ -68,7 +68,7 @@ fn a_join_name_that_moves_is_resolved_again_by_a_node_that_is_still_joining() {
     let [old, new, joining] = [(); 3].map(|()| lan.machine());
     let seed = new.launcher.start(&format!("node --open --listen {}", new.addr()));
     joining.resolve("seed.test", &[&old.ip]);
-    let line = format!("node --open --listen {} --join seed.test:7420", joining.addr());
+    let line = format!("node --open --listen {} --join seed.test:7430", joining.addr());
     let node = joining.launcher.spawn(&line);
     node.wait_for_note("not joined yet");
 
@@ -90,7 +90,7 @@ fn a_join_name_that_moves_is_resolved_again_by_nodes_that_lost_their_cluster() {
         machine.resolve("seed.test", &[&old.ip]);
         CheckedSubscriber::start(
             &machine.launcher,
-            &format!("t --open --join seed.test:7420 {role}"),
+            &format!("t --open --join seed.test:7430 {role}"),
         )
     });
     drop(first);

@@ -7,7 +7,8 @@ use std::{
 
 use super::cluster::{LanCluster, RECOVERY};
 use crate::harness::{
-    CheckedSubscriber, LinePublisher, Machine, Notice, Pace, catch_up, finish_lossless, root_of,
+    CheckedSubscriber, LinePublisher, Machine, Notice, Pace, PublishTotals, catch_up,
+    finish_lossless, root_of,
 };
 
 /// A member and a guest that subscribe on machines of their own, and a publisher on another.
@@ -56,13 +57,15 @@ impl Topology {
         self.subscribers.each_ref().map(|it| self.cluster.peers(kind).contains(&it.process.id()))
     }
 
-    fn close_lossless(self) {
+    fn close_lossless(self) -> PublishTotals {
         self.cluster.wait_for_one_ring(&[&self.subscribers[0].process]);
         let totals = [self.publisher.finish_allowing_no_subscribers()];
         for subscriber in self.subscribers {
             let log = subscriber.close_lossless(&totals);
             assert_ne!(log.notices.last(), Some(&Notice::Detached));
         }
+        let [totals] = totals;
+        totals
     }
 }
 
@@ -72,7 +75,7 @@ fn a_subscriber_cut_off_for_three_seconds_gets_everything() {
     topology.cut_subscribers_off(3);
     topology.heal("subscribers cut off for 3 s");
     assert_eq!((topology.reported("doomed"), topology.reported("killed")), ([true; 2], [false; 2]));
-    topology.close_lossless();
+    assert_eq!(topology.close_lossless().no_subscribers, 0);
 }
 
 #[test]
@@ -81,7 +84,7 @@ fn a_subscriber_cut_off_until_it_is_killed_gets_everything() {
     topology.cut_subscribers_off(20);
     assert_eq!(topology.reported("killed"), [true; 2]);
     topology.heal("subscribers cut off for 20 s");
-    topology.close_lossless();
+    assert!(topology.close_lossless().incomplete > 0);
 }
 
 #[test]

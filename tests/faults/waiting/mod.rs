@@ -9,6 +9,7 @@ mod deployment;
 mod full_disk;
 mod laptop;
 mod mtu;
+mod narrow;
 mod reachability;
 mod restarts;
 mod sleep;

@@ -6,7 +6,9 @@ use std::{
 };
 
 use super::cluster::{LanCluster, RECOVERY};
-use crate::harness::{LinePublisher, Pace, catch_up, finish_lossless};
+use crate::harness::{
+    LinePublisher, Pace, catch_up, finish_lossless, root_of, wait_for_message_or_gap,
+};
 
 #[test]
 fn both_sides_of_a_split_go_on_and_afterwards_get_what_the_other_published() {
@@ -41,6 +43,36 @@ fn both_sides_of_a_split_go_on_and_afterwards_get_what_the_other_published() {
     );
     assert!(merged <= RECOVERY);
     finish_lossless(subscribers, publishers);
+}
+
+#[test]
+fn the_other_side_of_a_split_is_told_of_publishers_that_came_and_went() {
+    let cluster = LanCluster::new(6);
+    // A topic for each moment at which a publisher comes, and for each side that has the root.
+    let mut topics = (0..).map(|number| format!("t{number}"));
+    let mut rooted_on = |side| topics.find(|it| root_of(it, &cluster.nodes) / 3 == side).unwrap();
+    let moments = [(); 4].map(|()| [0, 1].map(&mut rooted_on));
+    let subscribe =
+        |topic| cluster.launcher(4).start(&format!("sub {topic} --json {}", cluster.guest(4)));
+    let subscribers = Vec::from_iter(moments.iter().flatten().map(subscribe));
+    let publish = |moment: usize| {
+        let line = |topic| format!("pub {topic} hi --json {}", cluster.guest(1));
+        let publishers = moments[moment].each_ref().map(|it| cluster.launcher(1).spawn(&line(it)));
+        publishers.map(|mut publisher| publisher.finish())
+    };
+
+    let machines = Vec::from_iter(&cluster.machines);
+    cluster.lan.cut(&machines[..3], &machines[3..]);
+    // The subscribers count as alive until they would be killed.
+    for moment in [0, 1] {
+        publish(moment).into_iter().for_each(|ended| drop(ended.exits(5)));
+    }
+    sleep(Duration::from_secs(20));
+    publish(2);
+    cluster.lan.heal();
+    publish(3);
+
+    subscribers.iter().for_each(|subscriber| wait_for_message_or_gap(subscriber, 1));
 }
 
 #[test]
