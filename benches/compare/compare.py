@@ -16,8 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,30 +54,6 @@ VARIANTS = {
     "paced-16-nodes": Variant("paced", counts_bytes=True),
     "paced-64-nodes": Variant("paced", nodes=64, counts_bytes=True),
 }
-
-
-@contextmanager
-def bytes_sent(node: Node) -> Iterator[Callable[[], int]]:
-    """Counts what leaves the node's UDP port, with its IP and UDP headers."""
-    sockets = subprocess.check_output(["ss", "-Huanp"], text=True).splitlines()
-    (own,) = (line for line in sockets if f"pid={node.process.pid}," in line)
-    port = own.split()[3].rpartition(":")[2]
-    rules = f"""table inet sent {{
-        chain output {{
-            type filter hook output priority 0
-            udp sport {port} counter
-        }}
-    }}"""
-
-    def read() -> int:
-        table = subprocess.check_output(["nft", "list", "table", "inet", "sent"], text=True)
-        return int(table.split("bytes")[1].split()[0])
-
-    subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
-    try:
-        yield read
-    finally:
-        subprocess.run(["nft", "delete", "table", "inet", "sent"], check=True)
 
 
 def measure_publishers(nodes: list[Node], load: Workload, count: int, publishers: int) -> Figures:
@@ -125,10 +100,10 @@ def run_variant(variant: Variant, command: list[str], seed: int) -> Figures:
             return run.measure(nodes, load, count, seed) | {"inversions": None}
         if not variant.counts_bytes:
             return run.measure(nodes, load, count, seed)
-        with bytes_sent(nodes[PUBLISHER]) as sent:
+        with run.bytes_sent([nodes[PUBLISHER]]) as sent:
             figures = run.measure(nodes, load, count, seed)
             payload = (figures["published"] or 0) * load.size
-            return figures | {"publisher_ratio": sent() / payload}
+            return figures | {"publisher_ratio": sent()[0] / payload}
 
 
 def measure_command_line() -> Figures:

@@ -2,13 +2,15 @@
 //! standard error if any is not complete. With `await=true` it also awaits each of them.
 //!
 //! With `topics=N`, every node subscribes to N topics and each message goes to the next of them.
+//! With `fan_out=N` a parent has at most N children, and with `members=N` the later nodes are guests
+//! of the first. With `figures=true` its reports have the figures that failover.py needs.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
 use harness::{Inbox, Options, System};
-use rootcast::{Event, Node, NodeId, PendingReceipt, Subscription};
+use rootcast::{Event, Node, NodeId, PendingReceipt, Settings, Subscription};
 use tokio::{sync::mpsc, task::JoinSet};
 
 struct Rootcast {
@@ -16,33 +18,50 @@ struct Rootcast {
     address: String,
     topics: Vec<String>,
     published: usize,
+    readers: JoinSet<()>,
     receipts: Option<mpsc::UnboundedSender<PendingReceipt>>,
 }
 
 impl System for Rootcast {
     async fn start(options: &Options, earlier: &[&str], inbox: Inbox) -> Result<Self> {
-        let builder = Node::builder().listen("127.0.0.1:0");
+        let mut settings = Settings::lan();
+        if let Ok(fan_out) = options.text("fan_out") {
+            settings.set("max_fan_out", fan_out)?;
+        }
+        let mut builder = Node::builder().settings(settings);
+        if earlier.len() < options.get("members", usize::MAX)? {
+            builder = builder.listen("127.0.0.1:0");
+        }
         let builder = earlier
             .iter()
             .take(1)
             .fold(builder, |it, seed| it.join(seed));
         let node = builder.start().await?;
-        let address = node.local_addr().context("a member listens")?.to_string();
+        let address = node
+            .local_addr()
+            .map_or("guest".into(), |it| it.to_string());
 
         let topics = Vec::from_iter((0..options.get("topics", 1)?).map(|n| format!("topic{n}")));
         let subscribing = topics.iter().map(|topic| {
             let (node, topic) = (node.clone(), topic.clone());
             async move { node.subscribe(&topic).await }
         });
+        let mut readers = JoinSet::new();
         for subscription in JoinSet::from_iter(subscribing).join_all().await {
-            tokio::spawn(receive(subscription?, node.id(), inbox.clone()));
+            readers.spawn(receive(subscription?, node.id(), inbox.clone()));
         }
-        let receipts = options.get("await", false)?.then(await_receipts);
+        let has_figures = options.get("figures", false)?;
+        if has_figures {
+            tokio::spawn(report_figures(node.clone(), inbox.clone()));
+        }
+        let awaits = has_figures || options.get("await", false)?;
+        let receipts = awaits.then(|| await_receipts(has_figures.then_some(inbox)));
         Ok(Self {
             node,
             address,
             topics,
             published: 0,
+            readers,
             receipts,
         })
     }
@@ -63,6 +82,10 @@ impl System for Rootcast {
         }
         Ok(())
     }
+
+    fn unsubscribe(&mut self) {
+        self.readers.abort_all();
+    }
 }
 
 async fn receive(mut subscription: Subscription, me: NodeId, inbox: Inbox) {
@@ -76,14 +99,35 @@ async fn receive(mut subscription: Subscription, me: NodeId, inbox: Inbox) {
     }
 }
 
-fn await_receipts() -> mpsc::UnboundedSender<PendingReceipt> {
+/// With an inbox, reports how many receipts counted N subscribers as `counted_N`.
+fn await_receipts(inbox: Option<Inbox>) -> mpsc::UnboundedSender<PendingReceipt> {
     let (receipts, mut pending) = mpsc::unbounded_channel::<PendingReceipt>();
     tokio::spawn(async move {
+        let mut counts = HashMap::new();
         while let Some(receipt) = pending.recv().await {
-            receipt.await.ok();
+            if let (Ok(receipt), Some(inbox)) = (receipt.await, &inbox) {
+                let count = counts.entry(receipt.subscribers()).or_default();
+                *count += 1;
+                inbox.set_own(&format!("counted_{}", receipt.subscribers()), *count);
+            }
         }
     });
     receipts
+}
+
+async fn report_figures(node: Node, inbox: Inbox) {
+    loop {
+        let stats = node.stats();
+        for (name, value) in [
+            ("is_root", node.is_root("topic0").is_ok_and(|it| it).into()),
+            ("complete", stats.complete()),
+            ("moves", stats.moves()),
+            ("gaps", stats.gaps()),
+        ] {
+            inbox.set_own(name, value);
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
 }
 
 async fn watch_receipts(node: Node) {
