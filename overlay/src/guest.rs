@@ -15,6 +15,10 @@ const MAX_FALLBACK_PEERS: usize = 32;
 /// How many fallback peers are asked at once. The first to answer becomes the host.
 const HOST_REQUESTS_PER_ROUND: usize = 6;
 
+/// The same, in the first round after a suspicion. Each request costs a handshake, and all the guests
+/// of one host ask the same members at the same moment.
+const HOST_REQUESTS_ON_SUSPICION: usize = 2;
+
 /// How many fallback peers are connected to, so that they can forward frames to a member that does
 /// not answer.
 const INTERMEDIARIES: usize = 3;
@@ -141,7 +145,7 @@ impl Guest {
         } else if is_hosted && self.has_other_members && self.candidates(cx).next().is_some() {
             cx.send(peer, RingMessage::ReleaseHost);
             self.is_orphan = true;
-            self.seek(cx);
+            self.seek_among(HOST_REQUESTS_ON_SUSPICION, cx);
         }
     }
 
@@ -160,15 +164,23 @@ impl Guest {
     }
 
     fn seek(&mut self, cx: &mut RingContext<'_>) {
+        self.seek_among(HOST_REQUESTS_PER_ROUND, cx);
+    }
+
+    fn seek_among(&mut self, requests: usize, cx: &mut RingContext<'_>) {
         self.state = match self.state {
             GuestState::Leaving(_) => GuestState::Leaving(None),
             _ => GuestState::Seeking { next_round: cx.now, rounds: 0 },
         };
         cx.output.push(RingOutput::Changed);
-        self.handle_timeout(cx);
+        self.run_round_if_due(requests, cx);
     }
 
     pub fn handle_timeout(&mut self, cx: &mut RingContext<'_>) {
+        self.run_round_if_due(HOST_REQUESTS_PER_ROUND, cx);
+    }
+
+    fn run_round_if_due(&mut self, requests: usize, cx: &mut RingContext<'_>) {
         let GuestState::Seeking { next_round, rounds } = &mut self.state else { return };
         if cx.now < *next_round {
             return;
@@ -179,10 +191,10 @@ impl Guest {
         *rounds = rounds.saturating_add(1);
         *next_round = cx.now + cx.settings.repair_pace * (*rounds / 16).clamp(1, 4);
 
-        for fallback in Vec::from_iter(self.candidates(cx).take(HOST_REQUESTS_PER_ROUND)) {
+        for fallback in Vec::from_iter(self.candidates(cx).take(requests)) {
             self.request_host(fallback, cx);
         }
-        self.fallback_peers.rotate_left(HOST_REQUESTS_PER_ROUND.min(self.fallback_peers.len()));
+        self.fallback_peers.rotate_left(requests.min(self.fallback_peers.len()));
     }
 
     pub fn poll_deadline(&self) -> Option<Time> {

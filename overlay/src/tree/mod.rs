@@ -264,7 +264,10 @@ impl TreeNode {
             TreeMessage::PushDown(to) if is_parent => {
                 self.move_from(from.id, cx);
                 let is_closer = self.key.rank(to.id) < self.key.rank(cx.me.id);
-                let is_good = is_closer && to.is_member() && cx.peers.is_usable(to.id);
+                // An orphan may be sent to the parent that it has just left, before its grandparent
+                // suspects that too.
+                let may_answer = cx.peers.is_usable(to.id) && !cx.peers.is_suspected(to.id);
+                let is_good = is_closer && to.is_member() && may_answer;
                 cx.rare.note_if(!is_good, Rare::PushDownRefused);
                 self.pushed_to = Some(if is_good { (to, false) } else { (from, true) });
             }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rootcast_engine::{ReceiptOutcome, Settings};
-use rootcast_sim::{SimNode, TraceEvent};
+use rootcast_engine::{PeerChange, ReceiptOutcome, Scope, Settings};
+use rootcast_sim::{CutDirection, SimNode, TraceEvent};
 
 use crate::harness::*;
 
@@ -144,4 +144,44 @@ fn with_no_subscriber_no_payload_leaves_the_publisher() {
     let publisher = harness.guest(SimNode(0));
     harness.flood(publisher, &topic("a/b"), secs(1));
     assert!(harness.bytes_sent(publisher) < 8192);
+}
+
+fn publish_every_5_ms(harness: &mut Harness, node: SimNode, scope: &Scope, count: u32) {
+    for _ in 0..count {
+        harness.publish(node, scope, 100).unwrap();
+        harness.run_for(ms(5));
+    }
+}
+
+#[test]
+fn an_orphan_is_not_pushed_down_to_the_parent_that_it_suspects() {
+    let settings = Settings { max_fan_out: 1, ..Settings::lan() };
+    let (mut harness, scope) = (Harness::with(1, 3, settings), topic("t"));
+    let [root, relay, leaf] = harness.closest_first(&scope).try_into().unwrap();
+    let [_, subscription] = [relay, leaf].map(|node| harness.subscription(node, &scope));
+    publish_every_5_ms(&mut harness, root, &scope, 200);
+    assert_eq!(harness.parent(leaf, &scope), Some(relay));
+
+    // The root still hears the relay, and so is full.
+    harness.cut(&[relay, leaf], CutDirection::Within);
+    publish_every_5_ms(&mut harness, root, &scope, 400);
+    harness.lost_nothing();
+    assert!(harness.longest_silence(subscription) <= ms(100));
+}
+
+#[test]
+fn a_guest_that_suspects_its_host_connects_to_only_two_others() {
+    let (mut harness, scope) = (Harness::new(1, 8), topic("t"));
+    let [root, .., host] = harness.closest_first(&scope)[..] else { unreachable!() };
+    let guest = harness.guest(host);
+    let subscription = harness.subscription(guest, &scope);
+    publish_every_5_ms(&mut harness, root, &scope, 200);
+    harness.crash(host);
+    publish_every_5_ms(&mut harness, root, &scope, 20);
+    let is_met =
+        |it: &_| matches!(it, TraceEvent::Peer(node, _, PeerChange::Joined) if *node == guest);
+    // Its former host, those two, and perhaps the root, which has a hold for it.
+    assert!((3..=4).contains(&harness.count(is_met)));
+    harness.lost_nothing();
+    assert!(harness.longest_silence(subscription) <= ms(100));
 }
