@@ -158,6 +158,8 @@ fn a_killed_subscriber_that_has_missed_nothing_gets_no_gap() {
         let mut input = publisher.stdin();
         input.write_all(b"after\n").unwrap();
         stopped.wait_until("the message", |now| now.text().contains("\"after\""));
+        // A gap of an unknown publisher would come one kill time after the return.
+        std::thread::sleep(QUICK_KILL_TIME * 2);
         let ended = stopped.terminate().exits(0);
         assert_eq!(count_gaps(&ended), 0, "{ended}");
     });
