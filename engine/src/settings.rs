@@ -173,7 +173,8 @@ impl Settings {
 
     pub(crate) fn flow(&self) -> FlowSettings {
         let Self { window_bytes: window, cache_bytes, queue_bytes, .. } = *self;
-        FlowSettings { window, cache_bytes, queue_bytes, oldest_start: self.retention_age * 3 / 2 }
+        let (oldest_start, count_memory) = (self.retention_age * 3 / 2, self.kill_time());
+        FlowSettings { window, cache_bytes, queue_bytes, oldest_start, count_memory }
     }
 
     /// How long the cursors of an abandoned flow are kept. By then all that they have passed is

@@ -119,8 +119,10 @@ impl CustomCode {
         message: OutgoingMessage<'_>,
         content: SimContent,
     ) -> Option<Result<MessageNumber, Refusal>> {
-        if self.publisher.needs_interest(false) {
-            engine.listening(now, topic).ok()??;
+        if self.publisher.needs_interest(false)
+            && !self.publisher.knows_enough(engine.listening(now, topic).ok()?)
+        {
+            return None;
         }
         self.publisher.apply_updates(std::iter::from_fn(|| engine.poll_opaque_rule()).collect());
         let accept = |it: OutgoingMessage<'_>| engine.publish_with(now, topic.clone(), it);

@@ -16,7 +16,7 @@ use super::{
     wire::{OpaqueRuleBody, TriggerResult},
 };
 use crate::{
-    Constraint, Envelope, FilterVerdicts, Incarnation, NodeId, OpaqueRule, OpaqueRuleId,
+    Constraint, Envelope, FilterVerdicts, Incarnation, Listening, NodeId, OpaqueRule, OpaqueRuleId,
     OutgoingMessage, Pattern, Refusal, SubscriptionAddress,
 };
 
@@ -82,6 +82,12 @@ impl<C: Clone + Default + 'static> PublisherFilters<C> {
     /// If it went sooner, a trigger would miss it, or a request would miscount its responders.
     pub fn needs_interest(&self, is_request: bool) -> bool {
         is_request || self.registry.has_triggers()
+    }
+
+    /// Whether such a message may go, given what the engine knows. A new root may not have heard of
+    /// every trigger yet.
+    pub fn knows_enough(&self, listening: Option<Listening>) -> bool {
+        listening.is_some_and(|it| it.is_confirmed || !self.registry.has_triggers())
     }
 
     /// Takes all that [`Engine::poll_opaque_rule`](crate::Engine::poll_opaque_rule) has to give.

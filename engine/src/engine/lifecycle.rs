@@ -126,6 +126,7 @@ impl Engine {
                     .transport
                     .with_ring(&mut self.cx, |it, cx| it.goodbye(has_handed_over, cx));
                 self.tell_everyone(&goodbye);
+                self.transport.note_left();
                 LifecyclePhase::Leaving(LeaveStep::Goodbyes, now + loss_time)
             }
             LeaveStep::Goodbyes => {

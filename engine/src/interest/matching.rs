@@ -123,6 +123,15 @@ impl<'a> BatchMatcher<'a> {
         Some(BatchContent::Filtered(revision, payload))
     }
 
+    /// An absent node that may want some of a batch, of those that do not want everything.
+    pub fn absent_reader(&self, flow: FlowId, batch: &Batch) -> Option<NodeId> {
+        let may_want = |(_, index): &(NodeId, &InterestIndex)| match batch.content {
+            BatchContent::IdleMarker | BatchContent::Lost { .. } => false,
+            _ => self.match_with(Some(index), flow, batch).is_none_or(|it| !it.picks.is_empty()),
+        };
+        self.tree.subtree.absent_indexes().find(may_want).map(|(node, _)| node)
+    }
+
     /// Matches a batch for the local subscriptions, and counts its misses if it is read for the
     /// first time. `None` if it is malformed.
     pub fn match_local(

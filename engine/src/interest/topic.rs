@@ -14,6 +14,8 @@ pub struct Listening {
     pub has_subscribers: bool,
     /// Whether a responder may.
     pub has_responders: bool,
+    /// Whether every root knows all its subscriptions. Otherwise there may be more.
+    pub is_confirmed: bool,
 }
 
 pub(crate) struct TopicInterest<'a> {
@@ -57,7 +59,12 @@ impl<'a> TopicInterest<'a> {
             || self.has(|spec| spec.role.reads() || (spec.role.works() && spec.address.is_some()));
         let has_responders = self.has(|spec| spec.role.responds());
         let needed = if has_subscribers { Confidence::Provisional } else { Confidence::Confirmed };
-        (self.confidence >= needed).then_some(Listening { has_subscribers, has_responders })
+        let is_confirmed = self.confidence == Confidence::Confirmed;
+        (self.confidence >= needed).then_some(Listening {
+            has_subscribers,
+            has_responders,
+            is_confirmed,
+        })
     }
 
     /// Whether a subscription with this role has a pattern that matches, whatever its filter says.

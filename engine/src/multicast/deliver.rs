@@ -50,6 +50,10 @@ impl Matcher for Deliverer<'_> {
         self.matcher.filter_for((!self.is_upward).then_some(to), flow, batch, rare)
     }
 
+    fn absent_reader(&self, flow: FlowId, batch: &Batch) -> Option<NodeId> {
+        self.matcher.absent_reader(flow, batch)
+    }
+
     fn merge_skips(&self, one: &BatchPayload, next: &BatchPayload) -> BatchPayload {
         merge_skips([one, next])
     }

@@ -39,13 +39,16 @@ pub(crate) struct Transport {
     unlinked: VecDeque<Transmit>,
     /// What this node has sent to itself, as when it is both publisher and root of a tree.
     loopback: VecDeque<TransportEvent>,
+    /// Whether this node has told its peers that it has left. They ignore what it says after that.
+    has_left: bool,
 }
 
 impl Transport {
     pub fn new(start: StartMode, cx: &Context) -> Self {
         let (aliases, batches, unlinked, loopback) = Default::default();
         let links = Links::new(cx.me, cx.incarnation, cx.settings.link());
-        Self { links, ring: ring::RingState::new(start, cx), aliases, batches, unlinked, loopback }
+        let ring = ring::RingState::new(start, cx);
+        Self { links, ring, aliases, batches, unlinked, loopback, has_left: false }
     }
 
     pub fn links(&self) -> &Links<Control> {
@@ -65,9 +68,14 @@ impl Transport {
     pub fn send(&mut self, to: Contact, message: Control, cx: &Context) {
         if to.id == cx.me.id {
             self.loopback.push_back(TransportEvent::Message(cx.me, message));
-        } else {
+        } else if !self.has_left || matches!(message, Control::Ring(_)) {
             self.links.send(cx.now, to, message);
         }
+    }
+
+    /// Sends nothing more but the ring's answers, since the leave would wait for the acks.
+    pub fn note_left(&mut self) {
+        self.has_left = true;
     }
 
     /// Sends to a peer that this node has a link to, and so needs no address for.

@@ -180,7 +180,7 @@ impl Node {
 /// `None` until the aggregated interest of each of the topic's trees has arrived.
 fn audience(state: &mut NodeState, topic: &Topic) -> Option<Result<Audience, Error>> {
     let known = Error::unless_full(state.try_input(|engine, now| engine.listening(now, topic)))?;
-    let public = |engine::Listening { has_subscribers, has_responders }| Audience {
+    let public = |engine::Listening { has_subscribers, has_responders, .. }| Audience {
         has_subscribers,
         has_responders,
     };

@@ -135,7 +135,9 @@ impl Node {
         let topic = state.topic(name, self.namespace)?;
         if filters.needs_interest(is_request) {
             let listening = state.try_input(|engine, now| engine.listening(now, &topic));
-            listening.map_err(Error::refused)?.ok_or(Error::WouldWait)?;
+            if !filters.knows_enough(listening.map_err(Error::refused)?) {
+                return Err(Error::WouldWait);
+            }
         }
         let updates = std::iter::from_fn(|| state.engine.poll_opaque_rule()).collect();
         drop(state);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rootcast_base::{Contact, NodeId, Rare, Time};
 
 use super::{
-    Ring, RingContext, RingMessage, RingOutput,
+    GuestPast, Ring, RingContext, RingMessage, RingOutput,
     unknowns::{RootDoubts, Unknowns},
 };
 use crate::Key;
@@ -38,24 +38,19 @@ impl Ring {
         }
         let mut doubts = unknowns.doubts(cx);
         let is_ahead = |until: &Time| cx.now < *until;
-        match self.solitude {
-            Solitude::Certain => {}
-            Solitude::AwaitingCalls => {
-                let until = self.started + cx.settings.repair_pace * CALL_PACES;
-                doubts.subscribers_until =
-                    doubts.subscribers_until.max(Some(until).filter(is_ahead));
-            }
-            Solitude::Doubtful(since) => {
-                doubts.lone_until = Some(since + cx.settings.retention_age).filter(is_ahead);
-            }
+        if self.solitude != Solitude::Certain && !self.has_had_leaves {
+            let until = self.started + cx.settings.repair_pace * CALL_PACES;
+            doubts.subscribers_until = doubts.subscribers_until.max(Some(until).filter(is_ahead));
+        }
+        if let Solitude::Doubtful(since) = self.solitude {
+            doubts.lone_until = Some(since + cx.settings.retention_age).filter(is_ahead);
         }
         doubts
     }
 
-    /// What is unknown of any key that this member is the root of, leaving out one failed neighbour.
-    pub(super) fn unknowns(&self, except: Option<NodeId>, cx: &RingContext<'_>) -> Unknowns<Time> {
-        let was_root = |id| self.leaves.is_adjacent(id) && Some(id) != except;
-        self.failed_neighbours.to_pass_on(was_root).current(cx)
+    /// What is unknown of any key that this member is the root of.
+    pub(super) fn unknowns(&self, cx: &RingContext<'_>) -> Unknowns<Time> {
+        self.failed_neighbours.to_pass_on(|id| self.leaves.is_adjacent(id)).current(cx)
     }
 
     /// What is unknown of all this member's keys. Its heirs cannot know of that by themselves, as they
@@ -104,6 +99,7 @@ impl Ring {
         self.failed_neighbours.extend(lost.min(cx.settings.grace));
         // The others may have doomed this node, waited out their grace, and gone on without it.
         if lost >= cx.settings.grace / 2 && !self.leaves.all().is_empty() {
+            self.resumed = Some(cx.now);
             self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);
         }
         cx.output.push(RingOutput::Changed);
@@ -121,13 +117,23 @@ impl Ring {
         }
     }
 
-    /// A guest has lost its host. A member with no leaves can learn only from its guests that it has
-    /// restarted, and whether its earlier incarnation had fellow members.
-    pub(super) fn handle_orphan(&mut self, had_other_members: bool, cx: &mut RingContext<'_>) {
-        if self.leaves.all().is_empty() && self.is_recently_started(cx) && !self.has_had_leaves {
+    /// A member with no leaves can learn only from its guests that it has restarted, and whether its
+    /// earlier incarnation had fellow members.
+    pub(super) fn learn_from_guest(
+        &mut self,
+        id: NodeId,
+        past: GuestPast,
+        cx: &mut RingContext<'_>,
+    ) {
+        if self.has_had_leaves || !self.is_recently_started(cx) {
+            return self.early_guests.clear();
+        }
+        if self.early_guests.insert(id) && past != GuestPast::Orderly {
             cx.rare.note(Rare::RestartLearntFromGuest);
-            self.solitude =
-                if had_other_members { Solitude::Doubtful(cx.now) } else { Solitude::Certain };
+            self.solitude = match past {
+                GuestPast::LostOneOfSeveral => Solitude::Doubtful(cx.now),
+                _ => Solitude::Certain,
+            };
             self.doubt_all_keys(Unknowns::all(self.started), cx);
             self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);
         }

@@ -19,6 +19,8 @@ pub(super) struct FailedNeighbours {
     unknowns: BTreeMap<NodeId, Unknowns<Time>>,
     /// Those of them that are leaving in good order, and have yet to say how that has ended.
     leaving: BTreeSet<NodeId>,
+    /// What is unknown because of those that there was no room for. It applies to every key.
+    evicted: Unknowns<Time>,
 }
 
 impl FailedNeighbours {
@@ -26,8 +28,10 @@ impl FailedNeighbours {
         let known = self.unknowns.entry(id).or_default();
         *known = known.and(unknowns);
         if self.unknowns.len() > MAX_FAILED_NEIGHBOURS
-            && let Some((&oldest, _)) = self.unknowns.iter().min_by_key(|(_, it)| it.latest())
+            && let Some((&oldest, &unknowns)) =
+                self.unknowns.iter().min_by_key(|(_, it)| it.latest())
         {
+            self.evicted = self.evicted.and(unknowns);
             self.remove(oldest);
         }
     }
@@ -80,7 +84,7 @@ impl FailedNeighbours {
     /// What is unknown because of the selected neighbours.
     pub fn of(&self, is_selected: impl Fn(NodeId) -> bool) -> Unknowns<Time> {
         let selected = self.unknowns.iter().filter(|(failed, _)| is_selected(**failed));
-        selected.fold(Unknowns::default(), |all, (_, one)| all.and(*one))
+        selected.fold(self.evicted, |all, (_, one)| all.and(*one))
     }
 
     /// The same, for a member that takes over some of their keys. A neighbour that is leaving will

@@ -5,7 +5,7 @@
 use rootcast_base::{Contact, Rare};
 
 use super::{
-    Ring, RingContext, RingMessage, RingOutput,
+    Ring, RingContext, RingMessage, RingOutput, StartMode,
     doubts::Solitude,
     leaf_set::{LeafSet, SIDE},
     leaf_summary::LeafSummary,
@@ -23,10 +23,10 @@ impl Ring {
         summary: Option<LeafSummary>,
         cx: &RingContext<'_>,
     ) -> Greeting {
-        // A member that returns has its own records, and one that is a leaf has been told already.
-        let is_news = self.leaves.get(to.id).is_none();
-        let departures = self.unknowns(Some(to.id), cx).departures.filter(|_| is_news);
-        let unknowns = Unknowns { departures, ..self.unknowns(None, cx) };
+        // Only a member that has just started needs it, and one that is a leaf has been told already.
+        let unknowns = self.unknowns(cx);
+        let departures = unknowns.departures.filter(|_| self.leaves.get(to.id).is_none());
+        let unknowns = Unknowns { departures, ..unknowns };
         Greeting {
             stage: self.tell_stage(to),
             summary,
@@ -167,15 +167,15 @@ impl Ring {
         let lost_at = heard.lost_you.map(|age| cx.now - age);
         if lost_at.is_some() && self.is_recently_started(cx) {
             cx.rare.note(Rare::OwnFailureReported);
-            let own = Unknowns { publishers: lost_at, departures: lost_at, ..Unknowns::default() };
-            self.doubt_all_keys(own, cx);
+            self.doubt_all_keys(Unknowns { publishers: lost_at, ..Unknowns::default() }, cx);
         }
-        self.note_unknowns(from.id, theirs);
-        // A member that was running all along knows its own subscribers and publishers.
-        if self.is_active() && self.leaves.is_adjacent(from.id) {
-            let departures = Unknowns { departures: theirs.departures, ..Unknowns::default() };
-            let is_newcomer = self.is_recently_started(cx) && self.leaves.get(from.id).is_none();
-            self.doubt_all_keys(if is_newcomer { theirs } else { departures }, cx);
+        self.note_unknowns(from.id, heard.stage, theirs);
+        // A founder that has restarted joins by such greetings. Any other active member was running
+        // all along, and knows its own trees.
+        let is_newcomer =
+            self.start == StartMode::AloneAtKnownAddress && self.is_recently_started(cx);
+        if is_newcomer && self.leaves.is_adjacent(from.id) {
+            self.doubt_all_keys(theirs, cx);
         }
     }
 

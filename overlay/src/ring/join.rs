@@ -40,6 +40,8 @@ pub(super) struct Joiner {
     waiting: BTreeMap<NodeId, Contact>,
     /// What each leaf does not know of its trees.
     unknowns: BTreeMap<NodeId, Unknowns<Time>>,
+    /// The leaves that were joining too, and so may not have learnt that yet.
+    fellow_joiners: BTreeSet<NodeId>,
     rows: Vec<Contact>,
     lookups: Vec<KeyLookup>,
 }
@@ -47,6 +49,19 @@ pub(super) struct Joiner {
 impl Joiner {
     pub fn new(now: Time) -> Self {
         Self { next_dial: now, found_at: now + FOUNDING_DELAY, ..Self::default() }
+    }
+
+    /// What the former roots on one side did not know. They are the leaves up to the first that was
+    /// not joining.
+    fn inherited<'a>(&self, nearest_first: impl Iterator<Item = &'a Contact>) -> Unknowns<Time> {
+        let mut all = Unknowns::default();
+        for leaf in nearest_first {
+            all = all.and(self.unknowns.get(&leaf.id).copied().unwrap_or_default());
+            if !self.fellow_joiners.contains(&leaf.id) {
+                break;
+            }
+        }
+        all
     }
 
     pub fn hold(&mut self, lookup: KeyLookup) {
@@ -203,8 +218,9 @@ impl Ring {
         }
     }
 
-    pub(super) fn note_unknowns(&mut self, id: NodeId, unknowns: Unknowns<Time>) {
+    pub(super) fn note_unknowns(&mut self, id: NodeId, stage: JoinStage, unknowns: Unknowns<Time>) {
         if let Some(join) = self.join() {
+            join.fellow_joiners.extend((stage != JoinStage::Active).then_some(id));
             let known = join.unknowns.entry(id).or_default();
             *known = known.and(unknowns);
         }
@@ -247,8 +263,9 @@ impl Ring {
     fn activate(&mut self, cx: &mut RingContext<'_>) {
         if let RingPhase::Joining(join) = std::mem::replace(&mut self.phase, RingPhase::Active) {
             // The handover is not complete if a former root was in grace itself, or never answered.
-            let inherited = join.unknowns.iter().filter(|(id, _)| self.leaves.is_adjacent(**id));
-            let unknowns = inherited.fold(self.unknowns(None, cx), |all, (_, one)| all.and(*one));
+            let leaves = self.leaves.all().iter();
+            let unknowns = self.unknowns(cx).and(join.inherited(leaves.clone()));
+            let unknowns = unknowns.and(join.inherited(leaves.rev()));
             cx.rare.note_if(unknowns.publishers.is_some(), Rare::GraceInherited);
             self.doubt_all_keys(unknowns, cx);
             self.repair.postpone_upkeep(cx);

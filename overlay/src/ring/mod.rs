@@ -53,7 +53,10 @@ pub enum StartMode {
 #[derive(Debug)]
 pub(crate) struct Ring {
     me: NodeId,
+    start: StartMode,
     started: Time,
+    /// When it last ran again after a pause in which its heirs may have stood in for it.
+    resumed: Option<Time>,
     phase: RingPhase,
     leaves: LeafSet,
     table: RoutingTable,
@@ -62,6 +65,8 @@ pub(crate) struct Ring {
     suspects: BTreeSet<NodeId>,
     solitude: Solitude,
     has_had_leaves: bool,
+    /// The guests that it has hosted just after its start. One that returns tells of no restart.
+    early_guests: BTreeSet<NodeId>,
     /// Members that were greeted, and have not answered yet.
     greeted: BTreeMap<NodeId, Contact>,
     greet_again_at: Option<Time>,
@@ -86,7 +91,9 @@ impl Ring {
     pub fn new(now: Time, me: NodeId, start: StartMode) -> Self {
         Self {
             me,
+            start,
             started: now,
+            resumed: None,
             phase: match start {
                 StartMode::Alone | StartMode::AloneAtKnownAddress => RingPhase::Active,
                 StartMode::Join => RingPhase::Joining(Joiner::new(now).into()),
@@ -100,6 +107,7 @@ impl Ring {
                 StartMode::AloneAtKnownAddress | StartMode::Join => Solitude::AwaitingCalls,
             },
             has_had_leaves: false,
+            early_guests: BTreeSet::new(),
             greeted: BTreeMap::new(),
             greet_again_at: None,
             guests: BTreeMap::new(),
@@ -225,9 +233,7 @@ impl Ring {
             cx.rare.note(Rare::GuestRefused);
             return cx.send(guest, RingMessage::HostFull(self.leaves.all().to_vec()));
         }
-        if past != GuestPast::Orderly {
-            self.handle_orphan(past == GuestPast::LostOneOfSeveral, cx);
-        }
+        self.learn_from_guest(guest.id, past, cx);
         self.guests.insert(guest.id, guest);
         cx.send(guest, RingMessage::FallbackPeers(self.leaves.all().to_vec()));
         if self.last_guest_lost_at.take().or(self.last_leaf_lost_at).is_some() {
@@ -318,6 +324,10 @@ impl Ring {
         if was_leaf.is_some() && was_adjacent {
             for leaf in self.leaves.all() {
                 cx.send(*leaf, RingMessage::Lost(peer.id));
+            }
+            // An heir that stood in during a pause has taken its records with it.
+            if self.resumed.is_some_and(|at| cx.now < at + cx.settings.doom_to_kill) {
+                self.note_departures_lost(cx);
             }
         }
         if was_leaf.is_some() && self.leaves.all().is_empty() && self.is_active() {

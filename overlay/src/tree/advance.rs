@@ -126,14 +126,15 @@ impl TreeNode {
 
     /// Tells the parent or the heir what has changed, and then sends the barrier that is due.
     fn report_upward(&mut self, own: OwnNeed, cx: &mut EdgeContext<'_>) {
-        let (mut messages, suspect) =
-            (std::mem::take(&mut self.dependent_changes), self.suspect.take());
+        let mut messages = std::mem::take(&mut self.dependent_changes);
+        let edge = self.parent().map(|(_, edge)| edge);
+        let suspect = self.suspect.filter(|(_, told_on)| *told_on != edge).map(|(id, _)| id);
+        let is_disconnected = self.path_state.root().is_none();
+        self.suspect = self.suspect.filter(|_| is_disconnected).map(|(id, _)| (id, edge));
         let (uplink, is_heir) = match (&mut self.placement, &mut self.heir) {
             (Placement::Below(parent), _) => (&mut parent.uplink, false),
             (_, Some(heir)) => (&mut **heir, true),
-            // A guest that is looking for a host will tell that one.
-            (Placement::Nowhere, None) => return self.suspect = suspect,
-            (Placement::Root, None) => return,
+            (_, None) => return,
         };
         if self.side == Side::Advertisers {
             messages.clear();

@@ -62,7 +62,8 @@ impl Children {
     ) -> bool {
         // A guest is never pushed down, so nobody need be counted for it.
         let siblings = contact.is_member().then(|| self.children.values()).into_iter().flatten();
-        let staying = siblings.filter(|child| !child.is_pushed_down);
+        let staying =
+            siblings.filter(|it| !it.is_pushed_down && !cx.peers.is_suspected(it.contact.id));
         let mut members: Vec<_> =
             staying.map(|child| child.contact).filter(Contact::is_member).collect();
         if members.len() >= cap.max(1) {

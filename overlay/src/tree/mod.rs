@@ -74,8 +74,9 @@ pub struct TreeNode {
     former_edges: FormerEdges,
     /// Where the last parent has pushed this node, and whether the attach there is forced.
     pushed_to: Option<(Contact, bool)>,
-    /// A member that has stopped answering, and that the parent has yet to be told of.
-    suspect: Option<NodeId>,
+    /// A member that has stopped answering, and the edge on which a parent has been told of it. It is
+    /// forgotten once this node has a path.
+    suspect: Option<(NodeId, Option<Edge>)>,
 }
 
 #[derive(Debug)]
@@ -396,7 +397,7 @@ impl TreeNode {
         self.lose_child(peer, Some(broken), cx);
         if self.parent().is_some_and(|(parent, _)| parent.id == peer) {
             self.lose_parent(Some(broken.since), cx);
-            self.suspect = Some(peer).filter(|peer| !cx.peers.is_usable(*peer));
+            self.suspect = (!cx.peers.is_usable(peer)).then_some((peer, None));
         }
         // If the heir is alive, it may have taken this node for dead and inherited the tree.
         if let Some(heir) = self.heir.take_if(|heir| heir.contact.id == peer) {
@@ -415,7 +416,7 @@ impl TreeNode {
     /// A member has stopped answering this node, or one below it. If that is the parent, and this
     /// node suspects it too, the node moves. The nodes above are told. Returns whether it moved.
     pub fn handle_suspicion(&mut self, id: NodeId, cx: &mut EdgeContext<'_>) -> bool {
-        self.suspect = Some(id);
+        self.suspect = Some((id, None));
         if let Some((parent, edge)) = self.parent().filter(|(parent, _)| parent.id == id)
             && cx.peers.is_suspected(id)
         {

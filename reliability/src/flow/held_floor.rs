@@ -1,6 +1,17 @@
-//! A hold for a child that is unreachable or moving, as one flow sees it.
+//! The children that are unreachable or moving, as one flow sees them.
 
-use crate::Seq;
+use rootcast_base::NodeId;
+
+use crate::{IncompleteCause, Seq};
+
+/// The subscribers that a relay has stopped waiting for, though they count as alive.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Absences {
+    /// Why no message can be called complete, if none can.
+    pub of_all: Option<IncompleteCause>,
+    /// The first of those that want only some messages. The [`Matcher`](super::Matcher) knows which.
+    pub of_some: Option<NodeId>,
+}
 
 /// The floor that a relay keeps for departed children while they have a hold, so that the publisher
 /// retains what their subtrees lack.

@@ -22,6 +22,9 @@ pub trait Matcher: Debug {
         rare: &mut RarePaths,
     ) -> Option<BatchContent>;
 
+    /// An absent node whose subscriptions want only some messages, and may want one of these.
+    fn absent_reader(&self, flow: FlowId, batch: &Batch) -> Option<NodeId>;
+
     /// Merges the payloads of two filtered batches that have no messages.
     fn merge_skips(&self, one: &BatchPayload, next: &BatchPayload) -> BatchPayload;
 

@@ -34,7 +34,7 @@ pub use batch::{Batch, BatchContent, BatchPayload};
 pub(crate) use cursors::{Cursors, FlowView};
 pub(crate) use delivery_counts::DeliveryCounts;
 pub use feed::Feed;
-pub use held_floor::HeldFloor;
+pub use held_floor::{Absences, HeldFloor};
 pub use matcher::{BatchRead, DeliveryKind, Matcher};
 pub use overflow::OverflowBuffer;
 pub(crate) use readers::FlowReader;
@@ -59,6 +59,8 @@ pub struct FlowSettings {
     /// A new cursor starts with no message older than this, and reports a gap instead. Only such a
     /// message can have been delivered under a cursor that is forgotten.
     pub oldest_start: Duration,
+    /// How long a node remembers its deliveries, at least, to count them again after a repair.
+    pub count_memory: Duration,
 }
 
 /// The context that each call into a flow is given.

@@ -26,6 +26,8 @@ pub(super) struct FlowReceiver {
     pub urgent_floor: Seq,
     /// Acks are urgent until they report this much taken, because the upstream's window is filling.
     urgent_taken: Seq,
+    /// The floor that the upstream assumes until the first ack.
+    offered_floor: Seq,
     asked: ReplayRound,
     reported: Option<AckProgress>,
 }
@@ -41,6 +43,7 @@ impl FlowReceiver {
             // What came before this feed is being repaired, and is late already.
             urgent_floor: offer.start,
             urgent_taken: Seq(0),
+            offered_floor: offer.floor,
             asked: ReplayRound(0),
             reported: None,
         }
@@ -89,7 +92,11 @@ impl FlowReceiver {
         };
         // Counts that do not fit one ack go first, with the old floor. The new floor would settle
         // their receipts without the remaining counts.
-        let earlier = reported.unwrap_or(AckProgress { uncounted: progress.floor, ..progress });
+        let earlier = reported.unwrap_or(AckProgress {
+            floor: self.offered_floor.min(progress.floor),
+            is_tentative: true,
+            ..progress
+        });
         for counts in
             counts.drain(..counts.len().saturating_sub(MAX_COUNTS)).as_slice().chunks(MAX_COUNTS)
         {

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 
 use super::{
-    Ack, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors, DataHeader,
+    Absences, Ack, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors, DataHeader,
     DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView, HeldFloor,
     PayloadNeed, TimeMarks,
     receiver::FlowReceiver,
@@ -48,6 +48,8 @@ pub struct Relay {
     round: CountRound,
     /// The end of the last range for which this node has counted itself.
     counted: Seq,
+    /// The end of what has been matched with the absent subscribers.
+    matched_with_absent: Seq,
     feeds: BTreeMap<NodeId, Box<Feed>>,
     cursors: Cursors,
     /// Whether the store may have a batch that is a header only.
@@ -72,6 +74,7 @@ impl Relay {
             delivery_counts: DeliveryCounts::default(),
             round: offer.round,
             counted: Seq(0),
+            matched_with_absent: offer.floor,
             feeds: BTreeMap::new(),
             cursors: Cursors::default(),
             has_header_only: false,
@@ -119,7 +122,7 @@ impl Relay {
         let is_new_round = self.round < offer.round;
         if is_new_round {
             self.round = offer.round;
-            self.delivery_counts.begin_round(Seq(0));
+            self.delivery_counts.begin_round(offer.round.start);
         } else {
             self.delivery_counts.change_parent();
         }
@@ -241,6 +244,26 @@ impl Relay {
         self.delivery_counts.mark_incomplete(self.head, cause);
     }
 
+    /// A consumer that wants only some messages has been given up on at this floor.
+    pub fn mark_incomplete_if_wanted(&mut self, held: HeldFloor) {
+        self.matched_with_absent = self.matched_with_absent.min(held.floor);
+    }
+
+    /// Makes the receipts incomplete, up to the last batch that an absent subscriber may want.
+    fn mark_missed(&mut self, absences: Absences, cx: &FlowContext<'_>) {
+        absences.of_all.into_iter().for_each(|cause| self.mark_incomplete(cause));
+        let mut next = std::mem::replace(&mut self.matched_with_absent, self.head);
+        while let Some(any) = absences.of_some.filter(|_| next < self.head) {
+            let batch = self.store.get(next);
+            next = batch.as_ref().map_or(self.head, |batch| batch.range.end);
+            if let Some(node) =
+                batch.map_or(Some(any), |it| cx.matcher.absent_reader(self.flow, &it))
+            {
+                self.delivery_counts.mark_incomplete(next, IncompleteCause::Unreachable(node));
+            }
+        }
+    }
+
     /// Whether some node below has yet to say what it needs from the present upstream.
     pub fn is_tentative(&self) -> bool {
         self.upstream.is_some() && self.is_tentative
@@ -268,19 +291,19 @@ impl Relay {
     }
 
     /// Delivers, forwards and acknowledges all that it can now. `held` stands for the children that
-    /// have holds. With a `doubt`, no message that has come can be called complete.
+    /// have holds.
     pub fn advance(
         &mut self,
         readers: &mut FlowReaders,
-        (held, doubt): (Option<HeldFloor>, Option<IncompleteCause>),
+        (held, absences): (Option<HeldFloor>, Absences),
         cx: &mut FlowContext<'_>,
     ) {
-        let need = self.discard_insufficient(held.is_some(), cx);
+        let need = self.discard_insufficient(held.is_some() || absences.of_some.is_some(), cx);
         while let Some(batch) = self.store.get(self.head) {
             self.head = batch.range.end;
             self.marks.push(self.head, batch.published);
         }
-        doubt.into_iter().for_each(|cause| self.mark_incomplete(cause));
+        self.mark_missed(absences, cx);
         self.deliver(readers, cx);
         let urgent = self.upstream.as_ref().map_or(Seq(0), |upstream| upstream.urgent_floor);
         for feed in self.feeds.values_mut() {
@@ -326,7 +349,7 @@ impl Relay {
         if self.cursors.read(view, readers, cx, count) {
             self.mark_incomplete(IncompleteCause::NotReading(cx.me));
         }
-        self.delivery_counts.limit_own();
+        self.delivery_counts.limit_own(|| self.marks.before(cx.now - cx.settings.count_memory));
     }
 
     fn follow_consumers(&mut self, readers: &FlowReaders, limit: Seq) {

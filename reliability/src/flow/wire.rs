@@ -45,7 +45,11 @@ impl FeedOffer {
 
 /// Counts the feeds that a publisher has opened for one flow. Each has all deliveries counted anew.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct CountRound(pub u64);
+pub(crate) struct CountRound {
+    pub number: u64,
+    /// The first position that is counted anew.
+    pub start: Seq,
+}
 
 /// Counts the requests for replay on one feed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -173,7 +173,7 @@ impl FlowSource {
     pub fn add_feed(&mut self, feed: Feed, now: Time) -> FeedOffer {
         let start = self.settled;
         self.sent = self.sent.max(Some(start));
-        self.round.0 += 1;
+        self.round = CountRound { number: self.round.number + 1, start };
         self.delivery_counts.begin_round(start);
         let (name, feed) = ((self.flow, self.round), self.feed.insert(feed));
         feed.begin(name, (start, self.floor), self.idle_at, &self.marks, now)

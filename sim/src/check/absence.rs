@@ -11,6 +11,9 @@ use super::{
 };
 use crate::SimMessage;
 
+/// How many departed publishers a root remembers of one tree, at least.
+const REMEMBERED_PUBLISHERS: usize = 32;
+
 impl TraceHistory<'_> {
     /// The least time for which a silent subscriber counts as alive.
     fn least_kill_time(&self) -> Duration {
@@ -41,17 +44,20 @@ impl TraceHistory<'_> {
     }
 
     /// Whether a subscription may get a gap of unknown size at this line. It must have been out of
-    /// touch for longer than the grace, while some other node failed or was cut off.
+    /// touch for longer than the grace, while some other node failed or was cut off, or more
+    /// publishers departed than a root remembers.
     pub fn may_be_unsure(&self, subscriber: &SubscriptionHistory<'_>, line: TraceLine) -> bool {
         let (now, recovery_time) = (self.time(line), self.faults.recovery_time);
         let node = self.incarnations[subscriber.incarnation].node;
         self.absences_of(subscriber).iter().any(|span| {
             let since = self.line_before(line, now - span.start + recovery_time)..line;
             let own_failures = usize::from(self.faults.was_frozen(node, since.clone()));
+            let departed = self.incarnations.iter().filter(|it| since.contains(&it.ended));
             span.start + self.settings.grace <= now
                 && now <= span.end + recovery_time * 2
-                && (self.faults.has_cut(since.clone())
-                    || self.faults.failures_within(since) > own_failures)
+                && (departed.count() > REMEMBERED_PUBLISHERS
+                    || self.faults.has_cut(since.clone())
+                    || self.faults.failures_within(since.clone()) > own_failures)
         })
     }
 
@@ -106,11 +112,12 @@ impl TraceHistory<'_> {
         let was_away = were_cut
             || subscriber.detachments.iter().any(overlaps)
             || self.faults.was_frozen(ends[0], lines.clone());
-        // One ring cannot know of a subscription that begins in another.
-        let began_apart =
-            were_cut && self.faults.were_cut(ends, subscriber.in_force..subscriber.in_force);
-        !began_apart
-            && !self.faults.was_cluster_lost(lines.clone())
-            && !(was_away && self.absences_of(subscriber).iter().any(may_be_killed))
+        // One ring cannot know of a subscription or an edit that comes into force in another.
+        let edits = subscriber.edits.iter().map(|edit| edit.in_force);
+        let mut grants = edits.chain([subscriber.in_force]).filter(|line| *line < lines.start);
+        let least_doom_time = self.settings.max_resend_timeout * (self.settings.max_tries - 1);
+        let began_apart = were_cut && grants.any(|at| self.faults.has_cut_of(least_doom_time, at));
+        let is_killed = was_away && self.absences_of(subscriber).iter().any(may_be_killed);
+        !(began_apart || is_killed || self.faults.was_cluster_lost(lines))
     }
 }

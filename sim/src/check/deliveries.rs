@@ -307,20 +307,22 @@ impl<'a> DeliveryChecker<'a> {
             let gap = progress.gaps.last().map(|gap| gap.0);
             let lost = self.account_for_missing(&due, gap);
 
-            let is_owed_gap = |id: &SimMessage| {
-                let is_known = last.is_some_and(|last| incarnation_of(last) == incarnation_of(*id));
-                let has_gap = match is_known {
-                    true => gap.is_some(),
-                    false => progress.last_gap > Some(history.messages[id.0].line),
-                };
-                let is_lost_with_cluster = history.faults.ends_without_cluster()
-                    && !(is_known && history.incarnations[incarnation_of(*id)].has_crashed);
+            let is_unreported = |id: &SimMessage| {
                 lasts
-                    && !has_gap
-                    && !is_lost_with_cluster
-                    && (is_known || !history.may_have_left_no_trace(*id, subscriber))
+                    && progress.last_gap < Some(history.messages[id.0].line)
+                    && !history.faults.ends_without_cluster()
+                    && !history.may_have_left_no_trace(*id, subscriber)
             };
-            let unreported = cut_short.into_iter().chain(progress.unseen).find(is_owed_gap);
+            let is_owed_gap = |id: &SimMessage| match last.map(incarnation_of) {
+                Some(known) if known == incarnation_of(*id) => {
+                    let may_be_told = !history.faults.ends_without_cluster()
+                        || history.incarnations[known].has_crashed;
+                    lasts && gap.is_none() && may_be_told
+                }
+                _ => is_unreported(id),
+            };
+            let unseen = progress.unseen.iter().copied().find(is_unreported);
+            let unreported = cut_short.into_iter().find(is_owed_gap).or(unseen);
             let unreported = unreported.or(due.first().copied().filter(|_| gap.is_none()));
             let (id, detail) = match (unreported, lost) {
                 (Some(id), _) => (id, "nor a gap for it"),

@@ -23,7 +23,7 @@ pub(super) struct FaultHistory<'a> {
     members: usize,
     /// The lines at which something went wrong or changed.
     disruptions: Vec<TraceLine>,
-    /// Those of them at which a node came, went or was doomed, so that a tree may have moved.
+    /// Those of them at which a node came, went or fell silent, so that a tree may have moved.
     repairs: Vec<TraceLine>,
     /// Those of them that are not dooms, which may be false.
     changes: Vec<TraceLine>,
@@ -82,6 +82,8 @@ impl<'a> FaultHistory<'a> {
                 | TraceEvent::Joined(..)
                 | TraceEvent::Leaving(_)
                 | TraceEvent::Crashed(_)
+                | TraceEvent::Frozen(_)
+                | TraceEvent::Split(..)
                 | TraceEvent::Peer(..)
         ) {
             self.repairs.push(line);
@@ -213,6 +215,14 @@ impl<'a> FaultHistory<'a> {
 
     pub fn has_cut(&self, lines: Range<TraceLine>) -> bool {
         self.cuts.values().any(|(_, span)| self.has_effect(span, &lines))
+    }
+
+    /// Whether a cut that had been open for this long had an effect at a line.
+    pub fn has_cut_of(&self, duration: Duration, line: TraceLine) -> bool {
+        self.cuts.values().any(|(_, span)| {
+            self.has_effect(span, &(line..line))
+                && self.trace[span.start].at + duration <= self.trace[span.end.min(line)].at
+        })
     }
 
     pub fn had_lone_member(&self, lines: Range<TraceLine>) -> bool {

@@ -21,10 +21,10 @@ fn got(message: usize) -> TraceEvent {
 
 /// What is found in a run in which three messages are published for one subscription, `then`
 /// happens, and all but the first `unsettled` messages get an incomplete receipt. Its lines are
-/// `pace` apart, and a fault ends it, which excuses those receipts.
+/// `pace` apart, and two crashes end it, which excuse those receipts.
 fn findings_at(pace: Duration, then: &[TraceEvent], unsettled: usize) -> CheckFindings {
     let topic = Scope::Topic(Topic::new("t").unwrap());
-    let mut event = Vec::from_iter((0..3).flat_map(|node| {
+    let mut event = Vec::from_iter((0..5).flat_map(|node| {
         [TraceEvent::Started(SimNode(node)), TraceEvent::Joined(SimNode(node), true)]
     }));
     event.extend([
@@ -33,7 +33,7 @@ fn findings_at(pace: Duration, then: &[TraceEvent], unsettled: usize) -> CheckFi
     ]);
     event.extend((0..3).map(|n| TraceEvent::Published(SimMessage(n), PUBLISHER, topic.clone(), 8)));
     event.extend_from_slice(then);
-    event.push(DOOM);
+    event.extend([3, 4].map(|node| TraceEvent::Crashed(SimNode(node))));
     event.extend(
         (unsettled..3).map(|n| TraceEvent::Receipt(SimMessage(n), ReceiptOutcome::Incomplete, 0)),
     );
@@ -144,7 +144,7 @@ fn a_receipt_that_is_missing_early_or_counts_too_many_is_caught() {
         "only 1 had it",
     );
     assert_flags(
-        &[got(0), got(1), got(2), DOOM, receipt(ReceiptOutcome::NoSubscribers, 0)],
+        &[got(0), got(1), got(2), receipt(ReceiptOutcome::NoSubscribers, 1)],
         1,
         "node 1 on t had it",
     );
@@ -156,6 +156,38 @@ fn a_receipt_that_is_incomplete_or_counts_too_few_for_no_reason_is_caught() {
         let then = [got(0), got(1), got(2), TraceEvent::Receipt(SimMessage(0), outcome, count)];
         assert_flags(&then, 1, "nothing went wrong");
     }
+}
+
+#[test]
+fn a_paused_subscriber_counts_until_it_would_be_killed() {
+    let complete = TraceEvent::Receipt(SimMessage(0), ReceiptOutcome::Complete, 0);
+    let then = [TraceEvent::Frozen(SimNode(1)), complete, TraceEvent::Thawed(SimNode(1))];
+    let then = [&then[..], &[got(0), got(1), got(2)]].concat();
+    let after = |seconds| violations_at(Duration::from_secs(seconds), &then, 1);
+    assert!(after(8)[0].contains("did not have it"));
+    assert_eq!(after(11), [""; 0]);
+}
+
+#[test]
+fn a_receipt_that_the_crash_of_one_relay_has_spoilt_is_caught() {
+    let incomplete = TraceEvent::Receipt(SimMessage(0), ReceiptOutcome::Incomplete, 1);
+    let then = [TraceEvent::Crashed(SimNode(2)), got(0), got(1), got(2), incomplete];
+    assert_flags(&then, 1, "nothing went wrong for a subscriber");
+}
+
+#[test]
+fn a_publisher_that_came_and_went_unseen_is_owed_a_gap() {
+    let away = [TraceEvent::Frozen(SimNode(1)), TraceEvent::Leaving(PUBLISHER)];
+    let then = [&away[..], &[TraceEvent::Thawed(SimNode(1))]].concat();
+    let soon = |then: &[TraceEvent]| violations_at(Duration::from_secs(5), then, 0);
+    assert!(soon(&then)[0].contains("nor a gap"));
+    assert_eq!(soon(&[&then[..], &[gap(None)]].concat()), [""; 0]);
+}
+
+#[test]
+fn a_gap_for_a_publisher_that_left_with_nothing_missed_is_caught() {
+    let then = [got(0), got(1), got(2), TraceEvent::Leaving(PUBLISHER), gap(None)];
+    assert_flags(&then, 0, "needless gap");
 }
 
 #[test]

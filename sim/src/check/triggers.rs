@@ -26,8 +26,11 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
                 (0..SUBJECTS)
                     .any(|subject| new.has(subject) != it.edit.apply(subject, old.has(subject)))
             });
-            // While a tree is repaired, a publisher may lack the filter, or have an older one too.
-            let is_exact = !history.faults.has_repair(message.line..message.line);
+            // While a tree is repaired, a hold may keep an older filter beside the present one. A
+            // pause can make nodes move before any doom.
+            let published = message.line..message.line;
+            let is_exact = !history.faults.has_repair(published.clone());
+            let is_known = is_exact || !history.faults.may_have_lost_standby(published);
             let passes = replica_passes(history, subscriber, message, &acks);
             findings.exact_firings += u64::from(is_exact && passes == Some(true));
             let fault = match (passes, firing) {
@@ -35,7 +38,7 @@ pub(super) fn check(history: &TraceHistory<'_>, findings: &mut CheckFindings) {
                 (Some(true), None) if was_skipped(history, (number, subscriber), id) => {
                     "was not sent"
                 }
-                (Some(true), None) if is_exact => "has a trigger that did not run on",
+                (Some(true), None) if is_known => "has a trigger that did not run on",
                 (Some(false), Some(_)) if is_exact => "has a trigger that should not have run on",
                 _ => continue,
             };

@@ -77,6 +77,11 @@ impl SimCluster {
             (HostInput::Frame(frame), _, Some(application)) => {
                 self.meter.note_received(&frame, node, host.incarnation);
                 self.scribe.iter_mut().for_each(|it| it.note_received(node, &frame.originals));
+                // A member that sends to a restarted founder does so on a connection with its last
+                // incarnation.
+                if host.join_list.is_empty() && host.incarnation > 1 && contact.is_member() {
+                    application.engine.handle_stray_packet(now);
+                }
                 let SimFrame { mut head, body, .. } = frame;
                 head.extend_from_slice(&body);
                 let handled =

@@ -9,9 +9,13 @@ fn run_text(text: &str) -> SimRun {
 }
 
 /// Two seconds of one publisher's messages, four a second, for everyone.
-fn run_with(nodes: usize, size: usize, rest: &str) -> SimRun {
+fn text_with(nodes: usize, size: usize, rest: &str) -> String {
     let topics = format!("topics = [{{ subscribers = {nodes}, rate = 4, size = {size} }}]");
-    run_text(&format!("nodes = {nodes}\nduration = '2s'\n{topics}\n{rest}"))
+    format!("nodes = {nodes}\nduration = '2s'\n{topics}\n{rest}")
+}
+
+fn run_with(nodes: usize, size: usize, rest: &str) -> SimRun {
+    run_text(&text_with(nodes, size, rest))
 }
 
 fn count(run: &SimRun, is_meant: impl Fn(&TraceEvent) -> bool) -> usize {
@@ -20,7 +24,13 @@ fn count(run: &SimRun, is_meant: impl Fn(&TraceEvent) -> bool) -> usize {
 
 #[test]
 fn a_run_without_faults_counts_every_message_once() {
-    let run = run_with(10, 100, "lookups = 500\nnetwork.latency = '5ms'");
+    let scenario = scenario(&text_with(10, 100, "lookups = 500\nnetwork.latency = '5ms'"));
+    let root_publishes = |run: &SimRun| {
+        let root = run.cluster.root_of(&topic("t0"));
+        count(run, |event| matches!(event, TraceEvent::Published(_, by, ..) if Some(*by) == root))
+            > 0
+    };
+    let run = (1..).map(|seed| run(&scenario, seed, |_| {})).find(root_publishes).unwrap();
     let summary = &run.summary;
     assert_eq!((summary.published, summary.expected, summary.delivered), (8, 80, 80));
     assert_eq!((summary.receipts.complete, summary.gaps, summary.redundancy), (8, 0, 0.0));
@@ -29,7 +39,6 @@ fn a_run_without_faults_counts_every_message_once() {
         (summary.lookups, summary.hops_max, summary.route_stretch),
         (500, Some(1), Some(1.0))
     );
-    // This seed makes the root the publisher.
     assert_eq!((summary.latency_ms.max, summary.tree_stretch), (Some(5.0), Some(1.0)));
 
     let plots = run.plots();

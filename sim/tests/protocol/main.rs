@@ -1,7 +1,9 @@
 //! The protocol's behaviour, on engines in virtual time.
 
+mod absence;
 mod detours;
 mod direct;
+mod failover;
 mod figures;
 mod filters;
 mod frames;

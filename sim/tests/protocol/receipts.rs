@@ -32,7 +32,7 @@ fn a_publisher_that_had_no_subscriber_has_one_the_instant_that_subscribe_returns
 }
 
 #[test]
-fn a_message_that_a_crashed_subscriber_missed_is_incomplete_and_later_ones_are_not() {
+fn a_crashed_subscriber_makes_receipts_incomplete_until_it_is_killed_but_is_waited_for_only_once() {
     for is_root in [false, true] {
         let mut harness = Harness::new(1, 10);
         let scope = topic("t");
@@ -44,6 +44,10 @@ fn a_message_that_a_crashed_subscriber_missed_is_incomplete_and_later_ones_are_n
         harness.crash(victim);
         assert_eq!(harness.round_trip(others[2], &scope), (Incomplete, 1));
         assert_eq!(harness.last_cause(), Some(IncompleteCause::Unreachable(harness.id(victim))));
+        let start = harness.now();
+        assert_eq!(harness.round_trip(others[2], &scope), (Incomplete, 1));
+        assert!(harness.now() - start < ms(20));
+        harness.run_for(secs(7));
         assert_eq!(harness.round_trip(others[2], &scope), (Complete, 1));
     }
 }

@@ -1,7 +1,7 @@
 //! Flows go on, whole, through loss, crashes and splits.
 
 use rootcast_engine::Settings;
-use rootcast_sim::{CutDirection, NetworkConditions, SimNode, TraceEvent};
+use rootcast_sim::{CutDirection, NetworkConditions, Rare, SimNode, TraceEvent};
 
 use crate::harness::*;
 
@@ -39,9 +39,16 @@ fn a_slow_path_gets_no_second_copy() {
     let scope = topic("t");
     harness.subscribe_all(&scope);
     harness.publish_steadily(SimNode(5), &scope, secs(1));
-    harness.set_conditions(with_latency(ms(120)));
+    // One step of that size would be a silence long enough for a suspicion, and so for a move.
+    for latency in (1..=12).map(|step| ms(10 * step)) {
+        harness.set_conditions(with_latency(latency));
+        harness.publish_steadily(SimNode(5), &scope, ms(100));
+    }
     harness.publish_steadily(SimNode(5), &scope, secs(3));
+    harness.run_for(secs(1));
+    harness.publish(SimNode(5), &scope, 8).unwrap();
     harness.lost_nothing();
+    assert!(harness.rare_paths().contains(Rare::TailProbed));
     let counters = harness.nodes().map(|node| harness.counters(node));
     assert_eq!(counters.map(|it| it.duplicates + it.replays).sum::<u64>(), 0);
 }

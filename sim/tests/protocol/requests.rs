@@ -209,8 +209,9 @@ fn an_advertiser_knows_who_is_listening_as_soon_as_they_are() {
     let node = harness.guest(SimNode(0));
     let listening = |harness: &mut Harness| {
         let listening = harness.call(node, |engine, now| engine.listening(now, &name())).unwrap();
-        listening
-            .map(|Listening { has_subscribers, has_responders }| (has_subscribers, has_responders))
+        listening.map(|Listening { has_subscribers, has_responders, .. }| {
+            (has_subscribers, has_responders)
+        })
     };
     harness.call(node, |engine, now| engine.advertise(now, &name())).unwrap();
     assert_eq!(listening(&mut harness), None);

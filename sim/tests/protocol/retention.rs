@@ -137,7 +137,10 @@ fn a_publisher_that_was_cut_off_for_longer_than_retention_reports_a_gap_for_what
         harness.heal_last_cut();
         harness.run_for(secs(30));
         harness.kept_promises();
-        harness.had_only_gap(subscription, publisher, None);
+        // A member was its own root meanwhile, and has dropped a record that names no publisher.
+        let publishers = (!is_guest).then_some(None).into_iter().chain([Some(publisher)]);
+        let gaps = publishers.map(|publisher| TraceEvent::Gap(subscription, publisher, None));
+        assert_eq!(harness.notices(subscription), Vec::from_iter(gaps));
     }
 }
 

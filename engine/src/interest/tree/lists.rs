@@ -28,10 +28,19 @@ pub(super) struct InterestLists {
     children: BTreeMap<NodeId, (Revision, BTreeSet<InterestEntry>)>,
     arriving: BTreeMap<NodeId, ChangeAssembler>,
     holds: BTreeMap<HoldId, BTreeSet<InterestEntry>>,
+    /// What the readers behind the holds that were given up want, while they count as alive.
+    absent: BTreeMap<HoldId, AbsentList>,
     /// The entries of the groups that linger at this node.
     lingering: BTreeSet<InterestEntry>,
     union: InterestUnion,
     sent: BTreeSet<InterestEntry>,
+}
+
+#[derive(Debug)]
+struct AbsentList {
+    node: NodeId,
+    entries: Vec<InterestEntry>,
+    index: InterestIndex,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -76,6 +85,7 @@ impl InterestLists {
             && self.children.is_empty()
             && self.arriving.is_empty()
             && self.holds.is_empty()
+            && self.absent.is_empty()
     }
 
     pub fn named(&self) -> usize {
@@ -139,6 +149,7 @@ impl InterestLists {
         invariant!(is_indexed);
         let mut union = InterestUnion::default();
         let all = of_children.chain(self.holds.values().flatten()).chain(&local);
+        let all = all.chain(self.absent.values().flat_map(|list| &list.entries));
         all.chain(&self.lingering).for_each(|entry| union.set(entry, true));
         union.worker_changes.clear();
         union.changed.clone_from(&self.union.changed);
@@ -184,11 +195,42 @@ impl InterestLists {
         self.holds.get(&hold).is_some_and(|list| !list.is_empty() && list.iter().all(takes_tasks))
     }
 
-    /// Returns whether the hold had a list.
-    pub fn end_hold(&mut self, hold: HoldId) -> bool {
-        let list = self.holds.remove(&hold);
-        list.iter().flatten().for_each(|entry| self.union.set(entry, false));
-        list.is_some()
+    /// Returns whether the hold had a list. If a node is `missing` and the list is not for
+    /// everything, its readers' entries stay until [`retain_absent`](Self::retain_absent) drops them.
+    pub fn end_hold(&mut self, hold: HoldId, missing: Option<NodeId>) -> bool {
+        let Some(list) = self.holds.remove(&hold) else { return false };
+        let node = missing.filter(|_| !wants_all(&list));
+        let (mut entries, mut index) = (Vec::new(), InterestIndex::default());
+        for entry in list {
+            match (&entry, node) {
+                (InterestEntry::Matching(spec), Some(node)) if spec.role.reads() => {
+                    index.set(InterestOwner::Child(node), spec, true);
+                    entries.push(entry);
+                }
+                _ => self.union.set(&entry, false),
+            }
+        }
+        self.absent.extend(node.map(|node| (hold, AbsentList { node, entries, index })));
+        true
+    }
+
+    /// Keeps the lists of these absent nodes, and of no others.
+    pub fn retain_absent(&mut self, absent: impl Fn(HoldId) -> Option<NodeId>) {
+        self.absent.retain(|hold, list| {
+            let node = absent(*hold).inspect(|node| list.node = *node);
+            if node.is_none() {
+                list.entries.iter().for_each(|entry| self.union.set(entry, false));
+            }
+            node.is_some()
+        });
+    }
+
+    pub fn has_absent_list(&self, hold: HoldId) -> bool {
+        self.absent.contains_key(&hold)
+    }
+
+    pub fn absent_indexes(&self) -> impl Iterator<Item = (NodeId, &InterestIndex)> {
+        self.absent.values().map(|list| (list.node, &list.index))
     }
 
     /// All entries that have been sent up, or `None` if they only ask for everything.

@@ -320,6 +320,16 @@ impl TreeInterest {
         self.subtree.is_unread(hold)
     }
 
+    /// Whether the readers behind a hold that was given up are known to want only some messages.
+    pub fn has_absent_list(&self, hold: HoldId) -> bool {
+        self.subtree.has_absent_list(hold)
+    }
+
+    /// Drops the entries of the absent nodes that are back, or are forgotten.
+    pub fn follow_absent(&mut self, subscribers: &TreeNode) {
+        self.subtree.follow_absent(subscribers);
+    }
+
     /// Whether a message matches one of a local subscription's entries that have a predicate or a
     /// role.
     pub fn is_wanted_by(&self, id: SubscriptionId, topic: &str, view: MessageView<'_>) -> bool {

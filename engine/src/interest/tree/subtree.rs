@@ -88,6 +88,20 @@ impl SubtreeInterest {
         self.lists.as_ref().is_some_and(|lists| lists.is_unread(hold))
     }
 
+    pub(super) fn has_absent_list(&self, hold: HoldId) -> bool {
+        self.lists.as_ref().is_some_and(|lists| lists.has_absent_list(hold))
+    }
+
+    /// What the absent nodes want, of those that do not want everything.
+    pub fn absent_indexes(&self) -> impl Iterator<Item = (NodeId, &InterestIndex)> {
+        self.lists.iter().flat_map(|lists| lists.absent_indexes())
+    }
+
+    pub(super) fn follow_absent(&mut self, subscribers: &TreeNode) {
+        let absent = |hold| subscribers.absent().find(|it| it.0 == hold).map(|(_, node)| node);
+        self.lists.iter_mut().for_each(|lists| lists.retain_absent(absent));
+    }
+
     pub(super) fn is_listed(&self) -> bool {
         self.is_listed
     }
@@ -155,8 +169,9 @@ impl SubtreeInterest {
                 let had_list = self.lists.as_mut().is_some_and(|it| it.remove_child(id, hold));
                 self.plain_others -= usize::from(!had_list && hold.is_none());
             }
-            TreeNodeOutput::HoldEnded { hold, .. } => {
-                let had_list = self.lists.as_mut().is_some_and(|lists| lists.end_hold(hold));
+            TreeNodeOutput::HoldEnded { hold, missing } => {
+                let had_list =
+                    self.lists.as_mut().is_some_and(|lists| lists.end_hold(hold, missing));
                 self.plain_others -= usize::from(!had_list);
             }
             _ => {}

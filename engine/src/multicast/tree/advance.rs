@@ -83,7 +83,8 @@ impl Tree {
         self.copy_groups(cx);
         let doubt = self.doubt();
         cx.rare.note_if(doubt.is_some(), Rare::RootInDoubt);
-        self.flows.follow_doubts(&self.subscribers, doubt);
+        self.interest.follow_absent(&self.subscribers);
+        self.flows.follow_doubts(&self.subscribers, &self.interest, doubt);
         self.advance_departures(cx);
 
         let has_subscribers = self.is_needed(Side::Subscribers);
@@ -292,7 +293,9 @@ impl Tree {
             if side == Side::Subscribers {
                 match change {
                     TreeNodeOutput::ParentRemoved(_) => {
-                        self.deferred_offers.remove(None, cx.index);
+                        _ = self.deferred_offers.remove(None, cx.index)
+                    }
+                    TreeNodeOutput::ParentAdded(_) => {
                         self.departures.iter_mut().for_each(|work| work.forget_root());
                     }
                     TreeNodeOutput::ChildAdded(child, _) => {
@@ -300,7 +303,7 @@ impl Tree {
                     }
                     _ => {}
                 }
-                self.flows.follow(&change, |hold| self.interest.is_unread(hold), cx);
+                self.flows.follow(&change, (&self.subscribers, &self.interest), cx);
             }
         }
     }

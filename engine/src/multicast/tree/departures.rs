@@ -212,7 +212,9 @@ impl DepartureWork {
         let Some(absence) = self.absence.as_mut().filter(|it| cx.has_run_out(it.due)) else {
             return;
         };
-        if at.subscribers.path_state().disconnected_since().is_some() && !flows.readers.is_empty() {
+        let is_disconnected = at.subscribers.path_state().disconnected_since().is_some()
+            || cx.transport.ring().isolated_since().is_some();
+        if is_disconnected && !flows.readers.is_empty() {
             return absence.due = cx.now + cx.settings.grace;
         }
         // A root that failed during the absence is doomed a little later.

@@ -12,7 +12,9 @@ use rootcast_base::{Alarm, Alarms, Contact, NodeId, Time, invariant, invariant_e
 use rootcast_overlay::{Edge, HoldId, Key, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{
     FlowId, IncompleteCause, Seq, SubscriptionId,
-    flow::{Ack, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor, Relay},
+    flow::{
+        Absences, Ack, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor, Relay,
+    },
 };
 
 use crate::{
@@ -35,8 +37,7 @@ pub(super) struct Flows {
     lost: BTreeSet<(Time, FlowId)>,
     /// The holds that no flow waits for, whether or not they have been given up.
     unread_holds: BTreeSet<HoldId>,
-    /// Why no message can be called complete, if none can.
-    doubt: Option<IncompleteCause>,
+    absences: Absences,
     /// The flows that may have something to do.
     awake: Vec<FlowId>,
     alarms: Alarms<FlowId>,
@@ -66,7 +67,17 @@ enum Upstream {
 impl Flows {
     pub fn new(key: Key) -> Self {
         let (readers, flows, lost, unread_holds, awake, alarms) = Default::default();
-        Self { key, readers, flows, lost, unread_holds, awake, alarms, doubt: None, wakings: 0 }
+        Self {
+            key,
+            readers,
+            flows,
+            lost,
+            unread_holds,
+            awake,
+            alarms,
+            absences: Absences::default(),
+            wakings: 0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -119,14 +130,23 @@ impl Flows {
     }
 
     /// Takes the absent nodes of the tree's `edges`, and this node's own doubt as the root.
-    pub fn follow_doubts(&mut self, edges: &TreeNode, doubt: Option<IncompleteCause>) {
+    pub fn follow_doubts(
+        &mut self,
+        edges: &TreeNode,
+        interest: &TreeInterest,
+        doubt: Option<IncompleteCause>,
+    ) {
         if !self.unread_holds.is_empty() {
             let holds = BTreeSet::from_iter(edges.holds().chain(edges.absent().map(|it| it.0)));
             self.unread_holds.retain(|hold| holds.contains(hold));
         }
-        let absent = edges.absent().find(|(hold, _)| !self.unread_holds.contains(hold));
-        let doubt = doubt.max(absent.map(|(_, node)| IncompleteCause::Unreachable(node)));
-        if std::mem::replace(&mut self.doubt, doubt) < doubt {
+        let first_absent = |has_list| {
+            let mut readers = edges.absent().filter(|(hold, _)| !self.unread_holds.contains(hold));
+            readers.find(|(hold, _)| interest.has_absent_list(*hold) == has_list).map(|it| it.1)
+        };
+        let of_all = doubt.max(first_absent(false).map(IncompleteCause::Unreachable));
+        let absences = Absences { of_all, of_some: first_absent(true) };
+        if std::mem::replace(&mut self.absences, absences) != absences {
             self.wake_all();
         }
     }
@@ -272,7 +292,7 @@ impl Flows {
     pub fn follow(
         &mut self,
         change: &TreeNodeOutput,
-        is_unread: impl Fn(HoldId) -> bool,
+        (edges, interest): (&TreeNode, &TreeInterest),
         cx: &mut TreeContext<'_>,
     ) {
         match *change {
@@ -281,7 +301,7 @@ impl Flows {
                 fed.for_each(|flow| offer_to((child, edge), self.key, &mut flow.relay, cx));
             }
             TreeNodeOutput::ChildRemoved(child, mut hold) => {
-                self.unread_holds.extend(hold.take_if(|hold| is_unread(*hold)));
+                self.unread_holds.extend(hold.take_if(|hold| interest.is_unread(*hold)));
                 for flow in self.flows.values_mut() {
                     let feed = flow.relay.remove_feed(child);
                     flow.holds
@@ -301,9 +321,15 @@ impl Flows {
                 self.wake_all();
             }
             TreeNodeOutput::HoldEnded { hold, missing } => {
+                let has_list =
+                    interest.has_absent_list(hold) && edges.absent().any(|it| it.0 == hold);
                 for flow in self.flows.values_mut() {
-                    if let Some((_, node)) = flow.holds.remove(&hold).zip(missing) {
-                        flow.relay.mark_incomplete(IncompleteCause::Unreachable(node));
+                    match flow.holds.remove(&hold).zip(missing) {
+                        Some((held, _)) if has_list => flow.relay.mark_incomplete_if_wanted(held),
+                        Some((_, node)) => {
+                            flow.relay.mark_incomplete(IncompleteCause::Unreachable(node))
+                        }
+                        None => {}
                     }
                 }
                 self.wake_all();
@@ -407,7 +433,7 @@ impl Flows {
                 is_waiting.then(|| HeldFloor { is_tentative: false, ..relay.held_floor(None) });
             let held_floor = holds.values().copied().chain(in_grace).reduce(HeldFloor::and);
             cx.with_flows(scope, |_, cx| {
-                relay.advance(&mut self.readers, (held_floor, self.doubt), cx)
+                relay.advance(&mut self.readers, (held_floor, self.absences), cx)
             });
             let is_lost = matches!(upstream, Upstream::Lost { .. });
             exhausted.extend((is_lost && relay.is_exhausted()).then_some(id));
