@@ -43,6 +43,14 @@ impl Notices {
         self.unacked.is_empty() && self.unacked_holds.is_empty()
     }
 
+    pub fn is_parent_answered(&self) -> bool {
+        match self.received {
+            Notice::Unknown => false,
+            Notice::Wanted(_) => self.unanswered.is_none(),
+            _ => true,
+        }
+    }
+
     pub fn follow(&mut self, change: &TreeNodeOutput) {
         match *change {
             TreeNodeOutput::ChildRemoved(child, hold) => {
@@ -80,7 +88,8 @@ impl Notices {
         }
         if std::mem::replace(&mut self.current, notice) != notice {
             self.version += 1;
-            self.unacked = std::mem::take(&mut self.notified);
+            self.notified.clear();
+            self.unacked = edges.children().map(|(child, _)| rank(child.id)).collect();
             self.unacked_holds = edges.holds().collect();
         }
         for (child, edge) in edges.children().filter(|it| self.notified.insert(rank(it.0.id))) {

@@ -190,6 +190,29 @@ fn a_subscription_that_begins_as_its_relay_crashes_is_not_passed_over() {
 }
 
 #[test]
+fn a_subscription_that_begins_during_a_handover_to_a_joiner_is_not_passed_over() {
+    holds(Scenario {
+        nodes: &[Joiner, Member, Member, GuestOf(1)],
+        events: &[Subscribe(2), Publish, Join(0)],
+        spoils_no_receipt: true,
+        reaches: &[NewRoot, Complete, NoSubscribers],
+        ..three_members()
+    });
+}
+
+#[test]
+fn a_subscription_that_begins_as_the_publishers_host_dooms_the_root_is_not_passed_over() {
+    holds(Scenario {
+        nodes: &[Member, Member, Member, GuestOf(1)],
+        events: &[Subscribe(2), Publish, Doom(1, 0)],
+        max_delays: Some(1),
+        spoils_no_receipt: true,
+        reaches: &[TwoRoots, Complete, NoSubscribers],
+        ..three_members()
+    });
+}
+
+#[test]
 fn a_relay_that_has_just_subscribed_counts_until_it_is_killed() {
     holds(relay_subscribes_and_crashes());
 }

@@ -218,7 +218,7 @@ impl Tree {
         let own = if self.flow.readers.is_empty() { OwnNeed::Nothing } else { OwnNeed::Flows };
         for (side, can_confirm, is_subtree_ready) in [
             (Side::Subscribers, confirms_subscribers, is_subtree_ready),
-            (Side::Advertisers, is_established_root, true),
+            (Side::Advertisers, is_established_root, self.notices.is_parent_answered()),
         ] {
             if self.is_needed(side) {
                 let report = TreeReport { own, can_confirm, is_subtree_ready };

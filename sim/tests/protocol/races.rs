@@ -1,7 +1,7 @@
 //! Orders of events that break a promise only with a particular timing. Each test tries many timings.
 
 use rootcast_engine::{ReceiptOutcome::Complete, Scope, Settings};
-use rootcast_sim::{CutDirection, NetworkConditions, SimNode, TraceEvent};
+use rootcast_sim::{CutDirection, NetworkConditions, SimNode, SimSubscription, TraceEvent};
 
 use crate::harness::*;
 
@@ -102,5 +102,60 @@ fn a_long_path_with_full_caches_repairs_its_losses_hop_by_hop() {
         }
         harness.run_for(secs(5));
         assert_eq!(harness.got(subscriptions[13]).len(), 100);
+    });
+}
+
+/// Publishes on each topic whose subscription is in force, while the publisher hears nothing.
+fn publish_unheard(
+    harness: &mut Harness,
+    publisher: SimNode,
+    subscriptions: &[(&Scope, SimSubscription)],
+) {
+    harness.run_for(ms(100));
+    let mut owed = Vec::new();
+    for (scope, subscription) in subscriptions {
+        if harness.count(|event| *event == TraceEvent::Subscribed(*subscription)) > 0 {
+            owed.push(harness.publish(publisher, scope, 8).unwrap());
+        }
+    }
+    harness.run_for(ms(10));
+    harness.heal_last_cut();
+    for (scope, subscription) in subscriptions {
+        harness.await_event(secs(1), TraceEvent::Subscribed(*subscription));
+        owed.push(harness.publish(publisher, scope, 8).unwrap());
+    }
+    owed.into_iter().for_each(|message| assert_eq!(harness.receipt(message), (Complete, 1)));
+    harness.lost_nothing();
+}
+
+#[test]
+fn a_joiner_confirms_no_subscription_before_the_former_roots_publishers_know_of_it() {
+    for_seeds(24, |seed| {
+        let mut harness = Harness::new(seed, 2);
+        let publisher = harness.guest(SimNode(0));
+        let topics = Vec::from_iter((0..12).map(|number| topic(&format!("t{number}"))));
+        topics.iter().for_each(|scope| _ = harness.round_trip(publisher, scope));
+        harness.cut(&[publisher], CutDirection::Incoming);
+        harness.add_member(&[SimNode(0)]);
+        harness.run_for(ms(seed / 2));
+        let subscribe = |scope| (scope, harness.subscribe(SimNode(1), scope).unwrap());
+        let subscriptions = Vec::from_iter(topics.iter().map(subscribe));
+        publish_unheard(&mut harness, publisher, &subscriptions);
+    });
+}
+
+#[test]
+fn a_relay_that_moves_confirms_no_subscription_before_its_publishers_know_of_it() {
+    for_seeds(5, |seed| {
+        let scope = topic("t");
+        let (mut harness, nodes) = chain(seed, 3, &scope, Settings::lan());
+        let [root, newcomer, mover] = nodes[..] else { unreachable!() };
+        let publisher = harness.guest(mover);
+        harness.round_trip(publisher, &scope);
+        harness.cut(&[publisher], CutDirection::Incoming);
+        let subscription = harness.subscribe(root, &scope).unwrap();
+        // The newcomer advertises, and so the publisher's host is pushed down.
+        harness.publish(newcomer, &scope, 8).unwrap();
+        publish_unheard(&mut harness, publisher, &[(&scope, subscription)]);
     });
 }

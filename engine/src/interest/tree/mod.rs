@@ -315,6 +315,11 @@ impl TreeInterest {
         self.notices.is_acked_by_all()
     }
 
+    /// Whether the parent among the advertisers has sent a notice, and is owed no ack.
+    pub fn is_notice_answered(&self) -> bool {
+        self.notices.is_parent_answered()
+    }
+
     /// Whether no subscription behind a hold reads the flows.
     pub fn is_unread(&self, hold: HoldId) -> bool {
         self.subtree.is_unread(hold)

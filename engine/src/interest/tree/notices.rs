@@ -20,8 +20,8 @@ pub(super) struct Notices {
     version: NoticeVersion,
     /// The children that have been sent it.
     notified: BTreeSet<NodeId>,
-    /// The children and the holds that may still act on an older version. A new child is not among
-    /// them, as it has never had an older one.
+    /// The children and the holds that may still act on an older version, or on a former root's
+    /// notice. A child that comes later is not among them: its hold at its former parent is.
     unacked: BTreeSet<NodeId>,
     unacked_holds: BTreeSet<HoldId>,
     /// The parent's last notice, and its version until that is acknowledged.
@@ -57,6 +57,16 @@ impl Notices {
     /// Whether every publisher below has acknowledged this node's current notice.
     pub fn is_acked_by_all(&self) -> bool {
         self.unacked.is_empty() && self.unacked_holds.is_empty()
+    }
+
+    /// Whether the present parent has sent a notice, and is owed no ack. Until then a publisher below
+    /// may still act on a former parent's "nothing", so this node must keep its hold there.
+    pub fn is_parent_answered(&self) -> bool {
+        match self.received {
+            Notice::Unknown => false,
+            Notice::Wanted(_) => self.unanswered.is_none(),
+            _ => true,
+        }
     }
 
     pub fn follow(&mut self, change: &TreeNodeOutput) {
@@ -102,7 +112,8 @@ impl Notices {
         self.remember(notice, cx);
         if std::mem::replace(&mut self.current, notice) != notice {
             self.version.0 += 1;
-            self.unacked = std::mem::take(&mut self.notified);
+            self.notified.clear();
+            self.unacked = cx.advertisers.children().map(|(child, _)| child.id).collect();
             self.unacked_holds = cx.advertisers.holds().collect();
         }
         if self.notified.len() < cx.advertisers.child_count() {

@@ -201,7 +201,7 @@ impl Tree {
         };
         for (side, can_confirm, is_subtree_ready) in [
             (Side::Subscribers, confirms_subscribers, is_subtree_ready),
-            (Side::Advertisers, is_established_root, true),
+            (Side::Advertisers, is_established_root, self.interest.is_notice_answered()),
         ] {
             if self.is_needed(side) {
                 let report = TreeReport { own, can_confirm, is_subtree_ready };
