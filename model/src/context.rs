@@ -66,6 +66,7 @@ impl Context {
                 cache_bytes: room,
                 queue_bytes: room,
                 oldest_start: NEVER,
+                count_memory: NEVER,
             },
             counters: &mut Counters { cached_bytes, ..Counters::default() },
             rare: &mut RarePaths::default(),

@@ -8,8 +8,8 @@ use rootcast_overlay::{Edge, HoldId, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{
     FeedId, FlowId, IncompleteCause, Revision, SubscriptionId,
     flow::{
-        Ack, Batch, BatchContent, BatchPayload, BatchRead, DataHeader, DeliveryKind, FeedOffer,
-        FlowReaders, HeldFloor, Matcher, Relay,
+        Absences, Ack, Batch, BatchContent, BatchPayload, BatchRead, DataHeader, DeliveryKind,
+        FeedOffer, FlowReaders, HeldFloor, Matcher, Relay,
     },
 };
 
@@ -41,6 +41,10 @@ impl Matcher for Yielded {
         _: &Batch,
         _: &mut RarePaths,
     ) -> Option<BatchContent> {
+        None
+    }
+
+    fn absent_reader(&self, _: FlowId, _: &Batch) -> Option<NodeId> {
         None
     }
 
@@ -189,7 +193,7 @@ impl Flow {
             is_waiting.then(|| HeldFloor { is_tentative: false, ..relay.held_floor(None) });
         let held = self.holds.values().copied().chain(in_grace).reduce(HeldFloor::and);
         cx.with_flow(relay.cached_bytes(), &mut self.yielded, |cx| {
-            relay.advance(&mut self.readers, (held, doubt), cx);
+            relay.advance(&mut self.readers, (held, Absences { of_all: doubt, of_some: None }), cx);
         });
     }
 
