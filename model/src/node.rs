@@ -40,7 +40,7 @@ pub struct Node {
     copies: BTreeMap<Rank, (Edge, Dependents)>,
     complete_copies: BTreeSet<Rank>,
     /// The member that has been told so by this one.
-    assured: Option<Rank>,
+    told_complete: Option<Rank>,
     /// When each member that is doomed was lost.
     lost_at: BTreeMap<Rank, Time>,
     /// Until then a link may break because of a pause in which the peers have killed this node.
@@ -84,7 +84,7 @@ impl Node {
             tree: Tree::new(me, me == scenario.publisher),
             copies: BTreeMap::new(),
             complete_copies: BTreeSet::new(),
-            assured: None,
+            told_complete: None,
             lost_at: BTreeMap::new(),
             killed_until: Time::ZERO,
         }
@@ -221,7 +221,7 @@ impl Node {
         let broken = EdgeBreak { peer, since: cx.now, was_killed: cx.now < self.killed_until };
         cx.ring.suspected.remove(&node);
         tree.handle_break(broken, cx);
-        self.assured.take_if(|heir| *heir == node);
+        self.told_complete.take_if(|heir| *heir == node);
         let (copy, is_complete) = (self.copies.remove(&node), self.complete_copies.remove(&node));
         if let Some(copy) =
             copy.filter(|_| is_gone && !cx.has(PlantedFault::HeirTakesOverWithoutCopy))
@@ -243,9 +243,9 @@ impl Node {
     fn advance(&mut self, joiners: &[Rank], scenario: &Scenario) -> Vec<(Rank, Message)> {
         let Self { cx, tree, .. } = self;
         let has_joined = matches!(cx.ring.phase, Phase::Active | Phase::Leaving(_));
-        let is_sure = has_joined && cx.ring.unsure_until(cx.now).is_none();
+        let is_sure = has_joined && cx.ring.standby_incomplete_until(cx.now).is_none();
         let heir = cx.ring.adjacent()[1].filter(|_| is_sure);
-        if let Some(former) = self.assured.take_if(|it| Some(*it) != heir) {
+        if let Some(former) = self.told_complete.take_if(|it| Some(*it) != heir) {
             cx.send(former, Message::StandbyComplete(false));
         }
         tree.advance(cx);
@@ -259,13 +259,13 @@ impl Node {
             self.tree.advance(&mut self.cx);
         }
         let Self { cx, tree, .. } = self;
-        if let Some(heir) = heir.filter(|it| self.assured.replace(*it).is_none()) {
+        if let Some(heir) = heir.filter(|it| self.told_complete.replace(*it).is_none()) {
             cx.send(heir, Message::StandbyComplete(true));
         }
         for joiner in joiners {
             cx.send(*joiner, Message::Welcome(cx.ring.unknowns().map(|it| it.age(cx.now))));
         }
-        if matches!(cx.ring.phase, Phase::Leaving(until) if tree.only_remembers() || until <= cx.now)
+        if matches!(cx.ring.phase, Phase::Leaving(until) if tree.has_only_absent_nodes() || until <= cx.now)
         {
             let left =
                 Message::Left(tree.is_unused(), cx.ring.own_unknowns().map(|it| it.age(cx.now)));
@@ -286,7 +286,11 @@ impl Node {
         let is_in_force = tree.flow.readers.in_force().next().is_some();
         NodeView {
             is_stopped: cx.ring.phase == Phase::Stopped,
-            deadline: earliest([tree.deadline(cx), cx.ring.unsure_until(cx.now), leave_by]),
+            deadline: earliest([
+                tree.deadline(cx),
+                cx.ring.standby_incomplete_until(cx.now),
+                leave_by,
+            ]),
             watched: tree
                 .watched()
                 .chain(adjacent)

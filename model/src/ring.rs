@@ -137,7 +137,7 @@ impl Ring {
     }
 
     /// Until when it may not know all its subscribers, for a reason that its heir does not know.
-    pub fn unsure_until(&self, now: Time) -> Option<Time> {
+    pub fn standby_incomplete_until(&self, now: Time) -> Option<Time> {
         let doubts = self.own_unknowns().doubts(now);
         doubts.subscribers_until.max(doubts.absent_until)
     }

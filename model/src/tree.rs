@@ -319,7 +319,7 @@ impl Tree {
     }
 
     /// Whether the tree is kept only for the absent nodes that it remembers, if for anything.
-    pub fn only_remembers(&self) -> bool {
+    pub fn has_only_absent_nodes(&self) -> bool {
         let is_serving = self.subscribers.child_count() + self.subscribers.holds().count() > 0;
         !is_serving && !self.is_needed(Side::Advertisers)
     }

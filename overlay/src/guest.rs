@@ -7,7 +7,7 @@ use rootcast_base::{Contact, Rare, Time, invariant};
 
 use crate::{
     LinkLoss, RingMessage, RingOutput,
-    ring::{GuestPast, RingContext},
+    ring::{CALL_PACES, HostLoss, RingContext},
 };
 
 const MAX_FALLBACK_PEERS: usize = 32;
@@ -61,12 +61,12 @@ impl Guest {
     /// Asks a member to be the host, if there is none.
     pub fn request_host(&mut self, member: Contact, cx: &mut RingContext<'_>) {
         if matches!(self.state, GuestState::Seeking { .. }) && member.is_member() {
-            let past = match (self.is_orphan, self.has_other_members) {
-                (false, _) => GuestPast::Orderly,
-                (true, false) => GuestPast::LostOnlyMember,
-                (true, true) => GuestPast::LostOneOfSeveral,
+            let loss = match (self.is_orphan, self.has_other_members) {
+                (false, _) => HostLoss::None,
+                (true, false) => HostLoss::OnlyMember,
+                (true, true) => HostLoss::OneOfSeveral,
             };
-            cx.send(member, RingMessage::HostRequest(past));
+            cx.send(member, RingMessage::HostRequest(loss));
         }
     }
 
@@ -189,7 +189,8 @@ impl Guest {
             cx.output.push(RingOutput::DialSeeds);
         }
         *rounds = rounds.saturating_add(1);
-        *next_round = cx.now + cx.settings.repair_pace * (*rounds / 16).clamp(1, 4);
+        // A member that restarts alone must hear from its guests while it still waits for calls.
+        *next_round = cx.now + cx.settings.repair_pace * (*rounds / 16).clamp(1, CALL_PACES - 1);
 
         for fallback in Vec::from_iter(self.candidates(cx).take(requests)) {
             self.request_host(fallback, cx);

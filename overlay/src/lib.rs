@@ -16,7 +16,7 @@ mod tree;
 pub use context::{LinkLoss, OverlayContext, OverlaySettings, Peers};
 pub use key::{Key, NextHop};
 pub use membership::Membership;
-pub use ring::{KeyLookup, RingMessage, RingOutput, RootDoubts, StartMode};
+pub use ring::{Handover, KeyLookup, RingMessage, RingOutput, RootDoubts, StartMode};
 pub use tree::{
     Dependents, Edge, EdgeBreak, EdgeNames, HoldId, OwnNeed, PathState, Side, TreeMessage,
     TreeNode, TreeNodeOutput, TreeReport,

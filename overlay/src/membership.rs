@@ -5,7 +5,7 @@ use std::time::Duration;
 use rootcast_base::{Contact, NodeId, Time};
 
 use crate::{
-    Key, KeyLookup, LinkLoss, NextHop, RingMessage, RootDoubts, StartMode,
+    Handover, Key, KeyLookup, LinkLoss, NextHop, RingMessage, RootDoubts, StartMode,
     guest::Guest,
     ring::{Ring, RingContext, Unknowns},
 };
@@ -193,15 +193,20 @@ impl Membership {
         self.ring().map(|ring| ring.doubts(key, cx)).unwrap_or_default()
     }
 
+    /// Whether a key that this node is the root of may have another root in another ring.
+    pub fn may_have_other_root(&self, key: Key, cx: &RingContext<'_>) -> bool {
+        self.ring().is_some_and(|ring| ring.may_have_other_root(key, cx))
+    }
+
     /// Until when a standby copy of this member's trees would not show all their subscribers.
-    pub fn unsure_until(&self, cx: &RingContext<'_>) -> Option<Time> {
-        self.ring()?.unsure_until(cx)
+    pub fn standby_incomplete_until(&self, cx: &RingContext<'_>) -> Option<Time> {
+        self.ring()?.standby_incomplete_until(cx)
     }
 
     /// The last message of this node's leave.
-    pub fn goodbye(&self, has_handed_over: bool, cx: &RingContext<'_>) -> RingMessage {
-        let of_guest = RingMessage::Left { has_handed_over, unknowns: Unknowns::default() };
-        self.ring().map_or(of_guest, |ring| ring.goodbye(has_handed_over, cx))
+    pub fn goodbye(&self, handover: Handover, cx: &RingContext<'_>) -> RingMessage {
+        let of_guest = RingMessage::Left { handover, unknowns: Unknowns::default() };
+        self.ring().map_or(of_guest, |ring| ring.goodbye(handover, cx))
     }
 
     /// The member that takes over a key if this one fails, provided that this one is the closest.

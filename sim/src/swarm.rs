@@ -120,6 +120,7 @@ impl Generator {
             (settings.window_bytes, settings.queue_bytes) = (bytes(), bytes());
             (settings.retention_bytes, settings.cache_bytes) = (4 * bytes(), bytes());
             settings.retention_age = self.time(base.grace, 2.0..5.0);
+            settings.stall_timeout = base.grace * 3 / 2;
         }
         settings
     }

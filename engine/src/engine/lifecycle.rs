@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use rootcast_base::{Rare, Time};
-use rootcast_overlay::RingMessage;
+use rootcast_overlay::{Handover, RingMessage};
 
 use super::{Engine, Event};
 use crate::{refusal::Refusal, services::Services, wire::Control};
@@ -92,7 +92,8 @@ impl Engine {
             LeaveStep::Counts => !self.multicast.owes_counts(),
             // With no other member, guests have nowhere to go.
             LeaveStep::Handover => {
-                self.multicast.has_handed_over() || self.transport.ring().is_alone()
+                self.multicast.handover() != Handover::Unfinished
+                    || self.transport.ring().is_alone()
             }
             LeaveStep::Goodbyes => self.transport.links().is_flushed(),
         }
@@ -120,11 +121,9 @@ impl Engine {
                 LifecyclePhase::Leaving(LeaveStep::Handover, now + grace)
             }
             LeaveStep::Handover => {
-                // What it still remembers, the heir takes over from its standby copy.
-                let has_handed_over = self.multicast.tree_count() == 0;
-                let goodbye = self
-                    .transport
-                    .with_ring(&mut self.cx, |it, cx| it.goodbye(has_handed_over, cx));
+                let handover = self.multicast.handover();
+                let goodbye =
+                    self.transport.with_ring(&mut self.cx, |it, cx| it.goodbye(handover, cx));
                 self.tell_everyone(&goodbye);
                 self.transport.note_left();
                 LifecyclePhase::Leaving(LeaveStep::Goodbyes, now + loss_time)

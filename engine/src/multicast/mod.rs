@@ -92,8 +92,7 @@ impl Multicast<'_> {
     pub fn expire_departures(&mut self) {
         let TreeContext { departures, transport, context, .. } = &mut self.cx;
         departures.expire(context.now - context.settings.retention_age, |key| {
-            let doubts = transport.with_ring(context, |ring, cx| ring.doubts(key, cx));
-            doubts.departures_lost_at.is_some()
+            transport.with_ring(context, |ring, cx| ring.may_have_other_root(key, cx))
         });
     }
 

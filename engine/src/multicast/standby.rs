@@ -1,8 +1,9 @@
 //! The standby copies that this member has of its neighbours' trees.
 //!
-//! A root sends its heir who depends on it and which queue groups count, and never payload. If the root fails, the heir makes a
-//! hold of each copy, as a parent does for a lost child. A root also says when its copies are
-//! *complete*. Only then does a missing copy mean that a tree had no subscriber.
+//! A root sends its heir a copy of each tree: the children, their children, and the queue groups, but
+//! never payload. If the root fails, the heir makes a hold of each copy, as a parent does for a lost
+//! child. A root also says when its copies are *complete*. Only then does a missing copy mean that a
+//! tree had no subscriber.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use crate::{interest::GroupSnapshot, wire::Control};
 pub(super) struct Standby {
     copies: BTreeMap<NodeId, StandbyCopies>,
     /// The heirs that have been told that their copies of this node's trees are complete.
-    assured: Vec<NodeId>,
+    told_complete: Vec<NodeId>,
     review_at: Option<Time>,
 }
 
@@ -81,8 +82,8 @@ impl Standby {
 
     /// The link to a peer has broken. Returns the copies of its trees, which are kept no longer.
     pub fn handle_break(&mut self, peer: NodeId, now: Time) -> Option<StandbyCopies> {
-        if self.assured.contains(&peer) {
-            self.assured.retain(|heir| *heir != peer);
+        if self.told_complete.contains(&peer) {
+            self.told_complete.retain(|heir| *heir != peer);
             self.review_at = Some(now);
         }
         self.copies.remove(&peer)
@@ -90,8 +91,8 @@ impl Standby {
 
     /// The ring has changed. A former heir is told at once, before its copies are taken from it.
     pub fn follow_ring(&mut self, cx: &mut TreeContext<'_>) {
-        let (heirs, _) = heirs_to_assure(cx);
-        for former in self.assured.extract_if(.., |it| !heirs.contains(it)) {
+        let (heirs, _) = complete_heirs(cx);
+        for former in self.told_complete.extract_if(.., |it| !heirs.contains(it)) {
             cx.tell(former, Control::StandbyComplete(false));
         }
         self.review_at = Some(cx.now);
@@ -101,10 +102,10 @@ impl Standby {
     pub fn advance(&mut self, cx: &mut TreeContext<'_>) {
         if self.review_at.is_some_and(|at| at <= cx.now) {
             let heirs;
-            (heirs, self.review_at) = heirs_to_assure(cx);
+            (heirs, self.review_at) = complete_heirs(cx);
             for heir in heirs {
-                if !self.assured.contains(&heir) {
-                    self.assured.push(heir);
+                if !self.told_complete.contains(&heir) {
+                    self.told_complete.push(heir);
                     cx.tell(heir, Control::StandbyComplete(true));
                 }
             }
@@ -116,9 +117,11 @@ impl Standby {
     }
 }
 
-/// There are none while this member may not know all its subscribers. It then returns until when.
-fn heirs_to_assure(cx: &mut TreeContext<'_>) -> (Vec<NodeId>, Option<Time>) {
-    let unsure_until = cx.transport.with_ring(cx.context, |ring, cx| ring.unsure_until(cx));
-    let heirs = cx.transport.ring().heirs().filter(|_| unsure_until.is_none());
-    (heirs.map(|heir| heir.id).collect(), unsure_until)
+/// The heirs whose copies are complete. While this member may not know all its subscribers there are
+/// none, and the time says when to ask again.
+fn complete_heirs(cx: &mut TreeContext<'_>) -> (Vec<NodeId>, Option<Time>) {
+    let standby_incomplete_until =
+        cx.transport.with_ring(cx.context, |ring, cx| ring.standby_incomplete_until(cx));
+    let heirs = cx.transport.ring().heirs().filter(|_| standby_incomplete_until.is_none());
+    (heirs.map(|heir| heir.id).collect(), standby_incomplete_until)
 }

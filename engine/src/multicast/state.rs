@@ -1,7 +1,7 @@
 //! The multicast layer's state, and what the layers above may ask of it.
 
 use rootcast_base::{NodeId, Time, earliest, invariant, invariant_eq, shrink_excess_capacity};
-use rootcast_overlay::{EdgeNames, Key};
+use rootcast_overlay::{EdgeNames, Handover, Key};
 use rootcast_reliability::{
     flow::{FlowOutput, OverflowBuffer},
     publisher::{Publisher, ReceiptGroup},
@@ -167,9 +167,15 @@ impl MulticastState {
         self.trees.iter().len()
     }
 
-    /// Whether every tree has gone, or only remembers absent nodes.
-    pub fn has_handed_over(&self) -> bool {
-        self.trees.iter().all(|(_, tree)| tree.only_remembers())
+    /// How far a node that is leaving has got with its trees.
+    pub fn handover(&self) -> Handover {
+        if self.tree_count() == 0 {
+            Handover::Finished
+        } else if self.trees.iter().all(|(_, tree)| tree.has_only_absent_nodes()) {
+            Handover::AbsentRemain
+        } else {
+            Handover::Unfinished
+        }
     }
 
     /// Whether this node has a flow of its own on any tree.

@@ -31,8 +31,10 @@ pub(crate) struct LogId(pub u64);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LogTail {
     pub log: LogId,
-    /// How many records come before these, and the age of the last message in any of those.
-    pub skipped: (u64, Option<Age>),
+    /// How many records come before these.
+    pub skipped: u64,
+    /// The age of the last message in any of those.
+    pub skipped_published: Option<Age>,
     #[serde(deserialize_with = "bounded::list::<MAX_RECORDS, _, _>")]
     pub records: Vec<FlowRecord<Age>>,
 }

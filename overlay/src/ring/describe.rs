@@ -42,7 +42,7 @@ impl Display for RingMessage {
             Self::Greet(greeting) => write!(f, "Greet{greeting}"),
             Self::Welcome(greeting) => write!(f, "Welcome{greeting}"),
             Self::Leaves(leaves) => write!(f, "Leaves {}", Ids(leaves)),
-            Self::Suspect(id) => write!(f, "Suspect {id:?}"),
+            Self::Overdue(id) => write!(f, "Overdue {id:?}"),
             Self::Lost(id) => write!(f, "Lost {id:?}"),
             Self::TableProbe(None) => write!(f, "TableProbe"),
             Self::TableProbe(Some(query)) => write!(f, "TableProbe row={}", query.row),
@@ -52,7 +52,7 @@ impl Display for RingMessage {
             }
             Self::HostFull(others) => write!(f, "HostFull {}", Ids(others)),
             Self::Lookup(lookup) => write!(f, "Lookup {:?}", lookup.key),
-            Self::Left { has_handed_over, .. } => write!(f, "Left handed-over={has_handed_over}"),
+            Self::Left { handover, .. } => write!(f, "Left({handover:?})"),
             plain => write!(f, "{plain:?}"),
         }
     }

@@ -5,24 +5,24 @@ use std::time::Duration;
 use rootcast_base::{Contact, NodeId, Rare, Time};
 
 use super::{
-    GuestPast, Ring, RingContext, RingMessage, RingOutput,
+    Handover, HostLoss, Ring, RingContext, RingMessage, RingOutput,
     unknowns::{RootDoubts, Unknowns},
 };
 use crate::Key;
 
 /// How long a member that starts alone at a known address waits for peers to call, in repair paces.
 /// That is longer than the heartbeat interval.
-const CALL_PACES: u32 = 4;
+pub(crate) const CALL_PACES: u32 = 4;
 
-/// Whether a member with no leaves has reason to think that there are other members.
+/// Whether the rest of the cluster may be running without a member that has no leaves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Solitude {
-    /// It has none.
+    /// The member has leaves, or has no reason to think that there are other members.
     #[default]
-    Certain,
+    Undoubted,
     /// It has started alone, and peers of an earlier member at its address may still call.
     AwaitingCalls,
-    /// It has had reason since then.
+    /// At this time it lost its last leaf, or was called by a peer of an earlier member.
     Doubtful(Time),
 }
 
@@ -38,7 +38,7 @@ impl Ring {
         }
         let mut doubts = unknowns.doubts(cx);
         let is_ahead = |until: &Time| cx.now < *until;
-        if self.solitude != Solitude::Certain && !self.has_had_leaves {
+        if self.solitude != Solitude::Undoubted && !self.has_had_leaves {
             let until = self.started + cx.settings.repair_pace * CALL_PACES;
             doubts.subscribers_until = doubts.subscribers_until.max(Some(until).filter(is_ahead));
         }
@@ -46,6 +46,12 @@ impl Ring {
             doubts.lone_until = Some(since + cx.settings.retention_age).filter(is_ahead);
         }
         doubts
+    }
+
+    /// Whether a key that this member is the root of may have another root in another ring.
+    pub fn may_have_other_root(&self, key: Key, cx: &RingContext<'_>) -> bool {
+        matches!(self.solitude, Solitude::Doubtful(_))
+            || self.failed_neighbours.of_key(key, cx).other_root.is_some()
     }
 
     /// What is unknown of any key that this member is the root of.
@@ -59,17 +65,17 @@ impl Ring {
         self.failed_neighbours.of(|id| id == self.me).current(cx)
     }
 
-    /// Until when this member may not know all the subscribers of its trees, for a reason that its
-    /// heirs do not know.
-    pub fn unsure_until(&self, cx: &RingContext<'_>) -> Option<Time> {
+    /// Until when the standby copies of this member's trees may lack subscribers, for a reason that
+    /// its heirs do not know.
+    pub fn standby_incomplete_until(&self, cx: &RingContext<'_>) -> Option<Time> {
         let doubts = self.own_unknowns(cx).doubts(cx);
         doubts.subscribers_until.max(doubts.absent_until)
     }
 
     /// The last message of this member's leave.
-    pub fn goodbye(&self, has_handed_over: bool, cx: &RingContext<'_>) -> RingMessage {
+    pub fn goodbye(&self, handover: Handover, cx: &RingContext<'_>) -> RingMessage {
         let unknowns = self.own_unknowns(cx).map(|since| since.age(cx.now));
-        RingMessage::Left { has_handed_over, unknowns }
+        RingMessage::Left { handover, unknowns }
     }
 
     /// The next closest member to a key, if this one is the closest.
@@ -84,7 +90,7 @@ impl Ring {
     }
 
     pub fn note_departures_lost(&mut self, cx: &mut RingContext<'_>) {
-        self.doubt_all_keys(Unknowns { departures: Some(cx.now), ..Unknowns::default() }, cx);
+        self.doubt_all_keys(Unknowns::of_departures(cx.now), cx);
     }
 
     /// Adds to what is unknown of all this member's keys.
@@ -122,17 +128,17 @@ impl Ring {
     pub(super) fn learn_from_guest(
         &mut self,
         id: NodeId,
-        past: GuestPast,
+        loss: HostLoss,
         cx: &mut RingContext<'_>,
     ) {
         if self.has_had_leaves || !self.is_recently_started(cx) {
             return self.early_guests.clear();
         }
-        if self.early_guests.insert(id) && past != GuestPast::Orderly {
+        if self.early_guests.insert(id) && loss != HostLoss::None {
             cx.rare.note(Rare::RestartLearntFromGuest);
-            self.solitude = match past {
-                GuestPast::LostOneOfSeveral => Solitude::Doubtful(cx.now),
-                _ => Solitude::Certain,
+            self.solitude = match loss {
+                HostLoss::OneOfSeveral => Solitude::Doubtful(cx.now),
+                _ => Solitude::Undoubted,
             };
             self.doubt_all_keys(Unknowns::all(self.started), cx);
             self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);

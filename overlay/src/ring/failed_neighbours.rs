@@ -60,6 +60,11 @@ impl FailedNeighbours {
         self.unknowns.entry(id).and_modify(|it| (it.subscribers, it.absent) = (None, None));
     }
 
+    /// The neighbour has left in good order, and has passed its records of departures on.
+    pub fn note_records_passed_on(&mut self, id: NodeId) {
+        self.unknowns.entry(id).and_modify(|it| *it = it.after_leave());
+    }
+
     /// Extends every grace by the time that this node was paused, since no orphan could attach meanwhile.
     pub fn extend(&mut self, lost: Duration) {
         for unknowns in self.unknowns.values_mut() {
@@ -92,7 +97,7 @@ impl FailedNeighbours {
     pub fn to_pass_on(&self, is_selected: impl Fn(NodeId) -> bool) -> Unknowns<Time> {
         let leaving = self.of(|id| is_selected(id) && self.leaving.contains(&id));
         let others = self.of(|id| is_selected(id) && !self.leaving.contains(&id));
-        others.and(Unknowns { absent: None, departures: None, ..leaving })
+        others.and(Unknowns { absent: None, ..leaving.after_leave() })
     }
 
     pub fn check_invariants(&self) -> Result<(), String> {

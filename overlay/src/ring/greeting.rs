@@ -181,7 +181,7 @@ impl Ring {
 
     fn note_new_leaf(&mut self, leaf: Contact, stage: JoinStage, cx: &mut RingContext<'_>) {
         (self.last_leaf_lost_at, self.last_guest_lost_at) = (None, None);
-        (self.solitude, self.has_had_leaves) = (Solitude::Certain, true);
+        (self.solitude, self.has_had_leaves) = (Solitude::Undoubted, true);
         // A welcome that is still queued must name the new leaf. Trees may be handed to that leaf
         // in place of the welcome's addressee.
         for output in cx.output.iter_mut() {

@@ -119,6 +119,8 @@ impl Ring {
         let Some(join) = self.join().filter(|_| is_seeking) else { return };
         if join.may_found && join.found_at <= cx.now {
             cx.rare.note(Rare::FoundedAlone);
+            // An earlier cluster at these addresses has taken its records with it.
+            self.note_departures_lost(cx);
             self.activate(cx);
             self.search.dial_seeds_often(cx);
         } else if join.next_dial <= cx.now {

@@ -47,13 +47,13 @@ pub enum RingMessage {
     /// The sender has doomed this member, which was adjacent to it.
     Lost(NodeId),
     /// This member, a neighbour of the receiver, has fallen silent in mid-flow.
-    Suspect(NodeId),
+    Overdue(NodeId),
     /// Measures the round trip for the routing table, and may ask for entries of the receiver's.
     TableProbe(Option<RowQuery>),
     /// The answer to a `TableProbe`: the entries that were asked for.
     TableReply(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest asks for a host.
-    HostRequest(GuestPast),
+    HostRequest(HostLoss),
     /// A host names members for its guest to fail over to.
     FallbackPeers(#[serde(deserialize_with = "contacts")] Vec<Contact>),
     /// A guest has taken another host.
@@ -62,8 +62,8 @@ pub enum RingMessage {
     Leaving,
     /// The last message of a node that leaves.
     Left {
-        /// Whether every child had attached elsewhere first.
-        has_handed_over: bool,
+        /// How far it got with its trees.
+        handover: Handover,
         /// What it did not know of its trees.
         unknowns: Unknowns<Age>,
     },
@@ -73,15 +73,26 @@ pub enum RingMessage {
     HostFull(#[serde(deserialize_with = "contacts")] Vec<Contact>),
 }
 
-/// How a guest has come to need a host.
+/// How far a member that left got with handing its trees over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum GuestPast {
+pub enum Handover {
+    /// Its time ran out while some child had not attached elsewhere.
+    Unfinished,
+    /// It still remembered absent nodes, which its heirs have in their standby copies.
+    AbsentRemain,
+    /// It had no tree left.
+    Finished,
+}
+
+/// Which host a guest has lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HostLoss {
     /// It has just started, or its last host has left in good order.
-    Orderly,
-    /// It has lost a host that was the cluster's only member.
-    LostOnlyMember,
-    /// It has lost a host that had fellow members.
-    LostOneOfSeveral,
+    None,
+    /// The cluster's only member.
+    OnlyMember,
+    /// One of several members.
+    OneOfSeveral,
 }
 
 /// What a member would like in one row of its table, by column.

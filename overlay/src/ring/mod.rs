@@ -24,13 +24,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest, invariant};
 
 use crate::{Key, LinkLoss, NextHop};
+pub(crate) use doubts::CALL_PACES;
 use doubts::Solitude;
 use failed_neighbours::FailedNeighbours;
 use join::Joiner;
 use leaf_set::{LeafSet, SIDE};
 use merge::MergeSearch;
-pub(crate) use message::GuestPast;
-pub use message::{KeyLookup, RingMessage};
+pub(crate) use message::HostLoss;
+pub use message::{Handover, KeyLookup, RingMessage};
 pub(crate) use output::RingContext;
 pub use output::RingOutput;
 use repair::Repair;
@@ -89,6 +90,11 @@ enum RingPhase {
 
 impl Ring {
     pub fn new(now: Time, me: NodeId, start: StartMode) -> Self {
+        let mut failed_neighbours = FailedNeighbours::default();
+        if start == StartMode::AloneAtKnownAddress {
+            // An earlier cluster at this address has taken its records with it.
+            failed_neighbours.add(me, Unknowns::of_departures(now));
+        }
         Self {
             me,
             start,
@@ -100,10 +106,10 @@ impl Ring {
             },
             leaves: LeafSet::new(me),
             table: RoutingTable::new(me),
-            failed_neighbours: FailedNeighbours::default(),
+            failed_neighbours,
             suspects: BTreeSet::new(),
             solitude: match start {
-                StartMode::Alone => Solitude::Certain,
+                StartMode::Alone => Solitude::Undoubted,
                 StartMode::AloneAtKnownAddress | StartMode::Join => Solitude::AwaitingCalls,
             },
             has_had_leaves: false,
@@ -175,20 +181,26 @@ impl Ring {
                 self.handle_leaving(from, cx);
                 self.failed_neighbours.set_leaving(from.id, true);
             }
-            Left { has_handed_over, unknowns } => {
+            Left { handover, unknowns } => {
                 self.handle_leaving(from, cx);
                 self.failed_neighbours.set_leaving(from.id, false);
                 if self.leaves.is_adjacent(from.id) {
                     self.doubt_all_keys(unknowns.map(|age| cx.now - age), cx);
                 }
-                if has_handed_over && self.failed_neighbours.remove(from.id).is_some() {
-                    cx.output.push(RingOutput::Changed);
+                let was_neighbour = self.failed_neighbours.lost_at(from.id).is_some();
+                match handover {
+                    Handover::Unfinished => {}
+                    Handover::AbsentRemain => {
+                        self.failed_neighbours.note_records_passed_on(from.id)
+                    }
+                    Handover::Finished => _ = self.failed_neighbours.remove(from.id),
                 }
+                cx.output.extend(was_neighbour.then_some(RingOutput::Changed));
             }
             Find(_) | Greet(_) | TableProbe(_) | HostRequest(_) if self.is_leaving() => {
                 cx.send(from, Leaving);
             }
-            HostRequest(past) => self.host(from, past, cx),
+            HostRequest(loss) => self.host(from, loss, cx),
             ReleaseHost => self.forget_guest(from.id, cx),
             Lookup(lookup) => self.handle_lookup(lookup, cx),
             _ if self.is_leaving() || !from.is_member() => {}
@@ -200,7 +212,7 @@ impl Ring {
             Leaves(leaves) => self.consider(leaves.into_iter().take(2 * SIDE), cx),
             AllWelcomed => self.stop_waiting_for(from.id),
             Lost(id) => self.handle_lost(id, cx),
-            Suspect(id) => self.handle_overdue(id, true, cx),
+            Overdue(id) => self.handle_overdue(id, true, cx),
             TableProbe(query) => self.handle_table_probe(from, query, cx),
             TableReply(entries) => self.handle_table_reply(from, entries, cx),
             FallbackPeers(_) | HostFull(_) => {}
@@ -225,7 +237,7 @@ impl Ring {
         cx.now < self.started + cx.settings.doom_to_kill
     }
 
-    fn host(&mut self, guest: Contact, past: GuestPast, cx: &mut RingContext<'_>) {
+    fn host(&mut self, guest: Contact, loss: HostLoss, cx: &mut RingContext<'_>) {
         if !self.is_active() {
             return;
         }
@@ -233,7 +245,7 @@ impl Ring {
             cx.rare.note(Rare::GuestRefused);
             return cx.send(guest, RingMessage::HostFull(self.leaves.all().to_vec()));
         }
-        self.learn_from_guest(guest.id, past, cx);
+        self.learn_from_guest(guest.id, loss, cx);
         self.guests.insert(guest.id, guest);
         cx.send(guest, RingMessage::FallbackPeers(self.leaves.all().to_vec()));
         if self.last_guest_lost_at.take().or(self.last_leaf_lost_at).is_some() {
@@ -404,7 +416,7 @@ impl Ring {
         invariant!(self.greeted.is_empty() || self.greet_again_at.is_some(), self.greeted);
         invariant!(self.greeted.iter().chain(&self.guests).all(|(id, peer)| *id == peer.id));
         invariant!(self.last_leaf_lost_at.is_none() || self.leaves().is_empty(), self.leaves());
-        invariant!(self.solitude == Solitude::Certain || self.leaves().is_empty(), self.solitude);
+        invariant!(self.solitude == Solitude::Undoubted || self.leaves().is_empty(), self.solitude);
         self.leaves.check_invariants()?;
         self.table.check_invariants()?;
         self.failed_neighbours.check_invariants()?;

@@ -164,7 +164,7 @@ impl Ring {
             successors
                 .iter()
                 .take(SUCCESSORS)
-                .for_each(|successor| cx.send(**successor, RingMessage::Suspect(id)));
+                .for_each(|successor| cx.send(**successor, RingMessage::Overdue(id)));
         }
     }
 

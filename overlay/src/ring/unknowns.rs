@@ -4,6 +4,7 @@ use rootcast_base::Time;
 use serde::{Deserialize, Serialize};
 
 use super::RingContext;
+use crate::OverlaySettings;
 
 /// Each field is the time since which something is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,18 +17,37 @@ pub struct Unknowns<T> {
     pub(super) absent: Option<T>,
     /// The publishers that had departed by then. Those are never learnt.
     pub(super) departures: Option<T>,
+    /// Whether the former root is alive in another ring. Only its return can tell.
+    pub(super) other_root: Option<T>,
 }
 
 impl<T> Default for Unknowns<T> {
     fn default() -> Self {
-        Self { publishers: None, subscribers: None, absent: None, departures: None }
+        Self {
+            publishers: None,
+            subscribers: None,
+            absent: None,
+            departures: None,
+            other_root: None,
+        }
     }
 }
 
 impl<T: Copy> Unknowns<T> {
     /// Everything, as after the crash of a root that had no standby.
     pub(super) fn all(since: T) -> Self {
-        Self { absent: Some(since), departures: Some(since), ..Self::of_live_nodes(since) }
+        let [absent, departures, other_root] = [Some(since); 3];
+        Self { absent, departures, other_root, ..Self::of_live_nodes(since) }
+    }
+
+    /// Only which publishers have departed.
+    pub(super) fn of_departures(before: T) -> Self {
+        Self { departures: Some(before), ..Self::default() }
+    }
+
+    /// What stays unknown of a root that has left in good order, and has passed its records on.
+    pub(super) fn after_leave(self) -> Self {
+        Self { departures: None, other_root: None, ..self }
     }
 
     /// Who is attached to another root that is alive, and will hand its tree over.
@@ -41,6 +61,7 @@ impl<T: Copy> Unknowns<T> {
             subscribers: self.subscribers.map(&convert),
             absent: self.absent.map(&convert),
             departures: self.departures.map(&convert),
+            other_root: self.other_root.map(&convert),
         }
     }
 }
@@ -53,6 +74,7 @@ impl Unknowns<Time> {
             subscribers: self.subscribers.max(other.subscribers),
             absent: self.absent.max(other.absent),
             departures: self.departures.max(other.departures),
+            other_root: self.other_root.max(other.other_root),
         }
     }
 
@@ -62,12 +84,15 @@ impl Unknowns<Time> {
 
     /// Leaves out what has become known by now.
     pub(super) fn current(self, cx: &RingContext<'_>) -> Self {
+        let OverlaySettings { grace, doom_to_kill, retention_age, .. } = *cx.settings;
         let within = |since: Option<Time>, span| since.filter(|since| cx.now < *since + span);
         Self {
-            publishers: within(self.publishers, cx.settings.grace),
-            subscribers: within(self.subscribers, cx.settings.grace),
-            absent: within(self.absent, cx.settings.doom_to_kill),
-            departures: self.departures,
+            publishers: within(self.publishers, grace),
+            subscribers: within(self.subscribers, grace),
+            absent: within(self.absent, doom_to_kill),
+            // A subscription that was absent for the retention age gets a gap in any case.
+            departures: within(self.departures, retention_age + doom_to_kill * 2),
+            other_root: self.other_root,
         }
     }
 

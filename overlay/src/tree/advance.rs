@@ -25,7 +25,7 @@ impl TreeNode {
     /// Ends the holds that are released and, if this node `may_give_up`, those that have run out.
     pub fn advance_holds(&mut self, may_give_up: bool, cx: &mut EdgeContext<'_>) {
         let ended = self.holds.advance(self.path_state.root(), may_give_up, cx).into_iter();
-        let changes = ended.map(|(child, edge)| TreeMessage::Dependent(child, edge, false));
+        let changes = ended.map(|(child, edge)| TreeMessage::DependentRemoved(child, edge));
         self.dependent_changes.extend(changes);
     }
 
@@ -142,7 +142,7 @@ impl TreeNode {
             if uplink.is_new() {
                 let all = self.children.edges().chain(self.holds.edges());
                 messages =
-                    all.map(|(child, edge)| TreeMessage::Dependent(child, edge, true)).collect();
+                    all.map(|(child, edge)| TreeMessage::DependentAdded(child, edge)).collect();
             }
             messages.extend(uplink.set_own(own));
         }

@@ -22,10 +22,10 @@ impl Dependents {
     /// Takes the node's `Dependent` or `Own`.
     pub fn update(&mut self, message: &TreeMessage) {
         match *message {
-            TreeMessage::Dependent(child, edge, true) => {
+            TreeMessage::DependentAdded(child, edge) => {
                 self.edges.insert((child.id, edge), (child, None));
             }
-            TreeMessage::Dependent(child, edge, false) => _ = self.edges.remove(&(child.id, edge)),
+            TreeMessage::DependentRemoved(child, edge) => _ = self.edges.remove(&(child.id, edge)),
             TreeMessage::Own(own) => self.own = own,
             _ => {}
         }

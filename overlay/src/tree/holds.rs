@@ -66,9 +66,9 @@ impl Hold {
     ) -> bool {
         root.into_iter().for_each(|root| self.dependents.forget_rejoined(root));
         let (hold, reader) = (self.id, self.reader());
-        let is_vacated = reader.is_none() && self.dependents.own() == OwnNeed::Nothing;
-        if self.is_left || is_vacated || (root.is_some() && self.rejoined == root) {
-            cx.rare.note(if is_vacated { Rare::OrphansReturned } else { Rare::HoldReleased });
+        let are_orphans_back = reader.is_none() && self.dependents.own() == OwnNeed::Nothing;
+        if self.is_left || are_orphans_back || (root.is_some() && self.rejoined == root) {
+            cx.rare.note(if are_orphans_back { Rare::OrphansReturned } else { Rare::HoldReleased });
             cx.rare.note_if(self.times.wait_until.is_none(), Rare::AbsentReturned);
             let ended = TreeNodeOutput::HoldEnded { hold, missing: None };
             cx.output.extend(self.times.wait_until.map(|_| ended));

@@ -59,7 +59,7 @@ pub enum OwnNeed {
 /// A message about one edge of a tree.
 ///
 /// A root has an edge to its *heir*, the member that is next closest to the key. That edge carries
-/// only `Attach`, `Barrier`, `Dependent`, `Own` and `Leave`, and is answered by `Copied`.
+/// only `Attach`, `Barrier`, `Own`, `Leave` and the dependents, and is answered by `Copied`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TreeMessage {
     /// Up: "take me as your child". It is also the edge's first barrier.
@@ -79,8 +79,10 @@ pub enum TreeMessage {
     Rejoined(RootTag),
     /// From a holder: "release this edge of yours here too, when you can".
     AwaitRelease,
-    /// Up: this child of the sender has come (`true`), or has gone and has no hold.
-    Dependent(Contact, Edge, bool),
+    /// Up: the sender has this child, or a hold for it.
+    DependentAdded(Contact, Edge),
+    /// Up: the sender has neither any more.
+    DependentRemoved(Contact, Edge),
     /// Up: what the sender's own subscriptions need.
     Own(OwnNeed),
     /// Up: this member has stopped answering, and may be on the way to the root.
@@ -102,9 +104,8 @@ impl fmt::Display for TreeMessage {
         match self {
             Self::Attach { is_forced: false } => write!(f, "Attach"),
             Self::Rejoined(_) => write!(f, "Rejoined"),
-            Self::Dependent(child, _, is_in) => {
-                write!(f, "Dependent({}{:?})", if *is_in { '+' } else { '-' }, child.id)
-            }
+            Self::DependentAdded(child, _) => write!(f, "DependentAdded({:?})", child.id),
+            Self::DependentRemoved(child, _) => write!(f, "DependentRemoved({:?})", child.id),
             Self::Status(acked, path_state) => {
                 let state = match path_state {
                     PathState::Disconnected(_) => "Disconnected",

@@ -74,8 +74,8 @@ pub struct TreeNode {
     former_edges: FormerEdges,
     /// Where the last parent has pushed this node, and whether the attach there is forced.
     pushed_to: Option<(Contact, bool)>,
-    /// A member that has stopped answering, and the edge on which a parent has been told of it. It is
-    /// forgotten once this node has a path.
+    /// A member that this node suspects, until this node has a path again. Each new parent is told
+    /// of it once, and the edge names the last that was.
     suspect: Option<(NodeId, Option<Edge>)>,
 }
 
@@ -237,7 +237,7 @@ impl TreeNode {
             TreeMessage::Moving if is_child => self.lose_child(from.id, None, cx),
             TreeMessage::Leave if is_child => {
                 self.children.remove(from.id);
-                self.dependent_changes.push(TreeMessage::Dependent(from, edge, false));
+                self.dependent_changes.push(TreeMessage::DependentRemoved(from, edge));
                 cx.output.push(TreeNodeOutput::ChildRemoved(from.id, None));
             }
             TreeMessage::Leave | TreeMessage::Rejoined(_) => {
@@ -246,7 +246,11 @@ impl TreeNode {
             }
             TreeMessage::AwaitRelease => self.add_holder((from, edge), names, cx),
             TreeMessage::Backup(member) if is_parent => self.add_holder((member, edge), names, cx),
-            TreeMessage::Dependent(..) | TreeMessage::Own(_) if is_child => {
+            TreeMessage::DependentAdded(..)
+            | TreeMessage::DependentRemoved(..)
+            | TreeMessage::Own(_)
+                if is_child =>
+            {
                 self.children.update_dependents(from.id, &message);
             }
             TreeMessage::Status(acked, path_state) if is_parent => {
@@ -285,7 +289,7 @@ impl TreeNode {
         self.lose_child(child.0.id, None, cx);
         let cap = if is_forced { usize::MAX } else { cx.settings.max_fan_out };
         if self.children.add(self.key, child, cap, cx) {
-            self.dependent_changes.push(TreeMessage::Dependent(child.0, child.1, true));
+            self.dependent_changes.push(TreeMessage::DependentAdded(child.0, child.1));
             let ours = self.request_barrier();
             self.children.note_barrier(child.0.id, 1, ours);
         }
@@ -372,7 +376,7 @@ impl TreeNode {
     ) {
         let times = self.hold_times(broken.peer, Some(broken), cx);
         let hold = self.holds.add((broken.peer, edge), dependents, times);
-        self.dependent_changes.push(TreeMessage::Dependent(broken.peer, edge, true));
+        self.dependent_changes.push(TreeMessage::DependentAdded(broken.peer, edge));
         cx.output.push(TreeNodeOutput::HoldInherited(hold));
     }
 

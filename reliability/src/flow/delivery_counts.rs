@@ -17,9 +17,12 @@ use crate::{IncompleteCause, Seq};
 /// How many earlier causes are kept. A message whose cause is dropped gets the next one.
 const MAX_CAUSES: usize = 8;
 
-/// How many ranges of its own deliveries a relay remembers for a new round: whatever their age, and
-/// at most. It has more than one only if a filter or a pattern leaves messages out.
-const OWN_RANGES: (usize, usize) = (16, 4096);
+/// How many ranges of its own deliveries a relay remembers for a new round, whatever their age. It
+/// has more than one only if a filter or a pattern leaves messages out.
+const MIN_OWN_RANGES: usize = 16;
+
+/// How many of those it remembers at most.
+const MAX_OWN_RANGES: usize = 4096;
 
 /// Sums a node's own deliveries and its children's counts, and passes each sum upstream once.
 #[derive(Debug, Default)]
@@ -64,10 +67,10 @@ impl DeliveryCounts {
     /// Forgets the oldest of a relay's own deliveries: those past the limit, and those before the
     /// position that `recent` gives.
     pub fn limit_own(&mut self, recent: impl FnOnce() -> Seq) {
-        let Some(spare) = self.own.len().checked_sub(OWN_RANGES.0 + 1) else { return };
+        let Some(spare) = self.own.len().checked_sub(MIN_OWN_RANGES + 1) else { return };
         let recent = recent();
         let old = self.own.iter().take(spare + 1).take_while(|range| range.end <= recent).count();
-        let excess = self.own.drain(..old.max(self.own.len().saturating_sub(OWN_RANGES.1)));
+        let excess = self.own.drain(..old.max(self.own.len().saturating_sub(MAX_OWN_RANGES)));
         self.forgotten = excess.map(|range| range.end).fold(self.forgotten, Seq::max);
     }
 

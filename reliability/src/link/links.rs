@@ -19,7 +19,7 @@ use super::{
     BreakCause, LinkEvent, LinkSession, LinkSettings, Packet, PeerChange,
     liveness::Liveness,
     peer::{Link, LinkExpiry, SharedLinkState},
-    suspicion::Patience,
+    suspicion::SuspicionBackoff,
 };
 pub use peer_info::PeerInfo;
 
@@ -70,7 +70,7 @@ impl<M: Clone> Links<M> {
                 last_session,
                 resends: 0,
                 dooms_suspended_until: Time::ZERO,
-                patience: Patience::default(),
+                backoff: SuspicionBackoff::default(),
                 rare: RarePaths::default(),
                 events: VecDeque::new(),
             },

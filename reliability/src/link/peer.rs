@@ -14,7 +14,7 @@ use super::{
     outbox::LinkOutbox,
     packet::{LinkHello, LinkSession, Packet, SegmentAck},
     round_trip::RoundTrip,
-    suspicion::{Patience, Suspicion, SuspicionStep},
+    suspicion::{Suspicion, SuspicionBackoff, SuspicionStep},
 };
 
 /// How many tries go unanswered before a peer is overdue.
@@ -30,7 +30,7 @@ pub(super) struct SharedLinkState<M> {
     pub resends: u64,
     /// Until when silence dooms nobody.
     pub dooms_suspended_until: Time,
-    pub patience: Patience,
+    pub backoff: SuspicionBackoff,
     pub rare: RarePaths,
     pub events: VecDeque<LinkEvent<M>>,
 }
@@ -125,7 +125,7 @@ impl<M: Clone> Link<M> {
 
     /// Something has arrived from the peer, so it is not suspected.
     pub fn note_answer(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
-        if self.suspicion.hear(now, &mut shared.patience, &shared.settings) {
+        if self.suspicion.hear(now, &mut shared.backoff, &shared.settings) {
             shared.rare.note(Rare::SuspicionCleared);
             shared.events.push_back(LinkEvent::Suspected(self.contact, false));
         }
@@ -133,7 +133,7 @@ impl<M: Clone> Link<M> {
 
     /// Another node suspects the peer.
     pub fn share_suspicion(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
-        if self.may_ping() && self.suspicion.share(now, &shared.patience, &shared.settings) {
+        if self.may_ping() && self.suspicion.share(now, &shared.backoff, &shared.settings) {
             self.suspect(shared);
         }
     }
@@ -368,10 +368,10 @@ impl<M: Clone> Link<M> {
                 self.suspicion.note_idle();
                 return self.note_answer(now, shared);
             }
-            let SharedLinkState { settings, patience, .. } = &*shared;
+            let SharedLinkState { settings, backoff, .. } = &*shared;
             let round_trip =
                 self.round_trip.map_or(settings.max_resend_timeout, |it| it.expected());
-            match self.suspicion.step(now, round_trip, patience, settings) {
+            match self.suspicion.step(now, round_trip, backoff, settings) {
                 Some(SuspicionStep::Ping) => shared.events.push_back(LinkEvent::Ping(self.contact)),
                 Some(SuspicionStep::Suspect) => self.suspect(shared),
                 None => {}

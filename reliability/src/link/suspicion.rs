@@ -13,8 +13,8 @@ use super::{LinkSettings, arrivals::ArrivalSample};
 /// How many pings go unanswered before the peer is suspected.
 const PINGS: u8 = 8;
 
-/// How many heartbeat intervals a false suspicion makes a node more patient for.
-const PATIENCE_HEARTBEATS: u32 = 40;
+/// How many heartbeat intervals the backoff after a false suspicion lasts.
+const BACKOFF_HEARTBEATS: u32 = 40;
 
 #[derive(Debug)]
 pub(super) struct Suspicion {
@@ -35,8 +35,8 @@ pub(super) struct Suspicion {
 enum Verdict {
     None,
     /// Another node suspects the peer, and this one has not heard from it since.
-    SecondHand,
-    FirstHand,
+    Reported,
+    Observed,
 }
 
 /// What the link is to do.
@@ -48,12 +48,12 @@ pub(super) enum SuspicionStep {
 /// How much longer a node waits before it suspects any peer, because it was wrong about one. The
 /// usual cause is a busy machine, which delays all of its links.
 #[derive(Debug, Default)]
-pub(super) struct Patience {
+pub(super) struct SuspicionBackoff {
     extra: Duration,
     until: Time,
 }
 
-impl Patience {
+impl SuspicionBackoff {
     fn at(&self, now: Time) -> Duration {
         if now < self.until { self.extra } else { Duration::ZERO }
     }
@@ -96,16 +96,22 @@ impl Suspicion {
     }
 
     /// Something has arrived from the peer. Returns whether that ends a suspicion.
-    pub fn hear(&mut self, now: Time, patience: &mut Patience, settings: &LinkSettings) -> bool {
+    pub fn hear(
+        &mut self,
+        now: Time,
+        backoff: &mut SuspicionBackoff,
+        settings: &LinkSettings,
+    ) -> bool {
         if self.period_ends <= now {
             self.silences = [self.silences[1], Duration::ZERO];
             self.period_ends = now + settings.heartbeat / 4;
         }
         let silence = now - std::mem::replace(&mut self.heard_at, now);
         self.note_silence(silence);
-        if self.verdict == Verdict::FirstHand {
-            let extra = (patience.at(now).max(silence) * 2).min(settings.loss_time());
-            *patience = Patience { extra, until: now + settings.heartbeat * PATIENCE_HEARTBEATS };
+        if self.verdict == Verdict::Observed {
+            let extra = (backoff.at(now).max(silence) * 2).min(settings.loss_time());
+            *backoff =
+                SuspicionBackoff { extra, until: now + settings.heartbeat * BACKOFF_HEARTBEATS };
         }
         self.pings = None;
         std::mem::replace(&mut self.verdict, Verdict::None) != Verdict::None
@@ -119,12 +125,17 @@ impl Suspicion {
     }
 
     /// Takes on another node's suspicion, unless the peer has just been heard. Returns whether it has.
-    pub fn share(&mut self, now: Time, patience: &Patience, settings: &LinkSettings) -> bool {
-        let is_silent = self.heard_at + settings.min_resend_timeout / 2 + patience.at(now) <= now;
+    pub fn share(
+        &mut self,
+        now: Time,
+        backoff: &SuspicionBackoff,
+        settings: &LinkSettings,
+    ) -> bool {
+        let is_silent = self.heard_at + settings.min_resend_timeout / 2 + backoff.at(now) <= now;
         let is_taken = is_silent && !self.is_suspected();
         if is_taken {
             self.start(now);
-            self.verdict = Verdict::SecondHand;
+            self.verdict = Verdict::Reported;
         }
         is_taken
     }
@@ -159,20 +170,20 @@ impl Suspicion {
         &mut self,
         now: Time,
         round_trip: Duration,
-        patience: &Patience,
+        backoff: &SuspicionBackoff,
         settings: &LinkSettings,
     ) -> Option<SuspicionStep> {
         let sent = self.pings.take().map_or(0, |(sent, _)| sent);
         self.is_busy = false;
         if sent == PINGS {
             let is_new = !self.is_suspected();
-            self.verdict = if is_new { Verdict::FirstHand } else { self.verdict };
+            self.verdict = if is_new { Verdict::Observed } else { self.verdict };
             return is_new.then_some(SuspicionStep::Suspect);
         }
         // The first ping is usually answered, so it is given its round trip before the others go.
         let pause = match sent + 1 {
             1 => round_trip,
-            PINGS => round_trip + patience.at(now),
+            PINGS => round_trip + backoff.at(now),
             _ => Duration::ZERO,
         };
         self.pings = Some((sent + 1, now + pause.max(settings.min_resend_timeout / 20)));

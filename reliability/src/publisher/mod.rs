@@ -215,6 +215,10 @@ impl Publisher {
     /// Frees the excess capacity that a burst has left behind.
     pub fn shrink(&mut self) {
         self.retention.shrink();
+        // A map that has been emptied keeps room for eleven flows until it is cleared.
+        if self.sources.is_empty() {
+            self.sources.clear();
+        }
     }
 
     /// When to [`expire`](Self::expire).

@@ -34,8 +34,12 @@ pub struct FlowSource {
     /// The end of what a root has acknowledged, or what needs no ack.
     settled: Seq,
     round: CountRound,
-    /// How many more rounds may be begun to count the messages before this position again.
-    recounts: (Seq, u32),
+    /// How many more rounds may be begun to count the messages before `recounted_before` again.
+    recounts_left: u32,
+    recounted_before: Seq,
+    /// The end of what was sent and not settled when a feed ended. A node that delivered such a
+    /// message may have gone before it could be counted again.
+    unacked_before: Seq,
     /// Whether the feed's counts are only lower bounds, so that it is to be replaced.
     wants_recount: bool,
     /// Nothing from here on may be evicted. Unlike `settled`, it can fall.
@@ -66,7 +70,9 @@ impl FlowSource {
             sent: None,
             settled: Seq(0),
             round: CountRound::default(),
-            recounts: (Seq(0), 0),
+            recounts_left: 0,
+            recounted_before: Seq(0),
+            unacked_before: Seq(0),
             wants_recount: false,
             floor: Seq(0),
             urgent: Seq(0),
@@ -181,6 +187,9 @@ impl FlowSource {
 
     /// Ends the feed. The floor stays where it is.
     pub fn remove_feed(&mut self) {
+        if let Some(feed) = self.feed.as_ref().filter(|_| !self.is_drained()) {
+            self.unacked_before = self.unacked_before.max(feed.next());
+        }
         (self.feed, self.wants_recount) = (None, false);
     }
 
@@ -215,10 +224,10 @@ impl FlowSource {
         {
             return false;
         }
-        if self.recounts.0 <= self.settled {
-            self.recounts = (self.head, MAX_RECOUNTS);
+        if self.recounted_before <= self.settled {
+            (self.recounted_before, self.recounts_left) = (self.head, MAX_RECOUNTS);
         }
-        self.recounts.1.checked_sub(1).map(|left| self.recounts.1 = left).is_some()
+        self.recounts_left.checked_sub(1).map(|left| self.recounts_left = left).is_some()
     }
 
     /// Whether the root has acknowledged all that the feed has pushed.
@@ -299,7 +308,8 @@ impl FlowSource {
             common: DeliveryResult {
                 subscribers: 0,
                 incomplete: self.delivery_counts.cause_at(range.start),
-                has_uncounted: range.start < self.delivery_counts.uncounted,
+                has_uncounted: range.start
+                    < self.delivery_counts.uncounted.max(self.unacked_before),
                 was_sent: Some(range.start) < self.sent,
             },
             next: range.start,

@@ -44,8 +44,8 @@ impl TraceHistory<'_> {
     }
 
     /// Whether a subscription may get a gap of unknown size at this line. It must have been out of
-    /// touch for longer than the grace, while some other node failed or was cut off, or more
-    /// publishers departed than a root remembers.
+    /// touch for longer than the grace, while some other node failed or was cut off, every member
+    /// was gone, or more publishers departed than a root remembers.
     pub fn may_be_unsure(&self, subscriber: &SubscriptionHistory<'_>, line: TraceLine) -> bool {
         let (now, recovery_time) = (self.time(line), self.faults.recovery_time);
         let node = self.incarnations[subscriber.incarnation].node;
@@ -57,6 +57,7 @@ impl TraceHistory<'_> {
                 && now <= span.end + recovery_time * 2
                 && (departed.count() > REMEMBERED_PUBLISHERS
                     || self.faults.has_cut(since.clone())
+                    || self.faults.was_cluster_lost(since.clone())
                     || self.faults.failures_within(since.clone()) > own_failures)
         })
     }

@@ -128,6 +128,23 @@ fn a_publisher_that_crashes_while_the_only_subscriber_is_away_leaves_a_gap() {
 }
 
 #[test]
+fn a_publisher_that_crashes_just_before_its_root_leaves_is_remembered() {
+    let (mut harness, scope) = (Harness::new(1, 5), topic("t"));
+    let members = harness.closest_first(&scope);
+    let subscriptions = [2, 3].map(|index| harness.subscription(members[index], &scope));
+    harness.freeze(members[3]);
+    harness.run_for(secs(15));
+    let publisher = harness.guest(members[4]);
+    assert_eq!(harness.round_trip(publisher, &scope), (Complete, 1));
+    harness.crash(publisher);
+    harness.leave(members[0]);
+    harness.run_for(secs(5));
+    harness.thaw(members[3]);
+    harness.run_for(secs(15));
+    assert_eq!(gaps(&harness, subscriptions[1]), [Some(publisher)]);
+}
+
+#[test]
 fn more_departed_publishers_than_are_remembered_leave_a_gap_of_no_publisher_too() {
     let (mut harness, scope) = (Harness::new(1, 3), topic("t"));
     let subscriber = harness.guest(SimNode(0));
@@ -162,6 +179,86 @@ fn records_follow_a_root_that_leaves_and_their_loss_with_one_that_crashes_is_a_g
         harness.kept_promises();
         assert_eq!(gaps(&harness, subscription), [(!crashes).then_some(publisher)]);
     }
+}
+
+#[test]
+fn a_later_loss_of_records_does_not_hide_one_during_the_absence() {
+    let (mut harness, scope) = (Harness::new(1, 6), topic("t"));
+    let members = harness.closest_first(&scope);
+    let subscription = harness.subscription(members[4], &scope);
+    harness.freeze(members[4]);
+    harness.run_for(secs(15));
+    publish_once(&mut harness, members[5], &scope);
+    harness.run_for(secs(1));
+    harness.crash(members[0]);
+    harness.run_for(secs(10));
+    harness.thaw(members[4]);
+    harness.run_for(secs(6));
+    harness.crash(members[1]);
+    harness.run_for(secs(10));
+    assert_eq!(gaps(&harness, subscription), [None]);
+}
+
+#[test]
+fn records_that_are_lost_with_the_whole_cluster_leave_a_gap() {
+    for (crashes, has_join_list) in [(false, false), (true, false), (true, true)] {
+        let (mut harness, scope, member) = (Harness::new(1, 1), topic("t"), SimNode(0));
+        let subscriber = harness.guest(member);
+        let subscription = harness.subscription(subscriber, &scope);
+        harness.freeze(subscriber);
+        harness.run_for(secs(15));
+        publish_once(&mut harness, member, &scope);
+        if !crashes {
+            harness.leave(member);
+        }
+        harness.run_for(secs(5));
+        harness.restart(member, has_join_list.then_some(member).as_slice());
+        harness.run_for(secs(20));
+        harness.thaw(subscriber);
+        harness.run_for(secs(20));
+        assert_eq!(gaps(&harness, subscription), [None]);
+    }
+}
+
+#[test]
+fn many_publishers_that_depart_at_once_are_no_gap_to_a_subscriber_that_is_there() {
+    let (mut harness, scope) = (Harness::new(1, 2), topic("t"));
+    let subscriber = harness.guest(SimNode(0));
+    let subscription = harness.subscription(subscriber, &scope);
+    let publishers = Vec::from_iter((0..100).map(|_| harness.guest(SimNode(1))));
+    publishers.iter().for_each(|node| _ = harness.round_trip(*node, &scope));
+    publishers.iter().for_each(|node| harness.leave(*node));
+    harness.run_for(secs(2));
+    assert_eq!((harness.got(subscription).len(), gaps(&harness, subscription)), (100, vec![]));
+}
+
+#[test]
+fn a_root_that_leaves_while_a_subscriber_is_absent_causes_no_gap() {
+    let (mut harness, scope) = (Harness::new(1, 5), topic("t"));
+    let members = harness.closest_first(&scope);
+    let subscription = harness.subscription(members[3], &scope);
+    assert_eq!(harness.round_trip(members[4], &scope), (Complete, 1));
+    harness.freeze(members[3]);
+    assert_eq!(harness.round_trip(members[4], &scope), (Incomplete, 0));
+    harness.leave(members[0]);
+    harness.run_for(secs(10));
+    harness.thaw(members[3]);
+    harness.run_for(secs(20));
+    assert_eq!((harness.got(subscription).len(), gaps(&harness, subscription)), (2, vec![]));
+}
+
+#[test]
+fn many_changes_of_root_are_no_gap_to_a_subscriber_that_is_there() {
+    let (mut harness, scope) = (Harness::new(1, 14), topic("t"));
+    let members = harness.closest_first(&scope);
+    let subscription = harness.subscription(members[13], &scope);
+    for root in &members[..12] {
+        assert_eq!(publish_once(&mut harness, members[12], &scope).1, Complete);
+        harness.run_for(secs(20));
+        harness.leave(*root);
+        harness.run_for(secs(1));
+    }
+    assert_eq!(gaps(&harness, subscription), []);
 }
 
 #[test]

@@ -215,9 +215,9 @@ impl InterestLists {
     }
 
     /// Keeps the lists of these absent nodes, and of no others.
-    pub fn retain_absent(&mut self, absent: impl Fn(HoldId) -> Option<NodeId>) {
+    pub fn retain_absent(&mut self, absent: &BTreeMap<HoldId, NodeId>) {
         self.absent.retain(|hold, list| {
-            let node = absent(*hold).inspect(|node| list.node = *node);
+            let node = absent.get(hold).inspect(|node| list.node = **node);
             if node.is_none() {
                 list.entries.iter().for_each(|entry| self.union.set(entry, false));
             }

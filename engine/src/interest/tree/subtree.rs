@@ -98,8 +98,9 @@ impl SubtreeInterest {
     }
 
     pub(super) fn follow_absent(&mut self, subscribers: &TreeNode) {
-        let absent = |hold| subscribers.absent().find(|it| it.0 == hold).map(|(_, node)| node);
-        self.lists.iter_mut().for_each(|lists| lists.retain_absent(absent));
+        if let Some(lists) = &mut self.lists {
+            lists.retain_absent(&subscribers.absent().collect());
+        }
     }
 
     pub(super) fn is_listed(&self) -> bool {

@@ -17,7 +17,7 @@ use rootcast_overlay::Key;
 
 use crate::wire::{FlowRecord, LogId, LogTail};
 use log::DepartureLog;
-pub(super) use log::DepartureNews;
+pub(super) use log::LogUpdate;
 
 /// How many roots' logs are kept for one tree.
 const MAX_LOGS: usize = 8;
@@ -42,38 +42,57 @@ pub(super) struct TreeDepartures {
     own: Option<LogId>,
     /// Whether this node has them as the root, or is to pass them on to the root.
     is_keeper: bool,
+    /// When the last message in any evicted log was published.
+    evicted: Option<Time>,
     unused_since: Option<Time>,
 }
 
 impl TreeDepartures {
-    fn log(&mut self, id: LogId, now: Time) -> &mut DepartureLog {
+    /// A log, which takes the place of the oldest if it is new and there is no room.
+    fn log(&mut self, id: LogId) -> &mut DepartureLog {
         let index = self.logs.iter().position(|log| log.id() == id).unwrap_or_else(|| {
             if self.logs.len() == MAX_LOGS {
-                self.logs.sort_by_key(DepartureLog::changed_at);
-                let evicted = self.logs.remove(0).id();
-                self.own.take_if(|own| *own == evicted);
+                // Every node of the tree chooses the same one.
+                self.logs.sort_by_key(DepartureLog::published);
+                let evicted = self.logs.remove(0);
+                self.evicted = self.evicted.max(evicted.published());
+                self.own.take_if(|own| *own == evicted.id());
             }
             self.logs.reserve_exact(1);
-            self.logs.push(DepartureLog::new(id, now));
+            self.logs.push(DepartureLog::new(id));
             self.logs.len() - 1
         });
         &mut self.logs[index]
     }
 
     /// Merges a log from the parent or, if it `is_handover`, from a former root.
-    pub fn merge(&mut self, tail: LogTail, is_handover: bool, now: Time) -> Vec<DepartureNews> {
-        let mut news = Vec::new();
+    pub fn merge(&mut self, tail: LogTail, is_handover: bool, now: Time) -> Vec<LogUpdate> {
         self.is_keeper |= is_handover;
-        self.log(tail.log, now).merge(tail, now, &mut news);
-        news
+        // A log that has no record left, and is older than all of these, is one that was evicted here.
+        let published = tail.skipped_published.map(|age| now - age);
+        let is_newer = |log: &DepartureLog| log.id() != tail.log && published < log.published();
+        if tail.records.is_empty() && self.logs.len() == MAX_LOGS && self.logs.iter().all(is_newer)
+        {
+            return Vec::new();
+        }
+        self.log(tail.log).merge(tail, now)
     }
 
     pub fn whole(&self, now: Time) -> impl Iterator<Item = LogTail> {
-        self.logs.iter().map(move |log| log.whole(now))
+        self.logs.iter().flat_map(move |log| log.whole(now))
     }
 
     pub fn take_unsent(&mut self, now: Time) -> Vec<LogTail> {
-        self.logs.iter_mut().filter_map(|log| log.take_unsent(now)).collect()
+        self.logs.iter_mut().flat_map(|log| log.take_unsent(now)).collect()
+    }
+
+    /// The time from before which records are missing, because their log was evicted.
+    pub fn evicted(&self) -> Option<Time> {
+        self.evicted
+    }
+
+    fn has_records(&self) -> bool {
+        self.logs.iter().any(DepartureLog::has_records)
     }
 
     pub fn is_keeper(&self) -> bool {
@@ -110,10 +129,10 @@ impl Departures {
         let tree = self.get_or_insert(key);
         let own = *tree.own.get_or_insert(new);
         tree.is_keeper = true;
-        tree.log(own, now).push(record, now);
+        tree.log(own).push(record, now);
     }
 
-    /// The key's tree is dropped, so only a keeper still needs the logs. Returns whether logs were
+    /// The key's tree is dropped, so only a keeper still needs the logs. Returns whether records were
     /// evicted to keep within the limit.
     pub fn note_unused(&mut self, key: Key, now: Time) -> bool {
         match self.get(key) {
@@ -124,14 +143,15 @@ impl Departures {
             _ => _ = self.trees.remove(&key),
         }
         let is_full = self.unused.len() > MAX_UNUSED_KEYS;
+        let mut has_lost_records = false;
         // Each eviction is announced in all of this node's trees, so they are made seldom.
         while is_full
             && self.unused.len() > MAX_UNUSED_KEYS / 4 * 3
             && let Some((_, key)) = self.unused.pop_first()
         {
-            self.trees.remove(&key);
+            has_lost_records |= self.trees.remove(&key).is_some_and(|tree| tree.has_records());
         }
-        is_full
+        has_lost_records
     }
 
     /// The keys whose logs this node has as the root, or is to pass on.
@@ -144,8 +164,8 @@ impl Departures {
     pub fn expire(&mut self, before: Time, mut may_have_other_root: impl FnMut(Key) -> bool) {
         self.trees.retain(|key, tree| {
             tree.logs.iter_mut().for_each(|log| log.expire(before));
-            let is_empty = !tree.logs.iter().any(DepartureLog::has_records);
-            let since = tree.unused_since.filter(|_| is_empty && !may_have_other_root(*key));
+            let since =
+                tree.unused_since.filter(|_| !tree.has_records() && !may_have_other_root(*key));
             since.inspect(|since| _ = self.unused.remove(&(*since, *key))).is_none()
         });
     }

@@ -81,7 +81,7 @@ impl Tree {
         self.update_root_role(route, cx);
         self.with_interest(cx, TreeInterest::track_groups);
         self.copy_groups(cx);
-        let doubt = self.doubt();
+        let doubt = self.incomplete_cause();
         cx.rare.note_if(doubt.is_some(), Rare::RootInDoubt);
         self.interest.follow_absent(&self.subscribers);
         self.flows.follow_doubts(&self.subscribers, &self.interest, doubt);
@@ -105,15 +105,15 @@ impl Tree {
         }
     }
 
-    /// Whether this node is a new root, and subscriptions may be on their way to it. Only the heir
-    /// itself can tell that they are all back before the grace has passed.
+    /// Whether this node is a new root, and subscriptions may be on their way to it. That lasts for
+    /// the grace or, if it had a standby copy, until the hold that it made of that copy has ended.
     fn may_lack_interest(&self, has_subscribers: bool) -> bool {
         let RootDoubts { publishers_until, subscribers_until, .. } = self.doubts();
-        let is_whole = |inherited| self.subscribers.holds().all(|hold| hold != inherited);
+        let has_ended = |inherited| self.subscribers.holds().all(|hold| hold != inherited);
         subscribers_until.is_some()
             || (publishers_until.is_some()
                 && has_subscribers
-                && !self.inherited.is_some_and(is_whole))
+                && !self.inherited.is_some_and(has_ended))
     }
 
     /// Sends the heir the queue groups that count, if they have changed.
@@ -134,14 +134,14 @@ impl Tree {
     }
 
     fn advance_departures(&mut self, cx: &mut TreeContext<'_>) {
-        let as_root = self.is_root.then(|| self.doubts().departures_lost_at);
+        let (is_root, lost_at) = (self.is_root, self.doubts().departures_lost_at);
         let has_logs = cx.departures.get(self.key).is_some();
-        if self.departures.is_none() && !has_logs && as_root.flatten().is_none() {
+        if self.departures.is_none() && !has_logs && lost_at.is_none() {
             return;
         }
         let (key, route) = (self.key, cx.transport.ring().route(self.key));
         let (subscribers, advertisers) = (&self.subscribers, &self.advertisers);
-        let position = DeparturePosition { key, route, subscribers, advertisers, as_root };
+        let position = DeparturePosition { key, route, subscribers, advertisers, is_root, lost_at };
         self.departures.get_or_insert_default().advance(position, &mut self.flows, cx);
         self.departures.take_if(|work| work.is_empty());
     }
@@ -169,6 +169,10 @@ impl Tree {
         };
         let is_root = self.is_root_by(route);
         if std::mem::replace(&mut self.is_root, is_root) && !is_root {
+            // A publisher that has just crashed will never reach the next root.
+            for record in self.flows.unfinished() {
+                self.departures.get_or_insert_default().report(record);
+            }
             self.flows.decline_publishers(cx);
         }
         let doubts =
@@ -299,7 +303,7 @@ impl Tree {
                         self.departures.iter_mut().for_each(|work| work.forget_root());
                     }
                     TreeNodeOutput::ChildAdded(child, _) => {
-                        DepartureWork::greet(self.departures.as_deref(), child, self.key, cx);
+                        DepartureWork::send_all(self.departures.as_deref(), child, self.key, cx);
                     }
                     _ => {}
                 }

@@ -9,7 +9,7 @@ use super::flows::Flows;
 use crate::{
     multicast::{
         context::TreeContext,
-        departures::DepartureNews,
+        departures::LogUpdate,
         output::{Gap, MulticastEvent},
     },
     wire::{Control, DepartureMessage, FlowRecord, MAX_RECORDS},
@@ -20,7 +20,7 @@ use crate::{
 pub(super) struct DepartureWork {
     /// The records that are to go into the root's log.
     reports: Vec<FlowRecord<Time>>,
-    news: Vec<DepartureNews>,
+    updates: Vec<LogUpdate>,
     /// The flows whose publishers may be alive, with the time by which they must have been offered.
     awaited: Vec<(Time, FlowRecord<Time>)>,
     /// The root may lack the records from before this time. The children have been told `announced`.
@@ -45,8 +45,9 @@ pub(super) struct DeparturePosition<'a> {
     pub route: NextHop,
     pub subscribers: &'a TreeNode,
     pub advertisers: &'a TreeNode,
-    /// If it is the root, the time from before which it may lack records.
-    pub as_root: Option<Option<Time>>,
+    pub is_root: bool,
+    /// The time from before which it may lack records, as the root.
+    pub lost_at: Option<Time>,
 }
 
 fn send(to: Contact, key: Key, message: DepartureMessage, cx: &mut TreeContext<'_>) {
@@ -77,10 +78,10 @@ impl DepartureWork {
         match message {
             DepartureMessage::Report(record) => self.report(record.map(|age| now - age)),
             DepartureMessage::Handover(tail) => {
-                self.news.extend(cx.departures.get_or_insert(key).merge(tail, true, now));
+                self.updates.extend(cx.departures.get_or_insert(key).merge(tail, true, now));
             }
             DepartureMessage::Log(tail) if is_from_parent => {
-                self.news.extend(cx.departures.get_or_insert(key).merge(tail, false, now));
+                self.updates.extend(cx.departures.get_or_insert(key).merge(tail, false, now));
             }
             DepartureMessage::Unrecorded(age) if is_from_parent => {
                 self.unrecorded = age.map(|age| now - age);
@@ -101,7 +102,7 @@ impl DepartureWork {
     }
 
     /// Sends a new child all that is remembered, which must precede the offers of flows.
-    pub fn greet(work: Option<&Self>, child: Contact, key: Key, cx: &mut TreeContext<'_>) {
+    pub fn send_all(work: Option<&Self>, child: Contact, key: Key, cx: &mut TreeContext<'_>) {
         let now = cx.now;
         let logs = cx.departures.get(key).into_iter().flat_map(|logs| logs.whole(now));
         let mut messages = Vec::from_iter(logs.map(DepartureMessage::Log));
@@ -116,24 +117,27 @@ impl DepartureWork {
         flows: &mut Flows,
         cx: &mut TreeContext<'_>,
     ) {
-        match at.as_root {
-            Some(unrecorded) => self.write_log(at.key, unrecorded, cx),
-            None => self.pass_to_root(at, cx),
+        match at.is_root {
+            true => self.write_log(at.key, at.lost_at, cx),
+            false => self.pass_to_root(at, cx),
         }
         self.pass_to_children(at, cx);
-        for news in std::mem::take(&mut self.news) {
-            self.judge(news, flows, cx);
+        for update in std::mem::take(&mut self.updates) {
+            self.report_missed(update, flows, cx);
         }
-        self.judge_overdue(at, flows, cx);
+        self.report_overdue(at, flows, cx);
     }
 
-    fn write_log(&mut self, key: Key, unrecorded: Option<Time>, cx: &mut TreeContext<'_>) {
+    fn write_log(&mut self, key: Key, lost_at: Option<Time>, cx: &mut TreeContext<'_>) {
         for record in self.reports.drain(..) {
             cx.departures.append(key, record, cx.context.now);
-            self.news.push(DepartureNews::Flow(record));
+            self.updates.push(LogUpdate::Flow(record));
         }
-        cx.departures.get(key).into_iter().for_each(|logs| logs.set_keeper(true));
-        self.unrecorded = unrecorded;
+        self.unrecorded = lost_at;
+        if let Some(logs) = cx.departures.get(key) {
+            logs.set_keeper(true);
+            self.unrecorded = lost_at.max(logs.evicted());
+        }
     }
 
     fn pass_to_root(&mut self, at: DeparturePosition<'_>, cx: &mut TreeContext<'_>) {
@@ -177,14 +181,14 @@ impl DepartureWork {
         }
     }
 
-    fn judge(&mut self, news: DepartureNews, flows: &mut Flows, cx: &mut TreeContext<'_>) {
-        match news {
-            DepartureNews::Dropped(published) => {
+    fn report_missed(&mut self, update: LogUpdate, flows: &mut Flows, cx: &mut TreeContext<'_>) {
+        match update {
+            LogUpdate::Dropped(published) => {
                 report_gaps(flows.readers.in_force_before(published), None, cx);
             }
             // This node's own subscriptions read its flows at their source.
-            DepartureNews::Flow(record) if cx.publisher.is_origin_of(record.flow) => {}
-            DepartureNews::Flow(record @ FlowRecord { flow, published, end }) => {
+            LogUpdate::Flow(record) if cx.publisher.is_origin_of(record.flow) => {}
+            LogUpdate::Flow(record @ FlowRecord { flow, published, end }) => {
                 self.awaited.retain(|(_, awaited)| awaited.flow != flow);
                 let missing = flows.readers_without_cursor(flow, published);
                 match end {
@@ -199,7 +203,7 @@ impl DepartureWork {
         }
     }
 
-    fn judge_overdue(
+    fn report_overdue(
         &mut self,
         at: DeparturePosition<'_>,
         flows: &Flows,
@@ -217,10 +221,9 @@ impl DepartureWork {
         if is_disconnected && !flows.readers.is_empty() {
             return absence.due = cx.now + cx.settings.grace;
         }
-        // A root that failed during the absence is doomed a little later.
-        let during = absence.start..absence.end + cx.settings.doom_time() + cx.settings.grace;
-        if let Some(lost_at) = self.unrecorded.filter(|at| during.contains(at)) {
-            report_gaps(flows.readers.in_force_before(lost_at), None, cx);
+        // Only the latest loss of records is known, and it may hide one during the absence.
+        if let Some(lost_at) = self.unrecorded.filter(|at| absence.start <= *at) {
+            report_gaps(flows.readers.in_force_before(lost_at.min(absence.end)), None, cx);
         }
         self.absence = None;
     }

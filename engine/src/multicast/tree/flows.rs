@@ -64,6 +64,14 @@ enum Upstream {
     Abandoned { until: Time },
 }
 
+impl RelayedFlow {
+    /// What the root would record of this flow, if its publisher feeds it to this node.
+    fn record_if_fed(&self, flow: FlowId) -> Option<FlowRecord<Time>> {
+        let published = self.relay.last_published()?;
+        (self.upstream == Upstream::Publisher).then_some(FlowRecord { flow, published, end: None })
+    }
+}
+
 impl Flows {
     pub fn new(key: Key) -> Self {
         let (readers, flows, lost, unread_holds, awake, alarms) = Default::default();
@@ -103,11 +111,12 @@ impl Flows {
 
     /// The flows that a publisher feeds to this node, and has not ended.
     pub fn unfinished_from(&self, peer: NodeId) -> impl Iterator<Item = FlowRecord<Time>> {
-        let fed = self.flows.range(FlowId::all_of(peer));
-        let fed = fed.filter(|(_, it)| it.upstream == Upstream::Publisher);
-        fed.filter_map(|(&flow, it)| {
-            Some(FlowRecord { flow, published: it.relay.last_published()?, end: None })
-        })
+        self.flows.range(FlowId::all_of(peer)).filter_map(|(id, flow)| flow.record_if_fed(*id))
+    }
+
+    /// The same, of all publishers.
+    pub fn unfinished(&self) -> impl Iterator<Item = FlowRecord<Time>> {
+        self.flows.iter().filter_map(|(id, flow)| flow.record_if_fed(*id))
     }
 
     /// The subscriptions that are owed a message of a flow, and have never been offered that flow.

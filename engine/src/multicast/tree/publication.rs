@@ -25,7 +25,7 @@ pub(super) struct Publication {
     epoch: Epoch,
     /// The root that is being fed.
     root: Option<(NodeId, FeedId)>,
-    /// The end of what was published when a feed ended with acks outstanding, if no other has begun.
+    /// The end of what was published when a root was lost with acks outstanding, if no other is fed.
     interrupted: Option<Seq>,
     /// When the last message was published.
     published_at: Time,
@@ -148,6 +148,8 @@ impl Publication {
 
     pub fn handle_break(&mut self, peer: NodeId, cx: &mut TreeContext<'_>) {
         if self.feeds(peer) {
+            let source = self.source(cx);
+            self.interrupted = (!source.is_drained()).then(|| source.head());
             self.end_feed(cx);
         }
     }
@@ -157,9 +159,7 @@ impl Publication {
         cx.tell(root, Control::Withdraw(feed));
         cx.transport.unwatch(root);
         cx.index.remove_outgoing(feed);
-        let source = self.source(cx);
-        self.interrupted = (!source.is_drained()).then(|| source.head());
-        source.remove_feed();
+        self.source(cx).remove_feed();
     }
 
     fn feed(&mut self, root: Contact, cx: &mut TreeContext<'_>) {
@@ -195,7 +195,7 @@ impl Publication {
     /// The tree has no subscriber that the root knows of. `doubt` says why there may be others.
     fn settle_unwanted(&mut self, doubt: Option<IncompleteCause>, cx: &mut TreeContext<'_>) {
         self.end_feed(cx);
-        // The subscribers that those messages were sent to have gone, and their acks are lost.
+        // The subscribers that those messages were sent to may have been lost with their root.
         if let Some(end) = self.interrupted.take() {
             self.source(cx).mark_incomplete(end, IncompleteCause::RootChanged);
         }

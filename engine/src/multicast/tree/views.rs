@@ -134,9 +134,12 @@ impl Tree {
     }
 
     /// Whether the tree is kept only for the absent nodes that it remembers.
-    pub fn only_remembers(&self) -> bool {
+    pub fn has_only_absent_nodes(&self) -> bool {
         let is_serving = self.subscribers.child_count() + self.subscribers.holds().count() > 0;
-        !is_serving && !self.is_needed(Side::Advertisers) && !self.has_reports()
+        !is_serving
+            && !self.interest.has_groups()
+            && !self.is_needed(Side::Advertisers)
+            && !self.has_reports()
     }
 
     /// Whether this node is feeding a peer as the root, or has just had a flow from it as the parent.
@@ -151,7 +154,7 @@ impl Tree {
     }
 
     /// Why this node, as the root, may lack subscribers that it has stopped waiting for.
-    pub(super) fn doubt(&self) -> Option<IncompleteCause> {
+    pub(super) fn incomplete_cause(&self) -> Option<IncompleteCause> {
         match self.doubts() {
             RootDoubts { lone_until: Some(_), .. } => Some(IncompleteCause::CutOff),
             RootDoubts { absent_until: Some(_), subscribers_until: None, .. } => {
