@@ -17,6 +17,10 @@ pub struct SoakCluster {
     secret: String,
     /// How many lines had been written to each publisher's incarnation that was killed.
     ended_flows: BTreeMap<String, u64>,
+    active_faults: usize,
+    /// The cuts, and the faults that began during another. After each, no survivor may be able to
+    /// tell a subscriber what it missed.
+    compound_faults: usize,
 }
 
 impl SoakCluster {
@@ -29,8 +33,14 @@ impl SoakCluster {
         let flags = format!("{secret} --join {seeds}");
         let slots =
             machines.into_iter().enumerate().map(|(index, it)| ProcessSlot::new(index, it, &flags));
-        let mut cluster =
-            Self { slots: slots.collect(), lan, secret, ended_flows: BTreeMap::new() };
+        let mut cluster = Self {
+            slots: slots.collect(),
+            lan,
+            secret,
+            ended_flows: BTreeMap::new(),
+            active_faults: 0,
+            compound_faults: 0,
+        };
         // The publishers come last, so every subscriber must get every line.
         for index in 0..ROLES.len() {
             cluster.slots[index].start();
@@ -44,6 +54,13 @@ impl SoakCluster {
     }
 
     pub fn apply(&mut self, step: &FaultStep) {
+        if matches!(step, FaultStep::Restart(_) | FaultStep::Continue(_) | FaultStep::Heal) {
+            self.active_faults -= 1;
+        } else {
+            let is_compound = self.active_faults > 0 || matches!(step, FaultStep::Cut(_));
+            self.compound_faults += usize::from(is_compound);
+            self.active_faults += 1;
+        }
         match *step {
             FaultStep::Kill(index) => {
                 self.check();
@@ -84,7 +101,8 @@ impl SoakCluster {
                 &self.slots[index].running
             {
                 let log = subscriber.log();
-                if let Err(fault) = promises::check(&log, start, &self.slots) {
+                if let Err(fault) = promises::check(&log, start, &self.slots, self.compound_faults)
+                {
                     panic!("subscriber {index}: {fault}\n{log:#?}");
                 }
             }

@@ -10,10 +10,15 @@ pub fn check(
     log: &DeliveryLog,
     written_at_start: &BTreeMap<String, u64>,
     slots: &[ProcessSlot],
+    compound_faults: usize,
 ) -> Result<(), String> {
-    for (publisher, _) in log.gaps() {
+    let (named, unnamed): (Vec<_>, Vec<_>) = log.gaps().into_iter().partition(|it| it.0.is_some());
+    if unnamed.len() > compound_faults {
+        return Err(format!("{} gaps of no publisher in {compound_faults} faults", unnamed.len()));
+    }
+    for (publisher, _) in named {
         let slot = slots.iter().find(|slot| Some(&*slot.id) == publisher);
-        let slot = slot.ok_or("a gap of no known publisher")?;
+        let slot = slot.ok_or("a gap of a publisher that never ran")?;
         let gaps = log.gaps().iter().filter(|(of, _)| *of == publisher).count();
         if gaps > slot.kills {
             return Err(format!("{gaps} gaps of {}, which had {} kills", slot.index, slot.kills));

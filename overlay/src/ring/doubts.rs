@@ -85,8 +85,12 @@ impl Ring {
     }
 
     pub fn note_inherited(&mut self, id: NodeId, cx: &mut RingContext<'_>) {
-        self.failed_neighbours.note_inherited(id);
-        cx.output.push(RingOutput::Changed);
+        // In a ring of three, the two that are lost together were each other's heirs for some keys.
+        let other = self.failed_neighbours.of(|other| other != id && other != self.me).current(cx);
+        if !self.leaves.all().is_empty() || other.publishers.is_none() {
+            self.failed_neighbours.note_inherited(id);
+            cx.output.push(RingOutput::Changed);
+        }
     }
 
     pub fn note_departures_lost(&mut self, cx: &mut RingContext<'_>) {

@@ -355,6 +355,22 @@ fn a_root_that_is_lost_with_its_heir_leaves_receipts_incomplete_until_the_kill_t
 }
 
 #[test]
+fn the_last_of_three_members_passes_its_doubt_on_to_a_joiner() {
+    for_seeds(4, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 3), topic("t"));
+        let members = harness.closest_first(&scope);
+        harness.subscription(members[0], &scope);
+        harness.run_for(secs(10));
+        harness.crash(members[1]);
+        harness.split(&members[..1]);
+        harness.run_for(secs(2));
+        harness.restart(members[1], &members[2..]);
+        harness.run_for(secs(4));
+        assert_eq!(harness.round_trip(members[2], &scope), (Incomplete, 0));
+    });
+}
+
+#[test]
 fn a_publisher_that_was_paused_does_not_act_on_its_old_notice() {
     let (mut harness, scope) = (Harness::new(1, 4), topic("t"));
     let publisher = harness.guest(SimNode(0));
