@@ -30,7 +30,8 @@ impl Multicast<'_> {
     }
 
     fn edge_break(&self, peer: Contact, since: Time) -> EdgeBreak {
-        EdgeBreak { peer, since, was_killed: self.cx.was_killed() }
+        let was_killed = self.cx.was_killed() && self.stale_links.contains(&peer.id);
+        EdgeBreak { peer, since, was_killed }
     }
 
     /// Sends the records of departed publishers that a broken link has cancelled by another route.
@@ -47,10 +48,11 @@ impl Multicast<'_> {
     /// Takes over the trees of a peer whose link has broken, if this node is their heir. The ring
     /// must have routed around the peer.
     pub fn take_over(&mut self, peer: Contact, cause: BreakCause, since: Time) {
+        let broken = self.edge_break(peer, since);
+        self.stale_links.remove(&peer.id);
         let copies = self.standby.handle_break(peer.id, self.cx.now);
         // A peer that has reset the link is alive, and sends its copies again.
         let Some(copies) = copies.filter(|_| cause != BreakCause::Reset) else { return };
-        let broken = self.edge_break(peer, since);
         for (key, copy) in copies.trees {
             self.update(key, |tree, cx| tree.inherit(broken, copy, cx));
         }

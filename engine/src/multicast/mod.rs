@@ -21,9 +21,9 @@ mod state;
 mod tree;
 mod trees;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use rootcast_base::Time;
+use rootcast_base::{NodeId, Time};
 use rootcast_overlay::Key;
 use rootcast_reliability::SubscriptionId;
 
@@ -50,6 +50,7 @@ pub(crate) struct Multicast<'a> {
     bundler: &'a mut Bundler,
     early: &'a mut EarlyPayloads,
     standby: &'a mut Standby,
+    stale_links: &'a mut BTreeSet<NodeId>,
     cx: TreeContext<'a>,
 }
 
@@ -83,7 +84,11 @@ impl Multicast<'_> {
     /// This node last ran at `since`, is `lost` past a deadline, and needs until `away` after the
     /// pause began to be back in its trees.
     pub fn handle_pause(&mut self, since: Time, lost: Duration, away: Duration) {
-        if lost >= self.cx.settings.grace / 2 && !self.cx.transport.links().peers().is_empty() {
+        let peers = self.cx.transport.links().peers();
+        if lost >= self.cx.settings.kill_time() {
+            *self.stale_links = peers.iter().map(|peer| peer.contact.id).collect();
+        }
+        if lost >= self.cx.settings.grace / 2 && !peers.is_empty() {
             self.update_where(|_| true, |tree, cx| tree.handle_pause(since, away, cx));
         }
     }

@@ -1,5 +1,7 @@
 //! The multicast layer's state, and what the layers above may ask of it.
 
+use std::collections::BTreeSet;
+
 use rootcast_base::{NodeId, Time, earliest, invariant, invariant_eq, shrink_excess_capacity};
 use rootcast_overlay::{EdgeNames, Handover, Key};
 use rootcast_reliability::{
@@ -39,6 +41,8 @@ pub(crate) struct MulticastState {
     overflow: OverflowBuffer,
     edge_names: EdgeNames,
     standby: Standby,
+    /// The peers whose links are from before a pause in which they have killed this node.
+    stale_links: BTreeSet<NodeId>,
     departures: Departures,
     output: MulticastOutput,
     flow_output: Vec<FlowOutput>,
@@ -56,6 +60,7 @@ impl MulticastState {
             overflow: OverflowBuffer::new(cx.settings.retention_bytes, cx.settings.queue_bytes),
             edge_names: EdgeNames::new(cx.incarnation),
             standby: Standby::default(),
+            stale_links: BTreeSet::new(),
             departures: Departures::new(cx.incarnation),
             output: MulticastOutput::default(),
             flow_output: Vec::new(),
@@ -85,7 +90,9 @@ impl MulticastState {
             flow_output: &mut self.flow_output,
         };
         let (trees, bundler) = (&mut self.trees, &mut self.bundler);
-        Multicast { trees, bundler, early: &mut self.early, standby: &mut self.standby, cx }
+        let (early, standby, stale_links) =
+            (&mut self.early, &mut self.standby, &mut self.stale_links);
+        Multicast { trees, bundler, early, standby, stale_links, cx }
     }
 
     pub fn take_output(&mut self, remote: &RemoteInterest, now: Time) -> MulticastOutput {
@@ -211,6 +218,7 @@ impl MulticastState {
     /// Forgets old deliveries, and frees the excess capacity that a burst has left behind.
     pub fn tidy(&mut self, cx: &Context) {
         self.history.tidy(cx.now, cx.settings.cursor_memory());
+        self.stale_links.retain(|_| cx.was_killed());
         shrink_excess_capacity!(self.flow_output);
         self.index.shrink();
         self.publisher.shrink();

@@ -21,13 +21,18 @@ impl TraceHistory<'_> {
         let failed = self.faults.failures_within(recent.clone());
         // A tree that changes its shape as a relay fails may have told nobody else of that change.
         let has_double_fault = failed > 1 || (failed == 1 && self.has_changed_shape(message, line));
-        let since_alone = self.line_before(message.line, self.settings.retention_age);
         has_double_fault
             || publisher.ended < line
             || self.faults.has_cut(recent.clone())
             || self.faults.was_cluster_lost(recent.clone())
-            || self.faults.had_lone_member(since_alone..line)
+            || self.may_be_lone(message, line)
             || self.readers_sharing_a_tree(message).any(|it| self.may_lack(it, &lines, &recent))
+    }
+
+    /// Whether one member was left after a failure, within the retention age before a message.
+    pub fn may_be_lone(&self, message: &MessageHistory<'_>, line: TraceLine) -> bool {
+        self.faults
+            .had_lone_member(self.line_before(message.line, self.settings.retention_age)..line)
     }
 
     /// The subscriptions in the message's trees. One that does not confirm also spoils the receipts

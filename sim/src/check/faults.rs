@@ -115,7 +115,8 @@ impl<'a> FaultHistory<'a> {
             }
             _ => return,
         }
-        let is_lone = self.members <= 1 && !self.failures.is_empty();
+        let is_lone =
+            self.members <= 1 && !self.failures.is_empty() && !self.member_losses.is_empty();
         toggle(&mut self.lone_members, is_lone, line);
         let is_cluster_lost = self.members == 0 || self.present.len() == 1;
         if !is_cluster_lost || !matches!(event, TraceEvent::Joined(..)) {

@@ -64,7 +64,8 @@ fn check_receipt(
     }
     let is_needlessly_incomplete = outcome == ReceiptOutcome::Incomplete
         && !history.has_failed(work)
-        && !history.group_may_miss(id, line);
+        && !history.group_may_miss(id, line)
+        && !history.may_be_lone(message, line);
     // A burst can leave such a subscription behind, though it reads at once.
     let may_lag =
         || history.subscriptions_of(message).any(|it| history.subscriptions[it.0].spec.never_slows);

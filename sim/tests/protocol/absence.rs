@@ -371,6 +371,20 @@ fn the_last_of_three_members_passes_its_doubt_on_to_a_joiner() {
 }
 
 #[test]
+fn a_root_that_has_just_woken_remembers_a_subscriber_that_is_lost_afterwards() {
+    let (mut harness, scope) = (Harness::new(1, 4), topic("t"));
+    let members = harness.closest_first(&scope);
+    harness.subscription(members[2], &scope);
+    harness.freeze(members[0]);
+    harness.run_for(secs(15));
+    harness.thaw(members[0]);
+    harness.run_for(ms(300));
+    harness.freeze(members[2]);
+    harness.run_for(secs(6));
+    assert_eq!(harness.round_trip(members[3], &scope), (Incomplete, 0));
+}
+
+#[test]
 fn a_publisher_that_was_paused_does_not_act_on_its_old_notice() {
     let (mut harness, scope) = (Harness::new(1, 4), topic("t"));
     let publisher = harness.guest(SimNode(0));
