@@ -1,6 +1,7 @@
 //! Records of flows that a subscription which was out of touch may never have been offered.
 
 use rootcast_base::{Age, bounded};
+use rootcast_overlay::Edge;
 use rootcast_reliability::{FlowId, Seq};
 use serde::{Deserialize, Serialize};
 
@@ -45,8 +46,8 @@ pub(crate) enum DepartureMessage {
     Report(FlowRecord<Age>),
     /// Towards the root, from a former root.
     Handover(LogTail),
-    /// Down the subscribers' tree.
-    Log(LogTail),
-    /// Down the subscribers' tree: the root may lack the records from before this long ago.
-    Unrecorded(Option<Age>),
+    /// Down this edge of the subscribers' tree. Each continues the last on the same edge.
+    Log(Edge, LogTail),
+    /// Down this edge: the root may lack the records from before this long ago.
+    Unrecorded(Edge, Option<Age>),
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rootcast_base::{Contact, NodeId, Rare, Time};
 
 use super::{
-    Handover, HostLoss, Ring, RingContext, RingMessage, RingOutput,
+    Handover, HostLoss, Ring, RingContext, RingMessage, RingOutput, StartMode,
     unknowns::{RootDoubts, Unknowns},
 };
 use crate::Key;
@@ -31,21 +31,25 @@ impl Ring {
         if key == self.me.into() {
             return RootDoubts::default();
         }
-        let mut unknowns = self.failed_neighbours.of_key(key, cx);
+        let mut unknowns = self.failed_neighbours.of_key(key, cx).and(self.uncalled(cx));
         // It only stands in for a closer member that is suspected, until that answers or is doomed.
         if self.suspects.iter().any(|id| key.rank(*id) < key.rank(self.me)) {
             unknowns = unknowns.and(Unknowns::of_live_nodes(cx.now));
         }
         let mut doubts = unknowns.doubts(cx);
-        let is_ahead = |until: &Time| cx.now < *until;
-        if self.solitude != Solitude::Undoubted && !self.has_had_leaves {
-            let until = self.started + cx.settings.repair_pace * CALL_PACES;
-            doubts.subscribers_until = doubts.subscribers_until.max(Some(until).filter(is_ahead));
-        }
         if let Solitude::Doubtful(since) = self.solitude {
-            doubts.lone_until = Some(since + cx.settings.retention_age).filter(is_ahead);
+            doubts.lone_until =
+                Some(since + cx.settings.retention_age).filter(|until| cx.now < *until);
         }
         doubts
+    }
+
+    /// A founder at a known address does not know its subscribers until peers have had time to call.
+    /// A member that joins it meanwhile may be as new as it is.
+    fn uncalled(&self, cx: &RingContext<'_>) -> Unknowns<Time> {
+        let since = self.started + cx.settings.repair_pace * CALL_PACES - cx.settings.grace;
+        let subscribers = (self.start == StartMode::AloneAtKnownAddress).then_some(since);
+        Unknowns { subscribers, ..Unknowns::default() }
     }
 
     /// Whether a key that this member is the root of may have another root in another ring.
@@ -56,7 +60,10 @@ impl Ring {
 
     /// What is unknown of any key that this member is the root of.
     pub(super) fn unknowns(&self, cx: &RingContext<'_>) -> Unknowns<Time> {
-        self.failed_neighbours.to_pass_on(|id| self.leaves.is_adjacent(id)).current(cx)
+        self.failed_neighbours
+            .to_pass_on(|id| self.leaves.is_adjacent(id))
+            .and(self.uncalled(cx))
+            .current(cx)
     }
 
     /// What is unknown of all this member's keys. Its heirs cannot know of that by themselves, as they

@@ -58,6 +58,8 @@ impl TraceHistory<'_> {
                 && (departed.count() > REMEMBERED_PUBLISHERS
                     || self.faults.has_cut(since.clone())
                     || self.faults.was_cluster_lost(since.clone())
+// A joiner cannot tell that the neighbour whose keys it takes is only paused.
+|| (own_failures > 0 && self.faults.has_join(since.clone()))
                     || self.faults.failures_within(since.clone()) > own_failures)
         })
     }
@@ -119,6 +121,7 @@ impl TraceHistory<'_> {
         let least_doom_time = self.settings.max_resend_timeout * (self.settings.max_tries - 1);
         let began_apart = were_cut && grants.any(|at| self.faults.has_cut_of(least_doom_time, at));
         let is_killed = was_away && self.absences_of(subscriber).iter().any(may_be_killed);
-        !(began_apart || is_killed || self.faults.was_cluster_lost(lines))
+        let is_unknown = were_cut && self.faults.has_founder_in_cut(lines.clone());
+        !(began_apart || is_unknown || is_killed || self.faults.was_cluster_lost(lines))
     }
 }

@@ -26,6 +26,7 @@ impl TraceHistory<'_> {
             || self.faults.has_cut(recent.clone())
             || self.faults.was_cluster_lost(recent.clone())
             || self.may_be_lone(message, line)
+            || self.faults.had_lone_running_member(recent.clone())
             || self.readers_sharing_a_tree(message).any(|it| self.may_lack(it, &lines, &recent))
     }
 

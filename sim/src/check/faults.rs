@@ -34,6 +34,11 @@ pub(super) struct FaultHistory<'a> {
     member_losses: Vec<TraceLine>,
     /// The spans in which one member was left after a crash, or had started alone after one.
     lone_members: Vec<Range<TraceLine>>,
+    /// The spans in which one member ran, and the others were frozen.
+    lone_by_freeze: Vec<Range<TraceLine>>,
+    /// The lines at which a member founded a cluster, and those at which one joined.
+    foundings: Vec<TraceLine>,
+    joins: Vec<TraceLine>,
     /// The spans in which a node was frozen, a cut open, or a subscription detached or stalled.
     /// They are sorted and disjoint.
     outages: Vec<Range<TraceLine>>,
@@ -90,7 +95,14 @@ impl<'a> FaultHistory<'a> {
         }
         match event {
             TraceEvent::Crashed(_) | TraceEvent::Frozen(_) => self.failures.push(line),
-            TraceEvent::Joined(_, true) => self.joins_and_leaves.push(line),
+            TraceEvent::Joined(node, true) => {
+                let mut just_now =
+                    self.trace[..line].iter().rev().take_while(|it| it.at == self.trace[line].at);
+                let has_founded = just_now.any(|it| it.event == TraceEvent::Started(*node));
+                self.foundings.extend(has_founded.then_some(line));
+                self.joins.push(line);
+                self.joins_and_leaves.push(line);
+            }
             TraceEvent::Leaving(node) if self.present.get(node) == Some(&true) => {
                 self.joins_and_leaves.push(line);
             }
@@ -99,6 +111,11 @@ impl<'a> FaultHistory<'a> {
         self.changes.extend((!matches!(event, TraceEvent::Peer(..))).then_some(line));
         self.disruptions.push(line);
         self.count_members(line, event);
+        let is_frozen = |(node, spans): &(&SimNode, &Vec<Range<TraceLine>>)| {
+            self.present.get(node) == Some(&true) && spans.last().is_some_and(|it| it.end == NEVER)
+        };
+        let frozen = self.freezes.iter().filter(is_frozen).count();
+        toggle(&mut self.lone_by_freeze, frozen > 0 && self.members <= frozen + 1, line);
     }
 
     fn count_members(&mut self, line: TraceLine, event: &TraceEvent) {
@@ -228,6 +245,23 @@ impl<'a> FaultHistory<'a> {
 
     pub fn had_lone_member(&self, lines: Range<TraceLine>) -> bool {
         self.lone_members.iter().any(|span| self.has_effect(span, &lines))
+    }
+
+    pub fn had_lone_running_member(&self, lines: Range<TraceLine>) -> bool {
+        self.lone_by_freeze.iter().any(|span| self.has_effect(span, &lines))
+    }
+
+    /// Whether a member has founded a cluster during a cut that affects these lines. No call may have
+    /// reached it.
+    pub fn has_founder_in_cut(&self, lines: Range<TraceLine>) -> bool {
+        let mut cuts = self.cuts.values().filter(|(_, span)| self.has_effect(span, &lines));
+        cuts.any(|(_, span)| {
+            !within(&self.foundings, &(span.start..span.end.min(lines.end))).is_empty()
+        })
+    }
+
+    pub fn has_join(&self, lines: Range<TraceLine>) -> bool {
+        !within(&self.joins, &lines).is_empty()
     }
 
     pub fn was_cluster_lost(&self, lines: Range<TraceLine>) -> bool {

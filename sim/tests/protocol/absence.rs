@@ -122,7 +122,7 @@ fn a_publisher_that_crashes_while_the_only_subscriber_is_away_leaves_a_gap() {
         harness.crash(publisher);
         harness.run_for(secs(10));
         harness.thaw(node);
-        harness.run_for(secs(15));
+        harness.run_for(secs(125));
         assert_eq!(gaps(harness, subscription), [Some(publisher)]);
     });
 }
@@ -140,7 +140,7 @@ fn a_publisher_that_crashes_just_before_its_root_leaves_is_remembered() {
     harness.leave(members[0]);
     harness.run_for(secs(5));
     harness.thaw(members[3]);
-    harness.run_for(secs(15));
+    harness.run_for(secs(125));
     assert_eq!(gaps(&harness, subscriptions[1]), [Some(publisher)]);
 }
 

@@ -302,8 +302,13 @@ impl Tree {
                     TreeNodeOutput::ParentAdded(_) => {
                         self.departures.iter_mut().for_each(|work| work.forget_root());
                     }
-                    TreeNodeOutput::ChildAdded(child, _) => {
-                        DepartureWork::send_all(self.departures.as_deref(), child, self.key, cx);
+                    TreeNodeOutput::ChildAdded(child, edge) => {
+                        DepartureWork::send_all(
+                            self.departures.as_deref(),
+                            (child, edge),
+                            self.key,
+                            cx,
+                        );
                     }
                     _ => {}
                 }

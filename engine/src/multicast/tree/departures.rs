@@ -2,7 +2,7 @@
 //! each local subscription that has missed such a flow.
 
 use rootcast_base::{Contact, NodeId, Rare, Time, earliest};
-use rootcast_overlay::{Key, NextHop, TreeNode};
+use rootcast_overlay::{Edge, Key, NextHop, TreeNode};
 use rootcast_reliability::SubscriptionId;
 
 use super::flows::Flows;
@@ -70,7 +70,8 @@ impl DepartureWork {
 
     pub fn handle(
         &mut self,
-        (key, is_from_parent): (Key, bool),
+        key: Key,
+        is_from_parent: impl Fn(Edge) -> bool,
         message: DepartureMessage,
         cx: &mut TreeContext<'_>,
     ) {
@@ -80,13 +81,13 @@ impl DepartureWork {
             DepartureMessage::Handover(tail) => {
                 self.updates.extend(cx.departures.get_or_insert(key).merge(tail, true, now));
             }
-            DepartureMessage::Log(tail) if is_from_parent => {
+            DepartureMessage::Log(edge, tail) if is_from_parent(edge) => {
                 self.updates.extend(cx.departures.get_or_insert(key).merge(tail, false, now));
             }
-            DepartureMessage::Unrecorded(age) if is_from_parent => {
+            DepartureMessage::Unrecorded(edge, age) if is_from_parent(edge) => {
                 self.unrecorded = age.map(|age| now - age);
             }
-            DepartureMessage::Log(_) | DepartureMessage::Unrecorded(_) => {}
+            DepartureMessage::Log(..) | DepartureMessage::Unrecorded(..) => {}
         }
     }
 
@@ -102,12 +103,17 @@ impl DepartureWork {
     }
 
     /// Sends a new child all that is remembered, which must precede the offers of flows.
-    pub fn send_all(work: Option<&Self>, child: Contact, key: Key, cx: &mut TreeContext<'_>) {
+    pub fn send_all(
+        work: Option<&Self>,
+        (child, edge): (Contact, Edge),
+        key: Key,
+        cx: &mut TreeContext<'_>,
+    ) {
         let now = cx.now;
         let logs = cx.departures.get(key).into_iter().flat_map(|logs| logs.whole(now));
-        let mut messages = Vec::from_iter(logs.map(DepartureMessage::Log));
+        let mut messages = Vec::from_iter(logs.map(|tail| DepartureMessage::Log(edge, tail)));
         let unrecorded = work.and_then(|work| work.announced).map(|at| at.age(now));
-        messages.extend(unrecorded.map(|age| DepartureMessage::Unrecorded(Some(age))));
+        messages.extend(unrecorded.map(|age| DepartureMessage::Unrecorded(edge, Some(age))));
         messages.into_iter().for_each(|message| send(child, key, message, cx));
     }
 
@@ -166,18 +172,18 @@ impl DepartureWork {
     fn pass_to_children(&mut self, at: DeparturePosition<'_>, cx: &mut TreeContext<'_>) {
         let now = cx.now;
         let unsent = cx.departures.get(at.key).map(|logs| logs.take_unsent(now));
-        let mut messages = Vec::from_iter(unsent.into_iter().flatten().map(DepartureMessage::Log));
+        let unsent = unsent.unwrap_or_default();
         // An absence that began earlier than this gets a gap in any case.
         let is_recent = |at: &Time| now < *at + cx.settings.retention_age + cx.settings.kill_time();
         self.unrecorded = self.unrecorded.filter(is_recent);
         self.announced = self.announced.filter(is_recent);
-        if std::mem::replace(&mut self.announced, self.unrecorded) != self.unrecorded {
-            messages.push(DepartureMessage::Unrecorded(self.unrecorded.map(|at| at.age(now))));
-        }
-        for message in messages {
-            at.subscribers
-                .children()
-                .for_each(|(child, _)| send(child, at.key, message.clone(), cx));
+        let has_changed =
+            std::mem::replace(&mut self.announced, self.unrecorded) != self.unrecorded;
+        let unrecorded = self.unrecorded.map(|at| at.age(now));
+        for (child, edge) in at.subscribers.children() {
+            let logs = unsent.iter().map(|tail| DepartureMessage::Log(edge, tail.clone()));
+            let change = has_changed.then_some(DepartureMessage::Unrecorded(edge, unrecorded));
+            logs.chain(change).for_each(|message| send(child, at.key, message, cx));
         }
     }
 
@@ -197,7 +203,7 @@ impl DepartureWork {
                         flows.end(flow, end, cx);
                     }
                     None if missing.is_empty() => {}
-                    None => self.awaited.push((cx.now + cx.settings.kill_time(), record)),
+                    None => self.awaited.push((cx.now + cx.settings.retention_age, record)),
                 }
             }
         }

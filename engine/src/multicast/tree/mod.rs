@@ -314,8 +314,8 @@ impl Tree {
         message: DepartureMessage,
         cx: &mut TreeContext<'_>,
     ) -> Work {
-        let source = (self.key, self.parent() == Some(from));
-        self.departures.get_or_insert_default().handle(source, message, cx);
+        let is_from_parent = |edge| self.subscribers.is_parent(from, edge);
+        self.departures.get_or_insert_default().handle(self.key, is_from_parent, message, cx);
         Work::Reconcile
     }
 
