@@ -124,15 +124,19 @@ impl Cursors {
             && self.separate.values().all(|it| it.next == end)
     }
 
-    /// Reports a gap to each subscription that has not read as far as `end`.
+    /// Reports a gap to each subscription that has not read as far as `end`. If it is known when the
+    /// last message was `published`, those that came into force later are owed nothing.
     pub fn report_unread(
         &self,
         (flow, end): (FlowId, Seq),
+        published: Option<Time>,
         readers: &FlowReaders,
         cx: &mut FlowContext<'_>,
     ) {
-        for id in readers.all.range(..self.unknown).map(|(id, _)| *id) {
-            if self.separate.get(&id).map_or(self.shared, |cursor| cursor.next) < end {
+        for (&id, reader) in readers.all.range(..self.unknown) {
+            let is_owed =
+                published.is_none_or(|last| reader.owed_since().is_some_and(|at| at <= last));
+            if is_owed && self.separate.get(&id).map_or(self.shared, |cursor| cursor.next) < end {
                 cx.rare.note(Rare::GapAtEnd);
                 cx.matcher.gap(id, flow.publisher, None);
             }

@@ -30,8 +30,9 @@ pub struct Relay {
     head: Seq,
     /// The end of the last idle marker.
     idle_at: Option<Seq>,
-    /// The end of its messages, once the publisher has said that it sends no more.
-    end: Option<Seq>,
+    /// The end of its messages and when the last was published, once the publisher has said that it
+    /// sends no more.
+    end: Option<(Seq, Time)>,
     /// The position that frees the upstream's window: every consumer that keeps up has been given
     /// what is before it. A consumer further behind does not count here. It asks for replays, and
     /// slows the publisher only through the floor.
@@ -281,8 +282,8 @@ impl Relay {
 
     /// The publisher has ended the flow, and its messages end here. Returns whether that is news to
     /// readers that took the flow for over.
-    pub fn set_end(&mut self, end: Seq) -> bool {
-        self.end.replace(end).is_none() && self.is_over() && self.head < end
+    pub fn set_end(&mut self, end: Seq, published: Time) -> bool {
+        self.end.replace((end, published)).is_none() && self.is_over() && self.head < end
     }
 
     /// Whether the publisher has ended the flow, and the readers have had all that they can get.
@@ -434,7 +435,13 @@ impl Relay {
         cx.counters.cached_bytes -= std::mem::take(&mut self.store).cost() as u64;
         let end =
             if self.idle_at == Some(self.head) { self.head.0.saturating_sub(1) } else { u64::MAX };
-        self.cursors.report_unread((self.flow, self.end.unwrap_or(Seq(end))), readers, cx);
+        let (reported, published) = self.end.unzip();
+        self.cursors.report_unread(
+            (self.flow, reported.unwrap_or(Seq(end))),
+            published,
+            readers,
+            cx,
+        );
     }
 
     /// Its part of [`Counters::cached_bytes`].

@@ -271,7 +271,7 @@ impl FlowSource {
 
     /// The flow ends, which is a gap for those that have not read it all.
     pub(super) fn abandon(&self, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
-        self.cursors.report_unread((self.flow, self.end()), readers, cx);
+        self.cursors.report_unread((self.flow, self.end()), None, readers, cx);
     }
 
     pub(super) fn pump(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {

@@ -58,8 +58,8 @@ impl TraceHistory<'_> {
                 && (departed.count() > REMEMBERED_PUBLISHERS
                     || self.faults.has_cut(since.clone())
                     || self.faults.was_cluster_lost(since.clone())
-// A joiner cannot tell that the neighbour whose keys it takes is only paused.
-|| (own_failures > 0 && self.faults.has_join(since.clone()))
+                    // A joiner cannot tell that the neighbour whose keys it takes is only paused.
+                    || (own_failures > 0 && self.faults.has_join(since.clone()))
                     || self.faults.failures_within(since.clone()) > own_failures)
         })
     }

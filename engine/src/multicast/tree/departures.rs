@@ -200,7 +200,7 @@ impl DepartureWork {
                 match end {
                     Some(end) => {
                         report_gaps(missing, Some(flow.publisher), cx);
-                        flows.end(flow, end, cx);
+                        flows.end(flow, (end, published), cx);
                     }
                     None if missing.is_empty() => {}
                     None => self.awaited.push((cx.now + cx.settings.retention_age, record)),

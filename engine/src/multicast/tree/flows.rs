@@ -128,9 +128,9 @@ impl Flows {
 
     /// A flow's publisher has ended it. Its readers get their gaps as soon as they have read what
     /// is here.
-    pub fn end(&mut self, id: FlowId, end: Seq, cx: &mut TreeContext<'_>) {
+    pub fn end(&mut self, id: FlowId, (end, published): (Seq, Time), cx: &mut TreeContext<'_>) {
         let Some(flow) = self.flows.get_mut(&id) else { return };
-        let has_resumed = flow.relay.set_end(end);
+        let has_resumed = flow.relay.set_end(end, published);
         match flow.upstream {
             Upstream::Abandoned { .. } if has_resumed => self.retire(id, cx),
             Upstream::Lost { .. } if flow.relay.is_exhausted() => self.retire(id, cx),
