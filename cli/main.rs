@@ -8,6 +8,7 @@
 // Basics: errors and their exit codes, signals, and text for a terminal.
 mod failure;
 mod progress;
+mod progress_timeout;
 mod stop;
 mod table;
 mod tasks;

@@ -3,16 +3,14 @@
 use rootcast::{Bytes, Content, Node};
 use rootcast_clock::timeout;
 
-use super::{
-    awaited_group::AwaitedGroup,
-    receipts::{CHECK_INTERVAL, ReceiptCounter},
-};
+use super::{awaited_group::AwaitedGroup, receipts::ReceiptCounter};
 use crate::{
     console::Console,
     context::{CommandContext, CommandResult, EarlyExit},
     failure::Failure,
     flags::{MetadataFlags, NodeFlags, PayloadArgs},
     input::Input,
+    progress_timeout::CHECK_INTERVAL,
 };
 
 #[derive(clap::Args)]
@@ -46,12 +44,14 @@ pub async fn run(args: PublishArgs, cx: &mut CommandContext<'_>) -> CommandResul
         let mut group = AwaitedGroup::of(&node);
         let waiting = (&mut receipts, &mut group);
         let published = publish_all(&node, &topic, metadata, &mut input, waiting, cx.console).await;
-        receipts.wait_and_check(cx.config.timeout, |oldest| group.check(oldest, cx.console)).await;
+        receipts
+            .wait_and_check(&node, cx.config.timeout, |oldest| group.check(oldest, cx.console))
+            .await;
         published
     };
     let finished = cx.stop.interrupts(whole_job).await;
     if finished.is_none() {
-        receipts.wait_briefly(cx.config.timeout).await;
+        receipts.wait_briefly(&node, cx.config.timeout).await;
     }
     let left = cx.leave().await;
     receipts.close();

@@ -5,11 +5,11 @@
 use std::{collections::VecDeque, fmt, time::Duration};
 
 use futures_util::FutureExt;
-use rootcast::{PendingReceipt, Receipt, ReceiptStatus};
-use rootcast_clock::{Instant, timeout, timeout_at};
+use rootcast::{Node, PendingReceipt, Receipt, ReceiptStatus};
+use rootcast_clock::{timeout, timeout_at};
 use serde::Serialize;
 
-use crate::failure::Failure;
+use crate::{failure::Failure, progress_timeout::ProgressTimeout};
 
 /// The node's retention budget is in bytes, and so bounds a flow of tiny messages only loosely.
 const MAX_OPEN: usize = 1 << 20;
@@ -17,8 +17,6 @@ const MAX_OPEN: usize = 1 << 20;
 const MAX_REASONS: usize = 3;
 /// The longest that receipts are waited for after a stop, however long `--timeout` is.
 const AFTER_STOP: Duration = Duration::from_secs(8);
-/// How often a receipt that is slow to come is looked at.
-pub const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct ReceiptCounter {
     open: VecDeque<PendingReceipt>,
@@ -78,31 +76,33 @@ impl ReceiptCounter {
         }
     }
 
-    /// Waits for all receipts. `time_limit` applies to each one and not to the whole wait, so a slow
-    /// subscriber that is making progress does not time out. Cancel-safe.
-    pub async fn wait(&mut self, time_limit: Duration) {
-        self.wait_and_check(time_limit, |_| {}).await;
+    /// Waits for all of the node's receipts, or for `time_limit` with no receipt and no other
+    /// progress. Cancel-safe.
+    pub async fn wait(&mut self, node: &Node, time_limit: Duration) {
+        self.wait_and_check(node, time_limit, |_| {}).await;
     }
 
     /// As [`wait`](Self::wait), and shows `check` a receipt that is slow to come, again and again.
     pub async fn wait_and_check(
         &mut self,
+        node: &Node,
         time_limit: Duration,
         mut check: impl FnMut(Option<&PendingReceipt>),
     ) {
         while !self.open.is_empty() && !self.timed_out {
-            let deadline = Instant::now() + time_limit;
-            let next_check = || deadline.min(Instant::now() + CHECK_INTERVAL);
-            while !self.timed_out && timeout_at(next_check(), self.count_oldest()).await.is_err() {
-                self.timed_out = deadline <= Instant::now();
+            let mut limit = ProgressTimeout::start(node, time_limit);
+            while !self.timed_out
+                && timeout_at(limit.next_check(), self.count_oldest()).await.is_err()
+            {
+                self.timed_out = limit.has_expired();
                 check(self.oldest());
             }
         }
     }
 
     /// The last wait of a command that was stopped.
-    pub async fn wait_briefly(&mut self, time_limit: Duration) {
-        let _ = timeout(AFTER_STOP.min(time_limit), self.wait(time_limit)).await;
+    pub async fn wait_briefly(&mut self, node: &Node, time_limit: Duration) {
+        let _ = timeout(AFTER_STOP.min(time_limit), self.wait(node, time_limit)).await;
     }
 
     /// Counts the open receipts without waiting. One that is still pending counts as incomplete.

@@ -3,12 +3,12 @@
 
 use humantime::format_duration;
 use rootcast::NodeId;
-use rootcast_clock::timeout;
 
 use crate::{
     context::{CommandContext, CommandResult, EarlyExit, unless_stopped},
     failure::Failure,
     flags::{NodeFlags, PayloadArgs},
+    progress_timeout::ProgressTimeout,
 };
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub async fn run(args: SendArgs, cx: &mut CommandContext<'_>) -> CommandResult {
         cx.console.report_number("sent", sent);
     }
     let (node, mut input) = joined?;
-    let timed_out = |_| {
+    let timed_out = || {
         let limit = format_duration(limit);
         Failure::Unconfirmed(format!(
             "node {to} did not confirm the message within {limit}; it may have arrived"
@@ -38,7 +38,8 @@ pub async fn run(args: SendArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let sending = async {
         while let Some(batch) = input.next(cx.console).await? {
             for payload in batch.messages() {
-                timeout(limit, node.send(to, payload)).await.map_err(timed_out)??;
+                let sending = ProgressTimeout::start(&node, limit).run(node.send(to, payload));
+                sending.await.ok_or_else(timed_out)??;
                 sent += 1;
             }
         }

@@ -47,8 +47,8 @@ pub use rootcast_base::{
 pub use rootcast_filter::{Constraint, Pattern};
 pub use rootcast_overlay::{Key, NextHop, StartMode};
 pub use rootcast_reliability::{
-    Counters, IncompleteCause, MessageId, MessageNumber, Revision, SubscriptionId,
-    link::{PeerChange, PeerInfo, PeerState},
+    Counters, FeedId, IncompleteCause, MessageId, MessageNumber, Revision, SubscriptionId,
+    link::{PathReport, PeerChange, PeerInfo, PeerState},
     publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
 };
 pub use services::{

@@ -7,6 +7,10 @@ pub enum Refusal {
     /// [`Event::Room`](crate::Event::Room).
     #[error("unacknowledged messages fill the retention budget")]
     Full,
+    /// The topic's path is busy with its earlier messages. Try again after
+    /// [`Event::Room`](crate::Event::Room).
+    #[error("the path is busy with earlier messages")]
+    Saturated,
     /// The payload is past the limit.
     #[error("the payload has {size} bytes, and `max_payload` is {limit}")]
     TooLarge {

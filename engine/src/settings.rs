@@ -55,7 +55,7 @@ fn grace_for(doom_time: Duration) -> Duration {
 }
 
 impl Settings {
-    /// For round trips of up to some tens of milliseconds.
+    /// For any path that does not drop out for seconds.
     pub fn lan() -> Self {
         Self {
             heartbeat: Duration::from_millis(780),
@@ -90,7 +90,7 @@ impl Settings {
         }
     }
 
-    /// For round trips of hundreds of milliseconds, and paths that drop out for seconds.
+    /// For paths that drop out for seconds.
     pub fn wan() -> Self {
         Self {
             heartbeat: Duration::from_secs(5),

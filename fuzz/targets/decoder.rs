@@ -34,15 +34,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(used.bytes_max <= FIXED_BYTES + BYTES_PER_BYTE * bytes.len() as u64, "{used:?}");
 
     let (head, body) = (bytes.to_vec(), Bytes::new());
-    black_box(
-        Transmit {
-            to: me,
-            class: TrafficClass::Control,
-            head,
-            body,
-            copy_of: None,
-            is_replay: false,
-        }
-        .to_string(),
-    );
+    black_box(Transmit::new(me, TrafficClass::Control, head, body).to_string());
 });

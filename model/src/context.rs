@@ -1,9 +1,11 @@
 //! What the parts of a node are handed for one step.
 
+use std::time::Duration;
+
 use rootcast_base::{Contact, RarePaths, Time};
 use rootcast_reliability::{
     Counters, FeedId,
-    flow::{Feed, FlowContext, FlowOutput, FlowSettings, Matcher},
+    flow::{AckTime, Feed, FlowContext, FlowOutput, FlowSettings, Matcher},
 };
 
 use crate::{
@@ -11,6 +13,9 @@ use crate::{
     scenario::{PlantedFault, Scenario},
     wire::{Message, NEVER, Rank, id, rank},
 };
+
+/// The size of every window, cache and queue. None is ever full.
+pub const ROOM: usize = 1 << 20;
 
 /// The part of a node that its other parts share.
 #[derive(Debug)]
@@ -45,6 +50,10 @@ impl Context {
         }
     }
 
+    pub fn ack_time(&self) -> AckTime {
+        AckTime { now: self.now, round_trip: Duration::ZERO }
+    }
+
     pub fn open_feed(&mut self, to: Rank) -> Feed {
         self.last_feed += 1;
         Feed::new(FeedId((rank(self.me.id) as u64) << 32 | self.last_feed), id(to), NEVER)
@@ -57,7 +66,7 @@ impl Context {
         matcher: &mut dyn Matcher,
         act: impl FnOnce(&mut FlowContext<'_>),
     ) {
-        let (room, mut output) = (1 << 20, Vec::new());
+        let (room, mut output) = (ROOM, Vec::new());
         act(&mut FlowContext {
             now: self.now,
             me: self.me.id,

@@ -131,9 +131,9 @@ impl Flow {
     pub fn handle_ack(&mut self, from: Rank, ack: Ack, cx: &Context) {
         let Some(relay) = &mut self.relay else { return };
         if cx.has(PlantedFault::AckCountedTwice) {
-            relay.handle_ack(id(from), ack.clone(), cx.now);
+            relay.handle_ack(id(from), ack.clone(), cx.ack_time());
         }
-        relay.handle_ack(id(from), ack, cx.now);
+        relay.handle_ack(id(from), ack, cx.ack_time());
     }
 
     pub fn follow(&mut self, change: &TreeNodeOutput, cx: &mut Context) {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rootcast_base::{Incarnation, Time};
 use rootcast_reliability::{
     FeedId, FlowId, IncompleteCause, MessageNumber, Seq,
-    flow::{Ack, BatchPayload, DataHeader, FlowReaders},
+    flow::{Ack, AckTime, BatchPayload, DataHeader, FlowReaders},
     publisher::{
         Bundle, FlowAudience, FlowShare, FlowSource, MessageRange, Publisher, ReceiptOutcome,
         RetentionSettings,
@@ -15,7 +15,7 @@ use rootcast_reliability::{
 };
 
 use crate::{
-    context::Context,
+    context::{Context, ROOM},
     flow::Yielded,
     scenario::PlantedFault,
     wire::{Message, NEVER, Notice, REPAIR_PACE, Rank},
@@ -62,7 +62,7 @@ impl Publication {
             cost: 1,
             is_urgent: false,
         };
-        self.publisher.append(now, bundle);
+        self.publisher.append(now, bundle, ROOM);
     }
 
     /// Fills a frame that has come back down the tree as a header only.
@@ -71,8 +71,8 @@ impl Publication {
     }
 
     /// Returns whether the ack calls for a recount.
-    pub fn handle_ack(&mut self, ack: Ack, now: Time) -> bool {
-        self.source().handle_ack(ack, now);
+    pub fn handle_ack(&mut self, ack: Ack, time: AckTime) -> bool {
+        self.source().handle_ack(ack, time);
         self.source().wants_recount()
     }
 

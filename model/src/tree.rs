@@ -91,7 +91,7 @@ impl Tree {
             }
             Message::Ack(ack) => match &mut self.publication {
                 Some(own) if own.root == Some((peer, ack.feed)) => {
-                    self.has_recounted |= own.handle_ack(ack, cx.now);
+                    self.has_recounted |= own.handle_ack(ack, cx.ack_time());
                 }
                 _ => self.flow.handle_ack(peer, ack, cx),
             },

@@ -94,6 +94,7 @@ impl Guest {
                     self.seek(cx);
                 }
             }
+            RingMessage::Moved(_) => self.remember([from]),
             // The sender takes this node for a member, as an earlier incarnation may have been.
             // `Leaving` removes it from the sender's routes.
             RingMessage::Greet(_) | RingMessage::TableProbe(_) | RingMessage::Find(_) => {

@@ -12,6 +12,7 @@ use super::{Launcher, NetNamespace, Process};
 pub struct Lan {
     pub router: NetNamespace,
     machines: Cell<u8>,
+    mtu: u16,
 }
 
 pub struct Machine {
@@ -29,6 +30,10 @@ impl Lan {
     pub const GATEWAY: &str = "10.0.0.254";
 
     pub fn new() -> Self {
+        Self::with_mtu(1500)
+    }
+
+    pub fn with_mtu(mtu: u16) -> Self {
         let router = NetNamespace::new();
         router.launcher.shell(
             "cd /proc/sys/net
@@ -38,9 +43,10 @@ impl Lan {
         router.nft(
             "add table inet lan
              add counter inet lan dropped
+             add counter inet lan counted
              add chain inet lan faults { type filter hook forward priority 0; }",
         );
-        Self { router, machines: Cell::new(0) }
+        Self { router, machines: Cell::new(0), mtu }
     }
 
     /// A new machine. The first is 10.0.0.1 and fd00::1, and so on.
@@ -55,10 +61,10 @@ impl Lan {
 
         let (launcher, holder) =
             self.router.launcher.unshare("--net --mount", "true", &["--net", "--mount"]);
-        let pid = holder.pid();
+        let (pid, mtu) = (holder.pid(), self.mtu);
         self.router.launcher.shell(&format!(
             "ip -batch - <<END
-             link add name {link} up type veth peer name eth0 netns {pid}
+             link add name {link} mtu {mtu} up type veth peer name eth0 mtu {mtu} netns {pid}
              address add {gateway} peer {ip} dev {link}
              address add fe80::1/64 dev {link} nodad
              route add {ipv6} dev {link}\nEND"
@@ -90,6 +96,15 @@ impl Lan {
             .nft(&format!("add rule inet lan faults {expression} counter name dropped drop"));
     }
 
+    /// Counts what passes the router and matches this nftables expression.
+    pub fn count(&self, expression: &str) {
+        self.router.nft(&format!("add rule inet lan faults {expression} counter name counted"));
+    }
+
+    pub fn counted(&self) -> u64 {
+        self.router.packets("inet lan counted")
+    }
+
     /// Cuts a machine off from all others.
     pub fn isolate(&self, machine: &Machine) {
         self.block(&format!("iifname {}", machine.link));
@@ -116,7 +131,7 @@ impl Lan {
     /// Lets no more than this through to a machine, with a queue of 50 ms.
     pub fn throttle(&self, machine: &Machine, megabits: u32) {
         self.router.launcher.shell(&format!(
-            "tc qdisc add dev {} root tbf rate {megabits}mbit burst 64kb latency 50ms",
+            "tc qdisc add dev {} root tbf rate {megabits}mbit burst 16kb latency 50ms",
             machine.link
         ));
     }

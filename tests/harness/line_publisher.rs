@@ -117,6 +117,18 @@ impl LinePublisher {
     }
 }
 
+/// The first lines of a publisher, all at once.
+pub fn numbered_lines(name: &str, count: u64, line_bytes: usize) -> Vec<u8> {
+    (0..count).map(|number| numbered_line(name, number, line_bytes)).collect::<Vec<_>>().concat()
+}
+
+fn numbered_line(name: &str, number: u64, line_bytes: usize) -> Vec<u8> {
+    let mut line = format!("{name} {number} ").into_bytes();
+    line.resize(line_bytes - 1, b'.');
+    line.push(b'\n');
+    line
+}
+
 fn write_lines(
     mut input: impl Write,
     name: &str,
@@ -125,9 +137,7 @@ fn write_lines(
 ) -> io::Result<Duration> {
     let mut longest_wait = Duration::ZERO;
     while !progress.stop.load(SeqCst) {
-        let mut line = format!("{name} {} ", progress.lines.load(SeqCst)).into_bytes();
-        line.resize(pace.line_bytes - 1, b'.');
-        line.push(b'\n');
+        let line = numbered_line(name, progress.lines.load(SeqCst), pace.line_bytes);
         let offered = Instant::now();
         input.write_all(&line)?;
         longest_wait = longest_wait.max(offered.elapsed());

@@ -20,7 +20,7 @@ pub use self::{
     delivery_log::{DeliveryLog, Notice},
     lan::{Lan, Machine},
     launcher::Launcher,
-    line_publisher::{LinePublisher, Pace, PublishTotals},
+    line_publisher::{LinePublisher, Pace, PublishTotals, numbered_lines},
     missed::{count_gaps, wait_for_message_or_gap},
     namespace::NetNamespace,
     process::{Process, TIMEOUT, Transcript},

@@ -28,6 +28,12 @@ impl NetNamespace {
         ));
     }
 
+    /// From now on, all traffic shares this rate, with a queue of 50 ms.
+    pub fn throttle(&self, megabits: u32) {
+        let queue = format!("tbf rate {megabits}mbit burst 16kb latency 50ms");
+        self.launcher.shell(&format!("tc qdisc add dev lo root {queue}"));
+    }
+
     /// How many UDP packets were dropped, and of how many.
     pub fn losses(&self) -> (u64, u64) {
         (self.packets("inet loss dropped"), self.packets("inet loss seen"))

@@ -82,12 +82,12 @@ async fn measure(
         let publishing = timeout(limit, publish(args, publisher, &topic, began, &mut receipts));
         let blocked = || Failure::Unconfirmed("publishing was blocked past --timeout".into());
         publishing.await.map_err(|_| blocked())??;
-        receipts.wait(cx.config.timeout).await;
+        receipts.wait(publisher, cx.config.timeout).await;
         Ok(())
     };
     let finished = cx.stop.interrupts(whole_job).await;
     if finished.is_none() {
-        receipts.wait_briefly(cx.config.timeout).await;
+        receipts.wait_briefly(publisher, cx.config.timeout).await;
     }
     let elapsed = began.elapsed();
     receipts.close();

@@ -59,7 +59,8 @@ pub enum Event {
     /// The receipt of some messages. Each that was published or sent is in exactly one. It comes
     /// with the name of a queue group that did not confirm, if there is one.
     Settled(SettledReceipt, Option<Arc<str>>),
-    /// There is room for the message that was refused as [`Refusal::Full`](crate::Refusal::Full).
+    /// There is room for the message that was refused as [`Full`](crate::Refusal::Full) or
+    /// [`Saturated`](crate::Refusal::Saturated).
     Room,
     /// A lookup has ended here, at the root of its key.
     Arrived {

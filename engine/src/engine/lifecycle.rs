@@ -135,7 +135,7 @@ impl Engine {
         }
     }
 
-    fn tell_everyone(&mut self, message: &RingMessage) {
+    pub(super) fn tell_everyone(&mut self, message: &RingMessage) {
         for peer in self.transport.links().contacts() {
             self.transport.send(peer, Control::Ring(message.clone()), &self.cx);
         }

@@ -20,6 +20,7 @@ use std::{
 
 use rootcast_base::{Contact, Incarnation, NodeId, Rare, Time, earliest, shrink_excess_capacity};
 use rootcast_overlay::StartMode;
+use rootcast_reliability::link::PathReport;
 
 use crate::{
     context::Context,
@@ -140,19 +141,15 @@ impl Engine {
 
     /// Runs the timers that are due. Calling it early does no harm.
     pub fn handle_timeout(&mut self, now: Time) {
-        self.handle_timeout_with_arrivals(now, &|_| 0);
+        self.handle_timeout_with_paths(now, &|_| PathReport::default());
     }
 
-    /// The same, for a driver whose frames may wait behind payload. `packets_from` is a count that
-    /// grows while a peer's packets arrive. For a limited time, such a peer is neither suspected nor
-    /// doomed for a late answer.
-    pub fn handle_timeout_with_arrivals(
-        &mut self,
-        now: Time,
-        packets_from: &dyn Fn(NodeId) -> u64,
-    ) {
+    /// The same, for a driver whose frames may wait behind payload. For a limited time, a peer whose
+    /// packets arrive is neither suspected nor doomed for a late answer, and one behind a queue is
+    /// given longer.
+    pub fn handle_timeout_with_paths(&mut self, now: Time, path_to: &dyn Fn(NodeId) -> PathReport) {
         self.observe(now);
-        self.transport.handle_link_timeout(packets_from, &self.cx);
+        self.transport.handle_link_timeout(path_to, &self.cx);
         self.handle_link_events();
         self.transport.with_ring(&mut self.cx, |ring, cx| ring.handle_timeout(cx));
         self.multicast().handle_timeout();

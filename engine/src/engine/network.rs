@@ -1,11 +1,14 @@
 //! Takes input from the network, and passes the transport's events to the layers above.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time};
 use rootcast_overlay::{RingMessage, TreeMessage};
-use rootcast_reliability::link::{BreakCause, LinkBreak};
+use rootcast_reliability::{
+    FeedId,
+    link::{BreakCause, LinkBreak},
+};
 
 use super::{Engine, Event};
 use crate::{
@@ -44,6 +47,25 @@ impl Engine {
     pub fn handle_stray_packet(&mut self, now: Time) {
         self.observe(now);
         self.transport.with_ring(&mut self.cx, |ring, cx| ring.handle_stray_packet(cx));
+    }
+
+    /// The driver has measured the round trip to a peer, as a rule before the link could.
+    pub fn note_round_trip(
+        &mut self,
+        now: Time,
+        peer: NodeId,
+        is_member: bool,
+        round_trip: Duration,
+    ) {
+        self.observe(now);
+        self.transport.note_round_trip(peer, is_member, round_trip);
+    }
+
+    /// These feeds have payload waiting in the driver, and some of it has just been sent. Their
+    /// publishers learn of that as [progress](Self::progress).
+    pub fn note_moving_feeds(&mut self, now: Time, feeds: impl IntoIterator<Item = FeedId>) {
+        self.observe(now);
+        feeds.into_iter().for_each(|feed| self.multicast().note_moving(feed));
     }
 
     pub(super) fn handle_link_events(&mut self) {

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time};
-use rootcast_overlay::{Key, KeyLookup};
+use rootcast_overlay::{Key, KeyLookup, RingMessage};
 
 use super::Engine;
 use crate::{
     services::{InquiryRequest, inquiries},
     settings::Settings,
+    transport::RouteChange,
 };
 
 impl Engine {
@@ -18,6 +19,14 @@ impl Engine {
     pub fn set_address(&mut self, addr: SocketAddr) {
         self.cx.me.addr = self.cx.me.addr.and(Some(addr));
         self.transport.set_contact(self.cx.me);
+    }
+
+    /// Changes the address of a member that is running, and tells its peers.
+    pub fn announce_address(&mut self, now: Time, addr: SocketAddr) {
+        self.observe(now);
+        self.set_address(addr);
+        self.tell_everyone(&RingMessage::Moved(addr));
+        self.multicast().handle_route_change(RouteChange { has_isolation_changed: false });
     }
 
     /// What it was started with.

@@ -6,6 +6,7 @@ use rootcast_reliability::MessageNumber;
 use super::{Engine, Event};
 use crate::{
     message::{Envelope, OutgoingMessage},
+    multicast::Pacing,
     refusal::Refusal,
     services::SendKind,
     topic::{Scope, Topic},
@@ -29,7 +30,28 @@ impl Engine {
         topic: Topic,
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
-        let number = self.append(now, SendKind::Message, Scope::Topic(topic), message)?;
+        self.publish_message(now, topic, message, Pacing::Off)
+    }
+
+    /// As [`publish_with`](Self::publish_with), but it also refuses a message that would only queue
+    /// behind a busy path.
+    pub fn publish_paced(
+        &mut self,
+        now: Time,
+        topic: Topic,
+        message: OutgoingMessage<'_>,
+    ) -> Result<MessageNumber, Refusal> {
+        self.publish_message(now, topic, message, Pacing::On)
+    }
+
+    fn publish_message(
+        &mut self,
+        now: Time,
+        topic: Topic,
+        message: OutgoingMessage<'_>,
+        pacing: Pacing,
+    ) -> Result<MessageNumber, Refusal> {
+        let number = self.append(now, SendKind::Message, (Scope::Topic(topic), pacing), message)?;
         if let Some(verdicts) = message.verdicts {
             self.interest.remote.keep_verdicts(number, verdicts);
         }
@@ -50,7 +72,7 @@ impl Engine {
             self.cx.rare.note(Rare::SendToKilled);
             return Err(Refusal::Killed);
         }
-        self.append(now, SendKind::Direct, Scope::Inbox(to), payload.into())
+        self.append(now, SendKind::Direct, (Scope::Inbox(to), Pacing::Off), payload.into())
     }
 
     /// The application is waiting for a receipt, so acks should not be delayed.
@@ -58,11 +80,16 @@ impl Engine {
         self.multicast.expedite_receipts(now);
     }
 
+    /// A count that grows while this node's messages move, or wait at a subscription that reads.
+    pub fn progress(&self) -> u64 {
+        self.multicast.progress()
+    }
+
     fn append(
         &mut self,
         now: Time,
         kind: SendKind,
-        scope: Scope,
+        (scope, pacing): (Scope, Pacing),
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
         self.observe(now);
@@ -71,7 +98,7 @@ impl Engine {
         if !self.services.has_room(kind, &self.cx.settings) {
             return Err(self.await_room(kind, message.size()));
         }
-        match self.multicast().publish(scope, message) {
+        match self.multicast().publish(scope, pacing, message) {
             Err(Refusal::Full) => Err(self.await_room(kind, message.size())),
             result => result.inspect(|_| self.cx.counters.published += 1),
         }
@@ -102,7 +129,8 @@ impl Engine {
         let mut wanted = std::mem::take(&mut self.room_wanted);
         let before = wanted.len();
         wanted.retain(|kind, size| !self.has_room(*kind, *size));
-        self.events.extend((wanted.len() < before).then_some(Event::Room));
+        let has_room = self.multicast.take_opening() || wanted.len() < before;
+        self.events.extend(has_room.then_some(Event::Room));
         self.room_wanted = wanted;
     }
 

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use rootcast_base::{Contact, NodeId};
 use rootcast_overlay::{EdgeNames, Key};
 use rootcast_reliability::{
-    flow::{Feed, FlowContext, FlowOutput, OverflowBuffer},
+    flow::{AckTime, Feed, FlowContext, FlowOutput, OverflowBuffer},
     publisher::Publisher,
 };
 
@@ -81,6 +81,12 @@ impl TreeContext<'_> {
         let ack_timeout =
             self.transport.links().timeout(to) + self.settings.link().coalesce_delay();
         Feed::new(self.index.add_outgoing(owner), to, ack_timeout)
+    }
+
+    /// The time of an ack that has just come from this peer.
+    pub fn ack_time(&self, from: NodeId) -> AckTime {
+        let round_trip = self.transport.links().round_trip(from).unwrap_or_default();
+        AckTime { now: self.now, round_trip }
     }
 
     /// Runs `act` for some flows, delivers what they read, and sends their batches and acks.

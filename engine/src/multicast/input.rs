@@ -3,6 +3,7 @@
 use rootcast_base::{Contact, NodeId, Rare, Time};
 use rootcast_overlay::{Edge, EdgeBreak, Key, NextHop, TreeMessage};
 use rootcast_reliability::{
+    FeedId,
     flow::{BatchPayload, DataHeader, FeedOffer},
     link::BreakCause,
 };
@@ -161,6 +162,17 @@ impl Multicast<'_> {
             }
             // These are for other layers.
             Control::Ring(_) | Control::Inquiry(_) => {}
+        }
+    }
+
+    /// The driver is sending a feed's payload, of which the receiver may not have a whole batch yet.
+    pub fn note_moving(&mut self, feed: FeedId) {
+        match self.cx.index.outgoing(feed) {
+            Some(FeedOwner::Relay(key, flow)) => {
+                self.update(key, |tree, cx| tree.note_activity(flow, cx));
+            }
+            Some(FeedOwner::Publication(_)) => self.cx.publisher.note_progress(),
+            None => {}
         }
     }
 

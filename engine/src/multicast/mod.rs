@@ -36,6 +36,7 @@ use early::EarlyPayloads;
 pub use output::Gap;
 pub(crate) use output::{MulticastEvent, MulticastOutput};
 use publishing::Bundler;
+pub(crate) use publishing::Pacing;
 pub(crate) use receipts::{ReceiptMessages, is_for_service_messages};
 use standby::Standby;
 pub(crate) use state::MulticastState;

@@ -27,6 +27,13 @@ const PRESSURE_LINGER: Duration = Duration::from_secs(1);
 /// How long an application that has awaited a receipt is expected to await the next ones too.
 const EXPEDITE_FOR: Duration = Duration::from_secs(1);
 
+/// Whether a message is refused while its path is busy with earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pacing {
+    On,
+    Off,
+}
+
 #[derive(Debug)]
 pub(super) struct Bundler {
     open: Option<OpenBundle>,
@@ -64,14 +71,29 @@ impl Multicast<'_> {
     pub fn publish(
         &mut self,
         scope: Scope,
+        pacing: Pacing,
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
         let section = self.find_section(&scope, message.size(), false);
+        if section.is_none() && pacing == Pacing::On && self.watch_if_saturated(&scope) {
+            return Err(Refusal::Saturated);
+        }
         if !self.make_room(message.size()) {
             return Err(Refusal::Full);
         }
         let section = section.map_or_else(|| self.add_section(scope), Ok)?;
         Ok(self.push(section, message))
+    }
+
+    /// Whether the paths of all a topic's flows are saturated. One alone must not hold the others back.
+    fn watch_if_saturated(&mut self, scope: &Scope) -> bool {
+        match scope {
+            Scope::Topic(topic) if self.cx.publisher.has_saturated_flow() => {
+                let flows = topic.keys().filter_map(|key| self.trees.get(key)?.own_flow());
+                self.cx.publisher.watch_if_saturated(flows)
+            }
+            _ => false,
+        }
     }
 
     /// Adds a message for another node's engine to the open bundle. No limit refuses it.
@@ -162,7 +184,8 @@ impl Multicast<'_> {
                 work
             });
         }
-        self.cx.publisher.append(now, Bundle { opened, shares, sections, cost, is_urgent });
+        let bundle = Bundle { opened, shares, sections, cost, is_urgent };
+        self.cx.publisher.append(now, bundle, self.cx.settings.window_bytes);
     }
 
     /// Evicts what is past the retention age. Before that, a tree that holds a slice of a bundle is

@@ -195,6 +195,15 @@ impl MulticastState {
         self.trees.iter().any(|(_, tree)| tree.owes_counts())
     }
 
+    pub fn progress(&self) -> u64 {
+        self.publisher.progress()
+    }
+
+    /// Whether a path that was too busy for a message may have room now.
+    pub fn take_opening(&mut self) -> bool {
+        self.publisher.take_opening()
+    }
+
     pub fn retained_bytes(&self) -> usize {
         self.publisher.retained()
     }

@@ -59,8 +59,8 @@ fn ring_messages_have_limits() {
 fn offers_acks_and_inquiries_have_limits() {
     let id = bytes(NodeId::new(1));
     has_limit::<FeedOffer>(12, &[&[0], &id[..], &[0; 7]].concat(), &[0; 2], &[]);
-    has_limit::<Ack>(64, &[0; 9], &[0; 3], &[0; 2]);
-    has_limit::<Ack>(32, &[&[0; 10][..], &[1, 0]].concat(), &[0; 2], &[0]);
+    has_limit::<Ack>(64, &[0; 11], &[0; 3], &[0; 2]);
+    has_limit::<Ack>(32, &[&[0; 12][..], &[1, 0]].concat(), &[0; 2], &[0]);
     let inquiry = |content: &[u8]| [&id, &id, &[0][..], content].concat();
     has_limit::<Inquiry>(129, &inquiry(&[0]), &bytes(Key::new(1)), &[]);
     has_limit::<Inquiry>(12 << 10, &inquiry(&[1, 0, 0, 0]), &[0], &[]);

@@ -1,5 +1,5 @@
-//! Topic aliases. The first frame that uses a topic on a link defines a number for it, and later
-//! frames carry only that number.
+//! Topic aliases. The first frame of a feed that uses a topic defines a number for it, and later
+//! frames carry only that number. Feeds share no aliases, since one may overtake another.
 //!
 //! Nothing is negotiated, and either end may forget an alias. An alias holds for one link session
 //! of its sender, and is never reused. So a receiver can always tell that it lacks one. It then
@@ -9,7 +9,7 @@ use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use foldhash::fast::FixedState;
 use rootcast_base::{NodeId, Time};
-use rootcast_reliability::link::LinkSession;
+use rootcast_reliability::{FeedId, link::LinkSession};
 
 use crate::wire::TopicAlias;
 
@@ -26,7 +26,7 @@ type AliasKey = (LinkSession, u64);
 #[derive(Debug, Default)]
 pub(super) struct TopicAliases {
     last: u64,
-    sent: AliasTable<Arc<str>, AliasKey>,
+    sent: AliasTable<(FeedId, Arc<str>), AliasKey>,
     received: AliasTable<AliasKey, Arc<str>>,
 }
 
@@ -35,16 +35,20 @@ impl TopicAliases {
     pub fn abbreviate(
         &mut self,
         (to, session): (NodeId, LinkSession),
+        feed: FeedId,
         names: &[Arc<str>],
         redefines: bool,
     ) -> Vec<TopicAlias> {
-        let alias = |name: &Arc<str>| match self.sent.get(to, name).filter(|it| it.0 == session) {
-            Some((_, number)) if redefines => TopicAlias::Definition(number, name.clone()),
-            Some((_, number)) => TopicAlias::Number(number),
-            None => {
-                self.last += 1;
-                self.sent.insert(to, name.clone(), (session, self.last));
-                TopicAlias::Definition(self.last, name.clone())
+        let alias = |name: &Arc<str>| {
+            let key = (feed, name.clone());
+            match self.sent.get(to, &key).filter(|it| it.0 == session) {
+                Some((_, number)) if redefines => TopicAlias::Definition(number, name.clone()),
+                Some((_, number)) => TopicAlias::Number(number),
+                None => {
+                    self.last += 1;
+                    self.sent.insert(to, key, (session, self.last));
+                    TopicAlias::Definition(self.last, name.clone())
+                }
             }
         };
         let aliases = names.iter().map(alias).collect();
@@ -122,6 +126,12 @@ impl TableItem for AliasKey {
 impl TableItem for Arc<str> {
     fn bytes(&self) -> usize {
         self.len()
+    }
+}
+
+impl TableItem for (FeedId, Arc<str>) {
+    fn bytes(&self) -> usize {
+        self.1.len()
     }
 }
 

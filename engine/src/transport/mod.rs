@@ -17,7 +17,7 @@ use rootcast_base::{
 use rootcast_overlay::{Membership, StartMode};
 use rootcast_reliability::{
     flow::{Ack, OutboundBatch},
-    link::{Links, OutgoingPacket},
+    link::{Links, OutgoingPacket, PathReport},
 };
 
 use crate::{
@@ -112,6 +112,11 @@ impl Transport {
         self.links.unwatch(peer);
     }
 
+    /// The driver has measured the round trip to a peer.
+    pub fn note_round_trip(&mut self, peer: NodeId, is_member: bool, round_trip: Duration) {
+        self.links.note_round_trip(peer, is_member, round_trip);
+    }
+
     /// Another node suspects this peer.
     pub fn share_suspicion(&mut self, peer: NodeId, cx: &Context) {
         self.links.share_suspicion(cx.now, peer);
@@ -138,8 +143,8 @@ impl Transport {
     }
 
     /// Runs the links' timers: resends, heartbeats, dooms and kills.
-    pub fn handle_link_timeout(&mut self, packets_from: impl Fn(NodeId) -> u64, cx: &Context) {
-        self.links.handle_timeout(cx.now, |id| self.ring.membership().routes_by(id), packets_from);
+    pub fn handle_link_timeout(&mut self, path_to: impl Fn(NodeId) -> PathReport, cx: &Context) {
+        self.links.handle_timeout(cx.now, |id| self.ring.membership().routes_by(id), path_to);
     }
 
     pub fn poll_transmit(&mut self, cx: &Context) -> Option<Transmit> {
@@ -157,11 +162,12 @@ impl Transport {
                 return self.unlinked.pop_front();
             };
             if let Some((to, via, session)) = self.links.stamp_payload(cx.now, to) {
-                let aliases = self.aliases.abbreviate((to.id, session), &payload.topics, is_replay);
+                let (link, feed) = ((to.id, session), header.feed);
+                let aliases = self.aliases.abbreviate(link, feed, &payload.topics, is_replay);
                 let head =
                     encode(&Header::Payload(session, header, aliases), Vec::with_capacity(48));
                 let frame = Transmit::new(to, TrafficClass::Bulk, head, payload.body);
-                return Some(detours::wrap(Transmit { is_replay, ..frame }, via));
+                return Some(detours::wrap(Transmit { feed: Some(feed), is_replay, ..frame }, via));
             }
         }
     }

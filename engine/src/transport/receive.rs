@@ -199,11 +199,16 @@ impl Transport {
 
     fn handle_ring_message(
         &mut self,
-        from: Contact,
+        mut from: Contact,
         message: RingMessage,
         cx: &mut Context,
     ) -> Option<TransportEvent> {
         let event = match message {
+            RingMessage::Moved(addr) if from.is_member() => {
+                from.addr = Some(addr);
+                self.links.set_peer_contact(from);
+                None
+            }
             RingMessage::Leaving => Some(TransportEvent::Leaving(from.id)),
             RingMessage::Left { .. } => {
                 self.links.mark_left(cx.now, from.id);

@@ -74,6 +74,13 @@ impl Transport {
         output
     }
 
+    /// A doomed member is needed, though nothing may have watched it at its doom. So a detour to it
+    /// is sought.
+    pub fn seek_detour(&mut self, peer: Contact, cx: &mut Context) {
+        self.links.probe_as_watched(peer.id);
+        self.with_ring(cx, |ring, cx| ring.seek_detour(peer, cx));
+    }
+
     /// Routes around a peer whose link has broken. If it `was_in_tree`, a guest also prepares a
     /// detour to it.
     pub fn route_around(
@@ -146,7 +153,7 @@ impl Peers for LinkedPeers<'_> {
     }
 
     fn round_trip(&self, id: NodeId) -> Option<Duration> {
-        self.0.round_trip(id)
+        self.0.least_round_trip(id)
     }
 
     fn usable_contacts(&self) -> Vec<Contact> {

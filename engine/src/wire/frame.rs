@@ -6,6 +6,7 @@ use std::{net::SocketAddr, sync::Arc};
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId, Time, bounded};
 use rootcast_reliability::{
+    FeedId,
     flow::DataHeader,
     link::{LinkSession, Packet},
     publisher::MessageRange,
@@ -72,6 +73,9 @@ pub struct Transmit {
     pub to: Contact,
     /// Which queue it takes.
     pub class: TrafficClass,
+    /// The feed of a payload frame. Feeds share a path in turns, and each one's frames keep their
+    /// order.
+    pub feed: Option<FeedId>,
     /// Its first part.
     pub head: Vec<u8>,
     /// The rest, which is shared with other frames.
@@ -84,8 +88,9 @@ pub struct Transmit {
 }
 
 impl Transmit {
-    pub(crate) fn new(to: Contact, class: TrafficClass, head: Vec<u8>, body: Bytes) -> Self {
-        Self { to, class, head, body, copy_of: None, is_replay: false }
+    /// A frame of no feed, which is sent for the first time.
+    pub fn new(to: Contact, class: TrafficClass, head: Vec<u8>, body: Bytes) -> Self {
+        Self { to, class, feed: None, head, body, copy_of: None, is_replay: false }
     }
 }
 

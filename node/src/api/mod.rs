@@ -14,6 +14,7 @@ pub(crate) mod message;
 pub(crate) mod node;
 mod peers;
 mod publishing;
+mod read_budget;
 pub(crate) mod request;
 pub(crate) mod responder;
 pub(crate) mod session;

@@ -45,10 +45,11 @@ pub(crate) trait Accept<T>:
 impl<T, F: Fn(&mut NodeState, Topic, OutgoingMessage<'_>) -> Result<T, Refusal>> Accept<T> for F {}
 
 impl Node {
-    /// Publishes a payload, or a [`Content`]. It waits only while unacknowledged
-    /// messages fill the retention budget; await the [`PendingReceipt`] to learn whether it
-    /// arrived. A node with [triggers](crate::Builder::trigger) also waits to learn the audience of
-    /// a topic that is new to it.
+    /// Publishes a payload, or a [`Content`]. It waits while the network is busy with the topic's
+    /// earlier messages, and while unacknowledged messages fill the retention budget. Await the
+    /// [`PendingReceipt`] to learn whether it arrived. A node with
+    /// [triggers](crate::Builder::trigger) also waits to learn the audience of a topic that is new
+    /// to it.
     ///
     /// Messages on one topic are delivered in the order in which their calls returned.
     ///
@@ -61,14 +62,15 @@ impl Node {
         self.submit(Submission::message(topic, &content, 0), publish).await
     }
 
-    /// As [`publish`](Self::publish), but fails with [`Error::WouldWait`] in place of waiting. It can
-    /// be called from any thread. On a node with triggers, [advertise](Self::advertise_topic) the topic first.
+    /// As [`publish`](Self::publish), but it queues behind a busy network, and fails with
+    /// [`Error::WouldWait`] in place of any other wait. It can be called from any thread.
+    /// On a node with triggers, [advertise](Self::advertise_topic) the topic first.
     pub fn try_publish(
         &self,
         topic: &str,
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
-        self.attempt(Submission::message(topic, &content, 0), &publish)
+        self.attempt(Submission::message(topic, &content, 0), &enqueue)
     }
 
     /// The name of a [queue group](crate::Interest::queue) that has no worker for this message, if
@@ -77,6 +79,12 @@ impl Node {
         let state = self.inner.shared.lock();
         let number = state.pending_receipts.number_of(receipt)?;
         state.engine.awaited_group(Some(number)).map(str::to_owned)
+    }
+
+    /// A count that grows while this node's messages move towards their subscribers, or wait at one
+    /// that is reading. It tells a slow transfer from one that is stuck, within about a second.
+    pub fn progress(&self) -> u64 {
+        self.inner.shared.lock().engine.progress()
     }
 
     pub(crate) async fn submit<T>(
@@ -165,6 +173,17 @@ impl<'a> Submission<'a> {
 
 #[inline]
 pub(crate) fn publish(
+    state: &mut NodeState,
+    topic: Topic,
+    message: OutgoingMessage<'_>,
+) -> Result<PendingReceipt, Refusal> {
+    let number = state.try_input(|engine, now| engine.publish_paced(now, topic, message))?;
+    Ok(state.pending_receipts.register(number))
+}
+
+/// As [`publish`], but however busy the path is.
+#[inline]
+pub(crate) fn enqueue(
     state: &mut NodeState,
     topic: Topic,
     message: OutgoingMessage<'_>,

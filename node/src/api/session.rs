@@ -11,7 +11,7 @@ use rootcast_engine::Pattern;
 use super::{
     interest::{Interest, InterestPurpose},
     node::Node,
-    publishing::{Submission, publish},
+    publishing::{Submission, enqueue, publish},
     subscription::Subscription,
 };
 use crate::{Error, PendingReceipt, Publishable};
@@ -81,7 +81,7 @@ impl Session {
         topic: &str,
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
-        self.node.attempt(Submission::message(topic, &content, self.id), &publish)
+        self.node.attempt(Submission::message(topic, &content, self.id), &enqueue)
     }
 
     /// The patterns of all its subscriptions, sorted.

@@ -26,6 +26,7 @@ use super::{
     interest::{CheckedInterest, Interest, InterestPurpose},
     message::{Event, Gap, Message},
     node::Node,
+    read_budget::ReadBudget,
 };
 use crate::{
     Content, Error, MessageId,
@@ -66,6 +67,7 @@ pub struct Subscription {
     is_responder: bool,
     /// The delivery being read.
     current_delivery: Option<Delivery>,
+    read_budget: ReadBudget,
     /// Set at each message taken from it, so that the driver can tell slow reading from a stall.
     progressed: Arc<AtomicBool>,
 }
@@ -108,6 +110,7 @@ impl Subscription {
             filter: Filter::new(shared.clone(), address, definition),
             is_responder,
             current_delivery: None,
+            read_budget: ReadBudget::new(),
             progressed: Arc::default(),
         };
         poll_fn(|cx| shared.lock().subscriptions.poll_in_force(address.subscription, cx)).await?;
@@ -303,10 +306,13 @@ fn read(delivery: &mut Delivery) -> Option<(Message, Bytes)> {
 impl Stream for Subscription {
     type Item = Event;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        // A reader with a long queue must let the I/O tasks on its thread run.
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        if self.read_budget.take_free() {
+            return self.poll_event(Some(cx.waker()));
+        }
         let budget = ready!(coop::poll_proceed(cx));
-        let event = ready!(self.get_mut().poll_event(Some(cx.waker())));
+        let event = ready!(self.poll_event(Some(cx.waker())));
+        self.read_budget.note_charged();
         budget.made_progress();
         Poll::Ready(event)
     }

@@ -20,7 +20,8 @@ use super::{
     address::remote,
     admitted_peers::{AdmittedPeers, ConnectionPermit, MAX_KEY_CONFLICT_WAIT, PeerIncarnation},
     cluster_name::EncryptedName,
-    endpoint, exchange,
+    endpoint::{self, DialEffort},
+    exchange,
     proof::{ChannelBinding, Proofs},
     refusal::{HandshakeError, refuse},
     version,
@@ -119,8 +120,9 @@ impl<R: FrameHandler> Admission<R> {
         &self,
         addr: SocketAddr,
         expected: Option<NodeId>,
+        effort: DialEffort,
     ) -> Result<DialResult, HandshakeError> {
-        let (id, quic) = self.endpoint.dial(addr, expected).await?;
+        let (id, quic) = self.endpoint.dial(addr, expected, effort).await?;
         self.run_exchange(&quic, async {
             let Welcome { description, seen_at, .. } =
                 self.send_hello(&quic, ConnectionPurpose::Frames).await?;
@@ -136,7 +138,9 @@ impl<R: FrameHandler> Admission<R> {
 
     /// Whether this incarnation of a peer answers at `addr`. Its other connections are left alone.
     pub(super) async fn is_reachable_at(&self, peer: PeerIncarnation, addr: SocketAddr) -> bool {
-        let Ok((_, quic)) = self.endpoint.dial(addr, Some(peer.id)).await else { return false };
+        let Ok((_, quic)) = self.endpoint.dial(addr, Some(peer.id), DialEffort::Full).await else {
+            return false;
+        };
         let welcome =
             self.run_exchange(&quic, self.send_hello(&quic, ConnectionPurpose::DialBack)).await;
         welcome.is_ok_and(|welcome| welcome.description.incarnation == peer.incarnation)

@@ -3,14 +3,25 @@
 //! Either side retires it by finishing its streams, and the other answers by finishing its own.
 //! It closes once both have been read to their ends, so retiring a working connection loses nothing.
 
-use std::{fmt::Display, net::SocketAddr, sync::Arc, time::Duration};
+mod writing;
+
+use std::{
+    collections::BTreeSet,
+    fmt::Display,
+    net::SocketAddr,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use bytes::Bytes;
-use quinn::{ConnectionError, VarInt, WriteError};
-use rootcast_engine::{Contact, NodeId, PeerState, TrafficClass, admission::AdmissionRefusal};
+use quinn::{ConnectionError, VarInt};
+use rootcast_engine::{
+    Contact, FeedId, NodeId, PeerState, TrafficClass, admission::AdmissionRefusal,
+};
 use tokio::{task::coop, time::sleep};
 
 use super::{TrafficMeter, address::remote, framing::Deframer, refusal, send_queues::SendQueues};
+pub(super) use writing::MAX_SEND_WINDOW;
 
 /// How long a retired connection may take to empty.
 const LINGER: Duration = Duration::from_secs(2);
@@ -35,6 +46,12 @@ pub(crate) trait FrameHandler: Send + Sync + 'static {
         frames: impl Iterator<Item = Bytes>,
     ) -> Result<(), Self::Error>;
 
+    /// These feeds have payload waiting, and some of it has just been sent.
+    fn feeds_moved(&self, feeds: BTreeSet<FeedId>);
+
+    /// What QUIC has measured on a new connection.
+    fn round_trip_measured(&self, peer: NodeId, is_member: bool, round_trip: Duration);
+
     /// The address that a joining member is to be known by. It comes once at most, before the first
     /// join address other than the node itself.
     fn set_own_address(&self, own: SocketAddr);
@@ -50,16 +67,20 @@ pub(crate) trait FrameHandler: Send + Sync + 'static {
 
 pub(super) struct Connection<R> {
     pub(super) peer: NodeId,
+    pub(super) is_member: bool,
     pub(super) quic: quinn::Connection,
     pub(super) queues: Arc<SendQueues>,
     pub(super) handler: Arc<R>,
     pub(super) traffic: Arc<TrafficMeter>,
     pub(super) max_frame: usize,
+    /// What quinn may hold that is not acknowledged.
+    pub(super) send_window: AtomicU64,
 }
 
 impl<R: FrameHandler> Connection<R> {
     /// Returns the peer's refusal, if that is what ended the connection.
     pub(super) async fn run(self) -> Option<AdmissionRefusal> {
+        self.report_round_trip();
         // A writer's failure does not stop the readers: what has arrived can be read after a close.
         let streams = async {
             tokio::join!(
@@ -89,6 +110,13 @@ impl<R: FrameHandler> Connection<R> {
         }
     }
 
+    /// Within one machine, a round trip measures only how busy that is.
+    fn report_round_trip(&self) {
+        let is_local = remote(&self.quic).ip().is_loopback();
+        let round_trip = if is_local { Duration::ZERO } else { self.quic.min_rtt() };
+        self.handler.round_trip_measured(self.peer, self.is_member, round_trip);
+    }
+
     async fn unlinked(&self) {
         loop {
             sleep(LINK_CHECK).await;
@@ -105,26 +133,6 @@ impl<R: FrameHandler> Connection<R> {
         self.queues.retire();
     }
 
-    async fn write_stream(&self, class: TrafficClass) -> Result<(), WriteError> {
-        let mut stream = self.quic.open_uni().await?;
-        stream.set_priority(match class {
-            TrafficClass::Control => 1,
-            TrafficClass::Bulk => 0,
-        })?;
-        while let Some(taken) = self.queues.take(class).await {
-            {
-                let mut counts = self.traffic.lock();
-                counts.frames_sent += taken.frames as u64;
-                counts.bytes_sent += taken.bytes as u64;
-            }
-            stream.write_all_chunks(&mut taken.into_chunks()).await?;
-        }
-        stream.finish()?;
-        // Closing before the peer has acknowledged the end would discard what is still in flight.
-        stream.stopped().await?;
-        Ok(())
-    }
-
     async fn read(&self) {
         if let Err(reason) = self.read_stream().await {
             let address = remote(&self.quic);
@@ -139,7 +147,7 @@ impl<R: FrameHandler> Connection<R> {
         let Ok(mut stream) = self.quic.accept_uni().await else { return Ok(()) };
         let mut deframer = Deframer::new(self.max_frame);
         let mut chunks = vec![Bytes::new(); CHUNKS_PER_READ];
-        let mut frames = Vec::new();
+        let (mut frames, mut is_first) = (Vec::new(), true);
         while let Ok(Some(count)) = stream.read_chunks(&mut chunks).await {
             let mut bytes = 0;
             // Taken, because a chunk pins the whole buffer that its packet arrived in.
@@ -156,6 +164,10 @@ impl<R: FrameHandler> Connection<R> {
                 let seen_at = remote(&self.quic);
                 let received = self.handler.receive(self.peer, seen_at, frames.drain(..));
                 received.map_err(|error| error.to_string())?;
+                // A peer that has dialled this node has a link only from its first frame on.
+                if std::mem::take(&mut is_first) {
+                    self.report_round_trip();
+                }
             }
             // quinn's reads never yield by themselves, and the other traffic class shares this
             // task.

@@ -9,7 +9,7 @@ use std::{
 
 use quinn::{
     AckFrequencyConfig, ClientConfig, Connection, EndpointConfig, Incoming, MtuDiscoveryConfig,
-    ServerConfig, TransportConfig, VarInt,
+    ServerConfig, TokioRuntime, TransportConfig, VarInt,
 };
 use quinn_proto::RandomConnectionIdGenerator;
 use rootcast_engine::{NodeId, Settings};
@@ -20,6 +20,8 @@ use super::{
     NodeIdentity, Tasks,
     address::canonical,
     congestion::FlooredCubicFactory,
+    connection::MAX_SEND_WINDOW,
+    packet_size::{MAX_PACKET, PacketSizes},
     refusal::HandshakeError,
     strays::{StrayDetector, WatchedConnectionIds},
     tls::{self, Tls},
@@ -41,9 +43,18 @@ const INCOMING_BUFFER: u64 = 4 << 10;
 const MIN_INCOMING: usize = 64;
 /// What a peer may send before it is admitted. It is the first congestion window, so costs no time.
 const PRE_ADMISSION_WINDOW: u32 = 32 << 10;
+const SERVER_NAME: &str = "rootcast";
 const CONNECTION_ID_BYTES: usize = 4;
 const SOCKET_BUFFER: usize = 4 << 20;
 const STREAM_WINDOW: u32 = 2 << 20;
+
+/// How many packets a dial may send before it has an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum DialEffort {
+    /// A lost first packet is sent again after 30 ms. On a long path that wastes a few packets.
+    Full,
+    OnePacket,
+}
 
 /// A connection, and who is proved to be at its other end.
 type Handshake = Result<(NodeId, Connection), HandshakeError>;
@@ -58,10 +69,10 @@ pub(crate) struct Endpoint {
     quic: quinn::Endpoint,
     id: NodeId,
     local_addr: SocketAddr,
-    listens: bool,
     dial_timeout: Duration,
     tls: Tls,
-    transport: Arc<TransportConfig>,
+    server: Option<ServerConfig>,
+    idle_timeout: Duration,
     strays: Arc<StrayDetector>,
 }
 
@@ -73,28 +84,15 @@ impl Endpoint {
         settings: &Settings,
         tasks: &Tasks,
     ) -> Result<Self, Error> {
-        let (tls, transport) = (Tls::new(identity), Arc::new(transport(settings)));
-        let strays = StrayDetector::new();
+        let (tls, strays) = (Tls::new(identity), StrayDetector::new());
+        let server = listen.map(|_| server_config(&tls, settings));
         let bind = |address| {
-            let server = listen.map(|_| {
-                let mut config = ServerConfig::with_crypto(Arc::new(tls.server()));
-                // A guest behind NAT may be given another port at any time.
-                config.transport_config(transport.clone()).migration(true);
-                let max_incoming = settings.max_handshakes.max(MIN_INCOMING);
-                config
-                    .max_incoming(max_incoming)
-                    .incoming_buffer_size(INCOMING_BUFFER)
-                    .incoming_buffer_size_total(
-                        INCOMING_BUFFER.saturating_mul(max_incoming as u64),
-                    );
-                config
-            });
             let open = || {
                 let socket = open_socket(address)?;
                 let local_addr = socket.local_addr()?;
                 let runtime = Arc::new(tasks.clone());
                 let config = endpoint_config(identity, strays.clone());
-                Ok((quinn::Endpoint::new(config, server, socket, runtime)?, local_addr))
+                Ok((quinn::Endpoint::new(config, server.clone(), socket, runtime)?, local_addr))
             };
             open().map_err(|cause| Error::Bind { address, cause })
         };
@@ -106,8 +104,8 @@ impl Endpoint {
         };
         let dial_timeout = settings.max_resend_timeout.saturating_mul(DIAL_RESENDS);
         let dial_timeout = dial_timeout.clamp(MIN_DIAL_TIMEOUT, MAX_DIAL_TIMEOUT);
-        let (id, listens) = (identity.id(), listen.is_some());
-        Ok(Self { quic, id, local_addr, listens, dial_timeout, tls, transport, strays })
+        let (id, idle_timeout) = (identity.id(), settings.idle_timeout.saturating_add(IDLE_MARGIN));
+        Ok(Self { quic, id, local_addr, dial_timeout, tls, server, idle_timeout, strays })
     }
 
     pub(crate) fn strays(&self) -> Arc<StrayDetector> {
@@ -123,7 +121,7 @@ impl Endpoint {
     }
 
     pub(super) fn listens(&self) -> bool {
-        self.listens
+        self.server.is_some()
     }
 
     pub(super) fn dial_timeout(&self) -> Duration {
@@ -136,19 +134,57 @@ impl Endpoint {
     }
 
     /// Connects to `addr`, where `expected` must answer, or anyone if that is `None`.
-    pub(super) async fn dial(&self, addr: SocketAddr, expected: Option<NodeId>) -> Handshake {
+    pub(super) async fn dial(
+        &self,
+        addr: SocketAddr,
+        expected: Option<NodeId>,
+        effort: DialEffort,
+    ) -> Handshake {
         if !self.can_reach(addr) {
             return Err(HandshakeError::OtherFamily);
         }
+        let config = self.client_config(addr, expected, effort);
+        within(self.dial_timeout, self.quic.connect_with(config, addr, SERVER_NAME)?).await
+    }
+
+    /// Whether a peer answers a dial from a socket that it has never sent to.
+    pub(super) async fn reaches_from_new_port(&self, addr: SocketAddr, peer: NodeId) -> bool {
+        let dialling = async {
+            let socket = UdpSocket::bind((self.local_addr.ip(), 0)).ok()?;
+            let (config, runtime) = (EndpointConfig::default(), Arc::new(TokioRuntime));
+            let quic = quinn::Endpoint::new(config, None, socket, runtime).ok()?;
+            let config = self.client_config(addr, Some(peer), DialEffort::Full);
+            within(self.dial_timeout, quic.connect_with(config, addr, SERVER_NAME).ok()?).await.ok()
+        };
+        dialling.await.is_some()
+    }
+
+    fn client_config(
+        &self,
+        addr: SocketAddr,
+        expected: Option<NodeId>,
+        effort: DialEffort,
+    ) -> ClientConfig {
+        let mut transport = self.transport_to(addr);
+        if effort == DialEffort::OnePacket {
+            // QUIC resends after three times this, which is after the dial's end.
+            transport.initial_rtt(self.dial_timeout / 2);
+        }
         let mut config = ClientConfig::new(Arc::new(self.tls.client(expected)));
-        config.transport_config(self.transport.clone());
-        within(self.dial_timeout, self.quic.connect_with(config, addr, "rootcast")?).await
+        config.transport_config(transport.into());
+        config
     }
 
     pub(super) async fn accept(&self, incoming: Incoming) -> Handshake {
+        let mut config = self.server.clone().ok_or(HandshakeError::Silent)?;
+        config.transport_config(self.transport_to(incoming.remote_address()).into());
         // A dialler counts as connected one flight before this side, so this side must wait longer.
-        let handshake = within(self.dial_timeout * 3, incoming.accept()?).await;
+        let handshake = within(self.dial_timeout * 3, incoming.accept_with(config.into())?).await;
         handshake.inspect_err(|error| self.strays.handle_failed_accept(error))
+    }
+
+    fn transport_to(&self, addr: SocketAddr) -> TransportConfig {
+        transport(PacketSizes::to(addr), self.idle_timeout)
     }
 
     pub(super) fn can_reach(&self, addr: SocketAddr) -> bool {
@@ -175,9 +211,22 @@ pub(super) fn raise_limits(quic: &Connection) {
     quic.set_max_concurrent_bi_streams(VarInt::from_u32(2));
 }
 
+fn server_config(tls: &Tls, settings: &Settings) -> ServerConfig {
+    let mut config = ServerConfig::with_crypto(Arc::new(tls.server()));
+    let max_incoming = settings.max_handshakes.max(MIN_INCOMING);
+    config
+        // A guest behind NAT may be given another port at any time.
+        .migration(true)
+        .max_incoming(max_incoming)
+        .incoming_buffer_size(INCOMING_BUFFER)
+        .incoming_buffer_size_total(INCOMING_BUFFER.saturating_mul(max_incoming as u64));
+    config
+}
+
 fn endpoint_config(identity: &NodeIdentity, strays: Arc<StrayDetector>) -> EndpointConfig {
     let mut config = EndpointConfig::new(identity.reset_key());
     config.min_reset_interval(RESET_INTERVAL);
+    config.max_udp_payload_size(MAX_PACKET).expect("it is within QUIC's bounds");
     // Every packet carries a connection id, and a quiet link's packets carry little else. Random ones
     // also need no key of their own to be recognised after a restart.
     let random = RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES);
@@ -201,11 +250,14 @@ fn open_socket(address: SocketAddr) -> io::Result<UdpSocket> {
     Ok(socket.into())
 }
 
-fn transport(settings: &Settings) -> TransportConfig {
+fn transport(sizes: PacketSizes, idle_timeout: Duration) -> TransportConfig {
     // The peer's ack delay is part of every retransmission timeout, and at QUIC's 25 ms a few losses
     // in a row would add up to a doom. Much less, and acks would miss the packets that they ride on.
     let mut acks = AckFrequencyConfig::default();
     acks.max_ack_delay(Some(Duration::from_millis(10))).reordering_threshold(VarInt::from_u32(1));
+
+    let mut discovery = MtuDiscoveryConfig::default();
+    discovery.upper_bound(sizes.largest);
 
     let mut config = TransportConfig::default();
     config
@@ -215,17 +267,15 @@ fn transport(settings: &Settings) -> TransportConfig {
         .datagram_receive_buffer_size(None)
         .stream_receive_window(VarInt::from_u32(STREAM_WINDOW))
         .receive_window(VarInt::from_u32(PRE_ADMISSION_WINDOW))
-        .send_window(4 * u64::from(STREAM_WINDOW))
+        .send_window(MAX_SEND_WINDOW)
         // The engine sends heartbeats on the links that matter.
         .keep_alive_interval(None)
-        .max_idle_timeout(settings.idle_timeout.saturating_add(IDLE_MARGIN).try_into().ok())
-        // A lost first packet is sent again after 30 ms. On a long path that wastes a few packets.
+        .max_idle_timeout(idle_timeout.try_into().ok())
         .initial_rtt(Duration::from_millis(10))
         .ack_frequency_config(Some(acks))
         .congestion_controller_factory(Arc::new(FlooredCubicFactory))
-        // Start with what every path carries, and probe up to Ethernet's size.
-        .initial_mtu(1200)
-        .mtu_discovery_config(Some(MtuDiscoveryConfig::default()))
+        .initial_mtu(sizes.initial)
+        .mtu_discovery_config(Some(discovery))
         .enable_segmentation_offload(true);
     config
 }

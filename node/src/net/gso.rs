@@ -4,7 +4,7 @@
 //! quinn hands over ten packets at a time. Each handover is a system call, and wakes a receiver
 //! that keeps up, so a relay with many children spends much of its time on them. Here a full
 //! transmit waits for the next to the same peer, but only for as long as that connection goes on
-//! sending.
+//! sending. Ten jumbo packets are more than the kernel accepts at once, so such a transmit is split.
 
 use std::{
     future::poll_fn,
@@ -20,12 +20,13 @@ use quinn::{
     udp::{EcnCodepoint, RecvMeta, Transmit},
 };
 
+use super::packet_size::MAX_PACKET;
 use crate::support::lock;
 
 /// How many packets quinn hands over when it has more.
 const FULL_TRANSMIT_PACKETS: usize = 10;
 /// What one UDP datagram can hold, which is also the limit on a batch.
-const MAX_BYTES: usize = 65_507;
+const MAX_BYTES: usize = MAX_PACKET as usize;
 /// How many peers' batches may wait.
 const MAX_BATCHES: usize = 32;
 
@@ -126,12 +127,23 @@ impl GsoSocket {
     }
 }
 
+fn send_in_parts(socket: &dyn AsyncUdpSocket, transmit: &Transmit<'_>) -> io::Result<()> {
+    let part = transmit.segment_size.map_or(MAX_BYTES, |size| MAX_BYTES - MAX_BYTES % size);
+    let mut parts = transmit.contents.chunks(part);
+    let send = |contents| socket.try_send(&Transmit { contents, ..transmit.clone() });
+    parts.next().map_or(Ok(()), send)?;
+    // quinn would repeat the whole transmit after an error, so a later part that fails is lost.
+    _ = parts.try_for_each(send);
+    Ok(())
+}
+
 impl AsyncUdpSocket for GsoSocket {
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
         let (socket, max_segments) = (&*self.socket, self.max_transmit_segments());
         let full_size = transmit
             .segment_size
-            .filter(|size| size * FULL_TRANSMIT_PACKETS == transmit.contents.len());
+            .filter(|size| size * FULL_TRANSMIT_PACKETS == transmit.contents.len())
+            .filter(|_| transmit.contents.len() <= MAX_BYTES / 2);
         let mut queue = lock(&self.queue);
         if let Some(index) =
             queue.waiting.iter().position(|it| it.destination == transmit.destination)
@@ -153,7 +165,7 @@ impl AsyncUdpSocket for GsoSocket {
             Some(size) => queue.begin(transmit, size),
             None => {
                 drop(queue);
-                socket.try_send(transmit)?;
+                send_in_parts(socket, transmit)?;
             }
         }
         Ok(())
@@ -180,8 +192,10 @@ impl AsyncUdpSocket for GsoSocket {
         self.socket.max_transmit_segments()
     }
 
+    /// quinn makes each buffer this many times the largest packet, and the kernel merges no more
+    /// than fits one of those.
     fn max_receive_segments(&self) -> usize {
-        self.socket.max_receive_segments()
+        1
     }
 
     fn may_fragment(&self) -> bool {
@@ -271,6 +285,16 @@ mod tests {
         send(&gso_socket, 1, 5, 100).unwrap();
         assert_eq!(lengths(&socket), [(1, 40 * SIZE), (2, 100), (1, 10 * SIZE + 100)]);
         assert!(lock(&socket.sent).iter().all(|(_, bytes)| bytes.is_sorted()));
+    }
+
+    #[test]
+    fn ten_jumbo_packets_go_in_parts_that_the_kernel_accepts() {
+        let socket = Arc::new(MockSocket::default());
+        let (destination, contents) = (([127, 0, 0, 1], 1).into(), &vec![0; 10 * 8972]);
+        let segment_size = Some(8972);
+        let transmit = Transmit { destination, ecn: None, contents, segment_size, src_ip: None };
+        GsoSocket::new(socket.clone()).try_send(&transmit).unwrap();
+        assert_eq!(lengths(&socket), [(1, 7 * 8972), (1, 3 * 8972)]);
     }
 
     #[test]

@@ -12,26 +12,30 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, NodeId, Settings, Time, Transmit, admission::AdmissionRefusal};
+use rootcast_engine::{
+    Contact, NodeId, PathReport, Settings, Time, Transmit, admission::AdmissionRefusal,
+};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     Admission, FrameHandler, Seeds, Tasks, TrafficMeter,
     address::{canonical, remote},
     admission::{Admitted, DialResult},
-    connection::Connection,
+    connection::{Connection, MAX_SEND_WINDOW},
     dial_back,
     handshakes::HandshakeLimiter,
+    own_ip::{IpChange, OwnIp},
     peer_connections::PeerConnections,
+    redials::Redials,
     refusal::{HandshakeError, RefusalLog},
 };
 use seed_dialling::SeedDialResult;
 
 /// How long the peer with the higher id leaves a replaced connection for the other to retire.
 const RETIRE_DELAY: Duration = Duration::from_secs(3);
-/// How long a closing node waits for its last frames to be acknowledged, and then for its close
-/// packets to be sent. Only a peer that does not answer makes it wait that long.
-const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a closing node waits for its last frames to leave, and then for its close packets. The
+/// engine has had every ack that it needs by then, so a far peer's round trip is not waited for.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(30);
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(20);
 /// How many peers may be dialled at a time. Other nodes supply the addresses, and could supply any
 /// number.
@@ -62,6 +66,9 @@ pub(crate) struct QuicNetwork<R> {
     /// The connections whose tasks run, retired ones included.
     quics: HashMap<NodeId, Vec<quinn::Connection>>,
     dials: usize,
+    redials: Redials,
+    /// Only for a member that listens on every address, and advertises none.
+    own_ip: Option<OwnIp>,
     handshakes: HandshakeLimiter,
     refusals: RefusalLog,
     seeds: Arc<Seeds>,
@@ -80,7 +87,11 @@ impl<R: FrameHandler> QuicNetwork<R> {
         tasks: &Tasks,
     ) -> Self {
         let (event_sender, events) = mpsc::unbounded_channel();
+        let endpoint = &admission.endpoint;
+        let is_wildcard = endpoint.listens() && endpoint.local_addr().ip().is_unspecified();
         Self {
+            own_ip: (is_wildcard && seeds.advertised().is_none()).then(OwnIp::default),
+            redials: Redials::default(),
             admission: Arc::new(admission),
             tasks: tasks.clone(),
             traffic: Arc::default(),
@@ -120,20 +131,36 @@ impl<R: FrameHandler> QuicNetwork<R> {
     /// Makes a new connection to a member, unless one is being made. Any old one serves until then.
     pub(crate) fn dial(&mut self, Contact { id, addr }: Contact) {
         let Some(addr) = addr.filter(|_| self.dials < MAX_DIALS) else { return };
-        if !std::mem::replace(&mut self.peers.entry(id).or_default().dialling, true) {
-            self.dials += 1;
-            let admission = self.admission.clone();
-            self.spawn_reporting(async move {
-                NetworkEvent::Dialled(id, addr, admission.dial(addr, Some(id)).await)
-            });
+        let connections = self.peers.get(&id);
+        if connections.is_some_and(|it| it.dialling) {
+            return;
         }
+        let has_connection = connections.is_some_and(PeerConnections::is_connected);
+        let Some(effort) = self.redials.admit((addr, Some(id)), has_connection) else { return };
+        self.peers.entry(id).or_default().dialling = true;
+        self.dials += 1;
+        let admission = self.admission.clone();
+        self.spawn_reporting(async move {
+            NetworkEvent::Dialled(id, addr, admission.dial(addr, Some(id), effort).await)
+        });
     }
 
-    /// A count that grows while packets from a peer arrive, even if they complete no frame.
-    pub(crate) fn arrivals_from(&self, peer: NodeId) -> u64 {
-        let quics = self.quics.get(&peer).into_iter().flatten();
-        // QUIC frames are counted once their packet has been decrypted, so they cannot be forged.
-        quics.map(|quic| quic.stats().frame_rx).map(|frames| frames.acks + frames.stream).sum()
+    /// Whether this member has a new IP address to announce.
+    pub(crate) fn check_own_ip(&mut self, now: Time) -> Option<IpChange> {
+        self.own_ip.as_mut()?.check(now)
+    }
+
+    /// What a peer's connections know, also of packets that complete no frame.
+    pub(crate) fn path_to(&self, peer: NodeId) -> PathReport {
+        let mut report = PathReport::default();
+        for quic in self.quics.get(&peer).into_iter().flatten() {
+            // QUIC frames are counted once their packet has been decrypted, so they cannot be forged.
+            let (frames, queue_delay) =
+                (quic.stats().frame_rx, quic.rtt().saturating_sub(quic.min_rtt()));
+            report.packets += frames.acks + frames.stream + frames.ping;
+            report.queue_delay = report.queue_delay.max(queue_delay);
+        }
+        report
     }
 
     /// Closes the connection to a peer once what is queued has gone.
@@ -194,6 +221,7 @@ impl<R: FrameHandler> QuicNetwork<R> {
                 match outcome {
                     Ok(DialResult::Peer { admitted, .. }) => self.start_connection(admitted),
                     Ok(DialResult::Itself) => {}
+                    Err(HandshakeError::Silent) => self.redials.note_silence((addr, Some(peer))),
                     Err(error) => self.failed(addr, error),
                 }
                 self.peers.entry(peer).or_default().end_dial();
@@ -240,6 +268,8 @@ impl<R: FrameHandler> QuicNetwork<R> {
     fn start_connection(&mut self, Admitted { peer: remote_peer, quic, permit }: Admitted) {
         let (peer, address) = (remote_peer.id, remote(&quic));
         tracing::debug!(%peer, %address, side = ?quic.side(), "connected");
+        self.redials.note_answer(address, peer);
+        self.own_ip.iter_mut().for_each(|own_ip| own_ip.note_peer(address));
         let (queues, replaced) = self.peers.entry(peer).or_default().add(address);
         match replaced {
             Some(replaced) if self.admission.endpoint.id() < peer => replaced.retire(),
@@ -259,10 +289,19 @@ impl<R: FrameHandler> QuicNetwork<R> {
         // A task of its own, so that it is not polled with every frame.
         self.tasks.spawn(dial_back::serve(self.admission.clone(), remote_peer, quic.clone()));
         let (handler, traffic) = (self.admission.handler.clone(), self.traffic.clone());
-        let max_frame = self.max_frame;
+        let (max_frame, send_window) = (self.max_frame, MAX_SEND_WINDOW.into());
         self.spawn_reporting(async move {
-            let refusal =
-                Connection { peer, quic, queues, handler, traffic, max_frame }.run().await;
+            let connection = Connection {
+                peer,
+                is_member: !remote_peer.is_guest,
+                quic,
+                queues,
+                handler,
+                traffic,
+                max_frame,
+                send_window,
+            };
+            let refusal = connection.run().await;
             drop(permit);
             NetworkEvent::Ended(peer, refusal.map(|refusal| (address, refusal)))
         });

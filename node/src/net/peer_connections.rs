@@ -8,7 +8,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use rootcast_engine::{Time, Transmit};
 
-use super::send_queues::SendQueues;
+use super::send_queues::{PushResult, SendQueues};
 
 /// A resend up to this size is always sent. It costs one packet, and that packet makes QUIC find a
 /// loss sooner than its own timer would.
@@ -40,8 +40,13 @@ impl PeerConnections {
             // QUIC is still delivering the original, and a copy would only slow it.
             return;
         }
-        if !queues.push(transmit) {
-            self.lossless_since = Some(now + Duration::from_micros(1));
+        match queues.push(transmit) {
+            PushResult::Queued => {}
+            PushResult::Full => self.lossless_since = Some(now + Duration::from_micros(1)),
+            PushResult::Retired(transmit) => {
+                self.prune();
+                self.send(now, transmit);
+            }
         }
     }
 
@@ -107,7 +112,6 @@ mod tests {
     use std::net::Ipv4Addr;
 
     use bytes::Bytes;
-    use futures_util::FutureExt;
     use rootcast_engine::{Contact, NodeId, TrafficClass};
 
     use super::*;
@@ -120,18 +124,12 @@ mod tests {
 
     fn frame(size: usize, copy_of: Option<Time>) -> Transmit {
         let to = Contact { id: NodeId::new(1), addr: None };
-        Transmit {
-            to,
-            class: TrafficClass::Bulk,
-            head: vec![],
-            body: Bytes::from(vec![0; size]),
-            copy_of,
-            is_replay: false,
-        }
+        let body = Bytes::from(vec![0; size]);
+        Transmit { copy_of, ..Transmit::new(to, TrafficClass::Bulk, vec![], body) }
     }
 
     fn take_count(queues: &SendQueues) -> usize {
-        queues.take(TrafficClass::Bulk).now_or_never().flatten().map_or(0, |taken| taken.frames)
+        queues.take(TrafficClass::Bulk, usize::MAX, &mut Default::default()).frames
     }
 
     #[test]

@@ -1,25 +1,29 @@
 //! The frames that wait for one connection, in a bounded queue for each traffic class.
 //!
-//! Pushing never waits. A class's writer takes all that has gathered, so frames merge into large
-//! writes exactly when the connection is busy.
+//! Pushing never waits. A class's writer takes what has gathered, so frames merge into large writes
+//! exactly when the connection is busy.
 
-use std::sync::Mutex;
+use std::{collections::BTreeSet, sync::Mutex};
 
-use rootcast_engine::{TrafficClass, Transmit};
+use rootcast_engine::{FeedId, TrafficClass, Transmit};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::framing::Framer;
+use super::{fair_queue::FairQueue, framing::Framer};
 use crate::support::lock;
-
-/// A queue that holds this many bytes takes no more. The engine's own windows keep a healthy peer
-/// far below it, and large bodies are shared with the engine rather than copied.
-const QUEUE_LIMIT: usize = 16 << 20;
 
 #[derive(Default)]
 struct FrameQueue {
-    waiting: Mutex<Framer>,
+    waiting: Mutex<FairQueue>,
     filled: Notify,
+}
+
+pub(super) enum PushResult {
+    Queued,
+    /// The frame was dropped.
+    Full,
+    /// The frame must take another connection.
+    Retired(Transmit),
 }
 
 #[derive(Default)]
@@ -30,36 +34,42 @@ pub(super) struct SendQueues {
 }
 
 impl SendQueues {
-    /// Queues a frame, or drops it and returns `false` if its queue is full.
-    pub(super) fn push(&self, transmit: Transmit) -> bool {
+    pub(super) fn push(&self, transmit: Transmit) -> PushResult {
         let queue = self.queue(transmit.class);
         let mut waiting = lock(&queue.waiting);
-        if waiting.bytes >= QUEUE_LIMIT {
-            return false;
+        // Read under the lock, or the writer could end between this and the push.
+        if self.is_retired() {
+            return PushResult::Retired(transmit);
         }
-        waiting.push(&transmit.head, transmit.body);
-        if waiting.frames == 1 {
+        if waiting.is_empty() {
             queue.filled.notify_one();
         }
-        true
+        if waiting.push(transmit) { PushResult::Queued } else { PushResult::Full }
     }
 
-    /// Waits for frames and takes them all. `None` means that the connection is retired and the
-    /// queue is empty.
-    pub(super) async fn take(&self, class: TrafficClass) -> Option<Framer> {
+    /// Waits for frames. `false` means that the connection is retired and the queue is empty.
+    /// Cancel-safe.
+    pub(super) async fn filled(&self, class: TrafficClass) -> bool {
         let queue = self.queue(class);
         loop {
             // Read first, so that frames pushed before the retirement are seen below.
             let retired = self.is_retired();
-            let taken = std::mem::take(&mut *lock(&queue.waiting));
-            if taken.frames > 0 {
-                return Some(taken);
-            }
-            if retired {
-                return None;
+            let is_filled = !lock(&queue.waiting).is_empty();
+            if is_filled || retired {
+                return is_filled;
             }
             self.retired.run_until_cancelled(queue.filled.notified()).await;
         }
+    }
+
+    /// See [`FairQueue::take`].
+    pub(super) fn take(
+        &self,
+        class: TrafficClass,
+        budget: usize,
+        moving: &mut BTreeSet<FeedId>,
+    ) -> Framer {
+        lock(&self.queue(class).waiting).take(budget, moving)
     }
 
     /// Asks the connection to send what is queued and then end.

@@ -1,6 +1,7 @@
 //! The network on real sockets with no engine above it, whose resends would hide a lost frame.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     net::{Ipv4Addr, SocketAddr, UdpSocket},
     sync::{Arc, Mutex},
@@ -9,11 +10,11 @@ use std::{
 
 use bytes::Bytes;
 use rootcast_engine::{
-    Contact, Incarnation, NodeId, PeerState, Settings, Time, TrafficClass, Transmit,
+    Contact, FeedId, Incarnation, NodeId, PeerState, Settings, Time, TrafficClass, Transmit,
 };
 use tokio::time::{sleep, timeout};
 
-use super::{refusal::HandshakeError, *};
+use super::{endpoint::DialEffort, refusal::HandshakeError, *};
 
 #[derive(Default)]
 struct FrameLog(Mutex<Vec<(NodeId, Bytes)>>);
@@ -30,6 +31,10 @@ impl FrameHandler for FrameLog {
         self.0.lock().unwrap().extend(frames.map(|frame| (from, frame)));
         Ok(())
     }
+
+    fn feeds_moved(&self, _: BTreeSet<FeedId>) {}
+
+    fn round_trip_measured(&self, _: NodeId, _: bool, _: Duration) {}
 
     fn set_own_address(&self, _: SocketAddr) {}
 
@@ -83,8 +88,7 @@ impl TestNode {
     fn send(&mut self, to: Contact, class: TrafficClass, size: usize) {
         let (head, body) = (self.sent.to_be_bytes().to_vec(), vec![0; size - 4].into());
         self.sent += 1;
-        self.network
-            .send(Time::ZERO, Transmit { to, class, head, body, copy_of: None, is_replay: false });
+        self.network.send(Time::ZERO, Transmit::new(to, class, head, body));
     }
 
     /// The numbers of the frames from `peer`, in the order of their arrival.
@@ -120,7 +124,13 @@ async fn run(
             }
         }
     };
-    timeout(Duration::from_secs(20), driving).await.expect("the condition never held");
+    let has_held = timeout(Duration::from_secs(20), driving).await.is_ok();
+    let (connections, received) =
+        ([a.connections(), b.connections()], [a.received(b), b.received(a)]);
+    assert!(
+        has_held,
+        "the condition never held, with {connections:?} connections and {received:?}"
+    );
 }
 
 fn settled(a: &mut TestNode, b: &mut TestNode) -> bool {
@@ -210,7 +220,7 @@ async fn a_control_frame_overtakes_queued_bulk() {
 async fn a_dial_that_finds_another_id_fails_on_both_sides() {
     let (a, b) = (TestNode::new(), TestNode::new());
     let accept = async { b.endpoint.accept(b.endpoint.incoming().await.unwrap()).await };
-    let dial = a.endpoint.dial(b.contact.addr.unwrap(), Some(NodeId::new(7)));
+    let dial = a.endpoint.dial(b.contact.addr.unwrap(), Some(NodeId::new(7)), DialEffort::Full);
     let (dialled, accepted) = tokio::join!(dial, accept);
     assert!(matches!(dialled, Err(HandshakeError::Failed(_))));
     assert!(accepted.is_err());
@@ -221,7 +231,7 @@ async fn a_guest_accepts_no_connection() {
     let (member, guest) =
         (TestNode::new(), TestNode::bind(&NodeIdentity::generate().unwrap(), None));
     tokio::select! {
-        dialled = member.endpoint.dial(guest.contact.addr.unwrap(), None) => {
+        dialled = member.endpoint.dial(guest.contact.addr.unwrap(), None, DialEffort::Full) => {
             assert!(dialled.is_err());
         }
         _ = guest.endpoint.incoming() => panic!("the guest was offered a connection"),

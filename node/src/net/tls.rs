@@ -13,7 +13,11 @@ use rustls::{
         AlwaysResolvesClientRawPublicKeys, Resumption,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
-    crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key},
+    crypto::{
+        CryptoProvider, WebPkiSupportedAlgorithms,
+        ring::{self, cipher_suite::TLS13_AES_128_GCM_SHA256, kx_group::X25519},
+        verify_tls13_signature_with_raw_key,
+    },
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::{
         AlwaysResolvesServerRawPublicKeys, NoServerSessionStorage,
@@ -38,7 +42,11 @@ pub(super) struct Tls {
 impl Tls {
     #[allow(deprecated, reason = "rustls marks ring only for having no post-quantum key exchange")]
     pub(super) fn new(identity: &NodeIdentity) -> Self {
-        Self { provider: Arc::new(rustls::crypto::ring::default_provider()), key: identity.key() }
+        // A handshake with P-384, which a server would pick, takes several times as long. These two
+        // are as strong as the keys that it proves.
+        let mut provider = CryptoProvider { kx_groups: vec![X25519], ..ring::default_provider() };
+        provider.cipher_suites.sort_by_key(|suite| *suite != TLS13_AES_128_GCM_SHA256);
+        Self { provider: Arc::new(provider), key: identity.key() }
     }
 
     pub(super) fn server(&self) -> QuicServerConfig {

@@ -83,6 +83,9 @@ impl Driver {
         let now = state.clock.now();
         state.driver_woken = false;
 
+        if let Some(change) = self.network.check_own_ip(now) {
+            state.follow_ip_change(now, change);
+        }
         if state.pending_receipts.take_awaited() {
             state.engine.expedite_receipts(now);
         }
@@ -91,9 +94,7 @@ impl Driver {
             for id in state.subscriptions.take_progress() {
                 state.engine.consumed(now, id, 0);
             }
-            state
-                .engine
-                .handle_timeout_with_arrivals(now, &|peer| self.network.arrivals_from(peer));
+            state.engine.handle_timeout_with_paths(now, &|peer| self.network.path_to(peer));
         }
         loop {
             while let Some(event) = state.engine.poll_event(now) {

@@ -5,6 +5,7 @@
 //! backwards, and nothing awaits while it is held.
 
 use std::{
+    collections::BTreeSet,
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     Error, Latency,
-    net::FrameHandler,
+    net::{FrameHandler, IpChange},
     support::{clock::Clock, lock},
 };
 
@@ -199,6 +200,16 @@ impl NodeState {
         .map_err(Error::bad_topic)
     }
 
+    /// Announces the new address, unless peers know this member by that of a NAT.
+    pub(super) fn follow_ip_change(&mut self, now: Time, IpChange { old, new }: IpChange) {
+        let is_affected = |own: &&mut SocketAddr| own.ip() == old || own.ip().is_unspecified();
+        if let Some(own) = self.advertised.as_mut().filter(is_affected) {
+            own.set_ip(new);
+            tracing::info!(address = %own, "this member's address has changed");
+            self.engine.announce_address(now, *own);
+        }
+    }
+
     pub(crate) fn is_alive(&self, peer: engine::NodeId) -> bool {
         matches!(self.engine.peer_state(peer), Some(PeerState::Alive | PeerState::Doomed))
     }
@@ -221,6 +232,14 @@ impl FrameHandler for SharedNode {
             return Ok(());
         }
         state.input(handle).unwrap_or(Ok(()))
+    }
+
+    fn feeds_moved(&self, feeds: BTreeSet<engine::FeedId>) {
+        self.lock().input(|engine, now| engine.note_moving_feeds(now, feeds));
+    }
+
+    fn round_trip_measured(&self, peer: engine::NodeId, is_member: bool, round_trip: Duration) {
+        self.lock().input(|engine, now| engine.note_round_trip(now, peer, is_member, round_trip));
     }
 
     fn set_own_address(&self, own: SocketAddr) {

@@ -366,7 +366,7 @@ impl Error {
     /// `Killed` only refuses a direct message. `begin_send` handles that itself, to name the peer.
     pub(crate) fn refused(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Full => Self::WouldWait,
+            Refusal::Full | Refusal::Saturated => Self::WouldWait,
             Refusal::TooLarge { size, limit } => Self::PayloadTooLarge { size, limit },
             Refusal::EnvelopeTooLarge { size, limit } => Self::envelope_too_large(size, limit),
             Refusal::FilterTooLarge { limit } => Self::FilterTooLarge { limit },

@@ -61,7 +61,7 @@ pub enum IncompleteReason<'a> {
     /// 4,096 different groups, and gives any others as an empty name. So it does when the topic's
     /// root had no room to remember a group.
     Group(&'a str),
-    /// The topic's root changed, or the link to it broke, so it is unknown who has the message.
+    /// The topic's root was lost, and its heir did not know all its subscribers.
     RootChanged,
     /// The topic's root could not be reached.
     NoRoot,

@@ -34,13 +34,13 @@ macro_rules! methods {
 }
 
 impl Settings {
-    /// The default, for round trips of up to some tens of milliseconds. A silent peer is doomed
+    /// The default, for any path that does not drop out for seconds. A silent peer is doomed
     /// within 1.5 s, and killed after about 10 s.
     pub fn lan() -> Self {
         Self(engine::Settings::lan())
     }
 
-    /// For round trips of hundreds of milliseconds, and paths that drop out for seconds. A silent
+    /// For paths that drop out for seconds. A silent
     /// peer is doomed within 10 s, and killed after about 60 s.
     pub fn wan() -> Self {
         Self(engine::Settings::wan())

@@ -1,5 +1,7 @@
 //! What members say to each other, and to their guests, about the ring.
 
+use std::net::SocketAddr;
+
 use rootcast_base::{Age, Contact, NodeId, bounded};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -71,6 +73,8 @@ pub enum RingMessage {
     Lookup(KeyLookup),
     /// A member has as many guests as it may, and names others to try.
     HostFull(#[serde(deserialize_with = "contacts")] Vec<Contact>),
+    /// A member is to be dialled at this address from now on.
+    Moved(SocketAddr),
 }
 
 /// How far a member that left got with handing its trees over.

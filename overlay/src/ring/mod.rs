@@ -215,9 +215,20 @@ impl Ring {
             Overdue(id) => self.handle_overdue(id, true, cx),
             TableProbe(query) => self.handle_table_probe(from, query, cx),
             TableReply(entries) => self.handle_table_reply(from, entries, cx),
+            Moved(_) => self.update_contact(from, cx),
             FallbackPeers(_) | HostFull(_) => {}
         }
         self.advance_join(cx);
+    }
+
+    fn update_contact(&mut self, member: Contact, cx: &mut RingContext<'_>) {
+        if self.table.contains(member.id) {
+            self.table.offer(member, cx.peers);
+        }
+        if self.leaves.get(member.id).is_some() {
+            self.leaves.insert(member);
+            self.repair.want_fallback_update(cx);
+        }
     }
 
     fn is_leaving(&self) -> bool {

@@ -103,6 +103,18 @@ impl Cursors {
         self.positions(readers, |reader| !reader.is_stalled())
     }
 
+    /// The position of the fastest subscription that is waited for. If every subscription at that
+    /// position has a full queue, also the time from which they all count as slow.
+    pub(super) fn fastest(&self, readers: &FlowReaders) -> Option<(Seq, Option<Time>)> {
+        let next = self.awaited(readers).max()?;
+        let cursors = self.separate.iter().filter(|(_, it)| it.next == next && !it.is_lagging);
+        let mut fastest =
+            cursors.filter_map(|(id, _)| readers.get(*id)).filter(|it| !it.is_stalled());
+        let is_shared = self.shared_count > 0 && self.shared == next;
+        let slow_at = fastest.try_fold(Time::ZERO, |latest, it| Some(latest.max(it.slow_at()?)));
+        Some((next, slow_at.filter(|_| !is_shared)))
+    }
+
     /// The lagging subscriptions, and their positions.
     pub fn lagging(&self) -> impl Iterator<Item = (SubscriptionId, Seq)> {
         self.separate.iter().filter(|(_, it)| it.is_lagging).map(|(id, it)| (*id, it.next))

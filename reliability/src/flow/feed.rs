@@ -8,12 +8,14 @@
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
+use rootcast_base::{NodeId, Rare, Time, earliest, invariant};
 
 use super::{
-    Ack, Batch, BatchContent, BatchPayload, BatchStore, DataHeader, FeedOffer, FlowContext,
-    FlowOutput, FlowView, OutboundBatch, TimeMarks,
+    Ack, AckTime, Batch, BatchContent, BatchPayload, BatchStore, DataHeader, FeedOffer,
+    FlowContext, FlowOutput, FlowView, OutboundBatch, TimeMarks,
     matcher::merge_skips,
+    pace::{Pace, PacedBy},
+    window::FeedWindow,
     wire::{AckProgress, AckUrgency, CountRound, PayloadNeed, ReplayRound},
 };
 use crate::{FeedId, FlowId, Seq};
@@ -22,7 +24,7 @@ use crate::{FeedId, FlowId, Seq};
 const MAX_BACKOFF: u32 = 3;
 
 /// How often in a window's worth of payload an ack is asked for at once.
-const ACKS_PER_WINDOW: usize = 8;
+const ACKS_PER_WINDOW: usize = 4;
 
 /// How long a batch that is all skipped waits for others. Together with the delay of an ack, it must
 /// stay within a feed's ack timeout.
@@ -35,9 +37,7 @@ pub struct Feed {
     to: NodeId,
     /// The next position to push.
     next: Seq,
-    /// The end and the cost of each pushed batch that the receiver has not passed on.
-    in_flight: VecDeque<(Seq, usize)>,
-    in_flight_cost: usize,
+    window: FeedWindow,
     /// The bytes pushed since the last batch that asked for an immediate ack to free the window.
     cost_since_urgent: usize,
     /// The merged skip that is held back for later skips to join, and the time by which it must be
@@ -71,8 +71,7 @@ impl Feed {
             id,
             to,
             next: Seq(0),
-            in_flight: VecDeque::new(),
-            in_flight_cost: 0,
+            window: FeedWindow::default(),
             cost_since_urgent: 0,
             skipped: None,
             acked: AckProgress::default(),
@@ -148,7 +147,34 @@ impl Feed {
             && self.acked.floor <= floor
     }
 
-    pub(crate) fn handle_ack(&mut self, now: Time, ack: Ack) {
+    pub(super) fn pace(&self) -> Pace {
+        Pace { next: self.next, by: self.acked.paced_by }
+    }
+
+    /// If the flow has moved on to `pace` without this feed, lets it use the largest window. That gives
+    /// it the larger share of a busy machine, so that it catches up.
+    pub(super) fn catch_up_with(&mut self, pace: Seq) {
+        if self.next < pace && self.acked.paced_by != PacedBy::Reader {
+            self.window.open();
+        }
+    }
+
+    /// Whether the path, and not a slow reader, leaves no room for more than these `waiting` bytes.
+    pub(crate) fn is_saturated(&self, waiting: usize, window: usize) -> bool {
+        self.acked.paced_by != PacedBy::Reader && !self.window.has_room(waiting, window)
+    }
+
+    /// Whether an ack tells of batches that have arrived, or that all subscriptions have now.
+    pub(crate) fn is_advanced_by(&self, ack: &Ack) -> bool {
+        self.acked.head < ack.progress.head || self.acked.floor < ack.progress.floor
+    }
+
+    /// Whether an ack tells of activity below the receiver.
+    pub(crate) fn shows_activity(&self, ack: &Ack) -> bool {
+        ack.progress.activity != self.acked.activity
+    }
+
+    pub(crate) fn handle_ack(&mut self, AckTime { now, round_trip }: AckTime, ack: Ack) {
         let progress = ack.progress;
         if (progress.head, progress.served) != (self.acked.head, self.acked.served) {
             let was_in_time = !std::mem::take(&mut self.has_probed);
@@ -157,9 +183,7 @@ impl Feed {
         }
         self.acked = progress;
         self.next = self.next.max(progress.head);
-        while let Some((_, cost)) = self.in_flight.pop_front_if(|(end, _)| *end <= progress.taken) {
-            self.in_flight_cost -= cost;
-        }
+        self.window.release(progress.taken, now, round_trip);
         if let Some((round, ranges)) = ack.want {
             self.backoff = 0;
             let ranges = ranges.into_iter().filter(|range| !range.is_empty());
@@ -181,20 +205,25 @@ impl Feed {
         }
         self.pump_replay(store, cx);
         while self.next < end
-            && self.in_flight_cost < cx.settings.window
+            && self.window.has_room(0, cx.settings.window)
             && let Some(mut batch) = store.get(self.next)
         {
+            // A header stands for its payload in the window, since the receiver passes that on.
+            let full_cost = batch.cost();
             self.strip_payload(&mut batch);
             if let Some(filtered) = cx.matcher.filter_for(self.to, flow, &batch, cx.rare) {
                 batch.content = filtered;
             }
             self.next = batch.range.end;
-            self.in_flight.push_back((self.next, batch.cost()));
-            self.in_flight_cost += batch.cost();
-            self.cost_since_urgent += batch.cost();
+            let is_header = matches!(batch.content, BatchContent::HeaderOnly);
+            let cost = if is_header { full_cost } else { batch.cost() };
+            self.window.push(self.next, cost, cx.now);
+            self.cost_since_urgent += cost;
             let urgency = if batch.range.start < urgent {
                 AckUrgency::Publisher
-            } else if self.cost_since_urgent >= cx.settings.window / ACKS_PER_WINDOW {
+            } else if self.cost_since_urgent
+                >= self.window.limit(cx.settings.window) / ACKS_PER_WINDOW
+            {
                 self.cost_since_urgent = 0;
                 AckUrgency::Sender
             } else {
@@ -293,7 +322,7 @@ impl Feed {
 
     /// The ranges before `end` that the feed would send at once if the store had them.
     pub(super) fn needs(&self, end: Seq, window: usize) -> impl Iterator<Item = Range<Seq>> {
-        let push = (self.in_flight_cost < window).then_some(self.next..end);
+        let push = self.window.has_room(0, window).then_some(self.next..end);
         self.asked().map(move |range| range.start..range.end.min(end)).chain(push)
     }
 
@@ -316,8 +345,7 @@ impl Feed {
     }
 
     pub(crate) fn check_invariants(&self) -> Result<(), String> {
-        invariant_eq!(self.in_flight_cost, self.in_flight.iter().map(|it| it.1).sum::<usize>());
-        invariant!(self.in_flight.iter().map(|it| it.0).chain([self.next]).is_sorted());
+        self.window.check_invariants(self.next)?;
         let AckProgress { floor, head, served, .. } = self.acked;
         invariant!(floor <= head && head <= self.next, floor, head, self.next);
         invariant!(served <= self.served, served, self.served);

@@ -19,11 +19,13 @@ mod feed;
 mod held_floor;
 mod matcher;
 mod overflow;
+mod pace;
 mod readers;
 mod receiver;
 mod relay;
 mod store;
 mod time_marks;
+mod window;
 mod wire;
 
 use std::time::Duration;
@@ -50,7 +52,7 @@ use crate::Counters;
 /// How much memory flows may take.
 #[derive(Clone, Copy, Debug)]
 pub struct FlowSettings {
-    /// The bytes that a feed may send beyond what its receiver has passed on.
+    /// The most bytes that a feed may send beyond what its receiver has passed on.
     pub window: usize,
     /// The bytes that a node may hold of all flows that pass through it.
     pub cache_bytes: usize,
@@ -80,6 +82,15 @@ pub struct FlowContext<'a> {
     pub matcher: &'a mut dyn Matcher,
     /// What is to be sent.
     pub output: &'a mut Vec<FlowOutput>,
+}
+
+/// When an ack has come, and over how long a path.
+#[derive(Clone, Copy, Debug)]
+pub struct AckTime {
+    /// The time.
+    pub now: Time,
+    /// The round trip to the ack's sender.
+    pub round_trip: Duration,
 }
 
 /// A payload frame on its way out.

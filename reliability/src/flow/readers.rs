@@ -7,6 +7,9 @@ use rootcast_base::{Time, invariant};
 use super::overflow::{OverflowBuffer, OverflowShare};
 use crate::SubscriptionId;
 
+/// A queue that is full for less time than this has only met a burst.
+const SLOW_AFTER: Duration = Duration::from_millis(100);
+
 /// The subscriptions that a node has on one tree. A later one has a higher id.
 #[derive(Debug, Default)]
 pub struct FlowReaders {
@@ -23,6 +26,8 @@ pub(crate) struct FlowReader {
     wants_from: Time,
     in_force_since: Option<Time>,
     queued: usize,
+    /// Since when its queue has been full or nearly so, and what it held then.
+    backed_up: Option<(Time, usize)>,
     /// It has stalled, and holds nobody back until it reads again.
     is_stalled: bool,
     /// Set for a `never_slow` subscription. When its queue and this share are both full, it lags,
@@ -49,6 +54,7 @@ impl FlowReaders {
             wants_from: now - since,
             in_force_since: None,
             queued: 0,
+            backed_up: None,
             is_stalled: false,
             overflow_share: overflow.map(OverflowShare::new),
             is_lagging: false,
@@ -117,16 +123,20 @@ impl FlowReaders {
 
     /// Notes that a reader has no room. Returns whether it holds its publishers back.
     pub(super) fn fall_behind(&mut self, id: SubscriptionId, now: Time) -> bool {
-        let is_waited_for = self.get(id).is_some_and(|it| !it.is_stalled);
-        if is_waited_for {
-            self.behind.entry(id).or_insert(now);
-        }
-        is_waited_for
+        let Some(reader) = self.all.get_mut(&id).filter(|it| !it.is_stalled) else { return false };
+        reader.backed_up.get_or_insert((now, reader.queued));
+        self.behind.entry(id).or_insert(now);
+        true
     }
 
     /// The earliest time at which a reader that holds its publishers back last read.
     pub fn stuck_since(&self) -> Option<Time> {
         self.behind.values().min().copied()
+    }
+
+    /// The latest such time.
+    pub(super) fn last_read(&self) -> Option<Time> {
+        self.behind.values().max().copied()
     }
 
     /// Lets the publishers go on without the readers that have stalled, and returns whether any has.
@@ -172,6 +182,11 @@ impl FlowReader {
         self.is_stalled
     }
 
+    /// From when it counts as slow, unless it empties half of its queue first.
+    pub(super) fn slow_at(&self) -> Option<Time> {
+        self.backed_up.map(|(since, _)| since + SLOW_AFTER)
+    }
+
     pub(super) fn is_unattended(&self) -> bool {
         self.is_unattended
     }
@@ -200,6 +215,7 @@ impl FlowReader {
 
     fn set_queued(&mut self, queued: usize) {
         self.queued = queued;
+        self.backed_up.take_if(|(_, full)| queued < *full / 2);
         self.overflow_share.iter_mut().for_each(|overflow_share| overflow_share.cover(queued));
     }
 }

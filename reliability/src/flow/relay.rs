@@ -3,14 +3,15 @@
 //! Batches come from one upstream and go, in order, to every consumer. The floor that a relay reports
 //! is never above any consumer's, so the publisher still has whatever a consumer lacks.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 
 use super::{
-    Absences, Ack, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors, DataHeader,
-    DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView, HeldFloor,
-    PayloadNeed, TimeMarks,
+    Absences, Ack, AckTime, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors,
+    DataHeader, DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView,
+    HeldFloor, PayloadNeed, TimeMarks,
+    pace::{Pace, PacedBy},
     receiver::FlowReceiver,
     wire::{AckProgress, MAX_RANGES},
 };
@@ -18,6 +19,9 @@ use crate::{Counters, FeedId, FlowId, IncompleteCause, Seq, SubscriptionId};
 
 /// How many windows a node may hold beyond its cache, of batches that are on their way to children.
 const RESERVE_WINDOWS: usize = 16;
+
+/// How often activity is reported at most.
+const ACTIVITY_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A flow's upstream (the node that sends it here), store and consumers at one node.
 #[derive(Debug)]
@@ -33,10 +37,15 @@ pub struct Relay {
     /// The end of its messages and when the last was published, once the publisher has said that it
     /// sends no more.
     end: Option<(Seq, Time)>,
-    /// The position that frees the upstream's window: every consumer that keeps up has been given
-    /// what is before it. A consumer further behind does not count here. It asks for replays, and
-    /// slows the publisher only through the floor.
+    /// The position that frees the upstream's window. It follows the consumers' [`Pace`].
     taken: Seq,
+    paced_by: PacedBy,
+    /// When this node's own subscriptions will count as slow, unless they catch up.
+    slow_at: Option<Time>,
+    /// Counts the reports of activity.
+    activity: u8,
+    /// The time of the last activity that has been reported.
+    active_at: Option<Time>,
     /// Every subscription in this subtree has all that is before this position.
     floor: Seq,
     /// A lower bound on the number of feeds whose floor equals `floor`. While it is not zero, no
@@ -69,6 +78,10 @@ impl Relay {
             idle_at: None,
             end: None,
             taken: Seq(0),
+            paced_by: PacedBy::Path,
+            slow_at: None,
+            activity: 0,
+            active_at: None,
             floor: offer.floor,
             at_floor: 0,
             is_tentative: true,
@@ -227,7 +240,7 @@ impl Relay {
 
     /// Takes an ack from a child, and returns whether to [`advance`](Self::advance) for it. Advancing
     /// looks at every child, so a routine ack calls for it only if it lets the floor rise.
-    pub fn handle_ack(&mut self, from: NodeId, ack: Ack, now: Time) -> bool {
+    pub fn handle_ack(&mut self, from: NodeId, ack: Ack, time: AckTime) -> bool {
         let Some(feed) = self.feeds.get_mut(&from).filter(|feed| feed.id() == ack.feed) else {
             return false;
         };
@@ -236,8 +249,20 @@ impl Relay {
         let leaves_floor = feed.floor() <= self.floor && self.floor < ack.progress.floor;
         self.at_floor = self.at_floor.saturating_sub(leaves_floor.into());
         self.delivery_counts.merge(&ack, Seq(u64::MAX));
-        feed.handle_ack(now, ack);
+        let shows_activity = feed.shows_activity(&ack);
+        feed.handle_ack(time, ack);
+        if shows_activity {
+            self.note_activity(time.now);
+        }
         !is_routine || (leaves_floor && self.at_floor == 0)
+    }
+
+    /// The flow was moving below this node at that time, though perhaps by less than a batch. The
+    /// publisher is told of it.
+    pub fn note_activity(&mut self, time: Time) {
+        if self.active_at.is_none_or(|reported| reported + ACTIVITY_INTERVAL <= time) {
+            (self.activity, self.active_at) = (self.activity.wrapping_add(1), Some(time));
+        }
     }
 
     /// A consumer has been given up on, so nothing that has come so far can be called complete.
@@ -308,12 +333,14 @@ impl Relay {
         self.deliver(readers, cx);
         let urgent = self.upstream.as_ref().map_or(Seq(0), |upstream| upstream.urgent_floor);
         for feed in self.feeds.values_mut() {
+            feed.catch_up_with(self.taken);
             feed.pump(FlowView { flow: self.flow, store: &self.store, end: self.head }, urgent, cx);
         }
         // With no upstream there are no feeds either, and the children's needs are unknown.
         let limit = if self.upstream.is_some() { self.head } else { self.floor };
         let old_floor = self.floor;
-        self.follow_consumers(readers, held.map_or(limit, |held| held.floor.min(limit)));
+        self.follow_pace(readers, cx);
+        self.follow_floors(readers, held.map_or(limit, |held| held.floor.min(limit)));
         self.is_tentative &=
             held.is_some_and(|held| held.is_tentative) || self.feeds().any(Feed::is_tentative);
         cx.rare.note_if(self.floor < old_floor, Rare::FloorFell);
@@ -353,10 +380,24 @@ impl Relay {
         self.delivery_counts.limit_own(|| self.marks.before(cx.now - cx.settings.count_memory));
     }
 
-    fn follow_consumers(&mut self, readers: &FlowReaders, limit: Seq) {
+    fn follow_pace(&mut self, readers: &FlowReaders, cx: &FlowContext<'_>) {
+        let fastest = self.cursors.fastest(readers);
+        let slow_at = fastest.and_then(|(next, slow_at)| slow_at.filter(|_| next < self.head));
+        let is_slow = slow_at.is_some_and(|at| at <= cx.now);
+        let by = if is_slow { PacedBy::Reader } else { PacedBy::Path };
+        let own = fastest.map(|(next, _)| Pace { next, by });
+        self.slow_at = slow_at.filter(|_| !is_slow);
+        let pace = Pace::of(self.feeds.values().map(|it| it.pace()).chain(own), self.head);
+        (self.taken, self.paced_by) = (self.taken.max(pace.next), pace.by);
+        if let Some(time) = readers.last_read()
+            && self.cursors.awaited(readers).any(|next| next < self.head)
+        {
+            self.note_activity(time);
+        }
+    }
+
+    fn follow_floors(&mut self, readers: &FlowReaders, limit: Seq) {
         let cursors = self.cursors.awaited(readers);
-        let positions = cursors.clone().chain(self.feeds().map(Feed::next));
-        self.taken = positions.filter(|next| *next >= self.taken).fold(self.head, Seq::min);
         self.floor = cursors.chain(self.feeds().map(Feed::floor)).fold(limit, Seq::min);
         self.at_floor = self.feeds().filter(|feed| feed.floor() == self.floor).count();
     }
@@ -389,6 +430,8 @@ impl Relay {
         let progress = AckProgress {
             head: self.head,
             taken: self.taken,
+            paced_by: self.paced_by,
+            activity: self.activity,
             floor: self.floor,
             is_tentative: self.is_tentative,
             need,
@@ -426,7 +469,7 @@ impl Relay {
 
     /// When to [`advance`](Self::advance) though nothing has happened.
     pub fn deadline(&self) -> Option<Time> {
-        earliest(self.feeds().map(Feed::deadline))
+        earliest(self.feeds().map(Feed::deadline).chain([self.slow_at]))
     }
 
     /// Drops the batches of a flow that has no upstream, and reports a gap to each reader that has not

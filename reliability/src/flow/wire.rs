@@ -6,7 +6,7 @@ use std::ops::Range;
 use rootcast_base::{Age, Time, bounded};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Batch, BatchContent, BatchPayload};
+use super::{Batch, BatchContent, BatchPayload, pace::PacedBy};
 use crate::{FeedId, FlowId, IncompleteCause, Revision, Seq};
 
 /// The most time marks in an offer.
@@ -202,6 +202,10 @@ pub(crate) struct AckProgress {
     pub head: Seq,
     /// The receiver has passed on what is before this, which frees the window.
     pub taken: Seq,
+    /// What `taken` follows.
+    pub paced_by: PacedBy,
+    /// Changes when payload moves below the receiver, or a subscription that is behind reads there.
+    pub activity: u8,
     /// Every subscription below has what is before this. It falls when one attaches that lags.
     pub floor: Seq,
     /// Whether some node below has yet to answer the offer, and so may still lower the floor.

@@ -3,6 +3,8 @@
 //! On a slow path a frame, or the answer to it, waits behind payload. The driver's transport sees
 //! packets all the while, and counts them. A link reads that count only when an answer is late.
 
+use std::time::Duration;
+
 /// The driver's count of packets from a peer, as last read during the wait for one answer.
 #[derive(Debug, Default)]
 pub(super) struct ArrivalSample(Option<u64>);
@@ -13,4 +15,13 @@ impl ArrivalSample {
     pub fn has_grown_to(&mut self, count: u64) -> bool {
         self.0.replace(count).is_some_and(|earlier| earlier < count)
     }
+}
+
+/// What the driver's transport knows of the path to a peer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PathReport {
+    /// A count that grows while the peer's packets arrive.
+    pub packets: u64,
+    /// How much longer a round trip takes than on the empty path.
+    pub queue_delay: Duration,
 }

@@ -16,9 +16,10 @@ use rootcast_base::{
 };
 
 use super::{
-    BreakCause, LinkEvent, LinkSession, LinkSettings, Packet, PeerChange,
+    BreakCause, LinkEvent, LinkSession, LinkSettings, Packet, PathReport, PeerChange,
     liveness::Liveness,
     peer::{Link, LinkExpiry, SharedLinkState},
+    round_trip::RecentRoundTrips,
     suspicion::SuspicionBackoff,
 };
 pub use peer_info::PeerInfo;
@@ -71,6 +72,7 @@ impl<M: Clone> Links<M> {
                 resends: 0,
                 dooms_suspended_until: Time::ZERO,
                 backoff: SuspicionBackoff::default(),
+                recent_round_trips: RecentRoundTrips::default(),
                 rare: RarePaths::default(),
                 events: VecDeque::new(),
             },
@@ -85,6 +87,11 @@ impl<M: Clone> Links<M> {
     /// Sets the contact that later hellos announce.
     pub fn set_contact(&mut self, me: Contact) {
         self.shared.me = me;
+    }
+
+    /// A peer has announced a new address.
+    pub fn set_peer_contact(&mut self, peer: Contact) {
+        self.links.get_mut(&peer.id).into_iter().for_each(|link| link.contact = peer);
     }
 
     /// The link to a peer, made if need be, and queued to be polled.
@@ -145,6 +152,14 @@ impl<M: Clone> Links<M> {
         self.open(now, peer).0.watchers += 1;
     }
 
+    /// Sends a doomed peer every probe from now on, as if it had been watched.
+    pub fn probe_as_watched(&mut self, id: NodeId) {
+        let liveness = self.links.get_mut(&id).map(|link| &mut link.liveness);
+        if let Some(Liveness::Doomed { is_watched, .. }) = liveness {
+            *is_watched = true;
+        }
+    }
+
     /// Undoes one [`watch`](Self::watch).
     pub fn unwatch(&mut self, id: NodeId) {
         if let Some((link, _)) = self.get_and_enqueue(id) {
@@ -189,6 +204,16 @@ impl<M: Clone> Links<M> {
         if let Some((link, shared)) = self.get_and_enqueue(id) {
             shared.rare.note_if(link.go_direct(), Rare::DetourEnded);
             link.note_answer(now, shared);
+        }
+    }
+
+    /// The driver has measured the round trip to a peer. Links go by that until they have their own.
+    pub fn note_round_trip(&mut self, id: NodeId, is_member: bool, round_trip: Duration) {
+        if is_member {
+            self.shared.recent_round_trips.record(id, round_trip);
+        }
+        if let Some((link, _)) = self.get_and_enqueue(id) {
+            (link.presumed_round_trip, link.is_driver_measured) = (round_trip, true);
         }
     }
 
@@ -256,13 +281,13 @@ impl<M: Clone> Links<M> {
         link.is_some_and(|(link, shared)| link.admit_payload(now, session, shared))
     }
 
-    /// Runs the timers that are due. An idle link stays if `is_wanted`. `packets_from` is a count that
-    /// grows while a peer's packets arrive, and is read only when its answer is late.
+    /// Runs the timers that are due. An idle link stays if `is_wanted`. `path_to` is asked only when a
+    /// peer has been silent.
     pub fn handle_timeout(
         &mut self,
         now: Time,
         is_wanted: impl Fn(NodeId) -> bool,
-        packets_from: impl Fn(NodeId) -> u64,
+        path_to: impl Fn(NodeId) -> PathReport,
     ) {
         while let Some((at, id)) = self.alarms.pop_due(now) {
             let Some(link) = self.links.get_mut(&id) else { continue };
@@ -270,7 +295,7 @@ impl<M: Clone> Links<M> {
                 continue;
             }
             enqueue(link, &mut self.queue);
-            match link.handle_timeout(now, || packets_from(id), &mut self.shared) {
+            match link.handle_timeout(now, || path_to(id), &mut self.shared) {
                 None => continue,
                 Some(LinkExpiry::Idle) if is_wanted(id) => {
                     link.hibernate(now);
@@ -374,6 +399,14 @@ impl<M: Clone> Links<M> {
     /// The round trip to a peer, once measured.
     pub fn round_trip(&self, id: NodeId) -> Option<Duration> {
         Some(self.links.get(&id)?.round_trip?.lowest())
+    }
+
+    /// The shortest round trip to a peer that the link or the driver has measured. The link's first
+    /// ones may include a handshake.
+    pub fn least_round_trip(&self, id: NodeId) -> Option<Duration> {
+        let link = self.links.get(&id)?;
+        let by_driver = link.is_driver_measured.then_some(link.presumed_round_trip);
+        link.round_trip.map(|it| it.lowest()).into_iter().chain(by_driver).min()
     }
 
     /// How long an answer from this peer should take at most.

@@ -7,6 +7,7 @@
 mod arrivals;
 mod detour;
 mod inbox;
+mod keepalive;
 mod links;
 mod liveness;
 mod outbox;
@@ -17,6 +18,7 @@ mod suspicion;
 
 use std::time::Duration;
 
+pub use arrivals::PathReport;
 pub use detour::PathProbe;
 pub use links::{Links, OutgoingPacket, PeerInfo};
 pub use liveness::{PeerChange, PeerState};
@@ -54,6 +56,13 @@ impl LinkSettings {
     /// The longest round trip that is allowed for: a third of the time in which a peer is killed.
     fn longest_round_trip(&self) -> Duration {
         self.loss_time() * self.fatal_lost_messages / 3
+    }
+
+    /// How often a frame is tried on a path with a queue. A full queue drops packets, and the
+    /// transport then waits several of its round trips before it sends again.
+    fn tries_behind_queue(&self, queue_delay: Duration) -> u32 {
+        let tries = (queue_delay * 10).div_duration_f64(self.max_resend_timeout) as u32;
+        tries.min(self.max_tries * 2)
     }
 
     /// How long a link that carries payload may be silent before a heartbeat is sent.

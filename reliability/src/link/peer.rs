@@ -7,13 +7,14 @@ use std::{collections::VecDeque, time::Duration};
 use rootcast_base::{Alarm, Contact, Incarnation, Rare, RarePaths, Time, earliest, invariant};
 
 use super::{
-    BreakCause, LinkBreak, LinkEvent, LinkSettings, PeerChange,
+    BreakCause, LinkBreak, LinkEvent, LinkSettings, PathReport, PeerChange,
     detour::{Detour, indirect_probes},
     inbox::LinkInbox,
+    keepalive::Keepalive,
     liveness::Liveness,
     outbox::LinkOutbox,
     packet::{LinkHello, LinkSession, Packet, SegmentAck},
-    round_trip::RoundTrip,
+    round_trip::{RecentRoundTrips, RoundTrip, first_timeout, retry_timeout},
     suspicion::{Suspicion, SuspicionBackoff, SuspicionStep},
 };
 
@@ -31,6 +32,7 @@ pub(super) struct SharedLinkState<M> {
     /// Until when silence dooms nobody.
     pub dooms_suspended_until: Time,
     pub backoff: SuspicionBackoff,
+    pub recent_round_trips: RecentRoundTrips,
     pub rare: RarePaths,
     pub events: VecDeque<LinkEvent<M>>,
 }
@@ -53,10 +55,15 @@ pub(super) struct Link<M> {
     pub alarm: Alarm,
     pub outbox: LinkOutbox<M>,
     pub round_trip: Option<RoundTrip>,
+    /// What the round trip is taken to be until the link has measured it.
+    pub presumed_round_trip: Duration,
+    /// Whether the driver has measured that to this peer, and not to others.
+    pub is_driver_measured: bool,
     pub detour: Option<Box<Detour>>,
     /// How many copies of the last probe have yet to go through other members.
     pub indirect_probes: usize,
     suspicion: Suspicion,
+    keepalive: Keepalive,
     inbox: LinkInbox<M>,
     incarnation: Option<Incarnation>,
     /// This end's session. It changes whenever this end dooms the peer.
@@ -97,9 +104,12 @@ impl<M: Clone> Link<M> {
             alarm: Alarm::default(),
             outbox: LinkOutbox::default(),
             round_trip: None,
+            presumed_round_trip: shared.recent_round_trips.median(),
+            is_driver_measured: false,
             detour: None,
             indirect_probes: 0,
             suspicion: Suspicion::new(now, &shared.settings),
+            keepalive: Keepalive::default(),
             inbox: LinkInbox::default(),
             incarnation: None,
             local: shared.new_session(),
@@ -125,6 +135,7 @@ impl<M: Clone> Link<M> {
 
     /// Something has arrived from the peer, so it is not suspected.
     pub fn note_answer(&mut self, now: Time, shared: &mut SharedLinkState<M>) {
+        self.keepalive.cancel();
         if self.suspicion.hear(now, &mut shared.backoff, &shared.settings) {
             shared.rare.note(Rare::SuspicionCleared);
             shared.events.push_back(LinkEvent::Suspected(self.contact, false));
@@ -324,6 +335,7 @@ impl<M: Clone> Link<M> {
     }
 
     fn forget_remote(&mut self) {
+        self.keepalive.cancel();
         (self.remote, self.is_echoed, self.inbox) = (None, false, LinkInbox::default());
     }
 
@@ -341,7 +353,11 @@ impl<M: Clone> Link<M> {
     }
 
     pub fn timeout(&self, tries: u32, settings: &LinkSettings) -> Duration {
-        self.round_trip.map_or(settings.max_resend_timeout, |trip| trip.timeout(tries, settings))
+        match self.round_trip {
+            Some(trip) => trip.timeout(tries, settings),
+            None if tries > 1 => retry_timeout(self.presumed_round_trip, settings),
+            None => first_timeout(self.presumed_round_trip, settings),
+        }
     }
 
     pub fn deadline(&self, shared: &SharedLinkState<M>) -> Option<Time> {
@@ -390,7 +406,9 @@ impl<M: Clone> Link<M> {
             // Under traffic, a shorter silence calls for a heartbeat.
             _ if self.is_busy => self.heard_at + settings.busy_heartbeat(),
             // One end goes first, so that one exchange serves both.
-            _ if shared.me.id < self.contact.id => self.heard_at + settings.heartbeat * 9 / 10,
+            _ if shared.me.id < self.contact.id && !self.keepalive.is_out() => {
+                self.heard_at + settings.heartbeat * 9 / 10
+            }
             _ => self.heard_at + settings.heartbeat,
         })
     }
@@ -409,10 +427,11 @@ impl<M: Clone> Link<M> {
     pub fn handle_timeout(
         &mut self,
         now: Time,
-        packets: impl Fn() -> u64,
+        path: impl Fn() -> PathReport,
         shared: &mut SharedLinkState<M>,
     ) -> Option<LinkExpiry> {
-        self.ping_if_due(now, &packets, shared);
+        let packets = || path().packets;
+        self.ping_if_due(now, packets, shared);
         if now < self.silence_deadline(shared)? {
             return None;
         }
@@ -428,7 +447,9 @@ impl<M: Clone> Link<M> {
             }
             (Liveness::Doomed { lost, .. }, _) => self.probe(now, lost + 1, &settings),
             (_, Some((tries, _)))
-                if tries >= settings.max_tries && now >= shared.dooms_suspended_until =>
+                if tries >= settings.max_tries
+                    && now >= shared.dooms_suspended_until
+                    && tries >= settings.tries_behind_queue(path().queue_delay) =>
             {
                 self.doom(now, BreakCause::Doomed, shared);
             }
@@ -443,15 +464,27 @@ impl<M: Clone> Link<M> {
             }
             _ if !self.outbox.is_empty() => self.outbox.release(),
             _ if self.watchers == 0 => return Some(LinkExpiry::Idle),
-            _ => {
-                self.is_busy = false;
-                self.outbox.heartbeat();
-            }
+            _ => self.check_on_peer(now, packets(), shared),
         }
         if !self.is_alive() && self.owes_packet {
             shared.events.push_back(LinkEvent::Silent(self.contact));
         }
         None
+    }
+
+    /// Acts on the silence of a watched peer that owes no ack.
+    fn check_on_peer(&mut self, now: Time, packets: u64, shared: &SharedLinkState<M>) {
+        let was_busy = std::mem::take(&mut self.is_busy);
+        let heartbeat_at = self.heard_at + shared.settings.heartbeat;
+        let has_time = now + self.timeout(1, &shared.settings) <= heartbeat_at;
+        let may_keep_alive = !was_busy && has_time && self.is_working() && self.detour.is_none();
+        if let Some(sent_at) = self.keepalive.end(packets).filter(|_| !was_busy) {
+            self.heard_at = sent_at;
+        } else if may_keep_alive && self.keepalive.begin(now, packets) {
+            self.owes_packet = true;
+        } else {
+            self.outbox.heartbeat();
+        }
     }
 
     pub fn check_invariants(&self) -> Result<(), String> {

@@ -38,13 +38,28 @@ struct LinkPair {
     keeps: [bool; 2],
     /// How many packets each end's transport has seen.
     packets: [u64; 2],
+    queue_delay: Duration,
+    /// Whether the transports acknowledge each packet that arrives, and how many have.
+    has_transport_acks: bool,
+    arrived: u32,
 }
 
 impl LinkPair {
     fn unconnected() -> Self {
         let ends = [0, 1].map(|end| Links::new(contact(end), Incarnation(7), SETTINGS));
-        let (drops_output, keeps, packets) = Default::default();
-        Self { now: Time::ZERO, ends, seen: Default::default(), drops_output, keeps, packets }
+        let (drops_output, keeps, packets, queue_delay, has_transport_acks, arrived) =
+            Default::default();
+        Self {
+            now: Time::ZERO,
+            ends,
+            seen: Default::default(),
+            drops_output,
+            keeps,
+            packets,
+            queue_delay,
+            has_transport_acks,
+            arrived,
+        }
     }
 
     /// Two ends that have exchanged message 0.
@@ -90,11 +105,18 @@ impl LinkPair {
     }
 
     fn step(&mut self, end: usize) {
-        self.ends[end].handle_timeout(self.now, |_| self.keeps[end], |_| self.packets[end]);
+        self.ends[end].handle_timeout(
+            self.now,
+            |_| self.keeps[end],
+            |_| PathReport { packets: self.packets[end], queue_delay: self.queue_delay },
+        );
         while let Some(OutgoingPacket { packet, .. }) = self.ends[end].poll_packet(self.now) {
             self.seen[end].segments_sent += u32::from(packet.segment.is_some());
             if !self.drops_output[end] {
                 let Contact { id, addr } = contact(end);
+                self.arrived += 1;
+                self.packets[end] +=
+                    u64::from(self.has_transport_acks && !self.drops_output[1 - end]);
                 // Every packet arrives twice.
                 self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet.clone());
                 self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet);
@@ -268,7 +290,7 @@ fn a_resend_is_not_called_needless_when_the_peer_has_discarded_the_original() {
     pair.run(10);
     assert_eq!(pair.seen[1].messages, [0]);
     pair.now = pair.now + SETTINGS.max_resend_timeout;
-    pair.ends[0].handle_timeout(pair.now, |_| true, |_| 0);
+    pair.ends[0].handle_timeout(pair.now, |_| true, |_| PathReport::default());
     let resend = pair.ends[0].poll_packet(pair.now).unwrap();
     assert_eq!((resend.packet.segment.unwrap().messages, resend.copy_of), (vec![1], None));
 }
@@ -317,4 +339,47 @@ fn a_peer_whose_packets_arrive_but_which_never_answers_is_doomed() {
     let limit = SETTINGS.longest_round_trip() + SETTINGS.loss_time();
     pair.run_congested(limit.as_millis() as u32);
     assert_eq!(pair.seen[0].breaks, [(BreakCause::Doomed, vec![1])]);
+}
+
+#[test]
+fn a_peer_behind_a_queue_has_longer_to_answer_but_twice_as_long_at_most() {
+    for (queue_delay, expected) in [(0, 500), (80, 800), (5000, 1000)] {
+        let mut pair = LinkPair::new();
+        (pair.drops_output, pair.queue_delay) = ([true; 2], Duration::from_millis(queue_delay));
+        pair.send(0, 1);
+        pair.run(expected - 100);
+        assert_eq!(pair.state(), Some(PeerState::Alive));
+        pair.run(100);
+        assert_eq!(pair.state(), Some(PeerState::Doomed));
+    }
+}
+
+/// An idle pair whose ends watch each other.
+fn watching(has_transport_acks: bool) -> LinkPair {
+    let mut pair = LinkPair::new();
+    (pair.has_transport_acks, pair.packets) = (has_transport_acks, [has_transport_acks.into(); 2]);
+    (0..2).for_each(|end| pair.ends[end].watch(pair.now, contact(1 - end)));
+    pair
+}
+
+#[test]
+fn where_the_transport_acknowledges_packets_an_idle_link_sends_about_half_as_many() {
+    let [with, without] = [true, false].map(|has_transport_acks| {
+        let mut pair = watching(has_transport_acks);
+        pair.run(60_000);
+        assert!(pair.seen.iter().all(|seen| seen.breaks.is_empty()));
+        pair.arrived
+    });
+    assert!(with * 10 < without * 6, "{with} against {without}");
+}
+
+#[test]
+fn keepalives_do_not_delay_a_doom() {
+    for phase in (0..700).step_by(50) {
+        let mut pair = watching(true);
+        pair.run(2000 + phase);
+        pair.drops_output = [true; 2];
+        pair.run((SETTINGS.heartbeat + SETTINGS.loss_time()).as_millis() as u32);
+        assert!(pair.seen.iter().all(|seen| seen.breaks.len() == 1), "at {phase} ms");
+    }
 }

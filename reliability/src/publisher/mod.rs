@@ -7,6 +7,7 @@
 
 mod receipt;
 mod retention;
+mod saturation;
 mod source;
 mod unsettled;
 
@@ -16,10 +17,11 @@ use std::{
     time::Duration,
 };
 
-use rootcast_base::{Incarnation, NodeId, Time, invariant_eq};
+use rootcast_base::{Incarnation, NodeId, Time, invariant, invariant_eq};
 
 pub use receipt::{FlowAudience, MessageRange, ReceiptOutcome, SettledReceipt};
 use retention::Retention;
+use saturation::Saturation;
 pub use source::FlowSource;
 use unsettled::{BatchRef, UnsettledBundle};
 
@@ -82,6 +84,8 @@ pub struct Publisher {
     /// How many of them have a batch with no delivery result yet.
     behind: usize,
     retention: Retention,
+    saturation: Saturation,
+    progress: u64,
 }
 
 impl Publisher {
@@ -92,6 +96,8 @@ impl Publisher {
             sources: BTreeMap::new(),
             behind: 0,
             retention: Retention::new(settings),
+            saturation: Saturation::default(),
+            progress: 0,
         }
     }
 
@@ -110,6 +116,7 @@ impl Publisher {
     pub fn close(&mut self, epoch: Epoch, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
         self.sources.remove(&epoch).inspect(|source| source.abandon(readers, cx));
         self.retention.unpin(epoch, &self.sources);
+        self.saturation.set(epoch, false);
     }
 
     /// A flow that is open.
@@ -151,8 +158,9 @@ impl Publisher {
         self.retention.make_room(bytes, &mut self.sources)
     }
 
-    /// Appends each share of a bundle to its flow, as one batch.
-    pub fn append(&mut self, now: Time, bundle: Bundle) {
+    /// Appends each share of a bundle to its flow, as one batch. `window` is the most that a feed
+    /// may have in flight.
+    pub fn append(&mut self, now: Time, bundle: Bundle, window: usize) {
         let (number, is_urgent) = (self.retention.next_bundle(), bundle.is_urgent);
         let starts = bundle.shares.into_iter().filter_map(|(epoch, share)| {
             let source = self.sources.get_mut(&epoch)?;
@@ -163,6 +171,7 @@ impl Publisher {
             if is_urgent {
                 source.mark_urgent();
             }
+            self.saturation.set(epoch, source.is_saturated(window));
             Some(((epoch, start), batch_ref))
         });
         let (starts, batch_refs): (_, Vec<_>) = starts.collect();
@@ -170,6 +179,33 @@ impl Publisher {
         self.retention.insert(now, starts, unsettled, bundle.cost);
         // Room was made for its messages, but not for the overhead of its batches.
         self.make_room(0);
+    }
+
+    /// Whether the path of any flow is busy with what it has.
+    pub fn has_saturated_flow(&self) -> bool {
+        !self.saturation.flows().is_empty()
+    }
+
+    /// Whether a message would only queue behind a busy path, in each of these flows that is being
+    /// sent. If so, [`take_opening`](Self::take_opening) tells when that has changed.
+    pub fn watch_if_saturated(&mut self, flows: impl Iterator<Item = Epoch>) -> bool {
+        let is_sent = |epoch: &Epoch| self.sources.get(epoch).is_some_and(FlowSource::is_sent);
+        self.saturation.watch_if_all_saturated(flows.filter(is_sent).collect())
+    }
+
+    /// Whether a flow that was watched has room again.
+    pub fn take_opening(&mut self) -> bool {
+        self.saturation.take_opening()
+    }
+
+    /// Some of the messages have moved towards their subscribers.
+    pub fn note_progress(&mut self) {
+        self.progress += 1;
+    }
+
+    /// How often that was so.
+    pub fn progress(&self) -> u64 {
+        self.progress
     }
 
     /// Whether so much of the budget is unsettled that slow acks would soon make the application wait.
@@ -188,6 +224,7 @@ impl Publisher {
     ) {
         let Some(source) = self.sources.get_mut(&epoch) else { return };
         source.pump(readers, cx);
+        self.saturation.set(epoch, source.is_saturated(cx.settings.window));
         let was_behind = source.is_behind();
         while let Some((batch_ref, mut result)) = source.poll_result() {
             result.common.mark_incomplete(is_isolated.then_some(IncompleteCause::CutOff));
@@ -249,6 +286,7 @@ impl Publisher {
         for (epoch, source) in &self.sources {
             source.check_invariants().map_err(|error| format!("own flow {epoch:?}: {error}"))?;
         }
+        invariant!(self.saturation.flows().iter().all(|epoch| self.sources.contains_key(epoch)));
         self.retention.check_invariants(&self.sources)
     }
 

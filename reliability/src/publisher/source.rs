@@ -12,8 +12,9 @@ use super::{
 use crate::{
     FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{
-        Ack, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors, DeliveryCounts,
-        Feed, FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed, TimeMarks,
+        Ack, AckTime, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors,
+        DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed,
+        TimeMarks,
     },
 };
 
@@ -53,6 +54,8 @@ pub struct FlowSource {
     pending: VecDeque<(Range<Seq>, BatchRef)>,
     delivery_counts: DeliveryCounts,
     feed: Option<Feed>,
+    /// The bytes appended since the feed last had nothing left to push.
+    backlog: usize,
     is_wanted: bool,
     cursors: Cursors,
     /// The subscriptions that are waited for have read what is before this.
@@ -81,6 +84,7 @@ impl FlowSource {
             pending: VecDeque::new(),
             delivery_counts: DeliveryCounts::default(),
             feed: None,
+            backlog: 0,
             is_wanted: false,
             cursors: Cursors::default(),
             read: Seq(0),
@@ -97,6 +101,17 @@ impl FlowSource {
 
     pub(super) fn is_behind(&self) -> bool {
         !self.pending.is_empty()
+    }
+
+    /// Whether new batches go to a root.
+    pub(super) fn is_sent(&self) -> bool {
+        self.feed.is_some() && self.is_wanted
+    }
+
+    /// Whether another batch would only queue behind a busy path.
+    pub(super) fn is_saturated(&self, window: usize) -> bool {
+        let feed = self.feed.as_ref().filter(|_| self.is_wanted && self.backlog > 0);
+        feed.is_some_and(|feed| feed.is_saturated(self.backlog, window))
     }
 
     /// If this batch has no delivery result yet, copies it out of its bundle and returns true.
@@ -136,6 +151,7 @@ impl FlowSource {
         payload: BatchPayload,
     ) -> Seq {
         self.has_resumed |= self.idle_at.is_some();
+        self.backlog = self.backlog.saturating_add(batch_ref.cost);
         let range = self.push(now, count, BatchContent::Messages(payload));
         self.pending.push_back((range.clone(), batch_ref));
         range.start
@@ -203,17 +219,21 @@ impl FlowSource {
         self.is_wanted = is_wanted;
     }
 
-    /// Takes an ack from the root.
-    pub fn handle_ack(&mut self, ack: Ack, now: Time) {
-        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.id() == ack.feed) {
-            self.delivery_counts.merge(&ack, self.head);
-            feed.handle_ack(now, ack);
-            let floor = feed.floor().min(self.head);
-            self.wants_recount =
-                self.wants_recount || (self.settled < floor && self.take_recount());
-            self.floor = if self.wants_recount { floor.min(self.settled) } else { floor };
-            self.settled = self.settled.max(self.floor);
-        }
+    /// Takes an ack from the root, and returns whether it shows progress.
+    pub fn handle_ack(&mut self, ack: Ack, time: AckTime) -> bool {
+        let Some(feed) = self.feed.as_mut().filter(|feed| feed.id() == ack.feed) else {
+            return false;
+        };
+        // The pings to a worker that is stuck are acknowledged too, and are no progress.
+        let counts_acks = self.audience == FlowAudience::Subscribers;
+        let has_moved = feed.shows_activity(&ack) || (counts_acks && feed.is_advanced_by(&ack));
+        self.delivery_counts.merge(&ack, self.head);
+        feed.handle_ack(time, ack);
+        let floor = feed.floor().min(self.head);
+        self.wants_recount = self.wants_recount || (self.settled < floor && self.take_recount());
+        self.floor = if self.wants_recount { floor.min(self.settled) } else { floor };
+        self.settled = self.settled.max(self.floor);
+        has_moved
     }
 
     /// Whether the next messages would be complete with too low a count, and may be counted again.
@@ -288,6 +308,9 @@ impl FlowSource {
             let end = if self.is_wanted && !is_asking { self.head } else { Seq(0) };
             feed.pump(FlowView { end, ..view }, self.urgent, cx);
             self.sent = self.sent.max(Some(feed.next()));
+        }
+        if self.feed.as_ref().map_or(self.settled, Feed::next) >= self.head {
+            self.backlog = 0;
         }
     }
 

@@ -32,12 +32,20 @@ pub struct MessageSpec<'a> {
     pub attributes: MessageAttributes,
     /// The verdicts of the publisher-side filters on it.
     pub verdicts: Option<&'a FilterVerdicts>,
+    /// Whether it is refused while its path is busy.
+    pub is_paced: bool,
 }
 
 impl<'a> MessageSpec<'a> {
     /// One with no envelope.
     pub fn new(scope: &'a Scope, size: usize) -> Self {
-        Self { scope, size, attributes: MessageAttributes::default(), verdicts: None }
+        Self {
+            scope,
+            size,
+            attributes: MessageAttributes::default(),
+            verdicts: None,
+            is_paced: false,
+        }
     }
 }
 
@@ -188,7 +196,7 @@ impl SimCluster {
         node: SimNode,
         message_spec: MessageSpec<'_>,
     ) -> Result<SimMessage, Refusal> {
-        let (MessageSpec { scope, size, attributes, verdicts }, message) =
+        let (MessageSpec { scope, size, attributes, verdicts, is_paced }, message) =
             (message_spec, SimMessage(self.messages));
         let (now, application) = self.application(node);
         let (envelope, payload) = (&attributes.envelope(), &payload(message, size));
@@ -199,6 +207,9 @@ impl SimCluster {
             (Scope::Topic(topic), Some(code)) => code
                 .publish((engine, now), topic, outgoing, content.clone())
                 .ok_or(Refusal::Full)?,
+            (Scope::Topic(topic), None) if is_paced => {
+                engine.publish_paced(now, topic.clone(), outgoing)
+            }
             (Scope::Topic(topic), None) => engine.publish_with(now, topic.clone(), outgoing),
             (Scope::Inbox(to), _) => engine.send(now, *to, payload),
             (Scope::Under(_), _) => panic!("a prefix can be subscribed to, not published on"),
@@ -213,7 +224,7 @@ impl SimCluster {
             for (subscription, edit) in content.fired.take() {
                 self.record(TraceEvent::Fired(subscription, message, edit));
             }
-        } else if number == Err(Refusal::Full) {
+        } else if matches!(number, Err(Refusal::Full | Refusal::Saturated)) {
             self.record(TraceEvent::Full(node));
         }
         number.map(|_| message)

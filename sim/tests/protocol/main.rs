@@ -14,6 +14,7 @@ mod liveness;
 mod long_lives;
 mod mixed;
 mod never_slow;
+mod pacing;
 mod patterns;
 mod queues;
 mod races;

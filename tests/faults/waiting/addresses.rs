@@ -1,7 +1,8 @@
 //! The two versions of IP, and names.
 
-use crate::harness::{
-    CheckedSubscriber, Lan, LinePublisher, Machine, Notice, Pace, finish_lossless,
+use crate::{
+    cluster::LanCluster,
+    harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Notice, Pace, finish_lossless},
 };
 
 /// Members on the first two machines, and a flow from a guest on the third to both.
@@ -112,4 +113,35 @@ fn a_join_name_that_moves_is_resolved_again_by_nodes_that_lost_their_cluster() {
         let log = subscriber.catch_up(&publisher);
         assert!(log.flows["t"].first == 0 && log.gaps().is_empty(), "{log:#?}");
     }
+}
+
+#[test]
+fn a_member_on_every_address_announces_its_new_ip_address() {
+    let cluster = LanCluster::new(2);
+    let (machine, gateway) = (cluster.lan.machine(), Lan::GATEWAY);
+    let launcher = machine.launcher.through(&["env", "RUST_LOG=rootcast=info"]);
+    let member = launcher.start(&format!("node {} --listen 0.0.0.0:7430", cluster.guest(0)));
+
+    let link = &machine.link;
+    cluster
+        .lan
+        .router
+        .launcher
+        .shell(&format!("ip address add {gateway} peer 10.0.0.99 dev {link}"));
+    machine.launcher.shell(&format!(
+        "ip -4 address flush dev eth0
+         ip address add 10.0.0.99 peer {gateway} dev eth0
+         ip route add default via {gateway}"
+    ));
+    member.wait_until("the change", |now| now.to_string().contains("10.0.0.99:7430"));
+    cluster.launcher(1).run(&format!("send {} hi {}", member.id(), cluster.guest(1))).exits(0);
+    let members = cluster.launcher(1).run(&format!("members {}", cluster.guest(1))).exits(0).text();
+    assert!(members.contains("10.0.0.99:7430") && !members.contains(&machine.addr()), "{members}");
+
+    // A later member knows of it only what the others say.
+    let late = cluster.lan.machine();
+    cluster.lan.block(&format!("iifname {} ip daddr {}", late.link, machine.ip));
+    let _late = late.launcher.start(&format!("node {}", cluster.member(&late)));
+    late.launcher.run(&format!("send {} hi --open --join {}", member.id(), late.addr())).exits(0);
+    assert_eq!(cluster.lan.dropped(), 0, "it dialled the old address");
 }

@@ -5,10 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::cluster::{LanCluster, RECOVERY};
-use crate::harness::{
-    CheckedSubscriber, LinePublisher, Machine, Notice, Pace, PublishTotals, catch_up,
-    finish_lossless, root_of,
+use crate::{
+    cluster::{LanCluster, RECOVERY},
+    harness::{
+        CheckedSubscriber, LinePublisher, Machine, Notice, Pace, PublishTotals, catch_up,
+        finish_lossless, root_of,
+    },
 };
 
 /// A member and a guest that subscribe on machines of their own, and a publisher on another.

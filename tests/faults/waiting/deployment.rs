@@ -70,7 +70,8 @@ fn the_deployment_page_works_word_for_word() {
     }
     subscribe_and_publish();
 
-    let (name, join) = (between(config.code, "cluster = \"", "\""), machines[1].addr());
+    let (name, join) =
+        (between(config.code, "cluster = \"", "\""), format!("{}:7420", machines[1].ip));
     let across = format!("pub t hi --cluster {name} --secret-file {file} --join {join}");
     let across =
         |more: &str| DocStep::run(&launchers[0], &format!("rootcast {across} {more}")).finish();

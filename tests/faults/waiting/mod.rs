@@ -2,14 +2,12 @@
 //! once. A sleep here is how long a fault lasts.
 
 mod addresses;
-mod cluster;
 mod cuts;
 mod delivery_log;
 mod deployment;
 mod full_disk;
 mod laptop;
 mod mtu;
-mod narrow;
 mod reachability;
 mod restarts;
 mod sleep;

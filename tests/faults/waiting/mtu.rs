@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::cluster::LanCluster;
-use crate::harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace};
+use crate::{
+    cluster::LanCluster,
+    harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace},
+};
 
 const LARGE: Pace = Pace { line_bytes: 50_000, interval: Duration::from_millis(200) };
 
@@ -35,27 +37,34 @@ fn large_messages_arrive_over_a_narrow_path() {
 
 #[test]
 fn a_flow_goes_on_when_its_path_narrows() {
-    narrowed_while_publishing("path", |cluster| narrow_the_path(&cluster.lan));
+    for mtu in [1500, 9000] {
+        narrowed_while_publishing("path", mtu, |cluster| narrow_the_path(&cluster.lan));
+    }
 }
 
 #[test]
 fn a_flow_goes_on_when_its_interfaces_narrow() {
-    narrowed_while_publishing("interfaces", |it| it.machines.iter().for_each(narrow_the_interface));
+    for mtu in [1500, 9000] {
+        narrowed_while_publishing("interfaces", mtu, |it| {
+            it.machines.iter().for_each(narrow_the_interface)
+        });
+    }
 }
 
-fn narrowed_while_publishing(what: &str, narrow: impl Fn(&LanCluster)) {
-    let cluster = LanCluster::new(3);
+fn narrowed_while_publishing(what: &str, mtu: u16, narrow: impl Fn(&LanCluster)) {
+    let cluster = LanCluster::on(Lan::with_mtu(mtu), 3);
     let subscriber =
         CheckedSubscriber::start(cluster.launcher(0), &format!("t {}", cluster.guest(1)));
     let publisher = LinePublisher::start(cluster.launcher(1), &cluster.guest(2), "t", LARGE);
-    // By now the connections have found that they can use all of Ethernet's size.
+    cluster.lan.count(&format!("meta length > {}", mtu - 100));
     subscriber.wait_for("t", 10);
+    assert!(cluster.lan.counted() > 20, "the connections do not use packets of {mtu} bytes");
 
     narrow(&cluster);
     subscriber.wait_for("t", publisher.lines() + 60);
     let totals = [publisher.finish()];
     let (dooms, incomplete) = (cluster.peers("doomed").len(), totals[0].incomplete);
-    println!("the {what} narrowed: {dooms} dooms, {incomplete} receipts incomplete");
-    assert_eq!(cluster.peers("killed"), [""; 0]);
+    println!("the {what} narrowed from {mtu}: {dooms} dooms, {incomplete} receipts incomplete");
+    assert_eq!((dooms, incomplete), (0, 0));
     subscriber.close_lossless(&totals);
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::cluster::LanCluster;
-use crate::harness::{
-    CheckedSubscriber, Lan, LinePublisher, Machine, Pace, catch_up, finish_lossless,
+use crate::{
+    cluster::LanCluster,
+    harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace, catch_up, finish_lossless},
 };
 
 /// What the machine sends leaves from a port of the router's, and only answers come back.
@@ -105,4 +105,14 @@ fn a_closed_cluster_forms_and_admits_guests_over_long_paths_that_lose_a_fifth() 
     machines[2].launcher.run(&format!("pub t hi {flags}")).exits(0);
     assert_eq!(subscriber.finish().exits(0).text(), "hi\n");
     assert!(lan.dropped() > 0);
+}
+
+#[test]
+fn a_member_behind_a_firewall_that_lets_only_answers_in_is_warned() {
+    let cluster = LanCluster::new(2);
+    let hidden = cluster.lan.machine();
+    cluster.lan.block(&format!("oifname {} ct state new", hidden.link));
+    let member = hidden.launcher.start(&format!("node {}", cluster.member(&hidden)));
+    member.wait_for_warning("run it as a guest, with no --listen, or give --advertise");
+    assert!(!cluster.nodes[1].transcript().to_string().contains("cannot dial"));
 }

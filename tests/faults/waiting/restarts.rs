@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::cluster::LanCluster;
-use crate::harness::{
-    CheckedSubscriber, Lan, LinePublisher, Machine, Pace, Process, finish_lossless,
+use crate::{
+    cluster::LanCluster,
+    harness::{CheckedSubscriber, Lan, LinePublisher, Machine, Pace, Process, finish_lossless},
 };
 
 fn keeping_its_key(cluster: &LanCluster, machine: &Machine) -> String {

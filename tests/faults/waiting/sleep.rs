@@ -5,9 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{cluster::LanCluster, laptop::Laptop};
-use crate::harness::{
-    CheckedSubscriber, LinePublisher, Pace, Process, TIMEOUT, finish_lossless, root_of,
+use super::laptop::Laptop;
+use crate::{
+    cluster::LanCluster,
+    harness::{CheckedSubscriber, LinePublisher, Pace, Process, TIMEOUT, finish_lossless, root_of},
 };
 
 /// Too short for a doom, longer than the grace, and so long that peers drop their connections.

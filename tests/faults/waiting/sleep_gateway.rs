@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{cluster::LanCluster, laptop::Laptop};
-use crate::harness::{DeliveryLog, Launcher, Process, Transcript};
+use super::laptop::Laptop;
+use crate::{
+    cluster::LanCluster,
+    harness::{DeliveryLog, Launcher, Process, Transcript},
+};
 
 /// Longer than a transaction's lease.
 const SLEEP: Duration = Duration::from_secs(15);

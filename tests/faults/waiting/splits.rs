@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::cluster::{LanCluster, RECOVERY};
-use crate::harness::{
-    LinePublisher, Pace, catch_up, finish_lossless, root_of, wait_for_message_or_gap,
+use crate::{
+    cluster::{LanCluster, RECOVERY},
+    harness::{LinePublisher, Pace, catch_up, finish_lossless, root_of, wait_for_message_or_gap},
 };
 
 #[test]

@@ -10,9 +10,12 @@ use std::{
 
 use rustix::process::Signal;
 
-use super::cluster::LanCluster;
-use crate::harness::{
-    CheckedSubscriber, DeliveryLog, LOG_TASKS, Lan, Launcher, LinePublisher, Machine, Pace, root_of,
+use crate::{
+    cluster::LanCluster,
+    harness::{
+        CheckedSubscriber, DeliveryLog, LOG_TASKS, Lan, Launcher, LinePublisher, Machine, Pace,
+        root_of,
+    },
 };
 
 #[test]

@@ -13,7 +13,8 @@ use rootcast_overlay::{Edge, HoldId, Key, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{
     FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{
-        Absences, Ack, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor, Relay,
+        Absences, Ack, AckTime, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor,
+        Relay,
     },
 };
 
@@ -291,10 +292,14 @@ impl Flows {
         }
     }
 
-    pub fn handle_ack(&mut self, id: FlowId, from: NodeId, ack: Ack, now: Time) {
-        if self.flows.get_mut(&id).is_some_and(|it| it.relay.handle_ack(from, ack, now)) {
+    pub fn handle_ack(&mut self, id: FlowId, from: NodeId, ack: Ack, time: AckTime) {
+        if self.flows.get_mut(&id).is_some_and(|it| it.relay.handle_ack(from, ack, time)) {
             self.wake(id);
         }
+    }
+
+    pub fn note_activity(&mut self, id: FlowId, now: Time) {
+        self.wake(id).into_iter().for_each(|relay| relay.note_activity(now));
     }
 
     /// Keeps the feeds and the held floors in step with the tree's shape.

@@ -391,8 +391,19 @@ impl Tree {
         Work::Flows
     }
 
-    pub fn handle_child_ack(&mut self, from: NodeId, flow: FlowId, ack: Ack, cx: &Context) -> Work {
-        self.flows.handle_ack(flow, from, ack, cx.now);
+    pub fn handle_child_ack(
+        &mut self,
+        from: NodeId,
+        flow: FlowId,
+        ack: Ack,
+        cx: &TreeContext<'_>,
+    ) -> Work {
+        self.flows.handle_ack(flow, from, ack, cx.ack_time(from));
+        Work::Flows
+    }
+
+    pub fn note_activity(&mut self, flow: FlowId, cx: &Context) -> Work {
+        self.flows.note_activity(flow, cx.now);
         Work::Flows
     }
 

@@ -107,6 +107,10 @@ impl Publication {
         publisher.is_behind(self.epoch)
     }
 
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
     pub fn close(&mut self, mode: CloseMode) {
         self.ending = Some(mode);
     }
@@ -134,8 +138,10 @@ impl Publication {
 
     pub fn handle_ack(&mut self, from: NodeId, ack: Ack, cx: &mut TreeContext<'_>) {
         if self.feeds(from) {
-            let now = cx.now;
-            self.source(cx).handle_ack(ack, now);
+            let time = cx.ack_time(from);
+            if self.source(cx).handle_ack(ack, time) {
+                cx.publisher.note_progress();
+            }
         }
     }
 
@@ -170,9 +176,12 @@ impl Publication {
         }
         self.end_feed(cx);
         self.retry_at.take_if(|(declined_by, _)| *declined_by != root.id);
-        if self.retry_at.is_some() || !cx.transport.links().is_usable(root.id) {
-            self.retry_at.get_or_insert((root.id, cx.now + cx.settings.overlay().repair_pace));
+        if self.retry_at.is_some() {
             return;
+        }
+        if !cx.transport.links().is_usable(root.id) {
+            self.retry_at = Some((root.id, cx.now + cx.settings.overlay().repair_pace));
+            return cx.transport.seek_detour(root, cx.context);
         }
         cx.watch(root);
         let (feed, now) = (cx.open_feed(root.id, FeedOwner::Publication(self.key)), cx.now);

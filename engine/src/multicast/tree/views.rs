@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rootcast_base::{NodeId, Time, invariant};
 use rootcast_overlay::{Key, NextHop, PathState, RootDoubts, TreeNode};
+use rootcast_reliability::Epoch;
 use rootcast_reliability::{IncompleteCause, SubscriptionId, publisher::Publisher};
 use serde::{Deserialize, Serialize};
 
@@ -84,6 +85,11 @@ impl Tree {
     /// Whether this node's own flow on this tree has messages with no delivery result.
     pub fn is_behind(&self, publisher: &Publisher) -> bool {
         self.publication.as_ref().is_some_and(|it| it.is_behind(publisher))
+    }
+
+    /// This node's own flow on this tree.
+    pub fn own_flow(&self) -> Option<Epoch> {
+        self.publication.as_ref().map(|it| it.epoch())
     }
 
     pub fn has_lease(&self) -> bool {

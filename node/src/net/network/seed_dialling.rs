@@ -1,7 +1,7 @@
 //! Dialling the seeds, which are the join addresses. The engine is told of one only once it has
 //! admitted this node and, if the node's own address is unproved, has dialled it back there.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use rootcast_engine::{Contact, NodeId, PeerState, admission::AdmissionRefusal};
 
@@ -9,9 +9,14 @@ use super::{NetworkEvent, QuicNetwork};
 use crate::net::{
     Admission, FrameHandler, Seeds,
     admission::{Admitted, DialResult},
-    dial_back,
+    dial_back::{self, DialBack},
+    endpoint::DialEffort,
     refusal::{HandshakeError, describe_for_refused},
 };
+
+/// For how long a silent seed gets full dials. A founder that restarts learns of its cluster from
+/// them, and holds its receipts back for only a second.
+const SEED_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) enum SeedDialResult {
     Itself,
@@ -45,8 +50,12 @@ impl<R: FrameHandler> QuicNetwork<R> {
         }
         if self.dialling_seeds.insert(addr) {
             let (seeds, admission) = (self.seeds.clone(), self.admission.clone());
+            let effort = match awaits_admission {
+                true => DialEffort::Full,
+                false => self.redials.effort_for_seed(addr, SEED_PATIENCE),
+            };
             self.spawn_reporting(async move {
-                let outcome = connect_to_seed(&admission, &seeds, addr).await;
+                let outcome = connect_to_seed(&admission, &seeds, addr, effort).await;
                 NetworkEvent::SeedDialled { seed, addr, outcome }
             });
         }
@@ -76,6 +85,14 @@ impl<R: FrameHandler> QuicNetwork<R> {
             Ok(SeedDialResult::Peer(admitted, own)) => {
                 if let Some(own) = own.filter(|_| self.seeds.join_status().awaits_admission()) {
                     self.admission.handler.set_own_address(own);
+                    if !own.ip().is_loopback() && !own.ip().is_unspecified() {
+                        let endpoint = self.admission.endpoint.clone();
+                        self.tasks.spawn(dial_back::warn_if_hidden(
+                            endpoint,
+                            admitted.quic.clone(),
+                            own,
+                        ));
+                    }
                 }
                 self.seeds.update_join(|status, _| status.handle_admission());
                 let id = admitted.peer.id;
@@ -83,6 +100,9 @@ impl<R: FrameHandler> QuicNetwork<R> {
                 self.seed_answered(seed, id, addr);
             }
             Err(error) => {
+                if matches!(error, HandshakeError::Silent) {
+                    self.redials.note_silence((addr, None));
+                }
                 self.seeds.record(seed, &error);
                 let (name, failure) = (self.seeds.name(seed), error.join_failure());
                 if !self
@@ -114,8 +134,9 @@ async fn connect_to_seed<R: FrameHandler>(
     admission: &Admission<R>,
     seeds: &Seeds,
     addr: SocketAddr,
+    effort: DialEffort,
 ) -> Result<SeedDialResult, HandshakeError> {
-    let DialResult::Peer { admitted, seen_at } = admission.dial(addr, None).await? else {
+    let DialResult::Peer { admitted, seen_at } = admission.dial(addr, None, effort).await? else {
         return Ok(SeedDialResult::Itself);
     };
     let endpoint = &admission.endpoint;
@@ -131,7 +152,8 @@ async fn connect_to_seed<R: FrameHandler>(
     // The welcome has come to `seen_at`, so that address needs no other proof.
     if seeds.advertised().is_some() || own != seen_at {
         seeds.update_join(|status, _| status.handle_dial_back(addr));
-        dial_back::request(endpoint, &admitted.quic, own).await?;
+        dial_back::request(endpoint, &admitted.quic, DialBack { address: own, as_stranger: false })
+            .await?;
     }
     // Loopback would mean another host to other peers. They put in the IP that they see.
     let own = if is_wildcard && own.ip().is_loopback() { listen } else { own };

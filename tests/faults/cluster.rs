@@ -21,17 +21,22 @@ pub struct LanCluster {
 
 impl LanCluster {
     pub fn new(size: usize) -> Self {
-        Self::with(size, |_| "--open".into())
+        Self::on(Lan::new(), size)
+    }
+
+    pub fn on(lan: Lan, size: usize) -> Self {
+        Self::with(lan, size, |_| "--open".into())
     }
 
     /// Its publishers keep their messages for this long.
     pub fn retaining(size: usize, age: Duration) -> Self {
         let config = format!("[node]\nretention_age = \"{}s\"\n", age.as_secs());
-        Self::with(size, |first| format!("--open --config {}", first.file("node.toml", &config)))
+        Self::with(Lan::new(), size, |first| {
+            format!("--open --config {}", first.file("node.toml", &config))
+        })
     }
 
-    fn with(size: usize, flags: impl Fn(&Machine) -> String) -> Self {
-        let lan = Lan::new();
+    fn with(lan: Lan, size: usize, flags: impl Fn(&Machine) -> String) -> Self {
         let machines = Vec::from_iter((0..size).map(|_| lan.machine()));
         let mut cluster = Self { nodes: Vec::new(), flags: flags(&machines[0]), machines, lan };
         for machine in &cluster.machines {
