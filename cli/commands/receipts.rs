@@ -5,7 +5,7 @@
 use std::{collections::VecDeque, fmt, time::Duration};
 
 use futures_util::FutureExt;
-use rootcast::{Node, PendingReceipt, Receipt, ReceiptStatus};
+use rootcast::{IncompleteReason, Node, PendingReceipt, Receipt, ReceiptStatus};
 use rootcast_clock::{timeout, timeout_at};
 use serde::Serialize;
 
@@ -119,10 +119,10 @@ impl ReceiptCounter {
             _ => format!("{count} of {published} messages"),
         };
         if incomplete > 0 {
-            let why = if self.timed_out { "within --timeout" } else { "by every subscriber" };
+            let why = if self.timed_out { " within --timeout" } else { "" };
             let reasons = String::from_iter(self.reasons.iter().flat_map(|reason| ["; ", reason]));
             Err(Failure::Unconfirmed(format!(
-                "{} went unconfirmed {why}{reasons}",
+                "{} went unconfirmed{why}{reasons}",
                 some(incomplete)
             )))
         } else if self.short > 0 {
@@ -150,9 +150,12 @@ impl ReceiptCounter {
             Some(ReceiptStatus::NoSubscribers) => self.totals.no_subscribers += 1,
             _ => self.totals.incomplete += 1,
         }
+        // After a timeout, the shutdown is the result and not the cause.
+        let is_cause =
+            |it: &IncompleteReason| !(self.timed_out && *it == IncompleteReason::ShutDown);
         if self.reasons.len() < MAX_REASONS
             && let Some(reason) =
-                receipt.as_ref().and_then(Receipt::reason).map(|it| it.to_string())
+                receipt.as_ref().and_then(Receipt::reason).filter(is_cause).map(|it| it.to_string())
             && !self.reasons.contains(&reason)
         {
             self.reasons.push(reason);

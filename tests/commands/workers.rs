@@ -51,10 +51,20 @@ fn the_only_worker_gets_a_failed_job_again_and_counts_only_its_success() {
 }
 
 #[test]
+fn a_publisher_times_out_behind_a_long_job_though_the_worker_answers() {
+    let cluster = CommandCluster::new();
+    let mut worker =
+        cluster.start("sub jobs --queue g --timeout 1s -- sh -c 'sleep 25; echo done'");
+    cluster.run("pub jobs first --timeout 1s").fails(5, "within --timeout");
+    cluster.run("pub jobs second --timeout 10s").fails(5, "within --timeout");
+    assert_eq!(worker.terminate().text(), "");
+}
+
+#[test]
 fn a_job_that_keeps_failing_is_incomplete_after_eight_tries() {
     let cluster = CommandCluster::new();
     let mut worker = cluster.start("sub jobs --queue g -- sh -c 'echo tried; false'");
-    let reason = "unconfirmed by every subscriber; no worker of the queue group \"g\" confirmed";
+    let reason = "unconfirmed; no worker of the queue group \"g\" confirmed";
     cluster.run("pub jobs poison --timeout 1m").fails(5, reason);
     assert_eq!(worker.terminate().exits(0).text(), "tried\n".repeat(8));
 }

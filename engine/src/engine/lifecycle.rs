@@ -22,6 +22,9 @@ pub(super) enum LifecyclePhase {
 pub(super) enum LeaveStep {
     /// The receipts of what it has published, and the responses to the tasks that it has taken.
     Receipts,
+    /// The records of the flows that it has given up on to be passed on. If this node has slept, its
+    /// links may turn out to be broken first.
+    Records,
     /// Its own deliveries to be counted in others' receipts.
     Counts,
     /// Its children to find other parents.
@@ -89,6 +92,9 @@ impl Engine {
     fn is_done(&self, step: LeaveStep) -> bool {
         match step {
             LeaveStep::Receipts => !self.multicast.is_publishing() && self.services.is_idle(),
+            LeaveStep::Records => {
+                !self.multicast.has_departure_reports() && self.transport.links().is_flushed()
+            }
             LeaveStep::Counts => !self.multicast.owes_counts(),
             // With no other member, guests have nowhere to go.
             LeaveStep::Handover => {
@@ -104,12 +110,15 @@ impl Engine {
         let (grace, loss_time) = (self.cx.settings.grace, self.cx.settings.link().loss_time());
         match step {
             LeaveStep::Receipts => {
+                let gives_up = self.multicast.is_publishing();
                 self.multicast().abort_flows();
                 self.advance_services();
                 self.with_services(Services::give_up);
                 self.multicast().end_leases();
-                LifecyclePhase::Leaving(LeaveStep::Counts, now + loss_time)
+                let next = if gives_up { LeaveStep::Records } else { LeaveStep::Counts };
+                LifecyclePhase::Leaving(next, now + loss_time)
             }
+            LeaveStep::Records => LifecyclePhase::Leaving(LeaveStep::Counts, now + loss_time),
             LeaveStep::Counts => {
                 for id in Vec::from_iter(self.interest.local.iter().map(|(id, _)| id)) {
                     self.unsubscribe(now, id);

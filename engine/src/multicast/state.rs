@@ -195,6 +195,11 @@ impl MulticastState {
         self.trees.iter().any(|(_, tree)| tree.owes_counts())
     }
 
+    /// Whether the record of a departed flow waits for a route to its root.
+    pub fn has_departure_reports(&self) -> bool {
+        self.trees.iter().any(|(_, tree)| tree.has_reports())
+    }
+
     pub fn progress(&self) -> u64 {
         self.publisher.progress()
     }

@@ -5,7 +5,7 @@
 use rootcast_base::{Contact, Rare};
 
 use super::{
-    Ring, RingContext, RingMessage, RingOutput, StartMode,
+    Ring, RingContext, RingMessage, RingOutput,
     doubts::Solitude,
     leaf_set::{LeafSet, SIDE},
     leaf_summary::LeafSummary,
@@ -170,11 +170,7 @@ impl Ring {
             self.doubt_all_keys(Unknowns { publishers: lost_at, ..Unknowns::default() }, cx);
         }
         self.note_unknowns(from.id, heard.stage, theirs);
-        // A founder that has restarted joins by such greetings. Any other active member was running
-        // all along, and knows its own trees.
-        let is_newcomer =
-            self.start == StartMode::AloneAtKnownAddress && self.is_recently_started(cx);
-        if is_newcomer && self.leaves.is_adjacent(from.id) {
+        if self.may_have_restarted_alone(cx) && self.leaves.is_adjacent(from.id) {
             self.doubt_all_keys(theirs, cx);
         }
     }

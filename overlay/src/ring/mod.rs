@@ -248,6 +248,12 @@ impl Ring {
         cx.now < self.started + cx.settings.doom_to_kill
     }
 
+    /// Such a founder joins its cluster by greetings. Any other active member was running all along,
+    /// and knows its own trees.
+    fn may_have_restarted_alone(&self, cx: &RingContext<'_>) -> bool {
+        self.start == StartMode::AloneAtKnownAddress && self.is_recently_started(cx)
+    }
+
     fn host(&mut self, guest: Contact, loss: HostLoss, cx: &mut RingContext<'_>) {
         if !self.is_active() {
             return;
@@ -283,8 +289,8 @@ impl Ring {
         let was_greeted = self.greeted.remove(&id).is_some();
         let was_leaf = self.leaves.remove(id);
         let hole = self.table.remove(id);
-        // A joiner cannot tell what a neighbour that never answered was the root of.
-        if was_leaf || (was_greeted && !self.is_active()) {
+        // A newcomer cannot tell what a neighbour that never answered was the root of.
+        if was_leaf || (was_greeted && (!self.is_active() || self.may_have_restarted_alone(cx))) {
             self.failed_neighbours.add(id, Unknowns::all(cx.now));
         }
         if was_leaf || was_greeted {

@@ -146,9 +146,12 @@ impl Cursors {
         cx: &mut FlowContext<'_>,
     ) {
         for (&id, reader) in readers.all.range(..self.unknown) {
-            let is_owed =
-                published.is_none_or(|last| reader.owed_since().is_some_and(|at| at <= last));
-            if is_owed && self.separate.get(&id).map_or(self.shared, |cursor| cursor.next) < end {
+            let cursor = self.separate.get(&id);
+            // Past messages are owed only while they are retained, unless some of them have come.
+            let is_new = cursor.is_some_and(|cursor| cursor.stage != CursorStage::Reading);
+            let since = if is_new { reader.in_force_since() } else { reader.owed_since() };
+            let is_owed = published.is_none_or(|last| since.is_some_and(|since| since <= last));
+            if is_owed && cursor.map_or(self.shared, |cursor| cursor.next) < end {
                 cx.rare.note(Rare::GapAtEnd);
                 cx.matcher.gap(id, flow.publisher, None);
             }

@@ -178,6 +178,10 @@ impl FlowReader {
         if self.wants_from < self.began { Some(self.wants_from) } else { self.in_force_since }
     }
 
+    pub(super) fn in_force_since(&self) -> Option<Time> {
+        self.in_force_since
+    }
+
     pub(super) fn is_stalled(&self) -> bool {
         self.is_stalled
     }

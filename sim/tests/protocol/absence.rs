@@ -342,6 +342,48 @@ fn a_founder_that_restarts_does_not_say_that_there_are_no_subscribers() {
 }
 
 #[test]
+fn a_founder_that_restarts_beside_a_paused_root_does_not_say_that_there_are_no_subscribers() {
+    for_seeds(4, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 5), topic("t"));
+        let members = harness.closest_first(&scope);
+        harness.subscription(members[0], &scope);
+        harness.round_trip(members[2], &scope);
+        harness.freeze(members[0]);
+        harness.run_for(ms(50));
+        harness.restart(members[1], &[]);
+        harness.run_for(secs(5));
+        assert_eq!(harness.round_trip(members[2], &scope), (Incomplete, 0));
+    });
+}
+
+#[test]
+fn a_publisher_that_sleeps_through_its_leave_leaves_the_message_or_a_gap() {
+    for_seeds(4, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 4), topic("t"));
+        let subscription = harness.subscription(SimNode(1), &scope);
+        let publisher = harness.guest(SimNode(2));
+        harness.publish(publisher, &scope, 8).unwrap();
+        harness.leave(publisher);
+        harness.freeze(publisher);
+        harness.run_for(secs(40));
+        harness.drop_waiting_frames(publisher);
+        harness.thaw(publisher);
+        harness.run_for(secs(5));
+        assert_eq!(harness.got(subscription).len() + gaps(&harness, subscription).len(), 1);
+    });
+}
+
+#[test]
+fn a_member_with_no_peer_left_doubts_its_own_messages_only_for_the_retention_age() {
+    let (mut harness, scope) = (Harness::new(1, 2), topic("t"));
+    harness.crash(SimNode(1));
+    harness.run_for(secs(100));
+    assert_eq!(harness.round_trip(SimNode(0), &scope), (Incomplete, 0));
+    harness.run_for(secs(25));
+    assert_eq!(harness.round_trip(SimNode(0), &scope), (NoSubscribers, 0));
+}
+
+#[test]
 fn a_root_that_is_lost_with_its_heir_leaves_receipts_incomplete_until_the_kill_time() {
     let (mut harness, scope) = (Harness::new(1, 8), topic("t"));
     let members = harness.closest_first(&scope);

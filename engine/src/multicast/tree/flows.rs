@@ -53,6 +53,9 @@ struct RelayedFlow {
     upstream: Upstream,
     /// The floor of each removed child that still has a hold.
     holds: BTreeMap<HoldId, HeldFloor>,
+    /// Whether it is this node's. Its subscriptions read such a flow at the source, and one of an
+    /// earlier incarnation would come out of order with that.
+    is_own: bool,
     is_awake: bool,
     alarm: Alarm,
 }
@@ -66,6 +69,12 @@ enum Upstream {
 }
 
 impl RelayedFlow {
+    fn add_readers(&mut self, readers: &FlowReaders, now: Time) {
+        if !self.is_own {
+            self.relay.add_readers(readers, now);
+        }
+    }
+
     /// What the root would record of this flow, if its publisher feeds it to this node.
     fn record_if_fed(&self, flow: FlowId) -> Option<FlowRecord<Time>> {
         let published = self.relay.last_published()?;
@@ -237,6 +246,7 @@ impl Flows {
                 relay,
                 upstream,
                 holds,
+                is_own: id.publisher == cx.me.id,
                 is_awake: false,
                 alarm: Alarm::default(),
             })
@@ -246,7 +256,7 @@ impl Flows {
             let floor = HeldFloor { is_tentative: false, ..flow.relay.held_floor(None) };
             flow.holds.values_mut().for_each(|held| *held = held.and(floor));
         }
-        flow.relay.add_readers(&self.readers, cx.now);
+        flow.add_readers(&self.readers, cx.now);
         cx.index.add_incoming(from.id, offer.feed, self.key, id);
         cx.watch(from);
         edges.children().for_each(|child| offer_to(child, self.key, &mut flow.relay, cx));
@@ -256,7 +266,7 @@ impl Flows {
     /// Gives every subscription a cursor in every flow that has an upstream.
     pub fn add_readers(&mut self, now: Time) {
         let fed = self.flows.values_mut().filter(|flow| flow.relay.upstream().is_some());
-        fed.for_each(|flow| flow.relay.add_readers(&self.readers, now));
+        fed.for_each(|flow| flow.add_readers(&self.readers, now));
         self.wake_all();
     }
 
@@ -441,7 +451,7 @@ impl Flows {
         let mut exhausted = Vec::new();
         for id in self.awake.drain(..) {
             let Some(flow) = self.flows.get_mut(&id) else { continue };
-            let RelayedFlow { relay, holds, is_awake, alarm, upstream } = &mut **flow;
+            let RelayedFlow { relay, holds, is_awake, alarm, upstream, .. } = &mut **flow;
             *is_awake = false;
             let in_grace =
                 is_waiting.then(|| HeldFloor { is_tentative: false, ..relay.held_floor(None) });

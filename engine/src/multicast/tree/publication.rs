@@ -250,7 +250,9 @@ impl Publication {
         self.give_up_if_rootless(is_unwanted, cx);
         self.source(cx).set_wanted(!is_unwanted);
 
-        let is_isolated = cx.transport.ring().isolated_since().is_some();
+        let doubt_lasts = cx.settings.retention_age.max(cx.settings.kill_time());
+        let is_isolated =
+            cx.transport.ring().isolated_since().is_some_and(|since| cx.now < since + doubt_lasts);
         let mut receipts = std::mem::take(&mut cx.output.receipts);
         cx.with_flows(scope, |publisher, cx| {
             publisher.advance((self.epoch, readers), is_isolated, cx, &mut receipts);

@@ -135,7 +135,7 @@ impl Tree {
             && !self.has_reports()
     }
 
-    fn has_reports(&self) -> bool {
+    pub fn has_reports(&self) -> bool {
         self.departures.as_ref().is_some_and(|it| it.has_reports())
     }
 
