@@ -219,6 +219,11 @@ impl Membership {
         self.ring().filter(|ring| ring.has_joined()).into_iter().flat_map(Ring::adjacent).flatten()
     }
 
+    /// Whether this member is in the leaf set.
+    pub fn has_leaf(&self, id: NodeId) -> bool {
+        self.ring().is_some_and(|ring| ring.leaves().iter().any(|leaf| leaf.id == id))
+    }
+
     /// Since when this member has had no peer, if it lost the last one without an orderly leave.
     pub fn isolated_since(&self) -> Option<Time> {
         self.ring()?.isolated_since()

@@ -57,8 +57,10 @@ impl Multicast<'_> {
         for (key, copy) in copies.trees {
             self.update(key, |tree, cx| tree.inherit(broken, copy, cx));
         }
+        // If the other heir has gone, the copies of its trees may not have come here yet.
+        let is_there = |id| id == self.cx.me.id || self.cx.transport.ring().has_leaf(id);
         // After a long pause, the copies are as old as the pause.
-        if copies.is_complete && !broken.was_killed {
+        if copies.complete_beside.is_some_and(is_there) && !broken.was_killed {
             self.cx
                 .transport
                 .with_ring(self.cx.context, |ring, cx| ring.note_inherited(peer.id, cx));
@@ -126,9 +128,7 @@ impl Multicast<'_> {
                 let groups = part.map(|part| GroupSnapshot::from_wire(&part, self.cx.now));
                 self.standby.handle_groups(from.id, key, groups);
             }
-            Control::StandbyComplete(is_complete) => {
-                self.standby.set_complete(from.id, is_complete)
-            }
+            Control::StandbyComplete(other_heir) => self.standby.set_complete(from.id, other_heir),
             Control::Departures(key, message) => {
                 self.update(key, |tree, cx| tree.handle_departures(from.id, *message, cx));
             }

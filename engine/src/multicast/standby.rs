@@ -16,15 +16,17 @@ use crate::{interest::GroupSnapshot, wire::Control};
 #[derive(Debug, Default)]
 pub(super) struct Standby {
     copies: BTreeMap<NodeId, StandbyCopies>,
-    /// The heirs that have been told that their copies of this node's trees are complete.
-    told_complete: Vec<NodeId>,
+    /// The heirs that have been told that their copies of this node's trees are complete, each with
+    /// the other heir at the time.
+    told_complete: Vec<(NodeId, NodeId)>,
     review_at: Option<Time>,
 }
 
 /// The copies of one root's trees.
 #[derive(Debug, Default)]
 pub(super) struct StandbyCopies {
-    pub is_complete: bool,
+    /// If they are complete, the heir of the root's other trees.
+    pub complete_beside: Option<NodeId>,
     pub trees: BTreeMap<Key, StandbyCopy>,
 }
 
@@ -69,9 +71,10 @@ impl Standby {
         }
     }
 
-    pub fn set_complete(&mut self, root: NodeId, is_complete: bool) {
-        self.copies.entry(root).or_default().is_complete = is_complete;
-        self.copies.retain(|_, copies| copies.is_complete || !copies.trees.is_empty());
+    pub fn set_complete(&mut self, root: NodeId, other_heir: Option<NodeId>) {
+        self.copies.entry(root).or_default().complete_beside = other_heir;
+        self.copies
+            .retain(|_, copies| copies.complete_beside.is_some() || !copies.trees.is_empty());
     }
 
     /// Takes a release from a root's child, which may have found the root dead before this node has.
@@ -82,8 +85,7 @@ impl Standby {
 
     /// The link to a peer has broken. Returns the copies of its trees, which are kept no longer.
     pub fn handle_break(&mut self, peer: NodeId, now: Time) -> Option<StandbyCopies> {
-        if self.told_complete.contains(&peer) {
-            self.told_complete.retain(|heir| *heir != peer);
+        if self.told_complete.extract_if(.., |(heir, _)| *heir == peer).count() > 0 {
             self.review_at = Some(now);
         }
         self.copies.remove(&peer)
@@ -92,8 +94,8 @@ impl Standby {
     /// The ring has changed. A former heir is told at once, before its copies are taken from it.
     pub fn follow_ring(&mut self, cx: &mut TreeContext<'_>) {
         let (heirs, _) = complete_heirs(cx);
-        for former in self.told_complete.extract_if(.., |it| !heirs.contains(it)) {
-            cx.tell(former, Control::StandbyComplete(false));
+        for (former, _) in self.told_complete.extract_if(.., |(heir, _)| !heirs.contains(heir)) {
+            cx.tell(former, Control::StandbyComplete(None));
         }
         self.review_at = Some(cx.now);
     }
@@ -103,10 +105,11 @@ impl Standby {
         if self.review_at.is_some_and(|at| at <= cx.now) {
             let heirs;
             (heirs, self.review_at) = complete_heirs(cx);
-            for heir in heirs {
-                if !self.told_complete.contains(&heir) {
-                    self.told_complete.push(heir);
-                    cx.tell(heir, Control::StandbyComplete(true));
+            for (&heir, &other) in heirs.iter().zip(heirs.iter().rev()) {
+                if !self.told_complete.contains(&(heir, other)) {
+                    self.told_complete.retain(|(told, _)| *told != heir);
+                    self.told_complete.push((heir, other));
+                    cx.tell(heir, Control::StandbyComplete(Some(other)));
                 }
             }
         }

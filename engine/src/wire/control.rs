@@ -48,8 +48,9 @@ pub(crate) enum Control {
     Standby(Key, Edge, TreeMessage),
     /// From a root to its heir: more of a tree's queue groups or, with none, that it is to forget them.
     StandbyGroups(Key, Option<EncodedGroups>),
-    /// Whether the receiver has a copy of every tree of the sender's that it is the heir of.
-    StandbyComplete(bool),
+    /// Whether the receiver has a copy of every tree of the sender's that it is the heir of. If so,
+    /// it names the heir of the other trees, and holds only while that one is there.
+    StandbyComplete(Option<NodeId>),
     Departures(Key, Box<DepartureMessage>),
 }
 

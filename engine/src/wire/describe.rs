@@ -47,7 +47,7 @@ impl fmt::Display for Control {
             Self::Offer(key, _, offer) => write!(f, "Offer {key:?} {offer}"),
             Self::Standby(key, _, message) => write!(f, "{message} {key:?} (standby)"),
             Self::StandbyGroups(key, _) => write!(f, "Groups {key:?} (standby)"),
-            Self::StandbyComplete(is_complete) => write!(f, "StandbyComplete({is_complete})"),
+            Self::StandbyComplete(other) => write!(f, "StandbyComplete({})", other.is_some()),
             Self::Departures(key, _) => write!(f, "Departures {key:?}"),
             Self::Inquiry(_) => f.write_str("Inquiry"),
             Self::Ack(ack) => write!(f, "Ack {ack}"),

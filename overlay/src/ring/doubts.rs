@@ -92,9 +92,9 @@ impl Ring {
     }
 
     pub fn note_inherited(&mut self, id: NodeId, cx: &mut RingContext<'_>) {
-        // In a ring of three, the two that are lost together were each other's heirs for some keys.
-        let other = self.failed_neighbours.of(|other| other != id && other != self.me).current(cx);
-        if !self.leaves.all().is_empty() || other.publishers.is_none() {
+        // Of two neighbours that are lost together, one may have had the other's copies.
+        let is_beside = |other| other != id && other != self.me && self.leaves.is_adjacent(other);
+        if self.failed_neighbours.of(is_beside).current(cx).publishers.is_none() {
             self.failed_neighbours.note_inherited(id);
             cx.output.push(RingOutput::Changed);
         }
@@ -130,7 +130,8 @@ impl Ring {
         {
             cx.rare.note(Rare::CalledWhileAlone);
             self.solitude = Solitude::Doubtful(cx.now);
-            cx.output.push(RingOutput::Changed);
+            // A joiner ends the solitude, though the caller may not have attached yet.
+            self.doubt_all_keys(Unknowns::of_live_nodes(cx.now), cx);
         }
     }
 

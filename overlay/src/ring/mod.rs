@@ -354,10 +354,11 @@ impl Ring {
             for leaf in self.leaves.all() {
                 cx.send(*leaf, RingMessage::Lost(peer.id));
             }
-            // An heir that stood in during a pause has taken its records with it.
-            if self.resumed.is_some_and(|at| cx.now < at + cx.settings.doom_to_kill) {
-                self.note_departures_lost(cx);
-            }
+        }
+        // Any leaf may have stood in during a pause, and taken its records with it.
+        let has_resumed = self.resumed.is_some_and(|at| cx.now < at + cx.settings.doom_to_kill);
+        if was_leaf.is_some() && has_resumed {
+            self.note_departures_lost(cx);
         }
         if was_leaf.is_some() && self.leaves.all().is_empty() && self.is_active() {
             cx.rare.note(Rare::LastLeafLost);

@@ -323,7 +323,7 @@ impl FlowCursor {
         if is_too_old || matches!(batch.content, BatchContent::Lost { .. }) {
             // A subscription asks only for those past messages that are still retained, so their loss
             // is no gap.
-            let is_owed = reader.began() <= batch.published;
+            let is_owed = reader.in_force_since().is_some_and(|since| since <= batch.published);
             // What is lost has had its receipt, but what is only old may not have.
             *is_unread |= is_owed && batch.payload().is_some();
             if is_owed && !std::mem::replace(has_reported_gap, true) {

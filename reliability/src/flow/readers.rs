@@ -164,10 +164,6 @@ impl FlowReaders {
 }
 
 impl FlowReader {
-    pub(super) fn began(&self) -> Time {
-        self.began
-    }
-
     pub(super) fn wants_from(&self) -> Time {
         self.wants_from
     }

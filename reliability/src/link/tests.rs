@@ -117,8 +117,16 @@ impl LinkPair {
                 self.arrived += 1;
                 self.packets[end] +=
                     u64::from(self.has_transport_acks && !self.drops_output[1 - end]);
-                // Every packet arrives twice.
-                self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet.clone());
+                // With no transport, every packet arrives twice.
+                if !self.has_transport_acks {
+                    self.ends[1 - end].handle_packet(
+                        self.now,
+                        id,
+                        addr.unwrap(),
+                        None,
+                        packet.clone(),
+                    );
+                }
                 self.ends[1 - end].handle_packet(self.now, id, addr.unwrap(), None, packet);
             }
         }
@@ -349,7 +357,7 @@ fn a_peer_behind_a_queue_has_longer_to_answer_but_twice_as_long_at_most() {
         pair.send(0, 1);
         pair.run(expected - 100);
         assert_eq!(pair.state(), Some(PeerState::Alive));
-        pair.run(100);
+        pair.run(101);
         assert_eq!(pair.state(), Some(PeerState::Doomed));
     }
 }

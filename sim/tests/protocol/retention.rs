@@ -58,6 +58,8 @@ fn relays_with_no_room_to_cache_still_deliver_everything() {
     let subscriptions = harness.subscribe_all(&scope);
     harness.set_reading(subscriptions[7], false);
     harness.flood(SimNode(3), &scope, ms(200));
+    // Batches in flight are kept beyond the cache.
+    harness.run_for(ms(200));
     assert!(harness.nodes().all(|node| harness.counters(node).cached_bytes <= 20_000));
     harness.set_reading(subscriptions[7], true);
     harness.lost_nothing();
