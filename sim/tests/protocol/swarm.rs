@@ -29,7 +29,7 @@ fn keep_promises(seeds: impl IntoIterator<Item = u64>) -> RarePaths {
 #[test]
 fn the_swarms_first_seeds_keep_the_promises_and_take_every_rare_path() {
     let halves = std::thread::scope(|scope| {
-        [0..60, 60..120]
+        [0..70, 70..140]
             .map(|seeds| scope.spawn(|| keep_promises(seeds)))
             .map(|it| it.join().unwrap())
     });
