@@ -77,17 +77,17 @@ fn a_publisher_that_is_faster_than_the_network_waits_and_its_memory_is_flat() {
     let publisher = LinePublisher::start(&near.launcher, &guest, "t", Pace::FULL_SPEED);
 
     let start = Instant::now();
-    let samples = Vec::from_iter((1..=10).map(|eighths| {
-        subscriber.wait_for("t", eighths * Pace::BUDGET / 8);
+    let samples = Vec::from_iter((1..=10).map(|quarters| {
+        subscriber.wait_for("t", quarters * Pace::BUDGET / 4);
         (publisher.lines() - subscriber.lines("t"), publisher.process.resident_bytes() / MIB)
     }));
     let megabits = subscriber.lines("t") as f64 * 8192e-6 / start.elapsed().as_secs_f64();
     let (leads, memory): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
     let lead = leads.into_iter().max().unwrap();
     println!("{megabits:.0} Mbit/s, at most {} MiB ahead, memory {memory:?} MiB", lead / 1024);
-    assert!((Pace::BUDGET / 2..Pace::BUDGET * 9 / 8).contains(&lead));
-    // Between the second sample and the last, a whole budget has passed through.
-    assert!(memory[9] <= memory[1] + 16 && memory[9] < 200);
+    assert!(lead < Pace::BUDGET / 16);
+    // Retention is full by the fifth sample, and more than another budget passes through after it.
+    assert!(memory[9] <= memory[4] + 16 && memory[9] < 200);
 
     let totals = [publisher.finish()];
     assert_eq!((totals[0].incomplete, member.peers("killed")), (0, vec![]));

@@ -73,13 +73,13 @@ async fn a_member_on_a_wildcard_address_takes_the_ip_that_its_first_peer_saw_unl
 }
 
 #[tokio::test]
-async fn a_peer_is_dialled_back_once_at_most() {
+async fn a_peer_is_dialled_back_once_at_most_in_each_way() {
     let node = first_member().await;
     let ((_socket, first), (socket, second)) = (silent_address(), silent_address());
     let connection = RawPeer::new().connect_admitted(address(&node)).await;
-    for address in [first, second] {
+    for request in [(first, false), (first, true), (second, false), (second, true)] {
         assert_eq!(
-            exchange(&connection, &postcard::to_allocvec(&address).unwrap()).await,
+            exchange(&connection, &postcard::to_allocvec(&request).unwrap()).await,
             Ok(vec![0])
         );
     }

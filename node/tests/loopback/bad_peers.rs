@@ -35,8 +35,8 @@ async fn reason_for_closing_after(bytes: &[u8]) -> String {
 #[tokio::test]
 async fn a_frame_that_does_not_decode_closes_only_its_own_connection() {
     let garbage = [&20u32.to_be_bytes()[..], &[0xff; 20]].concat();
-    let empty = 0u32.to_be_bytes();
-    for bytes in [&garbage[..], &empty] {
+    let empty_piece = [0x80, 0, 0, 0, 0, 0, 0, 0, 9];
+    for bytes in [&garbage[..], &empty_piece] {
         assert_ne!(reason_for_closing_after(bytes).await, "");
     }
 }
@@ -46,8 +46,9 @@ async fn a_frame_at_the_limit_is_read_and_one_past_it_is_refused_before_it_is_se
     const LIMIT: u32 = 9 << 20;
     let longest = [&LIMIT.to_be_bytes()[..], &vec![0xff; LIMIT as usize]].concat();
     assert!(!reason_for_closing_after(&longest).await.contains("limit"));
-    for length in [LIMIT + 1, u32::MAX] {
-        let reason = reason_for_closing_after(&length.to_be_bytes()).await;
+    let first_piece = [0x80, 0, 0, 1, 0];
+    for (before, length) in [(&[][..], LIMIT + 1), (&[], u32::MAX >> 1), (&first_piece, u32::MAX)] {
+        let reason = reason_for_closing_after(&[before, &length.to_be_bytes()].concat()).await;
         assert_eq!(reason, format!("a frame of {length} bytes is past the limit of {LIMIT}"));
     }
 }
