@@ -134,6 +134,7 @@ impl Transport {
     /// This node did not run for `lost`. Returns how long it may now take to doom a silent peer.
     pub fn handle_pause(&mut self, lost: Duration, cx: &mut Context) -> Duration {
         self.with_ring(cx, |ring, cx| ring.handle_pause(lost, cx));
+        self.links.note_resumed(cx.now);
         if lost < cx.settings.idle_timeout {
             return cx.settings.doom_time();
         }

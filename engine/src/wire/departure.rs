@@ -1,12 +1,17 @@
 //! Records of flows that a subscription which was out of touch may never have been offered.
 
-use rootcast_base::{Age, bounded};
+use std::time::Duration;
+
+use rootcast_base::{Age, Time, bounded};
 use rootcast_overlay::Edge;
 use rootcast_reliability::{FlowId, Seq};
 use serde::{Deserialize, Serialize};
 
 /// How many records one log keeps.
 pub(crate) const MAX_RECORDS: usize = 64;
+
+/// How often a publisher that feeds no root renews its record, while it publishes.
+const RECORD_RENEWAL: Duration = Duration::from_secs(30);
 
 /// One such flow. `T` is a time, or on the wire an age.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -16,11 +21,21 @@ pub(crate) struct FlowRecord<T> {
     pub published: T,
     /// The end of its messages, if it has ended in order. Otherwise its publisher may be alive.
     pub end: Option<Seq>,
+    /// Its publisher feeds no root, and reports later messages only at the next renewal.
+    pub is_unfed: bool,
 }
 
 impl<T> FlowRecord<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> FlowRecord<U> {
-        FlowRecord { flow: self.flow, published: convert(self.published), end: self.end }
+        let Self { flow, published, end, is_unfed } = self;
+        FlowRecord { flow, published: convert(published), end, is_unfed }
+    }
+}
+
+impl FlowRecord<Time> {
+    /// The latest time at which the flow may have had a message that no other record covers.
+    pub fn latest_message(&self) -> Time {
+        if self.is_unfed { self.published + RECORD_RENEWAL } else { self.published }
     }
 }
 

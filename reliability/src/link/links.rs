@@ -71,6 +71,7 @@ impl<M: Clone> Links<M> {
                 last_session,
                 resends: 0,
                 dooms_suspended_until: Time::ZERO,
+                resumed_at: Time::ZERO,
                 backoff: SuspicionBackoff::default(),
                 recent_round_trips: RecentRoundTrips::default(),
                 rare: RarePaths::default(),
@@ -312,7 +313,13 @@ impl<M: Clone> Links<M> {
         }
     }
 
-    /// Dooms nobody for silence before `until`. Unanswered frames are resent meanwhile.
+    /// This node runs again after a pause.
+    pub fn note_resumed(&mut self, now: Time) {
+        self.shared.resumed_at = now;
+    }
+
+    /// Dooms nobody for silence before `until`, or until shortly after the first ack. Unanswered
+    /// frames are resent meanwhile.
     pub fn suspend_dooms_until(&mut self, until: Time) {
         self.shared.dooms_suspended_until = until;
     }

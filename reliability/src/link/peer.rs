@@ -31,6 +31,8 @@ pub(super) struct SharedLinkState<M> {
     pub resends: u64,
     /// Until when silence dooms nobody.
     pub dooms_suspended_until: Time,
+    /// When this node's last pause ended. A round trip that spans it says nothing of the path.
+    pub resumed_at: Time,
     pub backoff: SuspicionBackoff,
     pub recent_round_trips: RecentRoundTrips,
     pub rare: RarePaths,
@@ -181,8 +183,14 @@ impl<M: Clone> Link<M> {
 
     fn acknowledge(&mut self, now: Time, ack: SegmentAck, shared: &mut SharedLinkState<M>) {
         let overtaken_at = self.outbox.overtaken_at(ack);
-        self.is_unproven &= !self.outbox.acks_new_segment(ack);
-        if let Some(sample) = self.outbox.acknowledge(now, ack) {
+        if self.outbox.acks_new_segment(ack) {
+            self.is_unproven = false;
+            // The network works again, so the other peers have the usual time to answer.
+            let usual = now + shared.settings.loss_time();
+            shared.dooms_suspended_until = shared.dooms_suspended_until.min(usual);
+        }
+        let sample = self.outbox.acknowledge(now, ack);
+        if let Some(sample) = sample.filter(|sample| *sample <= now - shared.resumed_at) {
             if self.round_trip.is_none_or(|trip| trip.is_upper_bound) {
                 self.round_trip = None;
                 shared.events.push_back(LinkEvent::Measured(self.contact));

@@ -287,6 +287,41 @@ fn each_side_of_a_split_is_told_of_the_publishers_that_came_and_went_on_the_othe
 }
 
 #[test]
+fn a_publisher_that_had_no_subscribers_and_crashes_in_a_split_leaves_a_gap_on_the_other_side() {
+    let (mut harness, scope) = (Harness::new(1, 6), topic("t"));
+    let members = harness.closest_first(&scope);
+    let publisher = harness.guest(members[1]);
+    harness.split(&[members[0], members[1], members[2], publisher]);
+    harness.run_for(secs(15));
+    assert_eq!(harness.round_trip(publisher, &scope), (NoSubscribers, 0));
+    let subscription = harness.subscription(members[4], &scope);
+    assert_eq!(harness.round_trip(publisher, &scope), (NoSubscribers, 0));
+    harness.crash(publisher);
+    harness.run_for(secs(15));
+    harness.heal_last_cut();
+    harness.run_for(secs(130));
+    assert_eq!(gaps(&harness, subscription), [Some(publisher)]);
+    harness.kept_promises();
+}
+
+#[test]
+fn a_member_that_wakes_beside_a_crashed_root_does_not_detach_the_tree() {
+    for_seeds(8, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 5), topic("t"));
+        let members = harness.closest_first(&scope);
+        let subscription = harness.subscription(members[3], &scope);
+        harness.freeze(members[1]);
+        harness.run_for(secs(1));
+        harness.crash(members[0]);
+        harness.run_for(secs(70));
+        harness.thaw(members[1]);
+        harness.run_for(secs(20));
+        assert_eq!(harness.notices(subscription), []);
+        harness.kept_promises();
+    });
+}
+
+#[test]
 fn a_publisher_that_gives_up_in_the_middle_of_its_flow_leaves_a_gap_at_once() {
     let (mut harness, scope) = (Harness::with(1, 4, small()), topic("t"));
     let (publisher, subscription) =

@@ -76,7 +76,7 @@ fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
 }
 
 #[test]
-fn a_node_whose_connections_lapsed_in_a_pause_has_a_grace_to_make_them_anew() {
+fn a_node_whose_connections_lapsed_in_a_pause_dooms_nobody_until_it_has_made_one_anew() {
     let mut harness = Harness::new(1, 3);
     harness.run_for(secs(5));
     // The cut stands for the lapsed connections: no frame waits for it, and none passes at first.
@@ -89,7 +89,7 @@ fn a_node_whose_connections_lapsed_in_a_pause_has_a_grace_to_make_them_anew() {
     harness.run_for(secs(2));
     harness.heal_last_cut();
     let wait = harness.sees(SimNode(0), SimNode(2), Doomed) - woken;
-    assert!((secs(3)..secs(3) + Settings::lan().doom_time()).contains(&wait), "{wait:?}");
+    assert!((ms(2500)..secs(3)).contains(&wait), "{wait:?}");
     let blame = TraceEvent::Peer(SimNode(0), SimNode(1), Doomed);
     assert!(harness.trace().iter().all(|record| record.event != blame));
 }

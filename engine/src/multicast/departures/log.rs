@@ -61,7 +61,7 @@ impl DepartureLog {
     fn drop_first(&mut self, count: usize) {
         for (_, record) in self.records.drain(..count) {
             self.dropped = self.dropped.saturating_add(1);
-            self.dropped_published = self.dropped_published.max(Some(record.published));
+            self.dropped_published = self.dropped_published.max(Some(record.latest_message()));
         }
         if count > 0 {
             self.records.shrink_to_fit();
@@ -122,7 +122,7 @@ impl DepartureLog {
                 let record = record.map(|at| at.age(now));
                 tails.last_mut().into_iter().for_each(|tail| tail.records.push(record));
             }
-            published = published.max(Some(record.published));
+            published = published.max(Some(record.latest_message()));
         }
         if tails.is_empty() {
             tails.push(part(self.end(), published));

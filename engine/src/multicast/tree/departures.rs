@@ -194,8 +194,10 @@ impl DepartureWork {
             }
             // This node's own subscriptions read its flows at their source.
             LogUpdate::Flow(record) if cx.publisher.is_origin_of(record.flow) => {}
-            LogUpdate::Flow(record @ FlowRecord { flow, published, end }) => {
+            LogUpdate::Flow(record @ FlowRecord { flow, end, .. }) => {
                 self.awaited.retain(|(_, awaited)| awaited.flow != flow);
+                let published = record.latest_message().min(cx.now);
+                let record = FlowRecord { published, ..record };
                 let missing = flows.readers_without_cursor(flow, published);
                 match end {
                     Some(end) => {

@@ -78,7 +78,8 @@ impl RelayedFlow {
     /// What the root would record of this flow, if its publisher feeds it to this node.
     fn record_if_fed(&self, flow: FlowId) -> Option<FlowRecord<Time>> {
         let published = self.relay.last_published()?;
-        (self.upstream == Upstream::Publisher).then_some(FlowRecord { flow, published, end: None })
+        let record = FlowRecord { flow, published, end: None, is_unfed: false };
+        (self.upstream == Upstream::Publisher).then_some(record)
     }
 }
 

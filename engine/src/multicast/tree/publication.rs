@@ -50,8 +50,8 @@ enum ReportState {
     Fed,
     /// It is to be sent this record.
     Due(FlowRecord<Time>),
-    /// It has been sent a record, since messages were settled without it.
-    Reported,
+    /// It has been sent a record, which covers the messages until this time.
+    Reported(Time),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,7 +133,9 @@ impl Publication {
     }
 
     pub fn note_reported(&mut self) {
-        self.report = ReportState::Reported;
+        if let ReportState::Due(record) = self.report {
+            self.report = ReportState::Reported(record.latest_message());
+        }
     }
 
     pub fn handle_ack(&mut self, from: NodeId, ack: Ack, cx: &mut TreeContext<'_>) {
@@ -195,9 +197,15 @@ impl Publication {
     fn settle(&mut self, cause: Option<IncompleteCause>, cx: &mut TreeContext<'_>) {
         let source = self.source(cx);
         cause.into_iter().for_each(|cause| source.mark_incomplete(source.head(), cause));
-        if source.settle() && matches!(self.report, ReportState::Fed) {
+        let is_unrecorded = match self.report {
+            ReportState::Fed => true,
+            ReportState::Due(record) => record.latest_message() < self.published_at,
+            ReportState::Reported(until) => until < self.published_at,
+        };
+        if source.settle() && is_unrecorded {
             let (flow, published) = (source.flow(), self.published_at);
-            self.report = ReportState::Due(FlowRecord { flow, published, end: None });
+            self.report =
+                ReportState::Due(FlowRecord { flow, published, end: None, is_unfed: true });
         }
     }
 
@@ -215,7 +223,8 @@ impl Publication {
     /// Ends the flow. A root that is being fed is told directly, and any other through the tree.
     fn end(&mut self, cx: &mut TreeContext<'_>) {
         let (source, published) = (self.source(cx), self.published_at);
-        let record = FlowRecord { flow: source.flow(), published, end: Some(source.end()) };
+        let record =
+            FlowRecord { flow: source.flow(), published, end: Some(source.end()), is_unfed: false };
         self.report = ReportState::Due(record);
         if let Some((root, record)) = self.root().zip(self.record()) {
             let report = DepartureMessage::Report(record.map(|at| at.age(cx.now)));

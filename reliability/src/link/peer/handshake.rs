@@ -50,7 +50,7 @@ impl<M: Clone> Link<M> {
             // The answer to a probe bounds its round trip, and the next ack corrects that.
             let is_repeat_pardon = std::mem::replace(&mut self.is_unproven, true);
             if is_repeat_pardon || self.round_trip.is_none_or(|trip| trip.is_upper_bound) {
-                self.round_trip = Some(RoundTrip::at_most(now - since));
+                self.round_trip = Some(RoundTrip::at_most(now - since.max(shared.resumed_at)));
             }
             shared.rare.note(Rare::DoomedPeerPardoned);
             self.liveness = Liveness::Alive;
