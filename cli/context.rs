@@ -1,6 +1,6 @@
 //! A running command: its configuration, its streams, its gateway, and its node once that has joined.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, rc::Rc, time::Duration};
 
 use rootcast::{Builder, Node};
 use rootcast_gateway::Routes;
@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use crate::{
     config::Config, console::Console, failure::Failure, flags::PayloadArgs, http::Http,
-    input::Input, stop::Stop,
+    input::Input, reload::Reloader, stop::Stop,
 };
 
 /// Where `node` and `cluster` listen, and guests look for them, unless told otherwise.
@@ -46,6 +46,7 @@ pub struct CommandContext<'a> {
     pub console: &'a mut Console,
     pub stop: &'a Stop,
     pub http: Http,
+    pub reloader: Rc<Reloader>,
     /// The node that [`leave`](Self::leave) shuts down.
     pub node: Option<Node>,
 }
@@ -59,7 +60,8 @@ impl<'a> CommandContext<'a> {
         stop: &'a Stop,
     ) -> Result<Self, Failure> {
         let http = Http::start(config.http_address.clone(), config.gateway.clone(), routes).await?;
-        Ok(Self { config, console, stop, http, node: None })
+        let reloader = Reloader::new(&config, http.reloader()).into();
+        Ok(Self { config, console, stop, http, reloader, node: None })
     }
 
     /// A builder with what all nodes of the cluster share, for a further node in this process.
@@ -73,9 +75,9 @@ impl<'a> CommandContext<'a> {
         self.config.secret_file.iter().fold(builder, Builder::secret_file)
     }
 
-    /// A builder for the command's own node, which alone has the key and the addresses.
+    /// A builder for the command's own node, which alone has the name, the key and the addresses.
     pub fn own_builder(&self) -> Builder {
-        let Config { listen, join, advertise, key_file, .. } = &self.config;
+        let Config { listen, join, advertise, key_file, name, .. } = &self.config;
         let builder = match listen {
             Some(address) => self.builder().listen(address),
             None if join.is_empty() => self.builder().join(DEFAULT_ADDRESS),
@@ -83,6 +85,7 @@ impl<'a> CommandContext<'a> {
         };
         let builder = advertise.iter().fold(builder, Builder::advertise);
         let builder = key_file.iter().fold(builder, Builder::key_file);
+        let builder = name.iter().fold(builder, Builder::name);
         join.iter().fold(builder, Builder::join)
     }
 
@@ -90,6 +93,7 @@ impl<'a> CommandContext<'a> {
     pub async fn join(&mut self) -> CommandResult<Node> {
         let starting = self.stop.interrupts(self.own_builder().start()).await;
         let node = starting.ok_or(EarlyExit::Stopped)?.map_err(|it| self.config.with_origin(it))?;
+        self.reloader.add(&node);
         self.http.serve(&node);
         Ok(self.node.insert(node).clone())
     }
@@ -115,8 +119,8 @@ impl<'a> CommandContext<'a> {
             console.note(format!("not joined yet through {seeds}; trying for ever"));
             start.await
         };
-        unless_stopped(stop, async { joining.await.map_err(|error| config.with_origin(error)) })
-            .await
+        let joining = async { joining.await.map_err(|error| config.with_origin(error)) };
+        unless_stopped(stop, joining).await.inspect(|node| self.reloader.add(node))
     }
 
     /// Stops the node and the gateway. With no node, as after an earlier call, no work is waited for.

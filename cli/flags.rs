@@ -42,7 +42,7 @@ pub struct PayloadArgs {
     pub lines: bool,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(Clone, Default, clap::Args)]
 pub struct NodeFlags {
     /// Be a member on this address; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
@@ -63,6 +63,9 @@ pub struct NodeFlags {
     /// The cluster's name. Nodes with different names refuse each other, even with one secret
     #[arg(long, value_name = "NAME")]
     pub cluster: Option<String>,
+    /// The node's name for people [default: HOST-rootcast-PID]
+    #[arg(long = "name", id = "node_name", value_name = "TEXT")]
+    pub name: Option<String>,
     /// Allow an address other than loopback without a secret, or --http there without a token;
     /// anyone who can reach it can use it
     #[arg(long, value_name = "BOOL", value_parser = parse_bool)]
@@ -76,7 +79,7 @@ pub struct NodeFlags {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// A TOML file with settings, and with these flags as keys, such as key_file. Each is also a
-    /// variable, such as ROOTCAST_KEY_FILE. Flag beats variable beats file
+    /// variable, such as ROOTCAST_KEY_FILE. Flag beats variable beats file. SIGHUP reloads it
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }

@@ -5,7 +5,7 @@
 use std::{net::SocketAddr, thread, time::Duration};
 
 use rootcast::{DirectMessage, Node};
-use rootcast_gateway::{Gateway, Options, Routes, SetupError};
+use rootcast_gateway::{Gateway, Options, Reloader, Routes, SetupError};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
@@ -50,6 +50,10 @@ impl Http {
 
     pub fn address(&self) -> Option<SocketAddr> {
         self.gateway().map(Gateway::address)
+    }
+
+    pub fn reloader(&self) -> Option<Reloader> {
+        self.gateway().map(Gateway::reloader)
     }
 
     /// For a command that leaves its node's direct messages to the gateway.

@@ -22,9 +22,10 @@ mod records;
 mod config;
 mod console;
 
-// The input stream, and hints about arguments.
+// The input stream, hints about arguments, and the reload of the configuration.
 mod input;
 mod patterns;
+mod reload;
 
 // A running command with its node, and the programs that it runs for jobs.
 mod context;
@@ -56,7 +57,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 use crate::{
     args::{CommandLine, TopCommand},
     commands::demo::{self, DemoArgs},
-    config::{Config, DEFAULT_TIMEOUT, wants_json},
+    config::{Config, ConfigSource, DEFAULT_TIMEOUT, wants_json},
     console::Console,
     failure::Failure,
     flags::NodeFlags,
@@ -77,27 +78,34 @@ fn start() -> Result<ExitCode, Failure> {
     let CommandLine { json, command } = CommandLine::read()?;
     start_log()?;
     let runs_until_stopped = command.runs_until_stopped();
-    let run = |json, timeout| CommandRunner { json, timeout, runs_until_stopped };
+    let run =
+        |json| CommandRunner { json, timeout: DEFAULT_TIMEOUT, runs_until_stopped, reloads: false };
+    let run_with = |config: &Config| CommandRunner {
+        timeout: config.timeout,
+        reloads: runs_until_stopped && config.has_file,
+        ..run(config.json)
+    };
     match command {
         TopCommand::WithNode(command) => {
-            let config = Config::gather(command.flags(), command.login(), json)?;
-            run(config.json, config.timeout)
+            let (flags, login) =
+                (command.flags().clone(), command.login().cloned().unwrap_or_default());
+            let config = Config::gather(ConfigSource { flags, login, json }.into())?;
+            run_with(&config)
                 .start(async |console, stop| commands::run(*command, config, console, stop).await)
         }
-        TopCommand::Demo(DemoArgs { http: None, .. }) => {
-            run(wants_json(json)?, DEFAULT_TIMEOUT).start(demo::run)
-        }
+        TopCommand::Demo(DemoArgs { http: None, .. }) => run(wants_json(json)?).start(demo::run),
         TopCommand::Demo(DemoArgs { http, open, config }) => {
             let flags = NodeFlags { http, open, config, ..NodeFlags::default() };
-            let config = Config::gather(&flags, None, json)?;
-            run(config.json, config.timeout)
+            let config =
+                Config::gather(ConfigSource { flags, login: Default::default(), json }.into())?;
+            run_with(&config)
                 .start(async |console, stop| demo::live::run(config, console, stop).await)
         }
         TopCommand::Secret => {
-            run(wants_json(json)?, DEFAULT_TIMEOUT).start(async |console, _| print_secret(console))
+            run(wants_json(json)?).start(async |console, _| print_secret(console))
         }
         TopCommand::Completions { shell } => {
-            run(false, DEFAULT_TIMEOUT).start(async |console, _| print_completions(shell, console))
+            run(false).start(async |console, _| print_completions(shell, console))
         }
         // `--csv` overrides `ROOTCAST_JSON`, as any flag overrides a variable.
         TopCommand::Sim(args) => sim::run(&args, wants_json(json.or(args.csv.then_some(false)))?),
@@ -124,6 +132,8 @@ struct CommandRunner {
     timeout: Duration,
     /// If not, the process dies by the signal that stopped it, once its node has left.
     runs_until_stopped: bool,
+    /// Whether SIGHUP asks for a reload, and not for a stop.
+    reloads: bool,
 }
 
 impl CommandRunner {
@@ -143,7 +153,7 @@ impl CommandRunner {
         self,
         command: impl AsyncFnOnce(&mut Console, &Stop) -> Result<(), Failure>,
     ) -> io::Result<ExitCode> {
-        let stop = Stop::on_signals()?;
+        let stop = Stop::on_signals(self.reloads)?;
         tasks::log_if_asked();
         let mut console = Console::open(self.json, self.timeout, stop.clone())?;
         let outcome = command(&mut console, &stop).await;

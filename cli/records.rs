@@ -4,7 +4,7 @@
 
 use std::{fmt::Display, net::SocketAddr};
 
-use rootcast::{DirectMessage, Gap, Message, NodeId, PeerEvent, PeerEventKind, Reply};
+use rootcast::{DirectMessage, Gap, Message, Node, NodeId, PeerEvent, PeerEventKind, Reply};
 use rootcast_formats::json::{AsString, EventJson};
 use serde::Serialize;
 
@@ -22,8 +22,10 @@ pub enum OutputRecord<'a> {
     Lost(NodeId),
     Direct(&'a DirectMessage),
     Peer(&'a PeerEvent),
+    /// The same for a person, with the peer's name in the plain line too.
+    NamedPeer(&'a PeerEvent),
     /// One of the members that `cluster` runs.
-    Member(NodeId, SocketAddr),
+    Member(&'a Node, SocketAddr),
 }
 
 impl OutputRecord<'_> {
@@ -41,7 +43,13 @@ impl OutputRecord<'_> {
                 out.extend_from_slice(direct.payload());
             }
             Self::Peer(event) => out.extend(format!("{} {}", event.kind(), event.peer()).bytes()),
-            Self::Member(id, addr) => out.extend(format!("member id={id} addr={addr}").bytes()),
+            Self::NamedPeer(event) => {
+                let name = event.name().unwrap_or_default();
+                out.extend(format!("{} {} {name}", event.kind(), event.peer()).bytes());
+            }
+            Self::Member(node, addr) => {
+                out.extend(format!("member id={} addr={addr}", node.id()).bytes())
+            }
             Self::Gap(gap) => {
                 let (publisher, missed) = (or_unknown(gap.publisher()), or_unknown(gap.missed()));
                 return Some(format!("gap publisher={publisher} missed={missed}"));
@@ -71,6 +79,7 @@ enum RecordJson<'a> {
     },
     Member {
         id: AsString<NodeId>,
+        name: &'a str,
         addr: SocketAddr,
     },
     #[serde(untagged)]
@@ -79,6 +88,7 @@ enum RecordJson<'a> {
     Peer {
         r#type: AsString<PeerEventKind>,
         peer: AsString<NodeId>,
+        name: Option<&'a str>,
     },
 }
 
@@ -95,10 +105,14 @@ impl<'a> From<&OutputRecord<'a>> for RecordJson<'a> {
             }
             OutputRecord::Lost(responder) => Self::Lost { responder: AsString(responder) },
             OutputRecord::Direct(direct) => Self::Event(direct.into()),
-            OutputRecord::Member(id, addr) => Self::Member { id: AsString(id), addr },
-            OutputRecord::Peer(event) => {
-                Self::Peer { r#type: AsString(event.kind()), peer: AsString(event.peer()) }
+            OutputRecord::Member(node, addr) => {
+                Self::Member { id: AsString(node.id()), name: node.name(), addr }
             }
+            OutputRecord::Peer(event) | OutputRecord::NamedPeer(event) => Self::Peer {
+                r#type: AsString(event.kind()),
+                peer: AsString(event.peer()),
+                name: event.name(),
+            },
         }
     }
 }

@@ -1,4 +1,5 @@
 //! The request that a command should leave its cluster and end, and the signals that make it.
+//! SIGHUP may ask for a reload in its place.
 //!
 //! A second signal does not hurry the leave, because `timeout` and some supervisors send each
 //! signal twice: to the process and to its group.
@@ -19,7 +20,10 @@ use signal_hook::{
     flag,
     low_level::emulate_default_handler,
 };
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::Notify,
+};
 use tokio_util::sync::CancellationToken;
 
 /// The request to leave. Once made, it stays made.
@@ -28,14 +32,24 @@ pub struct Stop {
     token: CancellationToken,
     /// The number of the last signal, or 0. The handler itself sets it, so it is never late.
     signal: Arc<AtomicUsize>,
+    reload: Arc<Notify>,
 }
 
 impl Stop {
     /// Takes over SIGINT and SIGTERM, and SIGHUP unless that was inherited as ignored.
-    pub fn on_signals() -> io::Result<Self> {
+    pub fn on_signals(hangup_reloads: bool) -> io::Result<Self> {
         let stop = Self::default();
         for number in [SIGINT, SIGTERM].into_iter().chain((!ignores_hangup()).then_some(SIGHUP)) {
             let (mut signal, token) = (signal(SignalKind::from_raw(number))?, stop.token.clone());
+            if number == SIGHUP && hangup_reloads {
+                let reload = stop.reload.clone();
+                tokio::spawn(async move {
+                    while signal.recv().await.is_some() {
+                        reload.notify_one();
+                    }
+                });
+                continue;
+            }
             flag::register_usize(number, stop.signal.clone(), number as usize)?;
             tokio::spawn(async move {
                 signal.recv().await;
@@ -55,6 +69,11 @@ impl Stop {
 
     pub async fn requested(&self) {
         self.token.cancelled().await;
+    }
+
+    /// Waits for the next request to reload. One that came meanwhile is kept.
+    pub async fn reload_requested(&self) {
+        self.reload.notified().await;
     }
 
     /// Waits for the request, and then for `stop_timeout` more.

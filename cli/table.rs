@@ -1,7 +1,9 @@
 //! Text in aligned columns.
 
-/// One line for each row. The columns from `numbers_from` on are aligned to the right.
-pub fn table(rows: &[Vec<String>], numbers_from: usize) -> String {
+use std::ops::Range;
+
+/// One line for each row. The columns in `numbers` are aligned to the right.
+pub fn table(rows: &[Vec<String>], numbers: Range<usize>) -> String {
     let width = |column| {
         let cells = rows.iter().filter_map(|row| row.get(column));
         cells.map(|cell: &String| cell.chars().count()).max().unwrap_or(0)
@@ -9,7 +11,7 @@ pub fn table(rows: &[Vec<String>], numbers_from: usize) -> String {
     let widths = Vec::from_iter((0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width));
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-            if column < numbers_from {
+            if !numbers.contains(&column) {
                 format!("{cell:<width$}")
             } else {
                 format!("{cell:>width$}")

@@ -12,6 +12,9 @@ use crate::{
     records::OutputRecord,
 };
 
+/// Leaves room in a name for a member's number.
+const MAX_NAME_STEM: usize = 124;
+
 #[derive(clap::Args)]
 pub struct ClusterArgs {
     /// How many members, from 1 to 200
@@ -49,9 +52,12 @@ async fn serve(
             "cluster needs one address to --listen on, not a wildcard".into(),
         ));
     };
-    for _ in 1..count {
-        let member = cx.builder().listen(SocketAddr::new(seed.ip(), 0)).join(seed);
-        members.push(member.start().await?);
+    cx.reloader.add(&members[0]);
+    for number in 2..=count {
+        let first = members[0].name();
+        let name = format!("{}-{number}", &first[..first.floor_char_boundary(MAX_NAME_STEM)]);
+        let member = cx.builder().name(name).listen(SocketAddr::new(seed.ip(), 0)).join(seed);
+        members.push(member.start().await.inspect(|member| cx.reloader.add(member))?);
     }
 
     let (first, http, console) = (members[0].id(), &cx.http, &mut *cx.console);
@@ -66,7 +72,7 @@ async fn serve(
     http.serve_sharing(&members[0]);
     for member in members.iter() {
         if let Some(addr) = member.advertised_addr() {
-            console.print(&OutputRecord::Member(member.id(), addr));
+            console.print(&OutputRecord::Member(member, addr));
         }
     }
     console.note(ready_line(&members[0], http));

@@ -24,7 +24,7 @@ use self::{
 use crate::{
     config::Config,
     console::Console,
-    context::{CommandContext, EarlyExit},
+    context::{CommandContext, CommandResult, EarlyExit},
     failure::Failure,
     flags::{LoginFlags, NodeFlags},
     stop::Stop,
@@ -101,7 +101,16 @@ pub async fn run(
     // A backup starts no node, and may share its config with a host that has the address.
     config.http_address.take_if(|_| matches!(command, NodeCommand::Space(SpaceCommand::Backup(_))));
     let cx = &mut CommandContext::start(config, Routes::default(), console, stop).await?;
-    let outcome = match command {
+    let outcome = cx.reloader.clone().during(stop, dispatch(command, cx)).await;
+    let left = cx.leave().await;
+    match outcome {
+        Ok(()) | Err(EarlyExit::Stopped) => left,
+        Err(EarlyExit::Failed(failure)) => Err(failure),
+    }
+}
+
+async fn dispatch(command: NodeCommand, cx: &mut CommandContext<'_>) -> CommandResult {
+    match command {
         NodeCommand::Cluster(args) => cluster::run(args.members, cx).await,
         NodeCommand::Node(_) => node::run(cx).await,
         NodeCommand::Subscribe(args) => subscribe::run(args, cx).await,
@@ -112,10 +121,5 @@ pub async fn run(
         NodeCommand::Inspect(command) => inspect::run(command, cx).await,
         NodeCommand::Space(command) => space::run(command, cx).await,
         NodeCommand::Bench(args) => bench::run(args, cx).await,
-    };
-    let left = cx.leave().await;
-    match outcome {
-        Ok(()) | Err(EarlyExit::Stopped) => left,
-        Err(EarlyExit::Failed(failure)) => Err(failure),
     }
 }

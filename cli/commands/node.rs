@@ -1,5 +1,7 @@
 //! `rootcast node`: a member that relays, and prints direct messages and peer events.
 
+use std::io::{IsTerminal, stdout};
+
 use futures_util::{Stream, StreamExt, stream};
 use rootcast::{DirectMessage, PeerEvent};
 
@@ -53,7 +55,13 @@ fn print(output: &NodeOutput, console: &mut Console) {
                     event.missed()
                 ));
             }
-            console.print(&OutputRecord::Peer(event));
+            // A script takes the rest of the line for the id.
+            let is_for_person = stdout().is_terminal();
+            console.print(&if is_for_person {
+                OutputRecord::NamedPeer(event)
+            } else {
+                OutputRecord::Peer(event)
+            });
         }
     }
 }

@@ -53,6 +53,7 @@ pub async fn run(args: PublishArgs, cx: &mut CommandContext<'_>) -> CommandResul
     if finished.is_none() {
         receipts.wait_briefly(&node, cx.config.timeout).await;
     }
+    cx.stop.interrupts(receipts.name_nodes(&node)).await;
     let left = cx.leave().await;
     receipts.close();
     cx.console.report(receipts.totals(), receipts.totals());

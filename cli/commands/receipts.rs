@@ -26,7 +26,8 @@ pub struct ReceiptCounter {
     /// Messages that reached fewer nodes than `expect`.
     short: u64,
     timed_out: bool,
-    reasons: Vec<String>,
+    /// A receipt for each different reason, with the name of the node that it is about.
+    reasons: Vec<(Receipt, Option<String>)>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -105,6 +106,15 @@ impl ReceiptCounter {
         let _ = timeout(AFTER_STOP.min(time_limit), self.wait(node, time_limit)).await;
     }
 
+    /// Finds the names of the nodes that the reasons are about.
+    pub async fn name_nodes(&mut self, node: &Node) {
+        for (receipt, name) in &mut self.reasons {
+            if let Some(id) = receipt.reason().and_then(|reason| reason.node()) {
+                *name = node.name_of(id).await;
+            }
+        }
+    }
+
     /// Counts the open receipts without waiting. One that is still pending counts as incomplete.
     pub fn close(&mut self) {
         while let Some(pending) = self.open.pop_front() {
@@ -120,7 +130,10 @@ impl ReceiptCounter {
         };
         if incomplete > 0 {
             let why = if self.timed_out { " within --timeout" } else { "" };
-            let reasons = String::from_iter(self.reasons.iter().flat_map(|reason| ["; ", reason]));
+            let clause = |(receipt, name): &(Receipt, Option<String>)| {
+                Some(format!("; {}", receipt.reason()?.naming(name.as_deref())))
+            };
+            let reasons = String::from_iter(self.reasons.iter().filter_map(clause));
             Err(Failure::Unconfirmed(format!(
                 "{} went unconfirmed{why}{reasons}",
                 some(incomplete)
@@ -154,11 +167,10 @@ impl ReceiptCounter {
         let is_cause =
             |it: &IncompleteReason| !(self.timed_out && *it == IncompleteReason::ShutDown);
         if self.reasons.len() < MAX_REASONS
-            && let Some(reason) =
-                receipt.as_ref().and_then(Receipt::reason).filter(is_cause).map(|it| it.to_string())
-            && !self.reasons.contains(&reason)
+            && let Some(receipt) = receipt.filter(|it| it.reason().is_some_and(|it| is_cause(&it)))
+            && self.reasons.iter().all(|(known, _)| known.reason() != receipt.reason())
         {
-            self.reasons.push(reason);
+            self.reasons.push((receipt, None));
         }
         self.totals.subscribers = receipt.map_or(0, |receipt| receipt.subscribers());
         self.deliveries += u64::from(self.totals.subscribers);

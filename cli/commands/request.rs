@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use humantime::format_duration;
 use rootcast::{Bytes, Content, Error, Node};
 
 use crate::{
@@ -11,6 +12,7 @@ use crate::{
     failure::Failure,
     flags::{MetadataFlags, NodeFlags, PayloadArgs},
     input::Input,
+    progress_timeout::ProgressTimeout,
     records::OutputRecord,
 };
 
@@ -63,8 +65,19 @@ impl Requester {
         input.outcome()
     }
 
+    async fn unless_stuck<T>(&self, wait: impl Future<Output = T>) -> Result<T, Failure> {
+        let limit = ProgressTimeout::start(&self.node, self.timeout).awaiting_reply();
+        limit.run(wait).await.ok_or_else(|| {
+            Failure::Unconfirmed(format!(
+                "no reply came within {}; a responder may have acted on the request",
+                format_duration(self.timeout)
+            ))
+        })
+    }
+
     async fn request_one(&self, content: Content, console: &mut Console) -> Result<(), Failure> {
-        let reply = self.node.request(&self.topic, content, self.timeout).await?;
+        let reply =
+            self.unless_stuck(self.node.request(&self.topic, content, Duration::MAX)).await??;
         console.print(&OutputRecord::Reply(&reply));
         console.flush();
         Ok(())
@@ -72,9 +85,16 @@ impl Requester {
 
     /// One responder's failure does not end the wait for the others.
     async fn request_all(&self, content: Content, console: &mut Console) -> Result<(), Failure> {
-        let mut answers = self.node.request_all(&self.topic, content, self.timeout).await?;
+        let mut answers =
+            self.unless_stuck(self.node.request_all(&self.topic, content, Duration::MAX)).await??;
         let (mut replied, mut failed, mut lost, mut final_result) = (0, 0, 0, Ok(()));
-        while let Some(answer) = answers.next().await {
+        let mut is_late = false;
+        while let Some(answer) = self
+            .unless_stuck(answers.next())
+            .await
+            .inspect_err(|_| is_late = true)
+            .unwrap_or_default()
+        {
             match answer {
                 Ok(reply) => {
                     console.print(&OutputRecord::Reply(&reply));
@@ -94,7 +114,7 @@ impl Requester {
         }
         let counts = format!("{replied} replied, {failed} failed, {lost} lost");
         match final_result {
-            Err(Error::Timeout { .. }) => Err(Failure::Unconfirmed(format!(
+            _ if is_late => Err(Failure::Unconfirmed(format!(
                 "not every responder answered within --timeout: {counts}"
             ))),
             Err(error) => Err(error.into()),

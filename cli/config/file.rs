@@ -29,6 +29,7 @@ pub struct TopTable {
     pub key_file: Option<Text>,
     pub secret_file: Option<Text>,
     pub cluster: Option<Text>,
+    pub name: Option<Text>,
     pub open: Option<Text>,
     pub http: Option<Text>,
     pub timeout: Option<Text>,

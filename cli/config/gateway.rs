@@ -14,6 +14,7 @@ use super::values::{FileSource, List, Text};
 use crate::{failure::Failure, flags::parse_bool};
 
 const MAX_COUNT: usize = 1_000_000;
+const MAX_LABEL_BYTES: usize = 128;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default, Deserialize)]
@@ -37,6 +38,7 @@ pub struct GatewayTable {
 #[serde(default, deny_unknown_fields)]
 pub struct TokenTable {
     token: Option<Text>,
+    label: Option<Text>,
     publish: List,
     subscribe: List,
     direct: Option<Text>,
@@ -50,7 +52,10 @@ impl GatewayTable {
         let mut options = Options { origins, hosts, ..Options::default() };
         for table in self.tokens {
             let offset = table.span().start;
-            let token = table.into_inner().0.read(file, offset, settings)?;
+            let mut token = table.into_inner().0.read(file, offset, settings)?;
+            if token.label.is_empty() {
+                token.label = format!("token {}", options.tokens.len() + 1);
+            }
             if options.tokens.iter().any(|earlier| earlier.has_secret_of(&token)) {
                 return Err(file.error_at(offset, "this token is given twice"));
             }
@@ -85,7 +90,12 @@ impl TokenTable {
     /// `offset` is where the table begins.
     fn read(self, file: &FileSource, offset: usize, settings: &Settings) -> Result<Token, Failure> {
         let missing = || file.error_at(offset, "tokens must be tables that each have a token");
-        let mut token = file.parse("token", &self.token.ok_or_else(missing)?, Token::new)?;
+        let secret = self.token.ok_or_else(missing)?;
+        let mut token = file.parse("token", &secret, Token::new)?;
+        if let Some(text) = &self.label {
+            token.label =
+                file.parse("label", text, |text| label(text, secret.get_ref().0.trim()))?;
+        }
         let pattern = |text: &str| settings.check_pattern(text).map_err(|error| error.to_string());
         for (key, list) in [("publish", &self.publish), ("subscribe", &self.subscribe)] {
             list.0.iter().try_for_each(|text| file.parse(key, text, pattern))?;
@@ -95,6 +105,16 @@ impl TokenTable {
         file.set(&mut token.dashboard, "dashboard", self.dashboard, parse_bool)?;
         file.set(&mut token.spaces, "spaces", self.spaces, parse_bool)?;
         Ok(token)
+    }
+}
+
+fn label(text: &str, secret: &str) -> Result<String, String> {
+    if text.contains(secret) {
+        Err("it is shown to operators, so it must not hold the token".into())
+    } else if text.len() > MAX_LABEL_BYTES || text.contains(char::is_control) {
+        Err(format!("it must be up to {MAX_LABEL_BYTES} bytes of text, with no control character"))
+    } else {
+        Ok(text.into())
     }
 }
 

@@ -48,6 +48,7 @@ pub use rootcast_filter::{Constraint, Pattern};
 pub use rootcast_overlay::{Key, NextHop, StartMode};
 pub use rootcast_reliability::{
     Counters, FeedId, IncompleteCause, MessageId, MessageNumber, Revision, SubscriptionId,
+    flow::Backlog,
     link::{PathReport, PeerChange, PeerInfo, PeerState},
     publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
 };
@@ -59,4 +60,6 @@ pub use settings::{
     SettingsMismatch, parse_time,
 };
 pub use topic::{Scope, Topic, TopicError};
-pub use wire::{FrameError, InquiryReply, PROTOCOL_VERSION, TrafficClass, Transmit};
+pub use wire::{
+    FrameError, InquiryReply, MAX_QUESTION_BYTES, PROTOCOL_VERSION, TrafficClass, Transmit,
+};

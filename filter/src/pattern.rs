@@ -46,6 +46,30 @@ impl Pattern {
         &self.0[..self.0.split_inclusive('/').take_while(is_named).map(str::len).sum()]
     }
 
+    /// Whether some topic matches both patterns.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (mut ours, mut theirs) = (self.levels(), other.levels());
+        loop {
+            match (ours.next(), theirs.next()) {
+                (None, None)
+                | (Some(PatternLevel::Rest), Some(_))
+                | (Some(_), Some(PatternLevel::Rest)) => return true,
+                (Some(PatternLevel::Named(one)), Some(PatternLevel::Named(another)))
+                    if one != another =>
+                {
+                    return false;
+                }
+                (Some(_), Some(_)) => {}
+                (None, Some(_)) | (Some(_), None) => return false,
+            }
+        }
+    }
+
+    /// Whether it matches more than one topic.
+    pub fn has_wildcard(&self) -> bool {
+        self.levels().any(|level| !matches!(level, PatternLevel::Named(_)))
+    }
+
     /// The reference matcher, for one pattern. [`Patterns`](crate::Patterns) is tested against it.
     pub fn matches(&self, topic: &str) -> bool {
         let mut names = topic.split('/');
@@ -77,6 +101,27 @@ mod tests {
             let pattern = Pattern::new(pattern).unwrap();
             assert!(matched.iter().all(|topic| pattern.matches(topic)), "{pattern:?}");
             assert!(!others.iter().any(|topic| pattern.matches(topic)), "{pattern:?}");
+        }
+    }
+
+    #[test]
+    fn two_patterns_overlap_exactly_if_some_topic_matches_both() {
+        let paths = |levels: &[&str]| {
+            let mut all = Vec::from_iter(levels.iter().map(ToString::to_string));
+            for _ in 0..2 {
+                let longer =
+                    all.iter().flat_map(|path| levels.iter().map(move |it| format!("{path}/{it}")));
+                all.extend(Vec::from_iter(longer));
+            }
+            all
+        };
+        let topics = paths(&["a", "b"]);
+        let patterns =
+            Vec::from_iter(paths(&["a", "b", "*", "**"]).iter().flat_map(|it| Pattern::new(it)));
+        for (one, other) in patterns.iter().flat_map(|one| patterns.iter().map(move |it| (one, it)))
+        {
+            let expected = topics.iter().any(|topic| one.matches(topic) && other.matches(topic));
+            assert_eq!(one.overlaps(other), expected, "{one:?} and {other:?}");
         }
     }
 

@@ -53,6 +53,7 @@ pub fn trees_in_use(survey: &Survey) -> impl Iterator<Item = &rootcast::Tree> {
 #[derive(Serialize)]
 pub struct NodeSummaryJson {
     id: AsString<NodeId>,
+    name: String,
     addr: Option<SocketAddr>,
     version: String,
     uptime_ms: u64,
@@ -71,6 +72,7 @@ impl From<&NodeStatus> for NodeSummaryJson {
         let doomed = status.peers().iter().filter(|peer| peer.state() == PeerState::Doomed);
         Self {
             id: AsString(status.id()),
+            name: status.name().into(),
             addr: status.addr(),
             version: status.version().into(),
             uptime_ms: whole_millis(status.uptime()),
@@ -92,12 +94,13 @@ impl NodeSummaryJson {
 #[derive(Serialize)]
 pub struct SilentNodeJson {
     id: AsString<NodeId>,
+    name: Option<String>,
     addr: Option<SocketAddr>,
 }
 
 impl From<&rootcast::SilentNode> for SilentNodeJson {
     fn from(silent: &rootcast::SilentNode) -> Self {
-        Self { id: AsString(silent.id()), addr: silent.addr() }
+        Self { id: AsString(silent.id()), name: silent.name().map(Into::into), addr: silent.addr() }
     }
 }
 
@@ -105,6 +108,7 @@ impl From<&rootcast::SilentNode> for SilentNodeJson {
 #[derive(Serialize)]
 pub struct PeerJson {
     id: AsString<NodeId>,
+    name: Option<String>,
     state: &'static str,
     round_trip_ms: Option<f64>,
 }
@@ -112,7 +116,12 @@ pub struct PeerJson {
 impl From<&Peer> for PeerJson {
     fn from(peer: &Peer) -> Self {
         let round_trip_ms = peer.round_trip().map(millis);
-        Self { id: AsString(peer.id()), state: state_of(peer), round_trip_ms }
+        Self {
+            id: AsString(peer.id()),
+            name: peer.name().map(Into::into),
+            state: state_of(peer),
+            round_trip_ms,
+        }
     }
 }
 
@@ -126,15 +135,18 @@ pub struct TreeJson {
 #[derive(Serialize)]
 struct TreeNodeJson {
     id: AsString<NodeId>,
+    name: Option<String>,
     root: bool,
     parent: Option<AsString<NodeId>>,
     subscriptions: u64,
 }
 
-impl From<&rootcast::Tree> for TreeJson {
-    fn from(tree: &rootcast::Tree) -> Self {
+impl TreeJson {
+    /// One of a survey's trees.
+    pub fn new(tree: &rootcast::Tree, survey: &Survey) -> Self {
         let tree_node = |place: &Place| TreeNodeJson {
             id: AsString(place.node()),
+            name: survey.name_of(place.node()).map(Into::into),
             root: place.is_root(),
             parent: place.parent().map(AsString),
             subscriptions: place.subscriptions(),

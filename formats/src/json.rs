@@ -4,8 +4,8 @@ use std::{fmt::Display, str::FromStr};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use rootcast::{
-    Content, DirectMessage, Gap, Headers, IncompleteReason, Message, MessageId, NodeId, Receipt,
-    ReceiptStatus, Reply,
+    Content, DirectMessage, Gap, Headers, IncompleteReason, Message, MessageId, Node, NodeId,
+    Receipt, ReceiptStatus, Reply,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 
@@ -95,14 +95,31 @@ struct ReasonJson {
     #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<AsString<NodeId>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<String>,
     message: String,
 }
 
 impl ReceiptJson {
+    /// One of the node's receipts. If its reason is about another node, it may have to ask for the name.
+    pub async fn of(receipt: Receipt, node: &Node) -> Self {
+        let status = match receipt.status() {
+            ReceiptStatus::Complete => "complete",
+            ReceiptStatus::NoSubscribers => "no_subscribers",
+            _ => "incomplete",
+        };
+        let name = match receipt.reason().and_then(|reason| reason.node()) {
+            Some(id) => node.name_of(id).await,
+            None => None,
+        };
+        let reason = receipt.reason().map(|reason| ReasonJson::new(reason, name));
+        Self { status, subscribers: receipt.subscribers(), reason }
+    }
+
     /// For a publisher that cannot wait for the next worker of a queue group. It counts no node.
     pub fn awaiting(group: &str) -> Self {
-        let reason = Some(IncompleteReason::Group(group).into());
+        let reason = Some(ReasonJson::new(IncompleteReason::Group(group), None));
         Self { status: "incomplete", subscribers: 0, reason }
     }
 
@@ -111,40 +128,27 @@ impl ReceiptJson {
         if self.subscribers < expected && self.reason.is_none() {
             let message = format!("it reached {} of {expected} expected nodes", self.subscribers);
             self.status = "incomplete";
-            self.reason = Some(ReasonJson { kind: "too_few", node: None, group: None, message });
+            self.reason =
+                Some(ReasonJson { kind: "too_few", node: None, name: None, group: None, message });
         }
         self
     }
 }
 
-impl From<IncompleteReason<'_>> for ReasonJson {
-    fn from(reason: IncompleteReason<'_>) -> Self {
-        let (kind, node, group) = match reason {
-            IncompleteReason::NotReading(node) => ("not_reading", Some(node), None),
-            IncompleteReason::Unreachable(node) => ("unreachable", Some(node), None),
-            IncompleteReason::Group(name) => ("group", None, Some(name.into())),
-            IncompleteReason::NoRoot => ("no_root", None, None),
-            IncompleteReason::CutOff => ("cut_off", None, None),
-            IncompleteReason::ShutDown => ("shut_down", None, None),
-            IncompleteReason::RootChanged => ("root_changed", None, None),
-            _ => ("other", None, None),
+impl ReasonJson {
+    fn new(reason: IncompleteReason<'_>, name: Option<String>) -> Self {
+        let (kind, group) = match reason {
+            IncompleteReason::NotReading(_) => ("not_reading", None),
+            IncompleteReason::Unreachable(_) => ("unreachable", None),
+            IncompleteReason::Group(name) => ("group", Some(name.into())),
+            IncompleteReason::NoRoot => ("no_root", None),
+            IncompleteReason::CutOff => ("cut_off", None),
+            IncompleteReason::ShutDown => ("shut_down", None),
+            IncompleteReason::RootChanged => ("root_changed", None),
+            _ => ("other", None),
         };
-        Self { kind, node: node.map(AsString), group, message: reason.to_string() }
-    }
-}
-
-impl From<Receipt> for ReceiptJson {
-    fn from(receipt: Receipt) -> Self {
-        let status = match receipt.status() {
-            ReceiptStatus::Complete => "complete",
-            ReceiptStatus::NoSubscribers => "no_subscribers",
-            _ => "incomplete",
-        };
-        Self {
-            status,
-            subscribers: receipt.subscribers(),
-            reason: receipt.reason().map(Into::into),
-        }
+        let message = reason.naming(name.as_deref());
+        Self { kind, node: reason.node().map(AsString), name, group, message }
     }
 }
 

@@ -7,5 +7,6 @@ mod duration;
 pub mod inspection;
 pub mod json;
 pub mod metadata;
+pub mod usage;
 
 pub use duration::{parse_duration, parse_wait};

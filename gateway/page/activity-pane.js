@@ -5,12 +5,12 @@
 
 import { byId, html, say, setAttributes, setText, svg, typed } from "./dom.js";
 import { count, perSecond, plural, shortId, visible } from "./format.js";
+import { members, pieces } from "./json-text.js";
 import { OPERATIONS, Traffic } from "./traffic.js";
 import { SHAPES, TrafficDrawing } from "./traffic-drawing.js";
-import { members, pieces } from "./tuple-text.js";
 
 const LISTED = 40;
-/** As many calls as a host remembers. */
+/** As many calls as a host remembers. Hold keeps this many. */
 const REMEMBERED = 1000;
 
 export class ActivityPane {
@@ -19,6 +19,10 @@ export class ActivityPane {
   #traffic = null;
   #after = "";
   #isHeld = false;
+  /** @type {Call[]} Those made during Hold, oldest first. */
+  #waiting = [];
+  /** The list grows to take what was held. */
+  #mostListed = LISTED;
   #rates = OPERATIONS.map((operation) => {
     const figure = html("b");
     const mark = svg("svg", { viewBox: "-8 -8 16 16", "aria-hidden": "true" }, svg("path", { d: SHAPES[operation] }));
@@ -31,7 +35,7 @@ export class ActivityPane {
   }
 
   reset() {
-    [this.#traffic, this.#after] = [null, ""];
+    [this.#traffic, this.#after, this.#waiting, this.#mostListed] = [null, "", [], LISTED];
     this.#hold(false);
     this.#drawing.show(null);
     byId("calls").replaceChildren();
@@ -41,7 +45,9 @@ export class ActivityPane {
   #hold(isHeld) {
     this.#isHeld = isHeld;
     setAttributes(byId("traffic-hold"), { "aria-pressed": String(isHeld) });
-    if (isHeld) this.#drawing.freeze();
+    if (isHeld) return this.#drawing.freeze();
+    this.#mostListed = LISTED + this.#waiting.length;
+    this.#list(this.#waiting.splice(0));
   }
 
   /** @param {number} tookMs */
@@ -64,7 +70,10 @@ export class ActivityPane {
       this.#traffic ??= new Traffic(now);
       const traffic = this.#traffic;
       traffic.add(fresh, now);
-      if (this.#isHeld) return;
+      if (this.#isHeld) {
+        this.#waiting = [...this.#waiting, ...calls].slice(-REMEMBERED);
+        return;
+      }
       this.#drawing.show({ traffic, space, version });
       for (const { operation, figure } of this.#rates) setText(figure, perSecond(traffic.rate(operation)));
       this.#summarize(traffic, fresh.length >= REMEMBERED);
@@ -85,7 +94,7 @@ export class ActivityPane {
   /** @param {Call[]} calls */
   #list(calls) {
     const list = byId("calls");
-    for (const call of calls.slice(-LISTED)) {
+    for (const call of calls.slice(-this.#mostListed)) {
       const who = visible(call.user ?? shortId(call.node), 14);
       const more = call.count > 1 ? `${count(call.count)} × ` : "";
       list.prepend(
@@ -98,7 +107,7 @@ export class ActivityPane {
         ),
       );
     }
-    while (list.children.length > LISTED) list.lastElementChild?.remove();
+    while (list.children.length > this.#mostListed) list.lastElementChild?.remove();
     byId("calls-empty").hidden = list.children.length > 0;
   }
 }

@@ -17,8 +17,20 @@ export function addressWith(choices) {
   return `#${new URLSearchParams(Object.entries(all).filter(([, value]) => value !== ""))}`;
 }
 
-/** @param {Record<string, string>} choices */
+/**
+ * The visitor's choice, which Back undoes.
+ * @param {Record<string, string>} choices
+ */
 export function choose(choices) {
+  if (addressWith(choices) !== addressWith({})) history.pushState(null, "", addressWith(choices));
+  changes.dispatchEvent(new Event("change"));
+}
+
+/**
+ * The page's own choice, which Back passes over.
+ * @param {Record<string, string>} choices
+ */
+export function preselect(choices) {
   history.replaceState(null, "", addressWith(choices));
   changes.dispatchEvent(new Event("change"));
 }

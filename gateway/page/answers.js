@@ -9,6 +9,7 @@
 /**
  * @typedef {object} Report What one node says of itself.
  * @property {string} id
+ * @property {string} name
  * @property {string | null} addr Null for a guest.
  * @property {string} version
  * @property {number} uptime_ms
@@ -18,22 +19,56 @@
  * @property {number[]} receipt_latency Receipts at or below each bound, then all of them.
  */
 
-/** @typedef {{id: string, root: boolean, parent: string | null, subscriptions: number}} TreeEntry */
+/** @typedef {{id: string, root: boolean, parent: string | null}} TreeEntry */
 /** @typedef {{name: string, nodes: TreeEntry[]}} Tree */
 /** @typedef {"joined" | "doomed" | "pardoned" | "killed" | "left"} PeerChange */
-/** @typedef {{seq: number, age_ms: number, type: PeerChange, peer: string}} PeerEvent */
+/** @typedef {{seq: number, age_ms: number, type: PeerChange, peer: string, name: string | null}} PeerEvent */
+/** @typedef {"ok" | "slow" | "stalled" | "absent"} SubscriberState */
+
+/**
+ * @typedef {object} Subscriber
+ * @property {string} id
+ * @property {string} name
+ * @property {string} pattern
+ * @property {string} tree
+ * @property {string | null} queue
+ * @property {number | null} behind
+ * @property {SubscriberState} state
+ * @property {number} [lag_ms]
+ * @property {string} [client]
+ * @property {boolean} [responder]
+ */
+
+/**
+ * @typedef {object} TopicUsage
+ * @property {string} topic
+ * @property {number} publishers
+ * @property {number} subscribers
+ * @property {number} messages_per_s
+ * @property {number} bytes_per_s
+ * @property {number} [slow]
+ * @property {number} [absent]
+ */
+
+/** @typedef {{pattern: string, subscribers: number}} PatternUsage */
+/** @typedef {{topics: TopicUsage[], patterns: PatternUsage[], cut: boolean}} TopicList */
 
 /**
  * @typedef {object} Cluster
  * @property {string} self
+ * @property {boolean} cut_off
  * @property {Report[]} nodes
- * @property {{id: string, addr: string | null}[]} silent
+ * @property {{id: string, name: string | null, addr: string | null}[]} silent
  * @property {number[]} receipt_latency_bounds_ms
- * @property {{id: string, state: "alive" | "doomed", round_trip_ms: number | null}[]} links
+ * @property {{id: string, name: string | null, state: "alive" | "doomed", round_trip_ms: number | null}[]} links
  * @property {Tree[]} trees
  * @property {string[]} publishers
+ * @property {Subscriber[]} subscribers Those in the worst state first.
+ * @property {boolean} subscribers_cut
  * @property {PeerEvent[]} events
  */
+
+/** @typedef {Pick<Cluster, "trees" | "publishers" | "subscribers" | "subscribers_cut">} TopicSurvey */
 
 /**
  * @typedef {object} Demo
@@ -48,19 +83,21 @@
  * @property {number} crashes
  */
 
-/** @typedef {{status: "complete" | "incomplete" | "no_subscribers", subscribers: number}} Receipt */
+/** @typedef {{status: "complete" | "incomplete" | "no_subscribers", subscribers: number, reason?: {message: string}}} Receipt */
 
 /**
  * @typedef {object} Message
  * @property {"message"} type
  * @property {string} topic
  * @property {string} publisher
- * @property {Record<string, unknown>} [headers]
+ * @property {string} [subject]
+ * @property {string} [target]
  * @property {string} [text]
  * @property {string} [base64]
  */
 
 /** @typedef {{type: "gap", publisher: string | null, missed: number | null}} Gap */
-/** @typedef {Message | Gap | {type: "detached"} | {type: "attached"}} StreamEvent */
+/** @typedef {Message | Gap | {type: "detached"} | {type: "attached"}} SubscriptionEvent */
+/** @typedef {SubscriptionEvent | {type: "not_evaluable", count: number}} StreamEvent */
 
 export {};

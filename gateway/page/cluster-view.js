@@ -2,12 +2,12 @@
 
 /** @import { Cluster, Demo } from "./answers.js" */
 
-import { choose, chosen, followAddress } from "./address.js";
+import { choose, chosen, followAddress, preselect } from "./address.js";
 import { DemoPanel } from "./demo.js";
 import { showDetails } from "./details.js";
 import { byId, setText } from "./dom.js";
 import { EventLog } from "./events.js";
-import { plural, reason, shortId } from "./format.js";
+import { plural, reason } from "./format.js";
 import { getJson, Refusal, withToken } from "./gateway.js";
 import { KnownNodes, STATE_NAMES } from "./known-nodes.js";
 import { linkIsDown, linkIsUp } from "./link.js";
@@ -16,7 +16,9 @@ import { Poller } from "./poller.js";
 import { PublishBox } from "./publish.js";
 import { Rates } from "./rates.js";
 import { Ring } from "./ring.js";
+import { SubscribersPanel } from "./subscribers-panel.js";
 import { TailBox } from "./tail.js";
+import { TopicsPanel } from "./topics-panel.js";
 import { TreePanel } from "./tree-panel.js";
 
 /** @typedef {{topic: string, cluster: Cluster, refusal: string}} Survey */
@@ -34,17 +36,19 @@ export class ClusterView {
 
   #knownNodes = new KnownNodes();
   #rates = new Rates();
+  #topics = new TopicsPanel((topic) => choose({ topic }));
+  #subscribers = new SubscribersPanel((id) => this.#select(id));
   #ring = new Ring((id) => this.#select(id));
   #tree = new TreePanel({
     select: (id) => this.#select(id),
-    chooseTopic: (topic) => this.#chooseTopic(topic),
+    chooseTopic: (topic) => choose({ topic }),
     redraw: () => this.#draw(),
   });
   #plots = new Plots();
   #events = new EventLog();
   #publish = new PublishBox((topic) => this.#suggestTopic(topic));
-  #tail = new TailBox();
-  #demo = new DemoPanel((id) => {
+  #tail = new TailBox(this.#knownNodes);
+  #demo = new DemoPanel(this.#knownNodes, (id) => {
     this.#knownNodes.markCrashed(id, performance.now());
     this.#draw();
   });
@@ -73,9 +77,11 @@ export class ClusterView {
   start() {
     this.#clusterPoller.start();
     this.#demoPoller.start();
+    this.#topics.start();
   }
 
   stop() {
+    this.#topics.stop();
     this.#clusterPoller.stop();
     this.#demoPoller.stop();
   }
@@ -86,7 +92,7 @@ export class ClusterView {
     // Whatever answers after an outage may be a demo where there was none.
     if (this.#wasDown) this.#demoPoller.start();
     this.#wasDown = false;
-    linkIsUp();
+    linkIsUp(answer.cluster.cut_off);
     this.#survey = answer;
     this.#knownNodes.update(answer.cluster, now);
     this.#rates.update(answer.cluster, now);
@@ -105,18 +111,14 @@ export class ClusterView {
 
   /** @param {string} topic */
   #suggestTopic(topic) {
-    if (this.#topic === "") this.#chooseTopic(topic);
-  }
-
-  /** @param {string} topic */
-  #chooseTopic(topic) {
-    choose({ topic });
-    this.#clusterPoller.start();
+    if (this.#topic === "") preselect({ topic });
   }
 
   /** @param {string} topic */
   #setTopic(topic) {
     this.#topic = topic;
+    this.#clusterPoller.refresh();
+    this.#topics.setChosen(topic);
     this.#tree.setTopic(topic);
     this.#publish.suggest(topic === this.#demo.topic ? "" : topic);
     this.#tail.suggest(topic);
@@ -132,17 +134,20 @@ export class ClusterView {
   #draw() {
     if (this.#survey === null) return;
     const { cluster, topic, refusal } = this.#survey;
-    const nodes = this.#knownNodes.nodes;
-    if (this.#selected !== null && !nodes.has(this.#selected)) this.#selected = null;
+    const known = this.#knownNodes;
+    const isListed = (/** @type {string} */ id) =>
+      known.nodes.has(id) || cluster.subscribers.some((it) => it.id === id);
+    if (this.#selected !== null && !isListed(this.#selected)) this.#selected = null;
     const flowing = (/** @type {string} */ id) =>
       topic === this.#demo.topic && (this.#rates.of(id)?.delivered ?? 0) > 0;
-    const answer = topic === this.#topic ? { trees: cluster.trees, publishers: cluster.publishers, refusal } : null;
-    const shape = this.#tree.draw(answer, nodes, this.#selected, flowing);
-    this.#ring.draw(nodes, shape, this.#selected);
+    const answer = topic === this.#topic ? { ...cluster, refusal } : null;
+    const shape = this.#tree.draw(answer, known, this.#selected, flowing);
+    this.#subscribers.draw(this.#topic, answer, this.#selected);
+    this.#ring.draw(known, shape, this.#selected);
     const shown = this.#selected ?? cluster.self;
-    showDetails(nodes.get(shown), cluster, this.#rates.of(shown), shape);
-    this.#demo.setTargets(topic === this.#demo.topic ? shape.roots : [], this.#selected);
-    setText(byId("summary"), summarize(this.#knownNodes, cluster.self));
+    showDetails(shown, known, cluster, this.#rates.of(shown), shape);
+    this.#demo.setTargets(this.#topic, shape.roots.find(({ tree }) => tree === this.#demo.topic)?.id, this.#selected);
+    setText(byId("summary"), summarize(known, cluster.self));
   }
 }
 
@@ -176,5 +181,5 @@ function summarize(knownNodes, self) {
     const inState = nodes.filter((node) => node.state === state).length;
     if (inState > 0) parts.push(`${inState} ${STATE_NAMES[state]}`);
   }
-  return [...parts, `seen from ${shortId(self)}`].join(" · ");
+  return [...parts, `seen from ${knownNodes.nameOf(self)}`].join(" · ");
 }

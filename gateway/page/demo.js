@@ -1,22 +1,30 @@
 // The demo's counts and its crash controls. On an ordinary node the controls are never made.
 
 /** @import { Demo } from "./answers.js" */
+/** @import { KnownNodes } from "./known-nodes.js" */
 
+import { choose } from "./address.js";
 import { byId, html, say, setAttributes, setFacts, setText } from "./dom.js";
-import { count, reason, shortId } from "./format.js";
+import { count, reason } from "./format.js";
 import { request, withToken } from "./gateway.js";
 
 export class DemoPanel {
   /** @type {Demo | null} */
   #demo = null;
-  /** @type {{root: HTMLElement, selected: HTMLElement} | null} */
+  /** @type {{root: HTMLElement, selected: HTMLElement, back: HTMLElement} | null} */
   #buttons = null;
   /** @type {{root: string | null, selected: string | null}} */
   #targets = { root: null, selected: null };
+  #shownTopic = "";
+  #known;
   #crashed;
 
-  /** @param {(id: string) => void} crashed */
-  constructor(crashed) {
+  /**
+   * @param {KnownNodes} known
+   * @param {(id: string) => void} crashed
+   */
+  constructor(known, crashed) {
+    this.#known = known;
     this.#crashed = crashed;
   }
 
@@ -48,11 +56,13 @@ export class DemoPanel {
   }
 
   /**
-   * @param {string[]} roots
+   * @param {string} shownTopic
+   * @param {string | undefined} root
    * @param {string | null} selected
    */
-  setTargets(roots, selected) {
-    this.#targets = { root: roots[0] ?? null, selected };
+  setTargets(shownTopic, root, selected) {
+    this.#shownTopic = shownTopic;
+    this.#targets = { root: root ?? null, selected };
     this.#label();
   }
 
@@ -63,14 +73,18 @@ export class DemoPanel {
     selected.addEventListener("click", () =>
       this.#crash(this.#targets.selected, "Pick a node in the ring or the tree."),
     );
-    byId("demo-controls").replaceChildren(root, selected);
-    return { root, selected };
+    const back = html("button", { id: "demo-back", type: "button", class: "primary" }, "Show the demo’s tree");
+    back.addEventListener("click", () => choose({ topic: this.topic ?? "" }));
+    byId("demo-controls").replaceChildren(root, back, selected);
+    return { root, selected, back };
   }
 
   #label() {
     if (!this.#buttons) return;
     const { selected } = this.#targets;
-    setText(this.#buttons.selected, selected ? `Crash ${shortId(selected)}` : "Crash a picked node");
+    this.#buttons.back.hidden = this.#shownTopic === this.topic;
+    this.#buttons.root.hidden = this.#shownTopic !== this.topic;
+    setText(this.#buttons.selected, selected ? `Crash ${this.#known.nameOf(selected)}` : "Crash a picked node");
     for (const name of /** @type {const} */ (["root", "selected"])) {
       // A button that is really disabled would drop the focus just after it was pressed.
       setAttributes(this.#buttons[name], { "aria-disabled": `${!this.#canCrash(this.#targets[name])}` });
@@ -89,10 +103,11 @@ export class DemoPanel {
   async #crash(id, ifNone) {
     const note = byId("demo-note");
     if (id === null) return say(note, "plain", ifNone);
-    if (!this.#canCrash(id)) return say(note, "plain", `${shortId(id)} is down already, or the demo needs it.`);
+    if (!this.#canCrash(id))
+      return say(note, "plain", `${this.#known.nameOf(id)} is down already, or the demo needs it.`);
     try {
       await withToken(() => request("v1/demo/crash", { node: id }, { method: "POST" }));
-      say(note, "plain", `${shortId(id)} has crashed.`);
+      say(note, "plain", `${this.#known.nameOf(id)} has crashed.`);
       this.#crashed(id);
     } catch (error) {
       say(note, "bad", reason(error));

@@ -2,38 +2,42 @@
 
 /** @import { Cluster } from "./answers.js" */
 /** @import { Throughput } from "./rates.js" */
-/** @import { KnownNode } from "./known-nodes.js" */
+/** @import { KnownNodes } from "./known-nodes.js" */
 /** @import { Shape } from "./tree-shape.js" */
 
 import { byId, say, setFacts, setText } from "./dom.js";
 import { bytes, count, duration, latency, plural, rate, visible } from "./format.js";
 import { STATE_NAMES } from "./known-nodes.js";
 import { describe } from "./tree-drawing.js";
+import { branchOf } from "./tree-shape.js";
 
 const TONES = /** @type {const} */ ({ alive: "good", silent: "warn", doomed: "bad", gone: "plain" });
 const UNKNOWN = "–";
 
 /**
- * @param {KnownNode | undefined} node
+ * @param {string} id
+ * @param {KnownNodes} known
  * @param {Cluster} cluster
  * @param {Throughput | null} throughput
  * @param {Shape} shape
  */
-export function showDetails(node, cluster, throughput, shape) {
-  if (!node) return;
-  const { id, report } = node;
-  const branch = shape.branches.get(id);
+export function showDetails(id, known, cluster, throughput, shape) {
+  const node = known.nodes.get(id);
+  const report = node?.report;
+  const branch = branchOf(shape, id);
+  const state = node?.state ?? "gone";
   const roles = [
-    node.guest ? "guest" : "member",
+    node && (node.guest ? "guest" : "member"),
     id === cluster.self && "serves this page",
-    branch && describe(branch),
+    branch && describe(branch, known),
     shape.publishers.includes(id) && "publisher",
-    node.doomedBy > 0 && `doomed by ${plural(node.doomedBy, "node")}`,
+    node && node.doomedBy > 0 && `doomed by ${plural(node.doomedBy, "node")}`,
     report && !node.answers && "figures from its last answer",
   ];
+  setText(byId("node-name"), known.nameOf(id));
   setText(byId("node-id"), id);
   byId("node-state").hidden = false;
-  say(byId("node-state"), TONES[node.state], STATE_NAMES[node.state]);
+  say(byId("node-state"), TONES[state], STATE_NAMES[state]);
   setText(byId("node-role"), roles.filter(Boolean).join(" · "));
 
   const roundTrip = cluster.links.find((peer) => peer.id === id)?.round_trip_ms ?? null;
@@ -43,7 +47,7 @@ export function showDetails(node, cluster, throughput, shape) {
   const pair = (/** @type {number | undefined} */ first, /** @type {number | undefined} */ second, format = count) =>
     first === undefined || second === undefined ? UNKNOWN : `${format(first)} / ${format(second)}`;
   setFacts(byId("node-facts"), [
-    ["Address", node.addr === null ? UNKNOWN : visible(node.addr, 60)],
+    ["Address", node?.addr ? visible(node.addr, 60) : UNKNOWN],
     ["Version", report ? visible(report.version, 24) : UNKNOWN],
     ["Up for", report ? duration(report.uptime_ms) : UNKNOWN],
     ["Round trip from here", roundTrip === null ? UNKNOWN : latency(roundTrip)],

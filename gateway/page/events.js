@@ -3,7 +3,7 @@
 /** @import { Cluster, PeerChange } from "./answers.js" */
 
 import { byId, html } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, shortId, visible } from "./format.js";
 
 const MOST_ROWS = 200;
 
@@ -26,9 +26,10 @@ export class EventLog {
     this.#source = { id: self, uptime };
 
     const fresh = events.filter((event) => event.seq > this.#newest).sort((a, b) => a.seq - b.seq);
-    for (const { seq, age_ms, type, peer } of fresh.slice(-MOST_ROWS)) {
+    for (const { seq, age_ms, type, peer, name } of fresh.slice(-MOST_ROWS)) {
       const badge = html("span", { class: "badge", "data-tone": TONES[type] ?? "plain" }, type);
-      this.#list.prepend(html("li", {}, html("time", {}, clock(Date.now() - age_ms)), badge, html("code", {}, peer)));
+      const who = html("bdi", { title: `${visible(name ?? "", 128)} ${peer}` }, visible(name ?? shortId(peer), 128));
+      this.#list.prepend(html("li", {}, html("time", {}, clock(Date.now() - age_ms)), badge, who));
       this.#newest = seq;
     }
     while (this.#list.children.length > MOST_ROWS) this.#list.lastElementChild?.remove();

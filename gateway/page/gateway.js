@@ -22,7 +22,17 @@ export class Refusal extends Error {
 
 /** @param {unknown} error */
 export function needsToken(error) {
-  return error instanceof Refusal && [401, 403].includes(error.status) && !error.code.startsWith("user_");
+  if (!(error instanceof Refusal) || error.code.startsWith("user_") || mayHaveTakenEffect(error)) return false;
+  return [401, 403].includes(error.status);
+}
+
+/**
+ * Only the gateway's own refusal shows that a call did nothing.
+ * @param {unknown} error
+ */
+export function mayHaveTakenEffect(error) {
+  if (!(error instanceof Refusal)) return true;
+  return error.code === "outcome_unknown" || (error.code === "" && error.status >= 500);
 }
 
 /**
@@ -32,10 +42,9 @@ export function needsToken(error) {
  */
 export async function request(route, query = {}, init = {}) {
   const headers = new Headers(init.headers);
-  // A space's user takes the header, which leaves the query for the token.
-  const token = headers.has("Authorization") ? currentToken() : "";
-  if (currentToken() && !token) headers.set("Authorization", `Bearer ${currentToken()}`);
-  const search = Object.entries({ ...query, token })
+  // `Authorization` is left to the user of a space, or to a proxy.
+  if (currentToken()) headers.set("Rootcast-Token", currentToken());
+  const search = Object.entries(query)
     .filter(([, value]) => value !== "")
     .map(([name, value]) => `${name}=${encodeURIComponent(value)}`)
     .join("&");

@@ -2,6 +2,8 @@
 
 /** @import { Cluster, Report } from "./answers.js" */
 
+import { shortId, visible } from "./format.js";
+
 /** @typedef {"alive" | "silent" | "doomed" | "gone"} State */
 
 /**
@@ -26,6 +28,8 @@ export class KnownNodes {
   nodes = new Map();
   /** @type {Map<string, number>} */
   #crashedAt = new Map();
+  /** @type {Map<string, string>} */
+  #names = new Map();
 
   /**
    * @param {Cluster} cluster
@@ -65,6 +69,19 @@ export class KnownNodes {
       });
     }
     this.nodes = nodes;
+
+    const remembered = [...this.#names].filter(([id]) => nodes.has(id));
+    const named = [...cluster.subscribers, ...cluster.links, ...cluster.silent, ...cluster.nodes];
+    this.#names = new Map(remembered);
+    for (const { id, name } of named) if (name !== null) this.#names.set(id, name);
+  }
+
+  /**
+   * Its name, fit to show, or else the start of its id.
+   * @param {string} id
+   */
+  nameOf(id) {
+    return visible(this.#names.get(id) ?? shortId(id), 128);
   }
 
   /**

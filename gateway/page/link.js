@@ -7,9 +7,13 @@ import { needsToken } from "./gateway.js";
 /** @type {number | null} */
 let lastAnswer = null;
 
-export function linkIsUp() {
+const CUT_OFF =
+  "The node that serves this page is cut off from every other member. It sees only itself and its guests.";
+
+export function linkIsUp(isCutOff = false) {
   lastAnswer = Date.now();
-  show("live", "Live", "");
+  if (isCutOff) show("cut-off", "Cut off", CUT_OFF);
+  else show("live", "Live", "");
 }
 
 /** @param {unknown} error */

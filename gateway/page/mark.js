@@ -15,8 +15,9 @@ export class Mark {
   #body = svg("path", { class: "body" });
   #cross = svg("path", { class: "cross" });
   #label = svg("text");
+  #caption = svg("text", { class: "caption" });
   #title = svg("title");
-  element = svg("g", {}, this.#title, this.#halo, this.#crown, this.#body, this.#cross, this.#label);
+  element = svg("g", {}, this.#title, this.#halo, this.#crown, this.#body, this.#cross, this.#label, this.#caption);
 
   /** @param {MarkStyle} style */
   applyStyle({ kinds, radius }) {
@@ -34,10 +35,13 @@ export class Mark {
    * @param {number} x
    * @param {number} y
    * @param {"start" | "middle"} anchor
+   * @param {string} caption A second line.
    */
-  label(text, x, y, anchor) {
+  label(text, x, y, anchor, caption = "") {
     setText(this.#label, text);
     setAttributes(this.#label, { x, y, "text-anchor": anchor });
+    setText(this.#caption, caption);
+    setAttributes(this.#caption, { x, y: y + 14, "text-anchor": anchor });
   }
 
   /**
@@ -67,6 +71,8 @@ export class Mark {
  */
 function outline(kinds, r) {
   if (kinds.includes("publisher")) return `M${-r * 1.1} ${-r * 0.8}H${r * 1.1}L0 ${r * 1.1}Z`;
+  if (kinds.includes("slow") || kinds.includes("stalled"))
+    return `M${-r * 1.2} 0L0 ${-r * 1.2}L${r * 1.2} 0L0 ${r * 1.2}Z`;
   if (kinds.includes("guest")) return `M${-r * 0.9} ${-r * 0.9}H${r * 0.9}V${r * 0.9}H${-r * 0.9}Z`;
   return `M${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0Z`;
 }

@@ -43,6 +43,11 @@ export class Poller {
     this.#poll();
   }
 
+  /** As `start`, if it is running. */
+  refresh() {
+    if (this.#wanted) this.start();
+  }
+
   stop() {
     this.#wanted = false;
   }

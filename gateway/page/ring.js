@@ -1,7 +1,7 @@
 // Draws the ring: each node at the angle of its id, clockwise from the top, and the chosen tree's
 // edges as chords. Guests are on a circle of their own inside it.
 
-/** @import { KnownNode } from "./known-nodes.js" */
+/** @import { KnownNode, KnownNodes } from "./known-nodes.js" */
 /** @import { Shape } from "./tree-shape.js" */
 
 import { byId, setAttributes, svg } from "./dom.js";
@@ -49,11 +49,13 @@ export class Ring {
   }
 
   /**
-   * @param {Map<string, KnownNode>} nodes
+   * @param {KnownNodes} known
    * @param {Shape} shape
    * @param {string | null} selected
    */
-  draw(nodes, shape, selected) {
+  draw(known, shape, selected) {
+    const { nodes } = known;
+    const roots = shape.roots.map(({ id }) => id);
     for (const [id, mark] of this.#marks) {
       if (nodes.has(id)) continue;
       mark.element.remove();
@@ -61,17 +63,19 @@ export class Ring {
     }
     const radius = nodes.size <= MOST_LABELS ? 7 : nodes.size <= 90 ? 4.5 : 3;
     const points = place([...nodes.values()], radius);
-    const labels = placeLabels(nodes, points, [selected ?? "", ...shape.roots]);
+    const labels = placeLabels(nodes, points, [selected ?? "", ...roots]);
     for (const [id, point] of points) {
       const node = /** @type {KnownNode} */ (nodes.get(id));
       const mark = this.#markOf(id);
-      const root = shape.roots.includes(id) ? "root" : "";
+      const root = roots.includes(id) ? "root" : "";
       const kind = node.guest ? "guest" : "member";
       const label = labels.get(id);
       mark.applyStyle({ kinds: [kind, node.state, root], radius });
       mark.moveTo(point.x, point.y);
       mark.label(label ? shortId(id) : "", (label?.x ?? 0) - point.x, (label?.y ?? 0) - point.y, "middle");
-      const description = [shortId(id), kind, STATE_NAMES[node.state], root].filter(Boolean).join(", ");
+      const description = [known.nameOf(id), shortId(id), kind, STATE_NAMES[node.state], root]
+        .filter(Boolean)
+        .join(", ");
       mark.offer(`ring-${id}`, id, description, id === selected);
     }
     this.#guestOrbit.classList.toggle("unused", ![...nodes.values()].some((node) => node.guest));
@@ -96,7 +100,7 @@ export class Ring {
     let [all, own] = ["", ""];
     for (const { id, role, parent, children, orphan } of shape.branches.values()) {
       const [from, to] = [points.get(parent?.id ?? ""), points.get(id)];
-      if (!from || !to || orphan || role === "missing") continue;
+      if (!from || !to || orphan || role === "missing" || role === "absent") continue;
       // Short chords hug the ring and long ones pass near the centre.
       const pull = 0.45 - Math.hypot(from.x - to.x, from.y - to.y) / (MEMBER_ORBIT * 6);
       const chord = `M${from.x} ${from.y}Q${(from.x + to.x) * pull} ${(from.y + to.y) * pull} ${to.x} ${to.y}`;

@@ -27,6 +27,8 @@ export class SpacesView {
   #shown = null;
   /** What the panes hold. It is replaced when it changes, so that a late answer is known by it. */
   #place = { space: "", version: "" };
+  /** The space and the version that the address last named. */
+  #chosen = { space: "", version: "" };
   /** Counts changes of the address and the user, for the same purpose. */
   #generation = 0;
   #login = new Login(() => {
@@ -55,8 +57,19 @@ export class SpacesView {
 
   /** @param {"tuples" | "activity"} name */
   show(name) {
-    if (name !== this.#shown) this.#moveTo(this.#place.space, "");
-    this.#shown = name;
+    const [space, version] = [chosen("space"), chosen("version")];
+    const isOtherSpace = space !== this.#chosen.space;
+    if (isOtherSpace || version !== this.#chosen.version || name !== this.#shown) {
+      this.#moveTo(isOtherSpace ? space : this.#place.space, "");
+      this.#notify(
+        this.#place.space ? `Waiting for the host of ${visible(this.#place.space, 60)}…` : "Looking for spaces…",
+      );
+    }
+    if (isOtherSpace) {
+      fill("version", "", new Map());
+      setText(byId("space-about"), "");
+    }
+    [this.#shown, this.#chosen] = [name, { space, version }];
     this.#restart();
   }
 
@@ -167,12 +180,17 @@ export class SpacesView {
     }
   }
 
+  /** @param {string} notice */
+  #notify(notice) {
+    byId("space-notice").hidden = false;
+    setText(byId("space-notice"), notice);
+  }
+
   /** @param {unknown} error */
   #explain(error) {
     const code = error instanceof Refusal ? error.code : "";
     this.#moveTo(this.#place.space, "");
-    byId("space-notice").hidden = false;
-    setText(byId("space-notice"), error ? reason(error) : NO_SPACES);
+    this.#notify(error ? reason(error) : NO_SPACES);
     this.#login.offer(!error || code.startsWith("user_"));
     // The next survey tries again, but a wrong password costs the host a slow hash each time.
     this.#content.stop();

@@ -16,18 +16,20 @@ const RETRY_MS = 1000;
  * closed, would make every matching receipt incomplete meanwhile.
  * @param {{topic: string, filter: string}} query
  * @param {AbortSignal} signal
- * @param {{opened: () => void, broke: () => void, received: (event: StreamEvent) => void}} listener
+ * @param {{opened: () => void, broke: () => void, received: (event: StreamEvent, json: string) => void}} listener
  */
 export async function subscribe(query, signal, { opened, broke, received }) {
   let wasOpen = false;
   while (!signal.aborted) {
     try {
-      const response = await withToken(() => request("v1/subscribe", { ...query, resume: "false" }, { signal }));
-      if (wasOpen) received({ type: "gap", publisher: null, missed: null });
+      const open = () => request("v1/subscribe", { ...query, resume: "false", not_evaluable: "true" }, { signal });
+      // A stream does not go on under another token.
+      const response = await (wasOpen ? open() : withToken(open));
+      if (wasOpen) received({ type: "gap", publisher: null, missed: null }, "");
       wasOpen = true;
       opened();
       await readEvents(response, (data) => {
-        if (data && !signal.aborted) received(JSON.parse(data));
+        if (data && !signal.aborted) received(JSON.parse(data), data);
       });
     } catch (error) {
       if (error instanceof Refusal && error.status < 500) throw error;

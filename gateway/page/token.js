@@ -6,6 +6,7 @@ const KEY = "rootcast-token";
 const dialog = typed("token-dialog", HTMLDialogElement);
 const input = typed("token", HTMLInputElement);
 const opener = byId("token-open");
+const signOut = byId("token-forget");
 const changes = new EventTarget();
 
 let token = "";
@@ -14,7 +15,7 @@ try {
 } catch {
   // A browser may forbid storage. The token then lasts as long as the page.
 }
-opener.hidden = token === "";
+opener.hidden = signOut.hidden = token === "";
 
 export function currentToken() {
   return token;
@@ -42,14 +43,25 @@ export function askForToken(why) {
   });
 }
 
-onSubmit("token-form", () => {
-  token = input.value.trim();
-  input.value = "";
+/** @param {string} next */
+function keep(next) {
+  token = next;
+  signOut.hidden = token === "";
   try {
     sessionStorage.setItem(KEY, token);
   } catch {
     // As above.
   }
+}
+
+// Reloading takes from the page all that the token has shown, and ends its tail.
+signOut.addEventListener("click", () => {
+  keep("");
+  location.reload();
+});
+onSubmit("token-form", () => {
+  keep(input.value.trim());
+  input.value = "";
   dialog.close("given");
   changes.dispatchEvent(new Event("change"));
 });

@@ -1,17 +1,22 @@
 // Draws a tree, and moves its marks and edges to their new places when it changes.
 
-/** @import { KnownNode } from "./known-nodes.js" */
+/** @import { KnownNodes } from "./known-nodes.js" */
 /** @import { Place } from "./tree-layout.js" */
 /** @import { Branch, Shape } from "./tree-shape.js" */
 
 import { setAttributes, svg } from "./dom.js";
-import { shortId } from "./format.js";
+import { count, shortId, visible } from "./format.js";
 import { Mark } from "./mark.js";
 import { Picker } from "./picker.js";
 import { layOut } from "./tree-layout.js";
-import { depthOf, noShape } from "./tree-shape.js";
+import { branchOf, depthOf, noShape, stateOf } from "./tree-shape.js";
 
 const MOVE_MS = 650;
+const CHARACTER_WIDTH = 6.7;
+/** With room for fewer characters, a name that does not fit gives way to the start of the id. */
+const LEAST_CHARACTERS = 9;
+/** A subscriber in trouble is named with this many, however crowded its tree is. */
+const TROUBLED_CHARACTERS = 16;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 /**
@@ -20,6 +25,15 @@ const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
  * @typedef {{x: number, y: number, stem: number, drop: number, endX: number, endY: number}} Pose
  */
 /** @typedef {{mark: Mark, edge: SVGPathElement, pulse: SVGPathElement, pose: Pose, from: Pose, to: Pose}} Figure */
+
+/**
+ * @typedef {object} Scene
+ * @property {string} topic
+ * @property {Shape} shape
+ * @property {KnownNodes} known
+ * @property {string | null} selected
+ * @property {(id: string) => boolean} flowing Whether messages are known to reach this node.
+ */
 
 const AXES = /** @type {const} */ (["x", "y", "stem", "drop", "endX", "endY"]);
 
@@ -42,22 +56,17 @@ export class TreeDrawing {
   constructor(box, select) {
     this.#box = box;
     box.append(this.#canvas);
-    this.#picker = new Picker(box, select, (from, key) => steer(this.#shape.branches.get(from), key));
+    this.#picker = new Picker(box, select, (from, key) => steer(branchOf(this.#shape, from), key));
   }
 
-  /**
-   * @param {Shape} shape
-   * @param {Map<string, KnownNode>} nodes
-   * @param {string | null} selected
-   * @param {(id: string) => boolean} flowing Whether messages are known to reach this node.
-   */
-  draw(shape, nodes, selected, flowing) {
+  /** @param {Scene} scene */
+  draw({ topic, shape, known, selected, flowing }) {
     this.#shape = shape;
     const { places, publishers, width, height } = layOut(shape, this.#box.clientWidth, this.#box.clientHeight);
-    const fitted = this.#box.scrollWidth <= this.#box.clientWidth;
+    const didFit = this.#box.scrollWidth <= this.#box.clientWidth;
     setAttributes(this.#canvas, { width, height });
     // A tree that outgrows its box opens on its root.
-    if (fitted) this.#box.scrollLeft = (places.get(shape.roots[0])?.x ?? 0) - this.#box.clientWidth / 2;
+    if (didFit) this.#box.scrollLeft = (places.get(shape.roots[0]?.key)?.x ?? 0) - this.#box.clientWidth / 2;
     const stale = new Map(this.#figures);
     let moved = false;
 
@@ -76,21 +85,34 @@ export class TreeDrawing {
     };
 
     for (const [id, place] of publishers) {
-      const root = places.get(shape.roots[0]);
-      const { mark, edge } = figureAt(`publisher-${id}`, place, root);
-      applyStyle(mark, id, place, ["publisher"]);
-      mark.offer(`publisher-${id}`, id, `${shortId(id)}, publisher`, id === selected);
-      setAttributes(edge, { class: "edge feed" });
+      // A publisher has an edge to each root, and one mark.
+      const ends = shape.roots.length > 0 ? shape.roots.map(({ key }) => places.get(key)) : [place];
+      ends.forEach((end, index) => {
+        const { mark, edge } = figureAt(`publisher-${id}-${index}`, place, end);
+        setAttributes(edge, { class: "edge feed" });
+        if (index > 0) mark.element.remove();
+        applyStyle(mark, place, ["publisher"], fitted(known.nameOf(id), id, place.room));
+        mark.offer(`publisher-${id}`, id, `${known.nameOf(id)}, publisher`, id === selected);
+      });
     }
-    const path = new Set(ancestry(shape.branches.get(selected ?? "")));
-    for (const [id, place] of places) {
-      const branch = /** @type {Branch} */ (shape.branches.get(id));
-      const { role, orphan, parent } = branch;
-      const { mark, edge, pulse } = figureAt(`tree-${id}`, place, places.get(parent?.id ?? ""));
-      applyStyle(mark, id, place, [role, orphan ? "orphan" : "", nodes.get(id)?.guest ? "guest" : ""]);
-      mark.offer(`tree-${id}`, id, `${shortId(id)}, ${describe(branch)}`, id === selected);
-      const broken = orphan || role === "missing";
-      setAttributes(edge, { class: broken ? "edge broken" : path.has(id) ? "edge chosen" : "edge" });
+    const path = new Set([...shape.branches.values()].filter(({ id }) => id === selected).flatMap(ancestry));
+    for (const [key, place] of places) {
+      const branch = /** @type {Branch} */ (shape.branches.get(key));
+      const { id, tree, role, orphan, parent } = branch;
+      const { mark, edge, pulse } = figureAt(`tree-${key}`, place, places.get(parent?.key ?? ""));
+      const [name, state] = [known.nameOf(id), stateOf(branch)];
+      const kinds = [
+        role,
+        state === role ? "" : state,
+        orphan ? "orphan" : "",
+        known.nodes.get(id)?.guest ? "guest" : "",
+      ];
+      const caption = role === "root" && tree !== topic ? `root of ${visible(tree, 24)}` : "";
+      const shown = state === "ok" ? place : withLabel(place);
+      applyStyle(mark, shown, kinds, fitted(name, id, shown.room), caption);
+      mark.offer(`tree-${key}`, id, `${name}, ${describe(branch, known)}`, id === selected);
+      const broken = orphan || role === "missing" || role === "absent";
+      setAttributes(edge, { class: broken ? "edge broken" : path.has(key) ? "edge chosen" : "edge" });
       pulse.classList.toggle("flowing", parent !== null && !broken && flowing(id));
     }
     for (const [key, { mark, edge, pulse }] of stale) {
@@ -148,25 +170,55 @@ function paint({ mark, edge, pulse, pose: { x, y, stem, drop, endX, endY } }) {
 }
 
 /**
- * @param {Mark} mark
- * @param {string} id
  * @param {Place} place
- * @param {string[]} kinds
+ * @returns {Place}
  */
-function applyStyle(mark, id, { radius, label }, kinds) {
-  mark.applyStyle({ kinds, radius });
-  const text = label === "none" ? "" : shortId(id);
-  if (label === "below") mark.label(text, 0, radius + 14, "middle");
-  else mark.label(text, radius + (kinds.includes("root") ? 11 : 6), 0, "start");
+function withLabel(place) {
+  const room = Math.max(place.room, TROUBLED_CHARACTERS * CHARACTER_WIDTH + 1);
+  return { ...place, room, label: place.label === "none" ? "beside" : place.label };
 }
 
-/** @param {Branch} branch */
-export function describe(branch) {
-  const { role, orphan, parent } = branch;
-  if (role === "root") return "root of the tree";
+/**
+ * Names often differ only in their ends, so a long one loses its middle.
+ * @param {string} name
+ * @param {string} id
+ * @param {number} room
+ */
+function fitted(name, id, room) {
+  const [characters, most] = [[...name], Math.floor(room / CHARACTER_WIDTH)];
+  if (characters.length <= most) return name;
+  if (most < LEAST_CHARACTERS) return shortId(id);
+  const head = Math.floor((most - 1) / 2);
+  return [...characters.slice(0, head), "…", ...characters.slice(head + 1 - most)].join("");
+}
+
+/**
+ * @param {Mark} mark
+ * @param {Place} place
+ * @param {string[]} kinds
+ * @param {string} name
+ */
+function applyStyle(mark, { radius, label }, kinds, name, caption = "") {
+  mark.applyStyle({ kinds, radius });
+  const text = label === "none" ? "" : name;
+  if (label === "below") mark.label(text, 0, radius + 14, "middle", caption);
+  else mark.label(text, radius + (kinds.includes("root") ? 11 : 6), 0, "start", caption);
+}
+
+/**
+ * @param {Branch} branch
+ * @param {KnownNodes} known
+ */
+export function describe(branch, known) {
+  const { role, orphan, parent, subscriber } = branch;
+  const state = stateOf(branch);
+  const behind = subscriber?.behind ? ` and ${count(subscriber.behind)} behind` : "";
+  const trouble = state === "ok" ? "" : `, ${state}${behind}`;
+  if (role === "root") return `root of the tree${trouble}`;
+  if (role === "absent") return "absent subscriber";
   if (role === "missing") return "missing from the tree";
-  if (orphan || !parent) return `orphaned ${role}`;
-  return `${role} under ${shortId(parent.id)}, at depth ${depthOf(branch)}`;
+  if (orphan || !parent) return `orphaned ${role}${trouble}`;
+  return `${role} under ${known.nameOf(parent.id)}, at depth ${depthOf(branch)}${trouble}`;
 }
 
 /**
@@ -174,7 +226,7 @@ export function describe(branch) {
  * @returns {string[]}
  */
 function ancestry(branch) {
-  return branch ? [branch.id, ...ancestry(branch.parent)] : [];
+  return branch ? [branch.key, ...ancestry(branch.parent)] : [];
 }
 
 /**

@@ -13,12 +13,15 @@
  * @property {number} stem How far to the left of the mark its edge comes down.
  * @property {number} drop How far above the mark its edge has become vertical.
  * @property {"below" | "beside" | "none"} label
+ * @property {number} room How wide its label may be.
  */
 
 /** @typedef {{column: number, row: number, radius: number, labelled: boolean, stacks: boolean}} Scale */
 
 /** @type {Scale[]} */
 const SCALES = [
+  { column: 96, row: 0, radius: 11, labelled: true, stacks: false },
+  { column: 120, row: 24, radius: 7, labelled: true, stacks: true },
   { column: 44, row: 0, radius: 11, labelled: true, stacks: false },
   { column: 68, row: 24, radius: 7, labelled: true, stacks: true },
   { column: 26, row: 17, radius: 5.5, labelled: false, stacks: true },
@@ -28,6 +31,7 @@ const MARGIN = 26;
 const LEAST_LEVEL = 42;
 const MOST_LEVEL = 180;
 const MOST_ROWS = 16;
+const MOST_COLUMN = 170;
 const PUBLISHER_COLUMN = 64;
 
 /**
@@ -41,7 +45,7 @@ export function layOut(shape, width, height) {
   const fit = chooseFit(shape.tops, width - 2 * MARGIN, height - top - MARGIN - 8);
   const { scale, rows, columns, level } = fit;
   const fullWidth = Math.max(width, columns * scale.column + 2 * MARGIN);
-  const column = Math.min((fullWidth - 2 * MARGIN) / Math.max(columns, 1), 130);
+  const column = Math.min((fullWidth - 2 * MARGIN) / Math.max(columns, 1), MOST_COLUMN);
 
   /** @type {Map<string, Place>} */
   const places = new Map();
@@ -57,11 +61,11 @@ export function layOut(shape, width, height) {
    */
   const placeStack = (stack, y) => {
     const stem = stack.length > 1 ? scale.radius + 4 : 0;
-    const x = nextColumn() + (scale.labelled ? -10 : stem / 2);
-    stack.forEach(({ id }, row) => {
+    const x = nextColumn() + (scale.labelled ? 22 - column / 2 : stem / 2);
+    stack.forEach(({ key }, row) => {
       const below = row * scale.row;
       const label = scale.labelled ? "beside" : "none";
-      places.set(id, { x, y: y + below, radius: scale.radius, stem, drop: below + stem, label });
+      places.set(key, { x, y: y + below, radius: scale.radius, stem, drop: below + stem, label, room: column - 32 });
     });
     return x - stem;
   };
@@ -79,12 +83,14 @@ export function layOut(shape, width, height) {
     const radius = branch.parent ? scale.radius : Math.max(scale.radius + 2, 9);
     const roomBeside = xs.length > 0 && (branch.role === "root" || xs.length * column >= 2 * radius + 48);
     const label = roomBeside ? "beside" : scale.labelled ? "below" : "none";
-    places.set(branch.id, { x, y, radius, stem: 0, drop: 0, label });
+    const room = roomBeside ? Math.max(xs.length * column - 2 * radius - 20, branch.parent ? 0 : column) : column - 6;
+    places.set(branch.key, { x, y, radius, stem: 0, drop: 0, label, room: Math.min(room, MOST_COLUMN) });
     return x;
   };
   for (const branch of shape.tops) placeBranch(branch, top);
 
-  const centre = places.get(shape.roots[0] ?? shape.tops[0]?.id)?.x ?? fullWidth / 2;
+  const roots = shape.roots.flatMap(({ key }) => places.get(key)?.x ?? []);
+  const centre = roots.length > 0 ? (roots[0] + roots[roots.length - 1]) / 2 : fullWidth / 2;
   const publishers = placePublishers(shape.publishers, centre, fullWidth);
   const bottom = Math.max(0, ...[...places.values()].map((place) => place.y));
   return { places, publishers, width: fullWidth, height: Math.max(height, bottom + MARGIN) };
@@ -100,7 +106,7 @@ export function layOut(shape, width, height) {
 function placePublishers(ids, centre, width) {
   const room = width - 2 * MARGIN;
   const labelled = ids.length * PUBLISHER_COLUMN <= room;
-  const column = labelled ? PUBLISHER_COLUMN : 18;
+  const column = labelled ? Math.min(room / ids.length, MOST_COLUMN) : 18;
   const shown = ids.slice(0, Math.max(Math.floor(room / column), 1));
   const span = (shown.length - 1) * column;
   const left = Math.max(MARGIN, Math.min(centre - span / 2, width - 2 * MARGIN - span));
@@ -108,7 +114,7 @@ function placePublishers(ids, centre, width) {
   return new Map(
     shown.map((id, index) => [
       id,
-      { x: left + index * column, y: MARGIN - 4, radius: labelled ? 8 : 5, stem: 0, drop: 0, label },
+      { x: left + index * column, y: MARGIN - 4, radius: labelled ? 8 : 5, stem: 0, drop: 0, label, room: column - 28 },
     ]),
   );
 }

@@ -4,7 +4,7 @@
 
 import { byId, html, setAttributes, setText, typed } from "./dom.js";
 import { count, duration, plural, visible } from "./format.js";
-import { cell, members, pieces } from "./tuple-text.js";
+import { cell, members, pieces } from "./json-text.js";
 
 /** @typedef {{types: string[], count: number}} Signature */
 

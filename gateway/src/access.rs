@@ -1,8 +1,12 @@
 //! Tokens, and what the bearer of each may do.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
+};
 
 use rootcast_base::excerpt;
+use tokio_util::sync::CancellationToken;
 
 use crate::ClientError;
 
@@ -14,6 +18,8 @@ const MIN_TOKEN: usize = 16;
 pub struct Token {
     /// Hashes compare in constant time, and tell nothing of the secret's length.
     hash: blake3::Hash,
+    /// What its clients show as, in place of the secret.
+    pub label: String,
     /// Patterns of the topics that it may publish and make requests on.
     pub publish: Vec<String>,
     /// Patterns within which it may subscribe and respond.
@@ -35,14 +41,24 @@ impl Token {
                  `rootcast secret` prints a good one"
             ));
         }
-        let (publish, subscribe, direct, dashboard, spaces) = Default::default();
+        let (label, publish, subscribe, direct, dashboard, spaces) = Default::default();
         let hash = blake3::hash(secret.as_bytes());
-        Ok(Self { hash, publish, subscribe, direct, dashboard, spaces })
+        Ok(Self { hash, label, publish, subscribe, direct, dashboard, spaces })
     }
 
     /// Whether two tokens have the same secret, whatever their rights.
     pub fn has_secret_of(&self, other: &Self) -> bool {
         self.hash == other.hash
+    }
+
+    /// Whether it allows all that a client of the other may have open. The right to publish is
+    /// checked for each message, and so need not be kept.
+    fn continues(&self, other: &Self) -> bool {
+        let is_covered = |pattern: &String| self.subscribe.iter().any(|own| covers(own, pattern));
+        self.has_secret_of(other)
+            && other.subscribe.iter().all(is_covered)
+            && self.direct >= other.direct
+            && self.spaces >= other.spaces
     }
 }
 
@@ -52,21 +68,65 @@ impl fmt::Debug for Token {
     }
 }
 
-/// What one client may do: what its token grants, or everything if the gateway has no tokens.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rights(Option<Arc<Token>>);
+/// What a client may do: what its token grants, or everything if the gateway has no tokens. All
+/// clients of one token share it, and it follows the token through a reload until it is revoked.
+#[derive(Clone, Debug, Default)]
+pub struct Rights(Arc<Grant>);
+
+#[derive(Debug, Default)]
+struct Grant {
+    token: RwLock<Option<Token>>,
+    revoked: CancellationToken,
+}
+
+impl PartialEq for Rights {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
 impl Rights {
-    /// `None` if there are tokens, and the secret is that of none of them.
-    pub(crate) fn of(secret: Option<&str>, tokens: &[Arc<Token>]) -> Option<Self> {
-        if tokens.is_empty() {
-            return Some(Self(None));
-        }
-        let hash = blake3::hash(secret?.as_bytes());
-        tokens.iter().find(|token| token.hash == hash).map(|token| Self(Some(token.clone())))
+    fn token(&self) -> RwLockReadGuard<'_, Option<Token>> {
+        self.0.token.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn may_publish(&self, topic: &str) -> Result<(), ClientError> {
+    /// Whether they are those of a client that has given the secret with this hash, or none.
+    pub(crate) fn are_for(&self, hash: Option<blake3::Hash>) -> bool {
+        self.token().as_ref().is_none_or(|token| Some(token.hash) == hash)
+    }
+
+    /// Whether their clients may stay connected under this token, or under none.
+    pub(crate) fn can_become(&self, token: Option<&Token>) -> bool {
+        match (token, self.token().as_ref()) {
+            (Some(new), Some(old)) => new.continues(old),
+            (new, old) => new.is_none() && old.is_none(),
+        }
+    }
+
+    pub(crate) fn set(&self, token: Option<Token>) {
+        *self.0.token.write().unwrap_or_else(PoisonError::into_inner) = token;
+    }
+
+    pub(crate) fn revoke(&self) {
+        self.0.revoked.cancel();
+    }
+
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.0.revoked.is_cancelled()
+    }
+
+    /// Completes when they are revoked.
+    pub(crate) fn revoked(&self) -> impl Future<Output = ()> + use<> {
+        // A child, so that the clients of one token do not share a lock each time that they poll.
+        self.0.revoked.child_token().cancelled_owned()
+    }
+
+    pub(crate) fn label(&self) -> Option<String> {
+        self.token().as_ref().map(|token| token.label.clone())
+    }
+
+    /// Fails unless it may publish on the topic.
+    pub fn may_publish(&self, topic: &str) -> Result<(), ClientError> {
         let is_granted = |token: &Token| token.publish.iter().any(|own| covers(own, topic));
         self.require(is_granted, format_args!("publish on \"{}\"", excerpt(topic)))
     }
@@ -94,7 +154,7 @@ impl Rights {
         is_granted: impl Fn(&Token) -> bool,
         action: fmt::Arguments<'_>,
     ) -> Result<(), ClientError> {
-        match self.0.as_deref().is_none_or(is_granted) {
+        match !self.is_revoked() && self.token().as_ref().is_none_or(is_granted) {
             true => Ok(()),
             false => Err(ClientError::Forbidden(action.to_string())),
         }

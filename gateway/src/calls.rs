@@ -45,7 +45,9 @@ pub(crate) async fn publish(
         Problem::unavailable(format!("the node had no room for {waited}; nothing was published"))
     })??;
     match receipt.await? {
-        TimedReceipt::Final(receipt) => Ok(Json(ReceiptJson::from(receipt).expecting(expected))),
+        TimedReceipt::Final(receipt) => {
+            Ok(Json(ReceiptJson::of(receipt, session.context().node()?).await.expecting(expected)))
+        }
         TimedReceipt::AwaitingGroup(group) => Ok(Json(ReceiptJson::awaiting(&group))),
         TimedReceipt::Late => Err(Problem::timeout(format!(
             "no receipt came within {waited}; the message is published"

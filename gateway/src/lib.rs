@@ -5,7 +5,7 @@
 //!
 //! Each layer uses only those listed before it:
 //!
-//! 1. `session`, with `access`, `error` and `shutdown`: what a client may do, and doing it. They know
+//! 1. `session`, with `access`, `tokens`, `error` and `shutdown`: what a client may do, and doing it. They know
 //!    no protocol.
 //! 2. `http`: errors, queries, bodies and middleware that all routes share.
 //! 3. `calls`, `events` and `socket` translate between a protocol and a session. `spaces` and
@@ -29,6 +29,7 @@ mod shutdown;
 mod socket;
 mod spaces;
 mod tls;
+mod tokens;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -37,7 +38,7 @@ pub use error::ClientError;
 pub use http::{Problem, Query};
 pub use options::{Limits, Options, SetupError};
 pub use routes::Routes;
-pub use server::Gateway;
+pub use server::{Gateway, Reloader};
 pub use session::SessionContext;
 
 /// Ignores poisoning, because no lock here guards anything that a panic could leave half done.

@@ -1,6 +1,12 @@
 //! The listener: it accepts connections up to a limit, and serves each until the gateway closes.
 
-use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use axum::Router;
 use hyper::{server::conn::http1, service::Service};
@@ -17,7 +23,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::{Limits, SessionContext, descriptors::Acceptor, http::admission::ConnectionSlot};
+use crate::{Limits, SessionContext, descriptors::Acceptor, http::admission::ConnectionSlot, lock};
 
 /// How many connections past the limit are told so at a time. Any more are just closed.
 const MAX_REFUSALS: usize = 64;
@@ -39,7 +45,8 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr
 /// What every connection is served with.
 #[derive(Clone)]
 pub(crate) struct HttpService {
-    pub tls: Option<TlsAcceptor>,
+    /// A reload replaces the acceptor.
+    pub tls: Option<Arc<Mutex<TlsAcceptor>>>,
     pub router: Router,
     pub context: Arc<SessionContext>,
 }
@@ -53,15 +60,18 @@ impl HttpService {
             format!("the gateway has its {max_connections} connections (gateway.max_connections)");
         loop {
             let (stream, shortage) = acceptor.accept().await;
+            // It fails only for a connection that is already gone.
+            let Ok(address) = stream.peer_addr() else { continue };
+            let address = SocketAddr::new(address.ip().to_canonical(), address.port());
             if shortage.is_none()
                 && let Some(permit) = self.context.reserve_connection()
             {
-                let slot = ConnectionSlot { _permit: permit.into(), refusal: None };
+                let slot = ConnectionSlot { _permit: permit.into(), address, refusal: None };
                 tasks.spawn(self.clone().set_up(stream, slot));
             } else if let Ok(permit) = refusals.clone().try_acquire_owned() {
                 let limit = if shortage.is_some() { SHORTAGE_TIMEOUT } else { client_timeout };
                 let refusal = Some(shortage.as_deref().unwrap_or(&full).into());
-                let slot = ConnectionSlot { _permit: permit.into(), refusal };
+                let slot = ConnectionSlot { _permit: permit.into(), address, refusal };
                 tasks.spawn(timeout(limit, self.clone().set_up(stream, slot)));
             }
         }
@@ -76,7 +86,9 @@ impl HttpService {
         // reads nothing.
         #[cfg(target_os = "linux")]
         let _ = socket.set_tcp_user_timeout(Some(client_timeout));
-        let Some(tls) = self.tls.clone() else { return self.serve(stream, slot).await };
+        let Some(tls) = self.tls.as_ref().map(|tls| lock(tls).clone()) else {
+            return self.serve(stream, slot).await;
+        };
         // Boxed, so that plain connections do not pay for the size of TLS.
         Box::pin(async move {
             match timeout(client_timeout, tls.accept(stream)).await {

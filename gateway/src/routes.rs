@@ -13,17 +13,18 @@ use axum::{
     routing::{get, post},
 };
 use rootcast_base::excerpt;
-use tower_http::cors::{AllowHeaders, CorsLayer};
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use crate::{
     Options, Problem, SessionContext, calls,
     events::{self, EventStreams},
     http::{
-        admission, body,
-        guard::{self, OriginGuard},
+        admission, auth, body,
+        guard::{self, CurrentGuard},
         page, sse,
     },
     inspect::{self, PeerHistory},
+    lock,
     shutdown::Shutdown,
     socket,
     spaces::{self, Spaces},
@@ -59,9 +60,10 @@ impl RouteState {
     }
 }
 
-pub(crate) fn all(state: &RouteState, guard: OriginGuard, more: Routes) -> Router {
+pub(crate) fn all(state: &RouteState, guard: CurrentGuard, more: Routes) -> Router {
+    let origins = guard.clone();
     let cors = CorsLayer::new()
-        .allow_origin(guard.origins().to_vec())
+        .allow_origin(AllowOrigin::predicate(move |origin, _| lock(&origins).lists(origin)))
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([calls::RESPONDER]);
@@ -72,6 +74,7 @@ pub(crate) fn all(state: &RouteState, guard: OriginGuard, more: Routes) -> Route
         .route("/v1/subscribe", get(events::subscribe).layer(Extension(state.streams.clone())))
         .route("/v1/ws", get(socket::upgrade))
         .merge(spaces::routes().with_state(state.spaces.clone()))
+        .route_layer(from_fn_with_state(state.context.clone(), auth::end_if_revoked))
         .route_layer(from_fn_with_state(state.context.shutdown.clone(), admission::track_request));
     Router::new()
         .route("/", get(page::index))
@@ -92,7 +95,7 @@ pub(crate) fn all(state: &RouteState, guard: OriginGuard, more: Routes) -> Route
         .layer(from_fn(admission::refuse_over_limit))
         .layer(from_fn(sse::invite_retry))
         .layer(cors)
-        .layer(from_fn_with_state(Arc::new(guard), guard::check))
+        .layer(from_fn_with_state(guard, guard::check))
         .layer(map_request(body::discard_on_drop))
         .layer(map_response(add_security_headers))
         .with_state(state.context.clone())

@@ -1,16 +1,23 @@
 //! The gateway as its program sees it: it binds, is given a node, and stops with that node.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use rootcast::{DirectMessage, Node};
 use rootcast_clock::timeout;
 use tokio::{net::lookup_host, runtime::Handle};
+use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    Options, SetupError,
+    Options, SessionContext, SetupError,
     descriptors::Acceptor,
-    http::guard::OriginGuard,
+    http::guard::{CurrentGuard, OriginGuard},
     listener::{HttpService, LINGER, listen},
+    lock,
     routes::{self, RouteState, Routes},
     tls,
 };
@@ -20,6 +27,54 @@ pub struct Gateway {
     state: RouteState,
     address: SocketAddr,
     runtime: Handle,
+    reloader: Reloader,
+}
+
+/// Replaces the tokens, origins, hosts and certificate of a running gateway.
+#[derive(Clone)]
+pub struct Reloader {
+    listening: Listening,
+    context: Arc<SessionContext>,
+    guard: CurrentGuard,
+    tls: Option<Arc<Mutex<TlsAcceptor>>>,
+}
+
+/// What stays as the gateway was started.
+#[derive(Clone)]
+struct Listening {
+    address: String,
+    is_loopback: bool,
+    is_open: bool,
+    is_https: bool,
+}
+
+impl Listening {
+    /// Checks the options, and reads the certificate.
+    fn prepare(
+        &self,
+        options: &Options,
+    ) -> Result<(Arc<OriginGuard>, Option<TlsAcceptor>), SetupError> {
+        if !self.is_loopback && options.tokens.is_empty() && !self.is_open {
+            return Err(SetupError::NeedsOpen(self.address.clone()));
+        }
+        let guard = OriginGuard::new(&self.address, (self.is_loopback, self.is_https), options)?;
+        let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
+        Ok((guard.into(), tls))
+    }
+}
+
+impl Reloader {
+    /// Closes the clients whose token is gone, or allows less of what they may have open. After an
+    /// error nothing has changed. It blocks while it reads the certificate.
+    pub fn reload(&self, options: &Options) -> Result<(), SetupError> {
+        let (guard, tls) = self.listening.prepare(options)?;
+        self.context.tokens.replace(options.tokens.clone());
+        *lock(&self.guard) = guard;
+        if let Some((current, tls)) = self.tls.as_ref().zip(tls) {
+            *lock(current) = tls;
+        }
+        Ok(())
+    }
 }
 
 impl Gateway {
@@ -29,20 +84,28 @@ impl Gateway {
             all.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound.into())
         });
         let found = found.map_err(|error| SetupError::BadAddress(address.into(), error))?;
-        let is_loopback = found.ip().to_canonical().is_loopback();
-        if !is_loopback && options.tokens.is_empty() && !options.open {
-            return Err(SetupError::NeedsOpen(address.into()));
-        }
-        let guard = OriginGuard::new(address, is_loopback, &options)?;
-        let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
+        let listening = Listening {
+            address: address.into(),
+            is_loopback: found.ip().to_canonical().is_loopback(),
+            is_open: options.open,
+            is_https: options.tls.is_some(),
+        };
+        let (guard, tls) = listening.prepare(&options)?;
+        let (guard, tls) = (Arc::new(Mutex::new(guard)), tls.map(|tls| Arc::new(Mutex::new(tls))));
         let (listener, address) =
             listen(found).map_err(|error| SetupError::Bind(address.into(), error))?;
 
         let state = RouteState::new(options);
-        let router = routes::all(&state, guard, more);
-        let service = HttpService { tls, router, context: state.context.clone() };
+        let router = routes::all(&state, guard.clone(), more);
+        let service = HttpService { tls: tls.clone(), router, context: state.context.clone() };
         state.context.shutdown.spawn(service.accept(Acceptor::new(listener)));
-        Ok(Self { state, address, runtime: Handle::current() })
+        let reloader = Reloader { listening, context: state.context.clone(), guard, tls };
+        Ok(Self { state, address, runtime: Handle::current(), reloader })
+    }
+
+    /// A handle that can be used from any thread.
+    pub fn reloader(&self) -> Reloader {
+        self.reloader.clone()
     }
 
     /// The address that it listens on.

@@ -32,7 +32,7 @@
 //! | share work | [`Interest::queue`], [`Subscription::handle`] |
 //! | group subscriptions | [`Session`] |
 //! | learn who is there | [`Node::advertise_topic`], [`Node::census`] |
-//! | see inside the cluster | [`Node::survey`], [`Node::status_of`] |
+//! | see inside the cluster | [`Node::topics`], [`Node::subscribers`], [`Node::survey`], [`Node::status_of`] |
 //! | do without async | [`BlockingNode`], [`Node::try_publish`] |
 //!
 //! A node runs on the tokio runtime that started it, of either flavour, with I/O and time enabled.
@@ -62,7 +62,9 @@ pub use api::{
     direct::{DirectMessage, DirectMessages, PendingSend},
     filter::{CallbackId, Edit, Filter, TopicChange},
     handler::Handler,
-    inspection::{Place, SilentNode, Survey, Tree},
+    inspection::{
+        PatternUsage, Place, SilentNode, SubscriberList, Survey, TopicList, TopicUsage, Tree,
+    },
     interest::Interest,
     message::{Event, Gap, Message},
     node::Node,
@@ -90,5 +92,6 @@ pub use types::{
     settings::Settings,
     stats::Stats,
     status::NodeStatus,
+    subscriber::{Subscriber, SubscriberState},
     view::View,
 };

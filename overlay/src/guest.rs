@@ -137,6 +137,16 @@ impl Guest {
         }
     }
 
+    /// Connects to the members that would replace the host, so that their handshakes are over by the
+    /// time that the host is suspected.
+    pub fn handle_missed_ping(&self, peer: Contact, cx: &mut RingContext<'_>) {
+        if self.is_host(peer) {
+            let others = self.candidates(cx).filter(|fallback| fallback.id != peer.id);
+            let next_hosts = Vec::from_iter(others.take(HOST_REQUESTS_ON_SUSPICION));
+            cx.output.extend(next_hosts.into_iter().map(RingOutput::Check));
+        }
+    }
+
     /// A member has stopped answering (`true`), or answers again. The guest leaves a host that it
     /// suspects, if it knows another member to try.
     pub fn set_suspected(&mut self, peer: Contact, is_suspected: bool, cx: &mut RingContext<'_>) {

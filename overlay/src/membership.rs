@@ -108,6 +108,13 @@ impl Membership {
         }
     }
 
+    /// A peer has missed a ping, and may soon be suspected.
+    pub fn handle_missed_ping(&self, peer: Contact, cx: &mut RingContext<'_>) {
+        if let MembershipRole::Guest(guest) = &self.0 {
+            guest.handle_missed_ping(peer, cx);
+        }
+    }
+
     /// A peer has stopped answering (`true`), or answers again. Trees are routed around it meanwhile.
     pub fn set_suspected(&mut self, peer: Contact, is_suspected: bool, cx: &mut RingContext<'_>) {
         match &mut self.0 {

@@ -65,9 +65,30 @@ export async function shows(page, selector, text) {
  * @param {string} selector
  */
 export async function tabTo(page, selector) {
-  for (let presses = 0; presses < 25; presses++) {
+  for (let presses = 0; presses < 40; presses++) {
     await page.keyboard.press("Tab");
     if ((await page.locator(`${selector}:focus`).count()) > 0) return;
   }
   assert.fail(`Tab does not reach ${selector}`);
+}
+
+/**
+ * @param {Page} page
+ * @param {string} pattern
+ */
+export async function tail(page, pattern) {
+  await page.fill("#tail-pattern", pattern);
+  await page.press("#tail-pattern", "Enter");
+  await shows(page, "#tail-status", "Tailing");
+}
+
+/**
+ * @param {Page} page
+ * @param {string} topic
+ * @param {string} payload
+ */
+export async function publish(page, topic, payload) {
+  await page.fill("#publish-topic", topic);
+  await page.fill("#publish-payload", payload);
+  await page.press("#publish-topic", "Enter");
 }

@@ -2,34 +2,11 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { launch, open, shows, tabTo } from "./browser.mjs";
+import { launch, open, publish, shows, tabTo, tail } from "./browser.mjs";
 import { ANY_PORT, configFile, run, start, startGateway } from "./rootcast.mjs";
-
-/** @import { Page } from "playwright-core" */
 
 const browser = await launch();
 after(() => browser.close());
-
-/**
- * @param {Page} page
- * @param {string} pattern
- */
-async function tail(page, pattern) {
-  await page.fill("#tail-pattern", pattern);
-  await page.press("#tail-pattern", "Enter");
-  await shows(page, "#tail-status", "Tailing");
-}
-
-/**
- * @param {Page} page
- * @param {string} topic
- * @param {string} payload
- */
-async function publish(page, topic, payload) {
-  await page.fill("#publish-topic", topic);
-  await page.fill("#publish-payload", payload);
-  await page.press("#publish-topic", "Enter");
-}
 
 test("the demo's tree heals when its root is crashed from the page, and nothing is lost", async (t) => {
   const { http } = await start(t, "demo", "--http", ANY_PORT);
@@ -104,8 +81,8 @@ test("an ordinary cluster works by keyboard alone, and has no crash control", as
   await page.waitForResponse(/v1\/cluster/);
   assert.equal(await page.getAttribute("#ring:focus", "aria-activedescendant"), `ring-${guest.id}`);
 
-  await keyboard.press("Tab");
-  await keyboard.type("keys/a\n");
+  await tabTo(page, "#topics input");
+  await keyboard.press("Space");
   await shows(page, "#tree-status", "Whole: 2 subscribers");
   await tabTo(page, "#tree");
   await keyboard.press("ArrowUp");
@@ -115,7 +92,7 @@ test("an ordinary cluster works by keyboard alone, and has no crash control", as
   await tabTo(page, "#tail-pattern");
   await keyboard.type("keys/*\n");
   await shows(page, "#tail-status", "Tailing keys/*");
-  await shows(page, "#tree-choice", "keys/**");
+  await shows(page, "#tree .caption", "root of keys/**");
   await tabTo(page, "#publish-payload");
   await keyboard.type("typed");
   await keyboard.press("Control+Enter");

@@ -5,9 +5,9 @@ import { test } from "node:test";
 import { KnownNodes } from "../../gateway/page/known-nodes.js";
 import { Rates } from "../../gateway/page/rates.js";
 import { layOut } from "../../gateway/page/tree-layout.js";
-import { noShape, shapeOf } from "../../gateway/page/tree-shape.js";
+import { branchOf, noShape, shapeOf } from "../../gateway/page/tree-shape.js";
 
-/** @import { Cluster, Report } from "../../gateway/page/answers.js" */
+/** @import { Cluster, Report, Subscriber } from "../../gateway/page/answers.js" */
 
 /**
  * @param {string} id
@@ -15,7 +15,7 @@ import { noShape, shapeOf } from "../../gateway/page/tree-shape.js";
  */
 function report(id, uptime_ms = 0, delivered = 0, receipt_latency = [0, 0, 0]) {
   const counters = /** @type {Report["counters"]} */ ({ delivered, published: 0, bytes_sent: 0, bytes_received: 0 });
-  return { id, addr: "127.0.0.1:1", version: "", uptime_ms, peers: 0, doomed: [], counters, receipt_latency };
+  return { id, name: id, addr: "127.0.0.1:1", version: "", uptime_ms, peers: 0, doomed: [], counters, receipt_latency };
 }
 
 /**
@@ -23,21 +23,33 @@ function report(id, uptime_ms = 0, delivered = 0, receipt_latency = [0, 0, 0]) {
  * @returns {Cluster}
  */
 function cluster(...nodes) {
-  const quiet = { silent: [], links: [], trees: [], publishers: [], events: [] };
-  return { self: "a", nodes, receipt_latency_bounds_ms: [1, 11], ...quiet };
+  const quiet = { silent: [], links: [], trees: [], publishers: [], subscribers: [], events: [] };
+  return { self: "a", nodes, cut_off: false, subscribers_cut: false, receipt_latency_bounds_ms: [1, 11], ...quiet };
 }
 
-/** @param {Record<string, string | null>} parents "root" for a root. */
-function shape(parents) {
+/**
+ * @param {string} id
+ * @param {Subscriber["state"]} state
+ * @returns {Subscriber}
+ */
+function subscriber(id, state = "ok", tree = "t") {
+  return { id, name: id, pattern: tree, tree, queue: null, behind: 0, state };
+}
+
+/**
+ * The same parents in each of the trees `t` and `**`.
+ * @param {Record<string, string | null>} parents "root" for a root.
+ */
+function shape(parents, subscribers = Object.keys(parents).map((id) => subscriber(id))) {
   const knownNodes = new KnownNodes();
   knownNodes.update(cluster(...Object.keys(parents).map((id) => report(id))), 0);
-  const entries = Object.entries(parents).map(([id, parent]) => ({
+  const nodes = Object.entries(parents).map(([id, parent]) => ({
     id,
     root: parent === "root",
     parent: parent === "root" ? null : parent,
-    subscriptions: 1,
   }));
-  return shapeOf(entries, [], knownNodes.nodes, noShape(), 0);
+  const trees = ["t", "**"].map((name) => ({ name, nodes }));
+  return shapeOf({ ...cluster(), trees, subscribers }, knownNodes.nodes, noShape(), 0);
 }
 
 test("a node that appears, restarts or vanishes makes no spike, and a cached answer no dip", () => {
@@ -71,7 +83,7 @@ test("latency is that of the new receipts only, and stops at the last bound", ()
 
 test("a node goes from silent to doomed to gone, and is then forgotten", () => {
   const knownNodes = new KnownNodes();
-  const silent = [{ id: "b", addr: "127.0.0.1:2" }];
+  const silent = [{ id: "b", name: null, addr: "127.0.0.1:2" }];
   const states = [
     cluster(report("a"), report("b")),
     { ...cluster(report("a")), silent },
@@ -88,10 +100,34 @@ test("a node goes from silent to doomed to gone, and is then forgotten", () => {
 test("two roots, a missing parent and loops are all drawn", () => {
   const forest = shape({ a: "root", b: "root", c: "x", d: "e", e: "d", f: "f", g: null });
   const orphans = [...forest.branches.values()].filter((branch) => branch.orphan).map((branch) => branch.id);
-  assert.deepEqual(forest.roots, ["a", "b"]);
+  assert.deepEqual(
+    forest.roots.map(({ id }) => id),
+    ["a", "b"],
+  );
   assert.deepEqual(orphans, ["c", "e", "f", "g"]);
-  assert.equal(forest.branches.get("x")?.role, "missing");
+  assert.equal(branchOf(forest, "x")?.role, "missing");
   assert.equal(layOut(forest, 800, 340).places.size, 8);
+});
+
+test("a topic's forest has its subscribers in all trees and the way to them, and nobody else", () => {
+  const subscribers = [
+    subscriber("x", "absent"),
+    subscriber("c", "slow"),
+    subscriber("c"),
+    subscriber("d", "ok", "**"),
+  ];
+  const { branches } = shape({ a: "root", b: "a", c: "b", d: "a", e: "a" }, subscribers);
+  assert.deepEqual(
+    [...branches.values()].map((it) => [it.tree, it.id, it.role, it.subscriber?.state, it.parent?.id]),
+    [
+      ["**", "a", "root", undefined, undefined],
+      ["**", "d", "subscriber", "ok", "a"],
+      ["t", "a", "root", undefined, undefined],
+      ["t", "b", "relay", undefined, "a"],
+      ["t", "c", "subscriber", "slow", "b"],
+      ["t", "x", "absent", "absent", "a"],
+    ],
+  );
 });
 
 test("a tree of 200 nodes fits its box with no mark on another", () => {

@@ -33,7 +33,7 @@ export async function run(args, input) {
  * Resolves once the command has printed its `ready` line.
  * @param {TestContext} t
  * @param {...string} args
- * @returns {Promise<{id: string, addr: string, http: string, kill: () => Promise<unknown>}>}
+ * @returns {Promise<{id: string, addr: string, http: string, kill: () => Promise<unknown>, signal: (name: NodeJS.Signals) => void}>}
  */
 export function start(t, ...args) {
   const child = spawn(BINARY, args, { env: ENV, stdio: ["ignore", "ignore", "pipe"] });
@@ -49,7 +49,7 @@ export function start(t, ...args) {
     createInterface(child.stderr).on("line", (line) => {
       said += `${line}\n`;
       const ready = /^ready id=(\w+) addr=(\S+)(?: http=(\S+))?/.exec(line);
-      if (ready) resolve({ id: ready[1], addr: ready[2], http: ready[3], kill });
+      if (ready) resolve({ id: ready[1], addr: ready[2], http: ready[3], kill, signal: (name) => child.kill(name) });
     });
     closed.then(() => reject(new Error(`rootcast ${args.join(" ")} ended before it was ready:\n${said}`)), reject);
   });

@@ -28,7 +28,7 @@ async function host(t, space, toml = "", more = []) {
   await writeFile(password, ADMIN.split(":")[1]);
   const files = ["--config", config, "--data", data, "--user", "admin", "--password-file", password];
   const flags = ["--listen", ANY_PORT, "--http", ANY_PORT, ...files, ...more];
-  const { id, addr, http } = await start(t, "space", "serve", space, ...flags);
+  const { id, addr, http, signal } = await start(t, "space", "serve", space, ...flags);
   const post = async (/** @type {string} */ route, body = "", query = {}, login = ADMIN) => {
     const url = `http://${http}/v1/spaces/${route}?${new URLSearchParams({ space, token: TOKEN, ...query })}`;
     const headers = { Authorization: `Basic ${Buffer.from(login).toString("base64")}` };
@@ -37,7 +37,7 @@ async function host(t, space, toml = "", more = []) {
     assert.ok(response.ok, text);
     return text && JSON.parse(text);
   };
-  return { id, addr, http, post };
+  return { id, addr, http, signal, post };
 }
 
 /**
@@ -153,6 +153,7 @@ test("the page shows a space only with the token, the password and the right", a
     await shows(page, "#space-notice", why);
     assert.doesNotMatch(await page.content(), /secret/);
   };
+  page.on("request", (request) => assert.doesNotMatch(request.url(), /token=/));
   await page.fill("#token", TOKEN);
   await page.keyboard.press("Enter");
   await refuses("needs a user");
@@ -192,6 +193,35 @@ test("a mistyped password is shown as refused, and is registered at no other hos
   await shows(page, "#space-refusals", new RegExp(`Host ${first.id.slice(0, 4)}.* refused: wrong password`));
   await shows(page, "#space-notice", "has no user");
   await second.post("count", "[]", {}, "ann:hers");
+  assertClean();
+});
+
+test("another space's tuples do not stay while a frozen host is waited for", async (t) => {
+  const first = await host(t, "first");
+  const second = await host(t, "second", "", ["--join", first.addr]);
+  await first.post("write", '["of the first"]');
+  const choices = { view: "tuples", space: "first" };
+  const { page, assertClean } = await open(t, browser, first.http, { choices, expected: /status of [45]0\d/ });
+  await shows(page, "#tuples", "of the first");
+  await shows(page, "#space", "second");
+  second.signal("SIGSTOP");
+  await page.selectOption("#space", "second");
+  assert.equal(await page.textContent("#space-notice:visible"), "Waiting for the host of second…");
+  assert.doesNotMatch(await page.content(), /of the first/);
+  assertClean();
+});
+
+test("Hold keeps the calls that are made meanwhile", async (t) => {
+  const { http, post } = await host(t, "jobs");
+  await post("write", '["before"]');
+  const { page, assertClean } = await open(t, browser, http, { choices: { view: "activity" } });
+  await shows(page, "#calls", "before");
+  await page.click("#traffic-hold");
+  for (let n = 0; n < 60; n++) await post("write", `["meanwhile",${n}]`);
+  for (let polls = 0; polls < 3; polls++) await page.waitForResponse(/activity/);
+  assert.equal(await page.locator("#calls li").count(), 1);
+  await page.click("#traffic-hold");
+  assert.equal(await page.locator("#calls li").count(), 61);
   assertClean();
 });
 

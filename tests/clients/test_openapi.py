@@ -133,11 +133,11 @@ class Description(unittest.TestCase):
         node, join = self.node, ("--join", self.node["addr"])
         start(self, "reply", "echo", "--echo", *join)
         start(self, "reply", "fail", *join, "--", "false")
-        for path in ["/", "/healthz", "/metrics", "/v1/openapi.json", "/v1/demo"]:
+        for path in ["/", "/healthz", "/metrics", "/metrics/cluster", "/v1/openapi.json", "/v1/demo"]:
             self.check(node, f"GET {path}", 200)
         self.check(node, "GET /v1/ws", 101, UPGRADE)
 
-        wanted = f"topic=a/*&filter=true&since=1s&resume=true&from={node['id']}"
+        wanted = f"topic=a/*&filter=true&since=1s&resume=true&not_evaluable=true&from={node['id']}"
         events = self.check(node, f"GET /v1/subscribe?{wanted}", 200, {"Last-Event-ID": "lost"})
         metadata = "header=n:=1&subject=s&target=t&timeout=30s"
         for body in [b"text", b"\xff"]:
@@ -147,6 +147,9 @@ class Description(unittest.TestCase):
             self.validate(event, {"$ref": "#/components/schemas/Event"})
             self.assertEqual(event["type"], kind)
         self.assertTrue(self.check(node, "GET /v1/cluster?topic=a/b", 200)["trees"])
+        self.assertTrue(self.check(node, "GET /v1/topics?pattern=a/*&limit=9", 200)["topics"])
+        subscribers = self.check(node, "GET /v1/subscribers?topic=a/b&limit=9", 200)
+        self.assertTrue(subscribers["subscribers"])
 
         self.check(node, f"POST /v1/request?topic=echo&{metadata}", 200)
         self.check(node, "POST /v1/request?topic=nobody", 404)

@@ -29,7 +29,7 @@ fn the_demo_crashes_a_root_and_loses_nothing() {
 #[test]
 fn a_stopped_peer_is_doomed_and_then_pardoned() {
     let mut members = Launcher::default().members(2);
-    let event = |kind: &str| json!({"type": kind, "peer": members[1].id()});
+    let event = |kind: &str| json!({"type": kind, "peer": members[1].id(), "name": members[1].default_name()});
     let [joined, doomed, pardoned] = ["joined", "doomed", "pardoned"].map(event);
     members[0].wait_for_json(&joined);
 

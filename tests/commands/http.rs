@@ -13,7 +13,7 @@ use crate::{
 const TOKEN: &str = "0123456789abcdef";
 
 /// The whole response.
-fn call(server: &Process, line: &str, body: &str) -> String {
+pub fn call(server: &Process, line: &str, body: &str) -> String {
     let mut stream = TcpStream::connect(server.http()).unwrap();
     stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let head = format!("connection: close\r\nhost: localhost\r\ncontent-length: {}", body.len());

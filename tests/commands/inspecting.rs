@@ -33,26 +33,30 @@ fn members_lists_every_node_but_its_own_guest() {
     let printed = launcher.run(&command).exits(0);
     let text = printed.text();
     let rows = Vec::from_iter(text.lines());
-    assert!(rows.len() == 5 && rows.iter().all(|row| row.len() == rows[0].len()), "{text}");
+    let is_aligned = |row: &&str| row.rfind(' ') == rows[0].rfind(' ');
+    assert!(rows.len() == 5 && rows.iter().all(is_aligned), "{text}");
     assert!(rows[4].starts_with(&format!("{}  guest", guest.id())) && printed.notes().is_empty());
 }
 
 #[test]
 fn tree_draws_the_way_to_each_subscriber() {
     let launcher = Launcher::default();
-    let member = launcher.start("node --listen 127.0.0.1:0");
+    let member = launcher.start("node --listen 127.0.0.1:0 --name hub");
     let join = format!("--join {}", member.addr());
-    let [exact, wide] = ["a/b", "a/*"].map(|it| launcher.start(&format!("sub {it} {join}")));
+    let [exact, wide] =
+        ["a/b", "a/*"].map(|it| launcher.start(&format!("sub {it} --name leaf {join}")));
     let tree = |name: &str, leaf: &Process| {
         let (root, addr, leaf) = (member.id(), member.addr(), leaf.id());
         let guest = format!("{:1$}", "guest", addr.len());
-        format!("tree {name}\n{root}     {addr}  root\n└─ {leaf}  {guest}  1 subscription\n")
+        format!(
+            "tree {name}\n{root}     {addr}  hub   root\n└─ {leaf}  {guest}  leaf  1 subscription\n"
+        )
     };
     let drawn = launcher.run(&format!("tree a/b {join}")).exits(0).text();
     assert_eq!(drawn, [tree("a/b", &exact), tree("a/**", &wide)].join("\n"));
 
     let lines = launcher.run(&format!("tree a/* --json {join}")).exits(0).json();
-    let leaf = json!({"id": wide.id(), "root": false, "parent": member.id(), "subscriptions": 1});
+    let leaf = json!({"id": wide.id(), "name": "leaf", "root": false, "parent": member.id(), "subscriptions": 1});
     assert_eq!((lines.len(), &lines[0]["name"]), (1, &json!("a/**")));
     assert!(lines[0]["nodes"].as_array().unwrap().contains(&leaf));
     launcher.run(&format!("tree **/a {join}")).fails(2, "**");
@@ -84,7 +88,7 @@ fn status_is_of_the_member_joined_through_or_of_any_node() {
 fn a_dead_node_is_named_and_is_not_waited_for_until_the_timeout() {
     let launcher = Launcher::default();
     let mut members = launcher.members(3);
-    let (dead, addr) = (members[2].id(), members[2].addr());
+    let (dead, addr, name) = (members[2].id(), members[2].addr(), members[2].default_name());
     members[2].crash();
     let started = Instant::now();
     let [mut table, mut lines, mut tree, mut status] =
@@ -93,11 +97,14 @@ fn a_dead_node_is_named_and_is_not_waited_for_until_the_timeout() {
 
     for printed in [table.finish().exits(0), tree.finish().exits(0)] {
         assert!(printed.text().contains(&format!("{dead}  {addr}")), "{}", printed.text());
-        assert!(printed.notes().contains(&format!("silent id={dead} addr={addr}")));
+        assert!(printed.notes().contains(&format!("silent id={dead} addr={addr} name={name}")));
     }
     let lines = lines.finish().exits(0).json();
     assert_eq!(ids_of(&lines, "member"), sorted_ids(&members[..2]));
-    assert_eq!(lines.last(), Some(&json!({"type": "silent", "id": dead, "addr": addr})));
+    assert_eq!(
+        lines.last(),
+        Some(&json!({"type": "silent", "id": dead, "name": name, "addr": addr}))
+    );
     status.finish().fails(5, &dead);
     assert!(started.elapsed() < Duration::from_secs(25));
 }

@@ -77,10 +77,13 @@ fn a_node_that_keeps_trying_says_what_is_in_its_way() {
 #[test]
 fn the_members_of_a_cluster_are_one_ring() {
     let launcher = Launcher::default();
-    let mut cluster = launcher.start("cluster 4 --json --listen 127.0.0.1:0");
+    let mut cluster = launcher.start("cluster 4 --name m --json --listen 127.0.0.1:0");
     cluster.wait_for_lines(4);
     let members = cluster.transcript().json();
-    assert_eq!(members[0], json!({"type": "member", "id": cluster.id(), "addr": cluster.addr()}));
+    assert_eq!(
+        members[0],
+        json!({"type": "member", "id": cluster.id(), "name": "m", "addr": cluster.addr()})
+    );
     let field = |index: usize, key: &str| members[index][key].as_str().unwrap().to_owned();
 
     let mut subscriber = launcher.start(&format!("sub t --count 1 --join {}", field(3, "addr")));

@@ -108,9 +108,13 @@ impl Process {
         });
     }
 
+    /// Waits for a line that has these fields.
     #[track_caller]
     pub fn wait_for_json(&self, object: &Value) {
-        self.wait_until(&object.to_string(), |now| now.json().contains(object));
+        let fields = object.as_object().unwrap();
+        let has_them =
+            |line: &Value| fields.iter().all(|(key, value)| line.get(key) == Some(value));
+        self.wait_until(&object.to_string(), |now| now.json().iter().any(has_them));
     }
 
     /// Waits for a line on standard error that starts with `start`.
@@ -157,6 +161,12 @@ impl Process {
         let notes = self.transcript().notes();
         let ready = notes.iter().find(|note| note.starts_with("ready ")).expect("a ready line");
         ready.split(' ').find_map(|field| field.strip_prefix(key)).expect(key).to_owned()
+    }
+
+    /// The name that its node has if it is given none.
+    pub fn default_name(&self) -> String {
+        let host = gethostname::gethostname().to_string_lossy().into_owned();
+        format!("{host:.56}-rootcast-{}", self.pid())
     }
 
     pub fn pid(&self) -> u32 {

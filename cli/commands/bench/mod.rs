@@ -91,6 +91,7 @@ async fn measure(
     }
     let elapsed = began.elapsed();
     receipts.close();
+    cx.stop.interrupts(receipts.name_nodes(publisher)).await;
 
     let mut received = ReceiveStats::default();
     for subscriber in subscribers {

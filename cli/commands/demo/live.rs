@@ -4,6 +4,7 @@
 //! replaced. The counts are those of the subscriptions, each for as long as its node lives.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     convert::Infallible,
     sync::{Arc, Mutex, MutexGuard},
@@ -92,7 +93,8 @@ pub async fn run(mut config: Config, console: &mut Console, stop: &Stop) -> Resu
     let demo = Some(routes.layer(Extension(stats.clone())));
     let mut cx = CommandContext::start(config, Routes { demo }, console, stop).await?;
     // The whole cluster ends with the process, so no node needs an orderly leave.
-    let outcome = stop.interrupts(run_cluster(&stats, &mut cx)).await;
+    let reloader = cx.reloader.clone();
+    let outcome = stop.interrupts(reloader.during(stop, run_cluster(&stats, &mut cx))).await;
     cx.http.stop(Duration::ZERO, async {}).await;
     outcome.transpose().map(drop)
 }
@@ -101,7 +103,11 @@ async fn run_cluster(
     stats: &SharedStats,
     cx: &mut CommandContext<'_>,
 ) -> Result<Infallible, Failure> {
-    let member = |cx: &CommandContext| cx.builder().listen("127.0.0.1:0");
+    let started = Cell::new(0);
+    let member = |cx: &CommandContext| {
+        started.update(|count| count + 1);
+        cx.builder().name(format!("node-{}", started.get())).listen("127.0.0.1:0")
+    };
     let mut members = vec![member(cx).start().await?];
     while members.len() < MEMBERS {
         members.push(joining(member(cx), &members[0]).start().await?);
@@ -157,6 +163,11 @@ async fn replace_on_crash(
     replacement: &impl Fn() -> Builder,
     stats: &SharedStats,
 ) {
+    // The new node stands for the old one's restart.
+    let replacement = {
+        let name = first.0.name().to_owned();
+        move || replacement().name(&name)
+    };
     let mut subscribed = Ok(first);
     loop {
         match subscribed {
@@ -200,6 +211,8 @@ async fn crash(
     Query(CrashQuery { node: AsString(node) }): Query<CrashQuery>,
 ) -> Result<StatusCode, Problem> {
     rights.may_inspect()?;
+    // A token that only views must change nothing.
+    rights.may_publish(TOPIC)?;
     let mut locked = stats.lock();
     if locked.subscribers.len() < MEMBERS / 4 {
         let why = "too few members would be left; new ones join within ten seconds";

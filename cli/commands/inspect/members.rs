@@ -26,7 +26,8 @@ pub async fn run(inspector: &mut Inspector<'_>) -> Result<(), Failure> {
             "UPTIME",
             "PEERS",
             "PUBLISHED",
-            "DELIVERED"
+            "DELIVERED",
+            "NAME"
         ]];
         rows.extend(nodes.into_iter().map(|node| {
             let (addr, uptime, stats) = (address(node.addr()), age(node.uptime()), node.stats());
@@ -39,12 +40,25 @@ pub async fn run(inspector: &mut Inspector<'_>) -> Result<(), Failure> {
                 uptime,
                 peers,
                 published,
-                stats.delivered()
+                stats.delivered(),
+                node.name()
             ]
         }));
-        rows.extend(survey.silent().iter().map(|it| row![it.id(), address(it.addr()), "silent"]));
-        inspector.console.print_text(&table(&rows, 4));
+        rows.extend(survey.silent().iter().map(|it| {
+            row![
+                it.id(),
+                address(it.addr()),
+                "silent",
+                "-",
+                "-",
+                "-",
+                "-",
+                "-",
+                it.name().unwrap_or("-")
+            ]
+        }));
+        inspector.console.print_text(&table(&rows, 4..8));
     }
-    inspector.report_silent(&survey);
+    inspector.report_silent(survey.silent());
     Ok(())
 }

@@ -1,8 +1,9 @@
-//! `rootcast members`, `tree` and `status`: join, ask, print and leave.
+//! `rootcast topics`, `subscribers`, `members`, `tree` and `status`: join, ask, print and leave.
 
 mod members;
 mod status;
 mod tree;
+mod usage;
 
 use std::{
     net::SocketAddr,
@@ -10,8 +11,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rootcast::{Node, NodeId, NodeStatus, Peer, Survey};
-use rootcast_formats::inspection;
+use rootcast::{Error, Node, NodeId, NodeStatus, Peer, SilentNode, Survey};
+use rootcast_formats::{inspection, usage::DEFAULT_LIMIT};
 use serde::Serialize;
 
 use crate::{
@@ -26,6 +27,21 @@ use crate::{
 // A doc comment here would replace the text of `--help`.
 #[derive(clap::Subcommand)]
 pub enum InspectCommand {
+    /// List the topics and patterns in use, the busiest first
+    Topics {
+        /// Only those within this pattern
+        #[arg(default_value = "**")]
+        pattern: String,
+        #[command(flatten)]
+        list: ListFlags,
+    },
+    /// List the subscriptions that match a topic, and how far behind each is
+    Subscribers {
+        /// A path such as prices/eur, or a pattern for the subscribers of any of its topics
+        topic: String,
+        #[command(flatten)]
+        list: ListFlags,
+    },
     /// List the cluster's members and guests, and the nodes that do not answer
     Members(NodeFlags),
     /// Draw the trees that carry a topic's messages
@@ -45,15 +61,30 @@ pub enum InspectCommand {
     },
 }
 
+#[derive(clap::Args)]
+pub struct ListFlags {
+    /// The most rows, up to 10000
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT as u16)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    limit: u16,
+    #[command(flatten)]
+    flags: NodeFlags,
+}
+
 impl InspectCommand {
     pub fn flags(&self) -> &NodeFlags {
-        let (Self::Members(flags) | Self::Tree { flags, .. } | Self::Status { flags, .. }) = self;
-        flags
+        match self {
+            Self::Topics { list, .. } | Self::Subscribers { list, .. } => &list.flags,
+            Self::Members(flags) | Self::Tree { flags, .. } | Self::Status { flags, .. } => flags,
+        }
     }
 }
 
 pub async fn run(command: InspectCommand, cx: &mut CommandContext<'_>) -> CommandResult {
-    if let InspectCommand::Tree { topic, .. } = &command {
+    if let InspectCommand::Tree { topic, .. }
+    | InspectCommand::Subscribers { topic, .. }
+    | InspectCommand::Topics { pattern: topic, .. } = &command
+    {
         cx.config.settings.check_pattern(topic)?;
         patterns::hint(slice::from_ref(topic), cx.console);
     }
@@ -61,6 +92,12 @@ pub async fn run(command: InspectCommand, cx: &mut CommandContext<'_>) -> Comman
     let mut inspector = Inspector { node: &node, config: &cx.config, console: cx.console };
     let inspection = async {
         match command {
+            InspectCommand::Topics { pattern, list } => {
+                usage::topics(&pattern, list.limit.into(), &mut inspector).await
+            }
+            InspectCommand::Subscribers { topic, list } => {
+                usage::subscribers(&topic, list.limit.into(), &mut inspector).await
+            }
             InspectCommand::Members(_) => members::run(&mut inspector).await,
             InspectCommand::Tree { topic, .. } => tree::run(&topic, &mut inspector).await,
             InspectCommand::Status { node, .. } => status::run(node, &mut inspector).await,
@@ -81,19 +118,28 @@ impl Inspector<'_> {
         self.config.timeout.min(self.config.settings.doom_time() * 4 / 3)
     }
 
-    /// Repeats a survey that was cut short. In a large or distant cluster, the first one may spend
-    /// its whole timeout on opening connections.
     async fn survey(&mut self, topic: Option<&str>) -> Result<Survey, Failure> {
+        let node = self.node;
+        self.until_whole(|timeout| node.survey(topic, timeout), Survey::was_cut_short).await
+    }
+
+    /// Repeats a question whose answer was cut short. In a large or distant cluster, the first one
+    /// may spend its whole timeout on opening connections.
+    async fn until_whole<T, F: Future<Output = Result<T, Error>>>(
+        &mut self,
+        ask: impl Fn(Duration) -> F,
+        was_cut_short: fn(&T) -> bool,
+    ) -> Result<T, Failure> {
         let (began, reply_timeout) = (Instant::now(), self.reply_timeout());
         loop {
-            let survey = self.node.survey(topic, reply_timeout).await?;
-            if !survey.was_cut_short() {
-                return Ok(survey);
+            let answer = ask(reply_timeout).await?;
+            if !was_cut_short(&answer) {
+                return Ok(answer);
             }
             if began.elapsed() + reply_timeout > self.config.timeout {
                 self.console
                     .note("nodes were still being found at the --timeout; some may be missing");
-                return Ok(survey);
+                return Ok(answer);
             }
         }
     }
@@ -122,13 +168,14 @@ impl Inspector<'_> {
     }
 
     /// Lists the nodes that did not answer. In plain output they are notes, which a pipe does not hide.
-    fn report_silent(&mut self, survey: &Survey) {
-        for silent in survey.silent() {
+    fn report_silent(&mut self, nodes: &[SilentNode]) {
+        for silent in nodes {
             if self.config.json {
                 self.print_json("silent", inspection::SilentNodeJson::from(silent));
             } else {
                 let addr = silent.addr().map_or_else(|| "none".into(), |addr| addr.to_string());
-                self.console.note(format_args!("silent id={} addr={addr}", silent.id()));
+                let name = silent.name().map(|name| format!(" name={name}")).unwrap_or_default();
+                self.console.note(format_args!("silent id={} addr={addr}{name}", silent.id()));
             }
         }
     }

@@ -82,6 +82,7 @@ impl ReceiptPercentiles {
 fn plain(status: &NodeStatus, peers: &[&Peer]) -> String {
     let mut fields = vec![
         row!["id", status.id()],
+        row!["name", status.name()],
         row!["address", address(status.addr())],
         row!["version", status.version()],
         row!["uptime", age(status.uptime())],
@@ -91,14 +92,20 @@ fn plain(status: &NodeStatus, peers: &[&Peer]) -> String {
         row!["receipt_latency", format_args!("p50={}ms p99={}ms max={}ms", it.p50, it.p99, it.max)]
     }));
     fields.push(row!["peers", peers.len()]);
-    let mut text = table(&fields, 2);
+    let mut text = table(&fields, 0..0);
     if !peers.is_empty() {
-        let mut rows = vec![row!["PEER", "ADDRESS", "STATE", "ROUND_TRIP"]];
+        let mut rows = vec![row!["PEER", "ADDRESS", "STATE", "ROUND_TRIP", "NAME"]];
         rows.extend(peers.iter().map(|peer| {
             let trip = peer.round_trip().map_or("-".into(), |it| format!("{:.2}ms", millis(it)));
-            row![peer.id(), address(peer.addr()), inspection::state_of(peer), trip]
+            row![
+                peer.id(),
+                address(peer.addr()),
+                inspection::state_of(peer),
+                trip,
+                peer.name().unwrap_or("-")
+            ]
         }));
-        text = format!("{text}\n{}", table(&rows, 3));
+        text = format!("{text}\n{}", table(&rows, 3..4));
     }
     text
 }

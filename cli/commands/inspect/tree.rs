@@ -16,15 +16,18 @@ pub async fn run(topic: &str, inspector: &mut Inspector<'_>) -> Result<(), Failu
     let survey = inspector.survey(Some(topic)).await?;
     if inspector.config.json {
         for tree in inspection::trees_in_use(&survey) {
-            inspector.print_json("tree", inspection::TreeJson::from(tree));
+            inspector.print_json("tree", inspection::TreeJson::new(tree, &survey));
         }
         for id in survey.publishers() {
-            inspector.print_json("publisher", json!({"id": id.to_string()}));
+            inspector.print_json(
+                "publisher",
+                json!({"id": id.to_string(), "name": survey.name_of(*id)}),
+            );
         }
     } else {
         inspector.console.print_text(&plain(&survey));
     }
-    inspector.report_silent(&survey);
+    inspector.report_silent(survey.silent());
     Ok(())
 }
 
@@ -33,6 +36,7 @@ fn plain(survey: &Survey) -> String {
     let all = survey.nodes().iter().map(|it| (it.id(), it.addr())).chain(silent.iter().copied());
     let addresses = BTreeMap::from_iter(all.map(|(id, addr)| (id, address(addr))));
     let address_of = |id: NodeId| addresses.get(&id).map_or("-", String::as_str);
+    let name_of = |id: NodeId| survey.name_of(id).unwrap_or("-");
 
     let mut parts = Vec::new();
     for tree in inspection::trees_in_use(survey) {
@@ -51,14 +55,18 @@ fn plain(survey: &Survey) -> String {
                 1 => notes.push("1 subscription".into()),
                 count => notes.push(format!("{count} subscriptions")),
             }
-            row![format_args!("{lines}{id}"), address_of(id), notes.join(", ")]
+            row![format_args!("{lines}{id}"), address_of(id), name_of(id), notes.join(", ")]
         });
-        parts.push(format!("tree {}\n{}", printable(tree.name()), table(&Vec::from_iter(rows), 3)));
+        parts.push(format!(
+            "tree {}\n{}",
+            printable(tree.name()),
+            table(&Vec::from_iter(rows), 0..0)
+        ));
     }
     let silent = Vec::from_iter(silent.iter().map(|(id, _)| *id));
     for (heading, ids) in [("publishers", survey.publishers()), ("silent", &silent)] {
-        let rows = Vec::from_iter(ids.iter().map(|id| row![id, address_of(*id)]));
-        parts.extend((!rows.is_empty()).then(|| format!("{heading}\n{}", table(&rows, 2))));
+        let rows = Vec::from_iter(ids.iter().map(|id| row![id, address_of(*id), name_of(*id)]));
+        parts.extend((!rows.is_empty()).then(|| format!("{heading}\n{}", table(&rows, 0..0))));
     }
     parts.join("\n")
 }

@@ -92,5 +92,5 @@ pub fn print_rows<const N: usize>(
     };
     let mut cells = vec![keys.map(str::to_uppercase).to_vec()];
     cells.extend(rows.map(|row| row.map(cell).to_vec()));
-    cx.console.print_text(&table(&cells, N));
+    cx.console.print_text(&table(&cells, 0..0));
 }

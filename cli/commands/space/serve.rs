@@ -36,7 +36,7 @@ pub async fn serve(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResul
 
     // Until the host runs, the context has the node, so that an early exit leaves the cluster too.
     let node = cx.join_retrying().await?;
-    let CommandContext { config, console, stop, http, node: joined } = cx;
+    let CommandContext { config, console, stop, http, node: joined, .. } = cx;
     let node = joined.insert(node);
     let host = unless_stopped(stop, async { builder.start(node).await.map_err(refusal) }).await?;
     http.serve(node);

@@ -66,9 +66,9 @@ impl Engine {
     /// Asks `subject` about itself. `to` is the subject, or a node that has a link with it. Either
     /// may be this node. The result is [`Event::InquiryReplied`](crate::Event::InquiryReplied) with
     /// the tag, or nothing.
-    pub fn inquire(&mut self, now: Time, to: Contact, subject: NodeId, tag: u64, keys: Vec<Key>) {
+    pub fn inquire(&mut self, now: Time, to: Contact, subject: NodeId, tag: u64, question: Bytes) {
         self.observe(now);
-        self.with_services(|_, cx| inquiries::ask(to, subject, tag, keys, cx));
+        self.with_services(|_, cx| inquiries::ask(to, subject, tag, question, cx));
     }
 
     /// Answers an [`Event::InquiryReceived`](crate::Event::InquiryReceived).

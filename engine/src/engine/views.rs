@@ -3,12 +3,17 @@
 use rootcast_base::{Contact, NodeId, RarePaths};
 use rootcast_overlay::{Key, NextHop};
 use rootcast_reliability::{
-    Counters,
+    Counters, SubscriptionId,
+    flow::Backlog,
     link::{PeerInfo, PeerState},
 };
 
 use super::Engine;
-use crate::{multicast::TreePosition, topic::Scope};
+use crate::{
+    interest::{Role, Selection},
+    multicast::TreePosition,
+    topic::Scope,
+};
 
 impl Engine {
     /// A peer's state as this node sees it. `None` for an unknown peer, or one that has left.
@@ -34,6 +39,26 @@ impl Engine {
     /// Whether it has a subscription to this scope.
     pub fn subscribes_to(&self, scope: &Scope) -> bool {
         self.interest.local.iter().any(|(_, own)| own.selection.scope() == scope)
+    }
+
+    /// The application's subscriptions, workers and responders.
+    pub fn subscriptions(&self) -> impl Iterator<Item = (SubscriptionId, &Selection, &Role)> {
+        let public = self.interest.local.iter().filter(|(id, _)| id.is_public());
+        public.map(|(id, own)| (id, &own.selection, &own.role))
+    }
+
+    /// The messages and tasks that a subscription has not been given yet. In a tree that has other
+    /// topics too, or with a filter, that includes messages which it will not want.
+    pub fn backlog(&self, id: SubscriptionId) -> Backlog {
+        match self.interest.local.get(id) {
+            Some(own) if own.role.reads() => self.multicast.backlog(id, own.key),
+            _ => self.services.task_backlog(id),
+        }
+    }
+
+    /// Whether a member of a queue group gets no tasks, because it has stopped taking them.
+    pub fn is_stalled_worker(&self, id: SubscriptionId) -> bool {
+        self.services.is_stalled(id)
     }
 
     /// The next hop from here towards a key.
@@ -73,6 +98,16 @@ impl Engine {
         let is_closest = self.route(key) == NextHop::Here;
         let position = self.multicast.position(key);
         TreePosition { is_root: is_closest && position.parent.is_none(), ..position }
+    }
+
+    /// The peers that would soon notice this node's failure: its two adjacent members, or its host.
+    pub fn monitors(&self) -> Vec<Contact> {
+        let ring = self.transport.ring();
+        match ring.leaves() {
+            [first, .., last] => vec![*first, *last],
+            [only] => vec![*only],
+            [] => ring.neighbours().filter(Contact::is_member).collect(),
+        }
     }
 
     /// The peers whose failure this node would soon notice: its leaves and its guests, or its host.

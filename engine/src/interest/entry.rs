@@ -99,7 +99,8 @@ impl Role {
         matches!(self, Self::Responder { .. })
     }
 
-    pub(crate) fn group(&self) -> Option<&Arc<str>> {
+    /// Its queue group.
+    pub fn group(&self) -> Option<&Arc<str>> {
         match self {
             Self::Worker { group } | Self::Responder { group: Some(group) } => Some(group),
             Self::Reader | Self::Watcher | Self::Responder { group: None } => None,

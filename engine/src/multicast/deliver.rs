@@ -124,7 +124,8 @@ impl Deliverer<'_> {
                 (slots.clone(), selection.pattern_for(contents.topic_name(slots.start)).cloned())
             };
             let runs = picks.iter().map(with_pattern);
-            let delivery = Delivery::new(flow, (contents, &body), selection.scope(), runs);
+            let delivery =
+                Delivery::new((flow, published), (contents, &body), selection.scope(), runs);
             if is_service {
                 self.service_messages.push(delivery);
             } else {

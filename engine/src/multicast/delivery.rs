@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use rootcast_base::NodeId;
+use rootcast_base::{NodeId, Time};
 use rootcast_filter::Pattern;
 use rootcast_reliability::{FlowId, MessageId, MessageNumber, flow::Batch};
 
@@ -25,6 +25,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Delivery {
     flow: FlowId,
+    published: Time,
     /// The run of the next message.
     first: RecordRun,
     others: BinaryHeap<Reverse<RecordRun>>,
@@ -46,13 +47,13 @@ impl Delivery {
     /// Takes ranges of slots, each with the pattern that it matches. `body` is the body of
     /// `contents`, or a copy of it. The slots' topics must be in `scope`.
     pub(crate) fn new(
-        flow: FlowId,
+        (flow, published): (FlowId, Time),
         (contents, body): (&ParsedBatch, &Bytes),
         scope: &Scope,
         picks: impl Iterator<Item = (Range<usize>, Option<Pattern>)>,
     ) -> Self {
         let ((first, others), cost) = (Default::default(), Self::cost_of(contents));
-        let mut delivery = Self { flow, first, others, count: 0, cost };
+        let mut delivery = Self { flow, published, first, others, count: 0, cost };
         for (slots, pattern) in picks {
             let topic = scope.topic_of(contents.topic_name(slots.start));
             let (first, last) = (&contents.slots[slots.start], &contents.slots[slots.end - 1]);
@@ -87,6 +88,11 @@ impl Delivery {
     /// What to report as consumed once all of it is taken.
     pub fn cost(&self) -> usize {
         self.cost
+    }
+
+    /// When the messages were published.
+    pub fn published(&self) -> Time {
+        self.published
     }
 
     /// Who published the messages.

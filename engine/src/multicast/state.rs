@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use rootcast_base::{NodeId, Time, earliest, invariant, invariant_eq, shrink_excess_capacity};
 use rootcast_overlay::{EdgeNames, Handover, Key};
 use rootcast_reliability::{
+    SubscriptionId,
+    flow::Backlog,
     flow::{FlowOutput, OverflowBuffer},
     publisher::{Publisher, ReceiptGroup},
 };
@@ -163,6 +165,11 @@ impl MulticastState {
     /// `is_root` is left false, since the ring decides that.
     pub fn position(&self, key: Key) -> TreePosition {
         self.trees.get(key).map_or(TreePosition::default(), Tree::position)
+    }
+
+    /// What a subscription in this key's tree has yet to be given.
+    pub fn backlog(&self, id: SubscriptionId, key: Key) -> Backlog {
+        self.trees.get(key).map(|tree| tree.backlog(id, &self.publisher)).unwrap_or_default()
     }
 
     /// Whether this node has a path to the key's root as a subscriber.

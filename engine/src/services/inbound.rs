@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use bytes::Bytes;
 use rootcast_base::{Incarnation, NodeId, Time, invariant, invariant_eq};
 use rootcast_filter::Pattern;
-use rootcast_reliability::{MessageId, SubscriptionId};
+use rootcast_reliability::{MessageId, SubscriptionId, flow::Backlog};
 
 use super::{
     context::ServiceContext,
@@ -90,7 +90,8 @@ struct ReturnableTask {
 
 #[derive(Debug)]
 struct TaskQueue {
-    tasks: VecDeque<Task>,
+    /// Each with the time at which it came.
+    tasks: VecDeque<(Time, Task)>,
     bytes: usize,
     /// When a task was last taken, or the queue was last empty.
     progressed_at: Time,
@@ -116,6 +117,17 @@ fn send_status(
 impl InboundTasks {
     pub fn is_empty(&self) -> bool {
         self.open.is_empty()
+    }
+
+    /// The tasks that wait for a subscription.
+    pub fn backlog(&self, id: SubscriptionId) -> Backlog {
+        let Some(TaskQueue { tasks, .. }) = self.queues.get(&id) else { return Backlog::default() };
+        Backlog { messages: tasks.len() as u64, since: tasks.front().map(|(came, _)| *came) }
+    }
+
+    /// Whether a member of a group gives its tasks back, because it has stopped taking them.
+    pub fn is_stalled(&self, id: SubscriptionId) -> bool {
+        self.queues.get(&id).is_some_and(|queue| queue.is_stalled)
     }
 
     pub fn handle_assignment(
@@ -173,7 +185,7 @@ impl InboundTasks {
             is_redelivered: assignment.is_redelivered,
         };
         queue.bytes += cost(&task);
-        queue.tasks.push_back(task);
+        queue.tasks.push_back((cx.now, task));
         self.open.insert(token);
         if assignment.has_alternative {
             let return_at = cx.now + cx.settings.min_resend_timeout;
@@ -214,8 +226,8 @@ impl InboundTasks {
         cx: &mut ServiceContext<'_>,
     ) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        let index = queue.tasks.iter().rposition(|task| task.token == token);
-        if let Some(task) = index.and_then(|index| queue.tasks.remove(index)) {
+        let index = queue.tasks.iter().rposition(|(_, task)| task.token == token);
+        if let Some((_, task)) = index.and_then(|index| queue.tasks.remove(index)) {
             queue.bytes -= cost(&task);
             self.open.remove(&token);
             send_status(token, TaskStatus::Busy, cx);
@@ -225,7 +237,7 @@ impl InboundTasks {
     pub fn take(&mut self, id: SubscriptionId, cx: &mut ServiceContext<'_>) -> Option<Task> {
         let queue = self.queues.get_mut(&id)?;
         (queue.progressed_at, queue.is_stalled) = (cx.now, false);
-        let task = queue.tasks.pop_front()?;
+        let (_, task) = queue.tasks.pop_front()?;
         queue.bytes -= cost(&task);
         queue.taken += 1;
         cx.counters.delivered += 1;
@@ -276,8 +288,11 @@ impl InboundTasks {
         invariant!(self.returnable.iter().is_sorted_by_key(|task| task.return_at));
         for (id, queue) in &self.queues {
             invariant!(local.get(*id).is_some(), id);
-            invariant!(queue.tasks.iter().all(|task| self.open.contains(&task.token)), id);
-            invariant_eq!(queue.bytes, queue.tasks.iter().map(cost).sum::<usize>());
+            invariant!(queue.tasks.iter().all(|(_, task)| self.open.contains(&task.token)), id);
+            invariant_eq!(
+                queue.bytes,
+                queue.tasks.iter().map(|(_, task)| cost(task)).sum::<usize>()
+            );
         }
         Ok(())
     }
@@ -303,7 +318,7 @@ impl TaskQueue {
         cx: &mut ServiceContext<'_>,
     ) {
         self.bytes = 0;
-        for task in std::mem::take(&mut self.tasks) {
+        for (_, task) in std::mem::take(&mut self.tasks) {
             open.remove(&task.token);
             send_status(task.token, status.clone(), cx);
         }

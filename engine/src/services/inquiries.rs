@@ -7,7 +7,6 @@
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId};
-use rootcast_overlay::Key;
 
 use super::{
     context::ServiceContext,
@@ -24,10 +23,10 @@ pub(crate) fn ask(
     to: Contact,
     subject: NodeId,
     tag: u64,
-    keys: Vec<Key>,
+    question: Bytes,
     cx: &mut ServiceContext<'_>,
 ) {
-    send(to, Inquiry { asker: cx.me.id, subject, tag, body: InquiryBody::Request(keys) }, cx);
+    send(to, Inquiry { asker: cx.me.id, subject, tag, body: InquiryBody::Request(question) }, cx);
 }
 
 pub(crate) fn answer(request: &InquiryRequest, mut answer: Bytes, cx: &mut ServiceContext<'_>) {
@@ -45,8 +44,8 @@ pub(crate) fn answer(request: &InquiryRequest, mut answer: Bytes, cx: &mut Servi
 pub(crate) fn handle(from: Contact, inquiry: Inquiry, cx: &mut ServiceContext<'_>) {
     let (&Inquiry { asker, subject, tag, .. }, links) = (&inquiry, cx.transport.links());
     match inquiry.body {
-        InquiryBody::Request(keys) if subject == cx.me.id => {
-            let request = InquiryRequest { keys, asker, tag, came_by: from };
+        InquiryBody::Request(question) if subject == cx.me.id => {
+            let request = InquiryRequest { question, asker, tag, came_by: from };
             cx.events.push(ServiceEvent::InquiryReceived(request));
         }
         InquiryBody::Reply(reply) if asker == cx.me.id => {
@@ -79,8 +78,8 @@ mod tests {
         let now = Time::ZERO;
         let mut engine = Engine::new(now, me, Incarnation(1), Settings::lan(), StartMode::Alone);
         let long = Bytes::from_iter((0..CHUNK_BYTES * 2 + 1).map(|n| (n % 251) as u8));
-        engine.inquire(now, me, me.id, 1, Vec::new());
-        engine.inquire(now, me, NodeId::new(2), 2, Vec::new());
+        engine.inquire(now, me, me.id, 1, Bytes::new());
+        engine.inquire(now, me, NodeId::new(2), 2, Bytes::new());
 
         let (mut answer, mut endings) = (Vec::new(), Vec::new());
         while let Some(event) = engine.poll_event(now) {

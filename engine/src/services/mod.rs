@@ -27,6 +27,7 @@ use bytes::Bytes;
 use rootcast_base::{Incarnation, NodeId, Time, earliest, invariant};
 use rootcast_reliability::{
     MessageNumber, SubscriptionId,
+    flow::Backlog,
     publisher::{ReceiptGroup, ReceiptOutcome, SettledReceipt},
 };
 
@@ -143,6 +144,14 @@ impl Services {
             SendKind::Direct => 0,
         };
         held <= settings.retention_bytes / 2
+    }
+
+    pub fn task_backlog(&self, id: SubscriptionId) -> Backlog {
+        self.inbound.backlog(id)
+    }
+
+    pub fn is_stalled(&self, id: SubscriptionId) -> bool {
+        self.inbound.is_stalled(id)
     }
 
     pub fn deadline(&self) -> Option<Time> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rootcast_base::{Contact, NodeId};
-use rootcast_overlay::Key;
 use rootcast_reliability::{SubscriptionId, publisher::SettledReceipt};
 
 use super::message::RequestId;
@@ -72,9 +71,10 @@ pub struct Census {
 /// What a node is asked, for [`Engine::answer`](crate::Engine::answer).
 #[derive(Debug)]
 pub struct InquiryRequest {
-    /// The trees in which the asker wants to know the node's position.
-    pub keys: Vec<Key>,
-    pub(super) asker: NodeId,
+    /// What the asker's driver has written.
+    pub question: Bytes,
+    /// Who asks.
+    pub asker: NodeId,
     pub(super) tag: u64,
     pub(super) came_by: Contact,
 }

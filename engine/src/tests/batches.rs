@@ -55,7 +55,8 @@ fn open(content: BatchContent, count: u64) -> Option<ParsedBatch> {
 /// The numbers of the messages, which must be unchanged.
 fn read(contents: &ParsedBatch, scope: &Scope) -> Vec<u64> {
     let picks = contents.sections.iter().map(|slots| (slots.clone(), None));
-    let mut delivery = Delivery::new(FLOW, (contents, &contents.payload.body), scope, picks);
+    let mut delivery =
+        Delivery::new((FLOW, Time::ZERO), (contents, &contents.payload.body), scope, picks);
     let numbers = std::iter::from_fn(|| {
         let (topic, record) = (delivery.topic().cloned(), delivery.next()?);
         let message = (topic.as_ref()?.as_str(), &record.envelope[..], &record.payload[..]);

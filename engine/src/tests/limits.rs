@@ -1,7 +1,7 @@
 //! Tests that each list and text from a peer is read up to its limit, and refused past it.
 
 use rootcast_base::{Contact, NodeId};
-use rootcast_overlay::{Key, RingMessage};
+use rootcast_overlay::RingMessage;
 use rootcast_reliability::flow::{Ack, FeedOffer};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -28,7 +28,7 @@ fn bytes(value: impl Serialize) -> Vec<u8> {
 
 #[test]
 fn a_frame_has_limits_on_its_messages_and_topic_aliases() {
-    let (control, payload) = ([0, 0, 0, 0, 0, 1, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0, 0, 0]);
+    let (control, payload) = ([0, 0, 0, 0, 0, 1, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
     has_limit::<Header>(64, &control, &bytes(Control::Ring(RingMessage::ReleaseHost)), &[]);
     has_limit::<Header>(1 << 19, &payload, &bytes(TopicAlias::Number(1)), &[]);
     has_limit::<TopicAlias>(16 << 10, &[1, 0], b"a", &[]);
@@ -62,7 +62,7 @@ fn offers_acks_and_inquiries_have_limits() {
     has_limit::<Ack>(64, &[0; 11], &[0; 3], &[0; 2]);
     has_limit::<Ack>(32, &[&[0; 12][..], &[1, 0]].concat(), &[0; 2], &[0]);
     let inquiry = |content: &[u8]| [&id, &id, &[0][..], content].concat();
-    has_limit::<Inquiry>(129, &inquiry(&[0]), &bytes(Key::new(1)), &[]);
+    has_limit::<Inquiry>(16_640, &inquiry(&[0]), &[0], &[]);
     has_limit::<Inquiry>(12 << 10, &inquiry(&[1, 0, 0, 0]), &[0], &[]);
 }
 

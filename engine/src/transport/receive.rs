@@ -170,7 +170,10 @@ impl Transport {
                 self.with_ring(cx, |ring, cx| ring.handle_overdue(peer, cx));
                 None
             }
-            LinkEvent::Ping(peer) => {
+            LinkEvent::Ping { peer, unanswered } => {
+                if unanswered == 1 {
+                    self.with_ring(cx, |ring, cx| ring.handle_missed_ping(peer, cx));
+                }
                 self.unlinked.push_back(detours::direct(peer, &Header::PathProbe));
                 None
             }

@@ -13,8 +13,9 @@ use super::departure::DepartureMessage;
 
 /// Longer data is sent in chunks of this size. A full packet of them fits any node's `max_frame`.
 pub(crate) const CHUNK_BYTES: usize = 12 << 10;
-/// An inquiry names at most as many trees as the deepest topic has.
-const MAX_KEYS: usize = 129;
+/// The longest question of an inquiry. It has room for the longest topic, and a full packet of them
+/// fits any node's `max_frame` too.
+pub const MAX_QUESTION_BYTES: usize = (16 << 10) + 256;
 
 /// A message that travels on the link: once and in order, or not at all once the link breaks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,7 +102,7 @@ pub(crate) struct Inquiry {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum InquiryBody {
-    Request(#[serde(deserialize_with = "bounded::list::<MAX_KEYS, _, _>")] Vec<Key>),
+    Request(#[serde(deserialize_with = "bounded::bytes::<MAX_QUESTION_BYTES, _, _>")] Bytes),
     Reply(InquiryReply),
 }
 

@@ -12,10 +12,10 @@ mod describe;
 mod frame;
 
 pub(crate) use codec::{encode, take};
-pub use control::InquiryReply;
 pub(crate) use control::{
     CHUNK_BYTES, ChangeChunk, Control, EncodedGroups, Inquiry, InquiryBody, Notice, NoticeVersion,
 };
+pub use control::{InquiryReply, MAX_QUESTION_BYTES};
 pub(crate) use departure::{DepartureMessage, FlowRecord, LogId, LogTail, MAX_RECORDS};
 pub use frame::{FrameError, TrafficClass, Transmit};
 pub(crate) use frame::{Header, TopicAlias, decode};

@@ -3,6 +3,7 @@
 //! A stream and its session outlive their connection for a while. An event's id is the stream's key
 //! and the event's number, so a client that reconnects with one gets exactly what followed it, or a gap.
 
+mod not_evaluable;
 mod stream;
 mod streams;
 

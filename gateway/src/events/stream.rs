@@ -9,12 +9,14 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
+use axum::response::sse::Event;
 use futures_util::StreamExt;
 use rootcast::NodeId;
 use rootcast_clock::Instant;
 use rootcast_formats::json::{AsString, EventJson};
 use serde::Deserialize;
 
+use super::not_evaluable::NotEvaluableReports;
 use crate::{
     Rights, footprint,
     http::{json, query::DurationParam},
@@ -35,6 +37,9 @@ pub(crate) struct SubscribeQuery {
     pub from: Option<AsString<NodeId>>,
     /// If false, the stream ends with its connection.
     resume: Option<bool>,
+    /// Whether to report how often the filter was not evaluable.
+    #[serde(default)]
+    not_evaluable: bool,
 }
 
 /// The sums over all event streams, which share `resume_bytes`.
@@ -49,6 +54,7 @@ pub(super) struct EventStream {
     subscription: ClientSubscription,
     session: Session,
     query: SubscribeQuery,
+    not_evaluable: Option<NotEvaluableReports>,
     /// Events are kept as they came, so that streams share their payloads.
     buffered: VecDeque<BufferedEvent>,
     buffered_bytes: usize,
@@ -80,6 +86,8 @@ impl EventStream {
         Self {
             subscription,
             session,
+            not_evaluable: (query.not_evaluable && query.filter.is_some())
+                .then(NotEvaluableReports::new),
             query,
             buffered: VecDeque::new(),
             buffered_bytes: 0,
@@ -108,7 +116,13 @@ impl EventStream {
     /// Returns whether the client may resume it.
     pub fn disconnect(&self) -> bool {
         self.subscription.set_connected(false);
-        self.query.resume != Some(false)
+        self.query.resume != Some(false) && !self.session.rights().is_revoked()
+    }
+
+    /// The next report of messages for which the filter was not evaluable.
+    pub fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        let total = || self.subscription.not_evaluable();
+        self.not_evaluable.as_mut().map_or(Poll::Pending, |reports| reports.poll(cx, total))
     }
 
     /// The number and the JSON of the next event for the present connection.

@@ -156,6 +156,9 @@ impl futures_util::Stream for StreamReader {
         if stream.generation != self.generation {
             return Poll::Ready(None);
         }
+        if let Poll::Ready(report) = stream.poll_report(cx) {
+            return Poll::Ready(Some(report));
+        }
         Poll::Ready(ready!(stream.poll_next(cx)).map(|(number, text)| {
             Event::default().id(EventId(self.start.0, number).to_string()).data(text)
         }))

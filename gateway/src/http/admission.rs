@@ -1,6 +1,6 @@
 //! Middleware that refuses a request with 503: past the connection limit, or during the drain.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Extension,
@@ -21,6 +21,8 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct ConnectionSlot {
     pub _permit: Arc<Permit>,
+    /// The client's.
+    pub address: SocketAddr,
     /// Set if the connection was accepted only to be told this reason.
     pub refusal: Option<Arc<str>>,
 }

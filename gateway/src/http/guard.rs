@@ -2,7 +2,10 @@
 //! network. A script's call shows in `Origin`; a link, an image or a frame in `Sec-Fetch-Site`; and
 //! DNS rebinding in `Host`.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    net::IpAddr,
+    sync::{Arc, Mutex},
+};
 
 use axum::{
     extract::{Request, State},
@@ -17,7 +20,10 @@ use axum::{
 use rootcast_base::excerpt;
 
 use super::{page, problem::Problem};
-use crate::{Options, SetupError};
+use crate::{Options, SetupError, lock};
+
+/// The guard that is in force. A reload replaces it.
+pub(crate) type CurrentGuard = Arc<Mutex<Arc<OriginGuard>>>;
 
 #[derive(Debug)]
 pub(crate) struct OriginGuard {
@@ -30,7 +36,11 @@ pub(crate) struct OriginGuard {
 }
 
 impl OriginGuard {
-    pub fn new(address: &str, is_loopback: bool, options: &Options) -> Result<Self, SetupError> {
+    pub fn new(
+        address: &str,
+        (is_loopback, is_https): (bool, bool),
+        options: &Options,
+    ) -> Result<Self, SetupError> {
         let origins = options.origins.iter().map(|text| {
             origin_of(text).ok_or_else(|| {
                 SetupError::BadName(format!(
@@ -51,12 +61,12 @@ impl OriginGuard {
             origins: origins.collect::<Result<_, _>>()?,
             hosts: options.tokens.is_empty().then_some(hosts),
             is_loopback,
-            is_https: options.tls.is_some(),
+            is_https,
         })
     }
 
-    pub fn origins(&self) -> &[HeaderValue] {
-        &self.origins
+    pub fn lists(&self, origin: &HeaderValue) -> bool {
+        self.origins.contains(origin)
     }
 
     /// IP addresses pass, because they cannot be rebound, and behind NAT a gateway does not know its own.
@@ -75,10 +85,11 @@ impl OriginGuard {
 }
 
 pub(crate) async fn check(
-    State(guard): State<Arc<OriginGuard>>,
+    State(guard): State<CurrentGuard>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
+    let guard = lock(&guard).clone();
     // Browsers always send a host, and the probes of some load balancers do not.
     let host = request.headers().get(HOST).map(|host| host.to_str().unwrap_or_default());
     if let Some(host) = host.filter(|host| !guard.expects(host)) {
@@ -88,7 +99,7 @@ pub(crate) async fn check(
         )));
     }
     if let Some(origin) = request.headers().get(ORIGIN)
-        && !guard.origins.contains(origin)
+        && !guard.lists(origin)
         && !host.is_some_and(|host| guard.is_own(origin, host))
     {
         return Err(Problem::forbidden(format_args!(

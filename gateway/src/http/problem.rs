@@ -111,7 +111,9 @@ impl From<Error> for Problem {
         match &error {
             Error::BadTopic { .. } => of(StatusCode::BAD_REQUEST, "bad_topic"),
             Error::BadConstraint { .. } => of(StatusCode::BAD_REQUEST, "bad_filter"),
-            Error::BadHeaders { .. } | Error::BadInterest { .. } => Self::bad_request(&error),
+            Error::BadHeaders { .. } | Error::BadInterest { .. } | Error::BadSettings { .. } => {
+                Self::bad_request(&error)
+            }
             Error::PayloadTooLarge { .. } | Error::FilterTooLarge { .. } => Self::too_large(&error),
             Error::TooManyTopics { .. } | Error::TooManyNamed { .. } => Self::full(&error),
             Error::NoSuchConstraint { .. } | Error::Unsubscribed => Self::not_found(&error),

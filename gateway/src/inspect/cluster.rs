@@ -1,4 +1,4 @@
-//! `GET /v1/cluster`: all that the dashboard draws.
+//! `GET /v1/cluster`: the nodes, and one topic's trees and subscribers, as the dashboard draws them.
 
 use std::sync::Arc;
 
@@ -7,19 +7,22 @@ use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
-use rootcast::NodeId;
+use rootcast::{NodeId, Subscriber, Survey};
 use rootcast_formats::{
-    inspection::{PeerJson, millis},
+    inspection::{self, PeerJson, millis},
     json::AsString,
+    usage::SubscriberJson,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
+    cache::{AnswerCache, silence_timeout},
     history::{PeerEventJson, PeerHistory},
-    latency::latency_bounds,
-    surveys::{SurveyJson, Surveys},
+    latency::{latency_bounds, latency_counts},
 };
 use crate::{Problem, Query, Rights, SessionContext};
+
+pub(super) type Surveys = AnswerCache<Option<String>, SurveyJson>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,11 +34,59 @@ pub(super) struct ClusterQuery {
 struct ClusterJson<'a> {
     #[serde(rename = "self")]
     own: AsString<NodeId>,
+    cut_off: bool,
     #[serde(flatten)]
     survey_json: &'a SurveyJson,
     receipt_latency_bounds_ms: &'a [f64],
     links: Vec<PeerJson>,
     events: Vec<PeerEventJson>,
+}
+
+/// What a survey has found.
+#[derive(Serialize)]
+pub(super) struct SurveyJson {
+    nodes: Vec<NodeRowJson>,
+    silent: Vec<inspection::SilentNodeJson>,
+    trees: Vec<inspection::TreeJson>,
+    publishers: Vec<AsString<NodeId>>,
+    subscribers: Vec<SubscriberRowJson>,
+    subscribers_cut: bool,
+}
+
+#[derive(Serialize)]
+struct NodeRowJson {
+    #[serde(flatten)]
+    summary: inspection::NodeSummaryJson,
+    /// How many receipts took no longer than each bound, and then how many there were.
+    receipt_latency: Vec<u64>,
+}
+
+#[derive(Serialize)]
+struct SubscriberRowJson {
+    #[serde(flatten)]
+    subscriber: SubscriberJson,
+    tree: String,
+}
+
+impl SurveyJson {
+    fn new(survey: &Survey) -> Self {
+        let rows = survey.nodes().iter().map(|status| NodeRowJson {
+            summary: status.into(),
+            receipt_latency: latency_counts(status.stats()),
+        });
+        let subscriber =
+            |it: &Subscriber| SubscriberRowJson { subscriber: it.into(), tree: it.tree().into() };
+        Self {
+            nodes: rows.collect(),
+            silent: survey.silent().iter().map(Into::into).collect(),
+            trees: inspection::trees_in_use(survey)
+                .map(|it| inspection::TreeJson::new(it, survey))
+                .collect(),
+            publishers: survey.publishers().iter().copied().map(AsString).collect(),
+            subscribers: survey.subscribers().subscribers().iter().map(subscriber).collect(),
+            subscribers_cut: survey.subscribers().is_cut(),
+        }
+    }
 }
 
 pub(super) async fn describe(
@@ -47,12 +98,13 @@ pub(super) async fn describe(
 ) -> Result<Response, Problem> {
     rights.may_inspect()?;
     topic.iter().try_for_each(|topic| context.settings.check_pattern(topic))?;
-    let node = context.node()?;
-    // The survey's wait for silent nodes is short, so that a crash shows before its repair is over.
-    let timeout = context.settings.doom_time() / 2;
-    let survey_json = surveys.get(node, topic, timeout).await?;
+    let (node, timeout) = (context.node()?, silence_timeout(&context));
+    let survey =
+        async { node.survey(topic.as_deref(), timeout).await.map(|it| SurveyJson::new(&it)) };
+    let survey_json = surveys.get(topic.clone(), survey).await?;
     let cluster = ClusterJson {
         own: AsString(node.id()),
+        cut_off: history.is_cut_off(node),
         survey_json: &survey_json,
         receipt_latency_bounds_ms: &latency_bounds().map(millis),
         links: node.peers().iter().map(Into::into).collect(),

@@ -30,6 +30,7 @@ pub(super) struct PeerEventJson {
     age_ms: u64,
     r#type: AsString<PeerEventKind>,
     peer: AsString<NodeId>,
+    name: Option<String>,
 }
 
 impl PeerHistory {
@@ -71,6 +72,7 @@ impl PeerHistory {
             age_ms: whole_millis(at.elapsed()),
             r#type: AsString(event.kind()),
             peer: AsString(event.peer()),
+            name: event.name().map(Into::into),
         };
         lock(&self.events).iter().map(entry).collect()
     }

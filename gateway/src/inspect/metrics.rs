@@ -2,80 +2,33 @@
 
 use std::{fmt, sync::Arc};
 
-use axum::{
-    Extension,
-    extract::State,
-    http::{
-        HeaderMap,
-        header::{ACCEPT, CONTENT_TYPE},
-    },
-    response::IntoResponse,
-};
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text, text},
-    metrics::MetricType::{self, Counter, Gauge, Histogram},
-    registry::Registry,
-};
+use axum::{Extension, extract::State, http::HeaderMap};
 use rootcast::{Node, Stats};
 use rootcast_formats::inspection::state_of;
 
 use super::{
+    exposition::{self, MetricsResponse, MetricsWriter, Series},
     history::PeerHistory,
     latency::{latency_bounds, latency_counts},
+    usage_metrics::{self, MAX_SUBSCRIPTIONS, MAX_TOPICS},
 };
 use crate::{Problem, Rights, SessionContext};
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const CLASSIC: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-/// Prometheus asks for OpenMetrics. Others get the classic text format, the only one that `promtool` reads.
 pub(super) async fn scrape(
     State(context): State<Arc<SessionContext>>,
     Extension(history): Extension<Arc<PeerHistory>>,
     rights: Rights,
     headers: HeaderMap,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<MetricsResponse, Problem> {
     rights.may_inspect()?;
-    let mut registry = Registry::with_prefix("rootcast");
-    let node = context.node()?.clone();
-    registry.register_collector(Box::new(NodeCollector { context, history, node }));
-    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    let mut body = String::new();
-    let (format, encoded) = match accepted.any(|it| it.contains("application/openmetrics-text")) {
-        true => (OPEN_METRICS, text::encode(&mut body, &registry)),
-        // In this format `# EOF` is a comment. It lets a script recognize a complete answer in
-        // either format.
-        false => {
-            let encoded = prometheus_text::encode(&mut body, &registry);
-            (CLASSIC, encoded.and_then(|()| text::encode_eof(&mut body)))
-        }
-    };
-    encoded.map_err(Problem::internal)?;
-    Ok(([(CONTENT_TYPE, format)], body))
+    let collector = NodeCollector { node: context.node()?.clone(), context, history };
+    exposition::respond(&headers, move |writer| collector.write(writer))
 }
 
 struct NodeCollector {
     context: Arc<SessionContext>,
     history: Arc<PeerHistory>,
     node: Node,
-}
-
-impl fmt::Debug for NodeCollector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.node.fmt(f)
-    }
-}
-
-impl Collector for NodeCollector {
-    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (mut writer, stats) = (MetricsWriter(encoder), self.node.stats());
-        messages(&mut writer, &stats)?;
-        latency(&mut writer, &stats)?;
-        self.memory(&mut writer, &stats)?;
-        self.cluster(&mut writer, &stats)?;
-        self.gateway(&mut writer)
-    }
 }
 
 fn messages(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
@@ -92,14 +45,14 @@ fn messages(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
         ("sent_bytes", "Bytes of the frames sent.", stats.bytes_sent()),
         ("received_bytes", "Bytes of the frames received.", stats.bytes_received()),
     ] {
-        writer.family(Counter, name, help, &[(&[], count)])?;
+        writer.counters(name, help, &[(&[], count)])?;
     }
     let statuses: [Series<'_>; 3] = [
         (&[("status", "complete")], stats.complete()),
         (&[("status", "incomplete")], stats.incomplete()),
         (&[("status", "no_subscribers")], stats.no_subscribers()),
     ];
-    writer.family(Counter, "receipts", "Receipts of this node's messages.", &statuses)
+    writer.counters("receipts", "Receipts of this node's messages.", &statuses)
 }
 
 fn latency(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
@@ -109,12 +62,21 @@ fn latency(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
     let buckets = Vec::from_iter(bounds.zip(counts));
     let sum = stats.receipt_latency().map_or(0.0, |latency| latency.sum().as_secs_f64());
     let help = "The time from a publish to its receipt.";
-    let mut metric =
-        writer.0.encode_descriptor("receipt_latency_seconds", help, None, Histogram)?;
-    metric.encode_histogram::<NoLabelSet>(sum, total, &buckets, None)
+    writer.histogram("receipt_latency_seconds", help, sum, &buckets)
 }
 
 impl NodeCollector {
+    fn write(&self, writer: &mut MetricsWriter<'_>) -> fmt::Result {
+        let stats = self.node.stats();
+        messages(writer, &stats)?;
+        latency(writer, &stats)?;
+        self.memory(writer, &stats)?;
+        self.cluster(writer, &stats)?;
+        self.gateway(writer)?;
+        let topics = self.node.own_topics(MAX_TOPICS);
+        usage_metrics::write(writer, "", &topics, &self.node.own_subscribers(MAX_SUBSCRIPTIONS))
+    }
+
     fn memory(&self, writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
         let limit = |name| {
             let size = self.context.settings.get(name)?.parse::<bytesize::ByteSize>();
@@ -137,13 +99,14 @@ impl NodeCollector {
             let in_role = peers.iter().filter(|peer| peer.addr().is_some() == (*role == "member"));
             (&labels[..], in_role.filter(|peer| state_of(peer) == *state).count() as u64)
         });
-        writer.family(Gauge, "peers", "Nodes that this one has links with.", &series)?;
+        writer.gauges("peers", "Nodes that this one has links with.", &series)?;
         writer.gauge("connections", "Open QUIC connections.", stats.connections())?;
         let is_healthy = !self.history.is_cut_off(&self.node);
         writer.gauge("healthy", "1 while /healthz answers 200, and else 0.", is_healthy.into())?;
         let id = self.node.id().to_string();
-        let identity = [("node", &*id), ("version", env!("CARGO_PKG_VERSION"))];
-        writer.family(Gauge, "identity", "Always 1, for its labels.", &[(&identity, 1)])
+        let identity =
+            [("node", &*id), ("name", self.node.name()), ("version", env!("CARGO_PKG_VERSION"))];
+        writer.gauges("identity", "Always 1, for its labels.", &[(&identity, 1_u64)])
     }
 
     fn gateway(&self, writer: &mut MetricsWriter<'_>) -> fmt::Result {
@@ -155,38 +118,6 @@ impl NodeCollector {
             ("gateway_subscriptions_limit", "The most allowed.", limits.max_subscriptions),
         ] {
             writer.gauge(name, help, value as u64)?;
-        }
-        Ok(())
-    }
-}
-
-/// Labels, and a value.
-type Series<'a> = (&'a [(&'a str, &'a str)], u64);
-
-struct MetricsWriter<'a>(DescriptorEncoder<'a>);
-
-impl MetricsWriter<'_> {
-    fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
-        self.family(Gauge, name, help, &[(&[], value)])
-    }
-
-    fn family(
-        &mut self,
-        kind: MetricType,
-        name: &str,
-        help: &str,
-        all: &[Series<'_>],
-    ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
-        for (labels, value) in all {
-            let encode = |metric: &mut MetricEncoder<'_>| match kind {
-                Counter => metric.encode_counter::<NoLabelSet, _, u64>(value, None),
-                _ => metric.encode_gauge(value),
-            };
-            match labels {
-                [] => encode(&mut family)?,
-                _ => encode(&mut family.encode_family(labels)?)?,
-            }
         }
         Ok(())
     }

@@ -1,17 +1,20 @@
-//! Monitoring routes: health, metrics, and the cluster as the dashboard draws it.
+//! Monitoring routes: health, metrics, topics and subscribers, and the cluster as the dashboard draws it.
 
+mod cache;
 mod cluster;
+mod exposition;
 mod history;
 mod latency;
 mod metrics;
-mod surveys;
+mod usage;
+mod usage_metrics;
 
 use std::sync::Arc;
 
 use axum::{Extension, Router, extract::State, routing::get};
 
 pub(crate) use self::history::PeerHistory;
-use self::surveys::Surveys;
+use self::{cluster::Surveys, usage::UsageLists};
 use crate::{Problem, SessionContext};
 
 pub(crate) fn routes(history: Arc<PeerHistory>) -> Router<Arc<SessionContext>> {
@@ -19,6 +22,10 @@ pub(crate) fn routes(history: Arc<PeerHistory>) -> Router<Arc<SessionContext>> {
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::scrape))
         .route("/v1/cluster", get(cluster::describe).layer(Extension(Arc::<Surveys>::default())))
+        .route("/metrics/cluster", get(usage_metrics::scrape_cluster))
+        .route("/v1/topics", get(usage::topics))
+        .route("/v1/subscribers", get(usage::subscribers))
+        .route_layer(Extension(Arc::<UsageLists>::default()))
         .route_layer(Extension(history))
 }
 

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
@@ -35,6 +36,7 @@ type Result<T> = std::result::Result<T, ClientError>;
 pub(crate) struct Session {
     context: Arc<SessionContext>,
     rights: Rights,
+    address: SocketAddr,
     /// Whether its subscriptions get what it publishes itself.
     pub echo: bool,
     /// Whether it will neither publish nor unsubscribe. It then subscribes without a session of the
@@ -80,10 +82,11 @@ pub(crate) enum Work {
 }
 
 impl Session {
-    pub fn new(context: Arc<SessionContext>, rights: Rights) -> Self {
+    pub fn new(context: Arc<SessionContext>, rights: Rights, address: SocketAddr) -> Self {
         Self {
             context,
             rights,
+            address,
             echo: true,
             only_listens: false,
             node_session: OnceLock::new(),
@@ -216,7 +219,7 @@ impl Session {
             return Ok(None);
         }
         let mut permit = self.reserve_patterns(new.len())?;
-        let interest = params.interest(&new).since(since.unwrap_or_default());
+        let interest = params.interest(&new).client(&self.label()).since(since.unwrap_or_default());
         let interest = if params.queue.is_some() { interest } else { interest.never_slow() };
         let subscription = match self.only_listens {
             true => self.context.wait_in_force(self.context.node()?.subscribe(interest)).await?,
@@ -256,7 +259,8 @@ impl Session {
         if let Some(held) = self.responders.get(&pattern) {
             return params.check_repeat(&held.params, &pattern).map(|()| None);
         }
-        let (_permit, interest) = (self.reserve_patterns(1)?, params.interest(&[&pattern]));
+        let (_permit, interest) =
+            (self.reserve_patterns(1)?, params.interest(&[&pattern]).client(&self.label()));
         let responder =
             self.context.wait_in_force(self.context.node()?.responder(interest)).await?;
         let filter = ClientFilter::new(responder.live_filter(), &params);
@@ -321,6 +325,12 @@ impl Session {
             return Err(ClientError::ClientPatternLimit(limit));
         }
         self.context.reserve_patterns(count)
+    }
+
+    /// What the client shows as in lists of subscribers.
+    fn label(&self) -> String {
+        let token = self.rights.label().map(|label| format!(" ({label})"));
+        format!("{}{}", self.address, token.unwrap_or_default())
     }
 
     /// Fails unless it is a pattern, and one that the client may subscribe to.

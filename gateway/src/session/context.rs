@@ -9,7 +9,7 @@ use rootcast::{Node, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::inbox::SharedInbox;
-use crate::{ClientError, Limits, Options, Rights, Token, shutdown::Shutdown};
+use crate::{ClientError, Limits, Options, shutdown::Shutdown, tokens::TokenTable};
 
 /// The most that a client may ask to wait.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -23,9 +23,9 @@ pub struct SessionContext {
     pub(crate) limits: Limits,
     pub(crate) shutdown: Shutdown,
     pub(crate) inbox: SharedInbox,
+    pub(crate) tokens: TokenTable,
     /// Set once the node has joined.
     node: OnceLock<Node>,
-    tokens: Vec<Arc<Token>>,
     default_timeout: Duration,
     connections: Arc<Semaphore>,
     patterns: Arc<Semaphore>,
@@ -46,7 +46,7 @@ impl SessionContext {
             shutdown,
             inbox: SharedInbox::default(),
             node: OnceLock::new(),
-            tokens: options.tokens.into_iter().map(Arc::new).collect(),
+            tokens: TokenTable::new(options.tokens),
             default_timeout: options.timeout,
             connections: Semaphore::new(options.limits.max_connections).into(),
             patterns: Semaphore::new(options.limits.max_subscriptions).into(),
@@ -61,11 +61,6 @@ impl SessionContext {
 
     pub(crate) fn node(&self) -> Result<&Node, ClientError> {
         self.node.get().ok_or(ClientError::NotJoined)
-    }
-
-    /// `None` if the gateway has tokens, and the secret is that of none of them.
-    pub(crate) fn authenticate(&self, secret: Option<&str>) -> Option<Rights> {
-        Rights::of(secret, &self.tokens)
     }
 
     /// The timeout that the client asked for, or else the gateway's default.

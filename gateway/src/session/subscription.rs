@@ -108,6 +108,10 @@ impl ClientSubscription {
         self.events.get_ref().set_unattended(!is_connected);
     }
 
+    pub fn not_evaluable(&self) -> u64 {
+        self.group.filter.not_evaluable()
+    }
+
     fn translate(&self, event: Event) -> Option<SessionEvent> {
         let (params, patterns) = (&self.group.params, lock(&self.group.patterns));
         match event {

@@ -62,7 +62,9 @@ impl SocketClient {
             }
             ClientCommand::Publish { topic, content, .. } => {
                 let receipt = session.publish(&topic, content).await?;
-                later(answer(receipt, reference, |to, it| to.ok(ReceiptJson::from(it))))
+                let node = session.context().node()?.clone();
+                let receipt = async move { Ok(ReceiptJson::of(receipt.await?, &node).await) };
+                later(answer(receipt, reference, |to, it| to.ok(it)))
             }
             ClientCommand::Request { topic, all: false, timeout, content } => {
                 let reply = session.request(topic, content, timeout)?;

@@ -60,9 +60,11 @@ pub(crate) async fn upgrade(
 
 async fn serve(socket: WebSocket, session: Session, hello: String, _slot: ConnectionSlot) {
     let ((mut sink, mut commands), (outputs, queued)) = (socket.split(), mpsc::channel(32));
+    let revoked = session.rights().revoked();
     let (context, client) = (session.context().clone(), SocketClient::new(session, outputs));
     client.put(WriterInput::Frame(hello)).await;
     let close_frame = tokio::select! {
+        () = revoked => closing(close_code::POLICY, "the token was revoked"),
         close_frame = read(&mut commands, client, &context.limits) => close_frame,
         close_frame = write(&mut sink, queued, &context) => close_frame,
     };

@@ -26,6 +26,9 @@ async fn every_route_but_the_page_and_health_wants_a_token_with_the_right() {
         "GET /v1/subscribe?topic=down/**",
         "GET /v1/subscribe?topic=down/1&topic=up/1",
         "GET /metrics",
+        "GET /metrics/cluster",
+        "GET /v1/topics",
+        "GET /v1/subscribers?topic=up/1",
         "GET /v1/cluster",
     ] {
         let (method, path) = line.split_once(' ').unwrap();

@@ -77,7 +77,8 @@ async fn metrics_count_what_the_node_has_done_in_either_format() {
         ] {
             assert!(text.contains(&format!("\nrootcast_{line}\n")), "{line} in {text}");
         }
-        assert!(text.ends_with("# EOF\n") && text.lines().count() == series, "{text}");
+        // Two topics have two series each, and the subscription has three.
+        assert!(text.ends_with("# EOF\n") && text.lines().count() == series + 7, "{text}");
     }
 }
 
@@ -101,8 +102,7 @@ async fn the_cluster_has_its_nodes_and_the_trees_that_are_in_use() {
 
     let trees = cluster["trees"].as_array().unwrap();
     assert_eq!(Vec::from_iter(trees.iter().map(|tree| &tree["name"])), ["a/b", "**"]);
-    let leaf =
-        json!({"id": listener.id().to_string(), "root": false, "parent": own, "subscriptions": 1});
+    let leaf = json!({"id": listener.id().to_string(), "name": listener.name(), "root": false, "parent": own, "subscriptions": 1});
     assert_eq!(entry(&trees[0]["nodes"], &listener), Some(&leaf));
     assert_eq!(entry(&trees[0]["nodes"], member).unwrap()["root"], true);
 
@@ -118,7 +118,8 @@ async fn pollers_share_a_survey_that_names_the_dead_and_so_many_run_at_a_time() 
     dead.abort().await;
     let answers = join_all([(); 20].map(|()| server.get("/v1/cluster"))).await;
     let first = answers[0].json();
-    let silent = json!([{"id": dead.id().to_string(), "addr": dead.local_addr()}]);
+    let silent =
+        json!([{"id": dead.id().to_string(), "name": dead.name(), "addr": dead.local_addr()}]);
     assert_eq!(first["silent"], silent);
     // Another survey would have found another uptime.
     assert!(answers.iter().all(|answer| answer.json()["nodes"] == first["nodes"]));

@@ -3,11 +3,14 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use rootcast_engine::{
-    Contact, Engine, Incarnation, Settings, StartMode, Time, custom_filters::PublisherFilters,
+    Contact, Engine, Incarnation, Settings, StartMode, Time, admission::ClusterName,
+    custom_filters::PublisherFilters,
 };
+use tokio::sync::watch;
 use tracing::Instrument;
 
 use super::{
+    inspection::warn_when_held_back,
     joining::await_join,
     node::{Node, NodeInner},
 };
@@ -15,8 +18,8 @@ use crate::{
     CustomFilter, Error, FilterIndex, Secret, Trigger,
     custom::Registry,
     net::{
-        Admission, Credentials, Endpoint, HostPort, KeyFile, NodeIdentity, QuicNetwork, Seeds,
-        Tasks, check_cluster_name, gather_secrets, random,
+        Admission, Credentials, Endpoint, HostPort, KeyFile, NameKind, NodeIdentity, QuicNetwork,
+        Seeds, Tasks, default_node_name, gather_secrets, random,
     },
     runtime::{
         driver::Driver,
@@ -34,6 +37,7 @@ pub struct Builder {
     join: Vec<String>,
     advertise: Option<String>,
     cluster: Option<String>,
+    name: Option<String>,
     secrets: Vec<Secret>,
     secret_files: Vec<PathBuf>,
     key_file: Option<PathBuf>,
@@ -51,6 +55,7 @@ impl Default for Builder {
             join: Vec::new(),
             advertise: None,
             cluster: None,
+            name: None,
             secrets: Vec::new(),
             secret_files: Vec::new(),
             key_file: None,
@@ -110,10 +115,21 @@ impl Builder {
         self
     }
 
+    /// Names the node for people, in 1 to 128 bytes with no control character. The name shows beside
+    /// its id in lists, events and warnings. The default is made of the host's name, the program and
+    /// the process id.
+    ///
+    /// A name is a label: it proves nothing, and need not be unique.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
     /// Adds a secret of the cluster. The node then talks only to peers that prove one of its secrets.
     ///
     /// A node holds at most two, so that a secret can be replaced without downtime: give every node
-    /// the new one as well, and then take the old one from each.
+    /// the new one as well, and then take the old one from each. [`Node::set_secrets`] does that while
+    /// it runs.
     pub fn secret(mut self, secret: Secret) -> Self {
         self.secrets.push(secret);
         self
@@ -186,7 +202,10 @@ impl Builder {
     /// Cancel-safe: a cancelled call stops the node, and frees the port soon after.
     pub async fn start(self) -> Result<Node, Error> {
         crate::Settings(self.settings.clone()).check()?;
-        let cluster = self.cluster.map(check_cluster_name).transpose()?.unwrap_or_default();
+        let cluster = self.cluster.map(|name| NameKind::Cluster.check(name)).transpose()?;
+        let cluster = ClusterName(cluster.unwrap_or_default());
+        let name =
+            self.name.map_or_else(|| Ok(default_node_name()), |it| NameKind::Node.check(it))?;
         let tasks = Tasks::on_current_runtime()?;
         let listen = self.listen.as_deref().map(HostPort::to_listen_on).transpose()?;
         let join = self.join.iter().map(|address| HostPort::to_dial(address));
@@ -239,13 +258,18 @@ impl Builder {
             engine.track_opaque_rules();
             PublisherFilters::new((me.id, incarnation), Box::new(self.registry.clone())).into()
         });
-        let shared = Arc::new(SharedNode::new(engine, known_as.addr, advertise.is_some()));
+        let own_name = Arc::<str>::from(&*name);
+        let shared =
+            SharedNode::new(engine, (me, own_name.clone()), known_as.addr, advertise.is_some());
+        let shared = Arc::new(shared);
+        tasks.spawn(warn_when_held_back(shared.clone()).instrument(span.clone()));
         let stray_handler = shared.clone();
         tasks.spawn(endpoint.strays().watch(settings.kill_time(), move || {
             stray_handler.lock().input(Engine::handle_stray_packet);
         }));
         let seeds = Arc::new(Seeds::new(join, beyond_loopback, advertise, settings));
-        let credentials = Credentials { secrets, cluster };
+        let secrets = watch::Sender::new(secrets);
+        let credentials = Credentials { secrets: secrets.clone(), cluster, name };
         let admission = Admission::new(
             endpoint,
             shared.clone(),
@@ -260,7 +284,9 @@ impl Builder {
         tasks.spawn(driver.run().instrument(span));
 
         let inner = NodeInner {
-            me,
+            name: own_name,
+            secrets,
+            name_search: Default::default(),
             leave_timeout: self.leave_timeout,
             shared,
             traffic,

@@ -15,6 +15,8 @@ use crate::{
     runtime::state::TopicNamespace,
 };
 
+const MAX_CLIENT_BYTES: usize = 256;
+
 /// Which messages are wanted, and how: patterns, a filter, and options.
 ///
 /// With no filter, all that matches the patterns passes. The `pass_` methods make one, and a
@@ -47,6 +49,7 @@ pub struct Interest {
     since: Duration,
     queue: Option<String>,
     never_slows: bool,
+    client: Option<String>,
 }
 
 /// What an [`Interest`] is used for.
@@ -61,6 +64,7 @@ pub(crate) struct CheckedInterest {
     pub(crate) patterns: Vec<Pattern>,
     pub(crate) definition: FilterDefinition<Content>,
     pub(crate) options: SubscribeOptions,
+    pub(crate) client: Option<String>,
 }
 
 impl Interest {
@@ -79,6 +83,7 @@ impl Interest {
             since: Duration::ZERO,
             queue: None,
             never_slows: false,
+            client: None,
         }
     }
 
@@ -152,6 +157,12 @@ impl Interest {
         Self { queue: Some(group.into()), ..self }
     }
 
+    /// Says whom the subscription serves, for a node that subscribes on behalf of others. The text
+    /// shows in lists of [subscribers](crate::Node::subscribers), cut to 256 bytes.
+    pub fn client(self, text: &str) -> Self {
+        Self { client: Some(text[..text.floor_char_boundary(MAX_CLIENT_BYTES)].into()), ..self }
+    }
+
     /// Checks it as a node with these settings would on subscribing, without a node. Whether a custom
     /// filter is registered, and the size of the filter, are left for the node.
     pub fn check(&self, settings: &Settings) -> Result<(), Error> {
@@ -201,7 +212,7 @@ impl Interest {
         let (predicates, since, never_slows) =
             (definition.predicates(), self.since, self.never_slows);
         let options = SubscribeOptions { predicates, role, since, session, never_slows };
-        Ok(CheckedInterest { patterns, definition, options })
+        Ok(CheckedInterest { patterns, definition, options, client: self.client })
     }
 
     fn role(&self, purpose: InterestPurpose) -> Result<Role, Error> {

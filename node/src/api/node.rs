@@ -11,12 +11,13 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::{Contact, Scope, custom_filters::PublisherFilters};
+use rootcast_engine::{Scope, custom_filters::PublisherFilters};
+use tokio::sync::watch;
 
 use crate::{
-    Content, Error, NodeId, Stats,
+    Content, Error, NodeId, Secret, Stats,
     custom::Registry,
-    net::{Tasks, TrafficMeter},
+    net::{Tasks, TrafficMeter, gather_secrets},
     runtime::state::{NodePhase, SharedNode, TopicNamespace},
 };
 
@@ -36,7 +37,10 @@ pub struct Node {
 
 /// The state that the clones of a [`Node`] share. The node leaves when this is dropped.
 pub(crate) struct NodeInner {
-    pub(crate) me: Contact,
+    pub(crate) name: Arc<str>,
+    pub(crate) secrets: watch::Sender<Vec<Secret>>,
+    /// Held while the cluster is asked for a node's name.
+    pub(crate) name_search: tokio::sync::Mutex<()>,
     pub(crate) leave_timeout: Duration,
     pub(crate) shared: Arc<SharedNode>,
     pub(crate) traffic: Arc<TrafficMeter>,
@@ -70,12 +74,32 @@ impl Node {
 
     /// This node's id, which is new at each start unless it has a [key file](crate::Builder::key_file).
     pub fn id(&self) -> NodeId {
-        NodeId(self.inner.me.id)
+        NodeId(self.inner.shared.me.id)
+    }
+
+    /// This node's [name](crate::Builder::name).
+    pub fn name(&self) -> &str {
+        &self.inner.name
+    }
+
+    /// Replaces the node's [secrets](crate::Builder::secret) with one or two others. A peer that holds
+    /// one of them notices nothing, and any other loses its connection.
+    ///
+    /// It fails, and changes nothing, if the node would go from having a secret to having none, or the
+    /// reverse.
+    pub fn set_secrets(&self, secrets: impl IntoIterator<Item = Secret>) -> Result<(), Error> {
+        let secrets = gather_secrets(secrets.into_iter().collect(), &[])?;
+        if secrets.is_empty() != self.inner.secrets.borrow().is_empty() {
+            let reason = "a running node cannot be given its first secret, or lose its last".into();
+            return Err(Error::BadSettings { names: vec!["secret"], reason });
+        }
+        self.inner.secrets.send_replace(secrets);
+        Ok(())
     }
 
     /// The address that a member listens on, or `None` for a guest.
     pub fn local_addr(&self) -> Option<SocketAddr> {
-        self.inner.me.addr
+        self.inner.shared.me.addr
     }
 
     /// The address that peers are told to dial, or `None` for a guest.

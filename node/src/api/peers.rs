@@ -1,5 +1,7 @@
 //! The calls that list a node's peers, watch them, and bar one.
 
+use rootcast_engine::PeerInfo;
+
 use super::node::Node;
 use crate::{NodeId, Peer, PeerEvents};
 
@@ -31,7 +33,11 @@ impl Node {
     pub fn peers(&self) -> Vec<Peer> {
         let state = self.inner.shared.lock();
         let peers = if state.phase.is_over() { Vec::new() } else { state.engine.peers() };
-        peers.into_iter().filter_map(Peer::new).collect()
+        let peer = |info: PeerInfo| {
+            let name = state.names.get(info.contact.id);
+            Peer::new(info, name)
+        };
+        peers.into_iter().filter_map(peer).collect()
     }
 
     /// Listens for changes in this node's neighbours. A node's first listener gets the changes

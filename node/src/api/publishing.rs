@@ -177,7 +177,9 @@ pub(crate) fn publish(
     topic: Topic,
     message: OutgoingMessage<'_>,
 ) -> Result<PendingReceipt, Refusal> {
-    let number = state.try_input(|engine, now| engine.publish_paced(now, topic, message))?;
+    let number = state.try_send((topic, message.payload.len()), |engine, now, topic| {
+        engine.publish_paced(now, topic, message)
+    })?;
     Ok(state.pending_receipts.register(number))
 }
 
@@ -188,7 +190,9 @@ pub(crate) fn enqueue(
     topic: Topic,
     message: OutgoingMessage<'_>,
 ) -> Result<PendingReceipt, Refusal> {
-    let number = state.try_input(|engine, now| engine.publish_with(now, topic, message))?;
+    let number = state.try_send((topic, message.payload.len()), |engine, now, topic| {
+        engine.publish_with(now, topic, message)
+    })?;
     Ok(state.pending_receipts.register(number))
 }
 

@@ -126,7 +126,9 @@ impl Node {
         mode: RequestMode,
     ) -> Result<RequestHandle, Error> {
         let accept = |state: &mut NodeState, topic: Topic, message: OutgoingMessage<'_>| {
-            let id = state.try_input(|engine, now| engine.request(now, topic, message, mode))?;
+            let id = state.try_send((topic, message.payload.len()), |engine, now, topic| {
+                engine.request(now, topic, message, mode)
+            })?;
             Ok(RequestHandle::new(&self.inner.shared, state, id))
         };
         self.submit(Submission { topic, outgoing, session: 0, is_request: true }, accept).await

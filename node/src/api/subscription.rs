@@ -8,7 +8,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll, Waker, ready},
 };
@@ -30,7 +30,10 @@ use super::{
 };
 use crate::{
     Content, Error, MessageId,
-    runtime::{queues::QueueItem, response_handle::ResponseHandle, state::SharedNode},
+    runtime::{
+        queues::QueueItem, response_handle::ResponseHandle, state::SharedNode,
+        usage::SubscriptionDetails,
+    },
     support::panics::{catch_panic, catch_panic_async},
 };
 
@@ -68,8 +71,8 @@ pub struct Subscription {
     /// The delivery being read.
     current_delivery: Option<Delivery>,
     read_budget: ReadBudget,
-    /// Set at each message taken from it, so that the driver can tell slow reading from a stall.
-    progressed: Arc<AtomicBool>,
+    /// How many of its messages are left, so that the driver can tell slow reading from a stall.
+    unread: Arc<AtomicUsize>,
 }
 
 impl Subscription {
@@ -80,14 +83,14 @@ impl Subscription {
         purpose: InterestPurpose,
     ) -> Result<Self, Error> {
         let shared = &node.inner.shared;
-        let CheckedInterest { patterns, definition, options } = interest.validate(
+        let CheckedInterest { patterns, definition, options, client } = interest.validate(
             purpose,
             node.namespace,
             &shared.settings,
             Some(&node.inner.registry),
         )?;
         let is_responder = matches!(options.role, Role::Responder { .. });
-        let session = options.session;
+        let (session, never_slows) = (options.session, options.never_slows);
         let selection = Selection::from_iter(patterns.iter().cloned());
         let address = shared.until(|state| {
             if let Some(pattern) = state.subscriptions.repeated(session, &patterns) {
@@ -97,7 +100,12 @@ impl Subscription {
             let answer =
                 state.try_input(|engine, now| engine.subscribe_with(now, selection, options));
             Error::unless_full(answer.map(|id| {
-                state.subscriptions.insert(id, session, &patterns);
+                let details = SubscriptionDetails {
+                    client: client.clone(),
+                    never_slows,
+                    is_unattended: false,
+                };
+                state.subscriptions.insert(id, session, &patterns, details);
                 state.engine.subscription_address(id)
             }))
         });
@@ -111,7 +119,7 @@ impl Subscription {
             is_responder,
             current_delivery: None,
             read_budget: ReadBudget::new(),
-            progressed: Arc::default(),
+            unread: Arc::default(),
         };
         poll_fn(|cx| shared.lock().subscriptions.poll_in_force(address.subscription, cx)).await?;
         Ok(subscription)
@@ -137,7 +145,9 @@ impl Subscription {
     ///
     /// It has no effect on a worker of a queue group, whose receipts wait for [`Message::confirm`].
     pub fn set_unattended(&self, is_unattended: bool) {
-        self.shared.lock().input(|engine, now| engine.set_unattended(now, self.id, is_unattended));
+        let mut state = self.shared.lock();
+        state.subscriptions.set_unattended(self.id, is_unattended);
+        state.input(|engine, now| engine.set_unattended(now, self.id, is_unattended));
     }
 
     /// Waits for the next event. `None` means that the node has stopped or the session has dropped
@@ -205,7 +215,7 @@ impl Subscription {
     fn poll_event(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
         match &mut self.current_delivery {
             Some(delivery) if delivery.len() > 1 && !self.is_opaque => {
-                self.progressed.store(true, Relaxed);
+                self.unread.store(delivery.len() - 1, Relaxed);
                 Poll::Ready(read(delivery).map(|(message, _)| Event::Message(message)))
             }
             _ => self.poll_slow_path(waker),
@@ -222,13 +232,19 @@ impl Subscription {
                     let mut state = self.shared.lock();
                     match ready!(state.subscriptions.poll_item(self.id, waker)) {
                         Some(QueueItem::Delivery(delivery)) => {
-                            state.subscriptions.reading.insert(self.id, self.progressed.clone());
+                            state.subscriptions.open_delivery(
+                                self.id,
+                                &delivery,
+                                self.unread.clone(),
+                            );
                             self.current_delivery = Some(delivery);
                             continue;
                         }
                         Some(QueueItem::TasksWaiting) => {
-                            let task = state.input(|engine, now| engine.take_task(now, self.id));
-                            let Some(task) = task.flatten() else { continue };
+                            let task =
+                                state.input(|engine, now| (engine.take_task(now, self.id), now));
+                            let Some((Some(task), now)) = task else { continue };
+                            state.subscriptions.note_read(self.id, now);
                             // There may be more.
                             state.subscriptions.announce_tasks(self.id);
                             drop(state);
@@ -263,11 +279,14 @@ impl Subscription {
         let delivery = self.current_delivery.as_mut()?;
         let read = read(delivery);
         if delivery.len() > 0 {
-            self.progressed.store(true, Relaxed);
+            self.unread.store(delivery.len(), Relaxed);
         } else {
             let mut state = self.shared.lock();
-            state.subscriptions.reading.remove(&self.id);
-            state.input(|engine, now| engine.consumed(now, self.id, delivery.cost()));
+            let now = state.input(|engine, now| {
+                engine.consumed(now, self.id, delivery.cost());
+                now
+            });
+            state.subscriptions.close_delivery(self.id, now.unwrap_or_default());
             self.current_delivery = None;
         }
         let (message, envelope) = read?;

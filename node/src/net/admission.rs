@@ -13,26 +13,28 @@ use rootcast_engine::{
     admission::{AdmissionRefusal, ClusterName},
 };
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 
 use super::{
     Endpoint, FrameHandler, Seeds,
     address::remote,
     admitted_peers::{AdmittedPeers, ConnectionPermit, MAX_KEY_CONFLICT_WAIT, PeerIncarnation},
-    cluster_name::EncryptedName,
+    encrypted_name::EncryptedName,
     endpoint::{self, DialEffort},
     exchange,
+    names::NameKind,
     proof::{ChannelBinding, Proofs},
     refusal::{HandshakeError, refuse},
     version,
 };
 use crate::Secret;
 
-/// What a peer must have in common with this node.
+/// What a peer must have in common with this node, and the name that it is told.
 #[derive(Default)]
 pub(crate) struct Credentials {
-    pub(crate) secrets: Vec<Secret>,
+    pub(crate) secrets: watch::Sender<Vec<Secret>>,
     pub(crate) cluster: ClusterName,
+    pub(crate) name: String,
 }
 
 /// The part of a [`Hello`] or a [`Welcome`] that describes its sender.
@@ -55,7 +57,7 @@ pub(super) struct Hello {
     proofs: Proofs,
     description: PeerDescription,
     purpose: ConnectionPurpose,
-    cluster: EncryptedName,
+    names: EncryptedNames,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +66,28 @@ pub(super) struct Welcome {
     description: PeerDescription,
     /// Where the dialler's packets come from.
     seen_at: SocketAddr,
+    names: EncryptedNames,
+}
+
+#[derive(Serialize, Deserialize)]
+struct EncryptedNames {
     cluster: EncryptedName,
+    node: EncryptedName,
+}
+
+/// What a peer has proved and said of itself in its hello or welcome.
+struct PeerClaims {
+    description: PeerDescription,
+    name: String,
+    common_secrets: Vec<Secret>,
+}
+
+impl EncryptedNames {
+    fn decrypt(&self, keys: &[blake3::Hash]) -> Result<(ClusterName, String), HandshakeError> {
+        let cluster = self.cluster.decrypt(NameKind::Cluster, keys).map(ClusterName);
+        let names = cluster.zip(self.node.decrypt(NameKind::Node, keys));
+        names.ok_or(HandshakeError::Refusing(AdmissionRefusal::Malformed))
+    }
 }
 
 /// A connection that may carry frames, and who is proved to be at its other end.
@@ -72,6 +95,8 @@ pub(super) struct Admitted {
     pub(super) peer: PeerIncarnation,
     pub(super) quic: Connection,
     pub(super) permit: ConnectionPermit,
+    pub(super) name: String,
+    pub(super) common_secrets: Vec<Secret>,
 }
 
 /// Who answered a dial.
@@ -83,9 +108,10 @@ pub(super) enum DialResult {
 pub(crate) struct Admission<R> {
     pub(super) endpoint: Endpoint,
     pub(super) handler: Arc<R>,
+    pub(super) secrets: watch::Sender<Vec<Secret>>,
     seeds: Arc<Seeds>,
-    secrets: Vec<Secret>,
     cluster: ClusterName,
+    name: String,
     description: PeerDescription,
     admitted_peers: Arc<AdmittedPeers>,
 }
@@ -95,7 +121,7 @@ impl<R: FrameHandler> Admission<R> {
         endpoint: Endpoint,
         handler: Arc<R>,
         seeds: Arc<Seeds>,
-        Credentials { secrets, cluster }: Credentials,
+        Credentials { secrets, cluster, name }: Credentials,
         incarnation: Incarnation,
         settings: &Settings,
     ) -> Self {
@@ -110,6 +136,7 @@ impl<R: FrameHandler> Admission<R> {
             seeds,
             secrets,
             cluster,
+            name,
             description,
             admitted_peers: AdmittedPeers::new(settings),
         }
@@ -124,13 +151,11 @@ impl<R: FrameHandler> Admission<R> {
     ) -> Result<DialResult, HandshakeError> {
         let (id, quic) = self.endpoint.dial(addr, expected, effort).await?;
         self.run_exchange(&quic, async {
-            let Welcome { description, seen_at, .. } =
-                self.send_hello(&quic, ConnectionPurpose::Frames).await?;
+            let (claims, seen_at) = self.send_hello(&quic, ConnectionPurpose::Frames).await?;
             if id == self.endpoint.id() {
                 return Ok(DialResult::Itself);
             }
-            let admitted =
-                self.admit(id, &description, &quic).await.map_err(HandshakeError::Refusing)?;
+            let admitted = self.admit(id, claims, &quic).await.map_err(HandshakeError::Refusing)?;
             Ok(DialResult::Peer { admitted, seen_at })
         })
         .await
@@ -143,7 +168,7 @@ impl<R: FrameHandler> Admission<R> {
         };
         let welcome =
             self.run_exchange(&quic, self.send_hello(&quic, ConnectionPurpose::DialBack)).await;
-        welcome.is_ok_and(|welcome| welcome.description.incarnation == peer.incarnation)
+        welcome.is_ok_and(|(claims, _)| claims.description.incarnation == peer.incarnation)
     }
 
     /// `None` is a connection that has served its purpose: a dial back, or this node dialling its
@@ -170,28 +195,38 @@ impl<R: FrameHandler> Admission<R> {
         outcome
     }
 
+    fn binding(&self, quic: &Connection) -> Result<ChannelBinding, HandshakeError> {
+        ChannelBinding::new(self.secrets.borrow().clone(), quic).ok_or(HandshakeError::Anonymous)
+    }
+
+    fn encrypt_names(&self, keys: &[blake3::Hash]) -> EncryptedNames {
+        EncryptedNames {
+            cluster: EncryptedName::new(NameKind::Cluster, &self.cluster.0, keys),
+            node: EncryptedName::new(NameKind::Node, &self.name, keys),
+        }
+    }
+
+    /// Also returns where the acceptor has seen this node's packets come from.
     async fn send_hello(
         &self,
         quic: &Connection,
         purpose: ConnectionPurpose,
-    ) -> Result<Welcome, HandshakeError> {
+    ) -> Result<(PeerClaims, SocketAddr), HandshakeError> {
         version::agree(quic).await?;
-        let binding = ChannelBinding::new(&self.secrets, quic).ok_or(HandshakeError::Anonymous)?;
-        let cluster = EncryptedName::new(&self.cluster, &binding.name_keys(Side::Client));
+        let binding = self.binding(quic)?;
         let hello = Hello {
             proofs: binding.prove(),
             description: self.description.clone(),
             purpose,
-            cluster,
+            names: self.encrypt_names(&binding.name_keys(Side::Client)),
         };
-        let welcome: Welcome = exchange::ask(quic, &hello).await?;
+        let Welcome { proofs, description, seen_at, names } = exchange::ask(quic, &hello).await?;
         // An acceptor that cannot prove the secret cannot have checked ours.
-        binding.check(&welcome.proofs).map_err(|refusal| {
+        let common_secrets = binding.check(&proofs).map_err(|refusal| {
             refuse(quic, &refusal);
             HandshakeError::Refused(AdmissionRefusal::WrongSecret)
         })?;
-        let theirs = welcome.cluster.decrypt(&binding.name_keys(Side::Server));
-        let theirs = theirs.ok_or(HandshakeError::Refusing(AdmissionRefusal::Malformed))?;
+        let (theirs, name) = names.decrypt(&binding.name_keys(Side::Server))?;
         // An acceptor that does not check names welcomes anyone, so the dialler refuses in its place.
         if theirs != self.cluster {
             let ours = self.cluster.clone();
@@ -200,7 +235,7 @@ impl<R: FrameHandler> Admission<R> {
             let refusal = AdmissionRefusal::OtherCluster { refuser: theirs, refused: ours };
             return Err(HandshakeError::Refused(refusal));
         }
-        Ok(welcome)
+        Ok((PeerClaims { description, name, common_secrets }, seen_at))
     }
 
     async fn answer_hello(
@@ -209,13 +244,12 @@ impl<R: FrameHandler> Admission<R> {
         quic: &Connection,
     ) -> Result<Option<Admitted>, HandshakeError> {
         version::agree(quic).await?;
-        let binding = ChannelBinding::new(&self.secrets, quic).ok_or(HandshakeError::Anonymous)?;
+        let binding = self.binding(quic)?;
         let (mut send, mut receive) = quic.accept_bi().await?;
-        let Hello { proofs, description, purpose, cluster } =
+        let Hello { proofs, description, purpose, names } =
             exchange::read(quic, &mut receive).await?;
-        binding.check(&proofs).map_err(HandshakeError::Refusing)?;
-        let theirs = cluster.decrypt(&binding.name_keys(Side::Client));
-        let theirs = theirs.ok_or(HandshakeError::Refusing(AdmissionRefusal::Malformed))?;
+        let common_secrets = binding.check(&proofs).map_err(HandshakeError::Refusing)?;
+        let (theirs, name) = names.decrypt(&binding.name_keys(Side::Client))?;
         if theirs != self.cluster {
             let refusal =
                 AdmissionRefusal::OtherCluster { refuser: self.cluster.clone(), refused: theirs };
@@ -226,15 +260,15 @@ impl<R: FrameHandler> Admission<R> {
             (id, description.incarnation) == (self.endpoint.id(), self.description.incarnation);
         let admitted = match purpose == ConnectionPurpose::Frames && !is_itself {
             true => {
-                Some(self.admit(id, &description, quic).await.map_err(HandshakeError::Refusing)?)
+                let claims = PeerClaims { description, name, common_secrets };
+                Some(self.admit(id, claims, quic).await.map_err(HandshakeError::Refusing)?)
             }
             false => None,
         };
         let (proofs, description, seen_at) =
             (binding.prove(), self.description.clone(), remote(quic));
-        let cluster = EncryptedName::new(&self.cluster, &binding.name_keys(Side::Server));
-        exchange::write(quic, &mut send, &Welcome { proofs, description, seen_at, cluster })
-            .await?;
+        let names = self.encrypt_names(&binding.name_keys(Side::Server));
+        exchange::write(quic, &mut send, &Welcome { proofs, description, seen_at, names }).await?;
         if admitted.is_none() {
             // The connection closes when this returns, and must deliver the welcome first.
             send.stopped().await.ok();
@@ -246,7 +280,7 @@ impl<R: FrameHandler> Admission<R> {
     async fn admit(
         &self,
         id: NodeId,
-        description: &PeerDescription,
+        PeerClaims { description, name, common_secrets }: PeerClaims,
         quic: &Connection,
     ) -> Result<Admitted, AdmissionRefusal> {
         if id == self.endpoint.id() {
@@ -271,6 +305,6 @@ impl<R: FrameHandler> Admission<R> {
         };
         let permit = self.admitted_peers.acquire(peer, quic).await?;
         endpoint::raise_limits(quic);
-        Ok(Admitted { peer, quic: quic.clone(), permit })
+        Ok(Admitted { peer, quic: quic.clone(), permit, name, common_secrets })
     }
 }

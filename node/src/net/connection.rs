@@ -59,6 +59,9 @@ pub(crate) trait FrameHandler: Send + Sync + 'static {
     /// A join address answered, perhaps with this node's own id.
     fn seed_answered(&self, seed: Contact);
 
+    /// A peer has given its name in a handshake.
+    fn set_peer_name(&self, peer: NodeId, name: &str);
+
     fn peer_state(&self, peer: NodeId) -> Option<PeerState>;
 
     /// Whether the peer is to be refused, whatever it proves.
@@ -67,6 +70,7 @@ pub(crate) trait FrameHandler: Send + Sync + 'static {
 
 pub(super) struct Connection<R> {
     pub(super) peer: NodeId,
+    pub(super) name: String,
     pub(super) is_member: bool,
     pub(super) quic: quinn::Connection,
     pub(super) queues: Arc<SendQueues>,
@@ -136,7 +140,7 @@ impl<R: FrameHandler> Connection<R> {
     async fn read(&self) {
         if let Err(reason) = self.read_stream().await {
             let address = remote(&self.quic);
-            tracing::warn!(peer = %self.peer, %address, "closing a connection: {reason}");
+            tracing::warn!(peer = %self.peer, name = self.name, %address, "closing a connection: {reason}");
             self.quic.close(CLOSE_BAD_FRAME, reason.as_bytes());
         }
         self.queues.retire();

@@ -1,9 +1,6 @@
 //! The dial-back: a joiner asks a seed to dial it at the address that it means to advertise.
-//!
-//! The request is a [`DialBack`] on a bidirectional stream of an admitted connection, and the answer
-//! is yes or no.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
 
 use quinn::Connection;
 use serde::{Deserialize, Serialize};
@@ -13,6 +10,7 @@ use super::{
     Admission, Endpoint, FrameHandler,
     admitted_peers::{MAX_KEY_CONFLICT_WAIT, PeerIncarnation},
     exchange,
+    peer_requests::PeerRequest,
     refusal::HandshakeError,
 };
 
@@ -33,7 +31,8 @@ pub(super) async fn request(
     request: DialBack,
 ) -> Result<(), HandshakeError> {
     let longest_try = endpoint.dial_timeout() * 2 + MAX_KEY_CONFLICT_WAIT;
-    let answer = timeout(longest_try * TRIES, exchange::ask(quic, &request)).await;
+    let answer =
+        timeout(longest_try * TRIES, exchange::ask(quic, &PeerRequest::DialBack(request))).await;
     match answer.map_err(|_| HandshakeError::Silent)?? {
         true => Ok(()),
         false => Err(HandshakeError::Unreachable(request.address)),
@@ -52,35 +51,20 @@ pub(super) async fn warn_if_hidden(endpoint: Endpoint, quic: Connection, address
     }
 }
 
-/// Takes a peer's bidirectional streams for as long as the connection lasts. It dials back once at
-/// most in each way, so that a peer cannot use this node to flood another host. The pings that check
-/// for a duplicate key arrive this way too, and only need to be accepted.
-pub(super) async fn serve<R: FrameHandler>(
-    admission: Arc<Admission<R>>,
-    peer: PeerIncarnation,
-    quic: Connection,
-) {
-    let mut may_ask = [!peer.is_guest; 2];
-    while let Ok((mut send, mut receive)) = quic.accept_bi().await {
-        let Ok(request) = exchange::read::<DialBack>(&quic, &mut receive).await else { continue };
-        let mut is_found = false;
-        if std::mem::take(&mut may_ask[usize::from(request.as_stranger)]) {
-            for _ in 0..TRIES {
-                // Boxed, or every connection would reserve memory for a handshake's future.
-                is_found = is_found || Box::pin(dial(&admission, peer, request)).await;
-            }
-        }
-        exchange::write(&quic, &mut send, &is_found).await.ok();
-    }
-}
-
-async fn dial<R: FrameHandler>(
+/// Whether the peer answers at the address.
+pub(super) async fn dial<R: FrameHandler>(
     admission: &Admission<R>,
     peer: PeerIncarnation,
     DialBack { address, as_stranger }: DialBack,
 ) -> bool {
-    match as_stranger {
-        true => admission.endpoint.reaches_from_new_port(address, peer.id).await,
-        false => admission.is_reachable_at(peer, address).await,
+    for _ in 0..TRIES {
+        let is_found = match as_stranger {
+            true => admission.endpoint.reaches_from_new_port(address, peer.id).await,
+            false => admission.is_reachable_at(peer, address).await,
+        };
+        if is_found {
+            return true;
+        }
     }
+    false
 }

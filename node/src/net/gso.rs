@@ -20,7 +20,7 @@ use quinn::{
     udp::{EcnCodepoint, RecvMeta, Transmit},
 };
 
-use super::packet_size::MAX_PACKET;
+use super::packet_size::{MAX_PACKET, MIN_PACKET};
 use crate::support::lock;
 
 /// How many packets quinn hands over when it has more.
@@ -67,7 +67,7 @@ impl GsoBatch {
     fn send(&self, socket: &dyn AsyncUdpSocket) -> io::Result<()> {
         let Self { destination, ecn, src_ip, segment_size, ref contents, .. } = *self;
         let segment_size = Some(segment_size);
-        socket.try_send(&Transmit { destination, ecn, contents, segment_size, src_ip })
+        send_in_parts(socket, &Transmit { destination, ecn, contents, segment_size, src_ip })
     }
 }
 
@@ -127,9 +127,25 @@ impl GsoSocket {
     }
 }
 
+/// A path that has shrunk may drop a whole batch. quinn takes that for congestion if the batch ends in
+/// a packet that every path carries, and would resend the same batch for ever. So half of such packets
+/// go by themselves. They are chosen by their last byte, which encryption makes random.
+fn split_off_small_packet<'a>(transmit: &Transmit<'a>) -> (&'a [u8], Option<&'a [u8]>) {
+    let contents = transmit.contents;
+    let small = transmit.segment_size.map_or(0, |size| contents.len() % size);
+    let (most, last) = contents.split_at(contents.len() - small);
+    match last {
+        [.., byte] if small <= MIN_PACKET.into() && !most.is_empty() && *byte >= 128 => {
+            (most, Some(last))
+        }
+        _ => (contents, None),
+    }
+}
+
 fn send_in_parts(socket: &dyn AsyncUdpSocket, transmit: &Transmit<'_>) -> io::Result<()> {
     let part = transmit.segment_size.map_or(MAX_BYTES, |size| MAX_BYTES - MAX_BYTES % size);
-    let mut parts = transmit.contents.chunks(part);
+    let (most, last) = split_off_small_packet(transmit);
+    let mut parts = most.chunks(part).chain(last);
     let send = |contents| socket.try_send(&Transmit { contents, ..transmit.clone() });
     parts.next().map_or(Ok(()), send)?;
     // quinn would repeat the whole transmit after an error, so a later part that fails is lost.
@@ -295,6 +311,17 @@ mod tests {
         let transmit = Transmit { destination, ecn: None, contents, segment_size, src_ip: None };
         GsoSocket::new(socket.clone()).try_send(&transmit).unwrap();
         assert_eq!(lengths(&socket), [(1, 7 * 8972), (1, 3 * 8972)]);
+    }
+
+    #[test]
+    fn half_of_the_small_packets_that_end_a_batch_go_by_themselves() {
+        let socket = Arc::new(MockSocket::default());
+        let gso_socket = GsoSocket::new(socket.clone());
+        for (byte, last) in [(127, 1200), (128, 1201), (128, 1200)] {
+            send(&gso_socket, 1, byte, 3 * SIZE + last).unwrap();
+        }
+        let expected = [3 * SIZE + 1200, 3 * SIZE + 1201, 3 * SIZE, 1200];
+        assert_eq!(lengths(&socket), expected.map(|length| (1, length)));
     }
 
     #[test]

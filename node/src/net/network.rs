@@ -22,12 +22,13 @@ use super::{
     address::{canonical, remote},
     admission::{Admitted, DialResult},
     connection::{Connection, MAX_SEND_WINDOW},
-    dial_back,
     handshakes::HandshakeLimiter,
     own_ip::{IpChange, OwnIp},
     peer_connections::PeerConnections,
+    peer_requests,
     redials::Redials,
     refusal::{HandshakeError, RefusalLog},
+    rotation::close_if_revoked,
 };
 use seed_dialling::SeedDialResult;
 
@@ -265,9 +266,11 @@ impl<R: FrameHandler> QuicNetwork<R> {
 
     /// Takes a connection into use. Its frames are read only from here on, so whatever answers them
     /// finds the connection.
-    fn start_connection(&mut self, Admitted { peer: remote_peer, quic, permit }: Admitted) {
+    fn start_connection(&mut self, admitted: Admitted) {
+        let Admitted { peer: remote_peer, quic, permit, name, common_secrets } = admitted;
         let (peer, address) = (remote_peer.id, remote(&quic));
-        tracing::debug!(%peer, %address, side = ?quic.side(), "connected");
+        tracing::debug!(%peer, name, %address, side = ?quic.side(), "connected");
+        self.admission.handler.set_peer_name(peer, &name);
         self.redials.note_answer(address, peer);
         self.own_ip.iter_mut().for_each(|own_ip| own_ip.note_peer(address));
         let (queues, replaced) = self.peers.entry(peer).or_default().add(address);
@@ -287,12 +290,21 @@ impl<R: FrameHandler> QuicNetwork<R> {
         self.traffic.lock().connections += 1;
         self.quics.entry(peer).or_default().push(quic.clone());
         // A task of its own, so that it is not polled with every frame.
-        self.tasks.spawn(dial_back::serve(self.admission.clone(), remote_peer, quic.clone()));
+        let (admission, served) = (self.admission.clone(), quic.clone());
+        self.tasks.spawn(async move {
+            let (secrets, wait) =
+                (admission.secrets.subscribe(), admission.endpoint.dial_timeout() * 2);
+            tokio::select! {
+                () = close_if_revoked(&served, common_secrets, secrets, wait) => {}
+                () = peer_requests::serve(admission, remote_peer, served.clone()) => {}
+            }
+        });
         let (handler, traffic) = (self.admission.handler.clone(), self.traffic.clone());
         let (max_frame, send_window) = (self.max_frame, MAX_SEND_WINDOW.into());
         self.spawn_reporting(async move {
             let connection = Connection {
                 peer,
+                name,
                 is_member: !remote_peer.is_guest,
                 quic,
                 queues,

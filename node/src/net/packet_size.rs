@@ -7,7 +7,7 @@ use super::{address::canonical, route};
 /// The largest UDP payload over IPv4.
 pub(super) const MAX_PACKET: u16 = 65_507;
 /// What QUIC requires of every path.
-const MIN_PACKET: u16 = 1200;
+pub(super) const MIN_PACKET: u16 = 1200;
 /// What Ethernet carries over IPv6.
 pub(super) const ETHERNET_PACKET: u16 = 1452;
 /// Larger packets were no faster on loopback. Four fill one system call.

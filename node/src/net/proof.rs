@@ -16,14 +16,14 @@ const EXPORTER_LABEL: &[u8] = b"EXPORTER-rootcast-admission";
 pub(super) struct Proofs([Option<[u8; 32]>; MAX_SECRETS]);
 
 /// What the proofs on one connection are made from.
-pub(super) struct ChannelBinding<'a> {
-    secrets: &'a [Secret],
+pub(super) struct ChannelBinding {
+    secrets: Vec<Secret>,
     exported: [u8; 32],
     side: Side,
 }
 
-impl<'a> ChannelBinding<'a> {
-    pub(super) fn new(secrets: &'a [Secret], quic: &quinn::Connection) -> Option<Self> {
+impl ChannelBinding {
+    pub(super) fn new(secrets: Vec<Secret>, quic: &quinn::Connection) -> Option<Self> {
         let mut exported = [0; 32];
         quic.export_keying_material(&mut exported, EXPORTER_LABEL, b"").ok()?;
         Some(Self { secrets, exported, side: quic.side() })
@@ -34,12 +34,12 @@ impl<'a> ChannelBinding<'a> {
         secret.keyed_hash(&[&self.exported, role].concat())
     }
 
-    /// The keys under which `sender` encrypts its cluster's name: one for each secret, or with no
+    /// The keys under which `sender` encrypts its names: one for each secret, or with no
     /// secret one that the TLS session alone gives.
     pub(super) fn name_keys(&self, sender: Side) -> Vec<blake3::Hash> {
         let role: &[u8] = if sender.is_client() { b"dialler's name" } else { b"acceptor's name" };
         let input = [&self.exported, role].concat();
-        match self.secrets {
+        match &self.secrets[..] {
             [] => vec![blake3::hash(&input)],
             secrets => secrets.iter().map(|secret| secret.keyed_hash(&input)).collect(),
         }
@@ -50,18 +50,19 @@ impl<'a> ChannelBinding<'a> {
         Proofs(std::array::from_fn(proof))
     }
 
-    /// Passes if the two sides have a secret in common, or neither has any.
-    pub(super) fn check(&self, Proofs(theirs): &Proofs) -> Result<(), AdmissionRefusal> {
-        let is_proved = |secret| {
+    /// Passes if the two sides have a secret in common, or neither has any. Returns those in common.
+    pub(super) fn check(&self, Proofs(theirs): &Proofs) -> Result<Vec<Secret>, AdmissionRefusal> {
+        let is_proved = |secret: &&Secret| {
             // A `Hash` compares in constant time.
             let expected = self.proof(secret, !self.side);
             theirs.iter().flatten().any(|proof| expected == *proof)
         };
+        let common = Vec::from_iter(self.secrets.iter().filter(is_proved).cloned());
         match (self.secrets.is_empty(), theirs.iter().all(Option::is_none)) {
-            (true, true) => Ok(()),
+            (true, true) => Ok(common),
             (true, false) => Err(AdmissionRefusal::UnwantedSecret),
             (false, true) => Err(AdmissionRefusal::MissingSecret),
-            (false, false) if self.secrets.iter().any(is_proved) => Ok(()),
+            (false, false) if !common.is_empty() => Ok(common),
             (false, false) => Err(AdmissionRefusal::WrongSecret),
         }
     }

@@ -10,6 +10,7 @@ use super::{
     admission::{Hello, Welcome},
     framing::Framer,
     identity::{ED25519_PREFIX, id_of},
+    peer_requests::PeerRequest,
     refusal::{from_close, to_close},
     version::alpn_names,
 };
@@ -22,7 +23,7 @@ fn the_handshake_is_as_recorded() {
     }
     let id = id_of(&[&ED25519_PREFIX[..], &[7; 32]].concat()).unwrap();
     recording.add("the id of the public key whose bytes are all 7", <[u8; 16]>::from(id));
-    recording.add_type::<Hello>().add_type::<Welcome>();
+    recording.add_type::<Hello>().add_type::<Welcome>().add_type::<PeerRequest>();
 
     for (description, refusal) in recording.samples::<AdmissionRefusal>() {
         let close = to_close(&refusal);

@@ -20,7 +20,7 @@ use rootcast_engine::{
 };
 use tokio::time::Instant;
 
-use super::cluster_name::name_from_peer;
+use super::names::NameKind;
 use crate::{Error, NodeId};
 
 /// The most that is kept of a text from the network, in bytes.
@@ -113,7 +113,10 @@ pub(super) fn from_close(close: &ApplicationClose) -> Option<AdmissionRefusal> {
         9 => Full(reason),
         10 => Malformed,
         11 => {
-            let mut names = close.reason.split(|byte| *byte == b'\n').map(name_from_peer);
+            let mut names = close
+                .reason
+                .split(|byte| *byte == b'\n')
+                .map(|bytes| ClusterName(NameKind::Cluster.read(bytes)));
             OtherCluster { refuser: names.next()?, refused: names.next()? }
         }
         _ => return None,

@@ -35,7 +35,8 @@ impl Secret {
     }
 
     /// The one or two secrets in a file. It blocks.
-    fn read(path: &Path) -> Result<Vec<Self>, Error> {
+    pub fn read_file(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
+        let path = path.as_ref();
         let bad = |reason| Error::bad_file(path, reason);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_secret = |digits: &str| digits.len() >= 2 * blake3::OUT_LEN;
@@ -67,7 +68,7 @@ pub(crate) fn gather_secrets(
     files: &[PathBuf],
 ) -> Result<Vec<Secret>, Error> {
     for path in files {
-        given.extend(Secret::read(path)?);
+        given.extend(Secret::read_file(path)?);
     }
     let mut secrets = Vec::new();
     for secret in given {

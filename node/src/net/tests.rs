@@ -40,6 +40,8 @@ impl FrameHandler for FrameLog {
 
     fn seed_answered(&self, _: Contact) {}
 
+    fn set_peer_name(&self, _: NodeId, _: &str) {}
+
     fn peer_state(&self, _: NodeId) -> Option<PeerState> {
         None
     }

@@ -10,9 +10,9 @@ use rootcast_engine::{self as engine, Contact, NodeId, SubscriptionId, Time, Tra
 use tokio::task::coop;
 
 use super::{
+    answers::answer_inquiry,
     open_requests::RequestEvent,
     queues::QueueItem,
-    report::answer_inquiry,
     state::{NodePhase, NodeState, SharedNode},
 };
 use crate::net::{KeyFile, QuicNetwork, Tasks};
@@ -29,7 +29,9 @@ pub(crate) struct Driver {
     shared: Arc<SharedNode>,
     network: QuicNetwork<SharedNode>,
     tasks: Tasks,
+    /// When the engine has something to do, and when the node has.
     deadline: Option<Time>,
+    wake_at: Option<Time>,
     transmits: Vec<Transmit>,
     commands: Vec<NetworkCommand>,
     left: bool,
@@ -45,7 +47,17 @@ impl Driver {
         _key_file: Option<KeyFile>,
     ) -> Self {
         let (transmits, commands) = (Vec::new(), Vec::new());
-        Self { shared, network, tasks, deadline: None, transmits, commands, left: false, _key_file }
+        Self {
+            shared,
+            network,
+            tasks,
+            deadline: None,
+            wake_at: None,
+            transmits,
+            commands,
+            left: false,
+            _key_file,
+        }
     }
 
     pub(crate) async fn run(mut self) {
@@ -60,7 +72,7 @@ impl Driver {
             if self.left {
                 break;
             }
-            let deadline = self.deadline.map(|deadline| clock.instant(deadline));
+            let deadline = self.wake_at.map(|deadline| clock.instant(deadline));
             if let Some(deadline) = deadline.filter(|deadline| *deadline != timer.deadline()) {
                 timer.reset(deadline);
             }
@@ -91,11 +103,12 @@ impl Driver {
         }
         if self.deadline.is_some_and(|deadline| deadline <= now) {
             // Before the timeout, so that a subscription which is only slow does not count as stalled.
-            for id in state.subscriptions.take_progress() {
+            for id in state.subscriptions.take_progress(now) {
                 state.engine.consumed(now, id, 0);
             }
             state.engine.handle_timeout_with_paths(now, &|peer| self.network.path_to(peer));
         }
+        let own_deadline = self.keep_records(state, now);
         loop {
             while let Some(event) = state.engine.poll_event(now) {
                 self.dispatch(state, now, event);
@@ -107,7 +120,24 @@ impl Driver {
             }
         }
         self.deadline = state.engine.poll_deadline();
+        self.wake_at = self.deadline.into_iter().chain(own_deadline).min();
         now
+    }
+
+    /// Does what is due for the lists of topics and subscribers, and returns when more is.
+    fn keep_records(&self, state: &mut NodeState, now: Time) -> Option<Time> {
+        if state.phase != NodePhase::Running {
+            return None;
+        }
+        state.meters.expire(now, self.shared.settings.retention_age);
+        state.rosters.expire(&state.engine, now);
+        state.roster_sender.advance(&mut state.engine, &state.subscriptions, now);
+        let receipts = state.pending_receipts.counts();
+        if state.held_back.check(now, receipts) {
+            self.shared.held_back.notify_one();
+        }
+        let roster_deadline = state.roster_sender.deadline(&state.subscriptions);
+        state.held_back.deadline(receipts).into_iter().chain(roster_deadline).min()
     }
 
     fn dispatch(&mut self, state: &mut NodeState, now: Time, event: engine::Event) {
@@ -118,7 +148,11 @@ impl Driver {
             Redial(contact) => self.commands.push(NetworkCommand::Redial(contact)),
             Disconnect(peer) => self.commands.push(NetworkCommand::Disconnect(peer)),
             GuestRefused(host) => self.commands.push(NetworkCommand::GuestRefused(host)),
-            Peer(peer, change) => state.listeners.notify(peer, change),
+            Peer(peer, change) => {
+                state.rosters.handle_peer(peer, change, now);
+                state.roster_sender.handle_peer(peer, change);
+                state.listeners.notify(peer, state.names.get(peer), change);
+            }
             Subscribed(id) => state.subscriptions.confirm(id),
             TooManyNamed(id) => state.subscriptions.reject(id, self.shared.settings.max_named),
             Edited(id, revision) => {

@@ -6,7 +6,7 @@ use rootcast_engine::InquiryReply;
 use tokio::sync::mpsc::UnboundedSender;
 
 /// Twice the longest answer that a node writes.
-const MAX_ANSWER_BYTES: usize = 1 << 20;
+const MAX_ANSWER_BYTES: usize = 4 << 20;
 
 /// The result of an inquiry, with its tag.
 pub(crate) enum InquiryResult {

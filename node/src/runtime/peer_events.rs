@@ -4,6 +4,7 @@ use std::{
     fmt,
     future::poll_fn,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -21,6 +22,7 @@ const BACKLOG: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PeerEvent {
     peer: NodeId,
+    name: Option<Arc<str>>,
     kind: PeerEventKind,
     missed: u64,
 }
@@ -29,6 +31,11 @@ impl PeerEvent {
     /// The peer that changed.
     pub fn peer(&self) -> NodeId {
         self.peer
+    }
+
+    /// Its [name](crate::Builder::name), if that is known.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     /// What happened to it.
@@ -129,7 +136,7 @@ impl PeerListeners {
         PeerEvents { events: receiver.unwrap_or_else(ended).into(), missed: 0 }
     }
 
-    pub(crate) fn notify(&self, peer: engine::NodeId, change: PeerChange) {
+    pub(crate) fn notify(&self, peer: engine::NodeId, name: Option<Arc<str>>, change: PeerChange) {
         let kind = match change {
             PeerChange::Joined => PeerEventKind::Joined,
             PeerChange::Doomed => PeerEventKind::Doomed,
@@ -137,10 +144,10 @@ impl PeerListeners {
             PeerChange::Killed => PeerEventKind::Killed,
             PeerChange::Left => PeerEventKind::Left,
         };
-        tracing::debug!(%peer, "peer {kind}");
+        tracing::debug!(%peer, name = name.as_deref(), "peer {kind}");
         if let Some(sender) = &self.sender {
             // It fails only when nobody listens.
-            sender.send(PeerEvent { peer: NodeId(peer), kind, missed: 0 }).ok();
+            sender.send(PeerEvent { peer: NodeId(peer), name, kind, missed: 0 }).ok();
         }
     }
 
@@ -160,7 +167,7 @@ mod tests {
     async fn a_listener_that_falls_behind_is_told_how_many_events_it_missed() {
         let mut listeners = PeerListeners::default();
         for n in 0..BACKLOG + 5 {
-            listeners.notify(engine::NodeId::new(n as u128), PeerChange::Joined);
+            listeners.notify(engine::NodeId::new(n as u128), None, PeerChange::Joined);
         }
         listeners.end();
 

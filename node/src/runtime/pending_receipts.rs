@@ -17,6 +17,7 @@ use std::{
 
 use rootcast_engine::{MessageNumber, MessageRange, ReceiptOutcome, SettledReceipt};
 
+use super::held_back::ReceiptCounts;
 use crate::{Error, IncompleteReason, Receipt, ReceiptStatus, support::lock};
 
 const PAGE_SIZE: u64 = 256;
@@ -100,6 +101,7 @@ impl ReceiptPage {
 #[derive(Default)]
 pub(crate) struct PendingReceipts {
     pages: BTreeMap<u64, (Arc<Mutex<ReceiptPage>>, usize)>,
+    counts: ReceiptCounts,
     is_awaited: Arc<AtomicBool>,
 }
 
@@ -119,6 +121,7 @@ impl PendingReceipts {
         let new = || (Arc::new(Mutex::new(ReceiptPage::new(index, self.is_awaited.clone()))), 0);
         let (page, unsettled) = self.pages.entry(index).or_insert_with(new);
         *unsettled += 1;
+        self.counts.published += 1;
         PendingReceipt { page: page.clone(), slot: (number.0 % PAGE_SIZE) as usize }
     }
 
@@ -143,7 +146,9 @@ impl PendingReceipts {
             let slots = first.saturating_sub(page_start) as usize
                 ..(end - page_start).min(PAGE_SIZE) as usize;
             let Some((page, unsettled)) = self.pages.get_mut(&index) else { continue };
-            *unsettled = unsettled.saturating_sub(slots.len());
+            let count = slots.len().min(*unsettled);
+            *unsettled -= count;
+            self.counts.settled += count as u64;
             lock(page).settle(slots, receipt);
             if *unsettled == 0 && self.pages.keys().next_back() != Some(&index) {
                 self.pages.remove(&index);
@@ -156,6 +161,10 @@ impl PendingReceipts {
         let index = lock(&receipt.page).index;
         let is_own = Arc::ptr_eq(&self.pages.get(&index)?.0, &receipt.page);
         is_own.then_some(MessageNumber(index * PAGE_SIZE + receipt.slot as u64))
+    }
+
+    pub(crate) fn counts(&self) -> ReceiptCounts {
+        self.counts
     }
 
     /// How many receipts are pending.

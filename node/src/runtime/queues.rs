@@ -8,13 +8,14 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll, Waker},
 };
 
-use rootcast_engine::{Delivery, Gap, Pattern, Revision, SubscriptionId};
+use rootcast_engine::{Backlog, Delivery, Gap, Pattern, Revision, SubscriptionId, Time};
 
+use super::usage::SubscriptionDetails;
 use crate::Error;
 
 pub(crate) enum QueueItem {
@@ -50,7 +51,19 @@ struct SubscriptionQueue {
     /// Its session and its patterns, if it belongs to a session.
     session: u64,
     session_patterns: Vec<Pattern>,
+    details: SubscriptionDetails,
+    /// When it last took a message or a task.
+    read_at: Time,
     waker: Option<Waker>,
+}
+
+/// A delivery that a subscription has taken from its queue, and reads without the node's lock.
+struct OpenDelivery {
+    /// The subscription counts this down.
+    unread: Arc<AtomicUsize>,
+    /// What that was when it was last looked at.
+    last_unread: usize,
+    published: Time,
 }
 
 impl SubscriptionQueue {
@@ -65,17 +78,25 @@ impl SubscriptionQueue {
 #[derive(Default)]
 pub(crate) struct SubscriptionQueues {
     queues: HashMap<SubscriptionId, SubscriptionQueue>,
-    /// The subscriptions in the middle of a delivery, each with the flag that it sets on taking a
-    /// message.
-    pub(crate) reading: HashMap<SubscriptionId, Arc<AtomicBool>>,
+    /// The subscriptions that are in the middle of a delivery.
+    reading: HashMap<SubscriptionId, OpenDelivery>,
+    /// Counts the changes to the subscriptions and their patterns.
+    version: u64,
     /// The patterns of each session.
     pub(crate) sessions: HashMap<u64, BTreeMap<Pattern, SubscriptionId>>,
     ended: bool,
 }
 
 impl SubscriptionQueues {
-    pub(crate) fn insert(&mut self, id: SubscriptionId, session: u64, patterns: &[Pattern]) {
-        let mut queue = SubscriptionQueue { session, ..SubscriptionQueue::default() };
+    pub(crate) fn insert(
+        &mut self,
+        id: SubscriptionId,
+        session: u64,
+        patterns: &[Pattern],
+        details: SubscriptionDetails,
+    ) {
+        let mut queue = SubscriptionQueue { session, details, ..SubscriptionQueue::default() };
+        self.version += 1;
         if let Some(held) = self.sessions.get_mut(&session) {
             held.extend(patterns.iter().map(|pattern| (pattern.clone(), id)));
             queue.session_patterns = patterns.into();
@@ -144,9 +165,66 @@ impl SubscriptionQueues {
         }
     }
 
+    pub(crate) fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(crate) fn details(&self, id: SubscriptionId) -> Option<&SubscriptionDetails> {
+        self.queues.get(&id).map(|queue| &queue.details)
+    }
+
+    pub(crate) fn set_unattended(&mut self, id: SubscriptionId, is_unattended: bool) {
+        self.queues.entry(id).and_modify(|queue| queue.details.is_unattended = is_unattended);
+    }
+
+    pub(crate) fn note_read(&mut self, id: SubscriptionId, now: Time) {
+        self.queues.entry(id).and_modify(|queue| queue.read_at = now);
+    }
+
+    pub(crate) fn read_at(&self, id: SubscriptionId) -> Time {
+        self.queues.get(&id).map_or(Time::ZERO, |queue| queue.read_at)
+    }
+
+    /// A subscription begins to read a delivery, and counts `unread` down as it goes.
+    pub(crate) fn open_delivery(
+        &mut self,
+        id: SubscriptionId,
+        delivery: &Delivery,
+        unread: Arc<AtomicUsize>,
+    ) {
+        unread.store(delivery.len(), Relaxed);
+        let open =
+            OpenDelivery { unread, last_unread: delivery.len(), published: delivery.published() };
+        self.reading.insert(id, open);
+    }
+
+    pub(crate) fn close_delivery(&mut self, id: SubscriptionId, now: Time) {
+        self.reading.remove(&id);
+        self.note_read(id, now);
+    }
+
     /// The subscriptions that have read part of a delivery since the last call.
-    pub(crate) fn take_progress(&self) -> impl Iterator<Item = SubscriptionId> {
-        self.reading.iter().filter(|(_, flag)| flag.swap(false, Relaxed)).map(|(id, _)| *id)
+    pub(crate) fn take_progress(&mut self, now: Time) -> Vec<SubscriptionId> {
+        let has_read = |(id, open): (&SubscriptionId, &mut OpenDelivery)| {
+            let unread = open.unread.load(Relaxed);
+            (std::mem::replace(&mut open.last_unread, unread) != unread).then_some(*id)
+        };
+        let ids = Vec::from_iter(self.reading.iter_mut().filter_map(has_read));
+        ids.iter().for_each(|id| self.note_read(*id, now));
+        ids
+    }
+
+    /// The messages that a subscription has been given, and has not read.
+    pub(crate) fn backlog(&self, id: SubscriptionId) -> Backlog {
+        let open = self.reading.get(&id).map(|open| (open.unread.load(Relaxed), open.published));
+        let items = self.queues.get(&id).into_iter().flat_map(|queue| &queue.items);
+        let queued = items.filter_map(|item| match item {
+            QueueItem::Delivery(delivery) => Some((delivery.len(), delivery.published())),
+            _ => None,
+        });
+        let backlog =
+            |(count, published)| Backlog { messages: count as u64, since: Some(published) };
+        open.into_iter().chain(queued).map(backlog).fold(Backlog::default(), Backlog::and)
     }
 
     /// Ends every subscription after what it has queued.
@@ -199,6 +277,7 @@ impl SubscriptionQueues {
     pub(crate) fn remove(&mut self, id: SubscriptionId) -> bool {
         let Some(queue) = self.queues.remove(&id) else { return false };
         self.reading.remove(&id);
+        self.version += 1;
         if let Some(held) = self.sessions.get_mut(&queue.session) {
             queue.session_patterns.iter().for_each(|pattern| _ = held.remove(pattern));
         }
@@ -224,6 +303,7 @@ impl SubscriptionQueues {
         for (pattern, id) in patterns.iter().filter_map(|pattern| held.remove_entry(pattern)) {
             dropped.entry(id).or_default().insert(pattern);
         }
+        self.version += 1;
         for (id, patterns) in &dropped {
             let Some(queue) = self.queues.get_mut(id) else { continue };
             queue.session_patterns.retain(|held| !patterns.contains(held));

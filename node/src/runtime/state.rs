@@ -17,8 +17,15 @@ use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Ti
 use tokio::{runtime::Handle, sync::Notify};
 
 use super::{
-    inbox::DirectInbox, inquiries::Inquiries, open_requests::OpenRequests,
-    peer_events::PeerListeners, pending_receipts::PendingReceipts, queues::SubscriptionQueues,
+    held_back::HeldBackDetector,
+    inbox::DirectInbox,
+    inquiries::Inquiries,
+    names::NodeNames,
+    open_requests::OpenRequests,
+    peer_events::PeerListeners,
+    pending_receipts::PendingReceipts,
+    queues::SubscriptionQueues,
+    usage::{NeighbourRosters, OwnSubscriptions, RosterSender, TopicMeters},
 };
 use crate::{
     Error, Latency,
@@ -55,6 +62,9 @@ pub(crate) struct SharedNode {
     /// Notified when a waiting call should check again. Calls wait for the join, for room, or for a
     /// tree's aggregated interest.
     pub(crate) changed: Notify,
+    /// Notified when publishing has been held back for some seconds.
+    pub(crate) held_back: Notify,
+    pub(crate) me: engine::Contact,
     pub(crate) settings: engine::Settings,
     /// Where handlers and timers run, whichever thread asks for them.
     pub(crate) runtime: Handle,
@@ -64,6 +74,8 @@ pub(crate) struct NodeState {
     pub(crate) engine: Engine,
     pub(crate) clock: Clock,
     pub(crate) phase: NodePhase,
+    pub(crate) name: Arc<str>,
+    pub(crate) names: NodeNames,
     /// Where peers are told to dial a member.
     pub(crate) advertised: Option<SocketAddr>,
     /// Whether the advertised address was configured and no seed has dialled it back yet. Until
@@ -77,6 +89,10 @@ pub(crate) struct NodeState {
     pub(crate) pending_receipts: PendingReceipts,
     pub(crate) listeners: PeerListeners,
     pub(crate) receipt_latency: Latency,
+    pub(crate) meters: TopicMeters,
+    pub(crate) held_back: HeldBackDetector,
+    pub(crate) roster_sender: RosterSender,
+    pub(crate) rosters: NeighbourRosters,
     /// Whether the driver has been woken since it last drained the engine.
     pub(crate) driver_woken: bool,
     pub(crate) wake_driver: Arc<Notify>,
@@ -88,14 +104,19 @@ impl SharedNode {
     /// `engine` was made at [`Time::ZERO`], on the current runtime.
     pub(crate) fn new(
         engine: Engine,
+        (me, name): (engine::Contact, Arc<str>),
         advertised: Option<SocketAddr>,
         is_address_unchecked: bool,
     ) -> Self {
         let settings = engine.settings().clone();
+        let mut names = NodeNames::default();
+        names.insert(me.id, &name);
         let state = NodeState {
             engine,
             clock: Clock::start(),
             phase: NodePhase::Joining,
+            name,
+            names,
             advertised,
             is_address_unchecked,
             subscriptions: SubscriptionQueues::default(),
@@ -105,6 +126,10 @@ impl SharedNode {
             pending_receipts: PendingReceipts::default(),
             listeners: PeerListeners::default(),
             receipt_latency: Latency::new(),
+            meters: TopicMeters::default(),
+            held_back: HeldBackDetector::default(),
+            roster_sender: RosterSender::default(),
+            rosters: NeighbourRosters::default(),
             driver_woken: false,
             wake_driver: Arc::default(),
             last_topic: None,
@@ -112,6 +137,8 @@ impl SharedNode {
         Self {
             state: Mutex::new(state),
             changed: Notify::new(),
+            held_back: Notify::new(),
+            me,
             settings,
             runtime: Handle::current(),
         }
@@ -191,6 +218,32 @@ impl NodeState {
         }
     }
 
+    /// As [`try_input`](Self::try_input), for a message or a request of this size, which then counts
+    /// towards its topic's rate.
+    #[inline]
+    pub(crate) fn try_send<T>(
+        &mut self,
+        (topic, bytes): (Topic, usize),
+        call: impl FnOnce(&mut Engine, Time, Topic) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        match self.try_input(|engine, now| Ok((call(engine, now, topic.clone())?, now))) {
+            Ok((answer, now)) => {
+                self.meters.record(&topic, bytes, now);
+                Ok(answer)
+            }
+            Err(refusal) => {
+                if matches!(refusal, Refusal::Full) {
+                    self.held_back.note_full();
+                }
+                Err(refusal)
+            }
+        }
+    }
+
+    pub(crate) fn own_subscriptions(&self, now: Time) -> OwnSubscriptions<'_> {
+        OwnSubscriptions { engine: &self.engine, queues: &self.subscriptions, now }
+    }
+
     pub(crate) fn topic(&mut self, text: &str, namespace: TopicNamespace) -> Result<Topic, Error> {
         match &self.last_topic {
             _ if namespace == TopicNamespace::Reserved => Topic::reserved(text),
@@ -250,6 +303,10 @@ impl FrameHandler for SharedNode {
 
     fn seed_answered(&self, seed: engine::Contact) {
         self.lock().input(|engine, now| engine.handle_seed(now, seed));
+    }
+
+    fn set_peer_name(&self, peer: engine::NodeId, name: &str) {
+        self.lock().names.insert(peer, name);
     }
 
     fn peer_state(&self, peer: engine::NodeId) -> Option<PeerState> {

@@ -10,4 +10,5 @@ pub(crate) mod receipt;
 pub(crate) mod settings;
 pub(crate) mod stats;
 pub(crate) mod status;
+pub(crate) mod subscriber;
 pub(crate) mod view;

@@ -1,6 +1,6 @@
 //! What a node knows of one peer.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use rootcast_engine::{self as engine, PeerInfo};
 
@@ -10,25 +10,31 @@ use super::id::NodeId;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
     id: NodeId,
+    name: Option<Arc<str>>,
     addr: Option<SocketAddr>,
     state: PeerState,
     round_trip: Option<Duration>,
 }
 
 impl Peer {
-    pub(crate) fn new(info: PeerInfo) -> Option<Self> {
+    pub(crate) fn new(info: PeerInfo, name: Option<Arc<str>>) -> Option<Self> {
         let state = match info.state {
             engine::PeerState::Alive => PeerState::Alive,
             engine::PeerState::Doomed => PeerState::Doomed,
             engine::PeerState::Killed => return None,
         };
         let PeerInfo { contact, round_trip, .. } = info;
-        Some(Self { id: NodeId(contact.id), addr: contact.addr, state, round_trip })
+        Some(Self { id: NodeId(contact.id), name, addr: contact.addr, state, round_trip })
     }
 
     /// Its id.
     pub fn id(&self) -> NodeId {
         self.id
+    }
+
+    /// Its [name](crate::Builder::name), if that is known.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     /// Where it listens, or `None` for a guest.

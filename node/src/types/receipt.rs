@@ -72,6 +72,22 @@ pub enum IncompleteReason<'a> {
     ShutDown,
 }
 
+impl IncompleteReason<'_> {
+    /// The node that it is about, whose name [`Node::name_of`](crate::Node::name_of) finds.
+    pub fn node(&self) -> Option<NodeId> {
+        match self {
+            Self::NotReading(node) | Self::Unreachable(node) => Some(*node),
+            _ => None,
+        }
+    }
+
+    /// The same clause as it displays as, with the name of its node after the id.
+    pub fn naming(&self, name: Option<&str>) -> String {
+        let Some((node, name)) = self.node().zip(name) else { return self.to_string() };
+        self.to_string().replacen(&node.to_string(), &format!("{node} ({name})"), 1)
+    }
+}
+
 impl IncompleteReason<'static> {
     pub(crate) fn of_cause(cause: IncompleteCause) -> Self {
         match cause {

@@ -1,6 +1,6 @@
 //! The status that one node has reported.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{id::NodeId, peer::Peer, stats::Stats};
 
@@ -9,6 +9,7 @@ use super::{id::NodeId, peer::Peer, stats::Stats};
 #[derive(Clone, Debug)]
 pub struct NodeStatus {
     pub(crate) id: NodeId,
+    pub(crate) name: Arc<str>,
     pub(crate) addr: Option<SocketAddr>,
     pub(crate) version: String,
     pub(crate) uptime: Duration,
@@ -20,6 +21,11 @@ impl NodeStatus {
     /// Its id.
     pub fn id(&self) -> NodeId {
         self.id
+    }
+
+    /// Its [name](crate::Builder::name).
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Where peers dial it, or `None` for a guest.

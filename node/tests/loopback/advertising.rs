@@ -79,7 +79,7 @@ async fn a_peer_is_dialled_back_once_at_most_in_each_way() {
     let connection = RawPeer::new().connect_admitted(address(&node)).await;
     for request in [(first, false), (first, true), (second, false), (second, true)] {
         assert_eq!(
-            exchange(&connection, &postcard::to_allocvec(&request).unwrap()).await,
+            exchange(&connection, &postcard::to_allocvec(&(0_u8, request)).unwrap()).await,
             Ok(vec![0])
         );
     }

@@ -121,8 +121,7 @@ async fn names_in_a_refusal_are_cut_and_escaped() {
         None
     });
     let error = failure(builder().join(seed)).await.to_string();
-    let names =
-        format!(r#""\u{{1b}}[2J\u{{202e}}", and this node to the cluster "{}""#, "x".repeat(64));
+    let names = format!(r#""[2J\u{{202e}}", and this node to the cluster "{}""#, "x".repeat(64));
     assert!(error.ends_with(&names), "{error}");
 }
 

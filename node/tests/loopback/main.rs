@@ -24,3 +24,4 @@ mod secrets;
 mod sessions;
 mod starting_and_stopping;
 mod udp_proxy;
+mod usage;

@@ -28,7 +28,8 @@ use rustls::{
 use super::cluster::with_timeout;
 
 /// An empty list of encrypted names.
-const NO_CLUSTER_NAME: u8 = 0;
+/// Neither a cluster's name nor a node's.
+const NO_NAMES: [u8; 2] = [0; 2];
 
 #[derive(Debug)]
 struct AnyKey;
@@ -207,11 +208,11 @@ fn description() -> (u64, bool, HandshakeSettings) {
 }
 
 pub fn hello(proofs: Proofs) -> Vec<u8> {
-    postcard::to_allocvec(&(proofs, description(), 0u8, NO_CLUSTER_NAME)).unwrap()
+    postcard::to_allocvec(&(proofs, description(), 0u8, NO_NAMES)).unwrap()
 }
 
 pub fn welcome(proofs: Proofs, seen_at: SocketAddr) -> Vec<u8> {
-    postcard::to_allocvec(&(proofs, description(), seen_at, NO_CLUSTER_NAME)).unwrap()
+    postcard::to_allocvec(&(proofs, description(), seen_at, NO_NAMES)).unwrap()
 }
 
 /// The proofs in a hello or a welcome.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use rootcast::{Builder, Error, Node, ReceiptStatus::Complete, Secret, Settings};
+use rootcast::{Builder, Error, Node, PeerEventKind, ReceiptStatus::Complete, Secret, Settings};
 
 use crate::{cluster::*, raw_peer::*, udp_proxy::UdpProxy};
 
@@ -65,6 +65,32 @@ async fn a_secret_is_replaced_under_traffic_by_restarting_each_member_twice() {
     expect_numbers(&mut subscription, 0..4).await;
     let error = failure(holding(&[&old]).join(address(&nodes[0]))).await;
     assert!(error.to_string().ends_with(WRONG), "{error}");
+}
+
+#[tokio::test]
+async fn a_secret_is_replaced_in_running_nodes_and_only_a_node_without_it_notices() {
+    let [old, new] = secrets();
+    let seed = founder(&[&old]).await;
+    let joined = async || holding(&[&old]).join(address(&seed)).start().await.unwrap();
+    let (updated, forgotten) = (joined().await, joined().await);
+    let (mut subscription, mut events) = (subscribe(&updated).await, seed.peer_events());
+
+    for (number, secrets) in (0..).zip([vec![old.clone(), new.clone()], vec![new.clone()]]) {
+        for node in [&seed, &updated] {
+            node.set_secrets(secrets.clone()).unwrap();
+        }
+        assert_eq!(publish(&seed, numbered(number, 4)).await, (Complete, 1));
+        assert_eq!(number_of(next_message(&mut subscription).await.payload()), number);
+    }
+    let doom = loop {
+        let event = with_timeout(events.next()).await.unwrap();
+        if event.kind() != PeerEventKind::Joined {
+            break (event.peer(), event.kind());
+        }
+    };
+    assert_eq!(doom, (forgotten.id(), PeerEventKind::Doomed));
+    assert!(matches!(seed.set_secrets([]), Err(Error::BadSettings { .. })));
+    assert_eq!(publish(&seed, "still").await, (Complete, 1));
 }
 
 #[tokio::test]

@@ -44,12 +44,12 @@ impl Ring {
         doubts
     }
 
-    /// A founder at a known address does not know its subscribers until peers have had time to call.
-    /// A member that joins it meanwhile may be as new as it is.
+    /// A founder at a known address does not know its publishers and subscribers until peers have had
+    /// time to call. A member that joins it meanwhile may be as new as it is.
     fn uncalled(&self, cx: &RingContext<'_>) -> Unknowns<Time> {
         let since = self.started + cx.settings.repair_pace * CALL_PACES - cx.settings.grace;
-        let subscribers = (self.start == StartMode::AloneAtKnownAddress).then_some(since);
-        Unknowns { subscribers, ..Unknowns::default() }
+        let is_founder = self.start == StartMode::AloneAtKnownAddress;
+        if is_founder { Unknowns::of_live_nodes(since) } else { Unknowns::default() }
     }
 
     /// Whether a key that this member is the root of may have another root in another ring.

@@ -293,6 +293,12 @@ impl Ring {
         if was_leaf || (was_greeted && (!self.is_active() || self.may_have_restarted_alone(cx))) {
             self.failed_neighbours.add(id, Unknowns::all(cx.now));
         }
+        // That neighbour had the standby copies of the trees of this founder's earlier incarnation.
+        let has_restarted =
+            self.may_have_restarted_alone(cx) && self.failed_neighbours.lost_at(self.me).is_some();
+        if has_restarted && was_greeted && !was_leaf && self.leaves.is_adjacent(id) {
+            self.doubt_all_keys(Unknowns::all(cx.now), cx);
+        }
         if was_leaf || was_greeted {
             self.repair.want_leaves(self.leaves.is_adjacent(id), cx);
         }

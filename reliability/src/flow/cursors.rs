@@ -11,8 +11,8 @@ use std::{collections::BTreeMap, ops::Range};
 use rootcast_base::{Rare, Time, invariant, invariant_eq};
 
 use super::{
-    Batch, BatchContent, BatchRead, BatchStore, DeliveryKind, FlowContext, FlowReader, FlowReaders,
-    TimeMarks,
+    Backlog, Batch, BatchContent, BatchRead, BatchStore, DeliveryKind, FlowContext, FlowReader,
+    FlowReaders, TimeMarks,
 };
 use crate::{FlowId, Seq, SubscriptionId};
 
@@ -50,6 +50,8 @@ pub(crate) struct FlowView<'a> {
     pub flow: FlowId,
     pub store: &'a BatchStore,
     pub end: Seq,
+    /// The end of the flow at its publisher, as far as this node knows.
+    pub latest: Seq,
 }
 
 impl Cursors {
@@ -69,6 +71,19 @@ impl Cursors {
 
     pub fn has(&self, id: SubscriptionId) -> bool {
         id < self.unknown
+    }
+
+    /// What a subscription has yet to be given of the flow. `marks` date the batches that have come.
+    pub fn backlog(&self, id: SubscriptionId, view: FlowView<'_>, marks: &TimeMarks) -> Backlog {
+        let next = self.separate.get(&id).map_or(self.shared, |cursor| cursor.next);
+        if !self.has(id) || view.latest <= next {
+            return Backlog::default();
+        }
+        let published = view.store.get(next).map(|batch| batch.published);
+        Backlog {
+            messages: view.latest.0 - next.0,
+            since: published.or_else(|| marks.time_of(next)),
+        }
     }
 
     /// Whether any cursor has a batch to read in the store.
@@ -267,7 +282,7 @@ impl FlowCursor {
     fn read(
         &mut self,
         (id, readers): (SubscriptionId, &mut FlowReaders),
-        (FlowView { flow, store, end }, furthest): (FlowView<'_>, &mut Seq),
+        (FlowView { flow, store, end, .. }, furthest): (FlowView<'_>, &mut Seq),
         cx: &mut FlowContext<'_>,
         count: &mut dyn FnMut(Range<Seq>, DeliveryKind),
         is_unread: &mut bool,

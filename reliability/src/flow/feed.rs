@@ -30,6 +30,9 @@ const ACKS_PER_WINDOW: usize = 4;
 /// stay within a feed's ack timeout.
 const SKIP_LINGER: Duration = Duration::from_millis(40);
 
+/// How soon a receiver whose window is full is told, by a probe, how far the flow has moved on.
+const BACKLOG_DELAY: Duration = Duration::from_millis(500);
+
 /// Pushes a flow to one neighbour within a window, and replays what that neighbour asks for.
 #[derive(Debug)]
 pub struct Feed {
@@ -37,6 +40,10 @@ pub struct Feed {
     to: NodeId,
     /// The next position to push.
     next: Seq,
+    /// The end of the flow at its publisher, as far as this node knows.
+    latest: Seq,
+    /// When to tell the receiver of `latest`, unless a batch does so sooner.
+    report_latest_at: Option<Time>,
     window: FeedWindow,
     /// The bytes pushed since the last batch that asked for an immediate ack to free the window.
     cost_since_urgent: usize,
@@ -71,6 +78,8 @@ impl Feed {
             id,
             to,
             next: Seq(0),
+            latest: Seq(0),
+            report_latest_at: None,
             window: FeedWindow::default(),
             cost_since_urgent: 0,
             skipped: None,
@@ -199,7 +208,10 @@ impl Feed {
     /// Sends what the receiver asked for, and then what is new, as far as the store has it.
     /// The publisher is waiting for the acks of what is before `urgent`.
     pub(crate) fn pump(&mut self, view: FlowView<'_>, urgent: Seq, cx: &mut FlowContext<'_>) {
-        let FlowView { flow, store, end } = view;
+        let FlowView { flow, store, end, latest } = view;
+        if std::mem::replace(&mut self.latest, latest) < latest {
+            self.report_latest_at.get_or_insert(cx.now + BACKLOG_DELAY);
+        }
         if !self.awaits_ack() {
             self.waiting_since = cx.now;
         }
@@ -238,6 +250,11 @@ impl Feed {
             (self.waiting_since, self.has_probed) = (cx.now, true);
             self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
             cx.rare.note(Rare::TailProbed);
+            self.probe(cx);
+        }
+        if self.next >= latest {
+            self.report_latest_at = None;
+        } else if self.report_latest_at.is_some_and(|at| at <= cx.now) {
             self.probe(cx);
         }
     }
@@ -298,15 +315,18 @@ impl Feed {
         }
     }
 
-    fn send(&self, batch: (Batch, AckUrgency), is_replay: bool, cx: &mut FlowContext<'_>) {
-        let (header, payload) = DataHeader::carrying(self.id, self.served, batch, cx.now);
+    fn send(&mut self, batch: (Batch, AckUrgency), is_replay: bool, cx: &mut FlowContext<'_>) {
+        self.report_latest_at = None;
+        let (header, payload) =
+            DataHeader::carrying(self.id, self.served, batch, self.latest, cx.now);
         cx.output.push(FlowOutput::Data(OutboundBatch { to: self.to, header, payload, is_replay }));
     }
 
     fn probe(&mut self, cx: &mut FlowContext<'_>) {
         self.send_skipped(AckUrgency::Nobody, cx);
-        let (header, payload) =
-            (DataHeader::probe(self.id, self.served, self.next), BatchPayload::default());
+        self.report_latest_at = None;
+        let header = DataHeader::probe(self.id, self.served, self.next, self.latest);
+        let payload = BatchPayload::default();
         cx.output.push(FlowOutput::Data(OutboundBatch {
             to: self.to,
             header,
@@ -337,7 +357,11 @@ impl Feed {
 
     /// When to [`pump`](Self::pump) though nothing has happened.
     pub(crate) fn deadline(&self) -> Option<Time> {
-        earliest([self.probe_at(), self.skipped.as_ref().map(|skipped| skipped.1)])
+        earliest([
+            self.probe_at(),
+            self.report_latest_at,
+            self.skipped.as_ref().map(|skipped| skipped.1),
+        ])
     }
 
     fn probe_at(&self) -> Option<Time> {

@@ -11,6 +11,7 @@
 //! What is pushed may be filtered to what the receiver wants. What is replayed never is, so a
 //! filtered batch that is not acceptable is repaired like a lost one.
 
+mod backlog;
 mod batch;
 mod cursors;
 mod delivery_counts;
@@ -32,6 +33,7 @@ use std::time::Duration;
 
 use rootcast_base::{NodeId, RarePaths, Time};
 
+pub use backlog::Backlog;
 pub use batch::{Batch, BatchContent, BatchPayload};
 pub(crate) use cursors::{Cursors, FlowView};
 pub(crate) use delivery_counts::DeliveryCounts;

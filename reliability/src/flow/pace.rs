@@ -35,7 +35,7 @@ impl Pace {
         let count = on_paths.clone().count();
         if count == 0 {
             return match paced_by(PacedBy::Reader).max() {
-                Some(next) => Self { next, by: PacedBy::Reader },
+                Some(next) => Self { next: next.min(head), by: PacedBy::Reader },
                 None => Self { next: head, by: PacedBy::Nothing },
             };
         }
@@ -64,5 +64,6 @@ mod tests {
         assert_eq!(pace(&[(1, Path), (9, Path), (4, Path)]), (4, Path));
         assert_eq!(pace(&[(1, Reader), (8, Reader), (4, Path)]), (4, Path));
         assert_eq!(pace(&[(1, Reader), (8, Reader), (9, Nothing)]), (8, Reader));
+        assert_eq!(pace(&[(20, Reader)]), (9, Reader), "a child may be ahead of its new parent");
     }
 }

@@ -8,9 +8,9 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 use rootcast_base::{NodeId, Rare, Time, earliest, invariant, invariant_eq};
 
 use super::{
-    Absences, Ack, AckTime, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors,
-    DataHeader, DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReader, FlowReaders, FlowView,
-    HeldFloor, PayloadNeed, TimeMarks,
+    Absences, Ack, AckTime, Backlog, Batch, BatchContent, BatchPayload, BatchStore, CountRound,
+    Cursors, DataHeader, DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReader, FlowReaders,
+    FlowView, HeldFloor, PayloadNeed, TimeMarks,
     pace::{Pace, PacedBy},
     receiver::FlowReceiver,
     wire::{AckProgress, MAX_RANGES},
@@ -32,6 +32,8 @@ pub struct Relay {
     marks: TimeMarks,
     /// The end of what has arrived in order. What the store lacks before it comes only on request.
     head: Seq,
+    /// The end of the flow at its publisher, as the upstream has last reported it.
+    latest: Seq,
     /// The end of the last idle marker.
     idle_at: Option<Seq>,
     /// The end of its messages and when the last was published, once the publisher has said that it
@@ -75,6 +77,7 @@ impl Relay {
             store: BatchStore::default(),
             marks: TimeMarks::default(),
             head: Seq(0),
+            latest: Seq(0),
             idle_at: None,
             end: None,
             taken: Seq(0),
@@ -189,6 +192,13 @@ impl Relay {
         self.cursors.has(id)
     }
 
+    /// What a subscription has yet to be given. With no upstream, the rest may never come.
+    pub fn backlog(&self, id: SubscriptionId) -> Backlog {
+        let latest = if self.upstream.is_some() { self.latest.max(self.head) } else { self.head };
+        let view = FlowView { flow: self.flow, store: &self.store, end: self.head, latest };
+        self.cursors.backlog(id, view, &self.marks)
+    }
+
     /// Forgets a subscription.
     pub fn remove_reader(&mut self, id: SubscriptionId) {
         self.cursors.remove(id);
@@ -203,6 +213,7 @@ impl Relay {
     ) {
         let Some(upstream) = &mut self.upstream else { return };
         upstream.note(&header);
+        self.latest = self.latest.max(header.latest());
         let may_be_replay = !upstream.may_ask();
         let Some(batch) = header.into_batch(payload, cx.now) else { return };
         if self.store.holds(batch.range.start) || (batch.range.end <= self.head && !may_be_replay) {
@@ -332,9 +343,10 @@ impl Relay {
         self.mark_missed(absences, cx);
         self.deliver(readers, cx);
         let urgent = self.upstream.as_ref().map_or(Seq(0), |upstream| upstream.urgent_floor);
+        let (flow, end, latest) = (self.flow, self.head, self.latest.max(self.head));
         for feed in self.feeds.values_mut() {
             feed.catch_up_with(self.taken);
-            feed.pump(FlowView { flow: self.flow, store: &self.store, end: self.head }, urgent, cx);
+            feed.pump(FlowView { flow, store: &self.store, end, latest }, urgent, cx);
         }
         // With no upstream there are no feeds either, and the children's needs are unknown.
         let limit = if self.upstream.is_some() { self.head } else { self.floor };
@@ -369,7 +381,8 @@ impl Relay {
     }
 
     fn deliver(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {
-        let view = FlowView { flow: self.flow, store: &self.store, end: self.head };
+        let view =
+            FlowView { flow: self.flow, store: &self.store, end: self.head, latest: self.head };
         let count = &mut |range: Range<Seq>, kind| {
             self.counted = self.counted.max(range.end);
             self.delivery_counts.add_own(range, kind);

@@ -40,6 +40,12 @@ impl TimeMarks {
         self.0.last().map(|mark| mark.1)
     }
 
+    /// When the message at a position was published, or a little later. For one that has not come
+    /// yet, it is the time of the last that has.
+    pub fn time_of(&self, position: Seq) -> Option<Time> {
+        self.0.iter().find(|mark| position < mark.0).or(self.0.last()).map(|mark| mark.1)
+    }
+
     /// A position that is not after any message published since `time`.
     pub fn before(&self, time: Time) -> Seq {
         self.0.iter().rfind(|mark| mark.1 < time).map_or(Seq(0), |mark| mark.0)

@@ -65,6 +65,8 @@ pub struct DataHeader {
     pub(super) served: ReplayRound,
     pub(super) start: Seq,
     pub(super) count: u64,
+    /// How many more messages the flow has, as far as the sender knows.
+    pub(super) ahead: u64,
     pub(super) age: Age,
     pub(super) kind: DataKind,
     pub(super) urgency: AckUrgency,
@@ -87,25 +89,28 @@ pub(super) enum DataKind {
     Lost {
         is_counted: bool,
     },
-    /// Tells only that everything before `start` has been sent, which shows up a lost tail.
+    /// Tells that everything before `start` has been sent, which shows up a lost tail.
     Probe,
     HeaderOnly,
     Filtered(Revision),
 }
 
 impl DataHeader {
-    pub(super) fn probe(feed: FeedId, served: ReplayRound, start: Seq) -> Self {
+    pub(super) fn probe(feed: FeedId, served: ReplayRound, start: Seq, latest: Seq) -> Self {
+        let ahead = latest.0.saturating_sub(start.0);
         let (age, urgency) = (Age::default(), AckUrgency::Nobody);
-        Self { feed, served, start, count: 0, age, kind: DataKind::Probe, urgency }
+        Self { feed, served, start, count: 0, ahead, age, kind: DataKind::Probe, urgency }
     }
 
     pub(super) fn carrying(
         feed: FeedId,
         served: ReplayRound,
         (batch, urgency): (Batch, AckUrgency),
+        latest: Seq,
         now: Time,
     ) -> (Self, BatchPayload) {
         let (start, count, age) = (batch.range.start, batch.count(), batch.published.age(now));
+        let ahead = latest.0.saturating_sub(batch.range.end.0);
         let (kind, payload) = match batch.content {
             BatchContent::Messages(payload) => (DataKind::Messages, payload),
             BatchContent::Filtered(revision, payload) => (DataKind::Filtered(revision), payload),
@@ -115,12 +120,12 @@ impl DataHeader {
                 (DataKind::Lost { is_counted }, BatchPayload::default())
             }
         };
-        (Self { feed, served, start, count, age, kind, urgency }, payload)
+        (Self { feed, served, start, count, ahead, age, kind, urgency }, payload)
     }
 
     /// A probe in place of a frame whose payload cannot be read. It tells only that the frame was sent.
     pub fn without_payload(self) -> Self {
-        Self::probe(self.feed, self.served, self.end())
+        Self::probe(self.feed, self.served, self.end(), self.latest())
     }
 
     /// Fills a header-only frame, given the batch that its publisher has at a position.
@@ -144,6 +149,11 @@ impl DataHeader {
 
     pub(super) fn end(&self) -> Seq {
         Seq(self.start.0.saturating_add(self.count))
+    }
+
+    /// The end of the flow, as far as the sender knew it.
+    pub(super) fn latest(&self) -> Seq {
+        Seq(self.end().0.saturating_add(self.ahead))
     }
 
     pub(super) fn into_batch(self, payload: BatchPayload, now: Time) -> Option<Batch> {

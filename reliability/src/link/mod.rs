@@ -88,7 +88,12 @@ pub enum LinkEvent<M> {
     /// The peer has missed two tries while payload was passing.
     Overdue(Contact),
     /// Send the peer a probe that it answers at once, and pass on the answer.
-    Ping(Contact),
+    Ping {
+        /// Whom to ping.
+        peer: Contact,
+        /// How many pings have gone unanswered before this one.
+        unanswered: u8,
+    },
     /// The peer has stopped answering (`true`), or answers again before its doom.
     Suspected(Contact, bool),
     /// The round trip to the peer is known now.

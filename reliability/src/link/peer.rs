@@ -396,7 +396,9 @@ impl<M: Clone> Link<M> {
             let round_trip =
                 self.round_trip.map_or(settings.max_resend_timeout, |it| it.expected());
             match self.suspicion.step(now, round_trip, backoff, settings) {
-                Some(SuspicionStep::Ping) => shared.events.push_back(LinkEvent::Ping(self.contact)),
+                Some(SuspicionStep::Ping(unanswered)) => {
+                    shared.events.push_back(LinkEvent::Ping { peer: self.contact, unanswered });
+                }
                 Some(SuspicionStep::Suspect) => self.suspect(shared),
                 None => {}
             }

@@ -41,7 +41,8 @@ enum Verdict {
 
 /// What the link is to do.
 pub(super) enum SuspicionStep {
-    Ping,
+    /// With how many pings have gone unanswered.
+    Ping(u8),
     Suspect,
 }
 
@@ -187,6 +188,6 @@ impl Suspicion {
             _ => Duration::ZERO,
         };
         self.pings = Some((sent + 1, now + pause.max(settings.min_resend_timeout / 20)));
-        Some(SuspicionStep::Ping)
+        Some(SuspicionStep::Ping(sent))
     }
 }

@@ -26,8 +26,8 @@ pub use source::FlowSource;
 use unsettled::{BatchRef, UnsettledBundle};
 
 use crate::{
-    Epoch, FlowId, IncompleteCause,
-    flow::{Batch, BatchPayload, DataHeader, FlowContext, FlowReaders},
+    Epoch, FlowId, IncompleteCause, SubscriptionId,
+    flow::{Backlog, Batch, BatchPayload, DataHeader, FlowContext, FlowReaders},
 };
 
 const MAX_BACKLOG_PER_FLOW: usize = 16;
@@ -272,6 +272,11 @@ impl Publisher {
     /// Whether a flow has a batch with no delivery result.
     pub fn is_behind(&self, epoch: Epoch) -> bool {
         self.sources.get(&epoch).is_some_and(FlowSource::is_behind)
+    }
+
+    /// What one of this node's subscriptions has yet to be given of a flow.
+    pub fn backlog_of(&self, id: SubscriptionId, epoch: Epoch) -> Backlog {
+        self.sources.get(&epoch).map(|source| source.backlog_of(id)).unwrap_or_default()
     }
 
     /// What is retained, in bytes.

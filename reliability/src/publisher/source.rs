@@ -12,7 +12,7 @@ use super::{
 use crate::{
     FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{
-        Ack, AckTime, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors,
+        Ack, AckTime, Backlog, Batch, BatchContent, BatchPayload, BatchStore, CountRound, Cursors,
         DeliveryCounts, Feed, FeedOffer, FlowContext, FlowReaders, FlowView, PayloadNeed,
         TimeMarks,
     },
@@ -289,13 +289,21 @@ impl FlowSource {
         self.cursors.remove(id);
     }
 
+    /// What one of this node's subscriptions has yet to be given.
+    pub(super) fn backlog_of(&self, id: SubscriptionId) -> Backlog {
+        let view =
+            FlowView { flow: self.flow, store: &self.store, end: self.head, latest: self.head };
+        self.cursors.backlog(id, view, &self.marks)
+    }
+
     /// The flow ends, which is a gap for those that have not read it all.
     pub(super) fn abandon(&self, readers: &FlowReaders, cx: &mut FlowContext<'_>) {
         self.cursors.report_unread((self.flow, self.end()), None, readers, cx);
     }
 
     pub(super) fn pump(&mut self, readers: &mut FlowReaders, cx: &mut FlowContext<'_>) {
-        let view = FlowView { flow: self.flow, store: &self.store, end: self.head };
+        let view =
+            FlowView { flow: self.flow, store: &self.store, end: self.head, latest: self.head };
         let count = &mut |range, kind| self.delivery_counts.add_own(range, kind);
         if self.cursors.read(view, readers, cx, count) {
             self.delivery_counts.mark_incomplete(self.head, IncompleteCause::NotReading(cx.me));

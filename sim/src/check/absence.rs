@@ -80,7 +80,9 @@ impl TraceHistory<'_> {
         let has_reached_root = self.messages.iter().filter(is_of_flow).any(|it| {
             it.receipt.is_some_and(|(_, outcome, _)| outcome != ReceiptOutcome::Incomplete)
         });
-        let until_end = message.line..publisher.ended.min(self.trace.len() - 1);
+        // A publisher that is leaving goes on trying until it has the receipt.
+        let given_up = message.receipt.map_or(0, |(line, ..)| line);
+        let until_end = message.line..publisher.ended.max(given_up).min(self.trace.len() - 1);
         let was_cut = self.faults.has_cut(until_end.clone());
         // In a split, the root that has the record may end before the rings have met again.
         let met =

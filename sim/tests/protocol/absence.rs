@@ -392,6 +392,34 @@ fn a_founder_that_restarts_beside_a_paused_root_does_not_say_that_there_are_no_s
 }
 
 #[test]
+fn a_founder_that_restarts_beside_its_paused_heir_does_not_forget_that_it_subscribes() {
+    for_seeds(4, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 5), topic("t"));
+        let members = harness.closest_first(&scope);
+        harness.subscription(members[1], &scope);
+        harness.subscription(members[3], &scope);
+        harness.round_trip(members[2], &scope);
+        harness.freeze(members[1]);
+        harness.run_for(ms(100));
+        harness.restart(members[0], &[]);
+        harness.run_for(secs(5));
+        assert_eq!(harness.round_trip(members[2], &scope), (Incomplete, 1));
+    });
+}
+
+#[test]
+fn a_subscription_at_a_restarted_founder_is_in_force_only_once_its_cluster_knows_of_it() {
+    for_seeds(8, |seed| {
+        let (mut harness, scope) = (Harness::new(seed, 4), topic("t"));
+        let members = harness.closest_first(&scope);
+        assert_eq!(harness.round_trip(members[1], &scope), (NoSubscribers, 0));
+        harness.restart(members[3], &[]);
+        harness.subscription(members[3], &scope);
+        assert_eq!(harness.round_trip(members[1], &scope), (Complete, 1));
+    });
+}
+
+#[test]
 fn a_publisher_that_sleeps_through_its_leave_leaves_the_message_or_a_gap() {
     for_seeds(4, |seed| {
         let (mut harness, scope) = (Harness::new(seed, 4), topic("t"));

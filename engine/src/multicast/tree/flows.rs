@@ -13,8 +13,8 @@ use rootcast_overlay::{Edge, HoldId, Key, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{
     FlowId, IncompleteCause, Seq, SubscriptionId,
     flow::{
-        Absences, Ack, AckTime, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders, HeldFloor,
-        Relay,
+        Absences, Ack, AckTime, Backlog, Batch, BatchPayload, DataHeader, FeedOffer, FlowReaders,
+        HeldFloor, Relay,
     },
 };
 
@@ -128,6 +128,13 @@ impl Flows {
     /// The same, of all publishers.
     pub fn unfinished(&self) -> impl Iterator<Item = FlowRecord<Time>> {
         self.flows.iter().filter_map(|(id, flow)| flow.record_if_fed(*id))
+    }
+
+    /// What a subscription has yet to be given of the flows that are not abandoned.
+    pub fn backlog(&self, id: SubscriptionId) -> Backlog {
+        let live =
+            self.flows.values().filter(|it| !matches!(it.upstream, Upstream::Abandoned { .. }));
+        live.map(|flow| flow.relay.backlog(id)).fold(Backlog::default(), Backlog::and)
     }
 
     /// The subscriptions that are owed a message of a flow, and have never been offered that flow.

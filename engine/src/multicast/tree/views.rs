@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use rootcast_base::{NodeId, Time, invariant};
 use rootcast_overlay::{Key, NextHop, PathState, RootDoubts, TreeNode};
-use rootcast_reliability::Epoch;
-use rootcast_reliability::{IncompleteCause, SubscriptionId, publisher::Publisher};
+use rootcast_reliability::{
+    Epoch, IncompleteCause, SubscriptionId, flow::Backlog, publisher::Publisher,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Tree, publication::Publication};
@@ -54,6 +55,12 @@ impl Tree {
             subscriptions: self.flows.readers.len() as u64,
             publishes: self.is_publishing() || is_advertised,
         }
+    }
+
+    /// What a subscription has yet to be given, of this node's own flow and the others.
+    pub fn backlog(&self, id: SubscriptionId, publisher: &Publisher) -> Backlog {
+        let own = self.own_flow().map(|epoch| publisher.backlog_of(id, epoch));
+        self.flows.backlog(id).and(own.unwrap_or_default())
     }
 
     /// This node's parent among the subscribers.

@@ -13,13 +13,20 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use rootcast_clock::Instant;
-use rootcast_engine::{Contact, Key, NodeId, TreePosition};
+use rootcast_engine::{Contact, NodeId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::survey::SilentNode;
 use crate::{
-    Error, Node, NodeStatus,
-    runtime::{inquiries::InquiryResult, report::StatusReport},
+    Error,
+    runtime::{
+        inquiries::InquiryResult,
+        question::Question,
+        report::{NodeReport, StatusReport},
+        state::SharedNode,
+    },
 };
 
 /// How many first inquiries are in flight at a time, in a survey and in a search for one node. An
@@ -31,14 +38,30 @@ const MAX_NODES: usize = 1 << 16;
 /// Each try waits twice as long as the one before.
 const MAX_TRIES: u32 = 8;
 
-/// A node's status, and its positions in trees, each after the index of the tree's key.
-pub(super) type NodeReport = (NodeStatus, Vec<(usize, TreePosition)>);
+/// When a crawl has done its job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    AllNodes,
+    ReportOf(NodeId),
+    /// Any peer of the node can give that.
+    NameOf(NodeId),
+}
+
+/// Each list is in the order of the nodes' ids.
+pub(super) struct CrawlResult {
+    pub reports: Vec<NodeReport>,
+    /// The expected nodes that have not answered.
+    pub silent: Vec<SilentNode>,
+    /// Whether one of those has had no more than half of the timeout to do so.
+    pub was_cut_short: bool,
+}
 
 pub(super) struct Crawler<'a> {
-    node: &'a Node,
-    keys: Vec<Key>,
-    /// The one node that is wanted, unless all are.
-    target: Option<NodeId>,
+    shared: &'a SharedNode,
+    question: Bytes,
+    goal: Goal,
+    /// The nodes that answered the last question.
+    answered: Vec<NodeId>,
     nodes: BTreeMap<NodeId, DiscoveredNode>,
     /// The expected nodes that have not answered yet.
     awaited: BTreeSet<NodeId>,
@@ -64,13 +87,14 @@ struct DiscoveredNode {
 }
 
 impl<'a> Crawler<'a> {
-    pub(super) fn new(node: &'a Node, keys: Vec<Key>, target: Option<NodeId>) -> Self {
+    pub(super) fn new(shared: &'a SharedNode, question: &Question, goal: Goal) -> Self {
         let (nodes, awaited, unasked, in_flight, deadlines, tags, reports) = Default::default();
         let results = unbounded_channel();
         let mut crawler = Self {
-            node,
-            keys,
-            target,
+            shared,
+            question: question.encode(),
+            goal,
+            answered: Vec::new(),
             nodes,
             awaited,
             unasked,
@@ -80,17 +104,49 @@ impl<'a> Crawler<'a> {
             results,
             reports,
         };
-        crawler.discover(node.inner.me, Some(node.inner.me));
+        crawler.discover(shared.me, Some(shared.me));
         crawler
     }
 
-    /// Runs until every expected node or the target has answered, or until the timeout.
-    pub(super) async fn run(&mut self, timeout: Duration) -> Result<(), Error> {
-        let shared = &self.node.inner.shared;
+    /// The one node that the crawl is about, unless it is about all.
+    fn target(&self) -> Option<NodeId> {
+        match self.goal {
+            Goal::AllNodes => None,
+            Goal::ReportOf(id) | Goal::NameOf(id) => Some(id),
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.awaited.is_empty()
+            || match self.goal {
+                Goal::AllNodes => false,
+                Goal::ReportOf(id) => self.reports.contains_key(&id),
+                Goal::NameOf(id) => self.shared.lock().names.get(id).is_some(),
+            }
+    }
+
+    /// Puts another question to the nodes that answered the last one.
+    pub(super) async fn ask_again(
+        &mut self,
+        question: &Question,
+        timeout: Duration,
+    ) -> Result<CrawlResult, Error> {
+        self.close_inquiries();
+        self.question = question.encode();
+        (self.awaited, self.unasked, self.in_flight, self.deadlines) = Default::default();
+        for id in std::mem::take(&mut self.answered) {
+            if let Some(DiscoveredNode { contact, referrer, .. }) = self.nodes.remove(&id) {
+                self.discover(contact, referrer.or(Some(contact)));
+            }
+        }
+        self.run(timeout).await
+    }
+
+    /// Runs until the goal is reached, every expected node has answered, or the timeout has come.
+    pub(super) async fn run(&mut self, timeout: Duration) -> Result<CrawlResult, Error> {
+        let shared = self.shared;
         let (mut end, mut retry_timer) = (shared.timer(timeout), shared.timer(timeout));
-        while !self.awaited.is_empty()
-            && !self.target.is_some_and(|id| self.reports.contains_key(&id))
-        {
+        while !self.is_done() {
             self.ask_those_due()?;
             let next = self.deadlines.first().map(|(at, _)| *at);
             next.into_iter().for_each(|at| retry_timer.reset(at));
@@ -108,7 +164,13 @@ impl<'a> Crawler<'a> {
         while let Ok(result) = self.results.1.try_recv() {
             self.handle(result)?;
         }
-        Ok(())
+        self.answered = self.reports.keys().copied().collect();
+        let reports = std::mem::take(&mut self.reports).into_values().collect();
+        Ok(CrawlResult {
+            reports,
+            silent: self.silent(),
+            was_cut_short: self.was_cut_short(timeout),
+        })
     }
 
     /// Records a node that a report has named. `referrer` is set if the node is expected.
@@ -119,6 +181,7 @@ impl<'a> Crawler<'a> {
         if !is_in_reach || !has_room || self.reports.contains_key(&id) {
             return;
         }
+        let target = self.target();
         let new =
             DiscoveredNode { contact, referrer, tries: 0, first_asked: None, is_scheduled: false };
         let discovered = self.nodes.entry(id).or_insert(new);
@@ -129,7 +192,7 @@ impl<'a> Crawler<'a> {
         if (referrer.is_some() || discovered.tries == 0)
             && !std::mem::replace(&mut discovered.is_scheduled, true)
         {
-            let distance = self.target.map_or(0, |target| target.bits().wrapping_sub(id.bits()));
+            let distance = target.map_or(0, |target| target.bits().wrapping_sub(id.bits()));
             self.unasked.insert((distance.min(distance.wrapping_neg()), id));
         }
     }
@@ -147,8 +210,10 @@ impl<'a> Crawler<'a> {
             }
         }
         let concurrency =
-            if self.target.is_some() { SEARCH_CONCURRENCY } else { SURVEY_CONCURRENCY };
-        let found = self.target.filter(|target| self.awaited.contains(target));
+            if self.target().is_some() { SEARCH_CONCURRENCY } else { SURVEY_CONCURRENCY };
+        let found = self
+            .target()
+            .filter(|id| self.goal == Goal::ReportOf(*id) && self.awaited.contains(id));
         while let Some(&(_, id)) = self.unasked.first()
             && found.map_or(self.in_flight.len() < concurrency, |target| id == target)
         {
@@ -169,7 +234,7 @@ impl<'a> Crawler<'a> {
         };
         let is_direct = discovered.tries == 0 && discovered.contact.is_member();
         let to = discovered.referrer.filter(|_| !is_direct).unwrap_or(discovered.contact);
-        let shared = &self.node.inner.shared;
+        let shared = self.shared;
         (discovered.tries, discovered.is_scheduled) = (discovered.tries + 1, true);
         discovered.first_asked.get_or_insert(now);
         self.deadlines
@@ -178,7 +243,8 @@ impl<'a> Crawler<'a> {
         let mut state = shared.lock();
         let tag = state.inquiries.open(self.results.0.clone());
         self.tags.insert(tag, (id, to.id));
-        let asked = state.input(|engine, now| engine.inquire(now, to, id, tag, self.keys.clone()));
+        let asked =
+            state.input(|engine, now| engine.inquire(now, to, id, tag, self.question.clone()));
         asked.map(|()| true).ok_or(Error::ShutDown)
     }
 
@@ -204,40 +270,43 @@ impl<'a> Crawler<'a> {
 
     fn accept(&mut self, from: Contact, report: StatusReport) {
         // No inquiry can be sent through another guest.
-        let can_refer = from.is_member() || from.id == self.node.inner.me.id;
+        let can_refer = from.is_member() || from.id == self.shared.me.id;
         for (peer, is_recent) in report.listed_peers().filter(|(peer, _)| peer.id != from.id) {
-            let is_expected = can_refer && (is_recent || self.target == Some(peer.id));
+            let is_expected = can_refer && (is_recent || self.target() == Some(peer.id));
             self.discover(peer, is_expected.then_some(from));
         }
         self.awaited.remove(&from.id);
-        self.reports.insert(from.id, report.into_status(from));
+        let report = report.read(from);
+        let mut state = self.shared.lock();
+        state.names.insert(from.id, report.status.name());
+        for peer in report.status.peers() {
+            state.names.insert(peer.id().0, peer.name().unwrap_or_default());
+        }
+        self.reports.insert(from.id, report);
     }
 
-    pub(super) fn take_reports(&mut self) -> Vec<NodeReport> {
-        std::mem::take(&mut self.reports).into_values().collect()
+    fn silent(&self) -> Vec<SilentNode> {
+        let names = &self.shared.lock().names;
+        let contacts = self.awaited.iter().filter_map(|id| Some(self.nodes.get(id)?.contact));
+        contacts.map(|contact| SilentNode::new(contact, names.get(contact.id))).collect()
     }
 
-    pub(super) fn silent(&self) -> Vec<Contact> {
-        self.awaited.iter().filter_map(|id| Some(self.nodes.get(id)?.contact)).collect()
-    }
-
-    pub(super) fn awaits(&self, id: NodeId) -> bool {
-        self.awaited.contains(&id)
-    }
-
-    /// Whether a node that has not answered has had no more than half of the timeout to do so.
-    pub(super) fn was_cut_short(&self, timeout: Duration) -> bool {
+    fn was_cut_short(&self, timeout: Duration) -> bool {
         let mut silent = self.awaited.iter().filter_map(|id| self.nodes.get(id));
-        self.awaits(self.node.inner.me.id)
+        self.awaited.contains(&self.shared.me.id)
             || silent.any(|discovered| {
                 discovered.first_asked.is_none_or(|at| at.elapsed() <= timeout / 2)
             })
+    }
+
+    fn close_inquiries(&mut self) {
+        let mut state = self.shared.lock();
+        self.tags.drain().for_each(|(tag, _)| state.inquiries.close(tag));
     }
 }
 
 impl Drop for Crawler<'_> {
     fn drop(&mut self) {
-        let mut state = self.node.inner.shared.lock();
-        self.tags.keys().for_each(|tag| state.inquiries.close(*tag));
+        self.close_inquiries();
     }
 }

@@ -1,11 +1,14 @@
 //! The answers of a whole cluster, and the trees that they describe.
 
-use std::{collections::BTreeMap, net::SocketAddr};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use rootcast_engine::{self as engine, Contact, Scope};
 
-use super::crawler::NodeReport;
-use crate::{NodeId, NodeStatus};
+use super::{crawler::CrawlResult, subscribers::SubscriberList};
+use crate::{NodeId, NodeStatus, runtime::report::NodeReport};
+
+/// How many subscribers a survey lists.
+pub(super) const MAX_SUBSCRIBERS: usize = 1000;
 
 /// What [`Node::survey`](crate::Node::survey) has found. Each list of nodes is in the order of their ids.
 ///
@@ -17,20 +20,18 @@ pub struct Survey {
     silent: Vec<SilentNode>,
     trees: Vec<Tree>,
     publishers: Vec<NodeId>,
+    subscribers: SubscriberList,
     was_cut_short: bool,
 }
 
 impl Survey {
-    pub(super) fn new(
-        scopes: &[Scope],
-        answers: Vec<NodeReport>,
-        silent: Vec<Contact>,
-        was_cut_short: bool,
-    ) -> Self {
+    pub(super) fn new(scopes: &[Scope], mut crawl: CrawlResult) -> Self {
+        let subscribers = SubscriberList::new(&mut crawl, MAX_SUBSCRIBERS);
+        let CrawlResult { reports, silent, was_cut_short } = crawl;
         let tree = |scope: &Scope| Tree { name: scope.to_string(), places: Vec::new() };
         let mut trees = Vec::from_iter(scopes.iter().map(tree));
         let (mut nodes, mut publishers) = (Vec::new(), Vec::new());
-        for (status, positions) in answers {
+        for NodeReport { status, positions, .. } in reports {
             for (index, position) in BTreeMap::from_iter(positions) {
                 let Some(tree) = trees.get_mut(index) else { break };
                 if position.is_root || position.is_in_tree {
@@ -40,8 +41,7 @@ impl Survey {
             }
             nodes.push(status);
         }
-        let silent = silent.into_iter().map(|it| SilentNode { id: NodeId(it.id), addr: it.addr });
-        Self { nodes, silent: silent.collect(), trees, publishers, was_cut_short }
+        Self { nodes, silent, trees, publishers, subscribers, was_cut_short }
     }
 
     /// The nodes that answered, this one included.
@@ -54,6 +54,14 @@ impl Survey {
     /// missing altogether.
     pub fn silent(&self) -> &[SilentNode] {
         &self.silent
+    }
+
+    /// The name of a node that answered, or of a silent one.
+    pub fn name_of(&self, id: NodeId) -> Option<&str> {
+        match self.nodes.binary_search_by_key(&id, NodeStatus::id) {
+            Ok(index) => Some(self.nodes[index].name()),
+            Err(_) => self.silent.iter().find(|silent| silent.id == id)?.name(),
+        }
     }
 
     /// Whether the timeout came while nodes were still being found: some of the silent nodes had
@@ -73,19 +81,34 @@ impl Survey {
     pub fn publishers(&self) -> &[NodeId] {
         &self.publishers
     }
+
+    /// What [`Node::subscribers`](crate::Node::subscribers) gives for the topic, with a limit of 1,000.
+    pub fn subscribers(&self) -> &SubscriberList {
+        &self.subscribers
+    }
 }
 
 /// A node that did not answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SilentNode {
     id: NodeId,
+    name: Option<Arc<str>>,
     addr: Option<SocketAddr>,
 }
 
 impl SilentNode {
+    pub(super) fn new(Contact { id, addr }: Contact, name: Option<Arc<str>>) -> Self {
+        Self { id: NodeId(id), name, addr }
+    }
+
     /// Its id.
     pub fn id(&self) -> NodeId {
         self.id
+    }
+
+    /// Its [name](crate::Builder::name), if any of its peers has given that.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     /// Where its peers dial it, or `None` for a guest.

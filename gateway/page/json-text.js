@@ -1,5 +1,5 @@
-// Reads tuples from the text of an answer. `JSON.parse` would round a 64-bit integer, turn 1.0 into 1,
-// and reorder the keys of a JSON field.
+// Reads tuples and headers from the text of an answer. `JSON.parse` would round a 64-bit integer, turn 1.0
+// into 1, and reorder the keys of an object.
 
 import { bytes, visible } from "./format.js";
 

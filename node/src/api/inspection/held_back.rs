@@ -1,0 +1,56 @@
+//! Warns a publisher of the subscribers that hold it back.
+
+use std::{sync::Arc, time::Duration};
+
+use rootcast_engine::{Pattern, excerpt};
+
+use super::subscribers::list_subscribers;
+use crate::{
+    Subscriber, SubscriberState,
+    runtime::{held_back::HELD_BACK_SECONDS, state::SharedNode},
+};
+
+/// How many of the cluster's slowest subscriptions are looked at, and how many are named.
+const MAX_CANDIDATES: usize = 100;
+const MAX_NAMED: usize = 3;
+
+/// Searches for the cause whenever the driver finds that publishing is held back.
+pub(crate) async fn warn_when_held_back(shared: Arc<SharedNode>) {
+    loop {
+        shared.held_back.notified().await;
+        // Boxed, or every node would reserve memory for a crawl.
+        let causes = Box::pin(find_causes(&shared)).await;
+        if !causes.is_empty() {
+            shared.lock().held_back.note_warning();
+            let causes = causes.join(", and by ");
+            tracing::warn!("publishing has been held back for {HELD_BACK_SECONDS}s by {causes}");
+        }
+    }
+}
+
+async fn find_causes(shared: &SharedNode) -> Vec<String> {
+    let (everything, timeout) = (super::everything(), shared.settings.doom_time() / 2);
+    let list =
+        list_subscribers(shared, &everything, MAX_CANDIDATES, timeout).await.unwrap_or_default();
+    let state = shared.lock();
+    let is_waited_for = |it: &&Subscriber| match it.state {
+        SubscriberState::Ok => false,
+        SubscriberState::Absent => it.behind.is_none() && it.lag < shared.settings.kill_time(),
+        SubscriberState::Slow | SubscriberState::Stalled => true,
+    };
+    let is_in_own_tree = |it: &&Subscriber| {
+        let mut topics = state.meters.rates(state.clock.now());
+        Pattern::new(&it.tree).is_ok_and(|tree| topics.any(|(topic, _)| tree.matches(topic)))
+    };
+    let all = list.subscribers().iter().filter(|it| !it.never_slows && !it.is_responder);
+    all.filter(is_waited_for).filter(is_in_own_tree).take(MAX_NAMED).map(describe).collect()
+}
+
+fn describe(subscriber: &Subscriber) -> String {
+    let Subscriber { node, name, pattern, state, .. } = subscriber;
+    let client = subscriber.client().map(|it| format!(" for {}", excerpt(it))).unwrap_or_default();
+    let lag = Duration::from_secs(subscriber.lag.as_secs());
+    let behind = subscriber.behind.map(|count| format!(", {count} messages and {lag:?} behind"));
+    let (pattern, behind) = (excerpt(pattern), behind.unwrap_or_default());
+    format!("node {node} ({name}), whose subscription to \"{pattern}\"{client} is {state}{behind}")
+}
