@@ -66,13 +66,13 @@ export class TopicsPanel {
  * @returns {Row}
  */
 function topicRow({ topic, publishers, subscribers, messages_per_s, bytes_per_s, slow, absent }) {
-  const troubles = [slow && `${count(slow)} slow`, absent && `${count(absent)} absent`].filter(Boolean);
+  const troubles = [slow && `${count(slow)}\u00a0slow`, absent && `${count(absent)}\u00a0absent`].filter(Boolean);
   const tone = absent ? "bad" : slow ? "warn" : undefined;
   const cells = [
     { text: rate(messages_per_s) },
     { text: bytes(bytes_per_s) },
     { text: count(publishers) },
-    { text: [count(subscribers), ...troubles].join(" · "), tone },
+    { text: count(subscribers) + (tone ? ` (${troubles.join(", ")})` : ""), tone },
   ];
   return { key: topic, label: visible(topic, 120), note: "", cells: /** @type {Row["cells"]} */ (cells) };
 }
@@ -82,6 +82,6 @@ function topicRow({ topic, publishers, subscribers, messages_per_s, bytes_per_s,
  * @returns {Row}
  */
 function patternRow({ pattern, subscribers }) {
-  const cells = ["", "", "", count(subscribers)].map((text) => ({ text }));
-  return { key: pattern, label: visible(pattern, 120), note: "pattern", cells };
+  const cells = ["–", "–", "–", count(subscribers)].map((text) => ({ text }));
+  return { key: pattern, label: visible(pattern, 120), note: "", cells };
 }

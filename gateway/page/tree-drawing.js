@@ -107,7 +107,8 @@ export class TreeDrawing {
         orphan ? "orphan" : "",
         known.nodes.get(id)?.guest ? "guest" : "",
       ];
-      const caption = role === "root" && tree !== topic ? `root of ${visible(tree, 24)}` : "";
+      const behind = state !== "ok" && branch.subscriber?.behind ? `${count(branch.subscriber.behind)} behind` : "";
+      const caption = role === "root" && tree !== topic ? visible(tree, 24) : behind;
       const shown = state === "ok" ? place : withLabel(place);
       applyStyle(mark, shown, kinds, fitted(name, id, shown.room), caption);
       mark.offer(`tree-${key}`, id, `${name}, ${describe(branch, known)}`, id === selected);
@@ -198,10 +199,12 @@ function fitted(name, id, room) {
  * @param {string[]} kinds
  * @param {string} name
  */
-function applyStyle(mark, { radius, label }, kinds, name, caption = "") {
+function applyStyle(mark, { radius, label, stem }, kinds, name, caption = "") {
   mark.applyStyle({ kinds, radius });
   const text = label === "none" ? "" : name;
   if (label === "below") mark.label(text, 0, radius + 14, "middle", caption);
+  // A stack has no room for a second line.
+  else if (stem > 0 && caption) mark.label(`${text}, ${caption}`, radius + 6, 0, "start");
   else mark.label(text, radius + (kinds.includes("root") ? 11 : 6), 0, "start", caption);
 }
 

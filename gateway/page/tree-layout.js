@@ -32,6 +32,7 @@ const LEAST_LEVEL = 42;
 const MOST_LEVEL = 180;
 const MOST_ROWS = 16;
 const MOST_COLUMN = 170;
+const ROOT_LABEL = 90;
 const PUBLISHER_COLUMN = 64;
 
 /**
@@ -42,7 +43,7 @@ const PUBLISHER_COLUMN = 64;
  */
 export function layOut(shape, width, height) {
   const top = MARGIN + (shape.publishers.length > 0 ? 66 : 8);
-  const fit = chooseFit(shape.tops, width - 2 * MARGIN, height - top - MARGIN - 8);
+  const fit = chooseFit(shape.tops, width - 2 * MARGIN, height - top - MARGIN - 20);
   const { scale, rows, columns, level } = fit;
   const fullWidth = Math.max(width, columns * scale.column + 2 * MARGIN);
   const column = Math.min((fullWidth - 2 * MARGIN) / Math.max(columns, 1), MOST_COLUMN);
@@ -83,7 +84,9 @@ export function layOut(shape, width, height) {
     const radius = branch.parent ? scale.radius : Math.max(scale.radius + 2, 9);
     const roomBeside = xs.length > 0 && (branch.role === "root" || xs.length * column >= 2 * radius + 48);
     const label = roomBeside ? "beside" : scale.labelled ? "below" : "none";
-    const room = roomBeside ? Math.max(xs.length * column - 2 * radius - 20, branch.parent ? 0 : column) : column - 6;
+    const room = roomBeside
+      ? Math.max(xs.length * column - 2 * radius - 20, branch.parent ? 0 : ROOT_LABEL)
+      : column - 6;
     places.set(branch.key, { x, y, radius, stem: 0, drop: 0, label, room: Math.min(room, MOST_COLUMN) });
     return x;
   };

@@ -92,7 +92,7 @@ test("an ordinary cluster works by keyboard alone, and has no crash control", as
   await tabTo(page, "#tail-pattern");
   await keyboard.type("keys/*\n");
   await shows(page, "#tail-status", "Tailing keys/*");
-  await shows(page, "#tree .caption", "root of keys/**");
+  await shows(page, "#tree .caption", "keys/**");
   await tabTo(page, "#publish-payload");
   await keyboard.type("typed");
   await keyboard.press("Control+Enter");

@@ -24,7 +24,7 @@ test("the busiest topic, its subscribers, the slow one and the stopped one are f
   await post("calm");
 
   const { page, assertClean } = await open(t, browser, http);
-  await shows(page, "#topics tbody tr:first-child", /^sensors\/a\/temp.*1 slow$/);
+  await shows(page, "#topics tbody tr:first-child", /^sensors\/a\/temp.*\(1\sslow\)$/);
   stopped.signal("SIGSTOP");
   await page.click("#topics tbody tr:first-child");
   await shows(page, "#tree-status", "2 subscribers, 1 publisher · 1 slow, 1 absent");
@@ -34,7 +34,7 @@ test("the busiest topic, its subscribers, the slow one and the stopped one are f
     "<i>keen</i>",
   ]);
   await shows(page, "#subscribers tbody tr", /^sluggish.*\dslow by \d+ s$/);
-  await shows(page, "#tree .slow", /sluggish.*slow and \d+ behind/);
+  await shows(page, "#tree .slow", /sluggish\d+ behind$/);
   await shows(page, "#tree .absent", "stopped");
   assert.doesNotMatch((await page.textContent("#tree")) ?? "", /elsewhere/);
 
