@@ -52,10 +52,7 @@ impl GatewayTable {
         let mut options = Options { origins, hosts, ..Options::default() };
         for table in self.tokens {
             let offset = table.span().start;
-            let mut token = table.into_inner().0.read(file, offset, settings)?;
-            if token.label.is_empty() {
-                token.label = format!("token {}", options.tokens.len() + 1);
-            }
+            let token = table.into_inner().0.read(file, offset, settings)?;
             if options.tokens.iter().any(|earlier| earlier.has_secret_of(&token)) {
                 return Err(file.error_at(offset, "this token is given twice"));
             }

@@ -18,7 +18,7 @@ const MIN_TOKEN: usize = 16;
 pub struct Token {
     /// Hashes compare in constant time, and tell nothing of the secret's length.
     hash: blake3::Hash,
-    /// What its clients show as, in place of the secret.
+    /// What its clients show as, in place of the secret. The default has four digits of its hash.
     pub label: String,
     /// Patterns of the topics that it may publish and make requests on.
     pub publish: Vec<String>,
@@ -41,8 +41,9 @@ impl Token {
                  `rootcast secret` prints a good one"
             ));
         }
-        let (label, publish, subscribe, direct, dashboard, spaces) = Default::default();
+        let (publish, subscribe, direct, dashboard, spaces) = Default::default();
         let hash = blake3::hash(secret.as_bytes());
+        let label = format!("token {}", &hash.to_hex()[..4]);
         Ok(Self { hash, label, publish, subscribe, direct, dashboard, spaces })
     }
 

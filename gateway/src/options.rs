@@ -87,6 +87,11 @@ pub enum SetupError {
          subscribe; give it [[gateway.tokens]] in the config file, or pass --open to allow that"
     )]
     NeedsOpen(String),
+    /// A reload has no tokens, and the gateway has some.
+    #[error(
+        "with no [[gateway.tokens]] every client could do everything, so removing the last one takes a restart"
+    )]
+    LastTokenRemoved,
     /// The socket cannot be bound, for example because the port is in use.
     #[error("cannot serve HTTP on {0}: {1}")]
     Bind(String, io::Error),

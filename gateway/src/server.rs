@@ -67,6 +67,10 @@ impl Reloader {
     /// Closes the clients whose token is gone, or allows less of what they may have open. After an
     /// error nothing has changed. It blocks while it reads the certificate.
     pub fn reload(&self, options: &Options) -> Result<(), SetupError> {
+        // A file that was emptied by mistake must not let everybody in.
+        if options.tokens.is_empty() && self.context.tokens.authenticate(None).is_none() {
+            return Err(SetupError::LastTokenRemoved);
+        }
         let (guard, tls) = self.listening.prepare(options)?;
         self.context.tokens.replace(options.tokens.clone());
         *lock(&self.guard) = guard;

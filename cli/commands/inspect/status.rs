@@ -20,14 +20,18 @@ pub async fn run(id: Option<NodeId>, inspector: &mut Inspector<'_>) -> Result<()
         (id.unwrap_or_else(|| joined_through(inspector)), inspector.reply_timeout());
     let status = match inspector.node.status_of(id, reply_timeout).await {
         Err(Error::Timeout { .. }) => {
+            let name = inspector.node.name_of(id).await;
             if inspector.config.json {
-                inspector.print_json("silent", json!({"id": id.to_string()}));
+                inspector.print_json("silent", json!({"id": id.to_string(), "name": name}));
             }
             let waited = format_duration(Duration::new(
                 reply_timeout.as_secs(),
                 reply_timeout.subsec_millis() * 1_000_000,
             ));
-            return Err(Failure::Unconfirmed(format!("node {id} did not answer within {waited}")));
+            let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+            return Err(Failure::Unconfirmed(format!(
+                "node {id}{name} did not answer within {waited}"
+            )));
         }
         answer => answer?,
     };

@@ -95,7 +95,7 @@ fn report_cut(is_cut: bool, limit: usize, inspector: &mut Inspector<'_>) {
         inspector.print_json("cut", json!({"limit": limit}));
     } else if is_cut {
         inspector.console.note(format_args!(
-            "the list is cut at --limit {limit}; raise that, or give a narrower pattern"
+            "the list is cut; raise --limit from {limit}, or give a narrower pattern"
         ));
     }
 }

@@ -104,7 +104,7 @@ impl EventStream {
     /// unless the call is the one that opened the stream, and the stream has had event `last_seen`.
     pub fn resume(&mut self, last_seen: u64, query: &SubscribeQuery, rights: &Rights) -> bool {
         let last = self.forgotten + self.buffered.len() as u64;
-        if self.query != *query || self.session.rights() != rights || last_seen > last {
+        if self.query != *query || self.rights() != rights || last_seen > last {
             return false;
         }
         self.subscription.set_connected(true);
@@ -116,7 +116,11 @@ impl EventStream {
     /// Returns whether the client may resume it.
     pub fn disconnect(&self) -> bool {
         self.subscription.set_connected(false);
-        self.query.resume != Some(false) && !self.session.rights().is_revoked()
+        self.query.resume != Some(false)
+    }
+
+    pub fn rights(&self) -> &Rights {
+        self.session.rights()
     }
 
     /// The next report of messages for which the filter was not evaluable.

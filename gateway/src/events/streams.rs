@@ -129,8 +129,12 @@ impl EventStreams {
         }
     }
 
-    async fn expire(self: Arc<Self>, at: Instant, key: StreamKey) {
-        self.shutdown.closing.run_until_cancelled(sleep_until(at + self.limits.resume_time)).await;
+    async fn expire(self: Arc<Self>, at: Instant, key: StreamKey, rights: Rights) {
+        tokio::select! {
+            () = sleep_until(at + self.limits.resume_time) => {}
+            () = rights.revoked() => {}
+            () = self.shutdown.closing.cancelled() => {}
+        }
         let mut table = lock(&self.table);
         // It may have been resumed while this waited for the lock.
         if table.dropped.remove(&(at, key)).is_some() {
@@ -177,9 +181,10 @@ impl Drop for StreamReader {
             table.all.remove(&key);
             return;
         }
+        let rights = stream.rights().clone();
         drop(stream);
         table.all.insert(key, (self.stream.clone(), Some(at)));
-        let timer = streams.runtime.spawn(streams.clone().expire(at, key));
+        let timer = streams.runtime.spawn(streams.clone().expire(at, key, rights));
         table.dropped.insert((at, key), AbortOnDropHandle::new(timer));
         // Each dropped stream has a queue, and holds no connection slot that would limit their number.
         if table.dropped.len() > streams.limits.max_connections {

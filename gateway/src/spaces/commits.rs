@@ -73,14 +73,19 @@ impl Commits {
         id: &str,
         owner: &CallerIdentity,
     ) -> Result<Option<CommitFuture>, Problem> {
-        match (self.outcomes.peek(id).filter(|it| it.0 == *owner), run_and_number(id)) {
-            (Some((_, outcome)), _) => Ok(Some(outcome.clone())),
+        match (self.outcomes.peek(id), run_and_number(id)) {
+            (Some((committer, outcome)), _) if committer == owner => Ok(Some(outcome.clone())),
+            (Some((committer, _)), _) if committer.rights.is_revoked() => {
+                Err(Problem::outcome_unknown(
+                    "the token that began the transaction has been changed or revoked",
+                ))
+            }
             (None, Some((run, number))) if run != self.run || number <= self.forgotten => {
                 let why = "the transaction is not open here, and this gateway cannot tell whether it \
                            was committed: it was begun long ago, before a restart, or at another gateway";
                 Err(Problem::outcome_unknown(why))
             }
-            (None, _) => Ok(None),
+            _ => Ok(None),
         }
     }
 }

@@ -15,7 +15,7 @@ use super::{
     commits::{CallerIdentity, CommitFuture, Commits},
     problem::aborted,
 };
-use crate::{Problem, SessionContext, lock, shutdown::WorkGuard};
+use crate::{Problem, Rights, SessionContext, lock, shutdown::WorkGuard};
 
 /// One lock covers both parts of the table, so a repeated commit finds the transaction or its outcome.
 #[derive(Default)]
@@ -67,7 +67,8 @@ impl HttpTransactions {
                 "the gateway has its {limit} open transactions (gateway.max_transactions)"
             )));
         }
-        let expiry = tokio::spawn(self.clone().expire(id.clone(), context.clone()));
+        let expiry =
+            tokio::spawn(self.clone().expire(id.clone(), owner.rights.clone(), context.clone()));
         let (_expiry, used_at) = (AbortOnDropHandle::new(expiry), Instant::now());
         let open =
             HttpTransaction { transaction, owner, active_requests: 0, used_at, _expiry, _work };
@@ -75,16 +76,20 @@ impl HttpTransactions {
         Ok(id)
     }
 
-    /// Aborts the transaction once it has been idle for `client_timeout`, or the gateway closes.
-    async fn expire(self: Arc<Self>, id: String, context: Arc<SessionContext>) {
+    /// Aborts the transaction once it has been idle for `client_timeout`, its token is revoked, or
+    /// the gateway closes.
+    async fn expire(self: Arc<Self>, id: String, rights: Rights, context: Arc<SessionContext>) {
         let due = |open: &HttpTransaction| {
             let used_at = if open.active_requests > 0 { Instant::now() } else { open.used_at };
             used_at + context.limits.client_timeout
         };
         let next = || lock(&self.0).open.get(&id).map(due).filter(|due| *due > Instant::now());
-        while let Some(due) = next()
-            && context.shutdown.closing.run_until_cancelled(sleep_until(due)).await.is_some()
-        {
+        while let Some(due) = next() {
+            tokio::select! {
+                () = sleep_until(due) => {}
+                () = rights.revoked() => break,
+                () = context.shutdown.closing.cancelled() => break,
+            }
         }
         lock(&self.0).open.remove(&id);
     }

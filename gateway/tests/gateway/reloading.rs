@@ -1,15 +1,18 @@
 //! Replacing the tokens and the origins of a running gateway.
 
-use rootcast_gateway::{Options, Token};
+use std::time::Duration;
 
-use crate::clients::{TestGateway, publish};
+use rootcast::SubscriberState;
+use rootcast_gateway::{Options, SetupError, Token};
+
+use crate::clients::{TestGateway, publish, until};
 
 const KEPT: &str = "kept-0123456789ab";
 const GONE: &str = "gone-0123456789ab";
 
 fn options(tokens: &[(&str, &str)]) -> Options {
     let tokens = tokens.iter().map(|(secret, pattern)| {
-        let mut token = Token::new(*secret).unwrap();
+        let mut token = Token::new(secret).unwrap();
         (token.subscribe, token.publish) = (vec![pattern.to_string()], vec![pattern.to_string()]);
         token
     });
@@ -61,4 +64,23 @@ async fn origins_are_replaced_too() {
     let options = Options { origins: vec![origin[0].1.into()], ..Options::default() };
     server.gateway.reloader().reload(&options).unwrap();
     assert_eq!(server.call("POST", "/v1/publish?topic=t", &origin, "").await.status, 200);
+}
+
+#[tokio::test]
+async fn the_last_token_cannot_be_removed() {
+    let server = TestGateway::with(options(&[(KEPT, "t")])).await;
+    let refused = server.gateway.reloader().reload(&options(&[]));
+    assert!(matches!(refused, Err(SetupError::LastTokenRemoved)));
+    assert_eq!(server.post("/v1/publish?topic=t", "").await.status, 401);
+}
+
+#[tokio::test]
+async fn a_stream_that_waits_to_be_resumed_ends_with_its_token() {
+    let mut before = options(&[(GONE, "t")]);
+    before.limits.resume_time = Duration::from_secs(3600);
+    let server = TestGateway::with(before).await;
+    drop(server.events(&format!("topic=t&token={GONE}"), None).await);
+    until(async || server.node.own_subscribers(1)[0].state() == SubscriberState::Absent).await;
+    server.gateway.reloader().reload(&options(&[(KEPT, "t")])).unwrap();
+    until(async || server.node.own_subscribers(1).is_empty()).await;
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rootcast::Node;
-use rootcast_gateway::Options;
+use rootcast_gateway::{Options, Token};
 use rootcast_space::{Client, Host, HostBuilder, Store, template, tuple};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -310,6 +310,32 @@ async fn a_transaction_shows_once_it_is_committed() {
             "was committed",
         );
     }
+}
+
+#[tokio::test]
+async fn a_revoked_tokens_open_transaction_is_aborted_and_its_commit_is_not_called_so() {
+    let [old, new] = ["old-0123456789abc", "new-0123456789abc"];
+    let options = |secret: &str| {
+        let mut token = Token::new(secret).unwrap();
+        token.spaces = true;
+        let mut options = Options { tokens: vec![token], ..Options::default() };
+        options.limits.client_timeout = Duration::from_secs(3600);
+        options
+    };
+    let it = HostedSpaces::with(options(old), |host| host).await;
+    let begin = async || {
+        let begun = it.ok(&format!("begin?space=a&token={old}"), "").await;
+        format!("transaction={}", begun["transaction"].as_str().unwrap())
+    };
+    let committed = begin().await;
+    it.ok(&format!("write?{committed}&token={old}"), "[1]").await;
+    it.ok(&format!("commit?{committed}&token={old}"), "").await;
+    assert_eq!(it.tuples(&format!("take?{}&token={old}", begin().await), "[]").await, json!([[1]]));
+
+    it.server.gateway.reloader().reload(&options(new)).unwrap();
+    let repeat = it.post(&format!("commit?{committed}&token={new}"), "").await;
+    repeat.fails(504, "outcome_unknown", "revoked");
+    assert_eq!(it.tuples(&format!("take?space=a&wait=50s&token={new}"), "[]").await, json!([[1]]));
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ impl NameKind {
         let flaw = match name.len() {
             0 => "is empty".into(),
             length if length > limit => format!("has {length} bytes"),
-            _ if name.contains(char::is_control) => "has a control character".into(),
+            _ if name.contains(is_control) => "has a control character".into(),
             _ => return Ok(name),
         };
         let (setting, owner) =
@@ -36,8 +36,13 @@ impl NameKind {
     /// A name that nobody has checked, cut to the limit and without its control characters.
     pub(crate) fn read(self, bytes: &[u8]) -> String {
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(self.max_bytes())]);
-        text.replace(char::is_control, "")
+        text.replace(is_control, "")
     }
+}
+
+/// With the characters that break a line or turn the direction of the text after them.
+fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The host's name, the program and the process id, such as `web1-billing-4711`.

@@ -3,7 +3,7 @@
 use rootcast_engine::{InquiryRequest, Pattern, Time, TreePosition};
 
 use super::{
-    question::{Question, trees_of},
+    question::{Question, everything, trees_of},
     report::{ReportDetail, StatusReport},
     state::NodeState,
     usage::{UsageReport, count_topics, list_topics},
@@ -19,7 +19,9 @@ pub(crate) fn answer_inquiry(
     let Some(question) = Question::decode(&request.question) else { return };
     let mut positions = Vec::new();
     let (detail, usage) = match question {
-        Question::Roster(roster) => return state.rosters.replace(request.asker, roster),
+        Question::Roster { subscriptions, is_cut } => {
+            return state.rosters.replace(request.asker, subscriptions, is_cut);
+        }
         Question::Status => (ReportDetail::Full, UsageReport::default()),
         Question::Trees { pattern, limit } => {
             let Ok(pattern) = Pattern::new(&pattern) else { return };
@@ -32,6 +34,13 @@ pub(crate) fn answer_inquiry(
         Question::Subscribers { pattern, limit } => {
             let Ok(pattern) = Pattern::new(&pattern) else { return };
             (ReportDetail::Peers, subscribers(state, &pattern, limit, now))
+        }
+        Question::SlowSubscribers => {
+            let mut usage = UsageReport::default();
+            usage.subscriptions = state.own_subscriptions(now).report_slow(&mut usage.is_cut);
+            usage.rosters =
+                state.rosters.report((&everything(), false), &state.names, now, &mut usage.is_cut);
+            (ReportDetail::Peers, usage)
         }
         Question::Topics { pattern, limit } => {
             let Ok(pattern) = Pattern::new(&pattern) else { return };

@@ -24,6 +24,8 @@ pub(crate) enum Question {
         pattern: String,
         limit: usize,
     },
+    /// The subscriptions that are slow or stalled, and that publishers wait for.
+    SlowSubscribers,
     /// The node's busiest topics within a pattern, and its first subscriptions there by name.
     Topics {
         pattern: String,
@@ -32,7 +34,10 @@ pub(crate) enum Question {
     /// What the node does with each of these topics.
     Counts(Vec<String>),
     /// The asker's subscriptions, to be remembered if it fails.
-    Roster(Vec<SubscriptionSummary>),
+    Roster {
+        subscriptions: Vec<SubscriptionSummary>,
+        is_cut: bool,
+    },
 }
 
 impl Question {
@@ -51,4 +56,8 @@ pub(crate) fn trees_of(pattern: Pattern) -> Vec<Scope> {
         Scope::Topic(topic) => topic.scopes().collect(),
         other => vec![other.clone()],
     }
+}
+
+pub(crate) fn everything() -> Pattern {
+    Pattern::new("**").expect("that is a pattern")
 }

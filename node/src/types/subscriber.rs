@@ -98,6 +98,12 @@ pub enum SubscriberState {
     Absent,
 }
 
+impl SubscriberState {
+    pub(crate) fn is_behind(self) -> bool {
+        matches!(self, Self::Slow | Self::Stalled)
+    }
+}
+
 impl fmt::Display for SubscriberState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -115,13 +115,13 @@ async fn an_unauthenticated_peer_learns_neither_the_name_nor_its_length() {
 }
 
 #[tokio::test]
-async fn names_in_a_refusal_are_cut_and_escaped() {
+async fn names_in_a_refusal_are_cut_and_lose_their_control_characters() {
     let seed = RawPeer::new().listen(|connection, _| {
         connection.close(11u32.into(), format!("\x1b[2J\u{202e}\n{}", "x".repeat(500)).as_bytes());
         None
     });
     let error = failure(builder().join(seed)).await.to_string();
-    let names = format!(r#""[2J\u{{202e}}", and this node to the cluster "{}""#, "x".repeat(64));
+    let names = format!(r#""[2J", and this node to the cluster "{}""#, "x".repeat(64));
     assert!(error.ends_with(&names), "{error}");
 }
 

@@ -55,7 +55,7 @@ async fn a_name_is_known_to_peers_and_to_nodes_that_never_met_its_node() {
     assert_eq!(second.survey(None, WAIT).await.unwrap().name_of(till.id()), Some(name));
     assert!(first.name().ends_with(&format!("-{}", std::process::id())), "{}", first.name());
 
-    for bad in ["", "two\nlines", &"x".repeat(129)] {
+    for bad in ["", "two\nlines", "\u{202e}turned", &"x".repeat(129)] {
         let error = builder().name(bad).listen("127.0.0.1:0").start().await.unwrap_err();
         assert!(error.to_string().contains("a node name is 1 to 128 bytes"), "{error}");
     }
@@ -118,6 +118,15 @@ async fn a_slow_subscriber_is_listed_with_its_backlog_and_named_in_one_warning()
     let log = Log::capture();
     let seed = first_member().await;
     let (keen, idle) = (named_guest("keen", &seed).await, named_guest("idle", &seed).await);
+    let mut unattended = Vec::new();
+    for _ in 0..150 {
+        unattended.push(subscribe_with(&idle, "other").await);
+        unattended.iter().for_each(|it| it.set_unattended(true));
+    }
+    // It is in the tree that has every topic, and is slow with other messages.
+    let bystander = named_guest("bystander", &seed).await;
+    let _elsewhere = subscribe_with(&bystander, Interest::any_of(["x/*", "y/*"])).await;
+    drop(keen.publish("x/1", "unread").await.unwrap());
     let (mut read, _unread) = (subscribe(&keen).await, subscribe(&idle).await);
     for number in 0..60 {
         drop(seed.publish(TOPIC, numbered(number, 1 << 19)).await.unwrap());
@@ -125,13 +134,16 @@ async fn a_slow_subscriber_is_listed_with_its_backlog_and_named_in_one_warning()
     }
 
     // Its window is full, so most of those messages have not reached its node.
-    until(|| idle.own_subscribers(1)[0].behind() == Some(60)).await;
+    until(|| idle.own_subscribers(2)[1].behind() == Some(60)).await;
     let listed = until_listed(&seed, TOPIC, &[("idle", TOPIC, Slow), ("keen", TOPIC, Ok)]).await;
     assert_eq!([listed[0].behind(), listed[1].behind()], [Some(60), Some(0)]);
     let cause = format!("node {} (idle), whose subscription to \"{TOPIC}\" is slow", idle.id());
     until(|| log.warnings(&cause) == 1).await;
     sleep(Duration::from_secs(2)).await;
-    assert_eq!((log.warnings("held back"), log.warnings("(keen)")), (1, 0));
+    assert_eq!(
+        (log.warnings("held back"), log.warnings("(keen)") + log.warnings("(bystander)")),
+        (1, 0)
+    );
 }
 
 #[tokio::test]
@@ -153,4 +165,8 @@ async fn a_crashed_subscriber_is_absent_until_a_node_of_its_name_is_back_and_one
     let _again = subscribe(&restarted).await;
     let listed = until_listed(&second, TOPIC, &[("member", TOPIC, Absent), ("guest", TOPIC, Ok)]);
     assert_eq!(listed.await[0].node(), member.id());
+
+    let _namesake = named_guest("member", &second).await;
+    let list = second.topics("**", 9, Duration::from_millis(300)).await.unwrap();
+    assert_eq!((list.topics()[0].subscribers(), list.topics()[0].absent()), (1, 1));
 }

@@ -1,17 +1,19 @@
 //! Warns a publisher of the subscribers that hold it back.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rootcast_engine::{Pattern, excerpt};
 
 use super::subscribers::list_subscribers;
 use crate::{
     Subscriber, SubscriberState,
-    runtime::{held_back::HELD_BACK_SECONDS, state::SharedNode},
+    runtime::{
+        held_back::HELD_BACK_SECONDS,
+        question::{MAX_ROWS, Question},
+        state::SharedNode,
+    },
 };
 
-/// How many of the cluster's slowest subscriptions are looked at, and how many are named.
-const MAX_CANDIDATES: usize = 100;
 const MAX_NAMED: usize = 3;
 
 /// Searches for the cause whenever the driver finds that publishing is held back.
@@ -29,21 +31,26 @@ pub(crate) async fn warn_when_held_back(shared: Arc<SharedNode>) {
 }
 
 async fn find_causes(shared: &SharedNode) -> Vec<String> {
-    let (everything, timeout) = (super::everything(), shared.settings.doom_time() / 2);
-    let list =
-        list_subscribers(shared, &everything, MAX_CANDIDATES, timeout).await.unwrap_or_default();
+    let timeout = shared.settings.doom_time() / 2;
+    let list = list_subscribers(shared, &Question::SlowSubscribers, MAX_ROWS, timeout)
+        .await
+        .unwrap_or_default();
     let state = shared.lock();
     let is_waited_for = |it: &&Subscriber| match it.state {
         SubscriberState::Ok => false,
         SubscriberState::Absent => it.behind.is_none() && it.lag < shared.settings.kill_time(),
         SubscriberState::Slow | SubscriberState::Stalled => true,
     };
-    let is_in_own_tree = |it: &&Subscriber| {
-        let mut topics = state.meters.rates(state.clock.now());
-        Pattern::new(&it.tree).is_ok_and(|tree| topics.any(|(topic, _)| tree.matches(topic)))
+    let topics = BTreeSet::from_iter(state.meters.rates(state.clock.now()).map(|(topic, _)| topic));
+    let wants_own_topic = |it: &&Subscriber| {
+        let prefix = it.pattern.split('*').next().unwrap_or_default().trim_end_matches('/');
+        let mut near = topics.range(prefix..).take_while(|topic| topic.starts_with(prefix));
+        Pattern::new(&it.pattern).is_ok_and(|pattern| near.any(|topic| pattern.matches(topic)))
     };
     let all = list.subscribers().iter().filter(|it| !it.never_slows && !it.is_responder);
-    all.filter(is_waited_for).filter(is_in_own_tree).take(MAX_NAMED).map(describe).collect()
+    let mut named = BTreeSet::new();
+    let causes = all.filter(is_waited_for).filter(wants_own_topic);
+    causes.filter(|it| named.insert((it.node, it.number))).take(MAX_NAMED).map(describe).collect()
 }
 
 fn describe(subscriber: &Subscriber) -> String {

@@ -120,10 +120,6 @@ impl Node {
     }
 }
 
-fn everything() -> Pattern {
-    Pattern::new("**").expect("that is a pattern")
-}
-
 fn check_limit(limit: usize) -> Result<usize, Error> {
     let reason = || format!("a list's limit is 1 to {MAX_ROWS}, and not {limit}");
     let is_valid = (1..=MAX_ROWS).contains(&limit);

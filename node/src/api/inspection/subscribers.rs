@@ -7,8 +7,6 @@ use std::{
     time::Duration,
 };
 
-use rootcast_engine::Pattern;
-
 use super::{
     check_limit,
     crawler::{CrawlResult, Crawler, Goal},
@@ -18,9 +16,9 @@ use crate::{
     Error, Node, NodeId, Subscriber, SubscriberState,
     net::NameKind,
     runtime::{
-        question::Question,
+        question::{Question, everything},
         state::SharedNode,
-        usage::{ReportedRoster, ReportedSubscription, SubscriptionSummary},
+        usage::{ReportedRoster, ReportedSubscription, SubscriptionSummary, cut_subscribers},
     },
 };
 
@@ -53,8 +51,8 @@ impl SubscriberList {
             let lag = if it.state == SubscriberState::Ok { Duration::ZERO } else { it.lag };
             (Reverse((it.state, lag)), it.name.clone(), it.node, it.number)
         });
-        let is_cut = subscribers.len() > limit || crawl.reports.iter().any(|it| it.usage.is_cut);
-        subscribers.truncate(limit);
+        let is_cut = cut_subscribers(&mut subscribers, limit, Subscriber::state)
+            || crawl.reports.iter().any(|it| it.usage.is_cut);
         Self {
             subscribers,
             is_cut,
@@ -113,27 +111,32 @@ impl Node {
         limit: usize,
         timeout: Duration,
     ) -> Result<SubscriberList, Error> {
-        let pattern = self.pattern(topic)?;
-        list_subscribers(&self.inner.shared, &pattern, check_limit(limit)?, timeout).await
+        let (pattern, limit) = (self.pattern(topic)?.as_str().into(), check_limit(limit)?);
+        list_subscribers(
+            &self.inner.shared,
+            &Question::Subscribers { pattern, limit },
+            limit,
+            timeout,
+        )
+        .await
     }
 
     /// This node's own subscriptions, those that are furthest behind first. It asks no other node.
     pub fn own_subscribers(&self, limit: usize) -> Vec<Subscriber> {
         let state = self.inner.shared.lock();
         let own = state.own_subscriptions(state.clock.now());
-        let rows = own.report(&super::everything(), limit, &mut false).into_iter();
+        let rows = own.report(&everything(), limit, &mut false).into_iter();
         rows.map(|row| present(self.id(), &state.name, row)).collect()
     }
 }
 
 pub(super) async fn list_subscribers(
     shared: &SharedNode,
-    pattern: &Pattern,
+    question: &Question,
     limit: usize,
     timeout: Duration,
 ) -> Result<SubscriberList, Error> {
-    let question = Question::Subscribers { pattern: pattern.as_str().into(), limit };
-    let mut crawl = Crawler::new(shared, &question, Goal::AllNodes).run(timeout).await?;
+    let mut crawl = Crawler::new(shared, question, Goal::AllNodes).run(timeout).await?;
     Ok(SubscriberList::new(&mut crawl, limit))
 }
 

@@ -20,11 +20,14 @@ use super::{
 use crate::{
     Error, Node,
     runtime::{
-        question::Question,
+        question::{Question, everything},
+        report::NodeReport,
         usage::{ReportedRoster, TopicCounts, count_topics, list_topics},
     },
 };
 
+/// Each node names this many topics at least, so that a short list has those that are busy in the sum.
+const MIN_CANDIDATES: usize = 200;
 /// What a question takes beside its topics, and what a topic takes beside its name.
 const QUESTION_OVERHEAD: usize = 8;
 const TOPIC_OVERHEAD: usize = 3;
@@ -135,7 +138,8 @@ impl Node {
     ///
     /// It asks every node, as a [`survey`](Self::survey) does, and waits up to `timeout` for those
     /// that do not answer. In a list that is cut, the counts are still those of all nodes. But a topic
-    /// may be missing that is busy only in the sum, and is not among the first `limit` at any node.
+    /// may be missing that is busy only in the sum, and is not among the first `limit`, or the first
+    /// 200, at any node.
     ///
     /// Cancel-safe.
     ///
@@ -162,12 +166,12 @@ impl Node {
         timeout: Duration,
     ) -> Result<TopicList, Error> {
         let (asked, limit) = (self.pattern(pattern)?, check_limit(limit)?);
-        let question = Question::Topics { pattern: pattern.into(), limit };
+        let question =
+            Question::Topics { pattern: pattern.into(), limit: limit.max(MIN_CANDIDATES) };
         let mut crawler = Crawler::new(&self.inner.shared, &question, Goal::AllNodes);
         let mut crawl = crawler.run(timeout).await?;
         let rosters = absent_rosters(&mut crawl);
-        let names = BTreeSet::from_iter(crawl.reports.iter().map(|it| &*it.status.name));
-        let rosters = Vec::from_iter(rosters.into_iter().filter(|it| !names.contains(&*it.name)));
+        let absent = absent_subscriptions(&rosters, &crawl.reports);
 
         let (mut candidates, mut patterns) =
             (BTreeMap::<_, TopicCounts>::new(), BTreeMap::<_, u64>::new());
@@ -182,7 +186,6 @@ impl Node {
                 *total = total.saturating_add(count);
             }
         }
-        let absent = absent_subscriptions(&rosters);
         for topic in absent.iter().flatten().filter(|it| !it.has_wildcard() && it.overlaps(&asked))
         {
             candidates.entry(topic.as_str().into()).or_default();
@@ -218,7 +221,7 @@ impl Node {
     pub fn own_topics(&self, limit: usize) -> Vec<TopicUsage> {
         let state = self.inner.shared.lock();
         let own = state.own_subscriptions(state.clock.now());
-        let listed = list_topics(&state.meters, own, &super::everything(), limit).topics;
+        let listed = list_topics(&state.meters, own, &everything(), limit).topics;
         in_order(count_topics(
             &state.meters,
             own,
@@ -227,10 +230,21 @@ impl Node {
     }
 }
 
-/// The patterns of each subscription.
-fn absent_subscriptions(rosters: &[ReportedRoster]) -> Vec<Vec<Pattern>> {
-    let all = rosters.iter().flat_map(|roster| &roster.subscriptions);
-    all.map(|it| it.patterns.iter().flat_map(|text| Pattern::new(text)).collect()).collect()
+/// The patterns of each subscription, unless a running node of the same name has its first.
+fn absent_subscriptions(rosters: &[ReportedRoster], reports: &[NodeReport]) -> Vec<Vec<Pattern>> {
+    let mut absent = Vec::new();
+    for roster in rosters {
+        let namesakes =
+            reports.iter().filter(|it| *it.status.name == roster.name).map(|it| &it.usage);
+        let live = BTreeSet::from_iter(namesakes.flat_map(|usage| {
+            usage.topics.iter().map(|it| &it.0).chain(usage.patterns.iter().map(|it| &it.0))
+        }));
+        let all = roster.subscriptions.iter().map(|it| &it.patterns);
+        let unreplaced = all.filter(|texts| !texts.first().is_some_and(|it| live.contains(it)));
+        absent
+            .extend(unreplaced.map(|texts| texts.iter().flat_map(|it| Pattern::new(it)).collect()));
+    }
+    absent
 }
 
 fn count_absent(topics: &[String], absent: &[Vec<Pattern>]) -> BTreeMap<String, TopicCounts> {

@@ -12,6 +12,7 @@ mod topics;
 pub(crate) use meters::TopicMeters;
 pub(crate) use report::{
     ReportedRoster, ReportedSubscription, SubscriptionSummary, TopicCounts, UsageReport,
+    cut_subscribers,
 };
 pub(crate) use rosters::{NeighbourRosters, RosterSender};
 pub(crate) use subscriptions::{OwnSubscriptions, SubscriptionDetails};

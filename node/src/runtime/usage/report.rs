@@ -125,3 +125,36 @@ pub(super) fn first_rows<T>(
     }
     kept
 }
+
+/// Cuts a list that has the worst states first, and returns whether it was longer. Absent subscribers
+/// leave up to half of it to those that are behind.
+pub(crate) fn cut_subscribers<T>(
+    rows: &mut Vec<T>,
+    limit: usize,
+    state: impl Fn(&T) -> SubscriberState,
+) -> bool {
+    let is_cut = rows.len() > limit;
+    let absent = rows.partition_point(|it| state(it) == SubscriberState::Absent);
+    let behind = rows[absent..].partition_point(|it| state(it).is_behind());
+    rows.drain(absent.min(limit - behind.min(limit / 2))..absent);
+    rows.truncate(limit);
+    is_cut
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{SubscriberState::*, *};
+
+    #[test]
+    fn absent_subscribers_do_not_crowd_out_the_slow() {
+        for (limit, expected) in [
+            (4, &[Absent, Absent, Stalled, Slow][..]),
+            (6, &[Absent, Absent, Absent, Stalled, Slow, Slow]),
+            (8, &[Absent, Absent, Absent, Absent, Stalled, Slow, Slow, Ok]),
+        ] {
+            let mut rows = vec![Absent, Absent, Absent, Absent, Stalled, Slow, Slow, Ok];
+            assert_eq!(cut_subscribers(&mut rows, limit, |it| *it), limit < 8);
+            assert_eq!(rows, expected);
+        }
+    }
+}

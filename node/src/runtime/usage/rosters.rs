@@ -79,7 +79,13 @@ impl RosterSender {
         let is_among = |peers: &[Contact], peer: &Contact| peers.iter().any(|it| it.id == peer.id);
         for peer in former.iter().filter(|it| !is_among(&self.holders, it)) {
             if engine.peer_state(peer.id).is_some() {
-                engine.inquire(now, *peer, peer.id, 0, Question::Roster(Vec::new()).encode());
+                engine.inquire(
+                    now,
+                    *peer,
+                    peer.id,
+                    0,
+                    Question::Roster { subscriptions: Vec::new(), is_cut: false }.encode(),
+                );
             }
         }
         let Some(roster) = &self.roster else { return };
@@ -107,7 +113,8 @@ fn encode(subscriptions: OwnSubscriptions<'_>) -> Option<Bytes> {
         }
         entries.push(summary);
     }
-    (!entries.is_empty()).then(|| Question::Roster(entries).encode())
+    let is_cut = size > MAX_ROSTER_BYTES;
+    (!entries.is_empty()).then(|| Question::Roster { subscriptions: entries, is_cut }.encode())
 }
 
 /// The rosters that peers have sent this node.
@@ -119,14 +126,20 @@ pub(crate) struct NeighbourRosters {
 
 struct HeldRoster {
     subscriptions: Vec<SubscriptionSummary>,
+    is_cut: bool,
     lost_at: Option<Time>,
 }
 
 impl NeighbourRosters {
-    pub(crate) fn replace(&mut self, peer: NodeId, subscriptions: Vec<SubscriptionSummary>) {
+    pub(crate) fn replace(
+        &mut self,
+        peer: NodeId,
+        subscriptions: Vec<SubscriptionSummary>,
+        is_cut: bool,
+    ) {
         match subscriptions.is_empty() {
             true => self.rosters.remove(&peer),
-            false => self.rosters.insert(peer, HeldRoster { subscriptions, lost_at: None }),
+            false => self.rosters.insert(peer, HeldRoster { subscriptions, is_cut, lost_at: None }),
         };
     }
 
@@ -180,6 +193,7 @@ impl NeighbourRosters {
         let of =
             |is_lost| self.rosters.iter().filter(move |(_, it)| it.lost_at.is_some() == is_lost);
         let mut rows = first_rows(of(true).filter_map(row), MAX_ROWS, size, is_cut);
+        *is_cut |= of(true).any(|(_, held)| held.is_cut);
         if with_live {
             rows.extend(first_rows(
                 of(false).filter_map(row),

@@ -4,8 +4,11 @@ use std::{cmp::Reverse, time::Duration};
 
 use rootcast_engine::{Engine, Pattern, Role, Scope, Selection, SubscriptionId, Time};
 
-use super::report::{ReportedSubscription, SubscriptionSummary, first_rows};
-use crate::{SubscriberState, runtime::queues::SubscriptionQueues};
+use super::report::{ReportedSubscription, SubscriptionSummary, cut_subscribers, first_rows};
+use crate::{
+    SubscriberState,
+    runtime::{question::MAX_ROWS, queues::SubscriptionQueues},
+};
 
 /// A subscription is slow if its oldest unread message is older than this.
 const SLOW_AFTER: Duration = Duration::from_secs(2);
@@ -107,8 +110,28 @@ impl<'a> OwnSubscriptions<'a> {
     ) -> Vec<ReportedSubscription> {
         let found =
             self.iter().filter_map(|it| Some((it, it.first_overlap(asked)?, self.progress(it))));
-        let mut found = Vec::from_iter(found);
+        self.worst_rows(found.collect(), limit, is_cut)
+    }
+
+    /// The subscriptions that may be holding a publisher back, with a row for each of their patterns.
+    pub(crate) fn report_slow(self, is_cut: &mut bool) -> Vec<ReportedSubscription> {
+        let may_slow =
+            |it: &OwnSubscription<'_>| self.queues.details(it.id).is_none_or(|it| !it.never_slows);
+        let found = self.iter().filter(may_slow).map(|it| (it, self.progress(it)));
+        let slow = found.filter(|(_, progress)| progress.state.is_behind());
+        let rows =
+            slow.flat_map(|(own, progress)| own.patterns().map(move |it| (own, it, progress)));
+        self.worst_rows(rows.collect(), MAX_ROWS, is_cut)
+    }
+
+    fn worst_rows(
+        self,
+        mut found: Vec<(OwnSubscription<'_>, &str, Progress)>,
+        limit: usize,
+        is_cut: &mut bool,
+    ) -> Vec<ReportedSubscription> {
         found.sort_by_key(|(.., progress)| Reverse((progress.state, progress.lag)));
+        *is_cut |= cut_subscribers(&mut found, limit, |(.., progress)| progress.state);
         let rows = found.into_iter().map(|(own, pattern, Progress { state, lag, behind })| {
             let lag_ms = lag.as_millis().try_into().unwrap_or(u64::MAX);
             ReportedSubscription { summary: self.summary(own, [pattern]), behind, lag_ms, state }

@@ -1,8 +1,11 @@
 //! This node's answers in the two steps of listing topics: which topics to list, and their counts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use rootcast_engine::{Pattern, Scope, Topic};
+use rootcast_engine::{Pattern, Scope, Selection, Topic};
 
 use super::{
     meters::TopicMeters,
@@ -13,6 +16,16 @@ use crate::SubscriberState;
 
 fn published((messages_per_s, bytes_per_s): (f64, f64)) -> TopicCounts {
     TopicCounts { publishers: 1, messages_per_s, bytes_per_s, ..TopicCounts::default() }
+}
+
+fn counted(states: impl Iterator<Item = SubscriberState>) -> TopicCounts {
+    let mut counts = TopicCounts::default();
+    for state in states {
+        counts.absent += u64::from(state == SubscriberState::Absent);
+        counts.subscribers += u64::from(state != SubscriberState::Absent);
+        counts.slow += u64::from(state.is_behind());
+    }
+    counts
 }
 
 /// The first topics and patterns within `asked`, in the order of a list. Topics have only their rates.
@@ -69,24 +82,25 @@ pub(crate) fn count_topics(
     };
     let mut topics = Vec::from_iter(names.into_iter().map(with_rates));
     topics.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+    // A gateway may have thousands of subscriptions with the same patterns, which are matched once.
+    let mut groups = BTreeMap::<_, (&Selection, Vec<_>)>::new();
     for own in subscriptions.iter() {
-        let prefix = match own.selection.scope() {
+        let patterns = Vec::from_iter(own.patterns());
+        groups.entry(patterns).or_insert((own.selection, Vec::new())).1.push(own);
+    }
+    for (selection, group) in groups.into_values() {
+        let prefix = match selection.scope() {
             Scope::Topic(topic) => topic.as_str(),
             Scope::Under(prefix) => prefix,
             Scope::Inbox(_) => continue,
         };
         let first = topics.partition_point(|(name, _)| name.as_str() < prefix);
         let in_tree = topics[first..].iter_mut().take_while(|(name, _)| name.starts_with(prefix));
-        let mut state = None;
-        for (_, counts) in in_tree.filter(|(name, _)| own.selection.selects(name)) {
-            match state.get_or_insert_with(|| subscriptions.progress(own).state) {
-                SubscriberState::Absent => counts.absent += 1,
-                SubscriberState::Ok => counts.subscribers += 1,
-                SubscriberState::Slow | SubscriberState::Stalled => {
-                    (counts.subscribers, counts.slow) = (counts.subscribers + 1, counts.slow + 1);
-                }
-            }
-        }
+        let of_group =
+            LazyCell::new(|| counted(group.iter().map(|it| subscriptions.progress(*it).state)));
+        in_tree
+            .filter(|(name, _)| selection.selects(name))
+            .for_each(|(_, counts)| counts.add(*of_group));
     }
     topics.retain(|(_, counts)| *counts != TopicCounts::default());
     topics
