@@ -133,7 +133,14 @@ class Description(unittest.TestCase):
         node, join = self.node, ("--join", self.node["addr"])
         start(self, "reply", "echo", "--echo", *join)
         start(self, "reply", "fail", *join, "--", "false")
-        for path in ["/", "/healthz", "/metrics", "/metrics/cluster", "/v1/openapi.json", "/v1/demo"]:
+        for path in [
+            "/",
+            "/healthz",
+            "/metrics",
+            "/metrics/cluster",
+            "/v1/openapi.json",
+            "/v1/demo",
+        ]:
             self.check(node, f"GET {path}", 200)
         self.check(node, "GET /v1/ws", 101, UPGRADE)
 

@@ -1,6 +1,6 @@
 //! Describing a node, and starting it: check what was given, bind, spawn the driver, await the join.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, path::PathBuf, sync::Arc, time::Duration};
 
 use rootcast_engine::{
     Contact, Engine, Incarnation, Settings, StartMode, Time, admission::ClusterName,
@@ -285,7 +285,7 @@ impl Builder {
 
         let inner = NodeInner {
             name: own_name,
-            secrets,
+            secrets: AssertUnwindSafe(secrets),
             name_search: Default::default(),
             leave_timeout: self.leave_timeout,
             shared,

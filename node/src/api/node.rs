@@ -4,6 +4,7 @@
 use std::{
     fmt,
     net::SocketAddr,
+    panic::AssertUnwindSafe,
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, AtomicUsize},
@@ -38,9 +39,9 @@ pub struct Node {
 /// The state that the clones of a [`Node`] share. The node leaves when this is dropped.
 pub(crate) struct NodeInner {
     pub(crate) name: Arc<str>,
-    pub(crate) secrets: watch::Sender<Vec<Secret>>,
+    pub(crate) secrets: AssertUnwindSafe<watch::Sender<Vec<Secret>>>,
     /// Held while the cluster is asked for a node's name.
-    pub(crate) name_search: tokio::sync::Mutex<()>,
+    pub(crate) name_search: AssertUnwindSafe<tokio::sync::Mutex<()>>,
     pub(crate) leave_timeout: Duration,
     pub(crate) shared: Arc<SharedNode>,
     pub(crate) traffic: Arc<TrafficMeter>,
