@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rootcast::{
-    Error, Interest, Node, PeerEventKind, Subscriber,
+    Error, Interest, Node, Peer, PeerEventKind, PeerState, Subscriber,
     SubscriberState::{self, Absent, Ok, Slow},
 };
 use tokio::time::sleep;
@@ -166,6 +166,9 @@ async fn a_crashed_subscriber_is_absent_until_a_node_of_its_name_is_back_and_one
     let listed = until_listed(&second, TOPIC, &[("member", TOPIC, Absent), ("guest", TOPIC, Ok)]);
     assert_eq!(listed.await[0].node(), member.id());
 
+    // A list of topics counts a node as absent from its doom on.
+    let is_gone = |it: &Peer| it.id() != member.id() || it.state() != PeerState::Alive;
+    until(|| [&first, &second].iter().all(|node| node.peers().iter().all(is_gone))).await;
     let _namesake = named_guest("member", &second).await;
     let list = second.topics("**", 9, Duration::from_millis(300)).await.unwrap();
     assert_eq!((list.topics()[0].subscribers(), list.topics()[0].absent()), (1, 1));
