@@ -28,13 +28,13 @@ fn keep_promises(seeds: impl IntoIterator<Item = u64>) -> RarePaths {
 
 #[test]
 fn the_swarms_first_seeds_keep_the_promises_and_take_every_rare_path() {
+    // Few seeds defer an offer, and 154 is the first.
     let halves = std::thread::scope(|scope| {
-        [0..70, 70..140]
+        [Vec::from_iter(0..70), (70..140).chain([154]).collect()]
             .map(|seeds| scope.spawn(|| keep_promises(seeds)))
             .map(|it| it.join().unwrap())
     });
-    // Fewer than one seed in a hundred defers an offer.
-    let taken = halves[0].union(halves[1]).union(keep_promises([154]));
+    let taken = halves[0].union(halves[1]);
     assert_eq!(
         Vec::from_iter(Rare::ALL.iter().filter(|path| !taken.contains(**path))),
         [&Rare::ALL[0]; 0]
