@@ -35,7 +35,8 @@ mod wire;
 
 pub use engine::{Engine, Event};
 pub use interest::{
-    Listening, OpaqueRule, Predicate, Role, Rule, Selection, SubscribeOptions, SubscriptionAddress,
+    Listening, OpaqueRule, Predicate, Role, Rule, Selection, StoreRef, StreamRef, SubscribeOptions,
+    SubscriptionAddress,
 };
 pub use message::{DeliveredMessage, Envelope, FilterVerdicts, OpaqueRuleId, OutgoingMessage};
 pub use multicast::{Delivery, Gap, TreePosition};

@@ -55,6 +55,8 @@ mod runtime;
 // `Node`, and the handles that it gives out.
 mod api;
 
+#[doc(hidden)]
+pub use api::internal;
 pub use api::{
     audience::{Advertisement, Audience, Census},
     blocking::BlockingNode,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rootcast_base::{Rare, Time};
 use rootcast_overlay::{Handover, RingMessage};
+use rootcast_reliability::Counters;
 
 use super::{Engine, Event};
 use crate::{refusal::Refusal, services::Services, wire::Control};
@@ -72,6 +73,7 @@ impl Engine {
 
     /// Returns whether the phase has changed.
     pub(super) fn advance_phase(&mut self) -> bool {
+        self.shorten_leave();
         let next = match self.phase {
             LifecyclePhase::Joining if self.multicast.is_connected(self.cx.me.id.into()) => {
                 self.events.push_back(Event::Joined);
@@ -87,6 +89,24 @@ impl Engine {
         };
         self.phase = next;
         true
+    }
+
+    /// Flows to inboxes that carry nothing of use are not waited for long. One to a node that has
+    /// crashed would last until that is killed.
+    fn shorten_leave(&mut self) {
+        let LifecyclePhase::Leaving(LeaveStep::Receipts, deadline) = &mut self.phase else {
+            return;
+        };
+        let soon = self.cx.now + self.cx.settings.link().loss_time() / 2;
+        let Counters { published, complete, incomplete, no_subscribers, .. } = self.cx.counters;
+        if soon < *deadline
+            && published == complete + incomplete + no_subscribers
+            && self.services.is_idle()
+            && self.services.has_only_obsolete_messages()
+            && !self.multicast.is_publishing_on_topics()
+        {
+            *deadline = soon;
+        }
     }
 
     fn is_done(&self, step: LeaveStep) -> bool {

@@ -223,6 +223,8 @@ impl Engine {
             Event::Settled(receipt, _) => {
                 receipt.count_in(&mut self.cx.counters);
                 self.interest.remote.forget_verdicts(receipt);
+                // The last receipt may shorten a leave.
+                self.has_input |= self.phase.is_leaving();
             }
             _ => {}
         }

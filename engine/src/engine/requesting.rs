@@ -87,6 +87,29 @@ impl Engine {
         Ok(self.with_services(|services, cx| services.request((topic, number), message, mode, cx)))
     }
 
+    /// Makes a short request to all responders of a reserved topic. It never waits for room, and a
+    /// node that is leaving may make it while it waits for receipts, which may depend on the answers.
+    pub fn request_replicas(
+        &mut self,
+        now: Time,
+        topic: Topic,
+        payload: &[u8],
+    ) -> Result<RequestId, Refusal> {
+        self.observe(now);
+        if !self.phase.may_send() {
+            return Err(Refusal::Leaving);
+        }
+        let (message, mode) = (payload.into(), RequestMode::All);
+        self.check_message(message)?;
+        let number = self.multicast().take_number();
+        Ok(self.with_services(|services, cx| services.request((topic, number), message, mode, cx)))
+    }
+
+    /// Whether a request still waits to learn who its responders are.
+    pub fn is_request_unsent(&self, id: RequestId) -> bool {
+        self.services.is_request_unsent(id)
+    }
+
     /// Gives up on a request or a census. Events for it that were queued before may still be
     /// polled.
     pub fn cancel(&mut self, now: Time, id: RequestId) {

@@ -21,6 +21,11 @@ impl Engine {
         self.transport.links().peer(id).map(|peer| peer.state)
     }
 
+    /// What is known of a peer that has answered at some time, and has not left.
+    pub fn peer(&self, id: NodeId) -> Option<PeerInfo> {
+        self.transport.links().peer(id)
+    }
+
     /// The peers that are alive or doomed.
     pub fn peers(&self) -> Vec<PeerInfo> {
         self.transport.links().peers()

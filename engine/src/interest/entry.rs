@@ -78,6 +78,31 @@ pub enum Role {
         #[serde(deserialize_with = "read_optional_group")]
         group: Option<Arc<str>>,
     },
+    /// It stands for one replica of a stream. It gets nothing, since publishers call the store.
+    Stream(Arc<StreamRef>),
+}
+
+/// The longest name of a store or a stream, in bytes.
+const MAX_NAME: usize = 128;
+
+/// Names a store.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StoreRef {
+    /// Tells it from any other store of that name.
+    pub id: [u8; 16],
+    /// Its name.
+    #[serde(deserialize_with = "bounded::text::<MAX_NAME, _, _>")]
+    pub name: Arc<str>,
+}
+
+/// Names a stream.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamRef {
+    /// The store that has it.
+    pub store: StoreRef,
+    /// Its name there.
+    #[serde(deserialize_with = "bounded::text::<MAX_NAME, _, _>")]
+    pub name: Arc<str>,
 }
 
 impl Role {
@@ -99,17 +124,28 @@ impl Role {
         matches!(self, Self::Responder { .. })
     }
 
+    pub(crate) fn stream(&self) -> Option<&StreamRef> {
+        if let Self::Stream(stream) = self { Some(stream) } else { None }
+    }
+
+    /// Whether its entries linger after the last subscription that has them has gone.
+    pub(crate) fn lingers(&self) -> bool {
+        matches!(self, Self::Worker { .. } | Self::Stream(_))
+    }
+
     /// Its queue group.
     pub fn group(&self) -> Option<&Arc<str>> {
         match self {
             Self::Worker { group } | Self::Responder { group: Some(group) } => Some(group),
-            Self::Reader | Self::Watcher | Self::Responder { group: None } => None,
+            Self::Reader | Self::Watcher | Self::Responder { group: None } | Self::Stream(_) => {
+                None
+            }
         }
     }
 }
 
 /// Names a subscription in the whole cluster. A subscription whose interest carries its address is
-/// called *named*: a trigger, a worker or a responder.
+/// called *named*: a trigger, a worker, a responder or a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SubscriptionAddress {
     /// Its node.
@@ -175,8 +211,8 @@ pub(crate) struct InterestSpec {
     pub pattern: Pattern,
     pub predicate: Predicate,
     pub role: Role,
-    /// A reader has none, so that equal entries merge. A worker's entry with none is that of a
-    /// lingering group.
+    /// A reader has none, so that equal entries merge. A worker's or a stream's entry with none
+    /// is a lingering one.
     pub address: Option<SubscriptionAddress>,
 }
 
@@ -186,12 +222,29 @@ impl InterestSpec {
 
     /// Whether it may reject a published message that its pattern matches.
     pub fn is_filter(&self) -> bool {
-        !self.role.responds() && self.predicate != Predicate::ALL
+        (self.role.reads() || self.role.works()) && self.predicate != Predicate::ALL
+    }
+
+    /// The stream that takes its messages. A stream that is deleted first changes its predicate to
+    /// one that passes nothing, and then takes none and does not linger.
+    pub fn stream(&self) -> Option<&StreamRef> {
+        self.role.stream().filter(|_| self.predicate == Predicate::ALL)
+    }
+
+    /// Whether it lingers after the last subscription that has it has gone.
+    pub fn may_linger(&self) -> bool {
+        self.role.works() || self.stream().is_some()
+    }
+
+    pub fn without_address(&self) -> Arc<Self> {
+        let Self { pattern, predicate, role, .. } = self;
+        let (pattern, predicate, role) = (pattern.clone(), predicate.clone(), role.clone());
+        Arc::new(Self { pattern, predicate, role, address: None })
     }
 
     /// Whether it is a reader's, and so may be widened.
     pub fn may_widen(&self) -> bool {
-        self.address.is_none() && !self.role.works()
+        self.address.is_none() && !self.role.lingers()
     }
 
     pub fn constraint(&self) -> Option<&Constraint> {

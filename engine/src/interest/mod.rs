@@ -25,7 +25,9 @@ use rootcast_overlay::Key;
 pub(crate) use change::{ChangeAssembler, InterestChange};
 #[cfg(test)]
 pub(crate) use entry::InterestEntry;
-pub use entry::{Predicate, Role, Rule, SubscribeOptions, SubscriptionAddress};
+pub use entry::{
+    Predicate, Role, Rule, StoreRef, StreamRef, SubscribeOptions, SubscriptionAddress,
+};
 pub(crate) use index::MessageView;
 pub(crate) use local::{LocalInterest, SubscriptionEdit};
 pub(crate) use matching::{BatchMatcher, Matched};

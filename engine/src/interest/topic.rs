@@ -10,7 +10,7 @@ use crate::{message::FilterVerdicts, topic::Topic};
 /// Who would get what is sent on a topic, as far as topics and patterns tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listening {
-    /// Whether a subscription or a worker may. A lingering group has no worker.
+    /// Whether a subscription, a worker or a stream may. One that only lingers does not count.
     pub has_subscribers: bool,
     /// Whether a responder may.
     pub has_responders: bool,
@@ -56,7 +56,7 @@ impl<'a> TopicInterest<'a> {
     /// provisional.
     pub fn listening(&self) -> Option<Listening> {
         let has_subscribers = self.lists.iter().any(|list| list.catch_all_entry().is_some())
-            || self.has(|spec| spec.role.reads() || (spec.role.works() && spec.address.is_some()));
+            || self.has(|spec| spec.role.reads() || (spec.may_linger() && spec.address.is_some()));
         let has_responders = self.has(|spec| spec.role.responds());
         let needed = if has_subscribers { Confidence::Provisional } else { Confidence::Confirmed };
         let is_confirmed = self.confidence == Confidence::Confirmed;

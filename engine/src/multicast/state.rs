@@ -197,6 +197,11 @@ impl MulticastState {
         self.index.has_own_flows()
     }
 
+    /// Whether it has one that is not to an inbox.
+    pub fn is_publishing_on_topics(&self) -> bool {
+        self.trees.iter().any(|(_, tree)| tree.is_publishing_on_topics())
+    }
+
     /// Whether some deliveries at this node are not yet counted in their publishers' receipts.
     pub fn owes_counts(&self) -> bool {
         self.trees.iter().any(|(_, tree)| tree.owes_counts())

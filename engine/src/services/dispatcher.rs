@@ -126,6 +126,13 @@ impl Dispatcher {
         own.for_each(|(id, attempt)| attempt.recall(*id, cx));
     }
 
+    /// Whether an attempt is in flight, and its caller still wants the result.
+    pub fn is_awaited(&self, id: AttemptId) -> bool {
+        self.attempts.get(&id).is_some_and(|attempt| {
+            !matches!(attempt.call.origin, CallOrigin::Request(id) if self.cancelled.contains(&id))
+        })
+    }
+
     /// Ends the selected calls, even those with an attempt in flight.
     pub fn abandon(&mut self, is_selected: impl Fn(&PendingCall) -> bool) {
         let attempts =

@@ -145,8 +145,8 @@ impl InboundTasks {
             return send_status(token, TaskStatus::Unknown, cx);
         }
         let id = assignment.subscription;
-        let subscription =
-            cx.interest.local.get(id).filter(|it| !it.role.reads() && !cx.is_leaving);
+        let subscription = cx.interest.local.get(id).filter(|_| !cx.is_leaving);
+        let subscription = subscription.filter(|it| it.role.works() || it.role.responds());
         let (Some(subscription), Ok(topic)) = (subscription, Topic::new(&assignment.topic)) else {
             return send_status(token, TaskStatus::Ended, cx);
         };

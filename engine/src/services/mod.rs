@@ -21,7 +21,10 @@ mod parked;
 mod queue_groups;
 mod requests;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use rootcast_base::{Incarnation, NodeId, Time, earliest, invariant};
@@ -72,6 +75,9 @@ pub(crate) struct Services {
     inbound: InboundTasks,
     /// For each service message in flight, the attempt that is lost if the message is.
     attempts_by_message: BTreeMap<MessageNumber, AttemptId>,
+    /// The recalls in flight, and how many service messages of any kind are.
+    recalls: BTreeSet<MessageNumber>,
+    messages_in_flight: usize,
     /// When to next check all that is waiting.
     sweep_at: Option<Time>,
 }
@@ -123,6 +129,7 @@ impl Services {
 
     /// Gives up on the receipts that wait for workers, and on the calls of their jobs.
     pub fn give_up(&mut self, cx: &mut ServiceContext<'_>) {
+        self.requests.drop_unsent();
         self.queue_groups.retry(false, &mut self.dispatcher, cx);
         self.dispatcher.abandon(|call| matches!(call.origin, CallOrigin::Job(_)));
         self.conclude(cx);
@@ -133,6 +140,16 @@ impl Services {
     /// Whether nothing is under way that a leave should wait for.
     pub fn is_idle(&self) -> bool {
         self.queue_groups.is_empty() && self.inbound.is_empty()
+    }
+
+    /// Whether every service message in flight is about a call that was cancelled or has ended.
+    pub fn has_only_obsolete_messages(&self) -> bool {
+        self.messages_in_flight == self.attempts_by_message.len() + self.recalls.len()
+            && !self.attempts_by_message.values().any(|it| self.dispatcher.is_awaited(*it))
+    }
+
+    pub fn is_request_unsent(&self, id: RequestId) -> bool {
+        self.requests.is_unsent(id)
     }
 
     /// Whether the budget for this kind has room for one more. Each budget is half of
@@ -172,8 +189,13 @@ impl Services {
 
     /// Records the number under which a service message was sent.
     pub fn note_sent(&mut self, number: MessageNumber, sent: &OutgoingServiceMessage) {
-        if let ServiceMessage::Assign(attempt, _) | ServiceMessage::Ping(attempt) = sent.message {
-            self.attempts_by_message.insert(number, attempt);
+        self.messages_in_flight += 1;
+        match sent.message {
+            ServiceMessage::Assign(attempt, _) | ServiceMessage::Ping(attempt) => {
+                self.attempts_by_message.insert(number, attempt);
+            }
+            ServiceMessage::Recall(..) => _ = self.recalls.insert(number),
+            _ => {}
         }
     }
 
@@ -247,6 +269,8 @@ impl Services {
     /// Handles the receipt of some service messages.
     fn settle(&mut self, receipt: &SettledReceipt, cx: &mut ServiceContext<'_>) {
         for number in receipt.numbers() {
+            self.messages_in_flight -= 1;
+            self.recalls.remove(&number);
             if let Some(attempt) = self.attempts_by_message.remove(&number)
                 && receipt.outcome != ReceiptOutcome::Complete
             {

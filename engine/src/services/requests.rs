@@ -80,6 +80,16 @@ impl Requests {
         self.bytes
     }
 
+    pub fn is_unsent(&self, id: RequestId) -> bool {
+        self.undecided.contains_key(&id)
+    }
+
+    /// Forgets the requests that have not been sent, which would keep a leaving node in their trees.
+    pub fn drop_unsent(&mut self) {
+        let unsent = std::mem::take(&mut self.undecided);
+        self.bytes -= unsent.values().map(|it| it.body.cost()).sum::<usize>();
+    }
+
     pub fn add(
         &mut self,
         body: Arc<CallBody>,

@@ -13,6 +13,7 @@ use super::{
     inspection::warn_when_held_back,
     joining::await_join,
     node::{Node, NodeInner},
+    store_network::StoreNetwork,
 };
 use crate::{
     CustomFilter, Error, FilterIndex, Secret, Trigger,
@@ -280,6 +281,8 @@ impl Builder {
         );
         let network = QuicNetwork::new(admission, seeds.clone(), settings, &tasks);
         let traffic = network.traffic();
+        let store_network =
+            Arc::new(StoreNetwork { shared: shared.clone(), channels: network.channels() });
         let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);
         tasks.spawn(driver.run().instrument(span));
 
@@ -289,6 +292,7 @@ impl Builder {
             name_search: Default::default(),
             leave_timeout: self.leave_timeout,
             shared,
+            store_network: AssertUnwindSafe(store_network),
             traffic,
             tasks,
             publish_cost: Default::default(),

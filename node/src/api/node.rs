@@ -15,6 +15,7 @@ use std::{
 use rootcast_engine::{Scope, custom_filters::PublisherFilters};
 use tokio::sync::watch;
 
+use super::store_network::StoreNetwork;
 use crate::{
     Content, Error, NodeId, Secret, Stats,
     custom::Registry,
@@ -44,6 +45,7 @@ pub(crate) struct NodeInner {
     pub(crate) name_search: AssertUnwindSafe<tokio::sync::Mutex<()>>,
     pub(crate) leave_timeout: Duration,
     pub(crate) shared: Arc<SharedNode>,
+    pub(crate) store_network: AssertUnwindSafe<Arc<StoreNetwork>>,
     pub(crate) traffic: Arc<TrafficMeter>,
     pub(crate) tasks: Tasks,
     /// The total cost of all publishes, which decides when one yields to other tasks.

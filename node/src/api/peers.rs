@@ -22,6 +22,7 @@ impl Node {
     /// while others do not.
     pub fn bar(&self, peer: NodeId) {
         self.inner.shared.lock().input(|engine, now| engine.kill(now, peer.0));
+        self.inner.store_network.channels.close_barred(peer.0);
     }
 
     /// Lifts the [bar](Self::bar) on a peer, which then comes back by itself and is pardoned.

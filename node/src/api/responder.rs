@@ -41,7 +41,7 @@ impl Node {
 /// The requests that match some patterns and a filter. Dropping it withdraws the offer; requests
 /// that it has yielded can still be answered.
 #[must_use = "dropping a responder withdraws it"]
-pub struct Responder(Subscription);
+pub struct Responder(pub(super) Subscription);
 
 impl Responder {
     /// What it answers, in the order given.

@@ -62,7 +62,7 @@ impl Node {
 #[must_use = "dropping a subscription unsubscribes"]
 pub struct Subscription {
     pub(crate) shared: Arc<SharedNode>,
-    id: SubscriptionId,
+    pub(super) id: SubscriptionId,
     selection: Selection,
     filter: Filter,
     /// Whether the filter is custom or has a trigger, so that each message must be checked here.
@@ -82,13 +82,15 @@ impl Subscription {
         interest: Interest,
         purpose: InterestPurpose,
     ) -> Result<Self, Error> {
-        let shared = &node.inner.shared;
-        let CheckedInterest { patterns, definition, options, client } = interest.validate(
-            purpose,
-            node.namespace,
-            &shared.settings,
-            Some(&node.inner.registry),
-        )?;
+        let (shared, registry) = (&node.inner.shared, Some(&node.inner.registry));
+        let interest = interest.validate(purpose, node.namespace, &shared.settings, registry)?;
+        Self::open_checked(shared, interest).await
+    }
+
+    pub(super) async fn open_checked(
+        shared: &Arc<SharedNode>,
+        CheckedInterest { patterns, definition, options, client }: CheckedInterest,
+    ) -> Result<Self, Error> {
         let is_responder = matches!(options.role, Role::Responder { .. });
         let (session, never_slows) = (options.session, options.never_slows);
         let selection = Selection::from_iter(patterns.iter().cloned());

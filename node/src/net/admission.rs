@@ -12,6 +12,7 @@ use rootcast_engine::{
     HandshakeSettings, Incarnation, NodeId, Settings,
     admission::{AdmissionRefusal, ClusterName},
 };
+use rootcast_store_client::Lane;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::timeout};
 
@@ -50,6 +51,28 @@ enum ConnectionPurpose {
     Frames,
     /// Only to see who answers. Neither side takes the connection into use.
     DialBack,
+    /// Calls to stores. It is sent only to a member that has been said to have a replica.
+    Channel(ChannelLane),
+}
+
+/// A [`Lane`] as it travels.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum ChannelLane {
+    Control,
+    Log,
+    Snapshot,
+    Client,
+}
+
+impl From<Lane> for ChannelLane {
+    fn from(lane: Lane) -> Self {
+        match lane {
+            Lane::Control => Self::Control,
+            Lane::Log => Self::Log,
+            Lane::Snapshot => Self::Snapshot,
+            Lane::Client => Self::Client,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +120,22 @@ pub(super) struct Admitted {
     pub(super) permit: ConnectionPermit,
     pub(super) name: String,
     pub(super) common_secrets: Vec<Secret>,
+}
+
+/// A connection that may carry calls to stores.
+pub(super) struct AdmittedChannel {
+    pub(super) peer: PeerIncarnation,
+    pub(super) lane: ChannelLane,
+    pub(super) quic: Connection,
+    pub(super) common_secrets: Vec<Secret>,
+}
+
+/// What an incoming connection is for.
+pub(super) enum AcceptResult {
+    Frames(Admitted),
+    Channel(AdmittedChannel),
+    /// It has served its purpose: a dial back, or this node dialling its own seed address.
+    Finished,
 }
 
 /// Who answered a dial.
@@ -161,6 +200,19 @@ impl<R: FrameHandler> Admission<R> {
         .await
     }
 
+    pub(super) async fn dial_channel(
+        &self,
+        addr: SocketAddr,
+        (id, lane): (NodeId, ChannelLane),
+    ) -> Result<AdmittedChannel, HandshakeError> {
+        let (_, quic) = self.endpoint.dial(addr, Some(id), DialEffort::Full).await?;
+        self.run_exchange(&quic, async {
+            let (claims, _) = self.send_hello(&quic, ConnectionPurpose::Channel(lane)).await?;
+            self.admit_channel((id, lane), claims, &quic).map_err(HandshakeError::Refusing)
+        })
+        .await
+    }
+
     /// Whether this incarnation of a peer answers at `addr`. Its other connections are left alone.
     pub(super) async fn is_reachable_at(&self, peer: PeerIncarnation, addr: SocketAddr) -> bool {
         let Ok((_, quic)) = self.endpoint.dial(addr, Some(peer.id), DialEffort::Full).await else {
@@ -171,12 +223,7 @@ impl<R: FrameHandler> Admission<R> {
         welcome.is_ok_and(|(claims, _)| claims.description.incarnation == peer.incarnation)
     }
 
-    /// `None` is a connection that has served its purpose: a dial back, or this node dialling its
-    /// own seed address.
-    pub(super) async fn accept(
-        &self,
-        incoming: Incoming,
-    ) -> Result<Option<Admitted>, HandshakeError> {
+    pub(super) async fn accept(&self, incoming: Incoming) -> Result<AcceptResult, HandshakeError> {
         let (id, quic) = self.endpoint.accept(incoming).await?;
         self.run_exchange(&quic, self.answer_hello(id, &quic)).await
     }
@@ -242,7 +289,7 @@ impl<R: FrameHandler> Admission<R> {
         &self,
         id: NodeId,
         quic: &Connection,
-    ) -> Result<Option<Admitted>, HandshakeError> {
+    ) -> Result<AcceptResult, HandshakeError> {
         version::agree(quic).await?;
         let binding = self.binding(quic)?;
         let (mut send, mut receive) = quic.accept_bi().await?;
@@ -258,31 +305,57 @@ impl<R: FrameHandler> Admission<R> {
 
         let is_itself =
             (id, description.incarnation) == (self.endpoint.id(), self.description.incarnation);
-        let admitted = match purpose == ConnectionPurpose::Frames && !is_itself {
-            true => {
-                let claims = PeerClaims { description, name, common_secrets };
-                Some(self.admit(id, claims, quic).await.map_err(HandshakeError::Refusing)?)
+        let claims = PeerClaims { description, name, common_secrets };
+        let accepted = match purpose {
+            ConnectionPurpose::Frames if !is_itself => {
+                self.admit(id, claims, quic).await.map(AcceptResult::Frames)
             }
-            false => None,
+            ConnectionPurpose::Channel(lane) => {
+                self.admit_channel((id, lane), claims, quic).map(AcceptResult::Channel)
+            }
+            ConnectionPurpose::Frames | ConnectionPurpose::DialBack => Ok(AcceptResult::Finished),
         };
+        let accepted = accepted.map_err(HandshakeError::Refusing)?;
         let (proofs, description, seen_at) =
             (binding.prove(), self.description.clone(), remote(quic));
         let names = self.encrypt_names(&binding.name_keys(Side::Server));
         exchange::write(quic, &mut send, &Welcome { proofs, description, seen_at, names }).await?;
-        if admitted.is_none() {
+        if let AcceptResult::Finished = accepted {
             // The connection closes when this returns, and must deliver the welcome first.
             send.stopped().await.ok();
         }
-        Ok(admitted)
+        Ok(accepted)
     }
 
-    /// The checks that either side applies to a peer that has proved the secret.
     async fn admit(
         &self,
         id: NodeId,
         PeerClaims { description, name, common_secrets }: PeerClaims,
         quic: &Connection,
     ) -> Result<Admitted, AdmissionRefusal> {
+        let peer = self.check(id, &description, quic)?;
+        let permit = self.admitted_peers.acquire(peer, quic).await?;
+        endpoint::raise_limits(quic);
+        Ok(Admitted { peer, quic: quic.clone(), permit, name, common_secrets })
+    }
+
+    fn admit_channel(
+        &self,
+        (id, lane): (NodeId, ChannelLane),
+        PeerClaims { description, common_secrets, .. }: PeerClaims,
+        quic: &Connection,
+    ) -> Result<AdmittedChannel, AdmissionRefusal> {
+        let peer = self.check(id, &description, quic)?;
+        Ok(AdmittedChannel { peer, lane, quic: quic.clone(), common_secrets })
+    }
+
+    /// The checks that either side applies to a peer that has proved the secret.
+    fn check(
+        &self,
+        id: NodeId,
+        description: &PeerDescription,
+        quic: &Connection,
+    ) -> Result<PeerIncarnation, AdmissionRefusal> {
         if id == self.endpoint.id() {
             return Err(AdmissionRefusal::KeyInUse);
         }
@@ -298,13 +371,7 @@ impl<R: FrameHandler> Admission<R> {
         theirs
             .check(ours)
             .map_err(|why| AdmissionRefusal::IncompatibleSettings(why.to_string()))?;
-        let peer = PeerIncarnation {
-            id,
-            incarnation: description.incarnation,
-            is_guest: description.is_guest,
-        };
-        let permit = self.admitted_peers.acquire(peer, quic).await?;
-        endpoint::raise_limits(quic);
-        Ok(Admitted { peer, quic: quic.clone(), permit, name, common_secrets })
+        let &PeerDescription { incarnation, is_guest, .. } = description;
+        Ok(PeerIncarnation { id, incarnation, is_guest })
     }
 }

@@ -1,7 +1,8 @@
 //! Frames to and from peers, over QUIC.
 //!
 //! This layer proves who a peer is, decides whether it gets in, and moves its frames, any of which
-//! it may lose. It knows nothing of what they say.
+//! it may lose. It knows nothing of what they say. It also carries the calls to stores, on
+//! connections of their own.
 //!
 //! Its timers, and quinn's, stop while the machine sleeps. No promise rests on them: the engine's
 //! clock decides when a link has lapsed, and a peer that has dropped a connection answers the next
@@ -10,6 +11,8 @@
 mod address;
 mod admission;
 mod admitted_peers;
+mod channel;
+mod channels;
 mod congestion;
 mod connection;
 mod dial_back;
@@ -38,6 +41,7 @@ mod route;
 mod secret;
 mod seeds;
 mod send_queues;
+mod served_stores;
 mod strays;
 mod tasks;
 #[cfg(test)]
@@ -49,6 +53,7 @@ mod version;
 
 pub(crate) use address::HostPort;
 pub(crate) use admission::{Admission, Credentials};
+pub(crate) use channels::Channels;
 pub(crate) use connection::FrameHandler;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use identity::{NodeIdentity, random};
@@ -60,5 +65,6 @@ pub(crate) use refusal::join_error;
 pub(crate) use secret::gather_secrets;
 pub use secret::{ParseSecretError, Secret};
 pub(crate) use seeds::Seeds;
+pub(crate) use served_stores::join_parts;
 pub(crate) use tasks::Tasks;
 pub(crate) use traffic::TrafficMeter;

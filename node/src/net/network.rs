@@ -18,9 +18,9 @@ use rootcast_engine::{
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
-    Admission, FrameHandler, Seeds, Tasks, TrafficMeter,
+    Admission, Channels, FrameHandler, Seeds, Tasks, TrafficMeter,
     address::{canonical, remote},
-    admission::{Admitted, DialResult},
+    admission::{AcceptResult, Admitted, DialResult},
     connection::{Connection, MAX_SEND_WINDOW},
     handshakes::HandshakeLimiter,
     own_ip::{IpChange, OwnIp},
@@ -43,7 +43,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(20);
 const MAX_DIALS: usize = 256;
 
 enum NetworkEvent {
-    Accepted(SocketAddr, Result<Option<Admitted>, HandshakeError>),
+    Accepted(SocketAddr, Result<AcceptResult, HandshakeError>),
     Dialled(NodeId, SocketAddr, Result<DialResult, HandshakeError>),
     Resolved {
         seed: usize,
@@ -60,6 +60,7 @@ enum NetworkEvent {
 
 pub(crate) struct QuicNetwork<R> {
     admission: Arc<Admission<R>>,
+    channels: Arc<Channels<R>>,
     tasks: Tasks,
     traffic: Arc<TrafficMeter>,
     max_frame: usize,
@@ -90,10 +91,12 @@ impl<R: FrameHandler> QuicNetwork<R> {
         let (event_sender, events) = mpsc::unbounded_channel();
         let endpoint = &admission.endpoint;
         let is_wildcard = endpoint.listens() && endpoint.local_addr().ip().is_unspecified();
+        let admission = Arc::new(admission);
         Self {
             own_ip: (is_wildcard && seeds.advertised().is_none()).then(OwnIp::default),
             redials: Redials::default(),
-            admission: Arc::new(admission),
+            channels: Arc::new(Channels::new(&admission, settings, tasks)),
+            admission,
             tasks: tasks.clone(),
             traffic: Arc::default(),
             max_frame: settings.max_frame,
@@ -112,6 +115,10 @@ impl<R: FrameHandler> QuicNetwork<R> {
 
     pub(crate) fn traffic(&self) -> Arc<TrafficMeter> {
         self.traffic.clone()
+    }
+
+    pub(crate) fn channels(&self) -> Arc<Channels<R>> {
+        self.channels.clone()
     }
 
     /// Queues a frame, and dials if there is no connection. If it cannot dial, the frame is dropped.
@@ -210,8 +217,9 @@ impl<R: FrameHandler> QuicNetwork<R> {
             NetworkEvent::Accepted(from, outcome) => {
                 self.handshakes.end();
                 match outcome {
-                    Ok(Some(admitted)) => self.start_connection(admitted),
-                    Ok(None) => {}
+                    Ok(AcceptResult::Frames(admitted)) => self.start_connection(admitted),
+                    Ok(AcceptResult::Channel(admitted)) => self.channels.accept(admitted),
+                    Ok(AcceptResult::Finished) => {}
                     // A dialler's refusal is ignored, since anyone can dial a member and send one.
                     Err(HandshakeError::Refused(_)) => {}
                     Err(error) => self.failed(from, error),

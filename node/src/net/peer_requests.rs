@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quinn::Connection;
+use quinn::{Connection, SendStream};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,6 +19,8 @@ pub(super) enum PeerRequest {
     DialBack(DialBack),
     /// The answer is the proofs of the secrets that the node holds now.
     Prove,
+    /// Only on a channel: a call to a store follows.
+    Call,
 }
 
 /// Answers a peer for as long as the connection lasts. It dials back once at most in each way, so
@@ -38,12 +40,16 @@ pub(super) async fn serve<R: FrameHandler>(
                     && Box::pin(dial_back::dial(&admission, peer, request)).await;
                 exchange::write(&quic, &mut send, &is_found).await.ok();
             }
-            Ok(PeerRequest::Prove) => {
-                let secrets = admission.secrets.borrow().clone();
-                let Some(binding) = ChannelBinding::new(secrets, &quic) else { continue };
-                exchange::write(&quic, &mut send, &binding.prove()).await.ok();
-            }
-            Err(_) => {}
+            Ok(PeerRequest::Prove) => prove(&admission, &quic, &mut send).await,
+            Ok(PeerRequest::Call) | Err(_) => {}
         }
+    }
+}
+
+/// Answers [`PeerRequest::Prove`].
+pub(super) async fn prove<R>(admission: &Admission<R>, quic: &Connection, send: &mut SendStream) {
+    let secrets = admission.secrets.borrow().clone();
+    if let Some(binding) = ChannelBinding::new(secrets, quic) {
+        exchange::write(quic, send, &binding.prove()).await.ok();
     }
 }

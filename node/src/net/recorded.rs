@@ -8,6 +8,7 @@ use rootcast_recorder::Recording;
 
 use super::{
     admission::{Hello, Welcome},
+    channel::call_header,
     framing::Framer,
     identity::{ED25519_PREFIX, id_of},
     peer_requests::PeerRequest,
@@ -34,5 +35,7 @@ fn the_handshake_is_as_recorded() {
     let mut framer = Framer::default();
     framer.push(b"head", Bytes::from_static(b"body"));
     recording.add("a frame of head and body on its stream", framer.into_chunks().concat());
+    let header = call_header("main", &[Bytes::from_static(b"request")]).unwrap();
+    recording.add("what precedes a call of 7 bytes to the store main", header);
     insta::assert_snapshot!("handshake", recording);
 }

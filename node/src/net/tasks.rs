@@ -45,6 +45,11 @@ impl Tasks {
         self.tracker.spawn_on(task.in_current_span(), &self.runtime);
     }
 
+    /// A token that is cancelled with the tasks.
+    pub(super) fn child_token(&self) -> CancellationToken {
+        self.cancelled.child_token()
+    }
+
     pub(crate) fn cancel(&self) {
         self.cancelled.cancel();
     }

@@ -15,6 +15,7 @@ use bytes::Bytes;
 use rootcast_clock::Sleep;
 use rootcast_engine::{self as engine, Engine, FrameError, PeerState, Refusal, Time, Topic};
 use tokio::{runtime::Handle, sync::Notify};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     held_back::HeldBackDetector,
@@ -64,6 +65,8 @@ pub(crate) struct SharedNode {
     pub(crate) changed: Notify,
     /// Notified when publishing has been held back for some seconds.
     pub(crate) held_back: Notify,
+    /// Cancelled when the node has left, or is aborted.
+    pub(crate) stopped: CancellationToken,
     pub(crate) me: engine::Contact,
     pub(crate) settings: engine::Settings,
     /// Where handlers and timers run, whichever thread asks for them.
@@ -138,6 +141,7 @@ impl SharedNode {
             state: Mutex::new(state),
             changed: Notify::new(),
             held_back: Notify::new(),
+            stopped: CancellationToken::new(),
             me,
             settings,
             runtime: Handle::current(),
@@ -189,6 +193,7 @@ impl SharedNode {
             state.inquiries.end();
             state.listeners.end();
             state.pending_receipts.abandon();
+            self.stopped.cancel();
             self.changed.notify_waiters();
         }
     }

@@ -1,6 +1,6 @@
 //! A description of the queue groups that count in one tree, which another node can take over.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rootcast_base::{Time, bounded};
 use serde::{Deserialize, Serialize};
@@ -13,19 +13,29 @@ use crate::{
 /// The most that one tree remembers of groups with no worker, and the most that a snapshot lists,
 /// in bytes as [`cost`] counts them.
 pub(super) const MAX_BYTES: usize = 64 << 10;
-/// The cost of the entries in one part, which leaves room for the other fields.
+/// A store may have a thousand streams in one tree, so their entries count for this fraction of
+/// their size.
+const STREAM_DISCOUNT: usize = 16;
+/// The size of the entries in one part, which leaves room for the other fields.
 const PART_BYTES: usize = CHUNK_BYTES - 64;
-/// No entry costs less than 32 bytes.
+/// No entry has less than 32 bytes.
 const MAX_ENTRIES: usize = PART_BYTES / 32;
 
-/// What a group's entry counts against the limits. It is more than its encoding takes.
+/// More than an entry's encoding takes.
+fn size(spec: &InterestSpec) -> usize {
+    let stream =
+        spec.role.stream().map(|it| it.store.id.len() + it.store.name.len() + it.name.len());
+    spec.size() + stream.or(spec.role.group().map(|name| name.len())).unwrap_or(0)
+}
+
+/// What an entry counts against [`MAX_BYTES`].
 pub(super) fn cost(spec: &InterestSpec) -> usize {
-    spec.size() + spec.role.group().map_or(0, |name| name.len())
+    size(spec).div_ceil(if spec.role.stream().is_some() { STREAM_DISCOUNT } else { 1 })
 }
 
 /// Whether an entry is small enough to be listed: it must fit one control message.
 pub(super) fn is_listable(spec: &InterestSpec) -> bool {
-    cost(spec) <= PART_BYTES
+    size(spec) <= PART_BYTES
 }
 
 /// `T` is a deadline on this node's clock or, on the wire, the time that remains until it.
@@ -63,14 +73,14 @@ impl GroupSnapshot {
     /// over one by one.
     pub fn to_wire(&self, now: Time) -> Vec<EncodedGroups> {
         let mut part = self.map(|until| until - now);
-        let (mut parts, mut size) = (Vec::new(), 0);
+        let (mut parts, mut filled) = (Vec::new(), 0);
         for entry in std::mem::take(&mut part.entries) {
-            if size + cost(&entry.0) > PART_BYTES {
+            if filled + size(&entry.0) > PART_BYTES {
                 let entries = std::mem::take(&mut part.entries);
                 parts.push(GroupSnapshot { entries, unlisted: None, overflow: None });
-                size = 0;
+                filled = 0;
             }
-            size += cost(&entry.0);
+            filled += size(&entry.0);
             part.entries.push(entry);
         }
         parts.push(part);
@@ -84,6 +94,15 @@ impl GroupSnapshot {
             GroupSnapshot { entries: Vec::new(), unlisted: None, overflow }
         });
         part.map(|remaining| now + remaining)
+    }
+
+    /// What it has beyond an earlier snapshot, if nothing else has changed.
+    pub fn added_since(&self, earlier: &Self) -> Option<Self> {
+        let known = BTreeSet::from_iter(&earlier.entries);
+        let entries = Vec::from_iter(self.entries.iter().filter(|it| !known.contains(it)).cloned());
+        let has_only_grown = entries.len() + known.len() == self.entries.len()
+            && (self.unlisted, self.overflow) == (earlier.unlisted, earlier.overflow);
+        has_only_grown.then_some(Self { entries, unlisted: None, overflow: None })
     }
 
     pub(super) fn is_within_limit(&self) -> bool {

@@ -1,4 +1,5 @@
-//! The queue groups that count in one tree.
+//! The queue groups that count in one tree. A stream is treated as a group whose workers are its
+//! replicas.
 //!
 //! When a worker goes, each of its entries that no other worker of the group has *lingers* for the
 //! retention age, without an address. A lingering entry is interest of the node that keeps it, so
@@ -70,12 +71,6 @@ struct Handover {
     is_outdated: bool,
 }
 
-fn without_address(spec: &InterestSpec) -> Arc<InterestSpec> {
-    let InterestSpec { pattern, predicate, role, .. } = spec;
-    let (pattern, predicate, role) = (pattern.clone(), predicate.clone(), role.clone());
-    Arc::new(InterestSpec { pattern, predicate, role, address: None })
-}
-
 /// The entry that tells publishers of an overflow: an unknown group may want any message.
 fn overflow_entry() -> Arc<InterestSpec> {
     let pattern = Pattern::new("**").expect("that is a pattern");
@@ -129,7 +124,7 @@ impl TreeGroups {
     pub fn take_over(&mut self, snapshot: &GroupSnapshot, cx: &Context) {
         let latest = cx.now + cx.settings.retention_age;
         let entries = snapshot.entries.iter();
-        for (spec, until) in entries.filter(|(it, _)| it.role.works() && it.address.is_none()) {
+        for (spec, until) in entries.filter(|(it, _)| it.may_linger() && it.address.is_none()) {
             let until = until.unwrap_or(latest).min(latest);
             if !self.linger(spec, until) {
                 self.add_overflow(Overflow { until, digest: None });
@@ -210,7 +205,7 @@ impl TreeGroups {
         let (digest_before, mut has_grown) = (self.live.digest, false);
         let mut departed = Vec::new();
         for (entry, is_in) in subtree.take_worker_changes() {
-            let spec = without_address(&entry);
+            let spec = entry.without_address();
             if self.live.set(&spec, is_in) {
                 self.snapshot.take();
                 has_grown |= is_in;
@@ -278,7 +273,7 @@ impl TreeGroups {
         let (mut live, mut lingering) = (LiveEntries::default(), BTreeSet::new());
         for spec in entries {
             match spec.address {
-                Some(_) => _ = live.set(&without_address(spec), true),
+                Some(_) => _ = live.set(&spec.without_address(), true),
                 None => _ = lingering.insert(InterestEntry::Matching(spec.clone())),
             }
         }

@@ -48,11 +48,14 @@ struct InterestUnion {
     /// How many owners have each entry, and how many entries each named subscription has.
     holders: BTreeMap<InterestEntry, usize>,
     addresses: BTreeMap<SubscriptionAddress, usize>,
+    /// The same for streams, which do not count against `max_named`.
+    stream_addresses: BTreeMap<SubscriptionAddress, usize>,
     /// The size of the readers' entries.
     size: usize,
     /// The entries that were added or removed since the last flush.
     changed: BTreeSet<InterestEntry>,
-    /// The workers' entries that were added (`true`) or removed since the groups last took them.
+    /// The workers' and streams' entries that were added (`true`) or removed since the groups last
+    /// took them.
     worker_changes: Vec<(Arc<InterestSpec>, bool)>,
 }
 
@@ -65,8 +68,12 @@ impl InterestUnion {
         let InterestEntry::Matching(spec) = entry else { return };
         match (spec.address, is_in) {
             (Some(address), _) => {
-                count(&mut self.addresses, &address, is_in);
-                self.worker_changes.extend(spec.role.works().then(|| (spec.clone(), is_in)));
+                let addresses = match spec.role.stream() {
+                    Some(_) => &mut self.stream_addresses,
+                    None => &mut self.addresses,
+                };
+                count(addresses, &address, is_in);
+                self.worker_changes.extend(spec.may_linger().then(|| (spec.clone(), is_in)));
             }
             (None, _) if !spec.may_widen() => {}
             (None, true) => self.size += spec.size(),
@@ -103,6 +110,7 @@ impl InterestLists {
 
     pub fn has_address(&self, address: SubscriptionAddress) -> bool {
         self.union.addresses.contains_key(&address)
+            || self.union.stream_addresses.contains_key(&address)
     }
 
     pub fn has_worker_changes(&self) -> bool {
@@ -113,10 +121,10 @@ impl InterestLists {
         std::mem::take(&mut self.union.worker_changes)
     }
 
-    /// The entries of workers and of lingering groups.
+    /// The entries of workers and streams, and those that linger.
     pub fn group_specs(&self) -> impl Iterator<Item = &Arc<InterestSpec>> {
         self.union.holders.keys().filter_map(|entry| match entry {
-            InterestEntry::Matching(spec) if spec.role.works() => Some(spec),
+            InterestEntry::Matching(spec) if spec.may_linger() => Some(spec),
             _ => None,
         })
     }
@@ -189,7 +197,7 @@ impl InterestLists {
         true
     }
 
-    /// Whether all subscriptions behind a hold are workers and responders.
+    /// Whether all subscriptions behind a hold are workers, responders and streams.
     pub fn is_unread(&self, hold: HoldId) -> bool {
         let takes_tasks = |entry: &InterestEntry| matches!(entry, InterestEntry::Matching(spec) if !spec.role.reads());
         self.holds.get(&hold).is_some_and(|list| !list.is_empty() && list.iter().all(takes_tasks))

@@ -266,7 +266,7 @@ impl TreeInterest {
             if let InterestOwner::Reader(id) = owner
                 && let Some(subscription) = cx.local.grant(id, cx.context.now)
             {
-                let is_named = subscription.role != Role::Reader;
+                let is_named = !matches!(subscription.role, Role::Reader | Role::Stream(_));
                 let is_past_limit = is_named && named > cx.context.settings.max_named;
                 local.push(Grant { id, revision, is_past_limit });
             } else if let InterestOwner::Child(child) = owner

@@ -124,8 +124,11 @@ impl Tree {
         if self.copied_groups.as_ref().map(|copied| &copied.1) == groups {
             return;
         }
-        let reset = self.copied_groups.is_some().then_some(None);
-        let parts = groups.map(|groups| groups.to_wire(cx.now)).into_iter().flatten().map(Some);
+        let both = groups.zip(self.copied_groups.as_ref());
+        let added = both.and_then(|(groups, copied)| groups.added_since(&copied.1));
+        let reset = (self.copied_groups.is_some() && added.is_none()).then_some(None);
+        let parts = added.as_ref().or(groups).map(|groups| groups.to_wire(cx.now));
+        let parts = parts.into_iter().flatten().map(Some);
         reset
             .into_iter()
             .chain(parts)

@@ -89,6 +89,10 @@ impl Tree {
         self.publication.is_some()
     }
 
+    pub fn is_publishing_on_topics(&self) -> bool {
+        self.publication.as_ref().is_some_and(|it| !it.is_direct())
+    }
+
     /// Whether this node's own flow on this tree has messages with no delivery result.
     pub fn is_behind(&self, publisher: &Publisher) -> bool {
         self.publication.as_ref().is_some_and(|it| it.is_behind(publisher))
