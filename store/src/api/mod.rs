@@ -1,0 +1,13 @@
+//! What programs use: a data folder, a replica, and the client.
+
+mod client;
+mod data_folder;
+mod name;
+mod replica;
+mod status;
+
+pub use client::Client;
+pub use data_folder::DataFolder;
+pub use name::check_name;
+pub use replica::{Replica, ReplicaBuilder};
+pub use status::{ReplicaStatus, StoreStatus};

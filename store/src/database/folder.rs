@@ -1,0 +1,221 @@
+//! A replica's data folder: locking it, telling a whole database from a damaged one, and setting
+//! damaged files aside. Files that are refused are never written to.
+//!
+//! The database is `store-N.db`. A snapshot is received into a new file, and takes the next `N` when it
+//! is complete, so the highest one is always the current one.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rootcast_store_client::wire::StoreId;
+
+use super::{
+    check::check_whole,
+    connection::{self, FORMAT, check_format, format_of, open_reader, side_files, sync_folder},
+    mark::{self, SyncMark},
+    meta::{LogState, MetaRecord},
+    room::DiskRoom,
+    snapshot::StagedSnapshot,
+    view::{Readers, View},
+    writer::Database,
+};
+use crate::{
+    error::{Error, ErrorKind, Result, damaged},
+    platform::Platform,
+    records::{Applied, Identity},
+};
+
+const LOCK: &str = "lock";
+const UNFINISHED: &str = "unfinished";
+/// A database up to this size is checked before it is used, and a larger one in the background.
+const MAX_CHECKED_AT_START: u64 = 32 << 20;
+
+/// A data folder that this process has locked. The lock lasts as long as any clone.
+#[derive(Clone)]
+pub(crate) struct Folder {
+    path: Arc<Path>,
+    platform: Arc<dyn Platform>,
+    room: Arc<DiskRoom>,
+    _lock: Arc<File>,
+}
+
+pub(crate) enum Opened {
+    Whole(Box<Database>),
+    Damaged(Damage),
+}
+
+/// What is known of a replica whose files cannot be used.
+pub(crate) struct Damage {
+    pub cause: Error,
+    pub identity: Option<Identity>,
+    /// `None` if the files do not tell.
+    pub is_sole: Option<bool>,
+}
+
+pub(super) fn database_file(folder: &Path, generation: u64) -> PathBuf {
+    folder.join(format!("store-{generation}.db"))
+}
+
+/// The number in the name of a database, or of one of its side files.
+fn generation_of(file: &Path) -> Option<u64> {
+    file.file_stem()?.to_str()?.strip_prefix("store-")?.parse().ok()
+}
+
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+pub(super) fn current_generation(folder: &Path) -> io::Result<Option<u64>> {
+    Ok(files_in(folder)?.iter().filter_map(|file| generation_of(file)).max())
+}
+
+/// Whether a folder has a replica's files, whole or not.
+pub(crate) fn holds_store(folder: &Path) -> bool {
+    folder.join(mark::FILE).exists() || matches!(current_generation(folder), Ok(Some(_)))
+}
+
+/// A view of a database, unless it is of another format or has lost what was synced.
+pub(super) fn inspect(file: &Path, mark: Option<&SyncMark>) -> Result<View> {
+    // Beside an empty database, SQLite would delete the write-ahead log.
+    if !file.exists() || file.metadata()?.len() == 0 {
+        return Err(damaged("the database is missing or empty"));
+    }
+    match format_of(&open_reader(file)?)? {
+        FORMAT => {}
+        _ if mark.is_some() => return Err(damaged("the database's header has changed")),
+        format => check_format(format)?,
+    }
+    let view = Readers::new(file).view()?;
+    let (identity, log) = (Identity::read(view.db())?, LogState::read(view.db())?);
+    match mark.filter(|_| !identity.is_restored) {
+        Some(SyncMark { damage: Some(cause), .. }) => Err(damaged(cause)),
+        Some(mark) if mark.syncs > log.syncs => {
+            Err(damaged("the database has lost writes that were synced"))
+        }
+        _ => Ok(view),
+    }
+}
+
+impl Folder {
+    /// Makes the folder if there is none.
+    pub fn lock(path: &Path, platform: Arc<dyn Platform>) -> Result<Self> {
+        // SQLite would take a relative path that starts with `file:` for a URI.
+        let path = std::path::absolute(path)?;
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        if !path.exists() {
+            builder.recursive(true).create(&path)?;
+            path.ancestors().skip(1).for_each(|parent| drop(sync_folder(parent)));
+        }
+        let lock = File::options().create(true).append(true).open(path.join(LOCK))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                return Err(ErrorKind::InUse.because("another process is using it"));
+            }
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+        }
+        let room = Arc::new(DiskRoom::new(&path, platform.clone()));
+        Ok(Self { path: path.into(), platform, room, _lock: Arc::new(lock) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn platform(&self) -> &Arc<dyn Platform> {
+        &self.platform
+    }
+
+    pub fn room(&self) -> &Arc<DiskRoom> {
+        &self.room
+    }
+
+    /// Opens the database. If the folder is empty, it makes one for a replica of the store `name`.
+    pub fn open(&self, name: &str) -> Result<Opened> {
+        match holds_store(&self.path) {
+            true => self.open_existing(MAX_CHECKED_AT_START),
+            false => self.create(name, None).map(|database| Opened::Whole(database.into())),
+        }
+    }
+
+    /// A database of up to `max_checked` bytes is read through first.
+    pub(super) fn open_existing(&self, max_checked: u64) -> Result<Opened> {
+        let mark = SyncMark::read(&self.path)?;
+        let generation = current_generation(&self.path)?.unwrap_or(0);
+        let file = database_file(&self.path, generation);
+        let absent = Vec::from_iter(side_files(&file).into_iter().filter(|it| !it.exists()));
+        let checked = inspect(&file, mark.as_ref())
+            .and_then(|view| if view.size()? <= max_checked { check_whole(&view) } else { Ok(()) });
+        if checked.is_err() {
+            absent.iter().for_each(|made_by_sqlite| drop(fs::remove_file(made_by_sqlite)));
+        }
+        match checked.and_then(|()| Database::open(self.clone(), generation)) {
+            Ok(database) => {
+                self.remove_leftovers(generation)?;
+                Ok(Opened::Whole(database.into()))
+            }
+            Err(cause) if cause.kind() == ErrorKind::Damaged => {
+                let (identity, is_sole) = mark.map(|mark| (mark.identity, mark.is_sole)).unzip();
+                Ok(Opened::Damaged(Damage { cause, identity, is_sole }))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// What a crash during a snapshot's transfer or installation has left.
+    fn remove_leftovers(&self, generation: u64) -> Result<()> {
+        for file in files_in(&self.path)? {
+            if file.extension().is_some_and(|it| it == UNFINISHED) {
+                fs::remove_file(file)?;
+            } else if let Some(older) = generation_of(&file).filter(|it| *it < generation) {
+                connection::remove(&database_file(&self.path, older));
+            }
+        }
+        Ok(())
+    }
+
+    fn unfinished_file(&self) -> PathBuf {
+        self.path.join(format!("{:016x}.{UNFINISHED}", self.platform.random()))
+    }
+
+    /// Begins to receive the state that `applied` describes.
+    pub fn stage(&self, applied: Applied) -> Result<StagedSnapshot> {
+        StagedSnapshot::begin(self.unfinished_file(), applied)
+    }
+
+    pub fn stage_copy(&self, view: &View) -> Result<StagedSnapshot> {
+        StagedSnapshot::copy_of(view, self.unfinished_file())
+    }
+
+    fn create(&self, name: &str, store: Option<(StoreId, u64)>) -> Result<Database> {
+        let (store, epoch) = store.map_or((None, 0), |(store, epoch)| (Some(store), epoch));
+        let replica = self.platform.random();
+        let identity = Identity { name: name.into(), replica, store, epoch, is_restored: false };
+        self.stage(Applied::default())?.finish(&identity, None, &database_file(&self.path, 1))?;
+        Database::open(self.clone(), 1)
+    }
+
+    /// Moves the files into a new subfolder, and makes the database of a new replica of this store and
+    /// epoch. The sync mark stays until it is overwritten, so the folder never looks empty.
+    pub fn start_over(&self, name: &str, store: (StoreId, u64)) -> Result<(Database, PathBuf)> {
+        let aside = self.path.join(format!("set-aside-{}", self.platform.wall_clock()));
+        fs::create_dir_all(&aside)?;
+        let mark = self.path.join(mark::FILE);
+        File::options().create(true).append(true).open(&mark)?;
+        fs::copy(&mark, aside.join(mark::FILE))?;
+        let mut files = files_in(&self.path)?;
+        // Each database goes before its write-ahead log, without which it could look whole.
+        files.sort();
+        for file in files.iter().filter(|file| generation_of(file).is_some()) {
+            file.file_name().map_or(Ok(()), |name| fs::rename(file, aside.join(name)))?;
+        }
+        sync_folder(&aside)?;
+        Ok((self.create(name, Some(store))?, aside))
+    }
+}

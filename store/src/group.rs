@@ -1,0 +1,210 @@
+//! A replica as a member of its Raft group: the handles that its tasks share, and what it knows of the
+//! others.
+
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use openraft::{Config, Instant, ServerState, SnapshotPolicy, async_runtime::WatchReceiver};
+use rootcast_store_client::{
+    Network, Timing,
+    wire::{LeaderRank, ReplicaDescription, StoreId},
+};
+
+use crate::{
+    ErrorKind,
+    database::LogState,
+    error::Result,
+    lock,
+    raft_types::RaftMetrics,
+    records::{Identity, Membership, ReplicaId},
+    replication::{RaftSenders, ReplicationStatus},
+    service::{LocalState, Service},
+    storage::{Disk, LogStore, Raft, StateMachine},
+};
+
+/// A replica that has been silent for so many heartbeats is unreachable.
+const SILENT_HEARTBEATS: u32 = 10;
+
+pub(crate) struct Group {
+    pub identity: Identity,
+    pub store: StoreId,
+    pub raft: Raft,
+    pub disk: Disk,
+    pub replication: Arc<ReplicationStatus>,
+    pub services: Vec<Arc<dyn Service>>,
+    pub timing: Timing,
+    /// When this replica last knew that the store had a quorum, by the wall clock, and the outages that
+    /// are not stored yet.
+    quorum: Mutex<(u64, Vec<Range<u64>>)>,
+}
+
+/// A follower waits out the leader's lease of five heartbeats, and then three to five more.
+fn raft_config(name: &str, timing: Timing) -> Config {
+    let heartbeat = timing.heartbeat.as_millis() as u64;
+    Config {
+        cluster_name: name.into(),
+        heartbeat_interval: heartbeat,
+        election_timeout_min: 3 * heartbeat,
+        election_timeout_max: 5 * heartbeat,
+        enable_pre_vote: Some(true),
+        backoff: Some(format!("{}ms ...{}ms", heartbeat / 4, heartbeat * 2)),
+        // The log is purged by its size and by what followers need, not by a count of entries.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        max_payload_entries: 4096,
+        // A follower whose whole folder was put back from a copy must not stop the leader.
+        allow_log_reversion: Some(true),
+        broadcast_submitted_on_append: Some(true),
+        ..Config::default()
+    }
+}
+
+impl Group {
+    /// `last_write` is the store's time at the last change that this replica has applied.
+    pub async fn start(
+        (identity, store): (Identity, StoreId),
+        (disk, log, last_write): (Disk, LogState, u64),
+        network: Arc<dyn Network>,
+        services: Vec<Arc<dyn Service>>,
+    ) -> Result<Self> {
+        let (timing, replication) = (network.timing(), Arc::<ReplicationStatus>::default());
+        let senders = RaftSenders {
+            network,
+            name: identity.name.as_str().into(),
+            store,
+            epoch: identity.epoch,
+            disk: disk.clone(),
+            status: replication.clone(),
+        };
+        let (config, log) =
+            (Arc::new(raft_config(&identity.name, timing)), LogStore::new(disk.clone(), log));
+        let raft =
+            Raft::new(identity.replica, config, senders, log, StateMachine(disk.clone())).await;
+        let raft =
+            raft.map_err(|error| disk.failure().unwrap_or(ErrorKind::Storage.because(error)))?;
+        let quorum = Mutex::new((last_write, Vec::new()));
+        Ok(Self { identity, store, raft, disk, replication, services, timing, quorum })
+    }
+
+    pub fn with_metrics<T>(&self, read: impl FnOnce(&RaftMetrics) -> T) -> T {
+        read(&self.raft.metrics().borrow_watched())
+    }
+
+    /// The newest that this replica has, committed or not.
+    pub fn membership(&self) -> Membership {
+        self.with_metrics(|metrics| metrics.membership_config.membership().into())
+    }
+
+    /// The term in which this replica leads.
+    pub fn own_term(&self) -> Option<u64> {
+        self.with_metrics(|it| (it.state == ServerState::Leader).then_some(it.current_term))
+    }
+
+    /// Waits until `condition` holds, and checks it whenever the leader or the membership changes.
+    /// It also returns if Raft has stopped.
+    pub async fn until(&self, condition: impl Fn(&Self) -> bool) {
+        let mut changes = self.raft.server_metrics();
+        while !condition(self) {
+            // The full metrics may follow these by a moment.
+            if let Ok(Err(_)) =
+                tokio::time::timeout(self.timing.heartbeat * 5, changes.changed()).await
+            {
+                return;
+            }
+        }
+    }
+
+    pub fn max_silence(&self) -> Duration {
+        self.timing.heartbeat * SILENT_HEARTBEATS
+    }
+
+    /// Whether this replica leads with a quorum, or has lately heard from a leader.
+    pub fn is_in_touch(&self) -> bool {
+        self.with_metrics(|metrics| {
+            let is_leader = metrics.state == ServerState::Leader;
+            let contact =
+                if is_leader { metrics.last_quorum_acked } else { metrics.last_leader_contact };
+            let is_sole = is_leader && metrics.membership_config.voter_ids().eq([metrics.id]);
+            is_sole || contact.is_some_and(|at| at.elapsed() < self.max_silence())
+        })
+    }
+
+    /// On the leader, whether a replica has lately answered.
+    pub fn is_reachable(&self, replica: ReplicaId) -> bool {
+        replica == self.identity.replica
+            || self.replication.silence_of(replica) < self.max_silence()
+    }
+
+    /// On the leader, how many entries a replica has in common with it.
+    pub fn matched_by(&self, replica: ReplicaId) -> u64 {
+        let matched = self.with_metrics(|it| *it.replication.as_ref()?.get(&replica)?);
+        matched.map_or(0, |id| id.index() + 1)
+    }
+
+    /// How many entries this replica knows to be committed.
+    pub fn committed(&self) -> u64 {
+        self.with_metrics(|it| it.local_committed.map_or(0, |id| id.index() + 1))
+    }
+
+    /// On the leader, how many bytes of new data a replica can take. One that has not said is trusted.
+    pub fn room_of(&self, replica: ReplicaId) -> u64 {
+        match replica == self.identity.replica {
+            true => self.disk.folder().room().for_new_data(),
+            false => self.replication.room_of(replica).unwrap_or(u64::MAX),
+        }
+    }
+
+    /// On the leader, the reachable voter with the longest log among those that `is_eligible`.
+    pub fn best_successor(&self, is_eligible: impl Fn(ReplicaId) -> bool) -> Option<ReplicaId> {
+        let others = self.raft.voter_ids().filter(|it| *it != self.identity.replica);
+        others
+            .filter(|it| self.is_reachable(*it) && is_eligible(*it))
+            .max_by_key(|it| self.matched_by(*it))
+    }
+
+    /// The store has a quorum now. If it may have had none for longer than the stall timeout, a leader
+    /// keeps that period for its next round.
+    pub fn note_quorum(&self) {
+        let (now, (seen_at, outages)) =
+            (self.disk.platform().wall_clock(), &mut *lock(&self.quorum));
+        let before = std::mem::replace(seen_at, now);
+        let is_long =
+            u128::from(now.saturating_sub(before)) > self.timing.stall_timeout.as_millis();
+        if is_long && before > 0 && self.own_term().is_some() {
+            outages.push(before..now);
+        }
+    }
+
+    pub fn take_outages(&self) -> Vec<Range<u64>> {
+        std::mem::take(&mut lock(&self.quorum).1)
+    }
+
+    pub fn describe(&self) -> ReplicaDescription {
+        self.with_metrics(|metrics| {
+            let membership = metrics.membership_config.membership();
+            let leader = metrics.current_leader.and_then(|leader| membership.get_node(&leader));
+            ReplicaDescription {
+                name: self.identity.name.clone(),
+                store: Some(self.store),
+                rank: LeaderRank { epoch: self.identity.epoch, term: metrics.current_term },
+                leader: leader.map(|node| node.id),
+                replicas: membership.nodes().map(|(_, node)| node.id).collect(),
+                founds_with: None,
+            }
+        })
+    }
+
+    pub fn local_state(&self, service: &dyn Service) -> LocalState {
+        LocalState::new(&self.disk, service.number(), (&self.identity.name, self.store))
+    }
+
+    /// Waits until every service has acted on this replica's present state.
+    pub async fn services_caught_up(&self) {
+        join_all(self.services.iter().map(|it| it.clone().caught_up(self.local_state(&**it))))
+            .await;
+    }
+}

@@ -1,0 +1,201 @@
+//! The leader's loop. Each *round* decides on all calls that are waiting, and makes one log entry of
+//! their writes. The next round begins when that is applied, so every decision is made on the true
+//! state, and one sync serves all that came meanwhile.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use tokio::{
+    sync::{Semaphore, mpsc},
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+
+use super::{confirmed_term, membership::MembershipGoal, system::SystemLeader};
+use crate::{
+    database::View,
+    error::Result,
+    group::Group,
+    platform::PlantedFault,
+    service::{
+        Reply, Round, RoundStart, SYSTEM_SERVICE, ServiceCall, ServiceLeader, StateSnapshot,
+        stored_answer,
+    },
+};
+
+const MAX_CALLS_PER_ROUND: usize = 1024;
+/// How many reads may use the disk at once.
+const MAX_READS: usize = 4;
+
+/// What a leader keeps from round to round.
+struct LeaderState {
+    group: Arc<Group>,
+    goal: Arc<MembershipGoal>,
+    /// Empty before the first round.
+    services: Vec<(u8, Box<dyn ServiceLeader>)>,
+    /// The version of the state that the services have in mind.
+    version: Option<u64>,
+    waiting: VecDeque<ServiceCall>,
+    wake_at: Option<Instant>,
+}
+
+/// Returns when a round does not stand. What the services remember is then of no use.
+pub(super) async fn run(
+    group: &Arc<Group>,
+    term: u64,
+    goal: &Arc<MembershipGoal>,
+    calls: &mut mpsc::Receiver<ServiceCall>,
+) {
+    let (services, version, waiting, wake_at) = Default::default();
+    let mut state = LeaderState {
+        group: group.clone(),
+        goal: goal.clone(),
+        services,
+        version,
+        waiting,
+        wake_at,
+    };
+    let (mut replying, reads) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_READS)));
+    loop {
+        let start = RoundStart {
+            platform: group.disk.platform().clone(),
+            instant: Instant::now(),
+            epoch: group.identity.epoch,
+            room: room_of_majority(group),
+        };
+        let decided = group
+            .disk
+            .read(move |view| Ok(state.decide(view, start)?.map(|it| (state, it.finish()))));
+        let Ok(Some((decided_state, (change, replies)))) = decided.await else { return };
+        state = decided_state;
+        let stands = if !change.writes.is_empty() {
+            state.version = Some(change.base + 1);
+            let written = group.raft.client_write(change).await;
+            written.is_ok_and(|it| it.data && **it.log_id.committed_leader_id() == term)
+        } else {
+            replies.is_empty()
+                || group.disk.platform().has_fault(PlantedFault::ReadWithoutQuorum)
+                || confirmed_term(group).await == Some(term)
+        };
+        if !stands {
+            return;
+        }
+        while replying.try_join_next().is_some() {}
+        for (call, reply) in replies {
+            match reply {
+                Reply::Now(answer) => drop(call.responder.send(Ok(answer))),
+                reply => {
+                    drop(replying.spawn(reply_later(group.clone(), reads.clone(), call, reply)))
+                }
+            }
+        }
+        if state.waiting.is_empty() {
+            let wake_at = state.wake_at.unwrap_or_else(Instant::now);
+            tokio::select! {
+                biased;
+                call = calls.recv() => state.waiting.extend(call),
+                () = sleep_until(wake_at), if state.wake_at.is_some() => {}
+            }
+        }
+        while state.waiting.len() < MAX_CALLS_PER_ROUND
+            && let Ok(call) = calls.try_recv()
+        {
+            state.waiting.push_back(call);
+        }
+    }
+}
+
+/// The leader needs the room too, since it cannot lead without its own copy.
+fn room_of_majority(group: &Group) -> u64 {
+    let others = group.raft.voter_ids().filter(|it| *it != group.identity.replica);
+    let mut rooms = Vec::from_iter(others.map(|it| (group.is_reachable(it), group.room_of(it))));
+    rooms.sort_unstable_by(|one, other| other.cmp(one));
+    let needed = rooms.iter().take(rooms.len().div_ceil(2)).map(|(_, room)| *room);
+    needed.fold(group.room_of(group.identity.replica), u64::min)
+}
+
+async fn reply_later(
+    group: Arc<Group>,
+    reads: Arc<Semaphore>,
+    mut call: ServiceCall,
+    reply: Reply,
+) {
+    let service = call.service;
+    let answer = async {
+        match reply {
+            Reply::Now(answer) => Some(answer),
+            Reply::Later(answer) => Some(answer.await),
+            Reply::Read(read) => {
+                let permit = reads.acquire_owned().await;
+                let read = move |view: View| {
+                    let _permit = permit;
+                    read(StateSnapshot { view: &view, service })
+                };
+                group.disk.read(read).await.ok()
+            }
+        }
+    };
+    let answer = tokio::select! {
+        biased;
+        () = call.responder.closed() => None,
+        answer = answer => answer,
+    };
+    answer
+        .into_iter()
+        .zip([call.responder])
+        .for_each(|(answer, responder)| drop(responder.send(Ok(answer))));
+}
+
+impl LeaderState {
+    /// `None` if the state has changed by an entry that is not this leader's last.
+    fn decide(&mut self, view: View, start: RoundStart) -> Result<Option<Round>> {
+        let version = view.applied().version;
+        if *self.version.get_or_insert(version) != version {
+            return Ok(None);
+        }
+        let mut round = Round::new(view, start);
+        if self.services.is_empty() {
+            let system =
+                SystemLeader::new(&self.group, &self.goal, &mut round.of_service(SYSTEM_SERVICE))?;
+            self.services.push((SYSTEM_SERVICE, Box::new(system)));
+            for service in &self.group.services {
+                let number = service.number();
+                self.services.push((number, service.lead(&mut round.of_service(number))?));
+            }
+        }
+        for outage in self.group.take_outages() {
+            round.of_service(SYSTEM_SERVICE).add_outage(outage)?;
+        }
+        while !round.is_full()
+            && let Some(call) = self.waiting.pop_front()
+        {
+            if !call.is_abandoned() {
+                self.decide_call(&mut round, call)?;
+            }
+        }
+        self.wake_at = None;
+        for (number, service) in &mut self.services {
+            let wake_at = service.advance(&mut round.of_service(*number))?;
+            self.wake_at = self.wake_at.into_iter().chain(wake_at).min();
+        }
+        Ok(Some(round))
+    }
+
+    fn decide_call(&mut self, round: &mut Round, call: ServiceCall) -> Result<()> {
+        let mut system = round.of_service(SYSTEM_SERVICE);
+        if let Some(id) = call.id
+            && let Some((number, answer)) =
+                stored_answer(&system, id)?.filter(|it| it.0 >= id.number)
+        {
+            match number == id.number {
+                true => system.reply(call, Reply::Now(vec![answer])),
+                false => call.refuse("its caller has made a later call"),
+            }
+            return Ok(());
+        }
+        match self.services.iter_mut().find(|(number, _)| *number == call.service) {
+            Some((number, service)) => return service.decide(&mut round.of_service(*number), call),
+            None => call.refuse("its leader does not keep this kind of data"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! The background work of every running replica: purging its log, and checking its files.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+use crate::{database::CheckProgress, group::Group, raft_types::RaftLogId};
+
+const PURGE_HEARTBEATS: u32 = 5;
+/// The most entries that one purge deletes, so that it does not hold the writer up.
+const PURGE_STEP: u64 = 4096;
+/// A log of this size is always kept for a replica that is behind.
+const MIN_KEPT_BYTES: u64 = 64 << 20;
+const CHECK_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+
+/// An entry is purged once every replica has it. For one that is behind, the log is kept until it is
+/// half of the database, when a snapshot is no larger, or until the disk is short of room.
+pub(super) async fn purge_log(group: &Group) -> Infallible {
+    let (room, mut is_behind) = (group.disk.folder().room().clone(), false);
+    loop {
+        let holder = room.clone();
+        sleep(group.timing.heartbeat * if is_behind { 1 } else { PURGE_HEARTBEATS }).await;
+        if !room.has_reserve() {
+            group.disk.platform().blocking(move || holder.hold_reserve()).await;
+        }
+        if group.is_in_touch() {
+            group.note_quorum();
+        }
+        if group.own_term().is_some() {
+            let matched = group.membership().nodes.into_keys().map(|it| group.matched_by(it)).min();
+            group.replication.set_replicated(matched.unwrap_or(0));
+        }
+        let count = |id: Option<RaftLogId>| id.map_or(0, |id| id.index() + 1);
+        let (purged, applied) = group.with_metrics(|it| (count(it.purged), count(it.last_applied)));
+        let mut end = group.replication.replicated().min(applied);
+        if end < applied && is_too_long(group).await {
+            end = end.max(purged + (applied - purged.min(applied)).div_ceil(4));
+        }
+        is_behind = end > purged + PURGE_STEP;
+        if end > purged {
+            // Raft purges only what its last snapshot covers, so this may take two passes.
+            group.raft.trigger().snapshot().await.ok();
+            group.raft.trigger().purge_log(end.min(purged + PURGE_STEP) - 1).await.ok();
+        }
+    }
+}
+
+async fn is_too_long(group: &Group) -> bool {
+    let (bytes, room) = (group.disk.log_bytes(), group.disk.folder().room().for_new_data());
+    bytes > room
+        || (bytes > MIN_KEPT_BYTES
+            && group.disk.read(|view| view.size()).await.is_ok_and(|size| size < 2 * bytes))
+}
+
+/// Reads all data after each start and once a day, so that damage is found before a second copy is
+/// lost. It rests for three quarters of the time. Damage stops the replica.
+pub(super) async fn check_files(group: &Group) -> Infallible {
+    loop {
+        let mut progress = Some(CheckProgress::START);
+        while let Some(step) = progress {
+            let began = Instant::now();
+            progress = group.disk.read(move |view| step.step(&view)).await.ok().flatten();
+            sleep((began.elapsed() * 3).min(Duration::from_secs(1))).await;
+        }
+        sleep(CHECK_INTERVAL).await;
+    }
+}

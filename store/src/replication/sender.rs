@@ -1,0 +1,199 @@
+//! openraft's network: sends its requests to one replica.
+
+use std::{pin::pin, sync::Arc};
+
+use openraft::{
+    RaftNetworkFactory, RaftNetworkV2,
+    errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
+    network::RPCOption,
+    raft::{
+        self, AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse,
+        TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
+    },
+    type_config::alias::SnapshotOf,
+};
+use rootcast_base::NodeId;
+use rootcast_store_client::{Lane, Network, wire::StoreId};
+use serde::de::DeserializeOwned;
+
+use super::{
+    followers::ReplicationStatus,
+    messages::{
+        Addressee, AppendOutcome, AppendResponse, RaftRequest, ReplicaRequest, SnapshotStep,
+        VoteResponse, call_replica,
+    },
+};
+use crate::{
+    database::View,
+    raft_types::{RaftTypes, RaftVote},
+    records::{ReplicaId, ReplicaNode, Vote},
+    storage::{Disk, SnapshotData},
+};
+
+type RpcResult<T> = Result<T, RPCError<RaftTypes>>;
+
+#[derive(Clone)]
+pub(crate) struct RaftSenders {
+    pub network: Arc<dyn Network>,
+    pub name: Arc<str>,
+    pub store: StoreId,
+    pub epoch: u64,
+    pub disk: Disk,
+    pub status: Arc<ReplicationStatus>,
+}
+
+pub(crate) struct RaftSender {
+    common: RaftSenders,
+    to: Addressee,
+    node: NodeId,
+}
+
+impl RaftNetworkFactory<RaftTypes> for RaftSenders {
+    type Network = RaftSender;
+
+    async fn new_client(&mut self, replica: ReplicaId, node: &ReplicaNode) -> RaftSender {
+        let to = Addressee { store: self.store, epoch: self.epoch, replica };
+        RaftSender { common: self.clone(), to, node: node.id }
+    }
+}
+
+fn unreachable(why: &str) -> Unreachable<RaftTypes> {
+    Unreachable::from_string(why)
+}
+
+impl RaftSender {
+    async fn call<T: DeserializeOwned>(
+        &self,
+        lane: Lane,
+        request: RaftRequest,
+    ) -> Result<T, Unreachable<RaftTypes>> {
+        let (to, request) =
+            ((self.node, &*self.common.name), ReplicaRequest::Raft(self.to, request));
+        let response = call_replica(&*self.common.network, to, lane, request).await;
+        response.ok_or_else(|| unreachable("it did not take the request"))
+    }
+
+    async fn request_vote(
+        &self,
+        request: VoteRequest<RaftTypes>,
+        is_pre_vote: bool,
+    ) -> RpcResult<raft::VoteResponse<RaftTypes>> {
+        let request = RaftRequest::Vote {
+            vote: request.vote.into(),
+            last: request.last_log_id.map(Into::into),
+            transfer_from: request.leadership_transfer_from.map(Into::into),
+            is_pre_vote,
+        };
+        let VoteResponse { vote, is_granted, last } = self.call(Lane::Control, request).await?;
+        Ok(raft::VoteResponse::new(RaftVote::from(vote), last.map(Into::into), is_granted))
+    }
+
+    /// The next part is read while the last is on its way.
+    async fn send_snapshot(
+        &self,
+        vote: Vote,
+        view: Box<View>,
+    ) -> Result<Vote, Unreachable<RaftTypes>> {
+        let disk = &self.common.disk;
+        let transfer = disk.platform().random();
+        let step = |step| RaftRequest::Snapshot(transfer, step);
+        let read = |view: Box<View>, mut cursor: Vec<u8>| async move {
+            let part = move || view.snapshot_part(&mut cursor).map(|rows| (view, cursor, rows));
+            let part = disk.platform().blocking(part).await.inspect_err(|error| disk.fail(error));
+            part.map_err(|_| unreachable("the snapshot cannot be read"))
+        };
+        let begin = SnapshotStep::Begin {
+            applied: view.applied().clone(),
+            bytes: view.size().unwrap_or(0),
+        };
+        self.call::<()>(Lane::Snapshot, step(begin)).await?;
+        let (mut view, mut cursor, mut rows) = read(view, Vec::new()).await?;
+        while !rows.is_empty() {
+            let sent = self.call::<()>(Lane::Snapshot, step(SnapshotStep::Rows(rows)));
+            ((), (view, cursor, rows)) = tokio::try_join!(sent, read(view, cursor))?;
+        }
+        drop(view);
+        self.call(Lane::Snapshot, step(SnapshotStep::End(vote))).await
+    }
+}
+
+impl RaftNetworkV2<RaftTypes> for RaftSender {
+    type SnapshotData = SnapshotData;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<RaftTypes>,
+        _: RPCOption,
+    ) -> RpcResult<AppendResult<RaftTypes>> {
+        let sent = request.prev_log_id..=request.last_log_id();
+        let lane = if request.entries.is_empty() { Lane::Control } else { Lane::Log };
+        let request = RaftRequest::Append {
+            vote: request.vote.into(),
+            previous: request.prev_log_id.map(Into::into),
+            entries: request.entries.into_iter().map(Into::into).collect(),
+            committed: request.leader_commit.map(Into::into),
+            replicated: self.common.status.replicated(),
+        };
+        let AppendResponse { outcome, room } = self.call(lane, request).await?;
+        self.common.status.note_response(self.to.replica, room);
+        match outcome {
+            AppendOutcome::Synced(last) if sent.contains(&last.map(Into::into)) => {
+                Ok(Ok(last.map(Into::into)))
+            }
+            AppendOutcome::Synced(_) => {
+                Err(unreachable("it acknowledged what was not sent").into())
+            }
+            AppendOutcome::Conflict(id) => {
+                Ok(Err(AppendError::Conflict { log_id: id.into(), hint: None }))
+            }
+            AppendOutcome::HigherVote(vote) => Ok(Err(AppendError::HigherVote(vote.into()))),
+            AppendOutcome::NoRoom => Err(unreachable("its disk is full").into()),
+        }
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<RaftTypes>,
+        _: RPCOption,
+    ) -> RpcResult<raft::VoteResponse<RaftTypes>> {
+        self.request_vote(request, false).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<RaftTypes>,
+        _: RPCOption,
+    ) -> RpcResult<raft::VoteResponse<RaftTypes>> {
+        self.request_vote(request, true).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: RaftVote,
+        snapshot: SnapshotOf<RaftTypes, SnapshotData>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<RaftTypes>, StreamingError<RaftTypes>> {
+        let SnapshotData::Local(view) = snapshot.snapshot else {
+            return Err(unreachable("only the local state is sent").into());
+        };
+        tokio::select! {
+            biased;
+            closed = pin!(cancel) => Err(closed.into()),
+            vote = self.send_snapshot(vote.into(), view) => Ok(SnapshotResponse { vote: vote?.into() }),
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<RaftTypes>,
+        _: RPCOption,
+    ) -> RpcResult<TransferLeaderResponse<RaftTypes>> {
+        let (from, to) = ((*request.from_leader()).into(), *request.to_node_id());
+        let last = request.last_log_id().copied().map(Into::into);
+        Ok(self
+            .call(Lane::Control, RaftRequest::TransferLeader { from, to, last })
+            .await
+            .map(Ok)?)
+    }
+}
