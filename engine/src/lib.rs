@@ -6,7 +6,7 @@
 //!
 //! | Layer | Job |
 //! |---|---|
-//! | `services` | Requests, queue groups, the census and inquiries |
+//! | `services` | Requests, queue groups, streams, the census and inquiries |
 //! | `multicast` | Trees, flows and receipts |
 //! | `interest` | What subscriptions want, and who they are |
 //! | `transport` | Links, frames, topic aliases and the ring |
@@ -54,7 +54,8 @@ pub use rootcast_reliability::{
     publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
 };
 pub use services::{
-    Census, InquiryRequest, RequestId, RequestMode, RequestResult, Task, TaskResponse, TaskToken,
+    AppendBatch, Census, InquiryRequest, RequestId, RequestMode, RequestResult, StoreOutcome,
+    StreamFailure, StreamResult, Task, TaskResponse, TaskToken,
 };
 pub use settings::{
     BadSettings, HandshakeSettings, Setting, SettingRange, SettingValue, Settings,

@@ -6,8 +6,11 @@ use rootcast_base::{Contact, NodeId};
 use rootcast_reliability::{Revision, SubscriptionId, link::PeerChange, publisher::SettledReceipt};
 
 use crate::{
+    interest::StoreRef,
     multicast::{Delivery, Gap, MulticastEvent},
-    services::{Census, InquiryRequest, RequestId, RequestResult, ServiceEvent},
+    services::{
+        AppendBatch, Census, InquiryRequest, RequestId, RequestResult, ServiceEvent, StreamResult,
+    },
     wire::InquiryReply,
 };
 
@@ -59,6 +62,12 @@ pub enum Event {
     /// The receipt of some messages. Each that was published or sent is in exactly one. It comes
     /// with the name of a queue group that did not confirm, if there is one.
     Settled(SettledReceipt, Option<Arc<str>>),
+    /// In place of `Settled`, for messages that streams have stored or have failed to.
+    SettledByStreams(SettledReceipt, Option<Arc<str>>, StreamResult),
+    /// Take this batch to its store. The store's next comes after the answer.
+    Append(AppendBatch),
+    /// There has been nothing to append to this store for a while.
+    OutboxClosed(StoreRef),
     /// There is room for the message that was refused as [`Full`](crate::Refusal::Full) or
     /// [`Saturated`](crate::Refusal::Saturated).
     Room,
@@ -98,6 +107,11 @@ impl From<ServiceEvent> for Event {
             ServiceEvent::InquiryReceived(request) => Self::InquiryReceived(request),
             ServiceEvent::InquiryReplied(tag, reply) => Self::InquiryReplied(tag, reply),
             ServiceEvent::Settled(receipt, group) => Self::Settled(receipt, group),
+            ServiceEvent::SettledByStreams(receipt, group, streams) => {
+                Self::SettledByStreams(receipt, group, streams)
+            }
+            ServiceEvent::Append(batch) => Self::Append(batch),
+            ServiceEvent::OutboxClosed(store) => Self::OutboxClosed(store),
         }
     }
 }

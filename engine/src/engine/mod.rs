@@ -1,8 +1,8 @@
 //! The engine holds the four layers, and passes each one's output to the layer above.
 //!
 //! `network` takes input from the network. `publishing`, `subscribing`, `requesting` and
-//! `operating` take it from the application. `lifecycle` has the join and the orderly leave, and
-//! `views` the read-only accessors.
+//! `operating` take it from the application. `storing` takes it from stores. `lifecycle` has the
+//! join and the orderly leave, and `views` the read-only accessors.
 
 mod event;
 mod lifecycle;
@@ -10,6 +10,7 @@ mod network;
 mod operating;
 mod publishing;
 mod requesting;
+mod storing;
 mod subscribing;
 mod views;
 
@@ -215,12 +216,11 @@ impl Engine {
 
     /// The next thing for the driver or the application.
     pub fn poll_event(&mut self, now: Time) -> Option<Event> {
-        self.advance(now);
-        let event = self.events.pop_front()?;
+        let event = self.next_event(now)?;
         match &event {
             Event::Delivered(_, delivery) => self.cx.counters.delivered += delivery.len() as u64,
             Event::Gap(..) => self.cx.counters.gaps += 1,
-            Event::Settled(receipt, _) => {
+            Event::Settled(receipt, _) | Event::SettledByStreams(receipt, ..) => {
                 receipt.count_in(&mut self.cx.counters);
                 self.interest.remote.forget_verdicts(receipt);
                 // The last receipt may shorten a leave.
@@ -242,7 +242,7 @@ impl Engine {
         earliest([
             self.transport.deadline(),
             self.multicast.deadline(&self.cx),
-            self.services.deadline(),
+            self.services.deadline(&self.cx),
             self.phase.deadline(),
         ])
     }

@@ -8,7 +8,7 @@ use crate::{
     message::{Envelope, OutgoingMessage},
     multicast::Pacing,
     refusal::Refusal,
-    services::SendKind,
+    services::{Record, Route, SendKind},
     topic::{Scope, Topic},
 };
 
@@ -30,7 +30,7 @@ impl Engine {
         topic: Topic,
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
-        self.publish_message(now, topic, message, Pacing::Off)
+        self.publish_message(now, topic, (message, None), Pacing::Off)
     }
 
     /// As [`publish_with`](Self::publish_with), but it also refuses a message that would only queue
@@ -41,17 +41,42 @@ impl Engine {
         topic: Topic,
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
-        self.publish_message(now, topic, message, Pacing::On)
+        self.publish_message(now, topic, (message, None), Pacing::On)
+    }
+
+    /// As [`publish_paced`](Self::publish_paced), with a key that only stores are given.
+    pub fn publish_keyed(
+        &mut self,
+        now: Time,
+        topic: Topic,
+        key: &str,
+        message: OutgoingMessage<'_>,
+    ) -> Result<MessageNumber, Refusal> {
+        self.publish_message(now, topic, (message, Some(key)), Pacing::On)
     }
 
     fn publish_message(
         &mut self,
         now: Time,
         topic: Topic,
-        message: OutgoingMessage<'_>,
+        (message, key): (OutgoingMessage<'_>, Option<&str>),
         pacing: Pacing,
     ) -> Result<MessageNumber, Refusal> {
-        let number = self.append(now, SendKind::Message, (Scope::Topic(topic), pacing), message)?;
+        self.check_sendable(now, message)?;
+        let trees = (&self.multicast, &self.interest.remote);
+        let number = match self.services.streams.routes.route(&topic, trees, self.cx.now) {
+            Route::Plain => {
+                self.append(SendKind::Message, (Scope::Topic(topic), pacing), message)?
+            }
+            route => {
+                self.services.streams.admit(&route, pacing, &self.cx)?;
+                let scope = Scope::Topic(topic.clone());
+                let number = self.append(SendKind::Message, (scope, pacing), message)?;
+                let record = Record { number, topic: &topic, key, message };
+                self.services.streams.push(route, record, &self.cx);
+                number
+            }
+        };
         if let Some(verdicts) = message.verdicts {
             self.interest.remote.keep_verdicts(number, verdicts);
         }
@@ -72,7 +97,8 @@ impl Engine {
             self.cx.rare.note(Rare::SendToKilled);
             return Err(Refusal::Killed);
         }
-        self.append(now, SendKind::Direct, (Scope::Inbox(to), Pacing::Off), payload.into())
+        self.check_sendable(now, payload.into())?;
+        self.append(SendKind::Direct, (Scope::Inbox(to), Pacing::Off), payload.into())
     }
 
     /// The application is waiting for a receipt, so acks should not be delayed.
@@ -82,19 +108,21 @@ impl Engine {
 
     /// A count that grows while this node's messages move, or wait at a subscription that reads.
     pub fn progress(&self) -> u64 {
-        self.multicast.progress()
+        self.multicast.progress() + self.services.streams.progress()
+    }
+
+    fn check_sendable(&mut self, now: Time, message: OutgoingMessage<'_>) -> Result<(), Refusal> {
+        self.observe(now);
+        self.check_not_leaving()?;
+        self.check_message(message)
     }
 
     fn append(
         &mut self,
-        now: Time,
         kind: SendKind,
         (scope, pacing): (Scope, Pacing),
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
-        self.observe(now);
-        self.check_not_leaving()?;
-        self.check_message(message)?;
         if !self.services.has_room(kind, &self.cx.settings) {
             return Err(self.await_room(kind, message.size()));
         }
@@ -129,7 +157,8 @@ impl Engine {
         let mut wanted = std::mem::take(&mut self.room_wanted);
         let before = wanted.len();
         wanted.retain(|kind, size| !self.has_room(*kind, *size));
-        let has_room = self.multicast.take_opening() || wanted.len() < before;
+        let has_room = (self.multicast.take_opening() | self.services.streams.take_room())
+            || wanted.len() < before;
         self.events.extend(has_room.then_some(Event::Room));
         self.room_wanted = wanted;
     }

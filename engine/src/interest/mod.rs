@@ -37,7 +37,8 @@ pub use selection::Selection;
 pub use topic::Listening;
 pub(crate) use topic::TopicInterest;
 pub(crate) use tree::{
-    Confidence, Grant, GroupSnapshot, InterestContext, TreeInterest, TreeStanding, WorkerList,
+    Confidence, Grant, GroupSnapshot, InterestContext, StreamListValidity, TreeInterest,
+    TreeStanding, WorkerList,
 };
 
 /// The interest that is not tied to one tree.

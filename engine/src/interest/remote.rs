@@ -23,6 +23,8 @@ pub(crate) struct RemoteInterest {
     trees_in_doubt: usize,
     /// Counts the changes to what is known of any tree's workers.
     workers_version: u64,
+    /// Counts the changes to any tree's streams, and the times that a list of them was invalidated.
+    streams_version: u64,
     /// The patterns of the most recently removed filters, with the times of removal, oldest first.
     departed: VecDeque<(Time, Pattern)>,
     opaque_rules: OpaqueRules,
@@ -32,7 +34,7 @@ pub(crate) struct RemoteInterest {
 
 #[derive(Debug, Default, PartialEq)]
 struct EntryCounts {
-    /// How many entries are not for everything, and how many belong to workers.
+    /// How many entries are neither for everything nor a stream's, and how many belong to workers.
     filtered: usize,
     workers: usize,
     /// How many entries each named subscription has.
@@ -42,7 +44,8 @@ struct EntryCounts {
 impl EntryCounts {
     fn set(&mut self, entry: &InterestEntry, is_in: bool) {
         let step = |total: &mut usize| *total = if is_in { *total + 1 } else { *total - 1 };
-        if *entry != InterestEntry::Everything {
+        let is_stream = matches!(entry, InterestEntry::Matching(it) if it.role.stream().is_some());
+        if *entry != InterestEntry::Everything && !is_stream {
             step(&mut self.filtered);
         }
         let InterestEntry::Matching(spec) = entry else { return };
@@ -87,6 +90,16 @@ impl RemoteInterest {
     /// A number that changes whenever a message may have other workers, or none.
     pub fn workers_version(&self) -> u64 {
         self.workers_version
+    }
+
+    pub fn note_stream_change(&mut self) {
+        self.streams_version += 1;
+    }
+
+    /// A number that changes whenever a topic whose streams were known may have others.
+    #[inline]
+    pub fn streams_version(&self) -> u64 {
+        self.streams_version
     }
 
     /// Whether any tree that this node advertises in has a worker, or a lingering group.

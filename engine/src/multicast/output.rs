@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use rootcast_base::NodeId;
+use rootcast_overlay::Key;
 use rootcast_reliability::{Revision, SubscriptionId, publisher::ReceiptGroup};
 
 use super::delivery::Delivery;
@@ -32,6 +33,8 @@ pub(crate) struct MulticastOutput {
     /// Whether [`TreeInterest::track_confidence`](crate::interest::TreeInterest::track_confidence)
     /// has returned true for any tree.
     pub has_ended_doubt: bool,
+    /// The trees whose lists of streams have become valid.
+    pub validated_streams: Vec<Key>,
 }
 
 /// A hole in a subscription's messages.

@@ -1,11 +1,11 @@
-//! The services layer: requests, queue groups, the census, and inquiries.
+//! The services layer: requests, queue groups, the census, inquiries, and streams.
 //!
-//! All but inquiries use service messages. Those travel as direct messages do, so each arrives once
+//! The first three use service messages. Those travel as direct messages do, so each arrives once
 //! and in order, or its sender learns that it may not have. A caller chooses its targets from the
 //! interest that it has received as a publisher.
 //!
-//! While any service [is busy](Services::is_busy), all are swept once a heartbeat. The only other
-//! timer returns a task that an occupied member has not taken.
+//! While any service [is busy](Services::is_busy), all are swept once a heartbeat. Another timer
+//! returns a task that an occupied member has not taken, and streams have their own.
 //! `docs/design.md` lists the steps that add a service.
 
 mod call;
@@ -20,6 +20,7 @@ mod output;
 mod parked;
 mod queue_groups;
 mod requests;
+mod streams;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -35,6 +36,7 @@ use rootcast_reliability::{
 };
 
 use crate::{
+    context::Context,
     interest::Interest,
     message::{DeliveredMessage, OutgoingMessage},
     multicast::{MulticastOutput, is_for_service_messages},
@@ -56,6 +58,9 @@ pub use output::{Census, InquiryRequest, RequestResult};
 use queue_groups::QueueGroups;
 pub use requests::RequestMode;
 use requests::Requests;
+use streams::Streams;
+pub use streams::{AppendBatch, StoreOutcome, StreamFailure, StreamResult};
+pub(crate) use streams::{Record, Route};
 
 /// What an application sends. The first two each have a budget here, besides retention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +75,7 @@ pub(crate) struct Services {
     requests: Requests,
     queue_groups: QueueGroups,
     censuses: Censuses,
+    pub streams: Streams,
     /// The two sides of the tasks that requests and queue groups give out.
     dispatcher: Dispatcher,
     inbound: InboundTasks,
@@ -127,9 +133,10 @@ impl Services {
         self.inbound.remove_all(cx);
     }
 
-    /// Gives up on the receipts that wait for workers, and on the calls of their jobs.
+    /// Gives up on the receipts that wait for workers or stores, and on the calls of their jobs.
     pub fn give_up(&mut self, cx: &mut ServiceContext<'_>) {
         self.requests.drop_unsent();
+        self.streams.give_up(cx);
         self.queue_groups.retry(false, &mut self.dispatcher, cx);
         self.dispatcher.abandon(|call| matches!(call.origin, CallOrigin::Job(_)));
         self.conclude(cx);
@@ -139,7 +146,7 @@ impl Services {
 impl Services {
     /// Whether nothing is under way that a leave should wait for.
     pub fn is_idle(&self) -> bool {
-        self.queue_groups.is_empty() && self.inbound.is_empty()
+        self.queue_groups.is_empty() && self.inbound.is_empty() && self.streams.is_idle()
     }
 
     /// Whether every service message in flight is about a call that was cancelled or has ended.
@@ -171,8 +178,8 @@ impl Services {
         self.inbound.is_stalled(id)
     }
 
-    pub fn deadline(&self) -> Option<Time> {
-        earliest([self.sweep_at, self.inbound.deadline()])
+    pub fn deadline(&self, cx: &Context) -> Option<Time> {
+        earliest([self.sweep_at, self.inbound.deadline(), self.streams.deadline(cx)])
     }
 
     pub fn awaited_group(&self, number: Option<MessageNumber>) -> Option<&Arc<str>> {
@@ -202,6 +209,7 @@ impl Services {
     /// Takes the output of the layer below, with the receipts that it [intercepts](Self::intercepts),
     /// and does all that can be done now.
     pub fn advance(&mut self, input: MulticastOutput, cx: &mut ServiceContext<'_>) {
+        self.streams.advance(&input.validated_streams, cx);
         let is_due = self.sweep_at.take_if(|at| *at <= cx.now).is_some();
         if input.has_ended_doubt || is_due {
             self.queue_groups.retry(true, &mut self.dispatcher, cx);
@@ -326,6 +334,7 @@ impl Services {
         self.requests.check_invariants(&calls)?;
         self.queue_groups.check_invariants(&calls)?;
         self.inbound.check_invariants(&interest.local)?;
+        self.streams.check_invariants()?;
         self.censuses.check_invariants()
     }
 }

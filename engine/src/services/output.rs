@@ -6,8 +6,11 @@ use bytes::Bytes;
 use rootcast_base::{Contact, NodeId};
 use rootcast_reliability::{SubscriptionId, publisher::SettledReceipt};
 
-use super::message::RequestId;
-use crate::wire::InquiryReply;
+use super::{
+    message::RequestId,
+    streams::{AppendBatch, StreamResult},
+};
+use crate::{interest::StoreRef, wire::InquiryReply};
 
 /// Each becomes the [`Event`](crate::Event) of the same name.
 #[derive(Debug)]
@@ -18,8 +21,11 @@ pub(crate) enum ServiceEvent {
     Census(RequestId, Census),
     InquiryReceived(InquiryRequest),
     InquiryReplied(u64, InquiryReply),
-    /// A receipt that was held for queue groups.
+    /// A receipt that was held for queue groups or streams.
     Settled(SettledReceipt, Option<Arc<str>>),
+    SettledByStreams(SettledReceipt, Option<Arc<str>>, StreamResult),
+    Append(AppendBatch),
+    OutboxClosed(StoreRef),
 }
 
 /// One result of a request.

@@ -3,3 +3,4 @@
 mod batches;
 mod limits;
 mod recorded;
+mod streams;

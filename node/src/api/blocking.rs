@@ -76,6 +76,16 @@ impl BlockingNode {
         self.wait(self.node.publish(topic, content))?
     }
 
+    /// As [`Node::publish_keyed`].
+    pub fn publish_keyed(
+        &self,
+        topic: &str,
+        key: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.wait(self.node.publish_keyed(topic, key, content))?
+    }
+
     /// As [`Node::subscribe`].
     pub fn subscribe(&self, interest: impl Into<Interest>) -> Result<Subscription, Error> {
         self.wait(self.node.subscribe(interest))?

@@ -23,6 +23,7 @@ use crate::{
         Seeds, Tasks, default_node_name, gather_secrets, random,
     },
     runtime::{
+        appenders::Appenders,
         driver::Driver,
         state::{SharedNode, TopicNamespace},
     },
@@ -283,7 +284,8 @@ impl Builder {
         let traffic = network.traffic();
         let store_network =
             Arc::new(StoreNetwork { shared: shared.clone(), channels: network.channels() });
-        let driver = Driver::new(shared.clone(), network, tasks.clone(), key_file);
+        let appenders = Appenders::new(shared.clone(), store_network.clone(), incarnation);
+        let driver = Driver::new(shared.clone(), network, appenders, tasks.clone(), key_file);
         tasks.spawn(driver.run().instrument(span));
 
         let inner = NodeInner {

@@ -1,9 +1,10 @@
 //! What rootcast's own crates for stores and streams need of a node. It may change in any release.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
-use rootcast_engine::{self as engine, Predicate, Role, StoreRef, StreamRef, Topic};
+use futures_util::future::try_join_all;
+use rootcast_engine::{self as engine, Predicate, Role, Selection, StoreRef, StreamRef, Topic};
 use rootcast_store_client::{
     Network,
     wire::{MAX_NAME, StoreId},
@@ -43,19 +44,30 @@ pub fn announce_stream(
     patterns: &[String],
 ) -> impl Future<Output = Result<StreamAnnouncement, Error>> + Send + use<> {
     let shared = node.inner.shared.clone();
-    let interest = Interest::any_of(patterns).client(&format!("stream {stream}"));
+    let (patterns, client) = (patterns.to_vec(), format!("stream {stream}"));
     let store = StoreRef { id: id.0.to_be_bytes(), name: store.into() };
-    let stream = StreamRef { store, name: stream.into() };
+    let stream = Arc::new(StreamRef { store, name: stream.into() });
     async move {
         if [&stream.store.name, &stream.name].iter().any(|it| !(1..=MAX_NAME).contains(&it.len())) {
             let reason = format!("the name of a store or a stream has 1 to {MAX_NAME} bytes");
             return Err(Error::bad_interest(reason));
         }
-        let (purpose, namespace) =
-            (InterestPurpose::Subscribe { session: 0 }, TopicNamespace::Ordinary);
-        let mut interest = interest.validate(purpose, namespace, &shared.settings, None)?;
-        interest.options.role = Role::Stream(stream.into());
-        Subscription::open_checked(&shared, interest).await.map(StreamAnnouncement)
+        // Each pattern joins its own tree. That of their common prefix would involve the publishers
+        // of every topic under it.
+        let mut by_tree = BTreeMap::<_, Vec<_>>::new();
+        for text in &patterns {
+            let pattern = shared.settings.pattern(text).map_err(Error::bad_topic)?;
+            by_tree.entry(Selection::from_iter([pattern]).scope().clone()).or_default().push(text);
+        }
+        let entries = by_tree.into_values().map(|patterns| async {
+            let (purpose, namespace) =
+                (InterestPurpose::Subscribe { session: 0 }, TopicNamespace::Ordinary);
+            let interest = Interest::any_of(patterns).client(&client);
+            let mut interest = interest.validate(purpose, namespace, &shared.settings, None)?;
+            interest.options.role = Role::Stream(stream.clone());
+            Subscription::open_checked(&shared, interest).await
+        });
+        try_join_all(Vec::from_iter(entries)).await.map(StreamAnnouncement)
     }
 }
 
@@ -63,19 +75,25 @@ pub fn announce_stream(
 /// the retention age.
 #[derive(Debug)]
 #[must_use = "dropping it ends the announcement"]
-pub struct StreamAnnouncement(Subscription);
+pub struct StreamAnnouncement(Vec<Subscription>);
 
 impl StreamAnnouncement {
     /// Ends it because the stream was deleted, so that it does not linger.
     pub fn withdraw(self) {
         // An edit leaves nothing behind, and a stream's entry that takes no message never lingers.
-        let (shared, id) = (self.0.shared.clone(), self.0.id);
-        let edit = shared.lock().input(|it, now| it.edit(now, id, vec![], vec![Predicate::ALL]));
-        let Some(Ok(revision)) = edit else { return };
-        shared.runtime.clone().spawn(async move {
-            shared.until(|state| state.subscriptions.has_reached(id, Some(revision))).await.ok();
-            drop(self);
-        });
+        for entry in self.0 {
+            let (shared, id) = (entry.shared.clone(), entry.id);
+            let edit =
+                shared.lock().input(|it, now| it.edit(now, id, vec![], vec![Predicate::ALL]));
+            let Some(Ok(revision)) = edit else { continue };
+            shared.runtime.clone().spawn(async move {
+                shared
+                    .until(|state| state.subscriptions.has_reached(id, Some(revision)))
+                    .await
+                    .ok();
+                drop(entry);
+            });
+        }
     }
 }
 

@@ -23,7 +23,7 @@ use crate::{
     runtime::state::{NodePhase, SharedNode, TopicNamespace},
 };
 
-/// A shutdown that has waited this long for a queue group says so.
+/// A shutdown that has waited this long for a queue group or a store says so.
 const SLOW_LEAVE: Duration = Duration::from_secs(1);
 
 /// One node of a cluster: a member if it listens, and otherwise a guest.
@@ -150,6 +150,10 @@ impl Node {
             let group = self.inner.shared.lock().engine.awaited_group(None).map(str::to_owned);
             if let Some(group) = group {
                 tracing::warn!("the shutdown is waiting for a worker of the queue group {group:?}");
+            }
+            let stream = self.inner.shared.lock().engine.awaited_stream(None).map(str::to_owned);
+            if let Some(stream) = stream {
+                tracing::warn!("the shutdown is waiting for the store of the stream {stream:?}");
             }
             std::future::pending().await
         };

@@ -7,6 +7,7 @@ use std::{
 };
 
 use rootcast_engine::{OutgoingMessage, Refusal, Topic, custom_filters::PublisherFilters};
+use rootcast_store_client::append::MAX_KEY;
 use tokio::task::coop;
 
 use super::node::Node;
@@ -51,7 +52,9 @@ impl Node {
     /// [triggers](crate::Builder::trigger) also waits to learn the audience of a topic that is new
     /// to it.
     ///
-    /// Messages on one topic are delivered in the order in which their calls returned.
+    /// Messages on one topic are delivered in the order in which their calls returned. If the topic
+    /// has streams, the message is stored in them, in that order across topics. The call then also
+    /// waits while their stores are busy with earlier messages, unless those have stalled.
     ///
     /// Cancel-safe: a cancelled call has published nothing.
     pub async fn publish(
@@ -60,6 +63,21 @@ impl Node {
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
         self.submit(Submission::message(topic, &content, 0), publish).await
+    }
+
+    /// As [`publish`](Self::publish), with a key of 1 to 1,024 bytes. A stream stores one message
+    /// for a key, so a publisher that has restarted can send again what it is not sure of: see
+    /// [`Receipt::is_repeat`](crate::Receipt::is_repeat). Subscriptions get the message each time,
+    /// and never its key.
+    ///
+    /// Cancel-safe: a cancelled call has published nothing.
+    pub async fn publish_keyed(
+        &self,
+        topic: &str,
+        key: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.submit(Submission::message(topic, &content, 0), publish_keyed(key)?).await
     }
 
     /// As [`publish`](Self::publish), but it queues behind a busy network, and fails with
@@ -81,8 +99,17 @@ impl Node {
         state.engine.awaited_group(Some(number)).map(str::to_owned)
     }
 
-    /// A count that grows while this node's messages move towards their subscribers, or wait at one
-    /// that is reading. It tells a slow transfer from one that is stuck, within about a second.
+    /// The name of a stream whose store has not answered for this message, if the receipt is waiting
+    /// for that. It is `None` for another node's receipt.
+    pub fn awaited_stream(&self, receipt: &PendingReceipt) -> Option<String> {
+        let state = self.inner.shared.lock();
+        let number = state.pending_receipts.number_of(receipt)?;
+        state.engine.awaited_stream(Some(number)).map(str::to_owned)
+    }
+
+    /// A count that grows while this node's messages move towards their subscribers and stores, or
+    /// wait at a subscriber that is reading. It tells a slow transfer from one that is stuck, within
+    /// about a second.
     pub fn progress(&self) -> u64 {
         self.inner.shared.lock().engine.progress()
     }
@@ -181,6 +208,19 @@ pub(crate) fn publish(
         engine.publish_paced(now, topic, message)
     })?;
     Ok(state.pending_receipts.register(number))
+}
+
+/// As [`publish`], with a key for the stores.
+pub(crate) fn publish_keyed(key: &str) -> Result<impl Accept<PendingReceipt>, Error> {
+    if !(1..=MAX_KEY).contains(&key.len()) {
+        return Err(Error::BadKey { size: key.len(), limit: MAX_KEY });
+    }
+    Ok(move |state: &mut NodeState, topic: Topic, message: OutgoingMessage<'_>| {
+        let number = state.try_send((topic, message.payload.len()), |engine, now, topic| {
+            engine.publish_keyed(now, topic, key, message)
+        })?;
+        Ok(state.pending_receipts.register(number))
+    })
 }
 
 /// As [`publish`], but however busy the path is.

@@ -11,7 +11,7 @@ use rootcast_engine::Pattern;
 use super::{
     interest::{Interest, InterestPurpose},
     node::Node,
-    publishing::{Submission, enqueue, publish},
+    publishing::{Submission, enqueue, publish, publish_keyed},
     subscription::Subscription,
 };
 use crate::{Error, PendingReceipt, Publishable};
@@ -73,6 +73,18 @@ impl Session {
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
         self.node.submit(Submission::message(topic, &content, self.id), publish).await
+    }
+
+    /// As [`Node::publish_keyed`], for all but this session's own subscriptions.
+    ///
+    /// Cancel-safe: a cancelled call has published nothing.
+    pub async fn publish_keyed(
+        &self,
+        topic: &str,
+        key: &str,
+        content: impl Publishable,
+    ) -> Result<PendingReceipt, Error> {
+        self.node.submit(Submission::message(topic, &content, self.id), publish_keyed(key)?).await
     }
 
     /// As [`Node::try_publish`], for all but this session's own subscriptions.

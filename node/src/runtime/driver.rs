@@ -6,11 +6,14 @@
 use std::sync::Arc;
 
 use rootcast_clock::{Instant, sleep_until};
-use rootcast_engine::{self as engine, Contact, NodeId, SubscriptionId, Time, Transmit};
+use rootcast_engine::{
+    self as engine, AppendBatch, Contact, NodeId, StoreRef, SubscriptionId, Time, Transmit,
+};
 use tokio::task::coop;
 
 use super::{
     answers::answer_inquiry,
+    appenders::Appenders,
     open_requests::RequestEvent,
     queues::QueueItem,
     state::{NodePhase, NodeState, SharedNode},
@@ -23,11 +26,14 @@ enum NetworkCommand {
     Redial(Contact),
     Disconnect(NodeId),
     GuestRefused(Contact),
+    Append(AppendBatch),
+    CloseOutbox(StoreRef),
 }
 
 pub(crate) struct Driver {
     shared: Arc<SharedNode>,
     network: QuicNetwork<SharedNode>,
+    appenders: Appenders,
     tasks: Tasks,
     /// When the engine has something to do, and when the node has.
     deadline: Option<Time>,
@@ -43,6 +49,7 @@ impl Driver {
     pub(crate) fn new(
         shared: Arc<SharedNode>,
         network: QuicNetwork<SharedNode>,
+        appenders: Appenders,
         tasks: Tasks,
         _key_file: Option<KeyFile>,
     ) -> Self {
@@ -50,6 +57,7 @@ impl Driver {
         Self {
             shared,
             network,
+            appenders,
             tasks,
             deadline: None,
             wake_at: None,
@@ -148,6 +156,8 @@ impl Driver {
             Redial(contact) => self.commands.push(NetworkCommand::Redial(contact)),
             Disconnect(peer) => self.commands.push(NetworkCommand::Disconnect(peer)),
             GuestRefused(host) => self.commands.push(NetworkCommand::GuestRefused(host)),
+            Append(batch) => self.commands.push(NetworkCommand::Append(batch)),
+            OutboxClosed(store) => self.commands.push(NetworkCommand::CloseOutbox(store)),
             Peer(peer, change) => {
                 state.rosters.handle_peer(peer, change, now);
                 state.roster_sender.handle_peer(peer, change);
@@ -177,7 +187,11 @@ impl Driver {
             Attached(id) => state.subscriptions.push(id, QueueItem::Attached),
             Settled(settled, group) => {
                 state.receipt_latency.record(&settled);
-                state.pending_receipts.settle(&settled, group.as_deref());
+                state.pending_receipts.settle(&settled, group.as_deref(), None);
+            }
+            SettledByStreams(settled, group, streams) => {
+                state.receipt_latency.record(&settled);
+                state.pending_receipts.settle(&settled, group.as_deref(), Some(&streams));
             }
             Joined => {
                 tracing::debug!("joined");
@@ -204,6 +218,8 @@ impl Driver {
                 NetworkCommand::Redial(contact) => self.network.dial(contact),
                 NetworkCommand::Disconnect(peer) => self.network.disconnect(peer),
                 NetworkCommand::GuestRefused(host) => self.network.handle_guest_rejected(host),
+                NetworkCommand::Append(batch) => self.appenders.append(batch, &self.tasks),
+                NetworkCommand::CloseOutbox(store) => self.appenders.close(&store),
             }
         }
     }

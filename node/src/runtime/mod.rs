@@ -2,6 +2,7 @@
 //! output to the application, and the driver task that fills them.
 
 pub(crate) mod answers;
+pub(crate) mod appenders;
 pub(crate) mod broadcast;
 pub(crate) mod driver;
 pub(crate) mod held_back;

@@ -15,10 +15,12 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use rootcast_engine::{MessageNumber, MessageRange, ReceiptOutcome, SettledReceipt};
+use rootcast_engine::{MessageNumber, MessageRange, ReceiptOutcome, SettledReceipt, StreamResult};
 
 use super::held_back::ReceiptCounts;
-use crate::{Error, IncompleteReason, Receipt, ReceiptStatus, support::lock};
+use crate::{
+    Error, IncompleteReason, Receipt, ReceiptStatus, support::lock, types::receipt::Storage,
+};
 
 const PAGE_SIZE: u64 = 256;
 
@@ -59,8 +61,8 @@ impl fmt::Debug for PendingReceipt {
 
 struct ReceiptPage {
     index: u64,
-    /// Each slot's status and count.
-    receipts: [Option<(ReceiptStatus, u32)>; PAGE_SIZE as usize],
+    /// Each slot's status, count and storage.
+    receipts: [Option<(ReceiptStatus, u32, Storage)>; PAGE_SIZE as usize],
     /// The reasons of the incomplete slots, which are large and rare.
     reasons: Vec<(Range<usize>, IncompleteReason<'static>)>,
     waiting: BTreeMap<usize, Waker>,
@@ -83,13 +85,14 @@ impl ReceiptPage {
     }
 
     fn receipt(&self, slot: usize) -> Option<Receipt> {
-        let (status, subscribers) = self.receipts[slot]?;
+        let (status, subscribers, storage) = self.receipts[slot]?;
         let reason = self.reasons.iter().find(|(slots, _)| slots.contains(&slot));
-        Some(Receipt { status, subscribers, reason: reason.map(|(_, reason)| *reason) })
+        Some(Receipt { status, subscribers, storage, reason: reason.map(|(_, reason)| *reason) })
     }
 
-    fn settle(&mut self, slots: Range<usize>, Receipt { status, subscribers, reason }: Receipt) {
-        self.receipts[slots.clone()].fill(Some((status, subscribers)));
+    fn settle(&mut self, slots: Range<usize>, receipt: Receipt) {
+        let Receipt { status, subscribers, storage, reason } = receipt;
+        self.receipts[slots.clone()].fill(Some((status, subscribers, storage)));
         self.reasons.extend(reason.map(|reason| (slots.clone(), reason)));
         self.waiting.extract_if(slots, |_, _| true).for_each(|(_, waker)| waker.wake());
     }
@@ -125,17 +128,29 @@ impl PendingReceipts {
         PendingReceipt { page: page.clone(), slot: (number.0 % PAGE_SIZE) as usize }
     }
 
-    pub(crate) fn settle(&mut self, settled: &SettledReceipt, missing_group: Option<&str>) {
+    pub(crate) fn settle(
+        &mut self,
+        settled: &SettledReceipt,
+        missing_group: Option<&str>,
+        streams: Option<&StreamResult>,
+    ) {
         let status = match settled.outcome {
             ReceiptOutcome::Complete => ReceiptStatus::Complete,
             ReceiptOutcome::Incomplete => ReceiptStatus::Incomplete,
             ReceiptOutcome::NoSubscribers => ReceiptStatus::NoSubscribers,
         };
-        let reason = (status == ReceiptStatus::Incomplete).then(|| match missing_group {
-            Some(name) => IncompleteReason::of_group(name),
-            None => IncompleteReason::of_cause(settled.cause.unwrap_or_default()),
-        });
-        let receipt = Receipt { status, subscribers: settled.subscribers, reason };
+        let reason =
+            (status == ReceiptStatus::Incomplete).then(|| match (streams, missing_group) {
+                (Some(StreamResult::Failed(failure)), _) => IncompleteReason::of_stream(failure),
+                (_, Some(name)) => IncompleteReason::of_group(name),
+                (_, None) => IncompleteReason::of_cause(settled.cause.unwrap_or_default()),
+            });
+        let storage = match streams {
+            Some(StreamResult::Stored) => Storage::Stored,
+            Some(StreamResult::Repeat) => Storage::Repeat,
+            Some(StreamResult::Failed(_)) | None => Storage::NotStored,
+        };
+        let receipt = Receipt { status, subscribers: settled.subscribers, storage, reason };
         settled.ranges.iter().for_each(|range| self.settle_range(range, receipt));
     }
 
@@ -212,11 +227,11 @@ mod tests {
         let mut pending: Vec<_> =
             (0..600).map(|n| pending_receipts.register(MessageNumber(n))).collect();
 
-        pending_receipts.settle(&range(200, 399, 2), None);
+        pending_receipts.settle(&range(200, 399, 2), None, None);
         let seen = [199, 200, 598, 599].map(|n| subscribers(&mut pending[n]));
         assert_eq!(seen, [None, Some(2), Some(2), None]);
 
-        pending_receipts.settle(&range(0, 200, 1), None);
+        pending_receipts.settle(&range(0, 200, 1), None, None);
         assert_eq!(subscribers(&mut pending[199]), Some(1));
         assert_eq!(pending_receipts.pages.keys().collect::<Vec<_>>(), [&2]);
     }
@@ -227,11 +242,11 @@ mod tests {
         let mut late = pending_receipts.register(MessageNumber(0));
         for number in (3..10_000).step_by(100) {
             let mut pending = pending_receipts.register(MessageNumber(number));
-            pending_receipts.settle(&range(number, 1, 1), None);
+            pending_receipts.settle(&range(number, 1, 1), None, None);
             assert_eq!(subscribers(&mut pending), Some(1));
         }
         assert_eq!(pending_receipts.pages.len(), 2);
-        pending_receipts.settle(&range(0, 1, 2), None);
+        pending_receipts.settle(&range(0, 1, 2), None, None);
         assert_eq!((subscribers(&mut late), pending_receipts.pages.len()), (Some(2), 1));
     }
 
@@ -239,7 +254,7 @@ mod tests {
     fn abandoning_fails_only_what_is_unsettled() {
         let mut pending_receipts = PendingReceipts::default();
         let [mut settled, unsettled] = [0, 1].map(|n| pending_receipts.register(MessageNumber(n)));
-        pending_receipts.settle(&range(0, 1, 3), None);
+        pending_receipts.settle(&range(0, 1, 3), None, None);
         pending_receipts.abandon();
         assert_eq!(subscribers(&mut settled), Some(3));
         assert!(matches!(unsettled.now_or_never(), Some(Err(Error::ShutDown))));

@@ -168,6 +168,16 @@ pub enum Error {
         reason: String,
     },
 
+    /// A message's key is empty or too long. Nothing was sent.
+    #[error("the message's key has {size} bytes, and must have 1 to {limit}")]
+    #[non_exhaustive]
+    BadKey {
+        /// The key's length in bytes.
+        size: usize,
+        /// The longest key allowed.
+        limit: usize,
+    },
+
     /// A value cannot be written as JSON, or a payload does not fit the type that it is read as.
     #[error("bad payload: {reason}")]
     #[non_exhaustive]

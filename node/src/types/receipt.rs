@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, fmt, sync::Mutex};
 
-use rootcast_engine::IncompleteCause;
+use rootcast_engine::{IncompleteCause, StreamFailure};
 
 use crate::{NodeId, support::lock};
 
-/// How many queue groups a process names in its receipts. Their names take at most 1 MiB.
-const MAX_GROUP_NAMES: usize = 4096;
+/// How many queue groups and streams a process names in its receipts. Their names take at most 1 MiB.
+const MAX_NAMES: usize = 4096;
 
 /// Whether a published message has reached its subscribers, how many nodes have it, and why it is
 /// incomplete if it is. It never promises that nobody else will get the message.
@@ -15,7 +15,16 @@ const MAX_GROUP_NAMES: usize = 4096;
 pub struct Receipt {
     pub(crate) status: ReceiptStatus,
     pub(crate) subscribers: u32,
+    pub(crate) storage: Storage,
     pub(crate) reason: Option<IncompleteReason<'static>>,
+}
+
+/// Whether a message's streams have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    NotStored,
+    Stored,
+    Repeat,
 }
 
 impl Receipt {
@@ -24,12 +33,26 @@ impl Receipt {
         self.status
     }
 
-    /// How many nodes delivered it: exact, or a lower bound if the tree was repaired meanwhile.
+    /// How many nodes delivered it: exact, or a lower bound if the tree was repaired meanwhile. Each
+    /// store that has it counts as one.
     pub fn subscribers(&self) -> u32 {
         self.subscribers
     }
 
-    /// Why it is incomplete, or `None` if it is not. Where there are several reasons, this is one of them.
+    /// Whether its topic has a stream, and every such stream has it on disk. The receipt may still be
+    /// incomplete because of a subscriber.
+    pub fn is_stored(&self) -> bool {
+        self.storage != Storage::NotStored
+    }
+
+    /// Whether it [is stored](Self::is_stored) because every stream had it already, under its
+    /// [key](crate::Node::publish_keyed).
+    pub fn is_repeat(&self) -> bool {
+        self.storage == Storage::Repeat
+    }
+
+    /// Why it is incomplete, or `None` if it is not. Where there are several reasons, this is one of
+    /// them, and one about a stream if there is any.
     pub fn reason(&self) -> Option<IncompleteReason<'_>> {
         self.reason
     }
@@ -58,8 +81,8 @@ pub enum IncompleteReason<'a> {
     /// This node was lost from the topic's tree. It may subscribe, or relay to one that does.
     Unreachable(NodeId),
     /// No worker of the queue group with this name confirmed the message. A process names up to
-    /// 4,096 different groups, and gives any others as an empty name. So it does when the topic's
-    /// root had no room to remember a group.
+    /// 4,096 different groups and streams, and gives any others as an empty name. So it does when the
+    /// topic's root had no room to remember a group or a stream.
     Group(&'a str),
     /// The topic's root was lost, and its heir did not know all its subscribers.
     RootChanged,
@@ -70,6 +93,14 @@ pub enum IncompleteReason<'a> {
     CutOff,
     /// The publisher shut down before the message was confirmed.
     ShutDown,
+    /// The store of the stream with this name did not confirm the message. It may have it all the
+    /// same, or get it later while this node runs.
+    Stream(&'a str),
+    /// The stream with this name has the message's key with another topic or payload. No stream of
+    /// that store has the message.
+    KeyReused(&'a str),
+    /// The store of the stream with this name has no disk space left, and does not have the message.
+    StoreFull(&'a str),
 }
 
 impl IncompleteReason<'_> {
@@ -100,15 +131,32 @@ impl IncompleteReason<'static> {
         }
     }
 
-    /// A receipt is small and `Copy`, so the name is interned for the life of the process.
     pub(crate) fn of_group(name: &str) -> Self {
-        static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
-        let mut names = lock(&NAMES);
-        if !names.contains(name) && names.len() < MAX_GROUP_NAMES {
-            names.insert(name.to_owned().leak());
-        }
-        Self::Group(names.get(name).copied().unwrap_or_default())
+        Self::Group(intern(name))
     }
+
+    pub(crate) fn of_stream(failure: &StreamFailure) -> Self {
+        match failure {
+            StreamFailure::Unconfirmed(name) => Self::Stream(intern(name)),
+            StreamFailure::KeyReused(name) => Self::KeyReused(intern(name)),
+            StreamFailure::StoreFull(name) => Self::StoreFull(intern(name)),
+        }
+    }
+}
+
+/// A receipt is small and `Copy`, so a name is kept for the life of the process.
+fn intern(name: &str) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+    let mut names = lock(&NAMES);
+    if !names.contains(name) && names.len() < MAX_NAMES {
+        names.insert(name.to_owned().leak());
+    }
+    names.get(name).copied().unwrap_or_default()
+}
+
+/// A stream's name in a sentence.
+fn the_stream(name: &str) -> String {
+    if name.is_empty() { "some stream".into() } else { format!("the stream {name:?}") }
 }
 
 impl fmt::Display for IncompleteReason<'_> {
@@ -126,6 +174,11 @@ impl fmt::Display for IncompleteReason<'_> {
                 f.write_str("this node, or its host, is cut off from the other members")
             }
             Self::ShutDown => f.write_str("this node shut down first"),
+            Self::Stream(name) => write!(f, "the store of {} did not confirm", the_stream(name)),
+            Self::KeyReused(name) => {
+                write!(f, "{} has this key with another topic or payload", the_stream(name))
+            }
+            Self::StoreFull(name) => write!(f, "the store of {} is full", the_stream(name)),
         }
     }
 }

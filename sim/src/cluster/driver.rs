@@ -251,7 +251,9 @@ impl SimCluster {
                 let traced = application.take(now, (id, by_id[&delivery.publisher()]), delivery);
                 return traced.into_iter().for_each(|it| self.record(it));
             }
-            Event::Settled(settled, _) => {
+            // No simulated node announces a stream.
+            Event::Append(_) | Event::OutboxClosed(_) => None,
+            Event::Settled(settled, _) | Event::SettledByStreams(settled, ..) => {
                 self.last_cause = settled.cause.or(self.last_cause);
                 let traced = Vec::from_iter(application.settle(settled));
                 return traced.into_iter().for_each(|it| self.record(it));

@@ -10,7 +10,7 @@ use rootcast_base::{Contact, NodeId, invariant, invariant_eq};
 use rootcast_overlay::{Edge, HoldId, TreeNode, TreeNodeOutput};
 use rootcast_reliability::Revision;
 
-use super::context::InterestContext;
+use super::{context::InterestContext, streams::StreamList};
 use crate::{
     interest::{
         change::{ChangeAssembler, InterestChange},
@@ -25,6 +25,7 @@ use crate::{
 pub(in crate::interest) struct AggregatedInterest {
     list: Option<Box<AggregatedList>>,
     arriving: ChangeAssembler,
+    pub(super) streams: Option<Box<StreamList>>,
 }
 
 #[derive(Debug, Default)]
@@ -132,7 +133,11 @@ impl AggregatedInterest {
 
     pub(super) fn clear(&mut self, cx: &mut InterestContext<'_>) {
         let Some(mut list) = self.list.take() else { return };
-        list.change(&InterestChange { is_reset: true, ..InterestChange::default() }, cx);
+        list.change(
+            &InterestChange { is_reset: true, ..InterestChange::default() },
+            &mut self.streams,
+            cx,
+        );
         let chunks = InterestChange::to_plain().chunks();
         cx.advertisers.children().for_each(|child| send(&chunks, child, cx));
     }
@@ -148,7 +153,7 @@ impl AggregatedInterest {
             return self.clear(cx);
         }
         let list = self.list.get_or_insert_default();
-        list.change(change, cx);
+        list.change(change, &mut self.streams, cx);
         let mut before = std::mem::replace(&mut list.revision, change.revision);
         if change.is_reset {
             before = Revision::default();
@@ -213,6 +218,8 @@ impl AggregatedInterest {
         });
         let indexed = BTreeSet::from_iter(list.index.iter().map(|(_, spec)| spec));
         invariant!(specs.clone().eq(indexed));
+        let streams = specs.clone().filter(|spec| spec.stream().is_some());
+        self.streams.as_deref().unwrap_or(&StreamList::default()).check_invariants(streams)?;
         let workers = specs.filter(|spec| spec.role.works()).count();
         invariant_eq!(list.workers, workers);
         let children = BTreeSet::from_iter(advertisers.children().map(|(child, _)| child.id));
@@ -222,11 +229,19 @@ impl AggregatedInterest {
 }
 
 impl AggregatedList {
-    fn change(&mut self, change: &InterestChange, cx: &mut InterestContext<'_>) {
+    fn change(
+        &mut self,
+        change: &InterestChange,
+        streams: &mut Option<Box<StreamList>>,
+        cx: &mut InterestContext<'_>,
+    ) {
         change.apply(&mut self.entries, |entry, is_in| {
             cx.remote.set(entry, is_in, cx.context.now);
             let InterestEntry::Matching(spec) = entry else { return };
             self.index.set(InterestOwner::Root, spec, is_in);
+            if spec.stream().is_some() {
+                streams.get_or_insert_default().set(spec, is_in, cx);
+            }
             if spec.role.works() {
                 self.workers = if is_in { self.workers + 1 } else { self.workers - 1 };
             }

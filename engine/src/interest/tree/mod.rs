@@ -12,17 +12,19 @@ mod groups;
 mod lists;
 mod notices;
 mod pending_grants;
+mod streams;
 mod subtree;
 mod workers;
 
-use rootcast_base::{Contact, Rare, Time, invariant};
+use rootcast_base::{Contact, Rare, Time, earliest, invariant};
 use rootcast_overlay::{HoldId, TreeNode, TreeNodeOutput};
 use rootcast_reliability::{IncompleteCause, Revision, SubscriptionId};
 
 use super::{
-    entry::{InterestEntry, InterestOwner, Role},
+    entry::{InterestEntry, InterestOwner, Role, StreamRef},
     index::MessageView,
     local::SubscriptionEdit,
+    remote::RemoteInterest,
 };
 use crate::{
     context::Context,
@@ -33,6 +35,7 @@ pub(crate) use context::InterestContext;
 pub(crate) use group_snapshot::GroupSnapshot;
 use groups::TreeGroups;
 use notices::Notices;
+pub(crate) use streams::StreamListValidity;
 use subtree::{SubtreeInterest, Uplink};
 pub(crate) use workers::WorkerList;
 use workers::WorkerTracking;
@@ -43,6 +46,7 @@ pub(crate) struct TreeInterest {
     pub(super) aggregated: AggregatedInterest,
     notices: Notices,
     workers: WorkerTracking,
+    stream_list_validity: StreamListValidity,
     groups: Option<Box<TreeGroups>>,
 }
 
@@ -191,9 +195,12 @@ impl TreeInterest {
         }
     }
 
-    /// When a group stops lingering.
+    /// When a group stops lingering, or a stream is forgotten.
     pub fn deadline(&self) -> Option<Time> {
-        self.groups.as_ref()?.deadline()
+        let is_confirmed = self.confidence() == Confidence::Confirmed;
+        let streams = self.aggregated.streams.as_ref().filter(|_| is_confirmed);
+        let groups = self.groups.as_ref().and_then(|groups| groups.deadline());
+        earliest([groups, streams.and_then(|streams| streams.deadline())])
     }
 
     /// Sends what has changed: entries to the parent among the subscribers, and the aggregated
@@ -293,6 +300,41 @@ impl TreeInterest {
             cx.remote.set_in_doubt(is_in_doubt);
         }
         was_in_doubt && !is_in_doubt
+    }
+
+    /// Records whether the list of streams is valid, if this node `publishes` on the tree. Returns
+    /// whether it has become so.
+    pub fn track_streams(&mut self, publishes: bool, cx: &mut InterestContext<'_>) -> bool {
+        let (before, confidence) = (self.stream_list_validity, self.confidence());
+        let after = match confidence {
+            _ if !publishes => StreamListValidity::Unknown,
+            Confidence::Confirmed => StreamListValidity::Valid,
+            _ => before.unconfirmed(confidence == Confidence::Provisional, cx),
+        };
+        if confidence == Confidence::Confirmed {
+            self.aggregated.streams.iter_mut().for_each(|streams| streams.forget_removed(cx));
+            self.aggregated.streams.take_if(|streams| streams.is_empty());
+        }
+        if after != before && after != StreamListValidity::Valid {
+            cx.remote.note_stream_change();
+        }
+        self.stream_list_validity = after;
+        after != before && after == StreamListValidity::Valid
+    }
+
+    pub fn stream_list_validity(&self) -> StreamListValidity {
+        self.stream_list_validity
+    }
+
+    /// The streams that take a topic, as far as this node knows. They may be repeated.
+    pub fn streams_on<'a>(&'a self, topic: &'a str) -> Vec<&'a StreamRef> {
+        self.aggregated.streams.as_ref().map_or(Vec::new(), |streams| streams.on(topic))
+    }
+
+    /// Stops relying on the list of streams, since the root may have given up on this node.
+    pub fn invalidate_streams(&mut self, remote: &mut RemoteInterest) {
+        self.stream_list_validity = StreamListValidity::Unknown;
+        remote.note_stream_change();
     }
 
     /// Drops the aggregated interest of a tree that is about to be forgotten.

@@ -233,6 +233,9 @@ impl Tree {
         let publishes = self.publication.as_ref().map_or(self.has_lease(), |it| !it.is_direct());
         let has_ended_doubt = self.with_interest(cx, |it, cx| it.track_confidence(publishes, cx));
         cx.output.has_ended_doubt |= has_ended_doubt;
+        if self.with_interest(cx, |it, cx| it.track_streams(publishes, cx)) {
+            cx.output.validated_streams.push(self.key);
+        }
         if self.is_unused() {
             self.with_interest(cx, TreeInterest::clear);
         }

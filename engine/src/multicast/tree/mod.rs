@@ -173,6 +173,7 @@ impl Tree {
             self.with_edges(Side::Advertisers, cx, |edges, _, cx| edges.move_from(parent.id, cx));
         }
         self.interest.forget_notice();
+        self.interest.invalidate_streams(&mut cx.interest.remote);
         if away >= cx.settings.retention_age {
             attachment::report_unknown_gap(&self.flows.readers, cx);
         } else {
