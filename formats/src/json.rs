@@ -1,12 +1,13 @@
 //! The JSON of messages, other events and receipts.
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr, time::SystemTime};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use rootcast::{
     Content, DirectMessage, Gap, Headers, IncompleteReason, Message, MessageId, Node, NodeId,
     Receipt, ReceiptStatus, Reply,
 };
+use rootcast_stream::{Job, StoredMessage};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 
 /// A message, request, reply or subscription event that a node has received.
@@ -48,6 +49,10 @@ pub struct MessageJson<'a> {
     topic: &'a str,
     publisher: AsString<NodeId>,
     id: AsString<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sequence: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<TimeJson>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     redelivered: bool,
     #[serde(flatten)]
@@ -60,9 +65,37 @@ impl<'a> From<&'a Message> for MessageJson<'a> {
             topic: message.topic(),
             publisher: AsString(message.publisher()),
             id: AsString(message.id()),
+            sequence: None,
+            time: None,
             redelivered: message.is_redelivered(),
             content: message.content().into(),
         }
+    }
+}
+
+/// A time, written as RFC 3339 in UTC with milliseconds.
+#[derive(Clone, Copy)]
+pub struct TimeJson(pub SystemTime);
+
+impl Serialize for TimeJson {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_rfc3339_millis(self.0))
+    }
+}
+
+impl<'a> From<&'a StoredMessage> for MessageJson<'a> {
+    fn from(stored: &'a StoredMessage) -> Self {
+        Self {
+            sequence: Some(stored.sequence()),
+            time: Some(TimeJson(stored.time())),
+            ..(&**stored).into()
+        }
+    }
+}
+
+impl<'a> From<&'a Job> for MessageJson<'a> {
+    fn from(job: &'a Job) -> Self {
+        Self { redelivered: job.is_redelivered(), ..(&**job).into() }
     }
 }
 
@@ -85,6 +118,10 @@ impl<'a> From<&'a Reply> for ReplyJson<'a> {
 pub struct ReceiptJson {
     status: &'static str,
     subscribers: u32,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stored: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    repeat: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<ReasonJson>,
 }
@@ -98,6 +135,8 @@ struct ReasonJson {
     name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream: Option<String>,
     message: String,
 }
 
@@ -114,13 +153,14 @@ impl ReceiptJson {
             None => None,
         };
         let reason = receipt.reason().map(|reason| ReasonJson::new(reason, name));
-        Self { status, subscribers: receipt.subscribers(), reason }
+        let (stored, repeat) = (receipt.is_stored(), receipt.is_repeat());
+        Self { status, subscribers: receipt.subscribers(), stored, repeat, reason }
     }
 
     /// For a publisher that cannot wait for the next worker of a queue group. It counts no node.
     pub fn awaiting(group: &str) -> Self {
         let reason = Some(ReasonJson::new(IncompleteReason::Group(group), None));
-        Self { status: "incomplete", subscribers: 0, reason }
+        Self { status: "incomplete", subscribers: 0, stored: false, repeat: false, reason }
     }
 
     /// Makes it incomplete if it counts fewer than `expected` nodes.
@@ -128,8 +168,14 @@ impl ReceiptJson {
         if self.subscribers < expected && self.reason.is_none() {
             let message = format!("it reached {} of {expected} expected nodes", self.subscribers);
             self.status = "incomplete";
-            self.reason =
-                Some(ReasonJson { kind: "too_few", node: None, name: None, group: None, message });
+            self.reason = Some(ReasonJson {
+                kind: "too_few",
+                node: None,
+                name: None,
+                group: None,
+                stream: None,
+                message,
+            });
         }
         self
     }
@@ -145,10 +191,19 @@ impl ReasonJson {
             IncompleteReason::CutOff => ("cut_off", None),
             IncompleteReason::ShutDown => ("shut_down", None),
             IncompleteReason::RootChanged => ("root_changed", None),
+            IncompleteReason::Stream(_) => ("stream", None),
+            IncompleteReason::KeyReused(_) => ("key_reused", None),
+            IncompleteReason::StoreFull(_) => ("store_full", None),
             _ => ("other", None),
         };
+        let stream = match reason {
+            IncompleteReason::Stream(name)
+            | IncompleteReason::KeyReused(name)
+            | IncompleteReason::StoreFull(name) => Some(name.into()),
+            _ => None,
+        };
         let message = reason.naming(name.as_deref());
-        Self { kind, node: reason.node().map(AsString), name, group, message }
+        Self { kind, node: reason.node().map(AsString), name, group, stream, message }
     }
 }
 

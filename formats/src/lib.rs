@@ -7,6 +7,7 @@ mod duration;
 pub mod inspection;
 pub mod json;
 pub mod metadata;
+pub mod streams;
 pub mod usage;
 
 pub use duration::{parse_duration, parse_wait};
