@@ -9,10 +9,12 @@ use std::{
 
 use futures_util::future::join_all;
 use openraft::{Config, Instant, ServerState, SnapshotPolicy, async_runtime::WatchReceiver};
+use rootcast_base::NodeId;
 use rootcast_store_client::{
     Network, Timing,
     wire::{LeaderRank, ReplicaDescription, StoreId},
 };
+use tokio::time::sleep;
 
 use crate::{
     ErrorKind,
@@ -20,8 +22,8 @@ use crate::{
     error::Result,
     lock,
     raft_types::RaftMetrics,
-    records::{Identity, Membership, ReplicaId},
-    replication::{RaftSenders, ReplicationStatus},
+    records::{Identity, Membership, ReplicaId, ReplicaNode},
+    replication::{Addressee, RaftSenders, ReplicationStatus},
     service::{LocalState, Service},
     storage::{Disk, LogStore, Raft, StateMachine},
 };
@@ -32,6 +34,7 @@ const SILENT_HEARTBEATS: u32 = 10;
 pub(crate) struct Group {
     pub identity: Identity,
     pub store: StoreId,
+    node: NodeId,
     pub raft: Raft,
     pub disk: Disk,
     pub replication: Arc<ReplicationStatus>,
@@ -51,6 +54,8 @@ fn raft_config(name: &str, timing: Timing) -> Config {
         election_timeout_min: 3 * heartbeat,
         election_timeout_max: 5 * heartbeat,
         enable_pre_vote: Some(true),
+        // A leader that reaches only a minority would otherwise keep those from voting for good.
+        quorum_loss_probe_interval: Some(12 * heartbeat),
         backoff: Some(format!("{}ms ...{}ms", heartbeat / 4, heartbeat * 2)),
         // The log is purged by its size and by what followers need, not by a count of entries.
         snapshot_policy: SnapshotPolicy::Never,
@@ -72,6 +77,7 @@ impl Group {
         services: Vec<Arc<dyn Service>>,
     ) -> Result<Self> {
         let (timing, replication) = (network.timing(), Arc::<ReplicationStatus>::default());
+        let node = network.id();
         let senders = RaftSenders {
             network,
             name: identity.name.as_str().into(),
@@ -87,7 +93,11 @@ impl Group {
         let raft =
             raft.map_err(|error| disk.failure().unwrap_or(ErrorKind::Storage.because(error)))?;
         let quorum = Mutex::new((last_write, Vec::new()));
-        Ok(Self { identity, store, raft, disk, replication, services, timing, quorum })
+        Ok(Self { identity, store, node, raft, disk, replication, services, timing, quorum })
+    }
+
+    pub fn addressee(&self) -> Addressee {
+        Addressee { store: self.store, epoch: self.identity.epoch, replica: self.identity.replica }
     }
 
     pub fn with_metrics<T>(&self, read: impl FnOnce(&RaftMetrics) -> T) -> T {
@@ -105,14 +115,21 @@ impl Group {
     }
 
     /// Waits until `condition` holds, and checks it whenever the leader or the membership changes.
-    /// It also returns if Raft has stopped.
+    /// It also checks every few heartbeats, and returns if Raft has stopped.
     pub async fn until(&self, condition: impl Fn(&Self) -> bool) {
-        let mut changes = self.raft.server_metrics();
-        while !condition(self) {
-            // The full metrics may follow these by a moment.
-            if let Ok(Err(_)) =
-                tokio::time::timeout(self.timing.heartbeat * 5, changes.changed()).await
-            {
+        let (mut server, mut full) = (self.raft.server_metrics(), self.raft.metrics());
+        // Conditions read the full metrics. Those change too often to follow them all, but are sent
+        // a moment after the server's.
+        let mut is_full_behind = true;
+        while full.borrow_and_update().running_state.is_ok() && !condition(self) {
+            let changed;
+            (changed, is_full_behind) = tokio::select! {
+                biased;
+                changed = server.changed() => (changed, true),
+                changed = full.changed(), if is_full_behind => (changed, false),
+                () = sleep(self.timing.heartbeat * 5) => (Ok(()), false),
+            };
+            if changed.is_err() {
                 return;
             }
         }
@@ -179,20 +196,29 @@ impl Group {
         }
     }
 
-    pub fn take_outages(&self) -> Vec<Range<u64>> {
-        std::mem::take(&mut lock(&self.quorum).1)
+    pub fn unstored_outages(&self) -> Vec<Range<u64>> {
+        lock(&self.quorum).1.clone()
+    }
+
+    /// The first `count` of them are in a round that stands.
+    pub fn note_outages_stored(&self, count: usize) {
+        lock(&self.quorum).1.drain(..count);
     }
 
     pub fn describe(&self) -> ReplicaDescription {
         self.with_metrics(|metrics| {
             let membership = metrics.membership_config.membership();
-            let leader = metrics.current_leader.and_then(|leader| membership.get_node(&leader));
+            let node_of = |replica: ReplicaId, listed: &ReplicaNode| match replica == metrics.id {
+                true => self.node,
+                false => self.replication.node_of(replica, listed.id),
+            };
+            let leader = metrics.current_leader;
             ReplicaDescription {
                 name: self.identity.name.clone(),
                 store: Some(self.store),
                 rank: LeaderRank { epoch: self.identity.epoch, term: metrics.current_term },
-                leader: leader.map(|node| node.id),
-                replicas: membership.nodes().map(|(_, node)| node.id).collect(),
+                leader: leader.and_then(|it| Some(node_of(it, membership.get_node(&it)?))),
+                replicas: membership.nodes().map(|(it, listed)| node_of(*it, listed)).collect(),
                 founds_with: None,
             }
         })

@@ -32,6 +32,8 @@ pub(crate) enum JoinAnswer {
     Settled,
     /// It will be a voter once it has caught up.
     CatchingUp,
+    /// It is retired, but the change that removes it may still need its acknowledgement.
+    Leaving,
     Retired,
     /// Its files are of another epoch.
     OtherEpoch,

@@ -34,13 +34,14 @@ const UNFINISHED: &str = "unfinished";
 /// A database up to this size is checked before it is used, and a larger one in the background.
 const MAX_CHECKED_AT_START: u64 = 32 << 20;
 
-/// A data folder that this process has locked. The lock lasts as long as any clone.
+/// A data folder that this process has locked. The lock lasts as long as any clone, or until
+/// [`unlock`](Self::unlock).
 #[derive(Clone)]
 pub(crate) struct Folder {
     path: Arc<Path>,
     platform: Arc<dyn Platform>,
     room: Arc<DiskRoom>,
-    _lock: Arc<File>,
+    lock: Arc<File>,
 }
 
 pub(crate) enum Opened {
@@ -121,7 +122,12 @@ impl Folder {
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
         let room = Arc::new(DiskRoom::new(&path, platform.clone()));
-        Ok(Self { path: path.into(), platform, room, _lock: Arc::new(lock) })
+        Ok(Self { path: path.into(), platform, room, lock: Arc::new(lock) })
+    }
+
+    /// Once the database is closed. Raft's tasks may hold a clone until their last calls have failed.
+    pub fn unlock(&self) {
+        self.lock.unlock().ok();
     }
 
     pub fn path(&self) -> &Path {

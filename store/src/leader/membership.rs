@@ -13,7 +13,7 @@ use rootcast_store_client::wire::MAX_REPLICAS;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::Notify,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 use crate::{
@@ -79,8 +79,11 @@ struct Observations<'a> {
 pub(super) async fn maintain(group: &Group, goal: &MembershipGoal) -> Infallible {
     let interval = group.timing.heartbeat * CHECK_HEARTBEATS;
     let mut seen = Observations { group, absences: BTreeMap::new(), committed: group.committed() };
+    let mut next_check = Instant::now() + interval;
     loop {
-        if timeout(interval, goal.changed.notified()).await.is_err() {
+        timeout_at(next_check, goal.changed.notified()).await.ok();
+        if Instant::now() >= next_check {
+            next_check = Instant::now() + interval;
             seen.count_absences(interval);
         }
         let Some(settings) = lock(&goal.settings).clone() else { continue };
@@ -165,9 +168,9 @@ impl Observations<'_> {
         };
         let mut spares = nodes.iter().filter(|(it, _)| !voters.contains(it) && has_caught_up(**it));
         spares.find_map(|(spare, node)| {
-            let is_former_self =
-                |it: &&ReplicaId| nodes[it].id == node.id && !self.group.is_reachable(**it);
-            let replaced = match voters.iter().find(is_former_self) {
+            let replaced = match voters.iter().find(|it| nodes[it].id == node.id) {
+                // A node has one replica, so one of the two is about to be unreachable.
+                Some(former) if self.group.is_reachable(*former) => return None,
                 Some(former) => Some(former),
                 None if voters.len() < settings.wanted_voters.into() => None,
                 None => Some(voters.iter().find(|it| self.is_lost(**it))?),

@@ -2,7 +2,7 @@
 //! their writes. The next round begins when that is applied, so every decision is made on the true
 //! state, and one sync serves all that came meanwhile.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use tokio::{
     sync::{Semaphore, mpsc},
@@ -62,9 +62,11 @@ pub(super) async fn run(
             epoch: group.identity.epoch,
             room: room_of_majority(group),
         };
-        let decided = group
-            .disk
-            .read(move |view| Ok(state.decide(view, start)?.map(|it| (state, it.finish()))));
+        let outages = group.unstored_outages();
+        let outage_count = outages.len();
+        let decided = group.disk.read(move |view| {
+            Ok(state.decide(view, start, outages)?.map(|it| (state, it.finish())))
+        });
         let Ok(Some((decided_state, (change, replies)))) = decided.await else { return };
         state = decided_state;
         let stands = if !change.writes.is_empty() {
@@ -79,6 +81,7 @@ pub(super) async fn run(
         if !stands {
             return;
         }
+        group.note_outages_stored(outage_count);
         while replying.try_join_next().is_some() {}
         for (call, reply) in replies {
             match reply {
@@ -147,7 +150,12 @@ async fn reply_later(
 
 impl LeaderState {
     /// `None` if the state has changed by an entry that is not this leader's last.
-    fn decide(&mut self, view: View, start: RoundStart) -> Result<Option<Round>> {
+    fn decide(
+        &mut self,
+        view: View,
+        start: RoundStart,
+        outages: Vec<Range<u64>>,
+    ) -> Result<Option<Round>> {
         let version = view.applied().version;
         if *self.version.get_or_insert(version) != version {
             return Ok(None);
@@ -162,7 +170,7 @@ impl LeaderState {
                 self.services.push((number, service.lead(&mut round.of_service(number))?));
             }
         }
-        for outage in self.group.take_outages() {
+        for outage in outages {
             round.of_service(SYSTEM_SERVICE).add_outage(outage)?;
         }
         while !round.is_full()

@@ -25,6 +25,10 @@ pub(super) struct SystemLeader {
     group: Arc<Group>,
     goal: Arc<MembershipGoal>,
     settings: StoreSettings,
+    /// Whether this round has changed the settings.
+    has_changed: bool,
+    /// The settings that the previous round has written.
+    written: Option<StoreSettings>,
     sweep: AnswerSweep,
 }
 
@@ -38,7 +42,8 @@ impl SystemLeader {
             system.get(SETTINGS)?.and_then(|row| decode(&row)).map(|(settings, _)| settings);
         let (group, goal, sweep) =
             (group.clone(), goal.clone(), AnswerSweep::new(system.instant()));
-        let mut leader = Self { group, goal, settings: stored.clone().unwrap_or_default(), sweep };
+        let settings = stored.clone().unwrap_or_default();
+        let mut leader = Self { group, goal, settings, has_changed: false, written: None, sweep };
         match stored {
             Some(settings) => leader.goal.set_settings(settings),
             None => {
@@ -49,11 +54,9 @@ impl SystemLeader {
         Ok(leader)
     }
 
-    /// The membership may follow them before they are committed. If they then are not, the call that
-    /// changed them is repeated.
-    fn save_settings(&self, system: &mut Transaction<'_>) {
+    fn save_settings(&mut self, system: &mut Transaction<'_>) {
         system.put(SETTINGS, encode(&self.settings));
-        self.goal.set_settings(self.settings.clone());
+        self.has_changed = true;
     }
 
     fn status(&self) -> Vec<ReplicaReport> {
@@ -81,7 +84,10 @@ impl SystemLeader {
     ) -> JoinAnswer {
         let membership = self.group.membership();
         if self.settings.is_retired(replica) {
-            return JoinAnswer::Retired;
+            let is_member = self
+                .group
+                .with_metrics(|it| it.committed_membership_config.get_node(&replica).is_some());
+            return if is_member { JoinAnswer::Leaving } else { JoinAnswer::Retired };
         } else if !membership.nodes.contains_key(&replica) && membership.nodes.len() >= MAX_REPLICAS
         {
             return JoinAnswer::NoPlace;
@@ -170,6 +176,12 @@ impl ServiceLeader for SystemLeader {
     }
 
     fn advance(&mut self, system: &mut Transaction<'_>) -> Result<Option<Instant>> {
-        self.sweep.advance(system).map(Some)
+        // The membership follows only settings that are committed, which the next round shows.
+        let written = std::mem::take(&mut self.has_changed).then(|| self.settings.clone());
+        if let Some(committed) = std::mem::replace(&mut self.written, written) {
+            self.goal.set_settings(committed);
+        }
+        let due = self.sweep.advance(system)?;
+        Ok(Some(if self.written.is_some() { system.instant() } else { due }))
     }
 }

@@ -1,24 +1,28 @@
 //! Keeps a running replica a member of its store. Whenever it hears from no leader, it asks to join.
 
 use futures_util::{FutureExt, StreamExt};
+use rootcast_base::NodeId;
 use rootcast_store_client::{
-    Call, StoreClient, describe_replicas,
+    Call, Lane, StoreClient, describe_replicas,
     wire::{decode, encode},
 };
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 use super::phase::RequestHandler;
 use crate::{
     group::Group,
+    replication::{Addressee, ReplicaRequest, call_replica},
     service::SYSTEM_SERVICE,
     system_calls::{JoinAnswer, SystemCall},
 };
 
 /// How many heartbeats apart a replica looks for a later epoch of its store.
 const SEARCH_HEARTBEATS: u32 = 100;
+/// The same while it hears from no leader.
+const LEADERLESS_SEARCH_HEARTBEATS: u32 = 10;
 /// For how many heartbeats a replica that is about to vote delays being ready.
 const CATCH_UP_HEARTBEATS: u32 = 30;
 
@@ -83,7 +87,7 @@ async fn join_when_needed(
                     );
                     sleep(heartbeat * SEARCH_HEARTBEATS).await;
                 }
-                Some(JoinAnswer::OtherEpoch) | None => {}
+                Some(JoinAnswer::Leaving | JoinAnswer::OtherEpoch) | None => {}
             }
         }
         if is_settled && !*is_ready.borrow() {
@@ -111,6 +115,8 @@ async fn search(
             client.learn(node, &other);
             if other.store == Some(group.store) && other.rank.epoch > group.identity.epoch {
                 has_seen_later_epoch.send_replace(true);
+            } else if other.store == Some(group.store) {
+                find_moved(group, handler, node).await;
             } else if other.store.is_some_and(|it| it != group.store)
                 && !std::mem::replace(&mut has_warned, true)
             {
@@ -120,6 +126,25 @@ async fn search(
                 );
             }
         }
-        sleep(group.timing.heartbeat * SEARCH_HEARTBEATS).await;
+        let pause = group.timing.heartbeat * LEADERLESS_SEARCH_HEARTBEATS;
+        sleep(pause).await;
+        let rest = group.timing.heartbeat * SEARCH_HEARTBEATS - pause;
+        timeout(rest, group.until(|group| !group.is_in_touch())).await.ok();
+    }
+}
+
+/// A replica that restarts on a new node tells the leader. If a majority does so at once there is no
+/// leader, and they have to find each other to elect one.
+async fn find_moved(group: &Group, handler: &RequestHandler, node: NodeId) {
+    if group.is_in_touch() || node == handler.network.id() {
+        return;
+    }
+    let (to, request) = ((node, &*handler.name), ReplicaRequest::Identify);
+    if let Some(found @ Addressee { replica, .. }) =
+        call_replica(&*handler.network, to, Lane::Control, request).await
+        && found == (Addressee { replica, ..group.addressee() })
+        && let Some(listed) = group.membership().nodes.get(&replica)
+    {
+        group.replication.note_move(replica, listed.id, node);
     }
 }

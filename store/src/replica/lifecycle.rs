@@ -71,6 +71,12 @@ pub(crate) fn sole_damage(cause: &Error) -> Error {
 
 impl ReplicaTask {
     pub async fn run(self, opened: Opened) -> Result<ReplicaExit> {
+        let exit = self.run_phases(opened).await;
+        self.folder.unlock();
+        exit
+    }
+
+    async fn run_phases(&self, opened: Opened) -> Result<ReplicaExit> {
         let phase = watch::Sender::new(Phase::Inactive(None));
         let handler = Arc::new(RequestHandler {
             name: self.name.clone(),
@@ -262,7 +268,7 @@ impl ReplicaTask {
             () = group.until(|_| false) => stopped(&group.with_metrics(|it| format!("{:?}", it.running_state))),
             departure = stay_member(&group, handler, self.wanted_voters, &self.is_ready) => Ok(match departure {
                 Departure::Retired => {
-                    await_removal(&group).await;
+                    hand_over(&group).await;
                     NextStep::Exit(ReplicaExit::Removed)
                 }
                 Departure::Superseded(epoch) => NextStep::JoinEpoch(group.store, epoch),
@@ -310,12 +316,4 @@ async fn hand_over(group: &Group) {
         };
         timeout(group.max_silence(), transfer).await.ok();
     }
-}
-
-/// The change that removes a voter may need that voter's own acknowledgement.
-async fn await_removal(group: &Group) {
-    while group.is_in_touch() && group.membership().is_voter(group.identity.replica) {
-        sleep(group.timing.heartbeat).await;
-    }
-    hand_over(group).await;
 }

@@ -187,14 +187,15 @@ impl RequestHandler {
                 self.handle_raft(to, request).await
             }
             (ReplicaRequest::Raft(to, request), _) => self.handle_raft(to, request).await,
-            (ReplicaRequest::Reserve, _) => None,
+            (ReplicaRequest::Identify, Phase::Running(running)) => {
+                Some(encode(&Some(running.group.addressee())))
+            }
+            (ReplicaRequest::Reserve | ReplicaRequest::Identify, _) => None,
         }
     }
 
     async fn handle_raft(&self, to: Addressee, request: RaftRequest) -> Option<Bytes> {
         let running = self.running()?;
-        let Group { identity, store, .. } = &*running.group;
-        let own = Addressee { store: *store, epoch: identity.epoch, replica: identity.replica };
-        if to == own { running.receiver.handle(request).await } else { None }
+        if to == running.group.addressee() { running.receiver.handle(request).await } else { None }
     }
 }

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use rootcast_base::NodeId;
 use tokio::time::Instant;
 
 use crate::{
@@ -20,6 +21,8 @@ use crate::{
 pub(crate) struct ReplicationStatus {
     followers: Mutex<BTreeMap<ReplicaId, FollowerStatus>>,
     replicated: AtomicU64,
+    /// The replicas that were found on another node than the membership lists, with both nodes.
+    moved: Mutex<BTreeMap<ReplicaId, (NodeId, NodeId)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +44,15 @@ impl ReplicationStatus {
     /// How many bytes of new data a follower last said that it can take.
     pub fn room_of(&self, replica: ReplicaId) -> Option<u64> {
         lock(&self.followers).get(&replica).map(|it| it.room)
+    }
+
+    pub fn note_move(&self, replica: ReplicaId, listed: NodeId, found: NodeId) {
+        lock(&self.moved).insert(replica, (listed, found));
+    }
+
+    /// Where to call a replica that the membership lists on this node.
+    pub fn node_of(&self, replica: ReplicaId, listed: NodeId) -> NodeId {
+        lock(&self.moved).get(&replica).filter(|it| it.0 == listed).map_or(listed, |it| it.1)
     }
 
     pub fn forget_all_but(&self, membership: &Membership) {

@@ -19,6 +19,8 @@ pub(crate) enum ReplicaRequest {
     /// its node.
     Reserve,
     Raft(Addressee, RaftRequest),
+    /// Asks which replica runs on a node. The response is an [`Addressee`].
+    Identify,
 }
 
 /// A request is for one replica of one epoch of one store, whichever replica its node now has.

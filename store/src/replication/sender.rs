@@ -67,8 +67,8 @@ impl RaftSender {
         lane: Lane,
         request: RaftRequest,
     ) -> Result<T, Unreachable<RaftTypes>> {
-        let (to, request) =
-            ((self.node, &*self.common.name), ReplicaRequest::Raft(self.to, request));
+        let node = self.common.status.node_of(self.to.replica, self.node);
+        let (to, request) = ((node, &*self.common.name), ReplicaRequest::Raft(self.to, request));
         let response = call_replica(&*self.common.network, to, lane, request).await;
         response.ok_or_else(|| unreachable("it did not take the request"))
     }

@@ -22,6 +22,9 @@ impl Transaction<'_> {
     pub(crate) fn add_outage(&mut self, outage: Range<u64>) -> Result<(), Error> {
         let mut outages = self.outages()?;
         outages.push(outage);
+        // A leader adds it again if it did not learn that its round stands.
+        outages.sort_by_key(|it| (it.start, it.end));
+        outages.dedup();
         if outages.len() > MAX_OUTAGES {
             let oldest = outages.remove(0);
             outages[0].start = oldest.start;

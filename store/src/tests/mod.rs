@@ -1,1 +1,4 @@
+mod registers;
+
+mod on_nodes;
 mod storage_suite;
