@@ -10,8 +10,8 @@ use rootcast_engine::{AppendBatch, Incarnation, StoreOutcome, StoreRef, StreamFa
 use rootcast_store_client::{
     Call, Network, StoreClient, TransferProgress,
     append::{
-        APPEND, AppendHeader, AppendOutcome, MAX_MESSAGES, OutcomeRun, REPEAT_WINDOW,
-        STREAM_SERVICE,
+        APPEND, AppendHeader, AppendOutcome, COPY_OVERHEAD, MAX_MESSAGES, MAX_STORED_BYTES,
+        OutcomeRun, REPEAT_WINDOW, STREAM_SERVICE,
     },
     wire::{CallId, MAX_MESSAGE, MAX_NAME, StoreId, decode, encode},
 };
@@ -21,6 +21,9 @@ use super::state::SharedNode;
 use crate::net::Tasks;
 
 const _: () = assert!(AppendBatch::MAX_MESSAGES <= MAX_MESSAGES);
+// With room for streams that the store has, and this node has yet to learn of.
+const _: () = assert!(AppendBatch::MAX_STORED_BYTES * 2 <= MAX_STORED_BYTES);
+const _: () = assert!(AppendBatch::COPY_OVERHEAD >= COPY_OVERHEAD);
 /// The longest append, which leaves room for the call's header.
 const MAX_BODY: usize = MAX_MESSAGE - 1024;
 
@@ -142,5 +145,8 @@ fn store_outcome(outcome: AppendOutcome) -> StoreOutcome {
         AppendOutcome::NoStream => StoreOutcome::NoStream,
         AppendOutcome::KeyReused(it) => StoreOutcome::Failed(StreamFailure::KeyReused(name(it))),
         AppendOutcome::StoreFull(it) => StoreOutcome::Failed(StreamFailure::StoreFull(name(it))),
+        AppendOutcome::TooManyCopies(it) => {
+            StoreOutcome::Failed(StreamFailure::TooManyCopies(name(it)))
+        }
     }
 }

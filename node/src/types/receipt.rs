@@ -101,6 +101,9 @@ pub enum IncompleteReason<'a> {
     KeyReused(&'a str),
     /// The store of the stream with this name has no disk space left, and does not have the message.
     StoreFull(&'a str),
+    /// The stream with this name is one of so many in its store that take the message, that their copies
+    /// would pass 60 MiB. None of them has it.
+    TooManyCopies(&'a str),
 }
 
 impl IncompleteReason<'_> {
@@ -140,6 +143,7 @@ impl IncompleteReason<'static> {
             StreamFailure::Unconfirmed(name) => Self::Stream(intern(name)),
             StreamFailure::KeyReused(name) => Self::KeyReused(intern(name)),
             StreamFailure::StoreFull(name) => Self::StoreFull(intern(name)),
+            StreamFailure::TooManyCopies(name) => Self::TooManyCopies(intern(name)),
         }
     }
 }
@@ -179,6 +183,10 @@ impl fmt::Display for IncompleteReason<'_> {
                 write!(f, "{} has this key with another topic or payload", the_stream(name))
             }
             Self::StoreFull(name) => write!(f, "the store of {} is full", the_stream(name)),
+            Self::TooManyCopies(name) => {
+                let stream = the_stream(name);
+                write!(f, "its copies in {stream} and the others of that store would pass 60 MiB")
+            }
         }
     }
 }

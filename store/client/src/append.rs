@@ -17,6 +17,11 @@ pub const APPEND: u8 = 0;
 pub const MAX_KEY: usize = 1024;
 /// The most messages in one append.
 pub const MAX_MESSAGES: usize = 32_768;
+/// The most that one append adds to a store. A message counts once for each stream that takes it, with up
+/// to [`COPY_OVERHEAD`] more.
+pub const MAX_STORED_BYTES: usize = 60 << 20;
+/// What the rows of one stream's copy of a message take besides the message.
+pub const COPY_OVERHEAD: usize = 512;
 /// A publisher does not repeat an append that is older than this, because the store keeps its answer
 /// for only twice as long.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(3600);
@@ -76,4 +81,6 @@ pub enum AppendOutcome {
     KeyReused(String),
     /// This stream takes it, but the store's disks are full.
     StoreFull(String),
+    /// This stream and others take it, and with their copies the append would pass [`MAX_STORED_BYTES`].
+    TooManyCopies(String),
 }

@@ -7,7 +7,10 @@ use rootcast_store::{
     service::{ServiceCall, Transaction},
 };
 use rootcast_store_client::{
-    append::{AppendHeader, AppendOutcome, AppendedMessage, MAX_MESSAGES, OutcomeRun},
+    append::{
+        AppendHeader, AppendOutcome, AppendedMessage, COPY_OVERHEAD, MAX_MESSAGES,
+        MAX_STORED_BYTES, OutcomeRun,
+    },
     wire::encode,
 };
 
@@ -23,12 +26,8 @@ use crate::{
 
 /// A run ends with the record that passes this. It is what a seek reads.
 const RUN_BYTES: usize = 128 << 10;
-/// The most that one call adds to a transaction. A message counts once for each stream that takes it.
-/// The publisher sends the rest of its batch again.
-const MAX_CALL_BYTES: usize = 60 << 20;
-/// About what a message takes besides its own bytes: in a run, and in rows of its own.
+/// About what a message takes besides its own bytes, if it has no rows of its own.
 const RECORD_OVERHEAD: usize = 16;
-const ROWS_OVERHEAD: usize = 512;
 
 /// What one call has added to one stream, and has not written yet.
 #[derive(Default)]
@@ -83,7 +82,7 @@ pub(super) fn append(
         if matched.0 != Some(message.topic) {
             matched = (Some(message.topic), appender.catalogue.matching(message.topic));
         }
-        let Some(outcome) = appender.append(message, &matched.1)? else { break };
+        let outcome = appender.append(message, &matched.1)?;
         match outcomes.last_mut() {
             Some(last) if last.outcome == outcome => last.count += 1,
             _ => outcomes.push(OutcomeRun { count: 1, outcome }),
@@ -134,15 +133,14 @@ impl Addition {
 }
 
 impl Appender<'_, '_> {
-    /// `None` if the call has added all that it may.
     fn append(
         &mut self,
         message: &AppendedMessage<'_>,
         streams: &[StreamId],
-    ) -> Result<Option<AppendOutcome>, Error> {
+    ) -> Result<AppendOutcome, Error> {
         let AppendedMessage { number, topic, key, envelope, payload } = *message;
         let Some(first) = streams.first().copied() else {
-            return Ok(Some(AppendOutcome::NoStream));
+            return Ok(AppendOutcome::NoStream);
         };
         let name_of =
             |id| self.catalogue.get(id).map(|it| it.definition.name.clone()).unwrap_or_default();
@@ -152,7 +150,7 @@ impl Appender<'_, '_> {
             match keys::content_of(self.transaction, stream, &key)? {
                 None => lacking.push(stream),
                 Some(stored) if stored == content => {}
-                Some(_) => return Ok(Some(AppendOutcome::KeyReused(name_of(stream)))),
+                Some(_) => return Ok(AppendOutcome::KeyReused(name_of(stream))),
             }
         }
         let streams = if key.is_some() { &lacking } else { streams };
@@ -161,21 +159,19 @@ impl Appender<'_, '_> {
             key.is_some()
                 || self.catalogue.get(*id).is_some_and(|it| it.definition.config.keeps_latest)
         };
-        let overhead = |id| if has_rows(id) { ROWS_OVERHEAD } else { RECORD_OVERHEAD };
+        let overhead = |id| if has_rows(id) { COPY_OVERHEAD } else { RECORD_OVERHEAD };
         let bytes: usize = streams.iter().map(|id| record.size() as usize + overhead(id)).sum();
         if streams.is_empty() {
-            return Ok(Some(AppendOutcome::Repeat));
-        } else if bytes > MAX_CALL_BYTES {
-            return Ok(Some(AppendOutcome::StoreFull /*TooLarge*/(name_of(first))));
-        } else if self.bytes + bytes > MAX_CALL_BYTES {
-            return Ok(None);
+            return Ok(AppendOutcome::Repeat);
+        } else if self.bytes + bytes > MAX_STORED_BYTES {
+            return Ok(AppendOutcome::TooManyCopies(name_of(first)));
         } else if self.is_full || !self.transaction.claim_room(bytes) {
             self.is_full = true;
-            return Ok(Some(AppendOutcome::StoreFull(name_of(first))));
+            return Ok(AppendOutcome::StoreFull(name_of(first)));
         }
         self.bytes += bytes;
         streams.iter().try_for_each(|stream| self.add(*stream, &record, key))?;
-        Ok(Some(AppendOutcome::Stored))
+        Ok(AppendOutcome::Stored)
     }
 
     fn add(

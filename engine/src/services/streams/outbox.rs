@@ -43,6 +43,11 @@ pub struct AppendBatch {
 impl AppendBatch {
     /// The most messages in one.
     pub const MAX_MESSAGES: usize = 32_768;
+    /// The most that its messages take in the store, where each stream has its own copy. A message
+    /// that takes more is a batch by itself.
+    pub const MAX_STORED_BYTES: usize = 24 << 20;
+    /// What each copy counts for besides its record.
+    pub const COPY_OVERHEAD: usize = 512;
 }
 
 /// What a store has done with a message.
@@ -80,6 +85,7 @@ struct Segment {
     records: Vec<u8>,
     runs: Vec<Run>,
     count: usize,
+    stored_bytes: usize,
     opened_at: Time,
 }
 
@@ -176,16 +182,28 @@ impl Outbox {
     ) {
         let last = self.queue.back();
         let is_recent = last.is_some_and(|last| now < last.opened_at + SEGMENT_SPAN);
-        if !is_recent || last.is_some_and(|last| last.records.len() + size > MIN_BATCH_BYTES) {
+        let stored_bytes = (size + AppendBatch::COPY_OVERHEAD) * streams.len();
+        let is_full = |last: &Segment| {
+            last.records.len() + size > MIN_BATCH_BYTES
+                || last.stored_bytes + stored_bytes > AppendBatch::MAX_STORED_BYTES
+        };
+        if !is_recent || last.is_some_and(is_full) {
             // After a segment that filled quickly, the next is likely to.
             let is_flood = is_recent && size <= MIN_BATCH_BYTES / 4;
             let records = Vec::with_capacity(if is_flood { MIN_BATCH_BYTES } else { size });
-            self.queue.push_back(Segment { records, runs: Vec::new(), count: 0, opened_at: now });
+            self.queue.push_back(Segment {
+                records,
+                runs: Vec::new(),
+                count: 0,
+                stored_bytes: 0,
+                opened_at: now,
+            });
         }
         let segment = self.queue.back_mut().expect("there is a segment with room");
         let before = segment.records.len();
         write(&mut segment.records);
         segment.count += 1;
+        segment.stored_bytes += stored_bytes;
         self.queued_bytes += segment.records.len() - before;
         self.cost += segment.records.len() - before + MESSAGE_OVERHEAD;
 
@@ -210,13 +228,15 @@ impl Outbox {
             return None;
         }
         let (mut records, mut runs) = (Vec::new(), Vec::new());
-        let (mut bytes, mut count, mut cost) = (0, 0, 0);
+        let (mut bytes, mut stored_bytes, mut count, mut cost) = (0, 0, 0, 0);
         while let Some(segment) = self.queue.pop_front_if(|next| {
             count == 0
                 || (bytes + next.records.len() <= self.batch_bytes
+                    && stored_bytes + next.stored_bytes <= AppendBatch::MAX_STORED_BYTES
                     && count + next.count <= AppendBatch::MAX_MESSAGES)
         }) {
             bytes += segment.records.len();
+            stored_bytes += segment.stored_bytes;
             (count, cost) = (count + segment.count, cost + segment.cost());
             records.push(segment.records.into());
             runs.extend(segment.runs);

@@ -33,6 +33,8 @@ pub enum StreamFailure {
     KeyReused(Arc<str>),
     /// Its store's disks are full.
     StoreFull(Arc<str>),
+    /// It is one of more streams than may take a message of this size.
+    TooManyCopies(Arc<str>),
 }
 
 #[derive(Debug, Default)]
