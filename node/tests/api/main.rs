@@ -1,4 +1,4 @@
-//! The public API of `rootcast` and `rootcast-space`, an item a line, from rustdoc's JSON.
+//! The public API of the libraries, an item a line, from rustdoc's JSON.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -10,7 +10,7 @@ use public_api::{Builder, PublicApi};
 use regex::Regex;
 
 /// The crates whose types may appear in the public API, and a primitive that begins a path there.
-const ALLOWED: [&str; 10] = [
+const ALLOWED: [&str; 12] = [
     "alloc",
     "bytes",
     "core",
@@ -18,6 +18,8 @@ const ALLOWED: [&str; 10] = [
     "i64",
     "rootcast",
     "rootcast_space",
+    "rootcast_store",
+    "rootcast_stream",
     "serde",
     "serde_core",
     "std",
@@ -64,8 +66,8 @@ fn hold_to_snapshot(name: &str, items: &[String]) {
     assert!(foreign.is_empty(), "the public API of {name} has {foreign:?}");
 
     // In another crate's JSON a type has the path of its definition, which is private and may move.
-    let private = Regex::new(r"(?-u)\brootcast::(?:[a-z_]+::)+").unwrap();
-    let text = private.replace_all(&text, "rootcast::");
+    let private = Regex::new(r"(?-u)\b(rootcast|rootcast_store)::(?:[a-z_]+::)+").unwrap();
+    let text = private.replace_all(&text, "$1::");
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(name, text);
     });
@@ -79,4 +81,11 @@ fn the_library_has_its_recorded_api() {
 #[test]
 fn tuple_spaces_have_their_recorded_api() {
     hold_to_snapshot("rootcast_space", &items("rootcast_space"));
+}
+
+#[test]
+fn stores_and_streams_have_their_recorded_api() {
+    for name in ["rootcast_store", "rootcast_stream"] {
+        hold_to_snapshot(name, &items(name));
+    }
 }
