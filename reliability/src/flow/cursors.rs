@@ -40,7 +40,7 @@ struct FlowCursor {
 enum CursorStage {
     /// The cursor was created at `made`, and has delivered nothing yet.
     New { made: Time, has_reported_gap: bool },
-    /// The cursor has reached the messages that its subscription is owed.
+    /// The cursor has delivered a message, or has reached those that its subscription is owed.
     Reading,
 }
 
@@ -308,6 +308,7 @@ impl FlowCursor {
                 continue;
             }
             let admit = &mut |_, cost| {
+                self.stage = CursorStage::Reading;
                 reader.charge(cost);
                 *is_unread |= reader.is_unattended();
                 true
@@ -318,7 +319,7 @@ impl FlowCursor {
         }
     }
 
-    /// Whether the subscription's part of the flow has begun with this batch, or before it.
+    /// Whether the subscription's part of the flow has begun before this batch, or may begin with it.
     fn begins_by(
         &mut self,
         (id, reader): (SubscriptionId, &FlowReader),
@@ -334,11 +335,11 @@ impl FlowCursor {
         {
             return false;
         }
+        // A subscription asks only for those past messages that are still retained, so their loss is
+        // no gap until it has been given an earlier one.
+        let is_owed = reader.in_force_since().is_some_and(|since| since <= batch.published);
         let is_too_old = batch.published + cx.settings.oldest_start < *made;
         if is_too_old || matches!(batch.content, BatchContent::Lost { .. }) {
-            // A subscription asks only for those past messages that are still retained, so their loss
-            // is no gap.
-            let is_owed = reader.in_force_since().is_some_and(|since| since <= batch.published);
             // What is lost has had its receipt, but what is only old may not have.
             *is_unread |= is_owed && batch.payload().is_some();
             if is_owed && !std::mem::replace(has_reported_gap, true) {
@@ -347,7 +348,9 @@ impl FlowCursor {
             }
             return false;
         }
-        self.stage = CursorStage::Reading;
+        if is_owed {
+            self.stage = CursorStage::Reading;
+        }
         true
     }
 }
