@@ -206,7 +206,10 @@ impl<C: Clone + Default + 'static> FilterDefinition<C> {
         let before = FilterEncoder { base: &base, trigger_state: trigger_state.as_ref() };
         let outcome = (steps.into_iter())
             .try_for_each(|step| self.apply_step(step, settings, &mut log))
-            .and_then(|()| self.diff(before, &log))
+            .and_then(|()| {
+                self.advance_version(&before);
+                self.diff(before, &log)
+            })
             .map(PredicateDiff::split)
             .and_then(|(add, remove)| commit(add, remove).map_err(EditError::Refused));
         if let Err(error) = outcome {
@@ -318,6 +321,13 @@ impl<C: Clone + Default + 'static> FilterDefinition<C> {
                 }
                 old
             }
+        }
+    }
+
+    /// An edit that changes only clauses leaves the version, so that the header is not sent again.
+    fn advance_version(&mut self, before: &FilterEncoder<'_, C>) {
+        if self.trigger_state.is_some() && before.base_rule() != self.encoder().base_rule() {
+            self.trigger_state.iter_mut().for_each(|state| state.version += 1);
         }
     }
 

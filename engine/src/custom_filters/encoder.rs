@@ -19,11 +19,13 @@ pub(super) struct TriggerState {
     session: u64,
     /// As [`TriggerHeader::applied`]. The most recent is at the end.
     applied: Vec<TriggerResultId>,
+    /// As [`TriggerHeader::version`].
+    pub(super) version: u64,
 }
 
 impl TriggerState {
     pub(super) fn new(trigger: NamedParameters, session: u64) -> Self {
-        Self { trigger, session, applied: Vec::new() }
+        Self { trigger, session, applied: Vec::new(), version: 0 }
     }
 
     pub(super) fn has_acknowledged(&self, id: TriggerResultId) -> bool {
@@ -70,10 +72,17 @@ impl<C: 'static> FilterEncoder<'_, C> {
             grammar: custom.grammar().into(),
         });
         match (self.trigger_state.cloned(), custom) {
-            (Some(TriggerState { trigger, session, applied }), custom) => {
+            (Some(TriggerState { trigger, session, applied, version }), custom) => {
                 let topics = topics.iter().map(|pattern| pattern.as_str().into()).collect();
-                let header =
-                    TriggerHeader { trigger, session, applied, passes_all, topics, custom };
+                let header = TriggerHeader {
+                    trigger,
+                    session,
+                    applied,
+                    passes_all,
+                    topics,
+                    custom,
+                    version,
+                };
                 Some(OpaqueRuleBody::TriggerHeader(header).rule())
             }
             (None, Some(custom)) => Some(OpaqueRuleBody::Custom(custom).rule()),

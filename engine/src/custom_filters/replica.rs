@@ -8,8 +8,9 @@
 //! excludes is still sent, and the subscriber decides.
 //!
 //! While a tree is repaired, the subscription's rules may vanish for a time, or an older version
-//! may be listed beside the newest. The edits outlast the first, and the replica rejects nothing
-//! during the second, since a header does not say which version it is.
+//! may be listed beside the newest. The edits outlast the first. During the second, which may last
+//! the kill time, the replica follows the newest header. It rejects nothing meanwhile, since a
+//! clause does not say which version it belongs to.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -98,17 +99,14 @@ impl<C: Clone + Default + 'static> FilterReplica<C> {
         !self.versions.is_empty()
     }
 
-    /// Takes up the listed version of the header, once there is only one.
+    /// Takes up the newest listed version of the header.
     pub(super) fn adopt_header(
         &mut self,
         me: (NodeId, Incarnation),
         registry: &dyn CodeRegistry<C>,
     ) {
-        let Some((header, _)) = self.versions.first() else { return };
-        if self.header.is_some() && self.versions.len() > 1 {
-            return;
-        }
-        let header = header.clone();
+        let listed = self.versions.iter().map(|(header, _)| header);
+        let Some(header) = listed.max_by_key(|header| header.version).cloned() else { return };
         match self.header.replace(header.clone()) {
             Some(previous) if previous == header => return,
             Some(_) => {}
@@ -291,6 +289,7 @@ mod tests {
             passes_all,
             topics: Vec::new(),
             custom: None,
+            version: 0,
         };
         let mut replica = FilterReplica::<()>::default();
         (0..100).for_each(|id| replica.add_header(OpaqueRuleId(id), header(id < 50)));

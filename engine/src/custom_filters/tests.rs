@@ -198,6 +198,22 @@ fn an_older_version_of_the_filter_that_is_listed_for_a_time_does_not_stay() {
 }
 
 #[test]
+fn the_trigger_runs_by_the_newest_listed_version_in_whichever_order_they_came() {
+    for is_newest_first in [false, true] {
+        let mut pair = Pair::new();
+        let mut versions = ["elsewhere", "t"].map(|topic| {
+            let steps = vec![EditStep::Topics(vec![topic.into()])];
+            pair.subscriber.edit(steps, &Settings::lan(), |_, _| Ok(())).unwrap();
+            pair.rules()
+        });
+        pair.list(versions[0].clone());
+        versions.rotate_left(is_newest_first.into());
+        pair.list(versions.concat());
+        assert!(pair.would_fire("edit"));
+    }
+}
+
+#[test]
 fn a_removal_that_is_lost_drops_no_message_and_ends_with_the_next_one_read() {
     for goes_dormant in [false, true] {
         let mut pair = Pair::with_a();

@@ -5,7 +5,7 @@
 use std::error::Error;
 
 use rootcast_filter::{Value, encode_value};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Constraint, Envelope, Incarnation, NodeId, Rule, SubscriptionAddress};
 
@@ -47,6 +47,13 @@ pub(super) struct TriggerHeader {
     pub(super) passes_all: bool,
     pub(super) topics: Vec<String>,
     pub(super) custom: Option<CustomFilterSpec>,
+    /// Rises whenever another field changes. It is an appended field, and 0 if it is absent.
+    #[serde(deserialize_with = "zero_if_absent")]
+    pub(super) version: u64,
+}
+
+fn zero_if_absent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    Ok(u64::deserialize(deserializer).unwrap_or(0))
 }
 
 impl OpaqueRuleBody {
@@ -124,6 +131,16 @@ impl TriggerResult {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_header_that_ends_before_its_version_is_read() {
+        let bytes = [1, 1, b't', 0, 0, 0, 1, 0, 0, 7];
+        let versions = [&bytes[..9], &bytes].map(|bytes| match postcard::from_bytes(bytes) {
+            Ok(OpaqueRuleBody::TriggerHeader(header)) => Some(header.version),
+            _ => None,
+        });
+        assert_eq!(versions, [Some(0), Some(7)]);
+    }
 
     #[test]
     fn rules_and_trigger_results_are_as_recorded() {

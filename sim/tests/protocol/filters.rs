@@ -400,3 +400,65 @@ fn trigger_edits_that_are_lost_in_a_gap_drop_no_message_and_do_not_last() {
     }
     assert!(!exact_firings.contains(&0), "{exact_firings:?}");
 }
+
+#[test]
+fn a_trigger_follows_edits_while_its_crashed_relay_is_remembered_with_an_older_filter() {
+    let (mut harness, scope) = (Harness::new(1, 4), topic("t"));
+    harness.has_custom_code = true;
+    let [root, _, _, relay] = harness.closest_first(&scope)[..] else { unreachable!() };
+    let [publisher, node] = [root, relay].map(|host| harness.guest(host));
+    // The relay's own subscription never comes back, so the root keeps all that the relay wanted.
+    harness.subscription_with(relay, &scope, only([5]));
+    let spec = SubscriptionSpec {
+        is_custom: true,
+        has_trigger: true,
+        role: Role::Watcher,
+        ..only([0]).into()
+    };
+    let subscription = harness.subscription_with(node, &scope, spec);
+    // It is refused until the publisher has learnt the tree's triggers.
+    _ = harness.publish_with(publisher, about(4, &scope, KIB));
+    harness.run_for(secs(1));
+    harness.publish_about(publisher, &scope, 4);
+    harness.run_for(secs(15));
+
+    harness.crash(relay);
+    // First while the root has a hold for the relay, and then while it counts it as absent.
+    for subject in [1, 2] {
+        harness.run_for(secs(3));
+        harness.edit_filter(subscription, only([subject]));
+        let message = harness.publish_about(publisher, &scope, subject);
+        let is_firing = |event: &TraceEvent| matches!(*event, TraceEvent::Fired(it, on, _) if (it, on) == (subscription, message));
+        assert_eq!(harness.count(is_firing), 1, "subject {subject}");
+    }
+    harness.kept_promises();
+}
+
+#[test]
+fn since_reports_a_hole_in_the_past_only_after_a_message_that_it_has_yielded() {
+    for (subject, yielded, gaps) in [(0, vec![0], 1), (2, vec![], 0)] {
+        let (mut harness, scope) = (Harness::with(1, 1, small()), topic("t"));
+        let [publisher, frozen, late] = [(); 3].map(|()| harness.guest(SimNode(0)));
+        let other = topic("other");
+        harness.subscription(frozen, &other);
+        harness.freeze(frozen);
+        // The first bundle waits for the frozen node, while the later ones push each other out of
+        // retention.
+        harness
+            .publish_together_with(publisher, [&scope, &other].map(|it| about(0, it, KIB)))
+            .unwrap();
+        for _ in 0..100 {
+            harness.run_for(ms(5));
+            harness.publish_with(publisher, about(1, &scope, 8 * KIB)).unwrap();
+        }
+        let spec = SubscriptionSpec { since: secs(60), ..only([subject]).into() };
+        let subscription = harness.subscription_with(late, &scope, spec);
+        harness.run_for(secs(1));
+        assert_eq!(harness.numbers(subscription), yielded);
+        assert_eq!(harness.notices(subscription).len(), gaps, "subject {subject}");
+
+        let next = harness.publish_about(publisher, &scope, subject);
+        assert_eq!(harness.receipt(next).0, Complete);
+        assert_eq!(harness.numbers(subscription).last(), Some(&next.0));
+    }
+}
