@@ -169,7 +169,15 @@ async fn a_crashed_subscriber_is_absent_until_a_node_of_its_name_is_back_and_one
     // A list of topics counts a node as absent from its doom on.
     let is_gone = |it: &Peer| it.id() != member.id() || it.state() != PeerState::Alive;
     until(|| [&first, &second].iter().all(|node| node.peers().iter().all(is_gone))).await;
-    let _namesake = named_guest("member", &second).await;
-    let list = second.topics("**", 9, Duration::from_millis(300)).await.unwrap();
-    assert_eq!((list.topics()[0].subscribers(), list.topics()[0].absent()), (1, 1));
+    // A node of its name replaces it by subscribing, and not by publishing.
+    let namesake = named_guest("member", &second).await;
+    namesake.publish(TOPIC, "hello").await.unwrap();
+    let counts = async || {
+        let list = second.topics("**", 9, Duration::from_millis(300)).await.unwrap();
+        let topic = &list.topics()[0];
+        (topic.publishers(), topic.subscribers(), topic.absent())
+    };
+    assert_eq!(counts().await, (1, 1, 1));
+    let _back = subscribe(&namesake).await;
+    assert_eq!(counts().await, (1, 2, 0));
 }

@@ -18,7 +18,9 @@ use crate::{
     runtime::{
         question::{Question, everything},
         state::SharedNode,
-        usage::{ReportedRoster, ReportedSubscription, SubscriptionSummary, cut_subscribers},
+        usage::{
+            ReportedRoster, ReportedSubscription, SubscriptionSummary, UsageReport, cut_subscribers,
+        },
     },
 };
 
@@ -34,18 +36,15 @@ pub struct SubscriberList {
 impl SubscriberList {
     /// Takes the subscriptions out of the reports.
     pub(super) fn new(crawl: &mut CrawlResult, limit: usize) -> Self {
-        let rosters = absent_rosters(crawl);
+        let rosters = absent_rosters(crawl, |usage| {
+            usage.subscriptions.iter().flat_map(|it| &it.summary.patterns).collect()
+        });
         let mut subscribers = Vec::new();
         for report in &mut crawl.reports {
             let rows = std::mem::take(&mut report.usage.subscriptions).into_iter();
             subscribers.extend(rows.map(|row| present(report.status.id, &report.status.name, row)));
         }
-        // A program that has been restarted has a new id. With its old name, it replaces the old node.
-        let live =
-            BTreeSet::from_iter(subscribers.iter().map(|it| (it.name.clone(), it.pattern.clone())));
-        let absent = rosters.into_iter().flat_map(absent);
-        subscribers
-            .extend(absent.filter(|it| !live.contains(&(it.name.clone(), it.pattern.clone()))));
+        subscribers.extend(rosters.into_iter().flat_map(absent));
         // Subscriptions that keep up stay in one order, whatever their lags are from moment to moment.
         subscribers.sort_by_cached_key(|it| {
             let lag = if it.state == SubscriberState::Ok { Duration::ZERO } else { it.lag };
@@ -141,7 +140,13 @@ pub(super) async fn list_subscribers(
 }
 
 /// Takes from the reports one roster of each node that is lost or silent, and has not answered.
-pub(super) fn absent_rosters(crawl: &mut CrawlResult) -> Vec<ReportedRoster> {
+///
+/// A program that has been restarted has a new id. So a subscription is left out if a running node of
+/// the same name subscribes to its first pattern. `subscribed` finds a node's patterns in its report.
+pub(super) fn absent_rosters(
+    crawl: &mut CrawlResult,
+    subscribed: impl Fn(&UsageReport) -> BTreeSet<&String>,
+) -> Vec<ReportedRoster> {
     let answered = BTreeSet::from_iter(crawl.reports.iter().map(|it| it.status.id.0));
     let silent = BTreeSet::from_iter(crawl.silent.iter().map(|it| it.id().0));
     let all = crawl.reports.iter_mut().flat_map(|it| std::mem::take(&mut it.usage.rosters));
@@ -151,7 +156,13 @@ pub(super) fn absent_rosters(crawl: &mut CrawlResult) -> Vec<ReportedRoster> {
     let mut rosters = Vec::from_iter(all.filter(is_absent));
     // The latest loss wins, since a peer that lost the node earlier may hold an older roster.
     rosters.sort_by_key(|it| it.lost_ms.map(Reverse));
-    BTreeMap::from_iter(rosters.into_iter().map(|it| (it.node, it))).into_values().collect()
+    let mut rosters = BTreeMap::from_iter(rosters.into_iter().map(|it| (it.node, it)));
+    for roster in rosters.values_mut() {
+        let namesakes = crawl.reports.iter().filter(|it| *it.status.name == roster.name);
+        let live = BTreeSet::from_iter(namesakes.flat_map(|it| subscribed(&it.usage)));
+        roster.subscriptions.retain(|it| !it.patterns.first().is_some_and(|it| live.contains(it)));
+    }
+    rosters.into_values().collect()
 }
 
 fn present(node: NodeId, name: &Arc<str>, row: ReportedSubscription) -> Subscriber {

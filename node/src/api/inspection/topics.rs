@@ -21,8 +21,7 @@ use crate::{
     Error, Node,
     runtime::{
         question::{Question, everything},
-        report::NodeReport,
-        usage::{ReportedRoster, TopicCounts, count_topics, list_topics},
+        usage::{ReportedRoster, TopicCounts, UsageReport, count_topics, list_topics},
     },
 };
 
@@ -170,8 +169,7 @@ impl Node {
             Question::Topics { pattern: pattern.into(), limit: limit.max(MIN_CANDIDATES) };
         let mut crawler = Crawler::new(&self.inner.shared, &question, Goal::AllNodes);
         let mut crawl = crawler.run(timeout).await?;
-        let rosters = absent_rosters(&mut crawl);
-        let absent = absent_subscriptions(&rosters, &crawl.reports);
+        let absent = absent_subscriptions(&absent_rosters(&mut crawl, subscribed_patterns));
 
         let (mut candidates, mut patterns) =
             (BTreeMap::<_, TopicCounts>::new(), BTreeMap::<_, u64>::new());
@@ -230,21 +228,16 @@ impl Node {
     }
 }
 
-/// The patterns of each subscription, unless a running node of the same name has its first.
-fn absent_subscriptions(rosters: &[ReportedRoster], reports: &[NodeReport]) -> Vec<Vec<Pattern>> {
-    let mut absent = Vec::new();
-    for roster in rosters {
-        let namesakes =
-            reports.iter().filter(|it| *it.status.name == roster.name).map(|it| &it.usage);
-        let live = BTreeSet::from_iter(namesakes.flat_map(|usage| {
-            usage.topics.iter().map(|it| &it.0).chain(usage.patterns.iter().map(|it| &it.0))
-        }));
-        let all = roster.subscriptions.iter().map(|it| &it.patterns);
-        let unreplaced = all.filter(|texts| !texts.first().is_some_and(|it| live.contains(it)));
-        absent
-            .extend(unreplaced.map(|texts| texts.iter().flat_map(|it| Pattern::new(it)).collect()));
-    }
-    absent
+/// The topics and patterns that a node subscribes to, by its first answer.
+fn subscribed_patterns(usage: &UsageReport) -> BTreeSet<&String> {
+    let topics = usage.topics.iter().filter(|(_, counts)| counts.subscribers > 0);
+    topics.map(|(name, _)| name).chain(usage.patterns.iter().map(|(text, _)| text)).collect()
+}
+
+/// The patterns of each subscription.
+fn absent_subscriptions(rosters: &[ReportedRoster]) -> Vec<Vec<Pattern>> {
+    let all = rosters.iter().flat_map(|roster| &roster.subscriptions);
+    all.map(|it| it.patterns.iter().flat_map(|text| Pattern::new(text)).collect()).collect()
 }
 
 fn count_absent(topics: &[String], absent: &[Vec<Pattern>]) -> BTreeMap<String, TopicCounts> {

@@ -28,7 +28,8 @@ fn counted(states: impl Iterator<Item = SubscriberState>) -> TopicCounts {
     counts
 }
 
-/// The first topics and patterns within `asked`, in the order of a list. Topics have only their rates.
+/// The first topics and patterns within `asked`, in the order of a list. Topics have only their
+/// rates, and one subscriber if any subscription names them.
 pub(crate) fn list_topics(
     meters: &TopicMeters,
     subscriptions: OwnSubscriptions<'_>,
@@ -52,8 +53,11 @@ pub(crate) fn list_topics(
     }
     let rates = meters.rates(subscriptions.now).filter(|(name, _)| !name.starts_with('$'));
     let mut topics = Vec::from_iter(rates.map(|(name, rates)| (name, published(rates))));
-    topics.iter().for_each(|(name, _)| _ = subscribed.remove(name));
-    topics.extend(subscribed.into_iter().map(|name| (name, TopicCounts::default())));
+    for (name, counts) in &mut topics {
+        counts.subscribers = subscribed.remove(name).into();
+    }
+    let only_subscribed = TopicCounts { subscribers: 1, ..TopicCounts::default() };
+    topics.extend(subscribed.into_iter().map(|name| (name, only_subscribed)));
     topics.retain(|(name, _)| asked.matches(name));
     if let Some(first_left_out) = Some(limit).filter(|limit| *limit < topics.len()) {
         topics.select_nth_unstable_by(first_left_out, TopicCounts::order);
