@@ -47,7 +47,8 @@ impl Reloader {
     }
 
     fn apply_secrets(&self, node: &Node) {
-        // It fails only for no secrets, which is so before any reload.
+        // It fails if the node would gain its first secret or lose its last. That is so before any
+        // reload, and when `secret_file` is added or removed, which the reload's report names.
         let _ = node.set_secrets(self.secrets.borrow().iter().cloned());
     }
 

@@ -67,3 +67,18 @@ fn the_clusters_secret_is_replaced_with_no_restart_and_no_doom() {
     assert_eq!(all[2].peers("doomed"), [""; 0]);
     assert!(!dir.run(&format!("pub t hi --secret-file old {join}")).succeeded());
 }
+
+#[test]
+fn a_secret_file_that_is_removed_is_reported_and_the_secret_stays() {
+    let dir = WorkDir::new();
+    dir.secret("secret");
+    dir.write("c.toml", "secret_file = \"secret\"");
+    let mut node = dir.start(&format!("{MEMBER} --config c.toml"));
+
+    dir.write("c.toml", "");
+    assert_eq!(
+        reload(&mut node),
+        "reloaded, but a restart is needed to change secret_file (added or removed)"
+    );
+    dir.run(&format!("members --secret-file secret --join {}", node.addr())).exits(0);
+}
