@@ -200,7 +200,7 @@ fn a_founder_is_in_doubt_while_peers_call_that_it_cannot_join() {
     let mut old = relays.members.pop().unwrap();
     let _subscriber = relays.spawn("sub t").ready();
     old.crash();
-    relays.members[0].wait_for_json(&json!({"type": "doomed", "peer": old.id()}));
+    relays.members[0].wait_for_json(&old.peer_event("doomed"));
     let line = format!("node --listen {}", old.addr());
     drop(old);
     let founder = relays.spawn_through(None, &line).ready();

@@ -29,7 +29,7 @@ fn the_demo_crashes_a_root_and_loses_nothing() {
 #[test]
 fn a_stopped_peer_is_doomed_and_then_pardoned() {
     let mut members = Launcher::default().members(2);
-    let event = |kind: &str| json!({"type": kind, "peer": members[1].id(), "name": members[1].default_name()});
+    let event = |kind| members[1].peer_event(kind);
     let [joined, doomed, pardoned] = ["joined", "doomed", "pardoned"].map(event);
     members[0].wait_for_json(&joined);
 
@@ -54,7 +54,7 @@ fn a_crashed_peer_is_killed_and_a_send_to_it_is_code_4() {
     let crashed = Instant::now();
     members[2].crash();
     for survivor in &members[..2] {
-        survivor.wait_for_json(&json!({"type": "killed", "peer": victim}));
+        survivor.wait_for_json(&members[2].peer_event("killed"));
     }
     println!("killed after {:.2?}", crashed.elapsed());
     launcher.run(&format!("send {victim} hi --join {}", members[0].addr())).fails(4, &victim);

@@ -65,7 +65,7 @@ fn a_node_outlasts_the_timeout_says_so_and_joins_when_it_can() {
     late.wait_for_note(&format!("not joined yet through {}; trying for ever", seed.addr()));
     seed.signal(Signal::CONT);
     let late = late.ready();
-    seed.wait_for_json(&json!({"type": "joined", "peer": late.id()}));
+    seed.wait_for_json(&late.peer_event("joined"));
 }
 
 #[test]

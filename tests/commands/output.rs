@@ -3,7 +3,6 @@
 use std::io;
 
 use rustix::process::Signal;
-use serde_json::json;
 
 use crate::{
     cluster::CommandCluster,
@@ -96,7 +95,7 @@ fn a_closed_output_means_an_orderly_leave_even_on_a_quiet_topic() {
     let (mut subscriber, reader) = cluster.start_piped("sub t");
     drop(reader);
     assert_eq!(subscriber.finish().exits(0).notes().len(), 1);
-    cluster.members[0].wait_for_json(&json!({"type": "left", "peer": subscriber.id()}));
+    cluster.members[0].wait_for_json(&subscriber.peer_event("left"));
 }
 
 #[cfg(target_os = "linux")]
@@ -119,5 +118,5 @@ fn a_blocked_output_stops_neither_the_node_nor_the_exit() {
     cluster.run("pub t more").exits(0);
     let notes = blocked.terminate().exits(0).notes();
     assert!(notes[1].starts_with("warning: stopped before standard output had"), "{notes:?}");
-    cluster.members[0].wait_for_json(&json!({"type": "left", "peer": blocked.id()}));
+    cluster.members[0].wait_for_json(&blocked.peer_event("left"));
 }

@@ -21,7 +21,7 @@ fn a_signal_means_an_orderly_leave() {
             let mut process = cluster.start(command);
             process.signal(signal);
             process.finish().exits(0);
-            cluster.members[0].wait_for_json(&json!({"type": "left", "peer": process.id()}));
+            cluster.members[0].wait_for_json(&process.peer_event("left"));
         }
     }
 }
@@ -68,13 +68,14 @@ fn a_signal_ends_a_join_and_kills_only_a_command_with_a_job_to_finish() {
 #[test]
 fn ctrl_c_ends_a_script_and_not_only_its_command() {
     let cluster = CommandCluster::of(1);
-    let script = r#"for i in 1 2 3; do "$0" sub x --count 1 --join "$1"; done"#;
+    let script = r#"for i in 1 2 3; do "$0" sub x --count 1 --name looped --join "$1"; done"#;
     let mut shell = Launcher::default().program("bash");
     shell.args(["-c", script, env!("CARGO_BIN_EXE_rootcast"), &cluster.members[0].addr()]);
     let mut shell = Process::spawn(shell.process_group(0)).ready();
     kill_process_group(Pid::from_raw(shell.pid() as i32).unwrap(), Signal::INT).unwrap();
     assert_eq!(shell.finish().dies_by(Signal::INT).notes().len(), 1);
-    cluster.members[0].wait_for_json(&json!({"type": "left", "peer": shell.id()}));
+    cluster.members[0]
+        .wait_for_json(&json!({"type": "left", "peer": shell.id(), "name": "looped"}));
 }
 
 #[test]

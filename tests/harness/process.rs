@@ -108,13 +108,10 @@ impl Process {
         });
     }
 
-    /// Waits for a line that has these fields.
+    /// Waits for a line that is exactly this object.
     #[track_caller]
     pub fn wait_for_json(&self, object: &Value) {
-        let fields = object.as_object().unwrap();
-        let has_them =
-            |line: &Value| fields.iter().all(|(key, value)| line.get(key) == Some(value));
-        self.wait_until(&object.to_string(), |now| now.json().iter().any(has_them));
+        self.wait_until(&object.to_string(), |now| now.json().contains(object));
     }
 
     /// Waits for a line on standard error that starts with `start`.
@@ -167,6 +164,11 @@ impl Process {
     pub fn default_name(&self) -> String {
         let host = gethostname::gethostname().to_string_lossy().into_owned();
         format!("{host:.56}-rootcast-{}", self.pid())
+    }
+
+    /// The line in which a `node --json` reports this process as a peer, if it was given no name.
+    pub fn peer_event(&self, kind: &str) -> Value {
+        serde_json::json!({"type": kind, "peer": self.id(), "name": self.default_name()})
     }
 
     pub fn pid(&self) -> u32 {

@@ -76,6 +76,21 @@ fn idle_upkeep_is_per_neighbour_and_not_per_topic() {
 }
 
 #[test]
+fn a_node_whose_connections_lapsed_in_a_pause_dooms_nobody_for_a_grace_if_none_answers() {
+    let mut harness = Harness::new(1, 3);
+    harness.run_for(secs(5));
+    harness.split(&[SimNode(0)]);
+    harness.freeze(SimNode(0));
+    harness.run_for(secs(60));
+    harness.thaw(SimNode(0));
+    let woken = harness.now();
+    for peer in [SimNode(1), SimNode(2)] {
+        let wait = harness.sees(SimNode(0), peer, Doomed) - woken;
+        assert!((secs(3)..secs(3) + Settings::lan().doom_time()).contains(&wait), "{wait:?}");
+    }
+}
+
+#[test]
 fn a_node_whose_connections_lapsed_in_a_pause_dooms_nobody_until_it_has_made_one_anew() {
     let mut harness = Harness::new(1, 3);
     harness.run_for(secs(5));
@@ -88,8 +103,10 @@ fn a_node_whose_connections_lapsed_in_a_pause_dooms_nobody_until_it_has_made_one
     let woken = harness.now();
     harness.run_for(secs(2));
     harness.heal_last_cut();
+    // From the first answer on, the other peers have the usual time.
+    let usual = secs(2) + harness.settings.max_resend_timeout * harness.settings.max_tries;
     let wait = harness.sees(SimNode(0), SimNode(2), Doomed) - woken;
-    assert!((ms(2500)..secs(3)).contains(&wait), "{wait:?}");
+    assert!((usual..usual + ms(200)).contains(&wait), "{wait:?}");
     let blame = TraceEvent::Peer(SimNode(0), SimNode(1), Doomed);
     assert!(harness.trace().iter().all(|record| record.event != blame));
 }

@@ -3,7 +3,6 @@
 use std::fs;
 
 use rustix::process::Signal;
-use serde_json::json;
 
 use super::{SERVE, SpaceServer};
 use crate::{silent_address, workdir::WorkDir};
@@ -65,7 +64,7 @@ fn a_host_keeps_trying_to_join_and_leaves_in_order() {
     std::net::TcpStream::connect(host.http()).unwrap();
     host.signal(Signal::INT);
     host.finish().exits(0);
-    member.wait_for_json(&json!({"type": "left", "peer": host.id()}));
+    member.wait_for_json(&host.peer_event("left"));
 }
 
 #[test]
