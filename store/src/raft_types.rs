@@ -2,7 +2,7 @@
 
 use openraft::{
     impls::leader_id_std::LeaderId,
-    type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf},
+    type_config::alias::{CommittedLeaderIdOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf},
     vote::RaftLeaderId,
 };
 
@@ -20,9 +20,14 @@ openraft::declare_raft_types!(
         LeaderId = LeaderId<u64, ReplicaId>,
 );
 
-pub(crate) type RaftEntry = EntryOf<RaftTypes>;
+// Not `EntryOf` and `VoteOf`: the compiler takes a `From` for an associated type to conflict with any
+// `impl<T> From<T>` in a crate that uses this one.
+pub(crate) type RaftEntry = openraft::impls::Entry<
+    CommittedLeaderIdOf<RaftTypes>,
+    openraft::EntryPayload<Change, RaftMembership>,
+>;
+pub(crate) type RaftVote = openraft::impls::Vote<LeaderId<u64, ReplicaId>>;
 pub(crate) type RaftLogId = LogIdOf<RaftTypes>;
-pub(crate) type RaftVote = VoteOf<RaftTypes>;
 pub(crate) type RaftMembership = openraft::Membership<ReplicaId, ReplicaNode>;
 pub(crate) type RaftMetrics = openraft::RaftMetrics<RaftTypes>;
 

@@ -39,7 +39,7 @@ impl DataFolder {
     }
 
     fn open_in(path: &Path, name: &str) -> Result<Self, Error> {
-        if path.join(SPACES).exists() {
+        if Self::holds_spaces(path) {
             return Err(
                 ErrorKind::Storage.because("it holds tuple spaces, which `space serve` serves")
             );
@@ -64,6 +64,19 @@ impl DataFolder {
     /// Whether a folder has a replica's files.
     pub fn exists(path: impl AsRef<Path>) -> bool {
         database::holds_store(path.as_ref())
+    }
+
+    /// Whether a folder has the files of a host of tuple spaces, which [`open`](Self::open) refuses.
+    pub fn holds_spaces(path: impl AsRef<Path>) -> bool {
+        path.as_ref().join(SPACES).exists()
+    }
+
+    /// Whether its replica is the store's only voter, or `None` if damaged files do not tell.
+    pub fn is_sole(&self) -> Option<bool> {
+        match &self.opened {
+            Opened::Whole(database) => Some(database.is_sole()),
+            Opened::Damaged(damage) => damage.is_sole,
+        }
     }
 
     /// Whether it belongs to no store yet.
