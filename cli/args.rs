@@ -30,10 +30,10 @@ const EXIT_CODES: &str = "Exit codes:
   0  done, or a command that runs until it is stopped was stopped
   1  another failure; for `sim`, a broken promise
   2  bad usage, file or input, or a limit passed
-  3  could not join, was refused, or no live host has the space
-  4  nobody there: no subscriber, responder, such node or matching tuple
-  5  not confirmed: a timeout, an incomplete receipt, or `sub --count` met a gap
-  6  the other side or a job's command failed, or there are several where one was wanted
+  3  could not join, was refused, or no live host or store has the space or the stream
+  4  nobody there: no subscriber, responder, such node, stream for the topic, consumer or tuple
+  5  not confirmed: a timeout, an incomplete receipt, a store with no leader, or `--count` met a gap
+  6  the other side refused or failed, a job's command failed, or there are several where one was wanted
 A command that has a job to finish dies by SIGINT, SIGTERM or SIGHUP, after an orderly leave.";
 
 #[derive(Subcommand)]

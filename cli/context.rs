@@ -108,6 +108,11 @@ impl<'a> CommandContext<'a> {
     /// Starts the command's own node as a member, and retries the join for ever. The caller gives the
     /// node to the gateway, and shuts it down.
     pub async fn join_retrying(&mut self) -> CommandResult<Node> {
+        Ok(self.try_join_retrying().await?.map_err(|error| self.config.with_origin(error))?)
+    }
+
+    /// The same, for a caller that can mend some errors.
+    pub async fn try_join_retrying(&mut self) -> CommandResult<Result<Node, rootcast::Error>> {
         self.config.listen.get_or_insert_with(|| DEFAULT_ADDRESS.into());
         let mut start = pin!(self.own_builder().join_timeout(None).start());
         let Self { config, console, stop, .. } = self;
@@ -119,8 +124,8 @@ impl<'a> CommandContext<'a> {
             console.note(format!("not joined yet through {seeds}; trying for ever"));
             start.await
         };
-        let joining = async { joining.await.map_err(|error| config.with_origin(error)) };
-        unless_stopped(stop, joining).await.inspect(|node| self.reloader.add(node))
+        let started = stop.interrupts(joining).await.ok_or(EarlyExit::Stopped)?;
+        Ok(started.inspect(|node| self.reloader.add(node)))
     }
 
     /// Stops the node and the gateway. With no node, as after an earlier call, no work is waited for.

@@ -16,9 +16,9 @@ pub enum Failure {
     Other(String),
     /// Bad usage, file or input, or a limit passed.
     Usage(String),
-    /// Nobody answered, the node was refused, or no live host has the space.
+    /// Nobody answered, the node was refused, or no live host or store has the space or the stream.
     NotJoined(String),
-    /// No subscriber, responder, such node or matching tuple.
+    /// No subscriber, responder, such node, stream for the topic, consumer or matching tuple.
     NotFound(String),
     /// The message may have arrived, or a subscriber has missed some.
     Unconfirmed(String),
@@ -30,6 +30,29 @@ impl Failure {
     /// The system has refused a thread or a runtime.
     pub fn cannot_start(error: io::Error) -> Self {
         Self::Other(format!("cannot start: {error}"))
+    }
+
+    /// For `space serve` and `backup`. A bad store is a usage error, like any bad file, and a conflict
+    /// with another host is a failure to join.
+    pub fn of_space_host(error: rootcast_space::Error) -> Self {
+        use rootcast_space::ErrorKind::*;
+        let text = printable(&error.to_string());
+        match error.kind() {
+            Storage => Self::Usage(text),
+            InUse | SeveralHosts | Timeout => Self::NotJoined(text),
+            _ => error.into(),
+        }
+    }
+
+    /// The same for a replica and its folder.
+    pub fn of_replica(error: rootcast_store::Error) -> Self {
+        use rootcast_store::ErrorKind::*;
+        let text = printable(&error.to_string());
+        match error.kind() {
+            Storage | Damaged | Full => Self::Usage(text),
+            InUse => Self::NotJoined(text),
+            _ => error.into(),
+        }
     }
 
     pub fn exit_code(&self) -> ExitCode {
@@ -59,6 +82,7 @@ impl From<Error> for Failure {
             | Error::PayloadTooLarge { .. }
             | Error::TooManyTopics { .. }
             | Error::BadHeaders { .. }
+            | Error::BadKey { .. }
             | Error::BadPayload { .. }
             | Error::BadConstraint { .. }
             | Error::BadInterest { .. }
@@ -99,6 +123,22 @@ impl From<rootcast_space::Error> for Failure {
             SeveralMatches => Self::Responder(format!("{text}; pass --all to remove them all")),
             Timeout | OutcomeUnknown | Locked | Aborted => Self::Unconfirmed(text),
             SeveralHosts | Exists | Unauthorized | Forbidden | Storage => Self::Responder(text),
+            _ => Self::Other(text),
+        }
+    }
+}
+
+impl From<rootcast_store::Error> for Failure {
+    /// Maps an error to the exit code of a client command.
+    fn from(error: rootcast_store::Error) -> Self {
+        use rootcast_store::ErrorKind::*;
+        let text = printable(&error.to_string());
+        match error.kind() {
+            Invalid => Self::Usage(text),
+            NoStore => Self::NotJoined(text),
+            NotFound => Self::NotFound(text),
+            Timeout => Self::Unconfirmed(text),
+            Conflict | Limit | Full | Storage | Damaged => Self::Responder(text),
             _ => Self::Other(text),
         }
     }

@@ -8,6 +8,7 @@ use rootcast_formats::{
     metadata::{empty_content, headers, parse_header},
     parse_duration,
 };
+use rootcast_store::{Error, check_name};
 
 use crate::failure::Failure;
 
@@ -116,6 +117,11 @@ impl MetadataFlags {
         content.check()?;
         Ok(Some(content).filter(|content| *content != Content::default()))
     }
+}
+
+/// The parser of the name of a store, a stream or a consumer, where `kind` is one of those words.
+pub fn parse_name_of(kind: &'static str) -> impl Fn(&str) -> Result<String, Error> + Clone {
+    move |text| check_name(kind, text).map(|()| text.into())
 }
 
 pub fn parse_bool(text: &str) -> Result<bool, String> {

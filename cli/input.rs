@@ -28,6 +28,8 @@ pub struct Input {
 pub struct InputBatch {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// How many lines came before these, counting those that were skipped.
+    lines_before: u64,
     /// The warning for an overlong line that followed these messages.
     skipped: Option<String>,
 }
@@ -82,6 +84,11 @@ impl InputBatch {
         let starts = iter::once(&0).chain(&self.ends);
         starts.zip(&self.ends).map(|(&start, &end)| &self.bytes[start..end])
     }
+
+    /// Each message with the number of its line, from 1.
+    pub fn numbered_messages(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        (self.lines_before + 1..).zip(self.messages())
+    }
 }
 
 struct InputSource {
@@ -108,7 +115,7 @@ impl InputSource {
         let read = reader.take(limit as u64 + 1).read_to_end(&mut bytes);
         match read.map_err(|error| unreadable(&name, &error))? {
             size if size > limit => Err(Failure::Usage(too_long(&name, limit))),
-            size => Ok(InputBatch { bytes, ends: vec![size], skipped: None }),
+            size => Ok(InputBatch { bytes, ends: vec![size], ..InputBatch::default() }),
         }
     }
 }
@@ -134,7 +141,7 @@ impl Lines {
     /// finished line is held back by an unfinished one, or lost to an error.
     fn next_batch(&mut self) -> io::Result<Option<InputBatch>> {
         let reader = &mut self.source.reader;
-        let mut batch = InputBatch::default();
+        let mut batch = InputBatch { lines_before: self.read, ..InputBatch::default() };
         loop {
             let size = reader.take(self.limit as u64 + 1).read_until(b'\n', &mut batch.bytes)?;
             if size == 0 {

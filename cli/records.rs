@@ -6,12 +6,16 @@ use std::{fmt::Display, net::SocketAddr};
 
 use rootcast::{DirectMessage, Gap, Message, Node, NodeId, PeerEvent, PeerEventKind, Reply};
 use rootcast_formats::json::{AsString, EventJson};
+use rootcast_stream::{Job, StoredMessage};
 use serde::Serialize;
 
 use crate::failure::printable;
 
 pub enum OutputRecord<'a> {
     Message(&'a Message),
+    Stored(&'a StoredMessage),
+    /// A stream's message that a consumer has given to this worker.
+    Job(&'a Job),
     Gap(&'a Gap),
     Detached,
     Attached,
@@ -29,6 +33,13 @@ pub enum OutputRecord<'a> {
 }
 
 impl OutputRecord<'_> {
+    /// The line for standard output.
+    pub fn to_line(&self, json: bool) -> Vec<u8> {
+        let mut line = Vec::new();
+        self.write(json, &mut line);
+        line
+    }
+
     /// Appends the line for standard output to `out`, or returns a line for standard error.
     pub fn write(&self, json: bool, out: &mut Vec<u8>) -> Option<String> {
         match self {
@@ -37,6 +48,8 @@ impl OutputRecord<'_> {
                     .expect("every key is a string");
             }
             Self::Message(message) => out.extend_from_slice(message.payload()),
+            Self::Stored(message) => out.extend_from_slice(message.payload()),
+            Self::Job(job) => out.extend_from_slice(job.payload()),
             Self::Reply(reply) => out.extend_from_slice(reply.payload()),
             Self::Direct(direct) => {
                 out.extend(format!("direct {} ", direct.sender()).bytes());
@@ -96,6 +109,8 @@ impl<'a> From<&OutputRecord<'a>> for RecordJson<'a> {
     fn from(record: &OutputRecord<'a>) -> Self {
         match *record {
             OutputRecord::Message(message) => Self::Event(EventJson::Message(message.into())),
+            OutputRecord::Stored(message) => Self::Event(EventJson::Message(message.into())),
+            OutputRecord::Job(job) => Self::Event(EventJson::Message(job.into())),
             OutputRecord::Gap(gap) => Self::Event(gap.into()),
             OutputRecord::Detached => Self::Event(EventJson::Detached),
             OutputRecord::Attached => Self::Event(EventJson::Attached),

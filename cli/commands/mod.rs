@@ -1,10 +1,14 @@
 //! One module for each command. [`run`] shuts a command's node down in order, however the command ends.
 
-mod awaited_group;
+mod backup;
 mod bench;
 mod cluster;
+mod count;
 pub mod demo;
 mod inspect;
+mod job_loop;
+mod long_wait;
+mod missing_stream;
 mod node;
 mod publish;
 mod receipts;
@@ -12,6 +16,8 @@ mod reply;
 mod request;
 mod send;
 mod space;
+mod store;
+mod stream;
 mod subscribe;
 
 use rootcast_gateway::Routes;
@@ -19,7 +25,7 @@ use rootcast_gateway::Routes;
 use self::{
     bench::BenchArgs, cluster::ClusterArgs, inspect::InspectCommand, publish::PublishArgs,
     reply::ReplyArgs, request::RequestArgs, send::SendArgs, space::SpaceCommand,
-    subscribe::SubscribeArgs,
+    store::StoreCommand, stream::StreamCommand, subscribe::SubscribeArgs,
 };
 use crate::{
     config::Config,
@@ -51,6 +57,12 @@ pub enum NodeCommand {
     Reply(ReplyArgs),
     #[command(flatten)]
     Inspect(InspectCommand),
+    /// Run the replicas of a store, which keeps streams on disk, and manage them
+    #[command(subcommand)]
+    Store(StoreCommand),
+    /// Store published messages in streams, read them back, and consume them
+    #[command(subcommand)]
+    Stream(StreamCommand),
     /// Host tuple spaces, and write, read and take their tuples
     #[command(subcommand)]
     Space(SpaceCommand),
@@ -70,6 +82,8 @@ impl NodeCommand {
             | Self::Reply(ReplyArgs { flags, .. })
             | Self::Bench(BenchArgs { flags, .. }) => flags,
             Self::Inspect(command) => command.flags(),
+            Self::Store(command) => command.flags(),
+            Self::Stream(command) => command.flags(),
             Self::Space(command) => &command.joining().flags,
         }
     }
@@ -84,11 +98,21 @@ impl NodeCommand {
     pub fn runs_until_stopped(&self) -> bool {
         match self {
             Self::Cluster(_) | Self::Node(_) | Self::Reply(_) => true,
-            Self::Space(SpaceCommand::Serve(_)) => true,
+            Self::Space(SpaceCommand::Serve(_)) | Self::Store(StoreCommand::Serve(_)) => true,
+            Self::Stream(command) => command.runs_until_stopped(),
             Self::Space(SpaceCommand::Watch(args)) => args.count.is_none(),
             Self::Subscribe(args) => args.count.is_none(),
             _ => false,
         }
+    }
+
+    /// Whether it works on a data folder alone, and starts no node.
+    fn is_offline(&self) -> bool {
+        matches!(
+            self,
+            Self::Space(SpaceCommand::Backup(_))
+                | Self::Store(StoreCommand::Backup(_) | StoreCommand::Recover(_))
+        )
     }
 }
 
@@ -98,8 +122,8 @@ pub async fn run(
     console: &mut Console,
     stop: &Stop,
 ) -> Result<(), Failure> {
-    // A backup starts no node, and may share its config with a host that has the address.
-    config.http_address.take_if(|_| matches!(command, NodeCommand::Space(SpaceCommand::Backup(_))));
+    // It may share its config with a host that has the address.
+    config.http_address.take_if(|_| command.is_offline());
     let cx = &mut CommandContext::start(config, Routes::default(), console, stop).await?;
     let outcome = cx.reloader.clone().during(stop, dispatch(command, cx)).await;
     let left = cx.leave().await;
@@ -111,7 +135,7 @@ pub async fn run(
 
 async fn dispatch(command: NodeCommand, cx: &mut CommandContext<'_>) -> CommandResult {
     match command {
-        NodeCommand::Cluster(args) => cluster::run(args.members, cx).await,
+        NodeCommand::Cluster(args) => cluster::run(args, cx).await,
         NodeCommand::Node(_) => node::run(cx).await,
         NodeCommand::Subscribe(args) => subscribe::run(args, cx).await,
         NodeCommand::Publish(args) => publish::run(args, cx).await,
@@ -119,6 +143,8 @@ async fn dispatch(command: NodeCommand, cx: &mut CommandContext<'_>) -> CommandR
         NodeCommand::Request(args) => request::run(args, cx).await,
         NodeCommand::Reply(args) => reply::run(args, cx).await,
         NodeCommand::Inspect(command) => inspect::run(command, cx).await,
+        NodeCommand::Store(command) => store::run(command, cx).await,
+        NodeCommand::Stream(command) => stream::run(command, cx).await,
         NodeCommand::Space(command) => space::run(command, cx).await,
         NodeCommand::Bench(args) => bench::run(args, cx).await,
     }

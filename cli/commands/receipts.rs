@@ -2,7 +2,7 @@
 //!
 //! Only receipts that are still open are kept, so an endless input takes bounded memory.
 
-use std::{collections::VecDeque, fmt, time::Duration};
+use std::{collections::VecDeque, fmt, mem, time::Duration};
 
 use futures_util::FutureExt;
 use rootcast::{IncompleteReason, Node, PendingReceipt, Receipt, ReceiptStatus};
@@ -25,6 +25,13 @@ pub struct ReceiptCounter {
     expect: u32,
     /// Messages that reached fewer nodes than `expect`.
     short: u64,
+    /// Whether a message is complete only if it is stored.
+    requires_storage: bool,
+    /// With that, the messages whose receipts knew of no stream.
+    without_stream: u64,
+    has_reused_key: bool,
+    /// Receipts that were incomplete or never came.
+    unconfirmed: u64,
     timed_out: bool,
     /// A receipt for each different reason, with the name of the node that it is about.
     reasons: Vec<(Receipt, Option<String>)>,
@@ -38,12 +45,46 @@ pub struct ReceiptTotals {
     no_subscribers: u64,
     /// The count in the last receipt.
     subscribers: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stored: Option<u64>,
+    /// Those of the stored messages that their streams had already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repeats: Option<u64>,
+}
+
+/// What `pub` demands of the streams.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StorageDemand {
+    Optional,
+    Required,
+    /// Required, and the messages have keys.
+    Keyed,
 }
 
 impl ReceiptCounter {
     pub fn expecting(expect: u32) -> Self {
         let (open, totals, reasons) = Default::default();
-        Self { open, totals, deliveries: 0, expect, short: 0, timed_out: false, reasons }
+        Self {
+            open,
+            totals,
+            deliveries: 0,
+            expect,
+            short: 0,
+            requires_storage: false,
+            without_stream: 0,
+            has_reused_key: false,
+            unconfirmed: 0,
+            timed_out: false,
+            reasons,
+        }
+    }
+
+    /// Also counts the stored messages.
+    pub fn with_storage(mut self, demand: StorageDemand) -> Self {
+        self.requires_storage = demand != StorageDemand::Optional;
+        self.totals.stored = Some(0);
+        self.totals.repeats = (demand == StorageDemand::Keyed).then_some(0);
+        self
     }
 
     pub fn totals(&self) -> &ReceiptTotals {
@@ -122,22 +163,33 @@ impl ReceiptCounter {
         }
     }
 
-    pub fn outcome(&self) -> Result<(), Failure> {
-        let ReceiptTotals { published, incomplete, no_subscribers, .. } = self.totals;
-        let some = |count| match published {
+    /// Names the messages that had to be stored and found no stream, unless a worse failure hides them.
+    pub fn without_stream(&self) -> Option<String> {
+        (self.without_stream > 0 && self.unconfirmed == 0).then(|| self.name(self.without_stream))
+    }
+
+    fn name(&self, count: u64) -> String {
+        match self.totals.published {
             1 => "the message".to_owned(),
-            _ => format!("{count} of {published} messages"),
-        };
-        if incomplete > 0 {
+            published => format!("{count} of {published} messages"),
+        }
+    }
+
+    pub fn outcome(&self) -> Result<(), Failure> {
+        let (no_subscribers, some) = (self.totals.no_subscribers, |count| self.name(count));
+        if self.unconfirmed > 0 {
             let why = if self.timed_out { " within --timeout" } else { "" };
             let clause = |(receipt, name): &(Receipt, Option<String>)| {
                 Some(format!("; {}", receipt.reason()?.naming(name.as_deref())))
             };
             let reasons = String::from_iter(self.reasons.iter().filter_map(clause));
-            Err(Failure::Unconfirmed(format!(
-                "{} went unconfirmed{why}{reasons}",
-                some(incomplete)
-            )))
+            let which = some(self.unconfirmed);
+            Err(match self.has_reused_key {
+                true => Failure::Responder(format!("{which} failed{reasons}")),
+                false => Failure::Unconfirmed(format!("{which} went unconfirmed{why}{reasons}")),
+            })
+        } else if let Some(which) = self.without_stream() {
+            Err(Failure::Unconfirmed(format!("{which} went unstored")))
         } else if self.short > 0 {
             let (some, expect) = (some(self.short), self.expect);
             Err(Failure::Unconfirmed(format!("{some} reached fewer nodes than --expect {expect}")))
@@ -158,15 +210,30 @@ impl ReceiptCounter {
     }
 
     fn count(&mut self, receipt: Option<Receipt>) {
-        match receipt.as_ref().map(Receipt::status) {
-            Some(ReceiptStatus::Complete) => self.totals.complete += 1,
-            Some(ReceiptStatus::NoSubscribers) => self.totals.no_subscribers += 1,
+        let status = receipt.map_or(ReceiptStatus::Incomplete, |it| it.status());
+        let (is_stored, is_repeat) =
+            receipt.map_or((false, false), |it| (it.is_stored(), it.is_repeat()));
+        let lacks_storage = self.requires_storage && !is_stored;
+        match status {
+            ReceiptStatus::Complete if !lacks_storage => self.totals.complete += 1,
+            ReceiptStatus::NoSubscribers => self.totals.no_subscribers += 1,
             _ => self.totals.incomplete += 1,
         }
+        match status {
+            ReceiptStatus::Complete | ReceiptStatus::NoSubscribers => {
+                self.without_stream += u64::from(lacks_storage);
+            }
+            _ => self.unconfirmed += 1,
+        }
+        self.totals.stored = self.totals.stored.map(|count| count + u64::from(is_stored));
+        self.totals.repeats = self.totals.repeats.map(|count| count + u64::from(is_repeat));
+        let reason = receipt.as_ref().and_then(Receipt::reason);
+        let is_first_reuse = matches!(reason, Some(IncompleteReason::KeyReused(_)))
+            && !mem::replace(&mut self.has_reused_key, true);
         // After a timeout, the shutdown is the result and not the cause.
         let is_cause =
             |it: &IncompleteReason| !(self.timed_out && *it == IncompleteReason::ShutDown);
-        if self.reasons.len() < MAX_REASONS
+        if (self.reasons.len() < MAX_REASONS || is_first_reuse)
             && let Some(receipt) = receipt.filter(|it| it.reason().is_some_and(|it| is_cause(&it)))
             && self.reasons.iter().all(|(known, _)| known.reason() != receipt.reason())
         {
@@ -180,11 +247,14 @@ impl ReceiptCounter {
 
 impl fmt::Display for ReceiptTotals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { published, complete, incomplete, no_subscribers, subscribers } = self;
+        let Self { published, complete, incomplete, no_subscribers, subscribers, stored, repeats } =
+            self;
         write!(
             f,
             "published={published} complete={complete} incomplete={incomplete} \
              no_subscribers={no_subscribers} subscribers={subscribers}"
-        )
+        )?;
+        stored.iter().try_for_each(|stored| write!(f, " stored={stored}"))?;
+        repeats.iter().try_for_each(|repeats| write!(f, " repeats={repeats}"))
     }
 }

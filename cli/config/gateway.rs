@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use rootcast::Settings;
 use rootcast_formats::parse_duration;
-use rootcast_gateway::{Options, Token};
+use rootcast_gateway::{Options, StreamNames, Token};
 use rootcast_text::toml_file::Table;
 use serde::Deserialize;
 use toml::Spanned;
@@ -44,6 +44,10 @@ pub struct TokenTable {
     direct: Option<Text>,
     dashboard: Option<Text>,
     spaces: Option<Text>,
+    read_streams: List,
+    consume_streams: List,
+    manage_streams: List,
+    manage_stores: Option<Text>,
 }
 
 impl GatewayTable {
@@ -101,6 +105,15 @@ impl TokenTable {
         file.set(&mut token.direct, "direct", self.direct, parse_bool)?;
         file.set(&mut token.dashboard, "dashboard", self.dashboard, parse_bool)?;
         file.set(&mut token.spaces, "spaces", self.spaces, parse_bool)?;
+        for (key, list, names) in [
+            ("read_streams", self.read_streams, &mut token.read_streams),
+            ("consume_streams", self.consume_streams, &mut token.consume_streams),
+            ("manage_streams", self.manage_streams, &mut token.manage_streams),
+        ] {
+            list.0.iter().try_for_each(|text| file.parse(key, text, StreamNames::check_entry))?;
+            *names = list.trimmed().into_iter().collect();
+        }
+        file.set(&mut token.manage_stores, "manage_stores", self.manage_stores, parse_bool)?;
         Ok(token)
     }
 }

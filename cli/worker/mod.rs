@@ -1,4 +1,4 @@
-//! Running a COMMAND for each job, as `sub --queue`, `space take` and `reply` do.
+//! Running a COMMAND for each job, as `sub --queue`, `stream consume`, `space take` and `reply` do.
 
 mod backoff;
 mod program;
@@ -60,12 +60,12 @@ impl Worker {
         }
     }
 
-    /// Runs the command once. An error says why the job is not done.
-    pub async fn run(&self, job: &[u8]) -> Result<(), String> {
+    /// Runs the command once, with these further variables. An error says why the job is not done.
+    pub async fn run(&self, job: &[u8], variables: &[(&str, String)]) -> Result<(), String> {
         let name = self.program.name();
         let error = tokio::select! {
             biased;
-            outcome = self.program.run(job) => outcome.err(),
+            outcome = self.program.run(job, variables) => outcome.err(),
             () = self.stop.requested_and_waited(self.stop_timeout) => {
                 let stop_timeout = format_duration(self.stop_timeout);
                 return Err(format!("{name} was killed {stop_timeout} after the stop (--timeout)"));

@@ -75,8 +75,12 @@ impl Program {
     }
 
     /// Runs it with this process's own outputs. Cancelling kills it.
-    pub async fn run(&self, input: &[u8]) -> Result<(), ProgramError> {
-        self.spawn(input, Stdio::inherit, succeeds).await
+    pub async fn run(
+        &self,
+        input: &[u8],
+        variables: &[(&str, String)],
+    ) -> Result<(), ProgramError> {
+        self.spawn(input, variables, Stdio::inherit, succeeds).await
     }
 
     /// Runs it and collects its outputs. An error says how it failed. Cancelling kills it.
@@ -87,7 +91,7 @@ impl Program {
         time_limit: Option<Duration>,
     ) -> Result<ProgramOutput, String> {
         let mut tail = Vec::new();
-        let running = self.spawn(input, Stdio::piped, async |child| {
+        let running = self.spawn(input, &[], Stdio::piped, async |child| {
             let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("piped");
             let (output, ()) =
                 tokio::try_join!(read_up_to(output_limit, stdout), keep_tail(stderr, &mut tail))?;
@@ -112,10 +116,12 @@ impl Program {
     async fn spawn<T>(
         &self,
         input: &[u8],
+        variables: &[(&str, String)],
         output: fn() -> Stdio,
         supervise: impl AsyncFnOnce(&mut Child) -> Result<T, ProgramError>,
     ) -> Result<T, ProgramError> {
         let mut command = Command::new(&self.name);
+        command.envs(variables.iter().map(|(name, value)| (name, value)));
         command.stdin(Stdio::piped()).stdout(output()).stderr(output());
         let mut group = ProcessGroup(command.args(&self.arguments).process_group(0).spawn()?);
         let mut stdin = group.0.stdin.take().expect("piped");

@@ -275,7 +275,7 @@ fn the_crash_of_a_root_or_a_host_with_no_subscription_spoils_no_receipt() {
         drop(input);
 
         let totals = json!({"published": 100, "complete": 100, "incomplete": 0,
-                            "no_subscribers": 0, "subscribers": 2});
+                            "no_subscribers": 0, "subscribers": 2, "stored": 0});
         assert_eq!(publisher.finish().exits(0).json(), [totals]);
         for mut subscriber in subscribers {
             let ended = subscriber.terminate().exits(0);

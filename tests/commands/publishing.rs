@@ -9,7 +9,7 @@ use crate::{MAX_PAYLOAD, cluster::CommandCluster, harness::Process, numbers};
 
 fn all_complete(published: usize, subscribers: usize) -> [Value; 1] {
     [json!({"published": published, "complete": published, "incomplete": 0,
-            "no_subscribers": 0, "subscribers": subscribers})]
+            "no_subscribers": 0, "subscribers": subscribers, "stored": 0})]
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn nobody_there_is_code_4_and_too_few_is_code_5() {
     let cluster = CommandCluster::of(3);
     let unheard = cluster.feed("pub t --lines --json", "a\nb\n").fails(4, "no subscriber");
     let totals = json!({"published": 2, "complete": 0, "incomplete": 0,
-                        "no_subscribers": 2, "subscribers": 0});
+                        "no_subscribers": 2, "subscribers": 0, "stored": 0});
     assert_eq!(unheard.json(), [totals]);
     cluster.run("pub t hi --expect 1").fails(5, "--expect 1");
 
@@ -61,7 +61,7 @@ fn nobody_there_is_code_4_and_too_few_is_code_5() {
     let few = cluster.run("pub t hi --expect 2").fails(5, "--expect 2");
     assert_eq!(
         few.notes()[0],
-        "published=1 complete=1 incomplete=0 no_subscribers=0 subscribers=1"
+        "published=1 complete=1 incomplete=0 no_subscribers=0 subscribers=1 stored=0"
     );
     assert_eq!(few.text(), "");
 }

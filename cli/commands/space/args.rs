@@ -8,6 +8,7 @@ use rootcast_formats::{parse_duration, parse_wait};
 use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
 use crate::{
+    commands::backup::BackupFolders,
     flags::{LoginFlags, NodeFlags},
     worker::WorkerArgs,
 };
@@ -330,11 +331,8 @@ pub struct ImportArgs {
 
 #[derive(clap::Args)]
 pub struct BackupArgs {
-    /// The folder that `serve` was given
-    #[arg(long, value_name = "DIR")]
-    pub data: PathBuf,
-    /// A folder with no store in it, created if missing; `serve --data` can be given it
-    pub to: PathBuf,
+    #[command(flatten)]
+    pub folders: BackupFolders,
     #[arg(skip)]
     pub joining: JoinFlags,
 }

@@ -16,12 +16,13 @@ mod users;
 mod watch;
 
 pub use self::args::SpaceCommand;
+use super::backup;
 use crate::context::{CommandContext, CommandResult};
 
 pub async fn run(command: SpaceCommand, cx: &mut CommandContext<'_>) -> CommandResult {
     match command {
         SpaceCommand::Serve(args) => serve::serve(args, cx).await,
-        SpaceCommand::Backup(args) => serve::backup(args).await,
+        SpaceCommand::Backup(args) => backup::run(args.folders).await,
         SpaceCommand::Write(args) => change::write(args, cx).await,
         SpaceCommand::Update(args) => change::update(args, cx).await,
         SpaceCommand::Delete(args) => change::delete(args, cx).await,

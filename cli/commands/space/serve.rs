@@ -1,11 +1,9 @@
-//! `space serve` and `space backup`: the two commands that touch a data folder.
+//! `space serve`: a member that hosts the spaces of a data folder.
 
-use rootcast_space::{Error, ErrorKind, Host, HostBuilder, Store};
+use rootcast_space::{Host, HostBuilder, Store};
+use rootcast_store::DataFolder;
 
-use super::{
-    args::{BackupArgs, ServeArgs},
-    password,
-};
+use super::{args::ServeArgs, password};
 use crate::{
     config::{Config, SpaceConfig},
     context::{CommandContext, CommandResult, ready_line, unless_stopped},
@@ -18,7 +16,11 @@ pub async fn serve(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResul
     let admins = unless_stopped(stop, admins(config)).await?;
     let has_admin = !admins.is_empty();
     let folder = printable(&args.data.display().to_string());
-    let opening = blocking(move || Store::open(args.data).map_err(refusal));
+    if DataFolder::exists(&args.data) {
+        let text = format!("{folder} holds a replica of a store, which `store serve` serves");
+        return Err(Failure::Usage(text).into());
+    }
+    let opening = blocking(move || Store::open(args.data).map_err(Failure::of_space_host));
     let store = unless_stopped(stop, opening).await?;
     let is_new = store.is_new();
     config.key_file.get_or_insert_with(|| store.key_file());
@@ -26,7 +28,7 @@ pub async fn serve(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResul
     let builder =
         args.names.into_iter().fold(host_builder(store, &config.space), HostBuilder::space);
     let builder = admins.into_iter().fold(builder, |it, (user, password)| it.admin(user, password));
-    builder.check().map_err(refusal)?;
+    builder.check().map_err(Failure::of_space_host)?;
     if config.space.rights && !has_admin {
         console.note(
             "warning: rights are on and no admin is named, so only rights that were granted \
@@ -38,7 +40,9 @@ pub async fn serve(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResul
     let node = cx.join_retrying().await?;
     let CommandContext { config, console, stop, http, node: joined, .. } = cx;
     let node = joined.insert(node);
-    let host = unless_stopped(stop, async { builder.start(node).await.map_err(refusal) }).await?;
+    let host =
+        unless_stopped(stop, async { builder.start(node).await.map_err(Failure::of_space_host) })
+            .await?;
     http.serve(node);
     console.note(ready_line(node, http));
     // These notes follow the `ready` line, which a script may expect to be the first.
@@ -57,11 +61,6 @@ pub async fn serve(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResul
     Ok(http.stop(config.timeout, leave).await?)
 }
 
-/// It is not interrupted, so an exit with 0 always means a whole copy.
-pub async fn backup(BackupArgs { data, to, .. }: BackupArgs) -> CommandResult {
-    Ok(blocking(move || Store::backup(data, to).map_err(refusal)).await?)
-}
-
 /// The command's own user comes last, so that its password is the one that holds.
 async fn admins(config: &Config) -> Result<Vec<(String, String)>, Failure> {
     let mut admins = Vec::new();
@@ -76,15 +75,4 @@ fn host_builder(store: Store, config: &SpaceConfig) -> HostBuilder {
     let builder = Host::builder(store).rights(config.rights);
     let builder = config.spectators.iter().fold(builder, HostBuilder::spectator);
     config.lease.into_iter().fold(builder, HostBuilder::lease)
-}
-
-/// Maps an error to the exit code of `serve` or `backup`. A bad store is a usage error, like any
-/// bad file, and a conflict with another host is a failure to join.
-fn refusal(error: Error) -> Failure {
-    let text = printable(&error.to_string());
-    match error.kind() {
-        ErrorKind::Storage => Failure::Usage(text),
-        ErrorKind::InUse | ErrorKind::SeveralHosts | ErrorKind::Timeout => Failure::NotJoined(text),
-        _ => error.into(),
-    }
 }

@@ -124,7 +124,7 @@ enum JobAttempt {
 }
 
 async fn attempt(worker: &Worker, held: HeldTuples, with_ids: bool) -> JobAttempt {
-    match worker.run(lines::print(&held.entries[0], with_ids).as_bytes()).await {
+    match worker.run(lines::print(&held.entries[0], with_ids).as_bytes(), &[]).await {
         Ok(()) => held
             .transaction
             .commit()
