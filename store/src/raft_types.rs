@@ -10,6 +10,11 @@ use crate::records::{
     Applied, Change, Entry, EntryId, EntryPayload, Membership, ReplicaId, ReplicaNode, Vote,
 };
 
+#[cfg(not(test))]
+type Runtime = openraft::TokioRuntime;
+#[cfg(test)]
+type Runtime = crate::tests::SeededRuntime;
+
 openraft::declare_raft_types!(
     /// The response to a change says whether it took effect.
     pub(crate) RaftTypes:
@@ -18,6 +23,7 @@ openraft::declare_raft_types!(
         NodeId = ReplicaId,
         Node = ReplicaNode,
         LeaderId = LeaderId<u64, ReplicaId>,
+        AsyncRuntime = Runtime,
 );
 
 // Not `EntryOf` and `VoteOf`: the compiler takes a `From` for an associated type to conflict with any

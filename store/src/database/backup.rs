@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    folder::{Folder, Opened, current_generation, database_file, holds_store, inspect},
+    folder::{Folder, Opened, Purpose, current_generation, database_file, holds_store, inspect},
     mark::SyncMark,
     meta::{LogState, MetaRecord},
     writer::Operation,
@@ -43,14 +43,15 @@ pub(crate) fn backup(from: &Path, to: &Path, platform: Arc<dyn Platform>) -> Res
         );
     }
     let to = Folder::lock(to, platform)?;
-    to.stage_copy(&view)?.finish(&identity, Some(view.db()), &database_file(to.path(), 1))
+    to.stage_copy(&view)?.finish(&identity, Some(view.db()), &database_file(to.path(), 1))?;
+    to.set_mark(SyncMark::first(&identity))
 }
 
 pub(crate) fn recover(path: &Path, platform: Arc<dyn Platform>) -> Result<()> {
     if !holds_store(path) {
         return Err(no_store());
     }
-    match Folder::lock(path, platform)?.open_existing(u64::MAX)? {
+    match Folder::lock(path, platform)?.open_existing(Purpose::Recover)? {
         Opened::Damaged(damage) => Err(damage.cause.in_context("its files are damaged")),
         Opened::Whole(mut database) => {
             let identity = restored(database.identity().clone(), database.log())?;

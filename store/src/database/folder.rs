@@ -49,6 +49,13 @@ pub(crate) enum Opened {
     Damaged(Damage),
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Start,
+    /// The operator accepts that the last writes may be lost, so it needs no sync mark.
+    Recover,
+}
+
 /// What is known of a replica whose files cannot be used.
 pub(crate) struct Damage {
     pub cause: Error,
@@ -91,8 +98,8 @@ pub(super) fn inspect(file: &Path, mark: Option<&SyncMark>) -> Result<View> {
         format => check_format(format)?,
     }
     let view = Readers::new(file).view()?;
-    let (identity, log) = (Identity::read(view.db())?, LogState::read(view.db())?);
-    match mark.filter(|_| !identity.is_restored) {
+    let log = LogState::read(view.db())?;
+    match mark {
         Some(SyncMark { damage: Some(cause), .. }) => Err(damaged(cause)),
         Some(mark) if mark.syncs > log.syncs => {
             Err(damaged("the database has lost writes that were synced"))
@@ -144,21 +151,38 @@ impl Folder {
 
     /// Opens the database. If the folder is empty, it makes one for a replica of the store `name`.
     pub fn open(&self, name: &str) -> Result<Opened> {
-        match holds_store(&self.path) {
-            true => self.open_existing(MAX_CHECKED_AT_START),
-            false => self.create(name, None).map(|database| Opened::Whole(database.into())),
+        let was_never_made = current_generation(&self.path)?.is_none()
+            && SyncMark::read(&self.path)?.is_some_and(|mark| mark.identity.store.is_none());
+        if holds_store(&self.path) && !was_never_made {
+            return self.open_existing(Purpose::Start);
         }
+        let identity = self.new_identity(name, None);
+        self.set_mark(SyncMark::first(&identity))?;
+        Ok(Opened::Whole(self.create(&identity)?.into()))
     }
 
-    /// A database of up to `max_checked` bytes is read through first.
-    pub(super) fn open_existing(&self, max_checked: u64) -> Result<Opened> {
+    pub(super) fn open_existing(&self, purpose: Purpose) -> Result<Opened> {
         let mark = SyncMark::read(&self.path)?;
         let generation = current_generation(&self.path)?.unwrap_or(0);
         let file = database_file(&self.path, generation);
         let absent = Vec::from_iter(side_files(&file).into_iter().filter(|it| !it.exists()));
-        let checked = inspect(&file, mark.as_ref())
-            .and_then(|view| if view.size()? <= max_checked { check_whole(&view) } else { Ok(()) });
+        let [_, index_file] = side_files(&file);
+        let index = fs::read(&index_file);
+        let checked = inspect(&file, mark.as_ref()).and_then(|view| match purpose {
+            Purpose::Start if mark.is_none() => Err(damaged(format_args!(
+                "the file {:?} is missing or damaged; if no other is, `store recover` replaces it",
+                mark::FILE
+            ))),
+            Purpose::Start if view.size()? > MAX_CHECKED_AT_START => {
+                Identity::read(view.db()).map(drop)
+            }
+            Purpose::Start | Purpose::Recover => {
+                Identity::read(view.db()).and_then(|_| check_whole(&view))
+            }
+        });
         if checked.is_err() {
+            // Even to read, SQLite rebuilds its index of the write-ahead log.
+            index.iter().for_each(|index| drop(fs::write(&index_file, index)));
             absent.iter().for_each(|made_by_sqlite| drop(fs::remove_file(made_by_sqlite)));
         }
         match checked.and_then(|()| Database::open(self.clone(), generation)) {
@@ -199,29 +223,42 @@ impl Folder {
         StagedSnapshot::copy_of(view, self.unfinished_file())
     }
 
-    fn create(&self, name: &str, store: Option<(StoreId, u64)>) -> Result<Database> {
+    pub(super) fn set_mark(&self, mark: SyncMark) -> Result<()> {
+        mark.install(&self.path, &self.unfinished_file())
+    }
+
+    fn new_identity(&self, name: &str, store: Option<(StoreId, u64)>) -> Identity {
         let (store, epoch) = store.map_or((None, 0), |(store, epoch)| (Some(store), epoch));
         let replica = self.platform.random();
-        let identity = Identity { name: name.into(), replica, store, epoch, is_restored: false };
-        self.stage(Applied::default())?.finish(&identity, None, &database_file(&self.path, 1))?;
+        Identity { name: name.into(), replica, store, epoch, is_restored: false }
+    }
+
+    fn create(&self, identity: &Identity) -> Result<Database> {
+        self.stage(Applied::default())?.finish(identity, None, &database_file(&self.path, 1))?;
         Database::open(self.clone(), 1)
     }
 
     /// Moves the files into a new subfolder, and makes the database of a new replica of this store and
-    /// epoch. The sync mark stays until it is overwritten, so the folder never looks empty.
+    /// epoch. Meanwhile the sync mark reports damage, so after a crash the folder looks neither empty
+    /// nor whole.
     pub fn start_over(&self, name: &str, store: (StoreId, u64)) -> Result<(Database, PathBuf)> {
-        let aside = self.path.join(format!("set-aside-{}", self.platform.wall_clock()));
-        fs::create_dir_all(&aside)?;
-        let mark = self.path.join(mark::FILE);
-        File::options().create(true).append(true).open(&mark)?;
-        fs::copy(&mark, aside.join(mark::FILE))?;
-        let mut files = files_in(&self.path)?;
-        // Each database goes before its write-ahead log, without which it could look whole.
-        files.sort();
-        for file in files.iter().filter(|file| generation_of(file).is_some()) {
+        let named = |time| self.path.join(format!("set-aside-{time}"));
+        let mut time = self.platform.wall_clock();
+        while named(time).exists() {
+            time += 1;
+        }
+        let (aside, mark) = (named(time), self.path.join(mark::FILE));
+        fs::create_dir(&aside)?;
+        if mark.exists() {
+            fs::copy(&mark, aside.join(mark::FILE))?;
+        }
+        let identity = self.new_identity(name, Some(store));
+        let damage = Some("its files were being set aside".into());
+        self.set_mark(SyncMark { damage, ..SyncMark::first(&identity) })?;
+        for file in files_in(&self.path)?.iter().filter(|file| generation_of(file).is_some()) {
             file.file_name().map_or(Ok(()), |name| fs::rename(file, aside.join(name)))?;
         }
         sync_folder(&aside)?;
-        Ok((self.create(name, Some(store))?, aside))
+        Ok((self.create(&identity)?, aside))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! SQLite takes a damaged write-ahead log for one that ends early, and would silently lose votes and
 //! entries that were acknowledged. The mark is written after each sync and is itself not synced, so it
-//! is never ahead of a sound database. A database that is behind it is therefore damaged.
+//! is never ahead of a sound database. A database that is behind it is therefore damaged. So is one
+//! that has no mark, since nothing then shows how much it has lost.
 
 use std::{
     fs::{self, File},
@@ -13,7 +14,7 @@ use std::{
 use rootcast_store_client::wire::encode;
 use serde::{Deserialize, Serialize};
 
-use super::connection::{FORMAT, check_format};
+use super::connection::{FORMAT, check_format, sync_folder};
 use crate::{
     error::Result,
     records::{Identity, checksum},
@@ -34,7 +35,19 @@ pub(super) struct SyncMark {
 }
 
 impl SyncMark {
-    /// `None` if it is missing or damaged. The database has all that it holds, so that is harmless.
+    /// The mark of a database that has not been opened yet.
+    pub fn first(identity: &Identity) -> Self {
+        Self { identity: identity.clone(), is_sole: identity.is_restored, damage: None, syncs: 0 }
+    }
+
+    /// Makes it the folder's mark in one atomic step, by way of the file `temporary`.
+    pub fn install(self, folder: &Path, temporary: &Path) -> Result<()> {
+        MarkFile::open_at(temporary)?.write(self)?;
+        fs::rename(temporary, folder.join(FILE))?;
+        sync_folder(folder)
+    }
+
+    /// `None` if it is missing or damaged.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let bytes = fs::read(folder.join(FILE)).unwrap_or_default();
         let Some((sum, body)) = bytes.split_first_chunk() else { return Ok(None) };
@@ -54,8 +67,11 @@ pub(super) struct MarkFile {
 
 impl MarkFile {
     pub fn open(folder: &Path) -> Result<Self> {
-        let file =
-            File::options().create(true).write(true).truncate(false).open(folder.join(FILE))?;
+        Self::open_at(&folder.join(FILE))
+    }
+
+    fn open_at(path: &Path) -> Result<Self> {
+        let file = File::options().create(true).write(true).truncate(false).open(path)?;
         Ok(Self { file, written: None })
     }
 

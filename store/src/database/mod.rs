@@ -1,7 +1,8 @@
 //! A replica's files: Raft's log and the replicated state, in one SQLite database. All of it blocks.
 //!
 //! The state is an ordered map of bytes. Every row has a checksum, which is checked whenever the row is
-//! read, so damage is an error and never a wrong answer.
+//! read, so a damaged value is an error and never a wrong answer. Damage that hides a row is found by
+//! [the check](check) of the whole database.
 
 mod backup;
 mod blobs;

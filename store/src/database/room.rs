@@ -53,9 +53,13 @@ impl DiskRoom {
     }
 
     /// Whether it takes data that a leader has accepted. The leader's figure may be a little old, so
-    /// this allows for more.
-    pub fn fits_entries(&self, bytes: u64) -> bool {
-        bytes <= self.beyond(self.margin / 4)
+    /// this allows for more, and even gives up the reserve: no removal can overtake that data.
+    pub fn make_room_for_entries(&self, bytes: u64) -> bool {
+        let fits = || bytes <= self.beyond(self.margin / 4);
+        fits() || {
+            self.release_reserve();
+            fits()
+        }
     }
 
     /// A snapshot goes into a new file, beside the old one.

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, SqlResult},
-    records::{Applied, Entry, EntryId, Identity, Membership, ReplicaNode, Vote},
+    records::{Applied, Entry, EntryId, EntryPayload, Identity, Membership, ReplicaNode, Vote},
 };
 
 /// Leaves room for the rest of the sync mark.
@@ -37,9 +37,15 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
-    /// What is applied or purged is not synced. If it is lost, the log still has it.
+    /// What is applied or purged is not synced. If it is lost, the log still has it. A membership is,
+    /// since the sync mark tells from it whether there are other replicas.
     fn needs_sync(&self) -> bool {
-        !matches!(self, Self::Purge(_) | Self::Apply(_))
+        let is_membership = |entry: &Entry| matches!(entry.payload, EntryPayload::Membership(_));
+        match self {
+            Self::Purge(_) => false,
+            Self::Apply(entries) => entries.iter().any(is_membership),
+            _ => true,
+        }
     }
 }
 
@@ -171,14 +177,10 @@ impl Database {
         if !db.is_autocommit() {
             execute(db, "ROLLBACK", [])?;
         }
-        let (outcome, was_sole) = (outcome?, self.is_sole());
+        let outcome = outcome?;
         self.records = new;
         // The transaction stands, so what follows must not make the caller repeat it.
-        let noted = match needs_sync {
-            true => self.note_synced(),
-            false if was_sole != self.is_sole() => self.write_mark(None),
-            false => Ok(()),
-        };
+        let noted = if needs_sync { self.note_synced() } else { Ok(()) };
         if let Err(error) = noted.and_then(|()| self.measure_free_pages()) {
             tracing::debug!(%error, "the sync mark was not written");
         }

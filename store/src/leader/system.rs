@@ -107,8 +107,10 @@ impl SystemLeader {
 
     fn retire(&mut self, system: &mut Transaction<'_>, node: NodeId) -> RemoveAnswer {
         let membership = self.group.membership();
+        // A repeat of the call finds its replicas retired already, and must succeed too.
+        let active = membership.nodes.keys().copied().filter(|it| !self.settings.is_retired(*it));
         let (leaving, staying): (Vec<_>, Vec<_>) =
-            membership.nodes.keys().copied().partition(|it| membership.nodes[it].id == node);
+            active.partition(|it| membership.nodes[it].id == node);
         if leaving.is_empty() && !self.settings.retired.iter().any(|(_, retired)| *retired == node)
         {
             return Err((ErrorKind::NotFound, format!("it has no replica on node {node}")));
@@ -123,9 +125,7 @@ impl SystemLeader {
     }
 
     fn check_majority(&self, membership: &Membership, staying: &[ReplicaId]) -> RemoveAnswer {
-        let voters = staying
-            .iter()
-            .filter(|it| membership.is_voter(**it) && !self.settings.is_retired(**it));
+        let voters = staying.iter().filter(|it| membership.is_voter(**it));
         let (count, reachable) =
             (voters.clone().count(), voters.filter(|it| self.group.is_reachable(**it)).count());
         match count {

@@ -147,7 +147,7 @@ impl ReplicaTask {
         damage: Damage,
         handler: &RequestHandler,
     ) -> Result<(StoreId, u64)> {
-        if damage.is_sole.unwrap_or(self.wanted_voters == 1) {
+        if damage.is_sole == Some(true) {
             return Err(sole_damage(&damage.cause));
         }
         tracing::warn!(
@@ -167,6 +167,10 @@ impl ReplicaTask {
                 && answer.epoch >= own_epoch
             {
                 return Ok((store, answer.epoch));
+            }
+            // The files do not tell whether a store that was founded with one replica has grown.
+            if damage.is_sole.is_none() && self.wanted_voters == 1 && stores.is_empty() {
+                return Err(sole_damage(&damage.cause));
             }
             sleep(handler.heartbeat() * 5).await;
         }

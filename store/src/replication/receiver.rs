@@ -48,7 +48,11 @@ impl RaftReceiver {
     pub async fn handle(&self, request: RaftRequest) -> Option<Bytes> {
         Some(match request {
             RaftRequest::Append { vote, previous, entries, committed, replicated } => {
+                let has_entries = !entries.is_empty();
                 let outcome = self.append(vote, previous, entries, committed).await?;
+                if has_entries && matches!(outcome, AppendOutcome::Synced(_)) {
+                    self.discard_transfer().await;
+                }
                 if !matches!(outcome, AppendOutcome::HigherVote(_)) {
                     self.status.set_replicated(replicated);
                 }
@@ -91,7 +95,7 @@ impl RaftReceiver {
         let needs_room =
             |entry: &&Entry| matches!(&entry.payload, EntryPayload::Change(it) if it.needs_room);
         let new_bytes: usize = entries.iter().filter(needs_room).map(Entry::size).sum();
-        if new_bytes > 0 && !self.disk.folder().room().fits_entries(new_bytes as u64) {
+        if new_bytes > 0 && !self.disk.folder().room().make_room_for_entries(new_bytes as u64) {
             return Some(AppendOutcome::NoRoom);
         }
         let request = AppendEntriesRequest {
@@ -105,6 +109,14 @@ impl RaftReceiver {
             Err(AppendError::Conflict { log_id, .. }) => AppendOutcome::Conflict(log_id.into()),
             Err(AppendError::HigherVote(vote)) => AppendOutcome::HigherVote(vote.into()),
         })
+    }
+
+    /// A leader that sends entries will not finish a snapshot, whose file may be large.
+    async fn discard_transfer(&self) {
+        let abandoned = lock(&self.incoming).take();
+        if abandoned.is_some() {
+            self.disk.platform().blocking(move || drop(abandoned)).await;
+        }
     }
 
     async fn receive_snapshot(&self, transfer: u64, step: SnapshotStep) -> Option<Bytes> {

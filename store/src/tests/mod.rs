@@ -1,4 +1,19 @@
-mod registers;
+//! The store's tests. Most run whole replicas in a [simulation].
 
+// What the tests are made of.
+mod registers;
+mod simulation;
+
+mod caller;
+mod checks;
+mod faults;
+mod history;
+
+// The tests.
+mod cases;
 mod on_nodes;
+mod seeded;
 mod storage_suite;
+mod transaction_keys;
+
+pub(crate) use simulation::SeededRuntime;

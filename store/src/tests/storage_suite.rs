@@ -29,7 +29,7 @@ impl StoreBuilder<RaftTypes, LogStore, StateMachine, TempDir> for EmptyFolders {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_storage_passes_the_suite_of_openraft() {
     Suite::test_all(EmptyFolders).await.unwrap();
 }
