@@ -117,6 +117,8 @@ pub(crate) struct Head {
     /// No message is older than this. `None` if there is no run.
     pub oldest_time: Option<u64>,
     pub consumers: u64,
+    /// How many messages were refused since the last that was stored. They are a gap before the next.
+    pub refused: u64,
     /// Whether messages are replaced, so that not every sequence number has one.
     pub is_sparse: bool,
     /// The store's epoch, and `end` when that began. An earlier epoch may have given the numbers from
@@ -138,6 +140,8 @@ pub(crate) struct ConsumerRow {
     pub filter: Option<String>,
     /// Every message before this is open, parked, confirmed, or did not pass the filter.
     pub next: u64,
+    /// The store's epoch when a worker last used it.
+    pub epoch: u64,
     pub open: BTreeMap<u64, OpenMessage>,
     pub parked: u64,
     /// How many messages that were parked are to be retried, and are not confirmed yet.
@@ -159,8 +163,8 @@ pub(crate) struct OpenMessage {
 pub(crate) enum MessageSource {
     Stream,
     Requeued,
-    /// It stands for so many messages that the stream's limits have removed.
-    Trimmed(Option<u64>),
+    /// It stands for so many messages that the consumer will never get.
+    Missed(Option<u64>),
 }
 
 /// A row has passed its checksum, so this is a row that a later release wrote.

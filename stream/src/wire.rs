@@ -123,6 +123,8 @@ pub(crate) struct WorkRequest {
     pub is_idle: bool,
     /// Whether it has yet to receive its first message.
     pub is_new: bool,
+    /// Whether it is unsure that its lease has held, and waits to be told.
+    pub needs_answer: bool,
     pub is_leaving: bool,
 }
 

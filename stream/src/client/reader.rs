@@ -83,7 +83,7 @@ impl Reader {
     }
 
     /// Waits for the next event. `None` means that a reader which does not follow has reached the end that
-    /// the stream had when it began. After an error, the next call tries again.
+    /// the stream had when it began. In a stream that keeps the latest, that is the present end, so that no topic is left out. After an error, the next call tries again.
     ///
     /// Cancel-safe: a cancelled call takes no event.
     pub async fn next(&mut self) -> Result<Option<StreamEvent>, Error> {
@@ -123,8 +123,10 @@ impl Reader {
         let (stream, ReadAnswer { gap, examined, end }) = (self.address.definition.id, reply.value);
         let at = |next| Position { stream, epoch: reply.epoch, next };
         if !self.options.follows {
-            // A restored stream may have become shorter.
-            self.end = self.end.min(end);
+            // A topic's latest message may have been replaced by one after the old end. And a restored
+            // stream may have become shorter.
+            self.end =
+                if self.address.definition.config.keeps_latest { end } else { self.end.min(end) };
         }
         let gap =
             gap.map(|missed| (at(examined.start), StreamEvent::Gap(internal::gap(None, missed))));

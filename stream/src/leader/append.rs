@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rootcast_base::NodeId;
 use rootcast_store::{
     Error,
     service::{ServiceCall, Transaction},
@@ -60,12 +61,7 @@ pub(super) fn append(
     for (name, missed) in &header.missed {
         let id = catalogue.named(name).map(|stream| stream.definition.id);
         if let Some(stream) = id.and_then(|id| catalogue.change(id)) {
-            stream.head.end += 1;
-            write_run(
-                transaction,
-                stream,
-                Run::gap(stream.head.end - 1, transaction.time(), Some(header.publisher), *missed),
-            );
+            write_gap(transaction, stream, Some(header.publisher), *missed);
         }
     }
     let kind = RunKind::Messages { publisher: header.publisher, incarnation: header.incarnation };
@@ -106,6 +102,17 @@ fn decode_messages(mut body: &[u8]) -> Option<Vec<AppendedMessage<'_>>> {
 fn write_run(transaction: &mut Transaction<'_>, stream: &mut StreamState, run: Run) {
     stream.head.oldest_time.get_or_insert(run.header.time);
     transaction.put(&StreamKeys(stream.definition.id).run(run.end() - 1), run.encode());
+}
+
+fn write_gap(
+    transaction: &mut Transaction<'_>,
+    stream: &mut StreamState,
+    publisher: Option<NodeId>,
+    missed: Option<u64>,
+) {
+    let gap = Run::gap(stream.head.end, transaction.time(), publisher, missed);
+    stream.head.end += 1;
+    write_run(transaction, stream, gap);
 }
 
 impl Addition {
@@ -161,17 +168,22 @@ impl Appender<'_, '_> {
         };
         let overhead = |id| if has_rows(id) { COPY_OVERHEAD } else { RECORD_OVERHEAD };
         let bytes: usize = streams.iter().map(|id| record.size() as usize + overhead(id)).sum();
-        if streams.is_empty() {
+        let refusal = if streams.is_empty() {
             return Ok(AppendOutcome::Repeat);
         } else if self.bytes + bytes > MAX_STORED_BYTES {
-            return Ok(AppendOutcome::TooManyCopies(name_of(first)));
+            AppendOutcome::TooManyCopies(name_of(first))
         } else if self.is_full || !self.transaction.claim_room(bytes) {
             self.is_full = true;
-            return Ok(AppendOutcome::StoreFull(name_of(first)));
+            AppendOutcome::StoreFull(name_of(first))
+        } else {
+            self.bytes += bytes;
+            streams.iter().try_for_each(|stream| self.add(*stream, &record, key))?;
+            return Ok(AppendOutcome::Stored);
+        };
+        for id in streams {
+            self.catalogue.change(*id).into_iter().for_each(|stream| stream.head.refused += 1);
         }
-        self.bytes += bytes;
-        streams.iter().try_for_each(|stream| self.add(*stream, &record, key))?;
-        Ok(AppendOutcome::Stored)
+        Ok(refusal)
     }
 
     fn add(
@@ -182,8 +194,12 @@ impl Appender<'_, '_> {
     ) -> Result<(), Error> {
         let (transaction, keys) = (&mut *self.transaction, StreamKeys(id));
         let Some(stream) = self.catalogue.change(id) else { return Ok(()) };
-        let (head, config, addition) =
-            (&mut stream.head, &stream.definition.config, self.additions.entry(id).or_default());
+        let addition = self.additions.entry(id).or_default();
+        if let refused @ 1.. = std::mem::take(&mut stream.head.refused) {
+            addition.flush(transaction, stream, self.kind);
+            write_gap(transaction, stream, None, Some(refused));
+        }
+        let (head, config) = (&mut stream.head, &stream.definition.config);
         if let Some((key, content)) = key {
             let expires = transaction.time().saturating_add(config.key_window);
             transaction.put(&keys.key(&key), encode(&KeyRow { content, expires }));

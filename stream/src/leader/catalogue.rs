@@ -142,6 +142,7 @@ impl Catalogue {
             bytes: 0,
             oldest_time: None,
             consumers: 0,
+            refused: 0,
             is_sparse: definition.config.keeps_latest,
             epoch,
             epoch_start: 1,

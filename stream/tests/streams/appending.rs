@@ -5,7 +5,7 @@ use std::time::Duration;
 use rootcast::{Content, Event, IncompleteReason, ReceiptStatus};
 use rootcast_stream::{ReadOptions, Start, StreamConfig, StreamEvent};
 
-use crate::harness::{Cluster, await_info, eventually, numbered, read, within};
+use crate::harness::{Cluster, await_info, describe, eventually, numbered, read, within};
 
 #[tokio::test]
 async fn a_message_keeps_its_id_its_headers_and_its_bytes() {
@@ -69,9 +69,13 @@ async fn a_batch_that_many_streams_take_is_stored_whole_in_each() {
     let refused =
         within(cluster.guest.publish("big", vec![1; 2 << 20]).await.unwrap()).await.unwrap();
     assert!(matches!(refused.reason(), Some(IncompleteReason::TooManyCopies(_))), "{refused:?}");
-    for stream in streams {
+    for stream in &streams {
         assert_eq!(stream.info().await.unwrap().last, 8);
     }
+    let mut reader = streams[0].read(ReadOptions::new().start(Start::End).follow()).await.unwrap();
+    cluster.publish("big", "small").await;
+    assert_eq!(describe(&within(reader.next()).await.unwrap().unwrap()), "gap of 1");
+    assert_eq!(describe(&within(reader.next()).await.unwrap().unwrap()), "10:small");
 }
 
 #[tokio::test]

@@ -201,3 +201,58 @@ async fn a_cancelled_wait_loses_nothing_and_holds_nothing_for_long() {
     let job = next_job(&mut billing(&orders).await).await;
     assert_eq!((job.sequence(), job.is_redelivered()), (1, false));
 }
+
+#[tokio::test]
+async fn a_worker_that_crashed_while_idle_is_not_overtaken_either() {
+    let cluster = Cluster::with_settings(1, short_lease()).await;
+    let orders = cluster.orders(|it| it).await;
+    let node =
+        Node::builder().join(cluster.members[0].node.local_addr().unwrap()).settings(short_lease());
+    let node = node.start().await.unwrap();
+    let mut doomed = billing(&Client::new(&node).open("orders").await.unwrap()).await;
+    cluster.store(1..2).await;
+    next_job(&mut doomed).await.confirm().await.unwrap();
+    tokio::select! {
+        job = next_job(&mut doomed) => panic!("{job:?} is not stored yet"),
+        _ = orders.info() => node.abort().await,
+    }
+    let mut successor = billing(&orders).await;
+    let work = async {
+        for sequence in 2..6 {
+            let job = next_job(&mut successor).await;
+            assert_eq!(job.sequence(), sequence);
+            job.confirm();
+        }
+    };
+    tokio::join!(work, cluster.store(2..6));
+}
+
+#[tokio::test]
+async fn a_worker_that_was_cut_off_yields_nothing_that_another_has_done() {
+    let cluster = Cluster::with_settings(1, short_lease()).await;
+    let (member, orders) = (&cluster.members[0].node, cluster.orders(|it| it).await);
+    let node = Node::builder()
+        .join(member.local_addr().unwrap())
+        .settings(short_lease())
+        .start()
+        .await
+        .unwrap();
+    let mut cut_off = billing(&Client::new(&node).open("orders").await.unwrap()).await;
+    cluster.store(1..201).await;
+    for _ in 0..100 {
+        next_job(&mut cut_off).await.confirm();
+    }
+    member.bar(node.id());
+
+    let mut other = billing(&orders).await;
+    let work = async {
+        loop {
+            next_job(&mut other).await.confirm();
+        }
+    };
+    tokio::select! {
+        () = work => {}
+        _ = await_info(&orders, |info| info.consumers[0].pending == 0) => {}
+    }
+    assert!(cut_off.try_next().is_none());
+}

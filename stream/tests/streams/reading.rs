@@ -91,3 +91,16 @@ async fn a_filter_passes_only_its_messages_however_many_lie_between() {
         ["2:wanted", "3:wanted", "900:wanted"]
     );
 }
+
+#[tokio::test]
+async fn a_topic_that_is_replaced_during_a_read_of_the_latest_is_not_left_out() {
+    let cluster = Cluster::start(1).await;
+    let orders = cluster.orders(|it| it.latest()).await;
+    for topic in 0..20 {
+        cluster.publish(&format!("orders/{topic}"), &" ".repeat(10_000)).await;
+    }
+    let mut reader = orders.read(ReadOptions::new()).await.unwrap();
+    cluster.publish("orders/19", "new").await;
+    let events = drain(&mut reader).await;
+    assert_eq!((events.len(), &*events[19]), (20, "21:new"));
+}

@@ -114,6 +114,9 @@ async fn check(recorded: &str) {
     assert_eq!(orders.parked("billing", 1).await.unwrap(), []);
     assert_eq!(orders.retry_parked("billing").await.unwrap(), 1);
     let mut worker = orders.consume("billing", ConsumerOptions::new()).await.unwrap();
+    if recorded == "backup" {
+        assert_eq!(next_gap(&mut worker).await, "gap");
+    }
     for sequence in [1, 3] {
         let job = next_job(&mut worker).await;
         assert_eq!((job.sequence(), job.is_redelivered(), job.failures()), (sequence, true, 0));

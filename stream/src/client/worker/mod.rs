@@ -11,7 +11,7 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use rootcast::Gap;
+use rootcast::{Gap, internal};
 use rootcast_store::{Error, ErrorKind};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -61,7 +61,7 @@ impl SharedWorker {
 pub enum WorkerEvent {
     /// A message to work on.
     Job(Job),
-    /// The consumer has missed messages here. Only one of its workers is told, unless the store was restored.
+    /// The consumer has missed messages here. Only one of its workers is told.
     Gap(Gap),
 }
 
@@ -82,7 +82,8 @@ impl Worker {
         epoch: u64,
         max_prefetch: usize,
     ) -> Self {
-        let state = Mutex::new(WorkerState::new(id, epoch, max_prefetch));
+        let lease = internal::store_network(address.calls.stores.node()).timing().stall_timeout;
+        let state = Mutex::new(WorkerState::new(id, epoch, max_prefetch, lease));
         let shared = Arc::new(SharedWorker {
             state,
             wake_task: Notify::new(),

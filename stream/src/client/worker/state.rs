@@ -5,9 +5,8 @@ use std::{
     time::Duration,
 };
 
-use rootcast::internal;
-use rootcast_store::Error;
-use tokio::time::Instant;
+use rootcast_clock::Instant;
+use rootcast_store::{Error, ErrorKind};
 
 use crate::{
     client::{
@@ -43,8 +42,11 @@ pub(super) struct WorkerState {
     epoch: u64,
     last_request: u64,
     fetched: VecDeque<Fetched>,
-    /// Whether the application has yet to be told that the store was restored.
-    owes_gap: bool,
+    lease: Duration,
+    /// When the last request that was answered was made, and the open one. The store gives this worker's
+    /// messages to no other until a lease after the first.
+    confirmed_at: Instant,
+    requested_at: Instant,
     /// What the application has taken, and has not reported on.
     taken: BTreeSet<u64>,
     /// The reports that the store has not acknowledged, and how many came before them.
@@ -52,6 +54,8 @@ pub(super) struct WorkerState {
     acknowledged: u64,
     /// Whether the open request says that the application is waiting.
     has_said_idle: bool,
+    /// Whether it asks for an answer at once.
+    has_asked: bool,
     prefetch: Prefetch,
     is_waiting: bool,
     has_received: bool,
@@ -69,7 +73,7 @@ struct Prefetch {
 
 impl Prefetch {
     fn advance(&mut self, now: Instant) {
-        let elapsed = now - self.period_start;
+        let elapsed = now.duration_since(self.period_start);
         if elapsed >= PREFETCH_TIME {
             let taken = std::mem::take(&mut self.taken);
             (self.period_start, self.taken_before) =
@@ -88,14 +92,17 @@ impl Prefetch {
 }
 
 impl WorkerState {
-    pub fn new(consumer: ConsumerId, epoch: u64, limit: usize) -> Self {
+    pub fn new(consumer: ConsumerId, epoch: u64, limit: usize, lease: Duration) -> Self {
         Self {
             consumer,
             id: random(),
             epoch,
             last_request: 0,
             fetched: VecDeque::new(),
-            owes_gap: false,
+            lease,
+            confirmed_at: Instant::now(),
+            requested_at: Instant::now(),
+            has_asked: false,
             taken: BTreeSet::new(),
             reports: VecDeque::new(),
             acknowledged: 0,
@@ -118,12 +125,8 @@ impl WorkerState {
 
     /// A gap needs no work, so taking it confirms it.
     pub fn take(&mut self) -> Option<Fetched> {
-        if std::mem::take(&mut self.owes_gap) {
-            let (ticket, event) = (
-                Ticket { epoch: self.epoch, sequence: 0, failures: 0 },
-                StreamEvent::Gap(internal::gap(None, None)),
-            );
-            return Some(Fetched { ticket, event, is_redelivered: false });
+        if self.is_unsure() {
+            return None;
         }
         let fetched = self.fetched.pop_front()?;
         self.prefetch.advance(Instant::now());
@@ -193,15 +196,23 @@ impl WorkerState {
         self.is_waiting && self.fetched.is_empty()
     }
 
+    /// Whether what is fetched may have gone to another worker, as after a sleep or a long wait for work.
+    fn is_unsure(&self) -> bool {
+        !self.fetched.is_empty() && Instant::now().duration_since(self.confirmed_at) >= self.lease
+    }
+
     fn wanted(&self) -> usize {
         let window = self.prefetch.window();
         let ahead = if self.fetched.len() * 2 <= window { window - self.fetched.len() } else { 0 };
-        if self.is_closing { 0 } else { ahead.max(self.is_idle().into()) }
+        if self.is_closing || self.is_unsure() { 0 } else { ahead.max(self.is_idle().into()) }
     }
 
     /// Whether a call that is only waiting should be replaced.
     pub fn has_news(&self) -> bool {
-        !self.reports.is_empty() || self.is_closing || (self.is_idle() && !self.has_said_idle)
+        !self.reports.is_empty()
+            || self.is_closing
+            || (self.is_idle() && !self.has_said_idle)
+            || (self.is_waiting && !self.has_asked && self.is_unsure())
     }
 
     pub fn next_request(&mut self, max_bytes: usize) -> WorkRequest {
@@ -211,7 +222,8 @@ impl WorkerState {
         }
         let (wanted, is_idle) = (self.wanted(), self.is_idle());
         self.last_request += 1;
-        self.has_said_idle = is_idle;
+        (self.has_said_idle, self.has_asked, self.requested_at) =
+            (is_idle, self.is_unsure(), Instant::now());
         let fetched = self.fetched.iter().map(|it| it.ticket.sequence);
         WorkRequest {
             consumer: self.consumer,
@@ -224,6 +236,7 @@ impl WorkerState {
             max_bytes,
             is_idle,
             is_new: !self.has_received,
+            needs_answer: self.has_asked,
             is_leaving: self.is_closing,
         }
     }
@@ -231,10 +244,16 @@ impl WorkerState {
     /// Takes the answer to a request that had so many reports.
     pub fn handle(&mut self, reported: usize, reply: Reply<WorkAnswer>) -> Result<(), Error> {
         if reply.epoch != self.epoch {
-            (self.epoch, self.owes_gap) = (reply.epoch, true);
+            if self.is_closing {
+                return Err(ErrorKind::Conflict.because(
+                    "the store was restored before it had the worker's last confirmations",
+                ));
+            }
+            self.epoch = reply.epoch;
             (self.fetched, self.taken, self.reports) = Default::default();
             return Ok(());
         }
+        self.confirmed_at = self.requested_at;
         self.reports.drain(..reported);
         self.acknowledged += reported as u64;
         let revoked = BTreeSet::from_iter(reply.value.revoked);

@@ -3,11 +3,15 @@
 //! A message is recorded as held by a worker before that worker gets it. So after any failure, the store
 //! knows which messages may have been seen, and marks those as redelivered.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use rootcast_filter::Constraint;
 use rootcast_store::{Error, ErrorKind, service::Transaction};
 use rootcast_store_client::wire::encode;
+use tokio::time::Instant;
 
 use super::parked::ParkedMessages;
 use crate::{
@@ -33,6 +37,9 @@ pub(super) struct Backlog {
     row: ConsumerRow,
     filter: Option<Constraint>,
     parked: ParkedMessages,
+    /// When failed messages are due. The store's time will not do, since it stands still after a leader
+    /// whose clock was ahead.
+    retries: BTreeMap<u64, Instant>,
     is_changed: bool,
 }
 
@@ -71,11 +78,36 @@ fn newly_open(source: MessageSource) -> OpenMessage {
     }
 }
 
+/// The pause after so many failures, in milliseconds.
+fn backoff(failures: u8) -> u64 {
+    LAST_BACKOFF.min(FIRST_BACKOFF << failures.saturating_sub(1).min(MAX_FAILURES))
+}
+
+/// Gives a consumer a gap of unknown size, before all else. No message has the number 0.
+pub(super) fn add_unknown_gap(row: &mut ConsumerRow) {
+    row.open.insert(0, newly_open(MessageSource::Missed(None)));
+}
+
 impl Backlog {
-    pub fn new(stream: StreamId, row: ConsumerRow) -> Result<Self, Error> {
+    pub fn new(
+        transaction: &Transaction<'_>,
+        stream: StreamId,
+        mut row: ConsumerRow,
+    ) -> Result<Self, Error> {
+        let is_restored = std::mem::replace(&mut row.epoch, transaction.epoch()) != row.epoch;
+        if is_restored {
+            row.open.values_mut().for_each(|it| (it.holder, it.is_redelivered) = (None, true));
+            add_unknown_gap(&mut row);
+        }
+        let due = |(sequence, message): (&u64, &OpenMessage)| {
+            let left =
+                message.retry_at.checked_sub(transaction.time())?.min(backoff(message.failures));
+            Some((*sequence, transaction.instant() + Duration::from_millis(left)))
+        };
+        let retries = row.open.iter().filter_map(due).collect();
         let (filter, parked) =
             (parse_filter(row.filter.as_deref())?, ParkedMessages::of(stream, row.id));
-        Ok(Self { stream, row, filter, parked, is_changed: false })
+        Ok(Self { stream, row, filter, parked, retries, is_changed: is_restored })
     }
 
     pub fn id(&self) -> ConsumerId {
@@ -104,8 +136,16 @@ impl Backlog {
     }
 
     /// The next time at which a failed message may be handed out again.
-    pub fn next_retry(&self, now: u64) -> Option<u64> {
-        self.row.open.values().map(|message| message.retry_at).filter(|time| *time > now).min()
+    pub fn next_retry(&mut self, now: Instant) -> Option<Instant> {
+        self.retries.retain(|_, due| *due > now);
+        self.retries.values().min().copied()
+    }
+
+    /// False if a handout would surely be empty.
+    pub fn may_have_work(&self, head: &Head) -> bool {
+        self.row.next < head.end
+            || self.row.requeued > 0
+            || self.row.open.values().any(|it| it.holder.is_none())
     }
 
     pub fn save(&mut self, transaction: &mut Transaction<'_>, name: &str) {
@@ -121,12 +161,17 @@ impl Backlog {
         request: &WorkRequest,
     ) -> Result<(), Error> {
         for (sequence, report) in request.reports.iter().copied() {
-            let Some(message) = self.row.open.get_mut(&sequence) else { continue };
+            let Some(message) = self.row.open.get_mut(&sequence) else {
+                if matches!(report, JobReport::Done) {
+                    self.confirm_parked(transaction, sequence)?;
+                }
+                continue;
+            };
             let is_holder = message.holder == Some(request.worker);
             match report {
                 // A worker that was taken for lost may still finish its work.
                 JobReport::Done
-                    if is_holder || !matches!(message.source, MessageSource::Trimmed(_)) =>
+                    if is_holder || !matches!(message.source, MessageSource::Missed(_)) =>
                 {
                     self.close(transaction, sequence);
                 }
@@ -149,6 +194,23 @@ impl Backlog {
         Ok(())
     }
 
+    /// A message is parked when its last worker is taken for lost, and that worker may yet finish it.
+    fn confirm_parked(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        sequence: u64,
+    ) -> Result<(), Error> {
+        if self.row.parked > 0 && self.parked.remove_parked(transaction, sequence)? {
+            (self.row.parked, self.is_changed) = (self.row.parked - 1, true);
+        } else if self.row.requeued > 0
+            && self.parked.read_requeued(transaction, sequence)?.is_some()
+        {
+            self.parked.remove_requeued(transaction, sequence);
+            (self.row.requeued, self.is_changed) = (self.row.requeued - 1, true);
+        }
+        Ok(())
+    }
+
     pub fn lose_worker(
         &mut self,
         transaction: &mut Transaction<'_>,
@@ -162,6 +224,7 @@ impl Backlog {
 
     fn close(&mut self, transaction: &mut Transaction<'_>, sequence: u64) {
         self.is_changed = true;
+        self.retries.remove(&sequence);
         if self.row.open.remove(&sequence).is_some_and(|it| it.source == MessageSource::Requeued) {
             self.parked.remove_requeued(transaction, sequence);
             self.row.requeued -= 1;
@@ -170,10 +233,11 @@ impl Backlog {
 
     fn fail(&mut self, transaction: &mut Transaction<'_>, sequence: u64) -> Result<(), Error> {
         let Some(message) = self.row.open.get_mut(&sequence) else { return Ok(()) };
-        message.retry_at = transaction.time()
-            + LAST_BACKOFF.min(FIRST_BACKOFF << message.failures.min(MAX_FAILURES));
         (message.holder, message.is_redelivered, message.failures) =
             (None, true, message.failures.saturating_add(1));
+        let pause = backoff(message.failures);
+        message.retry_at = transaction.time() + pause;
+        self.retries.insert(sequence, transaction.instant() + Duration::from_millis(pause));
         self.is_changed = true;
         let message = *message;
         if message.failures >= MAX_FAILURES
@@ -209,7 +273,7 @@ impl Backlog {
         cached: &mut Option<Run>,
     ) -> Result<Option<Run>, Error> {
         match source {
-            MessageSource::Trimmed(missed) => {
+            MessageSource::Missed(missed) => {
                 Ok(Some(Run::gap(sequence, transaction.time(), None, missed)))
             }
             MessageSource::Requeued => self.parked.read_requeued(transaction, sequence),
@@ -233,7 +297,7 @@ impl Backlog {
         };
         let mut gone = Vec::from_iter(self.row.open.extract_if(..head.start, is_free).map(
             |(sequence, it)| match it.source {
-                MessageSource::Trimmed(missed) => (sequence, missed),
+                MessageSource::Missed(missed) => (sequence, missed),
                 _ => (sequence, Some(1)),
             },
         ));
@@ -247,7 +311,7 @@ impl Backlog {
         }
         if let Some((last, _)) = gone.last() {
             let missed = gone.iter().map(|(_, missed)| *missed).sum();
-            self.row.open.insert(*last, newly_open(MessageSource::Trimmed(missed)));
+            self.row.open.insert(*last, newly_open(MessageSource::Missed(missed)));
             self.is_changed = true;
         }
     }
@@ -270,9 +334,11 @@ impl Backlog {
             Vec::from_iter(free.map(|(sequence, message)| (*sequence, *message)))
         {
             let is_isolated = message.failures >= ISOLATE_AFTER;
-            if message.retry_at > transaction.time() && !is_alone {
+            let is_early =
+                self.retries.get(&sequence).is_some_and(|due| *due > transaction.instant());
+            if is_early && !is_alone {
                 continue;
-            } else if message.retry_at > transaction.time()
+            } else if is_early
                 || handout.room(request) == 0
                 || (is_isolated && (handout.count > 0 || !request.is_idle))
             {

@@ -24,7 +24,7 @@ use crate::{
     rows::{ConsumerRow, StreamKeys, read_row},
     wire::{ConsumerId, ConsumerOperation, Refusal, StartAt, StreamId, answer_of},
 };
-use backlog::Backlog;
+use backlog::{Backlog, add_unknown_gap};
 use workers::Workers;
 
 /// A leader whose timer is this late was itself stopped, and so blames no worker for its silence.
@@ -89,7 +89,7 @@ impl Consumers {
                 let Some(row) = read_row(transaction, &StreamKeys(key.0).consumer(&key.1))? else {
                     return Ok(None);
                 };
-                let backlog = Backlog::new(key.0, row)?;
+                let backlog = Backlog::new(transaction, key.0, row)?;
                 let workers = Workers::of_holders(&backlog, transaction.instant());
                 entry.insert(ActiveConsumer { backlog, workers, wake_at: None })
             }
@@ -202,8 +202,13 @@ fn create(
     let Some(head) = catalogue.change(*stream).map(|it| &mut it.head) else {
         return Ok(Err(Refusal::deleted_stream()));
     };
-    let (id, (next, _)) = (transaction.random(), resolve_start(transaction, *stream, head, start)?);
-    let row = ConsumerRow { id, filter, next, open: BTreeMap::new(), parked: 0, requeued: 0 };
+    let (next, is_unsure) = resolve_start(transaction, *stream, head, start)?;
+    let (id, epoch) = (transaction.random(), transaction.epoch());
+    let mut row =
+        ConsumerRow { id, filter, next, epoch, open: BTreeMap::new(), parked: 0, requeued: 0 };
+    if is_unsure {
+        add_unknown_gap(&mut row);
+    }
     transaction.put(&StreamKeys(*stream).consumer(name), encode(&row));
     head.consumers += 1;
     Ok(Ok(id))

@@ -32,6 +32,16 @@ impl ParkedMessages {
         transaction.put(&with_number(&self.parked, message.header.first), message.encode());
     }
 
+    /// Returns whether it was parked.
+    pub fn remove_parked(
+        &self,
+        transaction: &mut Transaction<'_>,
+        sequence: u64,
+    ) -> Result<bool, Error> {
+        let key = with_number(&self.parked, sequence);
+        Ok(transaction.get(&key)?.inspect(|_| transaction.delete(&key)).is_some())
+    }
+
     /// Requeues the next ones, and returns their sequence numbers.
     pub fn requeue(
         &self,

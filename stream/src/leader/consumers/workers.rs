@@ -13,7 +13,6 @@ use tokio::time::Instant;
 
 use super::backlog::{Backlog, Handout};
 use crate::{
-    leader::instant_of,
     limits::MAX_WORKERS,
     rows::Head,
     run::encode_runs,
@@ -152,10 +151,10 @@ impl Workers {
         for (id, _) in Vec::from_iter(self.0.extract_if(.., is_gone)) {
             backlog.lose_worker(transaction, id)?;
         }
-        // A worker that replaces a crashed one must not overtake what that one held. So a new worker waits
-        // until every holder has shown that it is alive.
-        let holders = backlog.holders();
-        let heard_from_all = holders.iter().filter_map(|id| Some(self.0.get(id)?.heard_at)).min();
+        // A worker that replaces a crashed one must not overtake that one's messages. So a new worker waits
+        // until every other has shown that it is alive. They are asked only when there is work.
+        let heard_from_all = self.0.values().map(|worker| worker.heard_at).min();
+        let heard_from_all = heard_from_all.filter(|_| backlog.may_have_work(head));
         let must_wait = |worker: &WorkerState| {
             let is_new = worker.waiting.as_ref().is_some_and(|(_, request)| request.is_new);
             is_new && heard_from_all.is_some_and(|at| at < Some(worker.joined_at))
@@ -164,10 +163,10 @@ impl Workers {
             self.0.values().filter(|it| must_wait(it)).map(|it| it.joined_at).max();
         let (is_alone, mut is_unfinished) = (self.0.len() == 1, false);
         let mut waiting =
-            Vec::from_iter(self.0.iter_mut().filter(|(_, worker)| worker.waiting.is_some()));
-        waiting.sort_by_key(|(_, worker)| worker.heard_at);
+            Vec::from_iter(self.0.values_mut().filter(|worker| worker.waiting.is_some()));
+        waiting.sort_by_key(|worker| worker.heard_at);
         let (mut has_work, mut bytes) = (true, 0);
-        for (id, worker) in waiting {
+        for worker in waiting {
             let Some((_, request)) = &worker.waiting else { continue };
             let mut handout = Handout::default();
             if has_work && request.wanted > 0 && !must_wait(worker) {
@@ -179,17 +178,17 @@ impl Workers {
                 is_unfinished |= is_enough;
                 has_work = !is_enough && (!handout.runs.is_empty() || !request.is_idle);
             }
-            let is_asked = holders.contains(id) && worker.heard_at < newest_waiting;
+            let is_asked = worker.heard_at < newest_waiting;
             if !handout.runs.is_empty()
                 || !request.reports.is_empty()
+                || request.needs_answer
                 || is_asked
                 || worker.answer_at(lease) <= Some(now)
             {
                 worker.answer(transaction, backlog, handout);
             }
         }
-        let retry_at =
-            backlog.next_retry(transaction.time()).map(|time| instant_of(transaction, time));
+        let retry_at = backlog.next_retry(now);
         let next_of = |worker: &WorkerState| {
             worker
                 .answer_at(lease)
