@@ -22,7 +22,7 @@ pub(crate) use backup::{backup, recover};
 pub(crate) use check::CheckProgress;
 pub(crate) use folder::{Damage, Folder, Opened, holds_store};
 pub(crate) use meta::LogState;
-pub(crate) use snapshot::{SnapshotRow, StagedSnapshot};
+pub(crate) use snapshot::{SnapshotCursor, SnapshotRow, StagedSnapshot};
 pub(crate) use view::{Readers, View};
 pub(crate) use writer::{Database, Operation};
 

@@ -62,6 +62,12 @@ impl DiskRoom {
         }
     }
 
+    /// How long the log may grow for a replica that is behind. On a full disk that replica has no room for a
+    /// snapshot, so some log is kept even then.
+    pub fn for_log(&self) -> u64 {
+        self.for_new_data().max(self.margin / 4)
+    }
+
     /// A snapshot goes into a new file, beside the old one.
     pub fn fits_snapshot(&self, bytes: u64) -> bool {
         bytes.saturating_add(self.margin / 2) <= self.available()

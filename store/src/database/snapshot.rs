@@ -33,18 +33,31 @@ pub(super) fn key_after(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SnapshotRow {
     key: Bytes,
     blob: Option<i64>,
     value: Value,
 }
 
+/// How far a snapshot has been read.
+#[derive(Default)]
+pub(crate) struct SnapshotCursor {
+    next_key: Vec<u8>,
+    digest: u64,
+}
+
 impl View {
-    /// The rows after those of the previous part, whose end `cursor` holds. Empty after the last.
-    pub fn snapshot_part(&self, cursor: &mut Vec<u8>) -> Result<Vec<SnapshotRow>> {
-        let rows = state::read(self.db(), &cursor[..]..END_OF_KEYS, PART_BYTES)?;
-        rows.last().iter().for_each(|row| *cursor = key_after(&row.key));
+    /// The next rows, or none after the last. It then fails if the state lacks some.
+    pub fn snapshot_part(&self, cursor: &mut SnapshotCursor) -> Result<Vec<SnapshotRow>> {
+        let rows = state::read(self.db(), &cursor.next_key[..]..END_OF_KEYS, PART_BYTES)?;
+        match rows.last() {
+            Some(last) => cursor.next_key = key_after(&last.key),
+            None if cursor.digest == self.applied().digest => {}
+            None => return Err(damaged("rows of the state are missing")),
+        }
+        cursor.digest =
+            rows.iter().fold(cursor.digest, |sum, row| sum.wrapping_add(row.value.checksum));
         Ok(rows
             .into_iter()
             .map(|row| SnapshotRow { key: row.key, blob: row.blob, value: row.value })
@@ -86,10 +99,11 @@ impl StagedSnapshot {
     }
 
     pub(super) fn copy_of(view: &View, path: PathBuf) -> Result<Self> {
-        let (mut copy, mut cursor) = (Self::begin(path, view.applied().clone())?, Vec::new());
+        let (mut copy, mut cursor) =
+            (Self::begin(path, view.applied().clone())?, SnapshotCursor::default());
         loop {
             match view.snapshot_part(&mut cursor)?.as_slice() {
-                [] => return copy.check_complete().map(|()| copy),
+                [] => return Ok(copy),
                 rows => copy.add(rows)?,
             }
         }
@@ -116,7 +130,7 @@ impl StagedSnapshot {
         Ok(())
     }
 
-    /// Fails if the source lacked rows.
+    /// Fails if rows are missing.
     pub fn check_complete(&self) -> Result<()> {
         match self.digest == self.applied.digest {
             true => Ok(()),

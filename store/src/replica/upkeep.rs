@@ -7,14 +7,15 @@ use tokio::time::{Instant, sleep};
 use crate::{database::CheckProgress, group::Group, raft_types::RaftLogId};
 
 const PURGE_HEARTBEATS: u32 = 5;
-/// The most entries that one purge deletes, so that it does not hold the writer up.
-const PURGE_STEP: u64 = 4096;
+/// About the most that one purge deletes, so that it does not hold the writer up.
+const PURGE_ENTRIES: u64 = 4096;
+const PURGE_BYTES: u64 = 256 << 20;
 /// A log of this size is always kept for a replica that is behind.
 const MIN_KEPT_BYTES: u64 = 64 << 20;
 const CHECK_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
-/// An entry is purged once every replica has it. For one that is behind, the log is kept until it is
-/// half of the database, when a snapshot is no larger, or until the disk is short of room.
+/// An entry is purged once every replica has it. For one that is behind, the log is kept until the disk
+/// is short of room. Unless that one is catching up, it is kept only until it is half of the database, when a snapshot is no larger.
 pub(super) async fn purge_log(group: &Group) -> Infallible {
     let (room, mut is_behind) = (group.disk.folder().room().clone(), false);
     loop {
@@ -36,19 +37,26 @@ pub(super) async fn purge_log(group: &Group) -> Infallible {
         if end < applied && is_too_long(group).await {
             end = end.max(purged + (applied - purged.min(applied)).div_ceil(4));
         }
-        is_behind = end > purged + PURGE_STEP;
+        let entry_bytes = (group.disk.log_bytes() / applied.saturating_sub(purged).max(1)).max(1);
+        let step = (PURGE_BYTES / entry_bytes).clamp(1, PURGE_ENTRIES);
+        is_behind = end > purged + step;
         if end > purged {
             // Raft purges only what its last snapshot covers, so this may take two passes.
             group.raft.trigger().snapshot().await.ok();
-            group.raft.trigger().purge_log(end.min(purged + PURGE_STEP) - 1).await.ok();
+            group.raft.trigger().purge_log(end.min(purged + step) - 1).await.ok();
         }
     }
 }
 
 async fn is_too_long(group: &Group) -> bool {
-    let (bytes, room) = (group.disk.log_bytes(), group.disk.folder().room().for_new_data());
-    bytes > room
+    let (bytes, oldest) = (group.disk.log_bytes(), group.replication.replicated());
+    let is_catching_up =
+        |it| group.matched_by(it) <= oldest && group.is_reachable(it) && group.room_of(it) > 0;
+    let is_needed =
+        || group.own_term().is_some() && group.membership().nodes.into_keys().any(is_catching_up);
+    bytes > group.disk.folder().room().for_log()
         || (bytes > MIN_KEPT_BYTES
+            && !is_needed()
             && group.disk.read(|view| view.size()).await.is_ok_and(|size| size < 2 * bytes))
 }
 

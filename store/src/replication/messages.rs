@@ -62,7 +62,8 @@ pub(crate) enum SnapshotStep {
         applied: Applied,
         bytes: u64,
     },
-    Rows(Vec<SnapshotRow>),
+    /// With its number. The response to this and to `Begin` says whether it was taken.
+    Part(u64, Vec<SnapshotRow>),
     /// The response is the receiver's vote.
     End(Vote),
 }

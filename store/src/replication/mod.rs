@@ -1,6 +1,7 @@
 //! Raft's messages between replicas: how they are sent, and how they are handled.
 
 mod followers;
+mod incoming_snapshot;
 mod messages;
 mod receiver;
 mod sender;

@@ -1,6 +1,6 @@
-//! Gives another replica's requests to Raft, and gathers the parts of a snapshot.
+//! Gives another replica's requests to Raft.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use openraft::{
@@ -11,11 +11,11 @@ use rootcast_store_client::wire::encode;
 
 use super::{
     followers::ReplicationStatus,
+    incoming_snapshot::IncomingSnapshot,
     messages::{AppendOutcome, AppendResponse, RaftRequest, SnapshotStep, VoteResponse},
 };
 use crate::{
-    database::{MAX_WRITES, StagedSnapshot},
-    lock,
+    database::MAX_WRITES,
     records::{Entry, EntryId, EntryPayload, Vote},
     storage::{Disk, Raft, SnapshotData},
 };
@@ -24,8 +24,7 @@ pub(crate) struct RaftReceiver {
     raft: Raft,
     disk: Disk,
     status: Arc<ReplicationStatus>,
-    /// The transfer under way. A new one replaces it.
-    incoming: Mutex<Option<(u64, StagedSnapshot)>>,
+    incoming: IncomingSnapshot,
 }
 
 /// Whether entries follow `previous` without a hole, and fit the database.
@@ -41,7 +40,7 @@ fn are_well_formed(previous: Option<EntryId>, entries: &[Entry]) -> bool {
 
 impl RaftReceiver {
     pub fn new(raft: Raft, disk: Disk, status: Arc<ReplicationStatus>) -> Self {
-        Self { raft, disk, status, incoming: Mutex::default() }
+        Self { raft, incoming: IncomingSnapshot::new(disk.clone()), disk, status }
     }
 
     /// The encoded response, or `None` if the request was not taken.
@@ -51,7 +50,7 @@ impl RaftReceiver {
                 let has_entries = !entries.is_empty();
                 let outcome = self.append(vote, previous, entries, committed).await?;
                 if has_entries && matches!(outcome, AppendOutcome::Synced(_)) {
-                    self.discard_transfer().await;
+                    self.incoming.discard().await;
                 }
                 if !matches!(outcome, AppendOutcome::HigherVote(_)) {
                     self.status.set_replicated(replicated);
@@ -111,34 +110,14 @@ impl RaftReceiver {
         })
     }
 
-    /// A leader that sends entries will not finish a snapshot, whose file may be large.
-    async fn discard_transfer(&self) {
-        let abandoned = lock(&self.incoming).take();
-        if abandoned.is_some() {
-            self.disk.platform().blocking(move || drop(abandoned)).await;
-        }
-    }
-
     async fn receive_snapshot(&self, transfer: u64, step: SnapshotStep) -> Option<Bytes> {
-        let (platform, folder) = (self.disk.platform(), self.disk.folder().clone());
-        let take =
-            || lock(&self.incoming).take_if(|(current, _)| *current == transfer).map(|it| it.1);
-        let staged = match step {
+        let is_taken = match step {
             SnapshotStep::Begin { applied, bytes } => {
-                let abandoned = lock(&self.incoming).take();
-                let begin = move || {
-                    drop(abandoned);
-                    folder.room().fits_snapshot(bytes).then(|| folder.stage(applied))
-                };
-                platform.blocking(begin).await?
+                self.incoming.begin(transfer, applied, bytes).await
             }
-            SnapshotStep::Rows(rows) => {
-                let mut staged = take()?;
-                platform.blocking(move || staged.add(&rows).map(|()| staged)).await
-            }
+            SnapshotStep::Part(number, rows) => self.incoming.add(transfer, number, rows).await,
             SnapshotStep::End(vote) => {
-                let staged =
-                    take().filter(|it| vote.is_committed && it.check_complete().is_ok())?;
+                let staged = self.incoming.finish(transfer).await.filter(|_| vote.is_committed)?;
                 let snapshot = Snapshot {
                     meta: staged.applied().into(),
                     snapshot: SnapshotData::Received(staged.into()),
@@ -147,9 +126,6 @@ impl RaftReceiver {
                 return Some(encode(&Some(Vote::from(response.vote))));
             }
         };
-        let staged =
-            staged.inspect_err(|error| tracing::warn!("a snapshot cannot be received: {error}"));
-        *lock(&self.incoming) = Some((transfer, staged.ok()?));
-        Some(encode(&Some(())))
+        Some(encode(&Some(is_taken)))
     }
 }

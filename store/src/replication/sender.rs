@@ -1,6 +1,6 @@
 //! openraft's network: sends its requests to one replica.
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use openraft::{
     RaftNetworkFactory, RaftNetworkV2,
@@ -15,6 +15,7 @@ use openraft::{
 use rootcast_base::NodeId;
 use rootcast_store_client::{Lane, Network, wire::StoreId};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
 
 use super::{
     followers::ReplicationStatus,
@@ -24,11 +25,16 @@ use super::{
     },
 };
 use crate::{
-    database::View,
+    database::{SnapshotCursor, SnapshotRow, View},
     raft_types::{RaftTypes, RaftVote},
-    records::{ReplicaId, ReplicaNode, Vote},
+    records::{Entry, ReplicaId, ReplicaNode, Vote},
     storage::{Disk, SnapshotData},
 };
+
+const PART_ATTEMPTS: usize = 20;
+const LARGE_REQUEST: usize = 4 << 10;
+/// For how many heartbeats a replica that has refused entries is sent no large request.
+const REFUSAL_HEARTBEATS: u32 = 100;
 
 type RpcResult<T> = Result<T, RPCError<RaftTypes>>;
 
@@ -46,6 +52,8 @@ pub(crate) struct RaftSender {
     common: RaftSenders,
     to: Addressee,
     node: NodeId,
+    /// When it last failed to take entries.
+    refused_at: Option<Instant>,
 }
 
 impl RaftNetworkFactory<RaftTypes> for RaftSenders {
@@ -53,7 +61,7 @@ impl RaftNetworkFactory<RaftTypes> for RaftSenders {
 
     async fn new_client(&mut self, replica: ReplicaId, node: &ReplicaNode) -> RaftSender {
         let to = Addressee { store: self.store, epoch: self.epoch, replica };
-        RaftSender { common: self.clone(), to, node: node.id }
+        RaftSender { common: self.clone(), to, node: node.id, refused_at: None }
     }
 }
 
@@ -88,6 +96,39 @@ impl RaftSender {
         Ok(raft::VoteResponse::new(RaftVote::from(vote), last.map(Into::into), is_granted))
     }
 
+    /// A long transfer must outlast a connection that breaks.
+    async fn send_part(
+        &self,
+        (transfer, number): (u64, u64),
+        rows: Vec<SnapshotRow>,
+    ) -> Result<(), Unreachable<RaftTypes>> {
+        for _ in 0..PART_ATTEMPTS {
+            let part = RaftRequest::Snapshot(transfer, SnapshotStep::Part(number, rows.clone()));
+            match self.call::<bool>(Lane::Snapshot, part).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => break,
+                Err(_) => sleep(self.heartbeat() * 5).await,
+            }
+        }
+        Err(unreachable("it did not take a part of the snapshot"))
+    }
+
+    fn heartbeat(&self) -> Duration {
+        self.common.network.timing().heartbeat
+    }
+
+    /// Raft repeats a request several times a second. A large one is kept back, so that it does not fill the
+    /// path, unless the replica's answers to heartbeats show that it may take it.
+    fn may_take(&self, entries: &[Entry]) -> bool {
+        let (status, replica) = (&self.common.status, self.to.replica);
+        let is_large = entries.iter().map(Entry::size).sum::<usize>() > LARGE_REQUEST;
+        let has_refused =
+            self.refused_at.is_some_and(|at| at.elapsed() < self.heartbeat() * REFUSAL_HEARTBEATS);
+        let has_recovered =
+            status.silence_of(replica) < self.heartbeat() * 2 && status.room_of(replica) > Some(0);
+        !is_large || !has_refused || has_recovered
+    }
+
     /// The next part is read while the last is on its way.
     async fn send_snapshot(
         &self,
@@ -97,7 +138,7 @@ impl RaftSender {
         let disk = &self.common.disk;
         let transfer = disk.platform().random();
         let step = |step| RaftRequest::Snapshot(transfer, step);
-        let read = |view: Box<View>, mut cursor: Vec<u8>| async move {
+        let read = |view: Box<View>, mut cursor: SnapshotCursor| async move {
             let part = move || view.snapshot_part(&mut cursor).map(|rows| (view, cursor, rows));
             let part = disk.platform().blocking(part).await.inspect_err(|error| disk.fail(error));
             part.map_err(|_| unreachable("the snapshot cannot be read"))
@@ -106,11 +147,15 @@ impl RaftSender {
             applied: view.applied().clone(),
             bytes: view.size().unwrap_or(0),
         };
-        self.call::<()>(Lane::Snapshot, step(begin)).await?;
-        let (mut view, mut cursor, mut rows) = read(view, Vec::new()).await?;
+        if !self.call::<bool>(Lane::Snapshot, step(begin)).await? {
+            return Err(unreachable("it has no room for the snapshot"));
+        }
+        let (mut view, mut cursor, mut rows) = read(view, SnapshotCursor::default()).await?;
+        let mut number = 0;
         while !rows.is_empty() {
-            let sent = self.call::<()>(Lane::Snapshot, step(SnapshotStep::Rows(rows)));
+            let sent = self.send_part((transfer, number), rows);
             ((), (view, cursor, rows)) = tokio::try_join!(sent, read(view, cursor))?;
+            number += 1;
         }
         drop(view);
         self.call(Lane::Snapshot, step(SnapshotStep::End(vote))).await
@@ -127,14 +172,24 @@ impl RaftNetworkV2<RaftTypes> for RaftSender {
     ) -> RpcResult<AppendResult<RaftTypes>> {
         let sent = request.prev_log_id..=request.last_log_id();
         let lane = if request.entries.is_empty() { Lane::Control } else { Lane::Log };
+        let entries = Vec::from_iter(request.entries.into_iter().map(Entry::from));
+        if !self.may_take(&entries) {
+            return Err(unreachable("it has lately refused entries").into());
+        }
         let request = RaftRequest::Append {
             vote: request.vote.into(),
             previous: request.prev_log_id.map(Into::into),
-            entries: request.entries.into_iter().map(Into::into).collect(),
+            entries,
             committed: request.leader_commit.map(Into::into),
             replicated: self.common.status.replicated(),
         };
-        let AppendResponse { outcome, room } = self.call(lane, request).await?;
+        let response = self.call::<AppendResponse>(lane, request).await;
+        if lane == Lane::Log {
+            let is_taken =
+                response.as_ref().is_ok_and(|it| !matches!(it.outcome, AppendOutcome::NoRoom));
+            self.refused_at = (!is_taken).then(Instant::now);
+        }
+        let AppendResponse { outcome, room } = response?;
         self.common.status.note_response(self.to.replica, room);
         match outcome {
             AppendOutcome::Synced(last) if sent.contains(&last.map(Into::into)) => {
