@@ -64,7 +64,7 @@ impl Engine {
     ) -> Result<MessageNumber, Refusal> {
         self.check_sendable(now, message)?;
         let trees = (&self.multicast, &self.interest.remote);
-        let number = match self.services.streams.routes.route(&topic, trees, self.cx.now) {
+        let number = match self.services.streams.route(&topic, trees, self.cx.now) {
             Route::Plain => {
                 self.append(SendKind::Message, (Scope::Topic(topic), pacing), message)?
             }

@@ -196,7 +196,7 @@ impl Channel {
     async fn probe(&self, probes: &mut SendStream) {
         let mut writing = pin!(probes.write(&[0]));
         self.quic.set_send_window(u64::MAX);
-        poll_fn(|cx| Poll::Ready(drop(writing.as_mut().poll(cx)))).await;
+        _ = poll_fn(|cx| Poll::Ready(writing.as_mut().poll(cx))).await;
         self.quic.set_send_window(self.send_window.load(Relaxed));
     }
 

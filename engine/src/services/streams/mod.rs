@@ -20,7 +20,13 @@ use rootcast_overlay::Key;
 use rootcast_reliability::{IncompleteCause, MessageNumber, publisher::SettledReceipt};
 
 use super::{context::ServiceContext, output::ServiceEvent};
-use crate::{context::Context, interest::StoreRef, multicast::Pacing, refusal::Refusal};
+use crate::{
+    context::Context,
+    interest::{RemoteInterest, StoreRef},
+    multicast::{MulticastState, Pacing},
+    refusal::Refusal,
+    topic::Topic,
+};
 use outbox::Outbox;
 pub use outbox::{AppendBatch, StoreOutcome};
 use receipts::StreamReceipts;
@@ -32,7 +38,7 @@ use unrouted::UnroutedMessages;
 
 #[derive(Debug, Default)]
 pub(crate) struct Streams {
-    pub routes: RouteCache,
+    routes: RouteCache,
     unrouted: UnroutedMessages,
     outboxes: BTreeMap<StoreRef, Outbox>,
     receipts: StreamReceipts,
@@ -45,6 +51,20 @@ pub(crate) struct Streams {
 
 /// The application's input.
 impl Streams {
+    /// Where a message on this topic goes.
+    #[inline]
+    pub fn route(
+        &mut self,
+        topic: &Topic,
+        (multicast, remote): (&MulticastState, &RemoteInterest),
+        now: Time,
+    ) -> Route {
+        self.routes.follow(remote);
+        let cached = self.routes.get(topic, now);
+        let known = cached.or_else(|| self.unrouted.awaited_tree(topic).map(Route::Unknown));
+        known.unwrap_or_else(|| self.routes.look_up(topic, multicast, now))
+    }
+
     /// Whether a message that is not [`Route::Plain`] may be published now.
     pub fn admit(&mut self, route: &Route, pacing: Pacing, cx: &Context) -> Result<(), Refusal> {
         let admitted = match route {
@@ -80,10 +100,7 @@ impl Streams {
                 self.receipts.insert(number, stores.len());
                 self.enqueue(&stores, (number, record.size()), |to| record.write(to), cx);
             }
-            route => {
-                self.receipts.insert(number, 1);
-                self.unrouted.push(route, record);
-            }
+            route => self.unrouted.push(route, record),
         }
     }
 
@@ -168,8 +185,9 @@ impl Streams {
     }
 
     fn enqueue_routed(&mut self, cx: &Context) {
-        while let Some((number, stores, record)) = self.unrouted.pop_routed() {
-            self.receipts.set_stores(number, stores.len(), cx.now);
+        while let Some((number, stores, record)) =
+            self.unrouted.pop_routed(&mut self.receipts, cx.now)
+        {
             self.enqueue(&stores, (number, record.len()), |to| to.extend_from_slice(&record), cx);
         }
     }
@@ -193,7 +211,7 @@ impl Streams {
     /// Whether some of these messages wait for stores, or to learn of theirs.
     #[inline]
     pub fn intercepts(&self, receipt: &SettledReceipt) -> bool {
-        self.receipts.has_any(receipt)
+        self.receipts.has_any(receipt) || self.unrouted.has_any(receipt)
     }
 
     /// Takes a receipt that it [intercepts](Self::intercepts), and returns those that are final now.
@@ -203,7 +221,7 @@ impl Streams {
         group: Option<Arc<str>>,
         cx: &Context,
     ) -> Vec<ServiceEvent> {
-        self.unrouted.note_receipt(&receipt, cx);
+        self.unrouted.note_receipt(&receipt, &mut self.receipts, cx);
         let others = self.receipts.merge(receipt, &group, cx.now);
         let others = others.map(|receipt| ServiceEvent::Settled(receipt, group));
         self.receipts.take_finished().chain(others).collect()
@@ -238,8 +256,7 @@ impl Streams {
     }
 
     pub fn check_invariants(&self) -> Result<(), String> {
-        self.unrouted.check_invariants()?;
-        let mut awaited = self.unrouted.len();
+        let mut awaited = self.unrouted.check_invariants()?;
         for outbox in self.outboxes.values() {
             awaited += outbox.check_invariants()?;
         }

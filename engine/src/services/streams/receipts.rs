@@ -93,7 +93,7 @@ impl ReceiptState {
     }
 }
 
-/// Adds numbers that are above all in `ranges`, or at least none of them.
+/// Adds numbers that are not in `ranges`.
 fn append_range(ranges: &mut Vec<MessageRange>, numbers: Range<u64>) {
     let count = (numbers.end - numbers.start) as u32;
     match ranges.last_mut() {
@@ -104,7 +104,7 @@ fn append_range(ranges: &mut Vec<MessageRange>, numbers: Range<u64>) {
 }
 
 impl StreamReceipts {
-    /// Adds this node's latest message, which waits for so many answers.
+    /// Adds a message, which waits for so many answers.
     pub fn insert(&mut self, number: MessageNumber, awaited: usize) {
         let new = ReceiptState { awaited, ..ReceiptState::default() };
         match self.runs.values_mut().next_back() {

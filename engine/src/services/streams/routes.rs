@@ -30,7 +30,7 @@ pub(crate) struct StoreStreams {
 
 /// A topic's entry goes when this node stops publishing in any tree, since the version then changes.
 #[derive(Debug, Default)]
-pub(crate) struct RouteCache {
+pub(super) struct RouteCache {
     version: u64,
     routes: HashMap<Topic, (Route, Option<Time>)>,
     /// The last topic that was found to have no stream, which is tried before the hash.
@@ -39,20 +39,12 @@ pub(crate) struct RouteCache {
 
 impl RouteCache {
     #[inline]
-    pub fn route(
-        &mut self,
-        topic: &Topic,
-        (multicast, remote): (&MulticastState, &RemoteInterest),
-        now: Time,
-    ) -> Route {
-        self.follow(remote);
+    pub fn get(&self, topic: &Topic, now: Time) -> Option<Route> {
         if self.last_plain.as_ref() == Some(topic) {
-            return Route::Plain;
+            return Some(Route::Plain);
         }
-        match self.routes.get(topic) {
-            Some((route, until)) if until.is_none_or(|until| now < until) => route.clone(),
-            _ => self.look_up(topic, multicast, now),
-        }
+        let (route, until) = self.routes.get(topic)?;
+        until.is_none_or(|until| now < until).then(|| route.clone())
     }
 
     /// Forgets all routes if any may have changed.
@@ -63,7 +55,8 @@ impl RouteCache {
         }
     }
 
-    fn look_up(&mut self, topic: &Topic, multicast: &MulticastState, now: Time) -> Route {
+    /// Asks the trees, and keeps the answer if they know it.
+    pub fn look_up(&mut self, topic: &Topic, multicast: &MulticastState, now: Time) -> Route {
         let mut until = None::<Time>;
         for key in topic.keys() {
             let validity = multicast.tree_interest(key).map(|tree| tree.stream_list_validity());

@@ -1,17 +1,21 @@
 //! The messages whose streams are not known yet, and the later ones that have streams and must not
 //! overtake them.
+//!
+//! Most turn out to have no stream, and a flood on new topics passes through here whole. So a
+//! message gets an entry in the [`StreamReceipts`] only once it needs one.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     ops::Range,
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use rootcast_base::{Time, invariant, invariant_eq};
 use rootcast_overlay::Key;
 use rootcast_reliability::{
     IncompleteCause, MessageNumber,
-    publisher::{ReceiptOutcome, SettledReceipt},
+    publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
 };
 
 use super::{
@@ -26,9 +30,11 @@ const OVERHEAD: usize = 96;
 
 #[derive(Debug, Default)]
 pub(super) struct UnroutedMessages {
-    messages: BTreeMap<u64, UnroutedMessage>,
-    /// The messages with no route, by the tree that they wait for and their topic.
-    waiting: BTreeMap<Key, BTreeMap<Topic, BTreeSet<u64>>>,
+    /// In the order of their numbers. Between two advances, the first is waiting.
+    queue: VecDeque<UnroutedMessage>,
+    /// Each topic's waiting messages, with the tree that they wait for, and the reverse.
+    topics: HashMap<Topic, (Key, VecDeque<u64>)>,
+    trees: BTreeMap<Key, BTreeSet<Topic>>,
     /// When to give up on the ranges whose other receipts have come.
     give_up_at: BTreeSet<(Time, u64, u64)>,
     cost: usize,
@@ -36,56 +42,110 @@ pub(super) struct UnroutedMessages {
 
 #[derive(Debug)]
 struct UnroutedMessage {
-    topic: Topic,
+    number: u64,
     record: Vec<u8>,
-    /// `None` while it waits for a tree.
-    stores: Option<Arc<[StoreStreams]>>,
+    state: RoutingState,
+    /// Whether the receipts have an entry for it.
+    is_tracked: bool,
+}
+
+#[derive(Debug)]
+enum RoutingState {
+    Waiting(Topic),
+    Routed(Arc<[StoreStreams]>),
+    /// It has no stream, and only keeps its place in the queue.
+    Plain,
+}
+
+impl UnroutedMessage {
+    fn is_waiting(&self) -> bool {
+        matches!(self.state, RoutingState::Waiting(_))
+    }
+
+    fn is_plain(&self) -> bool {
+        matches!(self.state, RoutingState::Plain)
+    }
+
+    fn track(&mut self, receipts: &mut StreamReceipts) {
+        if !std::mem::replace(&mut self.is_tracked, true) {
+            receipts.insert(MessageNumber(self.number), 1);
+        }
+    }
 }
 
 impl UnroutedMessages {
     pub fn is_empty(&self) -> bool {
-        self.messages.is_empty()
-    }
-
-    pub fn len(&self) -> usize {
-        self.messages.len()
+        self.queue.is_empty()
     }
 
     pub fn cost(&self) -> usize {
         self.cost
     }
 
+    /// The tree that a topic's messages wait for, if any do.
+    #[inline]
+    pub fn awaited_tree(&self, topic: &Topic) -> Option<Key> {
+        self.topics.get(topic).map(|(key, _)| *key)
+    }
+
+    fn position(&self, number: u64) -> usize {
+        self.queue.partition_point(|message| message.number < number)
+    }
+
+    fn positions(&self, range: &MessageRange) -> Range<usize> {
+        self.position(range.first.0)..self.position(range.end())
+    }
+
     pub fn push(&mut self, route: Route, record: Record<'_>) {
-        let (number, topic) = (record.number.0, record.topic.clone());
-        let stores = match route {
+        let (number, topic) = (record.number.0, record.topic);
+        let state = match route {
             Route::Plain => return,
-            Route::Stores(stores) => Some(stores),
+            Route::Stores(stores) => RoutingState::Routed(stores),
             Route::Unknown(key) => {
-                self.waiting
-                    .entry(key)
-                    .or_default()
-                    .entry(topic.clone())
-                    .or_default()
-                    .insert(number);
-                None
+                match self.topics.get_mut(topic) {
+                    Some((_, numbers)) => numbers.push_back(number),
+                    None => self.await_tree(key, topic.clone(), [number].into()),
+                }
+                RoutingState::Waiting(topic.clone())
             }
         };
         let mut written = Vec::with_capacity(record.size());
         record.write(&mut written);
         self.cost += OVERHEAD + written.len();
-        self.messages.insert(number, UnroutedMessage { topic, record: written, stores });
+        self.queue.push_back(UnroutedMessage { number, record: written, state, is_tracked: false });
+    }
+
+    fn await_tree(&mut self, key: Key, topic: Topic, numbers: VecDeque<u64>) {
+        self.trees.entry(key).or_default().insert(topic.clone());
+        self.topics.insert(topic, (key, numbers));
+    }
+
+    #[inline]
+    pub fn has_any(&self, receipt: &SettledReceipt) -> bool {
+        let has_any = |range| self.queue.range(self.positions(range)).any(|it| !it.is_plain());
+        !self.is_empty() && receipt.ranges.iter().any(has_any)
     }
 
     /// The rest of some messages' receipt has come. If that is incomplete, their trees were given up
     /// on. If not, their lists are waited for as long as a root is.
-    pub fn note_receipt(&mut self, receipt: &SettledReceipt, cx: &Context) {
+    pub fn note_receipt(
+        &mut self,
+        receipt: &SettledReceipt,
+        receipts: &mut StreamReceipts,
+        cx: &Context,
+    ) {
         let at = match receipt.outcome {
             ReceiptOutcome::Incomplete => cx.now,
             _ => cx.now + cx.settings.kill_time(),
         };
-        let ranges = receipt.ranges.iter().map(|range| (at, range.first.0, range.end()));
-        let own = ranges.filter(|(_, first, end)| self.messages.range(first..end).next().is_some());
-        self.give_up_at.extend(own);
+        for range in &receipt.ranges {
+            let (positions, mut is_waiting) = (self.positions(range), false);
+            for message in self.queue.range_mut(positions).filter(|it| !it.is_plain()) {
+                message.track(receipts);
+                is_waiting |= message.is_waiting();
+            }
+            self.give_up_at.extend(is_waiting.then_some((at, range.first.0, range.end())));
+        }
     }
 
     /// Routes the messages that waited for these trees, and gives up on those that are overdue.
@@ -96,19 +156,20 @@ impl UnroutedMessages {
         receipts: &mut StreamReceipts,
         cx: &ServiceContext<'_>,
     ) {
-        let woken = Vec::from_iter(validated.iter().filter_map(|key| self.waiting.remove(key)));
-        for (topic, numbers) in woken.into_iter().flatten() {
-            let stores = match routes.route(&topic, (cx.multicast, &cx.interest.remote), cx.now) {
+        let woken = Vec::from_iter(validated.iter().filter_map(|key| self.trees.remove(key)));
+        for topic in woken.into_iter().flatten() {
+            let Some((_, numbers)) = self.topics.remove(&topic) else { continue };
+            let stores = match routes.look_up(&topic, cx.multicast, cx.now) {
                 Route::Unknown(key) => {
-                    self.waiting.entry(key).or_default().entry(topic).or_default().extend(numbers);
+                    self.await_tree(key, topic, numbers);
                     continue;
                 }
                 Route::Plain => Arc::default(),
                 Route::Stores(stores) => stores,
             };
-            numbers
-                .into_iter()
-                .for_each(|number| self.set_route(number, &stores, receipts, cx.now));
+            for number in numbers {
+                self.set_route(self.position(number), &stores, receipts, cx.now);
+            }
         }
         while let Some(&(at, first, end)) = self.give_up_at.first()
             && cx.has_run_out(at)
@@ -116,7 +177,6 @@ impl UnroutedMessages {
             self.give_up_at.pop_first();
             self.give_up(first..end, IncompleteCause::NoRoot, receipts, cx);
         }
-        self.forget_if_empty();
     }
 
     /// Lets some messages go to the streams that are known. Their receipts are incomplete.
@@ -127,75 +187,88 @@ impl UnroutedMessages {
         receipts: &mut StreamReceipts,
         cx: &ServiceContext<'_>,
     ) {
-        let waiting = self.messages.range(numbers).filter(|(_, it)| it.stores.is_none());
-        let mut by_topic = BTreeMap::<_, Vec<_>>::new();
-        waiting
-            .for_each(|(number, it)| by_topic.entry(it.topic.clone()).or_default().push(*number));
-        for (topic, numbers) in by_topic {
-            topic.keys().for_each(|key| self.stop_waiting(key, &topic, &numbers));
-            let stores = listed_stores(&topic, cx.multicast);
-            for number in numbers {
-                receipts.set_in_doubt(MessageNumber(number), cause, cx.now);
-                self.set_route(number, &stores, receipts, cx.now);
-            }
+        let mut listed = BTreeMap::new();
+        for position in self.position(numbers.start)..self.position(numbers.end) {
+            let message = &mut self.queue[position];
+            let RoutingState::Waiting(topic) = &message.state else { continue };
+            let (number, topic) = (message.number, topic.clone());
+            message.track(receipts);
+            receipts.set_in_doubt(MessageNumber(number), cause, cx.now);
+            self.stop_waiting(&topic, number);
+            let stores =
+                listed.entry(topic).or_insert_with_key(|it| listed_stores(it, cx.multicast));
+            self.set_route(position, stores, receipts, cx.now);
         }
-        self.forget_if_empty();
     }
 
-    fn stop_waiting(&mut self, key: Key, topic: &Topic, numbers: &[u64]) {
-        let Some(topics) = self.waiting.get_mut(&key) else { return };
-        let Some(waiting) = topics.get_mut(topic) else { return };
-        numbers.iter().for_each(|number| _ = waiting.remove(number));
-        if waiting.is_empty() {
+    fn stop_waiting(&mut self, topic: &Topic, number: u64) {
+        let Some((key, numbers)) = self.topics.get_mut(topic) else { return };
+        numbers.remove(numbers.partition_point(|earlier| *earlier < number));
+        if let Some(topics) = self.trees.get_mut(key).filter(|_| numbers.is_empty()) {
             topics.remove(topic);
-        }
-        if topics.is_empty() {
-            self.waiting.remove(&key);
+            if topics.is_empty() {
+                self.trees.remove(key);
+            }
+            self.topics.remove(topic);
         }
     }
 
-    /// A message with no stream leaves at once, wherever it is in the queue.
+    /// The receipt of a message with no stream is released at once, wherever it is in the queue.
     fn set_route(
         &mut self,
-        number: u64,
+        position: usize,
         stores: &Arc<[StoreStreams]>,
         receipts: &mut StreamReceipts,
         now: Time,
     ) {
+        let message = &mut self.queue[position];
         if !stores.is_empty() {
-            self.messages.entry(number).and_modify(|it| it.stores = Some(stores.clone()));
-        } else if let Some(message) = self.messages.remove(&number) {
+            return message.state = RoutingState::Routed(stores.clone());
+        }
+        message.state = RoutingState::Plain;
+        self.cost -= std::mem::take(&mut message.record).len();
+        if std::mem::take(&mut message.is_tracked) {
+            receipts.set_stores(MessageNumber(message.number), 0, now);
+        }
+    }
+
+    /// The next message that has streams, with its stores and its record, unless an earlier one waits.
+    pub fn pop_routed(
+        &mut self,
+        receipts: &mut StreamReceipts,
+        now: Time,
+    ) -> Option<(MessageNumber, Arc<[StoreStreams]>, Vec<u8>)> {
+        while let Some(message) = self.queue.pop_front_if(|first| !first.is_waiting()) {
             self.cost -= OVERHEAD + message.record.len();
-            receipts.set_stores(MessageNumber(number), 0, now);
+            let RoutingState::Routed(stores) = message.state else { continue };
+            let number = MessageNumber(message.number);
+            match message.is_tracked {
+                true => receipts.set_stores(number, stores.len(), now),
+                false => receipts.insert(number, stores.len()),
+            }
+            return Some((number, stores, message.record));
         }
-    }
-
-    /// The first message, with its stores and its record, if it has its route.
-    pub fn pop_routed(&mut self) -> Option<(MessageNumber, Arc<[StoreStreams]>, Vec<u8>)> {
-        let first = self.messages.first_entry().filter(|first| first.get().stores.is_some())?;
-        let (number, UnroutedMessage { record, stores, .. }) = first.remove_entry();
-        self.cost -= OVERHEAD + record.len();
-        self.forget_if_empty();
-        Some((MessageNumber(number), stores?, record))
-    }
-
-    fn forget_if_empty(&mut self) {
         if self.is_empty() {
-            self.give_up_at.clear();
+            *self = Self::default();
         }
+        None
     }
 
     pub fn deadline(&self, cx: &Context) -> Option<Time> {
         self.give_up_at.first().map(|(at, ..)| cx.give_up_time(*at))
     }
 
-    pub fn check_invariants(&self) -> Result<(), String> {
-        let costs = self.messages.values().map(|it| OVERHEAD + it.record.len());
-        invariant_eq!(self.cost, costs.clone().sum::<usize>());
-        let waiting = self.waiting.values().flat_map(BTreeMap::values).flatten();
-        let unrouted = self.messages.iter().filter(|(_, it)| it.stores.is_none()).map(|it| it.0);
-        invariant!(unrouted.eq(BTreeSet::from_iter(waiting)));
-        invariant!(self.messages.values().next().is_none_or(|first| first.stores.is_none()));
-        Ok(())
+    /// Returns how many of its messages the receipts have an entry for.
+    pub fn check_invariants(&self) -> Result<usize, String> {
+        let cost: usize = self.queue.iter().map(|it| OVERHEAD + it.record.len()).sum();
+        invariant_eq!(self.cost, cost);
+        let by_tree = self.trees.iter().flat_map(|(key, all)| all.iter().map(|it| (*key, it)));
+        let by_topic = self.topics.iter().map(|(topic, (key, _))| (*key, topic));
+        invariant!(by_tree.eq(BTreeSet::from_iter(by_topic)));
+        let listed = self.topics.values().flat_map(|(_, numbers)| numbers);
+        let waiting = self.queue.iter().filter(|it| it.is_waiting()).map(|it| &it.number);
+        invariant!(waiting.eq(BTreeSet::from_iter(listed)));
+        invariant!(self.queue.front().is_none_or(UnroutedMessage::is_waiting));
+        Ok(self.queue.iter().filter(|it| it.is_tracked).count())
     }
 }
