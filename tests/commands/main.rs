@@ -32,6 +32,7 @@ mod sim;
 mod sim_sweeps;
 mod space;
 mod stopping;
+mod stream;
 mod usage;
 mod versions;
 mod workdir;
