@@ -100,7 +100,11 @@ impl IncomingSnapshot {
     /// A leader that sends entries will not finish a snapshot, whose file may be large.
     pub async fn discard(&self) {
         if self.state.try_lock().is_ok_and(|state| state.transfer.is_some()) {
-            self.change(|transfer| Ok(drop(transfer.take()))).await;
+            let discard = |transfer: &mut Option<Transfer>| {
+                *transfer = None;
+                Ok(())
+            };
+            self.change(discard).await;
         }
     }
 }

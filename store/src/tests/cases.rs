@@ -13,7 +13,11 @@ use crate::{ErrorKind, ReplicaExit, database, platform::RealPlatform};
 
 /// A store whose ledger has 1, 2 and 3, and so is in a blob.
 fn founded(voters: u8) -> (Cluster, Caller) {
-    let mut cluster = Cluster::new(1);
+    founded_with_seed(1, voters)
+}
+
+fn founded_with_seed(seed: u64, voters: u8) -> (Cluster, Caller) {
+    let mut cluster = Cluster::new(seed);
     for _ in 0..voters {
         let host = cluster.add_host(voters);
         cluster.start(host);
@@ -169,6 +173,28 @@ fn a_spare_replaces_a_voter_after_a_minute_and_that_returns_as_a_learner() {
     settle(&mut cluster, 3);
     assert!(!votes(&mut cluster, absent));
     assert_eq!(cluster.hosts[absent].machine().snapshots_installed, 1);
+}
+
+#[test]
+fn a_voter_that_is_behind_the_log_gets_a_snapshot_in_place_of_its_own_entries() {
+    // This seed has the smallest disks.
+    let (mut cluster, caller) = founded_with_seed(0, 3);
+    let [behind, others @ ..] = by_role::<3>(&mut cluster);
+    let stranded = Caller::new(&mut cluster, &History::default());
+    stranded.call(&mut cluster, LEDGER, Action::Read);
+    cluster.isolate(&[behind, stranded.address]);
+    let write = cluster.spawn(async move { stranded.try_call(LEDGER, Action::Write(99), 5).await });
+    assert_eq!(cluster.finish("the write has timed out", write), None);
+    (4..=24).for_each(|number| append(&mut cluster, &caller, number));
+    for fill in [DiskFill::PastMargin, DiskFill::Empty] {
+        others.iter().for_each(|host| cluster.hosts[*host].machine().fill = fill);
+        cluster.run(30);
+    }
+
+    cluster.links.mend();
+    settle(&mut cluster, 3);
+    assert_eq!(cluster.hosts[behind].machine().snapshots_installed, 1);
+    assert_ledger_ends_in(&mut cluster, &caller, 24);
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub enum Fault {
     SlowDisks,
     ClockStep,
     FullDisks,
+    /// A replica is down while full disks make the others purge their logs.
+    FallBehind,
     NewNodeId,
     NewNodeIdsForAll,
     /// Long enough for a spare to take its place.
@@ -48,7 +50,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 25] = [
         Self::Crash,
         Self::PowerLoss,
         Self::PowerLossOfAll,
@@ -63,6 +65,7 @@ impl Fault {
         Self::SlowDisks,
         Self::ClockStep,
         Self::FullDisks,
+        Self::FallBehind,
         Self::NewNodeId,
         Self::NewNodeIdsForAll,
         Self::LongOutage,
@@ -85,6 +88,8 @@ enum Recovery {
     CalmNetwork,
     FastDisks,
     FreeDisks,
+    /// This one is the second half of a fault.
+    FillDisks,
 }
 
 pub struct FaultInjector {
@@ -205,6 +210,12 @@ impl FaultInjector {
                     host.machine().fill = *fills.choose(&mut cluster.random).unwrap();
                 }
                 self.later(cluster, 10, Recovery::FreeDisks);
+            }
+            Fault::FallBehind => {
+                cluster.stop(host, Stop::PowerLoss);
+                let steps = [Recovery::FillDisks, Recovery::FreeDisks, Recovery::Start(host)];
+                self.recoveries
+                    .extend([30, 42, 42].map(|after| cluster.now() + after).into_iter().zip(steps));
             }
             Fault::NewNodeId => self.move_to_new_node(cluster, host),
             Fault::NewNodeIdsForAll => all.for_each(|it| self.move_to_new_node(cluster, it)),
@@ -359,6 +370,9 @@ fn recover(cluster: &mut Cluster, recovery: Recovery) {
         Recovery::MendLinks => cluster.links.mend(),
         Recovery::CalmNetwork => (cluster.links.loss, cluster.links.max_delay) = (0.0, 1),
         Recovery::FastDisks => cluster.hosts.iter().for_each(|it| it.machine().disk_ticks = 1),
+        Recovery::FillDisks => {
+            cluster.hosts.iter().for_each(|it| it.machine().fill = DiskFill::PastMargin);
+        }
         Recovery::FreeDisks => {
             cluster.hosts.iter().for_each(|it| it.machine().fill = DiskFill::Empty);
         }

@@ -35,6 +35,8 @@ use crate::{
 const FIRST_CLIENT: usize = 100;
 /// For how many heartbeats a condition is awaited.
 const PATIENCE: u64 = 600;
+/// A smaller disk makes for more checkpoints, and keeps less log for a replica that is behind.
+const DISK_BYTES: [u64; 3] = [256 << 10, 8 << 20, 48 << 20];
 
 thread_local! {
     /// A runtime hides the panics of its tasks.
@@ -87,8 +89,7 @@ impl Cluster {
             planted: None,
             seed,
             ticks: Arc::default(),
-            // The small one makes for many checkpoints.
-            disk_bytes: if random.random() { 8 << 20 } else { 48 << 20 },
+            disk_bytes: DISK_BYTES[seed as usize % DISK_BYTES.len()],
             clients: new_runtime(),
             client_addresses: Vec::new(),
             latest: None,

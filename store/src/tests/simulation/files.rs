@@ -96,7 +96,8 @@ impl StoreFile {
             // A page's header and its last rows are at its ends, and most of the rest is unused.
             DamageKind::FlipBytes => (0..random.random_range(1..=8)).for_each(|_| {
                 let at = random.random_range(0..length);
-                let at = if random.random() { at } else { (at & !8191) + length + at % 512 - 400 };
+                let near_page_end = ((at & !8191) + at % 512).saturating_sub(400);
+                let at = if random.random() { at } else { near_page_end };
                 bytes[at % length] ^= 1 << random.random_range(0..8);
             }),
         }

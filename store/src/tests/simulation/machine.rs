@@ -18,6 +18,8 @@ use crate::{
 };
 
 const YEAR_2030: u64 = 1_893_456_000_000;
+/// A disk's size only sets the replica's margins. It has this room until it is filled.
+const AMPLE_ROOM: u64 = 1 << 30;
 
 /// How much of a disk other programs have taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,7 +79,7 @@ impl Platform for Machine {
     fn disk_space(&self, folder: &Path) -> DiskSpace {
         let margin = self.disk_bytes / 8;
         let available = match lock(&self.state).fill {
-            DiskFill::Empty => self.disk_bytes,
+            DiskFill::Empty => AMPLE_ROOM,
             DiskFill::PastMargin => margin / 2,
             DiskFill::Brim if folder.join("reserve").exists() => 0,
             DiskFill::Brim => margin / 2,

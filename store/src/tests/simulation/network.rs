@@ -29,13 +29,14 @@ const DOOM_TICKS: u64 = 15 * TICKS_PER_HEARTBEAT;
 const FORGET_TICKS: u64 = 2 * DOOM_TICKS;
 
 type Response = Result<(NodeId, Bytes), Unreachable>;
+/// A request, with its addressee unless it is a broadcast.
+type Outgoing = (Option<NodeId>, Bytes, mpsc::UnboundedSender<Response>);
 
 /// One process's access to the network.
 pub struct Endpoint {
     node: NodeId,
     runtime: Handle,
-    /// Each request, with its addressee unless it is a broadcast.
-    outbox: Mutex<Vec<(Option<NodeId>, Bytes, mpsc::UnboundedSender<Response>)>>,
+    outbox: Mutex<Vec<Outgoing>>,
     handler: Arc<Mutex<Option<CallHandler>>>,
 }
 
@@ -165,7 +166,9 @@ impl Links {
     pub fn step(&mut self) {
         self.now += 1;
         let take = |(from, it): (&usize, &Attachment)| {
-            let (from, outbox) = (*from, std::mem::take(&mut *lock(&it.endpoint.outbox)));
+            let (from, mut outbox) = (*from, std::mem::take(&mut *lock(&it.endpoint.outbox)));
+            // The order in which a process's tasks have run is not all from the seed.
+            outbox.sort_by_key(|(to, request, _)| (*to, request.clone()));
             outbox.into_iter().map(move |request| (from, request))
         };
         for (from, (node, request, responder)) in
