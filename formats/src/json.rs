@@ -73,6 +73,13 @@ impl<'a> From<&'a Message> for MessageJson<'a> {
     }
 }
 
+impl MessageJson<'_> {
+    /// Says whether a worker had it before.
+    pub fn redelivered(self, redelivered: bool) -> Self {
+        Self { redelivered, ..self }
+    }
+}
+
 /// A time, written as RFC 3339 in UTC with milliseconds.
 #[derive(Clone, Copy)]
 pub struct TimeJson(pub SystemTime);
@@ -95,7 +102,7 @@ impl<'a> From<&'a StoredMessage> for MessageJson<'a> {
 
 impl<'a> From<&'a Job> for MessageJson<'a> {
     fn from(job: &'a Job) -> Self {
-        Self { redelivered: job.is_redelivered(), ..(&**job).into() }
+        Self::from(&**job).redelivered(job.is_redelivered())
     }
 }
 
@@ -164,20 +171,28 @@ impl ReceiptJson {
     }
 
     /// Makes it incomplete if it counts fewer than `expected` nodes.
-    pub fn expecting(mut self, expected: u32) -> Self {
-        if self.subscribers < expected && self.reason.is_none() {
-            let message = format!("it reached {} of {expected} expected nodes", self.subscribers);
-            self.status = "incomplete";
-            self.reason = Some(ReasonJson {
-                kind: "too_few",
-                node: None,
-                name: None,
-                group: None,
-                stream: None,
-                message,
-            });
+    pub fn expecting(self, expected: u32) -> Self {
+        if self.subscribers >= expected {
+            return self;
         }
-        self
+        let message = format!("it reached {} of {expected} expected nodes", self.subscribers);
+        self.or_incomplete("too_few", message)
+    }
+
+    /// If `must_store`, makes it incomplete unless streams have stored the message.
+    pub fn expecting_storage(self, must_store: bool) -> Self {
+        if self.stored || !must_store {
+            return self;
+        }
+        // A stream that has not confirmed, and any doubt that there is one, give a reason of their own.
+        self.or_incomplete("no_stream", "no stream takes the topic".into())
+    }
+
+    /// A reason that it has already is kept.
+    fn or_incomplete(self, kind: &'static str, message: String) -> Self {
+        let reason =
+            ReasonJson { kind, node: None, name: None, group: None, stream: None, message };
+        Self { status: "incomplete", reason: self.reason.or(Some(reason)), ..self }
     }
 }
 

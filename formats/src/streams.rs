@@ -10,6 +10,21 @@ use crate::{
     json::{AsString, TimeJson},
 };
 
+/// A store, with its replicas.
+#[derive(Serialize)]
+pub struct StoreJson {
+    name: String,
+    has_leader: bool,
+    replicas: Vec<ReplicaJson>,
+}
+
+impl From<&StoreStatus> for StoreJson {
+    fn from(store: &StoreStatus) -> Self {
+        let replicas = ReplicaJson::all_of(store).collect();
+        Self { name: store.name.clone(), has_leader: store.has_leader(), replicas }
+    }
+}
+
 /// One replica of a store.
 #[derive(Serialize)]
 pub struct ReplicaJson {

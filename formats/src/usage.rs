@@ -71,6 +71,13 @@ pub struct SubscriberJson {
     responder: bool,
 }
 
+impl SubscriberJson {
+    /// With another label for its client.
+    pub fn with_client(self, client: Option<&str>) -> Self {
+        Self { client: client.map(Into::into), ..self }
+    }
+}
+
 impl From<&Subscriber> for SubscriberJson {
     fn from(subscriber: &Subscriber) -> Self {
         let state = subscriber.state();

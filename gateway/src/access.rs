@@ -8,7 +8,7 @@ use std::{
 use rootcast_base::excerpt;
 use tokio_util::sync::CancellationToken;
 
-use crate::ClientError;
+use crate::{ClientError, StreamNames};
 
 /// A shorter token could be guessed, because attempts are not rate-limited.
 const MIN_TOKEN: usize = 16;
@@ -30,6 +30,26 @@ pub struct Token {
     pub dashboard: bool,
     /// Whether it may use tuple spaces. Their hosts still check the rights of the user.
     pub spaces: bool,
+    /// The streams that it may read, if it may also subscribe to all their patterns.
+    pub read_streams: StreamNames,
+    /// The streams whose consumers it may create and work for, on the same condition.
+    pub consume_streams: StreamNames,
+    /// The streams that it may create and delete, and whose consumers it may delete.
+    pub manage_streams: StreamNames,
+    /// Whether it may remove the replicas of any store.
+    pub manage_stores: bool,
+}
+
+/// What a client asks to do with a stream.
+#[derive(Clone, Copy)]
+pub(crate) enum StreamAction {
+    /// To know of it, with its size and its consumers. Any right to it allows that.
+    See,
+    Read,
+    Consume,
+    /// To list or retry parked messages, which both its workers and its managers may.
+    Repair,
+    Manage,
 }
 
 impl Token {
@@ -44,7 +64,19 @@ impl Token {
         let (publish, subscribe, direct, dashboard, spaces) = Default::default();
         let hash = blake3::hash(secret.as_bytes());
         let label = format!("token {}", &hash.to_hex()[..4]);
-        Ok(Self { hash, label, publish, subscribe, direct, dashboard, spaces })
+        Ok(Self {
+            hash,
+            label,
+            publish,
+            subscribe,
+            direct,
+            dashboard,
+            spaces,
+            read_streams: StreamNames::default(),
+            consume_streams: StreamNames::default(),
+            manage_streams: StreamNames::default(),
+            manage_stores: false,
+        })
     }
 
     /// Whether two tokens have the same secret, whatever their rights.
@@ -52,14 +84,35 @@ impl Token {
         self.hash == other.hash
     }
 
-    /// Whether it allows all that a client of the other may have open. The right to publish is
-    /// checked for each message, and so need not be kept.
+    /// Whether it allows all that a client of the other may have open. The rights to publish and to
+    /// manage are checked for each call, and so need not be kept.
     fn continues(&self, other: &Self) -> bool {
         let is_covered = |pattern: &String| self.subscribe.iter().any(|own| covers(own, pattern));
         self.has_secret_of(other)
             && other.subscribe.iter().all(is_covered)
             && self.direct >= other.direct
             && self.spaces >= other.spaces
+            && self.read_streams.is_superset(&other.read_streams)
+            && self.consume_streams.is_superset(&other.consume_streams)
+    }
+
+    fn allows(&self, action: StreamAction, stream: &str) -> bool {
+        let (read, consume, manage) =
+            (&self.read_streams, &self.consume_streams, &self.manage_streams);
+        let granting: &[&StreamNames] = match action {
+            StreamAction::See => &[read, consume, manage],
+            StreamAction::Read => &[read],
+            StreamAction::Consume => &[consume],
+            StreamAction::Repair => &[consume, manage],
+            StreamAction::Manage => &[manage],
+        };
+        granting.iter().any(|names| names.contains(stream))
+    }
+
+    fn has_stream_rights(&self) -> bool {
+        [&self.read_streams, &self.consume_streams, &self.manage_streams]
+            .iter()
+            .any(|it| !it.is_empty())
     }
 }
 
@@ -145,9 +198,51 @@ impl Rights {
         self.require(|token| token.spaces, format_args!("use tuple spaces"))
     }
 
+    pub(crate) fn may_use_stream(
+        &self,
+        action: StreamAction,
+        name: &str,
+    ) -> Result<(), ClientError> {
+        let verb = match action {
+            StreamAction::See => "see",
+            StreamAction::Read => "read",
+            StreamAction::Consume => "consume",
+            StreamAction::Repair => "consume or manage",
+            StreamAction::Manage => "manage",
+        };
+        let is_granted = |token: &Token| token.allows(action, name);
+        self.require(is_granted, format_args!("{verb} the stream \"{}\"", excerpt(name)))
+    }
+
+    /// Whether a list may show the stream.
+    pub(crate) fn sees_stream(&self, name: &str) -> bool {
+        self.grants(|token| token.allows(StreamAction::See, name))
+    }
+
+    pub(crate) fn may_list_streams(&self) -> Result<(), ClientError> {
+        self.require(Token::has_stream_rights, format_args!("see any stream"))
+    }
+
+    pub(crate) fn may_see_stores(&self) -> Result<(), ClientError> {
+        self.require(
+            |token| token.manage_stores || token.dashboard && token.has_stream_rights(),
+            format_args!(
+                "see stores; that takes `dashboard` with a right to a stream, or `manage_stores`"
+            ),
+        )
+    }
+
+    pub(crate) fn may_manage_stores(&self) -> Result<(), ClientError> {
+        self.require(|token| token.manage_stores, format_args!("manage stores"))
+    }
+
     /// Fails unless it may see the dashboard and the metrics.
     pub fn may_inspect(&self) -> Result<(), ClientError> {
         self.require(|token| token.dashboard, format_args!("see the dashboard or the metrics"))
+    }
+
+    fn grants(&self, is_granted: impl Fn(&Token) -> bool) -> bool {
+        !self.is_revoked() && self.token().as_ref().is_none_or(is_granted)
     }
 
     fn require(
@@ -155,7 +250,7 @@ impl Rights {
         is_granted: impl Fn(&Token) -> bool,
         action: fmt::Arguments<'_>,
     ) -> Result<(), ClientError> {
-        match !self.is_revoked() && self.token().as_ref().is_none_or(is_granted) {
+        match self.grants(is_granted) {
             true => Ok(()),
             false => Err(ClientError::Forbidden(action.to_string())),
         }

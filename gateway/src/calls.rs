@@ -12,7 +12,10 @@ use rootcast_formats::{json::ReceiptJson, metadata};
 use serde::Deserialize;
 
 use crate::{
-    http::{Problem, Query, body, query::DurationParam},
+    http::{
+        Problem, Query, body,
+        query::{DurationParam, even_if_empty},
+    },
     session::{Session, TimedReceipt},
 };
 
@@ -27,8 +30,11 @@ pub(crate) struct PublishQuery {
     subject: Option<String>,
     target: Option<String>,
     timeout: Option<DurationParam>,
-    /// Only for a publish.
+    /// This and those below are only for a publish.
     expect: Option<u32>,
+    stored: Option<bool>,
+    #[serde(default, deserialize_with = "even_if_empty")]
+    id: Option<String>,
 }
 
 pub(crate) async fn publish(
@@ -36,17 +42,22 @@ pub(crate) async fn publish(
     Query(query): Query<PublishQuery>,
     body: Body,
 ) -> Result<Json<ReceiptJson>, Problem> {
-    let expected = query.expect.unwrap_or(0);
+    let (expected, key) = (query.expect.unwrap_or(0), query.id.clone());
+    let must_store = query.stored == Some(true) || key.is_some();
     let (topic, content, time_limit) = query.read(body, &session).await?;
     let (deadline, waited) = (Instant::now() + time_limit, format_duration(time_limit));
-    let receipt = timeout_at(deadline, session.publish_until(&topic, content, deadline))
-        .await
-        .map_err(|_| {
-        Problem::unavailable(format!("the node had no room for {waited}; nothing was published"))
-    })??;
+    let receipt =
+        timeout_at(deadline, session.publish_until(&topic, key.as_deref(), content, deadline))
+            .await
+            .map_err(|_| {
+                Problem::unavailable(format!(
+                    "the node had no room for {waited}; nothing was published"
+                ))
+            })??;
     match receipt.await? {
         TimedReceipt::Final(receipt) => {
-            Ok(Json(ReceiptJson::of(receipt, session.context().node()?).await.expecting(expected)))
+            let receipt = ReceiptJson::of(receipt, session.context().node()?).await;
+            Ok(Json(receipt.expecting_storage(must_store).expecting(expected)))
         }
         TimedReceipt::AwaitingGroup(group) => Ok(Json(ReceiptJson::awaiting(&group))),
         TimedReceipt::Late => Err(Problem::timeout(format!(
@@ -60,8 +71,8 @@ pub(crate) async fn request(
     Query(query): Query<PublishQuery>,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
-    if query.expect.is_some() {
-        return Err(Problem::bad_request("a request takes no `expect`"));
+    if query.expect.is_some() || query.stored.is_some() || query.id.is_some() {
+        return Err(Problem::bad_request("a request takes no `expect`, `stored` or `id`"));
     }
     let timeout = query.timeout.map(Duration::from);
     let (topic, content, _) = query.read(body, &session).await?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use rootcast_base::excerpt;
+use rootcast_store::ErrorKind;
 
 /// An error of a client's session. It displays as the sentence that the client is given.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +42,21 @@ pub enum ClientError {
     TicketIsForRequest(u64),
     #[error("{0}; what was sent may have arrived, and been acted on")]
     OutcomeUnknown(rootcast::Error),
+    #[error(
+        "ticket {0} is not open: its job was settled or its lease ran out, or it is from another \
+         gateway or for another token"
+    )]
+    JobNotHeld(String),
+    #[error("the gateway's clients hold more than {mib} MiB of consumers' jobs")]
+    JobLimit { mib: usize },
+    #[error("no ticket can be made: {0}")]
+    NoRandomSource(getrandom::Error),
+    #[error(transparent)]
+    BadFilter(rootcast_store::Error),
+    #[error("{0}; the call may have taken effect")]
+    StoreOutcomeUnknown(rootcast_store::Error),
+    #[error(transparent)]
+    Store(#[from] rootcast_store::Error),
     #[error(transparent)]
     Node(#[from] rootcast::Error),
 }
@@ -52,6 +68,14 @@ impl ClientError {
         match error {
             rootcast::Error::ShutDown => Self::OutcomeUnknown(error),
             error => Self::Node(error),
+        }
+    }
+
+    /// The same, for the error of a call that changes a store.
+    pub(crate) fn after_changing(error: rootcast_store::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Timeout | ErrorKind::ShutDown => Self::StoreOutcomeUnknown(error),
+            _ => Self::Store(error),
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Headers count by their size in memory, because tiny maps take a hundred times the size of their JSON.
 
-use rootcast::{Content, Value};
+use rootcast::{Content, Message, Value};
 
 /// A B-tree allocates nodes of about this size, which are at least about half full.
 const NODE_BYTES: usize = 640;
@@ -12,6 +12,11 @@ const ENTRIES_PER_NODE: usize = 6;
 pub(crate) fn of_content(content: &Content) -> usize {
     let names = [content.subject(), content.target()].into_iter().flatten().map(str::len);
     content.payload().len() + names.sum::<usize>() + of_map(content.headers().iter())
+}
+
+/// The same, with its topic.
+pub(crate) fn of_message(message: &Message) -> usize {
+    message.topic().len() + of_content(message.content())
 }
 
 fn of_map<'a>(entries: impl ExactSizeIterator<Item = (&'a str, &'a Value)>) -> usize {

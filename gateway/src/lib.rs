@@ -5,11 +5,11 @@
 //!
 //! Each layer uses only those listed before it:
 //!
-//! 1. `session`, with `access`, `tokens`, `error` and `shutdown`: what a client may do, and doing it. They know
-//!    no protocol.
+//! 1. `session`, with `stream_names`, `access`, `tokens`, `error` and `shutdown`: what a client may do, and
+//!    doing it. They know no protocol.
 //! 2. `http`: errors, queries, bodies and middleware that all routes share.
-//! 3. `calls`, `events` and `socket` translate between a protocol and a session. `spaces` and
-//!    `inspect` are the other routes.
+//! 3. `calls`, `events`, `streams` and `socket` translate between a protocol and a session. `spaces`
+//!    and `inspect` are the other routes.
 //! 4. `routes`, `listener` and `server` put them together.
 
 mod access;
@@ -28,6 +28,8 @@ mod session;
 mod shutdown;
 mod socket;
 mod spaces;
+mod stream_names;
+mod streams;
 mod tls;
 mod tokens;
 
@@ -40,6 +42,7 @@ pub use options::{Limits, Options, SetupError};
 pub use routes::Routes;
 pub use server::{Gateway, Reloader};
 pub use session::SessionContext;
+pub use stream_names::StreamNames;
 
 /// Ignores poisoning, because no lock here guards anything that a panic could leave half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

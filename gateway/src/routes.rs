@@ -28,6 +28,7 @@ use crate::{
     shutdown::Shutdown,
     socket,
     spaces::{self, Spaces},
+    streams,
 };
 
 const OPENAPI: &str = include_str!("../openapi.json");
@@ -73,6 +74,7 @@ pub(crate) fn all(state: &RouteState, guard: CurrentGuard, more: Routes) -> Rout
         .route("/v1/request", post(calls::request))
         .route("/v1/subscribe", get(events::subscribe).layer(Extension(state.streams.clone())))
         .route("/v1/ws", get(socket::upgrade))
+        .merge(streams::routes())
         .merge(spaces::routes().with_state(state.spaces.clone()))
         .route_layer(from_fn_with_state(state.context.clone(), auth::end_if_revoked))
         .route_layer(from_fn_with_state(state.context.shutdown.clone(), admission::track_request));

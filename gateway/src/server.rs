@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join;
 use rootcast::{DirectMessage, Node};
 use rootcast_clock::timeout;
 use tokio::{net::lookup_host, runtime::Handle};
@@ -140,7 +141,7 @@ impl Gateway {
     /// Stops the gateway and its node, in this order:
     ///
     /// 1. New work is refused, and the work under way may take up to `limit` to finish. Transactions
-    ///    that are still open after that are aborted.
+    ///    that are still open after that are aborted, and consumers' jobs are given back.
     /// 2. `leave` runs, which shuts the node down. Clients still get their last receipts and messages.
     /// 3. Every connection ends, after a moment in which to write what has arrived for it.
     pub async fn stop<T>(&self, limit: Duration, leave: impl Future<Output = T>) -> T {
@@ -148,7 +149,8 @@ impl Gateway {
         if timeout(limit, shutdown.drain()).await.is_err() && !limit.is_zero() {
             tracing::warn!("the gateway stops with clients' work unfinished after {limit:?}");
         }
-        let _ = timeout(LINGER, self.state.spaces.abort_and_undo()).await;
+        let RouteState { spaces, context, .. } = &self.state;
+        let _ = timeout(LINGER, join(spaces.abort_and_undo(), context.leases.close_all())).await;
         let left = leave.await;
         let _ = timeout(LINGER, shutdown.close()).await;
         left

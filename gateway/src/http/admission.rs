@@ -44,7 +44,7 @@ pub(crate) async fn track_request(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let _work = if is_in_transaction(&request) { shutdown.track() } else { shutdown.admit()? };
+    let _work = if continues_work(&request) { shutdown.track() } else { shutdown.admit()? };
     let (head, mut body) = next.run(request).await.into_parts();
     // A body of unknown length is an event stream, which the drain does not wait for.
     if body.size_hint().exact().is_some() {
@@ -54,11 +54,12 @@ pub(crate) async fn track_request(
     Ok(Response::from_parts(head, body))
 }
 
-/// An open transaction is work under way, so its client may still use it and commit it.
-fn is_in_transaction(request: &Request) -> bool {
-    let mut pairs = request.uri().query().unwrap_or_default().split('&');
-    request.uri().path().starts_with("/v1/spaces/")
-        && pairs.any(|pair| pair.starts_with("transaction="))
+/// An open transaction and a consumer's job are work under way, so their clients may still finish them.
+fn continues_work(request: &Request) -> bool {
+    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    let has = |parameter| query.split('&').any(|pair| pair.starts_with(parameter));
+    path.starts_with("/v1/spaces/") && has("transaction=")
+        || path.starts_with("/v1/streams/") && has("ticket=")
 }
 
 /// An answer's body. The server drops it when it has written the last byte.

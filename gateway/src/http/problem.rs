@@ -91,16 +91,38 @@ impl From<ClientError> for Problem {
         use ClientError::*;
         match error {
             Forbidden(_) => Self::forbidden(error),
-            NotJoined | Leaving => Self::unavailable(error),
+            NotJoined | Leaving | NoRandomSource(_) => Self::unavailable(error),
             TimeoutTooLong | BadSubscription => Self::bad_request(error),
             TicketIsForJob(_) | TicketIsForRequest(_) => Self::bad_request(error),
             NotInForce(_) => Self::timeout(error),
             ClientPatternLimit(_) | RequestLimit { .. } => Self::too_many(error),
-            GatewayPatternLimit(_) => Self::full(error),
+            GatewayPatternLimit(_) | JobLimit { .. } => Self::full(error),
             AlreadySubscribed(_) => Self::new(StatusCode::CONFLICT, "already_subscribed", error),
             NotSubscribed(_) | NotResponding(_) | NoSuchTicket(_) => Self::not_found(error),
-            OutcomeUnknown(_) => Self::outcome_unknown(error),
+            JobNotHeld(_) => Self::new(StatusCode::GONE, "ticket_closed", error),
+            BadFilter(_) => Self::new(StatusCode::BAD_REQUEST, "bad_filter", error),
+            OutcomeUnknown(_) | StoreOutcomeUnknown(_) => Self::outcome_unknown(error),
+            Store(error) => error.into(),
             Node(error) => error.into(),
+        }
+    }
+}
+
+impl From<rootcast_store::Error> for Problem {
+    fn from(error: rootcast_store::Error) -> Self {
+        use rootcast_store::ErrorKind::*;
+        match error.kind() {
+            Invalid => Self::bad_request(error),
+            NoStore => Self::new(StatusCode::NOT_FOUND, "no_store", error),
+            NotFound => Self::not_found(error),
+            Conflict => Self::new(StatusCode::CONFLICT, "conflict", error),
+            Limit => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "limit", error),
+            Timeout => Self::timeout(error),
+            Full | Damaged | Storage => {
+                Self::new(StatusCode::INSUFFICIENT_STORAGE, "storage", error)
+            }
+            ShutDown => Self::unavailable(error),
+            _ => Self::internal(error),
         }
     }
 }
@@ -111,9 +133,10 @@ impl From<Error> for Problem {
         match &error {
             Error::BadTopic { .. } => of(StatusCode::BAD_REQUEST, "bad_topic"),
             Error::BadConstraint { .. } => of(StatusCode::BAD_REQUEST, "bad_filter"),
-            Error::BadHeaders { .. } | Error::BadInterest { .. } | Error::BadSettings { .. } => {
-                Self::bad_request(&error)
-            }
+            Error::BadHeaders { .. }
+            | Error::BadKey { .. }
+            | Error::BadInterest { .. }
+            | Error::BadSettings { .. } => Self::bad_request(&error),
             Error::PayloadTooLarge { .. } | Error::FilterTooLarge { .. } => Self::too_large(&error),
             Error::TooManyTopics { .. } | Error::TooManyNamed { .. } => Self::full(&error),
             Error::NoSuchConstraint { .. } | Error::Unsubscribed => Self::not_found(&error),

@@ -44,6 +44,19 @@ pub(crate) fn parse<T: DeserializeOwned>(
     })
 }
 
+/// The parameter `limit`, or its default.
+pub(crate) fn limit(asked: Option<usize>, default: usize, most: usize) -> Result<usize, Problem> {
+    let limit = Some(asked.unwrap_or(default)).filter(|limit| (1..=most).contains(limit));
+    limit.ok_or_else(|| Problem::bad_request(format_args!("`limit` is 1 to {most}")))
+}
+
+/// For an optional text whose empty value must not be taken for a missing one.
+pub(crate) fn even_if_empty<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<String>, D::Error> {
+    String::deserialize(deserializer).map(Some)
+}
+
 /// A time that a client gives as text, such as `5s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DurationParam(Duration);

@@ -21,7 +21,7 @@ use crate::shutdown::Shutdown;
 
 /// How soon a browser reconnects.
 const RETRY: Duration = Duration::from_secs(1);
-const ROUTES: [&str; 2] = ["/v1/subscribe", "/v1/spaces/watch"];
+const ROUTES: [&str; 3] = ["/v1/subscribe", "/v1/streams/follow", "/v1/spaces/watch"];
 /// The event id for a client whose first call was refused. When it reconnects with this, it gets a gap.
 pub(crate) const NEVER_OPENED: &str = "0";
 
@@ -58,8 +58,9 @@ pub(crate) async fn invite_retry(request: Request, next: Next) -> Response {
         && (has_id || accept.is_some_and(|accept| accept.contains("text/event-stream")));
 
     let response = next.run(request).await;
-    // A space that was being watched exists, so its host is only away.
-    let is_temporary = |it: &&Problem| it.is_temporary || has_id && it.error == "no_host";
+    // A space or a stream that was being read has existed, so its host or its store may only be away.
+    let is_temporary =
+        |it: &&Problem| it.is_temporary || has_id && ["no_host", "no_store"].contains(&it.error);
     match response.extensions().get::<Problem>().filter(is_temporary) {
         Some(Problem { error, message, .. }) if reconnects => {
             let why = format!("{error}: {}", message.replace(['\r', '\n'], " "));

@@ -19,6 +19,7 @@ use super::{
     cache::{AnswerCache, silence_timeout},
     history::{PeerEventJson, PeerHistory},
     latency::{latency_bounds, latency_counts},
+    usage::subscriber_json,
 };
 use crate::{Problem, Query, Rights, SessionContext};
 
@@ -37,6 +38,7 @@ struct ClusterJson<'a> {
     cut_off: bool,
     #[serde(flatten)]
     survey_json: &'a SurveyJson,
+    subscribers: Vec<SubscriberRowJson>,
     receipt_latency_bounds_ms: &'a [f64],
     links: Vec<PeerJson>,
     events: Vec<PeerEventJson>,
@@ -49,7 +51,9 @@ pub(super) struct SurveyJson {
     silent: Vec<inspection::SilentNodeJson>,
     trees: Vec<inspection::TreeJson>,
     publishers: Vec<AsString<NodeId>>,
-    subscribers: Vec<SubscriberRowJson>,
+    /// How they are shown depends on the client's rights.
+    #[serde(skip)]
+    subscribers: Vec<Subscriber>,
     subscribers_cut: bool,
 }
 
@@ -74,8 +78,6 @@ impl SurveyJson {
             summary: status.into(),
             receipt_latency: latency_counts(status.stats()),
         });
-        let subscriber =
-            |it: &Subscriber| SubscriberRowJson { subscriber: it.into(), tree: it.tree().into() };
         Self {
             nodes: rows.collect(),
             silent: survey.silent().iter().map(Into::into).collect(),
@@ -83,7 +85,7 @@ impl SurveyJson {
                 .map(|it| inspection::TreeJson::new(it, survey))
                 .collect(),
             publishers: survey.publishers().iter().copied().map(AsString).collect(),
-            subscribers: survey.subscribers().subscribers().iter().map(subscriber).collect(),
+            subscribers: survey.subscribers().subscribers().to_vec(),
             subscribers_cut: survey.subscribers().is_cut(),
         }
     }
@@ -102,10 +104,15 @@ pub(super) async fn describe(
     let survey =
         async { node.survey(topic.as_deref(), timeout).await.map(|it| SurveyJson::new(&it)) };
     let survey_json = surveys.get(topic.clone(), survey).await?;
+    let subscriber = |it: &Subscriber| SubscriberRowJson {
+        subscriber: subscriber_json(it, &rights),
+        tree: it.tree().into(),
+    };
     let cluster = ClusterJson {
         own: AsString(node.id()),
         cut_off: history.is_cut_off(node),
         survey_json: &survey_json,
+        subscribers: survey_json.subscribers.iter().map(subscriber).collect(),
         receipt_latency_bounds_ms: &latency_bounds().map(millis),
         links: node.peers().iter().map(Into::into).collect(),
         events: history.entries(),

@@ -1,4 +1,5 @@
-//! `GET /metrics`. Every value is read from the node at the scrape, so metrics cost a message nothing.
+//! `GET /metrics`. Every value is read from the node or its stores at the scrape, so metrics cost a
+//! message nothing.
 
 use std::{fmt, sync::Arc};
 
@@ -10,6 +11,8 @@ use super::{
     exposition::{self, MetricsResponse, MetricsWriter, Series},
     history::PeerHistory,
     latency::{latency_bounds, latency_counts},
+    store_metrics,
+    store_surveys::{Scope, StoreSurveys},
     usage_metrics::{self, MAX_SUBSCRIPTIONS, MAX_TOPICS},
 };
 use crate::{Problem, Rights, SessionContext};
@@ -17,18 +20,24 @@ use crate::{Problem, Rights, SessionContext};
 pub(super) async fn scrape(
     State(context): State<Arc<SessionContext>>,
     Extension(history): Extension<Arc<PeerHistory>>,
+    Extension(surveys): Extension<Arc<StoreSurveys>>,
     rights: Rights,
     headers: HeaderMap,
 ) -> Result<MetricsResponse, Problem> {
     rights.may_inspect()?;
-    let collector = NodeCollector { node: context.node()?.clone(), context, history };
-    exposition::respond(&headers, move |writer| collector.write(writer))
+    let stores = surveys.get(&context, &rights, Scope::Own).await.ok().flatten();
+    let collector = NodeCollector { node: context.node()?.clone(), context, history, rights };
+    exposition::respond(&headers, move |writer| {
+        collector.write(writer)?;
+        store_metrics::write(writer, "", stores.as_ref())
+    })
 }
 
 struct NodeCollector {
     context: Arc<SessionContext>,
     history: Arc<PeerHistory>,
     node: Node,
+    rights: Rights,
 }
 
 fn messages(writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {
@@ -74,7 +83,13 @@ impl NodeCollector {
         self.cluster(writer, &stats)?;
         self.gateway(writer)?;
         let topics = self.node.own_topics(MAX_TOPICS);
-        usage_metrics::write(writer, "", &topics, &self.node.own_subscribers(MAX_SUBSCRIPTIONS))
+        usage_metrics::write(
+            writer,
+            "",
+            &topics,
+            &self.node.own_subscribers(MAX_SUBSCRIPTIONS),
+            &self.rights,
+        )
     }
 
     fn memory(&self, writer: &mut MetricsWriter<'_>, stats: &Stats) -> fmt::Result {

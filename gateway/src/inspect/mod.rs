@@ -1,11 +1,16 @@
-//! Monitoring routes: health, metrics, topics and subscribers, and the cluster as the dashboard draws it.
+//! Monitoring routes: health, metrics, topics and subscribers, and the cluster and its stores as the
+//! dashboard draws them.
 
 mod cache;
 mod cluster;
 mod exposition;
 mod history;
 mod latency;
+mod latest;
 mod metrics;
+mod store_metrics;
+mod store_overview;
+mod store_surveys;
 mod usage;
 mod usage_metrics;
 
@@ -14,7 +19,7 @@ use std::sync::Arc;
 use axum::{Extension, Router, extract::State, routing::get};
 
 pub(crate) use self::history::PeerHistory;
-use self::{cluster::Surveys, usage::UsageLists};
+use self::{cluster::Surveys, store_surveys::StoreSurveys, usage::UsageLists};
 use crate::{Problem, SessionContext};
 
 pub(crate) fn routes(history: Arc<PeerHistory>) -> Router<Arc<SessionContext>> {
@@ -25,6 +30,8 @@ pub(crate) fn routes(history: Arc<PeerHistory>) -> Router<Arc<SessionContext>> {
         .route("/metrics/cluster", get(usage_metrics::scrape_cluster))
         .route("/v1/topics", get(usage::topics))
         .route("/v1/subscribers", get(usage::subscribers))
+        .route("/v1/streams/overview", get(store_overview::describe))
+        .route_layer(Extension(Arc::<StoreSurveys>::default()))
         .route_layer(Extension(Arc::<UsageLists>::default()))
         .route_layer(Extension(history))
 }

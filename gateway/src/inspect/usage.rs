@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Json, extract::State};
-use rootcast::{SubscriberList, TopicList};
+use rootcast::{Subscriber, SubscriberList, TopicList};
 use rootcast_formats::{
     inspection::SilentNodeJson,
     usage::{DEFAULT_LIMIT, PatternJson, SubscriberJson, TopicJson},
@@ -110,6 +110,19 @@ pub(super) struct SubscribersJson {
     silent: Vec<SilentNodeJson>,
 }
 
+/// A stream is listed as a subscription whose client is `stream NAME`. The name is only for those who
+/// may see that stream.
+pub(super) fn client_of<'a>(subscriber: &'a Subscriber, rights: &Rights) -> Option<&'a str> {
+    subscriber.client().map(|client| match client.strip_prefix("stream ") {
+        Some(name) if !rights.sees_stream(name) => "stream",
+        _ => client,
+    })
+}
+
+pub(super) fn subscriber_json(subscriber: &Subscriber, rights: &Rights) -> SubscriberJson {
+    SubscriberJson::from(subscriber).with_client(client_of(subscriber, rights))
+}
+
 pub(super) async fn subscribers(
     State(context): State<Arc<SessionContext>>,
     Extension(lists): Extension<Arc<UsageLists>>,
@@ -119,7 +132,7 @@ pub(super) async fn subscribers(
     rights.may_inspect()?;
     let list = lists.subscribers(&context, &topic, limit.unwrap_or(DEFAULT_LIMIT)).await?;
     Ok(Json(SubscribersJson {
-        subscribers: list.subscribers().iter().map(Into::into).collect(),
+        subscribers: list.subscribers().iter().map(|it| subscriber_json(it, &rights)).collect(),
         cut: list.is_cut() || list.was_cut_short(),
         silent: list.silent().iter().map(Into::into).collect(),
     }))

@@ -8,7 +8,9 @@ use rootcast::{Subscriber, SubscriberState, TopicUsage};
 
 use super::{
     exposition::{self, MetricsResponse, MetricsWriter},
-    usage::UsageLists,
+    store_metrics,
+    store_surveys::{Scope, StoreSurveys},
+    usage::{UsageLists, client_of},
 };
 use crate::{Problem, Rights, SessionContext};
 
@@ -19,16 +21,19 @@ pub(super) const MAX_SUBSCRIPTIONS: usize = 100;
 pub(super) async fn scrape_cluster(
     State(context): State<Arc<SessionContext>>,
     Extension(lists): Extension<Arc<UsageLists>>,
+    Extension(surveys): Extension<Arc<StoreSurveys>>,
     rights: Rights,
     headers: HeaderMap,
 ) -> Result<MetricsResponse, Problem> {
     rights.may_inspect()?;
-    let (topics, subscribers) = tokio::try_join!(
+    let (topics, subscribers, stores) = tokio::try_join!(
         lists.topics(&context, "**", MAX_TOPICS),
         lists.subscribers(&context, "**", MAX_SUBSCRIPTIONS),
+        async { Ok(surveys.get(&context, &rights, Scope::Cluster).await.ok().flatten()) },
     )?;
     exposition::respond(&headers, move |writer| {
-        write(writer, "cluster_", topics.topics(), subscribers.subscribers())
+        write(writer, "cluster_", topics.topics(), subscribers.subscribers(), &rights)?;
+        store_metrics::write(writer, "cluster_", stores.as_ref())
     })
 }
 
@@ -38,6 +43,7 @@ pub(super) fn write(
     prefix: &str,
     topics: &[TopicUsage],
     subscribers: &[Subscriber],
+    rights: &Rights,
 ) -> fmt::Result {
     let topics = topics.iter().filter(|topic| topic.publishers() > 0);
     let topics = Vec::from_iter(topics.map(|topic| ([("topic", topic.name())], topic)));
@@ -62,7 +68,7 @@ pub(super) fn write(
             ("subscription", number),
             ("pattern", it.pattern()),
             ("queue", it.queue().unwrap_or_default()),
-            ("client", it.client().unwrap_or_default()),
+            ("client", client_of(it, rights).unwrap_or_default()),
         ];
         (labels, it)
     });

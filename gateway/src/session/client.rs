@@ -128,13 +128,16 @@ impl Session {
         self.rights.may_publish(topic)
     }
 
-    /// Returns once the message is published, with the future of its receipt.
+    /// Returns once the message is published, with the future of its receipt. A stream stores one
+    /// message for each `key`.
     pub async fn publish(
         &self,
         topic: &str,
+        key: Option<&str>,
         content: Content,
     ) -> Result<impl Future<Output = Result<Receipt>> + use<>> {
-        let (receipt, permit) = (self.submit(topic, content).await?, self.reserve_send().await);
+        let (receipt, permit) =
+            (self.submit(topic, key, content).await?, self.reserve_send().await);
         Ok(receipt.map(holding(permit)))
     }
 
@@ -142,10 +145,12 @@ impl Session {
     pub async fn publish_until(
         &self,
         topic: &str,
+        key: Option<&str>,
         content: Content,
         deadline: Instant,
     ) -> Result<impl Future<Output = Result<TimedReceipt>>> {
-        let (mut receipt, permit) = (self.submit(topic, content).await?, self.reserve_send().await);
+        let (mut receipt, permit) =
+            (self.submit(topic, key, content).await?, self.reserve_send().await);
         Ok(async move {
             match timeout_at(deadline, &mut receipt).await {
                 Ok(answer) => holding(permit)(answer).map(TimedReceipt::Final),
@@ -158,7 +163,7 @@ impl Session {
     }
 
     pub async fn publish_without_receipt(&self, topic: &str, content: Content) -> Result<()> {
-        self.submit(topic, content).await.map(drop)
+        self.submit(topic, None, content).await.map(drop)
     }
 
     /// Returns once the direct message is on its way, with the future of its confirmation.
@@ -334,7 +339,7 @@ impl Session {
     }
 
     /// Fails unless it is a pattern, and one that the client may subscribe to.
-    fn check_pattern(&self, pattern: &str) -> Result<()> {
+    pub(super) fn check_pattern(&self, pattern: &str) -> Result<()> {
         self.context.settings.check_pattern(pattern)?;
         self.rights.may_subscribe(pattern)
     }
@@ -343,11 +348,18 @@ impl Session {
         self.context.node().map(|node| self.node_session.get_or_init(|| node.session()))
     }
 
-    async fn submit(&self, topic: &str, content: Content) -> Result<PendingReceipt> {
+    async fn submit(
+        &self,
+        topic: &str,
+        key: Option<&str>,
+        content: Content,
+    ) -> Result<PendingReceipt> {
         self.check_topic(topic)?;
-        Ok(match self.echo {
-            true => self.context.node()?.publish(topic, content).await?,
-            false => self.node_session()?.publish(topic, content).await?,
+        Ok(match (self.echo, key) {
+            (true, None) => self.context.node()?.publish(topic, content).await?,
+            (true, Some(key)) => self.context.node()?.publish_keyed(topic, key, content).await?,
+            (false, None) => self.node_session()?.publish(topic, content).await?,
+            (false, Some(key)) => self.node_session()?.publish_keyed(topic, key, content).await?,
         })
     }
 

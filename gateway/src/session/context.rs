@@ -8,7 +8,7 @@ use std::{
 use rootcast::{Node, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::inbox::SharedInbox;
+use super::{inbox::SharedInbox, leases::Leases};
 use crate::{ClientError, Limits, Options, shutdown::Shutdown, tokens::TokenTable};
 
 /// The most that a client may ask to wait.
@@ -17,6 +17,14 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A share of a quota, given back when it is dropped.
 pub(crate) type Permit = OwnedSemaphorePermit;
 
+/// The node's clients of the stores. All sessions use clones of them, and so share what is known of
+/// each store's leader.
+#[derive(Clone)]
+pub(crate) struct StoreClients {
+    pub stores: rootcast_store::Client,
+    pub streams: rootcast_stream::Client,
+}
+
 /// What all clients of a gateway share. It is the state of the gateway's routes.
 pub struct SessionContext {
     pub(crate) settings: Settings,
@@ -24,8 +32,10 @@ pub struct SessionContext {
     pub(crate) shutdown: Shutdown,
     pub(crate) inbox: SharedInbox,
     pub(crate) tokens: TokenTable,
+    pub(crate) leases: Arc<Leases>,
     /// Set once the node has joined.
     node: OnceLock<Node>,
+    clients: OnceLock<StoreClients>,
     default_timeout: Duration,
     connections: Arc<Semaphore>,
     patterns: Arc<Semaphore>,
@@ -43,9 +53,11 @@ impl SessionContext {
         Self {
             settings: options.settings,
             limits: options.limits,
+            leases: Arc::new(Leases::new(shutdown.clone())),
             shutdown,
             inbox: SharedInbox::default(),
             node: OnceLock::new(),
+            clients: OnceLock::new(),
             tokens: TokenTable::new(options.tokens),
             default_timeout: options.timeout,
             connections: Semaphore::new(options.limits.max_connections).into(),
@@ -61,6 +73,14 @@ impl SessionContext {
 
     pub(crate) fn node(&self) -> Result<&Node, ClientError> {
         self.node.get().ok_or(ClientError::NotJoined)
+    }
+
+    pub(crate) fn clients(&self) -> Result<&StoreClients, ClientError> {
+        let node = self.node()?;
+        Ok(self.clients.get_or_init(|| StoreClients {
+            stores: rootcast_store::Client::new(node),
+            streams: rootcast_stream::Client::new(node),
+        }))
     }
 
     /// The timeout that the client asked for, or else the gateway's default.

@@ -57,13 +57,15 @@ impl SocketClient {
         let ok = || WriterInput::Frame(reference.ok(()));
         let mut events = None;
         let answer = match command {
-            ClientCommand::Publish { topic, receipt: false, content } => {
+            ClientCommand::Publish { topic, receipt: false, content, .. } => {
                 return Ok(session.publish_without_receipt(&topic, content).await?);
             }
-            ClientCommand::Publish { topic, content, .. } => {
-                let receipt = session.publish(&topic, content).await?;
+            ClientCommand::Publish { topic, must_store, key, content, .. } => {
+                let receipt = session.publish(&topic, key.as_deref(), content).await?;
                 let node = session.context().node()?.clone();
-                let receipt = async move { Ok(ReceiptJson::of(receipt.await?, &node).await) };
+                let receipt = async move {
+                    Ok(ReceiptJson::of(receipt.await?, &node).await.expecting_storage(must_store))
+                };
                 later(answer(receipt, reference, |to, it| to.ok(it)))
             }
             ClientCommand::Request { topic, all: false, timeout, content } => {

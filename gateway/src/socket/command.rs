@@ -31,18 +31,55 @@ const OPS: &str = "`subscribe`, `unsubscribe`, `filter`, `publish`, `request`, `
                    `reply`, `fail`, `confirm`, `send`, `inbox`";
 
 pub(super) enum ClientCommand<'a> {
-    Subscribe { patterns: Vec<String>, params: SubscriptionParams, since: Option<Duration> },
-    Unsubscribe { patterns: Option<Vec<String>> },
-    Filter { pattern: String, responder: bool, steps: Vec<ClientEditStep<'a>> },
-    Publish { topic: String, receipt: bool, content: Content },
-    Request { topic: String, all: bool, timeout: Option<Duration>, content: Content },
-    Respond { pattern: String, params: SubscriptionParams },
-    Withdraw { pattern: String },
+    Subscribe {
+        patterns: Vec<String>,
+        params: SubscriptionParams,
+        since: Option<Duration>,
+    },
+    Unsubscribe {
+        patterns: Option<Vec<String>>,
+    },
+    Filter {
+        pattern: String,
+        responder: bool,
+        steps: Vec<ClientEditStep<'a>>,
+    },
+    Publish {
+        topic: String,
+        receipt: bool,
+        must_store: bool,
+        key: Option<String>,
+        content: Content,
+    },
+    Request {
+        topic: String,
+        all: bool,
+        timeout: Option<Duration>,
+        content: Content,
+    },
+    Respond {
+        pattern: String,
+        params: SubscriptionParams,
+    },
+    Withdraw {
+        pattern: String,
+    },
     // Refused content is kept as an error, because the requester must be told too.
-    Reply { ticket: u64, content: Result<Content, Problem> },
-    Fail { ticket: u64, message: String },
-    Confirm { ticket: u64 },
-    Send { to: NodeId, payload: Vec<u8> },
+    Reply {
+        ticket: u64,
+        content: Result<Content, Problem>,
+    },
+    Fail {
+        ticket: u64,
+        message: String,
+    },
+    Confirm {
+        ticket: u64,
+    },
+    Send {
+        to: NodeId,
+        payload: Vec<u8>,
+    },
     Inbox,
 }
 
@@ -112,11 +149,22 @@ impl CommandParser {
                 let responder = fields.optional("responder")?.unwrap_or(false);
                 ClientCommand::Filter { pattern: fields.required("pattern")?, responder, steps }
             }
-            "publish" => ClientCommand::Publish {
-                topic: fields.required("topic")?,
-                receipt: fields.optional("receipt")?.unwrap_or(true),
-                content: self.content(fields)?,
-            },
+            "publish" => {
+                let (topic, receipt) =
+                    (fields.required("topic")?, fields.optional("receipt")?.unwrap_or(true));
+                let key: Option<String> = fields.optional("id")?;
+                let must_store = fields.optional("stored")?.unwrap_or(false) || key.is_some();
+                if must_store && !receipt {
+                    return Err(bad("`stored` and `id` need a receipt"));
+                }
+                ClientCommand::Publish {
+                    topic,
+                    receipt,
+                    must_store,
+                    key,
+                    content: self.content(fields)?,
+                }
+            }
             "request" => ClientCommand::Request {
                 topic: fields.required("topic")?,
                 all: fields.optional("all")?.unwrap_or(false),

@@ -48,9 +48,12 @@ impl TestGateway {
     }
 
     pub async fn with(options: Options) -> Self {
+        let builder = Node::builder().listen("127.0.0.1:0").settings(options.settings.clone());
+        Self::on(with_timeout(builder.start()).await.unwrap(), options).await
+    }
+
+    pub async fn on(node: Node, options: Options) -> Self {
         let settings = options.settings.clone();
-        let builder = Node::builder().listen("127.0.0.1:0").settings(settings.clone());
-        let node = with_timeout(builder.start()).await.unwrap();
         let gateway = bind(options).await;
         gateway.attach(&node);
         gateway.read_inbox(&node);

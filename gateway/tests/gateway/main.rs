@@ -13,4 +13,6 @@ mod socket;
 mod space_rights;
 mod spaces;
 mod stopping;
+mod stream_rights;
+mod streams;
 mod usage;
