@@ -30,7 +30,11 @@ impl LanCluster {
 
     /// Its publishers keep their messages for this long.
     pub fn retaining(size: usize, age: Duration) -> Self {
-        let config = format!("[node]\nretention_age = \"{}s\"\n", age.as_secs());
+        Self::with_setting(size, "retention_age", age)
+    }
+
+    pub fn with_setting(size: usize, key: &str, time: Duration) -> Self {
+        let config = format!("[node]\n{key} = \"{}s\"\n", time.as_secs());
         Self::with(Lan::new(), size, |first| {
             format!("--open --config {}", first.file("node.toml", &config))
         })

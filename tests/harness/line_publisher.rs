@@ -50,6 +50,7 @@ pub struct PublishTotals {
     pub lines: u64,
     pub incomplete: u64,
     pub no_subscribers: u64,
+    pub stored: u64,
     /// The longest that the publisher kept one line waiting.
     pub longest_wait: Duration,
 }
@@ -106,14 +107,14 @@ impl LinePublisher {
             self.writer.join().unwrap().unwrap_or_else(|error| panic!("{error}\n{ended}"));
         let totals = ended.json().pop().unwrap_or_else(|| panic!("no totals\n{ended}"));
         assert!(totals["published"] == lines, "{lines} written\n{ended}");
-        let [incomplete, no_subscribers] =
-            ["incomplete", "no_subscribers"].map(|key| totals[key].as_u64().unwrap());
+        let [incomplete, no_subscribers, stored] =
+            ["incomplete", "no_subscribers", "stored"].map(|key| totals[key].as_u64().unwrap());
         ended.exits(match (incomplete, no_subscribers) {
             (0, 0) => 0,
             (0, _) => 4,
             _ => 5,
         });
-        PublishTotals { name: self.name, lines, incomplete, no_subscribers, longest_wait }
+        PublishTotals { name: self.name, lines, incomplete, no_subscribers, stored, longest_wait }
     }
 }
 

@@ -13,4 +13,5 @@ mod restarts;
 mod sleep;
 mod sleep_gateway;
 mod splits;
+mod store;
 mod time;
