@@ -209,12 +209,14 @@ impl ReasonJson {
             IncompleteReason::Stream(_) => ("stream", None),
             IncompleteReason::KeyReused(_) => ("key_reused", None),
             IncompleteReason::StoreFull(_) => ("store_full", None),
+            IncompleteReason::TooManyCopies(_) => ("too_many_copies", None),
             _ => ("other", None),
         };
         let stream = match reason {
             IncompleteReason::Stream(name)
             | IncompleteReason::KeyReused(name)
-            | IncompleteReason::StoreFull(name) => Some(name.into()),
+            | IncompleteReason::StoreFull(name)
+            | IncompleteReason::TooManyCopies(name) => Some(name.into()),
             _ => None,
         };
         let message = reason.naming(name.as_deref());

@@ -25,6 +25,8 @@
 
 mod error;
 mod platform;
+#[cfg(test)]
+mod seeded_runtime;
 // What is stored and sent, and the same in openraft's types.
 mod raft_types;
 mod records;

@@ -13,7 +13,7 @@ use crate::records::{
 #[cfg(not(test))]
 type Runtime = openraft::TokioRuntime;
 #[cfg(test)]
-type Runtime = crate::tests::SeededRuntime;
+type Runtime = crate::seeded_runtime::SeededRuntime;
 
 openraft::declare_raft_types!(
     /// The response to a change says whether it took effect.

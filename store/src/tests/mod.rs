@@ -15,5 +15,3 @@ mod on_nodes;
 mod seeded;
 mod storage_suite;
 mod transaction_keys;
-
-pub(crate) use simulation::SeededRuntime;

@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use tokio::{runtime::Runtime, task::JoinHandle};
 
 use super::{
-    Random, SeededRuntime, TICKS_PER_HEARTBEAT,
+    Random, TICKS_PER_HEARTBEAT,
     files::{Records, contents_of},
     host::{Host, Stop, new_runtime, run_for_a_tick},
     machine::Machine,
@@ -29,6 +29,7 @@ use super::{
 use crate::{
     platform::PlantedFault,
     records::{Membership, ReplicaId},
+    seeded_runtime::SeededRuntime,
 };
 
 /// A host's address is its index, and clients have those from this one on.

@@ -8,7 +8,6 @@
 
 mod machine;
 mod network;
-mod raft_runtime;
 
 mod files;
 mod host;
@@ -21,7 +20,6 @@ pub use cluster::Cluster;
 pub use files::{DamageKind, StoreFile, contents_of, damage_long_values};
 pub use host::Stop;
 pub use machine::DiskFill;
-pub use raft_runtime::SeededRuntime;
 
 /// It is long, so that the minute before a replacement takes few heartbeats.
 pub const HEARTBEAT: Duration = Duration::from_millis(500);

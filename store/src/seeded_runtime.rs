@@ -1,11 +1,10 @@
-//! openraft's tokio runtime, but with election timeouts that follow from a seed.
+//! For tests: openraft's tokio runtime, but with election timeouts that follow from a seed.
 
 use std::{cell::Cell, time::Duration};
 
 use openraft::{AsyncRuntime, TokioRuntime};
 use rand::SeedableRng;
-
-use super::Random;
+use rand_chacha::ChaCha8Rng;
 
 thread_local! {
     /// `None` on a thread that runs no simulation.
@@ -16,7 +15,7 @@ thread_local! {
 pub struct SeededRuntime(TokioRuntime);
 
 impl SeededRuntime {
-    pub(super) fn seed_this_thread(seed: u64) {
+    pub fn seed_this_thread(seed: u64) {
         NEXT_SEED.set(Some(seed));
     }
 }
@@ -28,15 +27,15 @@ impl AsyncRuntime for SeededRuntime {
     type Instant = <TokioRuntime as AsyncRuntime>::Instant;
     type TimeoutError = <TokioRuntime as AsyncRuntime>::TimeoutError;
     type Timeout<R, T: Future<Output = R> + Send> = <TokioRuntime as AsyncRuntime>::Timeout<R, T>;
-    type ThreadLocalRng = Random;
+    type ThreadLocalRng = ChaCha8Rng;
     type Mpsc = <TokioRuntime as AsyncRuntime>::Mpsc;
     type Watch = <TokioRuntime as AsyncRuntime>::Watch;
     type Oneshot = <TokioRuntime as AsyncRuntime>::Oneshot;
     type Mutex<T: Send + 'static> = <TokioRuntime as AsyncRuntime>::Mutex<T>;
 
-    fn thread_rng() -> Random {
+    fn thread_rng() -> ChaCha8Rng {
         let seed = NEXT_SEED.replace(NEXT_SEED.get().map(|seed| seed.wrapping_add(1)));
-        Random::seed_from_u64(seed.unwrap_or_else(crate::platform::random))
+        ChaCha8Rng::seed_from_u64(seed.unwrap_or_else(crate::platform::random))
     }
 
     fn spawn<T: Future<Output: Send> + Send + 'static>(future: T) -> Self::JoinHandle<T::Output> {
