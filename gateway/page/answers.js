@@ -100,4 +100,51 @@
 /** @typedef {Message | Gap | {type: "detached"} | {type: "attached"}} SubscriptionEvent */
 /** @typedef {SubscriptionEvent | {type: "not_evaluable", count: number}} StreamEvent */
 
+/**
+ * @typedef {object} Replica
+ * @property {string} id
+ * @property {string | null} name
+ * @property {"leader" | "follower" | "learner" | "unreachable"} role
+ * @property {number | null} behind
+ * @property {boolean} [full]
+ */
+
+/** @typedef {{name: string, has_leader: boolean, replicas: Replica[]}} Store */
+/** @typedef {{name: string, pending: number, parked: number, workers: number, filter: string | null}} Consumer */
+
+/**
+ * @typedef {object} StreamSummary
+ * @property {string} name
+ * @property {string} store
+ * @property {number} messages
+ * @property {number} bytes
+ * @property {number} consumers
+ * @property {number} pending
+ * @property {number} parked
+ */
+
+/**
+ * @typedef {object} StoredStream
+ * @property {string} name
+ * @property {string[]} patterns
+ * @property {number} first
+ * @property {number} last
+ * @property {number | null} max_age_ms
+ * @property {number | null} max_bytes
+ * @property {boolean} latest
+ * @property {Consumer[]} consumers
+ * @property {number} consumer_count
+ * @property {{from: string, to: string}[]} outages
+ */
+
+/**
+ * @typedef {object} Overview
+ * @property {number | null} age_ms
+ * @property {Store[]} stores
+ * @property {string[]} unlisted
+ * @property {StreamSummary[]} streams
+ * @property {number} stream_count
+ * @property {StoredStream | null} chosen
+ */
+
 export {};

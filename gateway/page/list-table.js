@@ -69,14 +69,39 @@ export class ListTable {
 }
 
 /**
+ * Fills a table in which nothing can be chosen.
+ * @param {HTMLTableElement} table With its head, as for a `ListTable`.
+ * @param {Omit<Row, "key">[]} rows
+ */
+export function setRows(table, rows) {
+  const [body, heads] = [table.tBodies[0] ?? table.createTBody(), [...table.rows[0].cells].slice(1)];
+  while (body.rows.length > rows.length) body.deleteRow(-1);
+  while (body.rows.length < rows.length) {
+    const name = html("th", { scope: "row" }, html("bdi"), html("bdi", { class: "quiet" }));
+    body.insertRow().append(name, ...heads.map(({ className }) => html("td", { class: className })));
+  }
+  for (const [index, row] of rows.entries()) fillTexts(body.rows[index], row);
+  table.hidden = rows.length === 0;
+}
+
+/**
  * @param {HTMLTableRowElement} element
  * @param {Row} row
  * @param {boolean} isChosen
  */
-function fill(element, { label, note, cells }, isChosen) {
-  const [radio, name, quiet] = element.querySelectorAll("input, bdi");
-  if (radio instanceof HTMLInputElement) radio.checked = isChosen;
-  setAttributes(radio, { "aria-label": label });
+function fill(element, row, isChosen) {
+  const [radio] = element.querySelectorAll("input");
+  radio.checked = isChosen;
+  setAttributes(radio, { "aria-label": row.label });
+  fillTexts(element, row);
+}
+
+/**
+ * @param {HTMLTableRowElement} element
+ * @param {Omit<Row, "key">} row
+ */
+function fillTexts(element, { label, note, cells }) {
+  const [name, quiet] = element.querySelectorAll("bdi");
   setText(name, label);
   setText(quiet, note);
   cells.forEach(({ text, tone, title }, index) => {

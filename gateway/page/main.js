@@ -5,10 +5,12 @@ import { addressWith, chosen, followAddress } from "./address.js";
 import { ClusterView } from "./cluster-view.js";
 import { byId, setAttributes } from "./dom.js";
 import { SpacesView } from "./spaces-view.js";
+import { StreamsView } from "./streams-view.js";
 
 const cluster = new ClusterView();
 const spaces = new SpacesView();
-const NAMES = /** @type {const} */ (["cluster", "tuples", "activity"]);
+const streams = new StreamsView();
+const NAMES = /** @type {const} */ (["cluster", "streams", "tuples", "activity"]);
 let shown = "";
 
 followAddress(() => {
@@ -18,13 +20,13 @@ followAddress(() => {
     setAttributes(byId(`to-${name}`), { href, "aria-current": name === wanted ? "page" : "false" });
   }
   byId("cluster-view").hidden = byId("summary").hidden = wanted !== "cluster";
-  byId("spaces-view").hidden = wanted === "cluster";
-  if (wanted === "cluster") {
-    spaces.stop();
-    if (shown !== wanted) cluster.start();
-  } else {
-    cluster.stop();
-    spaces.show(wanted);
-  }
+  byId("streams-view").hidden = wanted !== "streams";
+  byId("spaces-view").hidden = wanted === "cluster" || wanted === "streams";
+  if (wanted !== "cluster") cluster.stop();
+  else if (shown !== wanted) cluster.start();
+  if (wanted === "streams") streams.show();
+  else streams.stop();
+  if (wanted === "cluster" || wanted === "streams") spaces.stop();
+  else spaces.show(wanted);
   shown = wanted;
 });

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -36,6 +37,12 @@ def start(test: unittest.TestCase, *args: str | Path) -> dict[str, str]:
 
 def serve(test: unittest.TestCase, *args: str | Path) -> dict[str, str]:
     return start(test, *args, "--http", "127.0.0.1:0")
+
+
+def store(test: unittest.TestCase) -> tuple[str, ...]:
+    """The command of a replica of the store "main", in a new folder."""
+    data = test.enterContext(tempfile.TemporaryDirectory())
+    return ("store", "serve", "main", "--data", data, "--listen", "127.0.0.1:0")
 
 
 def run(*command: str | Path) -> str:

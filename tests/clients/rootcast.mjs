@@ -63,14 +63,19 @@ export function startGateway(t, ...args) {
   return start(t, "node", "--listen", ANY_PORT, "--http", ANY_PORT, ...args);
 }
 
+/** @param {TestContext} t */
+export async function newFolder(t) {
+  const folder = await mkdtemp(join(tmpdir(), "rootcast-"));
+  t.after(() => rm(folder, { recursive: true, maxRetries: 5 }));
+  return folder;
+}
+
 /**
  * @param {TestContext} t
  * @param {string} toml
  */
 export async function configFile(t, toml) {
-  const folder = await mkdtemp(join(tmpdir(), "rootcast-"));
-  t.after(() => rm(folder, { recursive: true }));
-  const path = join(folder, "rootcast.toml");
+  const path = join(await newFolder(t), "rootcast.toml");
   await writeFile(path, toml);
   return path;
 }

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 import unittest
 from base64 import b64encode
 from contextlib import closing, contextmanager
@@ -10,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
 import openapi_spec_validator
-from processes import MEMBER, TIMEOUT, serve, start
+from processes import MEMBER, TIMEOUT, serve, start, store
 
 UPGRADE = {
     "Connection": "upgrade",
@@ -128,6 +129,51 @@ class Description(unittest.TestCase):
         self.assertTrue(check(f"GET /versions?{space}&own=true")["versions"])
         self.assertTrue(check(f"GET /grants?{space}")["grants"])
 
+    def use_streams(self):
+        join = ("--join", self.node["addr"])
+        start(self, *store(self), *join, "--replicas", "1")
+        spare = start(self, *store(self), *join)
+
+        def check(line, status=200, **headers):
+            method, route = line.split(" ")
+            return self.check(self.node, f"{method} /v1/streams{route}", status, headers)
+
+        stream = "stream=s&timeout=30s"
+        limits = "max_age=1h&max_bytes=1MiB&latest=false&key_window=1m"
+        check(f"POST ?{stream}&store=main&pattern=s/*&{limits}", 201)
+        check(f"POST ?{stream}&pattern=other", 409)
+        for key in ["a", "a", "b", "c"]:
+            publish = f"POST /v1/publish?topic=s/1&stored=true&id={key}"
+            self.assertTrue(self.check(self.node, publish, 200)["stored"])
+        page = check(f"GET /read?{stream}&from=1&filter=true&limit=1")
+        place = f"{stream}&from=start&position={page['next']}&filter=true"
+        self.assertEqual(len(check(f"GET /read?{place}")["events"]), 2)
+        events = check(f"GET /follow?{place}", 200, **{"Last-Event-ID": page["next"]})
+        event = json.loads(next(line for line in events if line.startswith(b"data:"))[5:])
+        self.validate(event, {"$ref": "#/components/schemas/Event"})
+        self.assertEqual(event["sequence"], 2)
+
+        consumer = f"{stream}&consumer=c"
+        fetch = f"POST /fetch?{consumer}&from=start&filter=true&limit=1&wait=30s&lease=1m"
+        for route in ["hand-back?", "confirm?timeout=30s&", "fail?"]:
+            ticket = f"ticket={check(fetch)['events'][0]['ticket']}"
+            check(f"POST /renew?{ticket}", 204)
+            check(f"POST /{route}{ticket}", 204)
+            check(f"POST /renew?{ticket}", 410)
+        check(f"GET /parked?{consumer}&after=0&limit=1")
+        check(f"POST /retry?{consumer}")
+        self.assertTrue(check(f"GET /info?{stream}")["consumers"])
+        self.assertTrue(check("GET ?store=main&timeout=30s")["streams"])
+        # The processes are stopped after TIMEOUT, which ends this with an error.
+        while not check("GET /overview?search=s&stream=s")["chosen"]:
+            time.sleep(0.1)
+        check(f"POST /delete-consumer?{consumer}", 204)
+        check(f"POST /delete?{stream}", 204)
+
+        main = "store=main&timeout=30s"
+        self.assertTrue(self.check(self.node, f"GET /v1/stores?{main}", 200)["stores"])
+        self.check(self.node, f"POST /v1/stores/remove?{main}&node={spare['id']}", 204)
+
     def test_it_is_valid_and_every_route_and_parameter_in_it_works_as_described(self):
         openapi_spec_validator.validate(self.spec)
         node, join = self.node, ("--join", self.node["addr"])
@@ -170,6 +216,7 @@ class Description(unittest.TestCase):
         self.check(demo, crash, 404)
 
         self.use_spaces()
+        self.use_streams()
 
         for (method, path), operation in self.operations.items():
             parameters = [self.resolve(parameter) for parameter in operation.get("parameters", [])]

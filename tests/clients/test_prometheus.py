@@ -10,7 +10,7 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from processes import MEMBER, TIMEOUT, serve, spawn
+from processes import TIMEOUT, serve, spawn, store
 
 # Everything here is on loopback, whatever proxy the environment names.
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -29,9 +29,18 @@ def query(address: str, expression: str) -> list[float]:
 
 class Metrics(unittest.TestCase):
     def setUp(self) -> None:
-        self.http = serve(self, *MEMBER)["http"]
+        self.http = serve(self, *store(self), "--replicas", "1")["http"]
         for _ in range(3):
             fetch(f"http://{self.http}/v1/publish?topic=unheard", b"hello")
+        for route in [
+            "streams?stream=orders&pattern=orders",
+            "publish?topic=orders",
+            "streams/fetch?stream=orders&consumer=billing",
+        ]:
+            fetch(f"http://{self.http}/v1/{route}", b"")
+        # The node is stopped after TIMEOUT, which ends this with an error.
+        while b"billing" not in fetch(f"http://{self.http}/metrics"):
+            time.sleep(0.1)
 
     def start_prometheus(self) -> str:
         """Returns its address, once it is ready."""
@@ -74,7 +83,11 @@ class Metrics(unittest.TestCase):
         for expression, value in [
             ("up", 1),
             ('rootcast_receipts_total{status="no_subscribers"}', 3),
-            ('rootcast_receipt_latency_seconds_bucket{le="+Inf"}', 3),
+            ('rootcast_receipt_latency_seconds_bucket{le="+Inf"}', 4),
             ("rootcast_retention_limit_bytes", 64 << 20),
+            ('rootcast_store_has_leader{store="main"}', 1),
+            ('rootcast_replica_role{role="leader"}', 1),
+            ('rootcast_stream_messages{stream="orders"}', 1),
+            ('rootcast_consumer_pending_messages{consumer="billing"}', 1),
         ]:
             self.assertEqual(query(address, expression), [value], expression)
