@@ -31,7 +31,7 @@ impl Display for Excerpt<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut characters = self.0.chars();
         for character in characters.by_ref().take(LENGTH) {
-            if needs_escape(character) {
+            if is_control(character) {
                 write!(f, "{}", character.escape_default())?;
             } else {
                 f.write_char(character)?;
@@ -44,8 +44,9 @@ impl Display for Excerpt<'_> {
     }
 }
 
-/// Control characters, Unicode's line and paragraph separators, and the marks that reorder the rest of a line.
-fn needs_escape(character: char) -> bool {
+/// Whether a character is a control character, a line or paragraph separator, or a mark that reorders
+/// the rest of a line.
+pub fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

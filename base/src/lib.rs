@@ -10,7 +10,7 @@ mod invariant;
 mod rare;
 mod time;
 
-pub use excerpt::{abridge, excerpt};
+pub use excerpt::{abridge, excerpt, is_control};
 pub use id::{Contact, Incarnation, NodeId, ParseNodeIdError};
 pub use rare::{Rare, RarePaths};
 pub use time::{Age, Alarm, Alarms, Time, earliest};

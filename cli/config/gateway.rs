@@ -121,7 +121,7 @@ impl TokenTable {
 fn label(text: &str, secret: &str) -> Result<String, String> {
     if text.contains(secret) {
         Err("it is shown to operators, so it must not hold the token".into())
-    } else if text.len() > MAX_LABEL_BYTES || text.contains(char::is_control) {
+    } else if text.len() > MAX_LABEL_BYTES || text.contains(rootcast_base::is_control) {
         Err(format!("it must be up to {MAX_LABEL_BYTES} bytes of text, with no control character"))
     } else {
         Ok(text.into())
@@ -141,4 +141,20 @@ fn time(text: &str) -> Result<Duration, String> {
 fn size(text: &str) -> Result<usize, String> {
     let size = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
     size.ok_or_else(|| "it must be a size, such as \"64MiB\"".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_cannot_break_a_line_or_reorder_it() {
+        assert_eq!(label("the café", "secret").as_deref(), Ok("the café"));
+        for text in ["a\nb", "a\u{2028}b", "a\u{202e}b", "a\u{2066}b"] {
+            assert!(
+                label(text, "secret").unwrap_err().contains("no control character"),
+                "{text:?}"
+            );
+        }
+    }
 }

@@ -43,7 +43,7 @@ pub use multicast::{Delivery, Gap, TreePosition};
 pub use refusal::Refusal;
 pub use rootcast_base::{
     Contact, Incarnation, NodeId, ParseNodeIdError, Rare, RarePaths, Time, abridge, bounded,
-    excerpt,
+    excerpt, is_control,
 };
 pub use rootcast_filter::{Constraint, Pattern};
 pub use rootcast_overlay::{Key, NextHop, StartMode};

@@ -2,6 +2,8 @@
 
 use std::{env, process};
 
+use rootcast_engine::is_control;
+
 use crate::Error;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +40,6 @@ impl NameKind {
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(self.max_bytes())]);
         text.replace(is_control, "")
     }
-}
-
-/// With the characters that break a line or turn the direction of the text after them.
-fn is_control(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The host's name, the program and the process id, such as `web1-billing-4711`.
