@@ -47,7 +47,7 @@ impl Stream {
 
     /// Deletes it, with its messages and its consumers.
     pub async fn delete(&self) -> Result<(), Error> {
-        Ok(self.0.call(StreamOperation::Delete, CallMode::Once).await?.value)
+        self.0.call::<()>(StreamOperation::Delete, CallMode::Once).await.map(drop)
     }
 
     /// Begins to read it. The reader's position is fixed when this returns.
@@ -71,7 +71,10 @@ impl Stream {
 
     /// Deletes a consumer, with its parked messages. Its workers fail.
     pub async fn delete_consumer(&self, consumer: &str) -> Result<(), Error> {
-        Ok(self.0.call_consumer(consumer, ConsumerOperation::Delete, CallMode::Once).await?.value)
+        self.0
+            .call_consumer::<()>(consumer, ConsumerOperation::Delete, CallMode::Once)
+            .await
+            .map(drop)
     }
 
     /// Some of a consumer's parked messages, in order, from the first after the sequence number `after`.

@@ -10,7 +10,7 @@ mod trim;
 
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use rootcast::{Node, internal};
 use rootcast_store::{
     Error,
@@ -103,7 +103,7 @@ impl StreamLeader {
         match operation {
             StreamOperation::AwaitInForce => {
                 let in_force = (self.in_force)(self.catalogue.version(), id);
-                transaction.answer_later(call, async move { answer_of(Ok(in_force.await)) });
+                transaction.answer_later(call, in_force.map(|()| answer_of(Ok(()))));
             }
             StreamOperation::Info => {
                 let (definition, context) =

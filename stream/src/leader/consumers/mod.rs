@@ -127,7 +127,8 @@ impl Consumers {
                 return workers.handle(transaction, call, request, backlog);
             }
             ConsumerOperation::KeepAlive(worker) => {
-                answer_of(Ok(workers.note_alive(worker, transaction.instant())))
+                workers.note_alive(worker, transaction.instant());
+                answer_of(Ok(()))
             }
             ConsumerOperation::RetryParked { after } => {
                 answer_of(Ok(backlog.retry_parked(transaction, after)?))
