@@ -43,7 +43,12 @@ def run_jetstream(workload: list[str]) -> Figures:
         for index, route in enumerate(routes):
             own = f"--addr 127.0.0.1 --port {4222 + index} --name n{index} --cluster {route}"
             shared = f"--jetstream --cluster_name bench --routes {','.join(routes)}"
-            command = ["nats-server", *f"{own} {shared}".split(), "--store_dir", f"{folder}/{index}"]
+            command = [
+                "nats-server",
+                *f"{own} {shared}".split(),
+                "--store_dir",
+                f"{folder}/{index}",
+            ]
             servers.enter_context(run.broker(tuple(command)))
         return figures_of([str(BINARIES / "nats-streams"), *workload])
 
