@@ -1,5 +1,4 @@
-//! Limits how many of these tests run at once. Together their replicas would starve each other, and the
-//! other tests that run beside them, of two cores.
+//! Limits how many of these tests run at once. Together their replicas would starve each other of two cores.
 
 use std::sync::{Condvar, Mutex};
 
