@@ -32,20 +32,26 @@ fn fourteen_of_thirty_four_members_crash_at_once() {
     conclude(publishers, subscribers);
 }
 
+/// How far a publisher gets during the repair depends on which nodes have crashed, and a quick repair
+/// does not fill the default budget. So this one has a budget that any repair fills.
 #[test]
 fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
+    const BUDGET: u64 = 8 * 1024;
     let namespace = NetNamespace::new();
     let launcher = &namespace.launcher;
     let mut members = launcher.members(34);
     let subscribers = StrictSubscriber::on_each(launcher, &members[..17], "t");
-    let publishers = vec![LinePublisher::through(launcher, &members[17], "t", Pace::FULL_SPEED)];
-    wait_for_more(&publishers, &subscribers, Pace::BUDGET / 2);
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, format!("node.retention_bytes = '{BUDGET}KiB'")).unwrap();
+    let flags = format!("--config {} --join {}", config.path().display(), members[17].addr());
+    let publishers = vec![LinePublisher::start(launcher, &flags, "t", Pace::FULL_SPEED)];
+    wait_for_more(&publishers, &subscribers, 2 * BUDGET);
 
     let chosen = [root_of("t", &members), 0, 1, 2, 3, 4, 5, 17];
     crash_fourteen(&mut members, chosen);
 
     // The input is endless, so only waiting keeps the publisher within a budget of its subscribers.
-    let (end, mut lead) = (publishers[0].lines() + 2 * Pace::BUDGET, 0);
+    let (end, mut lead) = (publishers[0].lines() + 4 * BUDGET, 0);
     let slowest = || subscribers.iter().map(|subscriber| subscriber.lines("t")).min().unwrap();
     while slowest() < end {
         let next = slowest() + 1;
@@ -54,7 +60,7 @@ fn a_crash_at_full_speed_makes_publishing_wait_and_loses_nothing() {
     }
     println!("the publisher was at most {} MiB ahead", lead / 1024);
     // Beyond the budget lie only the subscription's queue and the pipes.
-    assert!((Pace::BUDGET / 2..Pace::BUDGET * 3 / 2).contains(&lead), "{lead} lines ahead");
+    assert!((BUDGET / 2..BUDGET * 3 / 2).contains(&lead), "{lead} lines ahead");
     conclude(publishers, subscribers);
 }
 
