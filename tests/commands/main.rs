@@ -27,6 +27,7 @@ mod reloading;
 mod replying;
 mod requests;
 mod secrets;
+mod server;
 mod settings;
 mod sim;
 mod sim_sweeps;

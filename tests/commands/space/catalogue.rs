@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::SpaceServer;
+use super::{Server, SpaceServer};
 use crate::harness::Process;
 
 #[test]

@@ -1,6 +1,6 @@
 //! Export, import and backup.
 
-use super::{SERVE, SpaceServer, jobs};
+use super::{SERVE, Server, SpaceServer, jobs};
 
 const EVERY_TYPE: &str = r#"[true,-9223372036854775808,0.1,1.0,"é\n\"",{"bytes":"AP8="}]
 [{"json":{"b":1.00000000000000000001,"a":[]}},{"xml":"<a b=\"c\"/>"},{"type":"string"}]

@@ -2,7 +2,7 @@
 
 use std::{thread, time::Instant};
 
-use super::{SpaceServer, jobs, sorted, until};
+use super::{Server, SpaceServer, jobs, sorted, until};
 use crate::{harness::Launcher, workdir::MEMBER};
 
 /// The workers join through the host if that is the only member.

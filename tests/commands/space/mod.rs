@@ -11,11 +11,7 @@ mod workers;
 
 use std::process::Command;
 
-use crate::{
-    harness::{Process, Transcript},
-    until,
-    workdir::WorkDir,
-};
+use crate::{harness::Process, server::Server, until, workdir::WorkDir};
 
 const SERVE: &str = "space serve --listen 127.0.0.1:0";
 
@@ -23,6 +19,12 @@ const SERVE: &str = "space serve --listen 127.0.0.1:0";
 struct SpaceServer {
     host: Process,
     dir: WorkDir,
+}
+
+impl Server for SpaceServer {
+    fn command(&self, line: &str) -> Command {
+        self.dir.command(&format!("space {line} --join {}", self.host.addr()))
+    }
 }
 
 impl SpaceServer {
@@ -58,35 +60,6 @@ impl SpaceServer {
     #[track_caller]
     fn at(dir: WorkDir, arguments: &str) -> Self {
         Self { host: dir.start(&format!("{SERVE} --data data {arguments}")), dir }
-    }
-
-    fn command(&self, line: &str) -> Command {
-        self.dir.command(&format!("space {line} --join {}", self.host.addr()))
-    }
-
-    /// A worker whose command is a shell script, which runs in the working directory.
-    fn worker(&self, line: &str, script: &str) -> Process {
-        Process::spawn(self.command(line).args(["--", "sh", "-c", script]))
-    }
-
-    fn spawn(&self, line: &str) -> Process {
-        Process::spawn(&mut self.command(line))
-    }
-
-    #[track_caller]
-    fn feed(&self, line: &str, input: impl Into<Vec<u8>>) -> Transcript {
-        self.spawn(line).feed(input).finish()
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str) -> Transcript {
-        self.feed(line, "")
-    }
-
-    /// What a command that succeeds prints.
-    #[track_caller]
-    fn ok(&self, line: &str) -> String {
-        self.run(line).exits(0).text()
     }
 
     /// Starts a client of the space `s`, and returns once the host has had a call from it. That needs

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::SpaceServer;
+use super::{Server, SpaceServer};
 use crate::workdir::WorkDir;
 
 const CONFIG: &str = "[space]\nrights = true\nspectators = ['eve']\nlease = '5s'\n";

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::{SERVE, SpaceServer};
+use super::{SERVE, Server, SpaceServer};
 use crate::{silent_address, workdir::WorkDir};
 
 #[test]

@@ -4,7 +4,7 @@ use std::io;
 
 use rustix::process::Signal;
 
-use super::{SpaceServer, jobs, sorted};
+use super::{Server, SpaceServer, jobs, sorted};
 use crate::{harness::Process, read_line, until, until_readable};
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::{SpaceServer, jobs};
+use super::{Server, SpaceServer, jobs};
 use crate::{silent_address, workdir::WorkDir};
 
 #[test]

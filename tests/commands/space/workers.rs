@@ -4,7 +4,7 @@ use std::{fs::File, io::Write};
 
 use rustix::process::Signal;
 
-use super::{SpaceServer, jobs};
+use super::{Server, SpaceServer, jobs};
 use crate::{harness::Process, in_parallel};
 
 /// A worker in the middle of its first job, which ends when the file is closed.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{SERVE, StoreServer, fields};
+use super::{SERVE, Server, StoreServer, fields};
 use crate::{harness::Launcher, silent_address};
 
 #[test]

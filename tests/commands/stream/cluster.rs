@@ -1,6 +1,6 @@
 //! `cluster --data`.
 
-use super::StoreServer;
+use super::{Server, StoreServer};
 use crate::{harness::Process, silent_address, workdir::WorkDir};
 
 fn cluster(dir: WorkDir, members: usize) -> StoreServer {

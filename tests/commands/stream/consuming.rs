@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{StoreServer, fields};
+use super::{Server, StoreServer, fields};
 use crate::{harness::Process, numbers, read_line, until_readable};
 
 const SHOW: &str = "echo $(cat) $ROOTCAST_SEQUENCE $ROOTCAST_REDELIVERED";

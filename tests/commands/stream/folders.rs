@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{SERVE, StoreServer};
+use super::{SERVE, Server, StoreServer};
 use crate::{numbers, silent_address};
 
 const SPACE: &str = "space serve --listen 127.0.0.1:0";

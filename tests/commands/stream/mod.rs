@@ -12,11 +12,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{
-    harness::{Process, Transcript},
-    numbers,
-    workdir::WorkDir,
-};
+use crate::{harness::Process, numbers, server::Server, workdir::WorkDir};
 
 const SERVE: &str = "store serve --listen 127.0.0.1:0";
 
@@ -24,6 +20,12 @@ const SERVE: &str = "store serve --listen 127.0.0.1:0";
 struct StoreServer {
     member: Process,
     dir: WorkDir,
+}
+
+impl Server for StoreServer {
+    fn command(&self, line: &str) -> Command {
+        self.dir.command(&format!("{line} --join {}", self.member.addr()))
+    }
 }
 
 impl StoreServer {
@@ -45,35 +47,6 @@ impl StoreServer {
         server.ok("stream create s t/*");
         server.feed("pub t/a --lines --stored", numbers(1..last + 1)).exits(0);
         server
-    }
-
-    fn command(&self, line: &str) -> Command {
-        self.dir.command(&format!("{line} --join {}", self.member.addr()))
-    }
-
-    fn spawn(&self, line: &str) -> Process {
-        Process::spawn(&mut self.command(line))
-    }
-
-    /// A worker whose command is a shell script, which runs in the working directory.
-    fn worker(&self, line: &str, script: &str) -> Process {
-        Process::spawn(self.command(line).args(["--", "sh", "-c", script]))
-    }
-
-    #[track_caller]
-    fn feed(&self, line: &str, input: impl Into<Vec<u8>>) -> Transcript {
-        self.spawn(line).feed(input).finish()
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str) -> Transcript {
-        self.feed(line, "")
-    }
-
-    /// What a command that succeeds prints.
-    #[track_caller]
-    fn ok(&self, line: &str) -> String {
-        self.run(line).exits(0).text()
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{SERVE, StoreServer, fields};
+use super::{SERVE, Server, StoreServer, fields};
 use crate::{harness::Process, workdir::WorkDir};
 
 #[test]

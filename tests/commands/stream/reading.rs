@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{StoreServer, fields};
+use super::{Server, StoreServer, fields};
 use crate::{harness::Process, numbers, read_line};
 
 #[test]
