@@ -14,3 +14,6 @@ pub use excerpt::{abridge, excerpt, is_control};
 pub use id::{Contact, Incarnation, NodeId, ParseNodeIdError};
 pub use rare::{Rare, RarePaths};
 pub use time::{Age, Alarm, Alarms, Time, earliest};
+
+/// The longest name of a store, a stream or a consumer, in bytes.
+pub const MAX_STORE_NAME: usize = 128;

@@ -5,7 +5,7 @@
 use std::error::Error;
 
 use rootcast_filter::{Value, encode_value};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::{Constraint, Envelope, Incarnation, NodeId, Rule, SubscriptionAddress};
 
@@ -47,13 +47,8 @@ pub(super) struct TriggerHeader {
     pub(super) passes_all: bool,
     pub(super) topics: Vec<String>,
     pub(super) custom: Option<CustomFilterSpec>,
-    /// Rises whenever another field changes. It is an appended field, and 0 if it is absent.
-    #[serde(deserialize_with = "zero_if_absent")]
+    /// Rises whenever another field changes.
     pub(super) version: u64,
-}
-
-fn zero_if_absent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    Ok(u64::deserialize(deserializer).unwrap_or(0))
 }
 
 impl OpaqueRuleBody {

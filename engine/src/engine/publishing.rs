@@ -34,25 +34,15 @@ impl Engine {
     }
 
     /// As [`publish_with`](Self::publish_with), but it also refuses a message that would only queue
-    /// behind a busy path.
+    /// behind a busy path. Only stores are given the `key`.
     pub fn publish_paced(
         &mut self,
         now: Time,
         topic: Topic,
+        key: Option<&str>,
         message: OutgoingMessage<'_>,
     ) -> Result<MessageNumber, Refusal> {
-        self.publish_message(now, topic, (message, None), Pacing::On)
-    }
-
-    /// As [`publish_paced`](Self::publish_paced), with a key that only stores are given.
-    pub fn publish_keyed(
-        &mut self,
-        now: Time,
-        topic: Topic,
-        key: &str,
-        message: OutgoingMessage<'_>,
-    ) -> Result<MessageNumber, Refusal> {
-        self.publish_message(now, topic, (message, Some(key)), Pacing::On)
+        self.publish_message(now, topic, (message, key), Pacing::On)
     }
 
     fn publish_message(

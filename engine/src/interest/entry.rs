@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use rootcast_base::{Incarnation, NodeId, bounded};
+use rootcast_base::{Incarnation, MAX_STORE_NAME, NodeId, bounded};
 use rootcast_filter::{Constraint, Pattern};
 use rootcast_reliability::SubscriptionId;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
@@ -82,16 +82,13 @@ pub enum Role {
     Stream(Arc<StreamRef>),
 }
 
-/// The longest name of a store or a stream, in bytes.
-const MAX_NAME: usize = 128;
-
 /// Names a store.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StoreRef {
     /// Tells it from any other store of that name.
     pub id: [u8; 16],
     /// Its name.
-    #[serde(deserialize_with = "bounded::text::<MAX_NAME, _, _>")]
+    #[serde(deserialize_with = "bounded::text::<MAX_STORE_NAME, _, _>")]
     pub name: Arc<str>,
 }
 
@@ -101,7 +98,7 @@ pub struct StreamRef {
     /// The store that has it.
     pub store: StoreRef,
     /// Its name there.
-    #[serde(deserialize_with = "bounded::text::<MAX_NAME, _, _>")]
+    #[serde(deserialize_with = "bounded::text::<MAX_STORE_NAME, _, _>")]
     pub name: Arc<str>,
 }
 

@@ -63,7 +63,7 @@ impl Publisher {
     }
 
     fn publish(&mut self, size: usize) -> Result<MessageNumber, Refusal> {
-        let number = self.engine.publish_paced(self.now, topic(), vec![0; size][..].into());
+        let number = self.engine.publish_paced(self.now, topic(), None, vec![0; size][..].into());
         self.drain();
         number
     }

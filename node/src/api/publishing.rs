@@ -62,7 +62,7 @@ impl Node {
         topic: &str,
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
-        self.submit(Submission::message(topic, &content, 0), publish).await
+        self.submit(Submission::message(topic, &content, 0), publish(None)?).await
     }
 
     /// As [`publish`](Self::publish), with a key of 1 to 1,024 bytes. A stream stores one message
@@ -77,7 +77,7 @@ impl Node {
         key: &str,
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
-        self.submit(Submission::message(topic, &content, 0), publish_keyed(key)?).await
+        self.submit(Submission::message(topic, &content, 0), publish(Some(key))?).await
     }
 
     /// As [`publish`](Self::publish), but it queues behind a busy network, and fails with
@@ -198,26 +198,15 @@ impl<'a> Submission<'a> {
     }
 }
 
+/// Only stores are given the `key`.
 #[inline]
-pub(crate) fn publish(
-    state: &mut NodeState,
-    topic: Topic,
-    message: OutgoingMessage<'_>,
-) -> Result<PendingReceipt, Refusal> {
-    let number = state.try_send((topic, message.payload.len()), |engine, now, topic| {
-        engine.publish_paced(now, topic, message)
-    })?;
-    Ok(state.pending_receipts.register(number))
-}
-
-/// As [`publish`], with a key for the stores.
-pub(crate) fn publish_keyed(key: &str) -> Result<impl Accept<PendingReceipt>, Error> {
-    if !(1..=MAX_KEY).contains(&key.len()) {
-        return Err(Error::BadKey { size: key.len(), limit: MAX_KEY });
+pub(crate) fn publish(key: Option<&str>) -> Result<impl Accept<PendingReceipt>, Error> {
+    if let Some(size) = key.map(str::len).filter(|size| !(1..=MAX_KEY).contains(size)) {
+        return Err(Error::BadKey { size, limit: MAX_KEY });
     }
     Ok(move |state: &mut NodeState, topic: Topic, message: OutgoingMessage<'_>| {
         let number = state.try_send((topic, message.payload.len()), |engine, now, topic| {
-            engine.publish_keyed(now, topic, key, message)
+            engine.publish_paced(now, topic, key, message)
         })?;
         Ok(state.pending_receipts.register(number))
     })

@@ -11,7 +11,7 @@ use rootcast_engine::Pattern;
 use super::{
     interest::{Interest, InterestPurpose},
     node::Node,
-    publishing::{Submission, enqueue, publish, publish_keyed},
+    publishing::{Submission, enqueue, publish},
     subscription::Subscription,
 };
 use crate::{Error, PendingReceipt, Publishable};
@@ -72,7 +72,7 @@ impl Session {
         topic: &str,
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
-        self.node.submit(Submission::message(topic, &content, self.id), publish).await
+        self.node.submit(Submission::message(topic, &content, self.id), publish(None)?).await
     }
 
     /// As [`Node::publish_keyed`], for all but this session's own subscriptions.
@@ -84,7 +84,7 @@ impl Session {
         key: &str,
         content: impl Publishable,
     ) -> Result<PendingReceipt, Error> {
-        self.node.submit(Submission::message(topic, &content, self.id), publish_keyed(key)?).await
+        self.node.submit(Submission::message(topic, &content, self.id), publish(Some(key))?).await
     }
 
     /// As [`Node::try_publish`], for all but this session's own subscriptions.

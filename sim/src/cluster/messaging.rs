@@ -208,7 +208,7 @@ impl SimCluster {
                 .publish((engine, now), topic, outgoing, content.clone())
                 .ok_or(Refusal::Full)?,
             (Scope::Topic(topic), None) if is_paced => {
-                engine.publish_paced(now, topic.clone(), outgoing)
+                engine.publish_paced(now, topic.clone(), None, outgoing)
             }
             (Scope::Topic(topic), None) => engine.publish_with(now, topic.clone(), outgoing),
             (Scope::Inbox(to), _) => engine.send(now, *to, payload),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 /// The longest request or response, in bytes.
 pub const MAX_MESSAGE: usize = 80 << 20;
 /// The longest name of a store or a stream, in bytes.
-pub const MAX_NAME: usize = 128;
+pub const MAX_NAME: usize = rootcast_base::MAX_STORE_NAME;
 /// The most replicas of one store, learners included.
 pub const MAX_REPLICAS: usize = 16;
 
