@@ -30,6 +30,8 @@ use crate::{
 
 /// A replica that has been silent for so many heartbeats is unreachable.
 const SILENT_HEARTBEATS: u32 = 10;
+/// A replica that lacks more entries than this is catching up.
+const MAX_LAG: u64 = 100;
 
 pub(crate) struct Group {
     pub identity: Identity,
@@ -89,7 +91,8 @@ impl Group {
         let (config, log) =
             (Arc::new(raft_config(&identity.name, timing)), LogStore::new(disk.clone(), log));
         let raft =
-            Raft::new(identity.replica, config, senders, log, StateMachine(disk.clone())).await;
+            Raft::new(identity.replica, config, senders, log, StateMachine::new(disk.clone()))
+                .await;
         let raft =
             raft.map_err(|error| disk.failure().unwrap_or(ErrorKind::Storage.because(error)))?;
         let quorum = Mutex::new((last_write, Vec::new()));
@@ -160,6 +163,25 @@ impl Group {
     pub fn matched_by(&self, replica: ReplicaId) -> u64 {
         let matched = self.with_metrics(|it| *it.replication.as_ref()?.get(&replica)?);
         matched.map_or(0, |id| id.index() + 1)
+    }
+
+    /// On the leader, whether a replica would take the next entry at once.
+    pub fn keeps_up(&self, replica: ReplicaId) -> bool {
+        let lag = self.committed().saturating_sub(self.matched_by(replica));
+        let max_lag = if self.room_of(replica) > 0 { MAX_LAG } else { 0 };
+        self.is_reachable(replica) && lag <= max_lag
+    }
+
+    /// On the leader, the latest time that the wall clocks of a majority have reached. So one clock that
+    /// is wrong neither makes data expire, nor stops the store's time.
+    pub fn majority_clock(&self) -> u64 {
+        let clock_of = |replica| match replica == self.identity.replica {
+            true => self.disk.platform().wall_clock(),
+            false => self.replication.clock_of(replica).unwrap_or(0),
+        };
+        let mut clocks = Vec::from_iter(self.raft.voter_ids().map(clock_of));
+        clocks.sort_unstable();
+        clocks.get(clocks.len().saturating_sub(1) / 2).copied().unwrap_or(0)
     }
 
     /// How many entries this replica knows to be committed.

@@ -33,6 +33,11 @@ pub(crate) struct EntryId {
     pub index: u64,
 }
 
+impl EntryId {
+    /// The entry that lists a store's founders.
+    pub const FIRST: Self = Self { term: 0, index: 0 };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Vote {
     pub term: u64,
@@ -132,6 +137,18 @@ impl Membership {
 }
 
 impl<V> Entry<V> {
+    pub fn is_membership(&self) -> bool {
+        matches!(self.payload, EntryPayload::Membership(_))
+    }
+
+    /// Returns whether it takes effect on a state of this version, and makes that the next state's.
+    pub fn advance(&self, version: &mut u64) -> bool {
+        let EntryPayload::Change(change) = &self.payload else { return true };
+        let has_effect = change.base == *version;
+        *version += u64::from(has_effect);
+        has_effect
+    }
+
     pub fn writes(&self) -> &[(Bytes, Option<V>)] {
         match &self.payload {
             EntryPayload::Change(change) => &change.writes,

@@ -3,14 +3,14 @@
 //! An attempt has no timer, so a slow path delays a call and does not break it. While an attempt is
 //! open, the client asks the other replicas to tell it of a later leader, and then moves there.
 
-use std::{convert::Infallible, future::pending, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, future::join_all};
 use rootcast_base::NodeId;
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, sleep},
+    time::sleep,
 };
 
 use crate::{
@@ -117,19 +117,10 @@ impl StoreClient {
     /// As [`call`](Self::call), but it gives up after `timeout` without progress.
     pub async fn call_within(&self, call: &Call, timeout: Duration) -> Result<Answer, CallError> {
         let progress = TransferProgress::default();
-        let mut answer = pin!(self.call(call, &progress));
-        let (mut moved, mut deadline) = (0, Instant::now().checked_add(timeout));
-        loop {
-            tokio::select! {
-                biased;
-                answer = &mut answer => return answer,
-                () = sleep(timeout.min(self.network.timing().heartbeat * 2)) => {}
-            }
-            if std::mem::replace(&mut moved, progress.bytes()) != moved {
-                deadline = Instant::now().checked_add(timeout);
-            } else if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                return Err(CallError::Timeout);
-            }
+        tokio::select! {
+            biased;
+            answer = self.call(call, &progress) => answer,
+            () = progress.stalled(timeout, self.network.timing().heartbeat * 2) => Err(CallError::Timeout),
         }
     }
 

@@ -13,6 +13,7 @@ use std::{
 use bytes::Bytes;
 use futures_util::{future::BoxFuture, stream::BoxStream};
 use rootcast_base::NodeId;
+use tokio::time::{Instant, sleep};
 
 /// A message in pieces, which are sent one after another without being copied together.
 pub type Parts = Vec<Bytes>;
@@ -96,6 +97,19 @@ impl TransferProgress {
     /// The most that was reached.
     pub fn bytes(&self) -> usize {
         self.0.load(Relaxed)
+    }
+
+    /// Waits until nothing has moved for `timeout`. It looks every `interval`.
+    pub async fn stalled(&self, timeout: Duration, interval: Duration) {
+        let (mut moved, mut moved_at) = (0, Instant::now());
+        loop {
+            sleep(timeout.min(interval)).await;
+            if std::mem::replace(&mut moved, self.bytes()) != moved {
+                moved_at = Instant::now();
+            } else if moved_at.elapsed() >= timeout {
+                return;
+            }
+        }
     }
 }
 

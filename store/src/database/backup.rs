@@ -55,7 +55,7 @@ pub(crate) fn recover(path: &Path, platform: Arc<dyn Platform>) -> Result<()> {
         Opened::Damaged(damage) => Err(damage.cause.in_context("its files are damaged")),
         Opened::Whole(mut database) => {
             let identity = restored(database.identity().clone(), database.log())?;
-            database.execute([&Operation::SetIdentity(identity)].into_iter()).map(drop)
+            database.execute([&Operation::SetIdentity(identity)].into_iter())
         }
     }
 }

@@ -201,7 +201,7 @@ impl Folder {
     /// What a crash during a snapshot's transfer or installation has left.
     fn remove_leftovers(&self, generation: u64) -> Result<()> {
         for file in files_in(&self.path)? {
-            if file.extension().is_some_and(|it| it == UNFINISHED) {
+            if file.extension().is_some_and(|it| it.to_string_lossy().starts_with(UNFINISHED)) {
                 fs::remove_file(file)?;
             } else if let Some(older) = generation_of(&file).filter(|it| *it < generation) {
                 connection::remove(&database_file(&self.path, older));

@@ -7,7 +7,12 @@ use rootcast_store_client::wire::encode;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::{blobs, connection::execute, meta::LogState, state};
+use super::{
+    blobs,
+    connection::execute,
+    meta::{LogState, MetaRecord},
+    state,
+};
 use crate::{
     error::{Error, Result, SqlResult, damaged},
     records::{Entry, EntryId, Value, checksum},
@@ -98,18 +103,16 @@ pub(super) fn missing(index: u64) -> Error {
     damaged(format_args!("entry {index} of the log is missing"))
 }
 
-/// Gives `visit` each entry after `after`, a few at a time in memory.
+/// Gives `visit` each entry after `after`, one at a time in memory.
 pub(super) fn for_each_after(
     db: &Connection,
     after: Option<EntryId>,
     mut visit: impl FnMut(&Entry) -> Result<()>,
 ) -> Result<()> {
-    let mut next = after.map_or(0, |id| id.index + 1);
-    while let Some(entry) = read(db, next..u64::MAX, 1)?.pop() {
-        visit(&entry)?;
-        next = entry.id.index + 1;
-    }
-    Ok(())
+    let [first, end] = [after, LogState::read(db)?.last].map(|id| id.map_or(0, |id| id.index + 1));
+    (first..end).try_for_each(|index| {
+        visit(&read(db, index..index + 1, 1)?.pop().ok_or_else(|| missing(index))?)
+    })
 }
 
 /// Deletes the entries in a range, and those of their blobs that the state does not refer to.

@@ -155,7 +155,8 @@ impl StagedSnapshot {
         identity.write(&self.db)?;
         log.write(&self.db)?;
         self.applied.write(&self.db)?;
-        self.db.execute_batch("COMMIT").sql()?;
+        // A crash during a later change of mode would leave a journal that no reader can roll back.
+        self.db.execute_batch("COMMIT; PRAGMA journal_mode = WAL").sql()?;
         self.db.close().map_err(|(_, error)| error).sql()?;
         self.file.1.sync_all()?;
         fs::rename(&self.file.0, target)?;

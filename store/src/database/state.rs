@@ -75,24 +75,24 @@ pub(super) fn digest(db: &Connection) -> Result<u64> {
     sums.try_fold(0, |digest: u64, sum| Ok(digest.wrapping_add(sum.sql()?.cast_unsigned())))
 }
 
-/// Applies an entry that is in the log, and returns whether it has taken effect.
+/// Applies an entry that is in the log.
 pub(super) fn apply(
     db: &Connection,
     log: &LogState,
     applied: &mut Applied,
     entry: &Entry,
-) -> Result<bool> {
+) -> Result<()> {
     applied.last = Some(entry.id);
     let change = match &entry.payload {
-        EntryPayload::Blank => return Ok(true),
+        EntryPayload::Blank => return Ok(()),
         EntryPayload::Membership(membership) => {
             (applied.membership, applied.membership_entry) = (membership.clone(), Some(entry.id));
-            return Ok(true);
+            return Ok(());
         }
-        EntryPayload::Change(change) if change.base != applied.version => return Ok(false),
+        EntryPayload::Change(_) if !entry.advance(&mut applied.version) => return Ok(()),
         EntryPayload::Change(change) => change,
     };
-    (applied.version, applied.time) = (change.base + 1, change.time);
+    applied.time = change.time;
     for (position, (key, value)) in change.writes.iter().enumerate() {
         if let Some(old) = stored_row(db, key)? {
             applied.digest = applied.digest.wrapping_sub(old.checksum);
@@ -109,5 +109,5 @@ pub(super) fn apply(
             None => execute(db, "DELETE FROM state WHERE key = ?1", [&key[..]])?,
         }
     }
-    Ok(true)
+    Ok(())
 }

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, SqlResult},
-    records::{Applied, Entry, EntryId, EntryPayload, Identity, Membership, ReplicaNode, Vote},
+    records::{Applied, Entry, EntryId, Identity, Membership, ReplicaNode, Vote},
 };
 
 /// Leaves room for the rest of the sync mark.
@@ -40,10 +40,9 @@ impl Operation {
     /// What is applied or purged is not synced. If it is lost, the log still has it. A membership is,
     /// since the sync mark tells from it whether there are other replicas.
     fn needs_sync(&self) -> bool {
-        let is_membership = |entry: &Entry| matches!(entry.payload, EntryPayload::Membership(_));
         match self {
             Self::Purge(_) => false,
-            Self::Apply(entries) => entries.iter().any(is_membership),
+            Self::Apply(entries) => entries.iter().any(Entry::is_membership),
             _ => true,
         }
     }
@@ -141,21 +140,20 @@ impl Database {
         identity.is_restored || applied.membership.has_only(identity.replica)
     }
 
-    /// Runs operations in one transaction, with one sync. For each, it returns which of the entries
-    /// that it applied have taken effect. If it fails, none has run.
+    /// Runs operations in one transaction, with one sync. If it fails, none has run.
     pub fn execute<'a>(
         &mut self,
-        operations: impl Iterator<Item = &'a Operation> + Clone,
-    ) -> Result<Vec<Vec<bool>>> {
+        mut operations: impl Iterator<Item = &'a Operation> + Clone,
+    ) -> Result<()> {
         let needs_sync = operations.clone().any(Operation::needs_sync);
-        self.transact(needs_sync, |db, records| operations.map(|it| run(db, records, it)).collect())
+        self.transact(needs_sync, |db, records| operations.try_for_each(|it| run(db, records, it)))
     }
 
-    fn transact<T>(
+    fn transact(
         &mut self,
         needs_sync: bool,
-        work: impl FnOnce(&Connection, &mut MetaRecords) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(&Connection, &mut MetaRecords) -> Result<()>,
+    ) -> Result<()> {
         if self.is_syncing != Some(needs_sync) {
             let mode = if needs_sync {
                 "PRAGMA synchronous = FULL"
@@ -168,23 +166,23 @@ impl Database {
         let (db, old, mut new) = (&self.db, &self.records, self.records.clone());
         new.log.syncs += u64::from(needs_sync);
         execute(db, "BEGIN IMMEDIATE", [])?;
-        let outcome = work(db, &mut new).and_then(|outcome| {
+        let outcome = work(db, &mut new).and_then(|()| {
             write_if_changed(db, &old.identity, &new.identity)?;
             write_if_changed(db, &old.log, &new.log)?;
             write_if_changed(db, &old.applied, &new.applied)?;
-            execute(db, "COMMIT", []).map(|()| outcome)
+            execute(db, "COMMIT", [])
         });
         if !db.is_autocommit() {
             execute(db, "ROLLBACK", [])?;
         }
-        let outcome = outcome?;
+        outcome?;
         self.records = new;
         // The transaction stands, so what follows must not make the caller repeat it.
         let noted = if needs_sync { self.note_synced() } else { Ok(()) };
         if let Err(error) = noted.and_then(|()| self.measure_free_pages()) {
             tracing::debug!(%error, "the sync mark was not written");
         }
-        Ok(outcome)
+        Ok(())
     }
 
     fn note_synced(&mut self) -> Result<()> {
@@ -231,9 +229,7 @@ impl Database {
     pub fn begin_epoch(&mut self, node: ReplicaNode) -> Result<()> {
         let platform = self.folder.platform().clone();
         self.transact(true, |db, MetaRecords { identity, log, applied }| {
-            log::for_each_after(db, applied.last, |entry| {
-                state::apply(db, log, applied, entry).map(drop)
-            })?;
+            log::for_each_after(db, applied.last, |entry| state::apply(db, log, applied, entry))?;
             applied.last.iter().try_for_each(|last| log::purge(db, log, *last))?;
             // The clock keeps two restores of one backup apart.
             let (epoch, replica) =
@@ -267,7 +263,7 @@ fn write_if_changed<R: MetaRecord + PartialEq>(db: &Connection, old: &R, new: &R
     if old == new { Ok(()) } else { new.write(db) }
 }
 
-fn run(db: &Connection, records: &mut MetaRecords, operation: &Operation) -> Result<Vec<bool>> {
+fn run(db: &Connection, records: &mut MetaRecords, operation: &Operation) -> Result<()> {
     let MetaRecords { identity, log, applied } = records;
     match operation {
         Operation::SetIdentity(new) => *identity = new.clone(),
@@ -276,8 +272,8 @@ fn run(db: &Connection, records: &mut MetaRecords, operation: &Operation) -> Res
         Operation::TruncateAfter(kept) => log::truncate_after(db, log, *kept)?,
         Operation::Purge(last) => log::purge(db, log, *last)?,
         Operation::Apply(entries) => {
-            return entries.iter().map(|entry| state::apply(db, log, applied, entry)).collect();
+            entries.iter().try_for_each(|entry| state::apply(db, log, applied, entry))?;
         }
     }
-    Ok(Vec::new())
+    Ok(())
 }

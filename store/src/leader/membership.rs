@@ -19,7 +19,6 @@ use tokio::{
 use crate::{
     group::Group,
     lock,
-    raft_types::RaftLogId,
     records::{Membership, ReplicaId, ReplicaNode},
 };
 
@@ -80,7 +79,6 @@ struct Observations<'a> {
 pub(super) async fn maintain(group: &Group, goal: &MembershipGoal) -> Infallible {
     let interval = group.timing.heartbeat * CHECK_HEARTBEATS;
     let mut seen = Observations { group, absences: BTreeMap::new(), committed: group.committed() };
-    let mut progress = (None, Instant::now());
     let mut next_check = Instant::now() + interval;
     loop {
         timeout_at(next_check, goal.changed.notified()).await.ok();
@@ -97,34 +95,6 @@ pub(super) async fn maintain(group: &Group, goal: &MembershipGoal) -> Infallible
             tracing::info!(store = group.identity.name, "{reason}");
         }
         seen.committed = group.committed();
-        hand_over_if_full(group).await;
-        hand_over_if_stuck(group, &mut progress).await;
-    }
-}
-
-/// A leader whose disk is full would refuse what the others have room for.
-async fn hand_over_if_full(group: &Group) {
-    let has_room = |replica| group.room_of(replica) > 16 << 20;
-    if group.room_of(group.identity.replica) < 1 << 20
-        && group.raft.voter_ids().filter(|it| has_room(*it)).count() * 2
-            > group.raft.voter_ids().count()
-        && let Some(successor) = group.best_successor(has_room)
-    {
-        group.raft.trigger().transfer_leader(successor).await.ok();
-    }
-}
-
-/// A leader whose disk hangs still sends heartbeats, and would answer no call. `progress` is what it had
-/// applied when it was last seen to keep up, and when that was.
-async fn hand_over_if_stuck(group: &Group, progress: &mut (Option<RaftLogId>, Instant)) {
-    let (applied, committed) = group.with_metrics(|it| (it.last_applied, it.cluster_committed));
-    if applied >= committed || applied != progress.0 {
-        *progress = (applied, Instant::now());
-    } else if progress.1.elapsed() >= group.timing.stall_timeout / 2
-        && let Some(successor) = group.best_successor(|_| true)
-    {
-        tracing::warn!("this replica's disk does not answer, so another takes the lead");
-        group.raft.trigger().transfer_leader(successor).await.ok();
     }
 }
 

@@ -1,5 +1,6 @@
 //! What only the leader does: deciding on calls, and changing the membership.
 
+mod hand_over;
 mod membership;
 mod rounds;
 mod system;
@@ -21,18 +22,26 @@ pub(crate) async fn serve(group: Arc<Group>, mut calls: mpsc::Receiver<ServiceCa
             () = group.until(|group| group.own_term().is_some()) => {}
             Some(_) = calls.recv() => continue,
         }
-        if let Some(term) = confirmed_term(&group).await {
-            group.note_quorum();
-            let goal = Arc::new(MembershipGoal::default());
-            tokio::select! {
-                biased;
-                () = lose_quorum(&group, term) => {}
-                () = rounds::run(&group, term, &goal, &mut calls) => {}
-                never = membership::maintain(&group, &goal) => match never {},
-            }
+        tokio::select! {
+            biased;
+            () = lead(&group, &mut calls) => {}
+            never = hand_over::watch_disk(&group) => match never {},
         }
         while calls.try_recv().is_ok() {}
         sleep(group.timing.heartbeat / 8).await;
+    }
+}
+
+/// Returns when this replica cannot be sure that it leads.
+async fn lead(group: &Arc<Group>, calls: &mut mpsc::Receiver<ServiceCall>) {
+    let Some(term) = confirmed_term(group).await else { return };
+    group.note_quorum();
+    let goal = Arc::new(MembershipGoal::default());
+    tokio::select! {
+        biased;
+        () = lose_quorum(group, term) => {}
+        () = rounds::run(group, term, &goal, calls) => {}
+        never = membership::maintain(group, &goal) => match never {},
     }
 }
 

@@ -1,5 +1,5 @@
 //! The leader's loop. Each *round* decides on all calls that are waiting, and makes one log entry of
-//! their writes. The next round begins when that is applied, so every decision is made on the true
+//! their writes. The next round begins when that is committed, so every decision is made on the true
 //! state, and one sync serves all that came meanwhile.
 
 use std::{collections::VecDeque, ops::Range, sync::Arc};
@@ -10,15 +10,15 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{confirmed_term, membership::MembershipGoal, system::SystemLeader};
+use super::{confirmed_term, hand_over, membership::MembershipGoal, system::SystemLeader};
 use crate::{
     database::View,
     error::Result,
     group::Group,
     platform::PlantedFault,
     service::{
-        Reply, Round, RoundStart, SYSTEM_SERVICE, ServiceCall, ServiceLeader, StateSnapshot,
-        stored_answer,
+        RecentWrites, Reply, Round, RoundStart, SYSTEM_SERVICE, ServiceCall, ServiceLeader,
+        StateSnapshot, stored_answer,
     },
 };
 
@@ -32,8 +32,6 @@ struct LeaderState {
     goal: Arc<MembershipGoal>,
     /// Empty before the first round.
     services: Vec<(u8, Box<dyn ServiceLeader>)>,
-    /// The version of the state that the services have in mind.
-    version: Option<u64>,
     waiting: VecDeque<ServiceCall>,
     wake_at: Option<Instant>,
 }
@@ -45,32 +43,29 @@ pub(super) async fn run(
     goal: &Arc<MembershipGoal>,
     calls: &mut mpsc::Receiver<ServiceCall>,
 ) {
-    let (services, version, waiting, wake_at) = Default::default();
-    let mut state = LeaderState {
-        group: group.clone(),
-        goal: goal.clone(),
-        services,
-        version,
-        waiting,
-        wake_at,
-    };
+    let mut recent = RecentWrites::none(group.disk.version());
+    let Ok(()) = group.disk.flush().await else { return };
+    let (services, waiting, wake_at) = Default::default();
+    let mut state =
+        LeaderState { group: group.clone(), goal: goal.clone(), services, waiting, wake_at };
     let (mut replying, reads) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_READS)));
     loop {
         let start = RoundStart {
             platform: group.disk.platform().clone(),
             instant: Instant::now(),
+            clock: group.majority_clock(),
             epoch: group.identity.epoch,
             room: room_of_majority(group),
         };
         let outages = group.unstored_outages();
         let outage_count = outages.len();
         let decided = group.disk.read(move |view| {
-            Ok(state.decide(view, start, outages)?.map(|it| (state, it.finish())))
+            Ok(state.decide((view, recent), start, outages)?.map(|it| (state, it.finish())))
         });
-        let Ok(Some((decided_state, (change, replies)))) = decided.await else { return };
-        state = decided_state;
+        let Ok(Some(decided)) = hand_over::if_stuck(group, decided).await else { return };
+        let (change, replies);
+        (state, (change, replies, recent)) = decided;
         let stands = if !change.writes.is_empty() {
-            state.version = Some(change.base + 1);
             let written = group.raft.client_write(change).await;
             written.is_ok_and(|it| it.data && **it.log_id.committed_leader_id() == term)
         } else {
@@ -133,7 +128,7 @@ async fn reply_later(
                     let _permit = permit;
                     read(StateSnapshot { view: &view, service })
                 };
-                group.disk.read(read).await.ok()
+                group.disk.read_applied(read).await.ok()
             }
         }
     };
@@ -152,15 +147,14 @@ impl LeaderState {
     /// `None` if the state has changed by an entry that is not this leader's last.
     fn decide(
         &mut self,
-        view: View,
+        (view, recent): (View, RecentWrites),
         start: RoundStart,
         outages: Vec<Range<u64>>,
     ) -> Result<Option<Round>> {
-        let version = view.applied().version;
-        if *self.version.get_or_insert(version) != version {
+        if self.group.disk.version().max(view.applied().version) != recent.version() {
             return Ok(None);
         }
-        let mut round = Round::new(view, start);
+        let mut round = Round::new(view, recent, start);
         if self.services.is_empty() {
             let system =
                 SystemLeader::new(&self.group, &self.goal, &mut round.of_service(SYSTEM_SERVICE))?;

@@ -126,14 +126,14 @@ impl SystemLeader {
 
     fn check_majority(&self, membership: &Membership, staying: &[ReplicaId]) -> RemoveAnswer {
         let voters = staying.iter().filter(|it| membership.is_voter(**it));
-        let (count, reachable) =
-            (voters.clone().count(), voters.filter(|it| self.group.is_reachable(**it)).count());
+        let (count, able) =
+            (voters.clone().count(), voters.filter(|it| self.group.keeps_up(**it)).count());
         match count {
             0 => Err((ErrorKind::Conflict, "that is its only voter".into())),
-            _ if reachable * 2 <= count => Err((
+            _ if able * 2 <= count => Err((
                 ErrorKind::Conflict,
                 format!(
-                    "it would have no majority, since only {reachable} of the other {count} voters can be reached"
+                    "it would have no majority, since only {able} of the other {count} voters can be reached and have caught up"
                 ),
             )),
             _ => Ok(()),

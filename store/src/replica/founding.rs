@@ -18,7 +18,7 @@ use rootcast_store_client::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::phase::{EmptyReplica, RequestHandler};
+use super::phase::{EmptyReplica, FoundStore, RequestHandler};
 use crate::{
     platform::Platform,
     records::{Membership, ReplicaId, ReplicaNode},
@@ -27,13 +27,6 @@ use crate::{
 
 /// A replica that has waited this long says why.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(5);
-
-pub(super) struct FoundStore {
-    pub store: StoreId,
-    pub epoch: u64,
-    /// Set if this replica founds it.
-    pub founders: Option<Membership>,
-}
 
 /// The replicas of one name that have answered.
 pub(super) struct ReplicaCensus {
@@ -66,8 +59,8 @@ pub(super) async fn find_or_found(
     let invited = async {
         let mut invitations = empty.invitation.subscribe();
         loop {
-            if let Some(to) = *invitations.borrow_and_update() {
-                return FoundStore { store: to.store, epoch: to.epoch, founders: None };
+            if let Some(found) = invitations.borrow_and_update().clone() {
+                return found;
             }
             invitations.changed().await.ok();
         }
@@ -150,6 +143,7 @@ async fn reserve(
             (node, &handler.name),
             Lane::Control,
             ReplicaRequest::Reserve,
+            Default::default(),
         )
     };
     let reserved =

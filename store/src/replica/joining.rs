@@ -141,7 +141,7 @@ async fn find_moved(group: &Group, handler: &RequestHandler, node: NodeId) {
     }
     let (to, request) = ((node, &*handler.name), ReplicaRequest::Identify);
     if let Some(found @ Addressee { replica, .. }) =
-        call_replica(&*handler.network, to, Lane::Control, request).await
+        call_replica(&*handler.network, to, Lane::Control, request, Default::default()).await
         && found == (Addressee { replica, ..group.addressee() })
         && let Some(listed) = group.membership().nodes.get(&replica)
     {

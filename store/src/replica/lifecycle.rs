@@ -179,7 +179,8 @@ impl ReplicaTask {
     async fn take_part(&self, database: Database, handler: &RequestHandler) -> Result<NextStep> {
         let (platform, node) = (self.folder.platform(), handler.own_node());
         let phase = handler.phase.borrow().clone();
-        let (mut identity, mut founders) = (database.identity().clone(), None);
+        let (mut identity, mut founders, mut is_initiator) =
+            (database.identity().clone(), None, false);
         if let Phase::Empty(empty) = phase {
             let found = self
                 .stopping
@@ -192,13 +193,13 @@ impl ReplicaTask {
                 epoch: found.epoch,
                 ..identity
             };
+            is_initiator = found.founders.is_some() && empty.invitation.borrow().is_none();
             founders = found.founders;
         }
         let store = identity
             .store
             .ok_or_else(|| ErrorKind::Storage.because("the folder names no store"))?;
         handler.phase.send_replace(Phase::Inactive(Some(store)));
-        let is_founder = founders.is_some();
         let database =
             platform.blocking(move || prepare(database, identity, founders, node)).await?;
 
@@ -215,7 +216,7 @@ impl ReplicaTask {
         )
         .await
         {
-            Ok(group) => self.run_group(Arc::new(group), handler, is_founder).await,
+            Ok(group) => self.run_group(Arc::new(group), handler, is_initiator).await,
             Err(error) => Err(error),
         };
         disk.close();
@@ -238,7 +239,7 @@ impl ReplicaTask {
         &self,
         group: Arc<Group>,
         handler: &RequestHandler,
-        is_founder: bool,
+        is_initiator: bool,
     ) -> Result<NextStep> {
         let (calls, queue) = mpsc::channel(CALL_QUEUE);
         let receiver =
@@ -248,7 +249,7 @@ impl ReplicaTask {
             receiver,
             calls,
         })));
-        if is_founder
+        if is_initiator
             || (group.membership().has_only(group.identity.replica) && group.own_term().is_none())
         {
             group.raft.trigger().elect(false).await.ok();
@@ -299,7 +300,7 @@ fn prepare(
     if identity.is_restored {
         database.begin_epoch(node)?;
     } else if identity != *database.identity() {
-        let id = EntryId { term: 0, index: 0 };
+        let id = EntryId::FIRST;
         let first = founders
             .map(|it| Operation::Append(vec![Entry { id, payload: EntryPayload::Membership(it) }]));
         database.execute([Some(Operation::SetIdentity(identity)), first].iter().flatten())?;

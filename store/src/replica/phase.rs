@@ -19,7 +19,7 @@ use tokio::{
 use crate::{
     group::Group,
     lock,
-    records::{ReplicaId, ReplicaNode},
+    records::{Membership, ReplicaId, ReplicaNode},
     replication::{Addressee, RaftReceiver, RaftRequest, ReplicaRequest},
     service::ServiceCall,
 };
@@ -42,7 +42,16 @@ pub(super) struct EmptyReplica {
     pub founds_with: u8,
     reservation: Mutex<Option<(NodeId, Instant)>>,
     /// Set by the first Raft request for this replica, which shows that it is one of a store's founders.
-    pub invitation: watch::Sender<Option<Addressee>>,
+    pub invitation: watch::Sender<Option<FoundStore>>,
+}
+
+#[derive(Clone)]
+pub(super) struct FoundStore {
+    pub store: StoreId,
+    pub epoch: u64,
+    /// Set until the store has had a leader. Every founder syncs it as the first entry, together with the
+    /// store's id, so that the others can elect a leader if any one is lost.
+    pub founders: Option<Membership>,
 }
 
 impl EmptyReplica {
@@ -177,7 +186,12 @@ impl RequestHandler {
             (ReplicaRequest::Raft(to, request), Phase::Empty(empty))
                 if to.replica == empty.replica =>
             {
-                empty.invitation.send_modify(|invitation| _ = invitation.get_or_insert(to));
+                let founders = match &request {
+                    RaftRequest::Vote { founders, .. } => founders.clone(),
+                    _ => None,
+                };
+                let found = FoundStore { store: to.store, epoch: to.epoch, founders };
+                empty.invitation.send_modify(|invitation| _ = invitation.get_or_insert(found));
                 let mut phases = self.phase.subscribe();
                 let started = phases.wait_for(|phase| matches!(phase, Phase::Running(_)));
                 timeout(self.heartbeat() * 5, async { started.await.map(drop) })

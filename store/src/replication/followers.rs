@@ -29,11 +29,13 @@ pub(crate) struct ReplicationStatus {
 struct FollowerStatus {
     heard_at: Instant,
     room: u64,
+    clock: u64,
 }
 
 impl ReplicationStatus {
-    pub(super) fn note_response(&self, from: ReplicaId, room: u64) {
-        lock(&self.followers).insert(from, FollowerStatus { heard_at: Instant::now(), room });
+    pub(super) fn note_response(&self, from: ReplicaId, room: u64, clock: u64) {
+        lock(&self.followers)
+            .insert(from, FollowerStatus { heard_at: Instant::now(), room, clock });
     }
 
     /// How long ago a follower last answered this replica as its leader.
@@ -44,6 +46,12 @@ impl ReplicationStatus {
     /// How many bytes of new data a follower last said that it can take.
     pub fn room_of(&self, replica: ReplicaId) -> Option<u64> {
         lock(&self.followers).get(&replica).map(|it| it.room)
+    }
+
+    /// What a follower's wall clock shows now, going by its last answer.
+    pub fn clock_of(&self, replica: ReplicaId) -> Option<u64> {
+        let follower = *lock(&self.followers).get(&replica)?;
+        Some(follower.clock.saturating_add(follower.heard_at.elapsed().as_millis() as u64))
     }
 
     pub fn note_move(&self, replica: ReplicaId, listed: NodeId, found: NodeId) {

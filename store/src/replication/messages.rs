@@ -3,14 +3,14 @@
 
 use rootcast_base::NodeId;
 use rootcast_store_client::{
-    Lane, Network,
+    Lane, Network, TransferProgress,
     wire::{Request, StoreId, decode, encode},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     database::SnapshotRow,
-    records::{Applied, Entry, EntryId, ReplicaId, Vote},
+    records::{Applied, Entry, EntryId, Membership, ReplicaId, Vote},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,6 +46,8 @@ pub(crate) enum RaftRequest {
         last: Option<EntryId>,
         transfer_from: Option<Vote>,
         is_pre_vote: bool,
+        /// The first entry's membership, if the candidate has no other entry.
+        founders: Option<Membership>,
     },
     TransferLeader {
         from: Vote,
@@ -73,6 +75,8 @@ pub(super) struct AppendResponse {
     pub outcome: AppendOutcome,
     /// How many bytes of new data the replica can take.
     pub room: u64,
+    /// Its wall clock, in milliseconds since 1970.
+    pub clock: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -96,8 +100,9 @@ pub(crate) async fn call_replica<T: DeserializeOwned>(
     to: (NodeId, &str),
     lane: Lane,
     request: ReplicaRequest,
+    progress: TransferProgress,
 ) -> Option<T> {
     let parts = vec![encode(&Request::Replication), encode(&request)];
     drop(request);
-    decode(&network.call(to, lane, parts, Default::default()).await.ok()?)?.0
+    decode(&network.call(to, lane, parts, progress).await.ok()?)?.0
 }

@@ -58,9 +58,10 @@ impl RaftReceiver {
                 encode(&Some(AppendResponse {
                     outcome,
                     room: self.disk.folder().room().for_new_data(),
+                    clock: self.disk.platform().wall_clock(),
                 }))
             }
-            RaftRequest::Vote { vote, last, transfer_from, is_pre_vote } => {
+            RaftRequest::Vote { vote, last, transfer_from, is_pre_vote, .. } => {
                 let request = VoteRequest {
                     vote: vote.into(),
                     last_log_id: last.map(Into::into),

@@ -2,10 +2,15 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
+use futures_util::{
+    Stream, StreamExt,
+    future::BoxFuture,
+    stream::{BoxStream, unfold},
+};
 use openraft::{
     RaftNetworkFactory, RaftNetworkV2,
     errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
-    network::RPCOption,
+    network::{RPCOption, stream_append_sequential},
     raft::{
         self, AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse,
         TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
@@ -13,9 +18,9 @@ use openraft::{
     type_config::alias::SnapshotOf,
 };
 use rootcast_base::NodeId;
-use rootcast_store_client::{Lane, Network, wire::StoreId};
+use rootcast_store_client::{Lane, Network, TransferProgress, wire::StoreId};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     followers::ReplicationStatus,
@@ -27,11 +32,14 @@ use super::{
 use crate::{
     database::{SnapshotCursor, SnapshotRow, View},
     raft_types::{RaftTypes, RaftVote},
-    records::{Entry, ReplicaId, ReplicaNode, Vote},
+    records::{Entry, EntryId, EntryPayload, Membership, ReplicaId, ReplicaNode, Vote},
     storage::{Disk, SnapshotData},
 };
 
 const PART_ATTEMPTS: usize = 20;
+/// After so many stall timeouts without progress, a snapshot's transfer ends. While it lasts, the
+/// sender's write-ahead log only grows.
+const SNAPSHOT_STALL_TIMEOUTS: u32 = 6;
 const LARGE_REQUEST: usize = 4 << 10;
 /// For how many heartbeats a replica that has refused entries is sent no large request.
 const REFUSAL_HEARTBEATS: u32 = 100;
@@ -69,15 +77,41 @@ fn unreachable(why: &str) -> Unreachable<RaftTypes> {
     Unreachable::from_string(why)
 }
 
+/// A request with no entries only announces a commit, and so does the next request. It is left out if
+/// that comes within `delay`, which halves the calls of a busy store.
+fn merge_announcements(
+    requests: impl Stream<Item = AppendEntriesRequest<RaftTypes>> + Send + Unpin + 'static,
+    delay: Duration,
+) -> BoxStream<'static, AppendEntriesRequest<RaftTypes>> {
+    Box::pin(unfold(requests.fuse(), move |mut requests| async move {
+        let (mut request, deadline) = (requests.next().await?, Instant::now() + delay);
+        while request.entries.is_empty()
+            && let Ok(Some(next)) = timeout_at(deadline, requests.next()).await
+        {
+            request = next;
+        }
+        Some((request, requests))
+    }))
+}
+
 impl RaftSender {
     async fn call<T: DeserializeOwned>(
         &self,
         lane: Lane,
         request: RaftRequest,
     ) -> Result<T, Unreachable<RaftTypes>> {
+        self.call_with_progress(lane, request, TransferProgress::default()).await
+    }
+
+    async fn call_with_progress<T: DeserializeOwned>(
+        &self,
+        lane: Lane,
+        request: RaftRequest,
+        progress: TransferProgress,
+    ) -> Result<T, Unreachable<RaftTypes>> {
         let node = self.common.status.node_of(self.to.replica, self.node);
         let (to, request) = ((node, &*self.common.name), ReplicaRequest::Raft(self.to, request));
-        let response = call_replica(&*self.common.network, to, lane, request).await;
+        let response = call_replica(&*self.common.network, to, lane, request, progress).await;
         response.ok_or_else(|| unreachable("it did not take the request"))
     }
 
@@ -86,14 +120,39 @@ impl RaftSender {
         request: VoteRequest<RaftTypes>,
         is_pre_vote: bool,
     ) -> RpcResult<raft::VoteResponse<RaftTypes>> {
+        let last = request.last_log_id.map(EntryId::from);
         let request = RaftRequest::Vote {
             vote: request.vote.into(),
-            last: request.last_log_id.map(Into::into),
+            last,
+            founders: if last == Some(EntryId::FIRST) { self.founders().await } else { None },
             transfer_from: request.leadership_transfer_from.map(Into::into),
             is_pre_vote,
         };
         let VoteResponse { vote, is_granted, last } = self.call(Lane::Control, request).await?;
         Ok(raft::VoteResponse::new(RaftVote::from(vote), last.map(Into::into), is_granted))
+    }
+
+    async fn founders(&self) -> Option<Membership> {
+        match self.common.disk.read(|view| view.entries(0..1, 1)).await.ok()?.pop()?.payload {
+            EntryPayload::Membership(founders) => Some(founders),
+            EntryPayload::Blank | EntryPayload::Change(_) => None,
+        }
+    }
+
+    /// Returns whether the replica has taken a step. One whose disk hangs has not.
+    async fn send_step(
+        &self,
+        transfer: u64,
+        step: SnapshotStep,
+    ) -> Result<bool, Unreachable<RaftTypes>> {
+        let (request, progress) =
+            (RaftRequest::Snapshot(transfer, step), TransferProgress::default());
+        let limit = self.common.network.timing().stall_timeout * SNAPSHOT_STALL_TIMEOUTS;
+        tokio::select! {
+            biased;
+            is_taken = self.call_with_progress(Lane::Snapshot, request, progress.clone()) => is_taken,
+            () = progress.stalled(limit, self.heartbeat() * 5) => Ok(false),
+        }
     }
 
     /// A long transfer must outlast a connection that breaks.
@@ -103,8 +162,7 @@ impl RaftSender {
         rows: Vec<SnapshotRow>,
     ) -> Result<(), Unreachable<RaftTypes>> {
         for _ in 0..PART_ATTEMPTS {
-            let part = RaftRequest::Snapshot(transfer, SnapshotStep::Part(number, rows.clone()));
-            match self.call::<bool>(Lane::Snapshot, part).await {
+            match self.send_step(transfer, SnapshotStep::Part(number, rows.clone())).await {
                 Ok(true) => return Ok(()),
                 Ok(false) => break,
                 Err(_) => sleep(self.heartbeat() * 5).await,
@@ -137,7 +195,6 @@ impl RaftSender {
     ) -> Result<Vote, Unreachable<RaftTypes>> {
         let disk = &self.common.disk;
         let transfer = disk.platform().random();
-        let step = |step| RaftRequest::Snapshot(transfer, step);
         let read = |view: Box<View>, mut cursor: SnapshotCursor| async move {
             let part = move || view.snapshot_part(&mut cursor).map(|rows| (view, cursor, rows));
             let part = disk.platform().blocking(part).await.inspect_err(|error| disk.fail(error));
@@ -147,8 +204,8 @@ impl RaftSender {
             applied: view.applied().clone(),
             bytes: view.size().unwrap_or(0),
         };
-        if !self.call::<bool>(Lane::Snapshot, step(begin)).await? {
-            return Err(unreachable("it has no room for the snapshot"));
+        if !self.send_step(transfer, begin).await? {
+            return Err(unreachable("it does not take the snapshot"));
         }
         let (mut view, mut cursor, mut rows) = read(view, SnapshotCursor::default()).await?;
         let mut number = 0;
@@ -158,7 +215,7 @@ impl RaftSender {
             number += 1;
         }
         drop(view);
-        self.call(Lane::Snapshot, step(SnapshotStep::End(vote))).await
+        self.call(Lane::Snapshot, RaftRequest::Snapshot(transfer, SnapshotStep::End(vote))).await
     }
 }
 
@@ -189,8 +246,8 @@ impl RaftNetworkV2<RaftTypes> for RaftSender {
                 response.as_ref().is_ok_and(|it| !matches!(it.outcome, AppendOutcome::NoRoom));
             self.refused_at = (!is_taken).then(Instant::now);
         }
-        let AppendResponse { outcome, room } = response?;
-        self.common.status.note_response(self.to.replica, room);
+        let AppendResponse { outcome, room, clock } = response?;
+        self.common.status.note_response(self.to.replica, room, clock);
         match outcome {
             AppendOutcome::Synced(last) if sent.contains(&last.map(Into::into)) => {
                 Ok(Ok(last.map(Into::into)))
@@ -204,6 +261,18 @@ impl RaftNetworkV2<RaftTypes> for RaftSender {
             AppendOutcome::HigherVote(vote) => Ok(Err(AppendError::HigherVote(vote.into()))),
             AppendOutcome::NoRoom => Err(unreachable("its disk is full").into()),
         }
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, RpcResult<BoxStream<'s, RpcResult<AppendResult<RaftTypes>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<RaftTypes>> + Send + Unpin + 'static,
+    {
+        let requests = merge_announcements(requests, self.heartbeat() / 10);
+        stream_append_sequential(self, requests, option)
     }
 
     async fn vote(

@@ -21,7 +21,7 @@ use tokio::{sync::oneshot, time::Instant};
 pub(crate) use answers::{AnswerSweep, stored_answer};
 pub use state::{LocalState, ReadState, StateSnapshot, key_after};
 pub use transaction::Transaction;
-pub(crate) use transaction::{Reply, Round, RoundStart};
+pub(crate) use transaction::{RecentWrites, Reply, Round, RoundStart};
 
 use crate::Error;
 

@@ -108,6 +108,6 @@ impl LocalState {
         work: impl FnOnce(StateSnapshot<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let service = self.service;
-        self.disk.read(move |view| work(StateSnapshot { view: &view, service })).await
+        self.disk.read_applied(move |view| work(StateSnapshot { view: &view, service })).await
     }
 }

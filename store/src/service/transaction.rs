@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use rootcast_store_client::Parts;
+use rootcast_store_client::{Parts, wire::MAX_MESSAGE};
 use tokio::time::Instant;
 
 use super::{
@@ -21,6 +21,8 @@ use crate::{
 /// A round takes no further call once it has this many bytes. It also counts so much for each write.
 const ROUND_BYTES: usize = 4 << 20;
 const WRITE_OVERHEAD: usize = 128;
+/// What calls may bring a round to. An entry of up to 12 MiB more can still be sent.
+const MAX_CALL_BYTES: usize = MAX_MESSAGE - (12 << 20);
 
 type Read = Box<dyn FnOnce(StateSnapshot<'_>) -> Result<Parts, Error> + Send>;
 
@@ -35,33 +37,48 @@ pub(crate) enum Reply {
 pub(crate) struct RoundStart {
     pub platform: Arc<dyn Platform>,
     pub instant: Instant,
+    /// Milliseconds since 1970.
+    pub clock: u64,
     pub epoch: u64,
     /// How many bytes of new data a majority of the replicas can take, this one among them.
     pub room: u64,
 }
 
+/// What a leader's rounds have written and its database may still lack, since applying is deferred.
+pub(crate) struct RecentWrites {
+    /// The state's version and time after the last round.
+    version: u64,
+    time: u64,
+    /// Each key's value, or `None` if it is deleted, and the first version that has that.
+    by_key: BTreeMap<Vec<u8>, (Option<Bytes>, u64)>,
+}
+
+impl RecentWrites {
+    /// For a database that has this version.
+    pub fn none(version: u64) -> Self {
+        Self { version, time: 0, by_key: BTreeMap::new() }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+}
+
 pub(crate) struct Round {
     view: View,
     start: RoundStart,
-    time: u64,
-    writes: BTreeMap<Vec<u8>, Option<Bytes>>,
+    /// This round's writes are among them, with the next version.
+    recent: RecentWrites,
     bytes: usize,
     needs_room: bool,
     replies: Vec<(ServiceCall, Reply)>,
 }
 
 impl Round {
-    pub fn new(view: View, start: RoundStart) -> Self {
-        let time = view.applied().time.max(start.platform.wall_clock());
-        Self {
-            view,
-            start,
-            time,
-            writes: BTreeMap::new(),
-            bytes: 0,
-            needs_room: false,
-            replies: Vec::new(),
-        }
+    pub fn new(view: View, mut recent: RecentWrites, start: RoundStart) -> Self {
+        recent.time = recent.time.max(view.applied().time).max(start.clock);
+        recent.by_key.retain(|_, (_, version)| *version > view.applied().version);
+        Self { view, start, recent, bytes: 0, needs_room: false, replies: Vec::new() }
     }
 
     pub fn of_service(&mut self, service: u8) -> Transaction<'_> {
@@ -72,28 +89,31 @@ impl Round {
         self.bytes >= ROUND_BYTES
     }
 
-    pub fn finish(self) -> (Change, Vec<(ServiceCall, Reply)>) {
-        let write = |(key, value): (Vec<u8>, Option<Bytes>)| {
-            let value = value.map(|value| Value::new(&key, value));
-            (Bytes::from(key), value)
-        };
-        let (base, writes) =
-            (self.view.applied().version, self.writes.into_iter().map(write).collect());
-        (Change { base, time: self.time, needs_room: self.needs_room, writes }, self.replies)
+    /// The recent writes are for the next round, if this one stands.
+    pub fn finish(self) -> (Change, Vec<(ServiceCall, Reply)>, RecentWrites) {
+        let Self { mut recent, needs_room, replies, .. } = self;
+        let (base, time) = (recent.version, recent.time);
+        let own = recent.by_key.iter().filter(|(_, (_, version))| *version > base);
+        let writes = Vec::from_iter(own.map(|(key, (value, _))| {
+            (Bytes::copy_from_slice(key), value.clone().map(|value| Value::new(key, value)))
+        }));
+        recent.version += u64::from(!writes.is_empty());
+        (Change { base, time, needs_room, writes }, replies, recent)
     }
 }
 
 /// A service's access to a round. Its reads see its writes, and all of a round's writes take effect
-/// together or not at all. One call may add up to 64 MiB, counting 128 bytes more for each write.
+/// together or not at all. One call may add up to 64 MiB, counting 128 bytes more for each write, and the
+/// services together up to 12 MiB when they end the transaction.
 pub struct Transaction<'a> {
     round: &'a mut Round,
     service: u8,
 }
 
 impl Transaction<'_> {
-    /// The store's time, in milliseconds since 1970. It is the leader's clock, but never goes back.
+    /// The store's time, in milliseconds since 1970. It follows the clocks of a majority, and never goes back.
     pub fn time(&self) -> u64 {
-        self.round.time
+        self.round.recent.time
     }
 
     /// The time on this leader's monotonic clock.
@@ -111,9 +131,9 @@ impl Transaction<'_> {
         self.round.start.platform.random()
     }
 
-    /// Whether work that can wait should be left for the next transaction.
-    pub fn is_full(&self) -> bool {
-        self.round.is_full()
+    /// Whether a write of so many bytes fits, beside what the calls have written.
+    pub fn fits(&self, bytes: usize) -> bool {
+        self.round.bytes + bytes <= MAX_CALL_BYTES
     }
 
     /// The bytes that the round's writes count for so far.
@@ -143,7 +163,8 @@ impl Transaction<'_> {
 
     fn write(&mut self, key: &[u8], value: Option<Bytes>) {
         self.round.bytes += WRITE_OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len);
-        self.round.writes.insert(full_key(self.service, key), value);
+        let recent = &mut self.round.recent;
+        recent.by_key.insert(full_key(self.service, key), (value, recent.version + 1));
     }
 
     /// Answers a call. If the call has an id, the answer is stored with the writes, so a repeat finds
@@ -190,14 +211,15 @@ impl Transaction<'_> {
 
 impl ReadState for Transaction<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>, Error> {
-        match self.round.writes.get(&full_key(self.service, key)) {
-            Some(written) => Ok(written.clone()),
+        match self.round.recent.by_key.get(&full_key(self.service, key)) {
+            Some((written, _)) => Ok(written.clone()),
             None => self.applied().get(key),
         }
     }
 
     fn keys(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<Bytes>, Error> {
-        let (writes, mut keys, mut from) = (&self.round.writes, Vec::new(), range.start.to_vec());
+        let (writes, mut keys, mut from) =
+            (&self.round.recent.by_key, Vec::new(), range.start.to_vec());
         while keys.len() < limit && from[..] < *range.end {
             let wanted = limit - keys.len();
             let mut found = self.applied().keys(&from[..]..range.end, wanted)?;
@@ -206,7 +228,7 @@ impl ReadState for Transaction<'_> {
             found.retain(|key| !writes.contains_key(&full_key(self.service, key)));
             let written =
                 writes.range(full_key(self.service, &from)..full_key(self.service, &until));
-            let put = written.filter(|(_, value)| value.is_some()).take(wanted);
+            let put = written.filter(|(_, (value, _))| value.is_some()).take(wanted);
             found.extend(put.map(|(key, _)| Bytes::copy_from_slice(&key[1..])));
             found.sort();
             keys.extend(found.into_iter().take(wanted));

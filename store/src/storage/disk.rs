@@ -1,10 +1,12 @@
-//! The queue in front of a database's writer. Operations run in the order of their submission, and
-//! all that are waiting share one transaction and one sync.
+//! A database whose writer runs as a task, and whose readers run on threads that may block.
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicU64, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     time::Duration,
 };
@@ -15,27 +17,21 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::write_queue::{Job, WriteQueue};
 use crate::{
     database::{Database, Folder, Operation, Readers, StagedSnapshot, View},
     error::{Error, ErrorKind, Result},
     platform::Platform,
+    records::Entry,
 };
 
 /// How often a write is tried again while the disk is full.
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(500);
 
-/// Is told which of the applied entries took effect. It is dropped if the writer has stopped.
-type Completion = Box<dyn FnOnce(Vec<bool>) + Send>;
-
-enum Job {
-    Operation(Operation, Completion),
-    Install(Box<StagedSnapshot>, oneshot::Sender<()>),
-}
-
 /// A handle on a database whose writer runs.
 #[derive(Clone)]
 pub(crate) struct Disk {
-    /// Raft bounds what is waiting: a leader has one change open, and a follower one request.
+    /// A leader has one change open, a follower one request, and the state machine bounds what it defers.
     jobs: mpsc::UnboundedSender<Job>,
     readers: Readers,
     shared: Arc<DiskStatus>,
@@ -43,8 +39,9 @@ pub(crate) struct Disk {
 
 struct DiskStatus {
     folder: Folder,
-    /// The version of the applied state.
+    /// The version that the state has once all jobs have run.
     version: watch::Sender<u64>,
+    open_jobs: AtomicUsize,
     log_bytes: AtomicU64,
     failure: watch::Sender<Option<Error>>,
     closing: CancellationToken,
@@ -61,12 +58,13 @@ impl Disk {
         let shared = Arc::new(DiskStatus {
             folder: database.folder().clone(),
             version: watch::Sender::new(database.applied().version),
+            open_jobs: AtomicUsize::new(0),
             log_bytes: database.log().bytes.into(),
             failure: watch::Sender::default(),
             closing: CancellationToken::new(),
         });
         let disk = Self { jobs, readers: database.readers(), shared: shared.clone() };
-        (disk, write_all(database, queue, shared))
+        (disk, write_all(database, WriteQueue::new(queue), shared))
     }
 
     pub fn folder(&self) -> &Folder {
@@ -77,6 +75,10 @@ impl Disk {
         self.folder().platform()
     }
 
+    pub fn version(&self) -> u64 {
+        *self.shared.version.borrow()
+    }
+
     pub fn versions(&self) -> watch::Receiver<u64> {
         self.shared.version.subscribe()
     }
@@ -85,23 +87,59 @@ impl Disk {
         self.shared.log_bytes.load(Relaxed)
     }
 
-    pub fn submit(&self, operation: Operation, done: impl FnOnce(Vec<bool>) + Send + 'static) {
-        self.jobs.send(Job::Operation(operation, Box::new(done))).ok();
+    fn queue(&self, job: Job) {
+        self.shared.open_jobs.fetch_add(1, SeqCst);
+        self.jobs.send(job).ok();
     }
 
-    pub async fn execute(&self, operation: Operation) -> Result<Vec<bool>> {
+    pub fn submit(&self, operation: Operation, done: impl FnOnce() + Send + 'static) {
+        self.queue(Job::Operation(operation, Some(Box::new(done))));
+    }
+
+    /// For an operation that a crash may lose.
+    pub fn defer(&self, operation: Operation) {
+        self.queue(Job::Operation(operation, None));
+    }
+
+    pub async fn execute(&self, operation: Operation) -> Result<()> {
         let (sender, result) = oneshot::channel();
-        self.submit(operation, |effects| drop(sender.send(effects)));
+        self.submit(operation, || _ = sender.send(()));
         result.await.map_err(|_| stopped())
+    }
+
+    /// Defers applying these entries, and returns which of them take effect.
+    pub fn apply(&self, entries: Vec<Entry>) -> Vec<bool> {
+        let mut version = self.version();
+        let effects = entries.iter().map(|entry| entry.advance(&mut version)).collect();
+        self.defer(Operation::Apply(entries));
+        self.shared.set_version(version);
+        effects
+    }
+
+    /// Waits until all earlier operations have run.
+    pub async fn flush(&self) -> Result<()> {
+        match self.shared.open_jobs.load(SeqCst) {
+            0 => Ok(()),
+            _ => self.execute(Operation::Apply(Vec::new())).await,
+        }
     }
 
     pub async fn install(&self, snapshot: Box<StagedSnapshot>) -> Result<()> {
         let (sender, result) = oneshot::channel();
-        self.jobs.send(Job::Install(snapshot, sender)).ok();
+        self.queue(Job::Install(snapshot, sender));
         result.await.map_err(|_| stopped())
     }
 
-    /// Runs `work` on a new view. If it fails, so does the replica.
+    /// As [`read`](Self::read), on a view that has every entry that was applied before.
+    pub async fn read_applied<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.flush().await?;
+        self.read(work).await
+    }
+
+    /// Runs `work` on a new view, which may lack deferred operations. If it fails, so does the replica.
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(View) -> Result<T> + Send + 'static,
@@ -138,27 +176,29 @@ impl DiskStatus {
         }
     }
 
-    fn follow(&self, database: &Database) {
-        let version = database.applied().version;
+    fn set_version(&self, version: u64) {
         self.version.send_if_modified(|old| std::mem::replace(old, version) != version);
+    }
+
+    fn note_done(&self, jobs: usize, database: &Database) {
+        self.open_jobs.fetch_sub(jobs, SeqCst);
         self.log_bytes.store(database.log().bytes, Relaxed);
     }
 }
 
 async fn write_all(
     mut database: Database,
-    mut queue: mpsc::UnboundedReceiver<Job>,
+    mut queue: WriteQueue,
     shared: Arc<DiskStatus>,
 ) -> Database {
     let (platform, mut jobs) = (shared.folder.platform().clone(), Vec::new());
     let mut failures = 0;
     while !shared.closing.is_cancelled() {
         if jobs.is_empty() {
-            let received =
-                shared.closing.run_until_cancelled(queue.recv_many(&mut jobs, usize::MAX));
-            if received.await.unwrap_or(0) == 0 {
+            let Some(Some(due)) = shared.closing.run_until_cancelled(queue.next_due()).await else {
                 break;
-            }
+            };
+            jobs = due;
         }
         if let Some(delay) = platform.disk_delay() {
             delay.await;
@@ -200,19 +240,21 @@ fn write_first(database: &mut Database, jobs: &mut Vec<Job>, status: &DiskStatus
         let Job::Install(snapshot, done) = jobs.remove(0) else { return Ok(()) };
         // It cannot be tried again, so a full disk is a failure like any other.
         database.install(*snapshot).inspect_err(|error| status.fail(error))?;
-        status.follow(database);
+        status.note_done(1, database);
+        status.set_version(database.applied().version);
         done.send(()).ok();
         return Ok(());
     }
-    let effects = database.execute(operations).inspect_err(|error| {
+    let count = operations.clone().count();
+    database.execute(operations).inspect_err(|error| {
         if error.kind() == ErrorKind::Full {
             database.make_room();
         }
     })?;
-    status.follow(database);
-    for (job, effects) in jobs.drain(..effects.len()).zip(effects) {
-        if let Job::Operation(_, done) = job {
-            done(effects);
+    status.note_done(count, database);
+    for job in jobs.drain(..count) {
+        if let Job::Operation(_, Some(done)) = job {
+            done();
         }
     }
     Ok(())

@@ -64,7 +64,7 @@ impl LogStore {
     }
 
     async fn execute(&self, operation: Operation) -> io::Result<()> {
-        self.disk.execute(operation).await.map(drop).map_err(io::Error::other)
+        self.disk.execute(operation).await.map_err(io::Error::other)
     }
 
     async fn read(&self, range: Range<u64>, max_bytes: usize) -> io::Result<Vec<RaftEntry>> {
@@ -164,7 +164,7 @@ impl RaftLogStorage<RaftTypes> for LogStore {
         if self.disk.platform().has_fault(PlantedFault::AckBeforeSync) {
             flushed.take().into_iter().for_each(|flushed| flushed.io_completed(Ok(())));
         }
-        self.disk.submit(Operation::Append(entries), move |_| {
+        self.disk.submit(Operation::Append(entries), move || {
             lock(&shared).shrink(written);
             flushed.into_iter().for_each(|flushed| flushed.io_completed(Ok(())));
         });
@@ -193,7 +193,7 @@ impl RaftLogStorage<RaftTypes> for LogStore {
         if tail.last.is_none_or(|last| last.index <= last_purged.index) {
             tail.last = tail.purged;
         }
-        self.disk.submit(Operation::Purge(last_purged), drop);
+        self.disk.defer(Operation::Purge(last_purged));
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod disk;
 mod log_store;
 mod state_machine;
+mod write_queue;
 
 pub(crate) use disk::Disk;
 pub(crate) use log_store::LogStore;

@@ -1,5 +1,8 @@
 //! Raft's state machine. The state is in the same database as the log, so the present state always
 //! serves as the snapshot, and building one costs nothing.
+//!
+//! An entry counts as applied once it is queued for the writer. A crash may lose that, as it may lose any
+//! write that is not synced, and the entry is then applied again from the log.
 
 use std::io;
 
@@ -12,10 +15,13 @@ use openraft::{
 
 use super::disk::Disk;
 use crate::{
-    database::{Operation, StagedSnapshot, View},
+    database::{StagedSnapshot, View},
     raft_types::{RaftLogId, RaftTypes},
     records::Entry,
 };
+
+/// After entries of so many bytes, it waits for the writer.
+const MAX_DEFERRED_BYTES: usize = 1 << 20;
 
 pub(crate) enum SnapshotData {
     /// To be sent.
@@ -24,13 +30,22 @@ pub(crate) enum SnapshotData {
 }
 
 #[derive(Clone)]
-pub(crate) struct StateMachine(pub Disk);
+pub(crate) struct StateMachine {
+    disk: Disk,
+    deferred_bytes: usize,
+}
+
+impl StateMachine {
+    pub fn new(disk: Disk) -> Self {
+        Self { disk, deferred_bytes: 0 }
+    }
+}
 
 impl RaftSnapshotBuilder<RaftTypes> for StateMachine {
     type SnapshotData = SnapshotData;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<RaftTypes, SnapshotData>> {
-        let view = self.0.read(Ok).await.map_err(io::Error::other)?;
+        let view = self.disk.read_applied(Ok).await.map_err(io::Error::other)?;
         Ok(Snapshot { meta: view.applied().into(), snapshot: SnapshotData::Local(view.into()) })
     }
 }
@@ -54,9 +69,18 @@ impl RaftStateMachine<RaftTypes> for StateMachine {
             .map_ok(|(entry, responder)| (Entry::from(entry), responder))
             .try_collect()
             .await?;
-        let effects = self.0.execute(Operation::Apply(entries)).await.map_err(io::Error::other)?;
+        self.deferred_bytes += entries.iter().map(Entry::size).sum::<usize>();
+        let changes_membership = entries.iter().any(Entry::is_membership);
+        let effects = self.disk.apply(entries);
+        if changes_membership {
+            self.disk.flush().await.map_err(io::Error::other)?;
+        }
         for (responder, has_effect) in responders.into_iter().zip(effects) {
             responder.into_iter().for_each(|responder| responder.send(has_effect));
+        }
+        if self.deferred_bytes > MAX_DEFERRED_BYTES {
+            self.deferred_bytes = 0;
+            self.disk.flush().await.map_err(io::Error::other)?;
         }
         Ok(())
     }
@@ -73,12 +97,12 @@ impl RaftStateMachine<RaftTypes> for StateMachine {
         let staged = match data {
             SnapshotData::Received(staged) => staged,
             SnapshotData::Local(view) => {
-                let folder = self.0.folder().clone();
-                let copy = self.0.platform().blocking(move || folder.stage_copy(&view));
+                let folder = self.disk.folder().clone();
+                let copy = self.disk.platform().blocking(move || folder.stage_copy(&view));
                 copy.await.map_err(io::Error::other)?.into()
             }
         };
-        self.0.install(staged).await.map_err(io::Error::other)
+        self.disk.install(staged).await.map_err(io::Error::other)
     }
 
     async fn get_current_snapshot(

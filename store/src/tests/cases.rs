@@ -9,7 +9,12 @@ use super::{
     registers::{Action, Outcome},
     simulation::{Cluster, DamageKind, DiskFill, Stop, StoreFile, contents_of, damage_long_values},
 };
-use crate::{ErrorKind, ReplicaExit, database, platform::RealPlatform};
+use crate::{
+    ErrorKind, ReplicaExit,
+    database::{self, Folder, Opened, Operation},
+    platform::RealPlatform,
+    records::{Entry, EntryId, EntryPayload},
+};
 
 /// A store whose ledger has 1, 2 and 3, and so is in a blob.
 fn founded(voters: u8) -> (Cluster, Caller) {
@@ -69,6 +74,26 @@ fn racing_founders_found_one_store() {
         (cluster.links.max_delay, cluster.links.loss) = (1, 0.0);
         settle(&mut cluster, 3);
     }
+}
+
+#[test]
+fn a_store_forms_although_its_founder_is_wiped_before_its_first_election_ends() {
+    let mut cluster = Cluster::new(1);
+    for _ in 0..3 {
+        let host = cluster.add_host(3);
+        cluster.start(host);
+    }
+    let mut with_id = Vec::new();
+    while with_id.len() < 2 {
+        assert!(cluster.now() < 100, "no store is founded");
+        cluster.run_ticks(1);
+        cluster.look();
+        let new = (0..3).filter(|it| !cluster.hosts[*it].is_empty() && !with_id.contains(it));
+        with_id.extend(Vec::from_iter(new));
+    }
+    cluster.wipe(with_id[0]);
+    cluster.start(with_id[0]);
+    settle(&mut cluster, 3);
 }
 
 #[test]
@@ -137,6 +162,34 @@ fn a_leader_that_reaches_only_a_minority_gives_way() {
         cluster.links.cut(other, leader);
     }
     append(&mut cluster, &caller, 4);
+}
+
+#[test]
+fn a_leader_whose_disk_hangs_hands_over() {
+    let (mut cluster, caller) = founded(3);
+    let [hung, ..] = by_role::<3>(&mut cluster);
+    cluster.hosts[hung].machine().disk_ticks = 1 << 28;
+    append(&mut cluster, &caller, 4);
+    let read = caller.call(&mut cluster, LEDGER, Action::ReadLater);
+    assert_eq!(read, Outcome::Found(vec![1, 2, 3, 4]));
+    assert_ne!(by_role::<3>(&mut cluster)[0], hung);
+}
+
+#[test]
+fn one_wrong_clock_does_not_move_the_time_of_the_store() {
+    const HOUR: i64 = 3_600_000;
+    for (role, skew) in [(0, 9000 * HOUR), (0, -9000 * HOUR), (1, 9000 * HOUR)] {
+        let (mut cluster, caller) = founded(3);
+        let hosts = by_role::<3>(&mut cluster);
+        let time = |cluster: &Cluster| cluster.hosts[0].records.as_ref().unwrap().applied.time;
+        let before = time(&cluster);
+        cluster.hosts[hosts[role]].machine().skew = skew;
+        cluster.run(2);
+        append(&mut cluster, &caller, 4);
+        settle(&mut cluster, 3);
+        let passed = (time(&cluster) - before).cast_signed();
+        assert!((1..HOUR).contains(&passed), "{passed} ms with a skew of {skew}");
+    }
 }
 
 #[test]
@@ -215,6 +268,18 @@ fn a_removed_replica_exits_whether_it_leads_follows_or_was_down() {
     assert_eq!(remove(&mut cluster, last), Err(ErrorKind::Conflict));
     append(&mut cluster, &caller, 4);
     settle(&mut cluster, 1);
+}
+
+#[test]
+fn a_removal_is_refused_if_the_store_would_depend_on_a_full_replica_that_is_behind() {
+    let (mut cluster, caller) = founded(3);
+    let [_, full, other] = by_role(&mut cluster);
+    cluster.hosts[full].machine().fill = DiskFill::Exhausted;
+    append(&mut cluster, &caller, 4);
+    let removal = cluster.spawn(caller.clone().remove(cluster.hosts[other].node));
+    let refusal = cluster.finish("the removal is answered", removal).unwrap_err();
+    assert_eq!(refusal.0, ErrorKind::Conflict);
+    append(&mut cluster, &caller, 5);
 }
 
 #[test]
@@ -336,6 +401,26 @@ fn a_backup_of_a_running_replica_restores_the_store_for_its_clients() {
     (0..2).for_each(|host| cluster.start(host));
     append(&mut cluster, &caller, 7);
     settle(&mut cluster, 3);
+}
+
+#[test]
+fn a_backup_is_ready_for_a_write_ahead_log_and_is_refused_if_an_entry_is_missing() {
+    let (mut cluster, _) = founded(1);
+    cluster.stop(0, Stop::Crash);
+    let (from, [whole, lacking]) =
+        (cluster.hosts[0].folder.clone(), [(); 2].map(|()| cluster.new_folder()));
+    database::backup(&from, &whole, Arc::new(RealPlatform)).unwrap();
+    // These two bytes of SQLite's header say which journal it has.
+    assert_eq!(std::fs::read(whole.join("store-1.db")).unwrap()[18..20], [2, 2]);
+
+    let opened = Folder::lock(&from, Arc::new(RealPlatform)).unwrap().open("main");
+    let Ok(Opened::Whole(mut source)) = opened else { panic!("it does not open") };
+    let last = source.log().last.unwrap();
+    let after_a_hole =
+        Entry { id: EntryId { index: last.index + 2, ..last }, payload: EntryPayload::Blank };
+    source.execute([&Operation::Append(vec![after_a_hole])].into_iter()).unwrap();
+    let error = database::backup(&from, &lacking, Arc::new(RealPlatform)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Damaged);
 }
 
 #[test]

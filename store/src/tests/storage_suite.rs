@@ -25,7 +25,7 @@ impl StoreBuilder<RaftTypes, LogStore, StateMachine, TempDir> for EmptyFolders {
         let log = database.log();
         let (disk, writer) = Disk::new(*database);
         tokio::spawn(writer);
-        Ok((path, LogStore::new(disk.clone(), log), StateMachine(disk)))
+        Ok((path, LogStore::new(disk.clone(), log), StateMachine::new(disk)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `Transaction::keys` merges a round's writes with the applied state.
+//! `Transaction::keys` merges a round's writes with those of recent rounds, and with the database.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,7 +10,7 @@ use crate::{
     database::{Folder, Opened, Operation},
     platform::RealPlatform,
     records::{Entry, EntryId, EntryPayload},
-    service::{ReadState, Round, RoundStart},
+    service::{ReadState, RecentWrites, Round, RoundStart},
 };
 
 /// Few and short, so that they collide and are prefixes of each other.
@@ -24,10 +24,16 @@ fn a_transaction_lists_the_keys_that_a_map_would() {
     let opened = Folder::lock(path.path(), platform.clone()).unwrap().open("main");
     let Ok(Opened::Whole(mut database)) = opened else { panic!("an empty folder does not open") };
     let (mut random, mut model) = (Random::seed_from_u64(0), BTreeSet::new());
-    for index in 0..100 {
-        let start =
-            RoundStart { platform: platform.clone(), instant: Instant::now(), epoch: 0, room: 0 };
-        let mut round = Round::new(database.readers().view().unwrap(), start);
+    let (mut recent, mut deferred) = (RecentWrites::none(0), Vec::new());
+    for index in 0..200 {
+        let start = RoundStart {
+            platform: platform.clone(),
+            instant: Instant::now(),
+            clock: 0,
+            epoch: 0,
+            room: 0,
+        };
+        let mut round = Round::new(database.readers().view().unwrap(), recent, start);
         let share_of_puts = random.random();
         for _ in 0..random.random_range(0..40) {
             // The services on both sides must not show through.
@@ -46,8 +52,15 @@ fn a_transaction_lists_the_keys_that_a_map_would() {
             let keys = round.of_service(2).keys(&range.start[..]..&range.end[..], limit).unwrap();
             assert_eq!(keys, expected, "{limit} of {range:?} in round {index}");
         }
-        let payload = EntryPayload::Change(round.finish().0);
-        let entry = Entry { id: EntryId { term: 1, index }, payload };
-        database.execute([&Operation::Apply(vec![entry])].into_iter()).unwrap();
+        let change;
+        (change, _, recent) = round.finish();
+        if !change.writes.is_empty() {
+            let payload = EntryPayload::Change(change);
+            deferred.push(Entry { id: EntryId { term: 1, index }, payload });
+        }
+        if random.random_bool(0.3) {
+            let written = deferred.drain(..random.random_range(0..=deferred.len()));
+            database.execute([&Operation::Apply(written.collect())].into_iter()).unwrap();
+        }
     }
 }

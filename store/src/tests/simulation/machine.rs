@@ -30,6 +30,8 @@ pub enum DiskFill {
     PastMargin,
     /// They have left only what the replica gets by deleting its reserve.
     Brim,
+    /// They have taken that too.
+    Exhausted,
 }
 
 pub struct Machine {
@@ -83,6 +85,7 @@ impl Platform for Machine {
             DiskFill::PastMargin => margin / 2,
             DiskFill::Brim if folder.join("reserve").exists() => 0,
             DiskFill::Brim => margin / 2,
+            DiskFill::Exhausted => 0,
         };
         DiskSpace { available, total: self.disk_bytes }
     }
