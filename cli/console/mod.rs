@@ -172,7 +172,8 @@ impl Console {
         if kind == Some(ErrorKind::BrokenPipe) { Ok(()) } else { self.check() }
     }
 
-    async fn drain(&mut self) {
+    /// Waits until all that was printed is written.
+    pub async fn drain(&mut self) {
         self.flush();
         if self.is_drained_in_time().await || mem::replace(&mut self.has_given_up, true) {
             return;

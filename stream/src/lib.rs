@@ -56,8 +56,8 @@ mod service;
 mod client;
 
 pub use client::{
-    Client, Confirmation, ConsumerInfo, ConsumerOptions, Job, Position, ReadOptions, Reader, Start,
-    StoredMessage, Stream, StreamEvent, StreamInfo, Worker, WorkerEvent,
+    Client, Confirmation, ConsumerInfo, ConsumerOptions, HeldGap, Job, Position, ReadOptions,
+    Reader, Start, StoredMessage, Stream, StreamEvent, StreamInfo, Worker, WorkerEvent,
 };
 pub use config::StreamConfig;
 pub use rootcast_store::{Error, ErrorKind};

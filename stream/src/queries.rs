@@ -31,7 +31,7 @@ const MAX_COUNTED: usize = 10_000;
 const LIST_ITEMS: usize = 1024;
 
 /// The sequence number to begin at, and whether messages may be missing before it although they are not
-/// trimmed.
+/// trimmed. The number 0 stands for any of those that are trimmed.
 pub(crate) fn resolve_start(
     state: &impl ReadState,
     stream: StreamId,
@@ -42,6 +42,7 @@ pub(crate) fn resolve_start(
         StartAt::First => (head.start, false),
         StartAt::End => (head.end, false),
         StartAt::Sequence(sequence) => (sequence.max(1), false),
+        StartAt::Time(time) if head.trimmed_time >= Some(time) => (0, false),
         StartAt::Time(time) => (first_at_time(state, stream, head, time)?, false),
         StartAt::Resume { stream: other, .. } if other != stream => (head.start, true),
         StartAt::Resume { epoch, next, .. } if epoch != head.epoch => {
@@ -83,7 +84,7 @@ pub(crate) fn read(
     let gap = if is_unsure {
         Some(None)
     } else {
-        (wanted < from).then(|| Some(from - wanted).filter(|_| filter.is_none() && !head.is_sparse))
+        (wanted < from).then(|| head.trimmed_from(wanted).filter(|_| filter.is_none()))
     };
     let max_bytes = max_bytes.clamp(1, MAX_ANSWER_BYTES);
     let scanned = if filter.is_some() { max_bytes * SCAN_FACTOR } else { max_bytes };

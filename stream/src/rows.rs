@@ -110,6 +110,10 @@ impl StreamKeys {
 pub(crate) struct Head {
     /// The limits have removed every message before this sequence number.
     pub start: u64,
+    /// When the last message that they removed was stored.
+    pub trimmed_time: Option<u64>,
+    /// The sequence number of the last stored gap that they removed, or 0.
+    pub trimmed_gap: u64,
     /// The sequence number of the next message.
     pub end: u64,
     pub messages: u64,
@@ -125,6 +129,14 @@ pub(crate) struct Head {
     /// there on to other messages.
     pub epoch: u64,
     pub epoch_start: u64,
+}
+
+impl Head {
+    /// How many messages the limits have removed from this sequence number on, if that is known.
+    pub fn trimmed_from(&self, sequence: u64) -> Option<u64> {
+        (sequence > self.trimmed_gap && !self.is_sparse)
+            .then(|| self.start.saturating_sub(sequence))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -128,6 +128,13 @@ pub(crate) struct WorkRequest {
     pub is_leaving: bool,
 }
 
+impl WorkRequest {
+    /// Whether the worker may also be given a message that it must hold alone.
+    pub fn takes_any(&self) -> bool {
+        self.is_idle && self.holding.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum JobReport {
     Done,

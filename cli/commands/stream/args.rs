@@ -166,6 +166,9 @@ pub struct DeleteArgs {
     /// Delete only this consumer, with its parked messages
     #[arg(value_parser = parse_name_of("consumer"))]
     pub consumer: Option<String>,
+    /// The store that has it, if two have a stream of this name
+    #[arg(long, value_name = "NAME", value_parser = parse_name_of("store"))]
+    pub store: Option<String>,
     #[command(flatten, next_help_heading = "Joining")]
     pub flags: NodeFlags,
 }

@@ -42,7 +42,11 @@ pub async fn create(args: CreateArgs, cx: &mut CommandContext<'_>) -> CommandRes
 }
 
 pub async fn delete(args: DeleteArgs, cx: &mut CommandContext<'_>) -> CommandResult {
-    let (_, stream) = cx.open_stream(&args.name).await?;
+    let (_, client) = cx.stream_client().await?;
+    let stream = match &args.store {
+        Some(store) => unless_stopped(cx.stop, client.open_in(store, &args.name)).await?,
+        None => unless_stopped(cx.stop, client.open(&args.name)).await?,
+    };
     match &args.consumer {
         Some(consumer) => unless_stopped(cx.stop, stream.delete_consumer(consumer)).await,
         None => unless_stopped(cx.stop, stream.delete()).await,

@@ -79,7 +79,12 @@ impl JobSource for ConsumerJobs<'_> {
             self.console.wait_for_capacity().await;
             match self.events.next().await? {
                 WorkerEvent::Job(job) => return Ok(job),
-                WorkerEvent::Gap(gap) => self.count.print_gap(&gap, self.console)?,
+                WorkerEvent::Gap(gap) => {
+                    let counted = self.count.print_gap(&gap, self.console);
+                    self.console.drain().await;
+                    gap.confirm();
+                    counted?;
+                }
                 _ => {}
             }
         }

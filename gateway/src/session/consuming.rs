@@ -6,10 +6,10 @@ use futures_util::{FutureExt, future::try_join_all};
 use rootcast::Gap;
 use rootcast_clock::{Instant, timeout, timeout_at};
 use rootcast_store::{ErrorKind, check_name};
-use rootcast_stream::{ConsumerOptions, Job, Start, StoredMessage, WorkerEvent};
+use rootcast_stream::{ConsumerOptions, Start, StoredMessage, WorkerEvent};
 
 use super::{
-    leases::{JobBatch, JobTicket},
+    leases::{JobBatch, JobTicket, LeasedJob},
     streams::{MAX_ANSWER_BYTES, StreamSession},
     workers::{ClientWorker, WorkerParams},
 };
@@ -38,7 +38,7 @@ pub(crate) struct FetchRequest {
 
 pub(crate) enum FetchedEvent {
     Job { message: StoredMessage, ticket: JobTicket, is_redelivered: bool, failures: u8 },
-    Gap(Gap),
+    Gap(Gap, JobTicket),
 }
 
 impl StreamSession {
@@ -62,12 +62,11 @@ impl StreamSession {
                     message: StoredMessage::clone(&job),
                     is_redelivered: job.is_redelivered(),
                     failures: job.failures(),
-                    ticket: batch.add(job),
+                    ticket: batch.add(LeasedJob::Message(job)),
                 }),
-                // A gap cannot be given back, so nothing may delay the answer that has it.
                 WorkerEvent::Gap(gap) => {
-                    events.push(FetchedEvent::Gap(gap));
-                    break;
+                    events
+                        .push(FetchedEvent::Gap(Gap::clone(&gap), batch.add(LeasedJob::Gap(gap))));
                 }
                 _ => {}
             }
@@ -123,12 +122,12 @@ impl StreamSession {
 
     /// The jobs are delivered again after a pause, or parked.
     pub fn fail(&self, tickets: &BTreeSet<JobTicket>) -> Result<()> {
-        self.session.context().leases.settle(tickets, self.session.rights(), Job::retry)
+        self.session.context().leases.settle(tickets, self.session.rights(), LeasedJob::retry)
     }
 
     /// The jobs are delivered again at once, and have not failed.
     pub fn hand_back(&self, tickets: &BTreeSet<JobTicket>) -> Result<()> {
-        self.session.context().leases.settle(tickets, self.session.rights(), Job::hand_back)
+        self.session.context().leases.settle(tickets, self.session.rights(), LeasedJob::hand_back)
     }
 
     /// Begins the leases of these jobs anew.

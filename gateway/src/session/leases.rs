@@ -18,7 +18,7 @@ use futures_util::{
 };
 use lru::LruCache;
 use rootcast_clock::{Instant, sleep_until};
-use rootcast_stream::Job;
+use rootcast_stream::{Confirmation, HeldGap, Job};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::workers::{ClientWorker, IdleWorkers};
@@ -59,11 +59,40 @@ impl FromStr for JobTicket {
     }
 }
 
+/// A gap is leased as a job is, so that one in an answer that was lost comes again.
+pub(super) enum LeasedJob {
+    Message(Job),
+    Gap(HeldGap),
+}
+
+impl LeasedJob {
+    fn confirm(self) -> Confirmation {
+        match self {
+            Self::Message(job) => job.confirm(),
+            Self::Gap(gap) => gap.confirm(),
+        }
+    }
+
+    pub fn retry(self) {
+        match self {
+            Self::Message(job) => job.retry(),
+            Self::Gap(gap) => gap.hand_back(),
+        }
+    }
+
+    pub fn hand_back(self) {
+        match self {
+            Self::Message(job) => job.hand_back(),
+            Self::Gap(gap) => gap.hand_back(),
+        }
+    }
+}
+
 /// The jobs of one fetch.
 pub(super) struct JobBatch {
     /// It is dropped before the jobs, so that they are given back and do not count as failed.
     pub worker: ClientWorker,
-    jobs: BTreeMap<usize, Job>,
+    jobs: BTreeMap<usize, LeasedJob>,
     key: LeaseKey,
     bytes: usize,
 }
@@ -75,9 +104,11 @@ impl JobBatch {
         Ok(Self { worker, jobs: BTreeMap::new(), key: LeaseKey::from_be_bytes(key), bytes: 0 })
     }
 
-    pub fn add(&mut self, job: Job) -> JobTicket {
+    pub fn add(&mut self, job: LeasedJob) -> JobTicket {
         let index = self.jobs.len();
-        self.bytes += footprint::of_message(&job);
+        if let LeasedJob::Message(message) = &job {
+            self.bytes += footprint::of_message(message);
+        }
         self.jobs.insert(index, job);
         JobTicket(self.key, index)
     }
@@ -170,7 +201,7 @@ impl Leases {
             return Some(due);
         }
         // A job may have crashed its client, so this counts towards parking it.
-        std::mem::take(&mut table.remove(key)?.jobs).into_values().for_each(Job::retry);
+        std::mem::take(&mut table.remove(key)?.jobs).into_values().for_each(LeasedJob::retry);
         None
     }
 
@@ -192,7 +223,7 @@ impl Leases {
         &self,
         tickets: &BTreeSet<JobTicket>,
         caller: &Rights,
-        report: fn(Job),
+        report: fn(LeasedJob),
     ) -> Result<(), ClientError> {
         let mut table = lock(&self.table);
         tickets.iter().try_for_each(|ticket| table.check_open(*ticket, caller))?;
@@ -216,7 +247,9 @@ impl Leases {
             }
         }
         for ticket in tickets {
-            let Some(outcome) = self.report(&mut table, *ticket, Job::confirm) else { continue };
+            let Some(outcome) = self.report(&mut table, *ticket, LeasedJob::confirm) else {
+                continue;
+            };
             let outcome = outcome.into_future().shared();
             table.confirmed.put(*ticket, (caller.clone(), outcome.clone()));
             outcomes.push(outcome);
@@ -229,7 +262,7 @@ impl Leases {
         &self,
         table: &mut LeaseTable,
         JobTicket(key, index): JobTicket,
-        report: fn(Job) -> T,
+        report: fn(LeasedJob) -> T,
     ) -> Option<T> {
         let lease = table.open.get_mut(&key)?;
         let outcome = report(lease.batch.jobs.remove(&index)?);

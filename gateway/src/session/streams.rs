@@ -97,8 +97,13 @@ impl StreamSession {
         Ok(self.open(StreamAction::See, name).await?.info().await?)
     }
 
-    pub async fn delete(&self, name: &str) -> Result<()> {
-        let deleted = self.open(StreamAction::Manage, name).await?.delete().await;
+    pub async fn delete(&self, store: Option<&str>, name: &str) -> Result<()> {
+        self.check_name(StreamAction::Manage, name)?;
+        let stream = match store {
+            Some(store) => self.streams.open_in(store, name).await?,
+            None => self.streams.open(name).await?,
+        };
+        let deleted = stream.delete().await;
         self.session.context().leases.idle.forget(name, None);
         deleted.map_err(ClientError::after_changing)
     }

@@ -76,9 +76,16 @@ pub(super) async fn info(
     Ok(Json(client.info(&stream).await?.into()))
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DeleteParams {
+    stream: String,
+    store: Option<String>,
+}
+
 pub(super) async fn delete(
-    StreamCall(client, StreamParams { stream }): StreamCall<StreamParams>,
+    StreamCall(client, DeleteParams { stream, store }): StreamCall<DeleteParams>,
 ) -> Result<StatusCode, Problem> {
-    client.delete(&stream).await?;
+    client.delete(store.as_deref(), &stream).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -48,8 +48,7 @@ struct FetchResponse<'a> {
 struct FetchedJson<'a> {
     #[serde(flatten)]
     event: EventJson<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ticket: Option<AsString<JobTicket>>,
+    ticket: AsString<JobTicket>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failures: Option<u8>,
 }
@@ -59,10 +58,12 @@ impl<'a> From<&'a FetchedEvent> for FetchedJson<'a> {
         match event {
             FetchedEvent::Job { message, ticket, is_redelivered, failures } => Self {
                 event: EventJson::Message(MessageJson::from(message).redelivered(*is_redelivered)),
-                ticket: Some(AsString(*ticket)),
+                ticket: AsString(*ticket),
                 failures: Some(*failures),
             },
-            FetchedEvent::Gap(gap) => Self { event: gap.into(), ticket: None, failures: None },
+            FetchedEvent::Gap(gap, ticket) => {
+                Self { event: gap.into(), ticket: AsString(*ticket), failures: None }
+            }
         }
     }
 }

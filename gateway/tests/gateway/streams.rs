@@ -359,8 +359,18 @@ async fn a_deleted_consumer_begins_anew_and_is_told_of_what_was_trimmed() {
         publish(&server.node, "s", text).await;
     }
     until(async || server.get("/v1/streams/info?stream=small").await.json()["first"] == 3).await;
-    let gap = server.post(&format!("/v1/streams/fetch?{consumer}&from=1"), "").await.json();
-    assert_eq!(gap["events"], json!([{"type": "gap", "publisher": null, "missed": 2}]));
+    // The first answer is lost, and its lease runs out.
+    server.post(&format!("/v1/streams/fetch?{consumer}&from=1&lease=1ms"), "").await;
+    let mut events = Vec::new();
+    while events.len() < 2 {
+        let fetched = server.post(&format!("/v1/streams/fetch?{consumer}"), "").await.json();
+        let mut event = fetched["events"][0].clone();
+        let ticket = event.as_object_mut().unwrap().remove("ticket").unwrap();
+        let confirm = format!("/v1/streams/confirm?ticket={}", ticket.as_str().unwrap());
+        assert_eq!(server.post(&confirm, "").await.status, 204);
+        events.push(event);
+    }
+    assert!(events.contains(&json!({"type": "gap", "publisher": null, "missed": 2})), "{events:?}");
 }
 
 #[tokio::test]

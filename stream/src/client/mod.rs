@@ -15,4 +15,4 @@ pub use options::{ConsumerOptions, Position, ReadOptions, Start};
 pub use reader::Reader;
 pub use stream::Stream;
 pub use streams::Client;
-pub use worker::{Confirmation, Job, Worker, WorkerEvent};
+pub use worker::{Confirmation, HeldGap, Job, Worker, WorkerEvent};

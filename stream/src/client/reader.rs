@@ -64,6 +64,7 @@ impl Reader {
         let position = match options.start {
             Start::Position(position) => position,
             Start::Sequence(next) => Position { stream, epoch, next: next.max(1) },
+            _ if answer.gap.is_some() => Position { stream, epoch, next: 0 },
             _ => Position { stream, epoch, next: answer.examined.start },
         };
         let end = if options.follows { u64::MAX } else { answer.end };
@@ -83,7 +84,8 @@ impl Reader {
     }
 
     /// Waits for the next event. `None` means that a reader which does not follow has reached the end that
-    /// the stream had when it began. In a stream that keeps the latest, that is the present end, so that no topic is left out. After an error, the next call tries again.
+    /// the stream had when it began. In a stream that keeps the latest, it goes on until it has caught up, so
+    /// that no topic is left out. After an error, the next call tries again.
     ///
     /// Cancel-safe: a cancelled call takes no event.
     pub async fn next(&mut self) -> Result<Option<StreamEvent>, Error> {

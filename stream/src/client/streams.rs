@@ -6,6 +6,7 @@ use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
 use rootcast::{Node, internal};
 use rootcast_store::{Error, ErrorKind, check_name};
 use rootcast_store_client::StoreClient;
+use tokio::time::sleep;
 
 use super::{
     Stream, StreamInfo,
@@ -95,10 +96,21 @@ impl Client {
         Ok(Stream::new(address))
     }
 
-    /// The stream of this name. It fails with [`ErrorKind::NoStore`] if no live store has it.
+    /// The stream of this name. It fails with [`ErrorKind::NoStore`] if no live store has it, and with
+    /// [`ErrorKind::Conflict`] if two have.
     pub async fn open(&self, name: &str) -> Result<Stream, Error> {
         check_name("stream", name)?;
-        let found = self.find_in(&self.stores.find_all().await?, name).await?;
+        self.open_among(&self.stores.find_all().await?, name).await
+    }
+
+    /// As [`open`](Self::open), in the store of this name.
+    pub async fn open_in(&self, store: &str, name: &str) -> Result<Stream, Error> {
+        check_name("stream", name)?;
+        self.open_among(&[self.stores.find(Some(store)).await?], name).await
+    }
+
+    async fn open_among(&self, stores: &[StoreClient], name: &str) -> Result<Stream, Error> {
+        let found = self.find_in(stores, name).await?;
         let found = found.ok_or_else(|| {
             ErrorKind::NoStore.because(format_args!("no live store has the stream {name:?}"))
         })?;
@@ -136,7 +148,8 @@ impl Client {
         StoreCalls { stores: self.stores.clone(), store: store.clone() }
     }
 
-    /// A store that does not answer is an error only if no other has the stream.
+    /// A store that does not answer is an error only if no other has the stream. Two may have it, if one
+    /// was down when the other's was created.
     async fn find_in(
         &self,
         stores: &[StoreClient],
@@ -157,10 +170,27 @@ impl Client {
         while let Some(answer) = answers.next().await {
             match answer {
                 Ok(None) => {}
-                Ok(found) => return Ok(found),
+                Ok(Some(found)) => {
+                    let heartbeat = internal::store_network(self.stores.node()).timing().heartbeat;
+                    let others: Vec<_> = answers.take_until(sleep(heartbeat * 2)).collect().await;
+                    return match others.into_iter().flatten().flatten().next() {
+                        Some((twin, _)) => Err(in_two_stores(name, [&found.0, &twin])),
+                        None => Ok(Some(found)),
+                    };
+                }
                 Err(error) => outcome = Err(error),
             }
         }
         outcome
     }
+}
+
+fn in_two_stores(name: &str, stores: [&StoreCalls; 2]) -> Error {
+    let mut names = stores.map(|calls| calls.store.name());
+    names.sort_unstable();
+    let [one, other] = names;
+    let why = format!(
+        "the stores {one:?} and {other:?} each have one; delete one with `rootcast stream delete {name} --store STORE`"
+    );
+    about_stream(name, Refusal(ErrorKind::Conflict, why))
 }

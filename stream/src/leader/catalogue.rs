@@ -7,7 +7,10 @@ use rootcast_filter::Pattern;
 use rootcast_store::{Error, ErrorKind, check_name, service::Transaction};
 use rootcast_store_client::wire::encode;
 
-use super::{garbage::Garbage, trim::trim};
+use super::{
+    garbage::Garbage,
+    trim::{STEP_BYTES, trim},
+};
 use crate::{
     config::StoredConfig,
     limits::MAX_STREAMS,
@@ -137,6 +140,8 @@ impl Catalogue {
         transaction.put(&definition_key(&definition.name), row);
         let head = Head {
             start: 1,
+            trimmed_time: None,
+            trimmed_gap: 0,
             end: 1,
             messages: 0,
             bytes: 0,
@@ -187,11 +192,11 @@ impl Catalogue {
     ) -> Result<BTreeSet<StreamId>, Error> {
         let due = self.trims.range(..=(transaction.time(), StreamId::MAX));
         self.changed.extend(due.map(|(_, id)| *id));
-        let changed = std::mem::take(&mut self.changed);
+        let (changed, mut budget) = (std::mem::take(&mut self.changed), STEP_BYTES);
         for id in &changed {
             let Some(stream) = self.streams.get_mut(id) else { continue };
             stream.trim_at.inspect(|time| _ = self.trims.remove(&(*time, *id)));
-            stream.trim_at = trim(transaction, &stream.definition, &mut stream.head)?;
+            stream.trim_at = trim(transaction, &stream.definition, &mut stream.head, &mut budget)?;
             self.trims.extend(stream.trim_at.map(|time| (time, *id)));
             transaction.put(&StreamKeys(*id).head(), encode(&stream.head));
         }

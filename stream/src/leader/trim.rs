@@ -7,27 +7,27 @@ use crate::{
     wire::Definition,
 };
 
-/// How much of one stream a transaction reads for this. It is more than a transaction usually appends,
-/// so a stream does not outgrow its limit.
-const STEP_BYTES: usize = 16 << 20;
-const RUN_OVERHEAD: usize = 256;
+/// How much of all streams a transaction reads for this, which also bounds its writes. It is more than a
+/// transaction usually appends, so a stream does not outgrow its limit.
+pub(super) const STEP_BYTES: usize = 16 << 20;
+const RUN_OVERHEAD: usize = 512;
 /// Messages that expire within so many milliseconds of each other may be removed together.
 const AGE_PRECISION: u64 = 100;
 
-/// Returns the time at which it has more to do.
+/// Takes what it reads from `budget`, and returns the time at which it has more to do.
 pub(super) fn trim(
     transaction: &mut Transaction<'_>,
     definition: &Definition,
     head: &mut Head,
+    budget: &mut usize,
 ) -> Result<Option<u64>, Error> {
     let (config, keys, now) = (&definition.config, StreamKeys(definition.id), transaction.time());
     let expiry_of = |time: u64| config.max_age.map(|age| time.saturating_add(age));
     let is_expired = |time| expiry_of(time).is_some_and(|expiry| expiry <= now);
     let is_too_large =
         |head: &Head| head.messages > 1 && config.max_bytes.is_some_and(|limit| head.bytes > limit);
-    let mut read = 0;
     while is_too_large(head) || head.oldest_time.is_some_and(is_expired) {
-        if read >= STEP_BYTES {
+        if *budget == 0 {
             return Ok(Some(now));
         }
         let run = run_at(transaction, definition.id, head.start)?;
@@ -35,7 +35,11 @@ pub(super) fn trim(
         let Some(run) = run.filter(|run| is_too_large(head) || is_expired(run.header.time)) else {
             break;
         };
-        read += RUN_OVERHEAD + run.records.len();
+        *budget = budget.saturating_sub(RUN_OVERHEAD + run.records.len());
+        head.trimmed_time = Some(run.header.time);
+        if run.is_gap() {
+            head.trimmed_gap = run.header.first;
+        }
         let start = head.start;
         for (sequence, record, _) in run.iter().skip_while(|(sequence, ..)| *sequence < start) {
             if !is_too_large(head) && !is_expired(run.header.time) {

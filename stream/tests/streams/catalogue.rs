@@ -5,7 +5,7 @@ use std::time::Duration;
 use rootcast::ReceiptStatus;
 use rootcast_stream::{Client, ConsumerOptions, ErrorKind, ReadOptions, StreamConfig};
 
-use crate::harness::{Cluster, Member, read, within};
+use crate::harness::{Cluster, Member, eventually, read, within};
 
 #[tokio::test]
 async fn creating_again_succeeds_only_for_the_same_stream() {
@@ -108,4 +108,26 @@ async fn a_stream_is_found_in_whichever_store_has_it() {
     let list = client.list().await.unwrap();
     let list = Vec::from_iter(list.iter().map(|it| (&*it.name, &*it.store, it.messages)));
     assert_eq!(list, [("a", "other", 1), ("b", "main", 1)]);
+}
+
+#[tokio::test]
+async fn a_name_that_two_stores_have_is_refused_until_one_deletes_it() {
+    let cluster = Cluster::start(1).await;
+    let (client, config) = (&cluster.client, || StreamConfig::new(["t"]));
+    let apart =
+        Member::start(tempfile::tempdir().unwrap(), "other", 1, None, Default::default()).await;
+    Client::new(&apart.node).create("a", config()).await.unwrap();
+    client.create("a", config()).await.unwrap();
+    let seed = Some(&cluster.members[0].node);
+    let other = Member::start(apart.crash().await, "other", 1, seed, Default::default()).await;
+    within(other.replica.ready()).await.unwrap();
+
+    let error = eventually(async || client.open("a").await.err()).await;
+    assert_eq!(error.kind(), ErrorKind::Conflict);
+    assert!(
+        error.to_string().contains(r#"the stores "main" and "other" each have one"#),
+        "{error}"
+    );
+    client.open_in("main", "a").await.unwrap().delete().await.unwrap();
+    assert_eq!(client.open("a").await.unwrap().store(), "other");
 }

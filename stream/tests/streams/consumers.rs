@@ -153,6 +153,41 @@ async fn pending_messages_that_are_trimmed_give_one_gap() {
 }
 
 #[tokio::test]
+async fn a_gap_comes_again_until_a_worker_is_done_with_it() {
+    let cluster = Cluster::start(1).await;
+    let orders = cluster.orders(|it| it.with_max_bytes(1)).await;
+    billing(&orders).await.close().await.unwrap();
+    cluster.store(1..4).await;
+    let mut first = billing(&orders).await;
+    let held = within(first.next()).await.unwrap();
+    first.close().await.unwrap();
+    drop(held);
+
+    let mut second = billing(&orders).await;
+    assert_eq!(next_gap(&mut second).await, "gap of 2");
+    second.close().await.unwrap();
+    assert_eq!(next_job(&mut billing(&orders).await).await.sequence(), 3);
+}
+
+#[tokio::test]
+async fn a_message_that_keeps_failing_is_the_only_one_that_its_worker_holds() {
+    let cluster = Cluster::start(1).await;
+    let orders = cluster.orders(|it| it).await;
+    cluster.store(1..3).await;
+    let mut worker = billing(&orders).await;
+    for _ in 0..4 {
+        drop([next_job(&mut worker).await, next_job(&mut worker).await]);
+    }
+    let alone = next_job(&mut worker).await;
+    assert_eq!((alone.sequence(), alone.failures()), (1, 4));
+    let mut other = billing(&orders).await;
+    tokio::select! {
+        job = next_job(&mut worker) => panic!("{job:?} is held together with the first"),
+        job = next_job(&mut other) => assert_eq!(job.sequence(), 2),
+    }
+}
+
+#[tokio::test]
 async fn a_consumer_keeps_its_start_and_its_filter() {
     let cluster = Cluster::start(1).await;
     let orders = cluster.orders(|it| it).await;

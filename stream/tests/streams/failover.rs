@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rootcast::{IncompleteReason, Settings};
 use rootcast_store::DataFolder;
-use rootcast_stream::{ConsumerOptions, ReadOptions, Start};
+use rootcast_stream::{ConsumerOptions, ErrorKind, ReadOptions, Start};
 
 use crate::harness::{
     Cluster, Member, await_info, describe, next_gap, next_job, numbered, read, within,
@@ -81,6 +81,29 @@ async fn without_a_majority_receipts_name_the_stream_which_later_has_the_message
         }
     }
     assert_eq!((gaps, orders.info().await.unwrap().outages.len()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_confirmation_waits_out_an_outage_after_its_worker_has_stopped() {
+    let mut cluster = Cluster::start(3).await;
+    cluster.orders(|it| it).await;
+    cluster.store(1..2).await;
+    let hasty = cluster.client.clone().with_timeout(Duration::from_secs(2));
+    let orders = hasty.open("orders").await.unwrap();
+    let mut worker = orders.consume("billing", ConsumerOptions::new()).await.unwrap();
+    let job = next_job(&mut worker).await;
+    let mut folders = Vec::new();
+    for member in cluster.members.split_off(1) {
+        folders.push(member.crash().await);
+    }
+    let confirmation = job.confirm();
+    assert_eq!(worker.close().await.unwrap_err().kind(), ErrorKind::Timeout);
+
+    let seed = Some(&cluster.members[0].node);
+    let _second = Member::start(folders.remove(0), "main", 3, seed, Settings::lan()).await;
+    within(confirmation).await.unwrap();
+    let orders = cluster.client.open("orders").await.unwrap();
+    assert_eq!(orders.info().await.unwrap().consumers[0].pending, 0);
 }
 
 #[tokio::test]

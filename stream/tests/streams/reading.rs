@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use rootcast::Content;
-use rootcast_stream::{ReadOptions, Start, StreamEvent};
+use rootcast_stream::{ConsumerOptions, ReadOptions, Start, StreamEvent};
 
-use crate::harness::{Cluster, describe, drain, eventually, numbered, read, within};
+use crate::harness::{Cluster, describe, drain, eventually, next_gap, numbered, read, within};
 
 #[tokio::test]
 async fn a_reader_begins_at_any_number_and_ends_at_the_end_that_it_found() {
@@ -52,6 +52,23 @@ async fn a_reader_begins_at_the_first_message_of_a_time() {
             numbered(first..22)
         );
     }
+}
+
+#[tokio::test]
+async fn a_time_whose_messages_are_trimmed_gives_a_gap() {
+    let cluster = Cluster::start(1).await;
+    let orders = cluster.orders(|it| it.with_max_bytes(1)).await;
+    let from_long_ago = ReadOptions::new().start(Start::Time(std::time::UNIX_EPOCH));
+    cluster.store(1..2).await;
+    assert_eq!(read(&orders, from_long_ago.clone()).await, ["1:1"]);
+    cluster.store(2..3).await;
+    let before_the_gap = orders.read(from_long_ago.clone()).await.unwrap().position().to_string();
+    let resumed = ReadOptions::new().start(Start::Position(before_the_gap.parse().unwrap()));
+    for options in [from_long_ago, resumed] {
+        assert_eq!(read(&orders, options).await, ["gap", "2:2"]);
+    }
+    let options = ConsumerOptions::new().start(Start::Time(std::time::UNIX_EPOCH));
+    assert_eq!(next_gap(&mut orders.consume("billing", options).await.unwrap()).await, "gap");
 }
 
 #[tokio::test]

@@ -123,7 +123,6 @@ impl WorkerState {
         self.is_waiting = is_waiting;
     }
 
-    /// A gap needs no work, so taking it confirms it.
     pub fn take(&mut self) -> Option<Fetched> {
         if self.is_unsure() {
             return None;
@@ -132,9 +131,6 @@ impl WorkerState {
         self.prefetch.advance(Instant::now());
         self.prefetch.taken += 1;
         self.taken.insert(fetched.ticket.sequence);
-        if matches!(fetched.event, StreamEvent::Gap(_)) {
-            self.report(fetched.ticket, JobReport::Done);
-        }
         Some(fetched)
     }
 
@@ -184,7 +180,7 @@ impl WorkerState {
     }
 
     /// A failure matters to a close only if it has lost a confirmation.
-    fn outcome_after(&self, error: Error) -> Result<(), Error> {
+    pub fn outcome_after(&self, error: Error) -> Result<(), Error> {
         if self.reports.iter().any(|(_, report)| matches!(report, JobReport::Done)) {
             Err(error)
         } else {

@@ -16,13 +16,16 @@ use crate::{
 const SLOW_TRANSFER_BYTES: usize = 2 << 10;
 const KEEP_ALIVE: Duration = Duration::from_millis(1500);
 
+pub(super) fn timed_out() -> Error {
+    ErrorKind::Timeout.because("the store did not take the worker's last confirmations in time")
+}
+
 pub(super) async fn run(shared: Arc<SharedWorker>, address: StreamAddress, consumer: String) {
-    let timeout = address.calls.stores.timeout();
     let give_up = async {
         shared.closing.cancelled().await;
-        sleep(timeout).await;
-        Err(ErrorKind::Timeout
-            .because("the store did not take the worker's last confirmations in time"))
+        sleep(shared.timeout).await;
+        shared.confirmations.closed().await;
+        Err(timed_out())
     };
     let ending = tokio::select! {
         biased;

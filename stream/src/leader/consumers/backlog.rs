@@ -25,9 +25,9 @@ use crate::{
 /// In milliseconds. The pause before a retry doubles from the first to the last.
 const FIRST_BACKOFF: u64 = 1000;
 const LAST_BACKOFF: u64 = 60_000;
-/// A message that has failed so many times goes to a worker by itself. If it crashes that worker, no
-/// other message is blamed.
-const ISOLATE_AFTER: u8 = 2;
+/// A message that has failed so many times is the only one that its worker holds. If it crashes that
+/// worker, no other message is blamed.
+const ISOLATE_AFTER: u8 = 4;
 /// How much of the stream one handout reads in search of messages that pass the filter.
 const MAX_SCANNED: usize = 4 << 20;
 const RUN_OVERHEAD: usize = 1 << 10;
@@ -231,6 +231,7 @@ impl Backlog {
         }
     }
 
+    /// A message that there is no room to park is tried again, and parked at a later failure.
     fn fail(&mut self, transaction: &mut Transaction<'_>, sequence: u64) -> Result<(), Error> {
         let Some(message) = self.row.open.get_mut(&sequence) else { return Ok(()) };
         (message.holder, message.is_redelivered, message.failures) =
@@ -244,6 +245,8 @@ impl Backlog {
             && let Some(run) = self
                 .read(transaction, sequence, message.source, &mut None)?
                 .filter(|it| !it.is_gap())
+            && transaction.fits(run.records.len())
+            && transaction.claim_room(run.records.len())
         {
             self.close(transaction, sequence);
             self.parked.park(transaction, &run);
@@ -298,14 +301,13 @@ impl Backlog {
         let mut gone = Vec::from_iter(self.row.open.extract_if(..head.start, is_free).map(
             |(sequence, it)| match it.source {
                 MessageSource::Missed(missed) => (sequence, missed),
-                _ => (sequence, Some(1)),
+                _ => (sequence, head.trimmed_from(sequence).map(|_| 1)),
             },
         ));
         if self.row.next < head.start {
             gone.push((
                 head.start - 1,
-                Some(head.start - self.row.next)
-                    .filter(|_| self.filter.is_none() && !head.is_sparse),
+                head.trimmed_from(self.row.next).filter(|_| self.filter.is_none()),
             ));
             self.row.next = head.start;
         }
@@ -326,6 +328,10 @@ impl Backlog {
         is_alone: bool,
     ) -> Result<Handout, Error> {
         let mut handout = Handout::default();
+        let is_isolated = |it| self.row.open.get(it).is_some_and(|it| it.failures >= ISOLATE_AFTER);
+        if request.holding.iter().any(is_isolated) {
+            return Ok(handout);
+        }
         self.skip_trimmed(head);
         self.open_requeued(transaction, request.wanted)?;
         let free = self.row.open.iter().filter(|(_, message)| message.holder.is_none());
@@ -340,7 +346,7 @@ impl Backlog {
                 continue;
             } else if is_early
                 || handout.room(request) == 0
-                || (is_isolated && (handout.count > 0 || !request.is_idle))
+                || (is_isolated && (handout.count > 0 || !request.takes_any()))
             {
                 return Ok(handout);
             }

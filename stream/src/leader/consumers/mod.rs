@@ -30,6 +30,12 @@ use workers::Workers;
 /// A leader whose timer is this late was itself stopped, and so blames no worker for its silence.
 const PAUSE_THRESHOLD: Duration = Duration::from_secs(1);
 
+/// Once consumers have written so much at the end of a transaction, the others wait for the next.
+const STEP_BYTES: usize = 2 << 20;
+/// The rows of so many consumers are written only at the end of a transaction. Any other is written with
+/// its call too, so that it counts towards the transaction's size.
+const MAX_UNSAVED: usize = 8;
+
 /// A consumer's stream, and its name.
 type ConsumerKey = (StreamId, String);
 
@@ -45,12 +51,14 @@ pub(super) struct Consumers {
     active: BTreeMap<ConsumerKey, ActiveConsumer>,
     /// Those to advance when this transaction ends.
     awake: BTreeSet<ConsumerKey>,
+    postponed: Vec<ConsumerKey>,
     timers: BTreeSet<(Instant, ConsumerKey)>,
 }
 
 impl Consumers {
     pub fn new(lease: Duration) -> Self {
-        Self { lease, active: BTreeMap::new(), awake: BTreeSet::new(), timers: BTreeSet::new() }
+        let (active, awake, postponed, timers) = Default::default();
+        Self { lease, active, awake, postponed, timers }
     }
 
     pub fn worker_counts(&self) -> BTreeMap<ConsumerId, usize> {
@@ -106,6 +114,7 @@ impl Consumers {
         (catalogue, garbage): (&mut Catalogue, &mut Garbage),
     ) -> Result<(), Error> {
         let (stream, missing) = (key.0, || Refusal::no_consumer(&key.1).into_answer());
+        let saves_now = self.awake.len() >= MAX_UNSAVED;
         let Some(ActiveConsumer { backlog, workers, .. }) = self.activate(transaction, &key)?
         else {
             let answer = match operation {
@@ -124,7 +133,11 @@ impl Consumers {
             }
             ConsumerOperation::Work(request) if request.consumer != id => missing(),
             ConsumerOperation::Work(request) => {
-                return workers.handle(transaction, call, request, backlog);
+                workers.handle(transaction, call, request, backlog)?;
+                if saves_now {
+                    backlog.save(transaction, &key.1);
+                }
+                return Ok(());
             }
             ConsumerOperation::KeepAlive(worker) => {
                 workers.note_alive(worker, transaction.instant());
@@ -166,12 +179,22 @@ impl Consumers {
         self.awake.extend(
             self.timers.iter().take_while(|(at, _)| *at <= now).map(|(_, key)| key.clone()),
         );
-        for key in std::mem::take(&mut self.awake) {
+        let max_size = transaction.size() + STEP_BYTES;
+        // Those that were left for this transaction come first.
+        let mut keys = std::mem::take(&mut self.postponed);
+        keys.iter().for_each(|key| _ = self.awake.remove(key));
+        keys.extend(std::mem::take(&mut self.awake));
+        for key in keys {
             let Some((consumer, stream)) = self.active.get_mut(&key).zip(catalogue.get(key.0))
             else {
                 continue;
             };
             let ActiveConsumer { backlog, workers, wake_at } = consumer;
+            if transaction.size() >= max_size {
+                backlog.save(transaction, &key.1);
+                self.postponed.push(key);
+                continue;
+            }
             wake_at.inspect(|at| _ = self.timers.remove(&(*at, key.clone())));
             *wake_at = workers.advance(transaction, backlog, &stream.head, self.lease)?;
             backlog.save(transaction, &key.1);
@@ -180,7 +203,7 @@ impl Consumers {
                 None => self.forget(&key),
             }
         }
-        Ok(self.timers.first().map(|(at, _)| *at))
+        Ok(self.postponed.first().map(|_| now).or(self.timers.first().map(|(at, _)| *at)))
     }
 }
 

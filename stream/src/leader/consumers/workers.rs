@@ -176,7 +176,7 @@ impl Workers {
                 let is_enough = bytes >= MAX_HANDOUT_BYTES
                     || (handout.is_unfinished && handout.runs.is_empty());
                 is_unfinished |= is_enough;
-                has_work = !is_enough && (!handout.runs.is_empty() || !request.is_idle);
+                has_work = !is_enough && (!handout.runs.is_empty() || !request.takes_any());
             }
             let is_asked = worker.heard_at < newest_waiting;
             if !handout.runs.is_empty()
