@@ -66,8 +66,10 @@ pub(super) async fn run(
         let (change, replies);
         (state, (change, replies, recent)) = decided;
         let stands = if !change.writes.is_empty() {
-            let written = group.raft.client_write(change).await;
-            written.is_ok_and(|it| it.data && **it.log_id.committed_leader_id() == term)
+            let Ok(written) = group.raft.client_write(change).await else { return };
+            // The followers may have been a majority, but a backup of the leader must have all answers.
+            group.disk.synced(written.log_id.index()).await;
+            written.data && **written.log_id.committed_leader_id() == term
         } else {
             replies.is_empty()
                 || group.disk.platform().has_fault(PlantedFault::ReadWithoutQuorum)

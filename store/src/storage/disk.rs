@@ -42,6 +42,8 @@ struct DiskStatus {
     /// The version that the state has once all jobs have run.
     version: watch::Sender<u64>,
     open_jobs: AtomicUsize,
+    /// The index of the last entry that is synced.
+    last_synced: watch::Sender<Option<u64>>,
     log_bytes: AtomicU64,
     failure: watch::Sender<Option<Error>>,
     closing: CancellationToken,
@@ -59,6 +61,7 @@ impl Disk {
             folder: database.folder().clone(),
             version: watch::Sender::new(database.applied().version),
             open_jobs: AtomicUsize::new(0),
+            last_synced: watch::Sender::new(database.log().last.map(|id| id.index)),
             log_bytes: database.log().bytes.into(),
             failure: watch::Sender::default(),
             closing: CancellationToken::new(),
@@ -114,6 +117,11 @@ impl Disk {
         self.defer(Operation::Apply(entries));
         self.shared.set_version(version);
         effects
+    }
+
+    /// Waits until the log is synced up to this index.
+    pub async fn synced(&self, index: u64) {
+        self.shared.last_synced.subscribe().wait_for(|last| *last >= Some(index)).await.ok();
     }
 
     /// Waits until all earlier operations have run.
@@ -182,6 +190,7 @@ impl DiskStatus {
 
     fn note_done(&self, jobs: usize, database: &Database) {
         self.open_jobs.fetch_sub(jobs, SeqCst);
+        self.last_synced.send_replace(database.log().last.map(|id| id.index));
         self.log_bytes.store(database.log().bytes, Relaxed);
     }
 }

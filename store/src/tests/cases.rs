@@ -170,9 +170,8 @@ fn a_leader_whose_disk_hangs_hands_over() {
     let [hung, ..] = by_role::<3>(&mut cluster);
     cluster.hosts[hung].machine().disk_ticks = 1 << 28;
     append(&mut cluster, &caller, 4);
-    let read = caller.call(&mut cluster, LEDGER, Action::ReadLater);
-    assert_eq!(read, Outcome::Found(vec![1, 2, 3, 4]));
-    assert_ne!(by_role::<3>(&mut cluster)[0], hung);
+    assert_ne!(by_role::<3>(&mut cluster)[0], hung, "it has answered what its disk lacks");
+    assert_ledger_ends_in(&mut cluster, &caller, 4);
 }
 
 #[test]
