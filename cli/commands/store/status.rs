@@ -1,7 +1,7 @@
 //! `store status`: a line for each replica.
 
 use rootcast_formats::streams::ReplicaJson;
-use rootcast_store::{Client, StoreStatus};
+use rootcast_store::{Client, Role, StoreStatus};
 use serde::Serialize;
 
 use crate::{
@@ -46,9 +46,11 @@ fn plain(stores: &[StoreStatus]) -> String {
     let mut rows = vec![row!["STORE", "ID", "ROLE", "BEHIND", "DISK", "NAME"]];
     for store in stores {
         rows.extend(store.replicas.iter().map(|replica| {
-            let (behind, disk) = match replica.behind {
-                Some(behind) => (behind.to_string(), if replica.is_full { "full" } else { "ok" }),
-                None => ("-".into(), "-"),
+            let behind = replica.behind.map_or("-".into(), |behind| behind.to_string());
+            let disk = match replica.is_full {
+                _ if replica.behind.is_none() || replica.role == Role::Unreachable => "-",
+                true => "full",
+                false => "ok",
             };
             let name = printable(replica.name.as_deref().unwrap_or("-"));
             row![printable(&store.name), replica.id, replica.role, behind, disk, name]

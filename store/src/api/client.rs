@@ -161,7 +161,7 @@ impl Client {
             } else if began.elapsed() >= self.timeout {
                 return Err(ErrorKind::NoStore.because(match name {
                     Some(name) => format!("no live store is named {name:?}"),
-                    None => "the cluster has no live store; start one with `rootcast store serve main --data DIR --replicas 1`".into(),
+                    None => "the cluster has no live store; restart its replicas or, if it has never had one, run `rootcast store serve main --data DIR --replicas 1`".into(),
                 }));
             }
             sleep(self.heartbeat()).await;
@@ -197,11 +197,6 @@ impl Client {
     /// All stores. It waits up to the timeout for the first.
     pub async fn find_all(&self) -> Result<Vec<StoreClient>, Error> {
         Ok(self.await_stores(None).await?.into_iter().map(|store| store.client).collect())
-    }
-
-    /// The stores that answer now.
-    pub async fn find_live(&self) -> Result<Vec<StoreClient>, Error> {
-        Ok(self.search(None).await?.0.into_iter().map(|store| store.client).collect())
     }
 
     pub async fn call(&self, store: &StoreClient, call: &Call) -> Result<Answer, Error> {

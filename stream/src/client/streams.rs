@@ -117,9 +117,10 @@ impl Client {
         Ok(Stream::new(StreamAddress::new(found.0, found.1)))
     }
 
-    /// The streams of every live store, by name, with their consumers. It fails if a store has no leader.
+    /// The streams of every live store, by name, with their consumers. It fails if there is no such store,
+    /// or one has no leader.
     pub async fn list(&self) -> Result<Vec<StreamInfo>, Error> {
-        let stores = self.stores.find_live().await?;
+        let stores = self.stores.find_all().await?;
         let lists = try_join_all(stores.iter().map(|store| self.list_of(store))).await?;
         let mut streams = Vec::from_iter(lists.into_iter().flatten());
         streams.sort_by(|one, other| one.name.cmp(&other.name));

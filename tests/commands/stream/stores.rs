@@ -39,6 +39,7 @@ fn an_empty_folder_waits_for_a_store_and_leaves_in_order() {
     server.run("store status").fails(3, "no live store");
     server.run("store status main --timeout 1s").fails(3, "no live store");
     server.run("stream create s t --timeout 1s").fails(3, "no live store");
+    server.run("stream list --timeout 1s").fails(3, "restart its replicas");
     assert!(!waiting.is_ready());
     waiting.signal(Signal::INT);
     waiting.finish().exits(0);
