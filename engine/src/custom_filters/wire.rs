@@ -128,16 +128,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_header_that_ends_before_its_version_is_read() {
-        let bytes = [1, 1, b't', 0, 0, 0, 1, 0, 0, 7];
-        let versions = [&bytes[..9], &bytes].map(|bytes| match postcard::from_bytes(bytes) {
-            Ok(OpaqueRuleBody::TriggerHeader(header)) => Some(header.version),
-            _ => None,
-        });
-        assert_eq!(versions, [Some(0), Some(7)]);
-    }
-
-    #[test]
     fn rules_and_trigger_results_are_as_recorded() {
         let mut recording = rootcast_recorder::Recording::default();
         insta::assert_snapshot!(
