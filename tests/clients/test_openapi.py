@@ -168,7 +168,7 @@ class Description(unittest.TestCase):
         while not check("GET /overview?search=s&stream=s")["chosen"]:
             time.sleep(0.1)
         check(f"POST /delete-consumer?{consumer}", 204)
-        check(f"POST /delete?{stream}", 204)
+        check(f"POST /delete?{stream}&store=main", 204)
 
         main = "store=main&timeout=30s"
         self.assertTrue(self.check(self.node, f"GET /v1/stores?{main}", 200)["stores"])
