@@ -23,6 +23,9 @@ const FLOOR_BYTES: u64 = 32 << 10;
 const FLOOR_PACKETS: u64 = 4;
 /// The room in quinn's window for acks and control frames.
 const SPARE_PACKETS: u64 = 4;
+/// After so long a silence, one packet may leave a full window. It is shorter than a link's resend
+/// timeout, so each of the peer's tries is acknowledged.
+const MAX_SILENCE: Duration = Duration::from_millis(40);
 /// A round trip that is this much above the path's least shows a queue.
 const QUEUE_DELAY: Duration = Duration::from_millis(15);
 /// On a path with a shorter round trip than this, most of the cost of a loss is QUIC's ack delay.
@@ -42,6 +45,7 @@ impl ControllerFactory for FlooredCubicFactory {
             mtu: mtu.into(),
             in_flight: 0,
             sent: 0,
+            sent_at: now,
             has_queue: false,
             is_short: false,
             lost_at: None,
@@ -58,6 +62,7 @@ pub(super) struct FlooredCubic {
     /// The bytes in flight after the last ack, and those sent since.
     in_flight: u64,
     sent: u64,
+    sent_at: Instant,
     has_queue: bool,
     is_short: bool,
     lost_at: Option<Instant>,
@@ -94,11 +99,14 @@ impl FlooredCubic {
 impl Controller for FlooredCubic {
     fn window(&self) -> u64 {
         // It covers the resends of all that is in flight.
-        self.capacity().max(self.in_flight) * 9 / 8 + SPARE_PACKETS * self.mtu
+        let window = self.capacity().max(self.in_flight) * 9 / 8 + SPARE_PACKETS * self.mtu;
+        // When the capacity falls, what quinn was given before can fill even that.
+        let one_more = self.in_flight + self.sent + self.mtu + 1;
+        if one_more > window && self.sent_at.elapsed() >= MAX_SILENCE { one_more } else { window }
     }
 
-    fn on_sent(&mut self, _: Instant, bytes: u64, _: u64) {
-        self.sent += bytes;
+    fn on_sent(&mut self, now: Instant, bytes: u64, _: u64) {
+        (self.sent, self.sent_at) = (self.sent + bytes, now);
     }
 
     fn initial_window(&self) -> u64 {
@@ -135,5 +143,22 @@ impl Controller for FlooredCubic {
 
     fn into_any(self: Box<Self>) -> Box<dyn Any> {
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_window_lets_one_packet_out_after_a_silence() {
+        let (now, sent) = (Instant::now(), 4 * FLOOR_BYTES);
+        let room_after = |sent_at| {
+            let mut controller = Arc::new(FlooredCubicFactory).build(now, 1200);
+            controller.on_sent(sent_at, sent, 0);
+            controller.window().saturating_sub(sent) / 1200
+        };
+        assert_eq!(room_after(now + Duration::from_secs(3600)), 0);
+        assert_eq!(room_after(now - MAX_SILENCE), 1);
     }
 }
