@@ -8,11 +8,10 @@
 //! cargo bench --bench streams -- many               # 1,000 streams and 10,000 consumers
 //! ```
 
+mod store;
+
 use std::{
     collections::VecDeque,
-    io::{BufRead, BufReader},
-    net::UdpSocket,
-    process::{Child, Command, Stdio},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -22,123 +21,18 @@ use std::{
 
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all};
 use rand::{Rng, SeedableRng};
-use rootcast::{BoxError, Node, PendingReceipt, ReceiptStatus};
-use rootcast_store::Role;
+use rootcast::{Node, PendingReceipt, ReceiptStatus};
 use rootcast_stream::{
     Client, ConsumerOptions, ReadOptions, Start, Stream, StreamConfig, StreamEvent, WorkerEvent,
 };
 use serde_json::{Value, json};
+use store::{Result, Store, millis, rate};
 
 const TOPIC: &str = "bench";
 /// As in the benchmark of JetStream.
 const IN_FLIGHT: usize = 2000;
 const AWAITED: u32 = 500;
 const WORKERS: usize = 4;
-
-type Result<T> = std::result::Result<T, BoxError>;
-
-struct Replica {
-    process: Child,
-    address: String,
-}
-
-impl Drop for Replica {
-    fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).ok();
-    }
-}
-
-impl Replica {
-    fn proc_field(&self, file: &str, name: &str) -> Result<f64> {
-        let text = std::fs::read_to_string(format!("/proc/{}/{file}", self.process.id()))?;
-        let field = text.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
-        Ok(field.ok_or("no such field")?.parse()?)
-    }
-
-    fn cpu_time(&self) -> Result<Duration> {
-        let mut nanos = 0;
-        for task in std::fs::read_dir(format!("/proc/{}/task", self.process.id()))? {
-            let text = std::fs::read_to_string(task?.path().join("schedstat"))?;
-            nanos += text.split(' ').next().unwrap_or_default().parse::<u64>()?;
-        }
-        Ok(Duration::from_nanos(nanos))
-    }
-}
-
-struct Store {
-    replicas: Vec<Replica>,
-    addresses: Vec<String>,
-    folder: tempfile::TempDir,
-}
-
-impl Store {
-    async fn start() -> Result<Self> {
-        let sockets =
-            (0..3).map(|_| UdpSocket::bind("127.0.0.1:0")).collect::<std::io::Result<Vec<_>>>()?;
-        let addresses = sockets
-            .into_iter()
-            .map(|it| Ok(it.local_addr()?.to_string()))
-            .collect::<Result<_>>()?;
-        let mut store = Self { replicas: Vec::new(), addresses, folder: tempfile::tempdir()? };
-        store.start_missing().await?;
-        Ok(store)
-    }
-
-    /// Returns once each is ready.
-    async fn start_missing(&mut self) -> Result<()> {
-        let mut logs = Vec::new();
-        for address in &self.addresses {
-            if self.replicas.iter().any(|replica| replica.address == *address) {
-                continue;
-            }
-            let mut command = Command::new(env!("CARGO_BIN_EXE_rootcast"));
-            command.args([
-                "store",
-                "serve",
-                "main",
-                "--replicas",
-                "3",
-                "--listen",
-                address,
-                "--data",
-            ]);
-            command.arg(self.folder.path().join(address.replace(':', "-")));
-            command.args(self.addresses.iter().flat_map(|seed| ["--join", seed]));
-            let mut process = command.stderr(Stdio::piped()).spawn()?;
-            logs.push(BufReader::new(process.stderr.take().ok_or("no standard error")?));
-            self.replicas.push(Replica { process, address: address.clone() });
-        }
-        for log in logs {
-            let mut lines = log.lines().map_while(|line| line.ok());
-            let ready = move || lines.any(|line| line.starts_with("ready")).then_some(lines);
-            let lines = tokio::task::spawn_blocking(ready).await?.ok_or("a replica has ended")?;
-            std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
-        }
-        Ok(())
-    }
-
-    async fn guest(&self) -> Result<Node> {
-        Ok(self
-            .addresses
-            .iter()
-            .fold(Node::builder(), |it, seed| it.join(seed.as_str()))
-            .start()
-            .await?)
-    }
-
-    fn peak_memory_mib(&self) -> Result<f64> {
-        let peaks = self.replicas.iter().map(|replica| replica.proc_field("status", "VmHWM:"));
-        Ok(peaks.collect::<Result<Vec<_>>>()?.into_iter().fold(0.0, f64::max) / 1024.0)
-    }
-}
-
-fn millis(time: Duration) -> f64 {
-    time.as_secs_f64() * 1000.0
-}
-
-fn rate(count: u64, since: Instant) -> f64 {
-    count as f64 / since.elapsed().as_secs_f64()
-}
 
 async fn check_stored(receipt: PendingReceipt) -> Result<()> {
     match receipt.await? {
@@ -233,12 +127,7 @@ async fn rates(
 async fn failover(store: &mut Store, (node, stream): (&Node, &Stream)) -> Result<Value> {
     let (mut waits, mut count) = (Vec::new(), 0);
     for _ in 0..10 {
-        let status = rootcast_store::Client::new(node).status("main").await?;
-        let leader =
-            status.replicas.iter().find(|it| it.role == Role::Leader).ok_or("no leader")?.id;
-        let address =
-            node.peers().iter().find(|peer| peer.id() == leader).and_then(|peer| peer.addr());
-        let address = address.ok_or("the leader is no peer")?.to_string();
+        let address = Store::leader(node).await?;
         let (mut longest, began) = (Duration::ZERO, Instant::now());
         // It ends after the killed member's grace and kill time, so that the next kill is a single failure.
         while began.elapsed() < Duration::from_secs(16) {
@@ -330,7 +219,7 @@ async fn many(store: &Store, node: &Node) -> Result<Value> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let args = Vec::from_iter(std::env::args().skip(1).filter(|arg| arg != "--bench"));
-    let mut store = Store::start().await?;
+    let mut store = Store::start(3).await?;
     let node = store.guest().await?;
     let stream = Client::new(&node).create(TOPIC, StreamConfig::new([TOPIC])).await?;
     let client = (&node, &stream);

@@ -26,9 +26,9 @@ def figures_of(command: list[str]) -> Figures:
     return figures
 
 
-def build_rootcast() -> str:
+def build_rootcast(name: str) -> str:
     """Returns the benchmark's binary."""
-    command = ["cargo", "bench", "--bench", "streams", "--no-run", "--message-format", "json"]
+    command = ["cargo", "bench", "--bench", name, "--no-run", "--message-format", "json"]
     variables = {name: value for name, value in os.environ.items() if name != "CARGO_TARGET_DIR"}
     output = subprocess.check_output(command, cwd=HERE.parents[1], env=variables)
     artifacts = [json.loads(line) for line in output.splitlines()]
@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=200_000)
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
-    rootcast = build_rootcast()
+    rootcast = build_rootcast("streams")
     run.enter_namespace()
     rows: dict[str, Figures] = {}
     for size in args.sizes:

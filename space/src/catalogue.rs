@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rootcast::NodeId;
+use rootcast::{NodeId, internal};
 
 use crate::{Error, Operation, Right, Template, Tuple, Type, error::invalid, wire};
 
@@ -130,7 +130,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// The node that it runs on.
+    /// The node of its leader.
     pub fn host(&self) -> NodeId {
         self.host
     }
@@ -146,6 +146,7 @@ impl Refusal {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listing {
     pub(crate) name: String,
+    pub(crate) store: String,
     pub(crate) host: NodeId,
 }
 
@@ -155,9 +156,50 @@ impl Listing {
         &self.name
     }
 
-    /// The node that hosts it.
+    /// The name of the store that has it.
+    pub fn store(&self) -> &str {
+        &self.store
+    }
+
+    /// The node of that store's leader.
     pub fn host(&self) -> NodeId {
         self.host
+    }
+}
+
+/// The figures of one space, for monitoring.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SpaceStats(pub(crate) wire::SpaceStats);
+
+impl SpaceStats {
+    /// Its name. A store that has rights on tells no names, and gives the sums over all its spaces.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
+    /// How many tuples its latest version has.
+    pub fn tuples(&self) -> u64 {
+        self.0.tuples
+    }
+
+    /// How many calls wait for a tuple.
+    pub fn waits(&self) -> u64 {
+        self.0.waits
+    }
+
+    /// How many watches have caught up, and wait for a change.
+    pub fn watches(&self) -> u64 {
+        self.0.watches
+    }
+
+    /// How many transactions are open.
+    pub fn transactions(&self) -> u64 {
+        self.0.transactions
+    }
+
+    /// To how many tuples this was done under the store's present leader.
+    pub fn operations(&self, operation: Operation) -> u64 {
+        self.0.operations[operation as usize]
     }
 }
 
@@ -184,13 +226,9 @@ impl Signature {
 
 /// One recent call that read or changed tuples. A transaction's calls show once it has committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Activity(wire::Activity, NodeId);
+pub struct Activity(pub(crate) wire::Activity);
 
 impl Activity {
-    pub(crate) fn new(activity: wire::Activity) -> Option<Self> {
-        activity.node.parse().ok().map(|node| Self(activity, node))
-    }
-
     /// Later ones have higher numbers.
     pub fn number(&self) -> u64 {
         self.0.number
@@ -198,7 +236,7 @@ impl Activity {
 
     /// The node that the client is on.
     pub fn node(&self) -> NodeId {
-        self.1
+        internal::node_id(self.0.node)
     }
 
     /// The client's user, if it has one.

@@ -1,8 +1,8 @@
 //! A tuple as it is in a space, and a change to one.
 
-use std::{ops::Deref, sync::Arc};
+use std::{fmt, ops::Deref, str::FromStr, sync::Arc};
 
-use crate::{ChangeKind, Tuple, TupleId, wire};
+use crate::{ChangeKind, Error, Tuple, TupleId, error::invalid, wire};
 
 /// A tuple that was found. It dereferences to its [`Tuple`].
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +52,31 @@ pub enum Event {
     Gap,
 }
 
+/// A place between two events of a [`Watch`](crate::Watch), from which [another](crate::Space::watch_from)
+/// can go on. It is displayed and parsed as text, whose form may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WatchPosition(pub(crate) wire::LogPosition);
+
+impl fmt::Display for WatchPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let wire::LogPosition { history, offset, serial } = self.0;
+        write!(f, "{history:x}-{serial:x}-{offset:x}")
+    }
+}
+
+impl FromStr for WatchPosition {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let mut numbers = text.trim().splitn(3, '-').map(|it| u64::from_str_radix(it, 16).ok());
+        let mut parse = || {
+            let (history, serial, offset) = (numbers.next()??, numbers.next()??, numbers.next()??);
+            Some(Self(wire::LogPosition { history, offset, serial: serial.try_into().ok()? }))
+        };
+        parse().ok_or_else(|| invalid("that is not the position of a watch"))
+    }
+}
+
 /// A tuple before and after a change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
@@ -62,7 +87,9 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn new(((id, before, after), is_expiry): (wire::TupleChange, bool)) -> Self {
+    pub(crate) fn new(
+        wire::TupleChange { id, before, after, is_expiry }: wire::TupleChange,
+    ) -> Self {
         let [before, after] = [before, after].map(|it| it.map(|bytes| Tuple { bytes, ttl: None }));
         Self { id: TupleId(id), before, after, is_expiry }
     }

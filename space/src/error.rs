@@ -71,10 +71,16 @@ pub(crate) fn invalid(message: impl Display) -> Error {
     ErrorKind::Invalid.because(message)
 }
 
-/// Converts a node error that does not depend on any host.
-pub(crate) fn from_node_error(error: rootcast::Error) -> Error {
-    match error {
-        rootcast::Error::ShutDown => ErrorKind::ShutDown.because(error),
-        _ => ErrorKind::Limit.because(error),
-    }
+/// Converts the failure of a replica, or of its folder.
+pub(crate) fn from_store_error(error: rootcast_store::Error) -> Error {
+    use rootcast_store::ErrorKind as Kind;
+    let kind = match error.kind() {
+        Kind::Invalid => ErrorKind::Invalid,
+        Kind::InUse => ErrorKind::InUse,
+        Kind::ShutDown => ErrorKind::ShutDown,
+        Kind::NoStore => ErrorKind::NoHost,
+        Kind::Conflict => ErrorKind::SeveralHosts,
+        _ => ErrorKind::Storage,
+    };
+    kind.because(error)
 }

@@ -57,6 +57,11 @@ pub enum Operation {
     Delete,
 }
 
+impl Operation {
+    /// Every operation.
+    pub const ALL: &[Self] = &[Self::Write, Self::Update, Self::Read, Self::Take, Self::Delete];
+}
+
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

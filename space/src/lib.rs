@@ -1,7 +1,8 @@
 //! Tuple spaces on a rootcast cluster: shared state that stays until somebody takes it.
 //!
-//! One node [hosts](Host) a space on its disk, and a [`Client`] on any node finds it by name. An
-//! operation that was acknowledged is on disk, and takes effect once even if the host crashes under it.
+//! A space lives in a store, and a [`Client`] on any node finds it by name. A [`Host`] is a store of one
+//! replica; for three or five, give each `rootcast_store::Replica` the [`service`]. An operation that was
+//! acknowledged is on the disks of a majority, and takes effect once even if a replica crashes under it.
 //!
 //! ```
 //! use rootcast::Node;
@@ -33,27 +34,35 @@ mod document;
 mod entry;
 mod error;
 mod field;
+mod folder;
 mod host;
 mod json;
 mod kinds;
+mod leader;
 mod limits;
 mod matching;
-mod store;
+mod rows;
+mod service;
 mod template;
+#[cfg(test)]
+mod tests;
 mod tuple;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use catalogue::{Activity, Grant, Listing, Refusal, Signature, User, Version, VersionInfo};
-pub use client::{CallbackId, Client, Entries, HeldTuples, Space, Transaction, Union, Watch};
-pub use entry::{Change, Entry, Event};
+pub use catalogue::{
+    Activity, Grant, Listing, Refusal, Signature, SpaceStats, User, Version, VersionInfo,
+};
+pub use client::{CallbackId, Client, Entries, HeldTuples, Lock, Space, Transaction, Union, Watch};
+pub use entry::{Change, Entry, Event, WatchPosition};
 pub use error::{Error, ErrorKind};
 pub use field::{Field, Type};
+pub use folder::Store;
 pub use host::{Host, HostBuilder};
 pub use kinds::{ChangeKind, Operation, Right};
 pub use limits::check_name;
-pub use store::Store;
+pub use service::{HostSettings, service};
 pub use template::{Match, Template};
 pub use tuple::{Tuple, TupleId};
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rootcast_store_client::append::REPEAT_WINDOW;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, ErrorKind};
@@ -15,9 +16,6 @@ pub(crate) const MAX_FIELDS: usize = 256;
 pub(crate) const MAX_DEPTH: usize = 100;
 /// The total size of the tuples in one call or one answer, each with its [`OVERHEAD`].
 pub(crate) const MAX_BATCH_BYTES: usize = 4 * MIB;
-/// The payload size that a host's node must be able to send, or a take could be done and never
-/// answered.
-pub(crate) const MAX_ANSWER: usize = 5 * MIB;
 pub(crate) const OVERHEAD: usize = 32;
 /// The length of any list in a call or an answer.
 pub(crate) const MAX_ITEMS: usize = MAX_BATCH_BYTES / OVERHEAD;
@@ -38,12 +36,11 @@ pub(crate) const MAX_ITERATORS: usize = 64;
 pub(crate) const MAX_WAITERS: usize = 10_000;
 /// The total size of the templates of waiting calls and watches.
 pub(crate) const MAX_WAITING_BYTES: usize = 64 * MIB;
-/// How much of the log is kept for watches that are behind.
-pub(crate) const LOG_BYTES: i64 = 64 << 20;
+/// How much of all spaces' logs together is kept for watches that are behind.
+pub(crate) const LOG_BYTES: u64 = 64 << 20;
 
-/// How long a client may repeat a call. Answers are kept for far longer.
-pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
-pub(crate) const MAX_ANSWER_AGE: Duration = Duration::from_secs(6 * 3600);
+/// How long a client may repeat a call. The store keeps answers for twice as long.
+pub(crate) const MAX_TIMEOUT: Duration = REPEAT_WINDOW;
 /// How often a client renews the lease of a wait, a watch, an iterator or a transaction.
 pub(crate) const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 

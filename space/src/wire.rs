@@ -1,12 +1,12 @@
-//! The wire format between a client and a host: requests, replies and wake-ups.
+//! The wire format between a client and a store's leader.
 //!
-//! No request waits at the host, since a node has only so many in flight. A client that waits polls
-//! again when the host sends it a wake-up, and once a second in case that was lost.
+//! A client that waits for a tuple or a change makes two calls in turn: one that looks, and
+//! [`Op::AwaitWakeup`], which the leader holds until it is worth looking again.
 //!
 //! A reply is a [`SpaceAnswer`]. If the call named no version of its space, the answer is followed
 //! by the number of the version that was used.
 //!
-//! Answers are also stored. Variants are encoded by index, so a new one goes last.
+//! Answers and changes are also stored. Variants are encoded by index, so a new one goes last.
 
 mod check;
 #[cfg(test)]
@@ -15,56 +15,47 @@ mod tests;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rootcast::NodeId;
+use rootcast_base::NodeId;
+use rootcast_store_client::wire::CallId;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     ChangeKind, Error, ErrorKind, Operation, Right, Tuple, Type, bounded, template::WireTemplate,
 };
 
-/// The topic on which every host answers. All `$space/` topics are part of the wire format:
-/// `named/` is the host of one space, `host/` the host on one node, and `bell/` one client's
-/// wake-ups.
-pub(crate) const HOSTS: &str = "$space/hosts";
-
-/// The topic has the name's hash, so that a name may hold characters that a topic may not.
-pub(crate) fn space_topic(name: &str) -> String {
-    format!("$space/named/{:.32}", blake3::hash(name.as_bytes()).to_hex().as_str())
-}
-
-pub(crate) fn host_topic(host: NodeId) -> String {
-    format!("$space/host/{host}")
-}
-
-/// A wake-up's payload is the number of the lease to poll.
-pub(crate) fn wakeup_topic(client: ClientId) -> String {
-    format!("$space/bell/{:032x}", u128::from_be_bytes(client))
-}
+/// The number of the store's service that keeps spaces. Any replica can be asked for an `Option` of a
+/// name, and answers with the list of its spaces that have that name, or of all.
+pub(crate) const SPACE_SERVICE: u8 = 2;
 
 pub(crate) type ClientId = [u8; 16];
 /// Major and minor.
 pub(crate) type VersionNumber = (u32, u32);
 /// A tuple with its id.
 pub(crate) type FoundTuple = (i64, WireTuple);
-/// An id, and the fields before and after.
-pub(crate) type TupleChange = (i64, Option<Bytes>, Option<Bytes>);
 pub(crate) type Signature = (Vec<Type>, u64);
-/// A store's id, and a position in its log.
-pub(crate) type LogPosition = ([u8; 16], i64);
+
+/// A tuple's fields before and after a change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TupleChange {
+    pub id: i64,
+    pub before: Option<Bytes>,
+    pub after: Option<Bytes>,
+    pub is_expiry: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LogPosition {
+    /// Tells one space's log from any other, and from its own before a restore.
+    pub history: u64,
+    pub offset: u64,
+    /// The serial of the version that a watch reads there.
+    pub serial: u16,
+}
 
 /// Identifies the lease of a wait, a watch, an iterator or a transaction: its client, and the
 /// number that the client gave it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct LeaseId(pub ClientId, pub u64);
-
-/// Identifies one call. Every retry has the same id, so the host can deduplicate.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct SpaceCallId {
-    pub client: ClientId,
-    pub number: u64,
-    /// The client has finished all its calls below this number, so the host can drop their answers.
-    pub floor: u64,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Login {
@@ -74,9 +65,12 @@ pub(crate) struct Login {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SpaceRequest {
-    pub call_id: SpaceCallId,
-    /// Whether this is a retry. An earlier copy may have run, or may still arrive.
+    /// Every repeat has the same. A client has a caller of its own for each call that is under way.
+    pub call_id: CallId,
+    /// Whether an earlier copy may have run, or may still arrive.
     pub is_repeat: bool,
+    pub client: ClientId,
+    pub node: NodeId,
     pub login: Option<Login>,
     pub space: String,
     /// `None` is the latest.
@@ -86,18 +80,25 @@ pub(crate) struct SpaceRequest {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Op {
-    /// Asks which store answers for the name. It needs no login.
-    Probe,
     List,
-    Create,
-    /// Registers a user that the host does not know, as `Create` does and no other call.
-    Open,
+    Stats,
+    /// Only these two register a user that the store does not know.
+    Create {
+        registers: bool,
+    },
+    Open {
+        registers: bool,
+    },
     /// An operation on tuples, with the lease number of its transaction if it has one.
     Tuples(Option<u64>, TupleOp),
     Begin(u64),
+    /// Makes a transaction that has only taken tuples outlast its leader.
+    Prepare(u64),
     Commit(u64),
     Renew(u64),
     EndLease(u64),
+    /// Is answered once the wait or the watch of this number should look again, or after a second.
+    AwaitWakeup(u64),
     Page {
         template: WireTemplate,
         after: i64,
@@ -111,46 +112,35 @@ pub(crate) enum Op {
         kinds: Vec<ChangeKind>,
         after: Option<LogPosition>,
     },
+    /// Puts back what this caller's take of this number removed, as nobody has received it.
+    UndoTake(u64),
+    /// This caller has the answer to its last take, so the store need not keep the tuples.
+    ForgetTake,
     Versions,
     CreateVersion(Option<VersionNumber>, String),
     Describe(String),
+    Signatures,
+    Activity {
+        after: u64,
+    },
     Grant {
         user: String,
         right: Right,
         is_given: bool,
     },
     Grants,
-    Signatures,
-    Activity {
-        after: u64,
-    },
-    /// As `Open` and `Create`, but they refuse a user that the host does not know.
-    OpenAsKnownUser,
-    CreateAsKnownUser,
-    /// As `Watch`, on whichever version was the latest at each position of the log.
-    WatchLatest {
-        lease_number: u64,
-        template: WireTemplate,
-        #[serde(deserialize_with = "bounded::items")]
-        kinds: Vec<ChangeKind>,
-        after: Option<(LogPosition, VersionNumber)>,
-    },
     Users,
     RemoveUser(String),
-    /// The RPC server replaces the password with its hash before the store thread gets the call.
     SetPassword(Login),
-    /// Puts back what the client's take of this number removed, as nobody has received it.
-    UndoTake(u64),
-    /// The client has the answer to its take of this number, so the host need not keep the tuples.
-    ForgetTake(u64),
-    /// Makes a transaction that has only taken tuples outlast a restart of the host.
-    Prepare(u64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum TupleOp {
     Write(#[serde(deserialize_with = "bounded::items")] Vec<WireTuple>),
-    Update(i64, WireTuple),
+    /// Writes only if nothing matches.
+    WriteUnless(WireTuple, WireTemplate),
+    /// Updates the tuple of this id only if it matches.
+    Update(i64, WireTuple, WireTemplate),
     Read(WireTemplate, Cardinality),
     Take(WireTemplate, Cardinality),
     Delete(WireTemplate, Cardinality),
@@ -192,30 +182,35 @@ pub(crate) enum SpaceAnswer {
         is_last: bool,
     },
     Changes {
-        has_gap: bool,
-        /// Each with whether it is an expiry.
+        /// Each with the position after it. `None` is a gap.
         #[serde(deserialize_with = "bounded::items")]
-        changes: Vec<(TupleChange, bool)>,
+        events: Vec<(Option<TupleChange>, LogPosition)>,
         position: LogPosition,
         has_more: bool,
     },
     Versions(#[serde(deserialize_with = "bounded::items")] Vec<VersionInfo>),
     Grants(#[serde(deserialize_with = "bounded::items")] Vec<(String, Right)>),
-    Names(#[serde(deserialize_with = "bounded::items")] Vec<String>),
+    /// The leader's node, and its store's spaces.
+    Names(NodeId, #[serde(deserialize_with = "bounded::items")] Vec<String>),
     Signatures(#[serde(deserialize_with = "bounded::items")] Vec<Signature>),
     Activity(#[serde(deserialize_with = "bounded::items")] Vec<Activity>),
-    Store([u8; 16]),
-    /// This copy of the call failed, and the host cannot tell what an earlier one did.
-    Indeterminate(ErrorKind, String),
-    /// As `Changes`, with the version that was the latest at `position`.
-    LatestChanges {
-        has_gap: bool,
-        #[serde(deserialize_with = "bounded::items")]
-        changes: Vec<(TupleChange, bool)>,
-        position: (LogPosition, VersionNumber),
-        has_more: bool,
-    },
     Users(#[serde(deserialize_with = "bounded::items")] Vec<User>),
+    Stats(#[serde(deserialize_with = "bounded::items")] Vec<SpaceStats>),
+    /// A change of many tuples is under way, which is this call's or one that it waits for. The client
+    /// repeats the call, and its timeout begins anew.
+    Working,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SpaceStats {
+    /// `None` for the sums over all spaces of a store that has rights on.
+    pub name: Option<String>,
+    pub tuples: u64,
+    pub waits: u64,
+    pub watches: u64,
+    pub transactions: u64,
+    /// In the order of [`Operation::ALL`].
+    pub operations: [u64; Operation::ALL.len()],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,7 +233,7 @@ pub(crate) struct VersionInfo {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Activity {
     pub number: u64,
-    pub node: String,
+    pub node: NodeId,
     pub user: Option<String>,
     pub operation: Operation,
     pub count: u64,
@@ -250,10 +245,9 @@ impl Op {
     pub fn changes(&self) -> bool {
         match self {
             Self::Tuples(_, op) => !matches!(op, TupleOp::Read(..) | TupleOp::Count(_)),
-            Self::Create | Self::CreateAsKnownUser | Self::CreateVersion(..) => true,
-            Self::Commit(_) => true,
+            Self::Create { .. } | Self::CreateVersion(..) | Self::Commit(_) => true,
             Self::Describe(_) | Self::Grant { .. } | Self::UndoTake(_) => true,
-            Self::RemoveUser(_) | Self::SetPassword(_) | Self::ForgetTake(_) => true,
+            Self::RemoveUser(_) | Self::SetPassword(_) | Self::ForgetTake => true,
             _ => false,
         }
     }

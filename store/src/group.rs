@@ -242,17 +242,20 @@ impl Group {
                 leader: leader.and_then(|it| Some(node_of(it, membership.get_node(&it)?))),
                 replicas: membership.nodes().map(|(it, listed)| node_of(*it, listed)).collect(),
                 founds_with: None,
+                services: self.services.iter().map(|it| it.number()).collect(),
             }
         })
     }
 
-    pub fn local_state(&self, service: &dyn Service) -> LocalState {
-        LocalState::new(&self.disk, service.number(), (&self.identity.name, self.store))
+    pub fn local_state(&self, service: u8) -> LocalState {
+        LocalState::new(&self.disk, service, (&self.identity.name, self.store))
     }
 
     /// Waits until every service has acted on this replica's present state.
     pub async fn services_caught_up(&self) {
-        join_all(self.services.iter().map(|it| it.clone().caught_up(self.local_state(&**it))))
-            .await;
+        join_all(
+            self.services.iter().map(|it| it.clone().caught_up(self.local_state(it.number()))),
+        )
+        .await;
     }
 }

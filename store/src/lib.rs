@@ -1,4 +1,5 @@
-//! A replicated store on a rootcast cluster. It holds the streams of `rootcast-stream`.
+//! A replicated store on a rootcast cluster. It holds the streams of `rootcast-stream`, and the tuple
+//! spaces of `rootcast-space`.
 //!
 //! A store is a named Raft group of 1, 3 or 5 members, each with a [`DataFolder`]. What it has
 //! acknowledged is synced to disk on a majority of them, and its operations are linearizable. It forms,
@@ -25,7 +26,7 @@
 
 mod error;
 mod platform;
-#[cfg(test)]
+#[cfg(any(test, feature = "simulation"))]
 mod seeded_runtime;
 // What is stored and sent, and the same in openraft's types.
 mod raft_types;
@@ -48,6 +49,9 @@ mod replica;
 // The public types.
 mod api;
 
+#[cfg(any(test, feature = "simulation"))]
+#[doc(hidden)]
+pub mod simulation;
 #[cfg(test)]
 mod tests;
 
@@ -56,6 +60,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use api::{
     Client, DataFolder, Replica, ReplicaBuilder, ReplicaStatus, StoreStatus, check_name,
 };
+#[doc(hidden)]
+pub use api::{LockedFolder, NewStore};
+#[doc(hidden)]
+pub use database::immutable_uri;
 pub use error::{Error, ErrorKind};
 pub use replica::ReplicaExit;
 pub use system_calls::Role;

@@ -10,9 +10,9 @@ use crate::records::{
     Applied, Change, Entry, EntryId, EntryPayload, Membership, ReplicaId, ReplicaNode, Vote,
 };
 
-#[cfg(not(test))]
+#[cfg(not(any(test, feature = "simulation")))]
 type Runtime = openraft::TokioRuntime;
-#[cfg(test)]
+#[cfg(any(test, feature = "simulation"))]
 type Runtime = crate::seeded_runtime::SeededRuntime;
 
 openraft::declare_raft_types!(

@@ -97,12 +97,12 @@ impl FakeStore {
                     return vec![encode(&Response::Answer { epoch: 0 }), answer];
                 }
             }
-            (Request::Describe | Request::Replication, _) => {}
+            (Request::Describe | Request::Replication | Request::Ask(_), _) => {}
         }
         let ((rank, leader), replicas) = (*self.leadership.borrow(), self.replicas.clone());
         let (name, store) = (self.name.clone(), Some(self.id()));
         let description =
-            ReplicaDescription { name, store, rank, leader, replicas, founds_with: None };
+            ReplicaDescription { name, store, rank, leader, replicas, ..Default::default() };
         vec![encode(&Response::Description(description))]
     }
 }

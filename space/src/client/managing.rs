@@ -111,6 +111,6 @@ impl Space {
     /// among the host's last 1,000. It is for displays; to miss nothing, [`watch`](Self::watch).
     pub async fn activity(&self, after: u64) -> Result<Vec<Activity>, Error> {
         let answer = self.call(Op::Activity { after }).await?;
-        expect_answer!(answer, SpaceAnswer::Activity(all) => all.into_iter().filter_map(Activity::new).collect())
+        expect_answer!(answer, SpaceAnswer::Activity(all) => all.into_iter().map(Activity).collect())
     }
 }

@@ -1,37 +1,42 @@
 //! Using spaces from any node.
 
+mod callers;
 mod cancellable_take;
 mod entries;
 mod lease;
+mod lock;
 mod managing;
+mod routes;
 mod rpc;
 mod space;
 mod transaction;
 mod union;
 mod waiting;
-mod wakeups;
 mod watch;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use futures_util::future::try_join_all;
-use rootcast::{Node, NodeId};
-use rootcast_clock::{Instant, sleep};
+use futures_util::future::{join_all, try_join_all};
+use rootcast::{Node, NodeId, internal};
+use rootcast_store_client::StoreClient;
 
-use self::rpc::{ClientShared, LONGEST_PAUSE, SpaceAddress, attempt_timeout};
 pub use self::{
     cancellable_take::HeldTuples,
     entries::Entries,
+    lock::Lock,
     space::Space,
     transaction::Transaction,
     union::Union,
     watch::{CallbackId, Watch},
 };
+use self::{
+    routes::Target,
+    rpc::{ClientShared, SpaceAddress, is_host_unavailable},
+};
 use crate::{
-    Error, ErrorKind, Listing, Refusal,
-    error::from_node_error,
+    Error, ErrorKind, Listing, Refusal, SpaceStats,
     limits::{MAX_TIMEOUT, check_name_of},
-    wire::{self, Login, Op, SpaceAnswer},
+    wire::{Login, Op, SpaceAnswer},
 };
 
 /// Opens and creates spaces through one node, which it keeps running. Clones are cheap.
@@ -47,7 +52,7 @@ impl Client {
     /// Makes a client with no user, and a timeout of 10 s.
     pub fn new(node: &Node) -> Self {
         Self {
-            shared: ClientShared::new(node.reserved()),
+            shared: ClientShared::new(node.clone()),
             login: None,
             registers: true,
             timeout: Duration::from_secs(10),
@@ -69,7 +74,7 @@ impl Client {
         Self { registers: false, ..self }
     }
 
-    /// How long a call that has had no answer is repeated. More than an hour counts as an hour.
+    /// How long a call is repeated while it makes no progress. More than an hour counts as an hour.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.min(MAX_TIMEOUT), ..self }
@@ -97,20 +102,22 @@ impl Client {
             .collect())
     }
 
-    /// Creates a space at the host on that node, and opens it. Its creator manages it. It waits for
-    /// that host for the timeout, unless the node is this client's own.
+    /// Creates a space in the store that has a replica on that node, and opens it. Its creator manages it.
+    /// It waits for that host for the timeout, unless the node is this client's own.
     ///
     /// Not cancel-safe: the space may be created all the same.
     pub async fn create(&self, host: NodeId, name: &str) -> Result<Space, Error> {
-        check_name_of("space", name)?;
-        let address = SpaceAddress::of_host(host, name);
-        let op = if self.registers { Op::Create } else { Op::CreateAsKnownUser };
-        self.call(&address, op).await.map_err(|error| match error.kind() {
-            ErrorKind::NoHost => {
-                ErrorKind::NoHost.because(format!("no host of spaces runs on the node {host}"))
-            }
-            _ => error,
-        })?;
+        self.create_at(Target::Node(internal::raw_node_id(host)), name).await
+    }
+
+    /// The same in the store of this name or, with `None`, in the cluster's only store.
+    pub async fn create_in(&self, store: Option<&str>, name: &str) -> Result<Space, Error> {
+        self.create_at(Target::Store(store.map(Into::into)), name).await
+    }
+
+    async fn create_at(&self, target: Target, name: &str) -> Result<Space, Error> {
+        self.call(&SpaceAddress::at(target, name), Op::Create { registers: self.registers })
+            .await?;
         self.open(name).await
     }
 
@@ -145,44 +152,61 @@ impl Client {
     ///
     /// Cancel-safe.
     pub async fn list_with_refusals(&self) -> Result<(Vec<Listing>, Vec<Refusal>), Error> {
-        let deadline = Instant::now() + self.timeout;
         self.login.iter().try_for_each(|login| login.check())?;
-        loop {
-            match self.list_once(attempt_timeout(deadline)).await {
-                Err(error) if error.kind() == ErrorKind::Timeout && Instant::now() < deadline => {
-                    sleep(LONGEST_PAUSE).await;
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn list_once(&self, timeout: Duration) -> Result<(Vec<Listing>, Vec<Refusal>), Error> {
-        let request = wire::encode(&self.new_request(
-            &SpaceAddress::default(),
-            Op::List,
-            &self.shared.begin_call(),
-        ));
-        let replies = self.shared.node.request_all(wire::HOSTS, request, timeout).await;
-        let (mut replies, mut listings, mut refusals) =
-            (replies.map_err(from_node_error)?, Vec::new(), Vec::new());
-        while let Some(reply) = replies.next().await {
-            let Ok(reply) = reply else { continue };
-            let host = reply.responder();
-            match wire::decode(reply.payload()) {
-                Some(SpaceAnswer::Names(names)) => {
-                    listings.extend(names.into_iter().map(|name| Listing { name, host }));
-                }
-                Some(SpaceAnswer::Refused(kind, why)) => {
-                    refusals.push(Refusal { host, error: kind.because(why) });
-                }
-                Some(SpaceAnswer::Retry(kind, why)) => return Err(kind.because(why)),
-                _ => refusals.push(Refusal { host, error: rpc::unreadable() }),
+        let (mut listings, mut refusals) = (Vec::new(), Vec::new());
+        for (store, answer) in self.call_all(Op::List).await? {
+            match answer
+                .and_then(|it| expect_answer!(it, SpaceAnswer::Names(host, names) => (host, names)))
+            {
+                Ok((host, names)) => listings.extend(names.into_iter().map(|name| Listing {
+                    name,
+                    store: store.name().into(),
+                    host: internal::node_id(host),
+                })),
+                Err(error) => refusals.extend(
+                    store.leader().map(|it| Refusal { host: internal::node_id(it), error }),
+                ),
             }
         }
         listings.sort();
         refusals.sort_by_key(Refusal::host);
         Ok((listings, refusals))
+    }
+
+    /// The figures of the spaces in the store of this name. It needs no user.
+    ///
+    /// Cancel-safe.
+    pub async fn stats(&self, store: &str) -> Result<Vec<SpaceStats>, Error> {
+        let (anonymous, target) =
+            (Self { login: None, ..self.clone() }, Target::Store(Some(store.into())));
+        let store = self.shared.routes.find(&target).await?;
+        let answer = anonymous.call(&SpaceAddress::at(Target::Known(store), ""), Op::Stats).await?;
+        expect_answer!(answer, SpaceAnswer::Stats(all) => all.into_iter().map(SpaceStats).collect())
+    }
+
+    /// Makes one call to each live store. Those that do not answer are an error only if none does.
+    async fn call_all(
+        &self,
+        op: Op,
+    ) -> Result<Vec<(StoreClient, Result<SpaceAnswer, Error>)>, Error> {
+        let stores = self.shared.routes.all().await;
+        self.shared.check_running()?;
+        let call = async |store: StoreClient| {
+            let answer =
+                self.call(&SpaceAddress::at(Target::Known(store.clone()), ""), op.clone()).await;
+            (store, answer)
+        };
+        let answers = join_all(stores.into_iter().map(call)).await.into_iter();
+        let (silent, answered): (Vec<_>, Vec<_>) =
+            answers.partition(|(_, answer)| answer.as_ref().is_err_and(is_host_unavailable));
+        for (store, error) in silent.into_iter().filter_map(|(store, it)| Some((store, it.err()?)))
+        {
+            if answered.is_empty() {
+                return Err(error);
+            }
+            tracing::warn!("the spaces of the store {:?} are not listed: {error}", store.name());
+        }
+        Ok(answered)
     }
 }
 

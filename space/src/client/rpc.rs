@@ -1,70 +1,80 @@
-//! The client's side of a call. Every retry carries the same call id, so the host executes the call
+//! The client's side of a call. Every repeat carries the same call id, so the store executes the call
 //! at most once.
 
 mod undo;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     future::ready,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
+use bytes::Bytes;
 use futures_util::stream::AbortHandle;
-use rootcast::{Node, NodeId};
-use rootcast_clock::{Instant, sleep_until};
+use rootcast::{Node, internal};
+use rootcast_clock::{Instant, sleep, sleep_until};
+use rootcast_store_client::{Call, CallError, StoreClient, TransferProgress, wire::CallId};
 use tokio_util::task::TaskTracker;
 
-use super::{Client, wakeups::Wakeups};
+use super::{
+    Client,
+    callers::Callers,
+    routes::{Routes, Target},
+};
 use crate::{
     Error, ErrorKind,
-    error::{from_node_error, invalid},
-    limits::MAX_TIMEOUT,
+    error::invalid,
     lock,
-    wire::{self, ClientId, Op, SpaceAnswer, SpaceCallId, SpaceRequest, TupleOp, VersionNumber},
+    wire::{self, ClientId, Op, SPACE_SERVICE, SpaceAnswer, SpaceRequest, TupleOp, VersionNumber},
 };
 use undo::UndoOnDrop;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
-pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// An attempt gets at least this long, even past the deadline, because an attempt that is cut short
 /// has an unknown outcome.
 const MIN_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often an attempt that has no answer is checked for progress, and for another store.
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// A call that the leader holds is answered before this.
+const SEARCH_AFTER: Duration = Duration::from_millis(1500);
 
 /// What the clones of a client share.
 pub(super) struct ClientShared {
     pub node: Node,
     pub id: ClientId,
-    /// The last call's number, and those of the calls that are under way.
-    calls: Mutex<(u64, BTreeSet<u64>)>,
-    last_number: AtomicU64,
-    pub wakeups: Wakeups,
+    pub callers: Callers,
+    pub routes: Arc<Routes>,
     /// Cancels the task of each watch callback, by its number.
     pub callbacks: Mutex<HashMap<u64, AbortHandle>>,
     /// The tasks that undo takes.
     pub undos: TaskTracker,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct SpaceAddress {
-    pub topic: String,
+    pub target: Target,
     pub space: Arc<str>,
     /// `None` follows the latest.
     pub version: Option<VersionNumber>,
-    /// The latest version that the host's replies have named.
+    /// The latest version that the store's replies have named.
     latest: Arc<Mutex<Option<VersionNumber>>>,
+}
+
+/// Why an attempt has no answer, and whether it may have run all the same.
+struct Unanswered {
+    cause: Error,
+    may_have_run: bool,
 }
 
 impl SpaceAddress {
     pub fn of_space(name: &str, version: Option<VersionNumber>) -> Self {
-        Self { topic: wire::space_topic(name), space: name.into(), version, latest: Arc::default() }
+        Self { version, ..Self::at(Target::Space(name.into()), name) }
     }
 
-    pub fn of_host(host: NodeId, name: &str) -> Self {
-        Self { topic: wire::host_topic(host), ..Self::of_space(name, None) }
+    pub fn at(target: Target, name: &str) -> Self {
+        Self { target, space: name.into(), version: None, latest: Arc::default() }
     }
 
     pub fn current_version(&self) -> Option<VersionNumber> {
@@ -73,7 +83,7 @@ impl SpaceAddress {
 
     /// Records the latest version that a reply names. Replies may overtake each other, so a lower
     /// number counts only if the value is still `known`, as it was when the call was sent. In that
-    /// case the host was restored from a backup.
+    /// case the store was restored from a backup.
     pub fn learn_latest(&self, number: VersionNumber, known: Option<VersionNumber>) {
         let mut latest = lock(&self.latest);
         if *latest < Some(number) || *latest == known {
@@ -82,57 +92,31 @@ impl SpaceAddress {
     }
 }
 
-/// Keeps a call open until its last clone is dropped. Meanwhile the client's
-/// [floor](SpaceCallId::floor) cannot pass the call, so the host keeps its answer.
-#[derive(Clone)]
-pub(super) struct CallGuard(Arc<OpenCall>);
-
-struct OpenCall(Arc<ClientShared>, SpaceCallId);
-
-impl CallGuard {
-    pub fn call_id(&self) -> SpaceCallId {
-        self.0.1
-    }
-}
-
-impl Drop for OpenCall {
-    fn drop(&mut self) {
-        lock(&self.0.calls).1.remove(&self.1.number);
-    }
-}
-
 impl ClientShared {
     pub fn new(node: Node) -> Arc<Self> {
-        let (calls, last_number, callbacks) = Default::default();
-        let id = wire::random_id();
-        let wakeups = Wakeups::new(node.clone(), id);
+        let (callers, callbacks) = Default::default();
+        let routes = Routes::new(internal::store_network(&node));
         // The tracker is closed so that `wait` returns whenever it is empty. It still tracks new
         // tasks.
         let undos = TaskTracker::new();
         undos.close();
-        Arc::new(Self { node, id, calls, last_number, wakeups, callbacks, undos })
+        Arc::new(Self { node, id: wire::random_id(), callers, routes, callbacks, undos })
     }
 
     pub fn next_number(&self) -> u64 {
-        self.last_number.fetch_add(1, Relaxed) + 1
+        self.callers.next_number()
     }
 
-    pub fn begin_call(self: &Arc<Self>) -> CallGuard {
-        let (last, open) = &mut *lock(&self.calls);
-        *last += 1;
-        open.insert(*last);
-        let call_id =
-            SpaceCallId { client: self.id, number: *last, floor: *open.first().unwrap_or(last) };
-        CallGuard(Arc::new(OpenCall(self.clone(), call_id)))
+    pub fn check_running(&self) -> Result<(), Error> {
+        match internal::is_stopped(&self.node) {
+            true => Err(ErrorKind::ShutDown.because("this client's own node has shut down")),
+            false => Ok(()),
+        }
     }
 }
 
 pub(super) fn unreadable() -> Error {
     invalid("the host's answer cannot be read; it may be of a newer release")
-}
-
-pub(super) fn attempt_timeout(deadline: Instant) -> Duration {
-    deadline.duration_since(Instant::now()).max(MIN_ATTEMPT_TIMEOUT)
 }
 
 fn outcome_unknown(cause: &Error) -> Error {
@@ -147,41 +131,7 @@ pub(super) fn is_host_unavailable(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::NoHost | ErrorKind::Timeout | ErrorKind::SeveralHosts)
 }
 
-fn is_retryable(cause: &Error) -> bool {
-    is_host_unavailable(cause) || matches!(cause.kind(), ErrorKind::Locked | ErrorKind::Storage)
-}
-
 impl Client {
-    pub(super) fn new_request(
-        &self,
-        address: &SpaceAddress,
-        op: Op,
-        guard: &CallGuard,
-    ) -> SpaceRequest {
-        let (login, space) = (self.login.as_deref().cloned(), address.space.to_string());
-        SpaceRequest {
-            call_id: guard.call_id(),
-            is_repeat: false,
-            login,
-            space,
-            version: address.version,
-            op,
-        }
-    }
-
-    fn unanswered(&self, name: &str, error: &rootcast::Error) -> Error {
-        let prefix = format!("the host of {name:?} did not answer");
-        match error {
-            rootcast::Error::ShutDown => {
-                ErrorKind::ShutDown.because("this client's own node has shut down")
-            }
-            // The node's error names only the last attempt's timeout, so name the whole one.
-            rootcast::Error::Timeout { .. } => ErrorKind::Timeout
-                .because(format!("{prefix} within {:?}", self.timeout.max(MIN_ATTEMPT_TIMEOUT))),
-            _ => ErrorKind::Timeout.because(format!("{prefix}: {error}")),
-        }
-    }
-
     pub(super) async fn call(&self, address: &SpaceAddress, op: Op) -> Result<SpaceAnswer, Error> {
         self.call_then(address, op, ready(())).await
     }
@@ -194,89 +144,185 @@ impl Client {
         op: Op,
         on_found: impl Future<Output = ()>,
     ) -> Result<SpaceAnswer, Error> {
-        self.login.iter().try_for_each(|login| login.check())?;
-        op.check()?;
-        let (deadline, name) = (Instant::now() + self.timeout, &address.space);
-        let mut guard = self.shared.begin_call();
-        let mut request = self.new_request(address, op, &guard);
-        let (mut pause, mut may_have_run) = (FIRST_PAUSE, false);
-        let is_take = matches!(request.op, Op::Tuples(None, TupleOp::Take(..)));
+        let mut request = self.new_request(address, op, self.shared.callers.begin());
         let mut undo = UndoOnDrop::new(self, address);
+        let answer = self.repeat(address, &mut request, &mut undo).await;
+        let is_unknown = answer.as_ref().is_err_and(|it| it.kind() == ErrorKind::OutcomeUnknown);
+        if let Ok(SpaceAnswer::Found(found)) = &answer
+            && !found.is_empty()
+        {
+            on_found.await;
+            if undo.forget_if_large(found) {
+                return answer;
+            }
+        }
+        if !is_unknown {
+            undo.take = None;
+            self.shared.callers.end(request.call_id);
+        }
+        answer
+    }
+
+    fn new_request(&self, address: &SpaceAddress, op: Op, call_id: CallId) -> SpaceRequest {
+        SpaceRequest {
+            call_id,
+            is_repeat: false,
+            client: self.shared.id,
+            node: internal::raw_node_id(self.shared.node.id()),
+            login: self.login.as_deref().cloned(),
+            space: address.space.to_string(),
+            version: address.version,
+            op,
+        }
+    }
+
+    /// Repeats a call until it has a final answer, or has made no progress for the timeout.
+    async fn repeat(
+        &self,
+        address: &SpaceAddress,
+        request: &mut SpaceRequest,
+        undo: &mut UndoOnDrop<'_>,
+    ) -> Result<SpaceAnswer, Error> {
+        request.check()?;
+        let (mut deadline, mut pause) = (Instant::now() + self.timeout, FIRST_PAUSE);
+        let is_take = matches!(request.op, Op::Tuples(None, TupleOp::Take(..)));
         loop {
-            let (left, known) = (attempt_timeout(deadline), address.current_version());
-            undo.unanswered = is_take.then(|| guard.clone());
-            let reply =
-                self.shared.node.request(&address.topic, wire::encode(&request), left).await;
-            undo.unanswered = None;
-            let reply = reply.map(|reply| {
-                let (answer, version) = wire::decode_reply(reply.payload())?;
-                version.inspect(|number| address.learn_latest(*number, known));
-                Some(answer)
-            });
-            let cause = match reply {
-                Ok(Some(SpaceAnswer::Refused(kind @ ErrorKind::NoHost, why))) => kind.because(why),
-                Ok(Some(SpaceAnswer::Indeterminate(kind, why))) => {
-                    (request.is_repeat, may_have_run) = (true, true);
-                    kind.because(why)
+            let known = address.current_version();
+            let reply = match self.route(&address.target).await {
+                Ok(store) => {
+                    undo.take = is_take.then_some(request.call_id);
+                    self.attempt((address, &store), request, &mut deadline).await
                 }
-                Ok(Some(SpaceAnswer::Refused(kind, why))) => {
-                    let may_have_taken = is_take && kind == ErrorKind::OutcomeUnknown;
-                    undo.unanswered = may_have_taken.then_some(guard);
-                    return Err(kind.because(why));
-                }
-                Ok(Some(SpaceAnswer::Retry(ErrorKind::Locked, why))) => {
-                    guard = self.shared.begin_call();
-                    (request.call_id, request.is_repeat, may_have_run) =
-                        (guard.call_id(), false, false);
-                    ErrorKind::Locked.because(why)
-                }
-                Ok(Some(SpaceAnswer::Retry(kind, why))) => kind.because(why),
-                Ok(Some(SpaceAnswer::Found(found))) if !found.is_empty() => {
-                    undo.unanswered = is_take.then_some(guard);
-                    on_found.await;
-                    undo.disarm(&found);
-                    return Ok(SpaceAnswer::Found(found));
-                }
-                Ok(Some(answer)) => return Ok(answer),
-                Ok(None) => {
-                    may_have_run = true;
-                    unreadable()
-                }
-                Err(rootcast::Error::NoResponder) => {
-                    let error =
-                        ErrorKind::NoHost.because(format!("no live host has the space {name:?}"));
-                    // The target is this node itself, so waiting for a host to appear is pointless.
-                    if !may_have_run && address.topic == wire::host_topic(self.shared.node.id()) {
-                        return Err(error);
-                    }
-                    error
-                }
-                Err(rootcast::Error::SeveralResponders { count, .. }) => ErrorKind::SeveralHosts
-                    .because(format!(
-                        "{count} live hosts have the space {name:?}; stop all but one"
-                    )),
-                Err(error @ rootcast::Error::PayloadTooLarge { .. }) => {
-                    return Err(from_node_error(error));
-                }
-                Err(error) => {
-                    (request.is_repeat, may_have_run) = (true, true);
-                    self.unanswered(name, &error)
-                }
+                Err(cause) => Err(Unanswered { cause, may_have_run: false }),
             };
-            undo.unanswered = (is_take && may_have_run).then(|| guard.clone());
-            if Instant::now() >= deadline || !is_retryable(&cause) {
-                return Err(match may_have_run && request.op.changes() {
-                    true => outcome_unknown(&cause),
-                    false => cause,
+            let answer = reply.and_then(|reply| {
+                let unreadable = || Unanswered { cause: unreadable(), may_have_run: true };
+                let (answer, version) = wire::decode_reply(&reply).ok_or_else(unreadable)?;
+                version.inspect(|number| address.learn_latest(*number, known));
+                Ok(answer)
+            });
+            let Unanswered { cause, may_have_run } = match answer {
+                Ok(SpaceAnswer::Working) => {
+                    (request.is_repeat, deadline) = (true, Instant::now() + self.timeout);
+                    continue;
+                }
+                Ok(SpaceAnswer::Refused(kind @ ErrorKind::NoHost, why)) => {
+                    self.shared.routes.forget(&address.target);
+                    Unanswered { cause: kind.because(why), may_have_run: false }
+                }
+                Ok(SpaceAnswer::Refused(kind, why)) => return Err(kind.because(why)),
+                Ok(SpaceAnswer::Retry(kind @ ErrorKind::Locked, why)) => {
+                    (request.call_id, request.is_repeat) =
+                        (self.shared.callers.after(request.call_id), false);
+                    Unanswered { cause: kind.because(why), may_have_run: false }
+                }
+                // The store's own client may have sent another copy.
+                Ok(SpaceAnswer::Retry(kind, why)) => {
+                    Unanswered { cause: kind.because(why), may_have_run: true }
+                }
+                Ok(answer) => return Ok(answer),
+                Err(unanswered) => unanswered,
+            };
+            request.is_repeat |= may_have_run;
+            undo.take = (is_take && request.is_repeat).then_some(request.call_id);
+            // Waiting for a host to appear on this node itself is pointless.
+            let is_own_node = matches!(address.target, Target::Node(node) if node == request.node);
+            let is_retryable =
+                is_host_unavailable(&cause) && !is_own_node || cause.kind() == ErrorKind::Locked;
+            if is_retryable {
+                sleep_until(deadline.min(Instant::now() + pause)).await;
+            }
+            // This follows the pause, since after a long sleep the store may have dropped the answer.
+            if Instant::now() >= deadline || !is_retryable {
+                return Err(if request.is_repeat && request.op.changes() {
+                    outcome_unknown(&cause)
+                } else {
+                    cause
                 });
             }
-            sleep_until(deadline.min(Instant::now() + pause)).await;
-            // After a long stop or sleep the host may have dropped the stored answer. A retry would
-            // then execute the call again.
-            if may_have_run && request.op.changes() && Instant::now() > deadline + MAX_TIMEOUT {
-                return Err(outcome_unknown(&cause));
-            }
             pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn route(&self, target: &Target) -> Result<StoreClient, Error> {
+        self.shared.check_running()?;
+        match self.shared.routes.known(target) {
+            Some(store) => Ok(store),
+            None => {
+                let found = self.shared.routes.find(target).await;
+                self.shared.check_running().and(found)
+            }
+        }
+    }
+
+    /// The store's own client follows its leader. This ends that at the deadline, or when the target is no
+    /// longer at that store.
+    async fn attempt(
+        &self,
+        (address, store): (&SpaceAddress, &StoreClient),
+        request: &SpaceRequest,
+        deadline: &mut Instant,
+    ) -> Result<Bytes, Unanswered> {
+        let call =
+            Call { service: SPACE_SERVICE, id: None, body: vec![wire::encode(request).into()] };
+        let progress = TransferProgress::default();
+        let moved = async {
+            sleep(SEARCH_AFTER).await;
+            loop {
+                match self.shared.routes.find(&address.target).await {
+                    Ok(found) if (found.id(), found.name()) == (store.id(), store.name()) => {}
+                    Ok(_) => return ErrorKind::Timeout.because("the space is at another host now"),
+                    // A replica that is busy or cut off from the ring may still answer the call.
+                    Err(error) if error.kind() == ErrorKind::NoHost && progress.bytes() > 0 => {}
+                    Err(error) => return error,
+                }
+                sleep(SEARCH_AFTER).await;
+            }
+        };
+        let cause = tokio::select! {
+            biased;
+            cause = self.stalled(address, &progress, deadline) => cause,
+            answer = store.call(&call, &progress) => match answer {
+                Ok(answer) => return Ok(answer.body),
+                Err(error @ CallError::Timeout) => ErrorKind::Timeout.because(error),
+                Err(error) => invalid(format_args!("the store {:?}: {error}", store.name())),
+            },
+            cause = moved => cause,
+        };
+        let may_have_run = progress.bytes() > 0 || cause.kind() != ErrorKind::NoHost;
+        Err(Unanswered { cause, may_have_run })
+    }
+
+    /// Waits for the deadline, which a transfer that is moving puts off.
+    async fn stalled(
+        &self,
+        address: &SpaceAddress,
+        progress: &TransferProgress,
+        deadline: &mut Instant,
+    ) -> Error {
+        let (earliest, mut moved) = (Instant::now() + MIN_ATTEMPT_TIMEOUT, None);
+        loop {
+            let due = Instant::now() + CHECK_INTERVAL;
+            sleep_until(due).await;
+            let is_on_time = Instant::now() < due + MIN_ATTEMPT_TIMEOUT;
+            if moved.replace(progress.bytes()).is_some_and(|it| it < progress.bytes()) && is_on_time
+            {
+                *deadline = Instant::now() + self.timeout;
+            }
+            if let Err(stopped) = self.shared.check_running() {
+                return stopped;
+            } else if Instant::now() < earliest.max(*deadline) {
+                continue;
+            }
+            let (name, timeout) = (&address.space, self.timeout.max(MIN_ATTEMPT_TIMEOUT));
+            return match self.shared.routes.known(&address.target) {
+                None if matches!(address.target, Target::Space(_)) => super::routes::no_host(name),
+                _ if name.is_empty() => {
+                    ErrorKind::Timeout.because(format!("a host did not answer within {timeout:?}"))
+                }
+                _ => ErrorKind::Timeout
+                    .because(format!("the host of {name:?} did not answer within {timeout:?}")),
+            };
         }
     }
 }

@@ -9,10 +9,12 @@ use std::{
     },
 };
 
+use rootcast_clock::{sleep, timeout};
+
 use super::{Client, expect_answer, rpc::SpaceAddress};
 use crate::{
     Entry, Error, ErrorKind, Template, Tuple, TupleId, Version,
-    limits::check_name_of,
+    limits::{RENEWAL_INTERVAL, check_name_of},
     wire::{self, Cardinality, Op, SpaceAnswer, TupleOp, VersionNumber},
 };
 
@@ -51,13 +53,23 @@ impl Space {
     ) -> Result<Self, Error> {
         check_name_of("space", name)?;
         let address = SpaceAddress::of_space(name, version);
-        let op = if client.registers { Op::Open } else { Op::OpenAsKnownUser };
+        let op = Op::Open { registers: client.registers };
         expect_answer!(client.call(&address, op).await?, SpaceAnswer::Version(_) => ())?;
         Ok(Self { client: client.clone(), address: address.into(), transaction: None })
     }
 
     pub(super) async fn call(&self, op: Op) -> Result<SpaceAnswer, Error> {
         self.client.call(&self.address, op).await
+    }
+
+    /// Returns once the wait or the watch of this number should look again, and after a second at the
+    /// latest. If the host is away, the look will tell.
+    pub(super) async fn await_wakeup(&self, lease_number: u64) {
+        let anonymous = Client { login: None, ..self.client.clone() };
+        let awaiting = anonymous.call(&self.address, Op::AwaitWakeup(lease_number));
+        if let Ok(Err(_)) = timeout(2 * RENEWAL_INTERVAL, awaiting).await {
+            sleep(RENEWAL_INTERVAL / 10).await;
+        }
     }
 
     pub(super) async fn operate(
@@ -123,10 +135,33 @@ impl Space {
         expect_answer!(answer, SpaceAnswer::Ids(ids) => ids.into_iter().map(TupleId).collect())
     }
 
+    /// Adds a tuple only if nothing matches, in one atomic step, and otherwise returns `None`. A tuple that a
+    /// transaction has taken still counts as a match. It cannot be part of a transaction.
+    pub async fn write_unless(
+        &self,
+        tuple: &Tuple,
+        template: &Template,
+    ) -> Result<Option<TupleId>, Error> {
+        let answer =
+            self.operate(TupleOp::WriteUnless(tuple.into(), template.0.clone()), ready(())).await?;
+        expect_answer!(answer, SpaceAnswer::Ids(ids) => ids.first().copied().map(TupleId))
+    }
+
     /// Replaces a tuple's fields, and returns whether it was there. It keeps its expiry, unless the
     /// new one has a time to live. While a transaction holds it, this waits up to the timeout.
     pub async fn update(&self, id: TupleId, tuple: &Tuple) -> Result<bool, Error> {
-        Ok(self.counted(TupleOp::Update(id.0, tuple.into())).await? > 0)
+        self.update_if(id, tuple, &Template::default()).await
+    }
+
+    /// As [`update`](Self::update), but only if the tuple still matches, in one atomic step. Returns
+    /// whether it was there and matched.
+    pub async fn update_if(
+        &self,
+        id: TupleId,
+        tuple: &Tuple,
+        template: &Template,
+    ) -> Result<bool, Error> {
+        Ok(self.counted(TupleOp::Update(id.0, tuple.into(), template.0.clone())).await? > 0)
     }
 
     /// One match, if there is any.

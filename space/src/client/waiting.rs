@@ -3,10 +3,10 @@
 
 use std::{slice, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use rootcast_clock::{Instant, sleep_until, timeout};
 
-use super::{Space, lease::ClientLease, rpc::is_host_unavailable, wakeups::WakeupListener};
+use super::{Space, lease::ClientLease, rpc::is_host_unavailable};
 use crate::{
     Entry, Error, ErrorKind, Template,
     limits::RENEWAL_INTERVAL,
@@ -58,9 +58,6 @@ pub(super) async fn wait(
     let mut leases = Vec::from_iter(
         targets.iter().map(|(space, lease_number)| ClientLease::new(space, *lease_number)),
     );
-    let wakeup = WakeupListener::new(
-        targets.iter().map(|(space, number)| (&space.client.shared.wakeups, *number)),
-    );
     let deadline = Instant::now() + wait;
     let mut is_last = wait.is_zero();
     loop {
@@ -82,10 +79,11 @@ pub(super) async fn wait(
             end_waits(&mut leases, None).await;
             return Ok(None);
         }
+        let wakeups = targets.iter().map(|(space, number)| Box::pin(space.await_wakeup(*number)));
         tokio::select! {
             biased;
             () = sleep_until(deadline) => is_last = true,
-            () = wakeup.wait() => {}
+            _ = async { select_all(wakeups).await }, if !targets.is_empty() => {}
         }
     }
 }

@@ -1,10 +1,12 @@
-//! Following a space's changes. A watch reads the host's log from its own position, so it misses
-//! nothing across a restart of the host, and a slow one holds nobody up.
+//! Following a space's changes. A watch reads the space's log from its own position, so it misses
+//! nothing across a restart or a failover, and a slow one holds nobody up.
 
 use std::{
     collections::VecDeque,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
+    pin::Pin,
+    task::{Context, Poll, ready},
 };
 
 use futures_util::{
@@ -16,11 +18,10 @@ use super::{
     Space,
     lease::ClientLease,
     rpc::{is_host_unavailable, unreadable},
-    wakeups::WakeupListener,
 };
 use crate::{
-    Change, ChangeKind, Error, Event, Template, lock,
-    wire::{LogPosition, Op, SpaceAnswer, VersionNumber},
+    Change, ChangeKind, Error, Event, Template, WatchPosition, lock,
+    wire::{LogPosition, Op, SpaceAnswer},
 };
 
 /// The committed changes to tuples that match a template before or after, in the order made.
@@ -49,7 +50,11 @@ use crate::{
 /// # Ok(node.shutdown().await?)
 /// # }
 /// ```
-pub struct Watch(BoxStream<'static, Result<Event, Error>>);
+pub struct Watch {
+    /// `None` only moves the position, past changes that do not match.
+    events: BoxStream<'static, Result<(Option<Event>, LogPosition), Error>>,
+    position: LogPosition,
+}
 
 /// Names a callback of one [`Client`](crate::Client).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,31 +64,49 @@ struct WatchReader {
     space: Space,
     template: Template,
     kinds: Vec<ChangeKind>,
-    wakeup: WakeupListener,
     lease: ClientLease,
-    /// The position in the host's log, and the version that the watch is reading there.
-    position: Option<(LogPosition, VersionNumber)>,
+    /// How far it has read.
+    position: Option<LogPosition>,
     has_more: bool,
-    buffered: VecDeque<Event>,
+    buffered: VecDeque<(Option<Event>, LogPosition)>,
 }
 
 impl Space {
     /// Returns once it is in force: it yields every such change that is committed from then on.
     pub async fn watch(&self, template: &Template, kinds: &[ChangeKind]) -> Result<Watch, Error> {
+        self.watch_after(template, kinds, None).await
+    }
+
+    /// Goes on where an earlier watch of this space [was](Watch::position), even that of another program.
+    /// It begins with a gap if the space no longer has all changes since, or the position is not its own.
+    pub async fn watch_from(
+        &self,
+        template: &Template,
+        kinds: &[ChangeKind],
+        position: WatchPosition,
+    ) -> Result<Watch, Error> {
+        self.watch_after(template, kinds, Some(position.0)).await
+    }
+
+    async fn watch_after(
+        &self,
+        template: &Template,
+        kinds: &[ChangeKind],
+        after: Option<LogPosition>,
+    ) -> Result<Watch, Error> {
         let lease_number = self.client.shared.next_number();
         let mut reader = WatchReader {
             space: self.clone(),
             template: template.clone(),
             kinds: ChangeKind::ALL.iter().copied().filter(|kind| kinds.contains(kind)).collect(),
-            wakeup: WakeupListener::new([(&self.client.shared.wakeups, lease_number)]),
             lease: ClientLease::new(self, lease_number),
-            position: None,
+            position: after,
             has_more: false,
             buffered: VecDeque::new(),
         };
-        reader.fetch().await?;
+        let reached = reader.fetch().await?;
         let events = stream::try_unfold(reader, async |mut it| Ok(Some((it.next().await?, it))));
-        Ok(Watch(events.fuse().boxed()))
+        Ok(Watch { events: events.fuse().boxed(), position: after.unwrap_or(reached) })
     }
 
     /// Has `callback` called with each item of such a [`watch`](Self::watch), in order, in a task
@@ -119,40 +142,34 @@ impl Space {
 }
 
 impl WatchReader {
-    async fn next(&mut self) -> Result<Event, Error> {
+    async fn next(&mut self) -> Result<(Option<Event>, LogPosition), Error> {
         loop {
             if let Some(event) = self.buffered.pop_front() {
                 return Ok(event);
             } else if !self.has_more {
-                self.wakeup.wait().await;
+                self.space.await_wakeup(self.lease.number).await;
             }
             self.fetch()
                 .await
+                .map(drop)
                 .or_else(|error| if is_host_unavailable(&error) { Ok(()) } else { Err(error) })?;
         }
     }
 
-    async fn fetch(&mut self) -> Result<(), Error> {
+    /// Returns how far it has read.
+    async fn fetch(&mut self) -> Result<LogPosition, Error> {
         let (lease_number, template, kinds) =
             (self.lease.number, self.template.0.clone(), self.kinds.clone());
-        let (pinned, after) = (self.space.address.version, self.position);
-        let op = match pinned {
-            Some(_) => Op::Watch { lease_number, template, kinds, after: after.map(|it| it.0) },
-            None => Op::WatchLatest { lease_number, template, kinds, after },
-        };
-        let (has_gap, changes, position, has_more) = match (self.space.call(op).await?, pinned) {
-            (SpaceAnswer::Changes { has_gap, changes, position, has_more }, Some(version)) => {
-                (has_gap, changes, (position, version), has_more)
-            }
-            (SpaceAnswer::LatestChanges { has_gap, changes, position, has_more }, None) => {
-                (has_gap, changes, position, has_more)
-            }
-            _ => return Err(unreadable()),
+        let op = Op::Watch { lease_number, template, kinds, after: self.position };
+        let SpaceAnswer::Changes { events, position, has_more } = self.space.call(op).await? else {
+            return Err(unreadable());
         };
         (self.position, self.has_more) = (Some(position), has_more);
-        self.buffered.extend(has_gap.then_some(Event::Gap));
-        self.buffered.extend(changes.into_iter().map(|it| Event::Change(Change::new(it))));
-        Ok(())
+        let event =
+            |change: Option<_>| change.map_or(Event::Gap, |it| Event::Change(Change::new(it)));
+        self.buffered.extend(events.into_iter().map(|(it, after)| (Some(event(it)), after)));
+        self.buffered.push_back((None, position));
+        Ok(position)
     }
 }
 
@@ -161,18 +178,30 @@ impl Watch {
     ///
     /// Cancel-safe: a cancelled call takes no event.
     pub async fn next(&mut self) -> Option<Result<Event, Error>> {
-        self.0.next().await
+        StreamExt::next(self).await
+    }
+
+    /// A place after every event that it has yielded, and before every other. While it is awaited, this
+    /// also moves past the changes that do not match.
+    pub fn position(&self) -> WatchPosition {
+        WatchPosition(self.position)
     }
 }
 
 impl Stream for Watch {
     type Item = Result<Event, Error>;
 
-    fn poll_next(
-        mut self: std::pin::Pin<&mut Self>,
-        cx: &mut std::task::Context<'_>,
-    ) -> std::task::Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(cx)
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        while let Some(item) = ready!(self.events.poll_next_unpin(cx)) {
+            let event = item.map(|(event, position)| {
+                self.position = position;
+                event
+            });
+            if let Some(event) = event.transpose() {
+                return Poll::Ready(Some(event));
+            }
+        }
+        Poll::Ready(None)
     }
 }
 

@@ -1,6 +1,6 @@
-//! Validation of requests. The host validates each, and so does the client, so that a bad call fails at once.
+//! Validation of requests. The leader validates each, and so does the client, so that a bad call fails at once.
 
-use super::{Login, Op, TupleOp};
+use super::{Login, Op, SpaceRequest, TupleOp};
 use crate::{
     ChangeKind, Error, Tuple,
     error::invalid,
@@ -17,12 +17,20 @@ impl Login {
     }
 }
 
-impl Op {
+impl SpaceRequest {
     pub fn check(&self) -> Result<(), Error> {
+        if !matches!(self.op, Op::List | Op::Stats) {
+            check_name_of("space", &self.space)?;
+        }
+        self.login.iter().try_for_each(Login::check)?;
+        self.op.check()
+    }
+}
+
+impl Op {
+    fn check(&self) -> Result<(), Error> {
         match self {
-            Self::Watch { kinds, .. } | Self::WatchLatest { kinds, .. }
-                if kinds.len() > ChangeKind::ALL.len() =>
-            {
+            Self::Watch { kinds, .. } if kinds.len() > ChangeKind::ALL.len() => {
                 Err(invalid("a watch names each kind of change at most once"))
             }
             Self::Tuples(_, TupleOp::Write(tuples)) => {
@@ -38,11 +46,16 @@ impl Op {
             Self::Tuples(_, TupleOp::Release(ids)) if ids.len() > MAX_ITEMS => {
                 Err(limit_exceeded("the tuples to release are", MAX_ITEMS))
             }
-            Self::Tuples(_, TupleOp::Update(_, tuple)) => Tuple::from(tuple.clone()).check(),
+            Self::Tuples(Some(_), TupleOp::WriteUnless(..)) => Err(invalid(
+                "a conditional write cannot be part of a transaction, since another could write a match before the commit",
+            )),
+            Self::Tuples(
+                _,
+                TupleOp::WriteUnless(tuple, template) | TupleOp::Update(_, tuple, template),
+            ) => Tuple::from(tuple.clone()).check().and_then(|()| template.check()),
             Self::Tuples(_, TupleOp::Read(template, _) | TupleOp::Take(template, _))
             | Self::Tuples(_, TupleOp::Delete(template, _) | TupleOp::Count(template))
             | Self::Page { template, .. }
-            | Self::WatchLatest { template, .. }
             | Self::Watch { template, .. } => template.check(),
             Self::CreateVersion(_, text) | Self::Describe(text) if text.len() > MAX_TEXT => {
                 Err(limit_exceeded("the description is", format_args!("{MAX_TEXT} bytes")))

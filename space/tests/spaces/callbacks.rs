@@ -108,3 +108,24 @@ async fn an_expiry_is_a_delete_that_says_so_even_after_a_restart() {
         assert_eq!((change.before(), change.is_expiry()), (Some(&tuple![name]), is_expiry));
     }
 }
+
+#[tokio::test]
+async fn a_watch_goes_on_from_a_position_which_passes_what_does_not_match() {
+    let server = TestServer::new().await;
+    let (space, wanted) = (server.space().await, template!["a", 1]);
+    let mut watch = space.watch(&wanted, ChangeKind::ALL).await.unwrap();
+    let start = watch.position();
+    space.write(&tuple!["other"]).await.unwrap();
+    with_timeout(async {
+        while watch.position() == start {
+            assert!(tokio::time::timeout(LEASE / 20, watch.next()).await.is_err());
+        }
+    })
+    .await;
+    let ids = space.write_all(&[tuple!["a", 1], tuple!["a", 1]]).await.unwrap();
+    assert_eq!(next_change(&mut watch).await.id(), ids[0]);
+
+    let _server = server.restart().await;
+    let mut resumed = space.watch_from(&wanted, ChangeKind::ALL, watch.position()).await.unwrap();
+    assert_eq!(next_change(&mut resumed).await.id(), ids[1]);
+}

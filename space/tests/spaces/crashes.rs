@@ -58,7 +58,7 @@ async fn a_call_whose_answer_was_lost_gets_that_answer_after_a_restart() {
     space.write_all(&[tuple![1], tuple![2], tuple![3]]).await.unwrap();
     let stopped = server.stop().await;
     let mut take = Box::pin(space.take(&all));
-    let copy = intercept(&stopped.0, &mut take).await;
+    let copy = intercept(&stopped, &mut take).await;
     let server = TestServer::resume(stopped).await;
     let answer = deliver(&server.node, &copy).await;
     let server = server.restart().await;
@@ -72,20 +72,20 @@ async fn a_call_whose_answer_was_lost_gets_that_answer_after_a_restart() {
 }
 
 #[tokio::test]
-async fn a_repeat_that_is_refused_by_the_rpc_server_has_an_unknown_outcome() {
+async fn a_repeat_gets_its_answer_though_the_password_has_changed_since() {
     let server = TestServer::new().await;
     let space = server.client().await.with_user("ada", "old").open(NAME).await.unwrap();
     space.write(&tuple![1]).await.unwrap();
     let (stopped, all) = (server.stop().await, template![]);
     let mut take = Box::pin(space.take(&all));
-    let copy = intercept(&stopped.0, &mut take).await;
+    let copy = intercept(&stopped, &mut take).await;
     let server = TestServer::resume(stopped).await;
     deliver(&server.node, &copy).await;
 
     let (node, folder) = server.stop().await;
     let host = Host::builder(Store::open(&folder).unwrap()).admin("ada", "new");
     let _host = host.start(&node).await.unwrap();
-    assert_eq!(kind(take.await), ErrorKind::OutcomeUnknown);
+    assert_eq!(tuples(take.await.unwrap()), [tuple![1]]);
     assert_eq!(kind(space.take(&all).await), ErrorKind::Unauthorized);
 }
 
@@ -131,9 +131,10 @@ async fn a_take_with_an_unknown_outcome_is_undone_when_its_host_is_back() {
     let client = server.client().await.with_timeout(Duration::from_secs(1));
     let (space, all) = (client.open(NAME).await.unwrap(), template![]);
     space.write(&tuple![1]).await.unwrap();
-    let (node, folder) = server.stop().await;
+    let stopped = server.stop().await;
     let mut take = Box::pin(space.take(&all));
-    let copy = intercept(&node, &mut take).await;
+    let copy = intercept(&stopped, &mut take).await;
+    let (node, folder) = stopped;
     // The store does the take where the client cannot hear of it.
     let apart =
         TestServer::resume((Node::builder().listen("127.0.0.1:0").start().await.unwrap(), folder))
@@ -169,11 +170,11 @@ async fn a_host_answers_every_garbled_call_and_goes_on() {
     space.write_all(&[tuple!["a", 1, 1.5], tuple![Type::String, 2]]).await.unwrap();
     let stopped = server.stop().await;
     let wanted = template![Match::glob("a*"), Match::between(1, 2), Match::wildcard()];
-    let (node, tuple) = (&stopped.0, tuple![true, "b"].with_ttl(TIMEOUT));
+    let tuple = tuple![true, "b"].with_ttl(TIMEOUT);
     let copies = [
-        intercept(node, space.read_within(&wanted, TIMEOUT)).await,
-        intercept(node, space.write(&tuple)).await,
-        intercept(node, space.page(&wanted, None, 1)).await,
+        intercept(&stopped, space.read_within(&wanted, TIMEOUT)).await,
+        intercept(&stopped, space.write(&tuple)).await,
+        intercept(&stopped, space.page(&wanted, None, 1)).await,
     ];
     let server = TestServer::resume(stopped).await;
     for copy in copies {
@@ -192,11 +193,12 @@ async fn a_host_answers_every_garbled_call_and_goes_on() {
 async fn an_error_tells_a_silent_host_from_the_clients_own_stop() {
     let server = TestServer::new().await;
     let client = server.local().with_timeout(std::time::Duration::from_secs(1));
-    let (node, _folder) = server.stop().await;
-    let _silent = node.reserved().responder(topic().as_str()).await.unwrap();
+    client.open(NAME).await.unwrap();
+    let stopped = server.stop().await;
+    let _silent = stand_in(&stopped, |_| false).await;
     let error = client.open(NAME).await.unwrap_err();
     assert_eq!(error.to_string(), r#"the host of "jobs" did not answer within 1s"#);
-    node.abort().await;
+    stopped.0.abort().await;
     let error = client.open(NAME).await.unwrap_err();
     assert_eq!(error.to_string(), "this client's own node has shut down");
 }

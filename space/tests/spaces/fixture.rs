@@ -1,14 +1,16 @@
-//! A store of format 1, which every later release must open. It is never to be made again.
+//! The same spaces in each format, which every later release must open. They are never to be made again.
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use rootcast_space::{
     ErrorKind, Field, Match, Right, Template, Tuple, Type, Version, template, tuple,
 };
+use tempfile::TempDir;
 
 use crate::harness::*;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
+pub const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
+const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-2");
 
 /// The tuples of version 1.0, whose ids count from 1. Each type is the first field of one.
 fn written() -> [Tuple; 9] {
@@ -25,13 +27,8 @@ fn written() -> [Tuple; 9] {
     ]
 }
 
-#[tokio::test]
-async fn a_store_of_format_1_opens_with_all_that_it_had() {
-    let folder = copy_folder(FOLDER);
-    // Maintenance would drop the stored answer for its age.
-    let db = rusqlite::Connection::open(folder.path().join("spaces.db")).unwrap();
-    db.execute("UPDATE answers SET at = ?1", [i64::MAX]).unwrap();
-    drop(db);
+/// Returns the id of the next tuple.
+pub async fn assert_is_whole(folder: TempDir) -> i64 {
     let server = TestServer::start(None, folder, |host| host.rights(true)).await;
     let latest = server.local().with_user("ada", "ada's").open(NAME).await.unwrap();
     let first = latest.switch(Version::new(1, 0)).await.unwrap();
@@ -62,10 +59,16 @@ async fn a_store_of_format_1_opens_with_all_that_it_had() {
     let reader = server.local().with_user("bo", "bo's").open(NAME).await.unwrap();
     assert_eq!(kind(reader.write(&tuple![1]).await), ErrorKind::Forbidden);
 
-    // The call that took the first tuple of version 2.5 comes again, and gets that tuple.
-    let [call, answer] =
-        ["call", "answer"].map(|it| std::fs::read(format!("{FOLDER}/{it}")).unwrap());
-    assert_eq!(deliver(&server.node, &call).await, answer);
     assert_eq!(contents(&latest).await, written()[1..]);
-    assert_eq!(latest.write(&tuple![1]).await.unwrap().to_string(), "10");
+    latest.write(&tuple![1]).await.unwrap().into()
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens_with_all_that_it_had() {
+    assert_eq!(assert_is_whole(copy_folder(FORMAT_1)).await, 10);
+}
+
+#[tokio::test]
+async fn a_backup_of_format_2_opens_with_all_that_it_had() {
+    assert!(assert_is_whole(copy_folder(FORMAT_2)).await > 1 << 32);
 }

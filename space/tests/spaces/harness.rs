@@ -1,20 +1,35 @@
 //! A host in a folder of its own, and clients on other nodes. Every wait has a limit.
 
-use std::{fmt::Debug, path::Path, pin::Pin, time::Duration};
+use std::{
+    fmt::Debug,
+    future::{pending, ready},
+    path::Path,
+    pin::Pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
-use rootcast::Node;
+use futures_util::{FutureExt, StreamExt};
+use rootcast::{Node, internal};
 use rootcast_space::{
     Change, Client, Entry, Error, ErrorKind, Event, Host, HostBuilder, Right, Space, Store, Tuple,
     Watch, template,
 };
+use rootcast_store::LockedFolder;
+use rootcast_store_client::{
+    Call, CallHandler, Serving, StoreClient, describe_replicas,
+    wire::{self, Request, Response},
+};
 use tempfile::TempDir;
+use tokio::sync::mpsc;
 
 pub const NAME: &str = "jobs";
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 /// The shortest that a host allows.
 pub const LEASE: Duration = Duration::from_secs(2);
 pub const MIB: usize = 1 << 20;
+pub const SPACE_SERVICE: u8 = 2;
 
 pub async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(TIMEOUT, future).await.expect("it took too long")
@@ -66,21 +81,37 @@ pub async fn start_and_suspend<F: Future<Output: Debug>>(space: &Space, call: F)
     }
 }
 
-pub fn topic() -> String {
-    format!("$space/named/{:.32}", blake3::hash(NAME.as_bytes()).to_hex().as_str())
+/// Stands in for a stopped host. It gives `on_call` the body of each call, and is silent if that says so.
+pub async fn stand_in(
+    (node, folder): &(Node, TempDir),
+    on_call: impl Fn(Bytes) -> bool + Send + Sync + 'static,
+) -> Serving {
+    let name = LockedFolder::lock(folder.path()).unwrap().open(None).unwrap().name().to_owned();
+    let handler: CallHandler = Arc::new(move |_, request| match wire::decode(&request) {
+        Some((Request::Call { .. }, body)) if !on_call(body.clone()) => pending().boxed(),
+        _ => ready(vec![wire::encode(&Response::Description(Default::default()))]).boxed(),
+    });
+    internal::store_network(node).serve(&name, handler).await.unwrap()
 }
 
-/// Stands in for a stopped host, and returns the first copy of a call without answering it.
-pub async fn intercept(node: &Node, call: impl Future) -> Bytes {
-    let mut responder = node.reserved().responder(topic().as_str()).await.unwrap();
+/// Returns the first copy of a call to a stopped host, which is not answered.
+pub async fn intercept(stopped: &(Node, TempDir), call: impl Future) -> Bytes {
+    let (sender, mut copies) = mpsc::unbounded_channel();
+    let _serving = stand_in(stopped, move |body| sender.send(body).is_ok()).await;
     tokio::select! {
-        request = with_timeout(responder.next()) => request.unwrap().payload().clone(),
+        biased;
+        copy = with_timeout(copies.recv()) => copy.unwrap(),
         _ = call => panic!("nobody answered"),
     }
 }
 
+/// Gives a call to the host on this node, and returns its answer.
 pub async fn deliver(node: &Node, copy: &[u8]) -> Bytes {
-    node.reserved().request(&topic(), copy, TIMEOUT).await.unwrap().payload().clone()
+    let network = internal::store_network(node);
+    let (_, replica) = describe_replicas(&*network).next().await.unwrap().unwrap();
+    let store = StoreClient::new(network, &replica.name, replica.store.unwrap());
+    let call = Call { service: SPACE_SERVICE, id: None, body: vec![Bytes::copy_from_slice(copy)] };
+    with_timeout(store.call(&call, &Default::default())).await.unwrap().body
 }
 
 pub async fn member(seed: Option<&Node>, store: &Store) -> Node {
@@ -95,6 +126,11 @@ pub fn copy_folder(from: impl AsRef<Path>) -> TempDir {
         std::fs::copy(file.path(), to.path().join(file.file_name())).unwrap();
     }
     to
+}
+
+pub fn text_of_files(folder: &TempDir) -> String {
+    let files = std::fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+    String::from_utf8_lossy(&Vec::from_iter(files.flat_map(|it| std::fs::read(it).unwrap()))).into()
 }
 
 pub struct TestServer {

@@ -1,8 +1,7 @@
 //! Each limit, at it and past it, and names and values that look like something else.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use rootcast::{Node, Settings};
 use rootcast_space::{
     ChangeKind, ErrorKind, Field, Host, Match, Store, Template, Tuple, template, tuple,
 };
@@ -101,18 +100,22 @@ async fn a_watch_may_name_a_kind_any_number_of_times() {
 }
 
 #[tokio::test]
-async fn a_node_that_could_not_send_every_answer_cannot_host() {
-    let folder = tempfile::tempdir().unwrap();
-    let node = Node::builder().listen("127.0.0.1:0").settings(Settings::lan().max_payload(MIB));
+async fn a_guest_cannot_host() {
+    let (server, folder) = (TestServer::new().await, tempfile::tempdir().unwrap());
     let host = Host::builder(Store::open(&folder).unwrap());
-    let error = host.start(&node.start().await.unwrap()).await.unwrap_err();
-    assert!(error.to_string().contains("max_payload"), "{error}");
+    let error = host.start(&server.guest().await).await.unwrap_err();
+    assert!(error.to_string().contains("guest"), "{error}");
 }
 
 #[tokio::test]
 async fn names_and_values_that_look_like_sql_paths_or_topics_are_just_text() {
     let server = TestServer::new().await;
     let client = server.local().with_user("x' OR '1'='1", "'; --");
+    let files = || {
+        let files = std::fs::read_dir(&server.folder).unwrap();
+        BTreeSet::from_iter(files.map(|file| file.unwrap().file_name()))
+    };
+    let files_before = files();
     let longest = "é".repeat(64);
     let names = ["'); DROP TABLE tuples; --", "../up", "a/*/**", "file:a?mode=ro", "%", &longest];
     for name in names {
@@ -127,8 +130,5 @@ async fn names_and_values_that_look_like_sql_paths_or_topics_are_just_text() {
         assert_eq!(kind(server.local().with_user(name, "pw").open(NAME).await), ErrorKind::Invalid);
     }
     assert_eq!(client.list().await.unwrap().len(), names.len() + 1);
-    for file in std::fs::read_dir(&server.folder).unwrap() {
-        let name = file.unwrap().file_name().into_string().unwrap();
-        assert!(name.starts_with("spaces.db") || name == "key" || name == "lock", "{name}");
-    }
+    assert_eq!(files(), files_before);
 }

@@ -1,34 +1,12 @@
-//! The recipes for locks, leases and keys in `docs/spaces.md`.
+//! The recipes for counters and keys in `docs/spaces.md`.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::try_join_all;
 use rootcast::{BlockingNode, Node};
-use rootcast_space::{
-    ChangeKind, Client, Error, Event, Host, Space, Store, Template, TupleId, Type, template, tuple,
-};
+use rootcast_space::{ChangeKind, Client, Error, Event, Host, Space, Store, Type, template, tuple};
 
 use crate::harness::*;
-
-async fn try_lock(space: &Space, name: &str, ttl: Duration) -> Result<Option<TupleId>, Error> {
-    let id = space.write(&tuple!["lock", name].with_ttl(ttl)).await?;
-    let oldest = space.read(&template!["lock", name].first()).await?;
-    if oldest.is_some_and(|oldest| oldest.id() == id) {
-        return Ok(Some(id));
-    }
-    space.delete(&Template::by_id(id)).await?;
-    Ok(None)
-}
-
-async fn create_once(space: &Space) -> Result<(), Error> {
-    if let Some(lock) = try_lock(space, "visits", TIMEOUT).await? {
-        if space.read(&template!["visits", Type::Int]).await?.is_none() {
-            space.write(&tuple!["visits", 0]).await?;
-        }
-        space.delete(&Template::by_id(lock)).await?;
-    }
-    Ok(())
-}
 
 async fn add_one(space: &Space) -> Result<(), Error> {
     let transaction = space.begin().await?;
@@ -40,24 +18,11 @@ async fn add_one(space: &Space) -> Result<(), Error> {
 }
 
 #[tokio::test]
-async fn a_lock_has_one_holder_whose_id_rises_and_who_learns_of_its_loss() {
-    let server = TestServer::new().await;
-    let space = server.space().await;
-    let tries = try_join_all((0..8).map(|_| try_lock(&space, "a", TIMEOUT))).await.unwrap();
-    let [id] = Vec::from_iter(tries.into_iter().flatten())[..] else { panic!("not one holder") };
-    let renewal = tuple!["lock", "a"].with_ttl(Duration::from_millis(1));
-    let mut watch = space.watch(&template![], &[ChangeKind::Delete]).await.unwrap();
-    assert_eq!(space.update(id, &renewal).await, Ok(true));
-    with_timeout(watch.next()).await.unwrap().unwrap();
-    assert!(try_lock(&space, "a", TIMEOUT).await.unwrap() > Some(id));
-    assert_eq!(space.update(id, &renewal).await, Ok(false));
-}
-
-#[tokio::test]
 async fn a_key_is_created_once_loses_no_change_and_is_mirrored() {
     let server = TestServer::new().await;
     let (space, keys) = (server.space().await, template!["visits", Type::Int]);
-    let visit = async || create_once(&space).await.and(add_one(&space).await);
+    let visit =
+        async || space.write_unless(&tuple!["visits", 0], &keys).await.and(add_one(&space).await);
     let mut watch = space.watch(&keys, ChangeKind::ALL).await.unwrap();
     with_timeout(try_join_all((0..4).map(|_| visit()))).await.unwrap();
     let entries = space.read_all(&keys).await.unwrap();

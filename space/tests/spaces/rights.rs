@@ -168,8 +168,7 @@ async fn by_default_a_new_user_is_registered_a_known_one_is_checked_and_all_may_
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);
 
     let stopped = server.stop().await;
-    let file = std::fs::read(stopped.1.path().join("spaces.db")).unwrap();
-    let text = String::from_utf8_lossy(&file);
+    let text = text_of_files(&stopped.1);
     assert!(text.contains("$argon2id$") && !text.contains(right));
     let _server = TestServer::resume(stopped).await;
     assert_eq!(kind(wrong.open(NAME).await), ErrorKind::Unauthorized);

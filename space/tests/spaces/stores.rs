@@ -1,16 +1,11 @@
-//! The data folder: what is refused, a store that fails while it is served, and backups.
+//! The data folder: what is refused, and backups.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, time::Duration};
 
 use rootcast_space::{ErrorKind, Store, Template, Type, template, tuple};
-use rusqlite::Connection;
 use tempfile::TempDir;
 
 use crate::harness::*;
-
-fn file(folder: &TempDir) -> PathBuf {
-    folder.path().join("spaces.db")
-}
 
 async fn filled() -> TempDir {
     let server = TestServer::new().await;
@@ -19,58 +14,24 @@ async fn filled() -> TempDir {
     server.stop().await.1
 }
 
-/// The bytes of the one page that a small table or index has.
-fn page_of(folder: &TempDir, name: &str) -> std::ops::Range<usize> {
-    let sql = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = ?1";
-    let db = Connection::open(file(folder)).unwrap();
-    let (page, size): (u32, u32) = db.query_row(sql, [name], |row| row.try_into()).unwrap();
-    ((page - 1) * size) as usize..(page * size) as usize
-}
-
-#[track_caller]
-fn assert_refused(whole: &TempDir, message: &str, corrupt: impl FnOnce(&mut Vec<u8>)) {
-    let (folder, backup) = (copy_folder(whole), tempfile::tempdir().unwrap());
-    let mut bytes = fs::read(file(&folder)).unwrap();
-    corrupt(&mut bytes);
-    fs::write(file(&folder), &bytes).unwrap();
-    for error in [Store::open(&folder).unwrap_err(), Store::backup(&folder, &backup).unwrap_err()] {
-        assert!(
-            error.kind() == ErrorKind::Storage && error.to_string().contains(message),
-            "{error}"
-        );
-    }
-    assert!(fs::read(file(&folder)).unwrap() == bytes && !file(&backup).exists());
-}
-
 #[tokio::test]
-async fn a_store_that_is_newer_foreign_or_cut_short_is_refused_untouched() {
-    let whole = filled().await;
-    // The last bytes of SQLite's `user_version` and `application_id`.
-    assert_refused(&whole, "format 2", |bytes| bytes[63] = 2);
-    assert_refused(&whole, "not a store", |bytes| bytes[71] = 0);
-    assert_refused(&whole, "damaged", |bytes| *bytes = b"some notes\n".repeat(500));
-    assert_refused(&whole, "empty", Vec::clear);
-    assert_refused(&whole, "damaged", |bytes| bytes.truncate(bytes.len() / 2));
-}
-
-#[tokio::test]
-async fn a_flipped_bit_in_a_tuple_or_any_index_is_refused_untouched() {
-    let whole = filled().await;
-    let indexes = ["id", "draw", "lead_id", "lead_draw", "pair", "signature", "expiry"];
-    for name in indexes.map(|name| format!("by_{name}")).into_iter().chain(["tuples".into()]) {
-        let page = page_of(&whole, &name);
-        assert_refused(&whole, "damaged", |bytes| bytes[page.start] ^= 0x40);
-        assert_refused(&whole, "damaged", |bytes| bytes[page.end - 2] ^= 4);
-    }
-}
-
-#[tokio::test]
-async fn a_folder_has_one_host_and_a_lost_file_is_not_made_anew_beside_its_journal() {
+async fn a_folder_has_one_host() {
     let server = TestServer::new().await;
-    assert!(Store::open(&server.folder).unwrap_err().to_string().contains("another host"));
-    let copy = copy_folder(&server.folder);
-    fs::remove_file(file(&copy)).unwrap();
-    assert!(Store::open(&copy).unwrap_err().to_string().contains("missing"));
+    assert_eq!(kind(Store::open(&server.folder)), ErrorKind::InUse);
+}
+
+#[tokio::test]
+async fn a_lost_database_is_not_made_anew() {
+    let whole = filled().await;
+    let files = fs::read_dir(&whole).unwrap().map(|it| it.unwrap().file_name());
+    let databases = Vec::from_iter(files.filter(|it| it.to_string_lossy().ends_with(".db")));
+    assert!(!databases.is_empty());
+    for name in databases {
+        let copy = copy_folder(&whole);
+        fs::remove_file(copy.path().join(&name)).unwrap();
+        let error = Store::open(&copy).unwrap_err();
+        assert!(error.to_string().contains("missing"), "{name:?}: {error}");
+    }
 }
 
 #[tokio::test]
@@ -83,21 +44,6 @@ async fn what_was_acknowledged_is_in_the_files_as_a_kill_would_leave_them() {
     open.take(&template![2]).await.unwrap();
     let copy = TestServer::on(copy_folder(&server.folder)).await;
     assert_eq!(contents(&copy.space().await).await, [tuple![2]]);
-}
-
-#[tokio::test]
-async fn a_call_that_the_store_fails_halfway_through_changes_nothing() {
-    let server = TestServer::new().await;
-    let (space, all) = (server.space().await, template![]);
-    space.write(&tuple![1]).await.unwrap();
-    let db = Connection::open(file(&server.folder)).unwrap();
-    let refuse = "CREATE TRIGGER t BEFORE INSERT ON answers BEGIN SELECT raise(FAIL, 'no'); END";
-    db.execute_batch(refuse).unwrap();
-    assert_eq!(kind(space.take(&all).await), ErrorKind::Storage);
-    assert_eq!(kind(space.write(&tuple![2]).await), ErrorKind::Storage);
-    assert_eq!(contents(&space).await, [tuple![1]]);
-    db.execute_batch("DROP TRIGGER t").unwrap();
-    assert_eq!(*space.take(&all).await.unwrap().unwrap(), tuple![1]);
 }
 
 #[tokio::test]
@@ -136,13 +82,12 @@ async fn a_backup_has_no_text_of_a_tuple_that_is_gone_and_a_repeated_take_takes_
     space.write(&tuple!["a secret", 2].with_ttl(Duration::ZERO)).await.unwrap();
     let (stopped, oldest) = (server.stop().await, template![].first());
     let mut take = Box::pin(space.take(&oldest));
-    let copy = intercept(&stopped.0, &mut take).await;
+    let copy = intercept(&stopped, &mut take).await;
     let server = TestServer::resume(stopped).await;
     deliver(&server.node, &copy).await;
 
     Store::backup(&server.folder, &backup).unwrap();
-    let files = fs::read_dir(&backup).unwrap().flat_map(|it| fs::read(it.unwrap().path()).unwrap());
-    let text = String::from_utf8_lossy(&Vec::from_iter(files)).into_owned();
+    let text = text_of_files(&backup);
     assert!(text.contains("a needle") && !text.contains("secret"));
     let server = TestServer::on(backup).await;
     deliver(&server.node, &copy).await;
@@ -154,16 +99,13 @@ async fn a_host_keeps_no_copy_of_a_large_take_for_a_client_that_makes_no_further
     let server = TestServer::new().await;
     let (space, all) = (server.local_space().await, template![]);
     space.write(&tuple![&"x".repeat(100_000)]).await.unwrap();
-    space.take(&all).await.unwrap().unwrap();
-    let db = Connection::open(file(&server.folder)).unwrap();
-    let kept =
-        || db.query_row("SELECT sum(length(answer)) FROM answers", [], |row| row.get::<_, i64>(0));
-    with_timeout(async {
-        while kept().unwrap() > 1000 {
-            assert_eq!(space.count(&all).await, Ok(0));
-        }
-    })
-    .await;
+    let stopped = server.stop().await;
+    let mut take = Box::pin(space.take(&all));
+    let copy = intercept(&stopped, &mut take).await;
+    let server = TestServer::resume(stopped).await;
+    assert!(deliver(&server.node, &copy).await.len() > 100_000);
+    take.await.unwrap().unwrap();
+    with_timeout(async { while deliver(&server.node, &copy).await.len() > 1000 {} }).await;
 }
 
 #[tokio::test]
@@ -171,8 +113,9 @@ async fn a_backup_is_read_without_a_file_being_made_beside_it() {
     let [first, second] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     Store::backup(filled().await, &first).unwrap();
     fs::remove_file(first.path().join("lock")).unwrap();
+    let files = fs::read_dir(&first).unwrap().count();
     Store::backup(&first, &second).unwrap();
-    assert_eq!(fs::read_dir(&first).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(&first).unwrap().count(), files);
     let restored = TestServer::on(second).await;
     assert_eq!(contents(&restored.space().await).await.len(), 10);
 }
@@ -193,15 +136,4 @@ async fn no_id_is_given_again_after_a_restore_even_of_one_backup_twice() {
         last = space.write(&tuple!["next"]).await.unwrap();
         assert_eq!(last, (i64::from(id) + 1).into());
     }
-}
-
-#[tokio::test]
-async fn ids_that_are_ahead_of_the_clock_skip_too() {
-    let (folder, backup) = (filled().await, tempfile::tempdir().unwrap());
-    let db = Connection::open(file(&folder)).unwrap();
-    db.execute("UPDATE store SET last_tuple = 1 << 52", []).unwrap();
-    Store::backup(&folder, &backup).unwrap();
-    let restored = TestServer::on(backup).await;
-    let id = restored.local_space().await.write(&tuple![1]).await.unwrap();
-    assert_eq!(i64::from(id), (1 << 52) + (1 << 32) + 1);
 }

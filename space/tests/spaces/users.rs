@@ -1,6 +1,6 @@
 //! Listing and removing users, replacing passwords, and which calls register.
 
-use rootcast_space::{ChangeKind, Client, ErrorKind, Host, Right, Space, Store, template, tuple};
+use rootcast_space::{ChangeKind, Client, ErrorKind, HostBuilder, Right, Space, template, tuple};
 
 use crate::harness::*;
 
@@ -113,7 +113,7 @@ async fn setting_ones_own_password_succeeds_though_its_first_answer_was_lost() {
     let ada = server.client().await.with_user("ada", "old").open(NAME).await.unwrap();
     let stopped = server.stop().await;
     let mut setting = Box::pin(ada.set_password("ada", "new"));
-    let copy = intercept(&stopped.0, &mut setting).await;
+    let copy = intercept(&stopped, &mut setting).await;
     let server = TestServer::resume(stopped).await;
     deliver(&server.node, &copy).await;
     assert_eq!(setting.await, Ok(()));
@@ -124,9 +124,8 @@ async fn setting_ones_own_password_succeeds_though_its_first_answer_was_lost() {
 #[tokio::test]
 async fn a_client_that_does_not_register_is_told_of_every_host_that_refuses_it() {
     let (server, _, _) = with_users(true).await;
-    let (folder, node) = (tempfile::tempdir().unwrap(), server.guest().await);
-    let other = Host::builder(Store::open(&folder).unwrap()).space("other").admin("root", "pw");
-    let _other = other.start(&node).await.unwrap();
+    let describe = |host: HostBuilder| host.space("other").admin("root", "pw");
+    let other = TestServer::start(Some(&server.node), tempfile::tempdir().unwrap(), describe).await;
     for (name, why) in [("ada", ErrorKind::Unauthorized), ("aad", ErrorKind::NotFound)] {
         let client = user(&server, name, "mistyped").without_registering();
         let (listed, refusals) = client.list_with_refusals().await.unwrap();
@@ -134,7 +133,7 @@ async fn a_client_that_does_not_register_is_told_of_every_host_that_refuses_it()
         let refusals = Vec::from_iter(refusals.iter().map(|it| (it.host(), it.error().kind())));
         assert_eq!(refusals, [(server.node.id(), why)]);
         assert_eq!(kind(client.open("other").await), ErrorKind::Unauthorized);
-        assert_eq!(kind(client.create(node.id(), "more").await), ErrorKind::Unauthorized);
+        assert_eq!(kind(client.create(other.node.id(), "more").await), ErrorKind::Unauthorized);
     }
     assert_eq!(names(&user(&server, "root", "pw").open("other").await.unwrap()).await, ["root"]);
 }

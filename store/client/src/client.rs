@@ -3,7 +3,13 @@
 //! An attempt has no timer, so a slow path delays a call and does not break it. While an attempt is
 //! open, the client asks the other replicas to tell it of a later leader, and then moves there.
 
-use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::{pending, ready},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, future::join_all};
@@ -30,6 +36,24 @@ pub fn describe_replicas(
             Some((Response::Description(description), _)) => Ok((node, description)),
             _ => Err(Unreachable),
         }
+    })
+}
+
+/// Puts a question to one service on every replica of every store, and yields the answers of those that
+/// have it. An answer is from the replica's own state, which may be behind its leader's.
+pub fn ask_replicas(
+    network: &dyn Network,
+    service: u8,
+    question: &[u8],
+) -> impl Stream<Item = (NodeId, ReplicaDescription, Bytes)> + Send + Unpin + use<> {
+    let request = [&encode(&Request::Ask(service))[..], question].concat();
+    network.broadcast(request.into()).filter_map(|response| {
+        ready(response.ok().and_then(|(node, response)| match decode(&response)? {
+            (Response::Description(description), answer) if !answer.is_empty() => {
+                Some((node, description, answer))
+            }
+            _ => None,
+        }))
     })
 }
 
@@ -97,6 +121,11 @@ impl StoreClient {
         self.id
     }
 
+    /// The last leader that it has heard of.
+    pub fn leader(&self) -> Option<NodeId> {
+        self.known.borrow().leader
+    }
+
     /// Takes note of what the replica on a node has said, if it is of this store and is news.
     pub fn learn(&self, from: NodeId, description: &ReplicaDescription) {
         let ReplicaDescription { store, rank, leader, replicas, .. } = description;
@@ -110,7 +139,7 @@ impl StoreClient {
             };
             let rank = LeaderRank { term: leader.map_or(0, |_| rank.term), ..*rank };
             let news = KnownReplicas { rank, leader: *leader, replicas: replicas.clone() };
-            is_news && rank >= known.rank && std::mem::replace(known, news) != *known
+            is_news && rank >= known.rank && mem::replace(known, news) != *known
         });
     }
 
@@ -130,12 +159,12 @@ impl StoreClient {
         call: &Call,
         progress: &TransferProgress,
     ) -> Result<Answer, CallError> {
-        let mut changes = self.known.subscribe();
+        let (mut changes, mut was_sent) = (self.known.subscribe(), false);
         loop {
             let (known, has_failed) = (changes.borrow_and_update().clone(), Notify::new());
             tokio::select! {
                 biased;
-                answer = self.call_leader(&known, call, progress, &has_failed) => return answer,
+                answer = self.call_leader(&known, (call, &mut was_sent), progress, &has_failed) => return answer,
                 _ = changes.changed() => {}
                 never = self.watch_replicas(&known) => match never {},
                 never = self.search_ring(&has_failed) => match never {},
@@ -147,7 +176,7 @@ impl StoreClient {
     async fn call_leader(
         &self,
         known: &KnownReplicas,
-        call: &Call,
+        (call, was_sent): (&Call, &mut bool),
         progress: &TransferProgress,
         has_failed: &Notify,
     ) -> Result<Answer, CallError> {
@@ -159,7 +188,8 @@ impl StoreClient {
         let (mut target, mut pause) = (leader, FIRST_PAUSE);
         loop {
             let (service, id, should_forward) = (call.service, call.id, target != leader);
-            let header = encode(&Request::Call { store: self.id, service, id, should_forward });
+            let (store, is_repeat) = (self.id, mem::replace(was_sent, true));
+            let header = encode(&Request::Call { store, service, id, should_forward, is_repeat });
             let request = [header].into_iter().chain(call.body.iter().cloned()).collect();
             let response =
                 self.network.call((target, &self.name), Lane::Client, request, progress.clone());

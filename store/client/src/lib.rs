@@ -11,7 +11,7 @@ mod network;
 
 mod client;
 
-pub use client::{Answer, Call, CallError, StoreClient, describe_replicas};
+pub use client::{Answer, Call, CallError, StoreClient, ask_replicas, describe_replicas};
 pub use network::{
     CallHandler, Lane, Network, Parts, Serving, Timing, TransferProgress, Unreachable,
 };

@@ -62,9 +62,14 @@ pub enum Request {
         id: Option<CallId>,
         /// Whether a replica that does not lead is to pass the call on.
         should_forward: bool,
+        /// Whether an earlier copy of the call may have arrived, or may still.
+        is_repeat: bool,
     },
     /// The body is from another replica.
     Replication,
+    /// The body is a question that this service answers from the replica's own state. The response is a
+    /// description, followed by the answer if the replica runs and has the service.
+    Ask(u8),
 }
 
 /// The header of a replica's response.
@@ -99,6 +104,9 @@ pub struct ReplicaDescription {
     /// Set while its folder is empty. It is the number of replicas that it would found a store
     /// with, or 0 if it only waits to join one.
     pub founds_with: Option<u8>,
+    /// The numbers of its services.
+    #[serde(deserialize_with = "bounded::list::<256, _, _>")]
+    pub services: Vec<u8>,
 }
 
 /// A value's `postcard` form.

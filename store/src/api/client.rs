@@ -38,7 +38,7 @@ pub struct Client {
 }
 
 /// A store, and its replicas that have answered a search.
-struct FoundStore {
+struct LiveStore {
     client: StoreClient,
     replicas: Vec<(rootcast_base::NodeId, ReplicaDescription)>,
 }
@@ -64,14 +64,16 @@ impl Client {
 
     /// The store of this name.
     pub async fn status(&self, name: &str) -> Result<StoreStatus, Error> {
-        self.status_of(&self.await_one(Some(name)).await?).await
+        self.status_of(&self.await_one(Some(name), SYSTEM_SERVICE).await?).await
     }
 
     /// Retires the replica on a node, and returns once it is no member. It then exits, also if it was
     /// down and comes back. This is refused if the others would have no majority.
     pub async fn remove(&self, name: &str, node: NodeId) -> Result<(), Error> {
-        let (store, call) =
-            (self.find(Some(name)).await?, SystemCall::Remove(internal::raw_node_id(node)));
+        let (store, call) = (
+            self.find(Some(name), SYSTEM_SERVICE).await?,
+            SystemCall::Remove(internal::raw_node_id(node)),
+        );
         let answer: RemoveAnswer = self.call_system(&store, &call).await?;
         answer.map_err(|(kind, why)| {
             kind.because(format_args!("cannot remove a replica of the store {name:?}: {why}"))
@@ -88,7 +90,7 @@ impl Client {
         answer.ok_or_else(|| ErrorKind::Invalid.because("the store's answer cannot be read"))
     }
 
-    async fn status_of(&self, store: &FoundStore) -> Result<StoreStatus, Error> {
+    async fn status_of(&self, store: &LiveStore) -> Result<StoreStatus, Error> {
         let hasty =
             self.clone().with_timeout(self.timeout.min(self.heartbeat() * STATUS_HEARTBEATS));
         let reports =
@@ -121,7 +123,7 @@ impl Client {
     }
 
     /// The stores of a name or of any, and whether every replica has answered.
-    async fn search(&self, name: Option<&str>) -> Result<(Vec<FoundStore>, bool), Error> {
+    async fn search(&self, name: Option<&str>) -> Result<(Vec<LiveStore>, bool), Error> {
         let descriptions: Vec<_> = describe_replicas(&*self.network).collect().await;
         self.check_running()?;
         let is_complete = descriptions.iter().all(Result::is_ok);
@@ -133,7 +135,7 @@ impl Client {
             client.learn(node, &description);
             let store = found.entry((description.name.clone(), id));
             store
-                .or_insert(FoundStore { client, replicas: Vec::new() })
+                .or_insert(LiveStore { client, replicas: Vec::new() })
                 .replicas
                 .push((node, description));
         }
@@ -143,12 +145,14 @@ impl Client {
         Ok((named.collect(), is_complete))
     }
 
-    /// Waits up to the timeout for at least one store, since one may be starting.
-    async fn await_stores(&self, name: Option<&str>) -> Result<Vec<FoundStore>, Error> {
+    /// Waits up to the timeout for at least one store, since one may be starting. With no name, only
+    /// those that have the service count.
+    async fn await_stores(&self, name: Option<&str>, service: u8) -> Result<Vec<LiveStore>, Error> {
         name.iter().try_for_each(|name| check_name("store", name))?;
         let began = Instant::now();
         loop {
-            let (stores, _) = self.search(name).await?;
+            let (mut stores, _) = self.search(name).await?;
+            stores.retain(|store| name.is_some() || store.has_service(service));
             if let Some([twin, _]) =
                 stores.array_windows().find(|[one, next]| one.client.name() == next.client.name())
             {
@@ -168,13 +172,16 @@ impl Client {
         }
     }
 
-    async fn await_one(&self, name: Option<&str>) -> Result<FoundStore, Error> {
-        <[_; 1]>::try_from(self.await_stores(name).await?).map(|[only]| only).map_err(|stores| {
-            let names = Vec::from_iter(stores.iter().map(|store| store.client.name())).join(", ");
-            ErrorKind::Invalid.because(format_args!(
-                "the cluster has several stores, so name one of them: {names}"
-            ))
-        })
+    async fn await_one(&self, name: Option<&str>, service: u8) -> Result<LiveStore, Error> {
+        <[_; 1]>::try_from(self.await_stores(name, service).await?).map(|[only]| only).map_err(
+            |stores| {
+                let names =
+                    Vec::from_iter(stores.iter().map(|store| store.client.name())).join(", ");
+                ErrorKind::Invalid.because(format_args!(
+                    "the cluster has several stores, so name one of them: {names}"
+                ))
+            },
+        )
     }
 }
 
@@ -189,14 +196,14 @@ impl Client {
         self.timeout
     }
 
-    /// The store of this name or, with none, the only store.
-    pub async fn find(&self, name: Option<&str>) -> Result<StoreClient, Error> {
-        Ok(self.await_one(name).await?.client)
+    /// The store of this name or, with none, the only store that has the service.
+    pub async fn find(&self, name: Option<&str>, service: u8) -> Result<StoreClient, Error> {
+        Ok(self.await_one(name, service).await?.client)
     }
 
-    /// All stores. It waits up to the timeout for the first.
-    pub async fn find_all(&self) -> Result<Vec<StoreClient>, Error> {
-        Ok(self.await_stores(None).await?.into_iter().map(|store| store.client).collect())
+    /// All stores that have the service. It waits up to the timeout for the first.
+    pub async fn find_all(&self, service: u8) -> Result<Vec<StoreClient>, Error> {
+        Ok(self.await_stores(None, service).await?.into_iter().map(|store| store.client).collect())
     }
 
     pub async fn call(&self, store: &StoreClient, call: &Call) -> Result<Answer, Error> {
@@ -214,7 +221,11 @@ impl Client {
     }
 }
 
-impl FoundStore {
+impl LiveStore {
+    fn has_service(&self, service: u8) -> bool {
+        self.replicas.iter().any(|(_, replica)| replica.services.contains(&service))
+    }
+
     fn replicas_without_leader(&self) -> Vec<ReplicaStatus> {
         let live = BTreeSet::from_iter(self.replicas.iter().map(|(node, _)| node));
         let all = live.iter().copied().chain(self.replicas.iter().flat_map(|(_, it)| &it.replicas));

@@ -21,7 +21,13 @@ fn connect(file: &Path, flags: OpenFlags) -> Result<Connection> {
 }
 
 pub(super) fn open_reader(file: &Path) -> Result<Connection> {
-    connect(file, OpenFlags::SQLITE_OPEN_READ_ONLY)
+    connect(file, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
+}
+
+/// Names a database to SQLite as one that nobody writes to, so that it makes no side files.
+pub fn immutable_uri(file: &Path) -> PathBuf {
+    let escaped = file.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}"));
+    format!("file:{}?immutable=1", String::from_iter(escaped)).into()
 }
 
 /// The write-ahead log is checkpointed when it passes `checkpoint_bytes`.
@@ -47,6 +53,7 @@ pub(super) fn create(file: &Path) -> Result<Connection> {
     let db = connect(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     db.execute_batch(&format!(
         "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+         PRAGMA cache_size = -32768;
          PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; BEGIN; {}",
         include_str!("schema.sql")
     ))

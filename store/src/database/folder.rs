@@ -29,7 +29,7 @@ use crate::{
     records::{Applied, Identity},
 };
 
-const LOCK: &str = "lock";
+pub(super) const LOCK: &str = "lock";
 const UNFINISHED: &str = "unfinished";
 /// A database up to this size is checked before it is used, and a larger one in the background.
 const MAX_CHECKED_AT_START: u64 = 32 << 20;
@@ -88,16 +88,21 @@ pub(crate) fn holds_store(folder: &Path) -> bool {
 
 /// A view of a database, unless it is of another format or has lost what was synced.
 pub(super) fn inspect(file: &Path, mark: Option<&SyncMark>) -> Result<View> {
+    inspect_at(file, file, mark)
+}
+
+/// `location` is how SQLite is to open the file.
+pub(super) fn inspect_at(file: &Path, location: &Path, mark: Option<&SyncMark>) -> Result<View> {
     // Beside an empty database, SQLite would delete the write-ahead log.
     if !file.exists() || file.metadata()?.len() == 0 {
         return Err(damaged("the database is missing or empty"));
     }
-    match format_of(&open_reader(file)?)? {
+    match format_of(&open_reader(location)?)? {
         FORMAT => {}
         _ if mark.is_some() => return Err(damaged("the database's header has changed")),
         format => check_format(format)?,
     }
-    let view = Readers::new(file).view()?;
+    let view = Readers::new(location).view()?;
     let log = LogState::read(view.db())?;
     match mark {
         Some(SyncMark { damage: Some(cause), .. }) => Err(damaged(cause)),
@@ -120,7 +125,14 @@ impl Folder {
             builder.recursive(true).create(&path)?;
             path.ancestors().skip(1).for_each(|parent| drop(sync_folder(parent)));
         }
-        let lock = File::options().create(true).append(true).open(path.join(LOCK))?;
+        let lock = match File::options().create(true).append(true).open(path.join(LOCK)) {
+            Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => {
+                return Err(ErrorKind::Storage.because(
+                    "the folder is read-only; to serve a store from there, back it up to a folder that is not",
+                ));
+            }
+            lock => lock?,
+        };
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
@@ -134,6 +146,7 @@ impl Folder {
 
     /// Once the database is closed. Raft's tasks may hold a clone until their last calls have failed.
     pub fn unlock(&self) {
+        self.room.hold_room_to_reopen();
         self.lock.unlock().ok();
     }
 
@@ -208,6 +221,12 @@ impl Folder {
             }
         }
         Ok(())
+    }
+
+    /// Deletes the files of a store that has never run.
+    pub fn discard_store(&self) -> Result<()> {
+        fs::remove_file(self.path.join(mark::FILE)).ok();
+        self.remove_leftovers(u64::MAX)
     }
 
     fn unfinished_file(&self) -> PathBuf {

@@ -9,6 +9,7 @@ mod blobs;
 mod check;
 mod connection;
 mod folder;
+mod import;
 mod log;
 mod mark;
 mod meta;
@@ -20,7 +21,9 @@ mod writer;
 
 pub(crate) use backup::{backup, recover};
 pub(crate) use check::CheckProgress;
+pub use connection::immutable_uri;
 pub(crate) use folder::{Damage, Folder, Opened, holds_store};
+pub(crate) use import::Import;
 pub(crate) use meta::LogState;
 pub(crate) use snapshot::{SnapshotCursor, SnapshotRow, StagedSnapshot};
 pub(crate) use view::{Readers, View};

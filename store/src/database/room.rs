@@ -94,6 +94,15 @@ impl DiskRoom {
         }
     }
 
+    /// Closing a database deletes its write-ahead log. This keeps that room, which the next start needs.
+    pub(super) fn hold_room_to_reopen(&self) {
+        let size = self.available().min(self.margin / 2);
+        if !self.has_reserve() && size > 0 {
+            let file = File::create(self.folder.join(RESERVE));
+            file.and_then(|file| fs4::FileExt::allocate(&file, size)).ok();
+        }
+    }
+
     pub(super) fn release_reserve(&self) {
         fs::remove_file(self.folder.join(RESERVE)).ok();
     }

@@ -35,9 +35,9 @@ pub(super) fn key_after(key: &[u8]) -> Vec<u8> {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SnapshotRow {
-    key: Bytes,
+    pub(super) key: Bytes,
     blob: Option<i64>,
-    value: Value,
+    pub(super) value: Value,
 }
 
 /// How far a snapshot has been read.
@@ -118,11 +118,21 @@ impl StagedSnapshot {
             if checksum(key, &value.bytes) != value.checksum {
                 return Err(ErrorKind::Invalid.because("a part of a snapshot fails its checksum"));
             }
-            blob.iter().try_for_each(|id| blobs::insert(&self.db, *id, &value.bytes))?;
-            state::insert(&self.db, key, value, *blob)?;
-            self.digest = self.digest.wrapping_add(value.checksum);
-            self.unsynced += key.len() + value.bytes.len();
+            self.insert(key, value, *blob)?;
         }
+        Ok(())
+    }
+
+    /// Describes the rows that it has been given. Their digest is filled in.
+    pub(super) fn set_applied(&mut self, applied: Applied) {
+        self.applied = Applied { digest: self.digest, ..applied };
+    }
+
+    pub(super) fn insert(&mut self, key: &[u8], value: &Value, blob: Option<i64>) -> Result<()> {
+        blob.iter().try_for_each(|id| blobs::insert(&self.db, *id, &value.bytes))?;
+        state::insert(&self.db, key, value, blob)?;
+        self.digest = self.digest.wrapping_add(value.checksum);
+        self.unsynced += key.len() + value.bytes.len();
         if self.unsynced >= SYNC_BYTES {
             self.unsynced = 0;
             self.file.1.sync_data()?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::{blobs, connection::execute, meta::LogState};
 use crate::{
@@ -34,8 +34,17 @@ pub(super) fn stored_row(db: &Connection, key: &[u8]) -> Result<Option<StoredRow
 
 /// A `blob` must hold the value already.
 pub(super) fn insert(db: &Connection, key: &[u8], value: &Value, blob: Option<i64>) -> Result<()> {
-    let row = (key, blob.is_none().then_some(&value.bytes[..]), blob, value.checksum.cast_signed());
-    execute(db, "INSERT OR REPLACE INTO state VALUES (?1, ?2, ?3, ?4)", row)
+    execute(db, "INSERT OR REPLACE INTO state VALUES (?1, ?2, ?3, ?4)", columns(key, value, blob))
+}
+
+/// Returns whether the key was new. Most are, and this spares them a lookup.
+fn insert_if_new(db: &Connection, key: &[u8], value: &Value, blob: Option<i64>) -> Result<bool> {
+    execute(db, "INSERT OR IGNORE INTO state VALUES (?1, ?2, ?3, ?4)", columns(key, value, blob))?;
+    Ok(db.changes() > 0)
+}
+
+fn columns<'a>(key: &'a [u8], value: &'a Value, blob: Option<i64>) -> impl Params + 'a {
+    (key, blob.is_none().then_some(&value.bytes[..]), blob, value.checksum.cast_signed())
 }
 
 /// The rows in a range of keys, until they take `max_bytes`.
@@ -94,18 +103,19 @@ pub(super) fn apply(
     };
     applied.time = change.time;
     for (position, (key, value)) in change.writes.iter().enumerate() {
-        if let Some(old) = stored_row(db, key)? {
-            applied.digest = applied.digest.wrapping_sub(old.checksum);
-            if let Some(id) = old.blob.filter(|id| blobs::entry_index_of(*id) < log.first_index()) {
-                blobs::delete(db, id)?;
-            }
+        let is_long = value.as_ref().is_some_and(|it| it.bytes.len() > blobs::MAX_INLINE);
+        let blob = is_long.then(|| blobs::id_of(entry.id.index, position));
+        applied.digest = applied.digest.wrapping_add(value.as_ref().map_or(0, |it| it.checksum));
+        if value.as_ref().map_or(Ok(false), |value| insert_if_new(db, key, value, blob))? {
+            continue;
+        }
+        let Some(old) = stored_row(db, key)? else { continue };
+        applied.digest = applied.digest.wrapping_sub(old.checksum);
+        if let Some(id) = old.blob.filter(|id| blobs::entry_index_of(*id) < log.first_index()) {
+            blobs::delete(db, id)?;
         }
         match value {
-            Some(value) => {
-                let is_long = value.bytes.len() > blobs::MAX_INLINE;
-                insert(db, key, value, is_long.then(|| blobs::id_of(entry.id.index, position)))?;
-                applied.digest = applied.digest.wrapping_add(value.checksum);
-            }
+            Some(value) => insert(db, key, value, blob)?,
             None => execute(db, "DELETE FROM state WHERE key = ?1", [&key[..]])?,
         }
     }

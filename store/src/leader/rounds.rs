@@ -18,7 +18,7 @@ use crate::{
     platform::PlantedFault,
     service::{
         RecentWrites, Reply, Round, RoundStart, SYSTEM_SERVICE, ServiceCall, ServiceLeader,
-        StateSnapshot, stored_answer,
+        StateSnapshot, answers,
     },
 };
 
@@ -79,7 +79,6 @@ pub(super) async fn run(
             return;
         }
         group.note_outages_stored(outage_count);
-        while replying.try_join_next().is_some() {}
         for (call, reply) in replies {
             match reply {
                 Reply::Now(answer) => drop(call.responder.send(Ok(answer))),
@@ -88,12 +87,18 @@ pub(super) async fn run(
                 }
             }
         }
-        if state.waiting.is_empty() {
+        while let Some(resumed) = replying.try_join_next() {
+            state.waiting.extend(resumed.ok().flatten());
+        }
+        // A timer would round a time that has come up to the next millisecond.
+        while state.waiting.is_empty() && state.wake_at.is_none_or(|it| it > Instant::now()) {
             let wake_at = state.wake_at.unwrap_or_else(Instant::now);
             tokio::select! {
                 biased;
-                call = calls.recv() => state.waiting.extend(call),
-                () = sleep_until(wake_at), if state.wake_at.is_some() => {}
+                Some(call) = calls.recv() => state.waiting.push_back(call),
+                Some(resumed) = replying.join_next() => state.waiting.extend(resumed.ok().flatten()),
+                () = sleep_until(wake_at), if state.wake_at.is_some() => break,
+                else => return,
             }
         }
         while state.waiting.len() < MAX_CALLS_PER_ROUND
@@ -113,17 +118,22 @@ fn room_of_majority(group: &Group) -> u64 {
     needed.fold(group.room_of(group.identity.replica), u64::min)
 }
 
+/// Returns the call if it is to be decided on again.
 async fn reply_later(
     group: Arc<Group>,
     reads: Arc<Semaphore>,
     mut call: ServiceCall,
     reply: Reply,
-) {
-    let service = call.service;
+) -> Option<ServiceCall> {
+    let (service, mut outcome) = (call.service, None);
     let answer = async {
         match reply {
             Reply::Now(answer) => Some(answer),
             Reply::Later(answer) => Some(answer.await),
+            Reply::Resume(work) => {
+                outcome = Some(work(group.local_state(service)).await);
+                None
+            }
             Reply::Read(read) => {
                 let permit = reads.acquire_owned().await;
                 let read = move |view: View| {
@@ -139,10 +149,10 @@ async fn reply_later(
         () = call.responder.closed() => None,
         answer = answer => answer,
     };
-    answer
-        .into_iter()
-        .zip([call.responder])
-        .for_each(|(answer, responder)| drop(responder.send(Ok(answer))));
+    match answer {
+        Some(answer) => call.responder.send(Ok(answer)).ok().and(None),
+        None => outcome.is_some().then(|| ServiceCall { outcome, ..call }),
+    }
 }
 
 impl LeaderState {
@@ -187,8 +197,8 @@ impl LeaderState {
     fn decide_call(&mut self, round: &mut Round, call: ServiceCall) -> Result<()> {
         let mut system = round.of_service(SYSTEM_SERVICE);
         if let Some(id) = call.id
-            && let Some((number, answer)) =
-                stored_answer(&system, id)?.filter(|it| it.0 >= id.number)
+            && let Some(answers::StoredAnswer { number, answer, .. }) =
+                answers::load(&system, id)?.filter(|it| it.number >= id.number)
         {
             match number == id.number {
                 true => system.reply(call, Reply::Now(vec![answer])),

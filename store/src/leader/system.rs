@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     group::Group,
     records::{Membership, ReplicaId, ReplicaNode},
-    service::{AnswerSweep, ReadState, ServiceCall, ServiceLeader, Transaction},
+    service::{ReadState, ServiceCall, ServiceLeader, Transaction, answers::AnswerSweep},
     system_calls::{JoinAnswer, RemoveAnswer, ReplicaReport, Role, SystemCall},
 };
 

@@ -81,6 +81,7 @@ impl ReplicaTask {
         let handler = Arc::new(RequestHandler {
             name: self.name.clone(),
             network: self.network.clone(),
+            services: self.services.iter().map(|it| it.number()).collect(),
             phase,
         });
         if let Opened::Whole(database) = &opened {
@@ -254,8 +255,9 @@ impl ReplicaTask {
         {
             group.raft.trigger().elect(false).await.ok();
         }
-        let follow =
-            |service: &Arc<dyn Service>| service.clone().follow(group.local_state(&**service));
+        let follow = |service: &Arc<dyn Service>| {
+            service.clone().follow(group.local_state(service.number()))
+        };
         let _following =
             AbortOnDropHandle::new(tokio::spawn(join_all(self.services.iter().map(follow))));
         let mut leading = AbortOnDropHandle::new(tokio::spawn(leader::serve(group.clone(), queue)));

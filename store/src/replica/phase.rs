@@ -85,6 +85,7 @@ pub(super) struct RunningReplica {
 pub(super) struct RequestHandler {
     pub name: String,
     pub network: Arc<dyn Network>,
+    pub services: Vec<u8>,
     pub phase: watch::Sender<Phase>,
 }
 
@@ -117,8 +118,12 @@ impl RequestHandler {
                 let response = self.handle_replica(from, request).await;
                 return vec![response.unwrap_or_else(|| encode(&None::<()>))];
             }
-            Some((Request::Call { store, service, id, should_forward }, body)) => {
-                match self.call(store, (service, id, body), should_forward).await {
+            Some((Request::Ask(service), question)) => {
+                let answer = self.ask(service, question).await.unwrap_or_default();
+                return vec![encode(&self.describe()), answer];
+            }
+            Some((Request::Call { store, service, id, should_forward, is_repeat }, body)) => {
+                match self.call(store, (service, id, body), is_repeat, should_forward).await {
                     Some(response) => return response,
                     None => self.describe(),
                 }
@@ -128,7 +133,8 @@ impl RequestHandler {
     }
 
     fn describe(&self) -> Response {
-        let named = ReplicaDescription { name: self.name.clone(), ..Default::default() };
+        let (name, services) = (self.name.clone(), self.services.clone());
+        let named = ReplicaDescription { name, services, ..Default::default() };
         Response::Description(match &*self.phase.borrow() {
             Phase::Empty(empty) => {
                 ReplicaDescription { founds_with: Some(empty.founds_with), ..named }
@@ -147,19 +153,26 @@ impl RequestHandler {
         running.group.until(has_news).await;
     }
 
+    async fn ask(&self, number: u8, question: Bytes) -> Option<Bytes> {
+        let group = self.running()?.group.clone();
+        let service = group.services.iter().find(|it| it.number() == number)?.clone();
+        Some(service.answer_locally(group.local_state(number), question).await)
+    }
+
     /// `None` if this replica cannot answer for the store now.
     async fn call(
         &self,
         store: StoreId,
         (service, id, body): (u8, Option<CallId>, Bytes),
+        is_repeat: bool,
         should_forward: bool,
     ) -> Option<Parts> {
         let running = self.running().filter(|running| running.group.store == store)?;
         let group = &running.group;
         if group.own_term().is_none() {
             let leader = group.describe().leader.filter(|_| should_forward)?;
-            let request =
-                vec![encode(&Request::Call { store, service, id, should_forward: false }), body];
+            let header = Request::Call { store, service, id, should_forward: false, is_repeat };
+            let request = vec![encode(&header), body];
             let response =
                 self.network.call((leader, &self.name), Lane::Client, request, Default::default());
             let response = response.await.ok()?;
@@ -167,7 +180,8 @@ impl RequestHandler {
                 .then(|| vec![response]);
         }
         let (responder, answer) = oneshot::channel();
-        running.calls.send(ServiceCall { service, id, body, responder }).await.ok()?;
+        let call = ServiceCall { service, id, is_repeat, body, outcome: None, responder };
+        running.calls.send(call).await.ok()?;
         Some(match answer.await.ok()? {
             Ok(answer) => {
                 [vec![encode(&Response::Answer { epoch: group.identity.epoch })], answer].concat()

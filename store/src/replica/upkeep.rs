@@ -20,10 +20,10 @@ pub(super) async fn purge_log(group: &Group) -> Infallible {
     let (room, mut is_behind) = (group.disk.folder().room().clone(), false);
     loop {
         let holder = room.clone();
-        sleep(group.timing.heartbeat * if is_behind { 1 } else { PURGE_HEARTBEATS }).await;
         if !room.has_reserve() {
             group.disk.platform().blocking(move || holder.hold_reserve()).await;
         }
+        sleep(group.timing.heartbeat * if is_behind { 1 } else { PURGE_HEARTBEATS }).await;
         if group.is_in_touch() {
             group.note_quorum();
         }

@@ -1,4 +1,4 @@
-//! What a store keeps for its users, such as streams. This module is for rootcast's own crates, and
+//! What a store keeps for its users, such as streams and tuple spaces. This module is for rootcast's own crates, and
 //! may change in any release.
 //!
 //! A service has an ordered map of bytes to itself. Only the leader runs its logic: it takes the calls
@@ -6,20 +6,20 @@
 //! the answers go out once a majority has synced them. If there are none, the answers go out once a
 //! majority has confirmed the leader. Every other replica only applies writes.
 
-mod answers;
+pub mod answers;
 mod outages;
 mod state;
 mod transaction;
 
-use std::sync::Arc;
+use std::{any::Any, future::ready, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use rootcast_store_client::{Parts, wire::CallId};
 use tokio::{sync::oneshot, time::Instant};
 
-pub(crate) use answers::{AnswerSweep, stored_answer};
-pub use state::{LocalState, ReadState, StateSnapshot, key_after};
+pub(crate) use state::full_key;
+pub use state::{LocalState, OpenSnapshot, ReadState, StateSnapshot, key_after};
 pub use transaction::Transaction;
 pub(crate) use transaction::{RecentWrites, Reply, Round, RoundStart};
 
@@ -39,10 +39,19 @@ pub trait Service: Send + Sync + 'static {
     fn lead(&self, transaction: &mut Transaction<'_>) -> Result<Box<dyn ServiceLeader>, Error>;
 
     /// Runs on every replica for as long as it has this state.
-    fn follow(self: Arc<Self>, state: LocalState) -> BoxFuture<'static, ()>;
+    fn follow(self: Arc<Self>, _: LocalState) -> BoxFuture<'static, ()> {
+        Box::pin(ready(()))
+    }
 
     /// Waits until [`follow`](Self::follow) has acted on the present state.
-    fn caught_up(self: Arc<Self>, state: LocalState) -> BoxFuture<'static, ()>;
+    fn caught_up(self: Arc<Self>, _: LocalState) -> BoxFuture<'static, ()> {
+        Box::pin(ready(()))
+    }
+
+    /// Answers a question that a client has put to all replicas. An empty answer is none.
+    fn answer_locally(self: Arc<Self>, _: LocalState, _: Bytes) -> BoxFuture<'static, Bytes> {
+        Box::pin(ready(Bytes::new()))
+    }
 }
 
 /// A service on the leader. Its methods may block on the disk, and every other call waits meanwhile.
@@ -60,7 +69,9 @@ pub trait ServiceLeader: Send {
 pub struct ServiceCall {
     pub(crate) service: u8,
     pub(crate) id: Option<CallId>,
+    pub(crate) is_repeat: bool,
     pub(crate) body: Bytes,
+    pub(crate) outcome: Option<Box<dyn Any + Send>>,
     /// The error is a refusal's reason.
     pub(crate) responder: oneshot::Sender<Result<Parts, String>>,
 }
@@ -69,6 +80,16 @@ impl ServiceCall {
     /// What the caller has sent.
     pub fn body(&self) -> &Bytes {
         &self.body
+    }
+
+    /// Whether an earlier copy of it may have arrived, or may still.
+    pub fn is_repeat(&self) -> bool {
+        self.is_repeat
+    }
+
+    /// What the work has returned, if the call comes back from [`Transaction::resume_after`].
+    pub fn take_outcome<T: 'static>(&mut self) -> Option<T> {
+        self.outcome.take()?.downcast().ok().map(|outcome| *outcome)
     }
 
     /// Whether the caller has gone.

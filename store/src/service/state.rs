@@ -1,19 +1,25 @@
 //! Reading a service's part of the state.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
 use bytes::Bytes;
 use rootcast_store_client::wire::StoreId;
 use tokio::sync::watch;
 
-use crate::{Error, database::View, storage::Disk};
+use crate::{Error, database::View, lock, storage::Disk};
+
+/// About what a row takes in memory besides its value.
+const ROW_OVERHEAD: usize = 128;
 
 /// The lowest key that is above `key`.
 pub fn key_after(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
-pub(super) fn full_key(service: u8, key: &[u8]) -> Vec<u8> {
+pub(crate) fn full_key(service: u8, key: &[u8]) -> Vec<u8> {
     [&[service], key].concat()
 }
 
@@ -30,6 +36,20 @@ pub trait ReadState {
         let Some(key) = self.keys(range, 1)?.pop() else { return Ok(None) };
         Ok(self.get(&key)?.map(|value| (key, value)))
     }
+
+    /// The first rows in a range, of at most about `max_bytes`. That is at least one, if there is one.
+    fn rows(&self, range: Range<&[u8]>, max_bytes: usize) -> Result<Vec<(Bytes, Bytes)>, Error> {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        for key in self.keys(range, max_bytes / ROW_OVERHEAD + 1)? {
+            let value = self.get(&key)?.unwrap_or_default();
+            bytes += ROW_OVERHEAD + value.len();
+            rows.push((key, value));
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        Ok(rows)
+    }
 }
 
 /// A service's map as it was applied on this replica. Writes go on while it is read.
@@ -39,20 +59,13 @@ pub struct StateSnapshot<'a> {
     pub(crate) service: u8,
 }
 
-impl StateSnapshot<'_> {
-    /// The rows in a range, until they take `max_bytes`. That is at least one, if there is one.
-    pub fn rows(
-        &self,
-        range: Range<&[u8]>,
-        max_bytes: usize,
-    ) -> Result<Vec<(Bytes, Bytes)>, Error> {
+impl ReadState for StateSnapshot<'_> {
+    fn rows(&self, range: Range<&[u8]>, max_bytes: usize) -> Result<Vec<(Bytes, Bytes)>, Error> {
         let [start, end] = [range.start, range.end].map(|key| full_key(self.service, key));
         let rows = self.view.rows(&start[..]..&end[..], max_bytes)?;
         Ok(rows.into_iter().map(|(key, value)| (key.slice(1..), value)).collect())
     }
-}
 
-impl ReadState for StateSnapshot<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>, Error> {
         Ok(self.first(key..&key_after(key))?.map(|(_, value)| value))
     }
@@ -109,5 +122,31 @@ impl LocalState {
     ) -> Result<T, Error> {
         let service = self.service;
         self.disk.read_applied(move |view| work(StateSnapshot { view: &view, service })).await
+    }
+}
+
+/// A snapshot that lasts for several reads. The write-ahead log only grows while it is open.
+#[derive(Clone)]
+pub struct OpenSnapshot {
+    disk: Disk,
+    service: u8,
+    view: Arc<Mutex<View>>,
+}
+
+impl OpenSnapshot {
+    /// It has all that this replica has applied.
+    pub async fn of(state: &LocalState) -> Result<Self, Error> {
+        let view = Arc::new(Mutex::new(state.disk.read_applied(Ok).await?));
+        Ok(Self { disk: state.disk.clone(), service: state.service, view })
+    }
+
+    /// As [`LocalState::read`].
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(StateSnapshot<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (service, view) = (self.service, self.view.clone());
+        let read = move || work(StateSnapshot { view: &lock(&view), service });
+        self.disk.platform().blocking(read).await.inspect_err(|error| self.disk.fail(error))
     }
 }

@@ -1,6 +1,6 @@
 //! The writes and answers of one *round*: all that a leader decides between two log entries.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{any::Any, collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     SYSTEM_SERVICE, ServiceCall, answers,
-    state::{ReadState, StateSnapshot, full_key, key_after},
+    state::{LocalState, ReadState, StateSnapshot, full_key, key_after},
 };
 use crate::{
     Error,
@@ -25,12 +25,15 @@ const WRITE_OVERHEAD: usize = 128;
 const MAX_CALL_BYTES: usize = MAX_MESSAGE - (12 << 20);
 
 type Read = Box<dyn FnOnce(StateSnapshot<'_>) -> Result<Parts, Error> + Send>;
+type Work = Box<dyn FnOnce(LocalState) -> BoxFuture<'static, Box<dyn Any + Send>> + Send>;
 
 /// How a call is answered once its round stands.
 pub(crate) enum Reply {
     Now(Parts),
     Read(Read),
     Later(BoxFuture<'static, Parts>),
+    /// The call goes into another round, with the outcome of this work.
+    Resume(Work),
 }
 
 /// What a round is given from outside the state.
@@ -151,6 +154,11 @@ impl Transaction<'_> {
         left.is_some()
     }
 
+    /// How many bytes can still be claimed.
+    pub fn room(&self) -> u64 {
+        self.round.start.room
+    }
+
     /// Sets the value of a key.
     pub fn put(&mut self, key: &[u8], value: impl Into<Bytes>) {
         self.write(key, Some(value.into()));
@@ -193,6 +201,18 @@ impl Transaction<'_> {
         answer: impl Future<Output = Parts> + Send + 'static,
     ) {
         self.reply(call, Reply::Later(Box::pin(answer)));
+    }
+
+    /// Has the service decide on a call again, once `work` is done. That starts when this transaction
+    /// stands, holds up no other call, and is dropped if the caller goes away. The call comes back with
+    /// [its outcome](ServiceCall::take_outcome), and without its body.
+    pub fn resume_after<F: Future<Output: Send> + Send + 'static>(
+        &mut self,
+        call: ServiceCall,
+        work: impl FnOnce(LocalState) -> F + Send + 'static,
+    ) {
+        let work: Work = Box::new(|state| Box::pin(async { Box::new(work(state).await) as _ }));
+        self.reply(call, Reply::Resume(work));
     }
 
     pub(crate) fn reply(&mut self, call: ServiceCall, reply: Reply) {

@@ -1,26 +1,15 @@
 //! A client of the simulated store, which records all that it does.
 
-use std::sync::Arc;
-
-use futures_util::StreamExt;
 use rand::{RngExt, SeedableRng};
-use rootcast_base::NodeId;
-use rootcast_store_client::{
-    Call, CallError, Network, StoreClient, describe_replicas,
-    wire::{CallId, decode, encode},
-};
+use rootcast_store_client::{CallError, wire::CallId};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     history::History,
     registers::{Action, Outcome},
-    simulation::{Cluster, HEARTBEAT, Random, STORE_NAME, TICK},
 };
-use crate::{
-    service::SYSTEM_SERVICE,
-    system_calls::{RemoveAnswer, SystemCall},
-};
+use crate::simulation::{Cluster, HEARTBEAT, Random, SimulatedClient, TICK};
 
 pub const REGISTERS: u8 = 3;
 /// It is only appended to, so its last list shows every write to it that was lost or doubled.
@@ -30,35 +19,19 @@ const MAX_WRITES_GIVEN_UP: u32 = 2;
 
 #[derive(Clone)]
 pub struct Caller {
-    pub address: usize,
-    network: Arc<dyn Network>,
-    store: Arc<tokio::sync::OnceCell<StoreClient>>,
+    pub client: SimulatedClient,
     history: History,
 }
 
 impl Caller {
     pub fn new(cluster: &mut Cluster, history: &History) -> Self {
-        let (address, network) = cluster.add_client();
-        Self { address, network, store: Arc::default(), history: history.clone() }
-    }
-
-    async fn store(&self) -> &StoreClient {
-        let find = async || loop {
-            let mut descriptions = describe_replicas(&*self.network);
-            while let Some(description) = descriptions.next().await {
-                if let Some(id) = description.ok().and_then(|(_, it)| it.store) {
-                    return StoreClient::new(self.network.clone(), STORE_NAME, id);
-                }
-            }
-            sleep(HEARTBEAT).await;
-        };
-        self.store.get_or_init(find).await
+        Self { client: SimulatedClient::new(cluster), history: history.clone() }
     }
 
     /// `None` if it has no answer after so many heartbeats.
     pub async fn try_call(&self, register: u8, action: Action, patience: u32) -> Option<Outcome> {
-        let (store, number) = (self.store().await, self.history.begin(register, action));
-        let id = CallId { caller: self.address as u128, number: number as u64 };
+        let (store, number) = (self.client.store().await, self.history.begin(register, action));
+        let id = CallId { caller: self.client.address as u128, number: number as u64 };
         let call = action.call(register, Some(id).filter(|_| !action.is_read()));
         match store.call_within(&call, HEARTBEAT * patience).await {
             Ok(answer) => {
@@ -77,18 +50,11 @@ impl Caller {
         cluster.finish(&format!("{action:?} is answered"), call).unwrap()
     }
 
-    pub async fn remove(self, node: NodeId) -> RemoveAnswer {
-        let body = vec![encode(&SystemCall::Remove(node))];
-        let call = Call { service: SYSTEM_SERVICE, id: None, body };
-        let answer = self.store().await.call(&call, &Default::default()).await;
-        decode(&answer.unwrap().body).unwrap().0
-    }
-
     /// Makes random calls until it is stopped.
     pub async fn work(self, seed: u64, does_write: bool, stopping: CancellationToken) {
         let (mut random, mut writes_given_up) = (Random::seed_from_u64(seed), 0);
         let mut last_seen = [None; REGISTERS as usize];
-        for new in self.address as u32 * 10_000.. {
+        for new in self.client.address as u32 * 10_000.. {
             let pause = TICK * random.random_range(0..if does_write { 60 } else { 30 });
             if stopping.run_until_cancelled(sleep(pause)).await.is_none() {
                 return;

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use super::{
     caller::{Caller, LEDGER},
-    checks::{is_whole, settle},
     history::History,
-    registers::{Action, Outcome},
-    simulation::{Cluster, DamageKind, DiskFill, Stop, StoreFile, contents_of, damage_long_values},
+    registers::{Action, Outcome, registers},
 };
 use crate::{
     ErrorKind, ReplicaExit,
     database::{self, Folder, Opened, Operation},
     platform::RealPlatform,
     records::{Entry, EntryId, EntryPayload},
+    simulation::{
+        Cluster, DamageKind, DiskFill, Stop, StoreFile, contents_of, damage_long_values, is_whole,
+        settle,
+    },
 };
 
 /// A store whose ledger has 1, 2 and 3, and so is in a blob.
@@ -22,7 +24,7 @@ fn founded(voters: u8) -> (Cluster, Caller) {
 }
 
 fn founded_with_seed(seed: u64, voters: u8) -> (Cluster, Caller) {
-    let mut cluster = Cluster::new(seed);
+    let mut cluster = Cluster::new(seed, registers);
     for _ in 0..voters {
         let host = cluster.add_host(voters);
         cluster.start(host);
@@ -63,7 +65,7 @@ fn assert_no_answer(cluster: &mut Cluster, caller: &Caller) {
 #[test]
 fn racing_founders_found_one_store() {
     for seed in 0..10 {
-        let mut cluster = Cluster::new(seed);
+        let mut cluster = Cluster::new(seed, registers);
         (cluster.links.max_delay, cluster.links.loss) = (2 * seed, 0.03);
         for _ in 0..5 {
             let host = cluster.add_host(3);
@@ -78,7 +80,7 @@ fn racing_founders_found_one_store() {
 
 #[test]
 fn a_store_forms_although_its_founder_is_wiped_before_its_first_election_ends() {
-    let mut cluster = Cluster::new(1);
+    let mut cluster = Cluster::new(1, registers);
     for _ in 0..3 {
         let host = cluster.add_host(3);
         cluster.start(host);
@@ -234,7 +236,7 @@ fn a_voter_that_is_behind_the_log_gets_a_snapshot_in_place_of_its_own_entries() 
     let [behind, others @ ..] = by_role::<3>(&mut cluster);
     let stranded = Caller::new(&mut cluster, &History::default());
     stranded.call(&mut cluster, LEDGER, Action::Read);
-    cluster.isolate(&[behind, stranded.address]);
+    cluster.isolate(&[behind, stranded.client.address]);
     let write = cluster.spawn(async move { stranded.try_call(LEDGER, Action::Write(99), 5).await });
     assert_eq!(cluster.finish("the write has timed out", write), None);
     (4..=24).for_each(|number| append(&mut cluster, &caller, number));
@@ -253,7 +255,7 @@ fn a_voter_that_is_behind_the_log_gets_a_snapshot_in_place_of_its_own_entries() 
 fn a_removed_replica_exits_whether_it_leads_follows_or_was_down() {
     let (mut cluster, caller) = founded(5);
     let remove = |cluster: &mut Cluster, host: usize| {
-        let call = cluster.spawn(caller.clone().remove(cluster.hosts[host].node));
+        let call = cluster.spawn(caller.client.clone().remove(cluster.hosts[host].node));
         cluster.finish("the removal is answered", call).map_err(|(kind, _)| kind)
     };
     let [leader, down, second, third, last] = by_role(&mut cluster);
@@ -275,7 +277,7 @@ fn a_removal_is_refused_if_the_store_would_depend_on_a_full_replica_that_is_behi
     let [_, full, other] = by_role(&mut cluster);
     cluster.hosts[full].machine().fill = DiskFill::Exhausted;
     append(&mut cluster, &caller, 4);
-    let removal = cluster.spawn(caller.clone().remove(cluster.hosts[other].node));
+    let removal = cluster.spawn(caller.client.clone().remove(cluster.hosts[other].node));
     let refusal = cluster.finish("the removal is answered", removal).unwrap_err();
     assert_eq!(refusal.0, ErrorKind::Conflict);
     append(&mut cluster, &caller, 5);
@@ -391,7 +393,7 @@ fn a_backup_of_a_running_replica_restores_the_store_for_its_clients() {
     (4..=6).for_each(|number| append(&mut cluster, &caller, number));
     let restored = cluster.add_host(0);
     let [from, to] = [leader, restored].map(|host| cluster.hosts[host].folder.clone());
-    database::backup(&from, &to, Arc::new(RealPlatform)).unwrap();
+    database::backup(&from, &to, Arc::new(RealPlatform), &mut |_, it| Some(it)).unwrap();
     append(&mut cluster, &caller, 7);
     (0..3).for_each(|host| cluster.wipe(host));
 
@@ -408,7 +410,7 @@ fn a_backup_is_ready_for_a_write_ahead_log_and_is_refused_if_an_entry_is_missing
     cluster.stop(0, Stop::Crash);
     let (from, [whole, lacking]) =
         (cluster.hosts[0].folder.clone(), [(); 2].map(|()| cluster.new_folder()));
-    database::backup(&from, &whole, Arc::new(RealPlatform)).unwrap();
+    database::backup(&from, &whole, Arc::new(RealPlatform), &mut |_, it| Some(it)).unwrap();
     // These two bytes of SQLite's header say which journal it has.
     assert_eq!(std::fs::read(whole.join("store-1.db")).unwrap()[18..20], [2, 2]);
 
@@ -418,7 +420,8 @@ fn a_backup_is_ready_for_a_write_ahead_log_and_is_refused_if_an_entry_is_missing
     let after_a_hole =
         Entry { id: EntryId { index: last.index + 2, ..last }, payload: EntryPayload::Blank };
     source.execute([&Operation::Append(vec![after_a_hole])].into_iter()).unwrap();
-    let error = database::backup(&from, &lacking, Arc::new(RealPlatform)).unwrap_err();
+    let error = database::backup(&from, &lacking, Arc::new(RealPlatform), &mut |_, it| Some(it))
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Damaged);
 }
 

@@ -1,12 +1,9 @@
-//! The store's tests. Most run whole replicas in a [simulation].
+//! The store's tests. Most run whole replicas in a [simulation](crate::simulation).
 
 // What the tests are made of.
 mod registers;
-mod simulation;
 
 mod caller;
-mod checks;
-mod faults;
 mod history;
 
 // The tests.

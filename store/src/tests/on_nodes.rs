@@ -6,7 +6,7 @@ use rootcast::Node;
 use rootcast_store_client::wire::CallId;
 use tokio::time::timeout;
 
-use super::registers::{Action, Outcome, Registers};
+use super::registers::{Action, NUMBER, Outcome, Registers};
 use crate::{Client, DataFolder, Replica, Role};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ fn replica(node: &Node, path: &Path, replicas: u8) -> Replica {
 /// Appends a number, and returns the list before it.
 async fn append(client: &Client, number: u32) -> Outcome {
     let call = Action::Append(number).call(0, Some(CallId { caller: 1, number: number.into() }));
-    let store = client.find(Some("main")).await.unwrap();
+    let store = client.find(Some("main"), NUMBER).await.unwrap();
     Outcome::of(&client.call(&store, &call).await.unwrap().body)
 }
 

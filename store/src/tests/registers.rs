@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use rootcast_store_client::{
-    Call,
+    Call, Network,
     wire::{CallId, decode, encode},
 };
 use serde::{Deserialize, Serialize};
@@ -13,12 +12,11 @@ use tokio::time::Instant;
 
 use crate::{
     Error,
-    service::{LocalState, ReadState, Service, ServiceCall, ServiceLeader, Transaction},
+    service::{ReadState, Service, ServiceCall, ServiceLeader, Transaction},
+    simulation::PADDING,
 };
 
-const NUMBER: u8 = 7;
-/// Follows a list that ends in a multiple of three, so that its value goes into a blob.
-pub const PADDING: [u8; 1500] = [0xA5; 1500];
+pub const NUMBER: u8 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
@@ -77,6 +75,10 @@ impl Outcome {
 
 pub struct Registers;
 
+pub fn registers(_: Arc<dyn Network>) -> Arc<dyn Service> {
+    Arc::new(Registers)
+}
+
 impl Service for Registers {
     fn number(&self) -> u8 {
         NUMBER
@@ -84,14 +86,6 @@ impl Service for Registers {
 
     fn lead(&self, _: &mut Transaction<'_>) -> Result<Box<dyn ServiceLeader>, Error> {
         Ok(Box::new(Self))
-    }
-
-    fn follow(self: Arc<Self>, _: LocalState) -> BoxFuture<'static, ()> {
-        Box::pin(async {})
-    }
-
-    fn caught_up(self: Arc<Self>, _: LocalState) -> BoxFuture<'static, ()> {
-        Box::pin(async {})
     }
 }
 
@@ -113,6 +107,7 @@ impl ServiceLeader for Registers {
         }
         let old = list_in(round, register)?;
         let new = action.applied_to(&old);
+        // Some values are long, and so go into blobs.
         let padding = if new.last().is_some_and(|it| it % 3 == 0) { &PADDING[..] } else { &[] };
         let row = [&encode(&new)[..], padding].concat();
         if action.needs_room() && !round.claim_room(row.len()) {

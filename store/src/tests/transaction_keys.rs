@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
-use super::simulation::Random;
 use crate::{
     database::{Folder, Opened, Operation},
     platform::RealPlatform,
     records::{Entry, EntryId, EntryPayload},
     service::{ReadState, RecentWrites, Round, RoundStart},
+    simulation::Random,
 };
 
 /// Few and short, so that they collide and are prefixes of each other.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
 use rootcast::{Node, internal};
 use rootcast_store::{Error, ErrorKind, check_name};
-use rootcast_store_client::StoreClient;
+use rootcast_store_client::{StoreClient, append::STREAM_SERVICE};
 use tokio::time::sleep;
 
 use super::{
@@ -69,8 +69,12 @@ impl Client {
             .try_for_each(|it| internal::check_pattern(self.stores.node(), it))
             .map_err(invalid)?;
         config.check()?;
-        let named = if store.is_some() { Some(self.stores.find(store).await?) } else { None };
-        let all = self.stores.find_all().await?;
+        let named = if store.is_some() {
+            Some(self.stores.find(store, STREAM_SERVICE).await?)
+        } else {
+            None
+        };
+        let all = self.stores.find_all(STREAM_SERVICE).await?;
         let (target, definition) = match self.find_in(&all, name).await? {
             Some((found, _)) if named.as_ref().is_some_and(|it| it.id() != found.store.id()) => {
                 let why = format!("it exists already, in the store {:?}", found.store.name());
@@ -83,7 +87,7 @@ impl Client {
                 let target = self.calls_to(&match (named, &all[..]) {
                     (Some(store), _) => store,
                     (None, [only]) => only.clone(),
-                    (None, _) => self.stores.find(None).await?,
+                    (None, _) => self.stores.find(None, STREAM_SERVICE).await?,
                 });
                 let created = target
                     .call(name, &StreamCall::Create(name.into(), config), CallMode::Once)
@@ -100,13 +104,13 @@ impl Client {
     /// [`ErrorKind::Conflict`] if two have.
     pub async fn open(&self, name: &str) -> Result<Stream, Error> {
         check_name("stream", name)?;
-        self.open_among(&self.stores.find_all().await?, name).await
+        self.open_among(&self.stores.find_all(STREAM_SERVICE).await?, name).await
     }
 
     /// As [`open`](Self::open), in the store of this name.
     pub async fn open_in(&self, store: &str, name: &str) -> Result<Stream, Error> {
         check_name("stream", name)?;
-        self.open_among(&[self.stores.find(Some(store)).await?], name).await
+        self.open_among(&[self.stores.find(Some(store), STREAM_SERVICE).await?], name).await
     }
 
     async fn open_among(&self, stores: &[StoreClient], name: &str) -> Result<Stream, Error> {
@@ -120,7 +124,7 @@ impl Client {
     /// The streams of every live store, by name, with their consumers. It fails if there is no such store,
     /// or one has no leader.
     pub async fn list(&self) -> Result<Vec<StreamInfo>, Error> {
-        let stores = self.stores.find_all().await?;
+        let stores = self.stores.find_all(STREAM_SERVICE).await?;
         let lists = try_join_all(stores.iter().map(|store| self.list_of(store))).await?;
         let mut streams = Vec::from_iter(lists.into_iter().flatten());
         streams.sort_by(|one, other| one.name.cmp(&other.name));
@@ -129,7 +133,7 @@ impl Client {
 
     /// The same, for one store.
     pub async fn list_in(&self, store: &str) -> Result<Vec<StreamInfo>, Error> {
-        self.list_of(&self.stores.find(Some(store)).await?).await
+        self.list_of(&self.stores.find(Some(store), STREAM_SERVICE).await?).await
     }
 
     async fn list_of(&self, store: &StoreClient) -> Result<Vec<StreamInfo>, Error> {

@@ -1,16 +1,18 @@
-//! Cleanup after a take outside a transaction. If the caller never got the tuples, the host puts
-//! them back. If it did, the host can drop its copy of them.
+//! Cleanup after a take outside a transaction. If the caller never got the tuples, the store puts
+//! them back. If it did, the store can drop its copy of them.
 
+use rootcast_store_client::wire::CallId;
 use tokio::runtime::Handle;
 
-use super::{CallGuard, Client, SpaceAddress};
+use super::{Client, SpaceAddress};
 use crate::{
+    Error,
     limits::{MAX_TIMEOUT, OVERHEAD},
     wire::{FoundTuple, Op},
 };
 
-/// After a larger answer, the client tells the host to drop its copy. The host keeps a smaller one
-/// until the client's next change, which saves a call.
+/// After a larger answer, the client tells the store to drop its copy. The store keeps a smaller one
+/// until the caller's next change, which saves a call.
 const LARGE_ANSWER_BYTES: usize = 16 << 10;
 
 impl Client {
@@ -21,45 +23,54 @@ impl Client {
     pub async fn wait_for_undos(&self) {
         self.shared.undos.wait().await;
     }
+
+    /// Makes the next call of a take's caller, whose answer replaces that of the take.
+    async fn follow_take(self, address: SpaceAddress, take: CallId, op: Op) -> Result<(), Error> {
+        let mut request = self.new_request(&address, op, self.shared.callers.after(take));
+        self.repeat(&address, &mut request, &mut UndoOnDrop::new(&self, &address)).await?;
+        self.shared.callers.end(request.call_id);
+        Ok(())
+    }
 }
 
-/// Undoes a take outside a transaction, if it is dropped while the host may have done that take.
+/// Undoes a take outside a transaction, if it is dropped while the store may have done that take.
 pub(super) struct UndoOnDrop<'a> {
     client: &'a Client,
     address: &'a SpaceAddress,
     runtime: Handle,
-    /// The take's guard, while its outcome is unknown. It makes the host keep the take's answer.
-    pub unanswered: Option<CallGuard>,
+    /// Set while the take may have run, and its caller does not have the tuples.
+    pub take: Option<CallId>,
 }
 
 impl<'a> UndoOnDrop<'a> {
     pub fn new(client: &'a Client, address: &'a SpaceAddress) -> Self {
-        Self { client, address, runtime: Handle::current(), unanswered: None }
+        Self { client, address, runtime: Handle::current(), take: None }
     }
 
-    /// Cancels the undo, because the caller gets these tuples. If they are large, it tells the host
-    /// to drop its copy, which on a full disk would keep the space that the take freed.
-    pub fn disarm(&mut self, found: &[FoundTuple]) {
+    /// The caller gets these tuples. If a take has found them and they are large, this has the store drop
+    /// its copy, which on a full disk would keep the room that the take freed, and returns true.
+    pub fn forget_if_large(&mut self, found: &[FoundTuple]) -> bool {
         let length: usize = found.iter().map(|(_, tuple)| tuple.0.len() + OVERHEAD).sum();
-        if let Some(take) = self.unanswered.take().filter(|_| length > LARGE_ANSWER_BYTES) {
-            let (client, address) = (self.client.clone(), self.address.clone());
-            let op = Op::ForgetTake(take.call_id().number);
-            self.runtime.spawn(async move { client.call(&address, op).await });
-        }
+        let Some(take) = self.take.take_if(|_| length > LARGE_ANSWER_BYTES) else { return false };
+        self.runtime.spawn(self.client.clone().follow_take(
+            self.address.clone(),
+            take,
+            Op::ForgetTake,
+        ));
+        true
     }
 }
 
 impl Drop for UndoOnDrop<'_> {
     fn drop(&mut self) {
-        let Some(take) = self.unanswered.take() else { return };
+        let Some(take) = self.take.take() else { return };
         let (client, address) =
             (self.client.clone().with_timeout(MAX_TIMEOUT), self.address.clone());
         self.runtime.spawn(self.client.shared.undos.track_future(async move {
-            if let Err(error) = client.call(&address, Op::UndoTake(take.call_id().number)).await {
-                let space = &address.space;
+            let space = address.space.clone();
+            if let Err(error) = client.follow_take(address, take, Op::UndoTake(take.number)).await {
                 tracing::warn!("a take from {space:?} that had no answer was not undone: {error}");
             }
-            drop(take);
         }));
     }
 }
