@@ -1,4 +1,4 @@
-//! `store backup` and `space backup`, which are one command: it copies whichever kind a folder holds.
+//! `store backup` and `space backup`, which are one command.
 
 use std::path::{Path, PathBuf};
 
@@ -26,19 +26,11 @@ pub async fn run(BackupFolders { data, to }: BackupFolders) -> CommandResult {
 }
 
 fn copy(from: &Path, to: &Path) -> Result<(), Failure> {
-    // Each library knows only its own files, and a folder with both kinds could not be served.
-    if DataFolder::exists(to) || DataFolder::holds_spaces(to) {
-        let text =
-            format!("cannot back up {}: {} has a store already", from.display(), to.display());
-        Err(Failure::Usage(printable(&text)))
-    } else if DataFolder::exists(from) {
-        DataFolder::backup(from, to).map_err(Failure::of_replica)
-    } else if DataFolder::exists(from.join("replica-1")) {
+    if !DataFolder::exists(from) && DataFolder::exists(from.join("replica-1")) {
         let from = from.display();
-        Err(Failure::Usage(printable(&format!(
+        return Err(Failure::Usage(printable(&format!(
             "{from} is the folder of a cluster; back up one of its replicas, such as {from}/replica-1"
-        ))))
-    } else {
-        rootcast_space::Store::backup(from, to).map_err(Failure::of_space_host)
+        ))));
     }
+    rootcast_space::Store::backup(from, to).map_err(Failure::of_space_host)
 }

@@ -1,4 +1,4 @@
-//! The config file's `[space]` table, and its `[space.admins]`. Only `space serve` acts on them.
+//! The config file's `[space]` table, and its `[space.admins]`. Only a host or a replica acts on them.
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -18,12 +18,19 @@ pub struct SpaceTable {
 }
 
 pub struct SpaceConfig {
-    pub rights: bool,
+    pub rights: Option<bool>,
     /// Names and password files. The files are not read yet, since a client that shares the config
     /// may have no access to them.
     pub admins: Vec<(String, Sourced<PathBuf>)>,
     pub spectators: Vec<String>,
     pub lease: Option<Duration>,
+}
+
+impl SpaceConfig {
+    pub fn is_empty(&self) -> bool {
+        let Self { rights, admins, spectators, lease } = self;
+        rights.is_none() && admins.is_empty() && spectators.is_empty() && lease.is_none()
+    }
 }
 
 impl SpaceTable {
@@ -32,7 +39,7 @@ impl SpaceTable {
             (name.clone(), file.sourced(name, path, file.resolve(path)))
         };
         Ok(SpaceConfig {
-            rights: self.rights.map_or(Ok(false), |it| file.parse("rights", &it, parse_bool))?,
+            rights: self.rights.map(|it| file.parse("rights", &it, parse_bool)).transpose()?,
             admins: self.admins.iter().map(admin).collect(),
             spectators: self.spectators.trimmed(),
             lease: self.lease.map(|it| file.parse("lease", &it, lease)).transpose()?,

@@ -7,7 +7,7 @@ use std::{
     ffi::OsString,
     fmt::Display,
     future::pending,
-    io,
+    io::{self, IsTerminal},
     os::unix::process::ExitStatusExt,
     process::{ExitStatus, Stdio},
     time::Duration,
@@ -83,6 +83,28 @@ impl Program {
         self.spawn(input, variables, Stdio::inherit, succeeds).await
     }
 
+    /// Runs it with this process's own input and outputs, and sends it SIGTERM once `terminate` has
+    /// completed. Cancelling kills it.
+    ///
+    /// In place of a terminal its input is empty, since reading one would stop its process group.
+    pub async fn run_until(
+        &self,
+        variables: &[(&str, String)],
+        terminate: impl Future<Output = ()>,
+    ) -> Result<(), ProgramError> {
+        let input = if io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() };
+        let mut group = ProcessGroup(self.command(variables).stdin(input).spawn()?);
+        tokio::select! {
+            outcome = succeeds(&mut group.0) => return outcome,
+            () = terminate => group.signal(Signal::TERM),
+        }
+        let leader = group.leader();
+        let outcome = succeeds(&mut group.0).await;
+        // A shell dies of the signal at once, while what it has started may ignore that.
+        leader.inspect(|leader| _ = kill_process_group(*leader, Signal::KILL));
+        outcome
+    }
+
     /// Runs it and collects its outputs. An error says how it failed. Cancelling kills it.
     pub async fn capture(
         &self,
@@ -112,6 +134,13 @@ impl Program {
         }
     }
 
+    fn command(&self, variables: &[(&str, String)]) -> Command {
+        let mut command = Command::new(&self.name);
+        command.envs(variables.iter().map(|(name, value)| (name, value)));
+        command.args(&self.arguments).process_group(0);
+        command
+    }
+
     /// Starts it, and feeds it `input` until `supervise` returns.
     async fn spawn<T>(
         &self,
@@ -120,10 +149,9 @@ impl Program {
         output: fn() -> Stdio,
         supervise: impl AsyncFnOnce(&mut Child) -> Result<T, ProgramError>,
     ) -> Result<T, ProgramError> {
-        let mut command = Command::new(&self.name);
-        command.envs(variables.iter().map(|(name, value)| (name, value)));
-        command.stdin(Stdio::piped()).stdout(output()).stderr(output());
-        let mut group = ProcessGroup(command.args(&self.arguments).process_group(0).spawn()?);
+        let mut command = self.command(variables);
+        let mut group =
+            ProcessGroup(command.stdin(Stdio::piped()).stdout(output()).stderr(output()).spawn()?);
         let mut stdin = group.0.stdin.take().expect("piped");
         let feeding = async move {
             // A command need not read its input.
@@ -162,11 +190,19 @@ async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> Result<(), Pr
 /// A child and all that it has started.
 struct ProcessGroup(Child);
 
+impl ProcessGroup {
+    /// `None` once the child has been reaped, when its pid may belong to another process.
+    fn leader(&self) -> Option<Pid> {
+        self.0.id().and_then(|id| Pid::from_raw(id.cast_signed()))
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.leader().inspect(|leader| _ = kill_process_group(*leader, signal));
+    }
+}
+
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // `id` is `None` once the child has been reaped, when its pid may belong to another process.
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
+        self.signal(Signal::KILL);
     }
 }

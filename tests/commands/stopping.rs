@@ -47,6 +47,7 @@ fn a_signal_ends_a_join_and_kills_only_a_command_with_a_job_to_finish() {
         "space write s [1]",
         "space take s [] --all -- true",
         "space watch s [] --count 1",
+        "space lock s key -- true",
     ];
     for command in staying.iter().chain(&with_a_job) {
         for signal in [Signal::INT, Signal::TERM, Signal::HUP] {

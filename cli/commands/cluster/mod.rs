@@ -8,7 +8,7 @@ use futures_util::{StreamExt, future::try_join_all, stream::select_all};
 use rootcast::{Builder, Error, Node};
 use rootcast_store::Replica;
 
-use super::store::ReplicaFolder;
+use super::{space::settings, store::ReplicaFolder};
 use crate::{
     console::Console,
     context::{CommandContext, CommandResult, DEFAULT_ADDRESS, ready_line},
@@ -60,9 +60,12 @@ async fn serve(
     replicas: &mut Vec<Replica>,
     cx: &mut CommandContext<'_>,
 ) -> Result<(), Failure> {
-    let folders = match data {
-        Some(data) => replicas::open_folders(&data, count).await?,
-        None => Vec::new(),
+    let (settings, folders) = match data {
+        Some(data) => (
+            settings::of_replica(&cx.config.space, cx.console).await?,
+            replicas::open_folders(&data, count).await?,
+        ),
+        None => (None, Vec::new()),
     };
     let first_folder = folders.first().filter(|_| cx.config.key_file.is_none());
     let first = start(cx.own_builder(), first_folder, cx.console).await;
@@ -83,7 +86,7 @@ async fn serve(
         members.push(member);
     }
     for (folder, member) in folders.into_iter().zip(members.iter()) {
-        replicas.push(folder.start(member)?);
+        replicas.push(folder.start(member, settings.clone()).await?);
     }
     replicas::ready(replicas, cx.console).await?;
 

@@ -1,6 +1,6 @@
 //! The grammar of `rootcast space`. The doc comments here are the text of `--help`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Subcommand, ValueEnum};
 use rootcast::NodeId;
@@ -9,13 +9,13 @@ use rootcast_space::{Error, Right, TupleId, Version, check_name};
 
 use crate::{
     commands::backup::BackupFolders,
-    flags::{LoginFlags, NodeFlags},
+    flags::{LoginFlags, NodeFlags, parse_name_of},
     worker::WorkerArgs,
 };
 
 #[derive(Subcommand)]
 pub enum SpaceCommand {
-    /// Host the spaces of a data folder, as a member on 127.0.0.1:7420 by default
+    /// Host the spaces of a data folder in a store of one replica, as a member on 127.0.0.1:7420 by default
     Serve(ServeArgs),
     /// Add a tuple, or one for each line of standard input
     Write(WriteArgs),
@@ -31,9 +31,11 @@ pub enum SpaceCommand {
     Delete(DeleteArgs),
     /// Print each change to a tuple that matches a template
     Watch(WatchArgs),
-    /// Print the spaces of all hosts
+    /// Run a command while holding a lock, which has a lease and a fencing number
+    Lock(LockArgs),
+    /// Print the spaces of all stores
     List(JoinFlags),
-    /// Create a space at a running host
+    /// Create a space in a running store
     Create(CreateArgs),
     /// Print a space's versions, and mark the current one
     Versions(VersionsArgs),
@@ -79,6 +81,7 @@ impl SpaceCommand {
             | Self::Versions(VersionsArgs { target, .. })
             | Self::CreateVersion(CreateVersionArgs { target, .. })
             | Self::Describe(DescribeArgs { target, .. })
+            | Self::Lock(LockArgs { target, .. })
             | Self::Import(ImportArgs { target, .. })
             | Self::Export(target) => &target.joining,
             Self::Read(FindArgs { query, .. })
@@ -156,6 +159,9 @@ pub struct WriteArgs {
     /// Write one tuple for each line of standard input, as it arrives
     #[arg(long)]
     pub lines: bool,
+    /// Write only if no tuple matches this, in one atomic step; otherwise exit with code 6
+    #[arg(long, value_name = "TEMPLATE", conflicts_with = "lines")]
+    pub unless: Option<String>,
     #[command(flatten)]
     pub target: TargetArgs,
     /// A JSON array such as '["job", 7, true]', or - for standard input
@@ -168,6 +174,9 @@ pub struct UpdateArgs {
     /// Have the tuple deleted after this long [default: it keeps its expiry]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub ttl: Option<Duration>,
+    /// Update only if the tuple still matches this; otherwise exit with code 6
+    #[arg(long = "if", value_name = "TEMPLATE")]
+    pub condition: Option<String>,
     #[command(flatten)]
     pub target: TargetArgs,
     /// The tuple's id, as `write` and `read --ids` print it
@@ -243,13 +252,34 @@ pub enum ChangeKindArg {
 }
 
 #[derive(clap::Args)]
+pub struct LockArgs {
+    /// How long the lock outlasts a holder that has gone silent, from 1s to 1h
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_lease)]
+    pub lease: Duration,
+    /// Exit with code 5 if another holds the lock for this long; 0s tries once [default: wait]
+    #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
+    pub wait: Option<Duration>,
+    #[command(flatten)]
+    pub target: TargetArgs,
+    /// Which of the space's locks
+    #[arg(help_heading = None)]
+    pub key: String,
+    /// Run this, with no shell and with ROOTCAST_FENCING_NUMBER set. It is ended if the lock is lost
+    #[arg(last = true, required = true, help_heading = None)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
 pub struct CreateArgs {
     /// The new space
     #[arg(value_parser = parse_name)]
     pub name: String,
-    /// The 32 hexadecimal digits in the host's `ready` line
-    #[arg(long, value_name = "NODE_ID")]
-    pub host: NodeId,
+    /// The store that is to have it [default: the cluster's only store]
+    #[arg(long, value_name = "NAME", value_parser = parse_name_of("store"))]
+    pub store: Option<String>,
+    /// Name the store by one of its replicas: the 32 hexadecimal digits in that one's `ready` line
+    #[arg(long, value_name = "NODE_ID", conflicts_with = "store")]
+    pub host: Option<NodeId>,
     #[command(flatten)]
     pub joining: JoinFlags,
 }
@@ -339,4 +369,10 @@ pub struct BackupArgs {
 
 fn parse_name(text: &str) -> Result<String, Error> {
     check_name(text).map(|()| text.into())
+}
+
+fn parse_lease(text: &str) -> Result<Duration, String> {
+    let lease = parse_duration(text)?;
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(3600);
+    allowed.contains(&lease).then_some(lease).ok_or_else(|| "it must be from 1s to 1h".into())
 }

@@ -15,13 +15,19 @@ use crate::{
 pub async fn list(cx: &mut CommandContext<'_>) -> CommandResult {
     let client = cx.space_client().await?;
     let listings = unless_stopped(cx.stop, client.list()).await?;
-    let rows = listings.iter().map(|it| [json!(it.name()), json!(it.host().to_string())]);
-    print_rows(["name", "host"], rows, cx);
+    let rows = listings
+        .iter()
+        .map(|it| [json!(it.name()), json!(it.host().to_string()), json!(it.store())]);
+    print_rows(["name", "host", "store"], rows, cx);
     Ok(())
 }
 
 pub async fn create(args: CreateArgs, cx: &mut CommandContext<'_>) -> CommandResult {
-    cx.space_client().await?.create(args.host, &args.name).await?;
+    let client = cx.space_client().await?;
+    match args.host {
+        Some(host) => client.create(host, &args.name).await?,
+        None => client.create_in(args.store.as_deref(), &args.name).await?,
+    };
     Ok(())
 }
 

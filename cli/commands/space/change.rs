@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use rootcast_space::{Space, Tuple};
+use rootcast_space::{Space, Template, Tuple};
 
 use super::{
     args::{DeleteArgs, UpdateArgs, WriteArgs},
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     context::{CommandContext, CommandResult, unless_stopped},
-    failure::Failure,
+    failure::{Failure, printable},
     input::blocking,
 };
 
@@ -20,7 +20,18 @@ pub async fn write(args: WriteArgs, cx: &mut CommandContext<'_>) -> CommandResul
     match (args.lines, args.tuple.as_deref().unwrap_or("-")) {
         (false, text) => {
             let tuple = text::tuple(text, args.ttl, cx.stop).await?;
-            let id = cx.open(&args.target).await?.write(&tuple).await?;
+            let (unless, space) =
+                (condition(args.unless.as_deref())?, cx.open(&args.target).await?);
+            let id = match unless {
+                None => space.write(&tuple).await?,
+                Some(template) => {
+                    space.write_unless(&tuple, &template).await?.ok_or_else(|| {
+                        Failure::Responder(
+                            "a tuple matches --unless, so nothing was written".into(),
+                        )
+                    })?
+                }
+            };
             cx.console.report_number("id", id);
             Ok(())
         }
@@ -65,10 +76,19 @@ async fn write_lines(
 
 pub async fn update(args: UpdateArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let (id, tuple) = (args.id, text::tuple(&args.tuple, args.ttl, cx.stop).await?);
-    match cx.open(&args.target).await?.update(id, &tuple).await? {
-        true => Ok(()),
-        false => Err(Failure::NotFound(format!("no tuple has the id {id}")).into()),
-    }
+    let template = condition(args.condition.as_deref())?;
+    let failure = match template {
+        Some(_) => Failure::Responder(format!("the tuple {id} is gone or does not match --if")),
+        None => Failure::NotFound(format!("no tuple has the id {id}")),
+    };
+    let space = cx.open(&args.target).await?;
+    let is_updated = space.update_if(id, &tuple, &template.unwrap_or_default()).await?;
+    if is_updated { Ok(()) } else { Err(failure.into()) }
+}
+
+fn condition(text: Option<&str>) -> Result<Option<Template>, Failure> {
+    let named = |error| Failure::Usage(printable(&format!("in the condition: {error}")));
+    text.map(|text| text.parse().map_err(named)).transpose()
 }
 
 pub async fn delete(args: DeleteArgs, cx: &mut CommandContext<'_>) -> CommandResult {

@@ -6,10 +6,12 @@ mod change;
 mod import;
 mod input;
 mod lines;
+mod lock;
 mod open;
 mod password;
 mod read;
 mod serve;
+pub(super) mod settings;
 mod take;
 mod text;
 mod users;
@@ -26,6 +28,7 @@ pub async fn run(command: SpaceCommand, cx: &mut CommandContext<'_>) -> CommandR
         SpaceCommand::Write(args) => change::write(args, cx).await,
         SpaceCommand::Update(args) => change::update(args, cx).await,
         SpaceCommand::Delete(args) => change::delete(args, cx).await,
+        SpaceCommand::Lock(args) => lock::run(args, cx).await,
         SpaceCommand::Read(args) => read::read(args, cx).await,
         SpaceCommand::Count(args) => read::count(args, cx).await,
         SpaceCommand::Export(args) => read::export(args, cx).await,

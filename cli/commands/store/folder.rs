@@ -7,6 +7,7 @@ use std::{
 };
 
 use rootcast::{Error, Node};
+use rootcast_space::{HostSettings, Store};
 use rootcast_store::{DataFolder, Replica};
 
 use crate::{
@@ -24,7 +25,13 @@ pub struct ReplicaFolder {
 impl ReplicaFolder {
     pub async fn open(path: PathBuf, store: &str, replicas: Option<u8>) -> Result<Self, Failure> {
         let store = store.to_owned();
-        let opening = blocking(move || DataFolder::open(path, &store).map_err(Failure::of_replica));
+        let opening = blocking(move || {
+            if DataFolder::holds_spaces(&path) {
+                // This migrates it.
+                Store::open(&path).map_err(Failure::of_space_host)?;
+            }
+            DataFolder::open(path, &store).map_err(Failure::of_replica)
+        });
         Ok(Self { folder: opening.await?, replicas })
     }
 
@@ -56,8 +63,17 @@ impl ReplicaFolder {
         true
     }
 
-    pub fn start(self, node: &Node) -> Result<Replica, Failure> {
-        let builder = Replica::builder(self.folder).service(rootcast_stream::service(node));
+    pub async fn start(
+        self,
+        node: &Node,
+        settings: Option<HostSettings>,
+    ) -> Result<Replica, Failure> {
+        let spaces = match settings {
+            Some(settings) => settings.service(node).await.map_err(Failure::of_space_host)?,
+            None => rootcast_space::service(node),
+        };
+        let builder =
+            Replica::builder(self.folder).service(rootcast_stream::service(node)).service(spaces);
         let builder = self.replicas.into_iter().fold(builder, |it, count| it.replicas(count));
         builder.start(node).map_err(Failure::of_replica)
     }

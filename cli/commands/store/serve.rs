@@ -5,17 +5,20 @@ use rootcast_store::ReplicaExit;
 
 use super::{ReplicaFolder, args::ServeArgs};
 use crate::{
+    commands::space::settings,
     context::{CommandContext, CommandResult, ready_line, unless_stopped},
     failure::Failure,
 };
 
 pub async fn run(args: ServeArgs, cx: &mut CommandContext<'_>) -> CommandResult {
     let ServeArgs { name, data, replicas, .. } = args;
+    let settings =
+        unless_stopped(cx.stop, settings::of_replica(&cx.config.space, cx.console)).await?;
     let folder = unless_stopped(cx.stop, ReplicaFolder::open(data, &name, replicas)).await?;
     let node = join(&folder, cx).await?;
     // Until the replica runs, the context has the node, so that an early exit leaves the cluster too.
     cx.node = Some(node.clone());
-    let replica = folder.start(&node)?;
+    let replica = folder.start(&node, settings).await?;
     cx.node = None;
     let CommandContext { config, console, stop, http, .. } = cx;
     // The metrics and the dashboard are needed most while the store has no majority.

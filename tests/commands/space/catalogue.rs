@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{Server, SpaceServer};
-use crate::harness::Process;
+use crate::{
+    harness::Process,
+    workdir::{MEMBER, WorkDir},
+};
 
 #[test]
 fn a_client_creates_a_space_at_a_host_that_has_none() {
@@ -13,8 +16,39 @@ fn a_client_creates_a_space_at_a_host_that_has_none() {
     server.ok(&format!("create new --host {id}"));
     server.run(&format!("create new --host {id}")).fails(6, "already");
     server.run(&format!("create other --host {} --timeout 1s", "0".repeat(32))).fails(3, "no host");
-    assert_eq!(server.run("list --json").json(), [json!({"name": "new", "host": id})]);
-    assert_eq!(server.ok("list"), format!("NAME  HOST\nnew   {id}\n"));
+    let status = server.dir.run(&format!("store status --json --join {}", server.host.addr()));
+    let store = status.exits(0).json()[0]["store"].as_str().unwrap().to_owned();
+    let listed = json!({"name": "new", "host": id, "store": store});
+    assert_eq!(server.run("list --json").json(), [listed]);
+    assert_eq!(server.ok("list"), format!("NAME  {:32}  STORE\nnew   {id}  {store}\n", "HOST"));
+}
+
+#[test]
+fn a_space_is_created_in_the_only_store_or_in_the_one_that_is_named() {
+    let dir = WorkDir::new();
+    let server = SpaceServer { host: dir.start(MEMBER), dir };
+    let serve = |name: &str| {
+        let flags = format!("--replicas 1 --listen 127.0.0.1:0 --join {}", server.host.addr());
+        server.dir.start(&format!("store serve {name} --data {name} {flags}"))
+    };
+    server.run("create a --timeout 1s").fails(3, "no live store");
+    let main = serve("main");
+    server.ok("create a");
+    server.run("create a").fails(6, "already");
+
+    let other = serve("other");
+    server.run("create b").fails(2, "several stores");
+    server.run("create b --store third --timeout 1s").fails(3, "\"third\"");
+    server.run(&format!("create b --store main --host {}", main.id())).exits(2);
+    server.run("create a --store other").fails(6, "\"a\"");
+    server.ok("create b --store other");
+    assert_eq!(
+        server.run("list --json").json(),
+        [
+            json!({"name": "a", "host": main.id(), "store": "main"}),
+            json!({"name": "b", "host": other.id(), "store": "other"}),
+        ]
+    );
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! `rootcast space`.
 
 mod catalogue;
+mod conditions;
 mod copies;
 mod crashes;
+mod locks;
 mod rights;
 mod stores;
 mod taking;
@@ -14,6 +16,8 @@ use std::process::Command;
 use crate::{harness::Process, server::Server, until, workdir::WorkDir};
 
 const SERVE: &str = "space serve --listen 127.0.0.1:0";
+/// A database of the first release. Its space `jobs` has nine tuples in version 1.0, and eight in 2.5.
+pub const FIRST_RELEASE: &[u8] = include_bytes!("../../../space/tests/format-1/spaces.db");
 
 /// A host with the folder `data`, and the commands of its clients.
 struct SpaceServer {

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::{SERVE, Server, SpaceServer};
+use super::{FIRST_RELEASE, SERVE, Server, SpaceServer};
 use crate::{silent_address, workdir::WorkDir};
 
 #[test]
@@ -13,15 +13,15 @@ fn a_second_host_for_a_name_or_a_folder_is_refused() {
     server.ok("write s [1]");
     let second = format!("{SERVE} --join {} s --data", server.host.addr());
     server.dir.run(&format!("{second} other")).fails(3, &server.host.id());
-    server.dir.run(&format!("{second} data")).fails(3, "another host is using it");
+    server.dir.run(&format!("{second} data")).fails(3, "another process is using it");
     assert_eq!(server.ok("read s []"), "[1]\n");
 }
 
-#[test]
-fn a_damaged_or_newer_store_is_refused_untouched_and_before_joining() {
-    let mut server = SpaceServer::with_jobs(2000);
-    server.host.terminate().exits(0);
-    let (file, (_socket, silent)) = (server.dir.path("data/spaces.db"), silent_address());
+/// Damages a database of the folder `data` in several ways, and then puts it back. `newer` is what is said
+/// of a header with a later format.
+#[track_caller]
+fn assert_damage_is_refused(dir: &WorkDir, name: &str, newer: &str) {
+    let (file, (_socket, silent)) = (dir.path(name), silent_address());
     let whole = fs::read(&file).unwrap();
     let with = |range: std::ops::Range<usize>, byte| {
         let mut bytes = whole.clone();
@@ -30,19 +30,39 @@ fn a_damaged_or_newer_store_is_refused_untouched_and_before_joining() {
     };
     for (bytes, words) in [
         // The last byte of SQLite's `user_version`.
-        (with(63..64, 99), "format 99"),
+        (with(63..64, 99), newer),
         (with(whole.len() / 2..whole.len(), 0xa5), "damaged"),
         (whole[..whole.len() / 2].into(), "damaged"),
         (b"not a store".repeat(100), "damaged"),
         (Vec::new(), "damaged"),
     ] {
         fs::write(&file, &bytes).unwrap();
-        server.dir.run(&format!("{SERVE} --data data --join {silent}")).fails(2, words);
-        server.dir.run("space backup --data data copy").fails(2, words);
+        dir.run(&format!("{SERVE} --data data --join {silent}")).fails(2, words);
+        dir.run("space backup --data data copy").fails(2, words);
         assert!(fs::read(&file).unwrap() == bytes, "the file was changed: {words}");
     }
     fs::write(&file, whole).unwrap();
+}
+
+#[test]
+fn a_damaged_or_newer_store_is_refused_untouched_and_before_joining() {
+    let mut server = SpaceServer::with_jobs(2000);
+    server.host.terminate().exits(0);
+    // The file `replica` has the format too, so a header that differs from it is damage.
+    assert_damage_is_refused(&server.dir, "data/store-1.db", "damaged");
+    let mark = fs::read(server.dir.path("data/replica")).unwrap();
+    fs::remove_file(server.dir.path("data/replica")).unwrap();
+    assert_damage_is_refused(&server.dir, "data/store-1.db", "format 99");
+    server.dir.write("data/replica", mark);
     assert_eq!(SpaceServer::at(server.dir, "").ok("count s []"), "2000\n");
+}
+
+#[test]
+fn a_damaged_or_newer_folder_of_the_first_release_is_refused_untouched_and_before_joining() {
+    let dir = WorkDir::new();
+    dir.write("data/spaces.db", FIRST_RELEASE);
+    assert_damage_is_refused(&dir, "data/spaces.db", "format 99");
+    assert_eq!(SpaceServer::at(dir, "").ok("count jobs []"), "8\n");
 }
 
 #[test]

@@ -1,9 +1,11 @@
-//! The folders that `store serve` refuses, and backups.
+//! The folders that `store serve` takes and refuses, and backups.
 
 use std::fs;
 
+use serde_json::json;
+
 use super::{SERVE, Server, StoreServer};
-use crate::{numbers, silent_address};
+use crate::{numbers, silent_address, space::FIRST_RELEASE, workdir::WorkDir};
 
 const SPACE: &str = "space serve --listen 127.0.0.1:0";
 
@@ -37,12 +39,67 @@ fn a_folder_that_is_in_use_or_holds_something_else_is_refused() {
     server.run(&format!("{SERVE} main --data data")).fails(3, "another process is using it");
     let dir = server.stop();
     dir.run(&format!("{SERVE} other --data data")).refused("it holds the store \"main\"");
-    dir.run(&format!("{SPACE} jobs --data data")).refused("`store serve`");
-    assert!(!dir.path("data/spaces.db").exists());
-    dir.start(&format!("{SPACE} jobs --data spaces")).terminate().exits(0);
-    dir.run(&format!("{SERVE} main --data spaces")).refused("`space serve`");
     dir.write("file", "text");
     dir.run(&format!("{SERVE} main --data file")).refused("cannot open file");
+
+    dir.write("data/spaces.db", FIRST_RELEASE);
+    let before = dir.shell("cksum data/*").exits(0).text();
+    for serve in [SPACE, &format!("{SERVE} main")] {
+        dir.run(&format!("{serve} --data data")).refused("both a store and a spaces.db");
+    }
+    assert_eq!(dir.shell("cksum data/*").exits(0).text(), before);
+}
+
+#[test]
+fn space_serve_refuses_one_of_several_replicas() {
+    let line = "cluster 3 --listen 127.0.0.1:0 --data data";
+    let dir = StoreServer::at(WorkDir::new(), line).stop();
+    dir.run(&format!("{SPACE} jobs --data data/replica-1")).refused("`rootcast store serve main`");
+}
+
+#[test]
+fn either_command_serves_the_streams_and_spaces_of_a_sole_replica() {
+    let mut server = StoreServer::at(WorkDir::new(), &format!("{SPACE} jobs --data data"));
+    server.ok("stream create s t/*");
+    let id = server.member.id();
+    for (count, serve) in [(1, &*format!("{SERVE} main")), (2, SPACE)] {
+        server.ok(&format!("pub t/a {count} --stored"));
+        server.ok("space write jobs [1]");
+        server = StoreServer::at(server.stop(), &format!("{serve} --data data"));
+        assert_eq!(server.ok("stream read s"), numbers(1..count + 1));
+        assert_eq!(server.ok("space count jobs []"), format!("{count}\n"));
+        assert_eq!(
+            server.json("space list"),
+            [json!({"name": "jobs", "host": id, "store": "main"})]
+        );
+    }
+    server.stop().run(&format!("{SERVE} other --data data")).refused("it holds the store \"main\"");
+}
+
+#[test]
+fn store_serve_migrates_a_folder_of_the_first_release_and_either_command_backs_it_up() {
+    let mut dir = WorkDir::new();
+    dir.write("data/spaces.db", FIRST_RELEASE);
+    dir.run("store backup --data data a").exits(0);
+    dir.run("space backup --data data b").exits(0);
+    dir.run("store backup --data a data").refused("has a store already");
+    assert!(fs::read(dir.path("data/spaces.db")).unwrap() == FIRST_RELEASE, "a backup changed it");
+    for folder in ["data", "a", "b"] {
+        let server = StoreServer::at(dir, &format!("{SERVE} main --data {folder}"));
+        assert_eq!(server.ok("space count jobs []"), "8\n");
+        assert_eq!(server.ok("space read jobs [] --first --version 1.0"), "[true,false]\n");
+        dir = server.stop();
+        assert!(!dir.path(folder).join("spaces.db").exists());
+    }
+}
+
+#[test]
+fn store_serve_keeps_the_rights_that_space_serve_has_switched_on() {
+    let dir = WorkDir::new();
+    dir.write("c.toml", "space.rights = true");
+    let dir = StoreServer::at(dir, &format!("{SPACE} jobs --data data --config c.toml")).stop();
+    let server = StoreServer::at(dir, &format!("{SERVE} main --data data"));
+    server.run("space count jobs []").fails(6, "needs a user");
 }
 
 #[test]
