@@ -89,7 +89,9 @@ class Description(unittest.TestCase):
         check(f"POST ?{space}&host={host['id']}", 201)
         check(f"POST ?{space}&host={host['id']}", 409)
         check(f"POST /write?{space}", 413, None, **{"Content-Length": str(9 << 20)})
-        self.assertEqual(len(check("GET ?timeout=30s&register=false")["spaces"]), 2)
+        spaces = check("GET ?timeout=30s&register=false")["spaces"]
+        self.assertEqual(len(spaces), 2)
+        check(f"POST ?space=c&store={spaces[0]['store']}", 201)
         check(f"POST /count?{space}", body="[]", login=b"bo:his")
         check(f"POST /set-password?{space}&user=bo", 204, "new")
         self.assertEqual(len(check(f"GET /users?{space}")["users"]), 2)
@@ -117,6 +119,18 @@ class Description(unittest.TestCase):
             event = json.loads(next(line for line in events if line.startswith(b"data:"))[5:])
             self.validate(event, {"$ref": "#/components/schemas/Change"})
             self.assertEqual(event["type"], kind)
+
+        opening = check(watch)
+        last_id = next(line for line in opening if line.startswith(b"id:"))[3:].strip().decode()
+        written = check(f"POST /write?{version}&unless=[3]", body="[3]")
+        update = f"POST /update?{version}&id={written['id']}&if=[3]"
+        refused = check(f"POST /write?{version}&unless=[3]", 412, "[3]")
+        self.assertEqual(check(update, body="[4]"), {"count": 1})
+        for problem in [refused, check(update, 412, "[5]")]:
+            self.assertEqual(problem["error"], "condition_failed")
+        resumed = check(watch, 200, None, **{"Last-Event-ID": last_id})
+        event = json.loads(next(line for line in resumed if line.startswith(b"data:"))[5:])
+        self.assertEqual((event["type"], event["id"]), ("write", written["id"]))
 
         check(f"POST /write?{version}", body="[1]")
         check(f"POST /versions?{version}&new=2.0", 201, "second")

@@ -33,6 +33,7 @@ class Metrics(unittest.TestCase):
         for _ in range(3):
             fetch(f"http://{self.http}/v1/publish?topic=unheard", b"hello")
         for route in [
+            "spaces?space=jobs",
             "streams?stream=orders&pattern=orders",
             "publish?topic=orders",
             "streams/fetch?stream=orders&consumer=billing",
@@ -89,5 +90,7 @@ class Metrics(unittest.TestCase):
             ('rootcast_replica_role{role="leader"}', 1),
             ('rootcast_stream_messages{stream="orders"}', 1),
             ('rootcast_consumer_pending_messages{consumer="billing"}', 1),
+            ('rootcast_space_tuples{space="jobs"}', 0),
+            ('rootcast_space_operations_total{space="jobs",operation="write"}', 0),
         ]:
             self.assertEqual(query(address, expression), [value], expression)

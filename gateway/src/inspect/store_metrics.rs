@@ -1,15 +1,18 @@
-//! The metrics of stores, streams and consumers.
+//! The metrics of stores, streams, consumers and tuple spaces.
 
 use std::{cmp::Reverse, fmt};
 
+use rootcast_space::{Operation, SpaceStats};
 use rootcast_store::{ReplicaStatus, Role, StoreStatus};
 use rootcast_stream::{ConsumerInfo, StreamInfo};
 
 use super::{exposition::MetricsWriter, store_surveys::StoreSurvey};
 
-/// How many of the largest streams have series, and how many of the consumers that are furthest behind.
+/// How many of the largest streams and spaces have series, and how many of the consumers that are
+/// furthest behind.
 const MAX_STREAMS: usize = 100;
 const MAX_CONSUMERS: usize = 100;
+const MAX_SPACES: usize = 100;
 const ROLES: [Role; 4] = [Role::Leader, Role::Follower, Role::Learner, Role::Unreachable];
 
 type Labelled<'a, T, const N: usize> = ([(&'a str, &'a str); N], T);
@@ -20,15 +23,22 @@ pub(super) fn write(
     prefix: &str,
     survey: Option<&StoreSurvey>,
 ) -> fmt::Result {
-    let Some(survey) = survey.filter(|it| it.stores().next().is_some()) else { return Ok(()) };
+    let Some(survey) = survey else { return Ok(()) };
+    let has_stores = survey.stores().next().is_some();
+    if !has_stores && survey.spaces().next().is_none() {
+        return Ok(());
+    }
     let (name, help) =
         (format!("{prefix}store_survey_age_seconds"), "The age of the stores' figures.");
     writer.gauges(&name, help, &[(&[], survey.age().as_secs_f64())])?;
     let mut writer = FamilyWriter { writer, prefix };
-    stores(&mut writer, survey)?;
-    replicas(&mut writer, survey)?;
-    streams(&mut writer, survey)?;
-    consumers(&mut writer, survey)
+    if has_stores {
+        stores(&mut writer, survey)?;
+        replicas(&mut writer, survey)?;
+        streams(&mut writer, survey)?;
+        consumers(&mut writer, survey)?;
+    }
+    spaces(&mut writer, survey)
 }
 
 struct FamilyWriter<'a, 'b> {
@@ -122,4 +132,35 @@ fn consumers(writer: &mut FamilyWriter<'_, '_>, survey: &StoreSurvey) -> fmt::Re
     of_consumers("consumer_pending_messages", "Neither confirmed nor parked.", |it| it.pending)?;
     of_consumers("consumer_parked_messages", "Failed too often.", |it| it.parked)?;
     of_consumers("consumer_workers", "The workers of a consumer.", |it| it.workers as u64)
+}
+
+/// A store that has rights on tells no names, and has one series with an empty `space`.
+fn spaces(writer: &mut FamilyWriter<'_, '_>, survey: &StoreSurvey) -> fmt::Result {
+    let rows = survey
+        .spaces()
+        .map(|(store, it)| ([("store", store), ("space", it.name().unwrap_or(""))], it));
+    let mut rows = Vec::from_iter(rows);
+    if rows.is_empty() {
+        return Ok(());
+    }
+    rows.sort_by_key(|(_, space)| Reverse(space.tuples()));
+    rows.truncate(MAX_SPACES);
+    let mut of_spaces = |name, help, value: fn(&SpaceStats) -> u64| {
+        writer.gauges((name, help), &rows, |space| Some(value(space)))
+    };
+    of_spaces("space_tuples", "The tuples of a space's latest version.", SpaceStats::tuples)?;
+    of_spaces("space_waits", "The calls that wait for a tuple.", SpaceStats::waits)?;
+    of_spaces("space_watches", "The watches that wait for a change.", SpaceStats::watches)?;
+    of_spaces("space_transactions", "The open transactions.", SpaceStats::transactions)?;
+
+    let names = Vec::from_iter(Operation::ALL.iter().map(|it| (*it, it.to_string())));
+    let counts = Vec::from_iter(rows.iter().flat_map(|([store, space], stats)| {
+        names
+            .iter()
+            .map(|(it, name)| ([*store, *space, ("operation", &**name)], stats.operations(*it)))
+    }));
+    let series = Vec::from_iter(counts.iter().map(|(labels, count)| (&labels[..], *count)));
+    let help =
+        "The tuples that were written, updated, read, taken and deleted under the present leader.";
+    writer.writer.counters(&format!("{}space_operations", writer.prefix), help, &series)
 }

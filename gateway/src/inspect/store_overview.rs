@@ -61,6 +61,7 @@ pub(super) async fn describe(
     Query(query): Query<OverviewQuery>,
 ) -> Result<Json<OverviewJson>, Problem> {
     rights.may_inspect()?;
+    rights.may_see_stores()?;
     let survey = surveys.get(&context, &rights, Scope::Cluster).await?;
     Ok(Json(survey.map(|survey| OverviewJson::new(&survey, query)).unwrap_or_default()))
 }

@@ -23,6 +23,7 @@ pub(crate) type Permit = OwnedSemaphorePermit;
 pub(crate) struct StoreClients {
     pub stores: rootcast_store::Client,
     pub streams: rootcast_stream::Client,
+    pub spaces: rootcast_space::Client,
 }
 
 /// What all clients of a gateway share. It is the state of the gateway's routes.
@@ -80,6 +81,7 @@ impl SessionContext {
         Ok(self.clients.get_or_init(|| StoreClients {
             stores: rootcast_store::Client::new(node),
             streams: rootcast_stream::Client::new(node),
+            spaces: rootcast_space::Client::new(node),
         }))
     }
 

@@ -1,10 +1,6 @@
 //! The parts that all space requests share: the caller, and the space that it names.
 
-use std::{
-    str::FromStr,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{str::FromStr, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -39,20 +35,19 @@ const MAX_SHORT_BODY: usize = 1024 + 2;
 /// What the routes for spaces keep between requests.
 pub(crate) struct Spaces {
     context: Arc<SessionContext>,
-    /// One for all users, as a host keeps a record of each client.
-    client: OnceLock<Client>,
     transactions: Arc<HttpTransactions>,
 }
 
 impl Spaces {
     pub fn new(context: Arc<SessionContext>) -> Self {
-        Self { context, client: OnceLock::new(), transactions: Arc::default() }
+        Self { context, transactions: Arc::default() }
     }
 
     /// Aborts all open transactions, and waits until cancelled takes are undone. Otherwise the
     /// transactions' tuples would stay locked until their leases expire.
     pub async fn abort_and_undo(&self) {
-        let undos = OptionFuture::from(self.client.get().map(Client::wait_for_undos));
+        let undos =
+            OptionFuture::from(self.context.clients().ok().map(|it| it.spaces.wait_for_undos()));
         tokio::join!(self.transactions.abort_all(), undos);
     }
 }
@@ -86,7 +81,7 @@ impl<T: DeserializeOwned> FromRequestParts<Arc<Spaces>> for SpaceCall<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, spaces: &Arc<Spaces>) -> Result<Self, Problem> {
-        let Spaces { context, client, transactions } = &**spaces;
+        let Spaces { context, transactions } = &**spaces;
         let session = Session::from_request_parts(parts, context).await?;
         session.rights().may_use_spaces()?;
         let is_shared =
@@ -94,8 +89,7 @@ impl<T: DeserializeOwned> FromRequestParts<Arc<Spaces>> for SpaceCall<T> {
         let params: SpaceParams = query::parse(parts, is_shared)?;
         let own = query::parse(parts, |name| !is_shared(name))?;
 
-        let (node, login) = (context.node()?, login(parts)?);
-        let client = client.get_or_init(|| Client::new(node)).clone();
+        let (client, login) = (context.clients()?.spaces.clone(), login(parts)?);
         let mut client = client.with_timeout(context.timeout(params.timeout.map(Duration::from))?);
         if let Some(login) = &login {
             let (user, password) = login.split_once(':').ok_or_else(bad_login)?;

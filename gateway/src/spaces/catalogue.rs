@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{call::SpaceCall, responses::ActivityResponse};
-use crate::Problem;
+use crate::{Problem, http::query};
 
 type JsonResult = Result<Json<Value>, Problem>;
 type CreatedResult = Result<(StatusCode, Json<Value>), Problem>;
@@ -25,7 +25,7 @@ pub(super) async fn list(SpaceCall(caller, _): SpaceCall) -> JsonResult {
         return Err(error.clone().into());
     }
     let to_json =
-        |listing: &Listing| json!({"name": listing.name(), "host": AsString(listing.host())});
+        |it: &Listing| json!({"name": it.name(), "host": AsString(it.host()), "store": it.store()});
     let mut answer = json!({"spaces": Vec::from_iter(listings.iter().map(to_json))});
     if !refusals.is_empty() {
         let to_json = |refusal: &Refusal| {
@@ -42,21 +42,23 @@ pub(super) async fn list(SpaceCall(caller, _): SpaceCall) -> JsonResult {
 #[serde(deny_unknown_fields)]
 pub(super) struct CreateParams {
     host: Option<AsString<NodeId>>,
+    #[serde(default, deserialize_with = "query::even_if_empty")]
+    store: Option<String>,
 }
 
 pub(super) async fn create(
-    SpaceCall(caller, CreateParams { host }): SpaceCall<CreateParams>,
+    SpaceCall(caller, CreateParams { host, store }): SpaceCall<CreateParams>,
 ) -> CreatedResult {
-    let own = caller.session.context().node()?.id();
-    let host = host.map_or(own, |host| host.0);
-    match caller.client.create(host, caller.params.name()?).await {
-        Err(error) if error.kind() == ErrorKind::NoHost && host == own => {
-            let why =
-                "this gateway's node hosts no spaces; give `host`, the id of a node that does";
-            Err(Problem::new(StatusCode::NOT_FOUND, "no_host", why))
-        }
-        space => created(&space?),
-    }
+    let (client, name) = (&caller.client, caller.params.name()?);
+    created(&match (host, store) {
+        (Some(_), Some(_)) => return Err(Problem::bad_request("give `host` or `store`, not both")),
+        (Some(AsString(host)), None) => client.create(host, name).await?,
+        (None, Some(store)) => client.create_in(Some(&store), name).await?,
+        (None, None) => match client.create(caller.session.context().node()?.id(), name).await {
+            Err(error) if error.kind() == ErrorKind::NoHost => client.create_in(None, name).await?,
+            space => space?,
+        },
+    })
 }
 
 fn created(space: &Space) -> CreatedResult {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::http::{
     Problem,
-    query::{DurationParam, WaitParam},
+    query::{self, DurationParam, WaitParam},
 };
 
 const PAGE: usize = 100;
@@ -24,6 +24,8 @@ const MAX_PAGE: usize = 10_000;
 #[serde(deny_unknown_fields)]
 pub(super) struct WriteParams {
     ttl: Option<DurationParam>,
+    #[serde(default, deserialize_with = "query::even_if_empty")]
+    unless: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -32,12 +34,20 @@ pub(super) struct WriteResponse {
 }
 
 pub(super) async fn write(
-    SpaceCall(caller, WriteParams { ttl }): SpaceCall<WriteParams>,
+    SpaceCall(caller, WriteParams { ttl, unless }): SpaceCall<WriteParams>,
     body: Body,
 ) -> Result<Json<WriteResponse>, Problem> {
     let tuple = with_ttl(caller.parse(body).await?, ttl);
+    let unless = unless.map(|text| text.parse::<Template>()).transpose()?;
     let (space, _guard) = caller.space().await?;
-    Ok(Json(WriteResponse { id: RawJson(space.write(&tuple).await?) }))
+    let id = match unless {
+        None => space.write(&tuple).await?,
+        Some(template) => space
+            .write_unless(&tuple, &template)
+            .await?
+            .ok_or_else(|| condition_failed("a tuple matches `unless`, so nothing was written"))?,
+    };
+    Ok(Json(WriteResponse { id: RawJson(id) }))
 }
 
 #[derive(Deserialize)]
@@ -45,15 +55,27 @@ pub(super) async fn write(
 pub(super) struct UpdateParams {
     id: AsString<TupleId>,
     ttl: Option<DurationParam>,
+    #[serde(rename = "if", default, deserialize_with = "query::even_if_empty")]
+    condition: Option<String>,
 }
 
 pub(super) async fn update(
-    SpaceCall(caller, UpdateParams { id, ttl }): SpaceCall<UpdateParams>,
+    SpaceCall(caller, UpdateParams { id, ttl, condition }): SpaceCall<UpdateParams>,
     body: Body,
 ) -> Result<Json<Value>, Problem> {
     let tuple = with_ttl(caller.parse(body).await?, ttl);
+    let template = condition.as_ref().map(|text| text.parse::<Template>()).transpose()?;
     let (space, _guard) = caller.space().await?;
-    Ok(Json(json!({"count": u8::from(space.update(id.0, &tuple).await?)})))
+    match space.update_if(id.0, &tuple, &template.unwrap_or_default()).await? {
+        false if condition.is_some() => {
+            Err(condition_failed("the tuple is gone or does not match `if`"))
+        }
+        is_updated => Ok(Json(json!({"count": u8::from(is_updated)}))),
+    }
+}
+
+fn condition_failed(why: &str) -> Problem {
+    Problem::new(StatusCode::PRECONDITION_FAILED, "condition_failed", why)
 }
 
 fn with_ttl(tuple: Tuple, ttl: Option<DurationParam>) -> Tuple {

@@ -1,12 +1,15 @@
-//! `GET /v1/spaces/watch`: a space's changes as server-sent events. It ends with its connection, so a
-//! client that comes back is told of a gap.
+//! `GET /v1/spaces/watch`: a space's changes as server-sent events. Each event's id is the watch's
+//! position after it, so a client that comes back goes on from there, at any gateway.
 
 use axum::{
     http::HeaderMap,
     response::{Response, sse::Event as SseEvent},
 };
-use futures_util::{StreamExt, stream::iter};
-use rootcast_space::{ChangeKind, Event, Template};
+use futures_util::{
+    StreamExt,
+    stream::{iter, unfold},
+};
+use rootcast_space::{ChangeKind, Event, Template, WatchPosition};
 use serde::Deserialize;
 
 use super::{call::SpaceCall, responses::WatchEventJson};
@@ -27,19 +30,29 @@ pub(super) async fn watch(
     let template = template.map(|text| text.parse::<Template>()).transpose()?.unwrap_or_default();
     let kinds = if kind.is_empty() { ChangeKind::ALL } else { &kind };
     let permit = caller.session.reserve_patterns(1)?;
-    let watch = caller.committed().await?.watch(&template, kinds).await?;
+    let (space, last_id) = (caller.committed().await?, sse::last_event_id(&headers));
+    let position = last_id.and_then(|id| id.to_str().ok()?.parse::<WatchPosition>().ok());
+    let watch = match position {
+        Some(position) => space.watch_from(&template, kinds, position).await?,
+        None => space.watch(&template, kinds).await?,
+    };
 
-    let is_reconnect = sse::last_event_id(&headers).is_some();
-    let send = |event: WatchEventJson| SseEvent::default().data(json::write(&event, 0));
-    let changes = watch.map(move |event| {
-        let _held = &permit;
-        send(match &event {
+    let send = |event: WatchEventJson, position: WatchPosition| {
+        SseEvent::default().id(position.to_string()).data(json::write(&event, 0))
+    };
+    // The opening keeps an id that is no position, so that its gap is told even if this connection breaks.
+    let gap = (last_id.is_some() && position.is_none())
+        .then(|| send(WatchEventJson::GAP, watch.position()));
+    let opening_id =
+        if gap.is_some() { sse::NEVER_OPENED.into() } else { watch.position().to_string() };
+    let changes = unfold((watch, permit), move |(mut watch, permit)| async move {
+        let event = watch.next().await?;
+        let event = match &event {
             Ok(Event::Change(change)) => WatchEventJson::change(change),
             Ok(_) => WatchEventJson::GAP,
             Err(error) => WatchEventJson::error(error.clone().into()),
-        })
+        };
+        Some((send(event, watch.position()), (watch, permit)))
     });
-    let changes = iter(is_reconnect.then(|| send(WatchEventJson::GAP))).chain(changes);
-    // With any event id, a browser sends `Last-Event-ID` when it reconnects.
-    Ok(sse::respond(&caller.session.context().shutdown, "watch".into(), changes))
+    Ok(sse::respond(&caller.session.context().shutdown, opening_id, iter(gap).chain(changes)))
 }

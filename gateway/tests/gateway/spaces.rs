@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use rootcast::Node;
 use rootcast_gateway::{Options, Token};
 use rootcast_space::{Client, Host, HostBuilder, Store, template, tuple};
@@ -12,7 +13,10 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::clients::{HttpResponse, TestGateway, until, with_timeout};
+use crate::{
+    clients::{HttpResponse, TestGateway, until, with_timeout},
+    silent_host::SilentHost,
+};
 
 /// The spaces `a` and `b`.
 pub struct HostedSpaces {
@@ -23,7 +27,7 @@ pub struct HostedSpaces {
 }
 
 impl HostedSpaces {
-    async fn new() -> Self {
+    pub async fn new() -> Self {
         Self::with(Options::default(), |host| host).await
     }
 
@@ -43,7 +47,7 @@ impl HostedSpaces {
         self.server.post(&format!("/v1/spaces/{route}"), body.to_owned()).await
     }
 
-    async fn ok(&self, route: &str, body: &str) -> Value {
+    pub async fn ok(&self, route: &str, body: &str) -> Value {
         let response = self.post(route, body).await;
         assert!(response.status < 300, "{route}: {response:?}");
         if response.status == 204 { Value::Null } else { response.json() }
@@ -58,13 +62,13 @@ impl HostedSpaces {
         self.ok(&format!("count?{query}"), "[]").await["count"].take()
     }
 
-    async fn begin(&self) -> String {
+    pub async fn begin(&self) -> String {
         let begun = self.ok("begin?space=a", "").await;
         format!("transaction={}", begun["transaction"].as_str().unwrap())
     }
 
     /// Starts a take that waits. The gateway says `100 Continue` once the route has begun.
-    async fn waiting_take(&self, query: &str) -> TcpStream {
+    pub async fn waiting_take(&self, query: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.server.gateway.address()).await.unwrap();
         let head = "Content-Length: 2\r\nExpect: 100-continue\r\nConnection: close";
         let head = format!("POST /v1/spaces/take?wait=1m&{query} HTTP/1.1\r\n{head}\r\n\r\n");
@@ -217,6 +221,9 @@ async fn a_mistake_is_named_and_changes_nothing() {
         ("write?space=a", "[9223372036854775808]", "64 bits"),
         ("write?space=a&space=b", "[1]", "one `space`"),
         ("write?space=a&wait=1s", "[1]", "unknown field"),
+        ("write?space=a&unless=", "[1]", "a template is a JSON array"),
+        ("update?space=a&id=1&if=", "[2]", "a template is a JSON array"),
+        ("update?space=a&id=1&if=7", "[2]", "a template is a JSON array"),
         ("delete?space=a&all=true", "", "a template is a JSON array"),
         ("delete?space=a&all=true&only=true", "[]", "neither"),
         ("take", "[]", "one `space`"),
@@ -232,8 +239,9 @@ async fn a_mistake_is_named_and_changes_nothing() {
     ] {
         it.post(route, body).await.fails(400, "bad_request", words);
     }
-    let unhosted = it.server.post("/v1/spaces?space=c&timeout=1h", "");
-    with_timeout(unhosted).await.fails(404, "no_host", "give `host`");
+    let own = format!("/v1/spaces?space=c&timeout=1h&host={}", it.server.node.id());
+    it.server.post(&own, "").await.fails(404, "no_host", "no host of spaces runs on the node");
+    it.server.post(&format!("{own}&store=main"), "").await.fails(400, "bad_request", "not both");
     assert_eq!(it.tuples("take?space=b&wait=0s", "[0]").await, json!([]));
     it.post("take?space=c&timeout=1ms", "[]").await.fails(404, "no_host", "\"c\"");
     it.post("take?space=a&version=7.0", "[]").await.fails(404, "not_found", "7.0");
@@ -277,17 +285,13 @@ async fn a_waiting_take_outlasts_a_restart_of_the_host() {
 #[tokio::test]
 async fn a_waiting_take_outlasts_a_host_that_loses_its_calls_for_longer_than_the_timeout() {
     /// The call that follows a take with no answer ends with this kind, and the take's number.
-    const UNDO: u8 = 24;
+    const UNDO: u8 = 13;
     let it = HostedSpaces::new().await;
     let waiting = it.waiting_take("space=a&timeout=2s").await;
     it.host.shutdown().await;
-    let topic = format!("$space/named/{:.32}", blake3::hash(b"a").to_hex().as_str());
-    let mut calls = it.node.reserved().responder(topic.as_str()).await.unwrap();
-    with_timeout(async {
-        while !matches!(calls.next().await.unwrap().payload()[..], [.., UNDO, _]) {}
-    })
-    .await;
-    drop(calls);
+    let mut silent = SilentHost::start(&it.node, it.folder.path());
+    while !matches!(silent.next_call().await[..], [.., UNDO, _]) {}
+    silent.shutdown().await;
 
     let host = Host::builder(Store::open(&it.folder).unwrap()).start(&it.node);
     let _host = with_timeout(host).await.unwrap();
@@ -399,7 +403,7 @@ async fn a_stop_lets_an_open_transaction_commit_and_ends_every_wait() {
 }
 
 #[tokio::test]
-async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() {
+async fn a_watch_gives_changes_in_order_also_to_a_client_that_comes_back() {
     let mut options = Options::default();
     options.limits.max_subscriptions = 1;
     let it = HostedSpaces::with(options, |host| host).await;
@@ -423,8 +427,117 @@ async fn a_watch_gives_changes_in_order_and_a_gap_to_a_client_that_comes_back() 
     drop(events);
     // A watch of a missing version is refused for that only once there is room.
     until(async || it.server.get(&format!("{path}&version=9.0")).await.status == 404).await;
+    it.ok("take?space=a", "[2]").await;
     let mut events = it.server.events_at(path, &[("last-event-id", &last)]).await;
-    assert_eq!(events.next().await, json!({"type": "gap"}));
+    assert_eq!(
+        events.next().await,
+        json!({"type": "delete", "id": 1, "before": [2], "after": null, "expired": false})
+    );
     it.server.gateway.stop(Duration::ZERO, async {}).await;
     events.ends().await;
+}
+
+#[tokio::test]
+async fn a_watch_resumes_from_any_of_its_event_ids_at_another_gateway_and_after_a_restart() {
+    const WATCH: &str = "/v1/spaces/watch?space=a";
+    let it = HostedSpaces::new().await;
+    let other = TestGateway::on(it.server.peer().await, Options::default()).await;
+    let mut events = it.server.events_at(WATCH, &[]).await;
+    let mut ids = vec![events.id.clone()];
+    // These are one commit, so two of the ids are in the middle of it.
+    let space = Client::new(&it.node).open("a").await.unwrap();
+    space.write_all(&[tuple![0], tuple![1], tuple![2]]).await.unwrap();
+    for _ in 0..3 {
+        events.next().await;
+        ids.push(events.id.clone());
+    }
+    drop(events);
+    it.host.shutdown().await;
+    let host = Host::builder(Store::open(&it.folder).unwrap()).start(&it.node);
+    let _host = with_timeout(host).await.unwrap();
+    space.write(&tuple![3]).await.unwrap();
+
+    for (first, id) in ids.iter().enumerate() {
+        let mut events = other.events_at(WATCH, &[("last-event-id", id)]).await;
+        assert_eq!(events.id, *id, "a client that is cut off again must come back to its place");
+        for number in first..4 {
+            assert_eq!(events.next().await["after"], json!([number]), "after {id}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_watch_begins_with_one_gap_after_an_id_that_is_not_its_own() {
+    const WATCH: &str = "/v1/spaces/watch?space=a";
+    let it = HostedSpaces::new().await;
+    let of_another_space = it.server.events_at("/v1/spaces/watch?space=b", &[]).await.id;
+    let own = it.server.events_at(WATCH, &[]).await.id;
+    let ahead = format!("{}-ffffffffffffffff", own.rsplit_once('-').unwrap().0);
+    for unknown in ["lost", "0", "1-0-0", &of_another_space, &ahead] {
+        // A client that is cut off before the gap is told of it the next time.
+        let opening = it.server.events_at(WATCH, &[("last-event-id", unknown)]).await.id;
+        let mut events = it.server.events_at(WATCH, &[("last-event-id", &opening)]).await;
+        assert_eq!(events.next().await, json!({"type": "gap"}), "{unknown}");
+        let id = it.ok("write?space=a", "[1]").await["id"].take();
+        let mut resumed = it.server.events_at(WATCH, &[("last-event-id", &events.id)]).await;
+        for events in [&mut events, &mut resumed] {
+            assert_eq!(events.next().await["id"], id, "{unknown}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn one_of_many_conditional_writes_or_updates_takes_effect() {
+    let it = HostedSpaces::new().await;
+    let race = async |route: &str, state: &str| {
+        let bodies = Vec::from_iter((0..8).map(|number| format!(r#"["{state}",{number}]"#)));
+        let responses = join_all(bodies.iter().map(|body| it.post(route, body))).await;
+        let winner = responses.iter().position(|response| response.status == 200).unwrap();
+        for (_, response) in responses.iter().enumerate().filter(|(at, _)| *at != winner) {
+            response.fails(412, "condition_failed", "match");
+        }
+        assert_eq!(it.tuples("read?space=a&all=true", "[]").await, json!([[state, winner]]));
+        responses[winner].json()
+    };
+    let id = race("write?space=a&unless=[]", "new").await["id"].take();
+    let update = format!("update?space=a&id={id}&if=[%22new%22,%7B%22type%22:%22int%22%7D]");
+    assert_eq!(race(&update, "old").await, json!({"count": 1}));
+    it.ok("take?space=a", "[]").await;
+    let update = format!("update?space=a&id={id}&if=[]");
+    it.post(&update, "[1]").await.fails(412, "condition_failed", "is gone");
+}
+
+#[tokio::test]
+async fn a_transaction_has_conditional_updates_only_and_outlasts_a_refusal() {
+    let it = HostedSpaces::new().await;
+    let transaction = it.begin().await;
+    let write = format!("write?{transaction}&unless=[1]");
+    it.post(&write, "[1]").await.fails(400, "bad_request", "cannot be part of a transaction");
+    let id = it.ok(&format!("write?{transaction}"), "[1]").await["id"].take();
+    let update = format!("update?{transaction}&id={id}&if=[1]");
+    it.ok(&update, "[2]").await;
+    it.post(&update, "[3]").await.fails(412, "condition_failed", "`if`");
+    it.ok(&format!("commit?{transaction}"), "").await;
+    assert_eq!(it.tuples("read?space=a&all=true", "[]").await, json!([[2]]));
+}
+
+#[tokio::test]
+async fn a_space_is_created_in_the_only_store_or_in_the_one_that_is_named() {
+    let it = HostedSpaces::new().await;
+    let create = async |query: &str| it.server.post(&format!("/v1/spaces?{query}"), "").await;
+    let store_of = async |at: usize| {
+        it.server.get("/v1/spaces").await.json()["spaces"][at]["store"].as_str().unwrap().to_owned()
+    };
+    create("space=c&store=&timeout=1ms").await.fails(404, "no_host", "no live store is named");
+    assert_eq!(create("space=c").await.status, 201);
+    let first = store_of(2).await;
+
+    let (node, folder) = (it.server.peer().await, tempfile::tempdir().unwrap());
+    let second = Host::builder(Store::open(&folder).unwrap()).space("d").start(&node);
+    let _second = with_timeout(second).await.unwrap();
+    let second = store_of(3).await;
+    create("space=e").await.fails(400, "bad_request", "several stores");
+    create("space=e&store=other&timeout=1ms").await.fails(404, "no_host", "\"other\"");
+    assert_eq!(create(&format!("space=e&store={second}")).await.status, 201);
+    assert!(store_of(4).await == second && second != first);
 }
