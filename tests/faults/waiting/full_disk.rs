@@ -2,6 +2,7 @@
 
 use tempfile::TempDir;
 
+use super::FIRST_RELEASE;
 use crate::harness::{Launcher, Process};
 
 struct SmallDisk {
@@ -70,7 +71,7 @@ fn assert_holds(host: &Process, tuples: &[String]) {
 #[test]
 fn a_full_disk_refuses_writes_and_loses_nothing() {
     let disk = SmallDisk::new();
-    disk.inside.shell(&format!("head -c 3M /dev/zero > {}", disk.path("ballast")));
+    disk.inside.shell(&format!("head -c 2M /dev/zero > {}", disk.path("ballast")));
     let mut host = disk.serve();
     let mut acknowledged = write_until_full(&host);
     assert!(!acknowledged.is_empty());
@@ -128,6 +129,15 @@ fn every_removal_works_on_a_full_disk_and_makes_room_also_after_a_restart() {
 }
 
 #[test]
+fn one_call_removes_all_the_tuples_that_have_filled_the_disk() {
+    let disk = SmallDisk::new();
+    let host = disk.serve();
+    let written = write_until_full(&host);
+    assert_eq!(output(&host, "delete s [] --all"), format!("{}\n", written.len()));
+    assert_eq!(output(&host, "count s []"), "0\n");
+}
+
+#[test]
 fn a_store_and_its_backup_are_restored_from_read_only_media() {
     let disk = SmallDisk::new();
     let mut host = disk.serve();
@@ -150,24 +160,47 @@ fn a_store_and_its_backup_are_restored_from_read_only_media() {
 }
 
 #[test]
-fn a_store_of_the_first_release_opens_on_a_full_disk() {
+fn a_folder_of_the_first_release_is_left_whole_until_there_is_room_to_migrate_it() {
     let disk = SmallDisk::new();
     let (data, room) = (disk.path("data"), disk.path("room"));
-    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/space/tests/format-1/spaces.db");
-    let key = disk.path("data/key");
-    disk.inside
-        .shell(&format!("mkdir {data} && cp {stored} {data} && head -c 32K /dev/zero > {room}"));
-    disk.inside.start(&format!("node --listen 127.0.0.1:0 --key-file {key}")).terminate().exits(0);
+    disk.inside.shell(&format!("mkdir {data} && cp {FIRST_RELEASE} {data}"));
+    disk.inside.shell(&format!("head -c 3M /dev/zero > {room}"));
     disk.fill();
-    // SQLite needs these 32 KiB to read a store at all.
+    // The disk fills at another step each time. SQLite needs 32 KiB to read a database at all.
+    for freed in ["0", "32K", "16K"] {
+        disk.inside.shell(&format!("truncate -s -{freed} {room}"));
+        for serve in ["space serve", "store serve main"] {
+            let line = format!("{serve} --listen 127.0.0.1:0 --data {data}");
+            disk.inside.run(&line).fails(2, "the disk is full").fails(2, "needs room");
+            disk.inside.shell(&format!("cmp {FIRST_RELEASE} {data}/spaces.db"));
+        }
+    }
     disk.inside.shell(&format!("rm {room}"));
     let host = serve(&disk.inside, &format!("--data {data}"));
-    host.wait_for_warning("disk is full");
     let copy = tempfile::tempdir().unwrap();
-    std::fs::copy(stored, copy.path().join("spaces.db")).unwrap();
+    std::fs::copy(FIRST_RELEASE, copy.path().join("spaces.db")).unwrap();
     let roomy = serve(&Launcher::default(), &format!("--data {}", copy.path().display()));
-    let all = "read jobs [] --all";
-    assert_eq!(output(&host, all), output(&roomy, all));
+    for all in ["read jobs [] --all", "read jobs [] --all --version 1.0"] {
+        assert_eq!(output(&host, all), output(&roomy, all));
+    }
+}
+
+#[test]
+fn a_host_starts_on_a_full_disk_and_refuses_writes_but_no_removal() {
+    let disk = SmallDisk::new();
+    let mut host = disk.serve();
+    let written = Vec::from_iter((0..3).map(tuple));
+    for tuple in &written {
+        output(&host, &format!("write s {tuple}"));
+    }
+    host.terminate().exits(0);
+    disk.fill();
+    let host = disk.serve();
+    assert_holds(&host, &written);
+    let write = at(&host, &format!("write s {}", tuple(3)));
+    Launcher::default().run(&write).fails(6, "full");
+    assert!(output(&host, "take s [] --first") == written[0], "another tuple was taken");
+    assert_eq!(output(&host, "delete s [] --all"), "2\n");
 }
 
 #[test]

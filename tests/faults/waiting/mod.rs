@@ -15,3 +15,6 @@ mod sleep_gateway;
 mod splits;
 mod store;
 mod time;
+
+/// A database of tuple spaces of the first release, with the space `jobs` in the versions 1.0 and 2.5.
+const FIRST_RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/space/tests/format-1/spaces.db");

@@ -71,7 +71,12 @@ impl StoreCluster {
         Self::found(None, |_| {})
     }
 
-    fn found(permit: Option<RunPermit>, prepare: impl Fn(&mut ReplicaHost)) -> Self {
+    /// Three machines on which nothing runs yet.
+    pub fn unfounded() -> Self {
+        Self::on_machines(Some(RunPermit::acquire()), |_| {})
+    }
+
+    fn on_machines(permit: Option<RunPermit>, prepare: impl Fn(&mut ReplicaHost)) -> Self {
         let (replicas, acknowledged, loads) = Default::default();
         let hub = LanCluster::with_setting(1, "stall_timeout", STALL_TIMEOUT);
         let mut store = Self { replicas, acknowledged, loads, hub, _permit: permit };
@@ -79,6 +84,11 @@ impl StoreCluster {
             let replica = store.add_machine();
             prepare(&mut store.replicas[replica]);
         }
+        store
+    }
+
+    fn found(permit: Option<RunPermit>, prepare: impl Fn(&mut ReplicaHost)) -> Self {
+        let mut store = Self::on_machines(permit, prepare);
         store.start(&[0, 1, 2]);
         store.ok("stream create s t/*");
         store.ok("stream create filler filler --latest");

@@ -1,5 +1,5 @@
-//! A store of three replicas under faults. Each test ends by reading everything back, with each replica
-//! in turn as the leader.
+//! A store of three replicas under faults. Each test of streams ends by reading everything back, with
+//! each replica in turn as the leader.
 
 mod cluster;
 mod consumers;
@@ -10,3 +10,4 @@ mod membership;
 mod permit;
 mod power;
 mod power_loss;
+mod spaces;
