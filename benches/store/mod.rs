@@ -18,7 +18,7 @@ pub struct Replica {
 }
 
 impl Drop for Replica {
-    pub fn drop(&mut self) {
+    fn drop(&mut self) {
         self.process.kill().and_then(|()| self.process.wait()).ok();
     }
 }

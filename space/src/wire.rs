@@ -132,6 +132,8 @@ pub(crate) enum Op {
     Users,
     RemoveUser(String),
     SetPassword(Login),
+    /// Is answered with `Working` while a scan runs for that call.
+    Progress(CallId),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 
 use std::{
     ops::Range,
+    ops::RangeInclusive,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -174,14 +175,21 @@ impl Group {
 
     /// On the leader, the latest time that the wall clocks of a majority have reached. So one clock that
     /// is wrong neither makes data expire, nor stops the store's time.
-    pub fn majority_clock(&self) -> u64 {
+    ///
+    /// The range is from what that is if the voters that it has not heard are behind all others, to what it
+    /// is if they are ahead.
+    pub fn majority_clock(&self) -> RangeInclusive<u64> {
         let clock_of = |replica| match replica == self.identity.replica {
-            true => self.disk.platform().wall_clock(),
-            false => self.replication.clock_of(replica).unwrap_or(0),
+            true => Some(self.disk.platform().wall_clock()),
+            false => self.replication.clock_of(replica),
         };
-        let mut clocks = Vec::from_iter(self.raft.voter_ids().map(clock_of));
-        clocks.sort_unstable();
-        clocks.get(clocks.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+        let clocks = Vec::from_iter(self.raft.voter_ids().map(clock_of));
+        let median_with = |unheard: u64| {
+            let mut all = Vec::from_iter(clocks.iter().map(|it| it.unwrap_or(unheard)));
+            all.sort_unstable();
+            all.get(all.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+        };
+        median_with(0)..=median_with(clocks.iter().flatten().copied().max().unwrap_or(0))
     }
 
     /// How many entries this replica knows to be committed.

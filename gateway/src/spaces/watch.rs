@@ -1,6 +1,8 @@
 //! `GET /v1/spaces/watch`: a space's changes as server-sent events. Each event's id is the watch's
 //! position after it, so a client that comes back goes on from there, at any gateway.
 
+use std::time::Duration;
+
 use axum::{
     http::HeaderMap,
     response::{Response, sse::Event as SseEvent},
@@ -9,11 +11,15 @@ use futures_util::{
     StreamExt,
     stream::{iter, unfold},
 };
+use rootcast_clock::timeout;
 use rootcast_space::{ChangeKind, Event, Template, WatchPosition};
 use serde::Deserialize;
 
 use super::{call::SpaceCall, responses::WatchEventJson};
 use crate::http::{Problem, json, sse};
+
+/// How often a watch with no events is sent its position, if other changes have moved that.
+const POSITION_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,7 +52,17 @@ pub(super) async fn watch(
     let opening_id =
         if gap.is_some() { sse::NEVER_OPENED.into() } else { watch.position().to_string() };
     let changes = unfold((watch, permit), move |(mut watch, permit)| async move {
-        let event = watch.next().await?;
+        let sent = watch.position();
+        let event = loop {
+            match timeout(POSITION_INTERVAL, watch.next()).await {
+                Ok(event) => break event?,
+                Err(_) if watch.position() == sent => {}
+                Err(_) => {
+                    let id_only = SseEvent::default().id(watch.position().to_string());
+                    return Some((id_only, (watch, permit)));
+                }
+            }
+        };
         let event = match &event {
             Ok(Event::Change(change)) => WatchEventJson::change(change),
             Ok(_) => WatchEventJson::GAP,

@@ -5,7 +5,8 @@ mod undo;
 
 use std::{
     collections::HashMap,
-    future::ready,
+    convert::Infallible,
+    future::{pending, ready},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -129,6 +130,27 @@ fn outcome_unknown(cause: &Error) -> Error {
 /// changed nothing.
 pub(super) fn is_host_unavailable(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::NoHost | ErrorKind::Timeout | ErrorKind::SeveralHosts)
+}
+
+/// Counts it as progress whenever the leader says that it scans for a call.
+async fn note_scanning(
+    store: &StoreClient,
+    request: &SpaceRequest,
+    progress: &TransferProgress,
+) -> Infallible {
+    if !matches!(request.op, Op::Tuples(..) | Op::Page { .. }) {
+        return pending().await;
+    }
+    loop {
+        sleep(CHECK_INTERVAL * 2).await;
+        let (op, space) = (Op::Progress(request.call_id), request.space.clone());
+        let body = vec![wire::encode(&SpaceRequest { op, space, login: None, ..*request }).into()];
+        let call = Call { service: SPACE_SERVICE, id: None, body };
+        let answer = store.call(&call, &TransferProgress::default()).await;
+        if answer.is_ok_and(|it| matches!(wire::decode(&it.body), Some(SpaceAnswer::Working))) {
+            progress.reach(progress.bytes() + 1);
+        }
+    }
 }
 
 impl Client {
@@ -288,6 +310,7 @@ impl Client {
                 Err(error) => invalid(format_args!("the store {:?}: {error}", store.name())),
             },
             cause = moved => cause,
+            never = note_scanning(store, request, &progress) => match never {},
         };
         let may_have_run = progress.bytes() > 0 || cause.kind() != ErrorKind::NoHost;
         Err(Unanswered { cause, may_have_run })

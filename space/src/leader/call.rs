@@ -82,6 +82,8 @@ pub(super) struct CallContext<'a> {
     pub caller: &'a Caller,
     pub transaction: Option<LeaseId>,
     pub now: i64,
+    /// What a time to live counts from.
+    pub latest_time: i64,
     /// The scan that has been run for it.
     pub scanned: Option<(&'a Scan, &'a ScanTicket)>,
 }
@@ -131,7 +133,7 @@ impl CallContext<'_> {
     }
 
     pub fn expiry(&self, ttl: Option<u64>) -> Option<i64> {
-        ttl.map(|ttl| self.now.saturating_add_unsigned(ttl))
+        ttl.map(|ttl| self.latest_time.saturating_add_unsigned(ttl))
     }
 
     pub fn reply(&self, answer: &SpaceAnswer) -> Bytes {

@@ -14,13 +14,17 @@ use crate::{
 
 /// The end of a log is kept, so that a watch which keeps up has no gap.
 const KEPT_BYTES: u64 = 32 << 10;
-/// One round trims at most so many entries, or bytes.
+/// About the most that a round adds without a job.
+const MAX_ADDED_BYTES: u64 = 8 << 20;
+/// One round trims at most so many entries, or so many bytes more than it has added.
 const MAX_TRIM: (usize, u64) = (256, 1 << 20);
 
 pub(super) struct ChangeLog {
     heads: BTreeMap<SpaceId, LogHead>,
     /// Of all logs together.
     bytes: u64,
+    /// What that was after the last round.
+    bytes_before_round: u64,
     unwritten: BTreeMap<SpaceId, OpenEntry>,
 }
 
@@ -57,7 +61,7 @@ impl ChangeLog {
         };
         let heads = BTreeMap::from_iter(load_all(map, keys::LOG_HEADS)?.into_iter().map(head));
         let bytes = heads.values().map(|head| head.end - head.start).sum();
-        Ok(Self { heads, bytes, unwritten: BTreeMap::new() })
+        Ok(Self { heads, bytes, bytes_before_round: bytes, unwritten: BTreeMap::new() })
     }
 
     pub fn push(&mut self, map: &mut dyn Map, version_id: VersionId, change: TupleChange) {
@@ -105,7 +109,15 @@ impl ChangeLog {
         while let Some(space) = self.unwritten.keys().next().copied() {
             self.head(map, space);
         }
-        let floor = self.bytes.saturating_sub(MAX_TRIM.1);
+        let has_more = self.trim(map, limit);
+        self.bytes_before_round = self.bytes;
+        has_more
+    }
+
+    /// What a round adds can go in the same round, and is then never written.
+    fn trim(&mut self, map: &mut dyn Map, limit: u64) -> RowResult<bool> {
+        let added = (self.bytes - self.bytes_before_round).min(MAX_ADDED_BYTES);
+        let floor = self.bytes.saturating_sub(MAX_TRIM.1 + added);
         for _ in 0..MAX_TRIM.0 {
             if self.bytes <= limit || self.bytes < floor {
                 return Ok(self.bytes > limit);

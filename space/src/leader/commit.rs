@@ -28,6 +28,10 @@ impl SpaceLeader {
         if bytes > 0 && matches!(method, Method::AtOnce) {
             round.require_room(count, bytes)?;
         }
+        // A job ends it in a later round, and until then it must stay in the store.
+        if matches!(method, Method::ByJob) {
+            self.transactions.save_prepared(round);
+        }
         let txn = self.transactions.end(lease_id).ok_or_else(aborted)?;
         let set = ChangeSet {
             first_new: txn.first_new,

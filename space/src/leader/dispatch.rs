@@ -26,6 +26,12 @@ fn transaction_of(request: &SpaceRequest) -> Option<LeaseId> {
     }
 }
 
+/// Whether a late copy of the call must not run. One of a `Begin` would open its transaction again after a
+/// failover or an expiry, with none of its changes, and the client would then commit only the rest.
+fn runs_once(op: &Op) -> bool {
+    op.changes() || matches!(op, Op::Begin(_))
+}
+
 impl SpaceLeader {
     /// The answer is stored in the same round as the change, so a repeat finds both or neither.
     pub fn handle(&mut self, round: &mut dyn Round, call: &mut PendingCall) -> RowResult<Step> {
@@ -48,10 +54,11 @@ impl SpaceLeader {
         };
         let request = &call.request;
         // A repeat that did nothing is stored too, or its first copy could come late and do something.
-        let has_done_nothing =
-            matches!(request.op, Op::Tuples(..)) && round.size() == size && !request.is_repeat;
+        let has_done_nothing = matches!(request.op, Op::Tuples(..) | Op::Begin(_))
+            && round.size() == size
+            && !request.is_repeat;
         match transaction_of(request) {
-            _ if !is_new || !request.op.changes() => {}
+            _ if !is_new || !runs_once(&request.op) => {}
             Some(lease_id) => {
                 self.transactions.save_answer(lease_id, request.call_id, answer.clone())
             }
@@ -69,7 +76,7 @@ impl SpaceLeader {
     ) -> CallResult<Option<Bytes>> {
         let id = request.call_id;
         let earlier = match transaction_of(request) {
-            _ if !request.op.changes() => None,
+            _ if !runs_once(&request.op) => None,
             Some(lease_id) => self.transactions.saved_answer(lease_id, id)?,
             None if self.jobs.has_call_of(id.caller) => return Err(Need::Turn.into()),
             None => round.stored_answer(id)?.map(|it| (it.number, it.answer)),
@@ -87,7 +94,7 @@ impl SpaceLeader {
     fn admit(&mut self, need: Need, call: &mut PendingCall) -> Need {
         match &need {
             Need::Scan(scan, _) if self.jobs.is_ready(scan.version_id.space) => return Need::Turn,
-            Need::Scan(scan, _) => call.ticket = Some(self.scans.begin(scan)),
+            Need::Scan(scan, _) => call.ticket = Some(self.scans.begin(scan, call.request.call_id)),
             _ => {}
         }
         need
@@ -103,6 +110,10 @@ impl SpaceLeader {
         call: &PendingCall,
         scanned: Option<(&Scan, &ScanTicket)>,
     ) -> CallResult<Bytes> {
+        if let Op::Progress(call_id) = call.request.op {
+            let is_working = self.scans.has_one_for(call_id);
+            return Ok(encode(&if is_working { SpaceAnswer::Working } else { SpaceAnswer::Done }));
+        }
         let caller = &self.log_in(round, call)?;
         let answer = match call.request.op {
             Op::List => self.list(round, caller)?,
@@ -157,6 +168,7 @@ impl SpaceLeader {
             caller,
             transaction: transaction_of(request),
             now: round.time(),
+            latest_time: round.latest_time(),
             scanned: None,
         })
     }

@@ -19,6 +19,9 @@ pub(crate) trait Round: Map {
     /// and never goes back.
     fn time(&self) -> i64;
 
+    /// What that may jump to when more clocks are heard. A time to live counts from this.
+    fn latest_time(&self) -> i64;
+
     /// The time on the leader's monotonic clock.
     fn instant(&self) -> Instant;
 
@@ -32,6 +35,9 @@ pub(crate) trait Round: Map {
 
     /// How many bytes of new data the disks can take.
     fn room(&self) -> u64;
+
+    /// How many bytes a removal may write, even on a full disk.
+    fn removal_room(&self) -> u64;
 
     /// Returns false if the disks cannot take so many.
     fn claim_room(&mut self, bytes: usize) -> bool;

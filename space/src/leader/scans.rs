@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, Weak},
 };
 
+use rootcast_store_client::wire::CallId;
+
 use crate::{
     lock,
     rows::{
@@ -24,7 +26,14 @@ type ChangedMatches = BTreeMap<i64, Option<TupleRow>>;
 pub(crate) struct ScanTicket(Arc<Mutex<ChangedMatches>>);
 
 #[derive(Default)]
-pub(super) struct Scans(Vec<(VersionId, WireTemplate, Weak<Mutex<ChangedMatches>>)>);
+pub(super) struct Scans(Vec<OpenScan>);
+
+struct OpenScan {
+    call_id: CallId,
+    version_id: VersionId,
+    template: WireTemplate,
+    changes: Weak<Mutex<ChangedMatches>>,
+}
 
 impl ScanTicket {
     pub fn changes(&self) -> MutexGuard<'_, ChangedMatches> {
@@ -33,23 +42,30 @@ impl ScanTicket {
 }
 
 impl Scans {
-    pub fn begin(&mut self, scan: &Scan) -> ScanTicket {
+    pub fn begin(&mut self, scan: &Scan, call_id: CallId) -> ScanTicket {
         let changes = Arc::default();
-        self.0.push((scan.version_id, scan.template.clone(), Arc::downgrade(&changes)));
+        let (version_id, template) = (scan.version_id, scan.template.clone());
+        self.0.push(OpenScan { call_id, version_id, template, changes: Arc::downgrade(&changes) });
         ScanTicket(changes)
     }
 
     pub fn drop_ended(&mut self) {
-        self.0.retain(|(.., changes)| changes.strong_count() > 0);
+        self.0.retain(|scan| scan.changes.strong_count() > 0);
     }
 
     /// A job is not committed meanwhile, since it has too many changes to tell of.
     pub fn has_any(&self, space: SpaceId) -> bool {
-        self.0.iter().any(|(version_id, ..)| version_id.space == space)
+        self.0.iter().any(|scan| scan.version_id.space == space)
+    }
+
+    pub fn has_one_for(&self, call_id: CallId) -> bool {
+        self.0.iter().any(|scan| scan.call_id == call_id)
     }
 
     pub fn note(&self, version_id: VersionId, change: &TupleChange, after: Option<&TupleRow>) {
-        for (_, template, changes) in self.0.iter().filter(|it| it.0 == version_id) {
+        for OpenScan { template, changes, .. } in
+            self.0.iter().filter(|it| it.version_id == version_id)
+        {
             let matches = |fields: &[u8]| template.matches(change.id, fields);
             let after = after.filter(|row| matches(&row.fields));
             if after.is_some() || change.before.as_deref().is_some_and(matches) {

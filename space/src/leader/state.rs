@@ -17,7 +17,9 @@ use crate::{
     rows::{
         RowResult,
         catalogue::{Counters, Settings, SpaceRecord},
-        encode, keys, load, load_all,
+        encode,
+        keys::{self, SpaceId},
+        load, load_all,
     },
     wire::LeaseId,
 };
@@ -60,6 +62,7 @@ pub(crate) struct SpaceLeader {
     pub(super) round_budget: Cell<usize>,
     has_round_begun: bool,
     ticked_at: Instant,
+    job_stepped_at: Instant,
     /// Before this, no transaction or iterator loses its lease.
     leases_extended_until: Instant,
 }
@@ -96,6 +99,7 @@ impl SpaceLeader {
             round_budget: ROUND_BUDGET.into(),
             has_round_begun: false,
             ticked_at: now,
+            job_stepped_at: now,
             leases_extended_until: now,
         };
         let prepared = load_all(round, keys::PREPARED)?.into_iter().map(|(_, it)| it);
@@ -128,13 +132,18 @@ impl SpaceLeader {
     pub fn advance_jobs(&mut self, round: &mut dyn Round) -> RowResult<bool> {
         self.begin_round(round)?;
         self.scans.drop_ended();
-        let Some(space) = self.jobs.next_turn(|it| self.scans.has_any(it)) else {
-            return Ok(false);
-        };
+        let Some(space) = self.next_job(round) else { return Ok(false) };
+        self.job_stepped_at = round.instant();
         let Some(end) = self.jobs.step(round, space, !self.scans.has_any(space))? else {
             return Ok(!self.jobs.is_busy(space));
         };
         self.end_job(round, end).map(|()| true)
+    }
+
+    /// On a full disk, jobs are slowed so that the store can free what each step has replaced.
+    fn next_job(&self, round: &dyn Round) -> Option<SpaceId> {
+        let is_due = round.room() > 0 || round.instant() >= self.job_stepped_at + TICK;
+        self.jobs.next_turn(|it| self.scans.has_any(it)).filter(|_| is_due)
     }
 
     /// Returns when it needs the next round, even if no call comes.
@@ -153,8 +162,7 @@ impl SpaceLeader {
         let has_leases = !self.waiters.is_empty()
             || self.iterators.len() > 0
             || self.transactions.versions().next().is_some();
-        let is_busy =
-            has_more_to_trim || self.jobs.next_turn(|it| self.scans.has_any(it)).is_some();
+        let is_busy = has_more_to_trim || self.next_job(round).is_some();
         let until =
             |time: i64| Duration::from_millis(time.saturating_sub(round.time()).max(0) as u64);
         let times = [

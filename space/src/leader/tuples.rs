@@ -96,7 +96,7 @@ impl SpaceLeader {
     ) -> CallResult<SpaceAnswer> {
         let (removes, random) = (operation != Operation::Read, self.random.u64(..));
         let finder = || self.finder(round, template, removes, cx);
-        let rows = match cardinality {
+        let mut rows = match cardinality {
             Cardinality::One => match finder()?.pick(random)? {
                 // The match is reserved. Soon its waiter takes it, or is dead and loses the
                 // reservation.
@@ -136,6 +136,9 @@ impl SpaceLeader {
                 )
             })?,
         };
+        if operation == Operation::Take && cx.transaction.is_none() {
+            fit_stored_answer(&mut rows, cardinality, round.removal_room())?;
+        }
         let record = rows.first().map(|first| ActivityRecord::new(operation, rows.len(), first));
         let ids = Vec::from_iter(rows.iter().map(|row| row.id).filter(|_| removes));
         let answer = match operation {
@@ -283,6 +286,26 @@ impl SpaceLeader {
         record.into_iter().for_each(|record| self.transactions.record_activity(lease_id, record));
         Ok(answer)
     }
+}
+
+/// The answer to a take is stored, and a small disk that is full has room only for so many bytes of it.
+fn fit_stored_answer(
+    rows: &mut Vec<TupleRow>,
+    wanted: Cardinality,
+    room: u64,
+) -> Result<(), Error> {
+    let mut bytes = 0;
+    let fitting = rows.iter().take_while(|row| {
+        bytes += row.fields.len() as u64;
+        bytes <= room
+    });
+    let count = fitting.count().max(1);
+    if count < rows.len() && wanted == Cardinality::All {
+        let why = "the host's disk is too full to take all matches in one call; take them in parts";
+        return Err(ErrorKind::Storage.because(why));
+    }
+    rows.truncate(count);
+    Ok(())
 }
 
 fn retry(why: &str) -> SpaceAnswer {

@@ -54,6 +54,7 @@ impl SpaceLeader {
                     let is_copy = std::mem::replace(&mut position.serial, serial) == copy_of;
                     events.extend((!is_copy).then_some((None, position)));
                 }
+                LogEntry::Staged { .. } => events.push((None, position)),
                 _ => {}
             }
         }

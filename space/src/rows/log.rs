@@ -33,7 +33,7 @@ pub(crate) enum LogEntry {
     Staged { job: JobId, start: u64 },
 }
 
-/// An entry other than [`LogEntry::Staged`].
+/// It is [`LogEntry::Staged`] only where that job had no room for the rest of its entries.
 pub(crate) struct FoundEntry {
     pub entry: LogEntry,
     pub end: u64,
@@ -60,9 +60,10 @@ pub(crate) fn entry_after(
     };
     let Some(found) = first_after(space.log_entries(), offset)? else { return Ok(None) };
     let LogEntry::Staged { job, start } = found.entry else { return Ok(Some(found)) };
-    Ok(first_after(job.log_parts(), offset.saturating_sub(start))?.map(|mut part| {
-        part.end += start;
-        part.keys.extend(found.keys.into_iter().filter(|_| part.end == found.end));
-        part
-    }))
+    let Some(mut part) = first_after(job.log_parts(), offset.saturating_sub(start))? else {
+        return Ok(Some(found));
+    };
+    part.end += start;
+    part.keys.extend(found.keys.into_iter().filter(|_| part.end == found.end));
+    Ok(Some(part))
 }

@@ -69,6 +69,9 @@ impl Budget {
     }
 }
 
+/// An id, with its row if that was read on the way.
+type Candidate = (i64, Option<StoredTuple>);
+
 impl Search<'_> {
     /// Gives `visit` the matches with ids above `after`, for as long as it returns `true`.
     pub fn oldest_first(
@@ -224,14 +227,13 @@ impl Search<'_> {
         Ok(ids)
     }
 
-    /// About `count` candidates above `after`, with their rows if those were read on the way, and whether
-    /// no more follow.
+    /// About `count` candidates above `after`, and whether no more follow.
     fn candidates(
         &self,
         lists: Option<&[TupleList]>,
         after: i64,
         count: usize,
-    ) -> RowResult<(Vec<(i64, Option<StoredTuple>)>, bool)> {
+    ) -> RowResult<(Vec<Candidate>, bool)> {
         let ids = match (self.template.id, lists) {
             (Some(id), _) => Vec::from_iter((id > after).then_some(id)),
             (None, Some(lists)) => self.ids(lists, after, count)?,

@@ -28,6 +28,10 @@ impl Round for Transaction<'_> {
         Transaction::time(self).cast_signed()
     }
 
+    fn latest_time(&self) -> i64 {
+        Transaction::latest_time(self).cast_signed()
+    }
+
     fn instant(&self) -> Instant {
         Transaction::instant(self)
     }
@@ -46,6 +50,10 @@ impl Round for Transaction<'_> {
 
     fn room(&self) -> u64 {
         Transaction::room(self)
+    }
+
+    fn removal_room(&self) -> u64 {
+        Transaction::removal_room(self)
     }
 
     fn claim_room(&mut self, bytes: usize) -> bool {

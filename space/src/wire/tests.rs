@@ -89,6 +89,7 @@ fn calls(frames: &mut Frames) {
             Op::Grant { user: "bo".into(), right: Right::Manage, is_given: true },
             Op::Grants,
             Op::Users,
+            Op::Progress(CallId { caller: 1, number: 2 }),
             Op::RemoveUser("bo".into()),
             Op::SetPassword(Login { user: "bo".into(), password: "new".into() }),
         ],

@@ -1,7 +1,7 @@
 //! How much a replica may still store.
 //!
 //! A replica leaves a *margin* of its disk unused, for the write-ahead log and for removals. Other
-//! programs may fill that, so it also holds a *reserve* file, which it deletes when a write fails.
+//! programs may fill that, so it also holds a *reserve* file, of which it gives up a part whenever a write fails.
 
 use std::{
     fs::{self, File},
@@ -30,8 +30,8 @@ impl DiskRoom {
     pub(super) fn new(folder: &Path, platform: Arc<dyn Platform>) -> Self {
         let margin = MAX_MARGIN.min(platform.disk_space(folder).total / 8);
         let room = Self { folder: folder.into(), platform, margin, reusable: AtomicU64::new(0) };
-        if room.available() < margin / 4 {
-            room.release_reserve();
+        if room.available() < margin / 8 {
+            room.shrink_reserve(margin / 8);
         }
         room
     }
@@ -44,12 +44,17 @@ impl DiskRoom {
     fn beyond(&self, margin: u64) -> u64 {
         let available = self.available();
         let room = (available + self.reusable.load(Relaxed)).saturating_sub(margin) / 2;
-        room.min(available.saturating_sub(self.margin / 8))
+        room.min((available + self.reserved() / 2).saturating_sub(self.margin / 8))
     }
 
     /// How many bytes of new data a leader may give this replica.
     pub fn for_new_data(&self) -> u64 {
         self.beyond(self.margin)
+    }
+
+    /// How many bytes one removal may write when there is no room for new data.
+    pub fn for_removal(&self) -> u64 {
+        self.margin / 8
     }
 
     /// Whether it takes data that a leader has accepted. The leader's figure may be a little old, so
@@ -82,28 +87,47 @@ impl DiskRoom {
     }
 
     pub fn has_reserve(&self) -> bool {
-        self.folder.join(RESERVE).exists()
+        self.reserved() >= self.margin / 2
+    }
+
+    fn reserved(&self) -> u64 {
+        fs::metadata(self.folder.join(RESERVE)).map_or(0, |it| it.len())
+    }
+
+    /// Some file systems cannot allocate ahead. The margin then has to do.
+    fn grow_reserve(&self, size: u64) {
+        let mut options = File::options();
+        let file = options.create(true).truncate(false).write(true).open(self.folder.join(RESERVE));
+        file.and_then(|file| fs4::FileExt::allocate(&file, size)).ok();
+    }
+
+    /// Returns whether there was any left.
+    fn shrink_reserve(&self, bytes: u64) -> bool {
+        let (size, file) =
+            (self.reserved(), File::options().write(true).open(self.folder.join(RESERVE)));
+        size > 0 && file.and_then(|file| file.set_len(size.saturating_sub(bytes))).is_ok()
+    }
+
+    /// Only a part goes, since another program may take whatever a write leaves of it.
+    pub(super) fn release_some_reserve(&self) -> bool {
+        self.shrink_reserve(self.margin / 16)
     }
 
     /// Makes the reserve, if it fits.
     pub fn hold_reserve(&self) {
-        let (path, size) = (self.folder.join(RESERVE), self.margin / 2);
-        if self.available() >= self.margin + size {
-            // Some file systems cannot allocate ahead. The margin then has to do.
-            File::create(path).and_then(|file| fs4::FileExt::allocate(&file, size)).ok();
+        if self.available() + self.reserved() >= self.margin + self.margin / 2 {
+            self.grow_reserve(self.margin / 2);
         }
     }
 
     /// Closing a database deletes its write-ahead log. This keeps that room, which the next start needs.
     pub(super) fn hold_room_to_reopen(&self) {
-        let size = self.available().min(self.margin / 2);
-        if !self.has_reserve() && size > 0 {
-            let file = File::create(self.folder.join(RESERVE));
-            file.and_then(|file| fs4::FileExt::allocate(&file, size)).ok();
+        if self.available() < self.margin {
+            self.grow_reserve((self.reserved() + self.available()).min(self.margin));
         }
     }
 
-    pub(super) fn release_reserve(&self) {
+    fn release_reserve(&self) {
         fs::remove_file(self.folder.join(RESERVE)).ok();
     }
 }

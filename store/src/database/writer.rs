@@ -204,11 +204,12 @@ impl Database {
         self.folder.room()
     }
 
-    /// After a write has found the disk full.
-    pub fn make_room(&self) {
-        self.room().release_reserve();
+    /// After a write has found the disk full. Returns whether some of the reserve was left to give up.
+    pub fn make_room(&self) -> bool {
+        let has_released = self.room().release_some_reserve();
         // If this fails too, so does the next write, which reports it.
         self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
+        has_released
     }
 
     /// Replaces the state. The vote and the entries after the snapshot are kept.

@@ -56,6 +56,7 @@ pub(super) async fn run(
             clock: group.majority_clock(),
             epoch: group.identity.epoch,
             room: room_of_majority(group),
+            removal_room: group.disk.folder().room().for_removal(),
         };
         let outages = group.unstored_outages();
         let outage_count = outages.len();

@@ -1,6 +1,11 @@
 //! The writes and answers of one *round*: all that a leader decides between two log entries.
 
-use std::{any::Any, collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    ops::{Range, RangeInclusive},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -40,11 +45,13 @@ pub(crate) enum Reply {
 pub(crate) struct RoundStart {
     pub platform: Arc<dyn Platform>,
     pub instant: Instant,
-    /// Milliseconds since 1970.
-    pub clock: u64,
+    /// The earliest and the latest that the majority's clock may show, in milliseconds since 1970.
+    pub clock: RangeInclusive<u64>,
     pub epoch: u64,
     /// How many bytes of new data a majority of the replicas can take, this one among them.
     pub room: u64,
+    /// How many bytes a removal may write even on a full disk.
+    pub removal_room: u64,
 }
 
 /// What a leader's rounds have written and its database may still lack, since applying is deferred.
@@ -79,7 +86,7 @@ pub(crate) struct Round {
 
 impl Round {
     pub fn new(view: View, mut recent: RecentWrites, start: RoundStart) -> Self {
-        recent.time = recent.time.max(view.applied().time).max(start.clock);
+        recent.time = recent.time.max(view.applied().time).max(*start.clock.start());
         recent.by_key.retain(|_, (_, version)| *version > view.applied().version);
         Self { view, start, recent, bytes: 0, needs_room: false, replies: Vec::new() }
     }
@@ -117,6 +124,12 @@ impl Transaction<'_> {
     /// The store's time, in milliseconds since 1970. It follows the clocks of a majority, and never goes back.
     pub fn time(&self) -> u64 {
         self.round.recent.time
+    }
+
+    /// What [`time`](Self::time) may jump to when the leader hears more replicas' clocks. A lease counts from
+    /// this, so that such a jump does not shorten it.
+    pub fn latest_time(&self) -> u64 {
+        self.time().max(*self.round.start.clock.end())
     }
 
     /// The time on this leader's monotonic clock.
@@ -157,6 +170,11 @@ impl Transaction<'_> {
     /// How many bytes can still be claimed.
     pub fn room(&self) -> u64 {
         self.round.start.room
+    }
+
+    /// How many bytes a removal may write without a claim, such as those of its answer.
+    pub fn removal_room(&self) -> u64 {
+        self.round.start.removal_room.max(self.room())
     }
 
     /// Sets the value of a key.

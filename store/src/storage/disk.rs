@@ -255,11 +255,11 @@ fn write_first(database: &mut Database, jobs: &mut Vec<Job>, status: &DiskStatus
         return Ok(());
     }
     let count = operations.clone().count();
-    database.execute(operations).inspect_err(|error| {
-        if error.kind() == ErrorKind::Full {
-            database.make_room();
+    while let Err(error) = database.execute(operations.clone()) {
+        if error.kind() != ErrorKind::Full || !database.make_room() {
+            return Err(error);
         }
-    })?;
+    }
     status.note_done(count, database);
     for job in jobs.drain(..count) {
         if let Job::Operation(_, Some(done)) = job {

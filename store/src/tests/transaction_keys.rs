@@ -29,9 +29,10 @@ fn a_transaction_lists_the_keys_that_a_map_would() {
         let start = RoundStart {
             platform: platform.clone(),
             instant: Instant::now(),
-            clock: 0,
+            clock: 0..=0,
             epoch: 0,
             room: 0,
+            removal_room: 0,
         };
         let mut round = Round::new(database.readers().view().unwrap(), recent, start);
         let share_of_puts = random.random();

@@ -56,6 +56,8 @@ pub(in crate::leader) struct Staging {
     /// The first tuples that it writes, to be offered to waiters.
     pub first_written: Vec<i64>,
     pub log_bytes: u64,
+    /// Set once the disk lacks the room for its part of the log, the rest of which is then a gap.
+    is_log_cut: bool,
     steps: u64,
     index_keys: BinaryHeap<Reverse<IndexKey>>,
 }
@@ -117,8 +119,8 @@ impl Staging {
             it.job
         })?);
         VersionRows::set_job(map, version_id, Some(JobRecord::Staging(id)));
-        let (first_written, log_bytes, steps, index_keys) = Default::default();
-        Ok(Self { id, set, actor, paged, first_written, log_bytes, steps, index_keys })
+        let (first_written, log_bytes, is_log_cut, steps, index_keys) = Default::default();
+        Ok(Self { id, set, actor, paged, first_written, log_bytes, is_log_cut, steps, index_keys })
     }
 
     pub fn locks(&self, id: i64) -> bool {
@@ -193,10 +195,14 @@ impl Staging {
         Ok(outcome)
     }
 
-    fn write_log(&mut self, map: &mut dyn Map, entry: OpenEntry) {
-        if entry.bytes > 0 {
-            self.log_bytes += entry.bytes;
-            map.put(&keys::numbered(&self.id.log_parts(), self.log_bytes), encode(&entry.finish()));
+    fn write_log(&mut self, round: &mut dyn Round, entry: OpenEntry) {
+        self.log_bytes += entry.bytes;
+        self.is_log_cut |= round.room() < entry.bytes;
+        if entry.bytes > 0 && !self.is_log_cut {
+            round.put(
+                &keys::numbered(&self.id.log_parts(), self.log_bytes),
+                encode(&entry.finish()),
+            );
         }
     }
 }

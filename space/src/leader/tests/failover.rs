@@ -54,7 +54,7 @@ fn interrupt(prepare: impl Fn(&mut TestLeader) -> Op, after: &[Tuple], changed: 
         let mut call = leader.request(NAME, op.clone());
         let call_id = call.request.call_id;
         assert!(leader.handle(&mut call).is_none(), "it takes no job");
-        let is_last = (0..rounds).any(|_| !leader.next_round());
+        let is_last = (0..=rounds).any(|_| !leader.next_round());
         let seen = contents(&mut leader);
         assert!(seen == before || seen == after, "part of it is visible after {rounds} rounds");
 
@@ -94,7 +94,6 @@ fn a_large_prepared_transaction_is_committed_once() {
         for op in [Op::Begin(1), take, Op::Prepare(1)] {
             leader.call(NAME, op).unwrap();
         }
-        leader.next_round();
         Op::Commit(1)
     };
     interrupt(prepare, &[], MANY);
@@ -171,4 +170,13 @@ fn a_new_leader_removes_a_tuple_when_its_time_to_live_ends() {
     leader.pass(Duration::from_millis(1));
     assert_eq!(changes(&mut leader, Some(position)).0, 1);
     assert_eq!(leader.read_all(&template![]), []);
+}
+
+#[test]
+fn a_time_to_live_is_not_shortened_when_the_time_jumps() {
+    let (mut leader, second) = (TestLeader::new(), Duration::from_secs(1));
+    leader.round.clock_doubt = 20_000;
+    leader.call(NAME, write(None, &[tuple![1].with_ttl(second)])).unwrap();
+    leader.pass(20 * second);
+    assert_eq!(leader.read_all(&template![])[0].ttl(), Some(second));
 }

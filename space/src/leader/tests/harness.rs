@@ -15,15 +15,24 @@ use crate::{
 };
 
 pub const NAME: &str = "jobs";
+const REMOVAL_ROOM: u64 = 64 << 10;
 
 pub struct MemoryRound {
     pub rows: MemoryMap,
     pub time: i64,
+    /// How far the time may jump, in milliseconds.
+    pub clock_doubt: i64,
     /// The bytes that the rows may take.
     pub disk: Option<usize>,
     instant: Instant,
     written: usize,
     answers: BTreeMap<u128, (u64, Bytes)>,
+}
+
+impl MemoryRound {
+    pub fn used(&self) -> usize {
+        self.rows.0.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
 }
 
 impl ReadState for MemoryRound {
@@ -53,6 +62,10 @@ impl Round for MemoryRound {
         self.time
     }
 
+    fn latest_time(&self) -> i64 {
+        self.time + self.clock_doubt
+    }
+
     fn instant(&self) -> Instant {
         self.instant
     }
@@ -70,8 +83,11 @@ impl Round for MemoryRound {
     }
 
     fn room(&self) -> u64 {
-        let used = || self.rows.0.iter().map(|(key, value)| key.len() + value.len()).sum();
-        self.disk.map_or(u64::MAX, |disk| disk.saturating_sub(used()) as u64)
+        self.disk.map_or(u64::MAX, |disk| disk.saturating_sub(self.used()) as u64)
+    }
+
+    fn removal_room(&self) -> u64 {
+        self.room().max(REMOVAL_ROOM)
     }
 
     fn claim_room(&mut self, bytes: usize) -> bool {
@@ -100,7 +116,9 @@ fn load(round: &mut MemoryRound) -> SpaceLeader {
         admins: vec![("root".into(), String::new())],
         spaces: [NAME.into()].into(),
     };
-    SpaceLeader::load(round, node(), &configuration, VerifiedPasswords::new(b"key").into()).unwrap().0
+    SpaceLeader::load(round, node(), &configuration, VerifiedPasswords::new(b"key").into())
+        .unwrap()
+        .0
 }
 
 fn node() -> rootcast_base::NodeId {
@@ -112,7 +130,8 @@ impl TestLeader {
     pub fn new() -> Self {
         let (rows, written, answers) = Default::default();
         let instant = Instant::now();
-        let mut round = MemoryRound { rows, time: 1, disk: None, instant, written, answers };
+        let mut round =
+            MemoryRound { rows, time: 1, clock_doubt: 0, disk: None, instant, written, answers };
         Self { state: load(&mut round), round, calls: 0 }
     }
 

@@ -1,10 +1,12 @@
 //! The limits on how many of a thing a host has, and on its disk. Through a node, reaching them would
 //! take minutes.
 
+use std::time::Duration;
+
 use super::harness::{NAME, TestLeader, write};
 use crate::{
     ChangeKind, ErrorKind, Template, template, tuple,
-    wire::{Cardinality, Login, Op, TupleOp},
+    wire::{Cardinality, Login, Op, SpaceAnswer, TupleOp},
 };
 
 const LIMIT: Result<(), ErrorKind> = Err(ErrorKind::Limit);
@@ -110,8 +112,30 @@ fn a_full_disk_refuses_only_what_adds_tuples_and_removals_make_room() {
     }
     assert_eq!(commit(&mut host, Op::Commit(1)), Err(ErrorKind::Storage));
     assert_eq!(commit(&mut host, Op::CreateVersion(None, String::new())), Err(ErrorKind::Storage));
+    let take = |how_many| Op::Tuples(None, TupleOp::Take(template![].0, how_many));
+    assert_eq!(commit(&mut host, take(Cardinality::All)), Err(ErrorKind::Storage));
+    let taken = host.answer(take(Cardinality::UpTo(50)));
+    assert!(matches!(taken, Ok(SpaceAnswer::Found(found)) if found.len() == 3));
     commit(&mut host, Op::Commit(2)).unwrap();
     assert!(fill(&mut host) >= 3);
     commit(&mut host, Op::Tuples(None, TupleOp::Delete(template![].0, Cardinality::All))).unwrap();
     assert!(fill(&mut host) > count / 2);
+}
+
+#[test]
+fn a_large_removal_on_a_full_disk_adds_little_to_it() {
+    let (mut host, size) = (TestLeader::new(), 20_000);
+    for _ in 0..4 {
+        host.call(NAME, write(None, &vec![tuple![&"x".repeat(size)]; 100])).unwrap();
+    }
+    host.round.disk = Some(0);
+    host.settle();
+    let (before, delete) = (host.round.used(), TupleOp::Delete(template![].0, Cardinality::All));
+    let mut call = host.request(NAME, Op::Tuples(None, delete));
+    while host.handle(&mut call).is_none() {
+        host.pass(Duration::from_millis(100));
+        assert!(host.round.used() < before + 10 * size);
+    }
+    (0..100).for_each(|_| host.pass(Duration::from_millis(100)));
+    assert!(host.round.used() < 10 * size);
 }
