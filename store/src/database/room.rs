@@ -44,7 +44,8 @@ impl DiskRoom {
     fn beyond(&self, margin: u64) -> u64 {
         let available = self.available();
         let room = (available + self.reusable.load(Relaxed)).saturating_sub(margin) / 2;
-        room.min((available + self.reserved() / 2).saturating_sub(self.margin / 8))
+        // What fits into free pages needs no more of the write-ahead log than a removal does.
+        room.min(available.saturating_sub(self.margin / 8).max(self.for_removal()))
     }
 
     /// How many bytes of new data a leader may give this replica.
