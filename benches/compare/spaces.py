@@ -63,7 +63,9 @@ def main() -> None:
             figures = figures_of([rootcast, "writes", str(replicas), str(connections)])
             runs.setdefault(f"rootcast {replicas}, {connections} connections", []).append(figures)
         os.sync()
-        runs.setdefault(f"etcd {MEMBERS}, {connections} connections", []).append(run_etcd(connections))
+        runs.setdefault(f"etcd {MEMBERS}, {connections} connections", []).append(
+            run_etcd(connections)
+        )
     rows = {name: run.medians(figures) for name, figures in runs.items()}
     version = subprocess.check_output(["etcd", "--version"], text=True).splitlines()[0]
     print(json.dumps({"version": version, "sync_ms": sync_ms(), **rows}))

@@ -214,6 +214,11 @@ impl SimCluster {
         let (now, by_id) = (self.now, &self.nodes_by_id);
         let Some(application) = &mut self.hosts[node.0].application else { return };
         let subscription = |id| application.subscriptions.get(&id).copied();
+        match &event {
+            Event::SettledByStreams(.., result) => self.last_stream_result = Some(result.clone()),
+            Event::Settled(..) => self.last_stream_result = None,
+            _ => {}
+        }
         let traced = match event {
             Event::Joined => match &mut self.hosts[node.0].start {
                 Some(start) => return start.has_engine_joined = true,
@@ -251,7 +256,7 @@ impl SimCluster {
                 let traced = application.take(now, (id, by_id[&delivery.publisher()]), delivery);
                 return traced.into_iter().for_each(|it| self.record(it));
             }
-            // No simulated node announces a stream.
+            // No store is simulated. A test that announces a stream answers for it.
             Event::Append(_) | Event::OutboxClosed(_) => None,
             Event::Settled(settled, _) | Event::SettledByStreams(settled, ..) => {
                 self.last_cause = settled.cause.or(self.last_cause);

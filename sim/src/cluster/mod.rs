@@ -18,7 +18,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rootcast_engine::{
     Contact, Engine, Incarnation, IncompleteCause, NodeId, PeerChange, RarePaths, Scope, Settings,
-    StartMode, SubscriptionId, Time,
+    StartMode, StreamResult, SubscriptionId, Time,
 };
 
 use crate::{
@@ -61,6 +61,7 @@ pub struct SimCluster {
     pub(crate) invariants: InvariantChecks,
     lookups: Vec<SimLookup>,
     last_cause: Option<IncompleteCause>,
+    last_stream_result: Option<StreamResult>,
     /// The rare paths of the incarnations that have ended.
     rare: RarePaths,
     subscriptions: Vec<SubscriptionEntry>,
@@ -133,6 +134,7 @@ impl SimCluster {
             invariants: InvariantChecks::default(),
             lookups: Vec::new(),
             last_cause: None,
+            last_stream_result: None,
             rare: RarePaths::default(),
             subscriptions: Vec::new(),
             messages: 0,
@@ -307,6 +309,11 @@ impl SimCluster {
     /// Why acks were given up on for the latest receipt that had such a cause.
     pub fn last_cause(&self) -> Option<IncompleteCause> {
         self.last_cause
+    }
+
+    /// What streams have made of the messages of the latest receipt, if it says.
+    pub fn last_stream_result(&self) -> Option<&StreamResult> {
+        self.last_stream_result.as_ref()
     }
 
     /// The events of the run so far.

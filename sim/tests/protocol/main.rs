@@ -25,6 +25,7 @@ mod retention;
 mod ring;
 mod routing;
 mod speed;
+mod streams;
 mod swarm;
 mod transcripts;
 mod trees;

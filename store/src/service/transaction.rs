@@ -258,11 +258,13 @@ impl ReadState for Transaction<'_> {
     fn keys(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<Bytes>, Error> {
         let (writes, mut keys, mut from) =
             (&self.round.recent.by_key, Vec::new(), range.start.to_vec());
+        // It grows, so that a long run of keys that were just deleted takes few queries.
+        let mut batch = limit;
         while keys.len() < limit && from[..] < *range.end {
             let wanted = limit - keys.len();
-            let mut found = self.applied().keys(&from[..]..range.end, wanted)?;
+            let mut found = self.applied().keys(&from[..]..range.end, batch)?;
             // The applied keys are known only up to the last that was read.
-            let until = found.get(wanted - 1).map_or(range.end.to_vec(), |last| key_after(last));
+            let until = found.get(batch - 1).map_or(range.end.to_vec(), |last| key_after(last));
             found.retain(|key| !writes.contains_key(&full_key(self.service, key)));
             let written =
                 writes.range(full_key(self.service, &from)..full_key(self.service, &until));
@@ -270,7 +272,7 @@ impl ReadState for Transaction<'_> {
             found.extend(put.map(|(key, _)| Bytes::copy_from_slice(&key[1..])));
             found.sort();
             keys.extend(found.into_iter().take(wanted));
-            from = until;
+            (from, batch) = (until, batch.saturating_mul(4));
         }
         Ok(keys)
     }

@@ -22,6 +22,8 @@ use crate::{
 
 /// After entries of so many bytes, it waits for the writer.
 const MAX_DEFERRED_BYTES: usize = 1 << 20;
+/// What each write counts for besides its bytes. The next append waits while the deferred rows are written.
+const ROW_COST: usize = 256;
 
 pub(crate) enum SnapshotData {
     /// To be sent.
@@ -69,7 +71,8 @@ impl RaftStateMachine<RaftTypes> for StateMachine {
             .map_ok(|(entry, responder)| (Entry::from(entry), responder))
             .try_collect()
             .await?;
-        self.deferred_bytes += entries.iter().map(Entry::size).sum::<usize>();
+        let cost = |entry: &Entry| entry.size() + entry.writes().len() * ROW_COST;
+        self.deferred_bytes += entries.iter().map(cost).sum::<usize>();
         let changes_membership = entries.iter().any(Entry::is_membership);
         let effects = self.disk.apply(entries);
         if changes_membership {

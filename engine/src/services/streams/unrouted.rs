@@ -15,7 +15,7 @@ use rootcast_base::{Time, invariant, invariant_eq};
 use rootcast_overlay::Key;
 use rootcast_reliability::{
     IncompleteCause, MessageNumber,
-    publisher::{MessageRange, ReceiptOutcome, SettledReceipt},
+    publisher::{MessageRange, SettledReceipt},
 };
 
 use super::{
@@ -126,17 +126,21 @@ impl UnroutedMessages {
         !self.is_empty() && receipt.ranges.iter().any(has_any)
     }
 
-    /// The rest of some messages' receipt has come. If that is incomplete, their trees were given up
-    /// on. If not, their lists are waited for as long as a root is.
+    /// The rest of some messages' receipt has come. Their lists are waited for as long as a root
+    /// is, unless that receipt has given up on the roots. One that lacks only some subscriber says
+    /// nothing of the lists: it may come while the root of another tree is still in grace.
     pub fn note_receipt(
         &mut self,
         receipt: &SettledReceipt,
         receipts: &mut StreamReceipts,
         cx: &Context,
     ) {
-        let at = match receipt.outcome {
-            ReceiptOutcome::Incomplete => cx.now,
-            _ => cx.now + cx.settings.kill_time(),
+        use IncompleteCause::*;
+        let at = match receipt.cause {
+            Some(NoRoot | CutOff | PublisherLeft) => cx.now,
+            Some(RootChanged | Unreachable(_) | NotReading(_)) | None => {
+                cx.now + cx.settings.kill_time()
+            }
         };
         for range in &receipt.ranges {
             let (positions, mut is_waiting) = (self.positions(range), false);

@@ -29,6 +29,8 @@ use crate::{
 
 /// How many rows one step writes or deletes, where that is all that it does.
 const ROWS_PER_STEP: usize = 1024;
+/// How much of a job's lists of ids one step reads to settle them.
+const SETTLED_ID_BYTES: usize = 16 << 10;
 
 pub(super) struct Jobs {
     by_space: BTreeMap<SpaceId, Job>,
@@ -205,10 +207,14 @@ fn settle_some(
     is_committed: bool,
 ) -> RowResult<bool> {
     let (now, mut settled) = (round.time(), 0);
-    while settled < staging::TUPLES_PER_STEP / 2 {
-        let Some((key, ids)) = round.first(KeyRange::under(&job.staged_ids()).bounds())? else {
-            return Ok(!is_committed && delete_some(round, &job.log_parts(), 16)?);
-        };
+    let steps = round.rows(KeyRange::under(&job.staged_ids()).bounds(), SETTLED_ID_BYTES)?;
+    if steps.is_empty() {
+        return Ok(!is_committed && delete_some(round, &job.log_parts(), 16)?);
+    }
+    for (key, ids) in steps {
+        if settled >= staging::TUPLES_PER_STEP / 2 {
+            break;
+        }
         let StagedIds { new, existing } = decode(&ids)?;
         // A new tuple that is committed has no other form.
         for id in existing.into_iter().chain(new.into_iter().filter(|_| !is_committed)) {
