@@ -26,7 +26,7 @@ use rootcast_stream::{
     Client, ConsumerOptions, ReadOptions, Start, Stream, StreamConfig, StreamEvent, WorkerEvent,
 };
 use serde_json::{Value, json};
-use store::{Result, Store, millis, rate};
+use store::{Replica, Result, Store, millis, rate};
 
 const TOPIC: &str = "bench";
 /// As in the benchmark of JetStream.
@@ -203,7 +203,7 @@ async fn many(store: &Store, node: &Node) -> Result<Value> {
         for consumer in 0..10 {
             stream.consume(&format!("c{consumer}"), ConsumerOptions::new()).await?.close().await?;
         }
-        Ok::<_, BoxError>(())
+        Result::Ok(())
     };
     futures_util::stream::iter(0..1000).map(create).buffer_unordered(8).try_collect::<()>().await?;
     let (creating, began) = (began.elapsed(), Instant::now());

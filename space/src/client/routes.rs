@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    panic::{RefUnwindSafe, UnwindSafe},
     pin::pin,
     sync::{Arc, Mutex},
     time::Duration,
@@ -41,6 +42,11 @@ pub(super) struct Routes {
     /// By the name of the space, with when each was last checked.
     spaces: Mutex<HashMap<Arc<str>, (StoreClient, Instant)>>,
 }
+
+// A panic leaves no route half updated. These keep `Client` and `Space` unwind-safe.
+impl RefUnwindSafe for Routes {}
+impl RefUnwindSafe for Target {}
+impl UnwindSafe for Target {}
 
 impl Routes {
     pub fn new(network: Arc<dyn Network>) -> Arc<Self> {
