@@ -177,19 +177,20 @@ impl Group {
     /// is wrong neither makes data expire, nor stops the store's time.
     ///
     /// The range is from what that is if the voters that it has not heard are behind all others, to what it
-    /// is if they are ahead.
+    /// is if they are ahead. Of an even number, the next to join counts as unheard too.
     pub fn majority_clock(&self) -> RangeInclusive<u64> {
         let clock_of = |replica| match replica == self.identity.replica {
             true => Some(self.disk.platform().wall_clock()),
             false => self.replication.clock_of(replica),
         };
         let clocks = Vec::from_iter(self.raft.voter_ids().map(clock_of));
-        let median_with = |unheard: u64| {
+        let nth_with = |position: usize, unheard: u64| {
             let mut all = Vec::from_iter(clocks.iter().map(|it| it.unwrap_or(unheard)));
             all.sort_unstable();
-            all.get(all.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+            all.get(position).copied().unwrap_or(0)
         };
-        median_with(0)..=median_with(clocks.iter().flatten().copied().max().unwrap_or(0))
+        let latest = clocks.iter().flatten().copied().max().unwrap_or(0);
+        nth_with(clocks.len().saturating_sub(1) / 2, 0)..=nth_with(clocks.len() / 2, latest)
     }
 
     /// How many entries this replica knows to be committed.

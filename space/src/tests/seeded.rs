@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{leader::Configuration, lock, service::SpaceService};
 
-const DEFAULT_SEEDS: Range<u64> = 6..10;
+const DEFAULT_SEEDS: Range<u64> = 2..12;
 /// Each occurs in at least one of the default seeds.
 const EXPECTED_EVENTS: [&str; 28] = [
     "batches replaced in a transaction",
